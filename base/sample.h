@@ -1,0 +1,120 @@
+/*
+ * What a source reports: samples, and changes to tasks. These are views: their pointers are
+ * borrowed, for the length of the call that passes them.
+ */
+#pragma once
+
+#include "base/util.h"
+
+enum {
+	OP_COUNTERS = 8,
+	/* A slot is a counter, or one of the two IBS units, which number their samples 8 and 9. */
+	OP_SLOT_IBS_FETCH = OP_COUNTERS,
+	OP_SLOT_IBS_OP,
+	OP_SLOTS,
+	OP_MAX_DEPTH = 1024,
+	OP_COMM_MAX = 16,
+	OP_BUILD_ID_MAX = 20,
+	OP_IBS_REGISTERS_MAX = 7,
+};
+
+enum op_sample_flag {
+	OP_SAMPLE_KERNEL = 1 << 0,  /* taken in kernel mode */
+	OP_SAMPLE_PERIOD = 1 << 1,  /* the period varies, and is worth showing */
+	OP_SAMPLE_PRECISE = 1 << 2, /* from a precise event, so that EXACT has a meaning */
+	OP_SAMPLE_EXACT = 1 << 3,   /* pc is the very instruction */
+	OP_SAMPLE_ADDR = 1 << 4,    /* these three: that field of op_sample_detail is set */
+	OP_SAMPLE_WEIGHT = 1 << 5,
+	OP_SAMPLE_DATA_SRC = 1 << 6,
+	OP_SAMPLE_IBS = 1 << 7,
+	OP_SAMPLE_RUNNABLE = 1 << 8, /* off-cpu: waiting for a CPU, not blocked */
+	OP_SAMPLE_DETAIL = OP_SAMPLE_ADDR | OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC | OP_SAMPLE_IBS,
+};
+
+/* What few samples have. Valid only if a flag of OP_SAMPLE_DETAIL is set. */
+struct op_sample_detail {
+	uint64_t addr;
+	uint64_t weight;   /* the access's latency */
+	uint64_t data_src; /* as perf_mem_data_src */
+	/*
+	 * In the original driver's order. Fetch: linear address, control, physical address. Op:
+	 * RIP, data, data2, data3, linear and physical data address, then the branch target if
+	 * asked for.
+	 */
+	uint64_t ibs[OP_IBS_REGISTERS_MAX];
+	uint32_t ibs_count;
+};
+
+/* What the kernel captured of the stack. The arrays are aligned to 8 bytes. */
+struct op_capture {
+	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
+	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */
+	const uint8_t *stack;  /* the valid bytes of PERF_SAMPLE_STACK_USER */
+	uint32_t chain_count;
+	uint32_t reg_count;
+	uint32_t stack_size;
+	uint32_t regs_abi; /* PERF_SAMPLE_REGS_ABI_ */
+};
+
+struct op_sample {
+	uint64_t time;
+	uint64_t pc;
+	uint64_t period; /* events that it stands for; always set */
+	uint64_t cgroup; /* id; 0 if unknown */
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	uint16_t flags; /* enum op_sample_flag */
+	uint8_t slot;
+	struct op_capture capture;
+	struct op_sample_detail detail;
+};
+
+struct op_build_id {
+	uint8_t size; /* 0: none */
+	uint8_t bytes[OP_BUILD_ID_MAX];
+};
+
+enum op_change_kind {
+	OP_CHANGE_FORK, /* a new thread or process, made by `parent` */
+	OP_CHANGE_EXIT,
+	OP_CHANGE_COMM,       /* renamed to `name` */
+	OP_CHANGE_EXEC,       /* the same, by exec */
+	OP_CHANGE_MAP,        /* `name` mapped at `map` */
+	OP_CHANGE_KERNEL_MAP, /* recordings only: the kernel or a module lies at `map` */
+	OP_CHANGE_KSYMBOL,    /* kernel code, such as a BPF program, called `name` is at `map` */
+	OP_CHANGE_KSYMBOL_GONE,
+	OP_CHANGE_CGROUP, /* the cgroup with id `cgroup` has the path `name` */
+	OP_CHANGE_SWITCH_IN,
+	OP_CHANGE_SWITCH_OUT, /* it blocked */
+	OP_CHANGE_PREEMPTED,
+	OP_CHANGE_LOST, /* some changes were lost before this time */
+};
+
+struct op_change {
+	uint64_t time;
+	enum op_change_kind kind;
+	uint32_t cpu;
+	uint32_t pid;
+	uint32_t tid;
+	union {
+		struct {
+			uint32_t pid;
+			uint32_t tid;
+		} parent;
+		struct op_change_map {
+			uint64_t start;
+			uint64_t size;
+			uint64_t offset;
+			/* A file is known by build id, or else by these four; all may be 0. */
+			uint64_t inode;
+			uint64_t generation;
+			uint32_t major;
+			uint32_t minor;
+			struct op_build_id build_id;
+			bool executable;
+		} map;
+		uint64_t cgroup;
+	};
+	const char *name; /* never NULL */
+};

@@ -1,0 +1,133 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char hex_digits[] = "0123456789abcdef";
+
+void op_text_free(struct op_text *text)
+{
+	free(text->data);
+	*text = (struct op_text){ .limit = text->limit };
+}
+
+/* One byte beyond `size` is always kept free, for the NUL. */
+bool op_text_grow(struct op_text *text, size_t more)
+{
+	const size_t limit = text->limit ? text->limit : SIZE_MAX / 4;
+
+	if (text->failed || text->size > limit || more > limit - text->size) {
+		text->failed = true;
+		return false;
+	}
+	const size_t wanted = MAX(text->size + more, MAX(text->capacity * 2, 127));
+	const size_t capacity = MIN(wanted, limit) + 1;
+	char *data = realloc(text->data, capacity);
+
+	if (!data) {
+		text->failed = true;
+		return false;
+	}
+	text->data = data;
+	text->capacity = capacity;
+	return true;
+}
+
+void op_text_printf(struct op_text *text, const char *format, ...)
+{
+	size_t size = 0;
+	va_list args;
+
+	for (char *room; (room = op_text_room(text, size));) {
+		const size_t available = text->capacity - text->size;
+
+		va_start(args, format);
+		size = (size_t)vsnprintf(room, available, format, args);
+		va_end(args);
+		if (size < available) {
+			text->size += size;
+			return;
+		}
+	}
+}
+
+void op_text_decimal(struct op_text *text, uint64_t value)
+{
+	char digits[20];
+	size_t at = sizeof(digits);
+
+	do {
+		digits[--at] = (char)('0' + value % 10);
+		value /= 10;
+	} while (value);
+	op_text_bytes(text, digits + at, sizeof(digits) - at);
+}
+
+void op_text_hex(struct op_text *text, uint64_t value)
+{
+	char digits[18];
+	size_t at = sizeof(digits);
+
+	do {
+		digits[--at] = hex_digits[value & 15];
+		value >>= 4;
+	} while (value);
+	digits[--at] = 'x';
+	digits[--at] = '0';
+	op_text_bytes(text, digits + at, sizeof(digits) - at);
+}
+
+/* Bytes in the printable UTF-8 character at `at`, or 0. */
+static size_t printable_length(const uint8_t *at)
+{
+	/* The least value for each length: shorter forms and C1 controls are refused. */
+	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+
+	if (at[0] < 0x80)
+		return at[0] >= 0x20 && at[0] != 0x7f;
+	if (at[0] < 0xc0 || at[0] > 0xf4)
+		return 0;
+	const size_t length = 2 + (size_t)(at[0] >= 0xe0) + (size_t)(at[0] >= 0xf0);
+	uint32_t point = at[0] & (0xffU >> (length + 1));
+
+	for (size_t i = 1; i < length; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		point = point << 6 | (at[i] & 0x3fU);
+	}
+	/* Surrogates are not UTF-8, and XML forbids U+FFFE and U+FFFF. */
+	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff) ||
+	    point == 0xfffe || point == 0xffff)
+		return 0;
+	return length;
+}
+
+void op_text_escaped(struct op_text *text, const char *name, const char *also)
+{
+	for (const uint8_t *at = (const uint8_t *)name; *at;) {
+		const size_t length = printable_length(at);
+
+		if (length && *at != '\\' && !(*also && strchr(also, *at))) {
+			op_text_bytes(text, at, length);
+			at += length;
+			continue;
+		}
+		if (*at == '\t')
+			op_text_add(text, "\\t");
+		else if (*at == '\n')
+			op_text_add(text, "\\n");
+		else if (*at == '\\')
+			op_text_add(text, "\\\\");
+		else
+			op_text_printf(text, "\\x%02x", *at);
+		at++;
+	}
+}
+
+const char *op_text_string(struct op_text *text)
+{
+	if (!text->data)
+		return "";
+	text->data[text->size] = '\0';
+	return text->data;
+}

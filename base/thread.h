@@ -1,0 +1,16 @@
+/* Threads, and the descriptors that wake them. */
+#pragma once
+
+#include "base/error.h"
+
+/* Starts a joinable thread with every signal blocked. `name` has at most 15 characters. */
+int op_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+                    struct op_error *err);
+
+/* Waits until a deadline on op_now()'s clock. False if the time ran out. */
+bool op_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline);
+
+/* A bell is an eventfd: it polls readable from a ring until it is cleared. Gives it, or -errno. */
+int op_bell_new(struct op_error *err);
+void op_bell_ring(int bell);
+void op_bell_clear(int bell);

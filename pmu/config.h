@@ -1,0 +1,74 @@
+/* The settings that say what to count, as the files hold them. */
+#pragma once
+
+#include "base/sample.h"
+
+enum {
+	OP_EVENT_NAME_MAX = 1024,
+	OP_PRECISE_MAX = 4, /* `max`: the highest level that the event takes here */
+};
+
+enum op_count_kind {
+	OP_COUNT_AUTO,
+	OP_COUNT_ONLY,   /* count without sampling */
+	OP_COUNT_PERIOD, /* a sample every `value` events */
+	OP_COUNT_RATE,   /* `value` samples a second */
+};
+
+struct op_count {
+	enum op_count_kind kind;
+	uint64_t value;
+};
+
+struct op_counter_config {
+	char event[OP_EVENT_NAME_MAX];
+	struct op_count count;
+	uint64_t unit_mask;
+	uint64_t extra;
+	uint64_t config1;
+	uint64_t precise;
+	bool enabled;
+	bool kernel;
+	bool user;
+};
+
+struct op_ibs_config {
+	uint64_t max_count;
+	bool enable;
+	bool rand_enable;    /* fetch only */
+	bool dispatched_ops; /* op only */
+	bool branch_target;  /* op only */
+};
+
+enum op_backtrace_mode {
+	OP_BACKTRACE_AUTO,
+	OP_BACKTRACE_FP,
+	OP_BACKTRACE_DWARF,
+};
+
+struct op_system_config {
+	uint64_t mmcr0;
+	uint64_t mmcr1;
+	uint64_t mmcra;
+	struct op_ibs_config ibs_fetch;
+	struct op_ibs_config ibs_op;
+	uint64_t backtrace_depth;
+	uint64_t backtrace_bytes; /* of user stack to copy, for unwinding without frame pointers */
+	enum op_backtrace_mode backtrace_mode;
+	bool backtrace_spinlocks;
+	bool enable_kernel;
+	bool enable_user;
+};
+
+struct op_config {
+	struct op_counter_config counters[OP_COUNTERS];
+	struct op_system_config system;
+};
+
+static inline bool op_slot_is_enabled(const struct op_config *config, uint32_t slot)
+{
+	if (slot < OP_COUNTERS)
+		return config->counters[slot].enabled;
+	return slot == OP_SLOT_IBS_FETCH ? config->system.ibs_fetch.enable
+	                                 : config->system.ibs_op.enable;
+}

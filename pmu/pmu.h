@@ -1,0 +1,73 @@
+/*
+ * The CPU's counters, through the model chosen at mount. Any thread may call these. Only those
+ * that say so may wait, for a disk or for the kernel.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "pmu/program.h"
+
+struct op_pmu;
+
+enum op_pmu_feature {
+	OP_PMU_HARDWARE = 1 << 0, /* there are hardware counters, or a model was named */
+	OP_PMU_MMCR = 1 << 1,
+	OP_PMU_IBS_FETCH = 1 << 2,
+	OP_PMU_IBS_OP = 1 << 3,
+};
+
+/* `model` is the pmu= option, or NULL for this machine's own. */
+int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err);
+void op_pmu_free(struct op_pmu *pmu);
+
+/* enum op_pmu_feature */
+uint32_t op_pmu_features(const struct op_pmu *pmu);
+const char *op_pmu_cpu_type(const struct op_pmu *pmu);
+/* The settings of a new instance. */
+void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config);
+
+/* The class that an event belongs to, from its spelling alone: no file is opened. */
+enum op_event_class op_pmu_classify(const struct op_pmu *pmu, const char *event);
+
+/*
+ * Whether `event` may be written: it is well formed and known, though perhaps not countable here.
+ * May wait.
+ */
+int op_pmu_check_event(struct op_pmu *pmu, const char *event, struct op_error *err);
+
+/* Works out one slot, enabled or not, or says why its settings cannot run. May wait. */
+int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
+                   struct op_program *program, struct op_error *err);
+
+/* Whether the kernel takes it; with a model named by pmu=, whether that model would. May wait. */
+int op_pmu_probe(struct op_pmu *pmu, const struct op_program *program, struct op_error *err);
+
+/* What depends on all the programs of a run, and that a named model cannot start. */
+int op_pmu_check_run(const struct op_pmu *pmu, const struct op_program *programs, size_t count,
+                     struct op_error *err);
+
+/* The key=value lines of `attr`. */
+void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
+                     struct op_text *text);
+
+/* The lines of `events`, for those classes whose bit (1 << class) is in `classes`. May wait. */
+int op_pmu_list_events(struct op_pmu *pmu, uint32_t classes, struct op_text *text,
+                       struct op_error *err);
+
+/* Says why perf_event_open refused a program with errno `code`, with the way out. Gives -errno. */
+int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, int code,
+                   struct op_error *err);
+
+/* The part to open on `cpu`, or NULL if the event does not exist there. */
+const struct op_program_part *op_pmu_setup_cpu(const struct op_pmu *pmu,
+                                               const struct op_program *program, uint32_t cpu);
+/* Start and stop an open event, with its group. */
+int op_pmu_start(const struct op_pmu *pmu, int fd);
+int op_pmu_stop(const struct op_pmu *pmu, int fd);
+
+/*
+ * Finishes a parsed sample: its precision flags, and what the model reads from `raw`
+ * (PERF_SAMPLE_RAW). False drops a sample from a mode that the hardware could not exclude.
+ */
+bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_program *program,
+                          struct op_cursor raw, struct op_sample *sample);

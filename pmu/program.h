@@ -1,0 +1,56 @@
+/* One slot's settings, worked out into what perf_event_open is to be given. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/cpuset.h"
+#include "pmu/config.h"
+
+enum op_event_class {
+	OP_EVENT_CLOCK, /* cpu-clock and task-clock, which count nanoseconds */
+	OP_EVENT_SOFTWARE,
+	OP_EVENT_OFF_CPU,  /* programmed as context-switches with period 1 */
+	OP_EVENT_HARDWARE, /* the core's own counters */
+	OP_EVENT_IBS,
+	OP_EVENT_OTHER_PMU, /* uncore, msr, power and the like */
+	OP_EVENT_BREAKPOINT,
+	OP_EVENT_TRACEPOINT,
+	OP_EVENT_UPROBE,
+};
+
+enum {
+	OP_PROGRAM_PARTS = 4
+};
+
+/* One event to open. A hybrid CPU needs one for each type of core. */
+struct op_program_part {
+	/*
+	 * The event, its period or rate, modes, precision, and the sample fields that are its own
+	 * (ADDR, WEIGHT, DATA_SRC, RAW). The source adds the rest.
+	 */
+	struct perf_event_attr attr;
+	struct perf_event_attr leader; /* if has_leader: must lead its group, and never samples */
+	struct op_cpuset cpus;         /* if has_cpus: the only CPUs to open it on */
+	bool has_leader;
+	bool has_cpus;
+};
+
+/* Plain data: copy it freely. */
+struct op_program {
+	char name[OP_EVENT_NAME_MAX]; /* for people */
+	/* A uprobe's file. Whoever opens the event points attr.uprobe_path at it. */
+	char path[OP_EVENT_NAME_MAX];
+	enum op_event_class class;
+	struct op_count count; /* never AUTO */
+	bool kernel;           /* the modes counted, after every switch has had its say */
+	bool user;
+	bool whole_cpus_only; /* the kernel cannot tie it to a task or a cgroup */
+	uint32_t slot;
+	uint32_t part_count;
+	struct op_program_part parts[OP_PROGRAM_PARTS];
+};
+
+static inline bool op_program_samples(const struct op_program *program)
+{
+	return program->count.kind != OP_COUNT_ONLY;
+}

@@ -1,0 +1,39 @@
+/* Parses the kernel's ring records, which are also those of a recording. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/cursor.h"
+#include "base/sample.h"
+
+enum op_record_kind {
+	OP_RECORD_OTHER, /* well formed, and of no use to us */
+	OP_RECORD_SAMPLE,
+	OP_RECORD_CHANGE,
+	OP_RECORD_LOST,         /* the ring was full */
+	OP_RECORD_LOST_SAMPLES, /* the hardware dropped them */
+	OP_RECORD_THROTTLE,
+	OP_RECORD_UNTHROTTLE,
+};
+
+struct op_record {
+	enum op_record_kind kind;
+	uint64_t time; /* 0 if the record has none */
+	uint32_t cpu;  /* `cpu` as passed, if the record has none */
+	uint64_t lost;
+	struct op_cursor raw; /* a sample's PERF_SAMPLE_RAW, after its size */
+	union {
+		struct op_sample sample; /* all but `slot`; the period is attr's if it has none */
+		struct op_change change;
+	};
+};
+
+/*
+ * `bytes` is one whole record, header first, aligned to 8 bytes, written by an event with these
+ * attributes. The result points into it. False if it is malformed.
+ */
+bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes, uint32_t cpu,
+                     struct op_record *record);
+
+/* The id of the event that wrote a record, from where `attr` puts it; 0 if it has none. */
+uint64_t op_record_id(const struct perf_event_attr *attr, struct op_cursor bytes);

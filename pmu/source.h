@@ -1,0 +1,47 @@
+/* Where samples come from: this machine, or a recording. A source belongs to the run's thread. */
+#pragma once
+
+#include "buffer/staging.h"
+#include "pmu/pmu.h"
+
+/* What a slot has counted, over all CPUs. */
+struct op_reading {
+	uint64_t value; /* scaled, if multiplexed */
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t throttled; /* times */
+	uint64_t throttled_ns;
+};
+
+struct op_sink {
+	struct op_staging *staging;
+	/* Samples taken on each CPU, lost ones too. The source adds those that it stages. */
+	uint64_t *received;
+	/* Told of each change as soon as it is read, out of order. May be NULL. */
+	void (*notice)(struct op_sink *sink, const struct op_change *change);
+};
+
+struct op_progress {
+	uint64_t horizon; /* all records up to this time have been staged */
+	bool more;        /* drain again without waiting */
+	bool ended; /* nothing more will come: the targets have gone, or the recording is over */
+};
+
+struct op_source;
+
+struct op_source_ops {
+	/* Starts counting and sampling. */
+	int (*start)(struct op_source *source, struct op_error *err);
+	/* Stages as much as there is room for. Never waits. */
+	int (*drain)(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
+	             struct op_error *err);
+	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
+	void (*stop)(struct op_source *source);
+	void (*read)(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+	void (*free)(struct op_source *source);
+};
+
+struct op_source {
+	const struct op_source_ops *ops;
+	int fd; /* polls readable when there is enough to drain; -1 if there always is */
+};

@@ -1,0 +1,75 @@
+/* What is known of a run, or of one interval of it, beside its samples. Plain data. */
+#pragma once
+
+#include "base/error.h"
+#include "base/sample.h"
+
+enum {
+	OP_FACT_NAME_MAX = 256,
+	OP_WARNINGS_MAX = 8,
+};
+
+enum op_unit {
+	OP_UNIT_EVENTS,
+	OP_UNIT_CPU_NS,
+	OP_UNIT_OFF_CPU_NS,
+};
+
+struct op_slot_facts {
+	char event[OP_FACT_NAME_MAX];
+	uint64_t config; /* with `type`, as in perf_event_attr */
+	uint32_t type;
+	enum op_unit unit;
+	uint64_t period; /* at most one of these two is set; neither if it only counts */
+	uint64_t rate;
+	uint64_t value; /* scaled, if multiplexed */
+	uint64_t enabled_ns;
+	uint64_t running_ns; /* 0 beside an enabled time: it never got a counter */
+	uint64_t throttled;  /* times */
+	uint64_t throttled_ns;
+	uint64_t samples;    /* that reached the profile */
+	uint64_t weight;     /* the sum of their periods */
+	uint64_t cut;        /* of those samples */
+	uint64_t weight_due; /* what `weight` would be with nothing left out; 0 if unknown */
+	bool enabled;
+	bool kernel;
+	bool user;
+	bool kernel_forbidden; /* kernel mode is left out because it is not permitted */
+	bool has_addresses;    /* its samples have data addresses */
+};
+
+enum op_run_state {
+	OP_RUN_NONE, /* there has been none */
+	OP_RUN_RUNNING,
+	OP_RUN_ENDED,
+};
+
+struct op_facts {
+	enum op_run_state state;
+	char target[OP_FACT_NAME_MAX]; /* "the whole machine", "pid 12"; not escaped */
+	uint64_t start_ns;             /* on the samples' clock */
+	uint64_t start_epoch_ns;       /* the same moment since 1970; 0 for a recording */
+	uint64_t duration_ns;
+	uint32_t cpus; /* sampled */
+	uint32_t depth;
+	/* These four add up to `received` once the run has ended. */
+	uint64_t delivered;
+	uint64_t buffered;
+	uint64_t lost_ring;   /* in per-CPU rings: missing from profiles too */
+	uint64_t lost_buffer; /* in the event buffer: profiles have them */
+	uint64_t received;
+	uint64_t lost_changes; /* records of forks, execs and mappings */
+	bool lost_is_bound;    /* lost_ring includes samples of tasks that were not targets */
+	bool keeps_buffer;     /* buffer_size is not 0 */
+	bool replay;
+	/*
+	 * A confined instance: no output may hold a run-time address. Events then come with `pc` as
+	 * a file offset or 0, layout 0 and no detail, but frames in the kernel and in anonymous
+	 * memory still hold their addresses, to be named by.
+	 */
+	bool hide_addresses;
+	struct op_slot_facts slots[OP_SLOTS];
+	/* Whole sentences, each with its remedy; not escaped. */
+	char warnings[OP_WARNINGS_MAX][OP_ERROR_MAX];
+	uint32_t warning_count;
+};

@@ -1,0 +1,34 @@
+/* The files that sum up a run. Rendering may wait for names; any thread may do it. */
+#pragma once
+
+#include "base/text.h"
+#include "report/facts.h"
+#include "report/profile.h"
+#include "symbols/symbols.h"
+
+enum op_report {
+	OP_REPORT_TOP,
+	OP_REPORT_PROCESSES,
+	OP_REPORT_IMAGES,
+	OP_REPORT_CGROUPS,
+	OP_REPORT_LINES,
+	OP_REPORT_MEMORY,
+	OP_REPORT_FOLDED,
+	OP_REPORT_FLAMEGRAPH,
+	OP_REPORT_PPROF,
+	/* These two cover every slot. */
+	OP_REPORT_SUMMARY,
+	OP_REPORT_METRICS,
+};
+
+struct op_report_input {
+	struct op_symbols *symbols;
+	const struct op_facts *facts;
+	/* Those that the report covers; NULL where a slot has none. */
+	const struct op_profile *profiles[OP_SLOTS];
+	uint32_t slot;
+};
+
+/* Fails when out of memory, or past the text's limit. */
+int op_report_render(enum op_report report, const struct op_report_input *input,
+                     struct op_text *text, struct op_error *err);

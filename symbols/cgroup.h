@@ -1,0 +1,11 @@
+/* The cgroup hierarchy that perf_event uses. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Where it is mounted, such as /sys/fs/cgroup. */
+int op_cgroup_root(struct op_text *path, struct op_error *err);
+
+/* A process's cgroup in it, such as /system.slice/cron.service. Gives 0 or -errno. */
+int op_cgroup_of(uint32_t pid, struct op_text *path);

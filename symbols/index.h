@@ -1,0 +1,54 @@
+/*
+ * What a confined worker makes of an ELF file: sorted symbols and flat unwind rows. An index is
+ * checked before it is handed out, and never changes, so any thread may use it.
+ */
+#pragma once
+
+#include "symbols/symbols.h"
+
+struct op_index;
+
+/* The files that a worker is given, open for reading. It can open nothing itself. */
+struct op_index_files {
+	int image;
+	int debug; /* a candidate for the separate debug file, ignored unless it matches; or -1 */
+};
+
+enum op_index_part {
+	OP_INDEX_SYMBOLS = 1 << 0,
+	OP_INDEX_UNWIND = 1 << 1,
+};
+
+/* Starts and reuses workers. Any thread may use it. */
+struct op_indexer;
+
+int op_indexer_new(struct op_indexer **indexer, struct op_error *err);
+/* Ends the workers, and makes calls that wait for one, now or later, fail at once. */
+void op_indexer_cancel(struct op_indexer *indexer);
+void op_indexer_free(struct op_indexer *indexer);
+
+/* Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. */
+int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
+                   struct op_index **index, struct op_error *err);
+void op_index_free(struct op_index *index);
+
+/* Known whatever the parts. */
+struct op_index_info {
+	struct op_build_id build_id;
+	const char *debug_link; /* a file name with no slash, or NULL */
+	bool has_symtab;        /* more than the dynamic symbols */
+	bool debug_matched;
+	size_t bytes;
+};
+
+const struct op_index_info *op_index_info(const struct op_index *index);
+
+/*
+ * Names frames of this one image, as op_symbols_name does, from an index with symbols; the frames'
+ * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to demangle
+ * or to find lines; lines need `files`, which may otherwise be -1.
+ */
+int op_index_name(struct op_indexer *indexer, const struct op_index *index,
+                  struct op_index_files files, const char *base_name, const struct op_frame *frames,
+                  size_t count, enum op_naming naming, struct op_name *names,
+                  struct op_arena *strings);

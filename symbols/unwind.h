@@ -1,0 +1,42 @@
+/* Walks the user part of a sample's stack. Never waits, allocates or makes a system call. */
+#pragma once
+
+#include "symbols/index.h"
+
+/* The user registers that unwinding needs, as sample_regs_user; 0 where it cannot unwind. */
+uint64_t op_unwind_regs_mask(void);
+
+/* What lies at a code address. */
+struct op_code {
+	const struct op_mapping *mapping; /* NULL if nothing executable does */
+	const struct op_index *index;     /* with unwind rows; NULL if there are none to be had */
+	bool pending;                     /* the index is on its way */
+};
+
+/* The process being unwound. */
+struct op_unwind_space {
+	/* Asked only when an address is outside the mapping of the answer before. */
+	struct op_code (*find)(struct op_unwind_space *space, uint64_t address, bool want_index);
+};
+
+/* One thread's cache of unwind rules. */
+struct op_unwinder;
+
+/* `regs_mask` and `use_chain` are those of op_tasks_options. NULL when out of memory. */
+struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain);
+void op_unwinder_free(struct op_unwinder *unwinder);
+
+enum op_unwind_end {
+	OP_UNWIND_ROOT,    /* it reached the thread's first function */
+	OP_UNWIND_CUT,     /* it could go no further, or had `most` frames */
+	OP_UNWIND_PENDING, /* as CUT, for want of an index that is on its way */
+	OP_UNWIND_NONE,    /* the capture has no user part, as for a kernel thread */
+};
+
+/*
+ * Appends user frames, innermost first, until the trace has `most`, and adds their mappings to it.
+ * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
+ * the user part of the kernel's chain.
+ */
+enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
+                             struct op_unwind_space *space, uint32_t most, struct op_trace *trace);
