@@ -1,0 +1,351 @@
+# What every shell test shares. Start a file with `load helpers` (`load ../helpers` in slow/).
+#
+# Each test runs in a mount namespace of its own, under a timeout, in an empty directory, $WORK.
+# A file that defines setup() or teardown() calls common_setup first, or common_teardown last.
+# The teardown ends what the test started, and fails it if a daemon crashed or a sanitizer spoke.
+#
+#   OPFS_BUILD      the build directory (build/)
+#   OPFS_WORKLOADS  where the workloads are, for a build whose own are unfit (sanitizers)
+#   TEST_TIMEOUT    seconds for each test (120); a file may set it before `load`
+
+# shellcheck disable=SC2034 # the tests use these
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+BUILD=$(realpath -m "${OPFS_BUILD:-$ROOT/build}")
+WORKLOADS=${OPFS_WORKLOADS:-$BUILD/tests/workloads}
+OPROFILEFS=$BUILD/fs/oprofilefs
+OPFS=$BUILD/tools/opfs
+SHARED=$ROOT/../shared
+NOBODY=65534
+# A prefix that runs a command as an ordinary user, without a process between.
+AS_USER=(setpriv "--reuid=$NOBODY" "--regid=$NOBODY" --clear-groups)
+
+# bats runs a process for each file and one for each test, and both load this file. Each starts
+# again, isolated, after taking back the directory that it would otherwise make twice.
+isolate() {
+	local limit command wrapper=()
+
+	[[ ${OPFS_ISOLATED-} != "${0##*/}" ]] || return 0
+	case ${0##*/} in
+	bats-exec-file)
+		rm -rf "$BATS_FILE_TMPDIR" "$BATS_FILE_TMPDIR"-*.source_file
+		limit=3600
+		;;
+	bats-exec-test)
+		rmdir "$BATS_TEST_TMPDIR"
+		limit=${TEST_TIMEOUT:-120}
+		;;
+	*) return 0 ;;
+	esac
+	((EUID != 0)) || wrapper=(unshare --mount --propagation private)
+	mapfile -d '' command <"/proc/$$/cmdline"
+	OPFS_ISOLATED=${0##*/} exec timeout --verbose -k 20 "$limit" "${wrapper[@]}" "${command[@]}" \
+		</dev/null >&3 2>&3
+}
+isolate
+bats_require_minimum_version 1.5.0
+
+setup() {
+	common_setup
+}
+
+teardown() {
+	common_teardown
+}
+
+common_setup() {
+	WORK=$(mktemp -d "${TMPDIR:-/tmp}/opfs-test.XXXXXX")
+	MNT=$WORK/mnt
+	LOGS=$WORK/.logs
+	DAEMONS=() SPAWNED=() CGROUPS=()
+	chmod 755 "$WORK"
+	mkdir -m 1777 "$LOGS"
+	cd "$WORK" || return
+	export ASAN_OPTIONS="log_path=$LOGS/sanitizer:${ASAN_OPTIONS-}"
+	export TSAN_OPTIONS="log_path=$LOGS/sanitizer:${TSAN_OPTIONS-}"
+	export UBSAN_OPTIONS="log_path=$LOGS/sanitizer:print_stacktrace=1:${UBSAN_OPTIONS-}"
+}
+
+common_teardown() {
+	local failed=0 pid cgroup target
+
+	[[ -n ${WORK-} ]] || return 0
+	cd /
+	for pid in "${SPAWNED[@]}"; do
+		kill -KILL "$pid" 2>/dev/null || true
+	done
+	for pid in "${DAEMONS[@]}"; do
+		unmount_fs "$pid" || failed=1
+	done
+	for pid in "${SPAWNED[@]}"; do
+		wait "$pid" 2>/dev/null || true
+	done
+	for cgroup in "${CGROUPS[@]}"; do
+		remove_cgroup "$cgroup" || failed=1
+	done
+	if compgen -G "$LOGS/sanitizer*" >/dev/null; then
+		cat "$LOGS"/sanitizer*
+		failed=1
+	fi
+	[[ ! -s $LOGS/daemon ]] || sed 's/^/daemon: /' "$LOGS/daemon"
+	! grep -sqE 'Sanitizer|runtime error:' "$LOGS/daemon" || failed=1
+	awk -v work="$WORK/" 'index($5, work) == 1 { print $5 }' /proc/self/mountinfo | tac |
+		while read -r target; do
+			umount --lazy --no-canonicalize "$(printf %b "${target//\\/\\0}")" || true
+		done
+	rm -rf --one-file-system "$WORK"
+	return "$failed"
+}
+
+# ---- Checks
+
+fail() {
+	echo "$*" >&2
+	return 1
+}
+
+# assert_eq GOT WANTED
+assert_eq() {
+	[[ $1 == "$2" ]] || fail "got '$1', wanted '$2'"
+}
+
+# assert_contains TEXT PART
+assert_contains() {
+	[[ $1 == *"$2"* ]] || fail "no '$2' in: $1"
+}
+
+# assert_between GOT LEAST MOST; the bounds are awk expressions.
+assert_between() {
+	[[ $1 =~ ^-?[0-9]+(\.[0-9]+)?$ ]] || fail "got '$1', wanted a number" || return
+	awk "BEGIN { exit !($1 >= ($2) && $1 <= ($3)) }" || fail "got $1, wanted from $2 to $3"
+}
+
+# assert_near GOT WANTED MARGIN; a margin such as 5% is relative, and one such as 2 absolute.
+assert_near() {
+	local margin=$3
+
+	[[ $margin != *% ]] || margin="($2) * ${margin%\%} / 100"
+	assert_between "$1" "($2) - $margin" "($2) + $margin"
+}
+
+# wait_for COMMAND...: until it succeeds, for WAIT_LIMIT (30) seconds at most.
+wait_for() {
+	local deadline=$((SECONDS + ${WAIT_LIMIT:-30})) pause=0.005
+
+	until "$@"; do
+		((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
+		sleep "$pause"
+		pause=0.03
+	done
+}
+
+# ---- What a test may need; each skips, saying why
+
+need_root() {
+	((EUID == 0)) || skip "needs root"
+}
+
+need_command() {
+	command -v "$1" >/dev/null || skip "needs $1"
+}
+
+need_shared() {
+	[[ -e $SHARED/$1 ]] || skip "needs ../shared/$1"
+}
+
+# ---- Processes
+
+# spawn COMMAND...: starts it in the background, until the teardown at most. Sets PID.
+spawn() {
+	"$@" 3>&- <&0 &
+	PID=$!
+	SPAWNED+=("$PID")
+}
+
+exec_when_released() {
+	read -r _ <"$1"
+	exec "${@:2}"
+}
+
+# spawn_held COMMAND...: as spawn, but the process calls exec only at `release PID`.
+spawn_held() {
+	local gate=$WORK/.gate.$RANDOM$RANDOM
+
+	mkfifo "$gate"
+	spawn exec_when_released "$gate" "$@"
+	GATES[PID]=$gate
+}
+
+release() {
+	echo >"${GATES[$1]}"
+}
+
+# reap PID: waits for a spawned process or a daemon, and gives its status.
+reap() {
+	local status=0 i
+
+	wait "$1" 2>/dev/null || status=$?
+	for i in "${!SPAWNED[@]}"; do
+		[[ ${SPAWNED[i]} != "$1" ]] || unset 'SPAWNED[i]'
+	done
+	for i in "${!DAEMONS[@]}"; do
+		[[ ${DAEMONS[i]} != "$1" ]] || unset 'DAEMONS[i]'
+	done
+	return "$status"
+}
+
+# end_process PID [SIGNAL]
+end_process() {
+	kill "-${2:-KILL}" "$1" 2>/dev/null || true
+	reap "$1" || true
+}
+
+has_ended() {
+	local stat
+
+	! read -r stat 2>/dev/null <"/proc/$1/stat" || [[ ${stat##*) } == Z* ]]
+}
+
+# ---- Cgroups
+
+# make_cgroup: sets CGROUP to a new directory of the unified hierarchy, and CGROUP_PATH to its
+# path within the hierarchy. The teardown removes it with all that is in it.
+make_cgroup() {
+	local top
+
+	need_root
+	top=$(findmnt -nft cgroup2 -o TARGET) || skip "needs cgroup v2"
+	CGROUP=$(mktemp -d "$top/opfs-test.XXXXXX")
+	chmod 755 "$CGROUP"
+	CGROUP_PATH=${CGROUP#"$top"}
+	CGROUPS+=("$CGROUP")
+}
+
+# in_cgroup DIRECTORY COMMAND...: replaces the shell, so use it through spawn or in ( ).
+in_cgroup() {
+	echo "$BASHPID" >"$1/cgroup.procs" && exec "${@:2}"
+}
+
+remove_cgroup() {
+	[[ -d $1 ]] || return 0
+	echo 1 >"$1/cgroup.kill"
+	wait_for grep -qx 'populated 0' "$1/cgroup.events" && find "$1" -depth -type d -delete
+}
+
+# ---- The mount
+
+# mount_fs [OPTIONS]: mounts on $MNT, with the array MOUNT_WITH before the command. Sets DAEMON.
+mount_fs() {
+	local ready=$WORK/.ready.$RANDOM$RANDOM
+
+	need_root
+	mkfifo "$ready"
+	# shellcheck disable=SC2154 # set by the tests that want it
+	"${MOUNT_WITH[@]}" "$OPROFILEFS" -f -o "ready_fd=3${1:+,$1}" "$MNT" \
+		3>"$ready" >>"$LOGS/daemon" 2>&1 &
+	DAEMON=$!
+	DAEMONS+=("$DAEMON")
+	[[ $(head -c 1 "$ready" | wc -c) == 1 ]] && return
+	reap "$DAEMON" || true
+	fail "the mount failed: $(<"$LOGS/daemon")"
+}
+
+# unmount_fs [PID]: ends the daemon by SIGTERM. Fails unless it exits with 0.
+unmount_fs() {
+	local pid=${1:-$DAEMON}
+
+	kill -TERM "$pid" 2>/dev/null || true
+	wait_for has_ended "$pid" || kill -KILL "$pid"
+	reap "$pid" || fail "the daemon ended with status $?"
+}
+
+# allow_user_mounts: gives this namespace a /dev/fuse that anyone may open, as udev does.
+allow_user_mounts() {
+	need_root
+	mkdir "$WORK/.dev"
+	mount -t tmpfs -o mode=755 none "$WORK/.dev"
+	mknod -m 666 "$WORK/.dev/fuse" c 10 229
+	mount --bind "$WORK/.dev/fuse" /dev/fuse
+}
+
+# share_build: makes $OPROFILEFS, $OPFS and $WORKLOADS reachable by any user, wherever they are.
+share_build() {
+	need_root
+	mkdir "$WORK/.build" "$WORK/.workloads"
+	mount --bind "$BUILD" "$WORK/.build"
+	mount --bind "$WORKLOADS" "$WORK/.workloads"
+	OPROFILEFS=$WORK/.build/fs/oprofilefs OPFS=$WORK/.build/tools/opfs WORKLOADS=$WORK/.workloads
+}
+
+# ---- The files. Paths are below $MNT; `MNT=$MNT/instances/a helper …` reaches an instance.
+
+get() {
+	cat "$MNT/$1"
+}
+
+# holds PATH VALUE
+holds() {
+	[[ $(<"$MNT/$1") == "$2" ]]
+}
+
+# configure PATH=VALUE...
+configure() {
+	local setting
+
+	for setting; do
+		printf '%s\n' "${setting#*=}" >"$MNT/${setting%%=*}" ||
+			fail "$setting was refused: $(get error)" || return
+	done
+}
+
+# refused PATH VALUE [PART]: the write fails, and the file's line in `error` has PART.
+refused() {
+	local line
+
+	if printf '%s\n' "$2" 2>/dev/null >"$MNT/$1"; then
+		fail "$1 took '$2'" || return
+	fi
+	line=$(grep -a "^$1: " "$MNT/error") || fail "no line for $1 in error: $(get error)" || return
+	assert_contains "$line" "${3-}"
+}
+
+# counter N EVENT [COUNT]: sets up and enables a counter.
+counter() {
+	configure "$1/event=$2" "$1/count=${3:-auto}" "$1/enabled=1"
+}
+
+# profile COMMAND...: one run over the command and its children, from its exec. Sets PID.
+profile() {
+	spawn_held "$@"
+	configure "pids=$PID" start_on_exec=1 enable=1 || return
+	release "$PID"
+	reap "$PID" || fail "$1 ended with status $?" || return
+	configure enable=0
+}
+
+# samples: drains the buffer of an ended run, without its comment lines.
+samples() {
+	sed '/^#/d' "$MNT/buffer"
+}
+
+# self_share SYMBOL [FILE]: its self%, without the sign, in a `top` report; 0 if it has no row.
+self_share() {
+	awk -v symbol="$1" '!/^#/ && $NF == symbol { share += $1 } END { print share + 0 }' \
+		"${2:-$MNT/profile/top}"
+}
+
+# stat_sum NAME: the sum of stats/cpu*/NAME.
+stat_sum() {
+	awk '{ sum += $1 } END { printf "%.0f\n", sum }' "$MNT"/stats/cpu[0-9]*/"$1"
+}
+
+samples_lost() {
+	echo $(($(stat_sum sample_lost_overflow) + $(get stats/event_lost_overflow)))
+}
+
+# books_balance: every sample of the ended run is delivered, buffered or counted as lost.
+books_balance() {
+	local kept=$(($(get stats/sample_delivered) + $(get stats/sample_buffered)))
+
+	assert_eq "$((kept + $(samples_lost)))" "$(stat_sum sample_received)" ||
+		{ grep -r '' "$MNT/stats" >&2 && false; }
+}
