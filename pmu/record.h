@@ -6,6 +6,13 @@
 #include "base/cursor.h"
 #include "base/sample.h"
 
+/* The pid and tid of a record that names no task. */
+#define OP_NO_TASK UINT32_MAX
+
+enum {
+	OP_RECORD_TYPE_USER = 64, /* types from here on are written by tools, not the kernel */
+};
+
 enum op_record_kind {
 	OP_RECORD_OTHER, /* well formed, and of no use to us */
 	OP_RECORD_SAMPLE,
@@ -31,6 +38,10 @@ struct op_record {
 /*
  * `bytes` is one whole record, header first, aligned to 8 bytes, written by an event with these
  * attributes. The result points into it. False if it is malformed.
+ *
+ * A sample's flags tell what the record holds: KERNEL, EXACT, ADDR, WEIGHT and DATA_SRC; PRECISE
+ * if attr is; PERIOD if it has one and attr gives a rate. Its `detail` is written, and otherwise
+ * zeroed, only if attr asks for one of those fields or for RAW.
  */
 bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes, uint32_t cpu,
                      struct op_record *record);
