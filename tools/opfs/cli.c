@@ -1,0 +1,73 @@
+#include "tools/opfs/cli.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/file.h"
+
+enum {
+	MESSAGE_MAX = 2048,
+};
+
+void opfs_say(const char *format, ...)
+{
+	char message[MESSAGE_MAX];
+	char shown[4 * MESSAGE_MAX];
+	char *end = shown;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	for (const uint8_t *at = (const uint8_t *)message; *at; at++) {
+		if (*at < ' ' || *at == 0x7f)
+			end += snprintf(end, sizeof("\\xNN"), "\\x%02x", *at);
+		else
+			*end++ = (char)*at;
+	}
+	*end = '\0';
+	fprintf(stderr, "%s: %s\n", program_invocation_short_name, shown);
+}
+
+int opfs_failed(const struct op_error *err)
+{
+	opfs_say("%s", err->text);
+	return EXIT_FAILURE;
+}
+
+int opfs_misused(const char *command, const char *format, ...)
+{
+	char complaint[MESSAGE_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(complaint, sizeof(complaint), format, args);
+	va_end(args);
+	opfs_say("%s (see '%s %s%s--help')", complaint, program_invocation_short_name, command,
+	         *command ? " " : "");
+	return OPFS_EXIT_USAGE;
+}
+
+int opfs_bad_option(const char *command, int option, char *const *argv)
+{
+	const char *word = argv[optind - 1];
+
+	if (option == ':')
+		return opfs_misused(command, "%s needs a value", word);
+	if (optopt > ' ' && optopt < 0x7f && strncmp(word, "--", 2) != 0)
+		return opfs_misused(command, "unknown option -%c", optopt);
+	/* What follows = may be a secret. */
+	return opfs_misused(command, "unknown option %.*s", (int)strcspn(word, "="), word);
+}
+
+int opfs_print(const char *text)
+{
+	const int result = op_write_all(STDOUT_FILENO, text, strlen(text));
+	struct op_error err;
+
+	if (result == 0)
+		return EXIT_SUCCESS;
+	op_error_set_system(&err, -result, "cannot write to standard output");
+	return opfs_failed(&err);
+}

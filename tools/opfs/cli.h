@@ -1,0 +1,23 @@
+/* Messages and exit statuses. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+	OPFS_EXIT_USAGE = 2,
+};
+
+/* One line on standard error, after the program's name. Control characters are shown as \xNN. */
+void opfs_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Prints the error, and gives EXIT_FAILURE. */
+int opfs_failed(const struct op_error *err);
+
+/* Prints the complaint and where help is, and gives OPFS_EXIT_USAGE. */
+int opfs_misused(const char *command, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The same for getopt_long's '?' or ':'. The option string must start with ":" or "+:". */
+int opfs_bad_option(const char *command, int option, char *const *argv);
+
+/* Prints on standard output, and gives the exit status. */
+int opfs_print(const char *text);

@@ -1,0 +1,5 @@
+/*
+ * The commands of opfs. Each gets its own name as argv[0], parses its options with getopt_long,
+ * answers --help, and returns the exit status.
+ */
+#pragma once

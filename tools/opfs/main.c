@@ -1,0 +1,67 @@
+/* opfs: a front end that works through the files of oprofilefs. */
+#include <fcntl.h>
+
+#include "base/text.h"
+#include "tools/opfs/cli.h"
+#include "tools/opfs/commands.h"
+
+static int help(int argc, char **argv);
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "help", help, "Show this, or a command's options" },
+};
+
+static int run_command(int argc, char **argv)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(argv[0], commands[i].name) == 0)
+			return commands[i].run(argc, argv);
+	if (strcmp(argv[0], "record") == 0 || strcmp(argv[0], "report") == 0)
+		return opfs_misused("", "there is no '%s'; 'opfs run' records and reports",
+		                    argv[0]);
+	return opfs_misused("", "unknown command '%s'", argv[0]);
+}
+
+static int help(int argc, char **argv)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	char option[] = "--help";
+
+	if (argc > 1 && argv[1][0] != '-')
+		return run_command(2, (char *[]){ argv[1], option, NULL });
+	op_text_add(&text, "Usage: opfs COMMAND [OPTION...]\n\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		op_text_printf(&text, "  %-8s%s\n", commands[i].name, commands[i].summary);
+	op_text_add(&text, "\nTry 'opfs run -o flame.svg -- COMMAND'. "
+	                   "'opfs --version' shows the version.\n");
+	return text.failed ? EXIT_FAILURE : opfs_print(op_text_string(&text));
+}
+
+/*
+ * Keeps our own files out of the places of closed standard descriptors, where messages would land
+ * in them. A command that we run finds those descriptors closed, as we did.
+ */
+static bool fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+			return false;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	if (!fill_standard_descriptors())
+		return EXIT_FAILURE;
+	if (argc < 2)
+		return opfs_misused("", "name a command, such as 'opfs run -- ls'");
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+		return help(1, argv + 1);
+	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0)
+		return opfs_print("opfs " OP_VERSION "\n");
+	return run_command(argc - 1, argv + 1);
+}
