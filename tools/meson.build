@@ -6,9 +6,14 @@ tools_lib = static_library('tools',
   dependencies: base_dep)
 tools_dep = declare_dependency(link_with: tools_lib, dependencies: base_dep)
 
+subdir('legacy')
+
 opfs = executable('opfs',
+  'opfs/decode.c',
+  'opfs/legacy.c',
+  'opfs/legacy_kernel.c',
   'opfs/main.c',
-  dependencies: tools_dep,
+  dependencies: [tools_dep, legacy_dep],
   install: true)
 
 executable('mount.oprofilefs', 'mount_helper.c',

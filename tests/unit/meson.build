@@ -2,6 +2,8 @@ cmocka = dependency('cmocka')
 
 # One line a test, sorted: tests/unit/NAME.c, and the folder that it tests.
 unit_tests = [
+  ['decoder', legacy_dep],
+  ['legacy_kernel', legacy_dep],
   ['record', pmu_dep],
 ]
 foreach unit : unit_tests

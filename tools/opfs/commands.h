@@ -3,3 +3,6 @@
  * answers --help, and returns the exit status.
  */
 #pragma once
+
+int opfs_decode(int argc, char **argv);
+int opfs_legacy(int argc, char **argv);

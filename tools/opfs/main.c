@@ -12,6 +12,8 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "legacy", opfs_legacy, "Run OProfile's own tools, such as opcontrol" },
+	{ "decode", opfs_decode, "Print a stream of buffer_format=oprofile as text" },
 	{ "help", help, "Show this, or a command's options" },
 };
 
