@@ -1,0 +1,18 @@
+# One line a target, sorted: tests/fuzz/NAME.c, and what it links with.
+fuzzers = [
+  ['decoder', legacy_dep],
+  ['ring_record', pmu_dep],
+  ['saved_settings', base_dep],
+  ['values', base_dep],
+]
+
+# Without libFuzzer they are still compiled, so that they keep up with what they test.
+fuzz_lib = static_library('fuzz', 'fuzz.c', dependencies: base_dep)
+foreach fuzzer : fuzzers
+  if get_option('fuzz')
+    executable(fuzzer[0], fuzzer[0] + '.c', link_whole: fuzz_lib,
+      dependencies: [base_dep, fuzzer[1]], link_args: '-fsanitize=fuzzer')
+  else
+    static_library(fuzzer[0], fuzzer[0] + '.c', dependencies: [base_dep, fuzzer[1]])
+  endif
+endforeach
