@@ -16,9 +16,21 @@ enum op_pmu_feature {
 	OP_PMU_IBS_OP = 1 << 3,
 };
 
-/* `model` is the pmu= option, or NULL for this machine's own. */
+/* `model` is the pmu= option, or NULL for this machine's own. Call it before any thread starts. */
 int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err);
+/* The same, with the machine described by the folder `sysfs` in place of /sys. */
+int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, struct op_error *err);
 void op_pmu_free(struct op_pmu *pmu);
+
+/* Finds a uprobe's function, as an offset into the regular file open on `fd`. May wait. */
+struct op_symbol_finder {
+	int (*find)(void *context, int fd, const char *symbol, uint64_t *offset,
+	            struct op_error *err);
+	void *context;
+};
+
+/* Call it before other threads use `pmu`. Without it, uprobes take only file offsets. */
+void op_pmu_set_symbol_finder(struct op_pmu *pmu, struct op_symbol_finder finder);
 
 /* enum op_pmu_feature */
 uint32_t op_pmu_features(const struct op_pmu *pmu);

@@ -19,7 +19,8 @@ enum op_event_class {
 };
 
 enum {
-	OP_PROGRAM_PARTS = 4
+	OP_PROGRAM_PARTS = 4,
+	OP_DEVICE_NAME_MAX = 48,
 };
 
 /* One event to open. A hybrid CPU needs one for each type of core. */
@@ -29,8 +30,9 @@ struct op_program_part {
 	 * (ADDR, WEIGHT, DATA_SRC, RAW). The source adds the rest.
 	 */
 	struct perf_event_attr attr;
-	struct perf_event_attr leader; /* if has_leader: must lead its group, and never samples */
-	struct op_cpuset cpus;         /* if has_cpus: the only CPUs to open it on */
+	struct perf_event_attr leader;   /* if has_leader: must lead its group, and never samples */
+	struct op_cpuset cpus;           /* if has_cpus: the only CPUs to open it on */
+	char device[OP_DEVICE_NAME_MAX]; /* the PMU's name in sysfs; may be empty */
 	bool has_leader;
 	bool has_cpus;
 };

@@ -1,0 +1,159 @@
+/* What the models have in common, and the two that need nothing more. */
+#include "pmu/model.h"
+
+#include <sys/ioctl.h>
+
+uint32_t op_model_all_counters(UNUSED const struct op_pmu *pmu)
+{
+	/* The kernel shares the real ones out among more events than there are. */
+	return OP_COUNTERS;
+}
+
+/* The kernel lists only those CPUs of a core type that are online, so the list can grow. */
+static bool has_joined(const struct op_pmu *pmu, const struct op_program_part *part, uint32_t cpu)
+{
+	struct op_cpuset now;
+
+	for (uint32_t i = 0; i < pmu->core_count; i++)
+		if (strcmp(pmu->cores[i].name, part->device) == 0)
+			return op_device_cpus(pmu, &pmu->cores[i], "cpus", &now) == 0 &&
+			       op_cpuset_has(&now, cpu);
+	return false;
+}
+
+const struct op_program_part *op_model_setup_cpu(const struct op_pmu *pmu,
+                                                 const struct op_program *program, uint32_t cpu)
+{
+	for (uint32_t i = 0; i < program->part_count; i++)
+		if (!program->parts[i].has_cpus || op_cpuset_has(&program->parts[i].cpus, cpu))
+			return &program->parts[i];
+	for (uint32_t i = 0; i < program->part_count; i++)
+		if (has_joined(pmu, &program->parts[i], cpu))
+			return &program->parts[i];
+	return NULL;
+}
+
+int op_model_start(int fd)
+{
+	return ioctl(fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP) < 0 ? op_negative(errno) : 0;
+}
+
+int op_model_stop(int fd)
+{
+	return ioctl(fd, PERF_EVENT_IOC_DISABLE, PERF_IOC_FLAG_GROUP) < 0 ? op_negative(errno) : 0;
+}
+
+bool op_model_handle_sample(const struct op_program *program, UNUSED struct op_cursor raw,
+                            struct op_sample *sample)
+{
+	const struct perf_event_attr *attr = &program->parts[0].attr;
+
+	/* The kernel writes 0 where the CPU gave nothing. */
+	if (sample->flags & OP_SAMPLE_ADDR && !sample->detail.addr)
+		sample->flags &= (uint16_t)~OP_SAMPLE_ADDR;
+	if (sample->flags & OP_SAMPLE_WEIGHT && !sample->detail.weight)
+		sample->flags &= (uint16_t)~OP_SAMPLE_WEIGHT;
+	return sample->flags & OP_SAMPLE_KERNEL ? program->kernel || attr->exclude_kernel
+	                                        : program->user || attr->exclude_user;
+}
+
+int op_setup_no_masks(const struct op_setup *setup, struct op_error *err)
+{
+	const char *file = setup->counter->unit_mask ? "unit_mask" : "extra";
+
+	if (setup->counter->unit_mask || setup->counter->extra)
+		return op_fail(err, EINVAL, "%.100s has no %s bits; write 0 to %s",
+		               setup->program->name, file, file);
+	return 0;
+}
+
+int op_setup_config1(struct op_setup *setup, struct op_error *err)
+{
+	struct perf_event_attr *attr = &setup->part->attr;
+	const uint64_t config1 = setup->counter->config1;
+
+	if (!config1)
+		return 0;
+	if (!setup->part->device[0] || op_event_is_generic(attr))
+		return op_fail(err, EINVAL, "%.100s has no second register; write 0 to config1",
+		               setup->program->name);
+	if (setup->event->sets_config1 && attr->config1 != config1)
+		return op_fail(err, EINVAL, "the event sets config1 itself; write 0 to config1");
+	attr->config1 = config1;
+	return 0;
+}
+
+int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err)
+{
+	if (setup->precise && setup->precise != OP_PRECISE_MAX)
+		return op_fail(err, EOPNOTSUPP, "%.100s cannot be precise: %s; write 0 to precise",
+		               setup->program->name, why);
+	return 0;
+}
+
+static bool has_address(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_BREAKPOINT ||
+	       (attr->type == PERF_TYPE_SOFTWARE &&
+	        (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+	         attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+	         attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ));
+}
+
+static int setup_software(struct op_setup *setup, struct op_error *err)
+{
+	const struct op_program *program = setup->program;
+	struct perf_event_attr *attr = &setup->part->attr;
+	int result;
+
+	if ((result = op_setup_no_masks(setup, err)) < 0 ||
+	    (result = op_setup_config1(setup, err)) < 0)
+		return result;
+	if (program->class == OP_EVENT_UPROBE && !program->user)
+		return op_fail(err, EINVAL,
+		               "a uprobe fires only in user mode; write 1 to user and enable_user");
+	attr->exclude_idle = program->class == OP_EVENT_CLOCK;
+	if (!has_address(attr))
+		return op_setup_not_precise(setup, "it has no data address", err);
+	if (setup->precise && op_program_samples(program))
+		attr->sample_type |= PERF_SAMPLE_ADDR;
+	return 0;
+}
+
+static bool handle_software_sample(UNUSED const struct op_program *program,
+                                   UNUSED struct op_cursor raw, UNUSED struct op_sample *sample)
+{
+	/* The kernel has said all: even an address of 0 is one, as in a null pointer's fault. */
+	return true;
+}
+
+const struct op_model op_model_software = {
+	.name = "software",
+	.counter_count = op_model_all_counters,
+	.setup_counter = setup_software,
+	.setup_cpu = op_model_setup_cpu,
+	.start = op_model_start,
+	.stop = op_model_stop,
+	.handle_sample = handle_software_sample,
+};
+
+static int setup_generic(struct op_setup *setup, struct op_error *err)
+{
+	int result;
+
+	if ((result = op_setup_no_masks(setup, err)) < 0 ||
+	    (result = op_setup_config1(setup, err)) < 0)
+		return result;
+	return op_setup_not_precise(setup, "this CPU has no precise sampling", err);
+}
+
+/* A CPU that we know nothing of: the kernel's names, and raw codes as they are. */
+const struct op_model op_model_generic = {
+	.name = "generic",
+	.counter_count = op_model_all_counters,
+	.setup_counter = setup_generic,
+	.setup_cpu = op_model_setup_cpu,
+	.start = op_model_start,
+	.stop = op_model_stop,
+	.handle_sample = op_model_handle_sample,
+};

@@ -1,0 +1,84 @@
+/* Inside pmu/: the table of operations that each CPU family fills in, and what they work on. */
+#pragma once
+
+#include "pmu/device.h"
+#include "pmu/event.h"
+#include "pmu/pmu.h"
+
+/* One slot on its way to becoming one part of a program. */
+struct op_setup {
+	const struct op_pmu *pmu;
+	const struct op_system_config *system;
+	const struct op_counter_config *counter;
+	const struct op_event *event;
+	struct op_program *program; /* its count and modes are set; a model may narrow the modes */
+	struct op_program_part *part; /* starts with the event's attributes, and the count */
+	uint64_t precise;             /* what the event or the counter asks for */
+	bool filters_modes; /* out: the hardware cannot exclude a mode, so samples are filtered */
+	bool tries_precise; /* out: precise_ip is an upper bound, to be lowered until it opens */
+};
+
+struct op_model {
+	const char *name;
+	/* How many of the eight counters take this model's events. */
+	uint32_t (*counter_count)(const struct op_pmu *pmu);
+	int (*setup_counter)(struct op_setup *setup, struct op_error *err);
+	const struct op_program_part *(*setup_cpu)(const struct op_pmu *pmu,
+	                                           const struct op_program *program, uint32_t cpu);
+	int (*start)(int fd);
+	int (*stop)(int fd);
+	bool (*handle_sample)(const struct op_program *program, struct op_cursor raw,
+	                      struct op_sample *sample);
+	/* The lines of `attr` that decode a config. May be NULL. */
+	void (*describe)(const struct op_pmu *pmu, const struct op_program_part *part,
+	                 struct op_text *text);
+};
+
+extern const struct op_model op_model_software;
+extern const struct op_model op_model_generic;
+
+/* Never changes once the mount has begun. */
+struct op_pmu {
+	const struct op_model
+		*model; /* encodes the core's events, also where none can be counted */
+	char sysfs[OP_SYSFS_MAX];
+	char name[OP_DEVICE_NAME_MAX]; /* as given by pmu=; empty for this machine's own */
+	char cpu_type[2 * OP_DEVICE_NAME_MAX];
+	struct op_device cores[OP_PROGRAM_PARTS]; /* one for each type of core; at least one */
+	uint32_t core_count;
+	uint32_t features;
+	uint32_t generation; /* AMD: the family. POWER: 9 for POWER9. */
+	bool kernel_permitted;
+	struct op_symbol_finder finder;
+};
+
+static inline bool op_pmu_is_named(const struct op_pmu *pmu)
+{
+	return pmu->name[0];
+}
+
+/* Sets the model, cores, features, generation and cpu_type, from sysfs or else from `model`. */
+int op_pmu_detect(struct op_pmu *pmu, const char *model, struct op_error *err);
+/* As op_device_find, but a named model answers for the devices that it would have. */
+int op_pmu_find_device(const struct op_pmu *pmu, const char *name, struct op_device *device);
+
+const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class);
+
+bool op_kernel_mode_is_permitted(void);
+/* Opens a part, disabled, and closes it again. Gives 0 or -errno. */
+int op_part_try(const struct op_program *program, const struct op_program_part *part);
+
+/* Operations that most models share. */
+uint32_t op_model_all_counters(const struct op_pmu *pmu);
+const struct op_program_part *op_model_setup_cpu(const struct op_pmu *pmu,
+                                                 const struct op_program *program, uint32_t cpu);
+int op_model_start(int fd);
+int op_model_stop(int fd);
+bool op_model_handle_sample(const struct op_program *program, struct op_cursor raw,
+                            struct op_sample *sample);
+
+/* Steps of setup_counter that models share. */
+int op_setup_no_masks(const struct op_setup *setup, struct op_error *err);
+int op_setup_config1(struct op_setup *setup, struct op_error *err);
+/* Refuses a level of `precise` for an event that has none; `max` passes. */
+int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err);

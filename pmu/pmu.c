@@ -1,0 +1,97 @@
+/* The life of a PMU, and the dispatch to its models. */
+#include <stdio.h>
+
+#include "pmu/model.h"
+
+enum {
+	IBS_DEFAULT_COUNT = 250000
+};
+
+int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, struct op_error *err)
+{
+	AUTO_FREE struct op_pmu *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return op_fail_memory(err);
+	if (strlen(sysfs) >= sizeof(made->sysfs))
+		return op_fail(err, ENAMETOOLONG, "the path of sysfs is too long");
+	memcpy(made->sysfs, sysfs, strlen(sysfs));
+	made->kernel_permitted = op_kernel_mode_is_permitted();
+	const int result = op_pmu_detect(made, model, err);
+
+	if (result == 0)
+		*pmu = TAKE(made);
+	return result;
+}
+
+int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err)
+{
+	return op_pmu_new_at(pmu, "/sys", model, err);
+}
+
+void op_pmu_free(struct op_pmu *pmu)
+{
+	free(pmu);
+}
+
+void op_pmu_set_symbol_finder(struct op_pmu *pmu, struct op_symbol_finder finder)
+{
+	pmu->finder = finder;
+}
+
+uint32_t op_pmu_features(const struct op_pmu *pmu)
+{
+	return pmu->features;
+}
+
+const char *op_pmu_cpu_type(const struct op_pmu *pmu)
+{
+	return pmu->cpu_type;
+}
+
+void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
+{
+	const char *first = pmu->features & OP_PMU_HARDWARE ? "cycles" : "cpu-clock";
+
+	*config = (struct op_config){ .system = {
+					      .ibs_fetch.max_count = IBS_DEFAULT_COUNT,
+					      .ibs_op.max_count = IBS_DEFAULT_COUNT,
+					      .backtrace_bytes = 16 * KIB,
+					      .enable_kernel = true,
+					      .enable_user = true,
+				      } };
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		struct op_counter_config *counter = &config->counters[i];
+
+		snprintf(counter->event, sizeof(counter->event), "%s", i ? "0" : first);
+		counter->kernel = pmu->kernel_permitted;
+		counter->user = true;
+	}
+}
+
+const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class)
+{
+	return class == OP_EVENT_HARDWARE ? pmu->model : &op_model_software;
+}
+
+const struct op_program_part *op_pmu_setup_cpu(const struct op_pmu *pmu,
+                                               const struct op_program *program, uint32_t cpu)
+{
+	return op_model_of(pmu, program->class)->setup_cpu(pmu, program, cpu);
+}
+
+int op_pmu_start(const struct op_pmu *pmu, int fd)
+{
+	return pmu->model->start(fd);
+}
+
+int op_pmu_stop(const struct op_pmu *pmu, int fd)
+{
+	return pmu->model->stop(fd);
+}
+
+bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_program *program,
+                          struct op_cursor raw, struct op_sample *sample)
+{
+	return op_model_of(pmu, program->class)->handle_sample(program, raw, sample);
+}

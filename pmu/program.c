@@ -1,0 +1,211 @@
+/* Works out a counter's settings: what all events share here, and the rest in their model. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "pmu/model.h"
+
+enum {
+	AUTO_RATE = 999,
+	CLOCK_LEAST_NS = 10000, /* the kernel's timer goes no faster, and does not say so */
+};
+
+static struct op_count auto_count(enum op_event_class class)
+{
+	switch (class) {
+	case OP_EVENT_OFF_CPU:
+	case OP_EVENT_BREAKPOINT:
+	case OP_EVENT_TRACEPOINT:
+	case OP_EVENT_UPROBE:
+		return (struct op_count){ OP_COUNT_PERIOD, 1 };
+	case OP_EVENT_OTHER_PMU:
+		return (struct op_count){ OP_COUNT_ONLY, 0 };
+	default:
+		return (struct op_count){ OP_COUNT_RATE, AUTO_RATE };
+	}
+}
+
+static int check_count(enum op_event_class class, struct op_count count, struct op_error *err)
+{
+	int64_t limit;
+
+	if (count.kind == OP_COUNT_ONLY)
+		return 0;
+	if (count.value == 0 || count.value > INT64_MAX)
+		return op_fail(err, ERANGE, "count is out of range; write 1 to %" PRId64,
+		               INT64_MAX);
+	if (class == OP_EVENT_OFF_CPU && (count.kind == OP_COUNT_RATE || count.value != 1))
+		return op_fail(err, EINVAL, "off-cpu takes every wait; write auto to count");
+	if (count.kind == OP_COUNT_RATE &&
+	    op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &limit) == 0 &&
+	    (int64_t)count.value > limit)
+		return op_fail(err, EINVAL,
+		               "%" PRIu64 "hz is above kernel.perf_event_max_sample_rate; write at "
+		               "most %" PRId64 "hz to count, or raise that sysctl",
+		               count.value, limit);
+	if (class == OP_EVENT_CLOCK &&
+	    (count.kind == OP_COUNT_RATE ? NS_PER_SEC / count.value : count.value) < CLOCK_LEAST_NS)
+		return op_fail(err, EINVAL,
+		               "a clock's count is in nanoseconds, and at least %d; write that or "
+		               "more to count, or a rate such as 999hz",
+		               CLOCK_LEAST_NS);
+	return 0;
+}
+
+static int set_modes(struct op_setup *setup, struct op_error *err)
+{
+	const struct op_program *program = setup->program;
+	struct perf_event_attr *attr = &setup->part->attr;
+
+	if (!program->kernel && !program->user)
+		return op_fail(err, EINVAL,
+		               "both modes are left out; write 1 to kernel or user, and to "
+		               "enable_kernel or enable_user");
+	if (!program->kernel && setup->event->kernel_only)
+		return op_fail(err, setup->pmu->kernel_permitted ? EINVAL : EACCES,
+		               "%.100s happens only in kernel mode, which is %s", program->name,
+		               setup->pmu->kernel_permitted
+		                       ? "left out; write 1 to kernel and enable_kernel"
+		                       : "not permitted; run as root, or set the sysctl "
+		                         "kernel.perf_event_paranoid to 1");
+	if (!setup->filters_modes) {
+		attr->exclude_user = !program->user;
+		attr->exclude_kernel = !program->kernel;
+		attr->exclude_hv |= !program->kernel;
+	}
+	setup->part->leader.exclude_user = attr->exclude_user;
+	setup->part->leader.exclude_kernel = attr->exclude_kernel;
+	setup->part->leader.exclude_hv = attr->exclude_hv;
+	setup->part->leader.exclude_guest = attr->exclude_guest;
+	return 0;
+}
+
+static int set_cpus(const struct op_setup *setup, struct op_error *err)
+{
+	const struct op_device *device = &setup->event->device;
+	struct op_program_part *part = setup->part;
+	const bool is_core = setup->event->class == OP_EVENT_HARDWARE;
+
+	if (is_core ? setup->pmu->core_count == 1 : setup->event->class != OP_EVENT_OTHER_PMU)
+		return 0;
+	/* A PMU outside the cores names one CPU to read each of its units from. */
+	const int result =
+		op_device_cpus(setup->pmu, device, is_core ? "cpus" : "cpumask", &part->cpus);
+
+	if (result < 0 && (is_core || result != -ENOENT))
+		return op_fail_system(err, -result, "cannot read the CPUs of %s", device->name);
+	part->has_cpus = result == 0;
+	setup->program->whole_cpus_only |= part->has_cpus && !is_core;
+	if (is_core && op_event_is_generic(&part->attr))
+		part->attr.config |= (uint64_t)device->type << PERF_PMU_TYPE_SHIFT;
+	return 0;
+}
+
+static int begin_program(const struct op_setup *setup, struct op_error *err)
+{
+	const struct op_counter_config *counter = setup->counter;
+	const struct op_event *event = setup->event;
+	struct op_program *program = setup->program;
+
+	program->class = event->class;
+	program->count =
+		counter->count.kind == OP_COUNT_AUTO ? auto_count(event->class) : counter->count;
+	program->kernel = counter->kernel && setup->system->enable_kernel && !event->no_kernel;
+	program->user = counter->user && setup->system->enable_user && !event->no_user;
+	memcpy(program->path, event->path, sizeof(program->path));
+	if (event->precise && counter->precise && event->precise != counter->precise)
+		return op_fail(err, EINVAL, "the event sets its own precision; write 0 to precise");
+	return check_count(event->class, program->count, err);
+}
+
+static void begin_part(const struct op_setup *setup)
+{
+	const struct op_count count = setup->program->count;
+	const enum op_event_class class = setup->event->class;
+	struct perf_event_attr *attr = &setup->part->attr;
+
+	*attr = setup->event->attr;
+	attr->size = sizeof(*attr);
+	attr->freq = count.kind == OP_COUNT_RATE;
+	attr->sample_period = count.kind == OP_COUNT_ONLY ? 0 : count.value;
+	/* Beside a fixed period, this field makes software events sample every hit. */
+	attr->sample_type = attr->freq ? PERF_SAMPLE_PERIOD : 0;
+	attr->exclude_guest = class == OP_EVENT_HARDWARE;
+	if (class == OP_EVENT_HARDWARE || class == OP_EVENT_IBS || class == OP_EVENT_OTHER_PMU)
+		memcpy(setup->part->device, setup->event->device.name, sizeof(setup->part->device));
+}
+
+static int add_part(const struct op_pmu *pmu, const struct op_system_config *system,
+                    const struct op_counter_config *counter, const struct op_event *event,
+                    struct op_program *program, struct op_error *err)
+{
+	const struct op_model *model = op_model_of(pmu, event->class);
+	const uint32_t counters = model->counter_count(pmu);
+	struct op_setup setup = {
+		.pmu = pmu,
+		.system = system,
+		.counter = counter,
+		.event = event,
+		.program = program,
+		.part = &program->parts[program->part_count],
+		.precise = MAX(event->precise, counter->precise),
+	};
+	struct perf_event_attr *attr = &setup.part->attr;
+
+	if (program->slot < OP_COUNTERS && program->slot >= counters)
+		return op_fail(err, EINVAL, "this CPU has %u counters; use 0 to %u for its events",
+		               counters, counters - 1);
+	int result = begin_program(&setup, err);
+
+	if (result < 0)
+		return result;
+	begin_part(&setup);
+	if ((result = model->setup_counter(&setup, err)) < 0 ||
+	    (result = set_modes(&setup, err)) < 0 || (result = set_cpus(&setup, err)) < 0)
+		return result;
+	while (setup.tries_precise && !op_pmu_is_named(pmu) && attr->precise_ip > 1) {
+		result = op_part_try(program, setup.part);
+		if (result != -EOPNOTSUPP && result != -EINVAL)
+			break;
+		attr->precise_ip--;
+	}
+	program->part_count++;
+	return 0;
+}
+
+static int program_counter(const struct op_pmu *pmu, const struct op_system_config *system,
+                           const struct op_counter_config *counter, struct op_program *program,
+                           struct op_error *err)
+{
+	struct op_error missing = { 0 };
+	struct op_event event;
+
+	snprintf(program->name, sizeof(program->name), "%s", counter->event);
+	for (uint32_t i = 0; i < pmu->core_count; i++) {
+		struct op_error cause = { 0 };
+		int result = op_event_parse(pmu, &pmu->cores[i], counter->event, &event, &cause);
+
+		/* On a hybrid CPU, an event need not exist on every type of core. */
+		if (result == -ENODEV || result == -EINVAL || result == -EOPNOTSUPP) {
+			if (!missing.code || missing.code == ENODEV)
+				missing = cause;
+			continue;
+		}
+		if (result < 0)
+			return op_fail(err, -result, "%s", cause.text);
+		result = add_part(pmu, system, counter, &event, program, err);
+		if (result < 0 || event.class != OP_EVENT_HARDWARE)
+			return result;
+	}
+	return program->part_count ? 0 : op_fail(err, missing.code, "%s", missing.text);
+}
+
+int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
+                   struct op_program *program, struct op_error *err)
+{
+	*program = (struct op_program){ .slot = slot };
+	if (slot >= OP_COUNTERS)
+		return op_fail(err, EOPNOTSUPP, "this machine has no IBS");
+	return program_counter(pmu, &config->system, &config->counters[slot], program, err);
+}

@@ -1,0 +1,200 @@
+/* Asks the kernel whether it takes an event, and says why when it does not. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "pmu/model.h"
+
+static int open_event(struct perf_event_attr *attr, pid_t pid, int cpu, int group)
+{
+	const int fd =
+		(int)syscall(SYS_perf_event_open, attr, pid, cpu, group, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? op_negative(errno) : fd;
+}
+
+bool op_kernel_mode_is_permitted(void)
+{
+	/* The kernel checks the permission first and the rate next, so this costs no event. */
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.freq = 1,
+		.sample_freq = UINT64_MAX,
+		.disabled = 1,
+	};
+	AUTO_CLOSE int fd = open_event(&attr, 0, -1, -1);
+
+	return fd != -EACCES && fd != -EPERM;
+}
+
+int op_part_try(const struct op_program *program, const struct op_program_part *part)
+{
+	struct perf_event_attr attr = part->attr;
+	struct perf_event_attr leader_attr = part->leader;
+	const pid_t pid = program->whole_cpus_only ? -1 : 0;
+	int cpu = program->whole_cpus_only ? 0 : -1;
+	AUTO_CLOSE int leader = -1;
+
+	if (part->has_cpus)
+		cpu = (int)op_cpuset_end(&part->cpus) - 1;
+	attr.disabled = leader_attr.disabled = 1;
+	if (program->class == OP_EVENT_UPROBE)
+		attr.uprobe_path = (uintptr_t)program->path;
+	if (part->has_leader && (leader = open_event(&leader_attr, pid, cpu, -1)) < 0)
+		return leader;
+	AUTO_CLOSE int fd = open_event(&attr, pid, cpu, leader);
+
+	return MIN(fd, 0);
+}
+
+static bool is_models_own(const struct op_program *program)
+{
+	return program->class == OP_EVENT_HARDWARE || program->class == OP_EVENT_IBS;
+}
+
+static bool lacks_counters(const struct op_pmu *pmu, const struct op_program *program)
+{
+	return program->class == OP_EVENT_HARDWARE && !(pmu->features & OP_PMU_HARDWARE);
+}
+
+static int explain_permission(const struct op_pmu *pmu, const struct op_program *program, int code,
+                              struct op_error *err)
+{
+	const struct perf_event_attr *attr = &program->parts[0].attr;
+	int64_t level = 2;
+
+	if (program->class == OP_EVENT_UPROBE && geteuid() != 0)
+		return op_fail(err, code, "uprobes need CAP_SYS_ADMIN; run as root");
+	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level);
+	if (code == EPERM)
+		return op_fail(
+			err, code,
+			"%.100s is not permitted: it needs CAP_PERFMON, or a seccomp filter or "
+			"lockdown forbids perf_event_open; run as root, outside any container",
+			program->name);
+	if (level > 2 && !pmu->kernel_permitted)
+		return op_fail(
+			err, code,
+			"kernel.perf_event_paranoid is %" PRId64
+			", which forbids profiling; set that sysctl to 2 or less, or run as root",
+			level);
+	if (!attr->exclude_kernel && !pmu->kernel_permitted)
+		return op_fail(
+			err, code,
+			"kernel mode is not permitted, as kernel.perf_event_paranoid is %" PRId64
+			"; %sset that sysctl to 1, or run as root",
+			level, program->kernel ? "write 0 to kernel, " : "");
+	return op_fail(err, code,
+	               "not permitted: with kernel.perf_event_paranoid at %" PRId64
+	               ", only your own processes may be profiled; write them to pids, set that "
+	               "sysctl to 0, or run as root",
+	               level);
+}
+
+/* The likely cause of EINVAL or EOPNOTSUPP. */
+static const char *likely_cause(const struct op_program *program)
+{
+	if (program->class == OP_EVENT_BREAKPOINT)
+		return "the address must be a multiple of the length, a kernel address needs "
+		       "kernel "
+		       "mode, and x86 cannot watch reads alone (write rw)";
+	if (program->class == OP_EVENT_UPROBE)
+		return "its first instruction, or its filesystem, cannot be probed";
+	if (program->class == OP_EVENT_OTHER_PMU && op_program_samples(program))
+		return "most PMUs outside the core cannot sample; write 0 to count";
+	if (program->class == OP_EVENT_OTHER_PMU && !(program->kernel && program->user))
+		return "most PMUs outside the core cannot tell modes apart; write 1 to kernel and "
+		       "user";
+	if (program->parts[0].attr.precise_ip)
+		return "it may not be that precise on this CPU; lower precise, or write max";
+	if (program->class == OP_EVENT_HARDWARE && op_program_samples(program))
+		return "this CPU may lack it, or be unable to sample it; try 0 in count, or "
+		       "cpu-clock";
+	return "this CPU or kernel may lack it; the file events lists those that work here";
+}
+
+int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, int code,
+                   struct op_error *err)
+{
+	const char *name = program->name;
+
+	if (lacks_counters(pmu, program))
+		return op_fail(
+			err, EOPNOTSUPP,
+			"%.100s needs a hardware PMU, and this machine has none, as is usual in "
+			"virtual machines; use cpu-clock",
+			name);
+	switch (code) {
+	case EACCES:
+	case EPERM:
+		return explain_permission(pmu, program, code, err);
+	case ENOSYS:
+		return op_fail(
+			err, EOPNOTSUPP,
+			"perf_event_open is missing; it needs a kernel with CONFIG_PERF_EVENTS, "
+			"and no sandbox that hides it");
+	case ENOENT:
+		return op_fail(
+			err, EOPNOTSUPP,
+			"this machine cannot count %.100s; use cpu-clock, or another from the "
+			"file events",
+			name);
+	case EINVAL:
+	case EOPNOTSUPP:
+		return op_fail(err, code, "the kernel refuses %.100s: %s", name,
+		               likely_cause(program));
+	case ENOSPC:
+		if (program->class != OP_EVENT_BREAKPOINT)
+			break;
+		return op_fail(err, code,
+		               "no breakpoint register is left for %.100s (x86 has 4, shared with "
+		               "debuggers); enable fewer breakpoints",
+		               name);
+	case EBUSY:
+		return op_fail(err, code,
+		               "another profiler has the PMU of %.100s to itself; stop it", name);
+	case EOVERFLOW:
+		return op_fail(err, code,
+		               "backtrace_depth is above kernel.perf_event_max_stack; lower it, or "
+		               "raise that sysctl");
+	case ESRCH:
+		return op_fail(err, code, "the process has ended; write a live one to pids");
+	default:
+		break;
+	}
+	return op_fail_system(err, code, "cannot open %.100s", name);
+}
+
+int op_pmu_probe(struct op_pmu *pmu, const struct op_program *program, struct op_error *err)
+{
+	/* A named model has had its say in op_pmu_program. */
+	if (op_pmu_is_named(pmu) && is_models_own(program))
+		return 0;
+	if (lacks_counters(pmu, program))
+		return op_pmu_explain(pmu, program, ENOENT, err);
+	for (uint32_t i = 0; i < program->part_count; i++) {
+		const int result = op_part_try(program, &program->parts[i]);
+
+		/* The run that holds every breakpoint register may be this very event's. */
+		if (result < 0 && result != -ENOSPC)
+			return op_pmu_explain(pmu, program, -result, err);
+	}
+	return 0;
+}
+
+int op_pmu_check_run(const struct op_pmu *pmu, const struct op_program *programs, size_t count,
+                     struct op_error *err)
+{
+	for (const struct op_program *program = programs; program < programs + count; program++) {
+		if (op_pmu_is_named(pmu) && is_models_own(program))
+			return op_fail(err, EOPNOTSUPP,
+			               "%.100s is encoded for pmu=%s, and cannot be started; mount "
+			               "without pmu=, or use cpu-clock",
+			               program->name, pmu->name);
+		if (lacks_counters(pmu, program))
+			return op_pmu_explain(pmu, program, ENOENT, err);
+	}
+	return 0;
+}

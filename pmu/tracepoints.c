@@ -1,0 +1,85 @@
+/* Tracepoints, found in tracefs whether or not it is mounted. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/mount.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "pmu/model.h"
+
+/* A mount that is attached nowhere, so that nobody sees it, and that ends with its descriptor. */
+static int mount_detached(void)
+{
+	AUTO_CLOSE int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+
+	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return op_negative(errno);
+	const int root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+
+	return root < 0 ? op_negative(errno) : root;
+}
+
+static int open_tracefs(const struct op_pmu *pmu, struct op_error *err)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/kernel/tracing", pmu->sysfs);
+	AUTO_CLOSE int mounted = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (mounted >= 0 && faccessat(mounted, "events", X_OK, 0) == 0)
+		return op_take_fd(&mounted);
+	const int root = mount_detached();
+
+	if (root == -EPERM || root == -EACCES)
+		return op_fail(err, EACCES,
+		               "tracepoints need access to tracefs; run as root, or mount it on "
+		               "/sys/kernel/tracing for a group of yours");
+	if (root == -ENODEV || root == -ENOSYS)
+		return op_fail(err, EOPNOTSUPP,
+		               "tracefs cannot be had; tracepoints need CONFIG_EVENT_TRACING, and "
+		               "before Linux 5.2 a mount on /sys/kernel/tracing");
+	return root < 0 ? op_fail_system(err, -root, "cannot open tracefs") : root;
+}
+
+int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
+                        struct op_error *err)
+{
+	const char *colon = strchr(spelling, ':');
+	char path[PATH_MAX];
+	int64_t id;
+
+	if (!colon || colon == spelling || !colon[1] || strpbrk(spelling, "/.") ||
+	    strchr(colon + 1, ':') || strlen(spelling) > NAME_MAX)
+		return -ENOENT;
+	AUTO_CLOSE int root = open_tracefs(pmu, err);
+
+	if (root < 0)
+		return root;
+	snprintf(path, sizeof(path), "events/%.*s/%s/id", (int)(colon - spelling), spelling,
+	         colon + 1);
+	const int result = op_read_number(root, path, &id);
+
+	if (result < 0)
+		return op_fail_system(err, result == -ENOTDIR ? ENOENT : -result,
+		                      "cannot read %.200s in tracefs", path);
+	event->attr.type = PERF_TYPE_TRACEPOINT;
+	event->attr.config = (uint64_t)id;
+	/* The kernel reports these with the registers of the caller, as user mode. */
+	event->kernel_only = strncmp(spelling, "syscalls:", strlen("syscalls:")) != 0;
+	return 0;
+}
+
+int op_each_tracepoint(const struct op_pmu *pmu, op_visit_name *visit, void *context)
+{
+	AUTO_CLOSE int root = open_tracefs(pmu, NULL);
+	AUTO_TEXT struct op_text list = { 0 };
+	int result = root < 0 ? root : op_read_file(root, "available_events", 16 * MIB, &list);
+
+	if (result < 0 || !*op_text_string(&list))
+		return result;
+	for (char *rest = list.data, *name; !result && (name = strsep(&rest, "\n"));)
+		if (name[0])
+			result = visit(context, name);
+	return result;
+}
