@@ -1,7 +1,15 @@
 # What the front end, its uploader and the mount helper share.
 tools_lib = static_library('tools',
   'opfs/cli.c',
+  'opfs/disk.c',
+  'opfs/files.c',
+  'opfs/instance.c',
+  'opfs/keeper.c',
+  'opfs/plan.c',
+  'opfs/private_mount.c',
   'opfs/process.c',
+  'opfs/settings.c',
+  'opfs/signals.c',
   c_args: '-DOP_BIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
   dependencies: base_dep)
 tools_dep = declare_dependency(link_with: tools_lib, dependencies: base_dep)
@@ -9,12 +17,34 @@ tools_dep = declare_dependency(link_with: tools_lib, dependencies: base_dep)
 subdir('legacy')
 
 opfs = executable('opfs',
+  'opfs/child.c',
+  'opfs/config.c',
   'opfs/decode.c',
   'opfs/legacy.c',
   'opfs/legacy_kernel.c',
   'opfs/main.c',
+  'opfs/measure.c',
+  'opfs/outputs.c',
+  'opfs/privileges.c',
+  'opfs/progress.c',
+  'opfs/run_stat.c',
+  'opfs/save_load.c',
+  'opfs/share.c',
   dependencies: [tools_dep, legacy_dep],
   install: true)
+
+push_lib = static_library('push',
+  'push/archive.c',
+  'push/request.c',
+  'push/tally.c',
+  'push/uploader.c',
+  dependencies: [tools_dep, dependency('libcurl', version: '>= 7.66')])
+push_dep = declare_dependency(link_with: push_lib, dependencies: [tools_dep, dependency('libcurl')])
+
+executable('opfs-push', 'push/main.c', 'push/session.c',
+  dependencies: push_dep,
+  install: true,
+  install_dir: libexec_dir)
 
 executable('mount.oprofilefs', 'mount_helper.c',
   dependencies: tools_dep,

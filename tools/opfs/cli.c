@@ -1,5 +1,6 @@
 #include "tools/opfs/cli.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -70,4 +71,19 @@ int opfs_print(const char *text)
 		return EXIT_SUCCESS;
 	op_error_set_system(&err, -result, "cannot write to standard output");
 	return opfs_failed(&err);
+}
+
+bool opfs_is_name(const char *name)
+{
+	const size_t length = strspn(name, OPFS_NAME_CHARACTERS);
+
+	return length && length <= 64 && !name[length] && !strchr(".-", name[0]);
+}
+
+bool opfs_fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+			return false;
+	return true;
 }

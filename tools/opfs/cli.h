@@ -21,3 +21,16 @@ int opfs_bad_option(const char *command, int option, char *const *argv);
 
 /* Prints on standard output, and gives the exit status. */
 int opfs_print(const char *text);
+
+/* Names that need no quoting as a file, in a shell or in a label. */
+#define OPFS_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+#define OPFS_NAME_RULE                                                                             \
+	"a name is 1 to 64 letters, digits, '_', '.' and '-', and starts with neither of the "     \
+	"last two"
+bool opfs_is_name(const char *name);
+
+/*
+ * Keeps our own files out of the places of closed standard descriptors, where messages would land
+ * in them. A command that we run finds those descriptors closed, as we did.
+ */
+bool opfs_fill_standard_descriptors(void);

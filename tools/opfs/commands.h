@@ -6,3 +6,8 @@
 
 int opfs_decode(int argc, char **argv);
 int opfs_legacy(int argc, char **argv);
+int opfs_load(int argc, char **argv);
+int opfs_run(int argc, char **argv);
+int opfs_save(int argc, char **argv);
+int opfs_share(int argc, char **argv);
+int opfs_stat(int argc, char **argv);

@@ -1,17 +1,36 @@
 /* opfs: a front end that works through the files of oprofilefs. */
-#include <fcntl.h>
-
-#include "base/text.h"
+#include "base/file.h"
 #include "tools/opfs/cli.h"
 #include "tools/opfs/commands.h"
 
 static int help(int argc, char **argv);
+
+/* It is a program of its own, so that no other command pays for loading libcurl. */
+static int push(UNUSED int argc, char **argv)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+	struct op_error err;
+	const int result = op_find_program("tools", "opfs-push", &path);
+
+	argv[0] = program_invocation_name;
+	if (result == 0)
+		execv(op_text_string(&path), argv);
+	op_error_set_system(&err, result < 0 ? -result : errno, "cannot run %s",
+	                    result < 0 ? "opfs-push" : op_text_string(&path));
+	return opfs_failed(&err);
+}
 
 static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "run", opfs_run, "Profile a command, a process, a cgroup or the machine" },
+	{ "stat", opfs_stat, "Count events in the same" },
+	{ "save", opfs_save, "Write the settings of a mount as path=value lines" },
+	{ "load", opfs_load, "Apply such lines, all or none" },
+	{ "share", opfs_share, "Hand a user or a container an instance that sees one cgroup" },
+	{ "push", push, "Profile without end, into Pyroscope or a directory" },
 	{ "legacy", opfs_legacy, "Run OProfile's own tools, such as opcontrol" },
 	{ "decode", opfs_decode, "Print a stream of buffer_format=oprofile as text" },
 	{ "help", help, "Show this, or a command's options" },
@@ -43,21 +62,9 @@ static int help(int argc, char **argv)
 	return text.failed ? EXIT_FAILURE : opfs_print(op_text_string(&text));
 }
 
-/*
- * Keeps our own files out of the places of closed standard descriptors, where messages would land
- * in them. A command that we run finds those descriptors closed, as we did.
- */
-static bool fill_standard_descriptors(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
-			return false;
-	return true;
-}
-
 int main(int argc, char **argv)
 {
-	if (!fill_standard_descriptors())
+	if (!opfs_fill_standard_descriptors())
 		return EXIT_FAILURE;
 	if (argc < 2)
 		return opfs_misused("", "name a command, such as 'opfs run -- ls'");

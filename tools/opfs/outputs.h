@@ -1,0 +1,33 @@
+/* Where the answers of run and stat go. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+	OPFS_OUTPUTS_MAX = 8,
+};
+
+struct opfs_outputs {
+	struct opfs_output {
+		const char *path; /* "-" is standard output */
+		const struct opfs_format *format;
+	} files[OPFS_OUTPUTS_MAX];
+	uint32_t count;
+	const char *report;        /* the file that is printed, or written to a .txt */
+	const char *samples;       /* the path that takes every sample, or NULL */
+	const char *buffer_format; /* for that path */
+	int print_to;              /* the descriptor for the report if no file is named */
+	bool counts_only;
+	bool quiet;
+};
+
+/* Takes the format from the name's ending. */
+int opfs_outputs_add(struct opfs_outputs *outputs, const char *path, struct op_error *err);
+int opfs_outputs_choose_report(struct opfs_outputs *outputs, const char *name,
+                               struct op_error *err);
+
+/* Fails now if a file could not be written later. */
+int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err);
+
+/* Writes them all from an ended run, for a set of counters. Prints its failures; true if none. */
+bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t counters);

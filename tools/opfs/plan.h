@@ -1,0 +1,92 @@
+/* What to measure and where: the options that run, stat and push have in common. */
+#pragma once
+
+#include <getopt.h>
+
+#include "base/sample.h"
+#include "base/settings_file.h"
+
+enum {
+	OPFS_SETTINGS_MAX = 64,
+};
+
+/* The strings belong to argv. NULL means that the option was not given. */
+struct opfs_plan {
+	const char *mount;
+	const char *events[OP_COUNTERS];
+	uint32_t event_count;
+	const char *count;
+	const char *frequency;
+	const char *depth;
+	const char *unwinder;
+	const char *stack_bytes;
+	const char *pids;
+	const char *cgroup;
+	const char *cpus;
+	const char *duration;
+	bool everything;
+	struct op_setting settings[OPFS_SETTINGS_MAX];
+	uint32_t setting_count;
+};
+
+enum {
+	OPFS_OPTION_MOUNT = 256,
+	OPFS_OPTION_DEPTH,
+	OPFS_OPTION_CALL_GRAPH,
+	OPFS_OPTION_SET,
+	OPFS_OPTION_OWN, /* the first that a command may define */
+};
+
+#define OPFS_PLAN_LETTERS "ac:C:d:e:F:gG:p:"
+
+/* clang-format off */
+#define OPFS_PLAN_OPTIONS                                                                          \
+	{ "all-cpus", no_argument, NULL, 'a' },                                                    \
+	{ "call-graph", required_argument, NULL, OPFS_OPTION_CALL_GRAPH },                         \
+	{ "cgroup", required_argument, NULL, 'G' },                                                \
+	{ "count", required_argument, NULL, 'c' },                                                 \
+	{ "cpu", required_argument, NULL, 'C' },                                                   \
+	{ "depth", required_argument, NULL, OPFS_OPTION_DEPTH },                                   \
+	{ "duration", required_argument, NULL, 'd' },                                              \
+	{ "event", required_argument, NULL, 'e' },                                                 \
+	{ "freq", required_argument, NULL, 'F' },                                                  \
+	{ "mount", required_argument, NULL, OPFS_OPTION_MOUNT },                                   \
+	{ "pid", required_argument, NULL, 'p' },                                                   \
+	{ "set", required_argument, NULL, OPFS_OPTION_SET }
+/* clang-format on */
+
+#define OPFS_DEFAULT_DEPTH "256"
+
+#define OPFS_TARGET_HELP                                                                           \
+	"  -p, --pid PIDS          these processes, with their threads and future children\n"      \
+	"  -G, --cgroup PATH       this cgroup, with those below it\n"                             \
+	"  -a, --all-cpus          the whole machine\n"                                            \
+	"  -C, --cpu LIST          only on these CPUs, such as 0-3,8\n"                            \
+	"  -d, --duration SECONDS  stop after this long\n"                                         \
+	"  -e, --event EVENTS      up to 8, by commas or repeated; NAME:u is user mode only\n"     \
+	"      --set PATH=VALUE    write any other setting\n"                                      \
+	"      --mount DIR         use this mount or instance, not a private mount\n"
+
+#define OPFS_SAMPLING_HELP(rate)                                                                   \
+	"  -F, --freq HZ           samples a second (" rate ")\n"                                  \
+	"  -c, --count N           or one sample every N events\n"                                 \
+	"      --depth N           callers to keep (" OPFS_DEFAULT_DEPTH "); 0 keeps none\n"       \
+	"  -g                      keep stacks, as is done anyway\n"                               \
+	"      --call-graph MODE   auto, fp, or dwarf[,BYTES]\n"
+
+/* Gives 1 if it took the option, 0 if it is none of these, or -errno. May cut `value` up. */
+int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err);
+
+/* Refuses options that contradict each other. */
+int opfs_plan_check(const struct opfs_plan *plan, struct op_error *err);
+
+static inline bool opfs_plan_has_target(const struct opfs_plan *plan)
+{
+	return plan->everything || plan->pids || plan->cgroup;
+}
+
+/* Sets up a new instance, without a sample buffer; `enable` is left to the caller. */
+int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err);
+
+/* Gives a bit for each counter that has a profile, or -errno. */
+int opfs_plan_sampling(const struct opfs_plan *plan, int dir, struct op_error *err);

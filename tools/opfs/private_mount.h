@@ -1,0 +1,13 @@
+/*
+ * A mount that lies in no mount namespace and is reached only through a descriptor. The kernel
+ * drops it with that descriptor, and the daemon then ends, so nothing can be left behind.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Gives the descriptor of its root, or -errno. The daemon is a child, for the caller to wait for.
+ */
+int opfs_private_mount(pid_t *daemon, struct op_error *err);

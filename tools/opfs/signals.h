@@ -1,0 +1,24 @@
+/* Signals as something to poll. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/*
+ * Blocks those that ask for an end, and with `for_child` also the others that a command should get
+ * in our place. Gives a descriptor that is readable when one has come, or -errno.
+ */
+int opfs_signals_catch(bool for_child, struct op_error *err);
+
+/* Takes those that came, and passes them on to `child` unless that is 0. True if one asks to end.
+ */
+bool opfs_signals_take(int signals, pid_t child);
+
+/* A time-out for poll, from a deadline on op_now()'s clock. */
+static inline int opfs_ms_until(uint64_t deadline)
+{
+	const uint64_t now = op_now();
+
+	return deadline > now ? (int)MIN((deadline - now) / NS_PER_MS + 1, INT32_MAX) : 0;
+}
