@@ -17,6 +17,16 @@ struct op_ref *op_catalog_ref(struct op_catalog *catalog);
 struct op_catalog *op_catalog_of(struct op_ref *ref);
 size_t op_catalog_bytes(const struct op_catalog *catalog);
 
+/* Takes from the cap, on behalf of a profile. False if there is not that much left. */
+bool op_catalog_charge(struct op_catalog *catalog, size_t bytes);
+
+enum {
+	/* The context, frame and stack that read as [over limit] all have this id. */
+	OP_OVER_LIMIT = 0,
+	/* What an entry of an op_table costs at most, just after the table has grown. */
+	OP_TABLE_ENTRY_BYTES = 22,
+};
+
 /* Who ran. */
 struct op_context {
 	const char *comm; /* the thread's */

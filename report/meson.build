@@ -1,0 +1,31 @@
+# The flame graph's script, as the bytes of a C array.
+flamegraph_script = custom_target('flamegraph.inc',
+  input: 'flamegraph.js',
+  output: 'flamegraph.inc',
+  command: ['sh', '-ec', 'bytes=$(od -An -v -tu1 "$0"); printf "%s," $bytes', '@INPUT@'],
+  capture: true)
+
+report_lib = static_library('report',
+  'catalog.c',
+  'cookies.c',
+  'fields.c',
+  'flamegraph.c',
+  'flames.c',
+  'folded.c',
+  'labels.c',
+  'metrics.c',
+  'notes.c',
+  'pprof.c',
+  'profile.c',
+  'report.c',
+  'spell.c',
+  'summary.c',
+  'tables.c',
+  'text_encoder.c',
+  'tree.c',
+  'view.c',
+  'words.c',
+  flamegraph_script,
+  dependencies: [base_dep, dependency('zlib')])
+report_dep = declare_dependency(link_with: report_lib,
+  dependencies: [base_dep, get_variable('symbols_dep', base_dep)])

@@ -17,3 +17,34 @@ void op_profile_add(struct op_profile *profile, uint32_t context, uint32_t stack
 /* Also called for a sample with a data address, which is the frame `data`. */
 void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
                            const struct op_sample *sample);
+
+struct op_row {
+	uint32_t context;
+	uint32_t stack;
+	uint64_t samples;
+	uint64_t weight; /* the sum of their periods */
+};
+
+/* Samples with a data address, summed by that address and by where the data came from. */
+struct op_access {
+	uint32_t frame;
+	uint64_t data_src; /* only its operation and level */
+	uint64_t samples;
+	uint64_t weight;
+	uint64_t timed;   /* samples that have a latency */
+	uint64_t latency; /* their sum */
+};
+
+/* The offset of a data frame that stands for all of its image. */
+#define OP_ANYWHERE UINT64_MAX
+
+struct op_sums {
+	const struct op_catalog *catalog;
+	const struct op_row *rows; /* none is empty */
+	size_t row_count;
+	const struct op_access *accesses;
+	size_t access_count;
+};
+
+/* Valid until the profile changes. Takes NULL, which has no rows. */
+struct op_sums op_profile_sums(const struct op_profile *profile);

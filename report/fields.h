@@ -1,0 +1,15 @@
+/* What hardware adds to a sample, in words. None of it holds a blank. */
+#pragma once
+
+#include "base/sample.h"
+#include "base/text.h"
+
+/* A data source with only its operation and level left. */
+uint64_t op_data_src_level(uint64_t data_src);
+
+/* Such as load,L2-hit,snoop-none,tlb-L1-hit. What the CPU does not tell is left out. */
+void op_show_data_src(struct op_text *text, uint64_t data_src);
+
+/* A tab and key=value for each field of the detail that `flags` says is set. */
+void op_show_detail(struct op_text *text, uint32_t slot, uint32_t flags,
+                    const struct op_sample_detail *detail);

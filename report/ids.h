@@ -1,0 +1,35 @@
+/* A number for each id of a catalog, 0 until it is set. Start from { 0 }. */
+#pragma once
+
+#include <string.h>
+
+#include "base/vector.h"
+
+struct op_ids {
+	uint32_t *values;
+	size_t capacity;
+};
+
+#define AUTO_IDS CLEANUP(op_ids_free)
+
+/* Where an id's number is kept, until the next call. NULL when out of memory. */
+static inline uint32_t *op_ids_at(struct op_ids *ids, uint32_t id)
+{
+	if (id >= ids->capacity) {
+		const size_t old = ids->capacity;
+		uint32_t *grown =
+			op_vector_grow(ids->values, &ids->capacity, (size_t)id + 1, sizeof(*grown));
+
+		if (!grown)
+			return NULL;
+		memset(grown + old, 0, (ids->capacity - old) * sizeof(*grown));
+		ids->values = grown;
+	}
+	return &ids->values[id];
+}
+
+static inline void op_ids_free(struct op_ids *ids)
+{
+	free(ids->values);
+	*ids = (struct op_ids){ 0 };
+}

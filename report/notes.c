@@ -1,0 +1,296 @@
+#include "report/notes.h"
+
+#include <inttypes.h>
+
+#include "report/spell.h"
+
+void op_show_title(struct op_text *text, const struct op_view *view)
+{
+	const struct op_slot_facts *slot = view->slot;
+	const struct op_facts *facts = view->facts;
+
+	if (facts->state == OP_RUN_NONE || !slot->enabled) {
+		op_text_add(text, "No profile");
+		return;
+	}
+	op_show_name(text, slot->event, "");
+	if (slot->unit != OP_UNIT_OFF_CPU_NS && op_slot_samples(slot)) {
+		op_text_add(text, slot->rate ? " at " : " every ");
+		op_show_count(text, slot);
+		op_text_add(text, !slot->rate && slot->unit == OP_UNIT_CPU_NS ? " ns" : "");
+	}
+	op_text_add(text, ": ");
+	op_show_counted(text, view->samples, "sample");
+	op_text_add(text, " (");
+	op_show_amount(text, slot->unit, view->weight);
+	if (slot->unit != OP_UNIT_EVENTS)
+		op_text_add(text, slot->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
+	op_text_add(text, ") in ");
+	op_show_time(text, facts->duration_ns);
+	op_text_add(text, facts->state == OP_RUN_RUNNING ? " so far" : "");
+	if (*facts->target) {
+		op_text_add(text, ", on ");
+		op_text_escaped(text, facts->target, "");
+	}
+}
+
+/* A share that is not nothing never reads as 0.00%. */
+static void show_share(struct op_text *text, uint64_t part, uint64_t whole)
+{
+	const double percent = op_percent(part, whole);
+
+	if (part && percent < 0.01)
+		op_text_add(text, "under 0.01%");
+	else
+		op_text_printf(text, "%.2f%%", MIN(percent, 100));
+}
+
+static void start_note(struct op_text *text, const char *prefix, const char *topic)
+{
+	op_text_printf(text, "%s%s: ", prefix, topic);
+}
+
+void op_show_run_notes(struct op_text *text, const char *prefix, const struct op_facts *facts)
+{
+	uint64_t taken = facts->lost_ring;
+
+	for (uint32_t i = 0; i < OP_SLOTS; i++)
+		taken += facts->slots[i].samples;
+	if (facts->lost_ring) {
+		start_note(text, prefix, "Lost");
+		op_text_add(text, facts->lost_is_bound ? "at most " : "");
+		show_share(text, facts->lost_ring, taken);
+		op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", facts->lost_ring,
+		               facts->replay
+		                       ? "were lost when the recording was made; record again "
+		                         "with larger buffers"
+		                       : "overflowed the per-CPU buffers; raise cpu_buffer_size "
+		                         "or sample less often");
+	}
+	if (facts->lost_changes) {
+		start_note(text, prefix, "Lost");
+		op_show_counted(text, facts->lost_changes, "record");
+		op_text_add(text, " of forks, execs and mappings, so some names may be missing; "
+		                  "raise cpu_buffer_size.\n");
+	}
+	for (uint32_t i = 0; i < MIN(facts->warning_count, OP_WARNINGS_MAX); i++) {
+		start_note(text, prefix, "Warning");
+		op_text_escaped(text, facts->warnings[i], "");
+		op_text_char(text, '\n');
+	}
+}
+
+static bool never_ran(const struct op_slot_facts *slot)
+{
+	return slot->enabled_ns && !slot->running_ns;
+}
+
+static void show_why_empty(struct op_text *text, const struct op_view *view)
+{
+	const struct op_slot_facts *slot = view->slot;
+	const char *name = op_slot_name(view->slot_number);
+	const bool ibs = view->slot_number >= OP_COUNTERS;
+
+	if (view->facts->state == OP_RUN_NONE)
+		op_text_printf(text, "there has been no run; write 1 to %s/%s, then 1 to enable.\n",
+		               name, ibs ? "enable" : "enabled");
+	else if (!slot->enabled)
+		op_text_printf(text,
+		               "this counter was not in the run; write 1 to %s/%s before enable.\n",
+		               name, ibs ? "enable" : "enabled");
+	else if (!op_slot_samples(slot))
+		op_text_printf(text,
+		               "this counter only counts; write auto to %s/count for samples.\n",
+		               name);
+	else if (view->sums.row_count && !view->sums.access_count)
+		op_text_printf(text,
+		               "these samples have no data addresses; use mem-loads, mem-stores, "
+		               "page-faults or a breakpoint, with %s/precise above 0.\n",
+		               name);
+	else if (never_ran(slot))
+		op_text_add(text, "the event was never counted.\n");
+	else if (view->facts->lost_ring && !view->facts->lost_is_bound)
+		op_text_add(text, "no sample was kept.\n");
+	else if (view->facts->state == OP_RUN_RUNNING)
+		op_text_add(text, "no sample has come yet.\n");
+	else if (view->facts->replay)
+		op_text_add(text, "the recording has no sample of this event for these targets.\n");
+	else if (slot->unit == OP_UNIT_OFF_CPU_NS)
+		op_text_add(text, "no target left a CPU during the run; run for longer.\n");
+	else if (!slot->value)
+		op_text_add(text,
+		            "the event never happened in the targets; check pids, cgroup, cpus "
+		            "and the modes, or run for longer.\n");
+	else
+		op_text_printf(
+			text,
+			"the targets did too little to be sampled; run for longer, or sample "
+			"more often with %s/count.\n",
+			name);
+}
+
+static const char *whole_of(const struct op_slot_facts *slot)
+{
+	static const char *const wholes[] = {
+		[OP_UNIT_EVENTS] = "the events",
+		[OP_UNIT_CPU_NS] = "the CPU time",
+		[OP_UNIT_OFF_CPU_NS] = "the time off the CPU",
+	};
+
+	return wholes[slot->unit];
+}
+
+static void show_modes(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	const struct op_slot_facts *slot = view->slot;
+	const char *mode = slot->kernel ? "user" : "kernel";
+
+	start_note(text, prefix, "Left out");
+	op_text_printf(text, "%s mode", mode);
+	if (slot->weight_due && op_slot_samples(slot))
+		op_text_printf(text, ", so the profile covers %.0f%% of %s",
+		               MIN(op_percent(slot->weight, slot->weight_due), 100),
+		               whole_of(slot));
+	if (view->facts->replay)
+		op_text_add(text, "; the recording or the settings exclude it.\n");
+	else if (!slot->kernel && slot->kernel_forbidden)
+		op_text_add(text, view->facts->hide_addresses
+		                          ? "; the instance's limits do not allow it.\n"
+		                          : "; it takes root, CAP_PERFMON, or "
+		                            "kernel.perf_event_paranoid below 2.\n");
+	else if (view->slot_number >= OP_COUNTERS)
+		op_text_printf(text, "; write 1 to enable_%s.\n", mode);
+	else
+		op_text_printf(text, "; write 1 to %s/%s and enable_%s.\n",
+		               op_slot_name(view->slot_number), mode, mode);
+}
+
+/* Whether the samples fall short of what was counted, by more than chance and known causes. */
+static bool falls_short(const struct op_view *view)
+{
+	const struct op_slot_facts *slot = view->slot;
+
+	if (!slot->samples || slot->weight >= slot->weight_due || slot->throttled ||
+	    view->facts->lost_ring || slot->running_ns < slot->enabled_ns)
+		return false;
+	const uint64_t missing = slot->weight_due - slot->weight;
+
+	return missing > slot->weight_due / 5 && missing / 20 > slot->weight / slot->samples;
+}
+
+void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	const struct op_slot_facts *slot = view->slot;
+	const char *count = view->slot_number < OP_COUNTERS ? "count" : "max_count";
+
+	if (view->facts->state == OP_RUN_NONE || !slot->enabled)
+		return;
+	if (never_ran(slot)) {
+		start_note(text, prefix, "Not counted");
+		op_text_add(text,
+		            "the event never got a hardware counter; enable fewer counters, or "
+		            "stop whatever else holds them.\n");
+	} else if (op_percent(slot->running_ns, slot->enabled_ns) < 99.995 && slot->enabled_ns) {
+		start_note(text, prefix, "Multiplexed");
+		op_text_add(text, "the event had a hardware counter for ");
+		show_share(text, slot->running_ns, slot->enabled_ns);
+		op_text_add(text,
+		            " of the time, and its value is scaled; enable fewer counters.\n");
+	}
+	if (slot->throttled) {
+		start_note(text, prefix, "Throttled");
+		op_text_add(text, "the kernel paused sampling ");
+		op_show_counted(text, slot->throttled, "time");
+		if (slot->throttled_ns && slot->enabled_ns) {
+			op_text_add(text, ", for ");
+			show_share(text, slot->throttled_ns, slot->enabled_ns);
+			op_text_add(text, " of the time");
+		}
+		op_text_printf(text,
+		               "; sample less often with %s/%s, or raise "
+		               "kernel.perf_event_max_sample_rate.\n",
+		               op_slot_name(view->slot_number), count);
+	}
+	if (!slot->kernel || !slot->user) {
+		if (slot->unit != OP_UNIT_OFF_CPU_NS)
+			show_modes(text, prefix, view);
+	} else if (falls_short(view)) {
+		start_note(text, prefix, "Short");
+		op_text_printf(text,
+		               "the profile covers %.0f%% of %s, as when threads end before their "
+		               "first sample; sample more often with %s/%s, or profile a cgroup.\n",
+		               op_percent(slot->weight, slot->weight_due), whole_of(slot),
+		               op_slot_name(view->slot_number), count);
+	}
+}
+
+static void show_gap(struct op_text *text, const char *prefix, const char *topic,
+                     const struct op_view *view, uint64_t weight, const char *rest)
+{
+	if (!weight)
+		return;
+	start_note(text, prefix, topic);
+	show_share(text, weight, view->weight);
+	op_text_printf(text, " of the profile%s\n", rest);
+}
+
+static void show_unnamed(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	uint64_t rest = view->gaps.unnamed;
+
+	for (size_t i = 0; i < OP_REMEDIES_MAX && view->gaps.remedies[i].sentence; i++) {
+		const struct op_remedy *remedy = &view->gaps.remedies[i];
+		const size_t length = strlen(remedy->sentence);
+
+		start_note(text, prefix, "Unnamed");
+		show_share(text, remedy->weight, view->weight);
+		op_text_printf(text, " of the profile: %s%s\n", remedy->sentence,
+		               length && remedy->sentence[length - 1] == '.' ? "" : ".");
+		rest -= remedy->weight;
+	}
+	show_gap(text, prefix, "Unnamed", view, rest,
+	         " is in code with no name; install its debug symbols, or have its runtime write a "
+	         "perf map.");
+}
+
+void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	show_unnamed(text, prefix, view);
+	show_gap(text, prefix, "No lines", view, view->gaps.lineless,
+	         " has no source line; build with -g, or install debug symbols.");
+	show_gap(
+		text, prefix, "Cut", view, view->gaps.cut,
+		" has stacks that stop short of their root, marked [cut]; raise backtrace_depth or "
+		"backtrace_bytes.");
+	show_gap(text, prefix, "Over limit", view, view->gaps.over_limit,
+	         " lost its callers, process or function to [over limit]; raise profile_memory, or "
+	         "rotate more often.");
+}
+
+void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	if (view->samples)
+		return;
+	start_note(text, prefix, "Empty");
+	show_why_empty(text, view);
+}
+
+void op_show_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+{
+	op_show_empty_note(text, prefix, view);
+	op_show_counter_notes(text, prefix, view);
+	op_show_run_notes(text, prefix, view->facts);
+	op_show_gap_notes(text, prefix, view);
+}
+
+const char *op_next_note(struct op_text *notes, size_t *at)
+{
+	char *end = *at < notes->size ? memchr(notes->data + *at, '\n', notes->size - *at) : NULL;
+	const size_t start = *at;
+
+	if (!end)
+		return NULL;
+	*end = '\0';
+	*at = (size_t)(end - notes->data) + 1;
+	return notes->data + start;
+}

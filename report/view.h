@@ -1,0 +1,61 @@
+/* One profile made ready to render: its totals, its distinct frames with names, and its gaps. */
+#pragma once
+
+#include "report/ids.h"
+#include "report/labels.h"
+#include "report/report.h"
+
+/* Naming may start workers and wait for them, so each report asks for no more than it shows. */
+enum op_view_detail {
+	OP_VIEW_TOTALS,     /* no frames */
+	OP_VIEW_LEAF_NAMES, /* only the leaves */
+	OP_VIEW_FRAMES,     /* every frame, with no names */
+	OP_VIEW_NAMES,
+	OP_VIEW_LINES,
+	OP_VIEW_DATA, /* the data addresses, named, in place of the stacks */
+};
+
+enum {
+	OP_REMEDIES_MAX = 4
+};
+
+/* In weight, unless the name says otherwise. */
+struct op_gaps {
+	uint64_t cut;
+	uint64_t over_limit;
+	uint64_t over_limit_samples;
+	uint64_t unnamed;  /* leaves; 0 if the view has no names */
+	uint64_t lineless; /* leaves; 0 if it has no lines */
+	struct op_remedy {
+		const char *sentence;
+		uint64_t weight;
+	} remedies[OP_REMEDIES_MAX]; /* for the unnamed, heaviest first; NULL after the last */
+};
+
+struct op_view {
+	const struct op_facts *facts;
+	const struct op_slot_facts *slot;
+	uint32_t slot_number;
+	struct op_sums sums;
+	uint64_t samples;
+	uint64_t weight;
+	struct op_gaps gaps;
+	struct op_ids places; /* by frame id: one more than its index in `frames` and `names` */
+	OP_VECTOR(struct op_frame) frames;
+	struct op_name *names;
+	struct op_arena strings;
+};
+
+#define AUTO_VIEW CLEANUP(op_view_free)
+
+/* False when out of memory; the view is to be freed either way. */
+bool op_view_make(struct op_view *view, const struct op_report_input *input, uint32_t slot,
+                  enum op_view_detail detail);
+void op_view_free(struct op_view *view);
+
+/* `name` is NULL if the view has no names. */
+typedef struct op_label op_frame_label(const struct op_frame *frame, const struct op_name *name);
+
+/* Labels each frame of the view, and notes the label's id under the frame's. */
+bool op_view_label(const struct op_view *view, op_frame_label *label, struct op_labels *labels,
+                   struct op_ids *by_frame);
