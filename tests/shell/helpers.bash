@@ -349,3 +349,18 @@ books_balance() {
 	assert_eq "$((kept + $(samples_lost)))" "$(stat_sum sample_received)" ||
 		{ grep -r '' "$MNT/stats" >&2 && false; }
 }
+
+# watch_writer N COUNT: makes counter N a breakpoint on the variable of the `writer` workload.
+watch_writer() {
+	counter "$1" "mem:$("$WORKLOADS/writer" --address):w" "$2"
+}
+
+# is_reading PID: it has `buffer` open, and is asleep.
+is_reading() {
+	[[ $(readlink "/proc/$1"/fd/* 2>/dev/null) == *"$MNT/buffer"* && $(<"/proc/$1/stat") == *") S "* ]]
+}
+
+# lost_in FILE: the sum of the losses that a text stream tells of.
+lost_in() {
+	awk '/^# lost / { sum += $3 } END { print sum + 0 }' "$1"
+}

@@ -2,9 +2,12 @@ cmocka = dependency('cmocka')
 
 # One line a test, sorted: tests/unit/NAME.c, and the folder that it tests.
 unit_tests = [
+  ['containers', base_dep],
   ['decoder', legacy_dep],
   ['legacy_kernel', legacy_dep],
+  ['parse', base_dep],
   ['record', pmu_dep],
+  ['text', base_dep],
 ]
 foreach unit : unit_tests
   test(unit[0], executable(unit[0], unit[0] + '.c', dependencies: [cmocka, unit[1]]), timeout: 120)

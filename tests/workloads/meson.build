@@ -7,6 +7,7 @@ workloads = [
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
+  ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
   ['split', 'split.c', frame_pointers],
 ]
@@ -15,5 +16,8 @@ foreach workload : workloads
     dependencies: threads)
 endforeach
 
-executable('writer', 'writer.c', c_args: frame_pointers + ['-fno-pie'], link_args: '-no-pie',
-  override_options: 'b_pie=false', pie: false, include_directories: top, dependencies: threads)
+# A breakpoint needs the address of their variable before they start.
+foreach name : ['crowd', 'writer']
+  executable(name, name + '.c', c_args: frame_pointers + ['-fno-pie'], link_args: '-no-pie',
+    override_options: 'b_pie=false', pie: false, include_directories: top, dependencies: threads)
+endforeach

@@ -1,0 +1,178 @@
+# `buffer` and the generated files, as the usual programs read them.
+load helpers
+
+setup() {
+	common_setup
+	mount_fs
+}
+
+# record WRITES: an ended run with this many samples.
+record() {
+	watch_writer 0 1
+	profile "$WORKLOADS/writer" 1 "$1"
+}
+
+@test "every way to read buffer gets the same bytes" {
+	# shellcheck disable=SC2016 # for the inner shells
+	loop='while IFS= read -r line; do printf "%s\n" "$line"; done <buffer'
+	for command in 'cat buffer' 'busybox cat buffer' 'busybox cat buffer | cat' 'tee <buffer' \
+		'busybox tee <buffer' 'dd if=buffer bs=1' 'busybox dd if=buffer bs=1' 'dd if=buffer bs=7' \
+		'dd if=buffer bs=4M' 'cp buffer /dev/stdout' 'tail -n +1 buffer' "grep '' buffer" \
+		"bash -c '$loop'" "dash -c '$loop'" "busybox sh -c '$loop'"; do
+		record 10
+		get snapshot >wanted
+		assert_eq "$(grep -vc '^#' wanted)" 10
+		(cd "$MNT" && sh -c "$command") >seen 2>errors || fail "$command: $(<errors)"
+		diff wanted seen || fail "by: $command"
+	done
+}
+
+@test "busybox cat buffer | wc -l counts every line of a long stream" {
+	record 20000
+	shown=$(get snapshot | wc -l)
+	assert_between "$shown" 20000 20020
+	assert_eq "$(busybox cat "$MNT/buffer" | busybox wc -l)" "$shown"
+}
+
+@test "a read larger than the kernel's largest request does not wait with data in hand" {
+	watch_writer 0 1
+	spawn_held sh -c "'$WORKLOADS/writer' 1 20000; echo >written; exec sleep 600"
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s written
+	configure dump=1
+	for _ in 1 2; do
+		timeout 20 dd if="$MNT/buffer" bs=64M count=1 status=none >seen
+		[[ $(get stats/sample_buffered) != 0 ]] || break
+	done
+	test -s seen
+}
+
+@test "what one reader leaves, the next gets, from a whole record" {
+	record 1000
+	get snapshot | grep -v '^#' >wanted
+	dd if="$MNT/buffer" of=first bs=1000 count=3 status=none
+	samples >second
+	{
+		head -n "$(wc -l <first)" first | grep -v '^#'
+		cat second
+	} | diff - wanted
+	assert_eq "$(get stats/sample_delivered)" 1000
+	books_balance
+}
+
+@test "a reader that comes before the first run waits for it, and holds up nothing" {
+	spawn cat "$MNT/buffer" >seen
+	reader=$PID
+	wait_for is_reading "$reader"
+	run ! cat "$MNT/buffer"
+	assert_contains "$output" busy
+	ls -lR "$MNT" >/dev/null
+	get snapshot
+	record 100
+	reap "$reader"
+	assert_eq "$(grep -vc '^#' seen)" 100
+}
+
+@test "a blocked cat obeys Ctrl-C and SIGKILL, and frees the file" {
+	for signal in INT KILL; do
+		spawn env --default-signal=INT cat "$MNT/buffer"
+		wait_for is_reading "$PID"
+		kill "-$signal" "$PID"
+		wait_for has_ended "$PID"
+		reap "$PID" || assert_eq "$(kill -l $?)" "$signal"
+	done
+	record 100
+	assert_eq "$(samples | wc -l)" 100
+}
+
+@test "a cat that is stopped and continued loses nothing" {
+	spawn cat "$MNT/buffer" >seen
+	reader=$PID
+	wait_for is_reading "$reader"
+	kill -STOP "$reader"
+	wait_for grep -q '^State:.T' "/proc/$reader/status"
+	record 100
+	kill -CONT "$reader"
+	reap "$reader"
+	assert_eq "$(grep -vc '^#' seen)" 100
+}
+
+@test "opening buffer straight after closing it is never refused" {
+	python3 -c 'import os, sys
+for _ in range(3000):
+    os.close(os.open(sys.argv[1], os.O_RDONLY))' "$MNT/buffer"
+}
+
+@test "O_NONBLOCK, poll and epoll work, also after a poll of another file" {
+	watch_writer 0 1
+	spawn_held sh -c "'$WORKLOADS/writer' 1 5; exec sleep 600"
+	configure "pids=$PID" enable=1
+	cd "$MNT"
+	python3 - "${GATES[PID]}" <<'END'
+import os, select, sys
+
+def drain(fd):
+    data = b""
+    try:
+        while chunk := os.read(fd, 65536):
+            data += chunk
+    except BlockingIOError:
+        return data
+    raise AssertionError("end of file during a run")
+
+select.select([open("summary")], [], [], 0)
+fd = os.open("buffer", os.O_RDONLY)
+os.set_blocking(fd, False)
+assert b"write_watched" not in drain(fd)
+assert select.select([fd], [], [], 0.05)[0] == []
+epoll = select.epoll()
+epoll.register(fd, select.EPOLLIN)
+with open(sys.argv[1], "w") as gate:
+    print(file=gate)
+seen = b""
+while seen.count(b"write_watched") < 5:
+    assert epoll.poll(30)
+    seen += drain(fd)
+with open("enable", "w") as enable:
+    enable.write("0")
+assert epoll.poll(30)
+while os.read(fd, 65536):
+    pass
+END
+}
+
+@test "tools that trust the size get whole reports and settings" {
+	counter 0 page-faults 1
+	configure backtrace_depth=20 backtrace_mode=fp
+	profile "$WORKLOADS/faulter" 2000 0
+	for file in 0/profile/folded summary events README 0/event; do
+		get "$file" >wanted
+		assert_eq "$(stat -c %s "$MNT/$file")" "$(wc -c <wanted)"
+		busybox cat "$MNT/$file" | cmp - wanted
+		tar -C "$MNT" -cf - "$file" | tar -xOf - | cmp - wanted
+		assert_eq "$(tail -n 1 "$MNT/$file")" "$(tail -n 1 wanted)"
+		cp "$MNT/$file" copy
+		cmp copy wanted
+		rm -f copy
+	done
+	python3 -c 'import shutil, sys; shutil.copyfile(*sys.argv[1:])' "$MNT/profile/folded" copy
+	get profile/folded | cmp - copy
+	assert_between "$(wc -c <copy)" 100000 1e7
+}
+
+@test "an open report does not change under its reader" {
+	record 100
+	get profile/top >wanted
+	exec {top}<"$MNT/profile/top"
+	dd bs=10 count=1 status=none <&"$top" >seen
+	record 7
+	cat <&"$top" >>seen
+	cmp seen wanted
+}
+
+@test "grep -r over the mount ends, and drains no file but buffer" {
+	record 100
+	timeout 60 grep -rs --exclude=buffer nothing-holds-this "$MNT" || (($? != 124))
+	assert_eq "$(samples | wc -l)" 100
+}
