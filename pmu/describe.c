@@ -80,6 +80,8 @@ void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
 		/* A recording's events have no device, and may come from any CPU. */
 		if (model->describe && part->device[0] && !op_event_is_generic(&part->attr))
 			model->describe(pmu, part, text);
+		if (program->sole_counter)
+			op_text_add(text, "counters=1\n");
 		if (part->has_leader)
 			op_text_printf(text, "leader=0x%" PRIx64 "\n",
 			               (uint64_t)part->leader.config);
@@ -190,7 +192,9 @@ static int add_all(struct listing *listing)
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && op_perf_name_at(i, &name); i++)
-		result = add_if_it_works(listing, name.name, name.description);
+		/* Which cache events a named model has is known only to its kernel driver. */
+		if (name.type != PERF_TYPE_HW_CACHE || !op_pmu_is_named(listing->pmu))
+			result = add_if_it_works(listing, name.name, name.description);
 	if (result == 0)
 		result = add_hardware(listing);
 	if (result == 0 && wants(listing, OP_EVENT_OTHER_PMU))

@@ -170,6 +170,31 @@ int op_device_field(const struct op_pmu *pmu, const struct op_device *device, co
 	return 0;
 }
 
+struct bits_search {
+	const struct op_pmu *pmu;
+	const struct op_device *device;
+	uint64_t *bits;
+};
+
+static int add_bits(void *context, const char *term)
+{
+	const struct bits_search *search = context;
+	struct op_field field;
+	const int result = op_device_field(search->pmu, search->device, term, &field);
+
+	if (result == 0)
+		search->bits[field.word] |= field.mask;
+	return result == -EOPNOTSUPP ? 0 : result;
+}
+
+int op_device_bits(const struct op_pmu *pmu, const struct op_device *device, uint64_t bits[3])
+{
+	struct bits_search search = { pmu, device, bits };
+
+	bits[0] = bits[1] = bits[2] = 0;
+	return op_device_each(pmu, device, "format", add_bits, &search);
+}
+
 bool op_field_set(struct op_field field, uint64_t value, struct perf_event_attr *attr)
 {
 	__u64 *const words[] = { &attr->config, &attr->config1, &attr->config2 };

@@ -44,6 +44,8 @@ int op_device_each(const struct op_pmu *pmu, const struct op_device *device, con
                    op_visit_name *visit, void *context);
 int op_device_field(const struct op_pmu *pmu, const struct op_device *device, const char *term,
                     struct op_field *field);
+/* For each config word, the bits that lie in some field. */
+int op_device_bits(const struct op_pmu *pmu, const struct op_device *device, uint64_t bits[3]);
 /* The CPU list in the device's file `name`. */
 int op_device_cpus(const struct op_pmu *pmu, const struct op_device *device, const char *name,
                    struct op_cpuset *cpus);

@@ -56,6 +56,9 @@ struct op_perf_name {
 bool op_perf_name_at(size_t index, struct op_perf_name *name);
 bool op_perf_name_find(const char *spelling, struct op_perf_name *name);
 
+/* The file under events/ that gives the code of a PERF_TYPE_HARDWARE event, or "". */
+const char *op_generic_file(uint64_t config);
+
 /* Applies "event=0xc0,inv" or "mem-loads,ldlat=30", which it cuts up, to event->device. */
 int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_event *event,
                    struct op_error *err);

@@ -19,7 +19,6 @@ struct op_setup {
 };
 
 struct op_model {
-	const char *name;
 	/* How many of the eight counters take this model's events. */
 	uint32_t (*counter_count)(const struct op_pmu *pmu);
 	int (*setup_counter)(struct op_setup *setup, struct op_error *err);
@@ -36,6 +35,11 @@ struct op_model {
 
 extern const struct op_model op_model_software;
 extern const struct op_model op_model_generic;
+extern const struct op_model op_model_intel;
+extern const struct op_model op_model_amd;
+extern const struct op_model op_model_ibs;
+extern const struct op_model op_model_power;
+extern const struct op_model op_model_arm;
 
 /* Never changes once the mount has begun. */
 struct op_pmu {
@@ -47,8 +51,10 @@ struct op_pmu {
 	struct op_device cores[OP_PROGRAM_PARTS]; /* one for each type of core; at least one */
 	uint32_t core_count;
 	uint32_t features;
-	uint32_t generation; /* AMD: the family. POWER: 9 for POWER9. */
+	uint32_t generation;     /* AMD: the family. POWER: 9 for POWER9. */
+	uint32_t generic_events; /* of a named model: a bit for each perf_hw_id that it has */
 	bool kernel_permitted;
+	bool ibs_follows_tasks; /* before Linux 6.2 IBS samples whole CPUs only */
 	struct op_symbol_finder finder;
 };
 
@@ -77,8 +83,20 @@ int op_model_stop(int fd);
 bool op_model_handle_sample(const struct op_program *program, struct op_cursor raw,
                             struct op_sample *sample);
 
+/* A line for each of the device's format files. */
+void op_model_describe_fields(const struct op_pmu *pmu, const struct op_program_part *part,
+                              struct op_text *text);
+
+/* An IBS slot's files, as the counter that they amount to. */
+int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *system,
+                      uint32_t slot, struct op_counter_config *counter, struct op_error *err);
+
 /* Steps of setup_counter that models share. */
 int op_setup_no_masks(const struct op_setup *setup, struct op_error *err);
 int op_setup_config1(struct op_setup *setup, struct op_error *err);
+/* Refuses bits of config and config1 that lie in none of the device's fields. */
+int op_setup_check_bits(const struct op_setup *setup, struct op_error *err);
+/* Replaces a generic event by the raw code that the kernel lists for it; -ENOENT if it has none. */
+int op_setup_make_raw(struct op_setup *setup, struct op_error *err);
 /* Refuses a level of `precise` for an event that has none; `max` passes. */
 int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err);

@@ -92,6 +92,17 @@ bool op_perf_name_find(const char *spelling, struct op_perf_name *name)
 	return false;
 }
 
+const char *op_generic_file(uint64_t config)
+{
+	const bool by_alias =
+		config == PERF_COUNT_HW_CPU_CYCLES || config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (names[i].type == PERF_TYPE_HARDWARE && names[i].config == config)
+			return by_alias ? names[i].alias : names[i].name;
+	return "";
+}
+
 static bool same_letter(char a, char b)
 {
 	return tolower((uint8_t)a) == tolower((uint8_t)b);

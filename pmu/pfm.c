@@ -7,6 +7,10 @@
 
 #include "pmu/model.h"
 
+enum {
+	DEFAULT_LDLAT = 3 /* the threshold that libpfm4 gives a load latency event without one */
+};
+
 /* pfm_perf_encode_arg_t, whose own header brings a second copy of linux/perf_event.h. */
 struct encoding {
 	struct perf_event_attr *attr;
@@ -113,13 +117,16 @@ static int take_encoding(const struct op_pmu *pmu, const pfm_pmu_info_t *table, 
 	if (attr->sample_period)
 		return op_fail(err, EINVAL,
 		               "a period or rate is no part of an event here; write it to count");
+	if (attr->pinned || attr->exclusive || attr->exclude_host || strcasestr(name, ":cpu="))
+		return op_fail(err, EINVAL,
+		               "of libpfm4's modifiers for perf_event, only u, k and precise apply "
+		               "here; drop the others");
 	event->attr.type = table->type == PFM_PMU_TYPE_CORE ? event->device.type : attr->type;
 	event->attr.config = attr->config;
 	event->attr.config1 = attr->config1;
 	event->attr.config2 = attr->config2;
 	event->sets_config1 =
-		attr->config1 && (!strcasestr(name, "lat") || strcasestr(name, "ldlat=") ||
-	                          strcasestr(name, "_gt_") || strcasestr(name, "_above_"));
+		attr->config1 && (attr->config1 != DEFAULT_LDLAT || strcasestr(name, "ldlat="));
 	event->precise = attr->precise_ip;
 	event->no_user = attr->exclude_user;
 	event->no_kernel = attr->exclude_kernel;
@@ -135,6 +142,7 @@ int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_event
 	const char *colons = strstr(spelling, "::");
 	const char *name = colons ? colons + 2 : spelling;
 	const int prefix = colons ? (int)(colons - spelling) : 0;
+	const bool may_be_tracepoint = event->class == OP_EVENT_TRACEPOINT;
 	bool has_table = false;
 	int result = -ENOENT;
 	pfm_pmu_info_t table;
@@ -146,7 +154,11 @@ int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_event
 		               "a counter takes one event; write the others to others");
 	LOCKED(&pfm.lock);
 	if (!load())
-		return -ENOENT;
+		return may_be_tracepoint ? -ENOENT
+		                         : op_fail(err, EINVAL,
+		                                   "unknown event '%.100s'; for a CPU's own event "
+		                                   "names, install libpfm4",
+		                                   spelling);
 	for (int at = 0; next_table(pmu, &at, &table);) {
 		if (colons ? strncasecmp(table.name, spelling, (size_t)prefix) != 0 ||
 		                     table.name[prefix]
@@ -166,6 +178,11 @@ int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_event
 			result = op_fail(err, EINVAL, "libpfm4 refuses '%.100s': %s; see events",
 			                 name, pfm.strerror(code));
 	}
+	if (!has_table && !may_be_tracepoint && op_pmu_is_named(pmu) && !colons)
+		return op_fail(err, EINVAL,
+		               "unknown event '%.100s'; this libpfm4 has no names for %s, so write "
+		               "a raw code",
+		               spelling, pmu->name);
 	if (colons && !has_table)
 		return op_fail(err, EINVAL,
 		               "'%.*s' is not this CPU; to encode for another, mount with -o pmu=",

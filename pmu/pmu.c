@@ -71,6 +71,8 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 
 const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class)
 {
+	if (class == OP_EVENT_IBS)
+		return &op_model_ibs;
 	return class == OP_EVENT_HARDWARE ? pmu->model : &op_model_software;
 }
 

@@ -201,11 +201,38 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
 	return program->part_count ? 0 : op_fail(err, missing.code, "%s", missing.text);
 }
 
+static int check_sole_counter(const struct op_pmu *pmu, const struct op_config *config,
+                              uint32_t slot, struct op_error *err)
+{
+	for (uint32_t other = 0; other < slot; other++) {
+		const struct op_counter_config *counter = &config->counters[other];
+		struct op_program rival = { .slot = other };
+
+		if (counter->enabled &&
+		    program_counter(pmu, &config->system, counter, &rival, NULL) == 0 &&
+		    rival.sole_counter)
+			return op_fail(
+				err, EBUSY,
+				"this CPU measures load latency on one counter only, and counter "
+				"%u does so already; disable one of the two",
+				other);
+	}
+	return 0;
+}
+
 int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
                    struct op_program *program, struct op_error *err)
 {
+	struct op_counter_config ibs;
+	int result;
+
 	*program = (struct op_program){ .slot = slot };
-	if (slot >= OP_COUNTERS)
-		return op_fail(err, EOPNOTSUPP, "this machine has no IBS");
-	return program_counter(pmu, &config->system, &config->counters[slot], program, err);
+	if (slot >= OP_COUNTERS) {
+		result = op_ibs_as_counter(pmu, &config->system, slot, &ibs, err);
+		return result < 0 ? result
+		                  : program_counter(pmu, &config->system, &ibs, program, err);
+	}
+	result = program_counter(pmu, &config->system, &config->counters[slot], program, err);
+	return result == 0 && program->sole_counter ? check_sole_counter(pmu, config, slot, err)
+	                                            : result;
 }

@@ -47,6 +47,8 @@ struct op_program {
 	bool kernel;           /* the modes counted, after every switch has had its say */
 	bool user;
 	bool whole_cpus_only; /* the kernel cannot tie it to a task or a cgroup */
+	bool sole_counter;    /* only one of the CPU's counters can take it */
+	bool branch_target;   /* IBS op: samples keep that register too */
 	uint32_t slot;
 	uint32_t part_count;
 	struct op_program_part parts[OP_PROGRAM_PARTS];

@@ -169,7 +169,14 @@ int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, i
 
 int op_pmu_probe(struct op_pmu *pmu, const struct op_program *program, struct op_error *err)
 {
-	/* A named model has had its say in op_pmu_program. */
+	const struct perf_event_attr *attr = &program->parts[0].attr;
+
+	/* Of all else, a named model has had its say in op_pmu_program. */
+	if (op_pmu_is_named(pmu) && attr->type == PERF_TYPE_HARDWARE &&
+	    !(pmu->generic_events >> attr->config & 1))
+		return op_fail(err, EOPNOTSUPP,
+		               "%s has no %.100s; the file events lists what it has", pmu->name,
+		               program->name);
 	if (op_pmu_is_named(pmu) && is_models_own(program))
 		return 0;
 	if (lacks_counters(pmu, program))

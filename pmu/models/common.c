@@ -1,6 +1,7 @@
 /* What the models have in common, and the two that need nothing more. */
 #include "pmu/model.h"
 
+#include <inttypes.h>
 #include <sys/ioctl.h>
 
 uint32_t op_model_all_counters(UNUSED const struct op_pmu *pmu)
@@ -57,6 +58,35 @@ bool op_model_handle_sample(const struct op_program *program, UNUSED struct op_c
 	                                        : program->user || attr->exclude_user;
 }
 
+struct description {
+	const struct op_pmu *pmu;
+	struct op_device device;
+	const struct perf_event_attr *attr;
+	struct op_text *text;
+};
+
+static int describe_field(void *context, const char *term)
+{
+	const struct description *to = context;
+	struct op_field field;
+
+	if (op_device_field(to->pmu, &to->device, term, &field) == 0)
+		op_text_printf(to->text,
+		               field.mask & (field.mask - 1) ? "%s=0x%" PRIx64 "\n"
+		                                             : "%s=%" PRIu64 "\n",
+		               term, op_field_get(field, to->attr));
+	return 0;
+}
+
+void op_model_describe_fields(const struct op_pmu *pmu, const struct op_program_part *part,
+                              struct op_text *text)
+{
+	struct description to = { .pmu = pmu, .attr = &part->attr, .text = text };
+
+	if (op_pmu_find_device(pmu, part->device, &to.device) == 0)
+		op_device_each(pmu, &to.device, "format", describe_field, &to);
+}
+
 int op_setup_no_masks(const struct op_setup *setup, struct op_error *err)
 {
 	const char *file = setup->counter->unit_mask ? "unit_mask" : "extra";
@@ -81,6 +111,42 @@ int op_setup_config1(struct op_setup *setup, struct op_error *err)
 		return op_fail(err, EINVAL, "the event sets config1 itself; write 0 to config1");
 	attr->config1 = config1;
 	return 0;
+}
+
+int op_setup_check_bits(const struct op_setup *setup, struct op_error *err)
+{
+	const struct op_device *device = &setup->event->device;
+	const struct perf_event_attr *attr = &setup->part->attr;
+	uint64_t known[3];
+
+	if (op_event_is_generic(attr))
+		return 0;
+	const int result = op_device_bits(setup->pmu, device, known);
+
+	if (result < 0)
+		return op_fail_system(err, -result, "cannot read the format of %s", device->name);
+	if (attr->config & ~known[0])
+		return op_fail(err, EINVAL,
+		               "bit %d of 0x%" PRIx64 " is reserved on this CPU; clear it",
+		               __builtin_ctzll(attr->config & ~known[0]), (uint64_t)attr->config);
+	if (attr->config1 & ~known[1])
+		return op_fail(err, EINVAL, "bit %d of config1 is reserved on this CPU; clear it",
+		               __builtin_ctzll(attr->config1 & ~known[1]));
+	return 0;
+}
+
+int op_setup_make_raw(struct op_setup *setup, struct op_error *err)
+{
+	struct perf_event_attr *attr = &setup->part->attr;
+	struct op_event raw = { .device = setup->event->device };
+	const char *file = attr->type == PERF_TYPE_HARDWARE ? op_generic_file(attr->config) : "";
+	const int result = op_alias_apply(setup->pmu, file, &raw, err);
+
+	if (result == 0) {
+		attr->type = raw.device.type;
+		attr->config = raw.attr.config;
+	}
+	return result;
 }
 
 int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err)
@@ -128,13 +194,13 @@ static bool handle_software_sample(UNUSED const struct op_program *program,
 }
 
 const struct op_model op_model_software = {
-	.name = "software",
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_software,
 	.setup_cpu = op_model_setup_cpu,
 	.start = op_model_start,
 	.stop = op_model_stop,
 	.handle_sample = handle_software_sample,
+	.describe = op_model_describe_fields,
 };
 
 static int setup_generic(struct op_setup *setup, struct op_error *err)
@@ -149,11 +215,11 @@ static int setup_generic(struct op_setup *setup, struct op_error *err)
 
 /* A CPU that we know nothing of: the kernel's names, and raw codes as they are. */
 const struct op_model op_model_generic = {
-	.name = "generic",
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_generic,
 	.setup_cpu = op_model_setup_cpu,
 	.start = op_model_start,
 	.stop = op_model_stop,
 	.handle_sample = op_model_handle_sample,
+	.describe = op_model_describe_fields,
 };

@@ -1,0 +1,160 @@
+/* AMD's instruction-based sampling: a fetch unit and an op unit, each a PMU of its own. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "pmu/models/x86.h"
+
+enum {
+	PERIOD_STEP = 16,
+	LEAST_PERIOD = 144,
+	CAP_BRANCH_TARGET = 1 << 5,
+};
+
+/* The registers of a raw sample, in the kernel's order. */
+enum {
+	FETCH_CONTROL,
+	FETCH_LINEAR,
+	FETCH_PHYSICAL,
+	FETCH_REGISTERS
+};
+enum {
+	UOP_CONTROL,
+	UOP_RIP,
+	UOP_DATA,
+	UOP_DATA2,
+	UOP_DATA3,
+	UOP_LINEAR,
+	UOP_PHYSICAL,
+	UOP_REGISTERS,
+	UOP_BRANCH_TARGET = UOP_REGISTERS,
+};
+
+enum {
+	DATA3_LOAD = 1 << 0,
+	DATA3_STORE = 1 << 1,
+	DATA3_MISS = 1 << 7,
+	DATA3_LINEAR_VALID = 1 << 17,
+	DATA3_LATENCY_SHIFT = 32,
+};
+
+int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *system,
+                      uint32_t slot, struct op_counter_config *counter, struct op_error *err)
+{
+	const bool fetch = slot == OP_SLOT_IBS_FETCH;
+	const struct op_ibs_config *ibs = fetch ? &system->ibs_fetch : &system->ibs_op;
+
+	if (!(pmu->features & (fetch ? OP_PMU_IBS_FETCH : OP_PMU_IBS_OP)))
+		return op_fail(err, EOPNOTSUPP, "this machine has no IBS; use cpu-clock or cycles");
+	*counter = (struct op_counter_config){
+		.count = { ibs->max_count ? OP_COUNT_PERIOD : OP_COUNT_ONLY, ibs->max_count },
+		.kernel = pmu->kernel_permitted,
+		.user = true,
+	};
+	if (fetch)
+		snprintf(counter->event, sizeof(counter->event), "ibs_fetch/%s/",
+		         ibs->rand_enable ? "rand_en" : "");
+	else
+		snprintf(counter->event, sizeof(counter->event), "ibs_op/%s/",
+		         ibs->dispatched_ops ? "cnt_ctl" : "");
+	return 0;
+}
+
+int op_ibs_prepare(struct op_setup *setup, const struct op_device *unit, struct op_error *err)
+{
+	const struct op_count count = setup->program->count;
+	struct perf_event_attr *attr = &setup->part->attr;
+	struct op_field filter;
+
+	if (count.kind != OP_COUNT_RATE &&
+	    (count.value % PERIOD_STEP || count.value < LEAST_PERIOD))
+		return op_fail(err, EINVAL,
+		               "IBS samples every multiple of %d, from %d on; write %" PRIu64
+		               " to %s",
+		               PERIOD_STEP, LEAST_PERIOD,
+		               MAX(count.value - count.value % PERIOD_STEP, LEAST_PERIOD),
+		               setup->program->slot < OP_COUNTERS ? "count" : "max_count");
+	/* The unit takes every mode. Newer kernels filter when asked, and older ones refuse to. */
+	attr->exclude_guest = attr->exclude_host = 0;
+	setup->filters_modes = (setup->program->kernel && setup->program->user) ||
+	                       op_device_field(setup->pmu, unit, "swfilt", &filter) < 0;
+	if (!setup->filters_modes)
+		op_field_set(filter, 1, attr);
+	setup->program->whole_cpus_only = !setup->pmu->ibs_follows_tasks;
+	return 0;
+}
+
+static int setup_ibs(struct op_setup *setup, struct op_error *err)
+{
+	const struct op_device *unit = &setup->event->device;
+	struct perf_event_attr *attr = &setup->part->attr;
+	int result;
+
+	if ((result = op_setup_no_masks(setup, err)) < 0 ||
+	    (result = op_setup_config1(setup, err)) < 0 ||
+	    (result = op_setup_check_bits(setup, err)) < 0)
+		return result;
+	attr->sample_type |= PERF_SAMPLE_RAW;
+	if (strcmp(unit->name, "ibs_op") == 0)
+		attr->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
+	setup->program->branch_target =
+		setup->program->slot == OP_SLOT_IBS_OP && setup->system->ibs_op.branch_target;
+	return op_ibs_prepare(setup, unit, err);
+}
+
+/* Kernels before 6.1 leave a sample's address and latency to be read from the registers. */
+static void take_access(const uint64_t *registers, struct op_sample *sample)
+{
+	const uint64_t data3 = registers[UOP_DATA3];
+
+	if (!(data3 & (DATA3_LOAD | DATA3_STORE))) {
+		sample->flags &=
+			(uint16_t) ~(OP_SAMPLE_ADDR | OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC);
+		return;
+	}
+	if (!sample->detail.addr && data3 & DATA3_LINEAR_VALID) {
+		sample->detail.addr = registers[UOP_LINEAR];
+		sample->flags |= OP_SAMPLE_ADDR;
+	}
+	if (!sample->detail.weight && data3 & DATA3_LOAD && data3 & DATA3_MISS) {
+		sample->detail.weight = data3 >> DATA3_LATENCY_SHIFT & UINT16_MAX;
+		sample->flags |= OP_SAMPLE_WEIGHT;
+	}
+}
+
+static bool handle_ibs_sample(const struct op_program *program, struct op_cursor raw,
+                              struct op_sample *sample)
+{
+	struct op_sample_detail *detail = &sample->detail;
+	const uint32_t caps = op_cursor_u32(&raw);
+	/* Only its size tells a recording's op sample from a fetch. */
+	const size_t count = raw.left / sizeof(uint64_t);
+	uint64_t registers[UOP_BRANCH_TARGET + 1];
+
+	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
+		registers[i] = op_cursor_u64(&raw);
+	if (count >= UOP_REGISTERS) {
+		detail->ibs_count = UOP_REGISTERS - UOP_RIP;
+		memcpy(detail->ibs, &registers[UOP_RIP], detail->ibs_count * sizeof(uint64_t));
+		if (program->branch_target)
+			detail->ibs[detail->ibs_count++] =
+				caps & CAP_BRANCH_TARGET ? registers[UOP_BRANCH_TARGET] : 0;
+		take_access(registers, sample);
+	} else if (count >= FETCH_REGISTERS) {
+		detail->ibs[0] = registers[FETCH_LINEAR];
+		detail->ibs[1] = registers[FETCH_CONTROL];
+		detail->ibs[2] = registers[FETCH_PHYSICAL];
+		detail->ibs_count = FETCH_REGISTERS;
+	}
+	sample->flags |= OP_SAMPLE_PRECISE | (count >= FETCH_REGISTERS ? OP_SAMPLE_IBS : 0);
+	return op_model_handle_sample(program, raw, sample);
+}
+
+const struct op_model op_model_ibs = {
+	.counter_count = op_model_all_counters,
+	.setup_counter = setup_ibs,
+	.setup_cpu = op_model_setup_cpu,
+	.start = op_model_start,
+	.stop = op_model_stop,
+	.handle_sample = handle_ibs_sample,
+	.describe = op_model_describe_fields,
+};
