@@ -10,7 +10,7 @@
 
 enum {
 	LEVELS = 12,
-	PAGES = 64, /* touched between two rests */
+	PAGES = 16, /* touched between two rests */
 };
 
 /* Keeps the call before it from becoming a jump, and each function unlike the others. */
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
 		if (++done % PAGES)
 			continue;
 		require(madvise(pages, PAGES * page_size, MADV_DONTNEED) == 0, "madvise");
-		if (rate)
+		if (rate && op_now() < start + done * NS_PER_SEC / rate)
 			rest_until(start + done * NS_PER_SEC / rate);
 	}
 	return 0;

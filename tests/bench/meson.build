@@ -1,0 +1,4 @@
+# What tools/bench runs beside the profilers and the workloads.
+foreach name : ['bare', 'mapper', 'metered']
+  executable(name, name + '.c', dependencies: base_dep)
+endforeach
