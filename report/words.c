@@ -158,9 +158,10 @@ static void state_context(struct words_encoder *words, const struct op_event *ev
 
 static void add_ibs(const struct op_event *event, const struct place *leaf, struct op_text *out)
 {
-	const bool fetch = event->slot == OP_SLOT_IBS_FETCH;
-	const uint32_t split = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
 	const uint32_t known = event->flags & OP_SAMPLE_IBS ? event->detail->ibs_count : 0;
+	/* A recording's IBS events lie in the counters' slots, and only their registers tell. */
+	const bool fetch = event->slot != OP_SLOT_IBS_OP && known < OP_IBS_OP_REGISTERS;
+	const uint32_t split = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
 
 	op_words_add_switch(out, fetch ? OP_CODE_IBS_FETCH : OP_CODE_IBS_OP, leaf->address);
 	for (uint32_t i = 0; i < split; i++) {
@@ -188,7 +189,7 @@ static void encode_event(struct op_encoder *encoder, const struct op_event *even
 	if (!locate(words, event, op_catalog_frame(catalog, stack.frames[at]), true, &leaf))
 		return;
 	state_context(words, event, &leaf, out);
-	if (event->slot >= OP_COUNTERS) {
+	if (event->slot >= OP_COUNTERS || (event->flags & OP_SAMPLE_IBS)) {
 		add_ibs(event, &leaf, out);
 		return;
 	}

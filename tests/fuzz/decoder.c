@@ -1,7 +1,6 @@
 /* A word stream gives the same text, and the same verdict, however it is cut into reads. */
 #include "tools/legacy/decoder.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "tests/fuzz/fuzz.h"
 
 static void name(struct op_decoder *decoder UNUSED, uint64_t cookie, struct op_text *out)
 {
@@ -25,9 +24,8 @@ static void check(const uint8_t *data, size_t size)
 	AUTO_TEXT struct op_text whole = { 0 };
 	AUTO_TEXT struct op_text cut = { 0 };
 
-	if (decode(data, size, size, &whole) != decode(data, size, size / 3, &cut) ||
-	    strcmp(op_text_string(&whole), op_text_string(&cut)) != 0)
-		abort();
+	FUZZ_CHECK(decode(data, size, size, &whole) == decode(data, size, size / 3, &cut));
+	FUZZ_CHECK(strcmp(op_text_string(&whole), op_text_string(&cut)) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -43,4 +41,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		op_text_char(&words, 0);
 	check((const uint8_t *)words.data, words.size);
 	return 0;
+}
+
+void fuzz_make_seeds(void)
+{
+	static const int8_t trace[] = { -1, 2,  1,  -1, 8,  -1, 5,  -1, 1,  11, 64, -1, 7, 10, -1,
+		                        3,  32, 16, 0,  24, 0,  -1, 13, 16, 1,  2,  3,  4, 5,  6 };
+
+	fuzz_seed(trace, sizeof(trace));
 }

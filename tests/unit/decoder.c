@@ -1,12 +1,6 @@
 /* The decoder of the original words, on streams spelled out word by word. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
-#include "base/words.h"
 #include "tools/legacy/decoder.h"
+#include "tests/unit/unit.h"
 
 #define ESC UINT64_MAX
 /* CPU 1, user mode, thread 11 of process 10 running file 0x80, in file 0x100. */
@@ -51,8 +45,7 @@ static void assert_refused(const uint64_t *words, size_t size, const char *cause
 	struct op_error err = { 0 };
 
 	assert_int_equal(decode(words, size, size, false, &out, &err), -EINVAL);
-	if (!strstr(err.text, cause))
-		fail_msg("no '%s' in '%s'", cause, err.text);
+	assert_contains(err.text, cause);
 }
 
 static void samples_take_the_latest_context(void **state UNUSED)
@@ -83,11 +76,11 @@ static void ibs_halves_are_joined(void **state UNUSED)
 {
 	assert_decodes(WORDS(CONTEXT, ESC, 13, 0x10, 1, 2, 3, 4, 5, 6), false,
 	               "1\t8\t10\t11\tuser\t0x10\t/f80\t/f100\tibs_fetch_linear=0x200000001\t"
-	               "ibs_fetch_ctl=0x400000003\tibs_fetch_physical=0x600000005\n");
+	               "ibs_fetch_ctl=0x400000003\tibs_fetch_phys=0x600000005\n");
 	assert_decodes(WORDS(CONTEXT, ESC, 14, 0x10, 1, 1, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0, ESC), true,
 	               "1\t9\t10\t11\tuser\t0x10\t/f80\t/f100\tibs_op_rip=0x100000001\t"
-	               "ibs_op_data=0x2\tibs_op_data2=0x3\tibs_op_data3=0x4\tibs_op_linear=0x5\t"
-	               "ibs_op_physical=0x6\tibs_op_branch_target=0xffffffffffffffff\n");
+	               "ibs_op_data=0x2\tibs_op_data2=0x3\tibs_op_data3=0x4\tibs_dc_linear=0x5\t"
+	               "ibs_dc_phys=0x6\tibs_branch_target=0xffffffffffffffff\n");
 }
 
 static void faults_are_named_and_placed(void **state UNUSED)

@@ -1,10 +1,5 @@
 /* The kernel as OProfile's tools are shown it. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
+#include "tests/unit/unit.h"
 #include "tools/legacy/kernel.h"
 
 /* As on arm64, where .text starts at _stext, after KASLR has moved it by 0x1e00000. */
@@ -57,7 +52,7 @@ static void hidden_addresses_are_refused(void **state UNUSED)
 	struct op_error err;
 
 	assert_int_equal(op_kernel_parse(&kernel, kallsyms, &err), -EPERM);
-	assert_non_null(strstr(err.text, "kptr_restrict"));
+	assert_contains(err.text, "kptr_restrict");
 }
 
 int main(void)

@@ -8,6 +8,7 @@ unit_tests = [
   ['parse', base_dep],
   ['record', pmu_dep],
   ['text', base_dep],
+  ['words', report_dep],
 ]
 foreach unit : unit_tests
   test(unit[0], executable(unit[0], unit[0] + '.c', dependencies: [cmocka, unit[1]]), timeout: 120)

@@ -104,9 +104,10 @@ static int take_sample(struct op_decoder *decoder, uint64_t address, uint64_t co
 static int take_ibs(struct op_decoder *decoder, bool fetch, struct op_cursor *bytes,
                     struct op_text *out, struct op_error *err)
 {
-	static const char *const fetch_names[] = { "linear", "ctl", "physical" };
-	static const char *const op_names[] = { "rip",    "data",     "data2",        "data3",
-		                                "linear", "physical", "branch_target" };
+	static const char *const fetch_keys[OP_IBS_REGISTERS_MAX] = { "fetch_linear", "fetch_ctl",
+		                                                      "fetch_phys" };
+	static const char *const op_keys[] = { "op_rip",    "op_data", "op_data2",     "op_data3",
+		                               "dc_linear", "dc_phys", "branch_target" };
 	const uint64_t address = op_cursor_u64(bytes);
 	uint32_t count = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
 	uint64_t registers[OP_IBS_REGISTERS_MAX];
@@ -131,8 +132,8 @@ static int take_ibs(struct op_decoder *decoder, bool fetch, struct op_cursor *by
 	show_sample(decoder, &decoder->context, fetch ? OP_SLOT_IBS_FETCH : OP_SLOT_IBS_OP, address,
 	            out);
 	for (uint32_t i = 0; i < count; i++)
-		op_text_printf(out, "\tibs_%s_%s=0x%" PRIx64, fetch ? "fetch" : "op",
-		               fetch ? fetch_names[i] : op_names[i], registers[i]);
+		op_text_printf(out, "\tibs_%s=0x%" PRIx64, fetch ? fetch_keys[i] : op_keys[i],
+		               registers[i]);
 	op_text_char(out, '\n');
 	return 0;
 }
