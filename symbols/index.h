@@ -19,7 +19,7 @@ enum op_index_part {
 	OP_INDEX_UNWIND = 1 << 1,
 };
 
-/* Starts and reuses workers. Any thread may use it. */
+/* Gives each job a new worker, so that no file can affect another's. Any thread may use it. */
 struct op_indexer;
 
 int op_indexer_new(struct op_indexer **indexer, struct op_error *err);
@@ -27,7 +27,10 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err);
 void op_indexer_cancel(struct op_indexer *indexer);
 void op_indexer_free(struct op_indexer *indexer);
 
-/* Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. */
+/*
+ * Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. The file
+ * is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT; other failures may pass.
+ */
 int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
                    struct op_index **index, struct op_error *err);
 void op_index_free(struct op_index *index);
@@ -36,6 +39,7 @@ void op_index_free(struct op_index *index);
 struct op_index_info {
 	struct op_build_id build_id;
 	const char *debug_link; /* a file name with no slash, or NULL */
+	uint64_t data_end;      /* the file offset at which bss would end */
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	size_t bytes;
@@ -52,3 +56,10 @@ int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   struct op_index_files files, const char *base_name, const struct op_frame *frames,
                   size_t count, enum op_naming naming, struct op_name *names,
                   struct op_arena *strings);
+
+/*
+ * Where a probe on a function's entry belongs. `name` is as in the file, or demangled. Fails with
+ * -ENOENT if there is no such function, and -EINVAL if the name does not stand for just one.
+ */
+int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
+                           uint64_t *file_offset, struct op_error *err);

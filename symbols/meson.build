@@ -1,0 +1,33 @@
+# Indexes and unwinding. The libraries that parse ELF and DWARF go into the worker alone.
+index_lib = static_library('index',
+  'index.c',
+  'index_name.c',
+  'indexer.c',
+  'job.c',
+  'unwind.c',
+  'unwind_machine.c',
+  dependencies: base_dep)
+
+worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
+  dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty')]
+worker_lib = static_library('worker',
+  'worker/build.c',
+  'worker/cfi.c',
+  'worker/confine.c',
+  'worker/demangle.c',
+  'worker/elf_file.c',
+  'worker/find.c',
+  'worker/frames.c',
+  'worker/landmarks.c',
+  'worker/lines.c',
+  'worker/plt.c',
+  'worker/ranges.c',
+  'worker/rows.c',
+  'worker/sort.c',
+  'worker/subject.c',
+  'worker/symtab.c',
+  dependencies: worker_needs)
+worker_dep = declare_dependency(link_with: [worker_lib, index_lib], dependencies: worker_needs)
+indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,
+  install: true, install_dir: libexec_dir)
+index_dep = declare_dependency(link_with: index_lib, dependencies: base_dep)

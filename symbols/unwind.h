@@ -24,6 +24,8 @@ struct op_unwinder;
 
 /* `regs_mask` and `use_chain` are those of op_tasks_options. NULL when out of memory. */
 struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain);
+/* The same for samples of another machine, given as its EM_ number. */
+struct op_unwinder *op_unwinder_new_for(uint32_t machine, uint64_t regs_mask, bool use_chain);
 void op_unwinder_free(struct op_unwinder *unwinder);
 
 enum op_unwind_end {
@@ -36,7 +38,8 @@ enum op_unwind_end {
 /*
  * Appends user frames, innermost first, until the trace has `most`, and adds their mappings to it.
  * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
- * the user part of the kernel's chain.
+ * the user part of the kernel's chain, up to the first caller whose rows say that it keeps no frame
+ * pointer. A chain is whole if it gets to the C library's start code.
  */
 enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
                              struct op_unwind_space *space, uint32_t most, struct op_trace *trace);

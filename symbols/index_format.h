@@ -1,0 +1,86 @@
+/*
+ * An index as the worker writes it and the daemon maps it: the header, then functions, objects,
+ * rules, row offsets, row rules and strings, with nothing between them. All code is known by file
+ * offset, so that the daemon needs to know nothing of ELF.
+ */
+#pragma once
+
+#include "base/sample.h"
+
+enum {
+	OP_INDEX_MAGIC = 0x3178706f, /* changes with the layout */
+	OP_INDEX_NAME_MAX = 16384,   /* longer names are cut */
+	OP_INDEX_RULES_MAX = UINT16_MAX + 1,
+	OP_REGISTERS = 33, /* by DWARF number; enough for x86-64 and arm64 */
+};
+
+enum op_index_flag {
+	OP_INDEX_HAS_SYMTAB = 1 << 0,
+	OP_INDEX_DEBUG_MATCHED = 1 << 1,
+};
+
+struct op_index_header {
+	uint32_t magic;
+	uint32_t machine; /* EM_ */
+	uint64_t data_end;
+	uint32_t flags;
+	uint32_t debug_link; /* in the strings, which start and end with a NUL; 0 if none */
+	uint32_t function_count;
+	uint32_t object_count;
+	uint32_t rule_count;
+	uint32_t row_count;
+	uint32_t string_bytes;
+	struct op_build_id build_id;
+	uint8_t padding[7];
+};
+
+/* Sorted, and none overlaps the next. Objects in bss lie where they would if the file held them. */
+struct op_range {
+	uint64_t offset;
+	uint32_t size;
+	uint32_t name; /* 0: a function known only from its unwind entry */
+};
+
+enum op_place_kind {
+	OP_PLACE_LOST,        /* not kept, or in a way that a place cannot say */
+	OP_PLACE_REGISTER,    /* reg + offset */
+	OP_PLACE_AT_REGISTER, /* in memory at reg + offset */
+	OP_PLACE_AT_CFA,      /* in memory at the frame's address + offset */
+	OP_PLACE_PLT,         /* sp + offset, and a word more from byte `reg` of each 16 on */
+	OP_PLACE_KINDS,
+};
+
+/* Where a value of the caller's is to be found. */
+struct op_place {
+	int32_t offset;
+	uint16_t kind;
+	uint16_t reg;
+};
+
+enum op_rule_flag {
+	OP_RULE_GUESS = 1 << 0,  /* nothing is known: try the frame pointer */
+	OP_RULE_FRAMED = 1 << 1, /* the frame pointer leads to the caller */
+	OP_RULE_ROOT = 1 << 2,   /* there is no caller */
+	OP_RULE_START = 1 << 3,  /* the C library's start of a thread: only more of that is above */
+	OP_RULE_SIGNAL = 1 << 4, /* the return from a handler: the kernel saved every register */
+};
+
+/* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */
+struct op_rule {
+	struct op_place cfa; /* the caller's stack pointer, once `cfa_bias` is added */
+	struct op_place ra;
+	struct op_place fp;
+	struct op_place spare; /* one more register that frames are found by: rbx or x19 */
+	int32_t cfa_bias;
+	uint32_t flags;
+};
+
+/* A row's rule holds from its offset up to the next row's. */
+struct op_rows {
+	const struct op_rule *rules;
+	const uint32_t *offsets;
+	const uint16_t *rule_of;
+	uint32_t count;
+	uint32_t machine;
+	uint64_t serial; /* no two indexes have the same, unlike their addresses; never 0 */
+};

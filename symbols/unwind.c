@@ -1,0 +1,372 @@
+#include "symbols/unwind.h"
+
+#include <linux/perf_event.h>
+
+#include "symbols/index_view.h"
+#include "symbols/unwind_machine.h"
+
+enum {
+	CACHE_BITS = 12,
+	WORD = 8,
+};
+
+#define BIT(number) (UINT64_C(1) << (number))
+
+struct op_unwinder {
+	const struct op_machine *machine; /* NULL if samples have no registers to go by */
+	uint64_t sampled;                 /* a bit for each register that samples have */
+	uint8_t position[OP_REGISTERS];   /* and where */
+	uint32_t reg_count;
+	bool use_chain;
+	/* Keyed by serial, so that the slots of an index that was freed never match again. */
+	struct slot {
+		uint64_t serial;
+		uint32_t offset;
+		uint32_t rule;
+	} cache[1 << CACHE_BITS];
+};
+
+/* One frame, on the way up. */
+struct walk {
+	const struct op_unwinder *unwinder;
+	const struct op_capture *capture;
+	uint64_t pc;
+	bool exact; /* pc is not a return address */
+	/* The user part of the kernel's chain. Once `link` is not 0, it is all that we go by. */
+	const uint64_t *chain;
+	uint32_t chain_count;
+	uint32_t link;       /* the entry that the frame pointer leads to */
+	uint64_t stack_base; /* the address of the copy */
+	uint64_t first_fp;
+	uint64_t known; /* a bit for each of `regs` */
+	uint64_t regs[OP_REGISTERS];
+};
+
+static const struct op_rule no_rule = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+
+uint64_t op_unwind_regs_mask(void)
+{
+	const struct op_machine *machine = op_machine_find(op_machine_native());
+	uint64_t mask = 0;
+
+	for (uint32_t reg = 0; machine && reg <= machine->pc; reg++)
+		mask |= BIT(machine->perf_register[reg]);
+	return mask;
+}
+
+struct op_unwinder *op_unwinder_new_for(uint32_t machine_id, uint64_t regs_mask, bool use_chain)
+{
+	const struct op_machine *machine = op_machine_find(machine_id);
+	struct op_unwinder *unwinder = calloc(1, sizeof(*unwinder));
+
+	if (!unwinder)
+		return NULL;
+	unwinder->use_chain = use_chain;
+	unwinder->reg_count = (uint32_t)__builtin_popcountll(regs_mask);
+	if (!machine || !machine->pc)
+		return unwinder;
+	for (uint32_t reg = 0; reg <= machine->pc; reg++) {
+		const uint64_t bit = BIT(machine->perf_register[reg]);
+
+		if (regs_mask & bit) {
+			unwinder->sampled |= BIT(reg);
+			unwinder->position[reg] =
+				(uint8_t)__builtin_popcountll(regs_mask & (bit - 1));
+		}
+	}
+	if (unwinder->sampled & BIT(machine->pc) && unwinder->sampled & BIT(machine->sp))
+		unwinder->machine = machine;
+	return unwinder;
+}
+
+struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain)
+{
+	return op_unwinder_new_for(op_machine_native(), regs_mask, use_chain);
+}
+
+void op_unwinder_free(struct op_unwinder *unwinder)
+{
+	free(unwinder);
+}
+
+static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struct op_index *index,
+                                       uint64_t offset)
+{
+	if (!index || offset > UINT32_MAX)
+		return &no_rule;
+	const struct op_rows *rows = &index->rows;
+	const uint64_t hash = (offset + (rows->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
+	struct slot *slot = &unwinder->cache[hash >> (64 - CACHE_BITS)];
+
+	if (slot->serial != rows->serial || slot->offset != offset) {
+		const struct op_rule *rule = op_rows_find(rows, (uint32_t)offset);
+
+		if (!rule)
+			return &no_rule;
+		*slot = (struct slot){ rows->serial, (uint32_t)offset,
+			               (uint32_t)(rule - rows->rules) };
+	}
+	return &rows->rules[slot->rule];
+}
+
+static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+	const uint64_t at = address - walk->stack_base;
+
+	if (at >= walk->capture->stack_size || walk->capture->stack_size - at < WORD)
+		return false;
+	memcpy(word, walk->capture->stack + at, WORD);
+	return true;
+}
+
+/* On arm64 a saved return address may be signed, in the bits that no address uses. */
+static uint64_t strip_signature(const struct walk *walk, uint64_t address)
+{
+	if (!walk->unwinder->machine->link_register)
+		return address;
+#ifdef __aarch64__
+	register uint64_t lr __asm__("x30") = address;
+
+	__asm__("hint #7" : "+r"(lr)); /* xpaclri, which knows how wide addresses are */
+	address = lr;
+#endif
+	return address & (BIT(48) - 1);
+}
+
+static bool locate(const struct walk *walk, struct op_place place, uint64_t cfa, uint64_t *value)
+{
+	const uint64_t offset = (uint64_t)(int64_t)place.offset;
+
+	if (place.kind == OP_PLACE_AT_CFA)
+		return read_word(walk, cfa + offset, value);
+	if (place.kind == OP_PLACE_PLT) {
+		const uint8_t sp = walk->unwinder->machine->sp;
+
+		*value = walk->regs[sp] + offset + (walk->pc % 16 >= place.reg ? WORD : 0);
+		return walk->known & BIT(sp);
+	}
+	if (place.kind == OP_PLACE_LOST || !(walk->known & BIT(place.reg)))
+		return false;
+	*value = walk->regs[place.reg] + offset;
+	return place.kind == OP_PLACE_REGISTER || read_word(walk, *value, value);
+}
+
+/* The caller's value of a register that calls preserve. Gives its bit if it is known. */
+static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_place place, uint64_t cfa,
+                        uint64_t *value)
+{
+	/* Compilers do not note that an epilogue has popped a register, which is then itself. */
+	if (walk->exact && place.kind == OP_PLACE_AT_CFA &&
+	    cfa + (uint64_t)(int64_t)place.offset < walk->regs[walk->unwinder->machine->sp])
+		place = (struct op_place){ .kind = OP_PLACE_REGISTER, .reg = reg };
+	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
+}
+
+static bool find_cfa(const struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+
+	if (locate(walk, rule->cfa, 0, cfa)) {
+		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
+		return true;
+	}
+	/* Above code without rows, arm64's sp is unknown, but fp tells where the frame is. */
+	*cfa = walk->regs[machine->fp] - (uint64_t)(int64_t)rule->fp.offset;
+	return rule->flags & OP_RULE_FRAMED && rule->fp.kind == OP_PLACE_AT_CFA &&
+	       walk->known & BIT(machine->fp);
+}
+
+static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+	uint64_t cfa, ra;
+	uint64_t fp = 0;
+	uint64_t spare = 0;
+
+	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
+		return false;
+	/* Callers lie higher, and only a function that has called nothing can have no frame. */
+	if (cfa < walk->regs[machine->sp] + !walk->exact)
+		return false;
+	walk->known = BIT(machine->sp) | restore(walk, machine->fp, rule->fp, cfa, &fp) |
+	              restore(walk, machine->spare, rule->spare, cfa, &spare);
+	walk->regs[machine->sp] = cfa;
+	walk->regs[machine->fp] = fp;
+	walk->regs[machine->spare] = spare;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+	const uint64_t record = walk->regs[machine->fp];
+	uint64_t fp, ra;
+
+	if (!(walk->known & BIT(machine->fp)) || record < walk->regs[machine->sp] ||
+	    record % WORD || !read_word(walk, record, &fp) || !read_word(walk, record + WORD, &ra))
+		return false;
+	/* On arm64 the record may lie anywhere in its frame, so this sp is only a lower bound. */
+	walk->known = BIT(machine->fp) | (machine->link_register ? 0 : BIT(machine->sp));
+	walk->regs[machine->sp] = record + WORD + WORD;
+	walk->regs[machine->fp] = fp;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static bool step_over_signal(struct walk *walk)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+	const uint64_t context = walk->regs[machine->sp] + machine->context_at;
+
+	if (!(walk->known & BIT(machine->sp)))
+		return false;
+	for (uint64_t i = 0; i <= machine->pc; i++)
+		if (!read_word(walk, context + i * WORD, &walk->regs[machine->context[i]]))
+			return false;
+	walk->known = BIT(machine->pc + 1) - 1;
+	walk->pc = walk->regs[machine->pc];
+	return true;
+}
+
+/*
+ * The entry of the kernel's chain that was read from this frame's record, or 0. The kernel's walk
+ * is repeated on the copy: it must give the same entries, and arrive at this very frame pointer.
+ */
+static uint32_t find_link(const struct walk *walk)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+	uint64_t record = walk->first_fp;
+	uint32_t link = 1;
+	uint64_t ra;
+
+	if (!(walk->known & walk->unwinder->sampled & BIT(machine->fp)))
+		return 0;
+	for (; link < walk->chain_count && record != walk->regs[machine->fp]; link++)
+		if (!read_word(walk, record + WORD, &ra) ||
+		    strip_signature(walk, ra) != walk->chain[link] ||
+		    !read_word(walk, record, &record))
+			return 0;
+	/* At a uprobe, newer kernels put the top of the stack first, which shifts the rest. */
+	if (link == 1 && walk->chain_count > 1 && read_word(walk, walk->stack_base, &ra) &&
+	    ra == walk->chain[1])
+		return 0;
+	return link;
+}
+
+static bool step_by_chain(struct walk *walk)
+{
+	if (!walk->link || walk->link >= walk->chain_count)
+		return false;
+	walk->pc = walk->chain[walk->link++];
+	return true;
+}
+
+static bool step(struct walk *walk, const struct op_rule *rule)
+{
+	const bool framed = rule->flags & OP_RULE_FRAMED;
+
+	/* A leaf often has no frame. The chain then lacks its caller, but is right from there on.
+	 */
+	if (walk->link)
+		return (framed || (walk->exact && !(rule->flags & OP_RULE_SIGNAL))) &&
+		       step_by_chain(walk);
+	if (rule->flags & OP_RULE_SIGNAL)
+		return step_over_signal(walk);
+	if (rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule))
+		return true;
+	if (framed && walk->unwinder->use_chain)
+		walk->link = find_link(walk);
+	return step_by_chain(walk);
+}
+
+/* False if the capture has no user part. */
+static bool begin(struct walk *walk)
+{
+	const struct op_unwinder *unwinder = walk->unwinder;
+	const struct op_machine *machine = unwinder->machine;
+	const struct op_capture *capture = walk->capture;
+	uint32_t at = 0;
+
+	while (at < capture->chain_count && capture->chain[at++] != (uint64_t)PERF_CONTEXT_USER)
+		;
+	walk->chain = at < capture->chain_count ? capture->chain + at : NULL;
+	walk->chain_count = capture->chain_count - at;
+	walk->exact = true;
+	walk->link = 0;
+	if (machine && capture->regs_abi && capture->reg_count == unwinder->reg_count) {
+		for (uint32_t reg = 0; reg <= machine->pc; reg++)
+			walk->regs[reg] = capture->regs[unwinder->position[reg]];
+		walk->known = unwinder->sampled;
+		walk->pc = walk->regs[machine->pc];
+		walk->stack_base = walk->regs[machine->sp];
+		walk->first_fp = walk->regs[machine->fp];
+		if (capture->regs_abi != PERF_SAMPLE_REGS_ABI_64 ||
+		    (!capture->stack_size && unwinder->use_chain))
+			walk->link = 1;
+	} else {
+		walk->pc = walk->chain ? walk->chain[0] : 0;
+		walk->link = 1;
+	}
+	/* The kernel's workers for a process, such as io_uring's, have registers that are all 0. */
+	return walk->pc != 0;
+}
+
+static void list_mapping(struct op_trace *trace, const struct op_mapping *mapping)
+{
+	if (mapping->offset == mapping->start || trace->mapping_count == OP_TRACE_MAPPINGS)
+		return;
+	for (uint32_t i = 0; i < trace->mapping_count; i++)
+		if (trace->mappings[i].start == mapping->start)
+			return;
+	trace->mappings[trace->mapping_count++] = *mapping;
+}
+
+enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
+                             struct op_unwind_space *space, uint32_t most, struct op_trace *trace)
+{
+	struct walk walk; /* not cleared: that would cost as much as walking a short chain */
+	struct op_code code = { 0 };
+	const struct op_rule *rule = &no_rule;
+
+	walk.unwinder = unwinder;
+	walk.capture = capture;
+	if (!begin(&walk))
+		return OP_UNWIND_NONE;
+	for (;;) {
+		/* A call may be the last instruction of its function, or of its mapping. */
+		const uint64_t address = walk.pc - !walk.exact;
+		const bool moved = !code.mapping || address < code.mapping->start ||
+		                   address >= code.mapping->end;
+
+		if (moved)
+			code = space->find(space, address, true);
+		if (!code.mapping && !walk.exact)
+			break;
+		if (trace->count >= most)
+			return OP_UNWIND_CUT;
+		struct op_frame *frame = &trace->frames[trace->count++];
+
+		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		rule = &no_rule;
+		if (code.mapping) {
+			if (moved)
+				list_mapping(trace, code.mapping);
+			frame->image = code.mapping->image;
+			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
+			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact);
+			frame->kind = walk.exact || rule->flags & OP_RULE_SIGNAL ? OP_FRAME_EXACT
+			                                                         : OP_FRAME_RETURN;
+		}
+		if (code.pending)
+			return OP_UNWIND_PENDING;
+		if (rule->flags & OP_RULE_ROOT)
+			return OP_UNWIND_ROOT;
+		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
+			rule = &no_rule;
+		if (!step(&walk, rule))
+			break;
+		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
+	}
+	return rule->flags & OP_RULE_START ? OP_UNWIND_ROOT : OP_UNWIND_CUT;
+}

@@ -1,0 +1,40 @@
+/* Runs the call frame program of one function, and gives its rules in the order of the code. */
+#pragma once
+
+#include "symbols/unwind_machine.h"
+#include "symbols/worker/frames.h"
+
+enum {
+	OP_CFI_REMEMBERED_MAX = 16
+};
+
+struct op_cfi_state {
+	struct op_rule rule;
+	/* The last register and offset given for the CFA outlast an expression for it. */
+	uint64_t cfa_register;
+	uint64_t cfa_offset;
+};
+
+struct op_cfi {
+	const struct op_machine *machine; /* or NULL */
+	const struct op_cie *cie;
+	struct op_cursor program;
+	uint32_t size;
+	uint32_t at; /* in the function */
+	uint32_t depth;
+	struct op_rule initial;
+	struct op_cfi_state state;
+	struct op_cfi_state remembered[OP_CFI_REMEMBERED_MAX];
+};
+
+/* Start from { .machine = ... }, and use it again for each function. */
+void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde);
+
+/*
+ * The next rule, and where in the function it begins; false after the last. From damage or an
+ * unknown instruction on, the rule is one that leads nowhere.
+ */
+bool op_cfi_next(struct op_cfi *cfi, uint32_t *at, struct op_rule *rule);
+
+/* The rule at a function's first instruction. */
+struct op_rule op_cfi_entry_rule(const struct op_machine *machine);

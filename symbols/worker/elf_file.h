@@ -1,0 +1,70 @@
+/* An ELF file in memory. What is missing or damaged in one reads as absent. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/sample.h"
+
+/* No table may be larger, so that a sparse file that claims a huge one is refused at once. */
+#define OP_ELF_TABLE_MAX (256 * MIB)
+
+enum {
+	OP_ELF_SEGMENTS_MAX = 64,
+	OP_ELF_SECTIONS_MAX = 1 << 17,
+};
+
+struct op_elf {
+	Elf *handle; /* NULL if it is not open */
+	const uint8_t *bytes;
+	size_t size;
+	GElf_Ehdr header;
+	size_t section_names;
+	struct op_build_id build_id;
+	GElf_Phdr dynamic; /* these two have a p_type of 0 if they are absent */
+	GElf_Phdr eh_frame_hdr;
+	bool interpreted;
+	uint32_t segment_count;
+	GElf_Phdr segments[OP_ELF_SEGMENTS_MAX]; /* those that are loaded */
+};
+
+/* Bytes of the file, and the address at which they are loaded. */
+struct op_span {
+	struct op_cursor bytes;
+	uint64_t address;
+};
+
+/* `bytes` is borrowed. It is either writable or a private mapping. */
+int op_elf_open(struct op_elf *elf, const uint8_t *bytes, size_t size, struct op_error *err);
+void op_elf_close(struct op_elf *elf);
+
+/* The section after `section`, or the first if that is NULL; NULL after the last. */
+Elf_Scn *op_elf_next(const struct op_elf *elf, Elf_Scn *section, GElf_Shdr *header);
+const char *op_elf_section_name(const struct op_elf *elf, const GElf_Shdr *header);
+/* The first of that name that has contents. */
+Elf_Scn *op_elf_section(const struct op_elf *elf, const char *name, GElf_Shdr *header);
+/* Its contents, uncompressed; empty if there are none. */
+struct op_span op_elf_contents(const struct op_elf *elf, const char *name);
+
+/* A cursor that has failed if the file does not hold all of them. */
+struct op_cursor op_elf_bytes(const struct op_elf *elf, uint64_t offset, uint64_t size);
+/* The segment that an address lies in, bss included, or NULL. */
+const GElf_Phdr *op_elf_segment(const struct op_elf *elf, uint64_t address);
+/* From an address to the end of what the file holds of its segment. */
+struct op_cursor op_elf_loaded(const struct op_elf *elf, uint64_t address);
+/* These two are false for anything but code. */
+bool op_elf_code_offset(const struct op_elf *elf, uint64_t address, uint64_t *offset);
+bool op_elf_code_address(const struct op_elf *elf, uint64_t offset, uint64_t *address);
+/* The first dynamic entry with that DT_ tag, or 0. */
+uint64_t op_elf_dynamic(const struct op_elf *elf, int64_t tag);
+
+static inline uint8_t op_elf_word(const struct op_elf *elf)
+{
+	return elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+}
+
+static inline uint64_t op_cursor_word(struct op_cursor *cursor, uint8_t word)
+{
+	return word == 4 ? op_cursor_u32(cursor) : op_cursor_u64(cursor);
+}

@@ -1,0 +1,17 @@
+/* The work itself, on bytes in memory. symbols/job.h gives the inputs and answers. */
+#pragma once
+
+#include "symbols/worker/subject.h"
+
+/* Writes to `output`, so that a large index is never in memory twice. */
+int op_job_index(struct op_subject *subject, uint32_t parts, int output, struct op_error *err);
+
+int op_job_find(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
+                struct op_error *err);
+void op_job_lines(const struct op_subject *subject, struct op_cursor input, struct op_text *answer);
+void op_job_demangle(struct op_cursor input, struct op_text *answer);
+
+/* Appends the C++ or Rust name, without parameters or hash, or else `name` as it is. */
+void op_demangle(const char *name, struct op_text *text);
+
+int op_job_write(int output, const void *bytes, size_t size, struct op_error *err);

@@ -1,0 +1,263 @@
+#include "symbols/worker/landmarks.h"
+
+#include "symbols/worker/cfi.h"
+#include "symbols/worker/plt.h"
+#include "symbols/worker/sort.h"
+
+enum {
+	ENTRY_CODE_MAX = 128, /* the most that we take on trust to be the entry point's code */
+	CLONE_TAIL_MAX = 16,
+	X86_CALL = 0xe8,
+	X86_PLT_PUSHED_AT = 11,
+	ARM64_BL = 0x25,
+};
+
+#define UNDESCRIBED (OP_RULE_GUESS | OP_RULE_FRAMED)
+
+struct survey {
+	struct op_landmarks *landmarks;
+	const struct op_elf *image;
+	const struct op_frames *frames;
+	const struct op_machine *machine; /* or NULL */
+	bool is_libc;                     /* or a static program that holds it */
+	bool failed;
+};
+
+static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct op_rule rule)
+{
+	if (size && size <= UINT32_MAX &&
+	    !OP_VECTOR_PUSH(survey->landmarks, (struct op_landmark){ offset, offset + size, rule }))
+		survey->failed = true;
+}
+
+/* The first function that ends after `offset`, or NULL. */
+static const struct op_fde *function_from(const struct op_frames *frames, uint64_t offset)
+{
+	size_t low = 0;
+
+	for (size_t high = frames->fdes.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (frames->fdes.items[middle].offset + frames->fdes.items[middle].size <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < frames->fdes.count ? &frames->fdes.items[low] : NULL;
+}
+
+static uint32_t flags_by_name(const char *name)
+{
+	static const struct {
+		const char *name;
+		uint32_t flags;
+	} known[] = {
+		{ "__libc_start_main", OP_RULE_START },
+		{ "__libc_start_call_main", OP_RULE_START },
+		{ "generic_start_main", OP_RULE_START },
+		{ "libc_start_main_stage2", OP_RULE_START },
+		{ "start_thread", OP_RULE_START },
+		{ "runtime.goexit", OP_RULE_ROOT },
+		{ "runtime.goexit.abi0", OP_RULE_ROOT },
+		{ "runtime.mstart", OP_RULE_ROOT },
+		{ "runtime.mstart.abi0", OP_RULE_ROOT },
+		{ "runtime.rt0_go", OP_RULE_ROOT },
+		{ "runtime.rt0_go.abi0", OP_RULE_ROOT },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (name[0] == known[i].name[0] && name[1] == known[i].name[1] &&
+		    strcmp(name, known[i].name) == 0)
+			return known[i].flags;
+	return 0;
+}
+
+/* The target of a direct call at `at`, which is a file offset; 0 if there is none. */
+static uint64_t call_target(uint32_t machine, struct op_cursor code, uint64_t at)
+{
+	if (machine == EM_AARCH64) {
+		const uint32_t instruction = op_cursor_u32(&code);
+
+		return instruction >> 26 == ARM64_BL
+		               ? at + (uint64_t)(int64_t)((int32_t)(instruction << 6) / 16)
+		               : 0;
+	}
+	op_cursor_u8(&code);
+	return at + 5 + (uint64_t)(int32_t)op_cursor_u32(&code);
+}
+
+/*
+ * The two functions of glibc that call main and a thread's function have no names once it is
+ * stripped. They are the only ones in it to call _setjmp, which they do for pthread_exit.
+ */
+static void mark_callers(struct survey *survey, uint64_t setjmp_offset)
+{
+	const uint32_t machine = survey->machine->id;
+
+	for (size_t i = 0; i < survey->frames->fdes.count; i++) {
+		const struct op_fde *fde = &survey->frames->fdes.items[i];
+		const struct op_cursor code = op_elf_bytes(survey->image, fde->offset, fde->size);
+
+		for (size_t at = 0; at < code.left; at += machine == EM_AARCH64 ? 4 : 1) {
+			if (machine != EM_AARCH64) {
+				const uint8_t *call =
+					memchr(code.at + at, X86_CALL, code.left - at);
+
+				if (!call)
+					break;
+				at = (size_t)(call - code.at);
+			}
+			if (call_target(machine, op_cursor_over(code.at + at, code.left - at),
+			                fde->offset + at) == setjmp_offset)
+				mark(survey, fde->offset, fde->size,
+				     (struct op_rule){ .flags = UNDESCRIBED | OP_RULE_START });
+		}
+	}
+}
+
+static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *symbols)
+{
+	struct op_symbol symbol;
+	uint64_t setjmp_offset = 0;
+	uint64_t offset;
+
+	bool is_glibc = false;
+
+	/* Any program may have a start_thread; only the C library's counts. */
+	for (struct op_symbol_walk first = *symbols; op_symbol_walk_next(&first, &symbol);) {
+		if (symbol.type != STT_FUNC || symbol.name[0] != '_' || symbol.name[1] == 'Z')
+			continue;
+		survey->is_libc |= strcmp(symbol.name, "__libc_start_main") == 0 ||
+		                   strcmp(symbol.name, "__pthread_unwind_next") == 0;
+		if (!first.tables[first.table].dynamic)
+			continue;
+		is_glibc |= strcmp(symbol.name, "__libc_early_init") == 0;
+		if (strcmp(symbol.name, "_setjmp") == 0)
+			op_elf_code_offset(survey->image, symbol.address, &setjmp_offset);
+	}
+	while ((survey->is_libc || symbols->has_symtab) && op_symbol_walk_next(symbols, &symbol)) {
+		const uint32_t flags = symbol.type == STT_FUNC ? flags_by_name(symbol.name) : 0;
+
+		if (flags && (survey->is_libc || flags == OP_RULE_ROOT) &&
+		    op_elf_code_offset(survey->image, symbol.address, &offset))
+			mark(survey, offset, symbol.size,
+			     (struct op_rule){ .flags = UNDESCRIBED | flags });
+	}
+	if (is_glibc && setjmp_offset && survey->machine)
+		mark_callers(survey, setjmp_offset);
+}
+
+/* The dynamic loader's entry point has no program. A library's entry address means nothing. */
+static void mark_entry_point(struct survey *survey)
+{
+	const struct op_elf *image = survey->image;
+	uint64_t offset;
+
+	if (!image->header.e_entry || !op_elf_code_offset(image, image->header.e_entry, &offset) ||
+	    (image->header.e_type != ET_EXEC && !image->interpreted &&
+	     op_elf_dynamic(image, DT_NEEDED)))
+		return;
+	const struct op_fde *next = function_from(survey->frames, offset);
+
+	if (next && next->offset > offset && next->offset - offset <= ENTRY_CODE_MAX)
+		mark(survey, offset, next->offset - offset,
+		     (struct op_rule){ .flags = OP_RULE_ROOT });
+}
+
+/* The code that asks for rt_sigreturn. The byte before is marked too, as for any return address. */
+static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t size)
+{
+	static const uint8_t x86_64[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t arm64[] = { 0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4 };
+	const bool arm = survey->machine->id == EM_AARCH64;
+	const size_t length = arm ? sizeof(arm64) : sizeof(x86_64);
+	const struct op_cursor code =
+		op_elf_bytes(survey->image, offset, MIN(size, OP_ELF_TABLE_MAX));
+	const uint8_t *found = code.left >= length
+	                               ? memmem(code.at, code.left, arm ? arm64 : x86_64, length)
+	                               : NULL;
+
+	if (!found)
+		return;
+	const uint64_t lead = found > code.at;
+
+	mark(survey, offset + (uint64_t)(found - code.at) - lead, length + lead,
+	     (struct op_rule){ .flags = OP_RULE_SIGNAL });
+}
+
+/* glibc ends the programs of clone and clone3 just before the call, where the parent then waits. */
+static void mark_clone_tail(struct survey *survey, uint64_t offset, uint64_t size)
+{
+	static const uint8_t call_and_test[] = { 0x0f, 0x05, 0x48, 0x85, 0xc0 };
+	const struct op_cursor code = op_elf_bytes(survey->image, offset, size);
+
+	if (code.left >= sizeof(call_and_test) && code.left <= CLONE_TAIL_MAX &&
+	    memcmp(code.at, call_and_test, sizeof(call_and_test)) == 0)
+		mark(survey, offset, size, op_cfi_entry_rule(survey->machine));
+}
+
+static void search_segment(struct survey *survey, uint64_t at, uint64_t end)
+{
+	const struct op_frames *frames = survey->frames;
+	const struct op_fde *fde = function_from(frames, at);
+
+	for (; fde && fde < frames->fdes.items + frames->fdes.count && fde->offset < end; fde++) {
+		/* Most gaps are only padding, and reading them would bring in all of the code. */
+		const bool padding = fde->offset % 16 == 0 && fde->offset - at < 16 &&
+		                     survey->image->size > 4 * MIB;
+
+		if (fde->offset > at && !padding) {
+			mark_signal_return(survey, at, fde->offset - at);
+			mark_clone_tail(survey, at, fde->offset - at);
+		}
+		if (frames->cies.items[fde->cie].signal)
+			mark_signal_return(survey, fde->offset, fde->size);
+		at = fde->offset + fde->size;
+	}
+	if (at < end)
+		mark_signal_return(survey, at, end - at);
+}
+
+/* lld, and every linker in a static program, gives the PLT no program. */
+static void mark_plts(struct survey *survey)
+{
+	const struct op_rule entry = op_cfi_entry_rule(survey->machine);
+	struct op_plt plt = { 0 };
+
+	while (op_plt_next(survey->image, &plt)) {
+		struct op_rule rule = entry;
+		const uint64_t header = op_plt_header_size(survey->image, &plt);
+
+		if (header && !survey->machine->link_register)
+			rule.cfa = (struct op_place){ rule.cfa.offset, OP_PLACE_PLT,
+				                      X86_PLT_PUSHED_AT };
+		if (header < plt.code.left)
+			mark(survey, plt.offset + header, plt.code.left - header, rule);
+		mark(survey, plt.offset, header, (struct op_rule){ 0 });
+	}
+}
+
+bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
+                       const struct op_frames *frames, struct op_symbol_walk symbols)
+{
+	struct survey survey = { landmarks, image, frames,
+		                 op_machine_find(image->header.e_machine) };
+
+	mark_thread_starts(&survey, &symbols);
+	mark_entry_point(&survey);
+	if (survey.machine && survey.machine->pc) {
+		const bool makes_system_calls = survey.is_libc || !op_elf_dynamic(image, DT_NEEDED);
+
+		mark_plts(&survey);
+		for (uint32_t i = 0; makes_system_calls && i < image->segment_count; i++) {
+			const GElf_Phdr *segment = &image->segments[i];
+
+			if (segment->p_flags & PF_X)
+				search_segment(&survey, segment->p_offset,
+				               segment->p_offset +
+				                       MIN(segment->p_filesz, image->size));
+		}
+	}
+	return !survey.failed &&
+	       op_sort_by_key(landmarks->items, landmarks->count, sizeof(*landmarks->items));
+}
