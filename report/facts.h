@@ -17,8 +17,10 @@ enum op_unit {
 
 struct op_slot_facts {
 	char event[OP_FACT_NAME_MAX];
-	uint64_t config; /* with `type`, as in perf_event_attr */
+	uint64_t config; /* these four as in perf_event_attr */
+	uint64_t sample_type;
 	uint32_t type;
+	uint32_t precise;
 	enum op_unit unit;
 	uint64_t period; /* at most one of these two is set; neither if it only counts */
 	uint64_t rate;
