@@ -31,6 +31,7 @@ subdir('report')
 subdir('profiler')
 subdir('fs')
 subdir('tools')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

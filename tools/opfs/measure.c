@@ -15,7 +15,7 @@
 
 #define SAMPLE_BUFFER "524288"
 
-/* What stat counts unless told: the software events, and those of the rest that work here. */
+/* What stat counts unless told: those of these that work here. */
 static const char *const stat_events[OP_COUNTERS] = {
 	"task-clock", "context-switches", "cpu-migrations", "page-faults",
 	"cycles",     "instructions",     "branches",       "branch-misses",
@@ -57,7 +57,8 @@ static int set_up_default_counts(struct opfs_plan *plan, int dir, struct op_erro
 	memcpy(plan->events, stat_events, sizeof(stat_events));
 	plan->event_count = result ? STAT_SOFTWARE_EVENTS : OP_COUNTERS;
 	result = opfs_plan_apply(plan, dir, err);
-	for (uint32_t i = STAT_SOFTWARE_EVENTS; i < plan->event_count && result >= 0; i++) {
+	/* The first stays, so that `enable` gives the cause if nothing can be counted. */
+	for (uint32_t i = 1; i < plan->event_count && result >= 0; i++) {
 		result = opfs_holds(dir, OPFS_PATH("%u/valid", i), "0", err);
 		if (result > 0)
 			result = opfs_set(dir, OPFS_PATH("%u/enabled", i), "0", err);

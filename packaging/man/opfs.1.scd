@@ -1,0 +1,222 @@
+opfs(1) "oprofilefs"
+
+# NAME
+
+opfs - profile a command, a service or a machine
+
+# SYNOPSIS
+
+*opfs run*|*stat* [_option_...] [*--*] _command_ [_arg_...]
+
+*opfs run*|*stat* [_option_...] *-p* _pids_ | *--cgroup* _path_ | *-a*
+
+*opfs save*|*load* [*--mount* _dir_] [_file_]
+
+*opfs share* _name_ *--cgroup* _path_ [_option_...]
+
+*opfs push* [_option_...] _url_|_directory_
+
+*opfs legacy* [_option_...] _command_ [_arg_...]
+
+*opfs decode* [_option_...] [_file_]
+
+*opfs* [_command_] *--help*
+
+*opfs --version*
+
+# DESCRIPTION
+
+A front end that works through the files of *oprofilefs*(1). *run*, *stat* and
+*push* use a private mount that nothing else sees and that ends with them. The
+other commands use _/dev/oprofile_.
+
+# RUN AND STAT
+
+*run* samples and shows where the time went; *stat* counts events. Both cover a
+command from its first instruction, with its children. Given a target, they
+cover that instead: while the command runs, or else until Ctrl-C.
+
+With a command the report goes to standard error, so that the command's output
+stays its own. Without one it goes to standard output.
+
+*-p*, *--pid* _pids_
+	These processes, with their threads and future children.
+
+*-G*, *--cgroup* _path_
+	This cgroup, with those below it.
+
+*-a*, *--all-cpus*
+	The whole machine.
+
+*-C*, *--cpu* _list_
+	Only on these CPUs, such as 0-3,8.
+
+*-d*, *--duration* _seconds_
+	Stop profiling after this long. A command still runs to its end.
+
+*-e*, *--event* _events_
+	Up to 8, separated by commas or given one by one. The endings *:u*, *:k* and
+	*:p* mean user mode, kernel mode and precise, as in *perf*(1).
+
+*-F*, *--freq* _hz_
+	Samples a second (999).
+
+*-c*, *--count* _n_
+	One sample every _n_ events.
+
+*--depth* _n_
+	Callers to keep (256); 0 keeps none. *-g* is accepted, and changes nothing.
+
+*--call-graph* *auto*|*fp*|*dwarf*[,_bytes_]
+	How to unwind.
+
+*--set* _path_*=*_value_
+	Write any other setting.
+
+*--mount* _dir_
+	Use a new instance on this mount. If _dir_ is an instance, use it, discard
+	its last results, and put its settings back afterwards.
+
+*-o*, *--output* _file_
+	Write _file_ in place of the report; may be repeated. The ending names the
+	format: *.svg* (flame graph), *.pb.gz* (pprof), *.folded*, *.txt* (the
+	report), *.prom* (metrics), *.tsv* (every sample) or *.data* (every sample,
+	for *perf report*). *-o -* prints the report on standard output.
+
+*--report* _name_
+	*top* (the default), *processes*, *images*, *cgroups*, *lines*, *memory*,
+	*folded* or *summary*.
+
+*-q*, *--quiet*
+	Do not say which files were written.
+
+# SAVE AND LOAD
+
+*save* writes every setting of one instance as in *oprofilefs.conf*(5), to
+_file_ or standard output. *load* applies all the lines of _file_, or none.
+*--mount* _dir_ names the mount or instance.
+
+# SHARE
+
+Makes an instance that sees one cgroup, and prints the Docker, Podman and
+Kubernetes lines that mount it. It warns if the cgroup holds processes more
+privileged than the user.
+
+*--cgroup* _path_
+	The cgroup.
+
+*--user* _user_[:_group_]
+	Hand the instance to this user.
+
+*--kernel*
+	Let it see the names of kernel functions.
+
+*--events* *software*|*hardware*
+	The events that it may use.
+
+*--max-rate* _n_, *--max-memory* _bytes_
+	Its caps on samples a second and on memory.
+
+*--save*, *--config* _file_
+	Also record it in _/etc/oprofilefs.conf_, or in _file_, for restarts.
+
+*--remove*
+	Remove the instance, and with *--save* or *--config* its record.
+
+*--mount* _dir_
+	The mount.
+
+# PUSH
+
+Profiles the whole machine at 99 samples a second until stopped, and sends each
+interval's pprof to a Grafana Pyroscope server or keeps it in a directory. It
+takes the options of *run* from *-p* to *--mount*, and these:
+
+*-i*, *--interval* _seconds_
+	The length of an interval (15).
+
+*--name* _name_
+	The service's name, and the start of file names (oprofilefs).
+
+*--metrics* _file_
+	Rewrite _file_ at each interval, for node_exporter's textfile collector.
+
+*--keep* _n_
+	Intervals to keep in the directory (240).
+
+*--label* _key_*=*_value_
+	A label beside *host* and *cgroup*; may be repeated.
+
+*--token-file* _file_
+	A bearer token, read anew for each request.
+
+*--user* _name_
+	Basic authentication, with the token as the password.
+
+*--tenant* _id_
+	Sent as X-Scope-OrgID.
+
+*--ca-file* _file_
+	Trust these certificates, not the system's.
+
+*--cert* _file_, *--key* _file_
+	A client certificate and its key.
+
+*--allow-http*
+	Send the token to another machine without TLS.
+
+*--timeout* _seconds_
+	For one request, and for the queue at the end (10).
+
+*--queue* _n_
+	Profiles that may wait (120). Beyond it the oldest is dropped.
+
+*--resend*
+	Also repeat a request that was sent whole and got no answer. It may then
+	count twice.
+
+# LEGACY AND DECODE
+
+*legacy* runs *opcontrol*, another of OProfile's tools, or a script that calls
+them. It mounts _/dev/oprofile_ if need be, until *opcontrol --deinit*.
+
+*-t*, *--timer*
+	Sample by the timer, even where the CPU has counters.
+
+*-s*, *--software*
+	Offer four counters of software events in place of the CPU's.
+
+*decode* prints a stream of *buffer_format=oprofile* as text.
+
+*-m*, *--mount* _dir_
+	The instance that made the stream, which knows the names of its files.
+
+*-b*, *--branch-target*
+	The stream was made with _ibs_op/branch_target_ set.
+
+# ENVIRONMENT
+
+*OPFS_TOKEN*
+	The token for *push*, unless *--token-file* is given.
+
+*TMPDIR*
+	Where an ordinary user's private mount stands for a moment.
+
+# EXIT STATUS
+
+2 for a bad command line. *run* and *stat* give the command's status, or 125 if
+profiling failed, 126 if the command could not be run, and 127 if it was not
+found. The others give 1 for a failure, and *push* also if a profile was lost.
+
+# EXAMPLES
+
+```
+opfs run -o flame.svg -- make
+opfs run -p "$(pidof nginx)" -d 10
+opfs stat -e page-faults,context-switches -- ./server --check
+opfs share web --cgroup /system.slice/web.service --user www-data
+```
+
+# SEE ALSO
+
+*oprofilefs*(1), *oprofilefs.conf*(5), _/usr/share/doc/oprofilefs/docs/_
