@@ -88,7 +88,7 @@ stays its own. Without one it goes to standard output.
 	*folded* or *summary*.
 
 *-q*, *--quiet*
-	Do not say which files were written.
+	With *-o*, print nothing: neither the names, nor what the profile misses.
 
 # SAVE AND LOAD
 

@@ -6,7 +6,9 @@ unit_tests = [
   ['decoder', legacy_dep],
   ['legacy_kernel', legacy_dep],
   ['parse', base_dep],
+  ['push_request', push_dep],
   ['record', pmu_dep],
+  ['settings_file', base_dep],
   ['text', base_dep],
   ['words', report_dep],
 ]

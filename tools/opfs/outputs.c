@@ -114,7 +114,7 @@ static void add_table(struct op_text *text, const char *table, size_t most)
 			op_text_bytes(text, table, (size_t)(end - table));
 		table = end;
 	}
-	if (rows > most)
+	if (most && rows > most)
 		op_text_printf(text, "# %zu more rows: '-o FILE.txt' or '-o -' has them all\n",
 		               rows - most);
 }
@@ -213,6 +213,14 @@ static int write_output(const struct opfs_outputs *outputs, const struct opfs_ou
 	return result < 0 ? result : store(outputs, file->path, &text, err);
 }
 
+static bool prints_report(const struct opfs_outputs *outputs)
+{
+	for (uint32_t i = 0; i < outputs->count; i++)
+		if (is_standard_output(outputs->files[i].path))
+			return true;
+	return false;
+}
+
 bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t counters)
 {
 	struct op_error err;
@@ -226,12 +234,15 @@ bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t co
 	}
 	if (outputs->samples && !outputs->quiet)
 		opfs_say("wrote %s", outputs->samples);
-	if (good && (outputs->count || outputs->samples))
-		return true;
-	/* Also after a failure, so that the run was not for nothing. */
-	const int fd = good ? outputs->print_to : STDERR_FILENO;
+	/* After a failure the report is printed, so that the run was not for nothing. */
+	const bool stored = good && (outputs->count || outputs->samples);
+	const int fd = good && !stored ? outputs->print_to : STDERR_FILENO;
+	const size_t rows = isatty(fd) ? TERMINAL_ROWS : SIZE_MAX;
 
-	if (print_report(outputs->report, dir, counters, fd, isatty(fd) ? TERMINAL_ROWS : SIZE_MAX,
+	if (stored && (outputs->quiet || !counters || prints_report(outputs)))
+		return true;
+	/* Beside files, the header of `top` tells what they miss. */
+	if (print_report(stored ? "top" : outputs->report, dir, counters, fd, stored ? 0 : rows,
 	                 &err) == 0)
 		return good;
 	if (good)

@@ -18,7 +18,7 @@ static const char run_usage[] =
 	"                            .prom metrics   .tsv samples   .data samples for perf\n"
 	"                          '-o -' prints the report on standard output\n"
 	"      --report NAME       top, processes, images, cgroups, lines, memory, folded or summary\n"
-	"  -q, --quiet             do not say which files were written\n";
+	"  -q, --quiet             print nothing beside the files, not even what they miss\n";
 
 static const char stat_usage[] =
 	"Usage: opfs stat [OPTION...] [--] COMMAND [ARG...]\n"

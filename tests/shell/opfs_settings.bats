@@ -1,0 +1,78 @@
+# opfs save and opfs load.
+load helpers
+
+setup() {
+	common_setup
+	mount_fs
+	counter 2 page-faults 50
+	configure backtrace_depth=9 "pids=1 $$" cpus=0 duration=2.5
+	"$OPFS" save --mount "$MNT" saved
+}
+
+unchanged() {
+	"$OPFS" save --mount "$MNT" | diff saved -
+}
+
+@test "save lists settings and no actions, and load brings them all back" {
+	grep -qx 2/event=page-faults saved
+	grep -qx duration=2.5 saved
+	run ! grep -E '^(enable|dump|reset|rotate|error|stats/.*|./value|cpu_type)=' saved
+	configure reset=1
+	holds backtrace_depth 0
+	"$OPFS" load --mount "$MNT" saved
+	unchanged
+	mkdir "$MNT/instances/a"
+	sed 's/=/ = /; s/$/\r/; 1s/^/\xef\xbb\xbf# a note\n/' saved | "$OPFS" load --mount "$MNT/instances/a" -
+	MNT=$MNT/instances/a unchanged
+}
+
+@test "a target that has failed closed is saved and loaded closed" {
+	: >"$MNT/pids"
+	"$OPFS" save --mount "$MNT" saved
+	configure reset=1
+	"$OPFS" load --mount "$MNT" saved
+	holds pids none
+}
+
+@test "one bad line loads nothing, and is named" {
+	local line cause
+
+	while IFS='|' read -r line cause; do
+		printf 'backtrace_depth=3\n2/count=7\n%s\n' "$line" >new
+		run -1 "$OPFS" load --mount "$MNT" new
+		assert_contains "$output" "line 3: "
+		assert_contains "$output" "$cause"
+		unchanged
+	done <<-EOF
+		buffer_size=lots|not a whole number
+		cpus=first|cpus
+		backtrace_dept=1|not a setting
+		reset=1|not a setting
+		0/value=1|not a setting
+		../saved=1|not a path inside
+		0/enabled 1|no '='
+		2/count=8|another value on line 2
+	EOF
+	: >empty
+	run -1 "$OPFS" load --mount "$MNT" empty
+}
+
+@test "enable goes last, and a run that cannot start or is going on loads nothing" {
+	printf 'enable=1\n2/enabled=0\n' >new
+	run -1 "$OPFS" load --mount "$MNT" new
+	assert_contains "$output" "line 1: enable: "
+	unchanged
+	printf 'enable=1\nduration=0\n' | "$OPFS" load --mount "$MNT"
+	holds enable 1
+	holds duration 0
+	"$OPFS" save --mount "$MNT" saved
+	printf 'buffer_format=perf\nbacktrace_depth=1\n' >new
+	run -1 "$OPFS" load --mount "$MNT" new
+	unchanged
+}
+
+@test "the daemon takes saved settings at mount" {
+	unmount_fs
+	mount_fs "config=$WORK/saved"
+	unchanged
+}

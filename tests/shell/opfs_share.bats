@@ -1,0 +1,92 @@
+# opfs share. What confinement promises is tested with the instances.
+# shellcheck disable=SC2154 # bats sets $stderr
+load helpers
+
+setup() {
+	common_setup
+	mount_fs
+	make_cgroup
+}
+
+share() {
+	"$OPFS" share --mount "$MNT" "$@"
+}
+
+# start_in CGROUP [PREFIX...]
+start_in() {
+	spawn in_cgroup "$@" sleep 100
+	wait_for grep -qx sleep "/proc/$PID/comm"
+}
+
+@test "share confines an instance, hands it over, and prints how to mount it" {
+	run -0 --separate-stderr share web --cgroup "$CGROUP" --user nobody --max-rate 2000 --kernel
+	assert_eq "$stderr" ""
+	holds limits/web/cgroup "$CGROUP_PATH"
+	holds limits/web/max_rate 2000
+	holds limits/web/kernel 1
+	assert_eq "$(stat -c %u "$MNT/instances/web/enable")" "$NOBODY"
+	local rest="--cgroup-parent $CGROUP_PATH --user $NOBODY:$NOBODY -v $MNT/instances/web:/dev/oprofile"
+	assert_contains "$output" "docker run $rest IMAGE"
+	assert_contains "$output" "podman run $rest IMAGE"
+	assert_contains "$output" "hostPath: {type: Directory, path: \"$MNT/instances/web\"}"
+	share_build
+	(in_cgroup "$CGROUP" "${AS_USER[@]}" "$OPFS" run --mount "$MNT/instances/web" -o - -- \
+		"$WORKLOADS/split" 200) >seen
+	assert_near "$(self_share hot seen)" 60 8
+}
+
+@test "an odd cgroup stays one word of the printed command" {
+	mkdir "$CGROUP/it's \$(a) b"
+	share web --cgroup "$CGROUP/it's \$(a) b" >seen
+	eval "set -- $(grep '^docker' seen)"
+	assert_eq "$4" "$CGROUP_PATH/it's \$(a) b"
+}
+
+@test "share warns of processes more privileged than the user, and only of those" {
+	start_in "$CGROUP" "${AS_USER[@]}"
+	run -0 --separate-stderr share a --cgroup "$CGROUP_PATH" --user "$NOBODY"
+	assert_eq "$stderr" ""
+	mkdir "$CGROUP/below"
+	start_in "$CGROUP/below"
+	local root=$PID
+	start_in "$CGROUP" "${AS_USER[@]}" --inh-caps +kill --ambient-caps +kill
+	run -0 --separate-stderr share b --cgroup "$CGROUP_PATH" --user "$NOBODY"
+	assert_contains "$stderr" "holds 2 processes more privileged than uid $NOBODY"
+	assert_contains "$stderr" "sleep (pid $root, root)"
+	assert_contains "$stderr" "sleep (pid $PID, has capabilities)"
+}
+
+@test "a share that fails leaves no instance, and harms none" {
+	run -1 share web --cgroup "$CGROUP_PATH/missing"
+	assert_contains "$output" "$CGROUP_PATH/missing"
+	run -1 share web --cgroup "$CGROUP_PATH" --events all
+	run -1 share web --cgroup "$CGROUP_PATH" --user no-such-user
+	echo junk >conf
+	run -1 share web --cgroup "$CGROUP_PATH" --config conf
+	assert_contains "$output" "conf: line 1"
+	assert_eq "$(<conf)" junk
+	run -2 share web --cgroup ' '
+	run -2 share ../web --cgroup "$CGROUP_PATH"
+	assert_eq "$(ls "$MNT/instances")" ""
+	share web --cgroup "$CGROUP_PATH"
+	run -1 share web --cgroup /
+	assert_contains "$output" "instances/web exists"
+	holds limits/web/cgroup "$CGROUP_PATH"
+}
+
+@test "a recorded instance comes back after a restart, until it is removed" {
+	printf '# mine\nbacktrace_depth=5' >conf
+	chmod 640 conf
+	share web --cgroup "$CGROUP" --user "$NOBODY:12" --max-rate 500 --config conf
+	share web2 --cgroup "$CGROUP" --config conf
+	unmount_fs
+	mount_fs "config=$WORK/conf"
+	holds limits/web/cgroup "$CGROUP_PATH"
+	holds limits/web/max_rate 500
+	assert_eq "$(stat -c %u:%g "$MNT/instances/web/enable")" "$NOBODY:12"
+	echo instances/web/duration=1 >>conf
+	share web --remove --config conf
+	assert_eq "$(ls "$MNT/instances")" web2
+	assert_eq "$(<conf)" $'# mine\nbacktrace_depth=5\nlimits/web2/cgroup='"$CGROUP_PATH"
+	assert_eq "$(stat -c %a conf)" 640
+}
