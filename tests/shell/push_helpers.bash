@@ -15,6 +15,7 @@ start_mock() {
 	spawn python3 "$MOCK" serve "$@"
 	wait_for test -s port
 	[[ -e down ]] || wait_for test -e listening
+	# shellcheck disable=SC2034 # for the tests
 	URL=http://127.0.0.1:$(<port)
 }
 
