@@ -31,3 +31,33 @@ worker_dep = declare_dependency(link_with: [worker_lib, index_lib], dependencies
 indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,
   install: true, install_dir: libexec_dir)
 index_dep = declare_dependency(link_with: index_lib, dependencies: base_dep)
+
+symbols_lib = static_library('symbols',
+  'adopt.c',
+  'cgroup.c',
+  'cgroup_paths.c',
+  'claim.c',
+  'errand.c',
+  'file.c',
+  'image.c',
+  'jit.c',
+  'jitmap.c',
+  'kallsyms.c',
+  'kernel.c',
+  'kernel_query.c',
+  'naming.c',
+  'notice.c',
+  'part.c',
+  'pin.c',
+  'place.c',
+  'pool.c',
+  'proc.c',
+  'process.c',
+  'region.c',
+  'search.c',
+  'space.c',
+  'symbols.c',
+  'tasks.c',
+  'trace.c',
+  dependencies: base_dep)
+symbols_dep = declare_dependency(link_with: symbols_lib, dependencies: index_dep)

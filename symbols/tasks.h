@@ -18,6 +18,7 @@ struct op_tasks_options {
 	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */
 	bool follow;    /* only adopted processes and their later children exist */
 	bool inner_ids; /* find out inner_pid and inner_tid */
+	bool data_maps; /* keep mappings that hold no code too, for op_tasks_locate_data */
 };
 
 struct op_task {

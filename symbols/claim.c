@@ -1,0 +1,141 @@
+#include "symbols/claim.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#ifndef BCACHEFS_SUPER_MAGIC
+#define BCACHEFS_SUPER_MAGIC 0xca451a4e
+#endif
+
+static const char gone[] = "the file had gone, or could not be read, when its mapping was seen";
+static const char busy[] = "too many files were waiting to be opened";
+static const char not_elf[] = "the file is not in ELF format";
+
+/*
+ * On these, records give the device of the whole filesystem or of a layer, and stat gives that of a
+ * subvolume or of the overlay. Inode numbers repeat among subvolumes and among layers.
+ */
+static bool has_many_devices(int fd)
+{
+	struct statfs filesystem;
+
+	if (fstatfs(fd, &filesystem))
+		return false;
+	const uint32_t type = (uint32_t)filesystem.f_type;
+
+	return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+	       type == BCACHEFS_SUPER_MAGIC;
+}
+
+static bool has_inode(const struct op_inode *inode, int fd, const struct stat *status,
+                      enum op_way way, bool *ambiguous)
+{
+	/* An overlay may put the number of the layer into the top bits. */
+	const uint64_t low_bits = UINT64_MAX >> 16;
+
+	if ((status->st_ino ^ inode->number) & low_bits)
+		return false;
+	*ambiguous = has_many_devices(fd);
+	if (status->st_dev == inode->device && status->st_ino == inode->number)
+		return true;
+	return *ambiguous && (way != OP_WAY_OUR_ROOT || inode->generation);
+}
+
+/* Whether the file is still what it was when it was mapped, and not a successor with its number. */
+static bool is_unchanged(const struct op_claim *claim, const struct op_look *look, enum op_way way)
+{
+	if (claim->inode.generation && look->has_generation &&
+	    (uint32_t)claim->inode.generation != look->generation)
+		return false;
+	return way <= OP_WAY_PROGRAM || look->changed <= op_file_time(claim->time);
+}
+
+static bool try_way(struct op_image *image, enum op_way way)
+{
+	const struct op_claim *claim = &image->claim;
+	struct stat status;
+	struct op_look look;
+	bool ambiguous = false;
+	AUTO_CLOSE int path = op_open_place(&claim->place, way, image->path, &status);
+
+	if (path < 0 || !has_inode(&claim->inode, path, &status, way, &ambiguous))
+		return false;
+	AUTO_CLOSE int fd = op_open_to_read(path);
+
+	if (fd < 0 || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
+		return false;
+	/* Another device is one of ours only by chance, unless the generation agrees too. */
+	if (way == OP_WAY_OUR_ROOT && status.st_dev != claim->inode.device && !look.has_generation)
+		return false;
+	image->ambiguous = ambiguous;
+	image->not_elf = !look.is_elf;
+	if (image->not_elf)
+		return true;
+	const struct op_file like = { .symbols = image->symbols,
+		                      .origin = OP_ORIGIN_LIVE,
+		                      .stamp = look.stamp,
+		                      .owner = status.st_uid,
+		                      .place = claim->place };
+
+	image->file = op_file_intern(&like, image->path);
+	if (image->file)
+		op_file_pin(image->file, op_take_fd(&path), &look,
+		            ambiguous ? NULL : &claim->inode);
+	return true;
+}
+
+static void find_file(struct op_image *image)
+{
+	const struct op_claim *claim = &image->claim;
+
+	image->file = op_file_recall(image->symbols, &claim->inode, op_file_time(claim->time));
+	for (enum op_way way = 0; way < OP_WAYS && !image->file && !try_way(image, way); way++)
+		continue;
+	if (image->file)
+		image->same = op_image_intern(image);
+}
+
+static void run(struct op_job *job, bool cancelled)
+{
+	struct op_image *image = CONTAINER_OF(job, struct op_image, claim.job);
+	struct op_symbols *symbols = image->symbols;
+
+	/* With the job's reference the only one, its processes have gone without a sample. */
+	if (!cancelled && atomic_load(&image->ref.owners) > 1)
+		find_file(image);
+	pthread_mutex_lock(&symbols->lock);
+	if (!image->file)
+		image->remedy = image->not_elf ? not_elf : gone;
+	image->state = OP_IMAGE_SETTLED;
+	op_symbols_announce(symbols);
+	pthread_mutex_unlock(&symbols->lock);
+	op_image_put(image);
+}
+
+struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
+                              const struct op_claim *claim)
+{
+	struct op_image *image = op_image_new(symbols, OP_IMAGE_FILE, path, NULL);
+
+	if (image) {
+		image->state = OP_IMAGE_UNASKED;
+		image->claim = *claim;
+		image->claim.job.run = run;
+	}
+	return image;
+}
+
+void op_claim_ask(struct op_image *image)
+{
+	if (image->state != OP_IMAGE_UNASKED)
+		return;
+	image->claim.asked = op_now();
+	image->state = OP_IMAGE_PENDING;
+	op_image_get(image);
+	if (!op_pool_submit(image->symbols->pool, op_lane(OP_LANE_PIN, image->claim.inode.device),
+	                    &image->claim.job)) {
+		image->remedy = busy;
+		image->state = OP_IMAGE_SETTLED;
+		op_image_put(image);
+	}
+}

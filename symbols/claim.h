@@ -1,0 +1,60 @@
+/*
+ * The inside of an image. That of a live file begins as a claim: what a record says was mapped. A
+ * job finds the file and pins it. If an image of that file and path exists already, the claim then
+ * points to it, and mappings move over before they are sampled.
+ */
+#pragma once
+
+#include "symbols/file.h"
+
+struct op_claim {
+	struct op_job job;
+	struct op_inode inode;
+	struct op_place place;
+	uint64_t time;  /* at which it is known to have been mapped */
+	uint64_t asked; /* when the job was queued */
+};
+
+enum op_image_state {
+	OP_IMAGE_UNASKED,
+	OP_IMAGE_PENDING,
+	OP_IMAGE_SETTLED, /* for good: `file`, `same`, `remedy` and the flags may be read */
+};
+
+struct op_image {
+	struct op_ref ref;
+	struct op_symbols *symbols;
+	enum op_image_kind kind;
+	_Atomic enum op_image_state state;
+	struct op_file *file;
+	struct op_image *same;
+	const char *remedy; /* why it has no names, if it has none */
+	bool not_elf;
+	bool ambiguous; /* other processes may mean another file by the same inode */
+	uint64_t hash;
+	struct op_claim claim;
+	struct op_jit *jit;            /* of anonymous code */
+	struct op_kernel_view *kernel; /* of the kernel */
+	const char *symbol;            /* if all of it has one name; lies after the path */
+	char path[];
+};
+
+/* A settled image with no file. `symbol` may be NULL. These give NULL when out of memory. */
+struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kind, const char *path,
+                              const char *symbol);
+/* The one image of a file that is known without a disk: the vDSO, or one of a recording. */
+struct op_image *op_image_of_known(const struct op_file *like, const char *path);
+/* Takes over a settled image, or NULL, and gives the one like it that is shared. */
+struct op_image *op_image_share(struct op_image *image);
+/* Makes `image` the one for its file and path, or gives a reference to the one that already is. */
+struct op_image *op_image_intern(struct op_image *image);
+
+static inline bool op_image_is_settled(const struct op_image *image)
+{
+	return atomic_load_explicit(&image->state, memory_order_acquire) == OP_IMAGE_SETTLED;
+}
+
+struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
+                              const struct op_claim *claim);
+/* Queues the job, unless that has been done. For the thread that made the claim. */
+void op_claim_ask(struct op_image *image);

@@ -1,0 +1,89 @@
+/*
+ * One version of one ELF file, whatever it is called, with its indexes. It is shared by all the
+ * processes and runs that map it. Any thread may use one.
+ */
+#pragma once
+
+#include "symbols/pin.h"
+#include "symbols/place.h"
+
+enum op_origin {
+	OP_ORIGIN_LIVE,      /* known by its stamp */
+	OP_ORIGIN_RECORDING, /* known by its build id */
+	OP_ORIGIN_VDSO,      /* our own */
+};
+
+enum op_part_kind {
+	OP_PART_SYMBOLS,
+	OP_PART_UNWIND,
+	OP_PARTS,
+};
+
+enum op_part_state {
+	OP_PART_IDLE,
+	OP_PART_PENDING,
+	OP_PART_READY, /* for good: `index` may be used without the lock */
+	OP_PART_FAILED,
+};
+
+struct op_part {
+	_Atomic enum op_part_state state;
+	struct op_index *index;
+	struct op_file *file;
+	struct op_job job;
+	const char *remedy;     /* why it failed */
+	_Atomic uint64_t since; /* when it was asked for, or failed */
+	uint32_t failures;
+};
+
+/* How records of mappings refer to a file. */
+struct op_inode {
+	uint64_t device;
+	uint64_t number;
+	uint64_t generation; /* 0 if unknown */
+};
+
+/* A file that a search came up with, and that an index has vouched for. */
+struct op_found {
+	struct op_pin *pin;
+	struct op_stamp stamp;
+	uint32_t candidate; /* from 1; 0 if there is none */
+};
+
+struct op_file {
+	struct op_ref ref;
+	struct op_symbols *symbols;
+	enum op_origin origin;
+	struct op_stamp stamp;
+	struct op_build_id recorded_id;
+	uint32_t owner;
+	uint64_t hash;
+	/* From here to the path, guarded by the symbols' lock. */
+	uint64_t inode_hash;
+	uint64_t changed; /* the ctime at which the stamp last held */
+	struct op_place place;
+	struct op_pin *pin;
+	struct op_found copy; /* of a recording's file */
+	struct op_found debug;
+	struct op_part parts[OP_PARTS];
+	char path[]; /* the first that it was seen under */
+};
+
+/* Finds or makes the file with `like`'s origin, stamp and recorded id. NULL when out of memory. */
+struct op_file *op_file_intern(const struct op_file *like, const char *path);
+struct op_file *op_file_get(struct op_file *file);
+/* Takes NULL. Not under the symbols' lock. */
+void op_file_put(struct op_file *file);
+
+/* The file that records mean by `inode`, if it is pinned and untouched since `time`; or NULL. */
+struct op_file *op_file_recall(struct op_symbols *symbols, const struct op_inode *inode,
+                               uint64_t time);
+/* Takes the O_PATH descriptor as the file's pin. `inode` is NULL unless it means this file alone.
+ */
+void op_file_pin(struct op_file *file, int fd, const struct op_look *look,
+                 const struct op_inode *inode);
+
+/* Opens a live file or the vDSO for reading, by its pin or else afresh. May block. */
+int op_file_open(struct op_file *file);
+
+bool op_build_ids_match(const struct op_build_id *recorded, const struct op_build_id *found);

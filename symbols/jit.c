@@ -1,0 +1,363 @@
+#include "symbols/jit.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/thread.h"
+#include "symbols/jitmap.h"
+#include "symbols/pin.h"
+#include "symbols/place.h"
+#include "symbols/proc.h"
+
+enum {
+	FILE_BYTES_MAX = 128 << 20,
+	CHUNK_BYTES = 64 << 10, /* a longer line is passed over */
+	TAIL_BYTES = 256,
+	ANCESTORS_MAX = 4,
+};
+
+/* A file's time may lag the clock by a tick. */
+static const uint64_t tick_ns = 10 * NS_PER_MS;
+
+static const char no_map[] =
+	"JIT code has no /tmp/perf-PID.map; run node with --perf-basic-prof, Python with -X perf, "
+	"or Java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
+static const char not_trusted[] = "/tmp/perf-PID.map is not a regular file of the process's user, "
+				  "or is older than the process";
+static const char not_listed[] =
+	"/tmp/perf-PID.map does not list this code; for Java, run jcmd PID Compiler.perfmap";
+static const char too_large[] = "/tmp/perf-PID.map is past the limit on size or on memory";
+
+/* What only the job touches. */
+struct source {
+	bool located;
+	uint32_t inner_pid;
+	uint32_t first_uid; /* a server may open the file and then give up root */
+	uint32_t uid;
+	uint64_t started;
+	struct stat folder;
+	uint64_t inode;
+	uint64_t offset; /* up to which the file has been taken in */
+	uint64_t tail;   /* a hash of the bytes before it, to tell growth from rewriting */
+};
+
+struct op_jit {
+	struct op_ref ref;
+	struct op_symbols *symbols;
+	struct op_jit *parent;
+	uint32_t ancestors;
+	uint32_t pid;
+	uint64_t time;
+	struct op_job job;
+	struct source source;
+
+	/* Guarded by the symbols' lock. */
+	struct op_pin *folder;
+	uint32_t steps; /* wanted and not begun */
+	uint64_t asks;
+	uint64_t answered;
+	uint64_t busy_since; /* 0 unless the job is queued or running */
+	size_t bytes;
+	bool finished;
+
+	pthread_mutex_t lock; /* guards these two; never held across a disk */
+	struct op_jitmap map;
+	const char *remedy;
+};
+
+static void release(struct op_ref *ref)
+{
+	struct op_jit *jit = CONTAINER_OF(ref, struct op_jit, ref);
+	struct op_symbols *symbols = jit->symbols;
+
+	pthread_mutex_lock(&symbols->lock);
+	op_pin_let_go(&jit->folder);
+	symbols->index_bytes -= jit->bytes;
+	pthread_mutex_unlock(&symbols->lock);
+	op_jitmap_free(&jit->map);
+	op_jit_put(jit->parent);
+	free(jit);
+	op_ref_put(&symbols->ref);
+}
+
+void op_jit_put(struct op_jit *jit)
+{
+	if (jit)
+		op_ref_put(&jit->ref);
+}
+
+static int open_tmp(const struct op_place *place, enum op_way way, struct stat *status)
+{
+	AUTO_CLOSE int root = op_open_root(place, way);
+	AUTO_CLOSE int fd = root < 0 ? root : op_open_in_root(root, "/tmp", O_DIRECTORY);
+
+	return fd >= 0 && fstat(fd, status) ? -EIO : op_take_fd(&fd);
+}
+
+/* The process's /tmp, if it still lives. It may have moved to another since the last time. */
+static int locate(struct op_jit *jit)
+{
+	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
+	struct source *source = &jit->source;
+	struct stat status;
+
+	if (op_proc_read(&proc, jit->pid, 0) == 0 && proc.status.dead) {
+		op_proc_free(&proc);
+		op_proc_read(&proc, jit->pid, OP_PROC_THREADS);
+	}
+	if (!proc.status.pid || proc.started > jit->time)
+		return -ESRCH;
+	const struct op_place place = { proc.live_tid ? proc.live_tid : jit->pid };
+	const int fd = open_tmp(&place, OP_WAY_ROOT, &status);
+
+	if (fd < 0)
+		return fd;
+	if (!source->located)
+		source->first_uid = proc.status.uid;
+	source->located = true;
+	source->inner_pid = proc.status.inner_pid;
+	source->uid = proc.status.uid;
+	source->started = proc.started;
+	source->folder = status;
+	return fd;
+}
+
+static struct op_pin *reach_folder(struct op_jit *jit, uint32_t steps)
+{
+	struct op_symbols *symbols = jit->symbols;
+	const struct source *source = &jit->source;
+	const int fd = steps & OP_JIT_FINISH && source->located ? -1 : locate(jit);
+	struct op_pin *pin = op_pin_new(symbols, fd, source->folder.st_dev);
+	struct stat ours;
+
+	pthread_mutex_lock(&symbols->lock);
+	if (pin)
+		op_pin_keep(&jit->folder, pin);
+	else
+		pin = op_pin_use(&jit->folder);
+	pthread_mutex_unlock(&symbols->lock);
+	if (pin || !source->located)
+		return pin;
+	/* The pin has been let go, but most processes share our /tmp. */
+	AUTO_CLOSE int tmp = open_tmp(NULL, OP_WAY_OUR_ROOT, &ours);
+
+	return tmp >= 0 && ours.st_dev == source->folder.st_dev &&
+	                       ours.st_ino == source->folder.st_ino
+	               ? op_pin_new(symbols, op_take_fd(&tmp), ours.st_dev)
+	               : NULL;
+}
+
+/* In a shared /tmp anyone can make this file, and an earlier process with the pid may have. */
+static bool is_trusted(const struct source *source, const struct stat *status)
+{
+	return (status->st_uid == source->uid || status->st_uid == source->first_uid ||
+	        (status->st_uid == 0 && status->st_nlink == 1 && (status->st_mode & S_IROTH))) &&
+	       op_timespec_ns(status->st_mtim) + tick_ns >= op_file_time(source->started);
+}
+
+static uint64_t hash_tail(int fd, uint64_t end)
+{
+	uint8_t tail[TAIL_BYTES];
+	const size_t size = (size_t)MIN(end, sizeof(tail));
+	const ssize_t got = pread(fd, tail, size, (off_t)(end - size));
+
+	return op_hash_bytes(tail, (size_t)MAX(got, 0));
+}
+
+/* Adds whole lines and books their memory. False if there is none for more. */
+static bool take_in(struct op_jit *jit, struct op_cursor *text, bool afresh)
+{
+	struct op_symbols *symbols = jit->symbols;
+
+	pthread_mutex_lock(&jit->lock);
+	if (afresh)
+		op_jitmap_free(&jit->map);
+	const bool added = op_jitmap_add(&jit->map, text);
+	const size_t bytes = op_jitmap_bytes(&jit->map);
+
+	pthread_mutex_unlock(&jit->lock);
+	LOCKED(&symbols->lock);
+
+	symbols->index_bytes += bytes - jit->bytes;
+	jit->bytes = bytes;
+	return added && symbols->index_bytes <= symbols->index_bytes_max;
+}
+
+/* A map that is not read to its end may lack the entries that replace earlier ones. */
+static const char *give_up(struct op_jit *jit)
+{
+	struct op_cursor nothing = { 0 };
+
+	take_in(jit, &nothing, true);
+	jit->source.offset = 0;
+	return too_large;
+}
+
+static const char *read_lines(struct op_jit *jit, int fd, const struct stat *status)
+{
+	struct source *source = &jit->source;
+	const uint64_t size = (uint64_t)status->st_size;
+	bool afresh =
+		status->st_ino != source->inode || hash_tail(fd, source->offset) != source->tail;
+	AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
+
+	if (!chunk || size > FILE_BYTES_MAX)
+		return give_up(jit);
+	if (afresh)
+		source->offset = 0;
+	source->inode = status->st_ino;
+	for (bool in_long_line = false; source->offset < size; afresh = false) {
+		const ssize_t got = pread(fd, chunk, CHUNK_BYTES, (off_t)source->offset);
+		const uint8_t *end = got > 0 ? memchr(chunk, '\n', (size_t)got) : NULL;
+		struct op_cursor text = op_cursor_over(chunk, (size_t)MAX(got, 0));
+
+		if (!end && got < CHUNK_BYTES)
+			break;
+		if (!end || in_long_line)
+			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
+		in_long_line = !end;
+		if (!take_in(jit, &text, afresh))
+			return give_up(jit);
+		source->offset += (uint64_t)got - text.left;
+	}
+	source->tail = hash_tail(fd, source->offset);
+	return not_listed;
+}
+
+/* Gives the remedy for code that is still unnamed, or NULL if there is no file. */
+static const char *read_map(struct op_jit *jit, int folder)
+{
+	char name[sizeof("perf-4294967295.map")];
+	struct stat status;
+
+	snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", jit->source.inner_pid);
+	const int found = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+	if (found < 0)
+		return NULL;
+	AUTO_CLOSE int path = op_only_regular(found, &status);
+	AUTO_CLOSE int fd =
+		path >= 0 && is_trusted(&jit->source, &status) ? op_open_to_read(path) : -1;
+
+	return fd < 0 ? not_trusted : read_lines(jit, fd, &status);
+}
+
+static void take_steps(struct op_jit *jit, uint32_t steps)
+{
+	AUTO_PIN struct op_pin *folder = reach_folder(jit, steps);
+	const char *remedy = folder && (steps & OP_JIT_READ) ? read_map(jit, folder->fd) : NULL;
+	LOCKED(&jit->lock);
+
+	if (remedy)
+		jit->remedy = remedy;
+}
+
+static void run(struct op_job *job, bool cancelled)
+{
+	struct op_jit *jit = CONTAINER_OF(job, struct op_jit, job);
+	struct op_symbols *symbols = jit->symbols;
+
+	pthread_mutex_lock(&symbols->lock);
+	while (jit->steps && !jit->finished) {
+		const uint32_t steps = jit->steps;
+		const uint64_t asks = jit->asks;
+
+		jit->steps = 0;
+		jit->busy_since = op_now();
+		pthread_mutex_unlock(&symbols->lock);
+		if (!cancelled)
+			take_steps(jit, steps);
+		pthread_mutex_lock(&symbols->lock);
+		jit->answered = asks;
+		jit->finished = steps & OP_JIT_FINISH;
+		if (jit->finished)
+			op_pin_let_go(&jit->folder);
+		op_symbols_announce(symbols);
+	}
+	jit->busy_since = 0;
+	pthread_mutex_unlock(&symbols->lock);
+	op_jit_put(jit);
+}
+
+struct op_jit *op_jit_new(struct op_symbols *symbols, uint32_t pid, uint64_t time,
+                          struct op_jit *parent)
+{
+	struct op_jit *jit = malloc(sizeof(*jit));
+
+	if (!jit)
+		return NULL;
+	*jit = (struct op_jit){ .symbols = op_symbols_get(symbols),
+		                .pid = pid,
+		                .time = time,
+		                .job.run = run,
+		                .lock = PTHREAD_MUTEX_INITIALIZER,
+		                .remedy = no_map };
+	op_ref_init(&jit->ref, release);
+	if (parent) {
+		jit->parent = parent->ancestors < ANCESTORS_MAX ? parent : parent->parent;
+		jit->ancestors = jit->parent->ancestors + 1;
+		op_ref_get(&jit->parent->ref);
+	}
+	return jit;
+}
+
+/* With the symbols' lock, which the job begins by taking. */
+static void ask(struct op_jit *jit, uint32_t steps)
+{
+	if (jit->finished)
+		return;
+	jit->steps |= steps;
+	jit->asks++;
+	if (!jit->busy_since &&
+	    op_pool_submit(jit->symbols->pool, op_lane(OP_LANE_JIT, jit->pid % 4), &jit->job)) {
+		jit->busy_since = op_now();
+		op_ref_get(&jit->ref);
+	}
+}
+
+void op_jit_ask(struct op_jit *jit, uint32_t steps)
+{
+	LOCKED(&jit->symbols->lock);
+
+	/* A child runs code that only its ancestors' files list. */
+	ask(jit, steps);
+	while ((steps & OP_JIT_READ) && (jit = jit->parent))
+		ask(jit, OP_JIT_READ);
+}
+
+static void wait_for_answer(struct op_jit *jit, uint64_t deadline)
+{
+	struct op_symbols *symbols = jit->symbols;
+	LOCKED(&symbols->lock);
+	const uint64_t asks = jit->asks;
+
+	while (jit->busy_since && jit->answered < asks && !jit->finished &&
+	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
+	                          MIN(deadline, jit->busy_since + symbols->naming_wait_ns)))
+		continue;
+}
+
+int op_jit_name(struct op_jit *jit, uint64_t deadline, const struct op_frame *frames, size_t count,
+                struct op_name *names, struct op_arena *strings)
+{
+	op_jit_ask(jit, OP_JIT_READ);
+	for (struct op_jit *from = jit; from; from = from->parent) {
+		wait_for_answer(from, deadline);
+		LOCKED(&from->lock);
+
+		for (size_t i = 0; i < count; i++) {
+			if (from != jit && names[i].quality == OP_NAME_SYMBOL)
+				continue;
+			const char *name = op_jitmap_find(
+				&from->map, frames[i].offset - (frames[i].kind == OP_FRAME_RETURN));
+
+			if (name && !(name = op_arena_string(strings, name)))
+				return -ENOMEM;
+			if (name || from == jit)
+				names[i] = name ? (struct op_name){ name }
+				                : op_name_unknown(jit->remedy);
+		}
+	}
+	return 0;
+}

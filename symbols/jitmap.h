@@ -1,0 +1,32 @@
+/*
+ * The entries of a perf map file: "START SIZE name", in hex, one a line. A later entry replaces
+ * what it overlaps. Start from { 0 }. Does not lock.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/text.h"
+#include "base/vector.h"
+
+enum {
+	OP_JIT_NAME_MAX = 1024 /* longer ones are cut */
+};
+
+struct op_jitmap {
+	OP_VECTOR(struct op_jit_entry {
+		uint64_t start;
+		uint64_t reach; /* the highest end of this entry and those sorted before it */
+		uint32_t size;
+		uint32_t name; /* offset in `names`, which also tells which entry is later */
+	})
+	entries;
+	size_t sorted;
+	struct op_text names;
+};
+
+/* Adds whole lines, passing over malformed ones, and leaves the rest. False when out of memory. */
+bool op_jitmap_add(struct op_jitmap *map, struct op_cursor *text);
+/* NULL if no entry covers the address. Valid until the map changes. */
+const char *op_jitmap_find(struct op_jitmap *map, uint64_t address);
+size_t op_jitmap_bytes(const struct op_jitmap *map);
+void op_jitmap_free(struct op_jitmap *map);

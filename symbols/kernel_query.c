@@ -1,0 +1,134 @@
+#include "symbols/kernel_query.h"
+
+#include <linux/bpf.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "symbols/scan.h"
+
+static int bpf(enum bpf_cmd command, union bpf_attr *attr)
+{
+	const long result = syscall(SYS_bpf, command, attr, sizeof(*attr));
+
+	return result < 0 ? op_negative(errno) : (int)result;
+}
+
+/* The kernel wants every byte that a command does not use to be 0. */
+static union bpf_attr *cleared(union bpf_attr *attr)
+{
+	return memset(attr, 0, sizeof(*attr));
+}
+
+static int new_cell(uint32_t size, uint32_t flags)
+{
+	union bpf_attr attr;
+
+	cleared(&attr)->map_type = BPF_MAP_TYPE_ARRAY;
+	attr.key_size = sizeof(uint32_t);
+	attr.value_size = size;
+	attr.max_entries = 1;
+	attr.map_flags = flags;
+	return bpf(BPF_MAP_CREATE, &attr);
+}
+
+static int access_cell(enum bpf_cmd command, int cell, char *value)
+{
+	const uint32_t key = 0;
+	union bpf_attr attr;
+
+	cleared(&attr)->map_fd = (uint32_t)cell;
+	attr.key = (uintptr_t)&key;
+	attr.value = (uintptr_t)value;
+	return bpf(command, &attr);
+}
+
+/* The verifier takes a format only from a map that can no longer change. */
+static int new_format(void)
+{
+	char format[8] = "%pS";
+	union bpf_attr attr;
+	AUTO_CLOSE int cell = new_cell(sizeof(format), BPF_F_RDONLY_PROG);
+	int result = cell < 0 ? cell : access_cell(BPF_MAP_UPDATE_ELEM, cell, format);
+
+	cleared(&attr)->map_fd = (uint32_t)cell;
+	if (result >= 0)
+		result = bpf(BPF_MAP_FREEZE, &attr);
+	return result < 0 ? result : op_take_fd(&cell);
+}
+
+/* return bpf_snprintf(answer, sizeof(answer), format, &(u64){ context[0] }, 8); */
+static int load_program(int answer, int format)
+{
+	const uint8_t load_wide = BPF_LD | BPF_DW | BPF_IMM;
+	const uint8_t set = BPF_ALU64 | BPF_MOV | BPF_K;
+	const struct bpf_insn code[] = {
+		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_1, BPF_REG_1, 0, 0 },
+		{ BPF_STX | BPF_MEM | BPF_DW, BPF_REG_10, BPF_REG_1, -8, 0 },
+		{ load_wide, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, answer },
+		{ 0 },
+		{ set, BPF_REG_2, 0, 0, OP_KERNEL_NAME_MAX },
+		{ load_wide, BPF_REG_3, BPF_PSEUDO_MAP_VALUE, 0, format },
+		{ 0 },
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_4, BPF_REG_10, 0, 0 },
+		{ BPF_ALU64 | BPF_SUB | BPF_K, BPF_REG_4, 0, 0, 8 },
+		{ set, BPF_REG_5, 0, 0, 8 },
+		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_snprintf },
+		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },
+	};
+	union bpf_attr attr;
+
+	cleared(&attr)->prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
+	attr.insns = (uintptr_t)code;
+	attr.insn_cnt = ARRAY_SIZE(code);
+	/* The kernel's term for MIT code that may call any helper. */
+	attr.license = (uintptr_t) "Dual MIT/GPL";
+	memcpy(attr.prog_name, "oprofilefs", sizeof("oprofilefs"));
+	return bpf(BPF_PROG_LOAD, &attr);
+}
+
+int op_kernel_query_open(struct op_kernel_query *query)
+{
+	AUTO_CLOSE int format = new_format();
+	AUTO_CLOSE int answer = format < 0 ? format : new_cell(OP_KERNEL_NAME_MAX, 0);
+	const int program = answer < 0 ? answer : load_program(answer, format);
+
+	if (program < 0)
+		return program;
+	*query = (struct op_kernel_query){ program, op_take_fd(&answer) };
+	return 0;
+}
+
+int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
+                        struct op_kernel_function *function)
+{
+	union bpf_attr attr;
+
+	cleared(&attr)->test.prog_fd = (uint32_t)query->program;
+	attr.test.ctx_in = (uintptr_t)&address;
+	attr.test.ctx_size_in = sizeof(address);
+	int result = bpf(BPF_PROG_TEST_RUN, &attr);
+
+	if (result >= 0 && (int32_t)attr.test.retval <= 0)
+		result = -EIO;
+	if (result >= 0)
+		result = access_cell(BPF_MAP_LOOKUP_ELEM, query->answer, function->name);
+	if (result < 0)
+		return result;
+	/* "name+0x10/0x80 [module]", or a bare number. */
+	struct op_cursor text =
+		op_cursor_over(function->name, strnlen(function->name, OP_KERNEL_NAME_MAX - 1));
+	const size_t length = op_scan_until(&text, '+').left;
+
+	op_scan_expect(&text, "+0x");
+	function->start = address - op_scan_number(&text, 16);
+	op_scan_expect(&text, "/0x");
+	function->end = function->start + op_scan_number(&text, 16);
+	function->name[text.failed ? 0 : length] = '\0';
+	return 0;
+}
+
+void op_kernel_query_close(struct op_kernel_query *query)
+{
+	op_close(&query->program);
+	op_close(&query->answer);
+}

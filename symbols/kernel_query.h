@@ -1,0 +1,29 @@
+/*
+ * Asks the kernel what it calls one address, through a BPF program that is attached to nothing and
+ * only formats a number as a symbol. This costs microseconds, where reading /proc/kallsyms costs
+ * tens of milliseconds. It needs Linux 5.13, CAP_BPF and CAP_PERFMON. Does not lock.
+ */
+#pragma once
+
+#include "base/util.h"
+
+enum {
+	OP_KERNEL_NAME_MAX = 1024
+};
+
+struct op_kernel_query {
+	int program;
+	int answer; /* the map that it writes to */
+};
+
+struct op_kernel_function {
+	uint64_t start;
+	uint64_t end;
+	char name[OP_KERNEL_NAME_MAX]; /* empty if there is none */
+};
+
+/* These two give 0 or -errno. */
+int op_kernel_query_open(struct op_kernel_query *query);
+int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
+                        struct op_kernel_function *function);
+void op_kernel_query_close(struct op_kernel_query *query);

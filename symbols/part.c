@@ -1,0 +1,271 @@
+#include "symbols/part.h"
+
+#include "base/thread.h"
+#include "symbols/errand.h"
+#include "symbols/search.h"
+
+enum {
+	TRIES_MAX = 3,
+};
+
+static const uint64_t retry_ns = NS_PER_SEC;
+
+static const char gone[] = "the file had gone by the time it was needed";
+static const char rewritten[] =
+	"the file was overwritten in place; install a new build with mv or install, not cp";
+static const char unmatched[] =
+	"no file here has the recording's build id; put it at its path or in ~/.debug";
+static const char unreadable[] = "the file is damaged, or too large to index";
+static const char over_limit[] = "the memory for symbol tables is used up; profile fewer programs";
+static const char slow[] = "the file's names were not ready in time; read again";
+
+/* A build in progress. Whatever it still holds at its end is let go. */
+struct build {
+	struct op_file *file;
+	uint32_t parts;
+	struct op_search search;
+	int image;
+	struct op_index *index;
+	const char *remedy;
+};
+
+static void discard(struct op_index **index)
+{
+	if (*index)
+		op_index_free(TAKE(*index));
+}
+
+static struct op_index *index_of(const struct build *build, int image, int debug)
+{
+	struct op_index *index = NULL;
+	const int status =
+		op_index_build(build->file->symbols->indexer,
+	                       (struct op_index_files){ image, debug }, build->parts, &index, NULL);
+
+	if (status < 0)
+		return NULL;
+	if (build->file->recorded_id.size &&
+	    !op_build_ids_match(&build->file->recorded_id, &op_index_info(index)->build_id))
+		discard(&index);
+	return index;
+}
+
+/* Tries candidates until one makes the index that is sought, which replaces the build's. */
+static void search(struct build *build, struct op_found *found)
+{
+	const bool for_debug = build->search.info;
+	struct stat tried = { 0 };
+
+	for (uint32_t candidate = 1; candidate <= op_search_count(&build->search); candidate++) {
+		struct stat status;
+		struct op_look look;
+		AUTO_CLOSE int path = op_search_open(&build->search, candidate, &status);
+
+		if (path < 0 || (status.st_dev == tried.st_dev && status.st_ino == tried.st_ino))
+			continue;
+		tried = status;
+		AUTO_CLOSE int fd = op_open_to_read(path);
+
+		if (fd < 0 || op_look_at(fd, &look) < 0 || !look.is_elf)
+			continue;
+		struct op_index *index =
+			for_debug ? index_of(build, build->image, fd) : index_of(build, fd, -1);
+
+		if (!index || (for_debug && !op_index_info(index)->debug_matched) ||
+		    !op_has_stamp(fd, &look.stamp)) {
+			discard(&index);
+			continue;
+		}
+		discard(&build->index);
+		build->index = index;
+		if (!for_debug)
+			build->image = op_take_fd(&fd);
+		AUTO_PIN struct op_pin *pin =
+			op_pin_new(build->file->symbols, op_take_fd(&path), status.st_dev);
+		LOCKED(&build->file->symbols->lock);
+
+		found->stamp = look.stamp;
+		found->candidate = candidate;
+		if (pin)
+			op_pin_keep(&found->pin, pin);
+		return;
+	}
+}
+
+static void make_index(struct build *build)
+{
+	struct op_file *file = build->file;
+
+	build->remedy = file->recorded_id.size ? unmatched : unreadable;
+	if (file->origin == OP_ORIGIN_RECORDING)
+		search(build, &file->copy);
+	else if ((build->image = op_file_open(file)) >= 0)
+		build->index = index_of(build, build->image, -1);
+	else
+		build->remedy = build->image == -ESTALE ? rewritten : gone;
+	if (build->index && build->parts == OP_INDEX_SYMBOLS) {
+		build->search.info = op_index_info(build->index);
+		search(build, &file->debug);
+	}
+	if (build->index && file->origin == OP_ORIGIN_LIVE &&
+	    !op_has_stamp(build->image, &file->stamp)) {
+		discard(&build->index);
+		build->remedy = rewritten;
+	}
+}
+
+static void publish(struct op_part *part, struct build *build)
+{
+	struct op_symbols *symbols = part->file->symbols;
+	const size_t bytes = build->index ? op_index_info(build->index)->bytes : 0;
+	LOCKED(&symbols->lock);
+
+	if (build->index && symbols->index_bytes + bytes <= symbols->index_bytes_max) {
+		symbols->index_bytes += bytes;
+		part->index = TAKE(build->index);
+		part->state = OP_PART_READY;
+	} else {
+		part->remedy = build->index ? over_limit : build->remedy;
+		part->since = op_now();
+		part->failures++;
+		part->state = OP_PART_FAILED;
+	}
+	op_symbols_announce(symbols);
+}
+
+static struct op_place place_of(struct op_file *file)
+{
+	LOCKED(&file->symbols->lock);
+
+	return file->place;
+}
+
+static void run_build(struct op_job *job, bool cancelled)
+{
+	struct op_part *part = CONTAINER_OF(job, struct op_part, job);
+	struct op_file *file = part->file;
+	struct build build = {
+		.file = file,
+		.parts = part == &file->parts[OP_PART_SYMBOLS] ? OP_INDEX_SYMBOLS : OP_INDEX_UNWIND,
+		.search = { file, place_of(file) },
+		.image = -1,
+		.remedy = slow,
+	};
+
+	if (!cancelled)
+		make_index(&build);
+	publish(part, &build);
+	discard(&build.index);
+	op_close(&build.image);
+	op_file_put(file);
+}
+
+/* A failure may have come from the moment and not the file. Retries get rarer, to one an hour. */
+static bool is_due(const struct op_part *part, uint64_t now)
+{
+	if (part->state == OP_PART_FAILED)
+		return now - part->since >= retry_ns << 4 * MIN(part->failures - 1, TRIES_MAX);
+	return part->state == OP_PART_IDLE;
+}
+
+void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_place *place)
+{
+	struct op_part *part = &file->parts[kind];
+
+	if (op_part_index(part))
+		return;
+	const uint64_t now = op_now();
+	LOCKED(&file->symbols->lock);
+
+	if (!is_due(part, now))
+		return;
+	if (place)
+		file->place = *place;
+	part->file = file;
+	part->job.run = run_build;
+	part->since = now;
+	/* The job begins by taking the lock, so its reference is in time. */
+	if (op_pool_submit(file->symbols->pool, op_lane(OP_LANE_READ, file->stamp.device),
+	                   &part->job)) {
+		op_file_get(file);
+		part->state = OP_PART_PENDING;
+	}
+}
+
+const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
+                                    const char **remedy)
+{
+	struct op_symbols *symbols = file->symbols;
+	const struct op_part *part = &file->parts[kind];
+	LOCKED(&symbols->lock);
+
+	/* A build that is stuck is waited for once, not by every reader. */
+	while (part->state == OP_PART_PENDING &&
+	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
+	                          MIN(deadline, part->since + symbols->naming_wait_ns)))
+		continue;
+	*remedy = part->state == OP_PART_FAILED ? part->remedy : slow;
+	return op_part_index(part);
+}
+
+struct opening {
+	struct op_errand errand;
+	struct op_file *file;
+	struct op_line_files files;
+};
+
+static void clear_opening(struct op_errand *errand)
+{
+	struct opening *opening = CONTAINER_OF(errand, struct opening, errand);
+
+	op_pin_drop(&opening->files.image);
+	op_pin_drop(&opening->files.debug);
+	op_file_put(opening->file);
+}
+
+static struct op_pin *open_found(struct op_file *file, struct op_found *slot,
+                                 const struct op_index_info *info)
+{
+	pthread_mutex_lock(&file->symbols->lock);
+	const struct op_search again = { file, file->place, info };
+	const struct op_found found = *slot;
+	AUTO_PIN struct op_pin *pin = op_pin_use(&slot->pin);
+	struct stat status;
+
+	pthread_mutex_unlock(&file->symbols->lock);
+	if (!pin && found.candidate)
+		pin = op_pin_new(file->symbols, op_search_open(&again, found.candidate, &status),
+		                 found.stamp.device);
+	return pin ? op_pin_new(file->symbols, op_open_stamped(pin->fd, &found.stamp), pin->device)
+	           : NULL;
+}
+
+static void open_both(struct op_errand *errand)
+{
+	struct opening *opening = CONTAINER_OF(errand, struct opening, errand);
+	struct op_file *file = opening->file;
+
+	opening->files.image =
+		file->origin == OP_ORIGIN_RECORDING
+			? open_found(file, &file->copy, NULL)
+			: op_pin_new(file->symbols, op_file_open(file), file->stamp.device);
+	opening->files.debug =
+		open_found(file, &file->debug, op_index_info(file->parts[OP_PART_SYMBOLS].index));
+}
+
+struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadline)
+{
+	struct op_line_files files = { 0 };
+	struct opening *opening = malloc(sizeof(*opening));
+
+	if (!opening)
+		return files;
+	*opening = (struct opening){ { .work = open_both, .clear = clear_opening },
+		                     op_file_get(file) };
+	op_errand_send(&opening->errand, file->symbols, op_lane(OP_LANE_READ, file->stamp.device));
+	if (op_errand_wait(&opening->errand, deadline))
+		files = (struct op_line_files){ TAKE(opening->files.image),
+			                        TAKE(opening->files.debug) };
+	op_errand_put(&opening->errand);
+	return files;
+}

@@ -1,0 +1,27 @@
+/* A file's indexes: built by a job when they are first wanted. None of these blocks on a disk. */
+#pragma once
+
+#include "symbols/file.h"
+
+/* NULL until it is ready. Takes no lock. */
+static inline const struct op_index *op_part_index(const struct op_part *part)
+{
+	return atomic_load_explicit(&part->state, memory_order_acquire) == OP_PART_READY
+	               ? part->index
+	               : NULL;
+}
+
+/* Has the part built, unless it has been. `place`, if not NULL, is where the file is mapped now. */
+void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_place *place);
+/* The index, by a deadline; or NULL and why not. */
+const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
+                                    const char **remedy);
+
+/* What source lines are read from. Each is open for reading, or NULL. */
+struct op_line_files {
+	struct op_pin *image;
+	struct op_pin *debug;
+};
+
+/* For a file whose symbols are ready. The caller drops the pins. */
+struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadline);

@@ -1,0 +1,47 @@
+/*
+ * Threads for work that may block for ever, such as opening a file. Jobs wait in lanes, one for
+ * each thing that can stall, so that a stalled filesystem holds up only its own. Any thread may
+ * call these; none of them waits for a job.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/ref.h"
+
+enum op_lane_kind {
+	OP_LANE_PIN,
+	OP_LANE_READ,
+	OP_LANE_CLOSE,
+	OP_LANE_PROC,
+	OP_LANE_JIT,
+	OP_LANE_SYSTEM, /* the kernel's own files */
+};
+
+static inline uint64_t op_lane(enum op_lane_kind kind, uint64_t device)
+{
+	return device << 3 | kind;
+}
+
+/* Embedded in what it works on. */
+struct op_job {
+	/* Called exactly once; if `cancelled`, only to let go of things. It may free the job. */
+	void (*run)(struct op_job *job, bool cancelled);
+	STAILQ_ENTRY(op_job) link;
+};
+
+struct op_pool;
+
+/*
+ * Each thread holds a reference to `owner`, which in turn owns the pool. `alarm` is called on a
+ * thread of the pool, and must not block. NULL when out of memory.
+ */
+struct op_pool *op_pool_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner));
+/* Cancels what has not begun, and waits a moment for the rest. */
+void op_pool_stop(struct op_pool *pool);
+void op_pool_free(struct op_pool *pool);
+
+/* False, with the job untouched, if it cannot be queued. */
+bool op_pool_submit(struct op_pool *pool, uint64_t lane, struct op_job *job);
+/* Has the alarm called once, no later than `time`. */
+void op_pool_set_alarm(struct op_pool *pool, uint64_t time);

@@ -1,0 +1,285 @@
+#include "symbols/proc.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "symbols/scan.h"
+
+enum {
+	NAME_BYTES = 48,
+	STATUS_BYTES_MAX = 1 << 20, /* it lists the groups */
+	MAPS_BYTES_MAX = 256 << 20,
+	FIELDS_BEFORE_START = 19, /* after the name */
+};
+
+bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct op_text *path)
+{
+	*map = (struct op_change_map){ .start = op_scan_number(&line, 16) };
+	op_scan_expect(&line, "-");
+	const uint64_t end = op_scan_number(&line, 16);
+	const uint8_t *access = op_cursor_take(&line, strlen(" r-xp"));
+
+	map->offset = op_scan_number(&line, 16);
+	map->major = (uint32_t)op_scan_number(&line, 16);
+	op_scan_expect(&line, ":");
+	map->minor = (uint32_t)op_scan_number(&line, 16);
+	map->inode = op_scan_number(&line, 10);
+	if (line.failed || !access || end <= map->start)
+		return false;
+	map->size = end - map->start;
+	map->executable = access[3] == 'x';
+	op_scan_blanks(&line);
+	while (line.left) {
+		const struct op_cursor plain = op_scan_until(&line, '\\');
+
+		op_text_bytes(path, plain.at, plain.left);
+		if (op_scan_word(&line, "\\012"))
+			op_text_char(path, '\n');
+		else if (op_scan_word(&line, "\\"))
+			op_text_char(path, '\\');
+	}
+	return true;
+}
+
+static void parse_comm(struct op_cursor line, char comm[OP_COMM_MAX])
+{
+	size_t size = 0;
+
+	while (line.left && size < OP_COMM_MAX - 1) {
+		if (op_scan_word(&line, "\\n"))
+			comm[size++] = '\n';
+		else if (op_scan_word(&line, "\\\\"))
+			comm[size++] = '\\';
+		else
+			comm[size++] = (char)op_cursor_u8(&line);
+	}
+	memset(comm + size, 0, OP_COMM_MAX - size);
+}
+
+static uint32_t last_number(struct op_cursor line)
+{
+	uint64_t last = 0;
+
+	while (line.left)
+		last = op_scan_number(&line, 10);
+	return (uint32_t)last;
+}
+
+bool op_proc_parse_status(struct op_cursor text, struct op_proc_status *status)
+{
+	*status = (struct op_proc_status){ .uid = UINT32_MAX };
+	for (struct op_cursor line; op_scan_line(&text, &line);) {
+		if (op_scan_word(&line, "Name:\t"))
+			parse_comm(line, status->comm);
+		else if (op_scan_word(&line, "State:\t"))
+			status->dead = op_scan_word(&line, "Z") || op_scan_word(&line, "X");
+		else if (op_scan_word(&line, "Tgid:"))
+			status->inner_pid = status->pid = last_number(line);
+		else if (op_scan_word(&line, "PPid:"))
+			status->parent = last_number(line);
+		else if (op_scan_word(&line, "Uid:"))
+			status->uid = last_number(line);
+		else if (op_scan_word(&line, "NStgid:"))
+			status->inner_pid = last_number(line);
+		else if (op_scan_word(&line, "Pid:") || op_scan_word(&line, "NSpid:"))
+			status->inner_tid = last_number(line);
+		else if (op_scan_word(&line, "Threads:"))
+			status->threads = last_number(line);
+	}
+	return status->pid;
+}
+
+bool op_proc_parse_start(struct op_cursor text, uint64_t *ticks)
+{
+	const uint8_t *name_end = text.left ? memrchr(text.at, ')', text.left) : NULL;
+
+	op_cursor_take(&text, name_end ? (uint64_t)(name_end - text.at) + 1 : UINT64_MAX);
+	for (int i = 0; i < FIELDS_BEFORE_START; i++) {
+		op_scan_blanks(&text);
+		op_scan_until(&text, ' ');
+	}
+	*ticks = op_scan_number(&text, 10);
+	return !text.failed;
+}
+
+/* One process being read. Its folder stays that of the same task even if the pid is used again. */
+struct reading {
+	struct op_proc *proc;
+	uint32_t parts;
+	int folder;
+	struct op_text text;
+};
+
+static int read_text(struct reading *reading, const char *name, size_t most, struct op_cursor *text)
+{
+	reading->text.size = 0;
+	const int result = op_read_file(reading->folder, name, most, &reading->text);
+
+	*text = op_cursor_over(reading->text.data, reading->text.size);
+	return result;
+}
+
+static int read_status(struct reading *reading, const char *name, struct op_proc_status *status)
+{
+	struct op_cursor text;
+	const int result = read_text(reading, name, STATUS_BYTES_MAX, &text);
+
+	return result < 0 ? result : op_proc_parse_status(text, status) ? 0 : -EINVAL;
+}
+
+static int read_start(struct reading *reading)
+{
+	struct op_cursor text;
+	uint64_t ticks;
+	const int result = read_text(reading, "stat", STATUS_BYTES_MAX, &text);
+
+	if (result < 0 || !op_proc_parse_start(text, &ticks))
+		return result < 0 ? result : -EINVAL;
+	const uint64_t since_boot = ticks * (NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
+	const uint64_t now = op_now();
+	const uint64_t asleep = op_clock_ns(CLOCK_BOOTTIME) - now;
+
+	reading->proc->started = since_boot > asleep ? since_boot - asleep : 0;
+	return 0;
+}
+
+static int add_thread(struct op_proc *proc, uint32_t tid, const struct op_proc_status *status)
+{
+	struct op_proc_thread thread = { tid, status->inner_tid, .dead = status->dead };
+
+	memcpy(thread.comm, status->comm, OP_COMM_MAX);
+	if (!proc->live_tid && !thread.dead)
+		proc->live_tid = tid;
+	return OP_VECTOR_PUSH(&proc->threads, thread) ? 0 : -ENOMEM;
+}
+
+/* The name alone costs a fraction of the status. */
+static int read_thread(struct reading *reading, uint32_t tid, struct op_proc_status *status)
+{
+	const bool whole = reading->parts & OP_PROC_INNER_TIDS;
+	char name[NAME_BYTES];
+	struct op_cursor text;
+
+	snprintf(name, sizeof(name), "task/%" PRIu32 "/%s", tid, whole ? "status" : "comm");
+	if (whole)
+		return read_status(reading, name, status);
+	const int result = read_text(reading, name, STATUS_BYTES_MAX, &text);
+
+	if (result == 0 && text.left)
+		memcpy(status->comm, text.at, MIN(text.left, OP_COMM_MAX) - 1);
+	return result;
+}
+
+static int read_threads(struct reading *reading)
+{
+	struct op_proc *proc = reading->proc;
+	int result = add_thread(proc, proc->status.pid, &proc->status);
+
+	if (result < 0 || proc->status.threads <= 1)
+		return result;
+	AUTO_CLOSE int fd = openat(reading->folder, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSEDIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!folder)
+		return op_negative(errno);
+	op_take_fd(&fd);
+	for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
+		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		struct op_proc_status status = { 0 };
+
+		if (tid && tid != proc->status.pid && read_thread(reading, tid, &status) == 0)
+			result = add_thread(proc, tid, &status);
+	}
+	return result;
+}
+
+static void read_link(const struct reading *reading, const char *name, char target[PATH_MAX])
+{
+	char path[NAME_BYTES];
+
+	snprintf(path, sizeof(path), "task/%" PRIu32 "/%s", reading->proc->live_tid, name);
+	const ssize_t size = readlinkat(reading->folder, path, target, PATH_MAX - 1);
+
+	target[MAX(size, 0)] = '\0';
+}
+
+/*
+ * The maps file gives paths from our root, where the process's root lies below it. Of a file that
+ * the process can no longer reach, only the last part is its own to know.
+ */
+static const char *as_seen_inside(const char *path, const char *root)
+{
+	const size_t length = strlen(root);
+
+	if (path[0] != '/' || length <= 1)
+		return path;
+	if (!strncmp(path, root, length) && path[length] == '/')
+		return path + length;
+	return strrchr(path, '/') + (strrchr(path, '/') != path);
+}
+
+static int read_maps(struct reading *reading)
+{
+	struct op_proc *proc = reading->proc;
+	AUTO_TEXT struct op_text path = { 0 };
+	char name[NAME_BYTES];
+	char root[PATH_MAX];
+	char program[PATH_MAX];
+	struct op_cursor text;
+
+	snprintf(name, sizeof(name), "task/%" PRIu32 "/maps", proc->live_tid);
+	const int result = read_text(reading, name, MAPS_BYTES_MAX, &text);
+
+	if (result < 0 || !text.left)
+		return result == -EACCES ? 0 : result;
+	read_link(reading, "root", root);
+	read_link(reading, "exe", program);
+	if (!root[0])
+		return -ESRCH;
+	for (struct op_cursor line; op_scan_line(&text, &line);) {
+		struct op_proc_map entry;
+
+		path.size = 0;
+		if (!op_proc_parse_map(line, &entry.map, &path) ||
+		    !(entry.map.executable || (reading->parts & OP_PROC_DATA)))
+			continue;
+		const char *whole = op_text_string(&path);
+
+		entry.is_program = entry.map.executable && !strcmp(whole, program);
+		entry.path = op_arena_string(&proc->strings, as_seen_inside(whole, root));
+		if (path.failed || !entry.path || !OP_VECTOR_PUSH(&proc->maps, entry))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts)
+{
+	char path[NAME_BYTES];
+
+	snprintf(path, sizeof(path), "/proc/%" PRIu32, tid);
+	AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct reading reading = { proc, parts, folder };
+	int result = folder < 0 ? op_negative(errno) : read_start(&reading);
+
+	if (result == 0)
+		result = read_status(&reading, "status", &proc->status);
+	if (result == 0 && (parts & OP_PROC_THREADS))
+		result = proc->status.pid == tid ? read_threads(&reading) : -ESRCH;
+	if (result == 0 && (parts & OP_PROC_CODE) && proc->live_tid)
+		result = read_maps(&reading);
+	op_text_free(&reading.text);
+	return result;
+}
+
+void op_proc_free(struct op_proc *proc)
+{
+	free(proc->threads.items);
+	free(proc->maps.items);
+	op_arena_free(&proc->strings);
+	*proc = (struct op_proc){ 0 };
+}

@@ -1,0 +1,15 @@
+/* Where a file's separate debug file, or a copy of a recording's file, may lie. All may block. */
+#pragma once
+
+#include "symbols/file.h"
+
+struct op_search {
+	const struct op_file *file;
+	struct op_place place;
+	const struct op_index_info *info; /* to look for its debug file; NULL to look for a copy */
+};
+
+/* Candidates are numbered from 1 to this. */
+uint32_t op_search_count(const struct op_search *search);
+/* An O_PATH descriptor of a regular file that may be used but need not match, or -errno. */
+int op_search_open(const struct op_search *search, uint32_t candidate, struct stat *status);
