@@ -47,6 +47,10 @@ enum op_event_class op_pmu_classify(const struct op_pmu *pmu, const char *event)
  */
 int op_pmu_check_event(struct op_pmu *pmu, const char *event, struct op_error *err);
 
+/* Whether mmcr0, mmcr1 and mmcra may be written. Each stands or falls by its own bits. */
+int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_config *system,
+                           struct op_error *err);
+
 /* Works out one slot, enabled or not, or says why its settings cannot run. May wait. */
 int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
                    struct op_program *program, struct op_error *err);

@@ -120,6 +120,12 @@ static int check_code(uint32_t generation, uint64_t code, struct op_error *err)
 	return 0;
 }
 
+int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_config *system,
+                           struct op_error *err)
+{
+	return op_mmcr_check(pmu->generation, system, err);
+}
+
 static int setup_power(struct op_setup *setup, struct op_error *err)
 {
 	const uint32_t generation = setup->pmu->generation;

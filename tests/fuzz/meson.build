@@ -1,6 +1,7 @@
 # One line a target, sorted: tests/fuzz/NAME.c, and what it links with.
 fuzzers = [
   ['decoder', legacy_dep],
+  ['event_name', pmu_dep],
   ['ring_record', pmu_dep],
   ['saved_settings', base_dep],
   ['values', base_dep],

@@ -4,7 +4,10 @@ cmocka = dependency('cmocka')
 unit_tests = [
   ['containers', base_dep],
   ['decoder', legacy_dep],
+  ['event_names', pmu_dep],
   ['legacy_kernel', legacy_dep],
+  ['model_risc', pmu_dep],
+  ['model_x86', pmu_dep],
   ['parse', base_dep],
   ['push_request', push_dep],
   ['record', pmu_dep],

@@ -4,6 +4,7 @@ no_frame_pointers = ['-fomit-frame-pointer']
 
 # One line a program, sorted: its name, its source and its compiler flags.
 workloads = [
+  ['bystander', 'bystander.c', frame_pointers],
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
