@@ -22,7 +22,7 @@ struct encoding {
 	int padding;
 };
 
-#define FUNCTION(name) __typeof__(pfm_##name) *name
+#define FUNCTION(name) __typeof__(&pfm_##name) name
 
 /* libpfm4's state is global and it is not thread-safe, so this is global too, under its lock. */
 static struct {

@@ -15,7 +15,7 @@ int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, str
 		return op_fail_memory(err);
 	if (strlen(sysfs) >= sizeof(made->sysfs))
 		return op_fail(err, ENAMETOOLONG, "the path of sysfs is too long");
-	memcpy(made->sysfs, sysfs, strlen(sysfs));
+	memcpy(made->sysfs, sysfs, strlen(sysfs) + 1);
 	made->kernel_permitted = op_kernel_mode_is_permitted();
 	const int result = op_pmu_detect(made, model, err);
 

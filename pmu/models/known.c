@@ -54,10 +54,10 @@
 #define POWER8_FIELDS \
 	POWER_FIELDS FORMAT("cache_sel", "config:20-23") FORMAT("thresh_cmp", "config:40-49") \
 	EVENT("cpu-cycles", "event=0x1e") EVENT("instructions", "event=0x2")
-#define POWER(names, core, generation, stalls, files) \
-	{ names, &op_model_power, CAP("pmu_name", core) files, generation, HAS_BASIC | (stalls) }
+#define POWER(names, generation, stalls, files) \
+	{ names, &op_model_power, files, generation, HAS_BASIC | (stalls) }
 #define OLD_POWER(names, core, generation) \
-	POWER(names, core, generation, 0, FORMAT("event", "config:0-31"))
+	POWER(names, generation, 0, CAP("pmu_name", core) FORMAT("event", "config:0-31"))
 
 const char op_known_any_intel[] = INTEL_FIELDS ANY TSX LDLAT FRONTEND;
 const char op_known_any_amd[] = AMD_FIELDS;
@@ -101,13 +101,13 @@ static const struct op_known models[] = {
 	OLD_POWER("power5 power5p", "power5", 5),
 	OLD_POWER("power6", "power6", 6),
 	OLD_POWER("power7", "power7", 7),
-	POWER("power8", "power8", 8, HAS_STALLS,
+	POWER("power8", 8, HAS_STALLS,
 	      FORMAT("event", "config:0-49") POWER8_FIELDS FORMAT("combine", "config:11")),
-	POWER("power9", "power9", 9, HAS_STALLS,
+	POWER("power9", 9, HAS_STALLS,
 	      FORMAT("event", "config:0-51") POWER8_FIELDS FORMAT("combine", "config:10-11")
 	      FORMAT("sdar_mode", "config:50-51")
 	      EVENT("mem-loads", "event=0x34340401e0") EVENT("mem-stores", "event=0x343c0401e0")),
-	POWER("power10", "power10", 10, 0,
+	POWER("power10", 10, 0,
 	      FORMAT("event", "config:0-59") POWER_FIELDS FORMAT("radix_scope", "config:9")
 	      FORMAT("combine", "config:10-11") FORMAT("cache_sel", "config:20-21")
 	      FORMAT("sdar_mode", "config:22-23") FORMAT("thresh_cmp", "config1:0-17")
