@@ -2,9 +2,11 @@ cmocka = dependency('cmocka')
 
 # One line a test, sorted: tests/unit/NAME.c, and the folder that it tests.
 unit_tests = [
+  ['catalog', report_dep],
   ['containers', base_dep],
   ['decoder', legacy_dep],
   ['event_names', pmu_dep],
+  ['encoders', [report_dep, pmu_dep]],
   ['legacy_kernel', legacy_dep],
   ['model_risc', pmu_dep],
   ['model_x86', pmu_dep],
@@ -12,6 +14,7 @@ unit_tests = [
   ['push_request', push_dep],
   ['record', pmu_dep],
   ['settings_file', base_dep],
+  ['reports', [report_dep, dependency('zlib')]],
   ['text', base_dep],
   ['words', report_dep],
 ]
