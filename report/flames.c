@@ -21,11 +21,9 @@ static struct op_label by_function(const struct op_frame *frame, const struct op
 		                  .number = kind };
 }
 
-/* There must be room for it. Gives whether it was kept as it is, so that its children are too. */
-static bool append(struct op_flames *flames, struct op_flame box)
+/* Puts a box at `end`, the first unused place. Gives whether it was kept, and its children are. */
+static bool append(struct op_flames *flames, struct op_flame *end, struct op_flame box)
 {
-	struct op_flame *end = flames->boxes.items + flames->boxes.count;
-
 	if (box.weight < flames->least)
 		box.label = OP_FLAME_NARROW;
 	if (box.label == OP_FLAME_NARROW && flames->boxes.count &&
@@ -50,7 +48,10 @@ void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most)
 			const struct op_flame box = flames->boxes.items[i];
 
 			if (box.depth <= deepest)
-				deepest = append(flames, box) ? UINT32_MAX : box.depth;
+				deepest = append(flames, &flames->boxes.items[flames->boxes.count],
+				                 box)
+				                  ? UINT32_MAX
+				                  : box.depth;
 		}
 		if (flames->boxes.count <= most || !flames->least || flames->least > UINT64_MAX / 2)
 			return;
@@ -70,9 +71,11 @@ static bool visit(struct op_tree *tree, const struct op_node *node)
 
 	if (last && last->label == OP_FLAME_NARROW && last->depth < node->depth)
 		return false;
-	gatherer->failed |= !OP_VECTOR_RESERVE(&flames->boxes, flames->boxes.count + 1);
-	return !gatherer->failed &&
-	       append(flames,
+	if (!OP_VECTOR_RESERVE(&flames->boxes, flames->boxes.count + 1) || !flames->boxes.items) {
+		gatherer->failed = true;
+		return false;
+	}
+	return append(flames, &flames->boxes.items[flames->boxes.count],
 	              (struct op_flame){ node->label, node->depth, node->samples, node->weight });
 }
 

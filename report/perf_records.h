@@ -19,7 +19,7 @@ struct op_perf_place {
 };
 
 /* The fields of a slot's samples. */
-uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t slot);
+uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t index);
 /* The stream's header, and the attributes and name of each slot that samples. */
 void op_perf_begin(struct op_text *out, const struct op_facts *facts);
 
