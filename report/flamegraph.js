@@ -60,7 +60,10 @@
 		style: "width: 100%; box-sizing: border-box; font: 13px sans-serif",
 	}, "", "http://www.w3.org/1999/xhtml");
 
-	const percent = part => `${(100 * part / weight[0]).toFixed(2)}%`;
+	const percent = part => {
+		const share = 100 * part / weight[0];
+		return `${share && share < 0.01 ? share.toPrecision(1) : share.toFixed(2)}%`;
+	};
 	const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 	function describe(box) {

@@ -14,8 +14,8 @@ void op_show_title(struct op_text *text, const struct op_view *view)
 		return;
 	}
 	op_show_name(text, slot->event, "");
-	if (slot->unit != OP_UNIT_OFF_CPU_NS && op_slot_samples(slot)) {
-		op_text_add(text, slot->rate ? " at " : " every ");
+	if (slot->unit != OP_UNIT_OFF_CPU_NS && (slot->rate || slot->period > 1)) {
+		op_text_add(text, slot->rate ? " at " : ", a sample every ");
 		op_show_count(text, slot);
 		op_text_add(text, !slot->rate && slot->unit == OP_UNIT_CPU_NS ? " ns" : "");
 	}

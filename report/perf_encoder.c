@@ -86,6 +86,13 @@ static bool place_kernel_frame(struct perf_encoder *encoder, const struct op_fra
 {
 	const bool real = frame->image && !encoder->hide_addresses;
 
+	if (real && !encoder->kernel.image) {
+		const struct op_kernel_text text = op_image_kernel_text(frame->image);
+
+		if (text.start && text.start < text.end)
+			encoder->kernel = (struct op_mapping){ frame->image, text.start, text.end,
+				                               text.start };
+	}
 	placed->address = real ? frame->offset : 0;
 	if (name->quality != OP_NAME_SYMBOL ||
 	    (real && frame->offset >= encoder->kernel.start && frame->offset < encoder->kernel.end))

@@ -187,10 +187,9 @@ void op_perf_fork(const struct op_perf_place *place)
 	close_with_place(place, start);
 }
 
-void op_perf_comm(const struct op_perf_place *place, const char *comm, bool exec)
+void op_perf_comm(const struct op_perf_place *place, const char *comm)
 {
-	const size_t start =
-		open_record(place->out, PERF_RECORD_COMM, exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
+	const size_t start = open_record(place->out, PERF_RECORD_COMM, 0);
 
 	add_halves(place->out, place->pid, place->tid);
 	add_string(place->out, comm, OP_COMM_MAX - 1);

@@ -25,7 +25,7 @@ void op_perf_begin(struct op_text *out, const struct op_facts *facts);
 
 /* A thread is born: alone in a new, empty process if its id is the process's. */
 void op_perf_fork(const struct op_perf_place *place);
-void op_perf_comm(const struct op_perf_place *place, const char *comm, bool exec);
+void op_perf_comm(const struct op_perf_place *place, const char *comm);
 /* A mapping of the process or, by its image's kind, of the kernel's own text. */
 void op_perf_map(const struct op_perf_place *place, const struct op_mapping *mapping);
 /* One byte of kernel code has this name. */

@@ -70,9 +70,8 @@ static bool is_mapped(const struct op_perf_process *process, uint64_t address)
 	return at < process->mappings.count && process->mappings.items[at].start <= address;
 }
 
-/* `exec` marks the first name of a process. */
 static bool name_thread(struct op_perf_tasks *tasks, const struct op_perf_process *process,
-                        const struct op_perf_place *place, const char *comm, bool exec)
+                        const struct op_perf_place *place, const char *comm)
 {
 	struct thread *thread = find_or_add(&tasks->threads, place->tid, sizeof(*thread));
 
@@ -83,7 +82,7 @@ static bool name_thread(struct op_perf_tasks *tasks, const struct op_perf_proces
 		op_perf_fork(place);
 	if (thread->birth != process->birth ||
 	    (thread->comm != comm && strcmp(thread->comm, comm) != 0))
-		op_perf_comm(place, comm, exec);
+		op_perf_comm(place, comm);
 	*thread = (struct thread){ process->birth, comm };
 	return true;
 }
@@ -101,10 +100,8 @@ struct op_perf_process *op_perf_tasks_enter(struct op_perf_tasks *tasks,
 	if (!process)
 		return NULL;
 	/* No record unmaps, and perf keeps mappings across exec: only a new process has none. */
-	const bool born = !process->birth || process->program != context->program ||
-	                  (unmapped && is_mapped(process, unmapped));
-
-	if (born) {
+	if (!process->birth || process->program != context->program ||
+	    (unmapped && is_mapped(process, unmapped))) {
 		tasks->mapping_count -= process->mappings.count;
 		process->mappings.count = 0;
 		process->program = context->program;
@@ -112,11 +109,9 @@ struct op_perf_process *op_perf_tasks_enter(struct op_perf_tasks *tasks,
 	}
 	leader.tid = place->pid;
 	if (place->tid != leader.tid &&
-	    !name_thread(tasks, process, &leader, context->process_comm, born))
+	    !name_thread(tasks, process, &leader, context->process_comm))
 		return NULL;
-	return name_thread(tasks, process, place, context->comm, born && place->tid == leader.tid)
-	               ? process
-	               : NULL;
+	return name_thread(tasks, process, place, context->comm) ? process : NULL;
 }
 
 bool op_perf_tasks_map(struct op_perf_tasks *tasks, struct op_perf_process *process,

@@ -105,6 +105,11 @@ const char *op_image_path(const struct op_image *image)
 	return image->path;
 }
 
+struct op_kernel_text op_image_kernel_text(const struct op_image *image)
+{
+	return image->kernel ? op_kernel_view_text(image->kernel) : (struct op_kernel_text){ 0 };
+}
+
 struct op_build_id op_image_build_id(const struct op_image *image)
 {
 	if (image->kernel)

@@ -25,6 +25,14 @@ const char *op_image_path(const struct op_image *image);
 /* As far as it is known by now: it is certain to be once a frame of the image has been named. */
 struct op_build_id op_image_build_id(const struct op_image *image);
 
+struct op_kernel_text {
+	uint64_t start; /* the address of _text; 0 if unknown */
+	uint64_t end;
+};
+
+/* Where the kernel proper lies, without modules. May take tens of milliseconds. */
+struct op_kernel_text op_image_kernel_text(const struct op_image *image);
+
 enum op_frame_kind {
 	OP_FRAME_EXACT,  /* the instruction itself: a leaf, or one that was interrupted */
 	OP_FRAME_RETURN, /* a return address, named after the byte before it */

@@ -51,6 +51,7 @@ struct op_kernel_view {
 	bool recorded;
 	struct op_build_id id;
 	uint64_t text_start;
+	uint64_t text_end;
 	/* Guarded by the symbols' lock. */
 	OP_VECTOR(struct retired {
 		struct op_range range;
@@ -202,6 +203,7 @@ struct op_kernel_view *op_kernel_view_recorded(struct op_symbols *symbols,
 	/* perf names the mapping after a symbol, and puts that symbol's address in the offset. */
 	if (!strcmp(change->name, "[kernel.kallsyms]_text"))
 		view->text_start = change->map.offset;
+	view->text_end = change->map.start + change->map.size;
 	return view;
 }
 
@@ -221,6 +223,19 @@ struct op_build_id op_kernel_view_build_id(struct op_kernel_view *view)
 	LOCKED(&view->symbols->kernel->lock);
 
 	return *our_id(view->symbols->kernel);
+}
+
+struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view)
+{
+	struct op_kernel *kernel = view->symbols->kernel;
+
+	if (view->recorded)
+		return (struct op_kernel_text){ view->text_start, view->text_end };
+	LOCKED(&kernel->lock);
+
+	while (!kernel->table.text_end && read_more(kernel))
+		continue;
+	return (struct op_kernel_text){ kernel->table.text_start, kernel->table.text_end };
 }
 
 void op_kernel_view_retire(struct op_kernel_view *view, const struct op_change *change)

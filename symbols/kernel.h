@@ -20,6 +20,7 @@ struct op_kernel_view *op_kernel_view_recorded(struct op_symbols *symbols,
 /* Takes NULL. */
 void op_kernel_view_free(struct op_kernel_view *view);
 struct op_build_id op_kernel_view_build_id(struct op_kernel_view *view);
+struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view);
 
 /* Code that is older than the run has gone, so that the kernel can no longer name it. */
 void op_kernel_view_retire(struct op_kernel_view *view, const struct op_change *change);

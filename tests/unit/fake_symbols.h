@@ -51,6 +51,12 @@ struct op_build_id op_image_build_id(const struct op_image *image)
 	return image->build_id;
 }
 
+/* Only the first function is the kernel's own. */
+struct op_kernel_text op_image_kernel_text(const struct op_image *image)
+{
+	return (struct op_kernel_text){ image->base, image->base + FUNCTION_BYTES };
+}
+
 static inline struct op_name fake_name(const struct op_frame *frame, enum op_naming naming)
 {
 	static const char *const markers[] = {
