@@ -183,11 +183,6 @@ static void take_name(const struct op_perf_name *name, struct op_event *event)
 	                      name->config == PERF_COUNT_SW_CGROUP_SWITCHES);
 }
 
-static int offer_event(void *nearest, const char *name, UNUSED const char *description)
-{
-	return op_nearest_offer(nearest, name);
-}
-
 /* A suggestion is a courtesy: a list that cannot be read offers none. */
 static void find_nearest(const struct op_pmu *pmu, const struct op_device *core,
                          struct op_nearest *nearest)
@@ -205,7 +200,7 @@ static void find_nearest(const struct op_pmu *pmu, const struct op_device *core,
 	if (classify(pmu, nearest->wanted) == OP_EVENT_TRACEPOINT)
 		op_each_tracepoint(pmu, op_nearest_offer, nearest);
 	if (!nearest->best[0])
-		op_pfm_each(pmu, offer_event, nearest);
+		op_pfm_offer(pmu, nearest);
 }
 
 /* A name that only tracefs, sysfs or libpfm4 can know. */

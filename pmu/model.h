@@ -83,6 +83,10 @@ int op_model_stop(int fd);
 bool op_model_handle_sample(const struct op_program *program, struct op_cursor raw,
                             struct op_sample *sample);
 
+/* The kernel's driver does these alike for every family. */
+#define OP_MODEL_THROUGH_PERF                                                                      \
+	.setup_cpu = op_model_setup_cpu, .start = op_model_start, .stop = op_model_stop
+
 /* A line for each of the device's format files. */
 void op_model_describe_fields(const struct op_pmu *pmu, const struct op_program_part *part,
                               struct op_text *text);

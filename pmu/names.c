@@ -108,8 +108,8 @@ static bool same_letter(char a, char b)
 	return tolower((uint8_t)a) == tolower((uint8_t)b);
 }
 
-/* Edits that turn one into the other, a swap of neighbours being one. `b` fits a line. */
-static size_t edit_distance(const char *a, const char *b)
+/* Edits from one to the other, up to `limit`; a swap of neighbours is one. `b` fits a line. */
+static size_t edit_distance(const char *a, const char *b, size_t limit)
 {
 	size_t rows[3][OP_DEVICE_LINE_MAX];
 	const size_t length = strlen(b);
@@ -121,8 +121,8 @@ static size_t edit_distance(const char *a, const char *b)
 		const size_t *older = rows[(i + 2) % 3];
 		const size_t *old = rows[i % 3];
 		size_t *row = rows[(i + 1) % 3];
+		size_t least = row[0] = i + 1;
 
-		row[0] = i + 1;
 		for (size_t j = 0; j < length; j++) {
 			size_t best = MIN(old[j + 1], row[j]) + 1;
 
@@ -130,7 +130,10 @@ static size_t edit_distance(const char *a, const char *b)
 			if (i && j && same_letter(a[i], b[j - 1]) && same_letter(a[i - 1], b[j]))
 				best = MIN(best, older[j - 1] + 1);
 			row[j + 1] = best;
+			least = MIN(least, best);
 		}
+		if (least >= limit)
+			return limit;
 	}
 	return rows[i % 3][length];
 }
@@ -144,7 +147,7 @@ int op_nearest_offer(void *nearest, const char *candidate)
 
 	if (length >= sizeof(so_far->best) || MAX(length, wanted) - MIN(length, wanted) >= limit)
 		return 0;
-	const size_t distance = edit_distance(so_far->wanted, candidate);
+	const size_t distance = edit_distance(so_far->wanted, candidate, limit);
 
 	if (distance < limit) {
 		so_far->distance = distance;

@@ -229,24 +229,44 @@ static int visit_if_whole(void *context, const char *name, const char *descripti
 	return filter->visit(filter->context, name, description ? description : "");
 }
 
-int op_pfm_each(const struct op_pmu *pmu, op_visit_event *visit, void *context)
+/* `table` holds the one being walked. */
+static int walk(const struct op_pmu *pmu, pfm_pmu_info_t *table, op_visit_event *visit,
+                void *context)
 {
-	pfm_pmu_info_t table;
-	struct filter filter = { &table, visit, context };
 	int result = 0;
 
 	LOCKED(&pfm.lock);
 	if (!load())
 		return 0;
-	for (int at = 0; !result && next_table(pmu, &at, &table);) {
-		if (table.type != PFM_PMU_TYPE_CORE)
+	for (int at = 0; !result && next_table(pmu, &at, table);) {
+		if (table->type != PFM_PMU_TYPE_CORE)
 			continue;
-		for (int i = table.first_event; !result && i >= 0; i = pfm.get_event_next(i)) {
+		for (int i = table->first_event; !result && i >= 0; i = pfm.get_event_next(i)) {
 			pfm_event_info_t event = { .size = sizeof(event) };
 
 			if (pfm.get_event_info(i, PFM_OS_NONE, &event) == PFM_SUCCESS)
-				result = visit_masks(&event, visit_if_whole, &filter);
+				result = visit_masks(&event, visit, context);
 		}
 	}
 	return result;
+}
+
+int op_pfm_each(const struct op_pmu *pmu, op_visit_event *visit, void *context)
+{
+	pfm_pmu_info_t table;
+	struct filter filter = { &table, visit, context };
+
+	return walk(pmu, &table, visit_if_whole, &filter);
+}
+
+static int offer(void *nearest, const char *name, UNUSED const char *description)
+{
+	return op_nearest_offer(nearest, name);
+}
+
+void op_pfm_offer(const struct op_pmu *pmu, struct op_nearest *nearest)
+{
+	pfm_pmu_info_t table;
+
+	walk(pmu, &table, offer, nearest);
 }

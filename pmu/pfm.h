@@ -15,3 +15,5 @@ typedef int op_visit_event(void *context, const char *name, const char *descript
 
 /* Walks the core's events, with each unit mask as EVENT:MASK. Without libpfm4 there are none. */
 int op_pfm_each(const struct op_pmu *pmu, op_visit_event *visit, void *context);
+/* Offers every name, also those that need a second mask; far cheaper, as none is encoded. */
+void op_pfm_offer(const struct op_pmu *pmu, struct op_nearest *nearest);

@@ -48,6 +48,7 @@ struct op_program {
 	bool user;
 	bool whole_cpus_only; /* the kernel cannot tie it to a task or a cgroup */
 	bool sole_counter;    /* only one of the CPU's counters can take it */
+	bool takes_no_twin;   /* a second event that only counts it would compete, or be wrong */
 	bool branch_target;   /* IBS op: samples keep that register too */
 	uint32_t slot;
 	uint32_t part_count;

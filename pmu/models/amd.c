@@ -42,9 +42,7 @@ static int setup_amd(struct op_setup *setup, struct op_error *err)
 const struct op_model op_model_amd = {
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_amd,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = op_model_handle_sample,
 	.describe = op_x86_describe,
 };

@@ -196,9 +196,7 @@ static bool handle_software_sample(UNUSED const struct op_program *program,
 const struct op_model op_model_software = {
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_software,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = handle_software_sample,
 	.describe = op_model_describe_fields,
 };
@@ -217,9 +215,7 @@ static int setup_generic(struct op_setup *setup, struct op_error *err)
 const struct op_model op_model_generic = {
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_generic,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = op_model_handle_sample,
 	.describe = op_model_describe_fields,
 };

@@ -152,9 +152,7 @@ static bool handle_ibs_sample(const struct op_program *program, struct op_cursor
 const struct op_model op_model_ibs = {
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_ibs,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = handle_ibs_sample,
 	.describe = op_model_describe_fields,
 };

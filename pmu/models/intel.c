@@ -71,6 +71,7 @@ static int setup_load_latency(struct op_setup *setup, const struct memory_events
 		               UINT16_MAX);
 	if (!part->attr.config1)
 		part->attr.config1 = memory->loads.config1;
+	setup->program->takes_no_twin = true;
 	setup->program->sole_counter = op_parse_keyword(core, one_counter, NULL) >= 0;
 	if (memory->aux.config) {
 		part->has_leader = true;
@@ -132,9 +133,7 @@ static int setup_intel(struct op_setup *setup, struct op_error *err)
 const struct op_model op_model_intel = {
 	.counter_count = op_model_all_counters,
 	.setup_counter = setup_intel,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = op_model_handle_sample,
 	.describe = op_x86_describe,
 };

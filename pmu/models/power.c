@@ -142,6 +142,7 @@ static int setup_power(struct op_setup *setup, struct op_error *err)
 
 	if (has_fields && (result = check_code(generation, attr->config, err)) < 0)
 		return result;
+	setup->program->takes_no_twin = has_fields && op_bits(attr->config, OP_POWER_PMC_SHIFT, 4);
 	if (!has_fields || !(attr->config & OP_POWER_MARK))
 		return op_setup_not_precise(setup, "only marked events (bit 8) are", err);
 	/* A marked event is precise by itself: the driver has no use for precise_ip. */
@@ -153,9 +154,7 @@ static int setup_power(struct op_setup *setup, struct op_error *err)
 const struct op_model op_model_power = {
 	.counter_count = count_counters,
 	.setup_counter = setup_power,
-	.setup_cpu = op_model_setup_cpu,
-	.start = op_model_start,
-	.stop = op_model_stop,
+	OP_MODEL_THROUGH_PERF,
 	.handle_sample = op_model_handle_sample,
 	.describe = op_model_describe_fields,
 };
