@@ -275,18 +275,20 @@ static bool is_framed(const struct op_machine *machine, const struct op_rule *ru
 	       same_place(rule->cfa, OP_PLACE_REGISTER, machine->fp, -(int64_t)rule->fp.offset);
 }
 
-static struct op_rule current_rule(const struct op_cfi *cfi)
+static const struct op_rule *current_rule(struct op_cfi *cfi)
 {
-	struct op_rule rule = cfi->state.rule;
+	static const struct op_rule nowhere = { 0 };
+	static const struct op_rule root = { .flags = OP_RULE_ROOT };
+	static const struct op_rule unknown = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+	struct op_rule *rule = &cfi->state.rule;
 
 	if (cfi->program.failed)
-		return (struct op_rule){ 0 };
-	if (rule.flags & OP_RULE_ROOT)
-		return (struct op_rule){ .flags = OP_RULE_ROOT };
+		return &nowhere;
+	if (rule->flags & OP_RULE_ROOT)
+		return &root;
 	if (!cfi->machine)
-		return (struct op_rule){ .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
-	if (is_framed(cfi->machine, &rule))
-		rule.flags = OP_RULE_FRAMED;
+		return &unknown;
+	rule->flags = is_framed(cfi->machine, rule) ? OP_RULE_FRAMED : 0;
 	return rule;
 }
 
@@ -311,17 +313,17 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
 		cfi->program = op_cursor_over(fde->program, fde->program_size);
 }
 
-bool op_cfi_next(struct op_cfi *cfi, uint32_t *at, struct op_rule *rule)
+const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at)
 {
 	uint64_t advance = 0;
 
 	if (cfi->at >= cfi->size)
-		return false;
+		return NULL;
 	while (cfi->program.left && !advance)
 		advance = (uint64_t)run(cfi) * (uint32_t)cfi->cie->code_factor;
 	*at = cfi->at;
-	*rule = current_rule(cfi);
+
 	cfi->at =
 		advance && advance < cfi->size - cfi->at ? cfi->at + (uint32_t)advance : cfi->size;
-	return true;
+	return current_rule(cfi);
 }

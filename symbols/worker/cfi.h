@@ -31,10 +31,10 @@ struct op_cfi {
 void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde);
 
 /*
- * The next rule, and where in the function it begins; false after the last. From damage or an
- * unknown instruction on, the rule is one that leads nowhere.
+ * The next rule, until the next call, and where in the function it begins; NULL after the last.
+ * From damage or an unknown instruction on, the rule is one that leads nowhere.
  */
-bool op_cfi_next(struct op_cfi *cfi, uint32_t *at, struct op_rule *rule);
+const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
 
 /* The rule at a function's first instruction. */
 struct op_rule op_cfi_entry_rule(const struct op_machine *machine);

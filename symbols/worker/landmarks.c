@@ -19,7 +19,6 @@ struct survey {
 	const struct op_elf *image;
 	const struct op_frames *frames;
 	const struct op_machine *machine; /* or NULL */
-	bool is_libc;                     /* or a static program that holds it */
 	bool failed;
 };
 
@@ -120,31 +119,39 @@ static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *sym
 	struct op_symbol symbol;
 	uint64_t setjmp_offset = 0;
 	uint64_t offset;
+	bool is_shared_glibc = false;
 
-	bool is_glibc = false;
-
-	/* Any program may have a start_thread; only the C library's counts. */
-	for (struct op_symbol_walk first = *symbols; op_symbol_walk_next(&first, &symbol);) {
-		if (symbol.type != STT_FUNC || symbol.name[0] != '_' || symbol.name[1] == 'Z')
+	while (op_symbol_walk_next(symbols, &symbol)) {
+		if (symbol.type != STT_FUNC ||
+		    !op_elf_code_offset(survey->image, symbol.address, &offset))
 			continue;
-		survey->is_libc |= strcmp(symbol.name, "__libc_start_main") == 0 ||
-		                   strcmp(symbol.name, "__pthread_unwind_next") == 0;
-		if (!first.tables[first.table].dynamic)
-			continue;
-		is_glibc |= strcmp(symbol.name, "__libc_early_init") == 0;
-		if (strcmp(symbol.name, "_setjmp") == 0)
-			op_elf_code_offset(survey->image, symbol.address, &setjmp_offset);
-	}
-	while ((survey->is_libc || symbols->has_symtab) && op_symbol_walk_next(symbols, &symbol)) {
-		const uint32_t flags = symbol.type == STT_FUNC ? flags_by_name(symbol.name) : 0;
+		const uint32_t flags = flags_by_name(symbol.name);
 
-		if (flags && (survey->is_libc || flags == OP_RULE_ROOT) &&
-		    op_elf_code_offset(survey->image, symbol.address, &offset))
+		if (flags)
 			mark(survey, offset, symbol.size,
 			     (struct op_rule){ .flags = UNDESCRIBED | flags });
+		if (!symbols->tables[symbols->table].dynamic)
+			continue;
+		is_shared_glibc |= strcmp(symbol.name, "gnu_get_libc_version") == 0;
+		if (strcmp(symbol.name, "_setjmp") == 0)
+			setjmp_offset = offset;
 	}
-	if (is_glibc && setjmp_offset && survey->machine)
+	if (is_shared_glibc && setjmp_offset && survey->machine)
 		mark_callers(survey, setjmp_offset);
+}
+
+/* Whether it starts threads and returns from signals itself: a C library, static program or Go. */
+static bool has_runtime(const struct op_elf *image)
+{
+	struct op_cursor strings = op_elf_loaded(image, op_elf_dynamic(image, DT_STRTAB));
+	GElf_Shdr header;
+
+	op_cursor_take(&strings, op_elf_dynamic(image, DT_SONAME));
+	const char *name = op_cursor_string(&strings);
+
+	return !op_elf_dynamic(image, DT_NEEDED) || strcmp(name, "libc.so.6") == 0 ||
+	       strcmp(name, "libpthread.so.0") == 0 ||
+	       op_elf_section(image, ".go.buildinfo", &header);
 }
 
 /* The dynamic loader's entry point has no program. A library's entry address means nothing. */
@@ -196,8 +203,10 @@ static void mark_clone_tail(struct survey *survey, uint64_t offset, uint64_t siz
 		mark(survey, offset, size, op_cfi_entry_rule(survey->machine));
 }
 
-static void search_segment(struct survey *survey, uint64_t at, uint64_t end)
+static void search_segment(struct survey *survey, const GElf_Phdr *segment)
 {
+	uint64_t at = segment->p_offset;
+	const uint64_t end = at + MIN(segment->p_filesz, survey->image->size);
 	const struct op_frames *frames = survey->frames;
 	const struct op_fde *fde = function_from(frames, at);
 
@@ -242,21 +251,16 @@ bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *imag
 {
 	struct survey survey = { landmarks, image, frames,
 		                 op_machine_find(image->header.e_machine) };
+	const bool unwindable = survey.machine && survey.machine->pc;
 
-	mark_thread_starts(&survey, &symbols);
 	mark_entry_point(&survey);
-	if (survey.machine && survey.machine->pc) {
-		const bool makes_system_calls = survey.is_libc || !op_elf_dynamic(image, DT_NEEDED);
-
+	if (unwindable)
 		mark_plts(&survey);
-		for (uint32_t i = 0; makes_system_calls && i < image->segment_count; i++) {
-			const GElf_Phdr *segment = &image->segments[i];
-
-			if (segment->p_flags & PF_X)
-				search_segment(&survey, segment->p_offset,
-				               segment->p_offset +
-				                       MIN(segment->p_filesz, image->size));
-		}
+	if (has_runtime(image)) {
+		mark_thread_starts(&survey, &symbols);
+		for (uint32_t i = 0; unwindable && i < image->segment_count; i++)
+			if (image->segments[i].p_flags & PF_X)
+				search_segment(&survey, &image->segments[i]);
 	}
 	return !survey.failed &&
 	       op_sort_by_key(landmarks->items, landmarks->count, sizeof(*landmarks->items));

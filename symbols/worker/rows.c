@@ -5,7 +5,7 @@
 static const struct op_rule guess = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
 
 /* Gives 0, the rule that leads nowhere, if there is no room for another. */
-static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
+static uint16_t look_up(struct op_row_list *rows, const struct op_rule *rule)
 {
 	const uint64_t hash = op_hash_bytes(rule, sizeof(*rule));
 	struct op_probe probe = op_table_probe(&rows->rule_ids, hash);
@@ -21,6 +21,19 @@ static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
 		return 0;
 	}
 	return (uint16_t)(rows->rules.count - 1);
+}
+
+/* A few dozen rules make up nearly all rows, and differ in these offsets. */
+static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
+{
+	const uint32_t key = (uint32_t)rule->cfa.offset + (uint32_t)rule->fp.offset * 4099 +
+	                     (uint32_t)rule->spare.offset * 65599 + rule->flags;
+	uint16_t *recent = &rows->recent[key * UINT32_C(0x9e3779b1) >> (32 - OP_RECENT_RULE_BITS)];
+
+	if (*recent >= rows->rules.count ||
+	    memcmp(&rows->rules.items[*recent], rule, sizeof(*rule)) != 0)
+		*recent = look_up(rows, rule);
+	return *recent;
 }
 
 /* Offsets never fall. A row takes the place of one at the same offset. */
@@ -77,11 +90,16 @@ static void add_function(struct op_row_list *rows, struct marks *marks, struct o
 	const uint32_t flags = mark_before(marks, offset, offset + cfi->size)
 	                               ? marks->items->rule.flags & overriding
 	                               : 0;
-	struct op_rule rule;
+	const struct op_rule *rule;
+	struct op_rule marked;
 
-	for (uint32_t at; op_cfi_next(cfi, &at, &rule);) {
-		rule.flags |= flags;
-		add_row(rows, offset + at, &rule);
+	for (uint32_t at; (rule = op_cfi_next(cfi, &at));) {
+		if (flags) {
+			marked = *rule;
+			marked.flags |= flags;
+			rule = &marked;
+		}
+		add_row(rows, offset + at, rule);
 	}
 }
 

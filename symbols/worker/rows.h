@@ -3,12 +3,17 @@
 
 #include "symbols/worker/landmarks.h"
 
+enum {
+	OP_RECENT_RULE_BITS = 10
+};
+
 /* Start from { 0 }. */
 struct op_row_list {
 	OP_VECTOR(struct op_rule) rules;
 	OP_VECTOR(uint32_t) offsets;
 	OP_VECTOR(uint16_t) rule_of;
 	struct op_table rule_ids;
+	uint16_t recent[1 << OP_RECENT_RULE_BITS];
 	bool failed; /* out of memory */
 };
 

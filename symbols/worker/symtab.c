@@ -2,6 +2,9 @@
 
 #define VERSION_HIDDEN 0x8000
 
+/* Known by its address, since looking at each name would miss the cache for each symbol. */
+static const char no_name[] = "";
+
 static size_t entry_size(const struct op_elf *elf)
 {
 	return op_elf_word(elf) == 4 ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
@@ -92,9 +95,9 @@ bool op_symtab_get(const struct op_symtab *table, uint64_t index, struct op_symb
 	}
 	op_cursor_take_array(&versions, index, sizeof(Elf64_Versym));
 	*symbol = (struct op_symbol){
-		.name = wide.st_name < table->strings.left
+		.name = wide.st_name && wide.st_name < table->strings.left
 		                ? (const char *)table->strings.at + wide.st_name
-		                : "",
+		                : no_name,
 		.address = wide.st_value,
 		.size = wide.st_size,
 		.section = wide.st_shndx,
@@ -134,7 +137,7 @@ bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol)
 	for (; walk->table < walk->table_count; walk->table++, walk->next = 0)
 		while (op_symtab_get(&walk->tables[walk->table], walk->next++, symbol))
 			if (symbol->section != SHN_UNDEF && symbol->section != SHN_ABS &&
-			    *symbol->name)
+			    symbol->name != no_name)
 				return true;
 	return false;
 }
