@@ -106,7 +106,7 @@ int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err)
 	return getppid() == parent ? 0 : op_fail(err, EPIPE, "the indexer was killed");
 }
 
-static bool lower_limit(int resource, uint64_t most)
+static bool lower_limit(__rlimit_resource_t resource, uint64_t most)
 {
 	struct rlimit limit;
 

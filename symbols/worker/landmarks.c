@@ -8,7 +8,8 @@ enum {
 	ENTRY_CODE_MAX = 128, /* the most that we take on trust to be the entry point's code */
 	CLONE_TAIL_MAX = 16,
 	X86_CALL = 0xe8,
-	X86_PLT_PUSHED_AT = 11,
+	X86_ENDBR = 0xf3,  /* its first byte */
+	ARM64_HINT = 0xd5, /* its last */
 	ARM64_BL = 0x25,
 };
 
@@ -227,22 +228,43 @@ static void search_segment(struct survey *survey, const GElf_Phdr *segment)
 		mark_signal_return(survey, at, end - at);
 }
 
-/* lld, and every linker in a static program, gives the PLT no program. */
+/* The header pushes a word above the one that the stub pushed; stubs are longer with endbr64. */
+static void mark_x86_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
+{
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+
+	rule.cfa = (struct op_place){ 16, OP_PLACE_PLT, 6 };
+	mark(survey, plt->offset, header, rule);
+	rule.cfa = (struct op_place){ 8, OP_PLACE_PLT, plt->code.at[header] == X86_ENDBR ? 9 : 11 };
+	mark(survey, plt->offset + header, plt->code.left - header, rule);
+}
+
+/* Only the header has a frame, from after its store, which may follow a landing pad. */
+static void mark_arm64_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
+{
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	const uint64_t stored = plt->code.at[3] == ARM64_HINT ? 8 : 4;
+
+	mark(survey, plt->offset, stored, rule);
+	mark(survey, plt->offset + header, plt->code.left - header, rule);
+	rule.cfa.offset = 16;
+	mark(survey, plt->offset + stored, header - stored, rule);
+}
+
+/* Only GNU ld describes the PLT, and only in dynamic programs for x86. */
 static void mark_plts(struct survey *survey)
 {
-	const struct op_rule entry = op_cfi_entry_rule(survey->machine);
 	struct op_plt plt = { 0 };
 
 	while (op_plt_next(survey->image, &plt)) {
-		struct op_rule rule = entry;
 		const uint64_t header = op_plt_header_size(survey->image, &plt);
 
-		if (header && !survey->machine->link_register)
-			rule.cfa = (struct op_place){ rule.cfa.offset, OP_PLACE_PLT,
-				                      X86_PLT_PUSHED_AT };
-		if (header < plt.code.left)
-			mark(survey, plt.offset + header, plt.code.left - header, rule);
-		mark(survey, plt.offset, header, (struct op_rule){ 0 });
+		if (!header || header >= plt.code.left)
+			mark(survey, plt.offset, plt.code.left, op_cfi_entry_rule(survey->machine));
+		else if (survey->machine->id == EM_AARCH64)
+			mark_arm64_lazy_plt(survey, &plt, header);
+		else
+			mark_x86_lazy_plt(survey, &plt, header);
 	}
 }
 

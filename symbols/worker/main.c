@@ -12,11 +12,38 @@
 #include "symbols/worker/confine.h"
 #include "symbols/worker/jobs.h"
 
+#define HOLES_IGNORED (16 * MIB)
+#define EXTENTS_MAX 4096
+
 struct parent {
 	pid_t pid;
 	struct op_filter filter;
 	struct op_error failure; /* of its own start; every job is then refused with it */
 };
+
+/*
+ * Leaves the holes of a sparse file as anonymous zeroes. Read through the file they would each take
+ * a page, which no limit counts, and which on tmpfs stays.
+ */
+static int map_extents(int file, uint8_t *start, off_t size, struct op_error *err)
+{
+	off_t at = 0;
+
+	for (int count = 0; at < size && (at = lseek(file, at, SEEK_DATA)) >= 0 && at < size;
+	     count++) {
+		const off_t hole = lseek(file, at, SEEK_HOLE);
+		const off_t from = at - at % getpagesize();
+
+		if (count == EXTENTS_MAX)
+			return op_fail(err, EFBIG, "it has more than the limit of %d holes",
+			               EXTENTS_MAX);
+		at = hole > at ? MIN(hole, size) : size;
+		if (mmap(start + from, (size_t)(at - from), PROT_READ, MAP_PRIVATE | MAP_FIXED,
+		         file, from) == MAP_FAILED)
+			return op_fail_errno(err, "cannot map it");
+	}
+	return at >= 0 || errno == ENXIO ? 0 : op_fail_errno(err, "cannot find its data");
+}
 
 /* Closes the file, so that a worker is left with none. */
 static int map_file(int fd, struct op_cursor *bytes, struct op_error *err)
@@ -30,12 +57,19 @@ static int map_file(int fd, struct op_cursor *bytes, struct op_error *err)
 		return op_fail(err, ENOEXEC, "it is not a regular file");
 	if (!status.st_size)
 		return 0;
-	const uint8_t *start = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+	const bool sparse =
+		status.st_size / 512 - status.st_blocks > (off_t)(HOLES_IGNORED / 512) &&
+		(lseek(file, 0, SEEK_DATA) >= 0 || errno == ENXIO);
+	uint8_t *start = mmap(NULL, (size_t)status.st_size, PROT_READ,
+	                      MAP_PRIVATE | (sparse ? MAP_ANONYMOUS : 0), sparse ? -1 : file, 0);
 
 	if (start == MAP_FAILED)
 		return op_fail_errno(err, "cannot map it");
-	*bytes = op_cursor_over(start, (size_t)status.st_size);
-	return 0;
+	const int result = sparse ? map_extents(file, start, status.st_size, err) : 0;
+
+	if (result == 0)
+		*bytes = op_cursor_over(start, (size_t)status.st_size);
+	return result;
 }
 
 static int work(const struct op_job_request *request, const struct op_cursor *files, int output,

@@ -1,7 +1,10 @@
 # One line a target, sorted: tests/fuzz/NAME.c, and what it links with.
 fuzzers = [
+  ['call_frames', worker_dep],
   ['decoder', legacy_dep],
   ['event_name', pmu_dep],
+  ['elf_file', worker_dep],
+  ['index', worker_dep],
   ['ring_record', pmu_dep],
   ['saved_settings', base_dep],
   ['values', base_dep],

@@ -7,6 +7,8 @@ unit_tests = [
   ['decoder', legacy_dep],
   ['event_names', pmu_dep],
   ['encoders', [report_dep, pmu_dep]],
+  ['index', worker_dep],
+  ['indexer', worker_dep],
   ['legacy_kernel', legacy_dep],
   ['model_risc', pmu_dep],
   ['model_x86', pmu_dep],
@@ -16,6 +18,9 @@ unit_tests = [
   ['settings_file', base_dep],
   ['reports', [report_dep, dependency('zlib')]],
   ['text', base_dep],
+  ['unwind', worker_dep],
+  ['unwind_rows', worker_dep],
+  ['unwind_steps', worker_dep],
   ['words', report_dep],
 ]
 foreach unit : unit_tests

@@ -22,3 +22,27 @@ foreach name : ['crowd', 'writer']
   executable(name, name + '.c', c_args: frame_pointers + ['-fno-pie'], link_args: '-no-pie',
     override_options: 'b_pie=false', pie: false, include_directories: top, dependencies: threads)
 endforeach
+
+# One program, built in each way that changes how it is unwound: name, flags, linker flags, PIE.
+stack_builds = [
+  ['stacks', [], [], true],
+  ['stacks-debugframe', ['-g', '-fno-asynchronous-unwind-tables', '-fno-unwind-tables'], [], true],
+  ['stacks-fp', frame_pointers, [], true],
+  ['stacks-nopie', [], [], false],
+  ['stacks-static', [], ['-static'], false],
+]
+if cc.has_link_argument('-fuse-ld=lld')
+  stack_builds += [['stacks-lld', [], ['-fuse-ld=lld'], true],
+    ['stacks-lld-nopie', [], ['-fuse-ld=lld'], false]]
+endif
+if host_machine.cpu_family() == 'x86_64'
+  stack_builds += [['stacks-ibt', ['-fcf-protection'], ['-Wl,-z,ibtplt'], true]]
+endif
+stack_workloads = []
+foreach build : stack_builds
+  stack_workloads += executable(build[0], 'stacks.c',
+    c_args: ['-O2'] + no_frame_pointers + build[1] + (build[3] ? [] : ['-fno-pie']),
+    link_args: ['-Wl,-z,lazy'] + build[2] + (build[3] ? [] : ['-no-pie']),
+    override_options: ['b_pie=false', 'b_sanitize=none'], pie: build[3],
+    include_directories: top, dependencies: threads)
+endforeach
