@@ -155,9 +155,13 @@ static bool locate(const struct walk *walk, struct op_place place, uint64_t cfa,
 static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_place place, uint64_t cfa,
                         uint64_t *value)
 {
-	/* Compilers do not note that an epilogue has popped a register, which is then itself. */
-	if (walk->exact && place.kind == OP_PLACE_AT_CFA &&
-	    cfa + (uint64_t)(int64_t)place.offset < walk->regs[walk->unwinder->machine->sp])
+	const bool by_itself = place.kind == OP_PLACE_AT_REGISTER && place.reg == reg;
+	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
+
+	/* Compilers do not note that an epilogue has popped it, but the slot is then out of the
+	 * frame. */
+	if (walk->exact && (by_itself || place.kind == OP_PLACE_AT_CFA) &&
+	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
 		place = (struct op_place){ .kind = OP_PLACE_REGISTER, .reg = reg };
 	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
 }

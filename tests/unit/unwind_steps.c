@@ -304,7 +304,7 @@ static void agrees_with_libdw(void **state)
 	take_tour(*state, true);
 }
 
-/* libdw has only call frame programs to go by, and these builds have stubs without one. */
+/* libdw goes wrong in these: in stubs that have no program, and as a realigned frame is left. */
 static void is_whole(void **state)
 {
 	take_tour(*state, false);
@@ -318,9 +318,10 @@ static void is_whole(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TOUR(agrees_with_libdw, "stacks"),  TOUR(agrees_with_libdw, "stacks-fp"),
-		TOUR(is_whole, "stacks-ibt"),       TOUR(is_whole, "stacks-debugframe"),
-		TOUR(is_whole, "stacks-lld-nopie"), TOUR(is_whole, "stacks-static"),
+		TOUR(agrees_with_libdw, "stacks"),   TOUR(agrees_with_libdw, "stacks-nopie"),
+		TOUR(is_whole, "stacks-fp"),         TOUR(is_whole, "stacks-ibt"),
+		TOUR(is_whole, "stacks-debugframe"), TOUR(is_whole, "stacks-lld-nopie"),
+		TOUR(is_whole, "stacks-static"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
