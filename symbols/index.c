@@ -10,7 +10,7 @@ static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
 	uint64_t end = 0;
 
 	for (uint32_t i = 0; i < ranges.count; i++) {
-		const struct op_range *range = &ranges.items[i];
+		const struct op_named_range *range = &ranges.items[i];
 
 		if (range->offset < end || !range->size || range->name >= string_bytes ||
 		    __builtin_add_overflow(range->offset, range->size, &end))
@@ -69,9 +69,9 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	struct op_index_header header;
 
 	op_cursor_copy(&bytes, &header, sizeof(header));
-	index->functions.items = TAKE_ARRAY(&bytes, header.function_count, struct op_range);
+	index->functions.items = TAKE_ARRAY(&bytes, header.function_count, struct op_named_range);
 	index->functions.count = header.function_count;
-	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_range);
+	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_named_range);
 	index->objects.count = header.object_count;
 	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_rule);
 	index->rows.offsets = TAKE_ARRAY(&bytes, header.row_count, uint32_t);
@@ -149,9 +149,9 @@ const struct op_index_info *op_index_info(const struct op_index *index)
 	return &index->info;
 }
 
-const struct op_range *op_ranges_find(struct op_ranges ranges, uint64_t offset)
+const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset)
 {
-	const struct op_range *range = ranges.items;
+	const struct op_named_range *range = ranges.items;
 
 	if (!ranges.count)
 		return NULL;

@@ -35,7 +35,7 @@ struct op_index_header {
 };
 
 /* Sorted, and none overlaps the next. Objects in bss lie where they would if the file held them. */
-struct op_range {
+struct op_named_range {
 	uint64_t offset;
 	uint32_t size;
 	uint32_t name; /* 0: a function known only from its unwind entry */

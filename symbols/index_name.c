@@ -78,7 +78,7 @@ static bool look_up(const struct naming *naming, const char *base_name)
 
 	for (size_t i = 0; i < naming->count; i++) {
 		const struct op_frame *frame = &naming->frames[i];
-		const struct op_range *range = op_ranges_find(
+		const struct op_named_range *range = op_ranges_find(
 			frame->kind == OP_FRAME_DATA ? index->objects : index->functions,
 			offset_of(frame));
 		struct op_name *name = &naming->names[i];

@@ -6,7 +6,7 @@
 #include "symbols/indexer.h"
 
 struct op_ranges {
-	const struct op_range *items;
+	const struct op_named_range *items;
 	uint32_t count;
 };
 
@@ -38,7 +38,7 @@ struct op_index {
 int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
                   struct op_error *err);
 
-const struct op_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
+const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
 
 /* NULL before the first row. */
 const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset);

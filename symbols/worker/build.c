@@ -40,8 +40,8 @@ static int write_parts(struct op_index_header *header, const struct parts *parts
 		size_t size;
 	} pieces[] = {
 		{ header, sizeof(*header) },
-		{ parts->functions.items, parts->functions.count * sizeof(struct op_range) },
-		{ parts->objects.items, parts->objects.count * sizeof(struct op_range) },
+		{ parts->functions.items, parts->functions.count * sizeof(struct op_named_range) },
+		{ parts->objects.items, parts->objects.count * sizeof(struct op_named_range) },
 		{ rows->rules.items, rows->rules.count * sizeof(struct op_rule) },
 		{ rows->offsets.items, rows->offsets.count * sizeof(uint32_t) },
 		{ rows->rule_of.items, rows->rule_of.count * sizeof(uint16_t) },

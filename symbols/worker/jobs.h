@@ -4,7 +4,7 @@
 #include "symbols/worker/subject.h"
 
 /* Writes to `output`, so that a large index is never in memory twice. */
-int op_job_index(struct op_subject *subject, uint32_t parts, int output, struct op_error *err);
+int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct op_error *err);
 
 int op_job_find(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
                 struct op_error *err);

@@ -160,7 +160,7 @@ static int detach(struct op_error *err)
 	int dead_end[2];
 
 	sigemptyset(&none);
-	if (setsid() < 0 || chdir("/") < 0 || pipe(dead_end) < 0 ||
+	if (setsid() < 0 || chdir("/") < 0 || pipe2(dead_end, O_CLOEXEC) < 0 ||
 	    dup2(dead_end[0], STDOUT_FILENO) < 0 ||
 	    (!OP_SANITIZED && dup2(dead_end[0], STDERR_FILENO) < 0) ||
 	    sigaction(SIGCHLD, &reaping, NULL) < 0 || signal(SIGXFSZ, SIG_IGN) == SIG_ERR ||

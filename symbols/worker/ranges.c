@@ -97,8 +97,9 @@ static void sweep_to(struct sweep *sweep, uint64_t offset)
 		const uint64_t end = MIN(open_end, offset);
 
 		if (end > sweep->at) {
-			const struct op_range range = { sweep->at, (uint32_t)(end - sweep->at),
-				                        sweep->open[sweep->depth - 1].name };
+			const struct op_named_range range = { sweep->at,
+				                              (uint32_t)(end - sweep->at),
+				                              sweep->open[sweep->depth - 1].name };
 
 			sweep->failed |= !OP_VECTOR_PUSH(sweep->ranges, range);
 			sweep->at = end;

@@ -7,7 +7,7 @@
 
 /* Start from { 0 }, and free `items`. */
 struct op_range_list {
-	struct op_range *items;
+	struct op_named_range *items;
 	size_t count;
 	size_t capacity;
 };

@@ -110,7 +110,7 @@ static inline void unwind_with(const struct op_index *index)
 static inline void use_ranges(const struct op_index *index, struct op_ranges ranges)
 {
 	for (uint32_t i = 0; i < ranges.count; i++) {
-		const struct op_range *range = &ranges.items[i];
+		const struct op_named_range *range = &ranges.items[i];
 
 		FUZZ_CHECK(op_ranges_find(ranges, range->offset + range->size - 1) == range);
 		FUZZ_CHECK(strlen(index->strings + range->name) <= OP_INDEX_NAME_MAX);

@@ -257,7 +257,7 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 {
 	const struct sample {
 		struct op_index_header header;
-		struct op_range functions[2];
+		struct op_named_range functions[2];
 		struct op_rule rule;
 		uint32_t offsets[2];
 		uint16_t rule_of[2];

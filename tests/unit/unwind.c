@@ -148,7 +148,7 @@ static void play_scene(struct stage *stage, const struct scene *scene)
 	                           scene->most ? scene->most : 64, trace),
 	                 scene->end);
 	assert_int_equal(trace->count, scene->frames.count);
-	for (uint32_t i = 0; i < trace->count; i++)
+	for (uint32_t i = 0; i < scene->frames.count; i++)
 		assert_int_equal(trace->frames[i].offset % LOAD & ~UINT64_C(0xff),
 		                 scene->frames.items[i] & ~UINT64_C(0xff));
 }
