@@ -29,7 +29,7 @@ static const char script[] = {
 };
 
 struct drawing {
-	const struct op_view *view;
+	const struct op_digest *digest;
 	struct op_flames flames;
 	struct op_text *text;
 	struct op_text scratch;
@@ -133,9 +133,9 @@ static void show_data(struct drawing *drawing, uint64_t period)
 static void show_box(struct drawing *drawing, const struct op_label *label,
                      const struct op_flame *box, uint64_t start, uint32_t y)
 {
-	const struct op_view *view = drawing->view;
+	const struct op_digest *digest = drawing->digest;
 	struct op_text *text = drawing->text;
-	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(view->weight, 1);
+	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(digest->weight, 1);
 	const double x = MARGIN + (double)start * scale;
 	const double width = (double)box->weight * scale;
 
@@ -148,11 +148,12 @@ static void show_box(struct drawing *drawing, const struct op_label *label,
 	op_text_add(text, " (");
 	op_show_counted(text, box->samples, "sample");
 	op_text_add(text, ", ");
-	op_show_amount(text, view->slot->unit, box->weight);
+	op_show_amount(text, digest->slot->unit, box->weight);
 	op_text_printf(text,
 	               ", %.2f%%)</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" "
 	               "fill=\"",
-	               op_percent(box->weight, view->weight), x, y, MAX(width - 0.5, 0.3), ROW - 1);
+	               op_percent(box->weight, digest->weight), x, y, MAX(width - 0.5, 0.3),
+	               ROW - 1);
 	if (label)
 		show_colour(text, (enum op_flame_kind)label->number, label->name);
 	else
@@ -169,11 +170,12 @@ static void show_box(struct drawing *drawing, const struct op_label *label,
 
 static void show_boxes(struct drawing *drawing, const struct op_flames *flames, uint32_t root_y)
 {
-	const struct op_view *view = drawing->view;
+	const struct op_digest *digest = drawing->digest;
 	uint64_t starts[OP_MAX_DEPTH + 5] = { 0 };
 
 	show_box(drawing, &(struct op_label){ "all", .number = OP_FLAME_OTHER },
-	         &(struct op_flame){ .samples = view->samples, .weight = view->weight }, 0, root_y);
+	         &(struct op_flame){ .samples = digest->samples, .weight = digest->weight }, 0,
+	         root_y);
 	for (size_t i = 0; i < flames->boxes.count; i++) {
 		const struct op_flame *box = &flames->boxes.items[i];
 
@@ -242,13 +244,13 @@ static void show_start(struct op_text *text, const char *title, uint32_t height)
 
 static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 {
-	op_show_notes(notes, "", drawing->view);
+	op_show_notes(notes, "", drawing->digest);
 	if (drawing->flames.least)
 		op_text_printf(
 			notes,
 			"Merged: frames under %.2g%% of the profile are not named or searched; "
 			"folded and pprof have them all.\n",
-			op_percent(drawing->flames.least, drawing->view->weight));
+			op_percent(drawing->flames.least, drawing->digest->weight));
 	return !notes->failed;
 }
 
@@ -263,21 +265,21 @@ static bool make_first_view(struct op_flames *first, const struct drawing *drawi
 		return false;
 	memcpy(first->boxes.items, drawing->flames.boxes.items, count * sizeof(struct op_flame));
 	first->boxes.count = count;
-	op_flames_prune(first, drawing->view->weight / WIDTH + 1, DRAWN_MAX);
+	op_flames_prune(first, drawing->digest->weight / WIDTH + 1, DRAWN_MAX);
 	return true;
 }
 
-bool op_render_flamegraph(const struct op_view *view, struct op_text *text)
+bool op_render_flamegraph(const struct op_digest *digest, struct op_text *text)
 {
-	CLEANUP(drawing_free) struct drawing drawing = { .view = view, .text = text };
+	CLEANUP(drawing_free) struct drawing drawing = { .digest = digest, .text = text };
 	AUTO_FLAMES struct op_flames first = { 0 };
 	AUTO_TEXT struct op_text title = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
 	AUTO_TEXT struct op_text heading = { 0 };
-	uint32_t rows = view->samples > 0;
+	uint32_t rows = digest->samples > 0;
 
-	op_show_title(&title, view);
-	if (!op_flames_make(&drawing.flames, view) || !make_notes(&notes, &drawing) ||
+	op_show_title(&title, digest);
+	if (!op_flames_make(&drawing.flames, digest) || !make_notes(&notes, &drawing) ||
 	    !make_first_view(&first, &drawing))
 		return false;
 	for (size_t i = 0; i < first.boxes.count; i++)
@@ -286,13 +288,13 @@ bool op_render_flamegraph(const struct op_view *view, struct op_text *text)
 
 	show_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
 	op_text_add(text, op_text_string(&heading));
-	if (view->samples) {
-		const uint64_t period = view->weight / view->samples;
+	if (digest->samples) {
+		const uint64_t period = digest->weight / digest->samples;
 
 		op_text_printf(text,
 		               "<g id=\"boxes\" data-top=\"%u\" data-period=\"%" PRIu64
 		               "\" data-unit=\"%s\">\n",
-		               top, period, view->slot->unit == OP_UNIT_EVENTS ? "events" : "ns");
+		               top, period, digest->slot->unit == OP_UNIT_EVENTS ? "events" : "ns");
 		show_boxes(&drawing, &first, top + (rows - 1) * ROW);
 		op_text_add(text, "</g>\n");
 		show_data(&drawing, period);

@@ -79,7 +79,7 @@ static bool visit(struct op_tree *tree, const struct op_node *node)
 	              (struct op_flame){ node->label, node->depth, node->samples, node->weight });
 }
 
-bool op_flames_make(struct op_flames *flames, const struct op_view *view)
+bool op_flames_make(struct op_flames *flames, const struct op_digest *digest)
 {
 	struct gatherer gatherer = {
 		.tree = { .frame_label = by_function,
@@ -87,7 +87,7 @@ bool op_flames_make(struct op_flames *flames, const struct op_view *view)
 		          .visit = visit },
 		.flames = flames,
 	};
-	const bool walked = op_tree_walk(&gatherer.tree, view);
+	const bool walked = op_tree_walk(&gatherer.tree, digest);
 
 	flames->labels = gatherer.tree.labels;
 	return walked && !gatherer.failed;

@@ -1,7 +1,7 @@
 /* The boxes of a flame graph, capped in number, in the order of a walk from the root. */
 #pragma once
 
-#include "report/view.h"
+#include "report/digest.h"
 
 /* The `number` of a box's label. */
 enum op_flame_kind {
@@ -34,7 +34,7 @@ struct op_flames {
 #define AUTO_FLAMES CLEANUP(op_flames_free)
 
 /* False when out of memory; `flames` starts from { 0 }, and is to be freed either way. */
-bool op_flames_make(struct op_flames *flames, const struct op_view *view);
+bool op_flames_make(struct op_flames *flames, const struct op_digest *digest);
 /* Merges boxes lighter than `least`, and then ever heavier ones until at most `most` are left. */
 void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most);
 void op_flames_free(struct op_flames *flames);

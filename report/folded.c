@@ -76,14 +76,14 @@ static bool visit(struct op_tree *tree, const struct op_node *node)
  * Only what the frames themselves cannot show. Some readers of this format know comments and some
  * do not, so a note is both a comment and a well-formed stack of one frame, with no weight.
  */
-static bool show_notes(struct op_text *text, const struct op_view *view)
+static bool show_notes(struct op_text *text, const struct op_digest *digest)
 {
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
-	op_show_empty_note(&notes, "", view);
-	op_show_counter_notes(&notes, "", view);
-	op_show_run_notes(&notes, "", view->facts);
+	op_show_empty_note(&notes, "", digest);
+	op_show_counter_notes(&notes, "", digest);
+	op_show_run_notes(&notes, "", digest->facts);
 	for (const char *note; (note = op_next_note(&notes, &at));) {
 		op_text_add(text, "# [");
 		for (; *note; note++)
@@ -93,18 +93,18 @@ static bool show_notes(struct op_text *text, const struct op_view *view)
 	return !notes.failed;
 }
 
-bool op_render_folded(const struct op_view *view, struct op_text *text)
+bool op_render_folded(const struct op_digest *digest, struct op_text *text)
 {
-	const bool micros = view->slot->unit == OP_UNIT_OFF_CPU_NS;
+	const bool micros = digest->slot->unit == OP_UNIT_OFF_CPU_NS;
 	/* In units of the mean period: the samples themselves, unless the period varies. */
 	struct folder folder = {
 		.tree = { .frame_label = by_symbol, .thread_number = 1, .visit = visit },
 		.text = text,
 		.names.limit = UINT32_MAX / 2,
-		.numerator = micros ? 1 : view->samples,
-		.denominator = micros ? NS_PER_US : MAX(view->weight, 1),
+		.numerator = micros ? 1 : digest->samples,
+		.denominator = micros ? NS_PER_US : MAX(digest->weight, 1),
 	};
-	const bool done = show_notes(text, view) && op_tree_walk(&folder.tree, view) &&
+	const bool done = show_notes(text, digest) && op_tree_walk(&folder.tree, digest) &&
 	                  !folder.failed && !folder.path.failed;
 
 	op_labels_free(&folder.tree.labels);

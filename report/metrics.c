@@ -92,9 +92,9 @@ static const struct family slot_families[SLOT_FAMILIES] = {
 	                 "Samples of the present profile that did not fit in profile_memory." },
 };
 
-static struct value slot_value(const struct op_view *view, enum slot_family family)
+static struct value slot_value(const struct op_digest *digest, enum slot_family family)
 {
-	const struct op_slot_facts *slot = view->slot;
+	const struct op_slot_facts *slot = digest->slot;
 	/* An event that never ran has no value, which is not a value of 0. */
 	const bool never_ran = slot->enabled_ns && !slot->running_ns;
 	const bool counts_only = !op_slot_samples(slot);
@@ -107,21 +107,21 @@ static struct value slot_value(const struct op_view *view, enum slot_family fami
 		[THROTTLED] = { slot->throttled_ns, counts_only },
 		[SAMPLES] = { slot->samples, counts_only },
 		[CUT] = { slot->cut, counts_only },
-		[OVER_LIMIT] = { view->gaps.over_limit_samples, counts_only },
+		[OVER_LIMIT] = { digest->gaps.over_limit_samples, counts_only },
 	};
 
 	return values[family];
 }
 
 /* A label holds the name as every other file spells it, and is then quoted as Prometheus asks. */
-static bool show_labels(struct op_text *text, const struct op_view *view)
+static bool show_labels(struct op_text *text, const struct op_digest *digest)
 {
 	AUTO_TEXT struct op_text name = { 0 };
-	const struct op_slot_facts *slot = view->slot;
+	const struct op_slot_facts *slot = digest->slot;
 	const char *mode = slot->kernel ? "kernel" : "user";
 
 	op_show_name(&name, slot->event, "");
-	op_text_printf(text, "{counter=\"%s\",event=\"", op_slot_name(view->slot_number));
+	op_text_printf(text, "{counter=\"%s\",event=\"", op_slot_name(digest->slot_number));
 	for (const char *at = op_text_string(&name); *at; at++) {
 		if (*at == '\\' || *at == '"')
 			op_text_char(text, '\\');
@@ -139,17 +139,17 @@ bool op_render_metrics(const struct op_report_input *input, struct op_text *text
 
 	show_run(text, input->facts);
 	for (uint32_t slot = 0; slot < OP_SLOTS; slot++) {
-		AUTO_VIEW struct op_view view = { 0 };
+		AUTO_DIGEST struct op_digest digest = { 0 };
 
 		labels_at[slot] = labels.size;
-		if (!op_view_make(&view, input, slot, OP_VIEW_TOTALS) ||
-		    !show_labels(&labels, &view))
+		if (!op_digest_make(&digest, input, slot, OP_DIGEST_TOTALS) ||
+		    !show_labels(&labels, &digest))
 			return false;
 		op_text_char(&labels, '\0');
 		for (enum slot_family family = 0; family < SLOT_FAMILIES; family++) {
-			values[slot][family] = slot_value(&view, family);
+			values[slot][family] = slot_value(&digest, family);
 			values[slot][family].absent |=
-				!view.slot->enabled || input->facts->state == OP_RUN_NONE;
+				!digest.slot->enabled || input->facts->state == OP_RUN_NONE;
 		}
 	}
 	for (enum slot_family family = 0; family < SLOT_FAMILIES && !labels.failed; family++) {

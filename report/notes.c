@@ -4,10 +4,10 @@
 
 #include "report/spell.h"
 
-void op_show_title(struct op_text *text, const struct op_view *view)
+void op_show_title(struct op_text *text, const struct op_digest *digest)
 {
-	const struct op_slot_facts *slot = view->slot;
-	const struct op_facts *facts = view->facts;
+	const struct op_slot_facts *slot = digest->slot;
+	const struct op_facts *facts = digest->facts;
 
 	if (facts->state == OP_RUN_NONE || !slot->enabled) {
 		op_text_add(text, "No profile");
@@ -20,9 +20,9 @@ void op_show_title(struct op_text *text, const struct op_view *view)
 		op_text_add(text, !slot->rate && slot->unit == OP_UNIT_CPU_NS ? " ns" : "");
 	}
 	op_text_add(text, ": ");
-	op_show_counted(text, view->samples, "sample");
+	op_show_counted(text, digest->samples, "sample");
 	op_text_add(text, " (");
-	op_show_amount(text, slot->unit, view->weight);
+	op_show_amount(text, slot->unit, digest->weight);
 	if (slot->unit != OP_UNIT_EVENTS)
 		op_text_add(text, slot->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
 	op_text_add(text, ") in ");
@@ -85,13 +85,13 @@ static bool never_ran(const struct op_slot_facts *slot)
 	return slot->enabled_ns && !slot->running_ns;
 }
 
-static void show_why_empty(struct op_text *text, const struct op_view *view)
+static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 {
-	const struct op_slot_facts *slot = view->slot;
-	const char *name = op_slot_name(view->slot_number);
-	const bool ibs = view->slot_number >= OP_COUNTERS;
+	const struct op_slot_facts *slot = digest->slot;
+	const char *name = op_slot_name(digest->slot_number);
+	const bool ibs = digest->slot_number >= OP_COUNTERS;
 
-	if (view->facts->state == OP_RUN_NONE)
+	if (digest->facts->state == OP_RUN_NONE)
 		op_text_printf(text, "there has been no run; write 1 to %s/%s, then 1 to enable.\n",
 		               name, ibs ? "enable" : "enabled");
 	else if (!slot->enabled)
@@ -102,18 +102,18 @@ static void show_why_empty(struct op_text *text, const struct op_view *view)
 		op_text_printf(text,
 		               "this counter only counts; write auto to %s/count for samples.\n",
 		               name);
-	else if (view->sums.row_count && !view->sums.access_count)
+	else if (digest->sums.row_count && !digest->sums.access_count)
 		op_text_printf(text,
 		               "these samples have no data addresses; use mem-loads, mem-stores, "
 		               "page-faults or a breakpoint, with %s/precise above 0.\n",
 		               name);
 	else if (never_ran(slot))
 		op_text_add(text, "the event was never counted.\n");
-	else if (view->facts->lost_ring && !view->facts->lost_is_bound)
+	else if (digest->facts->lost_ring && !digest->facts->lost_is_bound)
 		op_text_add(text, "no sample was kept.\n");
-	else if (view->facts->state == OP_RUN_RUNNING)
+	else if (digest->facts->state == OP_RUN_RUNNING)
 		op_text_add(text, "no sample has come yet.\n");
-	else if (view->facts->replay)
+	else if (digest->facts->replay)
 		op_text_add(text, "the recording has no sample of this event for these targets.\n");
 	else if (slot->unit == OP_UNIT_OFF_CPU_NS)
 		op_text_add(text, "no target left a CPU during the run; run for longer.\n");
@@ -140,50 +140,53 @@ static const char *whole_of(const struct op_slot_facts *slot)
 	return wholes[slot->unit];
 }
 
-static void show_modes(struct op_text *text, const char *prefix, const struct op_view *view)
+static void show_modes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	const struct op_slot_facts *slot = view->slot;
+	const struct op_slot_facts *slot = digest->slot;
 	const char *mode = slot->kernel ? "user" : "kernel";
 
 	start_note(text, prefix, "Left out");
 	op_text_printf(text, "%s mode", mode);
-	if (slot->weight_due && op_slot_samples(slot))
+	/* Only a clock counts the mode that it does not sample. */
+	if (slot->weight_due && slot->unit == OP_UNIT_CPU_NS && op_slot_samples(slot))
 		op_text_printf(text, ", so the profile covers %.0f%% of %s",
 		               MIN(op_percent(slot->weight, slot->weight_due), 100),
 		               whole_of(slot));
-	if (view->facts->replay)
+	if (digest->facts->replay)
 		op_text_add(text, "; the recording or the settings exclude it.\n");
 	else if (!slot->kernel && slot->kernel_forbidden)
-		op_text_add(text, view->facts->hide_addresses
+		op_text_add(text, digest->facts->hide_addresses
 		                          ? "; the instance's limits do not allow it.\n"
 		                          : "; it takes root, CAP_PERFMON, or "
 		                            "kernel.perf_event_paranoid below 2.\n");
-	else if (view->slot_number >= OP_COUNTERS)
+	else if (digest->slot_number >= OP_COUNTERS)
 		op_text_printf(text, "; write 1 to enable_%s.\n", mode);
 	else
 		op_text_printf(text, "; write 1 to %s/%s and enable_%s.\n",
-		               op_slot_name(view->slot_number), mode, mode);
+		               op_slot_name(digest->slot_number), mode, mode);
 }
 
 /* Whether the samples fall short of what was counted, by more than chance and known causes. */
-static bool falls_short(const struct op_view *view)
+static bool falls_short(const struct op_digest *digest)
 {
-	const struct op_slot_facts *slot = view->slot;
+	const struct op_slot_facts *slot = digest->slot;
 
-	if (!slot->samples || slot->weight >= slot->weight_due || slot->throttled ||
-	    view->facts->lost_ring || slot->running_ns < slot->enabled_ns)
+	/* During a run, the count is ahead of the samples that have been drained. */
+	if (digest->facts->state != OP_RUN_ENDED || !slot->samples ||
+	    slot->weight >= slot->weight_due || slot->throttled || digest->facts->lost_ring ||
+	    slot->running_ns < slot->enabled_ns)
 		return false;
 	const uint64_t missing = slot->weight_due - slot->weight;
 
 	return missing > slot->weight_due / 5 && missing / 20 > slot->weight / slot->samples;
 }
 
-void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	const struct op_slot_facts *slot = view->slot;
-	const char *count = view->slot_number < OP_COUNTERS ? "count" : "max_count";
+	const struct op_slot_facts *slot = digest->slot;
+	const char *count = digest->slot_number < OP_COUNTERS ? "count" : "max_count";
 
-	if (view->facts->state == OP_RUN_NONE || !slot->enabled)
+	if (digest->facts->state == OP_RUN_NONE || !slot->enabled)
 		return;
 	if (never_ran(slot)) {
 		start_note(text, prefix, "Not counted");
@@ -209,78 +212,78 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 		op_text_printf(text,
 		               "; sample less often with %s/%s, or raise "
 		               "kernel.perf_event_max_sample_rate.\n",
-		               op_slot_name(view->slot_number), count);
+		               op_slot_name(digest->slot_number), count);
 	}
 	if (!slot->kernel || !slot->user) {
 		if (slot->unit != OP_UNIT_OFF_CPU_NS)
-			show_modes(text, prefix, view);
-	} else if (falls_short(view)) {
+			show_modes(text, prefix, digest);
+	} else if (falls_short(digest)) {
 		start_note(text, prefix, "Short");
 		op_text_printf(text,
 		               "the profile covers %.0f%% of %s, as when threads end before their "
 		               "first sample; sample more often with %s/%s, or profile a cgroup.\n",
 		               op_percent(slot->weight, slot->weight_due), whole_of(slot),
-		               op_slot_name(view->slot_number), count);
+		               op_slot_name(digest->slot_number), count);
 	}
 }
 
 static void show_gap(struct op_text *text, const char *prefix, const char *topic,
-                     const struct op_view *view, uint64_t weight, const char *rest)
+                     const struct op_digest *digest, uint64_t weight, const char *rest)
 {
 	if (!weight)
 		return;
 	start_note(text, prefix, topic);
-	show_share(text, weight, view->weight);
+	show_share(text, weight, digest->weight);
 	op_text_printf(text, " of the profile%s\n", rest);
 }
 
-static void show_unnamed(struct op_text *text, const char *prefix, const struct op_view *view)
+static void show_unnamed(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	uint64_t rest = view->gaps.unnamed;
+	uint64_t rest = digest->gaps.unnamed;
 
-	for (size_t i = 0; i < OP_REMEDIES_MAX && view->gaps.remedies[i].sentence; i++) {
-		const struct op_remedy *remedy = &view->gaps.remedies[i];
+	for (size_t i = 0; i < OP_REMEDIES_MAX && digest->gaps.remedies[i].sentence; i++) {
+		const struct op_remedy *remedy = &digest->gaps.remedies[i];
 		const size_t length = strlen(remedy->sentence);
 
 		start_note(text, prefix, "Unnamed");
-		show_share(text, remedy->weight, view->weight);
+		show_share(text, remedy->weight, digest->weight);
 		op_text_printf(text, " of the profile: %s%s\n", remedy->sentence,
 		               length && remedy->sentence[length - 1] == '.' ? "" : ".");
 		rest -= remedy->weight;
 	}
-	show_gap(text, prefix, "Unnamed", view, rest,
+	show_gap(text, prefix, "Unnamed", digest, rest,
 	         " is in code with no name; install its debug symbols, or have its runtime write a "
 	         "perf map.");
 }
 
-void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	show_unnamed(text, prefix, view);
-	show_gap(text, prefix, "No lines", view, view->gaps.lineless,
+	show_unnamed(text, prefix, digest);
+	show_gap(text, prefix, "No lines", digest, digest->gaps.lineless,
 	         " has no source line; build with -g, or install debug symbols.");
 	show_gap(
-		text, prefix, "Cut", view, view->gaps.cut,
+		text, prefix, "Cut", digest, digest->gaps.cut,
 		" has stacks that stop short of their root, marked [cut]; raise backtrace_depth or "
 		"backtrace_bytes.");
-	show_gap(text, prefix, "Over limit", view, view->gaps.over_limit,
+	show_gap(text, prefix, "Over limit", digest, digest->gaps.over_limit,
 	         " lost its callers, process or function to [over limit]; raise profile_memory, or "
 	         "rotate more often.");
 }
 
-void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_view *view)
+void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	if (view->samples)
+	if (digest->samples)
 		return;
 	start_note(text, prefix, "Empty");
-	show_why_empty(text, view);
+	show_why_empty(text, digest);
 }
 
-void op_show_notes(struct op_text *text, const char *prefix, const struct op_view *view)
+void op_show_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	op_show_empty_note(text, prefix, view);
-	op_show_counter_notes(text, prefix, view);
-	op_show_run_notes(text, prefix, view->facts);
-	op_show_gap_notes(text, prefix, view);
+	op_show_empty_note(text, prefix, digest);
+	op_show_counter_notes(text, prefix, digest);
+	op_show_run_notes(text, prefix, digest->facts);
+	op_show_gap_notes(text, prefix, digest);
 }
 
 const char *op_next_note(struct op_text *notes, size_t *at)

@@ -4,21 +4,22 @@
  */
 #pragma once
 
-#include "report/view.h"
+#include "report/digest.h"
 
 /* "cpu-clock at 999hz: 2004 samples (2.006 s of CPU time) in 2.010 s, on pid 12"; no newline. */
-void op_show_title(struct op_text *text, const struct op_view *view);
+void op_show_title(struct op_text *text, const struct op_digest *digest);
 
 /* What the run lost, and its warnings. */
 void op_show_run_notes(struct op_text *text, const char *prefix, const struct op_facts *facts);
 /* Why the profile is empty, if it is. */
-void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_view *view);
+void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_digest *digest);
 /* What this counter did not count or sample. */
-void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_view *view);
+void op_show_counter_notes(struct op_text *text, const char *prefix,
+                           const struct op_digest *digest);
 /* What reached the profile, but without a name, a line, a root or room. */
-void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_view *view);
+void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
 /* All four. */
-void op_show_notes(struct op_text *text, const char *prefix, const struct op_view *view);
+void op_show_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
 
 /* Cuts the next line off notes, in place; NULL after the last. `at` starts at 0. */
 const char *op_next_note(struct op_text *notes, size_t *at);

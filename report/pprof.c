@@ -56,7 +56,7 @@ struct mapping {
 };
 
 struct writer {
-	const struct op_view *view;
+	const struct op_digest *digest;
 	struct op_text *text;
 	z_stream gzip;
 	struct op_text plain;   /* fields of the profile, on their way to `gzip` */
@@ -158,7 +158,7 @@ static void add_type(struct writer *writer, uint32_t field, const char *name, co
 /* Profile stores make identifiers of types, and know "cpu" and "delay" from Go's own profiles. */
 static const char *weight_name(struct writer *writer)
 {
-	const struct op_slot_facts *slot = writer->view->slot;
+	const struct op_slot_facts *slot = writer->digest->slot;
 	char name[OP_FACT_NAME_MAX] = { 0 };
 
 	if (slot->unit != OP_UNIT_EVENTS)
@@ -170,9 +170,9 @@ static const char *weight_name(struct writer *writer)
 
 static void add_heading(struct writer *writer)
 {
-	const struct op_view *view = writer->view;
+	const struct op_digest *digest = writer->digest;
 	const char *name = weight_name(writer);
-	const char *unit = view->slot->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
+	const char *unit = digest->slot->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
@@ -181,12 +181,12 @@ static void add_heading(struct writer *writer)
 	add_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 	op_wire_number(&writer->plain, PROFILE_PERIOD,
-	               view->samples ? view->weight / view->samples : view->slot->period);
-	op_wire_number(&writer->plain, PROFILE_TIME, view->facts->start_epoch_ns);
-	op_wire_number(&writer->plain, PROFILE_DURATION, view->facts->duration_ns);
-	op_show_title(&notes, view);
+	               digest->samples ? digest->weight / digest->samples : digest->slot->period);
+	op_wire_number(&writer->plain, PROFILE_TIME, digest->facts->start_epoch_ns);
+	op_wire_number(&writer->plain, PROFILE_DURATION, digest->facts->duration_ns);
+	op_show_title(&notes, digest);
 	op_text_char(&notes, '\n');
-	op_show_notes(&notes, "", view);
+	op_show_notes(&notes, "", digest);
 	check(writer, !notes.failed);
 	for (const char *note; (note = op_next_note(&notes, &at));)
 		op_wire_number(&writer->plain, PROFILE_COMMENT,
@@ -225,7 +225,7 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 {
 	const enum op_image_kind kind = op_image_kind(frame->image);
 
-	if (writer->view->facts->hide_addresses &&
+	if (writer->digest->facts->hide_addresses &&
 	    (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_ANON))
 		return 0;
 	return frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
@@ -233,8 +233,8 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 
 static void add_location(struct writer *writer, uint32_t index)
 {
-	const struct op_frame *frame = &writer->view->frames.items[index];
-	const uint32_t function = add_function(writer, writer->view->names[index].symbol);
+	const struct op_frame *frame = &writer->digest->frames.items[index];
+	const uint32_t function = add_function(writer, writer->digest->names[index].symbol);
 	const uint32_t mapping = frame->image ? find_mapping(writer, frame->image) : 0;
 
 	op_wire_number(&writer->message, LOCATION_ID, index + 1);
@@ -261,7 +261,7 @@ static void add_label(struct writer *writer, const char *key, uint32_t field, ui
 /* Puts a context's labels in the message, which must be empty. */
 static void add_labels(struct writer *writer, uint32_t id)
 {
-	const struct op_context *context = op_catalog_context(writer->view->sums.catalog, id);
+	const struct op_context *context = op_catalog_context(writer->digest->sums.catalog, id);
 	uint32_t *place = op_ids_at(&writer->context_places, id);
 
 	if (!place || !check(writer, !writer->contexts.failed)) {
@@ -287,11 +287,11 @@ static void add_labels(struct writer *writer, uint32_t id)
 
 static void add_sample(struct writer *writer, const struct op_row *row)
 {
-	const struct op_stack stack = op_catalog_stack(writer->view->sums.catalog, row->stack);
+	const struct op_stack stack = op_catalog_stack(writer->digest->sums.catalog, row->stack);
 
 	add_labels(writer, row->context);
 	for (uint32_t i = 0; i < stack.count; i++)
-		op_wire_varint(&writer->part, writer->view->places.values[stack.frames[i]]);
+		op_wire_varint(&writer->part, writer->digest->places.values[stack.frames[i]]);
 	op_wire_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
 	op_wire_varint(&writer->part, row->samples);
 	op_wire_varint(&writer->part, row->weight);
@@ -302,7 +302,7 @@ static void add_sample(struct writer *writer, const struct op_row *row)
 /* pprof takes the first mapping for the main program: make it that of the heaviest row. */
 static void add_main_mapping(struct writer *writer)
 {
-	const struct op_sums *sums = &writer->view->sums;
+	const struct op_sums *sums = &writer->digest->sums;
 	const struct op_image *main_program = NULL;
 	uint64_t most = 0;
 
@@ -338,19 +338,19 @@ static void add_mapping(struct writer *writer, uint32_t id)
 	end_message(writer, PROFILE_MAPPING);
 }
 
-bool op_render_pprof(const struct op_view *view, struct op_text *text)
+bool op_render_pprof(const struct op_digest *digest, struct op_text *text)
 {
-	CLEANUP(writer_free) struct writer writer = { .view = view, .text = text };
+	CLEANUP(writer_free) struct writer writer = { .digest = digest, .text = text };
 
 	if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8,
 	                 Z_DEFAULT_STRATEGY) != Z_OK)
 		return false;
 	add_heading(&writer);
 	add_main_mapping(&writer);
-	for (uint32_t i = 0; i < view->frames.count; i++)
+	for (uint32_t i = 0; i < digest->frames.count; i++)
 		add_location(&writer, i);
-	for (size_t i = 0; i < view->sums.row_count; i++)
-		add_sample(&writer, &view->sums.rows[i]);
+	for (size_t i = 0; i < digest->sums.row_count; i++)
+		add_sample(&writer, &digest->sums.rows[i]);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);
 	squeeze(&writer, Z_FINISH);

@@ -156,24 +156,24 @@ static void show_books(struct op_text *text, const struct op_facts *facts)
 static bool show_slot_notes(struct op_text *text, const struct op_report_input *input,
                             uint32_t slot)
 {
-	AUTO_VIEW struct op_view view = { 0 };
+	AUTO_DIGEST struct op_digest digest = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
 
-	if (!op_view_make(&view, input, slot, OP_VIEW_LEAF_NAMES))
+	if (!op_digest_make(&digest, input, slot, OP_DIGEST_LEAF_NAMES))
 		return false;
-	const bool samples = op_slot_samples(view.slot);
+	const bool samples = op_slot_samples(digest.slot);
 
 	if (samples)
-		op_show_empty_note(&notes, "  ", &view);
-	op_show_counter_notes(&notes, "  ", &view);
-	op_show_gap_notes(&notes, "  ", &view);
+		op_show_empty_note(&notes, "  ", &digest);
+	op_show_counter_notes(&notes, "  ", &digest);
+	op_show_gap_notes(&notes, "  ", &digest);
 	if (!samples && !notes.size)
 		return !notes.failed;
 	op_text_printf(text, "\n%s/ ", op_slot_name(slot));
 	if (samples)
-		op_show_title(text, &view);
+		op_show_title(text, &digest);
 	else
-		op_show_name(text, view.slot->event, "");
+		op_show_name(text, digest.slot->event, "");
 	op_text_printf(text, "\n%s", op_text_string(&notes));
 	return !notes.failed;
 }

@@ -135,7 +135,7 @@ static void show_cells(struct op_text *text, struct op_text *cell, const struct 
 }
 
 /* `columns` ends with an empty one. */
-static bool show_table(struct op_text *text, const struct op_view *view, struct table *table,
+static bool show_table(struct op_text *text, const struct op_digest *digest, struct table *table,
                        const struct column *columns)
 {
 	struct line *lines = table->lines + 1;
@@ -145,13 +145,13 @@ static bool show_table(struct op_text *text, const struct op_view *view, struct 
 	int digits = 8;
 
 	op_text_add(text, "# ");
-	op_show_title(text, view);
+	op_show_title(text, digest);
 	op_text_char(text, '\n');
-	op_show_notes(text, "# ", view);
+	op_show_notes(text, "# ", digest);
 	if (!count)
 		return true;
 	qsort(lines, count, sizeof(*lines), heaviest_first);
-	for (uint64_t rest = view->samples / 100000000; rest; rest /= 10)
+	for (uint64_t rest = digest->samples / 100000000; rest; rest /= 10)
 		digits++;
 	for (size_t i = 0; columns[i + 1].title; i++) {
 		widths[i] = strlen(columns[i].title);
@@ -166,24 +166,24 @@ static bool show_table(struct op_text *text, const struct op_view *view, struct 
 	show_cells(text, &cell, columns, widths, NULL);
 	for (const struct line *line = lines; line < lines + count; line++) {
 		op_text_printf(text, "%6.2f%% %6.2f%% %*" PRIu64,
-		               op_percent(line->self, view->weight),
-		               op_percent(line->total, view->weight), digits, line->samples);
+		               op_percent(line->self, digest->weight),
+		               op_percent(line->total, digest->weight), digits, line->samples);
 		show_cells(text, &cell, columns, widths, line);
 	}
 	return !cell.failed;
 }
 
-static bool render_by_frame(const struct op_view *view, struct op_text *text, op_frame_label *label,
-                            const struct column *columns)
+static bool render_by_frame(const struct op_digest *digest, struct op_text *text,
+                            op_frame_label *label, const struct column *columns)
 {
 	AUTO_TABLE struct table table = { 0 };
 	AUTO_IDS struct op_ids by_frame = { 0 };
 
-	if (!op_view_label(view, label, &table.labels, &by_frame) || !table_open(&table))
+	if (!op_digest_label(digest, label, &table.labels, &by_frame) || !table_open(&table))
 		return false;
-	for (size_t i = 0; i < view->sums.row_count; i++) {
-		const struct op_row *row = &view->sums.rows[i];
-		const struct op_stack stack = op_catalog_stack(view->sums.catalog, row->stack);
+	for (size_t i = 0; i < digest->sums.row_count; i++) {
+		const struct op_row *row = &digest->sums.rows[i];
+		const struct op_stack stack = op_catalog_stack(digest->sums.catalog, row->stack);
 
 		add_self(&table.lines[by_frame.values[stack.frames[0]]], row->samples, row->weight);
 		for (uint32_t at = 0; at < stack.count; at++) {
@@ -193,7 +193,7 @@ static bool render_by_frame(const struct op_view *view, struct op_text *text, op
 			line->last_row = i + 1;
 		}
 	}
-	return show_table(text, view, &table, columns);
+	return show_table(text, digest, &table, columns);
 }
 
 static struct op_label by_function(const struct op_frame *frame, const struct op_name *name)
@@ -201,13 +201,13 @@ static struct op_label by_function(const struct op_frame *frame, const struct op
 	return (struct op_label){ name->symbol, op_frame_image(frame) };
 }
 
-bool op_render_top(const struct op_view *view, struct op_text *text)
+bool op_render_top(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = { { "image", show_image },
 		                                 { "symbol", show_name },
 		                                 { 0 } };
 
-	return render_by_frame(view, text, by_function, columns);
+	return render_by_frame(digest, text, by_function, columns);
 }
 
 static struct op_label by_image(const struct op_frame *frame, const struct op_name *name UNUSED)
@@ -215,11 +215,11 @@ static struct op_label by_image(const struct op_frame *frame, const struct op_na
 	return (struct op_label){ op_frame_image(frame) };
 }
 
-bool op_render_images(const struct op_view *view, struct op_text *text)
+bool op_render_images(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = { { "image", show_name }, { 0 } };
 
-	return render_by_frame(view, text, by_image, columns);
+	return render_by_frame(digest, text, by_image, columns);
 }
 
 static struct op_label by_line(const struct op_frame *frame, const struct op_name *name)
@@ -228,34 +228,34 @@ static struct op_label by_line(const struct op_frame *frame, const struct op_nam
 		                  name->file ? name->line : 0 };
 }
 
-bool op_render_lines(const struct op_view *view, struct op_text *text)
+bool op_render_lines(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = {
 		{ "image", show_image }, { "line", show_source }, { "symbol", show_name }, { 0 }
 	};
 
-	return render_by_frame(view, text, by_line, columns);
+	return render_by_frame(digest, text, by_line, columns);
 }
 
-static bool sum_by_context(const struct op_view *view, struct table *table,
+static bool sum_by_context(const struct op_digest *digest, struct table *table,
                            struct op_label (*label)(const struct op_context *context))
 {
 	AUTO_IDS struct op_ids by_context = { 0 };
-	const struct op_row *rows = view->sums.rows;
+	const struct op_row *rows = digest->sums.rows;
 
-	for (size_t i = 0; i < view->sums.row_count; i++) {
+	for (size_t i = 0; i < digest->sums.row_count; i++) {
 		uint32_t *id = op_ids_at(&by_context, rows[i].context);
 
 		if (id && !*id)
 			*id = op_labels_add(
 				&table->labels,
-				label(op_catalog_context(view->sums.catalog, rows[i].context)));
+				label(op_catalog_context(digest->sums.catalog, rows[i].context)));
 		if (!id || !*id)
 			return false;
 	}
 	if (!table_open(table))
 		return false;
-	for (size_t i = 0; i < view->sums.row_count; i++) {
+	for (size_t i = 0; i < digest->sums.row_count; i++) {
 		struct line *line = &table->lines[by_context.values[rows[i].context]];
 
 		add_self(line, rows[i].samples, rows[i].weight);
@@ -269,14 +269,15 @@ static struct op_label by_process(const struct op_context *context)
 	return (struct op_label){ context->process_comm, .number = context->pid };
 }
 
-bool op_render_processes(const struct op_view *view, struct op_text *text)
+bool op_render_processes(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = { { "pid", show_number, true },
 		                                 { "comm", show_name },
 		                                 { 0 } };
 	AUTO_TABLE struct table table = { 0 };
 
-	return sum_by_context(view, &table, by_process) && show_table(text, view, &table, columns);
+	return sum_by_context(digest, &table, by_process) &&
+	       show_table(text, digest, &table, columns);
 }
 
 static struct op_label by_cgroup(const struct op_context *context)
@@ -302,29 +303,29 @@ static bool sum_subtrees(struct table *table)
 	return true;
 }
 
-bool op_render_cgroups(const struct op_view *view, struct op_text *text)
+bool op_render_cgroups(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = { { "cgroup", show_name }, { 0 } };
 	AUTO_TABLE struct table table = { 0 };
 
-	return sum_by_context(view, &table, by_cgroup) && sum_subtrees(&table) &&
-	       show_table(text, view, &table, columns);
+	return sum_by_context(digest, &table, by_cgroup) && sum_subtrees(&table) &&
+	       show_table(text, digest, &table, columns);
 }
 
 /* A variable's label, or with a data source that of its line. Without a name, it is the mapping. */
-static struct op_label by_variable(const struct op_view *view, const struct op_access *access,
+static struct op_label by_variable(const struct op_digest *digest, const struct op_access *access,
                                    uint64_t data_src)
 {
-	const uint32_t index = view->places.values[access->frame] - 1;
-	const struct op_frame *frame = &view->frames.items[index];
+	const uint32_t index = digest->places.values[access->frame] - 1;
+	const struct op_frame *frame = &digest->frames.items[index];
 	const bool named =
-		frame->offset != OP_ANYWHERE && view->names[index].quality == OP_NAME_SYMBOL;
+		frame->offset != OP_ANYWHERE && digest->names[index].quality == OP_NAME_SYMBOL;
 
-	return (struct op_label){ named ? view->names[index].symbol : "[unknown]",
+	return (struct op_label){ named ? digest->names[index].symbol : "[unknown]",
 		                  op_frame_image(frame), .number = data_src };
 }
 
-bool op_render_memory(const struct op_view *view, struct op_text *text)
+bool op_render_memory(const struct op_digest *digest, struct op_text *text)
 {
 	static const struct column columns[] = {
 		{ "latency", show_latency, true },
@@ -333,27 +334,27 @@ bool op_render_memory(const struct op_view *view, struct op_text *text)
 		{ "variable", show_name },
 		{ 0 },
 	};
-	const struct op_access *accesses = view->sums.accesses;
-	const size_t count = view->sums.access_count;
+	const struct op_access *accesses = digest->sums.accesses;
+	const size_t count = digest->sums.access_count;
 	AUTO_TABLE struct table table = { 0 };
 	AUTO_TABLE struct table variables = { 0 };
 
 	for (size_t i = 0; i < count; i++)
 		if (!op_labels_add(&table.labels,
-		                   by_variable(view, &accesses[i], accesses[i].data_src)) ||
-		    !op_labels_add(&variables.labels, by_variable(view, &accesses[i], 0)))
+		                   by_variable(digest, &accesses[i], accesses[i].data_src)) ||
+		    !op_labels_add(&variables.labels, by_variable(digest, &accesses[i], 0)))
 			return false;
 	if (!table_open(&table) || !table_open(&variables))
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		const struct op_access *access = &accesses[i];
 		struct line *line = &table.lines[op_labels_find(
-			&table.labels, by_variable(view, access, access->data_src))];
+			&table.labels, by_variable(digest, access, access->data_src))];
 
 		add_self(line, access->samples, access->weight);
 		line->timed += access->timed;
 		line->latency += access->latency;
-		variables.lines[op_labels_find(&variables.labels, by_variable(view, access, 0))]
+		variables.lines[op_labels_find(&variables.labels, by_variable(digest, access, 0))]
 			.total += access->weight;
 	}
 	for (uint32_t id = 1; id <= table.labels.list.count; id++) {
@@ -363,5 +364,5 @@ bool op_render_memory(const struct op_view *view, struct op_text *text)
 		table.lines[id].total =
 			variables.lines[op_labels_find(&variables.labels, variable)].total;
 	}
-	return show_table(text, view, &table, columns);
+	return show_table(text, digest, &table, columns);
 }

@@ -146,14 +146,14 @@ static bool label_threads(struct walk *walk, const struct op_sums *sums)
 	return true;
 }
 
-bool op_tree_walk(struct op_tree *tree, const struct op_view *view)
+bool op_tree_walk(struct op_tree *tree, const struct op_digest *digest)
 {
-	const struct op_sums *sums = &view->sums;
+	const struct op_sums *sums = &digest->sums;
 	CLEANUP(walk_free) struct walk walk = { .tree = tree, .rows = sums->rows };
 
 	if (!sums->row_count)
 		return true;
-	if (!op_view_label(view, tree->frame_label, &tree->labels, &walk.by_frame) ||
+	if (!op_digest_label(digest, tree->frame_label, &tree->labels, &walk.by_frame) ||
 	    !label_threads(&walk, sums) || !rank_labels(&walk) ||
 	    !(walk.items = calloc(sums->row_count, sizeof(*walk.items))))
 		return false;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "report/view.h"
+#include "report/digest.h"
 
 struct op_node {
 	uint32_t label;
@@ -24,4 +24,4 @@ struct op_tree {
 };
 
 /* False when out of memory. */
-bool op_tree_walk(struct op_tree *tree, const struct op_view *view);
+bool op_tree_walk(struct op_tree *tree, const struct op_digest *digest);

@@ -228,11 +228,12 @@ static void every_report_says_what_it_misses(void **state)
 	slot->enabled_ns = 1000;
 	slot->running_ns = 500;
 	slot->kernel = false;
+	slot->unit = OP_UNIT_CPU_NS;
 	slot->weight_due = 375;
 	assert_all_say(run, "Lost: 25.00% of the samples (25)");
 	assert_all_say(run, "paused sampling 2 times, for 10.00% of the time");
 	assert_all_say(run, "had a hardware counter for 50.00% of the time");
-	assert_all_say(run, "Left out: kernel mode, so the profile covers 20% of the events");
+	assert_all_say(run, "Left out: kernel mode, so the profile covers 20% of the CPU time");
 	for (size_t i = 0; i < 4; i++) {
 		const enum op_report report =
 			(enum op_report[]){ OP_REPORT_TOP, OP_REPORT_FLAMEGRAPH, OP_REPORT_PPROF,
@@ -340,7 +341,7 @@ static void flames_keep_their_weight_past_the_cap(void **state)
 {
 	struct run *run = *state;
 	const struct op_report_input input = { .facts = &run->facts, .profiles = { run->profile } };
-	AUTO_VIEW struct op_view view = { 0 };
+	AUTO_DIGEST struct op_digest digest = { 0 };
 	AUTO_FLAMES struct op_flames flames = { 0 };
 	uint64_t seed = 1;
 
@@ -350,13 +351,13 @@ static void flames_keep_their_weight_past_the_cap(void **state)
 			run->trace.frames[at] = APP(random_below(&seed, 4));
 		add(run, 1, 1 + random_below(&seed, 1000), &run->trace);
 	}
-	assert_true(op_view_make(&view, &input, 0, OP_VIEW_NAMES));
-	assert_true(op_flames_make(&flames, &view));
+	assert_true(op_digest_make(&digest, &input, 0, OP_DIGEST_NAMES));
+	assert_true(op_flames_make(&flames, &digest));
 	assert_true(flames.least > 0 && flames.boxes.count <= OP_FLAMES_MAX);
-	assert_sound(&flames, view.weight);
+	assert_sound(&flames, digest.weight);
 	op_flames_prune(&flames, 1, 100);
 	assert_in_range(flames.boxes.count, 2, 100);
-	assert_sound(&flames, view.weight);
+	assert_sound(&flames, digest.weight);
 }
 
 static void a_report_past_its_limit_is_an_error(void **state)

@@ -6,13 +6,13 @@
 #include "report/report.h"
 
 /* Naming may start workers and wait for them, so each report asks for no more than it shows. */
-enum op_view_detail {
-	OP_VIEW_TOTALS,     /* no frames */
-	OP_VIEW_LEAF_NAMES, /* only the leaves */
-	OP_VIEW_FRAMES,     /* every frame, with no names */
-	OP_VIEW_NAMES,
-	OP_VIEW_LINES,
-	OP_VIEW_DATA, /* the data addresses, named, in place of the stacks */
+enum op_digest_detail {
+	OP_DIGEST_TOTALS,     /* no frames */
+	OP_DIGEST_LEAF_NAMES, /* only the leaves */
+	OP_DIGEST_FRAMES,     /* every frame, with no names */
+	OP_DIGEST_NAMES,
+	OP_DIGEST_LINES,
+	OP_DIGEST_DATA, /* the data addresses, named, in place of the stacks */
 };
 
 enum {
@@ -24,7 +24,7 @@ struct op_gaps {
 	uint64_t cut;
 	uint64_t over_limit;
 	uint64_t over_limit_samples;
-	uint64_t unnamed;  /* leaves; 0 if the view has no names */
+	uint64_t unnamed;  /* leaves; 0 if the digest has no names */
 	uint64_t lineless; /* leaves; 0 if it has no lines */
 	struct op_remedy {
 		const char *sentence;
@@ -32,7 +32,7 @@ struct op_gaps {
 	} remedies[OP_REMEDIES_MAX]; /* for the unnamed, heaviest first; NULL after the last */
 };
 
-struct op_view {
+struct op_digest {
 	const struct op_facts *facts;
 	const struct op_slot_facts *slot;
 	uint32_t slot_number;
@@ -46,16 +46,16 @@ struct op_view {
 	struct op_arena strings;
 };
 
-#define AUTO_VIEW CLEANUP(op_view_free)
+#define AUTO_DIGEST CLEANUP(op_digest_free)
 
-/* False when out of memory; the view is to be freed either way. */
-bool op_view_make(struct op_view *view, const struct op_report_input *input, uint32_t slot,
-                  enum op_view_detail detail);
-void op_view_free(struct op_view *view);
+/* False when out of memory; the digest is to be freed either way. */
+bool op_digest_make(struct op_digest *digest, const struct op_report_input *input, uint32_t slot,
+                    enum op_digest_detail detail);
+void op_digest_free(struct op_digest *digest);
 
-/* `name` is NULL if the view has no names. */
+/* `name` is NULL if the digest has no names. */
 typedef struct op_label op_frame_label(const struct op_frame *frame, const struct op_name *name);
 
-/* Labels each frame of the view, and notes the label's id under the frame's. */
-bool op_view_label(const struct op_view *view, op_frame_label *label, struct op_labels *labels,
-                   struct op_ids *by_frame);
+/* Labels each frame of the digest, and notes the label's id under the frame's. */
+bool op_digest_label(const struct op_digest *digest, op_frame_label *label,
+                     struct op_labels *labels, struct op_ids *by_frame);
