@@ -1,0 +1,104 @@
+# buffer_format=perf, read by perf itself and by replay.
+load helpers
+load report_helpers
+
+setup() {
+	common_setup
+	mount_fs
+	export HOME=$WORK DEBUGINFOD_URLS=
+}
+
+# Leaves the run's samples both as `text` and as `stream`.
+save_both() {
+	cat "$MNT/snapshot" >text
+	configure buffer_format=perf
+	cat "$MNT/buffer" >stream
+}
+
+# replays_the_same [SETTING...]
+replays_the_same() {
+	unmount_fs
+	mount_fs "replay=$WORK/stream"
+	configure "$@" enable=1
+	diff <(sed '/^#/d' text) <(samples)
+}
+
+@test "perf report and perf script read it, with stacks and names" {
+	need_command perf
+	split_run 400
+	save_both
+	perf report -i - --stdio --children -g none <stream >report 2>errors
+	awk '!/^#/ && NF { print $2, $1, $NF }' report >shares
+	is_split total_share shares
+	assert_contains "$(<report)" "of event 'cpu-clock'"
+
+	perf script -i - --ns -F comm,pid,tid,cpu,time,ip,sym <stream >script 2>>errors
+	assert_eq "$(<errors)" ""
+	assert_eq "$(grep -c '^split ' script)" "$(grep -c $'\tsplit\t' text)"
+	assert_eq "$(awk -v RS= '/ hot\n.* main\n/' ORS='\0' script | tr -cd '\0' | wc -c)" \
+		"$(grep -c ';main;hot' text)"
+	replays_the_same backtrace_depth=64
+}
+
+@test "perf names kernel frames, and shows where a stack is cut" {
+	need_command perf
+	counter 0 cpu-clock 1999hz
+	configure backtrace_depth=2
+	profile "$WORKLOADS/kernelheavy" 100
+	save_both
+	perf script -i - -F ip,sym <stream >script
+	busiest=$(awk '$4 == "[kernel]" { print $5; exit }' "$MNT/profile/top")
+	assert_eq "$(awk -v RS= -v name="$busiest" '$2 == name { n++ } END { print n }' script)" \
+		"$(cut -f 10 text | grep -cx "$busiest")"
+	assert_eq "$(grep -c ' \[cut\]$' script)" "$(grep -c 'stack=\[cut\]' text)"
+	replays_the_same backtrace_depth=2
+}
+
+@test "names stay right across rename, fork and exec to the same addresses" {
+	need_command perf
+	counter 0 cpu-clock 1999hz
+	configure 0/kernel=0
+	profile setarch -R "$WORKLOADS/renamer" "$WORKLOADS/split" 60
+	save_both
+	wanted='as_started|as_renamed|as_child|hot|warm|cold'
+	perf script -i - -F comm,tid,ip,sym <stream | awk '{ print $1, $2, $4 }' |
+		grep -E " ($wanted)$" >script
+	awk -F '\t' '{ print $8, $5, $10 }' text | grep -E " ($wanted)$" | diff - script
+	assert_eq "$(sort -u script | wc -l)" 6
+	replays_the_same
+}
+
+@test "two counters, data addresses and losses survive" {
+	need_command perf
+	watch_writer 0 1
+	counter 1 page-faults 1
+	configure 0/precise=1 buffer_size=300
+	profile "$WORKLOADS/writer" 2 1000
+	save_both
+	perf script -i - --show-lost-events -F event,addr <stream >script
+	assert_eq "$(grep -c "mem:.* $("$WORKLOADS/writer" --address | cut -c 3-)$" script)" \
+		"$(grep -c 'addr=' text)"
+	assert_contains "$(tail -n 1 script)" "lost $(lost_in text)"
+	replays_the_same
+	assert_eq "$(samples_lost)" "$(lost_in text)"
+}
+
+@test "a run with no samples is a whole stream" {
+	need_command perf
+	counter 0 major-faults 1000000
+	profile true
+	save_both
+	assert_eq "$(perf script -i - <stream 2>&1)" ""
+	replays_the_same
+}
+
+@test "a recording with PEBS fields comes through whole" {
+	need_shared recordings/perf.data.weight_struct
+	unmount_fs
+	mount_fs "replay=$SHARED/recordings/perf.data.weight_struct"
+	configure enable=1
+	wait_for holds enable 0
+	save_both
+	assert_contains "$(<text)" "data_src=load,"
+	replays_the_same
+}
