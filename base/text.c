@@ -77,8 +77,20 @@ void op_text_hex(struct op_text *text, uint64_t value)
 	op_text_bytes(text, digits + at, sizeof(digits) - at);
 }
 
+/* Line separators, and the controls that turn text round on a screen. */
+static bool changes_layout(uint32_t point)
+{
+	return (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
+static bool is_wide_blank(uint32_t point)
+{
+	return point == 0xa0 || point == 0x1680 || (point >= 0x2000 && point <= 0x200a) ||
+	       point == 0x202f || point == 0x205f || point == 0x3000;
+}
+
 /* Bytes in the printable UTF-8 character at `at`, or 0. */
-static size_t printable_length(const uint8_t *at)
+static size_t printable_length(const uint8_t *at, const char *also)
 {
 	/* The least value for each length: shorter forms and C1 controls are refused. */
 	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
@@ -99,13 +111,13 @@ static size_t printable_length(const uint8_t *at)
 	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff) ||
 	    point == 0xfffe || point == 0xffff)
 		return 0;
-	return length;
+	return changes_layout(point) || (is_wide_blank(point) && strchr(also, ' ')) ? 0 : length;
 }
 
 void op_text_escaped(struct op_text *text, const char *name, const char *also)
 {
 	for (const uint8_t *at = (const uint8_t *)name; *at;) {
-		const size_t length = printable_length(at);
+		const size_t length = printable_length(at, also);
 
 		if (length && *at != '\\' && !(*also && strchr(also, *at))) {
 			op_text_bytes(text, at, length);

@@ -56,7 +56,7 @@ void op_text_hex(struct op_text *text, uint64_t value);
 
 /*
  * A foreign name as one field of valid UTF-8: \t, \n and \\, and \xNN for other control
- * characters, invalid UTF-8 and each byte of `also`.
+ * characters, invalid UTF-8 and each byte of `also`, where a blank stands for all of Unicode's.
  */
 void op_text_escaped(struct op_text *text, const char *name, const char *also);
 

@@ -180,15 +180,15 @@ static void names_stay_text(void **state)
 {
 	struct run *run = *state;
 
+	run->app.path = "/bin/my app\xe3\x80\x80";
 	run->context = (struct op_context){ "#a;b\n\xe2\x82", "", "/\033]0;x\a", .pid = 1 };
 	ADD(1, 1, APP(ODD));
 	assert_string_equal(render(run, OP_REPORT_FOLDED),
 	                    "\\x23a\\x3bb\\n\\xe2\\x82;\\x01<&\"\\x3b\\x1b[2J]]> 1\n");
-	assert_says(run, OP_REPORT_TOP, "  \\x01<&\";\\x1b[2J]]>\n");
+	assert_says(run, OP_REPORT_TOP, "  my\\x20app\\xe3\\x80\\x80  \\x01<&\";\\x1b[2J]]>\n");
 	assert_says(run, OP_REPORT_PROCESSES, "  1  \\x00\n");
 	assert_says(run, OP_REPORT_CGROUPS, "  /\\x1b]0;x\\x07\n");
-	assert_says(run, OP_REPORT_FLAMEGRAPH,
-	            "<title>\\x01&lt;&amp;\";\\x1b[2J]]&gt; in my app (");
+	assert_says(run, OP_REPORT_FLAMEGRAPH, "<title>\\x01&lt;&amp;\";\\x1b[2J]]&gt; in my app");
 	assert_says(run, OP_REPORT_PPROF, "#a;b\\n\\xe2\\x82");
 	strcpy(run->facts.slots[0].event, "uprobe:/a\"b\n:f");
 	assert_says(run, OP_REPORT_METRICS, "event=\"uprobe:/a\\\"b\\\\n:f\"");

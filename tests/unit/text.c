@@ -54,6 +54,8 @@ static void names_are_escaped(void **state UNUSED)
 		{ "\xed\xa0\x80", "\\xed\\xa0\\x80" },          /* a surrogate */
 		{ "\xef\xbf\xbf", "\\xef\\xbf\\xbf" },          /* not in XML */
 		{ "\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80" }, /* past Unicode */
+		{ "\xe2\x80\xa8", "\\xe2\\x80\\xa8" },          /* a line separator */
+		{ "\xc2\xa0", "\xc2\xa0" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
