@@ -195,11 +195,13 @@ static struct op_mapping mapping_of(struct perf_encoder *encoder, const struct o
 {
 	const uint64_t offset = frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
 
-	for (const struct op_mapping *at = layout.mappings; at < layout.mappings + layout.count;
-	     at++)
+	for (uint32_t i = 0; i < layout.count; i++) {
+		const struct op_mapping *at = &layout.mappings[i];
+
 		if (at->image == frame->image && offset - at->offset < at->end - at->start &&
 		    (!pc || pc - at->start == frame->offset - at->offset))
 			return *at;
+	}
 	if (op_image_kind(frame->image) == OP_IMAGE_ANON) {
 		const uint64_t start = offset / PAGE * PAGE;
 

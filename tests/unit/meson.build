@@ -1,22 +1,25 @@
 cmocka = dependency('cmocka')
+wrap_allocation = declare_dependency(
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup')
 
 # One line a test, sorted: tests/unit/NAME.c, and the folder that it tests.
 unit_tests = [
   ['catalog', report_dep],
   ['containers', base_dep],
   ['decoder', legacy_dep],
-  ['event_names', pmu_dep],
   ['encoders', [report_dep, pmu_dep]],
   ['index', worker_dep],
   ['indexer', worker_dep],
+  ['event_names', pmu_dep],
   ['legacy_kernel', legacy_dep],
   ['model_risc', pmu_dep],
   ['model_x86', pmu_dep],
   ['parse', base_dep],
   ['push_request', push_dep],
   ['record', pmu_dep],
-  ['settings_file', base_dep],
+  ['report_faults', [report_dep, wrap_allocation]],
   ['reports', [report_dep, dependency('zlib')]],
+  ['settings_file', base_dep],
   ['text', base_dep],
   ['unwind', worker_dep],
   ['unwind_rows', worker_dep],
