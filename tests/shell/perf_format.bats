@@ -27,15 +27,15 @@ replays_the_same() {
 	need_command perf
 	split_run 400
 	save_both
-	perf report -i - --stdio --children -g none <stream >report 2>errors
-	awk '!/^#/ && NF { print $2, $1, $NF }' report >shares
+	perf report -i - --stdio --children -g none <stream >listing 2>errors
+	awk '!/^#/ && NF { print $2, $1, $NF }' listing >shares
 	is_split total_share shares
-	assert_contains "$(<report)" "of event 'cpu-clock'"
+	assert_contains "$(<listing)" "of event 'cpu-clock'"
 
-	perf script -i - --ns -F comm,pid,tid,cpu,time,ip,sym <stream >script 2>>errors
+	perf script -i - --ns -F comm,pid,tid,cpu,time,ip,sym <stream >printed 2>>errors
 	assert_eq "$(<errors)" ""
-	assert_eq "$(grep -c '^split ' script)" "$(grep -c $'\tsplit\t' text)"
-	assert_eq "$(awk -v RS= '/ hot\n.* main\n/' ORS='\0' script | tr -cd '\0' | wc -c)" \
+	assert_eq "$(grep -c '^split ' printed)" "$(grep -c $'\tsplit\t' text)"
+	assert_eq "$(awk -v RS= '/ hot\n.* main\n/' ORS='\0' printed | tr -cd '\0' | wc -c)" \
 		"$(grep -c ';main;hot' text)"
 	replays_the_same backtrace_depth=64
 }
@@ -46,11 +46,11 @@ replays_the_same() {
 	configure backtrace_depth=2
 	profile "$WORKLOADS/kernelheavy" 100
 	save_both
-	perf script -i - -F ip,sym <stream >script
+	perf script -i - -F ip,sym <stream >printed
 	busiest=$(awk '$4 == "[kernel]" { print $5; exit }' "$MNT/profile/top")
-	assert_eq "$(awk -v RS= -v name="$busiest" '$2 == name { n++ } END { print n }' script)" \
+	assert_eq "$(awk -v RS= -v name="$busiest" '$2 == name { n++ } END { print n }' printed)" \
 		"$(cut -f 10 text | grep -cx "$busiest")"
-	assert_eq "$(grep -c ' \[cut\]$' script)" "$(grep -c 'stack=\[cut\]' text)"
+	assert_eq "$(grep -c ' \[cut\]$' printed)" "$(grep -c 'stack=\[cut\]' text)"
 	replays_the_same backtrace_depth=2
 }
 
@@ -62,9 +62,9 @@ replays_the_same() {
 	save_both
 	wanted='as_started|as_renamed|as_child|hot|warm|cold'
 	perf script -i - -F comm,tid,ip,sym <stream | awk '{ print $1, $2, $4 }' |
-		grep -E " ($wanted)$" >script
-	awk -F '\t' '{ print $8, $5, $10 }' text | grep -E " ($wanted)$" | diff - script
-	assert_eq "$(sort -u script | wc -l)" 6
+		grep -E " ($wanted)$" >printed
+	awk -F '\t' '{ print $8, $5, $10 }' text | grep -E " ($wanted)$" | diff - printed
+	assert_eq "$(sort -u printed | wc -l)" 6
 	replays_the_same
 }
 
@@ -75,10 +75,10 @@ replays_the_same() {
 	configure 0/precise=1 buffer_size=300
 	profile "$WORKLOADS/writer" 2 1000
 	save_both
-	perf script -i - --show-lost-events -F event,addr <stream >script
-	assert_eq "$(grep -c "mem:.* $("$WORKLOADS/writer" --address | cut -c 3-)$" script)" \
+	perf script -i - --show-lost-events -F event,addr <stream >printed
+	assert_eq "$(grep -c "mem:.* $("$WORKLOADS/writer" --address | cut -c 3-)$" printed)" \
 		"$(grep -c 'addr=' text)"
-	assert_contains "$(tail -n 1 script)" "lost $(lost_in text)"
+	assert_contains "$(tail -n 1 printed)" "lost $(lost_in text)"
 	replays_the_same
 	assert_eq "$(samples_lost)" "$(lost_in text)"
 }

@@ -147,11 +147,10 @@ static void outputs_are_whole_or_refused(void **state UNUSED)
 			AUTO_TEXT struct op_text text = { 0 };
 
 			until_failure = attempt++;
-			if (produce(&run, output, &text) &&
-			    (text.size != wanted.size ||
-			     memcmp(text.data, wanted.data, text.size) != 0))
-				fail_msg("output %d is wrong after failure %ld", output,
-				         attempt - 1);
+			if (!produce(&run, output, &text))
+				continue;
+			assert_int_equal(text.size, wanted.size);
+			assert_memory_equal(text.data, wanted.data, text.size);
 		} while (until_failure < 0);
 		until_failure = -1;
 		assert_true(attempt > 5);
