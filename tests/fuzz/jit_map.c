@@ -1,0 +1,28 @@
+/* Perf map files, taken in two pieces as when they grow. */
+#include "symbols/jitmap.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz_make_seeds(void)
+{
+	fuzz_seed_text("1000 40 JS:*hot a.js:1\n0x1020 0x8 void A.b()\r\nf00 200 py::f:a.py\n");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	CLEANUP(op_jitmap_free) struct op_jitmap map = { 0 };
+	struct op_cursor text = op_cursor_over(data, size / 2);
+
+	FUZZ_CHECK(op_jitmap_add(&map, &text));
+	op_jitmap_find(&map, 0);
+	text.left += size - size / 2;
+	FUZZ_CHECK(op_jitmap_add(&map, &text));
+	op_jitmap_find(&map, 0);
+	for (size_t i = 0; i < MIN(map.entries.count, 64); i++) {
+		const struct op_jit_entry *entry = &map.entries.items[i];
+		const char *name = op_jitmap_find(&map, entry->start + entry->size - 1);
+
+		FUZZ_CHECK(name && name >= map.names.data + entry->name);
+		FUZZ_CHECK(name[0] && strlen(name) <= OP_JIT_NAME_MAX);
+	}
+	return 0;
+}
