@@ -1,0 +1,81 @@
+# The commands of docs/recipes.md, as they stand there.
+load helpers
+
+setup() {
+	common_setup
+	need_root
+	PATH=${OPFS%/*}:${OPROFILEFS%/*}:$PATH
+}
+
+# follow HEADING [N]: runs the recipe's Nth block of commands (the first), into the file `seen`.
+follow() {
+	awk -v heading="## $1" -v wanted="${2:-1}" '
+		/^## / { inside = $0 == heading }
+		/^```$/ { printing = 0 }
+		printing
+		inside && /^```sh$/ { printing = ++blocks == wanted }' "$ROOT/docs/recipes.md" >recipe
+	[[ -s recipe ]] || fail "no recipe '$1'" || return
+	PID=${PID-} sh -e recipe >seen 2>&1 3>&- || fail "$(<seen)"
+}
+
+# app WORKLOAD [ARGUMENT...]
+app() {
+	printf '#!/bin/sh\nexec %s\n' "${*@Q}" >app
+	chmod +x app
+}
+
+@test "every recipe has a test" {
+	local heading
+
+	while read -r _ heading; do
+		grep -qF "follow '$heading'" "$BATS_TEST_FILENAME" || fail "nothing follows '$heading'"
+	done < <(grep '^## ' "$ROOT/docs/recipes.md")
+}
+
+@test "a slow command" {
+	app "$WORKLOADS/split" 200
+	follow 'A slow command'
+	assert_near "$(self_share hot seen)" 60 8
+	grep -q 'warm' flame.svg
+}
+
+@test "a running service" {
+	spawn "$WORKLOADS/split" 60000
+	follow 'A running service'
+	grep -qE ' split +(hot|warm|cold)$' service.txt
+	zgrep -q main service.pb.gz
+}
+
+@test "a whole machine" {
+	spawn "$WORKLOADS/split" 60000
+	follow 'A whole machine'
+	grep -E " $PID " seen | grep split
+}
+
+@test "page faults" {
+	app "$WORKLOADS/faulter" 3000 0 10
+	follow 'Page faults'
+	assert_between "$(awk '$2 == "page-faults" && !/^#/ { gsub(",", ""); print $1 }' seen)" 3000 4000
+	assert_eq "$(awk '$NF == "touch" { print $3 }' seen)" 3000
+}
+
+@test "who writes this variable" {
+	cp "$WORKLOADS/writer" app
+	follow 'Who writes this variable?'
+	assert_eq "$(awk '/;write_watched / { sum += $NF } END { print sum }' seen)" 100000
+}
+
+@test "why is it waiting" {
+	app sleep 0.2
+	follow 'Why is it waiting?'
+	assert_between "$(awk '/^sleep;.*nanosleep/ { sum += $NF } END { print sum }' seen)" 190000 1e8
+}
+
+@test "a flight recorder" {
+	spawn "$WORKLOADS/split" 60000
+	follow 'A flight recorder'
+	wait_for grep -q 'main;hot' recorder/snapshot
+	follow 'A flight recorder' 2
+	grep -q 'main;hot' incident.tsv
+	[[ ! -e recorder/enable ]]
+}
