@@ -179,11 +179,17 @@ static const char *proc_file(struct op_text *text, pid_t pid, const char *name)
 	return op_text_string(text);
 }
 
+/* The youngest, or 0. */
 static pid_t child_of(pid_t pid)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 
-	return (pid_t)strtol(proc_file(&text, pid, "children"), NULL, 10);
+	char *list = (char *)proc_file(&text, pid, "children");
+	pid_t last = 0;
+
+	for (long next; (next = strtol(list, &list, 10));)
+		last = (pid_t)next;
+	return last;
 }
 
 /* Waits for a worker of this test's to be confined and at work. */
@@ -194,7 +200,8 @@ static pid_t await_worker(pid_t parent)
 	for (const uint64_t end = op_now() + MINUTE; op_now() < end; usleep(2000)) {
 		const pid_t worker = child_of(parent);
 
-		if (strstr(proc_file(&text, worker, "status"), "Seccomp:\t2"))
+		if (*proc_file(&text, worker, "cmdline") &&
+		    strstr(proc_file(&text, worker, "status"), "Seccomp:\t2"))
 			return worker;
 	}
 	fail_msg("no worker");
@@ -217,8 +224,7 @@ static pid_t start_slow_job(struct slow_job *job)
 	const pid_t parent = child_of(getpid());
 
 	assert_true(parent > 0);
-	while (child_of(parent))
-		usleep(2000);
+	await_end(child_of(parent));
 	assert_int_equal(pthread_create(&job->thread, NULL, run_slow_job, job), 0);
 	return parent;
 }

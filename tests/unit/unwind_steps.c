@@ -220,7 +220,7 @@ static bool compare_with_libdw(struct subject *subject, Dwfl *dwfl)
 }
 
 /* Gives the signal that stopped it. */
-static int resume(const struct subject *subject, int request, int signal_number)
+static int resume(const struct subject *subject, enum __ptrace_request request, int signal_number)
 {
 	int status;
 
