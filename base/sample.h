@@ -88,7 +88,8 @@ enum op_change_kind {
 	OP_CHANGE_SWITCH_IN,
 	OP_CHANGE_SWITCH_OUT, /* it blocked */
 	OP_CHANGE_PREEMPTED,
-	OP_CHANGE_LOST, /* some changes were lost before this time */
+	OP_CHANGE_WOKEN, /* `tid` may run again */
+	OP_CHANGE_LOST,  /* some changes were lost before this time */
 };
 
 struct op_change {
@@ -118,3 +119,8 @@ struct op_change {
 	};
 	const char *name; /* never NULL */
 };
+
+static inline bool op_change_is_scheduling(const struct op_change *change)
+{
+	return change->kind >= OP_CHANGE_SWITCH_IN && change->kind <= OP_CHANGE_WOKEN;
+}

@@ -49,3 +49,5 @@ struct op_item {
  */
 bool op_staging_peek(struct op_staging *staging, uint64_t horizon, struct op_item *item);
 void op_staging_pop(struct op_staging *staging);
+/* Called after a merge, to keep the memory in use small. */
+void op_staging_tidy(struct op_staging *staging);

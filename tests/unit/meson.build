@@ -17,6 +17,7 @@ unit_tests = [
   ['name_sources', symbols_dep],
   ['parse', base_dep],
   ['push_request', push_dep],
+  ['buffer', buffer_dep],
   ['record', pmu_dep],
   ['report_faults', [report_dep, wrap_allocation]],
   ['reports', [report_dep, dependency('zlib')]],

@@ -1,0 +1,180 @@
+#include "buffer/event_buffer.h"
+
+#include <string.h>
+
+#define CHUNK_BYTES (56 * KIB)
+#define LARGEST_EVENT (sizeof(struct op_event) + sizeof(struct op_sample_detail))
+
+/* Events are only ever added at `used`, so those before it can be read with no lock. */
+struct op_chunk {
+	struct op_ref ref;
+	struct op_ref *catalog;
+	struct op_chunk *newer;
+	size_t cost;
+	size_t used;
+	_Alignas(8) uint8_t bytes[CHUNK_BYTES];
+};
+
+static void release_chunk(struct op_ref *ref)
+{
+	struct op_chunk *chunk = CONTAINER_OF(ref, struct op_chunk, ref);
+
+	op_ref_put(chunk->catalog);
+	free(chunk);
+}
+
+static const struct op_event *event_at(const struct op_chunk *chunk, size_t offset)
+{
+	return (const struct op_event *)(chunk->bytes + offset);
+}
+
+size_t op_event_buffer_bytes_for(uint64_t samples, bool with_detail)
+{
+	const size_t per_chunk = (CHUNK_BYTES - LARGEST_EVENT) /
+	                         (with_detail ? LARGEST_EVENT : sizeof(struct op_event));
+
+	return samples ? (size_t)(samples / per_chunk + 3) * sizeof(struct op_chunk) : 0;
+}
+
+static void remove_oldest_chunk(struct op_event_buffer *buffer)
+{
+	struct op_chunk *chunk = buffer->oldest;
+
+	buffer->oldest = chunk->newer;
+	buffer->first = chunk->newer ? event_at(chunk->newer, 0) : NULL;
+	if (!chunk->newer)
+		buffer->newest = NULL;
+	buffer->bytes -= chunk->cost;
+	op_ref_put(&chunk->ref);
+}
+
+void op_event_buffer_free(struct op_event_buffer *buffer)
+{
+	while (buffer->oldest)
+		remove_oldest_chunk(buffer);
+}
+
+/* A chunk goes with its last event, so there is no chunk without one. */
+static void remove_first(struct op_event_buffer *buffer)
+{
+	buffer->first = op_event_next(buffer->first);
+	buffer->buffered--;
+	if (buffer->first == event_at(buffer->oldest, buffer->oldest->used))
+		remove_oldest_chunk(buffer);
+}
+
+static bool is_full(const struct op_event_buffer *buffer)
+{
+	return buffer->buffered >= buffer->capacity || buffer->bytes > buffer->max_bytes;
+}
+
+bool op_event_buffer_takes(const struct op_event_buffer *buffer)
+{
+	return buffer->capacity && (buffer->overwrite || !is_full(buffer));
+}
+
+static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref *catalog)
+{
+	struct op_chunk *chunk = malloc(sizeof(*chunk));
+
+	if (!chunk)
+		return NULL;
+	op_ref_init(&chunk->ref, release_chunk);
+	chunk->catalog = op_ref_get(catalog);
+	chunk->newer = NULL;
+	chunk->cost = sizeof(*chunk);
+	chunk->used = 0;
+	if (buffer->newest) {
+		buffer->newest->newer = chunk;
+	} else {
+		buffer->oldest = chunk;
+		buffer->first = event_at(chunk, 0);
+	}
+	buffer->newest = chunk;
+	buffer->bytes += chunk->cost;
+	return chunk;
+}
+
+void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *event,
+                         const struct op_sample_detail *detail, struct op_ref *catalog)
+{
+	for (; buffer->overwrite && buffer->first && is_full(buffer); buffer->lost++)
+		remove_first(buffer);
+
+	struct op_chunk *chunk = buffer->newest;
+
+	if (is_full(buffer))
+		chunk = NULL;
+	else if (!chunk || chunk->catalog != catalog || chunk->used > CHUNK_BYTES - LARGEST_EVENT)
+		chunk = add_chunk(buffer, catalog);
+	if (!chunk) {
+		op_event_buffer_drop(buffer, 1);
+		return;
+	}
+	struct op_event *kept = (struct op_event *)(chunk->bytes + chunk->used);
+
+	*kept = *event;
+	kept->number = buffer->next_number++;
+	if (event->flags & OP_SAMPLE_DETAIL)
+		kept->detail[0] = *detail;
+	chunk->used += op_event_size(event);
+	buffer->buffered++;
+}
+
+void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count)
+{
+	buffer->lost += count;
+	buffer->next_number += count;
+}
+
+void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count)
+{
+	buffer->next_number += count;
+}
+
+void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *catalog,
+                            size_t bytes)
+{
+	if (buffer->newest && buffer->newest->catalog == catalog) {
+		buffer->newest->cost += bytes;
+		buffer->bytes += bytes;
+	}
+}
+
+size_t op_event_buffer_span_count(const struct op_event_buffer *buffer)
+{
+	size_t count = 0;
+
+	for (const struct op_chunk *chunk = buffer->oldest; chunk; chunk = chunk->newer)
+		count++;
+	return count;
+}
+
+size_t op_event_buffer_peek(const struct op_event_buffer *buffer, struct op_span *spans,
+                            size_t most)
+{
+	size_t count = 0;
+
+	for (struct op_chunk *chunk = buffer->oldest; chunk && count < most; chunk = chunk->newer) {
+		spans[count] = (struct op_span){
+			.first = count ? event_at(chunk, 0) : buffer->first,
+			.end = event_at(chunk, chunk->used),
+			.catalog = chunk->catalog,
+			.memory = op_ref_get(&chunk->ref),
+		};
+		count++;
+	}
+	return count;
+}
+
+void op_event_buffer_consume(struct op_event_buffer *buffer, uint64_t end, uint64_t samples)
+{
+	uint64_t removed = 0;
+
+	for (; buffer->first && buffer->first->number < end; removed++)
+		remove_first(buffer);
+	/* The rest were overwritten after the reader had looked at them, so they were not lost. */
+	buffer->lost -= samples - removed;
+	buffer->delivered += samples;
+	buffer->announced = end;
+}

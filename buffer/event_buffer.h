@@ -1,0 +1,52 @@
+/*
+ * Samples in time order, waiting for a reader, and the account of what became of each. It does
+ * not lock. A reader looks at spans first and consumes them only as its bytes are handed out, so
+ * what it leaves stays for the next.
+ */
+#pragma once
+
+#include "buffer/event.h"
+
+/* Start from the first three fields. */
+struct op_event_buffer {
+	uint64_t capacity; /* in samples */
+	size_t max_bytes;  /* of chunks, with the catalogs that only they keep alive */
+	bool overwrite;
+
+	uint64_t buffered;
+	uint64_t delivered;
+	uint64_t lost;
+	uint64_t next_number;
+	uint64_t announced; /* readers have had every sample below this number, or word of its loss
+	                     */
+
+	struct op_chunk *oldest;
+	struct op_chunk *newest;
+	const struct op_event *first; /* in `oldest` */
+	size_t bytes;
+};
+
+/* Memory that `samples` take at most. */
+size_t op_event_buffer_bytes_for(uint64_t samples, bool with_detail);
+
+void op_event_buffer_free(struct op_event_buffer *buffer);
+
+/* Whether a sample put now would be kept. */
+bool op_event_buffer_takes(const struct op_event_buffer *buffer);
+/* Numbers and keeps a sample, or counts it as lost. `detail` is read if its flags say so. */
+void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *event,
+                         const struct op_sample_detail *detail, struct op_ref *catalog);
+/* Counts samples that there was no room for. */
+void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count);
+/* Leaves a gap for samples that were lost, and counted, before they got here. */
+void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count);
+/* A catalog of `bytes` has been retired, and lives on only for the samples here that use it. */
+void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *catalog,
+                            size_t bytes);
+
+size_t op_event_buffer_span_count(const struct op_event_buffer *buffer);
+/* The oldest spans, at most `most`. The caller puts the `memory` of each. */
+size_t op_event_buffer_peek(const struct op_event_buffer *buffer, struct op_span *spans,
+                            size_t most);
+/* A reader has had everything below number `end`: `samples` more samples, and the gaps. */
+void op_event_buffer_consume(struct op_event_buffer *buffer, uint64_t end, uint64_t samples);

@@ -1,0 +1,178 @@
+#include "buffer/staging.h"
+
+#include "buffer/encoding.h"
+
+struct queue {
+	struct op_cpu_buffer buffer;
+	struct op_entry_task written;
+	struct op_entry_task read;
+	uint64_t newest;
+};
+
+/* The oldest entry of a queue that has any. */
+struct head {
+	uint64_t time;
+	uint32_t queue;
+};
+
+struct op_staging {
+	uint32_t cpus;
+	uint32_t crowded; /* queues over half full */
+	uint64_t merged;  /* the time of the last item popped */
+	struct head *heap;
+	uint32_t heap_count;
+	struct queue queues[]; /* changes by CPU, then samples by CPU */
+};
+
+struct op_staging *op_staging_new(uint32_t cpus, size_t queue_bytes)
+{
+	const size_t count = (size_t)cpus * 2;
+	AUTO_FREE struct op_staging *staging =
+		calloc(1, sizeof(*staging) + count * sizeof(staging->queues[0]));
+
+	if (!staging || !(staging->heap = calloc(count, sizeof(*staging->heap))))
+		return NULL;
+	staging->cpus = cpus;
+	for (size_t i = 0; i < count; i++)
+		staging->queues[i].buffer.limit = queue_bytes;
+	return TAKE(staging);
+}
+
+void op_staging_free(struct op_staging *staging)
+{
+	if (!staging)
+		return;
+	for (uint32_t i = 0; i < staging->cpus * 2; i++)
+		op_cpu_buffer_free(&staging->queues[i].buffer);
+	free(staging->heap);
+	free(staging);
+}
+
+static bool is_before(struct head a, struct head b)
+{
+	return a.time < b.time || (a.time == b.time && a.queue < b.queue);
+}
+
+static void heap_push(struct op_staging *staging, struct head head)
+{
+	uint32_t at = staging->heap_count++;
+
+	for (; at && is_before(head, staging->heap[(at - 1) / 2]); at = (at - 1) / 2)
+		staging->heap[at] = staging->heap[(at - 1) / 2];
+	staging->heap[at] = head;
+}
+
+static void heap_replace_top(struct op_staging *staging, struct head head)
+{
+	struct head *heap = staging->heap;
+	uint32_t at = 0;
+
+	for (uint32_t child; (child = 2 * at + 1) < staging->heap_count; at = child) {
+		if (child + 1 < staging->heap_count && is_before(heap[child + 1], heap[child]))
+			child++;
+		if (!is_before(heap[child], head))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = head;
+}
+
+static size_t used(const struct queue *queue)
+{
+	return queue->buffer.write - queue->buffer.read;
+}
+
+static bool is_crowded(const struct queue *queue, size_t bytes)
+{
+	return bytes > queue->buffer.limit / 2;
+}
+
+/*
+ * A record is stamped before it is written, so an interrupt or a paused virtual CPU can make it
+ * land behind a later one. It takes that one's time, which keeps every output in order.
+ */
+static uint64_t in_order(const struct op_staging *staging, const struct queue *queue, uint64_t time)
+{
+	return MAX(time, MAX(queue->newest, staging->merged));
+}
+
+/* Notes an entry added to a queue that held `before` bytes. */
+static bool added(struct op_staging *staging, struct queue *queue, size_t before, uint64_t time)
+{
+	if (!before)
+		heap_push(staging, (struct head){ time, (uint32_t)(queue - staging->queues) });
+	staging->crowded += is_crowded(queue, used(queue)) && !is_crowded(queue, before);
+	queue->newest = time;
+	return true;
+}
+
+bool op_staging_add_sample(struct op_staging *staging, const struct op_sample *sample)
+{
+	struct queue *queue = &staging->queues[staging->cpus + sample->cpu];
+	const uint64_t time = in_order(staging, queue, sample->time);
+	const size_t before = used(queue);
+
+	return op_encode_sample(&queue->buffer, &queue->written, time, sample) &&
+	       added(staging, queue, before, time);
+}
+
+bool op_staging_add_change(struct op_staging *staging, const struct op_change *change)
+{
+	/* Scheduling comes through the ring of samples, and is in order only with them. */
+	const uint32_t first = op_change_is_scheduling(change) ? staging->cpus : 0;
+	struct queue *queue = &staging->queues[first + change->cpu];
+	const uint64_t time = in_order(staging, queue, change->time);
+	const size_t before = used(queue);
+
+	return op_encode_change(&queue->buffer, time, change) &&
+	       added(staging, queue, before, time);
+}
+
+bool op_staging_add_loss(struct op_staging *staging, uint32_t cpu, uint64_t time, uint64_t count)
+{
+	struct queue *queue = &staging->queues[staging->cpus + cpu];
+	const uint64_t ordered = in_order(staging, queue, time);
+	const size_t before = used(queue);
+
+	return op_encode_loss(&queue->buffer, ordered, count) &&
+	       added(staging, queue, before, ordered);
+}
+
+bool op_staging_is_crowded(const struct op_staging *staging)
+{
+	return staging->crowded;
+}
+
+bool op_staging_peek(struct op_staging *staging, uint64_t horizon, struct op_item *item)
+{
+	if (!staging->heap_count || staging->heap[0].time > horizon)
+		return false;
+	const uint32_t index = staging->heap[0].queue;
+	struct queue *queue = &staging->queues[index];
+
+	op_decode_entry(op_cpu_buffer_oldest(&queue->buffer), &queue->read,
+	                index < staging->cpus ? index : index - staging->cpus, item);
+	return true;
+}
+
+void op_staging_pop(struct op_staging *staging)
+{
+	const struct head top = staging->heap[0];
+	struct queue *queue = &staging->queues[top.queue];
+	const size_t before = used(queue);
+
+	staging->merged = top.time;
+	op_cpu_buffer_pop(&queue->buffer);
+	staging->crowded -= is_crowded(queue, before) && !is_crowded(queue, used(queue));
+
+	const struct op_entry_header *next = op_cpu_buffer_oldest(&queue->buffer);
+
+	heap_replace_top(staging, next ? (struct head){ next->time, top.queue }
+	                               : staging->heap[--staging->heap_count]);
+}
+
+void op_staging_tidy(struct op_staging *staging)
+{
+	for (uint32_t i = 0; i < staging->cpus * 2; i++)
+		op_cpu_buffer_tidy(&staging->queues[i].buffer);
+}
