@@ -6,6 +6,12 @@ pmu_lib = static_library('pmu',
   'describe.c',
   'device.c',
   'event.c',
+  'live.c',
+  'live_attach.c',
+  'live_channels.c',
+  'live_counts.c',
+  'live_drain.c',
+  'live_watch.c',
   'models/amd.c',
   'models/arm.c',
   'models/common.c',
@@ -29,7 +35,8 @@ pmu_lib = static_library('pmu',
   'replay/recording.c',
   'replay/slots.c',
   'replay/window.c',
+  'ring.c',
   'terms.c',
   'tracepoints.c',
-  dependencies: base_dep)
-pmu_dep = declare_dependency(link_with: pmu_lib, dependencies: [base_dep, dl])
+  dependencies: buffer_dep)
+pmu_dep = declare_dependency(link_with: pmu_lib, dependencies: [buffer_dep, dl])

@@ -70,6 +70,9 @@ void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
 int op_pmu_list_events(struct op_pmu *pmu, uint32_t classes, struct op_text *text,
                        struct op_error *err);
 
+/* Where a field lies in the raw data of a tracepoint, such as sched/sched_wakeup; or -errno. */
+int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field);
+
 /* Says why perf_event_open refused a program with errno `code`, with the way out. Gives -errno. */
 int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, int code,
                    struct op_error *err);

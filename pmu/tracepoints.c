@@ -83,3 +83,21 @@ int op_each_tracepoint(const struct op_pmu *pmu, op_visit_name *visit, void *con
 			result = visit(context, name);
 	return result;
 }
+
+int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field)
+{
+	AUTO_CLOSE int root = open_tracefs(pmu, NULL);
+	AUTO_TEXT struct op_text format = { 0 };
+	char path[PATH_MAX];
+	char wanted[64];
+
+	snprintf(path, sizeof(path), "events/%s/format", folder);
+	const int result = root < 0 ? root : op_read_file(root, path, 64 * KIB, &format);
+
+	if (result < 0)
+		return result;
+	snprintf(wanted, sizeof(wanted), " %s;\toffset:", field);
+	const char *found = strstr(op_text_string(&format), wanted);
+
+	return found ? (int)(strtoul(found + strlen(wanted), NULL, 10) & UINT16_MAX) : -ENOENT;
+}

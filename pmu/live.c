@@ -1,0 +1,137 @@
+/* The life of the live source. */
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+#include "pmu/live_state.h"
+
+#define CHECK_EVERY_NS (50 * NS_PER_MS)
+
+static struct op_live *live_of(struct op_source *source)
+{
+	return CONTAINER_OF(source, struct op_live, source);
+}
+
+static int live_start(struct op_source *source, struct op_error *err)
+{
+	return op_live_start_events(live_of(source), 0, err);
+}
+
+static void live_stop(struct op_source *source)
+{
+	/* Changes go last, so that every sample's mappings are known. */
+	static const uint32_t order[] = {
+		1U << OP_ROLE_CLOCK,
+		1U << OP_ROLE_PROGRAM | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
+		1U << OP_ROLE_CHANGES,
+	};
+	struct op_live *live = live_of(source);
+
+	for (size_t step = 0; step < ARRAY_SIZE(order) && !live->stopped; step++)
+		for (size_t i = 0; i < live->events.count; i++)
+			if (order[step] >> live->events.items[i].channel->role & 1)
+				op_pmu_stop(live->pmu, live->events.items[i].fd);
+	live->stopped = true;
+}
+
+static int live_drain(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
+                      struct op_error *err)
+{
+	struct op_live *live = live_of(source);
+	const uint64_t now = op_now();
+
+	/* Before the rings are read: polling an event takes its ring's wake-up. */
+	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
+		live->checked_at = now;
+		if (op_live_targets_gone(live))
+			live_stop(source);
+		else
+			op_live_watch_cpus(live);
+	}
+	return op_live_drain_rings(live, sink, progress, err);
+}
+
+static void live_free(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	op_live_close_events(live, 0);
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		op_ring_close(&live->cpus[cpu].samples);
+		op_ring_close(&live->cpus[cpu].changes);
+	}
+	op_close(&live->source.fd);
+	op_close(&live->uevents);
+	op_map_free(&live->channel_by_id);
+	free(live->events.items);
+	free(live->cpus);
+	free(live);
+}
+
+static const struct op_source_ops live_ops = {
+	.start = live_start,
+	.drain = live_drain,
+	.stop = live_stop,
+	.read = op_live_read,
+	.free = live_free,
+};
+
+static int open_everything(struct op_live *live, struct op_error *err)
+{
+	struct op_cpuset online;
+	struct op_cpuset present;
+	int result = op_cpuset_read(&online, "/sys/devices/system/cpu/online", err);
+
+	if (result < 0 ||
+	    (result = op_cpuset_read(&present, "/sys/devices/system/cpu/present", err)) < 0)
+		return result;
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->info.sampled_cpus +=
+			op_cpuset_has(&online, cpu) && op_live_samples_cpu(live, cpu);
+	if (!live->info.sampled_cpus)
+		return op_fail(err, ENODEV, "no CPU in cpus is online; write others, or all");
+
+	/* A task's events must be ready for any CPU that could come online under it. */
+	const struct op_cpuset *ringed = live->plan.pid_count ? &present : &online;
+
+	if ((result = op_live_plan_channels(live, op_cpuset_end(&online) - 1, err)) < 0 ||
+	    (result = op_live_open_rings(live, ringed, err)) < 0)
+		return result;
+	if (live->plan.pid_count)
+		result = op_live_attach_tasks(live, &present, &online, err);
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+		if (op_cpuset_has(&online, cpu))
+			result = op_live_attach_cpu(live, cpu, err);
+	return result;
+}
+
+int op_live_new(struct op_source **source, const struct op_pmu *pmu,
+                const struct op_live_plan *plan, uint32_t cpu_end, struct op_error *err)
+{
+	struct op_live *live = calloc(1, sizeof(*live));
+
+	if (!live || !(live->cpus = calloc(cpu_end, sizeof(*live->cpus)))) {
+		free(live);
+		return op_fail_memory(err);
+	}
+	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
+		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd = -1;
+	live->pmu = pmu;
+	live->plan = *plan;
+	live->cpu_end = cpu_end;
+	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
+	live->source = (struct op_source){ &live_ops, epoll_create1(EPOLL_CLOEXEC) };
+
+	const int result = live->source.fd < 0 ? op_fail_errno(err, "cannot make an epoll set")
+	                                       : open_everything(live, err);
+
+	if (result < 0)
+		live_free(&live->source);
+	else
+		*source = &live->source;
+	return result;
+}
+
+const struct op_live_info *op_live_info(const struct op_source *source)
+{
+	return &CONTAINER_OF(source, const struct op_live, source)->info;
+}

@@ -1,0 +1,354 @@
+/* Opens the live source's rings and events. */
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "pmu/live_state.h"
+
+#define MOST_RING_BYTES (1024 * MIB)
+#define SETTLE_NS (500 * NS_PER_MS)
+
+struct threads {
+	OP_VECTOR(uint32_t) ids; /* sorted */
+};
+
+static int open_ring(struct op_live *live, struct op_ring *ring, uint32_t cpu, size_t size,
+                     size_t watermark)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	if (ring->page)
+		return 0;
+	const int result = op_ring_open(ring, cpu, size, watermark);
+
+	if (result < 0)
+		return result;
+	return epoll_ctl(live->source.fd, EPOLL_CTL_ADD, ring->fd, &readable) < 0 ? -errno : 0;
+}
+
+static int open_cpu_rings(struct op_live *live, uint32_t cpu)
+{
+	struct op_live_cpu *state = &live->cpus[cpu];
+	const size_t size = live->info.ring_bytes;
+	/* Changes wake us at once, so that a file can be pinned before its process has gone. */
+	const int result = open_ring(live, &state->changes, cpu, live->change_ring_bytes, 1);
+
+	if (result < 0 || !live->writer || !(op_live_samples_cpu(live, cpu) || live->plan.wakeups))
+		return result;
+	return open_ring(live, &state->samples, cpu, size,
+	                 MIN(size / 4, live->plan.regs_mask ? MIB : 256 * KIB));
+}
+
+static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
+{
+	int result = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+		if (op_cpuset_has(cpus, cpu))
+			result = open_cpu_rings(live, cpu);
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result < 0; cpu++) {
+		op_ring_close(&live->cpus[cpu].samples);
+		op_ring_close(&live->cpus[cpu].changes);
+	}
+	return result;
+}
+
+/* Halves the larger kind of ring, if that is ours to choose. */
+static bool shrink_rings(struct op_live *live)
+{
+	const bool samples_can =
+		!live->plan.ring_samples && live->info.ring_bytes > op_live_least_ring_bytes(live);
+	/* A mapping's record holds a whole path. */
+	const bool changes_can = live->change_ring_bytes > MAX(8 * KIB, (size_t)getpagesize());
+
+	if (samples_can && (!changes_can || live->info.ring_bytes >= live->change_ring_bytes))
+		live->info.ring_bytes /= 2;
+	else if (changes_can)
+		live->change_ring_bytes /= 2;
+	return samples_can || changes_can;
+}
+
+static int refuse_rings(const struct op_live *live, int code, struct op_error *err)
+{
+	struct rlimit locked = { 0 };
+
+	if (code == EACCES || code == ENOSYS)
+		return op_pmu_explain(live->pmu, &live->plan.programs[0], code, err);
+	if (code != EPERM)
+		return op_fail_system(err, code, "cannot make rings of %zu KiB a CPU",
+		                      live->info.ring_bytes / KIB);
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	return op_fail(err, EPERM,
+	               "rings of %zu KiB a CPU are past the limit on locked memory; lower "
+	               "cpu_buffer_size, or raise RLIMIT_MEMLOCK (ulimit -l, now %llu KiB) or "
+	               "kernel.perf_event_mlock_kb",
+	               live->info.ring_bytes / KIB, (unsigned long long)locked.rlim_cur / KIB);
+}
+
+int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err)
+{
+	const uint32_t count = MAX(op_cpuset_count(cpus), 1);
+	const size_t most = live->plan.max_ring_bytes;
+	int result;
+
+	live->change_ring_bytes = (size_t)getpagesize();
+	if (live->writer) {
+		live->change_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
+		live->info.ring_bytes =
+			MAX(op_live_wanted_ring_bytes(live, count), op_live_least_ring_bytes(live));
+	}
+	if (live->info.ring_bytes > MOST_RING_BYTES)
+		return op_fail(err, ERANGE,
+		               "cpu_buffer_size needs a ring of over %zu MiB a CPU; lower it",
+		               MOST_RING_BYTES / MIB);
+	while (most && (live->info.ring_bytes + live->change_ring_bytes) * count > most)
+		if (!shrink_rings(live))
+			return op_fail(err, EDQUOT,
+			               "the rings do not fit in the limit max_memory; lower "
+			               "cpu_buffer_size, buffer_size or profile_memory");
+	while ((result = try_rings(live, cpus)) == -EPERM && shrink_rings(live))
+		live->info.caveats |= OP_LIVE_SMALL_RINGS;
+	return result < 0 ? refuse_rings(live, -result, err) : 0;
+}
+
+static bool belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
+{
+	if (channel->role == OP_ROLE_PROGRAM &&
+	    op_pmu_setup_cpu(live->pmu, channel->program, cpu) != channel->part)
+		return false;
+	/* A task may fork, map a file or wake on a CPU that is not sampled. */
+	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_CHANGES ||
+	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY;
+}
+
+static int connect_event(struct op_live *live, struct op_channel *channel, int fd, uint32_t cpu)
+{
+	const struct op_live_cpu *state = &live->cpus[cpu];
+	uint64_t id;
+
+	if (!channel->writes && channel->role != OP_ROLE_CHANGES)
+		return 0;
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT,
+	          channel->writes ? state->samples.fd : state->changes.fd) < 0)
+		return op_negative(errno);
+	if (!channel->writes || !live->has_ids)
+		return 0;
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+		return op_negative(errno);
+	return op_map_put(&live->channel_by_id, id, channel) ? 0 : -ENOMEM;
+}
+
+/* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
+static int open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
+{
+	const unsigned long flags = channel->scope == OP_SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
+	struct perf_event_attr attr = channel->attr;
+	AUTO_CLOSE int leader = -1;
+
+	if (!OP_VECTOR_RESERVE(&live->events, live->events.count + 1))
+		return -ENOMEM;
+	if (channel->part && channel->part->has_leader) {
+		struct perf_event_attr first = channel->part->leader;
+
+		first.disabled = first.use_clockid = 1;
+		first.clockid = attr.clockid;
+		first.inherit = attr.inherit;
+		first.enable_on_exec = attr.enable_on_exec;
+		if ((leader = op_perf_open(&first, target, (int)cpu, -1, flags)) < 0)
+			return leader;
+	}
+	AUTO_CLOSE int fd = op_perf_open(&attr, target, (int)cpu, leader, flags);
+	const int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
+
+	if (result == 0)
+		live->events.items[live->events.count++] =
+			(struct op_live_event){ channel, cpu, op_take_fd(&fd),
+			                        op_take_fd(&leader) };
+	return result;
+}
+
+static int refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
+                        int code, struct op_error *err)
+{
+	const bool denied = code == EACCES || code == EPERM;
+
+	if (channel->program && code != EMFILE && code != ENFILE && code != ENOMEM) {
+		op_pmu_explain(live->pmu, channel->program, code, err);
+		if (channel->program->slot < OP_COUNTERS)
+			op_error_prefix(err, "counter %u", channel->program->slot);
+		return op_negative(err->code);
+	}
+	if (denied && channel->scope == OP_SCOPE_TASK)
+		return op_fail(
+			err, EACCES,
+			"not permitted to profile pid %d; name processes of your own in pids, "
+			"or mount as root",
+			target);
+	if (denied)
+		return op_fail(err, EACCES,
+		               "not permitted to profile whole CPUs or cgroups "
+		               "(kernel.perf_event_paranoid); write your own processes to pids, or "
+		               "mount as root");
+	return op_fail_system(err, code, "cannot open perf event number %zu",
+	                      live->events.count + 1);
+}
+
+void op_live_close_events(struct op_live *live, size_t first)
+{
+	while (live->events.count > first) {
+		struct op_live_event *event = &live->events.items[--live->events.count];
+
+		op_close(&event->fd);
+		op_close(&event->leader);
+	}
+}
+
+int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	const size_t before = live->events.count;
+	int result = open_cpu_rings(live, cpu);
+
+	if (result < 0)
+		return refuse_rings(live, -result, err);
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+		const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
+
+		if (channel->scope == OP_SCOPE_TASK || !belongs_on(live, channel, cpu))
+			continue;
+		if ((result = open_event(live, channel, target, cpu)) < 0) {
+			result = refuse_event(live, channel, target, -result, err);
+			op_live_close_events(live, before);
+			return result;
+		}
+	}
+	live->cpus[cpu].attached = true;
+	return 0;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	const uint32_t left = *(const uint32_t *)a;
+	const uint32_t right = *(const uint32_t *)b;
+
+	return (left > right) - (left < right);
+}
+
+static int list_threads(const struct op_live_plan *plan, struct threads *threads,
+                        struct op_error *err)
+{
+	threads->ids.count = 0;
+	for (size_t i = 0; i < plan->pid_count; i++) {
+		char path[32];
+
+		snprintf(path, sizeof(path), "/proc/%u/task", plan->pids[i]);
+
+		AUTO_CLOSEDIR DIR *dir = opendir(path);
+
+		if (!dir && errno != ENOENT && errno != ESRCH)
+			return op_fail_errno(err, "cannot list %s", path);
+		for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));) {
+			const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+
+			if (tid && !OP_VECTOR_PUSH(&threads->ids, tid))
+				return op_fail_memory(err);
+		}
+		if (errno && errno != ENOENT && errno != ESRCH)
+			return op_fail_errno(err, "cannot list %s", path);
+	}
+	if (threads->ids.count)
+		qsort(threads->ids.items, threads->ids.count, sizeof(uint32_t), compare_ids);
+	return 0;
+}
+
+static bool has_newcomer(const struct threads *before, const struct threads *after)
+{
+	for (size_t i = 0; i < after->ids.count; i++)
+		if (!before->ids.count ||
+		    !bsearch(&after->ids.items[i], before->ids.items, before->ids.count,
+		             sizeof(uint32_t), compare_ids))
+			return true;
+	return false;
+}
+
+static int attach_thread(struct op_live *live, uint32_t tid, const struct op_cpuset *cpus,
+                         const struct op_cpuset *online, struct op_error *err)
+{
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+
+		for (uint32_t cpu = 0; channel->scope == OP_SCOPE_TASK && cpu < live->cpu_end;
+		     cpu++) {
+			if (!op_cpuset_has(cpus, cpu) || !belongs_on(live, channel, cpu))
+				continue;
+			const int result = open_event(live, channel, (int)tid, cpu);
+
+			if (result == -ESRCH)
+				return 0;
+			/* Some drivers know nothing of a CPU that is offline. */
+			if (result < 0 && op_cpuset_has(online, cpu))
+				return refuse_event(live, channel, (int)tid, -result, err);
+		}
+	}
+	return 0;
+}
+
+/*
+ * A thread born while we attach has inherited all, some or none of its parent's events, and
+ * nothing tells which. So when one appears we start again, and give up only on a process that
+ * never rests; its newcomers are then left alone, since counting twice is the worse mistake.
+ */
+int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
+                         const struct op_cpuset *online, struct op_error *err)
+{
+	const size_t first = live->events.count;
+	const uint64_t deadline = op_now() + SETTLE_NS;
+	struct threads before = { 0 };
+	struct threads after = { 0 };
+	int result;
+
+	for (;;) {
+		result = list_threads(&live->plan, &before, err);
+		for (size_t i = 0; i < before.ids.count && result == 0; i++)
+			result = attach_thread(live, before.ids.items[i], cpus, online, err);
+		if (result < 0 || (result = list_threads(&live->plan, &after, err)) < 0 ||
+		    !has_newcomer(&before, &after))
+			break;
+		if (op_now() > deadline) {
+			live->info.caveats |= OP_LIVE_UNSETTLED;
+			break;
+		}
+		op_live_close_events(live, first);
+	}
+	free(before.ids.items);
+	free(after.ids.items);
+	if (result == 0 && live->events.count == first)
+		return op_fail(err, ESRCH, "the processes in pids have gone; write others");
+	return result;
+}
+
+static int start_event(const struct op_live *live, const struct op_live_event *event)
+{
+	const struct perf_event_attr *attr = &event->channel->attr;
+
+	if (!attr->disabled || attr->enable_on_exec)
+		return 0;
+	return op_pmu_start(live->pmu, event->fd);
+}
+
+int op_live_start_events(struct op_live *live, size_t first, struct op_error *err)
+{
+	/* Clocks start last and stop first, so that an event that always ran is never scaled. */
+	for (int clocks = 0; clocks < 2; clocks++) {
+		for (size_t i = first; i < live->events.count; i++) {
+			const struct op_live_event *event = &live->events.items[i];
+			const bool now = (event->channel->role == OP_ROLE_CLOCK) == clocks;
+			const int result = now ? start_event(live, event) : 0;
+
+			if (result < 0)
+				return op_fail_system(err, -result, "cannot start a perf event");
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,272 @@
+/* Works out, from a plan and what the kernel allows, which events the live source opens. */
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "pmu/live_state.h"
+
+#define ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+#define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
+#define FORMAT_LOST (UINT64_C(1) << 4)
+/* Room for the kernel's own frames, which come out of the same allowance as the callers. */
+#define CHAIN_MARGIN 2
+
+/* 0 if the kernel takes a dummy event with these fields, on a task (0) or a whole CPU (-1). */
+static int try_dummy(uint64_t sample_type, uint64_t read_format, int pid, uint32_t cpu)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.sample_type = sample_type;
+	attr.read_format = read_format;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, pid, (int)cpu, -1, 0);
+
+	return MIN(fd, 0);
+}
+
+static struct op_channel *add_channel(struct op_live *live, enum op_role role, enum op_scope scope)
+{
+	struct op_channel *channel = &live->channels[live->channel_count++];
+
+	*channel = (struct op_channel){ .attr = op_dummy_attr(), .role = role, .scope = scope };
+	return channel;
+}
+
+static void ask_for_stacks(struct op_live *live, struct perf_event_attr *attr)
+{
+	const struct op_live_plan *plan = &live->plan;
+	int64_t most = PERF_MAX_STACK_DEPTH;
+
+	if (plan->kernel_chain || plan->user_chain) {
+		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &most);
+		if (most < plan->depth && !plan->regs_mask)
+			live->info.caveats |= OP_LIVE_SHALLOW_CHAIN;
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr->exclude_callchain_kernel = !plan->kernel_chain;
+		attr->exclude_callchain_user = !plan->user_chain;
+		/* A chain that is to continue an unwound stack must reach past where that ends. */
+		attr->sample_max_stack =
+			(uint16_t)(plan->regs_mask ? MIN(most, OP_MAX_DEPTH + CHAIN_MARGIN)
+		                                   : MIN(most, plan->depth + CHAIN_MARGIN));
+	}
+	if (plan->regs_mask) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->sample_regs_user = plan->regs_mask;
+		attr->sample_stack_user = plan->stack_bytes;
+	}
+}
+
+static void add_program(struct op_live *live, const struct op_program *program, enum op_scope scope,
+                        bool writes, bool counts)
+{
+	for (uint32_t i = 0; i < program->part_count; i++) {
+		struct op_channel *channel = add_channel(live, OP_ROLE_PROGRAM, scope);
+		struct perf_event_attr *attr = &channel->attr;
+
+		channel->program = program;
+		channel->part = &program->parts[i];
+		channel->writes = writes;
+		channel->counts = counts;
+		*attr = channel->part->attr;
+		if (program->class == OP_EVENT_UPROBE)
+			attr->uprobe_path = (uintptr_t)program->path;
+		if (!writes) {
+			attr->sample_type = attr->sample_period = 0;
+			attr->freq = 0;
+			attr->precise_ip = 0;
+			continue;
+		}
+		attr->sample_type |= PERF_SAMPLE_IP;
+		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
+			attr->sample_type |= PERF_SAMPLE_CGROUP;
+		ask_for_stacks(live, attr);
+	}
+}
+
+/*
+ * A task's own timer or counter starts a whole period afresh, so tasks shorter than that are never
+ * sampled. One that belongs to the CPU runs on across them.
+ */
+static bool misses_short_tasks(const struct op_program *program)
+{
+	return program->count.kind == OP_COUNT_RATE &&
+	       (program->class == OP_EVENT_CLOCK || program->class == OP_EVENT_HARDWARE);
+}
+
+static int place_program(struct op_live *live, const struct op_program *program, enum op_scope own,
+                         uint32_t cpu, struct op_error *err)
+{
+	const bool samples = op_program_samples(program);
+	const enum op_scope wide = live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
+
+	if (program->whole_cpus_only && own != OP_SCOPE_CPU) {
+		if (!samples)
+			return op_fail(
+				err, EINVAL,
+				"'%s' counts for whole CPUs, and cannot tell tasks apart; write "
+				"all to pids and cgroup",
+				program->name);
+		add_program(live, program, OP_SCOPE_CPU, true, true);
+		live->info.lost_is_bound = true;
+		live->info.outside_cgroup = true;
+	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(program)) {
+		add_program(live, program, own, samples, true);
+	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
+		add_program(live, program, own, true, true);
+		live->info.caveats |= OP_LIVE_RATE_PER_TASK;
+	} else {
+		add_program(live, program, wide, true, false);
+		add_program(live, program, own, false, true);
+		live->info.lost_is_bound = true;
+	}
+	return 0;
+}
+
+static void add_scheduling(struct op_live *live, enum op_scope own)
+{
+	struct op_channel *channel = add_channel(live, OP_ROLE_SWITCHES, own);
+
+	channel->attr.context_switch = 1;
+	channel->writes = true;
+	live->info.lost_is_bound = true;
+	if (!live->plan.wakeups)
+		return;
+	/* A task is woken by some other task, on any CPU. */
+	channel = add_channel(live, OP_ROLE_WAKEUPS, OP_SCOPE_CPU);
+	channel->attr = live->plan.wakeups->parts[0].attr;
+	channel->attr.sample_type = PERF_SAMPLE_RAW;
+	channel->writes = true;
+}
+
+static void finish_channels(struct op_live *live)
+{
+	const bool counts_lost = !(live->info.caveats & OP_LIVE_NO_LOST_COUNT);
+	struct perf_event_attr *changes = &live->channels[0].attr;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (!channel->writes)
+			continue;
+		live->has_ids = live->writer;
+		live->writer = live->writer ? live->writer : channel;
+		if (channel->attr.sample_type & PERF_SAMPLE_ADDR)
+			changes->mmap_data = 1;
+	}
+	if (live->writer) {
+		changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = 1;
+		changes->task = 1;
+		changes->ksymbol = changes->cgroup = !(live->info.caveats & OP_LIVE_NO_CGROUP_IDS);
+	}
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+		struct perf_event_attr *attr = &channel->attr;
+
+		attr->disabled =
+			channel->role != OP_ROLE_CHANGES && channel->role != OP_ROLE_CANARY;
+		attr->inherit = channel->scope == OP_SCOPE_TASK;
+		attr->enable_on_exec = attr->inherit && attr->disabled && live->plan.start_on_exec;
+		attr->read_format = TIMES | (counts_lost ? FORMAT_LOST : 0);
+		attr->sample_id_all = attr->use_clockid = 1;
+		attr->clockid = CLOCK_MONOTONIC;
+		attr->sample_type |= ID_FIELDS;
+		if (channel->writes && live->has_ids)
+			attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
+	}
+}
+
+int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	const struct op_live_plan *plan = &live->plan;
+	const enum op_scope wide = plan->cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
+	const enum op_scope own = plan->pid_count ? OP_SCOPE_TASK : wide;
+	bool hardware = false;
+	bool off_cpu = false;
+	bool uses_cpus = false;
+
+	if (try_dummy(PERF_SAMPLE_CGROUP, FORMAT_LOST, 0, cpu) == -EINVAL) {
+		if (try_dummy(0, FORMAT_LOST, 0, cpu) == -EINVAL)
+			live->info.caveats |= OP_LIVE_NO_LOST_COUNT;
+		if (try_dummy(PERF_SAMPLE_CGROUP, 0, 0, cpu) == -EINVAL)
+			live->info.caveats |= OP_LIVE_NO_CGROUP_IDS;
+	}
+	live->info.outside_cgroup = own == OP_SCOPE_TASK;
+	add_channel(live, OP_ROLE_CHANGES, own);
+	for (size_t i = 0; i < plan->program_count; i++) {
+		const struct op_program *program = &plan->programs[i];
+		const int result = place_program(live, program, own, cpu, err);
+
+		if (result < 0)
+			return result;
+		hardware |= program->class == OP_EVENT_HARDWARE;
+		off_cpu |= program->class == OP_EVENT_OFF_CPU;
+	}
+	if (off_cpu)
+		add_scheduling(live, own);
+	if (hardware && own == OP_SCOPE_TASK)
+		add_channel(live, OP_ROLE_CLOCK, own);
+	for (size_t i = 0; i < live->channel_count; i++)
+		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
+	if (uses_cpus)
+		add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
+	finish_channels(live);
+	return 0;
+}
+
+/* About what one of a channel's samples takes in the ring. */
+static size_t sample_bytes(const struct perf_event_attr *attr)
+{
+	const size_t fields = (size_t)__builtin_popcountll(attr->sample_type);
+	const size_t registers = (size_t)__builtin_popcountll(attr->sample_regs_user);
+	const size_t raw = attr->sample_type & PERF_SAMPLE_RAW ? 10 : 0;
+
+	return 8 * (1 + fields + registers + raw + MIN(attr->sample_max_stack, 32U)) +
+	       attr->sample_stack_user;
+}
+
+static size_t whole_pages(uint64_t bytes)
+{
+	size_t size = (size_t)getpagesize();
+
+	while (size < bytes)
+		size *= 2;
+	return size;
+}
+
+size_t op_live_least_ring_bytes(const struct op_live *live)
+{
+	/* A ring that cannot hold the largest record would lose every one like it. */
+	const size_t chain = live->plan.depth ? 8 * (OP_MAX_DEPTH + 16) : 0;
+
+	return whole_pages(chain + (live->plan.regs_mask ? live->plan.stack_bytes + KIB : 0));
+}
+
+size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
+{
+	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
+	const size_t most =
+		MIN(live->plan.regs_mask ? 4 * MIB : 2 * MIB, MAX(256 * MIB / cpu_count, MIB));
+	uint64_t per_second = 0;
+	size_t largest = 0;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+		const struct op_program *program = channel->program;
+		uint64_t rate = 1000000; /* of events that come as they please */
+
+		if (!channel->writes)
+			continue;
+		if (program && program->count.kind == OP_COUNT_RATE)
+			rate = program->count.value;
+		else if (program && program->class == OP_EVENT_CLOCK)
+			rate = NS_PER_SEC / program->count.value + 1;
+		/* A rate that the kernel must find by trial starts far too high. */
+		if (program && program->class != OP_EVENT_CLOCK)
+			rate = MAX(rate, 20000);
+		largest = MAX(largest, sample_bytes(&channel->attr));
+		per_second += rate * sample_bytes(&channel->attr);
+	}
+	if (live->plan.ring_samples)
+		return whole_pages(live->plan.ring_samples * largest);
+	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(most / 2 + 1));
+}

@@ -1,0 +1,101 @@
+/* Reads the live source's events, and scales those that shared a counter. */
+#include "pmu/live_state.h"
+
+struct op_live_count op_live_count_of(const struct op_live_event *event)
+{
+	struct op_live_count count = { 0 };
+
+	/* Shorter where the kernel does not count losses, and empty if the event never got to run.
+	 */
+	if (TEMP_FAILURE_RETRY(read(event->fd, &count, sizeof(count))) < 0)
+		return (struct op_live_count){ 0 };
+	return count;
+}
+
+static void add_count(const struct op_channel *channel, const struct op_live_count *count,
+                      struct op_reading readings[OP_SLOTS])
+{
+	struct op_reading *reading = &readings[channel->program->slot];
+
+	reading->value += count->value;
+	reading->running_ns += count->running_ns;
+	/* A task's event on one CPU is also "enabled" while the task runs on any other. */
+	if (channel->scope != OP_SCOPE_TASK)
+		reading->enabled_ns += count->enabled_ns;
+}
+
+static void read_clocks(struct op_live *live)
+{
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->cpus[cpu].clock_ns = 0;
+	for (size_t i = 0; i < live->events.count; i++) {
+		const struct op_live_event *event = &live->events.items[i];
+
+		if (event->channel->role == OP_ROLE_CLOCK)
+			live->cpus[event->cpu].clock_ns += op_live_count_of(event).running_ns;
+	}
+}
+
+static void add_task_time(const struct op_live *live, const struct op_channel *channel,
+                          struct op_reading *reading)
+{
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (op_pmu_setup_cpu(live->pmu, channel->program, cpu) == channel->part)
+			reading->enabled_ns += live->cpus[cpu].clock_ns;
+}
+
+void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
+{
+	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
+
+	memcpy(readings, live->closed, sizeof(live->closed));
+	read_clocks(live);
+	for (size_t i = 0; i < live->events.count; i++) {
+		const struct op_live_event *event = &live->events.items[i];
+
+		if (event->channel->counts) {
+			const struct op_live_count count = op_live_count_of(event);
+
+			add_count(event->channel, &count, readings);
+		}
+	}
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (channel->counts && channel->scope == OP_SCOPE_TASK &&
+		    channel->program->class == OP_EVENT_HARDWARE)
+			add_task_time(live, channel, &readings[channel->program->slot]);
+	}
+	for (struct op_reading *reading = readings; reading < readings + OP_SLOTS; reading++) {
+		if (reading->enabled_ns <= reading->running_ns)
+			reading->enabled_ns = reading->running_ns;
+		else if (reading->running_ns)
+			reading->value = (uint64_t)((long double)reading->value *
+			                            reading->enabled_ns / reading->running_ns);
+	}
+}
+
+void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < live->events.count; i++) {
+		struct op_live_event event = live->events.items[i];
+
+		if (event.cpu != cpu || event.channel->scope == OP_SCOPE_TASK) {
+			live->events.items[kept++] = event;
+			continue;
+		}
+		const struct op_live_count count = op_live_count_of(&event);
+
+		if (event.channel->counts)
+			add_count(event.channel, &count, live->closed);
+		if (event.channel->writes)
+			live->cpus[cpu].lost_closed += count.lost;
+		op_close(&event.fd);
+		op_close(&event.leader);
+	}
+	live->events.count = kept;
+	live->witness = 0;
+	live->cpus[cpu].attached = false;
+}

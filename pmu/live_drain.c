@@ -1,0 +1,170 @@
+/* Moves records from the kernel's rings into staging. */
+#include "pmu/live_state.h"
+#include "pmu/record.h"
+
+/* A record is stamped before it is written; by this much later, it has been. */
+#define IN_FLIGHT_NS (5 * NS_PER_MS)
+
+static bool stage_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
+{
+	if (!op_staging_add_loss(sink->staging, cpu, time, count))
+		return false;
+	sink->received[cpu] += count;
+	return true;
+}
+
+static bool stage_wakeup(const struct op_live *live, struct op_sink *sink, struct op_record *record)
+{
+	struct op_change change = { record->time, OP_CHANGE_WOKEN, record->cpu, .name = "" };
+
+	op_cursor_take(&record->raw, live->plan.woken_offset);
+	change.tid = op_cursor_u32(&record->raw);
+	return op_staging_add_change(sink->staging, &change);
+}
+
+static bool stage_sample(const struct op_live *live, struct op_sink *sink,
+                         const struct op_program *program, struct op_record *record)
+{
+	record->sample.slot = (uint8_t)program->slot;
+	if (!op_pmu_handle_sample(live->pmu, program, record->raw, &record->sample))
+		return true;
+	if (!op_staging_add_sample(sink->staging, &record->sample))
+		return false;
+	sink->received[record->cpu]++;
+	return true;
+}
+
+static void note_throttling(struct op_live *live, uint32_t slot, const struct op_record *record)
+{
+	uint64_t *since = &live->cpus[record->cpu].throttled_at[slot];
+
+	if (record->kind == OP_RECORD_THROTTLE)
+		live->closed[slot].throttled++;
+	else if (*since && record->time > *since)
+		live->closed[slot].throttled_ns += record->time - *since;
+	*since = record->kind == OP_RECORD_THROTTLE ? record->time : 0;
+}
+
+static bool stage_change(struct op_live *live, struct op_sink *sink, struct op_record *record)
+{
+	if (record->kind == OP_RECORD_LOST)
+		record->change =
+			(struct op_change){ record->time, OP_CHANGE_LOST, record->cpu, .name = "" };
+	else if (record->kind != OP_RECORD_CHANGE)
+		return true;
+	if (!op_staging_add_change(sink->staging, &record->change))
+		return false;
+	if (record->kind == OP_RECORD_LOST)
+		live->info.lost_changes += record->lost;
+	if (sink->notice && !op_change_is_scheduling(&record->change))
+		sink->notice(sink, &record->change);
+	return true;
+}
+
+/* False if there is no room for it yet. */
+static bool stage(struct op_live *live, struct op_sink *sink, const struct op_channel *channel,
+                  struct op_record *record)
+{
+	if (channel->role == OP_ROLE_CHANGES)
+		return stage_change(live, sink, record);
+	switch (record->kind) {
+	case OP_RECORD_SAMPLE:
+		return channel->program ? stage_sample(live, sink, channel->program, record)
+		                        : stage_wakeup(live, sink, record);
+	case OP_RECORD_CHANGE:
+		return stage_change(live, sink, record);
+	case OP_RECORD_LOST:
+	case OP_RECORD_LOST_SAMPLES:
+		if (!stage_loss(sink, record->cpu, record->time, record->lost))
+			return false;
+		if (record->kind == OP_RECORD_LOST)
+			live->cpus[record->cpu].lost_told += record->lost;
+		break;
+	case OP_RECORD_THROTTLE:
+	case OP_RECORD_UNTHROTTLE:
+		if (channel->program)
+			note_throttling(live, channel->program->slot, record);
+		break;
+	case OP_RECORD_OTHER:
+		break;
+	}
+	return true;
+}
+
+/* `layout` is a channel of this ring. False if the ring holds something that we cannot read. */
+static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
+                       const struct op_channel *layout, struct op_progress *progress)
+{
+	struct op_ring *ring = layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].changes;
+	struct op_record record;
+	struct op_cursor bytes;
+
+	if (!ring->page)
+		return true;
+	op_ring_begin(ring);
+	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
+		const struct op_channel *channel = layout;
+
+		if (layout->writes && live->has_ids)
+			channel = op_map_get(&live->channel_by_id,
+			                     op_record_id(&layout->attr, bytes));
+		if (!channel || !op_record_parse(&channel->attr, bytes, cpu, &record))
+			return false;
+		if (!stage(live, sink, channel, &record)) {
+			/* What is left stays in the ring, where the kernel counts any loss. */
+			progress->horizon = MIN(progress->horizon, record.time);
+			progress->more = true;
+			break;
+		}
+	}
+	op_ring_end(ring);
+	return !bytes.failed;
+}
+
+/* The kernel tells of a loss only before the next record, so the last one is in the counts alone.
+ */
+static bool stage_last_losses(struct op_live *live, struct op_sink *sink)
+{
+	const uint64_t now = op_now();
+
+	for (size_t i = 0; i < live->events.count && !live->losses_read; i++) {
+		const struct op_live_event *event = &live->events.items[i];
+
+		if (event->channel->writes)
+			live->cpus[event->cpu].lost_closed += op_live_count_of(event).lost;
+		else if (event->channel->role == OP_ROLE_CHANGES)
+			live->changes_dropped += op_live_count_of(event).lost;
+	}
+	live->losses_read = true;
+	live->info.lost_changes = MAX(live->info.lost_changes, live->changes_dropped);
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		struct op_live_cpu *state = &live->cpus[cpu];
+
+		if (state->lost_closed <= state->lost_told)
+			continue;
+		if (!stage_loss(sink, cpu, now, state->lost_closed - state->lost_told))
+			return false;
+		state->lost_told = state->lost_closed;
+	}
+	return true;
+}
+
+int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
+                        struct op_error *err)
+{
+	bool readable = true;
+
+	*progress = (struct op_progress){ .horizon = live->stopped ? UINT64_MAX
+		                                                   : op_now() - IN_FLIGHT_NS };
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		readable &= drain_ring(live, sink, cpu, &live->channels[0], progress);
+	for (uint32_t cpu = 0; live->writer && cpu < live->cpu_end; cpu++)
+		readable &= drain_ring(live, sink, cpu, live->writer, progress);
+	if (!readable)
+		return op_fail(err, EPROTO, "the kernel wrote a record that we cannot read");
+	if (live->stopped && !progress->more) {
+		progress->ended = stage_last_losses(live, sink);
+		progress->more = !progress->ended;
+	}
+	return 0;
+}

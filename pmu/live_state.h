@@ -1,0 +1,123 @@
+/* What the parts of the live source share. */
+#pragma once
+
+#include "base/table.h"
+#include "base/vector.h"
+#include "pmu/live.h"
+#include "pmu/ring.h"
+
+enum op_role {
+	OP_ROLE_CHANGES,  /* forks, execs and mappings */
+	OP_ROLE_PROGRAM,  /* a slot's event */
+	OP_ROLE_SWITCHES, /* for off-cpu */
+	OP_ROLE_WAKEUPS,  /* for off-cpu */
+	/* Always runs: how long a task's hardware events could have, had there been counters. */
+	OP_ROLE_CLOCK,
+	OP_ROLE_CANARY, /* its time stops for good when its CPU goes offline */
+};
+
+enum op_scope {
+	OP_SCOPE_TASK,
+	OP_SCOPE_CGROUP,
+	OP_SCOPE_CPU,
+};
+
+/* One kind of event, to be opened on each CPU, and for each thread if that is its scope. */
+struct op_channel {
+	struct perf_event_attr attr;
+	const struct op_program *program;   /* NULL for dummies */
+	const struct op_program_part *part; /* the same */
+	enum op_role role;
+	enum op_scope scope;
+	bool writes; /* to the ring of samples */
+	bool counts; /* its count is the slot's value */
+};
+
+struct op_live_event {
+	const struct op_channel *channel;
+	uint32_t cpu;
+	int fd;
+	int leader; /* or -1 */
+};
+
+struct op_live_cpu {
+	struct op_ring samples;
+	struct op_ring changes;
+	uint64_t lost_told;   /* by the ring's own records */
+	uint64_t lost_closed; /* as counted by events that have been closed */
+	uint64_t clock_ns;    /* scratch for op_live_read */
+	uint64_t throttled_at[OP_SLOTS];
+	bool attached; /* has its events of cgroup and CPU scope */
+};
+
+enum {
+	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 5
+};
+
+struct op_live {
+	struct op_source source;
+	const struct op_pmu *pmu;
+	struct op_live_plan plan;
+	struct op_live_info info;
+
+	struct op_channel channels[OP_MAX_CHANNELS]; /* the first is that of changes */
+	size_t channel_count;
+	const struct op_channel *writer; /* the first that writes samples, or NULL */
+	bool has_ids;                    /* several do, so records carry their event's id */
+	struct op_map channel_by_id;
+
+	OP_VECTOR(struct op_live_event) events;
+	size_t witness; /* events before this one show that their tasks have gone */
+	struct op_live_cpu *cpus;
+	uint32_t cpu_end;
+	size_t change_ring_bytes;
+	struct op_reading closed[OP_SLOTS]; /* throttling, and the counts of closed events */
+
+	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
+	char uevents_seen[24];
+	uint64_t checked_at;
+	uint64_t changes_dropped; /* as counted by their events, once stopped */
+	bool losses_read;
+	bool stopped;
+	uint64_t scratch[OP_RECORD_MAX / 8];
+};
+
+/* What read(2) gives for every event. */
+struct op_live_count {
+	uint64_t value;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t lost;
+};
+
+static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
+{
+	return !live->plan.cpus || op_cpuset_has(live->plan.cpus, cpu);
+}
+
+/* live_channels.c: what to open, and how large the rings should be. */
+int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
+size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
+size_t op_live_least_ring_bytes(const struct op_live *live);
+
+/* live_attach.c: opening it. */
+int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
+int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
+                         const struct op_cpuset *online, struct op_error *err);
+int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
+int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
+void op_live_close_events(struct op_live *live, size_t first);
+
+/* live_counts.c */
+struct op_live_count op_live_count_of(const struct op_live_event *event);
+void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+/* Keeps the counts of a CPU's events of cgroup and CPU scope, and closes them. */
+void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
+
+/* live_drain.c */
+int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
+                        struct op_error *err);
+
+/* live_watch.c: what goes on around the events. */
+void op_live_watch_cpus(struct op_live *live);
+bool op_live_targets_gone(struct op_live *live);

@@ -1,0 +1,87 @@
+/* Notices CPUs that come and go, and targets that have gone. */
+#include <fcntl.h>
+#include <poll.h>
+
+#include "pmu/live_state.h"
+
+static bool devices_changed(struct op_live *live)
+{
+	char count[sizeof(live->uevents_seen)] = "";
+
+	if (live->uevents < 0 || pread(live->uevents, count, sizeof(count) - 1, 0) <= 0)
+		return true;
+	const bool changed = strcmp(count, live->uevents_seen) != 0;
+
+	memcpy(live->uevents_seen, count, sizeof(count));
+	return changed;
+}
+
+/* A CPU's events die when it goes offline, even if it is back before we look. */
+static bool has_died(const struct op_live *live, uint32_t cpu)
+{
+	for (size_t i = live->events.count; i > 0; i--) {
+		const struct op_live_event *event = &live->events.items[i - 1];
+
+		if (event->cpu != cpu || event->channel->role != OP_ROLE_CANARY)
+			continue;
+		const uint64_t before = op_live_count_of(event).enabled_ns;
+		const uint64_t then = op_now();
+
+		/* Long enough for the slowest clock that the kernel keeps this time by. */
+		while (op_live_count_of(event).enabled_ns == before)
+			if (op_now() - then > 10 * NS_PER_MS)
+				return op_live_count_of(event).enabled_ns == before;
+	}
+	return false;
+}
+
+static void bring_up(struct op_live *live, uint32_t cpu)
+{
+	const size_t first = live->events.count;
+	struct op_error err;
+
+	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
+	if (live->plan.pid_count && !live->cpus[cpu].changes.page)
+		live->info.caveats |= OP_LIVE_CPU_MISSED;
+	if (op_live_attach_cpu(live, cpu, &err) < 0 || op_live_start_events(live, first, &err) < 0)
+		live->info.caveats |= OP_LIVE_CPU_MISSED;
+}
+
+void op_live_watch_cpus(struct op_live *live)
+{
+	struct op_cpuset online;
+	uint32_t sampled = 0;
+
+	if (!devices_changed(live) ||
+	    op_cpuset_read(&online, "/sys/devices/system/cpu/online", NULL) < 0)
+		return;
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		const bool is_online = op_cpuset_has(&online, cpu);
+
+		if (live->cpus[cpu].attached && (!is_online || has_died(live, cpu)))
+			op_live_detach_cpu(live, cpu);
+		if (is_online && !live->cpus[cpu].attached)
+			bring_up(live, cpu);
+		sampled += is_online && op_live_samples_cpu(live, cpu);
+	}
+	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);
+}
+
+bool op_live_targets_gone(struct op_live *live)
+{
+	if (live->plan.cgroup >= 0 && faccessat(live->plan.cgroup, "cgroup.procs", F_OK, 0) < 0 &&
+	    (errno == ENOENT || errno == ENODEV))
+		return true;
+	if (!live->plan.pid_count)
+		return false;
+	/* An event hangs up once its task and all that inherited from it have exited. */
+	for (; live->witness < live->events.count; live->witness++) {
+		const struct op_live_event *event = &live->events.items[live->witness];
+		struct pollfd hang_up = { .fd = event->fd };
+
+		if (event->channel->role == OP_ROLE_CHANGES &&
+		    (poll(&hang_up, 1, 0) <= 0 || !(hang_up.revents & POLLHUP)))
+			return false;
+	}
+	return true;
+}

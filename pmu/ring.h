@@ -1,0 +1,66 @@
+/* One of the kernel's perf rings, for one CPU. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/cursor.h"
+
+enum {
+	OP_RECORD_MAX = 1 << 16
+};
+
+/* Start from { .fd = -1 }. */
+struct op_ring {
+	int fd; /* an event that writes nothing; others are pointed at it */
+	struct perf_event_mmap_page *page;
+	const uint8_t *data;
+	size_t size;
+	uint64_t head; /* as of op_ring_begin */
+	uint64_t tail;
+};
+
+/* perf_event_open, close-on-exec. Gives the descriptor or -errno. */
+int op_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group,
+                 unsigned long flags);
+
+/* An event that counts nothing, on the clock that all rings use, and that any user may open. */
+struct perf_event_attr op_dummy_attr(void);
+
+/*
+ * `size` is a power of two, in whole pages. The ring polls readable each time `watermark` bytes
+ * have been written. It lasts as long as the calling thread. -EPERM: past the locked memory limit.
+ */
+int op_ring_open(struct op_ring *ring, uint32_t cpu, size_t size, size_t watermark);
+void op_ring_close(struct op_ring *ring);
+
+static inline void op_ring_begin(struct op_ring *ring)
+{
+	/* Pairs with the kernel's barrier between writing a record and moving the head. */
+	ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+}
+
+/* The next record, in place unless it wraps, when it is copied to `scratch`. Empty at the end. */
+static inline struct op_cursor op_ring_peek(struct op_ring *ring,
+                                            uint64_t scratch[OP_RECORD_MAX / 8])
+{
+	const size_t at = (size_t)ring->tail & (ring->size - 1);
+	struct perf_event_header header;
+
+	if (ring->tail == ring->head)
+		return (struct op_cursor){ 0 };
+	memcpy(&header, ring->data + at, sizeof(header));
+	if (header.size < sizeof(header) || header.size % 8 ||
+	    header.size > ring->head - ring->tail)
+		return (struct op_cursor){ .failed = true };
+	if (header.size <= ring->size - at)
+		return op_cursor_over(ring->data + at, header.size);
+	memcpy(scratch, ring->data + at, ring->size - at);
+	memcpy((uint8_t *)scratch + (ring->size - at), ring->data, header.size - (ring->size - at));
+	return op_cursor_over(scratch, header.size);
+}
+
+/* Gives the records before `tail` back to the kernel. */
+static inline void op_ring_end(struct op_ring *ring)
+{
+	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
