@@ -1,0 +1,20 @@
+profiler_needs = [pmu_dep, symbols_dep, report_dep]
+profiler_lib = static_library('profiler',
+  'account.c',
+  'confine.c',
+  'drain.c',
+  'instance.c',
+  'knob.c',
+  'ledger.c',
+  'machine.c',
+  'off_cpu.c',
+  'pipeline.c',
+  'plan.c',
+  'process.c',
+  'recorder.c',
+  'refusals.c',
+  'run.c',
+  'stream.c',
+  'target.c',
+  dependencies: profiler_needs)
+profiler_dep = declare_dependency(link_with: profiler_lib, dependencies: profiler_needs)

@@ -1,0 +1,243 @@
+#include "profiler/account.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "profiler/confine.h"
+
+static const struct {
+	enum op_live_caveat caveat;
+	const char *sentence;
+} caveats[] = {
+	{ OP_LIVE_UNSETTLED,
+	  "Threads kept appearing while the run started, and some of them may be "
+	  "missing; profile their cgroup instead." },
+	{ OP_LIVE_CPU_MISSED, "A CPU came online and could not be set up, so its samples may be "
+	                      "missing; start the run again." },
+	{ OP_LIVE_RATE_PER_TASK, "Whole CPUs may not be sampled, so tasks shorter than one period "
+	                         "are missed; mount as root, or raise the rate." },
+	{ OP_LIVE_SMALL_RINGS,
+	  "The rings are smaller than these rates call for; raise the limit on "
+	  "locked memory (ulimit -l) if samples are lost." },
+	{ OP_LIVE_SHALLOW_CHAIN, "Frame-pointer stacks end at kernel.perf_event_max_stack; raise "
+	                         "that, or write auto to backtrace_mode." },
+	{ OP_LIVE_NO_LOST_COUNT, "This kernel does not tell of samples lost at the very end of a "
+	                         "run; Linux 6.0 does." },
+	{ OP_LIVE_NO_CGROUP_IDS, "This kernel does not tell a sample's cgroup; Linux 5.7 with "
+	                         "CONFIG_CGROUP_PERF does." },
+};
+
+static void PRINTF_LIKE(2, 3) warn(struct op_facts *facts, const char *format, ...)
+{
+	va_list args;
+
+	if (facts->warning_count == OP_WARNINGS_MAX)
+		return;
+	va_start(args, format);
+	vsnprintf(facts->warnings[facts->warning_count++], sizeof(facts->warnings[0]), format,
+	          args);
+	va_end(args);
+}
+
+/* Nanoseconds that the CPUs have spent not idle; 0 if that cannot be read. */
+static uint64_t busy_time(const struct op_cpuset *cpus)
+{
+	/* user, nice, system, idle, iowait, irq, softirq */
+	static const bool is_busy[] = { true, true, true, false, false, true, true };
+	AUTO_TEXT struct op_text stat = { 0 };
+	uint64_t ticks = 0;
+
+	if (op_read_file(AT_FDCWD, "/proc/stat", 16 * MIB, &stat) < 0)
+		return 0;
+	for (char *at = strstr(op_text_string(&stat), "\ncpu"); at; at = strstr(at, "\ncpu")) {
+		const uint32_t cpu = (uint32_t)strtoul(at + strlen("\ncpu"), &at, 10);
+
+		for (size_t i = 0; i < ARRAY_SIZE(is_busy) && (!cpus || op_cpuset_has(cpus, cpu));
+		     i++)
+			ticks += strtoull(at, &at, 10) * is_busy[i];
+	}
+	return ticks * (NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+static void describe_target(const struct op_plan *plan, struct op_facts *facts)
+{
+	const struct op_settings *settings = &plan->settings;
+	AUTO_TEXT struct op_text text = { 0 };
+
+	if (settings->pids.count == 1)
+		op_text_printf(&text, "pid %u", settings->pids.items[0].written);
+	else if (settings->pids.count)
+		op_text_printf(&text, "%u processes", plan->pid_count);
+	if (!settings->cgroup.all)
+		op_text_printf(&text, "%scgroup %s", text.size ? " in " : "",
+		               settings->cgroup.path);
+	if (!text.size && op_is_confined(&plan->limits))
+		op_text_add(&text, "this instance's cgroup");
+	if (!text.size)
+		op_text_add(&text, plan->tasks.replay ? "a recording" : "the whole machine");
+	if (!settings->cpus.all) {
+		op_text_add(&text, " on CPUs ");
+		op_cpuset_show(&settings->cpus.set, &text);
+	}
+	snprintf(facts->target, sizeof(facts->target), "%s", op_text_string(&text));
+}
+
+static void describe_slot(const struct op_plan *plan, const struct op_program *program,
+                          struct op_slot_facts *slot)
+{
+	const bool only_counts =
+		program->slot == plan->off_cpu_slot &&
+		plan->settings.config.counters[program->slot].count.kind == OP_COUNT_ONLY;
+
+	snprintf(slot->event, sizeof(slot->event), "%.*s", OP_FACT_NAME_MAX - 1, program->name);
+	slot->type = program->parts[0].attr.type;
+	slot->config = program->parts[0].attr.config;
+	if (program->class == OP_EVENT_CLOCK)
+		slot->unit = OP_UNIT_CPU_NS;
+	else if (program->class == OP_EVENT_OFF_CPU)
+		slot->unit = OP_UNIT_OFF_CPU_NS;
+	if (program->count.kind == OP_COUNT_RATE)
+		slot->rate = program->count.value;
+	else if (program->count.kind == OP_COUNT_PERIOD && !only_counts)
+		slot->period = program->count.value;
+	slot->enabled = true;
+	/* Time away from the CPU has no mode to leave out. */
+	slot->kernel = program->kernel || program->class == OP_EVENT_OFF_CPU;
+	slot->user = program->user || program->class == OP_EVENT_OFF_CPU;
+	slot->kernel_forbidden =
+		!slot->kernel && !plan->machine->kernel_permitted && !plan->tasks.replay;
+	slot->has_addresses = (program->parts[0].attr.sample_type & PERF_SAMPLE_ADDR) &&
+	                      !op_is_confined(&plan->limits);
+}
+
+static bool is_whole_machine(const struct op_plan *plan)
+{
+	return !plan->pid_count && !plan->cgroup[0] && !plan->tasks.replay;
+}
+
+void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
+                     struct op_facts *facts)
+{
+	const struct op_plan *plan = pipeline->recorder.plan;
+
+	*account = (struct op_account){ .pipeline = pipeline };
+	facts->state = OP_RUN_RUNNING;
+	facts->depth = plan->tasks.depth;
+	facts->keeps_buffer = plan->settings.buffer_size;
+	facts->replay = plan->tasks.replay;
+	facts->hide_addresses = op_is_confined(&plan->limits);
+	describe_target(plan, facts);
+	for (size_t i = 0; i < plan->live.program_count; i++) {
+		struct op_slot_facts *slot = &facts->slots[plan->programs[i].slot];
+
+		describe_slot(plan, &plan->programs[i], slot);
+		account->needs_busy_time |= is_whole_machine(plan) &&
+		                            slot->unit == OP_UNIT_CPU_NS &&
+		                            !(slot->kernel && slot->user);
+	}
+	if (account->needs_busy_time)
+		account->busy_at_start = busy_time(plan->live.cpus);
+}
+
+static void update_slot(const struct op_account *account, const struct op_program *program,
+                        const struct op_reading *reading, uint64_t busy, struct op_slot_facts *slot)
+{
+	const struct op_plan *plan = account->pipeline->recorder.plan;
+
+	slot->value = reading->value;
+	slot->enabled_ns = reading->enabled_ns;
+	slot->running_ns = reading->running_ns;
+	slot->throttled = reading->throttled;
+	slot->throttled_ns = reading->throttled_ns;
+	slot->weight_due = 0;
+	if (program->slot == plan->off_cpu_slot)
+		slot->value = account->pipeline->off_cpu.total_ns;
+	else if (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only))
+		slot->value = slot->weight; /* the event also counts tasks that are not targets */
+	else if (is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS)
+		slot->weight_due =
+			slot->kernel && slot->user ? 0 : busy; /* `value` has idle time */
+	else if (!plan->tasks.replay)
+		slot->weight_due = slot->value;
+}
+
+static void warn_of_off_cpu(const struct op_pipeline *pipeline, struct op_facts *facts)
+{
+	const struct op_plan *plan = pipeline->recorder.plan;
+
+	if (!plan->machine->kernel_permitted)
+		warn(facts, "Waits have no stacks, which are taken in kernel mode; mount as root.");
+	if (!plan->live.wakeups)
+		warn(facts, "Only preempted tasks show as [runnable]: the wait for a CPU after a "
+		            "wake-up counts as blocked, unless root profiles from the host.");
+	if (pipeline->off_cpu.incomplete)
+		warn(facts,
+		     "There were too many threads to follow every wait; narrow the targets.");
+}
+
+static void update_live(const struct op_pipeline *pipeline, uint64_t now, struct op_facts *facts)
+{
+	const struct op_plan *plan = pipeline->recorder.plan;
+	const struct op_live_info *info = op_live_info(pipeline->source);
+
+	facts->start_ns = pipeline->started_at;
+	if (!facts->start_epoch_ns)
+		facts->start_epoch_ns = op_clock_ns(CLOCK_REALTIME) - (op_now() - facts->start_ns);
+	facts->duration_ns = now - facts->start_ns;
+	facts->cpus = info->sampled_cpus;
+	facts->lost_changes = info->lost_changes;
+	facts->lost_is_bound = info->lost_is_bound || (plan->pid_count && !plan->live.pid_count);
+	if (plan->pid_count < plan->settings.pids.count)
+		warn(facts,
+		     "%u of the processes in pids had gone, or were outside the cgroup, when "
+		     "the run started.",
+		     plan->settings.pids.count - plan->pid_count);
+	if (plan->off_cpu_slot != OP_SLOTS)
+		warn_of_off_cpu(pipeline, facts);
+	for (size_t i = 0; i < ARRAY_SIZE(caveats); i++)
+		if (info->caveats & caveats[i].caveat)
+			warn(facts, "%s", caveats[i].sentence);
+}
+
+static void update_replay(const struct op_plan *plan, struct op_facts *facts)
+{
+	const struct op_recording_info *info = op_recording_info(plan->machine->recording);
+
+	facts->start_ns = info->first_time;
+	facts->duration_ns = info->last_time - info->first_time;
+	facts->cpus = info->cpus;
+	if (info->has_stacks && !plan->tasks.depth)
+		warn(facts,
+		     "The recording has stacks; write a depth to backtrace_depth to keep them.");
+}
+
+void op_account_update(const struct op_account *account, uint64_t now,
+                       const struct op_error *failure)
+{
+	struct op_pipeline *pipeline = account->pipeline;
+	const struct op_plan *plan = pipeline->recorder.plan;
+	struct op_ledger *ledger = pipeline->recorder.ledger;
+	struct op_facts *facts = &ledger->current.facts;
+	struct op_reading readings[OP_SLOTS] = { 0 };
+	const uint64_t busy = account->busy_at_start ? busy_time(plan->live.cpus) : 0;
+
+	pipeline->source->ops->read(pipeline->source, readings);
+
+	LOCKED(&ledger->lock);
+
+	for (size_t i = 0; i < plan->live.program_count; i++) {
+		const uint32_t slot = plan->programs[i].slot;
+
+		update_slot(account, &plan->programs[i], &readings[slot],
+		            busy - MIN(busy, account->busy_at_start), &facts->slots[slot]);
+	}
+	facts->warning_count = 0;
+	if (failure)
+		warn(facts, "The run ended early: %s.", failure->text);
+	if (plan->tasks.replay)
+		update_replay(plan, facts);
+	else
+		update_live(pipeline, now, facts);
+}

@@ -1,0 +1,17 @@
+/* Keeps a run's facts: what was asked for, what has been counted, and what a person should know. */
+#pragma once
+
+#include "profiler/pipeline.h"
+
+struct op_account {
+	struct op_pipeline *pipeline;
+	uint64_t busy_at_start; /* of the CPUs sampled; only if `needs_busy_time` */
+	bool needs_busy_time;
+};
+
+/* Fills in what is known before the start. */
+void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
+                     struct op_facts *facts);
+/* Reads the counters into the ledger's facts, as of `now`. `failure` may be NULL. */
+void op_account_update(const struct op_account *account, uint64_t now,
+                       const struct op_error *failure);

@@ -1,0 +1,27 @@
+/* What a confined instance may ask for, and what it may see. The checks pass any other instance. */
+#pragma once
+
+#include "buffer/event.h"
+#include "pmu/program.h"
+#include "profiler/settings.h"
+#include "symbols/image.h"
+
+/* The classes of event allowed, as bits (1 << class). */
+uint32_t op_confine_classes(const struct op_limits *limits);
+int op_confine_class(const struct op_limits *limits, enum op_event_class class,
+                     struct op_error *err);
+int op_confine_program(const struct op_limits *limits, const struct op_program *program,
+                       struct op_error *err);
+/* Samples a second on each CPU. */
+int op_confine_rate(const struct op_limits *limits, uint64_t rate, struct op_error *err);
+int op_confine_memory(const struct op_limits *limits, uint64_t bytes, struct op_error *err);
+
+/* The most that one generated file, and all that are open together, may hold. */
+size_t op_report_bytes(const struct op_limits *limits);
+
+/* Puts one [kernel] frame in place of the kernel's own. */
+void op_hide_kernel_frames(struct op_trace *trace);
+/* Leaves an event with a file offset, or nothing, in place of every address. */
+void op_hide_addresses(struct op_event *event, const struct op_trace *trace);
+/* `path` as seen from the cgroup `top`, or NULL if it is not below it. */
+const char *op_cgroup_within(const char *top, const char *path);

@@ -1,0 +1,233 @@
+#include "profiler/instance.h"
+
+#include <stdio.h>
+
+#include "profiler/confine.h"
+
+void op_settings_init(struct op_settings *settings, const struct op_machine *machine)
+{
+	memset(settings, 0, sizeof(*settings));
+	settings->config = machine->defaults;
+	settings->config.system.backtrace_bytes = 16 * KIB;
+	settings->pids.all = settings->cgroup.all = settings->cpus.all = true;
+	settings->buffer_size = 524288;
+	settings->cpu_buffer_size = settings->buffer_watershed = settings->profile_memory = OP_AUTO;
+}
+
+void op_instance_touch(struct op_instance *instance)
+{
+	instance->version++;
+	instance->changed_at = op_clock_ns(CLOCK_REALTIME);
+}
+
+struct op_instance *op_instance_new(const struct op_machine *machine,
+                                    const struct op_settings *defaults)
+{
+	struct op_instance *instance = calloc(1, sizeof(*instance));
+
+	if (!instance)
+		return NULL;
+	instance->machine = machine;
+	instance->defaults = defaults;
+	instance->limits.max_rate = 10000;
+	instance->limits.max_memory = 256 * MIB;
+	instance->limits.owner = (struct op_owner){ geteuid(), getegid() };
+	op_instance_reset(instance);
+	return instance;
+}
+
+void op_instance_free(struct op_instance *instance)
+{
+	if (!instance)
+		return;
+	op_run_put(instance->shown);
+	op_refusals_free(&instance->refusals);
+	free(instance);
+}
+
+void op_instance_update(struct op_instance *instance)
+{
+	struct op_run *run = instance->active;
+	const enum op_run_phase phase = run ? op_run_phase(run) : OP_PHASE_STARTING;
+
+	if (phase == OP_PHASE_STARTING)
+		return;
+	/* The last run's data goes only once the new one has started. */
+	if (phase != OP_PHASE_FAILED && !instance->discarded && instance->shown != run) {
+		op_run_put(instance->shown);
+		instance->shown = op_run_get(run);
+		op_refusals_clear(&instance->refusals, "enable");
+		op_instance_touch(instance);
+	}
+	if (phase == OP_PHASE_RUNNING)
+		return;
+	op_run_join(run);
+	if (op_run_failure(run) && !instance->discarded)
+		op_refusals_set(&instance->refusals, "enable", "1", op_run_failure(run));
+	op_run_put(TAKE(instance->active));
+	op_instance_touch(instance);
+}
+
+bool op_instance_is_live(const struct op_instance *instance)
+{
+	return instance->active && instance->active == instance->shown;
+}
+
+const void *op_instance_field(const struct op_instance *instance, const struct op_knob *knob,
+                              uint32_t index)
+{
+	const struct op_config *config = &instance->settings.config;
+	const void *home = &instance->settings;
+
+	if (knob->home == OP_HOME_COUNTER)
+		home = &config->counters[index];
+	else if (knob->home == OP_HOME_IBS)
+		home = index == OP_SLOT_IBS_OP ? &config->system.ibs_op : &config->system.ibs_fetch;
+	else if (knob->home == OP_HOME_LIMITS)
+		home = &instance->limits;
+	return (const uint8_t *)home + knob->offset;
+}
+
+int op_instance_may_set(const struct op_instance *instance, const struct op_knob *knob,
+                        struct op_error *err)
+{
+	const bool is_format = knob->home == OP_HOME_SETTINGS &&
+	                       knob->offset == offsetof(struct op_settings, buffer_format);
+
+	if (instance->active && !instance->discarded && knob->home != OP_HOME_LIMITS && !is_format)
+		return op_fail(err, EBUSY,
+		               "settings are frozen during a run; write 0 to enable first");
+	return 0;
+}
+
+/* The default event must be one that the instance is allowed. */
+static void fit_defaults(struct op_instance *instance)
+{
+	char *event = instance->settings.config.counters[0].event;
+
+	if (op_is_confined(&instance->limits) &&
+	    op_confine_class(&instance->limits, op_pmu_classify(instance->machine->pmu, event),
+	                     NULL) < 0)
+		snprintf(event, OP_EVENT_NAME_MAX, "cpu-clock");
+}
+
+static void discard_data(struct op_instance *instance)
+{
+	if (instance->active) {
+		op_run_stop(instance->active, true);
+		instance->stopping = instance->discarded = true;
+	}
+	op_run_put(TAKE(instance->shown));
+	op_instance_touch(instance);
+}
+
+void op_instance_reset(struct op_instance *instance)
+{
+	discard_data(instance);
+	op_refusals_free(&instance->refusals);
+	instance->settings = *instance->defaults;
+	fit_defaults(instance);
+}
+
+static int set_limits(struct op_instance *instance, const struct op_limits *limits,
+                      struct op_error *err)
+{
+	const struct op_limits old = instance->limits;
+	const bool handed_over =
+		limits->owner.uid != old.owner.uid || limits->owner.gid != old.owner.gid;
+
+	if (handed_over && !op_is_confined(limits))
+		return op_fail(
+			err, EPERM,
+			"an instance that is not confined sees the whole machine, and cannot be "
+			"handed over; write its limit cgroup first");
+	instance->limits = *limits;
+	op_instance_touch(instance);
+	if (!op_is_confined(limits))
+		return 0;
+	if (strcmp(limits->cgroup, old.cgroup) != 0) {
+		/* The settings and errors may name what lies outside, as much as the samples do. */
+		op_instance_reset(instance);
+		instance->epoch++;
+	} else if (limits->kernel < old.kernel) {
+		discard_data(instance);
+		instance->epoch++;
+	} else if (limits->events < old.events || limits->max_rate < old.max_rate ||
+	           limits->max_memory < old.max_memory) {
+		op_instance_stop(instance);
+	}
+	instance->epoch += limits->owner.uid != old.owner.uid;
+	return 0;
+}
+
+int op_instance_set_owner(struct op_instance *instance, struct op_owner owner, struct op_error *err)
+{
+	struct op_limits limits = instance->limits;
+
+	limits.owner = owner;
+	return set_limits(instance, &limits, err);
+}
+
+int op_instance_set(struct op_instance *instance, const struct op_knob *knob, uint32_t index,
+                    const void *field, struct op_error *err)
+{
+	const size_t at = (size_t)((const uint8_t *)op_instance_field(instance, knob, index) -
+	                           (const uint8_t *)instance);
+	const int result = op_instance_may_set(instance, knob, err);
+
+	if (result < 0)
+		return result;
+	if (knob->home == OP_HOME_LIMITS) {
+		struct op_limits limits = instance->limits;
+
+		memcpy((uint8_t *)&limits + knob->offset, field, knob->size);
+		return set_limits(instance, &limits, err);
+	}
+	if (instance->machine->recording && !knob->in_replay) {
+		AUTO_TEXT struct op_text before = { 0 };
+		AUTO_TEXT struct op_text after = { 0 };
+
+		knob->type->show(knob, (const uint8_t *)instance + at, &before);
+		knob->type->show(knob, field, &after);
+		if (strcmp(op_text_string(&before), op_text_string(&after)) != 0)
+			return op_fail(err, EROFS,
+			               "the recording fixes this; mount without replay= "
+			               "to choose it");
+	}
+	memcpy((uint8_t *)instance + at, field, knob->size);
+	op_instance_touch(instance);
+	return 0;
+}
+
+int op_instance_start(struct op_instance *instance, struct op_error *err)
+{
+	instance->stopping = instance->discarded = false;
+	return op_run_start(&instance->active, instance->machine, &instance->settings,
+	                    &instance->limits, err);
+}
+
+void op_instance_stop(struct op_instance *instance)
+{
+	if (!instance->active)
+		return;
+	op_run_stop(instance->active, false);
+	instance->stopping = true;
+}
+
+uint32_t op_instance_first_sampler(const struct op_instance *instance)
+{
+	const struct op_config *config = &instance->settings.config;
+
+	for (uint32_t slot = 0; slot < OP_SLOTS && instance->shown; slot++) {
+		struct op_ledger *ledger = op_run_ledger(instance->shown);
+		LOCKED(&ledger->lock);
+
+		if (ledger->current.profiles[slot])
+			return slot;
+	}
+	for (uint32_t slot = 0; slot < OP_SLOTS; slot++)
+		if (op_slot_is_enabled(config, slot) &&
+		    (slot >= OP_COUNTERS || config->counters[slot].count.kind != OP_COUNT_ONLY))
+			return slot;
+	return 0;
+}

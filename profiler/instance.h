@@ -1,0 +1,59 @@
+/* One profiler: its settings and limits, and its runs. It belongs to the request loop. */
+#pragma once
+
+#include "profiler/knob.h"
+#include "profiler/refusals.h"
+#include "profiler/run.h"
+
+struct op_instance {
+	const struct op_machine *machine;
+	const struct op_settings *defaults;
+	struct op_settings settings;
+	struct op_limits limits;
+	struct op_refusals refusals;
+
+	struct op_run *shown;  /* the run whose data the files hold, or NULL */
+	struct op_run *active; /* the run that has a thread, or NULL */
+	bool stopping;
+	bool discarded; /* the active run's data is never to be shown */
+
+	uint64_t version;    /* rises whenever a setting or a run's phase changes */
+	uint64_t changed_at; /* in nanoseconds since 1970 */
+	/* Rises when what the instance may see, or who holds it, changes: open files go stale. */
+	uint64_t epoch;
+};
+
+void op_settings_init(struct op_settings *settings, const struct op_machine *machine);
+
+/* It borrows both arguments. NULL when out of memory. */
+struct op_instance *op_instance_new(const struct op_machine *machine,
+                                    const struct op_settings *defaults);
+/* There must be no active run. */
+void op_instance_free(struct op_instance *instance);
+
+/* Catches up with the active run's phase. */
+void op_instance_update(struct op_instance *instance);
+void op_instance_touch(struct op_instance *instance);
+/* Whether the files hold a run that is still going on. */
+bool op_instance_is_live(const struct op_instance *instance);
+
+/* `index` is the slot, for a knob that belongs to one. */
+const void *op_instance_field(const struct op_instance *instance, const struct op_knob *knob,
+                              uint32_t index);
+/* Whether the knob can be set now, to anything. */
+int op_instance_may_set(const struct op_instance *instance, const struct op_knob *knob,
+                        struct op_error *err);
+/* `field` is a parsed value of the knob's type. */
+int op_instance_set(struct op_instance *instance, const struct op_knob *knob, uint32_t index,
+                    const void *field, struct op_error *err);
+int op_instance_set_owner(struct op_instance *instance, struct op_owner owner,
+                          struct op_error *err);
+
+/* These return at once; `active` tells when they are done. Starting needs there to be none. */
+int op_instance_start(struct op_instance *instance, struct op_error *err);
+void op_instance_stop(struct op_instance *instance);
+/* Ends any run, and makes the instance as new but for its limits. */
+void op_instance_reset(struct op_instance *instance);
+
+/* The first slot that samples, in the run shown or else in the next. */
+uint32_t op_instance_first_sampler(const struct op_instance *instance);

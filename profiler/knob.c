@@ -1,0 +1,245 @@
+/* The kinds of setting that hold one plain value. */
+#include "profiler/knob.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/parse.h"
+#include "profiler/confine.h"
+
+#define DIGITS "0123456789"
+
+typedef int number_parser(const char *value, uint64_t least, uint64_t most, uint64_t *number,
+                          struct op_error *err);
+
+/* A number, or else `word`, which stands for `special`. */
+static int parse_number_or(const struct op_knob *knob, const struct op_write *write,
+                           number_parser *parser, const char *word, uint64_t special,
+                           uint64_t *number, struct op_error *err)
+{
+	if (word && strcasecmp(write->value, word) == 0) {
+		*number = special;
+		return 0;
+	}
+	const int result = parser(write->value, knob->least, knob->most, number, err);
+
+	if (result < 0 && word && err) {
+		const struct op_error cause = *err;
+
+		return op_fail(err, cause.code, "%s, or %s", cause.text, word);
+	}
+	return result < 0 ? result
+	                  : op_confine_memory(write->limits, *number * knob->unit_bytes, err);
+}
+
+static int parse_number(const struct op_knob *knob, const struct op_write *write, void *field,
+                        struct op_error *err)
+{
+	return parse_number_or(knob, write, op_parse_number, NULL, 0, field, err);
+}
+
+static int parse_number_or_auto(const struct op_knob *knob, const struct op_write *write,
+                                void *field, struct op_error *err)
+{
+	return parse_number_or(knob, write, op_parse_number, "auto", OP_AUTO, field, err);
+}
+
+static int parse_bytes(const struct op_knob *knob, const struct op_write *write, void *field,
+                       struct op_error *err)
+{
+	return parse_number_or(knob, write, op_parse_bytes, NULL, 0, field, err);
+}
+
+static int parse_bytes_or_auto(const struct op_knob *knob, const struct op_write *write,
+                               void *field, struct op_error *err)
+{
+	return parse_number_or(knob, write, op_parse_bytes, "auto", OP_AUTO, field, err);
+}
+
+static int parse_precise(const struct op_knob *knob, const struct op_write *write, void *field,
+                         struct op_error *err)
+{
+	return parse_number_or(knob, write, op_parse_number, "max", OP_PRECISE_MAX, field, err);
+}
+
+static void show_number_or(uint64_t number, const char *word, uint64_t special,
+                           struct op_text *text)
+{
+	if (number == special)
+		op_text_add(text, word);
+	else
+		op_text_decimal(text, number);
+}
+
+static void show_number(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	op_text_decimal(text, *(const uint64_t *)field);
+}
+
+static void show_number_or_auto(const struct op_knob *knob UNUSED, const void *field,
+                                struct op_text *text)
+{
+	show_number_or(*(const uint64_t *)field, "auto", OP_AUTO, text);
+}
+
+static void show_precise(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	show_number_or(*(const uint64_t *)field, "max", OP_PRECISE_MAX, text);
+}
+
+static void show_register(const struct op_knob *knob UNUSED, const void *field,
+                          struct op_text *text)
+{
+	op_text_printf(text, "%#" PRIx64, *(const uint64_t *)field);
+}
+
+const struct op_knob_type op_knob_number = { parse_number, show_number, DIGITS };
+const struct op_knob_type op_knob_register = { parse_number, show_register, DIGITS };
+const struct op_knob_type op_knob_bytes = { parse_bytes, show_number, DIGITS };
+const struct op_knob_type op_knob_precise = { parse_precise, show_precise, "0m" };
+const struct op_knob_type op_knob_number_or_auto = { parse_number_or_auto, show_number_or_auto,
+	                                             DIGITS "a" };
+const struct op_knob_type op_knob_bytes_or_auto = { parse_bytes_or_auto, show_number_or_auto,
+	                                            DIGITS "a" };
+
+static int parse_seconds(const struct op_knob *knob UNUSED, const struct op_write *write,
+                         void *field, struct op_error *err)
+{
+	return op_parse_seconds(write->value, field, err);
+}
+
+static void show_seconds(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	op_show_seconds(text, *(const uint64_t *)field);
+}
+
+const struct op_knob_type op_knob_seconds = { parse_seconds, show_seconds, DIGITS "." };
+
+static int parse_switch(const struct op_knob *knob UNUSED, const struct op_write *write,
+                        void *field, struct op_error *err)
+{
+	return op_parse_switch(write->value, field, err);
+}
+
+static void show_switch(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	op_text_decimal(text, *(const bool *)field);
+}
+
+const struct op_knob_type op_knob_switch = { parse_switch, show_switch, "01onytf" };
+
+_Static_assert(sizeof(enum op_buffer_format) == sizeof(unsigned), "keywords are kept as unsigned");
+
+static int parse_keyword(const struct op_knob *knob, const struct op_write *write, void *field,
+                         struct op_error *err)
+{
+	const int word = op_parse_keyword(write->value, knob->words, err);
+
+	if (word >= 0)
+		*(unsigned *)field = (unsigned)word;
+	return MIN(word, 0);
+}
+
+static void show_keyword(const struct op_knob *knob, const void *field, struct op_text *text)
+{
+	op_text_add(text, knob->words[*(const unsigned *)field]);
+}
+
+const struct op_knob_type op_knob_keyword = { parse_keyword, show_keyword, "adfhopst" };
+
+static int parse_count(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
+                       struct op_error *err)
+{
+	struct op_count *count = field;
+	const size_t length = strlen(write->value);
+	const bool is_rate = length > 2 && strcasecmp(write->value + length - 2, "hz") == 0;
+
+	if (strcasecmp(write->value, "auto") == 0) {
+		*count = (struct op_count){ OP_COUNT_AUTO, 0 };
+		return 0;
+	}
+	if (is_rate)
+		write->value[length - 2] = '\0';
+	const int result = op_parse_number(op_trim(write->value), is_rate,
+	                                   is_rate ? NS_PER_SEC : INT64_MAX, &count->value, err);
+
+	if (result == -EINVAL)
+		return op_fail(
+			err, EINVAL,
+			"not a count; write a whole number of events between samples, a rate "
+			"such as 999hz, 0 to count without sampling, or auto");
+	if (result < 0)
+		return result;
+	if (is_rate) {
+		count->kind = OP_COUNT_RATE;
+		return op_confine_rate(write->limits, count->value, err);
+	}
+	count->kind = count->value ? OP_COUNT_PERIOD : OP_COUNT_ONLY;
+	return 0;
+}
+
+static void show_count(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	const struct op_count *count = field;
+
+	show_number_or(count->kind == OP_COUNT_AUTO ? OP_AUTO : count->value, "auto", OP_AUTO,
+	               text);
+	if (count->kind == OP_COUNT_RATE)
+		op_text_add(text, "hz");
+}
+
+const struct op_knob_type op_knob_count = { parse_count, show_count, DIGITS "a" };
+
+static int parse_event(const struct op_knob *knob, const struct op_write *write, void *field,
+                       struct op_error *err)
+{
+	struct op_pmu *pmu = write->machine->pmu;
+	int result;
+
+	if (strlen(write->value) >= knob->size)
+		return op_fail(err, ENAMETOOLONG, "too long; an event has at most %zu bytes",
+		               knob->size - 1);
+	/* What a file shows can be written back, the 0 of an unused counter included. */
+	if (*write->value && strcmp(write->value, field) == 0)
+		return 0;
+	/* The class comes first: checking a uprobe or a tracepoint would tell what the host has. */
+	if ((result = op_confine_class(write->limits, op_pmu_classify(pmu, write->value), err)) <
+	            0 ||
+	    (result = op_pmu_check_event(pmu, write->value, err)) < 0)
+		return result;
+	strncpy(field, write->value, knob->size);
+	return 0;
+}
+
+static void show_event(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	op_text_add(text, field);
+}
+
+const struct op_knob_type op_knob_event = { parse_event, show_event, .may_wait = true };
+
+static int parse_owner(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
+                       struct op_error *err)
+{
+	struct op_owner *owner = field;
+	char *colon = strchr(write->value, ':');
+	uint64_t uid;
+	uint64_t gid = owner->gid;
+
+	if (colon)
+		*colon = '\0';
+	if (op_parse_number(write->value, 0, UINT32_MAX - 1, &uid, NULL) < 0 ||
+	    (colon && op_parse_number(colon + 1, 0, UINT32_MAX - 1, &gid, NULL) < 0))
+		return op_fail(err, EINVAL, "not an owner; write UID or UID:GID, as numbers");
+	*owner = (struct op_owner){ (uint32_t)uid, (uint32_t)gid };
+	return 0;
+}
+
+static void show_owner(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+{
+	const struct op_owner *owner = field;
+
+	op_text_printf(text, "%u:%u", owner->uid, owner->gid);
+}
+
+const struct op_knob_type op_knob_owner = { parse_owner, show_owner, "" };

@@ -1,0 +1,89 @@
+#include "profiler/machine.h"
+
+#include "base/thread.h"
+#include "symbols/index.h"
+
+static int find_function(void *context UNUSED, int fd, const char *symbol, uint64_t *offset,
+                         struct op_error *err)
+{
+	struct op_indexer *indexer;
+	int result = op_indexer_new(&indexer, err);
+
+	if (result < 0)
+		return result;
+	result = op_index_find_function(indexer, fd, symbol, offset, err);
+	op_indexer_free(indexer);
+	return result;
+}
+
+static int open_recording(struct op_machine *machine, const char *path, struct op_error *err)
+{
+	const int result = op_recording_open(&machine->recording, path, err);
+
+	if (result < 0)
+		return result;
+	const struct op_recording_info *info = op_recording_info(machine->recording);
+
+	for (uint32_t cpu = 0; cpu < info->cpus; cpu++)
+		op_cpuset_add(&machine->cpus, cpu);
+	for (uint32_t i = 0; i < info->program_count; i++) {
+		const struct op_program *program = &info->programs[i];
+		struct op_counter_config *counter = &machine->defaults.counters[i];
+
+		memcpy(counter->event, program->name, sizeof(counter->event));
+		counter->count = program->count;
+		counter->config1 = program->parts[0].attr.config1;
+		counter->precise = program->parts[0].attr.precise_ip;
+		counter->kernel = program->kernel;
+		counter->user = program->user;
+		counter->enabled = true;
+	}
+	return 0;
+}
+
+static int set_up(struct op_machine *machine, const char *model, const char *recording,
+                  struct op_error *err)
+{
+	int result;
+
+	if ((machine->bell = op_bell_new(err)) < 0)
+		return machine->bell;
+	if ((result = op_pmu_new(&machine->pmu, model, err)) < 0 ||
+	    (result = op_symbols_new(&machine->symbols, err)) < 0)
+		return result;
+	op_pmu_set_symbol_finder(machine->pmu, (struct op_symbol_finder){ find_function, NULL });
+	op_pmu_defaults(machine->pmu, &machine->defaults);
+	machine->kernel_permitted = machine->defaults.counters[0].kernel;
+	result = recording
+	                 ? open_recording(machine, recording, err)
+	                 : op_cpuset_read(&machine->cpus, "/sys/devices/system/cpu/possible", err);
+	machine->cpu_end = MAX(op_cpuset_end(&machine->cpus), 1);
+	return result;
+}
+
+int op_machine_new(struct op_machine **machine, const char *model, const char *recording,
+                   struct op_error *err)
+{
+	struct op_machine *made = calloc(1, sizeof(*made));
+	const int result = made ? set_up(made, model, recording, err) : op_fail_memory(err);
+
+	if (result < 0)
+		op_machine_free(made);
+	else
+		*machine = made;
+	return result;
+}
+
+void op_machine_free(struct op_machine *machine)
+{
+	if (!machine)
+		return;
+	if (machine->recording)
+		op_recording_free(machine->recording);
+	if (machine->symbols)
+		op_symbols_free(machine->symbols);
+	if (machine->pmu)
+		op_pmu_free(machine->pmu);
+	op_close(&machine->bell);
+	free(machine);
+}

@@ -1,0 +1,21 @@
+/* What all instances share. It does not change after the mount, so any thread may use it. */
+#pragma once
+
+#include "pmu/replay.h"
+#include "symbols/symbols.h"
+
+struct op_machine {
+	struct op_pmu *pmu;
+	struct op_symbols *symbols;
+	struct op_recording *recording; /* NULL unless samples come from one */
+	struct op_config defaults;
+	struct op_cpuset cpus; /* every CPU that a sample could come from */
+	uint32_t cpu_end;
+	bool kernel_permitted;
+	int bell; /* rung when something that a request may be waiting for has happened */
+};
+
+/* `model` and `recording` may be NULL. Call it before any thread starts. */
+int op_machine_new(struct op_machine **machine, const char *model, const char *recording,
+                   struct op_error *err);
+void op_machine_free(struct op_machine *machine);

@@ -1,0 +1,203 @@
+#include "profiler/off_cpu.h"
+
+#include <signal.h>
+
+/* A thread still runs for a while after its exit has been recorded. */
+#define LINGER_NS (10 * NS_PER_SEC)
+
+enum state {
+	RUNNING,
+	LEAVING, /* its stack has been taken */
+	BLOCKED,
+	RUNNABLE,
+	EXITED,
+};
+
+struct thread {
+	uint32_t tid;
+	enum state state;
+	uint64_t since;
+	struct op_described left;
+};
+
+void op_off_cpu_free(struct op_off_cpu *off_cpu)
+{
+	struct thread *thread;
+
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
+		free(thread);
+	op_map_free(&off_cpu->threads);
+}
+
+static struct thread *find_or_add(struct op_off_cpu *off_cpu, uint32_t tid)
+{
+	const size_t most = off_cpu->recorder->plan->tasks.max_bytes / (4 * sizeof(struct thread));
+	struct thread *thread = op_map_get(&off_cpu->threads, tid);
+
+	/* Neither the idle task nor one that has lost its id is waiting for anything. */
+	if (thread || tid == 0 || tid == UINT32_MAX)
+		return thread;
+	thread = off_cpu->threads.count < most ? calloc(1, sizeof(*thread)) : NULL;
+	if (!thread || !op_map_put(&off_cpu->threads, tid, thread)) {
+		off_cpu->incomplete = true;
+		free(thread);
+		return NULL;
+	}
+	thread->tid = tid;
+	return thread;
+}
+
+int op_off_cpu_leave(struct op_off_cpu *off_cpu, const struct op_sample *sample, bool may_wait)
+{
+	struct thread *thread = find_or_add(off_cpu, sample->tid);
+
+	if (!thread || thread->state == EXITED)
+		return 0;
+	const int result = op_recorder_describe(off_cpu->recorder, sample, may_wait, &thread->left);
+
+	thread->state = result == 0 ? LEAVING : RUNNING;
+	return result;
+}
+
+/* For a wait whose stack was not taken: it began before the run, or kernel mode is forbidden. */
+static bool describe_without_stack(struct op_off_cpu *off_cpu, const struct op_change *change,
+                                   struct thread *thread)
+{
+	const struct op_sample sample = {
+		.time = change->time,
+		.pid = change->pid,
+		.tid = change->tid,
+		.cpu = change->cpu,
+		.slot = (uint8_t)off_cpu->recorder->plan->off_cpu_slot,
+	};
+
+	return op_recorder_describe(off_cpu->recorder, &sample, false, &thread->left) == 0;
+}
+
+static bool is_away(const struct thread *thread)
+{
+	return thread->state == BLOCKED || thread->state == RUNNABLE;
+}
+
+static void end_wait(struct op_off_cpu *off_cpu, struct thread *thread, uint64_t time)
+{
+	static const struct op_frame runnable = { .kind = OP_FRAME_RUNNABLE };
+	struct op_recorder *recorder = off_cpu->recorder;
+	const struct op_plan *plan = recorder->plan;
+
+	if (!is_away(thread) || time <= thread->since)
+		return;
+	struct op_described wait = thread->left;
+
+	wait.event.time = time;
+	wait.event.period = time - thread->since;
+	wait.event.flags = (wait.event.flags & OP_SAMPLE_KERNEL) | OP_SAMPLE_PERIOD;
+	thread->since = time;
+	off_cpu->total_ns += wait.event.period;
+	if (plan->settings.config.counters[plan->off_cpu_slot].count.kind == OP_COUNT_ONLY)
+		return;
+	if (thread->state == RUNNABLE) {
+		wait.event.flags |= OP_SAMPLE_RUNNABLE;
+		op_recorder_carry(recorder, recorder->ledger->catalog, &runnable, &wait);
+	}
+	off_cpu->received[wait.event.cpu]++;
+	op_recorder_add(recorder, &wait, NULL);
+}
+
+static void sweep(struct op_off_cpu *off_cpu, uint64_t now)
+{
+	struct thread *thread;
+
+	off_cpu->swept_at = now;
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
+		if (thread->state != EXITED || now - thread->since < LINGER_NS)
+			continue;
+		free(op_map_remove(&off_cpu->threads, thread->tid));
+		at--; /* another may have moved into its slot */
+	}
+}
+
+static void switch_out(struct op_off_cpu *off_cpu, const struct op_change *change)
+{
+	struct thread *thread = find_or_add(off_cpu, change->tid);
+
+	if (!thread || thread->state == EXITED)
+		return;
+	if (thread->state != LEAVING && !describe_without_stack(off_cpu, change, thread))
+		return;
+	thread->state = change->kind == OP_CHANGE_PREEMPTED ? RUNNABLE : BLOCKED;
+	thread->since = change->time;
+}
+
+static void switch_in(struct op_off_cpu *off_cpu, const struct op_change *change)
+{
+	const bool seen = op_map_get(&off_cpu->threads, change->tid);
+	struct thread *thread = find_or_add(off_cpu, change->tid);
+
+	if (!thread || thread->state == EXITED)
+		return;
+	if (!seen && off_cpu->start && describe_without_stack(off_cpu, change, thread)) {
+		thread->state = BLOCKED;
+		thread->since = off_cpu->start;
+	}
+	end_wait(off_cpu, thread, change->time);
+	thread->state = RUNNING;
+}
+
+void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_change *change)
+{
+	struct thread *thread;
+
+	switch (change->kind) {
+	case OP_CHANGE_SWITCH_OUT:
+	case OP_CHANGE_PREEMPTED:
+		switch_out(off_cpu, change);
+		break;
+	case OP_CHANGE_SWITCH_IN:
+		switch_in(off_cpu, change);
+		break;
+	case OP_CHANGE_WOKEN:
+		thread = op_map_get(&off_cpu->threads, change->tid);
+		if (thread && thread->state == BLOCKED) {
+			end_wait(off_cpu, thread, change->time);
+			thread->state = RUNNABLE;
+		}
+		break;
+	case OP_CHANGE_FORK:
+	case OP_CHANGE_EXEC: /* a thread that calls it takes over its exited leader's id */
+	case OP_CHANGE_EXIT:
+		if (change->time - off_cpu->swept_at > LINGER_NS)
+			sweep(off_cpu, change->time);
+		if ((thread = find_or_add(off_cpu, change->tid))) {
+			thread->state = change->kind == OP_CHANGE_EXIT ? EXITED : RUNNING;
+			thread->since = change->time;
+		}
+		break;
+	default:
+		break;
+	}
+}
+
+void op_off_cpu_settle(struct op_off_cpu *off_cpu, uint64_t time)
+{
+	struct thread *thread;
+
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
+		/* Its exit may have been among lost records. Signal 0 sends nothing. */
+		if (is_away(thread) && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH &&
+		    time - thread->since > LINGER_NS)
+			thread->state = EXITED;
+		end_wait(off_cpu, thread, time);
+	}
+	if (off_cpu->start)
+		off_cpu->start = time;
+}
+
+void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_catalog *old)
+{
+	struct thread *thread;
+
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
+		if (is_away(thread) || thread->state == LEAVING)
+			op_recorder_carry(off_cpu->recorder, old, NULL, &thread->left);
+}

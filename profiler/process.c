@@ -1,0 +1,186 @@
+#include "profiler/process.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "profiler/confine.h"
+#include "symbols/cgroup.h"
+
+/* Fields of /proc/PID/stat, counted from the state, which follows the name. */
+enum {
+	STAT_THREADS = 17,
+	STAT_START_TIME = 19,
+};
+
+static int read_proc(uint32_t pid, const char *name, struct op_text *text)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
+	return op_read_file(AT_FDCWD, path, MIB, text);
+}
+
+/* The last number on a line of /proc/PID/status; 0 if there is none. */
+static uint32_t status_number(struct op_text *status, const char *key)
+{
+	const char *line = strstr(op_text_string(status), key);
+	const char *last = line ? strchrnul(line + 1, '\n') : NULL;
+
+	while (last && last > line && last[-1] != '\t')
+		last--;
+	return last ? (uint32_t)strtoul(last, NULL, 10) : 0;
+}
+
+/* -ESRCH also for a process that has exited and not been waited for. */
+static int read_birth(uint32_t pid, uint32_t *birth)
+{
+	AUTO_TEXT struct op_text stat = { 0 };
+	const int result = read_proc(pid, "stat", &stat);
+	const char *field = strrchr(op_text_string(&stat), ')');
+	uint64_t threads = 0;
+
+	if (result < 0 || !field || !field[1])
+		return result < 0 && result != -ENOENT ? result : -ESRCH;
+	const char state = field[2];
+
+	for (int i = 0; i <= STAT_START_TIME && (field = strchr(field + 1, ' ')); i++)
+		if (i == STAT_THREADS)
+			threads = strtoull(field, NULL, 10);
+	if (!field || ((state == 'Z' || state == 'X') && threads <= 1))
+		return -ESRCH;
+	*birth = (uint32_t)strtoull(field, NULL, 10);
+	return 0;
+}
+
+bool op_pid_lives(const struct op_pid *pid)
+{
+	uint32_t birth = 0;
+	const int result = read_birth(pid->pid, &birth);
+
+	/* Any other failure will come up again when we attach, and be reported as what it is. */
+	return result == 0 ? birth == pid->birth : result != -ESRCH;
+}
+
+bool op_pid_is_within(uint32_t pid, const char *top)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+
+	return op_cgroup_of(pid, &path) == 0 && op_cgroup_within(top, op_text_string(&path));
+}
+
+static ino_t namespace_of(uint32_t pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/ns/pid", pid);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Whether a thread lives in a pid namespace below ours: its NSpid line then has several ids. */
+static int is_nested(uint32_t tid)
+{
+	AUTO_TEXT struct op_text status = { 0 };
+	const int result = read_proc(tid, "status", &status);
+	const char *line = strstr(op_text_string(&status), "\nNSpid:\t");
+
+	if (result < 0 || !line)
+		return result;
+	line += strlen("\nNSpid:\t");
+	return line[strcspn(line, "\t\n")] == '\t';
+}
+
+int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, struct op_error *err)
+{
+	const bool confined = op_is_confined(write->limits);
+
+	if (!confined && !write->writer)
+		return op_fail(err, EXDEV,
+		               "the writer is outside the daemon's pid namespace, so its pids mean "
+		               "nothing here; write from inside it, or use cgroup");
+	const int nested = confined ? 1 : is_nested(write->writer);
+
+	if (nested <= 0)
+		return nested ? op_fail_system(err, -nested, "cannot look at the writer in /proc")
+		              : 0;
+
+	const ino_t writers = namespace_of(write->writer);
+	AUTO_CLOSEDIR DIR *proc = opendir("/proc");
+
+	if (!proc)
+		return op_fail_errno(err, "cannot list processes");
+	view->translates = true;
+	for (const struct dirent *entry; (entry = readdir(proc));) {
+		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		AUTO_TEXT struct op_text status = { 0 };
+
+		if (!pid || (confined && !op_pid_is_within(pid, write->limits->cgroup)))
+			continue;
+		const bool beside = writers && namespace_of(pid) == writers;
+
+		if ((!confined && !beside) || read_proc(pid, "status", &status) < 0)
+			continue;
+		const struct op_pid_alias alias = { pid, status_number(&status, "\nNSpid:"),
+			                            beside };
+
+		if (!OP_VECTOR_PUSH(&view->aliases, alias))
+			return op_fail_memory(err);
+	}
+	return 0;
+}
+
+void op_pid_view_close(struct op_pid_view *view)
+{
+	free(view->aliases.items);
+}
+
+/* How many processes it could mean. One beside the writer wins over any others. */
+static size_t translate(const struct op_pid_view *view, uint32_t written, uint32_t *pid)
+{
+	size_t matches = 0;
+
+	for (size_t i = 0; i < view->aliases.count; i++) {
+		const struct op_pid_alias *alias = &view->aliases.items[i];
+
+		if (alias->inner != written)
+			continue;
+		*pid = alias->pid;
+		if (alias->beside_writer)
+			return 1;
+		matches++;
+	}
+	return matches;
+}
+
+int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
+                struct op_error *err)
+{
+	AUTO_TEXT struct op_text status = { 0 };
+
+	*found = (struct op_pid){ .pid = written, .written = written };
+
+	const size_t matches = view->translates ? translate(view, written, &found->pid) : 1;
+	const int result = matches ? read_birth(found->pid, &found->birth) : -ESRCH;
+
+	if (matches > 1)
+		return op_fail(
+			err, EINVAL,
+			"pid %u is in use in several pid namespaces; write it from inside the "
+			"one that you mean",
+			written);
+	if (result == -ESRCH)
+		return op_fail(err, ESRCH, "no process has pid %u; write the pids of running ones",
+		               written);
+	if (result < 0)
+		return op_fail_system(err, -result, "cannot look at pid %u", written);
+	const uint32_t leader = read_proc(found->pid, "status", &status) == 0
+	                                ? status_number(&status, "\nTgid:")
+	                                : found->pid;
+
+	if (leader != found->pid)
+		return op_fail(err, EINVAL, "%u is a thread, not a process; write its process, %u",
+		               written, leader);
+	return 0;
+}

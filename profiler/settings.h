@@ -1,0 +1,80 @@
+/* All that an instance's files hold. Plain data. */
+#pragma once
+
+#include "base/cpuset.h"
+#include "pmu/config.h"
+
+/* What `auto` is stored as, in a number that takes it. */
+#define OP_AUTO UINT64_MAX
+
+enum {
+	OP_MAX_PIDS = 4096,
+	OP_CGROUP_PATH_MAX = 1024,
+};
+
+/* Each target reads `none` when it is all zeroes. */
+struct op_pids {
+	bool all;
+	uint32_t count;
+	struct op_pid {
+		uint32_t pid;
+		uint32_t written; /* as its writer knows it, perhaps from another pid namespace */
+		uint32_t birth;   /* in clock ticks, to tell it from a later process with its pid */
+	} items[OP_MAX_PIDS];
+};
+
+struct op_cgroup {
+	bool all;
+	char path[OP_CGROUP_PATH_MAX]; /* from the top of the hierarchy, or of the confinement */
+};
+
+struct op_cpus {
+	bool all;
+	struct op_cpuset set;
+};
+
+enum op_buffer_format {
+	OP_FORMAT_TEXT,
+	OP_FORMAT_OPROFILE,
+	OP_FORMAT_PERF,
+};
+
+struct op_settings {
+	struct op_config config;
+	struct op_pids pids;
+	struct op_cgroup cgroup;
+	struct op_cpus cpus;
+	uint64_t duration_ns;
+	uint64_t buffer_size;
+	uint64_t cpu_buffer_size;
+	uint64_t buffer_watershed;
+	uint64_t profile_memory;
+	enum op_buffer_format buffer_format;
+	bool buffer_overwrite;
+	bool start_on_exec;
+};
+
+enum op_event_limit {
+	OP_LIMIT_SOFTWARE,
+	OP_LIMIT_HARDWARE,
+};
+
+struct op_owner {
+	uint32_t uid;
+	uint32_t gid;
+};
+
+/* They bind an instance once `cgroup` is set. */
+struct op_limits {
+	char cgroup[OP_CGROUP_PATH_MAX];
+	enum op_event_limit events;
+	uint64_t max_rate; /* samples a second on each CPU */
+	uint64_t max_memory;
+	struct op_owner owner;
+	bool kernel;
+};
+
+static inline bool op_is_confined(const struct op_limits *limits)
+{
+	return limits->cgroup[0];
+}
