@@ -256,10 +256,8 @@ size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 
 		if (!channel->writes)
 			continue;
-		if (program && program->count.kind == OP_COUNT_RATE)
-			rate = program->count.value;
-		else if (program && program->class == OP_EVENT_CLOCK)
-			rate = NS_PER_SEC / program->count.value + 1;
+		if (program && op_program_known_rate(program))
+			rate = op_program_known_rate(program);
 		/* A rate that the kernel must find by trial starts far too high. */
 		if (program && program->class != OP_EVENT_CLOCK)
 			rate = MAX(rate, 20000);

@@ -59,3 +59,11 @@ static inline bool op_program_samples(const struct op_program *program)
 {
 	return program->count.kind != OP_COUNT_ONLY;
 }
+
+/* Samples a second on a busy CPU; 0 if that depends on how often the event comes. */
+static inline uint64_t op_program_known_rate(const struct op_program *program)
+{
+	if (program->count.kind == OP_COUNT_PERIOD && program->class == OP_EVENT_CLOCK)
+		return (NS_PER_SEC + program->count.value - 1) / program->count.value;
+	return program->count.kind == OP_COUNT_RATE ? program->count.value : 0;
+}

@@ -94,6 +94,8 @@ static void describe_slot(const struct op_plan *plan, const struct op_program *p
 	snprintf(slot->event, sizeof(slot->event), "%.*s", OP_FACT_NAME_MAX - 1, program->name);
 	slot->type = program->parts[0].attr.type;
 	slot->config = program->parts[0].attr.config;
+	slot->sample_type = program->parts[0].attr.sample_type;
+	slot->precise = program->parts[0].attr.precise_ip;
 	if (program->class == OP_EVENT_CLOCK)
 		slot->unit = OP_UNIT_CPU_NS;
 	else if (program->class == OP_EVENT_OFF_CPU)

@@ -91,10 +91,8 @@ const void *op_instance_field(const struct op_instance *instance, const struct o
 int op_instance_may_set(const struct op_instance *instance, const struct op_knob *knob,
                         struct op_error *err)
 {
-	const bool is_format = knob->home == OP_HOME_SETTINGS &&
-	                       knob->offset == offsetof(struct op_settings, buffer_format);
-
-	if (instance->active && !instance->discarded && knob->home != OP_HOME_LIMITS && !is_format)
+	if (instance->active && !instance->discarded && knob->home != OP_HOME_LIMITS &&
+	    !op_knob_is_format(knob))
 		return op_fail(err, EBUSY,
 		               "settings are frozen during a run; write 0 to enable first");
 	return 0;
@@ -197,6 +195,15 @@ int op_instance_set(struct op_instance *instance, const struct op_knob *knob, ui
 	memcpy((uint8_t *)instance + at, field, knob->size);
 	op_instance_touch(instance);
 	return 0;
+}
+
+void op_instance_close_target(struct op_instance *instance, const struct op_knob *knob)
+{
+	/* A recording has no targets to choose, and so none to leave open. */
+	if (instance->machine->recording)
+		return;
+	memset((uint8_t *)&instance->settings + knob->offset, 0, knob->size);
+	op_instance_touch(instance);
 }
 
 int op_instance_start(struct op_instance *instance, struct op_error *err)

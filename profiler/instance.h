@@ -46,6 +46,8 @@ int op_instance_may_set(const struct op_instance *instance, const struct op_knob
 /* `field` is a parsed value of the knob's type. */
 int op_instance_set(struct op_instance *instance, const struct op_knob *knob, uint32_t index,
                     const void *field, struct op_error *err);
+/* Makes a target read `none`. */
+void op_instance_close_target(struct op_instance *instance, const struct op_knob *knob);
 int op_instance_set_owner(struct op_instance *instance, struct op_owner owner,
                           struct op_error *err);
 

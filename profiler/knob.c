@@ -102,6 +102,19 @@ const struct op_knob_type op_knob_number_or_auto = { parse_number_or_auto, show_
 const struct op_knob_type op_knob_bytes_or_auto = { parse_bytes_or_auto, show_number_or_auto,
 	                                            DIGITS "a" };
 
+static int parse_mmcr(const struct op_knob *knob, const struct op_write *write, void *field,
+                      struct op_error *err)
+{
+	struct op_system_config alone = write->machine->defaults.system;
+	const int result = parse_number(knob, write, field, err);
+
+	memcpy((uint8_t *)&alone + knob->offset - offsetof(struct op_settings, config.system),
+	       field, knob->size);
+	return result < 0 ? result : op_pmu_check_registers(write->machine->pmu, &alone, err);
+}
+
+const struct op_knob_type op_knob_mmcr = { parse_mmcr, show_register, DIGITS };
+
 static int parse_seconds(const struct op_knob *knob UNUSED, const struct op_write *write,
                          void *field, struct op_error *err)
 {

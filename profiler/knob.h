@@ -59,6 +59,7 @@ struct op_knob {
 /* On a uint64_t, from `least` to `most`. */
 extern const struct op_knob_type op_knob_number;
 extern const struct op_knob_type op_knob_register;       /* shown in hex */
+extern const struct op_knob_type op_knob_mmcr;           /* the same, checked by the CPU's model */
 extern const struct op_knob_type op_knob_number_or_auto; /* OP_AUTO */
 extern const struct op_knob_type op_knob_bytes;
 extern const struct op_knob_type op_knob_bytes_or_auto;
@@ -75,3 +76,9 @@ extern const struct op_knob_type op_knob_pids;
 extern const struct op_knob_type op_knob_cgroup;
 extern const struct op_knob_type op_knob_cpus;
 extern const struct op_knob_type op_knob_confinement; /* op_limits.cgroup */
+
+static inline bool op_knob_is_format(const struct op_knob *knob)
+{
+	return knob->home == OP_HOME_SETTINGS &&
+	       knob->offset == offsetof(struct op_settings, buffer_format);
+}

@@ -93,24 +93,9 @@ static int add_slot(struct op_plan *plan, uint32_t slot, struct op_error *err)
 	return 0;
 }
 
-/* What is known beforehand of the samples a second on each CPU. */
-static uint64_t known_rate(const struct op_plan *plan)
-{
-	uint64_t rate = 0;
-
-	for (size_t i = 0; i < plan->live.program_count; i++) {
-		const struct op_program *program = &plan->programs[i];
-
-		if (program->count.kind == OP_COUNT_RATE)
-			rate += program->count.value;
-		else if (program->count.kind == OP_COUNT_PERIOD && program->class == OP_EVENT_CLOCK)
-			rate += NS_PER_SEC / program->count.value;
-	}
-	return rate;
-}
-
 static int plan_programs(struct op_plan *plan, struct op_error *err)
 {
+	uint64_t rate = 0;
 	int result;
 
 	for (uint32_t slot = 0; slot < OP_SLOTS; slot++) {
@@ -129,7 +114,7 @@ static int plan_programs(struct op_plan *plan, struct op_error *err)
 		return 0;
 	result =
 		op_pmu_check_run(plan->machine->pmu, plan->programs, plan->live.program_count, err);
-	return result < 0 ? result : op_confine_rate(&plan->limits, known_rate(plan), err);
+	return result < 0 ? result : op_confine_rate(&plan->limits, rate, err);
 }
 
 /* Without the tracepoint, the wait for a CPU that follows a wake-up counts as blocked. */

@@ -327,6 +327,7 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change)
 	case OP_CHANGE_SWITCH_IN:
 	case OP_CHANGE_SWITCH_OUT:
 	case OP_CHANGE_PREEMPTED:
+	case OP_CHANGE_WOKEN:
 		break;
 	}
 	op_notice_drop(tasks, notice);

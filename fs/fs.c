@@ -1,0 +1,56 @@
+#include "fs/fs.h"
+
+#define LAST_WAIT_NS (2 * NS_PER_SEC)
+
+int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const char *model,
+              const char *recording, struct op_error *err)
+{
+	struct op_fs *made = calloc(1, sizeof(*made));
+	int result =
+		made ? op_machine_new(&made->machine, model, recording, err) : op_fail_memory(err);
+
+	if (result == 0) {
+		made->personality = personality;
+		op_settings_init(&made->defaults, made->machine);
+		result = op_site_add(made, "", &made->top, err);
+	}
+	if (result < 0)
+		op_fs_free(made);
+	else
+		*fs = made;
+	return result;
+}
+
+static bool is_busy(struct op_fs *fs)
+{
+	bool busy = fs->jobs;
+
+	for (size_t i = 0; i < fs->sites.count; i++) {
+		op_site_update(fs->sites.items[i]);
+		busy |= fs->sites.items[i]->instance->active != NULL;
+	}
+	return busy;
+}
+
+bool op_fs_free(struct op_fs *fs)
+{
+	const uint64_t deadline = op_now() + LAST_WAIT_NS;
+
+	if (!fs)
+		return true;
+	for (size_t i = 0; i < fs->sites.count; i++)
+		op_instance_reset(fs->sites.items[i]->instance);
+	for (useconds_t pause = 50; is_busy(fs); pause = MIN(pause * 2, 10000)) {
+		if (op_now() > deadline)
+			return false;
+		usleep(pause);
+	}
+	while (fs->sites.count)
+		op_site_remove(fs, fs->sites.items[fs->sites.count - 1]);
+	free(fs->sites.items);
+	op_map_free(&fs->site_by_serial);
+	op_map_free(&fs->handles);
+	op_machine_free(fs->machine);
+	free(fs);
+	return true;
+}

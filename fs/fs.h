@@ -1,0 +1,29 @@
+/* One mount. All of it belongs to the request loop, but for `jobs`. */
+#pragma once
+
+#include "base/table.h"
+#include "fs/tree.h"
+
+struct op_fs {
+	const struct op_personality *personality;
+	struct op_machine *machine;
+	struct op_settings defaults;
+
+	struct op_site *top;
+	OP_VECTOR(struct op_site *) sites; /* by rising serial; the top is the first */
+	struct op_map site_by_serial;
+	uint32_t next_serial;
+
+	struct op_map handles; /* those still open at the end get no release */
+	struct op_request *parked;
+	atomic_uint jobs;
+	bool sweep_due; /* a parked request may be able to go on */
+	bool answering; /* the kernel has greeted us */
+	bool closing;
+};
+
+/* `model` and `recording` may be NULL. Call it before any thread starts. */
+int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const char *model,
+              const char *recording, struct op_error *err);
+/* Ends every run. False if a thread is stuck, as on a stalled filesystem, and nothing was freed. */
+bool op_fs_free(struct op_fs *fs);

@@ -1,0 +1,204 @@
+/*
+ * Files that take work to make. Each open has one content, made in a job. While what a file shows
+ * stands still, that content is kept, so that the size which stat tells is the size which is read.
+ */
+#include "fs/kinds.h"
+#include "fs/request.h"
+#include "profiler/confine.h"
+
+struct render_job {
+	struct op_job job;
+	struct op_content *content;
+	struct op_render render;
+};
+
+/* Differs whenever the file would; 0 while it changes by itself. */
+static uint64_t stamp_of(const struct op_node *node)
+{
+	const struct op_instance *instance = node->site->instance;
+	const bool shows_run = node->file->render != op_render_valid &&
+	                       node->file->render != op_render_attr &&
+	                       node->file->render != op_render_events;
+
+	if (!shows_run || node->table == OP_DIR_PREVIOUS || !instance->shown)
+		return op_hash_mix(instance->version, 0) | 1;
+	if (op_instance_is_live(instance))
+		return 0;
+
+	struct op_ledger *ledger = op_run_ledger(instance->shown);
+	LOCKED(&ledger->lock);
+
+	return op_hash_mix(instance->version, ledger->buffer.announced) | 1;
+}
+
+static struct op_content *still_good(const struct op_node *node)
+{
+	struct op_content *kept = op_site_kept(node->site, op_node_inode(node));
+
+	return kept && kept->stamp && kept->stamp == stamp_of(node) ? kept : NULL;
+}
+
+static void release_render(struct op_ref *ref)
+{
+	struct render_job *job = CONTAINER_OF(ref, struct render_job, job.ref);
+
+	op_content_put(job->content);
+	op_run_put(job->render.run);
+	free(job);
+}
+
+static void run_render(struct op_job *base)
+{
+	struct render_job *job = CONTAINER_OF(base, struct render_job, job);
+	const struct op_file *file = job->render.file;
+	struct op_text *text = &job->content->text;
+
+	while (!file->is_quick && sem_wait(&base->site->renders) < 0)
+		;
+	base->result = file->render(&job->render, text, &base->err);
+	if (!file->is_quick)
+		sem_post(&base->site->renders);
+	if (text->failed && text->size > text->limit / 2)
+		base->result = op_fail(
+			&base->err, EFBIG,
+			"over the %zu bytes that a file may have%s; rotate more often, or "
+			"lower buffer_size or backtrace_depth",
+			text->limit,
+			op_is_confined(&job->render.limits) ? " under the limit max_memory" : "");
+	else if (text->failed && base->result == 0)
+		base->result = op_fail_memory(&base->err);
+}
+
+static bool start_render(struct op_request *request, op_step *then)
+{
+	const struct op_node *node = &request->node;
+	const struct op_instance *instance = node->site->instance;
+	struct render_job *job = calloc(1, sizeof(*job));
+	struct op_error err;
+
+	if (!job || !(job->content = op_content_new())) {
+		free(job);
+		return op_reply_error(request, ENOMEM);
+	}
+	job->content->inode = op_node_inode(node);
+	job->content->stamp = stamp_of(node);
+	job->content->text.limit = op_report_bytes(&instance->limits);
+	job->render = (struct op_render){
+		.file = node->file,
+		.slot = node->index,
+		.view = node->table == OP_DIR_PREVIOUS  ? OP_VIEW_PREVIOUS
+		        : node->table == OP_DIR_PROFILE ? OP_VIEW_CURRENT
+		                                        : OP_VIEW_RUN,
+		.machine = instance->machine,
+		.run = op_run_get(instance->shown),
+		.cookies = node->site->cookies,
+		.config = instance->settings.config,
+		.limits = instance->limits,
+		.format = instance->settings.buffer_format,
+	};
+	request->job = &job->job;
+	if (op_job_start(&job->job, node, run_render, release_render, &err) < 0)
+		return op_reply_refusal(request, &err);
+	request->step = then;
+	return false;
+}
+
+/* The finished job's content, or NULL if it failed. */
+static struct op_content *take_render(const struct op_request *request)
+{
+	const struct render_job *job = CONTAINER_OF(request->job, struct render_job, job);
+
+	if (job->job.result < 0)
+		return NULL;
+	op_site_keep(request->node.site, job->content);
+	return job->content;
+}
+
+static bool finish_size(struct op_request *request)
+{
+	if (!request->job->done)
+		return false;
+	const struct op_content *content = take_render(request);
+
+	/* Listings go on; it is the open that tells of a failure. */
+	return op_reply_size(request, content ? content->text.size : OP_UNKNOWN_SIZE);
+}
+
+static bool size_of_generated(struct op_request *request)
+{
+	const struct op_node *node = &request->node;
+	const struct op_content *content =
+		request->handle ? request->handle->content : still_good(node);
+
+	if (content)
+		return op_reply_size(request, content->text.size);
+	if (stamp_of(node))
+		return start_render(request, finish_size);
+	/* fstat does not say which open it is about, but most often it is the latest. */
+	content = op_site_kept(node->site, op_node_inode(node));
+	return op_reply_size(request,
+	                     content && content->readers ? content->text.size : OP_UNKNOWN_SIZE);
+}
+
+static bool open_content(struct op_request *request, struct op_content *content)
+{
+	struct op_site *site = request->node.site;
+	const size_t most = op_report_bytes(&site->instance->limits);
+	struct op_error err;
+
+	if (!content->readers && site->open_bytes + content->text.size > most) {
+		op_error_set(&err, EDQUOT, "open files would hold over %zu bytes%s; close some",
+		             most,
+		             op_is_confined(&site->instance->limits) ? ", past the limit max_memory"
+		                                                     : "");
+		return op_reply_refusal(request, &err);
+	}
+	struct op_handle *handle = op_handle_new(request);
+
+	if (!handle)
+		return true;
+	handle->content = op_content_get(content);
+	if (!content->readers++)
+		site->open_bytes += content->text.size;
+	op_node_accept(&request->node);
+	return op_reply_open(request, handle, false);
+}
+
+static bool finish_open(struct op_request *request)
+{
+	if (!request->job->done)
+		return false;
+	struct op_content *content = take_render(request);
+
+	return content ? open_content(request, content)
+	               : op_reply_refusal(request, &request->job->err);
+}
+
+static bool open_generated(struct op_request *request)
+{
+	struct op_content *content =
+		request->node.file->is_quick ? NULL : still_good(&request->node);
+
+	return content ? open_content(request, content) : start_render(request, finish_open);
+}
+
+static bool read_generated(struct op_request *request)
+{
+	const struct op_content *content = request->handle->content;
+
+	return op_reply_part(request, &content->text, content->stamp);
+}
+
+static void release_generated(struct op_handle *handle)
+{
+	if (!--handle->content->readers)
+		handle->node.site->open_bytes -= handle->content->text.size;
+}
+
+const struct op_file_ops op_kind_generated = {
+	.mode = S_IFREG | 0400,
+	.size = size_of_generated,
+	.open = open_generated,
+	.read = read_generated,
+	.release = release_generated,
+};

@@ -1,0 +1,98 @@
+/* The kinds of file, and what the tables' rows may point at. */
+#pragma once
+
+#include "fs/tree.h"
+
+enum {
+	/* What a file of changing content says. With 0, sendfile would not even ask. */
+	OP_UNKNOWN_SIZE = 4096
+};
+
+extern const struct op_file_ops op_kind_directory;
+extern const struct op_file_ops op_kind_passage;   /* a directory that others may pass through */
+extern const struct op_file_ops op_kind_link;      /* to what `show` gives */
+extern const struct op_file_ops op_kind_value;     /* what `show` gives, at once */
+extern const struct op_file_ops op_kind_setting;   /* `knob`; with `act`, an action */
+extern const struct op_file_ops op_kind_generated; /* what `render` gives, in a job */
+extern const struct op_file_ops op_kind_buffer;
+
+/* The first fields of a row. */
+#define OP_DIRECTORY(name, help, table) name, help, &op_kind_directory, .dir = (table)
+#define OP_LINK(name, help, function) name, help, &op_kind_link, .show = (function)
+#define OP_VALUE(name, help, function) name, help, &op_kind_value, .show = (function)
+#define OP_ACTION(name, help, function, shown)                                                     \
+	name, help, &op_kind_setting, .act = (function), .show = (shown),                          \
+				      .knob = { &op_knob_switch, .size = sizeof(bool) }
+#define OP_KNOB_FILE(name, help, ...)                                                              \
+	name, help, &op_kind_setting, .show = op_show_setting, .knob = { __VA_ARGS__ }
+#define OP_GENERATED(name, help, function) name, help, &op_kind_generated, .render = (function)
+#define OP_REPORT(name, help, which) OP_GENERATED(name, help, op_render_report), .report = (which)
+#define OP_CPU_STAT(name, help, field)                                                             \
+	OP_VALUE(name, help, op_show_cpu_stat), .counter = offsetof(struct op_cpu_stats, field)
+#define OP_STAT(name, help, field)                                                                 \
+	OP_VALUE(name, help, op_show_stat), .counter = offsetof(struct op_ledger, field)
+#define OP_TABLE(rows)                                                                             \
+	{                                                                                          \
+		rows, ARRAY_SIZE(rows)                                                             \
+	}
+
+/* value.c: small files, shown at once. */
+op_step op_size_of_shown;
+op_step op_read_shown;
+typedef void op_show(const struct op_node *node, struct op_text *text);
+op_show op_show_setting;
+op_show op_show_enable;
+op_show op_show_zero;
+op_show op_show_error;
+op_show op_show_cpu_type;
+op_show op_show_pointer_size;
+op_show op_show_stat;
+op_show op_show_cpu_stat;
+op_show op_show_throttled;
+op_show op_show_profile_link;
+op_show op_show_previous_link;
+op_show op_show_cookie;
+
+/* guide.c */
+op_show op_show_guide;
+/* The tables as Markdown. */
+void op_show_reference(struct op_fs *fs, struct op_text *text);
+
+/* family.c */
+extern const struct op_family op_family_counters;
+extern const struct op_family op_family_cpus;
+extern const struct op_family op_family_instances;
+extern const struct op_family op_family_cookies;
+
+/* action.c. Each ends in op_reply_written. */
+op_step op_act_enable;
+op_step op_act_dump;
+op_step op_act_rotate;
+op_step op_act_reset;
+
+/* setting.c: answers a write, with `cause` if it is refused. */
+bool op_reply_written(struct op_request *request, const struct op_error *cause);
+/* Parses and sets a value outside any request, waiting if need be. */
+int op_set_at_once(const struct op_node *node, const char *value, struct op_error *err);
+
+/* What a job has to make a generated file from. */
+struct op_render {
+	const struct op_file *file;
+	uint32_t slot;
+	enum op_view view;
+	const struct op_machine *machine;
+	struct op_run *run; /* NULL if there has been none */
+	struct op_cookies *cookies;
+	struct op_config config;
+	struct op_limits limits;
+	enum op_buffer_format format;
+};
+
+/* render.c */
+typedef int op_renderer(const struct op_render *render, struct op_text *text, struct op_error *err);
+op_renderer op_render_report;
+op_renderer op_render_snapshot;
+op_renderer op_render_value;
+op_renderer op_render_valid;
+op_renderer op_render_attr;
+op_renderer op_render_events;

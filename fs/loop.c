@@ -1,0 +1,147 @@
+#include "fs/loop.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include "base/thread.h"
+
+/* After a signal, runs get this long to end, and then readers this long to finish. */
+#define CLOSING_NS (2 * NS_PER_SEC)
+
+static void sweep(struct op_loop *loop)
+{
+	struct op_fs *fs = loop->fs;
+
+	fs->sweep_due = false;
+	for (size_t i = 0; i < fs->sites.count; i++)
+		op_site_update(fs->sites.items[i]);
+	loop->sweep_at = op_requests_sweep(fs);
+	for (size_t i = 0; i < fs->sites.count; i++) {
+		struct op_handle *reader = fs->sites.items[i]->reader;
+
+		if (!reader || !reader->waiter || !reader->node.file->ops->poll ||
+		    !reader->node.file->ops->poll(reader))
+			continue;
+		fuse_lowlevel_notify_poll(reader->waiter);
+		fuse_pollhandle_destroy(TAKE(reader->waiter));
+	}
+}
+
+static int take_request(struct op_loop *loop, struct op_error *err)
+{
+	const int size = fuse_session_receive_buf(loop->session, &loop->buffer);
+
+	if (size > 0)
+		fuse_session_process_buf(loop->session, &loop->buffer);
+	else if (size < 0 && size != -EINTR && size != -EAGAIN)
+		return op_fail_system(err, -size, "cannot read a request");
+	loop->unmounted = fuse_session_exited(loop->session);
+	return 0;
+}
+
+static void begin_closing(struct op_loop *loop)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(loop->signals, &signal, sizeof(signal)) < 0)
+		return;
+	loop->fs->closing = loop->fs->sweep_due = true;
+	for (size_t i = 0; i < loop->fs->sites.count; i++)
+		op_instance_stop(loop->fs->sites.items[i]->instance);
+}
+
+static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
+{
+	struct op_fs *fs = loop->fs;
+	struct pollfd fds[] = {
+		{ fuse_session_fd(loop->session), POLLIN, 0 },
+		{ fs->machine->bell, POLLIN, 0 },
+		{ loop->signals, POLLIN, 0 },
+	};
+	const uint64_t until = MIN(deadline, loop->sweep_at);
+	const int timeout =
+		until == UINT64_MAX ? -1 : (int)((until - MIN(until, op_now())) / NS_PER_MS + 1);
+
+	if (poll(fds, ARRAY_SIZE(fds), fs->sweep_due ? 0 : timeout) < 0 && errno != EINTR &&
+	    errno != ENOMEM)
+		return op_fail_errno(err, "cannot wait for requests");
+	if (fds[1].revents) {
+		op_bell_clear(fs->machine->bell);
+		fs->sweep_due = true;
+	}
+	if (fds[2].revents)
+		begin_closing(loop);
+
+	const int result = fds[0].revents ? take_request(loop, err) : 0;
+
+	if (!loop->unmounted &&
+	    (fs->sweep_due || (loop->sweep_at != UINT64_MAX && op_now() >= loop->sweep_at)))
+		sweep(loop);
+	return result;
+}
+
+int op_loop_greet(struct op_loop *loop, struct op_error *err)
+{
+	const int fd = fuse_session_fd(loop->session);
+	int result = 0;
+
+	/* A request that poll has promised may be withdrawn before we read it. */
+	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+		return op_fail_errno(err, "cannot set up /dev/fuse");
+	loop->sweep_at = UINT64_MAX;
+	while (result == 0 && !loop->fs->answering && !loop->unmounted && !loop->fs->closing)
+		result = turn(loop, UINT64_MAX, err);
+	return result;
+}
+
+static bool has_runs(const struct op_fs *fs)
+{
+	for (size_t i = 0; i < fs->sites.count; i++)
+		if (fs->sites.items[i]->instance->active)
+			return true;
+	return false;
+}
+
+static bool has_readers(const struct op_fs *fs)
+{
+	for (size_t i = 0; i < fs->sites.count; i++)
+		if (fs->sites.items[i]->reader)
+			return true;
+	return fs->parked;
+}
+
+static int serve_while(struct op_loop *loop, bool (*busy)(const struct op_fs *),
+                       struct op_error *err)
+{
+	const uint64_t deadline = op_now() + CLOSING_NS;
+	int result = 0;
+
+	while (result == 0 && !loop->unmounted && busy(loop->fs) && op_now() < deadline)
+		result = turn(loop, deadline, err);
+	return result;
+}
+
+int op_loop_serve(struct op_loop *loop, struct op_error *err)
+{
+	struct op_fs *fs = loop->fs;
+	int result = 0;
+
+	while (result == 0 && !loop->unmounted && !fs->closing)
+		result = turn(loop, UINT64_MAX, err);
+	if (result == 0)
+		result = serve_while(loop, has_runs, err);
+	for (size_t i = 0; i < fs->sites.count; i++)
+		if (fs->sites.items[i]->instance->active)
+			op_run_stop(fs->sites.items[i]->instance->active, true);
+	return result < 0 ? result : serve_while(loop, has_readers, err);
+}
+
+void op_loop_free(struct op_loop *loop)
+{
+	struct op_handle *handle;
+
+	op_requests_abort(loop->fs, ENOTCONN);
+	for (size_t at = 0; (handle = op_map_next(&loop->fs->handles, &at)); at--)
+		op_handle_free(handle);
+	free(loop->buffer.mem);
+}

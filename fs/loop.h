@@ -1,0 +1,20 @@
+/* The request loop: one thread, which never waits for anything but work. */
+#pragma once
+
+#include "fs/request.h"
+
+/* Start from the first three fields. */
+struct op_loop {
+	struct op_fs *fs;
+	struct fuse_session *session;
+	int signals; /* a signalfd for those that end the daemon */
+	struct fuse_buf buffer;
+	uint64_t sweep_at;
+	bool unmounted;
+};
+
+/* Serves until the kernel has greeted us. */
+int op_loop_greet(struct op_loop *loop, struct op_error *err);
+/* Serves until the last mount has gone, or a signal has come and readers have had their end. */
+int op_loop_serve(struct op_loop *loop, struct op_error *err);
+void op_loop_free(struct op_loop *loop);

@@ -1,0 +1,114 @@
+/* What the generated files hold. All of this runs in jobs. */
+#include <inttypes.h>
+
+#include "fs/kinds.h"
+#include "profiler/confine.h"
+#include "profiler/plan.h"
+#include "profiler/stream.h"
+
+/* With no run, the interval stays as it came: empty. */
+static int copy_interval(const struct op_render *render, uint32_t slots,
+                         struct op_interval *interval, struct op_error *err)
+{
+	if (!render->run)
+		return 0;
+	if (render->view != OP_VIEW_PREVIOUS)
+		op_run_refresh(render->run);
+
+	struct op_ledger *ledger = op_run_ledger(render->run);
+	LOCKED(&ledger->lock);
+
+	return op_ledger_copy(ledger, render->view, slots, interval) ? 0 : op_fail_memory(err);
+}
+
+int op_render_report(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	CLEANUP(op_interval_close) struct op_interval interval = { 0 };
+	struct op_report_input input = { render->machine->symbols, &interval.facts,
+		                         .slot = render->slot };
+	const uint32_t slots = render->view == OP_VIEW_RUN ? UINT32_MAX : 1U << render->slot;
+	const int result = copy_interval(render, slots, &interval, err);
+
+	for (size_t slot = 0; slot < OP_SLOTS; slot++)
+		input.profiles[slot] = interval.profiles[slot];
+	return result < 0 ? result : op_report_render(render->file->report, &input, text, err);
+}
+
+int op_render_snapshot(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	if (!render->run)
+		return 0;
+	struct op_encoder *encoder = op_encoder_for(render->run, render->format,
+	                                            render->machine->symbols, render->cookies);
+	const int result = encoder ? op_stream_snapshot(render->run, encoder, text) : -ENOMEM;
+
+	if (encoder)
+		encoder->ops->free(encoder);
+	return result < 0 ? op_fail_memory(err) : 0;
+}
+
+int op_render_value(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	struct op_interval interval = { 0 };
+	const struct op_slot_facts *slot = &interval.facts.slots[render->slot];
+	const int result = copy_interval(render, 0, &interval, err);
+
+	if (slot->enabled_ns && !slot->running_ns)
+		op_text_add(text, "not counted\n");
+	else
+		op_text_printf(text, "%" PRIu64 "\n", slot->value);
+	return result;
+}
+
+/* `worked_out` tells a program that the kernel refuses from settings that make none. */
+static int check_slot(const struct op_render *render, struct op_program *program, bool *worked_out,
+                      struct op_error *problem)
+{
+	const struct op_machine *machine = render->machine;
+	int result = op_plan_program(machine, &render->config, &render->limits, render->slot,
+	                             program, problem);
+
+	*worked_out = result == 0;
+	if (result == 0)
+		result = op_confine_rate(&render->limits, op_program_known_rate(program), problem);
+	return result < 0 || machine->recording ? result
+	                                        : op_pmu_probe(machine->pmu, program, problem);
+}
+
+/* Trouble of our own says nothing about the settings. */
+static bool is_our_own(int result)
+{
+	return result == -ENOMEM || result == -EMFILE || result == -ENFILE;
+}
+
+int op_render_valid(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	struct op_program program;
+	bool worked_out;
+	const int result = check_slot(render, &program, &worked_out, err);
+
+	op_text_printf(text, "%d\n", result == 0);
+	return is_our_own(result) ? result : 0;
+}
+
+int op_render_attr(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	struct op_program program;
+	bool worked_out;
+	const int result = check_slot(render, &program, &worked_out, err);
+
+	if (worked_out)
+		op_pmu_describe(render->machine->pmu, &program, text);
+	if (result < 0) {
+		op_text_add(text, "problem=");
+		op_text_escaped(text, err->text, "");
+		op_text_char(text, '\n');
+	}
+	return is_our_own(result) ? result : 0;
+}
+
+int op_render_events(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	return op_pmu_list_events(render->machine->pmu, op_confine_classes(&render->limits), text,
+	                          err);
+}

@@ -1,0 +1,132 @@
+/* The answers that requests end in, and the handles that opens make. */
+#include "fs/request.h"
+
+/* From the kernel's protocol: libfuse 3.14 cannot ask for a stream. */
+struct open_reply {
+	uint64_t handle;
+	uint32_t flags;
+	uint32_t padding;
+};
+
+enum {
+	OPEN_DIRECT_IO = 1 << 0,
+	OPEN_NONSEEKABLE = 1 << 2,
+	OPEN_STREAM = 1 << 4,
+	/* Readers ask for this much at a time, and small reads cost many times more. */
+	BLOCK_SIZE = 256 * 1024,
+};
+
+bool op_reply_error(struct op_request *request, int code)
+{
+	fuse_reply_err(request->req, code);
+	return true;
+}
+
+bool op_reply_refusal(struct op_request *request, const struct op_error *cause)
+{
+	op_node_refuse(&request->node, NULL, cause);
+	return op_reply_error(request, cause->code);
+}
+
+struct stat op_node_stat(const struct op_node *node, size_t size)
+{
+	const struct op_site *site = op_node_is_limit(node) ? node->fs->top : node->site;
+	const struct op_instance *instance = site->instance;
+	const struct timespec changed = { (time_t)(instance->changed_at / NS_PER_SEC),
+		                          (long)(instance->changed_at % NS_PER_SEC) };
+
+	return (struct stat){
+		.st_ino = op_node_inode(node),
+		.st_mode = node->file->ops->mode,
+		.st_nlink = 1,
+		.st_uid = instance->limits.owner.uid,
+		.st_gid = instance->limits.owner.gid,
+		.st_size = (off_t)size,
+		.st_blksize = node->file->ops->poll ? BLOCK_SIZE : 0,
+		.st_blocks = (blkcnt_t)((size + 511) / 512),
+		.st_atim = changed,
+		.st_mtim = changed,
+		.st_ctim = changed,
+	};
+}
+
+bool op_reply_size(struct op_request *request, size_t size)
+{
+	const struct stat attributes = op_node_stat(&request->node, size);
+
+	fuse_reply_attr(request->req, &attributes, 0);
+	return true;
+}
+
+bool op_reply_part(struct op_request *request, const struct op_text *text, bool stable)
+{
+	const size_t from = MIN((size_t)request->offset, text->size);
+
+	/*
+	 * sendfile reads through the page cache, with no lock owner, and stops at the size that it
+	 * was last told. Refused, its callers fall back on read.
+	 */
+	if (!stable && !request->info.lock_owner)
+		return op_reply_error(request, EINVAL);
+	fuse_reply_buf(request->req, from < text->size ? text->data + from : NULL,
+	               MIN(request->size, text->size - from));
+	return true;
+}
+
+struct op_handle *op_handle_new(struct op_request *request)
+{
+	struct op_site *site = request->node.site;
+	/* A tenant who holds all of their files must not keep the limits from being changed. */
+	const bool is_full =
+		site->open_files >= op_site_most_open(site) && !op_node_is_limit(&request->node);
+	struct op_handle *handle = is_full ? NULL : calloc(1, sizeof(*handle));
+	struct op_error err;
+
+	if (!handle) {
+		if (is_full)
+			op_error_set(&err, EMFILE,
+			             "past this instance's limit of %u open files; close some",
+			             op_site_most_open(site));
+		else
+			op_fail_memory(&err);
+		op_reply_refusal(request, &err);
+		return NULL;
+	}
+	*handle = (struct op_handle){ request->node, request->epoch, request->info.flags };
+	if (!op_map_put(&request->node.fs->handles, (uintptr_t)handle, handle)) {
+		free(handle);
+		op_reply_error(request, ENOMEM);
+		return NULL;
+	}
+	op_ref_get(&site->ref);
+	site->open_files++;
+	return handle;
+}
+
+void op_handle_free(struct op_handle *handle)
+{
+	struct op_site *site = handle->node.site;
+
+	if (handle->node.file->ops->release)
+		handle->node.file->ops->release(handle);
+	if (handle->waiter)
+		fuse_pollhandle_destroy(handle->waiter);
+	op_content_put(handle->content);
+	op_map_remove(&handle->node.fs->handles, (uintptr_t)handle);
+	site->open_files--;
+	op_ref_put(&site->ref);
+	free(handle);
+}
+
+bool op_reply_open(struct op_request *request, struct op_handle *handle, bool is_stream)
+{
+	const struct open_reply reply = {
+		.handle = (uintptr_t)handle,
+		.flags = OPEN_DIRECT_IO | (is_stream ? OPEN_NONSEEKABLE | OPEN_STREAM : 0),
+	};
+
+	/* If the opener has gone, no release will come. */
+	if (fuse_reply_buf(request->req, (const char *)&reply, sizeof(reply)) < 0)
+		op_handle_free(handle);
+	return true;
+}

@@ -1,0 +1,173 @@
+#include "fs/request.h"
+
+#include "base/thread.h"
+
+/*
+ * FUSE turns any signal into EINTR, SA_RESTART or not, and a shell does not expect that from `echo`
+ * just because a child has ended. So what is going to be answered anyway gets this long to be.
+ */
+#define GRACE_NS (8 * NS_PER_SEC)
+
+struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
+                                  const struct fuse_file_info *info)
+{
+	struct op_node node;
+
+	if (!op_node_of_inode(fuse_req_userdata(req), inode, &node)) {
+		fuse_reply_err(req, ENOENT);
+		return NULL;
+	}
+	struct op_request *request = calloc(1, sizeof(*request));
+
+	if (!request) {
+		fuse_reply_err(req, ENOMEM);
+		return NULL;
+	}
+	op_site_update(node.site);
+	op_ref_get(&node.site->ref);
+	request->req = req;
+	request->node = node;
+	request->epoch = node.site->instance->epoch;
+	if (info) {
+		request->info = *info;
+		request->handle = (struct op_handle *)(uintptr_t)info->fh;
+	}
+	if (request->handle)
+		request->epoch = request->handle->epoch;
+	return request;
+}
+
+static void free_request(struct op_request *request)
+{
+	op_job_put(request->job);
+	op_run_put(request->run);
+	op_ref_put(&request->node.site->ref);
+	free(request);
+}
+
+static bool take_step(struct op_request *request)
+{
+	const struct op_instance *instance = request->node.site->instance;
+
+	if (!instance)
+		return op_reply_error(request, ENOENT);
+	/* What was opened or begun under other limits, or for another owner, goes no further. */
+	if (request->epoch != instance->epoch && !op_node_is_limit(&request->node))
+		return op_reply_error(request, ESTALE);
+	return request->step(request);
+}
+
+/* Runs under the request's lock, perhaps before fuse_req_interrupt_func has returned. */
+static void note_interrupt(fuse_req_t req UNUSED, void *data)
+{
+	struct op_request *request = data;
+
+	request->interrupted_at = op_now();
+	request->node.fs->sweep_due = true;
+}
+
+void op_request_run(struct op_request *request, op_step *step)
+{
+	struct op_request **last = &request->node.fs->parked;
+
+	request->step = step;
+	if (take_step(request)) {
+		free_request(request);
+		return;
+	}
+	request->data = NULL;
+	while (*last)
+		last = &(*last)->next;
+	*last = request;
+	fuse_req_interrupt_func(request->req, note_interrupt, request);
+}
+
+bool op_request_then(struct op_request *request, op_step *step)
+{
+	request->step = step;
+	return step(request);
+}
+
+uint64_t op_requests_sweep(struct op_fs *fs)
+{
+	uint64_t again = UINT64_MAX;
+
+	for (struct op_request **link = &fs->parked, *request; (request = *link);) {
+		const uint64_t deadline =
+			request->interrupted_at
+				? request->interrupted_at + (request->blocks ? 0 : GRACE_NS)
+				: UINT64_MAX;
+
+		/* The signal comes first: samples that are sent to a dying reader are gone. */
+		if (deadline <= op_now() ? op_reply_error(request, EINTR) : take_step(request)) {
+			*link = request->next;
+			free_request(request);
+		} else {
+			again = MIN(again, deadline);
+			link = &request->next;
+		}
+	}
+	return again;
+}
+
+void op_requests_abort(struct op_fs *fs, int code)
+{
+	for (struct op_request *request; (request = fs->parked);) {
+		fs->parked = request->next;
+		op_reply_error(request, code);
+		free_request(request);
+	}
+}
+
+static void *run_job(void *argument)
+{
+	struct op_job *job = argument;
+	struct op_site *site = job->site;
+	struct op_fs *fs = job->fs;
+
+	job->work(job);
+	site->jobs--;
+	job->done = true;
+	op_bell_ring(fs->machine->bell);
+	op_job_put(job);
+	op_ref_put(&site->ref);
+	fs->jobs--;
+	return NULL;
+}
+
+int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(struct op_job *),
+                 void (*release)(struct op_ref *), struct op_error *err)
+{
+	struct op_site *site = node->site;
+	pthread_t thread;
+
+	op_ref_init(&job->ref, release);
+	if (site->jobs >= op_site_most_open(site))
+		return op_fail(err, EBUSY,
+		               "past this instance's limit of %u requests at once; try again",
+		               op_site_most_open(site));
+	job->work = work;
+	job->fs = node->fs;
+	job->site = site;
+	op_ref_get(&job->ref);
+	op_ref_get(&site->ref);
+	site->jobs++;
+	node->fs->jobs++;
+
+	const int result = op_thread_start(&thread, "job", run_job, job, err);
+
+	if (result == 0)
+		return -pthread_detach(thread);
+	node->fs->jobs--;
+	site->jobs--;
+	op_ref_put(&site->ref);
+	op_job_put(job);
+	/* To a reader, EAGAIN would mean only that there is no data yet. */
+	return result == -EAGAIN ? op_negative(err->code = ENOMEM) : result;
+}
+
+void op_job_put(struct op_job *job)
+{
+	if (job)
+		op_ref_put(&job->ref);
+}

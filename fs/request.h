@@ -1,0 +1,93 @@
+/*
+ * Requests, and the jobs that do their waiting. The loop never waits: a request that cannot be
+ * answered now is parked, and its step is called again whenever something has happened.
+ */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+
+#include "fs/fs.h"
+
+/* An open file. */
+struct op_handle {
+	struct op_node node; /* holds its site */
+	uint64_t epoch;      /* of the instance, when it was opened */
+	int flags;
+	struct fuse_pollhandle *waiter; /* to be told when its site's reader is ready */
+	struct op_content *content;
+	struct op_writer *writer;
+	struct op_reader *reader;
+};
+
+/* Work for a thread of its own, embedded in whatever it needs. It must not touch the instance. */
+struct op_job {
+	struct op_ref ref;
+	void (*work)(struct op_job *job);
+	struct op_fs *fs;
+	struct op_site *site;
+	atomic_bool done;
+	int result;
+	struct op_error err;
+};
+
+struct op_request {
+	fuse_req_t req;
+	struct op_node node; /* holds its site */
+	struct op_handle *handle;
+	struct fuse_file_info info;
+	size_t size;
+	off_t offset;
+	const char *data; /* of a write; only until its first step returns */
+	uint64_t epoch;
+
+	op_step *step;
+	bool blocks; /* it may wait for ever, so a signal ends it at once */
+	uint64_t interrupted_at;
+	struct op_request *next;
+
+	/* For its steps; the first two are put when it is answered. */
+	struct op_job *job;
+	struct op_run *run;
+	uint64_t ticket;
+	bool on; /* the switch that was written to an action */
+};
+
+/* `info` may be NULL. Gives NULL, having answered, if the file has gone or memory has run out. */
+struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
+                                  const struct fuse_file_info *info);
+/* Takes the request. */
+void op_request_run(struct op_request *request, op_step *step);
+/* Goes on with another step: `return op_request_then(request, next);`. */
+bool op_request_then(struct op_request *request, op_step *step);
+
+/* Steps every parked request. Gives the time at which to sweep again at the latest. */
+uint64_t op_requests_sweep(struct op_fs *fs);
+void op_requests_abort(struct op_fs *fs, int code);
+
+/* These answer, and give true. */
+bool op_reply_error(struct op_request *request, int code);
+/* Also puts a line in `error`. */
+bool op_reply_refusal(struct op_request *request, const struct op_error *cause);
+/* The node's attributes. */
+bool op_reply_size(struct op_request *request, size_t size);
+/* The part of a whole file that a read asks for. Only a `stable` one may go through the cache. */
+bool op_reply_part(struct op_request *request, const struct op_text *text, bool stable);
+/* Takes the handle. A stream has no position. */
+bool op_reply_open(struct op_request *request, struct op_handle *handle, bool is_stream);
+
+struct stat op_node_stat(const struct op_node *node, size_t size);
+
+/* For the file that the request opens. Gives NULL, having answered, if there is no room for it. */
+struct op_handle *op_handle_new(struct op_request *request);
+/* Calls the file's `release`. */
+void op_handle_free(struct op_handle *handle);
+
+/*
+ * Starts `work` on a job that is zeroed but for its own fields. `release` frees the whole of it,
+ * on any thread. The caller holds one reference, whatever the result.
+ */
+int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(struct op_job *),
+                 void (*release)(struct op_ref *), struct op_error *err);
+/* Takes NULL. */
+void op_job_put(struct op_job *job);

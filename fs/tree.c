@@ -1,0 +1,152 @@
+#include "fs/tree.h"
+
+#include <stdio.h>
+
+#include "fs/fs.h"
+
+/* An inode number, less one: the site's serial, the index, the table and the row. */
+enum {
+	ROW_BITS = 7,
+	TABLE_BITS = 5,
+	INDEX_BITS = 20,
+	PATH_BYTES = 160,
+};
+
+static uint64_t take_bits(uint64_t *from, int bits)
+{
+	const uint64_t taken = *from & ((UINT64_C(1) << bits) - 1);
+
+	*from >>= bits;
+	return taken;
+}
+
+static const struct op_dir *table_of(const struct op_fs *fs, enum op_table_id table)
+{
+	const struct op_dir *own = &fs->personality->dirs[table];
+
+	return own->files ? own : &op_standard_personality.dirs[table];
+}
+
+struct op_node op_node_root(struct op_fs *fs)
+{
+	return (struct op_node){ fs, fs->top, OP_DIR_ROOT, table_of(fs, OP_DIR_ROOT)->files, 0 };
+}
+
+uint64_t op_node_inode(const struct op_node *node)
+{
+	const uint64_t row = (uint64_t)(node->file - table_of(node->fs, node->table)->files);
+	const uint64_t place = (uint64_t)node->site->serial << INDEX_BITS | node->index;
+
+	return 1 + ((place << TABLE_BITS | node->table) << ROW_BITS | row);
+}
+
+bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
+{
+	uint64_t bits = inode - 1;
+	const uint64_t row = take_bits(&bits, ROW_BITS);
+	const enum op_table_id table = (enum op_table_id)take_bits(&bits, TABLE_BITS);
+	const uint32_t index = (uint32_t)take_bits(&bits, INDEX_BITS);
+	struct op_site *site = op_map_get(&fs->site_by_serial, bits);
+
+	if (!site || table >= OP_DIR_COUNT || row >= table_of(fs, table)->count)
+		return false;
+	*node = (struct op_node){ fs, site, table, &table_of(fs, table)->files[row], index };
+	return true;
+}
+
+static struct op_node node_of_row(const struct op_node *dir, size_t row)
+{
+	const struct op_file *file = &table_of(dir->fs, dir->file->dir)->files[row];
+
+	return (struct op_node){ dir->fs, dir->site, dir->file->dir, file,
+		                 file->slot ? file->slot : dir->index };
+}
+
+static bool exists(const struct op_node *node)
+{
+	return !node->file->exists || node->file->exists(node);
+}
+
+bool op_node_find(const struct op_node *dir, const char *name, struct op_node *node)
+{
+	const size_t rows =
+		S_ISDIR(dir->file->ops->mode) ? table_of(dir->fs, dir->file->dir)->count : 0;
+
+	for (size_t row = 0; row < rows; row++) {
+		struct op_node found = node_of_row(dir, row);
+		const struct op_family *family = found.file->family;
+
+		if ((family ? family->find(name, &found) : strcmp(found.file->name, name) == 0) &&
+		    exists(&found)) {
+			*node = found;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A position is a row, and below it a member of that row's family. */
+bool op_node_next(const struct op_node *dir, uint64_t *position, struct op_node *node,
+                  struct op_text *name)
+{
+	for (uint64_t row; (row = *position >> 32) < table_of(dir->fs, dir->file->dir)->count;) {
+		uint32_t member = (uint32_t)*position;
+		bool found = member == 0;
+
+		*node = node_of_row(dir, (size_t)row);
+		name->size = 0;
+		if (node->file->family)
+			found = node->file->family->next(&member, node, name);
+		else
+			op_text_add(name, node->file->name);
+		*position = found ? (row << 32 | member) + 1 : (row + 1) << 32;
+		if (found && exists(node))
+			return true;
+	}
+	return false;
+}
+
+bool op_node_is_limit(const struct op_node *node)
+{
+	return node->table == OP_DIR_LIMITS || node->table == OP_DIR_ALL_LIMITS;
+}
+
+/* Gives the lines that a file's refusals go to, and its path as they name it. */
+static struct op_refusals *refusals_of(const struct op_node *node, char path[PATH_BYTES])
+{
+	const char *name = node->file->name;
+	const char *below = node->table == OP_DIR_PROFILE    ? "profile/"
+	                    : node->table == OP_DIR_PREVIOUS ? "previous/"
+	                                                     : "";
+
+	if (node->table == OP_DIR_LIMITS)
+		snprintf(path, PATH_BYTES, "limits/%s/%s", node->site->name, name);
+	else if (node->table == OP_DIR_STATS)
+		snprintf(path, PATH_BYTES, "stats/%s", name);
+	else if (node->table == OP_DIR_CPU_STATS)
+		snprintf(path, PATH_BYTES, "stats/cpu%u/%s", node->index, name);
+	else if (node->table == OP_DIR_INSTANCE)
+		snprintf(path, PATH_BYTES, "%s", name);
+	else if (node->index < OP_COUNTERS)
+		snprintf(path, PATH_BYTES, "%u/%s%s", node->index, below, name);
+	else
+		snprintf(path, PATH_BYTES, "ibs_%s/%s%s",
+		         node->index == OP_SLOT_IBS_OP ? "op" : "fetch", below, name);
+	return &(op_node_is_limit(node) ? node->fs->top : node->site)->instance->refusals;
+}
+
+void op_node_refuse(const struct op_node *node, const char *value, const struct op_error *cause)
+{
+	char path[PATH_BYTES];
+	struct op_refusals *refusals = refusals_of(node, path);
+
+	op_refusals_set(refusals, path, value, cause);
+}
+
+void op_node_accept(const struct op_node *node)
+{
+	char path[PATH_BYTES];
+	struct op_refusals *refusals = refusals_of(node, path);
+
+	op_refusals_clear(refusals, path);
+}

@@ -1,0 +1,108 @@
+/* The tree of files, as tables. Lookup, listing, parsing and the reference all come from them. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "fs/site.h"
+#include "report/report.h"
+
+struct op_fs;
+struct op_handle;
+struct op_render;
+struct op_request;
+
+enum op_table_id {
+	OP_DIR_ROOT, /* holds only the top of the mount */
+	OP_DIR_INSTANCE,
+	OP_DIR_COUNTER,
+	OP_DIR_IBS_FETCH,
+	OP_DIR_IBS_OP,
+	OP_DIR_PROFILE,
+	OP_DIR_PREVIOUS,
+	OP_DIR_STATS,
+	OP_DIR_CPU_STATS,
+	OP_DIR_COOKIES,
+	OP_DIR_INSTANCES,
+	OP_DIR_ALL_LIMITS,
+	OP_DIR_LIMITS,
+	OP_DIR_COUNT,
+};
+
+/* A file or directory. Its inode number says all of this, so nothing is kept for one. */
+struct op_node {
+	struct op_fs *fs;
+	struct op_site *site;
+	enum op_table_id table; /* that holds its row */
+	const struct op_file *file;
+	uint32_t index; /* a slot, CPU or cookie; what is in a directory has the directory's */
+};
+
+/* One row that stands for many names. `member` comes as a copy of the row's own node. */
+struct op_family {
+	bool (*find)(const char *name, struct op_node *member);
+	/* The first member at or after *position, to which it sets it. */
+	bool (*next)(uint32_t *position, struct op_node *member, struct op_text *name);
+};
+
+/* A step answers its request and gives true, or gives false to be called again later. */
+typedef bool op_step(struct op_request *request);
+
+/* What a kind of file does. Only `mode` and `size` must be set. */
+struct op_file_ops {
+	mode_t mode;
+	op_step *size; /* ends in op_reply_size */
+	op_step *open; /* ends in op_reply_open */
+	op_step *read;
+	op_step *write;
+	op_step *truncate; /* ends in op_reply_size */
+	/* These never wait. */
+	unsigned (*poll)(struct op_handle *handle); /* gives the events that are ready */
+	int (*flush)(struct op_handle *handle);     /* gives 0 or -errno */
+	void (*release)(struct op_handle *handle);
+};
+
+struct op_file {
+	const char *name; /* of a family: a pattern, for the reference */
+	const char *help;
+	const struct op_file_ops *ops;
+	bool (*exists)(const struct op_node *node); /* NULL: always */
+	const struct op_family *family;
+
+	/* The rest is for one kind of file or another. */
+	enum op_table_id dir;
+	uint32_t slot; /* a directory's index, if not 0 */
+	struct op_knob knob;
+	op_step *act; /* what an action does, with the switch that was written */
+	void (*show)(const struct op_node *node, struct op_text *text);
+	size_t counter; /* where a statistic lies in its structure */
+	int (*render)(const struct op_render *render, struct op_text *text, struct op_error *err);
+	enum op_report report;
+	bool is_quick; /* is made afresh at each open, and waits behind no report */
+};
+
+struct op_dir {
+	const struct op_file *files;
+	size_t count;
+};
+
+/* All that differs between one kind of mount and another. */
+struct op_personality {
+	struct op_dir dirs[OP_DIR_COUNT];
+};
+
+extern const struct op_personality op_standard_personality;
+
+struct op_node op_node_root(struct op_fs *fs);
+uint64_t op_node_inode(const struct op_node *node);
+/* False if it is no more. */
+bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node);
+bool op_node_find(const struct op_node *dir, const char *name, struct op_node *node);
+/* Lists a directory: the first entry at or after *position, which it moves past it. */
+bool op_node_next(const struct op_node *dir, uint64_t *position, struct op_node *node,
+                  struct op_text *name);
+/* Whether it belongs to an instance's limits, and so to the mounting user. */
+bool op_node_is_limit(const struct op_node *node);
+
+/* Puts a line in the `error` of whoever may read it. `value` may be NULL. */
+void op_node_refuse(const struct op_node *node, const char *value, const struct op_error *cause);
+void op_node_accept(const struct op_node *node);
