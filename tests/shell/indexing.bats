@@ -1,0 +1,111 @@
+#!/usr/bin/env bats
+# What the confined worker makes of real programs, and what happens when it cannot.
+
+load helpers
+load stack_helpers
+
+# hits ADDRESS COMMAND...: the names of the samples at one instruction.
+hits() {
+	counter 0 "mem:0x$1:x" 1
+	profile "${@:2}"
+	samples | cut -f 10 | sort -u
+}
+
+@test "PLT stubs are named after what they call" {
+	local flags address name
+
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	mount_fs
+	cat >plt.c <<-'END'
+		int getppid(void);
+		static int real(void) { return 0; }
+		static int (*choose(void))(void) { return real; }
+		int chosen(void) __attribute__((ifunc("choose")));
+		int main(void) { getppid(); return chosen(); }
+	END
+	for flags in '' '-fcf-protection -Wl,-z,ibtplt' -fuse-ld=lld -static; do
+		[[ $flags != *lld ]] || command -v ld.lld >/dev/null || continue
+		# shellcheck disable=SC2086 # several flags
+		gcc -fno-pie -no-pie $flags plt.c -o plt
+		for name in getppid chosen; do
+			read -r address
+			[[ $flags$name != -staticgetppid ]] || continue
+			hits "$address" ./plt >names
+			assert_eq "$flags $(<names)" "$flags $name@plt"
+		done < <(objdump -d --no-show-raw-insn --disassemble=main plt | awk '$2 == "call" { print $3 }')
+	done
+}
+
+@test "C++ is demangled, with its source line" {
+	need_command g++
+	mount_fs
+	cat >cart.cc <<-'END'
+		namespace shop {
+		template <class T> struct Cart {
+			T add(T count) { for (volatile T i = 0; i < count; i = i + 1) {} return 0; }
+		};
+		}
+		int main() { return shop::Cart<int>().add(50000000); }
+	END
+	g++ -g cart.cc -o cart
+	counter 0 cpu-clock 4999hz
+	profile ./cart
+	assert_between "$(self_share 'shop::Cart<int>::add')" 70 100
+	assert_contains "$(grep -v -m 1 '^#' "$MNT/profile/lines")" "$WORK/cart.cc:3"
+}
+
+@test "a 32-bit program has names, and stacks by its frame pointers" {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	cat >small.c <<-'END'
+		void inner(int count) { for (volatile int i = 0; i < count; i++) {} }
+		void outer(int count) { inner(count); }
+		__asm__(".globl _start; _start: .cfi_startproc; .cfi_undefined eip; xor %ebp, %ebp;"
+		        "push $50000000; call outer; mov $1, %eax; xor %ebx, %ebx; int $0x80; .cfi_endproc");
+	END
+	gcc -m32 -nostdlib -static -fno-pie small.c -o small
+	./small || skip "this kernel runs no 32-bit programs"
+	mount_for_stacks
+	profile ./small
+	stacks_match 100 '^_start;outer;inner$' 'inner$'
+}
+
+@test "a damaged or huge file costs only its own names" {
+	local table
+
+	mount_for_stacks
+	cp "$WORKLOADS/stacks" damaged
+	cp "$WORKLOADS/stacks" huge
+	table=$(readelf -h huge | awk '/Start of section headers/ { print $5 }')
+	head -c 4096 /dev/zero | tr '\0' '\377' | dd of=damaged bs=1 "seek=$table" conv=notrunc status=none
+	# Its symbol table claims 4 GiB, of a sparse file that has them.
+	table=$((table + 64 * $(readelf -SW huge | sed -n 's/^ *\[ *\([0-9]*\)\] \.symtab .*/\1/p')))
+	printf '\1' | dd of=huge bs=1 "seek=$((table + 36))" conv=notrunc status=none
+	truncate -s 64G huge
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c './damaged qsort 60; ./huge qsort 60; "$0" qsort 60' "$WORKLOADS/stacks"
+	samples | awk -F '\t' '{ sub(/.*\//, "", $9); print $8, $9, $10 }' | sort -u >seen
+	grep -x 'stacks stacks compare' seen
+	grep -x 'huge huge \[unknown\]' seen
+	grep '^huge libc.so.6 [a-z_]' seen
+	# Without a section table, the loader's own tables still tell functions apart.
+	grep '^damaged damaged \[damaged+0x' seen
+	run ! grep -E '^(huge huge|damaged damaged) [^[]' seen
+}
+
+@test "the indexer has no privileges, is replaced when killed, and ends with the daemon" {
+	local pid
+
+	mount_for_stacks
+	profile "$WORKLOADS/stacks" qsort 20
+	get profile/top >/dev/null
+	pid=$(pgrep -P "$DAEMON")
+	grep -xP "Uid:(\t$NOBODY){4}" "/proc/$pid/status"
+	grep -xP 'CapPrm:\t0+' "/proc/$pid/status"
+	run ! grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
+	kill -KILL "$pid"
+	profile "$WORKLOADS/stacks-nopie" qsort 60
+	stacks_match 100 '^_start;.*;main;sort;' ';compare$'
+	pid=$(pgrep -P "$DAEMON")
+	end_process "$DAEMON"
+	wait_for has_ended "$pid"
+}

@@ -1,0 +1,46 @@
+# What the tests of stacks share. Load it after helpers.
+
+need_unwinding() {
+	[[ $HOSTTYPE == x86_64 || $HOSTTYPE == aarch64 ]] || skip "needs x86-64 or arm64"
+}
+
+# mount_for_stacks [RATE] [PATH=VALUE...]
+mount_for_stacks() {
+	need_unwinding
+	mount_fs
+	counter 0 cpu-clock "${1:-4999hz}"
+	configure backtrace_depth=1024 "${@:2}"
+}
+
+# stack_share PATTERN [AMONG]: the percentage of samples whose stack, outermost first and joined
+# by `;`, matches an extended regular expression; of all samples, or those that match AMONG.
+stack_share() {
+	PATTERN=$1 AMONG=${2-} awk '
+		/^#/ { next }
+		{ count = $NF; sub(/^[^;]*;/, ""); sub(/ [0-9]+$/, "") }
+		$0 ~ ENVIRON["AMONG"] { all += count; if ($0 ~ ENVIRON["PATTERN"]) found += count }
+		END { if (all < 20) print "only " all + 0 " samples"; else printf "%.2f\n", 100 * found / all }
+	' "$MNT/profile/folded"
+}
+
+# stacks_match LEAST PATTERN [AMONG]
+stacks_match() {
+	assert_between "$(stack_share "${@:2}")" "$1" 100 || {
+		echo "for $2 in:"
+		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 20
+		false
+	} >&2
+}
+
+# entry_pattern PROGRAM: matches a stack that begins at its entry point, or at the loader's.
+entry_pattern() {
+	local path entry type offset address size loader
+
+	path=$(realpath "$1")
+	entry=$(readelf -h "$path" | awk '/Entry point/ { print $NF }')
+	while read -r type offset address _ size _; do
+		[[ $type != LOAD ]] || ((entry < address || entry >= address + size)) || break
+	done < <(readelf -lW "$path")
+	loader='_dl_start_user|\[ld-[^;]*'
+	printf '^(_start|\\[%s\\+0x%x\\]|%s)(;|$)' "${path##*/}" $((entry - address + offset)) "$loader"
+}
