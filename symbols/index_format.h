@@ -63,6 +63,12 @@ enum op_rule_flag {
 	OP_RULE_ROOT = 1 << 2,   /* there is no caller */
 	OP_RULE_START = 1 << 3,  /* the C library's start of a thread: only more of that is above */
 	OP_RULE_SIGNAL = 1 << 4, /* the return from a handler: the kernel saved every register */
+	/*
+	 * On POWER the chain's first two callers are the link register and the place where the leaf
+	 * saves it. Once the leaf has a frame, only one of them is its caller.
+	 */
+	OP_RULE_STALE_FIRST = 1 << 5,
+	OP_RULE_STALE_SECOND = 1 << 6,
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

@@ -266,15 +266,23 @@ static bool step_by_chain(struct walk *walk)
 	return true;
 }
 
+/* A leaf often has no frame. The chain then lacks its caller, but is right from there on. */
+static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
+{
+	walk->link += !!(rule->flags & OP_RULE_STALE_FIRST);
+	const bool stepped = !(rule->flags & OP_RULE_SIGNAL) && step_by_chain(walk);
+
+	walk->link += !!(rule->flags & OP_RULE_STALE_SECOND);
+	return stepped;
+}
+
 static bool step(struct walk *walk, const struct op_rule *rule)
 {
 	const bool framed = rule->flags & OP_RULE_FRAMED;
 
-	/* A leaf often has no frame. The chain then lacks its caller, but is right from there on.
-	 */
 	if (walk->link)
-		return (framed || (walk->exact && !(rule->flags & OP_RULE_SIGNAL))) &&
-		       step_by_chain(walk);
+		return walk->exact ? step_from_chain_leaf(walk, rule)
+		                   : framed && step_by_chain(walk);
 	if (rule->flags & OP_RULE_SIGNAL)
 		return step_over_signal(walk);
 	if (rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule))

@@ -275,11 +275,25 @@ static bool is_framed(const struct op_machine *machine, const struct op_rule *ru
 	       same_place(rule->cfa, OP_PLACE_REGISTER, machine->fp, -(int64_t)rule->fp.offset);
 }
 
+/* For a machine that we do not unwind, which is taken to keep a chain of frames. */
+static const struct op_rule *chain_rule(const struct op_cfi *cfi)
+{
+	static const struct op_rule plain = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+	static const struct op_rule saved = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED |
+		                                       OP_RULE_STALE_FIRST };
+	static const struct op_rule unsaved = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED |
+		                                         OP_RULE_STALE_SECOND };
+
+	if (!cfi->power || !cfi->state.cfa_offset)
+		return &plain;
+	return cfi->state.rule.ra.kind == OP_PLACE_AT_CFA ? &saved : &unsaved;
+}
+
 static const struct op_rule *current_rule(struct op_cfi *cfi)
 {
 	static const struct op_rule nowhere = { 0 };
 	static const struct op_rule root = { .flags = OP_RULE_ROOT };
-	static const struct op_rule unknown = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+
 	struct op_rule *rule = &cfi->state.rule;
 
 	if (cfi->program.failed)
@@ -287,7 +301,7 @@ static const struct op_rule *current_rule(struct op_cfi *cfi)
 	if (rule->flags & OP_RULE_ROOT)
 		return &root;
 	if (!cfi->machine)
-		return &unknown;
+		return chain_rule(cfi);
 	rule->flags = is_framed(cfi->machine, rule) ? OP_RULE_FRAMED : 0;
 	return rule;
 }

@@ -17,6 +17,7 @@ struct op_cfi_state {
 
 struct op_cfi {
 	const struct op_machine *machine; /* or NULL */
+	bool power;
 	const struct op_cie *cie;
 	struct op_cursor program;
 	uint32_t size;
@@ -27,7 +28,7 @@ struct op_cfi {
 	struct op_cfi_state remembered[OP_CFI_REMEMBERED_MAX];
 };
 
-/* Start from { .machine = ... }, and use it again for each function. */
+/* Start from the first two members, and use it again for each function. */
 void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde);
 
 /*

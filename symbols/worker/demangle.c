@@ -33,7 +33,8 @@ static bool try_demanglers(const char *name, struct output *output)
 	if (rust_demangle_callback(name, DMGL_NO_OPTS, take_piece, output))
 		return true;
 	output->text->size = start;
-	return cplus_demangle_v3_callback(name, DMGL_NO_OPTS, take_piece, output);
+	/* Its own limit would refuse every name over 1024 bytes; ours bounds the stack. */
+	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT, take_piece, output);
 }
 
 void op_demangle(const char *name, struct op_text *text)
@@ -49,7 +50,8 @@ void op_demangle(const char *name, struct op_text *text)
 	struct output output = { text,
 		                 start + OP_INDEX_NAME_MAX - strnlen(suffix, OP_INDEX_NAME_MAX) };
 
-	if (try_demanglers(stem, &output) && text->size > start) {
+	if (strlen(stem) <= OP_INDEX_NAME_MAX && try_demanglers(stem, &output) &&
+	    text->size > start) {
 		op_text_add(text, suffix);
 	} else {
 		text->size = start;

@@ -106,7 +106,8 @@ static void add_function(struct op_row_list *rows, struct marks *marks, struct o
 bool op_rows_make(struct op_row_list *rows, const struct op_elf *image,
                   const struct op_frames *frames, const struct op_landmarks *landmarks)
 {
-	struct op_cfi cfi = { .machine = op_machine_find(image->header.e_machine) };
+	struct op_cfi cfi = { op_machine_find(image->header.e_machine),
+		              image->header.e_machine == EM_PPC64 };
 	struct marks marks = { landmarks->items, landmarks->count };
 	uint64_t end = 0;
 

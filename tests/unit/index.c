@@ -130,6 +130,20 @@ static void names_are_demangled(void **state)
 		expect(CODE_AT + i / 2, pairs[i / 2][1]);
 }
 
+static void a_long_name_is_demangled(void **state)
+{
+	AUTO_TEXT struct op_text mangled = { 0 };
+	AUTO_TEXT struct op_text plain = { 0 };
+
+	op_text_printf(&mangled, "_ZN2ns4000a%03999dEv", 0);
+	op_text_printf(&plain, "ns::a%03999d", 0);
+	AUTO_INDEX struct op_index *index = index_elf(
+		*state,
+		&(struct test_elf){ SYMBOLS({ op_text_string(&mangled), 0x1100, 1, GLOBAL }) });
+
+	expect(0x1100, op_text_string(&plain));
+}
+
 static void names_cannot_grow_without_end(void **state)
 {
 	AUTO_TEXT struct op_text bomb = { 0 };
@@ -304,6 +318,7 @@ int main(void)
 		cmocka_unit_test(stripped_code_is_grouped_by_unwind_entry),
 		cmocka_unit_test(data_is_named_into_bss),
 		cmocka_unit_test(names_are_demangled),
+		cmocka_unit_test(a_long_name_is_demangled),
 		cmocka_unit_test(names_cannot_grow_without_end),
 		cmocka_unit_test(a_debug_file_counts_only_if_it_matches),
 		cmocka_unit_test(a_debug_link_is_only_ever_a_file_name),

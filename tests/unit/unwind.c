@@ -254,6 +254,26 @@ static void a_signal_frame_gives_back_every_register(void **state)
 	     CUT(LEAF, SIGNAL_RETURN, LEAF, FRAMED));
 }
 
+static void power_chains_lose_their_stale_entry(void **state)
+{
+	AUTO_TEXT struct op_text frames = { 0 };
+	STAGE(EM_X86_64);
+
+	/* Only the machine in the header is POWER's: the programs use arm64's numbers. */
+	add_cie(&frames, EM_AARCH64);
+	add_fde(&frames, ENTRY, 0x100, BYTES(DW_CFA_undefined, 30));
+	add_fde(&frames, FRAMED, 0x100,
+	        BYTES(DW_CFA_def_cfa_offset, 32, DW_CFA_offset_extended_sf, 30, 0x7e));
+	add_fde(&frames, BARE, 0x100, BYTES(DW_CFA_def_cfa_offset, 32));
+	add_fde(&frames, LEAF, 0x100, BYTES(DW_CFA_nop));
+	op_index_free(stage.index);
+	stage.index = index_elf(*state, &(struct test_elf){ EM_PPC64, .eh_frame = &frames });
+	play(.chain = CHAIN(IN(LEAF), IN(FRAMED), IN(ENTRY)), ROOT(LEAF, FRAMED, ENTRY));
+	play(.chain = CHAIN(IN(FRAMED), IN(ODD), IN(FRAMED), IN(ENTRY)),
+	     ROOT(FRAMED, FRAMED, ENTRY));
+	play(.chain = CHAIN(IN(BARE), IN(FRAMED), IN(ODD), IN(ENTRY)), ROOT(BARE, FRAMED, ENTRY));
+}
+
 static void rules_do_not_outlive_their_index(void **state)
 {
 	AUTO_TEXT struct op_text frames = { 0 };
@@ -276,6 +296,7 @@ int main(void)
 		cmocka_unit_test(the_chain_takes_over_only_where_it_joins),
 		cmocka_unit_test(arm64_leaves_and_signed_addresses),
 		cmocka_unit_test(a_signal_frame_gives_back_every_register),
+		cmocka_unit_test(power_chains_lose_their_stale_entry),
 		cmocka_unit_test(rules_do_not_outlive_their_index),
 	};
 
