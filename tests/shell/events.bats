@@ -1,0 +1,129 @@
+# Tracepoints, uprobes, the list of events, and real counters where this machine has them.
+load helpers
+
+setup() {
+	common_setup
+	# Tests have a mount namespace of their own.
+	while ((EUID == 0)) && mountpoint -q /sys/kernel/tracing; do
+		umount /sys/kernel/tracing
+	done
+	mount_fs
+}
+
+need_event() {
+	grep -qP "^\Q$1\E\t" "$MNT/events" || skip "this machine cannot count $1"
+}
+
+need_uprobes() {
+	[[ -d /sys/bus/event_source/devices/uprobe ]] || skip "this kernel has no uprobes"
+}
+
+need_pmu() {
+	[[ $(get cpu_type) != timer ]] || skip "this machine has no hardware PMU"
+}
+
+@test "a tracepoint counts 1,000 calls as 1,000, and no tracefs is left mounted" {
+	local before
+
+	grep -qw tracefs /proc/filesystems || skip "this kernel has no tracefs"
+	before=$(<"/proc/$DAEMON/mountinfo")
+	counter 0 syscalls:sys_enter_write
+	profile dd if=/dev/zero of=/dev/null bs=1 count=1000 status=none
+	assert_eq "$(get 0/value)" 1000
+	assert_eq "$(samples | cut -f 4,8 | uniq -c | xargs)" "1000 $PID dd"
+	assert_eq "$(<"/proc/$DAEMON/mountinfo")" "$before"
+	refused 0/event sched:sched_swich "did you mean 'sched:sched_switch'?"
+}
+
+@test "an event of the kernel's own is refused without kernel mode, where it would read 0" {
+	need_event sched:sched_switch
+	counter 0 sched:sched_switch
+	configure 0/kernel=0
+	refused enable 1 "only in kernel mode"
+}
+
+@test "a uprobe counts 1,000 calls as 1,000, in a program and in a library" {
+	local libc
+
+	need_uprobes
+	counter 0 "uprobe:$WORKLOADS/faulter:touch"
+	profile "$WORKLOADS/faulter" 1000 0
+	assert_eq "$(get 0/value)" 1000
+	assert_eq "$(samples | cut -f 6,10 | uniq -c | xargs)" "1000 user touch"
+
+	libc=$(ldd /bin/dd | awk '/libc\.so/ { print $3 }')
+	counter 0 "uprobe:$libc:write" 10
+	profile taskset -c 0 dd if=/dev/zero of=/dev/null bs=1 count=1000 status=none
+	assert_eq "$(get 0/value) $(samples | wc -l)" "1000 100"
+}
+
+@test "a uprobe on what is not a function is refused with the cause" {
+	need_uprobes
+	mkfifo fifo
+	echo text >text
+	refused 0/event "uprobe:$WORKLOADS/faulter:no_such_function" no_such_function
+	refused 0/event "uprobe:$WORK/missing:main" "No such file"
+	refused 0/event "uprobe:$WORK/fifo:main" "not a program"
+	refused 0/event "uprobe:$WORK/text:main" ELF
+	refused 0/event uprobe:faulter:main "absolute path"
+}
+
+@test "each line of events is a name that is valid, a tab and a description" {
+	local name
+
+	get events >listed
+	assert_eq "$(grep -cvP '^[^\t ]+\t[^\t]+$' listed)" 0
+	grep -q ^page-faults listed
+	while read -r name _; do
+		configure "0/event=$name"
+		holds 0/valid 1 || fail "$name: $(get 0/attr)"
+	done < <(head -n 16 listed)
+}
+
+@test "without a PMU a hardware event is decoded, not listed, and refused at enable" {
+	[[ $(get cpu_type) == timer ]] || skip "this machine has a hardware PMU"
+	run -1 grep ^cycles "$MNT/events"
+	counter 0 r108000c0
+	assert_eq "$(get 0/valid)" 0
+	assert_contains "$(get 0/attr)" config=0x108000c0
+	refused enable 1 "use cpu-clock"
+}
+
+@test "on real counters, there is a sample for every count of cycles" {
+	need_pmu
+	counter 0 cycles 1000003
+	profile taskset -c 0 "$WORKLOADS/split" 500
+	assert_near "$(samples | wc -l)" "$(get 0/value) / 1000003" 3%
+	assert_near "$(self_share hot)" 60 5
+	books_balance
+}
+
+@test "on real counters, the two modes add up, also among more events than counters" {
+	local slot
+
+	need_pmu
+	for slot in 0 1 2 3 4 5; do
+		counter "$slot" instructions 0
+	done
+	configure 0/kernel=0 1/user=0
+	profile "$WORKLOADS/split" 500
+	assert_near "$(($(get 0/value) + $(get 1/value)))" "$(get 5/value)" 10%
+	assert_between "$(get 1/value)" 1 "$(get 0/value) / 5"
+}
+
+@test "on real PEBS, a load has an address, a latency and a source" {
+	need_pmu
+	[[ $(get cpu_type) == i386/* ]] || skip "this CPU is not Intel's"
+	configure 0/event=mem-loads
+	holds 0/valid 1 || skip "this machine offers no PEBS"
+	counter 0 mem-loads 1009
+	profile "$WORKLOADS/faulter" 50000 0
+	assert_between "$(samples | grep addr=0x | grep weight= | grep -c data_src=)" 1 1e9
+}
+
+@test "on real IBS, ops come with their registers" {
+	[[ -d $MNT/ibs_op ]] || skip "this machine has no IBS"
+	configure ibs_op/enable=1
+	profile "$WORKLOADS/split" 300
+	assert_between "$(samples | grep -c 'hot.*ibs_op_data=0x')" 100 1e9
+}

@@ -1,0 +1,124 @@
+# The real daemon on an emulated arm64 PMU. The scripts in tests/guest/ act, and these tests judge.
+load ../helpers
+
+setup_file() {
+	local script=$ROOT/tests/guest/arm64 first
+
+	grep -qx ID=debian /etc/os-release || skip "needs Debian's arm64 packages"
+	need_command qemu-system-aarch64
+	need_command aarch64-linux-gnu-gcc
+	"$ROOT/tests/guest/run" arm64 "$script-counters.sh" >"$BATS_FILE_TMPDIR/counters" 2>&1 3>&- &
+	first=$!
+	"$ROOT/tests/guest/run" arm64 "$script-hotplug.sh" 4 >"$BATS_FILE_TMPDIR/hotplug" 2>&1 || true
+	wait "$first" || true
+}
+
+# result NAME: what a guest said under that name.
+result() {
+	sed -n "s/^@ $1 //p" "$BATS_FILE_TMPDIR"/{counters,hotplug}
+}
+
+@test "both guests run their scripts to the end" {
+	local guest
+
+	for guest in counters hotplug; do
+		grep -qx 'guest: status 0' "$BATS_FILE_TMPDIR/$guest" ||
+			fail "$(tail -n 20 "$BATS_FILE_TMPDIR/$guest")"
+	done
+}
+
+@test "the model is Arm's, and events lists only what this PMU counts" {
+	assert_eq "$(result machine)" "arm/armv8-pmuv3 cycles"
+	result events | cut -f 1 >names
+	grep -qx instructions names
+	grep -qx armv8_pmuv3/inst_retired/ names
+	run -1 grep -x cache-misses names
+}
+
+@test "there is an overflow sample for every count of cycles, where the cycles went" {
+	local value samples
+
+	read -r value samples < <(result cycles)
+	assert_near "$value" 200000000 3%
+	assert_near "$samples" "$value / 100000" 1
+	result top >shares
+	assert_near "$(self_share hot shares)" 60 2
+	assert_near "$(self_share cold shares)" 10 2
+}
+
+@test "a mode that is left out gives no samples, and takes none from the other" {
+	local all user kernel value in_user in_kernel
+
+	read -r all user kernel < <(result modes-1:1)
+	assert_near "$((user + kernel))" "$all / 100000" 1
+	assert_near "$kernel" "4 * $user" 20%
+	read -r value in_user in_kernel < <(result modes-1:0)
+	assert_eq "$in_kernel" 0
+	assert_near "$in_user" "$value / 100000" 1
+	assert_near "$in_user" "$user" 10%
+	read -r value in_user in_kernel < <(result modes-0:1)
+	assert_eq "$in_user" 0
+	assert_near "$in_kernel" "$value / 100000" 1
+	assert_near "$in_kernel" "$kernel" 10%
+}
+
+@test "what a tiny ring drops is counted, and told" {
+	local value kept lost received
+
+	read -r value kept lost received < <(result loss)
+	assert_between "$lost" "$kept" "$received"
+	assert_eq "$((kept + lost))" "$received"
+	# Each of the script's three processes may leave a period unfinished.
+	assert_near "$received" "$value / 50000" 3
+	assert_eq "$(result loss-notices)" "$lost"
+}
+
+@test "eight events share six counters, and are scaled to what one counts alone" {
+	local value share
+
+	assert_eq "$(result shared | wc -w)" 8
+	for value in $(result shared); do
+		assert_near "$value" "$(result alone)" 2%
+	done
+	result shared-summary | sed -n 's/.*(ran \([0-9.]*\)% of the time).*/\1/p' >shares
+	assert_eq "$(wc -l <shares)" 8
+	while read -r share; do
+		assert_near "$share" 75 5
+	done <shares
+}
+
+@test "an event that never got a counter is reported, not shown as zero" {
+	result starved-summary | grep -E '<not counted> +instructions'
+	result starved-summary | grep -E '[1-9][0-9.]* ms +task-clock'
+}
+
+@test "throttling is counted, and its remedy named" {
+	assert_between "$(result throttled)" 5 20
+	assert_contains "$(result throttled-summary)" perf_event_max_sample_rate
+}
+
+@test "stacks without frame pointers reach the entry point, from user mode and from the kernel" {
+	result stacks >folded
+	assert_eq "$(awk '/^faulter;_start;.*;main;.*;touch / { n += $NF } END { print n }' folded)" 500
+	assert_eq "$(grep ';touch ' folded | sed 's/.*;main;//' | awk -F ';' '{ print NF }' | uniq)" 13
+	assert_between "$(result joined-stacks |
+		awk '/;_start;.*;main;in_kernel;.*read.*;vfs_read;/ { n += $NF } END { print n }')" 140 180
+}
+
+# 20 ms at a sample in 200 us, on each CPU that the story names.
+check_story() {
+	local row
+
+	assert_eq "$(result online | uniq)" 0,2-3
+	for row in "before "{0,2,3} "joined 1" "without "{0,1,3} "returned 2" "bounced 3"; do
+		assert_near "$(result "$1 $row")" 100 10 || fail "$1 $row"
+	done
+}
+
+@test "CPUs 0,2-3 are sampled, then the one that joins, and those that leave and return" {
+	check_story machine
+}
+
+@test "a process is followed onto CPUs that join and return" {
+	check_story process
+}
