@@ -37,7 +37,7 @@ static bool is_memory_name(const char *spelling)
 }
 
 /* Takes perf's u, k, p and P. False, changing nothing, if `letters` holds anything else. */
-static bool take_modifiers(const char *letters, struct op_event *event)
+static bool take_modifiers(const char *letters, struct op_parsed_event *event)
 {
 	uint64_t level = 0;
 
@@ -52,7 +52,7 @@ static bool take_modifiers(const char *letters, struct op_event *event)
 }
 
 /* Cuts the modifiers off cycles:u and its like; libpfm4 reads those of its own names. */
-static void cut_modifiers(char *spelling, struct op_event *event)
+static void cut_modifiers(char *spelling, struct op_parsed_event *event)
 {
 	char *colon = strchr(spelling, ':');
 	struct op_perf_name name;
@@ -102,14 +102,14 @@ static enum op_event_class classify(const struct op_pmu *pmu, const char *spelli
 enum op_event_class op_pmu_classify(const struct op_pmu *pmu, const char *event)
 {
 	char spelling[OP_EVENT_NAME_MAX];
-	struct op_event modifiers;
+	struct op_parsed_event modifiers;
 
 	snprintf(spelling, sizeof(spelling), "%s", event);
 	cut_modifiers(spelling, &modifiers);
 	return classify(pmu, spelling);
 }
 
-static int find_device(const struct op_pmu *pmu, char *name, struct op_event *event,
+static int find_device(const struct op_pmu *pmu, char *name, struct op_parsed_event *event,
                        struct op_error *err)
 {
 	static const char *const own_spelling[] = { "software", "tracepoint", "breakpoint",
@@ -139,7 +139,7 @@ static int find_device(const struct op_pmu *pmu, char *name, struct op_event *ev
 	return op_nearest_fail(&nearest, "PMU", "see /sys/bus/event_source/devices", err);
 }
 
-static int parse_terms(const struct op_pmu *pmu, char *spelling, struct op_event *event,
+static int parse_terms(const struct op_pmu *pmu, char *spelling, struct op_parsed_event *event,
                        struct op_error *err)
 {
 	char *terms = strchr(spelling, '/');
@@ -158,7 +158,7 @@ static int parse_terms(const struct op_pmu *pmu, char *spelling, struct op_event
 	return result < 0 ? result : op_terms_apply(pmu, terms, event, err);
 }
 
-static int parse_number(char *spelling, struct op_event *event, struct op_error *err)
+static int parse_number(char *spelling, struct op_parsed_event *event, struct op_error *err)
 {
 	char hex[OP_EVENT_NAME_MAX + 2];
 	uint64_t number;
@@ -173,7 +173,7 @@ static int parse_number(char *spelling, struct op_event *event, struct op_error 
 	return result;
 }
 
-static void take_name(const struct op_perf_name *name, struct op_event *event)
+static void take_name(const struct op_perf_name *name, struct op_parsed_event *event)
 {
 	event->attr.type = name->type;
 	event->attr.config = name->config;
@@ -204,7 +204,7 @@ static void find_nearest(const struct op_pmu *pmu, const struct op_device *core,
 }
 
 /* A name that only tracefs, sysfs or libpfm4 can know. */
-static int look_up(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
+static int look_up(const struct op_pmu *pmu, const char *spelling, struct op_parsed_event *event,
                    struct op_error *err)
 {
 	struct op_nearest nearest = { .wanted = spelling };
@@ -231,12 +231,12 @@ static int look_up(const struct op_pmu *pmu, const char *spelling, struct op_eve
 }
 
 int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const char *spelling,
-                   struct op_event *event, struct op_error *err)
+                   struct op_parsed_event *event, struct op_error *err)
 {
 	char text[OP_EVENT_NAME_MAX];
 	struct op_perf_name name;
 
-	*event = (struct op_event){ .device = *core, .attr.type = core->type };
+	*event = (struct op_parsed_event){ .device = *core, .attr.type = core->type };
 	if (!spelling[0] || strlen(spelling) >= sizeof(text))
 		return op_fail(err, EINVAL, "write an event of 1 to %zu bytes, such as cpu-clock",
 		               sizeof(text) - 1);
@@ -259,7 +259,7 @@ int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const
 
 int op_pmu_check_event(struct op_pmu *pmu, const char *event, struct op_error *err)
 {
-	struct op_event parsed;
+	struct op_parsed_event parsed;
 	int result = -EINVAL;
 
 	for (uint32_t i = 0; i < pmu->core_count; i++) {

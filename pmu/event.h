@@ -3,7 +3,7 @@
 
 #include "pmu/device.h"
 
-struct op_event {
+struct op_parsed_event {
 	enum op_event_class class;
 	struct perf_event_attr attr;  /* type, the config words, and a breakpoint's fields */
 	struct op_device device;      /* of hardware events, IBS and other PMUs */
@@ -27,7 +27,7 @@ static inline bool op_event_is_generic(const struct perf_event_attr *attr)
  * but cannot be had here, and -ENODEV that it belongs to another type of core.
  */
 int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const char *spelling,
-                   struct op_event *event, struct op_error *err);
+                   struct op_parsed_event *event, struct op_error *err);
 
 /* Keeps the candidate that is closest to a misspelt name. Start from { .wanted = name }. */
 struct op_nearest {
@@ -60,18 +60,18 @@ bool op_perf_name_find(const char *spelling, struct op_perf_name *name);
 const char *op_generic_file(uint64_t config);
 
 /* Applies "event=0xc0,inv" or "mem-loads,ldlat=30", which it cuts up, to event->device. */
-int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_event *event,
+int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_parsed_event *event,
                    struct op_error *err);
 /* Applies the event that event->device lists as `name`, in any case; -ENOENT if there is none. */
-int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_event *event,
+int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_event *event,
                    struct op_error *err);
 
 /* These take what follows "mem:" and "uprobe:", and cut it up. */
-int op_breakpoint_parse(char *spelling, struct op_event *event, struct op_error *err);
-int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_event *event,
+int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op_error *err);
+int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_parsed_event *event,
                     struct op_error *err);
 
 /* -ENOENT if there is no such tracepoint. */
-int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
-                        struct op_error *err);
+int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
+                        struct op_parsed_event *event, struct op_error *err);
 int op_each_tracepoint(const struct op_pmu *pmu, op_visit_name *visit, void *context);

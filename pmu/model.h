@@ -10,7 +10,7 @@ struct op_setup {
 	const struct op_pmu *pmu;
 	const struct op_system_config *system;
 	const struct op_counter_config *counter;
-	const struct op_event *event;
+	const struct op_parsed_event *event;
 	struct op_program *program; /* its count and modes are set; a model may narrow the modes */
 	struct op_program_part *part; /* starts with the event's attributes, and the count */
 	uint64_t precise;             /* what the event or the counter asks for */

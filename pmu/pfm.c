@@ -97,7 +97,7 @@ static bool suits_core(const struct op_pmu *pmu, const struct perf_event_attr *a
 
 struct device_search {
 	const struct op_pmu *pmu;
-	struct op_event *event;
+	struct op_parsed_event *event;
 };
 
 static int match_type(void *context, const char *name)
@@ -109,7 +109,7 @@ static int match_type(void *context, const char *name)
 }
 
 static int take_encoding(const struct op_pmu *pmu, const pfm_pmu_info_t *table, const char *name,
-                         const struct perf_event_attr *attr, struct op_event *event,
+                         const struct perf_event_attr *attr, struct op_parsed_event *event,
                          struct op_error *err)
 {
 	struct device_search search = { pmu, event };
@@ -136,7 +136,7 @@ static int take_encoding(const struct op_pmu *pmu, const pfm_pmu_info_t *table, 
 	return 0;
 }
 
-int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
+int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_parsed_event *event,
                  struct op_error *err)
 {
 	const char *colons = strstr(spelling, "::");

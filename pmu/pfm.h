@@ -7,7 +7,7 @@
 int op_pfm_allow_other_models(struct op_error *err);
 
 /* Encodes for the core in event->device. -ENOENT if libpfm4 has no such event. */
-int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
+int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_parsed_event *event,
                  struct op_error *err);
 
 /* Anything but 0 ends the walk, and is its result. */

@@ -21,7 +21,7 @@ static char *cut(char *text, char separator)
 	return at;
 }
 
-int op_breakpoint_parse(char *spelling, struct op_event *event, struct op_error *err)
+int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op_error *err)
 {
 	static const char *const accesses[] = { "r", "w", "rw", "wr", "x", NULL };
 	static const uint32_t types[] = { HW_BREAKPOINT_R, HW_BREAKPOINT_W, HW_BREAKPOINT_RW,
@@ -92,7 +92,7 @@ static int find_offset(const struct op_pmu *pmu, const char *path, const char *s
 	return result;
 }
 
-int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_event *event,
+int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_parsed_event *event,
                     struct op_error *err)
 {
 	/* A colon in a folder's name belongs to the path; those after the file's, to the symbol. */

@@ -105,7 +105,7 @@ static int set_cpus(const struct op_setup *setup, struct op_error *err)
 static int begin_program(const struct op_setup *setup, struct op_error *err)
 {
 	const struct op_counter_config *counter = setup->counter;
-	const struct op_event *event = setup->event;
+	const struct op_parsed_event *event = setup->event;
 	struct op_program *program = setup->program;
 
 	program->class = event->class;
@@ -137,7 +137,7 @@ static void begin_part(const struct op_setup *setup)
 }
 
 static int add_part(const struct op_pmu *pmu, const struct op_system_config *system,
-                    const struct op_counter_config *counter, const struct op_event *event,
+                    const struct op_counter_config *counter, const struct op_parsed_event *event,
                     struct op_program *program, struct op_error *err)
 {
 	const struct op_model *model = op_model_of(pmu, event->class);
@@ -179,7 +179,7 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
                            struct op_error *err)
 {
 	struct op_error missing = { 0 };
-	struct op_event event;
+	struct op_parsed_event event;
 
 	snprintf(program->name, sizeof(program->name), "%s", counter->event);
 	for (uint32_t i = 0; i < pmu->core_count; i++) {

@@ -47,7 +47,7 @@ static int find_field(const struct op_pmu *pmu, const struct op_device *device, 
 }
 
 /* Applies NAME or NAME=VALUE, and cuts it after NAME. -ENOENT if there is no such field. */
-static int apply_field(const struct op_pmu *pmu, char *term, struct op_event *event,
+static int apply_field(const struct op_pmu *pmu, char *term, struct op_parsed_event *event,
                        struct op_error *err)
 {
 	char *equals = strchr(term, '=');
@@ -72,7 +72,7 @@ static int apply_field(const struct op_pmu *pmu, char *term, struct op_event *ev
 	return 0;
 }
 
-int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_event *event,
+int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_event *event,
                    struct op_error *err)
 {
 	const bool sets_config1 = event->sets_config1;
@@ -112,7 +112,7 @@ static int fail_unknown(const struct op_pmu *pmu, const struct op_device *device
 	return op_nearest_fail(&nearest, "term", advice, err);
 }
 
-int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_event *event,
+int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_parsed_event *event,
                    struct op_error *err)
 {
 	for (char *term; (term = op_next_item(&terms));) {

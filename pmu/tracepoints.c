@@ -42,8 +42,8 @@ static int open_tracefs(const struct op_pmu *pmu, struct op_error *err)
 	return root < 0 ? op_fail_system(err, -root, "cannot open tracefs") : root;
 }
 
-int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling, struct op_event *event,
-                        struct op_error *err)
+int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
+                        struct op_parsed_event *event, struct op_error *err)
 {
 	const char *colon = strchr(spelling, ':');
 	char path[PATH_MAX];

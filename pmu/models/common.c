@@ -138,7 +138,7 @@ int op_setup_check_bits(const struct op_setup *setup, struct op_error *err)
 int op_setup_make_raw(struct op_setup *setup, struct op_error *err)
 {
 	struct perf_event_attr *attr = &setup->part->attr;
-	struct op_event raw = { .device = setup->event->device };
+	struct op_parsed_event raw = { .device = setup->event->device };
 	const char *file = attr->type == PERF_TYPE_HARDWARE ? op_generic_file(attr->config) : "";
 	const int result = op_alias_apply(setup->pmu, file, &raw, err);
 

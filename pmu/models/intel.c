@@ -17,7 +17,7 @@ struct memory_events {
 static int read_alias(const struct op_setup *setup, const char *name, struct perf_event_attr *attr,
                       struct op_error *err)
 {
-	struct op_event event = { .device = setup->event->device };
+	struct op_parsed_event event = { .device = setup->event->device };
 	const int result = op_alias_apply(setup->pmu, name, &event, err);
 
 	*attr = event.attr;
