@@ -89,7 +89,7 @@ static void add_program(struct op_live *live, const struct op_program *program, 
  */
 static bool misses_short_tasks(const struct op_program *program)
 {
-	return program->count.kind == OP_COUNT_RATE &&
+	return program->count.kind == OP_COUNT_RATE && !program->takes_no_twin &&
 	       (program->class == OP_EVENT_CLOCK || program->class == OP_EVENT_HARDWARE);
 }
 
