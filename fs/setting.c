@@ -11,8 +11,8 @@
 
 #define MOST_VALUE_BYTES (4 * KIB)
 #define MOST_LIST_BYTES (64 * KIB)
-/* Programs cut long output at multiples of this, in the middle of a list's item. */
-#define CUT_BYTES (4 * KIB)
+/* A write this long may have been cut in the middle of a list's item. */
+#define CUT_BYTES ((size_t)512)
 
 enum value_state {
 	VALUE_NONE,
@@ -168,7 +168,7 @@ static bool may_go_on(const struct op_request *request)
 	if (writer->ended)
 		return false;
 	if (request->size != 1)
-		return type->is_list && request->size % CUT_BYTES == 0;
+		return type->is_list && request->size >= CUT_BYTES;
 	if (!type->first)
 		return true;
 	return *type->first &&

@@ -42,7 +42,8 @@ static void ask_for_stacks(struct op_live *live, struct perf_event_attr *attr)
 		if (most < plan->depth && !plan->regs_mask)
 			live->info.caveats |= OP_LIVE_SHALLOW_CHAIN;
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-		attr->exclude_callchain_kernel = !plan->kernel_chain;
+		/* Some kernels ask for privilege for it, even where no sample could have one. */
+		attr->exclude_callchain_kernel = !plan->kernel_chain || attr->exclude_kernel;
 		attr->exclude_callchain_user = !plan->user_chain;
 		/* A chain that is to continue an unwound stack must reach past where that ends. */
 		attr->sample_max_stack =

@@ -67,7 +67,7 @@ static void describe_target(const struct op_plan *plan, struct op_facts *facts)
 	AUTO_TEXT struct op_text text = { 0 };
 
 	if (settings->pids.count == 1)
-		op_text_printf(&text, "pid %u", settings->pids.items[0].written);
+		op_text_printf(&text, "pid %u", settings->pids.items[0].shown);
 	else if (settings->pids.count)
 		op_text_printf(&text, "%u processes", plan->pid_count);
 	if (!settings->cgroup.all)

@@ -154,9 +154,9 @@ static int plan_pids(struct op_plan *plan, struct op_error *err)
 		    (!plan->cgroup[0] || op_pid_is_within(pids->items[i].pid, plan->cgroup)))
 			plan->pids[plan->pid_count++] = pids->items[i].pid;
 	if (!plan->pid_count)
-		return op_fail(err, ESRCH,
-		               "the processes in pids have gone%s; write others, or all",
-		               plan->cgroup[0] ? ", or are outside the cgroup" : "");
+		return op_fail(err, ESRCH, "pid %u%s has gone%s; write others to pids, or all",
+		               pids->items[0].shown, pids->count > 1 ? ", like the rest," : "",
+		               plan->cgroup[0] ? ", or is outside the cgroup" : "");
 	plan->tasks.follow = true;
 	/* Events on a task would follow it out of the cgroup. */
 	if (!op_is_confined(&plan->limits)) {

@@ -159,7 +159,7 @@ int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid 
 {
 	AUTO_TEXT struct op_text status = { 0 };
 
-	*found = (struct op_pid){ .pid = written, .written = written };
+	*found = (struct op_pid){ .pid = written };
 
 	const size_t matches = view->translates ? translate(view, written, &found->pid) : 1;
 	const int result = matches ? read_birth(found->pid, &found->birth) : -ESRCH;

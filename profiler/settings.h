@@ -18,8 +18,8 @@ struct op_pids {
 	uint32_t count;
 	struct op_pid {
 		uint32_t pid;
-		uint32_t written; /* as its writer knows it, perhaps from another pid namespace */
-		uint32_t birth;   /* in clock ticks, to tell it from a later process with its pid */
+		uint32_t shown; /* the same, but in a confined instance as the process sees it */
+		uint32_t birth; /* in clock ticks, to tell it from a later process with its pid */
 	} items[OP_MAX_PIDS];
 };
 

@@ -31,7 +31,7 @@ static bool show_all_or_none(bool all, bool any, struct op_text *text)
 }
 
 static int add_pid(struct op_pids *pids, const struct op_pid_view *view, const char *item,
-                   struct op_error *err)
+                   bool confined, struct op_error *err)
 {
 	struct op_pid found;
 	uint64_t number;
@@ -45,6 +45,7 @@ static int add_pid(struct op_pids *pids, const struct op_pid_view *view, const c
 
 	if (result < 0)
 		return result;
+	found.shown = confined ? (uint32_t)number : found.pid;
 	while (at < pids->count && pids->items[at].pid != found.pid)
 		at++;
 	if (at == OP_MAX_PIDS)
@@ -67,7 +68,7 @@ static int parse_pids(const struct op_knob *knob, const struct op_write *write, 
 	int result = op_pid_view_open(&view, write, err);
 
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
-		result = add_pid(pids, &view, item, err);
+		result = add_pid(pids, &view, item, op_is_confined(write->limits), err);
 	return result;
 }
 
@@ -78,7 +79,7 @@ static void show_pids(const struct op_knob *knob UNUSED, const void *field, stru
 	if (show_all_or_none(pids->all, pids->count, text))
 		return;
 	for (uint32_t i = 0; i < pids->count; i++)
-		op_text_printf(text, "%s%u", i ? " " : "", pids->items[i].written);
+		op_text_printf(text, "%s%u", i ? " " : "", pids->items[i].shown);
 }
 
 const struct op_knob_type op_knob_pids = {

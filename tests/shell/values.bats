@@ -53,10 +53,14 @@ settings() {
 
 @test "blanks, CR LF, a BOM, hex and letter case make no difference" {
 	for typed in '10' '010\n' '0xA\n' '0Xa' ' \t10 \n' '10\r\n' '\xef\xbb\xbf10\r\n' '10\n\n' \
-		'\n10\n' '10\xc2\xa0'; do
+		'10\xc2\xa0'; do
 		configure backtrace_depth=0
 		takes backtrace_depth "$typed" 10
 	done
+	# In one write: bash would send the empty line by itself, and that is `echo $UNSET`.
+	configure backtrace_depth=0
+	env printf '\n10\n' >"$MNT/backtrace_depth"
+	holds backtrace_depth 10
 	for pair in on:1 OFF:0 Yes:1 no:0 TRUE:1 false:0; do
 		takes 0/enabled "${pair%:*}\r\n" "${pair#*:}"
 	done
