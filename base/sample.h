@@ -45,7 +45,13 @@ struct op_sample_detail {
 	uint32_t ibs_count;
 };
 
-/* What the kernel captured of the stack. The arrays are aligned to 8 bytes. */
+/*
+ * What the kernel captured of the stack. The arrays are aligned to 8 bytes.
+ *
+ * The chains of our own perf stream are finished: already unwound. Their user part starts with
+ * PERF_CONTEXT_USER twice, which no kernel writes. Another comes before each frame that is not a
+ * return address, and a kernel part after it means that the stack is cut.
+ */
 struct op_capture {
 	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
 	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */

@@ -27,7 +27,9 @@ static bool read_rows(struct op_digest *digest, enum op_digest_detail detail)
 			digest->gaps.over_limit_samples += row->samples;
 		}
 		if (op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
-			digest->gaps.cut += row->weight;
+			*(stack.count > digest->facts->depth + 1 ? &digest->gaps.too_deep
+			                                         : &digest->gaps.cut) +=
+				row->weight;
 		while (detail != OP_DIGEST_TOTALS && wanted)
 			if (!want_frame(digest, stack.frames[--wanted]))
 				return false;

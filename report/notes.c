@@ -261,10 +261,11 @@ void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op
 	show_unnamed(text, prefix, digest);
 	show_gap(text, prefix, "No lines", digest, digest->gaps.lineless,
 	         " has no source line; build with -g, or install debug symbols.");
-	show_gap(
-		text, prefix, "Cut", digest, digest->gaps.cut,
-		" has stacks that stop short of their root, marked [cut]; raise backtrace_depth or "
-		"backtrace_bytes.");
+	show_gap(text, prefix, "Cut", digest, digest->gaps.too_deep,
+	         " has stacks that are too deep, marked [cut]; raise backtrace_depth.");
+	show_gap(text, prefix, "Cut", digest, digest->gaps.cut,
+	         " has stacks that could not be followed to their root, marked [cut]; raise "
+	         "backtrace_bytes, or build with frame pointers.");
 	show_gap(text, prefix, "Over limit", digest, digest->gaps.over_limit,
 	         " lost its callers, process or function to [over limit]; raise profile_memory, or "
 	         "rotate more often.");

@@ -45,7 +45,7 @@ struct perf_encoder {
 	struct op_ids places;    /* by frame id: one more than its index in `frames` */
 	OP_VECTOR(struct kernel_frame) frames;
 	OP_VECTOR(struct op_frame) wanted; /* the last of `frames`, which await their names */
-	uint64_t chain[OP_MAX_DEPTH * 2 + 8];
+	uint64_t chain[2 * (OP_MAX_DEPTH + 3) + 2]; /* at worst, a marker before every frame */
 };
 
 static struct perf_encoder *self(struct op_encoder *encoder)
@@ -70,6 +70,11 @@ static bool in_kernel(const struct op_frame *frame)
 {
 	return frame->image ? op_image_kind(frame->image) == OP_IMAGE_KERNEL
 	                    : frame->kind != OP_FRAME_UNKNOWN;
+}
+
+static bool is_root_mark(const struct op_frame *frame)
+{
+	return frame->kind == OP_FRAME_CUT || frame->kind == OP_FRAME_OVER_LIMIT;
 }
 
 /* The id of the encoder's own copy of a name, or 0. */
@@ -237,18 +242,49 @@ static uint64_t user_address(struct perf_encoder *encoder, struct op_perf_proces
 	return mapping.start + frame->offset - mapping.offset;
 }
 
+/* Writes a finished chain, as struct op_capture describes it. Gives its length. */
+static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process *process,
+                           const struct op_event *event, uint64_t pc)
+{
+	const struct op_catalog *catalog = encoder->catalog;
+	const struct op_stack stack = op_catalog_stack(catalog, event->stack);
+	const struct op_layout layout = op_catalog_layout(catalog, event->layout);
+	uint64_t *word = encoder->chain;
+	uint32_t at = 0;
+
+	for (; at < stack.count; at++) {
+		const struct op_frame *frame = op_catalog_frame(catalog, stack.frames[at]);
+
+		if (!in_kernel(frame) || (at && is_root_mark(frame)))
+			break;
+		if (!at)
+			*word++ = PERF_CONTEXT_KERNEL;
+		*word++ = kernel_address(encoder, stack.frames[at]);
+	}
+	*word++ = PERF_CONTEXT_USER;
+	*word++ = PERF_CONTEXT_USER;
+	for (; at < stack.count; at++) {
+		const struct op_frame *frame = op_catalog_frame(catalog, stack.frames[at]);
+
+		if (in_kernel(frame)) {
+			*word++ = PERF_CONTEXT_KERNEL;
+			*word++ = kernel_address(encoder, stack.frames[at]);
+			continue;
+		}
+		if (frame->kind != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER)
+			*word++ = PERF_CONTEXT_USER;
+		*word++ = user_address(encoder, process, frame, layout, at ? 0 : pc);
+	}
+	return (uint32_t)(word - encoder->chain);
+}
+
 static void write_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
 {
 	struct perf_encoder *encoder = self(base);
 	const struct op_catalog *catalog = encoder->catalog;
-	const struct op_stack stack = op_catalog_stack(catalog, event->stack);
-	const struct op_layout layout = op_catalog_layout(catalog, event->layout);
-	const struct op_frame *leaf = op_catalog_frame(catalog, stack.frames[0]);
-	const bool kernel_mode = event->flags & OP_SAMPLE_KERNEL;
+	const struct op_frame *leaf =
+		op_catalog_frame(catalog, op_catalog_stack(catalog, event->stack).frames[0]);
 	const uint64_t pc = encoder->hide_addresses ? 0 : event->pc;
-	struct op_perf_sample sample = { encoder->sample_types[event->slot],
-		                         .chain = encoder->chain };
-	uint64_t context = 0;
 
 	encoder->last = (struct op_perf_place){ out,        event->time, event->pid,
 		                                event->tid, event->cpu,  event->slot };
@@ -256,30 +292,17 @@ static void write_event(struct op_encoder *base, const struct op_event *event, s
 		&encoder->tasks, &encoder->last, op_catalog_context(catalog, event->context),
 		leaf->kind == OP_FRAME_UNKNOWN ? pc : 0);
 
-	out->failed |= !process;
-	for (uint32_t i = 0; process && i < stack.count; i++) {
-		const struct op_frame *frame = op_catalog_frame(catalog, stack.frames[i]);
-		const bool kernel = in_kernel(frame);
-		const bool unknown_kernel = !i && kernel_mode && frame->kind == OP_FRAME_UNKNOWN;
-		const uint64_t wanted =
-			kernel || unknown_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-		const uint64_t address =
-			kernel ? kernel_address(encoder, stack.frames[i])
-			       : user_address(encoder, process, frame, layout,
-		                              i || (kernel_mode && frame->image) ? 0 : pc);
-
-		/* A mark at the root has a part of its own, after the user's. */
-		if (i && kernel && !frame->image && i + 1 == stack.count && context == wanted)
-			encoder->chain[sample.chain_count++] = context = PERF_CONTEXT_USER;
-		if (context != wanted)
-			encoder->chain[sample.chain_count++] = context = wanted;
-		encoder->chain[sample.chain_count++] = address;
-		if (!i) {
-			sample.ip = address;
-			sample.kernel = wanted == PERF_CONTEXT_KERNEL;
-		}
+	if (!process) {
+		out->failed = true;
+		return;
 	}
-	op_perf_sample(out, event, &sample);
+	const uint32_t length = make_chain(encoder, process, event, pc);
+	const bool kernel = in_kernel(leaf);
+
+	op_perf_sample(out, event,
+	               &(struct op_perf_sample){ encoder->sample_types[event->slot],
+	                                         encoder->chain[kernel ? 1 : 2], kernel,
+	                                         encoder->chain, length });
 	if (op_event_next(event) == encoder->span_end)
 		op_perf_flush(out);
 }

@@ -224,11 +224,51 @@ static bool add_kernel_frames(struct walk *walk, uint32_t most, struct op_trace 
 	return true;
 }
 
+/* Where the user part of a finished chain has its second marker; 0 if the chain is not one. */
+static uint32_t find_finished(const struct op_capture *capture)
+{
+	for (uint32_t at = 1; at < capture->chain_count; at++)
+		if (capture->chain[at - 1] == PERF_CONTEXT_USER)
+			return capture->chain[at] == PERF_CONTEXT_USER ? at : 0;
+	return 0;
+}
+
+/* False if it is cut. */
+static bool add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
+                                struct op_trace *trace)
+{
+	const struct op_capture *capture = &walk->sample->capture;
+
+	for (; at < capture->chain_count; at++) {
+		const uint64_t address = capture->chain[at];
+		const bool exact = capture->chain[at - 1] == PERF_CONTEXT_USER;
+
+		if (address == PERF_CONTEXT_USER)
+			continue;
+		if (address >= PERF_CONTEXT_MAX || trace->count >= most)
+			return false;
+		const struct op_mapping *mapping = find_code(walk, address - !exact);
+		struct op_frame *frame = &trace->frames[trace->count++];
+
+		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		if (mapping) {
+			add_mapping(trace, mapping);
+			*frame = frame_in(mapping, address,
+			                  exact ? OP_FRAME_EXACT : OP_FRAME_RETURN);
+		}
+	}
+	return true;
+}
+
 /* False if the stack does not reach its root. */
 static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
 {
 	const struct op_process *process = walk->process;
+	const uint32_t finished =
+		walk->tasks->options.replay ? find_finished(&walk->sample->capture) : 0;
 
+	if (finished)
+		return add_finished_frames(walk, finished, most, trace);
 	if (process && process->starting)
 		return false;
 	const enum op_unwind_end end =

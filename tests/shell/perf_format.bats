@@ -25,11 +25,13 @@ replays_the_same() {
 
 @test "perf report and perf script read it, with stacks and names" {
 	need_command perf
-	split_run 400
+	configure 0/kernel=0
+	split_run 600
 	save_both
-	perf report -i - --stdio --children -g none <stream >listing 2>errors
-	awk '!/^#/ && NF { print $2, $1, $NF }' listing >shares
+	perf report -i - --stdio -g none <stream >listing 2>errors
+	awk '!/^#/ && NF { print $1, $1, $NF }' listing >shares
 	is_split total_share shares
+	assert_eq "$(self_share hot shares)" "$(self_share hot)"
 	assert_contains "$(<listing)" "of event 'cpu-clock'"
 
 	perf script -i - --ns -F comm,pid,tid,cpu,time,ip,sym <stream >printed 2>>errors
@@ -72,12 +74,12 @@ replays_the_same() {
 	need_command perf
 	watch_writer 0 1
 	counter 1 page-faults 1
-	configure 0/precise=1 buffer_size=300
+	configure 0/precise=1 1/precise=1 buffer_size=300
 	profile "$WORKLOADS/writer" 2 1000
 	save_both
 	perf script -i - --show-lost-events -F event,addr <stream >printed
 	assert_eq "$(grep -c "mem:.* $("$WORKLOADS/writer" --address | cut -c 3-)$" printed)" \
-		"$(grep -c 'addr=' text)"
+		"$(cut -f 3 text | grep -cx 0)"
 	assert_contains "$(tail -n 1 printed)" "lost $(lost_in text)"
 	replays_the_same
 	assert_eq "$(samples_lost)" "$(lost_in text)"

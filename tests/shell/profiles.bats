@@ -27,7 +27,7 @@ touches() {
 }
 
 @test "60/30/10 shows in every format, and all agree with buffer" {
-	split_run 600
+	split_run 1000
 	cat "$MNT/buffer" >stream
 	taken=$(grep -vc '^#' stream)
 	svg_titles "$PROFILE/flamegraph.svg" >titles
@@ -56,14 +56,13 @@ touches() {
 	counter 0 page-faults 999hz
 	cp "$WORKLOADS/faulter" slow
 	cp "$WORKLOADS/faulter" quick
-	profile sh -c './slow 600 2000 1; ./quick 60000 0 1'
-	samples | awk -F '\t' '{ sub(/period=/, "", $11); all += $11 }
-		$8 == "quick" { part += $11; count++ }
-		END { print 100 * part / all, 100 * count / NR }' >shares
-	read -r by_period by_count <shares
-	assert_between "$by_period" "$by_count + 5" 100
-	assert_near "$(self_share quick "$PROFILE/processes")" "$by_period" 0.01
-	assert_near "$(folded_share "$PROFILE/folded" quick)" "$by_period" 2
+	profile sh -c './quick 30000 0 1; ./slow 1000 5000 1'
+	samples >stream
+	assert_between "$(cut -f 11 stream | sort -u | wc -l)" 3 1e6
+	share=$(awk -F '\t' '{ sub(/period=/, "", $11); all += $11 } $8 == "quick" { part += $11 }
+		END { print 100 * part / all }' stream)
+	assert_near "$(self_share quick "$PROFILE/processes")" "$share" 0.01
+	assert_near "$(folded_share "$PROFILE/folded" quick)" "$share" "(0.01 + 100 / $(wc -l <stream))"
 	assert_eq "$(folded_sum "$PROFILE/folded")" "$(column_sum "$PROFILE/top")"
 }
 
@@ -177,7 +176,7 @@ has_more_than() {
 @test "cgroups shows where a process ran" {
 	make_cgroup
 	counter 0 page-faults 1
-	profile in_cgroup "$CGROUP" "$WORKLOADS/faulter" 500 0
+	profile sh -c "echo \$\$ >'$CGROUP/cgroup.procs'; exec '$WORKLOADS/faulter' 500 0"
 	assert_between "$(awk -v path="$CGROUP_PATH" '$4 == path { print $3 }' "$PROFILE/cgroups")" 500 999
 }
 
