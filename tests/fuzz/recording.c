@@ -1,0 +1,110 @@
+/* A recording that opens also plays to its end, in time order, with its books balanced. */
+#include "pmu/replay.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/recordings.h"
+
+static void seed_both_formats(const struct draft *draft)
+{
+	static struct builder out;
+
+	write_file_format(&out, draft);
+	fuzz_seed(out.bytes, out.size);
+	write_pipe_format(&out, draft);
+	fuzz_seed(out.bytes, out.size);
+}
+
+void fuzz_make_seeds(void)
+{
+	static const char info[] = "event_type_info\0cycles,0,0\nibs,11,0";
+	static struct draft draft;
+	struct builder *data = &draft.data;
+
+	add_event(&draft, PERF_TYPE_HARDWARE, 0)->read_format = PERF_FORMAT_LOST;
+	put_map(data, PERF_RECORD_MISC_USER, "/a", 5);
+	put_sample(data, 0, 10, 1);
+	seed_both_formats(&draft);
+
+	add_event(&draft, 11, 0)->sample_type |= PERF_SAMPLE_RAW;
+	put_build_id(add_feature(&draft, 2), "/a", 0xaa, 20);
+	name_events(&draft, (const char *[]){ "cycles", "ibs" });
+
+	struct builder *pmus = add_feature(&draft, 16);
+
+	PUT_HALVES(pmus, 1, 11);
+	put_sized_string(pmus, "ibs_op");
+	put_bytes(add_feature(&draft, 129), info, sizeof(info));
+	begin_sample(data, 1, 8, 0);
+	PUT_HALVES(data, 60, 0);
+	PUT_WORDS(data, 0, 1, 2, 3, 4, 5, 6);
+	end_record(data);
+	for (uint32_t type = PERF_RECORD_LOST; type <= PERF_RECORD_UNTHROTTLE; type++) {
+		begin_record(data, type, 0);
+		PUT_WORDS(data, 1, 2, 3);
+		end_with_trailer(data, 20 + type, 0);
+	}
+	seed_both_formats(&draft);
+}
+
+/* Gives the samples that the item stands for. */
+static uint64_t check(const struct op_recording_info *info, const struct op_item *item,
+                      uint64_t *time)
+{
+	const struct op_sample *sample = &item->sample;
+
+	if (item->kind == OP_ITEM_LOSS)
+		return item->loss.count;
+	if (item->kind == OP_ITEM_CHANGE) {
+		fuzz_touch(item->change.name, strlen(item->change.name));
+		return 0;
+	}
+	FUZZ_CHECK(sample->slot < info->program_count && sample->cpu < info->cpus);
+	FUZZ_CHECK(sample->time >= *time && sample->time <= info->last_time);
+	*time = sample->time;
+	fuzz_touch(sample->capture.chain, sample->capture.chain_count * sizeof(uint64_t));
+	fuzz_touch(sample->capture.stack, sample->capture.stack_size);
+	return 1;
+}
+
+static void play(const struct op_recording *recording, const struct op_pmu *pmu)
+{
+	const struct op_recording_info *info = op_recording_info(recording);
+	AUTO_FREE uint64_t *received = calloc(info->cpus, sizeof(*received));
+	struct op_sink sink = { op_staging_new(info->cpus, 256 * KIB), received };
+	struct op_progress progress = { 0 };
+	struct op_reading readings[OP_SLOTS];
+	struct op_source *source;
+	struct op_item item;
+	uint64_t time = info->first_time;
+	uint64_t balance = 0;
+
+	FUZZ_CHECK(op_replay_new(&source, recording, pmu, UINT32_MAX, NULL) == 0);
+	FUZZ_CHECK(source->ops->start(source, NULL) == 0);
+	while (!progress.ended) {
+		FUZZ_CHECK(source->ops->drain(source, &sink, &progress, NULL) == 0);
+		for (; op_staging_peek(sink.staging, progress.horizon, &item);
+		     op_staging_pop(sink.staging))
+			balance += check(info, &item, &time);
+	}
+	for (uint32_t cpu = 0; cpu < info->cpus; cpu++)
+		balance -= received[cpu];
+	FUZZ_CHECK(balance == 0);
+	source->ops->read(source, readings);
+	source->ops->free(source);
+	op_staging_free(sink.staging);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct op_pmu *pmu;
+	struct op_recording *recording;
+	struct op_error err = { 0 };
+
+	FUZZ_CHECK(pmu || op_pmu_new(&pmu, NULL, NULL) == 0);
+	if (op_recording_open(&recording, fuzz_file(data, size), &err) < 0) {
+		FUZZ_CHECK(err.text[0]);
+		return 0;
+	}
+	play(recording, pmu);
+	op_recording_free(recording);
+	return 0;
+}
