@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "pmu/event.h"
 #include "pmu/replay/recording.h"
 
 /* The others only carry records of tasks, or count. */
@@ -11,6 +12,16 @@ static bool samples(const struct op_recorded_event *event)
 	const bool dummy = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
 
 	return event->samples || (attr->sample_period && !dummy);
+}
+
+/* "" for any other event. */
+static const char *ibs_unit(const struct op_header *header, const struct perf_event_attr *attr)
+{
+	if (attr->type < PERF_TYPE_MAX)
+		return "";
+	if (attr->type == header->ibs_fetch_type)
+		return "ibs_fetch";
+	return attr->type == header->ibs_op_type ? "ibs_op" : "";
 }
 
 static enum op_event_class classify(const struct op_header *header,
@@ -30,11 +41,27 @@ static enum op_event_class classify(const struct op_header *header,
 	case PERF_TYPE_BREAKPOINT:
 		return OP_EVENT_BREAKPOINT;
 	default:
-		return attr->type >= PERF_TYPE_MAX && (attr->type == header->ibs_fetch_type ||
-		                                       attr->type == header->ibs_op_type)
-		               ? OP_EVENT_IBS
-		               : OP_EVENT_HARDWARE;
+		return *ibs_unit(header, attr) ? OP_EVENT_IBS : OP_EVENT_HARDWARE;
 	}
+}
+
+/* For a recording that does not name its events. */
+static void name_by_number(struct op_text *text, const struct perf_event_attr *attr)
+{
+	struct op_perf_name known;
+
+	for (size_t i = 0; op_perf_name_at(i, &known); i++) {
+		if (known.type == attr->type && known.config == attr->config &&
+		    known.class != OP_EVENT_OFF_CPU) {
+			op_text_add(text, known.name);
+			return;
+		}
+	}
+	if (attr->type == PERF_TYPE_RAW)
+		op_text_printf(text, "r%" PRIx64, (uint64_t)attr->config);
+	else
+		op_text_printf(text, "type=%" PRIu32 ",config=0x%" PRIx64, attr->type,
+		               (uint64_t)attr->config);
 }
 
 static int name_program(struct op_program *program, const struct op_recorded_event *event,
@@ -45,8 +72,7 @@ static int name_program(struct op_program *program, const struct op_recorded_eve
 	if (event->name[0])
 		op_text_escaped(&name, event->name, "");
 	else
-		op_text_printf(&name, "type=%" PRIu32 ",config=0x%" PRIx64, event->attr.type,
-		               (uint64_t)event->attr.config);
+		name_by_number(&name, &event->attr);
 	snprintf(program->name, sizeof(program->name), "%s", op_text_string(&name));
 	return name.failed ? op_fail_memory(err) : 0;
 }
@@ -66,6 +92,8 @@ static int add_program(struct op_recording *recording, struct op_recorded_event 
 	program->user = !attr->exclude_user;
 	program->part_count = 1;
 	program->parts[0].attr = *attr;
+	snprintf(program->parts[0].device, sizeof(program->parts[0].device), "%s",
+	         ibs_unit(&recording->header, attr));
 	if (attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER))
 		info->has_stacks = true;
 	if (attr->sample_type & PERF_SAMPLE_REGS_USER && !recording->header.foreign &&

@@ -8,6 +8,7 @@ fuzzers = [
   ['jit_map', symbols_dep],
   ['kallsyms', symbols_dep],
   ['proc_files', symbols_dep],
+  ['recording', pmu_dep],
   ['ring_record', pmu_dep],
   ['saved_settings', base_dep],
   ['values', base_dep],

@@ -30,6 +30,7 @@ unit_tests = [
   ['unwind_rows', worker_dep],
   ['unwind_steps', worker_dep],
   ['words', report_dep],
+  ['replay', pmu_dep],
 ]
 foreach unit : unit_tests
   test(unit[0], executable(unit[0], unit[0] + '.c', dependencies: [cmocka, unit[1]]), timeout: 120)

@@ -181,6 +181,7 @@ static void full_queues_lose_nothing(void **state)
 	opened(f);
 	assert_string_equal(play(f, ALL_SLOTS), op_text_string(&wanted));
 	assert_int_equal(f->received[0], 1200);
+	assert_string_equal(op_recording_info(f->recording)->programs[0].name, "cpu-clock");
 }
 
 static void equal_times_keep_the_order_of_the_file(void **state)
