@@ -1,0 +1,94 @@
+/*
+ * Linked into a copy of the daemon, in front of each call of calls.h. A call is known by its place:
+ * its name and the return addresses that led to it, which threads do not reorder as they would a
+ * running count.
+ *
+ *	FAULT_LOG    a file that gets the place of every call, or only of the one that was failed
+ *	FAULT_PLACE  the place to fail at
+ *	FAULT_TURN   which call from there, from 1
+ */
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+
+enum {
+	DEPTH = 16,
+	PLACE_MAX = 32 + DEPTH * 17,
+};
+
+/* Set by the linker. */
+extern const char __executable_start[];
+extern const char etext[];
+
+/* Every call that is wrapped takes at most six integers or pointers, and gives one. */
+#define CALL(name, result, code)                                                                   \
+	long __real_##name(long a, ...);                                                           \
+	long __wrap_##name(long a, long b, long c, long d, long e, long f);
+#include "tests/faults/calls.h"
+#undef CALL
+
+static struct {
+	const char *log;
+	const char *place;
+	atomic_long turns_left;
+	pid_t pid;
+	int fd;
+} plan;
+
+__attribute__((constructor)) static void read_plan(void)
+{
+	const char *turn = getenv("FAULT_TURN");
+
+	plan.log = getenv("FAULT_LOG");
+	plan.place = getenv("FAULT_PLACE");
+	plan.turns_left = turn ? strtol(turn, NULL, 10) : 1;
+	plan.pid = getpid();
+	if (plan.log)
+		plan.fd = (int)__real_open64((long)plan.log, O_WRONLY | O_APPEND | O_CLOEXEC);
+}
+
+static __attribute__((noinline)) bool fails(const char *name)
+{
+	const size_t length = strlen(name);
+
+	if (!plan.log || (plan.place && strncmp(plan.place, name, length) != 0) ||
+	    getpid() != plan.pid)
+		return false;
+
+	const int saved_errno = errno;
+	void *frames[DEPTH];
+	char place[PLACE_MAX];
+	const int count = backtrace(frames, DEPTH);
+	int size = sprintf(place, "%s", name);
+
+	for (int i = 0; i < count; i++) {
+		const uintptr_t at = (uintptr_t)frames[i] - (uintptr_t)__executable_start;
+
+		if (at < (uintptr_t)etext - (uintptr_t)__executable_start)
+			size += sprintf(place + size, " %" PRIxPTR, at - 1);
+	}
+
+	const bool chosen = plan.place && strcmp(place, plan.place) == 0 && --plan.turns_left == 0;
+
+	place[size++] = '\n';
+	if (chosen || !plan.place)
+		__real_write(plan.fd, place, (size_t)size);
+	errno = saved_errno;
+	return chosen;
+}
+
+#define CALL(name, result, code)                                                                   \
+	long __wrap_##name(long a, long b, long c, long d, long e, long f)                         \
+	{                                                                                          \
+		if (!fails(#name))                                                                 \
+			return __real_##name(a, b, c, d, e, f);                                    \
+		errno = code;                                                                      \
+		return result;                                                                     \
+	}
+#include "tests/faults/calls.h"
