@@ -1,5 +1,6 @@
 """A daemon on a private mount, and the checks that the fault sweep and the soak share."""
 
+import errno
 import os
 import select
 import shutil
@@ -182,4 +183,15 @@ def wait_for(condition, seconds=PATIENCE):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.01)
+    return True
+
+
+def try_rmdir(path):
+    """The daemon may hear of a close only after close() has returned."""
+    try:
+        path.rmdir()
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return False
     return True
