@@ -99,8 +99,7 @@ int op_header_add_event(struct op_header *header, struct op_cursor attr, struct 
 static int fail_compressed(struct op_error *err)
 {
 	return op_fail(err, ENOTSUP,
-	               "the recording is compressed (perf record -z); record without -z, or unpack "
-	               "it with: perf inject -i FILE -o NEW");
+	               "the recording is compressed (perf record -z); record without -z");
 }
 
 static int fail_directory(struct op_error *err)

@@ -1,0 +1,161 @@
+#!/usr/bin/env bats
+# The daemon with too few descriptors, and beside filesystems that do not answer.
+
+load helpers
+
+teardown() {
+	rm -f "${WORK-/nonexistent}/gate"
+	common_teardown
+}
+
+open_descriptors() {
+	find "/proc/$DAEMON/fd" -mindepth 1 "$@" | wc -l
+}
+
+has_no_events() {
+	(($(open_descriptors -lname '*perf_event*') == 0))
+}
+
+# Shows split as $WORK/stalled/program.
+mount_stallfs() {
+	need_root
+	mkdir stalled
+	spawn "$BUILD/tests/faults/stallfs" "$WORKLOADS/split" "$WORK/gate" stalled >held
+	wait_for test -x stalled/program
+	cat stalled/program >/dev/null
+}
+
+# stall [PID]: from now on it answers only that process.
+stall() {
+	echo "${1:--1}" >gate.new
+	mv gate.new gate
+}
+
+has_samples() {
+	(($(stat_sum sample_received) >= $1))
+}
+
+runs() {
+	[[ $(<"/proc/$1/comm") == "$2" ]] && grep -q 'libc\.so' "/proc/$1/maps"
+}
+
+# Every kind of request is answered, and other programs keep their names.
+still_serves() {
+	"$WORKLOADS/split" 100
+	configure dump=1 enable=0
+	[[ -s held ]]
+	assert_contains "$(get profile/folded)" 'main;hot '
+	samples >text
+	grep -q $'/stalled/program\t\\[unknown\\]' text
+	books_balance
+	configure reset=1
+}
+
+@test "out of descriptors, a start names the limit and leaves nothing open" {
+	mount_fs
+	for n in 0 1 2; do
+		counter "$n" page-faults 100
+	done
+	configure "pids=$$"
+	local idle limit
+	idle=$(open_descriptors)
+	for ((limit = idle; ; limit++)); do
+		prlimit --pid "$DAEMON" "--nofile=$limit:"
+		echo 1 2>/dev/null >"$MNT/enable" && break
+		assert_contains "$(get error)" "ulimit -n), now $limit"
+		holds enable 0
+		wait_for has_no_events
+	done
+	assert_between "$limit" "$idle + 3" 10000
+	configure enable=0
+	books_balance
+}
+
+@test "descriptors that run out during a run cost names, and the summary names the limit" {
+	mount_fs
+	counter 0 cpu-clock 999hz
+	spawn_held "$WORKLOADS/split" 200
+	configure "pids=$PID" enable=1
+	prlimit --pid "$DAEMON" --nofile=3:
+	release "$PID"
+	reap "$PID"
+	configure enable=0
+	assert_between "$(samples | wc -l)" 150 1000
+	books_balance
+	assert_contains "$(get summary)" 'ulimit -n'
+}
+
+@test "a program that was running before its filesystem stalled hangs nothing" {
+	mount_stallfs
+	mount_fs
+	counter 0 cpu-clock 999hz
+	spawn stalled/program 100000
+	wait_for runs "$PID" program
+	stall "$PID"
+	configure "pids=$$" backtrace_depth=16
+	echo "$PID" >>"$MNT/pids"
+	configure enable=1
+	wait_for has_samples 100
+	still_serves
+}
+
+@test "a program that starts from a filesystem that answers nobody else hangs nothing" {
+	mount_stallfs
+	mount_fs
+	counter 0 cpu-clock 999hz
+	configure "pids=$$" backtrace_depth=16 enable=1
+	spawn_held stalled/program 200
+	stall "$PID"
+	release "$PID"
+	reap "$PID"
+	still_serves
+}
+
+@test "a filesystem that stalls once its file is pinned holds up no reset and no new worker" {
+	mount_stallfs
+	mount_fs
+	counter 0 cpu-clock 999hz
+	profile stalled/program 100
+	assert_between "$(self_share hot)" 40 80
+	stall
+	mkdir "$MNT/instances/other"
+	MNT=$MNT/instances/other counter 0 page-faults 1
+	MNT=$MNT/instances/other profile "$WORKLOADS/faulter" 1000 0
+	assert_between "$(MNT=$MNT/instances/other self_share touch)" 50 100
+	configure reset=1
+	counter 0 cpu-clock 999hz
+	profile "$WORKLOADS/split" 100
+	assert_between "$(self_share hot)" 40 80
+}
+
+@test "a uprobe on a stalled filesystem holds up no other request" {
+	mount_stallfs
+	mount_fs
+	stall
+	spawn sh -c "echo uprobe:$WORK/stalled/program:hot >$MNT/1/event"
+	wait_for test -s held
+	local writer=$PID
+	mkdir "$MNT/instances/other"
+	MNT=$MNT/instances/other counter 0 cpu-clock 999hz
+	MNT=$MNT/instances/other profile "$WORKLOADS/split" 50
+	assert_between "$(MNT=$MNT/instances/other self_share hot)" 30 90
+	kill -KILL "$writer"
+	wait_for has_ended "$writer"
+}
+
+@test "the daemon samples its own every switch and fault while it is read" {
+	mount_fs
+	counter 0 context-switches 1
+	counter 1 page-faults 1
+	counter 2 cpu-clock 10000hz
+	configure "pids=$DAEMON" backtrace_depth=64 enable=1
+	spawn cat "$MNT/buffer" >text
+	for _ in 1 2 3; do
+		cat "$MNT"/[012]/profile/{top,pprof} >/dev/null
+		configure dump=1 rotate=1
+	done
+	configure enable=0
+	reap "$PID"
+	grep -q $'/fs/oprofilefs\t[a-z]' text
+	books_balance
+}
