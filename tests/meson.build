@@ -1,3 +1,4 @@
+subdir('faults')
 subdir('bench')
 subdir('fuzz')
 subdir('unit')

@@ -46,7 +46,7 @@ our_samples() {
 # play FILE: leaves its samples in ./text.
 play() {
 	mount_fs "replay=$1"
-	configure enable=1
+	configure backtrace_depth=128 enable=1
 	samples >text
 	books_balance
 	cut -f 1 text | sort -cn
@@ -132,7 +132,7 @@ mount_is_refused() {
 }
 
 @test "perf's pipe format, with tracepoints' formats in the stream" {
-	record -e cpu-clock -e sched:sched_process_exit --buildid-mmap -o - \
+	record -e cpu-clock -e sched:sched_process_exit --sample-cpu --buildid-mmap -o - \
 		"$WORKLOADS/shortlived" 5 3000 2>/dev/null >perf.data
 	agrees_with_perf perf.data
 	assert_eq "$(get 1/value)" 6
@@ -167,6 +167,7 @@ mount_is_refused() {
 	unmount_fs
 	play saved
 	diff <(cut -f 1-9 live) <(cut -f 1-9 text)
+	grep -q ';main;hot ' folded
 	diff <(grep ';hot ' folded) <(sort "$MNT/profile/folded" | grep ';hot ')
 }
 
