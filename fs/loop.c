@@ -33,7 +33,7 @@ static int take_request(struct op_loop *loop, struct op_error *err)
 
 	if (size > 0)
 		fuse_session_process_buf(loop->session, &loop->buffer);
-	else if (size < 0 && size != -EINTR && size != -EAGAIN)
+	else if (size < 0 && size != -EINTR && size != -EAGAIN && size != -ENOMEM)
 		return op_fail_system(err, -size, "cannot read a request");
 	loop->unmounted = fuse_session_exited(loop->session);
 	return 0;

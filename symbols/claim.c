@@ -50,6 +50,14 @@ static bool is_unchanged(const struct op_claim *claim, const struct op_look *loo
 	return way <= OP_WAY_PROGRAM || look->changed <= op_file_time(claim->time);
 }
 
+/* Keeps the cause, if it is our own. */
+static bool failed(struct op_image *image, int status)
+{
+	if (op_shortage(status))
+		image->claim.shortage = status;
+	return status < 0;
+}
+
 static bool try_way(struct op_image *image, enum op_way way)
 {
 	const struct op_claim *claim = &image->claim;
@@ -58,11 +66,11 @@ static bool try_way(struct op_image *image, enum op_way way)
 	bool ambiguous = false;
 	AUTO_CLOSE int path = op_open_place(&claim->place, way, image->path, &status);
 
-	if (path < 0 || !has_inode(&claim->inode, path, &status, way, &ambiguous))
+	if (failed(image, path) || !has_inode(&claim->inode, path, &status, way, &ambiguous))
 		return false;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
-	if (fd < 0 || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
+	if (failed(image, fd) || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
 		return false;
 	/* Another device is one of ours only by chance, unless the generation agrees too. */
 	if (way == OP_WAY_OUR_ROOT && status.st_dev != claim->inode.device && !look.has_generation)
@@ -81,6 +89,8 @@ static bool try_way(struct op_image *image, enum op_way way)
 	if (image->file)
 		op_file_pin(image->file, op_take_fd(&path), &look,
 		            ambiguous ? NULL : &claim->inode);
+	else
+		image->claim.shortage = -ENOMEM;
 	return true;
 }
 
@@ -105,7 +115,7 @@ static void run(struct op_job *job, bool cancelled)
 		find_file(image);
 	pthread_mutex_lock(&symbols->lock);
 	if (!image->file)
-		image->remedy = image->not_elf ? not_elf : gone;
+		image->remedy = image->not_elf ? not_elf : op_shortage(image->claim.shortage) ?: gone;
 	image->state = OP_IMAGE_SETTLED;
 	op_symbols_announce(symbols);
 	pthread_mutex_unlock(&symbols->lock);

@@ -13,6 +13,7 @@ struct op_claim {
 	struct op_place place;
 	uint64_t time;  /* at which it is known to have been mapped */
 	uint64_t asked; /* when the job was queued */
+	int shortage;   /* what op_shortage() knows, if that kept it from its file */
 };
 
 enum op_image_state {

@@ -154,6 +154,8 @@ int op_file_open(struct op_file *file)
 		struct stat status;
 		AUTO_CLOSE int found = op_open_place(&place, way, file->path, &status);
 
+		if (op_shortage(found))
+			return found;
 		if (found >= 0 && status.st_dev == file->stamp.device &&
 		    status.st_ino == file->stamp.inode)
 			return op_open_stamped(found, &file->stamp);

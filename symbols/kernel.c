@@ -34,6 +34,7 @@ struct op_kernel {
 	int file; /* /proc/kallsyms, as far as it has been read; -1 before and after */
 	struct op_text unread;
 	uint64_t opened; /* when; 0 if it has not been */
+	int failure;     /* of the last reading, as -errno */
 	bool id_read;
 	struct op_build_id id;
 
@@ -103,6 +104,7 @@ static bool read_more(struct op_kernel *kernel)
 	if (!kernel->opened) {
 		kernel->opened = op_now();
 		kernel->file = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+		kernel->failure = kernel->file < 0 ? op_negative(errno) : 0;
 	} else if (kernel->file < 0) {
 		return false;
 	}
@@ -111,6 +113,8 @@ static bool read_more(struct op_kernel *kernel)
 	struct op_cursor text = op_cursor_over(unread->data, unread->size + (size_t)MAX(got, 0));
 
 	if (got < 0 || !op_kallsyms_add(&kernel->table, &text)) {
+		if (!room || got >= 0)
+			kernel->failure = -ENOMEM;
 		forget_table(kernel);
 		return false;
 	}
@@ -315,7 +319,7 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 		if (!name) {
 			names[i] = op_name_unknown(!known                 ? other_kernel
 			                           : kernel->table.hidden ? hidden
-			                                                  : no_symbol);
+			                                                  : op_shortage(kernel->failure) ?: no_symbol);
 			continue;
 		}
 		if (strcmp(copy, name) != 0 && !(copy = op_arena_string(strings, name)))

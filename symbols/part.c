@@ -27,6 +27,7 @@ struct build {
 	int image;
 	struct op_index *index;
 	const char *remedy;
+	const char *shortage; /* outweighs `remedy` */
 };
 
 static void discard(struct op_index **index)
@@ -35,14 +36,21 @@ static void discard(struct op_index **index)
 		op_index_free(TAKE(*index));
 }
 
-static struct op_index *index_of(const struct build *build, int image, int debug)
+static bool failed(struct build *build, int status)
+{
+	build->shortage = op_shortage(status) ?: build->shortage;
+	return status < 0;
+}
+
+static struct op_index *index_of(struct build *build, int image, int debug)
 {
 	struct op_index *index = NULL;
 	const int status =
 		op_index_build(build->file->symbols->indexer,
 	                       (struct op_index_files){ image, debug }, build->parts, &index, NULL);
 
-	if (status < 0)
+	/* A worker that is out of memory has met its own limit, which is the fault of the file. */
+	if (status == -ENOMEM || failed(build, status))
 		return NULL;
 	if (build->file->recorded_id.size &&
 	    !op_build_ids_match(&build->file->recorded_id, &op_index_info(index)->build_id))
@@ -61,12 +69,13 @@ static void search(struct build *build, struct op_found *found)
 		struct op_look look;
 		AUTO_CLOSE int path = op_search_open(&build->search, candidate, &status);
 
-		if (path < 0 || (status.st_dev == tried.st_dev && status.st_ino == tried.st_ino))
+		if (failed(build, path) ||
+		    (status.st_dev == tried.st_dev && status.st_ino == tried.st_ino))
 			continue;
 		tried = status;
 		AUTO_CLOSE int fd = op_open_to_read(path);
 
-		if (fd < 0 || op_look_at(fd, &look) < 0 || !look.is_elf)
+		if (failed(build, fd) || op_look_at(fd, &look) < 0 || !look.is_elf)
 			continue;
 		struct op_index *index =
 			for_debug ? index_of(build, build->image, fd) : index_of(build, fd, -1);
@@ -99,7 +108,7 @@ static void make_index(struct build *build)
 	build->remedy = file->recorded_id.size ? unmatched : unreadable;
 	if (file->origin == OP_ORIGIN_RECORDING)
 		search(build, &file->copy);
-	else if ((build->image = op_file_open(file)) >= 0)
+	else if (!failed(build, build->image = op_file_open(file)))
 		build->index = index_of(build, build->image, -1);
 	else
 		build->remedy = build->image == -ESTALE ? rewritten : gone;
@@ -125,7 +134,7 @@ static void publish(struct op_part *part, struct build *build)
 		part->index = TAKE(build->index);
 		part->state = OP_PART_READY;
 	} else {
-		part->remedy = build->index ? over_limit : build->remedy;
+		part->remedy = build->index ? over_limit : build->shortage ?: build->remedy;
 		part->since = op_now();
 		part->failures++;
 		part->state = OP_PART_FAILED;

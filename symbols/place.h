@@ -73,3 +73,7 @@ static inline uint64_t op_file_time(uint64_t time)
 {
 	return time + (op_clock_ns(CLOCK_REALTIME) - op_now());
 }
+
+/* The remedy, if -errno says that we ran short of something, so that no file is to blame; or NULL.
+ */
+const char *op_shortage(int status);
