@@ -11,6 +11,7 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,7 @@
 
 enum {
 	DEPTH = 16,
+	DESCRIPTORS_CHECKED = 256,
 	PLACE_MAX = 32 + DEPTH * 17,
 };
 
@@ -51,6 +53,21 @@ __attribute__((constructor)) static void read_plan(void)
 	plan.pid = getpid();
 	if (plan.log)
 		plan.fd = (int)__real_open64((long)plan.log, O_WRONLY | O_APPEND | O_CLOEXEC);
+}
+
+/* What LeakSanitizer does for memory. The daemon starts with no others but those that it closes. */
+__attribute__((destructor)) static void report_descriptors(void)
+{
+	if (!plan.log || getpid() != plan.pid)
+		return;
+	for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS_CHECKED; fd++) {
+		char link[32];
+		char target[PATH_MAX] = "";
+
+		sprintf(link, "/proc/self/fd/%d", fd);
+		if (fd != plan.fd && __real_readlink((long)link, target, sizeof(target) - 1) > 0)
+			fprintf(stderr, "leaked descriptor: %s\n", target);
+	}
 }
 
 static __attribute__((noinline)) bool fails(const char *name)

@@ -119,6 +119,7 @@ class Daemon(Instance):
             raise Fault("it does not exit") from None
         log = self.log()
         require("Sanitizer" not in log and "runtime error:" not in log, "a sanitizer spoke")
+        require("leaked descriptor" not in log, "it leaks")
         require(status >= 0 and gave_up in (None, status != 0), f"it ended with status {status}")
         require(status == 0 or log, "it failed without a word")
 

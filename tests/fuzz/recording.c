@@ -26,7 +26,7 @@ void fuzz_make_seeds(void)
 
 	add_event(&draft, 11, 0)->sample_type |= PERF_SAMPLE_RAW;
 	put_build_id(add_feature(&draft, 2), "/a", 0xaa, 20);
-	name_events(&draft, (const char *[]){ "cycles", "ibs" });
+	name_events(&draft, (const char *[MOST_EVENTS]){ "cycles", "ibs" });
 
 	struct builder *pmus = add_feature(&draft, 16);
 

@@ -9,7 +9,7 @@ perf_samples() {
 	local fields=time,event,pid,tid,ip extra
 
 	for extra in cpu,addr,weight,data_src addr,weight,data_src cpu ''; do
-		perf script --ns -G -F "$fields${extra:+,$extra}" -i "$1" >script 2>script.log && break
+		perf script --ns -G -F "$fields${extra:+,$extra}" -i "$1" >printed 2>perf.log && break
 	done
 	awk '{
 		split($1, task, "/")
@@ -29,7 +29,7 @@ perf_samples() {
 			line = line " addr=0x" $(at + 2) " weight=" $(NF - 1) " data_src=" words
 		}
 		print line
-	}' script | sort
+	}' printed | sort
 }
 
 # The same, from the text in ./text and the counters' events.

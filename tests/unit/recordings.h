@@ -8,6 +8,7 @@ enum {
 	                  PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
 	FIRST_ID = 100, /* each event has one id */
 	RECORDED_PID = 7,
+	MOST_EVENTS = 10,
 };
 
 struct section {
@@ -17,7 +18,7 @@ struct section {
 
 /* Fill in the events, and add records to `data` and features in rising order. */
 struct draft {
-	struct perf_event_attr events[10];
+	struct perf_event_attr events[MOST_EVENTS];
 	uint32_t event_count;
 	struct builder data;
 	struct section sections[4];
@@ -96,7 +97,7 @@ static inline void put_build_id(struct builder *out, const char *path, uint8_t b
 	end_record(out);
 }
 
-static inline void name_events(struct draft *draft, const char *const *names)
+static inline void name_events(struct draft *draft, const char *const names[MOST_EVENTS])
 {
 	struct builder *out = add_feature(draft, 12);
 
@@ -104,7 +105,7 @@ static inline void name_events(struct draft *draft, const char *const *names)
 	for (uint32_t i = 0; i < draft->event_count; i++) {
 		put_bytes(out, &draft->events[i], sizeof(draft->events[i]));
 		PUT_HALVES(out, 1);
-		put_sized_string(out, names[i]);
+		put_sized_string(out, names[i] ? names[i] : "");
 		PUT_WORDS(out, FIRST_ID + i);
 	}
 }

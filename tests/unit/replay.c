@@ -149,7 +149,8 @@ static void events_take_slots_and_play_in_time_order(void **state)
 	add_event(&f->draft, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	add_event(&f->draft, PERF_TYPE_HARDWARE, 0)->freq = 1;
 	add_event(&f->draft, PERF_TYPE_HARDWARE, 1)->sample_period = 0;
-	name_events(&f->draft, (const char *[]){ "cpu-clock", "dummy", "cy\ncles", "counted" });
+	name_events(&f->draft,
+	            (const char *[MOST_EVENTS]){ "cpu-clock", "dummy", "cy\ncles", "counted" });
 	put_sample(&f->draft.data, 0, 20, 0);
 	put_sample(&f->draft.data, 2, 40, 0);
 	put_sample(&f->draft.data, 2, 10, 2);
@@ -290,7 +291,7 @@ static void a_file_cut_anywhere_is_refused(void **state)
 {
 	struct fixture *f = *state;
 
-	name_events(&f->draft, (const char *[]){ "cpu-clock" });
+	name_events(&f->draft, (const char *[MOST_EVENTS]){ "cpu-clock" });
 	put_sample(&f->draft.data, 0, 10, 0);
 	opened(f);
 
