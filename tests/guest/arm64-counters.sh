@@ -63,7 +63,7 @@ echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 1 >reset
 counter 0 page-faults 1
 echo 64 >backtrace_depth
-profile faulter 500 0 16
+profile faulter 500 2000 16
 show stacks profile/folded
 counter 0 cycles 200000
 profile kernelheavy 40

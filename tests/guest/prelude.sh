@@ -34,7 +34,8 @@ profile() {
 
 # tally COLUMN VALUE: how many of the buffered samples have it.
 tally() {
-	awk -F '\t' -v column="$1" -v value="$2" '$column == value { n++ } END { print n + 0 }' snapshot
+	awk -F '\t' -v column="$1" -v value="$2" '!/^#/ && $column == value { n++ }
+		END { print n + 0 }' snapshot
 }
 
 # total NAME: the sum of stats/cpu*/NAME.
