@@ -11,6 +11,15 @@ enum {
 	CLOCK_LEAST_NS = 10000, /* the kernel's timer goes no faster, and does not say so */
 };
 
+/* The kernel lowers this by itself when its interrupts are slow. */
+static uint64_t rate_limit(void)
+{
+	int64_t limit = INT32_MAX;
+
+	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &limit);
+	return (uint64_t)limit;
+}
+
 static struct op_count auto_count(enum op_event_class class)
 {
 	switch (class) {
@@ -22,13 +31,16 @@ static struct op_count auto_count(enum op_event_class class)
 	case OP_EVENT_OTHER_PMU:
 		return (struct op_count){ OP_COUNT_ONLY, 0 };
 	default:
-		return (struct op_count){ OP_COUNT_RATE, AUTO_RATE };
+		break;
 	}
+	const uint64_t limit = rate_limit();
+
+	return (struct op_count){ OP_COUNT_RATE, MIN(limit, AUTO_RATE) };
 }
 
 static int check_count(enum op_event_class class, struct op_count count, struct op_error *err)
 {
-	int64_t limit;
+	const uint64_t limit = count.kind == OP_COUNT_RATE ? rate_limit() : UINT64_MAX;
 
 	if (count.kind == OP_COUNT_ONLY)
 		return 0;
@@ -37,12 +49,10 @@ static int check_count(enum op_event_class class, struct op_count count, struct 
 		               INT64_MAX);
 	if (class == OP_EVENT_OFF_CPU && (count.kind == OP_COUNT_RATE || count.value != 1))
 		return op_fail(err, EINVAL, "off-cpu takes every wait; write auto to count");
-	if (count.kind == OP_COUNT_RATE &&
-	    op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &limit) == 0 &&
-	    (int64_t)count.value > limit)
+	if (count.value > limit)
 		return op_fail(err, EINVAL,
 		               "%" PRIu64 "hz is above kernel.perf_event_max_sample_rate; write at "
-		               "most %" PRId64 "hz to count, or raise that sysctl",
+		               "most %" PRIu64 "hz to count, or raise that sysctl",
 		               count.value, limit);
 	if (class == OP_EVENT_CLOCK &&
 	    (count.kind == OP_COUNT_RATE ? NS_PER_SEC / count.value : count.value) < CLOCK_LEAST_NS)

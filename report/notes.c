@@ -210,8 +210,8 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 			op_text_add(text, " of the time");
 		}
 		op_text_printf(text,
-		               "; sample less often with %s/%s, or raise "
-		               "kernel.perf_event_max_sample_rate.\n",
+		               ", which its value may lack too; sample less often with %s/%s, or "
+		               "raise kernel.perf_event_max_sample_rate.\n",
 		               op_slot_name(digest->slot_number), count);
 	}
 	if (!slot->kernel || !slot->user) {

@@ -132,7 +132,7 @@ static void show_counter(struct op_text *text, const struct op_facts *facts,
 		if (!show_ratio(text, facts, slot))
 			show_rate(text, facts, slot);
 	}
-	if (counted && slot->running_ns < slot->enabled_ns)
+	if (counted && slot->enabled_ns && op_percent(slot->running_ns, slot->enabled_ns) < 99.995)
 		op_text_printf(text, "  (ran %.2f%% of the time)",
 		               op_percent(slot->running_ns, slot->enabled_ns));
 	op_text_char(text, '\n');

@@ -52,11 +52,12 @@ show starved-summary summary
 
 # Far more interrupts than the kernel allows in a tick.
 echo 1 >reset
-echo 1000 >/proc/sys/kernel/perf_event_max_sample_rate
+echo 750 >/proc/sys/kernel/perf_event_max_sample_rate
 counter 0 cycles 100000
 profile split 50
 say throttled "$(cat stats/throttled)"
 show throttled-summary summary
+say lowered "$(echo auto >0/count && grep sample_freq 0/attr)"
 echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
 
 # These programs have no frame pointers.

@@ -97,6 +97,10 @@ result() {
 	assert_contains "$(result throttled-summary)" perf_event_max_sample_rate
 }
 
+@test "auto keeps within a rate limit that has been lowered" {
+	assert_eq "$(result lowered)" sample_freq=750
+}
+
 @test "stacks without frame pointers reach the entry point, from user mode and from the kernel" {
 	result stacks >folded
 	assert_eq "$(awk '/^faulter;_start;.*;main;.*;touch / { n += $NF } END { print n }' folded)" 500
