@@ -12,8 +12,10 @@ int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const
 	if (result == 0) {
 		made->personality = personality;
 		op_settings_init(&made->defaults, made->machine);
-		result = op_site_add(made, "", &made->top, err);
+		result = personality->set_up ? personality->set_up(made, err) : 0;
 	}
+	if (result == 0)
+		result = op_site_add(made, "", &made->top, err);
 	if (result < 0)
 		op_fs_free(made);
 	else

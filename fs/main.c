@@ -77,8 +77,7 @@ static int run(const struct op_options *options)
 	if (mounts && !options->foreground)
 		result = parent = op_service_detach(options, &err);
 	if (result >= 0)
-		result = op_fs_new(&fs, &op_standard_personality, options->pmu, options->replay,
-		                   &err);
+		result = op_fs_new(&fs, options->personality, options->pmu, options->replay, &err);
 	if (result == 0)
 		result = mounts ? serve(fs, options, parent, &err) : print_reference(fs, &err);
 	if (result < 0)

@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include "base/parse.h"
+#include "fs/legacy.h"
 
 const char op_usage[] =
 	"Usage: oprofilefs [-f] [-o OPTIONS] DIR\n"
@@ -11,6 +12,7 @@ const char op_usage[] =
 	"  -f, --foreground   stay in the foreground\n"
 	"  -o OPTIONS         separated by commas; \\, is a comma within a value:\n"
 	"       legacy        the original kernel semantics, for OProfile's own tools\n"
+	"       legacy=MODE   the same with a timer, or software events, for the CPU's counters\n"
 	"       replay=FILE   take samples from a perf.data recording\n"
 	"       pmu=NAME      encode for another CPU model, as libpfm4 names it\n"
 	"       config=FILE   apply its path=value lines, making the instances that they name\n"
@@ -59,8 +61,17 @@ static int parse_list(struct op_options *options, char *list, struct op_error *e
 	while (list) {
 		const char *option = next_option(&list);
 		const char *descriptor;
+		const char *mode = "";
 		uint64_t number;
 
+		if (strcmp(option, "legacy") == 0 || take_value(option, "legacy=", &mode)) {
+			if (!(options->personality = op_legacy_personality(mode)))
+				return op_fail(
+					err, EINVAL,
+					"unknown mode '%s' for legacy; use timer or software",
+					mode);
+			continue;
+		}
 		if (take_value(option, "ready_fd=", &descriptor) &&
 		    op_parse_number(descriptor, 0, INT32_MAX, &number, NULL) == 0)
 			options->ready_fd = (int)number;
@@ -83,7 +94,7 @@ int op_options_parse(struct op_options *options, int argc, char **argv, struct o
 		{ 0 },
 	};
 
-	*options = (struct op_options){ .ready_fd = -1 };
+	*options = (struct op_options){ .personality = &op_standard_personality, .ready_fd = -1 };
 	opterr = 0;
 	for (int letter; (letter = getopt_long(argc, argv, "fo:hV", names, NULL)) != -1;) {
 		if (letter == 'f')

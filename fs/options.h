@@ -13,6 +13,7 @@ enum op_task_asked {
 /* Its strings point into the arguments. */
 struct op_options {
 	enum op_task_asked asked;
+	const struct op_personality *personality;
 	const char *dir;
 	const char *replay;
 	const char *pmu;

@@ -18,6 +18,7 @@ struct op_handle {
 	struct op_content *content;
 	struct op_writer *writer;
 	struct op_reader *reader;
+	struct op_word_reader *word_reader;
 };
 
 /* Work for a thread of its own, embedded in whatever it needs. It must not touch the instance. */

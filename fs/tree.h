@@ -87,7 +87,9 @@ struct op_dir {
 
 /* All that differs between one kind of mount and another. */
 struct op_personality {
-	struct op_dir dirs[OP_DIR_COUNT];
+	struct op_dir dirs[OP_DIR_COUNT]; /* where one is empty, the standard one holds */
+	/* May be NULL. Changes the defaults, or refuses the machine. */
+	int (*set_up)(struct op_fs *fs, struct op_error *err);
 };
 
 extern const struct op_personality op_standard_personality;

@@ -241,6 +241,9 @@ static void drain(struct drainer *drainer)
 			return;
 		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
 			flush(drainer);
+		if (run->plan.settings.rotate_when_full && orders.rotation <= run->flushed &&
+		    op_catalog_bytes(run->ledger.catalog) > run->plan.profile_bytes / 4)
+			op_run_flush(run, true);
 		police(drainer, now);
 		tell_others(drainer, &orders, now);
 		rest(drainer, now, drainer->stopped_at ? UINT64_MAX : end);

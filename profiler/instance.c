@@ -208,9 +208,14 @@ void op_instance_close_target(struct op_instance *instance, const struct op_knob
 
 int op_instance_start(struct op_instance *instance, struct op_error *err)
 {
+	return op_instance_start_with(instance, &instance->settings, err);
+}
+
+int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
+                           struct op_error *err)
+{
 	instance->stopping = instance->discarded = false;
-	return op_run_start(&instance->active, instance->machine, &instance->settings,
-	                    &instance->limits, err);
+	return op_run_start(&instance->active, instance->machine, settings, &instance->limits, err);
 }
 
 void op_instance_stop(struct op_instance *instance)

@@ -53,6 +53,9 @@ int op_instance_set_owner(struct op_instance *instance, struct op_owner owner,
 
 /* These return at once; `active` tells when they are done. Starting needs there to be none. */
 int op_instance_start(struct op_instance *instance, struct op_error *err);
+/* The same with settings other than its own. */
+int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
+                           struct op_error *err);
 void op_instance_stop(struct op_instance *instance);
 /* Ends any run, and makes the instance as new but for its limits. */
 void op_instance_reset(struct op_instance *instance);

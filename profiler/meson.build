@@ -16,5 +16,6 @@ profiler_lib = static_library('profiler',
   'run.c',
   'stream.c',
   'target.c',
+  'word_buffer.c',
   dependencies: profiler_needs)
 profiler_dep = declare_dependency(link_with: profiler_lib, dependencies: profiler_needs)

@@ -52,6 +52,7 @@ struct op_settings {
 	enum op_buffer_format buffer_format;
 	bool buffer_overwrite;
 	bool start_on_exec;
+	bool rotate_when_full; /* before profile_memory runs out; no file sets it */
 };
 
 enum op_event_limit {

@@ -94,10 +94,15 @@ static bool locate(struct words_encoder *words, const struct op_event *event,
                    const struct op_frame *frame, bool is_leaf, struct place *place)
 {
 	if (!frame->image) {
-		/* Nothing is known but the sample's own address, which will do for the kernel. */
+		/*
+		 * The sample's own address will do for the kernel. One in no mapping is dropped, as
+		 * stats/ tells; one whose file there was no room to keep must still show.
+		 */
 		*place = (struct place){ .address = words->hide_addresses ? 0 : event->pc,
-			                 .kernel = true };
-		return is_leaf && (event->flags & OP_SAMPLE_KERNEL) && place->address != OP_ESCAPE;
+			                 .cookie = OP_INVALID_COOKIE,
+			                 .kernel = event->flags & OP_SAMPLE_KERNEL };
+		return is_leaf && (place->kernel || frame->kind != OP_FRAME_UNKNOWN) &&
+		       place->address != OP_ESCAPE;
 	}
 	const enum op_image_kind kind = op_image_kind(frame->image);
 

@@ -173,10 +173,14 @@ static void what_cannot_be_said_is_dropped_whole(void **state UNUSED)
 	RIG(rig, .depth = 8);
 
 	sample(&rig, FRAMES(MARK(OP_FRAME_UNKNOWN), CALLER(app, 0x20)));
-	sample(&rig, FRAMES(MARK(OP_FRAME_OVER_LIMIT)));
 	sample(&rig, FRAMES(LEAF(kernel, ESC)));
 	rig.encoder->ops->lost(rig.encoder, 5, &rig.out);
 	assert_int_equal(rig.out.size, 0);
+	/* No statistic counts these, so they stay, in no known file. */
+	rig.event.pc = 0x5000;
+	sample(&rig, FRAMES(MARK(OP_FRAME_OVER_LIMIT)));
+	EXPECT(&rig, ESC, 2, 1, ESC, 8, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, ESC,
+	       0x5000, 0);
 }
 
 static void traces_run_innermost_first(void **state UNUSED)

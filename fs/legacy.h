@@ -1,0 +1,43 @@
+/*
+ * The original driver's files and ways, for OProfile's own tools. Its files keep their values in
+ * the instance's settings, but in the original's terms; a run gets a translation of them.
+ */
+#pragma once
+
+#include "fs/kinds.h"
+
+/* legacy_files.c: the personality for legacy=MODE, or for plain legacy with "". NULL if none is. */
+const struct op_personality *op_legacy_personality(const char *mode);
+
+/* legacy_cpu.c */
+enum op_legacy_mode {
+	OP_LEGACY_HARDWARE,
+	OP_LEGACY_TIMER,
+	OP_LEGACY_SOFTWARE,
+};
+
+/* The CPU as the tools are told of it. */
+struct op_legacy_cpu {
+	const char *type;
+	uint32_t counters;
+	enum op_legacy_mode mode;
+};
+
+struct op_legacy_cpu op_legacy_cpu(const struct op_fs *fs);
+int op_legacy_set_up(struct op_fs *fs, struct op_error *err);
+/*
+ * Turns the settings that were latched when `buffer` was opened into those of a run. It takes from
+ * `now` what the original read at the start of a run, and corrects IBS counts there.
+ */
+int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
+                        struct op_settings *latched, struct op_error *err);
+
+/* legacy_buffer.c */
+extern const struct op_file_ops op_kind_legacy_buffer;
+extern const struct op_file_ops op_kind_legacy_dump;
+op_step op_act_legacy_enable;
+
+enum {
+	/* An address and a counter's number: the least that a sample takes. */
+	OP_LEGACY_SAMPLE_WORDS = 2
+};
