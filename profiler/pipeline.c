@@ -69,9 +69,11 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 /* Whether a change is that of a target, where changes come from a whole cgroup. */
 static bool is_followed(struct op_pipeline *pipeline, const struct op_change *change)
 {
+	/* In kernel mode, as the change was: one in user mode would mean that exec has ended. */
 	const struct op_sample sample = { .time = change->time,
 		                          .pid = change->pid,
-		                          .tid = change->tid };
+		                          .tid = change->tid,
+		                          .flags = OP_SAMPLE_KERNEL };
 	const struct op_task *task;
 
 	return op_tasks_trace(pipeline->recorder.tasks, &sample, false, &task,
