@@ -8,9 +8,11 @@ workloads = [
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
+  ['noperf', 'noperf.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
+  ['sleeper', 'sleeper.c', frame_pointers],
   ['split', 'split.c', frame_pointers],
 ]
 foreach workload : workloads
