@@ -69,6 +69,7 @@ static void note_interrupt(fuse_req_t req UNUSED, void *data)
 void op_request_run(struct op_request *request, op_step *step)
 {
 	struct op_request **last = &request->node.fs->parked;
+	uint32_t of_its_site = 0;
 
 	request->step = step;
 	if (take_step(request)) {
@@ -76,8 +77,13 @@ void op_request_run(struct op_request *request, op_step *step)
 		return;
 	}
 	request->data = NULL;
-	while (*last)
-		last = &(*last)->next;
+	for (; *last; last = &(*last)->next)
+		of_its_site += (*last)->node.site == request->node.site;
+	if (of_its_site >= op_site_most_open(request->node.site) && request->blocks) {
+		op_reply_error(request, EBUSY);
+		free_request(request);
+		return;
+	}
 	*last = request;
 	fuse_req_interrupt_func(request->req, note_interrupt, request);
 }

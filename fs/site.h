@@ -46,7 +46,7 @@ struct op_site *op_site_named(const struct op_fs *fs, const char *name);
 void op_site_remove(struct op_fs *fs, struct op_site *site);
 void op_site_update(struct op_site *site);
 
-/* Open files, or jobs, that it may have at once. */
+/* Open files, jobs or blocked reads that it may have at once. */
 uint32_t op_site_most_open(const struct op_site *site);
 
 /* Both take NULL. */

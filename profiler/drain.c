@@ -6,6 +6,7 @@
 #include "profiler/account.h"
 #include "profiler/confine.h"
 #include "profiler/run_state.h"
+#include "profiler/target.h"
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
@@ -42,6 +43,23 @@ static bool has_samples(const struct op_plan *plan)
 	return false;
 }
 
+static int adopt(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
+{
+	struct op_members members = { 0 };
+
+	if (plan->pid_count || !plan->cgroup[0])
+		return op_tasks_adopt(tasks, plan->pid_count ? plan->pids : NULL, plan->pid_count,
+		                      err);
+	op_target_list_members(plan->live.cgroup, &members);
+
+	const int result = members.pids.count ? op_tasks_adopt(tasks, members.pids.items,
+	                                                       members.pids.count, err)
+	                                      : 0;
+
+	free(members.pids.items);
+	return result;
+}
+
 static int open_pipeline(struct drainer *drainer, struct op_error *err)
 {
 	struct op_run *run = drainer->run;
@@ -61,9 +79,10 @@ static int open_pipeline(struct drainer *drainer, struct op_error *err)
 	                         info ? info->ring_bytes : 0, err);
 	if (result < 0 || !info || !has_samples(plan))
 		return result;
-	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
-	return op_tasks_adopt(drainer->pipeline->recorder.tasks,
-	                      plan->pid_count ? plan->pids : NULL, plan->pid_count, err);
+	/* A cgroup's events start a moment before its task does, and stop a moment after. */
+	drainer->pipeline->recorder.filters_cgroup =
+		op_is_confined(&plan->limits) || (plan->cgroup[0] && info->outside_cgroup);
+	return adopt(plan, drainer->pipeline->recorder.tasks, err);
 }
 
 /* Nobody reads the ledger before the run has started. */

@@ -104,8 +104,10 @@ static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sa
 	if (result == -EAGAIN)
 		return false;
 	/* The source counted it, but it is not one of the run's samples. */
-	if (result < 0 || is_switch)
+	if (result == -ESRCH || (is_switch && result == 0))
 		pipeline->sink.received[sample->cpu]--;
+	else if (result < 0)
+		op_recorder_add_loss(&pipeline->recorder, &(struct op_loss){ 1, sample->cpu });
 	else
 		op_recorder_add(&pipeline->recorder, &described, sample);
 	return true;

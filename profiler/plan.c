@@ -112,6 +112,8 @@ static int plan_programs(struct op_plan *plan, struct op_error *err)
 		return op_fail(err, EINVAL, "no counter is enabled; write 1 to 0/enabled");
 	if (plan->machine->recording)
 		return 0;
+	for (size_t i = 0; i < plan->live.program_count; i++)
+		rate += op_program_known_rate(&plan->programs[i]);
 	result =
 		op_pmu_check_run(plan->machine->pmu, plan->programs, plan->live.program_count, err);
 	return result < 0 ? result : op_confine_rate(&plan->limits, rate, err);

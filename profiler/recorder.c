@@ -67,6 +67,9 @@ int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *s
 	const uint32_t pid = confined ? task->inner_pid : sample->pid;
 	const struct op_known_context *context = find_context(recorder, sample, task, pid);
 
+	/* Its cgroup could not be found out, so it may be a neighbour's. */
+	if (confined && !context->version)
+		return -EACCES;
 	if (!context->wanted)
 		return -ESRCH;
 	if (plan->kernel_hidden >> sample->slot & 1)

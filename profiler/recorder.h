@@ -38,7 +38,8 @@ struct op_described {
 	struct op_event event;
 };
 
-/* Gives -ESRCH if the sample is not of the run's targets, and -EAGAIN as op_tasks_trace does. */
+/* Gives -ESRCH if the sample is not of the run's targets, -EACCES if it must not be shown and is
+ * lost, and -EAGAIN as op_tasks_trace does. */
 int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
                          bool may_wait, struct op_described *described);
 /* `sample` is needed only if the event's flags say that it has detail. */

@@ -4,10 +4,15 @@
 #include <fcntl.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/parse.h"
 #include "profiler/confine.h"
 #include "profiler/process.h"
 #include "symbols/cgroup.h"
+
+enum {
+	MOST_LEVELS = 32
+};
 
 /* Takes `all` and `none` for any target, whose first field is its `all`. */
 static bool parse_all_or_none(const struct op_knob *knob, const char *value, bool *all)
@@ -142,6 +147,34 @@ int op_target_open_cgroup(const char *top, const char *path, struct op_error *er
 		               "or all");
 	return op_fail(err, ENOENT, "no such cgroup; write the path of a folder below %.*s",
 	               root_length, full.data);
+}
+
+static void list_members(int parent, const char *name, int levels, struct op_members *members)
+{
+	AUTO_TEXT struct op_text list = { 0 };
+	AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return;
+	op_read_file(fd, "cgroup.procs", 64 * MIB, &list);
+	if (*op_text_string(&list))
+		for (char *rest = list.data, *item; (item = op_next_item(&rest));)
+			if (!OP_VECTOR_PUSH(&members->pids, (uint32_t)strtoul(item, NULL, 10)))
+				return;
+
+	AUTO_CLOSEDIR DIR *dir = levels ? fdopendir(fd) : NULL;
+
+	if (dir)
+		op_take_fd(&fd);
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+			list_members(dirfd(dir), entry->d_name, levels - 1, members);
+}
+
+/* A process that is missed here is read from /proc when its first sample comes. */
+void op_target_list_members(int cgroup, struct op_members *members)
+{
+	list_members(cgroup, ".", MOST_LEVELS, members);
 }
 
 /* Gives a path from the top of the hierarchy, with no empty, `.` or `..` part. */

@@ -33,7 +33,9 @@ start_neighbour() {
 contain() {
 	local part
 
-	mkdir -p root/{app,prof,proc,out} out
+	mkdir -p root/{app,dev,prof,proc,out} out
+	touch root/dev/null
+	mount --bind /dev/null root/dev/null
 	chmod 777 out
 	for part in /usr /bin /lib /lib64; do
 		[[ ! -e $part || -e root$part ]] || { mkdir "root$part" && mount --bind "$part" "root$part"; }
@@ -41,7 +43,7 @@ contain() {
 	mount --bind "$WORKLOADS" root/app
 	mount --bind "$MNT" root/prof
 	mount --bind out root/out
-	as_tenant unshare --pid --fork --mount --mount-proc --root=root --wd=/prof \
+	as_tenant timeout -s KILL 60 unshare --pid --kill-child --mount --mount-proc --root=root --wd=/prof \
 		setpriv "--reuid=$1" "--regid=$1" --clear-groups --bounding-set=-all --inh-caps=-all \
 		/app/noperf busybox sh -ec "$2"
 }

@@ -63,7 +63,7 @@ user_profile() {
 	user_profile cpu-clock 999hz "$WORKLOADS/split 200"
 	assert_contains "$(user 'cat profile/folded')" 'main;hot '
 
-	run ! user 'echo 1000000 >cpu_buffer_size; echo $$ >pids; echo 1 >enable'
+	run ! user 'echo 10000 >cpu_buffer_size; echo $$ >pids; echo 1 >enable'
 	assert_contains "$output" 'ulimit -l'
 }
 
