@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # On one emulated CPU with a PMU. tests/shell/slow/arm64.bats judges the results.
-say machine "$(cat cpu_type 0/event | xargs)"
+say model "$(cat cpu_type 0/event | xargs)"
 show events events | grep -v Tracepoint
 
 counter 0 cycles 100000

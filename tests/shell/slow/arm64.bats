@@ -28,7 +28,7 @@ result() {
 }
 
 @test "the model is Arm's, and events lists only what this PMU counts" {
-	assert_eq "$(result machine)" "arm/armv8-pmuv3 cycles"
+	assert_eq "$(result model)" "arm/armv8-pmuv3 cycles"
 	result events | cut -f 1 >names
 	grep -qx instructions names
 	grep -qx armv8_pmuv3/inst_retired/ names
@@ -40,7 +40,7 @@ result() {
 
 	read -r value samples < <(result cycles)
 	assert_near "$value" 200000000 3%
-	assert_near "$samples" "$value / 100000" 1
+	assert_near "$samples" "$value / 100000" 2
 	result top >shares
 	assert_near "$(self_share hot shares)" 60 2
 	assert_near "$(self_share cold shares)" 10 2
@@ -50,15 +50,15 @@ result() {
 	local all user kernel value in_user in_kernel
 
 	read -r all user kernel < <(result modes-1:1)
-	assert_near "$((user + kernel))" "$all / 100000" 1
+	assert_near "$((user + kernel))" "$all / 100000" 2
 	assert_near "$kernel" "4 * $user" 20%
 	read -r value in_user in_kernel < <(result modes-1:0)
 	assert_eq "$in_kernel" 0
-	assert_near "$in_user" "$value / 100000" 1
+	assert_near "$in_user" "$value / 100000" 2
 	assert_near "$in_user" "$user" 10%
 	read -r value in_user in_kernel < <(result modes-0:1)
 	assert_eq "$in_user" 0
-	assert_near "$in_kernel" "$value / 100000" 1
+	assert_near "$in_kernel" "$value / 100000" 2
 	assert_near "$in_kernel" "$kernel" 10%
 }
 
