@@ -1,5 +1,4 @@
 /* mount.oprofilefs: what mount(8) runs for `-t oprofilefs`, and so for a line of fstab. */
-#include <fnmatch.h>
 #include <getopt.h>
 #include <signal.h>
 
@@ -17,26 +16,10 @@ static const char usage[] =
 	"\n"
 	"Run by 'mount -t oprofilefs oprofilefs DIR'. SOURCE is ignored.\n"
 	"\n"
-	"  -o OPTIONS  those of oprofilefs; the generic ones of fstab are dropped\n"
+	"  -o OPTIONS  those of oprofilefs, and the generic ones of fstab\n"
 	"  -f          do everything but mount\n"
 	"  -v          say what is passed to oprofilefs\n"
 	"  -n, -s      accepted and ignored\n";
-
-/* Meant for mount(8) or systemd, or of no effect on a tree with no programs, devices or atimes. */
-static const char *const generic_options[] = {
-	"",       "defaults", "rw",     "auto",     "noauto", "nofail",     "_netdev",
-	"user",   "user=*",   "users",  "nouser",   "owner",  "group",      "comment=*",
-	"[xX]-*", "suid",     "nosuid", "dev",      "nodev",  "exec",       "noexec",
-	"*atime", "async",    "silent", "lazytime", "loud",   "nolazytime",
-};
-
-static bool is_generic(const char *option)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(generic_options); i++)
-		if (fnmatch(generic_options[i], option, 0) == 0)
-			return true;
-	return false;
-}
 
 static int add_options(struct op_text *kept, char *list, struct op_error *err)
 {
@@ -48,8 +31,7 @@ static int add_options(struct op_text *kept, char *list, struct op_error *err)
 		if (strcmp(option, "remount") == 0)
 			return op_fail(err, EINVAL,
 			               "remount: options are fixed; unmount, then mount again");
-		if (!is_generic(option))
-			op_text_printf(kept, "%s%s", kept->size ? "," : "", option);
+		op_text_printf(kept, "%s%s", kept->size ? "," : "", option);
 	}
 	return kept->failed ? op_fail_memory(err) : 0;
 }

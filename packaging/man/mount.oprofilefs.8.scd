@@ -21,7 +21,7 @@ mount again.
 
 *-o* _options_
 	Those of *oprofilefs*(1). Generic ones, such as *defaults*, *noauto*,
-	*nofail*, *nosuid* and *x-systemd.\**, are dropped. *ro* and *remount* are
+	*nofail*, *nosuid* and *x-systemd.\**, change nothing. *ro* and *remount* are
 	refused.
 
 *-f*

@@ -115,7 +115,7 @@ privileged than the user.
 	The events that it may use.
 
 *--max-rate* _n_, *--max-memory* _bytes_
-	Its caps on samples a second and on memory.
+	Its caps on samples a second for each CPU, and on memory.
 
 *--save*, *--config* _file_
 	Also record it in _/etc/oprofilefs.conf_, or in _file_, for restarts.

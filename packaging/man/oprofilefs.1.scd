@@ -19,7 +19,7 @@ Root can profile the whole machine. An ordinary user mounts through
 
 # OPTIONS
 
-*-f*
+*-f*, *--foreground*
 	Stay in the foreground.
 
 *-o config=*_file_
@@ -37,6 +37,9 @@ Root can profile the whole machine. An ordinary user mounts through
 
 *-o replay=*_file_
 	Take samples from a _perf.data_ recording, not from this machine.
+
+*--files*
+	Describe every file.
 
 *--help*, *--version*
 	Print that, and exit.

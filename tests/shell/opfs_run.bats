@@ -89,7 +89,7 @@ no_instances() {
 
 @test "the command's signals, limits, descriptors, environment and namespaces are its own" {
 	local probe='
-		$| = 1; open S, "/proc/self/status"; print grep /^(Sig(Blk|Ign)|Umask|Cap|NoNew|Cpus)/, <S>;
+		$| = 1; open S, "/proc/self/status"; print grep /^(Sig(Blk|Ign)|Umask|Cap|NoNew|Cpus)/, <S>; close S;
 		print getpgrp, map({ "$_=" . readlink . "\n" } glob("/proc/self/{ns/*,fd/[0-24-9],cwd}"));
 		print map({ "$_=$ENV{$_}\n" } grep { $_ ne "_" } sort keys %ENV);
 		print `cat /proc/self/limits /proc/self/cgroup`'

@@ -26,7 +26,7 @@ complete_line() {
 
 	for command in $("$OPFS" --help | awk '/^  [a-z]/ && $1 != "help" { print $1 }'); do
 		grep -qE "^\*opfs (.*\*)?$command\*" "$pages/opfs.1.scd"
-		for option in $("$OPFS" help "$command" | grep -oE -- '(^| )--?[a-zA-Z][a-z-]*'); do
+		for option in $("$OPFS" help "$command" | grep -oE '^ +(-[a-zA-Z],? )?(--[a-z-]+)?' | tr -d ,); do
 			grep -qF -- "*$option*" "$pages/opfs.1.scd" || fail "opfs.1 lacks $command $option"
 		done
 	done

@@ -62,7 +62,8 @@ app() {
 @test "who writes this variable" {
 	cp "$WORKLOADS/writer" app
 	follow 'Who writes this variable?'
-	assert_eq "$(awk '/;write_watched / { sum += $NF } END { print sum }' seen)" 100000
+	assert_eq "$(awk '/writer\.c:/ { sum += $3 } END { print sum }' seen)" 100000
+	assert_near "$(awk '/;write_watched [0-9]+$/ { sum += $NF } END { print sum }' seen)" 1000 1%
 }
 
 @test "why is it waiting" {

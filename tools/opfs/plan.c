@@ -175,9 +175,12 @@ static int set_counter(int dir, uint32_t counter, const char *event, const char 
 int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err)
 {
 	const char *count = plan->frequency ? OPFS_PATH("%shz", plan->frequency) : plan->count;
+	/* The kernel's own walk stops at 127, unless its sysctl was raised. */
+	const bool by_kernel = plan->unwinder && strcasecmp(plan->unwinder, "fp") == 0;
+	const char *depth = by_kernel ? "127" : OPFS_DEFAULT_DEPTH;
 	const struct op_setting settings[] = {
 		{ "buffer_size", "0" },
-		{ "backtrace_depth", plan->depth ? plan->depth : OPFS_DEFAULT_DEPTH },
+		{ "backtrace_depth", plan->depth ? plan->depth : depth },
 		{ "backtrace_mode", plan->unwinder },
 		{ "backtrace_bytes", plan->stack_bytes },
 		{ "pids", plan->pids },

@@ -24,7 +24,7 @@ static const char usage[] =
 	"  --user USER[:GROUP]  hand it to this user (names or numbers)\n"
 	"  --kernel             let it see the names of kernel functions\n"
 	"  --events KIND        software, or hardware to add the CPU's counters\n"
-	"  --max-rate N         samples a second\n"
+	"  --max-rate N         samples a second on each CPU\n"
 	"  --max-memory BYTES   with K, M or G if you like\n"
 	"  --save               also record it in " OPFS_DEFAULT_CONFIG ", for restarts\n"
 	"  --config FILE        the same, in FILE\n"
