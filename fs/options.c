@@ -25,12 +25,13 @@ const char op_usage[] =
 static bool is_generic(const char *option)
 {
 	static const char *const generic[] = {
-		"defaults", "rw",      "auto",  "noauto", "nofail",   "_netdev", "user",
-		"users",    "nouser",  "suid",  "nosuid", "dev",      "nodev",   "exec",
-		"noexec",   "noatime", "atime", "async",  "relatime", "",        NULL,
+		"defaults", "rw",          "auto",       "noauto",   "nofail",   "_netdev", "user",
+		"users",    "nouser",      "suid",       "nosuid",   "dev",      "nodev",   "exec",
+		"noexec",   "noatime",     "atime",      "async",    "relatime", "",        "owner",
+		"group",    "strictatime", "nodiratime", "lazytime", "silent",   NULL,
 	};
 
-	return op_parse_keyword(option, generic, NULL) >= 0 || strncmp(option, "x-", 2) == 0 ||
+	return op_parse_keyword(option, generic, NULL) >= 0 || strncasecmp(option, "x-", 2) == 0 ||
 	       strncmp(option, "comment=", 8) == 0 || strncmp(option, "user=", 5) == 0;
 }
 

@@ -11,15 +11,14 @@ enum {
 	EXIT_MOUNT_FAILED = 32,
 };
 
-static const char usage[] =
-	"Usage: mount.oprofilefs SOURCE DIR [-fnsv] [-o OPTIONS]\n"
-	"\n"
-	"Run by 'mount -t oprofilefs oprofilefs DIR'. SOURCE is ignored.\n"
-	"\n"
-	"  -o OPTIONS  those of oprofilefs, and the generic ones of fstab\n"
-	"  -f          do everything but mount\n"
-	"  -v          say what is passed to oprofilefs\n"
-	"  -n, -s      accepted and ignored\n";
+static const char usage[] = "Usage: mount.oprofilefs SOURCE DIR [-fnsv] [-o OPTIONS]\n"
+			    "\n"
+			    "Run by 'mount -t oprofilefs oprofilefs DIR'. SOURCE is ignored.\n"
+			    "\n"
+			    "  -o OPTIONS  those of oprofilefs, and the generic ones of fstab\n"
+			    "  -f          do everything but mount\n"
+			    "  -v          say what is passed to oprofilefs\n"
+			    "  -n, -s      accepted and ignored\n";
 
 static int add_options(struct op_text *kept, char *list, struct op_error *err)
 {
