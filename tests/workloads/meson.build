@@ -4,11 +4,13 @@ no_frame_pointers = ['-fomit-frame-pointer']
 
 # One line a program, sorted: its name, its source and its compiler flags.
 workloads = [
+  ['bpfrunner', 'bpfrunner.c', frame_pointers],
   ['bystander', 'bystander.c', frame_pointers],
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
   ['noperf', 'noperf.c', frame_pointers],
+  ['loader', 'loader.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
@@ -48,4 +50,10 @@ foreach build : stack_builds
     link_args: ['-Wl,-z,lazy'] + build[2] + (build[3] ? [] : ['-no-pie']),
     override_options: ['b_pie=false', 'b_sanitize=none'], pie: build[3],
     include_directories: top, dependencies: threads)
+endforeach
+
+# Two builds that differ in one name, as programs and as libraries.
+foreach name : ['alpha', 'omega']
+  executable(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)
+  shared_module(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)
 endforeach

@@ -1,0 +1,184 @@
+#!/usr/bin/env bats
+# Names are those of the file that ran, whatever has become of its path.
+
+load helpers
+load name_helpers
+
+@test "a build that is moved over the one that ran does not lend it names" {
+	cp "$WORKLOADS/alpha" v
+	cp "$WORKLOADS/omega" next
+	profile sh -c './v && mv next v && ./v 100'
+	ran v "$WORK/v" in_alpha
+	ran v "$WORK/v" in_omega
+	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_/ { print $4, $10 }' | uniq | cut -d ' ' -f 2 | xargs)" \
+		"in_alpha in_omega"
+}
+
+@test "a build that is copied into the file that ran does not lend it names" {
+	cp "$WORKLOADS/alpha" v
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c './v & echo $! >first; wait; cp "$0" v && ./v' "$WORKLOADS/omega"
+	ran v "$WORK/v" in_omega
+	assert_eq "$(samples | awk -F '\t' -v pid="$(<first)" '$4 == pid && $10 == "in_omega"')" ""
+}
+
+@test "a program that is deleted while it runs keeps its names and lines" {
+	cp "$WORKLOADS/alpha" v
+	profile sh -c './v 200 & until [ "$(cat /proc/$!/comm)" = v ]; do :; done; rm v; wait'
+	ran v "$WORK/v" in_alpha
+	assert_contains "$(get profile/lines)" workload.h
+}
+
+@test "a program and a library that were deleted before the run keep their names" {
+	cp "$WORKLOADS/loader" "$WORKLOADS/libalpha.so" .
+	spawn_ready ./loader later ./libalpha.so
+	rm loader
+	cp "$WORKLOADS/libomega.so" next
+	mv next libalpha.so
+	profile_paused "$PID"
+	ran loader "$WORK/libalpha.so" in_alpha
+	never_ran '.*' '.*' in_omega
+}
+
+@test "a short process in its own mount namespace gets its own names" {
+	mkdir bin
+	cp "$WORKLOADS/omega" bin/v
+	# shellcheck disable=SC2016 # for the inner shell
+	profile unshare --mount sh -c 'mount -t tmpfs none bin && cp "$0" bin/v && exec bin/v' \
+		"$WORKLOADS/alpha"
+	ran v "$WORK/bin/v" in_alpha
+	never_ran '.*' '.*' in_omega
+}
+
+@test "paths are those inside a chroot, for new and older processes" {
+	make_root root
+	cp "$WORKLOADS"/{alpha,loader,libomega.so} root
+	profile chroot root /alpha
+	ran alpha /alpha in_alpha
+
+	configure start_on_exec=0
+	spawn_ready chroot root /loader later /libomega.so
+	profile_paused "$PID"
+	ran loader /libomega.so in_omega
+	never_ran '.*' ".*$WORK.*" '.*'
+}
+
+@test "a file outside the root that a process has moved into shows no path" {
+	mkdir root
+	spawn_ready "$WORKLOADS/loader" later "$WORKLOADS/libalpha.so" root
+	profile_paused "$PID"
+	ran loader libalpha.so in_alpha
+}
+
+@test "a file on an overlay has its names, also where layers repeat inode numbers" {
+	local layer
+
+	for layer in one two; do
+		mkdir "$layer"
+		mount -t tmpfs none "$layer"
+	done
+	cp "$WORKLOADS/alpha" one
+	cp "$WORKLOADS/omega" two
+	mkdir merged
+	mount -t overlay -o lowerdir=one:two,xino=off none merged || skip "needs overlayfs"
+	profile sh -c 'merged/alpha && merged/omega'
+	ran alpha "$WORK/merged/alpha" in_alpha
+	ran omega "$WORK/merged/omega" in_omega
+}
+
+@test "a library that takes the place of an unloaded one has its own names" {
+	profile "$WORKLOADS/loader" by-turns "$WORKLOADS"/lib{alpha,omega}.so 2>addresses
+	assert_eq "$(sort -u addresses | wc -l)" 1
+	ran loader '.*/libalpha.so' in_alpha
+	ran loader '.*/libomega.so' in_omega
+}
+
+@test "a child of vfork leaves its parent's mappings alone" {
+	profile "$WORKLOADS/loader" vfork "$WORKLOADS/alpha"
+	ran alpha '.*/alpha' in_alpha
+	ran loader '.*/loader' in_loader
+}
+
+@test "a thread that calls exec goes on as the new program" {
+	profile "$WORKLOADS/loader" from-thread "$WORKLOADS/alpha"
+	ran loader '.*/loader' in_loader
+	ran alpha '.*/alpha' in_alpha
+}
+
+@test "a process whose leader has exited has its names" {
+	cp "$WORKLOADS/libalpha.so" .
+	spawn_ready "$WORKLOADS/loader" without-leader ./libalpha.so
+	rm libalpha.so
+	profile_paused "$PID"
+	ran loader "$WORK/libalpha.so" in_alpha
+}
+
+@test "a program that runs from a memfd has its names" {
+	profile "$WORKLOADS/loader" from-memory "$WORKLOADS/alpha"
+	ran '.*' /memfd:payload in_alpha
+}
+
+@test "code that mremap has moved has its names" {
+	spawn_held "$WORKLOADS/loader" moved >ready
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s ready
+	configure dump=1
+	finish_paused "$PID"
+	ran loader '.*/loader' portable
+}
+
+@test "a pid that is used again is another process" {
+	profile "$WORKLOADS/loader" one-pid "$WORKLOADS"/{alpha,omega}
+	ran alpha '.*/alpha' in_alpha
+	ran omega '.*/omega' in_omega
+	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_/ { print $4 }' | sort -u | wc -l)" 1
+}
+
+@test "a process that is moved into the cgroup has its names, and a removed cgroup its path" {
+	make_cgroup
+	mkdir "$CGROUP/older"
+	configure "cgroup=$CGROUP_PATH" enable=1
+	mkdir "$CGROUP/newer"
+	spawn_ready "$WORKLOADS/loader" jit pause - pause
+	echo "$PID" >"$CGROUP/newer/cgroup.procs"
+	kill -USR1 "$PID"
+	wait_for has_run loader '\[anon\]' '.*'
+	end_process "$PID"
+	(in_cgroup "$CGROUP/older" "$WORKLOADS/alpha")
+	rmdir "$CGROUP/older" "$CGROUP/newer"
+	configure enable=0
+	ran alpha '.*/alpha' in_alpha
+	assert_contains "$(get profile/cgroups)" "$CGROUP_PATH/older"
+	assert_contains "$(get profile/cgroups)" "$CGROUP_PATH/newer"
+}
+
+@test "pins are let go with the run's data" {
+	mkdir disk
+	mount -t tmpfs none disk
+	cp "$WORKLOADS/alpha" disk
+	profile disk/alpha
+	is_pinned "$WORK/disk/alpha"
+	configure reset=1
+	wait_for umount disk
+}
+
+@test "without privileges, a deleted program and a replaced library still have their names" {
+	unmount_fs
+	allow_user_mounts
+	share_build
+	mkdir own
+	MNT=$WORK/own/mnt
+	cp "$WORKLOADS"/{alpha,loader,libomega.so} own
+	chown -R "$NOBODY" own
+	MOUNT_WITH=("${AS_USER[@]}")
+	mount_fs
+	# shellcheck disable=SC2016 # for the inner shell
+	"${AS_USER[@]}" sh -ec 'cd own
+		echo cpu-clock >mnt/0/event; echo 1 >mnt/0/enabled; echo $$ >mnt/pids; echo 1 >mnt/enable
+		./alpha 200 & until [ "$(cat /proc/$!/comm)" = alpha ]; do :; done; rm alpha; wait
+		./loader by-turns ./libomega.so; mv loader libomega.so
+		echo 0 >mnt/enable; cat mnt/profile/top >top'
+	assert_between "$(self_share in_alpha own/top)" 40 80
+	assert_between "$(self_share in_omega own/top)" 20 45
+}

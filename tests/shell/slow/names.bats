@@ -1,0 +1,119 @@
+#!/usr/bin/env bats
+# Names that need other languages or filesystems, and filesystems that stall.
+
+load ../helpers
+load ../name_helpers
+
+teardown() {
+	[[ -z ${SERVER-} ]] || kill -CONT "$SERVER"
+	[[ -z ${PID-} ]] || rm -f "/tmp/perf-$PID.map"
+	common_teardown
+}
+
+@test "Rust names are demangled, in both manglings" {
+	rustc --version || skip "needs rustc"
+	cat >spin.rs <<-'END'
+		pub struct Wheel<T>(T);
+		impl<T> Wheel<T> {
+		    #[inline(never)]
+		    pub fn turn(&self) { for i in 0..400_000_000u64 { std::hint::black_box(i); } }
+		}
+		fn main() { Wheel(1u8).turn() }
+	END
+	rustc -O -o usual spin.rs
+	rustc -O -C symbol-mangling-version=v0 -o v0 spin.rs
+	profile sh -c './usual && ./v0'
+	ran usual "$WORK/usual" '<?spin::Wheel<(T|u8)>>?::turn'
+	ran v0 "$WORK/v0" '<spin::Wheel<u8>>::turn'
+}
+
+@test "Java methods have names from the map that is written at exit" {
+	need_command javac
+	cat >Hot.java <<-'END'
+		public class Hot {
+			static long spin(long x) { for (int i = 0; i < 1000000; i++) x = x * 31 + (x >> 7); return x; }
+			public static void main(String[] arguments) {
+				long x = 1;
+				for (int i = 0; i < 400; i++) x = spin(x);
+				System.out.println(x);
+			}
+		}
+	END
+	javac Hot.java
+	profile java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot
+	ran java '\[anon\]' '.*Hot\.(spin|main).*'
+}
+
+@test "Python functions have names in stacks" {
+	local python
+
+	python=$(python3.12 -c 'import sys; print(sys.executable)') || skip "needs python3.12"
+	cat >hot.py <<-'END'
+		import time
+		def hot():
+		    while time.process_time() < 0.3:
+		        sum(range(10000))
+		hot()
+	END
+	configure backtrace_depth=64
+	profile "$python" -X perf hot.py
+	assert_between "$(samples | grep -c "stack=.*py::hot:$WORK/hot.py")" 150 400
+}
+
+@test "btrfs snapshots that share an inode number keep their own names" {
+	need_command mkfs.btrfs
+	truncate -s 120M disk.img
+	mkfs.btrfs -q disk.img
+	mkdir disk
+	mount -o loop disk.img disk || skip "needs btrfs and loop devices"
+	btrfs -q subvolume create disk/one
+	make_root disk/one
+	cp "$WORKLOADS"/{loader,libalpha.so} disk/one
+	btrfs -q subvolume snapshot disk/one disk/two
+	cp "$WORKLOADS/libomega.so" disk/two/libalpha.so
+	assert_eq "$(stat -c %i disk/one/libalpha.so)" "$(stat -c %i disk/two/libalpha.so)"
+
+	profile sh -c 'for root in one two; do chroot disk/$root /loader by-turns /libalpha.so; done'
+	ran loader /libalpha.so in_alpha
+	ran loader /libalpha.so in_omega
+
+	# Those older than the run are read together, and must not share what looks like one file.
+	spawn_ready chroot disk/one /loader later /libalpha.so
+	local first=$PID
+	spawn_ready chroot disk/two /loader later /libalpha.so
+	configure "pids=$first $PID" start_on_exec=0 enable=1
+	kill -USR1 "$first"
+	reap "$first"
+	finish_paused "$PID"
+	ran loader /libalpha.so in_alpha
+	ran loader /libalpha.so in_omega
+}
+
+@test "a stalled filesystem holds up no other names, nor the stop, nor the exit" {
+	need_command bindfs
+	mkdir real stalled
+	cp "$WORKLOADS/alpha" real
+	spawn bindfs -f -o attr_timeout=0,entry_timeout=0 real stalled
+	SERVER=$PID
+	wait_for test -e stalled/alpha
+	spawn stalled/alpha 60000
+	local stuck=$PID
+	wait_for awk '{ exit $14 < 5 }' "/proc/$stuck/stat"
+	kill -STOP "$SERVER"
+
+	spawn_held "$WORKLOADS/omega"
+	configure "pids=$stuck $PID" backtrace_depth=16 enable=1
+	release "$PID"
+	reap "$PID"
+	configure enable=0
+	ran omega '.*/omega' in_omega
+	ran alpha "$WORK/stalled/alpha" '\[unknown\]'
+	assert_contains "$(get profile/top)" "did not answer"
+	unmount_fs
+}
+
+@test "the daemon profiles itself" {
+	configure "pids=$DAEMON" 0/count=9999hz backtrace_depth=32 enable=1
+	wait_for has_run '.*' '.*/oprofilefs' '[a-z].*'
+	configure enable=0
+}
