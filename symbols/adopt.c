@@ -82,6 +82,8 @@ static struct op_region shared_region(struct op_tasks *tasks, const struct op_ch
 	struct op_image *image = region.mapping.image;
 
 	region.borrowed = claim;
+	if (claim)
+		region.weight = 0;
 	if (claims && !claim && image && image->kind == OP_IMAGE_FILE &&
 	    op_map_put(claims, key, image))
 		op_image_get(image);
@@ -254,7 +256,7 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 	}
 	process->foreign = false;
 	/* The old mappings keep their files pinned until the new ones have claimed them. */
-	CLEANUP(op_space_drop) struct op_space *old = op_space_share(process->space);
+	const struct op_space *old = process->space;
 
 	for (size_t i = 0; old && i < old->regions.count; i++)
 		if (OP_VECTOR_PUSH(&tasks->replaced, old->regions.items[i].mapping.image))

@@ -27,18 +27,18 @@ static bool has_many_devices(int fd)
 	       type == BCACHEFS_SUPER_MAGIC;
 }
 
-static bool has_inode(const struct op_inode *inode, int fd, const struct stat *status,
+static bool has_inode(const struct op_image *image, int fd, const struct stat *status,
                       enum op_way way, bool *ambiguous)
 {
+	const struct op_inode *inode = &image->claim.inode;
 	/* An overlay may put the number of the layer into the top bits. */
 	const uint64_t low_bits = UINT64_MAX >> 16;
 
 	if ((status->st_ino ^ inode->number) & low_bits)
 		return false;
-	*ambiguous = has_many_devices(fd);
-	if (status->st_dev == inode->device && status->st_ino == inode->number)
-		return true;
-	return *ambiguous && (way != OP_WAY_OUR_ROOT || inode->generation);
+	*ambiguous = status->st_dev != inode->device || status->st_ino != inode->number;
+	return !*ambiguous || (has_many_devices(fd) &&
+	                       (way != OP_WAY_PROGRAM || op_has_base_name(fd, image->path)));
 }
 
 /* Whether the file is still what it was when it was mapped, and not a successor with its number. */
@@ -66,14 +66,15 @@ static bool try_way(struct op_image *image, enum op_way way)
 	bool ambiguous = false;
 	AUTO_CLOSE int path = op_open_place(&claim->place, way, image->path, &status);
 
-	if (failed(image, path) || !has_inode(&claim->inode, path, &status, way, &ambiguous))
+	if (failed(image, path) || !has_inode(image, path, &status, way, &ambiguous))
 		return false;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
 	if (failed(image, fd) || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
 		return false;
-	/* Another device is one of ours only by chance, unless the generation agrees too. */
-	if (way == OP_WAY_OUR_ROOT && status.st_dev != claim->inode.device && !look.has_generation)
+	/* Outside the process's own view, the number alone may be that of another layer's file. */
+	if (ambiguous && way == OP_WAY_OUR_ROOT &&
+	    !(look.has_generation && claim->inode.generation))
 		return false;
 	image->ambiguous = ambiguous;
 	image->not_elf = !look.is_elf;

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "symbols/file.h"
 
 struct op_claim {
@@ -53,6 +55,11 @@ struct op_image *op_image_intern(struct op_image *image);
 static inline bool op_image_is_settled(const struct op_image *image)
 {
 	return atomic_load_explicit(&image->state, memory_order_acquire) == OP_IMAGE_SETTLED;
+}
+
+static inline uint16_t op_image_bytes(const struct op_image *image)
+{
+	return (uint16_t)(sizeof(*image) + strlen(image->path));
 }
 
 struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,

@@ -32,6 +32,7 @@ static const char too_large[] = "/tmp/perf-PID.map is past the limit on size or 
 /* What only the job touches. */
 struct source {
 	bool located;
+	bool succeeded; /* by another process with the pid */
 	uint32_t inner_pid;
 	uint32_t first_uid; /* a server may open the file and then give up root */
 	uint32_t uid;
@@ -106,7 +107,10 @@ static int locate(struct op_jit *jit)
 		op_proc_free(&proc);
 		op_proc_read(&proc, jit->pid, OP_PROC_THREADS);
 	}
-	if (!proc.status.pid || proc.started > jit->time)
+	if (!proc.status.pid)
+		return -ESRCH;
+	source->succeeded |= proc.started > jit->time;
+	if (source->succeeded)
 		return -ESRCH;
 	const struct op_place place = { proc.live_tid ? proc.live_tid : jit->pid };
 	const int fd = open_tmp(&place, OP_WAY_ROOT, &status);
@@ -246,7 +250,9 @@ static const char *read_map(struct op_jit *jit, int folder)
 static void take_steps(struct op_jit *jit, uint32_t steps)
 {
 	AUTO_PIN struct op_pin *folder = reach_folder(jit, steps);
-	const char *remedy = folder && (steps & OP_JIT_READ) ? read_map(jit, folder->fd) : NULL;
+	const char *remedy = folder && (steps & OP_JIT_READ) && !jit->source.succeeded
+	                             ? read_map(jit, folder->fd)
+	                             : NULL;
 	LOCKED(&jit->lock);
 
 	if (remedy)

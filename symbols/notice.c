@@ -33,7 +33,10 @@ static bool is_of_interest(const struct op_tasks *tasks, const struct op_change 
 
 void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change)
 {
-	if (!is_of_interest(tasks, change) || tasks->budget.left < sizeof(struct op_notice))
+	const size_t bytes =
+		sizeof(struct op_notice) + sizeof(struct op_image) + strlen(change->name);
+
+	if (!is_of_interest(tasks, change) || tasks->budget.left < bytes)
 		return;
 	const uint64_t key = key_of(change);
 	struct op_notice *notice =
@@ -43,8 +46,10 @@ void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change)
 		free(notice);
 		return;
 	}
-	tasks->budget.left -= sizeof(*notice);
-	*notice = (struct op_notice){ .key = key, .time = change->time, .pid = change->pid };
+	tasks->budget.left -= bytes;
+	*notice = (struct op_notice){
+		.key = key, .time = change->time, .pid = change->pid, .bytes = bytes
+	};
 	LIST_INSERT_HEAD(&tasks->notices, notice, link);
 	if (is_anonymous_code(change)) {
 		notice->image = op_region_jit(tasks, change->pid, change->time, NULL);
@@ -77,7 +82,7 @@ void op_notice_drop(struct op_tasks *tasks, struct op_notice *notice)
 	op_map_remove(&tasks->notice_keys, notice->key);
 	op_image_put(notice->image);
 	op_inquiry_drop(&notice->inquiry);
-	tasks->budget.left += sizeof(*notice);
+	tasks->budget.left += notice->bytes;
 	free(notice);
 }
 

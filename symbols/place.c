@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -113,6 +114,21 @@ int op_open_place(const struct op_place *place, enum op_way way, const char *pat
 	AUTO_CLOSE int root = op_open_root(place, way);
 
 	return root < 0 ? root : op_only_regular(op_open_in_root(root, path, 0), status);
+}
+
+bool op_has_base_name(int fd, const char *path)
+{
+	char link[PROC_PATH_MAX];
+	char target[PATH_MAX] = "";
+	const size_t length = strlen(basename(path));
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, target, sizeof(target) - 1) < 0)
+		return false;
+	const char *name = basename(target);
+
+	return !strncmp(name, basename(path), length) &&
+	       (!name[length] || !strcmp(name + length, OP_DELETED_NOTE));
 }
 
 /* Their files are called regular, but reading one can block or take data from someone else. */

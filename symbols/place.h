@@ -9,6 +9,9 @@
 
 #include "base/sample.h"
 
+/* What the kernel appends to the path of a file that has been unlinked. */
+#define OP_DELETED_NOTE " (deleted)"
+
 /* Where a file was seen mapped. */
 struct op_place {
 	uint32_t tid; /* a thread of the process, or 0 */
@@ -36,6 +39,8 @@ int op_open_place(const struct op_place *place, enum op_way way, const char *pat
                   struct stat *status);
 /* Passes on an O_PATH descriptor if it is that of a regular file; else closes it. */
 int op_only_regular(int fd, struct stat *status);
+/* Whether the path by which a file was opened ends as `path` does. */
+bool op_has_base_name(int fd, const char *path);
 /* A descriptor for reading what an O_PATH one refers to. */
 int op_open_to_read(int fd);
 

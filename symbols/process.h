@@ -67,6 +67,7 @@ struct op_notice {
 	uint64_t start; /* the addresses whose mapping it changes */
 	uint64_t end;
 	uint32_t pid;
+	size_t bytes; /* of the budget */
 	struct op_image *image;
 	struct op_inquiry *inquiry;
 };
@@ -140,6 +141,8 @@ struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *ch
 /* An image for a process's anonymous code, which begins to look for the process's /tmp. */
 struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
                                const struct op_image *inherited);
+/* Moves a region from its own claim to the image that others have for the file, if there is one. */
+void op_region_share(struct op_tasks *tasks, struct op_region *region);
 /* Readies a region for samples. Gives since when a job has been waited for, or 0 if none is. */
 uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
                           struct op_region *region);

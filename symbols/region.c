@@ -20,14 +20,13 @@ bool op_is_anonymous(const char *name)
 {
 	return !name[0] || (name[0] == '[' && strcmp(name, "[vdso]") != 0) ||
 	       !strcmp(name, "//anon") || starts_with(name, "/anon_hugepage") ||
-	       !strcmp(name, "/dev/zero") || !strcmp(name, "/dev/zero (deleted)") ||
+	       !strcmp(name, "/dev/zero") || !strcmp(name, "/dev/zero" OP_DELETED_NOTE) ||
 	       starts_with(name, "/SYSV");
 }
 
-/* Without the note that the kernel adds once a file has been unlinked. */
 static const char *plain_path(const char *name, char path[PATH_MAX])
 {
-	static const char note[] = " (deleted)";
+	static const char note[] = OP_DELETED_NOTE;
 	size_t length = strnlen(name, PATH_MAX - 1);
 
 	if (length > strlen(note) && !strcmp(name + length - strlen(note), note))
@@ -122,11 +121,20 @@ struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *ch
 	const bool anonymous = image && image->kind == OP_IMAGE_ANON;
 	const uint64_t offset = anonymous ? map->start : map->offset;
 
+	struct op_region region = { .mapping = { image, map->start, map->start + map->size,
+		                                 offset },
+		                    .executable = map->executable,
+		                    .anonymous = anonymous };
+
 	if (image && map->executable)
 		op_claim_ask(image);
-	return (struct op_region){ .mapping = { image, map->start, map->start + map->size, offset },
-		                   .executable = map->executable,
-		                   .anonymous = anonymous };
+	if (image && op_image_is_settled(image) && image->same) {
+		region.mapping.image = op_image_get(image->same);
+		op_image_put(image);
+	} else if (image && image->kind == OP_IMAGE_FILE && !tasks->options.replay) {
+		region.weight = op_image_bytes(image);
+	}
+	return region;
 }
 
 struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
@@ -154,6 +162,18 @@ static bool replace(struct op_tasks *tasks, struct op_region *region, struct op_
 	}
 	region->mapping.image = image;
 	return true;
+}
+
+void op_region_share(struct op_tasks *tasks, struct op_region *region)
+{
+	const struct op_image *image = region->mapping.image;
+
+	if (op_image_is_settled(image) &&
+	    !(image->ambiguous && region->borrowed && !region->retried) &&
+	    replace(tasks, region, op_image_get(image->same))) {
+		tasks->budget.left += region->weight;
+		region->weight = 0;
+	}
 }
 
 uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
@@ -186,6 +206,6 @@ uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *proce
 		op_part_want(image->file, OP_PART_UNWIND, &place);
 	if (image->file)
 		op_part_want(image->file, OP_PART_SYMBOLS, &place);
-	replace(tasks, region, op_image_get(image->same));
+	op_region_share(tasks, region);
 	return 0;
 }

@@ -21,9 +21,12 @@ enum copy_spot {
 	COPY_SPOTS,
 };
 
+/* Ours comes first, as other containers may share the file and so the names that are found. */
+static const enum op_way debug_roots[] = { OP_WAY_OUR_ROOT, OP_WAY_ROOT, OP_WAY_PARENT_ROOT };
+
 uint32_t op_search_count(const struct op_search *search)
 {
-	return search->info ? DEBUG_SPOTS * (OP_WAYS - OP_WAY_ROOT) : COPY_SPOTS;
+	return search->info ? DEBUG_SPOTS * ARRAY_SIZE(debug_roots) : COPY_SPOTS;
 }
 
 static void add_build_id_path(struct op_text *path, const struct op_build_id *id,
@@ -74,11 +77,13 @@ static bool copy_path(const struct op_file *file, enum copy_spot spot, struct op
  * Anyone can copy a build id. A user must not plant names for another's program, nor learn through
  * a link of theirs what is in a file that they cannot read.
  */
-static bool may_use_as_debug(const struct op_file *file, const struct stat *status)
+static bool may_use_as_debug(const struct op_file *file, enum op_way way, const struct stat *status)
 {
 	if (status->st_dev == file->stamp.device && status->st_ino == file->stamp.inode)
 		return false;
-	if (file->origin != OP_ORIGIN_LIVE || status->st_uid == file->owner)
+	/* Root in a container owns its own files, but not ours. */
+	if (file->origin != OP_ORIGIN_LIVE ||
+	    (status->st_uid == file->owner && (file->owner || way != OP_WAY_OUR_ROOT)))
 		return true;
 	return (status->st_uid == 0 || status->st_uid == geteuid()) && (status->st_mode & S_IROTH);
 }
@@ -87,7 +92,7 @@ int op_search_open(const struct op_search *search, uint32_t candidate, struct st
 {
 	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
 	const uint32_t index = candidate - 1;
-	const enum op_way way = search->info ? OP_WAY_ROOT + index / DEBUG_SPOTS : OP_WAY_OUR_ROOT;
+	const enum op_way way = search->info ? debug_roots[index / DEBUG_SPOTS] : OP_WAY_OUR_ROOT;
 
 	if (!(search->info ? debug_path(search, index % DEBUG_SPOTS, &path)
 	                   : copy_path(search->file, index, &path)) ||
@@ -95,6 +100,7 @@ int op_search_open(const struct op_search *search, uint32_t candidate, struct st
 		return -ENOENT;
 	AUTO_CLOSE int fd = op_open_place(&search->place, way, op_text_string(&path), status);
 
-	return fd >= 0 && search->info && !may_use_as_debug(search->file, status) ? -EPERM
-	                                                                          : op_take_fd(&fd);
+	return fd >= 0 && search->info && !may_use_as_debug(search->file, way, status)
+	               ? -EPERM
+	               : op_take_fd(&fd);
 }

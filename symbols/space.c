@@ -9,6 +9,25 @@ struct op_space *op_space_share(struct op_space *space)
 	return space;
 }
 
+static void let_go(struct op_budget *budget, const struct op_region *region)
+{
+	budget->left += region->weight;
+	op_image_put(region->mapping.image);
+}
+
+/* Appends a reference to the part of a region from `start` to `end`, if the budget allows. */
+static void add_part(struct op_budget *budget, struct op_region *list, size_t *count,
+                     struct op_region region, uint64_t start, uint64_t end)
+{
+	if (start >= end || !region.mapping.image || !op_budget_take(budget, region.weight))
+		return;
+	region.mapping.offset += start - region.mapping.start;
+	region.mapping.start = start;
+	region.mapping.end = end;
+	op_image_get(region.mapping.image);
+	list[(*count)++] = region;
+}
+
 void op_space_drop(struct op_space **variable)
 {
 	struct op_space *space = TAKE(*variable);
@@ -16,7 +35,7 @@ void op_space_drop(struct op_space **variable)
 	if (!space || --space->owners)
 		return;
 	for (size_t i = 0; i < space->regions.count; i++)
-		op_image_put(space->regions.items[i].mapping.image);
+		let_go(space->budget, &space->regions.items[i]);
 	space->budget->left += sizeof(*space) + space->regions.capacity * sizeof(struct op_region);
 	free(space->regions.items);
 	free(space);
@@ -43,7 +62,9 @@ static bool reserve(struct op_space *space, size_t wanted)
 	return true;
 }
 
-bool op_space_own(struct op_space **variable, struct op_budget *budget)
+/* Makes `*variable` a space that is not shared. If it cannot, it leaves it empty and gives false.
+ */
+static bool own(struct op_space **variable, struct op_budget *budget)
 {
 	if (*variable && (*variable)->owners == 1)
 		return true;
@@ -58,8 +79,10 @@ bool op_space_own(struct op_space **variable, struct op_budget *budget)
 	if (shared && !reserve(space, shared->regions.count))
 		return false;
 	for (size_t i = 0; shared && i < shared->regions.count; i++) {
-		space->regions.items[space->regions.count++] = shared->regions.items[i];
-		op_image_get(shared->regions.items[i].mapping.image);
+		const struct op_region *region = &shared->regions.items[i];
+
+		add_part(budget, space->regions.items, &space->regions.count, *region,
+		         region->mapping.start, region->mapping.end);
 	}
 	return true;
 }
@@ -79,22 +102,12 @@ size_t op_space_below(const struct op_space *space, uint64_t address)
 	return low;
 }
 
-/* Part of a region, with a reference of its own. */
-static struct op_region cut(struct op_region region, uint64_t start, uint64_t end)
-{
-	region.mapping.offset += start - region.mapping.start;
-	region.mapping.start = start;
-	region.mapping.end = end;
-	op_image_get(region.mapping.image);
-	return region;
-}
-
 void op_space_map(struct op_space **variable, struct op_budget *budget, struct op_region region)
 {
 	const uint64_t start = region.mapping.start;
 	const uint64_t end = region.mapping.end;
 
-	if (start >= end || !op_space_own(variable, budget)) {
+	if (start >= end || !own(variable, budget)) {
 		op_image_put(region.mapping.image);
 		return;
 	}
@@ -107,22 +120,23 @@ void op_space_map(struct op_space **variable, struct op_budget *budget, struct o
 
 	while (after < space->regions.count && old[after].mapping.end > start)
 		after++;
-	if (after > first && old[first].mapping.end > end)
-		pieces[count++] = cut(old[first], end, old[first].mapping.end);
-	if (region.mapping.image)
-		pieces[count++] = region;
-	if (after > first && old[after - 1].mapping.start < start)
-		pieces[count++] = cut(old[after - 1], old[after - 1].mapping.start, start);
+	if (after > first)
+		add_part(budget, pieces, &count, old[first], end, old[first].mapping.end);
+	add_part(budget, pieces, &count, region, start, end);
+	op_image_put(region.mapping.image);
+	if (after > first)
+		add_part(budget, pieces, &count, old[after - 1], old[after - 1].mapping.start,
+		         start);
 	const size_t kept = space->regions.count - (after - first);
 
 	while (!reserve(space, kept + count) && count)
-		op_image_put(pieces[--count].mapping.image);
+		let_go(budget, &pieces[--count]);
 	struct op_region *regions = space->regions.items;
 
 	if (!regions)
 		return;
 	for (size_t i = first; i < after; i++)
-		op_image_put(regions[i].mapping.image);
+		let_go(budget, &regions[i]);
 	memmove(regions + first + count, regions + after,
 	        (space->regions.count - after) * sizeof(*regions));
 	memcpy(regions + first, pieces, count * sizeof(*regions));

@@ -9,6 +9,7 @@ struct op_region {
 	struct op_mapping mapping; /* owns its image */
 	uint32_t checked; /* the tasks' epoch at which its image was last found to be the one to
 	                     keep */
+	uint16_t weight;  /* bytes charged for its image, unless that is known to be shared */
 	bool executable;
 	bool anonymous; /* code in it is named from the process's own map file */
 	bool borrowed;  /* its claim was made for another process, which may have gone */
@@ -39,8 +40,6 @@ static inline bool op_budget_take(struct op_budget *budget, size_t bytes)
 /* A NULL space is an empty one. */
 struct op_space *op_space_share(struct op_space *space);
 void op_space_drop(struct op_space **space);
-/* Makes `*space` one that is not shared. If it cannot, it leaves it empty and gives false. */
-bool op_space_own(struct op_space **space, struct op_budget *budget);
 
 /*
  * Replaces whatever lies in the region's range. Takes over its image; with none, the range is left

@@ -182,7 +182,9 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_ch
 		return NULL;
 	thread->process->born = change->time;
 	thread->process->parent = change->parent.pid;
-	if (parent && parent != thread->process)
+	/* perf dates at 0 the forks that it makes up for older processes, whose own mappings
+	 * follow. */
+	if (parent && parent != thread->process && change->time)
 		inherit(tasks, thread->process, parent);
 	return thread;
 }
@@ -199,8 +201,10 @@ static void apply_fork(struct op_tasks *tasks, const struct op_change *change,
 	if (!thread)
 		return;
 	thread->task.inner_tid = 0;
-	if (parent && parent->named)
-		op_thread_rename(tasks, thread, parent->task.comm);
+	const bool named = parent && parent->named;
+
+	op_thread_rename(tasks, thread, named ? parent->task.comm : OP_UNKNOWN_COMM);
+	thread->named = named;
 	op_inquiry_drop(&thread->inquiry);
 	if (notice)
 		thread->inquiry = TAKE(notice->inquiry);
@@ -337,12 +341,18 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change)
 static void sweep(struct op_tasks *tasks)
 {
 	const uint64_t now = op_now();
+	const struct op_process *process;
 	struct op_thread *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));)
 		if (thread->alive && tgkill((pid_t)thread->process->pid, (pid_t)thread->tid, 0) &&
 		    errno == ESRCH)
 			op_thread_end(tasks, thread, now);
+	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
+		for (size_t i = 0; process->space && i < process->space->regions.count; i++)
+			op_region_share(tasks, &process->space->regions.items[i]);
+		put_replaced(tasks);
+	}
 	/* Mappings are checked afresh, so that an index that failed gets another try. */
 	tasks->epoch = MAX(tasks->epoch + 1, 1);
 }

@@ -400,6 +400,9 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 			walk.process = NULL;
 	}
 	*waiting = walk.waiting;
+	/* A stranger is remembered for as long as it has samples, or it would be read again. */
+	if (thread && thread->process->foreign)
+		op_thread_end(tasks, thread, sample->time);
 	if (thread ? thread->process->foreign : tasks->options.follow)
 		return -ESRCH;
 	add_frames(&walk, trace);

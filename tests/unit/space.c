@@ -64,7 +64,8 @@ static void shuffle(size_t bytes, bool exact)
 			memcpy(world.cells[to], world.cells[from], sizeof(world.cells[to]));
 		}
 		op_space_map(&world.spaces[to], &budget,
-		             (struct op_region){ { op_image_get(image), start, end, offset } });
+		             (struct op_region){ { op_image_get(image), start, end, offset },
+		                                 .weight = 7 });
 		for (uint64_t address = start; address < end; address++)
 			world.cells[to][address] = (struct cell){ image, offset + address - start };
 		compare(&world, exact);
