@@ -30,7 +30,8 @@ struct op_inquiry *op_inquiry_send(struct op_tasks *tasks, uint32_t tid, uint32_
 
 	if (inquiry) {
 		*inquiry = (struct op_inquiry){ { .work = read_task, .clear = clear }, tid, parts };
-		op_errand_send(&inquiry->errand, tasks->symbols, op_lane(OP_LANE_PROC, parts != 0));
+		op_errand_send(&inquiry->errand, tasks->symbols,
+		               op_lane(OP_LANE_PROC, parts & OP_PROC_CODE));
 	}
 	return inquiry;
 }
@@ -45,7 +46,7 @@ static struct op_inquiry *inquire_of_process(struct op_tasks *tasks, uint32_t pi
 {
 	return op_inquiry_send(tasks, pid,
 	                       OP_PROC_THREADS | OP_PROC_CODE |
-	                               (tasks->options.inner_ids ? OP_PROC_INNER_TIDS : 0) |
+	                               (tasks->options.inner_ids ? OP_PROC_IDS : 0) |
 	                               (tasks->options.data_maps ? OP_PROC_DATA : 0));
 }
 
@@ -258,9 +259,9 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 	/* The old mappings keep their files pinned until the new ones have claimed them. */
 	const struct op_space *old = process->space;
 
-	for (size_t i = 0; old && i < old->regions.count; i++)
-		if (OP_VECTOR_PUSH(&tasks->replaced, old->regions.items[i].mapping.image))
-			op_image_get(old->regions.items[i].mapping.image);
+	for (size_t i = 0; i < op_space_count(old); i++)
+		if (OP_VECTOR_PUSH(&tasks->replaced, op_space_at(old, i)->mapping.image))
+			op_image_get(op_space_at(old, i)->mapping.image);
 	if (missed_changes)
 		op_space_drop(&process->space);
 	take_threads(tasks, inquiry, true);
@@ -303,7 +304,7 @@ uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_
 		take_late(tasks, process, time);
 	thread->named |= process->foreign;
 	if (!thread->inquiry && !thread->named)
-		thread->inquiry = op_inquiry_send(tasks, thread->tid, 0);
+		thread->inquiry = op_inquiry_send(tasks, thread->tid, OP_PROC_IDS);
 	if (thread->inquiry && !op_errand_is_done(&thread->inquiry->errand))
 		return thread->inquiry->errand.asked;
 	if (thread->inquiry)

@@ -103,9 +103,9 @@ static int locate(struct op_jit *jit)
 	struct source *source = &jit->source;
 	struct stat status;
 
-	if (op_proc_read(&proc, jit->pid, 0) == 0 && proc.status.dead) {
+	if (op_proc_read(&proc, jit->pid, OP_PROC_IDS) == 0 && proc.status.dead) {
 		op_proc_free(&proc);
-		op_proc_read(&proc, jit->pid, OP_PROC_THREADS);
+		op_proc_read(&proc, jit->pid, OP_PROC_IDS | OP_PROC_THREADS);
 	}
 	if (!proc.status.pid)
 		return -ESRCH;

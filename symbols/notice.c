@@ -63,7 +63,7 @@ void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change)
 		notice->end = UINT64_MAX;
 	}
 	if (change->kind == OP_CHANGE_FORK && tasks->options.inner_ids)
-		notice->inquiry = op_inquiry_send(tasks, change->tid, 0);
+		notice->inquiry = op_inquiry_send(tasks, change->tid, OP_PROC_IDS);
 }
 
 struct op_notice *op_notice_find(struct op_tasks *tasks, const struct op_change *change)

@@ -13,7 +13,17 @@ enum {
 	NAME_BYTES = 48,
 	STATUS_BYTES_MAX = 1 << 20, /* it lists the groups */
 	MAPS_BYTES_MAX = 256 << 20,
-	FIELDS_BEFORE_START = 19, /* after the name */
+	FLAG_KERNEL_THREAD = 0x200000,
+};
+
+/* Numbered as in proc(5). */
+enum stat_field {
+	STAT_STATE = 3,
+	STAT_PARENT = 4,
+	STAT_FLAGS = 9,
+	STAT_THREADS = 20,
+	STAT_START = 22,
+	STAT_EXIT_SIGNAL = 38,
 };
 
 bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct op_text *path)
@@ -45,21 +55,6 @@ bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct 
 	return true;
 }
 
-static void parse_comm(struct op_cursor line, char comm[OP_COMM_MAX])
-{
-	size_t size = 0;
-
-	while (line.left && size < OP_COMM_MAX - 1) {
-		if (op_scan_word(&line, "\\n"))
-			comm[size++] = '\n';
-		else if (op_scan_word(&line, "\\\\"))
-			comm[size++] = '\\';
-		else
-			comm[size++] = (char)op_cursor_u8(&line);
-	}
-	memset(comm + size, 0, OP_COMM_MAX - size);
-}
-
 static uint32_t last_number(struct op_cursor line)
 {
 	uint64_t last = 0;
@@ -71,38 +66,46 @@ static uint32_t last_number(struct op_cursor line)
 
 bool op_proc_parse_status(struct op_cursor text, struct op_proc_status *status)
 {
-	*status = (struct op_proc_status){ .uid = UINT32_MAX };
+	status->pid = 0;
+	status->uid = UINT32_MAX;
 	for (struct op_cursor line; op_scan_line(&text, &line);) {
-		if (op_scan_word(&line, "Name:\t"))
-			parse_comm(line, status->comm);
-		else if (op_scan_word(&line, "State:\t"))
-			status->dead = op_scan_word(&line, "Z") || op_scan_word(&line, "X");
-		else if (op_scan_word(&line, "Tgid:"))
+		if (op_scan_word(&line, "Tgid:"))
 			status->inner_pid = status->pid = last_number(line);
-		else if (op_scan_word(&line, "PPid:"))
-			status->parent = last_number(line);
 		else if (op_scan_word(&line, "Uid:"))
 			status->uid = last_number(line);
 		else if (op_scan_word(&line, "NStgid:"))
 			status->inner_pid = last_number(line);
 		else if (op_scan_word(&line, "Pid:") || op_scan_word(&line, "NSpid:"))
 			status->inner_tid = last_number(line);
-		else if (op_scan_word(&line, "Threads:"))
-			status->threads = last_number(line);
 	}
 	return status->pid;
 }
 
-bool op_proc_parse_start(struct op_cursor text, uint64_t *ticks)
+bool op_proc_parse_stat(struct op_cursor text, struct op_proc_status *status)
 {
-	const uint8_t *name_end = text.left ? memrchr(text.at, ')', text.left) : NULL;
+	struct op_cursor fields[STAT_EXIT_SIGNAL + 1];
 
-	op_cursor_take(&text, name_end ? (uint64_t)(name_end - text.at) + 1 : UINT64_MAX);
-	for (int i = 0; i < FIELDS_BEFORE_START; i++) {
-		op_scan_blanks(&text);
-		op_scan_until(&text, ' ');
+	op_scan_until(&text, '(');
+	op_scan_expect(&text, "(");
+	/* The name may hold anything. */
+	const uint8_t *name_end = text.left ? memrchr(text.at, ')', text.left) : NULL;
+	struct op_cursor name =
+		op_cursor_split(&text, name_end ? (uint64_t)(name_end - text.at) : UINT64_MAX);
+
+	op_scan_expect(&text, ")");
+	for (size_t i = STAT_STATE; i < ARRAY_SIZE(fields); i++) {
+		op_scan_expect(&text, " ");
+		fields[i] = op_scan_until(&text, ' ');
 	}
-	*ticks = op_scan_number(&text, 10);
+	memset(status->comm, 0, OP_COMM_MAX);
+	op_cursor_copy(&name, status->comm, MIN(name.left, OP_COMM_MAX - 1));
+	status->dead =
+		op_scan_word(&fields[STAT_STATE], "Z") || op_scan_word(&fields[STAT_STATE], "X");
+	status->parent = (uint32_t)op_scan_number(&fields[STAT_PARENT], 10);
+	status->kernel_thread = op_scan_number(&fields[STAT_FLAGS], 10) & FLAG_KERNEL_THREAD;
+	status->threads = (uint32_t)op_scan_number(&fields[STAT_THREADS], 10);
+	status->start_ticks = op_scan_number(&fields[STAT_START], 10);
+	status->leader = !op_scan_word(&fields[STAT_EXIT_SIGNAL], "-1");
 	return !text.failed;
 }
 
@@ -131,14 +134,14 @@ static int read_status(struct reading *reading, const char *name, struct op_proc
 	return result < 0 ? result : op_proc_parse_status(text, status) ? 0 : -EINVAL;
 }
 
-static int read_start(struct reading *reading)
+static int read_stat(struct reading *reading)
 {
 	struct op_cursor text;
-	uint64_t ticks;
 	const int result = read_text(reading, "stat", STATUS_BYTES_MAX, &text);
 
-	if (result < 0 || !op_proc_parse_start(text, &ticks))
+	if (result < 0 || !op_proc_parse_stat(text, &reading->proc->status))
 		return result < 0 ? result : -EINVAL;
+	const uint64_t ticks = reading->proc->status.start_ticks;
 	const uint64_t since_boot = ticks * (NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 	const uint64_t now = op_now();
 	const uint64_t asleep = op_clock_ns(CLOCK_BOOTTIME) - now;
@@ -157,27 +160,25 @@ static int add_thread(struct op_proc *proc, uint32_t tid, const struct op_proc_s
 	return OP_VECTOR_PUSH(&proc->threads, thread) ? 0 : -ENOMEM;
 }
 
-/* The name alone costs a fraction of the status. */
 static int read_thread(struct reading *reading, uint32_t tid, struct op_proc_status *status)
 {
-	const bool whole = reading->parts & OP_PROC_INNER_TIDS;
 	char name[NAME_BYTES];
 	struct op_cursor text;
 
-	snprintf(name, sizeof(name), "task/%" PRIu32 "/%s", tid, whole ? "status" : "comm");
-	if (whole)
-		return read_status(reading, name, status);
+	snprintf(name, sizeof(name), "task/%" PRIu32 "/comm", tid);
 	const int result = read_text(reading, name, STATUS_BYTES_MAX, &text);
 
 	if (result == 0 && text.left)
 		memcpy(status->comm, text.at, MIN(text.left, OP_COMM_MAX) - 1);
-	return result;
+	snprintf(name, sizeof(name), "task/%" PRIu32 "/status", tid);
+	return result == 0 && (reading->parts & OP_PROC_IDS) ? read_status(reading, name, status)
+	                                                     : result;
 }
 
 static int read_threads(struct reading *reading)
 {
 	struct op_proc *proc = reading->proc;
-	int result = add_thread(proc, proc->status.pid, &proc->status);
+	int result = add_thread(proc, proc->tid, &proc->status);
 
 	if (result < 0 || proc->status.threads <= 1)
 		return result;
@@ -191,17 +192,26 @@ static int read_threads(struct reading *reading)
 		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
 		struct op_proc_status status = { 0 };
 
-		if (tid && tid != proc->status.pid && read_thread(reading, tid, &status) == 0)
+		if (tid && tid != proc->tid && read_thread(reading, tid, &status) == 0)
 			result = add_thread(proc, tid, &status);
 	}
 	return result;
+}
+
+/* A leader that has exited has no mappings; looking into the folder of threads costs more. */
+static void name_of_living(const struct op_proc *proc, const char *name, char path[NAME_BYTES])
+{
+	if (proc->live_tid == proc->tid)
+		snprintf(path, NAME_BYTES, "%s", name);
+	else
+		snprintf(path, NAME_BYTES, "task/%" PRIu32 "/%s", proc->live_tid, name);
 }
 
 static void read_link(const struct reading *reading, const char *name, char target[PATH_MAX])
 {
 	char path[NAME_BYTES];
 
-	snprintf(path, sizeof(path), "task/%" PRIu32 "/%s", reading->proc->live_tid, name);
+	name_of_living(reading->proc, name, path);
 	const ssize_t size = readlinkat(reading->folder, path, target, PATH_MAX - 1);
 
 	target[MAX(size, 0)] = '\0';
@@ -231,7 +241,7 @@ static int read_maps(struct reading *reading)
 	char program[PATH_MAX];
 	struct op_cursor text;
 
-	snprintf(name, sizeof(name), "task/%" PRIu32 "/maps", proc->live_tid);
+	name_of_living(proc, "maps", name);
 	const int result = read_text(reading, name, MAPS_BYTES_MAX, &text);
 
 	if (result < 0 || !text.left)
@@ -264,13 +274,14 @@ int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts)
 	snprintf(path, sizeof(path), "/proc/%" PRIu32, tid);
 	AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct reading reading = { proc, parts, folder };
-	int result = folder < 0 ? op_negative(errno) : read_start(&reading);
+	int result = folder < 0 ? op_negative(errno) : read_stat(&reading);
 
-	if (result == 0)
+	proc->tid = tid;
+	if (result == 0 && (parts & OP_PROC_IDS))
 		result = read_status(&reading, "status", &proc->status);
 	if (result == 0 && (parts & OP_PROC_THREADS))
-		result = proc->status.pid == tid ? read_threads(&reading) : -ESRCH;
-	if (result == 0 && (parts & OP_PROC_CODE) && proc->live_tid)
+		result = proc->status.leader ? read_threads(&reading) : -ESRCH;
+	if (result == 0 && (parts & OP_PROC_CODE) && proc->live_tid && !proc->status.kernel_thread)
 		result = read_maps(&reading);
 	op_text_free(&reading.text);
 	return result;

@@ -8,14 +8,19 @@
 #include "base/vector.h"
 
 struct op_proc_status {
+	/* From the stat file. */
 	char comm[OP_COMM_MAX];
-	uint32_t pid;
+	uint64_t start_ticks;
 	uint32_t parent;
+	uint32_t threads;
+	bool dead;
+	bool leader;
+	bool kernel_thread;
+	/* From the status file, which costs more. */
+	uint32_t pid;
 	uint32_t inner_pid;
 	uint32_t inner_tid;
 	uint32_t uid; /* the one that owns its files */
-	uint32_t threads;
-	bool dead;
 };
 
 struct op_proc_thread {
@@ -33,12 +38,13 @@ struct op_proc_map {
 
 enum op_proc_part {
 	OP_PROC_THREADS = 1 << 0,
-	OP_PROC_INNER_TIDS = 1 << 1,
+	OP_PROC_IDS = 1 << 1, /* the status file, also of each thread */
 	OP_PROC_CODE = 1 << 2,
 	OP_PROC_DATA = 1 << 3,
 };
 
 struct op_proc {
+	uint32_t tid;
 	struct op_proc_status status;
 	uint64_t started;  /* on the samples' clock, and up to a tick too early */
 	uint32_t live_tid; /* the leader, unless it has exited before the others */
@@ -47,12 +53,12 @@ struct op_proc {
 	struct op_arena strings;
 };
 
-/* Reads the status and the `parts` of a task into an empty `proc`. Gives 0 or -errno. */
+/* Reads the stat file and the `parts` of a task into an empty `proc`. Gives 0 or -errno. */
 int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts);
 void op_proc_free(struct op_proc *proc);
 
 /* One line of a maps file; its path is appended. False if it is malformed. */
 bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct op_text *path);
+/* Each of these two fills its own fields. */
+bool op_proc_parse_stat(struct op_cursor text, struct op_proc_status *status);
 bool op_proc_parse_status(struct op_cursor text, struct op_proc_status *status);
-/* The start time of a stat file, in clock ticks since boot. */
-bool op_proc_parse_start(struct op_cursor text, uint64_t *ticks);

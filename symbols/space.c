@@ -34,32 +34,55 @@ void op_space_drop(struct op_space **variable)
 
 	if (!space || --space->owners)
 		return;
-	for (size_t i = 0; i < space->regions.count; i++)
-		let_go(space->budget, &space->regions.items[i]);
-	space->budget->left += sizeof(*space) + space->regions.capacity * sizeof(struct op_region);
-	free(space->regions.items);
+	for (size_t i = 0; i < space->count; i++)
+		let_go(space->budget, op_space_at(space, i));
+	space->budget->left +=
+		sizeof(*space) + (space->count + space->gap) * sizeof(*space->regions);
+	free(space->regions);
 	free(space);
 }
 
-static bool reserve(struct op_space *space, size_t wanted)
+static void move_gap(struct op_space *space, size_t to)
 {
-	const size_t before = space->regions.capacity;
+	const size_t from = space->before_gap;
 
-	if (wanted <= before)
+	if (to < from)
+		memmove(space->regions + to + space->gap, space->regions + to,
+		        (from - to) * sizeof(*space->regions));
+	else if (to > from)
+		memmove(space->regions + from, space->regions + from + space->gap,
+		        (to - from) * sizeof(*space->regions));
+	space->before_gap = to;
+}
+
+static bool make_room(struct op_space *space, size_t wanted)
+{
+	if (wanted <= space->gap)
 		return true;
-	const size_t capacity = MAX(wanted, before + before / 2 + 4);
-	const size_t bytes = (capacity - before) * sizeof(struct op_region);
-	struct op_region *items =
+	const size_t place = space->before_gap;
+	const size_t gap = MAX(wanted, space->count / 2 + 4);
+	const size_t bytes = (gap - space->gap) * sizeof(*space->regions);
+	struct op_region *regions =
 		bytes <= space->budget->left
-			? reallocarray(space->regions.items, capacity, sizeof(*items))
+			? reallocarray(space->regions, space->count + gap, sizeof(*regions))
 			: NULL;
 
-	if (!items)
+	if (!regions)
 		return false;
 	space->budget->left -= bytes;
-	space->regions.items = items;
-	space->regions.capacity = capacity;
+	space->regions = regions;
+	move_gap(space, space->count);
+	space->gap = gap;
+	move_gap(space, place);
 	return true;
+}
+
+/* Counts the regions that have been put at the start of the gap. */
+static void fill_gap(struct op_space *space, size_t added)
+{
+	space->before_gap += added;
+	space->count += added;
+	space->gap -= added;
 }
 
 /* Makes `*variable` a space that is not shared. If it cannot, it leaves it empty and gives false.
@@ -70,20 +93,22 @@ static bool own(struct op_space **variable, struct op_budget *budget)
 		return true;
 	CLEANUP(op_space_drop) struct op_space *shared = TAKE(*variable);
 	struct op_space *space = sizeof(*space) <= budget->left ? malloc(sizeof(*space)) : NULL;
+	size_t copied = 0;
 
 	if (!space)
 		return false;
 	budget->left -= sizeof(*space);
 	*space = (struct op_space){ .budget = budget, .owners = 1 };
 	*variable = space;
-	if (shared && !reserve(space, shared->regions.count))
+	if (!make_room(space, op_space_count(shared) + 1))
 		return false;
-	for (size_t i = 0; shared && i < shared->regions.count; i++) {
-		const struct op_region *region = &shared->regions.items[i];
+	for (size_t i = 0; i < op_space_count(shared); i++) {
+		const struct op_region *region = op_space_at(shared, i);
 
-		add_part(budget, space->regions.items, &space->regions.count, *region,
-		         region->mapping.start, region->mapping.end);
+		add_part(budget, space->regions, &copied, *region, region->mapping.start,
+		         region->mapping.end);
 	}
+	fill_gap(space, copied);
 	return true;
 }
 
@@ -91,10 +116,10 @@ size_t op_space_below(const struct op_space *space, uint64_t address)
 {
 	size_t low = 0;
 
-	for (size_t high = space->regions.count; low < high;) {
+	for (size_t high = op_space_count(space); low < high;) {
 		const size_t middle = low + (high - low) / 2;
 
-		if (space->regions.items[middle].mapping.start > address)
+		if (op_space_at(space, middle)->mapping.start > address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -112,33 +137,30 @@ void op_space_map(struct op_space **variable, struct op_budget *budget, struct o
 		return;
 	}
 	struct op_space *space = *variable;
-	const struct op_region *old = space->regions.items;
 	const size_t first = op_space_below(space, end - 1);
-	size_t after = first;
 	struct op_region pieces[3];
 	size_t count = 0;
+	struct op_region highest = { 0 };
+	struct op_region lowest = { 0 };
+	size_t after = first;
 
-	while (after < space->regions.count && old[after].mapping.end > start)
-		after++;
+	for (; after < space->count && op_space_at(space, after)->mapping.end > start; after++)
+		lowest = *op_space_at(space, after);
 	if (after > first)
-		add_part(budget, pieces, &count, old[first], end, old[first].mapping.end);
+		highest = *op_space_at(space, first);
+	add_part(budget, pieces, &count, highest, end, highest.mapping.end);
 	add_part(budget, pieces, &count, region, start, end);
+	add_part(budget, pieces, &count, lowest, lowest.mapping.start, start);
 	op_image_put(region.mapping.image);
-	if (after > first)
-		add_part(budget, pieces, &count, old[after - 1], old[after - 1].mapping.start,
-		         start);
-	const size_t kept = space->regions.count - (after - first);
-
-	while (!reserve(space, kept + count) && count)
-		let_go(budget, &pieces[--count]);
-	struct op_region *regions = space->regions.items;
-
-	if (!regions)
-		return;
 	for (size_t i = first; i < after; i++)
-		let_go(budget, &regions[i]);
-	memmove(regions + first + count, regions + after,
-	        (space->regions.count - after) * sizeof(*regions));
-	memcpy(regions + first, pieces, count * sizeof(*regions));
-	space->regions.count = kept + count;
+		let_go(budget, op_space_at(space, i));
+	space->last_found = NULL;
+	move_gap(space, first);
+	space->count -= after - first;
+	space->gap += after - first;
+	while (!make_room(space, count))
+		let_go(budget, &pieces[--count]);
+	if (count)
+		memcpy(space->regions + first, pieces, count * sizeof(*pieces));
+	fill_gap(space, count);
 }

@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "base/vector.h"
 #include "symbols/image.h"
 
 struct op_region {
@@ -17,10 +16,16 @@ struct op_region {
 };
 
 struct op_space {
-	/* Disjoint, the highest first: the kernel hands out addresses downwards. */
-	OP_VECTOR(struct op_region) regions;
+	/*
+	 * Disjoint, the highest first. The spare room lies where the last change was, as the next
+	 * is mostly beside it.
+	 */
+	struct op_region *regions;
+	size_t count;
+	size_t before_gap;
+	size_t gap;
+	struct op_region *last_found; /* or NULL */
 	struct op_budget *budget;
-	size_t last_found;
 	uint32_t owners;
 };
 
@@ -47,6 +52,16 @@ void op_space_drop(struct op_space **space);
  */
 void op_space_map(struct op_space **space, struct op_budget *budget, struct op_region region);
 
+static inline size_t op_space_count(const struct op_space *space)
+{
+	return space ? space->count : 0;
+}
+
+static inline struct op_region *op_space_at(const struct op_space *space, size_t index)
+{
+	return &space->regions[index < space->before_gap ? index : index + space->gap];
+}
+
 /* The index of the highest region that starts at or below `address`; the count if there is none. */
 size_t op_space_below(const struct op_space *space, uint64_t address);
 
@@ -59,14 +74,11 @@ static inline struct op_region *op_space_find(struct op_space *space, uint64_t a
 {
 	if (!space)
 		return NULL;
-	struct op_region *regions = space->regions.items;
-	size_t at = space->last_found;
+	if (space->last_found && op_region_has(space->last_found, address))
+		return space->last_found;
+	const size_t at = op_space_below(space, address);
 
-	if (at < space->regions.count && op_region_has(&regions[at], address))
-		return &regions[at];
-	at = op_space_below(space, address);
-	if (at == space->regions.count || !op_region_has(&regions[at], address))
+	if (at == space->count || !op_region_has(op_space_at(space, at), address))
 		return NULL;
-	space->last_found = at;
-	return &regions[at];
+	return space->last_found = op_space_at(space, at);
 }

@@ -230,7 +230,7 @@ static void apply_exec(struct op_tasks *tasks, const struct op_change *change)
 	if (!thread->task.inner_tid)
 		thread->task.inner_tid = process->inner_pid;
 	if (tasks->options.inner_ids && !thread->task.inner_tid && !thread->inquiry)
-		thread->inquiry = op_inquiry_send(tasks, thread->tid, 0);
+		thread->inquiry = op_inquiry_send(tasks, thread->tid, OP_PROC_IDS);
 }
 
 static void apply_map(struct op_tasks *tasks, const struct op_change *change,
@@ -349,8 +349,8 @@ static void sweep(struct op_tasks *tasks)
 		    errno == ESRCH)
 			op_thread_end(tasks, thread, now);
 	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
-		for (size_t i = 0; process->space && i < process->space->regions.count; i++)
-			op_region_share(tasks, &process->space->regions.items[i]);
+		for (size_t i = 0; i < op_space_count(process->space); i++)
+			op_region_share(tasks, op_space_at(process->space, i));
 		put_replaced(tasks);
 	}
 	/* Mappings are checked afresh, so that an index that failed gets another try. */

@@ -308,11 +308,12 @@ static const struct op_mapping *find_bss(struct walk *walk, const struct op_regi
                                          uint64_t address)
 {
 	const struct op_space *space = walk->process->space;
-	const struct op_region *last = &space->regions.items[space->regions.count - 1];
+	size_t next = op_space_below(space, address) + 1;
 	bool pending;
 
-	while (region->anonymous && region < last && region[1].mapping.end == region->mapping.start)
-		region++;
+	while (region->anonymous && next < space->count &&
+	       op_space_at(space, next)->mapping.end == region->mapping.start)
+		region = op_space_at(space, next++);
 	if (region->anonymous)
 		return NULL;
 	const struct op_mapping *file = &find_region(walk, region->mapping.start)->mapping;
@@ -327,8 +328,8 @@ static const struct op_mapping *find_bss(struct walk *walk, const struct op_regi
 static const struct op_region *find_stack_above(const struct walk *walk, uint64_t address)
 {
 	const struct op_space *space = walk->process ? walk->process->space : NULL;
-	const size_t below = space ? op_space_below(space, address) : 0;
-	const struct op_region *above = below ? &space->regions.items[below - 1] : NULL;
+	const size_t below = op_space_below(space, address);
+	const struct op_region *above = below ? op_space_at(space, below - 1) : NULL;
 
 	return above && above->mapping.image == walk->tasks->labels[OP_LABEL_STACK] &&
 	                       above->mapping.start - address <= stack_growth_max

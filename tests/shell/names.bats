@@ -15,11 +15,9 @@ build_id_path() {
 	readelf -n "$1" | sed -nE 's|.*Build ID: (..)(.*)|.build-id/\1/\2.debug|p'
 }
 
-# in_own_tmp COMMAND...: replaces the shell, in new pid and mount namespaces with an empty /tmp.
-in_own_tmp() {
-	# shellcheck disable=SC2016 # for the inner shell
-	exec unshare --mount --pid --fork sh -c 'mount -t tmpfs none /tmp && cd / && exec "$@"' sh "$@"
-}
+# A prefix that runs a command in new pid and mount namespaces, with an empty /tmp.
+# shellcheck disable=SC2016 # for the inner shell
+IN_OWN_TMP=(unshare --mount --pid --fork sh -c 'mount -t tmpfs none /tmp && cd / && exec "$@"' sh)
 
 # The map files of this test's processes, which would stay in the machine's /tmp.
 teardown() {
@@ -81,12 +79,20 @@ teardown() {
 	never_ran gzip '.*/gzip' '\[unknown\]'
 }
 
-@test "the vDSO and PLT stubs have names" {
+@test "a PLT stub is named after its function" {
+	local stub
+
+	stub=$(objdump -d "$WORKLOADS/writer" | sed -n 's/^0*\(.*\) <pthread_create@plt>:$/\1/p')
+	counter 0 "mem:0x$stub:x" 1
+	profile "$WORKLOADS/writer"
+	assert_eq "$(samples | cut -f 10 | sort -u)" pthread_create@plt
+}
+
+@test "vDSO functions have names" {
 	counter 0 cpu-clock 9999hz
 	profile "$WORKLOADS/loader" vdso
 	ran loader '\[vdso\]' '.*clock_gettime.*'
 	never_ran loader '\[vdso\]' '\[unknown\]'
-	(($(count_samples loader '.*/loader' 'clock_gettime@plt') > 0))
 }
 
 @test "a 32-bit program has its names, and not those of the 64-bit vDSO" {
@@ -172,7 +178,7 @@ teardown() {
 
 	for plant in 'mkfifo' 'ln -s /tmp/elsewhere' "install -o $NOBODY /dev/null"; do
 		# shellcheck disable=SC2016 # for the inner shell
-		profile in_own_tmp sh -c "$plant"' /tmp/perf-1.map; exec /proc/self/fd/7 jit "$0"' \
+		profile "${IN_OWN_TMP[@]}" sh -c "$plant"' /tmp/perf-1.map; exec /proc/self/fd/7 jit "$0"' \
 			"$([[ $plant == mkfifo ]] && echo - || echo planted)" 7<"$WORKLOADS/loader"
 		ran '.*' '\[anon\]' '\[unknown\]'
 		assert_contains "$(get profile/top)" "not a regular file of the process's user"
@@ -184,9 +190,9 @@ teardown() {
 	local script='function hot(n) { let x = 1; while (n--) x = (x * 31 + n) | 0; return x }
 		while (process.cpuUsage().user < 300e3) hot(1e6)'
 
-	profile in_own_tmp node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null -e "$script"
+	profile "${IN_OWN_TMP[@]}" node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null -e "$script"
 	ran node '\[anon\]' '.*hot.*'
-	profile in_own_tmp node -e "$script"
+	profile "${IN_OWN_TMP[@]}" node -e "$script"
 	assert_contains "$(get profile/top)" --perf-basic-prof
 }
 

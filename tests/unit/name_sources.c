@@ -45,25 +45,25 @@ static void maps_lines(void **state UNUSED)
 static void status_and_stat(void **state UNUSED)
 {
 	struct op_proc_status status;
-	uint64_t ticks;
 
 	assert_true(op_proc_parse_status(
-		over("Name:\ta\\nTgid: 1\\\\\nState:\tZ (zombie)\nTgid:\t40\nPid:\t41\nPPid:\t7\n"
-	             "Uid:\t1\t2\t3\t4\nNStgid:\t40\t9\t2\nNSpid:\t41\t10\t3\nThreads:\t5\n"),
+		over("Name:\ta\\nTgid: 1\nTgid:\t40\nPid:\t41\nPPid:\t7\n"
+	             "Uid:\t1\t2\t3\t4\nNStgid:\t40\t9\t2\nNSpid:\t41\t10\t3\n"),
 		&status));
-	assert_string_equal(status.comm, "a\nTgid: 1\\");
-	assert_true(status.dead);
 	assert_int_equal(status.pid, 40);
-	assert_int_equal(status.parent, 7);
 	assert_int_equal(status.uid, 4);
 	assert_int_equal(status.inner_pid, 2);
 	assert_int_equal(status.inner_tid, 3);
-	assert_int_equal(status.threads, 5);
-	assert_true(op_proc_parse_start(
-		over("9 (a) S 1 ) R 4 5 6 7 -1 9 10 11 12 13 14 15 16 17 18 19 20 21 2200 23\n"),
-		&ticks));
-	assert_int_equal(ticks, 2200);
-	assert_false(op_proc_parse_start(over("9 (a) S 1 2"), &ticks));
+	assert_true(op_proc_parse_stat(over("9 ((a) S\n1 ) Z 4 5 6 7 -1 2097216 10 11 12 13 14 15 "
+	                                    "16 17 18 19 20 21 2200 23 "
+	                                    "24 25 26 27 28 29 30 31 32 33 34 35 36 37 -1 39\n"),
+	                               &status));
+	assert_string_equal(status.comm, "(a) S\n1 ");
+	assert_true(status.dead && status.kernel_thread && !status.leader);
+	assert_int_equal(status.parent, 4);
+	assert_int_equal(status.threads, 20);
+	assert_int_equal(status.start_ticks, 2200);
+	assert_false(op_proc_parse_stat(over("9 (a) S 1 2"), &status));
 }
 
 static void cgroup_hierarchies(void **state UNUSED)
