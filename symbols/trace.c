@@ -329,7 +329,7 @@ static const struct op_region *find_stack_above(const struct walk *walk, uint64_
 {
 	const struct op_space *space = walk->process ? walk->process->space : NULL;
 	const size_t below = op_space_below(space, address);
-	const struct op_region *above = below ? op_space_at(space, below - 1) : NULL;
+	const struct op_region *above = space && below ? op_space_at(space, below - 1) : NULL;
 
 	return above && above->mapping.image == walk->tasks->labels[OP_LABEL_STACK] &&
 	                       above->mapping.start - address <= stack_growth_max

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Names are those of the file that ran, whatever has become of its path.
+# shellcheck disable=SC2016,SC2034 # inner shells expand these, and the helpers read those
 
 load helpers
 load name_helpers
@@ -16,7 +17,6 @@ load name_helpers
 
 @test "a build that is copied into the file that ran does not lend it names" {
 	cp "$WORKLOADS/alpha" v
-	# shellcheck disable=SC2016 # for the inner shell
 	profile sh -c './v & echo $! >first; wait; cp "$0" v && ./v' "$WORKLOADS/omega"
 	ran v "$WORK/v" in_omega
 	assert_eq "$(samples | awk -F '\t' -v pid="$(<first)" '$4 == pid && $10 == "in_omega"')" ""
@@ -43,7 +43,6 @@ load name_helpers
 @test "a short process in its own mount namespace gets its own names" {
 	mkdir bin
 	cp "$WORKLOADS/omega" bin/v
-	# shellcheck disable=SC2016 # for the inner shell
 	profile unshare --mount sh -c 'mount -t tmpfs none bin && cp "$0" bin/v && exec bin/v' \
 		"$WORKLOADS/alpha"
 	ran v "$WORK/bin/v" in_alpha
@@ -173,7 +172,6 @@ load name_helpers
 	chown -R "$NOBODY" own
 	MOUNT_WITH=("${AS_USER[@]}")
 	mount_fs
-	# shellcheck disable=SC2016 # for the inner shell
 	"${AS_USER[@]}" sh -ec 'cd own
 		echo cpu-clock >mnt/0/event; echo 1 >mnt/0/enabled; echo $$ >mnt/pids; echo 1 >mnt/enable
 		./alpha 200 & until [ "$(cat /proc/$!/comm)" = alpha ]; do :; done; rm alpha; wait

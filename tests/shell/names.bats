@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Where names come from: debug files, the vDSO, the kernel, BPF and perf map files.
+# shellcheck disable=SC2016,SC2034 # inner shells expand these, and the helpers read those
 
 load helpers
 load name_helpers
@@ -16,7 +17,6 @@ build_id_path() {
 }
 
 # A prefix that runs a command in new pid and mount namespaces, with an empty /tmp.
-# shellcheck disable=SC2016 # for the inner shell
 IN_OWN_TMP=(unshare --mount --pid --fork sh -c 'mount -t tmpfs none /tmp && cd / && exec "$@"' sh)
 
 # The map files of this test's processes, which would stay in the machine's /tmp.
@@ -177,7 +177,6 @@ teardown() {
 	local plant
 
 	for plant in 'mkfifo' 'ln -s /tmp/elsewhere' "install -o $NOBODY /dev/null"; do
-		# shellcheck disable=SC2016 # for the inner shell
 		profile "${IN_OWN_TMP[@]}" sh -c "$plant"' /tmp/perf-1.map; exec /proc/self/fd/7 jit "$0"' \
 			"$([[ $plant == mkfifo ]] && echo - || echo planted)" 7<"$WORKLOADS/loader"
 		ran '.*' '\[anon\]' '\[unknown\]'

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Names that need other languages or filesystems, and filesystems that stall.
+# shellcheck disable=SC2016 # inner shells expand these
 
 load ../helpers
 load ../name_helpers
