@@ -66,26 +66,12 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 	return pipeline->source->ops->start(pipeline->source, err);
 }
 
-/* Whether a change is that of a target, where changes come from a whole cgroup. */
-static bool is_followed(struct op_pipeline *pipeline, const struct op_change *change)
-{
-	/* In kernel mode, as the change was: one in user mode would mean that exec has ended. */
-	const struct op_sample sample = { .time = change->time,
-		                          .pid = change->pid,
-		                          .tid = change->tid,
-		                          .flags = OP_SAMPLE_KERNEL };
-	const struct op_task *task;
-
-	return op_tasks_trace(pipeline->recorder.tasks, &sample, false, &task,
-	                      &pipeline->recorder.trace) == 0;
-}
-
 static void take_change(struct op_pipeline *pipeline, const struct op_change *change)
 {
 	if (!op_change_is_scheduling(change))
 		op_tasks_apply(pipeline->recorder.tasks, change);
 	if (pipeline->awaits_exec && change->kind == OP_CHANGE_EXEC)
-		pipeline->awaits_exec = !is_followed(pipeline, change);
+		pipeline->awaits_exec = !op_tasks_follows(pipeline->recorder.tasks, change->pid);
 	if (!pipeline->awaits_exec && pipeline->recorder.plan->off_cpu_slot != OP_SLOTS)
 		op_off_cpu_apply(&pipeline->off_cpu, change);
 }

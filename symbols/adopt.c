@@ -122,7 +122,7 @@ static void take_process(struct op_tasks *tasks, struct op_process *process,
 	process->born = inquiry->began;
 	process->known_at = inquiry->began;
 	process->read_at = inquiry->began;
-	process->starting = false;
+	process->exec_stage = OP_EXEC_OVER;
 	take_maps(tasks, process, inquiry, claims);
 	op_process_changed(tasks, process);
 }
@@ -166,7 +166,10 @@ static int adopt_one(struct adoption *adoption, uint32_t pid, struct op_error *e
 static int adopt_all(struct adoption *adoption, struct op_error *err)
 {
 	AUTO_CLOSEDIR DIR *folder = opendir("/proc");
-	int result = folder ? 0 : op_fail_errno(err, "cannot list /proc");
+	int result = 0;
+
+	if (!folder)
+		return op_fail_errno(err, "cannot list /proc");
 
 	for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
 		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
@@ -229,13 +232,6 @@ static void forget_names(struct op_tasks *tasks, struct op_process *process)
 		op_thread_rename(tasks, thread, OP_UNKNOWN_COMM);
 }
 
-static bool is_followed(const struct op_tasks *tasks, uint32_t pid)
-{
-	const struct op_process *process = op_map_get(&tasks->processes, pid);
-
-	return process && !process->foreign;
-}
-
 static void take_late(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
 	CLEANUP(op_inquiry_drop) struct op_inquiry *inquiry = TAKE(process->inquiry);
@@ -251,7 +247,7 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 		forget_names(tasks, process);
 		process->foreign = tasks->options.follow;
 	}
-	if (process->foreign && !is_followed(tasks, inquiry->proc.status.parent)) {
+	if (process->foreign && !op_tasks_follows(tasks, inquiry->proc.status.parent)) {
 		process->known_at = inquiry->began;
 		return;
 	}
@@ -310,6 +306,17 @@ uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_
 	if (thread->inquiry)
 		take_thread(tasks, thread, time);
 	return 0;
+}
+
+void op_adopt_before(struct op_tasks *tasks, const struct op_change *change)
+{
+	struct op_process *process = op_map_get(&tasks->processes, change->pid);
+
+	if (!process || !process->inquiry || change->time < process->inquiry->errand.asked)
+		return;
+	if (op_errand_is_done(&process->inquiry->errand))
+		take_late(tasks, process, change->time - 1);
+	op_inquiry_drop(&process->inquiry);
 }
 
 bool op_adopt_again(struct op_tasks *tasks, struct op_process *process, uint64_t time)

@@ -59,7 +59,7 @@ static int new_format(void)
 /* return bpf_snprintf(answer, sizeof(answer), format, &(u64){ context[0] }, 8); */
 static int load_program(int answer, int format)
 {
-	const uint8_t load_wide = BPF_LD | BPF_DW | BPF_IMM;
+	const uint8_t load_wide = BPF_LD | BPF_DW; /* BPF_IMM is 0 */
 	const uint8_t set = BPF_ALU64 | BPF_MOV | BPF_K;
 	const struct bpf_insn code[] = {
 		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_1, BPF_REG_1, 0, 0 },

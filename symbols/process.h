@@ -22,6 +22,13 @@ struct op_inquiry {
 	struct op_proc proc;
 };
 
+/* Until an exec is over, samples have the user registers of the program before. */
+enum op_exec_stage {
+	OP_EXEC_OVER,
+	OP_EXEC_MAPPING,
+	OP_EXEC_MAPPED, /* and it may be over */
+};
+
 /* It lasts as long as one of its threads does. */
 struct op_process {
 	LIST_HEAD(, op_thread) threads;
@@ -41,8 +48,8 @@ struct op_process {
 	struct op_image *jit;           /* made when it is first needed */
 	struct op_image *inherited_jit; /* that of the process it was forked from */
 	uint64_t jit_due;               /* when to read the map again; 0 until its first sample */
-	bool starting;                  /* in exec, with the registers of the program before */
-	bool foreign;                   /* found not to be followed */
+	enum op_exec_stage exec_stage;
+	bool foreign; /* found not to be followed */
 	char comm[OP_COMM_MAX];
 };
 
@@ -164,6 +171,8 @@ void op_inquiry_drop(struct op_inquiry **inquiry);
  * since when a job has been waited for, or 0 if none is.
  */
 uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
+/* Takes or drops what /proc told of a change's process, which would later undo the change. */
+void op_adopt_before(struct op_tasks *tasks, const struct op_change *change);
 /* Has the process read again, unless that was done lately: it ran code that is not known. */
 bool op_adopt_again(struct op_tasks *tasks, struct op_process *process, uint64_t time);
 

@@ -102,7 +102,7 @@ static bool own(struct op_space **variable, struct op_budget *budget)
 	*variable = space;
 	if (!make_room(space, op_space_count(shared) + 1))
 		return false;
-	for (size_t i = 0; i < op_space_count(shared); i++) {
+	for (size_t i = 0; space->regions && i < op_space_count(shared); i++) {
 		const struct op_region *region = op_space_at(shared, i);
 
 		add_part(budget, space->regions, &copied, *region, region->mapping.start,

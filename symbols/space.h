@@ -44,13 +44,13 @@ static inline bool op_budget_take(struct op_budget *budget, size_t bytes)
 
 /* A NULL space is an empty one. */
 struct op_space *op_space_share(struct op_space *space);
-void op_space_drop(struct op_space **space);
+void op_space_drop(struct op_space **variable);
 
 /*
  * Replaces whatever lies in the region's range. Takes over its image; with none, the range is left
  * empty. When memory runs short, more is forgotten, but nothing stale stays.
  */
-void op_space_map(struct op_space **space, struct op_budget *budget, struct op_region region);
+void op_space_map(struct op_space **variable, struct op_budget *budget, struct op_region region);
 
 static inline size_t op_space_count(const struct op_space *space)
 {

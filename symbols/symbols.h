@@ -8,7 +8,7 @@
 struct op_symbols;
 
 /* Cheap: threads and workers start when they are first needed, and sleep when they are not. */
-int op_symbols_new(struct op_symbols **symbols, struct op_error *err);
+int op_symbols_new(struct op_symbols **result, struct op_error *err);
 /* Every image and every op_tasks must have gone. Does not wait for a stalled filesystem. */
 void op_symbols_free(struct op_symbols *symbols);
 

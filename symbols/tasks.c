@@ -142,10 +142,16 @@ static struct op_process *followed(const struct op_tasks *tasks, uint32_t pid)
 	return process && !process->foreign ? process : NULL;
 }
 
+bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
+{
+	return !tasks->options.follow || followed(tasks, pid);
+}
+
 /* The thread that a change is about, or NULL if it is to be ignored. */
 static struct op_thread *subject(struct op_tasks *tasks, const struct op_change *change)
 {
-	if (!change->pid || (tasks->options.follow && !followed(tasks, change->pid)))
+	op_adopt_before(tasks, change);
+	if (!change->pid || !op_tasks_follows(tasks, change->pid))
 		return NULL;
 	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
 
@@ -173,7 +179,7 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_ch
 		return NULL;
 	if (before)
 		op_process_forget(tasks, before);
-	if (tasks->options.follow && !followed(tasks, change->parent.pid))
+	if (!op_tasks_follows(tasks, change->parent.pid))
 		return NULL;
 	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
 	const struct op_process *parent = followed(tasks, change->parent.pid);
@@ -225,7 +231,7 @@ static void apply_exec(struct op_tasks *tasks, const struct op_change *change)
 			op_thread_end(tasks, other, change->time);
 	op_process_clear(tasks, process);
 	process->known_at = MAX(change->time, tasks->lost_at + 1);
-	process->starting = true;
+	process->exec_stage = OP_EXEC_MAPPING;
 	op_thread_rename(tasks, thread, change->name);
 	if (!thread->task.inner_tid)
 		thread->task.inner_tid = process->inner_pid;
@@ -250,10 +256,10 @@ static void apply_map(struct op_tasks *tasks, const struct op_change *change,
 	if (anonymous && !process->jit && !process->inherited_jit)
 		process->jit = TAKE(*early);
 	/* Exec maps the program first and the vDSO last. */
-	if (image && image->kind == OP_IMAGE_VDSO)
-		process->starting = false;
+	if (image && image->kind == OP_IMAGE_VDSO && process->exec_stage == OP_EXEC_MAPPING)
+		process->exec_stage = OP_EXEC_MAPPED;
 	if (image && image->kind == OP_IMAGE_FILE && region.executable && !process->program &&
-	    (process->starting || tasks->options.replay)) {
+	    (process->exec_stage == OP_EXEC_MAPPING || tasks->options.replay)) {
 		process->program = op_image_get(image);
 		op_process_changed(tasks, process);
 	}

@@ -31,7 +31,7 @@ struct op_task {
 	char process_comm[OP_COMM_MAX];
 };
 
-int op_tasks_new(struct op_tasks **tasks, struct op_symbols *symbols,
+int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
                  const struct op_tasks_options *options, struct op_error *err);
 void op_tasks_free(struct op_tasks *tasks);
 
@@ -50,6 +50,8 @@ void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change);
 void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
+/* Whether a process's samples would be taken. */
+bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid);
 /* Threads that have not exited. */
 size_t op_tasks_alive(const struct op_tasks *tasks);
 
@@ -57,7 +59,7 @@ size_t op_tasks_alive(const struct op_tasks *tasks);
  * A sample's task, valid until the next call that takes `tasks`, and its stack. With a depth, a
  * stack that does not reach its root ends in an OP_FRAME_CUT. Gives -ESRCH for a task that is not
  * followed, and -EAGAIN, if `may_wait`, when an index or a process's mappings are on their way.
- * Otherwise it does what it can with what there is.
+ * Otherwise it does what it can with what there is. A `pc` of 0 asks for the task alone.
  */
 int op_tasks_trace(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
                    const struct op_task **task, struct op_trace *trace);

@@ -175,7 +175,7 @@ static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
 		return frame_in(mapping, sample->pc, OP_FRAME_EXACT);
 	}
 	/* No record tells of mremap. */
-	if (walk->process && !is_kernel_address(sample->pc) &&
+	if (walk->process && sample->pc && !is_kernel_address(sample->pc) &&
 	    op_adopt_again(walk->tasks, walk->process, sample->time))
 		walk->waiting = true;
 	return (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
@@ -269,11 +269,17 @@ static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *t
 
 	if (finished)
 		return add_finished_frames(walk, finished, most, trace);
-	if (process && process->starting)
+	if (process && process->exec_stage == OP_EXEC_MAPPING)
 		return false;
+	const uint32_t first = trace->count;
 	const enum op_unwind_end end =
 		op_unwind(walk->tasks->unwinder, &walk->sample->capture, &walk->space, most, trace);
 
+	if (process && process->exec_stage == OP_EXEC_MAPPED && trace->count > first &&
+	    !trace->frames[first].image) {
+		trace->count = first;
+		return false;
+	}
 	/* A kernel thread has no user part; a process has none once it has given up its memory. */
 	if (end == OP_UNWIND_NONE)
 		return trace->count && !(process && process->space);
@@ -290,8 +296,8 @@ static void add_frames(struct walk *walk, struct op_trace *trace)
 	trace->mapping_count = 0;
 	if (in_kernel)
 		whole = add_kernel_frames(walk, depth + 1, trace);
-	else if (walk->process)
-		walk->process->starting = false;
+	else if (walk->process && walk->sample->pc)
+		walk->process->exec_stage = OP_EXEC_OVER;
 	if (depth && whole)
 		whole = add_user_frames(walk, depth + 1, trace);
 	/* With a precise event the registers may be those of a little later. */

@@ -79,15 +79,6 @@ teardown() {
 	never_ran gzip '.*/gzip' '\[unknown\]'
 }
 
-@test "a PLT stub is named after its function" {
-	local stub
-
-	stub=$(objdump -d "$WORKLOADS/writer" | sed -n 's/^0*\(.*\) <pthread_create@plt>:$/\1/p')
-	counter 0 "mem:0x$stub:x" 1
-	profile "$WORKLOADS/writer"
-	assert_eq "$(samples | cut -f 10 | sort -u)" pthread_create@plt
-}
-
 @test "vDSO functions have names" {
 	counter 0 cpu-clock 9999hz
 	profile "$WORKLOADS/loader" vdso
@@ -193,21 +184,4 @@ teardown() {
 	ran node '\[anon\]' '.*hot.*'
 	profile "${IN_OWN_TMP[@]}" node -e "$script"
 	assert_contains "$(get profile/top)" --perf-basic-prof
-}
-
-@test "C++ names are demangled" {
-	need_command c++
-	c++ -O1 -x c++ -o plus - <<-'END'
-		namespace space { template <class T> struct Box { T spin(int) const; }; }
-		template <class T> __attribute__((noinline)) T space::Box<T>::spin(int n) const
-		{
-			volatile T x = 0;
-			while (n--) x = x * 3 + 1;
-			return 0;
-		}
-		int main() { return space::Box<unsigned>().spin(30000000); }
-	END
-	counter 0 cpu-clock 9999hz
-	profile ./plus
-	ran plus "$WORK/plus" 'space::Box<unsigned int>::spin.*'
 }

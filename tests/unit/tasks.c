@@ -240,6 +240,13 @@ static void kernel_and_user_frames_join_up_to_the_depth(void **state)
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 4);
 	assert_int_equal(rig->trace.frames[3].kind, OP_FRAME_CUT);
+	map(rig, 10, CODE + PAGE, "[vdso]");
+	assert_int_equal(rig_sample(rig, sample), 0);
+	assert_int_equal(rig->trace.count, 6);
+	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = 10 });
+	map(rig, 10, CODE + PAGE, "[vdso]");
+	assert_int_equal(rig_sample(rig, sample), 0);
+	assert_int_equal(rig->trace.count, 4);
 	/* A kernel thread's stack is whole with no user part. */
 	sample.pid = 2;
 	sample.capture.chain_count = 4;

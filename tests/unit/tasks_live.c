@@ -83,6 +83,20 @@ static void after_lost_changes_processes_are_read_again(void **state)
 	assert_string_equal(rig->task->comm, "[unknown]");
 }
 
+static void what_proc_told_does_not_undo_a_later_change(void **state)
+{
+	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
+	const struct op_sample sample = { op_now(), in_main, .pid = self(), .tid = self() };
+
+	assert_int_equal(op_tasks_trace(rig->tasks, &sample, false, &rig->task, &rig->trace), 0);
+	const struct op_process *process = op_map_get(&rig->tasks->processes, self());
+
+	EVENTUALLY(!process->inquiry || op_errand_is_done(&process->inquiry->errand));
+	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_COMM, .pid = self(), .name = "new" });
+	assert_string_equal(rig_symbol_at(rig, self(), in_main), "main");
+	assert_string_equal(rig->task->comm, "new");
+}
+
 static void only_the_adopted_and_their_children_are_followed(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .follow = true });
@@ -420,6 +434,7 @@ int main(void)
 		RIG_TEST(a_stranger_is_adopted_at_its_first_sample),
 		RIG_TEST(a_later_process_with_the_pid_is_not_taken_for_it),
 		RIG_TEST(after_lost_changes_processes_are_read_again),
+		RIG_TEST(what_proc_told_does_not_undo_a_later_change),
 		RIG_TEST(only_the_adopted_and_their_children_are_followed),
 		RIG_TEST(an_exit_that_went_unseen_is_found_out),
 		RIG_TEST(a_pinned_file_outlives_its_path),
