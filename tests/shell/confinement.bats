@@ -165,8 +165,8 @@ gets_own_flame_graph() {
 	run ! grep -E '0x(ffff|7f|5[56])[0-9a-f]{8}' decoded
 	if command -v perf >/dev/null; then
 		configure buffer_format=perf
-		perf script -i - -F ip --show-mmap-events <"$MNT/snapshot" >script
-		run ! grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' script
+		perf script -i - -F ip --show-mmap-events <"$MNT/snapshot" >printed
+		run ! grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' printed
 	fi
 }
 

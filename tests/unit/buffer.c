@@ -18,9 +18,10 @@ static uint32_t below(uint64_t *seed, uint32_t bound)
 static void add_data_tells_the_room_left(void **state UNUSED)
 {
 	struct op_cpu_buffer buffer = { .limit = KIB };
-	struct op_entry entry = { 0 };
+	struct op_entry entry;
 
-	assert_true(op_cpu_buffer_reserve(&buffer, &entry, 4));
+	if (!op_cpu_buffer_reserve(&buffer, &entry, 4))
+		abort();
 	assert_int_equal(op_entry_add_data(&entry, 7), 3);
 	assert_int_equal(op_entry_add_data64(&entry, UINT64_C(0x1111111122222222)), 1);
 	assert_int_equal(op_entry_add_data64(&entry, UINT64_MAX), -ENOSPC);
