@@ -35,6 +35,9 @@ static int find_directory(const char *cgroup, struct op_text *path)
 
 		if (!own && (path->size || strcmp(entry->mnt_type, "cgroup2") != 0))
 			continue;
+		/* Another mount may hide it. */
+		if (access(entry->mnt_dir, F_OK) < 0)
+			continue;
 		const bool whole = strncmp(cgroup, entry->mnt_dir, length) == 0 &&
 		                   (cgroup[length] == '/' || !cgroup[length]);
 
