@@ -40,12 +40,13 @@ unchanged() {
 	while IFS='|' read -r line cause; do
 		printf 'backtrace_depth=3\n2/count=7\n%s\n' "$line" >new
 		run -1 "$OPFS" load --mount "$MNT" new
-		assert_contains "$output" "line 3: "
+		assert_contains "$output" "line 3"
 		assert_contains "$output" "$cause"
 		unchanged
 	done <<-EOF
 		buffer_size=lots|not a whole number
 		cpus=first|cpus
+		duration=5 # a note|comments are part of a value
 		backtrace_dept=1|not a setting
 		reset=1|not a setting
 		0/value=1|not a setting

@@ -143,7 +143,10 @@ int opfs_settings_apply(int dir, const struct op_settings_file *wanted, struct o
 		result = opfs_set(dir, enable->path, enable->value, err);
 	}
 	if (result < 0 && setting) {
-		op_error_prefix(err, "line %u", setting->line);
+		const bool adorned = strpbrk(setting->value, "\"'#;");
+
+		op_error_prefix(err, "line %u%s", setting->line,
+		                adorned ? " (quotes and comments are part of a value)" : "");
 		put_back(dir, wanted, tried, &before);
 	}
 	return result;

@@ -141,7 +141,7 @@ answers() {
 	echo "scrape_configs: [{job_name: node, scrape_interval: 1s, static_configs: [{targets: ['$exporter']}]}]" >config
 	spawn prometheus --config.file=config --storage.tsdb.path=data --web.listen-address="$server" 2>server.log
 
-	spawn_held "$WORKLOADS/writer" 4 12345
+	spawn_held "$WORKLOADS/writer" 4 12000
 	local writer=$PID
 	spawn "$OPFS" push -p "$writer" -e "mem:$("$WORKLOADS/writer" --address):w" -c 100 \
 		--set start_on_exec=1 -i 1000 --metrics text/oprofilefs.prom out 2>log
@@ -150,7 +150,7 @@ answers() {
 	reap "$writer"
 	reap "$PID"
 	promtool check metrics <text/oprofilefs.prom
-	WAIT_LIMIT=60 wait_for answers "$server" 'oprofilefs_events_total{counter="0"}' 12345
+	WAIT_LIMIT=60 wait_for answers "$server" 'oprofilefs_events_total{counter="0"}' 12000
 	answers "$server" 'oprofilefs_push_profiles_total{result="sent"}' 1
 	answers "$server" node_textfile_scrape_error 0
 }
