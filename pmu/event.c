@@ -51,20 +51,27 @@ static bool take_modifiers(const char *letters, struct op_parsed_event *event)
 	return true;
 }
 
-/* Cuts the modifiers off cycles:u and its like; libpfm4 reads those of its own names. */
-static void cut_modifiers(char *spelling, struct op_parsed_event *event)
+/*
+ * Cuts the modifiers off cycles:u and its like; libpfm4 reads those of its own names. False if
+ * such an event is followed by something else.
+ */
+static bool cut_modifiers(char *spelling, struct op_parsed_event *event)
 {
 	char *colon = strchr(spelling, ':');
 	struct op_perf_name name;
+	uint64_t number;
 
 	if (!colon || !colon[1])
-		return;
+		return true;
 	*colon = '\0';
-	const bool is_ours = is_number(spelling) || is_raw(spelling) || is_memory_name(spelling) ||
+	const bool is_ours = op_parse_number(spelling, 0, UINT64_MAX, &number, NULL) == 0 ||
+	                     is_raw(spelling) || is_memory_name(spelling) ||
 	                     op_perf_name_find(spelling, &name);
 
-	if (!is_ours || !take_modifiers(colon + 1, event))
-		*colon = ':';
+	if (is_ours && take_modifiers(colon + 1, event))
+		return true;
+	*colon = ':';
+	return !is_ours;
 }
 
 static bool is_core_name(const struct op_pmu *pmu, const char *name, size_t length)
@@ -208,6 +215,13 @@ static int look_up(const struct op_pmu *pmu, const char *spelling, struct op_par
                    struct op_error *err)
 {
 	struct op_nearest nearest = { .wanted = spelling };
+
+	/* Of a list, libpfm4 would take the first and drop the rest. */
+	if (strpbrk(spelling, ", *?"))
+		return op_fail(
+			err, EINVAL,
+			"a counter takes one event, not a list or a pattern; write each to a "
+			"counter of its own");
 	int result = event->class == OP_EVENT_TRACEPOINT
 	                     ? op_tracepoint_parse(pmu, spelling, event, err)
 	                     : op_alias_apply(pmu, spelling, event, err);
@@ -241,7 +255,9 @@ int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const
 		return op_fail(err, EINVAL, "write an event of 1 to %zu bytes, such as cpu-clock",
 		               sizeof(text) - 1);
 	memcpy(text, spelling, strlen(spelling) + 1);
-	cut_modifiers(text, event);
+	/* libpfm4 has a CYCLES of its own on some CPUs, and a tracepoint may be called anything. */
+	const bool has_odd_modifiers = !cut_modifiers(text, event);
+
 	event->class = classify(pmu, text);
 	if (event->class == OP_EVENT_BREAKPOINT)
 		return op_breakpoint_parse(text + strlen(BREAKPOINT), event, err);
@@ -251,10 +267,15 @@ int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const
 		return parse_terms(pmu, text, event, err);
 	if (is_number(text) || is_raw(text))
 		return parse_number(text, event, err);
-	if (!op_perf_name_find(text, &name))
-		return look_up(pmu, text, event, err);
-	take_name(&name, event);
-	return 0;
+	if (op_perf_name_find(text, &name)) {
+		take_name(&name, event);
+		return 0;
+	}
+	const int result = look_up(pmu, text, event, err);
+
+	if (result == -EINVAL && has_odd_modifiers)
+		return op_fail(err, EINVAL, "unknown modifier; write u, k, p, pp, ppp or P");
+	return result;
 }
 
 int op_pmu_check_event(struct op_pmu *pmu, const char *event, struct op_error *err)

@@ -148,10 +148,6 @@ int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_parse
 	pfm_pmu_info_t table;
 	struct perf_event_attr attr;
 
-	/* libpfm4 would take the first of a list, and drop the rest. */
-	if (strchr(spelling, ','))
-		return op_fail(err, EINVAL,
-		               "a counter takes one event; write the others to others");
 	LOCKED(&pfm.lock);
 	if (!load())
 		return may_be_tracepoint ? -ENOENT

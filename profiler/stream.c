@@ -169,6 +169,9 @@ int op_stream_fill(struct op_stream *stream, size_t bytes)
 	stream->broken = encode(stream->encoder, &view, enough, &stream->bytes, &stream->marks) < 0;
 	if (stream->broken)
 		stream->bytes.size = stream->marks.all.count = 0;
+	/* A format may have no words for a record, and then no read will come to pass it. */
+	else if (!stream->bytes.size)
+		op_stream_advance(stream, 0);
 
 	LOCKED(&ledger->lock);
 

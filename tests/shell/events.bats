@@ -68,6 +68,27 @@ need_pmu() {
 	refused 0/event uprobe:faulter:main "absolute path"
 }
 
+@test "an ordinary user is told what tracepoints and uprobes need, and offered neither" {
+	need_command fusermount3
+	need_uprobes
+	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid at 2"
+	unmount_fs
+	allow_user_mounts
+	share_build
+	chown "$NOBODY" "$MNT"
+	MOUNT_WITH=("${AS_USER[@]}")
+	mount_fs
+	# shellcheck disable=SC2016 # for the inner shell
+	run -0 "${AS_USER[@]}" bash -ec 'cd "$0"; cut -f 1 events
+		for event; do echo "$event" >0/event; grep problem= 0/attr; done' \
+		"$MNT" sched:sched_switch "uprobe:$WORKLOADS/faulter:touch" context-switches
+	assert_contains "$output" $'\npage-faults\n'
+	assert_contains "$output" "problem=tracepoints need access to tracefs"
+	assert_contains "$output" "problem=uprobes need CAP_SYS_ADMIN"
+	assert_contains "$output" "problem=context-switches happens only in kernel mode"
+	[[ $output != *$'\n'sched:* && $output != *$'\n'context-switches* ]]
+}
+
 @test "each line of events is a name that is valid, a tab and a description" {
 	local name
 

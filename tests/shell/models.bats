@@ -191,3 +191,41 @@ need_x86_names() {
 	run ! "$OPROFILEFS" -f -o pmu=amd64_fam19h_zen "$MNT"
 	assert_contains "$output" "did you mean 'amd64_fam19h_zen3'?"
 }
+
+# play KIND: replays one of the constructed recordings.
+play() {
+	python3 "$BATS_TEST_DIRNAME/constructed.py" "$1" >recording
+	mount_fs "replay=$WORK/recording"
+	configure enable=1
+}
+
+# words: the last recording again, as the original words in short hex.
+words() {
+	configure enable=0 buffer_format=oprofile enable=1
+	od -An -v -tx8 "$MNT/buffer" | xargs | sed -E 's/\b0+([0-9a-f])/\1/g; s/f{16}/ESC/g'
+}
+
+@test "IBS records are decoded in text, and keep the original order as words" {
+	local text
+
+	play ibs
+	text=$(samples | cut -f 11- | tr '\t' ' ')
+	assert_contains "$text" "ibs=completed,icache-miss,phys-valid ibs_fetch_latency=37"
+	assert_contains "$text" "addr=0x7ffd00001008 weight=211 ibs=load,dcache-miss"
+	assert_contains "$text" "ibs_tag_to_retire=250 ibs_completion_to_retire=5"
+	text=$(words)
+	assert_contains "$text" "ESC d 1000 401000 5 0 1e0025 7001000 6 ESC"
+	assert_eq "${text##*ESC}" " e 2000 402000 5 fa0005 0 3 0 60081 d3 1008 7ffd 9000008 8"
+}
+
+@test "a Haswell store tells L1 or not, and no more" {
+	play stores
+	assert_eq "$(samples | cut -f 11,12,14- | xargs)" \
+		"addr=0x601000 data_src=store,L1-hit exact=1 addr=0x602000 data_src=store,L1-miss exact=1"
+}
+
+@test "the stream ends although the word format has no place for any of its samples" {
+	play stores
+	assert_eq "$(words)" ""
+	assert_eq "$(get stats/sample_buffered)" 0
+}

@@ -52,6 +52,8 @@ static void a_misspelt_name_gets_the_nearest(void **state)
 	assert_refused(b, "sched:sched_swich", "did you mean 'sched:sched_switch'?");
 	assert_refused(b, "zzzzzzzz", "unknown event 'zzzzzzzz'");
 	assert_refused(b, "cycles,instructions", "one event");
+	assert_refused(b, "sched:*", "not a list or a pattern");
+	assert_refused(b, "cycles:G", "unknown modifier");
 	assert_refused(b, "", "such as cpu-clock");
 	assert_refused(b, "-1", "negative");
 	assert_refused(b, "0x10000000000000000", "out of range");
