@@ -56,7 +56,7 @@ int op_open_root(const struct op_place *place, enum op_way way)
 	return open_of_task(way == OP_WAY_ROOT ? place->tid : place->parent, "root");
 }
 
-/* For kernels before 5.6. It follows no link, and the paths of mappings hold none. */
+/* For kernels before 5.6, and filters that forbid openat2. It follows no link at all. */
 static int open_step_by_step(int root, const char *path, int flags)
 {
 	AUTO_FREE char *copy = strdup(path);
@@ -88,7 +88,7 @@ int op_open_in_root(int root, const char *path, int flags)
 
 	for (int i = 0; i < RACE_TRIES && fd == -EAGAIN; i++)
 		fd = opened(syscall(SYS_openat2, root, path, &how, sizeof(how)));
-	return fd == -ENOSYS ? open_step_by_step(root, path, flags) : fd;
+	return fd == -ENOSYS || fd == -EPERM ? open_step_by_step(root, path, flags) : fd;
 }
 
 int op_only_regular(int fd, struct stat *status)

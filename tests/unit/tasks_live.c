@@ -409,7 +409,7 @@ static void stalled_jobs_hold_up_neither_others_nor_the_end(void **state)
 		assert_true(op_pool_submit(rig->symbols->pool, 1, &stalled[i].job));
 	}
 	assert_true(op_pool_submit(rig->symbols->pool, 2, &other.job));
-	EVENTUALLY(others);
+	EVENTUALLY(atomic_load(&others));
 	assert_int_equal(ended, 0);
 	struct op_symbols *symbols = op_symbols_get(rig->symbols);
 
