@@ -269,20 +269,25 @@ static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *t
 
 	if (finished)
 		return add_finished_frames(walk, finished, most, trace);
-	if (process && process->exec_stage == OP_EXEC_MAPPING)
-		return false;
+	/* A task has no user stack if it is the kernel's, or is in the midst of exec or exit. */
 	const uint32_t first = trace->count;
+	const bool kernel_part_is_whole =
+		first && first < most && walk->sample->capture.chain_count;
+	const enum op_exec_stage stage = process ? process->exec_stage : OP_EXEC_OVER;
+
+	if (stage == OP_EXEC_MAPPING)
+		return kernel_part_is_whole;
 	const enum op_unwind_end end =
 		op_unwind(walk->tasks->unwinder, &walk->sample->capture, &walk->space, most, trace);
 
-	if (process && process->exec_stage == OP_EXEC_MAPPED && trace->count > first &&
-	    !trace->frames[first].image) {
+	if (stage == OP_EXEC_MAPPED && trace->count > first && !trace->frames[first].image) {
 		trace->count = first;
-		return false;
+		return kernel_part_is_whole;
 	}
-	/* A kernel thread has no user part; a process has none once it has given up its memory. */
+	/* But a recording may have been made without user stacks. */
 	if (end == OP_UNWIND_NONE)
-		return trace->count && !(process && process->space);
+		return kernel_part_is_whole && !(walk->tasks->options.replay && process &&
+		                                 process->space && process->alive);
 	return end == OP_UNWIND_ROOT;
 }
 

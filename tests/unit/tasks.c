@@ -238,18 +238,23 @@ static void kernel_and_user_frames_join_up_to_the_depth(void **state)
 	/* In the midst of exec, the user registers are still those of the program before. */
 	exec(rig, 10, "/tool");
 	assert_int_equal(rig_sample(rig, sample), 0);
-	assert_int_equal(rig->trace.count, 4);
-	assert_int_equal(rig->trace.frames[3].kind, OP_FRAME_CUT);
+	assert_int_equal(rig->trace.count, 3);
 	map(rig, 10, CODE + PAGE, "[vdso]");
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 6);
 	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = 10 });
 	map(rig, 10, CODE + PAGE, "[vdso]");
 	assert_int_equal(rig_sample(rig, sample), 0);
-	assert_int_equal(rig->trace.count, 4);
-	/* A kernel thread's stack is whole with no user part. */
-	sample.pid = 2;
+	assert_int_equal(rig->trace.count, 3);
+	/* A stack with no user part is whole only if the task has none. */
 	sample.capture.chain_count = 4;
+	assert_int_equal(rig_sample(rig, sample), 0);
+	assert_int_equal(rig->trace.count, 4);
+	assert_int_equal(rig->trace.frames[3].kind, OP_FRAME_CUT);
+	end(rig, 10, 10);
+	assert_int_equal(rig_sample(rig, sample), 0);
+	assert_int_equal(rig->trace.count, 3);
+	sample.pid = 2;
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 3);
 }
