@@ -26,7 +26,8 @@ static bool read_rows(struct op_digest *digest, enum op_digest_detail detail)
 			digest->gaps.over_limit += row->weight;
 			digest->gaps.over_limit_samples += row->samples;
 		}
-		if (op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
+		if (detail != OP_DIGEST_TOTALS &&
+		    op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
 			*(stack.count > digest->facts->depth + 1 ? &digest->gaps.too_deep
 			                                         : &digest->gaps.cut) +=
 				row->weight;

@@ -196,7 +196,7 @@ static uint32_t show_heading(struct op_text *text, const char *title, struct op_
 	uint32_t y = 70;
 	size_t at = 0;
 
-	op_text_printf(text, "<text id=\"title\" x=\"%d\" y=\"22\">", MARGIN);
+	op_text_printf(text, "<g id=\"heading\">\n<text id=\"title\" x=\"%d\" y=\"22\">", MARGIN);
 	show_xml(text, title, SIZE_MAX);
 	op_text_add(text, "</text>\n");
 	for (enum op_flame_kind kind = 0; kind < ARRAY_SIZE(keys); kind++) {
@@ -219,6 +219,7 @@ static uint32_t show_heading(struct op_text *text, const char *title, struct op_
 			op_text_add(text, "</text>\n");
 		}
 	}
+	op_text_add(text, "</g>\n");
 	return y - 8;
 }
 

@@ -51,10 +51,15 @@
 	const matchesBefore = new Uint32Array(count + 1);
 	let zoom = whole, shown = [], height = 0, leastRows = 0;
 
-	const reset = add(svg, "text", { id: "reset", x: 250, y: 47 }, "Reset zoom");
-	const matched = add(svg, "text", { id: "matched", y: 47, "text-anchor": "end" });
-	const details = add(svg, "text", { id: "details", x: MARGIN });
-	const field = add(svg, "foreignObject", { y: 30, width: 270, height: 26 });
+	// These two lie above the boxes, and stay in the window when it scrolls.
+	const heading = svg.appendChild(document.getElementById("heading"));
+	const footing = add(svg, "g", {});
+	heading.prepend(add(heading, "rect", { width: "100%", height: layer.dataset.top, fill: "#fff" }));
+	add(footing, "rect", { width: "100%", height: FOOTER, fill: "#fff" });
+	const reset = add(heading, "text", { id: "reset", x: 250, y: 47 }, "Reset zoom");
+	const matched = add(heading, "text", { id: "matched", y: 47, "text-anchor": "end" });
+	const details = add(footing, "text", { id: "details", x: MARGIN, y: 18 });
+	const field = add(heading, "foreignObject", { y: 30, width: 270, height: 26 });
 	const input = add(field, "input", {
 		id: "search", type: "search", placeholder: "Search: text or regular expression",
 		style: "width: 100%; box-sizing: border-box; font: 13px sans-serif",
@@ -122,6 +127,7 @@
 
 	function draw() {
 		const width = Math.max(window.innerWidth - 16, 800), before = height;
+		const scrolled = window.scrollY;
 		const scale = (width - 2 * MARGIN) / zoom.weight;
 		for (let least = 1 / scale; (shown = select(least)).length > DRAWN_MAX;)
 			least *= 2;
@@ -135,11 +141,16 @@
 		shown.forEach((box, index) => drawBox(box, index, scale, height - FOOTER - ROW));
 		field.setAttribute("x", width - MARGIN - 270);
 		matched.setAttribute("x", width - MARGIN - 280);
-		details.setAttribute("y", height - 10);
 		reset.style.display = zoom.depth ? "" : "none";
-		// The graph grows upwards: keep what was clicked under the pointer.
-		if (before)
-			window.scrollBy(0, height - before);
+		// The graph grows upwards: start at its root, and keep what was clicked in its place.
+		window.scrollTo(0, scrolled + height - before);
+		follow();
+	}
+
+	function follow() {
+		const bottom = Math.min(window.scrollY + window.innerHeight, height);
+		heading.setAttribute("transform", `translate(0 ${window.scrollY})`);
+		footing.setAttribute("transform", `translate(0 ${bottom - FOOTER})`);
 	}
 
 	function search() {
@@ -181,6 +192,7 @@
 	reset.addEventListener("click", () => zoomTo(whole));
 	input.addEventListener("input", search);
 	window.addEventListener("resize", draw);
+	window.addEventListener("scroll", follow);
 	window.addEventListener("keydown", event => {
 		if (event.key === "Escape") {
 			input.value = "";

@@ -5,6 +5,9 @@
 #include "report/spell.h"
 
 #define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
+#define NOWHERE (UINT64_C(1) << 63)
+
+static const char kernel_path[] = "[kernel.kallsyms]_text";
 
 enum {
 	/* Records that the perf tool adds to the kernel's. */
@@ -106,12 +109,22 @@ uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t index)
 	return ibs_unit(facts, index) ? type | PERF_SAMPLE_RAW : type;
 }
 
+/* perf script prints no code for a PMU's dynamic type, which means nothing elsewhere anyway. */
+static uint32_t portable_type(const struct op_facts *facts, uint32_t index)
+{
+	const uint32_t type = facts->slots[index].type;
+
+	if (type == PERF_TYPE_TRACEPOINT)
+		return PERF_TYPE_SOFTWARE;
+	return type >= PERF_TYPE_MAX && !ibs_unit(facts, index) ? PERF_TYPE_RAW : type;
+}
+
 static void add_event(struct op_text *out, const struct op_facts *facts, uint32_t index)
 {
 	const struct op_slot_facts *slot = &facts->slots[index];
 	const bool tracepoint = slot->type == PERF_TYPE_TRACEPOINT;
 	const struct perf_event_attr attr = {
-		.type = tracepoint ? PERF_TYPE_SOFTWARE : slot->type,
+		.type = portable_type(facts, index),
 		.size = PERF_ATTR_SIZE_VER5,
 		.config = tracepoint ? STAND_IN_CONFIG : slot->config,
 		.sample_period = slot->rate ? slot->rate : slot->period,
@@ -164,14 +177,46 @@ static void add_ibs_types(struct op_text *out, const struct op_facts *facts)
 	close_record(out, start);
 }
 
+static void add_map(const struct op_perf_place *place, const struct op_mapping *mapping,
+                    struct op_build_id id, const char *path)
+{
+	const bool kernel = path == kernel_path;
+	/* The build id after its size, or a device and an inode of 0. */
+	uint8_t identity[4 + OP_BUILD_ID_MAX] = { id.size };
+	struct op_text *out = place->out;
+	const size_t start =
+		open_record(out, PERF_RECORD_MMAP2,
+	                    (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+	                            (id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
+
+	memcpy(identity + 4, id.bytes, id.size);
+	add_halves(out, kernel ? UINT32_MAX : place->pid, kernel ? 0 : place->tid);
+	add_word(out, mapping->start);
+	add_word(out, mapping->end - mapping->start);
+	add_word(out, mapping->offset);
+	op_text_bytes(out, identity, sizeof(identity));
+	add_halves(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+	add_string(out, path, NAME_MAX_BYTES);
+	close_with_place(place, start);
+}
+
 void op_perf_begin(struct op_text *out, const struct op_facts *facts)
 {
+	/* Without any kernel, perf warns of kptr_restrict. The real one follows if it is needed. */
+	const struct op_mapping no_kernel = { NULL, NOWHERE, NOWHERE + 1 };
+	struct op_perf_place place = { out, .slot = OP_SLOTS };
+
 	add_word(out, MAGIC);
 	add_word(out, 2 * WORD);
-	for (uint32_t i = 0; i < OP_SLOTS; i++)
-		if (op_slot_samples(&facts->slots[i]))
-			add_event(out, facts, i);
+	for (uint32_t i = 0; i < OP_SLOTS; i++) {
+		if (!op_slot_samples(&facts->slots[i]))
+			continue;
+		add_event(out, facts, i);
+		place.slot = i;
+	}
 	add_ibs_types(out, facts);
+	if (place.slot < OP_SLOTS)
+		add_map(&place, &no_kernel, (struct op_build_id){ 0 }, kernel_path);
 }
 
 void op_perf_fork(const struct op_perf_place *place)
@@ -199,26 +244,10 @@ void op_perf_comm(const struct op_perf_place *place, const char *comm)
 void op_perf_map(const struct op_perf_place *place, const struct op_mapping *mapping)
 {
 	const enum op_image_kind kind = op_image_kind(mapping->image);
-	const struct op_build_id id = op_image_build_id(mapping->image);
-	const bool kernel = kind == OP_IMAGE_KERNEL;
-	/* The build id after its size, or a device and an inode of 0. */
-	uint8_t identity[4 + OP_BUILD_ID_MAX] = { id.size };
 	const char *path = kind == OP_IMAGE_ANON ? "//anon" : op_image_path(mapping->image);
-	struct op_text *out = place->out;
-	const size_t start =
-		open_record(out, PERF_RECORD_MMAP2,
-	                    (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
-	                            (id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
 
-	memcpy(identity + 4, id.bytes, id.size);
-	add_halves(out, kernel ? UINT32_MAX : place->pid, kernel ? 0 : place->tid);
-	add_word(out, mapping->start);
-	add_word(out, mapping->end - mapping->start);
-	add_word(out, mapping->offset);
-	op_text_bytes(out, identity, sizeof(identity));
-	add_halves(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
-	add_string(out, kernel ? "[kernel.kallsyms]_text" : path, NAME_MAX_BYTES);
-	close_with_place(place, start);
+	add_map(place, mapping, op_image_build_id(mapping->image),
+	        kind == OP_IMAGE_KERNEL ? kernel_path : path);
 }
 
 void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name)

@@ -85,6 +85,55 @@ replays_the_same() {
 	assert_eq "$(samples_lost)" "$(lost_in text)"
 }
 
+@test "tracepoints, uprobes and off-cpu show in perf with their names and stacks" {
+	need_command perf
+	counter 0 "uprobe:$WORKLOADS/split:warm"
+	counter 1 sched:sched_process_exit
+	counter 2 off-cpu
+	make_cgroup
+	configure backtrace_depth=64 "cgroup=$CGROUP_PATH" enable=1
+	(in_cgroup "$CGROUP" sh -c "sleep 0.02; '$WORKLOADS/split' 10")
+	configure enable=0
+	save_both
+	perf script -i - <stream | awk -v RS= '{ $1 = $1; print }' >printed
+	grep -q ' uprobe:.*:warm: .* warm+.* main+' printed
+	grep -q ' sched:sched_process_exit: .* do_exit+' printed
+	grep -q '^sleep .* off-cpu: .* schedule+.*nanosleep' printed
+}
+
+@test "perf script prints a sample while the run goes on, and report has no warning" {
+	need_command perf
+	counter 0 "uprobe:$WORKLOADS/split:warm"
+	make_cgroup
+	configure buffer_format=perf "cgroup=$CGROUP_PATH" enable=1
+	spawn sh -c "tee stream <'$MNT/buffer' | stdbuf -oL perf script -i - >printed"
+	(in_cgroup "$CGROUP" "$WORKLOADS/split" 1)
+	wait_for grep -qs ' warm+' printed
+	configure enable=0
+	reap "$PID"
+	assert_eq "$(perf report -i - --stdio <stream 2>&1 >/dev/null)" ""
+}
+
+@test "a confined instance's stream has names, and no address of the kernel or the process" {
+	need_command perf
+	make_cgroup
+	mkdir "$MNT/instances/a"
+	configure "limits/a/cgroup=$CGROUP_PATH" limits/a/kernel=1
+	local MNT=$MNT/instances/a
+	counter 0 cpu-clock
+	configure 0/kernel=1 backtrace_depth=64 enable=1
+	(in_cgroup "$CGROUP" "$WORKLOADS/kernelheavy" 100)
+	configure enable=0
+	save_both
+	perf script -i - -F ip,sym <stream >printed
+	assert_eq "$(grep -c ' vfs_read$' printed)" "$(grep -c '[=;]vfs_read\b' text)"
+	assert_eq "$(grep -c ' in_user$' printed)" "$(grep -c ';in_user\b' text)"
+	grep -q ' vfs_read$' printed
+	# No word is in the kernel's text, or where programs and libraries are loaded.
+	od -An -v -tx8 -w8 stream >words
+	assert_eq "$(grep -cE '^ (ffffffff[89a-e]|0000(55|56|7f)....[0-9a-f]{3}000$)' words)" 0
+}
+
 @test "a run with no samples is a whole stream" {
 	need_command perf
 	counter 0 major-faults 1000000

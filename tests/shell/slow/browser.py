@@ -90,7 +90,8 @@ class Browser:
 
     def point(self, element, click):
         x, y = self.evaluate(f"""(element => {{
-            element.scrollIntoView({{ block: "nearest" }});
+            if (element.closest("#boxes"))
+                element.scrollIntoView({{ block: "center" }});
             const place = element.getBoundingClientRect();
             return [place.x + place.width / 2, place.y + place.height / 2];
         }})({element})""")
