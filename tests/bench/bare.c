@@ -4,7 +4,6 @@
  * many samples it kept. It does not order, name or unwind them, and leaves stack bytes unread.
  */
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <string.h>
@@ -13,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/table.h"
-#include "tests/workloads/workload.h"
+#include "tests/bench/held.h"
 
 enum {
 	MOST_CPUS = 1024,
@@ -66,24 +65,6 @@ static void open_rings(struct reader *reader, pid_t pid, size_t ring_bytes)
 		reader->rings[reader->ring_count] = ring;
 		reader->polls[reader->ring_count++] = (struct pollfd){ fd, POLLIN };
 	}
-}
-
-/* The command calls exec when *gate is closed. */
-static pid_t start_held(char **command, int *gate)
-{
-	int ends[2];
-	char byte;
-
-	require(pipe2(ends, O_CLOEXEC) == 0, "pipe");
-	const pid_t child = fork();
-
-	require(child >= 0, "fork");
-	if (!child) {
-		close(ends[1]);
-		require(read(ends[0], &byte, 1) == 0 && execvp(command[0], command) == 0, *command);
-	}
-	*gate = ends[1];
-	return child;
 }
 
 int main(int argc, char **argv)

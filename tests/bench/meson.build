@@ -2,3 +2,4 @@
 foreach name : ['bare', 'mapper', 'metered']
   executable(name, name + '.c', dependencies: base_dep)
 endforeach
+executable('manycpus', 'manycpus.c', dependencies: profiler_dep)
