@@ -114,6 +114,12 @@ teardown() {
 	never_ran small '\[vdso\]' '[^[].*|\[vdso.*'
 }
 
+# Whether the kernel is known to take the program that names its addresses.
+can_ask_kernel() {
+	zgrep -sqx CONFIG_BPF_EVENTS=y /proc/config.gz "/boot/config-$(uname -r)" &&
+		! grep -sq '\[confidentiality' /sys/kernel/security/lockdown
+}
+
 @test "kernel functions have the names of /proc/kallsyms, with and without BPF" {
 	local without
 
@@ -135,6 +141,8 @@ teardown() {
 			$2 != "~" { if ($1 "" != address) names = " "; address = $1 ""; names = names $3 " " }
 			$2 == "~" && !index(names, " " $3 " ") { print $0, "is not among" names; wrong = 1 }
 			END { exit wrong }'
+		[[ -n $without ]] || ! can_ask_kernel ||
+			test -n "$(find "/proc/$DAEMON/fd" -lname '*bpf-prog')"
 	done
 }
 
