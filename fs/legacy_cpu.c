@@ -38,7 +38,10 @@ static const struct known_cpu {
 	{ "x86-64/family14h", "x86-64/family14h", 4 },
 	{ "x86-64/family15h", "x86-64/family15h", 6 },
 	{ "x86-64/", "x86-64/generic", 4 },
-	{ "ppc64/power7", "ppc64/power7", 6 },
+	/* opcontrol refuses POWER8 by name, and only from then on can mmcr1 be translated. */
+	{ "ppc64/power8", "ppc64/ibm-compat-v1", 4 },
+	{ "ppc64/power9", "ppc64/ibm-compat-v1", 4 },
+	{ "ppc64/power10", "ppc64/ibm-compat-v1", 4 },
 };
 
 /* The tools learn these from tools/legacy/x86-64/generic/events. */

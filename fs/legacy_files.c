@@ -77,18 +77,11 @@ static void show_code(const struct op_knob *knob UNUSED, const void *field, stru
 	op_text_add(text, field);
 }
 
-static int parse_control(const struct op_knob *knob, const struct op_write *write, void *field,
-                         struct op_error *err)
-{
-	return op_knob_mmcr.parse(knob, write, field, err);
-}
-
 #define DIGITS "0123456789"
 static const struct op_knob_type op_knob_word = { parse_word, show_word, DIGITS };
 static const struct op_knob_type op_knob_flag = { parse_flag, show_flag, DIGITS };
 static const struct op_knob_type op_knob_period = { parse_period, show_period, DIGITS };
 static const struct op_knob_type op_knob_code = { parse_code, show_code, DIGITS };
-static const struct op_knob_type op_knob_control = { parse_control, show_word, DIGITS };
 
 /* With no newline, which the tools would take as part of the name. */
 static void show_cpu_type(const struct op_node *node, struct op_text *text)
@@ -159,7 +152,8 @@ static bool has_ibs(const struct op_node *node)
 }
 
 #define SYSTEM(kind, field) OP_SETTING(kind, config.system.field)
-#define CONTROL(field) OP_KNOB_FILE(#field, "", SYSTEM(control, field), .most = UINT64_MAX)
+/* opcontrol writes these one at a time, so they are checked together, when a run starts. */
+#define CONTROL(field) OP_KNOB_FILE(#field, "", SYSTEM(word, field), .most = UINT64_MAX)
 
 /* clang-format off */
 
