@@ -62,9 +62,9 @@ struct rig {
 	uint64_t app; /* cookies */
 	uint64_t libc;
 	/* Of the next sample. */
-	struct op_event event;
 	struct op_sample_detail detail;
 	struct op_image *program;
+	struct op_event event;
 };
 
 static void free_rig(struct rig *rig)
