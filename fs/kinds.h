@@ -48,7 +48,6 @@ op_show op_show_cpu_type;
 op_show op_show_pointer_size;
 op_show op_show_stat;
 op_show op_show_cpu_stat;
-op_show op_show_throttled;
 op_show op_show_profile_link;
 op_show op_show_previous_link;
 op_show op_show_cookie;
@@ -93,6 +92,7 @@ typedef int op_renderer(const struct op_render *render, struct op_text *text, st
 op_renderer op_render_report;
 op_renderer op_render_snapshot;
 op_renderer op_render_value;
+op_renderer op_render_throttled;
 op_renderer op_render_valid;
 op_renderer op_render_attr;
 op_renderer op_render_events;

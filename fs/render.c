@@ -60,6 +60,18 @@ int op_render_value(const struct op_render *render, struct op_text *text, struct
 	return result;
 }
 
+int op_render_throttled(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	struct op_interval interval = { 0 };
+	const int result = copy_interval(render, 0, &interval, err);
+	uint64_t times = 0;
+
+	for (size_t slot = 0; slot < OP_SLOTS; slot++)
+		times += interval.facts.slots[slot].throttled;
+	op_text_printf(text, "%" PRIu64 "\n", times);
+	return result;
+}
+
 /* `worked_out` tells a program that the kernel refuses from settings that make none. */
 static int check_slot(const struct op_render *render, struct op_program *program, bool *worked_out,
                       struct op_error *problem)

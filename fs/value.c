@@ -96,15 +96,6 @@ static uint64_t read_cpu_stat(const struct op_node *node, const struct op_ledger
 	                           node->file->counter);
 }
 
-static uint64_t read_throttled(const struct op_node *node UNUSED, const struct op_ledger *ledger)
-{
-	uint64_t times = 0;
-
-	for (size_t slot = 0; slot < OP_SLOTS; slot++)
-		times += ledger->current.facts.slots[slot].throttled;
-	return times;
-}
-
 void op_show_stat(const struct op_node *node, struct op_text *text)
 {
 	show_from_ledger(node, read_stat, text);
@@ -113,11 +104,6 @@ void op_show_stat(const struct op_node *node, struct op_text *text)
 void op_show_cpu_stat(const struct op_node *node, struct op_text *text)
 {
 	show_from_ledger(node, read_cpu_stat, text);
-}
-
-void op_show_throttled(const struct op_node *node, struct op_text *text)
-{
-	show_from_ledger(node, read_throttled, text);
 }
 
 static void show_first_sampler(const struct op_node *node, const char *below, struct op_text *text)

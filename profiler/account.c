@@ -87,9 +87,7 @@ static void describe_target(const struct op_plan *plan, struct op_facts *facts)
 static void describe_slot(const struct op_plan *plan, const struct op_program *program,
                           struct op_slot_facts *slot)
 {
-	const bool only_counts =
-		program->slot == plan->off_cpu_slot &&
-		plan->settings.config.counters[program->slot].count.kind == OP_COUNT_ONLY;
+	const struct op_count count = plan->counts[program->slot];
 
 	snprintf(slot->event, sizeof(slot->event), "%.*s", OP_FACT_NAME_MAX - 1, program->name);
 	slot->type = program->parts[0].attr.type;
@@ -100,10 +98,10 @@ static void describe_slot(const struct op_plan *plan, const struct op_program *p
 		slot->unit = OP_UNIT_CPU_NS;
 	else if (program->class == OP_EVENT_OFF_CPU)
 		slot->unit = OP_UNIT_OFF_CPU_NS;
-	if (program->count.kind == OP_COUNT_RATE)
-		slot->rate = program->count.value;
-	else if (program->count.kind == OP_COUNT_PERIOD && !only_counts)
-		slot->period = program->count.value;
+	if (count.kind == OP_COUNT_RATE)
+		slot->rate = count.value;
+	else if (count.kind == OP_COUNT_PERIOD)
+		slot->period = count.value;
 	slot->enabled = true;
 	/* Time away from the CPU has no mode to leave out. */
 	slot->kernel = program->kernel || program->class == OP_EVENT_OFF_CPU;
@@ -156,6 +154,8 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	slot->weight_due = 0;
 	if (program->slot == plan->off_cpu_slot)
 		slot->value = account->pipeline->off_cpu.total_ns;
+	else if (plan->tallied >> program->slot & 1)
+		slot->value = slot->weight_due = account->pipeline->tallies[program->slot];
 	else if (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only))
 		slot->value = slot->weight; /* the event also counts tasks that are not targets */
 	else if (is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS)

@@ -79,9 +79,7 @@ static int open_pipeline(struct drainer *drainer, struct op_error *err)
 	                         info ? info->ring_bytes : 0, err);
 	if (result < 0 || !info || !has_samples(plan))
 		return result;
-	/* A cgroup's events start a moment before its task does, and stop a moment after. */
-	drainer->pipeline->recorder.filters_cgroup =
-		op_is_confined(&plan->limits) || (plan->cgroup[0] && info->outside_cgroup);
+	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
 	return adopt(plan, drainer->pipeline->recorder.tasks, err);
 }
 

@@ -94,7 +94,7 @@ static void end_wait(struct op_off_cpu *off_cpu, struct thread *thread, uint64_t
 	wait.event.flags = (wait.event.flags & OP_SAMPLE_KERNEL) | OP_SAMPLE_PERIOD;
 	thread->since = time;
 	off_cpu->total_ns += wait.event.period;
-	if (plan->settings.config.counters[plan->off_cpu_slot].count.kind == OP_COUNT_ONLY)
+	if (plan->counts[plan->off_cpu_slot].kind == OP_COUNT_ONLY)
 		return;
 	if (thread->state == RUNNABLE) {
 		wait.event.flags |= OP_SAMPLE_RUNNABLE;

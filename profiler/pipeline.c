@@ -76,6 +76,15 @@ static void take_change(struct op_pipeline *pipeline, const struct op_change *ch
 		op_off_cpu_apply(&pipeline->off_cpu, change);
 }
 
+/* Counts a target's hit. False unless it is one to keep, when it gets the period asked for. */
+static bool tally(struct op_pipeline *pipeline, struct op_event *event)
+{
+	const uint64_t hits = ++pipeline->tallies[event->slot];
+
+	event->period = pipeline->recorder.plan->counts[event->slot].value;
+	return event->period && hits % event->period == 0;
+}
+
 /* False if it has to wait. */
 static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample, bool may_wait)
 {
@@ -89,6 +98,9 @@ static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sa
 		                                          &described);
 	if (result == -EAGAIN)
 		return false;
+	if (result == 0 && (pipeline->recorder.plan->tallied >> sample->slot & 1) &&
+	    !tally(pipeline, &described.event))
+		result = -ESRCH;
 	/* The source counted it, but it is not one of the run's samples. */
 	if (result == -ESRCH || (is_switch && result == 0))
 		pipeline->sink.received[sample->cpu]--;

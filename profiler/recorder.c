@@ -32,8 +32,9 @@ static const struct op_known_context *find_context(struct op_recorder *recorder,
 	/* A cgroup's path may yet turn up, so its absence is not remembered. */
 	known->version = cgroup || !sample->cgroup || plan->tasks.replay ? task->version : 0;
 	known->cgroup = sample->cgroup;
-	known->wanted =
-		!recorder->filters_cgroup || !cgroup || op_cgroup_within(plan->cgroup, cgroup);
+	/* A cgroup's events start a moment before its task does, and stop a moment after. */
+	known->wanted = !(recorder->filters_cgroup || op_is_confined(&plan->limits)) || !cgroup ||
+	                op_cgroup_within(plan->cgroup, cgroup);
 	if (known->wanted)
 		known->id = op_catalog_add_context(recorder->ledger->catalog, &context);
 	return known;

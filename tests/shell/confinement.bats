@@ -246,6 +246,47 @@ gets_own_flame_graph() {
 	configure cpu_buffer_size=auto backtrace_depth=32 enable=1
 }
 
+@test "a report past the limit on memory is refused by name" {
+	limit max_memory=16M max_rate=1000000
+	counter 0 page-faults 1
+	configure buffer_size=20000 enable=1
+	as_tenant "$WORKLOADS/faulter" 20000
+	configure enable=0
+	run ! get snapshot
+	assert_contains "$(get error)" max_memory
+	assert_between "$(samples | wc -l)" 15000 20000
+}
+
+@test "an event that counts the core's other thread is refused" {
+	[[ $(uname -m) == x86_64 ]] || skip "needs x86"
+	unmount_fs
+	MNT=$TOP mount_fs pmu=hsw
+	mkdir "$MNT"
+	limit "cgroup=$CGROUP_PATH/tenant" events=hardware
+	configure 0/event=r00003c
+	holds 0/valid 1
+	configure 0/event=r20003c
+	assert_contains "$(get 0/attr)" "outside this instance's cgroup"
+}
+
+@test "blocked readers are capped" {
+	need_command python3
+	run -0 python3 - "$MNT/buffer" <<-'END'
+		import os, queue, sys, threading
+		fd, errors = os.open(sys.argv[1], os.O_RDONLY), queue.Queue()
+		def read():
+		    try:
+		        os.read(fd, 1)
+		    except OSError as error:
+		        errors.put(error.strerror)
+		for _ in range(65):
+		    threading.Thread(target=read, daemon=True).start()
+		print(errors.get(timeout=30), flush=True)
+		os._exit(0)
+	END
+	assert_contains "$output" busy
+}
+
 @test "open files are capped by name, and that does not lock the limits" {
 	for _ in {1..64}; do
 		exec {fd}<"$MNT/enable"
@@ -320,6 +361,7 @@ gets_own_flame_graph() {
 	MNT=$TOP configure "limits/other/cgroup=$CGROUP_PATH/secretgroup" limits/other/owner=1234
 	chown -R "$NOBODY" "$MNT"
 	ls -l "$TOP" >/dev/null
+	assert_eq "$(find "$TOP/limits" ! -user 0)" ""
 	"${AS_USER[@]}" cat "$MNT/enable"
 	for path in enable summary 0/event limits/app/cgroup instances/other/enable; do
 		run ! "${AS_USER[@]}" cat "$TOP/$path"

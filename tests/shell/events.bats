@@ -57,6 +57,22 @@ need_pmu() {
 	assert_eq "$(get 0/value) $(samples | wc -l)" "1000 100"
 }
 
+@test "a target under a uprobe can fork, and a stranger's calls are not counted" {
+	need_uprobes
+	counter 0 "uprobe:$WORKLOADS/faulter:touch" 0
+	counter 1 "uprobe:$WORKLOADS/faulter:touch" 100
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn_held sh -ec '"$0" 600 0; "$0" 400 0' "$WORKLOADS/faulter"
+	configure "pids=$PID" start_on_exec=1 enable=1
+	release "$PID"
+	"$WORKLOADS/faulter" 500 0
+	reap "$PID"
+	configure enable=0
+	assert_eq "$(get 0/value) $(get 1/value)" "1000 1000"
+	assert_eq "$(samples | cut -f 3,10 | uniq -c | xargs)" "10 1 touch"
+	books_balance
+}
+
 @test "a uprobe on what is not a function is refused with the cause" {
 	need_uprobes
 	mkfifo fifo

@@ -19,6 +19,7 @@ unit_tests = [
   ['push_request', push_dep],
   ['buffer', buffer_dep],
   ['record', pmu_dep],
+  ['recorder', profiler_dep],
   ['report_faults', [report_dep, wrap_allocation]],
   ['reports', [report_dep, dependency('zlib')]],
   ['settings_file', base_dep],
