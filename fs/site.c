@@ -157,11 +157,11 @@ void op_site_remove(struct op_fs *fs, struct op_site *site)
 void op_site_update(struct op_site *site)
 {
 	struct op_instance *instance = site->instance;
-	const struct op_run *before = instance->shown;
 
 	op_instance_update(instance);
-	if (instance->shown != before || site->cookie_epoch != instance->epoch)
+	if (site->kept_version != instance->version)
 		trim_kept(site, 0, 0);
+	site->kept_version = instance->version;
 	/* Paths from before a confinement go, once no job could still add one. */
 	if (site->cookie_epoch != instance->epoch && !site->jobs) {
 		op_cookies_clear(site->cookies);

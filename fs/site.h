@@ -36,6 +36,7 @@ struct op_site {
 	uint32_t open_files;
 	size_t open_bytes;
 	uint64_t cookie_epoch;
+	uint64_t kept_version;
 	OP_VECTOR(struct op_content *) kept; /* oldest first */
 };
 

@@ -254,7 +254,8 @@ static void drain(struct drainer *drainer)
 		                 !orders.hurry, &run->failure);
 		if (pipeline->progress.ended)
 			stop(drainer);
-		if (pipeline->merged_to == UINT64_MAX || (orders.hurry && run->plan.tasks.replay))
+		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
+		    (orders.hurry && run->plan.tasks.replay))
 			return;
 		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
 			flush(drainer);
