@@ -28,10 +28,10 @@ enum {
 extern const char __executable_start[];
 extern const char etext[];
 
-/* Every call that is wrapped takes at most six integers or pointers, and gives one. */
+/* Every call that is wrapped takes at most eight integers or pointers, and gives one. */
 #define CALL(name, result, code)                                                                   \
 	long __real_##name(long a, ...);                                                           \
-	long __wrap_##name(long a, long b, long c, long d, long e, long f);
+	long __wrap_##name(long a, long b, long c, long d, long e, long f, long g, long h);
 #include "tests/faults/calls.h"
 #undef CALL
 
@@ -101,10 +101,10 @@ static __attribute__((noinline)) bool fails(const char *name)
 }
 
 #define CALL(name, result, code)                                                                   \
-	long __wrap_##name(long a, long b, long c, long d, long e, long f)                         \
+	long __wrap_##name(long a, long b, long c, long d, long e, long f, long g, long h)         \
 	{                                                                                          \
 		if (!fails(#name))                                                                 \
-			return __real_##name(a, b, c, d, e, f);                                    \
+			return __real_##name(a, b, c, d, e, f, g, h);                              \
 		errno = code;                                                                      \
 		return result;                                                                     \
 	}

@@ -1,5 +1,6 @@
 """A daemon on a private mount, and the checks that the fault sweep and the soak share."""
 
+import contextlib
 import errno
 import os
 import select
@@ -150,14 +151,14 @@ class Daemon(Instance):
         return ("anon_inode:[perf_event]" in self.descriptors()
                 or "[perf_event]" in self.proc("maps").read_text(errors="replace"))
 
-    def children(self):
-        pids = []
-        for thread in self.proc("task").iterdir():
-            try:
-                pids += map(int, (thread / "children").read_text().split())
-            except (FileNotFoundError, ProcessLookupError):
-                pass
-        return pids
+    def workers(self):
+        """The process that forks the workers, and those."""
+        family = [self.process.pid]
+        for pid in family:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                for thread in os.listdir(f"/proc/{pid}/task"):
+                    family += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+        return family[1:]
 
 
 class Cgroup:
