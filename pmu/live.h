@@ -37,6 +37,7 @@ enum op_live_caveat {
 	OP_LIVE_RATE_PER_TASK = 1 << 4, /* whole CPUs were not permitted: short tasks are missed */
 	OP_LIVE_CPU_MISSED = 1 << 5,    /* a CPU came online and could not be set up */
 	OP_LIVE_SHALLOW_CHAIN = 1 << 6, /* perf_event_max_stack is below the depth */
+	OP_LIVE_UNREAD = 1 << 7,        /* the kernel refused to tell a count */
 };
 
 struct op_live_info {

@@ -1,14 +1,14 @@
 /* Reads the live source's events, and scales those that shared a counter. */
 #include "pmu/live_state.h"
 
-struct op_live_count op_live_count_of(const struct op_live_event *event)
+struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event)
 {
 	struct op_live_count count = { 0 };
 
 	/* Shorter where the kernel does not count losses, and empty if the event never got to run.
 	 */
 	if (TEMP_FAILURE_RETRY(read(event->fd, &count, sizeof(count))) < 0)
-		return (struct op_live_count){ 0 };
+		live->info.caveats |= OP_LIVE_UNREAD;
 	return count;
 }
 
@@ -32,7 +32,7 @@ static void read_clocks(struct op_live *live)
 		const struct op_live_event *event = &live->events.items[i];
 
 		if (event->channel->role == OP_ROLE_CLOCK)
-			live->cpus[event->cpu].clock_ns += op_live_count_of(event).running_ns;
+			live->cpus[event->cpu].clock_ns += op_live_count_of(live, event).running_ns;
 	}
 }
 
@@ -54,7 +54,7 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]
 		const struct op_live_event *event = &live->events.items[i];
 
 		if (event->channel->counts) {
-			const struct op_live_count count = op_live_count_of(event);
+			const struct op_live_count count = op_live_count_of(live, event);
 
 			add_count(event->channel, &count, readings);
 		}
@@ -86,7 +86,7 @@ void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
 			live->events.items[kept++] = event;
 			continue;
 		}
-		const struct op_live_count count = op_live_count_of(&event);
+		const struct op_live_count count = op_live_count_of(live, &event);
 
 		if (event.channel->counts)
 			add_count(event.channel, &count, live->closed);

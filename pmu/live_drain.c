@@ -131,9 +131,9 @@ static bool stage_last_losses(struct op_live *live, struct op_sink *sink)
 		const struct op_live_event *event = &live->events.items[i];
 
 		if (event->channel->writes)
-			live->cpus[event->cpu].lost_closed += op_live_count_of(event).lost;
+			live->cpus[event->cpu].lost_closed += op_live_count_of(live, event).lost;
 		else if (event->channel->role == OP_ROLE_CHANGES)
-			live->changes_dropped += op_live_count_of(event).lost;
+			live->changes_dropped += op_live_count_of(live, event).lost;
 	}
 	live->losses_read = true;
 	live->info.lost_changes = MAX(live->info.lost_changes, live->changes_dropped);

@@ -109,7 +109,7 @@ int op_live_start_events(struct op_live *live, size_t first, struct op_error *er
 void op_live_close_events(struct op_live *live, size_t first);
 
 /* live_counts.c */
-struct op_live_count op_live_count_of(const struct op_live_event *event);
+struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]);
 /* Keeps the counts of a CPU's events of cgroup and CPU scope, and closes them. */
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu);

@@ -17,20 +17,20 @@ static bool devices_changed(struct op_live *live)
 }
 
 /* A CPU's events die when it goes offline, even if it is back before we look. */
-static bool has_died(const struct op_live *live, uint32_t cpu)
+static bool has_died(struct op_live *live, uint32_t cpu)
 {
 	for (size_t i = live->events.count; i > 0; i--) {
 		const struct op_live_event *event = &live->events.items[i - 1];
 
 		if (event->cpu != cpu || event->channel->role != OP_ROLE_CANARY)
 			continue;
-		const uint64_t before = op_live_count_of(event).enabled_ns;
+		const uint64_t before = op_live_count_of(live, event).enabled_ns;
 		const uint64_t then = op_now();
 
 		/* Long enough for the slowest clock that the kernel keeps this time by. */
-		while (op_live_count_of(event).enabled_ns == before)
+		while (op_live_count_of(live, event).enabled_ns == before)
 			if (op_now() - then > 10 * NS_PER_MS)
-				return op_live_count_of(event).enabled_ns == before;
+				return op_live_count_of(live, event).enabled_ns == before;
 	}
 	return false;
 }

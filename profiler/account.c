@@ -1,6 +1,7 @@
 #include "profiler/account.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -18,6 +19,8 @@ static const struct {
 	                      "missing; start the run again." },
 	{ OP_LIVE_RATE_PER_TASK, "Whole CPUs may not be sampled, so tasks shorter than one period "
 	                         "are missed; mount as root, or raise the rate." },
+	{ OP_LIVE_UNREAD, "A counter could not be read, so values and losses may be too low; start "
+	                  "the run again." },
 	{ OP_LIVE_SMALL_RINGS,
 	  "The rings are smaller than these rates call for; raise the limit on "
 	  "locked memory (ulimit -l) if samples are lost." },
@@ -196,6 +199,12 @@ static void update_live(const struct op_pipeline *pipeline, uint64_t now, struct
 		     "%u of the processes in pids had gone, or were outside the cgroup, when "
 		     "the run started.",
 		     plan->settings.pids.count - plan->pid_count);
+	if (op_tasks_unfollowed(pipeline->recorder.tasks))
+		warn(facts,
+		     "There was no memory to follow %" PRIu64
+		     " new processes, so their samples are missing; profile fewer processes, or a "
+		     "cgroup.",
+		     op_tasks_unfollowed(pipeline->recorder.tasks));
 	if (plan->off_cpu_slot != OP_SLOTS)
 		warn_of_off_cpu(pipeline, facts);
 	for (size_t i = 0; i < ARRAY_SIZE(caveats); i++)

@@ -15,7 +15,10 @@ static void read_task(struct op_errand *errand)
 	struct op_inquiry *inquiry = CONTAINER_OF(errand, struct op_inquiry, errand);
 
 	inquiry->began = op_now();
-	inquiry->found = op_proc_read(&inquiry->proc, inquiry->tid, inquiry->parts) == 0;
+	const int result = op_proc_read(&inquiry->proc, inquiry->tid, inquiry->parts);
+
+	inquiry->found = result == 0;
+	inquiry->gone = result == -ENOENT || result == -ESRCH;
 	inquiry->ended = op_now();
 }
 
@@ -132,9 +135,10 @@ struct adoption {
 	struct op_inquiry *sent[AT_ONCE];
 	size_t count;
 	struct op_map claims;
+	bool missed; /* a process that is to be followed could not be kept */
 };
 
-/* One that does not answer is kept by its pid alone, and read again if it has a sample. */
+/* One that cannot be read is kept by its pid alone, and read again if it has a sample. */
 static void collect(struct adoption *adoption, struct op_inquiry **slot)
 {
 	struct op_tasks *tasks = adoption->tasks;
@@ -142,15 +146,18 @@ static void collect(struct adoption *adoption, struct op_inquiry **slot)
 
 	if (!inquiry)
 		return;
-	if (!op_errand_wait(&(*slot)->errand, inquiry->errand.asked + answer_ns)) {
-		op_thread_living(tasks, inquiry->tid, inquiry->tid);
-	} else if (inquiry->found && !op_map_get(&tasks->processes, inquiry->tid)) {
+	const bool answered = op_errand_wait(&(*slot)->errand, inquiry->errand.asked + answer_ns);
+
+	if (answered && inquiry->found && !op_map_get(&tasks->processes, inquiry->tid)) {
 		take_threads(tasks, inquiry, true);
 		struct op_process *process = op_map_get(&tasks->processes, inquiry->tid);
 
 		if (process)
 			take_process(tasks, process, inquiry, &adoption->claims);
 	}
+	if (!(answered && inquiry->gone) && !op_map_get(&tasks->processes, inquiry->tid) &&
+	    !op_thread_living(tasks, inquiry->tid, inquiry->tid))
+		adoption->missed |= tasks->options.follow;
 	op_inquiry_drop(slot);
 }
 
@@ -196,7 +203,7 @@ int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count, s
 	for (size_t at = 0; (claim = op_map_next(&adoption.claims, &at));)
 		op_image_put(claim);
 	op_map_free(&adoption.claims);
-	return result;
+	return result == 0 && adoption.missed ? op_fail_memory(err) : result;
 }
 
 /* /proc shows a later moment than the sample. A fork or an exec in between makes it useless. */

@@ -19,6 +19,7 @@ struct op_inquiry {
 	uint64_t began;
 	uint64_t ended;
 	bool found;
+	bool gone; /* if neither, the fault may be ours */
 	struct op_proc proc;
 };
 
@@ -97,6 +98,7 @@ struct op_tasks {
 	struct op_thread *last_thread;
 	TAILQ_HEAD(, op_thread) gone;
 	size_t alive;
+	uint64_t unfollowed;
 	uint64_t version;
 	uint64_t lost_at; /* processes that were last known before this may have changed unseen */
 	uint64_t sweep_at;

@@ -184,8 +184,10 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_ch
 	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
 	const struct op_process *parent = followed(tasks, change->parent.pid);
 
-	if (!thread)
+	if (!thread) {
+		tasks->unfollowed += tasks->options.follow;
 		return NULL;
+	}
 	thread->process->born = change->time;
 	thread->process->parent = change->parent.pid;
 	/* perf dates at 0 the forks that it makes up for older processes, whose own mappings
@@ -382,4 +384,9 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon)
 size_t op_tasks_alive(const struct op_tasks *tasks)
 {
 	return tasks->alive;
+}
+
+uint64_t op_tasks_unfollowed(const struct op_tasks *tasks)
+{
+	return tasks->unfollowed;
 }

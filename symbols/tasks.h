@@ -54,6 +54,8 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid);
 /* Threads that have not exited. */
 size_t op_tasks_alive(const struct op_tasks *tasks);
+/* With `follow`: children that there was no memory for, whose samples pass as strangers'. */
+uint64_t op_tasks_unfollowed(const struct op_tasks *tasks);
 
 /*
  * A sample's task, valid until the next call that takes `tasks`, and its stack. With a depth, a

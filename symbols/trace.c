@@ -415,7 +415,7 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 	/* A stranger is remembered for as long as it has samples, or it would be read again. */
 	if (thread && thread->process->foreign)
 		op_thread_end(tasks, thread, sample->time);
-	if (thread ? thread->process->foreign : tasks->options.follow)
+	if (thread ? thread->process->foreign : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
 	add_frames(&walk, trace);
 	if ((sample->flags & OP_SAMPLE_ADDR) && tasks->options.data_maps)

@@ -55,7 +55,7 @@ __attribute__((constructor)) static void read_plan(void)
 		plan.fd = (int)__real_open64((long)plan.log, O_WRONLY | O_APPEND | O_CLOEXEC);
 }
 
-/* What LeakSanitizer does for memory. The daemon starts with no others but those that it closes. */
+/* What LeakSanitizer does for memory. Inherited descriptors do not close on exec. */
 __attribute__((destructor)) static void report_descriptors(void)
 {
 	if (!plan.log || getpid() != plan.pid)
@@ -65,7 +65,8 @@ __attribute__((destructor)) static void report_descriptors(void)
 		char target[PATH_MAX] = "";
 
 		sprintf(link, "/proc/self/fd/%d", fd);
-		if (fd != plan.fd && __real_readlink((long)link, target, sizeof(target) - 1) > 0)
+		if (fd != plan.fd && __real_fcntl64(fd, F_GETFD) == FD_CLOEXEC &&
+		    __real_readlink((long)link, target, sizeof(target) - 1) > 0)
 			fprintf(stderr, "leaked descriptor: %s\n", target);
 	}
 }

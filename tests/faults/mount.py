@@ -103,7 +103,7 @@ class Daemon(Instance):
                                   "UBSAN_OPTIONS": "print_stacktrace=1"} | (environment or {}))
             os.close(theirs)
             require(select.select([bell], [], [], PATIENCE)[0], "it hangs before it mounts")
-            if bell.read(1):
+            if bell.read(1) or self.is_mounted():
                 return True
         self.reap(gave_up=True)
         return False
