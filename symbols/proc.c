@@ -207,7 +207,7 @@ static void name_of_living(const struct op_proc *proc, const char *name, char pa
 		snprintf(path, NAME_BYTES, "task/%" PRIu32 "/%s", proc->live_tid, name);
 }
 
-static void read_link(const struct reading *reading, const char *name, char target[PATH_MAX])
+static int read_link(const struct reading *reading, const char *name, char target[PATH_MAX])
 {
 	char path[NAME_BYTES];
 
@@ -215,6 +215,7 @@ static void read_link(const struct reading *reading, const char *name, char targ
 	const ssize_t size = readlinkat(reading->folder, path, target, PATH_MAX - 1);
 
 	target[MAX(size, 0)] = '\0';
+	return size < 0 ? op_negative(errno) : 0;
 }
 
 /*
@@ -242,14 +243,13 @@ static int read_maps(struct reading *reading)
 	struct op_cursor text;
 
 	name_of_living(proc, "maps", name);
-	const int result = read_text(reading, name, MAPS_BYTES_MAX, &text);
+	int result = read_text(reading, name, MAPS_BYTES_MAX, &text);
 
 	if (result < 0 || !text.left)
 		return result == -EACCES ? 0 : result;
-	read_link(reading, "root", root);
+	if ((result = read_link(reading, "root", root)) < 0)
+		return result;
 	read_link(reading, "exe", program);
-	if (!root[0])
-		return -ESRCH;
 	for (struct op_cursor line; op_scan_line(&text, &line);) {
 		struct op_proc_map entry;
 
