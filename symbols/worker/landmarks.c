@@ -155,21 +155,26 @@ static bool has_runtime(const struct op_elf *image)
 	       op_elf_section(image, ".go.buildinfo", &header);
 }
 
-/* The dynamic loader's entry point has no program. A library's entry address means nothing. */
+/*
+ * The dynamic loader's entry point has no program, and a program's may not say at its first
+ * instruction that it has no caller. A library's entry address means nothing.
+ */
 static void mark_entry_point(struct survey *survey)
 {
 	const struct op_elf *image = survey->image;
+	const bool is_program = image->header.e_type == ET_EXEC || image->interpreted;
+	const struct op_rule root = { .flags = OP_RULE_ROOT };
 	uint64_t offset;
 
 	if (!image->header.e_entry || !op_elf_code_offset(image, image->header.e_entry, &offset) ||
-	    (image->header.e_type != ET_EXEC && !image->interpreted &&
-	     op_elf_dynamic(image, DT_NEEDED)))
+	    (!is_program && op_elf_dynamic(image, DT_NEEDED)))
 		return;
 	const struct op_fde *next = function_from(survey->frames, offset);
 
-	if (next && next->offset > offset && next->offset - offset <= ENTRY_CODE_MAX)
-		mark(survey, offset, next->offset - offset,
-		     (struct op_rule){ .flags = OP_RULE_ROOT });
+	if (next && next->offset == offset && is_program)
+		mark(survey, offset, next->size, root);
+	else if (next && next->offset > offset && next->offset - offset <= ENTRY_CODE_MAX)
+		mark(survey, offset, next->offset - offset, root);
 }
 
 /* The code that asks for rt_sigreturn. The byte before is marked too, as for any return address. */

@@ -104,7 +104,7 @@ hits() {
 	run ! grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
 	kill -KILL "$pid"
 	profile "$WORKLOADS/stacks-nopie" qsort 60
-	stacks_match 100 '^_start;.*;main;sort;' ';compare$'
+	stacks_match 100 '^_start;.*;main;sort;' ';compare(;|$)'
 	pid=$(pgrep -P "$DAEMON")
 	end_process "$DAEMON"
 	wait_for has_ended "$pid"

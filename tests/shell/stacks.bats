@@ -12,22 +12,22 @@ IN_WORK='(^|;)work$'
 @test "a qsort callback reaches the entry point, however the program was linked" {
 	local program
 
-	mount_for_stacks
+	mount_for_stacks 4999hz 0/kernel=0
 	for program in "$WORKLOADS"/stacks{,-nopie,-static,-lld,-lld-nopie,-debugframe}; do
 		[[ -x $program ]] || continue
 		echo "$program"
-		profile "$program" qsort 100
-		stacks_match 100 "$MAIN;sort;(.*;)?qsort_r;(.*;)?compare$" ';compare$'
-		stacks_match 95 "$(entry_pattern "$program")"
+		profile "$program" qsort 60
+		stacks_match 100 "$MAIN;sort;(.*;)?qsort_r;(.*;)?compare(;|$)" ';compare(;|$)'
+		stacks_match 98 "$(entry_pattern "$program")"
 	done
 }
 
 @test "Debian's python3, xz and gzip reach their entry points" {
-	mount_for_stacks 1999hz
-	head -c 3000000 "$(realpath /usr/bin/python3)" >input
+	mount_for_stacks 4999hz 0/kernel=0
+	head -c 600000 "$(realpath /usr/bin/python3)" >input
 	profile /usr/bin/python3 -S -c '
 import json, re
-for i in range(30000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
+for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
 	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
 	profile xz -k -1 input
 	stacks_match 98 "$(entry_pattern "$(command -v xz)")"

@@ -31,7 +31,10 @@ static SHAPE void work(void)
 
 static SHAPE int compare(const void *left, const void *right)
 {
-	return strcmp(left, right);
+	const int order = strcmp(left, right);
+
+	KEEP(order);
+	return order;
 }
 
 static SHAPE void sort(size_t count)
