@@ -13,6 +13,8 @@ enum {
 	ARM64_BL = 0x25,
 };
 
+#define X86_ENDBR64 UINT32_C(0xfa1e0ff3)
+#define ARM64_HINTS UINT32_C(0xd5032) /* the top 20 bits of nop, bti and paciasp */
 #define UNDESCRIBED (OP_RULE_GUESS | OP_RULE_FRAMED)
 
 struct survey {
@@ -273,6 +275,58 @@ static void mark_plts(struct survey *survey)
 	}
 }
 
+/* _init and _fini, which take the first fault in every file: sub $8, %rsp; ...; add; ret. */
+static void mark_x86_init(struct survey *survey, const char *name)
+{
+	static const uint8_t make_room[] = { 0x48, 0x83, 0xec, 0x08 };
+	const struct op_span code = op_elf_contents(survey->image, name);
+	const uint8_t *found = code.bytes.left > 8 ? memmem(code.bytes.at, 8, make_room, 4) : NULL;
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	uint64_t offset;
+
+	if (!found || code.bytes.left > ENTRY_CODE_MAX ||
+	    !op_elf_code_offset(survey->image, code.address, &offset))
+		return;
+	const uint64_t body = (uint64_t)(found - code.bytes.at) + sizeof(make_room);
+
+	mark(survey, offset, body, rule);
+	mark(survey, offset + code.bytes.left - 1, 1, rule);
+	rule.cfa.offset = 16;
+	mark(survey, offset + body, code.bytes.left - 1 - body, rule);
+}
+
+/* The first instruction of a function, and the next if that one does nothing. */
+static void mark_first_instruction(struct survey *survey, uint64_t address)
+{
+	struct op_cursor code = op_elf_loaded(survey->image, address);
+	const uint32_t first = op_cursor_u32(&code);
+	const bool idle =
+		survey->machine->link_register ? first >> 12 == ARM64_HINTS : first == X86_ENDBR64;
+	uint64_t offset;
+
+	if (address && op_elf_code_offset(survey->image, address, &offset))
+		mark(survey, offset, idle ? 5 : 1, op_cfi_entry_rule(survey->machine));
+}
+
+/* The compiler's own constructor and destructor, which come first, have no programs either. */
+static void mark_start_up_code(struct survey *survey)
+{
+	static const int64_t tags[][2] = { { DT_INIT, DT_INIT_ARRAY }, { DT_FINI, DT_FINI_ARRAY } };
+	const struct op_elf *image = survey->image;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tags); i++) {
+		const uint64_t array = op_elf_dynamic(image, tags[i][1]);
+		struct op_cursor functions = op_elf_loaded(image, array);
+
+		if (array)
+			mark_first_instruction(survey, op_cursor_u64(&functions));
+		if (survey->machine->link_register)
+			mark_first_instruction(survey, op_elf_dynamic(image, tags[i][0]));
+		else
+			mark_x86_init(survey, i ? ".fini" : ".init");
+	}
+}
+
 bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
                        const struct op_frames *frames, struct op_symbol_walk symbols)
 {
@@ -281,8 +335,10 @@ bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *imag
 	const bool unwindable = survey.machine && survey.machine->pc;
 
 	mark_entry_point(&survey);
-	if (unwindable)
+	if (unwindable) {
 		mark_plts(&survey);
+		mark_start_up_code(&survey);
+	}
 	if (has_runtime(image)) {
 		mark_thread_starts(&survey, &symbols);
 		for (uint32_t i = 0; unwindable && i < image->segment_count; i++)

@@ -256,13 +256,24 @@ static bool add_stubs(struct candidates *candidates, const struct op_elf *image)
 	return ok;
 }
 
+/* These sections hold one function each, which has no unwind entry. */
+static bool add_section(struct candidates *candidates, const struct op_elf *image, const char *name)
+{
+	const struct op_span code = op_elf_contents(image, name);
+	struct candidate candidate = { .size = clamp_size(code.bytes.left) };
+
+	return !candidate.size || !op_elf_code_offset(image, code.address, &candidate.offset) ||
+	       OP_VECTOR_PUSH(candidates, candidate);
+}
+
 bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *strings,
                             const struct op_elf *image, const struct op_frames *frames,
                             struct op_symbol_walk symbols)
 {
 	CLEANUP(free_candidates) struct candidates candidates = { 0 };
 
-	if (!add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image))
+	if (!add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
+	    !add_section(&candidates, image, ".init") || !add_section(&candidates, image, ".fini"))
 		return false;
 	for (size_t i = 0; i < frames->fdes.count; i++) {
 		const struct op_fde *fde = &frames->fdes.items[i];

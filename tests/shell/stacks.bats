@@ -35,6 +35,12 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"
 }
 
+@test "every page fault of a short program has a whole stack, from loading to exit" {
+	mount_for_stacks 1 0/event=page-faults 0/kernel=0
+	profile ls /
+	stacks_match 98 "$(entry_pattern "$(command -v ls)")"
+}
+
 @test "recursion 200 deep is cut, with its share reported, or whole given the bytes" {
 	mount_for_stacks
 	profile "$WORKLOADS/stacks" recursion 60 200

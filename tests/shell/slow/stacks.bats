@@ -1,0 +1,81 @@
+#!/usr/bin/env bats
+# Stacks of real programs at length, and beside perf's.
+
+load ../helpers
+load ../stack_helpers
+
+write_source() {
+	need_command g++
+	cat >source.cc <<-'END'
+		#include <regex>
+		int main(int, char **words) { return std::regex_match(words[0], std::regex(words[1])); }
+	END
+}
+
+# user_chains FILE: a line a sample: its time, then the user frames' addresses, innermost first.
+user_chains() {
+	perf script -i "$1" --no-inline --max-stack 1024 --ns -F time,ip 2>/dev/null | awk '
+		BEGIN { RS = "" }
+		{ printf "%s", $1; for (i = 2; i <= NF; i++) if (length($i) < 16) printf " %s", $i; print "" }'
+}
+
+@test "python3, xz and gzip reach their entry points, kernel time included" {
+	mount_for_stacks 999hz
+	head -c 5000000 /usr/bin/python3 >input
+	profile /usr/bin/python3 -c '
+import json, re
+for i in range(200000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
+	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
+	profile xz -k input
+	stacks_match 98 "$(entry_pattern "$(command -v xz)")"
+	profile gzip -k -9 input
+	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"
+}
+
+@test "a compile on every CPU loses no samples, and has as many whole stacks as perf gets" {
+	local ours theirs
+
+	need_command perf
+	write_source
+	mount_for_stacks 999hz
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c 'for i in $(seq "$(nproc)"); do g++ -O2 -S source.cc -o /dev/null & done; wait'
+	assert_eq "$(samples_lost)" 0
+	books_balance
+	ours=$(stack_share '^(_start|\[[^;]*\]);__libc_start_main')
+	perf record -q --no-bpf-event -N -e cpu-clock -F 999 --call-graph dwarf -m 32M -o perf.data \
+		g++ -O2 -S source.cc -o /dev/null
+	theirs=$(perf script --no-inline --max-stack 1024 -F ip,sym 2>/dev/null |
+		awk 'BEGIN { RS = "" } { all++; whole += /__libc_start_main/ } END { print 100 * whole / all }')
+	echo "# whole stacks: $ours%, and $theirs% with perf" >&3
+	assert_between "$ours" "$theirs" 100
+}
+
+@test "perf unwinds the same recorded samples to the same addresses" {
+	local all whole wrong
+
+	need_command perf
+	need_unwinding
+	write_source
+	perf record -q --no-bpf-event -N -e cpu-clock:u -F 999 --call-graph dwarf -m 32M -o perf.data \
+		sh -c 'g++ -O0 -S source.cc -o /dev/null; "$0" qsort 200; "$0" signal 100' "$WORKLOADS/stacks"
+	mount_fs "replay=$WORK/perf.data"
+	configure backtrace_depth=1024 buffer_format=perf enable=1
+	get buffer >ours.data
+	user_chains perf.data >theirs
+	user_chains - <ours.data >ours
+	# perf shows a caller that it unwound at the byte before the return address.
+	read -r all whole wrong < <(python3 - <<-'END'
+		def chains(path):
+		    return {w[0]: [int(a, 16) for a in w[1:]] for w in map(str.split, open(path))}
+		ours, theirs = chains("ours"), chains("theirs")
+		pairs = [(ours[time], theirs[time]) for time in theirs]
+		wrong = [p for p in pairs if len(p[0]) < len(p[1]) or any(not 0 <= a - b <= 1 for a, b in zip(*p))]
+		print(len(pairs), sum(len(a) == len(b) for a, b in pairs), len(wrong))
+	END
+	)
+	echo "# $all samples: $whole of the same length, $wrong at odds" >&3
+	assert_between "$all" 500 1e9
+	assert_between "$whole" "0.9 * $all" "$all"
+	assert_between "$wrong" 0 "0.002 * $all"
+}
