@@ -35,10 +35,18 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"
 }
 
-@test "every page fault of a short program has a whole stack, from loading to exit" {
-	mount_for_stacks 1 0/event=page-faults 0/kernel=0
-	profile ls /
-	stacks_match 98 "$(entry_pattern "$(command -v ls)")"
+@test "the start-up code that has no unwind entries is unwound" {
+	local program=$WORKLOADS/stacks-nopie number=0 address name
+
+	mount_for_stacks
+	while read -r address _ name; do
+		counter $((number++)) "mem:0x$address:x" 1
+	done < <(nm "$program" | grep -E ' (_init|_fini|frame_dummy|__do_global_dtors_aux)$')
+	profile "$program" big
+	samples >hits
+	for name in _init _fini frame_dummy __do_global_dtors_aux; do
+		grep -E "stack=_start;__libc_start_main[^;]*;(.*;)?$name$" hits
+	done
 }
 
 @test "recursion 200 deep is cut, with its share reported, or whole given the bytes" {

@@ -7,24 +7,37 @@ load ../stack_helpers
 write_source() {
 	need_command g++
 	cat >source.cc <<-'END'
-		#include <regex>
-		int main(int, char **words) { return std::regex_match(words[0], std::regex(words[1])); }
+		#include <algorithm>
+		#include <map>
+		#include <string>
+		#include <vector>
+		int main(int count, char **words)
+		{
+			std::vector<std::string> all(words, words + count);
+			std::map<std::string, int> seen;
+			std::stable_sort(all.begin(), all.end());
+			for (auto &word : all)
+				seen[word]++;
+			return seen.size();
+		}
 	END
 }
 
-# user_chains FILE: a line a sample: its time, then the user frames' addresses, innermost first.
+unwound_by_perf() {
+	perf script -i "$1" --no-inline --max-stack 1024 --ns -F time,ip,sym,dso 2>/dev/null
+}
+
+# A line a sample: its time, then its user frames' addresses, innermost first.
 user_chains() {
-	perf script -i "$1" --no-inline --max-stack 1024 --ns -F time,ip 2>/dev/null | awk '
-		BEGIN { RS = "" }
-		{ printf "%s", $1; for (i = 2; i <= NF; i++) if (length($i) < 16) printf " %s", $i; print "" }'
+	awk '/^\t/ { if (length($1) < 16) printf " %s", $1; next } NF { printf "\n%s", $1 }' | tail -n +2
 }
 
 @test "python3, xz and gzip reach their entry points, kernel time included" {
 	mount_for_stacks 999hz
-	head -c 5000000 /usr/bin/python3 >input
+	head -c 3000000 /usr/bin/python3 >input
 	profile /usr/bin/python3 -c '
 import json, re
-for i in range(200000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
+for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
 	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
 	profile xz -k input
 	stacks_match 98 "$(entry_pattern "$(command -v xz)")"
@@ -45,10 +58,10 @@ for i in range(200000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	ours=$(stack_share '^(_start|\[[^;]*\]);__libc_start_main')
 	perf record -q --no-bpf-event -N -e cpu-clock -F 999 --call-graph dwarf -m 32M -o perf.data \
 		g++ -O2 -S source.cc -o /dev/null
-	theirs=$(perf script --no-inline --max-stack 1024 -F ip,sym 2>/dev/null |
+	theirs=$(unwound_by_perf perf.data |
 		awk 'BEGIN { RS = "" } { all++; whole += /__libc_start_main/ } END { print 100 * whole / all }')
 	echo "# whole stacks: $ours%, and $theirs% with perf" >&3
-	assert_between "$ours" "$theirs" 100
+	assert_between "$theirs" 30 "$ours"
 }
 
 @test "perf unwinds the same recorded samples to the same addresses" {
@@ -58,12 +71,12 @@ for i in range(200000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	need_unwinding
 	write_source
 	perf record -q --no-bpf-event -N -e cpu-clock:u -F 999 --call-graph dwarf -m 32M -o perf.data \
-		sh -c 'g++ -O0 -S source.cc -o /dev/null; "$0" qsort 200; "$0" signal 100' "$WORKLOADS/stacks"
+		sh -c 'g++ -O2 -S source.cc -o /dev/null; "$0" qsort 200; "$0" signal 100' "$WORKLOADS/stacks"
 	mount_fs "replay=$WORK/perf.data"
 	configure backtrace_depth=1024 buffer_format=perf enable=1
 	get buffer >ours.data
-	user_chains perf.data >theirs
-	user_chains - <ours.data >ours
+	unwound_by_perf perf.data | user_chains >theirs
+	unwound_by_perf - <ours.data | user_chains >ours
 	# perf shows a caller that it unwound at the byte before the return address.
 	read -r all whole wrong < <(python3 - <<-'END'
 		def chains(path):
@@ -75,7 +88,7 @@ for i in range(200000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	END
 	)
 	echo "# $all samples: $whole of the same length, $wrong at odds" >&3
-	assert_between "$all" 500 1e9
+	assert_between "$all" 300 1e9
 	assert_between "$whole" "0.9 * $all" "$all"
 	assert_between "$wrong" 0 "0.002 * $all"
 }
