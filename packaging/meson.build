@@ -3,7 +3,7 @@ datadir = get_option('datadir')
 
 install_data('opfs.bash', rename: 'opfs', install_mode: 'rw-r--r--',
   install_dir: datadir / 'bash-completion/completions')
-install_data('../LICENSE', install_dir: datadir / 'doc/oprofilefs')
+install_data('../LICENSE', '../README.md', install_dir: datadir / 'doc/oprofilefs')
 install_subdir('../docs', install_dir: datadir / 'doc/oprofilefs')
 
 # mount(8) looks for its helpers in /sbin alone.

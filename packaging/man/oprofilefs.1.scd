@@ -28,6 +28,9 @@ Root can profile the whole machine. An ordinary user mounts through
 *-o legacy*
 	Behave as the original kernel driver did, for OProfile's own tools.
 
+*-o legacy=timer*, *-o legacy=software*
+	The same, with a timer or software events in place of the CPU's counters.
+
 *-o pmu=*_name_
 	Encode events for another CPU model, as libpfm4 names it. They cannot be
 	started.

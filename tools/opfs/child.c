@@ -1,8 +1,11 @@
 #include "tools/opfs/child.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+#include "tools/opfs/cli.h"
 
 /* As a shell has them. */
 enum {
@@ -65,8 +68,10 @@ static void reap(struct opfs_child *child, int flags)
 		return;
 	const pid_t got = (pid_t)TEMP_FAILURE_RETRY(waitpid(child->pid, &child->status, flags));
 
-	if (got < 0)
+	if (got < 0) {
+		opfs_say("cannot tell how the command ended: %s", strerror(errno));
 		child->status = W_EXITCODE(EXIT_FAILURE, 0);
+	}
 	if (got)
 		child->pid = 0;
 }

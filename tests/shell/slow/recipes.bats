@@ -1,5 +1,5 @@
 # The commands of docs/recipes.md, as they stand there.
-load helpers
+load ../helpers
 
 setup() {
 	common_setup
