@@ -111,8 +111,8 @@ static void describe_slot(const struct op_plan *plan, const struct op_program *p
 	slot->user = program->user || program->class == OP_EVENT_OFF_CPU;
 	slot->kernel_forbidden =
 		!slot->kernel && !plan->machine->kernel_permitted && !plan->tasks.replay;
-	slot->has_addresses = (program->parts[0].attr.sample_type & PERF_SAMPLE_ADDR) &&
-	                      !op_is_confined(&plan->limits);
+	slot->ibs_fetch = strcmp(program->parts[0].device, "ibs_fetch") == 0;
+	slot->ibs_op = strcmp(program->parts[0].device, "ibs_op") == 0;
 }
 
 static bool is_whole_machine(const struct op_plan *plan)

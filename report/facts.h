@@ -37,7 +37,8 @@ struct op_slot_facts {
 	bool kernel;
 	bool user;
 	bool kernel_forbidden; /* kernel mode is left out because it is not permitted */
-	bool has_addresses;    /* its samples have data addresses */
+	bool ibs_fetch;        /* in a recording, these two units lie among the counters */
+	bool ibs_op;
 };
 
 enum op_run_state {

@@ -258,15 +258,20 @@ static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 /* What is wide enough to see before any zoom. */
 static bool make_first_view(struct op_flames *first, const struct drawing *drawing)
 {
-	const size_t count = drawing->flames.boxes.count;
+	const uint64_t least = drawing->digest->weight / WIDTH + 1;
+	uint32_t deepest = UINT32_MAX;
 
-	if (!count)
-		return true;
-	if (!OP_VECTOR_RESERVE(&first->boxes, count))
-		return false;
-	memcpy(first->boxes.items, drawing->flames.boxes.items, count * sizeof(struct op_flame));
-	first->boxes.count = count;
-	op_flames_prune(first, drawing->digest->weight / WIDTH + 1, DRAWN_MAX);
+	/* What lies above a narrow box would only be pruned, and is most of a large graph. */
+	for (size_t i = 0; i < drawing->flames.boxes.count; i++) {
+		const struct op_flame box = drawing->flames.boxes.items[i];
+
+		if (box.depth > deepest)
+			continue;
+		if (!OP_VECTOR_PUSH(&first->boxes, box))
+			return false;
+		deepest = box.weight < least ? box.depth : UINT32_MAX;
+	}
+	op_flames_prune(first, least, DRAWN_MAX);
 	return true;
 }
 

@@ -80,17 +80,14 @@ static void close_with_place(const struct op_perf_place *place, size_t start)
 	close_record(place->out, start);
 }
 
-/* The name of the slot's IBS unit, or NULL. In a recording, they lie among the counters. */
+/* The name of the slot's IBS unit, or NULL. */
 static const char *ibs_unit(const struct op_facts *facts, uint32_t index)
 {
 	const struct op_slot_facts *slot = &facts->slots[index];
 
-	for (uint32_t unit = OP_SLOT_IBS_FETCH; unit < OP_SLOTS; unit++)
-		if (index == unit ||
-		    (slot->type >= PERF_TYPE_MAX && slot->sample_type & PERF_SAMPLE_RAW &&
-		     strstr(slot->event, op_slot_name(unit))))
-			return op_slot_name(unit);
-	return NULL;
+	if (!(slot->sample_type & PERF_SAMPLE_RAW) || !(slot->ibs_fetch || slot->ibs_op))
+		return NULL;
+	return op_slot_name(slot->ibs_op ? OP_SLOT_IBS_OP : OP_SLOT_IBS_FETCH);
 }
 
 uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t index)

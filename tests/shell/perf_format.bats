@@ -143,13 +143,26 @@ replays_the_same() {
 	replays_the_same
 }
 
-@test "a recording with PEBS fields comes through whole" {
-	need_shared recordings/perf.data.weight_struct
+# play FILE: replays a recording, and saves it again.
+play() {
 	unmount_fs
-	mount_fs "replay=$SHARED/recordings/perf.data.weight_struct"
+	mount_fs "replay=$1"
 	configure enable=1
 	wait_for holds enable 0
 	save_both
+}
+
+@test "IBS registers come through whole" {
+	python3 "$BATS_TEST_DIRNAME/constructed.py" ibs >recording
+	play "$WORK/recording"
+	assert_contains "$(<text)" "ibs_fetch_ctl="
+	assert_contains "$(<text)" "ibs_op_data3="
+	replays_the_same
+}
+
+@test "a recording with PEBS fields comes through whole" {
+	need_shared recordings/perf.data.weight_struct
+	play "$SHARED/recordings/perf.data.weight_struct"
 	assert_contains "$(<text)" "data_src=load,"
 	replays_the_same
 }
