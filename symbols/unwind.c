@@ -218,6 +218,28 @@ static bool step_by_frame_pointer(struct walk *walk)
 	return true;
 }
 
+/*
+ * For a leaf without rows, as in arm64's vDSO. A link register that was left by the leaf's own call
+ * points into its own file, and one that it has saved is in its record; any other is its caller.
+ */
+static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
+{
+	const struct op_machine *machine = walk->unwinder->machine;
+	uint64_t saved;
+
+	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
+		return false;
+	const uint64_t lr = strip_signature(walk, walk->regs[OP_ARM64_LR]);
+
+	if (!lr || (lr >= own->start && lr < own->end) ||
+	    (read_word(walk, walk->regs[machine->fp] + WORD, &saved) &&
+	     strip_signature(walk, saved) == lr))
+		return false;
+	walk->known &= BIT(machine->fp);
+	walk->pc = lr;
+	return true;
+}
+
 static bool step_over_signal(struct walk *walk)
 {
 	const struct op_machine *machine = walk->unwinder->machine;
@@ -276,7 +298,7 @@ static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
 	return stepped;
 }
 
-static bool step(struct walk *walk, const struct op_rule *rule)
+static bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
 {
 	const bool framed = rule->flags & OP_RULE_FRAMED;
 
@@ -285,6 +307,9 @@ static bool step(struct walk *walk, const struct op_rule *rule)
 		                   : framed && step_by_chain(walk);
 	if (rule->flags & OP_RULE_SIGNAL)
 		return step_over_signal(walk);
+	if (rule->flags & OP_RULE_GUESS && code->index &&
+	    step_by_link_register(walk, code->mapping))
+		return true;
 	if (rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule))
 		return true;
 	if (framed && walk->unwinder->use_chain)
@@ -376,7 +401,7 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 			return OP_UNWIND_ROOT;
 		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
 			rule = &no_rule;
-		if (!step(&walk, rule))
+		if (!step(&walk, rule, &code))
 			break;
 		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
 	}

@@ -3,6 +3,10 @@
 
 #include "symbols/index_format.h"
 
+enum {
+	OP_ARM64_LR = 30
+};
+
 struct op_machine {
 	uint32_t id; /* EM_ */
 	uint8_t word;

@@ -6,7 +6,6 @@ enum {
 	OPCODE_MASK = 0xc0,
 	OPERAND_MASK = 0x3f,
 	CFA_NEGATE_RA_STATE_WITH_PC = 0x2c, /* arm64 */
-	ARM64_LR = 30,
 };
 
 static const struct op_place lost = { .kind = OP_PLACE_LOST };
@@ -25,7 +24,7 @@ struct op_rule op_cfi_entry_rule(const struct op_machine *machine)
 	return (struct op_rule){
 		.cfa = make_place(OP_PLACE_REGISTER, machine->sp, pushed),
 		.ra = pushed ? make_place(OP_PLACE_AT_CFA, 0, -pushed)
-		             : make_place(OP_PLACE_REGISTER, ARM64_LR, 0),
+		             : make_place(OP_PLACE_REGISTER, OP_ARM64_LR, 0),
 		.fp = make_place(OP_PLACE_REGISTER, machine->fp, 0),
 		.spare = make_place(OP_PLACE_REGISTER, machine->spare, 0),
 	};

@@ -14,7 +14,8 @@ enum {
 	BARE = 0x1400,   /* as LIBC_START */
 	LEAF = 0x1500,   /* no frame */
 	ODD = 0x1600,    /* a program that cannot be followed */
-	JIT = 0x2000,    /* an anonymous mapping, next to the file's */
+	UNDESCRIBED = 0x1700, /* no program */
+	JIT = 0x2000,         /* an anonymous mapping, next to the file's */
 	NOWHERE = 0x9000,
 };
 
@@ -229,6 +230,13 @@ static void arm64_leaves_and_signed_addresses(void **state)
 	     ROOT(LEAF, FRAMED, LIBC_START, ENTRY));
 	play(LOAD + FRAMED + 4, 0, IN(ENTRY) | signature, WORDS(0), ROOT(FRAMED, ENTRY));
 	play(IN(LEAF), 0, IN(LEAF), WORDS(0), CUT(LEAF, LEAF));
+	/* Without rows, the link register is the caller unless it is saved or points back here. */
+	play(IN(UNDESCRIBED), WORD_AT(0), IN(JIT), WORDS(0, IN(ENTRY)),
+	     ROOT(UNDESCRIBED, JIT, ENTRY));
+	play(IN(UNDESCRIBED), WORD_AT(0), IN(JIT), WORDS(WORD_AT(2), IN(JIT), 0, IN(ENTRY)),
+	     ROOT(UNDESCRIBED, JIT, ENTRY));
+	play(IN(UNDESCRIBED), WORD_AT(0), IN(UNDESCRIBED), WORDS(0, IN(ENTRY)),
+	     ROOT(UNDESCRIBED, ENTRY));
 	/* The JIT's frame is larger than its record, so only fp says where FRAMED's is. */
 	play(IN(JIT), WORD_AT(0), 0, WORDS(WORD_AT(4), IN(FRAMED), 0, IN(BARE), 0, IN(ENTRY), 0, 0),
 	     ROOT(JIT, FRAMED, ENTRY));
