@@ -330,7 +330,6 @@ static bool begin(struct walk *walk)
 	walk->chain = at < capture->chain_count ? capture->chain + at : NULL;
 	walk->chain_count = capture->chain_count - at;
 	walk->exact = true;
-	walk->link = 0;
 	if (machine && capture->regs_abi && capture->reg_count == unwinder->reg_count) {
 		for (uint32_t reg = 0; reg <= machine->pc; reg++)
 			walk->regs[reg] = capture->regs[unwinder->position[reg]];
@@ -362,12 +361,10 @@ static void list_mapping(struct op_trace *trace, const struct op_mapping *mappin
 enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
                              struct op_unwind_space *space, uint32_t most, struct op_trace *trace)
 {
-	struct walk walk; /* not cleared: that would cost as much as walking a short chain */
+	struct walk walk = { unwinder, capture };
 	struct op_code code = { 0 };
 	const struct op_rule *rule = &no_rule;
 
-	walk.unwinder = unwinder;
-	walk.capture = capture;
 	if (!begin(&walk))
 		return OP_UNWIND_NONE;
 	for (;;) {

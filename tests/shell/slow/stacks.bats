@@ -71,6 +71,7 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	need_command perf
 	need_unwinding
 	write_source
+	# shellcheck disable=SC2016 # for the inner shell
 	perf record -q --no-bpf-event -N -e cpu-clock:u -F 999 --call-graph dwarf -m 32M -o perf.data \
 		sh -c 'g++ -O2 -S source.cc -o /dev/null; "$0" qsort 200' "$WORKLOADS/stacks"
 	mount_fs "replay=$WORK/perf.data"
