@@ -1,17 +1,25 @@
 /* The original life of `buffer`: runs happen while it is open, and a read takes all that it holds.
  */
 #include <inttypes.h>
+#include <signal.h>
 
 #include "fs/legacy.h"
 #include "fs/request.h"
 #include "profiler/word_buffer.h"
 
+/* How long a dump or a stop waits for the reader at most, and how often it looks. */
+#define READER_WAIT_NS (3 * NS_PER_SEC)
+#define READER_POLL_NS (5 * NS_PER_MS)
+
 struct op_word_reader {
 	struct op_settings latched;
 	struct op_word_buffer *buffer;
-	struct op_run *run; /* the last that was started during this open */
-	bool saw_end;       /* of that run */
-	bool ready;         /* the next read is to return, even with nothing */
+	struct op_run *run;  /* the last that was started during this open */
+	bool saw_end;        /* of that run */
+	bool ready;          /* the next read is to return, even with nothing */
+	bool came_back;      /* for more, having had all that a dump or a stop made ready */
+	pid_t thread;        /* that read last; 0 if none has, or it is out of our sight */
+	uint64_t give_up_at; /* on its coming back */
 
 	/* FUSE cuts a read into requests, and sends the next only after a reply that was full. */
 	struct op_text taken;
@@ -24,12 +32,21 @@ static struct op_word_reader *reader_of(const struct op_site *site)
 	return site->reader ? site->reader->word_reader : NULL;
 }
 
+static void make_ready(struct op_word_reader *reader)
+{
+	reader->ready = true;
+	reader->came_back = false;
+	reader->give_up_at = op_now() + READER_WAIT_NS;
+}
+
 static int catch_up(struct op_word_reader *reader, const struct op_instance *instance)
 {
 	if (!reader->run || reader->run != instance->shown)
 		return 0;
-	if (!reader->saw_end && !op_instance_is_live(instance))
-		reader->saw_end = reader->ready = true;
+	if (!reader->saw_end && !op_instance_is_live(instance)) {
+		reader->saw_end = true;
+		make_ready(reader);
+	}
 	return op_word_buffer_fill(reader->buffer, reader->run);
 }
 
@@ -68,6 +85,8 @@ static bool read_words(struct op_request *request)
 	/* A dump or a stop is answered only by a read that leaves nothing behind. */
 	const bool stays_ready = reader->ready && op_word_buffer_is_full(reader->buffer);
 
+	reader->thread = fuse_req_ctx(request->req)->pid;
+	reader->came_back |= !reader->ready;
 	if (result == 0 && !is_due(reader))
 		return request->node.fs->closing && !request->node.site->instance->active &&
 		       op_reply_error(request, ENODEV);
@@ -177,17 +196,57 @@ static int start_run(const struct op_node *node, struct op_error *err)
 	return 0;
 }
 
-bool op_act_legacy_enable(struct op_request *request)
+/*
+ * opcontrol takes any finished read as the end of a dump, and may then kill oprofiled, which drops
+ * a read that it has in hand. So a dump or a stop lasts until a reader that lives on asks for more.
+ */
+static bool awaits_reader(struct op_request *request)
+{
+	const struct op_word_reader *reader = reader_of(request->node.site);
+	const uint64_t now = op_now();
+
+	request->wake_at = now + READER_POLL_NS;
+	return reader && !reader->came_back && now < reader->give_up_at && reader->thread > 0 &&
+	       reader->thread != fuse_req_ctx(request->req)->pid && kill(reader->thread, 0) == 0;
+}
+
+static bool finish_stop(struct op_request *request)
 {
 	const struct op_instance *instance = request->node.site->instance;
+	struct op_word_reader *reader = reader_of(request->node.site);
+
+	if (instance->active == request->run)
+		return false;
+	/* A failure is the next read's to report. */
+	if (reader)
+		catch_up(reader, instance);
+	return !awaits_reader(request) && op_reply_written(request, NULL);
+}
+
+bool op_act_legacy_enable(struct op_request *request)
+{
+	struct op_instance *instance = request->node.site->instance;
 	struct op_error err;
 
+	if (!request->on && instance->active) {
+		op_instance_stop(instance);
+		request->run = op_run_get(instance->active);
+		return op_request_then(request, finish_stop);
+	}
 	if (request->on && instance->active && instance->stopping)
 		return false;
 	if (request->on && !instance->active && !request->node.fs->closing &&
 	    start_run(&request->node, &err) < 0)
 		return op_reply_written(request, &err);
 	return op_request_then(request, op_act_enable);
+}
+
+static bool finish_dump(struct op_request *request)
+{
+	if (awaits_reader(request))
+		return false;
+	fuse_reply_write(request->req, request->size);
+	return true;
 }
 
 static bool wake_reader(struct op_request *request)
@@ -197,9 +256,9 @@ static bool wake_reader(struct op_request *request)
 	if (request->run && op_run_flushed(request->run, request->ticket) == -EINPROGRESS)
 		return false;
 	if (reader)
-		reader->ready = request->node.fs->sweep_due = true;
-	fuse_reply_write(request->req, request->size);
-	return true;
+		make_ready(reader);
+	request->node.fs->sweep_due = true;
+	return op_request_then(request, finish_dump);
 }
 
 static bool write_dump(struct op_request *request)

@@ -110,6 +110,8 @@ uint64_t op_requests_sweep(struct op_fs *fs)
 			free_request(request);
 		} else {
 			again = MIN(again, deadline);
+			if (request->wake_at)
+				again = MIN(again, request->wake_at);
 			link = &request->next;
 		}
 	}

@@ -45,6 +45,7 @@ struct op_request {
 	op_step *step;
 	bool blocks; /* it may wait for ever, so a signal ends it at once */
 	uint64_t interrupted_at;
+	uint64_t wake_at; /* if not 0, its step is called again by then */
 	struct op_request *next;
 
 	/* For its steps; the first two are put when it is answered. */

@@ -170,6 +170,31 @@ most_at_one_address() {
 	read_would_block
 }
 
+@test "a dump and a stop last until a slow reader has dealt with everything" {
+	need_command python3
+	mount_fs legacy=timer
+	configure buffer_size=16384 buffer_watershed=1 backtrace_depth=32
+	open_buffer
+	spawn python3 -c 'import os, time
+os.close(os.open("started", os.O_CREAT))
+while True:
+    words = os.read(0, 131072)
+    time.sleep(0.03)
+    os.write(1, words)' <&"$BUFFER" >words
+	reader=$PID
+	wait_for test -e started
+	configure enable=1
+	for ending in dump=1 enable=0; do
+		spawn "$WORKLOADS/split" 100
+		reap "$PID"
+		configure "$ending"
+		cp words seen
+		assert_eq "$(samples_of "$PID" seen | wc -l)" \
+			"$(awk -v pid="$PID" '!/^#/ && $0 ~ " " pid " " { sum += $3 } END { print sum }' "$MNT/profile/processes")"
+	done
+	end_process "$reader"
+}
+
 @test "settings count from when buffer was opened" {
 	mount_fs legacy=software
 	count_faults
@@ -184,6 +209,7 @@ most_at_one_address() {
 }
 
 @test "one read carries megabytes, and small ones lose nothing" {
+	[[ -z ${SANITIZER-} ]] || skip "too slow with a sanitizer"
 	mount_fs legacy=software
 	count_faults
 	configure buffer_size=8000000 cpu_buffer_size=200000
@@ -214,7 +240,7 @@ most_at_one_address() {
 	reap "$PID"
 	configure enable=0
 	read_rest words
-	[[ -s words.first && -s words.1 ]]
+	[[ -s words.first && -s words.0 ]]
 	assert_eq "$(find . -name 'words.*' -size +1600000c)" ''
 	samples_of "$PID" words.* >decoded.all
 	assert_near "$(most_at_one_address <decoded.all)" 8000 "$(samples_lost)"

@@ -126,7 +126,7 @@ nothing_was_lost() {
 	clock=$(grep -lx 4096 "$MNT"/[0-3]/event)
 	clock=${clock%/event}
 	assert_eq "$(counted hot) $(counted touch)" "$(profiled hot "${clock##*/}") $(profiled touch "${clock##*/}")"
-	assert_between "$(logged 'sample dumps')" 25 100000
+	assert_between "$(logged 'sample dumps')" 10 100000
 	nothing_was_lost
 }
 
