@@ -15,10 +15,9 @@ static int copy_interval(const struct op_render *render, uint32_t slots,
 	if (render->view != OP_VIEW_PREVIOUS)
 		op_run_refresh(render->run);
 
-	struct op_ledger *ledger = op_run_ledger(render->run);
-	LOCKED(&ledger->lock);
-
-	return op_ledger_copy(ledger, render->view, slots, interval) ? 0 : op_fail_memory(err);
+	return op_ledger_copy(op_run_ledger(render->run), render->view, slots, interval)
+	               ? 0
+	               : op_fail_memory(err);
 }
 
 int op_render_report(const struct op_render *render, struct op_text *text, struct op_error *err)

@@ -120,16 +120,34 @@ bool op_ledger_rotate(struct op_ledger *ledger, uint64_t time, struct op_interva
 	return true;
 }
 
-bool op_ledger_copy(const struct op_ledger *ledger, enum op_view view, uint32_t slots,
+static size_t count_rows(struct op_ledger *ledger, struct op_profile *const *profile)
+{
+	LOCKED(&ledger->lock);
+
+	return op_profile_sums(*profile).row_count;
+}
+
+bool op_ledger_copy(struct op_ledger *ledger, enum op_view view, uint32_t slots,
                     struct op_interval *copy)
 {
 	const struct op_interval *from =
 		view == OP_VIEW_PREVIOUS ? &ledger->previous : &ledger->current;
 
-	op_ledger_facts(ledger, view, &copy->facts);
-	for (size_t i = 0; i < OP_SLOTS; i++)
-		if ((slots >> i & 1) && from->profiles[i] &&
-		    !(copy->profiles[i] = op_profile_copy(from->profiles[i])))
+	for (size_t i = 0; i < OP_SLOTS; i++) {
+		const size_t rows = slots >> i & 1 ? count_rows(ledger, &from->profiles[i]) : 0;
+
+		if ((slots >> i & 1) && !(copy->profiles[i] = op_profile_blank(rows + rows / 16)))
 			return false;
+	}
+	LOCKED(&ledger->lock);
+
+	op_ledger_facts(ledger, view, &copy->facts);
+	for (size_t i = 0; i < OP_SLOTS; i++) {
+		if (!from->profiles[i])
+			op_profile_free(TAKE(copy->profiles[i]));
+		else if (copy->profiles[i] &&
+		         !op_profile_copy(copy->profiles[i], from->profiles[i]))
+			return false;
+	}
 	return true;
 }

@@ -53,6 +53,11 @@ struct op_ledger {
 bool op_ledger_open(struct op_ledger *ledger, uint32_t cpus);
 void op_ledger_close(struct op_ledger *ledger);
 
+/* Copies the facts, and the profiles of the slots whose bits are set. False when out of memory. */
+bool op_ledger_copy(struct op_ledger *ledger, enum op_view view, uint32_t slots,
+                    struct op_interval *copy);
+void op_interval_close(struct op_interval *interval);
+
 /* The rest need the lock. */
 
 /*
@@ -61,8 +66,3 @@ void op_ledger_close(struct op_ledger *ledger);
  */
 bool op_ledger_rotate(struct op_ledger *ledger, uint64_t time, struct op_interval *old);
 void op_ledger_facts(const struct op_ledger *ledger, enum op_view view, struct op_facts *facts);
-/* Copies the facts, and the profiles of the slots whose bits are set. False when out of memory. */
-bool op_ledger_copy(const struct op_ledger *ledger, enum op_view view, uint32_t slots,
-                    struct op_interval *copy);
-
-void op_interval_close(struct op_interval *interval);

@@ -20,44 +20,55 @@ struct op_profile {
 	struct op_table access_table;
 };
 
-static struct op_profile *profile_of(struct op_catalog *catalog, const struct op_row *rows,
-                                     size_t row_count, const struct op_access *accesses,
-                                     size_t access_count)
+struct op_profile *op_profile_blank(size_t rows)
 {
 	struct op_profile *profile = calloc(1, sizeof(*profile));
 
-	if (!profile)
-		return NULL;
-	profile->catalog = op_catalog_of(op_ref_get(op_catalog_ref(catalog)));
-	if (!OP_VECTOR_RESERVE(&profile->rows, row_count) ||
-	    !OP_VECTOR_RESERVE(&profile->accesses, access_count) || !row_count || !access_count) {
+	if (!profile || !OP_VECTOR_RESERVE(&profile->rows, rows + 1) || !profile->rows.items) {
 		op_profile_free(profile);
 		return NULL;
 	}
-	memcpy(profile->rows.items, rows, row_count * sizeof(*rows));
-	memcpy(profile->accesses.items, accesses, access_count * sizeof(*accesses));
-	profile->rows.count = row_count;
-	profile->accesses.count = access_count;
+	/* The page faults are most of what a copy costs. */
+	explicit_bzero(profile->rows.items, rows * sizeof(struct op_row));
 	return profile;
+}
+
+static bool fill(struct op_profile *blank, struct op_catalog *catalog, const struct op_row *rows,
+                 size_t row_count, const struct op_access *accesses, size_t access_count)
+{
+	if (!OP_VECTOR_RESERVE(&blank->rows, row_count) ||
+	    !OP_VECTOR_RESERVE(&blank->accesses, access_count) || !row_count || !access_count)
+		return false;
+	blank->catalog = op_catalog_of(op_ref_get(op_catalog_ref(catalog)));
+	memcpy(blank->rows.items, rows, row_count * sizeof(*rows));
+	memcpy(blank->accesses.items, accesses, access_count * sizeof(*accesses));
+	blank->rows.count = row_count;
+	blank->accesses.count = access_count;
+	return true;
 }
 
 struct op_profile *op_profile_new(struct op_catalog *catalog)
 {
-	return profile_of(catalog, &(struct op_row){ OP_OVER_LIMIT, OP_OVER_LIMIT }, 1,
-	                  &(struct op_access){ OP_OVER_LIMIT }, 1);
+	struct op_profile *profile = op_profile_blank(0);
+
+	if (profile && !fill(profile, catalog, &(struct op_row){ OP_OVER_LIMIT, OP_OVER_LIMIT }, 1,
+	                     &(struct op_access){ OP_OVER_LIMIT }, 1))
+		op_profile_free(TAKE(profile));
+	return profile;
 }
 
-struct op_profile *op_profile_copy(const struct op_profile *profile)
+bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile)
 {
-	return profile_of(profile->catalog, profile->rows.items, profile->rows.count,
-	                  profile->accesses.items, profile->accesses.count);
+	return fill(blank, profile->catalog, profile->rows.items, profile->rows.count,
+	            profile->accesses.items, profile->accesses.count);
 }
 
 void op_profile_free(struct op_profile *profile)
 {
 	if (!profile)
 		return;
-	op_ref_put(op_catalog_ref(profile->catalog));
+	if (profile->catalog)
+		op_ref_put(op_catalog_ref(profile->catalog));
 	free(profile->rows.items);
 	free(profile->accesses.items);
 	op_table_free(&profile->row_table);

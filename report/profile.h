@@ -7,8 +7,11 @@ struct op_profile;
 
 /* Takes a reference to the catalog, whose cap it shares. NULL when out of memory. */
 struct op_profile *op_profile_new(struct op_catalog *catalog);
-/* A copy of the sums, quick to make, for another thread to render. NULL when out of memory. */
-struct op_profile *op_profile_copy(const struct op_profile *profile);
+/* Memory for a copy of about `rows`, to be got ready before a lock is taken. NULL if there is none.
+ */
+struct op_profile *op_profile_blank(size_t rows);
+/* Copies the sums, for another thread to render. False when out of memory. */
+bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile);
 /* Takes NULL. */
 void op_profile_free(struct op_profile *profile);
 

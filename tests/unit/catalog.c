@@ -141,8 +141,9 @@ static void a_copy_stands_still(void **state UNUSED)
 
 	assert_int_equal(op_profile_sums(profile).row_count, 0);
 	op_profile_add(profile, 0, 0, 5);
-	struct op_profile *copy = op_profile_copy(profile);
+	struct op_profile *copy = op_profile_blank(0);
 
+	assert_true(op_profile_copy(copy, profile));
 	op_profile_add(profile, 0, 0, 7);
 	assert_int_equal(op_profile_sums(profile).rows[0].weight, 12);
 	op_profile_free(profile);

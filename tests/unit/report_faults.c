@@ -102,9 +102,10 @@ static bool produce(struct run *run, int output, struct op_text *text)
 		return encode(run, op_text_encoder_new(NULL, &facts), text);
 	if (output == PERF_STREAM)
 		return encode(run, op_perf_encoder_new(NULL, &facts), text);
-	struct op_profile *copy = op_profile_copy(run->profile);
+	struct op_profile *copy = op_profile_blank(1);
 	const struct op_report_input input = { .facts = &facts, .profiles = { copy } };
-	const bool done = copy && op_report_render((enum op_report)output, &input, text, NULL) == 0;
+	const bool done = copy && op_profile_copy(copy, run->profile) &&
+	                  op_report_render((enum op_report)output, &input, text, NULL) == 0;
 
 	op_profile_free(copy);
 	return done;
