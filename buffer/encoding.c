@@ -6,13 +6,15 @@
  *   task switch  pid, tid, cgroup (2)
  *   always       period (2)
  *   detail       addr (2), weight (2), data_src (2), IBS register count (2), registers (2 each)
- *   capture      chain count, register count, stack bytes, ABI, chain, registers, stack
+ *   capture      chain count, register count, stack bytes, ABI, chain, registers,
+ *                where the stack is while it is only lent (2), room for the stack
  */
 enum {
 	TASK_WORDS = 4,
 	PERIOD_WORDS = 2,
 	DETAIL_WORDS = 8 + 2 * OP_IBS_REGISTERS_MAX,
 	CAPTURE_WORDS = 4,
+	LOAN_WORDS = 2,
 };
 
 static uint32_t words_for(size_t bytes)
@@ -34,7 +36,7 @@ static void add_detail(struct op_entry *entry, const struct op_sample *sample)
 		op_entry_add_data64(entry, detail->ibs[i]);
 }
 
-static void add_capture(struct op_entry *entry, const struct op_capture *capture)
+static void add_capture(struct op_entry *entry, const struct op_capture *capture, bool lent)
 {
 	op_entry_add_data(entry, capture->chain_count);
 	op_entry_add_data(entry, capture->reg_count);
@@ -42,11 +44,15 @@ static void add_capture(struct op_entry *entry, const struct op_capture *capture
 	op_entry_add_data(entry, capture->regs_abi);
 	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
 	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
-	op_entry_add_bytes(entry, capture->stack, capture->stack_size);
+	op_entry_add_data64(entry, lent ? (uintptr_t)capture->stack : 0);
+	if (lent)
+		op_entry_skip(entry, words_for(capture->stack_size));
+	else
+		op_entry_add_bytes(entry, capture->stack, capture->stack_size);
 }
 
 bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, uint64_t time,
-                      const struct op_sample *sample)
+                      const struct op_sample *sample, bool lent)
 {
 	const struct op_capture *capture = &sample->capture;
 	const uint32_t captured =
@@ -57,7 +63,7 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 
 	if (!op_cpu_buffer_reserve(buffer, &entry,
 	                           TASK_WORDS + PERIOD_WORDS + DETAIL_WORDS + CAPTURE_WORDS +
-	                                   captured))
+	                                   LOAN_WORDS + captured))
 		return false;
 	*entry.header = (struct op_entry_header){
 		.time = time,
@@ -77,7 +83,7 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 	if (sample->flags & OP_SAMPLE_DETAIL)
 		add_detail(&entry, sample);
 	if (captured)
-		add_capture(&entry, capture);
+		add_capture(&entry, capture, lent);
 	op_cpu_buffer_commit(buffer, &entry);
 	return true;
 }
@@ -130,11 +136,13 @@ static void take_detail(const uint32_t **data, struct op_sample_detail *detail)
 static struct op_capture take_capture(const uint32_t *data)
 {
 	const uint64_t *chain = (const uint64_t *)(data + CAPTURE_WORDS);
+	const uint32_t *after = (const uint32_t *)(chain + data[0] + data[1]);
+	const uintptr_t loan = (uintptr_t)take64(&after);
 
 	return (struct op_capture){
 		.chain = chain,
 		.regs = chain + data[0],
-		.stack = (const uint8_t *)(chain + data[0] + data[1]),
+		.stack = loan ? (const uint8_t *)loan : (const uint8_t *)after,
 		.chain_count = data[0],
 		.reg_count = data[1],
 		.stack_size = data[2],
@@ -164,6 +172,22 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 		take_detail(&data, &sample->detail);
 	sample->capture =
 		header->flags & OP_ENTRY_CAPTURE ? take_capture(data) : (struct op_capture){ 0 };
+}
+
+void op_entry_end_loan(struct op_entry_header *header)
+{
+	struct op_entry_task task = { 0 };
+	struct op_sample sample;
+
+	if (!(header->flags & OP_ENTRY_CAPTURE))
+		return;
+	decode_sample(header, &task, &sample);
+	uint32_t *room = header->data + header->words - words_for(sample.capture.stack_size);
+
+	if (sample.capture.stack == (const uint8_t *)room)
+		return;
+	memcpy(room, sample.capture.stack, sample.capture.stack_size);
+	memset(room - LOAN_WORDS, 0, LOAN_WORDS * sizeof(*room));
 }
 
 void op_decode_entry(const struct op_entry_header *header, struct op_entry_task *task, uint32_t cpu,

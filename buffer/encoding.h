@@ -19,9 +19,12 @@ struct op_entry_task {
 
 /* Each writes one entry, stamped `time`; false if there is no room. */
 bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, uint64_t time,
-                      const struct op_sample *sample);
+                      const struct op_sample *sample, bool lent);
 bool op_encode_change(struct op_cpu_buffer *buffer, uint64_t time, const struct op_change *change);
 bool op_encode_loss(struct op_cpu_buffer *buffer, uint64_t time, uint64_t count);
+
+/* A `lent` stack has room in its entry, but is copied there only by this. Takes any entry. */
+void op_entry_end_loan(struct op_entry_header *header);
 
 /* The item points into the entry. Decoding the same entry again gives the same item. */
 void op_decode_entry(const struct op_entry_header *header, struct op_entry_task *task, uint32_t cpu,

@@ -7,6 +7,8 @@ struct queue {
 	struct op_entry_task written;
 	struct op_entry_task read;
 	uint64_t newest;
+	bool lending;
+	size_t lent_bytes; /* the last so many bytes hold every entry whose stack is only lent */
 };
 
 /* The oldest entry of a queue that has any. */
@@ -97,23 +99,38 @@ static uint64_t in_order(const struct op_staging *staging, const struct queue *q
 }
 
 /* Notes an entry added to a queue that held `before` bytes. */
-static bool added(struct op_staging *staging, struct queue *queue, size_t before, uint64_t time)
+static inline bool added(struct op_staging *staging, struct queue *queue, size_t before,
+                         uint64_t time)
 {
 	if (!before)
 		heap_push(staging, (struct head){ time, (uint32_t)(queue - staging->queues) });
 	staging->crowded += is_crowded(queue, used(queue)) && !is_crowded(queue, before);
 	queue->newest = time;
+	if (queue->lending)
+		queue->lent_bytes += used(queue) - before;
 	return true;
 }
 
-bool op_staging_add_sample(struct op_staging *staging, const struct op_sample *sample)
+static inline bool add_sample(struct op_staging *staging, const struct op_sample *sample, bool lent)
 {
 	struct queue *queue = &staging->queues[staging->cpus + sample->cpu];
 	const uint64_t time = in_order(staging, queue, sample->time);
 	const size_t before = used(queue);
 
-	return op_encode_sample(&queue->buffer, &queue->written, time, sample) &&
-	       added(staging, queue, before, time);
+	if (!op_encode_sample(&queue->buffer, &queue->written, time, sample, lent))
+		return false;
+	queue->lending |= lent;
+	return added(staging, queue, before, time);
+}
+
+bool op_staging_add_sample(struct op_staging *staging, const struct op_sample *sample)
+{
+	return add_sample(staging, sample, false);
+}
+
+bool op_staging_lend_sample(struct op_staging *staging, const struct op_sample *sample)
+{
+	return add_sample(staging, sample, sample->capture.stack_size);
 }
 
 bool op_staging_add_change(struct op_staging *staging, const struct op_change *change)
@@ -171,8 +188,24 @@ void op_staging_pop(struct op_staging *staging)
 	                               : staging->heap[--staging->heap_count]);
 }
 
+static void end_loans(struct queue *queue)
+{
+	struct op_cpu_buffer *buffer = &queue->buffer;
+
+	for (size_t at = buffer->write - MIN(queue->lent_bytes, used(queue)); at < buffer->write;) {
+		struct op_entry_header *header = (struct op_entry_header *)(buffer->bytes + at);
+
+		op_entry_end_loan(header);
+		at += op_entry_bytes(header->words);
+	}
+	queue->lending = false;
+	queue->lent_bytes = 0;
+}
+
 void op_staging_tidy(struct op_staging *staging)
 {
-	for (uint32_t i = 0; i < staging->cpus * 2; i++)
+	for (uint32_t i = 0; i < staging->cpus * 2; i++) {
+		end_loans(&staging->queues[i]);
 		op_cpu_buffer_tidy(&staging->queues[i].buffer);
+	}
 }

@@ -19,6 +19,11 @@ void op_staging_free(struct op_staging *staging);
  */
 bool op_staging_add_sample(struct op_staging *staging, const struct op_sample *sample);
 bool op_staging_add_change(struct op_staging *staging, const struct op_change *change);
+/*
+ * As op_staging_add_sample, but the stack's bytes must stay where they are until op_staging_tidy,
+ * which copies those that have not been merged by then. An unwinder reads few of them.
+ */
+bool op_staging_lend_sample(struct op_staging *staging, const struct op_sample *sample);
 /* `count` samples were lost on `cpu` before `time`. */
 bool op_staging_add_loss(struct op_staging *staging, uint32_t cpu, uint64_t time, uint64_t count);
 

@@ -50,6 +50,15 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	return op_live_drain_rings(live, sink, progress, err);
 }
 
+static void live_release(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (live->cpus[cpu].samples.page)
+			op_ring_end(&live->cpus[cpu].samples);
+}
+
 static void live_free(struct op_source *source)
 {
 	struct op_live *live = live_of(source);
@@ -70,6 +79,7 @@ static void live_free(struct op_source *source)
 static const struct op_source_ops live_ops = {
 	.start = live_start,
 	.drain = live_drain,
+	.release = live_release,
 	.stop = live_stop,
 	.read = op_live_read,
 	.free = live_free,

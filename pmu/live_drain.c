@@ -4,6 +4,7 @@
 
 /* A record is stamped before it is written; by this much later, it has been. */
 #define IN_FLIGHT_NS (5 * NS_PER_MS)
+#define PREFETCH_BYTES 512
 
 static bool stage_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
 {
@@ -28,7 +29,12 @@ static bool stage_sample(const struct op_live *live, struct op_sink *sink,
 	record->sample.slot = (uint8_t)program->slot;
 	if (!op_pmu_handle_sample(live->pmu, program, record->raw, &record->sample))
 		return true;
-	if (!op_staging_add_sample(sink->staging, &record->sample))
+	/* A record that wraps round its ring has been put together in the scratch space. */
+	const bool in_ring =
+		(uintptr_t)record->sample.capture.stack - (uintptr_t)live->scratch >= OP_RECORD_MAX;
+
+	if (!(in_ring ? op_staging_lend_sample : op_staging_add_sample)(sink->staging,
+	                                                                &record->sample))
 		return false;
 	sink->received[record->cpu]++;
 	return true;
@@ -105,6 +111,8 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
 
+		/* Another CPU wrote them, so every line is a miss. */
+		__builtin_prefetch(bytes.at + MAX(bytes.left, PREFETCH_BYTES));
 		if (layout->writes && live->has_ids)
 			channel = op_map_get(&live->channel_by_id,
 			                     op_record_id(&layout->attr, bytes));
@@ -117,7 +125,9 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			break;
 		}
 	}
-	op_ring_end(ring);
+	/* Stacks are lent to staging, so their ring is released after the merge. */
+	if (!layout->writes || !live->plan.regs_mask)
+		op_ring_end(ring);
 	return !bytes.failed;
 }
 

@@ -363,7 +363,8 @@ static __attribute__((noinline)) bool parse_other(const struct perf_event_attr *
 }
 
 /* Leaves the cursor over the body, or failed. */
-static struct perf_event_header take_header(struct op_cursor *in)
+static inline __attribute__((always_inline)) struct perf_event_header
+take_header(struct op_cursor *in)
 {
 	struct perf_event_header header;
 
@@ -372,9 +373,10 @@ static struct perf_event_header take_header(struct op_cursor *in)
 	return header;
 }
 
-bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes, uint32_t cpu,
-                     struct op_record *record)
+bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
+                           uint32_t cpu, struct op_record *record)
 {
+	struct op_cursor bytes = op_cursor_over(start, size);
 	const struct perf_event_header header = take_header(&bytes);
 
 	if (bytes.failed)
@@ -382,10 +384,10 @@ bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes,
 	record->time = 0;
 	record->cpu = cpu;
 	record->lost = 0;
-	record->raw = (struct op_cursor){ 0 };
+	memset(&record->raw, 0, sizeof(record->raw)); /* padding too, or copying it stalls */
 	if (header.type == PERF_RECORD_SAMPLE)
 		return parse_sample(attr, header.misc, bytes, record);
-	return parse_other(attr, header, bytes, record);
+	return parse_other(attr, header, op_cursor_over(bytes.at, bytes.left), record);
 }
 
 uint64_t op_record_id(const struct perf_event_attr *attr, struct op_cursor bytes)

@@ -43,8 +43,16 @@ struct op_record {
  * if attr is; PERIOD if it has one and attr gives a rate. Its `detail` is written, and otherwise
  * zeroed, only if attr asks for one of those fields or for RAW.
  */
-bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes, uint32_t cpu,
-                     struct op_record *record);
+bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
+                           uint32_t cpu, struct op_record *record);
+
+/* The same. A cursor passed to a function goes through memory, which costs more than the parsing.
+ */
+static inline bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes,
+                                   uint32_t cpu, struct op_record *record)
+{
+	return !bytes.failed && op_record_parse_bytes(attr, bytes.at, bytes.left, cpu, record);
+}
 
 /* The id of the event that wrote a record, from where `attr` puts it; 0 if it has none. */
 uint64_t op_record_id(const struct perf_event_attr *attr, struct op_cursor bytes);

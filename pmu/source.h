@@ -35,6 +35,8 @@ struct op_source_ops {
 	/* Stages as much as there is room for. Never waits. */
 	int (*drain)(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
 	             struct op_error *err);
+	/* Follows each drain, once staging has no more use for what it was lent. May be NULL. */
+	void (*release)(struct op_source *source);
 	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
 	void (*stop)(struct op_source *source);
 	void (*read)(struct op_source *source, struct op_reading readings[OP_SLOTS]);

@@ -68,8 +68,10 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 
 static void take_change(struct op_pipeline *pipeline, const struct op_change *change)
 {
-	if (!op_change_is_scheduling(change))
+	if (!op_change_is_scheduling(change)) {
 		op_tasks_apply(pipeline->recorder.tasks, change);
+		op_recent_clear(&pipeline->recorder.recent);
+	}
 	if (pipeline->awaits_exec && change->kind == OP_CHANGE_EXEC)
 		pipeline->awaits_exec = !op_tasks_follows(pipeline->recorder.tasks, change->pid);
 	if (!pipeline->awaits_exec && pipeline->recorder.plan->off_cpu_slot != OP_SLOTS)
@@ -89,13 +91,13 @@ static bool tally(struct op_pipeline *pipeline, struct op_event *event)
 static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample, bool may_wait)
 {
 	const bool is_switch = sample->slot == pipeline->recorder.plan->off_cpu_slot;
-	struct op_described described;
+	struct op_described *described = op_recorder_next(&pipeline->recorder);
 	int result = -ESRCH;
 
 	if (!pipeline->awaits_exec)
 		result = is_switch ? op_off_cpu_leave(&pipeline->off_cpu, sample, may_wait)
 		                   : op_recorder_describe(&pipeline->recorder, sample, may_wait,
-		                                          &described);
+		                                          described);
 	if (result == -EAGAIN)
 		return false;
 	if (result == 0 && (pipeline->recorder.plan->tallied >> sample->slot & 1) &&
@@ -107,7 +109,7 @@ static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sa
 	else if (result < 0)
 		op_recorder_add_loss(&pipeline->recorder, &(struct op_loss){ 1, sample->cpu });
 	else
-		op_recorder_add(&pipeline->recorder, &described, sample);
+		op_recorder_add(&pipeline->recorder, described, sample);
 	return true;
 }
 
@@ -155,6 +157,8 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
 		pipeline->progress = (struct op_progress){ .horizon = UINT64_MAX, .ended = true };
 	merge(pipeline, result < 0 ? UINT64_MAX : MIN(pipeline->progress.horizon, until),
 	      patient && result == 0);
+	if (source->ops->release)
+		source->ops->release(source);
 	if (pipeline->merged_to != UINT64_MAX)
 		op_tasks_expire(pipeline->recorder.tasks, pipeline->merged_to);
 	return result;

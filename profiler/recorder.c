@@ -52,8 +52,11 @@ static uint8_t traits_of(const struct op_sample *sample, const struct op_task *t
 	return traits;
 }
 
-int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
-                         bool may_wait, struct op_described *described)
+/* `place` is where to remember the answer, or NULL. */
+static __attribute__((noinline)) int describe_afresh(struct op_recorder *recorder,
+                                                     const struct op_sample *sample, bool may_wait,
+                                                     struct op_recent_slot *place,
+                                                     struct op_described *described)
 {
 	const struct op_plan *plan = recorder->plan;
 	const bool confined = op_is_confined(&plan->limits);
@@ -92,6 +95,38 @@ int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *s
 		op_hide_addresses(event, trace);
 	else if (recorder->keeps)
 		event->layout = op_catalog_add_layout(catalog, trace);
+	/* An answer that was hurried, or that lacks something, may be better next time. */
+	if (place && may_wait && context->version && !(described->traits & ~TRAIT_CUT))
+		op_recent_add(&recorder->recent, place, sample,
+		              &(struct op_description){ event->pc, event->pid, event->tid,
+		                                        event->context, event->stack, event->layout,
+		                                        event->flags, described->traits });
+	return 0;
+}
+
+int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
+                         bool may_wait, struct op_described *described)
+{
+	struct op_recent_slot *place = NULL;
+	const struct op_description *known =
+		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
+
+	if (!known)
+		return describe_afresh(recorder, sample, may_wait, place, described);
+	described->traits = known->traits;
+	described->event = (struct op_event){
+		.time = sample->time,
+		.pc = known->pc,
+		.period = sample->period,
+		.pid = known->pid,
+		.tid = known->tid,
+		.context = known->context,
+		.stack = known->stack,
+		.layout = known->layout,
+		.cpu = sample->cpu & 0xffffU,
+		.slot = sample->slot & 0xfU,
+		.flags = known->flags & 0xfffU,
+	};
 	return 0;
 }
 
@@ -136,8 +171,19 @@ static void enter_batch(struct op_recorder *recorder)
 	struct op_ref *catalog = op_catalog_ref(recorder->ledger->catalog);
 
 	for (uint32_t i = 0; i < recorder->count; i++)
-		enter(recorder, catalog, &recorder->batch[i], recorder->traits[i], NULL);
+		enter(recorder, catalog, &recorder->batch[i].event, recorder->batch[i].traits,
+		      NULL);
 	recorder->count = 0;
+}
+
+/* Needs the lock. What was described while the buffer took nothing has no layout. */
+static void check_room(struct op_recorder *recorder)
+{
+	const bool keeps = op_event_buffer_takes(&recorder->ledger->buffer);
+
+	if (keeps && !recorder->keeps)
+		op_recent_clear(&recorder->recent);
+	recorder->keeps = keeps;
 }
 
 void op_recorder_flush(struct op_recorder *recorder)
@@ -145,7 +191,7 @@ void op_recorder_flush(struct op_recorder *recorder)
 	LOCKED(&recorder->ledger->lock);
 
 	enter_batch(recorder);
-	recorder->keeps = op_event_buffer_takes(&recorder->ledger->buffer);
+	check_room(recorder);
 }
 
 /* A data frame borrows its image, so such a sample cannot wait for the rest of a batch. */
@@ -163,7 +209,7 @@ static void add_detailed(struct op_recorder *recorder, const struct op_described
 	      &sample->detail);
 	if (has_address)
 		op_profile_add_access(ledger->current.profiles[sample->slot], &data, sample);
-	recorder->keeps = op_event_buffer_takes(&ledger->buffer);
+	check_room(recorder);
 }
 
 void op_recorder_add(struct op_recorder *recorder, const struct op_described *described,
@@ -173,8 +219,8 @@ void op_recorder_add(struct op_recorder *recorder, const struct op_described *de
 		add_detailed(recorder, described, sample);
 		return;
 	}
-	recorder->traits[recorder->count] = described->traits;
-	recorder->batch[recorder->count] = described->event;
+	if (described != op_recorder_next(recorder))
+		*op_recorder_next(recorder) = *described;
 	if (++recorder->count == OP_BATCH)
 		op_recorder_flush(recorder);
 }
@@ -218,4 +264,5 @@ void op_recorder_carry(struct op_recorder *recorder, const struct op_catalog *fr
 void op_recorder_forget(struct op_recorder *recorder)
 {
 	memset(recorder->contexts, 0, sizeof(recorder->contexts));
+	op_recent_clear(&recorder->recent);
 }

@@ -6,10 +6,17 @@
 
 #include "profiler/ledger.h"
 #include "profiler/plan.h"
+#include "profiler/recent.h"
 
 enum {
 	OP_BATCH = 256,
 	OP_CONTEXT_CACHE = 256,
+};
+
+/* A sample with its context and stack in the catalog. */
+struct op_described {
+	uint8_t traits; /* for the accounts */
+	struct op_event event;
 };
 
 /* Start from zeroes with the first four fields set. */
@@ -21,8 +28,7 @@ struct op_recorder {
 
 	bool keeps; /* the event buffer had room when this batch began */
 	uint32_t count;
-	uint8_t traits[OP_BATCH];
-	struct op_event batch[OP_BATCH];
+	struct op_described batch[OP_BATCH];
 	struct op_known_context {
 		uint64_t version;
 		uint64_t cgroup;
@@ -30,18 +36,19 @@ struct op_recorder {
 		bool wanted;
 	} contexts[OP_CONTEXT_CACHE];
 	struct op_trace trace;
-};
-
-/* A sample with its context and stack in the catalog. */
-struct op_described {
-	uint8_t traits; /* for the accounts */
-	struct op_event event;
+	struct op_recent recent; /* whoever changes the tasks clears it */
 };
 
 /* Gives -ESRCH if the sample is not of the run's targets, -EACCES if it must not be shown and is
  * lost, and -EAGAIN as op_tasks_trace does. */
 int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
                          bool may_wait, struct op_described *described);
+/* A sample that is described here, and added next, need not be copied. */
+static inline struct op_described *op_recorder_next(struct op_recorder *recorder)
+{
+	return &recorder->batch[recorder->count];
+}
+
 /* `sample` is needed only if the event's flags say that it has detail. */
 void op_recorder_add(struct op_recorder *recorder, const struct op_described *described,
                      const struct op_sample *sample);

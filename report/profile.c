@@ -18,6 +18,7 @@ struct op_profile {
 	OP_VECTOR(struct op_access) accesses;
 	struct op_table row_table;
 	struct op_table access_table;
+	uint32_t last_row;
 };
 
 struct op_profile *op_profile_blank(size_t rows)
@@ -98,9 +99,12 @@ static inline uint32_t find_row(struct op_profile *profile, uint32_t context, ui
 
 void op_profile_add(struct op_profile *profile, uint32_t context, uint32_t stack, uint64_t period)
 {
-	const uint32_t id = find_row(profile, context, stack);
-	struct op_row *row = &profile->rows.items[id];
+	struct op_row *row = &profile->rows.items[profile->last_row];
 
+	if (row->stack != stack || row->context != context || !profile->last_row) {
+		profile->last_row = find_row(profile, context, stack);
+		row = &profile->rows.items[profile->last_row];
+	}
 	row->samples++;
 	row->weight += period;
 }

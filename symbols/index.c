@@ -166,8 +166,12 @@ const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset)
 
 	if (!rows->count || offset < rows->offsets[0])
 		return NULL;
-	for (uint32_t left = rows->count; left > 1; left -= left / 2)
+	for (uint32_t left = rows->count; left > 1; left -= left / 2) {
+		/* A large file's rows are seldom in the cache: fetch both ways on at once. */
+		__builtin_prefetch(&rows->offsets[row + left / 4]);
+		__builtin_prefetch(&rows->offsets[row + left / 2 + left / 4]);
 		row += rows->offsets[row + left / 2] <= offset ? left / 2 : 0;
+	}
 	return &rows->rules[rows->rule_of[row]];
 }
 

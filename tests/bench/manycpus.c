@@ -63,7 +63,7 @@ static void multiply(struct multiplier *many, struct op_sink *sink, const struct
 
 		sample->time = real->time;
 		sample->cpu = cpu;
-		if (op_staging_add_sample(sink->staging, sample))
+		if (op_staging_lend_sample(sink->staging, sample))
 			sink->received[cpu]++;
 		else
 			many->unstaged++;

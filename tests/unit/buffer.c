@@ -42,7 +42,7 @@ static void add_data_tells_the_room_left(void **state UNUSED)
 static uint16_t flags_of(struct op_cpu_buffer *buffer, struct op_entry_task *task,
                          const struct op_sample *sample)
 {
-	assert_true(op_encode_sample(buffer, task, 1, sample));
+	assert_true(op_encode_sample(buffer, task, 1, sample, false));
 
 	const uint16_t flags = op_cpu_buffer_oldest(buffer)->flags;
 
@@ -164,6 +164,38 @@ static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
 		op_staging_free(staging);
 	}
 	assert_true(refused > 0);
+}
+
+static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNUSED)
+{
+	struct op_staging *staging = op_staging_new(1, MIB);
+	uint8_t ring[3][100];
+	struct op_item item;
+
+	for (uint8_t i = 0; i < 3; i++) {
+		const struct op_sample sample = {
+			.time = i, .tid = i, .capture = { .stack = ring[i], .stack_size = 97U + i }
+		};
+
+		memset(ring[i], i + 1, sizeof(ring[i]));
+		assert_true(op_staging_lend_sample(staging, &sample));
+		assert_true(op_staging_add_loss(staging, 0, i, 1));
+	}
+	assert_true(op_staging_peek(staging, 0, &item));
+	assert_ptr_equal(item.sample.capture.stack, ring[0]);
+	op_staging_pop(staging);
+	op_staging_pop(staging);
+	op_staging_tidy(staging);
+	memset(ring, 0, sizeof(ring));
+	for (uint8_t i = 1; i < 3; i++) {
+		memset(ring[0], i + 1, sizeof(ring[0]));
+		assert_true(op_staging_peek(staging, i, &item));
+		assert_int_equal(item.sample.capture.stack_size, 97 + i);
+		assert_memory_equal(item.sample.capture.stack, ring[0], 97U + i);
+		op_staging_pop(staging);
+		op_staging_pop(staging);
+	}
+	op_staging_free(staging);
 }
 
 static void a_change_comes_before_a_sample_of_its_time(void **state UNUSED)
@@ -299,6 +331,7 @@ int main(void)
 		cmocka_unit_test(add_data_tells_the_room_left),
 		cmocka_unit_test(entries_flag_modes_and_task_switches),
 		cmocka_unit_test(the_merge_gives_everything_once_in_time_order),
+		cmocka_unit_test(a_lent_stack_is_copied_only_if_it_outlasts_the_pass),
 		cmocka_unit_test(a_change_comes_before_a_sample_of_its_time),
 		cmocka_unit_test(the_books_balance),
 		cmocka_unit_test(a_full_buffer_drops_the_newest_or_the_oldest),

@@ -18,6 +18,7 @@ unit_tests = [
   ['parse', base_dep],
   ['push_request', push_dep],
   ['buffer', buffer_dep],
+  ['recent', base_dep],
   ['record', pmu_dep],
   ['recorder', profiler_dep],
   ['report_faults', [report_dep, wrap_allocation]],
