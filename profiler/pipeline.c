@@ -101,7 +101,7 @@ static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sa
 	if (result == -EAGAIN)
 		return false;
 	if (result == 0 && (pipeline->recorder.plan->tallied >> sample->slot & 1) &&
-	    !tally(pipeline, &described.event))
+	    !tally(pipeline, &described->event))
 		result = -ESRCH;
 	/* The source counted it, but it is not one of the run's samples. */
 	if (result == -ESRCH || (is_switch && result == 0))
