@@ -49,6 +49,7 @@ read -r _ </tmp/hogging
 profile split 20
 kill $hog
 show starved-summary summary
+say starved "$(cat 0/value)"
 
 # Far more interrupts than the kernel allows in a tick.
 echo 1 >reset

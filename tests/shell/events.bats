@@ -92,6 +92,7 @@ need_pmu() {
 	allow_user_mounts
 	share_build
 	chown "$NOBODY" "$MNT"
+	# shellcheck disable=SC2034 # mount_fs reads it
 	MOUNT_WITH=("${AS_USER[@]}")
 	mount_fs
 	# shellcheck disable=SC2016 # for the inner shell

@@ -88,6 +88,7 @@ result() {
 }
 
 @test "an event that never got a counter is reported, not shown as zero" {
+	assert_eq "$(result starved)" "not counted"
 	result starved-summary | grep -E '<not counted> +instructions'
 	result starved-summary | grep -E '[1-9][0-9.]* ms +task-clock'
 }
