@@ -46,7 +46,7 @@ result() {
 	assert_near "$(self_share cold shares)" 10 2
 }
 
-@test "a mode that is left out gives no samples, and takes none from the other" {
+@test "a mode that is left out is not counted, and takes no samples from the other" {
 	local all user kernel value in_user in_kernel
 
 	read -r all user kernel < <(result modes-1:1)
@@ -57,8 +57,9 @@ result() {
 	assert_near "$in_user" "$value / 100000" 2
 	assert_near "$in_user" "$user" 10%
 	read -r value in_user in_kernel < <(result modes-0:1)
-	assert_eq "$in_user" 0
-	assert_near "$in_kernel" "$value / 100000" 2
+	# An overflow while interrupts are masked is taken only on the way back to user mode.
+	assert_between "$in_user" 0 3
+	assert_near "$((in_kernel + in_user))" "$value / 100000" 2
 	assert_near "$in_kernel" "$kernel" 10%
 }
 
