@@ -60,6 +60,7 @@ static int new_format(void)
 static int load_program(int answer, int format)
 {
 	const uint8_t load_wide = BPF_LD | BPF_DW; /* BPF_IMM is 0 */
+	const uint8_t add = BPF_ALU64 | BPF_K;     /* and so is BPF_ADD */
 	const uint8_t set = BPF_ALU64 | BPF_MOV | BPF_K;
 	const struct bpf_insn code[] = {
 		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_1, BPF_REG_1, 0, 0 },
@@ -70,8 +71,7 @@ static int load_program(int answer, int format)
 		{ load_wide, BPF_REG_3, BPF_PSEUDO_MAP_VALUE, 0, format },
 		{ 0 },
 		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_4, BPF_REG_10, 0, 0 },
-		{ BPF_ALU64 | BPF_K, BPF_REG_4, 0, 0,
-		  -8 }, /* BPF_ADD is 0; the verifier bars BPF_SUB */
+		{ add, BPF_REG_4, 0, 0, -8 },
 		{ set, BPF_REG_5, 0, 0, 8 },
 		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_snprintf },
 		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },

@@ -92,6 +92,10 @@ teardown() {
 
 @test "a stalled filesystem holds up no other names, nor the stop, nor the exit" {
 	need_command bindfs
+	# To look for leaks, LeakSanitizer would wait for the stalled thread.
+	unmount_fs
+	ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 mount_fs
+	counter 0 cpu-clock 999hz
 	mkdir real stalled
 	cp "$WORKLOADS/alpha" real
 	spawn bindfs -f -o attr_timeout=0,entry_timeout=0 real stalled
