@@ -1,6 +1,8 @@
 #include "symbols/search.h"
 
 #include <limits.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "base/text.h"
 
@@ -88,6 +90,15 @@ static bool may_use_as_debug(const struct op_file *file, enum op_way way, const 
 	return (status->st_uid == 0 || status->st_uid == geteuid()) && (status->st_mode & S_IROTH);
 }
 
+/* A link may lead into our own mount, where opening a file would wait for these very names. */
+static bool is_on_other_fuse(const struct op_file *file, int fd, const struct stat *status)
+{
+	struct statfs filesystem;
+
+	return status->st_dev != file->stamp.device && fstatfs(fd, &filesystem) == 0 &&
+	       filesystem.f_type == FUSE_SUPER_MAGIC;
+}
+
 int op_search_open(const struct op_search *search, uint32_t candidate, struct stat *status)
 {
 	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
@@ -100,7 +111,9 @@ int op_search_open(const struct op_search *search, uint32_t candidate, struct st
 		return -ENOENT;
 	AUTO_CLOSE int fd = op_open_place(&search->place, way, op_text_string(&path), status);
 
-	return fd >= 0 && search->info && !may_use_as_debug(search->file, way, status)
-	               ? -EPERM
-	               : op_take_fd(&fd);
+	if (fd >= 0 && search->info &&
+	    (!may_use_as_debug(search->file, way, status) ||
+	     is_on_other_fuse(search->file, fd, status)))
+		return -EPERM;
+	return op_take_fd(&fd);
 }

@@ -48,6 +48,14 @@ teardown() {
 	ran v "$WORK/v" "\\[v\\+0x$(nm secret | sed -n 's/^0*\(.*\) t in_alpha$/\1/p')\\]"
 }
 
+@test "a debug link into the daemon's own mount holds up nothing" {
+	strip_to alpha .debug/v.debug
+	objcopy --add-gnu-debuglink=.debug/v.debug v
+	ln -s "$MNT/0/profile/top" v.debug
+	profile ./v
+	assert_between "$(self_share in_alpha)" 80 100
+}
+
 @test "a debug file is found by build id, in the process's root and in ours" {
 	make_root root
 	strip_to alpha "root/usr/lib/debug/$(build_id_path "$WORKLOADS/alpha")"
@@ -146,6 +154,20 @@ can_ask_kernel() {
 	done
 }
 
+@test "backtrace_spinlocks charges a lock's time to its caller" {
+	local locks='_raw_(spin|read|write)_(un)?lock.*'
+	local busy_pipe='dd if=/dev/zero bs=1 count=30000 status=none | cat >/dev/null'
+
+	grep -qE " T $locks" /proc/kallsyms || skip "needs a kernel with lock functions"
+	counter 0 cpu-clock 9999hz
+	profile sh -c "$busy_pipe"
+	(($(count_samples dd '\[kernel\]' "$locks") > 0)) || skip "no sample fell in a lock"
+	configure backtrace_spinlocks=1
+	profile sh -c "$busy_pipe"
+	ran dd '\[kernel\]' '.*'
+	never_ran dd '.*' "$locks"
+}
+
 @test "BPF programs have names after they are unloaded, even those older than the run" {
 	[[ $(</proc/sys/net/core/bpf_jit_kallsyms) == 1 ]] || skip "needs net.core.bpf_jit_kallsyms"
 	mkfifo go
@@ -170,6 +192,21 @@ can_ask_kernel() {
 	assert_between "$(count_samples loader '\[anon\]' 'second one')" 150 250
 	echo "0 ffffffff another process" >"/tmp/perf-$PID.map"
 	ran loader '\[anon\]' first
+}
+
+@test "a perf map may be rewritten and hold junk, but not be too large" {
+	spawn_held "$WORKLOADS/loader" jit first pause >ready
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s ready
+	configure dump=1
+	local map=/tmp/perf-$PID.map entry
+	entry=$(cut -d ' ' -f 1,2 "$map")
+	ran loader '\[anon\]' first
+	{ head -c 200000 /dev/zero && printf '\njunk\n%s renamed\n' "$entry"; } >"$map"
+	assert_between "$(self_share renamed)" 80 100
+	truncate -s 1T "$map"
+	assert_contains "$(get profile/top)" "past the limit"
 }
 
 @test "a FIFO, a link or another user's file is not taken for a perf map" {
