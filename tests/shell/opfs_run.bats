@@ -41,7 +41,8 @@ no_instances() {
 }
 
 @test "run profiles a command with its children, into every format at once" {
-	run -0 --separate-stderr "$OPFS" run -g -F 1999 -o a.txt -o a.svg -o a.pb.gz -o a.folded -o a.tsv \
+	run -0 --separate-stderr "$OPFS" run -g -F 1999 --call-graph auto,2048 --set cpu_buffer_size=4096 \
+		-o a.txt -o a.svg -o a.pb.gz -o a.folded -o a.tsv \
 		-o a.prom -- sh -c '"$0" 400; true' "$WORKLOADS/split"
 	assert_eq "$output" ""
 	assert_contains "$stderr" "wrote a.svg"
@@ -150,9 +151,9 @@ no_instances() {
 	spawn in_cgroup "$CGROUP" "$WORKLOADS/split" 60000
 	local busy=$PID
 	wait_for grep -q split "/proc/$busy/comm"
-	"$OPFS" run --cgroup "$CGROUP_PATH" -d 0.2 --report processes >timed
+	"$OPFS" run --cgroup "$CGROUP_PATH" --depth 0 -d 0.3 --report processes >timed
 	grep -q "split" timed
-	"$OPFS" run -a --report processes -o - -- "$WORKLOADS/kernelheavy" 50 >all
+	"$OPFS" run -a --depth 0 --report processes -o - -- "$WORKLOADS/kernelheavy" 50 >all
 	grep -q "kernelheavy" all
 	spawn "$OPFS" run -p "$busy" -o stopped.tsv -o stopped.txt
 	wait_for grep -qs hot stopped.tsv
@@ -179,7 +180,7 @@ no_instances() {
 
 @test "an ordinary user can run and stat, and SIGKILL leaves nothing" {
 	as_user
-	"${AS[@]}" "$OPFS" run -o - -- "$WORKLOADS/split" 200 >seen
+	"${AS[@]}" "$OPFS" run -o - --depth 0 -- "$WORKLOADS/split" 200 >seen
 	assert_near "$(self_share hot seen)" 60 8
 	run -0 "${AS[@]}" "$OPFS" stat -- true
 	assert_contains "$output" page-faults
@@ -211,7 +212,7 @@ no_instances() {
 	counter 0 page-faults 7
 	configure "pids=$$" enable=1
 	"$OPFS" save --mount "$MNT" before
-	"$OPFS" run --mount "$MNT" -o - -- "$WORKLOADS/split" 50 | grep ' hot$'
+	"$OPFS" run --mount "$MNT" --depth 0 -o - -- "$WORKLOADS/split" 50 | grep ' hot$'
 	no_instances
 	start_on_sleep --mount "$MNT"
 	run ! no_instances
@@ -227,7 +228,7 @@ no_instances() {
 	MNT=$MNT/instances/a
 	counter 3 page-faults 7
 	"$OPFS" save --mount "$MNT" before
-	"$OPFS" run --mount "$MNT" -o - -- "$WORKLOADS/split" 50 >seen
+	"$OPFS" run --mount "$MNT" --depth 0 -o - -- "$WORKLOADS/split" 50 >seen
 	grep -q ' hot$' seen
 	run ! grep page-faults seen
 	"$OPFS" save --mount "$MNT" | diff before -

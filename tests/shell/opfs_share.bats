@@ -30,7 +30,7 @@ start_in() {
 	assert_contains "$output" "podman run $rest IMAGE"
 	assert_contains "$output" "hostPath: {type: Directory, path: \"$MNT/instances/web\"}"
 	share_build
-	(in_cgroup "$CGROUP" "${AS_USER[@]}" "$OPFS" run --mount "$MNT/instances/web" -o - -- \
+	(in_cgroup "$CGROUP" "${AS_USER[@]}" "$OPFS" run --mount "$MNT/instances/web" --depth 0 -o - -- \
 		"$WORKLOADS/split" 200) >seen
 	assert_near "$(self_share hot seen)" 60 8
 }

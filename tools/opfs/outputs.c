@@ -101,7 +101,7 @@ int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 	return result;
 }
 
-/* Appends a table with all its `#` lines, and at most `most` rows. */
+/* Appends a table with its `#` lines, and at most `most` rows. */
 static void add_table(struct op_text *text, const char *table, size_t most)
 {
 	size_t rows = 0;
@@ -110,7 +110,9 @@ static void add_table(struct op_text *text, const char *table, size_t most)
 		const char *end = strchrnul(table, '\n');
 
 		end += *end != '\0';
-		if (*table == '#' || rows++ < most)
+		const bool names_columns = strncmp(table, "# self%", strlen("# self%")) == 0;
+
+		if (*table == '#' ? most || !names_columns : rows++ < most)
 			op_text_bytes(text, table, (size_t)(end - table));
 		table = end;
 	}

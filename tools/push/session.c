@@ -68,11 +68,10 @@ static int start(struct session *session, struct op_error *err)
 	return MIN(result, 0);
 }
 
-/* Delivers the interval that has just ended, from `folder` of each counter. */
-static void collect(struct session *session, const char *folder)
+/* Delivers the interval that ended at `now`, from `folder` of each counter. */
+static void collect(struct session *session, const char *folder, uint64_t now)
 {
 	/* Intervals never share a start, even if the clock is set back: files are named by it. */
-	const uint64_t now = op_clock_ns(CLOCK_REALTIME);
 	const uint64_t until_ns = MAX(now, session->from_ns + NS_PER_MS);
 	struct op_error err;
 
@@ -144,19 +143,22 @@ static int go_on(struct session *session, struct op_error *err)
 	int result;
 
 	while ((result = wait_until(session, deadline, err)) == 0) {
+		/* The cut is made at once, though the answer may take a while. */
+		const uint64_t now = op_clock_ns(CLOCK_REALTIME);
 		struct op_error refusal;
 
 		/* After a refusal the samples stay where they are, and join the next interval. */
 		if (opfs_set(session->instance.dir, "rotate", "1", &refusal) == 0)
-			collect(session, "previous");
+			collect(session, "previous", now);
 		else
 			opfs_failed(&refusal);
 		write_metrics(session);
 		deadline += (op_now() - deadline) / interval * interval + interval;
 	}
+	const uint64_t end = op_clock_ns(CLOCK_REALTIME);
 	const int stopped = opfs_set(session->instance.dir, "enable", "0", result < 0 ? NULL : err);
 
-	collect(session, "profile");
+	collect(session, "profile", end);
 	return MIN(result, stopped);
 }
 
