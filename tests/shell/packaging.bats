@@ -54,3 +54,11 @@ complete_line() {
 	run ! grep -E '^(Private|Protect|Bind|Root|Mount|DynamicUser|ProcSubset|[A-Za-z]*(Paths|Directory|FileSystem)=)' \
 		oprofilefs.service
 }
+
+@test "the package asks for every library that the build needs" {
+	local package
+
+	while read -r package; do
+		grep -q "^ ${package}[ ,]" "$ROOT/packaging/debian/control" || fail "control lacks $package"
+	done < <(grep -E '^[^#]*-dev$' "$ROOT/tools/packages/run.txt" | grep -vx libc6-dev)
+}
