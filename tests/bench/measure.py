@@ -32,6 +32,7 @@ class Job:
     hz: int = 0  # cpu-clock at this rate; 0 samples every page fault
     same_copy: bool = False  # copy as much of each stack as perf does
     metered: bool = True
+    discard: bool = False  # the answer, which is too long to store for nothing
 
 
 @dataclass
@@ -110,10 +111,10 @@ def run(profiler, job, watch_memory=False):
     command = [*([BENCH / "metered", "meter"] if job.metered else []), *job.command]
     steps, read_answer = profiler(job, list(map(str, command)))
     cost = Cost()
-    for name in ("perf.data", "answer"):
-        Path(name).unlink(missing_ok=True)
+    Path("perf.data").unlink(missing_ok=True)
+    Path("answer").write_text("")
     for step in steps:
-        run_step(cost, step, "answer", watch_memory)
+        run_step(cost, step, os.devnull if job.discard else "answer", watch_memory)
     if job.metered:
         cost.work_cpu, cost.work_wall = map(float, Path("meter").read_text().split())
         cost.cpu -= cost.work_cpu
@@ -142,6 +143,8 @@ def perf(job, command):
     record = ["perf", "record", "-q", "--no-bpf-event", *shlex.split(os.getenv("PERF_FLAGS", ""))]
     record += ["-e", "cpu-clock", "-F", str(job.hz)] if job.hz else ["-e", "page-faults", "-c", "1"]
     record += {"flat": [], "fp": ["-g"], "dwarf": ["--call-graph", "dwarf"]}[job.stacks]
+    # Its usual ring holds 60 copied stacks, and loses samples at the rates asked for here.
+    record += ["-m", "2M"] if job.stacks == "dwarf" else []
     report = ["perf", "report", "--stdio", "--no-children", "--no-inline", "-n"]
     script = ["perf", "script", "--no-inline"]
     if job.stacks == "dwarf":
@@ -166,6 +169,8 @@ shift
 cat mount/buffer &
 sh -ec 'echo $$ > mount/pids; echo 1 > mount/enable; exec "$@"' - "$@" || kill $!
 wait $!
+read -r delivered < mount/stats/sample_delivered
+echo "$delivered" > delivered
 """
 
 
@@ -174,8 +179,9 @@ def ours(job, command):
         settings = "0/event=page-faults 0/count=1 0/enabled=1 start_on_exec=1"
         if job.stacks != "flat":
             settings += f" backtrace_depth=256 backtrace_mode={job.stacks} backtrace_bytes=8192"
+        read = matches(r"(?:[^\t#]*\t){7}[^\t]*\t[^\t]*\t(?P<stack>[^\t\n]*)")
         return ([["sh", "-c", THROUGH_BUFFER, DAEMON, settings, *command]],
-                matches(r"(?:[^\t#]*\t){7}[^\t]*\t[^\t]*\t(?P<stack>[^\t\n]*)"))
+                (lambda _: [("touch", Path("delivered").read_text())]) if job.discard else read)
     step = [OPFS, "run", "-q", "-o", "-", "--report", job.answer]
     step += ["-e", "cpu-clock", "-F", str(job.hz)] if job.hz else ["-e", "page-faults", "-c", "1"]
     step += {"flat": ["--depth", "0"], "fp": ["--call-graph", "fp"],

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, o
 MB = 1e6
 TRIES = 3
 CPUS = len(os.sched_getaffinity(0))
+COMPILE = ["g++", "-O2", "-c", "-o", "/dev/null", ROOT / "tests/bench/compile.cc"]
 UNITS = {"cpu": (1e3, "ms"), "wall": (1e3, "ms"), "work_cpu": (1e3, "ms"), "memory": (1 / MB, "MB")}
 
 
@@ -43,7 +45,7 @@ def whole_run(profiler, job, watch_memory=False):
     """A run that lost samples did less work, so it is tried again."""
     for _ in range(TRIES):
         cost = run(profiler, job, watch_memory)
-        if kept_all(job, cost):
+        if kept_all(job, cost) or (job.discard and profiler is perf):
             return cost
     raise Failure(f"{profiler.__name__} kept only {cost.found.total()} samples, {TRIES} times")
 
@@ -54,7 +56,7 @@ def rooted(cost):
 
 
 def same_answer(job, mine, theirs):
-    if not job.hz and faults_found(mine) != faults_found(theirs):
+    if not job.hz and not job.discard and faults_found(mine) != faults_found(theirs):
         raise Failure(f"the answers differ: {(faults_found(theirs) - faults_found(mine)).total()} "
                       "of perf's samples are not among ours")
     if job.hz and job.stacks == "dwarf" and rooted(mine) < rooted(theirs) - 0.01:
@@ -90,7 +92,7 @@ class Bench:
     def compare(self, work, job, repeats=1, **targets):
         """The first run watches memory, and warms the page cache for the rest."""
         watched = self.pairs(job, 1, watch_memory=True)
-        timed = self.pairs(job, repeats * self.options.runs)
+        timed = self.pairs(replace(job, discard=job.answer == "stream"), repeats * self.options.runs)
         for figure, most in targets.items():
             runs = watched if figure == "memory" else timed
             name = {"cpu": "CPU", "wall": "wall time", "work_cpu": "the program's CPU"}
@@ -122,8 +124,7 @@ class Bench:
                   "nothing", written[0] < 64 * 1024)
 
     def row_compile(self):
-        job = Job(["g++", "-O2", "-c", "-o", "/dev/null", ROOT / "tests/bench/compile.cc"], "folded",
-                  "dwarf", hz=999)
+        job = Job(COMPILE, "folded", "dwarf", hz=999)
         timed = self.compare("A `g++ -O2` compile, with stacks", job, cpu=0.1, memory=0.5)
         shares = [median(map(rooted, side)) for side in zip(*timed)]
         self.line(f"The same: whole stacks, of {timed[0][0].found.total():,}",
@@ -166,9 +167,8 @@ class Bench:
         """Doubles the rate until samples are lost twice, or the program can go no faster."""
         best = 0
         while True:
-            job = Job(faulter(rate, rate), "stream" if profiler is ours else "folded", stacks)
-            if stacks == "flat":
-                job.answer = "stream"
+            streams = profiler is ours or stacks == "flat"
+            job = Job(faulter(rate, rate), "stream" if streams else "folded", stacks)
             runs = (run(profiler, job) for _ in range(2))
             cost = next((cost for cost in runs if kept_all(job, cost)), None)
             if not cost:
@@ -195,6 +195,18 @@ class Bench:
             pairs = [tuple(whole_run(ours, job(n)).cpu for n in (10 * usual, usual))
                      for _ in range(self.options.runs)]
             self.ratio(f"{10 * usual:,} {what}, beside {usual:,}: CPU", pairs, UNITS["cpu"], 10)
+
+    def row_cpus(self):
+        for stacks in ("flat", "fp", "auto"):
+            command = [BENCH / "manycpus", "256", stacks, *COMPILE]
+            runs = [list(map(float, subprocess.check_output(command).split()))
+                    for _ in range(self.options.runs)]
+            rates = [entered / seconds for entered, _, _, seconds in runs]
+            cut, lost = (max(figures[i] / figures[0] for figures in runs) for i in (1, 2))
+            self.line(f"256 simulated CPUs, {stacks}: samples a second of one thread",
+                      f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
+                      f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}",
+                      median(rates) >= 256 * 999)
 
     def row_always(self):
         seen = always_on(60 * self.options.minutes)

@@ -1,0 +1,40 @@
+# tools/run and tools/lint.
+load helpers
+
+setup() {
+	common_setup
+	need_root
+	[[ $BUILD == "$ROOT/build" ]] || skip "the tools use build/"
+}
+
+# Without the build that comes first, which must not run beside other tests.
+@test "tools/run shows its steps, samples, top and a flame graph, with the command's status" {
+	run -3 "$ROOT/tools/run" --mounting sh -c "'$WORKLOADS/split' 200; exit 3"
+	assert_contains "$output" '$ echo 1 > enable'
+	assert_contains "$output" "	split	$(realpath "$WORKLOADS/split")	hot	"
+	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
+	grep -q '<svg' "${lines[-1]#Flame graph: }"
+	run ! grep /oprofile /proc/self/mountinfo
+}
+
+@test "tools/run names a command that does not exist" {
+	run -1 "$ROOT/tools/run" no-such-program
+	assert_contains "$output" no-such-program
+}
+
+@test "tools/lint finds a wrong include, a null pointer and a bad format, also in a header" {
+	mkdir tools base fs build
+	cp "$ROOT/tools/lint" tools
+	cp "$ROOT"/.clang-{format,tidy} .
+	echo "[{\"directory\": \"$WORK\", \"file\": \"base/a.c\", \"command\": \"cc -I. -c base/a.c\"}]" \
+		>build/compile_commands.json
+	echo '#define PLACE (&local)' >base/a.h
+	printf '#include "base/a.h"\n\nint f(int local)\n{\n\treturn *PLACE;\n}\n' >base/a.c
+	tools/lint base/a.c base/a.h
+	touch fs/b.h
+	printf '#include "fs/b.h"\n#define  PLACE ((int *)0)\n' >base/a.h
+	run -1 tools/lint base/a.c base/a.h
+	assert_contains "$output" 'base/ may not use fs/'
+	assert_contains "$output" 'not ok 2 clang-format'
+	assert_contains "$output" 'NullDereference'
+}
