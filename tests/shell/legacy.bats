@@ -265,20 +265,23 @@ while True:
 	holds stats/event_lost_overflow 0
 }
 
-@test "a run with more stacks than profile_memory holds keeps them whole" {
+@test "profiles start afresh before profile_memory runs out, and the words go on" {
 	mount_fs legacy=software
 	count_faults
 	configure buffer_size=8000000 backtrace_depth=16 profile_memory=1M
 	open_buffer
 	configure enable=1
-	spawn "$WORKLOADS/faulter" 12000 6000 12000
-	read_once words.first &
+	# More distinct stacks than a quarter of that memory holds.
+	spawn "$WORKLOADS/faulter" 5000 5000 5000
+	reap "$PID"
+	configure dump=1 dump=1
+	spawn "$WORKLOADS/faulter" 64
 	reap "$PID"
 	configure enable=0
-	wait $!
+	profiled=$(awk '!/^#/ { sum += $3 } END { print sum + 0 }' "$MNT/profile/images")
+	assert_between "$profiled" 0 "$(stat_sum sample_received) - $(stat_sum sample_lost_overflow) - 1"
 	read_rest words
-	samples_of "$PID" words.* | awk -F '\t' 'split($9, frames, ";") >= 14 { print $9 }' | sort -u >stacks
-	assert_between "$(wc -l <stacks)" "12000 - $(samples_lost)" 13000
+	assert_near "$(samples_of "$PID" words.* | most_at_one_address)" 64 "$(samples_lost)"
 }
 
 @test "every software event that the tools are offered runs, and no other" {

@@ -22,6 +22,11 @@ profiled() {
 		"$MNT/${2-}/profile/top"
 }
 
+# stacks PATTERN: the samples of the lines in ./folded that match.
+stacks() {
+	awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' folded
+}
+
 # logged TEXT: the number after it in oprofiled's last statistics.
 logged() {
 	inside grep -F "Nr. $1: " /var/lib/oprofile/samples/oprofiled.log | awk 'END { print $NF }'
@@ -86,15 +91,13 @@ nothing_was_lost() {
 		read -r samples callers < <(awk -v name="$name" '/^-/ { callers = "" }
 			/^ / { callers = callers $1 " " $NF } /^[0-9]/ && $NF == name { print callers }' calls)
 		assert_eq "$callers" main
-		assert_between "$samples" "$(profiled "$name")" \
-			"$(awk "/^split;.*;main;${name}[; ]/"' { sum += $NF } END { print sum }' folded)"
+		assert_between "$samples" "$(stacks "^split;.*;main;$name ")" "$(stacks "^split;.*;main;${name}[; ]")"
 	done
 
 	legacy opreport -l "$WORKLOADS/kernelheavy" >report
 	read -r samples symbol < <(awk '/vmlinux/ { print $1, $NF; exit }' report)
 	assert_between "$samples" 100 500
-	assert_eq "$samples" "$(awk -v symbol="$symbol" '$0 ~ "^kernelheavy;.*;" symbol "(_\\[k\\])? " {
-		sum += $NF } END { print sum }' folded)"
+	assert_eq "$samples" "$(stacks "^kernelheavy;.*;$symbol ")"
 }
 
 @test "a vmlinux that was linked at another address gives the same names, as under KASLR" {
@@ -111,6 +114,7 @@ nothing_was_lost() {
 }
 
 @test "two counters at once are kept apart, and a run of many reads loses nothing" {
+	[[ -z ${SANITIZER-} ]] || skip "too slow with a sanitizer"
 	legacy --software opcontrol --start --no-vmlinux --buffer-size=2000000 \
 		--buffer-watershed=1999700 --cpu-buffer-size=200000 \
 		--event=CPU_CLOCK:1000000 --event=PAGE_FAULTS:1:0:0:1
