@@ -43,6 +43,21 @@ static int compare_range(const void *key, const void *item)
 	return (address >= range->end) - (address < range->start);
 }
 
+/* Takes "x/../" out of the absolute path at the end of the text, as builds out of tree leave it. */
+static void fold_parents(struct op_text *text, size_t start)
+{
+	op_text_string(text);
+	if (text->failed || text->data[start] != '/')
+		return;
+	char *path = text->data + start;
+
+	for (char *idle; (idle = strstr(path, "/./")) || (idle = strstr(path, "//"));)
+		memmove(idle, strchr(idle + 1, '/'), strlen(strchr(idle + 1, '/')) + 1);
+	for (char *up; (up = strstr(path, "/../")) && up > path;)
+		memmove(memrchr(path, '/', (size_t)(up - path)), up + 3, strlen(up + 3) + 1);
+	text->size = start + strlen(path);
+}
+
 /* False if it is not known. */
 static bool add_line(Dwarf *dwarf, const struct unit_ranges *ranges, uint64_t address,
                      struct op_text *answer)
@@ -64,9 +79,12 @@ static bool add_line(Dwarf *dwarf, const struct unit_ranges *ranges, uint64_t ad
 	if (!file || dwarf_lineno(line, &number) < 0 || number <= 0)
 		return false;
 	op_text_bytes(answer, &(uint32_t){ (uint32_t)number }, sizeof(uint32_t));
+	const size_t start = answer->size;
+
 	if (file[0] != '/' && folder && folder[0] == '/')
 		op_text_printf(answer, "%s/", folder);
 	op_text_add(answer, file);
+	fold_parents(answer, start);
 	op_text_char(answer, '\0');
 	return true;
 }

@@ -47,8 +47,9 @@ hits() {
 		}
 		int main() { return shop::Cart<int>().add(50000000); }
 	END
-	g++ -g cart.cc -o cart
-	counter 0 cpu-clock 4999hz
+	mkdir out
+	(cd out && g++ -g ./../cart.cc -o ../cart)
+	counter 0 cpu-clock "$PERIOD"
 	profile ./cart
 	assert_between "$(self_share 'shop::Cart<int>::add')" 70 100
 	assert_contains "$(grep -v -m 1 '^#' "$MNT/profile/lines")" "$WORK/cart.cc:3"

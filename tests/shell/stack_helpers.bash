@@ -1,14 +1,18 @@
 # What the tests of stacks share. Load it after helpers.
 
+# By rate, whole CPUs are sampled, and on a busy machine other programs' stacks fill the queue in
+# which ours wait for their index.
+PERIOD=400000
+
 need_unwinding() {
 	[[ $HOSTTYPE == x86_64 || $HOSTTYPE == aarch64 ]] || skip "needs x86-64 or arm64"
 }
 
-# mount_for_stacks [RATE] [PATH=VALUE...]
+# mount_for_stacks [COUNT] [PATH=VALUE...]
 mount_for_stacks() {
 	need_unwinding
 	mount_fs
-	counter 0 cpu-clock "${1:-4999hz}"
+	counter 0 cpu-clock "${1:-$PERIOD}"
 	configure backtrace_depth=1024 "${@:2}"
 }
 

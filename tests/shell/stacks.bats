@@ -12,7 +12,7 @@ IN_WORK='(^|;)work$'
 @test "a qsort callback reaches the entry point, however the program was linked" {
 	local program
 
-	mount_for_stacks 4999hz 0/kernel=0
+	mount_for_stacks "$PERIOD" 0/kernel=0
 	for program in "$WORKLOADS"/stacks{,-nopie,-static,-lld,-lld-nopie,-debugframe}; do
 		[[ -x $program ]] || continue
 		echo "$program"
@@ -23,7 +23,7 @@ IN_WORK='(^|;)work$'
 }
 
 @test "Debian's python3, xz and gzip reach their entry points" {
-	mount_for_stacks 4999hz 0/kernel=0
+	mount_for_stacks "$PERIOD" 0/kernel=0
 	head -c 600000 "$(realpath /usr/bin/python3)" >input
 	profile /usr/bin/python3 -S -c '
 import json, re
@@ -104,7 +104,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 }
 
 @test "fp mode calls a stack whole only if it is" {
-	mount_for_stacks 4999hz backtrace_mode=fp
+	mount_for_stacks "$PERIOD" backtrace_mode=fp
 	profile "$WORKLOADS/stacks-fp" recursion 60 5
 	stacks_match 100 "$CHAIN_MAIN(;recurse)(;recurse)(;recurse)(;recurse)(;recurse);work$" "$IN_WORK"
 	profile "$WORKLOADS/stacks-fp" thread 60
@@ -116,7 +116,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 }
 
 @test "backtrace_depth keeps the innermost callers" {
-	mount_for_stacks 4999hz backtrace_depth=2
+	mount_for_stacks "$PERIOD" backtrace_depth=2
 	profile "$WORKLOADS/stacks" recursion 60 5
 	stacks_match 100 '^\[cut\];recurse;recurse;work$' "$IN_WORK"
 }
