@@ -184,7 +184,7 @@ void op_entry_end_loan(struct op_entry_header *header)
 	decode_sample(header, &task, &sample);
 	uint32_t *room = header->data + header->words - words_for(sample.capture.stack_size);
 
-	if (sample.capture.stack == (const uint8_t *)room)
+	if (!sample.capture.stack || sample.capture.stack == (const uint8_t *)room)
 		return;
 	memcpy(room, sample.capture.stack, sample.capture.stack_size);
 	memset(room - LOAN_WORDS, 0, LOAN_WORDS * sizeof(*room));

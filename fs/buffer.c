@@ -5,8 +5,9 @@
 #include "fs/request.h"
 #include "profiler/stream.h"
 
-/* Small reads are served from this much, encoded ahead. */
+/* Each fill costs a thread, so several reads are served from one, encoded ahead. */
 #define LEAST_FILL_BYTES (64 * KIB)
+#define READS_PER_FILL 4
 
 /* Has the stream while it works, so that the file can be closed meanwhile. */
 struct fill_job {
@@ -56,7 +57,7 @@ static void start_fill(const struct op_node *node, struct op_reader *reader, siz
 		return;
 	}
 	reader->fill->stream = TAKE(reader->stream);
-	reader->fill->bytes = MAX(bytes, LEAST_FILL_BYTES);
+	reader->fill->bytes = MAX(MIN(READS_PER_FILL * bytes, MIB), LEAST_FILL_BYTES);
 	if (op_job_start(&reader->fill->job, node, run_fill, release_fill, &reader->failure) < 0)
 		end_fill(reader);
 }

@@ -4,7 +4,7 @@
 #include "report/words.h"
 
 enum {
-	SPANS_PER_FILL = 8
+	SPANS_PER_FILL = 16
 };
 
 /* Where a record ends in the bytes, and how far a reader that has it has got. */

@@ -28,11 +28,20 @@ struct frame_text {
 	bool provisional;
 };
 
+/* The last line's fields from cpu to mode, which the next is likely to share. */
+struct numbers {
+	uint64_t task;
+	uint32_t where;
+	uint32_t size;
+	char text[48];
+};
+
 struct text_encoder {
 	struct op_encoder base;
 	struct op_symbols *symbols;
 	struct op_text header;
 	bool stacks;
+	struct numbers numbers;
 	/* All that follows describes this catalog, to which it holds a reference. */
 	struct op_catalog *catalog;
 	struct op_text pieces;
@@ -159,8 +168,12 @@ static void expire_names(struct text_encoder *encoder)
 
 static bool want_span(struct text_encoder *encoder, const struct op_span *span)
 {
+	const struct op_event *last = NULL;
+
 	for (const struct op_event *event = span->first; event < span->end;
-	     event = op_event_next(event)) {
+	     last = event, event = op_event_next(event)) {
+		if (last && last->stack == event->stack && last->context == event->context)
+			continue;
 		const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
 
 		if (!want_context(encoder, event->context))
@@ -226,6 +239,29 @@ static inline char *put_hex(char *at, uint64_t value)
 
 #define PUT_LITERAL(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
 
+static inline char *put_numbers(char *at, struct numbers *numbers, const struct op_event *event)
+{
+	const uint64_t task = (uint64_t)event->pid << 32 | event->tid;
+	const uint32_t where =
+		(uint32_t)event->cpu << 16 | (uint32_t)event->slot << 12 | event->flags;
+
+	if (!numbers->size || numbers->task != task || numbers->where != where) {
+		char *end = put_decimal(numbers->text, event->cpu, '\t');
+
+		end = put_decimal(end, event->slot, '\t');
+		end = put_decimal(end, event->pid, '\t');
+		end = put_decimal(end, event->tid, '\t');
+		end = event->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(end, "kernel\t0x")
+		                                      : PUT_LITERAL(end, "user\t0x");
+		numbers->size = (uint32_t)(end - numbers->text);
+		numbers->task = task;
+		numbers->where = where;
+	}
+	/* A copy of fixed size is the quicker, and LINE_FIXED_MAX has room for it. */
+	memcpy(at, numbers->text, sizeof(numbers->text));
+	return put_hex(at + numbers->size, event->pc);
+}
+
 static inline char *put_piece(char *at, const struct text_encoder *encoder, char before,
                               struct piece piece)
 {
@@ -255,7 +291,7 @@ static void show_stack(const struct text_encoder *encoder, struct op_stack stack
 
 static void show_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
 {
-	const struct text_encoder *encoder = self(base);
+	struct text_encoder *encoder = self(base);
 	const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
 	const struct frame_text *leaf = frame_text(encoder, stack.frames[0]);
 	const struct piece comm =
@@ -269,13 +305,7 @@ static void show_event(struct op_encoder *base, const struct op_event *event, st
 
 	at = put_digits(at, event->time % NS_PER_SEC, 9);
 	*at++ = '\t';
-	at = put_decimal(at, event->cpu, '\t');
-	at = put_decimal(at, event->slot, '\t');
-	at = put_decimal(at, event->pid, '\t');
-	at = put_decimal(at, event->tid, '\t');
-	at = event->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(at, "kernel\t0x")
-	                                     : PUT_LITERAL(at, "user\t0x");
-	at = put_hex(at, event->pc);
+	at = put_numbers(at, &encoder->numbers, event);
 	at = put_piece(at, encoder, '\t', comm);
 	at = put_piece(at, encoder, '\t', leaf->image);
 	at = put_piece(at, encoder, '\t', leaf->symbol);
