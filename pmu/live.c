@@ -145,3 +145,21 @@ const struct op_live_info *op_live_info(const struct op_source *source)
 {
 	return &CONTAINER_OF(source, const struct op_live, source)->info;
 }
+
+uint64_t op_live_most_taken(const struct op_source *source)
+{
+	const struct op_live *live = CONTAINER_OF(source, const struct op_live, source);
+	uint64_t most = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		most = MAX(most, live->cpus[cpu].taken);
+	return most;
+}
+
+void op_live_forget_taken(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->cpus[cpu].taken = 0;
+}

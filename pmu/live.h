@@ -56,3 +56,7 @@ struct op_live_info {
 int op_live_new(struct op_source **source, const struct op_pmu *pmu,
                 const struct op_live_plan *plan, uint32_t cpu_end, struct op_error *err);
 const struct op_live_info *op_live_info(const struct op_source *source);
+
+/* The most samples that the kernel has taken on one CPU, whatever became of them. */
+uint64_t op_live_most_taken(const struct op_source *source);
+void op_live_forget_taken(struct op_source *source);

@@ -23,7 +23,7 @@ static bool stage_wakeup(const struct op_live *live, struct op_sink *sink, struc
 	return op_staging_add_change(sink->staging, &change);
 }
 
-static bool stage_sample(const struct op_live *live, struct op_sink *sink,
+static bool stage_sample(struct op_live *live, struct op_sink *sink,
                          const struct op_program *program, struct op_record *record)
 {
 	record->sample.slot = (uint8_t)program->slot;
@@ -37,6 +37,7 @@ static bool stage_sample(const struct op_live *live, struct op_sink *sink,
 	                                                                &record->sample))
 		return false;
 	sink->received[record->cpu]++;
+	live->cpus[record->cpu].taken++;
 	return true;
 }
 
@@ -83,6 +84,7 @@ static bool stage(struct op_live *live, struct op_sink *sink, const struct op_ch
 	case OP_RECORD_LOST_SAMPLES:
 		if (!stage_loss(sink, record->cpu, record->time, record->lost))
 			return false;
+		live->cpus[record->cpu].taken += record->lost;
 		if (record->kind == OP_RECORD_LOST)
 			live->cpus[record->cpu].lost_told += record->lost;
 		break;

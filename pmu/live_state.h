@@ -43,6 +43,7 @@ struct op_live_event {
 struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring changes;
+	uint64_t taken;       /* samples, lost ones too, since op_live_forget_taken */
 	uint64_t lost_told;   /* by the ring's own records */
 	uint64_t lost_closed; /* as counted by events that have been closed */
 	uint64_t clock_ns;    /* scratch for op_live_read */

@@ -25,7 +25,6 @@ struct drainer {
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
 	uint64_t window_start; /* of the second over which the rate is measured */
-	uint64_t window_received;
 };
 
 static void set_phase(struct op_run *run, enum op_run_phase phase)
@@ -123,31 +122,31 @@ static void update_account(struct drainer *drainer)
 	                  failure->code ? failure : NULL);
 }
 
-/* Events that come as they please can be held to a confined instance's rate only as they come. */
-static void police(struct drainer *drainer, uint64_t now)
+/*
+ * Events that come as they please can be held to a confined instance's rate only as they come. A
+ * sample that is then passed over has cost as much. The last drain came after the time `began`.
+ */
+static void police(struct drainer *drainer, uint64_t began)
 {
 	const struct op_plan *plan = &drainer->run->plan;
-	const uint64_t elapsed = now - drainer->window_start;
-	uint64_t received = 0;
+	struct op_source *source = drainer->pipeline->source;
 
 	if (!op_is_confined(&plan->limits) || drainer->stopped_at)
 		return;
 	if (plan->pid_count && !op_tasks_alive(drainer->pipeline->recorder.tasks))
 		stop(drainer);
-	for (uint32_t cpu = 0; cpu < plan->machine->cpu_end; cpu++)
-		received += drainer->pipeline->sink.received[cpu];
+
+	const uint64_t elapsed = op_now() - drainer->window_start;
+	const double seconds = (double)MAX(elapsed, NS_PER_SEC) / (double)NS_PER_SEC;
+	const double rate = (double)op_live_most_taken(source) / seconds;
 
 	/* A tenth over is let pass, for a rate that was asked for right at the limit. */
-	const double seconds = (double)MAX(elapsed, NS_PER_SEC) / (double)NS_PER_SEC;
-	const double rate = (double)(received - MIN(received, drainer->window_received)) / seconds /
-	                    op_live_info(drainer->pipeline->source)->sampled_cpus;
-
 	if (rate > 1.1 * (double)plan->limits.max_rate &&
 	    op_confine_rate(&plan->limits, (uint64_t)rate, &drainer->run->failure) < 0)
 		stop(drainer);
 	if (elapsed >= NS_PER_SEC) {
-		drainer->window_start = now;
-		drainer->window_received = received;
+		drainer->window_start = began;
+		op_live_forget_taken(source);
 	}
 }
 
