@@ -117,7 +117,7 @@ static void show_cpus(const struct op_knob *knob UNUSED, const void *field, stru
 }
 
 const struct op_knob_type op_knob_cpus = {
-	parse_cpus, show_cpus, "0123456789an", .is_target = true, .is_list = true,
+	parse_cpus, show_cpus, "0123456789an", .may_wait = true, .is_target = true, .is_list = true,
 };
 
 int op_target_open_cgroup(const char *top, const char *path, struct op_error *err)
@@ -240,7 +240,8 @@ static void show_cgroup(const struct op_knob *knob UNUSED, const void *field, st
 		op_text_add(text, cgroup->path);
 }
 
-const struct op_knob_type op_knob_cgroup = { parse_cgroup, show_cgroup, .is_target = true };
+const struct op_knob_type op_knob_cgroup = { parse_cgroup, show_cgroup, .may_wait = true,
+	                                     .is_target = true };
 
 static int parse_confinement(const struct op_knob *knob UNUSED, const struct op_write *write,
                              void *field, struct op_error *err)
