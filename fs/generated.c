@@ -6,6 +6,9 @@
 #include "fs/request.h"
 #include "profiler/confine.h"
 
+/* Names can still turn up once a run has ended: a slow index, a debug file, a JIT map. */
+#define FRESH_NS NS_PER_SEC
+
 struct render_job {
 	struct op_job job;
 	struct op_content *content;
@@ -110,6 +113,7 @@ static struct op_content *take_render(const struct op_request *request)
 
 	if (job->job.result < 0)
 		return NULL;
+	job->content->made_at = op_now();
 	op_site_keep(request->node.site, job->content);
 	return job->content;
 }
@@ -179,7 +183,9 @@ static bool open_generated(struct op_request *request)
 	struct op_content *content =
 		request->node.file->is_quick ? NULL : still_good(&request->node);
 
-	return content ? open_content(request, content) : start_render(request, finish_open);
+	if (content && op_now() - content->made_at < FRESH_NS)
+		return open_content(request, content);
+	return start_render(request, finish_open);
 }
 
 static bool read_generated(struct op_request *request)

@@ -18,7 +18,8 @@ struct op_content {
 	struct op_ref ref;
 	struct op_text text;
 	uint64_t inode;
-	uint64_t stamp;   /* of the state that it shows; 0 if that was changing */
+	uint64_t stamp; /* of the state that it shows; 0 if that was changing */
+	uint64_t made_at;
 	uint32_t readers; /* open handles; the request loop's */
 };
 
@@ -36,6 +37,7 @@ struct op_site {
 	uint32_t open_files;
 	size_t open_bytes;
 	uint64_t cookie_epoch;
+	uint64_t handle_epoch; /* files that were opened before it have been revoked */
 	uint64_t kept_version;
 	OP_VECTOR(struct op_content *) kept; /* oldest first */
 };

@@ -209,6 +209,22 @@ can_ask_kernel() {
 	assert_contains "$(get profile/top)" "past the limit"
 }
 
+top_has() {
+	grep -q "$1" "$MNT/profile/top"
+}
+
+@test "names that turn up after a run has ended reach a report that was read before" {
+	spawn_held "$WORKLOADS/loader" jit first pause >ready
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s ready
+	mv "/tmp/perf-$PID.map" map
+	configure enable=0
+	run ! top_has later
+	sed 's/first/later/' map >"/tmp/perf-$PID.map"
+	wait_for top_has later
+}
+
 @test "a FIFO, a link or another user's file is not taken for a perf map" {
 	local plant
 
