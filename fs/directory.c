@@ -18,13 +18,19 @@ const struct op_file_ops op_kind_directory = { S_IFDIR | 0700, size_of_directory
 const struct op_file_ops op_kind_passage = { S_IFDIR | 0711, size_of_directory };
 const struct op_file_ops op_kind_link = { S_IFLNK | 0777, op_size_of_shown };
 
-bool op_may_see(fuse_req_t req, const struct op_node *node)
+static bool is_from_owner(fuse_req_t req, const struct op_node *node)
 {
 	const uid_t caller = fuse_req_ctx(req)->uid;
 
+	return caller == 0 || caller == geteuid() ||
+	       caller == node->site->instance->limits.owner.uid;
+}
+
+bool op_may_see(fuse_req_t req, const struct op_node *node)
+{
 	/* Even a size tells of activity, and asking for one has a report made. */
-	return node->site != node->fs->top || S_ISDIR(node->file->ops->mode) || caller == 0 ||
-	       caller == geteuid();
+	return node->site != node->fs->top || S_ISDIR(node->file->ops->mode) ||
+	       is_from_owner(req, node);
 }
 
 static bool find_inode(fuse_req_t req, fuse_ino_t inode, struct op_node *node)
@@ -110,7 +116,8 @@ void op_readlink(fuse_req_t req, fuse_ino_t inode)
 
 	if (!find_inode(req, inode, &node))
 		return;
-	if (!op_may_see(req, &node)) {
+	/* The kernel checks nothing for a link that an earlier owner has kept open with O_PATH. */
+	if (node.table == OP_DIR_COOKIES ? !is_from_owner(req, &node) : !op_may_see(req, &node)) {
 		fuse_reply_err(req, EACCES);
 		return;
 	}

@@ -13,8 +13,10 @@ static void sweep(struct op_loop *loop)
 	struct op_fs *fs = loop->fs;
 
 	fs->sweep_due = false;
-	for (size_t i = 0; i < fs->sites.count; i++)
+	for (size_t i = 0; i < fs->sites.count; i++) {
 		op_site_update(fs->sites.items[i]);
+		op_handles_revoke(fs, fs->sites.items[i]);
+	}
 	loop->sweep_at = op_requests_sweep(fs);
 	for (size_t i = 0; i < fs->sites.count; i++) {
 		struct op_handle *reader = fs->sites.items[i]->reader;

@@ -141,7 +141,7 @@ static void on_flush(fuse_req_t req, fuse_ino_t inode UNUSED, struct fuse_file_i
 	struct op_handle *handle = (struct op_handle *)(uintptr_t)info->fh;
 	const struct op_file_ops *ops = handle->node.file->ops;
 
-	fuse_reply_err(req, ops->flush ? -ops->flush(handle) : 0);
+	fuse_reply_err(req, ops->flush && !handle->revoked ? -ops->flush(handle) : 0);
 }
 
 static void on_release(fuse_req_t req, fuse_ino_t inode UNUSED, struct fuse_file_info *info)
@@ -157,6 +157,12 @@ static void on_poll(fuse_req_t req, fuse_ino_t inode UNUSED, struct fuse_file_in
 	struct op_handle *handle = (struct op_handle *)(uintptr_t)info->fh;
 	const struct op_file_ops *ops = handle->node.file->ops;
 
+	if (handle->revoked) {
+		if (waiter)
+			fuse_pollhandle_destroy(waiter);
+		fuse_reply_poll(req, POLLERR);
+		return;
+	}
 	if (waiter && handle->waiter)
 		fuse_pollhandle_destroy(handle->waiter);
 	if (waiter)

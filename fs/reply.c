@@ -64,9 +64,11 @@ bool op_reply_part(struct op_request *request, const struct op_text *text, bool 
 
 	/*
 	 * sendfile reads through the page cache, with no lock owner, and stops at the size that it
-	 * was last told. Refused, its callers fall back on read.
+	 * was last told. Refused, its callers fall back on read. That cache is also open to files
+	 * that have gone stale, so nothing of a confined instance may enter it.
 	 */
-	if (!stable && !request->info.lock_owner)
+	if (!request->info.lock_owner &&
+	    (!stable || op_is_confined(&request->node.site->instance->limits)))
 		return op_reply_error(request, EINVAL);
 	fuse_reply_buf(request->req, from < text->size ? text->data + from : NULL,
 	               MIN(request->size, text->size - from));
@@ -103,19 +105,41 @@ struct op_handle *op_handle_new(struct op_request *request)
 	return handle;
 }
 
-void op_handle_free(struct op_handle *handle)
+static void empty_handle(struct op_handle *handle)
 {
-	struct op_site *site = handle->node.site;
-
 	if (handle->node.file->ops->release)
 		handle->node.file->ops->release(handle);
 	if (handle->waiter)
 		fuse_pollhandle_destroy(handle->waiter);
 	op_content_put(handle->content);
+	handle->node.site->open_files--;
+}
+
+void op_handle_free(struct op_handle *handle)
+{
+	if (!handle->revoked)
+		empty_handle(handle);
 	op_map_remove(&handle->node.fs->handles, (uintptr_t)handle);
-	site->open_files--;
-	op_ref_put(&site->ref);
+	op_ref_put(&handle->node.site->ref);
 	free(handle);
+}
+
+void op_handles_revoke(struct op_fs *fs, struct op_site *site)
+{
+	struct op_handle *handle;
+
+	if (site->handle_epoch == site->instance->epoch)
+		return;
+	site->handle_epoch = site->instance->epoch;
+	for (size_t at = 0; (handle = op_map_next(&fs->handles, &at));) {
+		if (handle->node.site != site || handle->epoch == site->handle_epoch ||
+		    handle->revoked || op_node_is_limit(&handle->node))
+			continue;
+		if (handle->waiter)
+			fuse_lowlevel_notify_poll(handle->waiter);
+		empty_handle(handle);
+		*handle = (struct op_handle){ handle->node, handle->epoch, .revoked = true };
+	}
 }
 
 bool op_reply_open(struct op_request *request, struct op_handle *handle, bool is_stream)

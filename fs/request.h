@@ -14,6 +14,7 @@ struct op_handle {
 	struct op_node node; /* holds its site */
 	uint64_t epoch;      /* of the instance, when it was opened */
 	int flags;
+	bool revoked; /* it holds nothing but its site, which may have been removed */
 	struct fuse_pollhandle *waiter; /* to be told when its site's reader is ready */
 	struct op_content *content;
 	struct op_writer *writer;
@@ -84,6 +85,8 @@ struct stat op_node_stat(const struct op_node *node, size_t size);
 struct op_handle *op_handle_new(struct op_request *request);
 /* Calls the file's `release`. */
 void op_handle_free(struct op_handle *handle);
+/* Takes from a site's stale files all that they hold, and their share of its limits. */
+void op_handles_revoke(struct op_fs *fs, struct op_site *site);
 
 /*
  * Starts `work` on a job that is zeroed but for its own fields. `release` frees the whole of it,

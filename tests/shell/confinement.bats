@@ -235,6 +235,29 @@ gets_own_flame_graph() {
 	assert_contains "$(get summary)" max_rate
 }
 
+@test "the rate is that of the busiest CPU, and of samples that are passed over too" {
+	limit max_rate=1000
+	counter 0 page-faults 1
+	configure enable=1
+	as_tenant taskset -c 0 "$WORKLOADS/faulter" 1600 0
+	wait_for holds enable 0
+	assert_contains "$(get error)" max_rate
+
+	spawn in_cgroup "$CGROUP/tenant" sleep 600
+	wait_for grep -q sleep "/proc/$PID/comm"
+	configure "pids=$PID" enable=1
+	as_tenant "$WORKLOADS/faulter" 5000 0
+	wait_for holds enable 0
+	assert_contains "$(get error)" max_rate
+
+	limit max_rate=100
+	counter 0 off-cpu 0
+	configure pids=all enable=1
+	spawn in_cgroup "$CGROUP/tenant" bash -c 'while :; do read -rt 0.0001 <> <(:); done'
+	wait_for holds enable 0
+	assert_contains "$(get error)" max_rate
+}
+
 @test "memory past the limit is refused by name" {
 	limit max_memory=16M
 	refused buffer_size 1000000 max_memory
@@ -378,4 +401,83 @@ gets_own_flame_graph() {
 	chown -R 1234 "$MNT"
 	run ! cat <&"$kept"
 	exec {kept}<&-
+}
+
+@test "stale files take up none of the limits, and do not keep an instance from being removed" {
+	exec {stream}<"$MNT/buffer" {setting}>"$MNT/duration" {report}<"$MNT/summary"
+	held=("$stream" "$setting" "$report")
+	for _ in {1..61}; do
+		exec {fd}<"$MNT/enable"
+		held+=("$fd")
+	done
+	limit owner=1234
+	configure buffer_format=perf
+	rmdir "$MNT"
+	run ! cat <&"$report"
+	run ! read -rt 5 -u "$stream"
+	for fd in "${held[@]}"; do
+		exec {fd}<&-
+	done
+	MNT=$TOP holds enable 0
+}
+
+@test "a stale file does not reach the next owner's data through the page cache" {
+	need_command python3
+	exec {kept}<"$MNT/0/event"
+	limit owner=1234
+	configure 0/event=major-faults
+	run -0 python3 - "$MNT/0/event" "$kept" <<-'END'
+		import os, sys
+		def cached(fd):
+		    pipe = os.pipe()
+		    try:
+		        return os.read(pipe[0], os.sendfile(pipe[1], fd, 0, 100))
+		    except OSError as error:
+		        return error.strerror
+		fd = os.open(sys.argv[1], os.O_RDONLY)
+		print("new:", os.read(fd, 100))
+		os.fstat(fd)
+		cached(fd)
+		print("old:", cached(int(sys.argv[2])))
+	END
+	exec {kept}<&-
+	assert_contains "${lines[0]}" major-faults
+	[[ ${lines[1]} == old:* && ${lines[1]} != *major-faults* ]]
+}
+
+@test "a link that an earlier owner has kept open tells no path" {
+	need_command python3
+	limit owner=1234
+	counter 0 cpu-clock
+	configure buffer_format=oprofile enable=1
+	as_tenant "$WORKLOADS/split" 50
+	configure enable=0
+	cat "$MNT/snapshot" >/dev/null
+	run -0 python3 - "$MNT"/cookies/* <<-'END'
+		import os, sys
+		link = os.open(sys.argv[1], os.O_PATH | os.O_NOFOLLOW)
+		for uid in 1234, 1235:
+		    os.seteuid(0)
+		    os.seteuid(uid)
+		    try:
+		        print(os.readlink("", dir_fd=link)[0])
+		    except OSError as error:
+		        print(error.strerror)
+	END
+	assert_eq "${lines[*]}" "/ Permission denied"
+}
+
+@test "JIT code has its names, and no address" {
+	counter 0 cpu-clock
+	configure backtrace_depth=16 enable=1
+	as_tenant unshare --pid --fork --mount sh -c \
+		'mount -t tmpfs none /tmp; exec /proc/self/fd/7 jit made_here' 7<"$WORKLOADS/loader"
+	configure enable=0
+	assert_eq "$(awk -F'\t' '$9 == "[anon]" { print $7, $10 }' "$MNT/snapshot" | sort -u)" \
+		"0x0 made_here"
+	everything >all
+	run ! grep -aE '0x[0-9a-f]{8}' all
+	configure buffer_format=oprofile
+	"$OPFS" decode <"$MNT/snapshot" >decoded
+	run ! grep -E '0x[0-9a-f]{10}' <(sed 's/0x0*/0x/g' decoded)
 }

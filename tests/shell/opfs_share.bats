@@ -74,6 +74,15 @@ start_in() {
 	holds limits/web/cgroup "$CGROUP_PATH"
 }
 
+@test "its user cannot keep an instance by holding a file open" {
+	share web --cgroup "$CGROUP" --user "$NOBODY"
+	spawn "${AS_USER[@]}" cat "$MNT/instances/web/buffer"
+	MNT=$MNT/instances/web wait_for is_reading "$PID"
+	share web --remove
+	assert_eq "$(ls "$MNT/instances")" ""
+	wait_for has_ended "$PID"
+}
+
 @test "a recorded instance comes back after a restart, until it is removed" {
 	printf '# mine\nbacktrace_depth=5' >conf
 	chmod 640 conf

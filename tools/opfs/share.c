@@ -213,6 +213,10 @@ static int add_instance(const struct share *share, int dir, struct op_text *text
 
 static int remove_instance(const struct share *share, int dir, struct op_error *err)
 {
+	/* Otherwise its holder could keep it, by a file that is open or by starting it again. */
+	opfs_set(dir, OPFS_PATH("limits/%s/owner", share->name),
+	         OPFS_PATH("%u:%u", geteuid(), getegid()), NULL);
+
 	const int result = opfs_remove_instance(dir, OPFS_PATH("instances/%s", share->name), err);
 
 	/* A record may outlive its instance. */
