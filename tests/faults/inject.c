@@ -15,11 +15,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/util.h"
 
 enum {
 	DEPTH = 16,
+	LINKS_OF_ONE_THREAD = 3,
 	DESCRIPTORS_CHECKED = 256,
 	PLACE_MAX = 32 + DEPTH * 17,
 };
@@ -58,7 +60,12 @@ __attribute__((constructor)) static void read_plan(void)
 /* What LeakSanitizer does for memory. Inherited descriptors do not close on exec. */
 __attribute__((destructor)) static void report_descriptors(void)
 {
-	if (!plan.log || getpid() != plan.pid)
+	struct stat threads;
+
+	/* The daemon does not wait long for a thread that reads a file, nor free what that holds.
+	 */
+	if (!plan.log || getpid() != plan.pid || __real_stat64((long)"/proc/self/task", &threads) ||
+	    threads.st_nlink > LINKS_OF_ONE_THREAD)
 		return;
 	for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS_CHECKED; fd++) {
 		char link[32];

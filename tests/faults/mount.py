@@ -5,6 +5,7 @@ import errno
 import os
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,7 @@ def isolate():
         os.environ["OPFS_ISOLATED"] = sys.argv[0]
         os.execvp("unshare", ["unshare", "--mount", "--propagation", "private", sys.executable,
                               *sys.argv])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 class Instance:

@@ -147,16 +147,26 @@ class Stacks(Scenario):
         daemon.check_books()
 
 
-class Machine(Scenario):
-    """All processes, with time off the CPU, as words."""
+class Waits(Scenario):
+    """Time off the CPU, in a buffer that overflows, as words."""
 
     def use(self, daemon, strict):
-        daemon.configure({"0/event": "off-cpu", "0/enabled": 1, "1/event": "page-faults", "1/count": 20,
-                          "1/enabled": 1, "backtrace_depth": 8, "backtrace_mode": "fp",
-                          "buffer_format": "oprofile", "buffer_size": 200, "buffer_overwrite": 1})
-        profile(daemon, daemon, ["sleep", "0.01"], by_pid=False)
+        daemon.configure({"0/event": "off-cpu", "0/enabled": 1, "1/event": "page-faults",
+                          "1/count": 1, "1/enabled": 1, "backtrace_depth": 2,
+                          "backtrace_mode": "fp", "buffer_format": "oprofile", "buffer_size": 20,
+                          "buffer_overwrite": 1})
+        profile(daemon, daemon, ["sleep", "0.01"])
         daemon.read("buffer")
         require(daemon.check_books() or not strict, "there are no samples")
+
+
+class Machine(Scenario):
+    """All processes."""
+
+    def use(self, daemon, strict):
+        daemon.configure({"0/event": "page-faults", "0/count": 50, "0/enabled": 1})
+        profile(daemon, daemon, faulter(), by_pid=False)
+        require(b"faulter" in daemon.read("0/profile/processes") or not strict, "it is missing")
 
 
 class Confined(Scenario):
@@ -199,4 +209,4 @@ class Replay(Scenario):
         require(len(lines) == self.saved[1] or not strict, f"it played {len(lines)} samples")
 
 
-SCENARIOS = [Files(), Flat(), Stacks(), Machine(), Confined(), Replay()]
+SCENARIOS = [Files(), Flat(), Stacks(), Waits(), Confined(), Replay(), Machine()]

@@ -11,6 +11,7 @@ fuzzers = [
   ['recording', pmu_dep],
   ['ring_record', pmu_dep],
   ['saved_settings', base_dep],
+  ['setting_files', profiler_dep],
   ['values', base_dep],
 ]
 
