@@ -205,6 +205,10 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
 		if (result < 0)
 			return op_fail(err, -result, "%s", cause.text);
 		result = add_part(pmu, system, counter, &event, program, err);
+		/* With no counters at all, to mend what they cannot do would be no way out. */
+		if (result == -EOPNOTSUPP && event.class == OP_EVENT_HARDWARE &&
+		    !(pmu->features & OP_PMU_HARDWARE))
+			return op_pmu_explain(pmu, program, ENOENT, err);
 		if (result < 0 || event.class != OP_EVENT_HARDWARE)
 			return result;
 	}

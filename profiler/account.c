@@ -129,6 +129,7 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
 	facts->state = OP_RUN_RUNNING;
 	facts->depth = plan->tasks.depth;
 	facts->keeps_buffer = plan->settings.buffer_size;
+	facts->chain_only = !plan->tasks.regs_mask;
 	facts->replay = plan->tasks.replay;
 	facts->hide_addresses = op_is_confined(&plan->limits);
 	describe_target(plan, facts);
@@ -177,6 +178,10 @@ static void warn_of_off_cpu(const struct op_pipeline *pipeline, struct op_facts 
 	if (!plan->live.wakeups)
 		warn(facts, "Only preempted tasks show as [runnable]: the wait for a CPU after a "
 		            "wake-up counts as blocked, unless root profiles from the host.");
+	if (pipeline->off_cpu.start)
+		warn(facts,
+		     "A thread that has slept since before the run is missing; start the run "
+		     "before its wait, or see /proc/PID/task/*/stack.");
 	if (pipeline->off_cpu.incomplete)
 		warn(facts,
 		     "There were too many threads to follow every wait; narrow the targets.");

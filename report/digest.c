@@ -10,6 +10,19 @@ static inline bool want_frame(struct op_digest *digest, uint32_t id)
 	return OP_VECTOR_PUSH(&digest->frames, *op_catalog_frame(digest->sums.catalog, id));
 }
 
+/* A wait whose stack was taken ends in the kernel, before any [runnable]. */
+static bool is_stackless(const struct op_digest *digest, struct op_stack stack)
+{
+	const struct op_catalog *catalog = digest->sums.catalog;
+
+	if (digest->slot->unit != OP_UNIT_OFF_CPU_NS)
+		return false;
+	const bool runnable = stack.count > 1 &&
+	                      op_catalog_frame(catalog, stack.frames[0])->kind == OP_FRAME_RUNNABLE;
+
+	return op_catalog_frame(catalog, stack.frames[runnable])->kind == OP_FRAME_UNKNOWN;
+}
+
 static bool read_rows(struct op_digest *digest, enum op_digest_detail detail)
 {
 	const struct op_catalog *catalog = digest->sums.catalog;
@@ -26,8 +39,10 @@ static bool read_rows(struct op_digest *digest, enum op_digest_detail detail)
 			digest->gaps.over_limit += row->weight;
 			digest->gaps.over_limit_samples += row->samples;
 		}
-		if (detail != OP_DIGEST_TOTALS &&
-		    op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
+		if (detail != OP_DIGEST_TOTALS && is_stackless(digest, stack))
+			digest->gaps.stackless += row->weight;
+		else if (detail != OP_DIGEST_TOTALS &&
+		         op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
 			*(stack.count > digest->facts->depth + 1 ? &digest->gaps.too_deep
 			                                         : &digest->gaps.cut) +=
 				row->weight;
@@ -68,13 +83,14 @@ static void find_unnamed(struct op_digest *digest, bool lines)
 
 	for (size_t i = 0; i < digest->sums.row_count; i++) {
 		const struct op_row *row = &digest->sums.rows[i];
-		const uint32_t leaf = op_catalog_stack(digest->sums.catalog, row->stack).frames[0];
-		const struct op_name *name = &digest->names[digest->places.values[leaf] - 1];
+		const struct op_stack stack = op_catalog_stack(digest->sums.catalog, row->stack);
+		const struct op_name *name =
+			&digest->names[digest->places.values[stack.frames[0]] - 1];
 		size_t at = 0;
 
 		if (lines && !name->file)
 			digest->gaps.lineless += row->weight;
-		if (name->quality == OP_NAME_SYMBOL)
+		if (name->quality == OP_NAME_SYMBOL || is_stackless(digest, stack))
 			continue;
 		digest->gaps.unnamed += row->weight;
 		while (at < ARRAY_SIZE(remedies) && remedies[at].sentence &&

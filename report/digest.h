@@ -21,8 +21,9 @@ enum {
 
 /* In weight, unless the name says otherwise. */
 struct op_gaps {
-	uint64_t too_deep; /* cut at the depth that was asked for */
-	uint64_t cut;      /* for any other reason */
+	uint64_t too_deep;  /* cut at the depth that was asked for */
+	uint64_t cut;       /* for any other reason */
+	uint64_t stackless; /* waits with no stack; not among the cut or the unnamed */
 	uint64_t over_limit;
 	uint64_t over_limit_samples;
 	uint64_t unnamed;  /* leaves; 0 if the digest has no names */

@@ -116,7 +116,7 @@ static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 	else if (digest->facts->replay)
 		op_text_add(text, "the recording has no sample of this event for these targets.\n");
 	else if (slot->unit == OP_UNIT_OFF_CPU_NS)
-		op_text_add(text, "no target left a CPU during the run; run for longer.\n");
+		op_text_add(text, "no target began or ended a wait; run for longer.\n");
 	else if (!slot->value)
 		op_text_add(text,
 		            "the event never happened in the targets; check pids, cgroup, cpus "
@@ -256,16 +256,29 @@ static void show_unnamed(struct op_text *text, const char *prefix, const struct 
 	         "perf map.");
 }
 
+static const char *why_cut(const struct op_facts *facts)
+{
+#define CUT " has stacks that could not be followed to their root, marked [cut]; "
+	if (facts->replay)
+		return CUT "record with --call-graph dwarf,32768, or build with frame pointers.";
+	if (facts->chain_only)
+		return CUT "build with frame pointers, or leave backtrace_mode at auto.";
+	return CUT "raise backtrace_bytes, or build with frame pointers.";
+#undef CUT
+}
+
 void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
 	show_unnamed(text, prefix, digest);
 	show_gap(text, prefix, "No lines", digest, digest->gaps.lineless,
-	         " has no source line; build with -g, or install debug symbols.");
+	         " has no source line; build with -g, or install debug symbols. The kernel and "
+	         "JIT code never have any.");
 	show_gap(text, prefix, "Cut", digest, digest->gaps.too_deep,
 	         " has stacks that are too deep, marked [cut]; raise backtrace_depth.");
-	show_gap(text, prefix, "Cut", digest, digest->gaps.cut,
-	         " has stacks that could not be followed to their root, marked [cut]; raise "
-	         "backtrace_bytes, or build with frame pointers.");
+	show_gap(text, prefix, "Cut", digest, digest->gaps.cut, why_cut(digest->facts));
+	show_gap(text, prefix, "No stack", digest, digest->gaps.stackless,
+	         " is waits that show as [unknown]: they began before the run, or their stacks "
+	         "were lost or not permitted.");
 	show_gap(text, prefix, "Over limit", digest, digest->gaps.over_limit,
 	         " lost its callers, process or function to [over limit]; raise profile_memory, or "
 	         "rotate more often.");

@@ -163,17 +163,28 @@ static bool show_slot_notes(struct op_text *text, const struct op_report_input *
 		return false;
 	const bool samples = op_slot_samples(digest.slot);
 
+	/* A summary is of the whole run, but the profile only goes back to the last rotation. */
+	const bool rotated = digest.slot->samples > digest.samples;
+	struct op_digest whole = digest;
+
+	if (rotated) {
+		whole.samples = digest.slot->samples;
+		whole.weight = digest.slot->weight;
+	}
 	if (samples)
-		op_show_empty_note(&notes, "  ", &digest);
+		op_show_empty_note(&notes, "  ", &whole);
 	op_show_counter_notes(&notes, "  ", &digest);
 	op_show_gap_notes(&notes, "  ", &digest);
 	if (!samples && !notes.size)
 		return !notes.failed;
 	op_text_printf(text, "\n%s/ ", op_slot_name(slot));
 	if (samples)
-		op_show_title(text, &digest);
+		op_show_title(text, &whole);
 	else
 		op_show_name(text, digest.slot->event, "");
+	if (rotated)
+		op_text_printf(text, "; the profile has the %" PRIu64 " since the last rotate",
+		               digest.samples);
 	op_text_printf(text, "\n%s", op_text_string(&notes));
 	return !notes.failed;
 }

@@ -125,6 +125,8 @@ need_pmu() {
 	assert_eq "$(get 0/valid)" 0
 	assert_contains "$(get 0/attr)" config=0x108000c0
 	refused enable 1 "use cpu-clock"
+	counter 0 cycles:upp
+	refused enable 1 "use cpu-clock"
 }
 
 @test "on real counters, there is a sample for every count of cycles" {

@@ -63,6 +63,21 @@ is_asleep() {
 	books_balance
 }
 
+@test "a wait that began before the run is told of, and blamed on neither symbols nor the unwinder" {
+	spawn sleep 600
+	wait_for is_asleep "$PID"
+	configure "pids=$PID" enable=1 enable=0
+	assert_contains "$(get profile/top)" "slept since before the run is missing"
+	configure enable=1
+	kill -STOP "$PID"
+	wait_for grep -q '^State:.T' "/proc/$PID/status"
+	configure enable=0
+	assert_contains "$(get profile/top)" "# No stack: "
+	run ! grep -E '^# (Cut|Unnamed):' "$MNT/profile/top"
+	profile sleep 0.01
+	run ! grep "before the run is missing" "$MNT/profile/top"
+}
+
 @test "a process that has exited is not waiting, also in a cgroup" {
 	make_cgroup
 	configure "cgroup=$CGROUP_PATH" enable=1

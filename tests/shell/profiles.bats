@@ -99,6 +99,9 @@ touches() {
 	assert_eq "$(touches tops) $(column_sum tops)" "8000 $(stat_sum sample_received)"
 	assert_between "$(grep -c ' touch$' tops)" 2 8000
 	assert_eq "$(samples | cut -f 10 | grep -cx touch)" 8000
+	assert_contains "$(get summary)" "page-faults: $(stat_sum sample_received) samples"
+	assert_contains "$(get summary)" "has the $(column_sum "$PROFILE/top") since the last rotate"
+	run ! grep Empty "$MNT/summary"
 }
 
 shows_hot() {

@@ -113,6 +113,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	stacks_match 100 '^\[cut\];' "$IN_WORK"
 	profile "$WORKLOADS/stacks" recursion 60 5
 	stacks_match 100 '^\[cut\];' "$IN_WORK"
+	assert_contains "$(get profile/top)" "leave backtrace_mode at auto"
 }
 
 @test "backtrace_depth keeps the innermost callers" {
