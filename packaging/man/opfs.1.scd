@@ -10,6 +10,8 @@ opfs - profile a command, a service or a machine
 
 *opfs run*|*stat* [_option_...] *-p* _pids_ | *--cgroup* _path_ | *-a*
 
+*opfs list* [*--mount* _dir_]
+
 *opfs save*|*load* [*--mount* _dir_] [_file_]
 
 *opfs share* _name_ *--cgroup* _path_ [_option_...]
@@ -26,9 +28,9 @@ opfs - profile a command, a service or a machine
 
 # DESCRIPTION
 
-A front end that works through the files of *oprofilefs*(1). *run*, *stat* and
-*push* use a private mount that nothing else sees and that ends with them. The
-other commands use _/dev/oprofile_.
+A front end that works through the files of *oprofilefs*(1). *run*, *stat*,
+*list* and *push* use a private mount that nothing else sees and that ends with
+them. The other commands use _/dev/oprofile_.
 
 # RUN AND STAT
 
@@ -89,6 +91,10 @@ stays its own. Without one it goes to standard output.
 
 *-q*, *--quiet*
 	With *-o*, print nothing: neither the names, nor what the profile misses.
+
+# LIST
+
+Prints the events that work on this machine: a name, a tab, and a description.
 
 # SAVE AND LOAD
 

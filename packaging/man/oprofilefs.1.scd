@@ -25,9 +25,8 @@ Root can profile the whole machine. An ordinary user mounts through
 *-o config=*_file_
 	Apply the settings, and make the instances, of an *oprofilefs.conf*(5).
 
-*-o legacy*[*=timer*|*=software*]
-	Behave as the original kernel driver did, for OProfile's own tools. A mode
-	offers a timer, or software events, in place of the CPU's counters.
+*-o legacy*
+	Behave as the original kernel driver did, for OProfile's own tools.
 
 *-o legacy=timer*, *-o legacy=software*
 	The same, with a timer or software events in place of the CPU's counters.

@@ -248,3 +248,16 @@ no_instances() {
 	run -0 ldd "$OPFS" "$OPROFILEFS"
 	[[ $output == *libc.so* && $output != *libcurl* ]]
 }
+
+@test "list gives the events, with a mount or without" {
+	mount_fs
+	assert_eq "$("$OPFS" list)" "$(get events)"
+	assert_contains "$("$OPFS" list --mount "$MNT")" $'\npage-faults\t'
+	run -1 "$OPFS" list --mount "$WORK"
+	run -2 "$OPFS" list sched
+}
+
+@test "a start that is refused gives the cause alone" {
+	run -125 "$OPFS" run -e cpu-clock -c 100 true
+	assert_contains "$output" "opfs: counter 0: a clock's count is in nanoseconds"
+}

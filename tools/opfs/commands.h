@@ -6,6 +6,7 @@
 
 int opfs_decode(int argc, char **argv);
 int opfs_legacy(int argc, char **argv);
+int opfs_list(int argc, char **argv);
 int opfs_load(int argc, char **argv);
 int opfs_run(int argc, char **argv);
 int opfs_save(int argc, char **argv);

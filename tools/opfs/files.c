@@ -107,6 +107,19 @@ int opfs_set(int dir, const char *path, const char *value, struct op_error *err)
 	return result < 0 ? opfs_fail_refused(dir, path, -result, err) : 0;
 }
 
+int opfs_start(int dir, struct op_error *err)
+{
+	static const char lead[] = "enable: '1': ";
+	struct op_error cause;
+	const int result = opfs_set(dir, "enable", "1", &cause);
+
+	if (result == 0)
+		return 0;
+	const bool refused = strncmp(cause.text, lead, strlen(lead)) == 0;
+
+	return op_fail(err, cause.code, "%s", cause.text + (refused ? strlen(lead) : 0));
+}
+
 int opfs_remove_instance(int mount, const char *path, struct op_error *err)
 {
 	opfs_set(mount, OPFS_PATH("%s/enable", path), "0", NULL);

@@ -19,6 +19,9 @@ int opfs_holds(int dir, const char *path, const char *value, struct op_error *er
 /* Writes one value. The error of a refusal is the line that `error` has for it. */
 int opfs_set(int dir, const char *path, const char *value, struct op_error *err);
 
+/* Writes 1 to `enable`. A refusal is told without the file and value, which the user never gave. */
+int opfs_start(int dir, struct op_error *err);
+
 /* Stops an instance's run and removes it. `path` is instances/NAME. */
 int opfs_remove_instance(int mount, const char *path, struct op_error *err);
 

@@ -27,6 +27,7 @@ static const struct command {
 } commands[] = {
 	{ "run", opfs_run, "Profile a command, a process, a cgroup or the machine" },
 	{ "stat", opfs_stat, "Count events in the same" },
+	{ "list", opfs_list, "Print the events that work on this machine" },
 	{ "save", opfs_save, "Write the settings of a mount as path=value lines" },
 	{ "load", opfs_load, "Apply such lines, all or none" },
 	{ "share", opfs_share, "Hand a user or a container an instance that sees one cgroup" },

@@ -98,7 +98,7 @@ static int start(struct run *run, struct op_error *err)
 	if (result == 0)
 		result = set_up(run, err);
 	if (result == 0)
-		result = opfs_set(run->instance.dir, "enable", "1", err);
+		result = opfs_start(run->instance.dir, err);
 	if (result == 0 && (run->outputs->samples || !run->command))
 		result = run->buffer = opfs_open_buffer(run->instance.dir, err);
 	return MIN(result, 0);

@@ -61,7 +61,7 @@ static int start(struct session *session, struct op_error *err)
 		return result ? result
 		              : op_fail(err, EINVAL, "a count of 0 gives no profile to push");
 	session->counters = (uint32_t)result;
-	result = opfs_set(dir, "enable", "1", err);
+	result = opfs_start(dir, err);
 	session->from_ns = op_clock_ns(CLOCK_REALTIME);
 	if (result == 0)
 		result = session->buffer = opfs_open_buffer(dir, err);
