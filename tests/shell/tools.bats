@@ -13,6 +13,7 @@ setup() {
 	assert_contains "$output" '$ echo 1 > enable'
 	assert_contains "$output" "	split	$(realpath "$WORKLOADS/split")	hot	"
 	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
+	[[ $output != *'# counter'* ]]
 	grep -q '<svg' "${lines[-1]#Flame graph: }"
 	run ! grep /oprofile /proc/self/mountinfo
 }
