@@ -32,6 +32,7 @@ struct multiplier {
 	struct op_source *live;
 	struct op_sink tap;
 	uint32_t cpus;
+	uint32_t pid; /* of the program that began last; whole CPUs also show strangers */
 	uint64_t turn;
 	uint64_t unstaged;
 	uint64_t copied; /* since a program last began or ended */
@@ -79,7 +80,7 @@ static int drain(struct op_source *source, struct op_sink *sink, struct op_progr
 
 	for (; op_staging_peek(many->tap.staging, progress->horizon, &item);
 	     op_staging_pop(many->tap.staging)) {
-		if (item.kind == OP_ITEM_SAMPLE)
+		if (item.kind == OP_ITEM_SAMPLE && item.sample.pid == many->pid)
 			multiply(many, sink, &item.sample);
 		if (item.kind == OP_ITEM_LOSS)
 			many->unstaged += item.loss.count * many->cpus;
@@ -87,11 +88,14 @@ static int drain(struct op_source *source, struct op_sink *sink, struct op_progr
 			continue;
 		if (item.change.kind == OP_CHANGE_EXEC || item.change.kind == OP_CHANGE_EXIT)
 			many->copied = 0;
+		if (item.change.kind == OP_CHANGE_EXEC)
+			many->pid = item.change.pid;
 		item.change.cpu = 0;
 		sink->notice(sink, &item.change);
 		require(op_staging_add_change(sink->staging, &item.change), "staging a change");
 	}
 	op_staging_tidy(many->tap.staging);
+	many->live->ops->release(many->live);
 	return result;
 }
 
