@@ -15,6 +15,7 @@ LOAD = """while :; do
 done"""
 INTERVALS = 10
 IDLE_SECONDS = 10
+PINNED_SECONDS = 60  # a stopped daemon wakes to let go of the files that it pinned
 
 
 def put(**settings):
@@ -49,7 +50,7 @@ def watch(daemon, seconds):
     put(enable=0)
     received, lost = (sum(int(file.read_text()) for file in Path("mount/stats").glob(f"cpu*/{name}"))
                       for name in ("sample_received", "sample_lost_overflow"))
-    time.sleep(2)
+    time.sleep(PINNED_SECONDS + 2)
     pids = [daemon, *family.members()]
     share = cpu_seconds(pids) / seconds / len(os.sched_getaffinity(0))
     before = switches(pids)

@@ -219,7 +219,7 @@ class Bench:
         self.line("The same: the daemon's memory at each tenth",
                   ", ".join(f"{level:.0f}" for level in levels) + " MB", "", "", "level",
                   max(levels[5:]) <= 1.1 * max(levels[:5]))
-        self.line("The same: wake-ups in 10 s, once stopped", seen["wakeups"], "", "", "0",
+        self.line("The same: wake-ups in 10 s, a minute after stopping", seen["wakeups"], "", "", "0",
                   seen["wakeups"] == 0)
 
 
