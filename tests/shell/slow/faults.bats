@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Short forms of the fault sweep and the soak; docs/testing.md has the full ones.
 
-TEST_TIMEOUT=900
+export TEST_TIMEOUT=900
 load ../helpers
 
 faults() {
