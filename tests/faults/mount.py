@@ -159,7 +159,8 @@ class Daemon(Instance):
         for pid in family:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 for thread in os.listdir(f"/proc/{pid}/task"):
-                    family += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+                    children = Path(f"/proc/{pid}/task/{thread}/children").read_text()
+                    family += map(int, children.split())
         return family[1:]
 
 

@@ -25,7 +25,7 @@ def start(daemon, instance):
         require(b"enable: " in instance.read("error") or error.errno == errno.ENOMEM,
                 f"enable failed with no line in error: {error}")
         require(instance.get("enable") == "0", "enable failed, but reads 1")
-        require(wait_for(lambda: not daemon.holds_events(), 10), "enable failed, but events are open")
+        require(wait_for(lambda: not daemon.holds_events(), 10), "enable failed with events open")
         raise
 
 
@@ -110,7 +110,8 @@ class Files(Scenario):
             daemon.set("3/event", "cpu-clokc")
         except OSError:
             require(not strict or "cpu-clock" in daemon.get("error"), "no advice in error")
-        for name in ["1/valid", "2/attr", "events", "README", "summary", "metrics", "0/profile/top"]:
+        for name in ["1/valid", "2/attr", "events", "README", "summary", "metrics",
+                     "0/profile/top"]:
             require(daemon.read(name).endswith(b"\n"), f"{name} is cut short")
         os.listdir(daemon.path / "stats")
 
@@ -126,10 +127,11 @@ class Flat(Scenario):
         lines = drain(daemon)
         faults = sum(line.split(b"\t")[2] == b"0" for line in lines)
         if faults != int(daemon.get("0/value")):
-            lost = daemon.per_cpu("sample_lost_overflow") + int(daemon.get("stats/event_lost_overflow"))
-            require(not strict and (lost or daemon.get("error") or "warning" in daemon.get("summary").lower()),
+            lost = daemon.check_books() > len(lines)
+            require(not strict and (lost or "Warning" in daemon.get("summary")),
                     f"{faults} samples of {daemon.get('0/value')} faults, and no word of it")
-        require(not strict or sum(b"\ttouch" in line for line in lines) >= FAULTS, "names are missing")
+        named = sum(b"\ttouch" in line for line in lines)
+        require(named >= FAULTS or not strict, "names are missing")
 
 
 class Stacks(Scenario):
@@ -141,7 +143,8 @@ class Stacks(Scenario):
         profile(daemon, daemon, faulter("faulter-nofp"))
         daemon.set("rotate", 1)
         folded = read_reports(daemon, "0/previous")["folded"].splitlines()
-        whole = sum(int(line.split()[-1]) for line in folded if b";main;" in line and b";touch" in line)
+        whole = sum(int(line.split()[-1]) for line in folded
+                    if b";main;" in line and b";touch" in line)
         require(whole <= FAULTS and (whole == FAULTS or not strict), f"{whole} whole stacks")
         require(daemon.read("buffer").startswith(b"PERFILE2"), "the stream has no header")
         daemon.check_books()
@@ -176,7 +179,8 @@ class Confined(Scenario):
         instance = Instance(daemon.path / "instances/guest")
         with Cgroup() as cgroup:
             instance.path.mkdir()
-            daemon.configure({"limits/guest/cgroup": cgroup.path, "limits/guest/owner": "65534:65534"})
+            daemon.configure({"limits/guest/cgroup": cgroup.path,
+                              "limits/guest/owner": "65534:65534"})
             instance.configure({"0/event": "page-faults", "0/count": 10, "0/enabled": 1,
                                 "backtrace_depth": 8})
             profile(daemon, instance, cgroup.command(*faulter()), by_pid=False)

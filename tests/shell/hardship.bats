@@ -83,6 +83,8 @@ still_serves() {
 	assert_between "$(samples | wc -l)" 150 1000
 	books_balance
 	assert_contains "$(get summary)" 'ulimit -n'
+	# LeakSanitizer needs some at the exit.
+	prlimit --pid "$DAEMON" --nofile=1024:
 }
 
 @test "a program that was running before its filesystem stalled hangs nothing" {
