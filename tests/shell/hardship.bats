@@ -141,8 +141,9 @@ still_serves() {
 	MNT=$MNT/instances/other counter 0 cpu-clock 999hz
 	MNT=$MNT/instances/other profile "$WORKLOADS/split" 50
 	assert_between "$(MNT=$MNT/instances/other self_share hot)" 30 90
-	kill -KILL "$writer"
-	wait_for has_ended "$writer"
+	rm gate
+	reap "$writer"
+	holds 1/event "uprobe:$WORK/stalled/program:hot"
 }
 
 @test "the daemon samples its own every switch and fault while it is read" {
