@@ -201,7 +201,7 @@ class Replay(Scenario):
             daemon.configure({"0/event": "page-faults", "0/count": 1, "0/enabled": 1,
                               "backtrace_depth": 8, "buffer_format": "perf"})
             profile(daemon, daemon, faulter())
-            return daemon.read("buffer"), daemon.check_books()
+            return daemon.read("buffer"), int(daemon.get("stats/sample_delivered"))
 
     def options(self, work):
         (work / "saved").write_bytes(self.saved[0])

@@ -69,8 +69,9 @@ static inline struct op_code find_in_one_file(struct op_unwind_space *space, uin
 {
 	static const struct op_mapping all = { NULL, 0, UINT32_MAX, 0 };
 
-	return (struct op_code){ address < all.end ? &all : NULL,
-		                 CONTAINER_OF(space, struct one_file, space)->index };
+	if (address >= all.end)
+		return (struct op_code){ 0 };
+	return (struct op_code){ &all, CONTAINER_OF(space, struct one_file, space)->index };
 }
 
 /* Unwinds from the first rows, over a stack of code addresses and pointers into itself. */

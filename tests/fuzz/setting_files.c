@@ -33,7 +33,7 @@ void fuzz_make_seeds(void)
 	static const char *const values[] = { "1 1,1", "0-1",        "999Hz",
 		                              "auto",  "all",        "none",
 		                              "64K",   "0x1e000000", "/sys/fs/cgroup//./a/../",
-		                              "10:20" };
+		                              "10:20", "a /" };
 	char seed[64];
 
 	for (size_t knob = 0; knob < 2 * ARRAY_SIZE(knobs); knob++) {

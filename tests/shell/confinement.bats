@@ -111,6 +111,7 @@ gets_own_flame_graph() {
 	start_neighbour
 	refused pids "$NEIGHBOUR" "no process has pid"
 	refused cgroup ../secretgroup "'..'"
+	refused cgroup 'web /' "ends in a blank"
 	refused cgroup "$CGROUP_PATH/secretgroup" "no such cgroup"
 	refused cgroup "$CGROUP/secretgroup" "no such cgroup"
 	counter 0 cpu-clock
