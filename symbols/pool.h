@@ -27,7 +27,7 @@ static inline uint64_t op_lane(enum op_lane_kind kind, uint64_t device)
 struct op_job {
 	/* Called exactly once; if `cancelled`, only to let go of things. It may free the job. */
 	void (*run)(struct op_job *job, bool cancelled);
-	STAILQ_ENTRY(op_pool_job) link;
+	STAILQ_ENTRY(op_job) link;
 };
 
 struct op_pool;
