@@ -28,11 +28,11 @@ static bool has_ibs(const struct op_node *node)
 
 /* clang-format off */
 
-static const struct op_file root[] = {
+static const struct op_file_row root[] = {
 	{ "", "", &op_kind_passage, .dir = OP_DIR_INSTANCE },
 };
 
-static const struct op_file instance[] = {
+static const struct op_file_row instance[] = {
 	{ OP_DIRECTORY("N", "Counters 0 to 7", OP_DIR_COUNTER), .family = &op_family_counters },
 	{ OP_ACTION("enable", "1 starts a run and discards the last one's data; 0 returns once every sample is readable",
 	            op_act_enable, op_show_enable) },
@@ -111,7 +111,7 @@ static const struct op_file instance[] = {
 	{ OP_DIRECTORY("profile", "The run so far, or since the last `rotate`", OP_DIR_PROFILE) }, \
 	{ OP_DIRECTORY("previous", "The same files, for the interval that the last `rotate` ended", OP_DIR_PREVIOUS) }
 
-static const struct op_file counter[] = {
+static const struct op_file_row counter[] = {
 	{ OP_KNOB_FILE("enabled", "1 takes part in the next run", OP_COUNTER(switch, enabled), .in_replay = true) },
 	{ OP_KNOB_FILE("event", "A name, such as one from `events`, or a number", OP_COUNTER(event, event)) },
 	{ OP_KNOB_FILE("count", "A sample every N events; `Nhz` for N a second; 0 counts without sampling",
@@ -133,20 +133,20 @@ static const struct op_file counter[] = {
 	{ OP_KNOB_FILE("enable", "1 takes part in the next run", OP_IBS(switch, enable)) }, \
 	{ OP_KNOB_FILE("max_count", "A sample every so many; a multiple of 16", OP_IBS(number, max_count), .most = INT64_MAX) }
 
-static const struct op_file ibs_fetch[] = {
+static const struct op_file_row ibs_fetch[] = {
 	IBS_SETTINGS,
 	{ OP_KNOB_FILE("rand_enable", "1 varies the count's low bits", OP_IBS(switch, rand_enable)) },
 	SLOT_RESULTS,
 };
 
-static const struct op_file ibs_op[] = {
+static const struct op_file_row ibs_op[] = {
 	IBS_SETTINGS,
 	{ OP_KNOB_FILE("dispatched_ops", "1 counts operations, 0 cycles", OP_IBS(switch, dispatched_ops)) },
 	{ OP_KNOB_FILE("branch_target", "1 adds a branch's target", OP_IBS(switch, branch_target)) },
 	SLOT_RESULTS,
 };
 
-static const struct op_file profile[] = {
+static const struct op_file_row profile[] = {
 	{ OP_REPORT("top", "Functions by their own share", OP_REPORT_TOP) },
 	{ OP_REPORT("processes", "The same by process", OP_REPORT_PROCESSES) },
 	{ OP_REPORT("images", "The same by file", OP_REPORT_IMAGES) },
@@ -158,7 +158,7 @@ static const struct op_file profile[] = {
 	{ OP_REPORT("pprof", "Gzipped `profile.proto`", OP_REPORT_PPROF) },
 };
 
-static const struct op_file stats[] = {
+static const struct op_file_row stats[] = {
 	{ OP_DIRECTORY("cpuN", "One for each possible CPU", OP_DIR_CPU_STATS), .family = &op_family_cpus },
 	{ OP_STAT("sample_delivered", "Samples read from `buffer`", buffer.delivered) },
 	{ OP_STAT("sample_buffered", "Samples waiting in `buffer`", buffer.buffered) },
@@ -171,27 +171,27 @@ static const struct op_file stats[] = {
 	{ OP_STAT("bt_lost_no_mapping", "Those of both that were to have a stack", unmapped.with_stack) },
 };
 
-static const struct op_file cpu_stats[] = {
+static const struct op_file_row cpu_stats[] = {
 	{ OP_CPU_STAT("sample_received", "Samples taken, lost ones too", received) },
 	{ OP_CPU_STAT("sample_lost_overflow", "Samples that the CPU's ring had no room for", lost) },
 	{ OP_CPU_STAT("backtrace_aborted", "Stacks marked `[cut]`", cut) },
 	{ OP_CPU_STAT("sample_invalid_eip", "Samples whose address is all ones", invalid_pc) },
 };
 
-static const struct op_file cookies[] = {
+static const struct op_file_row cookies[] = {
 	{ OP_LINK("HEX", "The file that this cookie stands for", op_show_cookie), .family = &op_family_cookies },
 };
 
-static const struct op_file instances[] = {
+static const struct op_file_row instances[] = {
 	{ OP_DIRECTORY("NAME", "A profiler with all the files of the top", OP_DIR_INSTANCE),
 	  .family = &op_family_instances },
 };
 
-static const struct op_file all_limits[] = {
+static const struct op_file_row all_limits[] = {
 	{ OP_DIRECTORY("NAME", "The limits of `instances/NAME`", OP_DIR_LIMITS), .family = &op_family_instances },
 };
 
-static const struct op_file limits[] = {
+static const struct op_file_row limits[] = {
 	{ OP_KNOB_FILE("cgroup", "Once set, the instance sees this cgroup only, and the other limits hold",
 	               OP_LIMIT(confinement, cgroup)) },
 	{ OP_KNOB_FILE("kernel", "1 shows the names of kernel functions; 0 shows one `[kernel]` frame",

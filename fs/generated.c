@@ -53,7 +53,7 @@ static void release_render(struct op_ref *ref)
 static void run_render(struct op_job *base)
 {
 	struct render_job *job = CONTAINER_OF(base, struct render_job, job);
-	const struct op_file *file = job->render.file;
+	const struct op_file_row *file = job->render.file;
 	struct op_text *text = &job->content->text;
 
 	while (!file->is_quick && sem_wait(&base->site->renders) < 0)

@@ -33,7 +33,7 @@ void op_show_guide(const struct op_node *node, struct op_text *text)
 		const struct op_dir *dir =
 			&op_standard_personality.dirs[slash ? OP_DIR_COUNTER : OP_DIR_INSTANCE];
 
-		for (const struct op_file *file = dir->files; file < dir->files + dir->count;
+		for (const struct op_file_row *file = dir->files; file < dir->files + dir->count;
 		     file++) {
 			if (strcmp(file->name, slash ? slash + 1 : first_files[i]) != 0)
 				continue;
@@ -55,7 +55,7 @@ static void add_values(struct op_text *text, const struct op_knob *knob)
 
 static void add_row(struct op_text *text, const struct op_node *node)
 {
-	const struct op_file *file = node->file;
+	const struct op_file_row *file = node->file;
 	const mode_t mode = file->ops->mode;
 	AUTO_TEXT struct op_text value = { 0 };
 

@@ -76,7 +76,7 @@ int op_set_at_once(const struct op_node *node, const char *value, struct op_erro
 
 /* What a job has to make a generated file from. */
 struct op_render {
-	const struct op_file *file;
+	const struct op_file_row *file;
 	uint32_t slot;
 	enum op_view view;
 	const struct op_machine *machine;

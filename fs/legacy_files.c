@@ -158,7 +158,7 @@ static bool has_ibs(const struct op_node *node)
 /* clang-format off */
 
 /* docs/legacy.md describes them. */
-static const struct op_file top[] = {
+static const struct op_file_row top[] = {
 	{ OP_DIRECTORY("N", "", OP_DIR_COUNTER), .family = &op_family_counters, .exists = is_counter },
 	{ "enable", "", &op_kind_setting, .act = op_act_legacy_enable, .show = op_show_enable,
 	  .knob = { &op_knob_flag, .size = sizeof(bool) } },
@@ -189,7 +189,7 @@ static const struct op_file top[] = {
 	               .least = 256 * KIB, .most = UINT64_C(1) << 40) },
 };
 
-static const struct op_file counter[] = {
+static const struct op_file_row counter[] = {
 	{ OP_KNOB_FILE("enabled", "", OP_COUNTER(flag, enabled)) },
 	{ OP_KNOB_FILE("event", "", OP_COUNTER(code, event)) },
 	{ OP_KNOB_FILE("count", "", OP_COUNTER(period, count)) },
@@ -202,7 +202,7 @@ static const struct op_file counter[] = {
 	{ OP_DIRECTORY("profile", "", OP_DIR_PROFILE) },
 };
 
-static const struct op_file stats[] = {
+static const struct op_file_row stats[] = {
 	{ OP_DIRECTORY("cpuN", "", OP_DIR_CPU_STATS), .family = &op_family_cpus },
 	{ OP_VALUE("event_lost_overflow", "", show_lost_words) },
 	{ OP_STAT("sample_lost_no_mapping", "", unmapped.no_mapping) },

@@ -56,7 +56,7 @@ bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
 
 static struct op_node node_of_row(const struct op_node *dir, size_t row)
 {
-	const struct op_file *file = &table_of(dir->fs, dir->file->dir)->files[row];
+	const struct op_file_row *file = &table_of(dir->fs, dir->file->dir)->files[row];
 
 	return (struct op_node){ dir->fs, dir->site, dir->file->dir, file,
 		                 file->slot ? file->slot : dir->index };

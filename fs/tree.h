@@ -33,7 +33,7 @@ struct op_node {
 	struct op_fs *fs;
 	struct op_site *site;
 	enum op_table_id table; /* that holds its row */
-	const struct op_file *file;
+	const struct op_file_row *file;
 	uint32_t index; /* a slot, CPU or cookie; what is in a directory has the directory's */
 };
 
@@ -61,7 +61,7 @@ struct op_file_ops {
 	void (*release)(struct op_handle *handle);
 };
 
-struct op_file {
+struct op_file_row {
 	const char *name; /* of a family: a pattern, for the reference */
 	const char *help;
 	const struct op_file_ops *ops;
@@ -81,7 +81,7 @@ struct op_file {
 };
 
 struct op_dir {
-	const struct op_file *files;
+	const struct op_file_row *files;
 	size_t count;
 };
 

@@ -58,7 +58,7 @@ void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most)
 	}
 }
 
-static bool visit(struct op_tree *tree, const struct op_node *node)
+static bool visit(struct op_tree *tree, const struct op_tree_node *node)
 {
 	struct gatherer *gatherer = CONTAINER_OF(tree, struct gatherer, tree);
 	struct op_flames *flames = gatherer->flames;

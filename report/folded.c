@@ -54,7 +54,7 @@ static uint64_t line_number(struct folder *folder, uint64_t weight)
 	return folder->written_so_far - before;
 }
 
-static bool visit(struct op_tree *tree, const struct op_node *node)
+static bool visit(struct op_tree *tree, const struct op_tree_node *node)
 {
 	struct folder *folder = CONTAINER_OF(tree, struct folder, tree);
 

@@ -94,7 +94,7 @@ static void sort_items(struct walk *walk, struct item *items, size_t count)
 }
 
 /* Adds an item to its node, and gives it the key of the level below. */
-static void descend(const struct walk *walk, struct item *item, struct op_node *node)
+static void descend(const struct walk *walk, struct item *item, struct op_tree_node *node)
 {
 	const struct op_row *row = &walk->rows[item->row];
 
@@ -120,7 +120,7 @@ static void walk_level(struct walk *walk, struct item *items, size_t count, uint
 	while (at < count) {
 		const size_t first = at;
 		const uint32_t key = items[first].key;
-		struct op_node node = { .label = walk->by_rank[key], .depth = depth };
+		struct op_tree_node node = { .label = walk->by_rank[key], .depth = depth };
 
 		while (at < count && items[at].key == key)
 			descend(walk, &items[at++], &node);

@@ -6,7 +6,7 @@
 
 #include "report/digest.h"
 
-struct op_node {
+struct op_tree_node {
 	uint32_t label;
 	uint32_t depth; /* 0 is a thread's name */
 	uint64_t samples;
@@ -19,7 +19,7 @@ struct op_tree {
 	op_frame_label *frame_label;
 	uint64_t thread_number; /* the `number` of a thread name's label */
 	/* Parents come before their children. Gives whether to go on to those. */
-	bool (*visit)(struct op_tree *tree, const struct op_node *node);
+	bool (*visit)(struct op_tree *tree, const struct op_tree_node *node);
 	struct op_labels labels; /* complete by the first visit; the caller frees them */
 };
 

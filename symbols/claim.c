@@ -106,7 +106,7 @@ static void find_file(struct op_image *image)
 		image->same = op_image_intern(image);
 }
 
-static void run(struct op_job *job, bool cancelled)
+static void run(struct op_pool_job *job, bool cancelled)
 {
 	struct op_image *image = CONTAINER_OF(job, struct op_image, claim.job);
 	struct op_symbols *symbols = image->symbols;

@@ -10,7 +10,7 @@
 #include "symbols/file.h"
 
 struct op_claim {
-	struct op_job job;
+	struct op_pool_job job;
 	struct op_inode inode;
 	struct op_place place;
 	uint64_t time;  /* at which it is known to have been mapped */

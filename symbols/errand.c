@@ -10,7 +10,7 @@ static void release(struct op_ref *ref)
 	free(errand);
 }
 
-static void run(struct op_job *job, bool cancelled)
+static void run(struct op_pool_job *job, bool cancelled)
 {
 	struct op_errand *errand = CONTAINER_OF(job, struct op_errand, job);
 	struct op_symbols *symbols = errand->symbols;

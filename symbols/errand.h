@@ -6,7 +6,7 @@
 /* The first member of a structure from malloc, which it frees. */
 struct op_errand {
 	struct op_ref ref;
-	struct op_job job;
+	struct op_pool_job job;
 	struct op_symbols *symbols;
 	void (*work)(struct op_errand *errand);  /* left out if it is cancelled or not wanted */
 	void (*clear)(struct op_errand *errand); /* frees what the work made */

@@ -30,7 +30,7 @@ struct op_part {
 	_Atomic enum op_part_state state;
 	struct op_index *index;
 	struct op_file *file;
-	struct op_job job;
+	struct op_pool_job job;
 	const char *remedy;     /* why it failed */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
 	uint32_t failures;

@@ -19,7 +19,7 @@ static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
 	return true;
 }
 
-static bool place_holds(struct op_place place)
+static bool place_holds(struct op_saved_at place)
 {
 	return place.kind < OP_PLACE_KINDS && place.reg < OP_REGISTERS;
 }
@@ -119,7 +119,7 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
                    struct op_index **index, struct op_error *err)
 {
-	const struct op_job job = { .kind = OP_JOB_INDEX, .parts = parts, .files = files };
+	const struct op_worker_job job = { .kind = OP_JOB_INDEX, .parts = parts, .files = files };
 	struct op_answer answer = { 0 };
 	int result = op_indexer_run(indexer, &job, &answer, err);
 
@@ -180,7 +180,9 @@ int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
 {
 	AUTO_TEXT struct op_text input = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_job job = { .kind = OP_JOB_FIND, .files = { fd, -1 }, .input = &input };
+	const struct op_worker_job job = { .kind = OP_JOB_FIND,
+		                           .files = { fd, -1 },
+		                           .input = &input };
 
 	op_text_bytes(&input, name, strlen(name) + 1);
 	const int result = op_indexer_run(indexer, &job, &answer, err);

@@ -51,7 +51,7 @@ enum op_place_kind {
 };
 
 /* Where a value of the caller's is to be found. */
-struct op_place {
+struct op_saved_at {
 	int32_t offset;
 	uint16_t kind;
 	uint16_t reg;
@@ -73,10 +73,10 @@ enum op_rule_flag {
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */
 struct op_rule {
-	struct op_place cfa; /* the caller's stack pointer, once `cfa_bias` is added */
-	struct op_place ra;
-	struct op_place fp;
-	struct op_place spare; /* one more register that frames are found by: rbx or x19 */
+	struct op_saved_at cfa; /* the caller's stack pointer, once `cfa_bias` is added */
+	struct op_saved_at ra;
+	struct op_saved_at fp;
+	struct op_saved_at spare; /* one more register that frames are found by: rbx or x19 */
 	int32_t cfa_bias;
 	uint32_t flags;
 };

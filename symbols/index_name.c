@@ -51,7 +51,8 @@ static uint64_t offset_of(const struct op_frame *frame)
 }
 
 /* False if there is no answer. A file that ran into the time limit is not waited for again. */
-static bool ask(const struct naming *naming, const struct op_job *job, struct op_answer *answer)
+static bool ask(const struct naming *naming, const struct op_worker_job *job,
+                struct op_answer *answer)
 {
 	struct op_index_memo *memo = naming->index->memo;
 	const uint32_t bit = 1U << job->kind;
@@ -157,7 +158,9 @@ static bool demangle(const struct naming *naming)
 	CLEANUP(free_keys) key_list keys = { 0 };
 	AUTO_TEXT struct op_text input = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_job job = { .kind = OP_JOB_DEMANGLE, .files = { -1, -1 }, .input = &input };
+	const struct op_worker_job job = { .kind = OP_JOB_DEMANGLE,
+		                           .files = { -1, -1 },
+		                           .input = &input };
 
 	if (!recall_demangled(naming, &keys))
 		return false;
@@ -213,7 +216,7 @@ static bool find_lines(const struct naming *naming, struct op_index_files files)
 	CLEANUP(free_keys) key_list keys = { 0 };
 	AUTO_TEXT struct op_text input = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_job job = { .kind = OP_JOB_LINES, .files = files, .input = &input };
+	const struct op_worker_job job = { .kind = OP_JOB_LINES, .files = files, .input = &input };
 
 	for (size_t i = 0; i < naming->count; i++)
 		if (naming->frames[i].kind != OP_FRAME_DATA &&

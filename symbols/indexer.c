@@ -237,8 +237,8 @@ void op_answer_free(struct op_answer *answer)
 	*answer = (struct op_answer){ 0 };
 }
 
-static int send_request(const struct op_indexer *indexer, int socket, const struct op_job *job,
-                        int output, struct op_error *err)
+static int send_request(const struct op_indexer *indexer, int socket,
+                        const struct op_worker_job *job, int output, struct op_error *err)
 {
 	AUTO_CLOSE int input = job->input ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
 	const int files[OP_JOB_FILES] = { job->files.image, job->files.debug, input, output };
@@ -262,8 +262,8 @@ static int send_request(const struct op_indexer *indexer, int socket, const stru
 	return result < 0 ? op_fail_system(err, -result, "cannot pass a job to the indexer") : 0;
 }
 
-static int attempt(struct op_indexer *indexer, const struct op_job *job, struct op_answer *answer,
-                   bool *again, struct op_error *err)
+static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, bool *again, struct op_error *err)
 {
 	AUTO_CLOSE int output = memfd_create("oprofilefs-index", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	AUTO_CLOSE int ours = -1;
@@ -288,8 +288,8 @@ static int attempt(struct op_indexer *indexer, const struct op_job *job, struct 
 	return result;
 }
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_job *job, struct op_answer *answer,
-                   struct op_error *err)
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, struct op_error *err)
 {
 	bool again = false;
 

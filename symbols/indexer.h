@@ -5,7 +5,7 @@
 #include "symbols/index.h"
 #include "symbols/job.h"
 
-struct op_job {
+struct op_worker_job {
 	enum op_job_kind kind;
 	uint32_t parts;
 	struct op_index_files files;
@@ -20,8 +20,8 @@ struct op_answer {
 
 #define AUTO_ANSWER CLEANUP(op_answer_free)
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_job *job, struct op_answer *answer,
-                   struct op_error *err);
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, struct op_error *err);
 void op_answer_free(struct op_answer *answer);
 
 /* A number that it has not given before; never 0. */

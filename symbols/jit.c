@@ -50,7 +50,7 @@ struct op_jit {
 	uint32_t ancestors;
 	uint32_t pid;
 	uint64_t time;
-	struct op_job job;
+	struct op_pool_job job;
 	struct source source;
 
 	/* Guarded by the symbols' lock. */
@@ -259,7 +259,7 @@ static void take_steps(struct op_jit *jit, uint32_t steps)
 		jit->remedy = remedy;
 }
 
-static void run(struct op_job *job, bool cancelled)
+static void run(struct op_pool_job *job, bool cancelled)
 {
 	struct op_jit *jit = CONTAINER_OF(job, struct op_jit, job);
 	struct op_symbols *symbols = jit->symbols;

@@ -39,7 +39,7 @@ struct op_kernel {
 	struct op_build_id id;
 
 	_Atomic enum lock_text_state lock_text_state;
-	struct op_job lock_text_job;
+	struct op_pool_job lock_text_job;
 	struct op_symbols *symbols;
 	struct op_range lock_text;
 	uint64_t text_start;
@@ -329,7 +329,7 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 	return 0;
 }
 
-static void find_lock_text(struct op_job *job, bool cancelled)
+static void find_lock_text(struct op_pool_job *job, bool cancelled)
 {
 	struct op_kernel *kernel = CONTAINER_OF(job, struct op_kernel, lock_text_job);
 	const struct op_kallsyms *table = &kernel->table;

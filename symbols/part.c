@@ -149,7 +149,7 @@ static struct op_place place_of(struct op_file *file)
 	return file->place;
 }
 
-static void run_build(struct op_job *job, bool cancelled)
+static void run_build(struct op_pool_job *job, bool cancelled)
 {
 	struct op_part *part = CONTAINER_OF(job, struct op_part, job);
 	struct op_file *file = part->file;

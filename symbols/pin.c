@@ -1,6 +1,6 @@
 #include "symbols/pin.h"
 
-static void close_now(struct op_job *job, bool cancelled UNUSED)
+static void close_now(struct op_pool_job *job, bool cancelled UNUSED)
 {
 	struct op_pin *pin = CONTAINER_OF(job, struct op_pin, close);
 

@@ -11,7 +11,7 @@ struct op_pin {
 	int fd;
 	uint64_t device;
 	struct op_symbols *symbols;
-	struct op_job close;
+	struct op_pool_job close;
 	struct op_pin **slot;
 	TAILQ_ENTRY(op_pin) link;
 	uint64_t used;

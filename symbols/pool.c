@@ -14,7 +14,7 @@ static const uint64_t stop_wait_ns = 250 * NS_PER_MS;
 
 struct lane {
 	TAILQ_ENTRY(lane) link;
-	STAILQ_HEAD(, op_job) jobs;
+	STAILQ_HEAD(, op_pool_job) jobs;
 	uint64_t id;
 	uint64_t busy_until; /* 0 once the newest job to begin has ended */
 	uint32_t queued;
@@ -96,7 +96,7 @@ static void drop_if_empty(struct op_pool *pool, struct lane *lane)
 
 static void run_first(struct op_pool *pool, struct lane *lane, uint64_t now)
 {
-	struct op_job *job = STAILQ_FIRST(&lane->jobs);
+	struct op_pool_job *job = STAILQ_FIRST(&lane->jobs);
 	const uint64_t busy_until = now + patience_ns;
 	const bool cancelled = pool->stopped;
 	uint64_t wake = pool->alarm_time;
@@ -166,7 +166,7 @@ static struct lane *find_lane(struct op_pool *pool, uint64_t id)
 	return lane;
 }
 
-bool op_pool_submit(struct op_pool *pool, uint64_t lane_id, struct op_job *job)
+bool op_pool_submit(struct op_pool *pool, uint64_t lane_id, struct op_pool_job *job)
 {
 	LOCKED(&pool->lock);
 	struct lane *lane = pool->stopped ? NULL : find_lane(pool, lane_id);

@@ -24,10 +24,10 @@ static inline uint64_t op_lane(enum op_lane_kind kind, uint64_t device)
 }
 
 /* Embedded in what it works on. */
-struct op_job {
+struct op_pool_job {
 	/* Called exactly once; if `cancelled`, only to let go of things. It may free the job. */
-	void (*run)(struct op_job *job, bool cancelled);
-	STAILQ_ENTRY(op_job) link;
+	void (*run)(struct op_pool_job *job, bool cancelled);
+	STAILQ_ENTRY(op_pool_job) link;
 };
 
 struct op_pool;
@@ -42,6 +42,6 @@ void op_pool_stop(struct op_pool *pool);
 void op_pool_free(struct op_pool *pool);
 
 /* False, with the job untouched, if it cannot be queued. */
-bool op_pool_submit(struct op_pool *pool, uint64_t lane, struct op_job *job);
+bool op_pool_submit(struct op_pool *pool, uint64_t lane, struct op_pool_job *job);
 /* Has the alarm called once, no later than `time`. */
 void op_pool_set_alarm(struct op_pool *pool, uint64_t time);

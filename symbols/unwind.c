@@ -13,9 +13,9 @@ enum {
 #define BIT(number) (UINT64_C(1) << (number))
 
 struct op_unwinder {
-	const struct op_machine *machine; /* NULL if samples have no registers to go by */
-	uint64_t sampled;                 /* a bit for each register that samples have */
-	uint8_t position[OP_REGISTERS];   /* and where */
+	const struct op_unwind_machine *machine; /* NULL if samples have no registers to go by */
+	uint64_t sampled;                        /* a bit for each register that samples have */
+	uint8_t position[OP_REGISTERS];          /* and where */
 	uint32_t reg_count;
 	bool use_chain;
 	/* Keyed by serial, so that the slots of an index that was freed never match again. */
@@ -46,7 +46,7 @@ static const struct op_rule no_rule = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED 
 
 uint64_t op_unwind_regs_mask(void)
 {
-	const struct op_machine *machine = op_machine_find(op_machine_native());
+	const struct op_unwind_machine *machine = op_machine_find(op_machine_native());
 	uint64_t mask = 0;
 
 	for (uint32_t reg = 0; machine && reg <= machine->pc; reg++)
@@ -56,7 +56,7 @@ uint64_t op_unwind_regs_mask(void)
 
 struct op_unwinder *op_unwinder_new_for(uint32_t machine_id, uint64_t regs_mask, bool use_chain)
 {
-	const struct op_machine *machine = op_machine_find(machine_id);
+	const struct op_unwind_machine *machine = op_machine_find(machine_id);
 	struct op_unwinder *unwinder = calloc(1, sizeof(*unwinder));
 
 	if (!unwinder)
@@ -133,7 +133,7 @@ static uint64_t strip_signature(const struct walk *walk, uint64_t address)
 	return address & (BIT(48) - 1);
 }
 
-static bool locate(const struct walk *walk, struct op_place place, uint64_t cfa, uint64_t *value)
+static bool locate(const struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
 {
 	const uint64_t offset = (uint64_t)(int64_t)place.offset;
 
@@ -152,8 +152,8 @@ static bool locate(const struct walk *walk, struct op_place place, uint64_t cfa,
 }
 
 /* The caller's value of a register that calls preserve. Gives its bit if it is known. */
-static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_place place, uint64_t cfa,
-                        uint64_t *value)
+static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_saved_at place,
+                        uint64_t cfa, uint64_t *value)
 {
 	const bool by_itself = place.kind == OP_PLACE_AT_REGISTER && place.reg == reg;
 	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
@@ -162,13 +162,13 @@ static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_place pl
 	 * frame. */
 	if (walk->exact && (by_itself || place.kind == OP_PLACE_AT_CFA) &&
 	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
-		place = (struct op_place){ .kind = OP_PLACE_REGISTER, .reg = reg };
+		place = (struct op_saved_at){ .kind = OP_PLACE_REGISTER, .reg = reg };
 	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
 }
 
 static bool find_cfa(const struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 
 	if (locate(walk, rule->cfa, 0, cfa)) {
 		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
@@ -182,7 +182,7 @@ static bool find_cfa(const struct walk *walk, const struct op_rule *rule, uint64
 
 static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	uint64_t cfa, ra;
 	uint64_t fp = 0;
 	uint64_t spare = 0;
@@ -203,7 +203,7 @@ static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 
 static bool step_by_frame_pointer(struct walk *walk)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	const uint64_t record = walk->regs[machine->fp];
 	uint64_t fp, ra;
 
@@ -224,7 +224,7 @@ static bool step_by_frame_pointer(struct walk *walk)
  */
 static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	uint64_t saved;
 
 	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
@@ -242,7 +242,7 @@ static bool step_by_link_register(struct walk *walk, const struct op_mapping *ow
 
 static bool step_over_signal(struct walk *walk)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	const uint64_t context = walk->regs[machine->sp] + machine->context_at;
 
 	if (!(walk->known & BIT(machine->sp)))
@@ -261,7 +261,7 @@ static bool step_over_signal(struct walk *walk)
  */
 static uint32_t find_link(const struct walk *walk)
 {
-	const struct op_machine *machine = walk->unwinder->machine;
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	uint64_t record = walk->first_fp;
 	uint32_t link = 1;
 	uint64_t ra;
@@ -321,7 +321,7 @@ static bool step(struct walk *walk, const struct op_rule *rule, const struct op_
 static bool begin(struct walk *walk)
 {
 	const struct op_unwinder *unwinder = walk->unwinder;
-	const struct op_machine *machine = unwinder->machine;
+	const struct op_unwind_machine *machine = unwinder->machine;
 	const struct op_capture *capture = walk->capture;
 	uint32_t at = 0;
 

@@ -8,7 +8,7 @@
 			23, 24, 25, 26, 27, 28, 29, 30, 31, 32                                     \
 	}
 
-static const struct op_machine machines[] = {
+static const struct op_unwind_machine machines[] = {
 	{
 		.id = EM_X86_64,
 		.word = 8,
@@ -36,7 +36,7 @@ static const struct op_machine machines[] = {
 	{ .id = EM_386, .word = 4, .sp = 4, .fp = 5, .spare = 3 },
 };
 
-const struct op_machine *op_machine_find(uint32_t id)
+const struct op_unwind_machine *op_machine_find(uint32_t id)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(machines); i++)
 		if (machines[i].id == id)

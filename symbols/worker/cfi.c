@@ -8,16 +8,16 @@ enum {
 	CFA_NEGATE_RA_STATE_WITH_PC = 0x2c, /* arm64 */
 };
 
-static const struct op_place lost = { .kind = OP_PLACE_LOST };
+static const struct op_saved_at lost = { .kind = OP_PLACE_LOST };
 
-static struct op_place make_place(enum op_place_kind kind, uint64_t reg, uint64_t offset)
+static struct op_saved_at make_place(enum op_place_kind kind, uint64_t reg, uint64_t offset)
 {
 	if (reg >= OP_REGISTERS || (int64_t)offset != (int32_t)offset)
 		return lost;
-	return (struct op_place){ (int32_t)offset, (uint16_t)kind, (uint16_t)reg };
+	return (struct op_saved_at){ (int32_t)offset, (uint16_t)kind, (uint16_t)reg };
 }
 
-struct op_rule op_cfi_entry_rule(const struct op_machine *machine)
+struct op_rule op_cfi_entry_rule(const struct op_unwind_machine *machine)
 {
 	const uint64_t pushed = machine->link_register ? 0 : machine->word;
 
@@ -31,7 +31,7 @@ struct op_rule op_cfi_entry_rule(const struct op_machine *machine)
 }
 
 /* NULL for a register that is not followed. */
-static struct op_place *place_of(const struct op_cfi *cfi, struct op_rule *rule, uint64_t reg)
+static struct op_saved_at *place_of(const struct op_cfi *cfi, struct op_rule *rule, uint64_t reg)
 {
 	if (reg == cfi->cie->ra_column)
 		return &rule->ra;
@@ -40,9 +40,9 @@ static struct op_place *place_of(const struct op_cfi *cfi, struct op_rule *rule,
 	return cfi->machine && reg == cfi->machine->spare ? &rule->spare : NULL;
 }
 
-static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_place place)
+static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_saved_at place)
 {
-	struct op_place *target = place_of(cfi, &cfi->state.rule, reg);
+	struct op_saved_at *target = place_of(cfi, &cfi->state.rule, reg);
 
 	if (target)
 		*target = place;
@@ -52,7 +52,7 @@ static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_place place)
 
 static void restore_place(struct op_cfi *cfi, uint64_t reg)
 {
-	const struct op_place *initial = place_of(cfi, &cfi->initial, reg);
+	const struct op_saved_at *initial = place_of(cfi, &cfi->initial, reg);
 
 	if (initial)
 		set_place(cfi, reg, *initial);
@@ -67,7 +67,7 @@ static void set_cfa(struct op_cfi *cfi, uint64_t reg, uint64_t offset)
 }
 
 /* The "register + offset" that the expressions which we know begin with. */
-static struct op_place read_base(struct op_cursor *expression, enum op_place_kind kind)
+static struct op_saved_at read_base(struct op_cursor *expression, enum op_place_kind kind)
 {
 	const uint64_t reg = (uint64_t)op_cursor_u8(expression) - DW_OP_breg0;
 	const uint64_t offset = op_cursor_leb(expression, true);
@@ -92,7 +92,7 @@ static bool read_plt_threshold(struct op_cursor rest, uint16_t *threshold)
 /* Beside the PLT's, those of code that realigns its stack and keeps the old pointer in memory. */
 static void set_cfa_expression(struct op_rule *rule, struct op_cursor expression)
 {
-	struct op_place place = read_base(&expression, OP_PLACE_REGISTER);
+	struct op_saved_at place = read_base(&expression, OP_PLACE_REGISTER);
 	uint64_t bias = 0;
 	uint16_t threshold;
 
@@ -101,7 +101,7 @@ static void set_cfa_expression(struct op_rule *rule, struct op_cursor expression
 	if (place.kind == OP_PLACE_LOST)
 		return;
 	if (read_plt_threshold(expression, &threshold)) {
-		rule->cfa = (struct op_place){ place.offset, OP_PLACE_PLT, threshold };
+		rule->cfa = (struct op_saved_at){ place.offset, OP_PLACE_PLT, threshold };
 		return;
 	}
 	if (expression.left) {
@@ -135,10 +135,10 @@ static struct op_cursor read_block(struct op_cfi *cfi)
 	return op_cursor_split(&cfi->program, read_number(cfi));
 }
 
-static struct op_place read_expression(struct op_cfi *cfi, enum op_place_kind kind)
+static struct op_saved_at read_expression(struct op_cfi *cfi, enum op_place_kind kind)
 {
 	struct op_cursor expression = read_block(cfi);
-	const struct op_place place = read_base(&expression, kind);
+	const struct op_saved_at place = read_base(&expression, kind);
 
 	return expression.left ? lost : place;
 }
@@ -255,13 +255,14 @@ static uint32_t run(struct op_cfi *cfi)
 	return 0;
 }
 
-static bool same_place(struct op_place place, enum op_place_kind kind, uint16_t reg, int64_t offset)
+static bool same_place(struct op_saved_at place, enum op_place_kind kind, uint16_t reg,
+                       int64_t offset)
 {
 	return place.kind == kind && place.reg == reg && place.offset == offset;
 }
 
 /* Whether the frame pointer points to the caller's, with the return address above it. */
-static bool is_framed(const struct op_machine *machine, const struct op_rule *rule)
+static bool is_framed(const struct op_unwind_machine *machine, const struct op_rule *rule)
 {
 	if (same_place(rule->fp, OP_PLACE_AT_REGISTER, machine->fp, 0))
 		return true;

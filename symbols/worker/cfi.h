@@ -16,7 +16,7 @@ struct op_cfi_state {
 };
 
 struct op_cfi {
-	const struct op_machine *machine; /* or NULL */
+	const struct op_unwind_machine *machine; /* or NULL */
 	bool power;
 	const struct op_cie *cie;
 	struct op_cursor program;
@@ -38,4 +38,4 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
 const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
 
 /* The rule at a function's first instruction. */
-struct op_rule op_cfi_entry_rule(const struct op_machine *machine);
+struct op_rule op_cfi_entry_rule(const struct op_unwind_machine *machine);

@@ -129,23 +129,23 @@ Elf_Scn *op_elf_section(const struct op_elf *elf, const char *name, GElf_Shdr *h
 	return NULL;
 }
 
-struct op_span op_elf_contents(const struct op_elf *elf, const char *name)
+struct op_loaded op_elf_contents(const struct op_elf *elf, const char *name)
 {
 	GElf_Shdr header;
 	GElf_Chdr packed;
 	Elf_Scn *section = op_elf_section(elf, name, &header);
 
 	if (!section || header.sh_size > OP_ELF_TABLE_MAX)
-		return (struct op_span){ 0 };
+		return (struct op_loaded){ 0 };
 	if (header.sh_flags & SHF_COMPRESSED &&
 	    (!gelf_getchdr(section, &packed) || packed.ch_size > OP_ELF_TABLE_MAX ||
 	     elf_compress(section, 0, 0) < 0))
-		return (struct op_span){ 0 };
+		return (struct op_loaded){ 0 };
 	const Elf_Data *data = elf_getdata(section, NULL);
 
 	if (!data || !data->d_buf)
-		return (struct op_span){ 0 };
-	return (struct op_span){ op_cursor_over(data->d_buf, data->d_size), header.sh_addr };
+		return (struct op_loaded){ 0 };
+	return (struct op_loaded){ op_cursor_over(data->d_buf, data->d_size), header.sh_addr };
 }
 
 const GElf_Phdr *op_elf_segment(const struct op_elf *elf, uint64_t address)

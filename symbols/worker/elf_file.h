@@ -30,7 +30,7 @@ struct op_elf {
 };
 
 /* Bytes of the file, and the address at which they are loaded. */
-struct op_span {
+struct op_loaded {
 	struct op_cursor bytes;
 	uint64_t address;
 };
@@ -45,7 +45,7 @@ const char *op_elf_section_name(const struct op_elf *elf, const GElf_Shdr *heade
 /* The first of that name that has contents. */
 Elf_Scn *op_elf_section(const struct op_elf *elf, const char *name, GElf_Shdr *header);
 /* Its contents, uncompressed; empty if there are none. */
-struct op_span op_elf_contents(const struct op_elf *elf, const char *name);
+struct op_loaded op_elf_contents(const struct op_elf *elf, const char *name);
 
 /* A cursor that has failed if the file does not hold all of them. */
 struct op_cursor op_elf_bytes(const struct op_elf *elf, uint64_t offset, uint64_t size);

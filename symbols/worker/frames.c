@@ -13,7 +13,7 @@ enum {
 struct reading {
 	struct op_frames *frames;
 	const struct op_elf *image;
-	struct op_span section;
+	struct op_loaded section;
 	bool debug_frame;
 	struct op_table cies; /* by place in the section, which serves as its own hash */
 };
@@ -168,7 +168,7 @@ static bool add_fde(struct reading *reading, struct entry *entry)
 	return OP_VECTOR_PUSH(&reading->frames->fdes, fde);
 }
 
-bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_span section,
+bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_loaded section,
                    bool debug_frame)
 {
 	section.bytes.left = MIN(section.bytes.left, OP_ELF_TABLE_MAX);
@@ -198,9 +198,9 @@ bool op_frames_finish(struct op_frames *frames)
 }
 
 /* Without a section table, the header that the loader uses tells where it starts. */
-static struct op_span find_eh_frame(const struct op_elf *image)
+static struct op_loaded find_eh_frame(const struct op_elf *image)
 {
-	const struct op_span section = op_elf_contents(image, ".eh_frame");
+	const struct op_loaded section = op_elf_contents(image, ".eh_frame");
 	const GElf_Phdr *segment = &image->eh_frame_hdr;
 	struct op_cursor header = op_elf_bytes(image, segment->p_offset, segment->p_filesz);
 	const struct op_cie place = { .section = header.at,
@@ -214,13 +214,14 @@ static struct op_span find_eh_frame(const struct op_elf *image)
 	op_cursor_u16(&header);
 	const uint64_t address = op_cursor_address(&header, &place, encoding);
 
-	return header.failed ? section : (struct op_span){ op_elf_loaded(image, address), address };
+	return header.failed ? section
+	                     : (struct op_loaded){ op_elf_loaded(image, address), address };
 }
 
 bool op_frames_read(struct op_frames *frames, const struct op_subject *subject)
 {
 	const struct op_elf *image = &subject->image;
-	struct op_span debug_frame = op_elf_contents(image, ".debug_frame");
+	struct op_loaded debug_frame = op_elf_contents(image, ".debug_frame");
 
 	if (!debug_frame.bytes.left)
 		debug_frame = op_elf_contents(&subject->debug, ".debug_frame");

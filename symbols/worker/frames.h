@@ -36,7 +36,7 @@ struct op_frames {
 #define AUTO_FRAMES CLEANUP(op_frames_free)
 
 /* Adds a section's entries for code of `image`, up to any damage. False when out of memory. */
-bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_span section,
+bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_loaded section,
                    bool debug_frame);
 /* Sorts them, and drops those that overlap an earlier one. False when out of memory. */
 bool op_frames_finish(struct op_frames *frames);

@@ -21,7 +21,7 @@ struct survey {
 	struct op_landmarks *landmarks;
 	const struct op_elf *image;
 	const struct op_frames *frames;
-	const struct op_machine *machine; /* or NULL */
+	const struct op_unwind_machine *machine; /* or NULL */
 	bool failed;
 };
 
@@ -240,9 +240,10 @@ static void mark_x86_lazy_plt(struct survey *survey, const struct op_plt *plt, u
 {
 	struct op_rule rule = op_cfi_entry_rule(survey->machine);
 
-	rule.cfa = (struct op_place){ 16, OP_PLACE_PLT, 6 };
+	rule.cfa = (struct op_saved_at){ 16, OP_PLACE_PLT, 6 };
 	mark(survey, plt->offset, header, rule);
-	rule.cfa = (struct op_place){ 8, OP_PLACE_PLT, plt->code.at[header] == X86_ENDBR ? 9 : 11 };
+	rule.cfa =
+		(struct op_saved_at){ 8, OP_PLACE_PLT, plt->code.at[header] == X86_ENDBR ? 9 : 11 };
 	mark(survey, plt->offset + header, plt->code.left - header, rule);
 }
 
@@ -279,7 +280,7 @@ static void mark_plts(struct survey *survey)
 static void mark_x86_init(struct survey *survey, const char *name)
 {
 	static const uint8_t make_room[] = { 0x48, 0x83, 0xec, 0x08 };
-	const struct op_span code = op_elf_contents(survey->image, name);
+	const struct op_loaded code = op_elf_contents(survey->image, name);
 	const uint8_t *found = code.bytes.left > 8 ? memmem(code.bytes.at, 8, make_room, 4) : NULL;
 	struct op_rule rule = op_cfi_entry_rule(survey->machine);
 	uint64_t offset;

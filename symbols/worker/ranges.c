@@ -259,7 +259,7 @@ static bool add_stubs(struct candidates *candidates, const struct op_elf *image)
 /* These sections hold one function each, which has no unwind entry. */
 static bool add_section(struct candidates *candidates, const struct op_elf *image, const char *name)
 {
-	const struct op_span code = op_elf_contents(image, name);
+	const struct op_loaded code = op_elf_contents(image, name);
 	struct candidate candidate = { .size = clamp_size(code.bytes.left) };
 
 	return !candidate.size || !op_elf_code_offset(image, code.address, &candidate.offset) ||

@@ -73,7 +73,7 @@ void fuzz_make_seeds(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct op_span section = { op_cursor_over(data, size) };
+	struct op_loaded section = { op_cursor_over(data, size) };
 	const uint8_t kind = op_cursor_u8(&section.bytes);
 	struct op_elf image = {
 		.header.e_machine = machines[kind % 4],

@@ -17,7 +17,7 @@
 static void only_the_kernels_own_code_is_kept(void **state UNUSED)
 {
 	char kallsyms[] = KALLSYMS;
-	CLEANUP(op_kernel_free) struct op_kernel kernel = { 0 };
+	CLEANUP(op_kernel_free) struct op_legacy_kernel kernel = { 0 };
 
 	assert_int_equal(op_kernel_parse(&kernel, kallsyms, NULL), 0);
 	assert_int_equal(kernel.symbols.count, 4);
@@ -30,7 +30,7 @@ static void a_linked_range_moves_with_kaslr(void **state UNUSED)
 {
 	static const uint64_t starts[] = { 0xffffffff81000000, 0xffffffff81010000 };
 	char kallsyms[] = KALLSYMS;
-	CLEANUP(op_kernel_free) struct op_kernel kernel = { 0 };
+	CLEANUP(op_kernel_free) struct op_legacy_kernel kernel = { 0 };
 
 	assert_int_equal(op_kernel_parse(&kernel, kallsyms, NULL), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
@@ -48,7 +48,7 @@ static void a_linked_range_moves_with_kaslr(void **state UNUSED)
 static void hidden_addresses_are_refused(void **state UNUSED)
 {
 	char kallsyms[] = "0000000000000000 T _stext\n0000000000000000 T _etext\n";
-	CLEANUP(op_kernel_free) struct op_kernel kernel = { 0 };
+	CLEANUP(op_kernel_free) struct op_legacy_kernel kernel = { 0 };
 	struct op_error err;
 
 	assert_int_equal(op_kernel_parse(&kernel, kallsyms, &err), -EPERM);

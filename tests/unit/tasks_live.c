@@ -380,12 +380,12 @@ static void time_in_a_lock_can_be_charged_to_its_caller(void **state)
 }
 
 struct gate {
-	struct op_job job;
+	struct op_pool_job job;
 	sem_t *wait;
 	atomic_int *ended;
 };
 
-static void pass_gate(struct op_job *job, bool cancelled)
+static void pass_gate(struct op_pool_job *job, bool cancelled)
 {
 	const struct gate *gate = CONTAINER_OF(job, struct gate, job);
 

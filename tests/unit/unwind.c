@@ -51,7 +51,7 @@ struct scene {
 
 struct stage {
 	struct op_unwind_space space;
-	const struct op_machine *machine;
+	const struct op_unwind_machine *machine;
 	struct op_index *index;
 	struct op_unwinder *unwinder;
 	uint64_t mask;

@@ -19,7 +19,7 @@ static int64_t saved_at(Dwarf_Frame *frame, int reg)
 	               : 0;
 }
 
-static int64_t offset_from_cfa(struct op_place place)
+static int64_t offset_from_cfa(struct op_saved_at place)
 {
 	return place.kind == OP_PLACE_AT_CFA ? place.offset : 0;
 }
@@ -28,7 +28,7 @@ static int64_t offset_from_cfa(struct op_place place)
 static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
                     const struct op_rule *rule)
 {
-	const struct op_machine *machine = op_machine_find(elf->header.e_machine);
+	const struct op_unwind_machine *machine = op_machine_find(elf->header.e_machine);
 	AUTO_FREE Dwarf_Frame *frame = NULL;
 	uint64_t address;
 	Dwarf_Op *cfa;

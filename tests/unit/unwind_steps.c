@@ -26,7 +26,7 @@ enum {
 
 struct subject {
 	struct op_unwind_space space;
-	const struct op_machine *machine;
+	const struct op_unwind_machine *machine;
 	pid_t pid;
 	int memory;
 	struct op_indexer *indexer;

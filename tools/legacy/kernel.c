@@ -27,7 +27,7 @@ static bool parse_line(char *line, struct op_kernel_symbol *symbol)
 	return strchr("TtWw", rest[1]) || strcmp(symbol->name, "_etext") == 0;
 }
 
-int op_kernel_parse(struct op_kernel *kernel, char *kallsyms, struct op_error *err)
+int op_kernel_parse(struct op_legacy_kernel *kernel, char *kallsyms, struct op_error *err)
 {
 	for (char *line; (line = strsep(&kallsyms, "\n"));) {
 		struct op_kernel_symbol symbol;
@@ -52,10 +52,10 @@ int op_kernel_parse(struct op_kernel *kernel, char *kallsyms, struct op_error *e
 	return 0;
 }
 
-void op_kernel_free(struct op_kernel *kernel)
+void op_kernel_free(struct op_legacy_kernel *kernel)
 {
 	free(kernel->symbols.items);
-	*kernel = (struct op_kernel){ 0 };
+	*kernel = (struct op_legacy_kernel){ 0 };
 }
 
 static uint32_t add_string(struct op_text *strings, const char *string)
@@ -66,7 +66,7 @@ static uint32_t add_string(struct op_text *strings, const char *string)
 	return (uint32_t)at;
 }
 
-static void add_symbols(const struct op_kernel *kernel, bool global, struct op_text *table,
+static void add_symbols(const struct op_legacy_kernel *kernel, bool global, struct op_text *table,
                         struct op_text *strings)
 {
 	for (size_t i = 0; i < kernel->symbols.count; i++) {
@@ -87,7 +87,8 @@ static void add_symbols(const struct op_kernel *kernel, bool global, struct op_t
 	}
 }
 
-int op_kernel_image(const struct op_kernel *kernel, struct op_text *image, struct op_error *err)
+int op_kernel_image(const struct op_legacy_kernel *kernel, struct op_text *image,
+                    struct op_error *err)
 {
 	AUTO_TEXT struct op_text table = { 0 };
 	AUTO_TEXT struct op_text strings = { 0 };
@@ -143,7 +144,7 @@ int op_kernel_image(const struct op_kernel *kernel, struct op_text *image, struc
 	return table.failed || strings.failed || image->failed ? op_fail_memory(err) : 0;
 }
 
-bool op_kernel_relocate(const struct op_kernel *kernel, uint64_t *start, uint64_t *end)
+bool op_kernel_relocate(const struct op_legacy_kernel *kernel, uint64_t *start, uint64_t *end)
 {
 	const uint64_t running = kernel->etext - (*end - *start);
 

@@ -11,7 +11,8 @@
 #define KALLSYMS_MAX_BYTES (256 * MIB)
 #define PARTIAL "vmlinux.new"
 
-static int read_kernel(struct op_kernel *kernel, struct op_text *kallsyms, struct op_error *err)
+static int read_kernel(struct op_legacy_kernel *kernel, struct op_text *kallsyms,
+                       struct op_error *err)
 {
 	const int result = op_read_file(AT_FDCWD, "/proc/kallsyms", KALLSYMS_MAX_BYTES, kallsyms);
 
@@ -26,7 +27,7 @@ static int write_image(int dir, const char *name, struct op_error *err)
 {
 	AUTO_TEXT struct op_text kallsyms = { 0 };
 	AUTO_TEXT struct op_text image = { 0 };
-	CLEANUP(op_kernel_free) struct op_kernel kernel = { 0 };
+	CLEANUP(op_kernel_free) struct op_legacy_kernel kernel = { 0 };
 	int result = read_kernel(&kernel, &kallsyms, err);
 
 	if (result < 0 || (result = op_kernel_image(&kernel, &image, err)) < 0)
@@ -73,7 +74,7 @@ int opfs_provide_vmlinux(int dir, struct op_error *err)
 int opfs_relocate_range(const char *range, struct op_text *running, struct op_error *err)
 {
 	AUTO_TEXT struct op_text kallsyms = { 0 };
-	CLEANUP(op_kernel_free) struct op_kernel kernel = { 0 };
+	CLEANUP(op_kernel_free) struct op_legacy_kernel kernel = { 0 };
 	char *rest;
 	uint64_t start = strtoull(range, &rest, 16);
 	uint64_t end = *rest == ',' ? strtoull(rest + 1, &rest, 16) : 0;
