@@ -207,12 +207,11 @@ static int parse_cgroup_path(char *value, bool confined, char path[OP_CGROUP_PAT
 	if (clean.size >= OP_CGROUP_PATH_MAX)
 		return op_fail(err, ENAMETOOLONG, "too long; a cgroup has at most %d bytes",
 		               OP_CGROUP_PATH_MAX - 1);
-	/* Read back and written again, it would name another cgroup. */
-	if (clean.size && strlen(op_trim(strncpy(path, op_text_string(&clean),
-	                                         OP_CGROUP_PATH_MAX))) != clean.size)
-		return op_fail(err, EINVAL, "the cgroup's name ends in a blank; rename it");
 	memset(path, 0, OP_CGROUP_PATH_MAX);
 	memcpy(path, clean.size ? clean.data : "/", MAX(clean.size, 1));
+	/* Read back and written again, it would name another cgroup. */
+	if (strlen(op_trim(path)) < clean.size)
+		return op_fail(err, EINVAL, "the cgroup's name ends in a blank; rename it");
 	return 0;
 }
 
