@@ -125,6 +125,8 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	}
 	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
 		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd = -1;
+	for (size_t i = 0; i < plan->pid_count; i++)
+		op_live_note_target(live, plan->pids[i]);
 	live->pmu = pmu;
 	live->plan = *plan;
 	live->cpu_end = cpu_end;

@@ -23,11 +23,20 @@ static bool stage_wakeup(const struct op_live *live, struct op_sink *sink, struc
 	return op_staging_add_change(sink->staging, &change);
 }
 
+/* Whole CPUs bring everyone's samples, which would crowd out those that wait for an index. */
+static bool is_strangers(const struct op_live *live, const struct op_sample *sample)
+{
+	return live->plan.pid_count && sample->time <= live->targets_known_to &&
+	       !live->info.lost_changes &&
+	       !(live->maybe_targets[sample->pid % OP_TARGET_BITS / 64] >> sample->pid % 64 & 1);
+}
+
 static bool stage_sample(struct op_live *live, struct op_sink *sink,
                          const struct op_program *program, struct op_record *record)
 {
 	record->sample.slot = (uint8_t)program->slot;
-	if (!op_pmu_handle_sample(live->pmu, program, record->raw, &record->sample))
+	if (is_strangers(live, &record->sample) ||
+	    !op_pmu_handle_sample(live->pmu, program, record->raw, &record->sample))
 		return true;
 	/* A record that wraps round its ring has been put together in the scratch space. */
 	const bool in_ring =
@@ -63,6 +72,8 @@ static bool stage_change(struct op_live *live, struct op_sink *sink, struct op_r
 		return false;
 	if (record->kind == OP_RECORD_LOST)
 		live->info.lost_changes += record->lost;
+	else if (record->change.kind == OP_CHANGE_FORK)
+		op_live_note_target(live, record->change.pid);
 	if (sink->notice && !op_change_is_scheduling(&record->change))
 		sink->notice(sink, &record->change);
 	return true;
@@ -170,6 +181,7 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 		                                                   : op_now() - IN_FLIGHT_NS };
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
 		readable &= drain_ring(live, sink, cpu, &live->channels[0], progress);
+	live->targets_known_to = progress->horizon;
 	for (uint32_t cpu = 0; live->writer && cpu < live->cpu_end; cpu++)
 		readable &= drain_ring(live, sink, cpu, live->writer, progress);
 	if (!readable)

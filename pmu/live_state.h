@@ -52,7 +52,8 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 5
+	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 5,
+	OP_TARGET_BITS = 1 << 18,
 };
 
 struct op_live {
@@ -80,6 +81,10 @@ struct op_live {
 	uint64_t changes_dropped; /* as counted by their events, once stopped */
 	bool losses_read;
 	bool stopped;
+
+	/* With pids: each target and descendant has its bit here, by its pid's low bits. */
+	uint64_t maybe_targets[OP_TARGET_BITS / 64];
+	uint64_t targets_known_to; /* every fork up to this time has been seen */
 	uint64_t scratch[OP_RECORD_MAX / 8];
 };
 
@@ -94,6 +99,11 @@ struct op_live_count {
 static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
 {
 	return !live->plan.cpus || op_cpuset_has(live->plan.cpus, cpu);
+}
+
+static inline void op_live_note_target(struct op_live *live, uint32_t pid)
+{
+	live->maybe_targets[pid % OP_TARGET_BITS / 64] |= UINT64_C(1) << pid % 64;
 }
 
 /* live_channels.c: what to open, and how large the rings should be. */
