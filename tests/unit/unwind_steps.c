@@ -267,6 +267,7 @@ static void take_tour(const char *program, bool with_libdw)
 	assert_int_equal(op_find_program("tests/workloads", program, &path), 0);
 	if (!op_unwind_regs_mask() || access(op_text_string(&path), X_OK) < 0) {
 		print_message("needs x86-64 or arm64, and the workload %s\n", program);
+		op_text_free(&path); /* skip jumps past the cleanup */
 		skip();
 	}
 	struct subject *subject = calloc(1, sizeof(*subject));
