@@ -93,6 +93,7 @@ common_teardown() {
 			umount --lazy --no-canonicalize "$(printf %b "${target//\\/\\0}")" || true
 		done
 	rm -rf --one-file-system "$WORK"
+	((failed == 0)) || BATS_TEST_RETRIES=0
 	return "$failed"
 }
 
@@ -120,11 +121,16 @@ assert_between() {
 }
 
 # assert_near GOT WANTED MARGIN; a margin such as 5% is relative, and one such as 2 absolute.
+# Sampled figures suffer when a virtual machine is paused, so after a miss the test says so and gets
+# one more try. No other kind of failure does.
 assert_near() {
 	local margin=$3
 
 	[[ $margin != *% ]] || margin="($2) * ${margin%\%} / 100"
-	assert_between "$1" "($2) - $margin" "($2) + $margin"
+	assert_between "$1" "($2) - $margin" "($2) + $margin" && return
+	echo "# $1 is not within $3 of $2, in: $BATS_TEST_DESCRIPTION" >&3
+	BATS_TEST_RETRIES=1
+	return 1
 }
 
 # wait_for COMMAND...: until it succeeds, for WAIT_LIMIT (30) seconds at most.

@@ -12,6 +12,7 @@ within() {
 	assert_eq "$(cd "$MNT/limits" && echo *)" "a b"
 	test ! -e "$MNT/instances/a/instances"
 	within a counter 0 cpu-clock 499hz
+	within a configure 0/kernel=0
 	within b counter 0 page-faults 1
 	within a refused duration junk
 	holds instances/b/error ""
