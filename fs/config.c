@@ -1,7 +1,5 @@
 #include "fs/config.h"
 
-#include <fcntl.h>
-
 #include "base/parse.h"
 #include "base/settings_file.h"
 #include "fs/kinds.h"
@@ -24,10 +22,9 @@ static int find_node(struct op_fs *fs, const char *path, struct op_node *node, s
 	*node = op_node_root(fs);
 	for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
 		const struct op_node dir = *node;
-		struct op_site *site;
 
 		if ((dir.file->dir == OP_DIR_INSTANCES || dir.file->dir == OP_DIR_ALL_LIMITS) &&
-		    !op_site_named(fs, name) && op_site_add(fs, name, &site, err) < 0)
+		    !op_site_named(fs, name) && op_site_add(fs, name, err) < 0)
 			return op_negative(err->code);
 		if (!op_node_find(&dir, name, node))
 			return op_fail(err, ENOENT, "there is no such file");

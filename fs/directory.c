@@ -9,13 +9,8 @@ enum {
 	DOT_ENTRIES = 2
 };
 
-static bool size_of_directory(struct op_request *request)
-{
-	return op_reply_size(request, 0);
-}
-
-const struct op_file_ops op_kind_directory = { S_IFDIR | 0700, size_of_directory };
-const struct op_file_ops op_kind_passage = { S_IFDIR | 0711, size_of_directory };
+const struct op_file_ops op_kind_directory = { S_IFDIR | 0700, op_size_zero };
+const struct op_file_ops op_kind_passage = { S_IFDIR | 0711, op_size_zero };
 const struct op_file_ops op_kind_link = { S_IFLNK | 0777, op_size_of_shown };
 
 static bool is_from_owner(fuse_req_t req, const struct op_node *node)
@@ -143,7 +138,6 @@ static int note_result(const struct op_node *dir, const char *name, const struct
 void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode UNUSED)
 {
 	struct op_error err = { 0 };
-	struct op_site *site;
 	struct op_node dir;
 	struct op_node node;
 
@@ -153,7 +147,7 @@ void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode U
 		fuse_reply_err(req, dir.file->dir == OP_DIR_INSTANCES ? EEXIST : EPERM);
 		return;
 	}
-	op_site_add(dir.fs, name, &site, &err);
+	op_site_add(dir.fs, name, &err);
 	if (note_result(&dir, name, &err) || !op_node_find(&dir, name, &node))
 		fuse_reply_err(req, err.code);
 	else

@@ -70,16 +70,11 @@ static bool next_instance(uint32_t *position, struct op_node *member, struct op_
 
 const struct op_family op_family_instances = { find_instance, next_instance };
 
-static bool has_cookies(const struct op_site *site)
-{
-	return site->cookie_epoch == site->instance->epoch;
-}
-
 static bool find_cookie(const char *name, struct op_node *member)
 {
 	char *end;
 	const uint64_t cookie = strtoull(name, &end, 16);
-	const int index = *end || !has_cookies(member->site)
+	const int index = *end || !op_site_has_cookies(member->site)
 	                          ? -ENOENT
 	                          : op_cookies_find(member->site->cookies, cookie);
 
@@ -93,7 +88,7 @@ static bool next_cookie(uint32_t *position, struct op_node *member, struct op_te
 
 	member->index = *position;
 	op_text_printf(name, "%" PRIx64, cookie);
-	return cookie != OP_NO_COOKIE && has_cookies(member->site);
+	return cookie != OP_NO_COOKIE && op_site_has_cookies(member->site);
 }
 
 const struct op_family op_family_cookies = { find_cookie, next_cookie };

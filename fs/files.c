@@ -4,7 +4,6 @@
 
 #define MOST_SAMPLES (UINT64_C(1) << 30)
 #define MOST_BYTES (UINT64_C(1) << 40)
-#define SYSTEM(kind, field) OP_SETTING(kind, config.system.field)
 
 static const char *const backtrace_modes[] = { "auto", "fp", "dwarf", NULL };
 static const char *const buffer_formats[] = { "text", "oprofile", "perf", NULL };
@@ -15,12 +14,12 @@ static bool is_top(const struct op_node *node)
 	return node->site == node->fs->top;
 }
 
-static bool has_mmcr(const struct op_node *node)
+bool op_has_mmcr(const struct op_node *node)
 {
 	return op_pmu_features(node->fs->machine->pmu) & OP_PMU_MMCR;
 }
 
-static bool has_ibs(const struct op_node *node)
+bool op_has_ibs(const struct op_node *node)
 {
 	return op_pmu_features(node->fs->machine->pmu) &
 	       (node->index == OP_SLOT_IBS_OP ? OP_PMU_IBS_OP : OP_PMU_IBS_FETCH);
@@ -49,16 +48,16 @@ static const struct op_file_row instance[] = {
 	{ OP_KNOB_FILE("start_on_exec", "1: nothing counts until a process in `pids` calls exec",
 	               OP_SETTING(switch, start_on_exec)) },
 	{ OP_KNOB_FILE("enable_kernel", "0 leaves kernel mode out of every counter",
-	               SYSTEM(switch, enable_kernel)) },
-	{ OP_KNOB_FILE("enable_user", "0 leaves user mode out of every counter", SYSTEM(switch, enable_user)) },
+	               OP_SYSTEM(switch, enable_kernel)) },
+	{ OP_KNOB_FILE("enable_user", "0 leaves user mode out of every counter", OP_SYSTEM(switch, enable_user)) },
 	{ OP_KNOB_FILE("backtrace_depth", "Callers kept per sample",
-	               SYSTEM(number, backtrace_depth), .most = OP_MAX_DEPTH, .in_replay = true) },
+	               OP_SYSTEM(number, backtrace_depth), .most = OP_MAX_DEPTH, .in_replay = true) },
 	{ OP_KNOB_FILE("backtrace_mode", "Unwind by tables and frame pointers together, or by one of them",
-	               SYSTEM(keyword, backtrace_mode), .words = backtrace_modes, .in_replay = true) },
+	               OP_SYSTEM(keyword, backtrace_mode), .words = backtrace_modes, .in_replay = true) },
 	{ OP_KNOB_FILE("backtrace_bytes", "Bytes of user stack copied per sample, to unwind without frame pointers",
-	               SYSTEM(bytes, backtrace_bytes), .least = 256, .most = 60 * KIB) },
+	               OP_SYSTEM(bytes, backtrace_bytes), .least = 256, .most = 60 * KIB) },
 	{ OP_KNOB_FILE("backtrace_spinlocks", "1 charges a sample in a kernel lock function to its caller",
-	               SYSTEM(switch, backtrace_spinlocks), .in_replay = true) },
+	               OP_SYSTEM(switch, backtrace_spinlocks), .in_replay = true) },
 	{ "buffer", "The samples, in time order; reading drains it", &op_kind_buffer },
 	{ OP_GENERATED("snapshot", "What `buffer` holds now; drains nothing and never blocks", op_render_snapshot) },
 	{ OP_KNOB_FILE("buffer_size", "Samples that `buffer` holds; 0 keeps profiles only",
@@ -76,8 +75,8 @@ static const struct op_file_row instance[] = {
 	{ OP_KNOB_FILE("profile_memory", "Bytes of distinct stacks between rotations; the excess reads `[over limit]`",
 	               OP_SETTING(bytes_or_auto, profile_memory), .least = 4 * KIB, .most = MOST_BYTES,
 	               .unit_bytes = 1, .in_replay = true) },
-	{ OP_LINK("profile", "The first sampling counter's `profile/`", op_show_profile_link) },
-	{ OP_LINK("previous", "The first sampling counter's `previous/`", op_show_previous_link) },
+	{ OP_LINK("profile", "The first sampling counter's `profile/`", op_show_first_sampler) },
+	{ OP_LINK("previous", "The first sampling counter's `previous/`", op_show_first_sampler) },
 	{ OP_REPORT("summary", "Counts, rates and warnings, for a person", OP_REPORT_SUMMARY) },
 	{ OP_REPORT("metrics", "The same for Prometheus", OP_REPORT_METRICS) },
 	{ OP_VALUE("error", "Why each refused value was, a line for each file", op_show_error) },
@@ -87,16 +86,16 @@ static const struct op_file_row instance[] = {
 	{ OP_VALUE("README", "A guide of one screen", op_show_guide) },
 	{ OP_DIRECTORY("stats", "What became of every sample", OP_DIR_STATS) },
 	{ OP_DIRECTORY("cookies", "The files that the `oprofile` format refers to", OP_DIR_COOKIES) },
-	{ OP_KNOB_FILE("mmcr0", "POWER only: the freeze bits", SYSTEM(mmcr, mmcr0), .most = UINT64_MAX),
-	  .exists = has_mmcr },
-	{ OP_KNOB_FILE("mmcr1", "POWER only: the events of all counters", SYSTEM(mmcr, mmcr1), .most = UINT64_MAX),
-	  .exists = has_mmcr },
-	{ OP_KNOB_FILE("mmcra", "POWER only: sampling and thresholds", SYSTEM(mmcr, mmcra), .most = UINT64_MAX),
-	  .exists = has_mmcr },
+	{ OP_KNOB_FILE("mmcr0", "POWER only: the freeze bits", OP_SYSTEM(mmcr, mmcr0), .most = UINT64_MAX),
+	  .exists = op_has_mmcr },
+	{ OP_KNOB_FILE("mmcr1", "POWER only: the events of all counters", OP_SYSTEM(mmcr, mmcr1), .most = UINT64_MAX),
+	  .exists = op_has_mmcr },
+	{ OP_KNOB_FILE("mmcra", "POWER only: sampling and thresholds", OP_SYSTEM(mmcr, mmcra), .most = UINT64_MAX),
+	  .exists = op_has_mmcr },
 	{ OP_DIRECTORY("ibs_fetch", "AMD only: sampling of fetches, as counter 8", OP_DIR_IBS_FETCH),
-	  .slot = OP_SLOT_IBS_FETCH, .exists = has_ibs },
+	  .slot = OP_SLOT_IBS_FETCH, .exists = op_has_ibs },
 	{ OP_DIRECTORY("ibs_op", "AMD only: sampling of operations, as counter 9", OP_DIR_IBS_OP),
-	  .slot = OP_SLOT_IBS_OP, .exists = has_ibs },
+	  .slot = OP_SLOT_IBS_OP, .exists = op_has_ibs },
 	{ "instances", "Top only: `mkdir` here makes another profiler", &op_kind_passage,
 	  .dir = OP_DIR_INSTANCES, .exists = is_top },
 	{ OP_DIRECTORY("limits", "Top only: what each instance may do", OP_DIR_ALL_LIMITS), .exists = is_top },

@@ -15,7 +15,7 @@ int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const
 		result = personality->set_up ? personality->set_up(made, err) : 0;
 	}
 	if (result == 0)
-		result = op_site_add(made, "", &made->top, err);
+		result = op_site_add(made, "", err);
 	if (result < 0)
 		op_fs_free(made);
 	else

@@ -28,15 +28,17 @@ extern const struct op_file_ops op_kind_buffer;
 #define OP_GENERATED(name, help, function) name, help, &op_kind_generated, .render = (function)
 #define OP_REPORT(name, help, which) OP_GENERATED(name, help, op_render_report), .report = (which)
 #define OP_CPU_STAT(name, help, field)                                                             \
-	OP_VALUE(name, help, op_show_cpu_stat), .counter = offsetof(struct op_cpu_stats, field)
+	OP_VALUE(name, help, op_show_stat), .counter = offsetof(struct op_cpu_stats, field)
 #define OP_STAT(name, help, field)                                                                 \
 	OP_VALUE(name, help, op_show_stat), .counter = offsetof(struct op_ledger, field)
+#define OP_SYSTEM(kind, field) OP_SETTING(kind, config.system.field)
 #define OP_TABLE(rows)                                                                             \
 	{                                                                                          \
 		rows, ARRAY_SIZE(rows)                                                             \
 	}
 
 /* value.c: small files, shown at once. */
+op_step op_size_zero;
 op_step op_size_of_shown;
 op_step op_read_shown;
 typedef void op_show(const struct op_node *node, struct op_text *text);
@@ -47,10 +49,14 @@ op_show op_show_error;
 op_show op_show_cpu_type;
 op_show op_show_pointer_size;
 op_show op_show_stat;
-op_show op_show_cpu_stat;
-op_show op_show_profile_link;
-op_show op_show_previous_link;
+op_show op_show_first_sampler;
 op_show op_show_cookie;
+/* What the row's `counter` points at, in the run that is shown. */
+uint64_t op_node_statistic(const struct op_node *node);
+
+/* files.c: whether the CPU has what a row is for. */
+bool op_has_mmcr(const struct op_node *node);
+bool op_has_ibs(const struct op_node *node);
 
 /* guide.c */
 op_show op_show_guide;

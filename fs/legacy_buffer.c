@@ -1,5 +1,4 @@
-/* The original life of `buffer`: runs happen while it is open, and a read takes all that it holds.
- */
+/* The original `buffer`: runs happen while it is open, and a read takes all that it holds. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -138,8 +137,7 @@ static bool open_words(struct op_request *request)
 	}
 	site->reader = handle;
 	op_node_accept(&request->node);
-	/* oprofiled seeks to 0 before each read, which tells a new read from a piece of the last.
-	 */
+	/* oprofiled seeks to 0 before each read, which tells a new read from a further piece. */
 	return op_reply_open(request, handle, false);
 }
 
@@ -272,14 +270,9 @@ static bool write_dump(struct op_request *request)
 	return op_request_then(request, wake_reader);
 }
 
-static bool size_of_dump(struct op_request *request)
-{
-	return op_reply_size(request, 0);
-}
-
 const struct op_file_ops op_kind_legacy_dump = {
 	.mode = S_IFREG | 0600,
-	.size = size_of_dump,
+	.size = op_size_zero,
 	.write = write_dump,
-	.truncate = size_of_dump,
+	.truncate = op_size_zero,
 };

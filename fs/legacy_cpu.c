@@ -8,8 +8,7 @@
 
 enum {
 	TIMER_HZ = 999,
-	/* With legacy=software an event's number is this plus the kernel's: too wide for a CPU's.
-	 */
+	/* legacy=software adds this to the kernel's event numbers: too wide for a CPU's. */
 	SOFTWARE_BASE = 0x1000,
 	IBS_STEP = 16,
 	IBS_FETCH_MOST = 1048560,
@@ -57,14 +56,14 @@ static const char *const software_events[] = {
 struct op_legacy_cpu op_legacy_cpu(const struct op_fs *fs)
 {
 	const char *name = op_pmu_cpu_type(fs->machine->pmu);
+	const char *mode = fs->personality->mode;
 
-	if (fs->personality == op_legacy_personality("software"))
+	if (strcmp(mode, "software") == 0)
 		return (struct op_legacy_cpu){ "x86-64/generic", 4, OP_LEGACY_SOFTWARE };
-	for (size_t i = 0; i < ARRAY_SIZE(known_cpus); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(known_cpus) && strcmp(mode, "timer") != 0; i++) {
 		const struct known_cpu *cpu = &known_cpus[i];
 
-		if (fs->personality != op_legacy_personality("timer") &&
-		    strncmp(name, cpu->name, strlen(cpu->name)) == 0)
+		if (strncmp(name, cpu->name, strlen(cpu->name)) == 0)
 			return (struct op_legacy_cpu){ cpu->type, cpu->counters,
 				                       OP_LEGACY_HARDWARE };
 	}
@@ -153,8 +152,7 @@ int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
 	system->backtrace_depth = depth;
 	latched->buffer_size /= OP_LEGACY_SAMPLE_WORDS;
 	latched->buffer_watershed = OP_AUTO;
-	/* A sample then brings kilobytes of stack, which a number chosen for words would multiply.
-	 */
+	/* A sample then brings kilobytes of stack, too much for a number chosen for words. */
 	if (depth)
 		latched->cpu_buffer_size = OP_AUTO;
 	/* Words are made from what the profiles keep, and oprofiled may run for months. */

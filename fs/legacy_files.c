@@ -100,15 +100,7 @@ static void show_mode(const struct op_node *node, struct op_text *text)
 
 static void show_lost_words(const struct op_node *node, struct op_text *text)
 {
-	struct op_run *run = node->site->instance->shown;
-	uint64_t samples = 0;
-
-	if (run) {
-		LOCKED(&op_run_ledger(run)->lock);
-
-		samples = op_run_ledger(run)->buffer.lost;
-	}
-	op_text_printf(text, "%" PRIu64 "\n", samples * OP_LEGACY_SAMPLE_WORDS);
+	op_text_printf(text, "%" PRIu64 "\n", op_node_statistic(node) * OP_LEGACY_SAMPLE_WORDS);
 }
 
 static bool is_counter(const struct op_node *node)
@@ -131,14 +123,9 @@ static bool is_hardware(const struct op_node *node)
 	return op_legacy_cpu(node->fs).mode == OP_LEGACY_HARDWARE;
 }
 
-static bool has_feature(const struct op_node *node, enum op_pmu_feature feature)
-{
-	return is_hardware(node) && (op_pmu_features(node->fs->machine->pmu) & feature);
-}
-
 static bool is_power(const struct op_node *node)
 {
-	return has_feature(node, OP_PMU_MMCR);
+	return is_hardware(node) && op_has_mmcr(node);
 }
 
 static bool is_x86(const struct op_node *node)
@@ -148,12 +135,11 @@ static bool is_x86(const struct op_node *node)
 
 static bool has_ibs(const struct op_node *node)
 {
-	return has_feature(node, node->index == OP_SLOT_IBS_OP ? OP_PMU_IBS_OP : OP_PMU_IBS_FETCH);
+	return is_hardware(node) && op_has_ibs(node);
 }
 
-#define SYSTEM(kind, field) OP_SETTING(kind, config.system.field)
 /* opcontrol writes these one at a time, so they are checked together, when a run starts. */
-#define CONTROL(field) OP_KNOB_FILE(#field, "", SYSTEM(word, field), .most = UINT64_MAX)
+#define CONTROL(field) OP_KNOB_FILE(#field, "", OP_SYSTEM(word, field), .most = UINT64_MAX)
 
 /* clang-format off */
 
@@ -167,15 +153,15 @@ static const struct op_file_row top[] = {
 	{ OP_KNOB_FILE("buffer_size", "", OP_SETTING(word, buffer_size), .least = 64, .most = 1 << 26) },
 	{ OP_KNOB_FILE("buffer_watershed", "", OP_SETTING(word, buffer_watershed)) },
 	{ OP_KNOB_FILE("cpu_buffer_size", "", OP_SETTING(word, cpu_buffer_size), .least = 1, .most = 1 << 24) },
-	{ OP_KNOB_FILE("backtrace_depth", "", SYSTEM(word, backtrace_depth), .most = OP_MAX_DEPTH) },
+	{ OP_KNOB_FILE("backtrace_depth", "", OP_SYSTEM(word, backtrace_depth), .most = OP_MAX_DEPTH) },
 	{ OP_VALUE("cpu_type", "", show_cpu_type) },
 	{ OP_VALUE("pointer_size", "", op_show_pointer_size) },
 	{ OP_DIRECTORY("stats", "", OP_DIR_STATS) },
 	{ CONTROL(mmcr0), .exists = is_power },
 	{ CONTROL(mmcr1), .exists = is_power },
 	{ CONTROL(mmcra), .exists = is_power },
-	{ OP_KNOB_FILE("enable_kernel", "", SYSTEM(flag, enable_kernel)), .exists = is_power },
-	{ OP_KNOB_FILE("enable_user", "", SYSTEM(flag, enable_user)), .exists = is_power },
+	{ OP_KNOB_FILE("enable_kernel", "", OP_SYSTEM(flag, enable_kernel)), .exists = is_power },
+	{ OP_KNOB_FILE("enable_user", "", OP_SYSTEM(flag, enable_user)), .exists = is_power },
 	{ OP_DIRECTORY("ibs_fetch", "", OP_DIR_IBS_FETCH), .slot = OP_SLOT_IBS_FETCH, .exists = has_ibs },
 	{ OP_DIRECTORY("ibs_op", "", OP_DIR_IBS_OP), .slot = OP_SLOT_IBS_OP, .exists = has_ibs },
 
@@ -184,7 +170,7 @@ static const struct op_file_row top[] = {
 	{ OP_DIRECTORY(OP_COOKIE_DIR, "", OP_DIR_COOKIES) },
 	{ OP_REPORT("summary", "", OP_REPORT_SUMMARY) },
 	{ OP_DIRECTORY("profile", "", OP_DIR_PROFILE), .exists = is_timer },
-	{ OP_LINK("profile", "", op_show_profile_link), .exists = has_counters },
+	{ OP_LINK("profile", "", op_show_first_sampler), .exists = has_counters },
 	{ OP_KNOB_FILE("profile_memory", "", OP_SETTING(bytes_or_auto, profile_memory),
 	               .least = 256 * KIB, .most = UINT64_C(1) << 40) },
 };
@@ -204,13 +190,14 @@ static const struct op_file_row counter[] = {
 
 static const struct op_file_row stats[] = {
 	{ OP_DIRECTORY("cpuN", "", OP_DIR_CPU_STATS), .family = &op_family_cpus },
-	{ OP_VALUE("event_lost_overflow", "", show_lost_words) },
+	{ OP_VALUE("event_lost_overflow", "", show_lost_words), .counter = offsetof(struct op_ledger, buffer.lost) },
 	{ OP_STAT("sample_lost_no_mapping", "", unmapped.no_mapping) },
 	{ OP_STAT("sample_lost_no_mm", "", unmapped.no_memory) },
 	{ OP_STAT("bt_lost_no_mapping", "", unmapped.with_stack) },
 };
 
-#define LEGACY { \
+#define LEGACY(word) { \
+	.mode = (word), \
 	.dirs = { \
 		[OP_DIR_INSTANCE] = OP_TABLE(top), \
 		[OP_DIR_COUNTER] = OP_TABLE(counter), \
@@ -223,13 +210,11 @@ static const struct op_file_row stats[] = {
 
 const struct op_personality *op_legacy_personality(const char *mode)
 {
-	static const struct variant {
-		const char *mode;
-		struct op_personality personality;
-	} variants[] = { { "", LEGACY }, { "timer", LEGACY }, { "software", LEGACY } };
+	static const struct op_personality variants[] = { LEGACY(""), LEGACY("timer"),
+		                                          LEGACY("software") };
 
 	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
 		if (strcmp(mode, variants[i].mode) == 0)
-			return &variants[i].personality;
+			return &variants[i];
 	return NULL;
 }

@@ -78,28 +78,25 @@ bool op_reply_part(struct op_request *request, const struct op_text *text, bool 
 struct op_handle *op_handle_new(struct op_request *request)
 {
 	struct op_site *site = request->node.site;
-	/* A tenant who holds all of their files must not keep the limits from being changed. */
-	const bool is_full =
-		site->open_files >= op_site_most_open(site) && !op_node_is_limit(&request->node);
-	struct op_handle *handle = is_full ? NULL : calloc(1, sizeof(*handle));
 	struct op_error err;
 
-	if (!handle) {
-		if (is_full)
-			op_error_set(&err, EMFILE,
-			             "past this instance's limit of %u open files; close some",
-			             op_site_most_open(site));
-		else
-			op_fail_memory(&err);
+	/* A tenant who holds all of their files must not keep the limits from being changed. */
+	if (site->open_files >= op_site_most_open(site) && !op_node_is_limit(&request->node)) {
+		op_error_set(&err, EMFILE,
+		             "past this instance's limit of %u open files; close some",
+		             op_site_most_open(site));
 		op_reply_refusal(request, &err);
 		return NULL;
 	}
-	*handle = (struct op_handle){ request->node, request->epoch, request->info.flags };
-	if (!op_map_put(&request->node.fs->handles, (uintptr_t)handle, handle)) {
+	struct op_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle || !op_map_put(&request->node.fs->handles, (uintptr_t)handle, handle)) {
 		free(handle);
-		op_reply_error(request, ENOMEM);
+		op_fail_memory(&err);
+		op_reply_refusal(request, &err);
 		return NULL;
 	}
+	*handle = (struct op_handle){ request->node, request->epoch };
 	op_ref_get(&site->ref);
 	site->open_files++;
 	return handle;

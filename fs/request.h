@@ -13,8 +13,7 @@
 struct op_handle {
 	struct op_node node; /* holds its site */
 	uint64_t epoch;      /* of the instance, when it was opened */
-	int flags;
-	bool revoked; /* it holds nothing but its site, which may have been removed */
+	bool revoked;        /* it holds nothing but its site, which may have been removed */
 	struct fuse_pollhandle *waiter; /* to be told when its site's reader is ready */
 	struct op_content *content;
 	struct op_writer *writer;

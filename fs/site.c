@@ -106,7 +106,7 @@ static int check_name(const struct op_fs *fs, const char *name, struct op_error 
 	return 0;
 }
 
-int op_site_add(struct op_fs *fs, const char *name, struct op_site **site, struct op_error *err)
+int op_site_add(struct op_fs *fs, const char *name, struct op_error *err)
 {
 	const int result = fs->top ? check_name(fs, name, err) : 0;
 	struct op_site *made = result == 0 ? calloc(1, sizeof(*made)) : NULL;
@@ -127,7 +127,7 @@ int op_site_add(struct op_fs *fs, const char *name, struct op_site **site, struc
 		return op_fail_memory(err);
 	}
 	fs->sites.items[fs->sites.count++] = made;
-	*site = made;
+	fs->top = fs->sites.items[0];
 	return 0;
 }
 
@@ -163,7 +163,7 @@ void op_site_update(struct op_site *site)
 		trim_kept(site, 0, 0);
 	site->kept_version = instance->version;
 	/* Paths from before a confinement go, once no job could still add one. */
-	if (site->cookie_epoch != instance->epoch && !site->jobs) {
+	if (!op_site_has_cookies(site) && !site->jobs) {
 		op_cookies_clear(site->cookies);
 		site->cookie_epoch = instance->epoch;
 	}

@@ -43,11 +43,17 @@ struct op_site {
 };
 
 /* The first site is the top, and its name is "". */
-int op_site_add(struct op_fs *fs, const char *name, struct op_site **site, struct op_error *err);
+int op_site_add(struct op_fs *fs, const char *name, struct op_error *err);
 struct op_site *op_site_named(const struct op_fs *fs, const char *name);
 /* It must have no active run. */
 void op_site_remove(struct op_fs *fs, struct op_site *site);
 void op_site_update(struct op_site *site);
+
+/* False while `cookies` may still hold paths from before a confinement. */
+static inline bool op_site_has_cookies(const struct op_site *site)
+{
+	return site->cookie_epoch == site->instance->epoch;
+}
 
 /* Open files, jobs or blocked reads that it may have at once. */
 uint32_t op_site_most_open(const struct op_site *site);

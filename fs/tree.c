@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "fs/fs.h"
+#include "report/spell.h"
 
 /* An inode number, less one: the site's serial, the index, the table and the row. */
 enum {
@@ -127,11 +128,8 @@ static struct op_refusals *refusals_of(const struct op_node *node, char path[PAT
 		snprintf(path, PATH_BYTES, "stats/cpu%u/%s", node->index, name);
 	else if (node->table == OP_DIR_INSTANCE)
 		snprintf(path, PATH_BYTES, "%s", name);
-	else if (node->index < OP_COUNTERS)
-		snprintf(path, PATH_BYTES, "%u/%s%s", node->index, below, name);
 	else
-		snprintf(path, PATH_BYTES, "ibs_%s/%s%s",
-		         node->index == OP_SLOT_IBS_OP ? "op" : "fetch", below, name);
+		snprintf(path, PATH_BYTES, "%s/%s%s", op_slot_name(node->index), below, name);
 	return &(op_node_is_limit(node) ? node->fs->top : node->site)->instance->refusals;
 }
 

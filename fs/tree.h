@@ -87,6 +87,7 @@ struct op_dir {
 
 /* All that differs between one kind of mount and another. */
 struct op_personality {
+	const char *mode;                 /* as in legacy=MODE; NULL for the standard one */
 	struct op_dir dirs[OP_DIR_COUNT]; /* where one is empty, the standard one holds */
 	/* May be NULL. Changes the defaults, or refuses the machine. */
 	int (*set_up)(struct op_fs *fs, struct op_error *err);

@@ -3,6 +3,12 @@
 
 #include "fs/kinds.h"
 #include "fs/request.h"
+#include "report/spell.h"
+
+bool op_size_zero(struct op_request *request)
+{
+	return op_reply_size(request, 0);
+}
 
 bool op_size_of_shown(struct op_request *request)
 {
@@ -69,65 +75,35 @@ void op_show_pointer_size(const struct op_node *node UNUSED, struct op_text *tex
 	show_number(sizeof(uintptr_t), text);
 }
 
-typedef uint64_t ledger_reader(const struct op_node *node, const struct op_ledger *ledger);
-
-static void show_from_ledger(const struct op_node *node, ledger_reader *reader,
-                             struct op_text *text)
+uint64_t op_node_statistic(const struct op_node *node)
 {
 	struct op_run *run = node->site->instance->shown;
-	uint64_t number = 0;
 
-	if (run) {
-		LOCKED(&op_run_ledger(run)->lock);
+	if (!run)
+		return 0;
+	struct op_ledger *ledger = op_run_ledger(run);
+	LOCKED(&ledger->lock);
+	const uint8_t *record = node->table == OP_DIR_CPU_STATS
+	                                ? (const uint8_t *)&ledger->cpus[node->index]
+	                                : (const uint8_t *)ledger;
 
-		number = reader(node, op_run_ledger(run));
-	}
-	show_number(number, text);
-}
-
-static uint64_t read_stat(const struct op_node *node, const struct op_ledger *ledger)
-{
-	return *(const uint64_t *)((const uint8_t *)ledger + node->file->counter);
-}
-
-static uint64_t read_cpu_stat(const struct op_node *node, const struct op_ledger *ledger)
-{
-	return *(const uint64_t *)((const uint8_t *)&ledger->cpus[node->index] +
-	                           node->file->counter);
+	return *(const uint64_t *)(record + node->file->counter);
 }
 
 void op_show_stat(const struct op_node *node, struct op_text *text)
 {
-	show_from_ledger(node, read_stat, text);
+	show_number(op_node_statistic(node), text);
 }
 
-void op_show_cpu_stat(const struct op_node *node, struct op_text *text)
+/* The link `profile` or `previous` leads to the directory of the same name. */
+void op_show_first_sampler(const struct op_node *node, struct op_text *text)
 {
-	show_from_ledger(node, read_cpu_stat, text);
-}
-
-static void show_first_sampler(const struct op_node *node, const char *below, struct op_text *text)
-{
-	const uint32_t slot = op_instance_first_sampler(node->site->instance);
-
-	if (slot < OP_COUNTERS)
-		op_text_printf(text, "%u/%s", slot, below);
-	else
-		op_text_printf(text, "ibs_%s/%s", slot == OP_SLOT_IBS_OP ? "op" : "fetch", below);
-}
-
-void op_show_profile_link(const struct op_node *node, struct op_text *text)
-{
-	show_first_sampler(node, "profile", text);
-}
-
-void op_show_previous_link(const struct op_node *node, struct op_text *text)
-{
-	show_first_sampler(node, "previous", text);
+	op_text_printf(text, "%s/%s", op_slot_name(op_instance_first_sampler(node->site->instance)),
+	               node->file->name);
 }
 
 void op_show_cookie(const struct op_node *node, struct op_text *text)
 {
-	if (node->site->cookie_epoch == node->site->instance->epoch)
+	if (op_site_has_cookies(node->site))
 		op_cookies_at(node->site->cookies, node->index, text);
 }
