@@ -23,8 +23,7 @@ struct op_kernel_symbol {
 int op_kernel_parse(struct op_legacy_kernel *kernel, char *kallsyms, struct op_error *err);
 void op_kernel_free(struct op_legacy_kernel *kernel);
 
-/* An ELF file for this machine with the kernel's symbols at their running addresses, and no code.
- */
+/* An ELF file with the kernel's symbols at their running addresses, and no code. */
 int op_kernel_image(const struct op_legacy_kernel *kernel, struct op_text *image,
                     struct op_error *err);
 

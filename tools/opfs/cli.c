@@ -62,15 +62,28 @@ int opfs_bad_option(const char *command, int option, char *const *argv)
 	return opfs_misused(command, "unknown option %.*s", (int)strcspn(word, "="), word);
 }
 
+int opfs_take_mount_option(int argc, char **argv, const char *usage, const char **mount)
+{
+	static const struct option names[] = {
+		{ "mount", required_argument, NULL, 'm' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", names, NULL)) == 'm')
+		*mount = optarg;
+	if (option == -1)
+		return -1;
+	return option == 'h' ? opfs_print(usage) : opfs_bad_option(argv[0], option, argv);
+}
+
 int opfs_print(const char *text)
 {
 	const int result = op_write_all(STDOUT_FILENO, text, strlen(text));
-	struct op_error err;
 
-	if (result == 0)
-		return EXIT_SUCCESS;
-	op_error_set_system(&err, -result, "cannot write to standard output");
-	return opfs_failed(&err);
+	return result < 0 ? opfs_failed_system(-result, "cannot write to standard output")
+	                  : EXIT_SUCCESS;
 }
 
 bool opfs_is_name(const char *name)

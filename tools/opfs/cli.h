@@ -13,11 +13,22 @@ void opfs_say(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints the error, and gives EXIT_FAILURE. */
 int opfs_failed(const struct op_error *err);
 
+/* The same, for an error made as op_error_set_system would. */
+#define opfs_failed_system(code, ...)                                                              \
+	({                                                                                         \
+		struct op_error failure_to_print;                                                  \
+		op_error_set_system(&failure_to_print, code, __VA_ARGS__);                         \
+		opfs_failed(&failure_to_print);                                                    \
+	})
+
 /* Prints the complaint and where help is, and gives OPFS_EXIT_USAGE. */
 int opfs_misused(const char *command, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The same for getopt_long's '?' or ':'. The option string must start with ":" or "+:". */
 int opfs_bad_option(const char *command, int option, char *const *argv);
+
+/* For a command with no option but --mount and --help. Gives -1 to go on, or the exit status. */
+int opfs_take_mount_option(int argc, char **argv, const char *usage, const char **mount);
 
 /* Prints on standard output, and gives the exit status. */
 int opfs_print(const char *text);

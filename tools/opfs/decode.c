@@ -159,16 +159,12 @@ int opfs_decode(int argc, char **argv)
 	const char *file = optind < argc && strcmp(argv[optind], "-") != 0 ? argv[optind] : NULL;
 
 	session.cookies = mount ? open_cookies(mount) : find_cookies(file);
-	if (mount && session.cookies < 0) {
-		op_error_set_system(&err, errno, "cannot open %s/" OP_COOKIE_DIR, mount);
-		return opfs_failed(&err);
-	}
+	if (mount && session.cookies < 0)
+		return opfs_failed_system(errno, "cannot open %s/" OP_COOKIE_DIR, mount);
 	AUTO_CLOSE int opened = file ? open(file, O_RDONLY | O_CLOEXEC) : -1;
 
-	if (file && opened < 0) {
-		op_error_set_system(&err, errno, "cannot open %s", file);
-		return opfs_failed(&err);
-	}
+	if (file && opened < 0)
+		return opfs_failed_system(errno, "cannot open %s", file);
 	if (decode_all(&session.decoder, file ? opened : STDIN_FILENO, &err) < 0)
 		return opfs_failed(&err);
 	if (session.unresolved)

@@ -1,6 +1,4 @@
 /* opfs list: the file `events`, for those who have no mount. */
-#include <getopt.h>
-
 #include "tools/opfs/cli.h"
 #include "tools/opfs/commands.h"
 #include "tools/opfs/files.h"
@@ -29,22 +27,13 @@ static int read_events(const char *mount, struct op_text *events, struct op_erro
 
 int opfs_list(int argc, char **argv)
 {
-	static const struct option names[] = {
-		{ "mount", required_argument, NULL, 'm' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	AUTO_TEXT struct op_text events = { 0 };
 	const char *mount = NULL;
 	struct op_error err;
+	const int status = opfs_take_mount_option(argc, argv, usage, &mount);
 
-	for (int option; (option = getopt_long(argc, argv, ":h", names, NULL)) != -1;) {
-		if (option == 'h')
-			return opfs_print(usage);
-		if (option != 'm')
-			return opfs_bad_option(argv[0], option, argv);
-		mount = optarg;
-	}
+	if (status >= 0)
+		return status;
 	if (optind < argc)
 		return opfs_misused(argv[0], "it takes no pattern; pipe it through grep");
 	if (read_events(mount, &events, &err) < 0)

@@ -9,15 +9,13 @@ static int help(int argc, char **argv);
 static int push(UNUSED int argc, char **argv)
 {
 	AUTO_TEXT struct op_text path = { 0 };
-	struct op_error err;
 	const int result = op_find_program("tools", "opfs-push", &path);
 
+	if (result < 0)
+		return opfs_failed_system(-result, "cannot run opfs-push");
 	argv[0] = program_invocation_name;
-	if (result == 0)
-		execv(op_text_string(&path), argv);
-	op_error_set_system(&err, result < 0 ? -result : errno, "cannot run %s",
-	                    result < 0 ? "opfs-push" : op_text_string(&path));
-	return opfs_failed(&err);
+	execv(op_text_string(&path), argv);
+	return opfs_failed_system(errno, "cannot run %s", op_text_string(&path));
 }
 
 static const struct command {

@@ -27,7 +27,7 @@ static int add_events(struct opfs_plan *plan, char *list, struct op_error *err)
 		plan->events[plan->event_count++] = op_trim(list);
 		list = end + 1;
 	}
-	return 1;
+	return 0;
 }
 
 static int add_setting(struct opfs_plan *plan, char *text, struct op_error *err)
@@ -44,7 +44,7 @@ static int add_setting(struct opfs_plan *plan, char *text, struct op_error *err)
 	if (strcmp(setting.path, "enable") == 0)
 		return op_fail(err, EINVAL, "--set: leave enable out; opfs starts the run");
 	plan->settings[plan->setting_count++] = setting;
-	return 1;
+	return 0;
 }
 
 /* A second list would silently replace the first. */
@@ -53,7 +53,7 @@ static int take_once(const char **field, const char *value, const char *name, st
 	if (*field)
 		return op_fail(err, EINVAL, "%s is given twice; give it once", name);
 	*field = value;
-	return 1;
+	return 0;
 }
 
 int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err)
@@ -61,7 +61,7 @@ int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_er
 	switch (option) {
 	case 'a':
 		plan->everything = true;
-		return 1;
+		return 0;
 	case 'c':
 		return take_once(&plan->count, value, "-c", err);
 	case 'C':
@@ -72,8 +72,6 @@ int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_er
 		return add_events(plan, value, err);
 	case 'F':
 		return take_once(&plan->frequency, value, "-F", err);
-	case 'g':
-		return 1;
 	case 'G':
 		return take_once(&plan->cgroup, value, "--cgroup", err);
 	case 'p':
@@ -81,14 +79,14 @@ int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_er
 	case OPFS_OPTION_CALL_GRAPH:
 		plan->unwinder = strsep(&value, ",");
 		plan->stack_bytes = value;
-		return 1;
+		return 0;
 	case OPFS_OPTION_DEPTH:
 		return take_once(&plan->depth, value, "--depth", err);
 	case OPFS_OPTION_MOUNT:
 		return take_once(&plan->mount, value, "--mount", err);
 	case OPFS_OPTION_SET:
 		return add_setting(plan, value, err);
-	default:
+	default: /* -g too, which asks for what is done anyway */
 		return 0;
 	}
 }

@@ -74,7 +74,7 @@ enum {
 	"  -g                      keep stacks, as is done anyway\n"                               \
 	"      --call-graph MODE   auto, fp, or dwarf[,BYTES]\n"
 
-/* Gives 1 if it took the option, 0 if it is none of these, or -errno. May cut `value` up. */
+/* Passes over an option that is none of these. May cut `value` up. */
 int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err);
 
 /* Refuses options that contradict each other. */

@@ -140,7 +140,6 @@ void opfs_warn_of_privileged(const char *cgroup, uid_t uid)
 	AUTO_TEXT struct op_text directory = { 0 };
 	struct search search = { .uid = uid };
 	int result = find_directory(cgroup, &directory);
-	struct op_error err;
 
 	op_text_string(&directory);
 	if (result == 0)
@@ -151,9 +150,8 @@ void opfs_warn_of_privileged(const char *cgroup, uid_t uid)
 		         cgroup, search.found, search.found == 1 ? "" : "es", uid,
 		         search.found == 1 ? "it does" : "they do", op_text_string(&search.named),
 		         search.found > NAMED_MOST ? ", ..." : "");
-	if (result < 0) {
-		op_error_set_system(&err, -result, "cannot tell whose processes %s holds", cgroup);
-		opfs_say("warning: %s", err.text);
-	}
+	if (result < 0)
+		opfs_failed_system(-result, "warning: cannot tell whose processes %s holds",
+		                   cgroup);
 	op_text_free(&search.named);
 }

@@ -43,11 +43,9 @@ int opfs_mount(const char *options, const char *dir, struct op_error *err)
 
 	if (result < 0)
 		return result;
-	const char *const with[] = { op_text_string(&daemon), "-o", options, "--", dir, NULL };
-	const char *const without[] = { with[0], "--", dir, NULL };
+	const char *const argv[] = { op_text_string(&daemon), "-o", options, "--", dir, NULL };
 
-	return opfs_spawn_and_wait(
-		&(struct opfs_spawn){ .argv = *options ? with : without, .pass = -1 }, err);
+	return opfs_spawn_and_wait(&(struct opfs_spawn){ .argv = argv, .pass = -1 }, err);
 }
 
 pid_t opfs_fork_sheltered(struct op_error *err)

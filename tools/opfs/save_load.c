@@ -1,5 +1,4 @@
 /* opfs save and opfs load. */
-#include <getopt.h>
 #include <signal.h>
 
 #include "tools/opfs/cli.h"
@@ -63,21 +62,12 @@ static int load(int dir, const char *file)
 static int act_on_mount(int argc, char **argv, const char *usage,
                         int (*act)(int dir, const char *file))
 {
-	static const struct option names[] = {
-		{ "mount", required_argument, NULL, 'm' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	const char *mount = OPFS_DEFAULT_MOUNT;
 	struct op_error err;
+	const int status = opfs_take_mount_option(argc, argv, usage, &mount);
 
-	for (int option; (option = getopt_long(argc, argv, ":h", names, NULL)) != -1;) {
-		if (option == 'h')
-			return opfs_print(usage);
-		if (option != 'm')
-			return opfs_bad_option(argv[0], option, argv);
-		mount = optarg;
-	}
+	if (status >= 0)
+		return status;
 	if (argc - optind > 1)
 		return opfs_misused(argv[0], "name one file");
 	AUTO_CLOSE int dir = opfs_open_dir(mount, &err);

@@ -11,8 +11,7 @@
  */
 int opfs_signals_catch(bool for_child, struct op_error *err);
 
-/* Takes those that came, and passes them on to `child` unless that is 0. True if one asks to end.
- */
+/* Takes those that came, and passes them on to `child` if not 0. True if one asks to end. */
 bool opfs_signals_take(int signals, pid_t child);
 
 /* A time-out for poll, from a deadline on op_now()'s clock. */

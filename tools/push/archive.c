@@ -30,7 +30,6 @@ static void prune(const struct push_options *options, const char *pattern, const
 	int count = dir < 0 ? -1 : scandirat(dir, ".", &entries, NULL, alphasort);
 	int failure = count < 0 ? errno : 0;
 	uint64_t kept = 1;
-	struct op_error err;
 
 	while (count-- > 0) {
 		const char *name = entries[count]->d_name;
@@ -41,11 +40,9 @@ static void prune(const struct push_options *options, const char *pattern, const
 		free(entries[count]);
 	}
 	free(entries);
-	if (failure) {
-		op_error_set_system(&err, failure, "cannot remove old profiles from %s",
-		                    options->directory);
-		opfs_failed(&err);
-	}
+	if (failure)
+		opfs_failed_system(failure, "cannot remove old profiles from %s",
+		                   options->directory);
 }
 
 int push_archive_add(const struct push_options *options, const struct push_profile *profile,

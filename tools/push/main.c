@@ -192,11 +192,8 @@ int main(int argc, char **argv)
 	int option;
 
 	/* The daemon has no business with the token. */
-	if (!opfs_fill_standard_descriptors() || (variable && !token) ||
-	    unsetenv("OPFS_TOKEN") < 0) {
-		op_error_set_system(&err, errno, "cannot start");
-		return opfs_failed(&err);
-	}
+	if (!opfs_fill_standard_descriptors() || (variable && !token) || unsetenv("OPFS_TOKEN") < 0)
+		return opfs_failed_system(errno, "cannot start");
 	options.token = token;
 	while ((option = getopt_long(argc, argv, ":hi:" OPFS_PLAN_LETTERS, names, NULL)) != -1) {
 		if (option == 'h')

@@ -24,16 +24,6 @@ static void part_free(char **part)
 	curl_free(*part);
 }
 
-#define AUTO_PART CLEANUP(part_free)
-
-/* NULL if it has none. */
-static char *part_of(CURLU *url, CURLUPart which)
-{
-	char *part = NULL;
-
-	return curl_url_get(url, which, &part, 0) == CURLUE_OK ? part : NULL;
-}
-
 static bool is_loopback(const char *host)
 {
 	struct in_addr address;
@@ -135,20 +125,17 @@ int push_endpoint_parse(struct push_endpoint *endpoint, const struct push_option
 		return op_fail(err, EINVAL,
 		               "the URL may hold no password or query, since anyone can read a "
 		               "command line; use --token-file and --user");
-	endpoint->encrypted = strncasecmp(options->url, "https://", strlen("https://")) == 0;
-	const bool web =
-		endpoint->encrypted || strncasecmp(options->url, "http://", strlen("http://")) == 0;
-	AUTO_PART char *server =
-		web && curl_url_set(url, CURLUPART_URL, options->url, 0) == CURLUE_OK
-			? part_of(url, CURLUPART_HOST)
-			: NULL;
+	const bool encrypted = strncasecmp(options->url, "https://", strlen("https://")) == 0;
+	const bool web = encrypted || strncasecmp(options->url, "http://", strlen("http://")) == 0;
+	CLEANUP(part_free) char *server = NULL;
 
-	if (!server)
+	if (!web || curl_url_set(url, CURLUPART_URL, options->url, 0) != CURLUE_OK ||
+	    curl_url_get(url, CURLUPART_HOST, &server, 0) != CURLUE_OK)
 		return op_fail(err, EINVAL,
 		               "bad URL; write http://HOST[:PORT] or https://HOST[:PORT]");
 	endpoint->loopback = is_loopback(server);
-	if ((options->token || options->token_file) && !endpoint->encrypted &&
-	    !endpoint->loopback && !options->allow_http)
+	if ((options->token || options->token_file) && !encrypted && !endpoint->loopback &&
+	    !options->allow_http)
 		return op_fail(err, EPERM,
 		               "the token would cross the network in the clear; use https://, or "
 		               "--allow-http");

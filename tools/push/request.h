@@ -6,7 +6,6 @@
 
 struct push_endpoint {
 	struct op_text address; /* with all of the query but the times */
-	bool encrypted;
 	bool loopback;
 };
 
