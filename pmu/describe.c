@@ -90,7 +90,7 @@ void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
 }
 
 struct listing {
-	struct op_pmu *pmu;
+	const struct op_pmu *pmu;
 	struct op_text *text;
 	uint32_t classes;
 	struct op_device device;
@@ -206,7 +206,7 @@ static int add_all(struct listing *listing)
 	return result == -EACCES || result == -EOPNOTSUPP || result == -ENOENT ? 0 : result;
 }
 
-int op_pmu_list_events(struct op_pmu *pmu, uint32_t classes, struct op_text *text,
+int op_pmu_list_events(const struct op_pmu *pmu, uint32_t classes, struct op_text *text,
                        struct op_error *err)
 {
 	AUTO_FREE struct listing *listing = calloc(1, sizeof(*listing));

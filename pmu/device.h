@@ -30,10 +30,7 @@ struct op_field {
 /* Takes one name of a folder. Anything but 0 ends the walk, and is its result. */
 typedef int op_visit_name(void *context, const char *name);
 
-/* Walks the entries of a folder that do not start with a dot, in order. */
-int op_each_name(int dir, const char *path, op_visit_name *visit, void *context);
-
-/* Walks the names of this machine's devices. */
+/* Walks the names of this machine's devices, in order. */
 int op_each_device(const struct op_pmu *pmu, op_visit_name *visit, void *context);
 
 /* All of these give -ENOENT for what is not there. `folder` may be "". */

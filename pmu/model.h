@@ -43,8 +43,8 @@ extern const struct op_model op_model_arm;
 
 /* Never changes once the mount has begun. */
 struct op_pmu {
-	const struct op_model
-		*model; /* encodes the core's events, also where none can be counted */
+	/* Encodes the core's events, also where none can be counted. */
+	const struct op_model *model;
 	char sysfs[OP_SYSFS_MAX];
 	char name[OP_DEVICE_NAME_MAX]; /* as given by pmu=; empty for this machine's own */
 	char cpu_type[2 * OP_DEVICE_NAME_MAX];
@@ -98,6 +98,8 @@ int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *s
 /* Steps of setup_counter that models share. */
 int op_setup_no_masks(const struct op_setup *setup, struct op_error *err);
 int op_setup_config1(struct op_setup *setup, struct op_error *err);
+/* Both of those. */
+int op_setup_unmasked(struct op_setup *setup, struct op_error *err);
 /* Refuses bits of config and config1 that lie in none of the device's fields. */
 int op_setup_check_bits(const struct op_setup *setup, struct op_error *err);
 /* Replaces a generic event by the raw code that the kernel lists for it; -ENOENT if it has none. */

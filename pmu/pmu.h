@@ -52,11 +52,11 @@ int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_conf
                            struct op_error *err);
 
 /* Works out one slot, enabled or not, or says why its settings cannot run. May wait. */
-int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
+int op_pmu_program(const struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
                    struct op_program *program, struct op_error *err);
 
 /* Whether the kernel takes it; with a model named by pmu=, whether that model would. May wait. */
-int op_pmu_probe(struct op_pmu *pmu, const struct op_program *program, struct op_error *err);
+int op_pmu_probe(const struct op_pmu *pmu, const struct op_program *program, struct op_error *err);
 
 /* What depends on all the programs of a run, and that a named model cannot start. */
 int op_pmu_check_run(const struct op_pmu *pmu, const struct op_program *programs, size_t count,
@@ -67,7 +67,7 @@ void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
                      struct op_text *text);
 
 /* The lines of `events`, for those classes whose bit (1 << class) is in `classes`. May wait. */
-int op_pmu_list_events(struct op_pmu *pmu, uint32_t classes, struct op_text *text,
+int op_pmu_list_events(const struct op_pmu *pmu, uint32_t classes, struct op_text *text,
                        struct op_error *err);
 
 /* Where a field lies in the raw data of a tracepoint, such as sched/sched_wakeup; or -errno. */

@@ -11,28 +11,19 @@
 
 #define BREAKPOINT_FORM "write mem:ADDRESS[/LENGTH][:ACCESS], such as mem:0x404040/8:w"
 
-/* Ends `text` at the first `separator`, and gives what follows it, or NULL. */
-static char *cut(char *text, char separator)
-{
-	char *at = strchr(text, separator);
-
-	if (at)
-		*at++ = '\0';
-	return at;
-}
-
 int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op_error *err)
 {
 	static const char *const accesses[] = { "r", "w", "rw", "wr", "x", NULL };
 	static const uint32_t types[] = { HW_BREAKPOINT_R, HW_BREAKPOINT_W, HW_BREAKPOINT_RW,
 		                          HW_BREAKPOINT_RW, HW_BREAKPOINT_X };
-	const char *access_text = cut(spelling, ':');
-	const char *length_text = cut(spelling, '/');
+	char *access_text = spelling;
+	char *length_text = strsep(&access_text, ":");
+	const char *address_text = strsep(&length_text, "/");
 	const int access = op_parse_keyword(access_text ? access_text : "rw", accesses, NULL);
 	uint64_t address;
 	uint64_t length = HW_BREAKPOINT_LEN_4;
 
-	if (op_parse_number(spelling, 0, UINT64_MAX, &address, NULL) < 0)
+	if (op_parse_number(address_text, 0, UINT64_MAX, &address, NULL) < 0)
 		return op_fail(err, EINVAL, "not an address; " BREAKPOINT_FORM);
 	if (access < 0)
 		return op_fail(err, EINVAL, "the access is not r, w, rw or x; " BREAKPOINT_FORM);
@@ -96,10 +87,10 @@ int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_parsed_e
                     struct op_error *err)
 {
 	/* A colon in a folder's name belongs to the path; those after the file's, to the symbol. */
-	char *file_name = strrchr(spelling, '/');
-	const char *symbol = file_name ? cut(file_name, ':') : NULL;
+	char *symbol = strrchr(spelling, '/');
 	uint64_t offset = 0;
 
+	strsep(&symbol, ":");
 	if (spelling[0] != '/' || !symbol || !symbol[0])
 		return op_fail(err, EINVAL,
 		               "write uprobe:PATH:SYMBOL with an absolute path, such as "

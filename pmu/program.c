@@ -234,7 +234,7 @@ static int check_sole_counter(const struct op_pmu *pmu, const struct op_config *
 	return 0;
 }
 
-int op_pmu_program(struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
+int op_pmu_program(const struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
                    struct op_program *program, struct op_error *err)
 {
 	struct op_counter_config ibs;

@@ -98,8 +98,7 @@ static const char *likely_cause(const struct op_program *program)
 {
 	if (program->class == OP_EVENT_BREAKPOINT)
 		return "the address must be a multiple of the length, a kernel address needs "
-		       "kernel "
-		       "mode, and x86 cannot watch reads alone (write rw)";
+		       "kernel mode, and x86 cannot watch reads alone (write rw)";
 	if (program->class == OP_EVENT_UPROBE)
 		return "its first instruction, or its filesystem, cannot be probed";
 	if (program->class == OP_EVENT_OTHER_PMU && op_program_samples(program))
@@ -167,7 +166,7 @@ int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, i
 	return op_fail_system(err, code, "cannot open %.100s", name);
 }
 
-int op_pmu_probe(struct op_pmu *pmu, const struct op_program *program, struct op_error *err)
+int op_pmu_probe(const struct op_pmu *pmu, const struct op_program *program, struct op_error *err)
 {
 	const struct perf_event_attr *attr = &program->parts[0].attr;
 

@@ -16,11 +16,9 @@ static const uint16_t common_events[PERF_COUNT_HW_MAX] = {
 static int setup_arm(struct op_setup *setup, struct op_error *err)
 {
 	struct perf_event_attr *attr = &setup->part->attr;
-	int result;
+	int result = op_setup_unmasked(setup, err);
 
-	if ((result = op_setup_no_masks(setup, err)) < 0 ||
-	    (result = op_setup_config1(setup, err)) < 0 ||
-	    (result = op_setup_check_bits(setup, err)) < 0)
+	if (result < 0 || (result = op_setup_check_bits(setup, err)) < 0)
 		return result;
 	/* Event 0 counts writes to a register; whoever wants that can write r0. */
 	if (setup->event->is_number && !attr->config)

@@ -113,6 +113,13 @@ int op_setup_config1(struct op_setup *setup, struct op_error *err)
 	return 0;
 }
 
+int op_setup_unmasked(struct op_setup *setup, struct op_error *err)
+{
+	const int result = op_setup_no_masks(setup, err);
+
+	return result < 0 ? result : op_setup_config1(setup, err);
+}
+
 int op_setup_check_bits(const struct op_setup *setup, struct op_error *err)
 {
 	const struct op_device *device = &setup->event->device;
@@ -170,10 +177,9 @@ static int setup_software(struct op_setup *setup, struct op_error *err)
 {
 	const struct op_program *program = setup->program;
 	struct perf_event_attr *attr = &setup->part->attr;
-	int result;
+	const int result = op_setup_unmasked(setup, err);
 
-	if ((result = op_setup_no_masks(setup, err)) < 0 ||
-	    (result = op_setup_config1(setup, err)) < 0)
+	if (result < 0)
 		return result;
 	if (program->class == OP_EVENT_UPROBE && !program->user)
 		return op_fail(err, EINVAL,
@@ -203,10 +209,9 @@ const struct op_model op_model_software = {
 
 static int setup_generic(struct op_setup *setup, struct op_error *err)
 {
-	int result;
+	const int result = op_setup_unmasked(setup, err);
 
-	if ((result = op_setup_no_masks(setup, err)) < 0 ||
-	    (result = op_setup_config1(setup, err)) < 0)
+	if (result < 0)
 		return result;
 	return op_setup_not_precise(setup, "this CPU has no precise sampling", err);
 }

@@ -87,11 +87,9 @@ static int setup_ibs(struct op_setup *setup, struct op_error *err)
 {
 	const struct op_device *unit = &setup->event->device;
 	struct perf_event_attr *attr = &setup->part->attr;
-	int result;
+	int result = op_setup_unmasked(setup, err);
 
-	if ((result = op_setup_no_masks(setup, err)) < 0 ||
-	    (result = op_setup_config1(setup, err)) < 0 ||
-	    (result = op_setup_check_bits(setup, err)) < 0)
+	if (result < 0 || (result = op_setup_check_bits(setup, err)) < 0)
 		return result;
 	attr->sample_type |= PERF_SAMPLE_RAW;
 	if (strcmp(unit->name, "ibs_op") == 0)

@@ -111,14 +111,12 @@ static int setup_intel(struct op_setup *setup, struct op_error *err)
 		return op_setup_not_precise(setup, "with a count of 0 there are no samples", err);
 	if (!setup->precise && !needs_pebs)
 		return 0;
-	if ((result = set_precision(setup, setup->precise ? setup->precise : OP_PRECISE_MAX, err)) <
-	    0)
+	if ((result = set_precision(setup, setup->precise ?: OP_PRECISE_MAX, err)) < 0)
 		return result;
 	if (!attr->precise_ip)
 		return needs_pebs ? op_fail(err, EOPNOTSUPP,
 		                            "%.100s needs PEBS, which this machine does not offer; "
-		                            "use "
-		                            "page-faults with precise 1",
+		                            "use page-faults with precise 1",
 		                            setup->program->name)
 		                  : 0;
 	attr->sample_type |= PERF_SAMPLE_ADDR;

@@ -76,8 +76,7 @@ uint64_t op_mmcr1_code(uint32_t generation, uint64_t mmcr1, uint32_t pmc)
 	const uint64_t unit = op_bits(code, 12, 4);
 	const uint64_t qualifier = op_bits(mmcr1, MMCR1_QUALIFIER, 2);
 
-	/* POWER8 takes the qualifier only beside a flag, which its L2 and L3 events must not have.
-	 */
+	/* POWER8 takes the qualifier only beside a flag, which L2 and L3 events must lack. */
 	if (generation > 8)
 		code |= qualifier << 20;
 	else if (qualifier && (unit < 6 || unit > 9))

@@ -70,13 +70,11 @@ static int setup_generic(struct op_setup *setup, struct op_error *err)
 	const bool is_stall = attr->type == PERF_TYPE_HARDWARE &&
 	                      (attr->config == PERF_COUNT_HW_STALLED_CYCLES_FRONTEND ||
 	                       attr->config == PERF_COUNT_HW_STALLED_CYCLES_BACKEND);
-	int result;
+	int result = op_setup_unmasked(setup, err);
 
-	if ((result = op_setup_no_masks(setup, err)) < 0 ||
-	    (result = op_setup_config1(setup, err)) < 0)
-		return result;
 	/* What counts as a stall differs from model to model, so attr shows the select itself. */
-	result = is_stall ? op_setup_make_raw(setup, err) : 0;
+	if (result == 0 && is_stall)
+		result = op_setup_make_raw(setup, err);
 	return result == -ENOENT ? 0 : result;
 }
 
