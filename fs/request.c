@@ -1,5 +1,9 @@
 #include "fs/request.h"
 
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/file.h"
 #include "base/thread.h"
 
 /*
@@ -7,6 +11,8 @@
  * just because a child has ended. So what is going to be answered anyway gets this long to be.
  */
 #define GRACE_NS (8 * NS_PER_SEC)
+/* The kernel tells of the first signal only, so a later, fatal one has to be looked for. */
+#define KILL_CHECK_NS (100 * NS_PER_MS)
 
 struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
                                   const struct fuse_file_info *info)
@@ -94,18 +100,43 @@ bool op_request_then(struct op_request *request, op_step *step)
 	return step(request);
 }
 
+/* The kernel turns a fatal signal into a pending SIGKILL, which waits for our answer. */
+static bool is_killed(pid_t thread)
+{
+	static const char key[] = "\nSigPnd:";
+	AUTO_TEXT struct op_text status = { 0 };
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", thread);
+	op_read_file(AT_FDCWD, path, 64 * KIB, &status);
+	const char *pending = strstr(op_text_string(&status), key);
+
+	return pending && strtoull(pending + strlen(key), NULL, 16) >> (SIGKILL - 1) & 1;
+}
+
+/* When a request is to end in EINTR, or else to be looked at again for that. */
+static uint64_t interrupt_deadline(const struct op_request *request, uint64_t now)
+{
+	if (!request->interrupted_at)
+		return UINT64_MAX;
+	/* Only a job can stall on another's filesystem, and to leave one changes nothing. */
+	const bool may_stall = request->job && !request->job->done;
+
+	if (request->blocks || (may_stall && is_killed(fuse_req_ctx(request->req)->pid)))
+		return now;
+	return MIN(request->interrupted_at + GRACE_NS, now + KILL_CHECK_NS);
+}
+
 uint64_t op_requests_sweep(struct op_fs *fs)
 {
+	const uint64_t now = op_now();
 	uint64_t again = UINT64_MAX;
 
 	for (struct op_request **link = &fs->parked, *request; (request = *link);) {
-		const uint64_t deadline =
-			request->interrupted_at
-				? request->interrupted_at + (request->blocks ? 0 : GRACE_NS)
-				: UINT64_MAX;
+		const uint64_t deadline = interrupt_deadline(request, now);
 
 		/* The signal comes first: samples that are sent to a dying reader are gone. */
-		if (deadline <= op_now() ? op_reply_error(request, EINTR) : take_step(request)) {
+		if (deadline <= now ? op_reply_error(request, EINTR) : take_step(request)) {
 			*link = request->next;
 			free_request(request);
 		} else {

@@ -35,6 +35,10 @@ has_samples() {
 	(($(stat_sum sample_received) >= $1))
 }
 
+has_jobs() {
+	(($(cat "/proc/$DAEMON"/task/*/comm | grep -cx job) == $1))
+}
+
 runs() {
 	[[ $(<"/proc/$1/comm") == "$2" ]] && grep -q 'libc\.so' "/proc/$1/maps"
 }
@@ -144,6 +148,29 @@ still_serves() {
 	rm gate
 	reap "$writer"
 	holds 1/event "uprobe:$WORK/stalled/program:hot"
+}
+
+@test "a writer that waits for a stalled filesystem dies when killed, and outlasts a handled signal" {
+	mount_stallfs
+	mount_fs
+	stall
+	local event=uprobe:$WORK/stalled/program:hot writers=() n
+	for n in 1 2 3; do
+		spawn bash -c "trap : USR1; echo $event >$MNT/$n/event"
+		writers[n]=$PID
+	done
+	wait_for has_jobs 3
+	# The kernel tells the daemon of a request's first signal only.
+	kill -USR1 "${writers[1]}" "${writers[2]}"
+	sleep 0.2
+	end_process "${writers[2]}" KILL
+	end_process "${writers[3]}" TERM
+	# Had either lasted until its grace ran out, the first would have failed by now.
+	rm gate
+	reap "${writers[1]}"
+	holds 1/event "$event"
+	holds 2/event 0
+	holds 3/event 0
 }
 
 @test "the daemon samples its own every switch and fault while it is read" {
