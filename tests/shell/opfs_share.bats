@@ -42,6 +42,14 @@ start_in() {
 	assert_eq "$4" "$CGROUP_PATH/it's \$(a) b"
 }
 
+@test "share takes every name that mkdir does" {
+	share web@1.a_b-c --cgroup "$CGROUP" --config conf
+	assert_eq "$(<conf)" "limits/web@1.a_b-c/cgroup=$CGROUP_PATH"
+	mkdir "$MNT/instances/@2"
+	share @2 --remove
+	assert_eq "$(ls "$MNT/instances")" web@1.a_b-c
+}
+
 @test "share warns of processes more privileged than the user, and only of those" {
 	start_in "$CGROUP" "${AS_USER[@]}"
 	run -0 --separate-stderr share a --cgroup "$CGROUP_PATH" --user "$NOBODY"

@@ -86,9 +86,9 @@ int opfs_print(const char *text)
 	                  : EXIT_SUCCESS;
 }
 
-bool opfs_is_name(const char *name)
+bool opfs_is_name(const char *name, const char *characters)
 {
-	const size_t length = strspn(name, OPFS_NAME_CHARACTERS);
+	const size_t length = strspn(name, characters);
 
 	return length && length <= 64 && !name[length] && !strchr(".-", name[0]);
 }

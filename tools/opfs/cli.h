@@ -35,10 +35,11 @@ int opfs_print(const char *text);
 
 /* Names that need no quoting as a file, in a shell or in a label. */
 #define OPFS_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-#define OPFS_NAME_RULE                                                                             \
-	"a name is 1 to 64 letters, digits, '_', '.' and '-', and starts with neither of the "     \
-	"last two"
-bool opfs_is_name(const char *name);
+/* Whether it is 1 to 64 of `characters`, and starts with neither '.' nor '-'. */
+bool opfs_is_name(const char *name, const char *characters);
+#define OPFS_NAME_RULE(also)                                                                       \
+	"a name is 1 to 64 letters, digits, " also "'_', '.' and '-', and starts with neither "    \
+	"of the last two"
 
 /*
  * Keeps our own files out of the places of closed standard descriptors, where messages would land

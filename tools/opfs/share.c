@@ -287,8 +287,8 @@ int opfs_share(int argc, char **argv)
 	if (argc - optind != 1)
 		return opfs_misused("share", "give one name for the instance");
 	share.name = argv[optind];
-	if (!opfs_is_name(share.name))
-		return opfs_misused("share", "'%s': " OPFS_NAME_RULE, share.name);
+	if (!opfs_is_name(share.name, OPFS_NAME_CHARACTERS "@"))
+		return opfs_misused("share", "'%s': " OPFS_NAME_RULE("'@', "), share.name);
 	if (!share.remove && (!share.limits[LIMIT_CGROUP] || !*share.limits[LIMIT_CGROUP]))
 		return opfs_misused("share", "give the cgroup that it may see, with --cgroup PATH");
 	return carry_out(&share);

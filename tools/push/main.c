@@ -163,10 +163,10 @@ static int complete(struct push_options *options, const char *destination, struc
 		               "start a URL with http:// or https://, and a directory with ./");
 	else
 		options->directory = destination;
-	if (!opfs_is_name(options->name))
-		return op_fail(err, EINVAL, "--name: " OPFS_NAME_RULE);
-	if (options->tenant && !opfs_is_name(options->tenant))
-		return op_fail(err, EINVAL, "--tenant: " OPFS_NAME_RULE);
+	if (!opfs_is_name(options->name, OPFS_NAME_CHARACTERS))
+		return op_fail(err, EINVAL, "--name: " OPFS_NAME_RULE(""));
+	if (options->tenant && !opfs_is_name(options->tenant, OPFS_NAME_CHARACTERS))
+		return op_fail(err, EINVAL, "--tenant: " OPFS_NAME_RULE(""));
 	if (options->user &&
 	    (strchr(options->user, ':') || !(options->token || options->token_file)))
 		return op_fail(
