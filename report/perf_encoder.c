@@ -22,7 +22,7 @@ enum {
 /* A frame that is written in the kernel's part of a chain. */
 struct kernel_frame {
 	uint64_t address;
-	const char *name; /* still to be declared, or NULL */
+	const char *name; /* in `names`; NULL if it has none, or a reader knows it */
 };
 
 struct perf_encoder {
@@ -35,7 +35,7 @@ struct perf_encoder {
 	const struct op_event *span_end;
 	struct op_labels names; /* of kernel frames; an id gives a made-up address */
 	struct op_arena strings;
-	struct op_map declared;   /* names by address */
+	struct op_map declared;   /* what a reader has been told: names by address */
 	struct op_mapping kernel; /* its own text; empty if unknown or hidden */
 	bool kernel_said;
 	/* All that follows describes this catalog, to which it holds a reference. */
@@ -169,28 +169,34 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	return -ENOMEM;
 }
 
+/* A BPF program or a module may lie where another did, and perf keeps a name until it is gone. */
+static void declare(struct perf_encoder *encoder, uint64_t address, const char *name)
+{
+	const char *said = op_map_get(&encoder->declared, address);
+
+	if (said == name)
+		return;
+	if (said)
+		op_perf_ksymbol(&encoder->last, address, op_map_remove(&encoder->declared, address),
+		                true);
+	if (name) {
+		encoder->last.out->failed |= !op_map_put(&encoder->declared, address, (char *)name);
+		op_perf_ksymbol(&encoder->last, address, name, false);
+	}
+}
+
 static uint64_t kernel_address(struct perf_encoder *encoder, uint32_t id)
 {
-	struct kernel_frame *frame = &encoder->frames.items[encoder->places.values[id] - 1];
+	const struct kernel_frame *frame = &encoder->frames.items[encoder->places.values[id] - 1];
 
 	if (!encoder->kernel_said && encoder->kernel.image) {
 		op_perf_map(&encoder->last, &encoder->kernel);
 		encoder->kernel_said = true;
 	}
-	if (!frame->name)
-		return frame->address;
+	declare(encoder, frame->address, frame->name);
 	/* Some readers name a caller after the byte before its address, and some do not. */
-	const bool exact = op_catalog_frame(encoder->catalog, id)->kind == OP_FRAME_EXACT;
-
-	for (uint32_t back = 0; back <= !exact; back++) {
-		const uint64_t address = frame->address - back;
-
-		if (op_map_get(&encoder->declared, address))
-			continue;
-		encoder->last.out->failed |= !op_map_put(&encoder->declared, address, encoder);
-		op_perf_ksymbol(&encoder->last, address, frame->name);
-	}
-	frame->name = NULL;
+	if (op_catalog_frame(encoder->catalog, id)->kind != OP_FRAME_EXACT)
+		declare(encoder, frame->address - 1, frame->name);
 	return frame->address;
 }
 

@@ -247,14 +247,16 @@ void op_perf_map(const struct op_perf_place *place, const struct op_mapping *map
 	        kind == OP_IMAGE_KERNEL ? kernel_path : path);
 }
 
-void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name)
+void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name,
+                     bool gone)
 {
 	const struct {
 		uint64_t address;
 		uint32_t size;
 		uint16_t type;
 		uint16_t flags;
-	} symbol = { address, 1, PERF_RECORD_KSYMBOL_TYPE_UNKNOWN, 0 };
+	} symbol = { address, 1, PERF_RECORD_KSYMBOL_TYPE_UNKNOWN,
+		     gone ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0 };
 	const size_t start = open_record(place->out, PERF_RECORD_KSYMBOL, 0);
 
 	op_text_bytes(place->out, &symbol, sizeof(symbol));

@@ -28,8 +28,9 @@ void op_perf_fork(const struct op_perf_place *place);
 void op_perf_comm(const struct op_perf_place *place, const char *comm);
 /* A mapping of the process or, by its image's kind, of the kernel's own text. */
 void op_perf_map(const struct op_perf_place *place, const struct op_mapping *mapping);
-/* One byte of kernel code has this name. */
-void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name);
+/* One byte of kernel code has this name, or has it no longer. */
+void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name,
+                     bool gone);
 void op_perf_lost(const struct op_perf_place *place, uint64_t count);
 /* Nothing earlier will follow, so a reader may act on all that it has. */
 void op_perf_flush(struct op_text *out);

@@ -101,6 +101,20 @@ replays_the_same() {
 	grep -q '^sleep .* off-cpu: .* schedule+.*nanosleep' printed
 }
 
+@test "BPF programs that follow one another at one address keep their own names" {
+	need_command perf
+	[[ $(</proc/sys/net/core/bpf_jit_kallsyms) == 1 ]] || skip "needs net.core.bpf_jit_kallsyms"
+	counter 0 cpu-clock 4999hz
+	profile "$WORKLOADS/bpfrunner" one two three four >/dev/null
+	save_both
+	cut -f 10 text | grep ^bpf_prog_ >wanted
+	perf script -i - -F ip,sym <stream | grep -o 'bpf_prog_.*' | diff wanted -
+	perf report -i - --stdio -n --sort sym <stream | awk '$NF ~ /^bpf_prog_/ { sum[$NF] += $2 }
+		END { for (name in sum) print sum[name], name }' | sort -k 2 >reported
+	assert_eq "$(xargs <reported)" "$(sort wanted | uniq -c | xargs)"
+	replays_the_same
+}
+
 @test "perf script prints a sample while the run goes on, and report has no warning" {
 	need_command perf
 	counter 0 "uprobe:$WORKLOADS/split:warm"

@@ -388,6 +388,35 @@ static void perf_says_a_thing_once(void **state)
 	free(reader.told.items);
 }
 
+static void perf_renames_kernel_code_that_is_replaced(void **state)
+{
+	struct stream *stream = *state;
+	struct reader reader = { 0 };
+	AUTO_TEXT struct op_text said = { 0 };
+
+	reader_start(&reader, stream);
+	for (size_t i = 0; i < 3; i++)
+		stream->files[i] = stream->kernel;
+	stream->files[1].names[1] = "successor";
+	stream->files[2].names[1] = NULL;
+	for (const char *turn = "00102"; *turn; turn++) {
+		TRACE(&stream->trace, in_function(&stream->files[*turn - '0'], 1));
+		encode(stream, (struct op_event){ .flags = OP_SAMPLE_KERNEL }, NULL);
+		reader_read(&reader, &stream->out);
+	}
+	for (size_t i = 0; i < reader.told.count; i++) {
+		const struct told *told = &reader.told.items[i];
+
+		if (told->change.kind >= OP_CHANGE_KSYMBOL)
+			op_text_printf(&said, "%c%s ",
+			               told->change.kind == OP_CHANGE_KSYMBOL ? '+' : '-',
+			               told->name);
+	}
+	assert_string_equal(op_text_string(&said),
+	                    "+in_module -in_module +successor -successor +in_module -in_module ");
+	free(reader.told.items);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, stream_new, stream_free)
 
 int main(void)
@@ -400,6 +429,7 @@ int main(void)
 		TEST(perf_reads_back),
 		TEST(perf_reads_back_with_addresses_hidden),
 		TEST(perf_says_a_thing_once),
+		TEST(perf_renames_kernel_code_that_is_replaced),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
