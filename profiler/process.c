@@ -7,12 +7,7 @@
 #include "base/file.h"
 #include "profiler/confine.h"
 #include "symbols/cgroup.h"
-
-/* Fields of /proc/PID/stat, counted from the state, which follows the name. */
-enum {
-	STAT_THREADS = 17,
-	STAT_START_TIME = 19,
-};
+#include "symbols/proc.h"
 
 static int read_proc(uint32_t pid, const char *name, struct op_text *text)
 {
@@ -22,35 +17,27 @@ static int read_proc(uint32_t pid, const char *name, struct op_text *text)
 	return op_read_file(AT_FDCWD, path, MIB, text);
 }
 
-/* The last number on a line of /proc/PID/status; 0 if there is none. */
-static uint32_t status_number(struct op_text *status, const char *key)
+static bool read_ids(uint32_t pid, struct op_proc_status *ids)
 {
-	const char *line = strstr(op_text_string(status), key);
-	const char *last = line ? strchrnul(line + 1, '\n') : NULL;
+	AUTO_TEXT struct op_text text = { 0 };
 
-	while (last && last > line && last[-1] != '\t')
-		last--;
-	return last ? (uint32_t)strtoul(last, NULL, 10) : 0;
+	return read_proc(pid, "status", &text) == 0 &&
+	       op_proc_parse_status(op_cursor_over(text.data, text.size), ids);
 }
 
 /* -ESRCH also for a process that has exited and not been waited for. */
 static int read_birth(uint32_t pid, uint32_t *birth)
 {
-	AUTO_TEXT struct op_text stat = { 0 };
-	const int result = read_proc(pid, "stat", &stat);
-	const char *field = strrchr(op_text_string(&stat), ')');
-	uint64_t threads = 0;
+	AUTO_TEXT struct op_text text = { 0 };
+	struct op_proc_status status;
+	const int result = read_proc(pid, "stat", &text);
 
-	if (result < 0 || !field || !field[1])
-		return result < 0 && result != -ENOENT ? result : -ESRCH;
-	const char state = field[2];
-
-	for (int i = 0; i <= STAT_START_TIME && (field = strchr(field + 1, ' ')); i++)
-		if (i == STAT_THREADS)
-			threads = strtoull(field, NULL, 10);
-	if (!field || ((state == 'Z' || state == 'X') && threads <= 1))
+	if (result < 0)
+		return result == -ENOENT ? -ESRCH : result;
+	if (!op_proc_parse_stat(op_cursor_over(text.data, text.size), &status) ||
+	    (status.dead && status.threads <= 1))
 		return -ESRCH;
-	*birth = (uint32_t)strtoull(field, NULL, 10);
+	*birth = (uint32_t)status.start_ticks;
 	return 0;
 }
 
@@ -114,18 +101,16 @@ int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, str
 	view->translates = true;
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-		AUTO_TEXT struct op_text status = { 0 };
+		struct op_proc_status ids;
 
 		if (!pid || (confined && !op_pid_is_within(pid, write->limits->cgroup)))
 			continue;
 		const bool beside = writers && namespace_of(pid) == writers;
 
-		if ((!confined && !beside) || read_proc(pid, "status", &status) < 0)
+		if ((!confined && !beside) || !read_ids(pid, &ids))
 			continue;
-		const struct op_pid_alias alias = { pid, status_number(&status, "\nNSpid:"),
-			                            beside };
-
-		if (!OP_VECTOR_PUSH(&view->aliases, alias))
+		if (!OP_VECTOR_PUSH(&view->aliases,
+		                    (struct op_pid_alias){ pid, ids.inner_pid, beside }))
 			return op_fail_memory(err);
 	}
 	return 0;
@@ -157,7 +142,7 @@ static size_t translate(const struct op_pid_view *view, uint32_t written, uint32
 int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
                 struct op_error *err)
 {
-	AUTO_TEXT struct op_text status = { 0 };
+	struct op_proc_status ids;
 
 	*found = (struct op_pid){ .pid = written };
 
@@ -175,12 +160,8 @@ int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid 
 		               written);
 	if (result < 0)
 		return op_fail_system(err, -result, "cannot look at pid %u", written);
-	const uint32_t leader = read_proc(found->pid, "status", &status) == 0
-	                                ? status_number(&status, "\nTgid:")
-	                                : found->pid;
-
-	if (leader != found->pid)
+	if (read_ids(found->pid, &ids) && ids.pid != found->pid)
 		return op_fail(err, EINVAL, "%u is a thread, not a process; write its process, %u",
-		               written, leader);
+		               written, ids.pid);
 	return 0;
 }
