@@ -9,82 +9,36 @@
 
 #define DIGITS "0123456789"
 
-typedef int number_parser(const char *value, uint64_t least, uint64_t most, uint64_t *number,
-                          struct op_error *err);
-
-/* A number, or else `word`, which stands for `special`. */
-static int parse_number_or(const struct op_knob *knob, const struct op_write *write,
-                           number_parser *parser, const char *word, uint64_t special,
-                           uint64_t *number, struct op_error *err)
+static int parse_number(const struct op_knob *knob, const struct op_write *write, void *field,
+                        struct op_error *err)
 {
-	if (word && strcasecmp(write->value, word) == 0) {
-		*number = special;
+	const struct op_knob_type *type = knob->type;
+	uint64_t *number = field;
+
+	if (type->word && strcasecmp(write->value, type->word) == 0) {
+		*number = type->special;
 		return 0;
 	}
-	const int result = parser(write->value, knob->least, knob->most, number, err);
+	const int result = (type->is_bytes ? op_parse_bytes : op_parse_number)(
+		write->value, knob->least, knob->most, number, err);
 
-	if (result < 0 && word && err) {
+	if (result < 0 && type->word && err) {
 		const struct op_error cause = *err;
 
-		return op_fail(err, cause.code, "%s, or %s", cause.text, word);
+		return op_fail(err, cause.code, "%s, or %s", cause.text, type->word);
 	}
 	return result < 0 ? result
 	                  : op_confine_memory(write->limits, *number * knob->unit_bytes, err);
 }
 
-static int parse_number(const struct op_knob *knob, const struct op_write *write, void *field,
-                        struct op_error *err)
+static void show_number(const struct op_knob *knob, const void *field, struct op_text *text)
 {
-	return parse_number_or(knob, write, op_parse_number, NULL, 0, field, err);
-}
+	const uint64_t *number = field;
 
-static int parse_number_or_auto(const struct op_knob *knob, const struct op_write *write,
-                                void *field, struct op_error *err)
-{
-	return parse_number_or(knob, write, op_parse_number, "auto", OP_AUTO, field, err);
-}
-
-static int parse_bytes(const struct op_knob *knob, const struct op_write *write, void *field,
-                       struct op_error *err)
-{
-	return parse_number_or(knob, write, op_parse_bytes, NULL, 0, field, err);
-}
-
-static int parse_bytes_or_auto(const struct op_knob *knob, const struct op_write *write,
-                               void *field, struct op_error *err)
-{
-	return parse_number_or(knob, write, op_parse_bytes, "auto", OP_AUTO, field, err);
-}
-
-static int parse_precise(const struct op_knob *knob, const struct op_write *write, void *field,
-                         struct op_error *err)
-{
-	return parse_number_or(knob, write, op_parse_number, "max", OP_PRECISE_MAX, field, err);
-}
-
-static void show_number_or(uint64_t number, const char *word, uint64_t special,
-                           struct op_text *text)
-{
-	if (number == special)
-		op_text_add(text, word);
+	if (knob->type->word && *number == knob->type->special)
+		op_text_add(text, knob->type->word);
 	else
-		op_text_decimal(text, number);
-}
-
-static void show_number(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
-{
-	op_text_decimal(text, *(const uint64_t *)field);
-}
-
-static void show_number_or_auto(const struct op_knob *knob UNUSED, const void *field,
-                                struct op_text *text)
-{
-	show_number_or(*(const uint64_t *)field, "auto", OP_AUTO, text);
-}
-
-static void show_precise(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
-{
-	show_number_or(*(const uint64_t *)field, "max", OP_PRECISE_MAX, text);
+		op_text_decimal(text, *number);
 }
 
 static void show_register(const struct op_knob *knob UNUSED, const void *field,
@@ -95,12 +49,14 @@ static void show_register(const struct op_knob *knob UNUSED, const void *field,
 
 const struct op_knob_type op_knob_number = { parse_number, show_number, DIGITS };
 const struct op_knob_type op_knob_register = { parse_number, show_register, DIGITS };
-const struct op_knob_type op_knob_bytes = { parse_bytes, show_number, DIGITS };
-const struct op_knob_type op_knob_precise = { parse_precise, show_precise, "0m" };
-const struct op_knob_type op_knob_number_or_auto = { parse_number_or_auto, show_number_or_auto,
-	                                             DIGITS "a" };
-const struct op_knob_type op_knob_bytes_or_auto = { parse_bytes_or_auto, show_number_or_auto,
-	                                            DIGITS "a" };
+const struct op_knob_type op_knob_bytes = { parse_number, show_number, DIGITS, .is_bytes = true };
+const struct op_knob_type op_knob_precise = { parse_number, show_number, "0m", .word = "max",
+	                                      .special = OP_PRECISE_MAX };
+const struct op_knob_type op_knob_number_or_auto = { parse_number, show_number, DIGITS "a",
+	                                             .word = "auto", .special = OP_AUTO };
+const struct op_knob_type op_knob_bytes_or_auto = { parse_number,       show_number,
+	                                            DIGITS "a",         .word = "auto",
+	                                            .special = OP_AUTO, .is_bytes = true };
 
 static int parse_mmcr(const struct op_knob *knob, const struct op_write *write, void *field,
                       struct op_error *err)
@@ -195,8 +151,10 @@ static void show_count(const struct op_knob *knob UNUSED, const void *field, str
 {
 	const struct op_count *count = field;
 
-	show_number_or(count->kind == OP_COUNT_AUTO ? OP_AUTO : count->value, "auto", OP_AUTO,
-	               text);
+	if (count->kind == OP_COUNT_AUTO)
+		op_text_add(text, "auto");
+	else
+		op_text_decimal(text, count->value);
 	if (count->kind == OP_COUNT_RATE)
 		op_text_add(text, "hz");
 }
@@ -224,12 +182,12 @@ static int parse_event(const struct op_knob *knob, const struct op_write *write,
 	return 0;
 }
 
-static void show_event(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+void op_knob_show_string(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
 {
 	op_text_add(text, field);
 }
 
-const struct op_knob_type op_knob_event = { parse_event, show_event, .may_wait = true };
+const struct op_knob_type op_knob_event = { parse_event, op_knob_show_string, .may_wait = true };
 
 static int parse_owner(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
                        struct op_error *err)

@@ -20,9 +20,11 @@ struct op_knob_type {
 	int (*parse)(const struct op_knob *knob, const struct op_write *write, void *field,
 	             struct op_error *err);
 	void (*show)(const struct op_knob *knob, const void *field, struct op_text *text);
-	/* What a value may start with, in lower case, to tell its first byte from junk; NULL: any.
-	 */
+	/* What a value may start with, in lower case, to tell it from junk; NULL: anything. */
 	const char *first;
+	const char *word; /* for a number: what is written in place of `special`, if anything */
+	uint64_t special;
+	bool is_bytes;  /* a number that takes K, M and G */
 	bool may_wait;  /* parsing may, so keep it out of the request loop */
 	bool is_target; /* fails closed */
 	bool is_list;   /* writes add up */
@@ -76,6 +78,9 @@ extern const struct op_knob_type op_knob_pids;
 extern const struct op_knob_type op_knob_cgroup;
 extern const struct op_knob_type op_knob_cpus;
 extern const struct op_knob_type op_knob_confinement; /* op_limits.cgroup */
+
+/* The `show` of a field that is a string. */
+void op_knob_show_string(const struct op_knob *knob, const void *field, struct op_text *text);
 
 static inline bool op_knob_is_format(const struct op_knob *knob)
 {

@@ -265,10 +265,4 @@ static int parse_confinement(const struct op_knob *knob UNUSED, const struct op_
 	return result < 0 || write->from_config ? result : check_cgroup("", path, err);
 }
 
-static void show_confinement(const struct op_knob *knob UNUSED, const void *field,
-                             struct op_text *text)
-{
-	op_text_add(text, field);
-}
-
-const struct op_knob_type op_knob_confinement = { parse_confinement, show_confinement, "" };
+const struct op_knob_type op_knob_confinement = { parse_confinement, op_knob_show_string, "" };
