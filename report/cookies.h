@@ -22,8 +22,7 @@ void op_cookies_clear(struct op_cookies *cookies);
 /* The same cookie for the same path; OP_INVALID_COOKIE past the cap or out of memory. */
 uint64_t op_cookies_add(struct op_cookies *cookies, const char *path);
 
-/* Cookies have indexes, from 0, in the order in which they were added. This gives one, or -ENOENT.
- */
+/* A cookie's index, from 0 in the order in which they were added; or -ENOENT. */
 int op_cookies_find(struct op_cookies *cookies, uint64_t cookie);
 /* The cookie at an index, or OP_NO_COOKIE. Appends its path, unless `path` is NULL. */
 uint64_t op_cookies_at(struct op_cookies *cookies, uint32_t index, struct op_text *path);

@@ -39,14 +39,17 @@ static bool read_rows(struct op_digest *digest, enum op_digest_detail detail)
 			digest->gaps.over_limit += row->weight;
 			digest->gaps.over_limit_samples += row->samples;
 		}
-		if (detail != OP_DIGEST_TOTALS && is_stackless(digest, stack))
+		if (detail == OP_DIGEST_TOTALS)
+			continue;
+		const bool cut = op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT;
+
+		if (is_stackless(digest, stack))
 			digest->gaps.stackless += row->weight;
-		else if (detail != OP_DIGEST_TOTALS &&
-		         op_catalog_frame(catalog, root)->kind == OP_FRAME_CUT)
-			*(stack.count > digest->facts->depth + 1 ? &digest->gaps.too_deep
-			                                         : &digest->gaps.cut) +=
-				row->weight;
-		while (detail != OP_DIGEST_TOTALS && wanted)
+		else if (cut && stack.count > digest->facts->depth + 1)
+			digest->gaps.too_deep += row->weight;
+		else if (cut)
+			digest->gaps.cut += row->weight;
+		while (wanted)
 			if (!want_frame(digest, stack.frames[--wanted]))
 				return false;
 	}

@@ -26,8 +26,8 @@ struct op_slot_facts {
 	uint64_t rate;
 	uint64_t value; /* scaled, if multiplexed */
 	uint64_t enabled_ns;
-	uint64_t running_ns; /* 0 beside an enabled time: it never got a counter */
-	uint64_t throttled;  /* times */
+	uint64_t running_ns;
+	uint64_t throttled; /* times */
 	uint64_t throttled_ns;
 	uint64_t samples;    /* that reached the profile */
 	uint64_t weight;     /* the sum of their periods */
@@ -40,6 +40,18 @@ struct op_slot_facts {
 	bool ibs_fetch;        /* in a recording, these two units lie among the counters */
 	bool ibs_op;
 };
+
+/* An event that never got a counter has no value, which is not a value of 0. */
+static inline bool op_slot_never_ran(const struct op_slot_facts *slot)
+{
+	return slot->enabled_ns && !slot->running_ns;
+}
+
+/* Whether its share of the time on a counter would read as less than 100.00%. */
+static inline bool op_slot_is_multiplexed(const struct op_slot_facts *slot)
+{
+	return slot->running_ns && (double)slot->running_ns < 0.99995 * (double)slot->enabled_ns;
+}
 
 enum op_run_state {
 	OP_RUN_NONE, /* there has been none */

@@ -17,8 +17,6 @@ struct op_labels {
 	struct op_table table;
 };
 
-#define AUTO_LABELS CLEANUP(op_labels_free)
-
 /* 0 when out of memory. */
 uint32_t op_labels_add(struct op_labels *labels, struct op_label label);
 /* 0 if it is not there. */

@@ -31,4 +31,4 @@ report_lib = static_library('report',
   flamegraph_script,
   dependencies: [base_dep, dependency('zlib')])
 report_dep = declare_dependency(link_with: report_lib,
-  dependencies: [base_dep, get_variable('symbols_dep', base_dep)])
+  dependencies: [base_dep, symbols_dep])

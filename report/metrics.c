@@ -95,8 +95,7 @@ static const struct family slot_families[SLOT_FAMILIES] = {
 static struct value slot_value(const struct op_digest *digest, enum slot_family family)
 {
 	const struct op_slot_facts *slot = digest->slot;
-	/* An event that never ran has no value, which is not a value of 0. */
-	const bool never_ran = slot->enabled_ns && !slot->running_ns;
+	const bool never_ran = op_slot_never_ran(slot);
 	const bool counts_only = !op_slot_samples(slot);
 	const struct value values[SLOT_FAMILIES] = {
 		[EVENTS] = { slot->value, never_ran || slot->unit != OP_UNIT_EVENTS },

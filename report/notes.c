@@ -80,11 +80,6 @@ void op_show_run_notes(struct op_text *text, const char *prefix, const struct op
 	}
 }
 
-static bool never_ran(const struct op_slot_facts *slot)
-{
-	return slot->enabled_ns && !slot->running_ns;
-}
-
 static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 {
 	const struct op_slot_facts *slot = digest->slot;
@@ -107,7 +102,7 @@ static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 		               "these samples have no data addresses; use mem-loads, mem-stores, "
 		               "page-faults or a breakpoint, with %s/precise above 0.\n",
 		               name);
-	else if (never_ran(slot))
+	else if (op_slot_never_ran(slot))
 		op_text_add(text, "the event was never counted.\n");
 	else if (digest->facts->lost_ring && !digest->facts->lost_is_bound)
 		op_text_add(text, "no sample was kept.\n");
@@ -188,12 +183,12 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 
 	if (digest->facts->state == OP_RUN_NONE || !slot->enabled)
 		return;
-	if (never_ran(slot)) {
+	if (op_slot_never_ran(slot)) {
 		start_note(text, prefix, "Not counted");
 		op_text_add(text,
 		            "the event never got a hardware counter; enable fewer counters, or "
 		            "stop whatever else holds them.\n");
-	} else if (op_percent(slot->running_ns, slot->enabled_ns) < 99.995 && slot->enabled_ns) {
+	} else if (op_slot_is_multiplexed(slot)) {
 		start_note(text, prefix, "Multiplexed");
 		op_text_add(text, "the event had a hardware counter for ");
 		show_share(text, slot->running_ns, slot->enabled_ns);

@@ -264,10 +264,8 @@ static void add_labels(struct writer *writer, uint32_t id)
 	const struct op_context *context = op_catalog_context(writer->digest->sums.catalog, id);
 	uint32_t *place = op_ids_at(&writer->context_places, id);
 
-	if (!place || !check(writer, !writer->contexts.failed)) {
-		check(writer, false);
+	if (!check(writer, place && !writer->contexts.failed))
 		return;
-	}
 	if (*place) {
 		const char *labels = writer->contexts.data + *place;
 

@@ -114,7 +114,7 @@ static void show_rate(struct op_text *text, const struct op_facts *facts,
 static void show_counter(struct op_text *text, const struct op_facts *facts,
                          const struct op_slot_facts *slot)
 {
-	const bool counted = slot->running_ns || !slot->enabled_ns;
+	const bool counted = !op_slot_never_ran(slot);
 
 	if (!counted)
 		op_text_printf(text, "%18s     ", "<not counted>");
@@ -132,7 +132,7 @@ static void show_counter(struct op_text *text, const struct op_facts *facts,
 		if (!show_ratio(text, facts, slot))
 			show_rate(text, facts, slot);
 	}
-	if (counted && slot->enabled_ns && op_percent(slot->running_ns, slot->enabled_ns) < 99.995)
+	if (op_slot_is_multiplexed(slot))
 		op_text_printf(text, "  (ran %.2f%% of the time)",
 		               op_percent(slot->running_ns, slot->enabled_ns));
 	op_text_char(text, '\n');
