@@ -72,7 +72,8 @@ static void describe_target(const struct op_plan *plan, struct op_facts *facts)
 	if (settings->pids.count == 1)
 		op_text_printf(&text, "pid %u", settings->pids.items[0].shown);
 	else if (settings->pids.count)
-		op_text_printf(&text, "%u processes", plan->pid_count);
+		op_text_printf(&text, "%u process%s", plan->pid_count,
+		               plan->pid_count == 1 ? "" : "es");
 	if (!settings->cgroup.all)
 		op_text_printf(&text, "%scgroup %s", text.size ? " in " : "",
 		               settings->cgroup.path);
@@ -124,6 +125,7 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
                      struct op_facts *facts)
 {
 	const struct op_plan *plan = pipeline->recorder.plan;
+	bool needs_busy_time = false;
 
 	*account = (struct op_account){ .pipeline = pipeline };
 	facts->state = OP_RUN_RUNNING;
@@ -137,11 +139,10 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
 		struct op_slot_facts *slot = &facts->slots[plan->programs[i].slot];
 
 		describe_slot(plan, &plan->programs[i], slot);
-		account->needs_busy_time |= is_whole_machine(plan) &&
-		                            slot->unit == OP_UNIT_CPU_NS &&
-		                            !(slot->kernel && slot->user);
+		needs_busy_time |= is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS &&
+		                   !(slot->kernel && slot->user);
 	}
-	if (account->needs_busy_time)
+	if (needs_busy_time)
 		account->busy_at_start = busy_time(plan->live.cpus);
 }
 
@@ -207,8 +208,8 @@ static void update_live(const struct op_pipeline *pipeline, uint64_t now, struct
 	if (op_tasks_unfollowed(pipeline->recorder.tasks))
 		warn(facts,
 		     "There was no memory to follow %" PRIu64
-		     " new processes, so their samples are missing; profile fewer processes, or a "
-		     "cgroup.",
+		     " of the new processes, so their samples are missing; profile fewer "
+		     "processes, or a cgroup.",
 		     op_tasks_unfollowed(pipeline->recorder.tasks));
 	if (plan->off_cpu_slot != OP_SLOTS)
 		warn_of_off_cpu(pipeline, facts);

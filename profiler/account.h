@@ -5,8 +5,7 @@
 
 struct op_account {
 	struct op_pipeline *pipeline;
-	uint64_t busy_at_start; /* of the CPUs sampled; only if `needs_busy_time` */
-	bool needs_busy_time;
+	uint64_t busy_at_start; /* of the CPUs sampled; 0 unless a report needs it */
 };
 
 /* Fills in what is known before the start. */

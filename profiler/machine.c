@@ -78,12 +78,9 @@ void op_machine_free(struct op_machine *machine)
 {
 	if (!machine)
 		return;
-	if (machine->recording)
-		op_recording_free(machine->recording);
-	if (machine->symbols)
-		op_symbols_free(machine->symbols);
-	if (machine->pmu)
-		op_pmu_free(machine->pmu);
+	op_recording_free(machine->recording);
+	op_symbols_free(machine->symbols);
+	op_pmu_free(machine->pmu);
 	op_close(&machine->bell);
 	free(machine);
 }

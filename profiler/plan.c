@@ -8,6 +8,7 @@
 #include "profiler/confine.h"
 #include "profiler/process.h"
 #include "profiler/target.h"
+#include "report/spell.h"
 #include "symbols/unwind.h"
 
 #define PROFILE_BYTES (64 * MIB)
@@ -23,8 +24,8 @@ static int recorded_program(const struct op_machine *machine, uint32_t slot,
 	const struct op_recording_info *info = op_recording_info(machine->recording);
 
 	if (slot >= info->program_count)
-		return op_fail(err, ENOENT, "the recording has only %u events; enable no others",
-		               info->program_count);
+		return op_fail(err, ENOENT, "the recording has only %u event%s; enable no others",
+		               info->program_count, info->program_count == 1 ? "" : "s");
 	*program = info->programs[slot];
 	return 0;
 }
@@ -124,10 +125,8 @@ static int plan_programs(struct op_plan *plan, struct op_error *err)
 		if (!op_slot_is_enabled(&plan->settings.config, slot) ||
 		    (result = add_slot(plan, slot, err)) == 0)
 			continue;
-		if (slot < OP_COUNTERS)
-			op_error_prefix(err, "counter %u", slot);
-		else
-			op_error_prefix(err, slot == OP_SLOT_IBS_OP ? "ibs_op" : "ibs_fetch");
+		op_error_prefix(err, "%s%s", slot < OP_COUNTERS ? "counter " : "",
+		                op_slot_name(slot));
 		return result;
 	}
 	if (!plan->slots)

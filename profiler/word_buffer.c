@@ -22,8 +22,7 @@ struct op_word_buffer {
 	bool full;
 	uint64_t modules; /* their fingerprint, as the reader last saw them */
 
-	/* One span that has left the run, by CPU and then by time, and how much of it is encoded.
-	 */
+	/* One span that has left the run, by CPU and then time, and how much is encoded. */
 	struct op_span span;
 	OP_VECTOR(const struct op_event *) events;
 	size_t encoded;
