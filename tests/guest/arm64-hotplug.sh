@@ -19,7 +19,6 @@ work() {
 report() {
 	awk -F '\t' -v run="$1" '$10 ~ /^(hot|warm|cold)$/ { n[$8 " " $2]++ }
 		END { for (key in n) print "@", run, key, n[key] }' snapshot
-	say "$1-value" "$(cat 0/value)" "$(tally 3 0)"
 }
 
 story() {

@@ -4,23 +4,24 @@ wrap_allocation = declare_dependency(
 
 # One line a test, sorted: tests/unit/NAME.c, and the folder that it tests.
 unit_tests = [
+  ['buffer', buffer_dep],
   ['catalog', report_dep],
   ['containers', base_dep],
   ['decoder', legacy_dep],
   ['encoders', [report_dep, pmu_dep]],
+  ['event_names', pmu_dep],
   ['index', worker_dep],
   ['indexer', worker_dep],
-  ['event_names', pmu_dep],
   ['legacy_kernel', legacy_dep],
   ['model_risc', pmu_dep],
   ['model_x86', pmu_dep],
   ['name_sources', symbols_dep],
   ['parse', base_dep],
   ['push_request', push_dep],
-  ['buffer', buffer_dep],
   ['recent', base_dep],
   ['record', pmu_dep],
   ['recorder', profiler_dep],
+  ['replay', pmu_dep],
   ['report_faults', [report_dep, wrap_allocation]],
   ['reports', [report_dep, dependency('zlib')]],
   ['settings_file', base_dep],
@@ -32,7 +33,6 @@ unit_tests = [
   ['unwind_rows', worker_dep],
   ['unwind_steps', worker_dep],
   ['words', report_dep],
-  ['replay', pmu_dep],
 ]
 foreach unit : unit_tests
   test(unit[0], executable(unit[0], unit[0] + '.c', dependencies: [cmocka, unit[1]]), timeout: 120)

@@ -1,16 +1,11 @@
 #include <inttypes.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
-
-#include <cmocka.h>
 
 #include "base/file.h"
 #include "pmu/replay.h"
 #include "tests/unit/recordings.h"
+#include "tests/unit/unit.h"
 
 enum {
 	CPUS = 4,
@@ -89,8 +84,7 @@ static const struct op_recording_info *opened(struct fixture *f)
 static void assert_refused(const struct fixture *f, int status, const char *cause)
 {
 	assert_true(status < 0);
-	if (!strstr(f->err.text, cause))
-		fail_msg("no '%s' in: %s", cause, f->err.text);
+	assert_contains(f->err.text, cause);
 }
 
 static void note(struct fixture *f, const struct op_item *item)

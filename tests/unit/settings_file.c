@@ -23,8 +23,7 @@ static void expect_refusal(const char *input, size_t size, const char *part)
 	struct op_error err = { 0 };
 
 	assert_true(op_settings_file_parse(&file, input, size, &err) < 0);
-	if (!strstr(err.text, part))
-		fail_msg("no '%s' in '%s'", part, err.text);
+	assert_contains(err.text, part);
 }
 
 #define REFUSED(input, part) expect_refusal(input, sizeof(input) - 1, part)

@@ -1,7 +1,7 @@
 /* The word encoder against sequences worked out from the original driver's rules; and cookies. */
 #include "report/words.h"
 #include "report/catalog.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/fake_symbols.h"
 
 #define ESC UINT64_MAX
 #define KERNEL_PC UINT64_C(0xffffffff81234560)
@@ -10,49 +10,15 @@
 		ARRAY_SIZE(((const struct op_frame[]){ __VA_ARGS__ }))
 #define EXPECT(rig, ...)                                                                           \
 	expect(rig, (const uint64_t[]){ __VA_ARGS__ }, sizeof((const uint64_t[]){ __VA_ARGS__ }))
-#define LEAF(image, offset)                                                                        \
-	{                                                                                          \
-		&(image), offset, OP_FRAME_EXACT                                                   \
-	}
-#define CALLER(image, offset)                                                                      \
-	{                                                                                          \
-		&(image), offset, OP_FRAME_RETURN                                                  \
-	}
-#define MARK(kind)                                                                                 \
-	{                                                                                          \
-		NULL, 0, kind                                                                      \
-	}
+#define LEAF(image, offset) ((struct op_frame){ &(image), offset, OP_FRAME_EXACT })
+#define CALLER(image, offset) ((struct op_frame){ &(image), offset, OP_FRAME_RETURN })
+#define MARK(kind) ((struct op_frame){ NULL, 0, kind })
 
-/* These take the place of symbols/. */
-struct op_image {
-	enum op_image_kind kind;
-	const char *path;
-};
-
-static struct op_image app = { OP_IMAGE_FILE, "/bin/app" };
-static struct op_image libc = { OP_IMAGE_FILE, "/lib/libc.so.6" };
-static struct op_image kernel = { OP_IMAGE_KERNEL, "[kernel]" };
-static struct op_image anon = { OP_IMAGE_ANON, "[anon]" };
-static struct op_image vdso = { OP_IMAGE_VDSO, "[vdso]" };
-
-struct op_image *op_image_get(struct op_image *image)
-{
-	return image;
-}
-
-void op_image_put(struct op_image *image UNUSED)
-{
-}
-
-enum op_image_kind op_image_kind(const struct op_image *image)
-{
-	return image->kind;
-}
-
-const char *op_image_path(const struct op_image *image)
-{
-	return image->path;
-}
+static struct op_image app = { "/bin/app", OP_IMAGE_FILE };
+static struct op_image libc = { "/lib/libc.so.6", OP_IMAGE_FILE };
+static struct op_image kernel = { "[kernel]", OP_IMAGE_KERNEL };
+static struct op_image anon = { "[anon]", OP_IMAGE_ANON };
+static struct op_image vdso = { "[vdso]", OP_IMAGE_VDSO };
 
 struct rig {
 	struct op_cookies *cookies;
@@ -71,6 +37,7 @@ static void free_rig(struct rig *rig)
 {
 	rig->encoder->ops->free(rig->encoder);
 	op_ref_put(op_catalog_ref(rig->catalog));
+	assert_int_equal(app.owners + libc.owners + kernel.owners, 0);
 	op_cookies_free(rig->cookies);
 	op_text_free(&rig->out);
 }

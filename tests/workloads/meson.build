@@ -9,8 +9,8 @@ workloads = [
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
-  ['noperf', 'noperf.c', frame_pointers],
   ['loader', 'loader.c', frame_pointers],
+  ['noperf', 'noperf.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
@@ -43,9 +43,8 @@ endif
 if host_machine.cpu_family() == 'x86_64'
   stack_builds += [['stacks-ibt', ['-fcf-protection'], ['-Wl,-z,ibtplt'], true]]
 endif
-stack_workloads = []
 foreach build : stack_builds
-  stack_workloads += executable(build[0], 'stacks.c',
+  executable(build[0], 'stacks.c',
     c_args: ['-O2'] + no_frame_pointers + build[1] + (build[3] ? [] : ['-fno-pie']),
     link_args: ['-Wl,-z,lazy'] + build[2] + (build[3] ? [] : ['-no-pie']),
     override_options: ['b_pie=false', 'b_sanitize=none'], pie: build[3],
