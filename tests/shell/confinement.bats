@@ -81,7 +81,7 @@ gets_own_flame_graph() {
 		"$(<out/pid) $(<out/pid) /app/split"
 	everything >all
 	assert_contains "$(<all)" /app/split
-	run ! grep -aE "secret|$WORK|$WORKLOADS|${CGROUP_PATH#/}" all
+	run -1 grep -aE "secret|$WORK|$WORKLOADS|${CGROUP_PATH#/}" all
 }
 
 @test "an unprivileged user in a container gets a flame graph of their own work alone" {
@@ -125,7 +125,7 @@ gets_own_flame_graph() {
 
 @test "a process that leaves the cgroup is neither sampled nor counted" {
 	spawn in_cgroup "$CGROUP/tenant" "$WORKLOADS/split" 60000
-	wait_for grep -q split "/proc/$PID/comm"
+	wait_for runs "$PID" split
 	counter 0 cpu-clock 1000000
 	configure "pids=$PID" enable=1
 	wait_for grep -q hot "$MNT/snapshot"
@@ -156,18 +156,18 @@ gets_own_flame_graph() {
 	assert_between "$(grep -c '	kernel	' "$MNT/snapshot")" 50 1e6
 	# No file here is 256 MB long, and nothing is mapped that low.
 	everything >all
-	run ! grep -aE '0x[0-9a-f]{8}|addr=' all
+	run -1 grep -aE '0x[0-9a-f]{8}|addr=' all
 	gzip -dc "$MNT/profile/pprof" >pprof
 	kernel_address=$'\xff\xff\xff\xff'
-	LC_ALL=C run ! grep -ac "$kernel_address" pprof
+	LC_ALL=C run -1 grep -ac "$kernel_address" pprof
 	configure buffer_format=oprofile
 	"$OPFS" decode <"$MNT/snapshot" >decoded
 	assert_contains "$(<decoded)" 0x
-	run ! grep -E '0x(ffff|7f|5[56])[0-9a-f]{8}' decoded
+	run -1 grep -E '0x(ffff|7f|5[56])[0-9a-f]{8}' decoded
 	if command -v perf >/dev/null; then
 		configure buffer_format=perf
 		perf script -i - -F ip --show-mmap-events <"$MNT/snapshot" >printed
-		run ! grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' printed
+		run -1 grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' printed
 	fi
 }
 
@@ -180,7 +180,7 @@ gets_own_flame_graph() {
 	assert_contains "$(get profile/folded)" ';main;'
 	assert_eq "$(awk -F'\t' '$6 == "kernel" { print $7, $10 }' "$MNT/snapshot" | sort -u)" \
 		"0x0 [kernel]"
-	run ! grep -E '\[kernel\];|syscall_64|el0_svc' "$MNT/profile/folded"
+	run -1 grep -E '\[kernel\];|syscall_64|el0_svc' "$MNT/profile/folded"
 
 	limit kernel=1
 	configure enable=1
@@ -198,7 +198,7 @@ gets_own_flame_graph() {
 	as_tenant "$WORKLOADS/sleeper" >/dev/null
 	configure enable=0
 	grep -q ';main;long_naps;.*;\[kernel\] ' "$MNT/profile/folded"
-	run ! grep -E 'schedule|bats|bash;.*wait' "$MNT/profile/folded"
+	run -1 grep -E 'schedule|bats|bash;.*wait' "$MNT/profile/folded"
 }
 
 @test "events outside the limit are refused, and not listed" {
@@ -206,7 +206,7 @@ gets_own_flame_graph() {
 		uprobe:/no/such/file:main no:such_tracepoint msr/tsc/; do
 		refused 0/event "$event" "limit on events"
 	done
-	run ! grep -E '^(sched:|msr/|mem:|uprobe)' "$MNT/events"
+	run -1 grep -E '^(sched:|msr/|mem:|uprobe)' "$MNT/events"
 	grep -q '^off-cpu	' "$MNT/events"
 
 	limit events=hardware
@@ -245,7 +245,7 @@ gets_own_flame_graph() {
 	assert_contains "$(get error)" max_rate
 
 	spawn in_cgroup "$CGROUP/tenant" sleep 600
-	wait_for grep -q sleep "/proc/$PID/comm"
+	wait_for runs "$PID" sleep
 	configure "pids=$PID" enable=1
 	as_tenant "$WORKLOADS/faulter" 5000 0
 	wait_for holds enable 0
@@ -360,7 +360,7 @@ gets_own_flame_graph() {
 	holds enable 0
 	holds pids all
 	everything >all
-	run ! grep -a secret all
+	run -1 grep -a secret all
 }
 
 @test "a confined instance stays confined, and only such a one can be handed over" {
@@ -477,8 +477,8 @@ gets_own_flame_graph() {
 	assert_eq "$(awk -F'\t' '$9 == "[anon]" { print $7, $10 }' "$MNT/snapshot" | sort -u)" \
 		"0x0 made_here"
 	everything >all
-	run ! grep -aE '0x[0-9a-f]{8}' all
+	run -1 grep -aE '0x[0-9a-f]{8}' all
 	configure buffer_format=oprofile
 	"$OPFS" decode <"$MNT/snapshot" >decoded
-	run ! grep -E '0x[0-9a-f]{10}' <(sed 's/0x0*/0x/g' decoded)
+	run -1 grep -E '0x[0-9a-f]{10}' <(sed 's/0x0*/0x/g' decoded)
 }

@@ -62,9 +62,7 @@ need_pmu() {
 	counter 0 "uprobe:$WORKLOADS/faulter:touch" 0
 	counter 1 "uprobe:$WORKLOADS/faulter:touch" 100
 	# shellcheck disable=SC2016 # for the inner shell
-	spawn_held sh -ec '"$0" 600 0; "$0" 400 0' "$WORKLOADS/faulter"
-	configure "pids=$PID" start_on_exec=1 enable=1
-	release "$PID"
+	start_profile sh -ec '"$0" 600 0; "$0" 400 0' "$WORKLOADS/faulter"
 	"$WORKLOADS/faulter" 500 0
 	reap "$PID"
 	configure enable=0
@@ -90,7 +88,6 @@ need_pmu() {
 	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid at 2"
 	unmount_fs
 	allow_user_mounts
-	share_build
 	chown "$NOBODY" "$MNT"
 	# shellcheck disable=SC2034 # mount_fs reads it
 	MOUNT_WITH=("${AS_USER[@]}")
@@ -125,8 +122,13 @@ need_pmu() {
 	assert_eq "$(get 0/valid)" 0
 	assert_contains "$(get 0/attr)" config=0x108000c0
 	refused enable 1 "use cpu-clock"
-	counter 0 cycles:upp
-	refused enable 1 "use cpu-clock"
+	for event in cycles cycles:upp; do
+		counter 0 "$event"
+		assert_contains "$(get 0/attr)" problem=
+		refused enable 1 "use cpu-clock"
+		assert_contains "$(get error)" PMU
+		assert_eq "$(get 0/valid) $(get enable) $(get 0/event)" "0 0 $event"
+	done
 }
 
 @test "on real counters, there is a sample for every count of cycles" {

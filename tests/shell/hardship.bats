@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # The daemon with too few descriptors, and beside filesystems that do not answer.
 
 load helpers
@@ -8,12 +7,8 @@ teardown() {
 	common_teardown
 }
 
-open_descriptors() {
-	find "/proc/$DAEMON/fd" -mindepth 1 "$@" | wc -l
-}
-
 has_no_events() {
-	(($(open_descriptors -lname '*perf_event*') == 0))
+	[[ -z $(open_events) ]]
 }
 
 # Shows split as $WORK/stalled/program.
@@ -39,10 +34,6 @@ has_jobs() {
 	(($(cat "/proc/$DAEMON"/task/*/comm | grep -cx job) == $1))
 }
 
-runs() {
-	[[ $(<"/proc/$1/comm") == "$2" ]] && grep -q 'libc\.so' "/proc/$1/maps"
-}
-
 # Every kind of request is answered, and other programs keep their names.
 still_serves() {
 	"$WORKLOADS/split" 100
@@ -62,7 +53,7 @@ still_serves() {
 	done
 	configure "pids=$$"
 	local idle limit
-	idle=$(open_descriptors)
+	idle=$(find "/proc/$DAEMON/fd" -mindepth 1 | wc -l)
 	for ((limit = idle; ; limit++)); do
 		prlimit --pid "$DAEMON" "--nofile=$limit:"
 		echo 1 2>/dev/null >"$MNT/enable" && break
@@ -97,6 +88,7 @@ still_serves() {
 	counter 0 cpu-clock 999hz
 	spawn stalled/program 100000
 	wait_for runs "$PID" program
+	wait_for grep -q 'libc\.so' "/proc/$PID/maps"
 	stall "$PID"
 	configure "pids=$$" backtrace_depth=16
 	echo "$PID" >>"$MNT/pids"
@@ -125,9 +117,9 @@ still_serves() {
 	assert_between "$(self_share hot)" 40 80
 	stall
 	mkdir "$MNT/instances/other"
-	MNT=$MNT/instances/other counter 0 page-faults 1
-	MNT=$MNT/instances/other profile "$WORKLOADS/faulter" 1000 0
-	assert_between "$(MNT=$MNT/instances/other self_share touch)" 50 100
+	within other counter 0 page-faults 1
+	within other profile "$WORKLOADS/faulter" 1000 0
+	assert_between "$(within other self_share touch)" 50 100
 	configure reset=1
 	counter 0 cpu-clock 999hz
 	profile "$WORKLOADS/split" 100
@@ -142,9 +134,9 @@ still_serves() {
 	wait_for test -s held
 	local writer=$PID
 	mkdir "$MNT/instances/other"
-	MNT=$MNT/instances/other counter 0 cpu-clock 999hz
-	MNT=$MNT/instances/other profile "$WORKLOADS/split" 50
-	assert_between "$(MNT=$MNT/instances/other self_share hot)" 30 90
+	within other counter 0 cpu-clock 999hz
+	within other profile "$WORKLOADS/split" 50
+	assert_between "$(within other self_share hot)" 30 90
 	rm gate
 	reap "$writer"
 	holds 1/event "uprobe:$WORK/stalled/program:hot"

@@ -211,6 +211,11 @@ has_ended() {
 	! read -r stat 2>/dev/null <"/proc/$1/stat" || [[ ${stat##*) } == Z* ]]
 }
 
+# runs PID COMM: the process has come through its exec.
+runs() {
+	[[ $(<"/proc/$1/comm") == "$2" ]]
+}
+
 # ---- Cgroups
 
 # make_cgroup: sets CGROUP to a new directory of the unified hierarchy, and CGROUP_PATH to its
@@ -264,9 +269,14 @@ unmount_fs() {
 	reap "$pid" || fail "the daemon ended with status $?"
 }
 
-# allow_user_mounts: gives this namespace a /dev/fuse that anyone may open, as udev does.
+# open_events: the daemon's perf_event descriptors, one a line.
+open_events() {
+	find "/proc/$DAEMON/fd" -lname '*perf_event*'
+}
+
+# allow_user_mounts: shares the build, and gives this namespace a /dev/fuse that anyone may open.
 allow_user_mounts() {
-	need_root
+	share_build
 	mkdir "$WORK/.dev"
 	mount -t tmpfs -o mode=755 none "$WORK/.dev"
 	mknod -m 666 "$WORK/.dev/fuse" c 10 229
@@ -282,7 +292,12 @@ share_build() {
 	OPROFILEFS=$WORK/.build/fs/oprofilefs OPFS=$WORK/.build/tools/opfs WORKLOADS=$WORK/.workloads
 }
 
-# ---- The files. Paths are below $MNT; `MNT=$MNT/instances/a helper …` reaches an instance.
+# ---- The files. Paths are below $MNT.
+
+# within NAME HELPER...: runs a helper on that instance's files.
+within() {
+	MNT=$MNT/instances/$1 "${@:2}"
+}
 
 get() {
 	cat "$MNT/$1"
@@ -319,11 +334,16 @@ counter() {
 	configure "$1/event=$2" "$1/count=${3:-auto}" "$1/enabled=1"
 }
 
-# profile COMMAND...: one run over the command and its children, from its exec. Sets PID.
-profile() {
+# start_profile COMMAND...: starts a run over the command and its children, from its exec. Sets PID.
+start_profile() {
 	spawn_held "$@"
 	configure "pids=$PID" start_on_exec=1 enable=1 || return
 	release "$PID"
+}
+
+# profile COMMAND...: the same, to its end.
+profile() {
+	start_profile "$@" || return
 	reap "$PID" || fail "$1 ended with status $?" || return
 	configure enable=0
 }
@@ -337,6 +357,23 @@ samples() {
 self_share() {
 	awk -v symbol="$1" '!/^#/ && $NF == symbol { share += $1 } END { print share + 0 }' \
 		"${2:-$MNT/profile/top}"
+}
+
+# self_samples SYMBOL [FILE]: the same for its samples.
+self_samples() {
+	awk -v symbol="$1" '!/^#/ && $NF == symbol { sum += $3 } END { print sum + 0 }' \
+		"${2:-$MNT/profile/top}"
+}
+
+# column_sum FILE: of the samples in a blank-aligned report.
+column_sum() {
+	awk '!/^#/ { sum += $3 } END { print sum + 0 }' "$1"
+}
+
+# folded_sum PATTERN [FILE]: of the lines that match in a `folded` report.
+folded_sum() {
+	PATTERN=$1 awk '$0 ~ ENVIRON["PATTERN"] { sum += $NF } END { printf "%.0f\n", sum }' \
+		"${2:-$MNT/profile/folded}"
 }
 
 # stat_sum NAME: the sum of stats/cpu*/NAME.
@@ -356,9 +393,14 @@ books_balance() {
 		{ grep -r '' "$MNT/stats" >&2 && false; }
 }
 
-# watch_writer N COUNT: makes counter N a breakpoint on the variable of the `writer` workload.
+# writer_event: a breakpoint on the variable of the `writer` workload.
+writer_event() {
+	echo "mem:$("$WORKLOADS/writer" --address):w"
+}
+
+# watch_writer N COUNT: makes it the event of counter N.
 watch_writer() {
-	counter "$1" "mem:$("$WORKLOADS/writer" --address):w" "$2"
+	counter "$1" "$(writer_event)" "$2"
 }
 
 # is_reading PID: it has `buffer` open, and is asleep.

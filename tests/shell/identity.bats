@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Names are those of the file that ran, whatever has become of its path.
 # shellcheck disable=SC2016,SC2034 # inner shells expand these, and the helpers read those
 
@@ -165,7 +164,6 @@ load name_helpers
 @test "without privileges, a deleted program and a replaced library still have their names" {
 	unmount_fs
 	allow_user_mounts
-	share_build
 	mkdir own
 	MNT=$WORK/own/mnt
 	cp "$WORKLOADS"/{alpha,loader,libomega.so} own

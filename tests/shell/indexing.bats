@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # What the confined worker makes of real programs, and what happens when it cannot.
 
 load helpers
@@ -90,7 +89,7 @@ hits() {
 	grep '^huge libc.so.6 [a-z_]' seen
 	# Without a section table, the loader's own tables still tell functions apart.
 	grep '^damaged damaged \[damaged+0x' seen
-	run ! grep -E '^(huge huge|damaged damaged) [^[]' seen
+	run -1 grep -E '^(huge huge|damaged damaged) [^[]' seen
 }
 
 @test "the indexer has no privileges, is replaced when killed, and ends with the daemon" {
@@ -102,7 +101,7 @@ hits() {
 	pid=$(pgrep -P "$DAEMON")
 	grep -xP "Uid:(\t$NOBODY){4}" "/proc/$pid/status"
 	grep -xP 'CapPrm:\t0+' "/proc/$pid/status"
-	run ! grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
+	run -1 grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
 	kill -KILL "$pid"
 	profile "$WORKLOADS/stacks-nopie" qsort 60
 	stacks_match 100 '^_start;.*;main;sort;' ';compare(;|$)'

@@ -1,11 +1,6 @@
 # Instances: profilers side by side.
 load helpers
 
-# within NAME HELPER...: runs a helper on that instance's files.
-within() {
-	MNT=$MNT/instances/$1 "${@:2}"
-}
-
 @test "instances have their own settings, errors, runs and profiles" {
 	mount_fs
 	mkdir "$MNT"/instances/{a,b}
@@ -84,13 +79,11 @@ within() {
 @test "an instance that floods and stalls costs another nothing" {
 	mount_fs
 	mkdir "$MNT"/instances/{flood,calm}
-	within flood counter 0 "mem:$("$WORKLOADS/writer" --address):w"
+	within flood watch_writer 0 1
 	within flood configure buffer_size=100 cpu_buffer_size=1 backtrace_depth=16
 	exec {stalled}<"$MNT/instances/flood/buffer"
-	spawn_held "$WORKLOADS/writer" 4 1000000000
+	within flood start_profile "$WORKLOADS/writer" 4 1000000000
 	flooder=$PID
-	within flood configure "pids=$flooder" start_on_exec=1 enable=1
-	release "$flooder"
 
 	within calm counter 0 cpu-clock
 	within calm profile "$WORKLOADS/split" 300

@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # -o legacy: the original driver's files, and the life of its buffer.
 
 load helpers
@@ -278,7 +277,7 @@ while True:
 	spawn "$WORKLOADS/faulter" 64
 	reap "$PID"
 	configure enable=0
-	profiled=$(awk '!/^#/ { sum += $3 } END { print sum + 0 }' "$MNT/profile/images")
+	profiled=$(column_sum "$MNT/profile/images")
 	assert_between "$profiled" 0 "$(stat_sum sample_received) - $(stat_sum sample_lost_overflow) - 1"
 	read_rest words
 	assert_near "$(samples_of "$PID" words.* | most_at_one_address)" 64 "$(samples_lost)"

@@ -2,7 +2,7 @@
 load helpers
 
 is_mounted() {
-	grep -q " ${1:-$MNT} " /proc/self/mountinfo
+	grep -q " $MNT " /proc/self/mountinfo
 }
 
 # Starts a run with named stacks, so that all that the daemon ever starts is going. Sets FAMILY.
@@ -24,19 +24,13 @@ nothing_is_left() {
 	run ! is_mounted
 }
 
-# Mounts as a user does, so that the daemon detaches. Sets DAEMON.
-mount_detached() {
-	need_root
-	"$OPROFILEFS" "$MNT" 3>&- || return
-	DAEMON=$(pgrep --ns $$ --nslist mnt -nx oprofilefs)
-	SPAWNED+=("$DAEMON")
-}
-
 @test "mounting makes the directory, and returns once the mount answers" {
+	need_root
 	MNT=$WORK/new/place
 	# The daemon must let go of this pipe, too.
-	assert_eq "$(mount_detached 2>&1)" ""
+	assert_eq "$("$OPROFILEFS" "$MNT" 2>&1 3>&-)" ""
 	DAEMON=$(pgrep --ns $$ --nslist mnt -nx oprofilefs)
+	SPAWNED+=("$DAEMON")
 	holds enable 0
 	umount "$MNT"
 	wait_for has_ended "$DAEMON"
@@ -76,10 +70,10 @@ mount_detached() {
 @test "a stopped run holds no event" {
 	mount_fs
 	start_busy_run
-	test -n "$(find "/proc/$DAEMON/fd" -lname '*perf_event*')"
+	test -n "$(open_events)"
 	configure enable=0
-	assert_eq "$(find "/proc/$DAEMON/fd" -lname '*perf_event*')" ""
-	run ! grep perf_event "/proc/$DAEMON/maps"
+	assert_eq "$(open_events)" ""
+	run -1 grep perf_event "/proc/$DAEMON/maps"
 }
 
 @test "after SIGKILL no worker is left, and mounting over the dead mount works" {

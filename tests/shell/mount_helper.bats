@@ -30,5 +30,5 @@ setup() {
 	run -1 mount -t oprofilefs -o ro none "$MNT"
 	assert_contains "$output" "use rw"
 	mount -f -t oprofilefs none "$MNT"
-	run ! grep " $MNT " /proc/self/mountinfo
+	run -1 grep " $MNT " /proc/self/mountinfo
 }

@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Where names come from: debug files, the vDSO, the kernel, BPF and perf map files.
 # shellcheck disable=SC2016,SC2034 # inner shells expand these, and the helpers read those
 

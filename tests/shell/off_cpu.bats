@@ -8,33 +8,27 @@ setup() {
 	configure backtrace_depth=64
 }
 
-# waited PATTERN [FILE]: microseconds in the stacks that match.
-waited() {
-	awk -v pattern="$1" '!/^#/ && $0 ~ pattern { sum += $NF } END { printf "%.0f\n", sum }' \
-		"${2:-$MNT/profile/folded}"
-}
-
 is_asleep() {
-	[[ $(<"/proc/$1/comm") == sleep && $(cut -d' ' -f3 "/proc/$1/stat") == S ]]
+	runs "$1" sleep && [[ $(cut -d' ' -f3 "/proc/$1/stat") == S ]]
 }
 
 @test "3 long sleeps and 50 short ones are weighted by their time, not their number" {
 	profile "$WORKLOADS/sleeper" >took
 	read -r long short <took
-	assert_near "$(waited ';main;long_naps;')" "$long" 2%
-	assert_near "$(waited ';main;short_naps;')" "$short" 5%
-	assert_near "$(waited .)" "$(get 0/value) / 1000" 1%
+	assert_near "$(folded_sum ';main;long_naps;')" "$long" 2%
+	assert_near "$(folded_sum ';main;short_naps;')" "$short" 5%
+	assert_near "$(folded_sum .)" "$(get 0/value) / 1000" 1%
 	# However busy the machine, this much of it was spent asleep.
-	assert_near "$(($(waited ';long_naps;') - $(waited ';long_naps;.*runnable')))" 300000 10%
+	assert_near "$(($(folded_sum ';long_naps;') - $(folded_sum ';long_naps;.*runnable')))" 300000 10%
 	books_balance
 }
 
 @test "waiting for a CPU is told apart from being blocked" {
 	spawn taskset -c 0 "$WORKLOADS/split" 60000
 	profile taskset -c 0 "$WORKLOADS/split" 300
-	runnable=$(waited ';main;(hot|warm|cold);.*\\[runnable\\] ')
+	runnable=$(folded_sum ';main;(hot|warm|cold);.*\[runnable\] ')
 	assert_between "$runnable" 100000 1e9
-	assert_between "$(($(waited .) - $(waited '\\[runnable\\] ')))" 0 "$runnable / 4"
+	assert_between "$(($(folded_sum .) - $(folded_sum '\[runnable\] ')))" 0 "$runnable / 4"
 }
 
 @test "the wait for a CPU that follows a wake-up is runnable too" {
@@ -44,22 +38,20 @@ is_asleep() {
 	fi
 	spawn taskset -c 0 "$WORKLOADS/split" 60000
 	profile taskset -c 0 chrt --batch 0 "$WORKLOADS/sleeper" >/dev/null
-	assert_between "$(waited 'short_naps;.*nanosleep.*\\[runnable\\] ')" 1000 1e9
+	assert_between "$(folded_sum 'short_naps;.*nanosleep.*\[runnable\] ')" 1000 1e9
 }
 
 @test "a wait that outlasts a rotation, or the run, is split there and not lost" {
-	spawn_held sleep 600
-	configure "pids=$PID" start_on_exec=1 enable=1
-	release "$PID"
+	start_profile sleep 600
 	wait_for is_asleep "$PID"
 	sleep 0.2
 	configure rotate=1
 	sleep 0.1
 	configure enable=0
-	before=$(waited nanosleep "$MNT/previous/folded")
+	before=$(folded_sum nanosleep "$MNT/previous/folded")
 	assert_between "$before" 200000 1e9
-	assert_between "$(waited nanosleep)" 100000 1e9
-	assert_near "$(($(waited .) + $(waited . "$MNT/previous/folded")))" "$(get 0/value) / 1000" 1%
+	assert_between "$(folded_sum nanosleep)" 100000 1e9
+	assert_near "$(($(folded_sum .) + $(folded_sum . "$MNT/previous/folded")))" "$(get 0/value) / 1000" 1%
 	books_balance
 }
 
@@ -73,9 +65,9 @@ is_asleep() {
 	wait_for grep -q '^State:.T' "/proc/$PID/status"
 	configure enable=0
 	assert_contains "$(get profile/top)" "# No stack: "
-	run ! grep -E '^# (Cut|Unnamed):' "$MNT/profile/top"
+	run -1 grep -E '^# (Cut|Unnamed):' "$MNT/profile/top"
 	profile sleep 0.01
-	run ! grep "before the run is missing" "$MNT/profile/top"
+	run -1 grep "before the run is missing" "$MNT/profile/top"
 }
 
 @test "a process that has exited is not waiting, also in a cgroup" {
@@ -86,7 +78,7 @@ is_asleep() {
 	lived=$((${EPOCHREALTIME/[.,]/} - ${start/[.,]/}))
 	sleep 0.5
 	configure enable=0
-	assert_between "$(waited '^sleep;')" 100000 "$lived"
+	assert_between "$(folded_sum '^sleep;')" 100000 "$lived"
 }
 
 @test "with a count of 0 it sums the time and keeps no samples" {
@@ -101,8 +93,8 @@ is_asleep() {
 	configure 0/kernel=0
 	profile "$WORKLOADS/sleeper" >took
 	read -r long _ <took
-	assert_near "$(waited ';long_naps;.*;\\[kernel\\][ ;]')" "$long" 2%
-	run ! grep schedule "$MNT/profile/folded"
+	assert_near "$(folded_sum ';long_naps;.*;\[kernel\][ ;]')" "$long" 2%
+	run -1 grep schedule "$MNT/profile/folded"
 }
 
 @test "what it cannot measure is refused" {

@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # What opfs legacy gives a command. These need no OProfile.
 
 load helpers

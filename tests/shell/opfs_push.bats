@@ -11,7 +11,7 @@ load push_helpers
 	nothing_missed_or_repeated
 	assert_eq "$(cut -f 2,7,8 requests | sort -u)" "shop{host=$HOSTNAME,env=test}"$'\tBearer sesame\tteam-a'
 	assert_near "$(head -n 1 requests | cut -f 3)" "$EPOCHSECONDS" 100
-	run ! grep sesame log push.prom
+	run -1 grep sesame log push.prom
 }
 
 @test "SIGTERM sends the last interval, and a cgroup is a label" {
@@ -20,7 +20,7 @@ load push_helpers
 	spawn in_cgroup "$CGROUP" "$WORKLOADS/split" 60000
 	OPFS_TOKEN=sesame spawn "$OPFS" push --cgroup "$CGROUP_PATH" --user me -i 1000 "$URL/" 2>log
 	wait_for grep -q profiling log
-	run ! grep -a sesame "/proc/$(pgrep -P "$PID")/environ"
+	run -1 grep -a sesame "/proc/$(pgrep -P "$PID")/environ"
 	kill -TERM "$PID"
 	reap "$PID"
 	assert_eq "$(cut -f 1,2,7 requests)" \

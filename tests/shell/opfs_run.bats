@@ -9,7 +9,6 @@ setup() {
 
 as_user() {
 	allow_user_mounts
-	share_build
 	mkdir -m 1777 tmp
 	export TMPDIR=$WORK/tmp
 	AS=("${AS_USER[@]}")
@@ -53,22 +52,22 @@ no_instances() {
 	grep -q '<svg' a.svg
 	zgrep -q warm a.pb.gz
 	local count
-	count=$(awk '{ sum += $NF } END { print sum }' a.folded)
+	count=$(folded_sum . a.folded)
 	assert_near "$count" 800 15%
 	assert_eq "$(grep -cv '^#' a.tsv)" "$count"
 	grep -qx "oprofilefs_samples_received_total $count" a.prom
 }
 
 @test "run counts from the first instruction, and nothing of its own" {
-	"$OPFS" run -q -e "mem:$("$WORKLOADS/writer" --address):w,page-faults" -c 1 --depth 0 -o a.folded \
+	"$OPFS" run -q -e "$(writer_event),page-faults" -c 1 --depth 0 -o a.folded \
 		-- "$WORKLOADS/writer" 2 500
 	assert_eq "$(<a.folded)" "writer;write_watched 500"
 	grep -q '^writer;' a.1.folded
-	run ! grep -v '^writer;' a.1.folded
+	run -1 grep -v '^writer;' a.1.folded
 }
 
 @test "stat prints counts, and takes perf's modifiers" {
-	run -0 "$OPFS" stat -e "mem:$("$WORKLOADS/writer" --address):w" -- "$WORKLOADS/writer" 2 700
+	run -0 "$OPFS" stat -e "$(writer_event)" -- "$WORKLOADS/writer" 2 700
 	grep -qE '^ *700 +mem:' <<<"$output"
 	run -0 "$OPFS" stat true
 	assert_contains "$output" task-clock
@@ -150,7 +149,7 @@ no_instances() {
 	make_cgroup
 	spawn in_cgroup "$CGROUP" "$WORKLOADS/split" 60000
 	local busy=$PID
-	wait_for grep -q split "/proc/$busy/comm"
+	wait_for runs "$busy" split
 	"$OPFS" run --cgroup "$CGROUP_PATH" --depth 0 -d 0.3 --report processes >timed
 	grep -q "split" timed
 	"$OPFS" run -a --depth 0 --report processes -o - -- "$WORKLOADS/kernelheavy" 50 >all
@@ -204,7 +203,7 @@ no_instances() {
 		wait_for has_ended "$helper"
 	done
 	assert_eq "$(ls -A tmp)" began
-	run ! grep "$WORK/tmp" /proc/self/mountinfo
+	run -1 grep "$WORK/tmp" /proc/self/mountinfo
 }
 
 @test "--mount uses an instance of its own, and removes it even after SIGKILL" {
@@ -230,7 +229,7 @@ no_instances() {
 	"$OPFS" save --mount "$MNT" before
 	"$OPFS" run --mount "$MNT" --depth 0 -o - -- "$WORKLOADS/split" 50 >seen
 	grep -q ' hot$' seen
-	run ! grep page-faults seen
+	run -1 grep page-faults seen
 	"$OPFS" save --mount "$MNT" | diff before -
 	start_on_sleep --mount "$MNT"
 	run -125 "$OPFS" run --mount "$MNT" true

@@ -16,7 +16,7 @@ unchanged() {
 @test "save lists settings and no actions, and load brings them all back" {
 	grep -qx 2/event=page-faults saved
 	grep -qx duration=2.5 saved
-	run ! grep -E '^(enable|dump|reset|rotate|error|stats/.*|./value|cpu_type)=' saved
+	run -1 grep -E '^(enable|dump|reset|rotate|error|stats/.*|./value|cpu_type)=' saved
 	configure reset=1
 	holds backtrace_depth 0
 	"$OPFS" load --mount "$MNT" saved

@@ -15,7 +15,7 @@ share() {
 # start_in CGROUP [PREFIX...]
 start_in() {
 	spawn in_cgroup "$@" sleep 100
-	wait_for grep -qx sleep "/proc/$PID/comm"
+	wait_for runs "$PID" sleep
 }
 
 @test "share confines an instance, hands it over, and prints how to mount it" {

@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # OProfile 0.9.9's own tools, sampling the whole machine. OPROFILE_PREFIX is where it is installed.
 
 load helpers
@@ -14,17 +13,6 @@ setup() {
 # counted SYMBOL [COLUMN]: its samples in ./report, from opreport -l.
 counted() {
 	awk -v symbol="$1" -v column="${2:-1}" '$NF == symbol { sum += $column } END { print sum + 0 }' report
-}
-
-# profiled SYMBOL [COUNTER]: its samples in our own profile.
-profiled() {
-	awk -v symbol="$1" '!/^#/ && $NF == symbol { sum += $3 } END { print sum + 0 }' \
-		"$MNT/${2-}/profile/top"
-}
-
-# stacks PATTERN: the samples of the lines in ./folded that match.
-stacks() {
-	awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' folded
 }
 
 # logged TEXT: the number after it in oprofiled's last statistics.
@@ -50,7 +38,7 @@ nothing_was_lost() {
 	assert_near "$total" 1998 10%
 	for expected in hot=60 warm=30 cold=10; do
 		assert_near "$(counted "${expected%=*}" 2)" "${expected#*=}" 2
-		assert_eq "$(counted "${expected%=*}")" "$(profiled "${expected%=*}")"
+		assert_eq "$(counted "${expected%=*}")" "$(self_samples "${expected%=*}")"
 	done
 
 	# The samples lie on the lines of the inlined loop, as in our own `lines`.
@@ -86,18 +74,17 @@ nothing_was_lost() {
 	legacy opcontrol --shutdown
 	legacy opreport -c "$WORKLOADS/split" >calls
 	# An entry lists callers, indented, then the function itself, then its callees.
-	get profile/folded >folded
 	for name in hot warm cold; do
 		read -r samples callers < <(awk -v name="$name" '/^-/ { callers = "" }
 			/^ / { callers = callers $1 " " $NF } /^[0-9]/ && $NF == name { print callers }' calls)
 		assert_eq "$callers" main
-		assert_between "$samples" "$(stacks "^split;.*;main;$name ")" "$(stacks "^split;.*;main;${name}[; ]")"
+		assert_between "$samples" "$(folded_sum "^split;.*;main;$name ")" "$(folded_sum "^split;.*;main;${name}[; ]")"
 	done
 
 	legacy opreport -l "$WORKLOADS/kernelheavy" >report
 	read -r samples symbol < <(awk '/vmlinux/ { print $1, $NF; exit }' report)
 	assert_between "$samples" 100 500
-	assert_eq "$samples" "$(stacks "^kernelheavy;.*;$symbol ")"
+	assert_eq "$samples" "$(folded_sum "^kernelheavy;.*;$symbol ")"
 }
 
 @test "a vmlinux that was linked at another address gives the same names, as under KASLR" {
@@ -110,7 +97,7 @@ nothing_was_lost() {
 	legacy opreport -l "$WORK/linked" >report
 	read -r samples symbol < <(awk '/^[0-9]/ { print $1, $NF; exit }' report)
 	assert_between "$samples" 50 100000
-	assert_eq "$samples" "$(profiled "$symbol")"
+	assert_eq "$samples" "$(self_samples "$symbol")"
 }
 
 @test "two counters at once are kept apart, and a run of many reads loses nothing" {
@@ -128,8 +115,8 @@ nothing_was_lost() {
 	legacy opreport -l event:CPU_CLOCK >report
 	assert_near "$(counted hot)" 300 10%
 	clock=$(grep -lx 4096 "$MNT"/[0-3]/event)
-	clock=${clock%/event}
-	assert_eq "$(counted hot) $(counted touch)" "$(profiled hot "${clock##*/}") $(profiled touch "${clock##*/}")"
+	top=${clock%/event}/profile/top
+	assert_eq "$(counted hot) $(counted touch)" "$(self_samples hot "$top") $(self_samples touch "$top")"
 	assert_between "$(logged 'sample dumps')" 10 100000
 	nothing_was_lost
 }

@@ -51,7 +51,7 @@ complete_line() {
 	run -0 systemd-analyze verify --man=no ./oprofilefs.service
 	assert_eq "$(grep oprofilefs <<<"$output")" ""
 	systemd-analyze security --offline=true --threshold=50 ./oprofilefs.service >/dev/null
-	run ! grep -E '^(Private|Protect|Bind|Root|Mount|DynamicUser|ProcSubset|[A-Za-z]*(Paths|Directory|FileSystem)=)' \
+	run -1 grep -E '^(Private|Protect|Bind|Root|Mount|DynamicUser|ProcSubset|[A-Za-z]*(Paths|Directory|FileSystem)=)' \
 		oprofilefs.service
 }
 

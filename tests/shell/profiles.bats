@@ -22,10 +22,6 @@ fault_run() {
 	profile "$WORKLOADS/faulter" "$1" 0 "$2"
 }
 
-touches() {
-	awk '!/^#/ && $NF == "touch" { sum += $3 } END { print sum + 0 }' "$1"
-}
-
 @test "60/30/10 shows in every format, and all agree with buffer" {
 	split_run 1000
 	cat "$MNT/buffer" >stream
@@ -63,13 +59,13 @@ touches() {
 		END { print 100 * part / all }' stream)
 	assert_near "$(self_share quick "$PROFILE/processes")" "$share" 0.01
 	assert_near "$(folded_share "$PROFILE/folded" quick)" "$share" "(0.01 + 100 / $(wc -l <stream))"
-	assert_eq "$(folded_sum "$PROFILE/folded")" "$(column_sum "$PROFILE/top")"
+	assert_eq "$(folded_sum . "$PROFILE/folded")" "$(column_sum "$PROFILE/top")"
 }
 
 @test "profiles are complete when buffer overflows" {
 	configure buffer_size=100
 	fault_run 5000 500
-	assert_eq "$(touches "$PROFILE/top")" 5000
+	assert_eq "$(self_samples touch "$PROFILE/top")" 5000
 	assert_eq "$(grep -c ';touch 10$' "$PROFILE/folded")" 500
 	assert_contains "$(get summary)" "are in the profiles but not in buffer"
 }
@@ -77,7 +73,7 @@ touches() {
 @test "past profile_memory, callers go to [over limit] and self time stays exact" {
 	configure profile_memory=1M buffer_size=0
 	fault_run 20000 20000
-	assert_eq "$(touches "$PROFILE/top")" 20000
+	assert_eq "$(self_samples touch "$PROFILE/top")" 20000
 	assert_between "$(folded_share "$PROFILE/folded" "[over limit]")" 50 90
 	for report in top flamegraph.svg pprof; do
 		says "$report" "raise profile_memory"
@@ -87,21 +83,19 @@ touches() {
 @test "rotating during a run loses no sample and counts none twice" {
 	counter 0 page-faults 1
 	configure cpu_buffer_size=20000
-	spawn_held "$WORKLOADS/faulter" 8000 20000
-	configure "pids=$PID" start_on_exec=1 enable=1
-	release "$PID"
+	start_profile "$WORKLOADS/faulter" 8000 20000
 	until has_ended "$PID"; do
 		configure rotate=1
 		cat "$MNT/previous/top" >>tops
 	done
 	configure enable=0
 	cat "$PROFILE/top" >>tops
-	assert_eq "$(touches tops) $(column_sum tops)" "8000 $(stat_sum sample_received)"
+	assert_eq "$(self_samples touch tops) $(column_sum tops)" "8000 $(stat_sum sample_received)"
 	assert_between "$(grep -c ' touch$' tops)" 2 8000
 	assert_eq "$(samples | cut -f 10 | grep -cx touch)" 8000
 	assert_contains "$(get summary)" "page-faults: $(stat_sum sample_received) samples"
 	assert_contains "$(get summary)" "has the $(column_sum "$PROFILE/top") since the last rotate"
-	run ! grep Empty "$MNT/summary"
+	run -1 grep Empty "$MNT/summary"
 }
 
 shows_hot() {
@@ -166,7 +160,7 @@ has_more_than() {
 		says "$report" "Empty: the "
 	done
 	svg_titles "$PROFILE/flamegraph.svg"
-	assert_eq "$(folded_sum "$PROFILE/folded")" 0
+	assert_eq "$(folded_sum . "$PROFILE/folded")" 0
 }
 
 @test "memory names the variable that was written" {

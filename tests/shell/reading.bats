@@ -80,7 +80,9 @@ record() {
 		wait_for is_reading "$PID"
 		kill "-$signal" "$PID"
 		wait_for has_ended "$PID"
-		reap "$PID" || assert_eq "$(kill -l $?)" "$signal"
+		status=0
+		reap "$PID" || status=$?
+		assert_eq "$(kill -l "$status")" "$signal"
 	done
 	record 100
 	assert_eq "$(samples | wc -l)" 100

@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Recordings, through the mount, beside what perf script prints for them.
 
 load helpers
@@ -103,7 +102,7 @@ mount_is_refused() {
 @test "call chains" {
 	shared_recording perf.data.callgraph-3.8 1768 0
 	assert_eq "$(grep -c 'stack=' text)" 1768
-	assert_eq "$(awk '{ sum += $NF } END { print sum }' "$MNT/profile/folded")" 1768
+	assert_eq "$(folded_sum .)" 1768
 }
 
 @test "throttling" {

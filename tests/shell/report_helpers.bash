@@ -22,15 +22,6 @@ is_split() {
 	assert_near "$("$@" cold)" 10 2
 }
 
-# column_sum FILE: of the samples in a blank-aligned report.
-column_sum() {
-	awk '!/^#/ { sum += $3 } END { print sum + 0 }' "$1"
-}
-
-folded_sum() {
-	awk '{ sum += $NF } END { print sum + 0 }' "$1"
-}
-
 # folded_share FILE FRAME: the share of the stacks that hold it.
 folded_share() {
 	FRAME=$2 awk '{ all += $NF; stack = ";" $0; sub(/ [0-9]+$/, ";", stack) }

@@ -110,7 +110,7 @@ column() {
 
 @test "a process older than the run has its comm and image" {
 	spawn "$WORKLOADS/split" 60000
-	wait_for grep -qx split "/proc/$PID/comm"
+	wait_for runs "$PID" split
 	counter 0 cpu-clock 999hz
 	configure 0/kernel=0 enable=1
 	wait_for grep -q "	$PID	.*	hot" "$MNT/snapshot"
@@ -142,16 +142,6 @@ column() {
 	holds enable 1
 }
 
-@test "a hardware event without a PMU is refused at enable, and cpu-clock is suggested" {
-	[[ $(get 0/event) == cpu-clock ]] || skip "this machine has a PMU"
-	counter 0 cycles
-	assert_eq "$(get 0/valid)" 0
-	assert_contains "$(get 0/attr)" problem=
-	refused enable 1 cpu-clock
-	assert_contains "$(get error)" PMU
-	assert_eq "$(get enable) $(get 0/event)" "0 cycles"
-}
-
 @test "more breakpoints than the CPU has are refused, and nothing is left running" {
 	[[ $(uname -m) == x86_64 ]] || skip "only x86 is known to have four breakpoints"
 	for n in {0..4}; do
@@ -160,7 +150,7 @@ column() {
 	spawn sleep 600
 	configure "pids=$PID"
 	refused enable 1 breakpoint
-	assert_eq "$(find "/proc/$DAEMON/fd" -lname '*perf_event*')" ""
+	assert_eq "$(open_events)" ""
 	configure 4/enabled=0 enable=1
 }
 

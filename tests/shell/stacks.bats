@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Stacks are whole without frame pointers, and say so when they are not.
 
 load helpers

@@ -136,6 +136,23 @@ has_threads() {
 	configure enable=1
 }
 
+@test "a target that has gone by the start is told of, and the rest are profiled" {
+	counter 0 cpu-clock
+	spawn sleep 600
+	configure "pids=$$ $PID"
+	end_process "$PID"
+	configure enable=1 enable=0
+	assert_contains "$(get summary)" "Counts for 1 process:"
+	assert_contains "$(get summary)" "1 of the processes in pids had gone"
+}
+
+@test "a thread's id is refused, with its process's" {
+	start_crowd 1 2
+	wait_for has_threads 2
+	refused pids "$(find "/proc/$PID/task" -mindepth 1 -maxdepth 1 ! -name "$PID" -printf %f)" \
+		"write its process, $PID"
+}
+
 @test "a pid that has gone, or is a zombie, is refused by its number" {
 	counter 0 cpu-clock
 	spawn sleep 600

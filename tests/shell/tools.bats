@@ -15,7 +15,7 @@ setup() {
 	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
 	[[ $output != *'# counter'* ]]
 	grep -q '<svg' "${lines[-1]#Flame graph: }"
-	run ! grep /oprofile /proc/self/mountinfo
+	run -1 grep /oprofile /proc/self/mountinfo
 }
 
 @test "tools/run names a command that does not exist" {

@@ -8,7 +8,6 @@ setup() {
 	PARANOID=$(</proc/sys/kernel/perf_event_paranoid)
 	((PARANOID <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
-	share_build
 	install -d -o "$NOBODY" "$MNT"
 	MOUNT_WITH=("${AS_USER[@]}")
 }
@@ -38,10 +37,10 @@ user_profile() {
 
 @test "a user's counts are exact, and SIGTERM removes their mount" {
 	mount_fs
-	user_profile "mem:$("$WORKLOADS/writer" --address):w" 1 "$WORKLOADS/writer 4 20000"
+	user_profile "$(writer_event)" 1 "$WORKLOADS/writer 4 20000"
 	assert_eq "$(user 'cat 0/value; grep -vc "^#" buffer' | xargs)" "20000 20000"
 	unmount_fs
-	run ! grep " $MNT " /proc/self/mountinfo
+	run -1 grep " $MNT " /proc/self/mountinfo
 }
 
 @test "what a user may not see is refused, with the reason" {

@@ -136,7 +136,7 @@ settings() {
 	printf 'a\033b\0c\xff' >"$MNT/backtrace_mode" && false
 	printf '1\0002' >"$MNT/buffer_size" && false
 	assert_eq "$(get error | wc -l)" 4
-	run ! grep -aP '[^\x20-\x7e]' "$MNT/error"
+	run -1 grep -aP '[^\x20-\x7e]' "$MNT/error"
 	configure backtrace_depth=1024 backtrace_mode=fp buffer_size=1
 	assert_eq "$(get error | cut -d : -f 1)" 0/event
 	configure 0/event=cpu-clock

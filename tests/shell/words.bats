@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # buffer_format=oprofile and opfs decode, beside the text format for the same recording.
 
 load helpers
@@ -119,5 +118,5 @@ for size in itertools.count(1):
 	"$OPFS" decode "$MNT/buffer" >decoded
 	grep -qP '\tkernel\t0x0\t' decoded
 	grep -qP '/kernelheavy\+0x[1-9a-f]' decoded
-	run ! grep -E '0x[0-9a-f]{8}' decoded
+	run -1 grep -E '0x[0-9a-f]{8}' decoded
 }

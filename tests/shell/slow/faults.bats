@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Short forms of the fault sweep and the soak; docs/testing.md has the full ones.
 
 export TEST_TIMEOUT=900

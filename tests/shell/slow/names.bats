@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Names that need other languages or filesystems, and filesystems that stall.
 # shellcheck disable=SC2016 # inner shells expand these
 

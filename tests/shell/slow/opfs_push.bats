@@ -91,7 +91,7 @@ at_least() {
 	finish_push 0
 	nothing_missed_or_repeated
 	assert_eq "$(tail -n 1 requests | cut -f 7)" "Bearer sesame-new"
-	run ! grep sesame log
+	run -1 grep sesame log
 }
 
 @test "TLS: only a trusted server with the right name gets anything" {
@@ -143,7 +143,7 @@ answers() {
 
 	spawn_held "$WORKLOADS/writer" 4 12000
 	local writer=$PID
-	spawn "$OPFS" push -p "$writer" -e "mem:$("$WORKLOADS/writer" --address):w" -c 100 \
+	spawn "$OPFS" push -p "$writer" -e "$(writer_event)" -c 100 \
 		--set start_on_exec=1 -i 1000 --metrics text/oprofilefs.prom out 2>log
 	wait_for grep -q profiling log
 	release "$writer"

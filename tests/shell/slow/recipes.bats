@@ -56,20 +56,20 @@ app() {
 	app "$WORKLOADS/faulter" 3000 0 10
 	follow 'Page faults'
 	assert_between "$(awk '$2 == "page-faults" && !/^#/ { gsub(",", ""); print $1 }' seen)" 3000 4000
-	assert_eq "$(awk '$NF == "touch" { print $3 }' seen)" 3000
+	assert_eq "$(self_samples touch seen)" 3000
 }
 
 @test "who writes this variable" {
 	cp "$WORKLOADS/writer" app
 	follow 'Who writes this variable?'
 	assert_eq "$(awk '/writer\.c:/ { sum += $3 } END { print sum }' seen)" 100000
-	assert_near "$(awk '/;write_watched [0-9]+$/ { sum += $NF } END { print sum }' seen)" 1000 1%
+	assert_near "$(folded_sum ';write_watched [0-9]+$' seen)" 1000 1%
 }
 
 @test "why is it waiting" {
 	app sleep 0.2
 	follow 'Why is it waiting?'
-	assert_between "$(awk '/^sleep;.*nanosleep/ { sum += $NF } END { print sum }' seen)" 190000 1e8
+	assert_between "$(folded_sum '^sleep;.*nanosleep' seen)" 190000 1e8
 }
 
 @test "a flight recorder" {

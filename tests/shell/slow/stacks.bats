@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # Stacks of real programs at length, and beside perf's.
 
 load ../helpers
