@@ -1,4 +1,5 @@
 /* The daemon. */
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -31,6 +32,17 @@ static void fill_standard_descriptors(void)
 	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
 		fcntl(fd, F_SETFD, 0);
 	op_close(&fd);
+}
+
+/*
+ * Left alone, glibc gives each new thread an arena that keeps the most that it has ever held, and
+ * stops mapping large blocks once one has been freed. Threads here are brief and seldom allocate.
+ */
+static void bound_the_heap(void)
+{
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, 512 * KIB);
+	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
 }
 
 static int serve(struct op_fs *fs, const struct op_options *options, int parent,
@@ -74,6 +86,7 @@ static int run(const struct op_options *options)
 
 	fill_standard_descriptors();
 	raise_descriptor_limit();
+	bound_the_heap();
 	if (mounts && !options->foreground)
 		result = parent = op_service_detach(options, &err);
 	if (result >= 0)
