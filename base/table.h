@@ -38,6 +38,12 @@ static inline struct op_probe op_table_probe(const struct op_table *table, uint6
 	return (struct op_probe){ (uint32_t)hash, (uint32_t)hash & table->mask };
 }
 
+static inline void op_table_prefetch(const struct op_table *table, uint64_t hash)
+{
+	if (table->slots)
+		__builtin_prefetch(&table->slots[(uint32_t)hash & table->mask]);
+}
+
 /* The next id that may match, or 0. */
 static inline uint32_t op_table_next(const struct op_table *table, struct op_probe *probe)
 {

@@ -3,8 +3,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-int op_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
-                    struct op_error *err)
+int op_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct op_error *err)
 {
 	sigset_t all;
 	sigset_t before;
@@ -17,8 +16,12 @@ int op_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 	if (code)
 		return op_fail_system(
 			err, code, "cannot start a thread (see RLIMIT_NPROC, pids.max and memory)");
-	pthread_setname_np(*thread, name);
 	return 0;
+}
+
+void op_thread_name(const char *name)
+{
+	pthread_setname_np(pthread_self(), name);
 }
 
 bool op_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline)

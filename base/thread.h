@@ -3,9 +3,11 @@
 
 #include "base/error.h"
 
-/* Starts a joinable thread with every signal blocked. `name` has at most 15 characters. */
-int op_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
-                    struct op_error *err);
+/* Starts a joinable thread with every signal blocked. */
+int op_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct op_error *err);
+/* Names the calling thread, in at most 15 characters. To name another would take a file in /proc.
+ */
+void op_thread_name(const char *name);
 
 /* Waits until a deadline on op_now()'s clock. False if the time ran out. */
 bool op_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline);

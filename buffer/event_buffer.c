@@ -12,6 +12,7 @@ struct op_chunk {
 	struct op_chunk *newer;
 	size_t cost;
 	size_t used;
+	bool has_detail; /* without any, its events are all of one size */
 	_Alignas(8) uint8_t bytes[CHUNK_BYTES];
 };
 
@@ -54,13 +55,39 @@ void op_event_buffer_free(struct op_event_buffer *buffer)
 		remove_oldest_chunk(buffer);
 }
 
-/* A chunk goes with its last event, so there is no chunk without one. */
-static void remove_first(struct op_event_buffer *buffer)
+/*
+ * Removes `count` events of the oldest chunk, the last of which ends at `next`. A chunk goes with
+ * its last event, so there is no chunk without one.
+ */
+static size_t remove_events(struct op_event_buffer *buffer, size_t count,
+                            const struct op_event *next)
 {
-	buffer->first = op_event_next(buffer->first);
-	buffer->buffered--;
-	if (buffer->first == event_at(buffer->oldest, buffer->oldest->used))
+	buffer->first = next;
+	buffer->buffered -= count;
+	if (next == event_at(buffer->oldest, buffer->oldest->used))
 		remove_oldest_chunk(buffer);
+	return count;
+}
+
+static size_t remove_first(struct op_event_buffer *buffer)
+{
+	return remove_events(buffer, 1, op_event_next(buffer->first));
+}
+
+/* Removes the first event, and as many more below number `end` as can be told at a glance. */
+static size_t remove_below(struct op_event_buffer *buffer, uint64_t end)
+{
+	const struct op_event *first = buffer->first;
+
+	if (buffer->oldest->has_detail)
+		return remove_first(buffer);
+	const size_t left = (size_t)(event_at(buffer->oldest, buffer->oldest->used) - first);
+	size_t count = (size_t)MIN(end - first->number, left);
+
+	/* Gaps in the numbers make it fewer. */
+	while (first[count - 1].number >= end)
+		count /= 2;
+	return remove_events(buffer, count, first + count);
 }
 
 static bool is_full(const struct op_event_buffer *buffer)
@@ -84,6 +111,7 @@ static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref 
 	chunk->newer = NULL;
 	chunk->cost = sizeof(*chunk);
 	chunk->used = 0;
+	chunk->has_detail = false;
 	if (buffer->newest) {
 		buffer->newest->newer = chunk;
 	} else {
@@ -115,16 +143,12 @@ void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *
 
 	*kept = *event;
 	kept->number = buffer->next_number++;
-	if (event->flags & OP_SAMPLE_DETAIL)
+	if (event->flags & OP_SAMPLE_DETAIL) {
 		kept->detail[0] = *detail;
+		chunk->has_detail = true;
+	}
 	chunk->used += op_event_size(event);
 	buffer->buffered++;
-}
-
-void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count)
-{
-	buffer->lost += count;
-	buffer->next_number += count;
 }
 
 void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count)
@@ -171,8 +195,8 @@ void op_event_buffer_consume(struct op_event_buffer *buffer, uint64_t end, uint6
 {
 	uint64_t removed = 0;
 
-	for (; buffer->first && buffer->first->number < end; removed++)
-		remove_first(buffer);
+	while (buffer->first && buffer->first->number < end)
+		removed += remove_below(buffer, end);
 	/* The rest were overwritten after the reader had looked at them, so they were not lost. */
 	buffer->lost -= samples - removed;
 	buffer->delivered += samples;

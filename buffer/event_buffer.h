@@ -37,7 +37,12 @@ bool op_event_buffer_takes(const struct op_event_buffer *buffer);
 void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *event,
                          const struct op_sample_detail *detail, struct op_ref *catalog);
 /* Counts samples that there was no room for. */
-void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count);
+static inline void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count)
+{
+	buffer->lost += count;
+	buffer->next_number += count;
+}
+
 /* Leaves a gap for samples that were lost, and counted, before they got here. */
 void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count);
 /* A catalog of `bytes` has been retired, and lives on only for the samples here that use it. */

@@ -160,6 +160,21 @@ bool op_staging_is_crowded(const struct op_staging *staging)
 	return staging->crowded;
 }
 
+uint64_t op_staging_oldest(const struct op_staging *staging)
+{
+	return staging->heap_count ? staging->heap[0].time : UINT64_MAX;
+}
+
+uint64_t op_staging_merged(const struct op_staging *staging)
+{
+	return staging->merged;
+}
+
+void op_staging_skip_to(struct op_staging *staging, uint64_t time)
+{
+	staging->merged = MAX(staging->merged, time);
+}
+
 bool op_staging_peek(struct op_staging *staging, uint64_t horizon, struct op_item *item)
 {
 	if (!staging->heap_count || staging->heap[0].time > horizon)

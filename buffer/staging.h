@@ -30,6 +30,13 @@ bool op_staging_add_loss(struct op_staging *staging, uint32_t cpu, uint64_t time
 /* Whether some queue is over half full, so that its oldest entries should wait no longer. */
 bool op_staging_is_crowded(const struct op_staging *staging);
 
+/* The time of the oldest item; UINT64_MAX if there is none. */
+uint64_t op_staging_oldest(const struct op_staging *staging);
+/* The time of the last item to have come out. */
+uint64_t op_staging_merged(const struct op_staging *staging);
+/* Items up to this time, which is before the oldest, have been taken without being staged. */
+void op_staging_skip_to(struct op_staging *staging, uint64_t time);
+
 enum op_item_kind {
 	OP_ITEM_SAMPLE,
 	OP_ITEM_CHANGE,

@@ -5,9 +5,12 @@
 #include "fs/request.h"
 #include "profiler/stream.h"
 
-/* Each fill costs a thread, so several reads are served from one, encoded ahead. */
+/* A fill that looks up names costs a thread, so several reads are served from one, encoded ahead.
+ */
 #define LEAST_FILL_BYTES (64 * KIB)
 #define READS_PER_FILL 4
+/* What the request loop encodes itself takes it about as long as to hand it out. */
+#define MOST_LOOP_BYTES (256 * KIB)
 
 /* Has the stream while it works, so that the file can be closed meanwhile. */
 struct fill_job {
@@ -39,7 +42,7 @@ static void run_fill(struct op_job *job)
 {
 	const struct fill_job *fill = CONTAINER_OF(job, struct fill_job, job);
 
-	job->result = op_stream_fill(fill->stream, fill->bytes);
+	job->result = op_stream_fill(fill->stream, fill->bytes, true);
 }
 
 static void end_fill(struct op_reader *reader)
@@ -60,6 +63,19 @@ static void start_fill(const struct op_node *node, struct op_reader *reader, siz
 	reader->fill->bytes = MAX(MIN(READS_PER_FILL * bytes, MIB), LEAST_FILL_BYTES);
 	if (op_job_start(&reader->fill->job, node, run_fill, release_fill, &reader->failure) < 0)
 		end_fill(reader);
+}
+
+/* With names that are known, a read is answered from bytes that are still in the CPU's cache. */
+static void fill_for(const struct op_request *request, struct op_reader *reader)
+{
+	/* A little less than was asked for, so that the last record needs no read of its own. */
+	const size_t bytes = MIN(MAX(request->size, LEAST_FILL_BYTES), MOST_LOOP_BYTES) / 16 * 15;
+	const int result = op_stream_fill(reader->stream, bytes, false);
+
+	if (result == -EAGAIN)
+		start_fill(&request->node, reader, request->size);
+	else if (result < 0)
+		op_fail_memory(&reader->failure);
 }
 
 static void follow_run(const struct op_node *node, struct op_reader *reader)
@@ -115,10 +131,11 @@ static bool read_buffer(struct op_request *request)
 		return op_reply_error(request, EINVAL);
 	request->blocks = true;
 
-	const enum op_stream_state state = state_of(request->handle, eager);
+	enum op_stream_state state;
 
-	if (state == OP_STREAM_FILL && !reader->fill && !reader->failure.code)
-		start_fill(&request->node, reader, request->size);
+	while ((state = state_of(request->handle, eager)) == OP_STREAM_FILL && !reader->fill &&
+	       !reader->failure.code)
+		fill_for(request, reader);
 	if (reader->failure.code) {
 		op_reply_refusal(request, &reader->failure);
 		reader->failure.code = 0;

@@ -164,6 +164,7 @@ static void *run_job(void *argument)
 	struct op_site *site = job->site;
 	struct op_fs *fs = job->fs;
 
+	op_thread_name("job");
 	job->work(job);
 	site->jobs--;
 	job->done = true;
@@ -193,7 +194,7 @@ int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(st
 	site->jobs++;
 	node->fs->jobs++;
 
-	const int result = op_thread_start(&thread, "job", run_job, job, err);
+	const int result = op_thread_start(&thread, run_job, job, err);
 
 	if (result == 0)
 		return -pthread_detach(thread);

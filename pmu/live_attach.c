@@ -36,8 +36,7 @@ static int open_cpu_rings(struct op_live *live, uint32_t cpu)
 
 	if (result < 0 || !live->writer || !(op_live_samples_cpu(live, cpu) || live->plan.wakeups))
 		return result;
-	return open_ring(live, &state->samples, cpu, size,
-	                 MIN(size / 4, live->plan.regs_mask ? MIB : 256 * KIB));
+	return open_ring(live, &state->samples, cpu, size, MIN(size / 4, MIB));
 }
 
 static int try_rings(struct op_live *live, const struct op_cpuset *cpus)

@@ -4,7 +4,8 @@
 
 /* A record is stamped before it is written; by this much later, it has been. */
 #define IN_FLIGHT_NS (5 * NS_PER_MS)
-#define PREFETCH_BYTES 512
+#define PREFETCH_BYTES KIB
+#define LINE_BYTES 64
 
 static bool stage_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
 {
@@ -31,20 +32,25 @@ static bool is_strangers(const struct op_live *live, const struct op_sample *sam
 	       !(live->maybe_targets[sample->pid % OP_TARGET_BITS / 64] >> sample->pid % 64 & 1);
 }
 
-static bool stage_sample(struct op_live *live, struct op_sink *sink,
-                         const struct op_program *program, struct op_record *record)
+static inline bool stage_sample(struct op_live *live, struct op_sink *sink,
+                                struct op_shortcut *shortcut, const struct op_program *program,
+                                struct op_record *record)
 {
-	record->sample.slot = (uint8_t)program->slot;
-	if (is_strangers(live, &record->sample) ||
-	    !op_pmu_handle_sample(live->pmu, program, record->raw, &record->sample))
-		return true;
-	/* A record that wraps round its ring has been put together in the scratch space. */
-	const bool in_ring =
-		(uintptr_t)record->sample.capture.stack - (uintptr_t)live->scratch >= OP_RECORD_MAX;
+	struct op_sample *sample = &record->sample;
 
-	if (!(in_ring ? op_staging_lend_sample : op_staging_add_sample)(sink->staging,
-	                                                                &record->sample))
-		return false;
+	sample->slot = (uint8_t)program->slot;
+	if (is_strangers(live, sample) ||
+	    !op_pmu_handle_sample(live->pmu, program, record->raw, sample))
+		return true;
+	if (!op_shortcut_take(shortcut, sink, sample)) {
+		/* A record that wraps round its ring has been put together in the scratch space. */
+		const bool in_ring = (uintptr_t)sample->capture.stack - (uintptr_t)live->scratch >=
+		                     OP_RECORD_MAX;
+
+		if (!(in_ring ? op_staging_lend_sample : op_staging_add_sample)(sink->staging,
+		                                                                sample))
+			return false;
+	}
 	sink->received[record->cpu]++;
 	live->cpus[record->cpu].taken++;
 	return true;
@@ -79,16 +85,15 @@ static bool stage_change(struct op_live *live, struct op_sink *sink, struct op_r
 	return true;
 }
 
-/* False if there is no room for it yet. */
-static bool stage(struct op_live *live, struct op_sink *sink, const struct op_channel *channel,
-                  struct op_record *record)
+/* Any record but a program's sample. False if there is no room for it yet. */
+static NOINLINE bool stage_other(struct op_live *live, struct op_sink *sink,
+                                 const struct op_channel *channel, struct op_record *record)
 {
 	if (channel->role == OP_ROLE_CHANGES)
 		return stage_change(live, sink, record);
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
-		return channel->program ? stage_sample(live, sink, channel->program, record)
-		                        : stage_wakeup(live, sink, record);
+		return stage_wakeup(live, sink, record);
 	case OP_RECORD_CHANGE:
 		return stage_change(live, sink, record);
 	case OP_RECORD_LOST:
@@ -110,38 +115,97 @@ static bool stage(struct op_live *live, struct op_sink *sink, const struct op_ch
 	return true;
 }
 
-/* `layout` is a channel of this ring. False if the ring holds something that we cannot read. */
+/*
+ * Another CPU wrote the records, so every line is a miss. Of one with a copied stack, the unwinder
+ * mostly needs the start, and the parser the last fields.
+ */
+static inline void prefetch_after(const struct op_ring *ring, size_t size)
+{
+	const bool large = size > PREFETCH_BYTES;
+	const uint64_t from = ring->tail + (large ? size : PREFETCH_BYTES);
+
+	for (size_t at = 0; at < MIN(size, PREFETCH_BYTES); at += LINE_BYTES)
+		__builtin_prefetch(ring->data + ((from + at) & (ring->size - 1)));
+	if (large)
+		__builtin_prefetch(ring->data + ((from + size - 1) & (ring->size - 1)));
+}
+
+/* Samples that cannot be merged yet are not worth copying, while their ring has room to spare. */
+static bool can_stay(const struct op_ring *ring, const struct op_record *record, uint64_t horizon)
+{
+	return record->time > horizon && ring->head - ring->tail < ring->size / 8;
+}
+
+/*
+ * `layout` is a channel of this ring, which has been begun. False if the ring holds something that
+ * we cannot read.
+ */
 static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
-                       const struct op_channel *layout, struct op_progress *progress)
+                       const struct op_channel *layout, struct op_shortcut shortcut,
+                       struct op_progress *progress)
 {
 	struct op_ring *ring = layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].changes;
 	struct op_record record;
 	struct op_cursor bytes;
 
-	if (!ring->page)
-		return true;
-	op_ring_begin(ring);
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
+		bool staged;
 
-		/* Another CPU wrote them, so every line is a miss. */
-		__builtin_prefetch(bytes.at + MAX(bytes.left, PREFETCH_BYTES));
+		prefetch_after(ring, bytes.left);
 		if (layout->writes && live->has_ids)
 			channel = op_map_get(&live->channel_by_id,
 			                     op_record_id(&layout->attr, bytes));
-		if (!channel || !op_record_parse(&channel->attr, bytes, cpu, &record))
-			return false;
-		if (!stage(live, sink, channel, &record)) {
+		if (!channel || !op_record_parse(&channel->attr, bytes, cpu, &record)) {
+			bytes.failed = true;
+			break;
+		}
+		if (record.kind != OP_RECORD_SAMPLE || !channel->program) {
+			op_shortcut_close(&shortcut, sink);
+			staged = stage_other(live, sink, channel, &record);
+		} else if (can_stay(ring, &record, progress->horizon)) {
+			break;
+		} else {
+			staged = stage_sample(live, sink, &shortcut, channel->program, &record);
+		}
+		if (!staged) {
 			/* What is left stays in the ring, where the kernel counts any loss. */
 			progress->horizon = MIN(progress->horizon, record.time);
 			progress->more = true;
 			break;
 		}
 	}
+	op_shortcut_close(&shortcut, sink);
 	/* Stacks are lent to staging, so their ring is released after the merge. */
 	if (!layout->writes || !live->plan.regs_mask)
 		op_ring_end(ring);
 	return !bytes.failed;
+}
+
+static bool drain_changes(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
+{
+	bool readable = true;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (op_ring_begin(&live->cpus[cpu].changes))
+			readable &= drain_ring(live, sink, cpu, &live->channels[0],
+			                       (struct op_shortcut){ 0 }, progress);
+	return readable;
+}
+
+static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
+{
+	uint32_t waiting = 0;
+	bool readable = true;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		waiting += op_ring_begin(&live->cpus[cpu].samples);
+	for (uint32_t cpu = 0; waiting; cpu++)
+		if (op_ring_has_more(&live->cpus[cpu].samples))
+			readable &= drain_ring(
+				live, sink, cpu, live->writer,
+				op_shortcut_open(sink, progress->horizon, !--waiting), progress);
+	return readable;
 }
 
 /* The kernel tells of a loss only before the next record, so the last one is in the counts alone.
@@ -175,15 +239,12 @@ static bool stage_last_losses(struct op_live *live, struct op_sink *sink)
 int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
                         struct op_error *err)
 {
-	bool readable = true;
-
 	*progress = (struct op_progress){ .horizon = live->stopped ? UINT64_MAX
 		                                                   : op_now() - IN_FLIGHT_NS };
-	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		readable &= drain_ring(live, sink, cpu, &live->channels[0], progress);
+	bool readable = drain_changes(live, sink, progress);
+
 	live->targets_known_to = progress->horizon;
-	for (uint32_t cpu = 0; live->writer && cpu < live->cpu_end; cpu++)
-		readable &= drain_ring(live, sink, cpu, live->writer, progress);
+	readable &= drain_samples(live, sink, progress);
 	if (!readable)
 		return op_fail(err, EPROTO, "the kernel wrote a record that we cannot read");
 	if (live->stopped && !progress->more) {

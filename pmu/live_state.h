@@ -77,7 +77,8 @@ struct op_live {
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
 	char uevents_seen[24];
-	uint64_t checked_at;
+	uint64_t cpus_checked_at;
+	uint64_t targets_checked_at;
 	uint64_t changes_dropped; /* as counted by their events, once stopped */
 	bool losses_read;
 	bool stopped;

@@ -8,6 +8,8 @@
 #define TRAILER_FIELDS                                                                             \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
 	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+#define USUAL_FIELDS (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP)
+#define USUAL_EXTRAS ((uint64_t)(PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN))
 /* The fields after the call chain, which a flat profile has none of. */
 #define LATE_FIELDS                                                                                \
 	(PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER |                      \
@@ -123,10 +125,9 @@ static void parse_late_fields(const struct perf_event_attr *attr, struct op_curs
 }
 
 /* In the order that the kernel writes them. What follows the cgroup is of no use to us. */
-static bool parse_sample(const struct perf_event_attr *attr, uint16_t misc, struct op_cursor in,
-                         struct op_record *record)
+static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint64_t type,
+                                       uint16_t misc, struct op_cursor in, struct op_record *record)
 {
-	const uint64_t type = attr->sample_type;
 	struct op_sample *sample = &record->sample;
 
 	sample->flags = (is_kernel(misc) ? OP_SAMPLE_KERNEL : 0) |
@@ -179,6 +180,12 @@ static bool parse_sample(const struct perf_event_attr *attr, uint16_t misc, stru
 	sample->cpu = record->cpu;
 	record->kind = OP_RECORD_SAMPLE;
 	return !in.failed;
+}
+
+static NOINLINE bool parse_any_sample(const struct perf_event_attr *attr, uint16_t misc,
+                                      const uint8_t *body, size_t size, struct op_record *record)
+{
+	return parse_sample(attr, attr->sample_type, misc, op_cursor_over(body, size), record);
 }
 
 /* Reads the sample_id that ends every record but a sample, and cuts it off the body. */
@@ -346,9 +353,9 @@ static enum op_record_kind parse_body(const struct perf_event_attr *attr,
 	}
 }
 
-static __attribute__((noinline)) bool parse_other(const struct perf_event_attr *attr,
-                                                  struct perf_event_header header,
-                                                  struct op_cursor in, struct op_record *record)
+static NOINLINE bool parse_other(const struct perf_event_attr *attr,
+                                 struct perf_event_header header, struct op_cursor in,
+                                 struct op_record *record)
 {
 	record->kind = OP_RECORD_OTHER;
 	if (header.type >= OP_RECORD_TYPE_USER)
@@ -363,8 +370,7 @@ static __attribute__((noinline)) bool parse_other(const struct perf_event_attr *
 }
 
 /* Leaves the cursor over the body, or failed. */
-static inline __attribute__((always_inline)) struct perf_event_header
-take_header(struct op_cursor *in)
+static ALWAYS_INLINE struct perf_event_header take_header(struct op_cursor *in)
 {
 	struct perf_event_header header;
 
@@ -385,9 +391,13 @@ bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *st
 	record->cpu = cpu;
 	record->lost = 0;
 	memset(&record->raw, 0, sizeof(record->raw)); /* padding too, or copying it stalls */
-	if (header.type == PERF_RECORD_SAMPLE)
-		return parse_sample(attr, header.misc, bytes, record);
-	return parse_other(attr, header, op_cursor_over(bytes.at, bytes.left), record);
+	if (header.type != PERF_RECORD_SAMPLE)
+		return parse_other(attr, header, op_cursor_over(bytes.at, bytes.left), record);
+	/* Most samples have these fields, and get a copy of the parser that tests for no others. */
+	if ((attr->sample_type & ~USUAL_EXTRAS) == USUAL_FIELDS)
+		return parse_sample(attr, USUAL_FIELDS | (attr->sample_type & USUAL_EXTRAS),
+		                    header.misc, bytes, record);
+	return parse_any_sample(attr, header.misc, bytes.at, bytes.left, record);
 }
 
 uint64_t op_record_id(const struct perf_event_attr *attr, struct op_cursor bytes)

@@ -33,10 +33,18 @@ struct perf_event_attr op_dummy_attr(void);
 int op_ring_open(struct op_ring *ring, uint32_t cpu, size_t size, size_t watermark);
 void op_ring_close(struct op_ring *ring);
 
-static inline void op_ring_begin(struct op_ring *ring)
+static inline bool op_ring_has_more(const struct op_ring *ring)
+{
+	return ring->tail != ring->head;
+}
+
+/* Looks how far the kernel has written. False if there is nothing new, or no ring. */
+static inline bool op_ring_begin(struct op_ring *ring)
 {
 	/* Pairs with the kernel's barrier between writing a record and moving the head. */
-	ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	if (ring->page)
+		ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	return op_ring_has_more(ring);
 }
 
 /* The next record, in place unless it wraps, when it is copied to `scratch`. Empty at the end. */
@@ -46,7 +54,7 @@ static inline struct op_cursor op_ring_peek(struct op_ring *ring,
 	const size_t at = (size_t)ring->tail & (ring->size - 1);
 	struct perf_event_header header;
 
-	if (ring->tail == ring->head)
+	if (!op_ring_has_more(ring))
 		return (struct op_cursor){ 0 };
 	memcpy(&header, ring->data + at, sizeof(header));
 	if (header.size < sizeof(header) || header.size % 8 ||

@@ -19,7 +19,52 @@ struct op_sink {
 	uint64_t *received;
 	/* Told of each change as soon as it is read, out of order. May be NULL. */
 	void (*notice)(struct op_sink *sink, const struct op_change *change);
+	/*
+	 * Takes a sample that need not be merged, because nothing that it depends on is staged or
+	 * still to come. False if it must be staged after all. May be NULL.
+	 */
+	bool (*take)(struct op_sink *sink, const struct op_sample *sample);
+	uint64_t until; /* no later sample may be taken */
+	bool any_order; /* samples are only summed, so that only changes must come in their turn */
 };
+
+/* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */
+struct op_shortcut {
+	uint64_t from;
+	uint64_t end;
+};
+
+/* All changes up to `horizon` are staged; and if `alone`, all other CPUs' samples up to it too. */
+static inline struct op_shortcut op_shortcut_open(const struct op_sink *sink, uint64_t horizon,
+                                                  bool alone)
+{
+	if (!sink->take || !(alone || sink->any_order))
+		return (struct op_shortcut){ 0 };
+	return (struct op_shortcut){ op_staging_merged(sink->staging),
+		                     MIN(MIN(horizon, sink->until),
+		                         op_staging_oldest(sink->staging)) };
+}
+
+/* Must come before anything more is staged. */
+static inline void op_shortcut_close(struct op_shortcut *shortcut, struct op_sink *sink)
+{
+	if (shortcut->end && !sink->any_order)
+		op_staging_skip_to(sink->staging, shortcut->from);
+	shortcut->end = 0;
+}
+
+/* False if the sample must be staged, as then must all that follow it. */
+static inline bool op_shortcut_take(struct op_shortcut *shortcut, struct op_sink *sink,
+                                    const struct op_sample *sample)
+{
+	if (sample->time < shortcut->end && sample->time >= shortcut->from &&
+	    sink->take(sink, sample)) {
+		shortcut->from = sample->time;
+		return true;
+	}
+	op_shortcut_close(shortcut, sink);
+	return false;
+}
 
 struct op_progress {
 	uint64_t horizon; /* all records up to this time have been staged */

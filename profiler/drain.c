@@ -10,6 +10,8 @@
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
+/* With no buffer to read, ticks grow this long while tasks and mappings stay as they are. */
+#define LONGEST_TICK_NS (500 * NS_PER_MS)
 /* A storm of forks wakes us no more often than this. */
 #define PACE_NS (400 * NS_PER_US)
 #define FLUSH_POLL_NS (2 * NS_PER_MS)
@@ -207,13 +209,26 @@ static void poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
 	ppoll(fds, count, &timeout, NULL);
 }
 
+/* A change may be followed by a target's end, or by a sample whose process is soon gone. */
+static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
+{
+	const struct op_plan *plan = &drainer->run->plan;
+	const struct op_pipeline *pipeline = drainer->pipeline;
+	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
+
+	if (plan->settings.buffer_size || op_is_confined(&plan->limits) || pipeline->stalled ||
+	    quiet < TICK_NS)
+		return drainer->woke_reader_at + TICK_NS;
+	return began + MIN(quiet, LONGEST_TICK_NS);
+}
+
 static void rest(const struct drainer *drainer, uint64_t began, uint64_t end)
 {
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	struct pollfd fds[] = { { drainer->run->bell, POLLIN, 0 },
 		                { pipeline->source->fd, POLLIN, 0 } };
 	const bool replay = pipeline->source->fd < 0;
-	uint64_t deadline = MIN(drainer->woke_reader_at + TICK_NS, end);
+	uint64_t deadline = MIN(next_tick(drainer, began), end);
 
 	if (!pipeline->stalled && (replay || drainer->stopped_at))
 		return;
@@ -298,6 +313,8 @@ void *op_run_thread(void *argument)
 	struct drainer drainer = { .run = run };
 	CLEANUP(op_interval_close) struct op_interval old = { 0 };
 	struct op_error err = { 0 };
+
+	op_thread_name("drain");
 	const bool started = set_up(&drainer, &err) == 0;
 
 	if (started) {

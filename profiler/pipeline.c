@@ -5,8 +5,13 @@
 
 static void notice(struct op_sink *sink, const struct op_change *change)
 {
-	op_tasks_notice(CONTAINER_OF(sink, struct op_pipeline, sink)->recorder.tasks, change);
+	struct op_pipeline *pipeline = CONTAINER_OF(sink, struct op_pipeline, sink);
+
+	pipeline->changed_at = MAX(pipeline->changed_at, change->time);
+	op_tasks_notice(pipeline->recorder.tasks, change);
 }
+
+static bool take_at_once(struct op_sink *sink, const struct op_sample *sample);
 
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
                     struct op_ledger *ledger, struct op_source *source, size_t ring_bytes,
@@ -25,6 +30,9 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 
 	made->source = source;
 	made->sink.notice = notice;
+	made->sink.take = take_at_once;
+	made->sink.any_order =
+		!plan->settings.buffer_size && plan->off_cpu_slot == OP_SLOTS && !plan->tallied;
 	made->sink.staging = op_staging_new(cpus, queue_bytes);
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;
@@ -87,30 +95,46 @@ static bool tally(struct op_pipeline *pipeline, struct op_event *event)
 	return event->period && hits % event->period == 0;
 }
 
-/* False if it has to wait. */
-static bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample, bool may_wait)
+/* Gives -ESRCH for one that is not kept, and otherwise fails as op_recorder_describe does. */
+static int record_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
+                         bool may_wait)
 {
-	const bool is_switch = sample->slot == pipeline->recorder.plan->off_cpu_slot;
-	struct op_described *described = op_recorder_next(&pipeline->recorder);
+	struct op_recorder *recorder = &pipeline->recorder;
+	struct op_described *described = op_recorder_next(recorder);
+
+	if (sample->slot == recorder->plan->off_cpu_slot)
+		return op_off_cpu_leave(&pipeline->off_cpu, sample, may_wait) ?: -ESRCH;
+	const int result = op_recorder_describe(recorder, sample, may_wait, described);
+
+	if (result < 0)
+		return result;
+	if ((recorder->plan->tallied >> sample->slot & 1) && !tally(pipeline, &described->event))
+		return -ESRCH;
+	op_recorder_add(recorder, described, sample);
+	return 0;
+}
+
+/* False if it has to wait. */
+static inline bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
+                               bool may_wait)
+{
 	int result = -ESRCH;
 
 	if (!pipeline->awaits_exec)
-		result = is_switch ? op_off_cpu_leave(&pipeline->off_cpu, sample, may_wait)
-		                   : op_recorder_describe(&pipeline->recorder, sample, may_wait,
-		                                          described);
-	if (result == -EAGAIN)
-		return false;
-	if (result == 0 && (pipeline->recorder.plan->tallied >> sample->slot & 1) &&
-	    !tally(pipeline, &described->event))
-		result = -ESRCH;
+		result = pipeline->sink.any_order
+		                 ? op_recorder_sum(&pipeline->recorder, sample, may_wait)
+		                 : record_sample(pipeline, sample, may_wait);
 	/* The source counted it, but it is not one of the run's samples. */
-	if (result == -ESRCH || (is_switch && result == 0))
+	if (result == -ESRCH)
 		pipeline->sink.received[sample->cpu]--;
-	else if (result < 0)
+	else if (result < 0 && result != -EAGAIN)
 		op_recorder_add_loss(&pipeline->recorder, &(struct op_loss){ 1, sample->cpu });
-	else
-		op_recorder_add(&pipeline->recorder, described, sample);
-	return true;
+	return result != -EAGAIN;
+}
+
+static bool take_at_once(struct op_sink *sink, const struct op_sample *sample)
+{
+	return take_sample(CONTAINER_OF(sink, struct op_pipeline, sink), sample, true);
 }
 
 /*
@@ -126,7 +150,6 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool patient)
 	struct op_item item;
 
 	pipeline->stalled = false;
-	op_recorder_flush(&pipeline->recorder);
 	for (; op_staging_peek(staging, horizon, &item); op_staging_pop(staging)) {
 		if (item.kind == OP_ITEM_CHANGE) {
 			take_change(pipeline, &item.change);
@@ -150,6 +173,9 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
                      struct op_error *err)
 {
 	struct op_source *source = pipeline->source;
+
+	op_recorder_flush(&pipeline->recorder);
+	pipeline->sink.until = until;
 	const int result = source->ops->drain(source, &pipeline->sink, &pipeline->progress, err);
 
 	/* After a failure, what has been staged is all that there will be. */

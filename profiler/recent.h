@@ -8,20 +8,22 @@
 #include <string.h>
 
 #include "base/sample.h"
-#include "base/table.h"
 
 enum {
-	OP_RECENT_SLOTS = 8192,
+	OP_RECENT_SLOT_BITS = 13,
+	OP_RECENT_SLOTS = 1 << OP_RECENT_SLOT_BITS,
+	OP_RECENT_TAG_BITS = 15,
 	OP_RECENT_WORDS = 96 * 1024,
 	OP_RECENT_KEY_WORDS = 4,
 };
 
 /* What is learnt in the background, such as a late index, takes effect within this time. */
-#define OP_RECENT_NS NS_PER_SEC
+#define OP_RECENT_NS (4 * NS_PER_SEC)
 
 /* The part of an event that its thread and addresses decide. */
 struct op_description {
 	uint64_t pc;
+	uint64_t batched; /* for the recorder: where it last put such a sample */
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t context;
@@ -41,18 +43,23 @@ struct op_recent_entry {
 	uint64_t chain[];
 };
 
+/* Small, so that the slots take few cache lines. */
+struct op_recent_slot {
+	uint32_t tag : OP_RECENT_TAG_BITS; /* more of the hash than its place tells */
+	uint32_t end : 32 -
+		OP_RECENT_TAG_BITS; /* 0 if empty; else one more than its entry's word */
+};
+
 struct op_recent {
-	uint64_t generation; /* slots of any other are empty */
-	uint64_t until;      /* a sample of this time or later begins the next */
+	uint64_t until; /* a sample of this time or later finds it empty */
 	uint32_t count;
 	uint32_t used; /* words */
-	struct op_recent_slot {
-		uint64_t generation;
-		uint32_t hash;
-		uint32_t at; /* its entry, among the words */
-	} slots[OP_RECENT_SLOTS];
+	struct op_recent_slot slots[OP_RECENT_SLOTS];
+	uint16_t filled[OP_RECENT_SLOTS / 2]; /* which slots are, so that emptying costs no more */
 	uint64_t words[OP_RECENT_WORDS];
 };
+
+_Static_assert(OP_RECENT_WORDS < 1 << (32 - OP_RECENT_TAG_BITS), "a slot must reach every word");
 
 static inline void op_recent_clear(struct op_recent *recent)
 {
@@ -95,31 +102,34 @@ static inline bool op_recent_matches(const struct op_recent_entry *entry,
 }
 
 /* The description of a sample that suits; or NULL, with *place set for op_recent_add. */
-static inline const struct op_description *op_recent_find(struct op_recent *recent,
-                                                          const struct op_sample *sample,
-                                                          struct op_recent_slot **place)
+static ALWAYS_INLINE struct op_description *op_recent_find(struct op_recent *recent,
+                                                           const struct op_sample *sample,
+                                                           struct op_recent_slot **place)
 {
-	uint64_t hash = sample->pc + sample->slot;
+	uint64_t hash = sample->pc + ((uint64_t)sample->tid << 24) + sample->slot;
 
 	if (sample->time >= recent->until) {
-		recent->generation++;
+		while (recent->count)
+			recent->slots[recent->filled[--recent->count]].end = 0;
 		recent->until = sample->time + OP_RECENT_NS;
-		recent->count = recent->used = 0;
+		recent->used = 0;
 	}
 	for (uint32_t i = 0; i < sample->capture.chain_count; i++)
 		hash = (hash << 7 | hash >> 57) * 33 + sample->capture.chain[i];
-	const uint32_t mixed = (uint32_t)op_hash_mix(hash, sample->tid);
+	const uint32_t mixed = (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 
-	for (uint32_t at = mixed;; at++) {
+	for (uint32_t at = mixed >> (32 - OP_RECENT_SLOT_BITS);; at++) {
 		struct op_recent_slot *slot = &recent->slots[at % OP_RECENT_SLOTS];
-		const struct op_recent_entry *entry = op_recent_entry_at(recent, slot->at);
 
-		if (slot->generation != recent->generation) {
-			slot->hash = mixed;
+		if (!slot->end) {
+			slot->tag = mixed % (1U << OP_RECENT_TAG_BITS);
 			*place = slot;
 			return NULL;
 		}
-		if (slot->hash == mixed && op_recent_matches(entry, sample))
+		struct op_recent_entry *entry = op_recent_entry_at(recent, slot->end - 1U);
+
+		if (slot->tag == mixed % (1U << OP_RECENT_TAG_BITS) &&
+		    op_recent_matches(entry, sample))
 			return &entry->description;
 	}
 }
@@ -141,8 +151,7 @@ static inline void op_recent_add(struct op_recent *recent, struct op_recent_slot
 	entry->key = op_recent_key_of(sample);
 	if (count)
 		memcpy(entry->chain, sample->capture.chain, count * sizeof(uint64_t));
-	place->generation = recent->generation;
-	place->at = recent->used;
+	place->end = (recent->used + 1) % (1U << (32 - OP_RECENT_TAG_BITS));
+	recent->filled[recent->count++] = (uint16_t)(place - recent->slots);
 	recent->used += words;
-	recent->count++;
 }

@@ -53,10 +53,9 @@ static uint8_t traits_of(const struct op_sample *sample, const struct op_task *t
 }
 
 /* `place` is where to remember the answer, or NULL. */
-static __attribute__((noinline)) int describe_afresh(struct op_recorder *recorder,
-                                                     const struct op_sample *sample, bool may_wait,
-                                                     struct op_recent_slot *place,
-                                                     struct op_described *described)
+static NOINLINE int describe_afresh(struct op_recorder *recorder, const struct op_sample *sample,
+                                    bool may_wait, struct op_recent_slot *place,
+                                    struct op_described *described)
 {
 	const struct op_plan *plan = recorder->plan;
 	const bool confined = op_is_confined(&plan->limits);
@@ -78,6 +77,7 @@ static __attribute__((noinline)) int describe_afresh(struct op_recorder *recorde
 		return -ESRCH;
 	if (plan->kernel_hidden >> sample->slot & 1)
 		op_hide_kernel_frames(trace);
+	described->repeats = 0;
 	described->traits = traits_of(sample, task, trace);
 	*event = (struct op_event){
 		.time = sample->time,
@@ -98,21 +98,16 @@ static __attribute__((noinline)) int describe_afresh(struct op_recorder *recorde
 	/* An answer that was hurried, or that lacks something, may be better next time. */
 	if (place && may_wait && context->version && !(described->traits & ~TRAIT_CUT))
 		op_recent_add(&recorder->recent, place, sample,
-		              &(struct op_description){ event->pc, event->pid, event->tid,
+		              &(struct op_description){ event->pc, 0, event->pid, event->tid,
 		                                        event->context, event->stack, event->layout,
 		                                        event->flags, described->traits });
 	return 0;
 }
 
-int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
-                         bool may_wait, struct op_described *described)
+static inline void describe_as(const struct op_description *known, const struct op_sample *sample,
+                               struct op_described *described)
 {
-	struct op_recent_slot *place = NULL;
-	const struct op_description *known =
-		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
-
-	if (!known)
-		return describe_afresh(recorder, sample, may_wait, place, described);
+	described->repeats = 0;
 	described->traits = known->traits;
 	described->event = (struct op_event){
 		.time = sample->time,
@@ -127,42 +122,86 @@ int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *s
 		.slot = sample->slot & 0xfU,
 		.flags = known->flags & 0xfffU,
 	};
+}
+
+int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
+                         bool may_wait, struct op_described *described)
+{
+	struct op_recent_slot *place = NULL;
+	const struct op_description *known =
+		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
+
+	if (!known)
+		return describe_afresh(recorder, sample, may_wait, place, described);
+	describe_as(known, sample, described);
 	return 0;
 }
 
-static void count_traits(struct op_ledger *ledger, const struct op_event *event, uint8_t traits)
+int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait)
 {
-	const bool cut = traits & TRAIT_CUT;
+	struct op_recent_slot *place = NULL;
+	struct op_description *known =
+		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
+
+	if (known && known->batched > recorder->entered) {
+		struct op_described *like =
+			&recorder->batch[known->batched - recorder->entered - 1];
+
+		if (like->event.cpu == sample->cpu) {
+			like->repeats++;
+			like->event.period += sample->period;
+			return 0;
+		}
+	}
+	struct op_described *next = op_recorder_next(recorder);
+	const int result = known ? 0 : describe_afresh(recorder, sample, may_wait, place, next);
+
+	if (known) {
+		describe_as(known, sample, next);
+		known->batched = recorder->entered + recorder->count + 1;
+	}
+	if (result == 0)
+		op_recorder_add(recorder, next, sample);
+	return result;
+}
+
+static void count_traits(struct op_ledger *ledger, const struct op_event *event, uint8_t traits,
+                         uint64_t samples)
+{
+	const uint64_t cut = traits & TRAIT_CUT ? samples : 0;
 
 	ledger->current.facts.slots[event->slot].cut += cut;
 	ledger->cpus[event->cpu].cut += cut;
-	ledger->cpus[event->cpu].invalid_pc += (traits & TRAIT_INVALID_PC) != 0;
-	ledger->unmapped.no_mapping += (traits & TRAIT_NO_MAPPING) != 0;
-	ledger->unmapped.no_memory += (traits & TRAIT_NO_MEMORY) != 0;
-	ledger->unmapped.with_stack +=
-		ledger->current.facts.depth && (traits & (TRAIT_NO_MAPPING | TRAIT_NO_MEMORY));
+	ledger->cpus[event->cpu].invalid_pc += traits & TRAIT_INVALID_PC ? samples : 0;
+	ledger->unmapped.no_mapping += traits & TRAIT_NO_MAPPING ? samples : 0;
+	ledger->unmapped.no_memory += traits & TRAIT_NO_MEMORY ? samples : 0;
+	if (ledger->current.facts.depth && (traits & (TRAIT_NO_MAPPING | TRAIT_NO_MEMORY)))
+		ledger->unmapped.with_stack += samples;
 }
 
 /* Needs the lock. */
-static void enter(struct op_recorder *recorder, struct op_ref *catalog,
-                  const struct op_event *event, uint8_t traits,
-                  const struct op_sample_detail *detail)
+static inline void enter(struct op_recorder *recorder, struct op_ref *catalog,
+                         const struct op_described *described,
+                         const struct op_sample_detail *detail)
 {
 	struct op_ledger *ledger = recorder->ledger;
 	struct op_facts *facts = &ledger->current.facts;
+	const struct op_event *event = &described->event;
+	const uint64_t samples = (uint64_t)described->repeats + 1;
 
-	op_profile_add(ledger->current.profiles[event->slot], event->context, event->stack,
-	               event->period);
+	op_profile_add_row(
+		ledger->current.profiles[event->slot],
+		&(struct op_row){ event->context, event->stack, samples, event->period });
 	if (recorder->keeps)
 		op_event_buffer_put(&ledger->buffer, event, detail, catalog);
 	else
-		op_event_buffer_drop(&ledger->buffer, 1);
-	facts->slots[event->slot].samples++;
+		op_event_buffer_drop(&ledger->buffer, samples);
+	facts->slots[event->slot].samples += samples;
 	facts->slots[event->slot].weight += event->period;
-	facts->received++;
-	ledger->cpus[event->cpu].received++;
-	if (traits)
-		count_traits(ledger, event, traits);
+	facts->received += samples;
+	ledger->cpus[event->cpu].received += samples;
+	if (described->traits)
+		count_traits(ledger, event, described->traits, samples);
 }
 
 /* Needs the lock. */
@@ -170,9 +209,16 @@ static void enter_batch(struct op_recorder *recorder)
 {
 	struct op_ref *catalog = op_catalog_ref(recorder->ledger->catalog);
 
+	for (uint32_t i = 1; i < recorder->count; i++) {
+		const struct op_event *event = &recorder->batch[i].event;
+
+		if (event->stack != recorder->batch[i - 1].event.stack)
+			op_profile_expect(recorder->ledger->current.profiles[event->slot],
+			                  event->context, event->stack);
+	}
 	for (uint32_t i = 0; i < recorder->count; i++)
-		enter(recorder, catalog, &recorder->batch[i].event, recorder->batch[i].traits,
-		      NULL);
+		enter(recorder, catalog, &recorder->batch[i], NULL);
+	recorder->entered += recorder->count;
 	recorder->count = 0;
 }
 
@@ -205,8 +251,7 @@ static void add_detailed(struct op_recorder *recorder, const struct op_described
 	LOCKED(&ledger->lock);
 
 	enter_batch(recorder);
-	enter(recorder, op_catalog_ref(ledger->catalog), &described->event, described->traits,
-	      &sample->detail);
+	enter(recorder, op_catalog_ref(ledger->catalog), described, &sample->detail);
 	if (has_address)
 		op_profile_add_access(ledger->current.profiles[sample->slot], &data, sample);
 	check_room(recorder);

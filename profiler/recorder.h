@@ -15,7 +15,8 @@ enum {
 
 /* A sample with its context and stack in the catalog. */
 struct op_described {
-	uint8_t traits; /* for the accounts */
+	uint8_t traits;   /* for the accounts */
+	uint32_t repeats; /* further samples just like it, whose periods are added to its own */
 	struct op_event event;
 };
 
@@ -28,6 +29,7 @@ struct op_recorder {
 
 	bool keeps; /* the event buffer had room when this batch began */
 	uint32_t count;
+	uint64_t entered; /* in the batches before this one */
 	struct op_described batch[OP_BATCH];
 	struct op_known_context {
 		uint64_t version;
@@ -52,6 +54,8 @@ static inline struct op_described *op_recorder_next(struct op_recorder *recorder
 /* `sample` is needed only if the event's flags say that it has detail. */
 void op_recorder_add(struct op_recorder *recorder, const struct op_described *described,
                      const struct op_sample *sample);
+/* Describes and adds a sample, for a run that has no buffer. Fails as op_recorder_describe does. */
+int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait);
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss);
 /* Enters the batch. */
 void op_recorder_flush(struct op_recorder *recorder);

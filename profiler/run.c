@@ -1,4 +1,6 @@
 /* A run as other threads see it. */
+#include <malloc.h>
+
 #include "base/thread.h"
 #include "profiler/run_state.h"
 
@@ -10,6 +12,8 @@ static void release_run(struct op_ref *ref)
 	pthread_cond_destroy(&run->refresh_done);
 	op_close(&run->bell);
 	free(run);
+	/* Its tables lay among blocks that live on, so freeing them gave the system nothing. */
+	malloc_trim(0);
 }
 
 int op_run_start(struct op_run **run, const struct op_machine *machine,
@@ -32,7 +36,7 @@ int op_run_start(struct op_run **run, const struct op_machine *machine,
 		op_ledger_open(&made->ledger, machine->cpu_end) ? made->bell : op_fail_memory(err);
 
 	if (result >= 0)
-		result = op_thread_start(&made->thread, "drain", op_run_thread, made, err);
+		result = op_thread_start(&made->thread, op_run_thread, made, err);
 	if (result < 0)
 		op_run_put(made);
 	else

@@ -108,45 +108,79 @@ static void look(const struct op_ledger *ledger, size_t most, struct view *view)
 	view->to = view->count < most ? ledger->buffer.next_number : 0;
 }
 
-static void add_mark(struct marks *marks, struct op_text *text, uint64_t number, uint32_t samples)
+/* One pass over a view. */
+struct encoding {
+	struct op_encoder *encoder;
+	struct op_text *text;
+	struct marks *marks; /* or NULL */
+	size_t enough;       /* it stops once the text has so much */
+	bool may_wait;
+	bool held_up; /* by an event that would have to wait for its names */
+	uint64_t next;
+	uint32_t samples;
+};
+
+static inline void add_mark(struct encoding *pass)
 {
-	if (marks &&
-	    !OP_VECTOR_PUSH(&marks->all, (struct mark){ number, (uint32_t)text->size, samples }))
-		text->failed = true;
+	if (pass->marks &&
+	    !OP_VECTOR_PUSH(&pass->marks->all,
+	                    (struct mark){ pass->next, (uint32_t)pass->text->size, pass->samples }))
+		pass->text->failed = true;
 }
 
-/* Stops once the text has `enough`, and puts the spans. `marks` may be NULL. */
-static int encode(struct op_encoder *encoder, const struct view *view, size_t enough,
-                  struct op_text *text, struct marks *marks)
+static inline bool goes_on(const struct encoding *pass)
 {
-	uint64_t next = view->from;
-	uint32_t samples = 0;
+	return pass->text->size < pass->enough && !pass->text->failed && !pass->held_up;
+}
 
-	for (const struct op_span *span = view->spans; span < view->spans + view->count; span++) {
-		if (text->size < enough && !text->failed &&
-		    encoder->ops->prepare(encoder, span) < 0)
-			text->failed = true;
-		for (const struct op_event *event = span->first;
-		     event != span->end && text->size < enough && !text->failed;
-		     event = op_event_next(event)) {
-			if (event->number > next) {
-				encoder->ops->lost(encoder, event->number - next, text);
-				add_mark(marks, text, event->number, samples);
-			}
-			encoder->ops->event(encoder, event, text);
-			next = event->number + 1;
-			add_mark(marks, text, next, ++samples);
+static void tell_gap(struct encoding *pass, uint64_t number)
+{
+	pass->encoder->ops->lost(pass->encoder, number - pass->next, pass->text);
+	pass->next = number;
+	add_mark(pass);
+}
+
+static void encode_span(struct encoding *pass, const struct op_span *span)
+{
+	struct op_encoder *encoder = pass->encoder;
+	const struct op_encoder_ops *ops = encoder->ops;
+	bool prepared = false;
+
+	for (const struct op_event *event = span->first; event != span->end && goes_on(pass);
+	     event = op_event_next(event)) {
+		if (!prepared && !(ops->knows && ops->knows(encoder, span, event))) {
+			struct op_span rest = *span;
+
+			rest.first = event;
+			pass->held_up = !pass->may_wait;
+			prepared = pass->may_wait && ops->prepare(encoder, &rest) == 0;
+			pass->text->failed |= pass->may_wait && !prepared;
+			if (!prepared)
+				return;
 		}
+		if (event->number > pass->next)
+			tell_gap(pass, event->number);
+		ops->event(encoder, event, pass->text);
+		pass->next = event->number + 1;
+		pass->samples++;
+		add_mark(pass);
+	}
+}
+
+/* Puts the spans. */
+static int encode(struct encoding *pass, const struct view *view)
+{
+	pass->next = view->from;
+	for (const struct op_span *span = view->spans; span < view->spans + view->count; span++) {
+		encode_span(pass, span);
 		op_ref_put(span->memory);
 	}
-	if (text->size < enough && view->to > next) {
-		encoder->ops->lost(encoder, view->to - next, text);
-		add_mark(marks, text, view->to, samples);
-	}
-	return text->failed ? -ENOMEM : 0;
+	if (goes_on(pass) && view->to > pass->next)
+		tell_gap(pass, view->to);
+	return pass->text->failed ? -ENOMEM : 0;
 }
 
-int op_stream_fill(struct op_stream *stream, size_t bytes)
+int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait)
 {
 	struct op_ledger *ledger = op_run_ledger(stream->run);
 	struct op_span spans[SPANS_PER_FILL];
@@ -154,6 +188,8 @@ int op_stream_fill(struct op_stream *stream, size_t bytes)
 
 	if (stream->broken)
 		return -ENOMEM;
+	if (!may_wait && !(stream->begun && stream->encoder->ops->knows))
+		return -EAGAIN;
 	stream->bytes.size = stream->sent = stream->marks.all.count = stream->marks.passed = 0;
 	if (!stream->begun)
 		stream->encoder->ops->begin(stream->encoder, &stream->bytes);
@@ -164,9 +200,10 @@ int op_stream_fill(struct op_stream *stream, size_t bytes)
 	ledger->ready &= !view.to;
 	pthread_mutex_unlock(&ledger->lock);
 
-	const size_t enough = stream->bytes.size + bytes;
+	struct encoding pass = { stream->encoder, &stream->bytes, &stream->marks,
+		                 stream->bytes.size + bytes, may_wait };
 
-	stream->broken = encode(stream->encoder, &view, enough, &stream->bytes, &stream->marks) < 0;
+	stream->broken = encode(&pass, &view) < 0;
 	if (stream->broken)
 		stream->bytes.size = stream->marks.all.count = 0;
 	/* A format may have no words for a record, and then no read will come to pass it. */
@@ -175,8 +212,10 @@ int op_stream_fill(struct op_stream *stream, size_t bytes)
 
 	LOCKED(&ledger->lock);
 
-	ledger->ready |= stream->broken || stream->bytes.size >= enough;
-	return stream->broken ? -ENOMEM : 0;
+	ledger->ready |= !goes_on(&pass);
+	if (stream->broken)
+		return -ENOMEM;
+	return pass.held_up && !stream->bytes.size ? -EAGAIN : 0;
 }
 
 struct op_cursor op_stream_bytes(const struct op_stream *stream)
@@ -194,6 +233,8 @@ void op_stream_advance(struct op_stream *stream, size_t size)
 	const size_t before = marks->passed;
 
 	stream->sent += size;
+	if (stream->sent == stream->bytes.size)
+		marks->passed = marks->all.count;
 	while (marks->passed < marks->all.count &&
 	       marks->all.items[marks->passed].end <= stream->sent)
 		marks->passed++;
@@ -227,5 +268,6 @@ int op_stream_snapshot(struct op_run *run, struct op_encoder *encoder, struct op
 	if (!spans)
 		return -ENOMEM;
 	encoder->ops->begin(encoder, text);
-	return encode(encoder, &view, SIZE_MAX, text, NULL);
+	return encode(&(struct encoding){ encoder, text, .enough = SIZE_MAX, .may_wait = true },
+	              &view);
 }

@@ -29,8 +29,11 @@ enum op_stream_state {
 
 /* Unless `eager`, samples are left to gather until the run says that they are due. */
 enum op_stream_state op_stream_state(struct op_stream *stream, bool eager);
-/* Encodes about `bytes`, or all that there is. May wait for names. Gives 0 or -ENOMEM. */
-int op_stream_fill(struct op_stream *stream, size_t bytes);
+/*
+ * Encodes about `bytes`, or all that there is. Unless it `may_wait` for names, it stops where it
+ * lacks one, and gives -EAGAIN if that leaves it with no bytes. Otherwise gives 0 or -ENOMEM.
+ */
+int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait);
 struct op_cursor op_stream_bytes(const struct op_stream *stream);
 /* The first `size` of those bytes have reached the reader. */
 void op_stream_advance(struct op_stream *stream, size_t size);

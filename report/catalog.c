@@ -240,10 +240,15 @@ static inline bool same_frame(const struct op_frame *a, const struct op_frame *b
 	return a->offset == b->offset && a->image == b->image && a->kind == b->kind;
 }
 
+static inline uint64_t hash_lone_frame(const struct op_frame *frame)
+{
+	return op_hash_mix(hash_frame(0, frame), 0);
+}
+
 uint32_t op_catalog_add_frame(struct op_catalog *catalog, const struct op_frame *frame)
 {
 	struct set *set = &catalog->frames;
-	const uint64_t hash = op_hash_mix(hash_frame(0, frame), 0);
+	const uint64_t hash = hash_lone_frame(frame);
 	struct op_probe probe = op_table_probe(&set->table, hash);
 	uint32_t id;
 
@@ -271,14 +276,35 @@ static inline bool same_stack(const struct op_catalog *catalog, uint32_t id,
 	return true;
 }
 
+/* A new stack mostly starts as the one before it did. Gives how many of its last ids it has set. */
+static uint32_t copy_shared_callers(const struct op_catalog *catalog, const struct op_frame *frames,
+                                    uint32_t count, uint32_t *ids)
+{
+	const struct op_stack last = op_catalog_stack(catalog, catalog->stacks.items.count - 1);
+	uint32_t shared = 0;
+
+	for (; shared < MIN(count, last.count); shared++) {
+		const uint32_t id = last.frames[last.count - 1 - shared];
+
+		if (!same_frame(op_catalog_frame(catalog, id), &frames[count - 1 - shared]))
+			break;
+		ids[count - 1 - shared] = id;
+	}
+	return shared;
+}
+
 static uint32_t store_stack(struct op_catalog *catalog, const struct op_frame *frames,
                             uint32_t count, uint64_t hash, size_t limit)
 {
 	const size_t size = (count + 1) * sizeof(uint32_t);
 	uint32_t words[1 + ARRAY_SIZE(((struct op_trace *)NULL)->frames)];
 
+	const uint32_t own = count - copy_shared_callers(catalog, frames, count, words + 1);
+
 	words[0] = count;
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = 0; i < own; i++)
+		op_table_prefetch(&catalog->frames.table, hash_lone_frame(&frames[i]));
+	for (uint32_t i = 0; i < own; i++) {
 		if (!has_room(catalog, size, limit))
 			return OP_OVER_LIMIT;
 		words[1 + i] = op_catalog_add_frame(catalog, &frames[i]);

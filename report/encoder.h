@@ -16,6 +16,9 @@ struct op_encoder_ops {
 	void (*begin)(struct op_encoder *encoder, struct op_text *out);
 	/* Called for each span before its events. May wait for names. Gives 0 or -ENOMEM. */
 	int (*prepare)(struct op_encoder *encoder, const struct op_span *span);
+	/* Whether this event of the span can do without `prepare`. Never waits. May be NULL. */
+	bool (*knows)(struct op_encoder *encoder, const struct op_span *span,
+	              const struct op_event *event);
 	void (*event)(struct op_encoder *encoder, const struct op_event *event,
 	              struct op_text *out);
 	/* `count` samples are missing at this point. */

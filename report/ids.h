@@ -28,6 +28,11 @@ static inline uint32_t *op_ids_at(struct op_ids *ids, uint32_t id)
 	return &ids->values[id];
 }
 
+static inline uint32_t op_ids_get(const struct op_ids *ids, uint32_t id)
+{
+	return id < ids->capacity ? ids->values[id] : 0;
+}
+
 static inline void op_ids_free(struct op_ids *ids)
 {
 	free(ids->values);

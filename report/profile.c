@@ -97,16 +97,21 @@ static inline uint32_t find_row(struct op_profile *profile, uint32_t context, ui
 	return id;
 }
 
-void op_profile_add(struct op_profile *profile, uint32_t context, uint32_t stack, uint64_t period)
+void op_profile_expect(const struct op_profile *profile, uint32_t context, uint32_t stack)
+{
+	op_table_prefetch(&profile->row_table, op_hash_mix(context, stack));
+}
+
+void op_profile_add_row(struct op_profile *profile, const struct op_row *more)
 {
 	struct op_row *row = &profile->rows.items[profile->last_row];
 
-	if (row->stack != stack || row->context != context || !profile->last_row) {
-		profile->last_row = find_row(profile, context, stack);
+	if (row->stack != more->stack || row->context != more->context || !profile->last_row) {
+		profile->last_row = find_row(profile, more->context, more->stack);
 		row = &profile->rows.items[profile->last_row];
 	}
-	row->samples++;
-	row->weight += period;
+	row->samples += more->samples;
+	row->weight += more->weight;
 }
 
 static uint32_t find_access(struct op_profile *profile, const struct op_frame *data,

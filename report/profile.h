@@ -15,18 +15,21 @@ bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile)
 /* Takes NULL. */
 void op_profile_free(struct op_profile *profile);
 
-/* These never fail: what does not fit is charged to [over limit]. */
-void op_profile_add(struct op_profile *profile, uint32_t context, uint32_t stack, uint64_t period);
-/* Also called for a sample with a data address, which is the frame `data`. */
-void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
-                           const struct op_sample *sample);
-
 struct op_row {
 	uint32_t context;
 	uint32_t stack;
 	uint64_t samples;
 	uint64_t weight; /* the sum of their periods */
 };
+
+/* Fetches what adding such a row will look at, so that several cache misses take the time of one.
+ */
+void op_profile_expect(const struct op_profile *profile, uint32_t context, uint32_t stack);
+/* These never fail: what does not fit is charged to [over limit]. */
+void op_profile_add_row(struct op_profile *profile, const struct op_row *more);
+/* Also called for a sample with a data address, which is the frame `data`. */
+void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
+                           const struct op_sample *sample);
 
 /* Samples with a data address, summed by that address and by where the data came from. */
 struct op_access {

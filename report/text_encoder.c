@@ -1,13 +1,16 @@
 /* buffer_format=text. Names are looked up and escaped once, and copied from then on. */
 #include "report/catalog.h"
+#include "report/digits.h"
 #include "report/encoder.h"
 #include "report/fields.h"
 #include "report/ids.h"
+#include "report/line_cache.h"
 #include "report/spell.h"
 
 enum {
 	/* The most that the numbers, mode, tabs and short fields of a line can take. */
 	LINE_FIXED_MAX = 160,
+	TIME_MAX = 32,
 	PIECES_MAX = 1 << 30,
 	/* A name that was not known may be by now: an index or a JIT map has come. */
 	RETRY_NS = 1000000000,
@@ -25,7 +28,14 @@ struct frame_text {
 	struct piece in_stack; /* the symbol, with ; escaped too */
 	uint32_t id;
 	bool stale;
-	bool provisional;
+	bool settled; /* its name cannot get better */
+};
+
+/* The last line's whole seconds. */
+struct second {
+	uint64_t start;
+	uint32_t size;
+	char text[16];
 };
 
 /* The last line's fields from cpu to mode, which the next is likely to share. */
@@ -41,16 +51,20 @@ struct text_encoder {
 	struct op_symbols *symbols;
 	struct op_text header;
 	bool stacks;
+	struct second second;
 	struct numbers numbers;
 	/* All that follows describes this catalog, to which it holds a reference. */
 	struct op_catalog *catalog;
+	struct op_ref *catalog_ref;
 	struct op_text pieces;
 	struct op_ids context_places; /* one more than the index in `comms` */
 	struct op_ids frame_places;   /* the same, in `frames` */
+	struct op_ids settled_stacks; /* 1 once all of its frames have their names for good */
 	OP_VECTOR(struct piece) comms;
 	OP_VECTOR(struct frame_text) frames;
 	OP_VECTOR(uint32_t) wanted; /* indexes of frames that await their names */
 	uint64_t retry_at;
+	struct op_line_cache lines;
 };
 
 static struct text_encoder *self(struct op_encoder *encoder)
@@ -60,12 +74,13 @@ static struct text_encoder *self(struct op_encoder *encoder)
 
 static void forget(struct text_encoder *encoder)
 {
-	if (encoder->catalog)
-		op_ref_put(op_catalog_ref(encoder->catalog));
+	op_ref_put(TAKE(encoder->catalog_ref));
 	encoder->catalog = NULL;
 	op_text_free(&encoder->pieces);
 	op_ids_free(&encoder->context_places);
 	op_ids_free(&encoder->frame_places);
+	op_ids_free(&encoder->settled_stacks);
+	op_line_cache_clear(&encoder->lines);
 	encoder->comms.count = 0;
 	encoder->frames.count = 0;
 	encoder->wanted.count = 0;
@@ -143,13 +158,17 @@ static bool name_wanted(struct text_encoder *encoder)
 		if (!text->image.size)
 			text->image = image =
 				add_piece(encoder, op_frame_image(&frames[i]), "", image);
-		text->symbol = add_piece(encoder, symbol, "", text->symbol);
+		const struct piece before = text->symbol;
+
+		text->symbol = add_piece(encoder, symbol, "", before);
+		if (before.size && before.at != text->symbol.at)
+			op_line_cache_clear(&encoder->lines);
 		text->in_stack = strchr(symbol, ';')
 		                         ? add_piece(encoder, symbol, ";", text->in_stack)
 		                         : text->symbol;
-		text->provisional =
-			frames[i].image && (names[i].quality == OP_NAME_UNKNOWN ||
-		                            op_image_kind(frames[i].image) == OP_IMAGE_ANON);
+		text->settled =
+			!frames[i].image || (names[i].quality != OP_NAME_UNKNOWN &&
+		                             op_image_kind(frames[i].image) != OP_IMAGE_ANON);
 	}
 	encoder->wanted.count = 0;
 	return true;
@@ -163,7 +182,36 @@ static void expire_names(struct text_encoder *encoder)
 		return;
 	encoder->retry_at = now + RETRY_NS;
 	for (size_t i = 0; i < encoder->frames.count; i++)
-		encoder->frames.items[i].stale = encoder->frames.items[i].provisional;
+		encoder->frames.items[i].stale = !encoder->frames.items[i].settled;
+}
+
+static bool settle_stack(struct text_encoder *encoder, uint32_t id)
+{
+	const struct op_stack stack = op_catalog_stack(encoder->catalog, id);
+
+	for (uint32_t i = 0; i < stack.count; i++) {
+		const uint32_t place = op_ids_get(&encoder->frame_places, stack.frames[i]);
+
+		if (!place || !encoder->frames.items[place - 1].settled)
+			return false;
+	}
+	uint32_t *settled = op_ids_at(&encoder->settled_stacks, id);
+
+	return settled && (*settled = 1);
+}
+
+static inline bool is_settled(struct text_encoder *encoder, const struct op_event *event)
+{
+	return op_ids_get(&encoder->context_places, event->context) &&
+	       (op_ids_get(&encoder->settled_stacks, event->stack) ||
+	        settle_stack(encoder, event->stack));
+}
+
+static bool knows(struct op_encoder *base, const struct op_span *span, const struct op_event *event)
+{
+	struct text_encoder *encoder = self(base);
+
+	return encoder->catalog_ref == span->catalog && is_settled(encoder, event);
 }
 
 static bool want_span(struct text_encoder *encoder, const struct op_span *span)
@@ -172,7 +220,8 @@ static bool want_span(struct text_encoder *encoder, const struct op_span *span)
 
 	for (const struct op_event *event = span->first; event < span->end;
 	     last = event, event = op_event_next(event)) {
-		if (last && last->stack == event->stack && last->context == event->context)
+		if ((last && last->stack == event->stack && last->context == event->context) ||
+		    is_settled(encoder, event))
 			continue;
 		const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
 
@@ -189,9 +238,10 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 {
 	struct text_encoder *encoder = self(base);
 
-	if (encoder->catalog != op_catalog_of(span->catalog)) {
+	if (encoder->catalog_ref != span->catalog) {
 		forget(encoder);
-		encoder->catalog = op_catalog_of(op_ref_get(span->catalog));
+		encoder->catalog_ref = op_ref_get(span->catalog);
+		encoder->catalog = op_catalog_of(span->catalog);
 	}
 	expire_names(encoder);
 	if (want_span(encoder, span) && (!encoder->wanted.count || name_wanted(encoder)) &&
@@ -201,43 +251,20 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	return -ENOMEM;
 }
 
-/* Exactly `digits` digits, two at a time. */
-static inline char *put_digits(char *at, uint64_t value, size_t digits)
+#define PUT_LITERAL(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
+
+static inline char *put_time(char *at, struct second *second, uint64_t time)
 {
-	static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-				    "25262728293031323334353637383940414243444546474849"
-				    "50515253545556575859606162636465666768697071727374"
-				    "75767778798081828384858687888990919293949596979899";
-	size_t left = digits;
-
-	for (; left >= 2; left -= 2, value /= 100)
-		memcpy(at + left - 2, &pairs[value % 100 * 2], 2);
-	if (left)
-		*at = (char)('0' + value);
-	return at + digits;
-}
-
-static inline char *put_decimal(char *at, uint64_t value, char then)
-{
-	size_t digits = 1;
-
-	for (uint64_t next = 10; digits < 20 && value >= next; next *= 10)
-		digits++;
-	at = put_digits(at, value, digits);
-	*at = then;
+	if (!second->size || time - second->start >= NS_PER_SEC || time < second->start) {
+		second->start = time - time % NS_PER_SEC;
+		second->size = (uint32_t)(op_put_decimal(second->text, time / NS_PER_SEC, '.') -
+		                          second->text);
+	}
+	memcpy(at, second->text, sizeof(second->text));
+	at = op_put_nine_digits(at + second->size, (uint32_t)(time - second->start));
+	*at = '\t';
 	return at + 1;
 }
-
-static inline char *put_hex(char *at, uint64_t value)
-{
-	const size_t digits = (size_t)(67 - __builtin_clzll(value | 1)) / 4;
-
-	for (size_t i = digits; i--; value >>= 4)
-		at[i] = "0123456789abcdef"[value & 15];
-	return at + digits;
-}
-
-#define PUT_LITERAL(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
 
 static inline char *put_numbers(char *at, struct numbers *numbers, const struct op_event *event)
 {
@@ -246,11 +273,11 @@ static inline char *put_numbers(char *at, struct numbers *numbers, const struct 
 		(uint32_t)event->cpu << 16 | (uint32_t)event->slot << 12 | event->flags;
 
 	if (!numbers->size || numbers->task != task || numbers->where != where) {
-		char *end = put_decimal(numbers->text, event->cpu, '\t');
+		char *end = op_put_decimal(numbers->text, event->cpu, '\t');
 
-		end = put_decimal(end, event->slot, '\t');
-		end = put_decimal(end, event->pid, '\t');
-		end = put_decimal(end, event->tid, '\t');
+		end = op_put_decimal(end, event->slot, '\t');
+		end = op_put_decimal(end, event->pid, '\t');
+		end = op_put_decimal(end, event->tid, '\t');
 		end = event->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(end, "kernel\t0x")
 		                                      : PUT_LITERAL(end, "user\t0x");
 		numbers->size = (uint32_t)(end - numbers->text);
@@ -259,7 +286,7 @@ static inline char *put_numbers(char *at, struct numbers *numbers, const struct 
 	}
 	/* A copy of fixed size is the quicker, and LINE_FIXED_MAX has room for it. */
 	memcpy(at, numbers->text, sizeof(numbers->text));
-	return put_hex(at + numbers->size, event->pc);
+	return op_put_hex(at + numbers->size, event->pc);
 }
 
 static inline char *put_piece(char *at, const struct text_encoder *encoder, char before,
@@ -289,9 +316,9 @@ static void show_stack(const struct text_encoder *encoder, struct op_stack stack
 	}
 }
 
-static void show_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
+static NOINLINE void show_fields(struct text_encoder *encoder, const struct op_event *event,
+                                 struct op_text *out)
 {
-	struct text_encoder *encoder = self(base);
 	const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
 	const struct frame_text *leaf = frame_text(encoder, stack.frames[0]);
 	const struct piece comm =
@@ -301,16 +328,13 @@ static void show_event(struct op_encoder *base, const struct op_event *event, st
 
 	if (!start)
 		return;
-	char *at = put_decimal(start, event->time / NS_PER_SEC, '.');
+	char *at = put_numbers(start, &encoder->numbers, event);
 
-	at = put_digits(at, event->time % NS_PER_SEC, 9);
-	*at++ = '\t';
-	at = put_numbers(at, &encoder->numbers, event);
 	at = put_piece(at, encoder, '\t', comm);
 	at = put_piece(at, encoder, '\t', leaf->image);
 	at = put_piece(at, encoder, '\t', leaf->symbol);
 	if (event->flags & OP_SAMPLE_PERIOD)
-		at = put_decimal(PUT_LITERAL(at, "\tperiod="), event->period, '\t') - 1;
+		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), event->period, '\t') - 1;
 	out->size += (size_t)(at - start);
 	if (event->flags & OP_SAMPLE_DETAIL)
 		op_show_detail(out, event->slot, event->flags, event->detail);
@@ -319,6 +343,23 @@ static void show_event(struct op_encoder *base, const struct op_event *event, st
 	if (encoder->stacks || stack.count > 1)
 		show_stack(encoder, stack, out);
 	op_text_char(out, '\n');
+}
+
+static void show_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
+{
+	struct text_encoder *encoder = self(base);
+	char *const start = op_text_room(out, TIME_MAX);
+
+	if (!start)
+		return;
+	out->size += (size_t)(put_time(start, &encoder->second, event->time) - start);
+	const size_t from = out->size;
+
+	if (op_line_cache_show(&encoder->lines, event, out))
+		return;
+	show_fields(encoder, event, out);
+	if (!out->failed)
+		op_line_cache_keep(&encoder->lines, event, out->data + from, out->size - from);
 }
 
 static void begin(struct op_encoder *base, struct op_text *out)
@@ -367,6 +408,7 @@ struct op_encoder *op_text_encoder_new(struct op_symbols *symbols, const struct 
 	static const struct op_encoder_ops ops = {
 		.begin = begin,
 		.prepare = prepare,
+		.knows = knows,
 		.event = show_event,
 		.lost = show_lost,
 		.free = encoder_free,

@@ -14,6 +14,8 @@ static void release(struct op_ref *ref)
 	struct op_symbols *symbols = file->symbols;
 	size_t bytes = 0;
 
+	if (file->parts[OP_PART_SYMBOLS].index == file->parts[OP_PART_UNWIND].index)
+		file->parts[OP_PART_SYMBOLS].index = NULL;
 	for (size_t i = 0; i < OP_PARTS; i++) {
 		if (file->parts[i].index) {
 			bytes += op_index_info(file->parts[i].index)->bytes;

@@ -28,9 +28,10 @@ enum op_part_state {
 
 struct op_part {
 	_Atomic enum op_part_state state;
-	struct op_index *index;
+	struct op_index *index; /* both parts may have the same */
 	struct op_file *file;
 	struct op_pool_job job;
+	uint32_t job_makes;     /* enum op_index_part */
 	const char *remedy;     /* why it failed */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
 	uint32_t failures;

@@ -3,6 +3,10 @@
 #include "base/cursor.h"
 #include "symbols/index_view.h"
 
+enum {
+	ROWS_PER_STRETCH = 16
+};
+
 _Static_assert(sizeof(struct op_index_header) % 8 == 0, "the arrays must stay aligned");
 
 static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
@@ -98,6 +102,27 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	return true;
 }
 
+/* A large file's rows are seldom in the cache, where each step of a search through all is a miss.
+ */
+bool op_rows_divide(struct op_rows *rows)
+{
+	const uint32_t last = rows->count ? rows->offsets[rows->count - 1] : 0;
+
+	while (rows->shift < 31 && last >> rows->shift > rows->count / ROWS_PER_STRETCH)
+		rows->shift++;
+	rows->stretches = (last >> rows->shift) + 1;
+	uint32_t *before = calloc((size_t)rows->stretches + 1, sizeof(*before));
+
+	if (!before)
+		return false;
+	for (uint32_t row = 0; row < rows->count; row++)
+		before[(rows->offsets[row] >> rows->shift) + 1] = row + 1;
+	for (uint32_t i = 1; i <= rows->stretches; i++)
+		before[i] = MAX(before[i], before[i - 1]);
+	rows->before = before;
+	return true;
+}
+
 int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
                   struct op_error *err)
 {
@@ -108,6 +133,8 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 		return op_fail_memory(err);
 	if (!lay_out(made, op_cursor_over(bytes, size)))
 		return op_fail(err, ENOEXEC, "the index made from it is malformed");
+	if (!op_rows_divide(&made->rows))
+		return op_fail_memory(err);
 	*memo = (struct op_index_memo){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	made->memo = TAKE(memo);
 	made->rows.serial = serial;
@@ -140,6 +167,7 @@ void op_index_free(struct op_index *index)
 	op_map_free(&index->memo->demangled);
 	op_arena_free(&index->memo->strings);
 	free(index->memo);
+	free(index->rows.before);
 	op_answer_free(&index->answer);
 	free(index);
 }
@@ -162,16 +190,14 @@ const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t of
 
 const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset)
 {
-	uint32_t row = 0;
-
 	if (!rows->count || offset < rows->offsets[0])
 		return NULL;
-	for (uint32_t left = rows->count; left > 1; left -= left / 2) {
-		/* A large file's rows are seldom in the cache: fetch both ways on at once. */
-		__builtin_prefetch(&rows->offsets[row + left / 4]);
-		__builtin_prefetch(&rows->offsets[row + left / 2 + left / 4]);
+	const uint32_t stretch = MIN(offset >> rows->shift, rows->stretches - 1);
+	uint32_t row = MAX(rows->before[stretch], 1) - 1;
+
+	__builtin_prefetch(&rows->rule_of[row]);
+	for (uint32_t left = rows->before[stretch + 1] - row; left > 1; left -= left / 2)
 		row += rows->offsets[row + left / 2] <= offset ? left / 2 : 0;
-	}
 	return &rows->rules[rows->rule_of[row]];
 }
 

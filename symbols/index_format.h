@@ -89,4 +89,9 @@ struct op_rows {
 	uint32_t count;
 	uint32_t machine;
 	uint64_t serial; /* no two indexes have the same, unlike their addresses; never 0 */
+	/* Made by op_rows_divide. For each stretch of 2^shift bytes, how many rows start before it.
+	 */
+	uint32_t *before;
+	uint32_t stretches;
+	uint32_t shift;
 };

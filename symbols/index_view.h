@@ -40,5 +40,7 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 
 const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
 
+/* Readies rows for op_rows_find; the caller frees `before`. False when out of memory. */
+bool op_rows_divide(struct op_rows *rows);
 /* NULL before the first row. */
 const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset);

@@ -8,6 +8,9 @@ enum {
 	TRIES_MAX = 3,
 };
 
+/* One worker makes both parts of a file up to this size. In a larger one, samples would wait,
+ * and the size of a recording's is not known. */
+static const uint64_t both_at_once_bytes = 64 * MIB;
 static const uint64_t retry_ns = NS_PER_SEC;
 
 static const char gone[] = "the file had gone by the time it was needed";
@@ -101,7 +104,16 @@ static void search(struct build *build, struct op_found *found)
 	}
 }
 
-static void make_index(struct build *build)
+static void check_stamp(struct build *build)
+{
+	if (build->index && build->file->origin == OP_ORIGIN_LIVE &&
+	    !op_has_stamp(build->image, &build->file->stamp)) {
+		discard(&build->index);
+		build->remedy = rewritten;
+	}
+}
+
+static void read_image(struct build *build)
 {
 	struct op_file *file = build->file;
 
@@ -112,33 +124,37 @@ static void make_index(struct build *build)
 		build->index = index_of(build, build->image, -1);
 	else
 		build->remedy = build->image == -ESTALE ? rewritten : gone;
-	if (build->index && build->parts == OP_INDEX_SYMBOLS) {
-		build->search.info = op_index_info(build->index);
-		search(build, &file->debug);
-	}
-	if (build->index && file->origin == OP_ORIGIN_LIVE &&
-	    !op_has_stamp(build->image, &file->stamp)) {
-		discard(&build->index);
-		build->remedy = rewritten;
-	}
+	check_stamp(build);
 }
 
-static void publish(struct op_part *part, struct build *build)
+/* `plain` is what the image gave by itself. */
+static void read_debug_file(struct build *build, const struct op_index *plain)
 {
-	struct op_symbols *symbols = part->file->symbols;
+	build->parts = OP_INDEX_SYMBOLS;
+	build->search.info = op_index_info(plain);
+	search(build, &build->file->debug);
+	check_stamp(build);
+}
+
+/* With no index of the build's own, the part shares `others`, or fails if that is NULL. */
+static void publish(struct op_part *part, struct build *build, struct op_index *others)
+{
+	struct op_symbols *symbols = build->file->symbols;
 	const size_t bytes = build->index ? op_index_info(build->index)->bytes : 0;
 	LOCKED(&symbols->lock);
 
-	if (build->index && symbols->index_bytes + bytes <= symbols->index_bytes_max) {
+	if (build->index && symbols->index_bytes + bytes > symbols->index_bytes_max) {
+		build->shortage = over_limit;
+	} else if (build->index || others) {
 		symbols->index_bytes += bytes;
-		part->index = TAKE(build->index);
-		part->state = OP_PART_READY;
-	} else {
-		part->remedy = build->index ? over_limit : build->shortage ?: build->remedy;
+		part->index = TAKE(build->index) ?: others;
+	}
+	if (!part->index) {
+		part->remedy = build->shortage ?: build->remedy;
 		part->since = op_now();
 		part->failures++;
-		part->state = OP_PART_FAILED;
 	}
+	part->state = part->index ? OP_PART_READY : OP_PART_FAILED;
 	op_symbols_announce(symbols);
 }
 
@@ -151,19 +167,32 @@ static struct op_place place_of(struct op_file *file)
 
 static void run_build(struct op_pool_job *job, bool cancelled)
 {
-	struct op_part *part = CONTAINER_OF(job, struct op_part, job);
+	const struct op_part *part = CONTAINER_OF(job, struct op_part, job);
 	struct op_file *file = part->file;
+	struct op_index *with_rows = NULL;
 	struct build build = {
 		.file = file,
-		.parts = part == &file->parts[OP_PART_SYMBOLS] ? OP_INDEX_SYMBOLS : OP_INDEX_UNWIND,
+		.parts = part->job_makes,
 		.search = { file, place_of(file) },
 		.image = -1,
 		.remedy = slow,
 	};
+	const uint32_t wanted = build.parts;
 
 	if (!cancelled)
-		make_index(&build);
-	publish(part, &build);
+		read_image(&build);
+	if (wanted & OP_INDEX_UNWIND) {
+		struct op_index *made = build.index;
+
+		publish(&file->parts[OP_PART_UNWIND], &build, NULL);
+		with_rows = build.index ? NULL : made;
+		discard(&build.index);
+	}
+	if (wanted & OP_INDEX_SYMBOLS) {
+		if (build.index || with_rows)
+			read_debug_file(&build, build.index ?: with_rows);
+		publish(&file->parts[OP_PART_SYMBOLS], &build, with_rows);
+	}
 	discard(&build.index);
 	op_close(&build.image);
 	op_file_put(file);
@@ -190,14 +219,25 @@ void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_
 		return;
 	if (place)
 		file->place = *place;
+	struct op_part *names = &file->parts[OP_PART_SYMBOLS];
+	const bool with_names = part == names || (names->state == OP_PART_IDLE &&
+	                                          file->origin != OP_ORIGIN_RECORDING &&
+	                                          file->stamp.size <= both_at_once_bytes);
+
 	part->file = file;
 	part->job.run = run_build;
+	part->job_makes =
+		(part == names ? 0 : OP_INDEX_UNWIND) | (with_names ? OP_INDEX_SYMBOLS : 0);
 	part->since = now;
 	/* The job begins by taking the lock, so its reference is in time. */
-	if (op_pool_submit(file->symbols->pool, op_lane(OP_LANE_READ, file->stamp.device),
-	                   &part->job)) {
-		op_file_get(file);
-		part->state = OP_PART_PENDING;
+	if (!op_pool_submit(file->symbols->pool, op_lane(OP_LANE_READ, file->stamp.device),
+	                    &part->job))
+		return;
+	op_file_get(file);
+	part->state = OP_PART_PENDING;
+	if (with_names) {
+		names->since = now;
+		names->state = OP_PART_PENDING;
 	}
 }
 

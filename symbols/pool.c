@@ -79,7 +79,7 @@ static void rouse(struct op_pool *pool)
 
 		*worker = (struct worker){ .pool = pool };
 		/* The thread begins by taking the lock, so this reference is in time. */
-		if (op_thread_start(&worker->thread, "opfs-files", work, worker, NULL) == 0) {
+		if (op_thread_start(&worker->thread, work, worker, NULL) == 0) {
 			op_ref_get(pool->owner);
 			pool->worker_count++;
 		}
@@ -127,6 +127,7 @@ static void *work(void *argument)
 	struct op_pool *pool = worker->pool;
 	struct op_ref *owner = pool->owner;
 
+	op_thread_name("opfs-files");
 	pthread_mutex_lock(&pool->lock);
 	while (!pool->stopped) {
 		const uint64_t now = op_now();

@@ -8,6 +8,8 @@
 enum {
 	CACHE_BITS = 12,
 	WORD = 8,
+	LINE_BYTES = 64,
+	FETCHED_AHEAD = 1024,
 };
 
 #define BIT(number) (UINT64_C(1) << (number))
@@ -22,7 +24,8 @@ struct op_unwinder {
 	struct slot {
 		uint64_t serial;
 		uint32_t offset;
-		uint32_t rule;
+		uint16_t rule;
+		bool usual; /* step_as_usual can follow it */
 	} cache[1 << CACHE_BITS];
 };
 
@@ -37,6 +40,7 @@ struct walk {
 	uint32_t chain_count;
 	uint32_t link;       /* the entry that the frame pointer leads to */
 	uint64_t stack_base; /* the address of the copy */
+	uint64_t fetched;    /* so many of its bytes are on their way into the cache */
 	uint64_t first_fp;
 	uint64_t known; /* a bit for each of `regs` */
 	uint64_t regs[OP_REGISTERS];
@@ -89,8 +93,25 @@ void op_unwinder_free(struct op_unwinder *unwinder)
 	free(unwinder);
 }
 
+static bool is_kept_or_pushed(struct op_saved_at place, uint8_t reg)
+{
+	return place.kind == OP_PLACE_AT_CFA ||
+	       (place.kind == OP_PLACE_REGISTER && place.reg == reg && !place.offset);
+}
+
+/* Nearly every caller's rule is of this one shape. */
+static bool is_usual(const struct op_unwind_machine *machine, const struct op_rows *rows,
+                     const struct op_rule *rule)
+{
+	return machine && rows->machine == machine->id &&
+	       !(rule->flags & ~(uint32_t)(OP_RULE_FRAMED | OP_RULE_START)) && !rule->cfa_bias &&
+	       rule->cfa.kind == OP_PLACE_REGISTER && rule->ra.kind == OP_PLACE_AT_CFA &&
+	       is_kept_or_pushed(rule->fp, machine->fp) &&
+	       is_kept_or_pushed(rule->spare, machine->spare);
+}
+
 static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struct op_index *index,
-                                       uint64_t offset)
+                                       uint64_t offset, bool *usual)
 {
 	if (!index || offset > UINT32_MAX)
 		return &no_rule;
@@ -104,12 +125,14 @@ static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struc
 		if (!rule)
 			return &no_rule;
 		*slot = (struct slot){ rows->serial, (uint32_t)offset,
-			               (uint32_t)(rule - rows->rules) };
+			               (uint16_t)(rule - rows->rules),
+			               is_usual(unwinder->machine, rows, rule) };
 	}
+	*usual = slot->usual;
 	return &rows->rules[slot->rule];
 }
 
-static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
+static inline bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
 {
 	const uint64_t at = address - walk->stack_base;
 
@@ -120,7 +143,7 @@ static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
 }
 
 /* On arm64 a saved return address may be signed, in the bits that no address uses. */
-static uint64_t strip_signature(const struct walk *walk, uint64_t address)
+static inline uint64_t strip_signature(const struct walk *walk, uint64_t address)
 {
 	if (!walk->unwinder->machine->link_register)
 		return address;
@@ -194,6 +217,34 @@ static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 		return false;
 	walk->known = BIT(machine->sp) | restore(walk, machine->fp, rule->fp, cfa, &fp) |
 	              restore(walk, machine->spare, rule->spare, cfa, &spare);
+	walk->regs[machine->sp] = cfa;
+	walk->regs[machine->fp] = fp;
+	walk->regs[machine->spare] = spare;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static inline bool pop(const struct walk *walk, struct op_saved_at place, uint64_t cfa,
+                       uint64_t *value)
+{
+	return place.kind != OP_PLACE_AT_CFA ||
+	       read_word(walk, cfa + (uint64_t)(int64_t)place.offset, value);
+}
+
+/* What step_by_rule does with a usual rule, above the leaf. If it cannot, it changes nothing. */
+static inline bool step_as_usual(struct walk *walk, const struct op_rule *rule)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const uint64_t all = BIT(machine->sp) | BIT(machine->fp) | BIT(machine->spare);
+	const uint64_t cfa = walk->regs[rule->cfa.reg] + (uint64_t)(int64_t)rule->cfa.offset;
+	uint64_t fp = walk->regs[machine->fp];
+	uint64_t spare = walk->regs[machine->spare];
+	uint64_t ra = 0;
+
+	if (walk->known != all || !(all & BIT(rule->cfa.reg)) || cfa <= walk->regs[machine->sp] ||
+	    !pop(walk, rule->ra, cfa, &ra) || !pop(walk, rule->fp, cfa, &fp) ||
+	    !pop(walk, rule->spare, cfa, &spare))
+		return false;
 	walk->regs[machine->sp] = cfa;
 	walk->regs[machine->fp] = fp;
 	walk->regs[machine->spare] = spare;
@@ -298,7 +349,7 @@ static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
 	return stepped;
 }
 
-static bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
+static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
 {
 	const bool framed = rule->flags & OP_RULE_FRAMED;
 
@@ -348,6 +399,17 @@ static bool begin(struct walk *walk)
 	return walk->pc != 0;
 }
 
+/* Another CPU wrote the copy, and each frame tells where the next is: one miss after another. */
+static inline void fetch_ahead(struct walk *walk)
+{
+	const uint64_t at = walk->regs[walk->unwinder->machine->sp] - walk->stack_base;
+	const uint64_t end = MIN(at + FETCHED_AHEAD, walk->capture->stack_size);
+
+	for (walk->fetched = MAX(walk->fetched, at); walk->fetched < end;
+	     walk->fetched += LINE_BYTES)
+		__builtin_prefetch(walk->capture->stack + walk->fetched);
+}
+
 static void list_mapping(struct op_trace *trace, const struct op_mapping *mapping)
 {
 	if (mapping->offset == mapping->start || trace->mapping_count == OP_TRACE_MAPPINGS)
@@ -373,6 +435,8 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 		const bool moved = !code.mapping || address < code.mapping->start ||
 		                   address >= code.mapping->end;
 
+		if (!walk.link)
+			fetch_ahead(&walk);
 		if (moved)
 			code = space->find(space, address, true);
 		if (!code.mapping && !walk.exact)
@@ -380,6 +444,7 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 		if (trace->count >= most)
 			return OP_UNWIND_CUT;
 		struct op_frame *frame = &trace->frames[trace->count++];
+		bool usual = false;
 
 		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
 		rule = &no_rule;
@@ -388,12 +453,14 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 				list_mapping(trace, code.mapping);
 			frame->image = code.mapping->image;
 			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
-			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact);
+			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
 			frame->kind = walk.exact || rule->flags & OP_RULE_SIGNAL ? OP_FRAME_EXACT
 			                                                         : OP_FRAME_RETURN;
 		}
 		if (code.pending)
 			return OP_UNWIND_PENDING;
+		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
+			continue;
 		if (rule->flags & OP_RULE_ROOT)
 			return OP_UNWIND_ROOT;
 		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)

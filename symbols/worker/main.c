@@ -1,5 +1,6 @@
 /* oprofilefs-indexer: forks a confined worker for each job that the daemon sends. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -137,6 +138,9 @@ static _Noreturn void run_worker(const struct parent *parent, int socket)
 
 	close(STDIN_FILENO);
 	prctl(PR_SET_NAME, "opfs-worker", 0, 0, 0);
+	/* Fresh pages cost more than the work done in them, so what is freed is used again. */
+	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
 	if (serve(parent, socket, &reply) == 0)
 		reply.code = 0;
 	_exit(write(socket, &reply, sizeof(reply)) < 0);

@@ -78,7 +78,7 @@ __attribute__((destructor)) static void report_descriptors(void)
 	}
 }
 
-static __attribute__((noinline)) bool fails(const char *name)
+static NOINLINE bool fails(const char *name)
 {
 	const size_t length = strlen(name);
 

@@ -88,8 +88,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	           op_rows_make(&rows, &image, &frames, &(struct op_landmarks){ 0 }));
 	for (size_t i = 1; i < rows.offsets.count; i++)
 		FUZZ_CHECK(rows.offsets.items[i - 1] < rows.offsets.items[i]);
-	unwind_with(&(struct op_index){ .rows = { rows.rules.items, rows.offsets.items,
-	                                          rows.rule_of.items, (uint32_t)rows.offsets.count,
-	                                          image.header.e_machine, 1 } });
+	struct op_index index = { .rows = { rows.rules.items, rows.offsets.items,
+		                            rows.rule_of.items, (uint32_t)rows.offsets.count,
+		                            image.header.e_machine, 1 } };
+
+	FUZZ_CHECK(op_rows_divide(&index.rows));
+	unwind_with(&index);
+	free(index.rows.before);
 	return 0;
 }

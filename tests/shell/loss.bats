@@ -89,6 +89,20 @@ all_told() {
 	books_balance
 }
 
+@test "with no buffer, repeated samples are summed for their own stack and CPU" {
+	counter 0 page-faults 1
+	configure buffer_size=0 backtrace_depth=8 backtrace_mode=fp
+	last=$(($(nproc) - 1))
+	profile sh -c "taskset -c 0 '$WORKLOADS/faulter' 4000 10000 1 &
+		taskset -c $last '$WORKLOADS/faulter' 6000 10000 1; wait"
+	assert_eq "$(samples_lost)" "$(get 0/value)"
+	assert_eq "$(folded_sum ';touch ')" 10000
+	assert_eq "$(folded_sum '\[cut\]')" "$(stat_sum backtrace_aborted)"
+	assert_between "$(get stats/cpu0/sample_received)" 4000 11000
+	assert_between "$(get "stats/cpu$last/sample_received")" 6000 11000
+	books_balance
+}
+
 @test "a new run discards the last one's samples and losses" {
 	configure buffer_size=100
 	profile "$WORKLOADS/writer" 1 1000

@@ -236,8 +236,9 @@ static void produce(struct books *books, uint64_t *seed)
 {
 	for (uint32_t left = below(seed, 1500); left; left--) {
 		const uint64_t number = books->offered++ + books->skipped;
-		const struct op_event event = { .pc = number,
-			                        .flags = number % 3 ? 0 : OP_SAMPLE_ADDR };
+		const struct op_event event = {
+			.pc = number, .flags = number % 3 || number / 4000 % 2 ? 0 : OP_SAMPLE_ADDR
+		};
 		const struct op_sample_detail detail = { .addr = ~number };
 
 		op_event_buffer_put(&books->buffer, &event, &detail, NULL);

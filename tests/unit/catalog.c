@@ -107,7 +107,7 @@ static uint64_t fill_past_cap(size_t cap, uint32_t leaves)
 		if (id != OP_OVER_LIMIT)
 			assert_frame(catalog, op_catalog_stack(catalog, id).frames[0],
 			             trace.frames);
-		op_profile_add(profile, context, id, 3);
+		op_profile_add_row(profile, &(struct op_row){ context, id, 1, 3 });
 		assert_true(op_catalog_bytes(catalog) <= cap);
 	}
 	const struct op_sums sums = op_profile_sums(profile);
@@ -140,11 +140,11 @@ static void a_copy_stands_still(void **state UNUSED)
 	struct op_profile *profile = op_profile_new(catalog);
 
 	assert_int_equal(op_profile_sums(profile).row_count, 0);
-	op_profile_add(profile, 0, 0, 5);
+	op_profile_add_row(profile, &(struct op_row){ 0, 0, 1, 5 });
 	struct op_profile *copy = op_profile_blank(0);
 
 	assert_true(op_profile_copy(copy, profile));
-	op_profile_add(profile, 0, 0, 7);
+	op_profile_add_row(profile, &(struct op_row){ 0, 0, 1, 7 });
 	assert_int_equal(op_profile_sums(profile).rows[0].weight, 12);
 	op_profile_free(profile);
 	op_ref_put(op_catalog_ref(catalog));

@@ -140,6 +140,71 @@ static void text_numbers_are_those_of_printf(void **state)
 	}
 }
 
+static void text_lines_repeat_only_when_all_fields_do(void **state)
+{
+	struct stream *stream = *state;
+	uint64_t seed = 1;
+	char wanted[256];
+
+	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
+	for (uint32_t i = 0; i < 20000; i++) {
+		const uint32_t bits = random_below(&seed, 256);
+		const struct op_event event = { .time = i,
+			                        .pc = bits & 1,
+			                        .period = bits & 2,
+			                        .pid = bits & 4,
+			                        .tid = bits & 8,
+			                        .cpu = bits & 16,
+			                        .flags = OP_SAMPLE_PERIOD |
+			                                 (bits & 32 ? OP_SAMPLE_KERNEL : 0) };
+
+		if (i % 5000 == 4999)
+			rotate(stream);
+		stream->context.comm = bits & 64 ? "c" : "d";
+		TRACE(&stream->trace, in_function(&stream->kernel, bits >> 7));
+		snprintf(wanted, sizeof(wanted),
+		         "0.%09u\t%u\t3\t%u\t%u\t%s\t0x%u\t%s\t[kernel]\t%s\tperiod=%u\n", i,
+		         bits & 16, bits & 4, bits & 8, bits & 32 ? "kernel" : "user", bits & 1,
+		         stream->context.comm, stream->kernel.names[bits >> 7], bits & 2);
+		assert_string_equal(encode(stream, event, NULL), wanted);
+	}
+}
+
+static bool knows_trace(struct stream *stream)
+{
+	const struct op_event event = {
+		.context = op_catalog_add_context(stream->catalog, &stream->context),
+		.stack = op_catalog_add_stack(stream->catalog, &stream->trace),
+	};
+	const struct op_span span = { &event, &event + 1, op_catalog_ref(stream->catalog) };
+
+	return stream->encoder->ops->knows(stream->encoder, &span, &event);
+}
+
+static void text_is_known_only_once_its_names_are_final(void **state)
+{
+	struct stream *stream = *state;
+
+	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
+	TRACE(&stream->trace, in_function(&stream->files[0], 0));
+	assert_false(knows_trace(stream));
+	encode(stream, (struct op_event){ 0 }, NULL);
+	assert_true(knows_trace(stream));
+	stream->context.comm = "another";
+	assert_false(knows_trace(stream));
+
+	TRACE(&stream->trace, in_function(&stream->files[0], 0), in_function(&stream->files[1], 0));
+	assert_contains(encode(stream, (struct op_event){ 0 }, NULL), "stack=[unknown];main");
+	assert_false(knows_trace(stream));
+	/* An unknown name is asked for again after a second. */
+	stream->files[1].names[0] = "late";
+	usleep(1001000);
+	assert_contains(encode(stream, (struct op_event){ 0 }, NULL), "stack=late;main");
+	assert_true(knows_trace(stream));
+	rotate(stream);
+	assert_false(knows_trace(stream));
+}
+
 static void data_sources_read_as_words(void **state UNUSED)
 {
 	const uint64_t nothing = PERF_MEM_S(SNOOP, NA) | PERF_MEM_S(LOCK, NA) | PERF_MEM_S(TLB, NA);
@@ -424,6 +489,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(text_has_a_header_samples_and_notices),
 		TEST(text_numbers_are_those_of_printf),
+		TEST(text_lines_repeat_only_when_all_fields_do),
+		TEST(text_is_known_only_once_its_names_are_final),
 		cmocka_unit_test(data_sources_read_as_words),
 		cmocka_unit_test(ibs_registers_are_decoded),
 		TEST(perf_reads_back),

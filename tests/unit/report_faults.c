@@ -64,7 +64,8 @@ static bool record(struct run *run)
 			                            op_catalog_add_context(run->catalog, &context),
 			                    .stack = op_catalog_add_stack(run->catalog, &trace),
 			                    .layout = op_catalog_add_layout(run->catalog, &trace) };
-		op_profile_add(run->profile, event->context, event->stack, 1);
+		op_profile_add_row(run->profile,
+		                   &(struct op_row){ event->context, event->stack, 1, 1 });
 		op_profile_add_access(run->profile,
 		                      &(struct op_frame){ &run->app, i, OP_FRAME_DATA },
 		                      &(struct op_sample){ .period = 1 });

@@ -72,7 +72,7 @@ static void add(struct run *run, uint64_t samples, uint64_t period, const struct
 	run->facts.slots[0].samples += samples;
 	run->facts.slots[0].weight += samples * period;
 	while (samples--)
-		op_profile_add(run->profile, context, stack, period);
+		op_profile_add_row(run->profile, &(struct op_row){ context, stack, 1, period });
 }
 
 static const char *render(struct run *run, enum op_report report)

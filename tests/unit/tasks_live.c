@@ -422,7 +422,7 @@ static void stalled_jobs_hold_up_neither_others_nor_the_end(void **state)
 	op_ref_put(&symbols->ref);
 }
 
-static __attribute__((noinline)) void note_caller(void)
+static NOINLINE void note_caller(void)
 {
 	in_main = (uintptr_t)__builtin_return_address(0);
 }

@@ -71,10 +71,14 @@ static void check_library(struct op_indexer *indexer, const char *path)
 	for (uint32_t i = 0; i + 1 < rows->count; i++) {
 		const struct op_rule *rule = &rows->rules[rows->rule_of[i]];
 
+		assert_ptr_equal(op_rows_find(rows, rows->offsets[i]), rule);
+		assert_ptr_equal(op_rows_find(rows, rows->offsets[i + 1] - 1), rule);
 		compared += compare(cfi, &elf, rows->offsets[i], rule) &&
 		            compare(cfi, &elf, rows->offsets[i + 1] - 1, rule);
 	}
 	dwarf_cfi_end(cfi);
+	assert_ptr_equal(op_rows_find(rows, UINT32_MAX),
+	                 &rows->rules[rows->rule_of[rows->count - 1]]);
 	print_message("%u of %u rows\n", compared, rows->count);
 	assert_true(compared > rows->count * 3 / 4);
 	/* __libc_start_main, and the two nameless functions that call main and start a thread. */

@@ -6,9 +6,6 @@
 
 #include "base/util.h"
 
-#define NOINLINE __attribute__((noinline))
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 /* The number in argv[index], or `otherwise` if there are fewer arguments. */
 static inline uint64_t argument(int argc, char **argv, int index, uint64_t otherwise)
 {

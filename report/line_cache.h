@@ -1,0 +1,67 @@
+/* The text of recent events, for the next that differs only in its time. Start from zeroes. */
+#pragma once
+
+#include "base/text.h"
+#include "buffer/event.h"
+
+enum {
+	OP_LINE_CACHE_BITS = 9,
+	OP_LINE_CACHE_BYTES = 128 * 1024,
+};
+
+/* All of an event that follows its time. */
+#define OP_LINE_KEY_AT offsetof(struct op_event, pc)
+#define OP_LINE_KEY_BYTES (sizeof(struct op_event) - OP_LINE_KEY_AT)
+
+struct op_line_cache {
+	struct op_line_slot {
+		uint32_t at;
+		uint32_t size; /* of the text; 0 if the slot is empty */
+	} slots[1 << OP_LINE_CACHE_BITS];
+	size_t used;
+	char bytes[OP_LINE_CACHE_BYTES]; /* each text follows its key */
+};
+
+static inline void op_line_cache_clear(struct op_line_cache *cache)
+{
+	memset(cache->slots, 0, sizeof(cache->slots));
+	cache->used = 0;
+}
+
+static inline struct op_line_slot *op_line_slot_of(struct op_line_cache *cache,
+                                                   const struct op_event *event)
+{
+	const uint32_t hash = event->stack + event->tid * 4099 + (uint32_t)event->cpu * 65599;
+
+	return &cache->slots[hash * UINT32_C(0x9e3779b1) >> (32 - OP_LINE_CACHE_BITS)];
+}
+
+/* Appends the text of an event like this one. False if there is none. */
+static inline bool op_line_cache_show(struct op_line_cache *cache, const struct op_event *event,
+                                      struct op_text *out)
+{
+	const struct op_line_slot slot = *op_line_slot_of(cache, event);
+	const char *key = cache->bytes + slot.at;
+
+	if (!slot.size || memcmp(key, (const char *)event + OP_LINE_KEY_AT, OP_LINE_KEY_BYTES) != 0)
+		return false;
+	op_text_bytes(out, key + OP_LINE_KEY_BYTES, slot.size);
+	return true;
+}
+
+static inline void op_line_cache_keep(struct op_line_cache *cache, const struct op_event *event,
+                                      const char *text, size_t size)
+{
+	const size_t bytes = OP_LINE_KEY_BYTES + size;
+
+	if (event->flags & OP_SAMPLE_DETAIL || bytes > OP_LINE_CACHE_BYTES / 8)
+		return;
+	if (bytes > OP_LINE_CACHE_BYTES - cache->used)
+		op_line_cache_clear(cache);
+	*op_line_slot_of(cache, event) =
+		(struct op_line_slot){ (uint32_t)cache->used, (uint32_t)size };
+	memcpy(mempcpy(cache->bytes + cache->used, (const char *)event + OP_LINE_KEY_AT,
+	               OP_LINE_KEY_BYTES),
+	       text, size);
+	cache->used += bytes;
+}
