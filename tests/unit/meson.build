@@ -34,6 +34,7 @@ unit_tests = [
   ['unwind', worker_dep],
   ['unwind_rows', worker_dep],
   ['unwind_steps', worker_dep],
+  ['worker_faults', [worker_dep, wrap_allocation]],
   ['words', report_dep],
 ]
 foreach unit : unit_tests
