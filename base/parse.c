@@ -12,7 +12,7 @@ static const char *const blanks[] = { " ", "\t", "\r", "\n", "\xc2\xa0", "\xef\x
 static size_t blank_at(const char *at)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(blanks); i++)
-		if (strncmp(at, blanks[i], strlen(blanks[i])) == 0)
+		if (op_starts_with(at, blanks[i]))
 			return strlen(blanks[i]);
 	return 0;
 }

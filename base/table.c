@@ -47,11 +47,6 @@ bool op_table_add(struct op_table *table, uint64_t hash, uint32_t id)
 	return true;
 }
 
-size_t op_table_bytes(const struct op_table *table)
-{
-	return table->slots ? ((size_t)table->mask + 1) * sizeof(*table->slots) : 0;
-}
-
 void op_table_free(struct op_table *table)
 {
 	free(table->slots);

@@ -59,7 +59,6 @@ static inline uint32_t op_table_next(const struct op_table *table, struct op_pro
 
 /* False when out of memory. */
 bool op_table_add(struct op_table *table, uint64_t hash, uint32_t id);
-size_t op_table_bytes(const struct op_table *table);
 void op_table_free(struct op_table *table);
 
 /* Maps a number to a pointer that is not NULL. */

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -38,6 +39,11 @@ static inline uint64_t op_clock_ns(clockid_t clock)
 static inline uint64_t op_now(void)
 {
 	return op_clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline bool op_starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
 }
 
 static inline void op_close(int *fd)

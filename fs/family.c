@@ -11,7 +11,7 @@ static bool find_numbered(const char *prefix, uint32_t end, const char *name,
 {
 	char canonical[32];
 
-	if (strncmp(name, prefix, strlen(prefix)) != 0)
+	if (!op_starts_with(name, prefix))
 		return false;
 	member->index = (uint32_t)strtoul(name + strlen(prefix), NULL, 10);
 	snprintf(canonical, sizeof(canonical), "%s%u", prefix, member->index);

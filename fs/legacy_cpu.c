@@ -63,7 +63,7 @@ struct op_legacy_cpu op_legacy_cpu(const struct op_fs *fs)
 	for (size_t i = 0; i < ARRAY_SIZE(known_cpus) && strcmp(mode, "timer") != 0; i++) {
 		const struct known_cpu *cpu = &known_cpus[i];
 
-		if (strncmp(name, cpu->name, strlen(cpu->name)) == 0)
+		if (op_starts_with(name, cpu->name))
 			return (struct op_legacy_cpu){ cpu->type, cpu->counters,
 				                       OP_LEGACY_HARDWARE };
 	}

@@ -97,7 +97,7 @@ int op_mount(struct op_fs *fs, const char *dir, struct fuse_session **session, s
 	char shared[] = "-o" OPTIONS ",allow_other";
 	char *arguments[] = { program, geteuid() == 0 ? shared : own, NULL };
 	struct fuse_args args = FUSE_ARGS_INIT(2, arguments);
-	const bool is_descriptor = strncmp(dir, "/dev/fd/", strlen("/dev/fd/")) == 0;
+	const bool is_descriptor = op_starts_with(dir, "/dev/fd/");
 	char path[PATH_MAX];
 	const int result = is_descriptor ? 0 : prepare(dir, path, err);
 

@@ -51,7 +51,7 @@ static char *next_option(char **list)
 
 static bool take_value(const char *option, const char *key, const char **value)
 {
-	if (strncmp(option, key, strlen(key)) != 0 || !option[strlen(key)])
+	if (!op_starts_with(option, key) || !option[strlen(key)])
 		return false;
 	*value = option + strlen(key);
 	return true;

@@ -12,16 +12,11 @@
 #define BREAKPOINT "mem:"
 #define UPROBE "uprobe:"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_raw(const char *spelling)
 {
-	const char *digits = spelling + (starts_with(spelling, "r0x") ? 3 : 1);
+	const char *digits = spelling + (op_starts_with(spelling, "r0x") ? 3 : 1);
 
-	return starts_with(spelling, "r") && digits[0] &&
+	return op_starts_with(spelling, "r") && digits[0] &&
 	       !digits[strspn(digits, "0123456789abcdefABCDEF")];
 }
 
@@ -79,7 +74,7 @@ static bool is_core_name(const struct op_pmu *pmu, const char *name, size_t leng
 	for (uint32_t i = 0; i < pmu->core_count; i++)
 		if (!strncasecmp(pmu->cores[i].name, name, length) && !pmu->cores[i].name[length])
 			return true;
-	return length == strlen("cpu") && starts_with(name, "cpu");
+	return length == strlen("cpu") && op_starts_with(name, "cpu");
 }
 
 /* Whatever this does not call hardware or software is closed to confined instances. */
@@ -88,13 +83,13 @@ static enum op_event_class classify(const struct op_pmu *pmu, const char *spelli
 	const size_t head = strcspn(spelling, ":/");
 	struct op_perf_name name;
 
-	if (starts_with(spelling, BREAKPOINT))
+	if (op_starts_with(spelling, BREAKPOINT))
 		return OP_EVENT_BREAKPOINT;
-	if (starts_with(spelling, UPROBE))
+	if (op_starts_with(spelling, UPROBE))
 		return OP_EVENT_UPROBE;
 	if (spelling[head] == '/' && is_core_name(pmu, spelling, head))
 		return OP_EVENT_HARDWARE;
-	if (starts_with(spelling, "ibs_op/") || starts_with(spelling, "ibs_fetch/"))
+	if (op_starts_with(spelling, "ibs_op/") || op_starts_with(spelling, "ibs_fetch/"))
 		return OP_EVENT_IBS;
 	if (spelling[head] == '/' || strstr(spelling, "::"))
 		return OP_EVENT_OTHER_PMU;
@@ -171,7 +166,8 @@ static int parse_number(char *spelling, struct op_parsed_event *event, struct op
 	uint64_t number;
 
 	event->is_number = is_number(spelling);
-	snprintf(hex, sizeof(hex), "%s%s", starts_with(spelling, "r0x") ? "" : "0x", spelling + 1);
+	snprintf(hex, sizeof(hex), "%s%s", op_starts_with(spelling, "r0x") ? "" : "0x",
+	         spelling + 1);
 	const int result =
 		op_parse_number(event->is_number ? spelling : hex, 0, UINT64_MAX, &number, err);
 

@@ -66,7 +66,7 @@ int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
 	event->attr.type = PERF_TYPE_TRACEPOINT;
 	event->attr.config = (uint64_t)id;
 	/* The kernel reports these with the registers of the caller, as user mode. */
-	event->kernel_only = strncmp(spelling, "syscalls:", strlen("syscalls:")) != 0;
+	event->kernel_only = !op_starts_with(spelling, "syscalls:");
 	return 0;
 }
 

@@ -110,7 +110,7 @@ static int spawn(pid_t *pid, const char *path, int input)
 
 	for (char **entry = environ; entry && *entry; entry++)
 		for (size_t i = 0; i < ARRAY_SIZE(kept) && count < ARRAY_SIZE(kept); i++)
-			if (strncmp(*entry, kept[i], strlen(kept[i])) == 0)
+			if (op_starts_with(*entry, kept[i]))
 				environment[count++] = *entry;
 	int code = posix_spawn_file_actions_init(&actions);
 

@@ -11,17 +11,12 @@ static const char no_build_id[] =
 static const char other_vdso[] = "the vDSO of a 32-bit process has no names";
 static const char recorded_jit[] = "anonymous code in a recording has no names";
 
-static bool starts_with(const char *name, const char *start)
-{
-	return !strncmp(name, start, strlen(start));
-}
-
 bool op_is_anonymous(const char *name)
 {
 	return !name[0] || (name[0] == '[' && strcmp(name, "[vdso]") != 0) ||
-	       !strcmp(name, "//anon") || starts_with(name, "/anon_hugepage") ||
+	       !strcmp(name, "//anon") || op_starts_with(name, "/anon_hugepage") ||
 	       !strcmp(name, "/dev/zero") || !strcmp(name, "/dev/zero" OP_DELETED_NOTE) ||
-	       starts_with(name, "/SYSV");
+	       op_starts_with(name, "/SYSV");
 }
 
 static const char *plain_path(const char *name, char path[PATH_MAX])
@@ -101,9 +96,9 @@ static struct op_image *image_of(struct op_tasks *tasks, const struct op_change 
 
 	if (op_is_anonymous(change->name))
 		return op_image_get(
-			tasks->labels[!strcmp(change->name, "[heap]")       ? OP_LABEL_HEAP
-		                      : starts_with(change->name, "[stack") ? OP_LABEL_STACK
-		                                                            : OP_LABEL_ANON]);
+			tasks->labels[!strcmp(change->name, "[heap]")          ? OP_LABEL_HEAP
+		                      : op_starts_with(change->name, "[stack") ? OP_LABEL_STACK
+		                                                               : OP_LABEL_ANON]);
 	if (change->map.build_id.size)
 		return recorded_image(tasks, change, vdso);
 	if (tasks->options.replay)

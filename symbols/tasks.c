@@ -272,7 +272,7 @@ static void apply_kernel_map(struct op_tasks *tasks, const struct op_change *cha
 {
 	static const char proper[] = "[kernel.kallsyms]";
 
-	if (strncmp(change->name, proper, strlen(proper)) != 0)
+	if (!op_starts_with(change->name, proper))
 		return;
 	struct op_image *image =
 		kernel_image(tasks->symbols, op_kernel_view_recorded(tasks->symbols, change));

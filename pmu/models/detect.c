@@ -17,7 +17,7 @@ int op_pmu_find_device(const struct op_pmu *pmu, const char *name, struct op_dev
 			return 0;
 		}
 	}
-	if (op_pmu_is_named(pmu) && strncmp(name, "ibs_", strlen("ibs_")) == 0)
+	if (op_pmu_is_named(pmu) && op_starts_with(name, "ibs_"))
 		return op_known_ibs(pmu, name, device);
 	return op_device_find(pmu, name, device);
 }
@@ -74,7 +74,7 @@ static int identify_x86(struct op_pmu *pmu)
 	const int result = op_read_line(AT_FDCWD, path, line, sizeof(line));
 	char *family = result == 0 ? strstr(line, "fam") : NULL;
 
-	if (!family || strncmp(line, prefix, strlen(prefix)) != 0)
+	if (!family || !op_starts_with(line, prefix))
 		return result == -ENOENT ? 0 : result;
 	*family = '\0';
 	const unsigned long vendor = strtoul(line + strlen(prefix), NULL, 16);
@@ -88,7 +88,7 @@ static void identify_other(struct op_pmu *pmu)
 {
 	const struct op_device *core = &pmu->cores[0];
 
-	if (strncmp(core->name, "armv", strlen("armv")) == 0) {
+	if (op_starts_with(core->name, "armv")) {
 		pmu->model = &op_model_arm;
 	} else if (op_device_has(pmu, core, "format", "thresh_sel")) {
 		/* Each generation added a field. */

@@ -48,7 +48,7 @@ static struct op_recorded_file *find_file(const struct op_header *header, const 
 struct op_build_id op_header_build_id(const struct op_header *header, const char *path)
 {
 	/* The kernel's mapping has a symbol after its name. */
-	const bool kernel = strncmp(path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
+	const bool kernel = op_starts_with(path, KERNEL_NAME);
 	const struct op_recorded_file *file = find_file(header, kernel ? KERNEL_NAME : path);
 
 	return file ? file->build_id : (struct op_build_id){ 0 };

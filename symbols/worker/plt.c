@@ -39,7 +39,7 @@ bool op_plt_next(const struct op_elf *image, struct op_plt *plt)
 		const char *name = op_elf_section_name(image, &header);
 
 		if (strcmp(name, ".plt") != 0 && strcmp(name, ".iplt") != 0 &&
-		    strncmp(name, ".plt.", strlen(".plt.")) != 0)
+		    !op_starts_with(name, ".plt."))
 			continue;
 		if (header.sh_type != SHT_PROGBITS || header.sh_size > OP_ELF_TABLE_MAX ||
 		    !op_elf_code_offset(image, header.sh_addr, &plt->offset))

@@ -10,11 +10,6 @@
 #include "tools/opfs/disk.h"
 #include "tools/opfs/files.h"
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* The file itself is replaced, so writers take turns on its folder. Gives the lock's descriptor. */
 static int lock_folder(const char *path, struct op_error *err)
 {
@@ -48,8 +43,8 @@ static int rewrite(const char *old, const char *name, const char *lines, struct 
 		if (!line)
 			return -ENOMEM;
 		const char *start = op_trim(line);
-		const bool is_limit = starts_with(start, limits);
-		const bool is_setting = starts_with(start, settings);
+		const bool is_limit = op_starts_with(start, limits);
+		const bool is_setting = op_starts_with(start, settings);
 
 		length += strspn(old + length, "\r\n");
 		if (is_limit || is_setting) {

@@ -115,7 +115,7 @@ int opfs_start(int dir, struct op_error *err)
 
 	if (result == 0)
 		return 0;
-	const bool refused = strncmp(cause.text, lead, strlen(lead)) == 0;
+	const bool refused = op_starts_with(cause.text, lead);
 
 	return op_fail(err, cause.code, "%s", cause.text + (refused ? strlen(lead) : 0));
 }

@@ -110,7 +110,7 @@ static void add_table(struct op_text *text, const char *table, size_t most)
 		const char *end = strchrnul(table, '\n');
 
 		end += *end != '\0';
-		const bool names_columns = strncmp(table, "# self%", strlen("# self%")) == 0;
+		const bool names_columns = op_starts_with(table, "# self%");
 
 		if (*table == '#' ? most || !names_columns : rows++ < most)
 			op_text_bytes(text, table, (size_t)(end - table));

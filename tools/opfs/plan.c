@@ -8,7 +8,7 @@ static char *event_end(char *list)
 {
 	char *at = list + strcspn(list, ",:/");
 
-	if (strncmp(list, "uprobe:", strlen("uprobe:")) == 0)
+	if (op_starts_with(list, "uprobe:"))
 		return strchrnul(list, '\0');
 	if (*at == '/')
 		at = strchrnul(at + 1, '/');
@@ -129,8 +129,7 @@ static const char *modifiers_of(const char *event)
 {
 	const char *colon = strrchr(event, ':');
 
-	if (!colon || strncmp(event, "uprobe:", strlen("uprobe:")) == 0 ||
-	    colon[1 + strspn(colon + 1, "ukpP")])
+	if (!colon || op_starts_with(event, "uprobe:") || colon[1 + strspn(colon + 1, "ukpP")])
 		return "";
 	return colon + 1;
 }

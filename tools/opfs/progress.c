@@ -31,7 +31,7 @@ static int64_t samples_received(int dir)
 	for (const struct dirent *entry; (entry = readdir(stats));) {
 		int64_t count;
 
-		if (strncmp(entry->d_name, "cpu", strlen("cpu")) != 0)
+		if (!op_starts_with(entry->d_name, "cpu"))
 			continue;
 		if (op_read_number(dirfd(stats), OPFS_PATH("%s/sample_received", entry->d_name),
 		                   &count) < 0)
