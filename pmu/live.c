@@ -4,8 +4,7 @@
 
 #include "pmu/live_state.h"
 
-#define TARGETS_EVERY_NS (50 * NS_PER_MS)
-#define CPUS_EVERY_NS (200 * NS_PER_MS)
+#define CHECK_EVERY_NS (50 * NS_PER_MS)
 
 static struct op_live *live_of(struct op_source *source)
 {
@@ -41,14 +40,12 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	const uint64_t now = op_now();
 
 	/* Before the rings are read: polling an event takes its ring's wake-up. */
-	if (!live->stopped && now - live->targets_checked_at >= TARGETS_EVERY_NS) {
-		live->targets_checked_at = now;
+	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
+		live->checked_at = now;
 		if (op_live_targets_gone(live))
 			live_stop(source);
-	}
-	if (!live->stopped && now - live->cpus_checked_at >= CPUS_EVERY_NS) {
-		live->cpus_checked_at = now;
-		op_live_watch_cpus(live);
+		else
+			op_live_watch_cpus(live, sink->staging);
 	}
 	return op_live_drain_rings(live, sink, progress, err);
 }

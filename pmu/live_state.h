@@ -77,8 +77,7 @@ struct op_live {
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
 	char uevents_seen[24];
-	uint64_t cpus_checked_at;
-	uint64_t targets_checked_at;
+	uint64_t checked_at;
 	uint64_t changes_dropped; /* as counted by their events, once stopped */
 	bool losses_read;
 	bool stopped;
@@ -131,5 +130,5 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
                         struct op_error *err);
 
 /* live_watch.c: what goes on around the events. */
-void op_live_watch_cpus(struct op_live *live);
+void op_live_watch_cpus(struct op_live *live, struct op_staging *staging);
 bool op_live_targets_gone(struct op_live *live);

@@ -35,7 +35,15 @@ static bool has_died(struct op_live *live, uint32_t cpu)
 	return false;
 }
 
-static void bring_up(struct op_live *live, uint32_t cpu)
+/* Until now, any exec or mapping on the CPU has gone unseen, unless events follow the tasks. */
+static bool stage_gap(const struct op_live *live, struct op_staging *staging, uint32_t cpu)
+{
+	const struct op_change lost = { op_now(), OP_CHANGE_LOST, cpu, .name = "" };
+
+	return live->plan.pid_count || op_staging_add_change(staging, &lost);
+}
+
+static void bring_up(struct op_live *live, struct op_staging *staging, uint32_t cpu)
 {
 	const size_t first = live->events.count;
 	struct op_error err;
@@ -43,11 +51,12 @@ static void bring_up(struct op_live *live, uint32_t cpu)
 	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
 	if (live->plan.pid_count && !live->cpus[cpu].changes.page)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;
-	if (op_live_attach_cpu(live, cpu, &err) < 0 || op_live_start_events(live, first, &err) < 0)
+	if (op_live_attach_cpu(live, cpu, &err) < 0 || !stage_gap(live, staging, cpu) ||
+	    op_live_start_events(live, first, &err) < 0)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;
 }
 
-void op_live_watch_cpus(struct op_live *live)
+void op_live_watch_cpus(struct op_live *live, struct op_staging *staging)
 {
 	struct op_cpuset online;
 	uint32_t sampled = 0;
@@ -61,7 +70,7 @@ void op_live_watch_cpus(struct op_live *live)
 		if (live->cpus[cpu].attached && (!is_online || has_died(live, cpu)))
 			op_live_detach_cpu(live, cpu);
 		if (is_online && !live->cpus[cpu].attached)
-			bring_up(live, cpu);
+			bring_up(live, staging, cpu);
 		sampled += is_online && op_live_samples_cpu(live, cpu);
 	}
 	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);

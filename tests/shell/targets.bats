@@ -114,6 +114,31 @@ has_threads() {
 	assert_eq "$(samples | grep write_watched | cut -f 2 | uniq -c | xargs)" "20 1"
 }
 
+has_samples_on_cpu_1() {
+	(($(cut -f 2 "$MNT/snapshot" | grep -cx 1) >= 20))
+}
+
+@test "a process that called exec on a CPU before that was seen online has its new names" {
+	taskset -c 0 true && taskset -c 1 true || skip "needs CPUs 0 and 1"
+	echo 0 | tee online >uevents
+	mount --bind online /sys/devices/system/cpu/online
+	mount --bind uevents /sys/kernel/uevent_seqnum
+	make_cgroup
+	counter 0 cpu-clock
+	configure "cgroup=$CGROUP_PATH" enable=1
+	# The two lie at the same addresses, so that no sample shows that something was missed.
+	tee old new </bin/sh >/dev/null
+	chmod +x old new
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn in_cgroup "$CGROUP" taskset -c 0 setarch -R ./old -c \
+		'taskset -pc 1 $$; exec ./new -c "while :; do :; done"' >/dev/null
+	wait_for runs "$PID" new
+	echo 0-1 >online
+	echo 1 >uevents
+	wait_for has_samples_on_cpu_1
+	assert_eq "$(awk -F '\t' '$2 == 1 { print $8 }' "$MNT/snapshot" | sort -u)" new
+}
+
 @test "a target that is refused or emptied reads none, and enable fails" {
 	counter 0 cpu-clock
 	for bad in pids=junk pids=-1 pids=0 pids=4194305 "pids=$$ 99999999999999999999" \
