@@ -39,8 +39,8 @@ struct source {
 	uint64_t started;
 	struct stat folder;
 	uint64_t inode;
-	uint64_t offset; /* up to which the file has been taken in */
-	uint64_t tail;   /* a hash of the bytes before it, to tell growth from rewriting */
+	uint64_t offset;          /* up to which the file has been taken in */
+	uint8_t tail[TAIL_BYTES]; /* ends with the last of those bytes */
 };
 
 struct op_jit {
@@ -160,13 +160,23 @@ static bool is_trusted(const struct source *source, const struct stat *status)
 	       op_timespec_ns(status->st_mtim) + tick_ns >= op_file_time(source->started);
 }
 
-static uint64_t hash_tail(int fd, uint64_t end)
+/* Tells a file that has only grown from one that has been rewritten. */
+static bool has_tail(const struct source *source, int fd)
 {
-	uint8_t tail[TAIL_BYTES];
-	const size_t size = (size_t)MIN(end, sizeof(tail));
-	const ssize_t got = pread(fd, tail, size, (off_t)(end - size));
+	uint8_t found[TAIL_BYTES];
+	const size_t size = (size_t)MIN(source->offset, TAIL_BYTES);
 
-	return op_hash_bytes(tail, (size_t)MAX(got, 0));
+	return pread(fd, found, size, (off_t)(source->offset - size)) == (ssize_t)size &&
+	       !memcmp(found, source->tail + TAIL_BYTES - size, size);
+}
+
+static void advance(struct source *source, const uint8_t *bytes, size_t size)
+{
+	const size_t kept = MIN(size, TAIL_BYTES);
+
+	memmove(source->tail, source->tail + kept, TAIL_BYTES - kept);
+	memcpy(source->tail + TAIL_BYTES - kept, bytes + size - kept, kept);
+	source->offset += size;
 }
 
 /* Adds whole lines and books their memory. False if there is none for more. */
@@ -188,13 +198,18 @@ static bool take_in(struct op_jit *jit, struct op_cursor *text, bool afresh)
 	return added && symbols->index_bytes <= symbols->index_bytes_max;
 }
 
-/* A map that is not read to its end may lack the entries that replace earlier ones. */
-static const char *give_up(struct op_jit *jit)
+static void forget(struct op_jit *jit)
 {
 	struct op_cursor nothing = { 0 };
 
 	take_in(jit, &nothing, true);
 	jit->source.offset = 0;
+}
+
+/* A map that is not read to its end may lack the entries that replace earlier ones. */
+static const char *give_up(struct op_jit *jit)
+{
+	forget(jit);
 	return too_large;
 }
 
@@ -202,30 +217,28 @@ static const char *read_lines(struct op_jit *jit, int fd, const struct stat *sta
 {
 	struct source *source = &jit->source;
 	const uint64_t size = (uint64_t)status->st_size;
-	bool afresh =
-		status->st_ino != source->inode || hash_tail(fd, source->offset) != source->tail;
 	AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 
 	if (!chunk || size > FILE_BYTES_MAX)
 		return give_up(jit);
-	if (afresh)
-		source->offset = 0;
+	if (status->st_ino != source->inode || !has_tail(source, fd))
+		forget(jit);
 	source->inode = status->st_ino;
-	for (bool in_long_line = false; source->offset < size; afresh = false) {
+	for (bool in_long_line = false; source->offset < size;) {
 		const ssize_t got = pread(fd, chunk, CHUNK_BYTES, (off_t)source->offset);
 		const uint8_t *end = got > 0 ? memchr(chunk, '\n', (size_t)got) : NULL;
 		struct op_cursor text = op_cursor_over(chunk, (size_t)MAX(got, 0));
 
-		if (!end && got < CHUNK_BYTES)
+		/* If it has just been rewritten, the next reading starts afresh. */
+		if ((!end && got < CHUNK_BYTES) || !has_tail(source, fd))
 			break;
 		if (!end || in_long_line)
 			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
 		in_long_line = !end;
-		if (!take_in(jit, &text, afresh))
+		if (!take_in(jit, &text, false))
 			return give_up(jit);
-		source->offset += (uint64_t)got - text.left;
+		advance(source, chunk, (size_t)got - text.left);
 	}
-	source->tail = hash_tail(fd, source->offset);
 	return not_listed;
 }
 

@@ -208,6 +208,22 @@ can_ask_kernel() {
 	assert_contains "$(get profile/top)" "past the limit"
 }
 
+@test "a perf map that is read while it is empty keeps none of its old names" {
+	spawn_held "$WORKLOADS/loader" jit first second pause >ready
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s ready
+	configure dump=1
+	local map=/tmp/perf-$PID.map kept
+	kept=$(grep second "$map")
+	ran loader '\[anon\]' first
+	: >"$map"
+	get profile/top >/dev/null
+	echo "$kept" >>"$map"
+	ran loader '\[anon\]' second
+	never_ran '.*' '.*' first
+}
+
 top_has() {
 	grep -q "$1" "$MNT/profile/top"
 }
