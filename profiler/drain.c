@@ -10,7 +10,7 @@
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
-/* With no buffer to read, ticks grow this long while tasks and mappings stay as they are. */
+/* Where samples can wait, ticks grow this long while tasks and mappings stay as they are. */
 #define LONGEST_TICK_NS (500 * NS_PER_MS)
 /* A storm of forks wakes us no more often than this. */
 #define PACE_NS (400 * NS_PER_US)
@@ -209,15 +209,23 @@ static void poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
 	ppoll(fds, count, &timeout, NULL);
 }
 
+/*
+ * The files of a process older than the run are pinned only at its first sample, and may soon be
+ * gone. And a run that only counts gets no change to tell it of its target's end.
+ */
+static bool samples_can_wait(const struct op_plan *plan)
+{
+	return !plan->settings.buffer_size && !op_is_confined(&plan->limits) &&
+	       plan->settings.start_on_exec && plan->pid_count == 1 && has_samples(plan);
+}
+
 /* A change may be followed by a target's end, or by a sample whose process is soon gone. */
 static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 {
-	const struct op_plan *plan = &drainer->run->plan;
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
 
-	if (plan->settings.buffer_size || op_is_confined(&plan->limits) || pipeline->stalled ||
-	    quiet < TICK_NS)
+	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS)
 		return drainer->woke_reader_at + TICK_NS;
 	return began + MIN(quiet, LONGEST_TICK_NS);
 }

@@ -224,6 +224,15 @@ can_ask_kernel() {
 	never_ran '.*' '.*' first
 }
 
+@test "with no buffer, an older process that works briefly after a quiet time has its names" {
+	spawn_ready "$WORKLOADS/loader" jit pause brief brief brief
+	configure 0/count=99hz buffer_size=0 "pids=$PID" enable=1
+	sleep 0.5
+	configure dump=1
+	finish_paused "$PID"
+	assert_between "$(self_share brief)" 50 100
+}
+
 top_has() {
 	grep -q "$1" "$MNT/profile/top"
 }

@@ -75,6 +75,19 @@ has_threads() {
 	holds enable 0
 }
 
+@test "a run that only counts ends with its target, also after a quiet time with no buffer" {
+	counter 0 page-faults 0
+	configure buffer_size=0
+	start_profile sleep 100
+	local began=$EPOCHREALTIME ended
+	sleep 0.5
+	configure dump=1
+	ended=$EPOCHREALTIME
+	end_process "$PID"
+	wait_for holds enable 0
+	assert_near "$(awk '$1 ~ /run_duration_seconds/ { print $2 }' "$MNT/metrics")" "$ended - $began" 0.3
+}
+
 @test "a process that is named twice is counted once" {
 	watch_writer 0 1
 	spawn_held "$WORKLOADS/writer" 1 100
