@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/vector.h"
@@ -48,7 +49,7 @@ static void note(struct op_cgroup_survey *survey, int root, const char *path)
 
 static void note_children(struct op_cgroup_survey *survey, int root, const char *parent)
 {
-	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
+	char path[PATH_MAX];
 	AUTO_CLOSE int fd =
 		openat(root, parent[1] ? parent + 1 : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO_CLOSEDIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -60,10 +61,9 @@ static void note_children(struct op_cgroup_survey *survey, int root, const char 
 		if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") ||
 		    !strcmp(entry->d_name, ".."))
 			continue;
-		path.size = 0;
-		op_text_printf(&path, "%s/%s", parent[1] ? parent : "", entry->d_name);
-		if (!path.failed)
-			note(survey, root, op_text_string(&path));
+		if (snprintf(path, sizeof(path), "%s/%s", parent[1] ? parent : "", entry->d_name) <
+		    PATH_MAX)
+			note(survey, root, path);
 	}
 }
 

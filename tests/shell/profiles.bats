@@ -177,6 +177,20 @@ has_more_than() {
 	assert_between "$(awk -v path="$CGROUP_PATH" '$4 == path { print $3 }' "$PROFILE/cgroups")" 500 999
 }
 
+@test "a cgroup whose path is too long does not hide those beside it" {
+	make_cgroup
+	local deep=$CGROUP long
+	long=$(printf %0240d 0)
+	for _ in {1..16}; do deep+=/$long; done
+	mkdir -p "$deep"/short{1..8}
+	(cd "$deep" && mkdir "$long"{1..8})
+	counter 0 page-faults 1
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c 'for each; do echo $$ >"$each/cgroup.procs"; "$0" 10 0; done' \
+		"$WORKLOADS/faulter" "$deep"/short*
+	assert_eq "$(grep -c '/short.$' "$PROFILE/cgroups")" 8
+}
+
 @test "busybox, tar and a static web server get whole files" {
 	fault_run 2000 2000
 	mkdir unpacked
