@@ -281,6 +281,14 @@ gets_own_flame_graph() {
 	assert_between "$(samples | wc -l)" 15000 20000
 }
 
+@test "opfs gives the cause when a report is refused" {
+	limit max_memory=16M max_rate=1000000
+	run ! in_cgroup "$CGROUP/tenant" "$OPFS" run --mount "$MNT" -e page-faults -c 1 \
+		--set backtrace_mode=fp --set profile_memory=3M -o out.folded -- \
+		"$WORKLOADS/faulter" 20000 40000 20000
+	assert_contains "${lines[0]}" "0/profile/folded: over the 1048576 bytes"
+}
+
 @test "an event that counts the core's other thread is refused" {
 	[[ $(uname -m) == x86_64 ]] || skip "needs x86"
 	unmount_fs

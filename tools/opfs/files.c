@@ -57,7 +57,7 @@ int opfs_read(int dir, const char *path, struct op_text *text, struct op_error *
 	text->size = 0;
 	const int result = op_read_file(dir, path, FILE_MOST, text);
 
-	return result < 0 ? opfs_fail_on(path, -result, err) : 0;
+	return result < 0 ? opfs_fail_refused(dir, path, -result, err) : 0;
 }
 
 int opfs_get(int dir, const char *path, struct op_text *value, struct op_error *err)
@@ -82,7 +82,7 @@ int opfs_fail_refused(int dir, const char *path, int code, struct op_error *err)
 	AUTO_TEXT struct op_text errors = { 0 };
 	const size_t path_length = strlen(path);
 
-	if (opfs_read(dir, "error", &errors, NULL) < 0)
+	if (op_read_file(dir, "error", FILE_MOST, &errors) < 0)
 		return opfs_fail_on(path, code, err);
 	for (const char *line = op_text_string(&errors); *line;) {
 		const size_t length = strcspn(line, "\n");

@@ -9,7 +9,7 @@
 /* Gives the directory's descriptor, or -errno if it is not a live mount or an instance of one. */
 int opfs_open_dir(const char *path, struct op_error *err);
 
-/* Replaces `text` with a whole file. */
+/* Replaces `text` with a whole file. The error of a refusal is as for opfs_set. */
 int opfs_read(int dir, const char *path, struct op_text *text, struct op_error *err);
 /* The same, without the last newline. */
 int opfs_get(int dir, const char *path, struct op_text *value, struct op_error *err);

@@ -107,7 +107,7 @@ int opfs_open_buffer(int dir, struct op_error *err)
 {
 	const int fd = openat(dir, "buffer", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-	return fd < 0 ? opfs_fail_on("buffer", errno, err) : fd;
+	return fd < 0 ? opfs_fail_refused(dir, "buffer", errno, err) : fd;
 }
 
 int opfs_drain_buffer(int buffer, int sink, struct op_error *err)
