@@ -52,7 +52,7 @@ int op_render_value(const struct op_render *render, struct op_text *text, struct
 	const struct op_slot_facts *slot = &interval.facts.slots[render->slot];
 	const int result = copy_interval(render, 0, &interval, err);
 
-	if (slot->enabled_ns && !slot->running_ns)
+	if (op_slot_never_ran(slot))
 		op_text_add(text, "not counted\n");
 	else
 		op_text_printf(text, "%" PRIu64 "\n", slot->value);

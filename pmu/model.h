@@ -55,7 +55,7 @@ struct op_pmu {
 	uint32_t generic_events; /* of a named model: a bit for each perf_hw_id that it has */
 	bool kernel_permitted;
 	bool ibs_follows_tasks; /* before Linux 6.2 IBS samples whole CPUs only */
-	struct op_symbol_finder finder;
+	op_symbol_finder *finder;
 };
 
 static inline bool op_pmu_is_named(const struct op_pmu *pmu)

@@ -34,7 +34,7 @@ void op_pmu_free(struct op_pmu *pmu)
 	free(pmu);
 }
 
-void op_pmu_set_symbol_finder(struct op_pmu *pmu, struct op_symbol_finder finder)
+void op_pmu_set_symbol_finder(struct op_pmu *pmu, op_symbol_finder *finder)
 {
 	pmu->finder = finder;
 }

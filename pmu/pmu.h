@@ -23,14 +23,10 @@ int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, str
 void op_pmu_free(struct op_pmu *pmu);
 
 /* Finds a uprobe's function, as an offset into the regular file open on `fd`. May wait. */
-struct op_symbol_finder {
-	int (*find)(void *context, int fd, const char *symbol, uint64_t *offset,
-	            struct op_error *err);
-	void *context;
-};
+typedef int op_symbol_finder(int fd, const char *symbol, uint64_t *offset, struct op_error *err);
 
 /* Call it before other threads use `pmu`. Without it, uprobes take only file offsets. */
-void op_pmu_set_symbol_finder(struct op_pmu *pmu, struct op_symbol_finder finder);
+void op_pmu_set_symbol_finder(struct op_pmu *pmu, op_symbol_finder *finder);
 
 /* enum op_pmu_feature */
 uint32_t op_pmu_features(const struct op_pmu *pmu);

@@ -74,8 +74,8 @@ static int find_offset(const struct op_pmu *pmu, const char *path, const char *s
 	if (isdigit((uint8_t)symbol[0]))
 		result = op_parse_number(symbol, 0, (uint64_t)MAX(status.st_size, 1) - 1, offset,
 		                         err);
-	else if (pmu->finder.find)
-		result = pmu->finder.find(pmu->finder.context, fd, symbol, offset, err);
+	else if (pmu->finder)
+		result = pmu->finder(fd, symbol, offset, err);
 	else
 		result = op_fail(err, EINVAL, "symbols cannot be looked up; write a file offset");
 	if (result < 0)

@@ -3,8 +3,7 @@
 #include "base/thread.h"
 #include "symbols/index.h"
 
-static int find_function(void *context UNUSED, int fd, const char *symbol, uint64_t *offset,
-                         struct op_error *err)
+static int find_function(int fd, const char *symbol, uint64_t *offset, struct op_error *err)
 {
 	struct op_indexer *indexer;
 	int result = op_indexer_new(&indexer, err);
@@ -51,7 +50,7 @@ static int set_up(struct op_machine *machine, const char *model, const char *rec
 	if ((result = op_pmu_new(&machine->pmu, model, err)) < 0 ||
 	    (result = op_symbols_new(&machine->symbols, err)) < 0)
 		return result;
-	op_pmu_set_symbol_finder(machine->pmu, (struct op_symbol_finder){ find_function, NULL });
+	op_pmu_set_symbol_finder(machine->pmu, find_function);
 	op_pmu_defaults(machine->pmu, &machine->defaults);
 	machine->kernel_permitted = machine->defaults.counters[0].kernel;
 	result = recording

@@ -56,7 +56,7 @@ void op_header_free(struct op_header *header)
 	op_arena_free(&header->paths);
 }
 
-int op_header_add_id(struct op_header *header, uint64_t event, uint64_t id, struct op_error *err)
+static int add_id(struct op_header *header, uint64_t event, uint64_t id, struct op_error *err)
 {
 	if (event >= header->event_count)
 		return op_fail_damaged(err, "it gives an id to an event that it lacks");
@@ -76,8 +76,9 @@ static int fail_many_events(struct op_error *err)
 	               OP_RECORDED_EVENTS_MAX, OP_COUNTERS);
 }
 
-int op_header_add_event(struct op_header *header, struct op_cursor attr, struct op_cursor ids,
-                        struct op_error *err)
+/* Takes attributes of any version. */
+static int add_event(struct op_header *header, struct op_cursor attr, struct op_cursor ids,
+                     struct op_error *err)
 {
 	int status = 0;
 
@@ -91,8 +92,7 @@ int op_header_add_event(struct op_header *header, struct op_cursor attr, struct 
 	op_cursor_copy(&attr, known, MIN(attr.left, sizeof(*known)));
 	known->size = sizeof(*known);
 	while (status == 0 && ids.left >= sizeof(uint64_t))
-		status =
-			op_header_add_id(header, header->event_count - 1, op_cursor_u64(&ids), err);
+		status = add_id(header, header->event_count - 1, op_cursor_u64(&ids), err);
 	return status;
 }
 
@@ -118,7 +118,7 @@ static int take_attr_record(struct op_header *header, struct op_cursor body, str
 	const uint32_t size = op_cursor_u32(&start);
 	const struct op_cursor attr = op_cursor_split(&body, size ? size : PERF_ATTR_SIZE_VER0);
 
-	return op_header_add_event(header, attr, body, err);
+	return add_event(header, attr, body, err);
 }
 
 static void take_event_update(struct op_header *header, struct op_cursor body)
@@ -140,7 +140,7 @@ static int take_simpleperf_ids(struct op_header *header, struct op_cursor body,
 	while (status == 0 && body.left >= 2 * sizeof(uint64_t)) {
 		const uint64_t event = op_cursor_u64(&body);
 
-		status = op_header_add_id(header, event, op_cursor_u64(&body), err);
+		status = add_id(header, event, op_cursor_u64(&body), err);
 	}
 	return status;
 }
@@ -235,7 +235,7 @@ static int read_events(struct op_header *header, struct file file, const struct 
 		if (status == 0 && id_bytes > file.size)
 			return op_fail_damaged(err, "its events share their ids");
 		if (status == 0)
-			status = op_header_add_event(header, attr, ids, err);
+			status = add_event(header, attr, ids, err);
 	}
 	return status;
 }

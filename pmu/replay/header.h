@@ -52,11 +52,6 @@ void op_header_free(struct op_header *header);
 int op_header_take_record(struct op_header *header, struct op_cursor record, uint64_t *extra,
                           struct op_error *err);
 
-/* Adds an event, from attributes of any version. */
-int op_header_add_event(struct op_header *header, struct op_cursor attr, struct op_cursor ids,
-                        struct op_error *err);
-int op_header_add_id(struct op_header *header, uint64_t event, uint64_t id, struct op_error *err);
-
 /* Whether op_header_take_feature has a use for this feature. */
 bool op_header_wants_feature(uint64_t feature);
 int op_header_take_feature(struct op_header *header, uint64_t feature, struct op_cursor bytes,

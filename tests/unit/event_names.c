@@ -139,8 +139,7 @@ static void breakpoints_take_a_length_and_an_access(void **state)
 	assert_refused(b, "mem:0x10:wx", "access");
 }
 
-static int find_scoped(UNUSED void *context, UNUSED int fd, const char *symbol, uint64_t *offset,
-                       struct op_error *err)
+static int find_scoped(UNUSED int fd, const char *symbol, uint64_t *offset, struct op_error *err)
 {
 	*offset = 0x1234;
 	return strcmp(symbol, "ns::f") ? op_fail(err, ENOENT, "no function %s", symbol) : 0;
@@ -154,7 +153,7 @@ static void uprobes_ask_the_finder_about_regular_files_only(void **state)
 	put_device(b, "uprobe", "type 8");
 	put_file(b, "a:b/program", "0123456789");
 	use_model(b, NULL);
-	op_pmu_set_symbol_finder(b->pmu, (struct op_symbol_finder){ find_scoped });
+	op_pmu_set_symbol_finder(b->pmu, find_scoped);
 	snprintf(event, sizeof(event), "uprobe:%s/a:b/program:ns::f", b->sysfs);
 	config_of(b, event);
 	assert_int_equal(b->attr->type, 8);
