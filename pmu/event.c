@@ -12,11 +12,16 @@
 #define BREAKPOINT "mem:"
 #define UPROBE "uprobe:"
 
+static bool starts_in_any_case(const char *text, const char *prefix)
+{
+	return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static bool is_raw(const char *spelling)
 {
-	const char *digits = spelling + (op_starts_with(spelling, "r0x") ? 3 : 1);
+	const char *digits = spelling + (starts_in_any_case(spelling, "r0x") ? 3 : 1);
 
-	return op_starts_with(spelling, "r") && digits[0] &&
+	return starts_in_any_case(spelling, "r") && digits[0] &&
 	       !digits[strspn(digits, "0123456789abcdefABCDEF")];
 }
 
@@ -74,7 +79,7 @@ static bool is_core_name(const struct op_pmu *pmu, const char *name, size_t leng
 	for (uint32_t i = 0; i < pmu->core_count; i++)
 		if (!strncasecmp(pmu->cores[i].name, name, length) && !pmu->cores[i].name[length])
 			return true;
-	return length == strlen("cpu") && op_starts_with(name, "cpu");
+	return length == strlen("cpu") && starts_in_any_case(name, "cpu");
 }
 
 /* Whatever this does not call hardware or software is closed to confined instances. */
@@ -83,13 +88,13 @@ static enum op_event_class classify(const struct op_pmu *pmu, const char *spelli
 	const size_t head = strcspn(spelling, ":/");
 	struct op_perf_name name;
 
-	if (op_starts_with(spelling, BREAKPOINT))
+	if (starts_in_any_case(spelling, BREAKPOINT))
 		return OP_EVENT_BREAKPOINT;
-	if (op_starts_with(spelling, UPROBE))
+	if (starts_in_any_case(spelling, UPROBE))
 		return OP_EVENT_UPROBE;
 	if (spelling[head] == '/' && is_core_name(pmu, spelling, head))
 		return OP_EVENT_HARDWARE;
-	if (op_starts_with(spelling, "ibs_op/") || op_starts_with(spelling, "ibs_fetch/"))
+	if (starts_in_any_case(spelling, "ibs_op/") || starts_in_any_case(spelling, "ibs_fetch/"))
 		return OP_EVENT_IBS;
 	if (spelling[head] == '/' || strstr(spelling, "::"))
 		return OP_EVENT_OTHER_PMU;
@@ -166,7 +171,7 @@ static int parse_number(char *spelling, struct op_parsed_event *event, struct op
 	uint64_t number;
 
 	event->is_number = is_number(spelling);
-	snprintf(hex, sizeof(hex), "%s%s", op_starts_with(spelling, "r0x") ? "" : "0x",
+	snprintf(hex, sizeof(hex), "%s%s", starts_in_any_case(spelling, "r0x") ? "" : "0x",
 	         spelling + 1);
 	const int result =
 		op_parse_number(event->is_number ? spelling : hex, 0, UINT64_MAX, &number, err);
