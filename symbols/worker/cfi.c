@@ -52,7 +52,7 @@ static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_saved_at place
 
 static void restore_place(struct op_cfi *cfi, uint64_t reg)
 {
-	const struct op_saved_at *initial = place_of(cfi, &cfi->initial, reg);
+	const struct op_saved_at *initial = place_of(cfi, &cfi->initial.rule, reg);
 
 	if (initial)
 		set_place(cfi, reg, *initial);
@@ -306,24 +306,36 @@ static const struct op_rule *current_rule(struct op_cfi *cfi)
 	return rule;
 }
 
-void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde)
+static void run_common_part(struct op_cfi *cfi, const struct op_cie *cie)
 {
 	cfi->cie = cie;
-	cfi->size = fde->size;
-	cfi->at = cfi->depth = 0;
+	cfi->depth = 0;
 	cfi->state = (struct op_cfi_state){ .cfa_register = OP_REGISTERS };
 	if (cfi->machine)
 		cfi->state.rule = op_cfi_entry_rule(cfi->machine);
 	cfi->state.rule.cfa = lost;
-	cfi->initial = cfi->state.rule;
+	cfi->initial = cfi->state;
 	cfi->program = cie->program;
-	/* It runs once for every function, so a long one would make the time quadratic. */
+	/* It may run once for every function, so a long one would make the time quadratic. */
 	if (cfi->program.left > KIB)
 		give_up(cfi);
 	while (cfi->program.left)
 		run(cfi);
-	cfi->initial = cfi->state.rule;
-	if (!cfi->program.failed)
+	cfi->initial = cfi->state;
+	cfi->initial_holds = !cfi->program.failed && !cfi->depth;
+}
+
+void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde)
+{
+	if (cfi->cie == cie && cfi->initial_holds) {
+		cfi->depth = 0;
+		cfi->state = cfi->initial;
+	} else {
+		run_common_part(cfi, cie);
+	}
+	cfi->size = fde->size;
+	cfi->at = 0;
+	if (cfi->initial_holds || !cfi->program.failed)
 		cfi->program = op_cursor_over(fde->program, fde->program_size);
 }
 

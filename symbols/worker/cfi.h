@@ -23,7 +23,8 @@ struct op_cfi {
 	uint32_t size;
 	uint32_t at; /* in the function */
 	uint32_t depth;
-	struct op_rule initial;
+	bool initial_holds; /* for the next function of this CIE too */
+	struct op_cfi_state initial;
 	struct op_cfi_state state;
 	struct op_cfi_state remembered[OP_CFI_REMEMBERED_MAX];
 };

@@ -266,6 +266,26 @@ static bool add_section(struct candidates *candidates, const struct op_elf *imag
 	       OP_VECTOR_PUSH(candidates, candidate);
 }
 
+/* They are in order already, and mostly outnumber the symbols, so they are merged in. */
+static bool add_unwind_entries(struct candidates *candidates, const struct op_frames *frames)
+{
+	size_t others = candidates->count;
+
+	if (!OP_VECTOR_RESERVE(candidates, others + frames->fdes.count) ||
+	    !op_sort_by_key(candidates->items, others, sizeof(*candidates->items)))
+		return false;
+	candidates->count += frames->fdes.count;
+	for (size_t left = frames->fdes.count; left; left--) {
+		const struct op_fde *fde = &frames->fdes.items[left - 1];
+		struct candidate *items = candidates->items;
+
+		for (; others && items[others - 1].offset > fde->offset; others--)
+			items[others + left - 1] = items[others - 1];
+		items[others + left - 1] = (struct candidate){ fde->offset, .size = fde->size };
+	}
+	return true;
+}
+
 bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *strings,
                             const struct op_elf *image, const struct op_frames *frames,
                             struct op_symbol_walk symbols)
@@ -275,14 +295,7 @@ bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *string
 	if (!add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
 	    !add_section(&candidates, image, ".init") || !add_section(&candidates, image, ".fini"))
 		return false;
-	for (size_t i = 0; i < frames->fdes.count; i++) {
-		const struct op_fde *fde = &frames->fdes.items[i];
-
-		if (!OP_VECTOR_PUSH(&candidates,
-		                    (struct candidate){ fde->offset, .size = fde->size }))
-			return false;
-	}
-	return flatten(ranges, strings, &candidates);
+	return add_unwind_entries(&candidates, frames) && flatten(ranges, strings, &candidates);
 }
 
 bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,

@@ -131,11 +131,15 @@ static int gather_report(const char *report, int dir, uint32_t counters, size_t 
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		if (!(counters >> i & 1))
 			continue;
-		const int result =
-			opfs_read(dir, OPFS_PATH("%u/profile/%s", i, report), &table, err);
+		/* Folded stacks run to megabytes, and need no second copy. */
+		const bool as_it_is = rows == SIZE_MAX && !text->size;
+		const int result = opfs_read(dir, OPFS_PATH("%u/profile/%s", i, report),
+		                             as_it_is ? text : &table, err);
 
 		if (result < 0)
 			return result;
+		if (as_it_is)
+			continue;
 		if (text->size)
 			op_text_char(text, '\n');
 		add_table(text, op_text_string(&table), rows);
