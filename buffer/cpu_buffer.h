@@ -94,14 +94,6 @@ static inline int op_entry_add_bytes(struct op_entry *entry, const void *bytes, 
 	return (int)entry->room;
 }
 
-/* Leaves words that are reserved as they are, to be filled in later. */
-static inline void op_entry_skip(struct op_entry *entry, uint32_t words)
-{
-	words = MIN(words, entry->room);
-	entry->next += words;
-	entry->room -= words;
-}
-
 /* Publishes the words that were added; room that was not used is given back. */
 static inline void op_cpu_buffer_commit(struct op_cpu_buffer *buffer, const struct op_entry *entry)
 {

@@ -7,14 +7,13 @@
  *   always       period (2)
  *   detail       addr (2), weight (2), data_src (2), IBS register count (2), registers (2 each)
  *   capture      chain count, register count, stack bytes, ABI, chain, registers,
- *                where the stack is while it is only lent (2), room for the stack
+ *                the stack or its loan
  */
 enum {
 	TASK_WORDS = 4,
 	PERIOD_WORDS = 2,
 	DETAIL_WORDS = 8 + 2 * OP_IBS_REGISTERS_MAX,
 	CAPTURE_WORDS = 4,
-	LOAN_WORDS = 2,
 };
 
 static uint32_t words_for(size_t bytes)
@@ -44,9 +43,10 @@ static void add_capture(struct op_entry *entry, const struct op_capture *capture
 	op_entry_add_data(entry, capture->regs_abi);
 	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
 	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
-	op_entry_add_data64(entry, lent ? (uintptr_t)capture->stack : 0);
 	if (lent)
-		op_entry_skip(entry, words_for(capture->stack_size));
+		op_entry_add_bytes(entry,
+		                   &(struct op_loan){ capture->stack, NULL, capture->stack_size },
+		                   sizeof(struct op_loan));
 	else
 		op_entry_add_bytes(entry, capture->stack, capture->stack_size);
 }
@@ -55,21 +55,21 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
                       const struct op_sample *sample, bool lent)
 {
 	const struct op_capture *capture = &sample->capture;
-	const uint32_t captured =
-		2 * (capture->chain_count + capture->reg_count) + words_for(capture->stack_size);
+	const uint32_t captured = 2 * (capture->chain_count + capture->reg_count) +
+	                          words_for(lent ? sizeof(struct op_loan) : capture->stack_size);
 	const bool switched = sample->tid != task->tid || sample->pid != task->pid ||
 	                      sample->cgroup != task->cgroup;
 	struct op_entry entry;
 
 	if (!op_cpu_buffer_reserve(buffer, &entry,
 	                           TASK_WORDS + PERIOD_WORDS + DETAIL_WORDS + CAPTURE_WORDS +
-	                                   LOAN_WORDS + captured))
+	                                   captured))
 		return false;
 	*entry.header = (struct op_entry_header){
 		.time = time,
 		.pc = sample->pc,
 		.flags = (uint16_t)(sample->flags | (switched ? OP_ENTRY_TASK_SWITCH : 0) |
-		                    (captured ? OP_ENTRY_CAPTURE : 0)),
+		                    (captured ? OP_ENTRY_CAPTURE : 0) | (lent ? OP_ENTRY_LOAN : 0)),
 		.kind = OP_ITEM_SAMPLE,
 		.slot = sample->slot,
 	};
@@ -133,19 +133,17 @@ static void take_detail(const uint32_t **data, struct op_sample_detail *detail)
 		detail->ibs[i] = take64(data);
 }
 
-static struct op_capture take_capture(const uint32_t *data)
+static struct op_capture take_capture(const uint32_t *data, const struct op_loan *loan)
 {
 	const uint64_t *chain = (const uint64_t *)(data + CAPTURE_WORDS);
-	const uint32_t *after = (const uint32_t *)(chain + data[0] + data[1]);
-	const uintptr_t loan = (uintptr_t)take64(&after);
 
 	return (struct op_capture){
 		.chain = chain,
 		.regs = chain + data[0],
-		.stack = loan ? (const uint8_t *)loan : (const uint8_t *)after,
+		.stack = loan ? loan->stack : (const uint8_t *)(chain + data[0] + data[1]),
 		.chain_count = data[0],
 		.reg_count = data[1],
-		.stack_size = data[2],
+		.stack_size = loan && !loan->stack ? 0 : data[2],
 		.regs_abi = data[3],
 	};
 }
@@ -162,7 +160,7 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 	}
 	sample->time = header->time;
 	sample->pc = header->pc;
-	sample->flags = header->flags & (OP_ENTRY_TASK_SWITCH - 1);
+	sample->flags = header->flags & (OP_ENTRY_LOAN - 1);
 	sample->slot = header->slot;
 	sample->pid = task->pid;
 	sample->tid = task->tid;
@@ -170,24 +168,9 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 	sample->period = take64(&data);
 	if (header->flags & OP_SAMPLE_DETAIL)
 		take_detail(&data, &sample->detail);
-	sample->capture =
-		header->flags & OP_ENTRY_CAPTURE ? take_capture(data) : (struct op_capture){ 0 };
-}
-
-void op_entry_end_loan(struct op_entry_header *header)
-{
-	struct op_entry_task task = { 0 };
-	struct op_sample sample;
-
-	if (!(header->flags & OP_ENTRY_CAPTURE))
-		return;
-	decode_sample(header, &task, &sample);
-	uint32_t *room = header->data + header->words - words_for(sample.capture.stack_size);
-
-	if (!sample.capture.stack || sample.capture.stack == (const uint8_t *)room)
-		return;
-	memcpy(room, sample.capture.stack, sample.capture.stack_size);
-	memset(room - LOAN_WORDS, 0, LOAN_WORDS * sizeof(*room));
+	sample->capture = header->flags & OP_ENTRY_CAPTURE
+	                          ? take_capture(data, op_entry_loan(header))
+	                          : (struct op_capture){ 0 };
 }
 
 void op_decode_entry(const struct op_entry_header *header, struct op_entry_task *task, uint32_t cpu,

@@ -2,13 +2,19 @@
 
 #include "buffer/encoding.h"
 
+enum {
+	LINE_BYTES = 64,
+	FETCHED_BYTES = 8 * LINE_BYTES, /* an entry with registers, and the header of the next */
+};
+
 struct queue {
 	struct op_cpu_buffer buffer;
 	struct op_entry_task written;
 	struct op_entry_task read;
 	uint64_t newest;
+	size_t stack_bytes; /* that lie outside the entries, and count as if they did not */
+	size_t own_bytes;   /* the first so many of the buffer have no stack that is only lent */
 	bool lending;
-	size_t lent_bytes; /* the last so many bytes hold every entry whose stack is only lent */
 };
 
 /* The oldest entry of a queue that has any. */
@@ -44,6 +50,8 @@ void op_staging_free(struct op_staging *staging)
 {
 	if (!staging)
 		return;
+	while (staging->heap_count)
+		op_staging_pop(staging);
 	for (uint32_t i = 0; i < staging->cpus * 2; i++)
 		op_cpu_buffer_free(&staging->queues[i].buffer);
 	free(staging->heap);
@@ -81,7 +89,7 @@ static void heap_replace_top(struct op_staging *staging, struct head head)
 
 static size_t used(const struct queue *queue)
 {
-	return queue->buffer.write - queue->buffer.read;
+	return queue->buffer.write - queue->buffer.read + queue->stack_bytes;
 }
 
 static bool is_crowded(const struct queue *queue, size_t bytes)
@@ -106,8 +114,6 @@ static inline bool added(struct op_staging *staging, struct queue *queue, size_t
 		heap_push(staging, (struct head){ time, (uint32_t)(queue - staging->queues) });
 	staging->crowded += is_crowded(queue, used(queue)) && !is_crowded(queue, before);
 	queue->newest = time;
-	if (queue->lending)
-		queue->lent_bytes += used(queue) - before;
 	return true;
 }
 
@@ -116,9 +122,12 @@ static inline bool add_sample(struct op_staging *staging, const struct op_sample
 	struct queue *queue = &staging->queues[staging->cpus + sample->cpu];
 	const uint64_t time = in_order(staging, queue, sample->time);
 	const size_t before = used(queue);
+	const size_t outside = lent ? sample->capture.stack_size : 0;
 
-	if (!op_encode_sample(&queue->buffer, &queue->written, time, sample, lent))
+	if (before + outside > queue->buffer.limit ||
+	    !op_encode_sample(&queue->buffer, &queue->written, time, sample, lent))
 		return false;
+	queue->stack_bytes += outside;
 	queue->lending |= lent;
 	return added(staging, queue, before, time);
 }
@@ -192,29 +201,47 @@ void op_staging_pop(struct op_staging *staging)
 	const struct head top = staging->heap[0];
 	struct queue *queue = &staging->queues[top.queue];
 	const size_t before = used(queue);
+	const struct op_entry_header *oldest = op_cpu_buffer_oldest(&queue->buffer);
+	const struct op_loan *loan = op_entry_loan(oldest);
 
+	if (loan) {
+		queue->stack_bytes -= (size_t)loan->size;
+		free(loan->copy);
+	}
+	queue->own_bytes -= MIN(queue->own_bytes, op_entry_bytes(oldest->words));
 	staging->merged = top.time;
 	op_cpu_buffer_pop(&queue->buffer);
 	staging->crowded -= is_crowded(queue, before) && !is_crowded(queue, used(queue));
 
 	const struct op_entry_header *next = op_cpu_buffer_oldest(&queue->buffer);
 
+	/* With many CPUs, the queues do not fit in the cache. */
+	for (size_t at = 0; loan && next && at < FETCHED_BYTES; at += LINE_BYTES)
+		__builtin_prefetch((const uint8_t *)next + at);
 	heap_replace_top(staging, next ? (struct head){ next->time, top.queue }
 	                               : staging->heap[--staging->heap_count]);
 }
 
+/* Without memory for its copy, a sample has no stack, and is counted as cut. */
 static void end_loans(struct queue *queue)
 {
-	struct op_cpu_buffer *buffer = &queue->buffer;
+	const struct op_cpu_buffer *buffer = &queue->buffer;
 
-	for (size_t at = buffer->write - MIN(queue->lent_bytes, used(queue)); at < buffer->write;) {
-		struct op_entry_header *header = (struct op_entry_header *)(buffer->bytes + at);
+	for (size_t at = buffer->read + queue->own_bytes; queue->lending && at < buffer->write;) {
+		const struct op_entry_header *header =
+			(const struct op_entry_header *)(buffer->bytes + at);
+		struct op_loan *loan = op_entry_loan(header);
 
-		op_entry_end_loan(header);
+		if (loan) {
+			loan->copy = malloc((size_t)loan->size);
+			loan->stack = loan->copy
+			                      ? memcpy(loan->copy, loan->stack, (size_t)loan->size)
+			                      : NULL;
+		}
 		at += op_entry_bytes(header->words);
 	}
+	queue->own_bytes = buffer->write - buffer->read;
 	queue->lending = false;
-	queue->lent_bytes = 0;
 }
 
 void op_staging_tidy(struct op_staging *staging)

@@ -6,7 +6,7 @@
 #include "symbols/unwind_machine.h"
 
 enum {
-	CACHE_BITS = 12,
+	CACHE_BITS = 13,
 	WORD = 8,
 	LINE_BYTES = 64,
 	FETCHED_AHEAD = 1024,

@@ -207,8 +207,8 @@ class Bench:
             cut, lost = (max(figures[i] / figures[0] for figures in runs) for i in (1, 2))
             self.line(f"256 simulated CPUs, {stacks}: samples a second of one thread",
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
-                      f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}",
-                      median(rates) >= 256 * 999)
+                      f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
+                      median(rates) >= 256 * 999 and lost < 0.01)
 
     def row_always(self):
         seen = always_on(60 * self.options.minutes)

@@ -142,7 +142,8 @@ static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
 			struct op_sample sample = sample_for(pc, payload);
 
 			sample.time = pc * 10 + below(&seed, 30);
-			if (op_staging_add_sample(staging, &sample))
+			if ((pc % 3 ? op_staging_lend_sample : op_staging_add_sample)(staging,
+			                                                              &sample))
 				sum_in += op_hash_mix(pc, 0);
 			else
 				refused++;
@@ -195,6 +196,22 @@ static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNU
 		op_staging_pop(staging);
 		op_staging_pop(staging);
 	}
+	op_staging_free(staging);
+}
+
+static void lent_stacks_count_against_the_limit(void **state UNUSED)
+{
+	static const uint8_t stack[10 * KIB];
+	const struct op_sample sample = { .capture = { .stack = stack,
+		                                       .stack_size = sizeof(stack) } };
+	struct op_staging *staging = op_staging_new(1, 64 * KIB);
+	uint32_t taken = 0;
+
+	for (; taken < 100 && op_staging_lend_sample(staging, &sample); taken++) {
+		assert_int_equal(op_staging_is_crowded(staging), taken >= 3);
+		op_staging_tidy(staging);
+	}
+	assert_int_equal(taken, 6);
 	op_staging_free(staging);
 }
 
@@ -333,6 +350,7 @@ int main(void)
 		cmocka_unit_test(entries_flag_modes_and_task_switches),
 		cmocka_unit_test(the_merge_gives_everything_once_in_time_order),
 		cmocka_unit_test(a_lent_stack_is_copied_only_if_it_outlasts_the_pass),
+		cmocka_unit_test(lent_stacks_count_against_the_limit),
 		cmocka_unit_test(a_change_comes_before_a_sample_of_its_time),
 		cmocka_unit_test(the_books_balance),
 		cmocka_unit_test(a_full_buffer_drops_the_newest_or_the_oldest),
