@@ -199,13 +199,17 @@ class Bench:
             self.ratio(f"{10 * usual:,} {what}, beside {usual:,}: CPU", pairs, UNITS["cpu"], 10)
 
     def row_cpus(self):
-        for stacks in ("flat", "fp", "auto"):
-            command = [BENCH / "manycpus", "256", stacks, *COMPILE]
+        for work, stacks, program in (
+                ("g++, flat", "flat", COMPILE),
+                ("14 deep, fp", "fp", faulter(600_000, 0)),
+                ("14 deep, unwound", "auto", faulter(600_000, 0, name="faulter-nofp")),
+                ("g++, unwound", "auto", COMPILE)):
+            command = [BENCH / "manycpus", "256", stacks, *map(str, program)]
             runs = [list(map(float, subprocess.check_output(command).split()))
                     for _ in range(self.options.runs)]
             rates = [entered / seconds for entered, _, _, seconds in runs]
             cut, lost = (max(figures[i] / figures[0] for figures in runs) for i in (1, 2))
-            self.line(f"256 simulated CPUs, {stacks}: samples a second of one thread",
+            self.line(f"256 simulated CPUs, {work}: samples a second of one thread",
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
                       f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
                       median(rates) >= 256 * 999 and lost < 0.01)
