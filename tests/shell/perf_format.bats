@@ -108,7 +108,7 @@ replays_the_same() {
 	profile "$WORKLOADS/bpfrunner" one two three four >/dev/null
 	save_both
 	cut -f 10 text | grep ^bpf_prog_ >wanted
-	perf script -i - -F ip,sym <stream | grep -o 'bpf_prog_.*' | diff wanted -
+	perf script -i - -F ip,sym <stream | grep -ow 'bpf_prog_.*' | diff wanted -
 	perf report -i - --stdio -n --sort sym <stream | awk '$NF ~ /^bpf_prog_/ { sum[$NF] += $2 }
 		END { for (name in sum) print sum[name], name }' | sort -k 2 >reported
 	assert_eq "$(xargs <reported)" "$(sort wanted | uniq -c | xargs)"

@@ -94,7 +94,9 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	mount_for_stacks
 	profile "$WORKLOADS/stacks" vdso 100
 	stacks_match 30 "$MAIN;read_clock;clock_gettime;(__vdso_|__kernel_)?clock_gettime(;|$)"
-	stacks_match 100 "$MAIN;read_clock" 'clock_gettime;'
+	# main() reads the clock too, now and then.
+	stacks_match 100 "$MAIN;(read_clock;)?clock_gettime" 'clock_gettime;'
+	stacks_match 90 "$MAIN;read_clock" 'clock_gettime;'
 	profile "$WORKLOADS/stacks" thread 60
 	stacks_match 100 '^[^;]+;[^;]+;thread_main;work$' "$IN_WORK"
 	assert_eq "$(stack_share '^\[cut\]' "$IN_WORK")" 0.00
