@@ -154,15 +154,18 @@ int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample
 		}
 	}
 	struct op_described *next = op_recorder_next(recorder);
-	const int result = known ? 0 : describe_afresh(recorder, sample, may_wait, place, next);
 
 	if (known) {
 		describe_as(known, sample, next);
 		known->batched = recorder->entered + recorder->count + 1;
+	} else {
+		const int result = describe_afresh(recorder, sample, may_wait, place, next);
+
+		if (result < 0)
+			return result;
 	}
-	if (result == 0)
-		op_recorder_add(recorder, next, sample);
-	return result;
+	op_recorder_add(recorder, next, sample);
+	return 0;
 }
 
 static void count_traits(struct op_ledger *ledger, const struct op_event *event, uint8_t traits,

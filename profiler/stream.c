@@ -140,6 +140,17 @@ static void tell_gap(struct encoding *pass, uint64_t number)
 	add_mark(pass);
 }
 
+/* False if the pass can go no further. */
+static bool prepare_from(struct encoding *pass, struct op_span span, const struct op_event *event)
+{
+	span.first = event;
+	if (!pass->may_wait)
+		pass->held_up = true;
+	else if (pass->encoder->ops->prepare(pass->encoder, &span) < 0)
+		pass->text->failed = true;
+	return goes_on(pass);
+}
+
 static void encode_span(struct encoding *pass, const struct op_span *span)
 {
 	struct op_encoder *encoder = pass->encoder;
@@ -149,14 +160,9 @@ static void encode_span(struct encoding *pass, const struct op_span *span)
 	for (const struct op_event *event = span->first; event != span->end && goes_on(pass);
 	     event = op_event_next(event)) {
 		if (!prepared && !(ops->knows && ops->knows(encoder, span, event))) {
-			struct op_span rest = *span;
-
-			rest.first = event;
-			pass->held_up = !pass->may_wait;
-			prepared = pass->may_wait && ops->prepare(encoder, &rest) == 0;
-			pass->text->failed |= pass->may_wait && !prepared;
-			if (!prepared)
+			if (!prepare_from(pass, *span, event))
 				return;
+			prepared = true;
 		}
 		if (event->number > pass->next)
 			tell_gap(pass, event->number);
