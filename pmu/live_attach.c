@@ -1,5 +1,4 @@
 /* Opens the live source's rings and events. */
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -7,11 +6,6 @@
 #include "pmu/live_state.h"
 
 #define MOST_RING_BYTES (1024 * MIB)
-#define SETTLE_NS (500 * NS_PER_MS)
-
-struct threads {
-	OP_VECTOR(uint32_t) ids; /* sorted */
-};
 
 static int open_ring(struct op_live *live, struct op_ring *ring, uint32_t cpu, size_t size,
                      size_t watermark)
@@ -111,7 +105,7 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 	return result < 0 ? refuse_rings(live, -result, err) : 0;
 }
 
-static bool belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
+bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
 {
 	if (channel->role == OP_ROLE_PROGRAM &&
 	    op_pmu_setup_cpu(live->pmu, channel->program, cpu) != channel->part)
@@ -139,7 +133,7 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 }
 
 /* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
-static int open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
+int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
 {
 	const unsigned long flags = channel->scope == OP_SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
 	struct perf_event_attr attr = channel->attr;
@@ -167,8 +161,8 @@ static int open_event(struct op_live *live, struct op_channel *channel, int targ
 	return result;
 }
 
-static int refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
-                        int code, struct op_error *err)
+int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
+                         int code, struct op_error *err)
 {
 	const bool denied = code == EACCES || code == EPERM;
 
@@ -214,117 +208,16 @@ int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 		struct op_channel *channel = &live->channels[i];
 		const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
 
-		if (channel->scope == OP_SCOPE_TASK || !belongs_on(live, channel, cpu))
+		if (channel->scope == OP_SCOPE_TASK || !op_live_belongs_on(live, channel, cpu))
 			continue;
-		if ((result = open_event(live, channel, target, cpu)) < 0) {
-			result = refuse_event(live, channel, target, -result, err);
+		if ((result = op_live_open_event(live, channel, target, cpu)) < 0) {
+			result = op_live_refuse_event(live, channel, target, -result, err);
 			op_live_close_events(live, before);
 			return result;
 		}
 	}
 	live->cpus[cpu].attached = true;
 	return 0;
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-	const uint32_t left = *(const uint32_t *)a;
-	const uint32_t right = *(const uint32_t *)b;
-
-	return (left > right) - (left < right);
-}
-
-static int list_threads(const struct op_live_plan *plan, struct threads *threads,
-                        struct op_error *err)
-{
-	threads->ids.count = 0;
-	for (size_t i = 0; i < plan->pid_count; i++) {
-		char path[32];
-
-		snprintf(path, sizeof(path), "/proc/%u/task", plan->pids[i]);
-
-		AUTO_CLOSEDIR DIR *dir = opendir(path);
-
-		if (!dir && errno != ENOENT && errno != ESRCH)
-			return op_fail_errno(err, "cannot list %s", path);
-		for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));) {
-			const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-
-			if (tid && !OP_VECTOR_PUSH(&threads->ids, tid))
-				return op_fail_memory(err);
-		}
-		if (errno && errno != ENOENT && errno != ESRCH)
-			return op_fail_errno(err, "cannot list %s", path);
-	}
-	if (threads->ids.count)
-		qsort(threads->ids.items, threads->ids.count, sizeof(uint32_t), compare_ids);
-	return 0;
-}
-
-static bool has_newcomer(const struct threads *before, const struct threads *after)
-{
-	for (size_t i = 0; i < after->ids.count; i++)
-		if (!before->ids.count ||
-		    !bsearch(&after->ids.items[i], before->ids.items, before->ids.count,
-		             sizeof(uint32_t), compare_ids))
-			return true;
-	return false;
-}
-
-static int attach_thread(struct op_live *live, uint32_t tid, const struct op_cpuset *cpus,
-                         const struct op_cpuset *online, struct op_error *err)
-{
-	for (size_t i = 0; i < live->channel_count; i++) {
-		struct op_channel *channel = &live->channels[i];
-
-		for (uint32_t cpu = 0; channel->scope == OP_SCOPE_TASK && cpu < live->cpu_end;
-		     cpu++) {
-			if (!op_cpuset_has(cpus, cpu) || !belongs_on(live, channel, cpu))
-				continue;
-			const int result = open_event(live, channel, (int)tid, cpu);
-
-			if (result == -ESRCH)
-				return 0;
-			/* Some drivers know nothing of a CPU that is offline. */
-			if (result < 0 && op_cpuset_has(online, cpu))
-				return refuse_event(live, channel, (int)tid, -result, err);
-		}
-	}
-	return 0;
-}
-
-/*
- * A thread born while we attach has inherited all, some or none of its parent's events, and
- * nothing tells which. So when one appears we start again, and give up only on a process that
- * never rests; its newcomers are then left alone, since counting twice is the worse mistake.
- */
-int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
-                         const struct op_cpuset *online, struct op_error *err)
-{
-	const size_t first = live->events.count;
-	const uint64_t deadline = op_now() + SETTLE_NS;
-	struct threads before = { 0 };
-	struct threads after = { 0 };
-	int result;
-
-	for (;;) {
-		result = list_threads(&live->plan, &before, err);
-		for (size_t i = 0; i < before.ids.count && result == 0; i++)
-			result = attach_thread(live, before.ids.items[i], cpus, online, err);
-		if (result < 0 || (result = list_threads(&live->plan, &after, err)) < 0 ||
-		    !has_newcomer(&before, &after))
-			break;
-		if (op_now() > deadline) {
-			live->info.caveats |= OP_LIVE_UNSETTLED;
-			break;
-		}
-		op_live_close_events(live, first);
-	}
-	free(before.ids.items);
-	free(after.ids.items);
-	if (result == 0 && live->events.count == first)
-		return op_fail(err, ESRCH, "the processes in pids have gone; write others");
-	return result;
 }
 
 static int start_event(const struct op_live *live, const struct op_live_event *event)

@@ -113,11 +113,17 @@ size_t op_live_least_ring_bytes(const struct op_live *live);
 
 /* live_attach.c: opening it. */
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
-int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
-                         const struct op_cpuset *online, struct op_error *err);
+bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu);
+int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
+int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
+                         int code, struct op_error *err);
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
+
+/* live_threads.c */
+int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
+                         const struct op_cpuset *online, struct op_error *err);
 
 /* live_counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
