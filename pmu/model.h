@@ -53,6 +53,8 @@ struct op_pmu {
 	uint32_t features;
 	uint32_t generation;     /* AMD: the family. POWER: 9 for POWER9. */
 	uint32_t generic_events; /* of a named model: a bit for each perf_hw_id that it has */
+	const char *default_event;
+	bool can_probe; /* it describes the running kernel's PMU, so that events can be tried */
 	bool kernel_permitted;
 	bool ibs_follows_tasks; /* before Linux 6.2 IBS samples whole CPUs only */
 	op_symbol_finder *finder;
@@ -69,6 +71,11 @@ int op_pmu_detect(struct op_pmu *pmu, const char *model, struct op_error *err);
 int op_pmu_find_device(const struct op_pmu *pmu, const char *name, struct op_device *device);
 
 const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class);
+
+/* Whether a hybrid CPU has no online CPU of this type. Intel's driver lists both types anyway. */
+bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core);
+/* Drops a hardware event's parts for the types of core that lack it, and sets missing_cores. */
+void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_program *program);
 
 bool op_kernel_mode_is_permitted(void);
 /* Opens a part, disabled, and closes it again. Gives 0 or -errno. */

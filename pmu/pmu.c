@@ -19,14 +19,41 @@ int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, str
 	made->kernel_permitted = op_kernel_mode_is_permitted();
 	const int result = op_pmu_detect(made, model, err);
 
-	if (result == 0)
-		*pmu = TAKE(made);
-	return result;
+	if (result < 0)
+		return result;
+	made->default_event = made->features & OP_PMU_HARDWARE ? "cycles" : "cpu-clock";
+	*pmu = TAKE(made);
+	return 0;
+}
+
+/*
+ * A PMU may be listed and yet have no cycles, as when a hypervisor's CPUID marks every event
+ * unavailable, or have no interrupt to sample them by.
+ */
+static bool lacks_default_event(const struct op_pmu *pmu)
+{
+	struct op_config config;
+	struct op_program program;
+
+	op_pmu_defaults(pmu, &config);
+	int result = op_pmu_program(pmu, &config, 0, &program, NULL);
+
+	for (uint32_t i = 0; result == 0 && i < program.part_count; i++)
+		result = op_part_try(&program, &program.parts[i]);
+	return result == -ENOENT || result == -EOPNOTSUPP || result == -EINVAL ||
+	       result == -ENODEV || result == -ENXIO;
 }
 
 int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err)
 {
-	return op_pmu_new_at(pmu, "/sys", model, err);
+	const int result = op_pmu_new_at(pmu, "/sys", model, err);
+
+	if (result < 0 || model || !((*pmu)->features & OP_PMU_HARDWARE))
+		return result;
+	(*pmu)->can_probe = true;
+	if (lacks_default_event(*pmu))
+		(*pmu)->default_event = "cpu-clock";
+	return 0;
 }
 
 void op_pmu_free(struct op_pmu *pmu)
@@ -51,8 +78,6 @@ const char *op_pmu_cpu_type(const struct op_pmu *pmu)
 
 void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 {
-	const char *first = pmu->features & OP_PMU_HARDWARE ? "cycles" : "cpu-clock";
-
 	*config = (struct op_config){ .system = {
 					      .ibs_fetch.max_count = IBS_DEFAULT_COUNT,
 					      .ibs_op.max_count = IBS_DEFAULT_COUNT,
@@ -63,7 +88,8 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		struct op_counter_config *counter = &config->counters[i];
 
-		snprintf(counter->event, sizeof(counter->event), "%s", i ? "0" : first);
+		snprintf(counter->event, sizeof(counter->event), "%s",
+		         i ? "0" : pmu->default_event);
 		counter->kernel = pmu->kernel_permitted;
 		counter->user = true;
 	}

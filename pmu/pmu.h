@@ -18,7 +18,7 @@ enum op_pmu_feature {
 
 /* `model` is the pmu= option, or NULL for this machine's own. Call it before any thread starts. */
 int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err);
-/* The same, with the machine described by the folder `sysfs` in place of /sys. */
+/* The same, with the machine described by the folder `sysfs`, and not by the kernel. */
 int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, struct op_error *err);
 void op_pmu_free(struct op_pmu *pmu);
 

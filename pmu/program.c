@@ -204,6 +204,16 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
 		}
 		if (result < 0)
 			return op_fail(err, -result, "%s", cause.text);
+		/* The kernel refuses every event of such a PMU, with ENOMEM. */
+		if (event.class == OP_EVENT_HARDWARE && op_core_is_offline(pmu, &pmu->cores[i])) {
+			if (!missing.code || missing.code == ENODEV)
+				op_error_set(
+					&missing, EOPNOTSUPP,
+					"%.100s counts only on %s, which has no CPU online; the "
+					"file events lists those that work here",
+					program->name, pmu->cores[i].name);
+			continue;
+		}
 		result = add_part(pmu, system, counter, &event, program, err);
 		/* With no counters at all, to mend what they cannot do would be no way out. */
 		if (result == -EOPNOTSUPP && event.class == OP_EVENT_HARDWARE &&
@@ -212,7 +222,10 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
 		if (result < 0 || event.class != OP_EVENT_HARDWARE)
 			return result;
 	}
-	return program->part_count ? 0 : op_fail(err, missing.code, "%s", missing.text);
+	if (!program->part_count)
+		return op_fail(err, missing.code, "%s", missing.text);
+	op_hybrid_select_cores(pmu, program);
+	return 0;
 }
 
 static int check_sole_counter(const struct op_pmu *pmu, const struct op_config *config,

@@ -42,6 +42,8 @@ struct op_program {
 	char name[OP_EVENT_NAME_MAX]; /* for people */
 	/* A uprobe's file. Whoever opens the event points attr.uprobe_path at it. */
 	char path[OP_EVENT_NAME_MAX];
+	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
+	char missing_cores[OP_PROGRAM_PARTS * OP_DEVICE_NAME_MAX];
 	enum op_event_class class;
 	struct op_count count; /* never AUTO */
 	bool kernel;           /* the modes counted, after every switch has had its say */

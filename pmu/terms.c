@@ -95,6 +95,33 @@ int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_
 	return result;
 }
 
+/*
+ * Applies one of perf's names, as in cpu_core/cycles/; -ENOENT if `term` is none. A generic event
+ * has no fields, so beside other terms it needs the code that the kernel lists for it.
+ */
+static int apply_perf_name(const struct op_pmu *pmu, const char *term, bool is_alone,
+                           struct op_parsed_event *event, struct op_error *err)
+{
+	struct op_perf_name name;
+
+	if (event->class != OP_EVENT_HARDWARE || !op_perf_name_find(term, &name) ||
+	    name.class != OP_EVENT_HARDWARE)
+		return -ENOENT;
+	if (is_alone) {
+		event->attr.type = name.type;
+		event->attr.config = name.config;
+		return 0;
+	}
+	const char *file = name.type == PERF_TYPE_HARDWARE ? op_generic_file(name.config) : "";
+	const int result = op_alias_apply(pmu, file, event, err);
+
+	if (result == -ENOENT)
+		return op_fail(err, EINVAL,
+		               "%s takes no other terms; write it alone, or use its raw code",
+		               term);
+	return result;
+}
+
 static int fail_unknown(const struct op_pmu *pmu, const struct op_device *device, const char *term,
                         struct op_error *err)
 {
@@ -115,12 +142,16 @@ static int fail_unknown(const struct op_pmu *pmu, const struct op_device *device
 int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_parsed_event *event,
                    struct op_error *err)
 {
+	const bool is_alone = !strpbrk(terms, ", \t");
+
 	for (char *term; (term = op_next_item(&terms));) {
 		const bool has_value = strchr(term, '=');
 		int result = apply_field(pmu, term, event, err);
 
 		if (result == -ENOENT && !has_value)
 			result = op_alias_apply(pmu, term, event, err);
+		if (result == -ENOENT && !has_value)
+			result = apply_perf_name(pmu, term, is_alone, event, err);
 		if (result == -ENOENT)
 			return fail_unknown(pmu, &event->device, term, err);
 		if (result < 0)

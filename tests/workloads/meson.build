@@ -56,3 +56,6 @@ foreach name : ['alpha', 'omega']
   executable(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)
   shared_module(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)
 endforeach
+
+# Not a workload: it is preloaded into the daemon, in place of a PMU's driver.
+shared_module('fakepmu', 'fakepmu.c', dependencies: dl, override_options: 'b_sanitize=none')

@@ -50,7 +50,7 @@ static void run_close(struct run *run)
 
 static int set_up_default_counts(struct opfs_plan *plan, int dir, struct op_error *err)
 {
-	int result = opfs_holds(dir, "0/event", "cpu-clock", err);
+	int result = opfs_holds(dir, "cpu_type", "timer", err);
 
 	if (result < 0)
 		return result;

@@ -1,0 +1,138 @@
+# PMUs as Intel's driver presents them: constructed sysfs files, with tests/workloads/fakepmu.c in
+# place of the driver. Every hardware event counts nanoseconds.
+load helpers
+
+DEVICES=/sys/bus/event_source/devices
+GENERIC=(cpu-cycles=event=0x3c instructions=event=0xc0 branch-instructions=event=0xc4
+	branch-misses=event=0xc5 "ref-cycles=event=0x00,umask=0x03")
+
+setup() {
+	common_setup
+	need_root
+	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	echo cpu:type:x86,ven0000fam0006mod0097:feature:,0000 >modalias
+	mount --bind modalias /sys/devices/system/cpu/modalias
+	mount -t tmpfs none "$DEVICES"
+	MOUNT_WITH=(env "LD_PRELOAD=$WORKLOADS/libfakepmu.so")
+	ASAN_OPTIONS+=:verify_asan_link_order=0
+}
+
+# add_pmu NAME TYPE [EVENT=TERMS...]
+add_pmu() {
+	local pmu=$DEVICES/$1 file
+
+	mkdir -p "$pmu"/{format,events,caps}
+	for file in "type=$2" caps/max_precise=3 format/{event=config:0-7,umask=config:8-15} \
+		format/{cmask=config:24-31,ldlat=config1:0-15}; do
+		echo "${file#*=}" >"$pmu/${file%%=*}"
+	done
+	for file in "${@:3}"; do
+		echo "${file#*=}" >"$pmu/events/${file%%=*}"
+	done
+}
+
+# add_hybrid CPU: CPU 0 is the big core, and this one, if any, the small core.
+add_hybrid() {
+	taskset -c "${1:-0}" true || skip "needs two CPUs"
+	add_pmu cpu_core 4 "${GENERIC[@]}"
+	add_pmu cpu_atom 10 "${GENERIC[@]}"
+	echo 0 >"$DEVICES/cpu_core/cpus"
+	echo "$1" >"$DEVICES/cpu_atom/cpus"
+}
+
+opfs() {
+	"${MOUNT_WITH[@]}" "$OPFS" "$@"
+}
+
+# count_of EVENT FILE: in a summary.
+count_of() {
+	awk -v event="$1" '$1 ~ /^[0-9]+$/ && $2 == event { print $1 }' "$2"
+}
+
+pmus_of() {
+	sed -n 's/^pmu=//p' "$MNT/$1/attr" | xargs
+}
+
+@test "cycles is the default where it can be sampled" {
+	add_pmu cpu 4 "${GENERIC[@]}"
+	mount_fs
+	assert_eq "$(get 0/event)" cycles
+	opfs run -o top.txt "$WORKLOADS/split" 200
+	assert_contains "$(head -n 1 top.txt)" cycles
+}
+
+@test "a PMU whose events are all unavailable leaves the default to the clock" {
+	add_pmu cpu 4
+	mount_fs
+	assert_eq "$(get 0/event)" cpu-clock
+	opfs run -o top.txt "$WORKLOADS/split" 200
+	assert_contains "$(head -n 1 top.txt)" cpu-clock
+	assert_between "$(self_samples hot top.txt)" 1 100000
+	opfs stat -o counts true
+	assert_between "$(count_of page-faults counts)" 1 100000
+	run ! opfs run -e cycles true
+	assert_contains "$output" "cannot count cycles; use cpu-clock"
+}
+
+@test "a PMU that cannot sample leaves the default to the clock, and still counts" {
+	add_pmu cpu 4 "${GENERIC[@]}"
+	MOUNT_WITH+=(FAKEPMU_NO_INTERRUPT=1)
+	opfs run -o top.txt "$WORKLOADS/split" 200
+	assert_contains "$(head -n 1 top.txt)" cpu-clock
+	opfs stat -o counts "$WORKLOADS/split" 50
+	assert_between "$(count_of cycles counts)" 1e7 1e11
+}
+
+@test "a hybrid CPU without small cores lists, counts and samples" {
+	add_hybrid ""
+	opfs list | cut -f 1 >names
+	grep -qx cycles names
+	grep -qx L1-dcache-load-misses names
+	opfs stat -o counts taskset -c 0 "$WORKLOADS/split" 50
+	assert_between "$(count_of instructions counts)" 1e7 1e11
+	run -1 grep cpu_atom counts
+	mount_fs
+	assert_eq "$(get 0/event) $(get 0/valid) $(pmus_of 0)" "cycles 1 cpu_core"
+	counter 0 cpu_atom/cycles/
+	refused enable 1 "cpu_atom, which has no CPU online"
+}
+
+@test "an event that the small cores lack counts on the big ones" {
+	add_hybrid 1
+	mount_fs
+	counter 0 L1-dcache-load-misses 0
+	counter 1 L1-dcache-loads 0
+	assert_eq "$(get 0/valid) $(pmus_of 0), $(pmus_of 1)" "1 cpu_core, cpu_atom cpu_core"
+	grep -qP '^L1-dcache-load-misses\t' "$MNT/events"
+	profile taskset -c 0 "$WORKLOADS/split" 50
+	assert_between "$(get 0/value)" 1e7 1e11
+	opfs run -e L1-dcache-load-misses -o top.txt taskset -c 0 "$WORKLOADS/split" 200
+	assert_between "$(self_samples hot top.txt)" 1 100000
+}
+
+@test "a type of core is left out only for lack of the event" {
+	add_hybrid 1
+	mount_fs
+	counter 0 cycles:ppp
+	assert_eq "$(get 0/valid) $(pmus_of 0)" "0 cpu_atom cpu_core"
+	refused enable 1 "lower precise"
+	counter 0 bus-cycles
+	refused enable 1 "cannot count bus-cycles"
+	counter 0 cpu_atom/L1-dcache-load-misses/
+	refused enable 1 "cannot count cpu_atom/L1-dcache-load-misses/"
+}
+
+@test "perf's names can be given to one type of core" {
+	add_hybrid 1
+	mount_fs
+	configure 0/event=cpu_atom/cycles/u 1/event=cpu_core/L1-dcache-load-misses/ \
+		2/event=cpu_core/cycles,cmask=2/
+	assert_eq "$(cd "$MNT" && grep -hE '^(pmu|type|config)=' [012]/attr | xargs)" \
+		"$(echo pmu=cpu_atom type=0 config=0xa00000000 pmu=cpu_core type=3 \
+			config=0x400010000 pmu=cpu_core type=4 config=0x200003c | xargs)"
+	refused 0/event cpu_core/LLC-loads,cmask=2/ "LLC-loads takes no other terms"
+	refused 0/event cpu_core/page-faults/ "unknown term"
+	opfs stat -e cpu_core/cycles/,cpu_atom/cycles/ -o counts taskset -c 1 "$WORKLOADS/split" 200
+	assert_between "$(count_of cpu_atom/cycles/ counts)" 1e8 1e11
+	assert_between "$(count_of cpu_core/cycles/ counts)" 0 "$(count_of cpu_atom/cycles/ counts) / 4"
+}
