@@ -67,17 +67,17 @@ static int find_offset(const struct op_pmu *pmu, const char *path, const char *s
 {
 	struct stat status = { 0 };
 	AUTO_CLOSE int fd = open_regular(path, &status, err);
-	int result;
+	const bool is_offset = isdigit((uint8_t)symbol[0]);
+	int result = 0;
 
 	if (fd < 0)
 		return fd;
-	if (isdigit((uint8_t)symbol[0]))
+	if (is_offset)
 		result = op_parse_number(symbol, 0, (uint64_t)MAX(status.st_size, 1) - 1, offset,
 		                         err);
-	else if (pmu->finder)
-		result = pmu->finder(fd, symbol, offset, err);
-	else
-		result = op_fail(err, EINVAL, "symbols cannot be looked up; write a file offset");
+	if (result == 0)
+		result = pmu->finder ? pmu->finder(fd, is_offset ? NULL : symbol, offset, err)
+		                     : op_fail(err, EOPNOTSUPP, "its code cannot be examined");
 	if (result < 0)
 		op_error_prefix(err, "%.200s", path);
 	return result;

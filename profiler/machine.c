@@ -10,7 +10,8 @@ static int find_function(int fd, const char *symbol, uint64_t *offset, struct op
 
 	if (result < 0)
 		return result;
-	result = op_index_find_function(indexer, fd, symbol, offset, err);
+	result = symbol ? op_index_find_function(indexer, fd, symbol, offset, err)
+	                : op_index_check_offset(indexer, fd, *offset, err);
 	op_indexer_free(indexer);
 	return result;
 }

@@ -220,3 +220,22 @@ int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
 	memcpy(file_offset, answer.bytes, sizeof(*file_offset));
 	return 0;
 }
+
+int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offset,
+                          struct op_error *err)
+{
+	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_ANSWER struct op_answer answer = { 0 };
+	const struct op_worker_job job = { .kind = OP_JOB_CHECK_OFFSET,
+		                           .files = { fd, -1 },
+		                           .input = &input };
+
+	op_text_bytes(&input, &file_offset, sizeof(file_offset));
+	const int result = op_indexer_run(indexer, &job, &answer, err);
+
+	if (result < 0)
+		return result;
+	if (answer.size != input.size || memcmp(answer.bytes, input.data, input.size) != 0)
+		return op_fail(err, EPROTO, "the indexer's answer is malformed");
+	return 0;
+}

@@ -63,3 +63,6 @@ int op_index_name(struct op_indexer *indexer, const struct op_index *index,
  */
 int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
                            uint64_t *file_offset, struct op_error *err);
+/* Fails, with the cause, unless an instruction is known to start at the offset. */
+int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offset,
+                          struct op_error *err);

@@ -15,6 +15,8 @@ enum op_job_kind {
 	OP_JOB_LINES,    /* input: rising 64-bit file offsets; answer: for each a 32-bit line and a
 	                    path */
 	OP_JOB_FIND,     /* input: a function's name; answer: its 64-bit file offset */
+	OP_JOB_CHECK_OFFSET, /* input: a 64-bit file offset; answer: the same, if it can be probed
+	                      */
 };
 
 enum op_job_file {

@@ -9,7 +9,9 @@ index_lib = static_library('index',
   dependencies: base_dep)
 
 worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
-  dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty')]
+  dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty'), dl]
+# Zydis is loaded on demand. Without it, a uprobe on x86 can only be at a function's start.
+has_zydis = cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeInstruction')
 worker_lib = static_library('worker',
   'worker/build.c',
   'worker/cfi.c',
@@ -21,11 +23,14 @@ worker_lib = static_library('worker',
   'worker/landmarks.c',
   'worker/lines.c',
   'worker/plt.c',
+  'worker/probe_offset.c',
   'worker/ranges.c',
   'worker/rows.c',
   'worker/sort.c',
   'worker/subject.c',
   'worker/symtab.c',
+  'worker/x86_decoder.c',
+  c_args: has_zydis ? ['-DOP_HAVE_ZYDIS'] : [],
   dependencies: worker_needs)
 worker_dep = declare_dependency(link_with: [worker_lib, index_lib], dependencies: worker_needs)
 indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,

@@ -8,6 +8,9 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 
 int op_job_find(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
                 struct op_error *err);
+/* On x86, call op_x86_decoder_load first. */
+int op_job_check_offset(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
+                        struct op_error *err);
 void op_job_lines(const struct op_subject *subject, struct op_cursor input, struct op_text *answer);
 void op_job_demangle(struct op_cursor input, struct op_text *answer);
 

@@ -12,6 +12,7 @@
 #include "symbols/index_format.h"
 #include "symbols/worker/confine.h"
 #include "symbols/worker/jobs.h"
+#include "symbols/worker/x86_decoder.h"
 
 #define HOLES_IGNORED (16 * MIB)
 #define EXTENTS_MAX 4096
@@ -97,6 +98,9 @@ static int work(const struct op_job_request *request, const struct op_cursor *fi
 	case OP_JOB_FIND:
 		result = op_job_find(&subject, input, &answer, err);
 		break;
+	case OP_JOB_CHECK_OFFSET:
+		result = op_job_check_offset(&subject, input, &answer, err);
+		break;
 	}
 	if (result == 0 && answer.failed)
 		result = op_fail(err, EFBIG, "reading it needs more than the limit on memory");
@@ -127,6 +131,8 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 			result = 0; /* it is only a candidate */
 		mapped += files[file].left;
 	}
+	if (request.kind == OP_JOB_CHECK_OFFSET)
+		op_x86_decoder_load();
 	if (result == 0)
 		result = op_confine_worker(&parent->filter, &request.limits, mapped, err);
 	return result < 0 ? result : work(&request, files, fds[count - 1], err);

@@ -7,6 +7,7 @@ fuzzers = [
   ['index', worker_dep],
   ['jit_map', symbols_dep],
   ['kallsyms', symbols_dep],
+  ['probe_offset', worker_dep],
   ['proc_files', symbols_dep],
   ['recording', pmu_dep],
   ['ring_record', pmu_dep],

@@ -18,6 +18,7 @@ unit_tests = [
   ['name_sources', symbols_dep],
   ['parse', base_dep],
   ['perf_encoder', [report_dep, pmu_dep]],
+  ['probe_offsets', worker_dep],
   ['push_request', push_dep],
   ['recent', base_dep],
   ['record', pmu_dep],

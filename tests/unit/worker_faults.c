@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "symbols/index.h"
 #include "symbols/worker/jobs.h"
+#include "symbols/worker/x86_decoder.h"
 #include "tests/unit/failing_memory.h"
 #include "tests/unit/unit.h"
 
@@ -34,6 +35,26 @@ static bool find_line(struct op_subject *subject, struct op_text *answer)
 	return true;
 }
 
+/* The first offset after main's start that is taken. A refusal for want of memory ends it. */
+static bool check_offsets(struct op_subject *subject, struct op_text *answer)
+{
+	AUTO_TEXT struct op_text start = { 0 };
+	struct op_error err = { .code = EINVAL };
+	uint64_t offset;
+
+	if (!find_main(subject, &start) || start.failed)
+		return false;
+	memcpy(&offset, start.data, sizeof(offset));
+	op_x86_decoder_load();
+	for (int tries = 0; tries < 16 && err.code == EINVAL; tries++) {
+		offset++;
+		if (op_job_check_offset(subject, op_cursor_over(&offset, sizeof(offset)), answer,
+		                        &err) == 0)
+			return true;
+	}
+	return err.code == EOPNOTSUPP; /* there is no Zydis here */
+}
+
 static bool demangle(struct op_subject *subject UNUSED, struct op_text *answer)
 {
 	static const char names[] = "_ZN5outer5innerEv\0_ZNSt6vectorIiSaIiEE9push_backERKi";
@@ -53,7 +74,7 @@ static bool attempt(job_fn *job, const struct op_text *file, struct op_text *ans
 
 static void answers_are_whole_or_refused(void **state UNUSED)
 {
-	static job_fn *const jobs[] = { make_index, find_main, find_line, demangle };
+	static job_fn *const jobs[] = { make_index, find_main, find_line, check_offsets, demangle };
 	AUTO_TEXT struct op_text file = { 0 };
 
 	assert_int_equal(op_read_file(AT_FDCWD, "/proc/self/exe", 64 * MIB, &file), 0);

@@ -1,0 +1,29 @@
+/*
+ * Decodes x86 instructions, with Zydis. The library is loaded on demand, so that the jobs that
+ * decode nothing do not pay for it.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+/* Where control goes after an instruction. A call counts as OP_FLOW_NEXT. */
+enum op_flow {
+	OP_FLOW_NEXT,
+	OP_FLOW_BRANCH, /* to the next instruction or to the target */
+	OP_FLOW_JUMP,
+	OP_FLOW_INDIRECT_JUMP,
+	OP_FLOW_RETURN,
+};
+
+struct op_instruction {
+	uint8_t length;
+	enum op_flow flow;
+	int64_t displacement; /* of a branch's or jump's target, from the instruction's end */
+};
+
+/* Call it before the worker enters its sandbox, in which no library can be loaded. */
+void op_x86_decoder_load(void);
+
+/* Returns 0, -EILSEQ if `code` starts with no valid instruction, or -ENOSYS without Zydis. */
+int op_x86_decode(struct op_cursor code, bool is_64_bit, struct op_instruction *instruction);
