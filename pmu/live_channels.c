@@ -57,6 +57,26 @@ static void ask_for_stacks(struct op_live *live, struct perf_event_attr *attr)
 	}
 }
 
+/* A second timer's records are like the first's, and the first counts for both. */
+static void dither_rate(struct op_live *live, struct op_channel *channel)
+{
+	const struct op_program *program = channel->program;
+	struct op_dither *dither = &live->dithers[program->slot];
+
+	if (channel->part == program->parts)
+		*dither = op_dither_new(program, channel->scope == OP_SCOPE_TASK);
+	live->info.lost_is_bound |= dither->surplus > 0;
+	op_dither_set_attr(dither, 0, &channel->attr);
+	for (uint32_t i = 1; i < dither->event_count; i++) {
+		struct op_channel *timer = add_channel(live, channel->role, channel->scope);
+
+		*timer = *channel;
+		timer->counts = false;
+		timer->extra_timer = true;
+		op_dither_set_attr(dither, i, &timer->attr);
+	}
+}
+
 static void add_program(struct op_live *live, const struct op_program *program, enum op_scope scope,
                         bool writes, bool counts)
 {
@@ -81,6 +101,7 @@ static void add_program(struct op_live *live, const struct op_program *program, 
 		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
 			attr->sample_type |= PERF_SAMPLE_CGROUP;
 		ask_for_stacks(live, attr);
+		dither_rate(live, channel);
 	}
 }
 
@@ -147,7 +168,7 @@ static void finish_channels(struct op_live *live)
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 
-		if (!channel->writes)
+		if (!channel->writes || channel->extra_timer)
 			continue;
 		live->has_ids = live->writer;
 		live->writer = live->writer ? live->writer : channel;
@@ -255,7 +276,7 @@ size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 		const struct op_program *program = channel->program;
 		uint64_t rate = 1000000; /* of events that come as they please */
 
-		if (!channel->writes)
+		if (!channel->writes || channel->extra_timer)
 			continue;
 		if (program && op_program_known_rate(program))
 			rate = op_program_known_rate(program);

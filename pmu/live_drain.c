@@ -39,7 +39,7 @@ static inline bool stage_sample(struct op_live *live, struct op_sink *sink,
 	struct op_sample *sample = &record->sample;
 
 	sample->slot = (uint8_t)program->slot;
-	if (is_strangers(live, sample) ||
+	if (is_strangers(live, sample) || !op_dither_keeps(&live->dithers[program->slot], sample) ||
 	    !op_pmu_handle_sample(live->pmu, program, record->raw, sample))
 		return true;
 	if (!op_shortcut_take(shortcut, sink, sample)) {

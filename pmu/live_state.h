@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "base/vector.h"
+#include "pmu/dither.h"
 #include "pmu/live.h"
 #include "pmu/ring.h"
 
@@ -29,8 +30,10 @@ struct op_channel {
 	const struct op_program_part *part; /* the same */
 	enum op_role role;
 	enum op_scope scope;
-	bool writes; /* to the ring of samples */
-	bool counts; /* its count is the slot's value */
+	bool writes;      /* to the ring of samples */
+	bool counts;      /* its count is the slot's value */
+	bool extra_timer; /* shares the rate, and the layout of records, with the channel before it
+	                   */
 };
 
 struct op_live_event {
@@ -67,6 +70,7 @@ struct op_live {
 	const struct op_channel *writer; /* the first that writes samples, or NULL */
 	bool has_ids;                    /* several do, so records carry their event's id */
 	struct op_map channel_by_id;
+	struct op_dither dithers[OP_SLOTS];
 
 	OP_VECTOR(struct op_live_event) events;
 	size_t witness; /* events before this one show that their tasks have gone */

@@ -5,6 +5,7 @@ dl = cc.find_library('dl', required: false)
 pmu_lib = static_library('pmu',
   'describe.c',
   'device.c',
+  'dither.c',
   'event.c',
   'hybrid.c',
   'live.c',

@@ -9,6 +9,7 @@ unit_tests = [
   ['containers', base_dep],
   ['decoder', legacy_dep],
   ['digits', base_dep],
+  ['dither', pmu_dep],
   ['event_names', pmu_dep],
   ['index', worker_dep],
   ['indexer', worker_dep],

@@ -12,6 +12,7 @@ workloads = [
   ['loader', 'loader.c', frame_pointers],
   ['noperf', 'noperf.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
+  ['periodic', 'periodic.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
   ['sleeper', 'sleeper.c', frame_pointers],
