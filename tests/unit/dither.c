@@ -52,7 +52,13 @@ static struct outcome play(struct op_dither dither, uint64_t duration, uint64_t 
 static const struct kind {
 	enum op_event_class class;
 	bool per_task;
-} kinds[] = { { OP_EVENT_CLOCK, false }, { OP_EVENT_CLOCK, true }, { OP_EVENT_HARDWARE, false } };
+	double margin; /* of a share */
+} kinds[] = {
+	{ OP_EVENT_CLOCK, false, 0.03 },
+	{ OP_EVENT_CLOCK, true, 0.03 },
+	/* Frequencies are whole numbers: 119 Hz meets a loop of 700 Hz at only 17 points. */
+	{ OP_EVENT_HARDWARE, false, 0.06 },
+};
 
 static void the_rate_and_the_weight_are_kept(void **state UNUSED)
 {
@@ -88,7 +94,7 @@ static void no_multiple_or_fraction_of_the_mean_period_locks(void **state UNUSED
 			for (size_t i = 0; i < ARRAY_SIZE(periods); i++)
 				assert_float_equal(
 					play(dither, SAMPLES * mean, periods[i]).in_quarter, 0.25,
-					0.03);
+					kind->margin);
 		}
 	}
 }
