@@ -6,6 +6,10 @@
 #include "pmu/live_state.h"
 
 #define MOST_RING_BYTES (1024 * MIB)
+/* What sample_id_all appends to every record that is not a sample. */
+#define SAMPLE_ID_FIELDS                                                                           \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
+	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
 static int open_ring(struct op_live *live, struct op_ring *ring, uint32_t cpu, size_t size,
                      size_t watermark)
@@ -148,8 +152,16 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 		first.clockid = attr.clockid;
 		first.inherit = attr.inherit;
 		first.enable_on_exec = attr.enable_on_exec;
-		if ((leader = op_perf_open(&first, target, (int)cpu, -1, flags)) < 0)
-			return leader;
+		/* From Linux 6.16 only the leader logs a group's throttling, so it needs the ring.
+		 */
+		first.sample_id_all = attr.sample_id_all;
+		first.sample_type = attr.sample_type & SAMPLE_ID_FIELDS;
+		leader = op_perf_open(&first, target, (int)cpu, -1, flags);
+
+		const int result = leader < 0 ? leader : connect_event(live, channel, leader, cpu);
+
+		if (result < 0)
+			return result;
 	}
 	AUTO_CLOSE int fd = op_perf_open(&attr, target, (int)cpu, leader, flags);
 	const int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);

@@ -1,6 +1,9 @@
 /* Reads the live source's events, and scales those that shared a counter. */
 #include "pmu/live_state.h"
 
+/* Eight events that take turns on one counter get an eighth of the time each, so less is none. */
+#define STARVED_SHARE 16
+
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event)
 {
 	struct op_live_count count = { 0 };
@@ -44,6 +47,42 @@ static void add_task_time(const struct op_live *live, const struct op_channel *c
 			reading->enabled_ns += live->cpus[cpu].clock_ns;
 }
 
+/* Whether it samples a CPU's hardware event, while another channel counts for the tasks. */
+static bool is_separate_sampler(const struct op_channel *channel)
+{
+	return channel->program && channel->program->class == OP_EVENT_HARDWARE &&
+	       channel->writes && !channel->counts;
+}
+
+/* Adds the tasks' time on the sampler's CPU, by the share in which the sampler had no counter. */
+static void add_unsampled_time(struct op_live *live, const struct op_live_event *event,
+                               struct op_reading *reading)
+{
+	const struct op_live_count count = op_live_count_of(live, event);
+
+	if (count.running_ns < count.enabled_ns)
+		reading->unsampled_ns +=
+			(uint64_t)((long double)live->cpus[event->cpu].clock_ns *
+		                   (count.enabled_ns - count.running_ns) / count.enabled_ns);
+}
+
+/*
+ * The kernel gives counters to a CPU's events before a task's, and the two sets do not take turns.
+ * A counting event that its own sampler starves has run only in the moment before that started,
+ * which is too short to scale from.
+ */
+static void check_for_starvation(struct op_reading *reading)
+{
+	const uint64_t sampled_ns =
+		reading->enabled_ns - MIN(reading->unsampled_ns, reading->enabled_ns);
+
+	if (reading->running_ns > sampled_ns / STARVED_SHARE)
+		return;
+	reading->only_sampled = sampled_ns > 0;
+	reading->running_ns = sampled_ns;
+	reading->value = reading->unsampled_ns = 0;
+}
+
 void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
 {
 	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
@@ -57,6 +96,8 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]
 			const struct op_live_count count = op_live_count_of(live, event);
 
 			add_count(event->channel, &count, readings);
+		} else if (is_separate_sampler(event->channel)) {
+			add_unsampled_time(live, event, &readings[event->channel->program->slot]);
 		}
 	}
 	for (size_t i = 0; i < live->channel_count; i++) {
@@ -65,6 +106,12 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]
 		if (channel->counts && channel->scope == OP_SCOPE_TASK &&
 		    channel->program->class == OP_EVENT_HARDWARE)
 			add_task_time(live, channel, &readings[channel->program->slot]);
+	}
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (is_separate_sampler(channel) && channel->part == &channel->program->parts[0])
+			check_for_starvation(&readings[channel->program->slot]);
 	}
 	for (struct op_reading *reading = readings; reading < readings + OP_SLOTS; reading++) {
 		if (reading->enabled_ns <= reading->running_ns)

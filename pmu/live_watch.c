@@ -43,6 +43,21 @@ static bool stage_gap(const struct op_live *live, struct op_staging *staging, ui
 	return live->plan.pid_count || op_staging_add_change(staging, &lost);
 }
 
+/* Whether a hardware event lacks a CPU of a hybrid PMU, which listed only those online before. */
+static bool misses_cpu(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
+{
+	const struct op_program *program = channel->program;
+
+	if (!program || program->class != OP_EVENT_HARDWARE || !op_live_samples_cpu(live, cpu))
+		return false;
+	const struct op_program_part *part = op_pmu_setup_cpu(live->pmu, program, cpu);
+
+	if (!part)
+		return !program->missing_cores[0];
+	return channel->scope == OP_SCOPE_TASK && part->has_cpus &&
+	       !op_cpuset_has(&part->cpus, cpu);
+}
+
 static void bring_up(struct op_live *live, struct op_staging *staging, uint32_t cpu)
 {
 	const size_t first = live->events.count;
@@ -51,6 +66,9 @@ static void bring_up(struct op_live *live, struct op_staging *staging, uint32_t 
 	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
 	if (live->plan.pid_count && !live->cpus[cpu].changes.page)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;
+	for (size_t i = 0; i < live->channel_count; i++)
+		if (misses_cpu(live, &live->channels[i], cpu))
+			live->info.caveats |= OP_LIVE_CPU_MISSED;
 	if (op_live_attach_cpu(live, cpu, &err) < 0 || !stage_gap(live, staging, cpu) ||
 	    op_live_start_events(live, first, &err) < 0)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;

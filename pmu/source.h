@@ -9,8 +9,11 @@ struct op_reading {
 	uint64_t value; /* scaled, if multiplexed */
 	uint64_t enabled_ns;
 	uint64_t running_ns;
-	uint64_t throttled; /* times */
+	uint64_t unsampled_ns; /* of enabled_ns: a separate sampling event had no counter */
+	uint64_t throttled;    /* times */
 	uint64_t throttled_ns;
+	/* Only the sampling event got a counter: the times are its own, and there is no value. */
+	bool only_sampled;
 };
 
 struct op_sink {

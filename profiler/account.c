@@ -94,6 +94,7 @@ static void describe_slot(const struct op_plan *plan, const struct op_program *p
 	const struct op_count count = plan->counts[program->slot];
 
 	snprintf(slot->event, sizeof(slot->event), "%.*s", OP_FACT_NAME_MAX - 1, program->name);
+	snprintf(slot->missing_cores, sizeof(slot->missing_cores), "%s", program->missing_cores);
 	slot->type = program->parts[0].attr.type;
 	slot->config = program->parts[0].attr.config;
 	slot->sample_type = program->parts[0].attr.sample_type;
@@ -146,6 +147,14 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
 		account->busy_at_start = busy_time(plan->live.cpus);
 }
 
+/* Returns the sum of the samples' periods, scaled to the whole run if the event was multiplexed. */
+static uint64_t value_from_samples(const struct op_slot_facts *slot)
+{
+	if (!op_slot_is_multiplexed(slot))
+		return slot->weight;
+	return (uint64_t)((long double)slot->weight * slot->enabled_ns / slot->running_ns);
+}
+
 static void update_slot(const struct op_account *account, const struct op_program *program,
                         const struct op_reading *reading, uint64_t busy, struct op_slot_facts *slot)
 {
@@ -154,6 +163,8 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	slot->value = reading->value;
 	slot->enabled_ns = reading->enabled_ns;
 	slot->running_ns = reading->running_ns;
+	slot->unsampled_ns = reading->unsampled_ns;
+	slot->estimated = reading->only_sampled;
 	slot->throttled = reading->throttled;
 	slot->throttled_ns = reading->throttled_ns;
 	slot->weight_due = 0;
@@ -162,7 +173,9 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	else if (plan->tallied >> program->slot & 1)
 		slot->value = slot->weight_due = account->pipeline->tallies[program->slot];
 	else if (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only))
-		slot->value = slot->weight; /* the event also counts tasks that are not targets */
+		slot->value = value_from_samples(slot); /* the event also counts other tasks */
+	else if (slot->estimated)
+		slot->value = value_from_samples(slot);
 	else if (is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS)
 		slot->weight_due =
 			slot->kernel && slot->user ? 0 : busy; /* `value` has idle time */

@@ -55,6 +55,7 @@ static void subtract_facts(struct op_facts *facts, const struct op_facts *before
 		subtract(&slot->value, was->value);
 		subtract(&slot->enabled_ns, was->enabled_ns);
 		subtract(&slot->running_ns, was->running_ns);
+		subtract(&slot->unsampled_ns, was->unsampled_ns);
 		subtract(&slot->throttled, was->throttled);
 		subtract(&slot->throttled_ns, was->throttled_ns);
 		subtract(&slot->samples, was->samples);

@@ -27,18 +27,22 @@ struct op_slot_facts {
 	uint64_t value; /* scaled, if multiplexed */
 	uint64_t enabled_ns;
 	uint64_t running_ns;
-	uint64_t throttled; /* times */
+	uint64_t unsampled_ns; /* of enabled_ns: a separate sampling event had no counter */
+	uint64_t throttled;    /* times */
 	uint64_t throttled_ns;
 	uint64_t samples;    /* that reached the profile */
 	uint64_t weight;     /* the sum of their periods */
 	uint64_t cut;        /* of those samples */
 	uint64_t weight_due; /* what `weight` would be with nothing left out; 0 if unknown */
 	bool enabled;
+	bool estimated; /* no counter was left to count it, so `value` comes from the samples */
 	bool kernel;
 	bool user;
 	bool kernel_forbidden; /* kernel mode is left out because it is not permitted */
 	bool ibs_fetch;        /* in a recording, these two units lie among the counters */
 	bool ibs_op;
+	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
+	char missing_cores[OP_FACT_NAME_MAX];
 };
 
 /* An event that never got a counter has no value, which is not a value of 0. */

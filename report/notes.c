@@ -169,11 +169,41 @@ static bool falls_short(const struct op_digest *digest)
 	/* During a run, the count is ahead of the samples that have been drained. */
 	if (digest->facts->state != OP_RUN_ENDED || !slot->samples ||
 	    slot->weight >= slot->weight_due || slot->throttled || digest->facts->lost_ring ||
-	    slot->running_ns < slot->enabled_ns)
+	    slot->running_ns < slot->enabled_ns || slot->unsampled_ns)
 		return false;
 	const uint64_t missing = slot->weight_due - slot->weight;
 
 	return missing > slot->weight_due / 5 && missing / 20 > slot->weight / slot->samples;
+}
+
+/* Notes what the PMU could not give the event: a type of core, or a second counter. */
+static void show_pmu_limits(struct op_text *text, const char *prefix,
+                            const struct op_digest *digest)
+{
+	const struct op_slot_facts *slot = digest->slot;
+
+	if (slot->missing_cores[0]) {
+		start_note(text, prefix, "Left out");
+		op_text_printf(text,
+		               "the CPUs of %s, where this event does not count; keep the targets "
+		               "on the CPUs in %s/attr, or choose an event that all cores have.\n",
+		               slot->missing_cores, op_slot_name(digest->slot_number));
+	}
+	if (slot->estimated) {
+		start_note(text, prefix, "Estimated");
+		op_text_printf(text,
+		               "sampling left no hardware counter to count the event, so its value "
+		               "comes from the samples; write a period to %s/count to have it "
+		               "counted.\n",
+		               op_slot_name(digest->slot_number));
+	}
+	if (slot->unsampled_ns > slot->enabled_ns / 20000) {
+		start_note(text, prefix, "Multiplexed");
+		op_text_add(text, "the event was sampled for only ");
+		show_share(text, slot->enabled_ns - MIN(slot->unsampled_ns, slot->enabled_ns),
+		           slot->enabled_ns);
+		op_text_add(text, " of the time; enable fewer counters.\n");
+	}
 }
 
 void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
@@ -195,6 +225,7 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 		op_text_add(text,
 		            " of the time, and its value is scaled; enable fewer counters.\n");
 	}
+	show_pmu_limits(text, prefix, digest);
 	if (slot->throttled) {
 		start_note(text, prefix, "Throttled");
 		op_text_add(text, "the kernel paused sampling ");

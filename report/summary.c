@@ -48,10 +48,21 @@ static const struct ratio {
 	  "% of data TLB loads" },
 };
 
+/* Whether `spelling` is `name`, alone or as PMU/name/. */
+static bool is_spelled(const char *spelling, const char *name)
+{
+	const char *slash = strchr(spelling, '/');
+	const size_t length = strlen(name);
+
+	if (!slash)
+		return strcasecmp(spelling, name) == 0;
+	return strncasecmp(slash + 1, name, length) == 0 && slash[1 + length] == '/';
+}
+
 static bool is_event(const struct op_slot_facts *slot, const struct generic *event)
 {
 	/* The upper half of a generic config names the kind of core. */
-	return slot->enabled && (strcasecmp(slot->event, event->name) == 0 ||
+	return slot->enabled && (is_spelled(slot->event, event->name) ||
 	                         (slot->type == event->type && slot->unit == OP_UNIT_EVENTS &&
 	                          (uint32_t)slot->config == event->config));
 }
@@ -63,9 +74,11 @@ static bool show_ratio(struct op_text *text, const struct op_facts *facts,
 		for (uint32_t i = 0; i < OP_SLOTS && is_event(slot, &ratio->part); i++) {
 			const struct op_slot_facts *whole = &facts->slots[i];
 
-			/* Counts of different modes do not divide. */
+			/* Counts of different modes, or of different types of core, do not divide.
+			 */
 			if (!is_event(whole, &ratio->whole) || !whole->value ||
-			    whole->kernel != slot->kernel || whole->user != slot->user)
+			    whole->kernel != slot->kernel || whole->user != slot->user ||
+			    strcmp(whole->missing_cores, slot->missing_cores) != 0)
 				continue;
 			op_text_printf(text, "  # %.2f%s",
 			               ratio->scale * (double)slot->value / (double)whole->value,
@@ -99,7 +112,7 @@ static void show_rate(struct op_text *text, const struct op_facts *facts,
 	}
 	if (cpu_ns)
 		per_ns = (double)slot->value / (double)cpu_ns;
-	if (cpu_ns && is_event(slot, &(struct generic)CYCLES)) {
+	if (cpu_ns && !slot->missing_cores[0] && is_event(slot, &(struct generic)CYCLES)) {
 		op_text_printf(text, "  # %.3f GHz", per_ns);
 		return;
 	}

@@ -136,3 +136,99 @@ pmus_of() {
 	assert_between "$(count_of cpu_atom/cycles/ counts)" 1e8 1e11
 	assert_between "$(count_of cpu_core/cycles/ counts)" 0 "$(count_of cpu_atom/cycles/ counts) / 4"
 }
+
+@test "the cores that an event leaves out are named, and only like counts are divided" {
+	add_hybrid 1
+	opfs stat -e L1-dcache-load-misses,L1-dcache-loads -o counts taskset -c 0 "$WORKLOADS/split" 20
+	assert_eq "$(grep -c 'Left out: the CPUs of cpu_atom' counts)" 1
+	run -1 grep 'of L1 data loads' counts
+	opfs stat -e L1-dcache-load-misses,cpu_core/L1-dcache-loads/ -o counts \
+		taskset -c 0 "$WORKLOADS/split" 20
+	grep 'of L1 data loads' counts
+	opfs stat -e task-clock,cpu_core/cycles/,cpu_core/instructions/ -o counts \
+		taskset -c 0 "$WORKLOADS/split" 20
+	grep 'instructions per cycle' counts
+	run -1 grep GHz counts
+}
+
+# weight_of N: the sum of the periods of the counter's buffered samples.
+weight_of() {
+	awk -F '\t' -v counter="$1" '!/^#/ && $3 == counter && match($0, /period=[0-9]+/) {
+		sum += substr($0, RSTART + 7, RLENGTH - 7) } END { printf "%.0f\n", sum }' "$MNT/snapshot"
+}
+
+@test "an event with one possible counter is sampled, and its value comes from the samples" {
+	add_pmu cpu 4 "${GENERIC[@]}"
+	mount_fs
+	counter 0 ref-cycles
+	profile "$WORKLOADS/split" 200
+	assert_between "$(get 0/value)" 1e7 1e11
+	assert_eq "$(get 0/value)" "$(weight_of 0)"
+	assert_contains "$(get summary)" "Estimated: "
+	run -1 grep -iE 'not counted|multiplexed' "$MNT/summary" "$MNT/profile/top"
+
+	# The remedy.
+	counter 0 ref-cycles 1000000
+	profile "$WORKLOADS/split" 200
+	assert_between "$(get 0/value)" 1e7 1e11
+	run -1 grep -iE 'not counted|multiplexed|estimated' "$MNT/summary"
+}
+
+has_samples() {
+	(($(stat_sum sample_received) >= $1))
+}
+
+@test "a count of the moment before sampling began is not scaled to the whole run" {
+	add_pmu cpu 4 "${GENERIC[@]}"
+	mount_fs
+	spawn "$WORKLOADS/split" 100000
+	counter 0 ref-cycles
+	configure "pids=$PID" enable=1
+	wait_for has_samples 100
+	configure enable=0
+	assert_between "$(get 0/value)" 1e7 1e11
+	assert_eq "$(get 0/value)" "$(weight_of 0)"
+}
+
+@test "samplers that take turns say so, and their values are scaled" {
+	local slot
+
+	add_pmu cpu 4 "${GENERIC[@]}"
+	mount_fs
+	counter 0 cycles
+	profile "$WORKLOADS/split" 100
+	run -1 grep -iE 'not counted|multiplexed|estimated' "$MNT/summary"
+	counter 1 instructions
+	counter 2 branches
+	counter 3 branch-misses
+	profile "$WORKLOADS/split" 200
+	assert_eq "$(grep -c '(ran 50.00% of the time)' "$MNT/summary")" 4
+	for slot in 0 1 2 3; do
+		assert_between "$(get $slot/value)" "1.999 * $(weight_of $slot)" "2.001 * $(weight_of $slot)"
+		grep -q 'Multiplexed: .* 50.0*% of the time' "$MNT/$slot/profile/top"
+	done
+}
+
+# From Linux 6.16 only a group's leader logs throttling. This tracepoint counts nanoseconds, so that
+# one hit overflows many times, and is throttled.
+@test "throttling of mem-loads is counted behind the auxiliary leader" {
+	local id
+
+	mkdir tracing
+	mount -t tracefs none tracing && id=$(<tracing/events/sched/sched_stat_runtime/id) ||
+		skip "needs the tracepoint sched_stat_runtime"
+	add_pmu cpu 4 "${GENERIC[@]}" mem-loads=event=0xcd,umask=0x1,ldlat=3 \
+		mem-loads-aux=event=0x03,umask=0x82
+	MOUNT_WITH+=("FAKEPMU_LOADS=$id")
+	mount_fs
+	counter 0 mem-loads 100
+	profile "$WORKLOADS/split" 50
+	assert_between "$(get stats/throttled)" 1 1000
+	assert_contains "$(get summary)" "Throttled: "
+	# With several events, records are told apart by id.
+	counter 1 page-faults 1
+	profile "$WORKLOADS/split" 50
+	assert_between "$(get stats/throttled)" 1 1000
+	run -1 grep 'ended early' "$MNT/summary"
+	books_balance
+}
