@@ -11,6 +11,8 @@
 #define READS_PER_FILL 4
 /* What the request loop encodes itself takes it about as long as to hand it out. */
 #define MOST_LOOP_BYTES (256 * KIB)
+/* A reader of a drained run may have come early for the next, or be a second `cat` of this one. */
+#define NEXT_RUN_WAIT_NS (2 * NS_PER_SEC)
 
 /* Has the stream while it works, so that the file can be closed meanwhile. */
 struct fill_job {
@@ -27,6 +29,8 @@ struct op_reader {
 	struct op_stream *stream;
 	struct fill_job *fill;
 	bool had_end;
+	pid_t end_thread;       /* that had the end of file */
+	uint64_t waiting_since; /* for a run to follow a drained one; 0 if it is not */
 	struct op_error failure;
 };
 
@@ -68,8 +72,10 @@ static void start_fill(const struct op_node *node, struct op_reader *reader, siz
 /* With names that are known, a read is answered from bytes that are still in the CPU's cache. */
 static void fill_for(const struct op_request *request, struct op_reader *reader)
 {
+	const size_t piece = MIN(MAX(request->size, LEAST_FILL_BYTES), MOST_LOOP_BYTES);
+	const size_t held = op_stream_bytes(reader->stream).left;
 	/* A little less than was asked for, so that the last record needs no read of its own. */
-	const size_t bytes = MIN(MAX(request->size, LEAST_FILL_BYTES), MOST_LOOP_BYTES) / 16 * 15;
+	const size_t bytes = held ? MIN(piece, request->size - held) : piece / 16 * 15;
 	const int result = op_stream_fill(reader->stream, bytes, false);
 
 	if (result == -EAGAIN)
@@ -86,13 +92,34 @@ static void follow_run(const struct op_node *node, struct op_reader *reader)
 	    (reader->stream &&
 	     (!reader->had_end || op_stream_run(reader->stream) == instance->shown)))
 		return;
-	op_stream_free(reader->stream);
+	op_stream_free(TAKE(reader->stream));
+	if (op_stream_is_drained(instance->shown)) {
+		if (!reader->waiting_since && !reader->had_end)
+			reader->waiting_since = op_now();
+		return;
+	}
 	reader->had_end = false;
+	reader->waiting_since = 0;
 	reader->stream = op_stream_new(
 		instance->shown, op_encoder_for(instance->shown, instance->settings.buffer_format,
 	                                        instance->machine->symbols, node->site->cookies));
 	if (!reader->stream)
 		op_fail_memory(&reader->failure);
+}
+
+/* Whether a reader of a drained run goes on waiting for the next. */
+static bool awaits_next_run(struct op_handle *handle)
+{
+	const struct op_site *site = handle->node.site;
+	const uint64_t deadline =
+		MAX(handle->reader->waiting_since, site->written_at) + NEXT_RUN_WAIT_NS;
+
+	if (op_now() < deadline) {
+		op_fs_sweep_by(handle->node.fs, deadline);
+		return true;
+	}
+	/* Opening the events, or checking a setting, may take longer. Each ends with a sweep. */
+	return site->instance->active || op_requests_has_write(handle->node.fs, site);
 }
 
 /* OP_STREAM_FILL also while a fill is under way. */
@@ -107,7 +134,22 @@ static enum op_stream_state state_of(struct op_handle *handle, bool eager)
 	follow_run(&handle->node, reader);
 	if (reader->stream)
 		return op_stream_state(reader->stream, eager);
-	return handle->node.fs->closing ? OP_STREAM_END : OP_STREAM_WAIT;
+	if (handle->node.fs->closing || reader->had_end ||
+	    (reader->waiting_since && !awaits_next_run(handle)))
+		return OP_STREAM_END;
+	return OP_STREAM_WAIT;
+}
+
+/* After a run, only the last read is short: tar takes a short one for the end of the file. */
+static enum op_stream_state state_for(const struct op_request *request, bool eager)
+{
+	const enum op_stream_state state = state_of(request->handle, eager);
+	struct op_stream *stream = request->handle->reader->stream;
+
+	if (state == OP_STREAM_BYTES && op_stream_bytes(stream).left < request->size &&
+	    op_stream_can_extend(stream))
+		return OP_STREAM_FILL;
+	return state;
 }
 
 static bool hand_out(struct op_request *request, struct op_stream *stream)
@@ -124,16 +166,23 @@ static bool read_buffer(struct op_request *request)
 {
 	struct op_reader *reader = request->handle->reader;
 	const bool eager = request->info.flags & O_NONBLOCK;
+	const pid_t thread = fuse_req_ctx(request->req)->pid;
 
 	/* sendfile, which would stop at the made-up size; refused, its callers fall back on read.
 	 */
 	if (!request->info.lock_owner)
 		return op_reply_error(request, EINVAL);
 	request->blocks = true;
+	/* Another process on the same descriptor is a new reader, as with `cat <&3` for each run.
+	 */
+	if (reader->had_end && reader->end_thread != thread) {
+		op_stream_free(TAKE(reader->stream));
+		reader->had_end = false;
+	}
 
 	enum op_stream_state state;
 
-	while ((state = state_of(request->handle, eager)) == OP_STREAM_FILL && !reader->fill &&
+	while ((state = state_for(request, eager)) == OP_STREAM_FILL && !reader->fill &&
 	       !reader->failure.code)
 		fill_for(request, reader);
 	if (reader->failure.code) {
@@ -145,6 +194,8 @@ static bool read_buffer(struct op_request *request)
 		return hand_out(request, reader->stream);
 	if (state == OP_STREAM_END) {
 		reader->had_end = true;
+		reader->end_thread = thread;
+		reader->waiting_since = 0;
 		fuse_reply_buf(request->req, NULL, 0);
 		return true;
 	}
@@ -196,14 +247,9 @@ static void release_buffer(struct op_handle *handle)
 	free(reader);
 }
 
-static bool size_of_buffer(struct op_request *request)
-{
-	return op_reply_size(request, OP_UNKNOWN_SIZE);
-}
-
 const struct op_file_ops op_kind_buffer = {
 	.mode = S_IFREG | 0400,
-	.size = size_of_buffer,
+	.size = op_size_of_buffer,
 	.open = open_buffer,
 	.read = read_buffer,
 	.poll = poll_buffer,

@@ -17,8 +17,9 @@ struct op_fs {
 	struct op_map handles; /* those still open at the end get no release */
 	struct op_request *parked;
 	atomic_uint jobs;
-	bool sweep_due; /* a parked request may be able to go on */
-	bool answering; /* the kernel has greeted us */
+	uint64_t sweep_at; /* the next sweep is due by then; each sweep starts it afresh */
+	bool sweep_due;    /* a parked request may be able to go on */
+	bool answering;    /* the kernel has greeted us */
 	bool closing;
 };
 
@@ -27,3 +28,8 @@ int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const
               const char *recording, struct op_error *err);
 /* Ends every run. False if a thread is stuck, as on a stalled filesystem, and nothing was freed. */
 bool op_fs_free(struct op_fs *fs);
+
+static inline void op_fs_sweep_by(struct op_fs *fs, uint64_t time)
+{
+	fs->sweep_at = MIN(fs->sweep_at, time);
+}

@@ -56,11 +56,7 @@ static void run_render(struct op_job *base)
 	const struct op_file_row *file = job->render.file;
 	struct op_text *text = &job->content->text;
 
-	while (!file->is_quick && sem_wait(&base->site->renders) < 0)
-		;
 	base->result = file->render(&job->render, text, &base->err);
-	if (!file->is_quick)
-		sem_post(&base->site->renders);
 	if (text->failed && text->size > text->limit / 2)
 		base->result = op_fail(
 			&base->err, EFBIG,
@@ -99,6 +95,7 @@ static bool start_render(struct op_request *request, op_step *then)
 		.limits = instance->limits,
 		.format = instance->settings.buffer_format,
 	};
+	job->job.is_report = !node->file->is_quick;
 	request->job = &job->job;
 	if (op_job_start(&job->job, node, run_render, release_render, &err) < 0)
 		return op_reply_refusal(request, &err);

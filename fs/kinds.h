@@ -54,6 +54,9 @@ op_show op_show_cookie;
 /* What the row's `counter` points at, in the run that is shown. */
 uint64_t op_node_statistic(const struct op_node *node);
 
+/* buffer_size.c */
+op_step op_size_of_buffer;
+
 /* files.c: whether the CPU has what a row is for. */
 bool op_has_mmcr(const struct op_node *node);
 bool op_has_ibs(const struct op_node *node);

@@ -13,11 +13,12 @@ static void sweep(struct op_loop *loop)
 	struct op_fs *fs = loop->fs;
 
 	fs->sweep_due = false;
+	fs->sweep_at = UINT64_MAX;
 	for (size_t i = 0; i < fs->sites.count; i++) {
 		op_site_update(fs->sites.items[i]);
 		op_handles_revoke(fs, fs->sites.items[i]);
 	}
-	loop->sweep_at = op_requests_sweep(fs);
+	op_fs_sweep_by(fs, op_requests_sweep(fs));
 	for (size_t i = 0; i < fs->sites.count; i++) {
 		struct op_handle *reader = fs->sites.items[i]->reader;
 
@@ -60,7 +61,7 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 		{ fs->machine->bell, POLLIN, 0 },
 		{ loop->signals, POLLIN, 0 },
 	};
-	const uint64_t until = MIN(deadline, loop->sweep_at);
+	const uint64_t until = MIN(deadline, fs->sweep_at);
 	const int timeout =
 		until == UINT64_MAX ? -1 : (int)((until - MIN(until, op_now())) / NS_PER_MS + 1);
 
@@ -77,7 +78,7 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 	const int result = fds[0].revents ? take_request(loop, err) : 0;
 
 	if (!loop->unmounted &&
-	    (fs->sweep_due || (loop->sweep_at != UINT64_MAX && op_now() >= loop->sweep_at)))
+	    (fs->sweep_due || (fs->sweep_at != UINT64_MAX && op_now() >= fs->sweep_at)))
 		sweep(loop);
 	return result;
 }
@@ -90,7 +91,7 @@ int op_loop_greet(struct op_loop *loop, struct op_error *err)
 	/* A request that poll has promised may be withdrawn before we read it. */
 	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
 		return op_fail_errno(err, "cannot set up /dev/fuse");
-	loop->sweep_at = UINT64_MAX;
+	loop->fs->sweep_at = UINT64_MAX;
 	while (result == 0 && !loop->fs->answering && !loop->unmounted && !loop->fs->closing)
 		result = turn(loop, UINT64_MAX, err);
 	return result;

@@ -9,7 +9,6 @@ struct op_loop {
 	struct fuse_session *session;
 	int signals; /* a signalfd for those that end the daemon */
 	struct fuse_buf buffer;
-	uint64_t sweep_at;
 	bool unmounted;
 };
 

@@ -1,6 +1,7 @@
 oprofilefs = executable('oprofilefs',
   'action.c',
   'buffer.c',
+  'buffer_size.c',
   'config.c',
   'directory.c',
   'family.c',

@@ -149,6 +149,14 @@ uint64_t op_requests_sweep(struct op_fs *fs)
 	return again;
 }
 
+bool op_requests_has_write(const struct op_fs *fs, const struct op_site *site)
+{
+	for (const struct op_request *request = fs->parked; request; request = request->next)
+		if (request->node.site == site && request->handle && request->handle->writer)
+			return true;
+	return false;
+}
+
 void op_requests_abort(struct op_fs *fs, int code)
 {
 	for (struct op_request *request; (request = fs->parked);) {
@@ -165,7 +173,11 @@ static void *run_job(void *argument)
 	struct op_fs *fs = job->fs;
 
 	op_thread_name("job");
+	while (job->is_report && sem_wait(&site->renders) < 0)
+		;
 	job->work(job);
+	if (job->is_report)
+		sem_post(&site->renders);
 	site->jobs--;
 	job->done = true;
 	op_bell_ring(fs->machine->bell);

@@ -27,6 +27,7 @@ struct op_job {
 	void (*work)(struct op_job *job);
 	struct op_fs *fs;
 	struct op_site *site;
+	bool is_report; /* it takes one of the site's `renders` while it works */
 	atomic_bool done;
 	int result;
 	struct op_error err;
@@ -65,6 +66,8 @@ bool op_request_then(struct op_request *request, op_step *step);
 
 /* Steps every parked request. Gives the time at which to sweep again at the latest. */
 uint64_t op_requests_sweep(struct op_fs *fs);
+/* Whether a write to one of the site's files has yet to be answered. */
+bool op_requests_has_write(const struct op_fs *fs, const struct op_site *site);
 void op_requests_abort(struct op_fs *fs, int code);
 
 /* These answer, and give true. */

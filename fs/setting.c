@@ -145,7 +145,11 @@ static void record_refusal(const struct op_node *node, struct op_writer *writer)
 bool op_reply_written(struct op_request *request, const struct op_error *cause)
 {
 	struct op_writer *writer = request->handle->writer;
+	op_step *act = request->node.file->act;
 
+	/* `dump` and `rotate` may go on for ever, and are no sign that a run is being set up. */
+	if (!act || act == op_act_reset)
+		request->node.site->written_at = op_now();
 	if (cause) {
 		writer->cause = *cause;
 		take_back(&request->node, writer);

@@ -23,6 +23,14 @@ struct op_content {
 	uint32_t readers; /* open handles; the request loop's */
 };
 
+/* How many bytes a reader would get from `buffer`, once the run has ended. */
+struct op_buffer_size {
+	uint64_t bytes;
+	uint64_t version;     /* of the instance */
+	uint64_t first;       /* the number of the first sample that was counted */
+	uint64_t measured_at; /* 0: never */
+};
+
 struct op_site {
 	/* A job may hold one after its removal, and use these four from its own thread. */
 	struct op_ref ref;
@@ -34,6 +42,8 @@ struct op_site {
 	uint32_t serial;              /* never used again */
 	char name[OP_SITE_NAME_MAX + 1];
 	struct op_handle *reader; /* of `buffer` */
+	struct op_buffer_size buffer_size;
+	uint64_t written_at; /* when one of its settings last was */
 	uint32_t open_files;
 	size_t open_bytes;
 	uint64_t cookie_epoch;

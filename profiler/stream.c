@@ -7,6 +7,9 @@ enum {
 	SPANS_PER_FILL = 16
 };
 
+/* Measuring discards its bytes in pieces of this size, which stay in the CPU's cache. */
+#define MEASURE_BYTES (64 * KIB)
+
 /* Where a record ends in the bytes, and how far a reader that has it has got. */
 struct mark {
 	uint64_t number;
@@ -79,6 +82,15 @@ const struct op_run *op_stream_run(const struct op_stream *stream)
 	return stream->run;
 }
 
+bool op_stream_is_drained(struct op_run *run)
+{
+	struct op_ledger *ledger = op_run_ledger(run);
+	LOCKED(&ledger->lock);
+
+	return op_run_phase(run) == OP_PHASE_ENDED && ledger->greeted &&
+	       ledger->buffer.announced == ledger->buffer.next_number;
+}
+
 enum op_stream_state op_stream_state(struct op_stream *stream, bool eager)
 {
 	struct op_ledger *ledger = op_run_ledger(stream->run);
@@ -100,12 +112,35 @@ enum op_stream_state op_stream_state(struct op_stream *stream, bool eager)
 	return OP_STREAM_WAIT;
 }
 
-/* Needs the lock. */
-static void look(const struct op_ledger *ledger, size_t most, struct view *view)
+/* The last record that is encoded but not yet handed out, or NULL. */
+static const struct mark *last_pending(const struct op_stream *stream)
 {
-	view->count = op_event_buffer_peek(&ledger->buffer, view->spans, most);
-	view->from = ledger->buffer.announced;
-	view->to = view->count < most ? ledger->buffer.next_number : 0;
+	const struct marks *marks = &stream->marks;
+
+	return marks->passed < marks->all.count ? &marks->all.items[marks->all.count - 1] : NULL;
+}
+
+bool op_stream_can_extend(struct op_stream *stream)
+{
+	struct op_ledger *ledger = op_run_ledger(stream->run);
+	const struct mark *last = last_pending(stream);
+	LOCKED(&ledger->lock);
+
+	return op_run_phase(stream->run) == OP_PHASE_ENDED &&
+	       (last ? last->number : ledger->buffer.announced) < ledger->buffer.next_number;
+}
+
+/* Needs the lock. The caller frees `spans`, which is NULL when out of memory. */
+static struct view look(const struct op_ledger *ledger, size_t max_spans)
+{
+	struct view view = { .spans = calloc(max_spans, sizeof(*view.spans)),
+		             .from = ledger->buffer.announced };
+
+	if (!view.spans)
+		return view;
+	view.count = op_event_buffer_peek(&ledger->buffer, view.spans, max_spans);
+	view.to = view.count < max_spans ? ledger->buffer.next_number : 0;
+	return view;
 }
 
 /* One pass over a view. */
@@ -118,6 +153,8 @@ struct encoding {
 	bool held_up; /* by an event that would have to wait for its names */
 	uint64_t next;
 	uint32_t samples;
+	uint64_t
+		*discarded; /* or NULL; if set, the text is emptied as it grows, and counted here */
 };
 
 static inline void add_mark(struct encoding *pass)
@@ -159,6 +196,8 @@ static void encode_span(struct encoding *pass, const struct op_span *span)
 
 	for (const struct op_event *event = span->first; event != span->end && goes_on(pass);
 	     event = op_event_next(event)) {
+		if (event->number < pass->next)
+			continue;
 		if (!prepared && !(ops->knows && ops->knows(encoder, span, event))) {
 			if (!prepare_from(pass, *span, event))
 				return;
@@ -170,44 +209,76 @@ static void encode_span(struct encoding *pass, const struct op_span *span)
 		pass->next = event->number + 1;
 		pass->samples++;
 		add_mark(pass);
+		if (pass->discarded && pass->text->size >= MEASURE_BYTES) {
+			*pass->discarded += pass->text->size;
+			pass->text->size = 0;
+		}
 	}
 }
 
-/* Puts the spans. */
+/* Encodes what comes at or after `pass->next`. Puts the spans, and frees their array. */
 static int encode(struct encoding *pass, const struct view *view)
 {
-	pass->next = view->from;
+	if (!view->spans)
+		return -ENOMEM;
+	pass->next = MAX(pass->next, view->from);
 	for (const struct op_span *span = view->spans; span < view->spans + view->count; span++) {
 		encode_span(pass, span);
 		op_ref_put(span->memory);
 	}
+	free(view->spans);
 	if (goes_on(pass) && view->to > pass->next)
 		tell_gap(pass, view->to);
 	return pass->text->failed ? -ENOMEM : 0;
 }
 
+/* Drops the bytes and marks that have been handed out. */
+static void compact(struct op_stream *stream)
+{
+	struct marks *marks = &stream->marks;
+	const uint32_t samples = marks->passed ? marks->all.items[marks->passed - 1].samples : 0;
+
+	stream->bytes.size -= stream->sent;
+	if (stream->bytes.size)
+		memmove(stream->bytes.data, stream->bytes.data + stream->sent, stream->bytes.size);
+	marks->all.count -= marks->passed;
+	for (size_t i = 0; i < marks->all.count; i++) {
+		marks->all.items[i] = marks->all.items[marks->passed + i];
+		marks->all.items[i].end -= (uint32_t)stream->sent;
+		marks->all.items[i].samples -= samples;
+	}
+	stream->sent = marks->passed = 0;
+}
+
 int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait)
 {
 	struct op_ledger *ledger = op_run_ledger(stream->run);
-	struct op_span spans[SPANS_PER_FILL];
-	struct view view = { .spans = spans };
 
 	if (stream->broken)
 		return -ENOMEM;
 	if (!may_wait && !(stream->begun && stream->encoder->ops->knows))
 		return -EAGAIN;
-	stream->bytes.size = stream->sent = stream->marks.all.count = stream->marks.passed = 0;
+	compact(stream);
 	if (!stream->begun)
 		stream->encoder->ops->begin(stream->encoder, &stream->bytes);
 	stream->begun = true;
 	pthread_mutex_lock(&ledger->lock);
-	look(ledger, ARRAY_SIZE(spans), &view);
+	/* Pending records are still in the buffer, each in a span of its own at worst. */
+	const struct view view = look(ledger, SPANS_PER_FILL + stream->marks.all.count);
+
 	/* What comes after this look gathers until it is due. */
 	ledger->ready &= !view.to;
 	pthread_mutex_unlock(&ledger->lock);
 
-	struct encoding pass = { stream->encoder, &stream->bytes, &stream->marks,
-		                 stream->bytes.size + bytes, may_wait };
+	const size_t before = stream->bytes.size;
+	const struct mark *last = last_pending(stream);
+	struct encoding pass = { stream->encoder,
+		                 &stream->bytes,
+		                 &stream->marks,
+		                 before + bytes,
+		                 may_wait,
+		                 .next = last ? last->number : 0,
+		                 .samples = last ? last->samples : 0 };
 
 	stream->broken = encode(&pass, &view) < 0;
 	if (stream->broken)
@@ -221,7 +292,7 @@ int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait)
 	ledger->ready |= !goes_on(&pass);
 	if (stream->broken)
 		return -ENOMEM;
-	return pass.held_up && !stream->bytes.size ? -EAGAIN : 0;
+	return pass.held_up && stream->bytes.size == before ? -EAGAIN : 0;
 }
 
 struct op_cursor op_stream_bytes(const struct op_stream *stream)
@@ -258,22 +329,32 @@ void op_stream_advance(struct op_stream *stream, size_t size)
 	                                (before ? marks->all.items[before - 1].samples : 0));
 }
 
-int op_stream_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text)
+static int encode_all(struct op_run *run, struct encoding pass)
 {
 	struct op_ledger *ledger = op_run_ledger(run);
-	struct view view = { 0 };
 
 	pthread_mutex_lock(&ledger->lock);
-	const size_t most = op_event_buffer_span_count(&ledger->buffer) + 1;
-	AUTO_FREE struct op_span *spans = calloc(most, sizeof(*spans));
+	const struct view view = look(ledger, op_event_buffer_span_count(&ledger->buffer) + 1);
 
-	view.spans = spans;
-	if (spans)
-		look(ledger, most, &view);
 	pthread_mutex_unlock(&ledger->lock);
-	if (!spans)
-		return -ENOMEM;
-	encoder->ops->begin(encoder, text);
-	return encode(&(struct encoding){ encoder, text, .enough = SIZE_MAX, .may_wait = true },
-	              &view);
+	pass.enough = SIZE_MAX;
+	pass.may_wait = true;
+	pass.encoder->ops->begin(pass.encoder, pass.text);
+	return encode(&pass, &view);
+}
+
+int op_stream_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text)
+{
+	return encode_all(run, (struct encoding){ encoder, text });
+}
+
+int op_stream_measure(struct op_run *run, struct op_encoder *encoder, uint64_t *bytes)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	uint64_t discarded = 0;
+	const int result =
+		encode_all(run, (struct encoding){ encoder, &text, .discarded = &discarded });
+
+	*bytes = discarded + text.size;
+	return result;
 }

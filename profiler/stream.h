@@ -20,6 +20,9 @@ struct op_stream *op_stream_new(struct op_run *run, struct op_encoder *encoder);
 void op_stream_free(struct op_stream *stream);
 const struct op_run *op_stream_run(const struct op_stream *stream);
 
+/* Whether the run has ended, and readers have had all of it. */
+bool op_stream_is_drained(struct op_run *run);
+
 enum op_stream_state {
 	OP_STREAM_BYTES, /* op_stream_bytes has some */
 	OP_STREAM_FILL,  /* op_stream_fill is due */
@@ -29,9 +32,11 @@ enum op_stream_state {
 
 /* Unless `eager`, samples are left to gather until the run says that they are due. */
 enum op_stream_state op_stream_state(struct op_stream *stream, bool eager);
+/* Whether the run has ended, and has more than op_stream_bytes holds: a fill would add to them. */
+bool op_stream_can_extend(struct op_stream *stream);
 /*
- * Encodes about `bytes`, or all that there is. Unless it `may_wait` for names, it stops where it
- * lacks one, and gives -EAGAIN if that leaves it with no bytes. Otherwise gives 0 or -ENOMEM.
+ * Encodes about `bytes` more, or all that there is. Unless it `may_wait` for names, it stops where
+ * it lacks one, and gives -EAGAIN if it has added nothing. Otherwise gives 0 or -ENOMEM.
  */
 int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait);
 struct op_cursor op_stream_bytes(const struct op_stream *stream);
@@ -40,3 +45,5 @@ void op_stream_advance(struct op_stream *stream, size_t size);
 
 /* Encodes all that is buffered, and consumes nothing. May wait for names. Gives 0 or -ENOMEM. */
 int op_stream_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text);
+/* The same, but keeps only the number of bytes. */
+int op_stream_measure(struct op_run *run, struct op_encoder *encoder, uint64_t *bytes);

@@ -1,4 +1,5 @@
 # `buffer` and the generated files, as the usual programs read them.
+# shellcheck disable=SC2016 # scripts for inner shells
 load helpers
 
 setup() {
@@ -13,7 +14,6 @@ record() {
 }
 
 @test "every way to read buffer gets the same bytes" {
-	# shellcheck disable=SC2016 # for the inner shells
 	loop='while IFS= read -r line; do printf "%s\n" "$line"; done <buffer'
 	for command in 'cat buffer' 'busybox cat buffer' 'busybox cat buffer | cat' 'tee <buffer' \
 		'busybox tee <buffer' 'dd if=buffer bs=1' 'busybox dd if=buffer bs=1' 'dd if=buffer bs=7' \
@@ -72,6 +72,136 @@ record() {
 	record 100
 	reap "$reader"
 	assert_eq "$(grep -vc '^#' seen)" 100
+}
+
+# read_early COMMAND...: starts a reader of buffer before a run of $WRITES, and waits for its end.
+read_early() {
+	local reader
+
+	spawn "$@" >seen
+	reader=$PID
+	wait_for is_reading "$reader"
+	record "$WRITES"
+	reap "$reader"
+	assert_eq "$(grep -vc '^#' seen)" "$WRITES"
+}
+
+@test "a reader that comes before enable gets that run, every time" {
+	polling='import os, select, sys
+fd = os.open(sys.argv[1], os.O_RDONLY | os.O_NONBLOCK)
+while True:
+    try:
+        if not os.write(1, os.read(fd, 65536)):
+            break
+    except BlockingIOError:
+        select.select([fd], [], [])'
+	for WRITES in 204 407 0 612; do
+		read_early cat "$MNT/buffer"
+	done
+	WRITES=11 read_early busybox cat "$MNT/buffer"
+	WRITES=12 read_early python3 -c "$polling" "$MNT/buffer"
+	exec {buffer}<"$MNT/buffer"
+	for WRITES in 13 14; do
+		read_early cat <&"$buffer"
+	done
+}
+
+@test "a second reader of a drained run ends by itself, whether it blocks or polls" {
+	record 10
+	assert_eq "$(samples | wc -l)" 10
+	run -0 timeout 30 cat "$MNT/buffer"
+	assert_eq "$output" ""
+	python3 - "$MNT/buffer" <<'END'
+import os, select, sys
+
+fd = os.open(sys.argv[1], os.O_RDONLY | os.O_NONBLOCK)
+epoll = select.epoll()
+epoll.register(fd, select.EPOLLIN)
+assert epoll.poll(30)
+assert os.read(fd, 100) == os.read(fd, 100) == b""
+END
+}
+
+@test "a reader of a drained run waits while settings are written, but not for rotations" {
+	record 10
+	get buffer >/dev/null
+	spawn cat "$MNT/buffer" >seen
+	reader=$PID
+	wait_for is_reading "$reader"
+	for _ in {1..15}; do
+		configure backtrace_depth=0
+		sleep 0.2
+	done
+	record 20
+	reap "$reader"
+	assert_eq "$(grep -vc '^#' seen)" 20
+	ends_during_rotations() {
+		configure rotate=1 dump=1 && has_ended "$PID"
+	}
+	spawn cat "$MNT/buffer"
+	wait_for ends_during_rotations
+}
+
+@test "after a run, tools that trust the size get all of buffer, in every format" {
+	configure backtrace_depth=8 backtrace_mode=fp
+	for format in text perf oprofile; do
+		configure "buffer_format=$format"
+		for command in 'tar -cf - buffer | tar -xOf -' 'busybox tar -cf - buffer | tar -xOf -' \
+			'tar -b 4096 -cf - buffer | tar -ixOf -' 'busybox cp buffer ../copy && cat ../copy' 'head -c "$(stat -c %s buffer)" buffer'; do
+			record 6000
+			get snapshot >wanted
+			(cd "$MNT" && bash -o pipefail -c "$command") >seen 2>errors || fail "$command: $(<errors)"
+			assert_eq "$(<errors)" ""
+			cmp wanted seen || fail "$format, by: $command"
+			assert_eq "$(get stats/sample_delivered)" 6000
+		done
+	done
+}
+
+@test "the size of buffer follows its format, its losses, and what has been read" {
+	configure buffer_size=1000
+	record 3000
+	for format in text perf oprofile text; do
+		configure "buffer_format=$format"
+		for _ in 1 2; do
+			assert_eq "$(stat -c %s "$MNT/buffer")" "$(get snapshot | wc -c)"
+			dd if="$MNT/buffer" of=/dev/null bs=2000 count=1 status=none
+		done
+	done
+	assert_eq "$(stat -c %s "$MNT/buffer")" "$(get buffer | wc -c)"
+}
+
+@test "tar gets all of a run that was rotated many times" {
+	watch_writer 0 1
+	configure backtrace_depth=8 backtrace_mode=fp
+	spawn_held sh -c 'for _ in $(seq 60); do "$0" 1 40; sleep 0.01; done' "$WORKLOADS/writer"
+	configure "pids=$PID" enable=1
+	release "$PID"
+	until has_ended "$PID"; do
+		configure rotate=1
+	done
+	configure enable=0
+	get snapshot >wanted
+	tar -b 2048 -C "$MNT" -cf archive buffer
+	tar -xOf archive | cmp - wanted
+	assert_eq "$(get stats/sample_delivered)" 2400
+	books_balance
+}
+
+@test "during a run, tar takes no sample from buffer" {
+	watch_writer 0 1
+	spawn_held sh -c "'$WORKLOADS/writer' 1 500; echo >written; exec sleep 600"
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for test -s written
+	for format in perf oprofile text; do
+		configure "buffer_format=$format" dump=1
+		tar -C "$MNT" -cf archive buffer
+		busybox tar -C "$MNT" -cf archive buffer
+		assert_eq "$(get stats/sample_buffered)" 500
+	done
+	configure enable=0
+	assert_eq "$(samples | wc -l)" 500
 }
 
 @test "a blocked cat obeys Ctrl-C and SIGKILL, and frees the file" {
