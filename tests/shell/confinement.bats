@@ -37,13 +37,15 @@ contain() {
 	touch root/dev/null
 	mount --bind /dev/null root/dev/null
 	chmod 777 out
+	ln -f "$WORKLOAD_TIMES" out/times
 	for part in /usr /bin /lib /lib64; do
 		[[ ! -e $part || -e root$part ]] || { mkdir "root$part" && mount --bind "$part" "root$part"; }
 	done
 	mount --bind "$WORKLOADS" root/app
 	mount --bind "$MNT" root/prof
 	mount --bind out root/out
-	as_tenant timeout -s KILL 60 unshare --pid --kill-child --mount --mount-proc --root=root --wd=/prof \
+	WORKLOAD_TIMES=/out/times as_tenant timeout -s KILL 60 \
+		unshare --pid --kill-child --mount --mount-proc --root=root --wd=/prof \
 		setpriv "--reuid=$1" "--regid=$1" --clear-groups --bounding-set=-all --inh-caps=-all \
 		/app/noperf busybox sh -ec "$2"
 }
@@ -72,8 +74,8 @@ gets_own_flame_graph() {
 		cat profile/flamegraph.svg >/out/graph.svg
 		cat profile/top | cat >/out/top
 		cat snapshot >/out/samples'
-	assert_near "$(self_share hot out/top)" 60 3
-	assert_near "$(self_share warm out/top)" 30 3
+	assert_share hot "$(self_share hot out/top)" 60 3
+	assert_share warm "$(self_share warm out/top)" 30 3
 	assert_contains "$(<out/graph.svg)" '</svg>'
 	cmp out/graph.svg "$MNT/profile/flamegraph.svg"
 	assert_contains "$(get profile/folded)" ';main;hot '
@@ -176,7 +178,7 @@ gets_own_flame_graph() {
 	configure backtrace_depth=32 enable=1
 	as_tenant "$WORKLOADS/kernelheavy" 400
 	configure enable=0
-	assert_near "$(self_share '[kernel]')" 80 8
+	assert_share in_kernel "$(self_share '[kernel]')" 80 8
 	assert_contains "$(get profile/folded)" ';main;'
 	assert_eq "$(awk -F'\t' '$6 == "kernel" { print $7, $10 }' "$MNT/snapshot" | sort -u)" \
 		"0x0 [kernel]"

@@ -60,6 +60,8 @@ common_setup() {
 	chmod 755 "$WORK"
 	mkdir -m 1777 "$LOGS"
 	cd "$WORK" || return
+	export WORKLOAD_TIMES=$LOGS/times
+	install -m 666 /dev/null "$WORKLOAD_TIMES"
 	export ASAN_OPTIONS="log_path=$LOGS/sanitizer:${ASAN_OPTIONS-}"
 	export TSAN_OPTIONS="log_path=$LOGS/sanitizer:${TSAN_OPTIONS-}"
 	export UBSAN_OPTIONS="log_path=$LOGS/sanitizer:print_stacktrace=1:${UBSAN_OPTIONS-}"
@@ -120,17 +122,54 @@ assert_between() {
 	awk "BEGIN { exit !($1 >= ($2) && $1 <= ($3)) }" || fail "got $1, wanted from $2 to $3"
 }
 
-# assert_near GOT WANTED MARGIN; a margin such as 5% is relative, and one such as 2 absolute.
-# Sampled figures suffer when a virtual machine is paused, so after a miss the test says so and gets
-# one more try. No other kind of failure does.
-assert_near() {
-	local margin=$3
+# assert_within GOT WANTED MARGIN [MOST]: for a figure that is only rounded. A margin such as 5% is
+# relative, and one such as 2 absolute. With MOST, anything from WANTED to that is wanted.
+assert_within() {
+	local least=$2 most=${4:-$2}
 
-	[[ $margin != *% ]] || margin="($2) * ${margin%\%} / 100"
-	assert_between "$1" "($2) - $margin" "($2) + $margin" && return
-	echo "# $1 is not within $3 of $2, in: $BATS_TEST_DESCRIPTION" >&3
+	if [[ $3 == *% ]]; then
+		assert_between "$1" "($least) * (1 - ${3%\%} / 100)" "($most) * (1 + ${3%\%} / 100)"
+	else
+		assert_between "$1" "($least) - $3" "($most) + $3"
+	fi
+}
+
+# assert_near GOT WANTED MARGIN [MOST]: the same for a sampled figure, and for no other. Chance can
+# move one past any margin, so after a miss the test says so and gets one more try.
+assert_near() {
+	assert_within "$@" && return
+	echo "# $1 is not within $3 of $2${4:+ to $4}, in: $BATS_TEST_DESCRIPTION" >&3
 	BATS_TEST_RETRIES=1
 	return 1
+}
+
+# part_times PARTS: the CPU time and the elapsed time, in ns, that workloads have logged since the
+# last start_profile for the parts that match a regular expression. The elapsed time leaves out
+# waits for a CPU, so a part that only computes has more of it only by what a hypervisor stole.
+part_times() {
+	awk -v parts="^($1)$" '$1 ~ parts { cpu += $2; elapsed += $3 > $2 ? $3 : $2 }
+		END { if (!cpu) exit 1; printf "%.0f %.0f\n", cpu, elapsed }' "$WORKLOAD_TIMES" ||
+		fail "no workload has logged the part $1"
+}
+
+# assert_sampled PARTS GOT WANTED MARGIN: as assert_near, for a clock's figure that is WANTED for
+# the parts' CPU time. A clock may see any of the time that was stolen from them, too.
+assert_sampled() {
+	local cpu elapsed
+
+	read -r cpu elapsed < <(part_times "$1") || return
+	assert_near "$2" "$3" "$4" "($3) * $elapsed / $cpu"
+}
+
+# assert_share PART GOT WANTED MARGIN: the same for a part's percentage of all the parts.
+assert_share() {
+	local cpu elapsed all_cpu all_elapsed here elsewhere
+
+	read -r cpu elapsed < <(part_times "$1") || return
+	read -r all_cpu all_elapsed < <(part_times '.*')
+	here="$((elapsed - cpu)) / $all_cpu"
+	elsewhere="$((all_elapsed - all_cpu - (elapsed - cpu))) / $all_cpu"
+	assert_near "$2" "$3 / (1 + $elsewhere)" "$4" "($3 + 100 * $here) / (1 + $here)"
 }
 
 # wait_for COMMAND...: until it succeeds, for WAIT_LIMIT (30) seconds at most.
@@ -336,6 +375,7 @@ counter() {
 
 # start_profile COMMAND...: starts a run over the command and its children, from its exec. Sets PID.
 start_profile() {
+	: >"$WORKLOAD_TIMES"
 	spawn_held "$@"
 	configure "pids=$PID" start_on_exec=1 enable=1 || return
 	release "$PID"

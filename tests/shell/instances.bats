@@ -6,7 +6,7 @@ load helpers
 	mkdir "$MNT"/instances/{a,b}
 	assert_eq "$(cd "$MNT/limits" && echo *)" "a b"
 	test ! -e "$MNT/instances/a/instances"
-	within a counter 0 cpu-clock 499hz
+	within a counter 0 cpu-clock 2999hz
 	within a configure 0/kernel=0
 	within b counter 0 page-faults 1
 	within a refused duration junk
@@ -18,7 +18,7 @@ load helpers
 	within a profile "$WORKLOADS/split" 400
 	holds instances/b/enable 1
 	holds enable 0
-	assert_near "$(within a self_share hot)" 60 3
+	assert_share hot "$(within a self_share hot)" 60 3
 	within a configure reset=1
 	holds instances/a/0/count auto
 	holds instances/b/enable 1
@@ -92,7 +92,7 @@ load helpers
 	exec {stalled}<&-
 	assert_between "$(within flood samples_lost)" 1000 1e12
 	assert_eq "$(within calm samples_lost)" 0
-	assert_near "$(within calm get stats/sample_buffered)" 300 10%
+	assert_sampled '.*' "$(within calm get stats/sample_buffered)" 300 10%
 }
 
 @test "a restart brings back the instances of a configuration file" {

@@ -43,6 +43,22 @@ read_rest() {
 	done
 }
 
+# faults_without_loss FAULTS: runs faulter, and sets PID. Fails if samples were lost meanwhile, as
+# they are when the rest of the machine faults fast.
+faults_without_loss() {
+	local lost
+
+	configure dump=1
+	lost=$(samples_lost)
+	spawn taskset -c 0 "$WORKLOADS/faulter" "$1"
+	reap "$PID"
+	# A ring tells of a loss only with its next record.
+	configure dump=1
+	taskset -c 0 true
+	configure dump=1
+	(($(samples_lost) == lost))
+}
+
 # samples_of PID FILE...: each file must make sense alone.
 samples_of() {
 	local file
@@ -160,7 +176,7 @@ most_at_one_address() {
 	# What a stopped run left is still there after the next.
 	configure enable=0 enable=1
 	read_once words
-	assert_near "$(samples_of "$first" words | wc -l)" 100 30%
+	assert_sampled '.*' "$(samples_of "$first" words | wc -l)" 100 30%
 	assert_eq "$(od -An -N16 -tx8 words | xargs)" "$ESC 0000000000000002"
 	assert_eq "$(tail -c 24 words | od -An -N16 -tx8 | xargs)" "$ESC 0000000000000002"
 	spawn read_once last
@@ -234,7 +250,8 @@ while True:
 	configure buffer_size=200000 buffer_watershed=199000 backtrace_depth=32
 	open_buffer
 	configure enable=1
-	spawn "$WORKLOADS/faulter" 8000 8000
+	cp "$WORKLOADS/faulter" ours
+	spawn ./ours 8000 8000
 	read_once words.first
 	reap "$PID"
 	configure enable=0
@@ -242,7 +259,11 @@ while True:
 	[[ -s words.first && -s words.0 ]]
 	assert_eq "$(find . -name 'words.*' -size +1600000c)" ''
 	samples_of "$PID" words.* >decoded.all
-	assert_near "$(most_at_one_address <decoded.all)" 8000 "$(samples_lost)"
+	# Other programs' faults may crowd the rings, but the words have all that came out of those.
+	kept=$(awk '$4 == "ours" && $5 == "touch" { print $3 }' "$MNT/profile/top")
+	assert_between "$kept" "8000 - $(stat_sum sample_lost_overflow)" 8000
+	assert_between "$kept" 100 8000
+	assert_eq "$(most_at_one_address <decoded.all)" "$kept"
 }
 
 @test "words that do not fit are counted, until the next run" {
@@ -274,13 +295,12 @@ while True:
 	spawn "$WORKLOADS/faulter" 5000 5000 5000
 	reap "$PID"
 	configure dump=1 dump=1
-	spawn "$WORKLOADS/faulter" 64
-	reap "$PID"
+	wait_for faults_without_loss 64
 	configure enable=0
 	profiled=$(column_sum "$MNT/profile/images")
 	assert_between "$profiled" 0 "$(stat_sum sample_received) - $(stat_sum sample_lost_overflow) - 1"
 	read_rest words
-	assert_near "$(samples_of "$PID" words.* | most_at_one_address)" 64 "$(samples_lost)"
+	assert_eq "$(samples_of "$PID" words.* | most_at_one_address)" 64
 }
 
 @test "every software event that the tools are offered runs, and no other" {

@@ -188,7 +188,7 @@ can_ask_kernel() {
 	wait_for has_run loader '\[anon\]' first
 	wait_for test -s ready
 	finish_paused "$PID"
-	assert_between "$(count_samples loader '\[anon\]' 'second one')" 150 250
+	assert_sampled run_at "$(count_samples loader '\[anon\]' 'second one')" 200 25%
 	echo "0 ffffffff another process" >"/tmp/perf-$PID.map"
 	ran loader '\[anon\]' first
 }

@@ -12,14 +12,27 @@ is_asleep() {
 	runs "$1" sleep && [[ $(cut -d' ' -f3 "/proc/$1/stat") == S ]]
 }
 
-@test "3 long sleeps and 50 short ones are weighted by their time, not their number" {
+# profile_sleeper: sets long and short to the microseconds that its sleeps took, and stolen to those
+# in which it was on a CPU but got no CPU time. They are part of the sleeps, but not of any wait.
+profile_sleeper() {
+	local cpu
+
+	counter 1 cpu-clock 0
 	profile "$WORKLOADS/sleeper" >took
-	read -r long short <took
-	assert_near "$(folded_sum ';main;long_naps;')" "$long" 2%
-	assert_near "$(folded_sum ';main;short_naps;')" "$short" 5%
-	assert_near "$(folded_sum .)" "$(get 0/value) / 1000" 1%
-	# However busy the machine, this much of it was spent asleep.
-	assert_near "$(($(folded_sum ';long_naps;') - $(folded_sum ';long_naps;.*runnable')))" 300000 10%
+	read -r long short cpu <took
+	stolen=$(($(get 1/value) / 1000 - cpu))
+	stolen=$((stolen > 0 ? stolen : 0))
+}
+
+@test "3 long sleeps and 50 short ones are weighted by their time, not their number" {
+	profile_sleeper
+	assert_within "$(folded_sum ';main;long_naps;')" "$long - $stolen" 2% "$long"
+	assert_within "$(folded_sum ';main;short_naps;')" "$short - $stolen" 5% "$short"
+	assert_within "$(folded_sum .)" "$(get 0/value) / 1000" 1%
+	# However busy the machine, this much of it was spent asleep; more if a hypervisor woke it late.
+	read -r _ asleep < <(part_times long_naps)
+	assert_within "$(($(folded_sum ';long_naps;') - $(folded_sum ';long_naps;.*runnable')))" \
+		"300000 - $stolen" 10% "$asleep / 1000"
 	books_balance
 }
 
@@ -51,7 +64,7 @@ is_asleep() {
 	before=$(folded_sum nanosleep "$MNT/previous/folded")
 	assert_between "$before" 200000 1e9
 	assert_between "$(folded_sum nanosleep)" 100000 1e9
-	assert_near "$(($(folded_sum .) + $(folded_sum . "$MNT/previous/folded")))" "$(get 0/value) / 1000" 1%
+	assert_within "$(($(folded_sum .) + $(folded_sum . "$MNT/previous/folded")))" "$(get 0/value) / 1000" 1%
 	books_balance
 }
 
@@ -83,17 +96,15 @@ is_asleep() {
 
 @test "with a count of 0 it sums the time and keeps no samples" {
 	configure 0/count=0
-	profile "$WORKLOADS/sleeper" >took
-	read -r long short <took
-	assert_between "$(get 0/value)" "($long + $short) * 970" 1e12
+	profile_sleeper
+	assert_between "$(get 0/value)" "($long + $short - $stolen) * 970" 1e12
 	assert_eq "$(samples)" ""
 }
 
 @test "with kernel 0, stacks have the user's functions and one [kernel] frame" {
 	configure 0/kernel=0
-	profile "$WORKLOADS/sleeper" >took
-	read -r long _ <took
-	assert_near "$(folded_sum ';long_naps;.*;\[kernel\][ ;]')" "$long" 2%
+	profile_sleeper
+	assert_within "$(folded_sum ';long_naps;.*;\[kernel\][ ;]')" "$long - $stolen" 2% "$long"
 	run -1 grep schedule "$MNT/profile/folded"
 }
 

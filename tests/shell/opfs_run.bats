@@ -46,14 +46,14 @@ no_instances() {
 	assert_eq "$output" ""
 	assert_contains "$stderr" "wrote a.svg"
 	assert_contains "$stderr" "# cpu-clock at 1"
-	assert_near "$(self_share hot a.txt)" 60 4
-	assert_near "$(self_share warm a.txt)" 30 4
+	assert_share hot "$(self_share hot a.txt)" 60 4
+	assert_share warm "$(self_share warm a.txt)" 30 4
 	grep -q '^split;.*;main;hot ' a.folded
 	grep -q '<svg' a.svg
 	zgrep -q warm a.pb.gz
 	local count
 	count=$(folded_sum . a.folded)
-	assert_near "$count" 800 15%
+	assert_sampled '.*' "$count" 800 15%
 	assert_eq "$(grep -cv '^#' a.tsv)" "$count"
 	grep -qx "oprofilefs_samples_received_total $count" a.prom
 }
@@ -180,7 +180,7 @@ no_instances() {
 @test "an ordinary user can run and stat, and SIGKILL leaves nothing" {
 	as_user
 	"${AS[@]}" "$OPFS" run -o - --depth 0 -- "$WORKLOADS/split" 200 >seen
-	assert_near "$(self_share hot seen)" 60 8
+	assert_share hot "$(self_share hot seen)" 60 8
 	run -0 "${AS[@]}" "$OPFS" stat -- true
 	assert_contains "$output" page-faults
 	leaves_nothing_after_sigkill

@@ -35,9 +35,9 @@ nothing_was_lost() {
 	legacy opcontrol --dump
 	legacy opreport -l "$WORKLOADS/split" >report
 	total=$(($(counted hot) + $(counted warm) + $(counted cold)))
-	assert_near "$total" 1998 10%
+	assert_sampled '.*' "$total" 1998 10%
 	for expected in hot=60 warm=30 cold=10; do
-		assert_near "$(counted "${expected%=*}" 2)" "${expected#*=}" 2
+		assert_share "${expected%=*}" "$(counted "${expected%=*}" 2)" "${expected#*=}" 2
 		assert_eq "$(counted "${expected%=*}")" "$(self_samples "${expected%=*}")"
 	done
 
@@ -53,10 +53,11 @@ nothing_was_lost() {
 
 	legacy opcontrol --reset
 	run ! legacy opreport -l "$WORKLOADS/split"
+	: >"$WORKLOAD_TIMES"
 	inside "$WORKLOADS/split" 200
 	legacy opcontrol --shutdown
 	legacy opreport -l "$WORKLOADS/split" >report
-	assert_near "$(counted hot)" 120 25%
+	assert_sampled hot "$(counted hot)" 120 25%
 	assert_contains "$(legacy opcontrol --status)" 'Daemon not running'
 	nothing_was_lost
 
@@ -113,7 +114,7 @@ nothing_was_lost() {
 	grep -q '^Counted PAGE_FAULTS events' report
 	assert_eq "$(counted touch) $(counted hot)" '20000 0'
 	legacy opreport -l event:CPU_CLOCK >report
-	assert_near "$(counted hot)" 300 10%
+	assert_sampled hot "$(counted hot)" 300 10%
 	clock=$(grep -lx 4096 "$MNT"/[0-3]/event)
 	top=${clock%/event}/profile/top
 	assert_eq "$(counted hot) $(counted touch)" "$(self_samples hot "$top") $(self_samples touch "$top")"

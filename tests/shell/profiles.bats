@@ -31,7 +31,7 @@ fault_run() {
 	is_split total_share "$PROFILE/top"
 	is_split folded_share "$PROFILE/folded"
 	is_split svg_share titles
-	assert_near "$(self_share hot "$PROFILE/lines")" "$(self_share hot)" 0.1
+	assert_within "$(self_share hot "$PROFILE/lines")" "$(self_share hot)" 0.1
 	assert_contains "$(grep -m 1 ' hot$' "$PROFILE/lines")" "workload.h:"
 	assert_contains "$(head -n 1 titles)" "cpu-clock at 1999hz: $taken samples"
 
@@ -57,8 +57,8 @@ fault_run() {
 	assert_between "$(cut -f 11 stream | sort -u | wc -l)" 3 1e6
 	share=$(awk -F '\t' '{ sub(/period=/, "", $11); all += $11 } $8 == "quick" { part += $11 }
 		END { print 100 * part / all }' stream)
-	assert_near "$(self_share quick "$PROFILE/processes")" "$share" 0.01
-	assert_near "$(folded_share "$PROFILE/folded" quick)" "$share" "(0.01 + 100 / $(wc -l <stream))"
+	assert_within "$(self_share quick "$PROFILE/processes")" "$share" 0.01
+	assert_within "$(folded_share "$PROFILE/folded" quick)" "$share" "(0.01 + 100 / $(wc -l <stream))"
 	assert_eq "$(folded_sum . "$PROFILE/folded")" "$(column_sum "$PROFILE/top")"
 }
 
@@ -125,8 +125,9 @@ has_more_than() {
 @test "odd thread names and symbols stay one frame of text" {
 	odd_run
 	svg_titles "$PROFILE/flamegraph.svg" >titles
+	part=0
 	for name in 'a b' 'x\x3by' '[z]' 'new\nline\x1b[2J' 'fourteen-bytes\xe2'; do
-		assert_near "$(folded_share "$PROFILE/folded" "$name")" 20 2
+		assert_share $((part++)) "$(folded_share "$PROFILE/folded" "$name")" 20 2
 		grep -qF "${name/\\x3b/;} (" titles
 	done
 	assert_near "$(folded_share "$PROFILE/folded" '\x01<&"')" 100 5
@@ -144,7 +145,11 @@ has_more_than() {
 	configure 0/kernel=0
 	profile "$WORKLOADS/kernelheavy" 400
 	covered=$(sed -n 's/.*the profile covers \([0-9]*\)% of the CPU time.*/\1/p' "$PROFILE/top")
-	assert_near "$covered" 20 4
+	# 20% of the time, give or take 4, as a share of the CPU time that was counted.
+	assert_sampled in_user "$(column_sum "$PROFILE/top")" 160 20%
+	assert_sampled '.*' "$(get 0/value)" 4e8 5%
+	cpu=$(awk '/^oprofilefs_event_seconds_total/ { print $2 }' "$MNT/metrics")
+	assert_within "$covered" "100 * $(column_sum "$PROFILE/top") / 1999 / $cpu" 0.51
 	for report in "${REPORTS[@]}" ../../summary; do
 		says "$report" "Left out: kernel mode, so the profile covers $covered%"
 	done

@@ -127,7 +127,7 @@ mount_is_refused() {
 @test "perf's file format, with names by build id" {
 	record -e cpu-clock -e page-faults -F 999 --sample-cpu -o perf.data "$WORKLOADS/split" 300
 	agrees_with_perf perf.data
-	assert_near "$(self_share hot)" 60 5
+	assert_share hot "$(self_share hot)" 60 5
 }
 
 @test "perf's pipe format, with tracepoints' formats in the stream" {

@@ -17,9 +17,9 @@ odd_run() {
 
 # is_split COMMAND...: given a function's name as its last word, it prints 60, 30 and 10.
 is_split() {
-	assert_near "$("$@" hot)" 60 2
-	assert_near "$("$@" warm)" 30 2
-	assert_near "$("$@" cold)" 10 2
+	assert_share hot "$("$@" hot)" 60 2
+	assert_share warm "$("$@" warm)" 30 2
+	assert_share cold "$("$@" cold)" 10 2
 }
 
 # folded_share FILE FRAME: the share of the stacks that hold it.

@@ -57,8 +57,8 @@ column() {
 	before=$(python3 -c 'import time; print(time.monotonic())')
 	profile "$WORKLOADS/split" 1000
 	samples >seen
-	assert_near "$(wc -l <seen)" 999 5%
-	assert_near "$(get 0/value)" 1e9 5%
+	assert_sampled '.*' "$(wc -l <seen)" 999 5%
+	assert_sampled '.*' "$(get 0/value)" 1e9 5%
 	assert_between "$(head -n 1 seen | cut -f 1)" "$before" "$before + $SECONDS + 1"
 	books_balance
 }
@@ -67,7 +67,7 @@ column() {
 	counter 0 cpu-clock 99hz
 	# Twice, because chance alone moves 70 samples by a tenth on a busy machine.
 	profile sh -c "'$WORKLOADS/shortlived' 200 3000; '$WORKLOADS/shortlived' 200 3000" >seconds
-	assert_near "$(samples | wc -l)" "($(paste -sd + seconds)) * 99" 30%
+	assert_sampled '.*' "$(samples | wc -l)" "($(paste -sd + seconds)) * 99" 30%
 }
 
 @test "kernel and user exclude what they say, on a counter and for all" {
@@ -77,10 +77,10 @@ column() {
 	configure 1/kernel=0 2/user=0
 	profile "$WORKLOADS/kernelheavy" 500
 	samples | cut -f 3,6 >seen
-	assert_near "$(grep -c '^0.kernel' seen)" 400 10%
-	assert_near "$(grep -c '^0.user' seen)" 100 25%
-	assert_near "$(grep -c '^1.user' seen)" 100 25%
-	assert_near "$(grep -c '^2.kernel' seen)" 400 10%
+	assert_sampled in_kernel "$(grep -c '^0.kernel' seen)" 400 10%
+	assert_sampled in_user "$(grep -c '^0.user' seen)" 100 25%
+	assert_sampled in_user "$(grep -c '^1.user' seen)" 100 25%
+	assert_sampled in_kernel "$(grep -c '^2.kernel' seen)" 400 10%
 	assert_eq "$(grep -c -e '^1.kernel' -e '^2.user' seen)" 0
 
 	configure 1/enabled=0 2/enabled=0 enable_kernel=0

@@ -78,14 +78,17 @@ has_threads() {
 @test "a run that only counts ends with its target, also after a quiet time with no buffer" {
 	counter 0 page-faults 0
 	configure buffer_size=0
+	local before=$EPOCHREALTIME began ended gone
 	start_profile sleep 100
-	local began=$EPOCHREALTIME ended
+	began=$EPOCHREALTIME
 	sleep 0.5
 	configure dump=1
 	ended=$EPOCHREALTIME
 	end_process "$PID"
+	gone=$EPOCHREALTIME
 	wait_for holds enable 0
-	assert_near "$(awk '$1 ~ /run_duration_seconds/ { print $2 }' "$MNT/metrics")" "$ended - $began" 0.3
+	assert_within "$(awk '$1 ~ /run_duration_seconds/ { print $2 }' "$MNT/metrics")" \
+		"$ended - $began" 0.3 "$gone - $before"
 }
 
 @test "a process that is named twice is counted once" {

@@ -29,8 +29,8 @@ user_profile() {
 	mount_fs
 	user_profile cpu-clock 999hz "$WORKLOADS/split 500"
 	user 'cat profile/top' >top
-	assert_near "$(self_share hot top)" 60 3
-	assert_near "$(user 'grep -vc "^#" buffer')" 500 5%
+	assert_share hot "$(self_share hot top)" 60 3
+	assert_sampled '.*' "$(user 'grep -vc "^#" buffer')" 500 5%
 	"${AS_USER[@]}" fusermount3 -u "$MNT"
 	reap "$DAEMON"
 }

@@ -26,7 +26,7 @@ int main(int argc, char **argv)
 	const uint64_t start = thread_cpu_ns();
 
 	require(zero >= 0, "/dev/zero");
-	in_kernel(zero, start + 4 * fifth);
-	in_user(start + 5 * fifth);
+	TIMED_PART("in_kernel", in_kernel(zero, start + 4 * fifth));
+	TIMED_PART("in_user", in_user(start + 5 * fifth));
 	return 0;
 }

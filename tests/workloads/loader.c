@@ -155,11 +155,16 @@ static NOINLINE __attribute__((aligned(256), no_stack_protector)) void portable(
 		__asm__ volatile("");
 }
 
-static void run_at(uint8_t *code)
+static void repeat(uint8_t *code)
 {
 	for (const uint64_t end = thread_cpu_ns() + MILLISECONDS * NS_PER_MS;
 	     thread_cpu_ns() < end;)
 		((void (*)(void))code)();
+}
+
+static void run_at(uint8_t *code)
+{
+	TIMED_PART("run_at", repeat(code));
 }
 
 /* Moves a second mapping of its own code, which the kernel does not report, and runs it there. */

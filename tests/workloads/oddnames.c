@@ -9,6 +9,7 @@
 struct job {
 	const char *name;
 	uint64_t ns;
+	char part[2]; /* its number */
 };
 
 NOINLINE void odd_symbol(uint64_t deadline);
@@ -23,7 +24,7 @@ static void *work(void *argument)
 	const struct job *job = argument;
 
 	require(prctl(PR_SET_NAME, job->name) == 0, "prctl");
-	odd_symbol(thread_cpu_ns() + job->ns);
+	TIMED_PART(job->part, odd_symbol(thread_cpu_ns() + job->ns));
 	return argument;
 }
 
@@ -34,7 +35,9 @@ int main(int argc, char **argv)
 		                             "fourteen-bytes\u20ac" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		struct job job = { names[i], argument(argc, argv, 1, 100) * NS_PER_MS };
+		struct job job = { names[i],
+			           argument(argc, argv, 1, 100) * NS_PER_MS,
+			           { (char)('0' + i) } };
 		pthread_t thread;
 
 		require(pthread_create(&thread, NULL, work, &job) == 0, "pthread_create");

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
 
 		require(child >= 0, "fork");
 		if (!child) {
-			brief(ns);
+			TIMED_PART("brief", brief(ns));
 			_exit(0);
 		}
 		require(waitpid(child, NULL, 0) == child, "waitpid");

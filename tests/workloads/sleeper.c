@@ -1,6 +1,6 @@
 /*
  * sleeper: sleeps 300 ms in 3 calls from long_naps(), and 100 ms in 50 from short_naps(). Prints
- * the microseconds that each really took.
+ * the microseconds that each really took, and those of its CPU time.
  */
 #include <inttypes.h>
 
@@ -30,8 +30,12 @@ NOINLINE uint64_t short_naps(void)
 
 int main(void)
 {
-	const uint64_t in_long = long_naps();
+	uint64_t in_long;
 
-	printf("%" PRIu64 " %" PRIu64 "\n", in_long, short_naps());
+	TIMED_PART("long_naps", in_long = long_naps());
+	const uint64_t in_short = short_naps();
+
+	printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", in_long, in_short,
+	       thread_cpu_ns() / NS_PER_US);
 	return 0;
 }

@@ -30,9 +30,9 @@ int main(int argc, char **argv)
 	for (uint64_t at = start; at < end; at += ROUND_NS) {
 		const uint64_t tenth = MIN(ROUND_NS, end - at) / 10;
 
-		hot(at + 6 * tenth);
-		warm(at + 9 * tenth);
-		cold(at + 10 * tenth);
+		TIMED_PART("hot", hot(at + 6 * tenth));
+		TIMED_PART("warm", warm(at + 9 * tenth));
+		TIMED_PART("cold", cold(at + 10 * tenth));
 	}
 	return 0;
 }

@@ -63,7 +63,7 @@ app() {
 	cp "$WORKLOADS/writer" app
 	follow 'Who writes this variable?'
 	assert_eq "$(awk '/writer\.c:/ { sum += $3 } END { print sum }' seen)" 100000
-	assert_near "$(folded_sum ';write_watched [0-9]+$' seen)" 1000 1%
+	assert_within "$(folded_sum ';write_watched [0-9]+$' seen)" 1000 1%
 }
 
 @test "why is it waiting" {

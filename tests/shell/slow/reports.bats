@@ -28,7 +28,7 @@ pprof() {
 	assert_contains "${SEEN[1]}" "warm in split ("
 	assert_eq "${SEEN[2]}" 100.00
 	assert_near "${SEEN[3]}" 30 2
-	assert_near "${SEEN[4]//[^0-9.]/}" \
+	assert_within "${SEEN[4]//[^0-9.]/}" \
 		"$(total_share "$MNT/profile/top" hot) + $(total_share "$MNT/profile/top" cold)" 0.02
 	assert_eq "${SEEN[5]}/${SEEN[6]}" 2/
 }
@@ -65,7 +65,7 @@ pprof() {
 	awk '$2 ~ /%$/ { print $2, $5, $6 }' listing >shares
 	is_split total_share shares
 	for function in hot warm cold; do
-		assert_near "$(self_share "$function" shares)" "$(self_share "$function")" 0.06
+		assert_within "$(self_share "$function" shares)" "$(self_share "$function")" 0.06
 	done
 	id=$(readelf -n "$WORKLOADS/split" | awk '/Build ID/ { print $3 }')
 	assert_eq "$(head -n 2 listing | xargs)" "File: split Build ID: $id"
