@@ -201,6 +201,8 @@ static const struct op_file_row limits[] = {
 	               OP_LIMIT(number, max_rate), .least = 1, .most = NS_PER_SEC) },
 	{ OP_KNOB_FILE("max_memory", "Bytes of buffers, rings, profiles and open files",
 	               OP_LIMIT(bytes, max_memory), .least = MIB, .most = MOST_BYTES) },
+	{ OP_KNOB_FILE("max_symbol_memory", "Bytes of symbol tables, unwind tables and perf maps",
+	               OP_LIMIT(bytes, max_symbol_memory), .least = MIB, .most = MOST_BYTES) },
 	{ OP_KNOB_FILE("owner", "`UID:GID` of the instance's files, as `chown` sets it", OP_LIMIT(owner, owner)) },
 };
 

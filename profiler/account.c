@@ -266,6 +266,11 @@ void op_account_update(const struct op_account *account, uint64_t now,
 	facts->warning_count = 0;
 	if (failure)
 		warn(facts, "The run ended early: %s.", failure->text);
+	if (account->throttled)
+		warn(facts,
+		     "This instance used up its share of the CPU for following forks and mappings "
+		     "and for finding names, so samples may be lost, unnamed or cut; start fewer "
+		     "processes and map fewer files while it runs.");
 	if (plan->tasks.replay)
 		update_replay(plan, facts);
 	else

@@ -6,6 +6,7 @@
 struct op_account {
 	struct op_pipeline *pipeline;
 	uint64_t busy_at_start; /* of the CPUs sampled; 0 unless a report needs it */
+	bool throttled;         /* work has had to wait for the instance's share of the CPU */
 };
 
 /* Fills in what is known before the start. */

@@ -7,6 +7,7 @@
 #include "profiler/confine.h"
 #include "profiler/run_state.h"
 #include "profiler/target.h"
+#include "profiler/throttle.h"
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
@@ -22,6 +23,7 @@ struct drainer {
 	struct op_run *run;
 	struct op_pipeline *pipeline;
 	struct op_account account;
+	struct op_throttle throttle;
 	struct op_orders flushing; /* as they stood when the flush under way began */
 	uint64_t flush_time;       /* 0 if none is */
 	uint64_t stopped_at;
@@ -92,6 +94,8 @@ static int set_up(struct drainer *drainer, struct op_error *err)
 	struct op_plan *plan = &run->plan;
 	int result;
 
+	if (!op_throttle_start(&drainer->throttle, run))
+		return op_fail(err, ECANCELED, "the run was stopped while it waited to start");
 	plan->tasks.bell = run->bell;
 	if ((result = op_plan_make(plan, err)) < 0 || (result = open_pipeline(drainer, err)) < 0)
 		return result;
@@ -120,6 +124,7 @@ static void update_account(struct drainer *drainer)
 {
 	const struct op_error *failure = &drainer->run->failure;
 
+	drainer->account.throttled = op_throttle_was_felt(&drainer->throttle);
 	op_account_update(&drainer->account, drainer->stopped_at ? drainer->stopped_at : op_now(),
 	                  failure->code ? failure : NULL);
 }
@@ -287,6 +292,9 @@ static void drain(struct drainer *drainer)
 		police(drainer, now);
 		tell_others(drainer, &orders, now);
 		rest(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
+		op_throttle_charge(&drainer->throttle, pipeline->sink.received);
+		if (!drainer->stopped_at)
+			op_throttle_wait(&drainer->throttle, end);
 	}
 }
 
@@ -339,6 +347,7 @@ void *op_run_thread(void *argument)
 	}
 	op_pipeline_free(drainer.pipeline);
 	op_plan_close(&run->plan);
+	op_throttle_charge(&drainer.throttle, NULL);
 
 	LOCKED(&run->ledger.lock);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "profiler/confine.h"
+#include "profiler/throttle.h"
 
 void op_settings_init(struct op_settings *settings, const struct op_machine *machine)
 {
@@ -31,6 +32,8 @@ struct op_instance *op_instance_new(const struct op_machine *machine,
 	instance->defaults = defaults;
 	instance->limits.max_rate = 10000;
 	instance->limits.max_memory = 256 * MIB;
+	instance->limits.max_symbol_memory = 256 * MIB;
+	instance->tenant.cpu = op_throttle_share();
 	instance->limits.owner = (struct op_owner){ geteuid(), getegid() };
 	op_instance_reset(instance);
 	return instance;
@@ -41,6 +44,7 @@ void op_instance_free(struct op_instance *instance)
 	if (!instance)
 		return;
 	op_run_put(instance->shown);
+	op_symbols_free(instance->tenant.symbols);
 	op_refusals_free(&instance->refusals);
 	free(instance);
 }
@@ -143,6 +147,8 @@ static int set_limits(struct op_instance *instance, const struct op_limits *limi
 	op_instance_touch(instance);
 	if (!op_is_confined(limits))
 		return 0;
+	if (instance->tenant.symbols)
+		op_symbols_set_max_bytes(instance->tenant.symbols, limits->max_symbol_memory);
 	if (strcmp(limits->cgroup, old.cgroup) != 0) {
 		/* The settings and errors may name what lies outside, as much as the samples do. */
 		op_instance_reset(instance);
@@ -151,7 +157,8 @@ static int set_limits(struct op_instance *instance, const struct op_limits *limi
 		discard_data(instance);
 		instance->epoch++;
 	} else if (limits->events < old.events || limits->max_rate < old.max_rate ||
-	           limits->max_memory < old.max_memory) {
+	           limits->max_memory < old.max_memory ||
+	           limits->max_symbol_memory < old.max_symbol_memory) {
 		op_instance_stop(instance);
 	}
 	instance->epoch += limits->owner.uid != old.owner.uid;
@@ -214,8 +221,19 @@ int op_instance_start(struct op_instance *instance, struct op_error *err)
 int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
                            struct op_error *err)
 {
+	struct op_tenant *tenant = &instance->tenant;
+
+	if (op_is_confined(&instance->limits) && !tenant->symbols) {
+		const int result =
+			op_symbols_new_confined(&tenant->symbols, instance->machine->symbols, err);
+
+		if (result < 0)
+			return result;
+		op_symbols_set_max_bytes(tenant->symbols, instance->limits.max_symbol_memory);
+	}
 	instance->stopping = instance->discarded = false;
-	return op_run_start(&instance->active, instance->machine, settings, &instance->limits, err);
+	return op_run_start(&instance->active, instance->machine, settings, &instance->limits,
+	                    tenant, err);
 }
 
 void op_instance_stop(struct op_instance *instance)

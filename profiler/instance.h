@@ -11,6 +11,7 @@ struct op_instance {
 	struct op_settings settings;
 	struct op_limits limits;
 	struct op_refusals refusals;
+	struct op_tenant tenant;
 
 	struct op_run *shown;  /* the run whose data the files hold, or NULL */
 	struct op_run *active; /* the run that has a thread, or NULL */

@@ -16,6 +16,7 @@ profiler_lib = static_library('profiler',
   'run.c',
   'stream.c',
   'target.c',
+  'throttle.c',
   'word_buffer.c',
   dependencies: profiler_needs)
 profiler_dep = declare_dependency(link_with: profiler_lib, dependencies: profiler_needs)

@@ -41,10 +41,10 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	made->off_cpu.received = made->sink.received;
 	made->awaits_exec = plan->settings.start_on_exec;
 
-	const int result = made->sink.staging && made->sink.received
-	                           ? op_tasks_new(&made->recorder.tasks, plan->machine->symbols,
-	                                          &plan->tasks, err)
-	                           : op_fail_memory(err);
+	const int result =
+		made->sink.staging && made->sink.received
+			? op_tasks_new(&made->recorder.tasks, plan->symbols, &plan->tasks, err)
+			: op_fail_memory(err);
 
 	if (result < 0)
 		op_pipeline_free(made);

@@ -12,6 +12,8 @@ struct op_plan {
 	const struct op_machine *machine;
 	struct op_settings settings;
 	struct op_limits limits;
+	struct op_symbols *symbols;
+	struct op_cpu_share *cpu_share; /* of the run's thread; NULL unless it is confined */
 
 	struct op_program programs[OP_SLOTS];
 	struct op_program wakeups;

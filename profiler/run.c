@@ -18,7 +18,7 @@ static void release_run(struct op_ref *ref)
 
 int op_run_start(struct op_run **run, const struct op_machine *machine,
                  const struct op_settings *settings, const struct op_limits *limits,
-                 struct op_error *err)
+                 struct op_tenant *tenant, struct op_error *err)
 {
 	struct op_run *made = calloc(1, sizeof(*made));
 
@@ -29,6 +29,8 @@ int op_run_start(struct op_run **run, const struct op_machine *machine,
 	made->plan.machine = machine;
 	made->plan.settings = *settings;
 	made->plan.limits = *limits;
+	made->plan.symbols = op_is_confined(limits) ? tenant->symbols : machine->symbols;
+	made->plan.cpu_share = op_is_confined(limits) ? &tenant->cpu : NULL;
 	made->plan.live.cgroup = -1;
 	made->bell = op_bell_new(err);
 

@@ -1,6 +1,7 @@
 /* A run: a thread that sets up, drains and tears down one source, and the ledger that it fills. */
 #pragma once
 
+#include "base/cpu_share.h"
 #include "profiler/ledger.h"
 #include "profiler/machine.h"
 #include "profiler/settings.h"
@@ -14,10 +15,16 @@ enum op_run_phase {
 	OP_PHASE_FAILED, /* it never started */
 };
 
+/* What a confined instance's runs are charged to. It outlasts each run's thread. */
+struct op_tenant {
+	struct op_symbols *symbols; /* NULL before the first confined run */
+	struct op_cpu_share cpu;    /* only the thread of the active run touches it */
+};
+
 /* Returns at once. The machine's bell rings at each new phase. op_run_join must follow. */
 int op_run_start(struct op_run **run, const struct op_machine *machine,
                  const struct op_settings *settings, const struct op_limits *limits,
-                 struct op_error *err);
+                 struct op_tenant *tenant, struct op_error *err);
 /* Once it has ended or failed, this does not wait. */
 void op_run_join(struct op_run *run);
 

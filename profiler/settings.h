@@ -71,6 +71,7 @@ struct op_limits {
 	enum op_event_limit events;
 	uint64_t max_rate; /* samples a second on each CPU */
 	uint64_t max_memory;
+	uint64_t max_symbol_memory;
 	struct op_owner owner;
 	bool kernel;
 };

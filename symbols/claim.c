@@ -136,17 +136,37 @@ struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
 	return image;
 }
 
-void op_claim_ask(struct op_image *image)
+static bool submit(struct op_image *image, bool speculative)
 {
-	if (image->state != OP_IMAGE_UNASKED)
-		return;
-	image->claim.asked = op_now();
+	struct op_claim *claim = &image->claim;
+
+	claim->asked = op_now();
+	claim->job.speculative = speculative;
 	image->state = OP_IMAGE_PENDING;
 	op_image_get(image);
-	if (!op_pool_submit(image->symbols->pool, op_lane(OP_LANE_PIN, image->claim.inode.device),
-	                    &image->claim.job)) {
+	if (op_pool_submit(image->symbols->pool, op_lane(OP_LANE_PIN, claim->inode.device),
+	                   &claim->job))
+		return true;
+	image->state = OP_IMAGE_UNASKED;
+	op_image_put(image);
+	return false;
+}
+
+void op_claim_ask(struct op_image *image)
+{
+	if (image->state == OP_IMAGE_UNASKED)
+		submit(image, true);
+}
+
+void op_claim_expedite(struct op_image *image)
+{
+	if (op_image_is_settled(image) || image->claim.expedited)
+		return;
+	image->claim.expedited = true;
+	if (image->state != OP_IMAGE_UNASKED || submit(image, false)) {
+		op_pool_expedite(image->symbols->pool, &image->claim.job);
+	} else {
 		image->remedy = busy;
 		image->state = OP_IMAGE_SETTLED;
-		op_image_put(image);
 	}
 }

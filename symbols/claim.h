@@ -16,6 +16,7 @@ struct op_claim {
 	uint64_t time;  /* at which it is known to have been mapped */
 	uint64_t asked; /* when the job was queued */
 	int shortage;   /* what op_shortage() knows, if that kept it from its file */
+	bool expedited;
 };
 
 enum op_image_state {
@@ -64,5 +65,8 @@ static inline uint16_t op_image_bytes(const struct op_image *image)
 
 struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
                               const struct op_claim *claim);
-/* Queues the job, unless that has been done. For the thread that made the claim. */
+/* Queues the job, if that has not been done and there is room. For the thread that made the claim.
+ */
 void op_claim_ask(struct op_image *image);
+/* The same once a sample needs the file: the job goes ahead of those of any storm of mappings. */
+void op_claim_expedite(struct op_image *image);

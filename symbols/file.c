@@ -12,23 +12,18 @@ static void release(struct op_ref *ref)
 {
 	struct op_file *file = CONTAINER_OF(ref, struct op_file, ref);
 	struct op_symbols *symbols = file->symbols;
-	size_t bytes = 0;
 
 	if (file->parts[OP_PART_SYMBOLS].index == file->parts[OP_PART_UNWIND].index)
 		file->parts[OP_PART_SYMBOLS].index = NULL;
-	for (size_t i = 0; i < OP_PARTS; i++) {
-		if (file->parts[i].index) {
-			bytes += op_index_info(file->parts[i].index)->bytes;
-			op_index_free(file->parts[i].index);
-		}
-	}
+	for (size_t i = 0; i < OP_PARTS; i++)
+		op_index_free(file->parts[i].index);
 	pthread_mutex_lock(&symbols->lock);
 	op_map_withdraw(&symbols->files, file->hash, file);
 	op_map_withdraw(&symbols->files_by_inode, file->inode_hash, file);
 	op_pin_let_go(&file->pin);
 	op_pin_let_go(&file->copy.pin);
 	op_pin_let_go(&file->debug.pin);
-	symbols->index_bytes -= bytes;
+	op_quota_uncharge(symbols, op_file_quota(file), file->bytes);
 	pthread_mutex_unlock(&symbols->lock);
 	free(file);
 	op_ref_put(&symbols->ref);
@@ -113,7 +108,7 @@ void op_file_pin(struct op_file *file, int fd, const struct op_look *look,
 
 	if (!pin)
 		return;
-	op_pin_keep(&file->pin, pin);
+	op_pin_keep(&file->pin, pin, op_file_quota(file));
 	file->changed = look->changed;
 	if (inode) {
 		op_map_withdraw(&symbols->files_by_inode, file->inode_hash, file);

@@ -1,6 +1,6 @@
 /*
  * One version of one ELF file, whatever it is called, with its indexes. It is shared by all the
- * processes and runs that map it. Any thread may use one.
+ * processes and runs of one op_symbols that map it. Any thread may use one.
  */
 #pragma once
 
@@ -35,6 +35,7 @@ struct op_part {
 	const char *remedy;     /* why it failed */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
 	uint32_t failures;
+	size_t refused_bytes; /* the size of its index, if it failed for want of room; else 0 */
 };
 
 /* How records of mappings refer to a file. */
@@ -67,8 +68,14 @@ struct op_file {
 	struct op_found copy; /* of a recording's file */
 	struct op_found debug;
 	struct op_part parts[OP_PARTS];
-	char path[]; /* the first that it was seen under */
+	size_t bytes; /* charged for its indexes */
+	char path[];  /* the first that it was seen under */
 };
+
+static inline uint64_t op_file_quota(const struct op_file *file)
+{
+	return op_quota_id(OP_QUOTA_ELF, file->owner, file->stamp.device);
+}
 
 /* Finds or makes the file with `like`'s origin, stamp and recorded id. NULL when out of memory. */
 struct op_file *op_file_intern(const struct op_file *like, const char *path);

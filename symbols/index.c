@@ -138,7 +138,8 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 	*memo = (struct op_index_memo){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	made->memo = TAKE(memo);
 	made->rows.serial = serial;
-	made->info.bytes = size;
+	made->info.bytes = size + sizeof(*made) + sizeof(*memo) +
+	                   ((size_t)made->rows.stretches + 1) * sizeof(*made->rows.before);
 	*index = TAKE(made);
 	return 0;
 }
@@ -175,6 +176,11 @@ void op_index_free(struct op_index *index)
 const struct op_index_info *op_index_info(const struct op_index *index)
 {
 	return &index->info;
+}
+
+void op_index_set_meter(struct op_index *index, struct op_index_meter meter)
+{
+	index->memo->meter = meter;
 }
 
 const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset)

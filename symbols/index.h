@@ -42,10 +42,19 @@ struct op_index_info {
 	uint64_t data_end;      /* the file offset at which bss would end */
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
-	size_t bytes;
+	size_t bytes; /* all that it holds, but for demangled names */
 };
 
 const struct op_index_info *op_index_info(const struct op_index *index);
+
+/* Is asked for the memory of each demangled name that an index keeps. Refused, it stays mangled. */
+struct op_index_meter {
+	bool (*charge)(void *context, size_t bytes);
+	void *context;
+};
+
+/* Called before the index is handed to other threads. */
+void op_index_set_meter(struct op_index *index, struct op_index_meter meter);
 
 /*
  * Names frames of this one image, as op_symbols_name does, from an index with symbols; the frames'

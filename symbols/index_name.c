@@ -144,6 +144,11 @@ static bool remember_demangled(struct op_index_memo *memo, const key_list *keys,
 			break;
 		if (op_map_get(&memo->demangled, keys->items[i]))
 			continue;
+		/* A map has up to four slots for each entry. */
+		if (memo->meter.charge &&
+		    !memo->meter.charge(memo->meter.context,
+		                        strlen(name) + 1 + 4 * sizeof(struct op_map_slot)))
+			break;
 		char *copy = op_arena_string(&memo->strings, name);
 
 		if (!copy || !op_map_put(&memo->demangled, keys->items[i], copy))

@@ -17,7 +17,8 @@ struct op_index_memo {
 	pthread_mutex_t lock;
 	struct op_map demangled; /* by the mangled name's place in the strings */
 	struct op_arena strings;
-	uint32_t hopeless; /* a bit for each op_job_kind that ran into a limit */
+	struct op_index_meter meter; /* with no function, only OP_INDEX_MEMO_MAX holds */
+	uint32_t hopeless;           /* a bit for each op_job_kind that ran into a limit */
 };
 
 struct op_index {

@@ -22,7 +22,12 @@ struct op_indexer {
 	struct op_job_limits limits;
 	atomic_uint_fast64_t serial;
 	int cancel_bell;
+	atomic_uint_fast64_t throttled;
 	pthread_mutex_t lock; /* for the rest */
+	pthread_cond_t worker_ended;
+	uint32_t workers;
+	uint32_t max_workers;
+	struct op_cpu_share share;
 	bool cancelled;
 	int control; /* to the process that forks workers, or -1 */
 	pid_t parent;
@@ -39,6 +44,8 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 		.limits = { .ns = 15 * NS_PER_SEC, .memory = 1024 * MIB, .answer = 256 * MIB },
 		.cancel_bell = op_bell_new(err),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.worker_ended = PTHREAD_COND_INITIALIZER,
+		.max_workers = UINT32_MAX,
 		.control = -1,
 	};
 	if (made->cancel_bell < 0)
@@ -50,6 +57,17 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits)
 {
 	indexer->limits = limits;
+}
+
+void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share)
+{
+	indexer->max_workers = max_workers;
+	indexer->share = share;
+}
+
+uint64_t op_indexer_throttled(struct op_indexer *indexer)
+{
+	return indexer->throttled;
 }
 
 uint64_t op_indexer_serial(struct op_indexer *indexer)
@@ -85,6 +103,7 @@ void op_indexer_cancel(struct op_indexer *indexer)
 	op_bell_ring(indexer->cancel_bell);
 	LOCKED(&indexer->lock);
 	indexer->cancelled = true;
+	pthread_cond_broadcast(&indexer->worker_ended);
 	stop_parent(indexer);
 }
 
@@ -288,6 +307,37 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
 	return result;
 }
 
+/* Waits until another worker may start, or the indexer is cancelled. Returns the time by then. */
+static uint64_t begin_turn(struct op_indexer *indexer)
+{
+	LOCKED(&indexer->lock);
+
+	while (!indexer->cancelled) {
+		const uint64_t ready_at = op_cpu_share_ready_at(&indexer->share);
+
+		if (ready_at > op_now()) {
+			indexer->throttled++;
+			op_cond_wait_until(&indexer->worker_ended, &indexer->lock, ready_at);
+		} else if (indexer->workers >= indexer->max_workers) {
+			pthread_cond_wait(&indexer->worker_ended, &indexer->lock);
+		} else {
+			break;
+		}
+	}
+	indexer->workers++;
+	return op_now();
+}
+
+/* A worker could lie about its CPU time, so it is charged for as long as it lived. */
+static void end_turn(struct op_indexer *indexer, uint64_t began)
+{
+	LOCKED(&indexer->lock);
+
+	indexer->workers--;
+	op_cpu_share_charge(&indexer->share, began, op_now() - began);
+	pthread_cond_broadcast(&indexer->worker_ended);
+}
+
 int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
                    struct op_answer *answer, struct op_error *err)
 {
@@ -295,8 +345,12 @@ int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
 
 	if (job->input && job->input->failed)
 		return op_fail_memory(err);
-	const int result = attempt(indexer, job, answer, &again, err);
+	const uint64_t began = begin_turn(indexer);
+	int result = attempt(indexer, job, answer, &again, err);
 
 	/* Losing the forking process is not the file's fault, and should not cost its names. */
-	return again ? attempt(indexer, job, answer, &again, err) : result;
+	if (again)
+		result = attempt(indexer, job, answer, &again, err);
+	end_turn(indexer, began);
+	return result;
 }

@@ -1,6 +1,7 @@
 /* Runs one job in a worker of its own. For the index's own files, and their tests. */
 #pragma once
 
+#include "base/cpu_share.h"
 #include "base/text.h"
 #include "symbols/index.h"
 #include "symbols/job.h"
@@ -29,3 +30,10 @@ uint64_t op_indexer_serial(struct op_indexer *indexer);
 
 /* Replaces the default limits, before the first job. */
 void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits);
+/*
+ * Has jobs wait until fewer than `max_workers` run, and the time that workers have lived fits the
+ * share. Called before the first job.
+ */
+void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share);
+/* Returns how often jobs have had to wait for the share. */
+uint64_t op_indexer_throttled(struct op_indexer *indexer);

@@ -27,7 +27,11 @@ static const char not_trusted[] = "/tmp/perf-PID.map is not a regular file of th
 				  "or is older than the process";
 static const char not_listed[] =
 	"/tmp/perf-PID.map does not list this code; for Java, run jcmd PID Compiler.perfmap";
-static const char too_large[] = "/tmp/perf-PID.map is past the limit on size or on memory";
+static const char too_large[] = "/tmp/perf-PID.map is past the limit on size, 128 MiB";
+static const char over_limit[] =
+	"the memory for perf maps of this process's user is used up; profile fewer processes";
+static const char over_own_limit[] = "this instance's memory for perf maps is used up; raise its "
+				     "limit max_symbol_memory, and profile again";
 
 /* What only the job touches. */
 struct source {
@@ -39,8 +43,12 @@ struct source {
 	uint64_t started;
 	struct stat folder;
 	uint64_t inode;
+	uint64_t size;            /* when it was last read */
 	uint64_t offset;          /* up to which the file has been taken in */
 	uint8_t tail[TAIL_BYTES]; /* ends with the last of those bytes */
+	uint64_t quota;           /* that `bytes` are charged to */
+	size_t bytes;
+	size_t refused_bytes; /* what the map needed when there was no room for it; or 0 */
 };
 
 struct op_jit {
@@ -59,7 +67,6 @@ struct op_jit {
 	uint64_t asks;
 	uint64_t answered;
 	uint64_t busy_since; /* 0 unless the job is queued or running */
-	size_t bytes;
 	bool finished;
 
 	pthread_mutex_t lock; /* guards these two; never held across a disk */
@@ -74,7 +81,7 @@ static void release(struct op_ref *ref)
 
 	pthread_mutex_lock(&symbols->lock);
 	op_pin_let_go(&jit->folder);
-	symbols->index_bytes -= jit->bytes;
+	op_quota_uncharge(symbols, jit->source.quota, jit->source.bytes);
 	pthread_mutex_unlock(&symbols->lock);
 	op_jitmap_free(&jit->map);
 	op_jit_put(jit->parent);
@@ -137,7 +144,8 @@ static struct op_pin *reach_folder(struct op_jit *jit, uint32_t steps)
 
 	pthread_mutex_lock(&symbols->lock);
 	if (pin)
-		op_pin_keep(&jit->folder, pin);
+		op_pin_keep(&jit->folder, pin,
+		            op_quota_id(OP_QUOTA_PERF_MAP, source->uid, source->folder.st_dev));
 	else
 		pin = op_pin_use(&jit->folder);
 	pthread_mutex_unlock(&symbols->lock);
@@ -179,51 +187,77 @@ static void advance(struct source *source, const uint8_t *bytes, size_t size)
 	source->offset += size;
 }
 
-/* Adds whole lines and books their memory. False if there is none for more. */
-static bool take_in(struct op_jit *jit, struct op_cursor *text, bool afresh)
+static void forget(struct op_jit *jit)
 {
-	struct op_symbols *symbols = jit->symbols;
+	struct source *source = &jit->source;
 
 	pthread_mutex_lock(&jit->lock);
-	if (afresh)
-		op_jitmap_free(&jit->map);
+	op_jitmap_free(&jit->map);
+	pthread_mutex_unlock(&jit->lock);
+	LOCKED(&jit->symbols->lock);
+
+	op_quota_uncharge(jit->symbols, source->quota, source->bytes);
+	source->bytes = 0;
+	source->offset = 0;
+	source->refused_bytes = 0;
+}
+
+/* Adds whole lines and charges their memory. False, with the map emptied, if there is no room. */
+static bool take_in(struct op_jit *jit, struct op_cursor *text)
+{
+	struct op_symbols *symbols = jit->symbols;
+	struct source *source = &jit->source;
+
+	pthread_mutex_lock(&jit->lock);
 	const bool added = op_jitmap_add(&jit->map, text);
 	const size_t bytes = op_jitmap_bytes(&jit->map);
 
 	pthread_mutex_unlock(&jit->lock);
-	LOCKED(&symbols->lock);
+	pthread_mutex_lock(&symbols->lock);
+	const bool fits = added && op_quota_charge(symbols, source->quota, bytes - source->bytes);
 
-	symbols->index_bytes += bytes - jit->bytes;
-	jit->bytes = bytes;
-	return added && symbols->index_bytes <= symbols->index_bytes_max;
+	pthread_mutex_unlock(&symbols->lock);
+	if (fits) {
+		source->bytes = bytes;
+	} else {
+		/* A map that is not read to its end may lack the entries that replace earlier ones.
+		 */
+		forget(jit);
+		source->refused_bytes = bytes;
+	}
+	return fits;
 }
 
-static void forget(struct op_jit *jit)
+/* Whether reading would only fill the room that there is, and fail again. */
+static bool is_still_refused(struct op_jit *jit, const struct stat *status)
 {
-	struct op_cursor nothing = { 0 };
+	const struct source *source = &jit->source;
+	LOCKED(&jit->symbols->lock);
 
-	take_in(jit, &nothing, true);
-	jit->source.offset = 0;
-}
-
-/* A map that is not read to its end may lack the entries that replace earlier ones. */
-static const char *give_up(struct op_jit *jit)
-{
-	forget(jit);
-	return too_large;
+	return status->st_ino == source->inode && (uint64_t)status->st_size >= source->size &&
+	       source->refused_bytes > op_quota_room(jit->symbols, source->quota);
 }
 
 static const char *read_lines(struct op_jit *jit, int fd, const struct stat *status)
 {
 	struct source *source = &jit->source;
 	const uint64_t size = (uint64_t)status->st_size;
+	const uint64_t quota = op_quota_id(OP_QUOTA_PERF_MAP, status->st_uid, status->st_dev);
+	const char *no_room = jit->symbols->shared ? over_own_limit : over_limit;
 	AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 
-	if (!chunk || size > FILE_BYTES_MAX)
-		return give_up(jit);
-	if (status->st_ino != source->inode || !has_tail(source, fd))
+	if (!chunk || size > FILE_BYTES_MAX) {
+		forget(jit);
+		return chunk ? too_large : op_shortage(-ENOMEM);
+	}
+	if (is_still_refused(jit, status))
+		return no_room;
+	if (status->st_ino != source->inode || quota != source->quota || source->refused_bytes ||
+	    !has_tail(source, fd))
 		forget(jit);
 	source->inode = status->st_ino;
+	source->size = size;
+	source->quota = quota;
 	for (bool in_long_line = false; source->offset < size;) {
 		const ssize_t got = pread(fd, chunk, CHUNK_BYTES, (off_t)source->offset);
 		const uint8_t *end = got > 0 ? memchr(chunk, '\n', (size_t)got) : NULL;
@@ -235,8 +269,8 @@ static const char *read_lines(struct op_jit *jit, int fd, const struct stat *sta
 		if (!end || in_long_line)
 			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
 		in_long_line = !end;
-		if (!take_in(jit, &text, false))
-			return give_up(jit);
+		if (!take_in(jit, &text))
+			return no_room;
 		advance(source, chunk, (size_t)got - text.left);
 	}
 	return not_listed;
@@ -295,6 +329,7 @@ static void run(struct op_pool_job *job, bool cancelled)
 		op_symbols_announce(symbols);
 	}
 	jit->busy_since = 0;
+	jit->job.uid = jit->source.uid;
 	pthread_mutex_unlock(&symbols->lock);
 	op_jit_put(jit);
 }

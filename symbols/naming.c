@@ -11,7 +11,6 @@ static const char unmapped[] = "the address lay in no mapping that is known";
 static const char stalled[] = "the file's filesystem did not answer in time";
 
 struct batch {
-	struct op_symbols *symbols;
 	enum op_naming naming;
 	uint64_t deadline;
 	struct op_arena *strings;
@@ -48,7 +47,7 @@ static int fill(struct op_name *names, size_t count, struct op_name name)
 
 static bool wait_until_settled(const struct batch *batch, const struct op_image *image)
 {
-	struct op_symbols *symbols = batch->symbols;
+	struct op_symbols *symbols = image->symbols;
 	LOCKED(&symbols->lock);
 
 	while (image->state == OP_IMAGE_PENDING &&
@@ -79,10 +78,10 @@ static int name_in_file(const struct batch *batch, const struct op_frame *frames
 
 	if (batch->naming == OP_NAMES_AND_LINES)
 		open = op_part_open_for_lines(
-			image->file, MIN(batch->deadline, op_now() + batch->symbols->pin_wait_ns));
+			image->file, MIN(batch->deadline, op_now() + image->symbols->pin_wait_ns));
 	const struct op_index_files files = { open.image ? open.image->fd : -1,
 		                              open.debug ? open.debug->fd : -1 };
-	const int result = op_index_name(batch->symbols->indexer, index, files,
+	const int result = op_index_name(image->symbols->indexer, index, files,
 	                                 image->kind == OP_IMAGE_VDSO ? "vdso"
 	                                 : slash                      ? slash + 1
 	                                                              : image->path,
@@ -123,7 +122,7 @@ static int by_image_and_offset(const void *left, const void *right)
 int op_symbols_name(struct op_symbols *symbols, const struct op_frame *frames, size_t count,
                     enum op_naming naming, struct op_name *names, struct op_arena *strings)
 {
-	const struct batch batch = { symbols, naming, op_now() + symbols->naming_wait_ns, strings };
+	const struct batch batch = { naming, op_now() + symbols->naming_wait_ns, strings };
 
 	if (!count)
 		return 0;

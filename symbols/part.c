@@ -19,7 +19,10 @@ static const char rewritten[] =
 static const char unmatched[] =
 	"no file here has the recording's build id; put it at its path or in ~/.debug";
 static const char unreadable[] = "the file is damaged, or too large to index";
-static const char over_limit[] = "the memory for symbol tables is used up; profile fewer programs";
+static const char over_limit[] =
+	"the memory for symbol tables of this file's owner is used up; profile fewer programs";
+static const char over_own_limit[] =
+	"this instance's memory for symbol tables is used up; raise its limit max_symbol_memory";
 static const char slow[] = "the file's names were not ready in time; read again";
 
 /* A build in progress. Whatever it still holds at its end is let go. */
@@ -99,7 +102,7 @@ static void search(struct build *build, struct op_found *found)
 		found->stamp = look.stamp;
 		found->candidate = candidate;
 		if (pin)
-			op_pin_keep(&found->pin, pin);
+			op_pin_keep(&found->pin, pin, op_file_quota(build->file));
 		return;
 	}
 }
@@ -136,17 +139,34 @@ static void read_debug_file(struct build *build, const struct op_index *plain)
 	check_stamp(build);
 }
 
+static bool charge_demangled(void *context, size_t bytes)
+{
+	struct op_file *file = context;
+	LOCKED(&file->symbols->lock);
+
+	if (!op_quota_charge(file->symbols, op_file_quota(file), bytes))
+		return false;
+	file->bytes += bytes;
+	return true;
+}
+
 /* With no index of the build's own, the part shares `others`, or fails if that is NULL. */
 static void publish(struct op_part *part, struct build *build, struct op_index *others)
 {
 	struct op_symbols *symbols = build->file->symbols;
 	const size_t bytes = build->index ? op_index_info(build->index)->bytes : 0;
+
+	if (build->index)
+		op_index_set_meter(build->index,
+		                   (struct op_index_meter){ charge_demangled, build->file });
 	LOCKED(&symbols->lock);
 
-	if (build->index && symbols->index_bytes + bytes > symbols->index_bytes_max) {
-		build->shortage = over_limit;
+	part->refused_bytes = 0;
+	if (!op_quota_charge(symbols, op_file_quota(build->file), bytes)) {
+		build->shortage = symbols->shared ? over_own_limit : over_limit;
+		part->refused_bytes = bytes;
 	} else if (build->index || others) {
-		symbols->index_bytes += bytes;
+		build->file->bytes += bytes;
 		part->index = TAKE(build->index) ?: others;
 	}
 	if (!part->index) {
@@ -199,8 +219,10 @@ static void run_build(struct op_pool_job *job, bool cancelled)
 }
 
 /* A failure may have come from the moment and not the file. Retries get rarer, to one an hour. */
-static bool is_due(const struct op_part *part, uint64_t now)
+static bool is_due(const struct op_file *file, const struct op_part *part, uint64_t now)
 {
+	if (part->state == OP_PART_FAILED && part->refused_bytes)
+		return part->refused_bytes <= op_quota_room(file->symbols, op_file_quota(file));
 	if (part->state == OP_PART_FAILED)
 		return now - part->since >= retry_ns << 4 * MIN(part->failures - 1, TRIES_MAX);
 	return part->state == OP_PART_IDLE;
@@ -215,7 +237,7 @@ void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_
 	const uint64_t now = op_now();
 	LOCKED(&file->symbols->lock);
 
-	if (!is_due(part, now))
+	if (!is_due(file, part, now))
 		return;
 	if (place)
 		file->place = *place;
@@ -226,6 +248,7 @@ void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_
 
 	part->file = file;
 	part->job.run = run_build;
+	part->job.uid = file->owner;
 	part->job_makes =
 		(part == names ? 0 : OP_INDEX_UNWIND) | (with_names ? OP_INDEX_SYMBOLS : 0);
 	part->since = now;
@@ -309,8 +332,10 @@ struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadl
 
 	if (!opening)
 		return files;
-	*opening = (struct opening){ { .work = open_both, .clear = clear_opening },
-		                     op_file_get(file) };
+	*opening = (struct opening){
+		{ .job.uid = file->owner, .work = open_both, .clear = clear_opening },
+		op_file_get(file)
+	};
 	op_errand_send(&opening->errand, file->symbols, op_lane(OP_LANE_READ, file->stamp.device));
 	if (op_errand_wait(&opening->errand, deadline))
 		files = (struct op_line_files){ TAKE(opening->files.image),

@@ -1,10 +1,11 @@
 /*
  * A descriptor that keeps a file within reach. Closing one can wait for a disk, so that is a job.
- * Pins kept in a slot are capped, and let go when they have not been used for a while.
+ * Pins kept in a slot are let go when they have not been used for a while, or at the cap, where
+ * whoever has the most loses one.
  */
 #pragma once
 
-#include "symbols/store.h"
+#include "symbols/quota.h"
 
 struct op_pin {
 	struct op_ref ref;
@@ -13,19 +14,21 @@ struct op_pin {
 	struct op_symbols *symbols;
 	struct op_pool_job close;
 	struct op_pin **slot;
+	struct op_quota *quota;
 	TAILQ_ENTRY(op_pin) link;
+	TAILQ_ENTRY(op_pin) quota_link;
 	uint64_t used;
 };
 
 #define AUTO_PIN CLEANUP(op_pin_drop)
 
-/* Owns `fd`, even when it gives NULL for want of memory; a negative one gives NULL too. */
+/* Owns `fd`, even when it gives NULL for want of room; a negative one gives NULL too. */
 struct op_pin *op_pin_new(struct op_symbols *symbols, int fd, uint64_t device);
 /* Puts the reference, if there is one, and clears the variable. */
 void op_pin_drop(struct op_pin **pin);
 
 /* These three need the symbols' lock, which guards slots. */
-void op_pin_keep(struct op_pin **slot, struct op_pin *pin);
+void op_pin_keep(struct op_pin **slot, struct op_pin *pin, uint64_t quota_id);
 /* A new reference, or NULL. Makes the pin young again. */
 struct op_pin *op_pin_use(struct op_pin **slot);
 void op_pin_let_go(struct op_pin **slot);

@@ -3,19 +3,20 @@
 #include "base/thread.h"
 
 enum {
-	THREADS_MAX = 48,
 	LANE_THREADS_MAX = 4,
-	LANE_JOBS_MAX = 1 << 17,
+	/* A filesystem has a lane for each user, and all of them stall together. */
+	LANE_ID_THREADS_MAX = 8,
 };
 
 /* A lane runs one job at a time, until one has taken this long. */
 static const uint64_t patience_ns = 20 * NS_PER_MS;
 static const uint64_t stop_wait_ns = 250 * NS_PER_MS;
 
-struct lane {
-	TAILQ_ENTRY(lane) link;
-	STAILQ_HEAD(, op_pool_job) jobs;
+struct op_pool_lane {
+	TAILQ_ENTRY(op_pool_lane) link;
+	TAILQ_HEAD(, op_pool_job) jobs;
 	uint64_t id;
+	uint32_t uid;
 	uint64_t busy_until; /* 0 once the newest job to begin has ended */
 	uint32_t queued;
 	uint32_t running;
@@ -24,23 +25,28 @@ struct lane {
 struct worker {
 	struct op_pool *pool;
 	pthread_t thread;
+	const struct op_pool_lane *lane; /* of the job that it runs, or NULL */
 	bool ended;
 };
 
 struct op_pool {
 	pthread_mutex_t lock; /* guards all below; never held during a job */
 	pthread_cond_t changed;
-	TAILQ_HEAD(, lane) lanes;
+	TAILQ_HEAD(, op_pool_lane) lanes;
 	struct op_ref *owner;
 	void (*alarm)(struct op_ref *owner);
 	uint64_t alarm_time;
-	struct worker workers[THREADS_MAX];
+	struct op_pool_limits limits;
+	uint64_t throttled;
+	uint32_t speculative; /* queued, in all lanes */
+	struct worker workers[OP_POOL_MAX_THREADS];
 	uint32_t worker_count;
 	uint32_t working;
 	bool stopped;
 };
 
-struct op_pool *op_pool_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner))
+struct op_pool *op_pool_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner),
+                            const struct op_pool_limits *limits)
 {
 	struct op_pool *pool = malloc(sizeof(*pool));
 
@@ -50,19 +56,40 @@ struct op_pool *op_pool_new(struct op_ref *owner, void (*alarm)(struct op_ref *o
 			                  .lanes = TAILQ_HEAD_INITIALIZER(pool->lanes),
 			                  .owner = owner,
 			                  .alarm = alarm,
+			                  .limits = *limits,
 			                  .alarm_time = UINT64_MAX };
 	return pool;
 }
 
-/* The first lane that may begin a job now; or NULL, having lowered `wake` to when one may. */
-static struct lane *ready_lane(struct op_pool *pool, uint64_t now, uint64_t *wake)
+static bool has_thread_to_spare(const struct op_pool *pool, const struct op_pool_lane *lane)
 {
-	for (struct lane *lane = TAILQ_FIRST(&pool->lanes); lane; lane = TAILQ_NEXT(lane, link)) {
-		if (!lane->queued || lane->running >= LANE_THREADS_MAX)
+	uint32_t same_id = 0;
+	uint32_t same_user = 0;
+
+	for (uint32_t i = 0; i < pool->worker_count; i++) {
+		const struct op_pool_lane *other = pool->workers[i].lane;
+
+		same_id += other && other->id == lane->id;
+		same_user += other && lane->uid && other->uid == lane->uid;
+	}
+	return lane->running < LANE_THREADS_MAX && same_id < LANE_ID_THREADS_MAX &&
+	       same_user < pool->limits.max_user_threads;
+}
+
+/* The first lane that may begin a job now; or NULL, having lowered `wake` to when one may. */
+static struct op_pool_lane *ready_lane(struct op_pool *pool, uint64_t now, uint64_t *wake)
+{
+	const uint64_t share_ready_at = op_cpu_share_ready_at(&pool->limits.cpu);
+
+	for (struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;
+	     lane = TAILQ_NEXT(lane, link)) {
+		if (!lane->queued || !has_thread_to_spare(pool, lane))
 			continue;
-		if (lane->busy_until <= now)
+		const uint64_t ready_at = MAX(lane->busy_until, share_ready_at);
+
+		if (ready_at <= now)
 			return lane;
-		*wake = MIN(*wake, lane->busy_until);
+		*wake = MIN(*wake, ready_at);
 	}
 	return NULL;
 }
@@ -74,7 +101,7 @@ static void rouse(struct op_pool *pool)
 {
 	if (pool->working < pool->worker_count) {
 		pthread_cond_signal(&pool->changed);
-	} else if (pool->worker_count < THREADS_MAX && !pool->stopped) {
+	} else if (pool->worker_count < pool->limits.max_threads && !pool->stopped) {
 		struct worker *worker = &pool->workers[pool->worker_count];
 
 		*worker = (struct worker){ .pool = pool };
@@ -86,7 +113,7 @@ static void rouse(struct op_pool *pool)
 	}
 }
 
-static void drop_if_empty(struct op_pool *pool, struct lane *lane)
+static void drop_if_empty(struct op_pool *pool, struct op_pool_lane *lane)
 {
 	if (!lane->queued && !lane->running) {
 		TAILQ_REMOVE(&pool->lanes, lane, link);
@@ -94,14 +121,16 @@ static void drop_if_empty(struct op_pool *pool, struct lane *lane)
 	}
 }
 
-static void run_first(struct op_pool *pool, struct lane *lane, uint64_t now)
+static void run_first(struct op_pool *pool, struct op_pool_lane *lane, uint64_t now)
 {
-	struct op_pool_job *job = STAILQ_FIRST(&lane->jobs);
+	struct op_pool_job *job = TAILQ_FIRST(&lane->jobs);
 	const uint64_t busy_until = now + patience_ns;
 	const bool cancelled = pool->stopped;
 	uint64_t wake = pool->alarm_time;
 
-	STAILQ_REMOVE_HEAD(&lane->jobs, link);
+	TAILQ_REMOVE(&lane->jobs, job, link);
+	job->lane = NULL;
+	pool->speculative -= job->speculative;
 	lane->queued--;
 	lane->running++;
 	lane->busy_until = busy_until;
@@ -121,18 +150,32 @@ static void run_first(struct op_pool *pool, struct lane *lane, uint64_t now)
 	drop_if_empty(pool, lane);
 }
 
+/* Charges the calling thread's CPU time since `*charged_ns`, a reading of its clock. */
+static void charge(struct op_pool *pool, uint64_t *charged_ns)
+{
+	if (!pool->limits.cpu.percent)
+		return;
+	const uint64_t used_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const uint64_t now = op_now();
+
+	op_cpu_share_charge(&pool->limits.cpu, now, used_ns - *charged_ns);
+	*charged_ns = used_ns;
+	pool->throttled += op_cpu_share_ready_at(&pool->limits.cpu) > now;
+}
+
 static void *work(void *argument)
 {
 	struct worker *worker = argument;
 	struct op_pool *pool = worker->pool;
 	struct op_ref *owner = pool->owner;
+	uint64_t charged_ns = 0;
 
 	op_thread_name("opfs-files");
 	pthread_mutex_lock(&pool->lock);
 	while (!pool->stopped) {
 		const uint64_t now = op_now();
 		uint64_t wake = pool->alarm_time;
-		struct lane *lane;
+		struct op_pool_lane *lane;
 
 		if (wake <= now) {
 			pool->alarm_time = UINT64_MAX;
@@ -140,7 +183,10 @@ static void *work(void *argument)
 			pool->alarm(owner);
 			pthread_mutex_lock(&pool->lock);
 		} else if ((lane = ready_lane(pool, now, &wake))) {
+			worker->lane = lane;
 			run_first(pool, lane, now);
+			worker->lane = NULL;
+			charge(pool, &charged_ns);
 		} else if (wake == UINT64_MAX) {
 			pthread_cond_wait(&pool->changed, &pool->lock);
 		} else {
@@ -154,14 +200,16 @@ static void *work(void *argument)
 	return NULL;
 }
 
-static struct lane *find_lane(struct op_pool *pool, uint64_t id)
+static struct op_pool_lane *find_lane(struct op_pool *pool, uint64_t id, uint32_t uid)
 {
-	struct lane *lane = TAILQ_FIRST(&pool->lanes);
+	struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes);
 
-	while (lane && lane->id != id)
+	while (lane && (lane->id != id || lane->uid != uid))
 		lane = TAILQ_NEXT(lane, link);
 	if (!lane && (lane = malloc(sizeof(*lane)))) {
-		*lane = (struct lane){ .jobs = STAILQ_HEAD_INITIALIZER(lane->jobs), .id = id };
+		*lane = (struct op_pool_lane){ .jobs = TAILQ_HEAD_INITIALIZER(lane->jobs),
+			                       .id = id,
+			                       .uid = uid };
 		TAILQ_INSERT_TAIL(&pool->lanes, lane, link);
 	}
 	return lane;
@@ -170,9 +218,13 @@ static struct lane *find_lane(struct op_pool *pool, uint64_t id)
 bool op_pool_submit(struct op_pool *pool, uint64_t lane_id, struct op_pool_job *job)
 {
 	LOCKED(&pool->lock);
-	struct lane *lane = pool->stopped ? NULL : find_lane(pool, lane_id);
+	const uint32_t max_jobs = pool->limits.max_lane_jobs;
 
-	if (!lane || lane->queued >= LANE_JOBS_MAX)
+	if (pool->stopped || (job->speculative && pool->speculative >= max_jobs / 2))
+		return false;
+	struct op_pool_lane *lane = find_lane(pool, lane_id, job->uid);
+
+	if (!lane || lane->queued >= max_jobs)
 		return false;
 	if (!lane->queued)
 		rouse(pool);
@@ -180,9 +232,28 @@ bool op_pool_submit(struct op_pool *pool, uint64_t lane_id, struct op_pool_job *
 		drop_if_empty(pool, lane);
 		return false;
 	}
-	STAILQ_INSERT_TAIL(&lane->jobs, job, link);
+	TAILQ_INSERT_TAIL(&lane->jobs, job, link);
+	job->lane = lane;
 	lane->queued++;
+	pool->speculative += job->speculative;
 	return true;
+}
+
+void op_pool_expedite(struct op_pool *pool, struct op_pool_job *job)
+{
+	LOCKED(&pool->lock);
+
+	if (job->lane) {
+		TAILQ_REMOVE(&job->lane->jobs, job, link);
+		TAILQ_INSERT_HEAD(&job->lane->jobs, job, link);
+	}
+}
+
+uint64_t op_pool_throttled(struct op_pool *pool)
+{
+	LOCKED(&pool->lock);
+
+	return pool->throttled;
 }
 
 void op_pool_set_alarm(struct op_pool *pool, uint64_t time)
@@ -202,7 +273,7 @@ void op_pool_stop(struct op_pool *pool)
 	pthread_mutex_lock(&pool->lock);
 	pool->stopped = true;
 	pthread_cond_broadcast(&pool->changed);
-	for (struct lane *lane = TAILQ_FIRST(&pool->lanes); lane;) {
+	for (struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;) {
 		if (lane->queued) {
 			run_first(pool, lane, 0);
 			lane = TAILQ_FIRST(&pool->lanes);

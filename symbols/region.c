@@ -178,7 +178,7 @@ uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *proce
 		                        region->mapping.end };
 	struct op_image *image = region->mapping.image;
 
-	op_claim_ask(image);
+	op_claim_expedite(image);
 	if (!op_image_is_settled(image))
 		return image->claim.asked;
 	/* By now more is known: a thread that lives, and the parent, which may have the same root.

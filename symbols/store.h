@@ -1,4 +1,4 @@
-/* The inside of op_symbols: what all runs share. For symbols/ alone. */
+/* The inside of op_symbols: what its runs share. For symbols/ alone. */
 #pragma once
 
 #include "base/table.h"
@@ -17,13 +17,17 @@ struct op_symbols {
 	struct op_ref ref;
 	struct op_pool *pool;
 	struct op_indexer *indexer;
-	struct op_kernel *kernel;
+	struct op_kernel *kernel;     /* NULL in a confined one */
+	struct op_symbols *shared;    /* NULL unless this is a confined one */
+	struct op_pool_job stop;      /* ends a confined one, on a thread of `shared` */
+	atomic_size_t confined_count; /* of those that have this one as `shared` */
+	atomic_size_t open_pins;      /* also those that are in use, or wait to be closed */
 	/* Limits, which do not change once there is a run. */
 	uint64_t pin_age_ns;
 	uint64_t pin_wait_ns;
 	uint64_t naming_wait_ns;
 	size_t pins_max;
-	size_t index_bytes_max;
+	size_t confined_pins_max; /* of all confined ones together */
 
 	/* Guards all below, and whatever changes in files and pins. Never held across a disk. */
 	pthread_mutex_t lock;
@@ -31,7 +35,9 @@ struct op_symbols {
 	LIST_HEAD(, op_listener) listeners;
 	TAILQ_HEAD(, op_pin) pins; /* the longest unused first */
 	size_t pin_count;
-	size_t index_bytes;
+	size_t index_bytes; /* of perf maps too */
+	size_t index_bytes_max;
+	struct op_map quotas;
 	/* By hash. They hold no reference: an entry removes itself. */
 	struct op_map files;
 	struct op_map files_by_inode;

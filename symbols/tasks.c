@@ -43,6 +43,9 @@ static bool make_images(struct op_tasks *tasks)
 		if (!tasks->labels[i])
 			return false;
 	}
+	/* The kernel's names are no tenant's doing, so the daemon keeps one copy of them. */
+	if (symbols->shared)
+		symbols = symbols->shared;
 	tasks->kernel = kernel_image(
 		symbols, tasks->options.replay ? op_kernel_view_recorded(symbols, &unknown_kernel)
 					       : op_kernel_view_new(symbols));

@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 
 #define NOBODY 65534
+/* Never given to a user, having been -1 in 16 bits. So only root can signal a worker. */
+#define UNASSIGNED_ID 65535
 /* Room for the program, its libraries and its stack, which are there before any limit is. */
 #define OWN_ADDRESS_SPACE (64 * MIB)
 
@@ -70,15 +72,21 @@ static bool changed_or_barred(int result)
 	return result == 0 || errno == EPERM || errno == EINVAL;
 }
 
+/* A user namespace may have no id but those that are in use. */
+static bool become(int (*set_ids)(uid_t, uid_t, uid_t))
+{
+	return set_ids(UNASSIGNED_ID, UNASSIGNED_ID, UNASSIGNED_ID) == 0 ||
+	       changed_or_barred(set_ids(NOBODY, NOBODY, NOBODY));
+}
+
 int op_confine_parent(struct op_filter *filter, struct op_error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	const struct rlimit no_core = { 0, 0 };
 
-	if (geteuid() == 0 && (!changed_or_barred(setgroups(0, NULL)) ||
-	                       !changed_or_barred(setresgid(NOBODY, NOBODY, NOBODY)) ||
-	                       !changed_or_barred(setresuid(NOBODY, NOBODY, NOBODY))))
+	if (geteuid() == 0 &&
+	    (!changed_or_barred(setgroups(0, NULL)) || !become(setresgid) || !become(setresuid)))
 		return op_fail_errno(err, "the indexer cannot stop being root");
 	/* Not dumpable: other processes of the same user may not look into workers or their files.
 	 */

@@ -99,7 +99,7 @@ hits() {
 	profile "$WORKLOADS/stacks" qsort 20
 	get profile/top >/dev/null
 	pid=$(pgrep -P "$DAEMON")
-	grep -xP "Uid:(\t$NOBODY){4}" "/proc/$pid/status"
+	grep -xP "Uid:(\t65535){4}" "/proc/$pid/status"
 	grep -xP 'CapPrm:\t0+' "/proc/$pid/status"
 	run -1 grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
 	kill -KILL "$pid"

@@ -1,0 +1,66 @@
+/*
+ * hog files COUNT: maps that many distinct files as code, says "ready", and waits to be killed.
+ * hog storm: maps and unmaps its own code as fast as it can, and forks now and then, until killed.
+ */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/wait.h>
+
+#include "tests/workloads/workload.h"
+
+enum {
+	PAGE = 4096,
+	STANDING_MAPPINGS = 20000,
+	MAPPINGS_PER_FORK = 50,
+};
+
+static void *map_code(int fd)
+{
+	void *code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+
+	require(code != MAP_FAILED, "mmap");
+	return code;
+}
+
+static void map_files(int self, uint64_t count)
+{
+	for (; count; count--) {
+		const int copy = memfd_create("hoarded", MFD_CLOEXEC);
+
+		require(sendfile(copy, self, &(off_t){ 0 }, PAGE) == PAGE, "sendfile");
+		map_code(copy);
+		close(copy);
+	}
+	puts("ready");
+	fflush(stdout);
+	pause();
+}
+
+/* A child's first mapping makes a profiler copy all that it knows of the parent's. */
+static _Noreturn void storm(int self)
+{
+	for (int i = 0; i < STANDING_MAPPINGS; i++)
+		require(madvise(map_code(self), PAGE, MADV_DONTFORK) == 0, "madvise");
+	for (;;) {
+		const pid_t child = fork();
+
+		for (int i = 0; i < MAPPINGS_PER_FORK; i++)
+			munmap(map_code(self), PAGE);
+		if (child == 0)
+			_exit(0);
+		require(child > 0 && waitpid(child, NULL, 0) == child, "fork");
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+
+	require(self >= 0 && argc > 1, "hog files COUNT, or hog storm");
+	if (!strcmp(argv[1], "storm"))
+		storm(self);
+	map_files(self, argument(argc, argv, 2, 1000));
+	return 0;
+}
