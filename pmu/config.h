@@ -60,6 +60,13 @@ struct op_system_config {
 	bool enable_user;
 };
 
+/* Which descendants of the processes in `pids` count. */
+enum op_children {
+	OP_CHILDREN_ALL,
+	OP_CHILDREN_NEW, /* those started during the run */
+	OP_CHILDREN_NONE,
+};
+
 struct op_config {
 	struct op_counter_config counters[OP_COUNTERS];
 	struct op_system_config system;

@@ -11,9 +11,26 @@ static struct op_live *live_of(struct op_source *source)
 	return CONTAINER_OF(source, struct op_live, source);
 }
 
+/*
+ * A thread that is inside clone() while its inherited event is enabled can hand the child a copy
+ * that is still disabled. So events on tasks are enabled twice, and once more a little later.
+ */
 static int live_start(struct op_source *source, struct op_error *err)
 {
-	return op_live_start_events(live_of(source), 0, err);
+	struct op_live *live = live_of(source);
+	const int result = op_live_start_events(live, 0, err);
+
+	if (result < 0 || !live->plan.pid_count || live->plan.start_on_exec)
+		return result;
+	live->start_again_at = op_now() + CHECK_EVERY_NS;
+	return op_live_start_events(live, 0, err);
+}
+
+static bool stop_event(struct op_live *live, struct op_live_event *event, void *roles)
+{
+	if (*(const uint32_t *)roles >> event->channel->role & 1)
+		op_pmu_stop(live->pmu, event->fd);
+	return true;
 }
 
 static void live_stop(struct op_source *source)
@@ -26,10 +43,11 @@ static void live_stop(struct op_source *source)
 	};
 	struct op_live *live = live_of(source);
 
-	for (size_t step = 0; step < ARRAY_SIZE(order) && !live->stopped; step++)
-		for (size_t i = 0; i < live->events.count; i++)
-			if (order[step] >> live->events.items[i].channel->role & 1)
-				op_pmu_stop(live->pmu, live->events.items[i].fd);
+	if (live->stopped)
+		return;
+	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
+		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
+	live->info.tasks_remain = live->plan.pid_count && !op_live_targets_gone(live);
 	live->stopped = true;
 }
 
@@ -39,6 +57,10 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	struct op_live *live = live_of(source);
 	const uint64_t now = op_now();
 
+	if (!live->stopped && live->start_again_at && now >= live->start_again_at) {
+		live->start_again_at = 0;
+		op_live_start_events(live, 0, NULL);
+	}
 	/* Before the rings are read: polling an event takes its ring's wake-up. */
 	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
 		live->checked_at = now;
@@ -64,6 +86,8 @@ static void live_free(struct op_source *source)
 	struct op_live *live = live_of(source);
 
 	op_live_close_events(live, 0);
+	op_live_free_tables(live);
+	op_process_tree_free(&live->processes);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);
 		op_ring_close(&live->cpus[cpu].changes);
@@ -125,8 +149,7 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	}
 	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
 		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd = -1;
-	for (size_t i = 0; i < plan->pid_count; i++)
-		op_live_note_target(live, plan->pids[i]);
+	live->processes.filter = plan->child_filter;
 	live->pmu = pmu;
 	live->plan = *plan;
 	live->cpu_end = cpu_end;
@@ -146,6 +169,11 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 const struct op_live_info *op_live_info(const struct op_source *source)
 {
 	return &CONTAINER_OF(source, const struct op_live, source)->info;
+}
+
+const struct op_process_tree *op_live_processes(const struct op_source *source)
+{
+	return &CONTAINER_OF(source, const struct op_live, source)->processes;
 }
 
 uint64_t op_live_most_taken(const struct op_source *source)

@@ -1,6 +1,7 @@
 /* This machine as a source: perf events, with one ring of samples and one of changes per CPU. */
 #pragma once
 
+#include "pmu/process_tree.h"
 #include "pmu/source.h"
 
 /* What it points to must outlive the source. */
@@ -9,6 +10,7 @@ struct op_live_plan {
 	size_t program_count;
 	const uint32_t *pids; /* none: events belong to CPUs, not to tasks */
 	size_t pid_count;
+	struct op_child_filter child_filter;
 	int cgroup;                   /* its directory, or -1 */
 	const struct op_cpuset *cpus; /* NULL: all */
 	bool start_on_exec;
@@ -38,6 +40,7 @@ enum op_live_caveat {
 	OP_LIVE_CPU_MISSED = 1 << 5,    /* a CPU came online and could not be set up */
 	OP_LIVE_SHALLOW_CHAIN = 1 << 6, /* perf_event_max_stack is below the depth */
 	OP_LIVE_UNREAD = 1 << 7,        /* the kernel refused to tell a count */
+	OP_LIVE_CHILD_DENIED = 1 << 8,  /* a descendant of the targets may not be profiled */
 };
 
 struct op_live_info {
@@ -47,6 +50,7 @@ struct op_live_info {
 	uint64_t lost_changes;
 	bool lost_is_bound;  /* the rings also hold records that are not the targets' samples */
 	bool outside_cgroup; /* some samples may come from outside the plan's cgroup */
+	bool tasks_remain;   /* with pids: some were still there when the source stopped */
 };
 
 /*
@@ -56,6 +60,8 @@ struct op_live_info {
 int op_live_new(struct op_source **source, const struct op_pmu *pmu,
                 const struct op_live_plan *plan, uint32_t cpu_end, struct op_error *err);
 const struct op_live_info *op_live_info(const struct op_source *source);
+/* With pids: the processes that were attached to. Later ones are in records of forks. */
+const struct op_process_tree *op_live_processes(const struct op_source *source);
 
 /* The most samples that the kernel has taken on one CPU, whatever became of them. */
 uint64_t op_live_most_taken(const struct op_source *source);

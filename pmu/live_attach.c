@@ -89,7 +89,8 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 	const size_t most = live->plan.max_ring_bytes;
 	int result;
 
-	live->change_ring_bytes = (size_t)getpagesize();
+	/* A run that only counts needs records of forks while it attaches, and none later. */
+	live->change_ring_bytes = live->plan.pid_count ? 64 * KIB : (size_t)getpagesize();
 	if (live->writer) {
 		live->change_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
 		live->info.ring_bytes =
@@ -121,11 +122,11 @@ bool op_live_belongs_on(const struct op_live *live, const struct op_channel *cha
 
 static int connect_event(struct op_live *live, struct op_channel *channel, int fd, uint32_t cpu)
 {
+	if (!channel->writes && channel->role != OP_ROLE_CHANGES)
+		return 0;
 	const struct op_live_cpu *state = &live->cpus[cpu];
 	uint64_t id;
 
-	if (!channel->writes && channel->role != OP_ROLE_CHANGES)
-		return 0;
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT,
 	          channel->writes ? state->samples.fd : state->changes.fd) < 0)
 		return op_negative(errno);
@@ -151,6 +152,7 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 		first.disabled = first.use_clockid = 1;
 		first.clockid = attr.clockid;
 		first.inherit = attr.inherit;
+		first.inherit_thread = attr.inherit_thread;
 		first.enable_on_exec = attr.enable_on_exec;
 		/* From Linux 6.16 only the leader logs a group's throttling, so it needs the ring.
 		 */
@@ -199,14 +201,18 @@ int op_live_refuse_event(const struct op_live *live, const struct op_channel *ch
 	                      live->events.count + 1);
 }
 
+static bool close_event(struct op_live *live UNUSED, struct op_live_event *event,
+                        void *argument UNUSED)
+{
+	op_close(&event->fd);
+	op_close(&event->leader);
+	return true;
+}
+
 void op_live_close_events(struct op_live *live, size_t first)
 {
-	while (live->events.count > first) {
-		struct op_live_event *event = &live->events.items[--live->events.count];
-
-		op_close(&event->fd);
-		op_close(&event->leader);
-	}
+	op_live_visit(live, first, close_event, NULL);
+	live->events.count = first;
 }
 
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
@@ -232,27 +238,31 @@ int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 	return 0;
 }
 
-static int start_event(const struct op_live *live, const struct op_live_event *event)
-{
-	const struct perf_event_attr *attr = &event->channel->attr;
+struct starting {
+	bool clocks;
+	int result;
+};
 
-	if (!attr->disabled || attr->enable_on_exec)
-		return 0;
-	return op_pmu_start(live->pmu, event->fd);
+static bool start_event(struct op_live *live, struct op_live_event *event, void *argument)
+{
+	const struct op_channel *channel = event->channel;
+	struct starting *starting = argument;
+
+	if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
+	    !channel->attr.enable_on_exec)
+		starting->result = op_pmu_start(live->pmu, event->fd);
+	return starting->result >= 0;
 }
 
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err)
 {
 	/* Clocks start last and stop first, so that an event that always ran is never scaled. */
 	for (int clocks = 0; clocks < 2; clocks++) {
-		for (size_t i = first; i < live->events.count; i++) {
-			const struct op_live_event *event = &live->events.items[i];
-			const bool now = (event->channel->role == OP_ROLE_CLOCK) == clocks;
-			const int result = now ? start_event(live, event) : 0;
+		struct starting starting = { clocks };
 
-			if (result < 0)
-				return op_fail_system(err, -result, "cannot start a perf event");
-		}
+		op_live_visit(live, first, start_event, &starting);
+		if (starting.result < 0)
+			return op_fail_system(err, -starting.result, "cannot start a perf event");
 	}
 	return 0;
 }

@@ -160,6 +160,46 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 	channel->writes = true;
 }
 
+/* Whether each hardware event exists on every CPU, which on a hybrid one it need not. */
+static bool counts_everywhere(const struct op_live *live)
+{
+	for (size_t i = 0; i < live->plan.program_count; i++) {
+		const struct op_program *program = &live->plan.programs[i];
+
+		for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+			if (program->class == OP_EVENT_HARDWARE &&
+			    !op_pmu_setup_cpu(live->pmu, program, cpu))
+				return false;
+	}
+	return true;
+}
+
+/* Each fork copies all of a task's events, so only those that need a ring are opened per CPU. */
+static bool can_take_any_cpu(const struct op_live *live, const struct op_channel *channel)
+{
+	if (channel->scope != OP_SCOPE_TASK || live->plan.cpus)
+		return false;
+	if (channel->role == OP_ROLE_CLOCK)
+		return !live->writer && counts_everywhere(live);
+	return channel->role == OP_ROLE_PROGRAM && !channel->writes;
+}
+
+/* Linux has inherit_thread from 5.13. */
+static int check_inherit_thread(uint32_t cpu, struct op_error *err)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.inherit = attr.inherit_thread = 1;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, 0, (int)cpu, -1, 0);
+
+	if (fd != -EINVAL)
+		return 0;
+	return op_fail(err, EOPNOTSUPP,
+	               "before Linux 5.13 events cannot follow threads without children; write new "
+	               "or all to children");
+}
+
 static void finish_channels(struct op_live *live)
 {
 	const bool counts_lost = !(live->info.caveats & OP_LIVE_NO_LOST_COUNT);
@@ -187,6 +227,9 @@ static void finish_channels(struct op_live *live)
 		attr->disabled =
 			channel->role != OP_ROLE_CHANGES && channel->role != OP_ROLE_CANARY;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
+		attr->inherit_thread =
+			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
+		channel->any_cpu = can_take_any_cpu(live, channel);
 		attr->enable_on_exec = attr->inherit && attr->disabled && live->plan.start_on_exec;
 		attr->read_format = TIMES | (counts_lost ? FORMAT_LOST : 0);
 		attr->sample_id_all = attr->use_clockid = 1;
@@ -232,7 +275,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	if (uses_cpus)
 		add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
 	finish_channels(live);
-	return 0;
+	return live->channels[0].attr.inherit_thread ? check_inherit_thread(cpu, err) : 0;
 }
 
 /* About what one of a channel's samples takes in the ring. */

@@ -27,16 +27,20 @@ static void add_count(const struct op_channel *channel, const struct op_live_cou
 		reading->enabled_ns += count->enabled_ns;
 }
 
+/* A clock for any CPU is booked on the first, which has exactly one part of every event. */
+static bool read_clock(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
+{
+	if (event->channel->role == OP_ROLE_CLOCK)
+		live->cpus[event->cpu == OP_ANY_CPU ? 0 : event->cpu].clock_ns +=
+			op_live_count_of(live, event).running_ns;
+	return true;
+}
+
 static void read_clocks(struct op_live *live)
 {
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
 		live->cpus[cpu].clock_ns = 0;
-	for (size_t i = 0; i < live->events.count; i++) {
-		const struct op_live_event *event = &live->events.items[i];
-
-		if (event->channel->role == OP_ROLE_CLOCK)
-			live->cpus[event->cpu].clock_ns += op_live_count_of(live, event).running_ns;
-	}
+	op_live_visit(live, 0, read_clock, NULL);
 }
 
 static void add_task_time(const struct op_live *live, const struct op_channel *channel,
@@ -83,23 +87,27 @@ static void check_for_starvation(struct op_reading *reading)
 	reading->value = reading->unsampled_ns = 0;
 }
 
+static bool read_event(struct op_live *live, struct op_live_event *event, void *argument)
+{
+	struct op_reading *readings = argument;
+
+	if (event->channel->counts) {
+		const struct op_live_count count = op_live_count_of(live, event);
+
+		add_count(event->channel, &count, readings);
+	} else if (is_separate_sampler(event->channel)) {
+		add_unsampled_time(live, event, &readings[event->channel->program->slot]);
+	}
+	return true;
+}
+
 void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
 {
 	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
 
 	memcpy(readings, live->closed, sizeof(live->closed));
 	read_clocks(live);
-	for (size_t i = 0; i < live->events.count; i++) {
-		const struct op_live_event *event = &live->events.items[i];
-
-		if (event->channel->counts) {
-			const struct op_live_count count = op_live_count_of(live, event);
-
-			add_count(event->channel, &count, readings);
-		} else if (is_separate_sampler(event->channel)) {
-			add_unsampled_time(live, event, &readings[event->channel->program->slot]);
-		}
-	}
+	op_live_visit(live, 0, read_event, readings);
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 

@@ -208,20 +208,23 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 	return readable;
 }
 
+static bool read_losses(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
+{
+	if (event->channel->writes)
+		live->cpus[event->cpu].lost_closed += op_live_count_of(live, event).lost;
+	else if (event->channel->role == OP_ROLE_CHANGES)
+		live->changes_dropped += op_live_count_of(live, event).lost;
+	return true;
+}
+
 /* The kernel tells of a loss only before the next record, so the last one is in the counts alone.
  */
 static bool stage_last_losses(struct op_live *live, struct op_sink *sink)
 {
 	const uint64_t now = op_now();
 
-	for (size_t i = 0; i < live->events.count && !live->losses_read; i++) {
-		const struct op_live_event *event = &live->events.items[i];
-
-		if (event->channel->writes)
-			live->cpus[event->cpu].lost_closed += op_live_count_of(live, event).lost;
-		else if (event->channel->role == OP_ROLE_CHANGES)
-			live->changes_dropped += op_live_count_of(live, event).lost;
-	}
+	if (!live->losses_read)
+		op_live_visit(live, 0, read_losses, NULL);
 	live->losses_read = true;
 	live->info.lost_changes = MAX(live->info.lost_changes, live->changes_dropped);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {

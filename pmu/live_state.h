@@ -1,11 +1,15 @@
 /* What the parts of the live source share. */
 #pragma once
 
+#include "base/fd_table.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "pmu/dither.h"
 #include "pmu/live.h"
 #include "pmu/ring.h"
+
+/* For an event that follows its task to every CPU: -1 to perf_event_open. */
+#define OP_ANY_CPU UINT32_MAX
 
 enum op_role {
 	OP_ROLE_CHANGES,  /* forks, execs and mappings */
@@ -32,6 +36,7 @@ struct op_channel {
 	enum op_scope scope;
 	bool writes;      /* to the ring of samples */
 	bool counts;      /* its count is the slot's value */
+	bool any_cpu;     /* one event a thread does for all CPUs */
 	bool extra_timer; /* shares the rate, and the layout of records, with the channel before it
 	                   */
 };
@@ -40,7 +45,11 @@ struct op_live_event {
 	const struct op_channel *channel;
 	uint32_t cpu;
 	int fd;
-	int leader; /* or -1 */
+	int leader;   /* or -1 */
+	uint32_t tid; /* 0 unless its scope is a task */
+	/* Holds the descriptors; NULL is the daemon's own. Use op_live_visit for events on tasks.
+	 */
+	struct op_fd_table *table;
 };
 
 struct op_live_cpu {
@@ -73,7 +82,10 @@ struct op_live {
 	struct op_dither dithers[OP_SLOTS];
 
 	OP_VECTOR(struct op_live_event) events;
-	size_t witness; /* events before this one show that their tasks have gone */
+	OP_VECTOR(struct op_fd_table *) tables;
+	struct op_process_tree processes;
+	uint64_t start_again_at; /* or 0 */
+	size_t witness;          /* events before this one show that their tasks have gone */
 	struct op_live_cpu *cpus;
 	uint32_t cpu_end;
 	size_t change_ring_bytes;
@@ -124,6 +136,19 @@ int op_live_refuse_event(const struct op_live *live, const struct op_channel *ch
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
+
+/* live_tables.c */
+
+/* Runs where the event's descriptors are valid. False ends the visit. */
+typedef bool op_live_visitor(struct op_live *live, struct op_live_event *event, void *argument);
+/* Visits the events from `first` on, in order. Returns the index at which it ended. */
+size_t op_live_visit(struct op_live *live, size_t first, op_live_visitor *visitor, void *argument);
+/* The table for new events on tasks. */
+struct op_fd_table *op_live_newest_table(const struct op_live *live);
+/* For how many more threads that table has room, if each takes `per_thread` descriptors. */
+size_t op_live_table_room(const struct op_live *live, size_t per_thread);
+int op_live_add_table(struct op_live *live, struct op_error *err);
+void op_live_free_tables(struct op_live *live);
 
 /* live_threads.c */
 int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,

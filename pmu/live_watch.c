@@ -94,6 +94,16 @@ void op_live_watch_cpus(struct op_live *live, struct op_staging *staging)
 	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);
 }
 
+/* An event with a ring hangs up once its task and all that inherited from it have exited. */
+static bool shows_no_task(struct op_live *live UNUSED, struct op_live_event *event,
+                          void *argument UNUSED)
+{
+	struct pollfd hang_up = { .fd = event->fd };
+
+	return event->channel->role != OP_ROLE_CHANGES ||
+	       (poll(&hang_up, 1, 0) > 0 && (hang_up.revents & POLLHUP));
+}
+
 bool op_live_targets_gone(struct op_live *live)
 {
 	if (live->plan.cgroup >= 0 && faccessat(live->plan.cgroup, "cgroup.procs", F_OK, 0) < 0 &&
@@ -101,14 +111,6 @@ bool op_live_targets_gone(struct op_live *live)
 		return true;
 	if (!live->plan.pid_count)
 		return false;
-	/* An event hangs up once its task and all that inherited from it have exited. */
-	for (; live->witness < live->events.count; live->witness++) {
-		const struct op_live_event *event = &live->events.items[live->witness];
-		struct pollfd hang_up = { .fd = event->fd };
-
-		if (event->channel->role == OP_ROLE_CHANGES &&
-		    (poll(&hang_up, 1, 0) <= 0 || !(hang_up.revents & POLLHUP)))
-			return false;
-	}
-	return true;
+	live->witness = op_live_visit(live, live->witness, shows_no_task, NULL);
+	return live->witness == live->events.count;
 }

@@ -181,6 +181,7 @@ static int plan_pids(struct op_plan *plan, struct op_error *err)
 		               pids->items[0].shown, pids->count > 1 ? ", like the rest," : "",
 		               plan->cgroup[0] ? ", or is outside the cgroup" : "");
 	plan->tasks.follow = true;
+	plan->live.child_filter.children = OP_CHILDREN_NEW;
 	/* Events on a task would follow it out of the cgroup. */
 	if (!op_is_confined(&plan->limits)) {
 		plan->live.pids = plan->pids;

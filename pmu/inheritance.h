@@ -1,0 +1,64 @@
+/*
+ * Tells which threads have inherited the events that are being opened on their ancestors.
+ *
+ * clone() copies its caller's events early, and writes the FORK record last. So a child has none of
+ * them if its record precedes the first open. It has all if its parent was outside clone() at some
+ * time between the last open and the record. Any other child is doubtful, until a SWITCH record
+ * shows that it has the sentinel, an event that is opened after all others.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/sample.h"
+#include "base/table.h"
+#include "base/vector.h"
+
+enum op_coverage {
+	OP_COVERAGE_NONE,
+	OP_COVERAGE_OWN,       /* events were opened on it */
+	OP_COVERAGE_INHERITED, /* it has all those of `root` */
+	OP_COVERAGE_DOUBTFUL,  /* it has all, some or none of them */
+};
+
+struct op_target_thread {
+	uint32_t pid;
+	uint32_t tid;
+	enum op_coverage coverage;
+	struct op_target_thread *root; /* whose events it has; itself with OP_COVERAGE_OWN */
+	uint64_t forked_at;            /* 0 if no record tells */
+	bool gone;
+
+	/* The rest is of a thread with events of its own. */
+	uint64_t first_open;
+	uint64_t last_open;
+	uint64_t settled_at; /* it was outside clone() between last_open and this; 0 if unknown */
+	uint64_t runtime[2]; /* its CPU time, as first read and as first seen to grow */
+	uint32_t attempts;
+	bool wants_sentinel;
+	bool has_sentinel;
+	bool in_doubt; /* scratch: a living descendant is doubtful */
+};
+
+/* Start from { 0 }. */
+struct op_inheritance {
+	OP_VECTOR(struct op_target_thread *) threads;
+	struct op_map by_tid;
+	struct op_arena arena;
+};
+
+/* Finds a thread, or adds it without coverage. NULL when out of memory. */
+struct op_target_thread *op_inheritance_thread(struct op_inheritance *inheritance, uint32_t pid,
+                                               uint32_t tid);
+/* What the child of a FORK record has inherited, and from which root. Records go in time order. */
+enum op_coverage op_inheritance_of_fork(struct op_inheritance *inheritance,
+                                        const struct op_change *fork,
+                                        struct op_target_thread **root);
+/* Takes a SWITCH record that a sentinel wrote. */
+void op_inheritance_take_switch(struct op_inheritance *inheritance, const struct op_change *change);
+/* Notes that the events of `root` have been closed, and so their copies too. NULL: everyone's. */
+void op_inheritance_uncover(struct op_inheritance *inheritance,
+                            const struct op_target_thread *root);
+void op_inheritance_free(struct op_inheritance *inheritance);
+
+/* Looks in /proc whether a thread has gone, and whether one with its own events has settled. */
+void op_target_thread_observe(struct op_target_thread *thread);
