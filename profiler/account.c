@@ -1,11 +1,9 @@
 #include "profiler/account.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/file.h"
 #include "profiler/confine.h"
 
 static const struct {
@@ -42,26 +40,6 @@ static void PRINTF_LIKE(2, 3) warn(struct op_facts *facts, const char *format, .
 	vsnprintf(facts->warnings[facts->warning_count++], sizeof(facts->warnings[0]), format,
 	          args);
 	va_end(args);
-}
-
-/* Nanoseconds that the CPUs have spent not idle; 0 if that cannot be read. */
-static uint64_t busy_time(const struct op_cpuset *cpus)
-{
-	/* user, nice, system, idle, iowait, irq, softirq */
-	static const bool is_busy[] = { true, true, true, false, false, true, true };
-	AUTO_TEXT struct op_text stat = { 0 };
-	uint64_t ticks = 0;
-
-	if (op_read_file(AT_FDCWD, "/proc/stat", 16 * MIB, &stat) < 0)
-		return 0;
-	for (char *at = strstr(op_text_string(&stat), "\ncpu"); at; at = strstr(at, "\ncpu")) {
-		const uint32_t cpu = (uint32_t)strtoul(at + strlen("\ncpu"), &at, 10);
-
-		for (size_t i = 0; i < ARRAY_SIZE(is_busy) && (!cpus || op_cpuset_has(cpus, cpu));
-		     i++)
-			ticks += strtoull(at, &at, 10) * is_busy[i];
-	}
-	return ticks * (NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 static void describe_target(const struct op_plan *plan, struct op_facts *facts)
@@ -126,7 +104,6 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
                      struct op_facts *facts)
 {
 	const struct op_plan *plan = pipeline->recorder.plan;
-	bool needs_busy_time = false;
 
 	*account = (struct op_account){ .pipeline = pipeline };
 	facts->state = OP_RUN_RUNNING;
@@ -140,11 +117,8 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
 		struct op_slot_facts *slot = &facts->slots[plan->programs[i].slot];
 
 		describe_slot(plan, &plan->programs[i], slot);
-		needs_busy_time |= is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS &&
-		                   !(slot->kernel && slot->user);
+		account->has_clock |= slot->unit == OP_UNIT_CPU_NS && !plan->tasks.replay;
 	}
-	if (needs_busy_time)
-		account->busy_at_start = busy_time(plan->live.cpus);
 }
 
 /* Returns the sum of the samples' periods, scaled to the whole run if the event was multiplexed. */
@@ -156,7 +130,7 @@ static uint64_t value_from_samples(const struct op_slot_facts *slot)
 }
 
 static void update_slot(const struct op_account *account, const struct op_program *program,
-                        const struct op_reading *reading, uint64_t busy, struct op_slot_facts *slot)
+                        const struct op_reading *reading, struct op_slot_facts *slot)
 {
 	const struct op_plan *plan = account->pipeline->recorder.plan;
 
@@ -177,10 +151,29 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	else if (slot->estimated)
 		slot->value = value_from_samples(slot);
 	else if (is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS)
-		slot->weight_due =
-			slot->kernel && slot->user ? 0 : busy; /* `value` has idle time */
+		slot->weight_due = slot->kernel && slot->user ? 0 : account->steal.total.busy;
 	else if (!plan->tasks.replay)
 		slot->weight_due = slot->value;
+}
+
+/* Only what was counted since the last update is split, so that neither part ever falls. */
+static void split_clock(const struct op_account *account, struct op_slot_facts *slot)
+{
+	const double share = op_steal_share(&account->steal);
+
+	/* The whole machine's `value` has idle time too. */
+	if (is_whole_machine(account->pipeline->recorder.plan)) {
+		slot->cpu_ns = account->steal.total.busy;
+		if (slot->stolen_ns || share > 0)
+			slot->stolen_ns = account->steal.total.stolen;
+		return;
+	}
+	const uint64_t counted = slot->value - MIN(slot->value, slot->cpu_ns + slot->stolen_ns);
+	const uint64_t stolen = (uint64_t)((double)counted * share);
+
+	slot->cpu_ns += counted - stolen;
+	slot->stolen_ns += stolen;
+	slot->weight_due = MIN(slot->weight_due, slot->cpu_ns);
 }
 
 static void warn_of_off_cpu(const struct op_pipeline *pipeline, struct op_facts *facts)
@@ -243,16 +236,16 @@ static void update_replay(const struct op_plan *plan, struct op_facts *facts)
 		     "The recording has stacks; write a depth to backtrace_depth to keep them.");
 }
 
-void op_account_update(const struct op_account *account, uint64_t now,
-                       const struct op_error *failure)
+void op_account_update(struct op_account *account, uint64_t now, const struct op_error *failure)
 {
 	struct op_pipeline *pipeline = account->pipeline;
 	const struct op_plan *plan = pipeline->recorder.plan;
 	struct op_ledger *ledger = pipeline->recorder.ledger;
 	struct op_facts *facts = &ledger->current.facts;
 	struct op_reading readings[OP_SLOTS] = { 0 };
-	const uint64_t busy = account->busy_at_start ? busy_time(plan->live.cpus) : 0;
 
+	if (account->has_clock)
+		op_steal_update(&account->steal, plan->live.cpus);
 	pipeline->source->ops->read(pipeline->source, readings);
 
 	LOCKED(&ledger->lock);
@@ -260,8 +253,9 @@ void op_account_update(const struct op_account *account, uint64_t now,
 	for (size_t i = 0; i < plan->live.program_count; i++) {
 		const uint32_t slot = plan->programs[i].slot;
 
-		update_slot(account, &plan->programs[i], &readings[slot],
-		            busy - MIN(busy, account->busy_at_start), &facts->slots[slot]);
+		update_slot(account, &plan->programs[i], &readings[slot], &facts->slots[slot]);
+		if (account->has_clock && facts->slots[slot].unit == OP_UNIT_CPU_NS)
+			split_clock(account, &facts->slots[slot]);
 	}
 	facts->warning_count = 0;
 	if (failure)

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "profiler/pipeline.h"
+#include "profiler/steal.h"
 
 struct op_account {
 	struct op_pipeline *pipeline;
-	uint64_t busy_at_start; /* of the CPUs sampled; 0 unless a report needs it */
-	bool throttled;         /* work has had to wait for the instance's share of the CPU */
+	struct op_steal steal; /* of the CPUs sampled, if has_clock */
+	bool has_clock;
+	bool throttled; /* work has had to wait for the instance's share of the CPU */
 };
 
 /* Fills in what is known before the start. */
 void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
                      struct op_facts *facts);
 /* Reads the counters into the ledger's facts, as of `now`. `failure` may be NULL. */
-void op_account_update(const struct op_account *account, uint64_t now,
-                       const struct op_error *failure);
+void op_account_update(struct op_account *account, uint64_t now, const struct op_error *failure);

@@ -53,6 +53,8 @@ static void subtract_facts(struct op_facts *facts, const struct op_facts *before
 		const struct op_slot_facts *was = &before->slots[i];
 
 		subtract(&slot->value, was->value);
+		subtract(&slot->cpu_ns, was->cpu_ns);
+		subtract(&slot->stolen_ns, was->stolen_ns);
 		subtract(&slot->enabled_ns, was->enabled_ns);
 		subtract(&slot->running_ns, was->running_ns);
 		subtract(&slot->unsampled_ns, was->unsampled_ns);

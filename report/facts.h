@@ -25,6 +25,10 @@ struct op_slot_facts {
 	uint64_t period; /* at most one of these two is set; neither if it only counts */
 	uint64_t rate;
 	uint64_t value; /* scaled, if multiplexed */
+	/* A live clock's value, less any idle time: what the targets got, and what a hypervisor
+	 * took. */
+	uint64_t cpu_ns;
+	uint64_t stolen_ns;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
 	uint64_t unsampled_ns; /* of enabled_ns: a separate sampling event had no counter */

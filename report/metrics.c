@@ -69,6 +69,8 @@ static void show_run(struct op_text *text, const struct op_facts *facts)
 enum slot_family {
 	EVENTS,
 	EVENT_SECONDS,
+	CPU_SECONDS,
+	STOLEN_SECONDS,
 	ENABLED,
 	RUNNING,
 	THROTTLES,
@@ -82,6 +84,9 @@ enum slot_family {
 static const struct family slot_families[SLOT_FAMILIES] = {
 	[EVENTS] = { "events_total", "Events counted, scaled if multiplexed." },
 	[EVENT_SECONDS] = { "event_seconds_total", "Time counted by a clock or by off-cpu." },
+	[CPU_SECONDS] = { "cpu_seconds_total", "The part of a clock's time in which targets ran." },
+	[STOLEN_SECONDS] = { "stolen_seconds_total",
+	                     "The part that the hypervisor took from them." },
 	[ENABLED] = { "enabled_seconds_total", "Time that the event was enabled, over all CPUs." },
 	[RUNNING] = { "scheduled_seconds_total", "The part of that time in which it was counted." },
 	[THROTTLES] = { "throttles_total", "Times that the kernel paused sampling." },
@@ -97,9 +102,12 @@ static struct value slot_value(const struct op_digest *digest, enum slot_family 
 	const struct op_slot_facts *slot = digest->slot;
 	const bool never_ran = op_slot_never_ran(slot);
 	const bool counts_only = !op_slot_samples(slot);
+	const bool live_clock = slot->unit == OP_UNIT_CPU_NS && !digest->facts->replay;
 	const struct value values[SLOT_FAMILIES] = {
 		[EVENTS] = { slot->value, never_ran || slot->unit != OP_UNIT_EVENTS },
 		[EVENT_SECONDS] = { slot->value, never_ran || slot->unit == OP_UNIT_EVENTS },
+		[CPU_SECONDS] = { slot->cpu_ns, !live_clock },
+		[STOLEN_SECONDS] = { slot->stolen_ns, !live_clock },
 		[ENABLED] = { slot->enabled_ns },
 		[RUNNING] = { slot->running_ns },
 		[THROTTLES] = { slot->throttled, counts_only },

@@ -3,11 +3,13 @@
 #include <inttypes.h>
 
 #include "report/spell.h"
+#include "report/stolen.h"
 
 void op_show_title(struct op_text *text, const struct op_digest *digest)
 {
 	const struct op_slot_facts *slot = digest->slot;
 	const struct op_facts *facts = digest->facts;
+	const uint64_t stolen = op_stolen_weight(slot, digest->weight);
 
 	if (facts->state == OP_RUN_NONE || !slot->enabled) {
 		op_text_add(text, "No profile");
@@ -22,9 +24,14 @@ void op_show_title(struct op_text *text, const struct op_digest *digest)
 	op_text_add(text, ": ");
 	op_show_counted(text, digest->samples, "sample");
 	op_text_add(text, " (");
-	op_show_amount(text, slot->unit, digest->weight);
+	op_show_amount(text, slot->unit, digest->weight - stolen);
 	if (slot->unit != OP_UNIT_EVENTS)
 		op_text_add(text, slot->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
+	if (stolen) {
+		op_text_add(text, ", ");
+		op_show_time(text, stolen);
+		op_text_add(text, " stolen");
+	}
 	op_text_add(text, ") in ");
 	op_show_time(text, facts->duration_ns);
 	op_text_add(text, facts->state == OP_RUN_RUNNING ? " so far" : "");
@@ -226,6 +233,7 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 		            " of the time, and its value is scaled; enable fewer counters.\n");
 	}
 	show_pmu_limits(text, prefix, digest);
+	op_format_stolen_note(text, prefix, slot);
 	if (slot->throttled) {
 		start_note(text, prefix, "Throttled");
 		op_text_add(text, "the kernel paused sampling ");

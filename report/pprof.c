@@ -9,6 +9,7 @@
 #include "report/notes.h"
 #include "report/render.h"
 #include "report/spell.h"
+#include "report/stolen.h"
 #include "report/wire.h"
 
 enum {
@@ -168,6 +169,15 @@ static const char *weight_name(struct writer *writer)
 	return *name ? keep(writer, name) : "events";
 }
 
+/* Returns a weight less its share of the stolen time, which no sample is known to hold more of. */
+static uint64_t own_weight(const struct op_digest *digest, uint64_t weight)
+{
+	const uint64_t stolen = op_stolen_weight(digest->slot, digest->weight);
+
+	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen / digest->weight)
+	              : weight;
+}
+
 static void add_heading(struct writer *writer)
 {
 	const struct op_digest *digest = writer->digest;
@@ -181,7 +191,8 @@ static void add_heading(struct writer *writer)
 	add_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 	op_wire_number(&writer->plain, PROFILE_PERIOD,
-	               digest->samples ? digest->weight / digest->samples : digest->slot->period);
+	               digest->samples ? own_weight(digest, digest->weight) / digest->samples
+	                               : digest->slot->period);
 	op_wire_number(&writer->plain, PROFILE_TIME, digest->facts->start_epoch_ns);
 	op_wire_number(&writer->plain, PROFILE_DURATION, digest->facts->duration_ns);
 	op_show_title(&notes, digest);
@@ -292,7 +303,7 @@ static void add_sample(struct writer *writer, const struct op_row *row)
 		op_wire_varint(&writer->part, writer->digest->places.values[stack.frames[i]]);
 	op_wire_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
 	op_wire_varint(&writer->part, row->samples);
-	op_wire_varint(&writer->part, row->weight);
+	op_wire_varint(&writer->part, own_weight(writer->digest, row->weight));
 	op_wire_nest(&writer->message, SAMPLE_VALUES, &writer->part);
 	end_message(writer, PROFILE_SAMPLE);
 }

@@ -6,6 +6,7 @@
 #include "report/notes.h"
 #include "report/render.h"
 #include "report/spell.h"
+#include "report/stolen.h"
 
 /* A generic event, known by its encoding or, where a model makes it a raw one, by its name. */
 struct generic {
@@ -89,11 +90,17 @@ static bool show_ratio(struct op_text *text, const struct op_facts *facts,
 	return false;
 }
 
+/* A slot's value, less the time that was stolen. */
+static uint64_t own_value(const struct op_slot_facts *slot)
+{
+	return slot->value - MIN(slot->value, op_stolen_ns(slot));
+}
+
 static uint64_t cpu_time(const struct op_facts *facts)
 {
 	for (uint32_t i = 0; i < OP_SLOTS; i++)
 		if (facts->slots[i].enabled && facts->slots[i].unit == OP_UNIT_CPU_NS)
-			return facts->slots[i].value;
+			return own_value(&facts->slots[i]);
 	return 0;
 }
 
@@ -102,7 +109,7 @@ static void show_rate(struct op_text *text, const struct op_facts *facts,
 {
 	static const char *const prefixes[] = { "", " K", " M", " G" };
 	const uint64_t cpu_ns = cpu_time(facts);
-	double per_ns = (double)slot->value / (double)facts->duration_ns;
+	double per_ns = (double)own_value(slot) / (double)facts->duration_ns;
 	size_t power = 0;
 
 	if (slot->unit != OP_UNIT_EVENTS) {
@@ -134,7 +141,7 @@ static void show_counter(struct op_text *text, const struct op_facts *facts,
 	else if (slot->unit == OP_UNIT_EVENTS)
 		op_text_printf(text, "%18" PRIu64 "     ", slot->value);
 	else
-		op_text_printf(text, "%18.2f ms  ", (double)slot->value / NS_PER_MS);
+		op_text_printf(text, "%18.2f ms  ", (double)own_value(slot) / NS_PER_MS);
 	const size_t start = text->size;
 
 	op_show_name(text, slot->event, "");
@@ -149,6 +156,8 @@ static void show_counter(struct op_text *text, const struct op_facts *facts,
 		op_text_printf(text, "  (ran %.2f%% of the time)",
 		               op_percent(slot->running_ns, slot->enabled_ns));
 	op_text_char(text, '\n');
+	if (op_stolen_ns(slot))
+		op_text_printf(text, "%18.2f ms  stolen\n", (double)slot->stolen_ns / NS_PER_MS);
 }
 
 static void show_books(struct op_text *text, const struct op_facts *facts)

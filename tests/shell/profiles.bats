@@ -148,7 +148,7 @@ has_more_than() {
 	# 20% of the time, give or take 4, as a share of the CPU time that was counted.
 	assert_sampled in_user "$(column_sum "$PROFILE/top")" 160 20%
 	assert_sampled '.*' "$(get 0/value)" 4e8 5%
-	cpu=$(awk '/^oprofilefs_event_seconds_total/ { print $2 }' "$MNT/metrics")
+	cpu=$(awk '/^oprofilefs_cpu_seconds_total/ { print $2 }' "$MNT/metrics")
 	assert_within "$covered" "100 * $(column_sum "$PROFILE/top") / 1999 / $cpu" 0.51
 	for report in "${REPORTS[@]}" ../../summary; do
 		says "$report" "Left out: kernel mode, so the profile covers $covered%"

@@ -1,0 +1,39 @@
+#include "report/stolen.h"
+
+#include "report/spell.h"
+
+#define MIN_PERCENT 1
+
+static double stolen_percent(const struct op_slot_facts *slot)
+{
+	return op_percent(slot->stolen_ns, slot->cpu_ns + slot->stolen_ns);
+}
+
+uint64_t op_stolen_ns(const struct op_slot_facts *slot)
+{
+	return stolen_percent(slot) >= MIN_PERCENT ? slot->stolen_ns : 0;
+}
+
+/*
+ * A timer that expires while its CPU is away fires once on its return, however many periods have
+ * passed. So samples hold anything from none of the stolen time to their full share of it, and only
+ * what they have beyond the CPU time is known to be stolen.
+ */
+uint64_t op_stolen_weight(const struct op_slot_facts *slot, uint64_t weight)
+{
+	if (!op_stolen_ns(slot) || weight <= slot->cpu_ns)
+		return 0;
+	return MIN(weight - slot->cpu_ns, (uint64_t)((double)weight * stolen_percent(slot) / 100));
+}
+
+void op_format_stolen_note(struct op_text *text, const char *prefix,
+                           const struct op_slot_facts *slot)
+{
+	if (!op_stolen_ns(slot))
+		return;
+	op_text_printf(text, "%sStolen: the hypervisor took about %.0f%% of the time on a CPU (",
+	               prefix, stolen_percent(slot));
+	op_show_time(text, slot->stolen_ns);
+	op_text_printf(text, "), which is not given as CPU time%s; move to a less busy host.\n",
+	               op_slot_samples(slot) ? ", but adds samples where it struck" : "");
+}
