@@ -4,7 +4,7 @@
 #include "symbols/jit.h"
 #include "symbols/part.h"
 #include "symbols/process.h"
-#include "symbols/unwind.h"
+#include "symbols/skid.h"
 
 /* Samples wait this long for a job, counted from when it was asked for. */
 static const uint64_t job_wait_ns = NS_PER_SEC;
@@ -260,6 +260,26 @@ static bool add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
 	return true;
 }
 
+static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct op_trace *trace)
+{
+	const struct op_sample *sample = walk->sample;
+	struct op_unwinder *unwinder = walk->tasks->unwinder;
+	const bool has_skid =
+		(sample->flags & (OP_SAMPLE_PRECISE | OP_SAMPLE_KERNEL)) == OP_SAMPLE_PRECISE;
+	const struct op_mapping *mapping = has_skid ? find_code(walk, sample->pc) : NULL;
+	bool pending;
+
+	if (!mapping)
+		return op_unwind(unwinder, &sample->capture, &walk->space, max_frames, trace);
+	const struct op_precise_leaf leaf = {
+		sample->pc,
+		frame_in(mapping, sample->pc, OP_FRAME_EXACT),
+		index_of(walk, mapping->image, OP_PART_SYMBOLS, &pending),
+	};
+
+	return op_skid_unwind(unwinder, &sample->capture, &leaf, &walk->space, max_frames, trace);
+}
+
 /* False if the stack does not reach its root. */
 static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
 {
@@ -277,8 +297,7 @@ static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *t
 
 	if (stage == OP_EXEC_MAPPING)
 		return kernel_part_is_whole;
-	const enum op_unwind_end end =
-		op_unwind(walk->tasks->unwinder, &walk->sample->capture, &walk->space, most, trace);
+	const enum op_unwind_end end = unwind(walk, most, trace);
 
 	if (stage == OP_EXEC_MAPPED && trace->count > first && !trace->frames[first].image) {
 		trace->count = first;
@@ -305,7 +324,6 @@ static void add_frames(struct walk *walk, struct op_trace *trace)
 		walk->process->exec_stage = OP_EXEC_OVER;
 	if (depth && whole)
 		whole = add_user_frames(walk, depth + 1, trace);
-	/* With a precise event the registers may be those of a little later. */
 	if (!in_kernel) {
 		trace->frames[0] = user_leaf(walk, trace);
 		trace->count = MAX(trace->count, 1);

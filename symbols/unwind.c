@@ -420,8 +420,9 @@ static void list_mapping(struct op_trace *trace, const struct op_mapping *mappin
 	trace->mappings[trace->mapping_count++] = *mapping;
 }
 
-enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
-                             struct op_unwind_space *space, uint32_t most, struct op_trace *trace)
+enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
+                                  uint64_t pc, struct op_unwind_space *space, uint32_t most,
+                                  struct op_trace *trace)
 {
 	struct walk walk = { unwinder, capture };
 	struct op_code code = { 0 };
@@ -429,6 +430,7 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 
 	if (!begin(&walk))
 		return OP_UNWIND_NONE;
+	walk.pc = pc ? pc : walk.pc;
 	for (;;) {
 		/* A call may be the last instruction of its function, or of its mapping. */
 		const uint64_t address = walk.pc - !walk.exact;
@@ -470,4 +472,14 @@ enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_captu
 		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
 	}
 	return rule->flags & OP_RULE_START ? OP_UNWIND_ROOT : OP_UNWIND_CUT;
+}
+
+bool op_unwind_chain_differs(const struct op_unwinder *unwinder, const struct op_capture *capture)
+{
+	struct walk walk = { unwinder, capture };
+	uint64_t ra;
+
+	return begin(&walk) && !walk.link && walk.chain_count > 1 &&
+	       read_word(&walk, walk.first_fp + WORD, &ra) &&
+	       strip_signature(&walk, ra) != walk.chain[1];
 }

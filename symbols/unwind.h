@@ -39,7 +39,20 @@ enum op_unwind_end {
  * Appends user frames, innermost first, until the trace has `most`, and adds their mappings to it.
  * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
  * the user part of the kernel's chain, up to the first caller whose rows say that it keeps no frame
- * pointer. A chain is whole if it gets to the C library's start code.
+ * pointer. A chain is whole if it gets to the C library's start code. Unless `pc` is 0, it
+ * takes the place of the one among the registers.
  */
-enum op_unwind_end op_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
-                             struct op_unwind_space *space, uint32_t most, struct op_trace *trace);
+enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
+                                  uint64_t pc, struct op_unwind_space *space, uint32_t most,
+                                  struct op_trace *trace);
+
+static inline enum op_unwind_end op_unwind(struct op_unwinder *unwinder,
+                                           const struct op_capture *capture,
+                                           struct op_unwind_space *space, uint32_t most,
+                                           struct op_trace *trace)
+{
+	return op_unwind_from(unwinder, capture, 0, space, most, trace);
+}
+
+/* Whether the kernel's chain visibly began at another frame pointer than the registers hold. */
+bool op_unwind_chain_differs(const struct op_unwinder *unwinder, const struct op_capture *capture);

@@ -19,6 +19,10 @@ workloads = [
   ['sleeper', 'sleeper.c', frame_pointers],
   ['split', 'split.c', frame_pointers],
 ]
+if host_machine.cpu_family() == 'x86_64'
+  workloads += [['skid', 'skid.c', ['-O2'] + no_frame_pointers],
+    ['skid-fp', 'skid.c', ['-O2'] + frame_pointers]]
+endif
 foreach workload : workloads
   executable(workload[0], workload[1], c_args: workload[2], include_directories: top,
     dependencies: threads)
