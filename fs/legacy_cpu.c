@@ -57,10 +57,13 @@ struct op_legacy_cpu op_legacy_cpu(const struct op_fs *fs)
 {
 	const char *name = op_pmu_cpu_type(fs->machine->pmu);
 	const char *mode = fs->personality->mode;
+	/* The default is a clock where the PMU, though listed, cannot sample. */
+	const bool uses_timer = strcmp(mode, "timer") == 0 ||
+	                        strcmp(fs->machine->defaults.counters[0].event, "cpu-clock") == 0;
 
 	if (strcmp(mode, "software") == 0)
 		return (struct op_legacy_cpu){ "x86-64/generic", 4, OP_LEGACY_SOFTWARE };
-	for (size_t i = 0; i < ARRAY_SIZE(known_cpus) && strcmp(mode, "timer") != 0; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(known_cpus) && !uses_timer; i++) {
 		const struct known_cpu *cpu = &known_cpus[i];
 
 		if (op_starts_with(name, cpu->name))

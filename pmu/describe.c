@@ -114,17 +114,27 @@ static int add_line(void *context, const char *name, const char *description)
 	return 0;
 }
 
-static int add_if_it_works(struct listing *listing, const char *name, const char *description)
+static int try_event(struct listing *listing, const char *name, enum op_count_kind kind)
 {
 	struct op_counter_config *counter = &listing->config.counters[0];
 
+	snprintf(counter->event, sizeof(counter->event), "%s", name);
+	counter->count.kind = kind;
+	const int result =
+		op_pmu_program(listing->pmu, &listing->config, 0, &listing->program, NULL);
+
+	return result < 0 ? result : op_pmu_probe(listing->pmu, &listing->program, NULL);
+}
+
+static int add_if_it_works(struct listing *listing, const char *name, const char *description)
+{
 	if (!wants(listing, op_pmu_classify(listing->pmu, name)))
 		return 0;
-	snprintf(counter->event, sizeof(counter->event), "%s", name);
-	int result = op_pmu_program(listing->pmu, &listing->config, 0, &listing->program, NULL);
+	int result = try_event(listing, name, OP_COUNT_AUTO);
 
-	if (result == 0)
-		result = op_pmu_probe(listing->pmu, &listing->program, NULL);
+	/* With no interrupt the PMU can still count, and sampling is all that it refuses. */
+	if (result == -EOPNOTSUPP && listing->pmu->can_probe)
+		result = try_event(listing, name, OP_COUNT_ONLY);
 	if (result == -ENOMEM || result == -EMFILE || result == -ENFILE)
 		return result;
 	return result < 0 ? 0 : add_line(listing, name, description);

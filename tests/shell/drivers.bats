@@ -59,6 +59,9 @@ pmus_of() {
 	assert_eq "$(get 0/event)" cycles
 	opfs run -o top.txt "$WORKLOADS/split" 200
 	assert_contains "$(head -n 1 top.txt)" cycles
+	unmount_fs
+	mount_fs legacy
+	assert_eq "$(get cpu_type)" i386/arch_perfmon
 }
 
 @test "a PMU whose events are all unavailable leaves the default to the clock" {
@@ -72,6 +75,9 @@ pmus_of() {
 	assert_between "$(count_of page-faults counts)" 1 100000
 	run ! opfs run -e cycles true
 	assert_contains "$output" "cannot count cycles; use cpu-clock"
+	unmount_fs
+	mount_fs legacy
+	assert_eq "$(get cpu_type)" timer
 }
 
 @test "a PMU that cannot sample leaves the default to the clock, and still counts" {
@@ -81,6 +87,9 @@ pmus_of() {
 	assert_contains "$(head -n 1 top.txt)" cpu-clock
 	opfs stat -o counts "$WORKLOADS/split" 50
 	assert_between "$(count_of cycles counts)" 1e7 1e11
+	opfs list | cut -f 1 >names
+	grep -qx cycles names
+	run -1 grep -x bus-cycles names
 }
 
 @test "a hybrid CPU without small cores lists, counts and samples" {

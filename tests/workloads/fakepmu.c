@@ -136,11 +136,11 @@ static long open_hardware(const struct perf_event_attr *attr, int pid, int cpu, 
 	return fd;
 }
 
-EXPORTED long syscall(long number, ...)
+EXPORTED long syscall(long sysno, ...)
 {
 	va_list list;
 
-	va_start(list, number);
+	va_start(list, sysno);
 	const struct perf_event_attr *attr = va_arg(list, const struct perf_event_attr *);
 	long rest[5];
 
@@ -149,12 +149,12 @@ EXPORTED long syscall(long number, ...)
 	va_end(list);
 	if (!real_syscall)
 		find_real_syscall();
-	if (number == SYS_perf_event_open &&
+	if (sysno == SYS_perf_event_open &&
 	    (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
 	     attr->type == PERF_TYPE_RAW || attr->type == ATOM_TYPE))
 		return open_hardware(attr, (int)rest[0], (int)rest[1], (int)rest[2],
 		                     (unsigned long)rest[3]);
-	return real_syscall(number, attr, rest[0], rest[1], rest[2], rest[3], rest[4]);
+	return real_syscall(sysno, attr, rest[0], rest[1], rest[2], rest[3], rest[4]);
 }
 
 static bool needs_fixed_counter(const struct event *event)
@@ -193,12 +193,12 @@ static void share_counters(const struct event *event, uint64_t words[3])
 	}
 }
 
-EXPORTED ssize_t read(int fd, void *buffer, size_t size)
+EXPORTED ssize_t read(int fd, void *buf, size_t nbytes)
 {
-	const ssize_t result = syscall(SYS_read, fd, buffer, size);
+	const ssize_t result = syscall(SYS_read, fd, buf, nbytes);
 
 	if (result >= (ssize_t)(3 * sizeof(uint64_t)) && fd < MAX_FDS && events[fd].is_open)
-		share_counters(&events[fd], buffer);
+		share_counters(&events[fd], buf);
 	return result;
 }
 
