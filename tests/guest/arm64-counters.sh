@@ -47,9 +47,24 @@ bystander hog sh -c 'echo >/tmp/hogging; exec sleep 1000' &
 hog=$!
 read -r _ </tmp/hogging
 profile split 20
-kill $hog
 show starved-summary summary
 say starved "$(cat 0/value)"
+
+# Only the cycle counter is left, and at a rate the CPU's sampling event takes it.
+echo 1 >reset
+counter 0 cycles 999hz
+profile split 300
+kill $hog
+show estimated-summary summary
+say estimated "$(cat 0/value)"
+
+# Eight sampling events on six counters.
+echo 1 >reset
+for event in 0 1 2 3 4 5 6 7; do
+	counter $event instructions 100hz
+done
+profile split 300
+show samplers-summary summary
 
 # Far more interrupts than the kernel allows in a tick.
 echo 1 >reset

@@ -94,6 +94,22 @@ result() {
 	result starved-summary | grep -E '[1-9][0-9.]* ms +task-clock'
 }
 
+@test "a sampled event with no second counter has its value from the samples" {
+	assert_near "$(result estimated)" 300000000 5%
+	assert_contains "$(result estimated-summary)" "Estimated: "
+	run -1 grep -iE 'not counted|multiplexed' < <(result estimated-summary)
+}
+
+@test "sampling events that take turns tell their share of the time" {
+	local share
+
+	result samplers-summary | sed -n 's/.*(ran \([0-9.]*\)% of the time).*/\1/p' >shares
+	assert_eq "$(wc -l <shares)" 8
+	while read -r share; do
+		assert_near "$share" 75 5
+	done <shares
+}
+
 @test "throttling is counted, and its remedy named" {
 	assert_between "$(result throttled)" 5 20
 	assert_contains "$(result throttled-summary)" perf_event_max_sample_rate
