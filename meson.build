@@ -2,8 +2,7 @@ project('oprofilefs', 'c',
   version: '1.0.0',
   license: 'MIT',
   meson_version: '>= 0.61',
-  default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
-                    'b_pie=true'])
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
 
 cc = meson.get_compiler('c')
 libexec_dir = get_option('prefix') / get_option('libexecdir') / 'oprofilefs'

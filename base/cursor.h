@@ -80,7 +80,7 @@ OP_CURSOR_READER(64)
 /* A NUL-terminated string, or "" and failure if the bytes end first. */
 static inline const char *op_cursor_string(struct op_cursor *cursor)
 {
-	const uint8_t *end = cursor->left ? memchr(cursor->at, 0, cursor->left) : NULL;
+	const uint8_t *end = cursor->at ? memchr(cursor->at, 0, cursor->left) : NULL;
 	const uint8_t *start =
 		op_cursor_take(cursor, end ? (uint64_t)(end - cursor->at) + 1 : UINT64_MAX);
 

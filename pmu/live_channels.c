@@ -2,12 +2,11 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "base/uapi.h"
 #include "pmu/live_state.h"
 
 #define ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 #define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
-/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
-#define FORMAT_LOST (UINT64_C(1) << 4)
 /* Room for the kernel's own frames, which come out of the same allowance as the callers. */
 #define CHAIN_MARGIN 2
 
@@ -231,7 +230,7 @@ static void finish_channels(struct op_live *live)
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
 		channel->any_cpu = can_take_any_cpu(live, channel);
 		attr->enable_on_exec = attr->inherit && attr->disabled && live->plan.start_on_exec;
-		attr->read_format = TIMES | (counts_lost ? FORMAT_LOST : 0);
+		attr->read_format = TIMES | (counts_lost ? PERF_FORMAT_LOST : 0);
 		attr->sample_id_all = attr->use_clockid = 1;
 		attr->clockid = CLOCK_MONOTONIC;
 		attr->sample_type |= ID_FIELDS;
@@ -249,8 +248,8 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	bool off_cpu = false;
 	bool uses_cpus = false;
 
-	if (try_dummy(PERF_SAMPLE_CGROUP, FORMAT_LOST, 0, cpu) == -EINVAL) {
-		if (try_dummy(0, FORMAT_LOST, 0, cpu) == -EINVAL)
+	if (try_dummy(PERF_SAMPLE_CGROUP, PERF_FORMAT_LOST, 0, cpu) == -EINVAL) {
+		if (try_dummy(0, PERF_FORMAT_LOST, 0, cpu) == -EINVAL)
 			live->info.caveats |= OP_LIVE_NO_LOST_COUNT;
 		if (try_dummy(PERF_SAMPLE_CGROUP, 0, 0, cpu) == -EINVAL)
 			live->info.caveats |= OP_LIVE_NO_CGROUP_IDS;

@@ -1,10 +1,9 @@
 /* Parses the kernel's ring records, which are also those of a recording. */
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "base/cursor.h"
 #include "base/sample.h"
+#include "base/uapi.h"
 
 /* The pid and tid of a record that names no task. */
 #define OP_NO_TASK UINT32_MAX

@@ -1,10 +1,10 @@
 #include "symbols/search.h"
 
 #include <limits.h>
-#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include "base/text.h"
+#include "base/uapi.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 

@@ -1,12 +1,12 @@
 #include "tools/opfs/files.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/uapi.h"
 
 #define FILE_MOST (1024 * MIB)
 
