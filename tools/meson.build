@@ -10,6 +10,7 @@ tools_lib = static_library('tools',
   'opfs/process.c',
   'opfs/settings.c',
   'opfs/signals.c',
+  'opfs/watchdog.c',
   c_args: '-DOP_BIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
   dependencies: base_dep)
 tools_dep = declare_dependency(link_with: tools_lib, dependencies: base_dep)
@@ -34,13 +35,17 @@ opfs = executable('opfs',
   dependencies: [tools_dep, legacy_dep],
   install: true)
 
+push_libraries = [dependency('libcurl', version: '>= 7.66'), dependency('zlib')]
 push_lib = static_library('push',
   'push/archive.c',
+  'push/pprof.c',
   'push/request.c',
+  'push/series.c',
+  'push/split.c',
   'push/tally.c',
   'push/uploader.c',
-  dependencies: [tools_dep, dependency('libcurl', version: '>= 7.66')])
-push_dep = declare_dependency(link_with: push_lib, dependencies: [tools_dep, dependency('libcurl')])
+  dependencies: [tools_dep, push_libraries])
+push_dep = declare_dependency(link_with: push_lib, dependencies: [tools_dep, push_libraries])
 
 executable('opfs-push', 'push/main.c', 'push/session.c',
   dependencies: push_dep,

@@ -134,9 +134,9 @@ privileged than the user.
 
 # PUSH
 
-Profiles the whole machine at 99 samples a second until stopped, and sends each
-interval's pprof to a Grafana Pyroscope server or keeps it in a directory. It
-takes the options of *run* from *-p* to *--mount*, and these:
+Profiles the whole machine with *cpu-clock* at 99 samples a second until stopped.
+Sends each interval's pprof to a Grafana Pyroscope server, in parts that fit its
+default limits, or keeps it in a directory. It takes the options of *run* from *-p* to *--mount*, and these:
 
 *-i*, *--interval* _seconds_
 	The length of an interval (15).
@@ -152,6 +152,10 @@ takes the options of *run* from *-p* to *--mount*, and these:
 
 *--label* _key_*=*_value_
 	A label beside *host* and *cgroup*; may be repeated.
+
+*--series* _n_
+	This machine's share of the server's active series (500). Beyond it, the
+	thread, process and cgroup labels of new samples read [other].
 
 *--token-file* _file_
 	A bearer token, read anew for each request.
@@ -213,6 +217,8 @@ them. It mounts _/dev/oprofile_ if need be, until *opcontrol --deinit*.
 2 for a bad command line. *run* and *stat* give the command's status, or 125 if
 profiling failed, 126 if the command could not be run, and 127 if it was not
 found. The others give 1 for a failure, and *push* also if a profile was lost.
+Once told to end, *run*, *stat* and *push* give up on a daemon that answers
+nothing for 5 seconds.
 
 # EXAMPLES
 

@@ -1,16 +1,17 @@
-"""usage: ingest_mock.py serve [--tls CERT KEY] [--client-ca CERT] [ANSWER...]
-          ingest_mock.py count PPROF...
+"""usage: ingest_mock.py [--tls CERT KEY] [--client-ca CERT] [--max-series N] [ANSWER...]
 
-Stands in for Pyroscope's /ingest on loopback, in the current directory. It writes its port to
-`port`, refuses connections while a file `down` exists, and logs each request to `requests` as
-tab-separated answer, name, from, until, samples, pprof time, authorization and tenant.
+Stands in for Pyroscope's /ingest on loopback, in the current directory, with the default limits of
+its commit 3fe6a457a. It writes its port to `port`, and refuses connections while a file `down`
+exists. It logs each request to `requests` as tab-separated answer, name, from, until, samples,
+pprof time, authorization, tenant and last sample type. The rows that a query would find go to
+`stored`, as pprof_reader.py shows them.
 
 It gives each ANSWER once, and then the one in the file `answer`, or 200. An answer is a status,
-`hang`, `close`, or `echo` (a 500 that repeats the credentials). `count` sums up pprof files.
+`hang`, `close`, or `echo` (a 500 that repeats the credentials). The limits may overrule a 200.
 """
 
 import argparse
-import gzip
+import collections
 import http.server
 import ssl
 import sys
@@ -19,35 +20,59 @@ import time
 import urllib.parse
 from pathlib import Path
 
+from pprof_reader import Profile, show
 
-def varint(data, at):
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
+MIB = 1 << 20
 
 
-def fields(data):
-    at = 0
-    while at < len(data):
-        key, at = varint(data, at)
-        value, at = varint(data, at)
-        if key & 7 == 2:
-            value, at = data[at:at + value], at + value
-        yield key >> 3, value
+class Store:
+    """Judges and keeps profiles, with the checks in the order of Pyroscope's write path."""
 
+    def __init__(self, max_series):
+        self.max_series = max_series
+        self.series = set()
+        self.written = set()
+        self.tokens, self.filled_at = 2 * MIB, time.monotonic()
 
-def read_pprof(body):
-    """The number of samples and the start time. Raises on what Pyroscope would refuse."""
-    profile = list(fields(gzip.decompress(body)))
-    strings = [value.decode() for number, value in profile if number == 6]
-    types = [strings[dict(fields(value))[1]] for number, value in profile if number == 1]
-    if strings[0] or types[0] != "samples" or "-" in "".join(types):
-        raise ValueError(types)
-    values = (dict(fields(value))[2] for number, value in profile if number == 2)
-    return sum(varint(packed, 0)[0] for packed in values), dict(profile)[9]
+    def take_tokens(self, size, now):
+        self.tokens = min(2 * MIB, self.tokens + (now - self.filled_at) * 4 * MIB)
+        self.filled_at = now
+        if size > self.tokens:
+            return False
+        self.tokens -= size
+        return True
+
+    def ingest(self, name, profile, now):
+        """Returns the status and the text of the answer."""
+        if profile.size > 4 * MIB:
+            return "422", "too large when unpacked"
+        if not self.take_tokens(profile.size + len(name), now):
+            return "429", "over the rate limit"
+        if not -600 < time.time() - profile.time / 1e9 < 3600:
+            return "422", "outside the ingestion window"
+        if len(profile.rows) > 16000:
+            return "422", "too many samples"
+        if profile.types[0] != "samples" or "-" in "".join(profile.types):
+            return "422", "bad sample types"
+        own = dict(label.split("=", 1) for label in name.partition("{")[2][:-1].split(","))
+        groups = collections.defaultdict(list)
+        for row in profile.rows:
+            groups[frozenset({**row.labels, **own}.items())].append(row)
+        if any(len(value.encode()) > 2048 for labels in groups for _, value in labels):
+            return "422", "a label value is too long"
+        with open("stored", "a") as stored:
+            for labels, rows in groups.items():
+                series = {(labels, profile.types[-1], kind) for kind in profile.types}
+                # The groups before this one stay stored.
+                if len(self.series) + len(series - self.series) > self.max_series:
+                    return "429", "Maximum active series limit exceeded"
+                self.series |= series
+                # Of the profiles of one series and millisecond, queries and compaction keep one.
+                key = (labels, profile.types[-1], profile.time // 1000000)
+                if key not in self.written:
+                    stored.writelines(f"{show(row)}\n" for row in rows)
+                self.written.add(key)
+        return "200", ""
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -57,26 +82,31 @@ class Handler(http.server.BaseHTTPRequestHandler):
         url = urllib.parse.urlsplit(self.path)
         query = dict(urllib.parse.parse_qsl(url.query, strict_parsing=True))
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        now = time.monotonic()
+        profile = Profile(body)
         authorization = self.headers.get("Authorization", "-")
         standing = Path("answer").read_text().strip() if Path("answer").exists() else "200"
         answer = self.server.answers.pop(0) if self.server.answers else standing
+        text = f"bad {authorization}" if answer == "echo" else "the mock's reason"
         if url.path != "/ingest" or query["format"] != "pprof":
             answer = "404"
+        if answer == "200":
+            answer, text = self.server.store.ingest(query["name"], profile, now)
         with open("requests", "a") as log:
-            print(answer, query["name"], query["from"], query["until"], *read_pprof(body),
-                  authorization, self.headers.get("X-Scope-OrgID", "-"), sep="\t", file=log)
+            print(answer, query["name"], query["from"], query["until"], profile.samples,
+                  profile.time, authorization, self.headers.get("X-Scope-OrgID", "-"),
+                  profile.types[-1], sep="\t", file=log)
         if answer == "hang":
             threading.Event().wait()
         if answer == "close":
             self.close_connection = True
             return
-        text = f"bad {authorization}".encode() if answer == "echo" else b"the mock's reason"
         self.send_response(500 if answer == "echo" else int(answer))
         self.send_header("Content-Length", str(len(text)))
         if answer == "429":
             self.send_header("Retry-After", "1")
         self.end_headers()
-        self.wfile.write(text)
+        self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass
@@ -86,10 +116,12 @@ def serve(arguments):
     parser = argparse.ArgumentParser()
     parser.add_argument("--tls", nargs=2)
     parser.add_argument("--client-ca")
+    parser.add_argument("--max-series", type=int, default=5000)
     parser.add_argument("answers", nargs="*")
     options = parser.parse_args(arguments)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
     server.answers = options.answers
+    server.store = Store(options.max_series)
     server.socket.bind(server.server_address)
     Path("port").write_text(f"{server.socket.getsockname()[1]}\n")
     while Path("down").exists():
@@ -106,7 +138,4 @@ def serve(arguments):
     server.serve_forever()
 
 
-if sys.argv[1] == "serve":
-    serve(sys.argv[2:])
-else:
-    print(sum(read_pprof(Path(path).read_bytes())[0] for path in sys.argv[2:]))
+serve(sys.argv[1:])

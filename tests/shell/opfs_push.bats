@@ -10,7 +10,7 @@ load push_helpers
 	finish_push 0
 	nothing_missed_or_repeated
 	assert_eq "$(cut -f 2,7,8 requests | sort -u)" "shop{host=$HOSTNAME,env=test}"$'\tBearer sesame\tteam-a'
-	assert_near "$(head -n 1 requests | cut -f 3)" "$EPOCHSECONDS" 100
+	assert_between "$(head -n 1 requests | cut -f 3)" "$EPOCHSECONDS - 100" "$EPOCHSECONDS"
 	run -1 grep sesame log push.prom
 }
 
@@ -32,7 +32,7 @@ load push_helpers
 	wait_for compgen -G 'out/*.pb.gz'
 	sleep 0.2
 	finish_push 0
-	assert_eq "$(python3 "$MOCK" count out/*)" "$(metric events_total)"
+	assert_eq "$(python3 "$ROOT/tests/shell/pprof_reader.py" count out/*)" "$(metric events_total)"
 	assert_eq "$(find out -type f | wc -l)" "$(fate sent)"
 }
 

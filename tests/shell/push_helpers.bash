@@ -11,8 +11,8 @@ setup() {
 
 # start_mock [ARGUMENT...]: sets URL.
 start_mock() {
-	: >requests
-	spawn python3 "$MOCK" serve "$@"
+	touch requests stored
+	spawn python3 "$MOCK" "$@"
 	wait_for test -s port
 	[[ -e down ]] || wait_for test -e listening
 	# shellcheck disable=SC2034 # for the tests
@@ -51,10 +51,34 @@ answered() {
 	(($(grep -c "^$1" requests) >= $2))
 }
 
+# stored_samples [PATTERN]: in the rows that the server has kept, and that match.
+stored_samples() {
+	grep -P -- "${1-}" stored | awk -F '\t' '{ sum += $5 } END { print sum + 0 }'
+}
+
+# push_command OPTION... -- COMMAND...: pushes each page fault of a command, from its exec to its end.
+push_command() {
+	local options=()
+
+	while [[ $1 != -- ]]; do
+		options+=("$1")
+		shift
+	done
+	spawn_held "${@:2}"
+	TARGET=$PID
+	spawn "$OPFS" push -p "$TARGET" --set start_on_exec=1 -e page-faults -c 1 --timeout 60 \
+		--metrics push.prom "${options[@]}" "$URL" 2>log
+	PUSH=$PID
+	wait_for grep -q profiling log
+	release "$TARGET"
+	reap "$TARGET"
+}
+
 # Every fault that the kernel counted reached the server once, in intervals that join up.
 nothing_missed_or_repeated() {
 	assert_between "$(metric events_total)" 1 1e9
 	assert_eq "$(awk -F '\t' '$1 == 200 { sum += $5 } END { print sum }' requests)" "$(metric events_total)"
+	assert_eq "$(stored_samples)" "$(metric events_total)"
 	assert_eq "$(grep -c ^200 requests)" "$(fate sent)"
 	awk -F '\t' '$1 == 200 { if (seen[$6]++ || (until && $3 != until)) exit 1; until = $4 }' requests
 }

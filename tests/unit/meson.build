@@ -21,6 +21,7 @@ unit_tests = [
   ['perf_encoder', [report_dep, pmu_dep]],
   ['probe_offsets', worker_dep],
   ['push_request', push_dep],
+  ['push_split', push_dep],
   ['recent', base_dep],
   ['record', pmu_dep],
   ['recorder', profiler_dep],

@@ -77,19 +77,35 @@ static int borrow(struct opfs_instance *instance, const char *mount, struct op_e
 	return result < 0 ? result : opfs_set(instance->dir, "reset", "1", err);
 }
 
-int opfs_instance_open(struct opfs_instance *instance, const char *mount, struct op_error *err)
+static int open_private(struct opfs_instance *instance, bool watched, struct op_error *err)
 {
-	AUTO_CLOSE int dir =
-		mount ? opfs_open_dir(mount, err) : opfs_private_mount(&instance->daemon, err);
+	const int dir = opfs_private_mount(&instance->daemon, err);
 
 	if (dir < 0)
 		return dir;
-	if (mount && faccessat(dir, "instances", F_OK, AT_EACCESS) == 0)
+	instance->dir = dir;
+	if (watched && !(instance->watchdog = opfs_watchdog_private(instance->daemon, dir, err)))
+		return op_negative(err->code);
+	return 0;
+}
+
+int opfs_instance_open(struct opfs_instance *instance, const char *mount,
+                       const struct opfs_watch *watch, struct op_error *err)
+{
+	if (!mount)
+		return open_private(instance, watch, err);
+	if (watch && !(instance->watchdog = opfs_watchdog_shared(mount, watch, err)))
+		return op_negative(err->code);
+	AUTO_CLOSE int dir = opfs_open_dir(mount, err);
+
+	if (dir < 0)
+		return dir;
+	if (faccessat(dir, "instances", F_OK, AT_EACCESS) == 0)
 		return make_instance(instance, dir, err);
-	if (mount && errno != ENOENT)
+	if (errno != ENOENT)
 		return op_fail_errno(err, "%s/instances", mount);
 	instance->dir = op_take_fd(&dir);
-	return mount ? borrow(instance, mount, err) : 0;
+	return borrow(instance, mount, err);
 }
 
 void opfs_instance_close(struct opfs_instance *instance)
@@ -101,6 +117,7 @@ void opfs_instance_close(struct opfs_instance *instance)
 		opfs_wait(instance->daemon);
 		instance->daemon = 0;
 	}
+	opfs_watchdog_free(TAKE(instance->watchdog));
 }
 
 int opfs_open_buffer(int dir, struct op_error *err)

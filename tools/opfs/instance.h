@@ -2,19 +2,23 @@
 #pragma once
 
 #include "tools/opfs/keeper.h"
+#include "tools/opfs/watchdog.h"
 
 /* Start from { .dir = -1 }, and close it after a failure too. */
 struct opfs_instance {
 	int dir;
 	pid_t daemon;              /* of a private mount */
 	struct opfs_keeper keeper; /* on another's mount */
+	struct opfs_watchdog *watchdog;
 };
 
 /*
  * With `mount` NULL, the top of a private mount. Otherwise a new instance on that mount. Where none
  * can be made, as inside an instance, the directory itself, whose settings are put back afterwards.
+ * A caller that has caught signals gives `watch`; for any other it is NULL.
  */
-int opfs_instance_open(struct opfs_instance *instance, const char *mount, struct op_error *err);
+int opfs_instance_open(struct opfs_instance *instance, const char *mount,
+                       const struct opfs_watch *watch, struct op_error *err);
 void opfs_instance_close(struct opfs_instance *instance);
 
 /*

@@ -20,7 +20,7 @@ static int read_events(const char *mount, struct op_text *events, struct op_erro
 		return dir < 0 ? dir : opfs_read(dir, "events", events, err);
 	}
 	CLEANUP(opfs_instance_close) struct opfs_instance instance = { .dir = -1 };
-	const int result = opfs_instance_open(&instance, NULL, err);
+	const int result = opfs_instance_open(&instance, NULL, NULL, err);
 
 	return result < 0 ? result : opfs_read(instance.dir, "events", events, err);
 }

@@ -94,7 +94,9 @@ static int start(struct run *run, struct op_error *err)
 	if (result == 0)
 		result = run->signals = opfs_signals_catch(run->command, err);
 	if (result >= 0)
-		result = opfs_instance_open(&run->instance, run->plan.mount, err);
+		result = opfs_instance_open(
+			&run->instance, run->plan.mount,
+			&(struct opfs_watch){ run->child.pid, OPFS_EXIT_NO_PROFILE }, err);
 	if (result == 0)
 		result = set_up(run, err);
 	if (result == 0)
@@ -117,8 +119,11 @@ static int follow(struct run *run, struct op_error *err)
 
 		if (poll(waits, ARRAY_SIZE(waits), timeout) < 0 && errno != EINTR)
 			return op_fail_errno(err, "cannot wait for the run");
-		if (opfs_signals_take(run->signals, run->child.pid) && !run->command)
-			break;
+		if (opfs_signals_take(run->signals, run->child.pid)) {
+			opfs_watchdog_arm(run->instance.watchdog);
+			if (!run->command)
+				break;
+		}
 		const int ended =
 			waits[1].revents ? opfs_drain_buffer(run->buffer, run->sink, err) : 0;
 

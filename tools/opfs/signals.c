@@ -40,7 +40,7 @@ bool opfs_signals_take(int signals, pid_t child)
 
 		if (info.ssi_signo == SIGCHLD)
 			continue;
-		end = true;
+		end |= info.ssi_signo != SIGUSR1 && info.ssi_signo != SIGUSR2;
 		if (child && !shared && info.ssi_pid != (uint32_t)child)
 			kill(child, (int)info.ssi_signo);
 	}

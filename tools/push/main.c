@@ -1,14 +1,15 @@
 /* The command line of opfs push. */
 #include "base/parse.h"
 #include "tools/opfs/cli.h"
+#include "tools/push/series.h"
 #include "tools/push/session.h"
 
 /* clang-format off */
 static const char usage[] =
 	"Usage: opfs push [OPTION...] URL|DIRECTORY\n"
 	"\n"
-	"Profiles the whole machine, or a target, until stopped. Each interval goes as pprof to the\n"
-	"Pyroscope server at URL, or to a file in DIRECTORY.\n"
+	"Profiles the CPU time (cpu-clock) of the whole machine, or a target, until stopped. Each\n"
+	"interval goes as pprof to the Pyroscope server at URL, or to a file in DIRECTORY.\n"
 	"\n"
 	"  -i, --interval SECONDS  the length of an interval (15)\n"
 	"      --name NAME         the service's name, and the start of file names (oprofilefs)\n"
@@ -21,6 +22,7 @@ static const char usage[] =
 	"\n"
 	"For a server:\n"
 	"      --label KEY=VALUE   beside host and cgroup; may be repeated\n"
+	"      --series N          this machine's share of the server's active series (500)\n"
 	"      --token-file FILE   a bearer token; or set OPFS_TOKEN\n"
 	"      --user NAME         basic authentication, with the token as the password\n"
 	"      --tenant ID         sent as X-Scope-OrgID\n"
@@ -44,6 +46,7 @@ enum {
 	OPTION_NAME,
 	OPTION_QUEUE,
 	OPTION_RESEND,
+	OPTION_SERIES,
 	OPTION_TENANT,
 	OPTION_TIMEOUT,
 	OPTION_TOKEN,
@@ -65,6 +68,7 @@ static const struct option names[] = {
 	{ "name", required_argument, NULL, OPTION_NAME },
 	{ "queue", required_argument, NULL, OPTION_QUEUE },
 	{ "resend", no_argument, NULL, OPTION_RESEND },
+	{ "series", required_argument, NULL, OPTION_SERIES },
 	{ "tenant", required_argument, NULL, OPTION_TENANT },
 	{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 	/* Or it would pass for --token-file, cut short. */
@@ -83,10 +87,10 @@ static int take_seconds(const char *name, const char *value, uint64_t *ns, struc
 	return 0;
 }
 
-static int take_number(const char *name, const char *value, uint64_t most, uint64_t *number,
-                       struct op_error *err)
+static int take_number(const char *name, const char *value, uint64_t min, uint64_t most,
+                       uint64_t *number, struct op_error *err)
 {
-	const int result = op_parse_number(value, 1, most, number, err);
+	const int result = op_parse_number(value, min, most, number, err);
 
 	if (result < 0)
 		op_error_prefix(err, "%s %s", name, value);
@@ -131,9 +135,12 @@ static int take_option(struct push_options *options, int option, char *value, st
 	case OPTION_TIMEOUT:
 		return take_seconds("--timeout", value, &options->timeout_ns, err);
 	case OPTION_KEEP:
-		return take_number("--keep", value, 100000, &options->keep, err);
+		return take_number("--keep", value, 1, 100000, &options->keep, err);
 	case OPTION_QUEUE:
-		return take_number("--queue", value, 10000, &options->queue, err);
+		return take_number("--queue", value, 1, 10000, &options->queue, err);
+	case OPTION_SERIES:
+		return take_number("--series", value, PUSH_RESERVED_SERIES, 1000000,
+		                   &options->series, err);
 	case OPTION_ALLOW_HTTP:
 		options->allow_http = true;
 		return 0;
@@ -185,7 +192,8 @@ int main(int argc, char **argv)
 		                        .interval_ns = 15 * NS_PER_SEC,
 		                        .keep = 240,
 		                        .timeout_ns = 10 * NS_PER_SEC,
-		                        .queue = 120 };
+		                        .queue = 120,
+		                        .series = 500 };
 	const char *variable = getenv("OPFS_TOKEN");
 	AUTO_FREE char *token = variable ? strdup(variable) : NULL;
 	struct op_error err;
@@ -209,5 +217,9 @@ int main(int argc, char **argv)
 		return opfs_misused("push", "%s", err.text);
 	if (!options.plan.count && !options.plan.frequency)
 		options.plan.frequency = "99";
+	/* Pyroscope files only CPU time under process_cpu, where its users look for a CPU profile.
+	 */
+	if (!options.plan.event_count)
+		options.plan.events[options.plan.event_count++] = "cpu-clock";
 	return push_session(&options);
 }

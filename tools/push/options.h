@@ -26,7 +26,8 @@ struct push_options {
 	const char *cert_file;
 	const char *key_file;
 	uint64_t timeout_ns;
-	uint64_t queue; /* profiles */
+	uint64_t queue;  /* profiles */
+	uint64_t series; /* this machine's share of the server's active series */
 	bool allow_http;
 	bool resend;
 };

@@ -192,3 +192,13 @@ enum push_verdict push_judge(long status, bool delivered)
 		return PUSH_TRY_AGAIN;
 	return PUSH_NEVER;
 }
+
+bool push_may_be_about_profile(long status)
+{
+	return status == 408 || status == 429 || status == 500;
+}
+
+bool push_is_series_limit(long status, const char *answer)
+{
+	return status == 429 && strstr(answer, "active series limit");
+}

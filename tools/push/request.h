@@ -26,3 +26,9 @@ enum push_verdict {
 
 /* `status` is 0 if no answer came; `delivered` tells whether the whole body had gone out. */
 enum push_verdict push_judge(long status, bool delivered);
+
+/* Whether a request that is to be tried again may have failed for what it held. */
+bool push_may_be_about_profile(long status);
+
+/* Whether the server stopped at its limit of series, having stored the label sets before that. */
+bool push_is_series_limit(long status, const char *answer);

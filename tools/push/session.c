@@ -50,7 +50,9 @@ static int start(struct session *session, struct op_error *err)
 	if (result == 0)
 		result = session->signals = opfs_signals_catch(false, err);
 	if (result >= 0)
-		result = opfs_instance_open(&session->instance, plan->mount, err);
+		result = opfs_instance_open(&session->instance, plan->mount,
+		                            &(struct opfs_watch){ .exit_status = EXIT_FAILURE },
+		                            err);
 	const int dir = session->instance.dir;
 
 	if (result == 0)
@@ -127,8 +129,10 @@ static int wait_until(struct session *session, uint64_t deadline, struct op_erro
 		         session->uploader ? 0 : opfs_ms_until(deadline)) < 0 &&
 		    errno != EINTR)
 			return op_fail_errno(err, "cannot wait for the interval's end");
-		if (result == 0)
-			result = opfs_signals_take(session->signals, 0);
+		if (result == 0 && opfs_signals_take(session->signals, 0)) {
+			opfs_watchdog_arm(session->instance.watchdog);
+			result = 1;
+		}
 		if (result == 0 && waits[1].revents)
 			result = opfs_drain_buffer(session->buffer, -1, err);
 	} while (result == 0 && op_now() < deadline);

@@ -8,11 +8,18 @@
 #include "tools/opfs/cli.h"
 #include "tools/opfs/signals.h"
 #include "tools/push/request.h"
+#include "tools/push/split.h"
 
 #define QUEUE_BYTES (32 * MIB)
+/* Pyroscope's default rate limit, in unpacked bytes. */
+#define BYTES_PER_SEC (4 * MIB)
 #define FIRST_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (30 * NS_PER_SEC)
 enum {
+	/* Their pauses last about as long as the default queue takes to fill. */
+	MAX_TRIES = 80,
+	/* A profile that the server will not take holds up the rest: about one default interval. */
+	MAX_REFUSALS = 7,
 	RETRY_AFTER_MOST = 300,  /* seconds */
 	ANSWER_KEPT = 32 * 1024, /* more than any token, so that one that is shown is found */
 	ANSWER_SHOWN = 200,
@@ -30,7 +37,19 @@ struct push_uploader {
 	uint64_t retry_at;
 	uint64_t pause_ns; /* 0 while all is well */
 
-	/* The request under way, which is for queue[0]. */
+	/* queue[0] is split when its turn comes, so that series are counted as the server sees
+	 * them. */
+	struct push_splitter splitter;
+	struct push_parts parts;
+	size_t part;         /* the one to send next */
+	size_t stored;       /* parts that the server has taken */
+	uint32_t tries;      /* that have failed, for this part */
+	uint32_t refusals;   /* of those, the ones that may be about the part itself */
+	enum push_fate fate; /* of the first part that was not stored */
+	struct op_error why;
+	bool told_of_series;
+
+	/* The request under way, which is for that part. */
 	bool sending;
 	struct curl_slist *headers;
 	struct op_text token;
@@ -104,6 +123,7 @@ struct push_uploader *push_uploader_new(const struct push_options *options,
 	}
 	uploader->options = options;
 	uploader->tally = tally;
+	uploader->splitter.series.limit = options->series;
 	if (prepare(uploader, err) == 0)
 		return uploader;
 	push_uploader_free(uploader);
@@ -114,8 +134,19 @@ static void settle(struct push_uploader *uploader, size_t index, enum push_fate 
                    const char *why)
 {
 	struct push_profile *profile = &uploader->queue[index];
+	struct op_error told;
 
+	if (index == 0 && uploader->stored && fate != PUSH_SENT) {
+		op_error_set(&told, EIO, "%s; %zu of its %zu parts were stored", why,
+		             uploader->stored, uploader->parts.list.count);
+		why = told.text;
+	}
 	push_tally_add(uploader->tally, profile, fate, why);
+	if (index == 0) {
+		push_parts_free(&uploader->parts);
+		uploader->part = uploader->stored = uploader->tries = uploader->refusals = 0;
+		uploader->fate = PUSH_SENT;
+	}
 	op_text_free(&profile->pprof);
 	memmove(profile, profile + 1, (--uploader->tally->queued - index) * sizeof(*profile));
 }
@@ -131,8 +162,8 @@ static bool is_overfull(const struct push_uploader *uploader)
 
 void push_uploader_add(struct push_uploader *uploader, struct push_profile *profile)
 {
-	/* The one under way cannot be called back. */
-	const size_t oldest = uploader->sending;
+	/* A profile that is on its way, or has partly gone, cannot be called back. */
+	const size_t oldest = uploader->sending || uploader->part;
 
 	uploader->queue[uploader->tally->queued++] = *profile;
 	profile->pprof = (struct op_text){ 0 };
@@ -189,9 +220,37 @@ static void put_off(struct push_uploader *uploader, const char *why, uint64_t le
 	         (double)(int64_t)(uploader->retry_at - op_now()) / NS_PER_SEC);
 }
 
+/* Drops the oldest profile if it cannot be split. */
+static bool split_oldest(struct push_uploader *uploader)
+{
+	struct op_error err;
+
+	if (push_split(&uploader->splitter, &uploader->queue[0].pprof, op_now(), &uploader->parts,
+	               &err) < 0) {
+		settle(uploader, 0, PUSH_DROPPED, err.text);
+		return false;
+	}
+	if (uploader->parts.relabelled && !uploader->told_of_series) {
+		opfs_say("some labels read " PUSH_OTHER
+		         ", to stay within the server's limits and %" PRIu64
+		         " series (--series); no sample is lost",
+		         uploader->options->series);
+		uploader->told_of_series = true;
+	}
+	return true;
+}
+
+static const struct push_part *current_part(const struct push_uploader *uploader)
+{
+	return &uploader->parts.list.items[uploader->part];
+}
+
 static void begin_request(struct push_uploader *uploader)
 {
+	if (!uploader->parts.list.count && !split_oldest(uploader))
+		return;
 	const struct push_profile *profile = &uploader->queue[0];
+	const struct op_text *body = &current_part(uploader)->gzipped;
 	AUTO_TEXT struct op_text url = { 0 };
 	AUTO_TEXT struct op_text fresh = { 0 };
 
@@ -207,11 +266,10 @@ static void begin_request(struct push_uploader *uploader)
 	               profile->until_ns / NS_PER_SEC);
 	op_text_free(&uploader->answer);
 	uploader->trouble[0] = '\0';
-	uploader->sending = !url.failed && SET(URL, op_text_string(&url)) &&
-	                    set_headers(uploader) &&
-	                    SET(POSTFIELDSIZE_LARGE, (curl_off_t)profile->pprof.size) &&
-	                    SET(POSTFIELDS, profile->pprof.data) &&
-	                    curl_multi_add_handle(uploader->multi, uploader->easy) == CURLM_OK;
+	uploader->sending =
+		!url.failed && SET(URL, op_text_string(&url)) && set_headers(uploader) &&
+		SET(POSTFIELDSIZE_LARGE, (curl_off_t)body->size) && SET(POSTFIELDS, body->data) &&
+		curl_multi_add_handle(uploader->multi, uploader->easy) == CURLM_OK;
 	if (!uploader->sending)
 		put_off(uploader, "out of memory for a request", 0);
 }
@@ -228,11 +286,50 @@ static void explain(struct push_uploader *uploader, long status, CURLcode code,
 		             uploader->trouble[0] ? uploader->trouble : curl_easy_strerror(code));
 	else if (status == 401 || status == 403)
 		op_error_set(why, EACCES, "HTTP %ld: check the token, --user and --tenant", status);
+	else if (push_is_series_limit(status, answer))
+		op_error_set(
+			why, EIO,
+			"HTTP 429: the server is at its limit of active series, and may have "
+			"stored only some samples; lower --series on each machine, or raise the "
+			"server's -ingester.max-global-series-per-tenant");
 	else if (!*answer || (*token && (strstr(answer, token) || strcasestr(answer, "basic "))))
 		op_error_set(why, EIO, "HTTP %ld", status);
 	else
 		op_error_set(why, EIO, "HTTP %ld: %.*s", status,
 		             (int)MIN(strcspn(answer, "\r\n"), ANSWER_SHOWN), answer);
+}
+
+/* Goes on to the next part. A profile has the fate of its first part that was not stored. */
+static void end_part(struct push_uploader *uploader, enum push_fate fate,
+                     const struct op_error *why)
+{
+	if (fate == PUSH_SENT) {
+		uploader->stored++;
+	} else if (uploader->fate == PUSH_SENT) {
+		uploader->fate = fate;
+		uploader->why = *why;
+	}
+	uploader->tries = uploader->refusals = 0;
+	if (++uploader->part == uploader->parts.list.count)
+		settle(uploader, 0, uploader->fate, uploader->why.text);
+}
+
+static void retry_or_give_up(struct push_uploader *uploader, long status, struct op_error *why,
+                             uint64_t least_ns)
+{
+	uploader->tries++;
+	uploader->refusals += push_may_be_about_profile(status);
+	if (uploader->tries < MAX_TRIES && uploader->refusals < MAX_REFUSALS) {
+		put_off(uploader, why->text, least_ns);
+		return;
+	}
+	op_error_prefix(why, "%" PRIu32 " tries failed", uploader->tries);
+	/* The profile after a refused one starts afresh; an outage keeps its long pauses. */
+	if (uploader->refusals == MAX_REFUSALS)
+		uploader->pause_ns = 0;
+	settle(uploader, 0, uploader->refusals == MAX_REFUSALS ? PUSH_REJECTED : PUSH_DROPPED,
+	       why->text);
+	back_off(uploader, least_ns);
 }
 
 static void end_request(struct push_uploader *uploader, CURLcode code)
@@ -248,20 +345,24 @@ static void end_request(struct push_uploader *uploader, CURLcode code)
 	curl_multi_remove_handle(uploader->multi, uploader->easy);
 	uploader->sending = false;
 	explain(uploader, status, code, &why);
+	const struct push_part *part = current_part(uploader);
 	const enum push_verdict verdict =
-		push_judge(status, (size_t)sent >= uploader->queue[0].pprof.size);
+		push_is_series_limit(status, op_text_string(&uploader->answer))
+			? PUSH_NEVER
+			: push_judge(status, (size_t)sent >= part->gzipped.size);
 
 	if (verdict == PUSH_STORED || verdict == PUSH_NEVER) {
 		if (verdict == PUSH_STORED && uploader->pause_ns)
 			opfs_say("the server takes profiles again");
 		uploader->pause_ns = 0;
-		settle(uploader, 0, verdict == PUSH_STORED ? PUSH_SENT : PUSH_REJECTED, why.text);
+		uploader->retry_at = op_now() + part->plain_bytes * NS_PER_SEC / BYTES_PER_SEC;
+		end_part(uploader, verdict == PUSH_STORED ? PUSH_SENT : PUSH_REJECTED, &why);
 	} else if (verdict == PUSH_MAYBE_STORED && !uploader->options->resend) {
-		settle(uploader, 0, PUSH_UNCONFIRMED, why.text);
+		end_part(uploader, PUSH_UNCONFIRMED, &why);
 		back_off(uploader, 0);
 	} else {
-		put_off(uploader, why.text,
-		        (uint64_t)MIN(MAX(retry_after, 0), RETRY_AFTER_MOST) * NS_PER_SEC);
+		retry_or_give_up(uploader, status, &why,
+		                 (uint64_t)MIN(MAX(retry_after, 0), RETRY_AFTER_MOST) * NS_PER_SEC);
 	}
 }
 
@@ -306,7 +407,7 @@ void push_uploader_flush(struct push_uploader *uploader)
 		curl_easy_getinfo(uploader->easy, CURLINFO_SIZE_UPLOAD_T, &sent);
 		curl_multi_remove_handle(uploader->multi, uploader->easy);
 		uploader->sending = false;
-		if ((size_t)sent >= uploader->queue[0].pprof.size)
+		if ((size_t)sent >= current_part(uploader)->gzipped.size)
 			settle(uploader, 0, PUSH_UNCONFIRMED, "no answer came before the end");
 	}
 	while (uploader->tally->queued)
@@ -319,6 +420,8 @@ void push_uploader_free(struct push_uploader *uploader)
 		return;
 	for (size_t i = 0; i < uploader->tally->queued; i++)
 		op_text_free(&uploader->queue[i].pprof);
+	push_parts_free(&uploader->parts);
+	push_series_free(&uploader->splitter.series);
 	curl_easy_cleanup(uploader->easy);
 	curl_multi_cleanup(uploader->multi);
 	curl_slist_free_all(uploader->headers);

@@ -1,5 +1,5 @@
 /*
- * Sends profiles oldest first, one at a time, from a bounded queue. Nothing here waits but
+ * Sends profiles oldest first, one part at a time, from a bounded queue. Nothing here waits but
  * push_uploader_poll, so a slow server never delays the next interval.
  */
 #pragma once

@@ -34,6 +34,27 @@ at_least() {
 	finish_push 0
 }
 
+@test "a profile that is refused time after time is given up, and the next ones go" {
+	start_mock 429 429 429 500 500 500 429
+	start_push "$URL" -i 1
+	wait_for answered 200 2
+	finish_push 1
+	assert_eq "$(fate rejected) $(fate dropped) $(metric push_retries_total)" "1 0 6"
+	assert_eq "$(head -n 8 requests | cut -f 6 | uniq -c | awk '{ print $1 }' | xargs)" "7 1"
+	assert_eq "$(($(stored_samples) + $(head -n 1 requests | cut -f 5)))" "$(metric events_total)"
+	grep -q "is rejected: 7 tries failed: HTTP 429" log
+}
+
+@test "a part that fails is sent again alone, and one that is rejected costs only itself" {
+	start_mock 200 503 422
+	push_command --call-graph fp -i 1000 -- "$WORKLOADS/faulter" 36000 18000 36000
+	finish_push 1
+	assert_eq "$(cut -f 1 requests | xargs)" "200 503 422 200"
+	assert_eq "$(($(stored_samples) + $(grep ^422 requests | cut -f 5)))" "$(metric events_total)"
+	grep -q "is rejected: HTTP 422: .*; 2 of its 3 parts were stored" log
+	assert_eq "$(fate sent) $(fate rejected)" "0 1"
+}
+
 @test "a full queue drops the oldest, and counts it" {
 	touch down
 	start_mock

@@ -1,0 +1,75 @@
+/* profile.proto as tables of messages that stay encoded, and the means to copy their fields. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/vector.h"
+
+/* Field numbers of profile.proto. */
+enum {
+	PPROF_SAMPLE_TYPE = 1,
+	PPROF_SAMPLE = 2,
+	PPROF_MAPPING = 3,
+	PPROF_LOCATION = 4,
+	PPROF_FUNCTION = 5,
+	PPROF_STRING = 6,
+	PPROF_TIME = 9,
+	PPROF_PERIOD_TYPE = 11,
+	PPROF_ID = 1, /* of a mapping, a location or a function */
+	PPROF_SAMPLE_LOCATIONS = 1,
+	PPROF_SAMPLE_VALUES = 2,
+	PPROF_SAMPLE_LABEL = 3,
+	PPROF_LABEL_KEY = 1,
+	PPROF_LABEL_STRING = 2,
+	PPROF_LOCATION_MAPPING = 2,
+	PPROF_LOCATION_LINE = 4,
+	PPROF_LINE_FUNCTION = 1,
+};
+
+struct push_field {
+	uint32_t number;
+	bool is_bytes;
+	uint64_t value;         /* of a varint */
+	struct op_cursor bytes; /* of a string, a packed array or a message */
+};
+
+uint64_t push_read_varint(struct op_cursor *cursor);
+/* Reads a message's next field. Returns false at the end, or with `failed` set on bad input. */
+bool push_next_field(struct op_cursor *message, struct push_field *field);
+/* Returns a message's varint field, or 0. */
+uint64_t push_field_value(struct op_cursor message, uint32_t number);
+
+/* Zero is every field's default, and is left out. */
+void push_put_value(struct op_text *out, uint32_t number, uint64_t value);
+void push_put_bytes(struct op_text *out, uint32_t number, struct op_cursor bytes);
+/* Moves `message` into a field of `out`, and leaves it empty. */
+void push_put_message(struct op_text *out, uint32_t number, struct op_text *message);
+
+struct push_messages {
+	OP_VECTOR(struct op_cursor) list;
+};
+
+/* Start from { 0 }. */
+struct push_pprof {
+	struct op_text plain; /* all cursors point into this */
+	struct push_messages samples;
+	struct push_messages strings;
+	/* The daemon numbers these from 1 in their order, so an id is an index plus 1. */
+	struct push_messages mappings;
+	struct push_messages locations;
+	struct push_messages functions;
+	OP_VECTOR(struct push_field) header; /* every other field but the time */
+	uint32_t sample_types;
+	uint64_t time_ns;
+};
+
+/* Free `pprof` after a failure too. References between messages are not checked. */
+int push_pprof_read(struct push_pprof *pprof, const struct op_text *gzipped, struct op_error *err);
+void push_pprof_free(struct push_pprof *pprof);
+
+/* Returns the item at an index, or a cursor that has failed. */
+struct op_cursor push_message_at(const struct push_messages *messages, uint64_t index);
+
+/* Appends `plain` to `gzipped`. Returns false when out of memory. */
+bool push_gzip(const struct op_text *plain, struct op_text *gzipped);
