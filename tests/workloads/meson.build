@@ -6,6 +6,7 @@ no_frame_pointers = ['-fomit-frame-pointer']
 workloads = [
   ['bpfrunner', 'bpfrunner.c', frame_pointers],
   ['bystander', 'bystander.c', frame_pointers],
+  ['caller', 'caller.c', frame_pointers],
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['hog', 'hog.c', frame_pointers],
