@@ -9,6 +9,9 @@ int opfs_check_writable(const char *path, struct op_error *err);
 
 /*
  * A regular file is replaced in one step, so a reader or a full disk never meets half of it. It
- * keeps its mode and owner. A link to a file is followed, and a pipe or a device simply written to.
+ * keeps its mode, ACL and owner. A link is followed, and a pipe or a device simply written to.
  */
 int opfs_write_file(const char *path, const struct op_text *content, struct op_error *err);
+
+/* Opens an empty file for writing, with mode 0600 even if it existed. Returns it, or -errno. */
+int opfs_open_private(const char *path, struct op_error *err);

@@ -8,6 +8,7 @@
 
 #include "tools/opfs/child.h"
 #include "tools/opfs/cli.h"
+#include "tools/opfs/disk.h"
 #include "tools/opfs/files.h"
 #include "tools/opfs/instance.h"
 #include "tools/opfs/progress.h"
@@ -155,10 +156,9 @@ static int see_through(struct run *run, struct op_error *err)
 
 	if (samples) {
 		/* They hold the addresses of other programs and of the kernel. */
-		run->sink = open(samples, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC,
-		                 S_IRUSR | S_IWUSR);
+		run->sink = opfs_open_private(samples, err);
 		if (run->sink < 0)
-			return op_fail_errno(err, "cannot write %s", samples);
+			return run->sink;
 	}
 	int result = follow(run, err);
 
