@@ -77,3 +77,10 @@ fake_daemon() {
 	assert_contains "$output" "not the size of the running kernel's code"
 	assert_contains "$output" '--kernel-range=1000,2000 --ext-feature=ibs:op glibc.malloc.'
 }
+
+@test "oprofiled gets the kernel's range, and its command line does not show it" {
+	fake_daemon "echo \$1; tr '\\0' ' ' </proc/\$\$/cmdline"
+	run -0 --separate-stderr legacy bin/oprofiled --kernel-range=1000,2000
+	assert_eq "${lines[0]}" --kernel-range=1000,2000
+	assert_contains "${lines[1]}" --kernel-range=xxxxxxxxx
+}

@@ -1,6 +1,7 @@
 /*
  * Preloaded into oprofiled, in place of the lookup_dcookie system call that Linux 5.12 removed.
  * oprofiled makes it through libc's syscall(); every other number is passed on.
+ * It also takes the kernel's address out of the command line, which every user can read.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -18,6 +19,21 @@ enum {
 };
 
 typedef long syscall_fn(long number, ...);
+
+/* glibc gives constructors the very vector that main() gets, which then points to a copy. */
+__attribute__((constructor)) static void hide_kernel_range(int argc, char **argv)
+{
+	static const char option[] = "--kernel-range=";
+
+	for (int i = 1; i < argc; i++) {
+		char *copy = strncmp(argv[i], option, strlen(option)) ? NULL : strdup(argv[i]);
+
+		if (copy) {
+			memset(argv[i] + strlen(option), 'x', strlen(copy) - strlen(option));
+			argv[i] = copy;
+		}
+	}
+}
 
 static long lookup_dcookie(unsigned long cookie, char *into, size_t size)
 {
