@@ -1,6 +1,6 @@
 /*
  * hog files COUNT: maps that many distinct files as code, says "ready", and waits to be killed.
- * hog storm: maps and unmaps its own code as fast as it can, and forks now and then, until killed.
+ * hog storm: maps its own code again as fast as it can, and forks now and then, until killed.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -13,12 +13,13 @@
 enum {
 	PAGE = 4096,
 	STANDING_MAPPINGS = 20000,
-	MAPPINGS_PER_FORK = 50,
+	MAPPINGS_PER_FORK = 1000,
 };
 
-static void *map_code(int fd)
+static void *map_code(int fd, void *at)
 {
-	void *code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	void *code =
+		mmap(at, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | (at ? MAP_FIXED : 0), fd, 0);
 
 	require(code != MAP_FAILED, "mmap");
 	return code;
@@ -30,7 +31,7 @@ static void map_files(int self, uint64_t count)
 		const int copy = memfd_create("hoarded", MFD_CLOEXEC);
 
 		require(sendfile(copy, self, &(off_t){ 0 }, PAGE) == PAGE, "sendfile");
-		map_code(copy);
+		map_code(copy, NULL);
 		close(copy);
 	}
 	puts("ready");
@@ -38,16 +39,19 @@ static void map_files(int self, uint64_t count)
 	pause();
 }
 
-/* A child's first mapping makes a profiler copy all that it knows of the parent's. */
+/* Changes at either end of a long list of mappings cost a profiler far more than the program. */
 static _Noreturn void storm(int self)
 {
+	void *ends[2] = { map_code(self, NULL) };
+
 	for (int i = 0; i < STANDING_MAPPINGS; i++)
-		require(madvise(map_code(self), PAGE, MADV_DONTFORK) == 0, "madvise");
+		require(madvise(ends[1] = map_code(self, NULL), PAGE, MADV_DONTFORK) == 0,
+		        "madvise");
 	for (;;) {
+		for (int i = 0; i < MAPPINGS_PER_FORK; i++)
+			map_code(self, ends[i % 2]);
 		const pid_t child = fork();
 
-		for (int i = 0; i < MAPPINGS_PER_FORK; i++)
-			munmap(map_code(self), PAGE);
 		if (child == 0)
 			_exit(0);
 		require(child > 0 && waitpid(child, NULL, 0) == child, "fork");
