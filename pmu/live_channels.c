@@ -31,19 +31,23 @@ static struct op_channel *add_channel(struct op_live *live, enum op_role role, e
 	return channel;
 }
 
-static void ask_for_stacks(struct op_live *live, struct perf_event_attr *attr)
+static void ask_for_stacks(struct op_live *live, const struct op_program *program,
+                           struct perf_event_attr *attr)
 {
 	const struct op_live_plan *plan = &live->plan;
+	/* PEBS and IBS replace the pc among the registers. Only the chain has the one that fits. */
+	const bool is_precise = attr->precise_ip || program->class == OP_EVENT_IBS;
+	const bool user_chain = plan->user_chain || (plan->regs_mask && is_precise);
 	int64_t most = PERF_MAX_STACK_DEPTH;
 
-	if (plan->kernel_chain || plan->user_chain) {
+	if (plan->kernel_chain || user_chain) {
 		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &most);
 		if (most < plan->depth && !plan->regs_mask)
 			live->info.caveats |= OP_LIVE_SHALLOW_CHAIN;
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		/* Some kernels ask for privilege for it, even where no sample could have one. */
 		attr->exclude_callchain_kernel = !plan->kernel_chain || attr->exclude_kernel;
-		attr->exclude_callchain_user = !plan->user_chain;
+		attr->exclude_callchain_user = !user_chain;
 		/* A chain that is to continue an unwound stack must reach past where that ends. */
 		attr->sample_max_stack =
 			(uint16_t)(plan->regs_mask ? MIN(most, OP_MAX_DEPTH + CHAIN_MARGIN)
@@ -99,7 +103,7 @@ static void add_program(struct op_live *live, const struct op_program *program, 
 		attr->sample_type |= PERF_SAMPLE_IP;
 		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
 			attr->sample_type |= PERF_SAMPLE_CGROUP;
-		ask_for_stacks(live, attr);
+		ask_for_stacks(live, program, attr);
 		dither_rate(live, channel);
 	}
 }

@@ -358,7 +358,7 @@ static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const s
 		                   : framed && step_by_chain(walk);
 	if (rule->flags & OP_RULE_SIGNAL)
 		return step_over_signal(walk);
-	if (rule->flags & OP_RULE_GUESS && code->index &&
+	if (rule->flags & OP_RULE_GUESS && code->index && code->mapping &&
 	    step_by_link_register(walk, code->mapping))
 		return true;
 	if (rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule))

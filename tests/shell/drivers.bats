@@ -218,6 +218,21 @@ has_samples() {
 	done
 }
 
+@test "a precise event has whole stacks, and asks for the chain even with dwarf" {
+	local mode
+
+	add_pmu cpu 4 "${GENERIC[@]}"
+	MOUNT_WITH+=(FAKEPMU_NEEDS_CHAIN=1)
+	mount_fs
+	counter 0 cycles:upp 1000000
+	for mode in auto dwarf; do
+		configure backtrace_depth=64 "backtrace_mode=$mode"
+		profile "$WORKLOADS/split" 100
+		assert_between "$(folded_sum '^split;_start;.*;main;hot ')" 1 1e12
+		assert_eq "$(folded_sum ';hot ')" "$(folded_sum '^split;_start;.*;main;hot ')"
+	done
+}
+
 # From Linux 6.16 only a group's leader logs throttling. This tracepoint counts nanoseconds, so that
 # one hit overflows many times, and is throttled.
 @test "throttling of mem-loads is counted behind the auxiliary leader" {

@@ -8,6 +8,7 @@
  * resulting share of the time; samples are not thinned out to match.
  *
  *	FAKEPMU_NO_INTERRUPT  if set, events can count but not sample
+ *	FAKEPMU_NEEDS_CHAIN   if set, precise events that could not be unwound are refused
  *	FAKEPMU_LOADS         the id of a tracepoint to open in place of mem-loads
  */
 #undef _FORTIFY_SOURCE
@@ -102,6 +103,9 @@ static int check_event(const struct perf_event_attr *attr, int *cpu, int group)
 	if (!is_generic && config == MEM_LOADS &&
 	    (group < 0 || group >= MAX_FDS || events[group].config != MEM_LOADS_AUX))
 		return ENODATA;
+	if (attr->precise_ip && attr->sample_regs_user && getenv("FAKEPMU_NEEDS_CHAIN") &&
+	    (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user))
+		return EINVAL;
 	if (is_hybrid && own_cpu < 0)
 		return ENOMEM;
 	if (is_hybrid)
