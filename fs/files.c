@@ -7,6 +7,7 @@
 
 static const char *const backtrace_modes[] = { "auto", "fp", "dwarf", NULL };
 static const char *const buffer_formats[] = { "text", "oprofile", "perf", NULL };
+static const char *const children[] = { "all", "new", "none", NULL };
 static const char *const event_limits[] = { "software", "hardware", NULL };
 
 static bool is_top(const struct op_node *node)
@@ -41,8 +42,10 @@ static const struct op_file_row instance[] = {
 	{ OP_ACTION("rotate", "1 moves each profile to `previous/` and starts an empty one",
 	            op_act_rotate, op_show_zero) },
 	{ OP_ACTION("reset", "1 stops the run and makes this instance as new", op_act_reset, op_show_zero) },
-	{ OP_KNOB_FILE("pids", "Processes, with their threads and future children; the run ends when all have gone",
+	{ OP_KNOB_FILE("pids", "Processes, with their threads and `children`; the run ends when all have gone",
 	               OP_SETTING(pids, pids)) },
+	{ OP_KNOB_FILE("children", "Which descendants of `pids` count; `new`: those started during the run",
+	               OP_SETTING(keyword, children), .words = children) },
 	{ OP_KNOB_FILE("cgroup", "A cgroup, with those below it", OP_SETTING(cgroup, cgroup)) },
 	{ OP_KNOB_FILE("cpus", "A list of CPUs, such as `0-3,8`", OP_SETTING(cpus, cpus)) },
 	{ OP_KNOB_FILE("start_on_exec", "1: nothing counts until a process in `pids` calls exec",

@@ -1,6 +1,7 @@
 #include "profiler/account.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -13,6 +14,8 @@ static const struct {
 	{ OP_LIVE_UNSETTLED,
 	  "Threads kept appearing while the run started, and some of them may be "
 	  "missing; profile their cgroup instead." },
+	{ OP_LIVE_CHILD_DENIED, "Some of the targets' children may not be profiled by this user, "
+	                        "and are left out; mount as root." },
 	{ OP_LIVE_CPU_MISSED, "A CPU came online and could not be set up, so its samples may be "
 	                      "missing; start the run again." },
 	{ OP_LIVE_RATE_PER_TASK, "Whole CPUs may not be sampled, so tasks shorter than one period "
@@ -236,6 +239,26 @@ static void update_replay(const struct op_plan *plan, struct op_facts *facts)
 		     "The recording has stacks; write a depth to backtrace_depth to keep them.");
 }
 
+void op_account_stop(struct op_account *account)
+{
+	const struct op_plan *plan = account->pipeline->recorder.plan;
+
+	account->command_ended = plan->settings.start_on_exec;
+	for (uint32_t i = 0; i < plan->pid_count && account->command_ended; i++)
+		account->command_ended = kill((pid_t)plan->pids[i], 0) < 0 && errno == ESRCH;
+}
+
+static bool children_outlive_run(const struct op_account *account)
+{
+	const struct op_pipeline *pipeline = account->pipeline;
+
+	if (!account->command_ended)
+		return false;
+	if (pipeline->recorder.plan->live.pid_count)
+		return op_live_info(pipeline->source)->tasks_remain;
+	return pipeline->merged_to == UINT64_MAX && op_tasks_alive(pipeline->recorder.tasks);
+}
+
 void op_account_update(struct op_account *account, uint64_t now, const struct op_error *failure)
 {
 	struct op_pipeline *pipeline = account->pipeline;
@@ -265,6 +288,9 @@ void op_account_update(struct op_account *account, uint64_t now, const struct op
 		     "This instance used up its share of the CPU for following forks and mappings "
 		     "and for finding names, so samples may be lost, unnamed or cut; start fewer "
 		     "processes and map fewer files while it runs.");
+	if (children_outlive_run(account))
+		warn(facts, "Children of the command outlived the profile, which lacks the rest of "
+		            "their work; keep them in the foreground, or profile them by pid.");
 	if (plan->tasks.replay)
 		update_replay(plan, facts);
 	else

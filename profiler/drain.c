@@ -46,13 +46,33 @@ static bool has_samples(const struct op_plan *plan)
 	return false;
 }
 
-static int adopt(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
+/* For a run whose events are its cgroup's. Children started from here on are in records of forks.
+ */
+static int adopt_pids(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
 {
+	CLEANUP(op_process_tree_free) struct op_process_tree tree = { plan->live.child_filter };
+	int result = 0;
+
+	for (uint32_t i = 0; i < plan->pid_count; i++)
+		if (!op_process_tree_add(&tree, plan->pids[i]))
+			return op_fail_memory(err);
+	if (plan->settings.children == OP_CHILDREN_ALL)
+		result = op_process_tree_scan(&tree, err);
+	return result < 0 ? result : op_tasks_adopt(tasks, tree.pids.items, tree.pids.count, err);
+}
+
+static int adopt(const struct op_plan *plan, const struct op_source *source, struct op_tasks *tasks,
+                 struct op_error *err)
+{
+	const struct op_process_tree *attached = op_live_processes(source);
 	struct op_members members = { 0 };
 
-	if (plan->pid_count || !plan->cgroup[0])
-		return op_tasks_adopt(tasks, plan->pid_count ? plan->pids : NULL, plan->pid_count,
-		                      err);
+	if (plan->live.pid_count)
+		return op_tasks_adopt(tasks, attached->pids.items, attached->pids.count, err);
+	if (plan->pid_count)
+		return adopt_pids(plan, tasks, err);
+	if (!plan->cgroup[0])
+		return op_tasks_adopt(tasks, NULL, 0, err);
 	op_target_list_members(plan->live.cgroup, &members);
 
 	const int result = members.pids.count ? op_tasks_adopt(tasks, members.pids.items,
@@ -83,7 +103,7 @@ static int open_pipeline(struct drainer *drainer, struct op_error *err)
 	if (result < 0 || !info || !has_samples(plan))
 		return result;
 	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
-	return adopt(plan, drainer->pipeline->recorder.tasks, err);
+	return adopt(plan, source, drainer->pipeline->recorder.tasks, err);
 }
 
 /* Nobody reads the ledger before the run has started. */
@@ -116,6 +136,7 @@ static void stop(struct drainer *drainer)
 {
 	if (drainer->stopped_at)
 		return;
+	op_account_stop(&drainer->account);
 	drainer->pipeline->source->ops->stop(drainer->pipeline->source);
 	drainer->stopped_at = op_now();
 }

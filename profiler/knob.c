@@ -114,7 +114,7 @@ static void show_keyword(const struct op_knob *knob, const void *field, struct o
 	op_text_add(text, knob->words[*(const unsigned *)field]);
 }
 
-const struct op_knob_type op_knob_keyword = { parse_keyword, show_keyword, "adfhopst" };
+const struct op_knob_type op_knob_keyword = { parse_keyword, show_keyword, "adfhnopst" };
 
 static int parse_count(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
                        struct op_error *err)

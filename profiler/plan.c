@@ -168,6 +168,17 @@ static int refuse_empty(const char *file, struct op_error *err)
 	               file);
 }
 
+static void plan_children(struct op_plan *plan)
+{
+	const enum op_children children = plan->settings.children;
+
+	plan->live.child_filter =
+		(struct op_child_filter){ children, plan->cgroup[0] ? op_pid_is_within : NULL,
+		                          plan->cgroup };
+	if (children != OP_CHILDREN_ALL)
+		plan->tasks.children_since = children == OP_CHILDREN_NEW ? op_now() : UINT64_MAX;
+}
+
 static int plan_pids(struct op_plan *plan, struct op_error *err)
 {
 	const struct op_pids *pids = &plan->settings.pids;
@@ -181,7 +192,7 @@ static int plan_pids(struct op_plan *plan, struct op_error *err)
 		               pids->items[0].shown, pids->count > 1 ? ", like the rest," : "",
 		               plan->cgroup[0] ? ", or is outside the cgroup" : "");
 	plan->tasks.follow = true;
-	plan->live.child_filter.children = OP_CHILDREN_NEW;
+	plan_children(plan);
 	/* Events on a task would follow it out of the cgroup. */
 	if (!op_is_confined(&plan->limits)) {
 		plan->live.pids = plan->pids;

@@ -42,6 +42,7 @@ enum op_buffer_format {
 struct op_settings {
 	struct op_config config;
 	struct op_pids pids;
+	enum op_children children;
 	struct op_cgroup cgroup;
 	struct op_cpus cpus;
 	uint64_t duration_ns;

@@ -239,6 +239,14 @@ static void forget_names(struct op_tasks *tasks, struct op_process *process)
 		op_thread_rename(tasks, thread, OP_UNKNOWN_COMM);
 }
 
+static bool is_followed_child(const struct op_tasks *tasks, const struct op_proc *proc)
+{
+	const uint64_t tick = NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
+
+	return op_tasks_follows(tasks, proc->status.parent) &&
+	       proc->started + tick >= tasks->options.children_since;
+}
+
 static void take_late(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
 	CLEANUP(op_inquiry_drop) struct op_inquiry *inquiry = TAKE(process->inquiry);
@@ -254,7 +262,7 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 		forget_names(tasks, process);
 		process->foreign = tasks->options.follow;
 	}
-	if (process->foreign && !op_tasks_follows(tasks, inquiry->proc.status.parent)) {
+	if (process->foreign && !is_followed_child(tasks, &inquiry->proc)) {
 		process->known_at = inquiry->began;
 		return;
 	}

@@ -182,7 +182,8 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_ch
 		return NULL;
 	if (before)
 		op_process_forget(tasks, before);
-	if (!op_tasks_follows(tasks, change->parent.pid))
+	if (!op_tasks_follows(tasks, change->parent.pid) ||
+	    change->time < tasks->options.children_since)
 		return NULL;
 	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
 	const struct op_process *parent = followed(tasks, change->parent.pid);

@@ -9,10 +9,11 @@
 struct op_tasks;
 
 struct op_tasks_options {
-	int bell;           /* rung when something that gave -EAGAIN may have become ready */
-	uint32_t depth;     /* callers to keep */
-	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
-	size_t max_bytes;   /* for tasks and mappings; past it, new ones are unknown */
+	int bell;                /* rung when something that gave -EAGAIN may have become ready */
+	uint32_t depth;          /* callers to keep */
+	uint64_t regs_mask;      /* of samples' user registers; 0 if they have none */
+	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
+	uint64_t children_since; /* with `follow`: a child started before this is not followed */
 	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
 	bool skip_spinlocks;
 	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */

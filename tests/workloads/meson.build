@@ -30,7 +30,7 @@ foreach workload : workloads
 endforeach
 
 # A breakpoint needs the address of their variable before they start.
-foreach name : ['crowd', 'writer']
+foreach name : ['churn', 'crowd', 'writer']
   executable(name, name + '.c', c_args: frame_pointers + ['-fno-pie'], link_args: '-no-pie',
     override_options: 'b_pie=false', pie: false, include_directories: top, dependencies: threads)
 endforeach

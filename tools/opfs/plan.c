@@ -80,6 +80,8 @@ int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_er
 		plan->unwinder = strsep(&value, ",");
 		plan->stack_bytes = value;
 		return 0;
+	case OPFS_OPTION_CHILDREN:
+		return take_once(&plan->children, value, "--children", err);
 	case OPFS_OPTION_DEPTH:
 		return take_once(&plan->depth, value, "--depth", err);
 	case OPFS_OPTION_MOUNT:
@@ -99,6 +101,9 @@ int opfs_plan_check(const struct opfs_plan *plan, struct op_error *err)
 		return op_fail(err, EINVAL, "give -c or -F, not both");
 	if (plan->everything && plan->pids)
 		return op_fail(err, EINVAL, "give -a or -p, not both");
+	if (plan->children && !plan->pids && (plan->everything || plan->cgroup))
+		return op_fail(err, EINVAL,
+		               "--children goes with -p or a command, not with -a or --cgroup");
 	if (plan->frequency && op_parse_number(plan->frequency, 1, UINT32_MAX, &number, err) < 0) {
 		op_error_prefix(err, "-F %s", plan->frequency);
 		return -EINVAL;
@@ -181,6 +186,7 @@ int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err)
 		{ "backtrace_mode", plan->unwinder },
 		{ "backtrace_bytes", plan->stack_bytes },
 		{ "pids", plan->pids },
+		{ "children", plan->children },
 		{ "cgroup", plan->cgroup },
 		{ "cpus", plan->cpus },
 		{ "duration", plan->duration },

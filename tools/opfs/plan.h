@@ -21,6 +21,7 @@ struct opfs_plan {
 	const char *unwinder;
 	const char *stack_bytes;
 	const char *pids;
+	const char *children;
 	const char *cgroup;
 	const char *cpus;
 	const char *duration;
@@ -33,6 +34,7 @@ enum {
 	OPFS_OPTION_MOUNT = 256,
 	OPFS_OPTION_DEPTH,
 	OPFS_OPTION_CALL_GRAPH,
+	OPFS_OPTION_CHILDREN,
 	OPFS_OPTION_SET,
 	OPFS_OPTION_OWN, /* the first that a command may define */
 };
@@ -44,6 +46,7 @@ enum {
 	{ "all-cpus", no_argument, NULL, 'a' },                                                    \
 	{ "call-graph", required_argument, NULL, OPFS_OPTION_CALL_GRAPH },                         \
 	{ "cgroup", required_argument, NULL, 'G' },                                                \
+	{ "children", required_argument, NULL, OPFS_OPTION_CHILDREN },                             \
 	{ "count", required_argument, NULL, 'c' },                                                 \
 	{ "cpu", required_argument, NULL, 'C' },                                                   \
 	{ "depth", required_argument, NULL, OPFS_OPTION_DEPTH },                                   \
@@ -58,7 +61,8 @@ enum {
 #define OPFS_DEFAULT_DEPTH "256"
 
 #define OPFS_TARGET_HELP                                                                           \
-	"  -p, --pid PIDS          these processes, with their threads and future children\n"      \
+	"  -p, --pid PIDS          these processes, with their threads and children\n"             \
+	"      --children WHICH    all (the default), new: those started during the run, or none\n" \
 	"  -G, --cgroup PATH       this cgroup, with those below it\n"                             \
 	"  -a, --all-cpus          the whole machine\n"                                            \
 	"  -C, --cpu LIST          only on these CPUs, such as 0-3,8\n"                            \
