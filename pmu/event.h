@@ -70,7 +70,11 @@ int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_
 int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op_error *err);
 int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_parsed_event *event,
                     struct op_error *err);
+/* Opens a uprobe's file for reading. Returns the descriptor or -errno. */
+int op_uprobe_open_file(const char *path, struct op_error *err);
 
+/* Returns the root of tracefs, or -errno. */
+int op_tracefs_open(const struct op_pmu *pmu, bool writable, struct op_error *err);
 /* -ENOENT if there is no such tracepoint. */
 int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
                         struct op_parsed_event *event, struct op_error *err);

@@ -20,7 +20,7 @@ static int live_start(struct op_source *source, struct op_error *err)
 	struct op_live *live = live_of(source);
 	const int result = op_live_start_events(live, 0, err);
 
-	if (result < 0 || !live->plan.pid_count || live->plan.start_on_exec)
+	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
 		return result;
 	live->start_again_at = op_now() + CHECK_EVERY_NS;
 	return op_live_start_events(live, 0, err);
@@ -47,6 +47,8 @@ static void live_stop(struct op_source *source)
 		return;
 	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
 		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
+	if (live->follows_members)
+		op_live_look_for_entrants(live);
 	live->info.tasks_remain = live->plan.pid_count && !op_live_targets_gone(live);
 	live->stopped = true;
 }
@@ -68,8 +70,14 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 			live_stop(source);
 		else
 			op_live_watch_cpus(live, sink->staging);
+		if (live->follows_members && !live->stopped)
+			op_live_look_for_entrants(live);
 	}
-	return op_live_drain_rings(live, sink, progress, err);
+	const int result = op_live_drain_rings(live, sink, progress, err);
+
+	if (live->follows_members)
+		op_live_admit_entrants(live);
+	return result;
 }
 
 static void live_release(struct op_source *source)
@@ -87,10 +95,14 @@ static void live_free(struct op_source *source)
 
 	op_live_close_events(live, 0);
 	op_live_free_tables(live);
+	for (uint32_t slot = 0; slot < OP_SLOTS; slot++)
+		op_uprobe_event_free(live->uprobes[slot]);
+	op_live_free_members(live);
 	op_process_tree_free(&live->processes);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);
 		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].coverage);
 	}
 	op_close(&live->source.fd);
 	op_close(&live->uevents);
@@ -124,13 +136,14 @@ static int open_everything(struct op_live *live, struct op_error *err)
 	if (!live->info.sampled_cpus)
 		return op_fail(err, ENODEV, "no CPU in cpus is online; write others, or all");
 
-	/* A task's events must be ready for any CPU that could come online under it. */
-	const struct op_cpuset *ringed = live->plan.pid_count ? &present : &online;
+	const uint32_t last_cpu = op_cpuset_end(&online) - 1;
 
-	if ((result = op_live_plan_channels(live, op_cpuset_end(&online) - 1, err)) < 0 ||
-	    (result = op_live_open_rings(live, ringed, err)) < 0)
+	if ((result = op_live_define_uprobes(live, last_cpu, err)) < 0 ||
+	    (result = op_live_plan_channels(live, last_cpu, err)) < 0)
 		return result;
-	if (live->plan.pid_count)
+	/* A task's events must be ready for any CPU that could come online under it. */
+	result = op_live_open_rings(live, op_live_follows_tasks(live) ? &present : &online, err);
+	if (result == 0 && op_live_follows_tasks(live))
 		result = op_live_attach_tasks(live, &present, &online, err);
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
 		if (op_cpuset_has(&online, cpu))
@@ -148,7 +161,8 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 		return op_fail_memory(err);
 	}
 	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
-		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd = -1;
+		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd =
+			live->cpus[cpu].coverage.fd = -1;
 	live->processes.filter = plan->child_filter;
 	live->pmu = pmu;
 	live->plan = *plan;

@@ -41,6 +41,9 @@ enum op_live_caveat {
 	OP_LIVE_SHALLOW_CHAIN = 1 << 6, /* perf_event_max_stack is below the depth */
 	OP_LIVE_UNREAD = 1 << 7,        /* the kernel refused to tell a count */
 	OP_LIVE_CHILD_DENIED = 1 << 8,  /* a descendant of the targets may not be profiled */
+	OP_LIVE_UPROBE_EVERYWHERE = 1 << 9, /* the kernel cannot keep it to the targets */
+	OP_LIVE_MEMBERS_ENTERED = 1 << 10,  /* tasks entered the cgroup, and got its uprobes late */
+	OP_LIVE_MEMBERS_UNKNOWN = 1 << 11,  /* some of the cgroup's tasks may lack its uprobes */
 };
 
 struct op_live_info {

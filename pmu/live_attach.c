@@ -30,8 +30,11 @@ static int open_cpu_rings(struct op_live *live, uint32_t cpu)
 	struct op_live_cpu *state = &live->cpus[cpu];
 	const size_t size = live->info.ring_bytes;
 	/* Changes wake us at once, so that a file can be pinned before its process has gone. */
-	const int result = open_ring(live, &state->changes, cpu, live->change_ring_bytes, 1);
+	int result = open_ring(live, &state->changes, cpu, live->change_ring_bytes, 1);
 
+	if (result == 0 && live->follows_members)
+		result = open_ring(live, &state->coverage, cpu, live->change_ring_bytes,
+		                   live->change_ring_bytes / 4);
 	if (result < 0 || !live->writer || !(op_live_samples_cpu(live, cpu) || live->plan.wakeups))
 		return result;
 	return open_ring(live, &state->samples, cpu, size, MIN(size / 4, MIB));
@@ -47,6 +50,7 @@ static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result < 0; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);
 		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].coverage);
 	}
 	return result;
 }
@@ -90,7 +94,7 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 	int result;
 
 	/* A run that only counts needs records of forks while it attaches, and none later. */
-	live->change_ring_bytes = live->plan.pid_count ? 64 * KIB : (size_t)getpagesize();
+	live->change_ring_bytes = op_live_follows_tasks(live) ? 64 * KIB : (size_t)getpagesize();
 	if (live->writer) {
 		live->change_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
 		live->info.ring_bytes =
@@ -117,18 +121,27 @@ bool op_live_belongs_on(const struct op_live *live, const struct op_channel *cha
 		return false;
 	/* A task may fork, map a file or wake on a CPU that is not sampled. */
 	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_CHANGES ||
-	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY;
+	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY ||
+	       channel->role == OP_ROLE_COVERAGE;
+}
+
+/* NULL for a channel that writes nothing. */
+static const struct op_ring *ring_of(const struct op_live *live, const struct op_channel *channel,
+                                     uint32_t cpu)
+{
+	if (channel->writes)
+		return &live->cpus[cpu].samples;
+	if (channel->role == OP_ROLE_COVERAGE)
+		return &live->cpus[cpu].coverage;
+	return channel->role == OP_ROLE_CHANGES ? &live->cpus[cpu].changes : NULL;
 }
 
 static int connect_event(struct op_live *live, struct op_channel *channel, int fd, uint32_t cpu)
 {
-	if (!channel->writes && channel->role != OP_ROLE_CHANGES)
-		return 0;
-	const struct op_live_cpu *state = &live->cpus[cpu];
+	const struct op_ring *ring = ring_of(live, channel, cpu);
 	uint64_t id;
 
-	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT,
-	          channel->writes ? state->samples.fd : state->changes.fd) < 0)
+	if (ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
 		return op_negative(errno);
 	if (!channel->writes || !live->has_ids)
 		return 0;

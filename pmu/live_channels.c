@@ -92,8 +92,6 @@ static void add_program(struct op_live *live, const struct op_program *program, 
 		channel->writes = writes;
 		channel->counts = counts;
 		*attr = channel->part->attr;
-		if (program->class == OP_EVENT_UPROBE)
-			attr->uprobe_path = (uintptr_t)program->path;
 		if (!writes) {
 			attr->sample_type = attr->sample_period = 0;
 			attr->freq = 0;
@@ -145,6 +143,17 @@ static int place_program(struct op_live *live, const struct op_program *program,
 		live->info.lost_is_bound = true;
 	}
 	return 0;
+}
+
+/* The cgroup's forks, execs and exits are compared with those of the tasks that have the events. */
+static void add_coverage(struct op_live *live)
+{
+	struct perf_event_attr *changes = &live->channels[0].attr;
+	struct perf_event_attr *coverage =
+		&add_channel(live, OP_ROLE_COVERAGE, OP_SCOPE_TASK)->attr;
+
+	changes->task = changes->comm = changes->comm_exec = 1;
+	coverage->task = coverage->comm = coverage->comm_exec = 1;
 }
 
 static void add_scheduling(struct op_live *live, enum op_scope own)
@@ -227,8 +236,11 @@ static void finish_channels(struct op_live *live)
 		struct op_channel *channel = &live->channels[i];
 		struct perf_event_attr *attr = &channel->attr;
 
-		attr->disabled =
-			channel->role != OP_ROLE_CHANGES && channel->role != OP_ROLE_CANARY;
+		if (channel->program && channel->program->class == OP_EVENT_UPROBE)
+			op_live_finish_uprobe(live, channel);
+		attr->disabled = channel->role != OP_ROLE_CHANGES &&
+		                 channel->role != OP_ROLE_CANARY &&
+		                 channel->role != OP_ROLE_COVERAGE;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
@@ -260,6 +272,8 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	}
 	live->info.outside_cgroup = own == OP_SCOPE_TASK;
 	add_channel(live, OP_ROLE_CHANGES, own);
+	if (live->follows_members)
+		add_coverage(live);
 	for (size_t i = 0; i < plan->program_count; i++) {
 		const struct op_program *program = &plan->programs[i];
 		const int result = place_program(live, program, own, cpu, err);

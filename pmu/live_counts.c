@@ -130,6 +130,18 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]
 	}
 }
 
+void op_live_retire_event(struct op_live *live, struct op_live_event *event)
+{
+	const struct op_live_count count = op_live_count_of(live, event);
+
+	if (event->channel->counts)
+		add_count(event->channel, &count, live->closed);
+	if (event->channel->writes)
+		live->cpus[event->cpu].lost_closed += count.lost;
+	op_close(&event->fd);
+	op_close(&event->leader);
+}
+
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
 {
 	size_t kept = 0;
@@ -137,18 +149,10 @@ void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
 	for (size_t i = 0; i < live->events.count; i++) {
 		struct op_live_event event = live->events.items[i];
 
-		if (event.cpu != cpu || event.channel->scope == OP_SCOPE_TASK) {
+		if (event.cpu != cpu || event.channel->scope == OP_SCOPE_TASK)
 			live->events.items[kept++] = event;
-			continue;
-		}
-		const struct op_live_count count = op_live_count_of(live, &event);
-
-		if (event.channel->counts)
-			add_count(event.channel, &count, live->closed);
-		if (event.channel->writes)
-			live->cpus[cpu].lost_closed += count.lost;
-		op_close(&event.fd);
-		op_close(&event.leader);
+		else
+			op_live_retire_event(live, &event);
 	}
 	live->events.count = kept;
 	live->witness = 0;

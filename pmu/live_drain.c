@@ -74,6 +74,11 @@ static bool stage_change(struct op_live *live, struct op_sink *sink, struct op_r
 			(struct op_change){ record->time, OP_CHANGE_LOST, record->cpu, .name = "" };
 	else if (record->kind != OP_RECORD_CHANGE)
 		return true;
+	if (live->follows_members) {
+		op_live_note_member(live, &record->change);
+		if (!live->writer)
+			return true;
+	}
 	if (!op_staging_add_change(sink->staging, &record->change))
 		return false;
 	if (record->kind == OP_RECORD_LOST)

@@ -159,6 +159,8 @@ int op_attacher_take_records(struct op_attacher *attacher)
 	bool overflowed = false;
 	int result = 0;
 
+	if (attacher->live->follows_members)
+		op_live_read_coverage(attacher->live);
 	attacher->records.count = 0;
 	for (uint32_t cpu = 0; attacher->sees_forks && cpu < attacher->live->cpu_end; cpu++) {
 		const int code = -read_ring(attacher, cpu, until);

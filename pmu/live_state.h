@@ -7,6 +7,7 @@
 #include "pmu/dither.h"
 #include "pmu/live.h"
 #include "pmu/ring.h"
+#include "pmu/uprobe_event.h"
 
 /* For an event that follows its task to every CPU: -1 to perf_event_open. */
 #define OP_ANY_CPU UINT32_MAX
@@ -18,7 +19,8 @@ enum op_role {
 	OP_ROLE_WAKEUPS,  /* for off-cpu */
 	/* Always runs: how long a task's hardware events could have, had there been counters. */
 	OP_ROLE_CLOCK,
-	OP_ROLE_CANARY, /* its time stops for good when its CPU goes offline */
+	OP_ROLE_CANARY,   /* its time stops for good when its CPU goes offline */
+	OP_ROLE_COVERAGE, /* tells which of a cgroup's threads have the events of task scope */
 };
 
 enum op_scope {
@@ -55,6 +57,7 @@ struct op_live_event {
 struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring changes;
+	struct op_ring coverage;
 	uint64_t taken;       /* samples, lost ones too, since op_live_forget_taken */
 	uint64_t lost_told;   /* by the ring's own records */
 	uint64_t lost_closed; /* as counted by events that have been closed */
@@ -64,8 +67,23 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 5,
+	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 6,
+	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
+};
+
+/* A thread that was seen in the cgroup. */
+struct op_sighting {
+	uint32_t tid;
+	bool exited;
+};
+
+struct op_live_members {
+	struct op_map covered; /* by tid */
+	OP_VECTOR(struct op_sighting) sightings;
+	uint64_t read_to; /* the time of the cgroup's latest record */
+	size_t retire_at; /* with more events than this, those of exited tasks are closed */
+	bool lost_track;
 };
 
 struct op_live {
@@ -80,6 +98,9 @@ struct op_live {
 	bool has_ids;                    /* several do, so records carry their event's id */
 	struct op_map channel_by_id;
 	struct op_dither dithers[OP_SLOTS];
+	struct op_uprobe_event *uprobes[OP_SLOTS];
+	bool follows_members; /* a cgroup's run has channels of task scope */
+	struct op_live_members members;
 
 	OP_VECTOR(struct op_live_event) events;
 	OP_VECTOR(struct op_fd_table *) tables;
@@ -115,6 +136,11 @@ struct op_live_count {
 static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
 {
 	return !live->plan.cpus || op_cpuset_has(live->plan.cpus, cpu);
+}
+
+static inline bool op_live_follows_tasks(const struct op_live *live)
+{
+	return live->plan.pid_count || live->follows_members;
 }
 
 static inline void op_live_note_target(struct op_live *live, uint32_t pid)
@@ -154,10 +180,30 @@ void op_live_free_tables(struct op_live *live);
 int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
                          const struct op_cpuset *online, struct op_error *err);
 
+/* live_uprobes.c */
+int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err);
+/* Points a uprobe's channel at its file, or at its definition and at tasks. */
+void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channel);
+
+/* live_members.c: only with `follows_members`. */
+
+/* Adds the cgroup's processes to `processes`. */
+void op_live_list_members(struct op_live *live);
+void op_live_note_covered(struct op_live *live, uint32_t tid, uint64_t time, bool exited);
+void op_live_read_coverage(struct op_live *live);
+/* These two gather the threads seen in the cgroup, from one of its records and from its lists. */
+void op_live_note_member(struct op_live *live, const struct op_change *change);
+void op_live_look_for_entrants(struct op_live *live);
+/* Attaches to those of them that have no events. */
+void op_live_admit_entrants(struct op_live *live);
+void op_live_free_members(struct op_live *live);
+
 /* live_counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]);
-/* Keeps the counts of a CPU's events of cgroup and CPU scope, and closes them. */
+/* Keeps an event's counts, and closes it. */
+void op_live_retire_event(struct op_live *live, struct op_live_event *event);
+/* Retires a CPU's events of cgroup and CPU scope. */
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
 
 /* live_drain.c */

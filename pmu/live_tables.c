@@ -5,6 +5,7 @@
 
 enum {
 	MAX_TABLES = 1024,
+	RINGS_PER_CPU = 3,
 	SPARE_FDS = 8, /* in each table, to read /proc with */
 };
 
@@ -59,7 +60,7 @@ size_t op_live_table_room(const struct op_live *live, size_t per_thread)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	if (table) {
-		used += 2 * (size_t)live->cpu_end;
+		used += RINGS_PER_CPU * (size_t)live->cpu_end;
 		for (; at && events[at - 1].table == table; at--)
 			used += events[at - 1].leader < 0 ? 1 : 2;
 	} else {
@@ -74,7 +75,7 @@ size_t op_live_table_room(const struct op_live *live, size_t per_thread)
 
 int op_live_add_table(struct op_live *live, struct op_error *err)
 {
-	AUTO_FREE int *rings = calloc(2 * (size_t)live->cpu_end, sizeof(*rings));
+	AUTO_FREE int *rings = calloc(RINGS_PER_CPU * (size_t)live->cpu_end, sizeof(*rings));
 	struct op_fd_table *table;
 	size_t count = 0;
 
@@ -88,6 +89,8 @@ int op_live_add_table(struct op_live *live, struct op_error *err)
 			rings[count++] = live->cpus[cpu].changes.fd;
 		if (live->cpus[cpu].samples.page)
 			rings[count++] = live->cpus[cpu].samples.fd;
+		if (live->cpus[cpu].coverage.page)
+			rings[count++] = live->cpus[cpu].coverage.fd;
 	}
 	const int result = op_fd_table_new(&table, rings, count, err);
 

@@ -172,8 +172,12 @@ static int list_threads(struct op_attacher *attacher)
 {
 	struct op_process_tree *tree = &attacher->live->processes;
 	const size_t known = attacher->inheritance.threads.count;
-	int result = op_process_tree_scan(tree, attacher->err);
+	int result = 0;
 
+	if (attacher->live->follows_members)
+		op_live_list_members(attacher->live);
+	else
+		result = op_process_tree_scan(tree, attacher->err);
 	for (size_t i = 0; i < tree->pids.count && result == 0; i++)
 		result = list_process(attacher, tree->pids.items[i]);
 	if (!attacher->sees_forks && known && attacher->inheritance.threads.count > known) {
@@ -327,11 +331,16 @@ int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
 			return op_fail_memory(err);
 	const int result = attach_all(&attacher);
 
+	for (size_t i = 0; live->follows_members && i < attacher.inheritance.threads.count; i++) {
+		const struct op_target_thread *thread = attacher.inheritance.threads.items[i];
+
+		op_live_note_covered(live, thread->tid, thread->gone ? op_now() : 0, thread->gone);
+	}
 	op_inheritance_free(&attacher.inheritance);
 	free(attacher.records.items);
 	for (size_t i = 0; i < tree->pids.count; i++)
 		op_live_note_target(live, tree->pids.items[i]);
-	if (result == 0 && !live->events.count)
+	if (result == 0 && live->plan.pid_count && !live->events.count)
 		return op_fail(err, ESRCH, "the processes in pids have gone; write others");
 	return result;
 }

@@ -22,10 +22,13 @@ int op_pmu_new(struct op_pmu **pmu, const char *model, struct op_error *err);
 int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, struct op_error *err);
 void op_pmu_free(struct op_pmu *pmu);
 
-/* Finds a uprobe's function, as an offset into the regular file open on `fd`. May wait. */
+/*
+ * Finds a uprobe's function, as an offset into the regular file open on `fd`. Without a `symbol`,
+ * checks that an instruction starts at the offset given. May wait.
+ */
 typedef int op_symbol_finder(int fd, const char *symbol, uint64_t *offset, struct op_error *err);
 
-/* Call it before other threads use `pmu`. Without it, uprobes take only file offsets. */
+/* Call it before other threads use `pmu`. Without it, uprobes are refused. */
 void op_pmu_set_symbol_finder(struct op_pmu *pmu, op_symbol_finder *finder);
 
 /* enum op_pmu_feature */

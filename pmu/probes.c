@@ -62,6 +62,13 @@ static int open_regular(const char *path, struct stat *status, struct op_error *
 	return fd < 0 ? op_fail_errno(err, "cannot read %.200s", path) : fd;
 }
 
+int op_uprobe_open_file(const char *path, struct op_error *err)
+{
+	struct stat status;
+
+	return open_regular(path, &status, err);
+}
+
 static int find_offset(const struct op_pmu *pmu, const char *path, const char *symbol,
                        uint64_t *offset, struct op_error *err)
 {

@@ -7,29 +7,32 @@
 
 #include "base/file.h"
 #include "pmu/model.h"
+#include "pmu/uprobe_event.h"
 
 /* A mount that is attached nowhere, so that nobody sees it, and that ends with its descriptor. */
-static int mount_detached(void)
+static int mount_detached(bool writable)
 {
 	AUTO_CLOSE int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 
 	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return op_negative(errno);
-	const int root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	const int root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
+	                              writable ? 0 : MOUNT_ATTR_RDONLY);
 
 	return root < 0 ? op_negative(errno) : root;
 }
 
-static int open_tracefs(const struct op_pmu *pmu, struct op_error *err)
+int op_tracefs_open(const struct op_pmu *pmu, bool writable, struct op_error *err)
 {
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/kernel/tracing", pmu->sysfs);
 	AUTO_CLOSE int mounted = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	if (mounted >= 0 && faccessat(mounted, "events", X_OK, 0) == 0)
+	if (mounted >= 0 && faccessat(mounted, "events", X_OK, 0) == 0 &&
+	    (!writable || faccessat(mounted, "uprobe_events", W_OK, 0) == 0))
 		return op_take_fd(&mounted);
-	const int root = mount_detached();
+	const int root = mount_detached(writable);
 
 	if (root == -EPERM || root == -EACCES)
 		return op_fail(err, EACCES,
@@ -52,7 +55,7 @@ int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
 	if (!colon || colon == spelling || !colon[1] || strpbrk(spelling, "/.") ||
 	    strchr(colon + 1, ':') || strlen(spelling) > NAME_MAX)
 		return -ENOENT;
-	AUTO_CLOSE int root = open_tracefs(pmu, err);
+	AUTO_CLOSE int root = op_tracefs_open(pmu, false, err);
 
 	if (root < 0)
 		return root;
@@ -72,21 +75,21 @@ int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
 
 int op_each_tracepoint(const struct op_pmu *pmu, op_visit_name *visit, void *context)
 {
-	AUTO_CLOSE int root = open_tracefs(pmu, NULL);
+	AUTO_CLOSE int root = op_tracefs_open(pmu, false, NULL);
 	AUTO_TEXT struct op_text list = { 0 };
 	int result = root < 0 ? root : op_read_file(root, "available_events", 16 * MIB, &list);
 
 	if (result < 0 || !*op_text_string(&list))
 		return result;
 	for (char *rest = list.data, *name; !result && (name = strsep(&rest, "\n"));)
-		if (name[0])
+		if (name[0] && !op_starts_with(name, OP_UPROBE_GROUP ":"))
 			result = visit(context, name);
 	return result;
 }
 
 int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field)
 {
-	AUTO_CLOSE int root = open_tracefs(pmu, NULL);
+	AUTO_CLOSE int root = op_tracefs_open(pmu, false, NULL);
 	AUTO_TEXT struct op_text format = { 0 };
 	char path[PATH_MAX];
 	char wanted[64];

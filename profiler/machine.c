@@ -1,6 +1,7 @@
 #include "profiler/machine.h"
 
 #include "base/thread.h"
+#include "pmu/uprobe_event.h"
 #include "symbols/index.h"
 
 static int find_function(int fd, const char *symbol, uint64_t *offset, struct op_error *err)
@@ -52,6 +53,7 @@ static int set_up(struct op_machine *machine, const char *model, const char *rec
 	    (result = op_symbols_new(&machine->symbols, err)) < 0)
 		return result;
 	op_pmu_set_symbol_finder(machine->pmu, find_function);
+	op_uprobe_events_remove_stale(machine->pmu);
 	op_pmu_defaults(machine->pmu, &machine->defaults);
 	machine->kernel_permitted = machine->defaults.counters[0].kernel;
 	result = recording

@@ -1,58 +1,20 @@
 #include "symbols/kernel_query.h"
 
-#include <linux/bpf.h>
-#include <sys/syscall.h>
-
-#include "base/error.h"
+#include "base/bpf.h"
 #include "symbols/scan.h"
-
-static int bpf(enum bpf_cmd command, union bpf_attr *attr)
-{
-	const long result = syscall(SYS_bpf, command, attr, sizeof(*attr));
-
-	return result < 0 ? op_negative(errno) : (int)result;
-}
-
-/* The kernel wants every byte that a command does not use to be 0. */
-static union bpf_attr *cleared(union bpf_attr *attr)
-{
-	return memset(attr, 0, sizeof(*attr));
-}
-
-static int new_cell(uint32_t size, uint32_t flags)
-{
-	union bpf_attr attr;
-
-	cleared(&attr)->map_type = BPF_MAP_TYPE_ARRAY;
-	attr.key_size = sizeof(uint32_t);
-	attr.value_size = size;
-	attr.max_entries = 1;
-	attr.map_flags = flags;
-	return bpf(BPF_MAP_CREATE, &attr);
-}
-
-static int access_cell(enum bpf_cmd command, int cell, char *value)
-{
-	const uint32_t key = 0;
-	union bpf_attr attr;
-
-	cleared(&attr)->map_fd = (uint32_t)cell;
-	attr.key = (uintptr_t)&key;
-	attr.value = (uintptr_t)value;
-	return bpf(command, &attr);
-}
 
 /* The verifier takes a format only from a map that can no longer change. */
 static int new_format(void)
 {
 	char format[8] = "%pS";
 	union bpf_attr attr;
-	AUTO_CLOSE int cell = new_cell(sizeof(format), BPF_F_RDONLY_PROG);
-	int result = cell < 0 ? cell : access_cell(BPF_MAP_UPDATE_ELEM, cell, format);
+	AUTO_CLOSE int cell =
+		op_bpf_new_cell(BPF_MAP_TYPE_ARRAY, sizeof(format), BPF_F_RDONLY_PROG);
+	int result = cell < 0 ? cell : op_bpf_access_cell(BPF_MAP_UPDATE_ELEM, cell, format);
 
-	cleared(&attr)->map_fd = (uint32_t)cell;
+	op_bpf_cleared(&attr)->map_fd = (uint32_t)cell;
 	if (result >= 0)
-		result = bpf(BPF_MAP_FREEZE, &attr);
+		result = op_bpf(BPF_MAP_FREEZE, &attr);
 	return result < 0 ? result : op_take_fd(&cell);
 }
 
@@ -76,21 +38,15 @@ static int load_program(int answer, int format)
 		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_snprintf },
 		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },
 	};
-	union bpf_attr attr;
 
-	cleared(&attr)->prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
-	attr.insns = (uintptr_t)code;
-	attr.insn_cnt = ARRAY_SIZE(code);
-	/* The kernel's term for MIT code that may call any helper. */
-	attr.license = (uintptr_t) "Dual MIT/GPL";
-	memcpy(attr.prog_name, "oprofilefs", sizeof("oprofilefs"));
-	return bpf(BPF_PROG_LOAD, &attr);
+	return op_bpf_load(BPF_PROG_TYPE_RAW_TRACEPOINT, code, ARRAY_SIZE(code));
 }
 
 int op_kernel_query_open(struct op_kernel_query *query)
 {
 	AUTO_CLOSE int format = new_format();
-	AUTO_CLOSE int answer = format < 0 ? format : new_cell(OP_KERNEL_NAME_MAX, 0);
+	AUTO_CLOSE int answer =
+		format < 0 ? format : op_bpf_new_cell(BPF_MAP_TYPE_ARRAY, OP_KERNEL_NAME_MAX, 0);
 	const int program = answer < 0 ? answer : load_program(answer, format);
 
 	if (program < 0)
@@ -104,15 +60,15 @@ int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
 {
 	union bpf_attr attr;
 
-	cleared(&attr)->test.prog_fd = (uint32_t)query->program;
+	op_bpf_cleared(&attr)->test.prog_fd = (uint32_t)query->program;
 	attr.test.ctx_in = (uintptr_t)&address;
 	attr.test.ctx_size_in = sizeof(address);
-	int result = bpf(BPF_PROG_TEST_RUN, &attr);
+	int result = op_bpf(BPF_PROG_TEST_RUN, &attr);
 
 	if (result >= 0 && (int32_t)attr.test.retval <= 0)
 		result = -EIO;
 	if (result >= 0)
-		result = access_cell(BPF_MAP_LOOKUP_ELEM, query->answer, function->name);
+		result = op_bpf_access_cell(BPF_MAP_LOOKUP_ELEM, query->answer, function->name);
 	if (result < 0)
 		return result;
 	/* "name+0x10/0x80 [module]", or a bare number. */
