@@ -7,9 +7,11 @@ setup() {
 	common_setup
 	make_cgroup
 	share_build
+	# On a loaded machine too, nothing but its own limits is to hold the daemon back.
 	# shellcheck disable=SC2034 # for mount_fs
-	MOUNT_WITH=(prlimit --nofile=1024)
+	MOUNT_WITH=(setsid nice -n -20 prlimit --nofile=1024)
 	mount_fs
+	[[ ! -e /proc/$DAEMON/autogroup ]] || echo -20 >"/proc/$DAEMON/autogroup"
 	MAPS=$(mktemp -d /tmp/opfs-maps.XXXXXX)
 	chmod 755 "$MAPS"
 	counter 0 cpu-clock 999hz
@@ -138,6 +140,33 @@ is_hoarded() {
 	is_pinned doomed.so
 	finish_paused "$victim"
 	ran loader '.*/doomed.so' in_alpha
+}
+
+is_throttled() {
+	grep -q 'share of the CPU for following forks and mappings' "$MNT/summary"
+}
+
+# The CPU time of the daemon's runs, in hundredths of a second.
+drain_time() {
+	cat "/proc/$DAEMON"/task/*/stat | awk '$2 == "(drain)" { sum += $14 + $15 } END { print sum }'
+}
+
+@test "a storm of forks and mappings is held to the tenant's share of the CPU, and it is told" {
+	local began=${EPOCHREALTIME/./}
+
+	within hog configure enable=1
+	within neighbour configure enable=1
+	spawn in_cgroup "$CGROUP/hog" "$WORKLOADS/hog" storm
+	WAIT_LIMIT=60 wait_for within hog is_throttled
+	(in_cgroup "$CGROUP/neighbour" "$WORKLOADS/alpha" 1000)
+	# A quarter of the time, the burst, and a second for samples and the pass under way.
+	assert_between "$(drain_time)" 100 "$((${EPOCHREALTIME/./} - began)) / 10000 / 4 + 200"
+	end_process "$PID"
+	within hog configure enable=0
+	within hog books_balance
+	within neighbour configure enable=0
+	within neighbour ran alpha '.*/alpha' in_alpha
+	run -1 within neighbour is_throttled
 }
 
 has_no_children() {

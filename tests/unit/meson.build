@@ -22,6 +22,7 @@ unit_tests = [
   ['probe_offsets', worker_dep],
   ['push_request', push_dep],
   ['push_split', push_dep],
+  ['quotas', symbols_dep],
   ['recent', base_dep],
   ['record', pmu_dep],
   ['recorder', profiler_dep],

@@ -3,8 +3,10 @@
  * hog storm: maps its own code again as fast as it can, and forks now and then, until killed.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 
@@ -12,8 +14,7 @@
 
 enum {
 	PAGE = 4096,
-	STANDING_MAPPINGS = 20000,
-	MAPPINGS_PER_FORK = 1000,
+	STANDING_MAPPINGS = 60000,
 };
 
 static void *map_code(int fd, void *at)
@@ -39,23 +40,35 @@ static void map_files(int self, uint64_t count)
 	pause();
 }
 
-/* Changes at either end of a long list of mappings cost a profiler far more than the program. */
-static _Noreturn void storm(int self)
+static _Noreturn void fork_for_ever(void)
 {
-	void *ends[2] = { map_code(self, NULL) };
-
-	for (int i = 0; i < STANDING_MAPPINGS; i++)
-		require(madvise(ends[1] = map_code(self, NULL), PAGE, MADV_DONTFORK) == 0,
-		        "madvise");
 	for (;;) {
-		for (int i = 0; i < MAPPINGS_PER_FORK; i++)
-			map_code(self, ends[i % 2]);
 		const pid_t child = fork();
 
 		if (child == 0)
 			_exit(0);
 		require(child > 0 && waitpid(child, NULL, 0) == child, "fork");
+		usleep(1000);
 	}
+}
+
+/* Changes at either end of a long list of mappings cost a profiler far more than the program. */
+static _Noreturn void storm(int self)
+{
+	if (fork() == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		fork_for_ever();
+	}
+	void *ends[2] = { map_code(self, NULL) };
+
+	/* Neighbours differ in their rights, or the kernel would merge them. */
+	for (int i = 0; i < STANDING_MAPPINGS; i++)
+		require(mmap(NULL, PAGE, PROT_EXEC | (i % 2 ? PROT_READ : 0),
+		             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED,
+		        "mmap");
+	ends[1] = map_code(self, NULL);
+	for (unsigned i = 0;; i++)
+		map_code(self, ends[i % 2]);
 }
 
 int main(int argc, char **argv)
