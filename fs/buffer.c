@@ -172,6 +172,10 @@ static bool read_buffer(struct op_request *request)
 	 */
 	if (!request->info.lock_owner)
 		return op_reply_error(request, EINVAL);
+	/* It was throttled, and a signal came meanwhile. Samples sent to a dying reader are gone.
+	 */
+	if (!request->blocks && fuse_req_interrupted(request->req))
+		return op_reply_error(request, EINTR);
 	request->blocks = true;
 	/* Another process on the same descriptor is a new reader, as with `cat <&3` for each run.
 	 */

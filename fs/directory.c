@@ -1,4 +1,5 @@
 /* Directories and links. None of this is ever parked: the kernel holds the directory meanwhile. */
+#include "fs/access.h"
 #include "fs/kinds.h"
 #include "fs/operations.h"
 
@@ -148,10 +149,12 @@ void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode U
 		return;
 	}
 	op_site_add(dir.fs, name, &err);
-	if (note_result(&dir, name, &err) || !op_node_find(&dir, name, &node))
+	if (note_result(&dir, name, &err) || !op_node_find(&dir, name, &node)) {
 		fuse_reply_err(req, err.code);
-	else
-		reply_entry(req, &node);
+		return;
+	}
+	op_access_set_maker(node.site, fuse_req_ctx(req)->pid);
+	reply_entry(req, &node);
 }
 
 void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -173,8 +176,10 @@ void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 	else if (site->open_files)
 		op_error_set(&err, EBUSY, "%u of its files are open; close them first",
 		             site->open_files);
-	else
+	if (!err.code) {
+		op_access_forget(dir.fs, site);
 		op_site_remove(dir.fs, site);
+	}
 	dir.fs->sweep_due = true;
 	fuse_reply_err(req, note_result(&dir, name, &err));
 }

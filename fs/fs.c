@@ -11,6 +11,9 @@ int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const
 
 	if (result == 0) {
 		made->personality = personality;
+		TAILQ_INIT(&made->throttled);
+		for (size_t i = 0; i < ARRAY_SIZE(made->visitors); i++)
+			op_request_quota_init(&made->visitors[i], NULL);
 		op_settings_init(&made->defaults, made->machine);
 		result = personality->set_up ? personality->set_up(made, err) : 0;
 	}
@@ -55,4 +58,30 @@ bool op_fs_free(struct op_fs *fs)
 	op_machine_free(fs->machine);
 	free(fs);
 	return true;
+}
+
+struct op_request_quota *op_node_quota(const struct op_node *node)
+{
+	const struct op_instance *instance = node->site->instance;
+
+	return instance && op_is_confined(&instance->limits) && !op_node_is_limit(node)
+	               ? &node->site->quota
+	               : NULL;
+}
+
+void op_fs_set_payer(struct op_fs *fs, struct op_request_quota *payer)
+{
+	if (!payer && !fs->payer)
+		return;
+
+	const uint64_t now = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	if (payer)
+		op_ref_get(payer->owner);
+	if (fs->payer) {
+		op_request_quota_charge_loop(fs->payer, now - fs->payer_since);
+		op_ref_put(fs->payer->owner);
+	}
+	fs->payer = payer;
+	fs->payer_since = now;
 }

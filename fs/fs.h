@@ -4,6 +4,10 @@
 #include "base/table.h"
 #include "fs/tree.h"
 
+enum {
+	OP_VISITOR_QUOTAS = 16
+};
+
 struct op_fs {
 	const struct op_personality *personality;
 	struct op_machine *machine;
@@ -13,6 +17,15 @@ struct op_fs {
 	OP_VECTOR(struct op_site *) sites; /* by rising serial; the top is the first */
 	struct op_map site_by_serial;
 	uint32_t next_serial;
+
+	struct op_caller daemon; /* filled in when it is first needed */
+
+	/* By uid, for requests that no instance pays for, and that are not the mounting user's. */
+	struct op_request_quota visitors[OP_VISITOR_QUOTAS];
+	TAILQ_HEAD(, op_request_quota) throttled; /* those with deferred requests */
+	struct op_map deferred;                   /* those requests, by FUSE's unique id */
+	struct op_request_quota *payer;           /* of the loop's present work, or NULL */
+	uint64_t payer_since;                     /* on the loop's CPU clock */
 
 	struct op_map handles; /* those still open at the end get no release */
 	struct op_request *parked;
@@ -33,3 +46,9 @@ static inline void op_fs_sweep_by(struct op_fs *fs, uint64_t time)
 {
 	fs->sweep_at = MIN(fs->sweep_at, time);
 }
+
+/* A confined instance pays for requests about its files, whoever sends them. Otherwise NULL. */
+struct op_request_quota *op_node_quota(const struct op_node *node);
+/* Charges the loop's CPU time so far to the last payer, and from now on to this one, or to nobody.
+ */
+void op_fs_set_payer(struct op_fs *fs, struct op_request_quota *payer);

@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/thread.h"
+#include "fs/dispatch.h"
 
 /* After a signal, runs get this long to end, and then readers this long to finish. */
 #define CLOSING_NS (2 * NS_PER_SEC)
@@ -35,7 +36,7 @@ static int take_request(struct op_loop *loop, struct op_error *err)
 	const int size = fuse_session_receive_buf(loop->session, &loop->buffer);
 
 	if (size > 0)
-		fuse_session_process_buf(loop->session, &loop->buffer);
+		op_dispatch(loop->fs, loop->session, &loop->buffer);
 	else if (size < 0 && size != -EINTR && size != -EAGAIN && size != -ENOMEM)
 		return op_fail_system(err, -size, "cannot read a request");
 	loop->unmounted = fuse_session_exited(loop->session);
@@ -53,6 +54,16 @@ static void begin_closing(struct op_loop *loop)
 		op_instance_stop(loop->fs->sites.items[i]->instance);
 }
 
+/* In milliseconds, for poll. */
+static int timeout_until(uint64_t time)
+{
+	if (time == UINT64_MAX)
+		return -1;
+	const uint64_t now = op_now();
+
+	return time <= now ? 0 : (int)((time - now) / NS_PER_MS + 1);
+}
+
 static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 {
 	struct op_fs *fs = loop->fs;
@@ -61,14 +72,15 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 		{ fs->machine->bell, POLLIN, 0 },
 		{ loop->signals, POLLIN, 0 },
 	};
-	const uint64_t until = MIN(deadline, fs->sweep_at);
-	const int timeout =
-		until == UINT64_MAX ? -1 : (int)((until - MIN(until, op_now())) / NS_PER_MS + 1);
+	const uint64_t until =
+		fs->sweep_due ? 0 : MIN(MIN(deadline, fs->sweep_at), op_dispatch_due_at(fs));
 
-	if (poll(fds, ARRAY_SIZE(fds), fs->sweep_due ? 0 : timeout) < 0 && errno != EINTR &&
+	if (poll(fds, ARRAY_SIZE(fds), timeout_until(until)) < 0 && errno != EINTR &&
 	    errno != ENOMEM)
 		return op_fail_errno(err, "cannot wait for requests");
 	if (fds[1].revents) {
+		/* The last request's payer has also paid for the wait, but not for this. */
+		op_fs_set_payer(fs, NULL);
 		op_bell_clear(fs->machine->bell);
 		fs->sweep_due = true;
 	}
@@ -77,6 +89,8 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 
 	const int result = fds[0].revents ? take_request(loop, err) : 0;
 
+	if (!loop->unmounted)
+		op_dispatch_deferred(fs, loop->session);
 	if (!loop->unmounted &&
 	    (fs->sweep_due || (fs->sweep_at != UINT64_MAX && op_now() >= fs->sweep_at)))
 		sweep(loop);
@@ -143,6 +157,7 @@ void op_loop_free(struct op_loop *loop)
 {
 	struct op_handle *handle;
 
+	op_dispatch_free(loop->fs);
 	op_requests_abort(loop->fs, ENOTCONN);
 	for (size_t at = 0; (handle = op_map_next(&loop->fs->handles, &at)); at--)
 		op_handle_free(handle);

@@ -63,6 +63,27 @@ static bool take_step(struct op_request *request)
 	return request->step(request);
 }
 
+/* The step that answers is its instance's to pay for. Being looked at by others' sweeps is not. */
+static bool resume(struct op_request *request)
+{
+	struct op_fs *fs = request->node.fs;
+	struct op_request_quota *quota = op_node_quota(&request->node);
+
+	if (!quota && !fs->payer)
+		return take_step(request);
+
+	const uint64_t before = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	if (!take_step(request))
+		return false;
+	const uint64_t spent = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+
+	fs->payer_since += spent;
+	if (quota)
+		op_request_quota_charge_loop(quota, spent);
+	return true;
+}
+
 /* Runs under the request's lock, perhaps before fuse_req_interrupt_func has returned. */
 static void note_interrupt(fuse_req_t req UNUSED, void *data)
 {
@@ -136,7 +157,7 @@ uint64_t op_requests_sweep(struct op_fs *fs)
 		const uint64_t deadline = interrupt_deadline(request, now);
 
 		/* The signal comes first: samples that are sent to a dying reader are gone. */
-		if (deadline <= now ? op_reply_error(request, EINTR) : take_step(request)) {
+		if (deadline <= now ? op_reply_error(request, EINTR) : resume(request)) {
 			*link = request->next;
 			free_request(request);
 		} else {
@@ -166,6 +187,17 @@ void op_requests_abort(struct op_fs *fs, int code)
 	}
 }
 
+/* Returns false if the job has been given up meanwhile, and only its thread still holds it. */
+static bool await_share(struct op_job *job)
+{
+	for (uint64_t delay; job->quota && (delay = op_request_quota_job_delay(job->quota));) {
+		if (job->ref.owners == 1)
+			return false;
+		nanosleep(&(struct timespec){ .tv_nsec = (long)delay }, NULL);
+	}
+	return true;
+}
+
 static void *run_job(void *argument)
 {
 	struct op_job *job = argument;
@@ -175,7 +207,10 @@ static void *run_job(void *argument)
 	op_thread_name("job");
 	while (job->is_report && sem_wait(&site->renders) < 0)
 		;
-	job->work(job);
+	if (await_share(job))
+		job->work(job);
+	if (job->quota)
+		op_request_quota_charge_job(job->quota, op_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 	if (job->is_report)
 		sem_post(&site->renders);
 	site->jobs--;
@@ -201,6 +236,7 @@ int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(st
 	job->work = work;
 	job->fs = node->fs;
 	job->site = site;
+	job->quota = op_node_quota(node);
 	op_ref_get(&job->ref);
 	op_ref_get(&site->ref);
 	site->jobs++;

@@ -27,7 +27,8 @@ struct op_job {
 	void (*work)(struct op_job *job);
 	struct op_fs *fs;
 	struct op_site *site;
-	bool is_report; /* it takes one of the site's `renders` while it works */
+	struct op_request_quota *quota; /* the site's, if it pays for the work */
+	bool is_report;                 /* it takes one of the site's `renders` while it works */
 	atomic_bool done;
 	int result;
 	struct op_error err;

@@ -114,6 +114,7 @@ int op_site_add(struct op_fs *fs, const char *name, struct op_error *err)
 	if (!made)
 		return result < 0 ? result : op_fail_memory(err);
 	op_ref_init(&made->ref, release_site);
+	op_request_quota_init(&made->quota, &made->ref);
 	sem_init(&made->renders, 0, RENDERS_AT_ONCE);
 	memcpy(made->name, name, strlen(name) + 1);
 	made->serial = fs->next_serial++;

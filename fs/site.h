@@ -3,6 +3,8 @@
 
 #include <semaphore.h>
 
+#include "fs/caller.h"
+#include "fs/request_quota.h"
 #include "profiler/instance.h"
 #include "report/cookies.h"
 
@@ -32,15 +34,17 @@ struct op_buffer_size {
 };
 
 struct op_site {
-	/* A job may hold one after its removal, and use these four from its own thread. */
+	/* A job may hold one after its removal, and use these five from its own thread. */
 	struct op_ref ref;
 	struct op_cookies *cookies;
 	sem_t renders; /* reports that may be made at once */
 	atomic_uint jobs;
+	struct op_request_quota quota;
 
 	struct op_instance *instance; /* NULL once it has been removed */
 	uint32_t serial;              /* never used again */
 	char name[OP_SITE_NAME_MAX + 1];
+	struct op_caller maker;   /* of the instance, by mkdir */
 	struct op_handle *reader; /* of `buffer` */
 	struct op_buffer_size buffer_size;
 	uint64_t written_at; /* when one of its settings last was */

@@ -25,7 +25,8 @@ start_in() {
 	holds limits/web/max_rate 2000
 	holds limits/web/kernel 1
 	assert_eq "$(stat -c %u "$MNT/instances/web/enable")" "$NOBODY"
-	local rest="--cgroup-parent $CGROUP_PATH --user $NOBODY:$NOBODY -v $MNT/instances/web:/dev/oprofile"
+	local rest="--cgroup-parent $CGROUP_PATH --user $NOBODY:$NOBODY"
+	rest+=" --mount type=bind,source=$MNT/instances/web,target=/dev/oprofile"
 	assert_contains "$output" "docker run $rest IMAGE"
 	assert_contains "$output" "podman run $rest IMAGE"
 	assert_contains "$output" "hostPath: {type: Directory, path: \"$MNT/instances/web\"}"
@@ -40,6 +41,14 @@ start_in() {
 	share web --cgroup "$CGROUP/it's \$(a) b" >seen
 	eval "set -- $(grep '^docker' seen)"
 	assert_eq "$4" "$CGROUP_PATH/it's \$(a) b"
+}
+
+@test "an odd mount point stays one field of the printed --mount" {
+	MNT=$WORK/'a,"b" c'
+	mount_fs
+	share web --cgroup "$CGROUP" >seen
+	eval "set -- $(grep '^docker' seen)"
+	assert_eq "$5 $6" "--mount type=bind,\"source=$WORK/a,\"\"b\"\" c/instances/web\",target=/dev/oprofile"
 }
 
 @test "share takes every name that mkdir does" {

@@ -83,7 +83,7 @@ static int find_owner(struct share *share, struct op_error *err)
 /* One word for a shell. */
 static void add_word(struct op_text *text, const char *word)
 {
-	if (!word[strspn(word, OPFS_NAME_CHARACTERS "/:@")]) {
+	if (!word[strspn(word, OPFS_NAME_CHARACTERS "/:@=,")]) {
 		op_text_add(text, word);
 		return;
 	}
@@ -94,6 +94,24 @@ static void add_word(struct op_text *text, const char *word)
 		op_text_char(text, *word);
 	}
 	op_text_char(text, '\'');
+}
+
+/* Unlike -v, --mount fails if its source is missing. Its value is a line of CSV. */
+static void add_mount(struct op_text *text, const char *instance)
+{
+	AUTO_TEXT struct op_text value = { 0 };
+	const char *quote = strpbrk(instance, ",\"\n") ? "\"" : "";
+
+	op_text_printf(&value, "type=bind,%ssource=", quote);
+	for (; *instance; instance++) {
+		if (*instance == '"')
+			op_text_char(&value, '"');
+		op_text_char(&value, *instance);
+	}
+	op_text_printf(&value, "%s,target=" OPFS_DEFAULT_MOUNT, quote);
+	op_text_add(text, " --mount ");
+	add_word(text, op_text_string(&value));
+	text->failed |= value.failed;
 }
 
 static void add_engine(struct op_text *text, const char *engine, const struct share *share,
@@ -108,9 +126,8 @@ static void add_engine(struct op_text *text, const char *engine, const struct sh
 	add_word(text, slice ? last + 1 : cgroup);
 	if (share->user)
 		op_text_printf(text, " --user %s", share->owner);
-	op_text_add(text, " -v ");
-	add_word(text, instance);
-	op_text_add(text, ":" OPFS_DEFAULT_MOUNT " IMAGE\n");
+	add_mount(text, instance);
+	op_text_add(text, " IMAGE\n");
 }
 
 static void describe(struct op_text *text, const struct share *share, const char *cgroup,
