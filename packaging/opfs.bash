@@ -51,6 +51,7 @@ _opfs() {
 	-p | --pid) _opfs_offer -W "$(compgen -G '/proc/[0-9]*' | cut -d / -f 3)" ;;
 	-G | --cgroup) _opfs_cgroup "$word" ;;
 	--call-graph) _opfs_offer -W 'auto fp dwarf' ;;
+	--children) _opfs_offer -W 'all new none' ;;
 	--events) _opfs_offer -W 'software hardware' ;;
 	--report) _opfs_offer -W 'top processes images cgroups lines memory folded summary' ;;
 	--user) _opfs_offer -u ;;

@@ -42,7 +42,11 @@ With a command the report goes to standard error, so that the command's output
 stays its own. Without one it goes to standard output.
 
 *-p*, *--pid* _pids_
-	These processes, with their threads and future children.
+	These processes, with their threads and children.
+
+*--children* _which_
+	Which descendants of *-p* or the command count: *all* (the default), those
+	started during the run (*new*), or *none*.
 
 *-G*, *--cgroup* _path_
 	This cgroup, with those below it.

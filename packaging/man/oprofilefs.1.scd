@@ -61,6 +61,9 @@ _enable_
 _pids_, _cgroup_, _cpus_
 	What to profile; *all* by default.
 
+_children_
+	Which descendants of _pids_ count: *all*, *new* or *none*.
+
 _backtrace_depth_
 	Callers kept for each sample.
 

@@ -62,7 +62,7 @@ enum {
 
 #define OPFS_TARGET_HELP                                                                           \
 	"  -p, --pid PIDS          these processes, with their threads and children\n"             \
-	"      --children WHICH    all (the default), new: those started during the run, or none\n" \
+	"      --children WHICH    all, new (started during the run) or none\n"                    \
 	"  -G, --cgroup PATH       this cgroup, with those below it\n"                             \
 	"  -a, --all-cpus          the whole machine\n"                                            \
 	"  -C, --cpu LIST          only on these CPUs, such as 0-3,8\n"                            \
