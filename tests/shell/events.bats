@@ -62,7 +62,7 @@ need_pmu() {
 	counter 0 "uprobe:$WORKLOADS/faulter:touch" 0
 	counter 1 "uprobe:$WORKLOADS/faulter:touch" 100
 	# shellcheck disable=SC2016 # for the inner shell
-	start_profile sh -ec '"$0" 600 0; "$0" 400 0' "$WORKLOADS/faulter"
+	start_profile taskset -c 0 sh -ec '"$0" 600 0; "$0" 400 0' "$WORKLOADS/faulter"
 	"$WORKLOADS/faulter" 500 0
 	reap "$PID"
 	configure enable=0
