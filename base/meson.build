@@ -1,5 +1,6 @@
 base_lib = static_library('base',
   'arena.c',
+  'capability.c',
   'cpuset.c',
   'error.c',
   'fd_table.c',

@@ -25,8 +25,6 @@ static const struct {
 	{ OP_LIVE_SMALL_RINGS,
 	  "The rings are smaller than these rates call for; raise the limit on "
 	  "locked memory (ulimit -l) if samples are lost." },
-	{ OP_LIVE_SHALLOW_CHAIN, "Frame-pointer stacks end at kernel.perf_event_max_stack; raise "
-	                         "that, or write auto to backtrace_mode." },
 	{ OP_LIVE_NO_LOST_COUNT, "This kernel does not tell of samples lost at the very end of a "
 	                         "run; Linux 6.0 does." },
 	{ OP_LIVE_NO_CGROUP_IDS, "This kernel does not tell a sample's cgroup; Linux 5.7 with "
@@ -112,7 +110,6 @@ void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
 	facts->state = OP_RUN_RUNNING;
 	facts->depth = plan->tasks.depth;
 	facts->keeps_buffer = plan->settings.buffer_size;
-	facts->chain_only = !plan->tasks.regs_mask;
 	facts->replay = plan->tasks.replay;
 	facts->hide_addresses = op_is_confined(&plan->limits);
 	describe_target(plan, facts);
@@ -214,6 +211,13 @@ static void update_live(const struct op_pipeline *pipeline, uint64_t now, struct
 		     "%u of the processes in pids had gone, or were outside the cgroup, when "
 		     "the run started.",
 		     plan->settings.pids.count - plan->pid_count);
+	if (op_tasks_over_budget(pipeline->recorder.tasks))
+		warn(facts,
+		     "The run's %zu KiB for tasks and mappings were used up, so some are "
+		     "[unknown]; %s.",
+		     plan->tasks.max_bytes / KIB,
+		     op_is_confined(&plan->limits) ? "raise the instance's limit max_memory"
+		                                   : "profile fewer processes");
 	if (op_tasks_unfollowed(pipeline->recorder.tasks))
 		warn(facts,
 		     "There was no memory to follow %" PRIu64

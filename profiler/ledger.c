@@ -71,6 +71,7 @@ void op_ledger_facts(const struct op_ledger *ledger, enum op_view view, struct o
 {
 	if (view == OP_VIEW_PREVIOUS) {
 		*facts = ledger->previous.facts;
+		facts->awaits_rotate = facts->state == OP_RUN_NONE;
 		return;
 	}
 	*facts = ledger->current.facts;

@@ -59,19 +59,29 @@ int op_off_cpu_leave(struct op_off_cpu *off_cpu, const struct op_sample *sample,
 	return result;
 }
 
-/* For a wait whose stack was not taken: it began before the run, or kernel mode is forbidden. */
+/* For a wait whose stack was not taken. Its one frame is [unknown], and carries the cause. */
 static bool describe_without_stack(struct op_off_cpu *off_cpu, const struct op_change *change,
-                                   struct thread *thread)
+                                   struct thread *thread, enum op_cause cause)
 {
+	struct op_recorder *recorder = off_cpu->recorder;
+	struct op_trace *trace = &recorder->trace;
 	const struct op_sample sample = {
 		.time = change->time,
 		.pid = change->pid,
 		.tid = change->tid,
 		.cpu = change->cpu,
-		.slot = (uint8_t)off_cpu->recorder->plan->off_cpu_slot,
+		.slot = (uint8_t)recorder->plan->off_cpu_slot,
 	};
 
-	return op_recorder_describe(off_cpu->recorder, &sample, false, &thread->left) == 0;
+	if (op_recorder_describe(recorder, &sample, false, &thread->left) < 0)
+		return false;
+	if (!recorder->plan->machine->kernel_permitted)
+		cause = OP_CAUSE_WAIT_NOT_PERMITTED;
+	trace->frames[0] = (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = cause };
+	trace->frames[1] = (struct op_frame){ .kind = OP_FRAME_CUT, .cause = cause };
+	trace->count = recorder->plan->tasks.depth ? 2 : 1;
+	thread->left.event.stack = op_catalog_add_stack(recorder->ledger->catalog, trace);
+	return true;
 }
 
 static bool is_away(const struct thread *thread)
@@ -123,7 +133,8 @@ static void switch_out(struct op_off_cpu *off_cpu, const struct op_change *chang
 
 	if (!thread || thread->state == EXITED)
 		return;
-	if (thread->state != LEAVING && !describe_without_stack(off_cpu, change, thread))
+	if (thread->state != LEAVING &&
+	    !describe_without_stack(off_cpu, change, thread, OP_CAUSE_WAIT_SAMPLE_LOST))
 		return;
 	thread->state = change->kind == OP_CHANGE_PREEMPTED ? RUNNABLE : BLOCKED;
 	thread->since = change->time;
@@ -136,7 +147,8 @@ static void switch_in(struct op_off_cpu *off_cpu, const struct op_change *change
 
 	if (!thread || thread->state == EXITED)
 		return;
-	if (!seen && off_cpu->start && describe_without_stack(off_cpu, change, thread)) {
+	if (!seen && off_cpu->start &&
+	    describe_without_stack(off_cpu, change, thread, OP_CAUSE_WAIT_BEFORE_RUN)) {
 		thread->state = BLOCKED;
 		thread->since = off_cpu->start;
 	}

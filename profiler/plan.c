@@ -1,9 +1,11 @@
 #include "profiler/plan.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "buffer/event_buffer.h"
 #include "profiler/confine.h"
 #include "profiler/process.h"
@@ -228,6 +230,17 @@ static int plan_targets(struct op_plan *plan, struct op_error *err)
 	return settings->pids.all ? 0 : plan_pids(plan, err);
 }
 
+/* A recording is taken to have been made under the kernel's default limit on chains. */
+static struct op_capture_limits capture_limits(const struct op_plan *plan)
+{
+	int64_t max_stack = PERF_MAX_STACK_DEPTH;
+
+	if (plan->tasks.replay || !plan->live.depth)
+		return (struct op_capture_limits){ .max_stack = PERF_MAX_STACK_DEPTH };
+	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &max_stack);
+	return (struct op_capture_limits){ plan->live.stack_bytes, (uint32_t)max_stack };
+}
+
 static int plan_stacks(struct op_plan *plan, struct op_error *err)
 {
 	const struct op_system_config *system = &plan->settings.config.system;
@@ -251,6 +264,7 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 	live->user_chain = live->depth && mode != OP_BACKTRACE_DWARF;
 	plan->tasks.depth = live->depth;
 	plan->tasks.regs_mask = live->regs_mask;
+	plan->tasks.limits = capture_limits(plan);
 	plan->tasks.use_chain = live->user_chain;
 	plan->tasks.skip_spinlocks = system->backtrace_spinlocks && !kernel_hidden;
 	return 0;

@@ -237,7 +237,8 @@ static inline uint64_t hash_frame(uint64_t hash, const struct op_frame *frame)
 
 static inline bool same_frame(const struct op_frame *a, const struct op_frame *b)
 {
-	return a->offset == b->offset && a->image == b->image && a->kind == b->kind;
+	return a->offset == b->offset && a->image == b->image && a->kind == b->kind &&
+	       a->cause == b->cause;
 }
 
 static inline uint64_t hash_lone_frame(const struct op_frame *frame)

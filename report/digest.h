@@ -1,6 +1,7 @@
 /* One profile made ready to render: its totals, its distinct frames with names, and its gaps. */
 #pragma once
 
+#include "report/gaps.h"
 #include "report/ids.h"
 #include "report/labels.h"
 #include "report/report.h"
@@ -15,25 +16,6 @@ enum op_digest_detail {
 	OP_DIGEST_DATA, /* the data addresses, named, in place of the stacks */
 };
 
-enum {
-	OP_REMEDIES_MAX = 4
-};
-
-/* In weight, unless the name says otherwise. */
-struct op_gaps {
-	uint64_t too_deep;  /* cut at the depth that was asked for */
-	uint64_t cut;       /* for any other reason */
-	uint64_t stackless; /* waits with no stack; not among the cut or the unnamed */
-	uint64_t over_limit;
-	uint64_t over_limit_samples;
-	uint64_t unnamed;  /* leaves; 0 if the digest has no names */
-	uint64_t lineless; /* leaves; 0 if it has no lines */
-	struct op_remedy {
-		const char *sentence;
-		uint64_t weight;
-	} remedies[OP_REMEDIES_MAX]; /* for the unnamed, heaviest first; NULL after the last */
-};
-
 struct op_digest {
 	const struct op_facts *facts;
 	const struct op_slot_facts *slot;
@@ -41,7 +23,7 @@ struct op_digest {
 	struct op_sums sums;
 	uint64_t samples;
 	uint64_t weight;
-	struct op_gaps gaps;
+	struct op_gaps gaps;  /* sorted; of names and lines only if the digest has those */
 	struct op_ids places; /* by frame id: one more than its index in `frames` and `names` */
 	OP_VECTOR(struct op_frame) frames;
 	struct op_name *names;

@@ -246,6 +246,7 @@ static void show_start(struct op_text *text, const char *title, uint32_t height)
 static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 {
 	op_show_notes(notes, "", drawing->digest);
+	op_show_depth_note(notes, "", drawing->digest);
 	if (drawing->flames.least)
 		op_text_printf(
 			notes,

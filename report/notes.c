@@ -2,8 +2,13 @@
 
 #include <inttypes.h>
 
+#include "report/causes.h"
 #include "report/spell.h"
 #include "report/stolen.h"
+
+enum {
+	MAX_FILES_NAMED = 3, /* in one note */
+};
 
 void op_show_title(struct op_text *text, const struct op_digest *digest)
 {
@@ -77,8 +82,9 @@ void op_show_run_notes(struct op_text *text, const char *prefix, const struct op
 	if (facts->lost_changes) {
 		start_note(text, prefix, "Lost");
 		op_show_counted(text, facts->lost_changes, "record");
-		op_text_add(text, " of forks, execs and mappings, so some names may be missing; "
-		                  "raise cpu_buffer_size.\n");
+		op_text_add(text,
+		            " of forks, execs and mappings came faster than they were read, so "
+		            "some names may be missing; profile fewer processes.\n");
 	}
 	for (uint32_t i = 0; i < MIN(facts->warning_count, OP_WARNINGS_MAX); i++) {
 		start_note(text, prefix, "Warning");
@@ -93,7 +99,11 @@ static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 	const char *name = op_slot_name(digest->slot_number);
 	const bool ibs = digest->slot_number >= OP_COUNTERS;
 
-	if (digest->facts->state == OP_RUN_NONE)
+	if (digest->facts->awaits_rotate)
+		op_text_add(text,
+		            "there has been no rotate in this run; write 1 to rotate, or read "
+		            "profile/.\n");
+	else if (digest->facts->state == OP_RUN_NONE)
 		op_text_printf(text, "there has been no run; write 1 to %s/%s, then 1 to enable.\n",
 		               name, ibs ? "enable" : "enabled");
 	else if (!slot->enabled)
@@ -261,61 +271,60 @@ void op_show_counter_notes(struct op_text *text, const char *prefix, const struc
 	}
 }
 
-static void show_gap(struct op_text *text, const char *prefix, const char *topic,
-                     const struct op_digest *digest, uint64_t weight, const char *rest)
+/* ", in a, b and 5 more files", for the gaps of one cause. */
+static void format_files(struct op_text *text, const struct op_gap *gaps, size_t count)
 {
-	if (!weight)
-		return;
-	start_note(text, prefix, topic);
-	show_share(text, weight, digest->weight);
-	op_text_printf(text, " of the profile%s\n", rest);
-}
+	size_t files = 0;
 
-static void show_unnamed(struct op_text *text, const char *prefix, const struct op_digest *digest)
-{
-	uint64_t rest = digest->gaps.unnamed;
-
-	for (size_t i = 0; i < OP_REMEDIES_MAX && digest->gaps.remedies[i].sentence; i++) {
-		const struct op_remedy *remedy = &digest->gaps.remedies[i];
-		const size_t length = strlen(remedy->sentence);
-
-		start_note(text, prefix, "Unnamed");
-		show_share(text, remedy->weight, digest->weight);
-		op_text_printf(text, " of the profile: %s%s\n", remedy->sentence,
-		               length && remedy->sentence[length - 1] == '.' ? "" : ".");
-		rest -= remedy->weight;
+	for (size_t i = 0; i < count; i++) {
+		if (!*gaps[i].path || ++files > MAX_FILES_NAMED)
+			continue;
+		op_text_add(text, files == 1 ? ", in " : ", ");
+		op_text_escaped(text, gaps[i].path, "");
 	}
-	show_gap(text, prefix, "Unnamed", digest, rest,
-	         " is in code with no name; install its debug symbols, or have its runtime write a "
-	         "perf map.");
-}
-
-static const char *why_cut(const struct op_facts *facts)
-{
-#define CUT " has stacks that could not be followed to their root, marked [cut]; "
-	if (facts->replay)
-		return CUT "record with --call-graph dwarf,32768, or build with frame pointers.";
-	if (facts->chain_only)
-		return CUT "build with frame pointers, or leave backtrace_mode at auto.";
-	return CUT "raise backtrace_bytes, or build with frame pointers.";
-#undef CUT
+	if (files > MAX_FILES_NAMED) {
+		op_text_add(text, " and ");
+		op_show_counted(text, files - MAX_FILES_NAMED, "more file");
+	}
 }
 
 void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
 {
-	show_unnamed(text, prefix, digest);
-	show_gap(text, prefix, "No lines", digest, digest->gaps.lineless,
-	         " has no source line; build with -g, or install debug symbols. The kernel and "
-	         "JIT code never have any.");
-	show_gap(text, prefix, "Cut", digest, digest->gaps.too_deep,
-	         " has stacks that are too deep, marked [cut]; raise backtrace_depth.");
-	show_gap(text, prefix, "Cut", digest, digest->gaps.cut, why_cut(digest->facts));
-	show_gap(text, prefix, "No stack", digest, digest->gaps.stackless,
-	         " is waits that show as [unknown]: they began before the run, or their stacks "
-	         "were lost or not permitted.");
-	show_gap(text, prefix, "Over limit", digest, digest->gaps.over_limit,
-	         " lost its callers, process or function to [over limit]; raise profile_memory, or "
-	         "rotate more often.");
+	static const char *const topics[] = {
+		[OP_GAP_UNNAMED] = "Unnamed",
+		[OP_GAP_NO_LINE] = "No lines",
+		[OP_GAP_CUT] = "Cut",
+		[OP_GAP_NO_STACK] = "No stack",
+	};
+	const struct op_gaps *gaps = &digest->gaps;
+
+	for (size_t first = 0, end; first < gaps->list.count; first = end) {
+		const struct op_gap *gap = &gaps->list.items[first];
+
+		end = op_gaps_cause_end(gaps, first);
+		start_note(text, prefix, topics[gap->kind]);
+		show_share(text, gap->cause_weight, digest->weight);
+		op_text_add(text, " of the profile");
+		format_files(text, gap, end - first);
+		op_text_add(text, ": ");
+		op_format_cause(text, gap->cause, digest->facts);
+		op_text_add(text, ".\n");
+	}
+	if (gaps->over_limit) {
+		start_note(text, prefix, "Over limit");
+		show_share(text, gaps->over_limit, digest->weight);
+		op_text_add(text, " of the profile lost its callers, process or function to [over "
+		                  "limit]; raise profile_memory, or rotate more often.\n");
+	}
+}
+
+void op_show_depth_note(struct op_text *text, const char *prefix, const struct op_digest *digest)
+{
+	if (!digest->samples || digest->facts->depth)
+		return;
+	start_note(text, prefix, "No callers");
+	op_text_printf(text, "backtrace_depth was 0; write 128 to it, and %s.\n",
+	               digest->facts->replay ? "replay a recording that has stacks" : "run again");
 }
 
 void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_digest *digest)

@@ -18,7 +18,9 @@ void op_show_counter_notes(struct op_text *text, const char *prefix,
                            const struct op_digest *digest);
 /* What reached the profile, but without a name, a line, a root or room. */
 void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
-/* All four. */
+/* That no callers were kept, for a report that is of little use without them. */
+void op_show_depth_note(struct op_text *text, const char *prefix, const struct op_digest *digest);
+/* All but the last. */
 void op_show_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
 
 /* Cuts the next line off notes, in place; NULL after the last. `at` starts at 0. */

@@ -19,6 +19,7 @@ static void read_task(struct op_errand *errand)
 
 	inquiry->found = result == 0;
 	inquiry->gone = result == -ENOENT || result == -ESRCH;
+	inquiry->cause = op_cause_of_proc(inquiry->proc.maps_denied ? -EACCES : result);
 	inquiry->ended = op_now();
 }
 
@@ -126,6 +127,7 @@ static void take_process(struct op_tasks *tasks, struct op_process *process,
 	process->known_at = inquiry->began;
 	process->read_at = inquiry->began;
 	process->exec_stage = OP_EXEC_OVER;
+	process->unread = inquiry->cause;
 	take_maps(tasks, process, inquiry, claims);
 	op_process_changed(tasks, process);
 }
@@ -203,7 +205,14 @@ int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count, s
 	for (size_t at = 0; (claim = op_map_next(&adoption.claims, &at));)
 		op_image_put(claim);
 	op_map_free(&adoption.claims);
-	return result == 0 && adoption.missed ? op_fail_memory(err) : result;
+	if (result < 0 || !adoption.missed)
+		return result;
+	if (!tasks->budget.exceeded)
+		return op_fail_memory(err);
+	return op_fail(err, ENOMEM,
+	               "the processes in pids do not fit in the run's %zu KiB for tasks and "
+	               "mappings; write fewer",
+	               tasks->options.max_bytes / KIB);
 }
 
 /* /proc shows a later moment than the sample. A fork or an exec in between makes it useless. */
@@ -247,6 +256,14 @@ static bool is_followed_child(const struct op_tasks *tasks, const struct op_proc
 	       proc->started + tick >= tasks->options.children_since;
 }
 
+/* For a request that did not show the program that was sampled. */
+static enum op_cause why_unusable(const struct op_tasks *tasks, const struct op_inquiry *inquiry)
+{
+	if (!inquiry->began)
+		return op_pool_refusal(tasks->symbols->pool);
+	return inquiry->found ? OP_CAUSE_PROCESS_GONE : inquiry->cause;
+}
+
 static void take_late(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
 	CLEANUP(op_inquiry_drop) struct op_inquiry *inquiry = TAKE(process->inquiry);
@@ -255,6 +272,8 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 	if (!shows_the_same_program(tasks, inquiry, time)) {
 		if (missed_changes)
 			forget_names(tasks, process);
+		if (!process->unread && op_process_is_stale(tasks, process))
+			process->unread = why_unusable(tasks, inquiry);
 		process->known_at = op_now();
 		return;
 	}

@@ -7,10 +7,6 @@
 #define BCACHEFS_SUPER_MAGIC 0xca451a4e
 #endif
 
-static const char gone[] = "the file had gone, or could not be read, when its mapping was seen";
-static const char busy[] = "too many files were waiting to be opened";
-static const char not_elf[] = "the file is not in ELF format";
-
 /*
  * On these, records give the device of the whole filesystem or of a layer, and stat gives that of a
  * subvolume or of the overlay. Inode numbers repeat among subvolumes and among layers.
@@ -53,23 +49,40 @@ static bool is_unchanged(const struct op_claim *claim, const struct op_look *loo
 /* Keeps the cause, if it is our own. */
 static bool failed(struct op_image *image, int status)
 {
-	if (op_shortage(status))
-		image->claim.shortage = status;
+	image->claim.shortage = op_shortage(status) ?: image->claim.shortage;
 	return status < 0;
+}
+
+/*
+ * Keeps the permission whose lack closed a way. Only the ptrace check guards the link to the
+ * program, and once that has failed the way through the process's root tells nothing more.
+ */
+static void note_refusal(struct op_claim *claim, enum op_way way, int status)
+{
+	if (way == OP_WAY_MAPPING && status == -EPERM)
+		claim->refusal = OP_CAUSE_NO_MAP_FILES;
+	else if (way == OP_WAY_PROGRAM && status == -EACCES)
+		claim->refusal = op_cause_of_proc(status);
+	else if (way == OP_WAY_ROOT && status == -EACCES &&
+	         (!claim->refusal || claim->refusal == OP_CAUSE_NO_MAP_FILES))
+		claim->refusal = op_cause_of_open(status);
 }
 
 static bool try_way(struct op_image *image, enum op_way way)
 {
-	const struct op_claim *claim = &image->claim;
+	struct op_claim *claim = &image->claim;
 	struct stat status;
 	struct op_look look;
 	bool ambiguous = false;
 	AUTO_CLOSE int path = op_open_place(&claim->place, way, image->path, &status);
 
+	note_refusal(claim, way, path);
 	if (failed(image, path) || !has_inode(image, path, &status, way, &ambiguous))
 		return false;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
+	if (fd == -EACCES || fd == -EPERM)
+		claim->refusal = op_cause_of_open(fd);
 	if (failed(image, fd) || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
 		return false;
 	/* Outside the process's own view, the number alone may be that of another layer's file. */
@@ -91,7 +104,7 @@ static bool try_way(struct op_image *image, enum op_way way)
 		op_file_pin(image->file, op_take_fd(&path), &look,
 		            ambiguous ? NULL : &claim->inode);
 	else
-		image->claim.shortage = -ENOMEM;
+		claim->shortage = op_shortage(-ENOMEM);
 	return true;
 }
 
@@ -115,8 +128,10 @@ static void run(struct op_pool_job *job, bool cancelled)
 	if (!cancelled && atomic_load(&image->ref.owners) > 1)
 		find_file(image);
 	pthread_mutex_lock(&symbols->lock);
-	if (!image->file)
-		image->remedy = image->not_elf ? not_elf : op_shortage(image->claim.shortage) ?: gone;
+	if (image->not_elf)
+		image->cause = OP_CAUSE_NOT_ELF;
+	else if (!image->file)
+		image->cause = image->claim.shortage ?: image->claim.refusal ?: OP_CAUSE_FILE_GONE;
 	image->state = OP_IMAGE_SETTLED;
 	op_symbols_announce(symbols);
 	pthread_mutex_unlock(&symbols->lock);
@@ -166,7 +181,7 @@ void op_claim_expedite(struct op_image *image)
 	if (image->state != OP_IMAGE_UNASKED || submit(image, false)) {
 		op_pool_expedite(image->symbols->pool, &image->claim.job);
 	} else {
-		image->remedy = busy;
+		image->cause = op_pool_refusal(image->symbols->pool);
 		image->state = OP_IMAGE_SETTLED;
 	}
 }

@@ -13,16 +13,17 @@ struct op_claim {
 	struct op_pool_job job;
 	struct op_inode inode;
 	struct op_place place;
-	uint64_t time;  /* at which it is known to have been mapped */
-	uint64_t asked; /* when the job was queued */
-	int shortage;   /* what op_shortage() knows, if that kept it from its file */
+	uint64_t time;          /* at which it is known to have been mapped */
+	uint64_t asked;         /* when the job was queued */
+	enum op_cause shortage; /* if one kept it from its file */
+	enum op_cause refusal;  /* the same for a permission */
 	bool expedited;
 };
 
 enum op_image_state {
 	OP_IMAGE_UNASKED,
 	OP_IMAGE_PENDING,
-	OP_IMAGE_SETTLED, /* for good: `file`, `same`, `remedy` and the flags may be read */
+	OP_IMAGE_SETTLED, /* for good: `file`, `same`, `cause` and the flags may be read */
 };
 
 struct op_image {
@@ -32,7 +33,7 @@ struct op_image {
 	_Atomic enum op_image_state state;
 	struct op_file *file;
 	struct op_image *same;
-	const char *remedy; /* why it has no names, if it has none */
+	enum op_cause cause; /* why it has no names, if it has none */
 	bool not_elf;
 	bool ambiguous; /* other processes may mean another file by the same inode */
 	uint64_t hash;

@@ -31,8 +31,9 @@ struct op_part {
 	struct op_index *index; /* both parts may have the same */
 	struct op_file *file;
 	struct op_pool_job job;
-	uint32_t job_makes;     /* enum op_index_part */
-	const char *remedy;     /* why it failed */
+	uint32_t job_makes; /* enum op_index_part */
+	_Atomic enum op_cause
+		cause;          /* why it failed; if it is ready, why it lacks its debug file */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
 	uint32_t failures;
 	size_t refused_bytes; /* the size of its index, if it failed for want of room; else 0 */

@@ -45,14 +45,13 @@ struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kin
 struct op_image *op_image_intern(struct op_image *image)
 {
 	struct op_symbols *symbols = image->symbols;
-	const uint64_t hash =
-		op_hash_mix(image->file ? image->file->hash : (uintptr_t)image->remedy,
-	                    op_hash_bytes(image->path, strlen(image->path))) |
-		1;
+	const uint64_t hash = op_hash_mix(image->file ? image->file->hash : (uintptr_t)image->cause,
+	                                  op_hash_bytes(image->path, strlen(image->path))) |
+	                      1;
 	LOCKED(&symbols->lock);
 	struct op_image *same = op_map_get(&symbols->images, hash);
 
-	if (same && same->file == image->file && same->remedy == image->remedy &&
+	if (same && same->file == image->file && same->cause == image->cause &&
 	    !strcmp(same->path, image->path) && op_ref_revive(&same->ref))
 		return same;
 	/* Without the entry it is only not shared. */

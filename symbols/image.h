@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/sample.h"
+#include "symbols/cause.h"
 
 /*
  * A file under the path that its process knows it by, the kernel, the vDSO, or one process's
@@ -49,6 +50,7 @@ struct op_frame {
 	struct op_image *image;
 	uint64_t offset;
 	enum op_frame_kind kind;
+	enum op_cause cause; /* of an OP_FRAME_UNKNOWN or an OP_FRAME_CUT */
 };
 
 /* Part of an image in a process. Where offsets are addresses, `offset` equals `start`. */
@@ -60,13 +62,21 @@ struct op_mapping {
 };
 
 enum {
-	OP_TRACE_MAPPINGS = 64
+	OP_TRACE_MAPPINGS = 64,
+	OP_MAX_STACK_BYTES = 60 << 10, /* the largest backtrace_bytes */
+};
+
+/* How much of a stack the kernel was asked for. Each is 0 if it is not known. */
+struct op_capture_limits {
+	uint32_t stack_bytes;
+	uint32_t max_stack; /* entries of a call chain, without its markers */
 };
 
 /* One sample's stack. It borrows its images from the tasks, until their next change. */
 struct op_trace {
 	uint32_t count; /* at least 1 */
 	uint32_t mapping_count;
+	enum op_cause cut; /* why the stack does not reach its root, if it does not */
 	struct op_mapping mappings[OP_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
 	/* Leaf first. Beside the callers there is room for the leaf, [cut] and [runnable]. */
 	struct op_frame frames[OP_MAX_DEPTH + 3];

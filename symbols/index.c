@@ -99,6 +99,7 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	index->info.data_end = header.data_end;
 	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
 	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
+	index->info.is_go = header.flags & OP_INDEX_GO;
 	return true;
 }
 

@@ -29,7 +29,8 @@ void op_indexer_free(struct op_indexer *indexer);
 
 /*
  * Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. The file
- * is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT; other failures may pass.
+ * is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT, and the daemon's own limits for -EDQUOT
+ * (RLIMIT_FSIZE) and -ENOMEM; other failures may pass.
  */
 int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
                    struct op_index **index, struct op_error *err);
@@ -42,6 +43,7 @@ struct op_index_info {
 	uint64_t data_end;      /* the file offset at which bss would end */
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
+	bool is_go;
 	size_t bytes; /* all that it holds, but for demangled names */
 };
 

@@ -17,6 +17,7 @@ enum {
 enum op_index_flag {
 	OP_INDEX_HAS_SYMTAB = 1 << 0,
 	OP_INDEX_DEBUG_MATCHED = 1 << 1,
+	OP_INDEX_GO = 1 << 2,
 };
 
 struct op_index_header {
@@ -69,6 +70,7 @@ enum op_rule_flag {
 	 */
 	OP_RULE_STALE_FIRST = 1 << 5,
 	OP_RULE_STALE_SECOND = 1 << 6,
+	OP_RULE_SWITCH = 1 << 7, /* a function of Go's runtime that moves to another stack */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

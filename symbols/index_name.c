@@ -5,9 +5,6 @@
 #include "base/vector.h"
 #include "symbols/index_view.h"
 
-#define STRIPPED "the file is stripped; install its debug symbols, or build it without stripping"
-#define NO_SYMBOL "no symbol of the file covers the address"
-
 /* One call of op_index_name. */
 struct naming {
 	struct op_indexer *indexer;
@@ -50,9 +47,9 @@ static uint64_t offset_of(const struct op_frame *frame)
 	return frame->offset - (frame->kind == OP_FRAME_RETURN);
 }
 
-/* False if there is no answer. A file that ran into the time limit is not waited for again. */
-static bool ask(const struct naming *naming, const struct op_worker_job *job,
-                struct op_answer *answer)
+/* Returns 0 or -errno. A file that ran into the time limit is not waited for again. */
+static int ask(const struct naming *naming, const struct op_worker_job *job,
+               struct op_answer *answer)
 {
 	struct op_index_memo *memo = naming->index->memo;
 	const uint32_t bit = 1U << job->kind;
@@ -60,7 +57,7 @@ static bool ask(const struct naming *naming, const struct op_worker_job *job,
 	{
 		LOCKED(&memo->lock);
 		if (memo->hopeless & bit)
-			return false;
+			return -ETIMEDOUT;
 	}
 	const int result = op_indexer_run(naming->indexer, job, answer, NULL);
 
@@ -68,13 +65,13 @@ static bool ask(const struct naming *naming, const struct op_worker_job *job,
 		LOCKED(&memo->lock);
 		memo->hopeless |= bit;
 	}
-	return result == 0;
+	return result;
 }
 
 static bool look_up(const struct naming *naming, const char *base_name)
 {
 	const struct op_index *index = naming->index;
-	const char *remedy = index->info.has_symtab ? NO_SYMBOL : STRIPPED;
+	const enum op_cause cause = index->info.has_symtab ? OP_CAUSE_NO_SYMBOL : OP_CAUSE_STRIPPED;
 	AUTO_TEXT struct op_text text = { 0 };
 
 	for (size_t i = 0; i < naming->count; i++) {
@@ -84,8 +81,7 @@ static bool look_up(const struct naming *naming, const char *base_name)
 			offset_of(frame));
 		struct op_name *name = &naming->names[i];
 
-		*name = (struct op_name){ "[unknown]", .remedy = remedy,
-			                  .quality = OP_NAME_UNKNOWN };
+		*name = (struct op_name){ "[unknown]", .cause = cause, .quality = OP_NAME_UNKNOWN };
 		if (!range)
 			continue;
 		if (index->strings[range->name]) {
@@ -177,7 +173,7 @@ static bool demangle(const struct naming *naming)
 
 		op_text_bytes(&input, name, strlen(name) + 1);
 	}
-	if (!ask(naming, &job, &answer))
+	if (ask(naming, &job, &answer) < 0)
 		return !input.failed;
 	return remember_demangled(naming->index->memo, &keys,
 	                          op_cursor_over(answer.bytes, answer.size)) &&
@@ -231,9 +227,15 @@ static bool find_lines(const struct naming *naming, struct op_index_files files)
 		return true;
 	sort_keys(&keys);
 	op_text_bytes(&input, keys.items, keys.count * sizeof(*keys.items));
-	if (!ask(naming, &job, &answer))
-		return !input.failed;
-	return take_lines(naming, &keys, op_cursor_over(answer.bytes, answer.size));
+	const int result = ask(naming, &job, &answer);
+
+	if (result == 0)
+		return take_lines(naming, &keys, op_cursor_over(answer.bytes, answer.size));
+	const enum op_cause cause = op_cause_of_worker(result);
+
+	for (size_t i = 0; i < naming->count; i++)
+		naming->names[i].line_cause = cause;
+	return !input.failed;
 }
 
 int op_index_name(struct op_indexer *indexer, const struct op_index *index,

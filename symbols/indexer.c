@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -256,6 +257,51 @@ void op_answer_free(struct op_answer *answer)
 	*answer = (struct op_answer){ 0 };
 }
 
+static uint64_t soft_limit(__rlimit_resource_t resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+static uint64_t size_of(int fd)
+{
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+static int fail_file_size(struct op_error *err)
+{
+	return op_fail(err, EDQUOT,
+	               "the indexer's memory files are past the limit on file size; start the "
+	               "profiler with a higher RLIMIT_FSIZE (ulimit -f)");
+}
+
+/*
+ * A worker that runs out of room has met its own limit, which is the fault of the file, or a lower
+ * one that it inherited from the daemon. `reply` is the worker's failure.
+ */
+static int blame(const struct op_indexer *indexer, const struct op_worker_job *job, int output,
+                 const struct op_error *reply, struct op_error *err)
+{
+	const struct op_job_limits *own = &indexer->limits;
+	const uint64_t file_size = soft_limit(RLIMIT_FSIZE);
+
+	if (reply->code == EFBIG && file_size < own->answer && size_of(output) >= file_size)
+		return fail_file_size(err);
+	if (reply->code != ENOMEM)
+		return op_fail(err, reply->code, "%s", reply->text);
+	if (soft_limit(RLIMIT_DATA) >= own->memory &&
+	    soft_limit(RLIMIT_AS) >=
+	            own->memory + size_of(job->files.image) + size_of(job->files.debug))
+		return op_fail(err, EFBIG, "%s", reply->text);
+	return op_fail(
+		err, ENOMEM,
+		"%s; start the profiler with a higher RLIMIT_AS or RLIMIT_DATA (ulimit -v, -d)",
+		reply->text);
+}
+
 static int send_request(const struct op_indexer *indexer, int socket,
                         const struct op_worker_job *job, int output, struct op_error *err)
 {
@@ -270,6 +316,8 @@ static int send_request(const struct op_indexer *indexer, int socket,
 	if (job->input)
 		result = input < 0 ? op_negative(errno)
 		                   : op_write_all(input, job->input->data, job->input->size);
+	if (result == -EFBIG)
+		return fail_file_size(err);
 	for (uint32_t i = 0; i < OP_JOB_FILES; i++) {
 		if (files[i] >= 0) {
 			request.files |= 1U << i;
@@ -287,6 +335,7 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
 	AUTO_CLOSE int output = memfd_create("oprofilefs-index", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	AUTO_CLOSE int ours = -1;
 	AUTO_CLOSE int theirs = -1;
+	struct op_error reply = { 0 };
 	uint64_t generation = 0;
 	bool stuck = false;
 
@@ -299,8 +348,8 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
 	if (result == 0)
 		result = hand_over(indexer, theirs, &generation, err);
 	op_close(&theirs);
-	if (result == 0)
-		result = await_reply(indexer, ours, &stuck, err);
+	if (result == 0 && await_reply(indexer, ours, &stuck, &reply) < 0)
+		result = blame(indexer, job, output, &reply, err);
 	if (result == 0)
 		return seal_and_map(output, indexer->limits.answer, answer, err);
 	*again = generation && lost_parent(indexer, generation, stuck) && !stuck;

@@ -20,23 +20,11 @@ enum {
 /* A file's time may lag the clock by a tick. */
 static const uint64_t tick_ns = 10 * NS_PER_MS;
 
-static const char no_map[] =
-	"JIT code has no /tmp/perf-PID.map; run node with --perf-basic-prof, Python with -X perf, "
-	"or Java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
-static const char not_trusted[] = "/tmp/perf-PID.map is not a regular file of the process's user, "
-				  "or is older than the process";
-static const char not_listed[] =
-	"/tmp/perf-PID.map does not list this code; for Java, run jcmd PID Compiler.perfmap";
-static const char too_large[] = "/tmp/perf-PID.map is past the limit on size, 128 MiB";
-static const char over_limit[] =
-	"the memory for perf maps of this process's user is used up; profile fewer processes";
-static const char over_own_limit[] = "this instance's memory for perf maps is used up; raise its "
-				     "limit max_symbol_memory, and profile again";
-
 /* What only the job touches. */
 struct source {
 	bool located;
-	bool succeeded; /* by another process with the pid */
+	enum op_cause failure; /* the first that kept it from being located */
+	bool succeeded;        /* by another process with the pid */
 	uint32_t inner_pid;
 	uint32_t first_uid; /* a server may open the file and then give up root */
 	uint32_t uid;
@@ -71,7 +59,7 @@ struct op_jit {
 
 	pthread_mutex_t lock; /* guards these two; never held across a disk */
 	struct op_jitmap map;
-	const char *remedy;
+	enum op_cause cause; /* for code that the map does not name */
 };
 
 static void release(struct op_ref *ref)
@@ -109,13 +97,14 @@ static int locate(struct op_jit *jit)
 	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
 	struct source *source = &jit->source;
 	struct stat status;
+	const int result = op_proc_read(&proc, jit->pid, OP_PROC_IDS);
 
-	if (op_proc_read(&proc, jit->pid, OP_PROC_IDS) == 0 && proc.status.dead) {
+	if (result == 0 && proc.status.dead) {
 		op_proc_free(&proc);
 		op_proc_read(&proc, jit->pid, OP_PROC_IDS | OP_PROC_THREADS);
 	}
 	if (!proc.status.pid)
-		return -ESRCH;
+		return op_shortage(result) ? result : -ESRCH;
 	source->succeeded |= proc.started > jit->time;
 	if (source->succeeded)
 		return -ESRCH;
@@ -137,11 +126,14 @@ static int locate(struct op_jit *jit)
 static struct op_pin *reach_folder(struct op_jit *jit, uint32_t steps)
 {
 	struct op_symbols *symbols = jit->symbols;
-	const struct source *source = &jit->source;
+	struct source *source = &jit->source;
 	const int fd = steps & OP_JIT_FINISH && source->located ? -1 : locate(jit);
 	struct op_pin *pin = op_pin_new(symbols, fd, source->folder.st_dev);
 	struct stat ours;
 
+	/* A root without /tmp has no map. */
+	if (!source->located && !source->failure && fd != -ENOENT)
+		source->failure = op_cause_of_proc(fd);
 	pthread_mutex_lock(&symbols->lock);
 	if (pin)
 		op_pin_keep(&jit->folder, pin,
@@ -238,20 +230,19 @@ static bool is_still_refused(struct op_jit *jit, const struct stat *status)
 	       source->refused_bytes > op_quota_room(jit->symbols, source->quota);
 }
 
-static const char *read_lines(struct op_jit *jit, int fd, const struct stat *status)
+static enum op_cause read_lines(struct op_jit *jit, int fd, const struct stat *status)
 {
 	struct source *source = &jit->source;
 	const uint64_t size = (uint64_t)status->st_size;
 	const uint64_t quota = op_quota_id(OP_QUOTA_PERF_MAP, status->st_uid, status->st_dev);
-	const char *no_room = jit->symbols->shared ? over_own_limit : over_limit;
 	AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 
 	if (!chunk || size > FILE_BYTES_MAX) {
 		forget(jit);
-		return chunk ? too_large : op_shortage(-ENOMEM);
+		return chunk ? OP_CAUSE_PERF_MAP_TOO_LARGE : op_shortage(-ENOMEM);
 	}
 	if (is_still_refused(jit, status))
-		return no_room;
+		return OP_CAUSE_PERF_MAP_BUDGET;
 	if (status->st_ino != source->inode || quota != source->quota || source->refused_bytes ||
 	    !has_tail(source, fd))
 		forget(jit);
@@ -270,14 +261,14 @@ static const char *read_lines(struct op_jit *jit, int fd, const struct stat *sta
 			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
 		in_long_line = !end;
 		if (!take_in(jit, &text))
-			return no_room;
+			return OP_CAUSE_PERF_MAP_BUDGET;
 		advance(source, chunk, (size_t)got - text.left);
 	}
-	return not_listed;
+	return OP_CAUSE_PERF_MAP_INCOMPLETE;
 }
 
-/* Gives the remedy for code that is still unnamed, or NULL if there is no file. */
-static const char *read_map(struct op_jit *jit, int folder)
+/* Returns the cause for code that is still unnamed, or OP_CAUSE_NONE if there is no file. */
+static enum op_cause read_map(struct op_jit *jit, int folder)
 {
 	char name[sizeof("perf-4294967295.map")];
 	struct stat status;
@@ -286,24 +277,29 @@ static const char *read_map(struct op_jit *jit, int folder)
 	const int found = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
 	if (found < 0)
-		return NULL;
+		return errno == ENOENT ? OP_CAUSE_NONE : op_cause_of_open(-errno);
 	AUTO_CLOSE int path = op_only_regular(found, &status);
-	AUTO_CLOSE int fd =
-		path >= 0 && is_trusted(&jit->source, &status) ? op_open_to_read(path) : -1;
 
-	return fd < 0 ? not_trusted : read_lines(jit, fd, &status);
+	if (path < 0 || !is_trusted(&jit->source, &status))
+		return OP_CAUSE_PERF_MAP_UNTRUSTED;
+	AUTO_CLOSE int fd = op_open_to_read(path);
+
+	return fd < 0 ? op_cause_of_open(fd) : read_lines(jit, fd, &status);
 }
 
 static void take_steps(struct op_jit *jit, uint32_t steps)
 {
 	AUTO_PIN struct op_pin *folder = reach_folder(jit, steps);
-	const char *remedy = folder && (steps & OP_JIT_READ) && !jit->source.succeeded
-	                             ? read_map(jit, folder->fd)
-	                             : NULL;
+	enum op_cause cause = jit->source.located ? OP_CAUSE_NONE : jit->source.failure;
+
+	if (folder && (steps & OP_JIT_READ) && !jit->source.succeeded)
+		cause = read_map(jit, folder->fd);
 	LOCKED(&jit->lock);
 
-	if (remedy)
-		jit->remedy = remedy;
+	if (cause)
+		jit->cause = cause;
+	else if (jit->cause == jit->source.failure && jit->source.located)
+		jit->cause = OP_CAUSE_NO_PERF_MAP;
 }
 
 static void run(struct op_pool_job *job, bool cancelled)
@@ -346,7 +342,7 @@ struct op_jit *op_jit_new(struct op_symbols *symbols, uint32_t pid, uint64_t tim
 		                .time = time,
 		                .job.run = run,
 		                .lock = PTHREAD_MUTEX_INITIALIZER,
-		                .remedy = no_map };
+		                .cause = OP_CAUSE_NO_PERF_MAP };
 	op_ref_init(&jit->ref, release);
 	if (parent) {
 		jit->parent = parent->ancestors < ANCESTORS_MAX ? parent : parent->parent;
@@ -410,7 +406,7 @@ int op_jit_name(struct op_jit *jit, uint64_t deadline, const struct op_frame *fr
 				return -ENOMEM;
 			if (name || from == jit)
 				names[i] = name ? (struct op_name){ name }
-				                : op_name_unknown(jit->remedy);
+				                : op_name_unknown(jit->cause);
 		}
 	}
 	return 0;

@@ -14,11 +14,6 @@ enum {
 	RETIRED_MAX = 4096,
 };
 
-static const char hidden[] =
-	"the kernel hides its addresses; run as root, or lower kernel.kptr_restrict";
-static const char other_kernel[] = "the recording is not known to be of the running kernel";
-static const char no_symbol[] = "the kernel has no name for this code, or has unloaded it";
-
 enum lock_text_state {
 	LOCK_TEXT_UNASKED,
 	LOCK_TEXT_PENDING,
@@ -296,6 +291,13 @@ static const char *find_recorded_name(const struct op_kernel_view *view, uint64_
 	return kernel->table.text_end && address >= kernel->table.text_end ? NULL : name;
 }
 
+static enum op_cause why_unnamed(const struct op_kernel *kernel)
+{
+	if (kernel->table.hidden)
+		return OP_CAUSE_KERNEL_HIDDEN;
+	return op_shortage(kernel->failure) ?: OP_CAUSE_NO_KERNEL_SYMBOL;
+}
+
 int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, size_t count,
                    struct op_name *names, struct op_arena *strings)
 {
@@ -317,9 +319,8 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 			name = view->recorded ? find_recorded_name(view, address)
 			                      : find_name(view, address, &last);
 		if (!name) {
-			names[i] = op_name_unknown(!known                 ? other_kernel
-			                           : kernel->table.hidden ? hidden
-			                                                  : op_shortage(kernel->failure) ?: no_symbol);
+			names[i] = op_name_unknown(known ? why_unnamed(kernel)
+			                                 : OP_CAUSE_OTHER_KERNEL);
 			continue;
 		}
 		if (strcmp(copy, name) != 0 && !(copy = op_arena_string(strings, name)))

@@ -1,11 +1,14 @@
 # Indexes and unwinding. The libraries that parse ELF and DWARF go into the worker alone.
 index_lib = static_library('index',
+  'cause.c',
   'index.c',
   'index_name.c',
   'indexer.c',
   'job.c',
   'unwind.c',
+  'unwind_cut.c',
   'unwind_machine.c',
+  'unwinder.c',
   dependencies: base_dep)
 
 worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
@@ -64,6 +67,7 @@ symbols_lib = static_library('symbols',
   'skid.c',
   'space.c',
   'symbols.c',
+  'task_causes.c',
   'tasks.c',
   'trace.c',
   dependencies: base_dep)

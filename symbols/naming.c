@@ -7,9 +7,6 @@
 #include "symbols/kernel.h"
 #include "symbols/part.h"
 
-static const char unmapped[] = "the address lay in no mapping that is known";
-static const char stalled[] = "the file's filesystem did not answer in time";
-
 struct batch {
 	enum op_naming naming;
 	uint64_t deadline;
@@ -22,9 +19,9 @@ struct request {
 	size_t position;
 };
 
-static struct op_name name_of_marker(enum op_frame_kind kind)
+static struct op_name name_of_marker(const struct op_frame *frame)
 {
-	switch (kind) {
+	switch (frame->kind) {
 	case OP_FRAME_CUT:
 		return (struct op_name){ "[cut]" };
 	case OP_FRAME_OVER_LIMIT:
@@ -34,7 +31,7 @@ static struct op_name name_of_marker(enum op_frame_kind kind)
 	case OP_FRAME_RUNNABLE:
 		return (struct op_name){ "[runnable]" };
 	default:
-		return op_name_unknown(unmapped);
+		return op_name_unknown(frame->cause ?: OP_CAUSE_UNMAPPED);
 	}
 }
 
@@ -62,18 +59,18 @@ static int name_in_file(const struct batch *batch, const struct op_frame *frames
 {
 	const struct op_image *image = frames->image;
 	const char *slash = strrchr(image->path, '/');
-	const char *remedy;
+	enum op_cause cause;
 
 	if (!wait_until_settled(batch, image))
-		return fill(names, count, op_name_unknown(stalled));
+		return fill(names, count, op_name_unknown(OP_CAUSE_FILE_STALLED));
 	if (!image->file)
-		return fill(names, count, op_name_unknown(image->remedy));
+		return fill(names, count, op_name_unknown(image->cause));
 	op_part_want(image->file, OP_PART_SYMBOLS, NULL);
 	const struct op_index *index =
-		op_part_wait(image->file, OP_PART_SYMBOLS, batch->deadline, &remedy);
+		op_part_wait(image->file, OP_PART_SYMBOLS, batch->deadline, &cause);
 
 	if (!index)
-		return fill(names, count, op_name_unknown(remedy));
+		return fill(names, count, op_name_unknown(cause));
 	struct op_line_files open = { 0 };
 
 	if (batch->naming == OP_NAMES_AND_LINES)
@@ -90,8 +87,16 @@ static int name_in_file(const struct batch *batch, const struct op_frame *frames
 
 	op_pin_drop(&open.image);
 	op_pin_drop(&open.debug);
-	return result == -ENOMEM || result >= 0 ? result
-	                                        : fill(names, count, op_name_unknown(NULL));
+	/* Debug symbols are no help for the vDSO, nor where a debug file could not be read. */
+	if (image->kind == OP_IMAGE_VDSO)
+		cause = OP_CAUSE_NO_SYMBOL;
+	for (size_t i = 0; i < count; i++) {
+		if (cause && names[i].cause == OP_CAUSE_STRIPPED)
+			names[i].cause = cause;
+		if (!names[i].line_cause)
+			names[i].line_cause = files.image < 0 ? open.cause : cause;
+	}
+	return result;
 }
 
 static int name_in_image(const struct batch *batch, const struct op_frame *frames, size_t count,
@@ -137,7 +142,7 @@ int op_symbols_name(struct op_symbols *symbols, const struct op_frame *frames, s
 		if (frames[i].image && frames[i].kind < OP_FRAME_UNKNOWN)
 			requests[wanted++] = (struct request){ frames[i], i };
 		else
-			names[i] = name_of_marker(frames[i].kind);
+			names[i] = name_of_marker(&frames[i]);
 	}
 	qsort(requests, wanted, sizeof(*requests), by_image_and_offset);
 	for (size_t first = 0, end = 0; first < wanted; first = end) {

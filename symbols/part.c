@@ -13,18 +13,6 @@ enum {
 static const uint64_t both_at_once_bytes = 64 * MIB;
 static const uint64_t retry_ns = NS_PER_SEC;
 
-static const char gone[] = "the file had gone by the time it was needed";
-static const char rewritten[] =
-	"the file was overwritten in place; install a new build with mv or install, not cp";
-static const char unmatched[] =
-	"no file here has the recording's build id; put it at its path or in ~/.debug";
-static const char unreadable[] = "the file is damaged, or too large to index";
-static const char over_limit[] =
-	"the memory for symbol tables of this file's owner is used up; profile fewer programs";
-static const char over_own_limit[] =
-	"this instance's memory for symbol tables is used up; raise its limit max_symbol_memory";
-static const char slow[] = "the file's names were not ready in time; read again";
-
 /* A build in progress. Whatever it still holds at its end is let go. */
 struct build {
 	struct op_file *file;
@@ -32,8 +20,8 @@ struct build {
 	struct op_search search;
 	int image;
 	struct op_index *index;
-	const char *remedy;
-	const char *shortage; /* outweighs `remedy` */
+	enum op_cause cause;
+	enum op_cause shortage; /* outweighs `cause` */
 };
 
 static void discard(struct op_index **index)
@@ -55,9 +43,10 @@ static struct op_index *index_of(struct build *build, int image, int debug)
 		op_index_build(build->file->symbols->indexer,
 	                       (struct op_index_files){ image, debug }, build->parts, &index, NULL);
 
-	/* A worker that is out of memory has met its own limit, which is the fault of the file. */
-	if (status == -ENOMEM || failed(build, status))
+	if (failed(build, status)) {
+		build->cause = op_cause_of_worker(status);
 		return NULL;
+	}
 	if (build->file->recorded_id.size &&
 	    !op_build_ids_match(&build->file->recorded_id, &op_index_info(index)->build_id))
 		discard(&index);
@@ -112,7 +101,7 @@ static void check_stamp(struct build *build)
 	if (build->index && build->file->origin == OP_ORIGIN_LIVE &&
 	    !op_has_stamp(build->image, &build->file->stamp)) {
 		discard(&build->index);
-		build->remedy = rewritten;
+		build->cause = OP_CAUSE_FILE_REWRITTEN;
 	}
 }
 
@@ -120,13 +109,13 @@ static void read_image(struct build *build)
 {
 	struct op_file *file = build->file;
 
-	build->remedy = file->recorded_id.size ? unmatched : unreadable;
+	build->cause = OP_CAUSE_BUILD_ID_UNMATCHED;
 	if (file->origin == OP_ORIGIN_RECORDING)
 		search(build, &file->copy);
 	else if (!failed(build, build->image = op_file_open(file)))
 		build->index = index_of(build, build->image, -1);
 	else
-		build->remedy = build->image == -ESTALE ? rewritten : gone;
+		build->cause = op_cause_of_open(build->image);
 	check_stamp(build);
 }
 
@@ -134,6 +123,7 @@ static void read_image(struct build *build)
 static void read_debug_file(struct build *build, const struct op_index *plain)
 {
 	build->parts = OP_INDEX_SYMBOLS;
+	build->cause = OP_CAUSE_NONE;
 	build->search.info = op_index_info(plain);
 	search(build, &build->file->debug);
 	check_stamp(build);
@@ -163,14 +153,14 @@ static void publish(struct op_part *part, struct build *build, struct op_index *
 
 	part->refused_bytes = 0;
 	if (!op_quota_charge(symbols, op_file_quota(build->file), bytes)) {
-		build->shortage = symbols->shared ? over_own_limit : over_limit;
+		build->shortage = OP_CAUSE_INDEX_BUDGET;
 		part->refused_bytes = bytes;
 	} else if (build->index || others) {
 		build->file->bytes += bytes;
 		part->index = TAKE(build->index) ?: others;
 	}
+	part->cause = build->shortage ?: build->cause;
 	if (!part->index) {
-		part->remedy = build->shortage ?: build->remedy;
 		part->since = op_now();
 		part->failures++;
 	}
@@ -195,7 +185,7 @@ static void run_build(struct op_pool_job *job, bool cancelled)
 		.parts = part->job_makes,
 		.search = { file, place_of(file) },
 		.image = -1,
-		.remedy = slow,
+		.cause = OP_CAUSE_INDEX_LATE,
 	};
 	const uint32_t wanted = build.parts;
 
@@ -254,8 +244,10 @@ void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_
 	part->since = now;
 	/* The job begins by taking the lock, so its reference is in time. */
 	if (!op_pool_submit(file->symbols->pool, op_lane(OP_LANE_READ, file->stamp.device),
-	                    &part->job))
+	                    &part->job)) {
+		part->cause = op_pool_refusal(file->symbols->pool);
 		return;
+	}
 	op_file_get(file);
 	part->state = OP_PART_PENDING;
 	if (with_names) {
@@ -265,7 +257,7 @@ void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_
 }
 
 const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
-                                    const char **remedy)
+                                    enum op_cause *cause)
 {
 	struct op_symbols *symbols = file->symbols;
 	const struct op_part *part = &file->parts[kind];
@@ -276,7 +268,7 @@ const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind
 	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
 	                          MIN(deadline, part->since + symbols->naming_wait_ns)))
 		continue;
-	*remedy = part->state == OP_PART_FAILED ? part->remedy : slow;
+	*cause = part->state == OP_PART_PENDING ? OP_CAUSE_INDEX_LATE : part->cause;
 	return op_part_index(part);
 }
 
@@ -317,21 +309,26 @@ static void open_both(struct op_errand *errand)
 	struct opening *opening = CONTAINER_OF(errand, struct opening, errand);
 	struct op_file *file = opening->file;
 
-	opening->files.image =
-		file->origin == OP_ORIGIN_RECORDING
-			? open_found(file, &file->copy, NULL)
-			: op_pin_new(file->symbols, op_file_open(file), file->stamp.device);
+	if (file->origin == OP_ORIGIN_RECORDING) {
+		opening->files.image = open_found(file, &file->copy, NULL);
+		opening->files.cause = OP_CAUSE_FILE_GONE;
+	} else {
+		const int fd = op_file_open(file);
+
+		opening->files.image = op_pin_new(file->symbols, fd, file->stamp.device);
+		opening->files.cause = op_cause_of_open(fd < 0 ? fd : -ENOMEM);
+	}
 	opening->files.debug =
 		open_found(file, &file->debug, op_index_info(file->parts[OP_PART_SYMBOLS].index));
 }
 
 struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadline)
 {
-	struct op_line_files files = { 0 };
+	struct op_line_files files = { .cause = OP_CAUSE_FILE_STALLED };
 	struct opening *opening = malloc(sizeof(*opening));
 
 	if (!opening)
-		return files;
+		return (struct op_line_files){ .cause = op_shortage(-ENOMEM) };
 	*opening = (struct opening){
 		{ .job.uid = file->owner, .work = open_both, .clear = clear_opening },
 		op_file_get(file)
@@ -339,7 +336,7 @@ struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadl
 	op_errand_send(&opening->errand, file->symbols, op_lane(OP_LANE_READ, file->stamp.device));
 	if (op_errand_wait(&opening->errand, deadline))
 		files = (struct op_line_files){ TAKE(opening->files.image),
-			                        TAKE(opening->files.debug) };
+			                        TAKE(opening->files.debug), opening->files.cause };
 	op_errand_put(&opening->errand);
 	return files;
 }

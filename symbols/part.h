@@ -13,14 +13,15 @@ static inline const struct op_index *op_part_index(const struct op_part *part)
 
 /* Has the part built, unless it has been. `place`, if not NULL, is where the file is mapped now. */
 void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_place *place);
-/* The index, by a deadline; or NULL and why not. */
+/* The index by a deadline, or NULL. `cause` says why not, or why it lacks its debug file. */
 const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
-                                    const char **remedy);
+                                    enum op_cause *cause);
 
 /* What source lines are read from. Each is open for reading, or NULL. */
 struct op_line_files {
 	struct op_pin *image;
 	struct op_pin *debug;
+	enum op_cause cause; /* why `image` is NULL */
 };
 
 /* For a file whose symbols are ready. The caller drops the pins. */

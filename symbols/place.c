@@ -27,20 +27,6 @@ static int opened(long fd)
 	return fd < 0 ? op_negative(errno) : (int)fd;
 }
 
-const char *op_shortage(int status)
-{
-	switch (status) {
-	case -EMFILE:
-		return "the profiler ran out of descriptors; raise its RLIMIT_NOFILE (ulimit -n)";
-	case -ENFILE:
-		return "the machine ran out of descriptors; raise fs.file-max";
-	case -ENOMEM:
-		return "the profiler ran out of memory; raise its memory limit or free some";
-	default:
-		return NULL;
-	}
-}
-
 static int open_of_task(uint32_t tid, const char *name)
 {
 	char path[PROC_PATH_MAX];

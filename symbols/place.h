@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/sample.h"
+#include "symbols/cause.h"
 
 /* What the kernel appends to the path of a file that has been unlinked. */
 #define OP_DELETED_NOTE " (deleted)"
@@ -78,7 +79,3 @@ static inline uint64_t op_file_time(uint64_t time)
 {
 	return time + (op_clock_ns(CLOCK_REALTIME) - op_now());
 }
-
-/* The remedy, if -errno says that we ran short of something, so that no file is to blame; or NULL.
- */
-const char *op_shortage(int status);

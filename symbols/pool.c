@@ -256,6 +256,19 @@ uint64_t op_pool_throttled(struct op_pool *pool)
 	return pool->throttled;
 }
 
+enum op_cause op_pool_refusal(struct op_pool *pool)
+{
+	LOCKED(&pool->lock);
+
+	if (!pool->worker_count)
+		return OP_CAUSE_NO_THREAD;
+	for (const struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;
+	     lane = TAILQ_NEXT(lane, link))
+		if (lane->queued >= pool->limits.max_lane_jobs)
+			return OP_CAUSE_QUEUE_FULL;
+	return op_shortage(-ENOMEM);
+}
+
 void op_pool_set_alarm(struct op_pool *pool, uint64_t time)
 {
 	LOCKED(&pool->lock);

@@ -9,6 +9,7 @@
 
 #include "base/cpu_share.h"
 #include "base/ref.h"
+#include "symbols/cause.h"
 
 enum op_lane_kind {
 	OP_LANE_PIN,
@@ -61,6 +62,8 @@ void op_pool_free(struct op_pool *pool);
 
 /* False, with the job untouched, if it cannot be queued. */
 bool op_pool_submit(struct op_pool *pool, uint64_t lane, struct op_pool_job *job);
+/* Why op_pool_submit has just failed. */
+enum op_cause op_pool_refusal(struct op_pool *pool);
 /* Moves a job to the front of its lane, if it is still queued. */
 void op_pool_expedite(struct op_pool *pool, struct op_pool_job *job);
 /* Returns how many jobs have ended with the pool's share of the CPU used up. */

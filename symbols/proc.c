@@ -245,10 +245,12 @@ static int read_maps(struct reading *reading)
 	name_of_living(proc, "maps", name);
 	int result = read_text(reading, name, MAPS_BYTES_MAX, &text);
 
+	/* With CAP_PERFMON, newer kernels show the maps but not the root that their paths need. */
+	if (result == 0 && text.left)
+		result = read_link(reading, "root", root);
+	proc->maps_denied = result == -EACCES;
 	if (result < 0 || !text.left)
-		return result == -EACCES ? 0 : result;
-	if ((result = read_link(reading, "root", root)) < 0)
-		return result;
+		return proc->maps_denied ? 0 : result;
 	read_link(reading, "exe", program);
 	for (struct op_cursor line; op_scan_line(&text, &line);) {
 		struct op_proc_map entry;

@@ -50,6 +50,7 @@ struct op_proc {
 	uint32_t live_tid; /* the leader, unless it has exited before the others */
 	OP_VECTOR(struct op_proc_thread) threads;
 	OP_VECTOR(struct op_proc_map) maps; /* the lowest first */
+	bool maps_denied;
 	struct op_arena strings;
 };
 

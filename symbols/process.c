@@ -35,6 +35,7 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	process->jit_due = 0;
 	process->reread_at = 0;
 	process->rereads = 0;
+	process->unread = OP_CAUSE_NONE;
 	op_process_changed(tasks, process);
 }
 
@@ -63,7 +64,7 @@ struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t t
 
 	if (!process && !(process = process_new(tasks, pid)))
 		return NULL;
-	thread = sizeof(*thread) <= tasks->budget.left ? malloc(sizeof(*thread)) : NULL;
+	thread = op_budget_allows(&tasks->budget, sizeof(*thread)) ? malloc(sizeof(*thread)) : NULL;
 	if (!thread || !op_map_put(&tasks->threads, tid, thread)) {
 		free(thread);
 		free_if_empty(tasks, process);

@@ -19,7 +19,8 @@ struct op_inquiry {
 	uint64_t began;
 	uint64_t ended;
 	bool found;
-	bool gone; /* if neither, the fault may be ours */
+	bool gone;           /* if neither, the fault may be ours */
+	enum op_cause cause; /* why it or its mappings could not be read */
 	struct op_proc proc;
 };
 
@@ -43,6 +44,7 @@ struct op_process {
 	uint64_t read_at;  /* from /proc */
 	uint64_t reread_at;
 	uint32_t rereads;
+	enum op_cause unread; /* why its mappings could not be read from /proc, if so */
 	struct op_inquiry *inquiry;
 	struct op_space *space;
 	struct op_image *program;

@@ -6,11 +6,6 @@
 #include "symbols/part.h"
 #include "symbols/process.h"
 
-static const char no_build_id[] =
-	"the recording has no build id for the file; record with --buildid-mmap";
-static const char other_vdso[] = "the vDSO of a 32-bit process has no names";
-static const char recorded_jit[] = "anonymous code in a recording has no names";
-
 bool op_is_anonymous(const char *name)
 {
 	return !name[0] || (name[0] == '[' && strcmp(name, "[vdso]") != 0) ||
@@ -32,12 +27,12 @@ static const char *plain_path(const char *name, char path[PATH_MAX])
 }
 
 static struct op_image *nameless(struct op_tasks *tasks, enum op_image_kind kind, const char *path,
-                                 const char *remedy)
+                                 enum op_cause cause)
 {
 	struct op_image *image = op_image_new(tasks->symbols, kind, path, NULL);
 
 	if (image)
-		image->remedy = remedy;
+		image->cause = cause;
 	return image;
 }
 
@@ -72,11 +67,11 @@ static struct op_image *recorded_image(struct op_tasks *tasks, const struct op_c
 
 /* Images with no names are shared too, or each process would add its own frames to a profile. */
 static struct op_image *shared_nameless(struct op_tasks *tasks, enum op_image_kind kind,
-                                        const char *name, const char *remedy)
+                                        const char *name, enum op_cause cause)
 {
 	char path[PATH_MAX];
 
-	return op_image_share(nameless(tasks, kind, plain_path(name, path), remedy));
+	return op_image_share(nameless(tasks, kind, plain_path(name, path), cause));
 }
 
 static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_change *change)
@@ -84,7 +79,7 @@ static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_change
 	const struct op_file like = { .symbols = tasks->symbols, .origin = OP_ORIGIN_VDSO };
 
 	if (sizeof(void *) == sizeof(uint64_t) && change->map.start <= UINT32_MAX)
-		return shared_nameless(tasks, OP_IMAGE_VDSO, change->name, other_vdso);
+		return shared_nameless(tasks, OP_IMAGE_VDSO, change->name, OP_CAUSE_VDSO_32);
 	if (!tasks->vdso)
 		tasks->vdso = op_image_of_known(&like, change->name);
 	return op_image_get(tasks->vdso);
@@ -103,7 +98,7 @@ static struct op_image *image_of(struct op_tasks *tasks, const struct op_change 
 		return recorded_image(tasks, change, vdso);
 	if (tasks->options.replay)
 		return shared_nameless(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, change->name,
-		                       no_build_id);
+		                       OP_CAUSE_NO_BUILD_ID);
 	return vdso ? live_vdso(tasks, change) : op_region_claim(tasks, change);
 }
 
@@ -135,7 +130,7 @@ struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *ch
 struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
                                const struct op_image *inherited)
 {
-	struct op_image *image = nameless(tasks, OP_IMAGE_ANON, "[anon]", recorded_jit);
+	struct op_image *image = nameless(tasks, OP_IMAGE_ANON, "[anon]", OP_CAUSE_RECORDED_JIT);
 
 	if (!image || tasks->options.replay)
 		return image;
@@ -187,7 +182,8 @@ uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *proce
 	    ((!image->file && !image->not_elf) || (image->ambiguous && region->borrowed))) {
 		const struct op_claim claim = { .inode = image->claim.inode,
 			                        .place = place,
-			                        .time = image->claim.time };
+			                        .time = image->claim.time,
+			                        .refusal = image->claim.refusal };
 
 		if (!replace(tasks, region, op_claim_new(tasks->symbols, image->path, &claim)))
 			return 0;

@@ -63,7 +63,7 @@ static bool make_room(struct op_space *space, size_t wanted)
 	const size_t gap = MAX(wanted, space->count / 2 + 4);
 	const size_t bytes = (gap - space->gap) * sizeof(*space->regions);
 	struct op_region *regions =
-		bytes <= space->budget->left
+		op_budget_allows(space->budget, bytes)
 			? reallocarray(space->regions, space->count + gap, sizeof(*regions))
 			: NULL;
 
@@ -92,7 +92,8 @@ static bool own(struct op_space **variable, struct op_budget *budget)
 	if (*variable && (*variable)->owners == 1)
 		return true;
 	CLEANUP(op_space_drop) struct op_space *shared = TAKE(*variable);
-	struct op_space *space = sizeof(*space) <= budget->left ? malloc(sizeof(*space)) : NULL;
+	struct op_space *space =
+		op_budget_allows(budget, sizeof(*space)) ? malloc(sizeof(*space)) : NULL;
 	size_t copied = 0;
 
 	if (!space)

@@ -32,11 +32,18 @@ struct op_space {
 /* Bytes that a run's tasks may still take. */
 struct op_budget {
 	size_t left;
+	bool exceeded; /* something did not fit */
 };
+
+static inline bool op_budget_allows(struct op_budget *budget, size_t bytes)
+{
+	budget->exceeded |= bytes > budget->left;
+	return bytes <= budget->left;
+}
 
 static inline bool op_budget_take(struct op_budget *budget, size_t bytes)
 {
-	if (bytes > budget->left)
+	if (!op_budget_allows(budget, bytes))
 		return false;
 	budget->left -= bytes;
 	return true;

@@ -70,7 +70,8 @@ static inline void op_map_withdraw(struct op_map *map, uint64_t key, const void 
 		op_map_remove(map, key);
 }
 
-static inline struct op_name op_name_unknown(const char *remedy)
+static inline struct op_name op_name_unknown(enum op_cause cause)
 {
-	return (struct op_name){ "[unknown]", .remedy = remedy, .quality = OP_NAME_UNKNOWN };
+	return (struct op_name){ "[unknown]", .quality = OP_NAME_UNKNOWN, .cause = cause,
+		                 .line_cause = cause };
 }

@@ -36,11 +36,10 @@ enum op_name_quality {
 struct op_name {
 	const char *symbol; /* demangled and not escaped; never NULL */
 	const char *file;   /* the source file, if asked for and known; else NULL */
-	/* Unless it is a real name: why not, and the remedy, as a constant sentence. May be NULL.
-	 */
-	const char *remedy;
 	uint32_t line;
 	enum op_name_quality quality;
+	enum op_cause cause;      /* unless it is a real name: why not */
+	enum op_cause line_cause; /* if the search for its line failed: why */
 };
 
 enum op_naming {

@@ -93,6 +93,8 @@ int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
 		op_tasks_free(tasks);
 		return op_fail_memory(err);
 	}
+	if (tasks->unwinder)
+		op_unwinder_set_limits(tasks->unwinder, options->limits);
 	if (!options->replay)
 		op_cgroup_paths_watch(&tasks->cgroups, symbols);
 	*result = tasks;
@@ -170,6 +172,7 @@ static void inherit(struct op_tasks *tasks, struct op_process *child,
 	child->program = op_image_get(parent->program);
 	child->inherited_jit = op_image_get(parent->jit ? parent->jit : parent->inherited_jit);
 	child->known_at = parent->known_at;
+	child->unread = parent->unread;
 	op_process_changed(tasks, child);
 }
 
@@ -393,4 +396,9 @@ size_t op_tasks_alive(const struct op_tasks *tasks)
 uint64_t op_tasks_unfollowed(const struct op_tasks *tasks)
 {
 	return tasks->unfollowed;
+}
+
+bool op_tasks_over_budget(const struct op_tasks *tasks)
+{
+	return tasks->budget.exceeded;
 }

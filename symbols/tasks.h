@@ -9,9 +9,10 @@
 struct op_tasks;
 
 struct op_tasks_options {
-	int bell;                /* rung when something that gave -EAGAIN may have become ready */
-	uint32_t depth;          /* callers to keep */
-	uint64_t regs_mask;      /* of samples' user registers; 0 if they have none */
+	int bell;           /* rung when something that gave -EAGAIN may have become ready */
+	uint32_t depth;     /* callers to keep */
+	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
+	struct op_capture_limits limits;
 	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
 	uint64_t children_since; /* with `follow`: a child started before this is not followed */
 	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
@@ -57,6 +58,8 @@ bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid);
 size_t op_tasks_alive(const struct op_tasks *tasks);
 /* With `follow`: children that there was no memory for, whose samples pass as strangers'. */
 uint64_t op_tasks_unfollowed(const struct op_tasks *tasks);
+/* Whether a task or a mapping has been left out because of `max_bytes`. */
+bool op_tasks_over_budget(const struct op_tasks *tasks);
 
 /*
  * A sample's task, valid until the next call that takes `tasks`, and its stack. With a depth, a

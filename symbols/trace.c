@@ -5,6 +5,7 @@
 #include "symbols/part.h"
 #include "symbols/process.h"
 #include "symbols/skid.h"
+#include "symbols/task_causes.h"
 
 /* Samples wait this long for a job, counted from when it was asked for. */
 static const uint64_t job_wait_ns = NS_PER_SEC;
@@ -18,6 +19,7 @@ struct walk {
 	struct op_tasks *tasks;
 	const struct op_sample *sample;
 	struct op_process *process; /* NULL if there is none */
+	enum op_cause unknown;      /* why there is none */
 	struct op_mapping jit;
 	bool waiting; /* for something that would make the answer better */
 };
@@ -122,6 +124,16 @@ static const struct op_mapping *find_code(struct walk *walk, uint64_t address)
 	return region->anonymous ? jit_mapping(walk, region) : &region->mapping;
 }
 
+static enum op_cause why_unmapped(const struct walk *walk)
+{
+	return walk->process ? op_why_unmapped(walk->tasks, walk->process) : walk->unknown;
+}
+
+static struct op_frame unmapped_frame(const struct walk *walk)
+{
+	return (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = why_unmapped(walk) };
+}
+
 /* `pending` may be set only if the index is NULL. */
 static const struct op_index *index_of(struct walk *walk, const struct op_image *image,
                                        enum op_part_kind kind, bool *pending)
@@ -146,6 +158,9 @@ static struct op_code answer_unwinder(struct op_unwind_space *space, uint64_t ad
 
 	if (code.mapping && want_index)
 		code.index = index_of(walk, code.mapping->image, OP_PART_UNWIND, &code.pending);
+	if (!code.index)
+		code.cause =
+			code.mapping ? op_why_no_rules(code.mapping->image) : why_unmapped(walk);
 	return code;
 }
 
@@ -178,7 +193,7 @@ static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
 	if (walk->process && sample->pc && !is_kernel_address(sample->pc) &&
 	    op_adopt_again(walk->tasks, walk->process, sample->time))
 		walk->waiting = true;
-	return (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+	return unmapped_frame(walk);
 }
 
 static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
@@ -233,9 +248,9 @@ static uint32_t find_finished(const struct op_capture *capture)
 	return 0;
 }
 
-/* False if it is cut. */
-static bool add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
-                                struct op_trace *trace)
+/* Returns why the stack is cut, if it is. */
+static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
+                                         struct op_trace *trace)
 {
 	const struct op_capture *capture = &walk->sample->capture;
 
@@ -245,19 +260,21 @@ static bool add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
 
 		if (address == PERF_CONTEXT_USER)
 			continue;
-		if (address >= PERF_CONTEXT_MAX || trace->count >= most)
-			return false;
+		if (address >= PERF_CONTEXT_MAX)
+			return OP_CAUSE_RECORDED_CUT;
+		if (trace->count >= most)
+			return OP_CAUSE_DEPTH;
 		const struct op_mapping *mapping = find_code(walk, address - !exact);
 		struct op_frame *frame = &trace->frames[trace->count++];
 
-		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		*frame = unmapped_frame(walk);
 		if (mapping) {
 			add_mapping(trace, mapping);
 			*frame = frame_in(mapping, address,
 			                  exact ? OP_FRAME_EXACT : OP_FRAME_RETURN);
 		}
 	}
-	return true;
+	return OP_CAUSE_NONE;
 }
 
 static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct op_trace *trace)
@@ -280,8 +297,8 @@ static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct 
 	return op_skid_unwind(unwinder, &sample->capture, &leaf, &walk->space, max_frames, trace);
 }
 
-/* False if the stack does not reach its root. */
-static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
+/* Returns why the stack does not reach its root, if it does not. */
+static enum op_cause add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
 {
 	const struct op_process *process = walk->process;
 	const uint32_t finished =
@@ -291,45 +308,52 @@ static bool add_user_frames(struct walk *walk, uint32_t most, struct op_trace *t
 		return add_finished_frames(walk, finished, most, trace);
 	/* A task has no user stack if it is the kernel's, or is in the midst of exec or exit. */
 	const uint32_t first = trace->count;
-	const bool kernel_part_is_whole =
-		first && first < most && walk->sample->capture.chain_count;
+	const enum op_cause kernel_cut = !first || !walk->sample->capture.chain_count
+	                                         ? OP_CAUSE_NO_CALLERS
+	                                 : first < most ? OP_CAUSE_NONE
+	                                                : OP_CAUSE_DEPTH;
 	const enum op_exec_stage stage = process ? process->exec_stage : OP_EXEC_OVER;
 
 	if (stage == OP_EXEC_MAPPING)
-		return kernel_part_is_whole;
+		return kernel_cut;
 	const enum op_unwind_end end = unwind(walk, most, trace);
 
 	if (stage == OP_EXEC_MAPPED && trace->count > first && !trace->frames[first].image) {
 		trace->count = first;
-		return kernel_part_is_whole;
+		return kernel_cut;
 	}
 	/* But a recording may have been made without user stacks. */
+	if (end == OP_UNWIND_NONE && walk->tasks->options.replay && process && process->space &&
+	    process->alive)
+		return OP_CAUSE_NO_CALLERS;
 	if (end == OP_UNWIND_NONE)
-		return kernel_part_is_whole && !(walk->tasks->options.replay && process &&
-		                                 process->space && process->alive);
-	return end == OP_UNWIND_ROOT;
+		return kernel_cut;
+	return end == OP_UNWIND_ROOT ? OP_CAUSE_NONE : trace->cut;
 }
 
 static void add_frames(struct walk *walk, struct op_trace *trace)
 {
 	const uint32_t depth = MIN(walk->tasks->options.depth, OP_MAX_DEPTH);
 	const bool in_kernel = walk->sample->flags & OP_SAMPLE_KERNEL;
-	bool whole = true;
+	enum op_cause cut = OP_CAUSE_NONE;
 
 	trace->count = 0;
 	trace->mapping_count = 0;
 	if (in_kernel)
-		whole = add_kernel_frames(walk, depth + 1, trace);
+		cut = add_kernel_frames(walk, depth + 1, trace) ? OP_CAUSE_NONE : OP_CAUSE_DEPTH;
 	else if (walk->process && walk->sample->pc)
 		walk->process->exec_stage = OP_EXEC_OVER;
-	if (depth && whole)
-		whole = add_user_frames(walk, depth + 1, trace);
+	if (depth && !cut)
+		cut = add_user_frames(walk, depth + 1, trace);
+	if (cut == OP_CAUSE_DEPTH && depth == OP_MAX_DEPTH)
+		cut = OP_CAUSE_DEPTH_MAX;
 	if (!in_kernel) {
 		trace->frames[0] = user_leaf(walk, trace);
 		trace->count = MAX(trace->count, 1);
 	}
-	if (depth && !whole)
-		trace->frames[trace->count++] = (struct op_frame){ .kind = OP_FRAME_CUT };
+	if (depth && cut)
+		trace->frames[trace->count++] =
+			(struct op_frame){ .kind = OP_FRAME_CUT, .cause = cut };
 }
 
 /* The part of a file's variables that is all zeroes lies in anonymous memory after its mapping. */
@@ -429,6 +453,8 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 		if (op_process_is_stale(tasks, thread->process) && thread->process->known_at)
 			walk.process = NULL;
 	}
+	if (!walk.process)
+		walk.unknown = thread ? OP_CAUSE_PROC_LATE : op_why_no_thread(tasks, sample);
 	*waiting = walk.waiting;
 	/* A stranger is remembered for as long as it has samples, or it would be read again. */
 	if (thread && thread->process->foreign)

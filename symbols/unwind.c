@@ -3,30 +3,13 @@
 #include <linux/perf_event.h>
 
 #include "symbols/index_view.h"
-#include "symbols/unwind_machine.h"
+#include "symbols/unwind_cut.h"
+#include "symbols/unwinder.h"
 
 enum {
-	CACHE_BITS = 13,
 	WORD = 8,
 	LINE_BYTES = 64,
 	FETCHED_AHEAD = 1024,
-};
-
-#define BIT(number) (UINT64_C(1) << (number))
-
-struct op_unwinder {
-	const struct op_unwind_machine *machine; /* NULL if samples have no registers to go by */
-	uint64_t sampled;                        /* a bit for each register that samples have */
-	uint8_t position[OP_REGISTERS];          /* and where */
-	uint32_t reg_count;
-	bool use_chain;
-	/* Keyed by serial, so that the slots of an index that was freed never match again. */
-	struct slot {
-		uint64_t serial;
-		uint32_t offset;
-		uint16_t rule;
-		bool usual; /* step_as_usual can follow it */
-	} cache[1 << CACHE_BITS];
 };
 
 /* One frame, on the way up. */
@@ -41,57 +24,14 @@ struct walk {
 	uint32_t link;       /* the entry that the frame pointer leads to */
 	uint64_t stack_base; /* the address of the copy */
 	uint64_t fetched;    /* so many of its bytes are on their way into the cache */
+	uint64_t missed;     /* the last address to be read that was outside the copy */
 	uint64_t first_fp;
 	uint64_t known; /* a bit for each of `regs` */
+	struct op_cut_evidence seen;
 	uint64_t regs[OP_REGISTERS];
 };
 
 static const struct op_rule no_rule = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
-
-uint64_t op_unwind_regs_mask(void)
-{
-	const struct op_unwind_machine *machine = op_machine_find(op_machine_native());
-	uint64_t mask = 0;
-
-	for (uint32_t reg = 0; machine && reg <= machine->pc; reg++)
-		mask |= BIT(machine->perf_register[reg]);
-	return mask;
-}
-
-struct op_unwinder *op_unwinder_new_for(uint32_t machine_id, uint64_t regs_mask, bool use_chain)
-{
-	const struct op_unwind_machine *machine = op_machine_find(machine_id);
-	struct op_unwinder *unwinder = calloc(1, sizeof(*unwinder));
-
-	if (!unwinder)
-		return NULL;
-	unwinder->use_chain = use_chain;
-	unwinder->reg_count = (uint32_t)__builtin_popcountll(regs_mask);
-	if (!machine || !machine->pc)
-		return unwinder;
-	for (uint32_t reg = 0; reg <= machine->pc; reg++) {
-		const uint64_t bit = BIT(machine->perf_register[reg]);
-
-		if (regs_mask & bit) {
-			unwinder->sampled |= BIT(reg);
-			unwinder->position[reg] =
-				(uint8_t)__builtin_popcountll(regs_mask & (bit - 1));
-		}
-	}
-	if (unwinder->sampled & BIT(machine->pc) && unwinder->sampled & BIT(machine->sp))
-		unwinder->machine = machine;
-	return unwinder;
-}
-
-struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain)
-{
-	return op_unwinder_new_for(op_machine_native(), regs_mask, use_chain);
-}
-
-void op_unwinder_free(struct op_unwinder *unwinder)
-{
-	free(unwinder);
-}
 
 static bool is_kept_or_pushed(struct op_saved_at place, uint8_t reg)
 {
@@ -117,27 +57,29 @@ static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struc
 		return &no_rule;
 	const struct op_rows *rows = &index->rows;
 	const uint64_t hash = (offset + (rows->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-	struct slot *slot = &unwinder->cache[hash >> (64 - CACHE_BITS)];
+	struct op_rule_slot *slot = &unwinder->cache[hash >> (64 - OP_RULE_CACHE_BITS)];
 
 	if (slot->serial != rows->serial || slot->offset != offset) {
 		const struct op_rule *rule = op_rows_find(rows, (uint32_t)offset);
 
 		if (!rule)
 			return &no_rule;
-		*slot = (struct slot){ rows->serial, (uint32_t)offset,
-			               (uint16_t)(rule - rows->rules),
-			               is_usual(unwinder->machine, rows, rule) };
+		*slot = (struct op_rule_slot){ rows->serial, (uint32_t)offset,
+			                       (uint16_t)(rule - rows->rules),
+			                       is_usual(unwinder->machine, rows, rule) };
 	}
 	*usual = slot->usual;
 	return &rows->rules[slot->rule];
 }
 
-static inline bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
+static inline bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
 {
 	const uint64_t at = address - walk->stack_base;
 
-	if (at >= walk->capture->stack_size || walk->capture->stack_size - at < WORD)
+	if (at >= walk->capture->stack_size || walk->capture->stack_size - at < WORD) {
+		walk->missed = address;
 		return false;
+	}
 	memcpy(word, walk->capture->stack + at, WORD);
 	return true;
 }
@@ -156,7 +98,7 @@ static inline uint64_t strip_signature(const struct walk *walk, uint64_t address
 	return address & (BIT(48) - 1);
 }
 
-static bool locate(const struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
+static bool locate(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
 {
 	const uint64_t offset = (uint64_t)(int64_t)place.offset;
 
@@ -175,8 +117,8 @@ static bool locate(const struct walk *walk, struct op_saved_at place, uint64_t c
 }
 
 /* The caller's value of a register that calls preserve. Gives its bit if it is known. */
-static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_saved_at place,
-                        uint64_t cfa, uint64_t *value)
+static uint64_t restore(struct walk *walk, uint8_t reg, struct op_saved_at place, uint64_t cfa,
+                        uint64_t *value)
 {
 	const bool by_itself = place.kind == OP_PLACE_AT_REGISTER && place.reg == reg;
 	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
@@ -189,7 +131,7 @@ static uint64_t restore(const struct walk *walk, uint8_t reg, struct op_saved_at
 	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
 }
 
-static bool find_cfa(const struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
+static bool find_cfa(struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
 {
 	const struct op_unwind_machine *machine = walk->unwinder->machine;
 
@@ -213,8 +155,10 @@ static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
 		return false;
 	/* Callers lie higher, and only a function that has called nothing can have no frame. */
-	if (cfa < walk->regs[machine->sp] + !walk->exact)
+	if (cfa < walk->regs[machine->sp] + !walk->exact) {
+		walk->seen.stray = true;
 		return false;
+	}
 	walk->known = BIT(machine->sp) | restore(walk, machine->fp, rule->fp, cfa, &fp) |
 	              restore(walk, machine->spare, rule->spare, cfa, &spare);
 	walk->regs[machine->sp] = cfa;
@@ -224,8 +168,7 @@ static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 	return true;
 }
 
-static inline bool pop(const struct walk *walk, struct op_saved_at place, uint64_t cfa,
-                       uint64_t *value)
+static inline bool pop(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
 {
 	return place.kind != OP_PLACE_AT_CFA ||
 	       read_word(walk, cfa + (uint64_t)(int64_t)place.offset, value);
@@ -303,6 +246,7 @@ static bool step_over_signal(struct walk *walk)
 			return false;
 	walk->known = BIT(machine->pc + 1) - 1;
 	walk->pc = walk->regs[machine->pc];
+	walk->seen.interrupted_sp = walk->regs[machine->sp];
 	return true;
 }
 
@@ -310,7 +254,7 @@ static bool step_over_signal(struct walk *walk)
  * The entry of the kernel's chain that was read from this frame's record, or 0. The kernel's walk
  * is repeated on the copy: it must give the same entries, and arrive at this very frame pointer.
  */
-static uint32_t find_link(const struct walk *walk)
+static uint32_t find_link(struct walk *walk)
 {
 	const struct op_unwind_machine *machine = walk->unwinder->machine;
 	uint64_t record = walk->first_fp;
@@ -349,21 +293,30 @@ static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
 	return stepped;
 }
 
+static bool step_by_copy(struct walk *walk, const struct op_rule *rule)
+{
+	if (rule->flags & OP_RULE_SIGNAL)
+		return step_over_signal(walk);
+	return rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule);
+}
+
 static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
 {
 	const bool framed = rule->flags & OP_RULE_FRAMED;
 
+	walk->seen.switched |= !!(rule->flags & OP_RULE_SWITCH);
 	if (walk->link)
 		return walk->exact ? step_from_chain_leaf(walk, rule)
 		                   : framed && step_by_chain(walk);
-	if (rule->flags & OP_RULE_SIGNAL)
-		return step_over_signal(walk);
 	if (rule->flags & OP_RULE_GUESS && code->index && code->mapping &&
 	    step_by_link_register(walk, code->mapping))
 		return true;
-	if (rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule))
+	walk->missed = 0;
+	walk->seen.sp = walk->regs[walk->unwinder->machine->sp];
+	if (step_by_copy(walk, rule))
 		return true;
-	if (framed && walk->unwinder->use_chain)
+	walk->seen.missed = walk->missed;
+	if (framed && !(rule->flags & OP_RULE_SIGNAL) && walk->unwinder->use_chain)
 		walk->link = find_link(walk);
 	return step_by_chain(walk);
 }
@@ -420,6 +373,18 @@ static void list_mapping(struct op_trace *trace, const struct op_mapping *mappin
 	trace->mappings[trace->mapping_count++] = *mapping;
 }
 
+/* `rule` and `code` are those of the last frame. */
+static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_rule *rule,
+                                      const struct op_code *code)
+{
+	struct op_cut_evidence *seen = &walk->seen;
+
+	seen->stack_base = walk->stack_base;
+	seen->on_chain = walk->link && (walk->chain || !seen->missed);
+	seen->chain_ended = walk->link >= walk->chain_count && !seen->stray;
+	return op_cut_cause(seen, walk->capture, walk->unwinder->limits, rule->flags, code);
+}
+
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t most,
                                   struct op_trace *trace)
@@ -439,12 +404,20 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 
 		if (!walk.link)
 			fetch_ahead(&walk);
-		if (moved)
-			code = space->find(space, address, true);
-		if (!code.mapping && !walk.exact)
-			break;
-		if (trace->count >= most)
+		if (moved) {
+			const struct op_code next = space->find(space, address, true);
+
+			if (!next.mapping && !walk.exact) {
+				walk.seen.stray = true;
+				walk.seen.unmapped = next.cause;
+				break;
+			}
+			code = next;
+		}
+		if (trace->count >= most) {
+			trace->cut = OP_CAUSE_DEPTH;
 			return OP_UNWIND_CUT;
+		}
 		struct op_frame *frame = &trace->frames[trace->count++];
 		bool usual = false;
 
@@ -459,8 +432,10 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			frame->kind = walk.exact || rule->flags & OP_RULE_SIGNAL ? OP_FRAME_EXACT
 			                                                         : OP_FRAME_RETURN;
 		}
-		if (code.pending)
+		if (code.pending) {
+			trace->cut = OP_CAUSE_RULES_LATE;
 			return OP_UNWIND_PENDING;
+		}
 		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
 			continue;
 		if (rule->flags & OP_RULE_ROOT)
@@ -471,7 +446,10 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			break;
 		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
 	}
-	return rule->flags & OP_RULE_START ? OP_UNWIND_ROOT : OP_UNWIND_CUT;
+	if (rule->flags & OP_RULE_START)
+		return OP_UNWIND_ROOT;
+	trace->cut = why_cut(&walk, rule, &code);
+	return OP_UNWIND_CUT;
 }
 
 bool op_unwind_chain_differs(const struct op_unwinder *unwinder, const struct op_capture *capture)

@@ -11,6 +11,7 @@ struct op_code {
 	const struct op_mapping *mapping; /* NULL if nothing executable does */
 	const struct op_index *index;     /* with unwind rows; NULL if there are none to be had */
 	bool pending;                     /* the index is on its way */
+	enum op_cause cause;              /* why there is no mapping or no index */
 };
 
 /* The process being unwound. */
@@ -26,6 +27,8 @@ struct op_unwinder;
 struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain);
 /* The same for samples of another machine, given as its EM_ number. */
 struct op_unwinder *op_unwinder_new_for(uint32_t machine, uint64_t regs_mask, bool use_chain);
+/* What the kernel was asked to capture, to tell why a stack is cut. */
+void op_unwinder_set_limits(struct op_unwinder *unwinder, struct op_capture_limits limits);
 void op_unwinder_free(struct op_unwinder *unwinder);
 
 enum op_unwind_end {
@@ -40,7 +43,7 @@ enum op_unwind_end {
  * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
  * the user part of the kernel's chain, up to the first caller whose rows say that it keeps no frame
  * pointer. A chain is whole if it gets to the C library's start code. Unless `pc` is 0, it
- * takes the place of the one among the registers.
+ * takes the place of the one among the registers. If the stack is cut, the trace's `cut` says why.
  */
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t most,

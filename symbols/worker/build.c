@@ -82,6 +82,7 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 	const struct op_elf *image = &subject->image;
 	CLEANUP(free_parts) struct parts parts = { .strings.limit = OP_ELF_TABLE_MAX };
 	struct op_symbol_walk symbols = { 0 };
+	GElf_Shdr section;
 	struct op_index_header header = {
 		.magic = OP_INDEX_MAGIC,
 		.machine = image->header.e_machine,
@@ -96,7 +97,8 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 	if (result < 0)
 		return result;
 	header.flags = (symbols.has_symtab ? OP_INDEX_HAS_SYMTAB : 0) |
-	               (subject->debug.handle ? OP_INDEX_DEBUG_MATCHED : 0);
+	               (subject->debug.handle ? OP_INDEX_DEBUG_MATCHED : 0) |
+	               (op_elf_section(image, ".go.buildinfo", &section) ? OP_INDEX_GO : 0);
 	for (uint32_t i = 0; i < image->segment_count; i++)
 		header.data_end = MAX(header.data_end,
 		                      image->segments[i].p_offset + image->segments[i].p_memsz);
@@ -105,6 +107,6 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 	              strnlen(subject->debug_link, OP_INDEX_NAME_MAX));
 	op_text_char(&parts.strings, '\0');
 	if (!make_parts(&parts, subject, wanted, &symbols) || parts.strings.failed)
-		return op_fail(err, EFBIG, "indexing it needs more than the limit on memory");
+		return op_fail(err, ENOMEM, "indexing it needs more than the limit on memory");
 	return write_parts(&header, &parts, output, err);
 }

@@ -65,6 +65,15 @@ static uint32_t flags_by_name(const char *name)
 		{ "runtime.mstart.abi0", OP_RULE_ROOT },
 		{ "runtime.rt0_go", OP_RULE_ROOT },
 		{ "runtime.rt0_go.abi0", OP_RULE_ROOT },
+		{ "runtime.asmcgocall.abi0", OP_RULE_SWITCH },
+		{ "runtime.cgocallback.abi0", OP_RULE_SWITCH },
+		{ "runtime.mcall", OP_RULE_SWITCH },
+		{ "runtime.morestack.abi0", OP_RULE_SWITCH },
+		{ "runtime.nanotime1.abi0", OP_RULE_SWITCH },
+		{ "runtime.systemstack.abi0", OP_RULE_SWITCH },
+		{ "runtime.walltime.abi0", OP_RULE_SWITCH },
+		{ "time.now", OP_RULE_SWITCH },
+		{ "gogo", OP_RULE_SWITCH },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)

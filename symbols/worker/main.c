@@ -103,7 +103,7 @@ static int work(const struct op_job_request *request, const struct op_cursor *fi
 		break;
 	}
 	if (result == 0 && answer.failed)
-		result = op_fail(err, EFBIG, "reading it needs more than the limit on memory");
+		result = op_fail(err, ENOMEM, "reading it needs more than the limit on memory");
 	return result < 0 ? result : op_job_write(output, answer.data, answer.size, err);
 }
 
@@ -127,7 +127,7 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 	for (int file = 0, next = 0; file < OP_JOB_OUTPUT && result == 0; file++) {
 		if (request.files & 1U << file)
 			result = map_file(fds[next++], &files[file], err);
-		if (file == OP_JOB_DEBUG)
+		if (file == OP_JOB_DEBUG && result != -ENOMEM)
 			result = 0; /* it is only a candidate */
 		mapped += files[file].left;
 	}

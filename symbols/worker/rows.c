@@ -86,7 +86,7 @@ static void fill_gap(struct op_row_list *rows, struct marks *marks, uint64_t sta
 static void add_function(struct op_row_list *rows, struct marks *marks, struct op_cfi *cfi,
                          uint64_t offset)
 {
-	const uint32_t overriding = OP_RULE_ROOT | OP_RULE_START | OP_RULE_SIGNAL;
+	const uint32_t overriding = OP_RULE_ROOT | OP_RULE_START | OP_RULE_SIGNAL | OP_RULE_SWITCH;
 	const uint32_t flags = mark_before(marks, offset, offset + cfi->size)
 	                               ? marks->items->rule.flags & overriding
 	                               : 0;

@@ -75,7 +75,7 @@ static inline struct op_name fake_name(const struct op_frame *frame, enum op_nam
 	const uint64_t index = offset / FUNCTION_BYTES;
 
 	if (index >= FUNCTIONS_MAX || !frame->image->names[index])
-		return (struct op_name){ "[unknown]", .remedy = "install its symbols",
+		return (struct op_name){ "[unknown]", .cause = OP_CAUSE_STRIPPED,
 			                 .quality = OP_NAME_UNKNOWN };
 	if (naming == OP_NAMES_ONLY || frame->image->kind != OP_IMAGE_FILE)
 		return (struct op_name){ frame->image->names[index] };

@@ -30,7 +30,7 @@ static void expect_kind(struct op_indexer *indexer, const struct op_index *index
 	assert_int_equal(name.quality, strcmp(wanted, "[unknown]") == 0 ? OP_NAME_UNKNOWN
 	                               : wanted[0] == '['               ? OP_NAME_FUNCTION
 	                                                                : OP_NAME_SYMBOL);
-	assert_int_equal(name.remedy != NULL, name.quality != OP_NAME_SYMBOL);
+	assert_int_equal(name.cause != OP_CAUSE_NONE, name.quality != OP_NAME_SYMBOL);
 }
 
 #define expect_as(how, at, wanted)                                                                 \

@@ -220,9 +220,8 @@ static void every_report_says_what_it_misses(void **state)
 	struct run *run = *state;
 	struct op_slot_facts *slot = &run->facts.slots[0];
 
-	ADD(60, 1, APP(HOT), { .kind = OP_FRAME_CUT });
+	ADD(60, 1, APP(HOT), { .kind = OP_FRAME_CUT, .cause = OP_CAUSE_NO_RULES });
 	ADD(15, 1, APP(NAMELESS));
-	assert_says(run, OP_REPORT_TOP, "too deep, marked [cut]; raise backtrace_depth");
 	run->facts.depth = 1;
 	run->facts.lost_ring = 25;
 	slot->throttled = 2;
@@ -241,8 +240,11 @@ static void every_report_says_what_it_misses(void **state)
 			(enum op_report[]){ OP_REPORT_TOP, OP_REPORT_FLAMEGRAPH, OP_REPORT_PPROF,
 			                    OP_REPORT_SUMMARY }[i];
 
-		assert_says(run, report, "Cut: 80.00% of the profile has stacks that could not");
-		assert_says(run, report, "Unnamed: 20.00% of the profile: install its symbols.");
+		assert_says(run, report,
+		            "Cut: 80.00% of the profile, in /bin/my app: the code has neither");
+		assert_says(run, report,
+		            "Unnamed: 20.00% of the profile, in /bin/my app: the file is stripped; "
+		            "install");
 	}
 }
 

@@ -159,7 +159,7 @@ static void processes_share_the_image_of_one_file(void **state)
 	expect(rig, 11, 11, "shell", "/shell");
 	assert_ptr_equal(rig->trace.frames[0].image, image);
 	assert_string_equal(rig_name(rig, rig->trace.frames[0]), "[unknown]");
-	assert_contains(rig->name.remedy, "no build id");
+	assert_int_equal(rig->name.cause, OP_CAUSE_NO_BUILD_ID);
 }
 
 static void memory_is_level_and_capped(void **state)

@@ -239,7 +239,7 @@ static void a_file_rewritten_after_it_is_pinned_is_another_file(void **state)
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID + 1, copy.main), "main");
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
-	assert_contains(rig->name.remedy, "overwritten");
+	assert_int_equal(rig->name.cause, OP_CAUSE_FILE_REWRITTEN);
 }
 
 static void pins_are_let_go_by_age_and_the_file_is_found_again(void **state)
@@ -273,7 +273,7 @@ static void indexes_are_capped(void **state)
 	rig->symbols->index_bytes_max = 100;
 	rig_start(state, (struct op_tasks_options){ 0 });
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "[unknown]");
-	assert_contains(rig->name.remedy, "memory for symbol tables");
+	assert_int_equal(rig->name.cause, OP_CAUSE_INDEX_BUDGET);
 }
 
 static void a_recording_gets_names_by_build_id_alone(void **state)
@@ -293,7 +293,7 @@ static void a_recording_gets_names_by_build_id_alone(void **state)
 	copy.change.map.build_id.bytes[3] ^= 1;
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
-	assert_contains(rig->name.remedy, "build id");
+	assert_int_equal(rig->name.cause, OP_CAUSE_BUILD_ID_UNMATCHED);
 }
 
 int with_a_value[4] = { 1 };

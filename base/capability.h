@@ -1,0 +1,8 @@
+/* The capabilities of this process, to say which one a refusal was for. */
+#pragma once
+
+#include <linux/capability.h>
+#include <stdbool.h>
+
+/* Whether a CAP_ number is in the calling thread's effective set. */
+bool op_has_capability(unsigned capability);
