@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include "base/fuse_errors.h"
 #include "fs/operations.h"
 
 #define OPTIONS "fsname=oprofilefs,subtype=oprofilefs,default_permissions,nosuid,nodev,noexec"
@@ -112,11 +113,11 @@ int op_mount(struct op_fs *fs, const char *dir, struct fuse_session **session, s
 		return 0;
 	}
 	fuse_session_destroy(TAKE(*session));
-	return op_fail(
-		err, EPERM,
-		"cannot mount on %s; it takes /dev/fuse, and either root or fusermount3 and a "
-		"directory of your own",
-		dir);
+	if (is_descriptor)
+		return op_fail(err, EBADF, "%s is not an open descriptor", dir);
+	op_fail_fuse_mount(path, err);
+	op_error_prefix(err, "cannot mount on %s", dir);
+	return -EPERM;
 }
 
 void op_unmount(struct fuse_session *session)

@@ -179,16 +179,19 @@ static void split_clock(const struct op_account *account, struct op_slot_facts *
 static void warn_of_off_cpu(const struct op_pipeline *pipeline, struct op_facts *facts)
 {
 	const struct op_plan *plan = pipeline->recorder.plan;
+	const size_t sleepers = op_off_cpu_missing(&pipeline->off_cpu);
 
 	if (!plan->machine->kernel_permitted)
 		warn(facts, "Waits have no stacks, which are taken in kernel mode; mount as root.");
 	if (!plan->live.wakeups)
 		warn(facts, "Only preempted tasks show as [runnable]: the wait for a CPU after a "
 		            "wake-up counts as blocked, unless root profiles from the host.");
-	if (pipeline->off_cpu.start)
+	if (sleepers)
 		warn(facts,
-		     "A thread that has slept since before the run is missing; start the run "
-		     "before its wait, or see /proc/PID/task/*/stack.");
+		     "%zu %s slept since before the run and %s missing; start the run before the "
+		     "wait, or see /proc/PID/task/*/stack.",
+		     sleepers, sleepers == 1 ? "thread has" : "threads have",
+		     sleepers == 1 ? "is" : "are");
 	if (pipeline->off_cpu.incomplete)
 		warn(facts,
 		     "There were too many threads to follow every wait; narrow the targets.");

@@ -332,6 +332,7 @@ static void close_books(struct drainer *drainer)
 
 	stop(drainer);
 	op_pipeline_settle(drainer->pipeline, drainer->stopped_at);
+	op_off_cpu_finish(&drainer->pipeline->off_cpu);
 	update_account(drainer);
 
 	LOCKED(&ledger->lock);

@@ -4,6 +4,7 @@
 
 /* A thread still runs for a while after its exit has been recorded. */
 #define LINGER_NS (10 * NS_PER_SEC)
+#define SLEEPERS_WAIT_NS NS_PER_SEC
 
 enum state {
 	RUNNING,
@@ -27,6 +28,28 @@ void op_off_cpu_free(struct op_off_cpu *off_cpu)
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
 		free(thread);
 	op_map_free(&off_cpu->threads);
+	op_sleepers_free(off_cpu->sleepers);
+}
+
+int op_off_cpu_start(struct op_off_cpu *off_cpu, uint64_t time, struct op_error *err)
+{
+	off_cpu->start = time;
+	off_cpu->sleepers = op_sleepers_find(off_cpu->recorder->tasks);
+	return off_cpu->sleepers ? 0 : op_fail_memory(err);
+}
+
+size_t op_off_cpu_missing(const struct op_off_cpu *off_cpu)
+{
+	return off_cpu->sleepers && op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0)
+	               ? op_sleepers_count(off_cpu->sleepers)
+	               : 0;
+}
+
+void op_off_cpu_finish(struct op_off_cpu *off_cpu)
+{
+	if (off_cpu->sleepers)
+		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads,
+		                   op_now() + SLEEPERS_WAIT_NS);
 }
 
 static struct thread *find_or_add(struct op_off_cpu *off_cpu, uint32_t tid)
@@ -119,6 +142,9 @@ static void sweep(struct op_off_cpu *off_cpu, uint64_t now)
 	struct thread *thread;
 
 	off_cpu->swept_at = now;
+	/* A thread that is forgotten here must not pass for one that was never seen. */
+	if (off_cpu->sleepers)
+		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0);
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
 		if (thread->state != EXITED || now - thread->since < LINGER_NS)
 			continue;

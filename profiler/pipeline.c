@@ -69,9 +69,12 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 {
 	pipeline->started_at = op_now();
-	if (!pipeline->awaits_exec)
-		pipeline->off_cpu.start = pipeline->started_at;
-	return pipeline->source->ops->start(pipeline->source, err);
+	const int result = pipeline->source->ops->start(pipeline->source, err);
+
+	if (result < 0 || pipeline->awaits_exec ||
+	    pipeline->recorder.plan->off_cpu_slot == OP_SLOTS)
+		return result;
+	return op_off_cpu_start(&pipeline->off_cpu, pipeline->started_at, err);
 }
 
 static void take_change(struct op_pipeline *pipeline, const struct op_change *change)

@@ -99,6 +99,7 @@ bool op_proc_parse_stat(struct op_cursor text, struct op_proc_status *status)
 	}
 	memset(status->comm, 0, OP_COMM_MAX);
 	op_cursor_copy(&name, status->comm, MIN(name.left, OP_COMM_MAX - 1));
+	status->running = op_scan_word(&fields[STAT_STATE], "R");
 	status->dead =
 		op_scan_word(&fields[STAT_STATE], "Z") || op_scan_word(&fields[STAT_STATE], "X");
 	status->parent = (uint32_t)op_scan_number(&fields[STAT_PARENT], 10);

@@ -13,6 +13,7 @@ struct op_proc_status {
 	uint64_t start_ticks;
 	uint32_t parent;
 	uint32_t threads;
+	bool running; /* or ready to */
 	bool dead;
 	bool leader;
 	bool kernel_thread;

@@ -72,15 +72,40 @@ profile_sleeper() {
 	spawn sleep 600
 	wait_for is_asleep "$PID"
 	configure "pids=$PID" enable=1 enable=0
-	assert_contains "$(get profile/top)" "slept since before the run is missing"
+	assert_contains "$(get profile/top)" "1 thread has slept since before the run and is missing"
 	configure enable=1
 	kill -STOP "$PID"
 	wait_for grep -q '^State:.T' "/proc/$PID/status"
 	configure enable=0
-	assert_contains "$(get profile/top)" "# No stack: "
-	run -1 grep -E '^# (Cut|Unnamed):' "$MNT/profile/top"
+	assert_contains "$(get profile/top)" "of the profile: the wait began before the run"
+	run -1 grep -E '^# (Cut|Unnamed):|missing' "$MNT/profile/top"
 	profile sleep 0.01
-	run -1 grep "before the run is missing" "$MNT/profile/top"
+	run -1 grep "before the run" "$MNT/profile/top"
+}
+
+@test "only threads that slept through the run are called missing, until it starts earlier" {
+	local pids=() busy
+
+	spawn "$WORKLOADS/split" 60000
+	busy=$PID
+	wait_for runs "$busy" split
+	configure "pids=$busy" enable=1 enable=0
+	run -1 grep missing "$MNT/profile/top"
+	for _ in 1 2 3; do
+		spawn sleep 600
+		wait_for is_asleep "$PID"
+		pids+=("$PID")
+	done
+	configure "pids=$busy ${pids[*]}" enable=1 enable=0
+	assert_contains "$(get profile/top)" "3 threads have slept since before the run and are missing"
+
+	spawn_held sleep 600
+	configure "pids=$PID" enable=1
+	release "$PID"
+	wait_for is_asleep "$PID"
+	configure enable=0
+	run -1 grep missing "$MNT/profile/top"
+	assert_between "$(folded_sum nanosleep)" 1 1e9
 }
 
 @test "a process that has exited is not waiting, also in a cgroup" {

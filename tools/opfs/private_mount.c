@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/fuse_errors.h"
 #include "tools/opfs/files.h"
 #include "tools/opfs/keeper.h"
 #include "tools/opfs/process.h"
@@ -29,13 +30,21 @@ static bool configure(int context, const char *key, const char *value)
 	               value, 0) == 0;
 }
 
+static int fail_to_mount(struct op_error *err)
+{
+	const int result = op_fail_fuse_mount(NULL, err);
+
+	op_error_prefix(err,
+	                "cannot make a private mount (--mount with a shared instance needs none)");
+	return result;
+}
+
 /* Takes a context from fsopen, which needs CAP_SYS_ADMIN. */
 static int mount_directly(int context, struct connection *connection, struct op_error *err)
 {
 	connection->device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
 	if (connection->device < 0)
-		return op_fail_errno(err, "cannot open /dev/fuse (a container needs "
-		                          "--device /dev/fuse, or --mount with a shared instance)");
+		return fail_to_mount(err);
 	if (configure(context, "source", "oprofilefs") &&
 	    configure(context, "subtype", "oprofilefs") &&
 	    configure(context, "fd", OPFS_PATH("%d", connection->device)) &&
@@ -46,6 +55,8 @@ static int mount_directly(int context, struct connection *connection, struct op_
 	    syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
 		connection->root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
 		                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	if (connection->root < 0 && (errno == EPERM || errno == EACCES))
+		return fail_to_mount(err);
 	return connection->root < 0 ? op_fail_errno(err, "cannot make a private mount") : 0;
 }
 
@@ -125,11 +136,9 @@ static int mount_as_user(struct connection *connection, struct op_error *err)
 		                        .variable = OPFS_PATH("_FUSE_COMMFD=%d", OPFS_PASSED_FD),
 		                        .pass = keeper.leash };
 
-	if (opfs_spawn_and_wait(&how, err) < 0) {
-		op_error_prefix(err, "mounting without root needs the fuse3 package and access to "
-		                     "/dev/fuse; or use --mount with a shared instance");
-		return -EPERM;
-	}
+	result = opfs_spawn_and_wait(&how, err);
+	if (result < 0)
+		return result == -EIO ? fail_to_mount(err) : result;
 	result = receive_descriptor(keeper.other_end, err);
 	if (result < 0)
 		return result;
