@@ -134,7 +134,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_SIGNAL_STACK] = { "a signal handler ran on a stack of its own, and only that "
 	                            "one was copied" },
 	[OP_CAUSE_NO_RULES] = { "the code has neither unwind tables nor a frame pointer",
-	                        WITH_FRAME_POINTERS " or -fasynchronous-unwind-tables" },
+	                        WITH_FRAME_POINTERS " or -fasynchronous-unwind-tables, or add .cfi "
+	                                            "directives to assembly" },
 	[OP_CAUSE_RULE_UNSUPPORTED] = { "the code's unwind table needs a DWARF expression or a "
 	                                "register that the unwinder does not follow" },
 	[OP_CAUSE_RULES_LATE] = { "the file's unwind tables were not ready in time",
@@ -147,6 +148,11 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_GO_STRIPPED] = { "the Go program is stripped, so the start of a goroutine is not "
 	                           "recognised",
 	                           "build it without -ldflags=-s" },
+	[OP_CAUSE_GO_CHAIN] = { "Go's unwind tables do not confirm its frame pointers, so they are "
+	                        "not followed",
+	                        "leave backtrace_mode at auto", WITH_DWARF },
+	[OP_CAUSE_GO_COPY_MAX] = { "the goroutine's stack goes on past the most bytes that can be "
+	                           "copied" },
 	[OP_CAUSE_BAD_CALLER] = { "the next frame is not in code or not on the stack, as at the "
 	                          "base of a coroutine or where unwind tables are wrong" },
 	[OP_CAUSE_NO_CALLERS] = { "the sample came without its callers", NULL, WITH_DWARF },

@@ -89,5 +89,8 @@ enum op_unwind_end op_skid_unwind(struct op_unwinder *unwinder, const struct op_
 		trace->count = trace->mapping_count = 0;
 		op_unwind_from(unwinder, capture, pc, space, max_frames, trace);
 	}
-	return join_leaf(trace, leaf, max_frames) ? end : OP_UNWIND_CUT;
+	if (join_leaf(trace, leaf, max_frames))
+		return end;
+	trace->cut = OP_CAUSE_DEPTH;
+	return OP_UNWIND_CUT;
 }

@@ -23,10 +23,15 @@ static bool copy_is_short(const struct op_capture *capture, struct op_capture_li
 	return capture->stack_size < limits.stack_bytes;
 }
 
+static bool is_go(const struct op_code *code)
+{
+	return code->index && code->index->info.is_go;
+}
+
 /* For a step that needed an address outside the copy. */
 static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
                                     const struct op_capture *capture,
-                                    struct op_capture_limits limits)
+                                    struct op_capture_limits limits, const struct op_code *code)
 {
 	if (seen->interrupted_sp && seen->interrupted_sp - seen->stack_base >= OP_MAX_STACK_BYTES)
 		return OP_CAUSE_SIGNAL_STACK;
@@ -34,18 +39,22 @@ static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
 		return OP_CAUSE_BAD_CALLER;
 	if (copy_is_short(capture, limits))
 		return OP_CAUSE_COPY_SHORT;
-	return seen->missed - seen->stack_base < OP_MAX_STACK_BYTES ? OP_CAUSE_COPY_ENDED
-	                                                            : OP_CAUSE_COPY_MAX;
+	if (seen->missed - seen->stack_base < OP_MAX_STACK_BYTES)
+		return OP_CAUSE_COPY_ENDED;
+	return is_go(code) ? OP_CAUSE_GO_COPY_MAX : OP_CAUSE_COPY_MAX;
 }
 
 /* For a frame that has unwind rules, on a chain that was all there was from the start. */
 static enum op_cause why_chain_broke(const struct op_cut_evidence *seen,
-                                     const struct op_capture *capture, uint32_t rule_flags)
+                                     const struct op_capture *capture, uint32_t rule_flags,
+                                     const struct op_code *code)
 {
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 || !op_unwind_regs_mask())
 		return OP_CAUSE_NO_UNWINDER;
 	if (seen->stack_base)
 		return OP_CAUSE_COPY_SHORT;
+	if (is_go(code))
+		return OP_CAUSE_GO_CHAIN;
 	return rule_flags & OP_RULE_SIGNAL ? OP_CAUSE_SIGNAL_IN_CHAIN : OP_CAUSE_NO_FRAME_POINTER;
 }
 
@@ -56,8 +65,8 @@ static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
 {
 	if (!seen->on_chain && seen->missed && seen->missed - seen->sp < MAX_GUESSED_FRAME &&
 	    !copy_is_short(capture, limits))
-		return why_not_copied(seen, capture, limits);
-	if (code->index && code->index->info.is_go && !code->index->info.has_symtab)
+		return why_not_copied(seen, capture, limits, code);
+	if (is_go(code) && !code->index->info.has_symtab)
 		return OP_CAUSE_GO_STRIPPED;
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 && code->index)
 		return OP_CAUSE_NO_UNWINDER;
@@ -80,8 +89,8 @@ enum op_cause op_cut_cause(const struct op_cut_evidence *seen, const struct op_c
 	if (seen->unmapped && seen->unmapped != OP_CAUSE_UNMAPPED)
 		return seen->unmapped;
 	if (seen->missed)
-		return why_not_copied(seen, capture, limits);
+		return why_not_copied(seen, capture, limits, code);
 	if (seen->on_chain && !framed)
-		return why_chain_broke(seen, capture, rule_flags);
+		return why_chain_broke(seen, capture, rule_flags, code);
 	return seen->stray || seen->on_chain ? OP_CAUSE_BAD_CALLER : OP_CAUSE_RULE_UNSUPPORTED;
 }

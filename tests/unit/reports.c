@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "report/causes.h"
 #include "report/flames.h"
 #include "report/report.h"
 #include "report/wire.h"
@@ -248,6 +249,22 @@ static void every_report_says_what_it_misses(void **state)
 	}
 }
 
+static void every_cause_has_a_sentence_of_its_own(void **state)
+{
+	const struct run *run = *state;
+	AUTO_TEXT struct op_text all = { 0 };
+
+	for (enum op_cause cause = 0; cause < OP_CAUSES; cause++) {
+		AUTO_TEXT struct op_text one = { 0 };
+
+		op_format_cause(&one, cause, &run->facts);
+		op_text_char(&one, '\n');
+		assert_true(one.size > 10);
+		assert_null(strstr(op_text_string(&all), op_text_string(&one)));
+		op_text_add(&all, op_text_string(&one));
+	}
+}
+
 static void memory_sums_by_variable_and_level(void **state)
 {
 	struct run *run = *state;
@@ -390,6 +407,7 @@ int main(void)
 		TEST(names_stay_text),
 		TEST(an_empty_report_says_why),
 		TEST(every_report_says_what_it_misses),
+		TEST(every_cause_has_a_sentence_of_its_own),
 		TEST(memory_sums_by_variable_and_level),
 		TEST(summary_derives_figures),
 		TEST(pprof_hides_addresses_when_asked),

@@ -47,6 +47,7 @@ struct scene {
 	bool pending;
 	enum op_unwind_end end;
 	struct words frames;
+	enum op_cause cause;
 };
 
 struct stage {
@@ -148,6 +149,8 @@ static void play_scene(struct stage *stage, const struct scene *scene)
 	assert_int_equal(op_unwind(stage->unwinder, &capture, &stage->space,
 	                           scene->most ? scene->most : 64, trace),
 	                 scene->end);
+	if (scene->cause)
+		assert_int_equal(trace->cut, scene->cause);
 	assert_int_equal(trace->count, scene->frames.count);
 	for (uint32_t i = 0; i < scene->frames.count; i++)
 		assert_int_equal(trace->frames[i].offset % LOAD & ~UINT64_C(0xff),
@@ -218,6 +221,31 @@ static void the_chain_takes_over_only_where_it_joins(void **state)
 	play(IN(LEAF), WORD_AT(1), .stack = stack, CHAIN(IN(LEAF), IN(JIT), IN(LIBC_START)),
 	     CUT(LEAF, FRAMED, FRAMED));
 	play(IN(LEAF), WORD_AT(900), .stack = WORDS(IN(BARE)), chain, CUT(LEAF, BARE));
+}
+
+static void a_cut_has_the_cause_that_was_met(void **state)
+{
+	const struct words two = WORDS(IN(BARE), 0);
+	const struct words three = CHAIN(IN(FRAMED), IN(FRAMED), IN(FRAMED));
+	STAGE(EM_X86_64);
+
+	op_unwinder_set_limits(stage.unwinder, (struct op_capture_limits){ 16, 4 });
+	play(IN(LEAF), .stack = two, CUT(LEAF, BARE), .cause = OP_CAUSE_COPY_ENDED);
+	play(IN(LEAF), .stack = { two.items, 1 }, CUT(LEAF, BARE), .cause = OP_CAUSE_COPY_SHORT);
+	play(IN(LEAF), .stack = two, .most = 1, CUT(LEAF), .cause = OP_CAUSE_DEPTH);
+	play(IN(LEAF), .stack = WORDS(IN(NOWHERE)), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(FRAMED), STACK + 1024 * MIB, .stack = two, CUT(FRAMED), .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(FRAMED), STACK + MIB, .stack = two, CUT(FRAMED), .cause = OP_CAUSE_COPY_MAX);
+	play(IN(ODD), .stack = two, CUT(ODD), .cause = OP_CAUSE_RULE_UNSUPPORTED);
+	play(IN(UNDESCRIBED), 7, .stack = two, CUT(UNDESCRIBED), .cause = OP_CAUSE_NO_RULES);
+	play(IN(UNDESCRIBED), WORD_AT(4), .stack = two, CUT(UNDESCRIBED),
+	     .cause = OP_CAUSE_COPY_ENDED);
+	play(.chain = three, CUT(FRAMED, FRAMED, FRAMED), .cause = OP_CAUSE_MAX_STACK);
+	play(.chain = CHAIN(IN(FRAMED), IN(FRAMED)), CUT(FRAMED, FRAMED),
+	     .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(FRAMED), .abi = PERF_SAMPLE_REGS_ABI_32, .stack = two,
+	     .chain = CHAIN(IN(FRAMED), IN(BARE)), CUT(FRAMED, BARE),
+	     .cause = OP_CAUSE_NO_UNWINDER);
 }
 
 static void arm64_leaves_and_signed_addresses(void **state)
@@ -302,6 +330,7 @@ int main(void)
 		cmocka_unit_test(code_without_rows_is_left_by_its_frame_pointer),
 		cmocka_unit_test(a_chain_is_whole_if_each_caller_keeps_a_frame_pointer),
 		cmocka_unit_test(the_chain_takes_over_only_where_it_joins),
+		cmocka_unit_test(a_cut_has_the_cause_that_was_met),
 		cmocka_unit_test(arm64_leaves_and_signed_addresses),
 		cmocka_unit_test(a_signal_frame_gives_back_every_register),
 		cmocka_unit_test(power_chains_lose_their_stale_entry),
