@@ -124,8 +124,9 @@ privileged than the user.
 *--events* *software*|*hardware*
 	The events that it may use.
 
-*--max-rate* _n_, *--max-memory* _bytes_
-	Its caps on samples a second for each CPU, and on memory.
+*--max-rate* _n_, *--max-memory* _bytes_, *--max-symbol-memory* _bytes_
+	Its caps on samples a second for each CPU, on memory, and on the memory for
+	symbol tables, unwind tables and perf maps.
 
 *--save*, *--config* _file_
 	Also record it in _/etc/oprofilefs.conf_, or in _file_, for restarts.

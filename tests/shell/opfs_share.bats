@@ -103,12 +103,14 @@ start_in() {
 @test "a recorded instance comes back after a restart, until it is removed" {
 	printf '# mine\nbacktrace_depth=5' >conf
 	chmod 640 conf
-	share web --cgroup "$CGROUP" --user "$NOBODY:12" --max-rate 500 --config conf
+	share web --cgroup "$CGROUP" --user "$NOBODY:12" --max-rate 500 --config conf \
+		--max-symbol-memory 2M
 	share web2 --cgroup "$CGROUP" --config conf
 	unmount_fs
 	mount_fs "config=$WORK/conf"
 	holds limits/web/cgroup "$CGROUP_PATH"
 	holds limits/web/max_rate 500
+	holds limits/web/max_symbol_memory 2097152
 	assert_eq "$(stat -c %u:%g "$MNT/instances/web/enable")" "$NOBODY:12"
 	echo instances/web/duration=1 >>conf
 	share web --remove --config conf

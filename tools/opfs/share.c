@@ -26,6 +26,8 @@ static const char usage[] =
 	"  --events KIND        software, or hardware to add the CPU's counters\n"
 	"  --max-rate N         samples a second on each CPU\n"
 	"  --max-memory BYTES   with K, M or G if you like\n"
+	"  --max-symbol-memory BYTES\n"
+	"                       the same for symbol tables, unwind tables and perf maps\n"
 	"  --save               also record it in " OPFS_DEFAULT_CONFIG ", for restarts\n"
 	"  --config FILE        the same, in FILE\n"
 	"  --remove             remove the instance; with --save or --config, its record too\n"
@@ -38,12 +40,14 @@ enum limit {
 	LIMIT_EVENTS,
 	LIMIT_MAX_RATE,
 	LIMIT_MAX_MEMORY,
+	LIMIT_MAX_SYMBOL_MEMORY,
 	LIMIT_OWNER,
 	LIMITS,
 };
 
 static const char *const limit_files[LIMITS] = { "cgroup",   "kernel",     "events",
-	                                         "max_rate", "max_memory", "owner" };
+	                                         "max_rate", "max_memory", "max_symbol_memory",
+	                                         "owner" };
 
 struct share {
 	const char *name;
@@ -276,6 +280,8 @@ int opfs_share(int argc, char **argv)
 		{ "kernel", no_argument, NULL, OPTION_LIMIT + LIMIT_KERNEL },
 		{ "max-memory", required_argument, NULL, OPTION_LIMIT + LIMIT_MAX_MEMORY },
 		{ "max-rate", required_argument, NULL, OPTION_LIMIT + LIMIT_MAX_RATE },
+		{ "max-symbol-memory", required_argument, NULL,
+		  OPTION_LIMIT + LIMIT_MAX_SYMBOL_MEMORY },
 		{ "mount", required_argument, NULL, 'm' },
 		{ "remove", no_argument, NULL, 'r' },
 		{ "save", no_argument, NULL, 's' },
