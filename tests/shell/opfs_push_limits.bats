@@ -24,7 +24,7 @@ label_sets() {
 	finish_push 0
 	assert_eq "$(cut -f 1 requests | sort -u) $(fate sent)" "200 1"
 	assert_between "$(wc -l <requests)" 4 6
-	assert_eq "$(stored_samples)" "$(metric events_total)"
+	assert_eq "$(stored_samples .)" "$(metric events_total)"
 	assert_eq "$(stored_samples '^faulter\tfaulter\t.*;main(;(north|east|south|west)){12};touch\t1\t')" 50000
 	assert_eq "$(cut -f 4 stored | grep ';touch$' | sort -u | wc -l)" 50000
 }
@@ -58,8 +58,7 @@ label_sets() {
 	mkdir -p "$deep"
 	spawn in_cgroup "$deep" "$WORKLOADS/faulter" 1000000 2000 10
 	wait_for runs "$PID" faulter
-	spawn "$OPFS" push -p "$PID" -e page-faults -c 1 -i 0.1 --metrics push.prom "$URL" 2>log
-	TARGET=${SPAWNED[-2]} PUSH=$PID
+	push_process "$PID" "$URL"
 	wait_for test -s stored
 	finish_push 0
 	nothing_missed_or_repeated

@@ -40,12 +40,12 @@ no_instances() {
 }
 
 @test "run passes TERM on, kills its own daemon and ends" {
-	spawn "$OPFS" run -o out.tsv -- sh -c 'echo $$ >command; exec sleep 1000' 2>log
-	wait_for test -s command
+	spawn "$OPFS" run -o out.tsv -- sh -c 'echo $$ >pid; exec sleep 1000' 2>log
+	wait_for test -s pid
 	stop "$(private_daemon "$PID")"
 	term_ends "$PID" 125
 	has_ended "$STOPPED"
-	has_ended "$(<command)"
+	has_ended "$(<pid)"
 }
 
 @test "push kills its own daemon, and still sends what it has queued" {
@@ -62,23 +62,23 @@ no_instances() {
 }
 
 @test "run and push leave another's daemon alone, and their instances go when it wakes" {
-	local run push
+	local runner pusher
 
 	mount_fs
-	spawn "$OPFS" run --mount "$MNT" -o out.tsv -- sh -c 'echo $$ >command; exec sleep 1000' 2>log
-	run=$PID
+	spawn "$OPFS" run --mount "$MNT" -o out.tsv -- sh -c 'echo $$ >pid; exec sleep 1000' 2>log
+	runner=$PID
 	spawn "$OPFS" push --mount "$MNT" -p $$ -i 1000 out 2>push.log
-	push=$PID
-	wait_for test -s command
-	wait_for is_waiting "$run"
-	wait_for is_waiting "$push"
+	pusher=$PID
+	wait_for test -s pid
+	wait_for is_waiting "$runner"
+	wait_for is_waiting "$pusher"
 	stop "$DAEMON"
-	kill -TERM "$push"
-	term_ends "$run" 125
-	has_ended "$(<command)"
+	kill -TERM "$pusher"
+	term_ends "$runner" 125
+	has_ended "$(<pid)"
 	mv push.log log
-	wait_for has_ended "$push"
-	reap "$push" || assert_eq $? 1
+	wait_for has_ended "$pusher"
+	reap "$pusher" || assert_eq $? 1
 	grep -q 'has not answered' log
 	kill -CONT "$DAEMON"
 	wait_for no_instances

@@ -22,8 +22,13 @@ start_mock() {
 # start_push ARGUMENT...: pushes every page fault of a process that keeps faulting. Sets PUSH, TARGET.
 start_push() {
 	spawn "$WORKLOADS/faulter" 1000000 2000 10
-	TARGET=$PID
-	spawn "$OPFS" push -p "$TARGET" -e page-faults -c 1 --depth 0 -i 0.1 --metrics push.prom "$@" 2>log
+	push_process "$PID" "$@"
+}
+
+# push_process PID ARGUMENT...: the same for a process of the test's own.
+push_process() {
+	TARGET=$1
+	spawn "$OPFS" push -p "$TARGET" -e page-faults -c 1 --depth 0 -i 0.1 --metrics push.prom "${@:2}" 2>log
 	PUSH=$PID
 }
 
@@ -51,9 +56,9 @@ answered() {
 	(($(grep -c "^$1" requests) >= $2))
 }
 
-# stored_samples [PATTERN]: in the rows that the server has kept, and that match.
+# stored_samples PATTERN: in the rows that the server has kept, and that match.
 stored_samples() {
-	grep -P -- "${1-}" stored | awk -F '\t' '{ sum += $5 } END { print sum + 0 }'
+	grep -P -- "$1" stored | awk -F '\t' '{ sum += $5 } END { print sum + 0 }'
 }
 
 # push_command OPTION... -- COMMAND...: pushes each page fault of a command, from its exec to its end.
@@ -78,7 +83,7 @@ push_command() {
 nothing_missed_or_repeated() {
 	assert_between "$(metric events_total)" 1 1e9
 	assert_eq "$(awk -F '\t' '$1 == 200 { sum += $5 } END { print sum }' requests)" "$(metric events_total)"
-	assert_eq "$(stored_samples)" "$(metric events_total)"
+	assert_eq "$(stored_samples .)" "$(metric events_total)"
 	assert_eq "$(grep -c ^200 requests)" "$(fate sent)"
 	awk -F '\t' '$1 == 200 { if (seen[$6]++ || (until && $3 != until)) exit 1; until = $4 }' requests
 }

@@ -41,7 +41,7 @@ at_least() {
 	finish_push 1
 	assert_eq "$(fate rejected) $(fate dropped) $(metric push_retries_total)" "1 0 6"
 	assert_eq "$(head -n 8 requests | cut -f 6 | uniq -c | awk '{ print $1 }' | xargs)" "7 1"
-	assert_eq "$(($(stored_samples) + $(head -n 1 requests | cut -f 5)))" "$(metric events_total)"
+	assert_eq "$(($(stored_samples .) + $(head -n 1 requests | cut -f 5)))" "$(metric events_total)"
 	grep -q "is rejected: 7 tries failed: HTTP 429" log
 }
 
@@ -50,7 +50,7 @@ at_least() {
 	push_command --call-graph fp -i 1000 -- "$WORKLOADS/faulter" 36000 18000 36000
 	finish_push 1
 	assert_eq "$(cut -f 1 requests | xargs)" "200 503 422 200"
-	assert_eq "$(($(stored_samples) + $(grep ^422 requests | cut -f 5)))" "$(metric events_total)"
+	assert_eq "$(($(stored_samples .) + $(grep ^422 requests | cut -f 5)))" "$(metric events_total)"
 	grep -q "is rejected: HTTP 422: .*; 2 of its 3 parts were stored" log
 	assert_eq "$(fate sent) $(fate rejected)" "0 1"
 }
@@ -61,13 +61,14 @@ at_least() {
 	start_push "$URL" --queue 3
 	wait_for at_least 2 fate dropped
 	assert_eq "$(metric push_queued_profiles)" 3
+	# Once the server is up, the oldest may be on its way while a later one is dropped.
+	local last_dropped
+	last_dropped=$(sed -nE 's/.* from (....)(..)(..)T(..)(..)(..)(.*) is dropped.*/\1-\2-\3T\4:\5:\6\7/p' log | tail -n 1)
 	rm down
 	wait_for answered 200 1
 	finish_push 1
 	assert_eq "$(grep -c 'is dropped: the queue is full' log)" "$(fate dropped)"
 	assert_eq "$(grep -c ^200 requests)" "$(fate sent)"
-	local last_dropped
-	last_dropped=$(sed -nE 's/.* from (....)(..)(..)T(..)(..)(..)(.*) is dropped.*/\1-\2-\3T\4:\5:\6\7/p' log | tail -n 1)
 	assert_between "$(head -n 1 requests | cut -f 6)" "$(date -d "$last_dropped" +%s%N)" 1e19
 }
 
