@@ -1,22 +1,40 @@
 // Zoom and search for flamegraph.svg. It draws only what is wide enough to see.
 "use strict";
+/**
+ * @typedef {{ colour: string, name: string, image?: string, matches?: boolean }} Label
+ * @typedef {{ depth: number, start: number, weight: number }} Span
+ * @typedef {Span & { label: number, samples: number, inside: boolean }} Box
+ */
 (() => {
 	const MARGIN = 10, ROW = 17, FOOTER = 28, DRAWN_MAX = 6000, CHARACTER = 7.25;
 	const NARROW = 0, MATCH = "#e879f9", MATCH_INSIDE = "#f5d0fe";
 	const svg = document.documentElement;
-	const layer = document.getElementById("boxes");
-	const lines = kind => [...document.querySelectorAll(`metadata.${kind}`)]
-		.flatMap(chunk => chunk.textContent.split("\n"));
+	const byId = (/** @type {string} */ id) =>
+		/** @type {SVGElement} */ (document.querySelector(`#${id}`));
+	const layer = byId("boxes"), top = Number(layer.dataset.top);
+	const lines = (/** @type {string} */ kind) => [...document.querySelectorAll(`metadata.${kind}`)]
+		.flatMap(chunk => (chunk.textContent ?? "").split("\n"));
 
-	function add(parent, tag, attributes, text, namespace = svg.namespaceURI) {
-		const element = parent.appendChild(document.createElementNS(namespace, tag));
+	/** @type {(element: Element, attributes: Record<string, string | number>) => void} */
+	function set(element, attributes) {
 		for (const [name, value] of Object.entries(attributes))
-			element.setAttribute(name, value);
+			element.setAttribute(name, String(value));
+	}
+
+	/**
+	 * @param {Element} parent
+	 * @param {string} tag
+	 * @param {Record<string, string | number>} attributes
+	 */
+	function add(parent, tag, attributes, text = "", namespace = svg.namespaceURI) {
+		const element = parent.appendChild(document.createElementNS(namespace, tag));
+		set(element, attributes);
 		if (text)
 			element.textContent = text;
 		return element;
 	}
 
+	/** @type {Label[]} */
 	const labels = [{ colour: "#e4e2de", name: "narrower frames" }];
 	for (const line of lines("names")) {
 		const [colour, image, name] = line.split("\t");
@@ -31,14 +49,14 @@
 	const open = [0], next = [0, 0];
 	label[0] = labels.length - 1;
 	for (let i = 1; i < count; i++) {
-		const fields = rows[i - 1].split(" "), level = +fields[0] + 1;
-		while (open.length > level)
-			after[open.pop()] = i;
+		const fields = rows[i - 1].split(" ").map(Number), level = fields[0] + 1;
+		for (const ended of open.splice(level))
+			after[ended] = i;
 		open.push(i);
 		depth[i] = level;
 		label[i] = fields[1];
 		samples[i] = fields[2];
-		weight[i] = fields[3] ?? samples[i] * layer.dataset.period;
+		weight[i] = fields[3] ?? samples[i] * Number(layer.dataset.period);
 		next[level + 1] = start[i] = next[level];
 		next[level] += weight[i];
 		samples[0] += level === 1 ? samples[i] : 0;
@@ -49,28 +67,33 @@
 
 	const whole = { depth: 0, start: 0, weight: weight[0] };
 	const matchesBefore = new Uint32Array(count + 1);
-	let zoom = whole, shown = [], height = 0, leastRows = 0;
+	/** @type {Box[]} */
+	let shown = [];
+	let zoom = whole, height = 0, leastRows = 0;
 
 	// These two lie above the boxes, and stay in the window when it scrolls.
-	const heading = svg.appendChild(document.getElementById("heading"));
+	const heading = svg.appendChild(byId("heading"));
 	const footing = add(svg, "g", {});
-	heading.prepend(add(heading, "rect", { width: "100%", height: layer.dataset.top, fill: "#fff" }));
+	heading.prepend(add(heading, "rect", { width: "100%", height: top, fill: "#fff" }));
 	add(footing, "rect", { width: "100%", height: FOOTER, fill: "#fff" });
-	const reset = add(heading, "text", { id: "reset", x: 250, y: 47 }, "Reset zoom");
+	const reset = /** @type {SVGElement} */ (
+		add(heading, "text", { id: "reset", x: 250, y: 47 }, "Reset zoom"));
 	const matched = add(heading, "text", { id: "matched", y: 47, "text-anchor": "end" });
 	const details = add(footing, "text", { id: "details", x: MARGIN, y: 18 });
 	const field = add(heading, "foreignObject", { y: 30, width: 270, height: 26 });
-	const input = add(field, "input", {
+	const input = /** @type {HTMLInputElement} */ (add(field, "input", {
 		id: "search", type: "search", placeholder: "Search: text or regular expression",
 		style: "width: 100%; box-sizing: border-box; font: 13px sans-serif",
-	}, "", "http://www.w3.org/1999/xhtml");
+	}, "", "http://www.w3.org/1999/xhtml"));
 
-	const percent = part => {
+	const percent = (/** @type {number} */ part) => {
 		const share = 100 * part / weight[0];
 		return `${share && share < 0.01 ? share.toPrecision(1) : share.toFixed(2)}%`;
 	};
+	/** @type {(number: number, noun: string) => string} */
 	const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
+	/** @param {Box} box */
 	function describe(box) {
 		const { name, image } = labels[box.label];
 		const time = box.weight < 1e8 ? `${(box.weight / 1e6).toFixed(3)} ms`
@@ -81,7 +104,9 @@
 	}
 
 	// The boxes in the zoomed range. Neighbours lighter than `least` become one, to zoom into.
+	/** @param {number} least */
 	function select(least) {
+		/** @type {Box[]} */
 		const boxes = [];
 		for (let i = 0; i < count;) {
 			if (start[i] >= zoom.start + zoom.weight || start[i] + weight[i] <= zoom.start) {
@@ -94,7 +119,7 @@
 			    last.weight < zoom.weight / 20) {
 				last.weight += weight[i];
 				last.samples += samples[i];
-				last.inside ||= inside;
+				last.inside = last.inside || inside;
 			} else {
 				boxes.push({
 					label: narrow ? NARROW : label[i], depth: depth[i], start: start[i],
@@ -106,6 +131,7 @@
 		return boxes;
 	}
 
+	/** @type {(box: Box, index: number, scale: number, rootY: number) => void} */
 	function drawBox(box, index, scale, rootY) {
 		const { name, colour, matches } = labels[box.label];
 		const x = MARGIN + Math.max(box.start - zoom.start, 0) * scale;
@@ -132,15 +158,13 @@
 		for (let least = 1 / scale; (shown = select(least)).length > DRAWN_MAX;)
 			least *= 2;
 		const used = shown.reduce((most, box) => Math.max(most, box.depth + 1), leastRows);
-		leastRows ||= used;
-		height = +layer.dataset.top + used * ROW + FOOTER;
-		svg.setAttribute("width", width);
-		svg.setAttribute("height", height);
-		svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+		leastRows = leastRows || used;
+		height = top + used * ROW + FOOTER;
+		set(svg, { width, height, viewBox: `0 0 ${width} ${height}` });
 		layer.replaceChildren();
 		shown.forEach((box, index) => drawBox(box, index, scale, height - FOOTER - ROW));
-		field.setAttribute("x", width - MARGIN - 270);
-		matched.setAttribute("x", width - MARGIN - 280);
+		set(field, { x: width - MARGIN - 270 });
+		set(matched, { x: width - MARGIN - 280 });
 		reset.style.display = zoom.depth ? "" : "none";
 		// The graph grows upwards: start at its root, and keep what was clicked in its place.
 		window.scrollTo(0, scrolled + height - before);
@@ -155,7 +179,9 @@
 
 	function search() {
 		const query = input.value;
-		let pattern = null, total = 0;
+		/** @type {RegExp | undefined} */
+		let pattern;
+		let total = 0;
 		try {
 			pattern = new RegExp(query, query === query.toLowerCase() ? "i" : "");
 		} catch {
@@ -179,15 +205,23 @@
 		draw();
 	}
 
+	/** @param {Span} box */
 	function zoomTo(box) {
 		zoom = box;
 		draw();
 	}
 
-	const boxAt = event => shown[event.target.closest("g")?.dataset.box];
-	layer.addEventListener("click", event => boxAt(event) && zoomTo(boxAt(event)));
+	/** @type {(event: Event) => Box | undefined} */
+	const boxAt = ({ target }) =>
+		shown[Number(/** @type {Element} */ (target).closest("g")?.dataset.box)];
+	layer.addEventListener("click", event => {
+		const box = boxAt(event);
+		if (box)
+			zoomTo(box);
+	});
 	svg.addEventListener("mouseover", event => {
-		details.textContent = boxAt(event) ? describe(boxAt(event)) : "";
+		const box = boxAt(event);
+		details.textContent = box ? describe(box) : "";
 	});
 	reset.addEventListener("click", () => zoomTo(whole));
 	input.addEventListener("input", search);

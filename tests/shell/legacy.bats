@@ -223,8 +223,8 @@ while True:
 	assert_eq "$(samples_of "$PID" words | most_at_one_address)" 1000
 }
 
+# bats test_tags=too-slow-with-a-sanitizer
 @test "one read carries megabytes, and small ones lose nothing" {
-	[[ -z ${SANITIZER-} ]] || skip "too slow with a sanitizer"
 	mount_fs legacy=software
 	count_faults
 	configure buffer_size=8000000 cpu_buffer_size=200000

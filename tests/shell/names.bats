@@ -159,8 +159,10 @@ can_ask_kernel() {
 
 	grep -qE " T $locks" /proc/kallsyms || skip "needs a kernel with lock functions"
 	counter 0 cpu-clock 9999hz
-	profile sh -c "$busy_pipe"
-	(($(count_samples dd '\[kernel\]' "$locks") > 0)) || skip "no sample fell in a lock"
+	a_sample_falls_in_a_lock() {
+		profile sh -c "$busy_pipe" && (($(count_samples dd '\[kernel\]' "$locks") > 0))
+	}
+	wait_for a_sample_falls_in_a_lock
 	configure backtrace_spinlocks=1
 	profile sh -c "$busy_pipe"
 	ran dd '\[kernel\]' '.*'

@@ -101,8 +101,8 @@ nothing_was_lost() {
 	assert_eq "$samples" "$(self_samples "$symbol")"
 }
 
+# bats test_tags=too-slow-with-a-sanitizer
 @test "two counters at once are kept apart, and a run of many reads loses nothing" {
-	[[ -z ${SANITIZER-} ]] || skip "too slow with a sanitizer"
 	legacy --software opcontrol --start --no-vmlinux --buffer-size=2000000 \
 		--buffer-watershed=1999700 --cpu-buffer-size=200000 \
 		--event=CPU_CLOCK:1000000 --event=PAGE_FAULTS:1:0:0:1

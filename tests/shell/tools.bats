@@ -39,3 +39,26 @@ setup() {
 	assert_contains "$output" 'not ok 2 clang-format'
 	assert_contains "$output" 'NullDereference'
 }
+
+@test "tools/lint finds wrong types in Python and JavaScript, and markup made of text" {
+	mkdir tools build
+	cp "$ROOT/tools/lint" tools
+	cp "$ROOT/.eslintrc.json" .
+	echo '[]' >build/compile_commands.json
+	printf 'def f(a: int) -> str:\n    return a\n' >tools/a.py
+	printf 'window.onload = a => document.body.innerHTML = a.nothing;\n' >tools/a.js
+	run -1 tools/lint tools/a.py tools/a.js
+	assert_contains "$output" 'Incompatible return value type'
+	assert_contains "$output" 'Names from programs must stay text'
+	assert_contains "$output" "Property 'nothing' does not exist"
+}
+
+@test "in CI a skip is a failure, unless its reason is listed" {
+	printf '%s\n' 'ok 1 a' 'ok 2 b # skip needs root' 'ok 3 c # skip this machine has no IBS' \
+		'ok 4 d # skip' >results
+	CI='' "$ROOT/tools/lib/judge-skips" <results >judged
+	diff results judged
+	CI=true "$ROOT/tools/lib/judge-skips" <results >judged
+	printf '%s\n' 'ok 1 a' 'not ok 2 b (may not skip in CI: needs root)' \
+		'ok 3 c # skip this machine has no IBS' 'not ok 4 d (may not skip in CI: )' | diff judged -
+}

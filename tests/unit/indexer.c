@@ -126,15 +126,14 @@ static void the_answer_is_limited(void **state)
 	refused(*state, crowded_file(2000), EFBIG, "limit on size");
 }
 
+/* A sanitizer's memory cannot be limited. */
+#if !OP_SANITIZED
 static void memory_is_limited(void **state)
 {
-	if (OP_SANITIZED) {
-		print_message("a sanitizer's memory cannot be limited\n");
-		skip();
-	}
 	op_indexer_limit(*state, (struct op_job_limits){ MINUTE, 4 * MIB, 64 * MIB });
 	refused(*state, crowded_file(200000), EFBIG, "limit on memory");
 }
+#endif
 
 /* A job that takes seconds: the checksum of four gigabytes. */
 struct slow_job {
@@ -324,7 +323,9 @@ int main(void)
 		WITH_INDEXER(damage_never_crashes_a_worker),
 		WITH_INDEXER(a_huge_file_takes_no_memory),
 		WITH_INDEXER(the_answer_is_limited),
+#if !OP_SANITIZED
 		WITH_INDEXER(memory_is_limited),
+#endif
 		WITH_INDEXER(time_is_limited),
 		WITH_INDEXER(a_killed_worker_costs_only_its_job),
 		WITH_INDEXER(workers_die_with_their_parent_and_the_job_goes_on),

@@ -259,12 +259,17 @@ static void finish(struct subject *subject)
 static void take_tour(const char *program, bool with_libdw)
 {
 	const uint32_t outer = 4; /* main and three of the C library's */
+	const char *workloads = getenv("OPFS_WORKLOADS");
 	AUTO_TEXT struct op_text path = { 0 };
 	uint64_t base = 0;
 	uint32_t steps = 0;
 	uint32_t same = 0;
 
-	assert_int_equal(op_find_program("tests/workloads", program, &path), 0);
+	/* A build with a sanitizer has no workloads of its own. */
+	if (workloads)
+		op_text_printf(&path, "%s/%s", workloads, program);
+	else
+		assert_int_equal(op_find_program("tests/workloads", program, &path), 0);
 	if (!op_unwind_regs_mask() || access(op_text_string(&path), X_OK) < 0) {
 		print_message("needs x86-64 or arm64, and the workload %s\n", program);
 		op_text_free(&path); /* skip jumps past the cleanup */

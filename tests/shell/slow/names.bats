@@ -47,7 +47,8 @@ teardown() {
 @test "Python functions have names in stacks" {
 	local python
 
-	python=$(python3.12 -c 'import sys; print(sys.executable)') || skip "needs python3.12"
+	# pyenv offers python3.12 only if that version is chosen.
+	python=$(PYENV_VERSION=3.12 python3.12 -c 'import sys; print(sys.executable)') || skip "needs python3.12"
 	cat >hot.py <<-'END'
 		import time
 		def hot():
