@@ -38,12 +38,11 @@ enum op_live_caveat {
 	OP_LIVE_UNSETTLED = 1 << 3,     /* threads kept appearing while we attached */
 	OP_LIVE_RATE_PER_TASK = 1 << 4, /* whole CPUs were not permitted: short tasks are missed */
 	OP_LIVE_CPU_MISSED = 1 << 5,    /* a CPU came online and could not be set up */
-	OP_LIVE_SHALLOW_CHAIN = 1 << 6, /* perf_event_max_stack is below the depth */
-	OP_LIVE_UNREAD = 1 << 7,        /* the kernel refused to tell a count */
-	OP_LIVE_CHILD_DENIED = 1 << 8,  /* a descendant of the targets may not be profiled */
-	OP_LIVE_UPROBE_EVERYWHERE = 1 << 9, /* the kernel cannot keep it to the targets */
-	OP_LIVE_MEMBERS_ENTERED = 1 << 10,  /* tasks entered the cgroup, and got its uprobes late */
-	OP_LIVE_MEMBERS_UNKNOWN = 1 << 11,  /* some of the cgroup's tasks may lack its uprobes */
+	OP_LIVE_UNREAD = 1 << 6,        /* the kernel refused to tell a count */
+	OP_LIVE_CHILD_DENIED = 1 << 7,  /* a descendant of the targets may not be profiled */
+	OP_LIVE_UPROBE_EVERYWHERE = 1 << 8, /* the kernel cannot keep it to the targets */
+	OP_LIVE_MEMBERS_ENTERED = 1 << 9,   /* tasks entered the cgroup, and got its uprobes late */
+	OP_LIVE_MEMBERS_UNKNOWN = 1 << 10,  /* some of the cgroup's tasks may lack its uprobes */
 };
 
 struct op_live_info {

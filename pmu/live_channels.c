@@ -42,8 +42,6 @@ static void ask_for_stacks(struct op_live *live, const struct op_program *progra
 
 	if (plan->kernel_chain || user_chain) {
 		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &most);
-		if (most < plan->depth && !plan->regs_mask)
-			live->info.caveats |= OP_LIVE_SHALLOW_CHAIN;
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		/* Some kernels ask for privilege for it, even where no sample could have one. */
 		attr->exclude_callchain_kernel = !plan->kernel_chain || attr->exclude_kernel;

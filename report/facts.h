@@ -84,7 +84,7 @@ struct op_facts {
 	uint64_t lost_changes; /* records of forks, execs and mappings */
 	bool lost_is_bound;    /* lost_ring includes samples of tasks that were not targets */
 	bool keeps_buffer;     /* buffer_size is not 0 */
-	bool awaits_rotate;    /* this stands for the interval before a run's first */
+	bool awaits_rotate;    /* of previous/: there is a run, but no rotate yet */
 	bool replay;
 	/*
 	 * A confined instance: no output may hold a run-time address. Events then come with `pc` as

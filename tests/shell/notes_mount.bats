@@ -62,7 +62,7 @@ mounts() {
 	fails_for "fusermount3 is not setuid root" "${AS_USER[@]}"
 	chmod 644 plain
 	fails_for "which is not in PATH; install fuse3" "${AS_USER[@]}"
-	umount "$program"
+	umount --lazy "$program"
 	mounts "${AS_USER[@]}"
 }
 
