@@ -16,6 +16,12 @@ static const struct {
 	  "missing; profile their cgroup instead." },
 	{ OP_LIVE_CHILD_DENIED, "Some of the targets' children may not be profiled by this user, "
 	                        "and are left out; mount as root." },
+	{ OP_LIVE_MEMBERS_ENTERED, "Tasks entered the cgroup during the run, and uprobes missed "
+	                           "their first calls; start the run after they have entered." },
+	{ OP_LIVE_MEMBERS_UNKNOWN, "Not every task of the cgroup could be followed, so uprobes may "
+	                           "have missed calls; write its processes to pids." },
+	{ OP_LIVE_UPROBE_EVERYWHERE, "This kernel cannot keep a uprobe to the targets, so it slows "
+	                             "every process that calls the function; Linux 6.12 can." },
 	{ OP_LIVE_CPU_MISSED, "A CPU came online and could not be set up, so its samples may be "
 	                      "missing; start the run again." },
 	{ OP_LIVE_RATE_PER_TASK, "Whole CPUs may not be sampled, so tasks shorter than one period "

@@ -35,3 +35,203 @@ offset_of() {
 	printf '\x48\xb8' | dd of=caller bs=1 seek=$(($(offset_of probed))) conv=notrunc status=none
 	refused enable 1 "cannot be decoded"
 }
+
+# start_caller NAME [PREFIX...]: a caller that `ask NAME` talks to, on one CPU, where the kernel
+# switches straight between a parent and its child. Sets PID.
+start_caller() {
+	local fd
+
+	mkfifo "$1.in" "$1.out"
+	# shellcheck disable=SC2016,SC2034 # for the inner shell; it keeps the FIFO open
+	exec {fd}<>"$1.in" {fd}<>"$1.out"
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn "${@:2}" sh -c 'exec taskset -c 0 ./caller <"$0.in" >"$0.out"' "$1"
+	ask "$1" "call 0" >/dev/null
+}
+
+# ask NAME LINE...: prints the answers.
+ask() {
+	local line answer
+
+	for line in "${@:2}"; do
+		echo "$line" >"$1.in"
+		read -r -t 60 answer <"$1.out" || fail "$1 did not answer $line" || return
+		echo "$answer"
+	done
+}
+
+is_patched() {
+	[[ $(ask "$1" patched) == 1 ]]
+}
+
+need_narrow_uprobes() {
+	printf '%s\n' 6.12 "$(uname -r)" | sort -CV || skip "needs Linux 6.12"
+}
+
+# definitions: this daemon's lines of uprobe_events.
+definitions() {
+	mkdir -p tracefs
+	mountpoint -q tracefs || mount -t tracefs none tracefs
+	grep "^p:oprofilefs/pid${1:-$DAEMON}_" tracefs/uprobe_events || true
+}
+
+# Makes 4,500 calls, in a thread, a child and grandchildren, and between them.
+work() {
+	ask "$1" "call 100" "thread 100" "fork 100" "family 100" "call 100" >/dev/null
+}
+
+# Counter 0 counts, and counter 1 samples each call.
+spares_bystanders() {
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	counter 1 "uprobe:$WORK/caller:probed"
+	start_caller earlier
+	configure enable=1
+	start_caller later
+	assert_eq "$(ask target patched) $(ask earlier patched) $(ask later patched)" "1 0 0"
+	work earlier
+	work target
+	work later
+	configure enable=0
+	assert_eq "$(get 0/value) $(get 1/value)" "4500 4500"
+	assert_eq "$(($(samples | cut -f 10 | grep -cx probed) + $(samples_lost)))" 4500
+	books_balance
+	assert_eq "$(ask target patched)$(definitions)" 0
+	run -1 grep -E 'uprobes missed|uprobes may|a uprobe' "$MNT/summary"
+}
+
+@test "with pids, only the targets are patched, and their threads and children count" {
+	need_narrow_uprobes
+	start_caller target
+	configure "pids=$PID"
+	spares_bystanders
+}
+
+@test "with a cgroup, only its tasks are patched, and their threads and children count" {
+	need_narrow_uprobes
+	make_cgroup
+	mkdir "$CGROUP/below"
+	start_caller target in_cgroup "$CGROUP/below"
+	configure "cgroup=$CGROUP_PATH"
+	spares_bystanders
+}
+
+@test "a command keeps its uprobe when its children exit, whatever the file is called" {
+	local round
+
+	mv caller "a #b"
+	counter 0 "uprobe:$WORK/a #b:probed" 0
+	printf '%s\n' "family 10" "call 10" "fork 10" "thread 10" "call 10" >script
+	for round in 1 2 3 4 5; do
+		profile taskset -c 0 sh -c '"./a #b" <script >/dev/null'
+		assert_eq "$round: $(get 0/value)" "$round: 450"
+	done
+}
+
+@test "a task counts only while it is in the cgroup, and once, with or without pids" {
+	local pids
+
+	make_cgroup
+	mkdir "$CGROUP/in" "$CGROUP/out"
+	start_caller target in_cgroup "$CGROUP/in"
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	for pids in all "$PID"; do
+		configure "cgroup=$CGROUP_PATH/in" "pids=$pids" enable=1
+		ask target "call 1"
+		echo "$PID" >"$CGROUP/out/cgroup.procs"
+		work target
+		echo "$PID" >"$CGROUP/in/cgroup.procs"
+		work target
+		configure enable=0
+		assert_eq "$(get 0/value)" 4501
+		run -1 grep -E 'uprobes missed|uprobes may' "$MNT/summary"
+	done
+}
+
+@test "a task that enters the cgroup is probed from then on, and the report says so" {
+	need_narrow_uprobes
+	make_cgroup
+	start_caller target
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "cgroup=$CGROUP_PATH" enable=1
+	echo "$PID" >"$CGROUP/cgroup.procs"
+	wait_for is_patched target
+	configure dump=1
+	work target
+	configure enable=0
+	assert_eq "$(get 0/value)" 4500
+	assert_contains "$(get summary)" "Tasks entered the cgroup during the run"
+
+	configure enable=1
+	work target
+	configure enable=0
+	assert_eq "$(get 0/value)" 4500
+	run -1 grep entered "$MNT/summary"
+}
+
+@test "a task that enters the cgroup and exits before it can be probed is told of" {
+	need_narrow_uprobes
+	make_cgroup
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "cgroup=$CGROUP_PATH" enable=1
+	kill -STOP "$DAEMON"
+	(in_cgroup "$CGROUP" ./caller <<<"call 10")
+	kill -CONT "$DAEMON"
+	configure enable=0
+	assert_contains "$(get summary)" "uprobes missed their first calls"
+}
+
+@test "the events of tasks that have passed through the cgroup are closed, and their counts kept" {
+	local n first
+
+	need_narrow_uprobes
+	make_cgroup
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "cgroup=$CGROUP_PATH" enable=1
+	for n in {1..20}; do
+		start_caller "visitor$n" in_cgroup "$CGROUP"
+		wait_for is_patched "visitor$n"
+		configure dump=1
+		ask "visitor$n" "call 10"
+		end_process "$PID"
+		first=${first:-$(open_events | wc -l)}
+	done
+	assert_between "$(open_events | wc -l)" 1 "3 * $first"
+	configure enable=0
+	assert_eq "$(get 0/value)" 200
+}
+
+@test "an instruction that the kernel cannot probe is refused, not counted as 0" {
+	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	# hlt
+	printf '\xf4' | dd of=caller bs=1 seek=$(($(offset_of probed))) conv=notrunc status=none
+	counter 0 "uprobe:$WORK/caller:probed"
+	spawn sleep 60
+	configure "pids=$PID"
+	refused enable 1 "cannot be probed"
+	assert_eq "$(definitions)" ""
+}
+
+@test "a killed daemon's uprobe is gone from its target, and the next daemon removes its definition" {
+	local living=$DAEMON killed
+
+	start_caller target
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "pids=$PID" enable=1
+	run -1 grep oprofilefs: "$MNT/events"
+
+	mkdir second third
+	MNT=$WORK/second mount_fs
+	killed=$DAEMON
+	MNT=$WORK/second counter 0 "uprobe:$WORK/caller:probed" 0
+	MNT=$WORK/second configure "pids=$PID" enable=1
+	assert_eq "$(definitions "$killed" | wc -l)" 1
+	end_process "$killed"
+	MNT=$WORK/third mount_fs
+	assert_eq "$(definitions "$killed" | wc -l) $(definitions "$living" | wc -l)" "0 1"
+
+	work target
+	configure dump=1
+	assert_eq "$(get 0/value)" 4500
+	unmount_fs "$living"
+	assert_eq "$(ask target patched)$(definitions "$living")" 0
+}
