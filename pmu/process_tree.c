@@ -62,7 +62,8 @@ static int judge(struct op_process_tree *tree, uint32_t pid, struct lineage *lin
 	const char *ancestor;
 
 	lineage->pids.count = 0;
-	while (!(ancestor = op_map_get(&tree->seen, pid)) && pid && pid != own) {
+	while (!(ancestor = op_map_get(&tree->seen, pid)) && pid && pid != own &&
+	       pid != filter->client) {
 		struct op_task_stat stat;
 		const int result = op_task_stat_read(pid, pid, &stat);
 

@@ -11,6 +11,7 @@ struct op_child_filter {
 	/* If set, a descendant must pass it to be a member. Those of one that fails still may. */
 	bool (*is_within)(uint32_t pid, const char *cgroup);
 	const char *cgroup;
+	uint32_t client; /* a process that, like the daemon, is nobody's descendant; or 0 */
 };
 
 /* Start from zeroes with `filter` set. */

@@ -173,10 +173,14 @@ static int refuse_empty(const char *file, struct op_error *err)
 static void plan_children(struct op_plan *plan)
 {
 	const enum op_children children = plan->settings.children;
+	const struct op_pid *client = &plan->settings.pids.client;
 
 	plan->live.child_filter =
 		(struct op_child_filter){ children, plan->cgroup[0] ? op_pid_is_within : NULL,
 		                          plan->cgroup };
+	/* Started by its own target, opfs would wait for a run that it keeps going itself. */
+	if (client->pid && op_pid_lives(client))
+		plan->live.child_filter.client = client->pid;
 	if (children != OP_CHILDREN_ALL)
 		plan->tasks.children_since = children == OP_CHILDREN_NEW ? op_now() : UINT64_MAX;
 }

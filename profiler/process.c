@@ -41,6 +41,19 @@ static int read_birth(uint32_t pid, uint32_t *birth)
 	return 0;
 }
 
+struct op_pid op_pid_of_client(uint32_t writer)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	struct op_pid client = { writer };
+
+	read_proc(writer, "comm", &text);
+
+	const char *comm = op_text_string(&text);
+	const bool is_opfs = strcmp(comm, "opfs\n") == 0 || strcmp(comm, "opfs-push\n") == 0;
+
+	return is_opfs && read_birth(writer, &client.birth) == 0 ? client : (struct op_pid){ 0 };
+}
+
 bool op_pid_lives(const struct op_pid *pid)
 {
 	uint32_t birth = 0;

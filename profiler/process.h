@@ -21,6 +21,9 @@ void op_pid_view_close(struct op_pid_view *view);
 int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
                 struct op_error *err);
 
+/* Returns the writer if it is opfs, or else zeroes. */
+struct op_pid op_pid_of_client(uint32_t writer);
+
 /* Whether it still runs, and is the same process. */
 bool op_pid_lives(const struct op_pid *pid);
 /* Whether it is in the cgroup `top`, or one below it. */

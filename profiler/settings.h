@@ -21,6 +21,7 @@ struct op_pids {
 		uint32_t shown; /* the same, but in a confined instance as the process sees it */
 		uint32_t birth; /* in clock ticks, to tell it from a later process with its pid */
 	} items[OP_MAX_PIDS];
+	struct op_pid client; /* the opfs that wrote them, or zeroes */
 };
 
 struct op_cgroup {

@@ -72,6 +72,7 @@ static int parse_pids(const struct op_knob *knob, const struct op_write *write, 
 		return 0;
 	int result = op_pid_view_open(&view, write, err);
 
+	pids->client = op_pid_of_client(write->writer);
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
 		result = add_pid(pids, &view, item, op_is_confined(write->limits), err);
 	return result;

@@ -126,6 +126,16 @@ confine() {
 	assert_between "$(get stats/sample_delivered)" 1 1e9
 }
 
+@test "opfs that was started by its target ends when that does" {
+	mkfifo gate
+	spawn sh -c '"$0" run --mount "$1" -p $$ -o top.txt & echo $! >opfs; read -r _ <gate' "$OPFS" "$MNT"
+	wait_for sh -c 'grep -sqx 1 "$0"/instances/*/enable' "$MNT"
+	SPAWNED+=("$(<opfs)")
+	echo >gate
+	wait_for has_ended "$(<opfs)"
+	grep -q cpu-clock top.txt || grep -q cycles top.txt
+}
+
 @test "a user is told of a child that is not theirs, and gets the rest" {
 	need_command fusermount3
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "ordinary users may not profile"
