@@ -150,8 +150,6 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	slot->weight_due = 0;
 	if (program->slot == plan->off_cpu_slot)
 		slot->value = account->pipeline->off_cpu.total_ns;
-	else if (plan->tallied >> program->slot & 1)
-		slot->value = slot->weight_due = account->pipeline->tallies[program->slot];
 	else if (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only))
 		slot->value = value_from_samples(slot); /* the event also counts other tasks */
 	else if (slot->estimated)

@@ -31,8 +31,7 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	made->source = source;
 	made->sink.notice = notice;
 	made->sink.take = take_at_once;
-	made->sink.any_order =
-		!plan->settings.buffer_size && plan->off_cpu_slot == OP_SLOTS && !plan->tallied;
+	made->sink.any_order = !plan->settings.buffer_size && plan->off_cpu_slot == OP_SLOTS;
 	made->sink.staging = op_staging_new(cpus, queue_bytes);
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;
@@ -89,15 +88,6 @@ static void take_change(struct op_pipeline *pipeline, const struct op_change *ch
 		op_off_cpu_apply(&pipeline->off_cpu, change);
 }
 
-/* Counts a target's hit. False unless it is one to keep, when it gets the period asked for. */
-static bool tally(struct op_pipeline *pipeline, struct op_event *event)
-{
-	const uint64_t hits = ++pipeline->tallies[event->slot];
-
-	event->period = pipeline->recorder.plan->counts[event->slot].value;
-	return event->period && hits % event->period == 0;
-}
-
 /* Gives -ESRCH for one that is not kept, and otherwise fails as op_recorder_describe does. */
 static int record_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
                          bool may_wait)
@@ -111,8 +101,6 @@ static int record_sample(struct op_pipeline *pipeline, const struct op_sample *s
 
 	if (result < 0)
 		return result;
-	if ((recorder->plan->tallied >> sample->slot & 1) && !tally(pipeline, &described->event))
-		return -ESRCH;
 	op_recorder_add(recorder, described, sample);
 	return 0;
 }

@@ -12,7 +12,6 @@ struct op_pipeline {
 	uint64_t merged_to; /* everything up to this time is in the ledger */
 	uint64_t started_at;
 	uint64_t changed_at; /* the time of the latest change to have been read */
-	uint64_t tallies[OP_SLOTS];
 	bool awaits_exec;
 	bool stalled; /* the oldest sample waits for an index; the bell will ring */
 	struct op_recorder recorder;

@@ -77,23 +77,6 @@ static int add_off_cpu(struct op_plan *plan, uint32_t slot, struct op_error *err
 	return 0;
 }
 
-/*
- * A task must never inherit a uprobe: the kernel would look for the file's path in that task's
- * memory, and fail its fork. So the probe goes on whole CPUs, and the targets' hits are picked out.
- */
-static int add_tally(struct op_plan *plan, struct op_program *program, struct op_error *err)
-{
-	if (program->count.kind == OP_COUNT_RATE)
-		return op_fail(err, EINVAL,
-		               "with pids, a uprobe takes no rate; write a number of calls, or "
-		               "auto, to count");
-	plan->tallied |= 1U << program->slot;
-	program->whole_cpus_only = true;
-	program->count = (struct op_count){ OP_COUNT_PERIOD, 1 };
-	program->parts[0].attr.sample_period = 1;
-	return 0;
-}
-
 static int add_slot(struct op_plan *plan, uint32_t slot, struct op_error *err)
 {
 	struct op_program *program = &plan->programs[plan->live.program_count++];
@@ -113,8 +96,6 @@ static int add_slot(struct op_plan *plan, uint32_t slot, struct op_error *err)
 			"sample through count");
 	if (program->class == OP_EVENT_OFF_CPU && !plan->machine->recording)
 		return add_off_cpu(plan, slot, err);
-	if (program->class == OP_EVENT_UPROBE && !plan->settings.pids.all)
-		return add_tally(plan, program, err);
 	return 0;
 }
 

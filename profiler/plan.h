@@ -26,7 +26,6 @@ struct op_plan {
 	uint32_t slots;         /* as bits: those enabled */
 	uint32_t kernel_hidden; /* those whose kernel frames become one */
 	uint32_t off_cpu_slot;  /* whose switches are to be paired; OP_SLOTS if there is none */
-	uint32_t tallied; /* as bits: those that sample every hit, for us to count and thin out */
 	struct op_count counts[OP_SLOTS]; /* as asked for, where a program has to sample more */
 	uint64_t watershed;
 	size_t profile_bytes;

@@ -127,6 +127,13 @@ spares_bystanders() {
 	done
 }
 
+@test "with pids, a uprobe takes a rate" {
+	counter 0 "uprobe:$WORK/caller:probed" 100hz
+	profile sh -c 'echo call 20000 | ./caller'
+	assert_eq "$(get 0/value)" 20000
+	assert_between "$(samples | wc -l)" 1 19999
+}
+
 @test "a task counts only while it is in the cgroup, and once, with or without pids" {
 	local pids
 
