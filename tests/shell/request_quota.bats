@@ -66,7 +66,13 @@ keeps_to_share() {
 }
 
 @test "so does any user who only passes through the top" {
-	flood 8 "test -e '$TOP/instances/nothing'"
+	for _ in 1 2 3 4; do
+		spawn "${AS_USER[@]}" /usr/bin/python3 -c 'import os, sys
+print(flush=True)
+while True:
+    os.access(sys.argv[1], os.F_OK)' "$TOP/instances/nothing" >started
+		wait_for test -s started
+	done
 	keeps_to_share
 }
 
