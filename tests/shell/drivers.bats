@@ -256,3 +256,15 @@ has_samples() {
 	run -1 grep 'ended early' "$MNT/summary"
 	books_balance
 }
+
+@test "a hardware event's rate keeps its mean and its weight, and does not lock on" {
+	add_pmu cpu 4 "${GENERIC[@]}"
+	mount_fs
+	counter 0 cycles 4000hz
+	profile "$WORKLOADS/periodic" 250000 300 >share
+	quarter=$(self_samples quarter) rest=$(self_samples rest)
+	assert_near $((100 * quarter / (quarter + rest))) "$(<share)" 7
+	samples >seen
+	assert_near "$(wc -l <seen)" 1200 5% "$(get 0/value) / 250000"
+	assert_within "$(grep -o 'period=[0-9]*' seen | sort -u | cut -d = -f 2)" 250000 2
+}

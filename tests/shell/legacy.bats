@@ -43,22 +43,6 @@ read_rest() {
 	done
 }
 
-# faults_without_loss FAULTS: runs faulter, and sets PID. Fails if samples were lost meanwhile, as
-# they are when the rest of the machine faults fast.
-faults_without_loss() {
-	local lost
-
-	configure dump=1
-	lost=$(samples_lost)
-	spawn taskset -c 0 "$WORKLOADS/faulter" "$1"
-	reap "$PID"
-	# A ring tells of a loss only with its next record.
-	configure dump=1
-	taskset -c 0 true
-	configure dump=1
-	(($(samples_lost) == lost))
-}
-
 # samples_of PID FILE...: each file must make sense alone.
 samples_of() {
 	local file
@@ -295,12 +279,21 @@ while True:
 	spawn "$WORKLOADS/faulter" 5000 5000 5000
 	reap "$PID"
 	configure dump=1 dump=1
-	wait_for faults_without_loss 64
+	# Other programs' faults may crowd the rings for some of these, but not for all.
+	cp "$WORKLOADS/faulter" late
+	for _ in {1..20}; do
+		./late 64
+	done
 	configure enable=0
 	profiled=$(column_sum "$MNT/profile/images")
 	assert_between "$profiled" 0 "$(stat_sum sample_received) - $(stat_sum sample_lost_overflow) - 1"
 	read_rest words
-	assert_eq "$(samples_of "$PID" words.* | most_at_one_address)" 64
+	for file in words.*; do
+		"$OPFS" decode --mount "$MNT" "$file"
+	done | sed '/^#/d' >decoded.all
+	assert_eq "$(wc -l <decoded.all)" $(($(stat_sum sample_received) - $(stat_sum sample_lost_overflow)))
+	assert_eq "$(awk -F '\t' '$7 ~ /\/late$/ { $6 = $3 " " $6; print }' OFS='\t' decoded.all |
+		most_at_one_address)" 64
 }
 
 @test "every software event that the tools are offered runs, and no other" {

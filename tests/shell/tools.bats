@@ -9,7 +9,9 @@ setup() {
 
 # Without the build that comes first, which must not run beside other tests.
 @test "tools/run shows its steps, samples, top and a flame graph, with the command's status" {
-	run -3 "$ROOT/tools/run" --mounting sh -c "'$WORKLOADS/split' 200; exit 3"
+	run -3 "$ROOT/tools/run" --mounting sh -c 'exit 3'
+	# Not through a shell, whose start could take the few samples that are shown.
+	run -0 "$ROOT/tools/run" --mounting "$WORKLOADS/split" 200
 	assert_contains "$output" '$ echo 1 > enable'
 	assert_contains "$output" "	split	$(realpath "$WORKLOADS/split")	hot	"
 	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
