@@ -38,6 +38,11 @@ size_t op_catalog_bytes(const struct op_catalog *catalog)
 	return atomic_load_explicit(&catalog->bytes, memory_order_relaxed);
 }
 
+size_t op_catalog_max_bytes(const struct op_catalog *catalog)
+{
+	return catalog->max_bytes;
+}
+
 static bool has_room(const struct op_catalog *catalog, size_t bytes, size_t limit)
 {
 	return op_catalog_bytes(catalog) + bytes <= limit;

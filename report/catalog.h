@@ -16,6 +16,7 @@ struct op_catalog *op_catalog_new(size_t max_bytes);
 struct op_ref *op_catalog_ref(struct op_catalog *catalog);
 struct op_catalog *op_catalog_of(struct op_ref *ref);
 size_t op_catalog_bytes(const struct op_catalog *catalog);
+size_t op_catalog_max_bytes(const struct op_catalog *catalog);
 
 /* Takes from the cap, on behalf of a profile. False if there is not that much left. */
 bool op_catalog_charge(struct op_catalog *catalog, size_t bytes);

@@ -93,7 +93,7 @@ static bool read_accesses(struct op_digest *digest)
 
 		digest->samples += access->samples;
 		digest->weight += access->weight;
-		if (access->frame == OP_OVER_LIMIT)
+		if (op_data_is_over_limit(op_catalog_frame(digest->sums.catalog, access->frame)))
 			digest->gaps.over_limit += access->weight;
 		if (!want_frame(digest, access->frame))
 			return false;

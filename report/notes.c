@@ -313,8 +313,8 @@ void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op
 	if (gaps->over_limit) {
 		start_note(text, prefix, "Over limit");
 		show_share(text, gaps->over_limit, digest->weight);
-		op_text_add(text, " of the profile lost its callers, process or function to [over "
-		                  "limit]; raise profile_memory, or rotate more often.\n");
+		op_text_add(text, " of the profile lost its callers, process, function or variable "
+		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
 	}
 }
 

@@ -8,7 +8,8 @@
 
 enum {
 	/* Past this many, new data addresses are summed by image and leave the cap to stacks. */
-	EXACT_ACCESSES_MAX = 65536
+	/* One exact data address for so much of the cap, which leaves most of it to stacks. */
+	CAP_BYTES_PER_ADDRESS = 1024
 };
 
 /* Item 0 of each array is [over limit], and is in neither table. A copy has empty tables. */
@@ -148,12 +149,12 @@ void op_profile_add_access(struct op_profile *profile, const struct op_frame *da
 {
 	const uint64_t data_src =
 		sample->flags & OP_SAMPLE_DATA_SRC ? op_data_src_level(sample->detail.data_src) : 0;
+	const size_t max_exact = op_catalog_max_bytes(profile->catalog) / CAP_BYTES_PER_ADDRESS;
 	uint32_t id = 0;
 
 	/* Anonymous memory has no variables to tell apart. */
 	if (data->image && op_image_kind(data->image) != OP_IMAGE_ANON)
-		id = find_access(profile, data, data_src,
-		                 profile->accesses.count < EXACT_ACCESSES_MAX);
+		id = find_access(profile, data, data_src, profile->accesses.count < max_exact);
 	if (!id) {
 		const struct op_frame whole = { data->image, data->image ? OP_ANYWHERE : 0,
 			                        data->kind };

@@ -44,6 +44,13 @@ struct op_access {
 /* The offset of a data frame that stands for all of its image. */
 #define OP_ANYWHERE UINT64_MAX
 
+/* Whether a data frame had no room for its address. Anonymous memory needs none. */
+static inline bool op_data_is_over_limit(const struct op_frame *frame)
+{
+	return frame->kind == OP_FRAME_OVER_LIMIT ||
+	       (frame->offset == OP_ANYWHERE && op_image_kind(frame->image) != OP_IMAGE_ANON);
+}
+
 struct op_sums {
 	const struct op_catalog *catalog;
 	const struct op_row *rows; /* none is empty */

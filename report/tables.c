@@ -320,8 +320,9 @@ static struct op_label by_variable(const struct op_digest *digest, const struct 
 	const struct op_frame *frame = &digest->frames.items[index];
 	const bool named =
 		frame->offset != OP_ANYWHERE && digest->names[index].quality == OP_NAME_SYMBOL;
+	const char *nameless = op_data_is_over_limit(frame) ? "[over limit]" : "[unknown]";
 
-	return (struct op_label){ named ? digest->names[index].symbol : "[unknown]",
+	return (struct op_label){ named ? digest->names[index].symbol : nameless,
 		                  op_frame_image(frame), .number = data_src };
 }
 

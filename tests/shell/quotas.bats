@@ -183,3 +183,17 @@ has_no_children() {
 	rmdir "$MNT/instances/hog"
 	wait_for has_no_children
 }
+
+@test "data addresses past their share of profile_memory are marked, and raising it names them" {
+	counter 0 page-faults 1
+	configure 0/precise=1 profile_memory=1M cpu_buffer_size=8192
+	profile "$WORKLOADS/hog" addresses 2000
+	get profile/memory >small
+	grep '^# Over limit: .* raise profile_memory' small
+	grep -E ' hog +\[over limit\]$' small
+	configure profile_memory=auto
+	profile "$WORKLOADS/hog" addresses 2000
+	get profile/memory >large
+	grep -E ' 100 .* hog +late$' large
+	run -1 grep -i 'over limit' large
+}

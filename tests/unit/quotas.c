@@ -7,10 +7,6 @@
 #include "symbols/pool.h"
 #include "tests/unit/unit.h"
 
-#define EVENTUALLY(condition)                                                                      \
-	for (const uint64_t deadline = op_now() + 30 * NS_PER_SEC; !(condition); usleep(2000))     \
-	assert_true(op_now() < deadline)
-
 struct fixture {
 	struct op_ref owner;
 	struct op_pool *pool;

@@ -16,10 +16,6 @@ enum {
 	BASE = 0x10000000,
 };
 
-#define EVENTUALLY(condition)                                                                      \
-	for (const uint64_t deadline = op_now() + 30 * NS_PER_SEC; !(condition); usleep(2000))     \
-	assert_true(op_now() < deadline)
-
 static uint32_t self(void)
 {
 	return (uint32_t)getpid();

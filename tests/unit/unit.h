@@ -17,6 +17,10 @@
 			fail_msg("no '%s' in '%s'", part, text);                                   \
 	} while (0)
 
+#define EVENTUALLY(condition)                                                                      \
+	for (const uint64_t deadline = op_now() + 30 * NS_PER_SEC; !(condition); usleep(2000))     \
+	assert_true(op_now() < deadline)
+
 /* The same seed always gives the same numbers. */
 static inline uint64_t random_next(uint64_t *seed)
 {

@@ -1,5 +1,6 @@
 /*
  * hog files COUNT: maps that many distinct files as code, says "ready", and waits to be killed.
+ * hog addresses COUNT: faults at that many addresses of `early`, then 100 times at `late`.
  * hog storm: maps its own code again as fast as it can, and forks now and then, until killed.
  */
 #include <fcntl.h>
@@ -71,13 +72,34 @@ static _Noreturn void storm(int self)
 		map_code(self, ends[i % 2]);
 }
 
+/* On pages of their own, whatever the page size. */
+static char early[65536] __attribute__((aligned(65536))) = { 1 };
+static char late[65536] __attribute__((aligned(65536))) = { 1 };
+
+static void fault_at(char *array, size_t offset)
+{
+	require(madvise(array, sizeof(early), MADV_DONTNEED) == 0, "madvise");
+	*(volatile char *)(array + offset) = 1;
+}
+
+static void scatter(uint64_t count)
+{
+	while (count)
+		fault_at(early, --count % sizeof(early));
+	for (int i = 0; i < 100; i++)
+		fault_at(late, 0);
+}
+
 int main(int argc, char **argv)
 {
 	const int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 
-	require(self >= 0 && argc > 1, "hog files COUNT, or hog storm");
+	require(self >= 0 && argc > 1, "hog files COUNT, hog addresses COUNT, or hog storm");
 	if (!strcmp(argv[1], "storm"))
 		storm(self);
-	map_files(self, argument(argc, argv, 2, 1000));
+	if (!strcmp(argv[1], "addresses"))
+		scatter(argument(argc, argv, 2, 1000));
+	else
+		map_files(self, argument(argc, argv, 2, 1000));
 	return 0;
 }
