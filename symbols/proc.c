@@ -270,6 +270,28 @@ static int read_maps(struct reading *reading)
 	return 0;
 }
 
+static bool thread_has_gone(const struct op_proc *proc, int result)
+{
+	return result == -ENOENT || result == -ESRCH || (result == 0 && !proc->maps.count);
+}
+
+/* The thread through which the mappings are read may exit first. The newest has longest to go. */
+static int read_maps_of_any_thread(struct reading *reading)
+{
+	struct op_proc *proc = reading->proc;
+	int result = read_maps(reading);
+
+	for (size_t i = proc->threads.count; i > 1 && thread_has_gone(proc, result); i--) {
+		proc->live_tid = proc->threads.items[i - 1].tid;
+		result = read_maps(reading);
+	}
+	/* The process has not gone with them, if it has others by now. */
+	if ((result == -ENOENT || result == -ESRCH) && read_stat(reading) == 0 &&
+	    proc->status.threads > 1)
+		return -EAGAIN;
+	return result;
+}
+
 int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts)
 {
 	char path[NAME_BYTES];
@@ -285,7 +307,7 @@ int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts)
 	if (result == 0 && (parts & OP_PROC_THREADS))
 		result = proc->status.leader ? read_threads(&reading) : -ESRCH;
 	if (result == 0 && (parts & OP_PROC_CODE) && proc->live_tid && !proc->status.kernel_thread)
-		result = read_maps(&reading);
+		result = read_maps_of_any_thread(&reading);
 	op_text_free(&reading.text);
 	return result;
 }

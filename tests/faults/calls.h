@@ -16,6 +16,7 @@ CALL(strndup, 0, ENOMEM)
 
 /* New descriptors */
 CALL(dup2, -1, EMFILE)
+CALL(dup3, -1, EMFILE)
 CALL(epoll_create1, -1, EMFILE)
 CALL(eventfd, -1, EMFILE)
 CALL(fcntl64, -1, EMFILE)
@@ -43,6 +44,7 @@ CALL(pthread_create, EAGAIN, EAGAIN)
 CALL(sem_wait, -1, EINTR)
 CALL(setpriority, -1, EACCES)
 CALL(setrlimit64, -1, EPERM)
+CALL(unshare, -1, ENOMEM)
 CALL(waitpid, -1, EINTR)
 
 /* Files and sockets */
