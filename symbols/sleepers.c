@@ -56,11 +56,14 @@ struct op_sleepers *op_sleepers_find(struct op_tasks *tasks)
 	if (!sleepers)
 		return NULL;
 	*sleepers = (struct op_sleepers){ { .work = keep_sleepers, .clear = clear } };
-	if (!OP_VECTOR_RESERVE(&sleepers->threads, tasks->threads.count))
-		return NULL;
-	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));)
-		sleepers->threads.items[sleepers->threads.count++] =
-			(struct thread_id){ thread->process->pid, thread->tid };
+	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));) {
+		const struct thread_id id = { thread->process->pid, thread->tid };
+
+		if (!OP_VECTOR_PUSH(&sleepers->threads, id)) {
+			clear(&sleepers->errand);
+			return NULL;
+		}
+	}
 	op_errand_send(&sleepers->errand, tasks->symbols, op_lane(OP_LANE_PROC, 0));
 	return TAKE(sleepers);
 }

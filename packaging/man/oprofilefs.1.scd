@@ -17,6 +17,10 @@ to read. The daemon ends with its last mount, or on SIGTERM.
 Root can profile the whole machine. An ordinary user mounts through
 *fusermount3*(1), and profiles their own processes.
 
+Where capabilities are dropped, as in a container, root needs *CAP_SYS_ADMIN* to mount,
+*CAP_SYS_PTRACE* to name the code of other users' processes, and *CAP_DAC_READ_SEARCH* to read
+their private files. An error or a note names the one that is missing.
+
 # OPTIONS
 
 *-f*, *--foreground*

@@ -234,7 +234,8 @@ static void a_cut_has_the_cause_that_was_met(void **state)
 	play(IN(LEAF), .stack = { two.items, 1 }, CUT(LEAF, BARE), .cause = OP_CAUSE_COPY_SHORT);
 	play(IN(LEAF), .stack = two, .most = 1, CUT(LEAF), .cause = OP_CAUSE_DEPTH);
 	play(IN(LEAF), .stack = WORDS(IN(NOWHERE)), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
-	play(IN(FRAMED), STACK + 1024 * MIB, .stack = two, CUT(FRAMED), .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(FRAMED), STACK + 1024 * MIB, .stack = two, CUT(FRAMED),
+	     .cause = OP_CAUSE_BAD_CALLER);
 	play(IN(FRAMED), STACK + MIB, .stack = two, CUT(FRAMED), .cause = OP_CAUSE_COPY_MAX);
 	play(IN(ODD), .stack = two, CUT(ODD), .cause = OP_CAUSE_RULE_UNSUPPORTED);
 	play(IN(UNDESCRIBED), 7, .stack = two, CUT(UNDESCRIBED), .cause = OP_CAUSE_NO_RULES);
