@@ -72,7 +72,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                               "run a copy from another filesystem" },
 	[OP_CAUSE_NOT_ELF] = { "the file is not in ELF format" },
 	[OP_CAUSE_FILE_DAMAGED] = { "the file is damaged" },
-	[OP_CAUSE_FILE_TOO_LARGE] = { "the file is too large to index" },
+	[OP_CAUSE_FILE_TOO_LARGE] = { "reading the file went past a worker's limit on memory or "
+	                              "size" },
 	[OP_CAUSE_INDEX_LATE] = { "the file's names were not ready in time", "read again" },
 	[OP_CAUSE_NO_INDEXER] = { "oprofilefs-indexer is missing, may not be run, or is of another "
 	                          "version",

@@ -290,12 +290,12 @@ static int blame(const struct op_indexer *indexer, const struct op_worker_job *j
 
 	if (reply->code == EFBIG && file_size < own->answer && size_of(output) >= file_size)
 		return fail_file_size(err);
-	if (reply->code != ENOMEM)
+	if (reply->code != ENOMEM && reply->code != OP_JOB_OVER_MEMORY)
 		return op_fail(err, reply->code, "%s", reply->text);
 	if (soft_limit(RLIMIT_DATA) >= own->memory &&
 	    soft_limit(RLIMIT_AS) >=
 	            own->memory + size_of(job->files.image) + size_of(job->files.debug))
-		return op_fail(err, EFBIG, "%s", reply->text);
+		return op_fail(err, reply->code == ENOMEM ? ENOMEM : EFBIG, "%s", reply->text);
 	return op_fail(
 		err, ENOMEM,
 		"%s; start the profiler with a higher RLIMIT_AS or RLIMIT_DATA (ulimit -v, -d)",

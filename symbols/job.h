@@ -33,6 +33,9 @@ struct op_job_limits {
 	uint64_t answer; /* bytes */
 };
 
+/* The errno of a worker that could not allocate once its limit on memory was in force. */
+#define OP_JOB_OVER_MEMORY ENOBUFS
+
 struct op_job_request {
 	uint32_t magic; /* OP_INDEX_MAGIC, in case the program was upgraded under the daemon */
 	uint32_t kind;

@@ -1,6 +1,7 @@
 /* Puts an index together. */
 #include "base/file.h"
 #include "symbols/index.h"
+#include "symbols/job.h"
 #include "symbols/worker/jobs.h"
 #include "symbols/worker/ranges.h"
 #include "symbols/worker/rows.h"
@@ -107,6 +108,7 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 	              strnlen(subject->debug_link, OP_INDEX_NAME_MAX));
 	op_text_char(&parts.strings, '\0');
 	if (!make_parts(&parts, subject, wanted, &symbols) || parts.strings.failed)
-		return op_fail(err, ENOMEM, "indexing it needs more than the limit on memory");
+		return op_fail(err, OP_JOB_OVER_MEMORY,
+		               "indexing it needs more than the limit on memory");
 	return write_parts(&header, &parts, output, err);
 }

@@ -103,7 +103,8 @@ static int work(const struct op_job_request *request, const struct op_cursor *fi
 		break;
 	}
 	if (result == 0 && answer.failed)
-		result = op_fail(err, ENOMEM, "reading it needs more than the limit on memory");
+		result = op_fail(err, OP_JOB_OVER_MEMORY,
+		                 "reading it needs more than the limit on memory");
 	return result < 0 ? result : op_job_write(output, answer.data, answer.size, err);
 }
 

@@ -59,6 +59,7 @@ trials() {
 			assert_between "$(awk '$4 ~ /^copy/ && $5 == "[unknown]" { print $3 }' report)" \
 				"$FAULTS" "$FAULTS + 20" || fail "$call $turn: $(<report)"
 			grep -q '^# Unnamed: ' report || fail "$call $turn: $(<report)"
+			! grep -E '^# Unnamed: .*/copy.*(damaged|stripped|limit on memory or size)' report || fail "$call $turn"
 			unnamed=$((unnamed + 1))
 		fi
 		profile_anew
