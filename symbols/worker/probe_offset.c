@@ -11,6 +11,7 @@
 
 #define MAX_FUNCTION_BYTES (16 * MIB)
 #define POWER_PREFIX_OPCODE 1
+#define X86_LOCK_PREFIX 0xf0
 
 /* The innermost function around the offset. */
 struct function {
@@ -120,6 +121,14 @@ static bool mark_jump_targets(struct op_cursor code, bool is_64_bit, uint8_t *ta
 	return has_indirect_jump;
 }
 
+/* glibc jumps over a lock prefix in programs of one thread, to the rest of the same instruction. */
+static bool is_jumped_into(const uint8_t *instruction, size_t length, const uint8_t *targets)
+{
+	const size_t first = instruction[0] == X86_LOCK_PREFIX ? 2 : 1;
+
+	return first < length && memchr(targets + first, 1, length - first);
+}
+
 /*
  * Decodes from the function's start. Data among the instructions would lead that astray, so the
  * function's own jumps must agree with the result, and something must lead to the offset.
@@ -145,7 +154,7 @@ static int check_x86(const struct op_elf *image, struct op_cursor code, uint64_t
 			               "run it; install that, or probe the function's start, "
 			               "0x%" PRIx64,
 			               start);
-		if (result < 0 || memchr(&targets[at - start + 1], 1, next.length - 1U))
+		if (result < 0 || is_jumped_into(code.at, next.length, &targets[at - start]))
 			return op_fail(err, EINVAL,
 			               "its function cannot be decoded from 0x%" PRIx64
 			               " on, and may hold data; probe its start, 0x%" PRIx64,

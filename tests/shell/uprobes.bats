@@ -127,6 +127,15 @@ spares_bystanders() {
 	done
 }
 
+@test "with children at none, a uprobe counts in threads and not in children" {
+	start_caller target
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "pids=$PID" children=none enable=1
+	work target
+	configure enable=0
+	assert_eq "$(get 0/value)" 300
+}
+
 @test "with pids, a uprobe takes a rate" {
 	counter 0 "uprobe:$WORK/caller:probed" 100hz
 	profile sh -c 'echo call 20000 | ./caller'

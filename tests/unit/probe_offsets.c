@@ -18,7 +18,8 @@
  */
 static void expect(struct op_indexer *indexer, const struct test_elf *elf, const char *verdicts)
 {
-	static const char *const causes[] = {
+	static const char *const causes[UINT8_MAX + 1] = {
+		['y'] = "",
 		['i'] = "inside an instruction",
 		['u'] = "cannot be decoded",
 		['n'] = "nothing in its function leads there",
@@ -35,8 +36,7 @@ static void expect(struct op_indexer *indexer, const struct test_elf *elf, const
 			skip();
 		if ((result == 0) != (verdicts[at] == 'y'))
 			fail_msg("byte %zu of %s: %s", at, verdicts, result ? err.text : "taken");
-		if (result < 0)
-			assert_contains(err.text, causes[(uint8_t)verdicts[at]]);
+		assert_contains(err.text, causes[(uint8_t)verdicts[at]]);
 	}
 }
 
@@ -69,6 +69,9 @@ static void data_among_x86_instructions_is_refused(void **state)
 	       "yinny");
 	/* nop, and a byte that is no instruction. */
 	expect(*state, &(struct test_elf){ FUNCTION(EM_X86_64, 0x90, 0x06, 0xc3) }, "yuu");
+	/* je over the prefix of lock incl (%rax) is not data. */
+	expect(*state, &(struct test_elf){ FUNCTION(EM_X86_64, 0x74, 1, 0xf0, 0xff, 0, 0xc3) },
+	       "yiyiiy");
 	/* The cases of a switch are reached through jmp *%rax. */
 	expect(*state, &(struct test_elf){ FUNCTION(EM_X86_64, 0xff, 0xe0, 0xc3, 0xc3) }, "yiyy");
 }
