@@ -150,10 +150,9 @@ static void update_slot(const struct op_account *account, const struct op_progra
 	slot->weight_due = 0;
 	if (program->slot == plan->off_cpu_slot)
 		slot->value = account->pipeline->off_cpu.total_ns;
-	else if (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only))
-		slot->value = value_from_samples(slot); /* the event also counts other tasks */
-	else if (slot->estimated)
-		slot->value = value_from_samples(slot);
+	else if (slot->estimated ||
+	         (plan->pid_count && (!plan->live.pid_count || program->whole_cpus_only)))
+		slot->value = value_from_samples(slot); /* no event counts the targets alone */
 	else if (is_whole_machine(plan) && slot->unit == OP_UNIT_CPU_NS)
 		slot->weight_due = slot->kernel && slot->user ? 0 : account->steal.total.busy;
 	else if (!plan->tasks.replay)
