@@ -28,7 +28,7 @@ struct opfs_watchdog {
 	struct opfs_watch watch;
 	int signals;
 	int arm;
-	int stop;
+	int stop[2]; /* a pipe; closing its write end, which cannot fail, ends the thread */
 	pthread_t thread;
 	bool started;
 };
@@ -99,11 +99,11 @@ static void *watch_over(void *argument)
 	const struct opfs_watchdog *watchdog = argument;
 	struct pollfd waits[] = { { watchdog->signals, POLLIN },
 		                  { watchdog->arm, POLLIN },
-		                  { watchdog->stop, POLLIN } };
+		                  { watchdog->stop[0], POLLIN } };
 	pthread_t prober;
 
 	TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1));
-	while (!is_readable(watchdog->stop, PROBE_PAUSE_MS)) {
+	while (!is_readable(watchdog->stop[0], PROBE_PAUSE_MS)) {
 		if (op_thread_start(&prober, probe, argument, NULL) < 0)
 			continue;
 		for (uint64_t ticks = 0; pthread_tryjoin_np(prober, NULL) == EBUSY; ticks++) {
@@ -125,10 +125,11 @@ static int prepare(struct opfs_watchdog *watchdog, pid_t process, int root, stru
 	sigaddset(&ending, SIGQUIT);
 	sigaddset(&ending, SIGTERM);
 	if ((watchdog->signals = signalfd(-1, &ending, SFD_NONBLOCK | SFD_CLOEXEC)) < 0 ||
+	    pipe2(watchdog->stop, O_CLOEXEC) < 0 ||
 	    (process && (watchdog->pidfd = open_pidfd(process)) < 0) ||
 	    (root >= 0 && (watchdog->root = fcntl(root, F_DUPFD_CLOEXEC, 0)) < 0))
 		return op_fail_errno(err, "cannot watch the daemon");
-	if ((watchdog->arm = op_bell_new(err)) < 0 || (watchdog->stop = op_bell_new(err)) < 0)
+	if ((watchdog->arm = op_bell_new(err)) < 0)
 		return op_negative(err->code);
 	return op_thread_start(&watchdog->thread, watch_over, watchdog, err);
 }
@@ -142,8 +143,10 @@ static struct opfs_watchdog *start(const char *mount, struct opfs_watch watch, p
 		op_error_set_system(err, ENOMEM, "cannot watch the daemon");
 		return NULL;
 	}
-	*watchdog = (struct opfs_watchdog){ mount,         .root = -1, .pidfd = -1, .watch = watch,
-		                            .signals = -1, .arm = -1,  .stop = -1 };
+	*watchdog = (struct opfs_watchdog){
+		mount,         .root = -1, .pidfd = -1,       .watch = watch,
+		.signals = -1, .arm = -1,  .stop = { -1, -1 }
+	};
 	watchdog->started = prepare(watchdog, process, root, err) == 0;
 	if (watchdog->started)
 		return watchdog;
@@ -172,14 +175,13 @@ void opfs_watchdog_free(struct opfs_watchdog *watchdog)
 {
 	if (!watchdog)
 		return;
-	if (watchdog->started) {
-		op_bell_ring(watchdog->stop);
+	op_close(&watchdog->stop[1]);
+	if (watchdog->started)
 		pthread_join(watchdog->thread, NULL);
-	}
 	op_close(&watchdog->root);
 	op_close(&watchdog->pidfd);
 	op_close(&watchdog->signals);
 	op_close(&watchdog->arm);
-	op_close(&watchdog->stop);
+	op_close(&watchdog->stop[0]);
 	free(watchdog);
 }
