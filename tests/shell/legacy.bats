@@ -207,7 +207,8 @@ while True:
 	assert_eq "$(samples_of "$PID" words | most_at_one_address)" 1000
 }
 
-# bats test_tags=too-slow-with-a-sanitizer
+# Too slow with a sanitizer.
+# bats test_tags=no-sanitizer
 @test "one read carries megabytes, and small ones lose nothing" {
 	mount_fs legacy=software
 	count_faults

@@ -20,10 +20,6 @@ user_run() {
 		"$OPFS" run -q -o "out/$1.txt" "${@:2}"
 }
 
-need_plain_build() {
-	! grep -qE '__[at]san_init' "$OPROFILEFS" || skip "a sanitizer's memory is past any limit"
-}
-
 @test "another user's process takes CAP_SYS_PTRACE" {
 	share_build
 	without sys_ptrace
@@ -130,8 +126,9 @@ need_plain_build() {
 	has_name in_alpha
 }
 
+# A sanitizer's memory is past any limit.
+# bats test_tags=no-sanitizer
 @test "a file that does not fit under ulimit -v is not blamed" {
-	need_plain_build
 	cp "$WORKLOADS/alpha" large
 	truncate -s 3G large
 	remount prlimit --as=$((2 << 30))
@@ -142,8 +139,9 @@ need_plain_build() {
 	has_name in_alpha
 }
 
+# A sanitizer's memory is past any limit.
+# bats test_tags=no-sanitizer
 @test "nor is a stripped file, when its debug file does not fit" {
-	need_plain_build
 	objcopy --only-keep-debug "$WORKLOADS/alpha" v.debug
 	objcopy --strip-all --add-gnu-debuglink=v.debug "$WORKLOADS/alpha" v
 	truncate -s 3G v.debug
@@ -155,8 +153,9 @@ need_plain_build() {
 	has_name in_alpha
 }
 
+# A sanitizer's memory is past any limit.
+# bats test_tags=no-sanitizer
 @test "no room for a thread under ulimit -v is not called a queue of files" {
-	need_plain_build
 	# A thread's stack is as large as this limit: the run's fits, and no second one.
 	remount prlimit --stack=$((1 << 30)) --as=$((1900 << 20))
 	profile "$WORKLOADS/alpha"

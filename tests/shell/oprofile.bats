@@ -101,7 +101,8 @@ nothing_was_lost() {
 	assert_eq "$samples" "$(self_samples "$symbol")"
 }
 
-# bats test_tags=too-slow-with-a-sanitizer
+# Too slow with a sanitizer.
+# bats test_tags=no-sanitizer
 @test "two counters at once are kept apart, and a run of many reads loses nothing" {
 	legacy --software opcontrol --start --no-vmlinux --buffer-size=2000000 \
 		--buffer-watershed=1999700 --cpu-buffer-size=200000 \
