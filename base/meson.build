@@ -1,6 +1,7 @@
 base_lib = static_library('base',
   'arena.c',
   'capability.c',
+  'cause.c',
   'cpuset.c',
   'error.c',
   'fd_table.c',
@@ -13,6 +14,7 @@ base_lib = static_library('base',
   'text.c',
   'thread.c',
   'vector.c',
+  'workqueue.c',
   include_directories: top,
   dependencies: dependency('libxxhash').partial_dependency(compile_args: true))
 base_dep = declare_dependency(link_with: base_lib, include_directories: top, dependencies: threads)

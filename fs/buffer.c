@@ -3,7 +3,7 @@
 
 #include "fs/kinds.h"
 #include "fs/request.h"
-#include "profiler/stream.h"
+#include "profiler/reader.h"
 
 /* A fill that looks up names costs a thread, so several reads are served from one, encoded ahead.
  */

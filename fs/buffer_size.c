@@ -4,7 +4,7 @@
  */
 #include "fs/kinds.h"
 #include "fs/request.h"
-#include "profiler/stream.h"
+#include "profiler/reader.h"
 
 /* A sample is consumed only with its last byte. With 0, sendfile would not even ask. */
 #define NO_SAMPLE_BYTES 1

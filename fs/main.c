@@ -4,10 +4,10 @@
 #include <sys/resource.h>
 
 #include "fs/config.h"
+#include "fs/daemon.h"
 #include "fs/kinds.h"
 #include "fs/loop.h"
 #include "fs/mount.h"
-#include "fs/service.h"
 
 enum {
 	EXIT_USAGE = 2

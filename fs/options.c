@@ -3,7 +3,7 @@
 #include <getopt.h>
 
 #include "base/parse.h"
-#include "fs/legacy.h"
+#include "fs/legacy/legacy.h"
 
 const char op_usage[] =
 	"Usage: oprofilefs [-f] [-o OPTIONS] DIR\n"

@@ -3,8 +3,8 @@
 
 #include "fs/kinds.h"
 #include "profiler/confine.h"
-#include "profiler/plan.h"
-#include "profiler/stream.h"
+#include "profiler/reader.h"
+#include "profiler/run/plan.h"
 
 /* With no run, the interval stays as it came: empty. */
 static int copy_interval(const struct op_render *render, uint32_t slots,

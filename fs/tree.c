@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "fs/fs.h"
-#include "report/spell.h"
+#include "report/format.h"
 
 /* An inode number, less one: the site's serial, the index, the table and the row. */
 enum {

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "fs/site.h"
+#include "fs/instance_dir.h"
 #include "report/report.h"
 
 struct op_fs;

@@ -3,7 +3,7 @@
 
 #include "fs/kinds.h"
 #include "fs/request.h"
-#include "report/spell.h"
+#include "report/format.h"
 
 bool op_size_zero(struct op_request *request)
 {

@@ -6,7 +6,7 @@
 
 #include <linux/perf_event.h>
 
-#include "pmu/program.h"
+#include "pmu/evsel.h"
 
 enum {
 	OP_SYSFS_MAX = 256,

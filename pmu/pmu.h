@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "pmu/program.h"
+#include "pmu/evsel.h"
 
 struct op_pmu;
 

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "pmu/model.h"
-#include "pmu/ring.h"
+#include "sources/live/ring.h"
 
 #define PROBE_PREFIX "p:" OP_UPROBE_GROUP "/"
 #define REMOVAL_WAIT_NS NS_PER_SEC

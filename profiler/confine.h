@@ -2,8 +2,8 @@
 #pragma once
 
 #include "buffer/event.h"
-#include "pmu/program.h"
-#include "profiler/settings.h"
+#include "pmu/evsel.h"
+#include "profiler/settings/settings.h"
 #include "symbols/image.h"
 
 /* The classes of event allowed, as bits (1 << class). */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "profiler/confine.h"
-#include "profiler/throttle.h"
+#include "profiler/run/throttle.h"
 
 void op_settings_init(struct op_settings *settings, const struct op_machine *machine)
 {

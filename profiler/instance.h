@@ -1,9 +1,9 @@
 /* One profiler: its settings and limits, and its runs. It belongs to the request loop. */
 #pragma once
 
-#include "profiler/knob.h"
-#include "profiler/refusals.h"
-#include "profiler/run.h"
+#include "profiler/run/run.h"
+#include "profiler/settings/errors.h"
+#include "profiler/settings/types.h"
 
 struct op_instance {
 	const struct op_machine *machine;

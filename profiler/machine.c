@@ -1,8 +1,8 @@
 #include "profiler/machine.h"
 
 #include "base/thread.h"
+#include "elf/index.h"
 #include "pmu/uprobe_event.h"
-#include "symbols/index.h"
 
 static int find_function(int fd, const char *symbol, uint64_t *offset, struct op_error *err)
 {

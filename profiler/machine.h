@@ -1,8 +1,8 @@
 /* What all instances share. It does not change after the mount, so any thread may use it. */
 #pragma once
 
-#include "pmu/replay.h"
-#include "symbols/symbols.h"
+#include "sources/replay/replay.h"
+#include "symbols/symbolizer.h"
 
 struct op_machine {
 	struct op_pmu *pmu;

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "report/causes.h"
-#include "report/spell.h"
+#include "report/format.h"
 #include "report/stolen.h"
 
 enum {

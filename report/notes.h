@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "report/digest.h"
+#include "report/symbolized.h"
 
 /* "cpu-clock at 999hz: 2004 samples (2.006 s of CPU time) in 2.010 s, on pid 12"; no newline. */
 void op_show_title(struct op_text *text, const struct op_digest *digest);

@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-#include "report/render.h"
+#include "report/views/views.h"
 
 static bool render(enum op_report report, const struct op_report_input *input, struct op_text *text)
 {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/text.h"
-#include "report/facts.h"
-#include "report/profile.h"
-#include "symbols/symbols.h"
+#include "profile/profile.h"
+#include "profile/run_stats.h"
+#include "symbols/symbolizer.h"
 
 enum op_report {
 	OP_REPORT_TOP,

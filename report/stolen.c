@@ -1,6 +1,6 @@
 #include "report/stolen.h"
 
-#include "report/spell.h"
+#include "report/format.h"
 
 #define MIN_PERCENT 1
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "report/facts.h"
+#include "profile/run_stats.h"
 
 /* Returns the stolen part of a clock's value; 0 if that is too small a share to tell from noise. */
 uint64_t op_stolen_ns(const struct op_slot_facts *slot);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "proc/mapped_file.h"
 #include "symbols/pin.h"
-#include "symbols/place.h"
 
 enum op_origin {
 	OP_ORIGIN_LIVE,      /* known by its stamp */

@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "symbols/claim.h"
-#include "symbols/jit.h"
-#include "symbols/kernel.h"
-#include "symbols/part.h"
+#include "symbols/file_index.h"
+#include "symbols/image_internal.h"
+#include "symbols/kernel/kernel.h"
+#include "symbols/perf_map.h"
 
 static void release(struct op_ref *ref)
 {

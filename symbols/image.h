@@ -1,8 +1,8 @@
 /* Code as samples refer to it: an image, and an offset in it. */
 #pragma once
 
+#include "base/cause.h"
 #include "base/sample.h"
-#include "symbols/cause.h"
 
 /*
  * A file under the path that its process knows it by, the kernel, the vDSO, or one process's

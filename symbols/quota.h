@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/store.h"
+#include "symbols/internal.h"
 
 enum op_quota_kind {
 	OP_QUOTA_ELF,

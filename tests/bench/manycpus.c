@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "profiler/instance.h"
-#include "profiler/pipeline.h"
-#include "profiler/process.h"
+#include "profiler/run/pipeline.h"
+#include "profiler/settings/pids.h"
 #include "tests/bench/held.h"
 
 enum {

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OPFS_BUILD", ROOT / "build")).resolve()
-OPFS = BUILD / "tools/opfs"
+OPFS = BUILD / "cli/opfs"
 DAEMON = BUILD / "fs/oprofilefs"
 BENCH = BUILD / "tests/bench"
 WORKLOADS = BUILD / "tests/workloads"

@@ -1,5 +1,5 @@
 /* A .eh_frame or .debug_frame, to rows, to stacks. The first byte says which, and for what. */
-#include "symbols/worker/rows.h"
+#include "elf/worker/unwind_table.h"
 #include "tests/fuzz/index_seed.h"
 
 static const uint16_t machines[] = { EM_X86_64, EM_AARCH64, EM_386, EM_PPC64 };

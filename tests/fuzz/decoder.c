@@ -1,5 +1,5 @@
 /* A word stream gives the same text, and the same verdict, however it is cut into reads. */
-#include "tools/legacy/decoder.h"
+#include "cli/legacy/decoder.h"
 #include "tests/fuzz/fuzz.h"
 
 static void name(struct op_decoder *decoder UNUSED, uint64_t cookie, struct op_text *out)

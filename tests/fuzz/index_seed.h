@@ -4,11 +4,11 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 
-#include "symbols/index_view.h"
-#include "symbols/unwind.h"
-#include "symbols/worker/jobs.h"
+#include "elf/index_internal.h"
+#include "elf/worker/jobs.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/elves.h"
+#include "tests/unit/elf/elf_builder.h"
+#include "unwind/native.h"
 
 static inline void seed_frames(struct op_text *frames, uint32_t machine)
 {

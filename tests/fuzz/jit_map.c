@@ -1,5 +1,5 @@
 /* Perf map files, taken in two pieces as when they grow. */
-#include "symbols/jitmap.h"
+#include "symbols/perf_map_table.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_make_seeds(void)

@@ -1,5 +1,5 @@
 /* The text of /proc/kallsyms. */
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_make_seeds(void)

@@ -1,5 +1,5 @@
 /* An offset and an ELF file, through the worker's check of a uprobe's place. */
-#include "symbols/worker/x86_decoder.h"
+#include "elf/worker/x86_decoder.h"
 #include "tests/fuzz/index_seed.h"
 
 void fuzz_make_seeds(void)

@@ -1,6 +1,6 @@
 /* A process's maps, status, stat, cgroup and mountinfo files, all of which hold its own words. */
-#include "symbols/cgroup.h"
-#include "symbols/proc.h"
+#include "proc/cgroup.h"
+#include "proc/task.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_make_seeds(void)

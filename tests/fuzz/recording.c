@@ -1,7 +1,7 @@
 /* A recording that opens also plays to its end, in time order, with its books balanced. */
-#include "pmu/replay.h"
+#include "sources/replay/replay.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/recordings.h"
+#include "tests/unit/sources/recordings.h"
 
 static void seed_both_formats(const struct draft *draft)
 {

@@ -1,6 +1,6 @@
 /* One ring record, after the attributes of the event that wrote it. */
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/records.h"
+#include "tests/unit/sources/records.h"
 
 struct choices {
 	uint64_t sample_type;

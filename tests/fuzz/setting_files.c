@@ -3,7 +3,7 @@
  * back to the same effect. Events have a target of their own.
  */
 #include "base/parse.h"
-#include "profiler/knob.h"
+#include "profiler/settings/types.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *const formats[] = { "text", "oprofile", "perf", NULL };

@@ -13,7 +13,7 @@ ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
 BUILD=$(realpath -m "${OPFS_BUILD:-$ROOT/build}")
 WORKLOADS=${OPFS_WORKLOADS:-$BUILD/tests/workloads}
 OPROFILEFS=$BUILD/fs/oprofilefs
-OPFS=$BUILD/tools/opfs
+OPFS=$BUILD/cli/opfs
 SHARED=$ROOT/../shared
 NOBODY=65534
 # A prefix that runs a command as an ordinary user, without a process between.
@@ -328,7 +328,7 @@ share_build() {
 	mkdir "$WORK/.build" "$WORK/.workloads"
 	mount --bind "$BUILD" "$WORK/.build"
 	mount --bind "$WORKLOADS" "$WORK/.workloads"
-	OPROFILEFS=$WORK/.build/fs/oprofilefs OPFS=$WORK/.build/tools/opfs WORKLOADS=$WORK/.workloads
+	OPROFILEFS=$WORK/.build/fs/oprofilefs OPFS=$WORK/.build/cli/opfs WORKLOADS=$WORK/.workloads
 }
 
 # ---- The files. Paths are below $MNT.

@@ -306,7 +306,7 @@ while True:
 		configure enable=1 enable=0
 		assert_contains "$(get summary)" "$(tr A-Z_ a-z- <<<"$name")"
 		close_buffer
-	done < <(sed -n 's/^event:\([^ ]*\) .* name:\([^ ]*\) .*/\1 \2/p' "$BUILD/tools/legacy/x86-64/generic/events")
+	done < <(sed -n 's/^event:\([^ ]*\) .* name:\([^ ]*\) .*/\1 \2/p' "$BUILD/cli/legacy/x86-64/generic/events")
 	[[ -v BUFFER ]]
 	configure 0/event=0x76
 	open_buffer

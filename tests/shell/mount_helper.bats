@@ -5,7 +5,7 @@ setup() {
 	common_setup
 	need_root
 	mkdir sbin
-	ln -s "$BUILD/tools/mount.oprofilefs" sbin
+	ln -s "$BUILD/cli/mount.oprofilefs" sbin
 	mount -t overlay -o "lowerdir=$WORK/sbin:$(realpath /sbin)" none /sbin
 }
 

@@ -13,7 +13,7 @@ complete_line() {
 	local version program
 	version=$(sed -nE '1s/.*\((.*)\).*/\1/p' "$ROOT/packaging/debian/changelog")
 
-	for program in "$OPFS" "$OPROFILEFS" "$BUILD/tools/mount.oprofilefs"; do
+	for program in "$OPFS" "$OPROFILEFS" "$BUILD/cli/mount.oprofilefs"; do
 		assert_eq "$("$program" --version)" "${program##*/} $version"
 		"$program" --help | grep -i "^usage: ${program##*/}"
 	done

@@ -46,7 +46,7 @@ installed_parts_work() {
 @test "a clone profiles a program, and so does what meson installs from it" {
 	meson setup -Dtests=false -Doptimization=0 -Ddebug=false clone/build clone
 	ninja -C clone/build
-	profiles clone/build/tools/opfs
+	profiles clone/build/cli/opfs
 	scratch_system
 	meson install -C clone/build
 	rm -rf clone

@@ -1,0 +1,196 @@
+#include "buffer/entry_codec.h"
+
+/*
+ * A sample's data, in words. Every part has an even number, so the arrays are aligned to 8 bytes.
+ *
+ *   task switch  pid, tid, cgroup (2)
+ *   always       period (2)
+ *   detail       addr (2), weight (2), data_src (2), IBS register count (2), registers (2 each)
+ *   capture      chain count, register count, stack bytes, ABI, chain, registers,
+ *                the stack or its loan
+ */
+enum {
+	TASK_WORDS = 4,
+	PERIOD_WORDS = 2,
+	DETAIL_WORDS = 8 + 2 * OP_IBS_REGISTERS_MAX,
+	CAPTURE_WORDS = 4,
+};
+
+static uint32_t words_for(size_t bytes)
+{
+	return (uint32_t)((bytes + 3) / 4);
+}
+
+static void add_detail(struct op_entry *entry, const struct op_sample *sample)
+{
+	const struct op_sample_detail *detail = &sample->detail;
+	const uint32_t count =
+		sample->flags & OP_SAMPLE_IBS ? MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX) : 0;
+
+	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
+	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
+	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
+	op_entry_add_data64(entry, count);
+	for (uint32_t i = 0; i < count; i++)
+		op_entry_add_data64(entry, detail->ibs[i]);
+}
+
+static void add_capture(struct op_entry *entry, const struct op_capture *capture, bool lent)
+{
+	op_entry_add_data(entry, capture->chain_count);
+	op_entry_add_data(entry, capture->reg_count);
+	op_entry_add_data(entry, capture->stack_size);
+	op_entry_add_data(entry, capture->regs_abi);
+	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
+	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
+	if (lent)
+		op_entry_add_bytes(entry,
+		                   &(struct op_loan){ capture->stack, NULL, capture->stack_size },
+		                   sizeof(struct op_loan));
+	else
+		op_entry_add_bytes(entry, capture->stack, capture->stack_size);
+}
+
+bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, uint64_t time,
+                      const struct op_sample *sample, bool lent)
+{
+	const struct op_capture *capture = &sample->capture;
+	const uint32_t captured = 2 * (capture->chain_count + capture->reg_count) +
+	                          words_for(lent ? sizeof(struct op_loan) : capture->stack_size);
+	const bool switched = sample->tid != task->tid || sample->pid != task->pid ||
+	                      sample->cgroup != task->cgroup;
+	struct op_entry entry;
+
+	if (!op_cpu_buffer_reserve(buffer, &entry,
+	                           TASK_WORDS + PERIOD_WORDS + DETAIL_WORDS + CAPTURE_WORDS +
+	                                   captured))
+		return false;
+	*entry.header = (struct op_entry_header){
+		.time = time,
+		.pc = sample->pc,
+		.flags = (uint16_t)(sample->flags | (switched ? OP_ENTRY_TASK_SWITCH : 0) |
+		                    (captured ? OP_ENTRY_CAPTURE : 0) | (lent ? OP_ENTRY_LOAN : 0)),
+		.kind = OP_ITEM_SAMPLE,
+		.slot = sample->slot,
+	};
+	if (switched) {
+		*task = (struct op_entry_task){ sample->cgroup, sample->pid, sample->tid };
+		op_entry_add_data(&entry, sample->pid);
+		op_entry_add_data(&entry, sample->tid);
+		op_entry_add_data64(&entry, sample->cgroup);
+	}
+	op_entry_add_data64(&entry, sample->period);
+	if (sample->flags & OP_SAMPLE_DETAIL)
+		add_detail(&entry, sample);
+	if (captured)
+		add_capture(&entry, capture, lent);
+	op_cpu_buffer_commit(buffer, &entry);
+	return true;
+}
+
+bool op_encode_change(struct op_cpu_buffer *buffer, uint64_t time, const struct op_change *change)
+{
+	const size_t name_size = strlen(change->name) + 1;
+	struct op_entry entry;
+
+	if (!op_cpu_buffer_reserve(buffer, &entry, words_for(sizeof(*change) + name_size)))
+		return false;
+	*entry.header = (struct op_entry_header){ .time = time, .kind = OP_ITEM_CHANGE };
+	op_entry_add_bytes(&entry, change, sizeof(*change));
+	op_entry_add_bytes(&entry, change->name, name_size);
+	op_cpu_buffer_commit(buffer, &entry);
+	return true;
+}
+
+bool op_encode_loss(struct op_cpu_buffer *buffer, uint64_t time, uint64_t count)
+{
+	struct op_entry entry;
+
+	if (!op_cpu_buffer_reserve(buffer, &entry, 2))
+		return false;
+	*entry.header = (struct op_entry_header){ .time = time, .kind = OP_ITEM_LOSS };
+	op_entry_add_data64(&entry, count);
+	op_cpu_buffer_commit(buffer, &entry);
+	return true;
+}
+
+static uint64_t take64(const uint32_t **data)
+{
+	const uint64_t value = (*data)[0] | (uint64_t)(*data)[1] << 32;
+
+	*data += 2;
+	return value;
+}
+
+static void take_detail(const uint32_t **data, struct op_sample_detail *detail)
+{
+	*detail = (struct op_sample_detail){ 0 };
+	detail->addr = take64(data);
+	detail->weight = take64(data);
+	detail->data_src = take64(data);
+	detail->ibs_count = (uint32_t)take64(data);
+	for (uint32_t i = 0; i < detail->ibs_count; i++)
+		detail->ibs[i] = take64(data);
+}
+
+static struct op_capture take_capture(const uint32_t *data, const struct op_loan *loan)
+{
+	const uint64_t *chain = (const uint64_t *)(data + CAPTURE_WORDS);
+
+	return (struct op_capture){
+		.chain = chain,
+		.regs = chain + data[0],
+		.stack = loan ? loan->stack : (const uint8_t *)(chain + data[0] + data[1]),
+		.chain_count = data[0],
+		.reg_count = data[1],
+		.stack_size = loan && !loan->stack ? 0 : data[2],
+		.regs_abi = data[3],
+	};
+}
+
+static void decode_sample(const struct op_entry_header *header, struct op_entry_task *task,
+                          struct op_sample *sample)
+{
+	const uint32_t *data = header->data;
+
+	if (header->flags & OP_ENTRY_TASK_SWITCH) {
+		task->pid = *data++;
+		task->tid = *data++;
+		task->cgroup = take64(&data);
+	}
+	sample->time = header->time;
+	sample->pc = header->pc;
+	sample->flags = header->flags & (OP_ENTRY_LOAN - 1);
+	sample->slot = header->slot;
+	sample->pid = task->pid;
+	sample->tid = task->tid;
+	sample->cgroup = task->cgroup;
+	sample->period = take64(&data);
+	if (header->flags & OP_SAMPLE_DETAIL)
+		take_detail(&data, &sample->detail);
+	sample->capture = header->flags & OP_ENTRY_CAPTURE
+	                          ? take_capture(data, op_entry_loan(header))
+	                          : (struct op_capture){ 0 };
+}
+
+void op_decode_entry(const struct op_entry_header *header, struct op_entry_task *task, uint32_t cpu,
+                     struct op_item *item)
+{
+	const uint32_t *data = header->data;
+
+	item->kind = (enum op_item_kind)header->kind;
+	switch (item->kind) {
+	case OP_ITEM_SAMPLE:
+		decode_sample(header, task, &item->sample);
+		item->sample.cpu = cpu;
+		break;
+	case OP_ITEM_CHANGE:
+		memcpy(&item->change, data, sizeof(item->change));
+		item->change.time = header->time;
+		item->change.name = (const char *)data + sizeof(item->change);
+		break;
+	case OP_ITEM_LOSS:
+		item->loss = (struct op_loss){ .count = take64(&data), .cpu = cpu };
+		break;
+	}
+}

@@ -1,0 +1,92 @@
+#include "cli/opfs/child.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "cli/opfs/cli.h"
+
+/* As a shell has them. */
+enum {
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+static _Noreturn void wait_and_exec(int gate, char *const *argv)
+{
+	char go;
+
+	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+		_exit(EXIT_CANNOT_RUN);
+	execvp(argv[0], argv);
+	const int cause = errno;
+
+	send(gate, &cause, sizeof(cause), MSG_NOSIGNAL);
+	_exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return op_fail_errno(err, "cannot make a pair of sockets");
+	AUTO_CLOSE int ours = ends[0];
+	AUTO_CLOSE int theirs = ends[1];
+	/* If SIGCHLD is ignored, a child's status is thrown away. */
+	const sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+	const pid_t pid = fork();
+
+	if (pid < 0)
+		return op_fail_errno(err, "cannot start a process");
+	if (pid == 0) {
+		signal(SIGCHLD, inherited);
+		op_close(&ours);
+		wait_and_exec(theirs, argv);
+	}
+	child->pid = pid;
+	child->gate = op_take_fd(&ours);
+	return 0;
+}
+
+int opfs_child_release(struct opfs_child *child)
+{
+	AUTO_CLOSE int gate = op_take_fd(&child->gate);
+	int cause = 0;
+
+	/* EPIPE: a signal has ended it, as its status will tell. */
+	if (send(gate, "", 1, MSG_NOSIGNAL) < 0)
+		return errno == EPIPE ? 0 : op_negative(errno);
+	/* A good exec closes the other end. */
+	return TEMP_FAILURE_RETRY(read(gate, &cause, sizeof(cause))) > 0 ? op_negative(cause) : 0;
+}
+
+static void reap(struct opfs_child *child, int flags)
+{
+	if (!child->pid)
+		return;
+	const pid_t got = (pid_t)TEMP_FAILURE_RETRY(waitpid(child->pid, &child->status, flags));
+
+	if (got < 0) {
+		opfs_say("cannot tell how the command ended: %s", strerror(errno));
+		child->status = W_EXITCODE(EXIT_FAILURE, 0);
+	}
+	if (got)
+		child->pid = 0;
+}
+
+bool opfs_child_poll(struct opfs_child *child)
+{
+	reap(child, WNOHANG);
+	return !child->pid;
+}
+
+void opfs_child_finish(struct opfs_child *child)
+{
+	/* A keeper has a copy of the gate, so closing ours would not be enough. */
+	if (child->gate >= 0)
+		shutdown(child->gate, SHUT_RDWR);
+	op_close(&child->gate);
+	reap(child, 0);
+}

@@ -1,0 +1,43 @@
+#include "cli/opfs/cleanup.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "cli/opfs/cli.h"
+#include "cli/opfs/process.h"
+
+int opfs_keeper_start(struct opfs_keeper *keeper,
+                      int (*tidy)(const void *job, struct op_error *err), const void *job,
+                      struct op_error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return op_fail_errno(err, "cannot make a pair of sockets");
+	AUTO_CLOSE int leash = ends[0];
+	AUTO_CLOSE int other_end = ends[1];
+	const pid_t pid = opfs_fork_sheltered(err);
+
+	if (pid < 0)
+		return pid;
+	if (pid == 0) {
+		/* Asking for no event leaves only the hang-up, and leaves any data to opfs. */
+		struct pollfd hang_up = { .fd = other_end };
+
+		op_close(&leash);
+		TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
+		_exit(tidy(job, err) < 0 ? opfs_failed(err) : EXIT_SUCCESS);
+	}
+	*keeper = (struct opfs_keeper){ pid, op_take_fd(&leash), op_take_fd(&other_end) };
+	return 0;
+}
+
+void opfs_keeper_finish(struct opfs_keeper *keeper)
+{
+	if (!keeper->pid)
+		return;
+	op_close(&keeper->leash);
+	op_close(&keeper->other_end);
+	opfs_wait(keeper->pid);
+	keeper->pid = 0;
+}

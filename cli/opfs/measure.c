@@ -1,0 +1,224 @@
+#include "cli/opfs/measure.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "cli/opfs/child.h"
+#include "cli/opfs/cli.h"
+#include "cli/opfs/disk.h"
+#include "cli/opfs/files.h"
+#include "cli/opfs/instance.h"
+#include "cli/opfs/progress.h"
+#include "cli/opfs/signals.h"
+
+#define SAMPLE_BUFFER "524288"
+
+/* What stat counts unless told: those of these that work here. */
+static const char *const stat_events[OP_COUNTERS] = {
+	"task-clock", "context-switches", "cpu-migrations", "page-faults",
+	"cycles",     "instructions",     "branches",       "branch-misses",
+};
+enum {
+	STAT_SOFTWARE_EVENTS = 4,
+};
+
+struct run {
+	struct opfs_plan plan;
+	const struct opfs_outputs *outputs;
+	char *const *command;
+	struct opfs_child child;
+	struct opfs_instance instance;
+	int signals;
+	int buffer; /* open only if samples are kept, or nothing else tells of the run's end */
+	int sink;   /* for the samples */
+};
+
+static void run_close(struct run *run)
+{
+	op_close(&run->buffer);
+	op_close(&run->sink);
+	opfs_instance_close(&run->instance);
+	/* After a failure of ours the command goes on, and still gets its signals. */
+	while (run->child.gate < 0 && !opfs_child_poll(&run->child) &&
+	       poll(&(struct pollfd){ run->signals, POLLIN }, 1, -1) > 0)
+		opfs_signals_take(run->signals, run->child.pid);
+	opfs_child_finish(&run->child);
+	op_close(&run->signals);
+}
+
+static int set_up_default_counts(struct opfs_plan *plan, int dir, struct op_error *err)
+{
+	int result = opfs_holds(dir, "cpu_type", "timer", err);
+
+	if (result < 0)
+		return result;
+	memcpy(plan->events, stat_events, sizeof(stat_events));
+	plan->event_count = result ? STAT_SOFTWARE_EVENTS : OP_COUNTERS;
+	result = opfs_plan_apply(plan, dir, err);
+	/* The first stays, so that `enable` gives the cause if nothing can be counted. */
+	for (uint32_t i = 1; i < plan->event_count && result >= 0; i++) {
+		result = opfs_holds(dir, OPFS_PATH("%u/valid", i), "0", err);
+		if (result > 0)
+			result = opfs_set(dir, OPFS_PATH("%u/enabled", i), "0", err);
+	}
+	return MIN(result, 0);
+}
+
+static int set_up(struct run *run, struct op_error *err)
+{
+	const int dir = run->instance.dir;
+	int result = run->outputs->counts_only && !run->plan.event_count
+	                     ? set_up_default_counts(&run->plan, dir, err)
+	                     : opfs_plan_apply(&run->plan, dir, err);
+
+	if (result == 0 && run->outputs->samples) {
+		result = opfs_set(dir, "buffer_format", run->outputs->buffer_format, err);
+		/* Unless --set has chosen a size. */
+		if (result == 0 && (result = opfs_holds(dir, "buffer_size", "0", err)) > 0)
+			result = opfs_set(dir, "buffer_size", SAMPLE_BUFFER, err);
+	}
+	if (result < 0 || !run->command || opfs_plan_has_target(&run->plan))
+		return result;
+	result = opfs_set(dir, "pids", OPFS_PATH("%d", run->child.pid), err);
+	return result < 0 ? result : opfs_set(dir, "start_on_exec", "1", err);
+}
+
+static int start(struct run *run, struct op_error *err)
+{
+	int result = opfs_outputs_check(run->outputs, err);
+
+	if (result == 0 && run->command)
+		result = opfs_child_hold(&run->child, run->command, err);
+	if (result == 0)
+		result = run->signals = opfs_signals_catch(run->command, err);
+	if (result >= 0)
+		result = opfs_instance_open(
+			&run->instance, run->plan.mount,
+			&(struct opfs_watch){ run->child.pid, OPFS_EXIT_NO_PROFILE }, err);
+	if (result == 0)
+		result = set_up(run, err);
+	if (result == 0)
+		result = opfs_start(run->instance.dir, err);
+	if (result == 0 && (run->outputs->samples || !run->command))
+		result = run->buffer = opfs_open_buffer(run->instance.dir, err);
+	return MIN(result, 0);
+}
+
+/* Goes on until the command has ended or, without one, until the run has or a signal comes. */
+static int follow(struct run *run, struct op_error *err)
+{
+	CLEANUP(opfs_progress_end) struct opfs_progress progress = { 0 };
+	struct pollfd waits[] = { { run->signals, POLLIN }, { run->buffer, POLLIN } };
+
+	if (!run->command)
+		opfs_progress_start(&progress, !run->outputs->counts_only);
+	while (!run->command || !opfs_child_poll(&run->child)) {
+		const int timeout = opfs_progress_update(&progress, run->instance.dir);
+
+		if (poll(waits, ARRAY_SIZE(waits), timeout) < 0 && errno != EINTR)
+			return op_fail_errno(err, "cannot wait for the run");
+		if (opfs_signals_take(run->signals, run->child.pid)) {
+			opfs_watchdog_arm(run->instance.watchdog);
+			if (!run->command)
+				break;
+		}
+		const int ended =
+			waits[1].revents ? opfs_drain_buffer(run->buffer, run->sink, err) : 0;
+
+		if (ended < 0 || (ended && !run->command))
+			return MIN(ended, 0);
+		if (ended)
+			waits[1].fd = -1;
+	}
+	return 0;
+}
+
+static int keep_last_samples(struct run *run, struct op_error *err)
+{
+	int result = 0;
+
+	if (fcntl(run->buffer, F_SETFL, 0) < 0)
+		return op_fail_errno(err, "buffer");
+	while (result == 0)
+		result = opfs_drain_buffer(run->buffer, run->sink, err);
+	if (result > 0 && close(op_take_fd(&run->sink)) < 0)
+		return op_fail_errno(err, "cannot write %s", run->outputs->samples);
+	return MIN(result, 0);
+}
+
+/* Gives the counters that have a profile, or -errno. */
+static int see_through(struct run *run, struct op_error *err)
+{
+	const char *samples = run->outputs->samples;
+
+	if (samples) {
+		/* They hold the addresses of other programs and of the kernel. */
+		run->sink = opfs_open_private(samples, err);
+		if (run->sink < 0)
+			return run->sink;
+	}
+	int result = follow(run, err);
+
+	if (result == 0)
+		result = opfs_set(run->instance.dir, "enable", "0", err);
+	if (result == 0 && samples)
+		result = keep_last_samples(run, err);
+	return result < 0 ? result : opfs_plan_sampling(&run->plan, run->instance.dir, err);
+}
+
+/* Prints its failures. True if the exit status is the command's to give. */
+static bool measure(struct run *run)
+{
+	struct op_error err;
+	int result = start(run, &err);
+
+	if (result == 0 && run->command && (result = opfs_child_release(&run->child)) < 0) {
+		op_error_set_system(&err, -result, "cannot run %s", run->command[0]);
+		opfs_failed(&err);
+		return true;
+	}
+	if (result == 0)
+		result = see_through(run, &err);
+	if (result >= 0)
+		return opfs_outputs_write(run->outputs, run->instance.dir, (uint32_t)result);
+	opfs_failed(&err);
+	return false;
+}
+
+/* A shell leaves a loop on Ctrl-C only if what it ran died of that signal. */
+static void die_of_interrupt(void)
+{
+	sigset_t interrupt;
+
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, SIGINT);
+	signal(SIGINT, SIG_DFL);
+	sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+	raise(SIGINT);
+}
+
+int opfs_measure(const struct opfs_plan *plan, const struct opfs_outputs *outputs,
+                 char *const *command)
+{
+	struct run run = { .plan = *plan,
+		           .outputs = outputs,
+		           .command = command,
+		           .child = { .gate = -1 },
+		           .instance = { .dir = -1 },
+		           .signals = -1,
+		           .buffer = -1,
+		           .sink = -1 };
+	const bool good = measure(&run);
+
+	run_close(&run);
+	if (!good)
+		return OPFS_EXIT_NO_PROFILE;
+	if (WIFEXITED(run.child.status))
+		return WEXITSTATUS(run.child.status);
+	if (WTERMSIG(run.child.status) == SIGINT)
+		die_of_interrupt();
+	return 128 + WTERMSIG(run.child.status);
+}

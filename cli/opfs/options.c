@@ -1,0 +1,217 @@
+#include "cli/opfs/options.h"
+
+#include "base/parse.h"
+#include "cli/opfs/files.h"
+
+/* Where the first event of a list ends. Commas are part of `pmu/a=1,b=2/` and of a uprobe. */
+static char *event_end(char *list)
+{
+	char *at = list + strcspn(list, ",:/");
+
+	if (op_starts_with(list, "uprobe:"))
+		return strchrnul(list, '\0');
+	if (*at == '/')
+		at = strchrnul(at + 1, '/');
+	return strchrnul(at, ',');
+}
+
+static int add_events(struct opfs_plan *plan, char *list, struct op_error *err)
+{
+	for (bool more = true; more;) {
+		char *end = event_end(list);
+
+		more = *end != '\0';
+		*end = '\0';
+		if (plan->event_count == OP_COUNTERS)
+			return op_fail(err, E2BIG, "at most %d events fit in one run", OP_COUNTERS);
+		plan->events[plan->event_count++] = op_trim(list);
+		list = end + 1;
+	}
+	return 0;
+}
+
+static int add_setting(struct opfs_plan *plan, char *text, struct op_error *err)
+{
+	struct op_setting setting;
+
+	if (plan->setting_count == OPFS_SETTINGS_MAX)
+		return op_fail(err, E2BIG, "--set may be given at most %d times",
+		               OPFS_SETTINGS_MAX);
+	if (op_setting_parse(text, &setting, err) < 0) {
+		op_error_prefix(err, "--set");
+		return -EINVAL;
+	}
+	if (strcmp(setting.path, "enable") == 0)
+		return op_fail(err, EINVAL, "--set: leave enable out; opfs starts the run");
+	plan->settings[plan->setting_count++] = setting;
+	return 0;
+}
+
+/* A second list would silently replace the first. */
+static int take_once(const char **field, const char *value, const char *name, struct op_error *err)
+{
+	if (*field)
+		return op_fail(err, EINVAL, "%s is given twice; give it once", name);
+	*field = value;
+	return 0;
+}
+
+int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err)
+{
+	switch (option) {
+	case 'a':
+		plan->everything = true;
+		return 0;
+	case 'c':
+		return take_once(&plan->count, value, "-c", err);
+	case 'C':
+		return take_once(&plan->cpus, value, "-C", err);
+	case 'd':
+		return take_once(&plan->duration, value, "-d", err);
+	case 'e':
+		return add_events(plan, value, err);
+	case 'F':
+		return take_once(&plan->frequency, value, "-F", err);
+	case 'G':
+		return take_once(&plan->cgroup, value, "--cgroup", err);
+	case 'p':
+		return take_once(&plan->pids, value, "-p (which takes a list, such as 12,34)", err);
+	case OPFS_OPTION_CALL_GRAPH:
+		plan->unwinder = strsep(&value, ",");
+		plan->stack_bytes = value;
+		return 0;
+	case OPFS_OPTION_CHILDREN:
+		return take_once(&plan->children, value, "--children", err);
+	case OPFS_OPTION_DEPTH:
+		return take_once(&plan->depth, value, "--depth", err);
+	case OPFS_OPTION_MOUNT:
+		return take_once(&plan->mount, value, "--mount", err);
+	case OPFS_OPTION_SET:
+		return add_setting(plan, value, err);
+	default: /* -g too, which asks for what is done anyway */
+		return 0;
+	}
+}
+
+int opfs_plan_check(const struct opfs_plan *plan, struct op_error *err)
+{
+	uint64_t number;
+
+	if (plan->count && plan->frequency)
+		return op_fail(err, EINVAL, "give -c or -F, not both");
+	if (plan->everything && plan->pids)
+		return op_fail(err, EINVAL, "give -a or -p, not both");
+	if (plan->children && !plan->pids && (plan->everything || plan->cgroup))
+		return op_fail(err, EINVAL,
+		               "--children goes with -p or a command, not with -a or --cgroup");
+	if (plan->frequency && op_parse_number(plan->frequency, 1, UINT32_MAX, &number, err) < 0) {
+		op_error_prefix(err, "-F %s", plan->frequency);
+		return -EINVAL;
+	}
+	if (plan->duration && op_parse_seconds(plan->duration, &number, err) < 0) {
+		op_error_prefix(err, "-d %s", plan->duration);
+		return -EINVAL;
+	}
+	if (plan->duration && !number)
+		return op_fail(err, EINVAL,
+		               "-d must be above 0; leave it out to run until stopped");
+	return 0;
+}
+
+/* Writes those that have a value. */
+static int set_all(int dir, const struct op_setting *settings, size_t count, struct op_error *err)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < count && result == 0; i++)
+		if (settings[i].value)
+			result = opfs_set(dir, settings[i].path, settings[i].value, err);
+	return result;
+}
+
+/* perf's letters for the modes and for precision, as in cycles:upp; "" if there are none. */
+static const char *modifiers_of(const char *event)
+{
+	const char *colon = strrchr(event, ':');
+
+	if (!colon || op_starts_with(event, "uprobe:") || colon[1 + strspn(colon + 1, "ukpP")])
+		return "";
+	return colon + 1;
+}
+
+static const char *precision_of(const char *modifiers, char digit[static 2])
+{
+	if (strchr(modifiers, 'P'))
+		return "max";
+	digit[0] = '0';
+	for (; *modifiers && digit[0] < '9'; modifiers++)
+		if (*modifiers == 'p')
+			digit[0]++;
+	return digit[0] == '0' ? NULL : digit;
+}
+
+/* Without an event or a count, the file keeps its default. */
+static int set_counter(int dir, uint32_t counter, const char *event, const char *count,
+                       struct op_error *err)
+{
+	const char *modifiers = event ? modifiers_of(event) : "";
+	const bool kernel = strchr(modifiers, 'k');
+	const bool user = strchr(modifiers, 'u');
+	AUTO_FREE char *name = *modifiers ? strndup(event, (size_t)(modifiers - 1 - event)) : NULL;
+	char digit[2] = "";
+
+	if (*modifiers && !name)
+		return op_fail_memory(err);
+	const struct op_setting settings[] = {
+		{ OPFS_PATH("%u/event", counter), name ? name : event },
+		{ OPFS_PATH("%u/count", counter), count },
+		{ OPFS_PATH("%u/kernel", counter), kernel ? "1" : (user ? "0" : NULL) },
+		{ OPFS_PATH("%u/user", counter), kernel && !user ? "0" : NULL },
+		{ OPFS_PATH("%u/precise", counter), precision_of(modifiers, digit) },
+		{ OPFS_PATH("%u/enabled", counter), "1" },
+	};
+
+	return set_all(dir, settings, ARRAY_SIZE(settings), err);
+}
+
+int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err)
+{
+	const char *count = plan->frequency ? OPFS_PATH("%shz", plan->frequency) : plan->count;
+	/* The kernel's own walk stops at 127, unless its sysctl was raised. */
+	const bool by_kernel = plan->unwinder && strcasecmp(plan->unwinder, "fp") == 0;
+	const char *depth = by_kernel ? "127" : OPFS_DEFAULT_DEPTH;
+	const struct op_setting settings[] = {
+		{ "buffer_size", "0" },
+		{ "backtrace_depth", plan->depth ? plan->depth : depth },
+		{ "backtrace_mode", plan->unwinder },
+		{ "backtrace_bytes", plan->stack_bytes },
+		{ "pids", plan->pids },
+		{ "children", plan->children },
+		{ "cgroup", plan->cgroup },
+		{ "cpus", plan->cpus },
+		{ "duration", plan->duration },
+	};
+	int result = set_all(dir, settings, ARRAY_SIZE(settings), err);
+
+	for (uint32_t i = 0; i < MAX(plan->event_count, 1) && result == 0; i++)
+		result = set_counter(dir, i, plan->events[i], count, err);
+	return result < 0 ? result : set_all(dir, plan->settings, plan->setting_count, err);
+}
+
+int opfs_plan_sampling(const struct opfs_plan *plan, int dir, struct op_error *err)
+{
+	/* --set may have changed any counter. */
+	const uint32_t end = plan->setting_count ? OP_COUNTERS : MAX(plan->event_count, 1);
+	int counters = 0;
+
+	for (uint32_t i = 0; i < end; i++) {
+		int idle = opfs_holds(dir, OPFS_PATH("%u/enabled", i), "0", err);
+
+		if (idle == 0)
+			idle = opfs_holds(dir, OPFS_PATH("%u/count", i), "0", err);
+		if (idle < 0)
+			return idle;
+		counters |= !idle << i;
+	}
+	return counters;
+}

@@ -1,0 +1,96 @@
+/* The command lines of opfs run and opfs stat. */
+#include "cli/opfs/cli.h"
+#include "cli/opfs/commands.h"
+#include "cli/opfs/measure.h"
+
+/* clang-format off */
+static const char run_usage[] =
+	"Usage: opfs run [OPTION...] [--] COMMAND [ARG...]\n"
+	"       opfs run [OPTION...] -p PIDS | --cgroup PATH | -a\n"
+	"\n"
+	"Samples a command with its children, or else a target until Ctrl-C, and shows where the time\n"
+	"went: on standard error if there is a command, whose exit status it then gives.\n"
+	"\n"
+	OPFS_TARGET_HELP
+	OPFS_SAMPLING_HELP("999")
+	"  -o, --output FILE       write FILE instead; may be repeated. By its ending:\n"
+	"                            .svg flame graph   .pb.gz pprof   .folded stacks   .txt report\n"
+	"                            .prom metrics   .tsv samples   .data samples for perf\n"
+	"                          '-o -' prints the report on standard output\n"
+	"      --report NAME       top, processes, images, cgroups, lines, memory, folded or summary\n"
+	"  -q, --quiet             print nothing beside the files, not even what they miss\n";
+
+static const char stat_usage[] =
+	"Usage: opfs stat [OPTION...] [--] COMMAND [ARG...]\n"
+	"       opfs stat [OPTION...] -p PIDS | --cgroup PATH | -a\n"
+	"\n"
+	"Counts events of a command with its children, or else of a target until Ctrl-C, and prints\n"
+	"the summary: on standard error if there is a command, whose exit status it then gives.\n"
+	"\n"
+	OPFS_TARGET_HELP
+	"  -o, --output FILE       write FILE instead (- is standard output; .prom gets metrics)\n"
+	"  -q, --quiet             do not say which files were written\n";
+/* clang-format on */
+
+enum {
+	OPTION_REPORT = OPFS_OPTION_OWN,
+};
+
+static int take_option(struct opfs_plan *plan, struct opfs_outputs *outputs, int option,
+                       struct op_error *err)
+{
+	if (option == 'o')
+		return opfs_outputs_add(outputs, optarg, err);
+	if (option == OPTION_REPORT)
+		return opfs_outputs_choose_report(outputs, optarg, err);
+	outputs->quiet |= option == 'q';
+	return opfs_plan_take(plan, option, optarg, err);
+}
+
+static int parse_and_measure(int argc, char **argv, const char *usage, struct opfs_outputs *outputs)
+{
+	static const struct option names[] = {
+		OPFS_PLAN_OPTIONS,
+		{ "help", no_argument, NULL, 'h' },
+		{ "output", required_argument, NULL, 'o' },
+		{ "quiet", no_argument, NULL, 'q' },
+		{ "report", required_argument, NULL, OPTION_REPORT },
+		{ 0 },
+	};
+	struct opfs_plan plan = { 0 };
+	struct op_error err;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "+:ho:q" OPFS_PLAN_LETTERS, names, NULL)) != -1) {
+		if (option == 'h')
+			return opfs_print(usage);
+		if (option == '?' || option == ':')
+			return opfs_bad_option(argv[0], option, argv);
+		if (take_option(&plan, outputs, option, &err) < 0)
+			return opfs_misused(argv[0], "%s", err.text);
+	}
+	char *const *command = optind < argc ? argv + optind : NULL;
+
+	if (opfs_plan_check(&plan, &err) < 0)
+		return opfs_misused(argv[0], "%s", err.text);
+	if (!command && !opfs_plan_has_target(&plan) && !plan.cpus)
+		return opfs_misused(argv[0], "give a command, or -p PID, --cgroup PATH or -a");
+	if (outputs->counts_only && !plan.count && !plan.frequency)
+		plan.count = "0";
+	if (outputs->counts_only && !plan.depth)
+		plan.depth = "0";
+	outputs->print_to = command ? STDERR_FILENO : STDOUT_FILENO;
+	return opfs_measure(&plan, outputs, command);
+}
+
+int opfs_run(int argc, char **argv)
+{
+	return parse_and_measure(argc, argv, run_usage, &(struct opfs_outputs){ .report = "top" });
+}
+
+int opfs_stat(int argc, char **argv)
+{
+	return parse_and_measure(
+		argc, argv, stat_usage,
+		&(struct opfs_outputs){ .report = "summary", .counts_only = true });
+}

@@ -1,0 +1,153 @@
+#include "cli/opfs/settings.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "cli/opfs/cli.h"
+#include "cli/opfs/files.h"
+
+/* Actions, and folders with no setting of this instance. Looking at a report may render it. */
+static const char *const not_settings[] = {
+	"buffer", "cookies",  "dump",    "enable", "events", "instances", "limits",  "metrics",
+	"README", "previous", "profile", "reset",  "rotate", "snapshot",  "summary", "stats",
+};
+
+struct listing {
+	struct dirent **entries;
+	int count;
+};
+
+static void listing_free(struct listing *listing)
+{
+	for (int i = 0; i < listing->count; i++)
+		free(listing->entries[i]);
+	free(listing->entries);
+}
+
+static int may_be_setting(const struct dirent *entry)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(not_settings); i++)
+		if (strcmp(entry->d_name, not_settings[i]) == 0)
+			return false;
+	return entry->d_name[0] != '.';
+}
+
+static int show_file(int dir, const char *path, struct op_text *text, struct op_error *err)
+{
+	AUTO_TEXT struct op_text value = { 0 };
+	const int result = opfs_get(dir, path, &value, err);
+
+	if (result < 0)
+		return result;
+	for (size_t i = 0; i < value.size; i++)
+		if (value.data[i] == '\n')
+			value.data[i] = ' ';
+	op_text_printf(text, "%s=%s\n", path, op_text_string(&value));
+	return text->failed ? op_fail_memory(err) : 0;
+}
+
+/* `folder` is "", or a folder at the top with its slash: settings lie no deeper. */
+static int show_folder(int dir, const char *folder, struct op_text *text, struct op_error *err)
+{
+	const mode_t both = S_IRUSR | S_IWUSR;
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	int result = 0;
+
+	listing.count =
+		scandirat(dir, *folder ? folder : ".", &listing.entries, may_be_setting, alphasort);
+	if (listing.count < 0)
+		return op_fail_errno(err, "cannot list the settings");
+	for (int i = 0; i < listing.count && result == 0; i++) {
+		const char *path = OPFS_PATH("%s%s", folder, listing.entries[i]->d_name);
+		struct stat status;
+
+		if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+			result = op_fail_errno(err, "%s", path);
+		else if (S_ISDIR(status.st_mode) && !*folder)
+			result = show_folder(dir, OPFS_PATH("%s/", path), text, err);
+		else if (S_ISREG(status.st_mode) && (status.st_mode & both) == both)
+			result = show_file(dir, path, text, err);
+	}
+	return result;
+}
+
+int opfs_settings_show(int dir, struct op_text *text, struct op_error *err)
+{
+	return show_folder(dir, "", text, err);
+}
+
+int opfs_settings_take(int dir, struct op_settings_file *settings, struct op_error *err)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	const int result = opfs_settings_show(dir, &text, err);
+
+	return result < 0 ? result : op_settings_file_parse(settings, text.data, text.size, err);
+}
+
+static const struct op_setting *find(const struct op_settings_file *file, const char *path)
+{
+	for (size_t i = 0; i < file->settings.count; i++)
+		if (strcmp(file->settings.items[i].path, path) == 0)
+			return &file->settings.items[i];
+	return NULL;
+}
+
+static int check_paths(const struct op_settings_file *wanted, const struct op_settings_file *known,
+                       struct op_error *err)
+{
+	for (size_t i = 0; i < wanted->settings.count; i++) {
+		const struct op_setting *setting = &wanted->settings.items[i];
+
+		if (!find(known, setting->path) && strcmp(setting->path, "enable") != 0)
+			return op_fail(
+				err, ENOENT,
+				"line %u: '%s' is not a setting of this instance; 'opfs save' "
+				"lists those that are",
+				setting->line, setting->path);
+	}
+	return 0;
+}
+
+/* The refused file is among the first `count`: a refusal leaves a target file at `none`. */
+static void put_back(int dir, const struct op_settings_file *wanted, size_t count,
+                     const struct op_settings_file *before)
+{
+	struct op_error err;
+
+	while (count--) {
+		const struct op_setting *old = find(before, wanted->settings.items[count].path);
+
+		if (old && opfs_set(dir, old->path, old->value, &err) < 0 &&
+		    opfs_holds(dir, old->path, old->value, NULL) != 1)
+			opfs_say("could not put back %s=%s: %s", old->path, old->value, err.text);
+	}
+}
+
+int opfs_settings_apply(int dir, const struct op_settings_file *wanted, struct op_error *err)
+{
+	AUTO_SETTINGS_FILE struct op_settings_file before = { 0 };
+	const struct op_setting *enable = find(wanted, "enable");
+	const struct op_setting *setting = NULL;
+	size_t tried = 0;
+	int result = opfs_settings_take(dir, &before, err);
+
+	if (result == 0)
+		result = check_paths(wanted, &before, err);
+	while (result == 0 && tried < wanted->settings.count) {
+		setting = &wanted->settings.items[tried++];
+		if (setting != enable)
+			result = opfs_set(dir, setting->path, setting->value, err);
+	}
+	if (result == 0 && enable) {
+		setting = enable;
+		result = opfs_set(dir, enable->path, enable->value, err);
+	}
+	if (result < 0 && setting) {
+		const bool adorned = strpbrk(setting->value, "\"'#;");
+
+		op_error_prefix(err, "line %u%s", setting->line,
+		                adorned ? " (quotes and comments are part of a value)" : "");
+		put_back(dir, wanted, tried, &before);
+	}
+	return result;
+}

@@ -1,0 +1,195 @@
+#define ZLIB_CONST
+#include "cli/push/pprof.h"
+
+#include <zlib.h>
+
+#define MAX_PLAIN_BYTES (1024 * MIB)
+enum {
+	WIRE_VARINT = 0,
+	WIRE_BYTES = 2,
+	GZIP_WINDOW = 15 + 16,
+	CHUNK_BYTES = 64 * 1024,
+};
+
+uint64_t push_read_varint(struct op_cursor *cursor)
+{
+	uint64_t value = 0;
+
+	for (unsigned shift = 0; shift < 64; shift += 7) {
+		const uint8_t byte = op_cursor_u8(cursor);
+
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	op_cursor_take(cursor, UINT64_MAX);
+	return 0;
+}
+
+bool push_next_field(struct op_cursor *message, struct push_field *field)
+{
+	if (!message->left)
+		return false;
+	const uint64_t key = push_read_varint(message);
+	const uint64_t value = push_read_varint(message);
+
+	*field = (struct push_field){ (uint32_t)(key >> 3), (key & 7) == WIRE_BYTES };
+	if (field->is_bytes)
+		field->bytes = op_cursor_split(message, value);
+	else if ((key & 7) == WIRE_VARINT)
+		field->value = value;
+	else
+		op_cursor_take(message, UINT64_MAX);
+	return !message->failed;
+}
+
+uint64_t push_field_value(struct op_cursor message, uint32_t number)
+{
+	for (struct push_field field; push_next_field(&message, &field);)
+		if (field.number == number)
+			return field.value;
+	return 0;
+}
+
+static void put_varint(struct op_text *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		op_text_char(out, (char)(value | 0x80));
+	op_text_char(out, (char)value);
+}
+
+void push_put_value(struct op_text *out, uint32_t number, uint64_t value)
+{
+	if (!value)
+		return;
+	put_varint(out, number << 3 | WIRE_VARINT);
+	put_varint(out, value);
+}
+
+void push_put_bytes(struct op_text *out, uint32_t number, struct op_cursor bytes)
+{
+	put_varint(out, number << 3 | WIRE_BYTES);
+	put_varint(out, bytes.left);
+	op_text_bytes(out, bytes.at, bytes.left);
+}
+
+void push_put_message(struct op_text *out, uint32_t number, struct op_text *message)
+{
+	push_put_bytes(out, number, op_cursor_over(message->data, message->size));
+	out->failed |= message->failed;
+	message->size = 0;
+}
+
+struct op_cursor push_message_at(const struct push_messages *messages, uint64_t index)
+{
+	return index < messages->list.count ? messages->list.items[index]
+	                                    : (struct op_cursor){ .failed = true };
+}
+
+/* Runs inflate or deflate over all of `in`. Returns zlib's last status. */
+static int run_zlib(z_stream *stream, int (*step)(z_streamp, int), int flush,
+                    const struct op_text *in, struct op_text *out)
+{
+	int status = Z_OK;
+
+	stream->next_in = (const uint8_t *)in->data;
+	stream->avail_in = (uInt)in->size;
+	while (status == Z_OK) {
+		stream->next_out = (uint8_t *)op_text_room(out, CHUNK_BYTES);
+		stream->avail_out = CHUNK_BYTES;
+		if (!stream->next_out)
+			return Z_MEM_ERROR;
+		status = step(stream, flush);
+		out->size += CHUNK_BYTES - stream->avail_out;
+	}
+	return status;
+}
+
+static int gunzip(const struct op_text *gzipped, struct op_text *plain)
+{
+	z_stream stream = { 0 };
+
+	if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK)
+		return -ENOMEM;
+	plain->limit = MAX_PLAIN_BYTES;
+	const int status = run_zlib(&stream, inflate, Z_NO_FLUSH, gzipped, plain);
+
+	inflateEnd(&stream);
+	if (status == Z_MEM_ERROR)
+		return -ENOMEM;
+	return status == Z_STREAM_END ? 0 : -EBADMSG;
+}
+
+bool push_gzip(const struct op_text *plain, struct op_text *gzipped)
+{
+	z_stream stream = { 0 };
+
+	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY) !=
+	    Z_OK)
+		return false;
+	const int status = run_zlib(&stream, deflate, Z_FINISH, plain, gzipped);
+
+	deflateEnd(&stream);
+	return status == Z_STREAM_END;
+}
+
+static int add_message(struct push_messages *messages, const struct push_field *field)
+{
+	if (!field->is_bytes)
+		return -EBADMSG;
+	return OP_VECTOR_PUSH(&messages->list, field->bytes) ? 0 : -ENOMEM;
+}
+
+static int add_numbered(struct push_messages *messages, const struct push_field *field)
+{
+	if (push_field_value(field->bytes, PPROF_ID) != messages->list.count + 1)
+		return -EBADMSG;
+	return add_message(messages, field);
+}
+
+static int add_field(struct push_pprof *pprof, const struct push_field *field)
+{
+	switch (field->number) {
+	case PPROF_SAMPLE:
+		return add_message(&pprof->samples, field);
+	case PPROF_STRING:
+		return add_message(&pprof->strings, field);
+	case PPROF_MAPPING:
+		return add_numbered(&pprof->mappings, field);
+	case PPROF_LOCATION:
+		return add_numbered(&pprof->locations, field);
+	case PPROF_FUNCTION:
+		return add_numbered(&pprof->functions, field);
+	case PPROF_TIME:
+		pprof->time_ns = field->value;
+		return 0;
+	default:
+		pprof->sample_types += field->number == PPROF_SAMPLE_TYPE;
+		return OP_VECTOR_PUSH(&pprof->header, *field) ? 0 : -ENOMEM;
+	}
+}
+
+int push_pprof_read(struct push_pprof *pprof, const struct op_text *gzipped, struct op_error *err)
+{
+	int result = gunzip(gzipped, &pprof->plain);
+	struct op_cursor profile = op_cursor_over(pprof->plain.data, pprof->plain.size);
+
+	for (struct push_field field; result == 0 && push_next_field(&profile, &field);)
+		result = add_field(pprof, &field);
+	if (result == -ENOMEM)
+		return op_fail_memory(err);
+	if (result < 0 || profile.failed || !pprof->sample_types || !pprof->strings.list.count)
+		return op_fail(err, EBADMSG, "the daemon's pprof is malformed");
+	return 0;
+}
+
+void push_pprof_free(struct push_pprof *pprof)
+{
+	op_text_free(&pprof->plain);
+	free(pprof->samples.list.items);
+	free(pprof->strings.list.items);
+	free(pprof->mappings.list.items);
+	free(pprof->locations.list.items);
+	free(pprof->functions.list.items);
+	free(pprof->header.items);
+}

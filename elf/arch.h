@@ -1,0 +1,27 @@
+/* What unwinding needs to know of an instruction set. Registers go by their DWARF numbers. */
+#pragma once
+
+#include "elf/index_format.h"
+
+enum {
+	OP_ARM64_LR = 30
+};
+
+struct op_unwind_machine {
+	uint32_t id; /* EM_ */
+	uint8_t word;
+	uint8_t sp;
+	uint8_t fp;
+	uint8_t spare;
+	uint8_t pc; /* 0 if stacks come from the kernel's chain only; the rest is then unused */
+	bool link_register; /* a call leaves the stack alone */
+	uint8_t perf_register[OP_REGISTERS];
+	/* The registers that the kernel saves for a handler, from sp + `context_at` on its return.
+	 */
+	uint16_t context_at;
+	uint8_t context[OP_REGISTERS];
+};
+
+/* NULL if nothing is known of it. */
+const struct op_unwind_machine *op_machine_find(uint32_t id);
+uint32_t op_machine_native(void);

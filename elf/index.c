@@ -1,0 +1,248 @@
+#include <limits.h>
+
+#include "base/cursor.h"
+#include "elf/index_internal.h"
+
+enum {
+	ROWS_PER_STRETCH = 16
+};
+
+_Static_assert(sizeof(struct op_index_header) % 8 == 0, "the arrays must stay aligned");
+
+static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
+{
+	uint64_t end = 0;
+
+	for (uint32_t i = 0; i < ranges.count; i++) {
+		const struct op_named_range *range = &ranges.items[i];
+
+		if (range->offset < end || !range->size || range->name >= string_bytes ||
+		    __builtin_add_overflow(range->offset, range->size, &end))
+			return false;
+	}
+	return true;
+}
+
+static bool place_holds(struct op_saved_at place)
+{
+	return place.kind < OP_PLACE_KINDS && place.reg < OP_REGISTERS;
+}
+
+static bool rows_hold(const struct op_rows *rows, uint32_t rule_count)
+{
+	for (uint32_t i = 0; i < rule_count; i++) {
+		const struct op_rule *rule = &rows->rules[i];
+
+		if (!place_holds(rule->cfa) || !place_holds(rule->ra) || !place_holds(rule->fp) ||
+		    !place_holds(rule->spare))
+			return false;
+	}
+	for (uint32_t i = 0; i < rows->count; i++)
+		if (rows->rule_of[i] >= rule_count ||
+		    (i && rows->offsets[i] <= rows->offsets[i - 1]))
+			return false;
+	return true;
+}
+
+/* Every place in the strings must start one that ends within the limit. */
+static bool strings_hold(const char *strings, size_t size)
+{
+	if (!size || strings[0] || strings[size - 1])
+		return false;
+	for (size_t at = 0; size - at > OP_INDEX_NAME_MAX;) {
+		const char *end = memrchr(strings + at, 0, OP_INDEX_NAME_MAX + 1);
+
+		if (!end)
+			return false;
+		at = (size_t)(end - strings) + 1;
+	}
+	return true;
+}
+
+static bool is_file_name(const char *name)
+{
+	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+	       strcmp(name, "..") != 0;
+}
+
+#define TAKE_ARRAY(cursor, count, type)                                                            \
+	((const type *)(const void *)op_cursor_take_array(cursor, count, sizeof(type)))
+
+static bool lay_out(struct op_index *index, struct op_cursor bytes)
+{
+	struct op_index_header header;
+
+	op_cursor_copy(&bytes, &header, sizeof(header));
+	index->functions.items = TAKE_ARRAY(&bytes, header.function_count, struct op_named_range);
+	index->functions.count = header.function_count;
+	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_named_range);
+	index->objects.count = header.object_count;
+	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_rule);
+	index->rows.offsets = TAKE_ARRAY(&bytes, header.row_count, uint32_t);
+	index->rows.rule_of = TAKE_ARRAY(&bytes, header.row_count, uint16_t);
+	index->rows.count = header.row_count;
+	index->rows.machine = header.machine;
+	index->strings = TAKE_ARRAY(&bytes, header.string_bytes, char);
+	index->string_bytes = header.string_bytes;
+	if (bytes.failed || bytes.left || header.magic != OP_INDEX_MAGIC ||
+	    header.build_id.size > OP_BUILD_ID_MAX || header.debug_link >= header.string_bytes ||
+	    !strings_hold(index->strings, header.string_bytes) ||
+	    !ranges_hold(index->functions, header.string_bytes) ||
+	    !ranges_hold(index->objects, header.string_bytes) ||
+	    !rows_hold(&index->rows, header.rule_count))
+		return false;
+	const char *link = index->strings + header.debug_link;
+
+	index->info.build_id.size = header.build_id.size;
+	memcpy(index->info.build_id.bytes, header.build_id.bytes, header.build_id.size);
+	index->info.debug_link = is_file_name(link) ? link : NULL;
+	index->info.data_end = header.data_end;
+	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
+	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
+	index->info.is_go = header.flags & OP_INDEX_GO;
+	return true;
+}
+
+/* A large file's rows are seldom in the cache, where each step of a search through all is a miss.
+ */
+bool op_rows_divide(struct op_rows *rows)
+{
+	const uint32_t last = rows->count ? rows->offsets[rows->count - 1] : 0;
+
+	while (rows->shift < 31 && last >> rows->shift > rows->count / ROWS_PER_STRETCH)
+		rows->shift++;
+	rows->stretches = (last >> rows->shift) + 1;
+	uint32_t *before = calloc((size_t)rows->stretches + 1, sizeof(*before));
+
+	if (!before)
+		return false;
+	for (uint32_t row = 0; row < rows->count; row++)
+		before[(rows->offsets[row] >> rows->shift) + 1] = row + 1;
+	for (uint32_t i = 1; i <= rows->stretches; i++)
+		before[i] = MAX(before[i], before[i - 1]);
+	rows->before = before;
+	return true;
+}
+
+int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
+                  struct op_error *err)
+{
+	AUTO_FREE struct op_index *made = calloc(1, sizeof(*made));
+	AUTO_FREE struct op_index_memo *memo = malloc(sizeof(*memo));
+
+	if (!made || !memo)
+		return op_fail_memory(err);
+	if (!lay_out(made, op_cursor_over(bytes, size)))
+		return op_fail(err, ENOEXEC, "the index made from it is malformed");
+	if (!op_rows_divide(&made->rows))
+		return op_fail_memory(err);
+	*memo = (struct op_index_memo){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	made->memo = TAKE(memo);
+	made->rows.serial = serial;
+	made->info.bytes = size + sizeof(*made) + sizeof(*memo) +
+	                   ((size_t)made->rows.stretches + 1) * sizeof(*made->rows.before);
+	*index = TAKE(made);
+	return 0;
+}
+
+int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
+                   struct op_index **index, struct op_error *err)
+{
+	const struct op_worker_job job = { .kind = OP_JOB_INDEX, .parts = parts, .files = files };
+	struct op_answer answer = { 0 };
+	int result = op_indexer_run(indexer, &job, &answer, err);
+
+	if (result == 0)
+		result = op_index_load(answer.bytes, answer.size, op_indexer_serial(indexer), index,
+		                       err);
+	if (result == 0)
+		(*index)->answer = answer;
+	else
+		op_answer_free(&answer);
+	return result;
+}
+
+void op_index_free(struct op_index *index)
+{
+	if (!index)
+		return;
+	op_map_free(&index->memo->demangled);
+	op_arena_free(&index->memo->strings);
+	free(index->memo);
+	free(index->rows.before);
+	op_answer_free(&index->answer);
+	free(index);
+}
+
+const struct op_index_info *op_index_info(const struct op_index *index)
+{
+	return &index->info;
+}
+
+void op_index_set_meter(struct op_index *index, struct op_index_meter meter)
+{
+	index->memo->meter = meter;
+}
+
+const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset)
+{
+	const struct op_named_range *range = ranges.items;
+
+	if (!ranges.count)
+		return NULL;
+	for (uint32_t left = ranges.count; left > 1; left -= left / 2)
+		range += range[left / 2].offset <= offset ? left / 2 : 0;
+	return offset >= range->offset && offset - range->offset < range->size ? range : NULL;
+}
+
+const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset)
+{
+	if (!rows->count || offset < rows->offsets[0])
+		return NULL;
+	const uint32_t stretch = MIN(offset >> rows->shift, rows->stretches - 1);
+	uint32_t row = MAX(rows->before[stretch], 1) - 1;
+
+	__builtin_prefetch(&rows->rule_of[row]);
+	for (uint32_t left = rows->before[stretch + 1] - row; left > 1; left -= left / 2)
+		row += rows->offsets[row + left / 2] <= offset ? left / 2 : 0;
+	return &rows->rules[rows->rule_of[row]];
+}
+
+int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
+                           uint64_t *file_offset, struct op_error *err)
+{
+	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_ANSWER struct op_answer answer = { 0 };
+	const struct op_worker_job job = { .kind = OP_JOB_FIND,
+		                           .files = { fd, -1 },
+		                           .input = &input };
+
+	op_text_bytes(&input, name, strlen(name) + 1);
+	const int result = op_indexer_run(indexer, &job, &answer, err);
+
+	if (result < 0)
+		return result;
+	if (answer.size != sizeof(*file_offset))
+		return op_fail(err, EPROTO, "the indexer's answer is malformed");
+	memcpy(file_offset, answer.bytes, sizeof(*file_offset));
+	return 0;
+}
+
+int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offset,
+                          struct op_error *err)
+{
+	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_ANSWER struct op_answer answer = { 0 };
+	const struct op_worker_job job = { .kind = OP_JOB_CHECK_OFFSET,
+		                           .files = { fd, -1 },
+		                           .input = &input };
+
+	op_text_bytes(&input, &file_offset, sizeof(file_offset));
+	const int result = op_indexer_run(indexer, &job, &answer, err);
+
+	if (result < 0)
+		return result;
+	if (answer.size != input.size || memcmp(answer.bytes, input.data, input.size) != 0)
+		return op_fail(err, EPROTO, "the indexer's answer is malformed");
+	return 0;
+}

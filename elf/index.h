@@ -1,0 +1,79 @@
+/*
+ * What a confined worker makes of an ELF file: sorted symbols and flat unwind rows. An index is
+ * checked before it is handed out, and never changes, so any thread may use it.
+ */
+#pragma once
+
+#include "symbols/symbolizer.h"
+
+struct op_index;
+
+/* The files that a worker is given, open for reading. It can open nothing itself. */
+struct op_index_files {
+	int image;
+	int debug; /* a candidate for the separate debug file, ignored unless it matches; or -1 */
+};
+
+enum op_index_part {
+	OP_INDEX_SYMBOLS = 1 << 0,
+	OP_INDEX_UNWIND = 1 << 1,
+};
+
+/* Gives each job a new worker, so that no file can affect another's. Any thread may use it. */
+struct op_indexer;
+
+int op_indexer_new(struct op_indexer **indexer, struct op_error *err);
+/* Ends the workers, and makes calls that wait for one, now or later, fail at once. */
+void op_indexer_cancel(struct op_indexer *indexer);
+void op_indexer_free(struct op_indexer *indexer);
+
+/*
+ * Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. The file
+ * is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT, and the daemon's own limits for -EDQUOT
+ * (RLIMIT_FSIZE) and -ENOMEM; other failures may pass.
+ */
+int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
+                   struct op_index **index, struct op_error *err);
+void op_index_free(struct op_index *index);
+
+/* Known whatever the parts. */
+struct op_index_info {
+	struct op_build_id build_id;
+	const char *debug_link; /* a file name with no slash, or NULL */
+	uint64_t data_end;      /* the file offset at which bss would end */
+	bool has_symtab;        /* more than the dynamic symbols */
+	bool debug_matched;
+	bool is_go;
+	size_t bytes; /* all that it holds, but for demangled names */
+};
+
+const struct op_index_info *op_index_info(const struct op_index *index);
+
+/* Is asked for the memory of each demangled name that an index keeps. Refused, it stays mangled. */
+struct op_index_meter {
+	bool (*charge)(void *context, size_t bytes);
+	void *context;
+};
+
+/* Called before the index is handed to other threads. */
+void op_index_set_meter(struct op_index *index, struct op_index_meter meter);
+
+/*
+ * Names frames of this one image, as op_symbols_name does, from an index with symbols; the frames'
+ * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to demangle
+ * or to find lines; lines need `files`, which may otherwise be -1.
+ */
+int op_index_name(struct op_indexer *indexer, const struct op_index *index,
+                  struct op_index_files files, const char *base_name, const struct op_frame *frames,
+                  size_t count, enum op_naming naming, struct op_name *names,
+                  struct op_arena *strings);
+
+/*
+ * Where a probe on a function's entry belongs. `name` is as in the file, or demangled. Fails with
+ * -ENOENT if there is no such function, and -EINVAL if the name does not stand for just one.
+ */
+int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
+                           uint64_t *file_offset, struct op_error *err);
+/* Fails, with the cause, unless an instruction is known to start at the offset. */
+int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offset,
+                          struct op_error *err);

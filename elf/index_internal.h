@@ -1,0 +1,47 @@
+/* The inside of an op_index, for the files that look things up in it. */
+#pragma once
+
+#include "base/table.h"
+#include "elf/index_format.h"
+#include "elf/worker_client.h"
+
+struct op_ranges {
+	const struct op_named_range *items;
+	uint32_t count;
+};
+
+#define OP_INDEX_MEMO_MAX (64 * MIB)
+
+/* What workers have added since. It is the one part of an index that changes. */
+struct op_index_memo {
+	pthread_mutex_t lock;
+	struct op_map demangled; /* by the mangled name's place in the strings */
+	struct op_arena strings;
+	struct op_index_meter meter; /* with no function, only OP_INDEX_MEMO_MAX holds */
+	uint32_t hopeless;           /* a bit for each op_job_kind that ran into a limit */
+};
+
+struct op_index {
+	struct op_rows rows;
+	struct op_ranges functions;
+	struct op_ranges objects;
+	const char *strings;
+	uint32_t string_bytes;
+	struct op_index_info info;
+	struct op_answer answer;
+	struct op_index_memo *memo;
+};
+
+/*
+ * Checks every byte that a look-up relies on, and makes an index that borrows `bytes`, which are
+ * aligned to 8.
+ */
+int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
+                  struct op_error *err);
+
+const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
+
+/* Readies rows for op_rows_find; the caller frees `before`. False when out of memory. */
+bool op_rows_divide(struct op_rows *rows);
+/* NULL before the first row. */
+const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset);

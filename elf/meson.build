@@ -1,0 +1,37 @@
+# The libraries that parse ELF and DWARF go into the worker alone.
+elf_lib = static_library('elf',
+  'arch.c',
+  'index.c',
+  'index_lookup.c',
+  'worker_client.c',
+  'worker_protocol.c',
+  dependencies: base_dep)
+
+worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
+  dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty'), dl]
+# Zydis is loaded on demand. Without it, a uprobe on x86 can only be at a function's start.
+has_zydis = cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeInstruction')
+worker_lib = static_library('worker',
+  'worker/build.c',
+  'worker/cfi.c',
+  'worker/demangle.c',
+  'worker/eh_frame.c',
+  'worker/elf_file.c',
+  'worker/find_function.c',
+  'worker/input.c',
+  'worker/lines.c',
+  'worker/plt.c',
+  'worker/probe_offset.c',
+  'worker/sandbox.c',
+  'worker/sort.c',
+  'worker/special_frames.c',
+  'worker/symbol_ranges.c',
+  'worker/symtab.c',
+  'worker/unwind_table.c',
+  'worker/x86_decoder.c',
+  c_args: has_zydis ? ['-DOP_HAVE_ZYDIS'] : [],
+  dependencies: worker_needs)
+worker_dep = declare_dependency(link_with: [worker_lib, elf_lib], dependencies: worker_needs)
+indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,
+  install: true, install_dir: libexec_dir)
+elf_dep = declare_dependency(link_with: elf_lib, dependencies: base_dep)

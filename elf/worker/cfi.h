@@ -1,0 +1,42 @@
+/* Runs the call frame program of one function, and gives its rules in the order of the code. */
+#pragma once
+
+#include "elf/arch.h"
+#include "elf/worker/eh_frame.h"
+
+enum {
+	OP_CFI_REMEMBERED_MAX = 16
+};
+
+struct op_cfi_state {
+	struct op_rule rule;
+	/* The last register and offset given for the CFA outlast an expression for it. */
+	uint64_t cfa_register;
+	uint64_t cfa_offset;
+};
+
+struct op_cfi {
+	const struct op_unwind_machine *machine; /* or NULL */
+	bool power;
+	const struct op_cie *cie;
+	struct op_cursor program;
+	uint32_t size;
+	uint32_t at; /* in the function */
+	uint32_t depth;
+	bool initial_holds; /* for the next function of this CIE too */
+	struct op_cfi_state initial;
+	struct op_cfi_state state;
+	struct op_cfi_state remembered[OP_CFI_REMEMBERED_MAX];
+};
+
+/* Start from the first two members, and use it again for each function. */
+void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde);
+
+/*
+ * The next rule, until the next call, and where in the function it begins; NULL after the last.
+ * From damage or an unknown instruction on, the rule is one that leads nowhere.
+ */
+const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
+
+/* The rule at a function's first instruction. */
+struct op_rule op_cfi_entry_rule(const struct op_unwind_machine *machine);

@@ -1,0 +1,142 @@
+#include "elf/worker/sandbox.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#define NOBODY 65534
+/* Never given to a user, having been -1 in 16 bits. So only root can signal a worker. */
+#define UNASSIGNED_ID 65535
+/* Room for the program, its libraries and its stack, which are there before any limit is. */
+#define OWN_ADDRESS_SPACE (64 * MIB)
+
+/* Refusals are errors, not kills: C libraries try calls that they can do without. */
+static int add_rules(scmp_filter_ctx rules)
+{
+	static const int allowed[] = { SCMP_SYS(write),      SCMP_SYS(brk),
+		                       SCMP_SYS(munmap),     SCMP_SYS(mremap),
+		                       SCMP_SYS(exit_group), SCMP_SYS(rt_sigreturn) };
+	const struct scmp_arg_cmp not_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+	/* Shared memory and stacks would escape the limit on data. */
+	const struct scmp_arg_cmp plain_memory =
+		SCMP_A3(SCMP_CMP_MASKED_EQ, (uint32_t) ~(MAP_FIXED | MAP_NORESERVE),
+	                MAP_PRIVATE | MAP_ANONYMOUS);
+	int result =
+		seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 2, not_code, plain_memory);
+
+	if (result == 0)
+		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, not_code);
+	if (result == 0)
+		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1,
+		                          SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED));
+	if (result == 0 && OP_SANITIZED)
+		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(sigaltstack), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && result == 0; i++)
+		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, allowed[i], 0);
+	return result;
+}
+
+/* Compiled once, so that a worker has only to load it. */
+static int compile(struct op_filter *filter)
+{
+	AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
+
+	if (file < 0)
+		return op_negative(errno);
+	scmp_filter_ctx rules = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	int result = rules ? add_rules(rules) : -ENOMEM;
+
+	if (result == 0)
+		result = seccomp_export_bpf(rules, file);
+	seccomp_release(rules);
+	if (result < 0)
+		return result;
+	const ssize_t size = pread(file, filter->instructions, sizeof(filter->instructions), 0);
+
+	if (size <= 0 || (size_t)size == sizeof(filter->instructions))
+		return size < 0 ? op_negative(errno) : -E2BIG;
+	filter->count = (uint16_t)((size_t)size / sizeof(struct sock_filter));
+	return 0;
+}
+
+/* Root in a user namespace, or without CAP_SETUID, may have no other user to become. */
+static bool changed_or_barred(int result)
+{
+	return result == 0 || errno == EPERM || errno == EINVAL;
+}
+
+/* A user namespace may have no id but those that are in use. */
+static bool become(int (*set_ids)(uid_t, uid_t, uid_t))
+{
+	return set_ids(UNASSIGNED_ID, UNASSIGNED_ID, UNASSIGNED_ID) == 0 ||
+	       changed_or_barred(set_ids(NOBODY, NOBODY, NOBODY));
+}
+
+int op_confine_parent(struct op_filter *filter, struct op_error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	const struct rlimit no_core = { 0, 0 };
+
+	if (geteuid() == 0 &&
+	    (!changed_or_barred(setgroups(0, NULL)) || !become(setresgid) || !become(setresuid)))
+		return op_fail_errno(err, "the indexer cannot stop being root");
+	/* Not dumpable: other processes of the same user may not look into workers or their files.
+	 */
+	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
+		return op_fail_errno(err, "the indexer cannot give up its privileges");
+	const int result = compile(filter);
+
+	return result < 0
+	               ? op_fail_system(err, -result, "the indexer cannot make its seccomp filter")
+	               : 0;
+}
+
+int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
+	const struct itimerspec when = { .it_value = { (time_t)(ns / NS_PER_SEC),
+		                                       (long)(ns % NS_PER_SEC) } };
+	timer_t timer;
+
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 ||
+	    timer_create(CLOCK_MONOTONIC, &event, &timer) < 0 ||
+	    timer_settime(timer, 0, &when, NULL) < 0)
+		return op_fail_errno(err, "the indexer cannot limit its time");
+	return getppid() == parent ? 0 : op_fail(err, EPIPE, "the indexer was killed");
+}
+
+static bool lower_limit(__rlimit_resource_t resource, uint64_t most)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) < 0)
+		return false;
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, most);
+	return setrlimit(resource, &limit) == 0;
+}
+
+int op_confine_worker(const struct op_filter *filter, const struct op_job_limits *limits,
+                      uint64_t mapped, struct op_error *err)
+{
+	const struct sock_fprog program = { filter->count,
+		                            (struct sock_filter *)filter->instructions };
+
+	/* A sanitizer's shadow memory is beyond any limit. */
+	if (!lower_limit(RLIMIT_FSIZE, limits->answer) ||
+	    (!OP_SANITIZED &&
+	     (!lower_limit(RLIMIT_DATA, limits->memory) ||
+	      !lower_limit(RLIMIT_AS, limits->memory + mapped + OWN_ADDRESS_SPACE))))
+		return op_fail_errno(err, "the indexer cannot limit its memory");
+	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0) < 0)
+		return op_fail_errno(err, "the indexer cannot load its seccomp filter");
+	return 0;
+}

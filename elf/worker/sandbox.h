@@ -1,0 +1,32 @@
+/* Takes from a process all that reading a file in memory does not need. */
+#pragma once
+
+#include "elf/worker_protocol.h"
+
+/* A compiled seccomp filter. */
+struct op_filter {
+	uint64_t instructions[128];
+	uint16_t count;
+};
+
+/* For the forking process, once: gives up root, every capability and the way back to them. */
+int op_confine_parent(struct op_filter *filter, struct op_error *err);
+
+/* Kills a worker when its parent goes or its time is up, whatever it does. */
+int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err);
+
+/* Leaves a worker its memory, within limits, and writing to the descriptors that it has. */
+int op_confine_worker(const struct op_filter *filter, const struct op_job_limits *limits,
+                      uint64_t mapped, struct op_error *err);
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define OP_SANITIZED 1
+#endif
+#endif
+#if !defined(OP_SANITIZED) && (defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__))
+#define OP_SANITIZED 1
+#endif
+#ifndef OP_SANITIZED
+#define OP_SANITIZED 0
+#endif

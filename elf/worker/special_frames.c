@@ -1,0 +1,360 @@
+#include "elf/worker/special_frames.h"
+
+#include "elf/worker/cfi.h"
+#include "elf/worker/plt.h"
+#include "elf/worker/sort.h"
+
+enum {
+	ENTRY_CODE_MAX = 128, /* the most that we take on trust to be the entry point's code */
+	CLONE_TAIL_MAX = 16,
+	X86_CALL = 0xe8,
+	X86_ENDBR = 0xf3,  /* its first byte */
+	ARM64_HINT = 0xd5, /* its last */
+	ARM64_BL = 0x25,
+};
+
+#define X86_ENDBR64 UINT32_C(0xfa1e0ff3)
+#define ARM64_HINTS UINT32_C(0xd5032) /* the top 20 bits of nop, bti and paciasp */
+#define UNDESCRIBED (OP_RULE_GUESS | OP_RULE_FRAMED)
+
+struct survey {
+	struct op_landmarks *landmarks;
+	const struct op_elf *image;
+	const struct op_frames *frames;
+	const struct op_unwind_machine *machine; /* or NULL */
+	bool failed;
+};
+
+static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct op_rule rule)
+{
+	if (size && size <= UINT32_MAX &&
+	    !OP_VECTOR_PUSH(survey->landmarks, (struct op_landmark){ offset, offset + size, rule }))
+		survey->failed = true;
+}
+
+/* The first function that ends after `offset`, or NULL. */
+static const struct op_fde *function_from(const struct op_frames *frames, uint64_t offset)
+{
+	size_t low = 0;
+
+	for (size_t high = frames->fdes.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (frames->fdes.items[middle].offset + frames->fdes.items[middle].size <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < frames->fdes.count ? &frames->fdes.items[low] : NULL;
+}
+
+static uint32_t flags_by_name(const char *name)
+{
+	static const struct {
+		const char *name;
+		uint32_t flags;
+	} known[] = {
+		{ "__libc_start_main", OP_RULE_START },
+		{ "__libc_start_call_main", OP_RULE_START },
+		{ "generic_start_main", OP_RULE_START },
+		{ "libc_start_main_stage2", OP_RULE_START },
+		{ "start_thread", OP_RULE_START },
+		{ "runtime.goexit", OP_RULE_ROOT },
+		{ "runtime.goexit.abi0", OP_RULE_ROOT },
+		{ "runtime.mstart", OP_RULE_ROOT },
+		{ "runtime.mstart.abi0", OP_RULE_ROOT },
+		{ "runtime.rt0_go", OP_RULE_ROOT },
+		{ "runtime.rt0_go.abi0", OP_RULE_ROOT },
+		{ "runtime.asmcgocall.abi0", OP_RULE_SWITCH },
+		{ "runtime.cgocallback.abi0", OP_RULE_SWITCH },
+		{ "runtime.mcall", OP_RULE_SWITCH },
+		{ "runtime.morestack.abi0", OP_RULE_SWITCH },
+		{ "runtime.nanotime1.abi0", OP_RULE_SWITCH },
+		{ "runtime.systemstack.abi0", OP_RULE_SWITCH },
+		{ "runtime.walltime.abi0", OP_RULE_SWITCH },
+		{ "time.now", OP_RULE_SWITCH },
+		{ "gogo", OP_RULE_SWITCH },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (name[0] == known[i].name[0] && name[1] == known[i].name[1] &&
+		    strcmp(name, known[i].name) == 0)
+			return known[i].flags;
+	return 0;
+}
+
+/* The target of a direct call at `at`, which is a file offset; 0 if there is none. */
+static uint64_t call_target(uint32_t machine, struct op_cursor code, uint64_t at)
+{
+	if (machine == EM_AARCH64) {
+		const uint32_t instruction = op_cursor_u32(&code);
+
+		return instruction >> 26 == ARM64_BL
+		               ? at + (uint64_t)(int64_t)((int32_t)(instruction << 6) / 16)
+		               : 0;
+	}
+	op_cursor_u8(&code);
+	return at + 5 + (uint64_t)(int32_t)op_cursor_u32(&code);
+}
+
+/*
+ * The two functions of glibc that call main and a thread's function have no names once it is
+ * stripped. They are the only ones in it to call _setjmp, which they do for pthread_exit.
+ */
+static void mark_callers(struct survey *survey, uint64_t setjmp_offset)
+{
+	const uint32_t machine = survey->machine->id;
+
+	for (size_t i = 0; i < survey->frames->fdes.count; i++) {
+		const struct op_fde *fde = &survey->frames->fdes.items[i];
+		const struct op_cursor code = op_elf_bytes(survey->image, fde->offset, fde->size);
+
+		for (size_t at = 0; at < code.left; at += machine == EM_AARCH64 ? 4 : 1) {
+			if (machine != EM_AARCH64) {
+				const uint8_t *call =
+					memchr(code.at + at, X86_CALL, code.left - at);
+
+				if (!call)
+					break;
+				at = (size_t)(call - code.at);
+			}
+			if (call_target(machine, op_cursor_over(code.at + at, code.left - at),
+			                fde->offset + at) == setjmp_offset)
+				mark(survey, fde->offset, fde->size,
+				     (struct op_rule){ .flags = UNDESCRIBED | OP_RULE_START });
+		}
+	}
+}
+
+static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *symbols)
+{
+	struct op_symbol symbol;
+	uint64_t setjmp_offset = 0;
+	uint64_t offset;
+	bool is_shared_glibc = false;
+
+	while (op_symbol_walk_next(symbols, &symbol)) {
+		if (symbol.type != STT_FUNC ||
+		    !op_elf_code_offset(survey->image, symbol.address, &offset))
+			continue;
+		const uint32_t flags = flags_by_name(symbol.name);
+
+		if (flags)
+			mark(survey, offset, symbol.size,
+			     (struct op_rule){ .flags = UNDESCRIBED | flags });
+		if (!symbols->tables[symbols->table].dynamic)
+			continue;
+		is_shared_glibc |= strcmp(symbol.name, "gnu_get_libc_version") == 0;
+		if (strcmp(symbol.name, "_setjmp") == 0)
+			setjmp_offset = offset;
+	}
+	if (is_shared_glibc && setjmp_offset && survey->machine)
+		mark_callers(survey, setjmp_offset);
+}
+
+/* Whether it starts threads and returns from signals itself: a C library, static program or Go. */
+static bool has_runtime(const struct op_elf *image)
+{
+	struct op_cursor strings = op_elf_loaded(image, op_elf_dynamic(image, DT_STRTAB));
+	GElf_Shdr header;
+
+	op_cursor_take(&strings, op_elf_dynamic(image, DT_SONAME));
+	const char *name = op_cursor_string(&strings);
+
+	return !op_elf_dynamic(image, DT_NEEDED) || strcmp(name, "libc.so.6") == 0 ||
+	       strcmp(name, "libpthread.so.0") == 0 ||
+	       op_elf_section(image, ".go.buildinfo", &header);
+}
+
+/*
+ * The dynamic loader's entry point has no program, and a program's may not say at its first
+ * instruction that it has no caller. A library's entry address means nothing.
+ */
+static void mark_entry_point(struct survey *survey)
+{
+	const struct op_elf *image = survey->image;
+	const bool is_program = image->header.e_type == ET_EXEC || image->interpreted;
+	const struct op_rule root = { .flags = OP_RULE_ROOT };
+	uint64_t offset;
+
+	if (!image->header.e_entry || !op_elf_code_offset(image, image->header.e_entry, &offset) ||
+	    (!is_program && op_elf_dynamic(image, DT_NEEDED)))
+		return;
+	const struct op_fde *next = function_from(survey->frames, offset);
+
+	if (next && next->offset == offset && is_program)
+		mark(survey, offset, next->size, root);
+	else if (next && next->offset > offset && next->offset - offset <= ENTRY_CODE_MAX)
+		mark(survey, offset, next->offset - offset, root);
+}
+
+/* The code that asks for rt_sigreturn. The byte before is marked too, as for any return address. */
+static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t size)
+{
+	static const uint8_t x86_64[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t arm64[] = { 0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4 };
+	const bool arm = survey->machine->id == EM_AARCH64;
+	const size_t length = arm ? sizeof(arm64) : sizeof(x86_64);
+	const struct op_cursor code =
+		op_elf_bytes(survey->image, offset, MIN(size, OP_ELF_TABLE_MAX));
+	const uint8_t *found = code.left >= length
+	                               ? memmem(code.at, code.left, arm ? arm64 : x86_64, length)
+	                               : NULL;
+
+	if (!found)
+		return;
+	const uint64_t lead = found > code.at;
+
+	mark(survey, offset + (uint64_t)(found - code.at) - lead, length + lead,
+	     (struct op_rule){ .flags = OP_RULE_SIGNAL });
+}
+
+/* glibc ends the programs of clone and clone3 just before the call, where the parent then waits. */
+static void mark_clone_tail(struct survey *survey, uint64_t offset, uint64_t size)
+{
+	static const uint8_t call_and_test[] = { 0x0f, 0x05, 0x48, 0x85, 0xc0 };
+	const struct op_cursor code = op_elf_bytes(survey->image, offset, size);
+
+	if (code.left >= sizeof(call_and_test) && code.left <= CLONE_TAIL_MAX &&
+	    memcmp(code.at, call_and_test, sizeof(call_and_test)) == 0)
+		mark(survey, offset, size, op_cfi_entry_rule(survey->machine));
+}
+
+static void search_segment(struct survey *survey, const GElf_Phdr *segment)
+{
+	uint64_t at = segment->p_offset;
+	const uint64_t end = at + MIN(segment->p_filesz, survey->image->size);
+	const struct op_frames *frames = survey->frames;
+	const struct op_fde *fde = function_from(frames, at);
+
+	for (; fde && fde < frames->fdes.items + frames->fdes.count && fde->offset < end; fde++) {
+		/* Most gaps are only padding, and reading them would bring in all of the code. */
+		const bool padding = fde->offset % 16 == 0 && fde->offset - at < 16 &&
+		                     survey->image->size > 4 * MIB;
+
+		if (fde->offset > at && !padding) {
+			mark_signal_return(survey, at, fde->offset - at);
+			mark_clone_tail(survey, at, fde->offset - at);
+		}
+		if (frames->cies.items[fde->cie].signal)
+			mark_signal_return(survey, fde->offset, fde->size);
+		at = fde->offset + fde->size;
+	}
+	if (at < end)
+		mark_signal_return(survey, at, end - at);
+}
+
+/* The header pushes a word above the one that the stub pushed; stubs are longer with endbr64. */
+static void mark_x86_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
+{
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+
+	rule.cfa = (struct op_saved_at){ 16, OP_PLACE_PLT, 6 };
+	mark(survey, plt->offset, header, rule);
+	rule.cfa =
+		(struct op_saved_at){ 8, OP_PLACE_PLT, plt->code.at[header] == X86_ENDBR ? 9 : 11 };
+	mark(survey, plt->offset + header, plt->code.left - header, rule);
+}
+
+/* Only the header has a frame, from after its store, which may follow a landing pad. */
+static void mark_arm64_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
+{
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	const uint64_t stored = plt->code.at[3] == ARM64_HINT ? 8 : 4;
+
+	mark(survey, plt->offset, stored, rule);
+	mark(survey, plt->offset + header, plt->code.left - header, rule);
+	rule.cfa.offset = 16;
+	mark(survey, plt->offset + stored, header - stored, rule);
+}
+
+/* Only GNU ld describes the PLT, and only in dynamic programs for x86. */
+static void mark_plts(struct survey *survey)
+{
+	struct op_plt plt = { 0 };
+
+	while (op_plt_next(survey->image, &plt)) {
+		const uint64_t header = op_plt_header_size(survey->image, &plt);
+
+		if (!header || header >= plt.code.left)
+			mark(survey, plt.offset, plt.code.left, op_cfi_entry_rule(survey->machine));
+		else if (survey->machine->id == EM_AARCH64)
+			mark_arm64_lazy_plt(survey, &plt, header);
+		else
+			mark_x86_lazy_plt(survey, &plt, header);
+	}
+}
+
+/* _init and _fini, which take the first fault in every file: sub $8, %rsp; ...; add; ret. */
+static void mark_x86_init(struct survey *survey, const char *name)
+{
+	static const uint8_t make_room[] = { 0x48, 0x83, 0xec, 0x08 };
+	const struct op_loaded code = op_elf_contents(survey->image, name);
+	const uint8_t *found = code.bytes.left > 8 ? memmem(code.bytes.at, 8, make_room, 4) : NULL;
+	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	uint64_t offset;
+
+	if (!found || code.bytes.left > ENTRY_CODE_MAX ||
+	    !op_elf_code_offset(survey->image, code.address, &offset))
+		return;
+	const uint64_t body = (uint64_t)(found - code.bytes.at) + sizeof(make_room);
+
+	mark(survey, offset, body, rule);
+	mark(survey, offset + code.bytes.left - 1, 1, rule);
+	rule.cfa.offset = 16;
+	mark(survey, offset + body, code.bytes.left - 1 - body, rule);
+}
+
+/* The first instruction of a function, and the next if that one does nothing. */
+static void mark_first_instruction(struct survey *survey, uint64_t address)
+{
+	struct op_cursor code = op_elf_loaded(survey->image, address);
+	const uint32_t first = op_cursor_u32(&code);
+	const bool idle =
+		survey->machine->link_register ? first >> 12 == ARM64_HINTS : first == X86_ENDBR64;
+	uint64_t offset;
+
+	if (address && op_elf_code_offset(survey->image, address, &offset))
+		mark(survey, offset, idle ? 5 : 1, op_cfi_entry_rule(survey->machine));
+}
+
+/* The compiler's own constructor and destructor, which come first, have no programs either. */
+static void mark_start_up_code(struct survey *survey)
+{
+	static const int64_t tags[][2] = { { DT_INIT, DT_INIT_ARRAY }, { DT_FINI, DT_FINI_ARRAY } };
+	const struct op_elf *image = survey->image;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tags); i++) {
+		const uint64_t array = op_elf_dynamic(image, tags[i][1]);
+		struct op_cursor functions = op_elf_loaded(image, array);
+
+		if (array)
+			mark_first_instruction(survey, op_cursor_u64(&functions));
+		if (survey->machine->link_register)
+			mark_first_instruction(survey, op_elf_dynamic(image, tags[i][0]));
+		else
+			mark_x86_init(survey, i ? ".fini" : ".init");
+	}
+}
+
+bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
+                       const struct op_frames *frames, struct op_symbol_walk symbols)
+{
+	struct survey survey = { landmarks, image, frames,
+		                 op_machine_find(image->header.e_machine) };
+	const bool unwindable = survey.machine && survey.machine->pc;
+
+	mark_entry_point(&survey);
+	if (unwindable) {
+		mark_plts(&survey);
+		mark_start_up_code(&survey);
+	}
+	if (has_runtime(image)) {
+		mark_thread_starts(&survey, &symbols);
+		for (uint32_t i = 0; unwindable && i < image->segment_count; i++)
+			if (image->segments[i].p_flags & PF_X)
+				search_segment(&survey, &image->segments[i]);
+	}
+	return !survey.failed &&
+	       op_sort_by_key(landmarks->items, landmarks->count, sizeof(*landmarks->items));
+}

@@ -1,0 +1,26 @@
+/*
+ * Code that matters to unwinding in a way that call frame programs do not tell: where threads
+ * start, where signal handlers return to, and stubs that linkers and C libraries leave undescribed.
+ */
+#pragma once
+
+#include "elf/index_format.h"
+#include "elf/worker/eh_frame.h"
+#include "elf/worker/symtab.h"
+
+struct op_landmark {
+	uint64_t offset;
+	uint64_t end;
+	struct op_rule rule; /* for code without a program; code with one takes only its flags */
+};
+
+/* Sorted. Start from { 0 }, and free `items`. */
+struct op_landmarks {
+	struct op_landmark *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* False when out of memory. */
+bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
+                       const struct op_frames *frames, struct op_symbol_walk symbols);

@@ -1,0 +1,135 @@
+#include "elf/worker/unwind_table.h"
+
+#include "elf/worker/cfi.h"
+
+static const struct op_rule guess = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+
+/* Gives 0, the rule that leads nowhere, if there is no room for another. */
+static uint16_t look_up(struct op_row_list *rows, const struct op_rule *rule)
+{
+	const uint64_t hash = op_hash_bytes(rule, sizeof(*rule));
+	struct op_probe probe = op_table_probe(&rows->rule_ids, hash);
+
+	for (uint32_t id; (id = op_table_next(&rows->rule_ids, &probe));)
+		if (memcmp(&rows->rules.items[id - 1], rule, sizeof(*rule)) == 0)
+			return (uint16_t)(id - 1);
+	if (rows->rules.count == OP_INDEX_RULES_MAX)
+		return 0;
+	if (!OP_VECTOR_PUSH(&rows->rules, *rule) ||
+	    !op_table_add(&rows->rule_ids, hash, (uint32_t)rows->rules.count)) {
+		rows->failed = true;
+		return 0;
+	}
+	return (uint16_t)(rows->rules.count - 1);
+}
+
+/* A few dozen rules make up nearly all rows, and differ in these offsets. */
+static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
+{
+	const uint32_t key = (uint32_t)rule->cfa.offset + (uint32_t)rule->fp.offset * 4099 +
+	                     (uint32_t)rule->spare.offset * 65599 + rule->flags;
+	uint16_t *recent = &rows->recent[key * UINT32_C(0x9e3779b1) >> (32 - OP_RECENT_RULE_BITS)];
+
+	if (*recent >= rows->rules.count ||
+	    memcmp(&rows->rules.items[*recent], rule, sizeof(*rule)) != 0)
+		*recent = look_up(rows, rule);
+	return *recent;
+}
+
+/* Offsets never fall. A row takes the place of one at the same offset. */
+static void add_row(struct op_row_list *rows, uint64_t offset, const struct op_rule *rule)
+{
+	size_t count = rows->offsets.count;
+
+	if (rows->failed)
+		return;
+	if (offset >= UINT32_MAX) {
+		offset = UINT32_MAX;
+		rule = &guess;
+	}
+	const uint16_t id = intern(rows, rule);
+
+	if (count && rows->offsets.items[count - 1] == offset)
+		rows->offsets.count = rows->rule_of.count = --count;
+	if (count && rows->rule_of.items[count - 1] == id)
+		return;
+	if (!OP_VECTOR_PUSH(&rows->offsets, (uint32_t)offset) ||
+	    !OP_VECTOR_PUSH(&rows->rule_of, id))
+		rows->failed = true;
+}
+
+/* The landmarks that are still ahead. */
+struct marks {
+	const struct op_landmark *items;
+	size_t count;
+};
+
+static bool mark_before(struct marks *marks, uint64_t start, uint64_t end)
+{
+	while (marks->count && marks->items->end <= start) {
+		marks->items++;
+		marks->count--;
+	}
+	return marks->count && marks->items->offset < end;
+}
+
+static void fill_gap(struct op_row_list *rows, struct marks *marks, uint64_t start, uint64_t end)
+{
+	add_row(rows, start, &guess);
+	while (start < end && mark_before(marks, start, end)) {
+		add_row(rows, MAX(start, marks->items->offset), &marks->items->rule);
+		start = MIN(end, marks->items->end);
+		add_row(rows, start, &guess);
+	}
+}
+
+static void add_function(struct op_row_list *rows, struct marks *marks, struct op_cfi *cfi,
+                         uint64_t offset)
+{
+	const uint32_t overriding = OP_RULE_ROOT | OP_RULE_START | OP_RULE_SIGNAL | OP_RULE_SWITCH;
+	const uint32_t flags = mark_before(marks, offset, offset + cfi->size)
+	                               ? marks->items->rule.flags & overriding
+	                               : 0;
+	const struct op_rule *rule;
+	struct op_rule marked;
+
+	for (uint32_t at; (rule = op_cfi_next(cfi, &at));) {
+		if (flags) {
+			marked = *rule;
+			marked.flags |= flags;
+			rule = &marked;
+		}
+		add_row(rows, offset + at, rule);
+	}
+}
+
+bool op_rows_make(struct op_row_list *rows, const struct op_elf *image,
+                  const struct op_frames *frames, const struct op_landmarks *landmarks)
+{
+	struct op_cfi cfi = { op_machine_find(image->header.e_machine),
+		              image->header.e_machine == EM_PPC64 };
+	struct marks marks = { landmarks->items, landmarks->count };
+	uint64_t end = 0;
+
+	intern(rows, &(struct op_rule){ 0 });
+	intern(rows, &guess);
+	for (size_t i = 0; i < frames->fdes.count && !rows->failed; i++) {
+		const struct op_fde *fde = &frames->fdes.items[i];
+
+		if (fde->offset > end)
+			fill_gap(rows, &marks, end, fde->offset);
+		op_cfi_begin(&cfi, &frames->cies.items[fde->cie], fde);
+		add_function(rows, &marks, &cfi, fde->offset);
+		end = fde->offset + fde->size;
+	}
+	fill_gap(rows, &marks, end, UINT64_MAX);
+	return !rows->failed;
+}
+
+void op_rows_free(struct op_row_list *rows)
+{
+	free(rows->rules.items);
+	free(rows->offsets.items);
+	free(rows->rule_of.items);
+	op_table_free(&rows->rule_ids);
+}

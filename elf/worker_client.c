@@ -1,0 +1,405 @@
+#include "elf/worker_client.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/thread.h"
+#include "elf/index_format.h"
+
+#define PROGRAM "oprofilefs-indexer"
+/* A worker's own timer ends it. We wait this much longer, for one that is stuck in the kernel. */
+#define GRACE_NS NS_PER_SEC
+
+struct op_indexer {
+	struct op_job_limits limits;
+	atomic_uint_fast64_t serial;
+	int cancel_bell;
+	atomic_uint_fast64_t throttled;
+	pthread_mutex_t lock; /* for the rest */
+	pthread_cond_t worker_ended;
+	uint32_t workers;
+	uint32_t max_workers;
+	struct op_cpu_share share;
+	bool cancelled;
+	int control; /* to the process that forks workers, or -1 */
+	pid_t parent;
+	uint64_t generation; /* counts those processes */
+};
+
+int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
+{
+	AUTO_FREE struct op_indexer *made = malloc(sizeof(*made));
+
+	if (!made)
+		return op_fail_memory(err);
+	*made = (struct op_indexer){
+		.limits = { .ns = 15 * NS_PER_SEC, .memory = 1024 * MIB, .answer = 256 * MIB },
+		.cancel_bell = op_bell_new(err),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.worker_ended = PTHREAD_COND_INITIALIZER,
+		.max_workers = UINT32_MAX,
+		.control = -1,
+	};
+	if (made->cancel_bell < 0)
+		return made->cancel_bell;
+	*indexer = TAKE(made);
+	return 0;
+}
+
+void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits)
+{
+	indexer->limits = limits;
+}
+
+void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share)
+{
+	indexer->max_workers = max_workers;
+	indexer->share = share;
+}
+
+uint64_t op_indexer_throttled(struct op_indexer *indexer)
+{
+	return indexer->throttled;
+}
+
+uint64_t op_indexer_serial(struct op_indexer *indexer)
+{
+	return atomic_fetch_add(&indexer->serial, 1) + 1;
+}
+
+static bool hangs_up(int socket, int within_ms)
+{
+	struct pollfd end = { .fd = socket };
+
+	return TEMP_FAILURE_RETRY(poll(&end, 1, within_ms)) > 0;
+}
+
+/* Its workers die with it. It is asked first, so that it reaps those that have finished. */
+static void stop_parent(struct op_indexer *indexer)
+{
+	if (indexer->control < 0)
+		return;
+	shutdown(indexer->control, SHUT_WR);
+	bool gone = hangs_up(indexer->control, 100);
+
+	if (!gone) {
+		kill(indexer->parent, SIGKILL);
+		gone = hangs_up(indexer->control, 1000);
+	}
+	TEMP_FAILURE_RETRY(waitpid(indexer->parent, NULL, gone ? 0 : WNOHANG));
+	op_close(&indexer->control);
+}
+
+void op_indexer_cancel(struct op_indexer *indexer)
+{
+	op_bell_ring(indexer->cancel_bell);
+	LOCKED(&indexer->lock);
+	indexer->cancelled = true;
+	pthread_cond_broadcast(&indexer->worker_ended);
+	stop_parent(indexer);
+}
+
+void op_indexer_free(struct op_indexer *indexer)
+{
+	if (!indexer)
+		return;
+	stop_parent(indexer);
+	op_close(&indexer->cancel_bell);
+	free(indexer);
+}
+
+/* Gives an errno. The environment may hold secrets, so only what the program needs is passed on. */
+static int spawn(pid_t *pid, const char *path, int input)
+{
+	static const char *const kept[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
+		                            "UBSAN_OPTIONS=" };
+	char name[] = PROGRAM;
+	char *const arguments[] = { name, NULL };
+	char *environment[ARRAY_SIZE(kept) + 1] = { 0 };
+	size_t count = 0;
+	posix_spawn_file_actions_t actions;
+
+	for (char **entry = environ; entry && *entry; entry++)
+		for (size_t i = 0; i < ARRAY_SIZE(kept) && count < ARRAY_SIZE(kept); i++)
+			if (op_starts_with(*entry, kept[i]))
+				environment[count++] = *entry;
+	int code = posix_spawn_file_actions_init(&actions);
+
+	if (code)
+		return code;
+	code = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+	if (!code)
+		code = posix_spawn(pid, path, &actions, NULL, arguments, environment);
+	posix_spawn_file_actions_destroy(&actions);
+	return code;
+}
+
+static int socket_pair(int *ours, int *theirs, struct op_error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return op_fail_errno(err, "cannot make a socket for the indexer");
+	*ours = ends[0];
+	*theirs = ends[1];
+	return 0;
+}
+
+static int start_parent(struct op_indexer *indexer, struct op_error *err)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int theirs = -1;
+	int result = op_find_program("elf", PROGRAM, &path);
+
+	if (result < 0)
+		return op_fail_system(err, -result, "cannot find " PROGRAM);
+	result = socket_pair(&ours, &theirs, err);
+	if (result < 0)
+		return result;
+	const int code = spawn(&indexer->parent, op_text_string(&path), theirs);
+
+	if (code)
+		return op_fail_system(err, code, "cannot run %s", op_text_string(&path));
+	indexer->control = op_take_fd(&ours);
+	indexer->generation++;
+	return 0;
+}
+
+static int fail_cancelled(struct op_error *err)
+{
+	return op_fail(err, ECANCELED, "the profiler is shutting down");
+}
+
+static int hand_over(struct op_indexer *indexer, int socket, uint64_t *generation,
+                     struct op_error *err)
+{
+	LOCKED(&indexer->lock);
+	if (indexer->cancelled)
+		return fail_cancelled(err);
+	int result = indexer->control < 0 ? start_parent(indexer, err) : 0;
+
+	if (result < 0)
+		return result;
+	*generation = indexer->generation;
+	result = op_job_send(indexer->control, "", 1, &socket, 1);
+	return result < 0 ? op_fail_system(err, -result, "cannot reach the indexer") : 0;
+}
+
+/* After a failure: whether the forking process has gone, or must go because it is `stuck`. */
+static bool lost_parent(struct op_indexer *indexer, uint64_t generation, bool stuck)
+{
+	LOCKED(&indexer->lock);
+	if (generation != indexer->generation || indexer->control < 0)
+		return true;
+	if (!stuck && !hangs_up(indexer->control, 0))
+		return false;
+	stop_parent(indexer);
+	return true;
+}
+
+static int await_reply(struct op_indexer *indexer, int socket, bool *stuck, struct op_error *err)
+{
+	struct pollfd ends[] = { { socket, POLLIN }, { indexer->cancel_bell, POLLIN } };
+	const uint64_t deadline = op_now() + indexer->limits.ns;
+	const long ready = TEMP_FAILURE_RETRY(
+		poll(ends, ARRAY_SIZE(ends), (int)((indexer->limits.ns + GRACE_NS) / NS_PER_MS)));
+	struct op_error reply;
+
+	if (ready < 0)
+		return op_fail_errno(err, "cannot wait for the indexer");
+	if (ends[1].revents)
+		return fail_cancelled(err);
+	if (recv(socket, &reply, sizeof(reply), MSG_DONTWAIT) == sizeof(reply)) {
+		reply.text[sizeof(reply.text) - 1] = '\0';
+		if (reply.code < 0 || reply.code > EHWPOISON)
+			reply.code = EPROTO;
+		return reply.code ? op_fail(err, reply.code, "%s", reply.text) : 0;
+	}
+	*stuck = !ready;
+	if (op_now() + 10 * NS_PER_MS >= deadline)
+		return op_fail(err, ETIMEDOUT, "reading it took more than the limit of %g seconds",
+		               (double)indexer->limits.ns / (double)NS_PER_SEC);
+	return op_fail(err, EPIPE, "the worker that read it crashed or was killed");
+}
+
+static int seal_and_map(int output, uint64_t most, struct op_answer *answer, struct op_error *err)
+{
+	struct stat status;
+
+	if (fcntl(output, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0 ||
+	    fstat(output, &status) < 0)
+		return op_fail_errno(err, "cannot seal the indexer's answer");
+	if (status.st_size <= 0 || (uint64_t)status.st_size > most)
+		return op_fail(err, EPROTO, "the indexer's answer has an impossible size");
+	const uint8_t *bytes =
+		mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, output, 0);
+
+	if (bytes == MAP_FAILED)
+		return op_fail_errno(err, "cannot map the indexer's answer");
+	*answer = (struct op_answer){ bytes, (size_t)status.st_size };
+	return 0;
+}
+
+void op_answer_free(struct op_answer *answer)
+{
+	if (answer->bytes)
+		munmap((void *)answer->bytes, answer->size);
+	*answer = (struct op_answer){ 0 };
+}
+
+static uint64_t soft_limit(__rlimit_resource_t resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+static uint64_t size_of(int fd)
+{
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+static int fail_file_size(struct op_error *err)
+{
+	return op_fail(err, EDQUOT,
+	               "the indexer's memory files are past the limit on file size; start the "
+	               "profiler with a higher RLIMIT_FSIZE (ulimit -f)");
+}
+
+/*
+ * A worker that runs out of room has met its own limit, which is the fault of the file, or a lower
+ * one that it inherited from the daemon. `reply` is the worker's failure.
+ */
+static int blame(const struct op_indexer *indexer, const struct op_worker_job *job, int output,
+                 const struct op_error *reply, struct op_error *err)
+{
+	const struct op_job_limits *own = &indexer->limits;
+	const uint64_t file_size = soft_limit(RLIMIT_FSIZE);
+
+	if (reply->code == EFBIG && file_size < own->answer && size_of(output) >= file_size)
+		return fail_file_size(err);
+	if (reply->code != ENOMEM && reply->code != OP_JOB_OVER_MEMORY)
+		return op_fail(err, reply->code, "%s", reply->text);
+	if (soft_limit(RLIMIT_DATA) >= own->memory &&
+	    soft_limit(RLIMIT_AS) >=
+	            own->memory + size_of(job->files.image) + size_of(job->files.debug))
+		return op_fail(err, reply->code == ENOMEM ? ENOMEM : EFBIG, "%s", reply->text);
+	return op_fail(
+		err, ENOMEM,
+		"%s; start the profiler with a higher RLIMIT_AS or RLIMIT_DATA (ulimit -v, -d)",
+		reply->text);
+}
+
+static int send_request(const struct op_indexer *indexer, int socket,
+                        const struct op_worker_job *job, int output, struct op_error *err)
+{
+	AUTO_CLOSE int input = job->input ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
+	const int files[OP_JOB_FILES] = { job->files.image, job->files.debug, input, output };
+	struct op_job_request request = { OP_INDEX_MAGIC, job->kind, job->parts, 0,
+		                          indexer->limits };
+	int fds[OP_JOB_FILES];
+	size_t count = 0;
+	int result = 0;
+
+	if (job->input)
+		result = input < 0 ? op_negative(errno)
+		                   : op_write_all(input, job->input->data, job->input->size);
+	if (result == -EFBIG)
+		return fail_file_size(err);
+	for (uint32_t i = 0; i < OP_JOB_FILES; i++) {
+		if (files[i] >= 0) {
+			request.files |= 1U << i;
+			fds[count++] = files[i];
+		}
+	}
+	if (result == 0)
+		result = op_job_send(socket, &request, sizeof(request), fds, count);
+	return result < 0 ? op_fail_system(err, -result, "cannot pass a job to the indexer") : 0;
+}
+
+static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, bool *again, struct op_error *err)
+{
+	AUTO_CLOSE int output = memfd_create("oprofilefs-index", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int theirs = -1;
+	struct op_error reply = { 0 };
+	uint64_t generation = 0;
+	bool stuck = false;
+
+	if (output < 0)
+		return op_fail_errno(err, "cannot make a memory file for the indexer");
+	int result = socket_pair(&ours, &theirs, err);
+
+	if (result == 0)
+		result = send_request(indexer, ours, job, output, err);
+	if (result == 0)
+		result = hand_over(indexer, theirs, &generation, err);
+	op_close(&theirs);
+	if (result == 0 && await_reply(indexer, ours, &stuck, &reply) < 0)
+		result = blame(indexer, job, output, &reply, err);
+	if (result == 0)
+		return seal_and_map(output, indexer->limits.answer, answer, err);
+	*again = generation && lost_parent(indexer, generation, stuck) && !stuck;
+	return result;
+}
+
+/* Waits until another worker may start, or the indexer is cancelled. Returns the time by then. */
+static uint64_t begin_turn(struct op_indexer *indexer)
+{
+	LOCKED(&indexer->lock);
+
+	while (!indexer->cancelled) {
+		const uint64_t ready_at = op_cpu_share_ready_at(&indexer->share);
+
+		if (ready_at > op_now()) {
+			indexer->throttled++;
+			op_cond_wait_until(&indexer->worker_ended, &indexer->lock, ready_at);
+		} else if (indexer->workers >= indexer->max_workers) {
+			pthread_cond_wait(&indexer->worker_ended, &indexer->lock);
+		} else {
+			break;
+		}
+	}
+	indexer->workers++;
+	return op_now();
+}
+
+/* A worker could lie about its CPU time, so it is charged for as long as it lived. */
+static void end_turn(struct op_indexer *indexer, uint64_t began)
+{
+	LOCKED(&indexer->lock);
+
+	indexer->workers--;
+	op_cpu_share_charge(&indexer->share, began, op_now() - began);
+	pthread_cond_broadcast(&indexer->worker_ended);
+}
+
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, struct op_error *err)
+{
+	bool again = false;
+
+	if (job->input && job->input->failed)
+		return op_fail_memory(err);
+	const uint64_t began = begin_turn(indexer);
+	int result = attempt(indexer, job, answer, &again, err);
+
+	/* Losing the forking process is not the file's fault, and should not cost its names. */
+	if (again)
+		result = attempt(indexer, job, answer, &again, err);
+	end_turn(indexer, began);
+	return result;
+}

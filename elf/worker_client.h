@@ -1,0 +1,39 @@
+/* Runs one job in a worker of its own. For the index's own files, and their tests. */
+#pragma once
+
+#include "base/cpu_share.h"
+#include "base/text.h"
+#include "elf/index.h"
+#include "elf/worker_protocol.h"
+
+struct op_worker_job {
+	enum op_job_kind kind;
+	uint32_t parts;
+	struct op_index_files files;
+	const struct op_text *input; /* or NULL */
+};
+
+/* A read-only mapping that nothing can change any more. What it holds is not to be trusted. */
+struct op_answer {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+#define AUTO_ANSWER CLEANUP(op_answer_free)
+
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+                   struct op_answer *answer, struct op_error *err);
+void op_answer_free(struct op_answer *answer);
+
+/* A number that it has not given before; never 0. */
+uint64_t op_indexer_serial(struct op_indexer *indexer);
+
+/* Replaces the default limits, before the first job. */
+void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits);
+/*
+ * Has jobs wait until fewer than `max_workers` run, and the time that workers have lived fits the
+ * share. Called before the first job.
+ */
+void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share);
+/* Returns how often jobs have had to wait for the share. */
+uint64_t op_indexer_throttled(struct op_indexer *indexer);

@@ -1,0 +1,94 @@
+/* The rows that stand for many names: counters, CPUs, instances and cookies. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/oprofile_abi.h"
+#include "fs/fs.h"
+#include "fs/kinds.h"
+
+static bool find_numbered(const char *prefix, uint32_t end, const char *name,
+                          struct op_node *member)
+{
+	char canonical[32];
+
+	if (!op_starts_with(name, prefix))
+		return false;
+	member->index = (uint32_t)strtoul(name + strlen(prefix), NULL, 10);
+	snprintf(canonical, sizeof(canonical), "%s%u", prefix, member->index);
+	return member->index < end && strcmp(canonical, name) == 0;
+}
+
+static bool find_counter(const char *name, struct op_node *member)
+{
+	return find_numbered("", OP_COUNTERS, name, member);
+}
+
+static bool next_counter(uint32_t *position, struct op_node *member, struct op_text *name)
+{
+	member->index = *position;
+	op_text_decimal(name, *position);
+	return *position < OP_COUNTERS;
+}
+
+const struct op_family op_family_counters = { find_counter, next_counter };
+
+static bool find_cpu(const char *name, struct op_node *member)
+{
+	return find_numbered("cpu", member->fs->machine->cpu_end, name, member);
+}
+
+static bool next_cpu(uint32_t *position, struct op_node *member, struct op_text *name)
+{
+	member->index = *position;
+	op_text_printf(name, "cpu%u", *position);
+	return *position < member->fs->machine->cpu_end;
+}
+
+const struct op_family op_family_cpus = { find_cpu, next_cpu };
+
+static bool find_instance(const char *name, struct op_node *member)
+{
+	member->site = op_site_named(member->fs, name);
+	return member->site;
+}
+
+/* Positions are serials, so a listing stays right while instances come and go. */
+static bool next_instance(uint32_t *position, struct op_node *member, struct op_text *name)
+{
+	const struct op_fs *fs = member->fs;
+
+	for (size_t i = 1; i < fs->sites.count; i++) {
+		if (fs->sites.items[i]->serial < *position)
+			continue;
+		member->site = fs->sites.items[i];
+		*position = member->site->serial;
+		op_text_add(name, member->site->name);
+		return true;
+	}
+	return false;
+}
+
+const struct op_family op_family_instances = { find_instance, next_instance };
+
+static bool find_cookie(const char *name, struct op_node *member)
+{
+	char *end;
+	const uint64_t cookie = strtoull(name, &end, 16);
+	const int index = *end || !op_site_has_cookies(member->site)
+	                          ? -ENOENT
+	                          : op_cookies_find(member->site->cookies, cookie);
+
+	member->index = (uint32_t)index;
+	return index >= 0;
+}
+
+static bool next_cookie(uint32_t *position, struct op_node *member, struct op_text *name)
+{
+	const uint64_t cookie = op_cookies_at(member->site->cookies, *position, NULL);
+
+	member->index = *position;
+	op_text_printf(name, "%" PRIx64, cookie);
+	return cookie != OP_NO_COOKIE && op_site_has_cookies(member->site);
+}
+
+const struct op_family op_family_cookies = { find_cookie, next_cookie };

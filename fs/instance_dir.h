@@ -1,0 +1,82 @@
+/* An instance's place in the tree: its name, its open files, and the generated files it keeps. */
+#pragma once
+
+#include <semaphore.h>
+
+#include "fs/caller.h"
+#include "fs/request_quota.h"
+#include "profiler/instance.h"
+#include "report/stream/cookies.h"
+
+enum {
+	OP_SITE_NAME_MAX = 64,
+	OP_MAX_INSTANCES = 1024,
+};
+
+struct op_fs;
+
+/* A generated file. It does not change once it has been made. */
+struct op_content {
+	struct op_ref ref;
+	struct op_text text;
+	uint64_t inode;
+	uint64_t stamp; /* of the state that it shows; 0 if that was changing */
+	uint64_t made_at;
+	uint32_t readers; /* open handles; the request loop's */
+};
+
+/* How many bytes a reader would get from `buffer`, once the run has ended. */
+struct op_buffer_size {
+	uint64_t bytes;
+	uint64_t version;     /* of the instance */
+	uint64_t first;       /* the number of the first sample that was counted */
+	uint64_t measured_at; /* 0: never */
+};
+
+struct op_site {
+	/* A job may hold one after its removal, and use these five from its own thread. */
+	struct op_ref ref;
+	struct op_cookies *cookies;
+	sem_t renders; /* reports that may be made at once */
+	atomic_uint jobs;
+	struct op_request_quota quota;
+
+	struct op_instance *instance; /* NULL once it has been removed */
+	uint32_t serial;              /* never used again */
+	char name[OP_SITE_NAME_MAX + 1];
+	struct op_caller maker;   /* of the instance, by mkdir */
+	struct op_handle *reader; /* of `buffer` */
+	struct op_buffer_size buffer_size;
+	uint64_t written_at; /* when one of its settings last was */
+	uint32_t open_files;
+	size_t open_bytes;
+	uint64_t cookie_epoch;
+	uint64_t handle_epoch; /* files that were opened before it have been revoked */
+	uint64_t kept_version;
+	OP_VECTOR(struct op_content *) kept; /* oldest first */
+};
+
+/* The first site is the top, and its name is "". */
+int op_site_add(struct op_fs *fs, const char *name, struct op_error *err);
+struct op_site *op_site_named(const struct op_fs *fs, const char *name);
+/* It must have no active run. */
+void op_site_remove(struct op_fs *fs, struct op_site *site);
+void op_site_update(struct op_site *site);
+
+/* False while `cookies` may still hold paths from before a confinement. */
+static inline bool op_site_has_cookies(const struct op_site *site)
+{
+	return site->cookie_epoch == site->instance->epoch;
+}
+
+/* Open files, jobs or blocked reads that it may have at once. */
+uint32_t op_site_most_open(const struct op_site *site);
+
+/* Both take NULL. */
+struct op_content *op_content_get(struct op_content *content);
+void op_content_put(struct op_content *content);
+struct op_content *op_content_new(void);
+
+/* The last content made of a file, whatever its stamp; or NULL. */
+struct op_content *op_site_kept(const struct op_site *site, uint64_t inode);
+void op_site_keep(struct op_site *site, struct op_content *content);

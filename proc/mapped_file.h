@@ -1,0 +1,81 @@
+/*
+ * Reaching files that a stranger controls. They are first opened with O_PATH, which runs no driver
+ * and waits for no FIFO, and are read only once they are known to be regular. All of this may block
+ * on a stalled filesystem. Functions that open give a descriptor or -errno.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/cause.h"
+#include "base/sample.h"
+
+/* What the kernel appends to the path of a file that has been unlinked. */
+#define OP_DELETED_NOTE " (deleted)"
+
+/* Where a file was seen mapped. */
+struct op_place {
+	uint32_t tid; /* a thread of the process, or 0 */
+	uint32_t parent;
+	uint64_t start;
+	uint64_t end;
+};
+
+/* The ways to a mapped file, in the order in which they are tried. */
+enum op_way {
+	OP_WAY_MAPPING, /* these two lead to what the process has mapped right now */
+	OP_WAY_PROGRAM,
+	OP_WAY_ROOT,
+	OP_WAY_PARENT_ROOT,
+	OP_WAY_OUR_ROOT,
+	OP_WAYS,
+};
+
+/* The root directory that one of the last three ways starts from. */
+int op_open_root(const struct op_place *place, enum op_way way);
+/* O_PATH. No link and no `..` leads out of `root`. */
+int op_open_in_root(int root, const char *path, int flags);
+/* O_PATH, and only a regular file, which need not be the one that was mapped. */
+int op_open_place(const struct op_place *place, enum op_way way, const char *path,
+                  struct stat *status);
+/* Passes on an O_PATH descriptor if it is that of a regular file; else closes it. */
+int op_only_regular(int fd, struct stat *status);
+/* Whether the path by which a file was opened ends as `path` does. */
+bool op_has_base_name(int fd, const char *path);
+/* A descriptor for reading what an O_PATH one refers to. */
+int op_open_to_read(int fd);
+
+/* Tells a file from all others, and from what it was before it was rewritten. */
+struct op_stamp {
+	uint64_t device;
+	uint64_t inode;
+	uint64_t size;
+	uint64_t modified;
+	uint64_t head; /* a hash of the first page, where the build id is */
+};
+
+struct op_look {
+	struct op_stamp stamp;
+	uint64_t changed; /* ctime, which a rename moves too, but which cannot be set back */
+	uint32_t generation;
+	bool has_generation;
+	bool is_elf;
+};
+
+/* Reads a file's first page. `fd` is open for reading. Gives 0 or -errno. */
+int op_look_at(int fd, struct op_look *look);
+bool op_stamps_equal(const struct op_stamp *a, const struct op_stamp *b);
+bool op_has_stamp(int fd, const struct op_stamp *stamp);
+/* As op_open_to_read, but -ESTALE unless the file still has this stamp. */
+int op_open_stamped(int fd, const struct op_stamp *stamp);
+
+static inline uint64_t op_timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_nsec;
+}
+
+/* A time on the samples' clock, as files are dated. */
+static inline uint64_t op_file_time(uint64_t time)
+{
+	return time + (op_clock_ns(CLOCK_REALTIME) - op_now());
+}

@@ -1,0 +1,5 @@
+profile_lib = static_library('profile',
+  'profile.c',
+  'stack_store.c',
+  dependencies: symbols_dep)
+profile_dep = declare_dependency(link_with: profile_lib, dependencies: symbols_dep)

@@ -1,0 +1,63 @@
+/* One slot's samples, summed by context and stack. It does not lock. */
+#pragma once
+
+#include "profile/stack_store.h"
+
+struct op_profile;
+
+/* Takes a reference to the catalog, whose cap it shares. NULL when out of memory. */
+struct op_profile *op_profile_new(struct op_catalog *catalog);
+/* Memory for a copy of about `rows`, to be got ready before a lock is taken. NULL if there is none.
+ */
+struct op_profile *op_profile_blank(size_t rows);
+/* Copies the sums, for another thread to render. False when out of memory. */
+bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile);
+/* Takes NULL. */
+void op_profile_free(struct op_profile *profile);
+
+struct op_row {
+	uint32_t context;
+	uint32_t stack;
+	uint64_t samples;
+	uint64_t weight; /* the sum of their periods */
+};
+
+/* Fetches what adding such a row will look at, so that several cache misses take the time of one.
+ */
+void op_profile_expect(const struct op_profile *profile, uint32_t context, uint32_t stack);
+/* These never fail: what does not fit is charged to [over limit]. */
+void op_profile_add_row(struct op_profile *profile, const struct op_row *more);
+/* Also called for a sample with a data address, which is the frame `data`. */
+void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
+                           const struct op_sample *sample);
+
+/* Samples with a data address, summed by that address and by where the data came from. */
+struct op_access {
+	uint32_t frame;
+	uint64_t data_src; /* only its operation and level */
+	uint64_t samples;
+	uint64_t weight;
+	uint64_t timed;   /* samples that have a latency */
+	uint64_t latency; /* their sum */
+};
+
+/* The offset of a data frame that stands for all of its image. */
+#define OP_ANYWHERE UINT64_MAX
+
+/* Whether a data frame had no room for its address. Anonymous memory needs none. */
+static inline bool op_data_is_over_limit(const struct op_frame *frame)
+{
+	return frame->kind == OP_FRAME_OVER_LIMIT ||
+	       (frame->offset == OP_ANYWHERE && op_image_kind(frame->image) != OP_IMAGE_ANON);
+}
+
+struct op_sums {
+	const struct op_catalog *catalog;
+	const struct op_row *rows; /* none is empty */
+	size_t row_count;
+	const struct op_access *accesses;
+	size_t access_count;
+};
+
+/* Valid until the profile changes. Takes NULL, which has no rows. */
+struct op_sums op_profile_sums(const struct op_profile *profile);

@@ -1,0 +1,36 @@
+/* What a run's thread shares with the threads that use the run. */
+#pragma once
+
+#include "profiler/run/plan.h"
+#include "profiler/run/run.h"
+
+/* What other threads ask of the run's. */
+struct op_orders {
+	uint64_t flush;    /* the last ticket given out */
+	uint64_t rotation; /* the last of them that asked for one */
+	uint64_t refresh;
+	bool stop;
+	bool hurry;
+};
+
+struct op_run {
+	struct op_ref ref;
+	pthread_t thread;
+	int bell;
+	_Atomic enum op_run_phase phase; /* changed under the ledger's lock */
+	struct op_error failure;         /* its thread's, until the last phase */
+
+	struct op_ledger ledger; /* its lock also covers these five */
+	struct op_orders orders;
+	uint64_t flushed;
+	uint64_t failed_flush;
+	uint64_t refreshed;
+	pthread_cond_t refresh_done;
+
+	struct op_plan plan;
+};
+
+/* The life of the run's thread; its argument is the run. */
+void *op_run_thread(void *argument);
+/* Answers the flushes asked for. Needs the lock, and a run whose thread is done with the ledger. */
+void op_run_flush_ended(struct op_run *run, struct op_interval *old);

@@ -1,0 +1,33 @@
+/* The path of a sample: from a source, through staging and the merge, into a ledger. */
+#pragma once
+
+#include "profiler/run/off_cpu.h"
+
+/* All of it belongs to one thread. */
+struct op_pipeline {
+	struct op_sink sink;
+	struct op_source *source;
+	struct op_progress progress;
+	struct op_off_cpu off_cpu;
+	uint64_t merged_to; /* everything up to this time is in the ledger */
+	uint64_t started_at;
+	uint64_t changed_at; /* the time of the latest change to have been read */
+	bool awaits_exec;
+	bool stalled; /* the oldest sample waits for an index; the bell will ring */
+	struct op_recorder recorder;
+};
+
+/* It takes the source, even if it fails. `ring_bytes` is the size of one of the source's rings. */
+int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
+                    struct op_ledger *ledger, struct op_source *source, size_t ring_bytes,
+                    struct op_error *err);
+void op_pipeline_free(struct op_pipeline *pipeline);
+
+int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err);
+/* Drains the source, and merges no further than `until`. Samples wait for indexes if `patient`. */
+int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
+                     struct op_error *err);
+/* Enters what is still open at `merged_to`, or at the end of the run. */
+void op_pipeline_settle(struct op_pipeline *pipeline, uint64_t time);
+/* False when out of memory, and then nothing has changed. */
+bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time);

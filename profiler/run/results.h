@@ -1,0 +1,68 @@
+/*
+ * What a run has produced: its buffered samples, profiles and accounts. The run's thread writes it
+ * in batches, and requests read it, each holding `lock` only briefly.
+ */
+#pragma once
+
+#include "buffer/event_buffer.h"
+#include "profile/profile.h"
+#include "profile/run_stats.h"
+
+struct op_cpu_stats {
+	uint64_t received;
+	uint64_t lost;
+	uint64_t cut;
+	uint64_t invalid_pc;
+};
+
+/* User-mode samples in no known mapping. They are kept, though the word format has to drop them. */
+struct op_unmapped_stats {
+	uint64_t no_memory; /* nothing is known of the task */
+	uint64_t no_mapping;
+	uint64_t with_stack;
+};
+
+/* The sums of a whole run, or of the time between two rotations. */
+struct op_interval {
+	struct op_facts facts;
+	struct op_profile *profiles[OP_SLOTS];
+};
+
+enum op_view {
+	OP_VIEW_RUN, /* the whole run's facts, with the current profiles */
+	OP_VIEW_CURRENT,
+	OP_VIEW_PREVIOUS,
+};
+
+struct op_ledger {
+	pthread_mutex_t lock;
+	struct op_event_buffer buffer;
+	struct op_catalog *catalog; /* while the run lasts, its thread may read this with no lock */
+	struct op_interval current; /* its facts are the whole run's */
+	struct op_facts at_rotation;
+	struct op_interval previous;
+	struct op_cpu_stats *cpus;
+	struct op_unmapped_stats unmapped;
+	size_t profile_bytes;
+	bool ready;          /* a reader should take what there is */
+	bool reader_waiting; /* ring the machine's bell when it becomes ready */
+	bool greeted;        /* some reader has had a header */
+};
+
+/* Starts from zeroes. False when out of memory; op_ledger_close must follow either way. */
+bool op_ledger_open(struct op_ledger *ledger, uint32_t cpus);
+void op_ledger_close(struct op_ledger *ledger);
+
+/* Copies the facts, and the profiles of the slots whose bits are set. False when out of memory. */
+bool op_ledger_copy(struct op_ledger *ledger, enum op_view view, uint32_t slots,
+                    struct op_interval *copy);
+void op_interval_close(struct op_interval *interval);
+
+/* The rest need the lock. */
+
+/*
+ * Starts empty profiles, and if there were any, makes them the previous ones, ending at `time`.
+ * What they replace is left in `old`, to be closed without the lock. False when out of memory.
+ */
+bool op_ledger_rotate(struct op_ledger *ledger, uint64_t time, struct op_interval *old);
+void op_ledger_facts(const struct op_ledger *ledger, enum op_view view, struct op_facts *facts);

@@ -1,0 +1,124 @@
+/* A run as other threads see it. */
+#include <malloc.h>
+
+#include "base/thread.h"
+#include "profiler/run/internal.h"
+
+static void release_run(struct op_ref *ref)
+{
+	struct op_run *run = CONTAINER_OF(ref, struct op_run, ref);
+
+	op_ledger_close(&run->ledger);
+	pthread_cond_destroy(&run->refresh_done);
+	op_close(&run->bell);
+	free(run);
+	/* Its tables lay among blocks that live on, so freeing them gave the system nothing. */
+	malloc_trim(0);
+}
+
+int op_run_start(struct op_run **run, const struct op_machine *machine,
+                 const struct op_settings *settings, const struct op_limits *limits,
+                 struct op_tenant *tenant, struct op_error *err)
+{
+	struct op_run *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return op_fail_memory(err);
+	op_ref_init(&made->ref, release_run);
+	pthread_cond_init(&made->refresh_done, NULL);
+	made->plan.machine = machine;
+	made->plan.settings = *settings;
+	made->plan.limits = *limits;
+	made->plan.symbols = op_is_confined(limits) ? tenant->symbols : machine->symbols;
+	made->plan.cpu_share = op_is_confined(limits) ? &tenant->cpu : NULL;
+	made->plan.live.cgroup = -1;
+	made->bell = op_bell_new(err);
+
+	int result =
+		op_ledger_open(&made->ledger, machine->cpu_end) ? made->bell : op_fail_memory(err);
+
+	if (result >= 0)
+		result = op_thread_start(&made->thread, op_run_thread, made, err);
+	if (result < 0)
+		op_run_put(made);
+	else
+		*run = made;
+	return result;
+}
+
+void op_run_join(struct op_run *run)
+{
+	pthread_join(run->thread, NULL);
+}
+
+struct op_run *op_run_get(struct op_run *run)
+{
+	if (run)
+		op_ref_get(&run->ref);
+	return run;
+}
+
+void op_run_put(struct op_run *run)
+{
+	if (run)
+		op_ref_put(&run->ref);
+}
+
+enum op_run_phase op_run_phase(struct op_run *run)
+{
+	return run->phase;
+}
+
+const struct op_error *op_run_failure(const struct op_run *run)
+{
+	return run->failure.code ? &run->failure : NULL;
+}
+
+struct op_ledger *op_run_ledger(struct op_run *run)
+{
+	return &run->ledger;
+}
+
+void op_run_stop(struct op_run *run, bool hurry)
+{
+	LOCKED(&run->ledger.lock);
+
+	run->orders.stop = true;
+	run->orders.hurry |= hurry;
+	op_bell_ring(run->bell);
+}
+
+uint64_t op_run_flush(struct op_run *run, bool rotate)
+{
+	CLEANUP(op_interval_close) struct op_interval old = { 0 };
+	LOCKED(&run->ledger.lock);
+
+	run->orders.flush++;
+	if (rotate)
+		run->orders.rotation = run->orders.flush;
+	if (run->phase == OP_PHASE_ENDED)
+		op_run_flush_ended(run, &old);
+	op_bell_ring(run->bell);
+	return run->orders.flush;
+}
+
+int op_run_flushed(struct op_run *run, uint64_t ticket)
+{
+	LOCKED(&run->ledger.lock);
+
+	if (run->flushed < ticket)
+		return -EINPROGRESS;
+	return run->failed_flush >= ticket ? -ENOMEM : 0;
+}
+
+void op_run_refresh(struct op_run *run)
+{
+	const uint64_t deadline = op_now() + 2 * NS_PER_SEC;
+	LOCKED(&run->ledger.lock);
+	const uint64_t ticket = ++run->orders.refresh;
+
+	op_bell_ring(run->bell);
+	while (run->phase == OP_PHASE_RUNNING && run->refreshed < ticket &&
+	       op_cond_wait_until(&run->refresh_done, &run->ledger.lock, deadline))
+		;
+}

@@ -1,0 +1,21 @@
+/* Keeps a run's facts: what was asked for, what has been counted, and what a person should know. */
+#pragma once
+
+#include "profiler/run/pipeline.h"
+#include "profiler/run/steal.h"
+
+struct op_account {
+	struct op_pipeline *pipeline;
+	struct op_steal steal; /* of the CPUs sampled, if has_clock */
+	bool has_clock;
+	bool throttled;     /* work has had to wait for the instance's share of the CPU */
+	bool command_ended; /* with start_on_exec: all in pids had been reaped at the stop */
+};
+
+/* Fills in what is known before the start. */
+void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
+                     struct op_facts *facts);
+/* Called just before the source is stopped. */
+void op_account_stop(struct op_account *account);
+/* Reads the counters into the ledger's facts, as of `now`. `failure` may be NULL. */
+void op_account_update(struct op_account *account, uint64_t now, const struct op_error *failure);

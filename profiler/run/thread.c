@@ -1,0 +1,381 @@
+/* A run's thread: sets up a source, drains it until the run ends, and tears it down. */
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "base/thread.h"
+#include "profiler/confine.h"
+#include "profiler/run/internal.h"
+#include "profiler/run/stats.h"
+#include "profiler/run/throttle.h"
+#include "profiler/settings/targets.h"
+
+/* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
+#define TICK_NS (80 * NS_PER_MS)
+/* Where samples can wait, ticks grow this long while tasks and mappings stay as they are. */
+#define LONGEST_TICK_NS (500 * NS_PER_MS)
+/* A storm of forks wakes us no more often than this. */
+#define PACE_NS (400 * NS_PER_US)
+#define FLUSH_POLL_NS (2 * NS_PER_MS)
+#define DRAINING_NICENESS (-10)
+
+/* What only the run's thread sees. */
+struct drainer {
+	struct op_run *run;
+	struct op_pipeline *pipeline;
+	struct op_account account;
+	struct op_throttle throttle;
+	struct op_orders flushing; /* as they stood when the flush under way began */
+	uint64_t flush_time;       /* 0 if none is */
+	uint64_t stopped_at;
+	uint64_t woke_reader_at;
+	uint64_t window_start; /* of the second over which the rate is measured */
+};
+
+static void set_phase(struct op_run *run, enum op_run_phase phase)
+{
+	run->phase = phase;
+	pthread_cond_broadcast(&run->refresh_done);
+	op_bell_ring(run->plan.machine->bell);
+}
+
+static bool has_samples(const struct op_plan *plan)
+{
+	for (size_t i = 0; i < plan->live.program_count; i++)
+		if (op_program_samples(&plan->programs[i]))
+			return true;
+	return false;
+}
+
+/* For a run whose events are its cgroup's. Children started from here on are in records of forks.
+ */
+static int adopt_pids(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
+{
+	CLEANUP(op_process_tree_free) struct op_process_tree tree = { plan->live.child_filter };
+	int result = 0;
+
+	for (uint32_t i = 0; i < plan->pid_count; i++)
+		if (!op_process_tree_add(&tree, plan->pids[i]))
+			return op_fail_memory(err);
+	if (plan->settings.children == OP_CHILDREN_ALL)
+		result = op_process_tree_scan(&tree, err);
+	return result < 0 ? result : op_tasks_adopt(tasks, tree.pids.items, tree.pids.count, err);
+}
+
+static int adopt(const struct op_plan *plan, const struct op_source *source, struct op_tasks *tasks,
+                 struct op_error *err)
+{
+	const struct op_process_tree *attached = op_live_processes(source);
+	struct op_members members = { 0 };
+
+	if (plan->live.pid_count)
+		return op_tasks_adopt(tasks, attached->pids.items, attached->pids.count, err);
+	if (plan->pid_count)
+		return adopt_pids(plan, tasks, err);
+	if (!plan->cgroup[0])
+		return op_tasks_adopt(tasks, NULL, 0, err);
+	op_target_list_members(plan->live.cgroup, &members);
+
+	const int result = members.pids.count ? op_tasks_adopt(tasks, members.pids.items,
+	                                                       members.pids.count, err)
+	                                      : 0;
+
+	free(members.pids.items);
+	return result;
+}
+
+static int open_pipeline(struct drainer *drainer, struct op_error *err)
+{
+	struct op_run *run = drainer->run;
+	const struct op_plan *plan = &run->plan;
+	const struct op_machine *machine = plan->machine;
+	struct op_source *source;
+	int result =
+		machine->recording
+			? op_replay_new(&source, machine->recording, machine->pmu, plan->slots, err)
+			: op_live_new(&source, machine->pmu, &plan->live, machine->cpu_end, err);
+
+	if (result < 0)
+		return result;
+	const struct op_live_info *info = machine->recording ? NULL : op_live_info(source);
+
+	result = op_pipeline_new(&drainer->pipeline, plan, &run->ledger, source,
+	                         info ? info->ring_bytes : 0, err);
+	if (result < 0 || !info || !has_samples(plan))
+		return result;
+	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
+	return adopt(plan, source, drainer->pipeline->recorder.tasks, err);
+}
+
+/* Nobody reads the ledger before the run has started. */
+static int set_up(struct drainer *drainer, struct op_error *err)
+{
+	struct op_run *run = drainer->run;
+	struct op_ledger *ledger = &run->ledger;
+	struct op_plan *plan = &run->plan;
+	int result;
+
+	if (!op_throttle_start(&drainer->throttle, run))
+		return op_fail(err, ECANCELED, "the run was stopped while it waited to start");
+	plan->tasks.bell = run->bell;
+	if ((result = op_plan_make(plan, err)) < 0 || (result = open_pipeline(drainer, err)) < 0)
+		return result;
+	ledger->buffer = (struct op_event_buffer){ plan->settings.buffer_size, plan->buffer_bytes,
+		                                   plan->settings.buffer_overwrite };
+	ledger->profile_bytes = plan->profile_bytes;
+	op_account_open(&drainer->account, drainer->pipeline, &ledger->current.facts);
+	if (!op_ledger_rotate(ledger, 0, NULL))
+		return op_fail_memory(err);
+	if ((result = op_pipeline_start(drainer->pipeline, err)) < 0)
+		return result;
+	drainer->window_start = drainer->woke_reader_at = op_now();
+	op_account_update(&drainer->account, drainer->window_start, NULL);
+	return 0;
+}
+
+static void stop(struct drainer *drainer)
+{
+	if (drainer->stopped_at)
+		return;
+	op_account_stop(&drainer->account);
+	drainer->pipeline->source->ops->stop(drainer->pipeline->source);
+	drainer->stopped_at = op_now();
+}
+
+static void update_account(struct drainer *drainer)
+{
+	const struct op_error *failure = &drainer->run->failure;
+
+	drainer->account.throttled = op_throttle_was_felt(&drainer->throttle);
+	op_account_update(&drainer->account, drainer->stopped_at ? drainer->stopped_at : op_now(),
+	                  failure->code ? failure : NULL);
+}
+
+/*
+ * Events that come as they please can be held to a confined instance's rate only as they come. A
+ * sample that is then passed over has cost as much. The last drain came after the time `began`.
+ */
+static void police(struct drainer *drainer, uint64_t began)
+{
+	const struct op_plan *plan = &drainer->run->plan;
+	struct op_source *source = drainer->pipeline->source;
+
+	if (!op_is_confined(&plan->limits) || drainer->stopped_at)
+		return;
+	if (plan->pid_count && !op_tasks_alive(drainer->pipeline->recorder.tasks))
+		stop(drainer);
+
+	const uint64_t elapsed = op_now() - drainer->window_start;
+	const double seconds = (double)MAX(elapsed, NS_PER_SEC) / (double)NS_PER_SEC;
+	const double rate = (double)op_live_most_taken(source) / seconds;
+
+	/* A tenth over is let pass, for a rate that was asked for right at the limit. */
+	if (rate > 1.1 * (double)plan->limits.max_rate &&
+	    op_confine_rate(&plan->limits, (uint64_t)rate, &drainer->run->failure) < 0)
+		stop(drainer);
+	if (elapsed >= NS_PER_SEC) {
+		drainer->window_start = began;
+		op_live_forget_taken(source);
+	}
+}
+
+static void flush(struct drainer *drainer)
+{
+	struct op_run *run = drainer->run;
+	struct op_pipeline *pipeline = drainer->pipeline;
+	bool succeeded = true;
+
+	if (drainer->flushing.rotation > run->flushed) {
+		op_pipeline_settle(pipeline, pipeline->merged_to);
+		update_account(drainer);
+		succeeded = op_pipeline_rotate(pipeline, pipeline->merged_to);
+	}
+	drainer->flush_time = 0;
+
+	LOCKED(&run->ledger.lock);
+
+	run->flushed = drainer->flushing.flush;
+	if (!succeeded)
+		run->failed_flush = run->flushed;
+	run->ledger.ready = true;
+	op_bell_ring(run->plan.machine->bell);
+	op_bell_ring(run->bell); /* more may have been asked for meanwhile */
+}
+
+static void tell_others(struct drainer *drainer, const struct op_orders *orders, uint64_t now)
+{
+	struct op_run *run = drainer->run;
+	struct op_ledger *ledger = &run->ledger;
+	const struct op_event_buffer *buffer = &ledger->buffer;
+
+	if (orders->refresh != run->refreshed)
+		update_account(drainer);
+
+	LOCKED(&ledger->lock);
+
+	run->refreshed = orders->refresh;
+	pthread_cond_broadcast(&run->refresh_done);
+	if (now - drainer->woke_reader_at >= TICK_NS) {
+		drainer->woke_reader_at = now;
+		ledger->ready |= buffer->announced < buffer->next_number;
+	}
+	ledger->ready |=
+		buffer->buffered && buffer->capacity - buffer->buffered <= run->plan.watershed;
+	if (ledger->ready && ledger->reader_waiting) {
+		ledger->reader_waiting = false;
+		op_bell_ring(run->plan.machine->bell);
+	}
+}
+
+static void poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
+{
+	const uint64_t now = op_now();
+	const uint64_t left = deadline - MIN(deadline, now);
+	const struct timespec timeout = { (time_t)(left / NS_PER_SEC), (long)(left % NS_PER_SEC) };
+
+	ppoll(fds, count, &timeout, NULL);
+}
+
+/*
+ * The files of a process older than the run are pinned only at its first sample, and may soon be
+ * gone. And a run that only counts gets no change to tell it of its target's end.
+ */
+static bool samples_can_wait(const struct op_plan *plan)
+{
+	return !plan->settings.buffer_size && !op_is_confined(&plan->limits) &&
+	       plan->settings.start_on_exec && plan->pid_count == 1 && has_samples(plan);
+}
+
+/* A change may be followed by a target's end, or by a sample whose process is soon gone. */
+static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
+{
+	const struct op_pipeline *pipeline = drainer->pipeline;
+	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
+
+	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS)
+		return drainer->woke_reader_at + TICK_NS;
+	return began + MIN(quiet, LONGEST_TICK_NS);
+}
+
+static void rest(const struct drainer *drainer, uint64_t began, uint64_t end)
+{
+	const struct op_pipeline *pipeline = drainer->pipeline;
+	struct pollfd fds[] = { { drainer->run->bell, POLLIN, 0 },
+		                { pipeline->source->fd, POLLIN, 0 } };
+	const bool replay = pipeline->source->fd < 0;
+	uint64_t deadline = MIN(next_tick(drainer, began), end);
+
+	if (!pipeline->stalled && (replay || drainer->stopped_at))
+		return;
+	if (drainer->flush_time && !pipeline->stalled)
+		deadline = MIN(deadline, began + FLUSH_POLL_NS);
+	if (op_now() < began + PACE_NS)
+		poll_until(fds, 1, began + PACE_NS);
+	if (replay || !pipeline->progress.more)
+		poll_until(fds, ARRAY_SIZE(fds), deadline);
+}
+
+/* Only this thread writes `flushed` and `refreshed` while it drains, so it reads them unlocked. */
+static void drain(struct drainer *drainer)
+{
+	struct op_run *run = drainer->run;
+	struct op_pipeline *pipeline = drainer->pipeline;
+	const uint64_t duration = run->plan.settings.duration_ns;
+	const uint64_t end = duration ? pipeline->started_at + duration : UINT64_MAX;
+
+	for (;;) {
+		op_bell_clear(run->bell);
+		pthread_mutex_lock(&run->ledger.lock);
+		const struct op_orders orders = run->orders;
+
+		pthread_mutex_unlock(&run->ledger.lock);
+		const uint64_t now = op_now();
+
+		if (orders.stop || now >= end)
+			stop(drainer);
+		/* The end of a run, or of a recording, answers what is asked for meanwhile. */
+		if (!drainer->flush_time && orders.flush != run->flushed && !drainer->stopped_at &&
+		    !run->plan.tasks.replay) {
+			drainer->flushing = orders;
+			drainer->flush_time = now;
+		}
+		op_pipeline_pass(pipeline, drainer->flush_time ? drainer->flush_time : UINT64_MAX,
+		                 !orders.hurry, &run->failure);
+		if (pipeline->progress.ended)
+			stop(drainer);
+		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
+		    (orders.hurry && run->plan.tasks.replay))
+			return;
+		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
+			flush(drainer);
+		if (run->plan.settings.rotate_when_full && orders.rotation <= run->flushed &&
+		    op_catalog_bytes(run->ledger.catalog) > run->plan.profile_bytes / 4)
+			op_run_flush(run, true);
+		police(drainer, now);
+		tell_others(drainer, &orders, now);
+		rest(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
+		op_throttle_charge(&drainer->throttle, pipeline->sink.received);
+		if (!drainer->stopped_at)
+			op_throttle_wait(&drainer->throttle, end);
+	}
+}
+
+void op_run_flush_ended(struct op_run *run, struct op_interval *old)
+{
+	if (run->orders.rotation > run->flushed && !op_ledger_rotate(&run->ledger, UINT64_MAX, old))
+		run->failed_flush = run->orders.flush;
+	run->flushed = run->orders.flush;
+}
+
+static void close_books(struct drainer *drainer)
+{
+	struct op_ledger *ledger = &drainer->run->ledger;
+
+	stop(drainer);
+	op_pipeline_settle(drainer->pipeline, drainer->stopped_at);
+	op_off_cpu_finish(&drainer->pipeline->off_cpu);
+	update_account(drainer);
+
+	LOCKED(&ledger->lock);
+
+	/* From here on the source's own count stands, so that a sample mislaid on the way shows. */
+	ledger->current.facts.received = 0;
+	for (uint32_t cpu = 0; cpu < drainer->run->plan.machine->cpu_end; cpu++) {
+		ledger->cpus[cpu].received = drainer->pipeline->sink.received[cpu];
+		ledger->current.facts.received += ledger->cpus[cpu].received;
+	}
+}
+
+void *op_run_thread(void *argument)
+{
+	struct op_run *run = argument;
+	struct drainer drainer = { .run = run };
+	CLEANUP(op_interval_close) struct op_interval old = { 0 };
+	struct op_error err = { 0 };
+
+	op_thread_name("drain");
+	const bool started = set_up(&drainer, &err) == 0;
+
+	if (started) {
+		pthread_mutex_lock(&run->ledger.lock);
+		set_phase(run, OP_PHASE_RUNNING);
+		pthread_mutex_unlock(&run->ledger.lock);
+		/* Where that is permitted, a busy machine does not keep us from the rings. */
+		if (!run->plan.tasks.replay && !op_is_confined(&run->plan.limits))
+			setpriority(PRIO_PROCESS, (id_t)gettid(), DRAINING_NICENESS);
+		drain(&drainer);
+		close_books(&drainer);
+	} else {
+		run->failure = err;
+	}
+	op_pipeline_free(drainer.pipeline);
+	op_plan_close(&run->plan);
+	op_throttle_charge(&drainer.throttle, NULL);
+
+	LOCKED(&run->ledger.lock);
+
+	run->ledger.current.facts.state = OP_RUN_ENDED;
+	if (started)
+		op_run_flush_ended(run, &old);
+	set_phase(run, started ? OP_PHASE_ENDED : OP_PHASE_FAILED);
+	return NULL;
+}

@@ -1,0 +1,180 @@
+#include "profiler/settings/pids.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "proc/cgroup.h"
+#include "proc/task.h"
+#include "profiler/confine.h"
+
+static int read_proc(uint32_t pid, const char *name, struct op_text *text)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
+	return op_read_file(AT_FDCWD, path, MIB, text);
+}
+
+static bool read_ids(uint32_t pid, struct op_proc_status *ids)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+
+	return read_proc(pid, "status", &text) == 0 &&
+	       op_proc_parse_status(op_cursor_over(text.data, text.size), ids);
+}
+
+/* -ESRCH also for a process that has exited and not been waited for. */
+static int read_birth(uint32_t pid, uint32_t *birth)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	struct op_proc_status status;
+	const int result = read_proc(pid, "stat", &text);
+
+	if (result < 0)
+		return result == -ENOENT ? -ESRCH : result;
+	if (!op_proc_parse_stat(op_cursor_over(text.data, text.size), &status) ||
+	    (status.dead && status.threads <= 1))
+		return -ESRCH;
+	*birth = (uint32_t)status.start_ticks;
+	return 0;
+}
+
+struct op_pid op_pid_of_client(uint32_t writer)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	struct op_pid client = { writer };
+
+	read_proc(writer, "comm", &text);
+
+	const char *comm = op_text_string(&text);
+	const bool is_opfs = strcmp(comm, "opfs\n") == 0 || strcmp(comm, "opfs-push\n") == 0;
+
+	return is_opfs && read_birth(writer, &client.birth) == 0 ? client : (struct op_pid){ 0 };
+}
+
+bool op_pid_lives(const struct op_pid *pid)
+{
+	uint32_t birth = 0;
+	const int result = read_birth(pid->pid, &birth);
+
+	/* Any other failure will come up again when we attach, and be reported as what it is. */
+	return result == 0 ? birth == pid->birth : result != -ESRCH;
+}
+
+bool op_pid_is_within(uint32_t pid, const char *top)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+
+	return op_cgroup_of(pid, &path) == 0 && op_cgroup_within(top, op_text_string(&path));
+}
+
+static ino_t namespace_of(uint32_t pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/ns/pid", pid);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Whether a thread lives in a pid namespace below ours: its NSpid line then has several ids. */
+static int is_nested(uint32_t tid)
+{
+	AUTO_TEXT struct op_text status = { 0 };
+	const int result = read_proc(tid, "status", &status);
+	const char *line = strstr(op_text_string(&status), "\nNSpid:\t");
+
+	if (result < 0 || !line)
+		return result;
+	line += strlen("\nNSpid:\t");
+	return line[strcspn(line, "\t\n")] == '\t';
+}
+
+int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, struct op_error *err)
+{
+	const bool confined = op_is_confined(write->limits);
+
+	if (!confined && !write->writer)
+		return op_fail(err, EXDEV,
+		               "the writer is outside the daemon's pid namespace, so its pids mean "
+		               "nothing here; write from inside it, or use cgroup");
+	const int nested = confined ? 1 : is_nested(write->writer);
+
+	if (nested <= 0)
+		return nested ? op_fail_system(err, -nested, "cannot look at the writer in /proc")
+		              : 0;
+
+	const ino_t writers = namespace_of(write->writer);
+	AUTO_CLOSEDIR DIR *proc = opendir("/proc");
+
+	if (!proc)
+		return op_fail_errno(err, "cannot list processes");
+	view->translates = true;
+	for (const struct dirent *entry; (entry = readdir(proc));) {
+		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		struct op_proc_status ids;
+
+		if (!pid || (confined && !op_pid_is_within(pid, write->limits->cgroup)))
+			continue;
+		const bool beside = writers && namespace_of(pid) == writers;
+
+		if ((!confined && !beside) || !read_ids(pid, &ids))
+			continue;
+		if (!OP_VECTOR_PUSH(&view->aliases,
+		                    (struct op_pid_alias){ pid, ids.inner_pid, beside }))
+			return op_fail_memory(err);
+	}
+	return 0;
+}
+
+void op_pid_view_close(struct op_pid_view *view)
+{
+	free(view->aliases.items);
+}
+
+/* How many processes it could mean. One beside the writer wins over any others. */
+static size_t translate(const struct op_pid_view *view, uint32_t written, uint32_t *pid)
+{
+	size_t matches = 0;
+
+	for (size_t i = 0; i < view->aliases.count; i++) {
+		const struct op_pid_alias *alias = &view->aliases.items[i];
+
+		if (alias->inner != written)
+			continue;
+		*pid = alias->pid;
+		if (alias->beside_writer)
+			return 1;
+		matches++;
+	}
+	return matches;
+}
+
+int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
+                struct op_error *err)
+{
+	struct op_proc_status ids;
+
+	*found = (struct op_pid){ .pid = written };
+
+	const size_t matches = view->translates ? translate(view, written, &found->pid) : 1;
+	const int result = matches ? read_birth(found->pid, &found->birth) : -ESRCH;
+
+	if (matches > 1)
+		return op_fail(
+			err, EINVAL,
+			"pid %u is in use in several pid namespaces; write it from inside the "
+			"one that you mean",
+			written);
+	if (result == -ESRCH)
+		return op_fail(err, ESRCH, "no process has pid %u; write the pids of running ones",
+		               written);
+	if (result < 0)
+		return op_fail_system(err, -result, "cannot look at pid %u", written);
+	if (read_ids(found->pid, &ids) && ids.pid != found->pid)
+		return op_fail(err, EINVAL, "%u is a thread, not a process; write its process, %u",
+		               written, ids.pid);
+	return 0;
+}

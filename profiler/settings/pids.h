@@ -1,0 +1,30 @@
+/* Finds the process that a written pid means. All of this reads /proc, and so may wait. */
+#pragma once
+
+#include "base/vector.h"
+#include "profiler/settings/types.h"
+
+/* The pids that one writer can mean. Start from { 0 }. */
+struct op_pid_view {
+	OP_VECTOR(struct op_pid_alias {
+		uint32_t pid;
+		uint32_t inner;
+		bool beside_writer; /* in its pid namespace */
+	})
+	aliases;
+	bool translates; /* if not, a pid means what it does to us */
+};
+
+/* For a confined instance: the processes of its cgroup, by the pids that they see. */
+int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, struct op_error *err);
+void op_pid_view_close(struct op_pid_view *view);
+int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
+                struct op_error *err);
+
+/* Returns the writer if it is opfs, or else zeroes. */
+struct op_pid op_pid_of_client(uint32_t writer);
+
+/* Whether it still runs, and is the same process. */
+bool op_pid_lives(const struct op_pid *pid);
+/* Whether it is in the cgroup `top`, or one below it. */
+bool op_pid_is_within(uint32_t pid, const char *top);

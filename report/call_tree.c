@@ -1,0 +1,172 @@
+#include "report/call_tree.h"
+
+/* A row on its way down the tree. */
+struct item {
+	const uint32_t *frames;
+	uint32_t row;
+	uint32_t key; /* the rank of its label at this level, or 0 if its stack has ended */
+	uint32_t left;
+};
+
+struct walk {
+	struct op_tree *tree;
+	const struct op_row *rows;
+	struct op_ids by_frame; /* ranks, once rank_labels has run */
+	struct op_ids by_context;
+	uint32_t *by_rank; /* label ids; rank 0 has none */
+	struct item *items;
+	uint64_t draws;
+};
+
+static void walk_free(struct walk *walk)
+{
+	op_ids_free(&walk->by_frame);
+	op_ids_free(&walk->by_context);
+	free(walk->by_rank);
+	free(walk->items);
+}
+
+static int compare_labels(const void *left, const void *right, void *labels)
+{
+	return op_label_compare(op_labels_at(labels, *(const uint32_t *)left),
+	                        op_labels_at(labels, *(const uint32_t *)right));
+}
+
+static void renumber(struct op_ids *ids, const uint32_t *numbers)
+{
+	for (size_t i = 0; i < ids->capacity; i++)
+		ids->values[i] = numbers[ids->values[i]];
+}
+
+static bool rank_labels(struct walk *walk)
+{
+	struct op_labels *labels = &walk->tree->labels;
+	const size_t count = labels->list.count;
+	AUTO_FREE uint32_t *ranks = calloc(count + 1, sizeof(*ranks));
+
+	walk->by_rank = calloc(count + 1, sizeof(*walk->by_rank));
+	if (!ranks || !walk->by_rank)
+		return false;
+	for (uint32_t id = 1; id <= count; id++)
+		walk->by_rank[id] = id;
+	qsort_r(walk->by_rank + 1, count, sizeof(*walk->by_rank), compare_labels, labels);
+	for (uint32_t rank = 1; rank <= count; rank++)
+		ranks[walk->by_rank[rank]] = rank;
+	renumber(&walk->by_frame, ranks);
+	renumber(&walk->by_context, ranks);
+	return true;
+}
+
+static void swap(struct item *a, struct item *b)
+{
+	const struct item kept = *a;
+
+	*a = *b;
+	*b = kept;
+}
+
+/* A three-way quicksort, which is linear where a level has few distinct keys, as most do. */
+static void sort_items(struct walk *walk, struct item *items, size_t count)
+{
+	while (count > 1) {
+		const uint32_t pivot = items[op_hash_mix(walk->draws++, 0) % count].key;
+		size_t below = 0;
+		size_t above = count;
+
+		for (size_t at = 0; at < above;) {
+			if (items[at].key < pivot)
+				swap(&items[at++], &items[below++]);
+			else if (items[at].key > pivot)
+				swap(&items[at], &items[--above]);
+			else
+				at++;
+		}
+		/* Recursion takes the smaller side, so it is at most 32 deep. */
+		if (below < count - above) {
+			sort_items(walk, items, below);
+			items += above;
+			count -= above;
+		} else {
+			sort_items(walk, items + above, count - above);
+			count = below;
+		}
+	}
+}
+
+/* Adds an item to its node, and gives it the key of the level below. */
+static void descend(const struct walk *walk, struct item *item, struct op_tree_node *node)
+{
+	const struct op_row *row = &walk->rows[item->row];
+
+	node->samples += row->samples;
+	node->weight += row->weight;
+	if (item->left) {
+		item->key = walk->by_frame.values[item->frames[--item->left]];
+		return;
+	}
+	item->key = 0;
+	node->self_samples += row->samples;
+	node->self_weight += row->weight;
+}
+
+/* Recursion is as deep as a stack, which OP_MAX_DEPTH bounds. */
+static void walk_level(struct walk *walk, struct item *items, size_t count, uint32_t depth)
+{
+	size_t at = 0;
+
+	sort_items(walk, items, count);
+	while (at < count && !items[at].key)
+		at++;
+	while (at < count) {
+		const size_t first = at;
+		const uint32_t key = items[first].key;
+		struct op_tree_node node = { .label = walk->by_rank[key], .depth = depth };
+
+		while (at < count && items[at].key == key)
+			descend(walk, &items[at++], &node);
+		if (walk->tree->visit(walk->tree, &node))
+			walk_level(walk, items + first, at - first, depth + 1);
+	}
+}
+
+static bool label_threads(struct walk *walk, const struct op_sums *sums)
+{
+	for (size_t i = 0; i < sums->row_count; i++) {
+		const uint32_t context = sums->rows[i].context;
+		uint32_t *id = op_ids_at(&walk->by_context, context);
+
+		if (id && !*id)
+			*id = op_labels_add(
+				&walk->tree->labels,
+				(struct op_label){ op_catalog_context(sums->catalog, context)->comm,
+			                           .number = walk->tree->thread_number });
+		if (!id || !*id)
+			return false;
+	}
+	return true;
+}
+
+bool op_tree_walk(struct op_tree *tree, const struct op_digest *digest)
+{
+	const struct op_sums *sums = &digest->sums;
+	CLEANUP(walk_free) struct walk walk = { .tree = tree, .rows = sums->rows };
+
+	if (!sums->row_count)
+		return true;
+	if (!op_digest_label(digest, tree->frame_label, &tree->labels, &walk.by_frame) ||
+	    !label_threads(&walk, sums) || !rank_labels(&walk) ||
+	    !(walk.items = calloc(sums->row_count, sizeof(*walk.items))))
+		return false;
+	for (uint32_t i = 0; i < sums->row_count; i++) {
+		const struct op_stack stack = op_catalog_stack(sums->catalog, sums->rows[i].stack);
+
+		walk.items[i] = (struct item){
+			.frames = stack.frames,
+			.row = i,
+			.key = walk.by_context.values[sums->rows[i].context],
+			.left = stack.count,
+		};
+	}
+	walk_level(&walk, walk.items, sums->row_count, 0);
+	return true;
+}

@@ -1,0 +1,72 @@
+#include "report/format.h"
+
+void op_show_name(struct op_text *text, const char *name, const char *also)
+{
+	if (*name)
+		op_text_escaped(text, name, also);
+	else
+		op_text_add(text, "\\x00");
+}
+
+const char *op_frame_image(const struct op_frame *frame)
+{
+	if (frame->image)
+		return op_image_path(frame->image);
+	switch (frame->kind) {
+	case OP_FRAME_CUT:
+		return "[cut]";
+	case OP_FRAME_OVER_LIMIT:
+		return "[over limit]";
+	case OP_FRAME_KERNEL:
+		return "[kernel]";
+	case OP_FRAME_RUNNABLE:
+		return "[runnable]";
+	default:
+		return "[unknown]";
+	}
+}
+
+const char *op_short_image(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash && slash[1] ? slash + 1 : path;
+}
+
+const char *op_slot_name(uint32_t slot)
+{
+	static const char *const names[OP_SLOTS] = {
+		"0", "1", "2", "3", "4", "5", "6", "7", "ibs_fetch", "ibs_op",
+	};
+
+	return names[slot];
+}
+
+void op_show_count(struct op_text *text, const struct op_slot_facts *slot)
+{
+	op_text_decimal(text, slot->rate ? slot->rate : slot->period);
+	if (slot->rate)
+		op_text_add(text, "hz");
+}
+
+void op_show_time(struct op_text *text, uint64_t ns)
+{
+	if (ns < NS_PER_SEC / 10)
+		op_text_printf(text, "%.3f ms", (double)ns / NS_PER_MS);
+	else
+		op_text_printf(text, "%.3f s", (double)ns / NS_PER_SEC);
+}
+
+void op_show_counted(struct op_text *text, uint64_t count, const char *noun)
+{
+	op_text_decimal(text, count);
+	op_text_printf(text, " %s%s", noun, count == 1 ? "" : "s");
+}
+
+void op_show_amount(struct op_text *text, enum op_unit unit, uint64_t weight)
+{
+	if (unit == OP_UNIT_EVENTS)
+		op_show_counted(text, weight, "event");
+	else
+		op_show_time(text, weight);
+}

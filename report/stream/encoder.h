@@ -1,0 +1,35 @@
+/*
+ * Turns buffered events into the bytes of one stream. One thread at a time uses an encoder.
+ * Whatever one call appends is whole records; a failure shows in the text's `failed`.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "buffer/event.h"
+#include "profile/run_stats.h"
+#include "symbols/symbolizer.h"
+
+struct op_encoder;
+
+struct op_encoder_ops {
+	/* What a stream starts with. */
+	void (*begin)(struct op_encoder *encoder, struct op_text *out);
+	/* Called for each span before its events. May wait for names. Gives 0 or -ENOMEM. */
+	int (*prepare)(struct op_encoder *encoder, const struct op_span *span);
+	/* Whether this event of the span can do without `prepare`. Never waits. May be NULL. */
+	bool (*knows)(struct op_encoder *encoder, const struct op_span *span,
+	              const struct op_event *event);
+	void (*event)(struct op_encoder *encoder, const struct op_event *event,
+	              struct op_text *out);
+	/* `count` samples are missing at this point. */
+	void (*lost)(struct op_encoder *encoder, uint64_t count, struct op_text *out);
+	void (*free)(struct op_encoder *encoder);
+};
+
+struct op_encoder {
+	const struct op_encoder_ops *ops;
+};
+
+/* These copy what they need of `facts`, and give NULL when out of memory. */
+struct op_encoder *op_text_encoder_new(struct op_symbols *symbols, const struct op_facts *facts);
+struct op_encoder *op_perf_encoder_new(struct op_symbols *symbols, const struct op_facts *facts);

@@ -1,0 +1,268 @@
+#include "report/stream/oprofile.h"
+
+#include "base/table.h"
+#include "profile/stack_store.h"
+
+enum {
+	CACHED_COOKIES = 256
+};
+
+/* What the stream has said since its last CPU switch, and need not say again. */
+struct stated {
+	uint64_t program;
+	uint64_t cookie;
+	uint32_t cpu;
+	uint32_t pid;
+	uint32_t tid;
+	bool kernel;
+	bool has_cpu;
+	bool has_mode;
+	bool has_task;
+	bool has_cookie;
+};
+
+struct words_encoder {
+	struct op_encoder encoder;
+	struct op_cookies *cookies;
+	struct op_ref *catalog; /* held, so that the cache's images stay alive */
+	struct cached_cookie {
+		const struct op_image *image;
+		uint64_t cookie;
+	} cache[CACHED_COOKIES];
+	struct stated stated;
+	bool traces;
+	bool hide_addresses;
+};
+
+/* A frame as the stream has it. */
+struct place {
+	uint64_t address;
+	uint64_t cookie; /* has no meaning in the kernel */
+	bool kernel;
+};
+
+static struct words_encoder *words_of(struct op_encoder *encoder)
+{
+	return CONTAINER_OF(encoder, struct words_encoder, encoder);
+}
+
+static void add_word(struct op_text *out, uint64_t word)
+{
+	op_text_bytes(out, &word, sizeof(word));
+}
+
+void op_words_add_code(struct op_text *out, enum op_code code)
+{
+	add_word(out, OP_ESCAPE);
+	add_word(out, code);
+}
+
+void op_words_add_switch(struct op_text *out, enum op_code code, uint64_t operand)
+{
+	op_words_add_code(out, code);
+	add_word(out, operand);
+}
+
+static uint64_t cookie_of(struct words_encoder *words, const struct op_image *image)
+{
+	if (!image || op_image_kind(image) != OP_IMAGE_FILE)
+		return OP_NO_COOKIE;
+	struct cached_cookie *cached =
+		&words->cache[op_hash_mix((uintptr_t)image, 0) % CACHED_COOKIES];
+
+	if (cached->image != image)
+		*cached = (struct cached_cookie){ image, op_cookies_add(words->cookies,
+			                                                op_image_path(image)) };
+	return cached->cookie;
+}
+
+/* The vDSO is no file: like anonymous memory, it goes by address. OP_ESCAPE if that is unknown. */
+static uint64_t vdso_address(const struct op_layout layout, const struct op_frame *frame)
+{
+	for (uint32_t i = 0; i < layout.count; i++) {
+		const struct op_mapping *mapping = &layout.mappings[i];
+		const uint64_t into = frame->offset - mapping->offset;
+
+		if (mapping->image == frame->image && into < mapping->end - mapping->start)
+			return mapping->start + into;
+	}
+	return OP_ESCAPE;
+}
+
+/* False if the stream cannot say where the frame is. */
+static bool locate(struct words_encoder *words, const struct op_event *event,
+                   const struct op_frame *frame, bool is_leaf, struct place *place)
+{
+	if (!frame->image) {
+		/*
+		 * The sample's own address will do for the kernel. One in no mapping is dropped, as
+		 * stats/ tells; one whose file there was no room to keep must still show.
+		 */
+		*place = (struct place){ .address = words->hide_addresses ? 0 : event->pc,
+			                 .cookie = OP_INVALID_COOKIE,
+			                 .kernel = event->flags & OP_SAMPLE_KERNEL };
+		return is_leaf && (place->kernel || frame->kind != OP_FRAME_UNKNOWN) &&
+		       place->address != OP_ESCAPE;
+	}
+	const enum op_image_kind kind = op_image_kind(frame->image);
+
+	*place = (struct place){ .address = frame->offset,
+		                 .cookie = cookie_of(words, frame->image),
+		                 .kernel = kind == OP_IMAGE_KERNEL };
+	if (kind != OP_IMAGE_FILE && words->hide_addresses)
+		place->address = 0;
+	else if (kind == OP_IMAGE_VDSO && is_leaf && !(event->flags & OP_SAMPLE_KERNEL))
+		place->address = event->pc;
+	else if (kind == OP_IMAGE_VDSO)
+		place->address = vdso_address(
+			op_catalog_layout(op_catalog_of(words->catalog), event->layout), frame);
+	return place->address != OP_ESCAPE;
+}
+
+static void state_cookie(struct stated *stated, const struct place *place, struct op_text *out)
+{
+	if (place->kernel || (stated->has_cookie && stated->cookie == place->cookie))
+		return;
+	op_words_add_switch(out, OP_CODE_COOKIE, place->cookie);
+	stated->cookie = place->cookie;
+	stated->has_cookie = true;
+}
+
+/* All that has to come before a sample, in the original's order. */
+static void state_context(struct words_encoder *words, const struct op_event *event,
+                          const struct place *leaf, struct op_text *out)
+{
+	const struct op_context *context =
+		op_catalog_context(op_catalog_of(words->catalog), event->context);
+	const uint64_t program = cookie_of(words, context->program);
+	struct stated *stated = &words->stated;
+
+	if (!stated->has_cpu || stated->cpu != event->cpu) {
+		op_words_add_switch(out, OP_CODE_CPU, event->cpu);
+		*stated = (struct stated){ .cpu = event->cpu, .has_cpu = true };
+	}
+	if (words->traces)
+		op_words_add_code(out, OP_CODE_TRACE);
+	if (!stated->has_mode || stated->kernel != leaf->kernel) {
+		op_words_add_code(out, leaf->kernel ? OP_CODE_KERNEL : OP_CODE_USER);
+		stated->kernel = leaf->kernel;
+		stated->has_mode = true;
+	}
+	if (!stated->has_task || stated->tid != event->tid || stated->pid != event->pid ||
+	    stated->program != program) {
+		op_words_add_switch(out, OP_CODE_TASK, event->tid);
+		add_word(out, program);
+		op_words_add_switch(out, OP_CODE_TGID, event->pid);
+		stated->tid = event->tid;
+		stated->pid = event->pid;
+		stated->program = program;
+		stated->has_task = true;
+	}
+	state_cookie(stated, leaf, out);
+}
+
+static void add_ibs(const struct op_event *event, const struct place *leaf, struct op_text *out)
+{
+	const uint32_t known = event->flags & OP_SAMPLE_IBS ? event->detail->ibs_count : 0;
+	/* A recording's IBS events lie in the counters' slots, and only their registers tell. */
+	const bool fetch = event->slot != OP_SLOT_IBS_OP && known < OP_IBS_OP_REGISTERS;
+	const uint32_t split = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
+
+	op_words_add_switch(out, fetch ? OP_CODE_IBS_FETCH : OP_CODE_IBS_OP, leaf->address);
+	for (uint32_t i = 0; i < split; i++) {
+		const uint64_t value = i < known ? event->detail->ibs[i] : 0;
+
+		add_word(out, value & UINT32_MAX);
+		add_word(out, value >> 32);
+	}
+	if (!fetch && known > split)
+		add_word(out, event->detail->ibs[split]);
+}
+
+static void encode_event(struct op_encoder *encoder, const struct op_event *event,
+                         struct op_text *out)
+{
+	struct words_encoder *words = words_of(encoder);
+	const struct op_catalog *catalog = op_catalog_of(words->catalog);
+	const struct op_stack stack = op_catalog_stack(catalog, event->stack);
+	uint32_t at = 0;
+	struct place leaf;
+
+	if (stack.count > 1 &&
+	    op_catalog_frame(catalog, stack.frames[0])->kind == OP_FRAME_RUNNABLE)
+		at++;
+	if (!locate(words, event, op_catalog_frame(catalog, stack.frames[at]), true, &leaf))
+		return;
+	state_context(words, event, &leaf, out);
+	if (event->slot >= OP_COUNTERS || (event->flags & OP_SAMPLE_IBS)) {
+		add_ibs(event, &leaf, out);
+		return;
+	}
+	add_word(out, leaf.address);
+	add_word(out, event->slot);
+
+	/* A trace has one mode. It ends at a gap, since stepping over one would invent a call. */
+	while (words->traces && ++at < stack.count) {
+		struct place caller;
+
+		if (!locate(words, event, op_catalog_frame(catalog, stack.frames[at]), false,
+		            &caller) ||
+		    caller.kernel != leaf.kernel)
+			break;
+		state_cookie(&words->stated, &caller, out);
+		add_word(out, caller.address);
+		add_word(out, 0);
+	}
+}
+
+/* There is no header; the next sample restates all of its context. */
+static void begin(struct op_encoder *encoder, struct op_text *out UNUSED)
+{
+	words_of(encoder)->stated = (struct stated){ 0 };
+}
+
+static int prepare(struct op_encoder *encoder, const struct op_span *span)
+{
+	struct words_encoder *words = words_of(encoder);
+
+	if (span->catalog != words->catalog) {
+		op_ref_put(words->catalog);
+		words->catalog = op_ref_get(span->catalog);
+		memset(words->cache, 0, sizeof(words->cache));
+	}
+	return 0;
+}
+
+/* The format has no record for a loss; only stats/ tells of it. */
+static void pass_over_loss(struct op_encoder *encoder UNUSED, uint64_t count UNUSED,
+                           struct op_text *out UNUSED)
+{
+}
+
+static void free_encoder(struct op_encoder *encoder)
+{
+	struct words_encoder *words = words_of(encoder);
+
+	op_ref_put(words->catalog);
+	free(words);
+}
+
+struct op_encoder *op_words_encoder_new(struct op_cookies *cookies, const struct op_facts *facts)
+{
+	static const struct op_encoder_ops ops = {
+		.begin = begin,
+		.prepare = prepare,
+		.event = encode_event,
+		.lost = pass_over_loss,
+		.free = free_encoder,
+	};
+	struct words_encoder *words = calloc(1, sizeof(*words));
+
+	if (!words)
+		return NULL;
+	words->encoder.ops = &ops;
+	words->cookies = cookies;
+	words->traces = facts->depth > 0;
+	words->hide_addresses = facts->hide_addresses;
+	return &words->encoder;
+}

@@ -1,0 +1,13 @@
+/* The encoder of the original driver's words. Its `begin` may be called again at any time. */
+#pragma once
+
+#include "base/oprofile_abi.h"
+#include "report/stream/cookies.h"
+#include "report/stream/encoder.h"
+
+/* `cookies` must outlive it, and not be cleared meanwhile. NULL when out of memory. */
+struct op_encoder *op_words_encoder_new(struct op_cookies *cookies, const struct op_facts *facts);
+
+/* Appends a record that has no operand, or one. */
+void op_words_add_code(struct op_text *out, enum op_code code);
+void op_words_add_switch(struct op_text *out, enum op_code code, uint64_t operand);

@@ -1,0 +1,329 @@
+#include "report/stream/perf_records.h"
+
+#include <sys/mman.h>
+
+#include "report/format.h"
+
+#define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
+#define NOWHERE (UINT64_C(1) << 63)
+
+static const char kernel_path[] = "[kernel.kallsyms]_text";
+
+enum {
+	/* Records that the perf tool adds to the kernel's. */
+	RECORD_ATTR = 64,
+	RECORD_FINISHED_ROUND = 68,
+	RECORD_EVENT_UPDATE = 78,
+	RECORD_FEATURE = 80,
+	UPDATE_NAME = 2,
+	FEATURE_PMU_MAPPINGS = 16,
+	/* A software event that does not exist. perf refuses a tracepoint without its format. */
+	STAND_IN_CONFIG = 0xffff,
+	IBS_HAS_BRANCH_TARGET = 1 << 5,
+	NAME_MAX_BYTES = 4095,
+	KSYMBOL_MAX_BYTES = 255,
+	WORD = sizeof(uint64_t),
+};
+
+static void add_word(struct op_text *out, uint64_t word)
+{
+	op_text_bytes(out, &word, sizeof(word));
+}
+
+static void add_halves(struct op_text *out, uint32_t first, uint32_t second)
+{
+	const uint32_t halves[] = { first, second };
+
+	op_text_bytes(out, halves, sizeof(halves));
+}
+
+static void add_string(struct op_text *out, const char *string, size_t most)
+{
+	static const char zeroes[WORD];
+	const size_t length = strnlen(string, most);
+
+	op_text_bytes(out, string, length);
+	op_text_bytes(out, zeroes, WORD - length % WORD);
+}
+
+/* Gives where the record starts, for close_record. */
+static size_t open_record(struct op_text *out, uint32_t type, uint16_t misc)
+{
+	const size_t start = out->size;
+
+	op_text_bytes(out, &(struct perf_event_header){ type, misc },
+	              sizeof(struct perf_event_header));
+	return start;
+}
+
+static void close_record(struct op_text *out, size_t start)
+{
+	const uint16_t size = (uint16_t)(out->size - start);
+
+	if (!out->failed)
+		memcpy(out->data + start + offsetof(struct perf_event_header, size), &size,
+		       sizeof(size));
+}
+
+static uint64_t id_of(uint32_t slot)
+{
+	return slot + 1;
+}
+
+/* Ends a kernel record that is not a sample with the sample_id that every slot's have. */
+static void close_with_place(const struct op_perf_place *place, size_t start)
+{
+	add_halves(place->out, place->pid, place->tid);
+	add_word(place->out, place->time);
+	add_halves(place->out, place->cpu, 0);
+	add_word(place->out, id_of(place->slot));
+	close_record(place->out, start);
+}
+
+/* The name of the slot's IBS unit, or NULL. */
+static const char *ibs_unit(const struct op_facts *facts, uint32_t index)
+{
+	const struct op_slot_facts *slot = &facts->slots[index];
+
+	if (!(slot->sample_type & PERF_SAMPLE_RAW) || !(slot->ibs_fetch || slot->ibs_op))
+		return NULL;
+	return op_slot_name(slot->ibs_op ? OP_SLOT_IBS_OP : OP_SLOT_IBS_FETCH);
+}
+
+uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t index)
+{
+	const struct op_slot_facts *slot = &facts->slots[index];
+	uint64_t type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+	                PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
+
+	if (facts->depth)
+		type |= PERF_SAMPLE_CALLCHAIN;
+	if (facts->hide_addresses)
+		return type;
+	type |= slot->sample_type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC);
+	if (slot->sample_type & PERF_SAMPLE_WEIGHT_TYPE)
+		type |= PERF_SAMPLE_WEIGHT;
+	return ibs_unit(facts, index) ? type | PERF_SAMPLE_RAW : type;
+}
+
+/* perf script prints no code for a PMU's dynamic type, which means nothing elsewhere anyway. */
+static uint32_t portable_type(const struct op_facts *facts, uint32_t index)
+{
+	const uint32_t type = facts->slots[index].type;
+
+	if (type == PERF_TYPE_TRACEPOINT)
+		return PERF_TYPE_SOFTWARE;
+	return type >= PERF_TYPE_MAX && !ibs_unit(facts, index) ? PERF_TYPE_RAW : type;
+}
+
+static void add_event(struct op_text *out, const struct op_facts *facts, uint32_t index)
+{
+	const struct op_slot_facts *slot = &facts->slots[index];
+	const bool tracepoint = slot->type == PERF_TYPE_TRACEPOINT;
+	const struct perf_event_attr attr = {
+		.type = portable_type(facts, index),
+		.size = PERF_ATTR_SIZE_VER5,
+		.config = tracepoint ? STAND_IN_CONFIG : slot->config,
+		.sample_period = slot->rate ? slot->rate : slot->period,
+		.sample_type = op_perf_sample_type(facts, index),
+		.freq = slot->rate || slot->unit == OP_UNIT_OFF_CPU_NS,
+		.exclude_kernel = !slot->kernel,
+		.exclude_user = !slot->user,
+		.precise_ip = slot->precise & 3,
+		.sample_id_all = 1,
+		.use_clockid = !facts->replay,
+		.clockid = CLOCK_MONOTONIC,
+	};
+	size_t start = open_record(out, RECORD_ATTR, 0);
+
+	op_text_bytes(out, &attr, attr.size);
+	add_word(out, id_of(index));
+	close_record(out, start);
+
+	start = open_record(out, RECORD_EVENT_UPDATE, 0);
+	add_word(out, UPDATE_NAME);
+	add_word(out, id_of(index));
+	add_string(out, slot->event, sizeof(slot->event));
+	close_record(out, start);
+}
+
+/* IBS has no fixed type: a reader needs this to know what the raw data is. */
+static void add_ibs_types(struct op_text *out, const struct op_facts *facts)
+{
+	const char *units[OP_SLOTS];
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < OP_SLOTS; i++) {
+		units[i] = op_slot_samples(&facts->slots[i]) ? ibs_unit(facts, i) : NULL;
+		count += units[i] != NULL;
+	}
+	if (!count)
+		return;
+	const size_t start = open_record(out, RECORD_FEATURE, 0);
+
+	add_word(out, FEATURE_PMU_MAPPINGS);
+	op_text_bytes(out, &count, sizeof(count));
+	for (uint32_t i = 0; i < OP_SLOTS; i++) {
+		if (!units[i])
+			continue;
+		add_halves(out, facts->slots[i].type,
+		           (uint32_t)(strlen(units[i]) / WORD + 1) * WORD);
+		add_string(out, units[i], NAME_MAX_BYTES);
+	}
+	op_text_bytes(out, &(uint32_t){ 0 }, sizeof(uint32_t));
+	close_record(out, start);
+}
+
+static void add_map(const struct op_perf_place *place, const struct op_mapping *mapping,
+                    struct op_build_id id, const char *path)
+{
+	const bool kernel = path == kernel_path;
+	/* The build id after its size, or a device and an inode of 0. */
+	uint8_t identity[4 + OP_BUILD_ID_MAX] = { id.size };
+	struct op_text *out = place->out;
+	const size_t start =
+		open_record(out, PERF_RECORD_MMAP2,
+	                    (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+	                            (id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
+
+	memcpy(identity + 4, id.bytes, id.size);
+	add_halves(out, kernel ? UINT32_MAX : place->pid, kernel ? 0 : place->tid);
+	add_word(out, mapping->start);
+	add_word(out, mapping->end - mapping->start);
+	add_word(out, mapping->offset);
+	op_text_bytes(out, identity, sizeof(identity));
+	add_halves(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+	add_string(out, path, NAME_MAX_BYTES);
+	close_with_place(place, start);
+}
+
+void op_perf_begin(struct op_text *out, const struct op_facts *facts)
+{
+	/* Without any kernel, perf warns of kptr_restrict. The real one follows if it is needed. */
+	const struct op_mapping no_kernel = { NULL, NOWHERE, NOWHERE + 1 };
+	struct op_perf_place place = { out, .slot = OP_SLOTS };
+
+	add_word(out, MAGIC);
+	add_word(out, 2 * WORD);
+	for (uint32_t i = 0; i < OP_SLOTS; i++) {
+		if (!op_slot_samples(&facts->slots[i]))
+			continue;
+		add_event(out, facts, i);
+		place.slot = i;
+	}
+	add_ibs_types(out, facts);
+	if (place.slot < OP_SLOTS)
+		add_map(&place, &no_kernel, (struct op_build_id){ 0 }, kernel_path);
+}
+
+void op_perf_fork(const struct op_perf_place *place)
+{
+	const bool process = place->pid == place->tid;
+	const uint32_t parent = process ? 0 : place->pid;
+	const size_t start =
+		open_record(place->out, PERF_RECORD_FORK, process ? PERF_RECORD_MISC_FORK_EXEC : 0);
+
+	add_halves(place->out, place->pid, parent);
+	add_halves(place->out, place->tid, parent);
+	add_word(place->out, place->time);
+	close_with_place(place, start);
+}
+
+void op_perf_comm(const struct op_perf_place *place, const char *comm)
+{
+	const size_t start = open_record(place->out, PERF_RECORD_COMM, 0);
+
+	add_halves(place->out, place->pid, place->tid);
+	add_string(place->out, comm, OP_COMM_MAX - 1);
+	close_with_place(place, start);
+}
+
+void op_perf_map(const struct op_perf_place *place, const struct op_mapping *mapping)
+{
+	const enum op_image_kind kind = op_image_kind(mapping->image);
+	const char *path = kind == OP_IMAGE_ANON ? "//anon" : op_image_path(mapping->image);
+
+	add_map(place, mapping, op_image_build_id(mapping->image),
+	        kind == OP_IMAGE_KERNEL ? kernel_path : path);
+}
+
+void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name,
+                     bool gone)
+{
+	const struct {
+		uint64_t address;
+		uint32_t size;
+		uint16_t type;
+		uint16_t flags;
+	} symbol = { address, 1, PERF_RECORD_KSYMBOL_TYPE_UNKNOWN,
+		     gone ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0 };
+	const size_t start = open_record(place->out, PERF_RECORD_KSYMBOL, 0);
+
+	op_text_bytes(place->out, &symbol, sizeof(symbol));
+	add_string(place->out, name, KSYMBOL_MAX_BYTES);
+	close_with_place(place, start);
+}
+
+void op_perf_lost(const struct op_perf_place *place, uint64_t count)
+{
+	const size_t start = open_record(place->out, PERF_RECORD_LOST, 0);
+
+	add_word(place->out, id_of(place->slot));
+	add_word(place->out, count);
+	close_with_place(place, start);
+}
+
+/* perf holds back the last round, in case it is out of order with the next: so end two. */
+void op_perf_flush(struct op_text *out)
+{
+	for (int round = 0; round < 2; round++)
+		close_record(out, open_record(out, RECORD_FINISHED_ROUND, 0));
+}
+
+/* Back into the kernel's order, which starts with the control register. That of ops is not kept. */
+static void add_ibs(struct op_text *out, const struct op_sample_detail *detail)
+{
+	const uint32_t count = MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX);
+	const bool fetch = count < 6;
+
+	add_halves(out, (uint32_t)(sizeof(uint32_t) + (fetch ? 3 : count + 1) * WORD),
+	           count == OP_IBS_REGISTERS_MAX ? IBS_HAS_BRANCH_TARGET : 0);
+	add_word(out, fetch ? detail->ibs[1] : 0);
+	add_word(out, detail->ibs[0]);
+	if (fetch)
+		add_word(out, detail->ibs[2]);
+	else
+		op_text_bytes(out, &detail->ibs[1], (count - 1) * WORD);
+}
+
+void op_perf_sample(struct op_text *out, const struct op_event *event,
+                    const struct op_perf_sample *sample)
+{
+	static const struct op_sample_detail none;
+	const struct op_sample_detail *detail =
+		event->flags & OP_SAMPLE_DETAIL ? event->detail : &none;
+	const size_t start = open_record(
+		out, PERF_RECORD_SAMPLE,
+		(sample->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+			(event->flags & OP_SAMPLE_EXACT ? PERF_RECORD_MISC_EXACT_IP : 0));
+
+	add_word(out, id_of(event->slot));
+	add_word(out, sample->ip);
+	add_halves(out, event->pid, event->tid);
+	add_word(out, event->time);
+	if (sample->type & PERF_SAMPLE_ADDR)
+		add_word(out, event->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
+	add_halves(out, event->cpu, 0);
+	add_word(out, event->period);
+	if (sample->type & PERF_SAMPLE_CALLCHAIN) {
+		add_word(out, sample->chain_count);
+		op_text_bytes(out, sample->chain, sample->chain_count * WORD);
+	}
+	if (sample->type & PERF_SAMPLE_RAW)
+		add_ibs(out, event->flags & OP_SAMPLE_IBS ? detail : &none);
+	if (sample->type & PERF_SAMPLE_WEIGHT)
+		add_word(out, event->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
+	if (sample->type & PERF_SAMPLE_DATA_SRC)
+		add_word(out, event->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
+	close_record(out, start);
+}

@@ -1,0 +1,100 @@
+#include "report/views/flame_layout.h"
+
+#include "report/call_tree.h"
+#include "report/format.h"
+
+struct gatherer {
+	struct op_tree tree;
+	struct op_flames *flames;
+	bool failed;
+};
+
+static struct op_label by_function(const struct op_frame *frame, const struct op_name *name)
+{
+	enum op_flame_kind kind = frame->kind == OP_FRAME_KERNEL ? OP_FLAME_KERNEL : OP_FLAME_OTHER;
+
+	if (frame->image && op_image_kind(frame->image) == OP_IMAGE_KERNEL)
+		kind = OP_FLAME_KERNEL;
+	else if (frame->image)
+		kind = op_image_kind(frame->image) == OP_IMAGE_ANON ? OP_FLAME_JIT : OP_FLAME_USER;
+	return (struct op_label){ name->symbol, frame->image ? op_frame_image(frame) : NULL,
+		                  .number = kind };
+}
+
+/* Puts a box at `end`, the first unused place. Gives whether it was kept, and its children are. */
+static bool append(struct op_flames *flames, struct op_flame *end, struct op_flame box)
+{
+	if (box.weight < flames->least)
+		box.label = OP_FLAME_NARROW;
+	if (box.label == OP_FLAME_NARROW && flames->boxes.count &&
+	    end[-1].label == OP_FLAME_NARROW && end[-1].depth == box.depth) {
+		end[-1].samples += box.samples;
+		end[-1].weight += box.weight;
+	} else {
+		*end = box;
+		flames->boxes.count++;
+	}
+	return box.label != OP_FLAME_NARROW;
+}
+
+void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most)
+{
+	for (flames->least = MAX(flames->least, least);; flames->least *= 2) {
+		const size_t count = flames->boxes.count;
+		uint32_t deepest = UINT32_MAX;
+
+		flames->boxes.count = 0;
+		for (size_t i = 0; i < count; i++) {
+			const struct op_flame box = flames->boxes.items[i];
+
+			if (box.depth <= deepest)
+				deepest = append(flames, &flames->boxes.items[flames->boxes.count],
+				                 box)
+				                  ? UINT32_MAX
+				                  : box.depth;
+		}
+		if (flames->boxes.count <= most || !flames->least || flames->least > UINT64_MAX / 2)
+			return;
+	}
+}
+
+static bool visit(struct op_tree *tree, const struct op_tree_node *node)
+{
+	struct gatherer *gatherer = CONTAINER_OF(tree, struct gatherer, tree);
+	struct op_flames *flames = gatherer->flames;
+
+	if (flames->boxes.count >= OP_FLAMES_MAX)
+		op_flames_prune(flames, MAX(flames->least * 2, 1), (size_t)OP_FLAMES_MAX / 4 * 3);
+	/* Pruning may have merged an ancestor that the walk is still below. */
+	const struct op_flame *last =
+		flames->boxes.count ? &flames->boxes.items[flames->boxes.count - 1] : NULL;
+
+	if (last && last->label == OP_FLAME_NARROW && last->depth < node->depth)
+		return false;
+	if (!OP_VECTOR_RESERVE(&flames->boxes, flames->boxes.count + 1) || !flames->boxes.items) {
+		gatherer->failed = true;
+		return false;
+	}
+	return append(flames, &flames->boxes.items[flames->boxes.count],
+	              (struct op_flame){ node->label, node->depth, node->samples, node->weight });
+}
+
+bool op_flames_make(struct op_flames *flames, const struct op_digest *digest)
+{
+	struct gatherer gatherer = {
+		.tree = { .frame_label = by_function,
+		          .thread_number = OP_FLAME_OTHER,
+		          .visit = visit },
+		.flames = flames,
+	};
+	const bool walked = op_tree_walk(&gatherer.tree, digest);
+
+	flames->labels = gatherer.tree.labels;
+	return walked && !gatherer.failed;
+}
+
+void op_flames_free(struct op_flames *flames)
+{
+	free(flames->boxes.items);
+	op_labels_free(&flames->labels);
+}

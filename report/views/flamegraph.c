@@ -1,0 +1,312 @@
+/*
+ * `flamegraph.svg`. It holds every box as compact data, from which flamegraph.js draws those that
+ * are wide enough at each zoom, and a drawing of the first view for viewers that run no script.
+ * Names are only ever XML text: none is part of the script, a style or an attribute.
+ */
+#include <inttypes.h>
+
+#include "report/format.h"
+#include "report/notes.h"
+#include "report/views/flame_layout.h"
+#include "report/views/views.h"
+
+/* In pixels; flamegraph.js has the same. */
+enum {
+	WIDTH = 1200,
+	MARGIN = 10,
+	ROW = 17,
+	FOOTER = 28,
+	DRAWN_MAX = 6000,
+	NOTE_COLUMNS = 160,
+	/* XML parsers refuse text nodes of ten megabytes. */
+	CHUNK_BYTES = 1 << 20,
+};
+static const double character_width = 7.25;
+
+static const char script[] = {
+#include "report/flamegraph.inc"
+	0
+};
+
+struct drawing {
+	const struct op_digest *digest;
+	struct op_flames flames;
+	struct op_text *text;
+	struct op_text scratch;
+	size_t chunk_start;
+};
+
+static void drawing_free(struct drawing *drawing)
+{
+	op_flames_free(&drawing->flames);
+	op_text_free(&drawing->scratch);
+}
+
+/* At most `most` characters of text that is already escaped as a name. Gives the rest. */
+static const char *show_xml(struct op_text *text, const char *at, size_t most)
+{
+	for (; *at && ((*at & 0xc0) == 0x80 || most--); at++) {
+		if (*at == '<')
+			op_text_add(text, "&lt;");
+		else if (*at == '>')
+			op_text_add(text, "&gt;");
+		else if (*at == '&')
+			op_text_add(text, "&amp;");
+		else
+			op_text_char(text, *at);
+	}
+	return at;
+}
+
+/* Gives whether all of it fitted. */
+static bool show_name(struct drawing *drawing, const char *name, size_t most)
+{
+	drawing->scratch.size = 0;
+	op_show_name(&drawing->scratch, name, "");
+	return !*show_xml(drawing->text, op_text_string(&drawing->scratch), most);
+}
+
+/* A function keeps its colour from graph to graph. */
+static void show_colour(struct op_text *text, enum op_flame_kind kind, const char *name)
+{
+	static const struct {
+		uint8_t least[3];
+		uint8_t range[3];
+	} palettes[] = {
+		[OP_FLAME_USER] = { { 240, 140, 70 }, { 15, 70, 30 } },
+		[OP_FLAME_KERNEL] = { { 110, 165, 225 }, { 45, 40, 30 } },
+		[OP_FLAME_JIT] = { { 100, 190, 100 }, { 55, 35, 35 } },
+		[OP_FLAME_OTHER] = { { 200, 196, 190 }, { 1, 1, 1 } },
+	};
+	const uint64_t hash = op_hash_bytes(name, strlen(name));
+
+	op_text_char(text, '#');
+	for (size_t i = 0; i < 3; i++)
+		op_text_printf(text, "%02x",
+		               palettes[kind].least[i] + (unsigned)((hash >> 16 * i & 0xffff) %
+		                                                    palettes[kind].range[i]));
+}
+
+static void start_line(struct drawing *drawing, const char *class, bool first)
+{
+	if (!first && drawing->text->size - drawing->chunk_start < CHUNK_BYTES) {
+		op_text_char(drawing->text, '\n');
+		return;
+	}
+	op_text_printf(drawing->text, "%s<metadata class=\"%s\">", first ? "" : "</metadata>\n",
+	               class);
+	drawing->chunk_start = drawing->text->size;
+}
+
+/* Names, from label 1: colour, image, name. Boxes: depth, label, samples, and weight if needed. */
+static void show_data(struct drawing *drawing, uint64_t period)
+{
+	const struct op_flames *flames = &drawing->flames;
+	struct op_text *text = drawing->text;
+
+	for (uint32_t id = 1; id <= flames->labels.list.count; id++) {
+		const struct op_label *label = op_labels_at(&flames->labels, id);
+
+		start_line(drawing, "names", id == 1);
+		show_colour(text, (enum op_flame_kind)label->number, label->name);
+		op_text_char(text, '\t');
+		if (label->image)
+			show_name(drawing, op_short_image(label->image), SIZE_MAX);
+		op_text_char(text, '\t');
+		show_name(drawing, label->name, SIZE_MAX);
+	}
+	op_text_add(text, "</metadata>\n");
+	for (size_t i = 0; i < flames->boxes.count; i++) {
+		const struct op_flame *box = &flames->boxes.items[i];
+		const uint64_t fields[] = { box->depth, box->label, box->samples, box->weight };
+
+		start_line(drawing, "boxes", i == 0);
+		for (size_t at = 0; at < (box->weight == box->samples * period ? 3 : 4); at++) {
+			if (at)
+				op_text_char(text, ' ');
+			op_text_decimal(text, fields[at]);
+		}
+	}
+	op_text_add(text, "</metadata>\n");
+}
+
+static void show_box(struct drawing *drawing, const struct op_label *label,
+                     const struct op_flame *box, uint64_t start, uint32_t y)
+{
+	const struct op_digest *digest = drawing->digest;
+	struct op_text *text = drawing->text;
+	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(digest->weight, 1);
+	const double x = MARGIN + (double)start * scale;
+	const double width = (double)box->weight * scale;
+
+	op_text_add(text, "<g><title>");
+	show_name(drawing, label ? label->name : "narrower frames", SIZE_MAX);
+	if (label && label->image) {
+		op_text_add(text, " in ");
+		show_name(drawing, op_short_image(label->image), SIZE_MAX);
+	}
+	op_text_add(text, " (");
+	op_show_counted(text, box->samples, "sample");
+	op_text_add(text, ", ");
+	op_show_amount(text, digest->slot->unit, box->weight);
+	op_text_printf(text,
+	               ", %.2f%%)</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" "
+	               "fill=\"",
+	               op_percent(box->weight, digest->weight), x, y, MAX(width - 0.5, 0.3),
+	               ROW - 1);
+	if (label)
+		show_colour(text, (enum op_flame_kind)label->number, label->name);
+	else
+		op_text_add(text, "#e4e2de");
+	op_text_add(text, "\"/>");
+	if (label && width > 6 + 3 * character_width) {
+		op_text_printf(text, "<text x=\"%.1f\" y=\"%u\">", x + 3, y + 12);
+		if (!show_name(drawing, label->name, (size_t)((width - 6) / character_width) - 1))
+			op_text_add(text, "\u2026");
+		op_text_add(text, "</text>");
+	}
+	op_text_add(text, "</g>\n");
+}
+
+static void show_boxes(struct drawing *drawing, const struct op_flames *flames, uint32_t root_y)
+{
+	const struct op_digest *digest = drawing->digest;
+	uint64_t starts[OP_MAX_DEPTH + 5] = { 0 };
+
+	show_box(drawing, &(struct op_label){ "all", .number = OP_FLAME_OTHER },
+	         &(struct op_flame){ .samples = digest->samples, .weight = digest->weight }, 0,
+	         root_y);
+	for (size_t i = 0; i < flames->boxes.count; i++) {
+		const struct op_flame *box = &flames->boxes.items[i];
+
+		show_box(drawing,
+		         box->label ? op_labels_at(&drawing->flames.labels, box->label) : NULL, box,
+		         starts[box->depth], root_y - (box->depth + 1) * ROW);
+		starts[box->depth + 1] = starts[box->depth];
+		starts[box->depth] += box->weight;
+	}
+}
+
+/* The title, the key to the colours and the notes. Gives their height. */
+static uint32_t show_heading(struct op_text *text, const char *title, struct op_text *notes)
+{
+	static const char *const keys[] = {
+		[OP_FLAME_USER] = "user", [OP_FLAME_KERNEL] = "kernel", [OP_FLAME_JIT] = "JIT"
+	};
+	uint32_t y = 70;
+	size_t at = 0;
+
+	op_text_printf(text, "<g id=\"heading\">\n<text id=\"title\" x=\"%d\" y=\"22\">", MARGIN);
+	show_xml(text, title, SIZE_MAX);
+	op_text_add(text, "</text>\n");
+	for (enum op_flame_kind kind = 0; kind < ARRAY_SIZE(keys); kind++) {
+		const int x = MARGIN + 76 * (int)kind;
+
+		op_text_printf(text, "<rect x=\"%d\" y=\"37\" width=\"12\" height=\"12\" fill=\"",
+		               x);
+		show_colour(text, kind, keys[kind]);
+		op_text_printf(text, "\"/><text x=\"%d\" y=\"47\">%s</text>\n", x + 17, keys[kind]);
+	}
+	for (const char *note; (note = op_next_note(notes, &at));) {
+		for (; *note; y += ROW) {
+			const char *blank = strlen(note) > NOTE_COLUMNS
+			                            ? memrchr(note, ' ', NOTE_COLUMNS)
+			                            : NULL;
+
+			op_text_printf(text, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, y);
+			note = show_xml(text, note,
+			                blank ? (size_t)(blank - note) + 1 : NOTE_COLUMNS);
+			op_text_add(text, "</text>\n");
+		}
+	}
+	op_text_add(text, "</g>\n");
+	return y - 8;
+}
+
+static void show_start(struct op_text *text, const char *title, uint32_t height)
+{
+	op_text_printf(text,
+	               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+	               "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
+	               "viewBox=\"0 0 %d %u\">\n<title>",
+	               WIDTH, height, WIDTH, height);
+	show_xml(text, title, SIZE_MAX);
+	op_text_add(text, "</title>\n<style>\n"
+	                  "text { font: 12px \"DejaVu Sans Mono\", Menlo, Consolas, monospace; "
+	                  "fill: #1c1c1c; white-space: pre }\n"
+	                  "#title { font: bold 15px sans-serif }\n"
+	                  ".note { fill: #9a3412 }\n"
+	                  "#boxes text { pointer-events: none }\n"
+	                  ".live #boxes g, #reset { cursor: pointer }\n"
+	                  "#boxes g:hover rect { stroke: #1c1c1c }\n"
+	                  "#reset { fill: #1d4ed8; text-decoration: underline }\n"
+	                  "</style>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n");
+}
+
+static bool make_notes(struct op_text *notes, const struct drawing *drawing)
+{
+	op_show_notes(notes, "", drawing->digest);
+	op_show_depth_note(notes, "", drawing->digest);
+	if (drawing->flames.least)
+		op_text_printf(
+			notes,
+			"Merged: frames under %.2g%% of the profile are not named or searched; "
+			"folded and pprof have them all.\n",
+			op_percent(drawing->flames.least, drawing->digest->weight));
+	return !notes->failed;
+}
+
+/* What is wide enough to see before any zoom. */
+static bool make_first_view(struct op_flames *first, const struct drawing *drawing)
+{
+	const uint64_t least = drawing->digest->weight / WIDTH + 1;
+	uint32_t deepest = UINT32_MAX;
+
+	/* What lies above a narrow box would only be pruned, and is most of a large graph. */
+	for (size_t i = 0; i < drawing->flames.boxes.count; i++) {
+		const struct op_flame box = drawing->flames.boxes.items[i];
+
+		if (box.depth > deepest)
+			continue;
+		if (!OP_VECTOR_PUSH(&first->boxes, box))
+			return false;
+		deepest = box.weight < least ? box.depth : UINT32_MAX;
+	}
+	op_flames_prune(first, least, DRAWN_MAX);
+	return true;
+}
+
+bool op_render_flamegraph(const struct op_digest *digest, struct op_text *text)
+{
+	CLEANUP(drawing_free) struct drawing drawing = { .digest = digest, .text = text };
+	AUTO_FLAMES struct op_flames first = { 0 };
+	AUTO_TEXT struct op_text title = { 0 };
+	AUTO_TEXT struct op_text notes = { 0 };
+	AUTO_TEXT struct op_text heading = { 0 };
+	uint32_t rows = digest->samples > 0;
+
+	op_show_title(&title, digest);
+	if (!op_flames_make(&drawing.flames, digest) || !make_notes(&notes, &drawing) ||
+	    !make_first_view(&first, &drawing))
+		return false;
+	for (size_t i = 0; i < first.boxes.count; i++)
+		rows = MAX(rows, first.boxes.items[i].depth + 2);
+	const uint32_t top = show_heading(&heading, op_text_string(&title), &notes);
+
+	show_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
+	op_text_add(text, op_text_string(&heading));
+	if (digest->samples) {
+		const uint64_t period = digest->weight / digest->samples;
+
+		op_text_printf(text,
+		               "<g id=\"boxes\" data-top=\"%u\" data-period=\"%" PRIu64
+		               "\" data-unit=\"%s\">\n",
+		               top, period, digest->slot->unit == OP_UNIT_EVENTS ? "events" : "ns");
+		show_boxes(&drawing, &first, top + (rows - 1) * ROW);
+		op_text_add(text, "</g>\n");
+		show_data(&drawing, period);
+		op_text_printf(text, "<script><![CDATA[\n%s]]></script>\n", script);
+	}
+	op_text_add(text, "</svg>\n");
+	return !title.failed && !heading.failed && !drawing.scratch.failed;
+}

@@ -1,0 +1,281 @@
+/* Opens the live source's rings and events. */
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "sources/live/internal.h"
+
+#define MOST_RING_BYTES (1024 * MIB)
+/* What sample_id_all appends to every record that is not a sample. */
+#define SAMPLE_ID_FIELDS                                                                           \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
+	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+static int open_ring(struct op_live *live, struct op_ring *ring, uint32_t cpu, size_t size,
+                     size_t watermark)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	if (ring->page)
+		return 0;
+	const int result = op_ring_open(ring, cpu, size, watermark);
+
+	if (result < 0)
+		return result;
+	return epoll_ctl(live->source.fd, EPOLL_CTL_ADD, ring->fd, &readable) < 0 ? -errno : 0;
+}
+
+static int open_cpu_rings(struct op_live *live, uint32_t cpu)
+{
+	struct op_live_cpu *state = &live->cpus[cpu];
+	const size_t size = live->info.ring_bytes;
+	/* Changes wake us at once, so that a file can be pinned before its process has gone. */
+	int result = open_ring(live, &state->changes, cpu, live->change_ring_bytes, 1);
+
+	if (result == 0 && live->follows_members)
+		result = open_ring(live, &state->coverage, cpu, live->change_ring_bytes,
+		                   live->change_ring_bytes / 4);
+	if (result < 0 || !live->writer || !(op_live_samples_cpu(live, cpu) || live->plan.wakeups))
+		return result;
+	return open_ring(live, &state->samples, cpu, size, MIN(size / 4, MIB));
+}
+
+static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
+{
+	int result = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+		if (op_cpuset_has(cpus, cpu))
+			result = open_cpu_rings(live, cpu);
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result < 0; cpu++) {
+		op_ring_close(&live->cpus[cpu].samples);
+		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].coverage);
+	}
+	return result;
+}
+
+/* Halves the larger kind of ring, if that is ours to choose. */
+static bool shrink_rings(struct op_live *live)
+{
+	const bool samples_can =
+		!live->plan.ring_samples && live->info.ring_bytes > op_live_least_ring_bytes(live);
+	/* A mapping's record holds a whole path. */
+	const bool changes_can = live->change_ring_bytes > MAX(8 * KIB, (size_t)getpagesize());
+
+	if (samples_can && (!changes_can || live->info.ring_bytes >= live->change_ring_bytes))
+		live->info.ring_bytes /= 2;
+	else if (changes_can)
+		live->change_ring_bytes /= 2;
+	return samples_can || changes_can;
+}
+
+static int refuse_rings(const struct op_live *live, int code, struct op_error *err)
+{
+	struct rlimit locked = { 0 };
+
+	if (code == EACCES || code == ENOSYS)
+		return op_pmu_explain(live->pmu, &live->plan.programs[0], code, err);
+	if (code != EPERM)
+		return op_fail_system(err, code, "cannot make rings of %zu KiB a CPU",
+		                      live->info.ring_bytes / KIB);
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	return op_fail(err, EPERM,
+	               "rings of %zu KiB a CPU are past the limit on locked memory; lower "
+	               "cpu_buffer_size, or raise RLIMIT_MEMLOCK (ulimit -l, now %llu KiB) or "
+	               "kernel.perf_event_mlock_kb",
+	               live->info.ring_bytes / KIB, (unsigned long long)locked.rlim_cur / KIB);
+}
+
+int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err)
+{
+	const uint32_t count = MAX(op_cpuset_count(cpus), 1);
+	const size_t most = live->plan.max_ring_bytes;
+	int result;
+
+	/* A run that only counts needs records of forks while it attaches, and none later. */
+	live->change_ring_bytes = op_live_follows_tasks(live) ? 64 * KIB : (size_t)getpagesize();
+	if (live->writer) {
+		live->change_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
+		live->info.ring_bytes =
+			MAX(op_live_wanted_ring_bytes(live, count), op_live_least_ring_bytes(live));
+	}
+	if (live->info.ring_bytes > MOST_RING_BYTES)
+		return op_fail(err, ERANGE,
+		               "cpu_buffer_size needs a ring of over %zu MiB a CPU; lower it",
+		               MOST_RING_BYTES / MIB);
+	while (most && (live->info.ring_bytes + live->change_ring_bytes) * count > most)
+		if (!shrink_rings(live))
+			return op_fail(err, EDQUOT,
+			               "the rings do not fit in the limit max_memory; lower "
+			               "cpu_buffer_size, buffer_size or profile_memory");
+	while ((result = try_rings(live, cpus)) == -EPERM && shrink_rings(live))
+		live->info.caveats |= OP_LIVE_SMALL_RINGS;
+	return result < 0 ? refuse_rings(live, -result, err) : 0;
+}
+
+bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
+{
+	if (channel->role == OP_ROLE_PROGRAM &&
+	    op_pmu_setup_cpu(live->pmu, channel->program, cpu) != channel->part)
+		return false;
+	/* A task may fork, map a file or wake on a CPU that is not sampled. */
+	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_CHANGES ||
+	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY ||
+	       channel->role == OP_ROLE_COVERAGE;
+}
+
+/* NULL for a channel that writes nothing. */
+static const struct op_ring *ring_of(const struct op_live *live, const struct op_channel *channel,
+                                     uint32_t cpu)
+{
+	if (channel->writes)
+		return &live->cpus[cpu].samples;
+	if (channel->role == OP_ROLE_COVERAGE)
+		return &live->cpus[cpu].coverage;
+	return channel->role == OP_ROLE_CHANGES ? &live->cpus[cpu].changes : NULL;
+}
+
+static int connect_event(struct op_live *live, struct op_channel *channel, int fd, uint32_t cpu)
+{
+	const struct op_ring *ring = ring_of(live, channel, cpu);
+	uint64_t id;
+
+	if (ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+		return op_negative(errno);
+	if (!channel->writes || !live->has_ids)
+		return 0;
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
+		return op_negative(errno);
+	return op_map_put(&live->channel_by_id, id, channel) ? 0 : -ENOMEM;
+}
+
+/* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
+int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
+{
+	const unsigned long flags = channel->scope == OP_SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
+	struct perf_event_attr attr = channel->attr;
+	AUTO_CLOSE int leader = -1;
+
+	if (!OP_VECTOR_RESERVE(&live->events, live->events.count + 1))
+		return -ENOMEM;
+	if (channel->part && channel->part->has_leader) {
+		struct perf_event_attr first = channel->part->leader;
+
+		first.disabled = first.use_clockid = 1;
+		first.clockid = attr.clockid;
+		first.inherit = attr.inherit;
+		first.inherit_thread = attr.inherit_thread;
+		first.enable_on_exec = attr.enable_on_exec;
+		/* From Linux 6.16 only the leader logs a group's throttling, so it needs the ring.
+		 */
+		first.sample_id_all = attr.sample_id_all;
+		first.sample_type = attr.sample_type & SAMPLE_ID_FIELDS;
+		leader = op_perf_open(&first, target, (int)cpu, -1, flags);
+
+		const int result = leader < 0 ? leader : connect_event(live, channel, leader, cpu);
+
+		if (result < 0)
+			return result;
+	}
+	AUTO_CLOSE int fd = op_perf_open(&attr, target, (int)cpu, leader, flags);
+	const int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
+
+	if (result == 0)
+		live->events.items[live->events.count++] =
+			(struct op_live_event){ channel, cpu, op_take_fd(&fd),
+			                        op_take_fd(&leader) };
+	return result;
+}
+
+int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
+                         int code, struct op_error *err)
+{
+	const bool denied = code == EACCES || code == EPERM;
+
+	if (channel->program && code != EMFILE && code != ENFILE && code != ENOMEM) {
+		op_pmu_explain(live->pmu, channel->program, code, err);
+		if (channel->program->slot < OP_COUNTERS)
+			op_error_prefix(err, "counter %u", channel->program->slot);
+		return op_negative(err->code);
+	}
+	if (denied && channel->scope == OP_SCOPE_TASK)
+		return op_fail(
+			err, EACCES,
+			"not permitted to profile pid %d; name processes of your own in pids, "
+			"or mount as root",
+			target);
+	if (denied)
+		return op_fail(err, EACCES,
+		               "not permitted to profile whole CPUs or cgroups "
+		               "(kernel.perf_event_paranoid); write your own processes to pids, or "
+		               "mount as root");
+	return op_fail_system(err, code, "cannot open perf event number %zu",
+	                      live->events.count + 1);
+}
+
+static bool close_event(struct op_live *live UNUSED, struct op_live_event *event,
+                        void *argument UNUSED)
+{
+	op_close(&event->fd);
+	op_close(&event->leader);
+	return true;
+}
+
+void op_live_close_events(struct op_live *live, size_t first)
+{
+	op_live_visit(live, first, close_event, NULL);
+	live->events.count = first;
+}
+
+int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	const size_t before = live->events.count;
+	int result = open_cpu_rings(live, cpu);
+
+	if (result < 0)
+		return refuse_rings(live, -result, err);
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+		const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
+
+		if (channel->scope == OP_SCOPE_TASK || !op_live_belongs_on(live, channel, cpu))
+			continue;
+		if ((result = op_live_open_event(live, channel, target, cpu)) < 0) {
+			result = op_live_refuse_event(live, channel, target, -result, err);
+			op_live_close_events(live, before);
+			return result;
+		}
+	}
+	live->cpus[cpu].attached = true;
+	return 0;
+}
+
+struct starting {
+	bool clocks;
+	int result;
+};
+
+static bool start_event(struct op_live *live, struct op_live_event *event, void *argument)
+{
+	const struct op_channel *channel = event->channel;
+	struct starting *starting = argument;
+
+	if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
+	    !channel->attr.enable_on_exec)
+		starting->result = op_pmu_start(live->pmu, event->fd);
+	return starting->result >= 0;
+}
+
+int op_live_start_events(struct op_live *live, size_t first, struct op_error *err)
+{
+	/* Clocks start last and stop first, so that an event that always ran is never scaled. */
+	for (int clocks = 0; clocks < 2; clocks++) {
+		struct starting starting = { clocks };
+
+		op_live_visit(live, first, start_event, &starting);
+		if (starting.result < 0)
+			return op_fail_system(err, -starting.result, "cannot start a perf event");
+	}
+	return 0;
+}

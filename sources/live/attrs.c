@@ -1,0 +1,350 @@
+/* Works out, from a plan and what the kernel allows, which events the live source opens. */
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/uapi.h"
+#include "sources/live/internal.h"
+
+#define ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+#define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+/* Room for the kernel's own frames, which come out of the same allowance as the callers. */
+#define CHAIN_MARGIN 2
+
+/* 0 if the kernel takes a dummy event with these fields, on a task (0) or a whole CPU (-1). */
+static int try_dummy(uint64_t sample_type, uint64_t read_format, int pid, uint32_t cpu)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.sample_type = sample_type;
+	attr.read_format = read_format;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, pid, (int)cpu, -1, 0);
+
+	return MIN(fd, 0);
+}
+
+static struct op_channel *add_channel(struct op_live *live, enum op_role role, enum op_scope scope)
+{
+	struct op_channel *channel = &live->channels[live->channel_count++];
+
+	*channel = (struct op_channel){ .attr = op_dummy_attr(), .role = role, .scope = scope };
+	return channel;
+}
+
+static void ask_for_stacks(struct op_live *live, const struct op_program *program,
+                           struct perf_event_attr *attr)
+{
+	const struct op_live_plan *plan = &live->plan;
+	/* PEBS and IBS replace the pc among the registers. Only the chain has the one that fits. */
+	const bool is_precise = attr->precise_ip || program->class == OP_EVENT_IBS;
+	const bool user_chain = plan->user_chain || (plan->regs_mask && is_precise);
+	int64_t most = PERF_MAX_STACK_DEPTH;
+
+	if (plan->kernel_chain || user_chain) {
+		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &most);
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		/* Some kernels ask for privilege for it, even where no sample could have one. */
+		attr->exclude_callchain_kernel = !plan->kernel_chain || attr->exclude_kernel;
+		attr->exclude_callchain_user = !user_chain;
+		/* A chain that is to continue an unwound stack must reach past where that ends. */
+		attr->sample_max_stack =
+			(uint16_t)(plan->regs_mask ? MIN(most, OP_MAX_DEPTH + CHAIN_MARGIN)
+		                                   : MIN(most, plan->depth + CHAIN_MARGIN));
+	}
+	if (plan->regs_mask) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->sample_regs_user = plan->regs_mask;
+		attr->sample_stack_user = plan->stack_bytes;
+	}
+}
+
+/* A second timer's records are like the first's, and the first counts for both. */
+static void dither_rate(struct op_live *live, struct op_channel *channel)
+{
+	const struct op_program *program = channel->program;
+	struct op_dither *dither = &live->dithers[program->slot];
+
+	if (channel->part == program->parts)
+		*dither = op_dither_new(program, channel->scope == OP_SCOPE_TASK);
+	live->info.lost_is_bound |= dither->surplus > 0;
+	op_dither_set_attr(dither, 0, &channel->attr);
+	for (uint32_t i = 1; i < dither->event_count; i++) {
+		struct op_channel *timer = add_channel(live, channel->role, channel->scope);
+
+		*timer = *channel;
+		timer->counts = false;
+		timer->extra_timer = true;
+		op_dither_set_attr(dither, i, &timer->attr);
+	}
+}
+
+static void add_program(struct op_live *live, const struct op_program *program, enum op_scope scope,
+                        bool writes, bool counts)
+{
+	for (uint32_t i = 0; i < program->part_count; i++) {
+		struct op_channel *channel = add_channel(live, OP_ROLE_PROGRAM, scope);
+		struct perf_event_attr *attr = &channel->attr;
+
+		channel->program = program;
+		channel->part = &program->parts[i];
+		channel->writes = writes;
+		channel->counts = counts;
+		*attr = channel->part->attr;
+		if (!writes) {
+			attr->sample_type = attr->sample_period = 0;
+			attr->freq = 0;
+			attr->precise_ip = 0;
+			continue;
+		}
+		attr->sample_type |= PERF_SAMPLE_IP;
+		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
+			attr->sample_type |= PERF_SAMPLE_CGROUP;
+		ask_for_stacks(live, program, attr);
+		dither_rate(live, channel);
+	}
+}
+
+/*
+ * A task's own timer or counter starts a whole period afresh, so tasks shorter than that are never
+ * sampled. One that belongs to the CPU runs on across them.
+ */
+static bool misses_short_tasks(const struct op_program *program)
+{
+	return program->count.kind == OP_COUNT_RATE && !program->takes_no_twin &&
+	       (program->class == OP_EVENT_CLOCK || program->class == OP_EVENT_HARDWARE);
+}
+
+static int place_program(struct op_live *live, const struct op_program *program, enum op_scope own,
+                         uint32_t cpu, struct op_error *err)
+{
+	const bool samples = op_program_samples(program);
+	const enum op_scope wide = live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
+
+	if (program->whole_cpus_only && own != OP_SCOPE_CPU) {
+		if (!samples)
+			return op_fail(
+				err, EINVAL,
+				"'%s' counts for whole CPUs, and cannot tell tasks apart; write "
+				"all to pids and cgroup",
+				program->name);
+		add_program(live, program, OP_SCOPE_CPU, true, true);
+		live->info.lost_is_bound = true;
+		live->info.outside_cgroup = true;
+	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(program)) {
+		add_program(live, program, own, samples, true);
+	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
+		add_program(live, program, own, true, true);
+		live->info.caveats |= OP_LIVE_RATE_PER_TASK;
+	} else {
+		add_program(live, program, wide, true, false);
+		add_program(live, program, own, false, true);
+		live->info.lost_is_bound = true;
+	}
+	return 0;
+}
+
+/* The cgroup's forks, execs and exits are compared with those of the tasks that have the events. */
+static void add_coverage(struct op_live *live)
+{
+	struct perf_event_attr *changes = &live->channels[0].attr;
+	struct perf_event_attr *coverage =
+		&add_channel(live, OP_ROLE_COVERAGE, OP_SCOPE_TASK)->attr;
+
+	changes->task = changes->comm = changes->comm_exec = 1;
+	coverage->task = coverage->comm = coverage->comm_exec = 1;
+}
+
+static void add_scheduling(struct op_live *live, enum op_scope own)
+{
+	struct op_channel *channel = add_channel(live, OP_ROLE_SWITCHES, own);
+
+	channel->attr.context_switch = 1;
+	channel->writes = true;
+	live->info.lost_is_bound = true;
+	if (!live->plan.wakeups)
+		return;
+	/* A task is woken by some other task, on any CPU. */
+	channel = add_channel(live, OP_ROLE_WAKEUPS, OP_SCOPE_CPU);
+	channel->attr = live->plan.wakeups->parts[0].attr;
+	channel->attr.sample_type = PERF_SAMPLE_RAW;
+	channel->writes = true;
+}
+
+/* Whether each hardware event exists on every CPU, which on a hybrid one it need not. */
+static bool counts_everywhere(const struct op_live *live)
+{
+	for (size_t i = 0; i < live->plan.program_count; i++) {
+		const struct op_program *program = &live->plan.programs[i];
+
+		for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+			if (program->class == OP_EVENT_HARDWARE &&
+			    !op_pmu_setup_cpu(live->pmu, program, cpu))
+				return false;
+	}
+	return true;
+}
+
+/* Each fork copies all of a task's events, so only those that need a ring are opened per CPU. */
+static bool can_take_any_cpu(const struct op_live *live, const struct op_channel *channel)
+{
+	if (channel->scope != OP_SCOPE_TASK || live->plan.cpus)
+		return false;
+	if (channel->role == OP_ROLE_CLOCK)
+		return !live->writer && counts_everywhere(live);
+	return channel->role == OP_ROLE_PROGRAM && !channel->writes;
+}
+
+/* Linux has inherit_thread from 5.13. */
+static int check_inherit_thread(uint32_t cpu, struct op_error *err)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.inherit = attr.inherit_thread = 1;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, 0, (int)cpu, -1, 0);
+
+	if (fd != -EINVAL)
+		return 0;
+	return op_fail(err, EOPNOTSUPP,
+	               "before Linux 5.13 events cannot follow threads without children; write new "
+	               "or all to children");
+}
+
+static void finish_channels(struct op_live *live)
+{
+	const bool counts_lost = !(live->info.caveats & OP_LIVE_NO_LOST_COUNT);
+	struct perf_event_attr *changes = &live->channels[0].attr;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (!channel->writes || channel->extra_timer)
+			continue;
+		live->has_ids = live->writer;
+		live->writer = live->writer ? live->writer : channel;
+		if (channel->attr.sample_type & PERF_SAMPLE_ADDR)
+			changes->mmap_data = 1;
+	}
+	if (live->writer) {
+		changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = 1;
+		changes->task = 1;
+		changes->ksymbol = changes->cgroup = !(live->info.caveats & OP_LIVE_NO_CGROUP_IDS);
+	}
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+		struct perf_event_attr *attr = &channel->attr;
+
+		if (channel->program && channel->program->class == OP_EVENT_UPROBE)
+			op_live_finish_uprobe(live, channel);
+		attr->disabled = channel->role != OP_ROLE_CHANGES &&
+		                 channel->role != OP_ROLE_CANARY &&
+		                 channel->role != OP_ROLE_COVERAGE;
+		attr->inherit = channel->scope == OP_SCOPE_TASK;
+		attr->inherit_thread =
+			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
+		channel->any_cpu = can_take_any_cpu(live, channel);
+		attr->enable_on_exec = attr->inherit && attr->disabled && live->plan.start_on_exec;
+		attr->read_format = TIMES | (counts_lost ? PERF_FORMAT_LOST : 0);
+		attr->sample_id_all = attr->use_clockid = 1;
+		attr->clockid = CLOCK_MONOTONIC;
+		attr->sample_type |= ID_FIELDS;
+		if (channel->writes && live->has_ids)
+			attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
+	}
+}
+
+int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	const struct op_live_plan *plan = &live->plan;
+	const enum op_scope wide = plan->cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
+	const enum op_scope own = plan->pid_count ? OP_SCOPE_TASK : wide;
+	bool hardware = false;
+	bool off_cpu = false;
+	bool uses_cpus = false;
+
+	if (try_dummy(PERF_SAMPLE_CGROUP, PERF_FORMAT_LOST, 0, cpu) == -EINVAL) {
+		if (try_dummy(0, PERF_FORMAT_LOST, 0, cpu) == -EINVAL)
+			live->info.caveats |= OP_LIVE_NO_LOST_COUNT;
+		if (try_dummy(PERF_SAMPLE_CGROUP, 0, 0, cpu) == -EINVAL)
+			live->info.caveats |= OP_LIVE_NO_CGROUP_IDS;
+	}
+	live->info.outside_cgroup = own == OP_SCOPE_TASK;
+	add_channel(live, OP_ROLE_CHANGES, own);
+	if (live->follows_members)
+		add_coverage(live);
+	for (size_t i = 0; i < plan->program_count; i++) {
+		const struct op_program *program = &plan->programs[i];
+		const int result = place_program(live, program, own, cpu, err);
+
+		if (result < 0)
+			return result;
+		hardware |= program->class == OP_EVENT_HARDWARE;
+		off_cpu |= program->class == OP_EVENT_OFF_CPU;
+	}
+	if (off_cpu)
+		add_scheduling(live, own);
+	if (hardware && own == OP_SCOPE_TASK)
+		add_channel(live, OP_ROLE_CLOCK, own);
+	for (size_t i = 0; i < live->channel_count; i++)
+		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
+	if (uses_cpus)
+		add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
+	finish_channels(live);
+	return live->channels[0].attr.inherit_thread ? check_inherit_thread(cpu, err) : 0;
+}
+
+/* About what one of a channel's samples takes in the ring. */
+static size_t sample_bytes(const struct perf_event_attr *attr)
+{
+	const size_t fields = (size_t)__builtin_popcountll(attr->sample_type);
+	const size_t registers = (size_t)__builtin_popcountll(attr->sample_regs_user);
+	const size_t raw = attr->sample_type & PERF_SAMPLE_RAW ? 10 : 0;
+
+	return 8 * (1 + fields + registers + raw + MIN(attr->sample_max_stack, 32U)) +
+	       attr->sample_stack_user;
+}
+
+static size_t whole_pages(uint64_t bytes)
+{
+	size_t size = (size_t)getpagesize();
+
+	while (size < bytes)
+		size *= 2;
+	return size;
+}
+
+size_t op_live_least_ring_bytes(const struct op_live *live)
+{
+	/* A ring that cannot hold the largest record would lose every one like it. */
+	const size_t chain = live->plan.depth ? 8 * (OP_MAX_DEPTH + 16) : 0;
+
+	return whole_pages(chain + (live->plan.regs_mask ? live->plan.stack_bytes + KIB : 0));
+}
+
+size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
+{
+	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
+	const size_t most =
+		MIN(live->plan.regs_mask ? 4 * MIB : 2 * MIB, MAX(256 * MIB / cpu_count, MIB));
+	uint64_t per_second = 0;
+	size_t largest = 0;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+		const struct op_program *program = channel->program;
+		uint64_t rate = 1000000; /* of events that come as they please */
+
+		if (!channel->writes || channel->extra_timer)
+			continue;
+		if (program && op_program_known_rate(program))
+			rate = op_program_known_rate(program);
+		/* A rate that the kernel must find by trial starts far too high. */
+		if (program && program->class != OP_EVENT_CLOCK)
+			rate = MAX(rate, 20000);
+		largest = MAX(largest, sample_bytes(&channel->attr));
+		per_second += rate * sample_bytes(&channel->attr);
+	}
+	if (live->plan.ring_samples)
+		return whole_pages(live->plan.ring_samples * largest);
+	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(most / 2 + 1));
+}

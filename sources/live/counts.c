@@ -1,0 +1,160 @@
+/* Reads the live source's events, and scales those that shared a counter. */
+#include "sources/live/internal.h"
+
+/* Eight events that take turns on one counter get an eighth of the time each, so less is none. */
+#define STARVED_SHARE 16
+
+struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event)
+{
+	struct op_live_count count = { 0 };
+
+	/* Shorter where the kernel does not count losses, and empty if the event never got to run.
+	 */
+	if (TEMP_FAILURE_RETRY(read(event->fd, &count, sizeof(count))) < 0)
+		live->info.caveats |= OP_LIVE_UNREAD;
+	return count;
+}
+
+static void add_count(const struct op_channel *channel, const struct op_live_count *count,
+                      struct op_reading readings[OP_SLOTS])
+{
+	struct op_reading *reading = &readings[channel->program->slot];
+
+	reading->value += count->value;
+	reading->running_ns += count->running_ns;
+	/* A task's event on one CPU is also "enabled" while the task runs on any other. */
+	if (channel->scope != OP_SCOPE_TASK)
+		reading->enabled_ns += count->enabled_ns;
+}
+
+/* A clock for any CPU is booked on the first, which has exactly one part of every event. */
+static bool read_clock(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
+{
+	if (event->channel->role == OP_ROLE_CLOCK)
+		live->cpus[event->cpu == OP_ANY_CPU ? 0 : event->cpu].clock_ns +=
+			op_live_count_of(live, event).running_ns;
+	return true;
+}
+
+static void read_clocks(struct op_live *live)
+{
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->cpus[cpu].clock_ns = 0;
+	op_live_visit(live, 0, read_clock, NULL);
+}
+
+static void add_task_time(const struct op_live *live, const struct op_channel *channel,
+                          struct op_reading *reading)
+{
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (op_pmu_setup_cpu(live->pmu, channel->program, cpu) == channel->part)
+			reading->enabled_ns += live->cpus[cpu].clock_ns;
+}
+
+/* Whether it samples a CPU's hardware event, while another channel counts for the tasks. */
+static bool is_separate_sampler(const struct op_channel *channel)
+{
+	return channel->program && channel->program->class == OP_EVENT_HARDWARE &&
+	       channel->writes && !channel->counts;
+}
+
+/* Adds the tasks' time on the sampler's CPU, by the share in which the sampler had no counter. */
+static void add_unsampled_time(struct op_live *live, const struct op_live_event *event,
+                               struct op_reading *reading)
+{
+	const struct op_live_count count = op_live_count_of(live, event);
+
+	if (count.running_ns < count.enabled_ns)
+		reading->unsampled_ns +=
+			(uint64_t)((long double)live->cpus[event->cpu].clock_ns *
+		                   (count.enabled_ns - count.running_ns) / count.enabled_ns);
+}
+
+/*
+ * The kernel gives counters to a CPU's events before a task's, and the two sets do not take turns.
+ * A counting event that its own sampler starves has run only in the moment before that started,
+ * which is too short to scale from.
+ */
+static void check_for_starvation(struct op_reading *reading)
+{
+	const uint64_t sampled_ns =
+		reading->enabled_ns - MIN(reading->unsampled_ns, reading->enabled_ns);
+
+	if (reading->running_ns > sampled_ns / STARVED_SHARE)
+		return;
+	reading->only_sampled = sampled_ns > 0;
+	reading->running_ns = sampled_ns;
+	reading->value = reading->unsampled_ns = 0;
+}
+
+static bool read_event(struct op_live *live, struct op_live_event *event, void *argument)
+{
+	struct op_reading *readings = argument;
+
+	if (event->channel->counts) {
+		const struct op_live_count count = op_live_count_of(live, event);
+
+		add_count(event->channel, &count, readings);
+	} else if (is_separate_sampler(event->channel)) {
+		add_unsampled_time(live, event, &readings[event->channel->program->slot]);
+	}
+	return true;
+}
+
+void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
+{
+	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
+
+	memcpy(readings, live->closed, sizeof(live->closed));
+	read_clocks(live);
+	op_live_visit(live, 0, read_event, readings);
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (channel->counts && channel->scope == OP_SCOPE_TASK &&
+		    channel->program->class == OP_EVENT_HARDWARE)
+			add_task_time(live, channel, &readings[channel->program->slot]);
+	}
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (is_separate_sampler(channel) && channel->part == &channel->program->parts[0])
+			check_for_starvation(&readings[channel->program->slot]);
+	}
+	for (struct op_reading *reading = readings; reading < readings + OP_SLOTS; reading++) {
+		if (reading->enabled_ns <= reading->running_ns)
+			reading->enabled_ns = reading->running_ns;
+		else if (reading->running_ns)
+			reading->value = (uint64_t)((long double)reading->value *
+			                            reading->enabled_ns / reading->running_ns);
+	}
+}
+
+void op_live_retire_event(struct op_live *live, struct op_live_event *event)
+{
+	const struct op_live_count count = op_live_count_of(live, event);
+
+	if (event->channel->counts)
+		add_count(event->channel, &count, live->closed);
+	if (event->channel->writes)
+		live->cpus[event->cpu].lost_closed += count.lost;
+	op_close(&event->fd);
+	op_close(&event->leader);
+}
+
+void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < live->events.count; i++) {
+		struct op_live_event event = live->events.items[i];
+
+		if (event.cpu != cpu || event.channel->scope == OP_SCOPE_TASK)
+			live->events.items[kept++] = event;
+		else
+			op_live_retire_event(live, &event);
+	}
+	live->events.count = kept;
+	live->witness = 0;
+	live->cpus[cpu].attached = false;
+}

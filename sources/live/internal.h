@@ -1,0 +1,215 @@
+/* What the parts of the live source share. */
+#pragma once
+
+#include "base/fd_table.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "pmu/uprobe_event.h"
+#include "sources/live/dither.h"
+#include "sources/live/live.h"
+#include "sources/live/ring.h"
+
+/* For an event that follows its task to every CPU: -1 to perf_event_open. */
+#define OP_ANY_CPU UINT32_MAX
+
+enum op_role {
+	OP_ROLE_CHANGES,  /* forks, execs and mappings */
+	OP_ROLE_PROGRAM,  /* a slot's event */
+	OP_ROLE_SWITCHES, /* for off-cpu */
+	OP_ROLE_WAKEUPS,  /* for off-cpu */
+	/* Always runs: how long a task's hardware events could have, had there been counters. */
+	OP_ROLE_CLOCK,
+	OP_ROLE_CANARY,   /* its time stops for good when its CPU goes offline */
+	OP_ROLE_COVERAGE, /* tells which of a cgroup's threads have the events of task scope */
+};
+
+enum op_scope {
+	OP_SCOPE_TASK,
+	OP_SCOPE_CGROUP,
+	OP_SCOPE_CPU,
+};
+
+/* One kind of event, to be opened on each CPU, and for each thread if that is its scope. */
+struct op_channel {
+	struct perf_event_attr attr;
+	const struct op_program *program;   /* NULL for dummies */
+	const struct op_program_part *part; /* the same */
+	enum op_role role;
+	enum op_scope scope;
+	bool writes;      /* to the ring of samples */
+	bool counts;      /* its count is the slot's value */
+	bool any_cpu;     /* one event a thread does for all CPUs */
+	bool extra_timer; /* shares the rate, and the layout of records, with the channel before it
+	                   */
+};
+
+struct op_live_event {
+	const struct op_channel *channel;
+	uint32_t cpu;
+	int fd;
+	int leader;   /* or -1 */
+	uint32_t tid; /* 0 unless its scope is a task */
+	/* Holds the descriptors; NULL is the daemon's own. Use op_live_visit for events on tasks.
+	 */
+	struct op_fd_table *table;
+};
+
+struct op_live_cpu {
+	struct op_ring samples;
+	struct op_ring changes;
+	struct op_ring coverage;
+	uint64_t taken;       /* samples, lost ones too, since op_live_forget_taken */
+	uint64_t lost_told;   /* by the ring's own records */
+	uint64_t lost_closed; /* as counted by events that have been closed */
+	uint64_t clock_ns;    /* scratch for op_live_read */
+	uint64_t throttled_at[OP_SLOTS];
+	bool attached; /* has its events of cgroup and CPU scope */
+};
+
+enum {
+	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 6,
+	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
+	OP_TARGET_BITS = 1 << 18,
+};
+
+/* A thread that was seen in the cgroup. */
+struct op_sighting {
+	uint32_t tid;
+	bool exited;
+};
+
+struct op_live_members {
+	struct op_map covered; /* by tid */
+	OP_VECTOR(struct op_sighting) sightings;
+	uint64_t read_to; /* the time of the cgroup's latest record */
+	size_t retire_at; /* with more events than this, those of exited tasks are closed */
+	bool lost_track;
+};
+
+struct op_live {
+	struct op_source source;
+	const struct op_pmu *pmu;
+	struct op_live_plan plan;
+	struct op_live_info info;
+
+	struct op_channel channels[OP_MAX_CHANNELS]; /* the first is that of changes */
+	size_t channel_count;
+	const struct op_channel *writer; /* the first that writes samples, or NULL */
+	bool has_ids;                    /* several do, so records carry their event's id */
+	struct op_map channel_by_id;
+	struct op_dither dithers[OP_SLOTS];
+	struct op_uprobe_event *uprobes[OP_SLOTS];
+	bool follows_members; /* a cgroup's run has channels of task scope */
+	struct op_live_members members;
+
+	OP_VECTOR(struct op_live_event) events;
+	OP_VECTOR(struct op_fd_table *) tables;
+	struct op_process_tree processes;
+	uint64_t start_again_at; /* or 0 */
+	size_t witness;          /* events before this one show that their tasks have gone */
+	struct op_live_cpu *cpus;
+	uint32_t cpu_end;
+	size_t change_ring_bytes;
+	struct op_reading closed[OP_SLOTS]; /* throttling, and the counts of closed events */
+
+	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
+	char uevents_seen[24];
+	uint64_t checked_at;
+	uint64_t changes_dropped; /* as counted by their events, once stopped */
+	bool losses_read;
+	bool stopped;
+
+	/* With pids: each target and descendant has its bit here, by its pid's low bits. */
+	uint64_t maybe_targets[OP_TARGET_BITS / 64];
+	uint64_t targets_known_to; /* every fork up to this time has been seen */
+	uint64_t scratch[OP_RECORD_MAX / 8];
+};
+
+/* What read(2) gives for every event. */
+struct op_live_count {
+	uint64_t value;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t lost;
+};
+
+static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
+{
+	return !live->plan.cpus || op_cpuset_has(live->plan.cpus, cpu);
+}
+
+static inline bool op_live_follows_tasks(const struct op_live *live)
+{
+	return live->plan.pid_count || live->follows_members;
+}
+
+static inline void op_live_note_target(struct op_live *live, uint32_t pid)
+{
+	live->maybe_targets[pid % OP_TARGET_BITS / 64] |= UINT64_C(1) << pid % 64;
+}
+
+/* live_channels.c: what to open, and how large the rings should be. */
+int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
+size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
+size_t op_live_least_ring_bytes(const struct op_live *live);
+
+/* live_attach.c: opening it. */
+int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
+bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu);
+int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
+int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
+                         int code, struct op_error *err);
+int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
+int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
+void op_live_close_events(struct op_live *live, size_t first);
+
+/* live_tables.c */
+
+/* Runs where the event's descriptors are valid. False ends the visit. */
+typedef bool op_live_visitor(struct op_live *live, struct op_live_event *event, void *argument);
+/* Visits the events from `first` on, in order. Returns the index at which it ended. */
+size_t op_live_visit(struct op_live *live, size_t first, op_live_visitor *visitor, void *argument);
+/* The table for new events on tasks. */
+struct op_fd_table *op_live_newest_table(const struct op_live *live);
+/* For how many more threads that table has room, if each takes `per_thread` descriptors. */
+size_t op_live_table_room(const struct op_live *live, size_t per_thread);
+int op_live_add_table(struct op_live *live, struct op_error *err);
+void op_live_free_tables(struct op_live *live);
+
+/* live_threads.c */
+int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
+                         const struct op_cpuset *online, struct op_error *err);
+
+/* live_uprobes.c */
+int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err);
+/* Points a uprobe's channel at its file, or at its definition and at tasks. */
+void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channel);
+
+/* live_members.c: only with `follows_members`. */
+
+/* Adds the cgroup's processes to `processes`. */
+void op_live_list_members(struct op_live *live);
+void op_live_note_covered(struct op_live *live, uint32_t tid, uint64_t time, bool exited);
+void op_live_read_coverage(struct op_live *live);
+/* These two gather the threads seen in the cgroup, from one of its records and from its lists. */
+void op_live_note_member(struct op_live *live, const struct op_change *change);
+void op_live_look_for_entrants(struct op_live *live);
+/* Attaches to those of them that have no events. */
+void op_live_admit_entrants(struct op_live *live);
+void op_live_free_members(struct op_live *live);
+
+/* live_counts.c */
+struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
+void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+/* Keeps an event's counts, and closes it. */
+void op_live_retire_event(struct op_live *live, struct op_live_event *event);
+/* Retires a CPU's events of cgroup and CPU scope. */
+void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
+
+/* live_drain.c */
+int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
+                        struct op_error *err);
+
+/* live_watch.c: what goes on around the events. */
+void op_live_watch_cpus(struct op_live *live, struct op_staging *staging);
+bool op_live_targets_gone(struct op_live *live);

@@ -1,0 +1,209 @@
+/* The life of the live source. */
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+#include "sources/live/internal.h"
+
+#define CHECK_EVERY_NS (50 * NS_PER_MS)
+
+static struct op_live *live_of(struct op_source *source)
+{
+	return CONTAINER_OF(source, struct op_live, source);
+}
+
+/*
+ * A thread that is inside clone() while its inherited event is enabled can hand the child a copy
+ * that is still disabled. So events on tasks are enabled twice, and once more a little later.
+ */
+static int live_start(struct op_source *source, struct op_error *err)
+{
+	struct op_live *live = live_of(source);
+	const int result = op_live_start_events(live, 0, err);
+
+	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
+		return result;
+	live->start_again_at = op_now() + CHECK_EVERY_NS;
+	return op_live_start_events(live, 0, err);
+}
+
+static bool stop_event(struct op_live *live, struct op_live_event *event, void *roles)
+{
+	if (*(const uint32_t *)roles >> event->channel->role & 1)
+		op_pmu_stop(live->pmu, event->fd);
+	return true;
+}
+
+static void live_stop(struct op_source *source)
+{
+	/* Changes go last, so that every sample's mappings are known. */
+	static const uint32_t order[] = {
+		1U << OP_ROLE_CLOCK,
+		1U << OP_ROLE_PROGRAM | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
+		1U << OP_ROLE_CHANGES,
+	};
+	struct op_live *live = live_of(source);
+
+	if (live->stopped)
+		return;
+	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
+		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
+	if (live->follows_members)
+		op_live_look_for_entrants(live);
+	live->info.tasks_remain = live->plan.pid_count && !op_live_targets_gone(live);
+	live->stopped = true;
+}
+
+static int live_drain(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
+                      struct op_error *err)
+{
+	struct op_live *live = live_of(source);
+	const uint64_t now = op_now();
+
+	if (!live->stopped && live->start_again_at && now >= live->start_again_at) {
+		live->start_again_at = 0;
+		op_live_start_events(live, 0, NULL);
+	}
+	/* Before the rings are read: polling an event takes its ring's wake-up. */
+	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
+		live->checked_at = now;
+		if (op_live_targets_gone(live))
+			live_stop(source);
+		else
+			op_live_watch_cpus(live, sink->staging);
+		if (live->follows_members && !live->stopped)
+			op_live_look_for_entrants(live);
+	}
+	const int result = op_live_drain_rings(live, sink, progress, err);
+
+	if (live->follows_members)
+		op_live_admit_entrants(live);
+	return result;
+}
+
+static void live_release(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (live->cpus[cpu].samples.page)
+			op_ring_end(&live->cpus[cpu].samples);
+}
+
+static void live_free(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	op_live_close_events(live, 0);
+	op_live_free_tables(live);
+	for (uint32_t slot = 0; slot < OP_SLOTS; slot++)
+		op_uprobe_event_free(live->uprobes[slot]);
+	op_live_free_members(live);
+	op_process_tree_free(&live->processes);
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		op_ring_close(&live->cpus[cpu].samples);
+		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].coverage);
+	}
+	op_close(&live->source.fd);
+	op_close(&live->uevents);
+	op_map_free(&live->channel_by_id);
+	free(live->events.items);
+	free(live->cpus);
+	free(live);
+}
+
+static const struct op_source_ops live_ops = {
+	.start = live_start,
+	.drain = live_drain,
+	.release = live_release,
+	.stop = live_stop,
+	.read = op_live_read,
+	.free = live_free,
+};
+
+static int open_everything(struct op_live *live, struct op_error *err)
+{
+	struct op_cpuset online;
+	struct op_cpuset present;
+	int result = op_cpuset_read(&online, "/sys/devices/system/cpu/online", err);
+
+	if (result < 0 ||
+	    (result = op_cpuset_read(&present, "/sys/devices/system/cpu/present", err)) < 0)
+		return result;
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->info.sampled_cpus +=
+			op_cpuset_has(&online, cpu) && op_live_samples_cpu(live, cpu);
+	if (!live->info.sampled_cpus)
+		return op_fail(err, ENODEV, "no CPU in cpus is online; write others, or all");
+
+	const uint32_t last_cpu = op_cpuset_end(&online) - 1;
+
+	if ((result = op_live_define_uprobes(live, last_cpu, err)) < 0 ||
+	    (result = op_live_plan_channels(live, last_cpu, err)) < 0)
+		return result;
+	/* A task's events must be ready for any CPU that could come online under it. */
+	result = op_live_open_rings(live, op_live_follows_tasks(live) ? &present : &online, err);
+	if (result == 0 && op_live_follows_tasks(live))
+		result = op_live_attach_tasks(live, &present, &online, err);
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+		if (op_cpuset_has(&online, cpu))
+			result = op_live_attach_cpu(live, cpu, err);
+	return result;
+}
+
+int op_live_new(struct op_source **source, const struct op_pmu *pmu,
+                const struct op_live_plan *plan, uint32_t cpu_end, struct op_error *err)
+{
+	struct op_live *live = calloc(1, sizeof(*live));
+
+	if (!live || !(live->cpus = calloc(cpu_end, sizeof(*live->cpus)))) {
+		free(live);
+		return op_fail_memory(err);
+	}
+	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
+		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd =
+			live->cpus[cpu].coverage.fd = -1;
+	live->processes.filter = plan->child_filter;
+	live->pmu = pmu;
+	live->plan = *plan;
+	live->cpu_end = cpu_end;
+	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
+	live->source = (struct op_source){ &live_ops, epoll_create1(EPOLL_CLOEXEC) };
+
+	const int result = live->source.fd < 0 ? op_fail_errno(err, "cannot make an epoll set")
+	                                       : open_everything(live, err);
+
+	if (result < 0)
+		live_free(&live->source);
+	else
+		*source = &live->source;
+	return result;
+}
+
+const struct op_live_info *op_live_info(const struct op_source *source)
+{
+	return &CONTAINER_OF(source, const struct op_live, source)->info;
+}
+
+const struct op_process_tree *op_live_processes(const struct op_source *source)
+{
+	return &CONTAINER_OF(source, const struct op_live, source)->processes;
+}
+
+uint64_t op_live_most_taken(const struct op_source *source)
+{
+	const struct op_live *live = CONTAINER_OF(source, const struct op_live, source);
+	uint64_t most = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		most = MAX(most, live->cpus[cpu].taken);
+	return most;
+}
+
+void op_live_forget_taken(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->cpus[cpu].taken = 0;
+}

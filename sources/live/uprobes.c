@@ -1,0 +1,79 @@
+/* Keeps the uprobes of a run with pids or a cgroup out of other processes. */
+#include <fcntl.h>
+
+#include "sources/live/internal.h"
+
+/*
+ * When the scheduler switches between a task and its child, the kernel saves work by swapping their
+ * inherited events. The probe then ends for one task when the other exits. An inherited event that
+ * samples its own count turns that swapping off, and Linux allows one from 6.12.
+ */
+#define NO_SWAP_SAMPLE_TYPE (PERF_SAMPLE_READ | PERF_SAMPLE_TID)
+
+static bool can_prevent_swaps(void)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.inherit = 1;
+	attr.sample_type = NO_SWAP_SAMPLE_TYPE;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, 0, -1, -1, 0);
+
+	return fd != -EINVAL;
+}
+
+/* Only the root of the hierarchy has no type. */
+static bool has_bystanders(const struct op_live_plan *plan)
+{
+	return plan->pid_count ||
+	       (plan->cgroup >= 0 &&
+	        (faccessat(plan->cgroup, "cgroup.type", F_OK, 0) == 0 || errno != ENOENT));
+}
+
+static int define_uprobe(struct op_live *live, const struct op_program *program, uint32_t cpu,
+                         struct op_error *err)
+{
+	const struct op_uprobe_options options = { live->plan.cgroup, !can_prevent_swaps(), cpu };
+
+	if (options.everywhere)
+		live->info.caveats |= OP_LIVE_UPROBE_EVERYWHERE;
+	/* The kernel sets the probe of a cgroup's own event in every process. */
+	if (options.everywhere && !live->plan.pid_count)
+		return 0;
+	live->follows_members = !live->plan.pid_count;
+	return op_uprobe_event_new(&live->uprobes[program->slot], live->pmu, program, options, err);
+}
+
+int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	for (size_t i = 0; i < live->plan.program_count; i++) {
+		const struct op_program *program = &live->plan.programs[i];
+
+		if (program->class != OP_EVENT_UPROBE || !has_bystanders(&live->plan))
+			continue;
+		const int result = define_uprobe(live, program, cpu, err);
+
+		if (result < 0) {
+			op_error_prefix(err, "counter %u", program->slot);
+			return result;
+		}
+	}
+	return 0;
+}
+
+void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channel)
+{
+	const struct op_uprobe_event *event = live->uprobes[channel->program->slot];
+	struct perf_event_attr *attr = &channel->attr;
+
+	if (!event) {
+		attr->uprobe_path = (uintptr_t)channel->program->path;
+		return;
+	}
+	channel->scope = OP_SCOPE_TASK;
+	attr->type = PERF_TYPE_TRACEPOINT;
+	attr->config = op_uprobe_event_id(event);
+	attr->probe_offset = 0;
+	if (!(live->info.caveats & OP_LIVE_UPROBE_EVERYWHERE))
+		attr->sample_type |= NO_SWAP_SAMPLE_TYPE;
+}

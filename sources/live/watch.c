@@ -1,0 +1,116 @@
+/* Notices CPUs that come and go, and targets that have gone. */
+#include <fcntl.h>
+#include <poll.h>
+
+#include "sources/live/internal.h"
+
+static bool devices_changed(struct op_live *live)
+{
+	char count[sizeof(live->uevents_seen)] = "";
+
+	if (live->uevents < 0 || pread(live->uevents, count, sizeof(count) - 1, 0) <= 0)
+		return true;
+	const bool changed = strcmp(count, live->uevents_seen) != 0;
+
+	memcpy(live->uevents_seen, count, sizeof(count));
+	return changed;
+}
+
+/* A CPU's events die when it goes offline, even if it is back before we look. */
+static bool has_died(struct op_live *live, uint32_t cpu)
+{
+	for (size_t i = live->events.count; i > 0; i--) {
+		const struct op_live_event *event = &live->events.items[i - 1];
+
+		if (event->cpu != cpu || event->channel->role != OP_ROLE_CANARY)
+			continue;
+		const uint64_t before = op_live_count_of(live, event).enabled_ns;
+		const uint64_t then = op_now();
+
+		/* Long enough for the slowest clock that the kernel keeps this time by. */
+		while (op_live_count_of(live, event).enabled_ns == before)
+			if (op_now() - then > 10 * NS_PER_MS)
+				return op_live_count_of(live, event).enabled_ns == before;
+	}
+	return false;
+}
+
+/* Until now, any exec or mapping on the CPU has gone unseen, unless events follow the tasks. */
+static bool stage_gap(const struct op_live *live, struct op_staging *staging, uint32_t cpu)
+{
+	const struct op_change lost = { op_now(), OP_CHANGE_LOST, cpu, .name = "" };
+
+	return live->plan.pid_count || op_staging_add_change(staging, &lost);
+}
+
+/* Whether a hardware event lacks a CPU of a hybrid PMU, which listed only those online before. */
+static bool misses_cpu(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
+{
+	const struct op_program *program = channel->program;
+
+	if (!program || program->class != OP_EVENT_HARDWARE || !op_live_samples_cpu(live, cpu))
+		return false;
+	const struct op_program_part *part = op_pmu_setup_cpu(live->pmu, program, cpu);
+
+	if (!part)
+		return !program->missing_cores[0];
+	return channel->scope == OP_SCOPE_TASK && part->has_cpus &&
+	       !op_cpuset_has(&part->cpus, cpu);
+}
+
+static void bring_up(struct op_live *live, struct op_staging *staging, uint32_t cpu)
+{
+	const size_t first = live->events.count;
+	struct op_error err;
+
+	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
+	if (live->plan.pid_count && !live->cpus[cpu].changes.page)
+		live->info.caveats |= OP_LIVE_CPU_MISSED;
+	for (size_t i = 0; i < live->channel_count; i++)
+		if (misses_cpu(live, &live->channels[i], cpu))
+			live->info.caveats |= OP_LIVE_CPU_MISSED;
+	if (op_live_attach_cpu(live, cpu, &err) < 0 || !stage_gap(live, staging, cpu) ||
+	    op_live_start_events(live, first, &err) < 0)
+		live->info.caveats |= OP_LIVE_CPU_MISSED;
+}
+
+void op_live_watch_cpus(struct op_live *live, struct op_staging *staging)
+{
+	struct op_cpuset online;
+	uint32_t sampled = 0;
+
+	if (!devices_changed(live) ||
+	    op_cpuset_read(&online, "/sys/devices/system/cpu/online", NULL) < 0)
+		return;
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		const bool is_online = op_cpuset_has(&online, cpu);
+
+		if (live->cpus[cpu].attached && (!is_online || has_died(live, cpu)))
+			op_live_detach_cpu(live, cpu);
+		if (is_online && !live->cpus[cpu].attached)
+			bring_up(live, staging, cpu);
+		sampled += is_online && op_live_samples_cpu(live, cpu);
+	}
+	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);
+}
+
+/* An event with a ring hangs up once its task and all that inherited from it have exited. */
+static bool shows_no_task(struct op_live *live UNUSED, struct op_live_event *event,
+                          void *argument UNUSED)
+{
+	struct pollfd hang_up = { .fd = event->fd };
+
+	return event->channel->role != OP_ROLE_CHANGES ||
+	       (poll(&hang_up, 1, 0) > 0 && (hang_up.revents & POLLHUP));
+}
+
+bool op_live_targets_gone(struct op_live *live)
+{
+	if (live->plan.cgroup >= 0 && faccessat(live->plan.cgroup, "cgroup.procs", F_OK, 0) < 0 &&
+	    (errno == ENOENT || errno == ENODEV))
+		return true;
+	if (!live->plan.pid_count)
+		return false;
+	live->witness = op_live_visit(live, live->witness, shows_no_task, NULL);
+	return live->witness == live->events.count;
+}

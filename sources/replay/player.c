@@ -1,0 +1,239 @@
+/* Plays a recording into the staging queues, as fast as they are emptied. */
+#include "sources/replay/recording.h"
+
+enum {
+	BATCH = 4096 /* records in one drain, so that the run's thread stays responsive */
+};
+
+struct player {
+	struct op_source source;
+	const struct op_recording *recording;
+	const struct op_pmu *pmu;
+	uint32_t slots;
+	size_t next;   /* in the recording's records */
+	uint64_t time; /* of the last one played */
+	bool sampled;  /* a sample with that time was staged by this drain */
+	bool ended;
+	struct op_reading readings[OP_COUNTERS];
+	struct op_window windows[OP_RECORDING_RUNS];
+	uint64_t throttled_since[]; /* for each CPU and counter; 0 if it is not */
+};
+
+static struct player *player_of(struct op_source *source)
+{
+	return CONTAINER_OF(source, struct player, source);
+}
+
+static bool plays(const struct player *player, const struct op_recorded_event *event)
+{
+	return event->slot < OP_COUNTERS && player->slots >> event->slot & 1;
+}
+
+/* Each of these gives false if the record must be offered again after the next merge. */
+
+static bool play_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
+{
+	if (!op_staging_add_loss(sink->staging, cpu, time, count))
+		return false;
+	sink->received[cpu] += count;
+	return true;
+}
+
+static bool play_sample(struct player *player, struct op_sink *sink,
+                        const struct op_recorded_event *event, struct op_record *record)
+{
+	const struct op_recording *recording = player->recording;
+	struct op_sample *sample = &record->sample;
+
+	sample->time = record->time;
+	sample->cpu = record->cpu;
+	sample->slot = (uint8_t)event->slot;
+	if (!recording->info.regs_mask || event->attr.sample_regs_user != recording->info.regs_mask)
+		sample->capture = (struct op_capture){ .chain = sample->capture.chain,
+			                               .chain_count = sample->capture.chain_count };
+	if (!op_pmu_handle_sample(player->pmu, &recording->programs[event->slot], record->raw,
+	                          sample))
+		return true;
+	if (!op_staging_add_sample(sink->staging, sample))
+		return false;
+	sink->received[sample->cpu]++;
+	player->readings[event->slot].value += sample->period;
+	player->sampled = true;
+	return true;
+}
+
+static bool play_change(struct player *player, struct op_sink *sink, struct op_record *record)
+{
+	struct op_change *change = &record->change;
+
+	/* At equal times the merge puts changes first, and this one came after a sample. */
+	if (player->sampled)
+		return false;
+	change->time = record->time;
+	change->cpu = record->cpu;
+	if ((change->kind == OP_CHANGE_MAP || change->kind == OP_CHANGE_KERNEL_MAP) &&
+	    !change->map.build_id.size)
+		change->map.build_id = op_header_build_id(&player->recording->header, change->name);
+	if (!op_staging_add_change(sink->staging, change))
+		return false;
+	if (sink->notice)
+		sink->notice(sink, change);
+	return true;
+}
+
+static void play_throttle(struct player *player, uint32_t slot, const struct op_record *record)
+{
+	uint64_t *since = &player->throttled_since[record->cpu * OP_COUNTERS + slot];
+	struct op_reading *reading = &player->readings[slot];
+
+	if (record->kind == OP_RECORD_THROTTLE) {
+		reading->throttled++;
+		*since = record->time;
+	} else if (*since) {
+		reading->throttled_ns += record->time - *since;
+		*since = 0;
+	}
+}
+
+static bool play(struct player *player, struct op_sink *sink, const struct op_recorded_event *event,
+                 struct op_record *record)
+{
+	switch (record->kind) {
+	case OP_RECORD_SAMPLE:
+		return !plays(player, event) || play_sample(player, sink, event, record);
+	case OP_RECORD_CHANGE:
+		return play_change(player, sink, record);
+	case OP_RECORD_LOST:
+		/* Events share a ring, so this may be of any of them. */
+		return play_loss(sink, record->cpu, record->time, record->lost);
+	case OP_RECORD_LOST_SAMPLES:
+		return !plays(player, event) ||
+		       play_loss(sink, record->cpu, record->time, record->lost);
+	case OP_RECORD_THROTTLE:
+	case OP_RECORD_UNTHROTTLE:
+		if (plays(player, event))
+			play_throttle(player, event->slot, record);
+		return true;
+	case OP_RECORD_OTHER:
+		break;
+	}
+	return true;
+}
+
+/* Gives 1 if the next record was played, and 0 if it must wait. */
+static int play_next(struct player *player, struct op_sink *sink, struct op_error *err)
+{
+	const struct op_recording *recording = player->recording;
+	const struct op_recorded *entry = &recording->records.items[player->next];
+	const struct op_recorded_event *event = &recording->header.events[entry->event];
+	struct perf_event_header header;
+	struct op_cursor bytes;
+	struct op_record record;
+	const int status = op_window_record(&player->windows[entry->run], recording->fd,
+	                                    entry->offset, &header, &bytes, err);
+
+	if (status < 0)
+		return status;
+	/* All of it was checked once, but the file is not ours. */
+	if (!op_recording_parse(event, bytes, &record) || record.cpu >= recording->info.cpus)
+		return op_fail_changed(err);
+	record.time = entry->time;
+	player->sampled &= entry->time == player->time;
+	if (!play(player, sink, event, &record))
+		return 0;
+	player->time = entry->time;
+	player->next++;
+	return 1;
+}
+
+static int play_batch(struct player *player, struct op_sink *sink, struct op_error *err)
+{
+	const struct op_recording *recording = player->recording;
+
+	player->sampled = false;
+	for (uint32_t i = 0; i < BATCH && player->next < recording->records.count; i++) {
+		const int played = play_next(player, sink, err);
+
+		if (played <= 0)
+			return played;
+	}
+	if (player->next < recording->records.count)
+		return 0;
+
+	const int status = op_recording_check(recording, err);
+
+	if (status == 0)
+		player->ended = !recording->lost_at_end ||
+		                play_loss(sink, 0, player->time, recording->lost_at_end);
+	return status;
+}
+
+static int player_start(struct op_source *source, struct op_error *err)
+{
+	return op_recording_check(player_of(source)->recording, err);
+}
+
+static int player_drain(struct op_source *source, struct op_sink *sink,
+                        struct op_progress *progress, struct op_error *err)
+{
+	struct player *player = player_of(source);
+	const int status = player->ended ? 0 : play_batch(player, sink, err);
+
+	player->ended |= status < 0;
+	*progress = (struct op_progress){
+		.horizon = player->ended ? UINT64_MAX : player->time,
+		.more = !player->ended,
+		.ended = player->ended,
+	};
+	return status;
+}
+
+/* What was recorded has happened already, like what lies in a ring: all of it is still played. */
+static void player_stop(struct op_source *source UNUSED)
+{
+}
+
+static void player_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
+{
+	const struct player *player = player_of(source);
+	const struct op_recording_info *info = &player->recording->info;
+	const uint64_t played =
+		MAX(MIN(player->time, info->last_time), info->first_time) - info->first_time;
+
+	memset(readings, 0, OP_SLOTS * sizeof(readings[0]));
+	for (uint32_t slot = 0; slot < info->program_count; slot++) {
+		if (!(player->slots >> slot & 1))
+			continue;
+		readings[slot] = player->readings[slot];
+		readings[slot].enabled_ns = played;
+		readings[slot].running_ns = played;
+	}
+}
+
+static void player_free(struct op_source *source)
+{
+	free(player_of(source));
+}
+
+int op_replay_new(struct op_source **source, const struct op_recording *recording,
+                  const struct op_pmu *pmu, uint32_t slots, struct op_error *err)
+{
+	static const struct op_source_ops ops = {
+		.start = player_start,
+		.drain = player_drain,
+		.stop = player_stop,
+		.read = player_read,
+		.free = player_free,
+	};
+	struct player *player =
+		calloc(1, sizeof(*player) + sizeof(uint64_t) * OP_COUNTERS * recording->info.cpus);
+
+	if (!player)
+		return op_fail_memory(err);
+	player->source = (struct op_source){ .ops = &ops, .fd = -1 };
+	player->recording = recording;
+	player->pmu = pmu;
+	player->slots = slots;
+	*source = &player->source;
+	return 0;
+}

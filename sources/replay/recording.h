@@ -1,0 +1,44 @@
+/* A recording as its player sees it: the header, and where each record lies, in time order. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "sources/perf_record.h"
+#include "sources/replay/header.h"
+#include "sources/replay/replay.h"
+
+enum {
+	OP_RECORDING_RUNS = 256
+};
+
+struct op_recorded {
+	uint64_t time;
+	uint64_t offset : 48;
+	uint64_t event : 8;
+	/*
+	 * A file is made of runs of rising time, one for each reading of a ring. This numbers them,
+	 * modulo OP_RECORDING_RUNS, so that each can be read in order through a window of its own.
+	 */
+	uint64_t run : 8;
+};
+
+struct op_recording {
+	int fd;
+	struct stat opened;
+	struct op_header header;
+	OP_VECTOR(struct op_recorded) records;
+	uint64_t lost_at_end; /* samples known to be lost that no record in `records` tells of */
+	struct op_program programs[OP_COUNTERS];
+	struct op_recording_info info;
+};
+
+/* op_record_parse, with CPU 0 for a record that names none. */
+bool op_recording_parse(const struct op_recorded_event *event, struct op_cursor bytes,
+                        struct op_record *record);
+
+/* Gives each event that samples a slot and a program, once all records have been seen. */
+int op_recording_assign_slots(struct op_recording *recording, struct op_error *err);
+
+/* Fails if the file is not as it was when it was opened. */
+int op_recording_check(const struct op_recording *recording, struct op_error *err);
+int op_fail_changed(struct op_error *err);

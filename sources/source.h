@@ -1,0 +1,97 @@
+/* Where samples come from: this machine, or a recording. A source belongs to the run's thread. */
+#pragma once
+
+#include "buffer/merge.h"
+#include "pmu/pmu.h"
+
+/* What a slot has counted, over all CPUs. */
+struct op_reading {
+	uint64_t value; /* scaled, if multiplexed */
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t unsampled_ns; /* of enabled_ns: a separate sampling event had no counter */
+	uint64_t throttled;    /* times */
+	uint64_t throttled_ns;
+	/* Only the sampling event got a counter: the times are its own, and there is no value. */
+	bool only_sampled;
+};
+
+struct op_sink {
+	struct op_staging *staging;
+	/* Samples taken on each CPU, lost ones too. The source adds those that it stages. */
+	uint64_t *received;
+	/* Told of each change as soon as it is read, out of order. May be NULL. */
+	void (*notice)(struct op_sink *sink, const struct op_change *change);
+	/*
+	 * Takes a sample that need not be merged, because nothing that it depends on is staged or
+	 * still to come. False if it must be staged after all. May be NULL.
+	 */
+	bool (*take)(struct op_sink *sink, const struct op_sample *sample);
+	uint64_t until; /* no later sample may be taken */
+	bool any_order; /* samples are only summed, so that only changes must come in their turn */
+};
+
+/* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */
+struct op_shortcut {
+	uint64_t from;
+	uint64_t end;
+};
+
+/* All changes up to `horizon` are staged; and if `alone`, all other CPUs' samples up to it too. */
+static inline struct op_shortcut op_shortcut_open(const struct op_sink *sink, uint64_t horizon,
+                                                  bool alone)
+{
+	if (!sink->take || !(alone || sink->any_order))
+		return (struct op_shortcut){ 0 };
+	return (struct op_shortcut){ op_staging_merged(sink->staging),
+		                     MIN(MIN(horizon, sink->until),
+		                         op_staging_oldest(sink->staging)) };
+}
+
+/* Must come before anything more is staged. */
+static inline void op_shortcut_close(struct op_shortcut *shortcut, struct op_sink *sink)
+{
+	if (shortcut->end && !sink->any_order)
+		op_staging_skip_to(sink->staging, shortcut->from);
+	shortcut->end = 0;
+}
+
+/* False if the sample must be staged, as then must all that follow it. */
+static inline bool op_shortcut_take(struct op_shortcut *shortcut, struct op_sink *sink,
+                                    const struct op_sample *sample)
+{
+	if (sample->time < shortcut->end && sample->time >= shortcut->from &&
+	    sink->take(sink, sample)) {
+		shortcut->from = sample->time;
+		return true;
+	}
+	op_shortcut_close(shortcut, sink);
+	return false;
+}
+
+struct op_progress {
+	uint64_t horizon; /* all records up to this time have been staged */
+	bool more;        /* drain again without waiting */
+	bool ended; /* nothing more will come: the targets have gone, or the recording is over */
+};
+
+struct op_source;
+
+struct op_source_ops {
+	/* Starts counting and sampling. */
+	int (*start)(struct op_source *source, struct op_error *err);
+	/* Stages as much as there is room for. Never waits. */
+	int (*drain)(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
+	             struct op_error *err);
+	/* Follows each drain, once staging has no more use for what it was lent. May be NULL. */
+	void (*release)(struct op_source *source);
+	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
+	void (*stop)(struct op_source *source);
+	void (*read)(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+	void (*free)(struct op_source *source);
+};
+
+struct op_source {
+	const struct op_source_ops *ops;
+	int fd; /* polls readable when there is enough to drain; -1 if there always is */
+};

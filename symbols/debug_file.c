@@ -1,0 +1,119 @@
+#include "symbols/debug_file.h"
+
+#include <limits.h>
+#include <sys/vfs.h>
+
+#include "base/text.h"
+#include "base/uapi.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+enum debug_spot {
+	BY_BUILD_ID,
+	BESIDE,
+	IN_SUBFOLDER,
+	IN_DEBUG_FOLDER,
+	DEBUG_SPOTS,
+};
+
+enum copy_spot {
+	AT_ITS_PATH,
+	IN_PERF_CACHE,
+	BY_BUILD_ID_LINK,
+	COPY_SPOTS,
+};
+
+/* Ours comes first, as other containers may share the file and so the names that are found. */
+static const enum op_way debug_roots[] = { OP_WAY_OUR_ROOT, OP_WAY_ROOT, OP_WAY_PARENT_ROOT };
+
+uint32_t op_search_count(const struct op_search *search)
+{
+	return search->info ? DEBUG_SPOTS * ARRAY_SIZE(debug_roots) : COPY_SPOTS;
+}
+
+static void add_build_id_path(struct op_text *path, const struct op_build_id *id,
+                              const char *ending)
+{
+	op_text_add(path, "/.build-id/");
+	for (size_t i = 0; i < id->size; i++)
+		op_text_printf(path, "%02x%s", id->bytes[i], i ? "" : "/");
+	op_text_add(path, ending);
+}
+
+static bool debug_path(const struct op_search *search, enum debug_spot spot, struct op_text *path)
+{
+	const char *image = search->file->path;
+	const char *slash = strrchr(image, '/');
+
+	if (spot == BY_BUILD_ID || spot == IN_DEBUG_FOLDER)
+		op_text_add(path, DEBUG_FOLDER);
+	if (spot == BY_BUILD_ID) {
+		add_build_id_path(path, &search->info->build_id, ".debug");
+		return search->info->build_id.size;
+	}
+	if (!slash || !search->info->debug_link)
+		return false;
+	op_text_bytes(path, image, (size_t)(slash - image));
+	op_text_add(path, spot == IN_SUBFOLDER ? "/.debug/" : "/");
+	op_text_add(path, search->info->debug_link);
+	return true;
+}
+
+static bool copy_path(const struct op_file *file, enum copy_spot spot, struct op_text *path)
+{
+	const char *home = secure_getenv("HOME");
+
+	if (spot == AT_ITS_PATH) {
+		op_text_add(path, file->path);
+	} else if (spot == BY_BUILD_ID_LINK) {
+		op_text_add(path, DEBUG_FOLDER);
+		add_build_id_path(path, &file->recorded_id, "");
+	} else if (home) {
+		op_text_printf(path, "%s/.debug", home);
+		add_build_id_path(path, &file->recorded_id, "/elf");
+	}
+	return path->size;
+}
+
+/*
+ * Anyone can copy a build id. A user must not plant names for another's program, nor learn through
+ * a link of theirs what is in a file that they cannot read.
+ */
+static bool may_use_as_debug(const struct op_file *file, enum op_way way, const struct stat *status)
+{
+	if (status->st_dev == file->stamp.device && status->st_ino == file->stamp.inode)
+		return false;
+	/* Root in a container owns its own files, but not ours. */
+	if (file->origin != OP_ORIGIN_LIVE ||
+	    (status->st_uid == file->owner && (file->owner || way != OP_WAY_OUR_ROOT)))
+		return true;
+	return (status->st_uid == 0 || status->st_uid == geteuid()) && (status->st_mode & S_IROTH);
+}
+
+/* A link may lead into our own mount, where opening a file would wait for these very names. */
+static bool is_on_other_fuse(const struct op_file *file, int fd, const struct stat *status)
+{
+	struct statfs filesystem;
+
+	return status->st_dev != file->stamp.device && fstatfs(fd, &filesystem) == 0 &&
+	       filesystem.f_type == FUSE_SUPER_MAGIC;
+}
+
+int op_search_open(const struct op_search *search, uint32_t candidate, struct stat *status)
+{
+	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
+	const uint32_t index = candidate - 1;
+	const enum op_way way = search->info ? debug_roots[index / DEBUG_SPOTS] : OP_WAY_OUR_ROOT;
+
+	if (!(search->info ? debug_path(search, index % DEBUG_SPOTS, &path)
+	                   : copy_path(search->file, index, &path)) ||
+	    path.failed)
+		return -ENOENT;
+	AUTO_CLOSE int fd = op_open_place(&search->place, way, op_text_string(&path), status);
+
+	if (fd >= 0 && search->info &&
+	    (!may_use_as_debug(search->file, way, status) ||
+	     is_on_other_fuse(search->file, fd, status)))
+		return -EPERM;
+	return op_take_fd(&fd);
+}

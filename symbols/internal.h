@@ -1,0 +1,77 @@
+/* The inside of op_symbols: what its runs share. For symbols/ alone. */
+#pragma once
+
+#include "base/table.h"
+#include "base/workqueue.h"
+#include "elf/index.h"
+
+/* A run that wants its bell rung when a job ends. */
+struct op_listener {
+	LIST_ENTRY(op_listener) link;
+	int bell;
+	atomic_bool armed; /* for one ring */
+};
+
+struct op_symbols {
+	/* Held by images, files and threads, so that a stalled job may outlive op_symbols_free. */
+	struct op_ref ref;
+	struct op_pool *pool;
+	struct op_indexer *indexer;
+	struct op_kernel *kernel;     /* NULL in a confined one */
+	struct op_symbols *shared;    /* NULL unless this is a confined one */
+	struct op_pool_job stop;      /* ends a confined one, on a thread of `shared` */
+	atomic_size_t confined_count; /* of those that have this one as `shared` */
+	atomic_size_t open_pins;      /* also those that are in use, or wait to be closed */
+	/* Limits, which do not change once there is a run. */
+	uint64_t pin_age_ns;
+	uint64_t pin_wait_ns;
+	uint64_t naming_wait_ns;
+	size_t pins_max;
+	size_t confined_pins_max; /* of all confined ones together */
+
+	/* Guards all below, and whatever changes in files and pins. Never held across a disk. */
+	pthread_mutex_t lock;
+	pthread_cond_t job_ended;
+	LIST_HEAD(, op_listener) listeners;
+	TAILQ_HEAD(, op_pin) pins; /* the longest unused first */
+	size_t pin_count;
+	size_t index_bytes; /* of perf maps too */
+	size_t index_bytes_max;
+	struct op_map quotas;
+	/* By hash. They hold no reference: an entry removes itself. */
+	struct op_map files;
+	struct op_map files_by_inode;
+	struct op_map images;
+};
+
+/* Wakes all who wait for a job. Called with the lock, once the job's result can be seen. */
+void op_symbols_announce(struct op_symbols *symbols);
+
+static inline struct op_symbols *op_symbols_get(struct op_symbols *symbols)
+{
+	op_ref_get(&symbols->ref);
+	return symbols;
+}
+
+/* Takes a reference to something found in a table, unless it is being released. */
+static inline bool op_ref_revive(struct op_ref *ref)
+{
+	unsigned owners = atomic_load(&ref->owners);
+
+	while (owners && !atomic_compare_exchange_weak(&ref->owners, &owners, owners + 1))
+		continue;
+	return owners;
+}
+
+/* Removes an entry, unless another has taken its place. */
+static inline void op_map_withdraw(struct op_map *map, uint64_t key, const void *value)
+{
+	if (op_map_get(map, key) == value)
+		op_map_remove(map, key);
+}
+
+static inline struct op_name op_name_unknown(enum op_cause cause)
+{
+	return (struct op_name){ "[unknown]", .quality = OP_NAME_UNKNOWN, .cause = cause,
+		                 .line_cause = cause };
+}

@@ -1,0 +1,129 @@
+#include "symbols/kernel/kallsyms.h"
+
+#include "base/scan.h"
+
+enum {
+	NAMES_BYTES_MAX = 64 << 20,
+	/* The table has no sizes. Nothing follows the last function of a module or a program. */
+	FUNCTION_BYTES_MAX = 256 << 10,
+};
+
+static bool is_named(struct op_cursor name, const char *word)
+{
+	return op_scan_word(&name, word) && !name.left;
+}
+
+/* Notes the linker's marks. Gives 0 for one that ends the code before it. */
+static uint32_t rank_of(struct op_kallsyms *table, uint64_t address, uint8_t type,
+                        struct op_cursor name)
+{
+	uint32_t rank = type == 'T' ? 1 : 2;
+
+	if (type != 'T' && type != 't' && type != 'W' && type != 'w')
+		return 0;
+	if (*name.at != '_')
+		return rank;
+	if (is_named(name, "_text"))
+		table->text_start = address;
+	else if (is_named(name, "__lock_text_start"))
+		table->lock_start = address;
+	else if (is_named(name, "__lock_text_end"))
+		table->lock_end = address;
+	else if (is_named(name, "_etext"))
+		table->text_end = address;
+	if (is_named(name, "_etext") || is_named(name, "_einittext"))
+		return 0;
+	/* Marks, and the names that only the kernel calls, have more underscores. */
+	while (op_scan_word(&name, "_"))
+		rank += 2;
+	return rank + (name.left && memmem(name.at, name.left, "text_", strlen("text_")) ? 8 : 0);
+}
+
+static bool add_line(struct op_kallsyms *table, struct op_cursor line)
+{
+	const uint64_t address = op_scan_number(&line, 16);
+
+	op_scan_expect(&line, " ");
+	const uint8_t type = op_cursor_u8(&line);
+
+	op_scan_expect(&line, " ");
+	const struct op_cursor name = op_scan_until(&line, '\t');
+	struct op_cursor prefix = name;
+
+	if (line.failed || !name.left || type == 'A' || type == 'a')
+		return true;
+	if (!address && (type == 'T' || type == 't'))
+		table->hidden = true;
+	if (!line.left)
+		table->reached = MAX(table->reached, address);
+	/* The first two are padding before each function, where nothing runs. */
+	if (!address || op_scan_word(&prefix, "__pfx_") || op_scan_word(&prefix, "__cfi_") ||
+	    op_scan_word(&prefix, "$") || op_scan_word(&prefix, ".L"))
+		return true;
+	const struct op_kallsym symbol = { address, (uint32_t)table->names.size,
+		                           rank_of(table, address, type, name) };
+	const size_t count = table->symbols.count;
+
+	if (symbol.rank) {
+		op_text_bytes(&table->names, name.at, name.left);
+		op_text_char(&table->names, '\0');
+	} else if (!count || (!line.left && !table->symbols.items[count - 1].rank)) {
+		return true;
+	}
+	if (table->names.failed || !OP_VECTOR_PUSH(&table->symbols, symbol))
+		return false;
+	if (table->sorted == count &&
+	    (!count || table->symbols.items[count - 1].address <= address))
+		table->sorted++;
+	return true;
+}
+
+bool op_kallsyms_add(struct op_kallsyms *table, struct op_cursor *text)
+{
+	table->names.limit = NAMES_BYTES_MAX;
+	for (struct op_cursor line; op_scan_line(text, &line);)
+		if (!add_line(table, line))
+			return false;
+	return true;
+}
+
+static int by_address(const void *left, const void *right)
+{
+	const struct op_kallsym *a = left;
+	const struct op_kallsym *b = right;
+
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return (a->name > b->name) - (a->name < b->name);
+}
+
+const char *op_kallsyms_find(struct op_kallsyms *table, uint64_t address)
+{
+	struct op_kallsym *symbols = table->symbols.items;
+	const struct op_kallsym *best = NULL;
+	size_t above = 0;
+
+	if (table->sorted < table->symbols.count)
+		qsort(symbols, table->symbols.count, sizeof(*symbols), by_address);
+	table->sorted = table->symbols.count;
+	for (size_t high = table->symbols.count; above < high;) {
+		const size_t middle = above + (high - above) / 2;
+
+		if (symbols[middle].address <= address)
+			above = middle + 1;
+		else
+			high = middle;
+	}
+	for (size_t i = above; i-- && symbols[i].address == symbols[above - 1].address;)
+		if (symbols[i].rank && (!best || symbols[i].rank <= best->rank))
+			best = &symbols[i];
+	return best && address - best->address < FUNCTION_BYTES_MAX ? table->names.data + best->name
+	                                                            : NULL;
+}
+
+void op_kallsyms_free(struct op_kallsyms *table)
+{
+	free(table->symbols.items);
+	op_text_free(&table->names);
+	*table = (struct op_kallsyms){ 0 };
+}

@@ -1,0 +1,35 @@
+#include "tasks/causes.h"
+
+enum op_cause op_why_no_thread(const struct op_tasks *tasks, const struct op_sample *sample)
+{
+	const bool in_pid_namespace = tasks->idle.version == tasks->nobody.version;
+
+	if (!sample->pid)
+		return in_pid_namespace ? OP_CAUSE_OTHER_NAMESPACE : OP_CAUSE_UNMAPPED;
+	if (sample->pid == UINT32_MAX)
+		return OP_CAUSE_PROCESS_GONE;
+	return tasks->budget.exceeded ? OP_CAUSE_TASK_BUDGET : OP_CAUSE_NO_MEMORY;
+}
+
+enum op_cause op_why_unmapped(const struct op_tasks *tasks, const struct op_process *process)
+{
+	if (process->unread)
+		return process->unread;
+	if (tasks->budget.exceeded)
+		return OP_CAUSE_TASK_BUDGET;
+	return process->inquiry && op_process_is_stale(tasks, process) ? OP_CAUSE_PROC_LATE
+	                                                               : OP_CAUSE_UNMAPPED;
+}
+
+enum op_cause op_why_no_rules(const struct op_image *image)
+{
+	if (image->kind == OP_IMAGE_ANON)
+		return OP_CAUSE_JIT_FRAME;
+	if (!op_image_is_settled(image))
+		return OP_CAUSE_FILE_STALLED;
+	if (!image->file)
+		return image->cause;
+	const struct op_part *part = &image->file->parts[OP_PART_UNWIND];
+
+	return part->state == OP_PART_PENDING ? OP_CAUSE_RULES_LATE : part->cause;
+}

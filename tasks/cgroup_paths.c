@@ -1,0 +1,178 @@
+#include "tasks/cgroup_paths.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/vector.h"
+#include "proc/cgroup.h"
+#include "symbols/async.h"
+
+enum {
+	CGROUPS_MAX = 1 << 17,
+	PURGE_SLACK = 4096,
+	LEAF_LINKS = 2,
+};
+
+struct entry {
+	uint64_t id;
+	bool used;   /* since the last purge */
+	char path[]; /* empty if it cannot be found */
+};
+
+/* A cgroup's id is the inode number of its directory. */
+struct op_cgroup_survey {
+	struct op_errand errand;
+	OP_VECTOR(struct cgroup {
+		uint64_t id;
+		const char *path;
+		bool has_children;
+	})
+	found;
+	struct op_arena strings;
+};
+
+static void note(struct op_cgroup_survey *survey, int root, const char *path)
+{
+	struct stat status;
+
+	if (survey->found.count >= CGROUPS_MAX ||
+	    fstatat(root, path[1] ? path + 1 : ".", &status, 0))
+		return;
+	const struct cgroup cgroup = { status.st_ino, op_arena_string(&survey->strings, path),
+		                       status.st_nlink != LEAF_LINKS };
+
+	if (cgroup.path)
+		(void)OP_VECTOR_PUSH(&survey->found, cgroup);
+}
+
+static void note_children(struct op_cgroup_survey *survey, int root, const char *parent)
+{
+	char path[PATH_MAX];
+	AUTO_CLOSE int fd =
+		openat(root, parent[1] ? parent + 1 : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSEDIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!folder)
+		return;
+	op_take_fd(&fd);
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") ||
+		    !strcmp(entry->d_name, ".."))
+			continue;
+		if (snprintf(path, sizeof(path), "%s/%s", parent[1] ? parent : "", entry->d_name) <
+		    PATH_MAX)
+			note(survey, root, path);
+	}
+}
+
+static void walk(struct op_errand *errand)
+{
+	struct op_cgroup_survey *survey = CONTAINER_OF(errand, struct op_cgroup_survey, errand);
+	AUTO_TEXT struct op_text mount = { 0 };
+	AUTO_CLOSE int root = op_cgroup_root(&mount, NULL) < 0
+	                              ? -1
+	                              : open(op_text_string(&mount), O_PATH | O_CLOEXEC);
+
+	if (root >= 0)
+		note(survey, root, "/");
+	for (size_t i = 0; i < survey->found.count; i++)
+		if (survey->found.items[i].has_children)
+			note_children(survey, root, survey->found.items[i].path);
+}
+
+static void clear(struct op_errand *errand)
+{
+	struct op_cgroup_survey *survey = CONTAINER_OF(errand, struct op_cgroup_survey, errand);
+
+	free(survey->found.items);
+	op_arena_free(&survey->strings);
+}
+
+void op_cgroup_paths_watch(struct op_cgroup_paths *paths, struct op_symbols *symbols)
+{
+	paths->symbols = symbols;
+	paths->survey = malloc(sizeof(*paths->survey));
+	if (!paths->survey)
+		return;
+	*paths->survey = (struct op_cgroup_survey){ { .work = walk, .clear = clear } };
+	op_errand_send(&paths->survey->errand, symbols, op_lane(OP_LANE_SYSTEM, 1));
+}
+
+/* What is dropped here and still exists is found again. */
+static void purge(struct op_cgroup_paths *paths, bool all)
+{
+	struct op_map kept = { 0 };
+	struct entry *entry;
+
+	for (size_t at = 0; (entry = op_map_next(&paths->entries, &at));) {
+		if (!all && entry->used && op_map_put(&kept, entry->id, entry))
+			entry->used = false;
+		else
+			free(entry);
+	}
+	op_map_free(&paths->entries);
+	paths->entries = kept;
+	paths->purge_at = kept.count + kept.count / 2;
+}
+
+void op_cgroup_paths_free(struct op_cgroup_paths *paths)
+{
+	if (paths->survey)
+		op_errand_put(&TAKE(paths->survey)->errand);
+	purge(paths, true);
+}
+
+void op_cgroup_paths_add(struct op_cgroup_paths *paths, uint64_t id, const char *path)
+{
+	if (paths->entries.count >= MIN(paths->purge_at, CGROUPS_MAX) + PURGE_SLACK)
+		purge(paths, false);
+	const size_t size = strnlen(path, PATH_MAX);
+	struct entry *old = op_map_get(&paths->entries, id);
+	struct entry *entry = calloc(1, sizeof(*entry) + size + 1);
+
+	if (!entry || !op_map_put(&paths->entries, id, entry)) {
+		free(entry);
+		return;
+	}
+	entry->id = id;
+	entry->used = true;
+	memcpy(entry->path, path, size);
+	free(old);
+}
+
+/* Takes in a finished survey, and gives the time at which it was asked for. */
+static uint64_t collect(struct op_cgroup_paths *paths)
+{
+	struct op_cgroup_survey *survey = TAKE(paths->survey);
+	const uint64_t asked = survey->errand.asked;
+
+	paths->purge_at = MAX(paths->purge_at, 2 * survey->found.count);
+	for (size_t i = 0; i < survey->found.count; i++)
+		op_cgroup_paths_add(paths, survey->found.items[i].id, survey->found.items[i].path);
+	op_errand_put(&survey->errand);
+	return asked;
+}
+
+const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uint64_t time,
+                                 uint64_t *asked)
+{
+	struct entry *entry = op_map_get(&paths->entries, id);
+
+	*asked = 0;
+	if (!entry && paths->survey && op_errand_is_done(&paths->survey->errand)) {
+		if (collect(paths) >= time && !op_map_get(&paths->entries, id))
+			op_cgroup_paths_add(paths, id, "");
+		entry = op_map_get(&paths->entries, id);
+	}
+	if (entry) {
+		entry->used = true;
+		return entry->path[0] ? entry->path : NULL;
+	}
+	if (paths->symbols && !paths->survey)
+		op_cgroup_paths_watch(paths, paths->symbols);
+	if (paths->survey)
+		*asked = paths->survey->errand.asked;
+	return NULL;
+}

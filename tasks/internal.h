@@ -1,0 +1,187 @@
+/* The inside of op_tasks: its processes and threads. Only the run's thread touches any of it. */
+#pragma once
+
+#include "proc/task.h"
+#include "symbols/async.h"
+#include "symbols/image_internal.h"
+#include "symbols/kernel/kernel.h"
+#include "tasks/address_space.h"
+#include "tasks/cgroup_paths.h"
+#include "tasks/tasks.h"
+
+#define OP_UNKNOWN_COMM "[unknown]"
+
+/* A job that reads a task from /proc. */
+struct op_inquiry {
+	struct op_errand errand;
+	uint32_t tid;
+	uint32_t parts;
+	uint64_t began;
+	uint64_t ended;
+	bool found;
+	bool gone;           /* if neither, the fault may be ours */
+	enum op_cause cause; /* why it or its mappings could not be read */
+	struct op_proc proc;
+};
+
+/* Until an exec is over, samples have the user registers of the program before. */
+enum op_exec_stage {
+	OP_EXEC_OVER,
+	OP_EXEC_MAPPING,
+	OP_EXEC_MAPPED, /* and it may be over */
+};
+
+/* It lasts as long as one of its threads does. */
+struct op_process {
+	LIST_HEAD(, op_thread) threads;
+	uint32_t pid;
+	uint32_t inner_pid;
+	uint32_t parent;
+	uint32_t alive; /* threads */
+	uint64_t version;
+	uint64_t born;     /* it is known to have existed by then; 0 if nothing is known */
+	uint64_t known_at; /* its mappings were all known then; 0 if they never were */
+	uint64_t read_at;  /* from /proc */
+	uint64_t reread_at;
+	uint32_t rereads;
+	enum op_cause unread; /* why its mappings could not be read from /proc, if so */
+	struct op_inquiry *inquiry;
+	struct op_space *space;
+	struct op_image *program;
+	struct op_image *jit;           /* made when it is first needed */
+	struct op_image *inherited_jit; /* that of the process it was forked from */
+	uint64_t jit_due;               /* when to read the map again; 0 until its first sample */
+	enum op_exec_stage exec_stage;
+	bool foreign; /* found not to be followed */
+	char comm[OP_COMM_MAX];
+};
+
+struct op_thread {
+	struct op_task task;
+	struct op_process *process;
+	uint64_t process_version; /* that `task` reflects; 0 after a change to the thread */
+	uint32_t tid;
+	bool alive;
+	bool named; /* its name is known, or has been looked for */
+	uint64_t gone_at;
+	struct op_inquiry *inquiry;
+	LIST_ENTRY(op_thread) sibling;
+	TAILQ_ENTRY(op_thread) gone; /* unless it is alive */
+};
+
+/* A change that has been read and not yet applied, with the work that was begun for it. */
+struct op_notice {
+	LIST_ENTRY(op_notice) link;
+	uint64_t key;
+	uint64_t time;
+	uint64_t start; /* the addresses whose mapping it changes */
+	uint64_t end;
+	uint32_t pid;
+	size_t bytes; /* of the budget */
+	struct op_image *image;
+	struct op_inquiry *inquiry;
+};
+
+enum op_label {
+	OP_LABEL_ANON,
+	OP_LABEL_HEAP,
+	OP_LABEL_STACK,
+	OP_LABEL_KERNEL_DATA,
+	OP_LABELS,
+};
+
+struct op_tasks {
+	struct op_symbols *symbols;
+	struct op_tasks_options options;
+	struct op_listener listener;
+	struct op_budget budget;
+	struct op_map threads;
+	struct op_map processes;
+	struct op_thread *last_thread;
+	TAILQ_HEAD(, op_thread) gone;
+	size_t alive;
+	uint64_t unfollowed;
+	uint64_t version;
+	uint64_t lost_at; /* processes that were last known before this may have changed unseen */
+	uint64_t sweep_at;
+	uint32_t epoch; /* never 0 */
+	struct op_map notice_keys;
+	LIST_HEAD(, op_notice) notices;
+	OP_VECTOR(struct op_image *) replaced; /* which the last trace may still borrow */
+	struct op_task nobody;
+	struct op_task idle;
+	struct op_image *labels[OP_LABELS];
+	struct op_image *vdso;
+	struct op_image *kernel;
+	struct op_space *kernel_code; /* loaded during the run */
+	struct op_range lock_text;
+	bool lock_text_known;
+	struct op_cgroup_paths cgroups;
+	uint64_t last_cgroup; /* that did not have to be waited for */
+	struct op_unwinder *unwinder;
+};
+
+/* process.c. Those that make something give NULL past the cap or out of memory. */
+
+/* A thread that is not yet known to be alive, in the process that has `pid` or else in a new one.
+ */
+struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t tid, uint64_t time);
+/* NULL if the tid is unknown, or is known in another process. */
+struct op_thread *op_thread_find(const struct op_tasks *tasks, uint32_t pid, uint32_t tid);
+/* Finds or makes it, and counts it as alive. */
+struct op_thread *op_thread_living(struct op_tasks *tasks, uint32_t pid, uint32_t tid);
+void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const char *comm);
+/* It is kept for a while after `time`, as samples come even after an exit. */
+void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
+/* With the last thread goes the process. */
+void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread);
+void op_process_forget(struct op_tasks *tasks, struct op_process *process);
+void op_process_changed(struct op_tasks *tasks, struct op_process *process);
+/* Forgets all that an exec ends. */
+void op_process_clear(struct op_tasks *tasks, struct op_process *process);
+
+/* region.c */
+
+/* Whether a mapping is of memory that no file of its own holds. */
+bool op_is_anonymous(const char *name);
+/* A claim for a live file's mapping, not yet asked. */
+struct op_image *op_region_claim(struct op_tasks *tasks, const struct op_change *change);
+/* Takes over `claim`, which may be NULL. The region has no image if it is not worth keeping. */
+struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *change,
+                              struct op_image *claim);
+/* An image for a process's anonymous code, which begins to look for the process's /tmp. */
+struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
+                               const struct op_image *inherited);
+/* Moves a region from its own claim to the image that others have for the file, if there is one. */
+void op_region_share(struct op_tasks *tasks, struct op_region *region);
+/* Readies a region for samples. Gives since when a job has been waited for, or 0 if none is. */
+uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
+                          struct op_region *region);
+
+/* notice.c */
+
+/* What was begun for a change, or NULL. The caller takes what it wants of it, and drops it. */
+struct op_notice *op_notice_find(struct op_tasks *tasks, const struct op_change *change);
+/* Takes NULL. */
+void op_notice_drop(struct op_tasks *tasks, struct op_notice *notice);
+void op_notices_expire(struct op_tasks *tasks, uint64_t horizon);
+
+/* adopt.c */
+
+struct op_inquiry *op_inquiry_send(struct op_tasks *tasks, uint32_t tid, uint32_t parts);
+void op_inquiry_drop(struct op_inquiry **inquiry);
+/*
+ * Finds out what is not known of a thread that had a sample at `time`, and of its process. Gives
+ * since when a job has been waited for, or 0 if none is.
+ */
+uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
+/* Takes or drops what /proc told of a change's process, which would later undo the change. */
+void op_adopt_before(struct op_tasks *tasks, const struct op_change *change);
+/* Has the process read again, unless that was done lately: it ran code that is not known. */
+bool op_adopt_again(struct op_tasks *tasks, struct op_process *process, uint64_t time);
+
+static inline bool op_process_is_stale(const struct op_tasks *tasks,
+                                       const struct op_process *process)
+{
+	return process->known_at <= tasks->lost_at;
+}

@@ -1,0 +1,14 @@
+tasks_needs = [unwind_dep, symbols_dep]
+tasks_lib = static_library('tasks',
+  'address_space.c',
+  'causes.c',
+  'cgroup_paths.c',
+  'early_open.c',
+  'proc_scan.c',
+  'process.c',
+  'resolve.c',
+  'sleepers.c',
+  'tasks.c',
+  'vma.c',
+  dependencies: tasks_needs)
+tasks_dep = declare_dependency(link_with: tasks_lib, dependencies: tasks_needs)

@@ -1,0 +1,152 @@
+#include "tasks/internal.h"
+
+#include "symbols/perf_map.h"
+
+static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
+{
+	if (!op_budget_take(&tasks->budget, sizeof(struct op_process)))
+		return NULL;
+	struct op_process *process = malloc(sizeof(*process));
+
+	if (!process || !op_map_put(&tasks->processes, pid, process)) {
+		tasks->budget.left += sizeof(*process);
+		free(process);
+		return NULL;
+	}
+	*process = (struct op_process){ .pid = pid, .comm = OP_UNKNOWN_COMM };
+	op_process_changed(tasks, process);
+	return process;
+}
+
+static void finish_jit(struct op_process *process)
+{
+	if (process->jit && process->jit->jit && process->jit_due)
+		op_jit_ask(process->jit->jit, OP_JIT_READ | OP_JIT_FINISH);
+}
+
+void op_process_clear(struct op_tasks *tasks, struct op_process *process)
+{
+	finish_jit(process);
+	op_inquiry_drop(&process->inquiry);
+	op_space_drop(&process->space);
+	op_image_put(TAKE(process->program));
+	op_image_put(TAKE(process->jit));
+	op_image_put(TAKE(process->inherited_jit));
+	process->jit_due = 0;
+	process->reread_at = 0;
+	process->rereads = 0;
+	process->unread = OP_CAUSE_NONE;
+	op_process_changed(tasks, process);
+}
+
+static void free_if_empty(struct op_tasks *tasks, struct op_process *process)
+{
+	if (!LIST_EMPTY(&process->threads))
+		return;
+	op_process_clear(tasks, process);
+	op_map_remove(&tasks->processes, process->pid);
+	tasks->budget.left += sizeof(*process);
+	free(process);
+}
+
+void op_process_changed(struct op_tasks *tasks, struct op_process *process)
+{
+	process->version = ++tasks->version;
+}
+
+struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t tid, uint64_t time)
+{
+	struct op_thread *thread = op_map_get(&tasks->threads, tid);
+
+	if (thread)
+		op_thread_forget(tasks, thread);
+	struct op_process *process = op_map_get(&tasks->processes, pid);
+
+	if (!process && !(process = process_new(tasks, pid)))
+		return NULL;
+	thread = op_budget_allows(&tasks->budget, sizeof(*thread)) ? malloc(sizeof(*thread)) : NULL;
+	if (!thread || !op_map_put(&tasks->threads, tid, thread)) {
+		free(thread);
+		free_if_empty(tasks, process);
+		return NULL;
+	}
+	tasks->budget.left -= sizeof(*thread);
+	*thread = (struct op_thread){
+		.task.comm = OP_UNKNOWN_COMM, .process = process, .tid = tid, .gone_at = time
+	};
+	LIST_INSERT_HEAD(&process->threads, thread, sibling);
+	TAILQ_INSERT_TAIL(&tasks->gone, thread, gone);
+	return thread;
+}
+
+struct op_thread *op_thread_find(const struct op_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct op_thread *thread = op_map_get(&tasks->threads, tid);
+
+	return thread && thread->process->pid == pid ? thread : NULL;
+}
+
+struct op_thread *op_thread_living(struct op_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct op_thread *thread = op_thread_find(tasks, pid, tid);
+
+	if (!thread)
+		thread = op_thread_new(tasks, pid, tid, 0);
+	if (thread && !thread->alive) {
+		TAILQ_REMOVE(&tasks->gone, thread, gone);
+		thread->alive = true;
+		thread->process->alive++;
+		tasks->alive++;
+	}
+	return thread;
+}
+
+void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const char *comm)
+{
+	char name[OP_COMM_MAX] = "";
+
+	memcpy(name, comm, strnlen(comm, OP_COMM_MAX - 1));
+	memcpy(thread->task.comm, name, OP_COMM_MAX);
+	thread->named = true;
+	thread->process_version = 0;
+	if (thread->tid == thread->process->pid) {
+		memcpy(thread->process->comm, name, OP_COMM_MAX);
+		op_process_changed(tasks, thread->process);
+	}
+}
+
+void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t time)
+{
+	if (thread->alive) {
+		thread->alive = false;
+		tasks->alive--;
+		if (!--thread->process->alive)
+			finish_jit(thread->process);
+	} else {
+		TAILQ_REMOVE(&tasks->gone, thread, gone);
+	}
+	thread->gone_at = time;
+	TAILQ_INSERT_TAIL(&tasks->gone, thread, gone);
+}
+
+void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread)
+{
+	op_thread_end(tasks, thread, 0);
+	TAILQ_REMOVE(&tasks->gone, thread, gone);
+	LIST_REMOVE(thread, sibling);
+	op_map_remove(&tasks->threads, thread->tid);
+	op_inquiry_drop(&thread->inquiry);
+	free_if_empty(tasks, thread->process);
+	tasks->last_thread = NULL;
+	tasks->budget.left += sizeof(*thread);
+	free(thread);
+}
+
+void op_process_forget(struct op_tasks *tasks, struct op_process *process)
+{
+	for (struct op_thread *thread = LIST_FIRST(&process->threads), *next; thread;
+	     thread = next) {
+		next = LIST_NEXT(thread, sibling);
+		op_thread_forget(tasks, thread);
+	}
+}

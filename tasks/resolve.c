@@ -1,0 +1,489 @@
+/* From a sample to its task and its frames. In the steady state this only looks things up. */
+#include <linux/perf_event.h>
+
+#include "symbols/file_index.h"
+#include "symbols/perf_map.h"
+#include "tasks/causes.h"
+#include "tasks/internal.h"
+#include "unwind/skid.h"
+
+/* Samples wait this long for a job, counted from when it was asked for. */
+static const uint64_t job_wait_ns = NS_PER_SEC;
+static const uint64_t index_wait_ns = 10 * NS_PER_SEC;
+static const uint64_t jit_refresh_ns = 10 * NS_PER_SEC;
+/* A fault below the stack comes before the record of its growth. */
+static const uint64_t stack_growth_max = 8 * MIB;
+
+struct walk {
+	struct op_unwind_space space;
+	struct op_tasks *tasks;
+	const struct op_sample *sample;
+	struct op_process *process; /* NULL if there is none */
+	enum op_cause unknown;      /* why there is none */
+	struct op_mapping jit;
+	bool waiting; /* for something that would make the answer better */
+};
+
+/* `asked` is 0 if there is nothing to wait for. */
+static bool wait_for(struct walk *walk, uint64_t asked, uint64_t patience)
+{
+	const bool waiting = asked && op_now() - asked < patience;
+
+	walk->waiting |= waiting;
+	return waiting;
+}
+
+static bool is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}
+
+static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sample *sample)
+{
+	/* A task that is all but gone has lost its thread id. */
+	const uint32_t tid = sample->tid == UINT32_MAX ? sample->pid : sample->tid;
+	struct op_thread *thread = tasks->last_thread;
+
+	if (thread && thread->tid == tid && thread->process->pid == sample->pid)
+		return thread;
+	if (!sample->pid || sample->pid == UINT32_MAX)
+		return NULL;
+	thread = op_thread_find(tasks, sample->pid, tid);
+	if (!thread) {
+		/* Once changes have been lost, a stranger may be a child whose fork was missed. */
+		const bool stranger =
+			tasks->options.follow && !op_map_get(&tasks->processes, sample->pid);
+
+		if (stranger && !tasks->lost_at)
+			return NULL;
+		thread = op_thread_new(tasks, sample->pid, tid, sample->time);
+		if (thread)
+			thread->process->foreign |= stranger;
+	}
+	return tasks->last_thread = thread;
+}
+
+static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *thread)
+{
+	struct op_process *process = thread->process;
+	struct op_image *program = process->program;
+
+	if (program && op_image_is_settled(program) && program->same &&
+	    OP_VECTOR_PUSH(&tasks->replaced, program)) {
+		process->program = op_image_get(program->same);
+		op_process_changed(tasks, process);
+	}
+	if (thread->process_version != process->version) {
+		thread->process_version = process->version;
+		thread->task.version = ++tasks->version;
+		thread->task.inner_pid = process->inner_pid;
+		thread->task.program = process->program;
+		memcpy(thread->task.process_comm, process->comm, OP_COMM_MAX);
+	}
+	return &thread->task;
+}
+
+static struct op_region *find_region(struct walk *walk, uint64_t address)
+{
+	struct op_region *region =
+		walk->process ? op_space_find(walk->process->space, address) : NULL;
+
+	if (region && region->checked != walk->tasks->epoch)
+		wait_for(walk,
+		         op_region_settle(walk->tasks, walk->process, walk->sample->tid, region),
+		         job_wait_ns);
+	return region;
+}
+
+/* The answer lasts until the next. */
+static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_region *region)
+{
+	struct op_process *process = walk->process;
+	const uint64_t time = walk->sample->time;
+
+	if (!process->jit && !(process->jit = op_region_jit(walk->tasks, process->pid, time,
+	                                                    process->inherited_jit)))
+		return NULL;
+	/* This keeps the process's /tmp pinned for as long as its code is sampled. */
+	if (time >= process->jit_due && process->jit->jit) {
+		op_jit_ask(process->jit->jit,
+		           process->alive ? OP_JIT_READ : OP_JIT_READ | OP_JIT_FINISH);
+		process->jit_due = time + jit_refresh_ns;
+	}
+	walk->jit = (struct op_mapping){ process->jit, region->mapping.start, region->mapping.end,
+		                         region->mapping.start };
+	return &walk->jit;
+}
+
+static const struct op_mapping *find_code(struct walk *walk, uint64_t address)
+{
+	const struct op_region *region = find_region(walk, address);
+
+	if (!region || !region->executable)
+		return NULL;
+	return region->anonymous ? jit_mapping(walk, region) : &region->mapping;
+}
+
+static enum op_cause why_unmapped(const struct walk *walk)
+{
+	return walk->process ? op_why_unmapped(walk->tasks, walk->process) : walk->unknown;
+}
+
+static struct op_frame unmapped_frame(const struct walk *walk)
+{
+	return (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = why_unmapped(walk) };
+}
+
+/* `pending` may be set only if the index is NULL. */
+static const struct op_index *index_of(struct walk *walk, const struct op_image *image,
+                                       enum op_part_kind kind, bool *pending)
+{
+	if (!op_image_is_settled(image)) {
+		*pending = wait_for(walk, image->claim.asked, job_wait_ns);
+		return NULL;
+	}
+	if (!image->file)
+		return NULL;
+	const struct op_part *part = &image->file->parts[kind];
+
+	*pending = part->state == OP_PART_PENDING && wait_for(walk, part->since, index_wait_ns);
+	return *pending ? NULL : op_part_index(part);
+}
+
+static struct op_code answer_unwinder(struct op_unwind_space *space, uint64_t address,
+                                      bool want_index)
+{
+	struct walk *walk = CONTAINER_OF(space, struct walk, space);
+	struct op_code code = { find_code(walk, address) };
+
+	if (code.mapping && want_index)
+		code.index = index_of(walk, code.mapping->image, OP_PART_UNWIND, &code.pending);
+	if (!code.index)
+		code.cause =
+			code.mapping ? op_why_no_rules(code.mapping->image) : why_unmapped(walk);
+	return code;
+}
+
+static struct op_frame frame_in(const struct op_mapping *mapping, uint64_t address,
+                                enum op_frame_kind kind)
+{
+	return (struct op_frame){ mapping->image, address - mapping->start + mapping->offset,
+		                  kind };
+}
+
+static void add_mapping(struct op_trace *trace, const struct op_mapping *mapping)
+{
+	for (uint32_t i = 0; i < trace->mapping_count; i++)
+		if (trace->mappings[i].start == mapping->start)
+			return;
+	if (mapping->image->kind != OP_IMAGE_ANON && trace->mapping_count < OP_TRACE_MAPPINGS)
+		trace->mappings[trace->mapping_count++] = *mapping;
+}
+
+static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
+{
+	const struct op_sample *sample = walk->sample;
+	const struct op_mapping *mapping = find_code(walk, sample->pc);
+
+	if (mapping) {
+		add_mapping(trace, mapping);
+		return frame_in(mapping, sample->pc, OP_FRAME_EXACT);
+	}
+	/* No record tells of mremap. */
+	if (walk->process && sample->pc && !is_kernel_address(sample->pc) &&
+	    op_adopt_again(walk->tasks, walk->process, sample->time))
+		walk->waiting = true;
+	return unmapped_frame(walk);
+}
+
+static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
+                                    enum op_frame_kind kind)
+{
+	const struct op_region *loaded =
+		op_space_find(tasks->kernel_code, address - (kind == OP_FRAME_RETURN));
+
+	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, kind };
+}
+
+/* False if there are more than `most`. */
+static bool add_kernel_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
+{
+	struct op_tasks *tasks = walk->tasks;
+	const struct op_capture *capture = &walk->sample->capture;
+	const struct op_range *locks = &tasks->lock_text;
+	struct op_frame *leaf = &trace->frames[trace->count++];
+
+	if (!tasks->lock_text_known) {
+		tasks->lock_text_known =
+			op_kernel_lock_text(tasks->kernel->kernel, &tasks->lock_text);
+		walk->waiting |= !tasks->lock_text_known;
+	}
+	*leaf = kernel_frame(tasks, walk->sample->pc, OP_FRAME_EXACT);
+	if (!capture->chain_count || capture->chain[0] != PERF_CONTEXT_KERNEL)
+		return true;
+	/* After the marker comes the leaf again. */
+	for (uint32_t i = 1; i < capture->chain_count && capture->chain[i] < PERF_CONTEXT_MAX;
+	     i++) {
+		const struct op_frame caller =
+			kernel_frame(tasks, capture->chain[i], OP_FRAME_RETURN);
+
+		if (i == 1)
+			continue;
+		if (trace->count == 1 && leaf->offset >= locks->start && leaf->offset < locks->end)
+			*leaf = caller;
+		else if (trace->count < most)
+			trace->frames[trace->count++] = caller;
+		else
+			return false;
+	}
+	return true;
+}
+
+/* Where the user part of a finished chain has its second marker; 0 if the chain is not one. */
+static uint32_t find_finished(const struct op_capture *capture)
+{
+	for (uint32_t at = 1; at < capture->chain_count; at++)
+		if (capture->chain[at - 1] == PERF_CONTEXT_USER)
+			return capture->chain[at] == PERF_CONTEXT_USER ? at : 0;
+	return 0;
+}
+
+/* Returns why the stack is cut, if it is. */
+static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
+                                         struct op_trace *trace)
+{
+	const struct op_capture *capture = &walk->sample->capture;
+
+	for (; at < capture->chain_count; at++) {
+		const uint64_t address = capture->chain[at];
+		const bool exact = capture->chain[at - 1] == PERF_CONTEXT_USER;
+
+		if (address == PERF_CONTEXT_USER)
+			continue;
+		if (address >= PERF_CONTEXT_MAX)
+			return OP_CAUSE_RECORDED_CUT;
+		if (trace->count >= most)
+			return OP_CAUSE_DEPTH;
+		const struct op_mapping *mapping = find_code(walk, address - !exact);
+		struct op_frame *frame = &trace->frames[trace->count++];
+
+		*frame = unmapped_frame(walk);
+		if (mapping) {
+			add_mapping(trace, mapping);
+			*frame = frame_in(mapping, address,
+			                  exact ? OP_FRAME_EXACT : OP_FRAME_RETURN);
+		}
+	}
+	return OP_CAUSE_NONE;
+}
+
+static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct op_trace *trace)
+{
+	const struct op_sample *sample = walk->sample;
+	struct op_unwinder *unwinder = walk->tasks->unwinder;
+	const bool has_skid =
+		(sample->flags & (OP_SAMPLE_PRECISE | OP_SAMPLE_KERNEL)) == OP_SAMPLE_PRECISE;
+	const struct op_mapping *mapping = has_skid ? find_code(walk, sample->pc) : NULL;
+	bool pending;
+
+	if (!mapping)
+		return op_unwind(unwinder, &sample->capture, &walk->space, max_frames, trace);
+	const struct op_precise_leaf leaf = {
+		sample->pc,
+		frame_in(mapping, sample->pc, OP_FRAME_EXACT),
+		index_of(walk, mapping->image, OP_PART_SYMBOLS, &pending),
+	};
+
+	return op_skid_unwind(unwinder, &sample->capture, &leaf, &walk->space, max_frames, trace);
+}
+
+/* Returns why the stack does not reach its root, if it does not. */
+static enum op_cause add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
+{
+	const struct op_process *process = walk->process;
+	const uint32_t finished =
+		walk->tasks->options.replay ? find_finished(&walk->sample->capture) : 0;
+
+	if (finished)
+		return add_finished_frames(walk, finished, most, trace);
+	/* A task has no user stack if it is the kernel's, or is in the midst of exec or exit. */
+	const uint32_t first = trace->count;
+	const enum op_cause kernel_cut = !first || !walk->sample->capture.chain_count
+	                                         ? OP_CAUSE_NO_CALLERS
+	                                 : first < most ? OP_CAUSE_NONE
+	                                                : OP_CAUSE_DEPTH;
+	const enum op_exec_stage stage = process ? process->exec_stage : OP_EXEC_OVER;
+
+	if (stage == OP_EXEC_MAPPING)
+		return kernel_cut;
+	const enum op_unwind_end end = unwind(walk, most, trace);
+
+	if (stage == OP_EXEC_MAPPED && trace->count > first && !trace->frames[first].image) {
+		trace->count = first;
+		return kernel_cut;
+	}
+	/* But a recording may have been made without user stacks. */
+	if (end == OP_UNWIND_NONE && walk->tasks->options.replay && process && process->space &&
+	    process->alive)
+		return OP_CAUSE_NO_CALLERS;
+	if (end == OP_UNWIND_NONE)
+		return kernel_cut;
+	return end == OP_UNWIND_ROOT ? OP_CAUSE_NONE : trace->cut;
+}
+
+static void add_frames(struct walk *walk, struct op_trace *trace)
+{
+	const uint32_t depth = MIN(walk->tasks->options.depth, OP_MAX_DEPTH);
+	const bool in_kernel = walk->sample->flags & OP_SAMPLE_KERNEL;
+	enum op_cause cut = OP_CAUSE_NONE;
+
+	trace->count = 0;
+	trace->mapping_count = 0;
+	if (in_kernel)
+		cut = add_kernel_frames(walk, depth + 1, trace) ? OP_CAUSE_NONE : OP_CAUSE_DEPTH;
+	else if (walk->process && walk->sample->pc)
+		walk->process->exec_stage = OP_EXEC_OVER;
+	if (depth && !cut)
+		cut = add_user_frames(walk, depth + 1, trace);
+	if (cut == OP_CAUSE_DEPTH && depth == OP_MAX_DEPTH)
+		cut = OP_CAUSE_DEPTH_MAX;
+	if (!in_kernel) {
+		trace->frames[0] = user_leaf(walk, trace);
+		trace->count = MAX(trace->count, 1);
+	}
+	if (depth && cut)
+		trace->frames[trace->count++] =
+			(struct op_frame){ .kind = OP_FRAME_CUT, .cause = cut };
+}
+
+/* The part of a file's variables that is all zeroes lies in anonymous memory after its mapping. */
+static const struct op_mapping *find_bss(struct walk *walk, const struct op_region *region,
+                                         uint64_t address)
+{
+	const struct op_space *space = walk->process->space;
+	size_t next = op_space_below(space, address) + 1;
+	bool pending;
+
+	while (region->anonymous && next < space->count &&
+	       op_space_at(space, next)->mapping.end == region->mapping.start)
+		region = op_space_at(space, next++);
+	if (region->anonymous)
+		return NULL;
+	const struct op_mapping *file = &find_region(walk, region->mapping.start)->mapping;
+	const struct op_index *index = index_of(walk, file->image, OP_PART_SYMBOLS, &pending);
+
+	return index && frame_in(file, address, OP_FRAME_DATA).offset <
+	                               op_index_info(index)->data_end
+	               ? file
+	               : NULL;
+}
+
+static const struct op_region *find_stack_above(const struct walk *walk, uint64_t address)
+{
+	const struct op_space *space = walk->process ? walk->process->space : NULL;
+	const size_t below = op_space_below(space, address);
+	const struct op_region *above = space && below ? op_space_at(space, below - 1) : NULL;
+
+	return above && above->mapping.image == walk->tasks->labels[OP_LABEL_STACK] &&
+	                       above->mapping.start - address <= stack_growth_max
+	               ? above
+	               : NULL;
+}
+
+static struct op_frame locate_data(struct walk *walk)
+{
+	const uint64_t address = walk->sample->detail.addr;
+
+	if (is_kernel_address(address))
+		return (struct op_frame){ walk->tasks->labels[OP_LABEL_KERNEL_DATA], address,
+			                  OP_FRAME_DATA };
+	const struct op_region *region = find_region(walk, address);
+	const struct op_mapping *bss =
+		region && region->anonymous ? find_bss(walk, region, address) : NULL;
+
+	if (!region && !(region = find_stack_above(walk, address)))
+		return (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+	return frame_in(bss ? bss : &region->mapping, address, OP_FRAME_DATA);
+}
+
+struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample)
+{
+	struct walk walk = { .tasks = tasks,
+		             .sample = sample,
+		             .process = op_map_get(&tasks->processes, sample->pid) };
+
+	return locate_data(&walk);
+}
+
+const char *op_tasks_cgroup(struct op_tasks *tasks, const struct op_sample *sample)
+{
+	uint64_t asked;
+
+	return sample->cgroup
+	               ? op_cgroup_paths_find(&tasks->cgroups, sample->cgroup, sample->time, &asked)
+	               : NULL;
+}
+
+static void await_cgroup(struct walk *walk)
+{
+	const struct op_sample *sample = walk->sample;
+	uint64_t asked;
+
+	op_cgroup_paths_find(&walk->tasks->cgroups, sample->cgroup, sample->time, &asked);
+	if (!wait_for(walk, asked, job_wait_ns))
+		walk->tasks->last_cgroup = sample->cgroup;
+}
+
+static bool is_well_known(const struct op_tasks *tasks, const struct op_thread *thread)
+{
+	return tasks->options.replay ||
+	       (thread->named && !thread->inquiry && !thread->process->inquiry &&
+	        !op_process_is_stale(tasks, thread->process));
+}
+
+static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
+                      const struct op_task **task, struct op_trace *trace, bool *waiting)
+{
+	struct op_thread *thread = find_thread(tasks, sample);
+	struct walk walk = { { answer_unwinder }, tasks, sample, thread ? thread->process : NULL };
+
+	if (thread && !is_well_known(tasks, thread)) {
+		wait_for(&walk, op_adopt_late(tasks, thread, sample->time), job_wait_ns);
+		/* What it had before changes were lost may be another program's. */
+		if (op_process_is_stale(tasks, thread->process) && thread->process->known_at)
+			walk.process = NULL;
+	}
+	if (!walk.process)
+		walk.unknown = thread ? OP_CAUSE_PROC_LATE : op_why_no_thread(tasks, sample);
+	*waiting = walk.waiting;
+	/* A stranger is remembered for as long as it has samples, or it would be read again. */
+	if (thread && thread->process->foreign)
+		op_thread_end(tasks, thread, sample->time);
+	if (thread ? thread->process->foreign : !op_tasks_follows(tasks, sample->pid))
+		return -ESRCH;
+	add_frames(&walk, trace);
+	if ((sample->flags & OP_SAMPLE_ADDR) && tasks->options.data_maps)
+		locate_data(&walk);
+	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)
+		await_cgroup(&walk);
+	*task = walk.process ? task_of(tasks, thread) : sample->pid ? &tasks->nobody : &tasks->idle;
+	*waiting = walk.waiting;
+	return 0;
+}
+
+int op_tasks_trace(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
+                   const struct op_task **task, struct op_trace *trace)
+{
+	/* A job that ends before the bell is armed does not ring it, so look once more after that.
+	 */
+	for (bool armed = false;; armed = true) {
+		bool waiting;
+		const int result = trace_once(tasks, sample, task, trace, &waiting);
+
+		if (!waiting || !may_wait)
+			return result;
+		if (armed)
+			return -EAGAIN;
+		tasks->listener.armed = true;
+	}
+}

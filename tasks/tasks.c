@@ -1,0 +1,404 @@
+/* The life of op_tasks, and what each kind of change does to it. */
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "tasks/internal.h"
+#include "unwind/native.h"
+
+/* The kernel gives the first pid namespace this inode number. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+/* How long a task is kept after its exit. */
+static const uint64_t grace_ns = NS_PER_SEC;
+static const uint64_t sweep_ns = 30 * NS_PER_SEC;
+
+static const char *const label_names[OP_LABELS] = {
+	[OP_LABEL_ANON] = "[anon]",
+	[OP_LABEL_HEAP] = "[heap]",
+	[OP_LABEL_STACK] = "[stack]",
+	[OP_LABEL_KERNEL_DATA] = "[kernel]",
+};
+
+/* Takes over the view. */
+static struct op_image *kernel_image(struct op_symbols *symbols, struct op_kernel_view *view)
+{
+	struct op_image *image =
+		view ? op_image_new(symbols, OP_IMAGE_KERNEL, "[kernel]", NULL) : NULL;
+
+	if (image)
+		image->kernel = view;
+	else
+		op_kernel_view_free(view);
+	return image;
+}
+
+static bool make_images(struct op_tasks *tasks)
+{
+	const struct op_change unknown_kernel = { .name = "" };
+	struct op_symbols *symbols = tasks->symbols;
+
+	for (size_t i = 0; i < OP_LABELS; i++) {
+		tasks->labels[i] =
+			op_image_new(symbols, OP_IMAGE_ANON, label_names[i], label_names[i]);
+		if (!tasks->labels[i])
+			return false;
+	}
+	/* The kernel's names are no tenant's doing, so the daemon keeps one copy of them. */
+	if (symbols->shared)
+		symbols = symbols->shared;
+	tasks->kernel = kernel_image(
+		symbols, tasks->options.replay ? op_kernel_view_recorded(symbols, &unknown_kernel)
+					       : op_kernel_view_new(symbols));
+	return tasks->kernel;
+}
+
+/* Seen from inside a pid namespace, every task outside it has pid 0 too. */
+static bool pid_zero_is_idle(const struct op_tasks_options *options)
+{
+	struct stat status;
+
+	return options->replay || stat("/proc/self/ns/pid", &status) ||
+	       status.st_ino == FIRST_PID_NAMESPACE;
+}
+
+int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
+                 const struct op_tasks_options *options, struct op_error *err)
+{
+	struct op_tasks *tasks = malloc(sizeof(*tasks));
+
+	if (!tasks)
+		return op_fail_memory(err);
+	*tasks = (struct op_tasks){
+		.symbols = symbols,
+		.options = *options,
+		.listener.bell = options->bell,
+		.budget.left = options->max_bytes,
+		.gone = TAILQ_HEAD_INITIALIZER(tasks->gone),
+		.version = 2,
+		.epoch = 1,
+		.nobody = { .version = 1,
+		            .comm = OP_UNKNOWN_COMM,
+		            .process_comm = OP_UNKNOWN_COMM },
+		.idle = { .version = 2, .comm = "swapper", .process_comm = "swapper" },
+		.lock_text_known = !options->skip_spinlocks,
+	};
+	if (!pid_zero_is_idle(options))
+		tasks->idle = tasks->nobody;
+	pthread_mutex_lock(&symbols->lock);
+	LIST_INSERT_HEAD(&symbols->listeners, &tasks->listener, link);
+	pthread_mutex_unlock(&symbols->lock);
+	if (!make_images(tasks) ||
+	    (options->depth &&
+	     !(tasks->unwinder = op_unwinder_new(options->regs_mask, options->use_chain)))) {
+		op_tasks_free(tasks);
+		return op_fail_memory(err);
+	}
+	if (tasks->unwinder)
+		op_unwinder_set_limits(tasks->unwinder, options->limits);
+	if (!options->replay)
+		op_cgroup_paths_watch(&tasks->cgroups, symbols);
+	*result = tasks;
+	return 0;
+}
+
+static void put_replaced(struct op_tasks *tasks)
+{
+	while (tasks->replaced.count)
+		op_image_put(tasks->replaced.items[--tasks->replaced.count]);
+}
+
+void op_tasks_free(struct op_tasks *tasks)
+{
+	struct op_thread *thread;
+
+	if (!tasks)
+		return;
+	pthread_mutex_lock(&tasks->symbols->lock);
+	LIST_REMOVE(&tasks->listener, link);
+	pthread_mutex_unlock(&tasks->symbols->lock);
+	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));) {
+		/* The process outlives the run, and its map may yet be written. */
+		thread->process->jit_due = 0;
+		op_thread_end(tasks, thread, 0);
+	}
+	while ((thread = TAILQ_FIRST(&tasks->gone)))
+		op_thread_forget(tasks, thread);
+	op_notices_expire(tasks, UINT64_MAX);
+	put_replaced(tasks);
+	free(tasks->replaced.items);
+	op_map_free(&tasks->threads);
+	op_map_free(&tasks->processes);
+	op_map_free(&tasks->notice_keys);
+	for (size_t i = 0; i < OP_LABELS; i++)
+		op_image_put(tasks->labels[i]);
+	op_image_put(tasks->vdso);
+	op_image_put(tasks->kernel);
+	op_space_drop(&tasks->kernel_code);
+	op_cgroup_paths_free(&tasks->cgroups);
+	if (tasks->unwinder)
+		op_unwinder_free(tasks->unwinder);
+	free(tasks);
+}
+
+static struct op_process *followed(const struct op_tasks *tasks, uint32_t pid)
+{
+	struct op_process *process = op_map_get(&tasks->processes, pid);
+
+	return process && !process->foreign ? process : NULL;
+}
+
+bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
+{
+	return !tasks->options.follow || followed(tasks, pid);
+}
+
+/* The thread that a change is about, or NULL if it is to be ignored. */
+static struct op_thread *subject(struct op_tasks *tasks, const struct op_change *change)
+{
+	op_adopt_before(tasks, change);
+	if (!change->pid || !op_tasks_follows(tasks, change->pid))
+		return NULL;
+	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
+
+	if (thread && !thread->process->born)
+		thread->process->born = change->time;
+	return thread;
+}
+
+static void inherit(struct op_tasks *tasks, struct op_process *child,
+                    const struct op_process *parent)
+{
+	child->space = op_space_share(parent->space);
+	child->program = op_image_get(parent->program);
+	child->inherited_jit = op_image_get(parent->jit ? parent->jit : parent->inherited_jit);
+	child->known_at = parent->known_at;
+	child->unread = parent->unread;
+	op_process_changed(tasks, child);
+}
+
+static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_change *change)
+{
+	struct op_process *before = op_map_get(&tasks->processes, change->pid);
+
+	/* It was read from /proc after this, which told more than its parent can. */
+	if (before && before->alive && before->read_at > change->time)
+		return NULL;
+	if (before)
+		op_process_forget(tasks, before);
+	if (!op_tasks_follows(tasks, change->parent.pid) ||
+	    change->time < tasks->options.children_since)
+		return NULL;
+	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
+	const struct op_process *parent = followed(tasks, change->parent.pid);
+
+	if (!thread) {
+		tasks->unfollowed += tasks->options.follow;
+		return NULL;
+	}
+	thread->process->born = change->time;
+	thread->process->parent = change->parent.pid;
+	/* perf dates at 0 the forks that it makes up for older processes, whose own mappings
+	 * follow. */
+	if (parent && parent != thread->process && change->time)
+		inherit(tasks, thread->process, parent);
+	return thread;
+}
+
+static void apply_fork(struct op_tasks *tasks, const struct op_change *change,
+                       struct op_notice *notice)
+{
+	struct op_thread *thread = change->pid && change->pid == change->tid
+	                                   ? fork_process(tasks, change)
+	                                   : subject(tasks, change);
+	const struct op_thread *parent =
+		op_thread_find(tasks, change->parent.pid, change->parent.tid);
+
+	if (!thread)
+		return;
+	thread->task.inner_tid = 0;
+	const bool named = parent && parent->named;
+
+	op_thread_rename(tasks, thread, named ? parent->task.comm : OP_UNKNOWN_COMM);
+	thread->named = named;
+	op_inquiry_drop(&thread->inquiry);
+	if (notice)
+		thread->inquiry = TAKE(notice->inquiry);
+}
+
+/* The other threads have gone, and the one that called exec has taken the leader's id. */
+static void apply_exec(struct op_tasks *tasks, const struct op_change *change)
+{
+	struct op_thread *thread = subject(tasks, change);
+
+	if (!thread)
+		return;
+	struct op_process *process = thread->process;
+
+	for (struct op_thread *other = LIST_FIRST(&process->threads); other;
+	     other = LIST_NEXT(other, sibling))
+		if (other != thread && other->alive)
+			op_thread_end(tasks, other, change->time);
+	op_process_clear(tasks, process);
+	process->known_at = MAX(change->time, tasks->lost_at + 1);
+	process->exec_stage = OP_EXEC_MAPPING;
+	op_thread_rename(tasks, thread, change->name);
+	if (!thread->task.inner_tid)
+		thread->task.inner_tid = process->inner_pid;
+	if (tasks->options.inner_ids && !thread->task.inner_tid && !thread->inquiry)
+		thread->inquiry = op_inquiry_send(tasks, thread->tid, OP_PROC_IDS);
+}
+
+static void apply_map(struct op_tasks *tasks, const struct op_change *change,
+                      struct op_notice *notice)
+{
+	const struct op_thread *thread = subject(tasks, change);
+	struct op_image **early = notice ? &notice->image : &(struct op_image *){ NULL };
+
+	if (!thread)
+		return;
+	struct op_process *process = thread->process;
+	const bool anonymous = op_is_anonymous(change->name);
+	const struct op_region region =
+		op_region_of(tasks, change, anonymous ? NULL : TAKE(*early));
+	struct op_image *image = region.mapping.image;
+
+	if (anonymous && !process->jit && !process->inherited_jit)
+		process->jit = TAKE(*early);
+	/* Exec maps the program first and the vDSO last. */
+	if (image && image->kind == OP_IMAGE_VDSO && process->exec_stage == OP_EXEC_MAPPING)
+		process->exec_stage = OP_EXEC_MAPPED;
+	if (image && image->kind == OP_IMAGE_FILE && region.executable && !process->program &&
+	    (process->exec_stage == OP_EXEC_MAPPING || tasks->options.replay)) {
+		process->program = op_image_get(image);
+		op_process_changed(tasks, process);
+	}
+	op_space_map(&process->space, &tasks->budget, region);
+}
+
+static void apply_kernel_map(struct op_tasks *tasks, const struct op_change *change)
+{
+	static const char proper[] = "[kernel.kallsyms]";
+
+	if (!op_starts_with(change->name, proper))
+		return;
+	struct op_image *image =
+		kernel_image(tasks->symbols, op_kernel_view_recorded(tasks->symbols, change));
+
+	if (image) {
+		op_image_put(tasks->kernel);
+		tasks->kernel = image;
+		tasks->lock_text_known = !tasks->options.skip_spinlocks;
+	}
+}
+
+/* The kernel soon puts other code where a program was, so each is an image of its own. */
+static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_change *change)
+{
+	const uint64_t start = change->map.start;
+	struct op_region region = { { NULL, start, start + change->map.size, start } };
+
+	if (change->kind == OP_CHANGE_KSYMBOL)
+		region.mapping.image =
+			op_image_new(tasks->symbols, OP_IMAGE_KERNEL, "[kernel]", change->name);
+	else if (!op_space_find(tasks->kernel_code, start))
+		op_kernel_view_retire(tasks->kernel->kernel, change);
+	op_space_map(&tasks->kernel_code, &tasks->budget, region);
+}
+
+void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change)
+{
+	struct op_notice *notice = NULL;
+	struct op_thread *thread;
+
+	switch (change->kind) {
+	case OP_CHANGE_FORK:
+		apply_fork(tasks, change, notice = op_notice_find(tasks, change));
+		break;
+	case OP_CHANGE_EXIT:
+		if ((thread = op_thread_find(tasks, change->pid, change->tid)))
+			op_thread_end(tasks, thread, change->time);
+		break;
+	case OP_CHANGE_COMM:
+		if ((thread = subject(tasks, change)))
+			op_thread_rename(tasks, thread, change->name);
+		break;
+	case OP_CHANGE_EXEC:
+		notice = op_notice_find(tasks, change);
+		apply_exec(tasks, change);
+		break;
+	case OP_CHANGE_MAP:
+		apply_map(tasks, change, notice = op_notice_find(tasks, change));
+		break;
+	case OP_CHANGE_KERNEL_MAP:
+		apply_kernel_map(tasks, change);
+		break;
+	case OP_CHANGE_KSYMBOL:
+	case OP_CHANGE_KSYMBOL_GONE:
+		apply_kernel_symbol(tasks, change);
+		break;
+	case OP_CHANGE_CGROUP:
+		op_cgroup_paths_add(&tasks->cgroups, change->cgroup, change->name);
+		break;
+	case OP_CHANGE_LOST:
+		if (!tasks->options.replay)
+			tasks->lost_at = MAX(tasks->lost_at, change->time);
+		break;
+	case OP_CHANGE_SWITCH_IN:
+	case OP_CHANGE_SWITCH_OUT:
+	case OP_CHANGE_PREEMPTED:
+	case OP_CHANGE_WOKEN:
+		break;
+	}
+	op_notice_drop(tasks, notice);
+}
+
+/* An exit goes unseen if its record is lost, or if the task has left the cgroup by then. */
+static void sweep(struct op_tasks *tasks)
+{
+	const uint64_t now = op_now();
+	const struct op_process *process;
+	struct op_thread *thread;
+
+	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));)
+		if (thread->alive && tgkill((pid_t)thread->process->pid, (pid_t)thread->tid, 0) &&
+		    errno == ESRCH)
+			op_thread_end(tasks, thread, now);
+	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
+		for (size_t i = 0; i < op_space_count(process->space); i++)
+			op_region_share(tasks, op_space_at(process->space, i));
+		put_replaced(tasks);
+	}
+	/* Mappings are checked afresh, so that an index that failed gets another try. */
+	tasks->epoch = MAX(tasks->epoch + 1, 1);
+}
+
+void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon)
+{
+	struct op_thread *thread;
+
+	put_replaced(tasks);
+	op_notices_expire(tasks, horizon > grace_ns ? horizon - grace_ns : 0);
+	while ((thread = TAILQ_FIRST(&tasks->gone)) && horizon > grace_ns &&
+	       thread->gone_at < horizon - grace_ns)
+		op_thread_forget(tasks, thread);
+	if (tasks->options.replay || horizon == UINT64_MAX || horizon < tasks->sweep_at)
+		return;
+	if (tasks->sweep_at)
+		sweep(tasks);
+	tasks->sweep_at = horizon + sweep_ns;
+}
+
+size_t op_tasks_alive(const struct op_tasks *tasks)
+{
+	return tasks->alive;
+}
+
+uint64_t op_tasks_unfollowed(const struct op_tasks *tasks)
+{
+	return tasks->unfollowed;
+}
+
+bool op_tasks_over_budget(const struct op_tasks *tasks)
+{
+	return tasks->budget.exceeded;
+}

@@ -1,0 +1,77 @@
+/*
+ * One run's tasks and their mappings, as of the last change applied. It belongs to the run's
+ * thread, and only op_tasks_adopt waits.
+ */
+#pragma once
+
+#include "symbols/symbolizer.h"
+
+struct op_tasks;
+
+struct op_tasks_options {
+	int bell;           /* rung when something that gave -EAGAIN may have become ready */
+	uint32_t depth;     /* callers to keep */
+	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
+	struct op_capture_limits limits;
+	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
+	uint64_t children_since; /* with `follow`: a child started before this is not followed */
+	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
+	bool skip_spinlocks;
+	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */
+	bool follow;    /* only adopted processes and their later children exist */
+	bool inner_ids; /* find out inner_pid and inner_tid */
+	bool data_maps; /* keep mappings that hold no code too, for op_tasks_locate_data */
+};
+
+struct op_task {
+	/* Differs between tasks, and whenever a field below changes. Never 0. */
+	uint64_t version;
+	uint32_t inner_pid; /* in the task's own pid namespace; 0 if unknown */
+	uint32_t inner_tid;
+	struct op_image *program; /* the main executable, or NULL */
+	char comm[OP_COMM_MAX];   /* "[unknown]" if it is */
+	char process_comm[OP_COMM_MAX];
+};
+
+int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
+                 const struct op_tasks_options *options, struct op_error *err);
+void op_tasks_free(struct op_tasks *tasks);
+
+/*
+ * Reads processes that are older than the run from /proc: these, or all if `pids` is NULL. Called
+ * after changes have begun to be recorded and before the first sample is taken. One that has gone
+ * or does not answer is passed over.
+ */
+int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count,
+                   struct op_error *err);
+
+/* A change as soon as it is read, out of order: the moment to pin a file while its process lives.
+ */
+void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change);
+/* The same change in its turn. */
+void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change);
+/* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
+void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
+/* Whether a process's samples would be taken. */
+bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid);
+/* Threads that have not exited. */
+size_t op_tasks_alive(const struct op_tasks *tasks);
+/* With `follow`: children that there was no memory for, whose samples pass as strangers'. */
+uint64_t op_tasks_unfollowed(const struct op_tasks *tasks);
+/* Whether a task or a mapping has been left out because of `max_bytes`. */
+bool op_tasks_over_budget(const struct op_tasks *tasks);
+
+/*
+ * A sample's task, valid until the next call that takes `tasks`, and its stack. With a depth, a
+ * stack that does not reach its root ends in an OP_FRAME_CUT. Gives -ESRCH for a task that is not
+ * followed, and -EAGAIN, if `may_wait`, when an index or a process's mappings are on their way.
+ * Otherwise it does what it can with what there is. A `pc` of 0 asks for the task alone.
+ */
+int op_tasks_trace(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
+                   const struct op_task **task, struct op_trace *trace);
+
+/* A sample's data address, as an OP_FRAME_DATA or OP_FRAME_UNKNOWN. Leaves the task valid. */
+struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample);
+
+/* The path of a sample's cgroup, such as /system.slice, or NULL. Leaves the task valid. */
+const char *op_tasks_cgroup(struct op_tasks *tasks, const struct op_sample *sample);

@@ -1,0 +1,361 @@
+/* The per-CPU buffers, the merge and the event buffer, against simple models. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/table.h"
+#include "buffer/entry_codec.h"
+#include "buffer/event_buffer.h"
+
+static uint32_t below(uint64_t *seed, uint32_t bound)
+{
+	return (uint32_t)(op_hash_mix(++*seed, 7) % bound);
+}
+
+static void add_data_tells_the_room_left(void **state UNUSED)
+{
+	struct op_cpu_buffer buffer = { .limit = KIB };
+	struct op_entry entry;
+
+	if (!op_cpu_buffer_reserve(&buffer, &entry, 4))
+		abort();
+	assert_int_equal(op_entry_add_data(&entry, 7), 3);
+	assert_int_equal(op_entry_add_data64(&entry, UINT64_C(0x1111111122222222)), 1);
+	assert_int_equal(op_entry_add_data64(&entry, UINT64_MAX), -ENOSPC);
+	assert_int_equal(op_entry_add_data(&entry, 9), 0);
+	assert_int_equal(op_entry_add_data(&entry, 10), -ENOSPC);
+	assert_null(op_cpu_buffer_oldest(&buffer));
+	op_cpu_buffer_commit(&buffer, &entry);
+
+	const uint32_t expected[] = { 7, 0x22222222, 0x11111111, 9 };
+
+	assert_ptr_equal(op_cpu_buffer_oldest(&buffer), entry.header);
+	assert_int_equal(entry.header->words, 4);
+	assert_memory_equal(entry.header->data, expected, sizeof(expected));
+	assert_false(op_cpu_buffer_reserve(&buffer, &entry, KIB / 4));
+	op_cpu_buffer_free(&buffer);
+}
+
+static uint16_t flags_of(struct op_cpu_buffer *buffer, struct op_entry_task *task,
+                         const struct op_sample *sample)
+{
+	assert_true(op_encode_sample(buffer, task, 1, sample, false));
+
+	const uint16_t flags = op_cpu_buffer_oldest(buffer)->flags;
+
+	op_cpu_buffer_pop(buffer);
+	return flags;
+}
+
+static void entries_flag_modes_and_task_switches(void **state UNUSED)
+{
+	struct op_cpu_buffer buffer = { .limit = KIB };
+	struct op_entry_task task = { 0 };
+	struct op_sample sample = { .pid = 5, .tid = 6 };
+
+	assert_int_equal(flags_of(&buffer, &task, &sample), OP_ENTRY_TASK_SWITCH);
+	assert_int_equal(flags_of(&buffer, &task, &sample), 0);
+	sample.flags = OP_SAMPLE_KERNEL;
+	assert_int_equal(flags_of(&buffer, &task, &sample), OP_SAMPLE_KERNEL);
+	sample.tid = 7;
+	assert_int_equal(flags_of(&buffer, &task, &sample),
+	                 OP_SAMPLE_KERNEL | OP_ENTRY_TASK_SWITCH);
+	op_cpu_buffer_free(&buffer);
+}
+
+enum {
+	CPUS = 5,
+	PAYLOAD = 64
+};
+
+/* Everything about a sample follows from its pc, so that it can be checked when it comes out. */
+static struct op_sample sample_for(uint64_t pc, const uint64_t *payload)
+{
+	uint64_t seed = pc;
+	struct op_sample sample = { .pc = pc, .period = pc << 30, .cpu = below(&seed, CPUS) };
+
+	sample.pid = below(&seed, 2);
+	sample.tid = below(&seed, 2);
+	sample.cgroup = (uint64_t)below(&seed, 2) << 40;
+	sample.slot = (uint8_t)below(&seed, OP_SLOTS);
+	if (below(&seed, 3) == 0) {
+		sample.flags = OP_SAMPLE_DETAIL | OP_SAMPLE_KERNEL;
+		sample.detail =
+			(struct op_sample_detail){ ~pc, pc + 1, pc + 2, { pc << 33, 2, 3 }, 3 };
+	}
+	sample.capture.chain = sample.capture.regs = payload;
+	sample.capture.stack = (const uint8_t *)payload;
+	sample.capture.chain_count = below(&seed, 3);
+	sample.capture.reg_count = below(&seed, 2);
+	sample.capture.stack_size = below(&seed, 2) * below(&seed, PAYLOAD * 8);
+	return sample;
+}
+
+static void assert_same_bytes(const void *a, const void *b, size_t size)
+{
+	if (size)
+		assert_memory_equal(a, b, size);
+}
+
+static void check_sample(const struct op_sample *got, const uint64_t *payload)
+{
+	const struct op_sample sent = sample_for(got->pc, payload);
+
+	assert_int_equal(got->cpu, sent.cpu);
+	assert_int_equal(got->pid, sent.pid);
+	assert_int_equal(got->tid, sent.tid);
+	assert_int_equal(got->cgroup, sent.cgroup);
+	assert_int_equal(got->slot, sent.slot);
+	assert_int_equal(got->period, sent.period);
+	assert_int_equal(got->flags, sent.flags);
+	if (sent.flags)
+		assert_memory_equal(&got->detail, &sent.detail,
+		                    offsetof(struct op_sample_detail, ibs_count) +
+		                            sizeof(uint32_t));
+	assert_int_equal(got->capture.chain_count, sent.capture.chain_count);
+	assert_int_equal(got->capture.reg_count, sent.capture.reg_count);
+	assert_int_equal(got->capture.stack_size, sent.capture.stack_size);
+	assert_same_bytes(got->capture.chain, payload, sent.capture.chain_count * sizeof(*payload));
+	assert_same_bytes(got->capture.regs, payload, sent.capture.reg_count * sizeof(*payload));
+	assert_same_bytes(got->capture.stack, payload, sent.capture.stack_size);
+}
+
+static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
+{
+	uint64_t payload[PAYLOAD];
+	uint64_t refused = 0;
+
+	for (uint64_t i = 0; i < PAYLOAD; i++)
+		payload[i] = op_hash_mix(i, 1);
+	for (uint64_t round = 0; round < 40; round++) {
+		uint64_t seed = round << 32;
+		struct op_staging *staging = op_staging_new(CPUS, KIB << below(&seed, 6));
+		uint64_t sum_in = 0;
+		uint64_t sum_out = 0;
+		uint64_t last = 0;
+		struct op_item item;
+
+		for (uint64_t pc = 1; pc <= 2000; pc++) {
+			struct op_sample sample = sample_for(pc, payload);
+
+			sample.time = pc * 10 + below(&seed, 30);
+			if ((pc % 3 ? op_staging_lend_sample : op_staging_add_sample)(staging,
+			                                                              &sample))
+				sum_in += op_hash_mix(pc, 0);
+			else
+				refused++;
+			if (pc < 2000 && below(&seed, 40))
+				continue;
+			const uint64_t horizon =
+				pc < 2000 ? pc * 10 - below(&seed, 10) : UINT64_MAX;
+
+			for (; op_staging_peek(staging, horizon, &item); op_staging_pop(staging)) {
+				assert_in_range(item.sample.time, last, horizon);
+				last = item.sample.time;
+				check_sample(&item.sample, payload);
+				sum_out += op_hash_mix(item.sample.pc, 0);
+			}
+			op_staging_tidy(staging);
+		}
+		assert_int_equal(sum_in, sum_out);
+		assert_false(op_staging_is_crowded(staging));
+		op_staging_free(staging);
+	}
+	assert_true(refused > 0);
+}
+
+static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNUSED)
+{
+	struct op_staging *staging = op_staging_new(1, MIB);
+	uint8_t ring[3][100];
+	struct op_item item;
+
+	for (uint8_t i = 0; i < 3; i++) {
+		const struct op_sample sample = {
+			.time = i, .tid = i, .capture = { .stack = ring[i], .stack_size = 97U + i }
+		};
+
+		memset(ring[i], i + 1, sizeof(ring[i]));
+		assert_true(op_staging_lend_sample(staging, &sample));
+		assert_true(op_staging_add_loss(staging, 0, i, 1));
+	}
+	assert_true(op_staging_peek(staging, 0, &item));
+	assert_ptr_equal(item.sample.capture.stack, ring[0]);
+	op_staging_pop(staging);
+	op_staging_pop(staging);
+	op_staging_tidy(staging);
+	memset(ring, 0, sizeof(ring));
+	for (uint8_t i = 1; i < 3; i++) {
+		memset(ring[0], i + 1, sizeof(ring[0]));
+		assert_true(op_staging_peek(staging, i, &item));
+		assert_int_equal(item.sample.capture.stack_size, 97 + i);
+		assert_memory_equal(item.sample.capture.stack, ring[0], 97U + i);
+		op_staging_pop(staging);
+		op_staging_pop(staging);
+	}
+	op_staging_free(staging);
+}
+
+static void lent_stacks_count_against_the_limit(void **state UNUSED)
+{
+	static const uint8_t stack[10 * KIB];
+	const struct op_sample sample = { .capture = { .stack = stack,
+		                                       .stack_size = sizeof(stack) } };
+	struct op_staging *staging = op_staging_new(1, 64 * KIB);
+	uint32_t taken = 0;
+
+	for (; taken < 100 && op_staging_lend_sample(staging, &sample); taken++) {
+		assert_int_equal(op_staging_is_crowded(staging), taken >= 3);
+		op_staging_tidy(staging);
+	}
+	assert_int_equal(taken, 6);
+	op_staging_free(staging);
+}
+
+static void a_change_comes_before_a_sample_of_its_time(void **state UNUSED)
+{
+	struct op_staging *staging = op_staging_new(2, 4 * KIB);
+	const struct op_sample sample = { .time = 5, .cpu = 0 };
+	const struct op_change change = {
+		.time = 5, .cpu = 1, .kind = OP_CHANGE_MAP, .name = "/a"
+	};
+	struct op_item item;
+
+	assert_true(op_staging_add_sample(staging, &sample));
+	assert_true(op_staging_add_loss(staging, 1, 6, UINT64_C(1) << 40));
+	assert_true(op_staging_add_change(staging, &change));
+	assert_false(op_staging_peek(staging, 4, &item));
+	assert_true(op_staging_peek(staging, 5, &item));
+	assert_int_equal(item.kind, OP_ITEM_CHANGE);
+	assert_string_equal(item.change.name, "/a");
+	op_staging_pop(staging);
+	assert_true(op_staging_peek(staging, 5, &item));
+	assert_int_equal(item.kind, OP_ITEM_SAMPLE);
+	op_staging_pop(staging);
+	assert_true(op_staging_peek(staging, 6, &item));
+	assert_int_equal(item.loss.cpu, 1);
+	assert_int_equal(item.loss.count, UINT64_C(1) << 40);
+	op_staging_free(staging);
+}
+
+struct books {
+	struct op_event_buffer buffer;
+	uint64_t offered;
+	uint64_t skipped;
+	uint64_t read;
+	uint64_t told_lost;
+};
+
+static void produce(struct books *books, uint64_t *seed)
+{
+	for (uint32_t left = below(seed, 1500); left; left--) {
+		const uint64_t number = books->offered++ + books->skipped;
+		const struct op_event event = {
+			.pc = number, .flags = number % 3 || number / 4000 % 2 ? 0 : OP_SAMPLE_ADDR
+		};
+		const struct op_sample_detail detail = { .addr = ~number };
+
+		op_event_buffer_put(&books->buffer, &event, &detail, NULL);
+		if (below(seed, 500) == 0) {
+			op_event_buffer_skip(&books->buffer, 3);
+			books->skipped += 3;
+		}
+	}
+}
+
+/* Takes some of the oldest span, while the writer goes on behind its back. */
+static void consume(struct books *books, uint64_t *seed, bool racing)
+{
+	struct op_span span;
+	uint64_t end = books->buffer.announced;
+	uint64_t samples = 0;
+
+	if (!op_event_buffer_peek(&books->buffer, &span, 1))
+		return;
+	if (racing)
+		produce(books, seed);
+	for (const struct op_event *event = span.first; event != span.end && below(seed, 400);
+	     event = op_event_next(event), samples++) {
+		assert_int_equal(event->pc, event->number);
+		assert_true(event->number >= end);
+		if (event->flags)
+			assert_int_equal(event->detail[0].addr, ~event->number);
+		books->told_lost += event->number - end;
+		end = event->number + 1;
+	}
+	op_event_buffer_consume(&books->buffer, end, samples);
+	books->read += samples;
+	op_ref_put(span.memory);
+}
+
+static void the_books_balance(void **state UNUSED)
+{
+	for (uint64_t round = 0; round < 60; round++) {
+		uint64_t seed = round << 32;
+		const uint64_t capacity = round < 4 ? round / 2 : below(&seed, 4000);
+		struct books books = {
+			.buffer = { capacity, op_event_buffer_bytes_for(capacity, true), round % 2 }
+		};
+		const struct op_event_buffer *buffer = &books.buffer;
+
+		for (int step = 0; step < 30; step++) {
+			produce(&books, &seed);
+			consume(&books, &seed, below(&seed, 2));
+			assert_true(buffer->buffered <= capacity);
+			assert_int_equal(books.offered,
+			                 buffer->delivered + buffer->buffered + buffer->lost);
+		}
+		while (buffer->buffered)
+			consume(&books, &seed, false);
+		assert_int_equal(books.read, buffer->delivered);
+		assert_int_equal(books.told_lost + buffer->next_number - buffer->announced,
+		                 buffer->lost + books.skipped);
+		assert_int_equal(buffer->bytes, 0);
+	}
+}
+
+static void a_full_buffer_drops_the_newest_or_the_oldest(void **state UNUSED)
+{
+	for (int overwrite = 0; overwrite < 2; overwrite++) {
+		struct op_event_buffer buffer = { 3, MIB, overwrite };
+		const struct op_event event = { 0 };
+
+		for (int i = 0; i < 10; i++)
+			op_event_buffer_put(&buffer, &event, NULL, NULL);
+		assert_int_equal(buffer.first->number, overwrite ? 7 : 0);
+		assert_int_equal(buffer.lost, 7);
+		op_event_buffer_free(&buffer);
+	}
+}
+
+static void retired_catalogs_count_against_the_cap(void **state UNUSED)
+{
+	struct op_event_buffer buffer = { 100, MIB, false };
+	const struct op_event event = { 0 };
+
+	op_event_buffer_put(&buffer, &event, NULL, NULL);
+	op_event_buffer_retire(&buffer, NULL, MIB);
+	assert_false(op_event_buffer_takes(&buffer));
+	op_event_buffer_consume(&buffer, 1, 1);
+	assert_true(op_event_buffer_takes(&buffer));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(add_data_tells_the_room_left),
+		cmocka_unit_test(entries_flag_modes_and_task_switches),
+		cmocka_unit_test(the_merge_gives_everything_once_in_time_order),
+		cmocka_unit_test(a_lent_stack_is_copied_only_if_it_outlasts_the_pass),
+		cmocka_unit_test(lent_stacks_count_against_the_limit),
+		cmocka_unit_test(a_change_comes_before_a_sample_of_its_time),
+		cmocka_unit_test(the_books_balance),
+		cmocka_unit_test(a_full_buffer_drops_the_newest_or_the_oldest),
+		cmocka_unit_test(retired_catalogs_count_against_the_cap),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

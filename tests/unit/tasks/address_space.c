@@ -1,0 +1,102 @@
+#include "tasks/address_space.h"
+#include "symbols/image_internal.h"
+#include "tests/unit/unit.h"
+
+enum {
+	ADDRESSES = 96,
+	IMAGES = 5,
+	SPACES = 3,
+	STEPS = 6000,
+};
+
+struct cell {
+	const struct op_image *image;
+	uint64_t offset;
+};
+
+struct world {
+	struct op_space *spaces[SPACES];
+	struct cell cells[SPACES][ADDRESSES];
+};
+
+/* With `exact` false a mapping may have been forgotten, but never be a wrong one. */
+static void compare(struct world *world, bool exact)
+{
+	for (size_t i = 0; i < SPACES; i++) {
+		for (uint64_t address = 0; address < ADDRESSES; address++) {
+			const struct op_region *region = op_space_find(world->spaces[i], address);
+			const struct cell *cell = &world->cells[i][address];
+
+			if (region || exact)
+				assert_ptr_equal(region ? region->mapping.image : NULL,
+				                 cell->image);
+			if (region)
+				assert_int_equal(address - region->mapping.start +
+				                         region->mapping.offset,
+				                 cell->offset);
+		}
+	}
+}
+
+static void shuffle(size_t bytes, bool exact)
+{
+	struct op_budget budget = { bytes };
+	struct op_symbols *symbols;
+	struct op_image *images[IMAGES] = { NULL };
+	struct world world = { 0 };
+	uint64_t seed = bytes;
+
+	assert_int_equal(op_symbols_new(&symbols, NULL), 0);
+	for (size_t i = 1; i < IMAGES; i++)
+		images[i] = op_image_new(symbols, OP_IMAGE_FILE, "/file", NULL);
+	for (int step = 0; step < STEPS; step++) {
+		const uint32_t to = random_below(&seed, SPACES);
+		const uint32_t from = (to + 1) % SPACES;
+		const uint64_t start = random_below(&seed, ADDRESSES);
+		const uint64_t size = random_below(&seed, step % 16 ? 8 : ADDRESSES);
+		const uint64_t end = MIN(start + size, ADDRESSES);
+		const uint64_t offset = random_below(&seed, 1000);
+		struct op_image *image = images[random_below(&seed, IMAGES)];
+
+		if (!random_below(&seed, 20)) {
+			op_space_drop(&world.spaces[to]);
+			world.spaces[to] = op_space_share(world.spaces[from]);
+			memcpy(world.cells[to], world.cells[from], sizeof(world.cells[to]));
+		}
+		op_space_map(&world.spaces[to], &budget,
+		             (struct op_region){ { op_image_get(image), start, end, offset },
+		                                 .weight = 7 });
+		for (uint64_t address = start; address < end; address++)
+			world.cells[to][address] = (struct cell){ image, offset + address - start };
+		compare(&world, exact);
+	}
+	for (size_t i = 0; i < SPACES; i++)
+		op_space_drop(&world.spaces[i]);
+	assert_int_equal(budget.left, bytes);
+	for (size_t i = 1; i < IMAGES; i++) {
+		assert_int_equal(images[i]->ref.owners, 1);
+		op_image_put(images[i]);
+	}
+	op_symbols_free(symbols);
+}
+
+static void later_mappings_replace_earlier_ones(void **state UNUSED)
+{
+	shuffle(MIB, true);
+}
+
+static void past_the_cap_nothing_stale_is_kept(void **state UNUSED)
+{
+	shuffle(2 * KIB, false);
+	shuffle(200, false);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(later_mappings_replace_earlier_ones),
+		cmocka_unit_test(past_the_cap_nothing_stale_is_kept),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,97 @@
+/* An op_tasks that a test feeds with changes and samples of its own making. */
+#pragma once
+
+#include <poll.h>
+
+#include "base/thread.h"
+#include "symbols/internal.h"
+#include "tasks/tasks.h"
+#include "tests/unit/unit.h"
+
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+
+struct rig {
+	struct op_symbols *symbols;
+	struct op_tasks *tasks;
+	int bell;
+	const struct op_task *task;
+	struct op_trace trace;
+	struct op_arena strings;
+	struct op_name name;
+};
+
+static inline int rig_setup(void **state)
+{
+	struct rig *rig = *state = calloc(1, sizeof(*rig));
+
+	rig->bell = op_bell_new(NULL);
+	return op_symbols_new(&rig->symbols, NULL);
+}
+
+static inline int rig_teardown(void **state)
+{
+	struct rig *rig = *state;
+
+	op_tasks_free(rig->tasks);
+	op_symbols_free(rig->symbols);
+	op_arena_free(&rig->strings);
+	close(rig->bell);
+	free(rig);
+	return 0;
+}
+
+static inline struct rig *rig_start(void **state, struct op_tasks_options options)
+{
+	struct rig *rig = *state;
+
+	options.bell = rig->bell;
+	if (!options.max_bytes)
+		options.max_bytes = 64 * MIB;
+	op_tasks_free(rig->tasks);
+	assert_int_equal(op_tasks_new(&rig->tasks, rig->symbols, &options, NULL), 0);
+	return rig;
+}
+
+static inline struct op_change dated(struct op_change change)
+{
+	change.time = change.time ? change.time : op_now();
+	change.tid = change.tid ? change.tid : change.pid;
+	change.name = change.name ? change.name : "";
+	return change;
+}
+
+static inline void rig_change(struct rig *rig, struct op_change change)
+{
+	change = dated(change);
+	op_tasks_notice(rig->tasks, &change);
+	op_tasks_apply(rig->tasks, &change);
+}
+
+/* Waits for the bell whenever it is told to. */
+static inline int rig_sample(struct rig *rig, struct op_sample sample)
+{
+	int result;
+
+	sample.time = sample.time ? sample.time : op_now();
+	sample.tid = sample.tid ? sample.tid : sample.pid;
+	while ((result = op_tasks_trace(rig->tasks, &sample, true, &rig->task, &rig->trace)) ==
+	       -EAGAIN) {
+		assert_int_equal(poll(&(struct pollfd){ rig->bell, POLLIN }, 1, 30000), 1);
+		op_bell_clear(rig->bell);
+	}
+	return result;
+}
+
+static inline const char *rig_name(struct rig *rig, struct op_frame frame)
+{
+	assert_int_equal(
+		op_symbols_name(rig->symbols, &frame, 1, OP_NAMES_ONLY, &rig->name, &rig->strings),
+		0);
+	return rig->name.symbol;
+}
+
+static inline const char *rig_symbol_at(struct rig *rig, uint32_t pid, uint64_t pc)
+{
+	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = pid, .pc = pc }), 0);
+	return rig_name(rig, rig->trace.frames[0]);
+}

@@ -1,0 +1,7 @@
+unwind_lib = static_library('unwind',
+  'cut.c',
+  'native.c',
+  'skid.c',
+  'unwinder.c',
+  dependencies: elf_dep)
+unwind_dep = declare_dependency(link_with: unwind_lib, dependencies: elf_dep)

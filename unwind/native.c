@@ -1,0 +1,463 @@
+#include "unwind/native.h"
+
+#include <linux/perf_event.h>
+
+#include "elf/index_internal.h"
+#include "unwind/cut.h"
+#include "unwind/unwinder.h"
+
+enum {
+	WORD = 8,
+	LINE_BYTES = 64,
+	FETCHED_AHEAD = 1024,
+};
+
+/* One frame, on the way up. */
+struct walk {
+	const struct op_unwinder *unwinder;
+	const struct op_capture *capture;
+	uint64_t pc;
+	bool exact; /* pc is not a return address */
+	/* The user part of the kernel's chain. Once `link` is not 0, it is all that we go by. */
+	const uint64_t *chain;
+	uint32_t chain_count;
+	uint32_t link;       /* the entry that the frame pointer leads to */
+	uint64_t stack_base; /* the address of the copy */
+	uint64_t fetched;    /* so many of its bytes are on their way into the cache */
+	uint64_t missed;     /* the last address to be read that was outside the copy */
+	uint64_t first_fp;
+	uint64_t known; /* a bit for each of `regs` */
+	struct op_cut_evidence seen;
+	uint64_t regs[OP_REGISTERS];
+};
+
+static const struct op_rule no_rule = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+
+static bool is_kept_or_pushed(struct op_saved_at place, uint8_t reg)
+{
+	return place.kind == OP_PLACE_AT_CFA ||
+	       (place.kind == OP_PLACE_REGISTER && place.reg == reg && !place.offset);
+}
+
+/* Nearly every caller's rule is of this one shape. */
+static bool is_usual(const struct op_unwind_machine *machine, const struct op_rows *rows,
+                     const struct op_rule *rule)
+{
+	return machine && rows->machine == machine->id &&
+	       !(rule->flags & ~(uint32_t)(OP_RULE_FRAMED | OP_RULE_START)) && !rule->cfa_bias &&
+	       rule->cfa.kind == OP_PLACE_REGISTER && rule->ra.kind == OP_PLACE_AT_CFA &&
+	       is_kept_or_pushed(rule->fp, machine->fp) &&
+	       is_kept_or_pushed(rule->spare, machine->spare);
+}
+
+static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struct op_index *index,
+                                       uint64_t offset, bool *usual)
+{
+	if (!index || offset > UINT32_MAX)
+		return &no_rule;
+	const struct op_rows *rows = &index->rows;
+	const uint64_t hash = (offset + (rows->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
+	struct op_rule_slot *slot = &unwinder->cache[hash >> (64 - OP_RULE_CACHE_BITS)];
+
+	if (slot->serial != rows->serial || slot->offset != offset) {
+		const struct op_rule *rule = op_rows_find(rows, (uint32_t)offset);
+
+		if (!rule)
+			return &no_rule;
+		*slot = (struct op_rule_slot){ rows->serial, (uint32_t)offset,
+			                       (uint16_t)(rule - rows->rules),
+			                       is_usual(unwinder->machine, rows, rule) };
+	}
+	*usual = slot->usual;
+	return &rows->rules[slot->rule];
+}
+
+static inline bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
+{
+	const uint64_t at = address - walk->stack_base;
+
+	if (at >= walk->capture->stack_size || walk->capture->stack_size - at < WORD) {
+		walk->missed = address;
+		return false;
+	}
+	memcpy(word, walk->capture->stack + at, WORD);
+	return true;
+}
+
+/* On arm64 a saved return address may be signed, in the bits that no address uses. */
+static inline uint64_t strip_signature(const struct walk *walk, uint64_t address)
+{
+	if (!walk->unwinder->machine->link_register)
+		return address;
+#ifdef __aarch64__
+	register uint64_t lr __asm__("x30") = address;
+
+	__asm__("hint #7" : "+r"(lr)); /* xpaclri, which knows how wide addresses are */
+	address = lr;
+#endif
+	return address & (BIT(48) - 1);
+}
+
+static bool locate(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
+{
+	const uint64_t offset = (uint64_t)(int64_t)place.offset;
+
+	if (place.kind == OP_PLACE_AT_CFA)
+		return read_word(walk, cfa + offset, value);
+	if (place.kind == OP_PLACE_PLT) {
+		const uint8_t sp = walk->unwinder->machine->sp;
+
+		*value = walk->regs[sp] + offset + (walk->pc % 16 >= place.reg ? WORD : 0);
+		return walk->known & BIT(sp);
+	}
+	if (place.kind == OP_PLACE_LOST || !(walk->known & BIT(place.reg)))
+		return false;
+	*value = walk->regs[place.reg] + offset;
+	return place.kind == OP_PLACE_REGISTER || read_word(walk, *value, value);
+}
+
+/* The caller's value of a register that calls preserve. Gives its bit if it is known. */
+static uint64_t restore(struct walk *walk, uint8_t reg, struct op_saved_at place, uint64_t cfa,
+                        uint64_t *value)
+{
+	const bool by_itself = place.kind == OP_PLACE_AT_REGISTER && place.reg == reg;
+	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
+
+	/* Compilers do not note that an epilogue has popped it, but the slot is then out of the
+	 * frame. */
+	if (walk->exact && (by_itself || place.kind == OP_PLACE_AT_CFA) &&
+	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
+		place = (struct op_saved_at){ .kind = OP_PLACE_REGISTER, .reg = reg };
+	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
+}
+
+static bool find_cfa(struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+
+	if (locate(walk, rule->cfa, 0, cfa)) {
+		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
+		return true;
+	}
+	/* Above code without rows, arm64's sp is unknown, but fp tells where the frame is. */
+	*cfa = walk->regs[machine->fp] - (uint64_t)(int64_t)rule->fp.offset;
+	return rule->flags & OP_RULE_FRAMED && rule->fp.kind == OP_PLACE_AT_CFA &&
+	       walk->known & BIT(machine->fp);
+}
+
+static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	uint64_t cfa, ra;
+	uint64_t fp = 0;
+	uint64_t spare = 0;
+
+	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
+		return false;
+	/* Callers lie higher, and only a function that has called nothing can have no frame. */
+	if (cfa < walk->regs[machine->sp] + !walk->exact) {
+		walk->seen.stray = true;
+		return false;
+	}
+	walk->known = BIT(machine->sp) | restore(walk, machine->fp, rule->fp, cfa, &fp) |
+	              restore(walk, machine->spare, rule->spare, cfa, &spare);
+	walk->regs[machine->sp] = cfa;
+	walk->regs[machine->fp] = fp;
+	walk->regs[machine->spare] = spare;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static inline bool pop(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
+{
+	return place.kind != OP_PLACE_AT_CFA ||
+	       read_word(walk, cfa + (uint64_t)(int64_t)place.offset, value);
+}
+
+/* What step_by_rule does with a usual rule, above the leaf. If it cannot, it changes nothing. */
+static inline bool step_as_usual(struct walk *walk, const struct op_rule *rule)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const uint64_t all = BIT(machine->sp) | BIT(machine->fp) | BIT(machine->spare);
+	const uint64_t cfa = walk->regs[rule->cfa.reg] + (uint64_t)(int64_t)rule->cfa.offset;
+	uint64_t fp = walk->regs[machine->fp];
+	uint64_t spare = walk->regs[machine->spare];
+	uint64_t ra = 0;
+
+	if (walk->known != all || !(all & BIT(rule->cfa.reg)) || cfa <= walk->regs[machine->sp] ||
+	    !pop(walk, rule->ra, cfa, &ra) || !pop(walk, rule->fp, cfa, &fp) ||
+	    !pop(walk, rule->spare, cfa, &spare))
+		return false;
+	walk->regs[machine->sp] = cfa;
+	walk->regs[machine->fp] = fp;
+	walk->regs[machine->spare] = spare;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const uint64_t record = walk->regs[machine->fp];
+	uint64_t fp, ra;
+
+	if (!(walk->known & BIT(machine->fp)) || record < walk->regs[machine->sp] ||
+	    record % WORD || !read_word(walk, record, &fp) || !read_word(walk, record + WORD, &ra))
+		return false;
+	/* On arm64 the record may lie anywhere in its frame, so this sp is only a lower bound. */
+	walk->known = BIT(machine->fp) | (machine->link_register ? 0 : BIT(machine->sp));
+	walk->regs[machine->sp] = record + WORD + WORD;
+	walk->regs[machine->fp] = fp;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+/*
+ * For a leaf without rows, as in arm64's vDSO. A link register that was left by the leaf's own call
+ * points into its own file, and one that it has saved is in its record; any other is its caller.
+ */
+static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	uint64_t saved;
+
+	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
+		return false;
+	const uint64_t lr = strip_signature(walk, walk->regs[OP_ARM64_LR]);
+
+	if (!lr || (lr >= own->start && lr < own->end) ||
+	    (read_word(walk, walk->regs[machine->fp] + WORD, &saved) &&
+	     strip_signature(walk, saved) == lr))
+		return false;
+	walk->known &= BIT(machine->fp);
+	walk->pc = lr;
+	return true;
+}
+
+static bool step_over_signal(struct walk *walk)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const uint64_t context = walk->regs[machine->sp] + machine->context_at;
+
+	if (!(walk->known & BIT(machine->sp)))
+		return false;
+	for (uint64_t i = 0; i <= machine->pc; i++)
+		if (!read_word(walk, context + i * WORD, &walk->regs[machine->context[i]]))
+			return false;
+	walk->known = BIT(machine->pc + 1) - 1;
+	walk->pc = walk->regs[machine->pc];
+	walk->seen.interrupted_sp = walk->regs[machine->sp];
+	return true;
+}
+
+/*
+ * The entry of the kernel's chain that was read from this frame's record, or 0. The kernel's walk
+ * is repeated on the copy: it must give the same entries, and arrive at this very frame pointer.
+ */
+static uint32_t find_link(struct walk *walk)
+{
+	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	uint64_t record = walk->first_fp;
+	uint32_t link = 1;
+	uint64_t ra;
+
+	if (!(walk->known & walk->unwinder->sampled & BIT(machine->fp)))
+		return 0;
+	for (; link < walk->chain_count && record != walk->regs[machine->fp]; link++)
+		if (!read_word(walk, record + WORD, &ra) ||
+		    strip_signature(walk, ra) != walk->chain[link] ||
+		    !read_word(walk, record, &record))
+			return 0;
+	/* At a uprobe, newer kernels put the top of the stack first, which shifts the rest. */
+	if (link == 1 && walk->chain_count > 1 && read_word(walk, walk->stack_base, &ra) &&
+	    ra == walk->chain[1])
+		return 0;
+	return link;
+}
+
+static bool step_by_chain(struct walk *walk)
+{
+	if (!walk->link || walk->link >= walk->chain_count)
+		return false;
+	walk->pc = walk->chain[walk->link++];
+	return true;
+}
+
+/* A leaf often has no frame. The chain then lacks its caller, but is right from there on. */
+static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
+{
+	walk->link += !!(rule->flags & OP_RULE_STALE_FIRST);
+	const bool stepped = !(rule->flags & OP_RULE_SIGNAL) && step_by_chain(walk);
+
+	walk->link += !!(rule->flags & OP_RULE_STALE_SECOND);
+	return stepped;
+}
+
+static bool step_by_copy(struct walk *walk, const struct op_rule *rule)
+{
+	if (rule->flags & OP_RULE_SIGNAL)
+		return step_over_signal(walk);
+	return rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule);
+}
+
+static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
+{
+	const bool framed = rule->flags & OP_RULE_FRAMED;
+
+	walk->seen.switched |= !!(rule->flags & OP_RULE_SWITCH);
+	if (walk->link)
+		return walk->exact ? step_from_chain_leaf(walk, rule)
+		                   : framed && step_by_chain(walk);
+	if (rule->flags & OP_RULE_GUESS && code->index && code->mapping &&
+	    step_by_link_register(walk, code->mapping))
+		return true;
+	walk->missed = 0;
+	walk->seen.sp = walk->regs[walk->unwinder->machine->sp];
+	if (step_by_copy(walk, rule))
+		return true;
+	walk->seen.missed = walk->missed;
+	if (framed && !(rule->flags & OP_RULE_SIGNAL) && walk->unwinder->use_chain)
+		walk->link = find_link(walk);
+	return step_by_chain(walk);
+}
+
+/* False if the capture has no user part. */
+static bool begin(struct walk *walk)
+{
+	const struct op_unwinder *unwinder = walk->unwinder;
+	const struct op_unwind_machine *machine = unwinder->machine;
+	const struct op_capture *capture = walk->capture;
+	uint32_t at = 0;
+
+	while (at < capture->chain_count && capture->chain[at++] != (uint64_t)PERF_CONTEXT_USER)
+		;
+	walk->chain = at < capture->chain_count ? capture->chain + at : NULL;
+	walk->chain_count = capture->chain_count - at;
+	walk->exact = true;
+	if (machine && capture->regs_abi && capture->reg_count == unwinder->reg_count) {
+		for (uint32_t reg = 0; reg <= machine->pc; reg++)
+			walk->regs[reg] = capture->regs[unwinder->position[reg]];
+		walk->known = unwinder->sampled;
+		walk->pc = walk->regs[machine->pc];
+		walk->stack_base = walk->regs[machine->sp];
+		walk->first_fp = walk->regs[machine->fp];
+		if (capture->regs_abi != PERF_SAMPLE_REGS_ABI_64 ||
+		    (!capture->stack_size && unwinder->use_chain))
+			walk->link = 1;
+	} else {
+		walk->pc = walk->chain ? walk->chain[0] : 0;
+		walk->link = 1;
+	}
+	/* The kernel's workers for a process, such as io_uring's, have registers that are all 0. */
+	return walk->pc != 0;
+}
+
+/* Another CPU wrote the copy, and each frame tells where the next is: one miss after another. */
+static inline void fetch_ahead(struct walk *walk)
+{
+	const uint64_t at = walk->regs[walk->unwinder->machine->sp] - walk->stack_base;
+	const uint64_t end = MIN(at + FETCHED_AHEAD, walk->capture->stack_size);
+
+	for (walk->fetched = MAX(walk->fetched, at); walk->fetched < end;
+	     walk->fetched += LINE_BYTES)
+		__builtin_prefetch(walk->capture->stack + walk->fetched);
+}
+
+static void list_mapping(struct op_trace *trace, const struct op_mapping *mapping)
+{
+	if (mapping->offset == mapping->start || trace->mapping_count == OP_TRACE_MAPPINGS)
+		return;
+	for (uint32_t i = 0; i < trace->mapping_count; i++)
+		if (trace->mappings[i].start == mapping->start)
+			return;
+	trace->mappings[trace->mapping_count++] = *mapping;
+}
+
+/* `rule` and `code` are those of the last frame. */
+static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_rule *rule,
+                                      const struct op_code *code)
+{
+	struct op_cut_evidence *seen = &walk->seen;
+
+	seen->stack_base = walk->stack_base;
+	seen->on_chain = walk->link && (walk->chain || !seen->missed);
+	seen->chain_ended = walk->link >= walk->chain_count && !seen->stray;
+	return op_cut_cause(seen, walk->capture, walk->unwinder->limits, rule->flags, code);
+}
+
+enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
+                                  uint64_t pc, struct op_unwind_space *space, uint32_t most,
+                                  struct op_trace *trace)
+{
+	struct walk walk = { unwinder, capture };
+	struct op_code code = { 0 };
+	const struct op_rule *rule = &no_rule;
+
+	if (!begin(&walk))
+		return OP_UNWIND_NONE;
+	walk.pc = pc ? pc : walk.pc;
+	for (;;) {
+		/* A call may be the last instruction of its function, or of its mapping. */
+		const uint64_t address = walk.pc - !walk.exact;
+		const bool moved = !code.mapping || address < code.mapping->start ||
+		                   address >= code.mapping->end;
+
+		if (!walk.link)
+			fetch_ahead(&walk);
+		if (moved) {
+			const struct op_code next = space->find(space, address, true);
+
+			if (!next.mapping && !walk.exact) {
+				walk.seen.stray = true;
+				walk.seen.unmapped = next.cause;
+				break;
+			}
+			code = next;
+		}
+		if (trace->count >= most) {
+			trace->cut = OP_CAUSE_DEPTH;
+			return OP_UNWIND_CUT;
+		}
+		struct op_frame *frame = &trace->frames[trace->count++];
+		bool usual = false;
+
+		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		rule = &no_rule;
+		if (code.mapping) {
+			if (moved)
+				list_mapping(trace, code.mapping);
+			frame->image = code.mapping->image;
+			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
+			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
+			frame->kind = walk.exact || rule->flags & OP_RULE_SIGNAL ? OP_FRAME_EXACT
+			                                                         : OP_FRAME_RETURN;
+		}
+		if (code.pending) {
+			trace->cut = OP_CAUSE_RULES_LATE;
+			return OP_UNWIND_PENDING;
+		}
+		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
+			continue;
+		if (rule->flags & OP_RULE_ROOT)
+			return OP_UNWIND_ROOT;
+		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
+			rule = &no_rule;
+		if (!step(&walk, rule, &code))
+			break;
+		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
+	}
+	if (rule->flags & OP_RULE_START)
+		return OP_UNWIND_ROOT;
+	trace->cut = why_cut(&walk, rule, &code);
+	return OP_UNWIND_CUT;
+}
+
+bool op_unwind_chain_differs(const struct op_unwinder *unwinder, const struct op_capture *capture)
+{
+	struct walk walk = { unwinder, capture };
+	uint64_t ra;
+
+	return begin(&walk) && !walk.link && walk.chain_count > 1 &&
+	       read_word(&walk, walk.first_fp + WORD, &ra) &&
+	       strip_signature(&walk, ra) != walk.chain[1];
+}
