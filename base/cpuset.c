@@ -55,7 +55,7 @@ int op_cpuset_read(struct op_cpuset *set, const char *path, struct op_error *err
 	return *op_text_string(&list) ? op_cpuset_parse(set, list.data, err) : 0;
 }
 
-void op_cpuset_show(const struct op_cpuset *set, struct op_text *text)
+void op_cpuset_format(const struct op_cpuset *set, struct op_text *text)
 {
 	const uint32_t end = op_cpuset_end(set);
 	const char *separator = "";

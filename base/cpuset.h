@@ -29,4 +29,4 @@ uint32_t op_cpuset_end(const struct op_cpuset *set);
 int op_cpuset_parse(struct op_cpuset *set, char *list, struct op_error *err);
 /* Replaces the set with the list in a file, such as /sys/devices/system/cpu/online. */
 int op_cpuset_read(struct op_cpuset *set, const char *path, struct op_error *err);
-void op_cpuset_show(const struct op_cpuset *set, struct op_text *text);
+void op_cpuset_format(const struct op_cpuset *set, struct op_text *text);

@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 
-int op_read_all(int fd, size_t most, struct op_text *into)
+int op_read_all(int fd, size_t max, struct op_text *into)
 {
-	for (size_t total = 0; total <= most;) {
+	for (size_t total = 0; total <= max;) {
 		const size_t step = MIN(MAX(total, 4 * KIB), 128 * KIB);
 		char *room = op_text_room(into, step);
 
@@ -23,11 +23,11 @@ int op_read_all(int fd, size_t most, struct op_text *into)
 	return -EFBIG;
 }
 
-int op_read_file(int dir, const char *path, size_t most, struct op_text *into)
+int op_read_file(int dir, const char *path, size_t max, struct op_text *into)
 {
 	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
-	return fd < 0 ? op_negative(errno) : op_read_all(fd, most, into);
+	return fd < 0 ? op_negative(errno) : op_read_all(fd, max, into);
 }
 
 int op_read_line(int dir, const char *path, char *line, size_t size)

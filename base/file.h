@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 
-/* Appends all that `fd` gives; -EFBIG past `most` bytes. */
-int op_read_all(int fd, size_t most, struct op_text *into);
+/* Appends all that `fd` gives; -EFBIG past `max` bytes. */
+int op_read_all(int fd, size_t max, struct op_text *into);
 /* The same for `path` below `dir`, which may be AT_FDCWD. */
-int op_read_file(int dir, const char *path, size_t most, struct op_text *into);
+int op_read_file(int dir, const char *path, size_t max, struct op_text *into);
 /* A file of one short line, without its newline; -EFBIG if it does not fit. */
 int op_read_line(int dir, const char *path, char *line, size_t size);
 /* A file that holds one decimal number. */

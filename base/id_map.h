@@ -5,15 +5,15 @@
 
 #include "base/vector.h"
 
-struct op_ids {
+struct op_id_map {
 	uint32_t *values;
 	size_t capacity;
 };
 
-#define AUTO_IDS CLEANUP(op_ids_free)
+#define AUTO_ID_MAP CLEANUP(op_id_map_free)
 
 /* Where an id's number is kept, until the next call. NULL when out of memory. */
-static inline uint32_t *op_ids_at(struct op_ids *ids, uint32_t id)
+static inline uint32_t *op_id_map_at(struct op_id_map *ids, uint32_t id)
 {
 	if (id >= ids->capacity) {
 		const size_t old = ids->capacity;
@@ -28,13 +28,13 @@ static inline uint32_t *op_ids_at(struct op_ids *ids, uint32_t id)
 	return &ids->values[id];
 }
 
-static inline uint32_t op_ids_get(const struct op_ids *ids, uint32_t id)
+static inline uint32_t op_id_map_get(const struct op_id_map *ids, uint32_t id)
 {
 	return id < ids->capacity ? ids->values[id] : 0;
 }
 
-static inline void op_ids_free(struct op_ids *ids)
+static inline void op_id_map_free(struct op_id_map *ids)
 {
 	free(ids->values);
-	*ids = (struct op_ids){ 0 };
+	*ids = (struct op_id_map){ 0 };
 }

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 /* Ten years. */
-#define MOST_SECONDS UINT64_C(315360000)
+#define MAX_SECONDS UINT64_C(315360000)
 
 static const char *const blanks[] = { " ", "\t", "\r", "\n", "\xc2\xa0", "\xef\xbb\xbf" };
 
@@ -72,7 +72,7 @@ static int scan_digits(const char **at, unsigned base, uint64_t *number)
 	return overflow ? -ERANGE : 0;
 }
 
-static int parse_scaled(const char *value, const char *suffixes, uint64_t least, uint64_t most,
+static int parse_scaled(const char *value, const char *suffixes, uint64_t min, uint64_t max,
                         uint64_t *number, struct op_error *err)
 {
 	const bool hex = strncasecmp(value, "0x", 2) == 0;
@@ -88,30 +88,30 @@ static int parse_scaled(const char *value, const char *suffixes, uint64_t least,
 	}
 	if (value[0] == '-' && isdigit((uint8_t)value[1]))
 		return op_fail(err, EINVAL, "negative; write a number from %" PRIu64 " to %" PRIu64,
-		               least, most);
+		               min, max);
 	if (result == -EINVAL || *at)
 		return op_fail(err, EINVAL,
 		               "not a whole number; write decimal digits or 0x hex, with no "
 		               "separators%s",
 		               *suffixes ? ", and K, M or G if you like" : "");
-	if (result < 0 || parsed < least || parsed > most)
+	if (result < 0 || parsed < min || parsed > max)
 		return op_fail(err, ERANGE,
-		               "out of range; write a number from %" PRIu64 " to %" PRIu64, least,
-		               most);
+		               "out of range; write a number from %" PRIu64 " to %" PRIu64, min,
+		               max);
 	*number = parsed;
 	return 0;
 }
 
-int op_parse_number(const char *value, uint64_t least, uint64_t most, uint64_t *number,
+int op_parse_number(const char *value, uint64_t min, uint64_t max, uint64_t *number,
                     struct op_error *err)
 {
-	return parse_scaled(value, "", least, most, number, err);
+	return parse_scaled(value, "", min, max, number, err);
 }
 
-int op_parse_bytes(const char *value, uint64_t least, uint64_t most, uint64_t *bytes,
+int op_parse_bytes(const char *value, uint64_t min, uint64_t max, uint64_t *bytes,
                    struct op_error *err)
 {
-	return parse_scaled(value, "KMG", least, most, bytes, err);
+	return parse_scaled(value, "KMG", min, max, bytes, err);
 }
 
 int op_parse_switch(const char *value, bool *on, struct op_error *err)
@@ -143,20 +143,20 @@ int op_parse_seconds(const char *value, uint64_t *ns, struct op_error *err)
 		if (*at)
 			result = -EINVAL;
 	} else {
-		result = op_parse_number(value, 0, MOST_SECONDS, &seconds, NULL);
+		result = op_parse_number(value, 0, MAX_SECONDS, &seconds, NULL);
 	}
 	if (result == -EINVAL)
 		return op_fail(err, EINVAL,
 		               "not a time; write seconds, such as 10 or 2.5, with no unit and at "
 		               "most nine decimals");
-	if (result < 0 || seconds > MOST_SECONDS)
+	if (result < 0 || seconds > MAX_SECONDS)
 		return op_fail(err, ERANGE, "too long; write at most %" PRIu64 " seconds",
-		               MOST_SECONDS);
+		               MAX_SECONDS);
 	*ns = seconds * NS_PER_SEC + fraction;
 	return 0;
 }
 
-void op_show_seconds(struct op_text *text, uint64_t ns)
+void op_format_seconds(struct op_text *text, uint64_t ns)
 {
 	uint64_t fraction = ns % NS_PER_SEC;
 	int decimals = 9;

@@ -7,11 +7,11 @@
 #include "base/util.h"
 
 enum {
-	OP_COUNTERS = 8,
+	OP_NUMBERED_COUNTERS = 8,
 	/* A slot is a counter, or one of the two IBS units, which number their samples 8 and 9. */
-	OP_SLOT_IBS_FETCH = OP_COUNTERS,
-	OP_SLOT_IBS_OP,
-	OP_SLOTS,
+	OP_COUNTER_IBS_FETCH = OP_NUMBERED_COUNTERS,
+	OP_COUNTER_IBS_OP,
+	OP_COUNTERS,
 	OP_MAX_DEPTH = 1024,
 	OP_COMM_MAX = 16,
 	OP_BUILD_ID_MAX = 20,
@@ -71,7 +71,7 @@ struct op_sample {
 	uint32_t tid;
 	uint32_t cpu;
 	uint16_t flags; /* enum op_sample_flag */
-	uint8_t slot;
+	uint8_t counter;
 	struct op_capture capture;
 	struct op_sample_detail detail;
 };
@@ -81,26 +81,26 @@ struct op_build_id {
 	uint8_t bytes[OP_BUILD_ID_MAX];
 };
 
-enum op_change_kind {
-	OP_CHANGE_FORK, /* a new thread or process, made by `parent` */
-	OP_CHANGE_EXIT,
-	OP_CHANGE_COMM,       /* renamed to `name` */
-	OP_CHANGE_EXEC,       /* the same, by exec */
-	OP_CHANGE_MAP,        /* `name` mapped at `map` */
-	OP_CHANGE_KERNEL_MAP, /* recordings only: the kernel or a module lies at `map` */
-	OP_CHANGE_KSYMBOL,    /* kernel code, such as a BPF program, called `name` is at `map` */
-	OP_CHANGE_KSYMBOL_GONE,
-	OP_CHANGE_CGROUP, /* the cgroup with id `cgroup` has the path `name` */
-	OP_CHANGE_SWITCH_IN,
-	OP_CHANGE_SWITCH_OUT, /* it blocked */
-	OP_CHANGE_PREEMPTED,
-	OP_CHANGE_WOKEN, /* `tid` may run again */
-	OP_CHANGE_LOST,  /* some changes were lost before this time */
+enum op_sideband_kind {
+	OP_SIDEBAND_FORK, /* a new thread or process, made by `parent` */
+	OP_SIDEBAND_EXIT,
+	OP_SIDEBAND_COMM,       /* renamed to `name` */
+	OP_SIDEBAND_EXEC,       /* the same, by exec */
+	OP_MMAP,                /* `name` mapped at `map` */
+	OP_SIDEBAND_KERNEL_MAP, /* recordings only: the kernel or a module lies at `map` */
+	OP_SIDEBAND_KSYMBOL,    /* kernel code, such as a BPF program, called `name` is at `map` */
+	OP_SIDEBAND_KSYMBOL_GONE,
+	OP_SIDEBAND_CGROUP, /* the cgroup with id `cgroup` has the path `name` */
+	OP_SIDEBAND_SWITCH_IN,
+	OP_SIDEBAND_SWITCH_OUT, /* it blocked */
+	OP_SIDEBAND_PREEMPTED,
+	OP_SIDEBAND_WOKEN, /* `tid` may run again */
+	OP_SIDEBAND_LOST,  /* some changes were lost before this time */
 };
 
-struct op_change {
+struct op_sideband {
 	uint64_t time;
-	enum op_change_kind kind;
+	enum op_sideband_kind kind;
 	uint32_t cpu;
 	uint32_t pid;
 	uint32_t tid;
@@ -109,7 +109,7 @@ struct op_change {
 			uint32_t pid;
 			uint32_t tid;
 		} parent;
-		struct op_change_map {
+		struct op_mmap {
 			uint64_t start;
 			uint64_t size;
 			uint64_t offset;
@@ -126,7 +126,7 @@ struct op_change {
 	const char *name; /* never NULL */
 };
 
-static inline bool op_change_is_scheduling(const struct op_change *change)
+static inline bool op_sideband_is_scheduling(const struct op_sideband *sideband)
 {
-	return change->kind >= OP_CHANGE_SWITCH_IN && change->kind <= OP_CHANGE_WOKEN;
+	return sideband->kind >= OP_SIDEBAND_SWITCH_IN && sideband->kind <= OP_SIDEBAND_WOKEN;
 }

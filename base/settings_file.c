@@ -7,7 +7,7 @@
 #include "base/table.h"
 
 enum {
-	PATH_MOST = 512,
+	MAX_PATH_BYTES = 512,
 };
 
 static bool stays_inside(const char *path)
@@ -42,8 +42,9 @@ int op_setting_parse(char *text, struct op_setting *setting, struct op_error *er
 	*equals = '\0';
 	const char *path = op_trim(text);
 
-	if (strlen(path) > PATH_MOST)
-		return op_fail(err, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MOST);
+	if (strlen(path) > MAX_PATH_BYTES)
+		return op_fail(err, ENAMETOOLONG, "the path is longer than %d bytes",
+		               MAX_PATH_BYTES);
 	if (!stays_inside(path))
 		return op_fail(err, EINVAL,
 		               "'%s' is not a path inside the mount; write one such as 0/event",

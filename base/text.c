@@ -93,7 +93,7 @@ static bool is_wide_blank(uint32_t point)
 static size_t printable_length(const uint8_t *at, const char *also)
 {
 	/* The least value for each length: shorter forms and C1 controls are refused. */
-	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+	static const uint32_t min[] = { 0, 0, 0xa0, 0x800, 0x10000 };
 
 	if (at[0] < 0x80)
 		return at[0] >= 0x20 && at[0] != 0x7f;
@@ -108,7 +108,7 @@ static size_t printable_length(const uint8_t *at, const char *also)
 		point = point << 6 | (at[i] & 0x3fU);
 	}
 	/* Surrogates are not UTF-8, and XML forbids U+FFFE and U+FFFF. */
-	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff) ||
+	if (point < min[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff) ||
 	    point == 0xfffe || point == 0xffff)
 		return 0;
 	return changes_layout(point) || (is_wide_blank(point) && strchr(also, ' ')) ? 0 : length;

@@ -32,21 +32,21 @@ bool op_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t d
 	return pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &until) != ETIMEDOUT;
 }
 
-int op_bell_new(struct op_error *err)
+int op_eventfd_new(struct op_error *err)
 {
-	const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	const int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	return bell < 0 ? op_fail_errno(err, "cannot make an eventfd") : bell;
+	return wake_fd < 0 ? op_fail_errno(err, "cannot make an eventfd") : wake_fd;
 }
 
-void op_bell_ring(int bell)
+void op_eventfd_signal(int wake_fd)
 {
-	eventfd_write(bell, 1);
+	eventfd_write(wake_fd, 1);
 }
 
-void op_bell_clear(int bell)
+void op_eventfd_clear(int wake_fd)
 {
 	eventfd_t rings;
 
-	eventfd_read(bell, &rings);
+	eventfd_read(wake_fd, &rings);
 }

@@ -13,6 +13,6 @@ void op_thread_name(const char *name);
 bool op_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline);
 
 /* A bell is an eventfd: it polls readable from a ring until it is cleared. Gives it, or -errno. */
-int op_bell_new(struct op_error *err);
-void op_bell_ring(int bell);
-void op_bell_clear(int bell);
+int op_eventfd_new(struct op_error *err);
+void op_eventfd_signal(int wake_fd);
+void op_eventfd_clear(int wake_fd);

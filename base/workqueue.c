@@ -3,18 +3,18 @@
 #include "base/thread.h"
 
 enum {
-	LANE_THREADS_MAX = 4,
+	QUEUE_THREADS_MAX = 4,
 	/* A filesystem has a lane for each user, and all of them stall together. */
-	LANE_ID_THREADS_MAX = 8,
+	QUEUE_ID_THREADS_MAX = 8,
 };
 
 /* A lane runs one job at a time, until one has taken this long. */
-static const uint64_t patience_ns = 20 * NS_PER_MS;
+static const uint64_t max_wait_ns = 20 * NS_PER_MS;
 static const uint64_t stop_wait_ns = 250 * NS_PER_MS;
 
-struct op_pool_lane {
-	TAILQ_ENTRY(op_pool_lane) link;
-	TAILQ_HEAD(, op_pool_job) jobs;
+struct op_workqueue_queue {
+	TAILQ_ENTRY(op_workqueue_queue) link;
+	TAILQ_HEAD(, op_work) jobs;
 	uint64_t id;
 	uint32_t uid;
 	uint64_t busy_until; /* 0 once the newest job to begin has ended */
@@ -23,72 +23,75 @@ struct op_pool_lane {
 };
 
 struct worker {
-	struct op_pool *pool;
+	struct op_workqueue *workqueue;
 	pthread_t thread;
-	const struct op_pool_lane *lane; /* of the job that it runs, or NULL */
+	const struct op_workqueue_queue *queue; /* of the job that it runs, or NULL */
 	bool ended;
 };
 
-struct op_pool {
+struct op_workqueue {
 	pthread_mutex_t lock; /* guards all below; never held during a job */
 	pthread_cond_t changed;
-	TAILQ_HEAD(, op_pool_lane) lanes;
+	TAILQ_HEAD(, op_workqueue_queue) queues;
 	struct op_ref *owner;
 	void (*alarm)(struct op_ref *owner);
 	uint64_t alarm_time;
-	struct op_pool_limits limits;
+	struct op_workqueue_limits limits;
 	uint64_t throttled;
 	uint32_t speculative; /* queued, in all lanes */
-	struct worker workers[OP_POOL_MAX_THREADS];
+	struct worker workers[OP_WORKQUEUE_MAX_THREADS];
 	uint32_t worker_count;
 	uint32_t working;
 	bool stopped;
 };
 
-struct op_pool *op_pool_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner),
-                            const struct op_pool_limits *limits)
+struct op_workqueue *op_workqueue_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner),
+                                      const struct op_workqueue_limits *limits)
 {
-	struct op_pool *pool = malloc(sizeof(*pool));
+	struct op_workqueue *workqueue = malloc(sizeof(*workqueue));
 
-	if (pool)
-		*pool = (struct op_pool){ .lock = PTHREAD_MUTEX_INITIALIZER,
-			                  .changed = PTHREAD_COND_INITIALIZER,
-			                  .lanes = TAILQ_HEAD_INITIALIZER(pool->lanes),
-			                  .owner = owner,
-			                  .alarm = alarm,
-			                  .limits = *limits,
-			                  .alarm_time = UINT64_MAX };
-	return pool;
+	if (workqueue)
+		*workqueue =
+			(struct op_workqueue){ .lock = PTHREAD_MUTEX_INITIALIZER,
+			                       .changed = PTHREAD_COND_INITIALIZER,
+			                       .queues = TAILQ_HEAD_INITIALIZER(workqueue->queues),
+			                       .owner = owner,
+			                       .alarm = alarm,
+			                       .limits = *limits,
+			                       .alarm_time = UINT64_MAX };
+	return workqueue;
 }
 
-static bool has_thread_to_spare(const struct op_pool *pool, const struct op_pool_lane *lane)
+static bool has_thread_to_spare(const struct op_workqueue *workqueue,
+                                const struct op_workqueue_queue *queue)
 {
 	uint32_t same_id = 0;
 	uint32_t same_user = 0;
 
-	for (uint32_t i = 0; i < pool->worker_count; i++) {
-		const struct op_pool_lane *other = pool->workers[i].lane;
+	for (uint32_t i = 0; i < workqueue->worker_count; i++) {
+		const struct op_workqueue_queue *other = workqueue->workers[i].queue;
 
-		same_id += other && other->id == lane->id;
-		same_user += other && lane->uid && other->uid == lane->uid;
+		same_id += other && other->id == queue->id;
+		same_user += other && queue->uid && other->uid == queue->uid;
 	}
-	return lane->running < LANE_THREADS_MAX && same_id < LANE_ID_THREADS_MAX &&
-	       same_user < pool->limits.max_user_threads;
+	return queue->running < QUEUE_THREADS_MAX && same_id < QUEUE_ID_THREADS_MAX &&
+	       same_user < workqueue->limits.max_user_threads;
 }
 
 /* The first lane that may begin a job now; or NULL, having lowered `wake` to when one may. */
-static struct op_pool_lane *ready_lane(struct op_pool *pool, uint64_t now, uint64_t *wake)
+static struct op_workqueue_queue *ready_queue(struct op_workqueue *workqueue, uint64_t now,
+                                              uint64_t *wake)
 {
-	const uint64_t share_ready_at = op_cpu_share_ready_at(&pool->limits.cpu);
+	const uint64_t share_ready_at = op_cpu_share_ready_at(&workqueue->limits.cpu);
 
-	for (struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;
-	     lane = TAILQ_NEXT(lane, link)) {
-		if (!lane->queued || !has_thread_to_spare(pool, lane))
+	for (struct op_workqueue_queue *queue = TAILQ_FIRST(&workqueue->queues); queue;
+	     queue = TAILQ_NEXT(queue, link)) {
+		if (!queue->queued || !has_thread_to_spare(workqueue, queue))
 			continue;
-		const uint64_t ready_at = MAX(lane->busy_until, share_ready_at);
+		const uint64_t ready_at = MAX(queue->busy_until, share_ready_at);
 
 		if (ready_at <= now)
-			return lane;
+			return queue;
 		*wake = MIN(*wake, ready_at);
 	}
 	return NULL;
@@ -97,217 +100,220 @@ static struct op_pool_lane *ready_lane(struct op_pool *pool, uint64_t now, uint6
 static void *work(void *argument);
 
 /* Has a thread that is in no job look at the lanes and the alarm. */
-static void rouse(struct op_pool *pool)
+static void rouse(struct op_workqueue *workqueue)
 {
-	if (pool->working < pool->worker_count) {
-		pthread_cond_signal(&pool->changed);
-	} else if (pool->worker_count < pool->limits.max_threads && !pool->stopped) {
-		struct worker *worker = &pool->workers[pool->worker_count];
+	if (workqueue->working < workqueue->worker_count) {
+		pthread_cond_signal(&workqueue->changed);
+	} else if (workqueue->worker_count < workqueue->limits.max_threads && !workqueue->stopped) {
+		struct worker *worker = &workqueue->workers[workqueue->worker_count];
 
-		*worker = (struct worker){ .pool = pool };
+		*worker = (struct worker){ .workqueue = workqueue };
 		/* The thread begins by taking the lock, so this reference is in time. */
 		if (op_thread_start(&worker->thread, work, worker, NULL) == 0) {
-			op_ref_get(pool->owner);
-			pool->worker_count++;
+			op_ref_get(workqueue->owner);
+			workqueue->worker_count++;
 		}
 	}
 }
 
-static void drop_if_empty(struct op_pool *pool, struct op_pool_lane *lane)
+static void drop_if_empty(struct op_workqueue *workqueue, struct op_workqueue_queue *queue)
 {
-	if (!lane->queued && !lane->running) {
-		TAILQ_REMOVE(&pool->lanes, lane, link);
-		free(lane);
+	if (!queue->queued && !queue->running) {
+		TAILQ_REMOVE(&workqueue->queues, queue, link);
+		free(queue);
 	}
 }
 
-static void run_first(struct op_pool *pool, struct op_pool_lane *lane, uint64_t now)
+static void run_first(struct op_workqueue *workqueue, struct op_workqueue_queue *queue,
+                      uint64_t now)
 {
-	struct op_pool_job *job = TAILQ_FIRST(&lane->jobs);
-	const uint64_t busy_until = now + patience_ns;
-	const bool cancelled = pool->stopped;
-	uint64_t wake = pool->alarm_time;
+	struct op_work *work = TAILQ_FIRST(&queue->jobs);
+	const uint64_t busy_until = now + max_wait_ns;
+	const bool cancelled = workqueue->stopped;
+	uint64_t wake = workqueue->alarm_time;
 
-	TAILQ_REMOVE(&lane->jobs, job, link);
-	job->lane = NULL;
-	pool->speculative -= job->speculative;
-	lane->queued--;
-	lane->running++;
-	lane->busy_until = busy_until;
-	TAILQ_REMOVE(&pool->lanes, lane, link);
-	TAILQ_INSERT_TAIL(&pool->lanes, lane, link);
-	pool->working++;
+	TAILQ_REMOVE(&queue->jobs, work, link);
+	work->queue = NULL;
+	workqueue->speculative -= work->speculative;
+	queue->queued--;
+	queue->running++;
+	queue->busy_until = busy_until;
+	TAILQ_REMOVE(&workqueue->queues, queue, link);
+	TAILQ_INSERT_TAIL(&workqueue->queues, queue, link);
+	workqueue->working++;
 	/* This job may never end, so whatever else is due needs another thread. */
-	if (ready_lane(pool, now, &wake) || wake != UINT64_MAX)
-		rouse(pool);
-	pthread_mutex_unlock(&pool->lock);
-	job->run(job, cancelled);
-	pthread_mutex_lock(&pool->lock);
-	pool->working--;
-	lane->running--;
-	if (lane->busy_until == busy_until)
-		lane->busy_until = 0;
-	drop_if_empty(pool, lane);
+	if (ready_queue(workqueue, now, &wake) || wake != UINT64_MAX)
+		rouse(workqueue);
+	pthread_mutex_unlock(&workqueue->lock);
+	work->run(work, cancelled);
+	pthread_mutex_lock(&workqueue->lock);
+	workqueue->working--;
+	queue->running--;
+	if (queue->busy_until == busy_until)
+		queue->busy_until = 0;
+	drop_if_empty(workqueue, queue);
 }
 
 /* Charges the calling thread's CPU time since `*charged_ns`, a reading of its clock. */
-static void charge(struct op_pool *pool, uint64_t *charged_ns)
+static void charge(struct op_workqueue *workqueue, uint64_t *charged_ns)
 {
-	if (!pool->limits.cpu.percent)
+	if (!workqueue->limits.cpu.percent)
 		return;
 	const uint64_t used_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	const uint64_t now = op_now();
 
-	op_cpu_share_charge(&pool->limits.cpu, now, used_ns - *charged_ns);
+	op_cpu_share_charge(&workqueue->limits.cpu, now, used_ns - *charged_ns);
 	*charged_ns = used_ns;
-	pool->throttled += op_cpu_share_ready_at(&pool->limits.cpu) > now;
+	workqueue->throttled += op_cpu_share_ready_at(&workqueue->limits.cpu) > now;
 }
 
 static void *work(void *argument)
 {
 	struct worker *worker = argument;
-	struct op_pool *pool = worker->pool;
-	struct op_ref *owner = pool->owner;
+	struct op_workqueue *workqueue = worker->workqueue;
+	struct op_ref *owner = workqueue->owner;
 	uint64_t charged_ns = 0;
 
 	op_thread_name("opfs-files");
-	pthread_mutex_lock(&pool->lock);
-	while (!pool->stopped) {
+	pthread_mutex_lock(&workqueue->lock);
+	while (!workqueue->stopped) {
 		const uint64_t now = op_now();
-		uint64_t wake = pool->alarm_time;
-		struct op_pool_lane *lane;
+		uint64_t wake = workqueue->alarm_time;
+		struct op_workqueue_queue *queue;
 
 		if (wake <= now) {
-			pool->alarm_time = UINT64_MAX;
-			pthread_mutex_unlock(&pool->lock);
-			pool->alarm(owner);
-			pthread_mutex_lock(&pool->lock);
-		} else if ((lane = ready_lane(pool, now, &wake))) {
-			worker->lane = lane;
-			run_first(pool, lane, now);
-			worker->lane = NULL;
-			charge(pool, &charged_ns);
+			workqueue->alarm_time = UINT64_MAX;
+			pthread_mutex_unlock(&workqueue->lock);
+			workqueue->alarm(owner);
+			pthread_mutex_lock(&workqueue->lock);
+		} else if ((queue = ready_queue(workqueue, now, &wake))) {
+			worker->queue = queue;
+			run_first(workqueue, queue, now);
+			worker->queue = NULL;
+			charge(workqueue, &charged_ns);
 		} else if (wake == UINT64_MAX) {
-			pthread_cond_wait(&pool->changed, &pool->lock);
+			pthread_cond_wait(&workqueue->changed, &workqueue->lock);
 		} else {
-			op_cond_wait_until(&pool->changed, &pool->lock, wake);
+			op_cond_wait_until(&workqueue->changed, &workqueue->lock, wake);
 		}
 	}
 	worker->ended = true;
-	pthread_cond_broadcast(&pool->changed);
-	pthread_mutex_unlock(&pool->lock);
+	pthread_cond_broadcast(&workqueue->changed);
+	pthread_mutex_unlock(&workqueue->lock);
 	op_ref_put(owner);
 	return NULL;
 }
 
-static struct op_pool_lane *find_lane(struct op_pool *pool, uint64_t id, uint32_t uid)
+static struct op_workqueue_queue *find_queue(struct op_workqueue *workqueue, uint64_t id,
+                                             uint32_t uid)
 {
-	struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes);
+	struct op_workqueue_queue *queue = TAILQ_FIRST(&workqueue->queues);
 
-	while (lane && (lane->id != id || lane->uid != uid))
-		lane = TAILQ_NEXT(lane, link);
-	if (!lane && (lane = malloc(sizeof(*lane)))) {
-		*lane = (struct op_pool_lane){ .jobs = TAILQ_HEAD_INITIALIZER(lane->jobs),
-			                       .id = id,
-			                       .uid = uid };
-		TAILQ_INSERT_TAIL(&pool->lanes, lane, link);
+	while (queue && (queue->id != id || queue->uid != uid))
+		queue = TAILQ_NEXT(queue, link);
+	if (!queue && (queue = malloc(sizeof(*queue)))) {
+		*queue = (struct op_workqueue_queue){ .jobs = TAILQ_HEAD_INITIALIZER(queue->jobs),
+			                              .id = id,
+			                              .uid = uid };
+		TAILQ_INSERT_TAIL(&workqueue->queues, queue, link);
 	}
-	return lane;
+	return queue;
 }
 
-bool op_pool_submit(struct op_pool *pool, uint64_t lane_id, struct op_pool_job *job)
+bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, struct op_work *work)
 {
-	LOCKED(&pool->lock);
-	const uint32_t max_jobs = pool->limits.max_lane_jobs;
+	LOCKED(&workqueue->lock);
+	const uint32_t max_jobs = workqueue->limits.max_queue_jobs;
 
-	if (pool->stopped || (job->speculative && pool->speculative >= max_jobs / 2))
+	if (workqueue->stopped || (work->speculative && workqueue->speculative >= max_jobs / 2))
 		return false;
-	struct op_pool_lane *lane = find_lane(pool, lane_id, job->uid);
+	struct op_workqueue_queue *queue = find_queue(workqueue, queue_key, work->uid);
 
-	if (!lane || lane->queued >= max_jobs)
+	if (!queue || queue->queued >= max_jobs)
 		return false;
-	if (!lane->queued)
-		rouse(pool);
-	if (!pool->worker_count) {
-		drop_if_empty(pool, lane);
+	if (!queue->queued)
+		rouse(workqueue);
+	if (!workqueue->worker_count) {
+		drop_if_empty(workqueue, queue);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&lane->jobs, job, link);
-	job->lane = lane;
-	lane->queued++;
-	pool->speculative += job->speculative;
+	TAILQ_INSERT_TAIL(&queue->jobs, work, link);
+	work->queue = queue;
+	queue->queued++;
+	workqueue->speculative += work->speculative;
 	return true;
 }
 
-void op_pool_expedite(struct op_pool *pool, struct op_pool_job *job)
+void op_workqueue_expedite(struct op_workqueue *workqueue, struct op_work *work)
 {
-	LOCKED(&pool->lock);
+	LOCKED(&workqueue->lock);
 
-	if (job->lane) {
-		TAILQ_REMOVE(&job->lane->jobs, job, link);
-		TAILQ_INSERT_HEAD(&job->lane->jobs, job, link);
+	if (work->queue) {
+		TAILQ_REMOVE(&work->queue->jobs, work, link);
+		TAILQ_INSERT_HEAD(&work->queue->jobs, work, link);
 	}
 }
 
-uint64_t op_pool_throttled(struct op_pool *pool)
+uint64_t op_workqueue_throttled(struct op_workqueue *workqueue)
 {
-	LOCKED(&pool->lock);
+	LOCKED(&workqueue->lock);
 
-	return pool->throttled;
+	return workqueue->throttled;
 }
 
-enum op_cause op_pool_refusal(struct op_pool *pool)
+enum op_cause op_workqueue_refusal(struct op_workqueue *workqueue)
 {
-	LOCKED(&pool->lock);
+	LOCKED(&workqueue->lock);
 
-	if (!pool->worker_count)
+	if (!workqueue->worker_count)
 		return OP_CAUSE_NO_THREAD;
-	for (const struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;
-	     lane = TAILQ_NEXT(lane, link))
-		if (lane->queued >= pool->limits.max_lane_jobs)
+	for (const struct op_workqueue_queue *queue = TAILQ_FIRST(&workqueue->queues); queue;
+	     queue = TAILQ_NEXT(queue, link))
+		if (queue->queued >= workqueue->limits.max_queue_jobs)
 			return OP_CAUSE_QUEUE_FULL;
 	return op_shortage(-ENOMEM);
 }
 
-void op_pool_set_alarm(struct op_pool *pool, uint64_t time)
+void op_workqueue_set_alarm(struct op_workqueue *workqueue, uint64_t time)
 {
-	LOCKED(&pool->lock);
+	LOCKED(&workqueue->lock);
 
-	if (time < pool->alarm_time) {
-		pool->alarm_time = time;
-		pthread_cond_signal(&pool->changed);
+	if (time < workqueue->alarm_time) {
+		workqueue->alarm_time = time;
+		pthread_cond_signal(&workqueue->changed);
 	}
 }
 
-void op_pool_stop(struct op_pool *pool)
+void op_workqueue_stop(struct op_workqueue *workqueue)
 {
 	const uint64_t deadline = op_now() + stop_wait_ns;
 
-	pthread_mutex_lock(&pool->lock);
-	pool->stopped = true;
-	pthread_cond_broadcast(&pool->changed);
-	for (struct op_pool_lane *lane = TAILQ_FIRST(&pool->lanes); lane;) {
-		if (lane->queued) {
-			run_first(pool, lane, 0);
-			lane = TAILQ_FIRST(&pool->lanes);
+	pthread_mutex_lock(&workqueue->lock);
+	workqueue->stopped = true;
+	pthread_cond_broadcast(&workqueue->changed);
+	for (struct op_workqueue_queue *queue = TAILQ_FIRST(&workqueue->queues); queue;) {
+		if (queue->queued) {
+			run_first(workqueue, queue, 0);
+			queue = TAILQ_FIRST(&workqueue->queues);
 		} else {
-			lane = TAILQ_NEXT(lane, link);
+			queue = TAILQ_NEXT(queue, link);
 		}
 	}
-	for (uint32_t i = 0; i < pool->worker_count; i++) {
-		struct worker *worker = &pool->workers[i];
+	for (uint32_t i = 0; i < workqueue->worker_count; i++) {
+		struct worker *worker = &workqueue->workers[i];
 
-		while (!worker->ended && op_cond_wait_until(&pool->changed, &pool->lock, deadline))
+		while (!worker->ended &&
+		       op_cond_wait_until(&workqueue->changed, &workqueue->lock, deadline))
 			continue;
 		if (worker->ended)
 			pthread_join(worker->thread, NULL);
 		else
 			pthread_detach(worker->thread);
 	}
-	pthread_mutex_unlock(&pool->lock);
+	pthread_mutex_unlock(&workqueue->lock);
 }
 
-void op_pool_free(struct op_pool *pool)
+void op_workqueue_free(struct op_workqueue *workqueue)
 {
-	free(pool);
+	free(workqueue);
 }

@@ -43,7 +43,7 @@ bool op_cpu_buffer_make_room(struct op_cpu_buffer *buffer, size_t bytes)
 	       wanted <= buffer->capacity;
 }
 
-void op_cpu_buffer_tidy(struct op_cpu_buffer *buffer)
+void op_cpu_buffer_compact(struct op_cpu_buffer *buffer)
 {
 	if (buffer->read < buffer->write - buffer->read)
 		return;

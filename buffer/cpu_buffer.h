@@ -15,7 +15,7 @@ struct op_entry_header {
 	uint32_t words; /* of data; the next entry starts at the next multiple of 8 bytes */
 	uint16_t flags;
 	uint8_t kind;
-	uint8_t slot;
+	uint8_t counter;
 	uint32_t data[];
 };
 
@@ -46,7 +46,7 @@ static inline size_t op_entry_bytes(uint32_t words)
 void op_cpu_buffer_free(struct op_cpu_buffer *buffer);
 bool op_cpu_buffer_make_room(struct op_cpu_buffer *buffer, size_t bytes);
 /* Moves the entries to the front if few are left, and gives back memory that a burst took. */
-void op_cpu_buffer_tidy(struct op_cpu_buffer *buffer);
+void op_cpu_buffer_compact(struct op_cpu_buffer *buffer);
 
 /* Starts an entry with room for `words`. False if the buffer is full. */
 static inline bool op_cpu_buffer_reserve(struct op_cpu_buffer *buffer, struct op_entry *entry,

@@ -35,7 +35,7 @@ static void add_detail(struct op_entry *entry, const struct op_sample *sample)
 		op_entry_add_data64(entry, detail->ibs[i]);
 }
 
-static void add_capture(struct op_entry *entry, const struct op_capture *capture, bool lent)
+static void add_capture(struct op_entry *entry, const struct op_capture *capture, bool borrowed)
 {
 	op_entry_add_data(entry, capture->chain_count);
 	op_entry_add_data(entry, capture->reg_count);
@@ -43,20 +43,22 @@ static void add_capture(struct op_entry *entry, const struct op_capture *capture
 	op_entry_add_data(entry, capture->regs_abi);
 	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
 	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
-	if (lent)
-		op_entry_add_bytes(entry,
-		                   &(struct op_loan){ capture->stack, NULL, capture->stack_size },
-		                   sizeof(struct op_loan));
+	if (borrowed)
+		op_entry_add_bytes(
+			entry,
+			&(struct op_borrowed_stack){ capture->stack, NULL, capture->stack_size },
+			sizeof(struct op_borrowed_stack));
 	else
 		op_entry_add_bytes(entry, capture->stack, capture->stack_size);
 }
 
 bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, uint64_t time,
-                      const struct op_sample *sample, bool lent)
+                      const struct op_sample *sample, bool borrowed)
 {
 	const struct op_capture *capture = &sample->capture;
-	const uint32_t captured = 2 * (capture->chain_count + capture->reg_count) +
-	                          words_for(lent ? sizeof(struct op_loan) : capture->stack_size);
+	const uint32_t captured =
+		2 * (capture->chain_count + capture->reg_count) +
+		words_for(borrowed ? sizeof(struct op_borrowed_stack) : capture->stack_size);
 	const bool switched = sample->tid != task->tid || sample->pid != task->pid ||
 	                      sample->cgroup != task->cgroup;
 	struct op_entry entry;
@@ -69,9 +71,10 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 		.time = time,
 		.pc = sample->pc,
 		.flags = (uint16_t)(sample->flags | (switched ? OP_ENTRY_TASK_SWITCH : 0) |
-		                    (captured ? OP_ENTRY_CAPTURE : 0) | (lent ? OP_ENTRY_LOAN : 0)),
+		                    (captured ? OP_ENTRY_CAPTURE : 0) |
+		                    (borrowed ? OP_ENTRY_BORROWED_STACK : 0)),
 		.kind = OP_ITEM_SAMPLE,
-		.slot = sample->slot,
+		.counter = sample->counter,
 	};
 	if (switched) {
 		*task = (struct op_entry_task){ sample->cgroup, sample->pid, sample->tid };
@@ -83,21 +86,22 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 	if (sample->flags & OP_SAMPLE_DETAIL)
 		add_detail(&entry, sample);
 	if (captured)
-		add_capture(&entry, capture, lent);
+		add_capture(&entry, capture, borrowed);
 	op_cpu_buffer_commit(buffer, &entry);
 	return true;
 }
 
-bool op_encode_change(struct op_cpu_buffer *buffer, uint64_t time, const struct op_change *change)
+bool op_encode_sideband(struct op_cpu_buffer *buffer, uint64_t time,
+                        const struct op_sideband *sideband)
 {
-	const size_t name_size = strlen(change->name) + 1;
+	const size_t name_size = strlen(sideband->name) + 1;
 	struct op_entry entry;
 
-	if (!op_cpu_buffer_reserve(buffer, &entry, words_for(sizeof(*change) + name_size)))
+	if (!op_cpu_buffer_reserve(buffer, &entry, words_for(sizeof(*sideband) + name_size)))
 		return false;
-	*entry.header = (struct op_entry_header){ .time = time, .kind = OP_ITEM_CHANGE };
-	op_entry_add_bytes(&entry, change, sizeof(*change));
-	op_entry_add_bytes(&entry, change->name, name_size);
+	*entry.header = (struct op_entry_header){ .time = time, .kind = OP_ITEM_SIDEBAND };
+	op_entry_add_bytes(&entry, sideband, sizeof(*sideband));
+	op_entry_add_bytes(&entry, sideband->name, name_size);
 	op_cpu_buffer_commit(buffer, &entry);
 	return true;
 }
@@ -133,17 +137,19 @@ static void take_detail(const uint32_t **data, struct op_sample_detail *detail)
 		detail->ibs[i] = take64(data);
 }
 
-static struct op_capture take_capture(const uint32_t *data, const struct op_loan *loan)
+static struct op_capture take_capture(const uint32_t *data,
+                                      const struct op_borrowed_stack *borrowed_stack)
 {
 	const uint64_t *chain = (const uint64_t *)(data + CAPTURE_WORDS);
 
 	return (struct op_capture){
 		.chain = chain,
 		.regs = chain + data[0],
-		.stack = loan ? loan->stack : (const uint8_t *)(chain + data[0] + data[1]),
+		.stack = borrowed_stack ? borrowed_stack->stack
+		                        : (const uint8_t *)(chain + data[0] + data[1]),
 		.chain_count = data[0],
 		.reg_count = data[1],
-		.stack_size = loan && !loan->stack ? 0 : data[2],
+		.stack_size = borrowed_stack && !borrowed_stack->stack ? 0 : data[2],
 		.regs_abi = data[3],
 	};
 }
@@ -160,8 +166,8 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 	}
 	sample->time = header->time;
 	sample->pc = header->pc;
-	sample->flags = header->flags & (OP_ENTRY_LOAN - 1);
-	sample->slot = header->slot;
+	sample->flags = header->flags & (OP_ENTRY_BORROWED_STACK - 1);
+	sample->counter = header->counter;
 	sample->pid = task->pid;
 	sample->tid = task->tid;
 	sample->cgroup = task->cgroup;
@@ -169,7 +175,7 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 	if (header->flags & OP_SAMPLE_DETAIL)
 		take_detail(&data, &sample->detail);
 	sample->capture = header->flags & OP_ENTRY_CAPTURE
-	                          ? take_capture(data, op_entry_loan(header))
+	                          ? take_capture(data, op_entry_borrowed_stack(header))
 	                          : (struct op_capture){ 0 };
 }
 
@@ -184,10 +190,10 @@ void op_decode_entry(const struct op_entry_header *header, struct op_entry_task 
 		decode_sample(header, task, &item->sample);
 		item->sample.cpu = cpu;
 		break;
-	case OP_ITEM_CHANGE:
-		memcpy(&item->change, data, sizeof(item->change));
-		item->change.time = header->time;
-		item->change.name = (const char *)data + sizeof(item->change);
+	case OP_ITEM_SIDEBAND:
+		memcpy(&item->sideband, data, sizeof(item->sideband));
+		item->sideband.time = header->time;
+		item->sideband.name = (const char *)data + sizeof(item->sideband);
 		break;
 	case OP_ITEM_LOSS:
 		item->loss = (struct op_loss){ .count = take64(&data), .cpu = cpu };

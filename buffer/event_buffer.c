@@ -3,12 +3,12 @@
 #include <string.h>
 
 #define CHUNK_BYTES (56 * KIB)
-#define LARGEST_EVENT (sizeof(struct op_event) + sizeof(struct op_sample_detail))
+#define LARGEST_EVENT (sizeof(struct op_buffered_sample) + sizeof(struct op_sample_detail))
 
 /* Events are only ever added at `used`, so those before it can be read with no lock. */
 struct op_chunk {
 	struct op_ref ref;
-	struct op_ref *catalog;
+	struct op_ref *store;
 	struct op_chunk *newer;
 	size_t cost;
 	size_t used;
@@ -20,19 +20,19 @@ static void release_chunk(struct op_ref *ref)
 {
 	struct op_chunk *chunk = CONTAINER_OF(ref, struct op_chunk, ref);
 
-	op_ref_put(chunk->catalog);
+	op_ref_put(chunk->store);
 	free(chunk);
 }
 
-static const struct op_event *event_at(const struct op_chunk *chunk, size_t offset)
+static const struct op_buffered_sample *event_at(const struct op_chunk *chunk, size_t offset)
 {
-	return (const struct op_event *)(chunk->bytes + offset);
+	return (const struct op_buffered_sample *)(chunk->bytes + offset);
 }
 
 size_t op_event_buffer_bytes_for(uint64_t samples, bool with_detail)
 {
 	const size_t per_chunk = (CHUNK_BYTES - LARGEST_EVENT) /
-	                         (with_detail ? LARGEST_EVENT : sizeof(struct op_event));
+	                         (with_detail ? LARGEST_EVENT : sizeof(struct op_buffered_sample));
 
 	return samples ? (size_t)(samples / per_chunk + 3) * sizeof(struct op_chunk) : 0;
 }
@@ -60,7 +60,7 @@ void op_event_buffer_free(struct op_event_buffer *buffer)
  * its last event, so there is no chunk without one.
  */
 static size_t remove_events(struct op_event_buffer *buffer, size_t count,
-                            const struct op_event *next)
+                            const struct op_buffered_sample *next)
 {
 	buffer->first = next;
 	buffer->buffered -= count;
@@ -71,13 +71,13 @@ static size_t remove_events(struct op_event_buffer *buffer, size_t count,
 
 static size_t remove_first(struct op_event_buffer *buffer)
 {
-	return remove_events(buffer, 1, op_event_next(buffer->first));
+	return remove_events(buffer, 1, op_buffered_sample_next(buffer->first));
 }
 
 /* Removes the first event, and as many more below number `end` as can be told at a glance. */
 static size_t remove_below(struct op_event_buffer *buffer, uint64_t end)
 {
-	const struct op_event *first = buffer->first;
+	const struct op_buffered_sample *first = buffer->first;
 
 	if (buffer->oldest->has_detail)
 		return remove_first(buffer);
@@ -100,14 +100,14 @@ bool op_event_buffer_takes(const struct op_event_buffer *buffer)
 	return buffer->capacity && (buffer->overwrite || !is_full(buffer));
 }
 
-static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref *catalog)
+static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref *store)
 {
 	struct op_chunk *chunk = malloc(sizeof(*chunk));
 
 	if (!chunk)
 		return NULL;
 	op_ref_init(&chunk->ref, release_chunk);
-	chunk->catalog = op_ref_get(catalog);
+	chunk->store = op_ref_get(store);
 	chunk->newer = NULL;
 	chunk->cost = sizeof(*chunk);
 	chunk->used = 0;
@@ -123,8 +123,8 @@ static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref 
 	return chunk;
 }
 
-void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *event,
-                         const struct op_sample_detail *detail, struct op_ref *catalog)
+void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_buffered_sample *buffered,
+                         const struct op_sample_detail *detail, struct op_ref *store)
 {
 	for (; buffer->overwrite && buffer->first && is_full(buffer); buffer->lost++)
 		remove_first(buffer);
@@ -133,21 +133,21 @@ void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *
 
 	if (is_full(buffer))
 		chunk = NULL;
-	else if (!chunk || chunk->catalog != catalog || chunk->used > CHUNK_BYTES - LARGEST_EVENT)
-		chunk = add_chunk(buffer, catalog);
+	else if (!chunk || chunk->store != store || chunk->used > CHUNK_BYTES - LARGEST_EVENT)
+		chunk = add_chunk(buffer, store);
 	if (!chunk) {
 		op_event_buffer_drop(buffer, 1);
 		return;
 	}
-	struct op_event *kept = (struct op_event *)(chunk->bytes + chunk->used);
+	struct op_buffered_sample *kept = (struct op_buffered_sample *)(chunk->bytes + chunk->used);
 
-	*kept = *event;
+	*kept = *buffered;
 	kept->number = buffer->next_number++;
-	if (event->flags & OP_SAMPLE_DETAIL) {
+	if (buffered->flags & OP_SAMPLE_DETAIL) {
 		kept->detail[0] = *detail;
 		chunk->has_detail = true;
 	}
-	chunk->used += op_event_size(event);
+	chunk->used += op_buffered_sample_size(buffered);
 	buffer->buffered++;
 }
 
@@ -156,10 +156,10 @@ void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count)
 	buffer->next_number += count;
 }
 
-void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *catalog,
+void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *store,
                             size_t bytes)
 {
-	if (buffer->newest && buffer->newest->catalog == catalog) {
+	if (buffer->newest && buffer->newest->store == store) {
 		buffer->newest->cost += bytes;
 		buffer->bytes += bytes;
 	}
@@ -174,16 +174,15 @@ size_t op_event_buffer_span_count(const struct op_event_buffer *buffer)
 	return count;
 }
 
-size_t op_event_buffer_peek(const struct op_event_buffer *buffer, struct op_span *spans,
-                            size_t most)
+size_t op_event_buffer_peek(const struct op_event_buffer *buffer, struct op_span *spans, size_t max)
 {
 	size_t count = 0;
 
-	for (struct op_chunk *chunk = buffer->oldest; chunk && count < most; chunk = chunk->newer) {
+	for (struct op_chunk *chunk = buffer->oldest; chunk && count < max; chunk = chunk->newer) {
 		spans[count] = (struct op_span){
 			.first = count ? event_at(chunk, 0) : buffer->first,
 			.end = event_at(chunk, chunk->used),
-			.catalog = chunk->catalog,
+			.store = chunk->store,
 			.memory = op_ref_get(&chunk->ref),
 		};
 		count++;

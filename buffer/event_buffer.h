@@ -22,7 +22,7 @@ struct op_event_buffer {
 
 	struct op_chunk *oldest;
 	struct op_chunk *newest;
-	const struct op_event *first; /* in `oldest` */
+	const struct op_buffered_sample *first; /* in `oldest` */
 	size_t bytes;
 };
 
@@ -34,8 +34,8 @@ void op_event_buffer_free(struct op_event_buffer *buffer);
 /* Whether a sample put now would be kept. */
 bool op_event_buffer_takes(const struct op_event_buffer *buffer);
 /* Numbers and keeps a sample, or counts it as lost. `detail` is read if its flags say so. */
-void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_event *event,
-                         const struct op_sample_detail *detail, struct op_ref *catalog);
+void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_buffered_sample *buffered,
+                         const struct op_sample_detail *detail, struct op_ref *store);
 /* Counts samples that there was no room for. */
 static inline void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count)
 {
@@ -46,12 +46,12 @@ static inline void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t
 /* Leaves a gap for samples that were lost, and counted, before they got here. */
 void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count);
 /* A catalog of `bytes` has been retired, and lives on only for the samples here that use it. */
-void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *catalog,
+void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *store,
                             size_t bytes);
 
 size_t op_event_buffer_span_count(const struct op_event_buffer *buffer);
-/* The oldest spans, at most `most`. The caller puts the `memory` of each. */
+/* The oldest spans, at most `max`. The caller puts the `memory` of each. */
 size_t op_event_buffer_peek(const struct op_event_buffer *buffer, struct op_span *spans,
-                            size_t most);
+                            size_t max);
 /* A reader has had everything below number `end`: `samples` more samples, and the gaps. */
 void op_event_buffer_consume(struct op_event_buffer *buffer, uint64_t end, uint64_t samples);

@@ -23,39 +23,39 @@ struct head {
 	uint32_t queue;
 };
 
-struct op_staging {
+struct op_merge_queue {
 	uint32_t cpus;
-	uint32_t crowded; /* queues over half full */
-	uint64_t merged;  /* the time of the last item popped */
+	uint32_t over_half_full; /* queues over half full */
+	uint64_t merged;         /* the time of the last item popped */
 	struct head *heap;
 	uint32_t heap_count;
 	struct queue queues[]; /* changes by CPU, then samples by CPU */
 };
 
-struct op_staging *op_staging_new(uint32_t cpus, size_t queue_bytes)
+struct op_merge_queue *op_merge_queue_new(uint32_t cpus, size_t queue_bytes)
 {
 	const size_t count = (size_t)cpus * 2;
-	AUTO_FREE struct op_staging *staging =
-		calloc(1, sizeof(*staging) + count * sizeof(staging->queues[0]));
+	AUTO_FREE struct op_merge_queue *merge_queue =
+		calloc(1, sizeof(*merge_queue) + count * sizeof(merge_queue->queues[0]));
 
-	if (!staging || !(staging->heap = calloc(count, sizeof(*staging->heap))))
+	if (!merge_queue || !(merge_queue->heap = calloc(count, sizeof(*merge_queue->heap))))
 		return NULL;
-	staging->cpus = cpus;
+	merge_queue->cpus = cpus;
 	for (size_t i = 0; i < count; i++)
-		staging->queues[i].buffer.limit = queue_bytes;
-	return TAKE(staging);
+		merge_queue->queues[i].buffer.limit = queue_bytes;
+	return TAKE(merge_queue);
 }
 
-void op_staging_free(struct op_staging *staging)
+void op_merge_queue_free(struct op_merge_queue *merge_queue)
 {
-	if (!staging)
+	if (!merge_queue)
 		return;
-	while (staging->heap_count)
-		op_staging_pop(staging);
-	for (uint32_t i = 0; i < staging->cpus * 2; i++)
-		op_cpu_buffer_free(&staging->queues[i].buffer);
-	free(staging->heap);
-	free(staging);
+	while (merge_queue->heap_count)
+		op_merge_queue_pop(merge_queue);
+	for (uint32_t i = 0; i < merge_queue->cpus * 2; i++)
+		op_cpu_buffer_free(&merge_queue->queues[i].buffer);
+	free(merge_queue->heap);
+	free(merge_queue);
 }
 
 static bool is_before(struct head a, struct head b)
@@ -63,22 +63,22 @@ static bool is_before(struct head a, struct head b)
 	return a.time < b.time || (a.time == b.time && a.queue < b.queue);
 }
 
-static void heap_push(struct op_staging *staging, struct head head)
+static void heap_push(struct op_merge_queue *merge_queue, struct head head)
 {
-	uint32_t at = staging->heap_count++;
+	uint32_t at = merge_queue->heap_count++;
 
-	for (; at && is_before(head, staging->heap[(at - 1) / 2]); at = (at - 1) / 2)
-		staging->heap[at] = staging->heap[(at - 1) / 2];
-	staging->heap[at] = head;
+	for (; at && is_before(head, merge_queue->heap[(at - 1) / 2]); at = (at - 1) / 2)
+		merge_queue->heap[at] = merge_queue->heap[(at - 1) / 2];
+	merge_queue->heap[at] = head;
 }
 
-static void heap_replace_top(struct op_staging *staging, struct head head)
+static void heap_replace_top(struct op_merge_queue *merge_queue, struct head head)
 {
-	struct head *heap = staging->heap;
+	struct head *heap = merge_queue->heap;
 	uint32_t at = 0;
 
-	for (uint32_t child; (child = 2 * at + 1) < staging->heap_count; at = child) {
-		if (child + 1 < staging->heap_count && is_before(heap[child + 1], heap[child]))
+	for (uint32_t child; (child = 2 * at + 1) < merge_queue->heap_count; at = child) {
+		if (child + 1 < merge_queue->heap_count && is_before(heap[child + 1], heap[child]))
 			child++;
 		if (!is_before(heap[child], head))
 			break;
@@ -92,7 +92,7 @@ static size_t used(const struct queue *queue)
 	return queue->buffer.write - queue->buffer.read + queue->stack_bytes;
 }
 
-static bool is_crowded(const struct queue *queue, size_t bytes)
+static bool is_over_half_full(const struct queue *queue, size_t bytes)
 {
 	return bytes > queue->buffer.limit / 2;
 }
@@ -101,125 +101,132 @@ static bool is_crowded(const struct queue *queue, size_t bytes)
  * A record is stamped before it is written, so an interrupt or a paused virtual CPU can make it
  * land behind a later one. It takes that one's time, which keeps every output in order.
  */
-static uint64_t in_order(const struct op_staging *staging, const struct queue *queue, uint64_t time)
+static uint64_t in_order(const struct op_merge_queue *merge_queue, const struct queue *queue,
+                         uint64_t time)
 {
-	return MAX(time, MAX(queue->newest, staging->merged));
+	return MAX(time, MAX(queue->newest, merge_queue->merged));
 }
 
 /* Notes an entry added to a queue that held `before` bytes. */
-static inline bool added(struct op_staging *staging, struct queue *queue, size_t before,
+static inline bool added(struct op_merge_queue *merge_queue, struct queue *queue, size_t before,
                          uint64_t time)
 {
 	if (!before)
-		heap_push(staging, (struct head){ time, (uint32_t)(queue - staging->queues) });
-	staging->crowded += is_crowded(queue, used(queue)) && !is_crowded(queue, before);
+		heap_push(merge_queue,
+		          (struct head){ time, (uint32_t)(queue - merge_queue->queues) });
+	merge_queue->over_half_full +=
+		is_over_half_full(queue, used(queue)) && !is_over_half_full(queue, before);
 	queue->newest = time;
 	return true;
 }
 
-static inline bool add_sample(struct op_staging *staging, const struct op_sample *sample, bool lent)
+static inline bool add_sample(struct op_merge_queue *merge_queue, const struct op_sample *sample,
+                              bool borrowed)
 {
-	struct queue *queue = &staging->queues[staging->cpus + sample->cpu];
-	const uint64_t time = in_order(staging, queue, sample->time);
+	struct queue *queue = &merge_queue->queues[merge_queue->cpus + sample->cpu];
+	const uint64_t time = in_order(merge_queue, queue, sample->time);
 	const size_t before = used(queue);
-	const size_t outside = lent ? sample->capture.stack_size : 0;
+	const size_t outside = borrowed ? sample->capture.stack_size : 0;
 
 	if (before + outside > queue->buffer.limit ||
-	    !op_encode_sample(&queue->buffer, &queue->written, time, sample, lent))
+	    !op_encode_sample(&queue->buffer, &queue->written, time, sample, borrowed))
 		return false;
 	queue->stack_bytes += outside;
-	queue->lending |= lent;
-	return added(staging, queue, before, time);
+	queue->lending |= borrowed;
+	return added(merge_queue, queue, before, time);
 }
 
-bool op_staging_add_sample(struct op_staging *staging, const struct op_sample *sample)
+bool op_merge_queue_add_sample(struct op_merge_queue *merge_queue, const struct op_sample *sample)
 {
-	return add_sample(staging, sample, false);
+	return add_sample(merge_queue, sample, false);
 }
 
-bool op_staging_lend_sample(struct op_staging *staging, const struct op_sample *sample)
+bool op_merge_queue_add_borrowed(struct op_merge_queue *merge_queue, const struct op_sample *sample)
 {
-	return add_sample(staging, sample, sample->capture.stack_size);
+	return add_sample(merge_queue, sample, sample->capture.stack_size);
 }
 
-bool op_staging_add_change(struct op_staging *staging, const struct op_change *change)
+bool op_merge_queue_add_sideband(struct op_merge_queue *merge_queue,
+                                 const struct op_sideband *sideband)
 {
 	/* Scheduling comes through the ring of samples, and is in order only with them. */
-	const uint32_t first = op_change_is_scheduling(change) ? staging->cpus : 0;
-	struct queue *queue = &staging->queues[first + change->cpu];
-	const uint64_t time = in_order(staging, queue, change->time);
+	const uint32_t first = op_sideband_is_scheduling(sideband) ? merge_queue->cpus : 0;
+	struct queue *queue = &merge_queue->queues[first + sideband->cpu];
+	const uint64_t time = in_order(merge_queue, queue, sideband->time);
 	const size_t before = used(queue);
 
-	return op_encode_change(&queue->buffer, time, change) &&
-	       added(staging, queue, before, time);
+	return op_encode_sideband(&queue->buffer, time, sideband) &&
+	       added(merge_queue, queue, before, time);
 }
 
-bool op_staging_add_loss(struct op_staging *staging, uint32_t cpu, uint64_t time, uint64_t count)
+bool op_merge_queue_add_loss(struct op_merge_queue *merge_queue, uint32_t cpu, uint64_t time,
+                             uint64_t count)
 {
-	struct queue *queue = &staging->queues[staging->cpus + cpu];
-	const uint64_t ordered = in_order(staging, queue, time);
+	struct queue *queue = &merge_queue->queues[merge_queue->cpus + cpu];
+	const uint64_t ordered = in_order(merge_queue, queue, time);
 	const size_t before = used(queue);
 
 	return op_encode_loss(&queue->buffer, ordered, count) &&
-	       added(staging, queue, before, ordered);
+	       added(merge_queue, queue, before, ordered);
 }
 
-bool op_staging_is_crowded(const struct op_staging *staging)
+bool op_merge_queue_is_over_half_full(const struct op_merge_queue *merge_queue)
 {
-	return staging->crowded;
+	return merge_queue->over_half_full;
 }
 
-uint64_t op_staging_oldest(const struct op_staging *staging)
+uint64_t op_merge_queue_oldest(const struct op_merge_queue *merge_queue)
 {
-	return staging->heap_count ? staging->heap[0].time : UINT64_MAX;
+	return merge_queue->heap_count ? merge_queue->heap[0].time : UINT64_MAX;
 }
 
-uint64_t op_staging_merged(const struct op_staging *staging)
+uint64_t op_merge_queue_merged(const struct op_merge_queue *merge_queue)
 {
-	return staging->merged;
+	return merge_queue->merged;
 }
 
-void op_staging_skip_to(struct op_staging *staging, uint64_t time)
+void op_merge_queue_skip_to(struct op_merge_queue *merge_queue, uint64_t time)
 {
-	staging->merged = MAX(staging->merged, time);
+	merge_queue->merged = MAX(merge_queue->merged, time);
 }
 
-bool op_staging_peek(struct op_staging *staging, uint64_t horizon, struct op_item *item)
+bool op_merge_queue_peek(struct op_merge_queue *merge_queue, uint64_t horizon, struct op_item *item)
 {
-	if (!staging->heap_count || staging->heap[0].time > horizon)
+	if (!merge_queue->heap_count || merge_queue->heap[0].time > horizon)
 		return false;
-	const uint32_t index = staging->heap[0].queue;
-	struct queue *queue = &staging->queues[index];
+	const uint32_t index = merge_queue->heap[0].queue;
+	struct queue *queue = &merge_queue->queues[index];
 
 	op_decode_entry(op_cpu_buffer_oldest(&queue->buffer), &queue->read,
-	                index < staging->cpus ? index : index - staging->cpus, item);
+	                index < merge_queue->cpus ? index : index - merge_queue->cpus, item);
 	return true;
 }
 
-void op_staging_pop(struct op_staging *staging)
+void op_merge_queue_pop(struct op_merge_queue *merge_queue)
 {
-	const struct head top = staging->heap[0];
-	struct queue *queue = &staging->queues[top.queue];
+	const struct head top = merge_queue->heap[0];
+	struct queue *queue = &merge_queue->queues[top.queue];
 	const size_t before = used(queue);
 	const struct op_entry_header *oldest = op_cpu_buffer_oldest(&queue->buffer);
-	const struct op_loan *loan = op_entry_loan(oldest);
+	const struct op_borrowed_stack *borrowed_stack = op_entry_borrowed_stack(oldest);
 
-	if (loan) {
-		queue->stack_bytes -= (size_t)loan->size;
-		free(loan->copy);
+	if (borrowed_stack) {
+		queue->stack_bytes -= (size_t)borrowed_stack->size;
+		free(borrowed_stack->copy);
 	}
 	queue->own_bytes -= MIN(queue->own_bytes, op_entry_bytes(oldest->words));
-	staging->merged = top.time;
+	merge_queue->merged = top.time;
 	op_cpu_buffer_pop(&queue->buffer);
-	staging->crowded -= is_crowded(queue, before) && !is_crowded(queue, used(queue));
+	merge_queue->over_half_full -=
+		is_over_half_full(queue, before) && !is_over_half_full(queue, used(queue));
 
 	const struct op_entry_header *next = op_cpu_buffer_oldest(&queue->buffer);
 
 	/* With many CPUs, the queues do not fit in the cache. */
-	for (size_t at = 0; loan && next && at < FETCHED_BYTES; at += LINE_BYTES)
+	for (size_t at = 0; borrowed_stack && next && at < FETCHED_BYTES; at += LINE_BYTES)
 		__builtin_prefetch((const uint8_t *)next + at);
-	heap_replace_top(staging, next ? (struct head){ next->time, top.queue }
-	                               : staging->heap[--staging->heap_count]);
+	heap_replace_top(merge_queue, next ? (struct head){ next->time, top.queue }
+	                                   : merge_queue->heap[--merge_queue->heap_count]);
 }
 
 /* Without memory for its copy, a sample has no stack, and is counted as cut. */
@@ -230,13 +237,15 @@ static void end_loans(struct queue *queue)
 	for (size_t at = buffer->read + queue->own_bytes; queue->lending && at < buffer->write;) {
 		const struct op_entry_header *header =
 			(const struct op_entry_header *)(buffer->bytes + at);
-		struct op_loan *loan = op_entry_loan(header);
+		struct op_borrowed_stack *borrowed_stack = op_entry_borrowed_stack(header);
 
-		if (loan) {
-			loan->copy = malloc((size_t)loan->size);
-			loan->stack = loan->copy
-			                      ? memcpy(loan->copy, loan->stack, (size_t)loan->size)
-			                      : NULL;
+		if (borrowed_stack) {
+			borrowed_stack->copy = malloc((size_t)borrowed_stack->size);
+			borrowed_stack->stack =
+				borrowed_stack->copy
+					? memcpy(borrowed_stack->copy, borrowed_stack->stack,
+			                         (size_t)borrowed_stack->size)
+					: NULL;
 		}
 		at += op_entry_bytes(header->words);
 	}
@@ -244,10 +253,10 @@ static void end_loans(struct queue *queue)
 	queue->lending = false;
 }
 
-void op_staging_tidy(struct op_staging *staging)
+void op_merge_queue_compact(struct op_merge_queue *merge_queue)
 {
-	for (uint32_t i = 0; i < staging->cpus * 2; i++) {
-		end_loans(&staging->queues[i]);
-		op_cpu_buffer_tidy(&staging->queues[i].buffer);
+	for (uint32_t i = 0; i < merge_queue->cpus * 2; i++) {
+		end_loans(&merge_queue->queues[i]);
+		op_cpu_buffer_compact(&merge_queue->queues[i].buffer);
 	}
 }

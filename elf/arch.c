@@ -8,7 +8,7 @@
 			23, 24, 25, 26, 27, 28, 29, 30, 31, 32                                     \
 	}
 
-static const struct op_unwind_machine machines[] = {
+static const struct op_arch machines[] = {
 	{
 		.id = EM_X86_64,
 		.word = 8,
@@ -36,7 +36,7 @@ static const struct op_unwind_machine machines[] = {
 	{ .id = EM_386, .word = 4, .sp = 4, .fp = 5, .spare = 3 },
 };
 
-const struct op_unwind_machine *op_machine_find(uint32_t id)
+const struct op_arch *op_arch_find(uint32_t id)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(machines); i++)
 		if (machines[i].id == id)
@@ -44,7 +44,7 @@ const struct op_unwind_machine *op_machine_find(uint32_t id)
 	return NULL;
 }
 
-uint32_t op_machine_native(void)
+uint32_t op_arch_native(void)
 {
 #if defined(__x86_64__)
 	return EM_X86_64;

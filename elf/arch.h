@@ -7,7 +7,7 @@ enum {
 	OP_ARM64_LR = 30
 };
 
-struct op_unwind_machine {
+struct op_arch {
 	uint32_t id; /* EM_ */
 	uint8_t word;
 	uint8_t sp;
@@ -23,5 +23,5 @@ struct op_unwind_machine {
 };
 
 /* NULL if nothing is known of it. */
-const struct op_unwind_machine *op_machine_find(uint32_t id);
-uint32_t op_machine_native(void);
+const struct op_arch *op_arch_find(uint32_t id);
+uint32_t op_arch_native(void);

@@ -23,15 +23,15 @@ static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
 	return true;
 }
 
-static bool place_holds(struct op_saved_at place)
+static bool place_holds(struct op_reg_rule place)
 {
-	return place.kind < OP_PLACE_KINDS && place.reg < OP_REGISTERS;
+	return place.kind < OP_REG_RULE_KINDS && place.reg < OP_REGISTERS;
 }
 
-static bool rows_hold(const struct op_rows *rows, uint32_t rule_count)
+static bool rows_hold(const struct op_unwind_table *rows, uint32_t rule_count)
 {
 	for (uint32_t i = 0; i < rule_count; i++) {
-		const struct op_rule *rule = &rows->rules[i];
+		const struct op_unwind_rule *rule = &rows->rules[i];
 
 		if (!place_holds(rule->cfa) || !place_holds(rule->ra) || !place_holds(rule->fp) ||
 		    !place_holds(rule->spare))
@@ -77,7 +77,7 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	index->functions.count = header.function_count;
 	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_named_range);
 	index->objects.count = header.object_count;
-	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_rule);
+	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_unwind_rule);
 	index->rows.offsets = TAKE_ARRAY(&bytes, header.row_count, uint32_t);
 	index->rows.rule_of = TAKE_ARRAY(&bytes, header.row_count, uint16_t);
 	index->rows.count = header.row_count;
@@ -105,7 +105,7 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 
 /* A large file's rows are seldom in the cache, where each step of a search through all is a miss.
  */
-bool op_rows_divide(struct op_rows *rows)
+bool op_unwind_table_divide(struct op_unwind_table *rows)
 {
 	const uint32_t last = rows->count ? rows->offsets[rows->count - 1] : 0;
 
@@ -134,7 +134,7 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 		return op_fail_memory(err);
 	if (!lay_out(made, op_cursor_over(bytes, size)))
 		return op_fail(err, ENOEXEC, "the index made from it is malformed");
-	if (!op_rows_divide(&made->rows))
+	if (!op_unwind_table_divide(&made->rows))
 		return op_fail_memory(err);
 	*memo = (struct op_index_memo){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	made->memo = TAKE(memo);
@@ -145,10 +145,12 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 	return 0;
 }
 
-int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
+int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t contents,
                    struct op_index **index, struct op_error *err)
 {
-	const struct op_worker_job job = { .kind = OP_JOB_INDEX, .parts = parts, .files = files };
+	const struct op_worker_call job = { .kind = OP_WORKER_INDEX,
+		                            .contents = contents,
+		                            .files = files };
 	struct op_answer answer = { 0 };
 	int result = op_indexer_run(indexer, &job, &answer, err);
 
@@ -195,7 +197,8 @@ const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t of
 	return offset >= range->offset && offset - range->offset < range->size ? range : NULL;
 }
 
-const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset)
+const struct op_unwind_rule *op_unwind_table_find(const struct op_unwind_table *rows,
+                                                  uint32_t offset)
 {
 	if (!rows->count || offset < rows->offsets[0])
 		return NULL;
@@ -211,13 +214,13 @@ const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset)
 int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
                            uint64_t *file_offset, struct op_error *err)
 {
-	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_job job = { .kind = OP_JOB_FIND,
-		                           .files = { fd, -1 },
-		                           .input = &input };
+	const struct op_worker_call job = { .kind = OP_WORKER_FIND,
+		                            .files = { fd, -1 },
+		                            .args = &args };
 
-	op_text_bytes(&input, name, strlen(name) + 1);
+	op_text_bytes(&args, name, strlen(name) + 1);
 	const int result = op_indexer_run(indexer, &job, &answer, err);
 
 	if (result < 0)
@@ -231,18 +234,18 @@ int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
 int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offset,
                           struct op_error *err)
 {
-	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_job job = { .kind = OP_JOB_CHECK_OFFSET,
-		                           .files = { fd, -1 },
-		                           .input = &input };
+	const struct op_worker_call job = { .kind = OP_WORKER_CHECK_OFFSET,
+		                            .files = { fd, -1 },
+		                            .args = &args };
 
-	op_text_bytes(&input, &file_offset, sizeof(file_offset));
+	op_text_bytes(&args, &file_offset, sizeof(file_offset));
 	const int result = op_indexer_run(indexer, &job, &answer, err);
 
 	if (result < 0)
 		return result;
-	if (answer.size != input.size || memcmp(answer.bytes, input.data, input.size) != 0)
+	if (answer.size != args.size || memcmp(answer.bytes, args.data, args.size) != 0)
 		return op_fail(err, EPROTO, "the indexer's answer is malformed");
 	return 0;
 }

@@ -14,7 +14,7 @@ struct op_index_files {
 	int debug; /* a candidate for the separate debug file, ignored unless it matches; or -1 */
 };
 
-enum op_index_part {
+enum op_index_contents {
 	OP_INDEX_SYMBOLS = 1 << 0,
 	OP_INDEX_UNWIND = 1 << 1,
 };
@@ -28,11 +28,11 @@ void op_indexer_cancel(struct op_indexer *indexer);
 void op_indexer_free(struct op_indexer *indexer);
 
 /*
- * Waits for a worker, within limits on time and memory. `parts` is of enum op_index_part. The file
- * is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT, and the daemon's own limits for -EDQUOT
+ * Waits for a worker, within limits on time and memory. `contents` is of enum op_index_contents.
+ * The file is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT, and the daemon's own limits for -EDQUOT
  * (RLIMIT_FSIZE) and -ENOMEM; other failures may pass.
  */
-int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t parts,
+int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t contents,
                    struct op_index **index, struct op_error *err);
 void op_index_free(struct op_index *index);
 
@@ -59,13 +59,13 @@ struct op_index_meter {
 void op_index_set_meter(struct op_index *index, struct op_index_meter meter);
 
 /*
- * Names frames of this one image, as op_symbols_name does, from an index with symbols; the frames'
+ * Names frames of this one image, as op_symbolize does, from an index with symbols; the frames'
  * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to demangle
  * or to find lines; lines need `files`, which may otherwise be -1.
  */
 int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   struct op_index_files files, const char *base_name, const struct op_frame *frames,
-                  size_t count, enum op_naming naming, struct op_name *names,
+                  size_t count, enum op_symbolize_detail detail, struct op_name *names,
                   struct op_arena *strings);
 
 /*

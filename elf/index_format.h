@@ -42,56 +42,59 @@ struct op_named_range {
 	uint32_t name; /* 0: a function known only from its unwind entry */
 };
 
-enum op_place_kind {
-	OP_PLACE_LOST,        /* not kept, or in a way that a place cannot say */
-	OP_PLACE_REGISTER,    /* reg + offset */
-	OP_PLACE_AT_REGISTER, /* in memory at reg + offset */
-	OP_PLACE_AT_CFA,      /* in memory at the frame's address + offset */
-	OP_PLACE_PLT,         /* sp + offset, and a word more from byte `reg` of each 16 on */
-	OP_PLACE_KINDS,
+enum op_reg_rule_kind {
+	OP_REG_RULE_LOST,        /* not kept, or in a way that a place cannot say */
+	OP_REG_RULE_REGISTER,    /* reg + offset */
+	OP_REG_RULE_AT_REGISTER, /* in memory at reg + offset */
+	OP_REG_RULE_AT_CFA,      /* in memory at the frame's address + offset */
+	OP_REG_RULE_PLT,         /* sp + offset, and a word more from byte `reg` of each 16 on */
+	OP_REG_RULE_KINDS,
 };
 
 /* Where a value of the caller's is to be found. */
-struct op_saved_at {
+struct op_reg_rule {
 	int32_t offset;
 	uint16_t kind;
 	uint16_t reg;
 };
 
-enum op_rule_flag {
-	OP_RULE_GUESS = 1 << 0,  /* nothing is known: try the frame pointer */
-	OP_RULE_FRAMED = 1 << 1, /* the frame pointer leads to the caller */
-	OP_RULE_ROOT = 1 << 2,   /* there is no caller */
-	OP_RULE_START = 1 << 3,  /* the C library's start of a thread: only more of that is above */
-	OP_RULE_SIGNAL = 1 << 4, /* the return from a handler: the kernel saved every register */
+enum op_unwind_rule_flag {
+	OP_UNWIND_RULE_GUESS = 1 << 0,  /* nothing is known: try the frame pointer */
+	OP_UNWIND_RULE_FRAMED = 1 << 1, /* the frame pointer leads to the caller */
+	OP_UNWIND_RULE_ROOT = 1 << 2,   /* there is no caller */
+	OP_UNWIND_RULE_START =
+		1 << 3, /* the C library's start of a thread: only more of that is above */
+	OP_UNWIND_RULE_SIGNAL =
+		1 << 4, /* the return from a handler: the kernel saved every register */
 	/*
 	 * On POWER the chain's first two callers are the link register and the place where the leaf
 	 * saves it. Once the leaf has a frame, only one of them is its caller.
 	 */
-	OP_RULE_STALE_FIRST = 1 << 5,
-	OP_RULE_STALE_SECOND = 1 << 6,
-	OP_RULE_SWITCH = 1 << 7, /* a function of Go's runtime that moves to another stack */
+	OP_UNWIND_RULE_STALE_FIRST = 1 << 5,
+	OP_UNWIND_RULE_STALE_SECOND = 1 << 6,
+	OP_UNWIND_RULE_SWITCH = 1 << 7, /* a function of Go's runtime that moves to another stack */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */
-struct op_rule {
-	struct op_saved_at cfa; /* the caller's stack pointer, once `cfa_bias` is added */
-	struct op_saved_at ra;
-	struct op_saved_at fp;
-	struct op_saved_at spare; /* one more register that frames are found by: rbx or x19 */
+struct op_unwind_rule {
+	struct op_reg_rule cfa; /* the caller's stack pointer, once `cfa_bias` is added */
+	struct op_reg_rule ra;
+	struct op_reg_rule fp;
+	struct op_reg_rule spare; /* one more register that frames are found by: rbx or x19 */
 	int32_t cfa_bias;
 	uint32_t flags;
 };
 
 /* A row's rule holds from its offset up to the next row's. */
-struct op_rows {
-	const struct op_rule *rules;
+struct op_unwind_table {
+	const struct op_unwind_rule *rules;
 	const uint32_t *offsets;
 	const uint16_t *rule_of;
 	uint32_t count;
 	uint32_t machine;
 	uint64_t serial; /* no two indexes have the same, unlike their addresses; never 0 */
-	/* Made by op_rows_divide. For each stretch of 2^shift bytes, how many rows start before it.
+	/* Made by op_unwind_table_divide. For each stretch of 2^shift bytes, how many rows start
+	 * before it.
 	 */
 	uint32_t *before;
 	uint32_t stretches;

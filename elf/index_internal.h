@@ -18,11 +18,11 @@ struct op_index_memo {
 	struct op_map demangled; /* by the mangled name's place in the strings */
 	struct op_arena strings;
 	struct op_index_meter meter; /* with no function, only OP_INDEX_MEMO_MAX holds */
-	uint32_t hopeless;           /* a bit for each op_job_kind that ran into a limit */
+	uint32_t failed_jobs;        /* a bit for each op_worker_kind that ran into a limit */
 };
 
 struct op_index {
-	struct op_rows rows;
+	struct op_unwind_table rows;
 	struct op_ranges functions;
 	struct op_ranges objects;
 	const char *strings;
@@ -41,7 +41,8 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 
 const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
 
-/* Readies rows for op_rows_find; the caller frees `before`. False when out of memory. */
-bool op_rows_divide(struct op_rows *rows);
+/* Readies rows for op_unwind_table_find; the caller frees `before`. False when out of memory. */
+bool op_unwind_table_divide(struct op_unwind_table *rows);
 /* NULL before the first row. */
-const struct op_rule *op_rows_find(const struct op_rows *rows, uint32_t offset);
+const struct op_unwind_rule *op_unwind_table_find(const struct op_unwind_table *rows,
+                                                  uint32_t offset);

@@ -6,7 +6,7 @@
 #include "elf/index_internal.h"
 
 /* One call of op_index_name. */
-struct naming {
+struct detail {
 	struct op_indexer *indexer;
 	const struct op_index *index;
 	const struct op_frame *frames;
@@ -48,38 +48,38 @@ static uint64_t offset_of(const struct op_frame *frame)
 }
 
 /* Returns 0 or -errno. A file that ran into the time limit is not waited for again. */
-static int ask(const struct naming *naming, const struct op_worker_job *job,
+static int ask(const struct detail *detail, const struct op_worker_call *job,
                struct op_answer *answer)
 {
-	struct op_index_memo *memo = naming->index->memo;
+	struct op_index_memo *memo = detail->index->memo;
 	const uint32_t bit = 1U << job->kind;
 
 	{
 		LOCKED(&memo->lock);
-		if (memo->hopeless & bit)
+		if (memo->failed_jobs & bit)
 			return -ETIMEDOUT;
 	}
-	const int result = op_indexer_run(naming->indexer, job, answer, NULL);
+	const int result = op_indexer_run(detail->indexer, job, answer, NULL);
 
 	if (result == -ETIMEDOUT) {
 		LOCKED(&memo->lock);
-		memo->hopeless |= bit;
+		memo->failed_jobs |= bit;
 	}
 	return result;
 }
 
-static bool look_up(const struct naming *naming, const char *base_name)
+static bool look_up(const struct detail *detail, const char *base_name)
 {
-	const struct op_index *index = naming->index;
+	const struct op_index *index = detail->index;
 	const enum op_cause cause = index->info.has_symtab ? OP_CAUSE_NO_SYMBOL : OP_CAUSE_STRIPPED;
 	AUTO_TEXT struct op_text text = { 0 };
 
-	for (size_t i = 0; i < naming->count; i++) {
-		const struct op_frame *frame = &naming->frames[i];
+	for (size_t i = 0; i < detail->count; i++) {
+		const struct op_frame *frame = &detail->frames[i];
 		const struct op_named_range *range = op_ranges_find(
 			frame->kind == OP_FRAME_DATA ? index->objects : index->functions,
 			offset_of(frame));
-		struct op_name *name = &naming->names[i];
+		struct op_name *name = &detail->names[i];
 
 		*name = (struct op_name){ "[unknown]", .cause = cause, .quality = OP_NAME_UNKNOWN };
 		if (!range)
@@ -92,7 +92,7 @@ static bool look_up(const struct naming *naming, const char *base_name)
 		op_text_printf(&text, "[%s+0x%llx]", base_name, (unsigned long long)range->offset);
 		const char *made =
 			text.failed ? NULL
-				    : op_arena_string(naming->strings, op_text_string(&text));
+				    : op_arena_string(detail->strings, op_text_string(&text));
 
 		if (!made)
 			return false;
@@ -106,13 +106,13 @@ static bool look_up(const struct naming *naming, const char *base_name)
  * Swaps in the demangled names that are known, and lists the others in `missing`, if given. Names
  * that are swapped already have no place in the index's strings.
  */
-static bool recall_demangled(const struct naming *naming, key_list *missing)
+static bool recall_demangled(const struct detail *detail, key_list *missing)
 {
-	const struct op_index *index = naming->index;
+	const struct op_index *index = detail->index;
 
 	LOCKED(&index->memo->lock);
-	for (size_t i = 0; i < naming->count; i++) {
-		const char *symbol = naming->names[i].symbol;
+	for (size_t i = 0; i < detail->count; i++) {
+		const char *symbol = detail->names[i].symbol;
 		const uint64_t key = (uintptr_t)symbol - (uintptr_t)index->strings;
 
 		if (key >= index->string_bytes || symbol[0] != '_' ||
@@ -121,7 +121,7 @@ static bool recall_demangled(const struct naming *naming, key_list *missing)
 		const char *known = op_map_get(&index->memo->demangled, key);
 
 		if (known)
-			naming->names[i].symbol = known;
+			detail->names[i].symbol = known;
 		else if (missing && !OP_VECTOR_PUSH(missing, key))
 			return false;
 	}
@@ -154,33 +154,33 @@ static bool remember_demangled(struct op_index_memo *memo, const key_list *keys,
 }
 
 /* Without a worker, names stay mangled, which is still right. */
-static bool demangle(const struct naming *naming)
+static bool demangle(const struct detail *detail)
 {
 	CLEANUP(free_keys) key_list keys = { 0 };
-	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_job job = { .kind = OP_JOB_DEMANGLE,
-		                           .files = { -1, -1 },
-		                           .input = &input };
+	const struct op_worker_call job = { .kind = OP_WORKER_DEMANGLE,
+		                            .files = { -1, -1 },
+		                            .args = &args };
 
-	if (!recall_demangled(naming, &keys))
+	if (!recall_demangled(detail, &keys))
 		return false;
 	if (!keys.count)
 		return true;
 	sort_keys(&keys);
 	for (size_t i = 0; i < keys.count; i++) {
-		const char *name = naming->index->strings + keys.items[i];
+		const char *name = detail->index->strings + keys.items[i];
 
-		op_text_bytes(&input, name, strlen(name) + 1);
+		op_text_bytes(&args, name, strlen(name) + 1);
 	}
-	if (ask(naming, &job, &answer) < 0)
-		return !input.failed;
-	return remember_demangled(naming->index->memo, &keys,
+	if (ask(detail, &job, &answer) < 0)
+		return !args.failed;
+	return remember_demangled(detail->index->memo, &keys,
 	                          op_cursor_over(answer.bytes, answer.size)) &&
-	       recall_demangled(naming, NULL);
+	       recall_demangled(detail, NULL);
 }
 
-static bool take_lines(const struct naming *naming, const key_list *keys, struct op_cursor answer)
+static bool take_lines(const struct detail *detail, const key_list *keys, struct op_cursor answer)
 {
 	AUTO_FREE struct op_name *found = calloc(keys->count, sizeof(*found));
 	const char *last = NULL;
@@ -194,60 +194,62 @@ static bool take_lines(const struct naming *naming, const key_list *keys, struct
 		if (!line || !*file || strlen(file) >= PATH_MAX)
 			continue;
 		if (!last || strcmp(file, last) != 0)
-			last = op_arena_string(naming->strings, file);
+			last = op_arena_string(detail->strings, file);
 		if (!last)
 			return false;
 		found[i] = (struct op_name){ .file = last, .line = line };
 	}
-	for (size_t i = 0; i < naming->count; i++) {
-		const uint64_t offset = offset_of(&naming->frames[i]);
+	for (size_t i = 0; i < detail->count; i++) {
+		const uint64_t offset = offset_of(&detail->frames[i]);
 		const uint64_t *key =
 			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
 
-		if (key && naming->frames[i].kind != OP_FRAME_DATA) {
-			naming->names[i].file = found[key - keys->items].file;
-			naming->names[i].line = found[key - keys->items].line;
+		if (key && detail->frames[i].kind != OP_FRAME_DATA) {
+			detail->names[i].file = found[key - keys->items].file;
+			detail->names[i].line = found[key - keys->items].line;
 		}
 	}
 	return true;
 }
 
-static bool find_lines(const struct naming *naming, struct op_index_files files)
+static bool find_lines(const struct detail *detail, struct op_index_files files)
 {
 	CLEANUP(free_keys) key_list keys = { 0 };
-	AUTO_TEXT struct op_text input = { 0 };
+	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_job job = { .kind = OP_JOB_LINES, .files = files, .input = &input };
+	const struct op_worker_call job = { .kind = OP_WORKER_LINES,
+		                            .files = files,
+		                            .args = &args };
 
-	for (size_t i = 0; i < naming->count; i++)
-		if (naming->frames[i].kind != OP_FRAME_DATA &&
-		    !OP_VECTOR_PUSH(&keys, offset_of(&naming->frames[i])))
+	for (size_t i = 0; i < detail->count; i++)
+		if (detail->frames[i].kind != OP_FRAME_DATA &&
+		    !OP_VECTOR_PUSH(&keys, offset_of(&detail->frames[i])))
 			return false;
 	if (!keys.count)
 		return true;
 	sort_keys(&keys);
-	op_text_bytes(&input, keys.items, keys.count * sizeof(*keys.items));
-	const int result = ask(naming, &job, &answer);
+	op_text_bytes(&args, keys.items, keys.count * sizeof(*keys.items));
+	const int result = ask(detail, &job, &answer);
 
 	if (result == 0)
-		return take_lines(naming, &keys, op_cursor_over(answer.bytes, answer.size));
+		return take_lines(detail, &keys, op_cursor_over(answer.bytes, answer.size));
 	const enum op_cause cause = op_cause_of_worker(result);
 
-	for (size_t i = 0; i < naming->count; i++)
-		naming->names[i].line_cause = cause;
-	return !input.failed;
+	for (size_t i = 0; i < detail->count; i++)
+		detail->names[i].line_cause = cause;
+	return !args.failed;
 }
 
 int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   struct op_index_files files, const char *base_name, const struct op_frame *frames,
-                  size_t count, enum op_naming naming, struct op_name *names,
+                  size_t count, enum op_symbolize_detail detail, struct op_name *names,
                   struct op_arena *strings)
 {
-	const struct naming call = { indexer, index, frames, names, count, strings };
+	const struct detail call = { indexer, index, frames, names, count, strings };
 
 	if (!look_up(&call, base_name) || !demangle(&call))
 		return -ENOMEM;
-	if (naming == OP_NAMES_AND_LINES && files.image >= 0 && !find_lines(&call, files))
+	if (detail == OP_NAMES_AND_LINES && files.image >= 0 && !find_lines(&call, files))
 		return -ENOMEM;
 	return 0;
 }

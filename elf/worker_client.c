@@ -20,9 +20,9 @@
 #define GRACE_NS NS_PER_SEC
 
 struct op_indexer {
-	struct op_job_limits limits;
+	struct op_worker_limits limits;
 	atomic_uint_fast64_t serial;
-	int cancel_bell;
+	int cancel_fd;
 	atomic_uint_fast64_t throttled;
 	pthread_mutex_t lock; /* for the rest */
 	pthread_cond_t worker_ended;
@@ -43,19 +43,19 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 		return op_fail_memory(err);
 	*made = (struct op_indexer){
 		.limits = { .ns = 15 * NS_PER_SEC, .memory = 1024 * MIB, .answer = 256 * MIB },
-		.cancel_bell = op_bell_new(err),
+		.cancel_fd = op_eventfd_new(err),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.worker_ended = PTHREAD_COND_INITIALIZER,
 		.max_workers = UINT32_MAX,
 		.control = -1,
 	};
-	if (made->cancel_bell < 0)
-		return made->cancel_bell;
+	if (made->cancel_fd < 0)
+		return made->cancel_fd;
 	*indexer = TAKE(made);
 	return 0;
 }
 
-void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits)
+void op_indexer_limit(struct op_indexer *indexer, struct op_worker_limits limits)
 {
 	indexer->limits = limits;
 }
@@ -101,7 +101,7 @@ static void stop_parent(struct op_indexer *indexer)
 
 void op_indexer_cancel(struct op_indexer *indexer)
 {
-	op_bell_ring(indexer->cancel_bell);
+	op_eventfd_signal(indexer->cancel_fd);
 	LOCKED(&indexer->lock);
 	indexer->cancelled = true;
 	pthread_cond_broadcast(&indexer->worker_ended);
@@ -113,12 +113,12 @@ void op_indexer_free(struct op_indexer *indexer)
 	if (!indexer)
 		return;
 	stop_parent(indexer);
-	op_close(&indexer->cancel_bell);
+	op_close(&indexer->cancel_fd);
 	free(indexer);
 }
 
 /* Gives an errno. The environment may hold secrets, so only what the program needs is passed on. */
-static int spawn(pid_t *pid, const char *path, int input)
+static int spawn(pid_t *pid, const char *path, int args)
 {
 	static const char *const kept[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
 		                            "UBSAN_OPTIONS=" };
@@ -136,7 +136,7 @@ static int spawn(pid_t *pid, const char *path, int input)
 
 	if (code)
 		return code;
-	code = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+	code = posix_spawn_file_actions_adddup2(&actions, args, STDIN_FILENO);
 	if (!code)
 		code = posix_spawn(pid, path, &actions, NULL, arguments, environment);
 	posix_spawn_file_actions_destroy(&actions);
@@ -191,7 +191,7 @@ static int hand_over(struct op_indexer *indexer, int socket, uint64_t *generatio
 	if (result < 0)
 		return result;
 	*generation = indexer->generation;
-	result = op_job_send(indexer->control, "", 1, &socket, 1);
+	result = op_worker_send(indexer->control, "", 1, &socket, 1);
 	return result < 0 ? op_fail_system(err, -result, "cannot reach the indexer") : 0;
 }
 
@@ -209,7 +209,7 @@ static bool lost_parent(struct op_indexer *indexer, uint64_t generation, bool st
 
 static int await_reply(struct op_indexer *indexer, int socket, bool *stuck, struct op_error *err)
 {
-	struct pollfd ends[] = { { socket, POLLIN }, { indexer->cancel_bell, POLLIN } };
+	struct pollfd ends[] = { { socket, POLLIN }, { indexer->cancel_fd, POLLIN } };
 	const uint64_t deadline = op_now() + indexer->limits.ns;
 	const long ready = TEMP_FAILURE_RETRY(
 		poll(ends, ARRAY_SIZE(ends), (int)((indexer->limits.ns + GRACE_NS) / NS_PER_MS)));
@@ -232,14 +232,14 @@ static int await_reply(struct op_indexer *indexer, int socket, bool *stuck, stru
 	return op_fail(err, EPIPE, "the worker that read it crashed or was killed");
 }
 
-static int seal_and_map(int output, uint64_t most, struct op_answer *answer, struct op_error *err)
+static int seal_and_map(int output, uint64_t max, struct op_answer *answer, struct op_error *err)
 {
 	struct stat status;
 
 	if (fcntl(output, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0 ||
 	    fstat(output, &status) < 0)
 		return op_fail_errno(err, "cannot seal the indexer's answer");
-	if (status.st_size <= 0 || (uint64_t)status.st_size > most)
+	if (status.st_size <= 0 || (uint64_t)status.st_size > max)
 		return op_fail(err, EPROTO, "the indexer's answer has an impossible size");
 	const uint8_t *bytes =
 		mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, output, 0);
@@ -282,15 +282,15 @@ static int fail_file_size(struct op_error *err)
  * A worker that runs out of room has met its own limit, which is the fault of the file, or a lower
  * one that it inherited from the daemon. `reply` is the worker's failure.
  */
-static int blame(const struct op_indexer *indexer, const struct op_worker_job *job, int output,
+static int blame(const struct op_indexer *indexer, const struct op_worker_call *job, int output,
                  const struct op_error *reply, struct op_error *err)
 {
-	const struct op_job_limits *own = &indexer->limits;
+	const struct op_worker_limits *own = &indexer->limits;
 	const uint64_t file_size = soft_limit(RLIMIT_FSIZE);
 
 	if (reply->code == EFBIG && file_size < own->answer && size_of(output) >= file_size)
 		return fail_file_size(err);
-	if (reply->code != ENOMEM && reply->code != OP_JOB_OVER_MEMORY)
+	if (reply->code != ENOMEM && reply->code != OP_WORKER_OVER_MEMORY)
 		return op_fail(err, reply->code, "%s", reply->text);
 	if (soft_limit(RLIMIT_DATA) >= own->memory &&
 	    soft_limit(RLIMIT_AS) >=
@@ -303,33 +303,33 @@ static int blame(const struct op_indexer *indexer, const struct op_worker_job *j
 }
 
 static int send_request(const struct op_indexer *indexer, int socket,
-                        const struct op_worker_job *job, int output, struct op_error *err)
+                        const struct op_worker_call *job, int output, struct op_error *err)
 {
-	AUTO_CLOSE int input = job->input ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
-	const int files[OP_JOB_FILES] = { job->files.image, job->files.debug, input, output };
-	struct op_job_request request = { OP_INDEX_MAGIC, job->kind, job->parts, 0,
-		                          indexer->limits };
-	int fds[OP_JOB_FILES];
+	AUTO_CLOSE int args = job->args ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
+	const int files[OP_WORKER_FILES] = { job->files.image, job->files.debug, args, output };
+	struct op_worker_request request = { OP_INDEX_MAGIC, job->kind, job->contents, 0,
+		                             indexer->limits };
+	int fds[OP_WORKER_FILES];
 	size_t count = 0;
 	int result = 0;
 
-	if (job->input)
-		result = input < 0 ? op_negative(errno)
-		                   : op_write_all(input, job->input->data, job->input->size);
+	if (job->args)
+		result = args < 0 ? op_negative(errno)
+		                  : op_write_all(args, job->args->data, job->args->size);
 	if (result == -EFBIG)
 		return fail_file_size(err);
-	for (uint32_t i = 0; i < OP_JOB_FILES; i++) {
+	for (uint32_t i = 0; i < OP_WORKER_FILES; i++) {
 		if (files[i] >= 0) {
 			request.files |= 1U << i;
 			fds[count++] = files[i];
 		}
 	}
 	if (result == 0)
-		result = op_job_send(socket, &request, sizeof(request), fds, count);
+		result = op_worker_send(socket, &request, sizeof(request), fds, count);
 	return result < 0 ? op_fail_system(err, -result, "cannot pass a job to the indexer") : 0;
 }
 
-static int attempt(struct op_indexer *indexer, const struct op_worker_job *job,
+static int attempt(struct op_indexer *indexer, const struct op_worker_call *job,
                    struct op_answer *answer, bool *again, struct op_error *err)
 {
 	AUTO_CLOSE int output = memfd_create("oprofilefs-index", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -387,12 +387,12 @@ static void end_turn(struct op_indexer *indexer, uint64_t began)
 	pthread_cond_broadcast(&indexer->worker_ended);
 }
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *job,
                    struct op_answer *answer, struct op_error *err)
 {
 	bool again = false;
 
-	if (job->input && job->input->failed)
+	if (job->args && job->args->failed)
 		return op_fail_memory(err);
 	const uint64_t began = begin_turn(indexer);
 	int result = attempt(indexer, job, answer, &again, err);

@@ -6,11 +6,11 @@
 #include "elf/index.h"
 #include "elf/worker_protocol.h"
 
-struct op_worker_job {
-	enum op_job_kind kind;
-	uint32_t parts;
+struct op_worker_call {
+	enum op_worker_kind kind;
+	uint32_t contents;
 	struct op_index_files files;
-	const struct op_text *input; /* or NULL */
+	const struct op_text *args; /* or NULL */
 };
 
 /* A read-only mapping that nothing can change any more. What it holds is not to be trusted. */
@@ -21,7 +21,7 @@ struct op_answer {
 
 #define AUTO_ANSWER CLEANUP(op_answer_free)
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_worker_job *job,
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *job,
                    struct op_answer *answer, struct op_error *err);
 void op_answer_free(struct op_answer *answer);
 
@@ -29,7 +29,7 @@ void op_answer_free(struct op_answer *answer);
 uint64_t op_indexer_serial(struct op_indexer *indexer);
 
 /* Replaces the default limits, before the first job. */
-void op_indexer_limit(struct op_indexer *indexer, struct op_job_limits limits);
+void op_indexer_limit(struct op_indexer *indexer, struct op_worker_limits limits);
 /*
  * Has jobs wait until fewer than `max_workers` run, and the time that workers have lived fits the
  * share. Called before the first job.

@@ -5,10 +5,10 @@
 
 union rights {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(OP_JOB_FILES * sizeof(int))];
+	char bytes[CMSG_SPACE(OP_WORKER_FILES * sizeof(int))];
 };
 
-int op_job_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
+int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
 {
 	union rights rights = { .bytes = { 0 } };
 	struct iovec part = { (void *)bytes, size };
@@ -26,7 +26,7 @@ int op_job_send(int socket, const void *bytes, size_t size, const int *fds, size
 	return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? op_negative(errno) : 0;
 }
 
-int op_job_receive(int socket, void *bytes, size_t size, int fds[OP_JOB_FILES])
+int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FILES])
 {
 	union rights rights = { .bytes = { 0 } };
 	struct iovec part = { bytes, size };

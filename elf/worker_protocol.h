@@ -2,50 +2,51 @@
  * What the daemon and the indexer program say to each other.
  *
  * The program's first process reads sockets from its standard input, one a message, and forks a
- * worker for each; it never holds a file itself. The worker finds one op_job_request on its socket,
- * with the descriptors, writes its answer to the output, and replies with an op_error.
+ * worker for each; it never holds a file itself. The worker finds one op_worker_request on its
+ * socket, with the descriptors, writes its answer to the output, and replies with an op_error.
  */
 #pragma once
 
 #include "base/error.h"
 
-enum op_job_kind {
-	OP_JOB_INDEX,    /* answer: an index */
-	OP_JOB_DEMANGLE, /* input: strings; answer: as many strings */
-	OP_JOB_LINES,    /* input: rising 64-bit file offsets; answer: for each a 32-bit line and a
-	                    path */
-	OP_JOB_FIND,     /* input: a function's name; answer: its 64-bit file offset */
-	OP_JOB_CHECK_OFFSET, /* input: a 64-bit file offset; answer: the same, if it can be probed
-	                      */
+enum op_worker_kind {
+	OP_WORKER_INDEX,    /* answer: an index */
+	OP_WORKER_DEMANGLE, /* input: strings; answer: as many strings */
+	OP_WORKER_LINES, /* input: rising 64-bit file offsets; answer: for each a 32-bit line and a
+	                 path */
+	OP_WORKER_FIND,  /* input: a function's name; answer: its 64-bit file offset */
+	OP_WORKER_CHECK_OFFSET, /* input: a 64-bit file offset; answer: the same, if it can be
+	                         * probed
+	                         */
 };
 
-enum op_job_file {
-	OP_JOB_IMAGE,
-	OP_JOB_DEBUG,
-	OP_JOB_INPUT,
-	OP_JOB_OUTPUT,
-	OP_JOB_FILES,
+enum op_worker_file {
+	OP_WORKER_IMAGE,
+	OP_WORKER_DEBUG,
+	OP_WORKER_ARGS,
+	OP_WORKER_OUTPUT,
+	OP_WORKER_FILES,
 };
 
-struct op_job_limits {
+struct op_worker_limits {
 	uint64_t ns;
 	uint64_t memory;
 	uint64_t answer; /* bytes */
 };
 
 /* The errno of a worker that could not allocate once its limit on memory was in force. */
-#define OP_JOB_OVER_MEMORY ENOBUFS
+#define OP_WORKER_OVER_MEMORY ENOBUFS
 
-struct op_job_request {
+struct op_worker_request {
 	uint32_t magic; /* OP_INDEX_MAGIC, in case the program was upgraded under the daemon */
 	uint32_t kind;
-	uint32_t parts;
-	uint32_t files; /* a bit for each op_job_file that comes with it, in that order */
-	struct op_job_limits limits;
+	uint32_t contents;
+	uint32_t files; /* a bit for each op_worker_file that comes with it, in that order */
+	struct op_worker_limits limits;
 };
 
-/* One message with up to OP_JOB_FILES descriptors. Never waits. Gives 0 or -errno. */
-int op_job_send(int socket, const void *bytes, size_t size, const int *fds, size_t count);
+/* One message with up to OP_WORKER_FILES descriptors. Never waits. Gives 0 or -errno. */
+int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, size_t count);
 
 /* Waits for a message of just that size. Gives the number of descriptors, or -errno. */
-int op_job_receive(int socket, void *bytes, size_t size, int fds[OP_JOB_FILES]);
+int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FILES]);

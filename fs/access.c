@@ -4,22 +4,22 @@
 
 #include "fs/fs.h"
 
-#define PATH_BYTES (sizeof("instances/") + OP_SITE_NAME_MAX)
+#define PATH_BYTES (sizeof("instances/") + OP_INSTANCE_DIR_NAME_MAX)
 
-static const char *path_of(const struct op_site *site, char path[PATH_BYTES])
+static const char *path_of(const struct op_instance_dir *instance_dir, char path[PATH_BYTES])
 {
-	snprintf(path, PATH_BYTES, "instances/%s", site->name);
+	snprintf(path, PATH_BYTES, "instances/%s", instance_dir->name);
 	return path;
 }
 
-void op_access_set_maker(struct op_site *site, pid_t thread)
+void op_access_set_maker(struct op_instance_dir *instance_dir, pid_t thread)
 {
 	struct op_caller maker;
 
 	/* With no known maker, it serves only those beside the daemon. */
 	if (op_caller_identify(thread, &maker, NULL) == 0 &&
 	    op_caller_read_generation(thread, &maker, NULL) == 0)
-		site->maker = maker;
+		instance_dir->maker = maker;
 }
 
 static bool is_beside_daemon(const struct op_caller *caller, uid_t uid,
@@ -35,7 +35,7 @@ static bool is_beside_daemon(const struct op_caller *caller, uid_t uid,
 static int check_caller(const struct op_node *node, pid_t thread, uid_t uid, bool stat_only,
                         struct op_error *err)
 {
-	const struct op_caller *maker = &node->site->maker;
+	const struct op_caller *maker = &node->instance_dir->maker;
 	struct op_caller *daemon = &node->fs->daemon;
 	struct op_caller caller;
 	int result = daemon->pid_ns ? 0 : op_caller_identify_self(daemon, err);
@@ -61,14 +61,14 @@ static int check_caller(const struct op_node *node, pid_t thread, uid_t uid, boo
 
 int op_access_check(const struct op_node *node, pid_t thread, uid_t uid, bool stat_only)
 {
-	const struct op_site *site = node->site;
+	const struct op_instance_dir *instance_dir = node->instance_dir;
 	struct op_error cause;
 	struct op_error err;
 	char path[PATH_BYTES];
 
 	/* The top, with its limits, gets into a container only by a mount that names it. */
-	if (site == node->fs->top || op_node_is_limit(node) ||
-	    op_is_confined(&site->instance->limits))
+	if (instance_dir == node->fs->top || op_node_is_limit(node) ||
+	    op_is_confined(&instance_dir->instance->limits))
 		return 0;
 
 	const int result = check_caller(node, thread, uid, stat_only, &cause);
@@ -78,15 +78,16 @@ int op_access_check(const struct op_node *node, pid_t thread, uid_t uid, bool st
 	op_error_set(&err, cause.code,
 	             "refused, as it sees the whole machine and %s; write limits/%s/cgroup to "
 	             "confine it",
-	             cause.text, site->name);
-	op_refusals_set(&node->fs->top->instance->refusals, path_of(site, path), NULL, &err);
+	             cause.text, instance_dir->name);
+	op_error_log_set(&node->fs->top->instance->error_log, path_of(instance_dir, path), NULL,
+	                 &err);
 	/* ENOENT would have the kernel forget the name. */
 	return result == -ENOENT ? -EACCES : result;
 }
 
-void op_access_forget(struct op_fs *fs, const struct op_site *site)
+void op_access_forget(struct op_fs *fs, const struct op_instance_dir *instance_dir)
 {
 	char path[PATH_BYTES];
 
-	op_refusals_clear(&fs->top->instance->refusals, path_of(site, path));
+	op_error_log_clear(&fs->top->instance->error_log, path_of(instance_dir, path));
 }

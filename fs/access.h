@@ -7,7 +7,7 @@
 #include "fs/tree.h"
 
 /* Records the container that `thread`, which is making the instance, runs in. */
-void op_access_set_maker(struct op_site *site, pid_t thread);
+void op_access_set_maker(struct op_instance_dir *instance_dir, pid_t thread);
 
 /*
  * Returns 0 if the caller may send requests about this node, or -errno with the cause in the top's
@@ -15,4 +15,4 @@ void op_access_set_maker(struct op_site *site, pid_t thread);
  */
 int op_access_check(const struct op_node *node, pid_t thread, uid_t uid, bool stat_only);
 /* Removes that line from `error`. */
-void op_access_forget(struct op_fs *fs, const struct op_site *site);
+void op_access_forget(struct op_fs *fs, const struct op_instance_dir *instance_dir);

@@ -4,20 +4,20 @@
 
 static bool await_end(struct op_request *request)
 {
-	if (request->run && request->node.site->instance->active == request->run)
+	if (request->run && request->node.instance_dir->instance->active == request->run)
 		return false;
 	return op_reply_written(request, NULL);
 }
 
 static bool then_await_end(struct op_request *request)
 {
-	request->run = op_run_get(request->node.site->instance->active);
+	request->run = op_run_get(request->node.instance_dir->instance->active);
 	return op_request_then(request, await_end);
 }
 
 static bool await_start(struct op_request *request)
 {
-	const struct op_instance *instance = request->node.site->instance;
+	const struct op_instance *instance = request->node.instance_dir->instance;
 
 	/* A recording is played to its end, so that what is read next is all of it. */
 	if (instance->active == request->run)
@@ -28,7 +28,7 @@ static bool await_start(struct op_request *request)
 
 bool op_act_enable(struct op_request *request)
 {
-	struct op_instance *instance = request->node.site->instance;
+	struct op_instance *instance = request->node.instance_dir->instance;
 	struct op_error err;
 
 	if (!request->on) {
@@ -51,7 +51,7 @@ bool op_act_reset(struct op_request *request)
 {
 	if (!request->on)
 		return op_reply_written(request, NULL);
-	op_instance_reset(request->node.site->instance);
+	op_instance_reset(request->node.instance_dir->instance);
 	return then_await_end(request);
 }
 
@@ -62,14 +62,14 @@ static bool await_flush(struct op_request *request)
 
 	if (result == -EINPROGRESS)
 		return false;
-	op_instance_touch(request->node.site->instance);
+	op_instance_touch(request->node.instance_dir->instance);
 	op_fail_memory(&err);
 	return op_reply_written(request, result < 0 ? &err : NULL);
 }
 
 static bool flush(struct op_request *request, bool rotate)
 {
-	struct op_run *run = request->node.site->instance->shown;
+	struct op_run *run = request->node.instance_dir->instance->shown;
 
 	if (!request->on || !run)
 		return op_reply_written(request, NULL);

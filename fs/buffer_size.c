@@ -12,7 +12,7 @@
 #define FRESH_NS NS_PER_SEC
 
 struct measure_job {
-	struct op_job job;
+	struct op_fs_job job;
 	struct op_run *run;
 	struct op_encoder *encoder;
 	struct op_buffer_size size;
@@ -28,11 +28,11 @@ static void release_measure(struct op_ref *ref)
 	free(measure);
 }
 
-static void run_measure(struct op_job *job)
+static void run_measure(struct op_fs_job *job)
 {
 	struct measure_job *measure = CONTAINER_OF(job, struct measure_job, job);
 
-	job->result = op_stream_measure(measure->run, measure->encoder, &measure->size.bytes);
+	job->result = op_reader_measure(measure->run, measure->encoder, &measure->size.bytes);
 }
 
 static bool reply_bytes(struct op_request *request, uint64_t bytes)
@@ -49,14 +49,14 @@ static bool finish_measure(struct op_request *request)
 	if (measure->job.result < 0)
 		return reply_bytes(request, 0);
 	measure->size.measured_at = op_now();
-	request->node.site->buffer_size = measure->size;
+	request->node.instance_dir->buffer_size = measure->size;
 	return reply_bytes(request, measure->size.bytes);
 }
 
 static bool start_measure(struct op_request *request, uint64_t first)
 {
-	const struct op_site *site = request->node.site;
-	const struct op_instance *instance = site->instance;
+	const struct op_instance_dir *instance_dir = request->node.instance_dir;
+	const struct op_instance *instance = instance_dir->instance;
 	struct measure_job *measure = calloc(1, sizeof(*measure));
 	struct op_error err;
 
@@ -66,11 +66,11 @@ static bool start_measure(struct op_request *request, uint64_t first)
 	request->job = &measure->job;
 	measure->run = op_run_get(instance->shown);
 	measure->encoder = op_encoder_for(instance->shown, instance->settings.buffer_format,
-	                                  instance->machine->symbols, site->cookies);
+	                                  instance->machine->symbolizer, instance_dir->cookies);
 	measure->size = (struct op_buffer_size){ .version = instance->version, .first = first };
 	measure->job.is_report = true;
 	if (!measure->encoder ||
-	    op_job_start(&measure->job, &request->node, run_measure, release_measure, &err) < 0)
+	    op_fs_job_start(&measure->job, &request->node, run_measure, release_measure, &err) < 0)
 		return reply_bytes(request, 0);
 	request->step = finish_measure;
 	return false;
@@ -78,27 +78,27 @@ static bool start_measure(struct op_request *request, uint64_t first)
 
 static uint64_t first_unread(struct op_run *run)
 {
-	struct op_ledger *ledger = op_run_ledger(run);
-	LOCKED(&ledger->lock);
+	struct op_results *results = op_run_results(run);
+	LOCKED(&results->lock);
 
-	return ledger->buffer.announced;
+	return results->buffer.announced;
 }
 
 bool op_size_of_buffer(struct op_request *request)
 {
-	const struct op_site *site = request->node.site;
-	const struct op_instance *instance = site->instance;
-	const struct op_buffer_size *size = &site->buffer_size;
+	const struct op_instance_dir *instance_dir = request->node.instance_dir;
+	const struct op_instance *instance = instance_dir->instance;
+	const struct op_buffer_size *size = &instance_dir->buffer_size;
 	const bool is_of_this_run = size->measured_at && size->version == instance->version;
 
 	if (!instance->shown || op_instance_is_live(instance))
 		return reply_bytes(request, 0);
 	/* The reader keeps the size that it opened: to tar, any other is a file that has changed.
 	 */
-	if (site->reader)
+	if (instance_dir->reader)
 		return reply_bytes(request, is_of_this_run ? size->bytes : 0);
-	if (op_stream_is_drained(instance->shown)) {
-		request->node.site->buffer_size.measured_at = 0;
+	if (op_reader_is_drained(instance->shown)) {
+		request->node.instance_dir->buffer_size.measured_at = 0;
 		return reply_bytes(request, 0);
 	}
 	const uint64_t first = first_unread(instance->shown);

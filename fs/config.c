@@ -24,12 +24,12 @@ static int find_node(struct op_fs *fs, const char *path, struct op_node *node, s
 		const struct op_node dir = *node;
 
 		if ((dir.file->dir == OP_DIR_INSTANCES || dir.file->dir == OP_DIR_ALL_LIMITS) &&
-		    !op_site_named(fs, name) && op_site_add(fs, name, err) < 0)
+		    !op_instance_dir_named(fs, name) && op_instance_dir_add(fs, name, err) < 0)
 			return op_negative(err->code);
 		if (!op_node_find(&dir, name, node))
 			return op_fail(err, ENOENT, "there is no such file");
 	}
-	if (!node->file->knob.type || (node->file->act && node->file->act != op_act_enable))
+	if (!node->file->def.type || (node->file->act && node->file->act != op_act_enable))
 		return op_fail(err, EINVAL, "that file is not a setting");
 	return 0;
 }
@@ -37,7 +37,8 @@ static int find_node(struct op_fs *fs, const char *path, struct op_node *node, s
 static enum stage stage_of(const struct op_node *node)
 {
 	if (op_node_is_limit(node))
-		return node->file->knob.type == &op_knob_confinement ? STAGE_CONFINE : STAGE_LIMIT;
+		return node->file->def.type == &op_setting_type_confinement ? STAGE_CONFINE
+		                                                            : STAGE_LIMIT;
 	return node->file->act ? STAGE_START : STAGE_SET;
 }
 
@@ -47,7 +48,7 @@ static int start(const struct op_node *node, const char *value, struct op_error 
 	bool on;
 	const int result = op_parse_switch(value, &on, err);
 
-	return result < 0 || !on ? result : op_instance_start(node->site->instance, err);
+	return result < 0 || !on ? result : op_instance_start(node->instance_dir->instance, err);
 }
 
 int op_config_apply(struct op_fs *fs, const char *path, struct op_error *err)

@@ -11,7 +11,7 @@ enum {
 };
 
 const struct op_file_ops op_kind_directory = { S_IFDIR | 0700, op_size_zero };
-const struct op_file_ops op_kind_passage = { S_IFDIR | 0711, op_size_zero };
+const struct op_file_ops op_kind_traverse_only = { S_IFDIR | 0711, op_size_zero };
 const struct op_file_ops op_kind_link = { S_IFLNK | 0777, op_size_of_shown };
 
 static bool is_from_owner(fuse_req_t req, const struct op_node *node)
@@ -19,13 +19,13 @@ static bool is_from_owner(fuse_req_t req, const struct op_node *node)
 	const uid_t caller = fuse_req_ctx(req)->uid;
 
 	return caller == 0 || caller == geteuid() ||
-	       caller == node->site->instance->limits.owner.uid;
+	       caller == node->instance_dir->instance->limits.owner.uid;
 }
 
 bool op_may_see(fuse_req_t req, const struct op_node *node)
 {
 	/* Even a size tells of activity, and asking for one has a report made. */
-	return node->site != node->fs->top || S_ISDIR(node->file->ops->mode) ||
+	return node->instance_dir != node->fs->top || S_ISDIR(node->file->ops->mode) ||
 	       is_from_owner(req, node);
 }
 
@@ -35,19 +35,21 @@ static bool find_inode(fuse_req_t req, fuse_ino_t inode, struct op_node *node)
 		fuse_reply_err(req, ENOENT);
 		return false;
 	}
-	op_site_update(node->site);
+	op_instance_dir_update(node->instance_dir);
 	return true;
 }
 
 /* The size is provisional: every stat and open asks again, and may wait for the answer. */
 static void reply_entry(fuse_req_t req, const struct op_node *node)
 {
-	const struct op_content *kept = op_site_kept(node->site, op_node_inode(node));
+	const struct op_content *kept =
+		op_instance_dir_kept(node->instance_dir, op_node_inode(node));
 	const struct fuse_entry_param entry = {
 		.ino = op_node_inode(node),
 		.attr = op_node_stat(node, kept ? kept->text.size : OP_UNKNOWN_SIZE),
-		.entry_timeout =
-			node->file->family && node->file->dir != OP_DIR_COUNTER ? 0 : NAME_SECONDS,
+		.entry_timeout = node->file->dynamic_dir && node->file->dir != OP_DIR_COUNTER
+		                         ? 0
+		                         : NAME_SECONDS,
 	};
 
 	fuse_reply_entry(req, &entry);
@@ -117,7 +119,7 @@ void op_readlink(fuse_req_t req, fuse_ino_t inode)
 		fuse_reply_err(req, EACCES);
 		return;
 	}
-	node.file->show(&node, &target);
+	node.file->format(&node, &target);
 	if (target.failed || !target.size)
 		fuse_reply_err(req, target.failed ? ENOMEM : ENOENT);
 	else
@@ -127,12 +129,12 @@ void op_readlink(fuse_req_t req, fuse_ino_t inode)
 /* Gives the errno, and keeps the top's `error` up to date. */
 static int note_result(const struct op_node *dir, const char *name, const struct op_error *err)
 {
-	struct op_refusals *refusals = &dir->fs->top->instance->refusals;
+	struct op_error_log *error_log = &dir->fs->top->instance->error_log;
 
 	if (err->code)
-		op_refusals_set(refusals, "instances", name, err);
+		op_error_log_set(error_log, "instances", name, err);
 	else
-		op_refusals_clear(refusals, "instances");
+		op_error_log_clear(error_log, "instances");
 	return err->code;
 }
 
@@ -144,16 +146,16 @@ void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode U
 
 	if (!find_inode(req, parent, &dir))
 		return;
-	if (dir.file->dir != OP_DIR_INSTANCES || op_site_named(dir.fs, name)) {
+	if (dir.file->dir != OP_DIR_INSTANCES || op_instance_dir_named(dir.fs, name)) {
 		fuse_reply_err(req, dir.file->dir == OP_DIR_INSTANCES ? EEXIST : EPERM);
 		return;
 	}
-	op_site_add(dir.fs, name, &err);
+	op_instance_dir_add(dir.fs, name, &err);
 	if (note_result(&dir, name, &err) || !op_node_find(&dir, name, &node)) {
 		fuse_reply_err(req, err.code);
 		return;
 	}
-	op_access_set_maker(node.site, fuse_req_ctx(req)->pid);
+	op_access_set_maker(node.instance_dir, fuse_req_ctx(req)->pid);
 	reply_entry(req, &node);
 }
 
@@ -164,21 +166,21 @@ void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 
 	if (!find_inode(req, parent, &dir))
 		return;
-	struct op_site *site = op_site_named(dir.fs, name);
+	struct op_instance_dir *instance_dir = op_instance_dir_named(dir.fs, name);
 
-	if (dir.file->dir != OP_DIR_INSTANCES || !site) {
+	if (dir.file->dir != OP_DIR_INSTANCES || !instance_dir) {
 		fuse_reply_err(req, dir.file->dir == OP_DIR_INSTANCES ? ENOENT : EPERM);
 		return;
 	}
-	op_site_update(site);
-	if (site->instance->active)
+	op_instance_dir_update(instance_dir);
+	if (instance_dir->instance->active)
 		op_error_set(&err, EBUSY, "it is running; write 0 to its enable first");
-	else if (site->open_files)
+	else if (instance_dir->open_files)
 		op_error_set(&err, EBUSY, "%u of its files are open; close them first",
-		             site->open_files);
+		             instance_dir->open_files);
 	if (!err.code) {
-		op_access_forget(dir.fs, site);
-		op_site_remove(dir.fs, site);
+		op_access_forget(dir.fs, instance_dir);
+		op_instance_dir_remove(dir.fs, instance_dir);
 	}
 	dir.fs->sweep_due = true;
 	fuse_reply_err(req, note_result(&dir, name, &err));

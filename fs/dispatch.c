@@ -54,7 +54,7 @@ static struct verdict judge(struct op_fs *fs, const struct fuse_in_header *heade
 
 	/* Anyone may pass through the top, and a bind mount outlives its instance. */
 	if (!exists || verdict.error ||
-	    (node.site == fs->top && S_ISDIR(node.file->ops->mode) && header->uid != 0 &&
+	    (node.instance_dir == fs->top && S_ISDIR(node.file->ops->mode) && header->uid != 0 &&
 	     header->uid != fs->top->instance->limits.owner.uid))
 		verdict.payer = &fs->visitors[header->uid % ARRAY_SIZE(fs->visitors)];
 	return verdict;

@@ -18,7 +18,7 @@ int op_fs_new(struct op_fs **fs, const struct op_personality *personality, const
 		result = personality->set_up ? personality->set_up(made, err) : 0;
 	}
 	if (result == 0)
-		result = op_site_add(made, "", err);
+		result = op_instance_dir_add(made, "", err);
 	if (result < 0)
 		op_fs_free(made);
 	else
@@ -30,9 +30,9 @@ static bool is_busy(struct op_fs *fs)
 {
 	bool busy = fs->jobs;
 
-	for (size_t i = 0; i < fs->sites.count; i++) {
-		op_site_update(fs->sites.items[i]);
-		busy |= fs->sites.items[i]->instance->active != NULL;
+	for (size_t i = 0; i < fs->instance_dirs.count; i++) {
+		op_instance_dir_update(fs->instance_dirs.items[i]);
+		busy |= fs->instance_dirs.items[i]->instance->active != NULL;
 	}
 	return busy;
 }
@@ -43,17 +43,17 @@ bool op_fs_free(struct op_fs *fs)
 
 	if (!fs)
 		return true;
-	for (size_t i = 0; i < fs->sites.count; i++)
-		op_instance_reset(fs->sites.items[i]->instance);
+	for (size_t i = 0; i < fs->instance_dirs.count; i++)
+		op_instance_reset(fs->instance_dirs.items[i]->instance);
 	for (useconds_t pause = 50; is_busy(fs); pause = MIN(pause * 2, 10000)) {
 		if (op_now() > deadline)
 			return false;
 		usleep(pause);
 	}
-	while (fs->sites.count)
-		op_site_remove(fs, fs->sites.items[fs->sites.count - 1]);
-	free(fs->sites.items);
-	op_map_free(&fs->site_by_serial);
+	while (fs->instance_dirs.count)
+		op_instance_dir_remove(fs, fs->instance_dirs.items[fs->instance_dirs.count - 1]);
+	free(fs->instance_dirs.items);
+	op_map_free(&fs->instance_dir_by_serial);
 	op_map_free(&fs->handles);
 	op_machine_free(fs->machine);
 	free(fs);
@@ -62,10 +62,10 @@ bool op_fs_free(struct op_fs *fs)
 
 struct op_request_quota *op_node_quota(const struct op_node *node)
 {
-	const struct op_instance *instance = node->site->instance;
+	const struct op_instance *instance = node->instance_dir->instance;
 
 	return instance && op_is_confined(&instance->limits) && !op_node_is_limit(node)
-	               ? &node->site->quota
+	               ? &node->instance_dir->quota
 	               : NULL;
 }
 

@@ -13,9 +13,10 @@ struct op_fs {
 	struct op_machine *machine;
 	struct op_settings defaults;
 
-	struct op_site *top;
-	OP_VECTOR(struct op_site *) sites; /* by rising serial; the top is the first */
-	struct op_map site_by_serial;
+	struct op_instance_dir *top;
+	OP_VECTOR(struct op_instance_dir *)
+	instance_dirs; /* by rising serial; the top is the first */
+	struct op_map instance_dir_by_serial;
 	uint32_t next_serial;
 
 	struct op_caller daemon; /* filled in when it is first needed */

@@ -10,7 +10,7 @@
 #define FRESH_NS NS_PER_SEC
 
 struct render_job {
-	struct op_job job;
+	struct op_fs_job job;
 	struct op_content *content;
 	struct op_render render;
 };
@@ -18,7 +18,7 @@ struct render_job {
 /* Differs whenever the file would; 0 while it changes by itself. */
 static uint64_t stamp_of(const struct op_node *node)
 {
-	const struct op_instance *instance = node->site->instance;
+	const struct op_instance *instance = node->instance_dir->instance;
 	const bool shows_run = node->file->render != op_render_valid &&
 	                       node->file->render != op_render_attr &&
 	                       node->file->render != op_render_events;
@@ -28,15 +28,15 @@ static uint64_t stamp_of(const struct op_node *node)
 	if (op_instance_is_live(instance))
 		return 0;
 
-	struct op_ledger *ledger = op_run_ledger(instance->shown);
-	LOCKED(&ledger->lock);
+	struct op_results *results = op_run_results(instance->shown);
+	LOCKED(&results->lock);
 
-	return op_hash_mix(instance->version, ledger->buffer.announced) | 1;
+	return op_hash_mix(instance->version, results->buffer.announced) | 1;
 }
 
 static struct op_content *still_good(const struct op_node *node)
 {
-	struct op_content *kept = op_site_kept(node->site, op_node_inode(node));
+	struct op_content *kept = op_instance_dir_kept(node->instance_dir, op_node_inode(node));
 
 	return kept && kept->stamp && kept->stamp == stamp_of(node) ? kept : NULL;
 }
@@ -50,7 +50,7 @@ static void release_render(struct op_ref *ref)
 	free(job);
 }
 
-static void run_render(struct op_job *base)
+static void run_render(struct op_fs_job *base)
 {
 	struct render_job *job = CONTAINER_OF(base, struct render_job, job);
 	const struct op_file_row *file = job->render.file;
@@ -71,7 +71,7 @@ static void run_render(struct op_job *base)
 static bool start_render(struct op_request *request, op_step *then)
 {
 	const struct op_node *node = &request->node;
-	const struct op_instance *instance = node->site->instance;
+	const struct op_instance *instance = node->instance_dir->instance;
 	struct render_job *job = calloc(1, sizeof(*job));
 	struct op_error err;
 
@@ -84,20 +84,20 @@ static bool start_render(struct op_request *request, op_step *then)
 	job->content->text.limit = op_report_bytes(&instance->limits);
 	job->render = (struct op_render){
 		.file = node->file,
-		.slot = node->index,
+		.counter = node->index,
 		.view = node->table == OP_DIR_PREVIOUS  ? OP_VIEW_PREVIOUS
 		        : node->table == OP_DIR_PROFILE ? OP_VIEW_CURRENT
 		                                        : OP_VIEW_RUN,
 		.machine = instance->machine,
 		.run = op_run_get(instance->shown),
-		.cookies = node->site->cookies,
+		.cookies = node->instance_dir->cookies,
 		.config = instance->settings.config,
 		.limits = instance->limits,
 		.format = instance->settings.buffer_format,
 	};
 	job->job.is_report = !node->file->is_quick;
 	request->job = &job->job;
-	if (op_job_start(&job->job, node, run_render, release_render, &err) < 0)
+	if (op_fs_job_start(&job->job, node, run_render, release_render, &err) < 0)
 		return op_reply_refusal(request, &err);
 	request->step = then;
 	return false;
@@ -111,7 +111,7 @@ static struct op_content *take_render(const struct op_request *request)
 	if (job->job.result < 0)
 		return NULL;
 	job->content->made_at = op_now();
-	op_site_keep(request->node.site, job->content);
+	op_instance_dir_keep(request->node.instance_dir, job->content);
 	return job->content;
 }
 
@@ -136,22 +136,23 @@ static bool size_of_generated(struct op_request *request)
 	if (stamp_of(node))
 		return start_render(request, finish_size);
 	/* fstat does not say which open it is about, but most often it is the latest. */
-	content = op_site_kept(node->site, op_node_inode(node));
+	content = op_instance_dir_kept(node->instance_dir, op_node_inode(node));
 	return op_reply_size(request,
 	                     content && content->readers ? content->text.size : OP_UNKNOWN_SIZE);
 }
 
 static bool open_content(struct op_request *request, struct op_content *content)
 {
-	struct op_site *site = request->node.site;
-	const size_t most = op_report_bytes(&site->instance->limits);
+	struct op_instance_dir *instance_dir = request->node.instance_dir;
+	const size_t max = op_report_bytes(&instance_dir->instance->limits);
 	struct op_error err;
 
-	if (!content->readers && site->open_bytes + content->text.size > most) {
+	if (!content->readers && instance_dir->open_bytes + content->text.size > max) {
 		op_error_set(&err, EDQUOT, "open files would hold over %zu bytes%s; close some",
-		             most,
-		             op_is_confined(&site->instance->limits) ? ", past the limit max_memory"
-		                                                     : "");
+		             max,
+		             op_is_confined(&instance_dir->instance->limits)
+		                     ? ", past the limit max_memory"
+		                     : "");
 		return op_reply_refusal(request, &err);
 	}
 	struct op_handle *handle = op_handle_new(request);
@@ -160,7 +161,7 @@ static bool open_content(struct op_request *request, struct op_content *content)
 		return true;
 	handle->content = op_content_get(content);
 	if (!content->readers++)
-		site->open_bytes += content->text.size;
+		instance_dir->open_bytes += content->text.size;
 	op_node_accept(&request->node);
 	return op_reply_open(request, handle, false);
 }
@@ -195,7 +196,7 @@ static bool read_generated(struct op_request *request)
 static void release_generated(struct op_handle *handle)
 {
 	if (!--handle->content->readers)
-		handle->node.site->open_bytes -= handle->content->text.size;
+		handle->node.instance_dir->open_bytes -= handle->content->text.size;
 }
 
 const struct op_file_ops op_kind_generated = {

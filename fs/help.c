@@ -17,7 +17,7 @@ static void add_without_markup(struct op_text *text, const char *help)
 			op_text_char(text, *help);
 }
 
-void op_show_guide(const struct op_node *node, struct op_text *text)
+void op_format_help(const struct op_node *node, struct op_text *text)
 {
 	const struct op_machine *machine = node->fs->machine;
 
@@ -45,12 +45,12 @@ void op_show_guide(const struct op_node *node, struct op_text *text)
 	op_text_add(text, "\nFor every file, run: oprofilefs --files\n");
 }
 
-static void add_values(struct op_text *text, const struct op_knob *knob)
+static void add_values(struct op_text *text, const struct op_setting_def *def)
 {
-	for (size_t i = 0; knob->words && knob->words[i]; i++)
-		op_text_printf(text, "%s`%s`", i ? ", " : ". One of ", knob->words[i]);
-	if (knob->most > 3 && knob->most < INT64_MAX)
-		op_text_printf(text, ". From %" PRIu64 " to %" PRIu64, knob->least, knob->most);
+	for (size_t i = 0; def->words && def->words[i]; i++)
+		op_text_printf(text, "%s`%s`", i ? ", " : ". One of ", def->words[i]);
+	if (def->max > 3 && def->max < INT64_MAX)
+		op_text_printf(text, ". From %" PRIu64 " to %" PRIu64, def->min, def->max);
 }
 
 static void add_row(struct op_text *text, const struct op_node *node)
@@ -61,7 +61,7 @@ static void add_row(struct op_text *text, const struct op_node *node)
 
 	op_text_printf(text, "| `%s%s` | ", file->name, S_ISDIR(mode) ? "/" : "");
 	if (S_ISREG(mode) && (mode & S_IWUSR))
-		file->show(node, &value);
+		file->format(node, &value);
 	if (value.size > 1)
 		op_text_printf(text, "`%.*s` ", (int)value.size - 1, value.data);
 	else if (value.size)
@@ -69,12 +69,12 @@ static void add_row(struct op_text *text, const struct op_node *node)
 	else if (!S_ISDIR(mode))
 		op_text_add(text, S_ISLNK(mode) ? "link " : "read-only ");
 	op_text_printf(text, "| %s", file->help);
-	add_values(text, &file->knob);
+	add_values(text, &file->def);
 	op_text_add(text, " |\n");
 	text->failed |= value.failed;
 }
 
-void op_show_reference(struct op_fs *fs, struct op_text *text)
+void op_format_reference(struct op_fs *fs, struct op_text *text)
 {
 	static const struct {
 		const char *title;
@@ -87,8 +87,8 @@ void op_show_reference(struct op_fs *fs, struct op_text *text)
 		{ "`stats/`", OP_DIR_STATS },
 		{ "`stats/cpuN/`", OP_DIR_CPU_STATS },
 		{ "`limits/NAME/`", OP_DIR_LIMITS },
-		{ "`ibs_fetch/`", OP_DIR_IBS_FETCH, OP_SLOT_IBS_FETCH },
-		{ "`ibs_op/`", OP_DIR_IBS_OP, OP_SLOT_IBS_OP },
+		{ "`ibs_fetch/`", OP_DIR_IBS_FETCH, OP_COUNTER_IBS_FETCH },
+		{ "`ibs_op/`", OP_DIR_IBS_OP, OP_COUNTER_IBS_OP },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {

@@ -9,7 +9,7 @@
 #include "report/stream/cookies.h"
 
 enum {
-	OP_SITE_NAME_MAX = 64,
+	OP_INSTANCE_DIR_NAME_MAX = 64,
 	OP_MAX_INSTANCES = 1024,
 };
 
@@ -33,7 +33,7 @@ struct op_buffer_size {
 	uint64_t measured_at; /* 0: never */
 };
 
-struct op_site {
+struct op_instance_dir {
 	/* A job may hold one after its removal, and use these five from its own thread. */
 	struct op_ref ref;
 	struct op_cookies *cookies;
@@ -43,7 +43,7 @@ struct op_site {
 
 	struct op_instance *instance; /* NULL once it has been removed */
 	uint32_t serial;              /* never used again */
-	char name[OP_SITE_NAME_MAX + 1];
+	char name[OP_INSTANCE_DIR_NAME_MAX + 1];
 	struct op_caller maker;   /* of the instance, by mkdir */
 	struct op_handle *reader; /* of `buffer` */
 	struct op_buffer_size buffer_size;
@@ -57,20 +57,20 @@ struct op_site {
 };
 
 /* The first site is the top, and its name is "". */
-int op_site_add(struct op_fs *fs, const char *name, struct op_error *err);
-struct op_site *op_site_named(const struct op_fs *fs, const char *name);
+int op_instance_dir_add(struct op_fs *fs, const char *name, struct op_error *err);
+struct op_instance_dir *op_instance_dir_named(const struct op_fs *fs, const char *name);
 /* It must have no active run. */
-void op_site_remove(struct op_fs *fs, struct op_site *site);
-void op_site_update(struct op_site *site);
+void op_instance_dir_remove(struct op_fs *fs, struct op_instance_dir *instance_dir);
+void op_instance_dir_update(struct op_instance_dir *instance_dir);
 
 /* False while `cookies` may still hold paths from before a confinement. */
-static inline bool op_site_has_cookies(const struct op_site *site)
+static inline bool op_instance_dir_has_cookies(const struct op_instance_dir *instance_dir)
 {
-	return site->cookie_epoch == site->instance->epoch;
+	return instance_dir->cookie_epoch == instance_dir->instance->epoch;
 }
 
 /* Open files, jobs or blocked reads that it may have at once. */
-uint32_t op_site_most_open(const struct op_site *site);
+uint32_t op_instance_dir_max_open(const struct op_instance_dir *instance_dir);
 
 /* Both take NULL. */
 struct op_content *op_content_get(struct op_content *content);
@@ -78,5 +78,5 @@ void op_content_put(struct op_content *content);
 struct op_content *op_content_new(void);
 
 /* The last content made of a file, whatever its stamp; or NULL. */
-struct op_content *op_site_kept(const struct op_site *site, uint64_t inode);
-void op_site_keep(struct op_site *site, struct op_content *content);
+struct op_content *op_instance_dir_kept(const struct op_instance_dir *instance_dir, uint64_t inode);
+void op_instance_dir_keep(struct op_instance_dir *instance_dir, struct op_content *content);

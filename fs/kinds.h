@@ -9,28 +9,29 @@ enum {
 };
 
 extern const struct op_file_ops op_kind_directory;
-extern const struct op_file_ops op_kind_passage;   /* a directory that others may pass through */
-extern const struct op_file_ops op_kind_link;      /* to what `show` gives */
-extern const struct op_file_ops op_kind_value;     /* what `show` gives, at once */
-extern const struct op_file_ops op_kind_setting;   /* `knob`; with `act`, an action */
+extern const struct op_file_ops
+	op_kind_traverse_only;                     /* a directory that others may pass through */
+extern const struct op_file_ops op_kind_link;      /* to what `format` gives */
+extern const struct op_file_ops op_kind_value;     /* what `format` gives, at once */
+extern const struct op_file_ops op_kind_setting;   /* `def`; with `act`, an action */
 extern const struct op_file_ops op_kind_generated; /* what `render` gives, in a job */
 extern const struct op_file_ops op_kind_buffer;
 
 /* The first fields of a row. */
 #define OP_DIRECTORY(name, help, table) name, help, &op_kind_directory, .dir = (table)
-#define OP_LINK(name, help, function) name, help, &op_kind_link, .show = (function)
-#define OP_VALUE(name, help, function) name, help, &op_kind_value, .show = (function)
+#define OP_LINK(name, help, function) name, help, &op_kind_link, .format = (function)
+#define OP_VALUE(name, help, function) name, help, &op_kind_value, .format = (function)
 #define OP_ACTION(name, help, function, shown)                                                     \
-	name, help, &op_kind_setting, .act = (function), .show = (shown),                          \
-				      .knob = { &op_knob_switch, .size = sizeof(bool) }
-#define OP_KNOB_FILE(name, help, ...)                                                              \
-	name, help, &op_kind_setting, .show = op_show_setting, .knob = { __VA_ARGS__ }
+	name, help, &op_kind_setting, .act = (function), .format = (shown),                        \
+				      .def = { &op_setting_type_switch, .size = sizeof(bool) }
+#define OP_SETTING_FILE(name, help, ...)                                                           \
+	name, help, &op_kind_setting, .format = op_format_setting, .def = { __VA_ARGS__ }
 #define OP_GENERATED(name, help, function) name, help, &op_kind_generated, .render = (function)
 #define OP_REPORT(name, help, which) OP_GENERATED(name, help, op_render_report), .report = (which)
 #define OP_CPU_STAT(name, help, field)                                                             \
-	OP_VALUE(name, help, op_show_stat), .counter = offsetof(struct op_cpu_stats, field)
+	OP_VALUE(name, help, op_format_stat), .stat_offset = offsetof(struct op_cpu_stats, field)
 #define OP_STAT(name, help, field)                                                                 \
-	OP_VALUE(name, help, op_show_stat), .counter = offsetof(struct op_ledger, field)
+	OP_VALUE(name, help, op_format_stat), .stat_offset = offsetof(struct op_results, field)
 #define OP_SYSTEM(kind, field) OP_SETTING(kind, config.system.field)
 #define OP_TABLE(rows)                                                                             \
 	{                                                                                          \
@@ -41,17 +42,17 @@ extern const struct op_file_ops op_kind_buffer;
 op_step op_size_zero;
 op_step op_size_of_shown;
 op_step op_read_shown;
-typedef void op_show(const struct op_node *node, struct op_text *text);
-op_show op_show_setting;
-op_show op_show_enable;
-op_show op_show_zero;
-op_show op_show_error;
-op_show op_show_cpu_type;
-op_show op_show_pointer_size;
-op_show op_show_stat;
-op_show op_show_first_sampler;
-op_show op_show_cookie;
-/* What the row's `counter` points at, in the run that is shown. */
+typedef void op_formatter(const struct op_node *node, struct op_text *text);
+op_formatter op_format_setting;
+op_formatter op_format_enable;
+op_formatter op_format_zero;
+op_formatter op_format_error;
+op_formatter op_format_cpu_type;
+op_formatter op_format_pointer_size;
+op_formatter op_format_stat;
+op_formatter op_format_first_sampler;
+op_formatter op_format_cookie;
+/* What the row's `stat_offset` points at, in the run that is shown. */
 uint64_t op_node_statistic(const struct op_node *node);
 
 /* buffer_size.c */
@@ -62,15 +63,15 @@ bool op_has_mmcr(const struct op_node *node);
 bool op_has_ibs(const struct op_node *node);
 
 /* guide.c */
-op_show op_show_guide;
+op_formatter op_format_help;
 /* The tables as Markdown. */
-void op_show_reference(struct op_fs *fs, struct op_text *text);
+void op_format_reference(struct op_fs *fs, struct op_text *text);
 
 /* family.c */
-extern const struct op_family op_family_counters;
-extern const struct op_family op_family_cpus;
-extern const struct op_family op_family_instances;
-extern const struct op_family op_family_cookies;
+extern const struct op_dynamic_dir op_dynamic_dir_counters;
+extern const struct op_dynamic_dir op_dynamic_dir_cpus;
+extern const struct op_dynamic_dir op_dynamic_dir_instances;
+extern const struct op_dynamic_dir op_dynamic_dir_cookies;
 
 /* action.c. Each ends in op_reply_written. */
 op_step op_act_enable;
@@ -86,7 +87,7 @@ int op_set_at_once(const struct op_node *node, const char *value, struct op_erro
 /* What a job has to make a generated file from. */
 struct op_render {
 	const struct op_file_row *file;
-	uint32_t slot;
+	uint32_t counter;
 	enum op_view view;
 	const struct op_machine *machine;
 	struct op_run *run; /* NULL if there has been none */

@@ -15,13 +15,13 @@ static void sweep(struct op_loop *loop)
 
 	fs->sweep_due = false;
 	fs->sweep_at = UINT64_MAX;
-	for (size_t i = 0; i < fs->sites.count; i++) {
-		op_site_update(fs->sites.items[i]);
-		op_handles_revoke(fs, fs->sites.items[i]);
+	for (size_t i = 0; i < fs->instance_dirs.count; i++) {
+		op_instance_dir_update(fs->instance_dirs.items[i]);
+		op_handles_revoke(fs, fs->instance_dirs.items[i]);
 	}
 	op_fs_sweep_by(fs, op_requests_sweep(fs));
-	for (size_t i = 0; i < fs->sites.count; i++) {
-		struct op_handle *reader = fs->sites.items[i]->reader;
+	for (size_t i = 0; i < fs->instance_dirs.count; i++) {
+		struct op_handle *reader = fs->instance_dirs.items[i]->reader;
 
 		if (!reader || !reader->waiter || !reader->node.file->ops->poll ||
 		    !reader->node.file->ops->poll(reader))
@@ -50,8 +50,8 @@ static void begin_closing(struct op_loop *loop)
 	if (read(loop->signals, &signal, sizeof(signal)) < 0)
 		return;
 	loop->fs->closing = loop->fs->sweep_due = true;
-	for (size_t i = 0; i < loop->fs->sites.count; i++)
-		op_instance_stop(loop->fs->sites.items[i]->instance);
+	for (size_t i = 0; i < loop->fs->instance_dirs.count; i++)
+		op_instance_stop(loop->fs->instance_dirs.items[i]->instance);
 }
 
 /* In milliseconds, for poll. */
@@ -69,7 +69,7 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 	struct op_fs *fs = loop->fs;
 	struct pollfd fds[] = {
 		{ fuse_session_fd(loop->session), POLLIN, 0 },
-		{ fs->machine->bell, POLLIN, 0 },
+		{ fs->machine->wake_fd, POLLIN, 0 },
 		{ loop->signals, POLLIN, 0 },
 	};
 	const uint64_t until =
@@ -81,7 +81,7 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 	if (fds[1].revents) {
 		/* The last request's payer has also paid for the wait, but not for this. */
 		op_fs_set_payer(fs, NULL);
-		op_bell_clear(fs->machine->bell);
+		op_eventfd_clear(fs->machine->wake_fd);
 		fs->sweep_due = true;
 	}
 	if (fds[2].revents)
@@ -113,16 +113,16 @@ int op_loop_greet(struct op_loop *loop, struct op_error *err)
 
 static bool has_runs(const struct op_fs *fs)
 {
-	for (size_t i = 0; i < fs->sites.count; i++)
-		if (fs->sites.items[i]->instance->active)
+	for (size_t i = 0; i < fs->instance_dirs.count; i++)
+		if (fs->instance_dirs.items[i]->instance->active)
 			return true;
 	return false;
 }
 
 static bool has_readers(const struct op_fs *fs)
 {
-	for (size_t i = 0; i < fs->sites.count; i++)
-		if (fs->sites.items[i]->reader)
+	for (size_t i = 0; i < fs->instance_dirs.count; i++)
+		if (fs->instance_dirs.items[i]->reader)
 			return true;
 	return fs->parked;
 }
@@ -147,9 +147,9 @@ int op_loop_serve(struct op_loop *loop, struct op_error *err)
 		result = turn(loop, UINT64_MAX, err);
 	if (result == 0)
 		result = serve_while(loop, has_runs, err);
-	for (size_t i = 0; i < fs->sites.count; i++)
-		if (fs->sites.items[i]->instance->active)
-			op_run_stop(fs->sites.items[i]->instance->active, true);
+	for (size_t i = 0; i < fs->instance_dirs.count; i++)
+		if (fs->instance_dirs.items[i]->instance->active)
+			op_run_stop(fs->instance_dirs.items[i]->instance->active, true);
 	return result < 0 ? result : serve_while(loop, has_readers, err);
 }
 

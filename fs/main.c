@@ -71,7 +71,7 @@ static int print_reference(struct op_fs *fs, struct op_error *err)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 
-	op_show_reference(fs, &text);
+	op_format_reference(fs, &text);
 	fputs(op_text_string(&text), stdout);
 	return text.failed ? op_fail_memory(err) : 0;
 }

@@ -37,21 +37,21 @@ static int change_owner(struct op_request *request, const struct stat *wanted, i
 	const struct stat now = op_node_stat(node, 0);
 	const struct op_owner owner = { fields & FUSE_SET_ATTR_UID ? wanted->st_uid : now.st_uid,
 		                        fields & FUSE_SET_ATTR_GID ? wanted->st_gid : now.st_gid };
-	struct op_refusals *refusals = &node->fs->top->instance->refusals;
+	struct op_error_log *error_log = &node->fs->top->instance->error_log;
 	struct op_error err;
 
 	if (owner.uid == now.st_uid && owner.gid == now.st_gid)
 		return 0;
 	const int result =
-		op_node_is_limit(node) || node->site == node->fs->top
+		op_node_is_limit(node) || node->instance_dir == node->fs->top
 			? op_fail(&err, EPERM, "only a confined instance can be handed over")
-			: op_instance_set_owner(node->site->instance, owner, &err);
+			: op_instance_set_owner(node->instance_dir->instance, owner, &err);
 
 	if (result < 0)
-		op_refusals_set(refusals, "chown", node->site->name, &err);
+		op_error_log_set(error_log, "chown", node->instance_dir->name, &err);
 	else
-		op_refusals_clear(refusals, "chown");
-	request->epoch = node->site->instance->epoch;
+		op_error_log_clear(error_log, "chown");
+	request->epoch = node->instance_dir->instance->epoch;
 	node->fs->sweep_due = true;
 	return result;
 }
@@ -167,7 +167,7 @@ static void on_poll(fuse_req_t req, fuse_ino_t inode UNUSED, struct fuse_file_in
 		fuse_pollhandle_destroy(handle->waiter);
 	if (waiter)
 		handle->waiter = waiter;
-	op_site_update(handle->node.site);
+	op_instance_dir_update(handle->node.instance_dir);
 	fuse_reply_poll(req, ops->poll ? ops->poll(handle) : POLLIN | POLLOUT);
 }
 

@@ -7,7 +7,7 @@
 #include "profiler/run/plan.h"
 
 /* With no run, the interval stays as it came: empty. */
-static int copy_interval(const struct op_render *render, uint32_t slots,
+static int copy_interval(const struct op_render *render, uint32_t counters,
                          struct op_interval *interval, struct op_error *err)
 {
 	if (!render->run)
@@ -15,7 +15,7 @@ static int copy_interval(const struct op_render *render, uint32_t slots,
 	if (render->view != OP_VIEW_PREVIOUS)
 		op_run_refresh(render->run);
 
-	return op_ledger_copy(op_run_ledger(render->run), render->view, slots, interval)
+	return op_results_copy(op_run_results(render->run), render->view, counters, interval)
 	               ? 0
 	               : op_fail_memory(err);
 }
@@ -23,13 +23,13 @@ static int copy_interval(const struct op_render *render, uint32_t slots,
 int op_render_report(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
 	CLEANUP(op_interval_close) struct op_interval interval = { 0 };
-	struct op_report_input input = { render->machine->symbols, &interval.facts,
-		                         .slot = render->slot };
-	const uint32_t slots = render->view == OP_VIEW_RUN ? UINT32_MAX : 1U << render->slot;
-	const int result = copy_interval(render, slots, &interval, err);
+	struct op_report_input input = { render->machine->symbolizer, &interval.stats,
+		                         .counter = render->counter };
+	const uint32_t counters = render->view == OP_VIEW_RUN ? UINT32_MAX : 1U << render->counter;
+	const int result = copy_interval(render, counters, &interval, err);
 
-	for (size_t slot = 0; slot < OP_SLOTS; slot++)
-		input.profiles[slot] = interval.profiles[slot];
+	for (size_t counter = 0; counter < OP_COUNTERS; counter++)
+		input.profiles[counter] = interval.profiles[counter];
 	return result < 0 ? result : op_report_render(render->file->report, &input, text, err);
 }
 
@@ -38,8 +38,8 @@ int op_render_snapshot(const struct op_render *render, struct op_text *text, str
 	if (!render->run)
 		return 0;
 	struct op_encoder *encoder = op_encoder_for(render->run, render->format,
-	                                            render->machine->symbols, render->cookies);
-	const int result = encoder ? op_stream_snapshot(render->run, encoder, text) : -ENOMEM;
+	                                            render->machine->symbolizer, render->cookies);
+	const int result = encoder ? op_reader_snapshot(render->run, encoder, text) : -ENOMEM;
 
 	if (encoder)
 		encoder->ops->free(encoder);
@@ -49,13 +49,13 @@ int op_render_snapshot(const struct op_render *render, struct op_text *text, str
 int op_render_value(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
 	struct op_interval interval = { 0 };
-	const struct op_slot_facts *slot = &interval.facts.slots[render->slot];
+	const struct op_counter_stats *counter = &interval.stats.counters[render->counter];
 	const int result = copy_interval(render, 0, &interval, err);
 
-	if (op_slot_never_ran(slot))
+	if (op_counter_never_ran(counter))
 		op_text_add(text, "not counted\n");
 	else
-		op_text_printf(text, "%" PRIu64 "\n", slot->value);
+		op_text_printf(text, "%" PRIu64 "\n", counter->value);
 	return result;
 }
 
@@ -65,25 +65,25 @@ int op_render_throttled(const struct op_render *render, struct op_text *text, st
 	const int result = copy_interval(render, 0, &interval, err);
 	uint64_t times = 0;
 
-	for (size_t slot = 0; slot < OP_SLOTS; slot++)
-		times += interval.facts.slots[slot].throttled;
+	for (size_t counter = 0; counter < OP_COUNTERS; counter++)
+		times += interval.stats.counters[counter].throttled;
 	op_text_printf(text, "%" PRIu64 "\n", times);
 	return result;
 }
 
 /* `worked_out` tells a program that the kernel refuses from settings that make none. */
-static int check_slot(const struct op_render *render, struct op_program *program, bool *worked_out,
-                      struct op_error *problem)
+static int check_counter(const struct op_render *render, struct op_evsel *evsel, bool *worked_out,
+                         struct op_error *problem)
 {
 	const struct op_machine *machine = render->machine;
-	int result = op_plan_program(machine, &render->config, &render->limits, render->slot,
-	                             program, problem);
+	int result = op_plan_evsel(machine, &render->config, &render->limits, render->counter,
+	                           evsel, problem);
 
 	*worked_out = result == 0;
 	if (result == 0)
-		result = op_confine_rate(&render->limits, op_program_known_rate(program), problem);
+		result = op_confine_rate(&render->limits, op_evsel_known_rate(evsel), problem);
 	return result < 0 || machine->recording ? result
-	                                        : op_pmu_probe(machine->pmu, program, problem);
+	                                        : op_pmu_probe(machine->pmu, evsel, problem);
 }
 
 /* Trouble of our own says nothing about the settings. */
@@ -94,9 +94,9 @@ static bool is_our_own(int result)
 
 int op_render_valid(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
-	struct op_program program;
+	struct op_evsel evsel;
 	bool worked_out;
-	const int result = check_slot(render, &program, &worked_out, err);
+	const int result = check_counter(render, &evsel, &worked_out, err);
 
 	op_text_printf(text, "%d\n", result == 0);
 	return is_our_own(result) ? result : 0;
@@ -104,12 +104,12 @@ int op_render_valid(const struct op_render *render, struct op_text *text, struct
 
 int op_render_attr(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
-	struct op_program program;
+	struct op_evsel evsel;
 	bool worked_out;
-	const int result = check_slot(render, &program, &worked_out, err);
+	const int result = check_counter(render, &evsel, &worked_out, err);
 
 	if (worked_out)
-		op_pmu_describe(render->machine->pmu, &program, text);
+		op_pmu_describe(render->machine->pmu, &evsel, text);
 	if (result < 0) {
 		op_text_add(text, "problem=");
 		op_text_escaped(text, err->text, "");

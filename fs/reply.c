@@ -30,8 +30,9 @@ bool op_reply_refusal(struct op_request *request, const struct op_error *cause)
 
 struct stat op_node_stat(const struct op_node *node, size_t size)
 {
-	const struct op_site *site = op_node_is_limit(node) ? node->fs->top : node->site;
-	const struct op_instance *instance = site->instance;
+	const struct op_instance_dir *instance_dir =
+		op_node_is_limit(node) ? node->fs->top : node->instance_dir;
+	const struct op_instance *instance = instance_dir->instance;
 	const struct timespec changed = { (time_t)(instance->changed_at / NS_PER_SEC),
 		                          (long)(instance->changed_at % NS_PER_SEC) };
 
@@ -68,7 +69,7 @@ bool op_reply_part(struct op_request *request, const struct op_text *text, bool 
 	 * that have gone stale, so nothing of a confined instance may enter it.
 	 */
 	if (!request->info.lock_owner &&
-	    (!stable || op_is_confined(&request->node.site->instance->limits)))
+	    (!stable || op_is_confined(&request->node.instance_dir->instance->limits)))
 		return op_reply_error(request, EINVAL);
 	fuse_reply_buf(request->req, from < text->size ? text->data + from : NULL,
 	               MIN(request->size, text->size - from));
@@ -77,14 +78,15 @@ bool op_reply_part(struct op_request *request, const struct op_text *text, bool 
 
 struct op_handle *op_handle_new(struct op_request *request)
 {
-	struct op_site *site = request->node.site;
+	struct op_instance_dir *instance_dir = request->node.instance_dir;
 	struct op_error err;
 
 	/* A tenant who holds all of their files must not keep the limits from being changed. */
-	if (site->open_files >= op_site_most_open(site) && !op_node_is_limit(&request->node)) {
+	if (instance_dir->open_files >= op_instance_dir_max_open(instance_dir) &&
+	    !op_node_is_limit(&request->node)) {
 		op_error_set(&err, EMFILE,
 		             "past this instance's limit of %u open files; close some",
-		             op_site_most_open(site));
+		             op_instance_dir_max_open(instance_dir));
 		op_reply_refusal(request, &err);
 		return NULL;
 	}
@@ -97,8 +99,8 @@ struct op_handle *op_handle_new(struct op_request *request)
 		return NULL;
 	}
 	*handle = (struct op_handle){ request->node, request->epoch };
-	op_ref_get(&site->ref);
-	site->open_files++;
+	op_ref_get(&instance_dir->ref);
+	instance_dir->open_files++;
 	return handle;
 }
 
@@ -109,7 +111,7 @@ static void empty_handle(struct op_handle *handle)
 	if (handle->waiter)
 		fuse_pollhandle_destroy(handle->waiter);
 	op_content_put(handle->content);
-	handle->node.site->open_files--;
+	handle->node.instance_dir->open_files--;
 }
 
 void op_handle_free(struct op_handle *handle)
@@ -117,20 +119,21 @@ void op_handle_free(struct op_handle *handle)
 	if (!handle->revoked)
 		empty_handle(handle);
 	op_map_remove(&handle->node.fs->handles, (uintptr_t)handle);
-	op_ref_put(&handle->node.site->ref);
+	op_ref_put(&handle->node.instance_dir->ref);
 	free(handle);
 }
 
-void op_handles_revoke(struct op_fs *fs, struct op_site *site)
+void op_handles_revoke(struct op_fs *fs, struct op_instance_dir *instance_dir)
 {
 	struct op_handle *handle;
 
-	if (site->handle_epoch == site->instance->epoch)
+	if (instance_dir->handle_epoch == instance_dir->instance->epoch)
 		return;
-	site->handle_epoch = site->instance->epoch;
+	instance_dir->handle_epoch = instance_dir->instance->epoch;
 	for (size_t at = 0; (handle = op_map_next(&fs->handles, &at));) {
-		if (handle->node.site != site || handle->epoch == site->handle_epoch ||
-		    handle->revoked || op_node_is_limit(&handle->node))
+		if (handle->node.instance_dir != instance_dir ||
+		    handle->epoch == instance_dir->handle_epoch || handle->revoked ||
+		    op_node_is_limit(&handle->node))
 			continue;
 		if (handle->waiter)
 			fuse_lowlevel_notify_poll(handle->waiter);

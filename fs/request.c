@@ -29,11 +29,11 @@ struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
 		fuse_reply_err(req, ENOMEM);
 		return NULL;
 	}
-	op_site_update(node.site);
-	op_ref_get(&node.site->ref);
+	op_instance_dir_update(node.instance_dir);
+	op_ref_get(&node.instance_dir->ref);
 	request->req = req;
 	request->node = node;
-	request->epoch = node.site->instance->epoch;
+	request->epoch = node.instance_dir->instance->epoch;
 	if (info) {
 		request->info = *info;
 		request->handle = (struct op_handle *)(uintptr_t)info->fh;
@@ -45,15 +45,15 @@ struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
 
 static void free_request(struct op_request *request)
 {
-	op_job_put(request->job);
+	op_fs_job_put(request->job);
 	op_run_put(request->run);
-	op_ref_put(&request->node.site->ref);
+	op_ref_put(&request->node.instance_dir->ref);
 	free(request);
 }
 
 static bool take_step(struct op_request *request)
 {
-	const struct op_instance *instance = request->node.site->instance;
+	const struct op_instance *instance = request->node.instance_dir->instance;
 
 	if (!instance)
 		return op_reply_error(request, ENOENT);
@@ -96,7 +96,7 @@ static void note_interrupt(fuse_req_t req UNUSED, void *data)
 void op_request_run(struct op_request *request, op_step *step)
 {
 	struct op_request **last = &request->node.fs->parked;
-	uint32_t of_its_site = 0;
+	uint32_t of_its_instance_dir = 0;
 
 	request->step = step;
 	if (take_step(request)) {
@@ -105,8 +105,9 @@ void op_request_run(struct op_request *request, op_step *step)
 	}
 	request->data = NULL;
 	for (; *last; last = &(*last)->next)
-		of_its_site += (*last)->node.site == request->node.site;
-	if (of_its_site >= op_site_most_open(request->node.site) && request->blocks) {
+		of_its_instance_dir += (*last)->node.instance_dir == request->node.instance_dir;
+	if (of_its_instance_dir >= op_instance_dir_max_open(request->node.instance_dir) &&
+	    request->blocks) {
 		op_reply_error(request, EBUSY);
 		free_request(request);
 		return;
@@ -170,10 +171,11 @@ uint64_t op_requests_sweep(struct op_fs *fs)
 	return again;
 }
 
-bool op_requests_has_write(const struct op_fs *fs, const struct op_site *site)
+bool op_requests_has_write(const struct op_fs *fs, const struct op_instance_dir *instance_dir)
 {
 	for (const struct op_request *request = fs->parked; request; request = request->next)
-		if (request->node.site == site && request->handle && request->handle->writer)
+		if (request->node.instance_dir == instance_dir && request->handle &&
+		    request->handle->writer)
 			return true;
 	return false;
 }
@@ -188,7 +190,7 @@ void op_requests_abort(struct op_fs *fs, int code)
 }
 
 /* Returns false if the job has been given up meanwhile, and only its thread still holds it. */
-static bool await_share(struct op_job *job)
+static bool await_share(struct op_fs_job *job)
 {
 	for (uint64_t delay; job->quota && (delay = op_request_quota_job_delay(job->quota));) {
 		if (job->ref.owners == 1)
@@ -200,46 +202,47 @@ static bool await_share(struct op_job *job)
 
 static void *run_job(void *argument)
 {
-	struct op_job *job = argument;
-	struct op_site *site = job->site;
+	struct op_fs_job *job = argument;
+	struct op_instance_dir *instance_dir = job->instance_dir;
 	struct op_fs *fs = job->fs;
 
 	op_thread_name("job");
-	while (job->is_report && sem_wait(&site->renders) < 0)
+	while (job->is_report && sem_wait(&instance_dir->renders) < 0)
 		;
 	if (await_share(job))
 		job->work(job);
 	if (job->quota)
 		op_request_quota_charge_job(job->quota, op_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 	if (job->is_report)
-		sem_post(&site->renders);
-	site->jobs--;
+		sem_post(&instance_dir->renders);
+	instance_dir->jobs--;
 	job->done = true;
-	op_bell_ring(fs->machine->bell);
-	op_job_put(job);
-	op_ref_put(&site->ref);
+	op_eventfd_signal(fs->machine->wake_fd);
+	op_fs_job_put(job);
+	op_ref_put(&instance_dir->ref);
 	fs->jobs--;
 	return NULL;
 }
 
-int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(struct op_job *),
-                 void (*release)(struct op_ref *), struct op_error *err)
+int op_fs_job_start(struct op_fs_job *job, const struct op_node *node,
+                    void (*work)(struct op_fs_job *), void (*release)(struct op_ref *),
+                    struct op_error *err)
 {
-	struct op_site *site = node->site;
+	struct op_instance_dir *instance_dir = node->instance_dir;
 	pthread_t thread;
 
 	op_ref_init(&job->ref, release);
-	if (site->jobs >= op_site_most_open(site))
+	if (instance_dir->jobs >= op_instance_dir_max_open(instance_dir))
 		return op_fail(err, EBUSY,
 		               "past this instance's limit of %u requests at once; try again",
-		               op_site_most_open(site));
+		               op_instance_dir_max_open(instance_dir));
 	job->work = work;
 	job->fs = node->fs;
-	job->site = site;
+	job->instance_dir = instance_dir;
 	job->quota = op_node_quota(node);
 	op_ref_get(&job->ref);
-	op_ref_get(&site->ref);
-	site->jobs++;
+	op_ref_get(&instance_dir->ref);
+	instance_dir->jobs++;
 	node->fs->jobs++;
 
 	const int result = op_thread_start(&thread, run_job, job, err);
@@ -247,14 +250,14 @@ int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(st
 	if (result == 0)
 		return -pthread_detach(thread);
 	node->fs->jobs--;
-	site->jobs--;
-	op_ref_put(&site->ref);
-	op_job_put(job);
+	instance_dir->jobs--;
+	op_ref_put(&instance_dir->ref);
+	op_fs_job_put(job);
 	/* To a reader, EAGAIN would mean only that there is no data yet. */
 	return result == -EAGAIN ? op_negative(err->code = ENOMEM) : result;
 }
 
-void op_job_put(struct op_job *job)
+void op_fs_job_put(struct op_fs_job *job)
 {
 	if (job)
 		op_ref_put(&job->ref);

@@ -22,11 +22,11 @@ struct op_handle {
 };
 
 /* Work for a thread of its own, embedded in whatever it needs. It must not touch the instance. */
-struct op_job {
+struct op_fs_job {
 	struct op_ref ref;
-	void (*work)(struct op_job *job);
+	void (*work)(struct op_fs_job *job);
 	struct op_fs *fs;
-	struct op_site *site;
+	struct op_instance_dir *instance_dir;
 	struct op_request_quota *quota; /* the site's, if it pays for the work */
 	bool is_report;                 /* it takes one of the site's `renders` while it works */
 	atomic_bool done;
@@ -51,7 +51,7 @@ struct op_request {
 	struct op_request *next;
 
 	/* For its steps; the first two are put when it is answered. */
-	struct op_job *job;
+	struct op_fs_job *job;
 	struct op_run *run;
 	uint64_t ticket;
 	bool on; /* the switch that was written to an action */
@@ -68,7 +68,7 @@ bool op_request_then(struct op_request *request, op_step *step);
 /* Steps every parked request. Gives the time at which to sweep again at the latest. */
 uint64_t op_requests_sweep(struct op_fs *fs);
 /* Whether a write to one of the site's files has yet to be answered. */
-bool op_requests_has_write(const struct op_fs *fs, const struct op_site *site);
+bool op_requests_has_write(const struct op_fs *fs, const struct op_instance_dir *instance_dir);
 void op_requests_abort(struct op_fs *fs, int code);
 
 /* These answer, and give true. */
@@ -89,13 +89,14 @@ struct op_handle *op_handle_new(struct op_request *request);
 /* Calls the file's `release`. */
 void op_handle_free(struct op_handle *handle);
 /* Takes from a site's stale files all that they hold, and their share of its limits. */
-void op_handles_revoke(struct op_fs *fs, struct op_site *site);
+void op_handles_revoke(struct op_fs *fs, struct op_instance_dir *instance_dir);
 
 /*
  * Starts `work` on a job that is zeroed but for its own fields. `release` frees the whole of it,
  * on any thread. The caller holds one reference, whatever the result.
  */
-int op_job_start(struct op_job *job, const struct op_node *node, void (*work)(struct op_job *),
-                 void (*release)(struct op_ref *), struct op_error *err);
+int op_fs_job_start(struct op_fs_job *job, const struct op_node *node,
+                    void (*work)(struct op_fs_job *), void (*release)(struct op_ref *),
+                    struct op_error *err);
 /* Takes NULL. */
-void op_job_put(struct op_job *job);
+void op_fs_job_put(struct op_fs_job *job);

@@ -9,8 +9,8 @@
 #include "fs/kinds.h"
 #include "fs/request.h"
 
-#define MOST_VALUE_BYTES (4 * KIB)
-#define MOST_LIST_BYTES (64 * KIB)
+#define MAX_VALUE_BYTES (4 * KIB)
+#define MAX_LIST_BYTES (64 * KIB)
 /* A write this long may have been cut in the middle of a list's item. */
 #define CUT_BYTES ((size_t)512)
 
@@ -31,8 +31,8 @@ struct op_writer {
 };
 
 struct parse_job {
-	struct op_job job;
-	const struct op_knob *knob;
+	struct op_fs_job job;
+	const struct op_setting_def *def;
 	struct op_write write;
 	struct op_limits limits;
 	char *text;
@@ -49,40 +49,40 @@ static void release_parse(struct op_ref *ref)
 
 static struct parse_job *new_parse(const struct op_node *node, const char *text, const void *base)
 {
-	const struct op_knob *knob = &node->file->knob;
-	struct parse_job *parse = calloc(1, sizeof(*parse) + knob->size);
+	const struct op_setting_def *def = &node->file->def;
+	struct parse_job *parse = calloc(1, sizeof(*parse) + def->size);
 
 	if (!parse || !(parse->text = strdup(text))) {
 		free(parse);
 		return NULL;
 	}
 	op_ref_init(&parse->job.ref, release_parse);
-	parse->knob = knob;
+	parse->def = def;
 	/* The limits bind what is written in the instance, not what is written to them. */
 	if (!op_node_is_limit(node))
-		parse->limits = node->site->instance->limits;
+		parse->limits = node->instance_dir->instance->limits;
 	parse->write = (struct op_write){ op_trim(parse->text), node->fs->machine, &parse->limits };
 	if (base)
-		memcpy(parse->field, base, knob->size);
+		memcpy(parse->field, base, def->size);
 	return parse;
 }
 
-static void run_parse(struct op_job *job)
+static void run_parse(struct op_fs_job *job)
 {
 	struct parse_job *parse = CONTAINER_OF(job, struct parse_job, job);
 
-	job->result = parse->knob->type->parse(parse->knob, &parse->write, parse->field, &job->err);
+	job->result = parse->def->type->parse(parse->def, &parse->write, parse->field, &job->err);
 }
 
 static int may_set(const struct op_node *node, struct op_error *err)
 {
-	const struct op_knob *knob = &node->file->knob;
+	const struct op_setting_def *def = &node->file->def;
 
 	if (node->file->act)
 		return 0;
-	if (op_knob_is_format(knob) && node->site->reader)
+	if (op_setting_is_format(def) && node->instance_dir->reader)
 		return op_fail(err, EBUSY, "buffer is open; close it first");
-	return op_instance_may_set(node->site->instance, knob, err);
+	return op_instance_may_set(node->instance_dir->instance, def, err);
 }
 
 static int set(const struct op_node *node, const void *field, struct op_error *err)
@@ -90,28 +90,29 @@ static int set(const struct op_node *node, const void *field, struct op_error *e
 	const int result = may_set(node, err);
 
 	return result < 0 ? result
-	                  : op_instance_set(node->site->instance, &node->file->knob, node->index,
-	                                    field, err);
+	                  : op_instance_set(node->instance_dir->instance, &node->file->def,
+	                                    node->index, field, err);
 }
 
 int op_set_at_once(const struct op_node *node, const char *value, struct op_error *err)
 {
-	const struct op_knob *knob = &node->file->knob;
-	struct parse_job *parse = new_parse(
-		node, value,
-		knob->type->is_target ? NULL
-				      : op_instance_field(node->site->instance, knob, node->index));
+	const struct op_setting_def *def = &node->file->def;
+	struct parse_job *parse =
+		new_parse(node, value,
+	                  def->type->is_target ? NULL
+	                                       : op_instance_field(node->instance_dir->instance,
+	                                                           def, node->index));
 
 	if (!parse)
 		return op_fail_memory(err);
 	parse->write.writer = (uint32_t)getpid();
 	parse->write.from_config = true;
 
-	int result = knob->type->parse(knob, &parse->write, parse->field, err);
+	int result = def->type->parse(def, &parse->write, parse->field, err);
 
 	if (result == 0)
 		result = set(node, parse->field, err);
-	op_job_put(&parse->job);
+	op_fs_job_put(&parse->job);
 	return result;
 }
 
@@ -121,13 +122,13 @@ static int close_target(const struct op_node *node, struct op_error *err)
 	const int result = may_set(node, err);
 
 	if (result == 0)
-		op_instance_close_target(node->site->instance, &node->file->knob);
+		op_instance_close_target(node->instance_dir->instance, &node->file->def);
 	return result;
 }
 
 static void take_back(const struct op_node *node, struct op_writer *writer)
 {
-	if (node->file->knob.type->is_target)
+	if (node->file->def.type->is_target)
 		close_target(node, NULL);
 	else if (writer->changed)
 		set(node, writer->base, NULL);
@@ -149,7 +150,7 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause)
 
 	/* `dump` and `rotate` may go on for ever, and are no sign that a run is being set up. */
 	if (!act || act == op_act_reset)
-		request->node.site->written_at = op_now();
+		request->node.instance_dir->written_at = op_now();
 	if (cause) {
 		writer->cause = *cause;
 		take_back(&request->node, writer);
@@ -166,7 +167,7 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause)
 static bool may_go_on(const struct op_request *request)
 {
 	struct op_writer *writer = request->handle->writer;
-	const struct op_knob_type *type = request->node.file->knob.type;
+	const struct op_setting_type *type = request->node.file->def.type;
 	const uint8_t first = (uint8_t)op_text_string(&writer->text)[0];
 
 	if (writer->ended)
@@ -182,7 +183,7 @@ static bool may_go_on(const struct op_request *request)
 static bool finish_write(struct op_request *request)
 {
 	const struct op_node *node = &request->node;
-	const struct op_knob *knob = &node->file->knob;
+	const struct op_setting_def *def = &node->file->def;
 	struct op_writer *writer = request->handle->writer;
 	struct parse_job *parse = CONTAINER_OF(request->job, struct parse_job, job);
 	struct op_error *err = &parse->job.err;
@@ -205,8 +206,8 @@ static bool finish_write(struct op_request *request)
 	if (set(node, parse->field, err) < 0)
 		return op_reply_written(request, err);
 	writer->changed = true;
-	if (knob->type->is_list && writer->ended) {
-		memcpy(writer->base, parse->field, knob->size);
+	if (def->type->is_list && writer->ended) {
+		memcpy(writer->base, parse->field, def->size);
 		writer->text.size = 0;
 	}
 	return op_reply_written(request, NULL);
@@ -215,16 +216,17 @@ static bool finish_write(struct op_request *request)
 /* `adds`: a list is to keep what it has. */
 static void begin_value(const struct op_node *node, struct op_writer *writer, bool adds)
 {
-	const struct op_knob *knob = &node->file->knob;
+	const struct op_setting_def *def = &node->file->def;
 
 	op_text_free(&writer->text);
 	writer->state = VALUE_NONE;
 	writer->ended = writer->changed = false;
-	if (node->file->act || (knob->type->is_target && !adds))
-		memset(writer->base, 0, knob->size);
+	if (node->file->act || (def->type->is_target && !adds))
+		memset(writer->base, 0, def->size);
 	else
-		memcpy(writer->base, op_instance_field(node->site->instance, knob, node->index),
-		       knob->size);
+		memcpy(writer->base,
+		       op_instance_field(node->instance_dir->instance, def, node->index),
+		       def->size);
 }
 
 static bool is_blank(const char *data, size_t size)
@@ -237,15 +239,14 @@ static bool is_blank(const char *data, size_t size)
 static int add_text(const struct op_request *request, struct op_writer *writer,
                     struct op_error *err)
 {
-	const size_t most =
-		request->node.file->knob.type->is_list ? MOST_LIST_BYTES : MOST_VALUE_BYTES;
-	const size_t room = most - writer->text.size;
+	const size_t max = request->node.file->def.type->is_list ? MAX_LIST_BYTES : MAX_VALUE_BYTES;
+	const size_t room = max - writer->text.size;
 
 	op_text_bytes(&writer->text, request->data, MIN(request->size, room));
 	if (writer->text.failed)
 		return op_fail_memory(err);
 	if (request->size > room)
-		return op_fail(err, EFBIG, "too long; a value has at most %zu bytes", most);
+		return op_fail(err, EFBIG, "too long; a value has at most %zu bytes", max);
 	if (memchr(request->data, 0, request->size))
 		return op_fail(err, EINVAL, "a NUL byte, as in UTF-16; write ASCII or UTF-8");
 	return 0;
@@ -254,7 +255,7 @@ static int add_text(const struct op_request *request, struct op_writer *writer,
 static bool write_value(struct op_request *request)
 {
 	const struct op_node *node = &request->node;
-	const struct op_knob_type *type = node->file->knob.type;
+	const struct op_setting_type *type = node->file->def.type;
 	struct op_writer *writer = request->handle->writer;
 	const bool appends = request->info.flags & O_APPEND;
 	const bool blank = is_blank(request->data, request->size);
@@ -286,7 +287,7 @@ static bool write_value(struct op_request *request)
 	if (!type->may_wait) {
 		run_parse(&parse->job);
 		parse->job.done = true;
-	} else if (op_job_start(&parse->job, node, run_parse, release_parse, &err) < 0) {
+	} else if (op_fs_job_start(&parse->job, node, run_parse, release_parse, &err) < 0) {
 		return op_reply_written(request, &err);
 	}
 	return op_request_then(request, finish_write);
@@ -295,18 +296,17 @@ static bool write_value(struct op_request *request)
 static bool open_value(struct op_request *request)
 {
 	const struct op_node *node = &request->node;
-	const struct op_knob *knob = &node->file->knob;
+	const struct op_setting_def *def = &node->file->def;
 	const bool writes = (request->info.flags & O_ACCMODE) != O_RDONLY;
 	struct op_error err;
 
-	if ((request->info.flags & O_TRUNC) && knob->type->is_target &&
-	    close_target(node, &err) < 0)
+	if ((request->info.flags & O_TRUNC) && def->type->is_target && close_target(node, &err) < 0)
 		return op_reply_refusal(request, &err);
 
 	struct op_handle *handle = op_handle_new(request);
 
 	if (handle && writes &&
-	    !(handle->writer = calloc(1, sizeof(*handle->writer) + knob->size))) {
+	    !(handle->writer = calloc(1, sizeof(*handle->writer) + def->size))) {
 		op_handle_free(handle);
 		return op_reply_error(request, ENOMEM);
 	}
@@ -317,7 +317,7 @@ static bool truncate_value(struct op_request *request)
 {
 	struct op_error err;
 
-	if (request->node.file->knob.type->is_target && close_target(&request->node, &err) < 0)
+	if (request->node.file->def.type->is_target && close_target(&request->node, &err) < 0)
 		return op_reply_refusal(request, &err);
 	return op_size_of_shown(request);
 }
@@ -328,7 +328,7 @@ static int flush_value(struct op_handle *handle)
 	struct op_writer *writer = handle->writer;
 
 	if (!writer || writer->state != VALUE_PARTIAL ||
-	    handle->epoch != handle->node.site->instance->epoch)
+	    handle->epoch != handle->node.instance_dir->instance->epoch)
 		return 0;
 	record_refusal(&handle->node, writer);
 	writer->state = VALUE_PARTIAL;

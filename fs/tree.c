@@ -36,7 +36,7 @@ struct op_node op_node_root(struct op_fs *fs)
 uint64_t op_node_inode(const struct op_node *node)
 {
 	const uint64_t row = (uint64_t)(node->file - table_of(node->fs, node->table)->files);
-	const uint64_t place = (uint64_t)node->site->serial << INDEX_BITS | node->index;
+	const uint64_t place = (uint64_t)node->instance_dir->serial << INDEX_BITS | node->index;
 
 	return 1 + ((place << TABLE_BITS | node->table) << ROW_BITS | row);
 }
@@ -47,11 +47,12 @@ bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
 	const uint64_t row = take_bits(&bits, ROW_BITS);
 	const enum op_table_id table = (enum op_table_id)take_bits(&bits, TABLE_BITS);
 	const uint32_t index = (uint32_t)take_bits(&bits, INDEX_BITS);
-	struct op_site *site = op_map_get(&fs->site_by_serial, bits);
+	struct op_instance_dir *instance_dir = op_map_get(&fs->instance_dir_by_serial, bits);
 
-	if (!site || table >= OP_DIR_COUNT || row >= table_of(fs, table)->count)
+	if (!instance_dir || table >= OP_DIR_COUNT || row >= table_of(fs, table)->count)
 		return false;
-	*node = (struct op_node){ fs, site, table, &table_of(fs, table)->files[row], index };
+	*node = (struct op_node){ fs, instance_dir, table, &table_of(fs, table)->files[row],
+		                  index };
 	return true;
 }
 
@@ -59,8 +60,8 @@ static struct op_node node_of_row(const struct op_node *dir, size_t row)
 {
 	const struct op_file_row *file = &table_of(dir->fs, dir->file->dir)->files[row];
 
-	return (struct op_node){ dir->fs, dir->site, dir->file->dir, file,
-		                 file->slot ? file->slot : dir->index };
+	return (struct op_node){ dir->fs, dir->instance_dir, dir->file->dir, file,
+		                 file->counter ? file->counter : dir->index };
 }
 
 static bool exists(const struct op_node *node)
@@ -75,9 +76,10 @@ bool op_node_find(const struct op_node *dir, const char *name, struct op_node *n
 
 	for (size_t row = 0; row < rows; row++) {
 		struct op_node found = node_of_row(dir, row);
-		const struct op_family *family = found.file->family;
+		const struct op_dynamic_dir *dynamic_dir = found.file->dynamic_dir;
 
-		if ((family ? family->find(name, &found) : strcmp(found.file->name, name) == 0) &&
+		if ((dynamic_dir ? dynamic_dir->find(name, &found)
+		                 : strcmp(found.file->name, name) == 0) &&
 		    exists(&found)) {
 			*node = found;
 			return true;
@@ -96,8 +98,8 @@ bool op_node_next(const struct op_node *dir, uint64_t *position, struct op_node 
 
 		*node = node_of_row(dir, (size_t)row);
 		name->size = 0;
-		if (node->file->family)
-			found = node->file->family->next(&member, node, name);
+		if (node->file->dynamic_dir)
+			found = node->file->dynamic_dir->next(&member, node, name);
 		else
 			op_text_add(name, node->file->name);
 		*position = found ? (row << 32 | member) + 1 : (row + 1) << 32;
@@ -113,7 +115,7 @@ bool op_node_is_limit(const struct op_node *node)
 }
 
 /* Gives the lines that a file's refusals go to, and its path as they name it. */
-static struct op_refusals *refusals_of(const struct op_node *node, char path[PATH_BYTES])
+static struct op_error_log *error_log_of(const struct op_node *node, char path[PATH_BYTES])
 {
 	const char *name = node->file->name;
 	const char *below = node->table == OP_DIR_PROFILE    ? "profile/"
@@ -121,7 +123,7 @@ static struct op_refusals *refusals_of(const struct op_node *node, char path[PAT
 	                                                     : "";
 
 	if (node->table == OP_DIR_LIMITS)
-		snprintf(path, PATH_BYTES, "limits/%s/%s", node->site->name, name);
+		snprintf(path, PATH_BYTES, "limits/%s/%s", node->instance_dir->name, name);
 	else if (node->table == OP_DIR_STATS)
 		snprintf(path, PATH_BYTES, "stats/%s", name);
 	else if (node->table == OP_DIR_CPU_STATS)
@@ -129,22 +131,22 @@ static struct op_refusals *refusals_of(const struct op_node *node, char path[PAT
 	else if (node->table == OP_DIR_INSTANCE)
 		snprintf(path, PATH_BYTES, "%s", name);
 	else
-		snprintf(path, PATH_BYTES, "%s/%s%s", op_slot_name(node->index), below, name);
-	return &(op_node_is_limit(node) ? node->fs->top : node->site)->instance->refusals;
+		snprintf(path, PATH_BYTES, "%s/%s%s", op_counter_name(node->index), below, name);
+	return &(op_node_is_limit(node) ? node->fs->top : node->instance_dir)->instance->error_log;
 }
 
 void op_node_refuse(const struct op_node *node, const char *value, const struct op_error *cause)
 {
 	char path[PATH_BYTES];
-	struct op_refusals *refusals = refusals_of(node, path);
+	struct op_error_log *error_log = error_log_of(node, path);
 
-	op_refusals_set(refusals, path, value, cause);
+	op_error_log_set(error_log, path, value, cause);
 }
 
 void op_node_accept(const struct op_node *node)
 {
 	char path[PATH_BYTES];
-	struct op_refusals *refusals = refusals_of(node, path);
+	struct op_error_log *error_log = error_log_of(node, path);
 
-	op_refusals_clear(refusals, path);
+	op_error_log_clear(error_log, path);
 }

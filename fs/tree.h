@@ -31,14 +31,14 @@ enum op_table_id {
 /* A file or directory. Its inode number says all of this, so nothing is kept for one. */
 struct op_node {
 	struct op_fs *fs;
-	struct op_site *site;
+	struct op_instance_dir *instance_dir;
 	enum op_table_id table; /* that holds its row */
 	const struct op_file_row *file;
 	uint32_t index; /* a slot, CPU or cookie; what is in a directory has the directory's */
 };
 
 /* One row that stands for many names. `member` comes as a copy of the row's own node. */
-struct op_family {
+struct op_dynamic_dir {
 	bool (*find)(const char *name, struct op_node *member);
 	/* The first member at or after *position, to which it sets it. */
 	bool (*next)(uint32_t *position, struct op_node *member, struct op_text *name);
@@ -66,15 +66,15 @@ struct op_file_row {
 	const char *help;
 	const struct op_file_ops *ops;
 	bool (*exists)(const struct op_node *node); /* NULL: always */
-	const struct op_family *family;
+	const struct op_dynamic_dir *dynamic_dir;
 
 	/* The rest is for one kind of file or another. */
 	enum op_table_id dir;
-	uint32_t slot; /* a directory's index, if not 0 */
-	struct op_knob knob;
+	uint32_t counter; /* a directory's index, if not 0 */
+	struct op_setting_def def;
 	op_step *act; /* what an action does, with the switch that was written */
-	void (*show)(const struct op_node *node, struct op_text *text);
-	size_t counter; /* where a statistic lies in its structure */
+	void (*format)(const struct op_node *node, struct op_text *text);
+	size_t stat_offset; /* where a statistic lies in its structure */
 	int (*render)(const struct op_render *render, struct op_text *text, struct op_error *err);
 	enum op_report report;
 	bool is_quick; /* is made afresh at each open, and waits behind no report */

@@ -68,14 +68,14 @@ enum op_children {
 };
 
 struct op_config {
-	struct op_counter_config counters[OP_COUNTERS];
+	struct op_counter_config counters[OP_NUMBERED_COUNTERS];
 	struct op_system_config system;
 };
 
-static inline bool op_slot_is_enabled(const struct op_config *config, uint32_t slot)
+static inline bool op_counter_is_enabled(const struct op_config *config, uint32_t counter)
 {
-	if (slot < OP_COUNTERS)
-		return config->counters[slot].enabled;
-	return slot == OP_SLOT_IBS_FETCH ? config->system.ibs_fetch.enable
-	                                 : config->system.ibs_op.enable;
+	if (counter < OP_NUMBERED_COUNTERS)
+		return config->counters[counter].enabled;
+	return counter == OP_COUNTER_IBS_FETCH ? config->system.ibs_fetch.enable
+	                                       : config->system.ibs_op.enable;
 }

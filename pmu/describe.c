@@ -6,19 +6,19 @@
 #include "pmu/model.h"
 #include "pmu/pfm.h"
 
-static void describe_config(const struct op_program *program, const struct perf_event_attr *attr,
+static void describe_config(const struct op_evsel *evsel, const struct perf_event_attr *attr,
                             struct op_text *text)
 {
 	op_text_printf(text, "type=%u\nconfig=0x%" PRIx64 "\n", attr->type, (uint64_t)attr->config);
-	if (program->class == OP_EVENT_BREAKPOINT) {
+	if (evsel->class == OP_EVENT_BREAKPOINT) {
 		op_text_printf(text, "bp_addr=0x%" PRIx64 "\nbp_len=%" PRIu64 "\nbp_type=%s%s%s\n",
 		               (uint64_t)attr->bp_addr, (uint64_t)attr->bp_len,
 		               attr->bp_type & HW_BREAKPOINT_R ? "r" : "",
 		               attr->bp_type & HW_BREAKPOINT_W ? "w" : "",
 		               attr->bp_type & HW_BREAKPOINT_X ? "x" : "");
-	} else if (program->class == OP_EVENT_UPROBE) {
+	} else if (evsel->class == OP_EVENT_UPROBE) {
 		op_text_add(text, "uprobe_path=");
-		op_text_escaped(text, program->path, "");
+		op_text_escaped(text, evsel->path, "");
 		op_text_printf(text, "\nprobe_offset=0x%" PRIx64 "\n",
 		               (uint64_t)attr->probe_offset);
 	} else {
@@ -58,34 +58,33 @@ static void describe_sampling(const struct perf_event_attr *attr, struct op_text
 	               attr->exclude_idle, attr->exclude_host, attr->exclude_guest);
 }
 
-void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
-                     struct op_text *text)
+void op_pmu_describe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_text *text)
 {
-	const struct op_model *model = op_model_of(pmu, program->class);
+	const struct op_model *model = op_model_of(pmu, evsel->class);
 
 	op_text_add(text, "name=");
-	op_text_escaped(text, program->name, "");
+	op_text_escaped(text, evsel->name, "");
 	op_text_char(text, '\n');
-	for (uint32_t i = 0; i < program->part_count; i++) {
-		const struct op_program_part *part = &program->parts[i];
+	for (uint32_t i = 0; i < evsel->attr_count; i++) {
+		const struct op_evsel_attr *pmu_attr = &evsel->attrs[i];
 
-		if (part->device[0])
-			op_text_printf(text, "pmu=%s\n", part->device);
-		if (part->has_cpus) {
+		if (pmu_attr->device[0])
+			op_text_printf(text, "pmu=%s\n", pmu_attr->device);
+		if (pmu_attr->has_cpus) {
 			op_text_add(text, "cpus=");
-			op_cpuset_show(&part->cpus, text);
+			op_cpuset_format(&pmu_attr->cpus, text);
 			op_text_char(text, '\n');
 		}
-		describe_config(program, &part->attr, text);
+		describe_config(evsel, &pmu_attr->attr, text);
 		/* A recording's events have no device, and may come from any CPU. */
-		if (model->describe && part->device[0] && !op_event_is_generic(&part->attr))
-			model->describe(pmu, part, text);
-		if (program->sole_counter)
+		if (model->describe && pmu_attr->device[0] && !op_event_is_generic(&pmu_attr->attr))
+			model->describe(pmu, pmu_attr, text);
+		if (evsel->sole_counter)
 			op_text_add(text, "counters=1\n");
-		if (part->has_leader)
+		if (pmu_attr->has_leader)
 			op_text_printf(text, "leader=0x%" PRIx64 "\n",
-			               (uint64_t)part->leader.config);
-		describe_sampling(&part->attr, text);
+			               (uint64_t)pmu_attr->leader.config);
+		describe_sampling(&pmu_attr->attr, text);
 	}
 }
 
@@ -95,7 +94,7 @@ struct listing {
 	uint32_t classes;
 	struct op_device device;
 	struct op_config config; /* counter 0 holds the event on trial */
-	struct op_program program;
+	struct op_evsel evsel;
 };
 
 static bool wants(const struct listing *listing, enum op_event_class class)
@@ -120,10 +119,9 @@ static int try_event(struct listing *listing, const char *name, enum op_count_ki
 
 	snprintf(counter->event, sizeof(counter->event), "%s", name);
 	counter->count.kind = kind;
-	const int result =
-		op_pmu_program(listing->pmu, &listing->config, 0, &listing->program, NULL);
+	const int result = op_pmu_evsel(listing->pmu, &listing->config, 0, &listing->evsel, NULL);
 
-	return result < 0 ? result : op_pmu_probe(listing->pmu, &listing->program, NULL);
+	return result < 0 ? result : op_pmu_probe(listing->pmu, &listing->evsel, NULL);
 }
 
 static int add_if_it_works(struct listing *listing, const char *name, const char *description)

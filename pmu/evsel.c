@@ -8,7 +8,7 @@
 
 enum {
 	AUTO_RATE = 999,
-	CLOCK_LEAST_NS = 10000, /* the kernel's timer goes no faster, and does not say so */
+	CLOCK_MIN_NS = 10000, /* the kernel's timer goes no faster, and does not say so */
 };
 
 /* The kernel lowers this by itself when its interrupts are slow. */
@@ -55,85 +55,85 @@ static int check_count(enum op_event_class class, struct op_count count, struct 
 		               "most %" PRIu64 "hz to count, or raise that sysctl",
 		               count.value, limit);
 	if (class == OP_EVENT_CLOCK &&
-	    (count.kind == OP_COUNT_RATE ? NS_PER_SEC / count.value : count.value) < CLOCK_LEAST_NS)
+	    (count.kind == OP_COUNT_RATE ? NS_PER_SEC / count.value : count.value) < CLOCK_MIN_NS)
 		return op_fail(err, EINVAL,
 		               "a clock's count is in nanoseconds, and at least %d; write that or "
 		               "more to count, or a rate such as 999hz",
-		               CLOCK_LEAST_NS);
+		               CLOCK_MIN_NS);
 	return 0;
 }
 
 static int set_modes(struct op_setup *setup, struct op_error *err)
 {
-	const struct op_program *program = setup->program;
-	struct perf_event_attr *attr = &setup->part->attr;
+	const struct op_evsel *evsel = setup->evsel;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 
-	if (!program->kernel && !program->user)
+	if (!evsel->kernel && !evsel->user)
 		return op_fail(err, EINVAL,
 		               "both modes are left out; write 1 to kernel or user, and to "
 		               "enable_kernel or enable_user");
-	if (!program->kernel && setup->event->kernel_only)
+	if (!evsel->kernel && setup->event->kernel_only)
 		return op_fail(err, setup->pmu->kernel_permitted ? EINVAL : EACCES,
-		               "%.100s happens only in kernel mode, which is %s", program->name,
+		               "%.100s happens only in kernel mode, which is %s", evsel->name,
 		               setup->pmu->kernel_permitted
 		                       ? "left out; write 1 to kernel and enable_kernel"
 		                       : "not permitted; run as root, or set the sysctl "
 		                         "kernel.perf_event_paranoid to 1");
 	if (!setup->filters_modes) {
-		attr->exclude_user = !program->user;
-		attr->exclude_kernel = !program->kernel;
-		attr->exclude_hv |= !program->kernel;
+		attr->exclude_user = !evsel->user;
+		attr->exclude_kernel = !evsel->kernel;
+		attr->exclude_hv |= !evsel->kernel;
 	}
-	setup->part->leader.exclude_user = attr->exclude_user;
-	setup->part->leader.exclude_kernel = attr->exclude_kernel;
-	setup->part->leader.exclude_hv = attr->exclude_hv;
-	setup->part->leader.exclude_guest = attr->exclude_guest;
+	setup->pmu_attr->leader.exclude_user = attr->exclude_user;
+	setup->pmu_attr->leader.exclude_kernel = attr->exclude_kernel;
+	setup->pmu_attr->leader.exclude_hv = attr->exclude_hv;
+	setup->pmu_attr->leader.exclude_guest = attr->exclude_guest;
 	return 0;
 }
 
 static int set_cpus(const struct op_setup *setup, struct op_error *err)
 {
 	const struct op_device *device = &setup->event->device;
-	struct op_program_part *part = setup->part;
+	struct op_evsel_attr *pmu_attr = setup->pmu_attr;
 	const bool is_core = setup->event->class == OP_EVENT_HARDWARE;
 
 	if (is_core ? setup->pmu->core_count == 1 : setup->event->class != OP_EVENT_OTHER_PMU)
 		return 0;
 	/* A PMU outside the cores names one CPU to read each of its units from. */
 	const int result =
-		op_device_cpus(setup->pmu, device, is_core ? "cpus" : "cpumask", &part->cpus);
+		op_device_cpus(setup->pmu, device, is_core ? "cpus" : "cpumask", &pmu_attr->cpus);
 
 	if (result < 0 && (is_core || result != -ENOENT))
 		return op_fail_system(err, -result, "cannot read the CPUs of %s", device->name);
-	part->has_cpus = result == 0;
-	setup->program->whole_cpus_only |= part->has_cpus && !is_core;
-	if (is_core && op_event_is_generic(&part->attr))
-		part->attr.config |= (uint64_t)device->type << PERF_PMU_TYPE_SHIFT;
+	pmu_attr->has_cpus = result == 0;
+	setup->evsel->whole_cpus_only |= pmu_attr->has_cpus && !is_core;
+	if (is_core && op_event_is_generic(&pmu_attr->attr))
+		pmu_attr->attr.config |= (uint64_t)device->type << PERF_PMU_TYPE_SHIFT;
 	return 0;
 }
 
-static int begin_program(const struct op_setup *setup, struct op_error *err)
+static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 {
-	const struct op_counter_config *counter = setup->counter;
+	const struct op_counter_config *setting = setup->setting;
 	const struct op_parsed_event *event = setup->event;
-	struct op_program *program = setup->program;
+	struct op_evsel *evsel = setup->evsel;
 
-	program->class = event->class;
-	program->count =
-		counter->count.kind == OP_COUNT_AUTO ? auto_count(event->class) : counter->count;
-	program->kernel = counter->kernel && setup->system->enable_kernel && !event->no_kernel;
-	program->user = counter->user && setup->system->enable_user && !event->no_user;
-	memcpy(program->path, event->path, sizeof(program->path));
-	if (event->precise && counter->precise && event->precise != counter->precise)
+	evsel->class = event->class;
+	evsel->count =
+		setting->count.kind == OP_COUNT_AUTO ? auto_count(event->class) : setting->count;
+	evsel->kernel = setting->kernel && setup->system->enable_kernel && !event->no_kernel;
+	evsel->user = setting->user && setup->system->enable_user && !event->no_user;
+	memcpy(evsel->path, event->path, sizeof(evsel->path));
+	if (event->precise && setting->precise && event->precise != setting->precise)
 		return op_fail(err, EINVAL, "the event sets its own precision; write 0 to precise");
-	return check_count(event->class, program->count, err);
+	return check_count(event->class, evsel->count, err);
 }
 
 static void begin_part(const struct op_setup *setup)
 {
-	const struct op_count count = setup->program->count;
+	const struct op_count count = setup->evsel->count;
 	const enum op_event_class class = setup->event->class;
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 
 	*attr = setup->event->attr;
 	attr->size = sizeof(*attr);
@@ -143,30 +143,31 @@ static void begin_part(const struct op_setup *setup)
 	attr->sample_type = attr->freq ? PERF_SAMPLE_PERIOD : 0;
 	attr->exclude_guest = class == OP_EVENT_HARDWARE;
 	if (class == OP_EVENT_HARDWARE || class == OP_EVENT_IBS || class == OP_EVENT_OTHER_PMU)
-		memcpy(setup->part->device, setup->event->device.name, sizeof(setup->part->device));
+		memcpy(setup->pmu_attr->device, setup->event->device.name,
+		       sizeof(setup->pmu_attr->device));
 }
 
 static int add_part(const struct op_pmu *pmu, const struct op_system_config *system,
-                    const struct op_counter_config *counter, const struct op_parsed_event *event,
-                    struct op_program *program, struct op_error *err)
+                    const struct op_counter_config *setting, const struct op_parsed_event *event,
+                    struct op_evsel *evsel, struct op_error *err)
 {
 	const struct op_model *model = op_model_of(pmu, event->class);
 	const uint32_t counters = model->counter_count(pmu);
 	struct op_setup setup = {
 		.pmu = pmu,
 		.system = system,
-		.counter = counter,
+		.setting = setting,
 		.event = event,
-		.program = program,
-		.part = &program->parts[program->part_count],
-		.precise = MAX(event->precise, counter->precise),
+		.evsel = evsel,
+		.pmu_attr = &evsel->attrs[evsel->attr_count],
+		.precise = MAX(event->precise, setting->precise),
 	};
-	struct perf_event_attr *attr = &setup.part->attr;
+	struct perf_event_attr *attr = &setup.pmu_attr->attr;
 
-	if (program->slot < OP_COUNTERS && program->slot >= counters)
+	if (evsel->counter < OP_NUMBERED_COUNTERS && evsel->counter >= counters)
 		return op_fail(err, EINVAL, "this CPU has %u counters; use 0 to %u for its events",
 		               counters, counters - 1);
-	int result = begin_program(&setup, err);
+	int result = begin_evsel(&setup, err);
 
 	if (result < 0)
 		return result;
@@ -175,26 +176,26 @@ static int add_part(const struct op_pmu *pmu, const struct op_system_config *sys
 	    (result = set_modes(&setup, err)) < 0 || (result = set_cpus(&setup, err)) < 0)
 		return result;
 	while (setup.tries_precise && !op_pmu_is_named(pmu) && attr->precise_ip > 1) {
-		result = op_part_try(program, setup.part);
+		result = op_evsel_try(evsel, setup.pmu_attr);
 		if (result != -EOPNOTSUPP && result != -EINVAL)
 			break;
 		attr->precise_ip--;
 	}
-	program->part_count++;
+	evsel->attr_count++;
 	return 0;
 }
 
-static int program_counter(const struct op_pmu *pmu, const struct op_system_config *system,
-                           const struct op_counter_config *counter, struct op_program *program,
-                           struct op_error *err)
+static int build_evsel(const struct op_pmu *pmu, const struct op_system_config *system,
+                       const struct op_counter_config *setting, struct op_evsel *evsel,
+                       struct op_error *err)
 {
 	struct op_error missing = { 0 };
 	struct op_parsed_event event;
 
-	snprintf(program->name, sizeof(program->name), "%s", counter->event);
+	snprintf(evsel->name, sizeof(evsel->name), "%s", setting->event);
 	for (uint32_t i = 0; i < pmu->core_count; i++) {
 		struct op_error cause = { 0 };
-		int result = op_event_parse(pmu, &pmu->cores[i], counter->event, &event, &cause);
+		int result = op_event_parse(pmu, &pmu->cores[i], setting->event, &event, &cause);
 
 		/* On a hybrid CPU, an event need not exist on every type of core. */
 		if (result == -ENODEV || result == -EINVAL || result == -EOPNOTSUPP) {
@@ -211,32 +212,32 @@ static int program_counter(const struct op_pmu *pmu, const struct op_system_conf
 					&missing, EOPNOTSUPP,
 					"%.100s counts only on %s, which has no CPU online; the "
 					"file events lists those that work here",
-					program->name, pmu->cores[i].name);
+					evsel->name, pmu->cores[i].name);
 			continue;
 		}
-		result = add_part(pmu, system, counter, &event, program, err);
+		result = add_part(pmu, system, setting, &event, evsel, err);
 		/* With no counters at all, to mend what they cannot do would be no way out. */
 		if (result == -EOPNOTSUPP && event.class == OP_EVENT_HARDWARE &&
 		    !(pmu->features & OP_PMU_HARDWARE))
-			return op_pmu_explain(pmu, program, ENOENT, err);
+			return op_pmu_explain(pmu, evsel, ENOENT, err);
 		if (result < 0 || event.class != OP_EVENT_HARDWARE)
 			return result;
 	}
-	if (!program->part_count)
+	if (!evsel->attr_count)
 		return op_fail(err, missing.code, "%s", missing.text);
-	op_hybrid_select_cores(pmu, program);
+	op_hybrid_select_cores(pmu, evsel);
 	return 0;
 }
 
 static int check_sole_counter(const struct op_pmu *pmu, const struct op_config *config,
-                              uint32_t slot, struct op_error *err)
+                              uint32_t counter, struct op_error *err)
 {
-	for (uint32_t other = 0; other < slot; other++) {
-		const struct op_counter_config *counter = &config->counters[other];
-		struct op_program rival = { .slot = other };
+	for (uint32_t other = 0; other < counter; other++) {
+		const struct op_counter_config *setting = &config->counters[other];
+		struct op_evsel rival = { .counter = other };
 
-		if (counter->enabled &&
-		    program_counter(pmu, &config->system, counter, &rival, NULL) == 0 &&
+		if (setting->enabled &&
+		    build_evsel(pmu, &config->system, setting, &rival, NULL) == 0 &&
 		    rival.sole_counter)
 			return op_fail(
 				err, EBUSY,
@@ -247,19 +248,18 @@ static int check_sole_counter(const struct op_pmu *pmu, const struct op_config *
 	return 0;
 }
 
-int op_pmu_program(const struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
-                   struct op_program *program, struct op_error *err)
+int op_pmu_evsel(const struct op_pmu *pmu, const struct op_config *config, uint32_t counter,
+                 struct op_evsel *evsel, struct op_error *err)
 {
 	struct op_counter_config ibs;
 	int result;
 
-	*program = (struct op_program){ .slot = slot };
-	if (slot >= OP_COUNTERS) {
-		result = op_ibs_as_counter(pmu, &config->system, slot, &ibs, err);
-		return result < 0 ? result
-		                  : program_counter(pmu, &config->system, &ibs, program, err);
+	*evsel = (struct op_evsel){ .counter = counter };
+	if (counter >= OP_NUMBERED_COUNTERS) {
+		result = op_ibs_as_counter(pmu, &config->system, counter, &ibs, err);
+		return result < 0 ? result : build_evsel(pmu, &config->system, &ibs, evsel, err);
 	}
-	result = program_counter(pmu, &config->system, &config->counters[slot], program, err);
-	return result == 0 && program->sole_counter ? check_sole_counter(pmu, config, slot, err)
-	                                            : result;
+	result = build_evsel(pmu, &config->system, &config->counters[counter], evsel, err);
+	return result == 0 && evsel->sole_counter ? check_sole_counter(pmu, config, counter, err)
+	                                          : result;
 }

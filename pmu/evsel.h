@@ -19,12 +19,12 @@ enum op_event_class {
 };
 
 enum {
-	OP_PROGRAM_PARTS = 4,
+	OP_EVSEL_ATTRS = 4,
 	OP_DEVICE_NAME_MAX = 48,
 };
 
 /* One event to open. A hybrid CPU needs one for each type of core. */
-struct op_program_part {
+struct op_evsel_attr {
 	/*
 	 * The event, its period or rate, modes, precision, and the sample fields that are its own
 	 * (ADDR, WEIGHT, DATA_SRC, RAW). The source adds the rest.
@@ -38,12 +38,12 @@ struct op_program_part {
 };
 
 /* Plain data: copy it freely. */
-struct op_program {
+struct op_evsel {
 	char name[OP_EVENT_NAME_MAX]; /* for people */
 	/* A uprobe's file. Whoever opens the event points attr.uprobe_path at it. */
 	char path[OP_EVENT_NAME_MAX];
 	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
-	char missing_cores[OP_PROGRAM_PARTS * OP_DEVICE_NAME_MAX];
+	char missing_cores[OP_EVSEL_ATTRS * OP_DEVICE_NAME_MAX];
 	enum op_event_class class;
 	struct op_count count; /* never AUTO */
 	bool kernel;           /* the modes counted, after every switch has had its say */
@@ -52,20 +52,20 @@ struct op_program {
 	bool sole_counter;    /* only one of the CPU's counters can take it */
 	bool takes_no_twin;   /* a second event that only counts it would compete, or be wrong */
 	bool branch_target;   /* IBS op: samples keep that register too */
-	uint32_t slot;
-	uint32_t part_count;
-	struct op_program_part parts[OP_PROGRAM_PARTS];
+	uint32_t counter;
+	uint32_t attr_count;
+	struct op_evsel_attr attrs[OP_EVSEL_ATTRS];
 };
 
-static inline bool op_program_samples(const struct op_program *program)
+static inline bool op_evsel_samples(const struct op_evsel *evsel)
 {
-	return program->count.kind != OP_COUNT_ONLY;
+	return evsel->count.kind != OP_COUNT_ONLY;
 }
 
 /* Samples a second on a busy CPU; 0 if that depends on how often the event comes. */
-static inline uint64_t op_program_known_rate(const struct op_program *program)
+static inline uint64_t op_evsel_known_rate(const struct op_evsel *evsel)
 {
-	if (program->count.kind == OP_COUNT_PERIOD && program->class == OP_EVENT_CLOCK)
-		return (NS_PER_SEC + program->count.value - 1) / program->count.value;
-	return program->count.kind == OP_COUNT_RATE ? program->count.value : 0;
+	if (evsel->count.kind == OP_COUNT_PERIOD && evsel->class == OP_EVENT_CLOCK)
+		return (NS_PER_SEC + evsel->count.value - 1) / evsel->count.value;
+	return evsel->count.kind == OP_COUNT_RATE ? evsel->count.value : 0;
 }

@@ -18,49 +18,49 @@ static bool is_unsupported(int result)
 }
 
 /* A part that is refused only for its rate or precision stays, so that the refusal is reported. */
-static bool core_lacks_event(const struct op_program *program, const struct op_program_part *part)
+static bool core_lacks_event(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr)
 {
-	struct op_program_part counting = *part;
+	struct op_evsel_attr counting = *pmu_attr;
 
 	counting.attr.sample_type = counting.attr.sample_period = 0;
 	counting.attr.freq = 0;
 	counting.attr.precise_ip = 0;
-	return is_unsupported(op_part_try(program, part)) &&
-	       is_unsupported(op_part_try(program, &counting));
+	return is_unsupported(op_evsel_try(evsel, pmu_attr)) &&
+	       is_unsupported(op_evsel_try(evsel, &counting));
 }
 
 /* If no type of core has the event, every part stays: `attr` shows them, and the probe fails. */
-static void drop_unsupported_parts(struct op_program *program)
+static void drop_unsupported_parts(struct op_evsel *evsel)
 {
 	uint32_t kept = 0;
 
-	for (uint32_t i = 0; i < program->part_count; i++)
-		if (!core_lacks_event(program, &program->parts[i]))
-			program->parts[kept++] = program->parts[i];
+	for (uint32_t i = 0; i < evsel->attr_count; i++)
+		if (!core_lacks_event(evsel, &evsel->attrs[i]))
+			evsel->attrs[kept++] = evsel->attrs[i];
 	if (kept)
-		program->part_count = kept;
+		evsel->attr_count = kept;
 }
 
-static bool has_part_for(const struct op_program *program, const struct op_device *core)
+static bool has_part_for(const struct op_evsel *evsel, const struct op_device *core)
 {
-	for (uint32_t i = 0; i < program->part_count; i++)
-		if (strcmp(program->parts[i].device, core->name) == 0)
+	for (uint32_t i = 0; i < evsel->attr_count; i++)
+		if (strcmp(evsel->attrs[i].device, core->name) == 0)
 			return true;
 	return false;
 }
 
-void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_program *program)
+void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_evsel *evsel)
 {
-	char *names = program->missing_cores;
+	char *names = evsel->missing_cores;
 
-	if (pmu->can_probe && program->part_count > 1)
-		drop_unsupported_parts(program);
+	if (pmu->can_probe && evsel->attr_count > 1)
+		drop_unsupported_parts(evsel);
 	for (const struct op_device *core = pmu->cores; core < pmu->cores + pmu->core_count;
 	     core++) {
 		const size_t length = strlen(names);
 
-		if (!has_part_for(program, core) && !op_core_is_offline(pmu, core))
-			snprintf(names + length, sizeof(program->missing_cores) - length, "%s%s",
+		if (!has_part_for(evsel, core) && !op_core_is_offline(pmu, core))
+			snprintf(names + length, sizeof(evsel->missing_cores) - length, "%s%s",
 			         length ? ", " : "", core->name);
 	}
 }

@@ -9,11 +9,11 @@
 struct op_setup {
 	const struct op_pmu *pmu;
 	const struct op_system_config *system;
-	const struct op_counter_config *counter;
+	const struct op_counter_config *setting;
 	const struct op_parsed_event *event;
-	struct op_program *program; /* its count and modes are set; a model may narrow the modes */
-	struct op_program_part *part; /* starts with the event's attributes, and the count */
-	uint64_t precise;             /* what the event or the counter asks for */
+	struct op_evsel *evsel; /* its count and modes are set; a model may narrow the modes */
+	struct op_evsel_attr *pmu_attr; /* starts with the event's attributes, and the count */
+	uint64_t precise;               /* what the event or the counter asks for */
 	bool filters_modes; /* out: the hardware cannot exclude a mode, so samples are filtered */
 	bool tries_precise; /* out: precise_ip is an upper bound, to be lowered until it opens */
 };
@@ -22,14 +22,14 @@ struct op_model {
 	/* How many of the eight counters take this model's events. */
 	uint32_t (*counter_count)(const struct op_pmu *pmu);
 	int (*setup_counter)(struct op_setup *setup, struct op_error *err);
-	const struct op_program_part *(*setup_cpu)(const struct op_pmu *pmu,
-	                                           const struct op_program *program, uint32_t cpu);
+	const struct op_evsel_attr *(*setup_cpu)(const struct op_pmu *pmu,
+	                                         const struct op_evsel *evsel, uint32_t cpu);
 	int (*start)(int fd);
 	int (*stop)(int fd);
-	bool (*handle_sample)(const struct op_program *program, struct op_cursor raw,
+	bool (*handle_sample)(const struct op_evsel *evsel, struct op_cursor raw,
 	                      struct op_sample *sample);
 	/* The lines of `attr` that decode a config. May be NULL. */
-	void (*describe)(const struct op_pmu *pmu, const struct op_program_part *part,
+	void (*describe)(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
 	                 struct op_text *text);
 };
 
@@ -48,7 +48,7 @@ struct op_pmu {
 	char sysfs[OP_SYSFS_MAX];
 	char name[OP_DEVICE_NAME_MAX]; /* as given by pmu=; empty for this machine's own */
 	char cpu_type[2 * OP_DEVICE_NAME_MAX];
-	struct op_device cores[OP_PROGRAM_PARTS]; /* one for each type of core; at least one */
+	struct op_device cores[OP_EVSEL_ATTRS]; /* one for each type of core; at least one */
 	uint32_t core_count;
 	uint32_t features;
 	uint32_t generation;     /* AMD: the family. POWER: 9 for POWER9. */
@@ -75,19 +75,19 @@ const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class
 /* Whether a hybrid CPU has no online CPU of this type. Intel's driver lists both types anyway. */
 bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core);
 /* Drops a hardware event's parts for the types of core that lack it, and sets missing_cores. */
-void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_program *program);
+void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_evsel *evsel);
 
 bool op_kernel_mode_is_permitted(void);
 /* Opens a part, disabled, and closes it again. Gives 0 or -errno. */
-int op_part_try(const struct op_program *program, const struct op_program_part *part);
+int op_evsel_try(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr);
 
 /* Operations that most models share. */
 uint32_t op_model_all_counters(const struct op_pmu *pmu);
-const struct op_program_part *op_model_setup_cpu(const struct op_pmu *pmu,
-                                                 const struct op_program *program, uint32_t cpu);
+const struct op_evsel_attr *op_model_setup_cpu(const struct op_pmu *pmu,
+                                               const struct op_evsel *evsel, uint32_t cpu);
 int op_model_start(int fd);
 int op_model_stop(int fd);
-bool op_model_handle_sample(const struct op_program *program, struct op_cursor raw,
+bool op_model_handle_sample(const struct op_evsel *evsel, struct op_cursor raw,
                             struct op_sample *sample);
 
 /* The kernel's driver does these alike for every family. */
@@ -95,12 +95,12 @@ bool op_model_handle_sample(const struct op_program *program, struct op_cursor r
 	.setup_cpu = op_model_setup_cpu, .start = op_model_start, .stop = op_model_stop
 
 /* A line for each of the device's format files. */
-void op_model_describe_fields(const struct op_pmu *pmu, const struct op_program_part *part,
+void op_model_describe_fields(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                               struct op_text *text);
 
 /* An IBS slot's files, as the counter that they amount to. */
 int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *system,
-                      uint32_t slot, struct op_counter_config *counter, struct op_error *err);
+                      uint32_t counter, struct op_counter_config *setting, struct op_error *err);
 
 /* Steps of setup_counter that models share. */
 int op_setup_no_masks(const struct op_setup *setup, struct op_error *err);

@@ -121,7 +121,7 @@ static size_t edit_distance(const char *a, const char *b, size_t limit)
 		const size_t *older = rows[(i + 2) % 3];
 		const size_t *old = rows[i % 3];
 		size_t *row = rows[(i + 1) % 3];
-		size_t least = row[0] = i + 1;
+		size_t min = row[0] = i + 1;
 
 		for (size_t j = 0; j < length; j++) {
 			size_t best = MIN(old[j + 1], row[j]) + 1;
@@ -130,9 +130,9 @@ static size_t edit_distance(const char *a, const char *b, size_t limit)
 			if (i && j && same_letter(a[i], b[j - 1]) && same_letter(a[i - 1], b[j]))
 				best = MIN(best, older[j - 1] + 1);
 			row[j + 1] = best;
-			least = MIN(least, best);
+			min = MIN(min, best);
 		}
-		if (least >= limit)
+		if (min >= limit)
 			return limit;
 	}
 	return rows[i % 3][length];

@@ -29,43 +29,43 @@ bool op_kernel_mode_is_permitted(void)
 	return fd != -EACCES && fd != -EPERM;
 }
 
-int op_part_try(const struct op_program *program, const struct op_program_part *part)
+int op_evsel_try(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr)
 {
-	struct perf_event_attr attr = part->attr;
-	struct perf_event_attr leader_attr = part->leader;
-	const pid_t pid = program->whole_cpus_only ? -1 : 0;
-	int cpu = program->whole_cpus_only ? 0 : -1;
+	struct perf_event_attr attr = pmu_attr->attr;
+	struct perf_event_attr leader_attr = pmu_attr->leader;
+	const pid_t pid = evsel->whole_cpus_only ? -1 : 0;
+	int cpu = evsel->whole_cpus_only ? 0 : -1;
 	AUTO_CLOSE int leader = -1;
 
-	if (part->has_cpus)
-		cpu = (int)op_cpuset_end(&part->cpus) - 1;
+	if (pmu_attr->has_cpus)
+		cpu = (int)op_cpuset_end(&pmu_attr->cpus) - 1;
 	attr.disabled = leader_attr.disabled = 1;
-	if (program->class == OP_EVENT_UPROBE)
-		attr.uprobe_path = (uintptr_t)program->path;
-	if (part->has_leader && (leader = open_event(&leader_attr, pid, cpu, -1)) < 0)
+	if (evsel->class == OP_EVENT_UPROBE)
+		attr.uprobe_path = (uintptr_t)evsel->path;
+	if (pmu_attr->has_leader && (leader = open_event(&leader_attr, pid, cpu, -1)) < 0)
 		return leader;
 	AUTO_CLOSE int fd = open_event(&attr, pid, cpu, leader);
 
 	return MIN(fd, 0);
 }
 
-static bool is_models_own(const struct op_program *program)
+static bool is_models_own(const struct op_evsel *evsel)
 {
-	return program->class == OP_EVENT_HARDWARE || program->class == OP_EVENT_IBS;
+	return evsel->class == OP_EVENT_HARDWARE || evsel->class == OP_EVENT_IBS;
 }
 
-static bool lacks_counters(const struct op_pmu *pmu, const struct op_program *program)
+static bool lacks_counters(const struct op_pmu *pmu, const struct op_evsel *evsel)
 {
-	return program->class == OP_EVENT_HARDWARE && !(pmu->features & OP_PMU_HARDWARE);
+	return evsel->class == OP_EVENT_HARDWARE && !(pmu->features & OP_PMU_HARDWARE);
 }
 
-static int explain_permission(const struct op_pmu *pmu, const struct op_program *program, int code,
+static int explain_permission(const struct op_pmu *pmu, const struct op_evsel *evsel, int code,
                               struct op_error *err)
 {
-	const struct perf_event_attr *attr = &program->parts[0].attr;
+	const struct perf_event_attr *attr = &evsel->attrs[0].attr;
 	int64_t level = 2;
 
-	if (program->class == OP_EVENT_UPROBE && geteuid() != 0)
+	if (evsel->class == OP_EVENT_UPROBE && geteuid() != 0)
 		return op_fail(err, code, "uprobes need CAP_SYS_ADMIN; run as root");
 	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level);
 	if (code == EPERM)
@@ -73,7 +73,7 @@ static int explain_permission(const struct op_pmu *pmu, const struct op_program 
 			err, code,
 			"%.100s is not permitted: it needs CAP_PERFMON, or a seccomp filter or "
 			"lockdown forbids perf_event_open; run as root, outside any container",
-			program->name);
+			evsel->name);
 	if (level > 2 && !pmu->kernel_permitted)
 		return op_fail(
 			err, code,
@@ -85,7 +85,7 @@ static int explain_permission(const struct op_pmu *pmu, const struct op_program 
 			err, code,
 			"kernel mode is not permitted, as kernel.perf_event_paranoid is %" PRId64
 			"; %sset that sysctl to 1, or run as root",
-			level, program->kernel ? "write 0 to kernel, " : "");
+			level, evsel->kernel ? "write 0 to kernel, " : "");
 	return op_fail(err, code,
 	               "not permitted: with kernel.perf_event_paranoid at %" PRId64
 	               ", only your own processes may be profiled; write them to pids, set that "
@@ -94,32 +94,32 @@ static int explain_permission(const struct op_pmu *pmu, const struct op_program 
 }
 
 /* The likely cause of EINVAL or EOPNOTSUPP. */
-static const char *likely_cause(const struct op_program *program)
+static const char *likely_cause(const struct op_evsel *evsel)
 {
-	if (program->class == OP_EVENT_BREAKPOINT)
+	if (evsel->class == OP_EVENT_BREAKPOINT)
 		return "the address must be a multiple of the length, a kernel address needs "
 		       "kernel mode, and x86 cannot watch reads alone (write rw)";
-	if (program->class == OP_EVENT_UPROBE)
+	if (evsel->class == OP_EVENT_UPROBE)
 		return "its first instruction, or its filesystem, cannot be probed";
-	if (program->class == OP_EVENT_OTHER_PMU && op_program_samples(program))
+	if (evsel->class == OP_EVENT_OTHER_PMU && op_evsel_samples(evsel))
 		return "most PMUs outside the core cannot sample; write 0 to count";
-	if (program->class == OP_EVENT_OTHER_PMU && !(program->kernel && program->user))
+	if (evsel->class == OP_EVENT_OTHER_PMU && !(evsel->kernel && evsel->user))
 		return "most PMUs outside the core cannot tell modes apart; write 1 to kernel and "
 		       "user";
-	if (program->parts[0].attr.precise_ip)
+	if (evsel->attrs[0].attr.precise_ip)
 		return "it may not be that precise on this CPU; lower precise, or write max";
-	if (program->class == OP_EVENT_HARDWARE && op_program_samples(program))
+	if (evsel->class == OP_EVENT_HARDWARE && op_evsel_samples(evsel))
 		return "this CPU may lack it, or be unable to sample it; try 0 in count, or "
 		       "cpu-clock";
 	return "this CPU or kernel may lack it; the file events lists those that work here";
 }
 
-int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, int code,
+int op_pmu_explain(const struct op_pmu *pmu, const struct op_evsel *evsel, int code,
                    struct op_error *err)
 {
-	const char *name = program->name;
+	const char *name = evsel->name;
 
-	if (lacks_counters(pmu, program))
+	if (lacks_counters(pmu, evsel))
 		return op_fail(
 			err, EOPNOTSUPP,
 			"%.100s needs a hardware PMU, and this machine has none, as is usual in "
@@ -128,7 +128,7 @@ int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, i
 	switch (code) {
 	case EACCES:
 	case EPERM:
-		return explain_permission(pmu, program, code, err);
+		return explain_permission(pmu, evsel, code, err);
 	case ENOSYS:
 		return op_fail(
 			err, EOPNOTSUPP,
@@ -143,9 +143,9 @@ int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, i
 	case EINVAL:
 	case EOPNOTSUPP:
 		return op_fail(err, code, "the kernel refuses %.100s: %s", name,
-		               likely_cause(program));
+		               likely_cause(evsel));
 	case ENOSPC:
-		if (program->class != OP_EVENT_BREAKPOINT)
+		if (evsel->class != OP_EVENT_BREAKPOINT)
 			break;
 		return op_fail(err, code,
 		               "no breakpoint register is left for %.100s (x86 has 4, shared with "
@@ -166,41 +166,41 @@ int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, i
 	return op_fail_system(err, code, "cannot open %.100s", name);
 }
 
-int op_pmu_probe(const struct op_pmu *pmu, const struct op_program *program, struct op_error *err)
+int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_error *err)
 {
-	const struct perf_event_attr *attr = &program->parts[0].attr;
+	const struct perf_event_attr *attr = &evsel->attrs[0].attr;
 
-	/* Of all else, a named model has had its say in op_pmu_program. */
+	/* Of all else, a named model has had its say in op_pmu_evsel. */
 	if (op_pmu_is_named(pmu) && attr->type == PERF_TYPE_HARDWARE &&
 	    !(pmu->generic_events >> attr->config & 1))
 		return op_fail(err, EOPNOTSUPP,
 		               "%s has no %.100s; the file events lists what it has", pmu->name,
-		               program->name);
-	if (op_pmu_is_named(pmu) && is_models_own(program))
+		               evsel->name);
+	if (op_pmu_is_named(pmu) && is_models_own(evsel))
 		return 0;
-	if (lacks_counters(pmu, program))
-		return op_pmu_explain(pmu, program, ENOENT, err);
-	for (uint32_t i = 0; i < program->part_count; i++) {
-		const int result = op_part_try(program, &program->parts[i]);
+	if (lacks_counters(pmu, evsel))
+		return op_pmu_explain(pmu, evsel, ENOENT, err);
+	for (uint32_t i = 0; i < evsel->attr_count; i++) {
+		const int result = op_evsel_try(evsel, &evsel->attrs[i]);
 
 		/* The run that holds every breakpoint register may be this very event's. */
 		if (result < 0 && result != -ENOSPC)
-			return op_pmu_explain(pmu, program, -result, err);
+			return op_pmu_explain(pmu, evsel, -result, err);
 	}
 	return 0;
 }
 
-int op_pmu_check_run(const struct op_pmu *pmu, const struct op_program *programs, size_t count,
+int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,
                      struct op_error *err)
 {
-	for (const struct op_program *program = programs; program < programs + count; program++) {
-		if (op_pmu_is_named(pmu) && is_models_own(program))
+	for (const struct op_evsel *evsel = evsels; evsel < evsels + count; evsel++) {
+		if (op_pmu_is_named(pmu) && is_models_own(evsel))
 			return op_fail(err, EOPNOTSUPP,
 			               "%.100s is encoded for pmu=%s, and cannot be started; mount "
 			               "without pmu=, or use cpu-clock",
-			               program->name, pmu->name);
-		if (lacks_counters(pmu, program))
-			return op_pmu_explain(pmu, program, ENOENT, err);
+			               evsel->name, pmu->name);
+		if (lacks_counters(pmu, evsel))
+			return op_pmu_explain(pmu, evsel, ENOENT, err);
 	}
 	return 0;
 }

@@ -33,13 +33,13 @@ int op_pmu_new_at(struct op_pmu **pmu, const char *sysfs, const char *model, str
 static bool lacks_default_event(const struct op_pmu *pmu)
 {
 	struct op_config config;
-	struct op_program program;
+	struct op_evsel evsel;
 
 	op_pmu_defaults(pmu, &config);
-	int result = op_pmu_program(pmu, &config, 0, &program, NULL);
+	int result = op_pmu_evsel(pmu, &config, 0, &evsel, NULL);
 
-	for (uint32_t i = 0; result == 0 && i < program.part_count; i++)
-		result = op_part_try(&program, &program.parts[i]);
+	for (uint32_t i = 0; result == 0 && i < evsel.attr_count; i++)
+		result = op_evsel_try(&evsel, &evsel.attrs[i]);
 	return result == -ENOENT || result == -EOPNOTSUPP || result == -EINVAL ||
 	       result == -ENODEV || result == -ENXIO;
 }
@@ -85,7 +85,7 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 					      .enable_kernel = true,
 					      .enable_user = true,
 				      } };
-	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {
 		struct op_counter_config *counter = &config->counters[i];
 
 		snprintf(counter->event, sizeof(counter->event), "%s",
@@ -102,10 +102,10 @@ const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class
 	return class == OP_EVENT_HARDWARE ? pmu->model : &op_model_software;
 }
 
-const struct op_program_part *op_pmu_setup_cpu(const struct op_pmu *pmu,
-                                               const struct op_program *program, uint32_t cpu)
+const struct op_evsel_attr *op_pmu_setup_cpu(const struct op_pmu *pmu, const struct op_evsel *evsel,
+                                             uint32_t cpu)
 {
-	return op_model_of(pmu, program->class)->setup_cpu(pmu, program, cpu);
+	return op_model_of(pmu, evsel->class)->setup_cpu(pmu, evsel, cpu);
 }
 
 int op_pmu_start(const struct op_pmu *pmu, int fd)
@@ -118,8 +118,8 @@ int op_pmu_stop(const struct op_pmu *pmu, int fd)
 	return pmu->model->stop(fd);
 }
 
-bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_program *program,
+bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_evsel *evsel,
                           struct op_cursor raw, struct op_sample *sample)
 {
-	return op_model_of(pmu, program->class)->handle_sample(program, raw, sample);
+	return op_model_of(pmu, evsel->class)->handle_sample(evsel, raw, sample);
 }

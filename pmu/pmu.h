@@ -51,19 +51,18 @@ int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_conf
                            struct op_error *err);
 
 /* Works out one slot, enabled or not, or says why its settings cannot run. May wait. */
-int op_pmu_program(const struct op_pmu *pmu, const struct op_config *config, uint32_t slot,
-                   struct op_program *program, struct op_error *err);
+int op_pmu_evsel(const struct op_pmu *pmu, const struct op_config *config, uint32_t counter,
+                 struct op_evsel *evsel, struct op_error *err);
 
 /* Whether the kernel takes it; with a model named by pmu=, whether that model would. May wait. */
-int op_pmu_probe(const struct op_pmu *pmu, const struct op_program *program, struct op_error *err);
+int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_error *err);
 
 /* What depends on all the programs of a run, and that a named model cannot start. */
-int op_pmu_check_run(const struct op_pmu *pmu, const struct op_program *programs, size_t count,
+int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,
                      struct op_error *err);
 
 /* The key=value lines of `attr`. */
-void op_pmu_describe(const struct op_pmu *pmu, const struct op_program *program,
-                     struct op_text *text);
+void op_pmu_describe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_text *text);
 
 /* The lines of `events`, for those classes whose bit (1 << class) is in `classes`. May wait. */
 int op_pmu_list_events(const struct op_pmu *pmu, uint32_t classes, struct op_text *text,
@@ -73,12 +72,12 @@ int op_pmu_list_events(const struct op_pmu *pmu, uint32_t classes, struct op_tex
 int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field);
 
 /* Says why perf_event_open refused a program with errno `code`, with the way out. Gives -errno. */
-int op_pmu_explain(const struct op_pmu *pmu, const struct op_program *program, int code,
+int op_pmu_explain(const struct op_pmu *pmu, const struct op_evsel *evsel, int code,
                    struct op_error *err);
 
 /* The part to open on `cpu`, or NULL if the event does not exist there. */
-const struct op_program_part *op_pmu_setup_cpu(const struct op_pmu *pmu,
-                                               const struct op_program *program, uint32_t cpu);
+const struct op_evsel_attr *op_pmu_setup_cpu(const struct op_pmu *pmu, const struct op_evsel *evsel,
+                                             uint32_t cpu);
 /* Start and stop an open event, with its group. */
 int op_pmu_start(const struct op_pmu *pmu, int fd);
 int op_pmu_stop(const struct op_pmu *pmu, int fd);
@@ -87,5 +86,5 @@ int op_pmu_stop(const struct op_pmu *pmu, int fd);
  * Finishes a parsed sample: its precision flags, and what the model reads from `raw`
  * (PERF_SAMPLE_RAW). False drops a sample from a mode that the hardware could not exclude.
  */
-bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_program *program,
+bool op_pmu_handle_sample(const struct op_pmu *pmu, const struct op_evsel *evsel,
                           struct op_cursor raw, struct op_sample *sample);

@@ -142,16 +142,16 @@ static void *open_anchor(void *argument)
  * that happens in perf_event_open. So the daemon maps the page meanwhile, and never touches it.
  */
 static int add_anchor(struct anchoring *anchoring, const struct op_pmu *pmu,
-                      const struct op_program *program, int file, struct op_error *err)
+                      const struct op_evsel *evsel, int file, struct op_error *err)
 {
-	const uint64_t offset = program->parts[0].attr.probe_offset;
+	const uint64_t offset = evsel->attrs[0].attr.probe_offset;
 	const size_t page_size = (size_t)getpagesize();
 	void *page = mmap(NULL, page_size, PROT_READ, MAP_PRIVATE, file,
 	                  (off_t)(offset - offset % page_size));
 	pthread_t thread;
 
 	if (page == MAP_FAILED)
-		return op_fail_errno(err, "cannot map %.200s", program->path);
+		return op_fail_errno(err, "cannot map %.200s", evsel->path);
 	const int result = op_thread_start(&thread, open_anchor, anchoring, err);
 
 	if (result == 0)
@@ -162,8 +162,7 @@ static int add_anchor(struct anchoring *anchoring, const struct op_pmu *pmu,
 	const int code = -anchoring->event->anchor;
 
 	if (code > 0)
-		return op_pmu_explain(pmu, program, code == KERNEL_ENOTSUPP ? EOPNOTSUPP : code,
-		                      err);
+		return op_pmu_explain(pmu, evsel, code == KERNEL_ENOTSUPP ? EOPNOTSUPP : code, err);
 	if (anchoring->filter_result < 0)
 		return op_fail_system(
 			err, -anchoring->filter_result,
@@ -175,35 +174,34 @@ static int add_anchor(struct anchoring *anchoring, const struct op_pmu *pmu,
 /* ---- Its life */
 
 static int set_up(struct anchoring *anchoring, const struct op_pmu *pmu,
-                  const struct op_program *program, struct op_error *err)
+                  const struct op_evsel *evsel, struct op_error *err)
 {
 	struct op_uprobe_event *event = anchoring->event;
-	AUTO_CLOSE int file = op_uprobe_open_file(program->path, err);
+	AUTO_CLOSE int file = op_uprobe_open_file(evsel->path, err);
 
 	if (file < 0)
 		return file;
 	AUTO_CLOSE int tracefs = op_tracefs_open(pmu, true, err);
 
 	if (tracefs < 0)
-		return tracefs == -EACCES ? op_pmu_explain(pmu, program, EACCES, err) : tracefs;
+		return tracefs == -EACCES ? op_pmu_explain(pmu, evsel, EACCES, err) : tracefs;
 	if ((event->definitions = open_definitions(tracefs)) < 0)
 		return op_fail_system(err, -event->definitions,
 		                      "cannot open uprobe_events in tracefs");
 	remove_stale(event->definitions);
 	flock(event->definitions, LOCK_SH);
 
-	int result = define(event, tracefs, file, program->parts[0].attr.probe_offset);
+	int result = define(event, tracefs, file, evsel->attrs[0].attr.probe_offset);
 
 	if (result < 0)
-		return op_fail_system(err, -result, "cannot define %.100s in tracefs",
-		                      program->name);
-	result = add_anchor(anchoring, pmu, program, file, err);
+		return op_fail_system(err, -result, "cannot define %.100s in tracefs", evsel->name);
+	result = add_anchor(anchoring, pmu, evsel, file, err);
 	flock(event->definitions, LOCK_UN);
 	return result;
 }
 
 int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu,
-                        const struct op_program *program, struct op_uprobe_options options,
+                        const struct op_evsel *evsel, struct op_uprobe_options options,
                         struct op_error *err)
 {
 	struct op_uprobe_event *made = malloc(sizeof(*made));
@@ -212,7 +210,7 @@ int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu
 		return op_fail_memory(err);
 	*made = (struct op_uprobe_event){ .definitions = -1, .anchor = -1 };
 
-	const int result = set_up(&(struct anchoring){ made, options }, pmu, program, err);
+	const int result = set_up(&(struct anchoring){ made, options }, pmu, evsel, err);
 
 	if (result < 0)
 		op_uprobe_event_free(made);

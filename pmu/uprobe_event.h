@@ -19,9 +19,9 @@ struct op_uprobe_options {
 	uint32_t cpu;
 };
 
-/* Defines the probe of `program`. May wait. */
+/* Defines the probe of `evsel`. May wait. */
 int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu,
-                        const struct op_program *program, struct op_uprobe_options options,
+                        const struct op_evsel *evsel, struct op_uprobe_options options,
                         struct op_error *err);
 /* The `config` of its events, whose type is PERF_TYPE_TRACEPOINT. */
 uint64_t op_uprobe_event_id(const struct op_uprobe_event *event);

@@ -35,11 +35,11 @@ static int open_of_task(uint32_t tid, const char *name)
 	return tid ? opened(open(path, O_PATH | O_CLOEXEC)) : -ESRCH;
 }
 
-int op_open_root(const struct op_place *place, enum op_way way)
+int op_open_root(const struct op_map_origin *map_origin, enum op_open_route route)
 {
-	if (way == OP_WAY_OUR_ROOT)
+	if (route == OP_ROUTE_OUR_ROOT)
 		return opened(open("/", O_PATH | O_CLOEXEC));
-	return open_of_task(way == OP_WAY_ROOT ? place->tid : place->parent, "root");
+	return open_of_task(route == OP_ROUTE_ROOT ? map_origin->tid : map_origin->parent, "root");
 }
 
 /* For kernels before 5.6, and filters that forbid openat2. It follows no link at all. */
@@ -85,19 +85,19 @@ int op_only_regular(int fd, struct stat *status)
 	return -EINVAL;
 }
 
-int op_open_place(const struct op_place *place, enum op_way way, const char *path,
-                  struct stat *status)
+int op_open_mapped_file(const struct op_map_origin *map_origin, enum op_open_route route,
+                        const char *path, struct stat *status)
 {
-	if (way == OP_WAY_MAPPING) {
+	if (route == OP_ROUTE_MAPPING) {
 		char name[PROC_PATH_MAX];
 
-		snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, place->start,
-		         place->end);
-		return op_only_regular(open_of_task(place->tid, name), status);
+		snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, map_origin->start,
+		         map_origin->end);
+		return op_only_regular(open_of_task(map_origin->tid, name), status);
 	}
-	if (way == OP_WAY_PROGRAM)
-		return op_only_regular(open_of_task(place->tid, "exe"), status);
-	AUTO_CLOSE int root = op_open_root(place, way);
+	if (route == OP_ROUTE_EXE)
+		return op_only_regular(open_of_task(map_origin->tid, "exe"), status);
+	AUTO_CLOSE int root = op_open_root(map_origin, route);
 
 	return root < 0 ? root : op_only_regular(op_open_in_root(root, path, 0), status);
 }
@@ -154,7 +154,7 @@ static bool tells_generation(int fd)
 	        (uint32_t)filesystem.f_type == BTRFS_SUPER_MAGIC);
 }
 
-int op_look_at(int fd, struct op_look *look)
+int op_file_stat_read(int fd, struct op_file_stat *file_stat)
 {
 	uint8_t head[HEAD_BYTES];
 	struct stat status;
@@ -164,32 +164,33 @@ int op_look_at(int fd, struct op_look *look)
 
 	if (got < 0 || fstat(fd, &status))
 		return op_negative(errno);
-	*look = (struct op_look){
-		.stamp = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
-		           op_timespec_ns(status.st_mtim), op_hash_bytes(head, (size_t)got) },
+	*file_stat = (struct op_file_stat){
+		.file_id = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
+		             op_timespec_ns(status.st_mtim), op_hash_bytes(head, (size_t)got) },
 		.changed = op_timespec_ns(status.st_ctim),
 		.has_generation = tells_generation(fd) && !ioctl(fd, FS_IOC_GETVERSION, generation),
 		.is_elf = got >= SELFMAG && !memcmp(head, ELFMAG, SELFMAG),
 	};
-	look->generation = generation[0];
+	file_stat->generation = generation[0];
 	return 0;
 }
 
-bool op_stamps_equal(const struct op_stamp *a, const struct op_stamp *b)
+bool op_file_ids_equal(const struct op_file_id *a, const struct op_file_id *b)
 {
 	return !memcmp(a, b, sizeof(*a));
 }
 
-bool op_has_stamp(int fd, const struct op_stamp *stamp)
+bool op_has_file_id(int fd, const struct op_file_id *file_id)
 {
-	struct op_look look = { 0 };
+	struct op_file_stat file_stat = { 0 };
 
-	return op_look_at(fd, &look) == 0 && op_stamps_equal(&look.stamp, stamp);
+	return op_file_stat_read(fd, &file_stat) == 0 &&
+	       op_file_ids_equal(&file_stat.file_id, file_id);
 }
 
-int op_open_stamped(int fd, const struct op_stamp *stamp)
+int op_open_same_file(int fd, const struct op_file_id *file_id)
 {
 	AUTO_CLOSE int readable = op_open_to_read(fd);
 
-	return readable < 0 || op_has_stamp(readable, stamp) ? op_take_fd(&readable) : -ESTALE;
+	return readable < 0 || op_has_file_id(readable, file_id) ? op_take_fd(&readable) : -ESTALE;
 }

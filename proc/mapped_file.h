@@ -14,7 +14,7 @@
 #define OP_DELETED_NOTE " (deleted)"
 
 /* Where a file was seen mapped. */
-struct op_place {
+struct op_map_origin {
 	uint32_t tid; /* a thread of the process, or 0 */
 	uint32_t parent;
 	uint64_t start;
@@ -22,22 +22,22 @@ struct op_place {
 };
 
 /* The ways to a mapped file, in the order in which they are tried. */
-enum op_way {
-	OP_WAY_MAPPING, /* these two lead to what the process has mapped right now */
-	OP_WAY_PROGRAM,
-	OP_WAY_ROOT,
-	OP_WAY_PARENT_ROOT,
-	OP_WAY_OUR_ROOT,
-	OP_WAYS,
+enum op_open_route {
+	OP_ROUTE_MAPPING, /* these two lead to what the process has mapped right now */
+	OP_ROUTE_EXE,
+	OP_ROUTE_ROOT,
+	OP_ROUTE_PARENT_ROOT,
+	OP_ROUTE_OUR_ROOT,
+	OP_ROUTES,
 };
 
 /* The root directory that one of the last three ways starts from. */
-int op_open_root(const struct op_place *place, enum op_way way);
+int op_open_root(const struct op_map_origin *map_origin, enum op_open_route route);
 /* O_PATH. No link and no `..` leads out of `root`. */
 int op_open_in_root(int root, const char *path, int flags);
 /* O_PATH, and only a regular file, which need not be the one that was mapped. */
-int op_open_place(const struct op_place *place, enum op_way way, const char *path,
-                  struct stat *status);
+int op_open_mapped_file(const struct op_map_origin *map_origin, enum op_open_route route,
+                        const char *path, struct stat *status);
 /* Passes on an O_PATH descriptor if it is that of a regular file; else closes it. */
 int op_only_regular(int fd, struct stat *status);
 /* Whether the path by which a file was opened ends as `path` does. */
@@ -46,7 +46,7 @@ bool op_has_base_name(int fd, const char *path);
 int op_open_to_read(int fd);
 
 /* Tells a file from all others, and from what it was before it was rewritten. */
-struct op_stamp {
+struct op_file_id {
 	uint64_t device;
 	uint64_t inode;
 	uint64_t size;
@@ -54,8 +54,8 @@ struct op_stamp {
 	uint64_t head; /* a hash of the first page, where the build id is */
 };
 
-struct op_look {
-	struct op_stamp stamp;
+struct op_file_stat {
+	struct op_file_id file_id;
 	uint64_t changed; /* ctime, which a rename moves too, but which cannot be set back */
 	uint32_t generation;
 	bool has_generation;
@@ -63,11 +63,11 @@ struct op_look {
 };
 
 /* Reads a file's first page. `fd` is open for reading. Gives 0 or -errno. */
-int op_look_at(int fd, struct op_look *look);
-bool op_stamps_equal(const struct op_stamp *a, const struct op_stamp *b);
-bool op_has_stamp(int fd, const struct op_stamp *stamp);
+int op_file_stat_read(int fd, struct op_file_stat *file_stat);
+bool op_file_ids_equal(const struct op_file_id *a, const struct op_file_id *b);
+bool op_has_file_id(int fd, const struct op_file_id *file_id);
 /* As op_open_to_read, but -ESTALE unless the file still has this stamp. */
-int op_open_stamped(int fd, const struct op_stamp *stamp);
+int op_open_same_file(int fd, const struct op_file_id *file_id);
 
 static inline uint64_t op_timespec_ns(struct timespec time)
 {

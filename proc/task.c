@@ -26,9 +26,9 @@ enum stat_field {
 	STAT_EXIT_SIGNAL = 38,
 };
 
-bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct op_text *path)
+bool op_proc_parse_map(struct op_cursor line, struct op_mmap *map, struct op_text *path)
 {
-	*map = (struct op_change_map){ .start = op_scan_number(&line, 16) };
+	*map = (struct op_mmap){ .start = op_scan_number(&line, 16) };
 	op_scan_expect(&line, "-");
 	const uint64_t end = op_scan_number(&line, 16);
 	const uint8_t *access = op_cursor_take(&line, strlen(" r-xp"));
@@ -113,15 +113,15 @@ bool op_proc_parse_stat(struct op_cursor text, struct op_proc_status *status)
 /* One process being read. Its folder stays that of the same task even if the pid is used again. */
 struct reading {
 	struct op_proc *proc;
-	uint32_t parts;
+	uint32_t contents;
 	int folder;
 	struct op_text text;
 };
 
-static int read_text(struct reading *reading, const char *name, size_t most, struct op_cursor *text)
+static int read_text(struct reading *reading, const char *name, size_t max, struct op_cursor *text)
 {
 	reading->text.size = 0;
-	const int result = op_read_file(reading->folder, name, most, &reading->text);
+	const int result = op_read_file(reading->folder, name, max, &reading->text);
 
 	*text = op_cursor_over(reading->text.data, reading->text.size);
 	return result;
@@ -172,8 +172,8 @@ static int read_thread(struct reading *reading, uint32_t tid, struct op_proc_sta
 	if (result == 0 && text.left)
 		memcpy(status->comm, text.at, MIN(text.left, OP_COMM_MAX) - 1);
 	snprintf(name, sizeof(name), "task/%" PRIu32 "/status", tid);
-	return result == 0 && (reading->parts & OP_PROC_IDS) ? read_status(reading, name, status)
-	                                                     : result;
+	return result == 0 && (reading->contents & OP_PROC_IDS) ? read_status(reading, name, status)
+	                                                        : result;
 }
 
 static int read_threads(struct reading *reading)
@@ -258,11 +258,11 @@ static int read_maps(struct reading *reading)
 
 		path.size = 0;
 		if (!op_proc_parse_map(line, &entry.map, &path) ||
-		    !(entry.map.executable || (reading->parts & OP_PROC_DATA)))
+		    !(entry.map.executable || (reading->contents & OP_PROC_DATA)))
 			continue;
 		const char *whole = op_text_string(&path);
 
-		entry.is_program = entry.map.executable && !strcmp(whole, program);
+		entry.is_exe = entry.map.executable && !strcmp(whole, program);
 		entry.path = op_arena_string(&proc->strings, as_seen_inside(whole, root));
 		if (path.failed || !entry.path || !OP_VECTOR_PUSH(&proc->maps, entry))
 			return -ENOMEM;
@@ -292,21 +292,22 @@ static int read_maps_of_any_thread(struct reading *reading)
 	return result;
 }
 
-int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts)
+int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t contents)
 {
 	char path[NAME_BYTES];
 
 	snprintf(path, sizeof(path), "/proc/%" PRIu32, tid);
 	AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct reading reading = { proc, parts, folder };
+	struct reading reading = { proc, contents, folder };
 	int result = folder < 0 ? op_negative(errno) : read_stat(&reading);
 
 	proc->tid = tid;
-	if (result == 0 && (parts & OP_PROC_IDS))
+	if (result == 0 && (contents & OP_PROC_IDS))
 		result = read_status(&reading, "status", &proc->status);
-	if (result == 0 && (parts & OP_PROC_THREADS))
+	if (result == 0 && (contents & OP_PROC_THREADS))
 		result = proc->status.leader ? read_threads(&reading) : -ESRCH;
-	if (result == 0 && (parts & OP_PROC_CODE) && proc->live_tid && !proc->status.kernel_thread)
+	if (result == 0 && (contents & OP_PROC_CODE) && proc->live_tid &&
+	    !proc->status.kernel_thread)
 		result = read_maps_of_any_thread(&reading);
 	op_text_free(&reading.text);
 	return result;

@@ -32,12 +32,12 @@ struct op_proc_thread {
 };
 
 struct op_proc_map {
-	struct op_change_map map;
+	struct op_mmap map;
 	const char *path; /* as a record would have it */
-	bool is_program;
+	bool is_exe;
 };
 
-enum op_proc_part {
+enum op_proc_contents {
 	OP_PROC_THREADS = 1 << 0,
 	OP_PROC_IDS = 1 << 1, /* the status file, also of each thread */
 	OP_PROC_CODE = 1 << 2,
@@ -55,12 +55,12 @@ struct op_proc {
 	struct op_arena strings;
 };
 
-/* Reads the stat file and the `parts` of a task into an empty `proc`. Gives 0 or -errno. */
-int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t parts);
+/* Reads the stat file and the `contents` of a task into an empty `proc`. Gives 0 or -errno. */
+int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t contents);
 void op_proc_free(struct op_proc *proc);
 
 /* One line of a maps file; its path is appended. False if it is malformed. */
-bool op_proc_parse_map(struct op_cursor line, struct op_change_map *map, struct op_text *path);
+bool op_proc_parse_map(struct op_cursor line, struct op_mmap *map, struct op_text *path);
 /* Each of these two fills its own fields. */
 bool op_proc_parse_stat(struct op_cursor text, struct op_proc_status *status);
 bool op_proc_parse_status(struct op_cursor text, struct op_proc_status *status);

@@ -14,8 +14,8 @@ enum {
 
 /* Item 0 of each array is [over limit], and is in neither table. A copy has empty tables. */
 struct op_profile {
-	struct op_catalog *catalog;
-	OP_VECTOR(struct op_row) rows;
+	struct op_stack_store *store;
+	OP_VECTOR(struct op_profile_entry) rows;
 	OP_VECTOR(struct op_access) accesses;
 	struct op_table row_table;
 	struct op_table access_table;
@@ -31,17 +31,18 @@ struct op_profile *op_profile_blank(size_t rows)
 		return NULL;
 	}
 	/* The page faults are most of what a copy costs. */
-	explicit_bzero(profile->rows.items, rows * sizeof(struct op_row));
+	explicit_bzero(profile->rows.items, rows * sizeof(struct op_profile_entry));
 	return profile;
 }
 
-static bool fill(struct op_profile *blank, struct op_catalog *catalog, const struct op_row *rows,
-                 size_t row_count, const struct op_access *accesses, size_t access_count)
+static bool fill(struct op_profile *blank, struct op_stack_store *store,
+                 const struct op_profile_entry *rows, size_t row_count,
+                 const struct op_access *accesses, size_t access_count)
 {
 	if (!OP_VECTOR_RESERVE(&blank->rows, row_count) ||
 	    !OP_VECTOR_RESERVE(&blank->accesses, access_count) || !row_count || !access_count)
 		return false;
-	blank->catalog = op_catalog_of(op_ref_get(op_catalog_ref(catalog)));
+	blank->store = op_stack_store_of(op_ref_get(op_stack_store_ref(store)));
 	memcpy(blank->rows.items, rows, row_count * sizeof(*rows));
 	memcpy(blank->accesses.items, accesses, access_count * sizeof(*accesses));
 	blank->rows.count = row_count;
@@ -49,19 +50,20 @@ static bool fill(struct op_profile *blank, struct op_catalog *catalog, const str
 	return true;
 }
 
-struct op_profile *op_profile_new(struct op_catalog *catalog)
+struct op_profile *op_profile_new(struct op_stack_store *store)
 {
 	struct op_profile *profile = op_profile_blank(0);
 
-	if (profile && !fill(profile, catalog, &(struct op_row){ OP_OVER_LIMIT, OP_OVER_LIMIT }, 1,
-	                     &(struct op_access){ OP_OVER_LIMIT }, 1))
+	if (profile &&
+	    !fill(profile, store, &(struct op_profile_entry){ OP_OVER_LIMIT, OP_OVER_LIMIT }, 1,
+	          &(struct op_access){ OP_OVER_LIMIT }, 1))
 		op_profile_free(TAKE(profile));
 	return profile;
 }
 
 bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile)
 {
-	return fill(blank, profile->catalog, profile->rows.items, profile->rows.count,
+	return fill(blank, profile->store, profile->rows.items, profile->rows.count,
 	            profile->accesses.items, profile->accesses.count);
 }
 
@@ -69,8 +71,8 @@ void op_profile_free(struct op_profile *profile)
 {
 	if (!profile)
 		return;
-	if (profile->catalog)
-		op_ref_put(op_catalog_ref(profile->catalog));
+	if (profile->store)
+		op_ref_put(op_stack_store_ref(profile->store));
 	free(profile->rows.items);
 	free(profile->accesses.items);
 	op_table_free(&profile->row_table);
@@ -79,36 +81,37 @@ void op_profile_free(struct op_profile *profile)
 }
 
 /* A row's index, or 0 if it is new and there is no room. */
-static inline uint32_t find_row(struct op_profile *profile, uint32_t context, uint32_t stack)
+static inline uint32_t find_row(struct op_profile *profile, uint32_t task_info, uint32_t stack)
 {
-	const uint64_t hash = op_hash_mix(context, stack);
+	const uint64_t hash = op_hash_mix(task_info, stack);
 	struct op_probe probe = op_table_probe(&profile->row_table, hash);
 	uint32_t id;
 
 	while ((id = op_table_next(&profile->row_table, &probe)))
 		if (profile->rows.items[id].stack == stack &&
-		    profile->rows.items[id].context == context)
+		    profile->rows.items[id].task_info == task_info)
 			return id;
 	id = (uint32_t)profile->rows.count;
-	if (!op_catalog_charge(profile->catalog, sizeof(struct op_row) + OP_TABLE_ENTRY_BYTES) ||
+	if (!op_stack_store_charge(profile->store,
+	                           sizeof(struct op_profile_entry) + OP_TABLE_ENTRY_BYTES) ||
 	    !OP_VECTOR_RESERVE(&profile->rows, (size_t)id + 1) ||
 	    !op_table_add(&profile->row_table, hash, id))
 		return 0;
-	profile->rows.items[profile->rows.count++] = (struct op_row){ context, stack };
+	profile->rows.items[profile->rows.count++] = (struct op_profile_entry){ task_info, stack };
 	return id;
 }
 
-void op_profile_expect(const struct op_profile *profile, uint32_t context, uint32_t stack)
+void op_profile_expect(const struct op_profile *profile, uint32_t task_info, uint32_t stack)
 {
-	op_table_prefetch(&profile->row_table, op_hash_mix(context, stack));
+	op_table_prefetch(&profile->row_table, op_hash_mix(task_info, stack));
 }
 
-void op_profile_add_row(struct op_profile *profile, const struct op_row *more)
+void op_profile_add(struct op_profile *profile, const struct op_profile_entry *more)
 {
-	struct op_row *row = &profile->rows.items[profile->last_row];
+	struct op_profile_entry *row = &profile->rows.items[profile->last_row];
 
-	if (row->stack != more->stack || row->context != more->context || !profile->last_row) {
-		profile->last_row = find_row(profile, more->context, more->stack);
+	if (row->stack != more->stack || row->task_info != more->task_info || !profile->last_row) {
+		profile->last_row = find_row(profile, more->task_info, more->stack);
 		row = &profile->rows.items[profile->last_row];
 	}
 	row->samples += more->samples;
@@ -125,18 +128,19 @@ static uint32_t find_access(struct op_profile *profile, const struct op_frame *d
 
 	while ((id = op_table_next(&profile->access_table, &probe))) {
 		const struct op_access *access = &profile->accesses.items[id];
-		const struct op_frame *known = op_catalog_frame(profile->catalog, access->frame);
+		const struct op_frame *known = op_stack_store_frame(profile->store, access->frame);
 
 		if (access->data_src == data_src && known->image == data->image &&
 		    known->offset == data->offset)
 			return id;
 	}
 	const uint32_t frame =
-		may_add ? op_catalog_add_frame(profile->catalog, data) : OP_OVER_LIMIT;
+		may_add ? op_stack_store_add_frame(profile->store, data) : OP_OVER_LIMIT;
 
 	id = (uint32_t)profile->accesses.count;
 	if (frame == OP_OVER_LIMIT ||
-	    !op_catalog_charge(profile->catalog, sizeof(struct op_access) + OP_TABLE_ENTRY_BYTES) ||
+	    !op_stack_store_charge(profile->store,
+	                           sizeof(struct op_access) + OP_TABLE_ENTRY_BYTES) ||
 	    !OP_VECTOR_RESERVE(&profile->accesses, (size_t)id + 1) ||
 	    !op_table_add(&profile->access_table, hash, id))
 		return 0;
@@ -149,7 +153,7 @@ void op_profile_add_access(struct op_profile *profile, const struct op_frame *da
 {
 	const uint64_t data_src =
 		sample->flags & OP_SAMPLE_DATA_SRC ? op_data_src_level(sample->detail.data_src) : 0;
-	const size_t max_exact = op_catalog_max_bytes(profile->catalog) / CAP_BYTES_PER_ADDRESS;
+	const size_t max_exact = op_stack_store_max_bytes(profile->store) / CAP_BYTES_PER_ADDRESS;
 	uint32_t id = 0;
 
 	/* Anonymous memory has no variables to tell apart. */
@@ -179,7 +183,7 @@ struct op_sums op_profile_sums(const struct op_profile *profile)
 	const size_t first_access = !profile->accesses.items[0].samples;
 
 	return (struct op_sums){
-		.catalog = profile->catalog,
+		.store = profile->store,
 		.rows = profile->rows.items + first_row,
 		.row_count = profile->rows.count - first_row,
 		.accesses = profile->accesses.items + first_access,

@@ -6,7 +6,7 @@
 struct op_profile;
 
 /* Takes a reference to the catalog, whose cap it shares. NULL when out of memory. */
-struct op_profile *op_profile_new(struct op_catalog *catalog);
+struct op_profile *op_profile_new(struct op_stack_store *store);
 /* Memory for a copy of about `rows`, to be got ready before a lock is taken. NULL if there is none.
  */
 struct op_profile *op_profile_blank(size_t rows);
@@ -15,8 +15,8 @@ bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile)
 /* Takes NULL. */
 void op_profile_free(struct op_profile *profile);
 
-struct op_row {
-	uint32_t context;
+struct op_profile_entry {
+	uint32_t task_info;
 	uint32_t stack;
 	uint64_t samples;
 	uint64_t weight; /* the sum of their periods */
@@ -24,9 +24,9 @@ struct op_row {
 
 /* Fetches what adding such a row will look at, so that several cache misses take the time of one.
  */
-void op_profile_expect(const struct op_profile *profile, uint32_t context, uint32_t stack);
+void op_profile_expect(const struct op_profile *profile, uint32_t task_info, uint32_t stack);
 /* These never fail: what does not fit is charged to [over limit]. */
-void op_profile_add_row(struct op_profile *profile, const struct op_row *more);
+void op_profile_add(struct op_profile *profile, const struct op_profile_entry *more);
 /* Also called for a sample with a data address, which is the frame `data`. */
 void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
                            const struct op_sample *sample);
@@ -52,8 +52,8 @@ static inline bool op_data_is_over_limit(const struct op_frame *frame)
 }
 
 struct op_sums {
-	const struct op_catalog *catalog;
-	const struct op_row *rows; /* none is empty */
+	const struct op_stack_store *store;
+	const struct op_profile_entry *rows; /* none is empty */
 	size_t row_count;
 	const struct op_access *accesses;
 	size_t access_count;

@@ -5,7 +5,7 @@
 #include "base/sample.h"
 
 enum {
-	OP_FACT_NAME_MAX = 256,
+	OP_STATS_NAME_MAX = 256,
 	OP_WARNINGS_MAX = 8,
 };
 
@@ -15,8 +15,8 @@ enum op_unit {
 	OP_UNIT_OFF_CPU_NS,
 };
 
-struct op_slot_facts {
-	char event[OP_FACT_NAME_MAX];
+struct op_counter_stats {
+	char event[OP_STATS_NAME_MAX];
 	uint64_t config; /* these four as in perf_event_attr */
 	uint64_t sample_type;
 	uint32_t type;
@@ -46,19 +46,20 @@ struct op_slot_facts {
 	bool ibs_fetch;        /* in a recording, these two units lie among the counters */
 	bool ibs_op;
 	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
-	char missing_cores[OP_FACT_NAME_MAX];
+	char missing_cores[OP_STATS_NAME_MAX];
 };
 
 /* An event that never got a counter has no value, which is not a value of 0. */
-static inline bool op_slot_never_ran(const struct op_slot_facts *slot)
+static inline bool op_counter_never_ran(const struct op_counter_stats *counter)
 {
-	return slot->enabled_ns && !slot->running_ns;
+	return counter->enabled_ns && !counter->running_ns;
 }
 
 /* Whether its share of the time on a counter would read as less than 100.00%. */
-static inline bool op_slot_is_multiplexed(const struct op_slot_facts *slot)
+static inline bool op_counter_is_multiplexed(const struct op_counter_stats *counter)
 {
-	return slot->running_ns && (double)slot->running_ns < 0.99995 * (double)slot->enabled_ns;
+	return counter->running_ns &&
+	       (double)counter->running_ns < 0.99995 * (double)counter->enabled_ns;
 }
 
 enum op_run_state {
@@ -67,11 +68,11 @@ enum op_run_state {
 	OP_RUN_ENDED,
 };
 
-struct op_facts {
+struct op_run_stats {
 	enum op_run_state state;
-	char target[OP_FACT_NAME_MAX]; /* "the whole machine", "pid 12"; not escaped */
-	uint64_t start_ns;             /* on the samples' clock */
-	uint64_t start_epoch_ns;       /* the same moment since 1970; 0 for a recording */
+	char target[OP_STATS_NAME_MAX]; /* "the whole machine", "pid 12"; not escaped */
+	uint64_t start_ns;              /* on the samples' clock */
+	uint64_t start_epoch_ns;        /* the same moment since 1970; 0 for a recording */
 	uint64_t duration_ns;
 	uint32_t cpus; /* sampled */
 	uint32_t depth;
@@ -81,10 +82,10 @@ struct op_facts {
 	uint64_t lost_ring;   /* in per-CPU rings: missing from profiles too */
 	uint64_t lost_buffer; /* in the event buffer: profiles have them */
 	uint64_t received;
-	uint64_t lost_changes; /* records of forks, execs and mappings */
-	bool lost_is_bound;    /* lost_ring includes samples of tasks that were not targets */
-	bool keeps_buffer;     /* buffer_size is not 0 */
-	bool awaits_rotate;    /* of previous/: there is a run, but no rotate yet */
+	uint64_t lost_sideband; /* records of forks, execs and mappings */
+	bool lost_is_bound;     /* lost_ring includes samples of tasks that were not targets */
+	bool keeps_buffer;      /* buffer_size is not 0 */
+	bool awaits_rotate;     /* of previous/: there is a run, but no rotate yet */
 	bool replay;
 	/*
 	 * A confined instance: no output may hold a run-time address. Events then come with `pc` as
@@ -92,7 +93,7 @@ struct op_facts {
 	 * memory still hold their addresses, to be named by.
 	 */
 	bool hide_addresses;
-	struct op_slot_facts slots[OP_SLOTS];
+	struct op_counter_stats counters[OP_COUNTERS];
 	/* Whole sentences, each with its remedy; not escaped. */
 	char warnings[OP_WARNINGS_MAX][OP_ERROR_MAX];
 	uint32_t warning_count;

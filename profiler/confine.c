@@ -26,25 +26,25 @@ int op_confine_class(const struct op_limits *limits, enum op_event_class class,
 	               limits->events == OP_LIMIT_HARDWARE ? "hardware" : "software");
 }
 
-static bool counts_neighbours(const struct op_program *program)
+static bool counts_neighbours(const struct op_evsel *evsel)
 {
-	bool counts = program->whole_cpus_only;
+	bool counts = evsel->whole_cpus_only;
 
 #if defined(__x86_64__) || defined(__i386__)
-	for (uint32_t i = 0; i < program->part_count; i++)
-		counts |= (program->parts[i].attr.config & X86_ANY_THREAD) != 0;
+	for (uint32_t i = 0; i < evsel->attr_count; i++)
+		counts |= (evsel->attrs[i].attr.config & X86_ANY_THREAD) != 0;
 #endif
 	return counts;
 }
 
-int op_confine_program(const struct op_limits *limits, const struct op_program *program,
-                       struct op_error *err)
+int op_confine_evsel(const struct op_limits *limits, const struct op_evsel *evsel,
+                     struct op_error *err)
 {
-	if (op_is_confined(limits) && counts_neighbours(program))
+	if (op_is_confined(limits) && counts_neighbours(evsel))
 		return op_fail(err, EPERM,
 		               "it would count what runs outside this instance's cgroup; write an "
 		               "event that counts one thread");
-	return op_confine_class(limits, program->class, err);
+	return op_confine_class(limits, evsel->class, err);
 }
 
 int op_confine_rate(const struct op_limits *limits, uint64_t rate, struct op_error *err)
@@ -77,7 +77,7 @@ static bool is_in(const struct op_frame *frame, enum op_image_kind kind)
 	return frame->image && op_image_kind(frame->image) == kind;
 }
 
-void op_hide_kernel_frames(struct op_trace *trace)
+void op_hide_kernel_frames(struct op_stack_trace *trace)
 {
 	uint32_t kept = 0;
 
@@ -90,13 +90,14 @@ void op_hide_kernel_frames(struct op_trace *trace)
 	trace->count = kept;
 }
 
-void op_hide_addresses(struct op_event *event, const struct op_trace *trace)
+void op_hide_addresses(struct op_buffered_sample *buffered, const struct op_stack_trace *trace)
 {
 	const struct op_frame *leaf = &trace->frames[0];
 
-	event->pc = is_in(leaf, OP_IMAGE_FILE) || is_in(leaf, OP_IMAGE_VDSO) ? leaf->offset : 0;
-	event->layout = 0;
-	event->flags &= (OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD | OP_SAMPLE_PRECISE | OP_SAMPLE_EXACT);
+	buffered->pc = is_in(leaf, OP_IMAGE_FILE) || is_in(leaf, OP_IMAGE_VDSO) ? leaf->offset : 0;
+	buffered->mapping_set = 0;
+	buffered->flags &=
+		(OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD | OP_SAMPLE_PRECISE | OP_SAMPLE_EXACT);
 }
 
 const char *op_cgroup_within(const char *top, const char *path)

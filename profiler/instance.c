@@ -44,8 +44,8 @@ void op_instance_free(struct op_instance *instance)
 	if (!instance)
 		return;
 	op_run_put(instance->shown);
-	op_symbols_free(instance->tenant.symbols);
-	op_refusals_free(&instance->refusals);
+	op_symbolizer_free(instance->tenant.symbolizer);
+	op_error_log_free(&instance->error_log);
 	free(instance);
 }
 
@@ -60,14 +60,14 @@ void op_instance_update(struct op_instance *instance)
 	if (phase != OP_PHASE_FAILED && !instance->discarded && instance->shown != run) {
 		op_run_put(instance->shown);
 		instance->shown = op_run_get(run);
-		op_refusals_clear(&instance->refusals, "enable");
+		op_error_log_clear(&instance->error_log, "enable");
 		op_instance_touch(instance);
 	}
 	if (phase == OP_PHASE_RUNNING)
 		return;
 	op_run_join(run);
 	if (op_run_failure(run) && !instance->discarded)
-		op_refusals_set(&instance->refusals, "enable", "1", op_run_failure(run));
+		op_error_log_set(&instance->error_log, "enable", "1", op_run_failure(run));
 	op_run_put(TAKE(instance->active));
 	op_instance_touch(instance);
 }
@@ -77,26 +77,27 @@ bool op_instance_is_live(const struct op_instance *instance)
 	return instance->active && instance->active == instance->shown;
 }
 
-const void *op_instance_field(const struct op_instance *instance, const struct op_knob *knob,
+const void *op_instance_field(const struct op_instance *instance, const struct op_setting_def *def,
                               uint32_t index)
 {
 	const struct op_config *config = &instance->settings.config;
-	const void *home = &instance->settings;
+	const void *scope = &instance->settings;
 
-	if (knob->home == OP_HOME_COUNTER)
-		home = &config->counters[index];
-	else if (knob->home == OP_HOME_IBS)
-		home = index == OP_SLOT_IBS_OP ? &config->system.ibs_op : &config->system.ibs_fetch;
-	else if (knob->home == OP_HOME_LIMITS)
-		home = &instance->limits;
-	return (const uint8_t *)home + knob->offset;
+	if (def->scope == OP_SETTING_OF_COUNTER)
+		scope = &config->counters[index];
+	else if (def->scope == OP_SETTING_OF_IBS)
+		scope = index == OP_COUNTER_IBS_OP ? &config->system.ibs_op
+		                                   : &config->system.ibs_fetch;
+	else if (def->scope == OP_SETTING_OF_LIMITS)
+		scope = &instance->limits;
+	return (const uint8_t *)scope + def->offset;
 }
 
-int op_instance_may_set(const struct op_instance *instance, const struct op_knob *knob,
+int op_instance_may_set(const struct op_instance *instance, const struct op_setting_def *def,
                         struct op_error *err)
 {
-	if (instance->active && !instance->discarded && knob->home != OP_HOME_LIMITS &&
-	    !op_knob_is_format(knob))
+	if (instance->active && !instance->discarded && def->scope != OP_SETTING_OF_LIMITS &&
+	    !op_setting_is_format(def))
 		return op_fail(err, EBUSY,
 		               "settings are frozen during a run; write 0 to enable first");
 	return 0;
@@ -126,7 +127,7 @@ static void discard_data(struct op_instance *instance)
 void op_instance_reset(struct op_instance *instance)
 {
 	discard_data(instance);
-	op_refusals_free(&instance->refusals);
+	op_error_log_free(&instance->error_log);
 	instance->settings = *instance->defaults;
 	fit_defaults(instance);
 }
@@ -147,8 +148,8 @@ static int set_limits(struct op_instance *instance, const struct op_limits *limi
 	op_instance_touch(instance);
 	if (!op_is_confined(limits))
 		return 0;
-	if (instance->tenant.symbols)
-		op_symbols_set_max_bytes(instance->tenant.symbols, limits->max_symbol_memory);
+	if (instance->tenant.symbolizer)
+		op_symbolizer_set_max_bytes(instance->tenant.symbolizer, limits->max_symbol_memory);
 	if (strcmp(limits->cgroup, old.cgroup) != 0) {
 		/* The settings and errors may name what lies outside, as much as the samples do. */
 		op_instance_reset(instance);
@@ -173,43 +174,43 @@ int op_instance_set_owner(struct op_instance *instance, struct op_owner owner, s
 	return set_limits(instance, &limits, err);
 }
 
-int op_instance_set(struct op_instance *instance, const struct op_knob *knob, uint32_t index,
+int op_instance_set(struct op_instance *instance, const struct op_setting_def *def, uint32_t index,
                     const void *field, struct op_error *err)
 {
-	const size_t at = (size_t)((const uint8_t *)op_instance_field(instance, knob, index) -
+	const size_t at = (size_t)((const uint8_t *)op_instance_field(instance, def, index) -
 	                           (const uint8_t *)instance);
-	const int result = op_instance_may_set(instance, knob, err);
+	const int result = op_instance_may_set(instance, def, err);
 
 	if (result < 0)
 		return result;
-	if (knob->home == OP_HOME_LIMITS) {
+	if (def->scope == OP_SETTING_OF_LIMITS) {
 		struct op_limits limits = instance->limits;
 
-		memcpy((uint8_t *)&limits + knob->offset, field, knob->size);
+		memcpy((uint8_t *)&limits + def->offset, field, def->size);
 		return set_limits(instance, &limits, err);
 	}
-	if (instance->machine->recording && !knob->in_replay) {
+	if (instance->machine->recording && !def->in_replay) {
 		AUTO_TEXT struct op_text before = { 0 };
 		AUTO_TEXT struct op_text after = { 0 };
 
-		knob->type->show(knob, (const uint8_t *)instance + at, &before);
-		knob->type->show(knob, field, &after);
+		def->type->format(def, (const uint8_t *)instance + at, &before);
+		def->type->format(def, field, &after);
 		if (strcmp(op_text_string(&before), op_text_string(&after)) != 0)
 			return op_fail(err, EROFS,
 			               "the recording fixes this; mount without replay= "
 			               "to choose it");
 	}
-	memcpy((uint8_t *)instance + at, field, knob->size);
+	memcpy((uint8_t *)instance + at, field, def->size);
 	op_instance_touch(instance);
 	return 0;
 }
 
-void op_instance_close_target(struct op_instance *instance, const struct op_knob *knob)
+void op_instance_close_target(struct op_instance *instance, const struct op_setting_def *def)
 {
 	/* A recording has no targets to choose, and so none to leave open. */
 	if (instance->machine->recording)
 		return;
-	memset((uint8_t *)&instance->settings + knob->offset, 0, knob->size);
+	memset((uint8_t *)&instance->settings + def->offset, 0, def->size);
 	op_instance_touch(instance);
 }
 
@@ -223,13 +224,13 @@ int op_instance_start_with(struct op_instance *instance, const struct op_setting
 {
 	struct op_tenant *tenant = &instance->tenant;
 
-	if (op_is_confined(&instance->limits) && !tenant->symbols) {
-		const int result =
-			op_symbols_new_confined(&tenant->symbols, instance->machine->symbols, err);
+	if (op_is_confined(&instance->limits) && !tenant->symbolizer) {
+		const int result = op_symbolizer_new_confined(&tenant->symbolizer,
+		                                              instance->machine->symbolizer, err);
 
 		if (result < 0)
 			return result;
-		op_symbols_set_max_bytes(tenant->symbols, instance->limits.max_symbol_memory);
+		op_symbolizer_set_max_bytes(tenant->symbolizer, instance->limits.max_symbol_memory);
 	}
 	instance->stopping = instance->discarded = false;
 	return op_run_start(&instance->active, instance->machine, settings, &instance->limits,
@@ -248,16 +249,17 @@ uint32_t op_instance_first_sampler(const struct op_instance *instance)
 {
 	const struct op_config *config = &instance->settings.config;
 
-	for (uint32_t slot = 0; slot < OP_SLOTS && instance->shown; slot++) {
-		struct op_ledger *ledger = op_run_ledger(instance->shown);
-		LOCKED(&ledger->lock);
+	for (uint32_t counter = 0; counter < OP_COUNTERS && instance->shown; counter++) {
+		struct op_results *results = op_run_results(instance->shown);
+		LOCKED(&results->lock);
 
-		if (ledger->current.profiles[slot])
-			return slot;
+		if (results->current.profiles[counter])
+			return counter;
 	}
-	for (uint32_t slot = 0; slot < OP_SLOTS; slot++)
-		if (op_slot_is_enabled(config, slot) &&
-		    (slot >= OP_COUNTERS || config->counters[slot].count.kind != OP_COUNT_ONLY))
-			return slot;
+	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++)
+		if (op_counter_is_enabled(config, counter) &&
+		    (counter >= OP_NUMBERED_COUNTERS ||
+		     config->counters[counter].count.kind != OP_COUNT_ONLY))
+			return counter;
 	return 0;
 }

@@ -10,7 +10,7 @@ struct op_instance {
 	const struct op_settings *defaults;
 	struct op_settings settings;
 	struct op_limits limits;
-	struct op_refusals refusals;
+	struct op_error_log error_log;
 	struct op_tenant tenant;
 
 	struct op_run *shown;  /* the run whose data the files hold, or NULL */
@@ -39,16 +39,16 @@ void op_instance_touch(struct op_instance *instance);
 bool op_instance_is_live(const struct op_instance *instance);
 
 /* `index` is the slot, for a knob that belongs to one. */
-const void *op_instance_field(const struct op_instance *instance, const struct op_knob *knob,
+const void *op_instance_field(const struct op_instance *instance, const struct op_setting_def *def,
                               uint32_t index);
 /* Whether the knob can be set now, to anything. */
-int op_instance_may_set(const struct op_instance *instance, const struct op_knob *knob,
+int op_instance_may_set(const struct op_instance *instance, const struct op_setting_def *def,
                         struct op_error *err);
 /* `field` is a parsed value of the knob's type. */
-int op_instance_set(struct op_instance *instance, const struct op_knob *knob, uint32_t index,
+int op_instance_set(struct op_instance *instance, const struct op_setting_def *def, uint32_t index,
                     const void *field, struct op_error *err);
 /* Makes a target read `none`. */
-void op_instance_close_target(struct op_instance *instance, const struct op_knob *knob);
+void op_instance_close_target(struct op_instance *instance, const struct op_setting_def *def);
 int op_instance_set_owner(struct op_instance *instance, struct op_owner owner,
                           struct op_error *err);
 

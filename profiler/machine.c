@@ -27,16 +27,16 @@ static int open_recording(struct op_machine *machine, const char *path, struct o
 
 	for (uint32_t cpu = 0; cpu < info->cpus; cpu++)
 		op_cpuset_add(&machine->cpus, cpu);
-	for (uint32_t i = 0; i < info->program_count; i++) {
-		const struct op_program *program = &info->programs[i];
+	for (uint32_t i = 0; i < info->evsel_count; i++) {
+		const struct op_evsel *evsel = &info->evsels[i];
 		struct op_counter_config *counter = &machine->defaults.counters[i];
 
-		memcpy(counter->event, program->name, sizeof(counter->event));
-		counter->count = program->count;
-		counter->config1 = program->parts[0].attr.config1;
-		counter->precise = program->parts[0].attr.precise_ip;
-		counter->kernel = program->kernel;
-		counter->user = program->user;
+		memcpy(counter->event, evsel->name, sizeof(counter->event));
+		counter->count = evsel->count;
+		counter->config1 = evsel->attrs[0].attr.config1;
+		counter->precise = evsel->attrs[0].attr.precise_ip;
+		counter->kernel = evsel->kernel;
+		counter->user = evsel->user;
 		counter->enabled = true;
 	}
 	return 0;
@@ -47,10 +47,10 @@ static int set_up(struct op_machine *machine, const char *model, const char *rec
 {
 	int result;
 
-	if ((machine->bell = op_bell_new(err)) < 0)
-		return machine->bell;
+	if ((machine->wake_fd = op_eventfd_new(err)) < 0)
+		return machine->wake_fd;
 	if ((result = op_pmu_new(&machine->pmu, model, err)) < 0 ||
-	    (result = op_symbols_new(&machine->symbols, err)) < 0)
+	    (result = op_symbolizer_new(&machine->symbolizer, err)) < 0)
 		return result;
 	op_pmu_set_symbol_finder(machine->pmu, find_function);
 	op_uprobe_events_remove_stale(machine->pmu);
@@ -81,8 +81,8 @@ void op_machine_free(struct op_machine *machine)
 	if (!machine)
 		return;
 	op_recording_free(machine->recording);
-	op_symbols_free(machine->symbols);
+	op_symbolizer_free(machine->symbolizer);
 	op_pmu_free(machine->pmu);
-	op_close(&machine->bell);
+	op_close(&machine->wake_fd);
 	free(machine);
 }

@@ -6,13 +6,13 @@
 
 struct op_machine {
 	struct op_pmu *pmu;
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_recording *recording; /* NULL unless samples come from one */
 	struct op_config defaults;
 	struct op_cpuset cpus; /* every CPU that a sample could come from */
 	uint32_t cpu_end;
 	bool kernel_permitted;
-	int bell; /* rung when something that a request may be waiting for has happened */
+	int wake_fd; /* rung when something that a request may be waiting for has happened */
 };
 
 /* `model` and `recording` may be NULL. Call it before any thread starts. */

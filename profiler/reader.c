@@ -22,7 +22,7 @@ struct marks {
 	size_t passed;
 };
 
-struct op_stream {
+struct op_reader {
 	struct op_run *run;
 	struct op_encoder *encoder;
 	struct op_text bytes;
@@ -41,105 +41,105 @@ struct view {
 };
 
 struct op_encoder *op_encoder_for(struct op_run *run, enum op_buffer_format format,
-                                  struct op_symbols *symbols, struct op_cookies *cookies)
+                                  struct op_symbolizer *symbolizer, struct op_cookies *cookies)
 {
-	struct op_ledger *ledger = op_run_ledger(run);
-	struct op_facts facts;
+	struct op_results *results = op_run_results(run);
+	struct op_run_stats stats;
 
-	pthread_mutex_lock(&ledger->lock);
-	op_ledger_facts(ledger, OP_VIEW_RUN, &facts);
-	pthread_mutex_unlock(&ledger->lock);
+	pthread_mutex_lock(&results->lock);
+	op_results_stats(results, OP_VIEW_RUN, &stats);
+	pthread_mutex_unlock(&results->lock);
 	if (format == OP_FORMAT_OPROFILE)
-		return op_words_encoder_new(cookies, &facts);
-	return format == OP_FORMAT_PERF ? op_perf_encoder_new(symbols, &facts)
-	                                : op_text_encoder_new(symbols, &facts);
+		return op_oprofile_encoder_new(cookies, &stats);
+	return format == OP_FORMAT_PERF ? op_perf_encoder_new(symbolizer, &stats)
+	                                : op_text_encoder_new(symbolizer, &stats);
 }
 
-struct op_stream *op_stream_new(struct op_run *run, struct op_encoder *encoder)
+struct op_reader *op_reader_new(struct op_run *run, struct op_encoder *encoder)
 {
-	struct op_stream *stream = encoder ? calloc(1, sizeof(*stream)) : NULL;
+	struct op_reader *reader = encoder ? calloc(1, sizeof(*reader)) : NULL;
 
-	if (stream)
-		*stream = (struct op_stream){ .run = op_run_get(run), .encoder = encoder };
+	if (reader)
+		*reader = (struct op_reader){ .run = op_run_get(run), .encoder = encoder };
 	else if (encoder)
 		encoder->ops->free(encoder);
-	return stream;
+	return reader;
 }
 
-void op_stream_free(struct op_stream *stream)
+void op_reader_free(struct op_reader *reader)
 {
-	if (!stream)
+	if (!reader)
 		return;
-	stream->encoder->ops->free(stream->encoder);
-	op_run_put(stream->run);
-	op_text_free(&stream->bytes);
-	free(stream->marks.all.items);
-	free(stream);
+	reader->encoder->ops->free(reader->encoder);
+	op_run_put(reader->run);
+	op_text_free(&reader->bytes);
+	free(reader->marks.all.items);
+	free(reader);
 }
 
-const struct op_run *op_stream_run(const struct op_stream *stream)
+const struct op_run *op_reader_run(const struct op_reader *reader)
 {
-	return stream->run;
+	return reader->run;
 }
 
-bool op_stream_is_drained(struct op_run *run)
+bool op_reader_is_drained(struct op_run *run)
 {
-	struct op_ledger *ledger = op_run_ledger(run);
-	LOCKED(&ledger->lock);
+	struct op_results *results = op_run_results(run);
+	LOCKED(&results->lock);
 
-	return op_run_phase(run) == OP_PHASE_ENDED && ledger->greeted &&
-	       ledger->buffer.announced == ledger->buffer.next_number;
+	return op_run_phase(run) == OP_PHASE_ENDED && results->header_sent &&
+	       results->buffer.announced == results->buffer.next_number;
 }
 
-enum op_stream_state op_stream_state(struct op_stream *stream, bool eager)
+enum op_reader_state op_reader_state(struct op_reader *reader, bool eager)
 {
-	struct op_ledger *ledger = op_run_ledger(stream->run);
+	struct op_results *results = op_run_results(reader->run);
 
-	if (stream->sent < stream->bytes.size)
-		return OP_STREAM_BYTES;
+	if (reader->sent < reader->bytes.size)
+		return OP_READER_BYTES;
 
-	LOCKED(&ledger->lock);
-	const bool ended = op_run_phase(stream->run) == OP_PHASE_ENDED;
-	const bool has_news = ledger->buffer.announced < ledger->buffer.next_number;
+	LOCKED(&results->lock);
+	const bool ended = op_run_phase(reader->run) == OP_PHASE_ENDED;
+	const bool has_news = results->buffer.announced < results->buffer.next_number;
 
-	if (has_news && (ended || eager || ledger->ready))
-		return OP_STREAM_FILL;
+	if (has_news && (ended || eager || results->ready))
+		return OP_READER_FILL;
 	/* A run with no samples still makes a whole, empty stream. */
 	if (ended)
-		return ledger->greeted || stream->begun ? OP_STREAM_END : OP_STREAM_FILL;
-	ledger->ready = false;
-	ledger->reader_waiting = true;
-	return OP_STREAM_WAIT;
+		return results->header_sent || reader->begun ? OP_READER_END : OP_READER_FILL;
+	results->ready = false;
+	results->reader_waiting = true;
+	return OP_READER_WAIT;
 }
 
 /* The last record that is encoded but not yet handed out, or NULL. */
-static const struct mark *last_pending(const struct op_stream *stream)
+static const struct mark *last_pending(const struct op_reader *reader)
 {
-	const struct marks *marks = &stream->marks;
+	const struct marks *marks = &reader->marks;
 
 	return marks->passed < marks->all.count ? &marks->all.items[marks->all.count - 1] : NULL;
 }
 
-bool op_stream_can_extend(struct op_stream *stream)
+bool op_reader_can_extend(struct op_reader *reader)
 {
-	struct op_ledger *ledger = op_run_ledger(stream->run);
-	const struct mark *last = last_pending(stream);
-	LOCKED(&ledger->lock);
+	struct op_results *results = op_run_results(reader->run);
+	const struct mark *last = last_pending(reader);
+	LOCKED(&results->lock);
 
-	return op_run_phase(stream->run) == OP_PHASE_ENDED &&
-	       (last ? last->number : ledger->buffer.announced) < ledger->buffer.next_number;
+	return op_run_phase(reader->run) == OP_PHASE_ENDED &&
+	       (last ? last->number : results->buffer.announced) < results->buffer.next_number;
 }
 
 /* Needs the lock. The caller frees `spans`, which is NULL when out of memory. */
-static struct view look(const struct op_ledger *ledger, size_t max_spans)
+static struct view look(const struct op_results *results, size_t max_spans)
 {
 	struct view view = { .spans = calloc(max_spans, sizeof(*view.spans)),
-		             .from = ledger->buffer.announced };
+		             .from = results->buffer.announced };
 
 	if (!view.spans)
 		return view;
-	view.count = op_event_buffer_peek(&ledger->buffer, view.spans, max_spans);
-	view.to = view.count < max_spans ? ledger->buffer.next_number : 0;
+	view.count = op_event_buffer_peek(&results->buffer, view.spans, max_spans);
+	view.to = view.count < max_spans ? results->buffer.next_number : 0;
 	return view;
 }
 
@@ -178,9 +178,10 @@ static void tell_gap(struct encoding *pass, uint64_t number)
 }
 
 /* False if the pass can go no further. */
-static bool prepare_from(struct encoding *pass, struct op_span span, const struct op_event *event)
+static bool prepare_from(struct encoding *pass, struct op_span span,
+                         const struct op_buffered_sample *buffered)
 {
-	span.first = event;
+	span.first = buffered;
 	if (!pass->may_wait)
 		pass->held_up = true;
 	else if (pass->encoder->ops->prepare(pass->encoder, &span) < 0)
@@ -194,19 +195,19 @@ static void encode_span(struct encoding *pass, const struct op_span *span)
 	const struct op_encoder_ops *ops = encoder->ops;
 	bool prepared = false;
 
-	for (const struct op_event *event = span->first; event != span->end && goes_on(pass);
-	     event = op_event_next(event)) {
-		if (event->number < pass->next)
+	for (const struct op_buffered_sample *buffered = span->first;
+	     buffered != span->end && goes_on(pass); buffered = op_buffered_sample_next(buffered)) {
+		if (buffered->number < pass->next)
 			continue;
-		if (!prepared && !(ops->knows && ops->knows(encoder, span, event))) {
-			if (!prepare_from(pass, *span, event))
+		if (!prepared && !(ops->knows && ops->knows(encoder, span, buffered))) {
+			if (!prepare_from(pass, *span, buffered))
 				return;
 			prepared = true;
 		}
-		if (event->number > pass->next)
-			tell_gap(pass, event->number);
-		ops->event(encoder, event, pass->text);
-		pass->next = event->number + 1;
+		if (buffered->number > pass->next)
+			tell_gap(pass, buffered->number);
+		ops->buffered(encoder, buffered, pass->text);
+		pass->next = buffered->number + 1;
 		pass->samples++;
 		add_mark(pass);
 		if (pass->discarded && pass->text->size >= MEASURE_BYTES) {
@@ -233,122 +234,122 @@ static int encode(struct encoding *pass, const struct view *view)
 }
 
 /* Drops the bytes and marks that have been handed out. */
-static void compact(struct op_stream *stream)
+static void compact(struct op_reader *reader)
 {
-	struct marks *marks = &stream->marks;
+	struct marks *marks = &reader->marks;
 	const uint32_t samples = marks->passed ? marks->all.items[marks->passed - 1].samples : 0;
 
-	stream->bytes.size -= stream->sent;
-	if (stream->bytes.size)
-		memmove(stream->bytes.data, stream->bytes.data + stream->sent, stream->bytes.size);
+	reader->bytes.size -= reader->sent;
+	if (reader->bytes.size)
+		memmove(reader->bytes.data, reader->bytes.data + reader->sent, reader->bytes.size);
 	marks->all.count -= marks->passed;
 	for (size_t i = 0; i < marks->all.count; i++) {
 		marks->all.items[i] = marks->all.items[marks->passed + i];
-		marks->all.items[i].end -= (uint32_t)stream->sent;
+		marks->all.items[i].end -= (uint32_t)reader->sent;
 		marks->all.items[i].samples -= samples;
 	}
-	stream->sent = marks->passed = 0;
+	reader->sent = marks->passed = 0;
 }
 
-int op_stream_fill(struct op_stream *stream, size_t bytes, bool may_wait)
+int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 {
-	struct op_ledger *ledger = op_run_ledger(stream->run);
+	struct op_results *results = op_run_results(reader->run);
 
-	if (stream->broken)
+	if (reader->broken)
 		return -ENOMEM;
-	if (!may_wait && !(stream->begun && stream->encoder->ops->knows))
+	if (!may_wait && !(reader->begun && reader->encoder->ops->knows))
 		return -EAGAIN;
-	compact(stream);
-	if (!stream->begun)
-		stream->encoder->ops->begin(stream->encoder, &stream->bytes);
-	stream->begun = true;
-	pthread_mutex_lock(&ledger->lock);
+	compact(reader);
+	if (!reader->begun)
+		reader->encoder->ops->begin(reader->encoder, &reader->bytes);
+	reader->begun = true;
+	pthread_mutex_lock(&results->lock);
 	/* Pending records are still in the buffer, each in a span of its own at worst. */
-	const struct view view = look(ledger, SPANS_PER_FILL + stream->marks.all.count);
+	const struct view view = look(results, SPANS_PER_FILL + reader->marks.all.count);
 
 	/* What comes after this look gathers until it is due. */
-	ledger->ready &= !view.to;
-	pthread_mutex_unlock(&ledger->lock);
+	results->ready &= !view.to;
+	pthread_mutex_unlock(&results->lock);
 
-	const size_t before = stream->bytes.size;
-	const struct mark *last = last_pending(stream);
-	struct encoding pass = { stream->encoder,
-		                 &stream->bytes,
-		                 &stream->marks,
+	const size_t before = reader->bytes.size;
+	const struct mark *last = last_pending(reader);
+	struct encoding pass = { reader->encoder,
+		                 &reader->bytes,
+		                 &reader->marks,
 		                 before + bytes,
 		                 may_wait,
 		                 .next = last ? last->number : 0,
 		                 .samples = last ? last->samples : 0 };
 
-	stream->broken = encode(&pass, &view) < 0;
-	if (stream->broken)
-		stream->bytes.size = stream->marks.all.count = 0;
+	reader->broken = encode(&pass, &view) < 0;
+	if (reader->broken)
+		reader->bytes.size = reader->marks.all.count = 0;
 	/* A format may have no words for a record, and then no read will come to pass it. */
-	else if (!stream->bytes.size)
-		op_stream_advance(stream, 0);
+	else if (!reader->bytes.size)
+		op_reader_advance(reader, 0);
 
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
-	ledger->ready |= !goes_on(&pass);
-	if (stream->broken)
+	results->ready |= !goes_on(&pass);
+	if (reader->broken)
 		return -ENOMEM;
-	return pass.held_up && stream->bytes.size == before ? -EAGAIN : 0;
+	return pass.held_up && reader->bytes.size == before ? -EAGAIN : 0;
 }
 
-struct op_cursor op_stream_bytes(const struct op_stream *stream)
+struct op_cursor op_reader_bytes(const struct op_reader *reader)
 {
-	struct op_cursor bytes = op_cursor_over(stream->bytes.data, stream->bytes.size);
+	struct op_cursor bytes = op_cursor_over(reader->bytes.data, reader->bytes.size);
 
-	op_cursor_take(&bytes, stream->sent);
+	op_cursor_take(&bytes, reader->sent);
 	return bytes;
 }
 
-void op_stream_advance(struct op_stream *stream, size_t size)
+void op_reader_advance(struct op_reader *reader, size_t size)
 {
-	struct op_ledger *ledger = op_run_ledger(stream->run);
-	struct marks *marks = &stream->marks;
+	struct op_results *results = op_run_results(reader->run);
+	struct marks *marks = &reader->marks;
 	const size_t before = marks->passed;
 
-	stream->sent += size;
-	if (stream->sent == stream->bytes.size)
+	reader->sent += size;
+	if (reader->sent == reader->bytes.size)
 		marks->passed = marks->all.count;
 	while (marks->passed < marks->all.count &&
-	       marks->all.items[marks->passed].end <= stream->sent)
+	       marks->all.items[marks->passed].end <= reader->sent)
 		marks->passed++;
 
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
-	ledger->greeted |= stream->begun && stream->sent == stream->bytes.size;
+	results->header_sent |= reader->begun && reader->sent == reader->bytes.size;
 	if (marks->passed == before)
 		return;
 	const struct mark *last = &marks->all.items[marks->passed - 1];
 
-	ledger->greeted = true;
-	op_event_buffer_consume(&ledger->buffer, last->number,
+	results->header_sent = true;
+	op_event_buffer_consume(&results->buffer, last->number,
 	                        last->samples -
 	                                (before ? marks->all.items[before - 1].samples : 0));
 }
 
 static int encode_all(struct op_run *run, struct encoding pass)
 {
-	struct op_ledger *ledger = op_run_ledger(run);
+	struct op_results *results = op_run_results(run);
 
-	pthread_mutex_lock(&ledger->lock);
-	const struct view view = look(ledger, op_event_buffer_span_count(&ledger->buffer) + 1);
+	pthread_mutex_lock(&results->lock);
+	const struct view view = look(results, op_event_buffer_span_count(&results->buffer) + 1);
 
-	pthread_mutex_unlock(&ledger->lock);
+	pthread_mutex_unlock(&results->lock);
 	pass.enough = SIZE_MAX;
 	pass.may_wait = true;
 	pass.encoder->ops->begin(pass.encoder, pass.text);
 	return encode(&pass, &view);
 }
 
-int op_stream_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text)
+int op_reader_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text)
 {
 	return encode_all(run, (struct encoding){ encoder, text });
 }
 
-int op_stream_measure(struct op_run *run, struct op_encoder *encoder, uint64_t *bytes)
+int op_reader_measure(struct op_run *run, struct op_encoder *encoder, uint64_t *bytes)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 	uint64_t discarded = 0;

@@ -9,10 +9,10 @@ struct item {
 };
 
 struct walk {
-	struct op_tree *tree;
-	const struct op_row *rows;
-	struct op_ids by_frame; /* ranks, once rank_labels has run */
-	struct op_ids by_context;
+	struct op_call_tree *tree;
+	const struct op_profile_entry *rows;
+	struct op_id_map by_frame; /* ranks, once rank_labels has run */
+	struct op_id_map by_task_info;
 	uint32_t *by_rank; /* label ids; rank 0 has none */
 	struct item *items;
 	uint64_t draws;
@@ -20,28 +20,28 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
-	op_ids_free(&walk->by_frame);
-	op_ids_free(&walk->by_context);
+	op_id_map_free(&walk->by_frame);
+	op_id_map_free(&walk->by_task_info);
 	free(walk->by_rank);
 	free(walk->items);
 }
 
-static int compare_labels(const void *left, const void *right, void *labels)
+static int compare_keys(const void *left, const void *right, void *keys)
 {
-	return op_label_compare(op_labels_at(labels, *(const uint32_t *)left),
-	                        op_labels_at(labels, *(const uint32_t *)right));
+	return op_group_key_compare(op_group_keys_at(keys, *(const uint32_t *)left),
+	                            op_group_keys_at(keys, *(const uint32_t *)right));
 }
 
-static void renumber(struct op_ids *ids, const uint32_t *numbers)
+static void renumber(struct op_id_map *ids, const uint32_t *numbers)
 {
 	for (size_t i = 0; i < ids->capacity; i++)
 		ids->values[i] = numbers[ids->values[i]];
 }
 
-static bool rank_labels(struct walk *walk)
+static bool rank_keys(struct walk *walk)
 {
-	struct op_labels *labels = &walk->tree->labels;
-	const size_t count = labels->list.count;
+	struct op_group_keys *keys = &walk->tree->keys;
+	const size_t count = keys->list.count;
 	AUTO_FREE uint32_t *ranks = calloc(count + 1, sizeof(*ranks));
 
 	walk->by_rank = calloc(count + 1, sizeof(*walk->by_rank));
@@ -49,11 +49,11 @@ static bool rank_labels(struct walk *walk)
 		return false;
 	for (uint32_t id = 1; id <= count; id++)
 		walk->by_rank[id] = id;
-	qsort_r(walk->by_rank + 1, count, sizeof(*walk->by_rank), compare_labels, labels);
+	qsort_r(walk->by_rank + 1, count, sizeof(*walk->by_rank), compare_keys, keys);
 	for (uint32_t rank = 1; rank <= count; rank++)
 		ranks[walk->by_rank[rank]] = rank;
 	renumber(&walk->by_frame, ranks);
-	renumber(&walk->by_context, ranks);
+	renumber(&walk->by_task_info, ranks);
 	return true;
 }
 
@@ -94,9 +94,9 @@ static void sort_items(struct walk *walk, struct item *items, size_t count)
 }
 
 /* Adds an item to its node, and gives it the key of the level below. */
-static void descend(const struct walk *walk, struct item *item, struct op_tree_node *node)
+static void descend(const struct walk *walk, struct item *item, struct op_call_tree_node *node)
 {
-	const struct op_row *row = &walk->rows[item->row];
+	const struct op_profile_entry *row = &walk->rows[item->row];
 
 	node->samples += row->samples;
 	node->weight += row->weight;
@@ -120,7 +120,7 @@ static void walk_level(struct walk *walk, struct item *items, size_t count, uint
 	while (at < count) {
 		const size_t first = at;
 		const uint32_t key = items[first].key;
-		struct op_tree_node node = { .label = walk->by_rank[key], .depth = depth };
+		struct op_call_tree_node node = { .key = walk->by_rank[key], .depth = depth };
 
 		while (at < count && items[at].key == key)
 			descend(walk, &items[at++], &node);
@@ -129,41 +129,43 @@ static void walk_level(struct walk *walk, struct item *items, size_t count, uint
 	}
 }
 
-static bool label_threads(struct walk *walk, const struct op_sums *sums)
+static bool key_threads(struct walk *walk, const struct op_sums *sums)
 {
 	for (size_t i = 0; i < sums->row_count; i++) {
-		const uint32_t context = sums->rows[i].context;
-		uint32_t *id = op_ids_at(&walk->by_context, context);
+		const uint32_t task_info = sums->rows[i].task_info;
+		uint32_t *id = op_id_map_at(&walk->by_task_info, task_info);
 
 		if (id && !*id)
-			*id = op_labels_add(
-				&walk->tree->labels,
-				(struct op_label){ op_catalog_context(sums->catalog, context)->comm,
-			                           .number = walk->tree->thread_number });
+			*id = op_group_keys_add(
+				&walk->tree->keys,
+				(struct op_group_key){
+					op_stack_store_task_info(sums->store, task_info)->comm,
+					.number = walk->tree->thread_number });
 		if (!id || !*id)
 			return false;
 	}
 	return true;
 }
 
-bool op_tree_walk(struct op_tree *tree, const struct op_digest *digest)
+bool op_call_tree_walk(struct op_call_tree *tree, const struct op_symbolized_profile *profile)
 {
-	const struct op_sums *sums = &digest->sums;
+	const struct op_sums *sums = &profile->sums;
 	CLEANUP(walk_free) struct walk walk = { .tree = tree, .rows = sums->rows };
 
 	if (!sums->row_count)
 		return true;
-	if (!op_digest_label(digest, tree->frame_label, &tree->labels, &walk.by_frame) ||
-	    !label_threads(&walk, sums) || !rank_labels(&walk) ||
+	if (!op_symbolized_group(profile, tree->frame_key, &tree->keys, &walk.by_frame) ||
+	    !key_threads(&walk, sums) || !rank_keys(&walk) ||
 	    !(walk.items = calloc(sums->row_count, sizeof(*walk.items))))
 		return false;
 	for (uint32_t i = 0; i < sums->row_count; i++) {
-		const struct op_stack stack = op_catalog_stack(sums->catalog, sums->rows[i].stack);
+		const struct op_stack stack =
+			op_stack_store_stack(sums->store, sums->rows[i].stack);
 
 		walk.items[i] = (struct item){
 			.frames = stack.frames,
 			.row = i,
-			.key = walk.by_context.values[sums->rows[i].context],
+			.key = walk.by_task_info.values[sums->rows[i].task_info],
 			.left = stack.count,
 		};
 	}

@@ -6,8 +6,8 @@
 
 #include "report/symbolized.h"
 
-struct op_tree_node {
-	uint32_t label;
+struct op_call_tree_node {
+	uint32_t key;
 	uint32_t depth; /* 0 is a thread's name */
 	uint64_t samples;
 	uint64_t weight;
@@ -15,13 +15,13 @@ struct op_tree_node {
 	uint64_t self_weight;
 };
 
-struct op_tree {
-	op_frame_label *frame_label;
+struct op_call_tree {
+	op_frame_key *frame_key;
 	uint64_t thread_number; /* the `number` of a thread name's label */
 	/* Parents come before their children. Gives whether to go on to those. */
-	bool (*visit)(struct op_tree *tree, const struct op_tree_node *node);
-	struct op_labels labels; /* complete by the first visit; the caller frees them */
+	bool (*visit)(struct op_call_tree *tree, const struct op_call_tree_node *node);
+	struct op_group_keys keys; /* complete by the first visit; the caller frees them */
 };
 
 /* False when out of memory. */
-bool op_tree_walk(struct op_tree *tree, const struct op_digest *digest);
+bool op_call_tree_walk(struct op_call_tree *tree, const struct op_symbolized_profile *profile);

@@ -166,13 +166,13 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_WAIT_SAMPLE_LOST] = { "no sample came from the switch that began the wait" },
 };
 
-void op_format_cause(struct op_text *text, enum op_cause cause, const struct op_facts *facts)
+void op_format_cause(struct op_text *text, enum op_cause cause, const struct op_run_stats *stats)
 {
 	const struct wording *wording = &wordings[cause];
 	const char *hint =
-		facts->replay && wording->replay_hint ? wording->replay_hint : wording->hint;
+		stats->replay && wording->replay_hint ? wording->replay_hint : wording->hint;
 
-	if (facts->hide_addresses && wording->confined) {
+	if (stats->hide_addresses && wording->confined) {
 		op_text_add(text, wording->confined);
 		return;
 	}

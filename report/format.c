@@ -1,6 +1,6 @@
 #include "report/format.h"
 
-void op_show_name(struct op_text *text, const char *name, const char *also)
+void op_format_name(struct op_text *text, const char *name, const char *also)
 {
 	if (*name)
 		op_text_escaped(text, name, also);
@@ -33,23 +33,23 @@ const char *op_short_image(const char *path)
 	return slash && slash[1] ? slash + 1 : path;
 }
 
-const char *op_slot_name(uint32_t slot)
+const char *op_counter_name(uint32_t counter)
 {
-	static const char *const names[OP_SLOTS] = {
+	static const char *const names[OP_COUNTERS] = {
 		"0", "1", "2", "3", "4", "5", "6", "7", "ibs_fetch", "ibs_op",
 	};
 
-	return names[slot];
+	return names[counter];
 }
 
-void op_show_count(struct op_text *text, const struct op_slot_facts *slot)
+void op_format_count(struct op_text *text, const struct op_counter_stats *counter)
 {
-	op_text_decimal(text, slot->rate ? slot->rate : slot->period);
-	if (slot->rate)
+	op_text_decimal(text, counter->rate ? counter->rate : counter->period);
+	if (counter->rate)
 		op_text_add(text, "hz");
 }
 
-void op_show_time(struct op_text *text, uint64_t ns)
+void op_format_time(struct op_text *text, uint64_t ns)
 {
 	if (ns < NS_PER_SEC / 10)
 		op_text_printf(text, "%.3f ms", (double)ns / NS_PER_MS);
@@ -57,16 +57,16 @@ void op_show_time(struct op_text *text, uint64_t ns)
 		op_text_printf(text, "%.3f s", (double)ns / NS_PER_SEC);
 }
 
-void op_show_counted(struct op_text *text, uint64_t count, const char *noun)
+void op_format_counted(struct op_text *text, uint64_t count, const char *noun)
 {
 	op_text_decimal(text, count);
 	op_text_printf(text, " %s%s", noun, count == 1 ? "" : "s");
 }
 
-void op_show_amount(struct op_text *text, enum op_unit unit, uint64_t weight)
+void op_format_amount(struct op_text *text, enum op_unit unit, uint64_t weight)
 {
 	if (unit == OP_UNIT_EVENTS)
-		op_show_counted(text, weight, "event");
+		op_format_counted(text, weight, "event");
 	else
-		op_show_time(text, weight);
+		op_format_time(text, weight);
 }

@@ -6,7 +6,7 @@
 #include "symbols/image.h"
 
 /* As op_text_escaped. An empty name is written \x00, so that no field is ever empty. */
-void op_show_name(struct op_text *text, const char *name, const char *also);
+void op_format_name(struct op_text *text, const char *name, const char *also);
 
 /* A frame's image path, or the marker that stands for one. Not escaped. */
 const char *op_frame_image(const struct op_frame *frame);
@@ -14,24 +14,24 @@ const char *op_frame_image(const struct op_frame *frame);
 const char *op_short_image(const char *path);
 
 /* The slot's directory: "0", "ibs_op". */
-const char *op_slot_name(uint32_t slot);
+const char *op_counter_name(uint32_t counter);
 
-static inline bool op_slot_samples(const struct op_slot_facts *slot)
+static inline bool op_counter_samples(const struct op_counter_stats *counter)
 {
-	return slot->enabled && (slot->period || slot->rate);
+	return counter->enabled && (counter->period || counter->rate);
 }
 
 /* "999hz", "100000" or "0", as `count` takes it. */
-void op_show_count(struct op_text *text, const struct op_slot_facts *slot);
+void op_format_count(struct op_text *text, const struct op_counter_stats *counter);
 
 /* "2.010 s", or "3.200 ms" below a tenth of a second. */
-void op_show_time(struct op_text *text, uint64_t ns);
+void op_format_time(struct op_text *text, uint64_t ns);
 
 /* "1 sample", "2 samples". */
-void op_show_counted(struct op_text *text, uint64_t count, const char *noun);
+void op_format_counted(struct op_text *text, uint64_t count, const char *noun);
 
 /* A weight, as a time or as "12 events". */
-void op_show_amount(struct op_text *text, enum op_unit unit, uint64_t weight);
+void op_format_amount(struct op_text *text, enum op_unit unit, uint64_t weight);
 
 static inline double op_percent(uint64_t part, uint64_t whole)
 {

@@ -11,7 +11,7 @@ static int compare_strings(const char *a, const char *b)
 	return a ? 1 : -1;
 }
 
-int op_label_compare(const struct op_label *a, const struct op_label *b)
+int op_group_key_compare(const struct op_group_key *a, const struct op_group_key *b)
 {
 	int order = compare_strings(a->name, b->name);
 
@@ -27,44 +27,44 @@ static uint64_t hash_string(uint64_t hash, const char *string)
 	return op_hash_mix(hash, string ? op_hash_bytes(string, strlen(string)) : 0);
 }
 
-static uint64_t hash_label(const struct op_label *label)
+static uint64_t hash_key(const struct op_group_key *key)
 {
-	return hash_string(hash_string(hash_string(label->number, label->name), label->image),
-	                   label->file);
+	return hash_string(hash_string(hash_string(key->number, key->name), key->image), key->file);
 }
 
-static uint32_t find(const struct op_labels *labels, const struct op_label *label, uint64_t hash)
+static uint32_t find(const struct op_group_keys *keys, const struct op_group_key *key,
+                     uint64_t hash)
 {
-	struct op_probe probe = op_table_probe(&labels->table, hash);
+	struct op_probe probe = op_table_probe(&keys->table, hash);
 
-	for (uint32_t id; (id = op_table_next(&labels->table, &probe));)
-		if (op_label_compare(op_labels_at(labels, id), label) == 0)
+	for (uint32_t id; (id = op_table_next(&keys->table, &probe));)
+		if (op_group_key_compare(op_group_keys_at(keys, id), key) == 0)
 			return id;
 	return 0;
 }
 
-uint32_t op_labels_find(const struct op_labels *labels, struct op_label label)
+uint32_t op_group_keys_find(const struct op_group_keys *keys, struct op_group_key key)
 {
-	return find(labels, &label, hash_label(&label));
+	return find(keys, &key, hash_key(&key));
 }
 
-uint32_t op_labels_add(struct op_labels *labels, struct op_label label)
+uint32_t op_group_keys_add(struct op_group_keys *keys, struct op_group_key key)
 {
-	const uint64_t hash = hash_label(&label);
-	uint32_t id = find(labels, &label, hash);
+	const uint64_t hash = hash_key(&key);
+	uint32_t id = find(keys, &key, hash);
 
 	if (id)
 		return id;
-	id = (uint32_t)labels->list.count + 1;
-	if (!OP_VECTOR_RESERVE(&labels->list, id) || !op_table_add(&labels->table, hash, id))
+	id = (uint32_t)keys->list.count + 1;
+	if (!OP_VECTOR_RESERVE(&keys->list, id) || !op_table_add(&keys->table, hash, id))
 		return 0;
-	labels->list.items[labels->list.count++] = label;
+	keys->list.items[keys->list.count++] = key;
 	return id;
 }
 
-void op_labels_free(struct op_labels *labels)
+void op_group_keys_free(struct op_group_keys *keys)
 {
-	free(labels->list.items);
-	op_table_free(&labels->table);
-	*labels = (struct op_labels){ 0 };
+	free(keys->list.items);
+	op_table_free(&keys->table);
+	*keys = (struct op_group_keys){ 0 };
 }

@@ -5,28 +5,29 @@
 #include "base/vector.h"
 
 /* What a report sums by: a function, a source line, a process. Any string may be NULL. */
-struct op_label {
+struct op_group_key {
 	const char *name;
 	const char *image;
 	const char *file;
 	uint64_t number;
 };
 
-struct op_labels {
-	OP_VECTOR(struct op_label) list;
+struct op_group_keys {
+	OP_VECTOR(struct op_group_key) list;
 	struct op_table table;
 };
 
 /* 0 when out of memory. */
-uint32_t op_labels_add(struct op_labels *labels, struct op_label label);
+uint32_t op_group_keys_add(struct op_group_keys *keys, struct op_group_key key);
 /* 0 if it is not there. */
-uint32_t op_labels_find(const struct op_labels *labels, struct op_label label);
-void op_labels_free(struct op_labels *labels);
+uint32_t op_group_keys_find(const struct op_group_keys *keys, struct op_group_key key);
+void op_group_keys_free(struct op_group_keys *keys);
 
-static inline const struct op_label *op_labels_at(const struct op_labels *labels, uint32_t id)
+static inline const struct op_group_key *op_group_keys_at(const struct op_group_keys *keys,
+                                                          uint32_t id)
 {
-	return &labels->list.items[id - 1];
+	return &keys->list.items[id - 1];
 }
 
 /* By name, then by the other fields. */
-int op_label_compare(const struct op_label *a, const struct op_label *b);
+int op_group_key_compare(const struct op_group_key *a, const struct op_group_key *b);

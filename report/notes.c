@@ -10,44 +10,45 @@ enum {
 	MAX_FILES_NAMED = 3, /* in one note */
 };
 
-void op_show_title(struct op_text *text, const struct op_digest *digest)
+void op_format_title(struct op_text *text, const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
-	const struct op_facts *facts = digest->facts;
-	const uint64_t stolen = op_stolen_weight(slot, digest->weight);
+	const struct op_counter_stats *counter = profile->counter;
+	const struct op_run_stats *stats = profile->stats;
+	const uint64_t stolen = op_stolen_weight(counter, profile->weight);
 
-	if (facts->state == OP_RUN_NONE || !slot->enabled) {
+	if (stats->state == OP_RUN_NONE || !counter->enabled) {
 		op_text_add(text, "No profile");
 		return;
 	}
-	op_show_name(text, slot->event, "");
-	if (slot->unit != OP_UNIT_OFF_CPU_NS && (slot->rate || slot->period > 1)) {
-		op_text_add(text, slot->rate ? " at " : ", a sample every ");
-		op_show_count(text, slot);
-		op_text_add(text, !slot->rate && slot->unit == OP_UNIT_CPU_NS ? " ns" : "");
+	op_format_name(text, counter->event, "");
+	if (counter->unit != OP_UNIT_OFF_CPU_NS && (counter->rate || counter->period > 1)) {
+		op_text_add(text, counter->rate ? " at " : ", a sample every ");
+		op_format_count(text, counter);
+		op_text_add(text, !counter->rate && counter->unit == OP_UNIT_CPU_NS ? " ns" : "");
 	}
 	op_text_add(text, ": ");
-	op_show_counted(text, digest->samples, "sample");
+	op_format_counted(text, profile->samples, "sample");
 	op_text_add(text, " (");
-	op_show_amount(text, slot->unit, digest->weight - stolen);
-	if (slot->unit != OP_UNIT_EVENTS)
-		op_text_add(text, slot->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
+	op_format_amount(text, counter->unit, profile->weight - stolen);
+	if (counter->unit != OP_UNIT_EVENTS)
+		op_text_add(text,
+		            counter->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
 	if (stolen) {
 		op_text_add(text, ", ");
-		op_show_time(text, stolen);
+		op_format_time(text, stolen);
 		op_text_add(text, " stolen");
 	}
 	op_text_add(text, ") in ");
-	op_show_time(text, facts->duration_ns);
-	op_text_add(text, facts->state == OP_RUN_RUNNING ? " so far" : "");
-	if (*facts->target) {
+	op_format_time(text, stats->duration_ns);
+	op_text_add(text, stats->state == OP_RUN_RUNNING ? " so far" : "");
+	if (*stats->target) {
 		op_text_add(text, ", on ");
-		op_text_escaped(text, facts->target, "");
+		op_text_escaped(text, stats->target, "");
 	}
 }
 
 /* A share that is not nothing never reads as 0.00%. */
-static void show_share(struct op_text *text, uint64_t part, uint64_t whole)
+static void format_share(struct op_text *text, uint64_t part, uint64_t whole)
 {
 	const double percent = op_percent(part, whole);
 
@@ -62,74 +63,74 @@ static void start_note(struct op_text *text, const char *prefix, const char *top
 	op_text_printf(text, "%s%s: ", prefix, topic);
 }
 
-void op_show_run_notes(struct op_text *text, const char *prefix, const struct op_facts *facts)
+void op_format_run_notes(struct op_text *text, const char *prefix, const struct op_run_stats *stats)
 {
-	uint64_t taken = facts->lost_ring;
+	uint64_t taken = stats->lost_ring;
 
-	for (uint32_t i = 0; i < OP_SLOTS; i++)
-		taken += facts->slots[i].samples;
-	if (facts->lost_ring) {
+	for (uint32_t i = 0; i < OP_COUNTERS; i++)
+		taken += stats->counters[i].samples;
+	if (stats->lost_ring) {
 		start_note(text, prefix, "Lost");
-		op_text_add(text, facts->lost_is_bound ? "at most " : "");
-		show_share(text, facts->lost_ring, taken);
-		op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", facts->lost_ring,
-		               facts->replay
+		op_text_add(text, stats->lost_is_bound ? "at most " : "");
+		format_share(text, stats->lost_ring, taken);
+		op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", stats->lost_ring,
+		               stats->replay
 		                       ? "were lost when the recording was made; record again "
 		                         "with larger buffers"
 		                       : "overflowed the per-CPU buffers; raise cpu_buffer_size "
 		                         "or sample less often");
 	}
-	if (facts->lost_changes) {
+	if (stats->lost_sideband) {
 		start_note(text, prefix, "Lost");
-		op_show_counted(text, facts->lost_changes, "record");
+		op_format_counted(text, stats->lost_sideband, "record");
 		op_text_add(text,
 		            " of forks, execs and mappings came faster than they were read, so "
 		            "some names may be missing; profile fewer processes.\n");
 	}
-	for (uint32_t i = 0; i < MIN(facts->warning_count, OP_WARNINGS_MAX); i++) {
+	for (uint32_t i = 0; i < MIN(stats->warning_count, OP_WARNINGS_MAX); i++) {
 		start_note(text, prefix, "Warning");
-		op_text_escaped(text, facts->warnings[i], "");
+		op_text_escaped(text, stats->warnings[i], "");
 		op_text_char(text, '\n');
 	}
 }
 
-static void show_why_empty(struct op_text *text, const struct op_digest *digest)
+static void format_why_empty(struct op_text *text, const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
-	const char *name = op_slot_name(digest->slot_number);
-	const bool ibs = digest->slot_number >= OP_COUNTERS;
+	const struct op_counter_stats *counter = profile->counter;
+	const char *name = op_counter_name(profile->counter_number);
+	const bool ibs = profile->counter_number >= OP_NUMBERED_COUNTERS;
 
-	if (digest->facts->awaits_rotate)
+	if (profile->stats->awaits_rotate)
 		op_text_add(text,
 		            "there has been no rotate in this run; write 1 to rotate, or read "
 		            "profile/.\n");
-	else if (digest->facts->state == OP_RUN_NONE)
+	else if (profile->stats->state == OP_RUN_NONE)
 		op_text_printf(text, "there has been no run; write 1 to %s/%s, then 1 to enable.\n",
 		               name, ibs ? "enable" : "enabled");
-	else if (!slot->enabled)
+	else if (!counter->enabled)
 		op_text_printf(text,
 		               "this counter was not in the run; write 1 to %s/%s before enable.\n",
 		               name, ibs ? "enable" : "enabled");
-	else if (!op_slot_samples(slot))
+	else if (!op_counter_samples(counter))
 		op_text_printf(text,
 		               "this counter only counts; write auto to %s/count for samples.\n",
 		               name);
-	else if (digest->sums.row_count && !digest->sums.access_count)
+	else if (profile->sums.row_count && !profile->sums.access_count)
 		op_text_printf(text,
 		               "these samples have no data addresses; use mem-loads, mem-stores, "
 		               "page-faults or a breakpoint, with %s/precise above 0.\n",
 		               name);
-	else if (op_slot_never_ran(slot))
+	else if (op_counter_never_ran(counter))
 		op_text_add(text, "the event was never counted.\n");
-	else if (digest->facts->lost_ring && !digest->facts->lost_is_bound)
+	else if (profile->stats->lost_ring && !profile->stats->lost_is_bound)
 		op_text_add(text, "no sample was kept.\n");
-	else if (digest->facts->state == OP_RUN_RUNNING)
+	else if (profile->stats->state == OP_RUN_RUNNING)
 		op_text_add(text, "no sample has come yet.\n");
-	else if (digest->facts->replay)
+	else if (profile->stats->replay)
 		op_text_add(text, "the recording has no sample of this event for these targets.\n");
-	else if (slot->unit == OP_UNIT_OFF_CPU_NS)
+	else if (counter->unit == OP_UNIT_OFF_CPU_NS)
 		op_text_add(text, "no target began or ended a wait; run for longer.\n");
-	else if (!slot->value)
+	else if (!counter->value)
 		op_text_add(text,
 		            "the event never happened in the targets; check pids, cgroup, cpus "
 		            "and the modes, or run for longer.\n");
@@ -141,7 +142,7 @@ static void show_why_empty(struct op_text *text, const struct op_digest *digest)
 			name);
 }
 
-static const char *whole_of(const struct op_slot_facts *slot)
+static const char *whole_of(const struct op_counter_stats *counter)
 {
 	static const char *const wholes[] = {
 		[OP_UNIT_EVENTS] = "the events",
@@ -149,125 +150,130 @@ static const char *whole_of(const struct op_slot_facts *slot)
 		[OP_UNIT_OFF_CPU_NS] = "the time off the CPU",
 	};
 
-	return wholes[slot->unit];
+	return wholes[counter->unit];
 }
 
-static void show_modes(struct op_text *text, const char *prefix, const struct op_digest *digest)
+static void format_modes(struct op_text *text, const char *prefix,
+                         const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
-	const char *mode = slot->kernel ? "user" : "kernel";
+	const struct op_counter_stats *counter = profile->counter;
+	const char *mode = counter->kernel ? "user" : "kernel";
 
 	start_note(text, prefix, "Left out");
 	op_text_printf(text, "%s mode", mode);
 	/* Only a clock counts the mode that it does not sample. */
-	if (slot->weight_due && slot->unit == OP_UNIT_CPU_NS && op_slot_samples(slot))
+	if (counter->weight_due && counter->unit == OP_UNIT_CPU_NS && op_counter_samples(counter))
 		op_text_printf(text, ", so the profile covers %.0f%% of %s",
-		               MIN(op_percent(slot->weight, slot->weight_due), 100),
-		               whole_of(slot));
-	if (digest->facts->replay)
+		               MIN(op_percent(counter->weight, counter->weight_due), 100),
+		               whole_of(counter));
+	if (profile->stats->replay)
 		op_text_add(text, "; the recording or the settings exclude it.\n");
-	else if (!slot->kernel && slot->kernel_forbidden)
-		op_text_add(text, digest->facts->hide_addresses
+	else if (!counter->kernel && counter->kernel_forbidden)
+		op_text_add(text, profile->stats->hide_addresses
 		                          ? "; the instance's limits do not allow it.\n"
 		                          : "; it takes root, CAP_PERFMON, or "
 		                            "kernel.perf_event_paranoid below 2.\n");
-	else if (digest->slot_number >= OP_COUNTERS)
+	else if (profile->counter_number >= OP_NUMBERED_COUNTERS)
 		op_text_printf(text, "; write 1 to enable_%s.\n", mode);
 	else
 		op_text_printf(text, "; write 1 to %s/%s and enable_%s.\n",
-		               op_slot_name(digest->slot_number), mode, mode);
+		               op_counter_name(profile->counter_number), mode, mode);
 }
 
 /* Whether the samples fall short of what was counted, by more than chance and known causes. */
-static bool falls_short(const struct op_digest *digest)
+static bool falls_short(const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
+	const struct op_counter_stats *counter = profile->counter;
 
 	/* During a run, the count is ahead of the samples that have been drained. */
-	if (digest->facts->state != OP_RUN_ENDED || !slot->samples ||
-	    slot->weight >= slot->weight_due || slot->throttled || digest->facts->lost_ring ||
-	    slot->running_ns < slot->enabled_ns || slot->unsampled_ns)
+	if (profile->stats->state != OP_RUN_ENDED || !counter->samples ||
+	    counter->weight >= counter->weight_due || counter->throttled ||
+	    profile->stats->lost_ring || counter->running_ns < counter->enabled_ns ||
+	    counter->unsampled_ns)
 		return false;
-	const uint64_t missing = slot->weight_due - slot->weight;
+	const uint64_t missing = counter->weight_due - counter->weight;
 
-	return missing > slot->weight_due / 5 && missing / 20 > slot->weight / slot->samples;
+	return missing > counter->weight_due / 5 &&
+	       missing / 20 > counter->weight / counter->samples;
 }
 
 /* Notes what the PMU could not give the event: a type of core, or a second counter. */
-static void show_pmu_limits(struct op_text *text, const char *prefix,
-                            const struct op_digest *digest)
+static void format_pmu_limits(struct op_text *text, const char *prefix,
+                              const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
+	const struct op_counter_stats *counter = profile->counter;
 
-	if (slot->missing_cores[0]) {
+	if (counter->missing_cores[0]) {
 		start_note(text, prefix, "Left out");
 		op_text_printf(text,
 		               "the CPUs of %s, where this event does not count; keep the targets "
 		               "on the CPUs in %s/attr, or choose an event that all cores have.\n",
-		               slot->missing_cores, op_slot_name(digest->slot_number));
+		               counter->missing_cores, op_counter_name(profile->counter_number));
 	}
-	if (slot->estimated) {
+	if (counter->estimated) {
 		start_note(text, prefix, "Estimated");
 		op_text_printf(text,
 		               "sampling left no hardware counter to count the event, so its value "
 		               "comes from the samples; write a period to %s/count to have it "
 		               "counted.\n",
-		               op_slot_name(digest->slot_number));
+		               op_counter_name(profile->counter_number));
 	}
-	if (slot->unsampled_ns > slot->enabled_ns / 20000) {
+	if (counter->unsampled_ns > counter->enabled_ns / 20000) {
 		start_note(text, prefix, "Multiplexed");
 		op_text_add(text, "the event was sampled for only ");
-		show_share(text, slot->enabled_ns - MIN(slot->unsampled_ns, slot->enabled_ns),
-		           slot->enabled_ns);
+		format_share(text,
+		             counter->enabled_ns - MIN(counter->unsampled_ns, counter->enabled_ns),
+		             counter->enabled_ns);
 		op_text_add(text, " of the time; enable fewer counters.\n");
 	}
 }
 
-void op_show_counter_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
+void op_format_counter_notes(struct op_text *text, const char *prefix,
+                             const struct op_symbolized_profile *profile)
 {
-	const struct op_slot_facts *slot = digest->slot;
-	const char *count = digest->slot_number < OP_COUNTERS ? "count" : "max_count";
+	const struct op_counter_stats *counter = profile->counter;
+	const char *count = profile->counter_number < OP_NUMBERED_COUNTERS ? "count" : "max_count";
 
-	if (digest->facts->state == OP_RUN_NONE || !slot->enabled)
+	if (profile->stats->state == OP_RUN_NONE || !counter->enabled)
 		return;
-	if (op_slot_never_ran(slot)) {
+	if (op_counter_never_ran(counter)) {
 		start_note(text, prefix, "Not counted");
 		op_text_add(text,
 		            "the event never got a hardware counter; enable fewer counters, or "
 		            "stop whatever else holds them.\n");
-	} else if (op_slot_is_multiplexed(slot)) {
+	} else if (op_counter_is_multiplexed(counter)) {
 		start_note(text, prefix, "Multiplexed");
 		op_text_add(text, "the event had a hardware counter for ");
-		show_share(text, slot->running_ns, slot->enabled_ns);
+		format_share(text, counter->running_ns, counter->enabled_ns);
 		op_text_add(text,
 		            " of the time, and its value is scaled; enable fewer counters.\n");
 	}
-	show_pmu_limits(text, prefix, digest);
-	op_format_stolen_note(text, prefix, slot);
-	if (slot->throttled) {
+	format_pmu_limits(text, prefix, profile);
+	op_format_stolen_note(text, prefix, counter);
+	if (counter->throttled) {
 		start_note(text, prefix, "Throttled");
 		op_text_add(text, "the kernel paused sampling ");
-		op_show_counted(text, slot->throttled, "time");
-		if (slot->throttled_ns && slot->enabled_ns) {
+		op_format_counted(text, counter->throttled, "time");
+		if (counter->throttled_ns && counter->enabled_ns) {
 			op_text_add(text, ", for ");
-			show_share(text, slot->throttled_ns, slot->enabled_ns);
+			format_share(text, counter->throttled_ns, counter->enabled_ns);
 			op_text_add(text, " of the time");
 		}
 		op_text_printf(text,
 		               ", which its value may lack too; sample less often with %s/%s, or "
 		               "raise kernel.perf_event_max_sample_rate.\n",
-		               op_slot_name(digest->slot_number), count);
+		               op_counter_name(profile->counter_number), count);
 	}
-	if (!slot->kernel || !slot->user) {
-		if (slot->unit != OP_UNIT_OFF_CPU_NS)
-			show_modes(text, prefix, digest);
-	} else if (falls_short(digest)) {
+	if (!counter->kernel || !counter->user) {
+		if (counter->unit != OP_UNIT_OFF_CPU_NS)
+			format_modes(text, prefix, profile);
+	} else if (falls_short(profile)) {
 		start_note(text, prefix, "Short");
 		op_text_printf(text,
 		               "the profile covers %.0f%% of %s, as when threads end before their "
 		               "first sample; sample more often with %s/%s, or profile a cgroup.\n",
-		               op_percent(slot->weight, slot->weight_due), whole_of(slot),
-		               op_slot_name(digest->slot_number), count);
+		               op_percent(counter->weight, counter->weight_due), whole_of(counter),
+		               op_counter_name(profile->counter_number), count);
 	}
 }
 
@@ -284,11 +290,12 @@ static void format_files(struct op_text *text, const struct op_gap *gaps, size_t
 	}
 	if (files > MAX_FILES_NAMED) {
 		op_text_add(text, " and ");
-		op_show_counted(text, files - MAX_FILES_NAMED, "more file");
+		op_format_counted(text, files - MAX_FILES_NAMED, "more file");
 	}
 }
 
-void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
+void op_format_gap_notes(struct op_text *text, const char *prefix,
+                         const struct op_symbolized_profile *profile)
 {
 	static const char *const topics[] = {
 		[OP_GAP_UNNAMED] = "Unnamed",
@@ -296,51 +303,54 @@ void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op
 		[OP_GAP_CUT] = "Cut",
 		[OP_GAP_NO_STACK] = "No stack",
 	};
-	const struct op_gaps *gaps = &digest->gaps;
+	const struct op_gaps *gaps = &profile->gaps;
 
 	for (size_t first = 0, end; first < gaps->list.count; first = end) {
 		const struct op_gap *gap = &gaps->list.items[first];
 
 		end = op_gaps_cause_end(gaps, first);
 		start_note(text, prefix, topics[gap->kind]);
-		show_share(text, gap->cause_weight, digest->weight);
+		format_share(text, gap->cause_weight, profile->weight);
 		op_text_add(text, " of the profile");
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
-		op_format_cause(text, gap->cause, digest->facts);
+		op_format_cause(text, gap->cause, profile->stats);
 		op_text_add(text, ".\n");
 	}
 	if (gaps->over_limit) {
 		start_note(text, prefix, "Over limit");
-		show_share(text, gaps->over_limit, digest->weight);
+		format_share(text, gaps->over_limit, profile->weight);
 		op_text_add(text, " of the profile lost its callers, process, function or variable "
 		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
 	}
 }
 
-void op_show_depth_note(struct op_text *text, const char *prefix, const struct op_digest *digest)
+void op_format_depth_note(struct op_text *text, const char *prefix,
+                          const struct op_symbolized_profile *profile)
 {
-	if (!digest->samples || digest->facts->depth)
+	if (!profile->samples || profile->stats->depth)
 		return;
 	start_note(text, prefix, "No callers");
 	op_text_printf(text, "backtrace_depth was 0; write 128 to it, and %s.\n",
-	               digest->facts->replay ? "replay a recording that has stacks" : "run again");
+	               profile->stats->replay ? "replay a recording that has stacks" : "run again");
 }
 
-void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_digest *digest)
+void op_format_empty_note(struct op_text *text, const char *prefix,
+                          const struct op_symbolized_profile *profile)
 {
-	if (digest->samples)
+	if (profile->samples)
 		return;
 	start_note(text, prefix, "Empty");
-	show_why_empty(text, digest);
+	format_why_empty(text, profile);
 }
 
-void op_show_notes(struct op_text *text, const char *prefix, const struct op_digest *digest)
+void op_format_notes(struct op_text *text, const char *prefix,
+                     const struct op_symbolized_profile *profile)
 {
-	op_show_empty_note(text, prefix, digest);
-	op_show_counter_notes(text, prefix, digest);
-	op_show_run_notes(text, prefix, digest->facts);
-	op_show_gap_notes(text, prefix, digest);
+	op_format_empty_note(text, prefix, profile);
+	op_format_counter_notes(text, prefix, profile);
+	op_format_run_notes(text, prefix, profile->stats);
+	op_format_gap_notes(text, prefix, profile);
 }
 
 const char *op_next_note(struct op_text *notes, size_t *at)

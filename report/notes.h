@@ -7,21 +7,26 @@
 #include "report/symbolized.h"
 
 /* "cpu-clock at 999hz: 2004 samples (2.006 s of CPU time) in 2.010 s, on pid 12"; no newline. */
-void op_show_title(struct op_text *text, const struct op_digest *digest);
+void op_format_title(struct op_text *text, const struct op_symbolized_profile *profile);
 
 /* What the run lost, and its warnings. */
-void op_show_run_notes(struct op_text *text, const char *prefix, const struct op_facts *facts);
+void op_format_run_notes(struct op_text *text, const char *prefix,
+                         const struct op_run_stats *stats);
 /* Why the profile is empty, if it is. */
-void op_show_empty_note(struct op_text *text, const char *prefix, const struct op_digest *digest);
+void op_format_empty_note(struct op_text *text, const char *prefix,
+                          const struct op_symbolized_profile *profile);
 /* What this counter did not count or sample. */
-void op_show_counter_notes(struct op_text *text, const char *prefix,
-                           const struct op_digest *digest);
+void op_format_counter_notes(struct op_text *text, const char *prefix,
+                             const struct op_symbolized_profile *profile);
 /* What reached the profile, but without a name, a line, a root or room. */
-void op_show_gap_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
+void op_format_gap_notes(struct op_text *text, const char *prefix,
+                         const struct op_symbolized_profile *profile);
 /* That no callers were kept, for a report that is of little use without them. */
-void op_show_depth_note(struct op_text *text, const char *prefix, const struct op_digest *digest);
+void op_format_depth_note(struct op_text *text, const char *prefix,
+                          const struct op_symbolized_profile *profile);
 /* All but the last. */
-void op_show_notes(struct op_text *text, const char *prefix, const struct op_digest *digest);
+void op_format_notes(struct op_text *text, const char *prefix,
+                     const struct op_symbolized_profile *profile);
 
 /* Cuts the next line off notes, in place; NULL after the last. `at` starts at 0. */
 const char *op_next_note(struct op_text *notes, size_t *at);

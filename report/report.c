@@ -5,27 +5,27 @@
 static bool render(enum op_report report, const struct op_report_input *input, struct op_text *text)
 {
 	static const struct {
-		bool (*render)(const struct op_digest *digest, struct op_text *text);
-		enum op_digest_detail detail;
-	} of_one_slot[] = {
-		[OP_REPORT_TOP] = { op_render_top, OP_DIGEST_NAMES },
-		[OP_REPORT_PROCESSES] = { op_render_processes, OP_DIGEST_TOTALS },
-		[OP_REPORT_IMAGES] = { op_render_images, OP_DIGEST_FRAMES },
-		[OP_REPORT_CGROUPS] = { op_render_cgroups, OP_DIGEST_TOTALS },
-		[OP_REPORT_LINES] = { op_render_lines, OP_DIGEST_LINES },
-		[OP_REPORT_MEMORY] = { op_render_memory, OP_DIGEST_DATA },
-		[OP_REPORT_FOLDED] = { op_render_folded, OP_DIGEST_NAMES },
-		[OP_REPORT_FLAMEGRAPH] = { op_render_flamegraph, OP_DIGEST_NAMES },
-		[OP_REPORT_PPROF] = { op_render_pprof, OP_DIGEST_NAMES },
+		bool (*render)(const struct op_symbolized_profile *profile, struct op_text *text);
+		enum op_symbolized_detail detail;
+	} of_one_counter[] = {
+		[OP_REPORT_TOP] = { op_render_top, OP_SYMBOLIZED_NAMES },
+		[OP_REPORT_PROCESSES] = { op_render_processes, OP_SYMBOLIZED_TOTALS },
+		[OP_REPORT_IMAGES] = { op_render_images, OP_SYMBOLIZED_FRAMES },
+		[OP_REPORT_CGROUPS] = { op_render_cgroups, OP_SYMBOLIZED_TOTALS },
+		[OP_REPORT_LINES] = { op_render_lines, OP_SYMBOLIZED_LINES },
+		[OP_REPORT_MEMORY] = { op_render_memory, OP_SYMBOLIZED_DATA },
+		[OP_REPORT_FOLDED] = { op_render_folded, OP_SYMBOLIZED_NAMES },
+		[OP_REPORT_FLAMEGRAPH] = { op_render_flamegraph, OP_SYMBOLIZED_NAMES },
+		[OP_REPORT_PPROF] = { op_render_pprof, OP_SYMBOLIZED_NAMES },
 	};
-	AUTO_DIGEST struct op_digest digest = { 0 };
+	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 
 	if (report == OP_REPORT_SUMMARY)
 		return op_render_summary(input, text);
 	if (report == OP_REPORT_METRICS)
 		return op_render_metrics(input, text);
-	return op_digest_make(&digest, input, input->slot, of_one_slot[report].detail) &&
-	       of_one_slot[report].render(&digest, text);
+	return op_symbolized_make(&profile, input, input->counter, of_one_counter[report].detail) &&
+	       of_one_counter[report].render(&profile, text);
 }
 
 int op_report_render(enum op_report report, const struct op_report_input *input,

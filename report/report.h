@@ -22,11 +22,11 @@ enum op_report {
 };
 
 struct op_report_input {
-	struct op_symbols *symbols;
-	const struct op_facts *facts;
+	struct op_symbolizer *symbolizer;
+	const struct op_run_stats *stats;
 	/* Those that the report covers; NULL where a slot has none. */
-	const struct op_profile *profiles[OP_SLOTS];
-	uint32_t slot;
+	const struct op_profile *profiles[OP_COUNTERS];
+	uint32_t counter;
 };
 
 /* Fails when out of memory, or past the text's limit. */

@@ -92,11 +92,11 @@ static void list_level(const struct list *list, uint64_t data_src)
 
 static void list_tlb(const struct list *list, uint64_t tlb)
 {
-	static const char *const places[] = { "", "-L1", "-L2", "-L1/L2" };
+	static const char *const index[] = { "", "-L1", "-L2", "-L1/L2" };
 
 	if (tlb & (PERF_MEM_TLB_HIT | PERF_MEM_TLB_MISS)) {
 		list_add(list, "tlb");
-		op_text_add(list->text, places[tlb / PERF_MEM_TLB_L1 % 4]);
+		op_text_add(list->text, index[tlb / PERF_MEM_TLB_L1 % 4]);
 		op_text_add(list->text, tlb & PERF_MEM_TLB_HIT ? "-hit" : "-miss");
 	}
 	if (tlb & PERF_MEM_TLB_WK)
@@ -105,7 +105,7 @@ static void list_tlb(const struct list *list, uint64_t tlb)
 		list_add(list, "tlb-fault");
 }
 
-void op_show_data_src(struct op_text *text, uint64_t data_src)
+void op_format_data_src(struct op_text *text, uint64_t data_src)
 {
 	static const char *const operations[] = { NULL, "load", "store", "prefetch", "exec" };
 	static const char *const hops[8] = { NULL, "same-node", "same-socket", "same-board",
@@ -129,26 +129,26 @@ void op_show_data_src(struct op_text *text, uint64_t data_src)
 	list_end(&list, "unknown");
 }
 
-static void show_key(struct op_text *text, const char *key)
+static void format_key(struct op_text *text, const char *key)
 {
 	op_text_char(text, '\t');
 	op_text_add(text, key);
 	op_text_char(text, '=');
 }
 
-static void show_hex(struct op_text *text, const char *key, uint64_t value)
+static void format_hex(struct op_text *text, const char *key, uint64_t value)
 {
-	show_key(text, key);
+	format_key(text, key);
 	op_text_hex(text, value);
 }
 
-static void show_decimal(struct op_text *text, const char *key, uint64_t value)
+static void format_decimal(struct op_text *text, const char *key, uint64_t value)
 {
-	show_key(text, key);
+	format_key(text, key);
 	op_text_decimal(text, value);
 }
 
-static void show_ibs_fetch(struct op_text *text, uint64_t control)
+static void format_ibs_fetch(struct op_text *text, uint64_t control)
 {
 	static const char *const words[] = {
 		[50] = "completed",     [51] = "icache-miss",  [52] = "phys-valid",
@@ -156,21 +156,21 @@ static void show_ibs_fetch(struct op_text *text, uint64_t control)
 		[60] = "op-cache-miss", [61] = "L3-miss",
 	};
 
-	show_key(text, "ibs");
+	format_key(text, "ibs");
 	const struct list list = { text, text->size };
 
 	LIST_BITS(&list, control, words);
 	list_end(&list, "none");
-	show_decimal(text, "ibs_fetch_latency", bits(control, 32, 16));
+	format_decimal(text, "ibs_fetch_latency", bits(control, 32, 16));
 }
 
-static void show_ibs_op(struct op_text *text, uint64_t data, uint64_t data3)
+static void format_ibs_op(struct op_text *text, uint64_t data, uint64_t data3)
 {
 	enum {
 		LOAD = 1 << 0,
 		DCACHE_MISS = 1 << 7,
 	};
-	static const char *const op_words[] = {
+	static const char *const op_oprofile[] = {
 		[34] = "return",      [35] = "taken", [36] = "mispredicted", [37] = "branch",
 		[38] = "rip-invalid", [39] = "fused", [40] = "microcode",
 	};
@@ -190,19 +190,20 @@ static void show_ibs_op(struct op_text *text, uint64_t data, uint64_t data3)
 		[21] = "prefetch",
 	};
 
-	show_key(text, "ibs");
+	format_key(text, "ibs");
 	const struct list list = { text, text->size };
 
-	LIST_BITS(&list, data, op_words);
+	LIST_BITS(&list, data, op_oprofile);
 	LIST_BITS(&list, data3, memory_words);
 	list_end(&list, "none");
-	show_decimal(text, "ibs_tag_to_retire", bits(data, 16, 16));
-	show_decimal(text, "ibs_completion_to_retire", bits(data, 0, 16));
+	format_decimal(text, "ibs_tag_to_retire", bits(data, 16, 16));
+	format_decimal(text, "ibs_completion_to_retire", bits(data, 0, 16));
 	if (data3 & LOAD && data3 & DCACHE_MISS)
-		show_decimal(text, "ibs_miss_latency", bits(data3, 32, 16));
+		format_decimal(text, "ibs_miss_latency", bits(data3, 32, 16));
 }
 
-static void show_ibs(struct op_text *text, uint32_t slot, const struct op_sample_detail *detail)
+static void format_ibs(struct op_text *text, uint32_t counter,
+                       const struct op_sample_detail *detail)
 {
 	static const char *const fetch_keys[OP_IBS_REGISTERS_MAX] = { "ibs_fetch_linear",
 		                                                      "ibs_fetch_ctl",
@@ -212,31 +213,31 @@ static void show_ibs(struct op_text *text, uint32_t slot, const struct op_sample
 		"ibs_dc_linear", "ibs_dc_phys", "ibs_branch_target",
 	};
 	/* A recording's IBS events lie in the counters' slots, so the count also tells. */
-	const bool fetch = slot == OP_SLOT_IBS_FETCH || detail->ibs_count < 6;
+	const bool fetch = counter == OP_COUNTER_IBS_FETCH || detail->ibs_count < 6;
 	const char *const *keys = fetch ? fetch_keys : op_keys;
 
 	if (detail->ibs_count < 3)
 		return;
 	if (fetch)
-		show_ibs_fetch(text, detail->ibs[1]);
+		format_ibs_fetch(text, detail->ibs[1]);
 	else
-		show_ibs_op(text, detail->ibs[1], detail->ibs[3]);
+		format_ibs_op(text, detail->ibs[1], detail->ibs[3]);
 	for (uint32_t i = 0; i < MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX) && keys[i]; i++)
-		show_hex(text, keys[i], detail->ibs[i]);
+		format_hex(text, keys[i], detail->ibs[i]);
 }
 
-void op_show_detail(struct op_text *text, uint32_t slot, uint32_t flags,
-                    const struct op_sample_detail *detail)
+void op_format_detail(struct op_text *text, uint32_t counter, uint32_t flags,
+                      const struct op_sample_detail *detail)
 {
 	if (flags & OP_SAMPLE_ADDR)
-		show_hex(text, "addr", detail->addr);
+		format_hex(text, "addr", detail->addr);
 	if (flags & OP_SAMPLE_WEIGHT)
-		show_decimal(text, "weight", detail->weight);
+		format_decimal(text, "weight", detail->weight);
 	if (flags & OP_SAMPLE_DATA_SRC) {
-		show_key(text, "data_src");
-		op_show_data_src(text, detail->data_src);
-		show_hex(text, "data_src_raw", detail->data_src);
+		format_key(text, "data_src");
+		op_format_data_src(text, detail->data_src);
+		format_hex(text, "data_src_raw", detail->data_src);
 	}
 	if (flags & OP_SAMPLE_IBS)
-		show_ibs(text, slot, detail);
+		format_ibs(text, counter, detail);
 }

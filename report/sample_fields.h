@@ -8,8 +8,8 @@
 uint64_t op_data_src_level(uint64_t data_src);
 
 /* Such as load,L2-hit,snoop-none,tlb-L1-hit. What the CPU does not tell is left out. */
-void op_show_data_src(struct op_text *text, uint64_t data_src);
+void op_format_data_src(struct op_text *text, uint64_t data_src);
 
 /* A tab and key=value for each field of the detail that `flags` says is set. */
-void op_show_detail(struct op_text *text, uint32_t slot, uint32_t flags,
-                    const struct op_sample_detail *detail);
+void op_format_detail(struct op_text *text, uint32_t counter, uint32_t flags,
+                      const struct op_sample_detail *detail);

@@ -4,14 +4,14 @@
 
 #define MIN_PERCENT 1
 
-static double stolen_percent(const struct op_slot_facts *slot)
+static double stolen_percent(const struct op_counter_stats *counter)
 {
-	return op_percent(slot->stolen_ns, slot->cpu_ns + slot->stolen_ns);
+	return op_percent(counter->stolen_ns, counter->cpu_ns + counter->stolen_ns);
 }
 
-uint64_t op_stolen_ns(const struct op_slot_facts *slot)
+uint64_t op_stolen_ns(const struct op_counter_stats *counter)
 {
-	return stolen_percent(slot) >= MIN_PERCENT ? slot->stolen_ns : 0;
+	return stolen_percent(counter) >= MIN_PERCENT ? counter->stolen_ns : 0;
 }
 
 /*
@@ -19,21 +19,22 @@ uint64_t op_stolen_ns(const struct op_slot_facts *slot)
  * passed. So samples hold anything from none of the stolen time to their full share of it, and only
  * what they have beyond the CPU time is known to be stolen.
  */
-uint64_t op_stolen_weight(const struct op_slot_facts *slot, uint64_t weight)
+uint64_t op_stolen_weight(const struct op_counter_stats *counter, uint64_t weight)
 {
-	if (!op_stolen_ns(slot) || weight <= slot->cpu_ns)
+	if (!op_stolen_ns(counter) || weight <= counter->cpu_ns)
 		return 0;
-	return MIN(weight - slot->cpu_ns, (uint64_t)((double)weight * stolen_percent(slot) / 100));
+	return MIN(weight - counter->cpu_ns,
+	           (uint64_t)((double)weight * stolen_percent(counter) / 100));
 }
 
 void op_format_stolen_note(struct op_text *text, const char *prefix,
-                           const struct op_slot_facts *slot)
+                           const struct op_counter_stats *counter)
 {
-	if (!op_stolen_ns(slot))
+	if (!op_stolen_ns(counter))
 		return;
 	op_text_printf(text, "%sStolen: the hypervisor took about %.0f%% of the time on a CPU (",
-	               prefix, stolen_percent(slot));
-	op_show_time(text, slot->stolen_ns);
+	               prefix, stolen_percent(counter));
+	op_format_time(text, counter->stolen_ns);
 	op_text_printf(text, "), which is not given as CPU time%s; move to a less busy host.\n",
-	               op_slot_samples(slot) ? ", but adds samples where it struck" : "");
+	               op_counter_samples(counter) ? ", but adds samples where it struck" : "");
 }

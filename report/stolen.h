@@ -5,11 +5,11 @@
 #include "profile/run_stats.h"
 
 /* Returns the stolen part of a clock's value; 0 if that is too small a share to tell from noise. */
-uint64_t op_stolen_ns(const struct op_slot_facts *slot);
+uint64_t op_stolen_ns(const struct op_counter_stats *counter);
 
 /* Returns the part of `weight`, that of all the slot's samples, which stands for stolen time. */
-uint64_t op_stolen_weight(const struct op_slot_facts *slot, uint64_t weight);
+uint64_t op_stolen_weight(const struct op_counter_stats *counter, uint64_t weight);
 
 /* Appends the note, as in report/notes.h, if time was stolen. */
 void op_format_stolen_note(struct op_text *text, const char *prefix,
-                           const struct op_slot_facts *slot);
+                           const struct op_counter_stats *counter);

@@ -7,39 +7,39 @@
 #include "report/report.h"
 
 /* Naming may start workers and wait for them, so each report asks for no more than it shows. */
-enum op_digest_detail {
-	OP_DIGEST_TOTALS,     /* no frames */
-	OP_DIGEST_LEAF_NAMES, /* only the leaves */
-	OP_DIGEST_FRAMES,     /* every frame, with no names */
-	OP_DIGEST_NAMES,
-	OP_DIGEST_LINES,
-	OP_DIGEST_DATA, /* the data addresses, named, in place of the stacks */
+enum op_symbolized_detail {
+	OP_SYMBOLIZED_TOTALS,     /* no frames */
+	OP_SYMBOLIZED_LEAF_NAMES, /* only the leaves */
+	OP_SYMBOLIZED_FRAMES,     /* every frame, with no names */
+	OP_SYMBOLIZED_NAMES,
+	OP_SYMBOLIZED_LINES,
+	OP_SYMBOLIZED_DATA, /* the data addresses, named, in place of the stacks */
 };
 
-struct op_digest {
-	const struct op_facts *facts;
-	const struct op_slot_facts *slot;
-	uint32_t slot_number;
+struct op_symbolized_profile {
+	const struct op_run_stats *stats;
+	const struct op_counter_stats *counter;
+	uint32_t counter_number;
 	struct op_sums sums;
 	uint64_t samples;
 	uint64_t weight;
-	struct op_gaps gaps;  /* sorted; of names and lines only if the digest has those */
-	struct op_ids places; /* by frame id: one more than its index in `frames` and `names` */
+	struct op_gaps gaps;    /* sorted; of names and lines only if the digest has those */
+	struct op_id_map index; /* by frame id: one more than its index in `frames` and `names` */
 	OP_VECTOR(struct op_frame) frames;
 	struct op_name *names;
 	struct op_arena strings;
 };
 
-#define AUTO_DIGEST CLEANUP(op_digest_free)
+#define AUTO_SYMBOLIZED CLEANUP(op_symbolized_free)
 
 /* False when out of memory; the digest is to be freed either way. */
-bool op_digest_make(struct op_digest *digest, const struct op_report_input *input, uint32_t slot,
-                    enum op_digest_detail detail);
-void op_digest_free(struct op_digest *digest);
+bool op_symbolized_make(struct op_symbolized_profile *profile, const struct op_report_input *input,
+                        uint32_t counter, enum op_symbolized_detail detail);
+void op_symbolized_free(struct op_symbolized_profile *profile);
 
 /* `name` is NULL if the digest has no names. */
-typedef struct op_label op_frame_label(const struct op_frame *frame, const struct op_name *name);
+typedef struct op_group_key op_frame_key(const struct op_frame *frame, const struct op_name *name);
 
 /* Labels each frame of the digest, and notes the label's id under the frame's. */
-bool op_digest_label(const struct op_digest *digest, op_frame_label *label,
-                     struct op_labels *labels, struct op_ids *by_frame);
+bool op_symbolized_group(const struct op_symbolized_profile *profile, op_frame_key *key,
+                         struct op_group_keys *keys, struct op_id_map *by_frame);

@@ -199,8 +199,8 @@ static bool parse_trailer(const struct perf_event_attr *attr, struct op_cursor *
 	if (size > in.left)
 		return false;
 	*body = op_cursor_split(&in, in.left - size);
-	record->change.pid = type & PERF_SAMPLE_TID ? op_cursor_u32(&in) : OP_NO_TASK;
-	record->change.tid = type & PERF_SAMPLE_TID ? op_cursor_u32(&in) : OP_NO_TASK;
+	record->sideband.pid = type & PERF_SAMPLE_TID ? op_cursor_u32(&in) : OP_NO_TASK;
+	record->sideband.tid = type & PERF_SAMPLE_TID ? op_cursor_u32(&in) : OP_NO_TASK;
 	if (type & PERF_SAMPLE_TIME)
 		record->time = op_cursor_u64(&in);
 	skip_word_if(&in, type & PERF_SAMPLE_ID);
@@ -210,7 +210,7 @@ static bool parse_trailer(const struct perf_event_attr *attr, struct op_cursor *
 	return true;
 }
 
-static void parse_file_identity(struct op_cursor *in, uint16_t misc, struct op_change_map *map)
+static void parse_file_identity(struct op_cursor *in, uint16_t misc, struct op_mmap *map)
 {
 	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		map->build_id.size = op_cursor_u8(in);
@@ -230,62 +230,62 @@ static void parse_file_identity(struct op_cursor *in, uint16_t misc, struct op_c
 }
 
 static enum op_record_kind parse_map(struct perf_event_header header, struct op_cursor *in,
-                                     struct op_change *change)
+                                     struct op_sideband *sideband)
 {
 	const unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 
-	change->kind = mode == PERF_RECORD_MISC_KERNEL ? OP_CHANGE_KERNEL_MAP : OP_CHANGE_MAP;
-	change->pid = op_cursor_u32(in);
-	change->tid = op_cursor_u32(in);
-	change->map.start = op_cursor_u64(in);
-	change->map.size = op_cursor_u64(in);
-	change->map.offset = op_cursor_u64(in);
-	change->map.executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
+	sideband->kind = mode == PERF_RECORD_MISC_KERNEL ? OP_SIDEBAND_KERNEL_MAP : OP_MMAP;
+	sideband->pid = op_cursor_u32(in);
+	sideband->tid = op_cursor_u32(in);
+	sideband->map.start = op_cursor_u64(in);
+	sideband->map.size = op_cursor_u64(in);
+	sideband->map.offset = op_cursor_u64(in);
+	sideband->map.executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 	if (header.type == PERF_RECORD_MMAP2) {
-		parse_file_identity(in, header.misc, &change->map);
+		parse_file_identity(in, header.misc, &sideband->map);
 
 		const uint32_t protection = op_cursor_u32(in);
 
 		/* Some writers leave it 0, and the kernel's own text is always code. */
-		if (protection && change->kind == OP_CHANGE_MAP)
-			change->map.executable = protection & PROT_EXEC;
+		if (protection && sideband->kind == OP_MMAP)
+			sideband->map.executable = protection & PROT_EXEC;
 		op_cursor_u32(in);
 	}
-	change->name = op_cursor_string(in);
+	sideband->name = op_cursor_string(in);
 	/* Old versions of perf gave the kernel a size that runs past the top of memory. */
-	change->map.size = MIN(change->map.size, UINT64_MAX - change->map.start);
+	sideband->map.size = MIN(sideband->map.size, UINT64_MAX - sideband->map.start);
 	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER
 	               ? OP_RECORD_OTHER
-	               : OP_RECORD_CHANGE;
+	               : OP_RECORD_SIDEBAND;
 }
 
 static void parse_task(struct op_cursor *in, struct op_record *record)
 {
-	record->change.pid = op_cursor_u32(in);
-	record->change.parent.pid = op_cursor_u32(in);
-	record->change.tid = op_cursor_u32(in);
-	record->change.parent.tid = op_cursor_u32(in);
+	record->sideband.pid = op_cursor_u32(in);
+	record->sideband.parent.pid = op_cursor_u32(in);
+	record->sideband.tid = op_cursor_u32(in);
+	record->sideband.parent.tid = op_cursor_u32(in);
 }
 
-static void parse_ksymbol(struct op_cursor *in, struct op_change *change)
+static void parse_ksymbol(struct op_cursor *in, struct op_sideband *sideband)
 {
-	change->map.start = op_cursor_u64(in);
-	change->map.size = op_cursor_u32(in);
-	change->map.size = MIN(change->map.size, UINT64_MAX - change->map.start);
-	change->map.executable = true;
+	sideband->map.start = op_cursor_u64(in);
+	sideband->map.size = op_cursor_u32(in);
+	sideband->map.size = MIN(sideband->map.size, UINT64_MAX - sideband->map.start);
+	sideband->map.executable = true;
 	op_cursor_u16(in);
-	change->kind = op_cursor_u16(in) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
-	                       ? OP_CHANGE_KSYMBOL_GONE
-	                       : OP_CHANGE_KSYMBOL;
-	change->name = op_cursor_string(in);
+	sideband->kind = op_cursor_u16(in) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
+	                         ? OP_SIDEBAND_KSYMBOL_GONE
+	                         : OP_SIDEBAND_KSYMBOL;
+	sideband->name = op_cursor_string(in);
 }
 
-static enum op_change_kind switch_kind(uint16_t misc)
+static enum op_sideband_kind switch_kind(uint16_t misc)
 {
 	if (!(misc & PERF_RECORD_MISC_SWITCH_OUT))
-		return OP_CHANGE_SWITCH_IN;
-	return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OP_CHANGE_PREEMPTED
-	                                                  : OP_CHANGE_SWITCH_OUT;
+		return OP_SIDEBAND_SWITCH_IN;
+	return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OP_SIDEBAND_PREEMPTED
+	                                                  : OP_SIDEBAND_SWITCH_OUT;
 }
 
 /* A time in the body serves where there is no trailer, as before Linux 2.6.38. */
@@ -302,39 +302,40 @@ static enum op_record_kind parse_body(const struct perf_event_attr *attr,
                                       struct perf_event_header header, struct op_cursor *in,
                                       struct op_record *record)
 {
-	struct op_change *change = &record->change;
+	struct op_sideband *sideband = &record->sideband;
 
 	switch (header.type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
-		return parse_map(header, in, change);
+		return parse_map(header, in, sideband);
 	case PERF_RECORD_COMM:
-		change->kind =
-			header.misc & PERF_RECORD_MISC_COMM_EXEC ? OP_CHANGE_EXEC : OP_CHANGE_COMM;
-		change->pid = op_cursor_u32(in);
-		change->tid = op_cursor_u32(in);
-		change->name = op_cursor_string(in);
-		return OP_RECORD_CHANGE;
+		sideband->kind = header.misc & PERF_RECORD_MISC_COMM_EXEC ? OP_SIDEBAND_EXEC
+		                                                          : OP_SIDEBAND_COMM;
+		sideband->pid = op_cursor_u32(in);
+		sideband->tid = op_cursor_u32(in);
+		sideband->name = op_cursor_string(in);
+		return OP_RECORD_SIDEBAND;
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		change->kind = header.type == PERF_RECORD_FORK ? OP_CHANGE_FORK : OP_CHANGE_EXIT;
+		sideband->kind =
+			header.type == PERF_RECORD_FORK ? OP_SIDEBAND_FORK : OP_SIDEBAND_EXIT;
 		parse_task(in, record);
 		parse_own_time(attr, in, record);
-		return OP_RECORD_CHANGE;
+		return OP_RECORD_SIDEBAND;
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		/* The task that the record is about is the trailer's; the body has the other. */
-		change->kind = switch_kind(header.misc);
+		sideband->kind = switch_kind(header.misc);
 		skip_word_if(in, header.type == PERF_RECORD_SWITCH_CPU_WIDE);
-		return OP_RECORD_CHANGE;
+		return OP_RECORD_SIDEBAND;
 	case PERF_RECORD_KSYMBOL:
-		parse_ksymbol(in, change);
-		return OP_RECORD_CHANGE;
+		parse_ksymbol(in, sideband);
+		return OP_RECORD_SIDEBAND;
 	case PERF_RECORD_CGROUP:
-		change->kind = OP_CHANGE_CGROUP;
-		change->cgroup = op_cursor_u64(in);
-		change->name = op_cursor_string(in);
-		return OP_RECORD_CHANGE;
+		sideband->kind = OP_SIDEBAND_CGROUP;
+		sideband->cgroup = op_cursor_u64(in);
+		sideband->name = op_cursor_string(in);
+		return OP_RECORD_SIDEBAND;
 	case PERF_RECORD_LOST:
 		op_cursor_u64(in);
 		record->lost = op_cursor_u64(in);
@@ -360,12 +361,12 @@ static NOINLINE bool parse_other(const struct perf_event_attr *attr,
 	record->kind = OP_RECORD_OTHER;
 	if (header.type >= OP_RECORD_TYPE_USER)
 		return true;
-	record->change = (struct op_change){ .map = { 0 }, .name = "" };
+	record->sideband = (struct op_sideband){ .map = { 0 }, .name = "" };
 	if (!parse_trailer(attr, &in, record))
 		return false;
 	record->kind = parse_body(attr, header, &in, record);
-	record->change.time = record->time;
-	record->change.cpu = record->cpu;
+	record->sideband.time = record->time;
+	record->sideband.cpu = record->cpu;
 	return !in.failed;
 }
 

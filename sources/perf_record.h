@@ -15,7 +15,7 @@ enum {
 enum op_record_kind {
 	OP_RECORD_OTHER, /* well formed, and of no use to us */
 	OP_RECORD_SAMPLE,
-	OP_RECORD_CHANGE,
+	OP_RECORD_SIDEBAND,
 	OP_RECORD_LOST,         /* the ring was full */
 	OP_RECORD_LOST_SAMPLES, /* the hardware dropped them */
 	OP_RECORD_THROTTLE,
@@ -30,7 +30,7 @@ struct op_record {
 	struct op_cursor raw; /* a sample's PERF_SAMPLE_RAW, after its size */
 	union {
 		struct op_sample sample; /* all but `slot`; the period is attr's if it has none */
-		struct op_change change;
+		struct op_sideband sideband;
 	};
 };
 

@@ -17,11 +17,11 @@ struct op_reading {
 };
 
 struct op_sink {
-	struct op_staging *staging;
+	struct op_merge_queue *merge_queue;
 	/* Samples taken on each CPU, lost ones too. The source adds those that it stages. */
 	uint64_t *received;
 	/* Told of each change as soon as it is read, out of order. May be NULL. */
-	void (*notice)(struct op_sink *sink, const struct op_change *change);
+	void (*on_sideband)(struct op_sink *sink, const struct op_sideband *sideband);
 	/*
 	 * Takes a sample that need not be merged, because nothing that it depends on is staged or
 	 * still to come. False if it must be staged after all. May be NULL.
@@ -32,40 +32,40 @@ struct op_sink {
 };
 
 /* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */
-struct op_shortcut {
+struct op_fast_path {
 	uint64_t from;
 	uint64_t end;
 };
 
 /* All changes up to `horizon` are staged; and if `alone`, all other CPUs' samples up to it too. */
-static inline struct op_shortcut op_shortcut_open(const struct op_sink *sink, uint64_t horizon,
-                                                  bool alone)
+static inline struct op_fast_path op_fast_path_open(const struct op_sink *sink, uint64_t horizon,
+                                                    bool alone)
 {
 	if (!sink->take || !(alone || sink->any_order))
-		return (struct op_shortcut){ 0 };
-	return (struct op_shortcut){ op_staging_merged(sink->staging),
-		                     MIN(MIN(horizon, sink->until),
-		                         op_staging_oldest(sink->staging)) };
+		return (struct op_fast_path){ 0 };
+	return (struct op_fast_path){ op_merge_queue_merged(sink->merge_queue),
+		                      MIN(MIN(horizon, sink->until),
+		                          op_merge_queue_oldest(sink->merge_queue)) };
 }
 
 /* Must come before anything more is staged. */
-static inline void op_shortcut_close(struct op_shortcut *shortcut, struct op_sink *sink)
+static inline void op_fast_path_close(struct op_fast_path *fast_path, struct op_sink *sink)
 {
-	if (shortcut->end && !sink->any_order)
-		op_staging_skip_to(sink->staging, shortcut->from);
-	shortcut->end = 0;
+	if (fast_path->end && !sink->any_order)
+		op_merge_queue_skip_to(sink->merge_queue, fast_path->from);
+	fast_path->end = 0;
 }
 
 /* False if the sample must be staged, as then must all that follow it. */
-static inline bool op_shortcut_take(struct op_shortcut *shortcut, struct op_sink *sink,
-                                    const struct op_sample *sample)
+static inline bool op_fast_path_take(struct op_fast_path *fast_path, struct op_sink *sink,
+                                     const struct op_sample *sample)
 {
-	if (sample->time < shortcut->end && sample->time >= shortcut->from &&
+	if (sample->time < fast_path->end && sample->time >= fast_path->from &&
 	    sink->take(sink, sample)) {
-		shortcut->from = sample->time;
+		fast_path->from = sample->time;
 		return true;
 	}
-	op_shortcut_close(shortcut, sink);
+	op_fast_path_close(fast_path, sink);
 	return false;
 }
 
@@ -87,7 +87,7 @@ struct op_source_ops {
 	void (*release)(struct op_source *source);
 	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
 	void (*stop)(struct op_source *source);
-	void (*read)(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+	void (*read)(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 	void (*free)(struct op_source *source);
 };
 

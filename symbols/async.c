@@ -4,48 +4,49 @@
 
 static void release(struct op_ref *ref)
 {
-	struct op_errand *errand = CONTAINER_OF(ref, struct op_errand, ref);
+	struct op_async *async = CONTAINER_OF(ref, struct op_async, ref);
 
-	errand->clear(errand);
-	free(errand);
+	async->clear(async);
+	free(async);
 }
 
-static void run(struct op_pool_job *job, bool cancelled)
+static void run(struct op_work *job, bool cancelled)
 {
-	struct op_errand *errand = CONTAINER_OF(job, struct op_errand, job);
-	struct op_symbols *symbols = errand->symbols;
+	struct op_async *async = CONTAINER_OF(job, struct op_async, job);
+	struct op_symbolizer *symbolizer = async->symbolizer;
 
-	if (!cancelled && atomic_load(&errand->ref.owners) > 1)
-		errand->work(errand);
-	pthread_mutex_lock(&symbols->lock);
-	errand->done = true;
-	op_symbols_announce(symbols);
-	pthread_mutex_unlock(&symbols->lock);
-	op_errand_put(errand);
+	if (!cancelled && atomic_load(&async->ref.owners) > 1)
+		async->work(async);
+	pthread_mutex_lock(&symbolizer->lock);
+	async->done = true;
+	op_symbolizer_announce(symbolizer);
+	pthread_mutex_unlock(&symbolizer->lock);
+	op_async_put(async);
 }
 
-void op_errand_send(struct op_errand *errand, struct op_symbols *symbols, uint64_t lane)
+void op_async_send(struct op_async *async, struct op_symbolizer *symbolizer, uint64_t queue)
 {
-	op_ref_init(&errand->ref, release);
-	op_ref_get(&errand->ref);
-	errand->job.run = run;
-	errand->symbols = symbols;
-	errand->asked = op_now();
-	if (!op_pool_submit(symbols->pool, lane, &errand->job))
-		run(&errand->job, true);
+	op_ref_init(&async->ref, release);
+	op_ref_get(&async->ref);
+	async->job.run = run;
+	async->symbolizer = symbolizer;
+	async->queued_at = op_now();
+	if (!op_workqueue_submit(symbolizer->workqueue, queue, &async->job))
+		run(&async->job, true);
 }
 
-void op_errand_put(struct op_errand *errand)
+void op_async_put(struct op_async *async)
 {
-	op_ref_put(&errand->ref);
+	op_ref_put(&async->ref);
 }
 
-bool op_errand_wait(struct op_errand *errand, uint64_t deadline)
+bool op_async_wait(struct op_async *async, uint64_t deadline)
 {
-	struct op_symbols *symbols = errand->symbols;
-	LOCKED(&symbols->lock);
+	struct op_symbolizer *symbolizer = async->symbolizer;
+	LOCKED(&symbolizer->lock);
 
-	while (!errand->done && op_cond_wait_until(&symbols->job_ended, &symbols->lock, deadline))
+	while (!async->done &&
+	       op_cond_wait_until(&symbolizer->job_ended, &symbolizer->lock, deadline))
 		continue;
-	return errand->done;
+	return async->done;
 }

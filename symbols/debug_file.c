@@ -24,9 +24,10 @@ enum copy_spot {
 };
 
 /* Ours comes first, as other containers may share the file and so the names that are found. */
-static const enum op_way debug_roots[] = { OP_WAY_OUR_ROOT, OP_WAY_ROOT, OP_WAY_PARENT_ROOT };
+static const enum op_open_route debug_roots[] = { OP_ROUTE_OUR_ROOT, OP_ROUTE_ROOT,
+	                                          OP_ROUTE_PARENT_ROOT };
 
-uint32_t op_search_count(const struct op_search *search)
+uint32_t op_debug_search_count(const struct op_debug_search *search)
 {
 	return search->info ? DEBUG_SPOTS * ARRAY_SIZE(debug_roots) : COPY_SPOTS;
 }
@@ -40,7 +41,8 @@ static void add_build_id_path(struct op_text *path, const struct op_build_id *id
 	op_text_add(path, ending);
 }
 
-static bool debug_path(const struct op_search *search, enum debug_spot spot, struct op_text *path)
+static bool debug_path(const struct op_debug_search *search, enum debug_spot spot,
+                       struct op_text *path)
 {
 	const char *image = search->file->path;
 	const char *slash = strrchr(image, '/');
@@ -79,13 +81,14 @@ static bool copy_path(const struct op_file *file, enum copy_spot spot, struct op
  * Anyone can copy a build id. A user must not plant names for another's program, nor learn through
  * a link of theirs what is in a file that they cannot read.
  */
-static bool may_use_as_debug(const struct op_file *file, enum op_way way, const struct stat *status)
+static bool may_use_as_debug(const struct op_file *file, enum op_open_route route,
+                             const struct stat *status)
 {
-	if (status->st_dev == file->stamp.device && status->st_ino == file->stamp.inode)
+	if (status->st_dev == file->file_id.device && status->st_ino == file->file_id.inode)
 		return false;
 	/* Root in a container owns its own files, but not ours. */
-	if (file->origin != OP_ORIGIN_LIVE ||
-	    (status->st_uid == file->owner && (file->owner || way != OP_WAY_OUR_ROOT)))
+	if (file->source != OP_FILE_FROM_LIVE ||
+	    (status->st_uid == file->owner && (file->owner || route != OP_ROUTE_OUR_ROOT)))
 		return true;
 	return (status->st_uid == 0 || status->st_uid == geteuid()) && (status->st_mode & S_IROTH);
 }
@@ -95,24 +98,27 @@ static bool is_on_other_fuse(const struct op_file *file, int fd, const struct st
 {
 	struct statfs filesystem;
 
-	return status->st_dev != file->stamp.device && fstatfs(fd, &filesystem) == 0 &&
+	return status->st_dev != file->file_id.device && fstatfs(fd, &filesystem) == 0 &&
 	       filesystem.f_type == FUSE_SUPER_MAGIC;
 }
 
-int op_search_open(const struct op_search *search, uint32_t candidate, struct stat *status)
+int op_debug_search_open(const struct op_debug_search *search, uint32_t candidate,
+                         struct stat *status)
 {
 	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
 	const uint32_t index = candidate - 1;
-	const enum op_way way = search->info ? debug_roots[index / DEBUG_SPOTS] : OP_WAY_OUR_ROOT;
+	const enum op_open_route route =
+		search->info ? debug_roots[index / DEBUG_SPOTS] : OP_ROUTE_OUR_ROOT;
 
 	if (!(search->info ? debug_path(search, index % DEBUG_SPOTS, &path)
 	                   : copy_path(search->file, index, &path)) ||
 	    path.failed)
 		return -ENOENT;
-	AUTO_CLOSE int fd = op_open_place(&search->place, way, op_text_string(&path), status);
+	AUTO_CLOSE int fd =
+		op_open_mapped_file(&search->map_origin, route, op_text_string(&path), status);
 
 	if (fd >= 0 && search->info &&
-	    (!may_use_as_debug(search->file, way, status) ||
+	    (!may_use_as_debug(search->file, route, status) ||
 	     is_on_other_fuse(search->file, fd, status)))
 		return -EPERM;
 	return op_take_fd(&fd);

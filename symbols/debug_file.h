@@ -3,13 +3,14 @@
 
 #include "symbols/file.h"
 
-struct op_search {
+struct op_debug_search {
 	const struct op_file *file;
-	struct op_place place;
+	struct op_map_origin map_origin;
 	const struct op_index_info *info; /* to look for its debug file; NULL to look for a copy */
 };
 
 /* Candidates are numbered from 1 to this. */
-uint32_t op_search_count(const struct op_search *search);
+uint32_t op_debug_search_count(const struct op_debug_search *search);
 /* An O_PATH descriptor of a regular file that may be used but need not match, or -errno. */
-int op_search_open(const struct op_search *search, uint32_t candidate, struct stat *status);
+int op_debug_search_open(const struct op_debug_search *search, uint32_t candidate,
+                         struct stat *status);

@@ -11,49 +11,50 @@
 static void release(struct op_ref *ref)
 {
 	struct op_file *file = CONTAINER_OF(ref, struct op_file, ref);
-	struct op_symbols *symbols = file->symbols;
+	struct op_symbolizer *symbolizer = file->symbolizer;
 
-	if (file->parts[OP_PART_SYMBOLS].index == file->parts[OP_PART_UNWIND].index)
-		file->parts[OP_PART_SYMBOLS].index = NULL;
-	for (size_t i = 0; i < OP_PARTS; i++)
-		op_index_free(file->parts[i].index);
-	pthread_mutex_lock(&symbols->lock);
-	op_map_withdraw(&symbols->files, file->hash, file);
-	op_map_withdraw(&symbols->files_by_inode, file->inode_hash, file);
+	if (file->indexes[OP_INDEX_KIND_SYMBOLS].index == file->indexes[OP_INDEX_KIND_UNWIND].index)
+		file->indexes[OP_INDEX_KIND_SYMBOLS].index = NULL;
+	for (size_t i = 0; i < OP_INDEX_KINDS; i++)
+		op_index_free(file->indexes[i].index);
+	pthread_mutex_lock(&symbolizer->lock);
+	op_map_withdraw(&symbolizer->files, file->hash, file);
+	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
 	op_pin_let_go(&file->pin);
 	op_pin_let_go(&file->copy.pin);
 	op_pin_let_go(&file->debug.pin);
-	op_quota_uncharge(symbols, op_file_quota(file), file->bytes);
-	pthread_mutex_unlock(&symbols->lock);
+	op_quota_uncharge(symbolizer, op_file_quota(file), file->bytes);
+	pthread_mutex_unlock(&symbolizer->lock);
 	free(file);
-	op_ref_put(&symbols->ref);
+	op_ref_put(&symbolizer->ref);
 }
 
 struct op_file *op_file_intern(const struct op_file *like, const char *path)
 {
-	struct op_symbols *symbols = like->symbols;
+	struct op_symbolizer *symbolizer = like->symbolizer;
 	const size_t path_size = strlen(path) + 1;
 	const uint64_t hash =
-		op_hash_mix(op_hash_bytes(&like->stamp, sizeof(like->stamp)) + like->origin,
+		op_hash_mix(op_hash_bytes(&like->file_id, sizeof(like->file_id)) + like->source,
 	                    op_hash_bytes(like->recorded_id.bytes, like->recorded_id.size));
-	LOCKED(&symbols->lock);
-	struct op_file *file = op_map_get(&symbols->files, hash);
+	LOCKED(&symbolizer->lock);
+	struct op_file *file = op_map_get(&symbolizer->files, hash);
 
-	if (file && file->origin == like->origin && op_stamps_equal(&file->stamp, &like->stamp) &&
+	if (file && file->source == like->source &&
+	    op_file_ids_equal(&file->file_id, &like->file_id) &&
 	    op_build_ids_match(&like->recorded_id, &file->recorded_id) && op_ref_revive(&file->ref))
 		return file;
 	file = malloc(sizeof(*file) + path_size);
-	if (!file || !op_map_put(&symbols->files, hash, file)) {
+	if (!file || !op_map_put(&symbolizer->files, hash, file)) {
 		free(file);
 		return NULL;
 	}
-	*file = (struct op_file){ .symbols = op_symbols_get(symbols),
-		                  .origin = like->origin,
-		                  .stamp = like->stamp,
+	*file = (struct op_file){ .symbolizer = op_symbolizer_get(symbolizer),
+		                  .source = like->source,
+		                  .file_id = like->file_id,
 		                  .recorded_id = like->recorded_id,
 		                  .owner = like->owner,
 		                  .hash = hash,
-		                  .place = like->place };
+		                  .map_origin = like->map_origin };
 	memcpy(file->path, path, path_size);
 	op_ref_init(&file->ref, release);
 	return file;
@@ -72,49 +73,49 @@ void op_file_put(struct op_file *file)
 		op_ref_put(&file->ref);
 }
 
-struct op_file *op_file_recall(struct op_symbols *symbols, const struct op_inode *inode,
+struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
                                uint64_t time)
 {
 	AUTO_PIN struct op_pin *pin = NULL;
 	uint64_t changed = 0;
 	struct stat status;
 
-	pthread_mutex_lock(&symbols->lock);
+	pthread_mutex_lock(&symbolizer->lock);
 	struct op_file *file =
-		op_map_get(&symbols->files_by_inode, op_hash_mix(inode->device, inode->number));
+		op_map_get(&symbolizer->files_by_inode, op_hash_mix(inode->device, inode->number));
 
 	if (file && file->pin && file->changed <= time && op_ref_revive(&file->ref)) {
 		pin = op_pin_use(&file->pin);
 		changed = file->changed;
 	}
-	pthread_mutex_unlock(&symbols->lock);
+	pthread_mutex_unlock(&symbolizer->lock);
 	if (!pin)
 		return NULL;
 	/* While it is pinned, no other file can get its number. */
 	if (fstat(pin->fd, &status) == 0 && status.st_dev == inode->device &&
 	    status.st_ino == inode->number && op_timespec_ns(status.st_ctim) == changed &&
-	    (uint64_t)status.st_size == file->stamp.size)
+	    (uint64_t)status.st_size == file->file_id.size)
 		return file;
 	op_file_put(file);
 	return NULL;
 }
 
-void op_file_pin(struct op_file *file, int fd, const struct op_look *look,
+void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
                  const struct op_inode *inode)
 {
-	struct op_symbols *symbols = file->symbols;
-	AUTO_PIN struct op_pin *pin = op_pin_new(symbols, fd, file->stamp.device);
-	LOCKED(&symbols->lock);
+	struct op_symbolizer *symbolizer = file->symbolizer;
+	AUTO_PIN struct op_pin *pin = op_pin_new(symbolizer, fd, file->file_id.device);
+	LOCKED(&symbolizer->lock);
 
 	if (!pin)
 		return;
 	op_pin_keep(&file->pin, pin, op_file_quota(file));
-	file->changed = look->changed;
+	file->changed = file_stat->changed;
 	if (inode) {
-		op_map_withdraw(&symbols->files_by_inode, file->inode_hash, file);
+		op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
 		file->inode_hash = op_hash_mix(inode->device, inode->number);
 		/* Without the entry, the next claim takes the long way. */
-		(void)op_map_put(&symbols->files_by_inode, file->inode_hash, file);
+		(void)op_map_put(&symbolizer->files_by_inode, file->inode_hash, file);
 	}
 }
 
@@ -138,24 +139,24 @@ static int open_vdso(void)
 
 int op_file_open(struct op_file *file)
 {
-	if (file->origin == OP_ORIGIN_VDSO)
+	if (file->source == OP_FILE_FROM_VDSO)
 		return open_vdso();
-	pthread_mutex_lock(&file->symbols->lock);
+	pthread_mutex_lock(&file->symbolizer->lock);
 	AUTO_PIN struct op_pin *pin = op_pin_use(&file->pin);
-	const struct op_place place = file->place;
+	const struct op_map_origin map_origin = file->map_origin;
 
-	pthread_mutex_unlock(&file->symbols->lock);
+	pthread_mutex_unlock(&file->symbolizer->lock);
 	if (pin)
-		return op_open_stamped(pin->fd, &file->stamp);
-	for (enum op_way way = 0; way < OP_WAYS; way++) {
+		return op_open_same_file(pin->fd, &file->file_id);
+	for (enum op_open_route route = 0; route < OP_ROUTES; route++) {
 		struct stat status;
-		AUTO_CLOSE int found = op_open_place(&place, way, file->path, &status);
+		AUTO_CLOSE int found = op_open_mapped_file(&map_origin, route, file->path, &status);
 
 		if (op_shortage(found))
 			return found;
-		if (found >= 0 && status.st_dev == file->stamp.device &&
-		    status.st_ino == file->stamp.inode)
-			return op_open_stamped(found, &file->stamp);
+		if (found >= 0 && status.st_dev == file->file_id.device &&
+		    status.st_ino == file->file_id.inode)
+			return op_open_same_file(found, &file->file_id);
 	}
 	return -ENOENT;
 }

@@ -1,37 +1,37 @@
 /*
  * One version of one ELF file, whatever it is called, with its indexes. It is shared by all the
- * processes and runs of one op_symbols that map it. Any thread may use one.
+ * processes and runs of one op_symbolizer that map it. Any thread may use one.
  */
 #pragma once
 
 #include "proc/mapped_file.h"
 #include "symbols/pin.h"
 
-enum op_origin {
-	OP_ORIGIN_LIVE,      /* known by its stamp */
-	OP_ORIGIN_RECORDING, /* known by its build id */
-	OP_ORIGIN_VDSO,      /* our own */
+enum op_file_source {
+	OP_FILE_FROM_LIVE,      /* known by its stamp */
+	OP_FILE_FROM_RECORDING, /* known by its build id */
+	OP_FILE_FROM_VDSO,      /* our own */
 };
 
-enum op_part_kind {
-	OP_PART_SYMBOLS,
-	OP_PART_UNWIND,
-	OP_PARTS,
+enum op_index_kind {
+	OP_INDEX_KIND_SYMBOLS,
+	OP_INDEX_KIND_UNWIND,
+	OP_INDEX_KINDS,
 };
 
-enum op_part_state {
-	OP_PART_IDLE,
-	OP_PART_PENDING,
-	OP_PART_READY, /* for good: `index` may be used without the lock */
-	OP_PART_FAILED,
+enum op_file_index_state {
+	OP_FILE_INDEX_IDLE,
+	OP_FILE_INDEX_PENDING,
+	OP_FILE_INDEX_READY, /* for good: `index` may be used without the lock */
+	OP_FILE_INDEX_FAILED,
 };
 
-struct op_part {
-	_Atomic enum op_part_state state;
+struct op_file_index {
+	_Atomic enum op_file_index_state state;
 	struct op_index *index; /* both parts may have the same */
 	struct op_file *file;
-	struct op_pool_job job;
-	uint32_t job_makes; /* enum op_index_part */
+	struct op_work job;
+	uint32_t job_makes; /* enum op_index_contents */
 	_Atomic enum op_cause
 		cause;          /* why it failed; if it is ready, why it lacks its debug file */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
@@ -49,33 +49,33 @@ struct op_inode {
 /* A file that a search came up with, and that an index has vouched for. */
 struct op_found {
 	struct op_pin *pin;
-	struct op_stamp stamp;
+	struct op_file_id file_id;
 	uint32_t candidate; /* from 1; 0 if there is none */
 };
 
 struct op_file {
 	struct op_ref ref;
-	struct op_symbols *symbols;
-	enum op_origin origin;
-	struct op_stamp stamp;
+	struct op_symbolizer *symbolizer;
+	enum op_file_source source;
+	struct op_file_id file_id;
 	struct op_build_id recorded_id;
 	uint32_t owner;
 	uint64_t hash;
 	/* From here to the path, guarded by the symbols' lock. */
 	uint64_t inode_hash;
 	uint64_t changed; /* the ctime at which the stamp last held */
-	struct op_place place;
+	struct op_map_origin map_origin;
 	struct op_pin *pin;
 	struct op_found copy; /* of a recording's file */
 	struct op_found debug;
-	struct op_part parts[OP_PARTS];
+	struct op_file_index indexes[OP_INDEX_KINDS];
 	size_t bytes; /* charged for its indexes */
 	char path[];  /* the first that it was seen under */
 };
 
 static inline uint64_t op_file_quota(const struct op_file *file)
 {
-	return op_quota_id(OP_QUOTA_ELF, file->owner, file->stamp.device);
+	return op_quota_id(OP_QUOTA_ELF, file->owner, file->file_id.device);
 }
 
 /* Finds or makes the file with `like`'s origin, stamp and recorded id. NULL when out of memory. */
@@ -85,11 +85,11 @@ struct op_file *op_file_get(struct op_file *file);
 void op_file_put(struct op_file *file);
 
 /* The file that records mean by `inode`, if it is pinned and untouched since `time`; or NULL. */
-struct op_file *op_file_recall(struct op_symbols *symbols, const struct op_inode *inode,
+struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
                                uint64_t time);
 /* Takes the O_PATH descriptor as the file's pin. `inode` is NULL unless it means this file alone.
  */
-void op_file_pin(struct op_file *file, int fd, const struct op_look *look,
+void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
                  const struct op_inode *inode);
 
 /* Opens a live file or the vDSO for reading, by its pin or else afresh. May block. */

@@ -16,8 +16,8 @@ static const uint64_t retry_ns = NS_PER_SEC;
 /* A build in progress. Whatever it still holds at its end is let go. */
 struct build {
 	struct op_file *file;
-	uint32_t parts;
-	struct op_search search;
+	uint32_t indexes;
+	struct op_debug_search search;
 	int image;
 	struct op_index *index;
 	enum op_cause cause;
@@ -39,9 +39,9 @@ static bool failed(struct build *build, int status)
 static struct op_index *index_of(struct build *build, int image, int debug)
 {
 	struct op_index *index = NULL;
-	const int status =
-		op_index_build(build->file->symbols->indexer,
-	                       (struct op_index_files){ image, debug }, build->parts, &index, NULL);
+	const int status = op_index_build(build->file->symbolizer->indexer,
+	                                  (struct op_index_files){ image, debug }, build->indexes,
+	                                  &index, NULL);
 
 	if (failed(build, status)) {
 		build->cause = op_cause_of_worker(status);
@@ -59,10 +59,11 @@ static void search(struct build *build, struct op_found *found)
 	const bool for_debug = build->search.info;
 	struct stat tried = { 0 };
 
-	for (uint32_t candidate = 1; candidate <= op_search_count(&build->search); candidate++) {
+	for (uint32_t candidate = 1; candidate <= op_debug_search_count(&build->search);
+	     candidate++) {
 		struct stat status;
-		struct op_look look;
-		AUTO_CLOSE int path = op_search_open(&build->search, candidate, &status);
+		struct op_file_stat file_stat;
+		AUTO_CLOSE int path = op_debug_search_open(&build->search, candidate, &status);
 
 		if (failed(build, path) ||
 		    (status.st_dev == tried.st_dev && status.st_ino == tried.st_ino))
@@ -70,13 +71,13 @@ static void search(struct build *build, struct op_found *found)
 		tried = status;
 		AUTO_CLOSE int fd = op_open_to_read(path);
 
-		if (failed(build, fd) || op_look_at(fd, &look) < 0 || !look.is_elf)
+		if (failed(build, fd) || op_file_stat_read(fd, &file_stat) < 0 || !file_stat.is_elf)
 			continue;
 		struct op_index *index =
 			for_debug ? index_of(build, build->image, fd) : index_of(build, fd, -1);
 
 		if (!index || (for_debug && !op_index_info(index)->debug_matched) ||
-		    !op_has_stamp(fd, &look.stamp)) {
+		    !op_has_file_id(fd, &file_stat.file_id)) {
 			discard(&index);
 			continue;
 		}
@@ -85,10 +86,10 @@ static void search(struct build *build, struct op_found *found)
 		if (!for_debug)
 			build->image = op_take_fd(&fd);
 		AUTO_PIN struct op_pin *pin =
-			op_pin_new(build->file->symbols, op_take_fd(&path), status.st_dev);
-		LOCKED(&build->file->symbols->lock);
+			op_pin_new(build->file->symbolizer, op_take_fd(&path), status.st_dev);
+		LOCKED(&build->file->symbolizer->lock);
 
-		found->stamp = look.stamp;
+		found->file_id = file_stat.file_id;
 		found->candidate = candidate;
 		if (pin)
 			op_pin_keep(&found->pin, pin, op_file_quota(build->file));
@@ -96,10 +97,10 @@ static void search(struct build *build, struct op_found *found)
 	}
 }
 
-static void check_stamp(struct build *build)
+static void check_file_id(struct build *build)
 {
-	if (build->index && build->file->origin == OP_ORIGIN_LIVE &&
-	    !op_has_stamp(build->image, &build->file->stamp)) {
+	if (build->index && build->file->source == OP_FILE_FROM_LIVE &&
+	    !op_has_file_id(build->image, &build->file->file_id)) {
 		discard(&build->index);
 		build->cause = OP_CAUSE_FILE_REWRITTEN;
 	}
@@ -110,98 +111,98 @@ static void read_image(struct build *build)
 	struct op_file *file = build->file;
 
 	build->cause = OP_CAUSE_BUILD_ID_UNMATCHED;
-	if (file->origin == OP_ORIGIN_RECORDING)
+	if (file->source == OP_FILE_FROM_RECORDING)
 		search(build, &file->copy);
 	else if (!failed(build, build->image = op_file_open(file)))
 		build->index = index_of(build, build->image, -1);
 	else
 		build->cause = op_cause_of_open(build->image);
-	check_stamp(build);
+	check_file_id(build);
 }
 
 /* `plain` is what the image gave by itself. */
 static void read_debug_file(struct build *build, const struct op_index *plain)
 {
-	build->parts = OP_INDEX_SYMBOLS;
+	build->indexes = OP_INDEX_SYMBOLS;
 	build->cause = OP_CAUSE_NONE;
 	build->search.info = op_index_info(plain);
 	search(build, &build->file->debug);
-	check_stamp(build);
+	check_file_id(build);
 }
 
 static bool charge_demangled(void *context, size_t bytes)
 {
 	struct op_file *file = context;
-	LOCKED(&file->symbols->lock);
+	LOCKED(&file->symbolizer->lock);
 
-	if (!op_quota_charge(file->symbols, op_file_quota(file), bytes))
+	if (!op_quota_charge(file->symbolizer, op_file_quota(file), bytes))
 		return false;
 	file->bytes += bytes;
 	return true;
 }
 
 /* With no index of the build's own, the part shares `others`, or fails if that is NULL. */
-static void publish(struct op_part *part, struct build *build, struct op_index *others)
+static void publish(struct op_file_index *file_index, struct build *build, struct op_index *others)
 {
-	struct op_symbols *symbols = build->file->symbols;
+	struct op_symbolizer *symbolizer = build->file->symbolizer;
 	const size_t bytes = build->index ? op_index_info(build->index)->bytes : 0;
 
 	if (build->index)
 		op_index_set_meter(build->index,
 		                   (struct op_index_meter){ charge_demangled, build->file });
-	LOCKED(&symbols->lock);
+	LOCKED(&symbolizer->lock);
 
-	part->refused_bytes = 0;
-	if (!op_quota_charge(symbols, op_file_quota(build->file), bytes)) {
+	file_index->refused_bytes = 0;
+	if (!op_quota_charge(symbolizer, op_file_quota(build->file), bytes)) {
 		build->shortage = OP_CAUSE_INDEX_BUDGET;
-		part->refused_bytes = bytes;
+		file_index->refused_bytes = bytes;
 	} else if (build->index || others) {
 		build->file->bytes += bytes;
-		part->index = TAKE(build->index) ?: others;
+		file_index->index = TAKE(build->index) ?: others;
 	}
-	part->cause = build->shortage ?: build->cause;
-	if (!part->index) {
-		part->since = op_now();
-		part->failures++;
+	file_index->cause = build->shortage ?: build->cause;
+	if (!file_index->index) {
+		file_index->since = op_now();
+		file_index->failures++;
 	}
-	part->state = part->index ? OP_PART_READY : OP_PART_FAILED;
-	op_symbols_announce(symbols);
+	file_index->state = file_index->index ? OP_FILE_INDEX_READY : OP_FILE_INDEX_FAILED;
+	op_symbolizer_announce(symbolizer);
 }
 
-static struct op_place place_of(struct op_file *file)
+static struct op_map_origin map_origin_of(struct op_file *file)
 {
-	LOCKED(&file->symbols->lock);
+	LOCKED(&file->symbolizer->lock);
 
-	return file->place;
+	return file->map_origin;
 }
 
-static void run_build(struct op_pool_job *job, bool cancelled)
+static void run_build(struct op_work *job, bool cancelled)
 {
-	const struct op_part *part = CONTAINER_OF(job, struct op_part, job);
-	struct op_file *file = part->file;
+	const struct op_file_index *file_index = CONTAINER_OF(job, struct op_file_index, job);
+	struct op_file *file = file_index->file;
 	struct op_index *with_rows = NULL;
 	struct build build = {
 		.file = file,
-		.parts = part->job_makes,
-		.search = { file, place_of(file) },
+		.indexes = file_index->job_makes,
+		.search = { file, map_origin_of(file) },
 		.image = -1,
 		.cause = OP_CAUSE_INDEX_LATE,
 	};
-	const uint32_t wanted = build.parts;
+	const uint32_t wanted = build.indexes;
 
 	if (!cancelled)
 		read_image(&build);
 	if (wanted & OP_INDEX_UNWIND) {
 		struct op_index *made = build.index;
 
-		publish(&file->parts[OP_PART_UNWIND], &build, NULL);
+		publish(&file->indexes[OP_INDEX_KIND_UNWIND], &build, NULL);
 		with_rows = build.index ? NULL : made;
 		discard(&build.index);
 	}
 	if (wanted & OP_INDEX_SYMBOLS) {
 		if (build.index || with_rows)
 			read_debug_file(&build, build.index ?: with_rows);
-		publish(&file->parts[OP_PART_SYMBOLS], &build, with_rows);
+		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, with_rows);
 	}
 	discard(&build.index);
 	op_close(&build.image);
@@ -209,78 +210,83 @@ static void run_build(struct op_pool_job *job, bool cancelled)
 }
 
 /* A failure may have come from the moment and not the file. Retries get rarer, to one an hour. */
-static bool is_due(const struct op_file *file, const struct op_part *part, uint64_t now)
+static bool is_due(const struct op_file *file, const struct op_file_index *file_index, uint64_t now)
 {
-	if (part->state == OP_PART_FAILED && part->refused_bytes)
-		return part->refused_bytes <= op_quota_room(file->symbols, op_file_quota(file));
-	if (part->state == OP_PART_FAILED)
-		return now - part->since >= retry_ns << 4 * MIN(part->failures - 1, TRIES_MAX);
-	return part->state == OP_PART_IDLE;
+	if (file_index->state == OP_FILE_INDEX_FAILED && file_index->refused_bytes)
+		return file_index->refused_bytes <=
+		       op_quota_room(file->symbolizer, op_file_quota(file));
+	if (file_index->state == OP_FILE_INDEX_FAILED)
+		return now - file_index->since >=
+		       retry_ns << 4 * MIN(file_index->failures - 1, TRIES_MAX);
+	return file_index->state == OP_FILE_INDEX_IDLE;
 }
 
-void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_place *place)
+void op_file_index_want(struct op_file *file, enum op_index_kind kind,
+                        const struct op_map_origin *map_origin)
 {
-	struct op_part *part = &file->parts[kind];
+	struct op_file_index *file_index = &file->indexes[kind];
 
-	if (op_part_index(part))
+	if (op_file_index_get(file_index))
 		return;
 	const uint64_t now = op_now();
-	LOCKED(&file->symbols->lock);
+	LOCKED(&file->symbolizer->lock);
 
-	if (!is_due(file, part, now))
+	if (!is_due(file, file_index, now))
 		return;
-	if (place)
-		file->place = *place;
-	struct op_part *names = &file->parts[OP_PART_SYMBOLS];
-	const bool with_names = part == names || (names->state == OP_PART_IDLE &&
-	                                          file->origin != OP_ORIGIN_RECORDING &&
-	                                          file->stamp.size <= both_at_once_bytes);
+	if (map_origin)
+		file->map_origin = *map_origin;
+	struct op_file_index *names = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	const bool with_names = file_index == names || (names->state == OP_FILE_INDEX_IDLE &&
+	                                                file->source != OP_FILE_FROM_RECORDING &&
+	                                                file->file_id.size <= both_at_once_bytes);
 
-	part->file = file;
-	part->job.run = run_build;
-	part->job.uid = file->owner;
-	part->job_makes =
-		(part == names ? 0 : OP_INDEX_UNWIND) | (with_names ? OP_INDEX_SYMBOLS : 0);
-	part->since = now;
+	file_index->file = file;
+	file_index->job.run = run_build;
+	file_index->job.uid = file->owner;
+	file_index->job_makes =
+		(file_index == names ? 0 : OP_INDEX_UNWIND) | (with_names ? OP_INDEX_SYMBOLS : 0);
+	file_index->since = now;
 	/* The job begins by taking the lock, so its reference is in time. */
-	if (!op_pool_submit(file->symbols->pool, op_lane(OP_LANE_READ, file->stamp.device),
-	                    &part->job)) {
-		part->cause = op_pool_refusal(file->symbols->pool);
+	if (!op_workqueue_submit(file->symbolizer->workqueue,
+	                         op_queue_key(OP_QUEUE_READ, file->file_id.device),
+	                         &file_index->job)) {
+		file_index->cause = op_workqueue_refusal(file->symbolizer->workqueue);
 		return;
 	}
 	op_file_get(file);
-	part->state = OP_PART_PENDING;
+	file_index->state = OP_FILE_INDEX_PENDING;
 	if (with_names) {
 		names->since = now;
-		names->state = OP_PART_PENDING;
+		names->state = OP_FILE_INDEX_PENDING;
 	}
 }
 
-const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
-                                    enum op_cause *cause)
+const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
+                                          uint64_t deadline, enum op_cause *cause)
 {
-	struct op_symbols *symbols = file->symbols;
-	const struct op_part *part = &file->parts[kind];
-	LOCKED(&symbols->lock);
+	struct op_symbolizer *symbolizer = file->symbolizer;
+	const struct op_file_index *file_index = &file->indexes[kind];
+	LOCKED(&symbolizer->lock);
 
 	/* A build that is stuck is waited for once, not by every reader. */
-	while (part->state == OP_PART_PENDING &&
-	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
-	                          MIN(deadline, part->since + symbols->naming_wait_ns)))
+	while (file_index->state == OP_FILE_INDEX_PENDING &&
+	       op_cond_wait_until(&symbolizer->job_ended, &symbolizer->lock,
+	                          MIN(deadline, file_index->since + symbolizer->symbolize_wait_ns)))
 		continue;
-	*cause = part->state == OP_PART_PENDING ? OP_CAUSE_INDEX_LATE : part->cause;
-	return op_part_index(part);
+	*cause = file_index->state == OP_FILE_INDEX_PENDING ? OP_CAUSE_INDEX_LATE
+	                                                    : file_index->cause;
+	return op_file_index_get(file_index);
 }
 
 struct opening {
-	struct op_errand errand;
+	struct op_async async;
 	struct op_file *file;
 	struct op_line_files files;
 };
 
-static void clear_opening(struct op_errand *errand)
+static void clear_opening(struct op_async *async)
 {
-	struct opening *opening = CONTAINER_OF(errand, struct opening, errand);
+	struct opening *opening = CONTAINER_OF(async, struct opening, async);
 
 	op_pin_drop(&opening->files.image);
 	op_pin_drop(&opening->files.debug);
@@ -290,39 +296,41 @@ static void clear_opening(struct op_errand *errand)
 static struct op_pin *open_found(struct op_file *file, struct op_found *slot,
                                  const struct op_index_info *info)
 {
-	pthread_mutex_lock(&file->symbols->lock);
-	const struct op_search again = { file, file->place, info };
+	pthread_mutex_lock(&file->symbolizer->lock);
+	const struct op_debug_search again = { file, file->map_origin, info };
 	const struct op_found found = *slot;
 	AUTO_PIN struct op_pin *pin = op_pin_use(&slot->pin);
 	struct stat status;
 
-	pthread_mutex_unlock(&file->symbols->lock);
+	pthread_mutex_unlock(&file->symbolizer->lock);
 	if (!pin && found.candidate)
-		pin = op_pin_new(file->symbols, op_search_open(&again, found.candidate, &status),
-		                 found.stamp.device);
-	return pin ? op_pin_new(file->symbols, op_open_stamped(pin->fd, &found.stamp), pin->device)
+		pin = op_pin_new(file->symbolizer,
+		                 op_debug_search_open(&again, found.candidate, &status),
+		                 found.file_id.device);
+	return pin ? op_pin_new(file->symbolizer, op_open_same_file(pin->fd, &found.file_id),
+	                        pin->device)
 	           : NULL;
 }
 
-static void open_both(struct op_errand *errand)
+static void open_both(struct op_async *async)
 {
-	struct opening *opening = CONTAINER_OF(errand, struct opening, errand);
+	struct opening *opening = CONTAINER_OF(async, struct opening, async);
 	struct op_file *file = opening->file;
 
-	if (file->origin == OP_ORIGIN_RECORDING) {
+	if (file->source == OP_FILE_FROM_RECORDING) {
 		opening->files.image = open_found(file, &file->copy, NULL);
 		opening->files.cause = OP_CAUSE_FILE_GONE;
 	} else {
 		const int fd = op_file_open(file);
 
-		opening->files.image = op_pin_new(file->symbols, fd, file->stamp.device);
+		opening->files.image = op_pin_new(file->symbolizer, fd, file->file_id.device);
 		opening->files.cause = op_cause_of_open(fd < 0 ? fd : -ENOMEM);
 	}
-	opening->files.debug =
-		open_found(file, &file->debug, op_index_info(file->parts[OP_PART_SYMBOLS].index));
+	opening->files.debug = open_found(
+		file, &file->debug, op_index_info(file->indexes[OP_INDEX_KIND_SYMBOLS].index));
 }
 
-struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadline)
+struct op_line_files op_file_index_open_for_lines(struct op_file *file, uint64_t deadline)
 {
 	struct op_line_files files = { .cause = OP_CAUSE_FILE_STALLED };
 	struct opening *opening = malloc(sizeof(*opening));
@@ -333,10 +341,11 @@ struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadl
 		{ .job.uid = file->owner, .work = open_both, .clear = clear_opening },
 		op_file_get(file)
 	};
-	op_errand_send(&opening->errand, file->symbols, op_lane(OP_LANE_READ, file->stamp.device));
-	if (op_errand_wait(&opening->errand, deadline))
+	op_async_send(&opening->async, file->symbolizer,
+	              op_queue_key(OP_QUEUE_READ, file->file_id.device));
+	if (op_async_wait(&opening->async, deadline))
 		files = (struct op_line_files){ TAKE(opening->files.image),
 			                        TAKE(opening->files.debug), opening->files.cause };
-	op_errand_put(&opening->errand);
+	op_async_put(&opening->async);
 	return files;
 }

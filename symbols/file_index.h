@@ -4,18 +4,20 @@
 #include "symbols/file.h"
 
 /* NULL until it is ready. Takes no lock. */
-static inline const struct op_index *op_part_index(const struct op_part *part)
+static inline const struct op_index *op_file_index_get(const struct op_file_index *file_index)
 {
-	return atomic_load_explicit(&part->state, memory_order_acquire) == OP_PART_READY
-	               ? part->index
+	return atomic_load_explicit(&file_index->state, memory_order_acquire) == OP_FILE_INDEX_READY
+	               ? file_index->index
 	               : NULL;
 }
 
-/* Has the part built, unless it has been. `place`, if not NULL, is where the file is mapped now. */
-void op_part_want(struct op_file *file, enum op_part_kind kind, const struct op_place *place);
+/* Has the part built, unless it has been. `map_origin`, if not NULL, is where the file is mapped
+ * now. */
+void op_file_index_want(struct op_file *file, enum op_index_kind kind,
+                        const struct op_map_origin *map_origin);
 /* The index by a deadline, or NULL. `cause` says why not, or why it lacks its debug file. */
-const struct op_index *op_part_wait(struct op_file *file, enum op_part_kind kind, uint64_t deadline,
-                                    enum op_cause *cause);
+const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
+                                          uint64_t deadline, enum op_cause *cause);
 
 /* What source lines are read from. Each is open for reading, or NULL. */
 struct op_line_files {
@@ -25,4 +27,4 @@ struct op_line_files {
 };
 
 /* For a file whose symbols are ready. The caller drops the pins. */
-struct op_line_files op_part_open_for_lines(struct op_file *file, uint64_t deadline);
+struct op_line_files op_file_index_open_for_lines(struct op_file *file, uint64_t deadline);

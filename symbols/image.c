@@ -8,23 +8,23 @@
 static void release(struct op_ref *ref)
 {
 	struct op_image *image = CONTAINER_OF(ref, struct op_image, ref);
-	struct op_symbols *symbols = image->symbols;
+	struct op_symbolizer *symbolizer = image->symbolizer;
 
 	if (image->hash) {
-		LOCKED(&symbols->lock);
+		LOCKED(&symbolizer->lock);
 
-		op_map_withdraw(&symbols->images, image->hash, image);
+		op_map_withdraw(&symbolizer->images, image->hash, image);
 	}
 	op_image_put(image->same);
 	op_file_put(image->file);
-	op_jit_put(image->jit);
+	op_perf_map_put(image->perf_map);
 	op_kernel_view_free(image->kernel);
 	free(image);
-	op_ref_put(&symbols->ref);
+	op_ref_put(&symbolizer->ref);
 }
 
-struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kind, const char *path,
-                              const char *symbol)
+struct op_image *op_image_new(struct op_symbolizer *symbolizer, enum op_image_kind kind,
+                              const char *path, const char *symbol)
 {
 	const size_t path_size = strlen(path) + 1;
 	const size_t symbol_size = symbol ? strlen(symbol) + 1 : 0;
@@ -32,9 +32,9 @@ struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kin
 
 	if (!image)
 		return NULL;
-	*image = (struct op_image){ .symbols = op_symbols_get(symbols),
+	*image = (struct op_image){ .symbolizer = op_symbolizer_get(symbolizer),
 		                    .kind = kind,
-		                    .state = OP_IMAGE_SETTLED };
+		                    .state = OP_IMAGE_RESOLVED };
 	op_ref_init(&image->ref, release);
 	memcpy(image->path, path, path_size);
 	if (symbol)
@@ -44,18 +44,18 @@ struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kin
 
 struct op_image *op_image_intern(struct op_image *image)
 {
-	struct op_symbols *symbols = image->symbols;
+	struct op_symbolizer *symbolizer = image->symbolizer;
 	const uint64_t hash = op_hash_mix(image->file ? image->file->hash : (uintptr_t)image->cause,
 	                                  op_hash_bytes(image->path, strlen(image->path))) |
 	                      1;
-	LOCKED(&symbols->lock);
-	struct op_image *same = op_map_get(&symbols->images, hash);
+	LOCKED(&symbolizer->lock);
+	struct op_image *same = op_map_get(&symbolizer->images, hash);
 
 	if (same && same->file == image->file && same->cause == image->cause &&
 	    !strcmp(same->path, image->path) && op_ref_revive(&same->ref))
 		return same;
 	/* Without the entry it is only not shared. */
-	if (op_map_put(&symbols->images, hash, image))
+	if (op_map_put(&symbolizer->images, hash, image))
 		image->hash = hash;
 	return NULL;
 }
@@ -73,8 +73,8 @@ struct op_image *op_image_share(struct op_image *image)
 struct op_image *op_image_of_known(const struct op_file *like, const char *path)
 {
 	struct op_image *image = op_image_new(
-		like->symbols, like->origin == OP_ORIGIN_VDSO ? OP_IMAGE_VDSO : OP_IMAGE_FILE, path,
-		NULL);
+		like->symbolizer, like->source == OP_FILE_FROM_VDSO ? OP_IMAGE_VDSO : OP_IMAGE_FILE,
+		path, NULL);
 
 	if (image)
 		image->file = op_file_intern(like, path);
@@ -113,10 +113,10 @@ struct op_build_id op_image_build_id(const struct op_image *image)
 {
 	if (image->kernel)
 		return op_kernel_view_build_id(image->kernel);
-	if (!op_image_is_settled(image) || !image->file)
+	if (!op_image_is_resolved(image) || !image->file)
 		return (struct op_build_id){ 0 };
-	for (size_t i = 0; i < OP_PARTS; i++) {
-		const struct op_index *index = op_part_index(&image->file->parts[i]);
+	for (size_t i = 0; i < OP_INDEX_KINDS; i++) {
+		const struct op_index *index = op_file_index_get(&image->file->indexes[i]);
 
 		if (index)
 			return op_index_info(index)->build_id;

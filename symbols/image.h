@@ -62,7 +62,7 @@ struct op_mapping {
 };
 
 enum {
-	OP_TRACE_MAPPINGS = 64,
+	OP_STACK_TRACE_MAPPINGS = 64,
 	OP_MAX_STACK_BYTES = 60 << 10, /* the largest backtrace_bytes */
 };
 
@@ -73,11 +73,12 @@ struct op_capture_limits {
 };
 
 /* One sample's stack. It borrows its images from the tasks, until their next change. */
-struct op_trace {
+struct op_stack_trace {
 	uint32_t count; /* at least 1 */
 	uint32_t mapping_count;
 	enum op_cause cut; /* why the stack does not reach its root, if it does not */
-	struct op_mapping mappings[OP_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
+	struct op_mapping
+		mappings[OP_STACK_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
 	/* Leaf first. Beside the callers there is room for the leaf, [cut] and [runnable]. */
 	struct op_frame frames[OP_MAX_DEPTH + 3];
 };

@@ -9,26 +9,26 @@
 
 #include "symbols/file.h"
 
-struct op_claim {
-	struct op_pool_job job;
+struct op_image_open {
+	struct op_work job;
 	struct op_inode inode;
-	struct op_place place;
+	struct op_map_origin map_origin;
 	uint64_t time;          /* at which it is known to have been mapped */
-	uint64_t asked;         /* when the job was queued */
+	uint64_t queued_at;     /* when the job was queued */
 	enum op_cause shortage; /* if one kept it from its file */
 	enum op_cause refusal;  /* the same for a permission */
 	bool expedited;
 };
 
 enum op_image_state {
-	OP_IMAGE_UNASKED,
+	OP_IMAGE_IDLE,
 	OP_IMAGE_PENDING,
-	OP_IMAGE_SETTLED, /* for good: `file`, `same`, `cause` and the flags may be read */
+	OP_IMAGE_RESOLVED, /* for good: `file`, `same`, `cause` and the flags may be read */
 };
 
 struct op_image {
 	struct op_ref ref;
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	enum op_image_kind kind;
 	_Atomic enum op_image_state state;
 	struct op_file *file;
@@ -37,16 +37,16 @@ struct op_image {
 	bool not_elf;
 	bool ambiguous; /* other processes may mean another file by the same inode */
 	uint64_t hash;
-	struct op_claim claim;
-	struct op_jit *jit;            /* of anonymous code */
+	struct op_image_open opening;
+	struct op_perf_map *perf_map;  /* of anonymous code */
 	struct op_kernel_view *kernel; /* of the kernel */
 	const char *symbol;            /* if all of it has one name; lies after the path */
 	char path[];
 };
 
 /* A settled image with no file. `symbol` may be NULL. These give NULL when out of memory. */
-struct op_image *op_image_new(struct op_symbols *symbols, enum op_image_kind kind, const char *path,
-                              const char *symbol);
+struct op_image *op_image_new(struct op_symbolizer *symbolizer, enum op_image_kind kind,
+                              const char *path, const char *symbol);
 /* The one image of a file that is known without a disk: the vDSO, or one of a recording. */
 struct op_image *op_image_of_known(const struct op_file *like, const char *path);
 /* Takes over a settled image, or NULL, and gives the one like it that is shared. */
@@ -54,9 +54,9 @@ struct op_image *op_image_share(struct op_image *image);
 /* Makes `image` the one for its file and path, or gives a reference to the one that already is. */
 struct op_image *op_image_intern(struct op_image *image);
 
-static inline bool op_image_is_settled(const struct op_image *image)
+static inline bool op_image_is_resolved(const struct op_image *image)
 {
-	return atomic_load_explicit(&image->state, memory_order_acquire) == OP_IMAGE_SETTLED;
+	return atomic_load_explicit(&image->state, memory_order_acquire) == OP_IMAGE_RESOLVED;
 }
 
 static inline uint16_t op_image_bytes(const struct op_image *image)
@@ -64,10 +64,10 @@ static inline uint16_t op_image_bytes(const struct op_image *image)
 	return (uint16_t)(sizeof(*image) + strlen(image->path));
 }
 
-struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
-                              const struct op_claim *claim);
+struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char *path,
+                                   const struct op_image_open *opening);
 /* Queues the job, if that has not been done and there is room. For the thread that made the claim.
  */
-void op_claim_ask(struct op_image *image);
+void op_image_open_start(struct op_image *image);
 /* The same once a sample needs the file: the job goes ahead of those of any storm of mappings. */
-void op_claim_expedite(struct op_image *image);
+void op_image_open_expedite(struct op_image *image);

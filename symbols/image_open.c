@@ -24,9 +24,9 @@ static bool has_many_devices(int fd)
 }
 
 static bool has_inode(const struct op_image *image, int fd, const struct stat *status,
-                      enum op_way way, bool *ambiguous)
+                      enum op_open_route route, bool *ambiguous)
 {
-	const struct op_inode *inode = &image->claim.inode;
+	const struct op_inode *inode = &image->opening.inode;
 	/* An overlay may put the number of the layer into the top bits. */
 	const uint64_t low_bits = UINT64_MAX >> 16;
 
@@ -34,22 +34,23 @@ static bool has_inode(const struct op_image *image, int fd, const struct stat *s
 		return false;
 	*ambiguous = status->st_dev != inode->device || status->st_ino != inode->number;
 	return !*ambiguous || (has_many_devices(fd) &&
-	                       (way != OP_WAY_PROGRAM || op_has_base_name(fd, image->path)));
+	                       (route != OP_ROUTE_EXE || op_has_base_name(fd, image->path)));
 }
 
 /* Whether the file is still what it was when it was mapped, and not a successor with its number. */
-static bool is_unchanged(const struct op_claim *claim, const struct op_look *look, enum op_way way)
+static bool is_unchanged(const struct op_image_open *opening, const struct op_file_stat *file_stat,
+                         enum op_open_route route)
 {
-	if (claim->inode.generation && look->has_generation &&
-	    (uint32_t)claim->inode.generation != look->generation)
+	if (opening->inode.generation && file_stat->has_generation &&
+	    (uint32_t)opening->inode.generation != file_stat->generation)
 		return false;
-	return way <= OP_WAY_PROGRAM || look->changed <= op_file_time(claim->time);
+	return route <= OP_ROUTE_EXE || file_stat->changed <= op_file_time(opening->time);
 }
 
 /* Keeps the cause, if it is our own. */
 static bool failed(struct op_image *image, int status)
 {
-	image->claim.shortage = op_shortage(status) ?: image->claim.shortage;
+	image->opening.shortage = op_shortage(status) ?: image->opening.shortage;
 	return status < 0;
 }
 
@@ -57,131 +58,135 @@ static bool failed(struct op_image *image, int status)
  * Keeps the permission whose lack closed a way. Only the ptrace check guards the link to the
  * program, and once that has failed the way through the process's root tells nothing more.
  */
-static void note_refusal(struct op_claim *claim, enum op_way way, int status)
+static void note_refusal(struct op_image_open *opening, enum op_open_route route, int status)
 {
-	if (way == OP_WAY_MAPPING && status == -EPERM)
-		claim->refusal = OP_CAUSE_NO_MAP_FILES;
-	else if (way == OP_WAY_PROGRAM && status == -EACCES)
-		claim->refusal = op_cause_of_proc(status);
-	else if (way == OP_WAY_ROOT && status == -EACCES &&
-	         (!claim->refusal || claim->refusal == OP_CAUSE_NO_MAP_FILES))
-		claim->refusal = op_cause_of_open(status);
+	if (route == OP_ROUTE_MAPPING && status == -EPERM)
+		opening->refusal = OP_CAUSE_NO_MAP_FILES;
+	else if (route == OP_ROUTE_EXE && status == -EACCES)
+		opening->refusal = op_cause_of_proc(status);
+	else if (route == OP_ROUTE_ROOT && status == -EACCES &&
+	         (!opening->refusal || opening->refusal == OP_CAUSE_NO_MAP_FILES))
+		opening->refusal = op_cause_of_open(status);
 }
 
-static bool try_way(struct op_image *image, enum op_way way)
+static bool try_route(struct op_image *image, enum op_open_route route)
 {
-	struct op_claim *claim = &image->claim;
+	struct op_image_open *opening = &image->opening;
 	struct stat status;
-	struct op_look look;
+	struct op_file_stat file_stat;
 	bool ambiguous = false;
-	AUTO_CLOSE int path = op_open_place(&claim->place, way, image->path, &status);
+	AUTO_CLOSE int path =
+		op_open_mapped_file(&opening->map_origin, route, image->path, &status);
 
-	note_refusal(claim, way, path);
-	if (failed(image, path) || !has_inode(image, path, &status, way, &ambiguous))
+	note_refusal(opening, route, path);
+	if (failed(image, path) || !has_inode(image, path, &status, route, &ambiguous))
 		return false;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
 	if (fd == -EACCES || fd == -EPERM)
-		claim->refusal = op_cause_of_open(fd);
-	if (failed(image, fd) || op_look_at(fd, &look) < 0 || !is_unchanged(claim, &look, way))
+		opening->refusal = op_cause_of_open(fd);
+	if (failed(image, fd) || op_file_stat_read(fd, &file_stat) < 0 ||
+	    !is_unchanged(opening, &file_stat, route))
 		return false;
 	/* Outside the process's own view, the number alone may be that of another layer's file. */
-	if (ambiguous && way == OP_WAY_OUR_ROOT &&
-	    !(look.has_generation && claim->inode.generation))
+	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&
+	    !(file_stat.has_generation && opening->inode.generation))
 		return false;
 	image->ambiguous = ambiguous;
-	image->not_elf = !look.is_elf;
+	image->not_elf = !file_stat.is_elf;
 	if (image->not_elf)
 		return true;
-	const struct op_file like = { .symbols = image->symbols,
-		                      .origin = OP_ORIGIN_LIVE,
-		                      .stamp = look.stamp,
+	const struct op_file like = { .symbolizer = image->symbolizer,
+		                      .source = OP_FILE_FROM_LIVE,
+		                      .file_id = file_stat.file_id,
 		                      .owner = status.st_uid,
-		                      .place = claim->place };
+		                      .map_origin = opening->map_origin };
 
 	image->file = op_file_intern(&like, image->path);
 	if (image->file)
-		op_file_pin(image->file, op_take_fd(&path), &look,
-		            ambiguous ? NULL : &claim->inode);
+		op_file_pin(image->file, op_take_fd(&path), &file_stat,
+		            ambiguous ? NULL : &opening->inode);
 	else
-		claim->shortage = op_shortage(-ENOMEM);
+		opening->shortage = op_shortage(-ENOMEM);
 	return true;
 }
 
 static void find_file(struct op_image *image)
 {
-	const struct op_claim *claim = &image->claim;
+	const struct op_image_open *opening = &image->opening;
 
-	image->file = op_file_recall(image->symbols, &claim->inode, op_file_time(claim->time));
-	for (enum op_way way = 0; way < OP_WAYS && !image->file && !try_way(image, way); way++)
+	image->file =
+		op_file_recall(image->symbolizer, &opening->inode, op_file_time(opening->time));
+	for (enum op_open_route route = 0;
+	     route < OP_ROUTES && !image->file && !try_route(image, route); route++)
 		continue;
 	if (image->file)
 		image->same = op_image_intern(image);
 }
 
-static void run(struct op_pool_job *job, bool cancelled)
+static void run(struct op_work *job, bool cancelled)
 {
-	struct op_image *image = CONTAINER_OF(job, struct op_image, claim.job);
-	struct op_symbols *symbols = image->symbols;
+	struct op_image *image = CONTAINER_OF(job, struct op_image, opening.job);
+	struct op_symbolizer *symbolizer = image->symbolizer;
 
 	/* With the job's reference the only one, its processes have gone without a sample. */
 	if (!cancelled && atomic_load(&image->ref.owners) > 1)
 		find_file(image);
-	pthread_mutex_lock(&symbols->lock);
+	pthread_mutex_lock(&symbolizer->lock);
 	if (image->not_elf)
 		image->cause = OP_CAUSE_NOT_ELF;
 	else if (!image->file)
-		image->cause = image->claim.shortage ?: image->claim.refusal ?: OP_CAUSE_FILE_GONE;
-	image->state = OP_IMAGE_SETTLED;
-	op_symbols_announce(symbols);
-	pthread_mutex_unlock(&symbols->lock);
+		image->cause = image->opening.shortage ?: image->opening.refusal ?: OP_CAUSE_FILE_GONE;
+	image->state = OP_IMAGE_RESOLVED;
+	op_symbolizer_announce(symbolizer);
+	pthread_mutex_unlock(&symbolizer->lock);
 	op_image_put(image);
 }
 
-struct op_image *op_claim_new(struct op_symbols *symbols, const char *path,
-                              const struct op_claim *claim)
+struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char *path,
+                                   const struct op_image_open *opening)
 {
-	struct op_image *image = op_image_new(symbols, OP_IMAGE_FILE, path, NULL);
+	struct op_image *image = op_image_new(symbolizer, OP_IMAGE_FILE, path, NULL);
 
 	if (image) {
-		image->state = OP_IMAGE_UNASKED;
-		image->claim = *claim;
-		image->claim.job.run = run;
+		image->state = OP_IMAGE_IDLE;
+		image->opening = *opening;
+		image->opening.job.run = run;
 	}
 	return image;
 }
 
 static bool submit(struct op_image *image, bool speculative)
 {
-	struct op_claim *claim = &image->claim;
+	struct op_image_open *opening = &image->opening;
 
-	claim->asked = op_now();
-	claim->job.speculative = speculative;
+	opening->queued_at = op_now();
+	opening->job.speculative = speculative;
 	image->state = OP_IMAGE_PENDING;
 	op_image_get(image);
-	if (op_pool_submit(image->symbols->pool, op_lane(OP_LANE_PIN, claim->inode.device),
-	                   &claim->job))
+	if (op_workqueue_submit(image->symbolizer->workqueue,
+	                        op_queue_key(OP_QUEUE_PIN, opening->inode.device), &opening->job))
 		return true;
-	image->state = OP_IMAGE_UNASKED;
+	image->state = OP_IMAGE_IDLE;
 	op_image_put(image);
 	return false;
 }
 
-void op_claim_ask(struct op_image *image)
+void op_image_open_start(struct op_image *image)
 {
-	if (image->state == OP_IMAGE_UNASKED)
+	if (image->state == OP_IMAGE_IDLE)
 		submit(image, true);
 }
 
-void op_claim_expedite(struct op_image *image)
+void op_image_open_expedite(struct op_image *image)
 {
-	if (op_image_is_settled(image) || image->claim.expedited)
+	if (op_image_is_resolved(image) || image->opening.expedited)
 		return;
-	image->claim.expedited = true;
-	if (image->state != OP_IMAGE_UNASKED || submit(image, false)) {
-		op_pool_expedite(image->symbols->pool, &image->claim.job);
+	image->opening.expedited = true;
+	if (image->state != OP_IMAGE_IDLE || submit(image, false)) {
+		op_workqueue_expedite(image->symbolizer->workqueue, &image->opening.job);
 	} else {
-		image->cause = op_pool_refusal(image->symbols->pool);
-		image->state = OP_IMAGE_SETTLED;
+		image->cause = op_workqueue_refusal(image->symbolizer->workqueue);
+		image->state = OP_IMAGE_RESOLVED;
 	}
 }

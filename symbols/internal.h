@@ -1,4 +1,4 @@
-/* The inside of op_symbols: what its runs share. For symbols/ alone. */
+/* The inside of op_symbolizer: what its runs share. For symbols/ alone. */
 #pragma once
 
 #include "base/table.h"
@@ -8,24 +8,25 @@
 /* A run that wants its bell rung when a job ends. */
 struct op_listener {
 	LIST_ENTRY(op_listener) link;
-	int bell;
+	int wake_fd;
 	atomic_bool armed; /* for one ring */
 };
 
-struct op_symbols {
-	/* Held by images, files and threads, so that a stalled job may outlive op_symbols_free. */
+struct op_symbolizer {
+	/* Held by images, files and threads, so that a stalled job may outlive op_symbolizer_free.
+	 */
 	struct op_ref ref;
-	struct op_pool *pool;
+	struct op_workqueue *workqueue;
 	struct op_indexer *indexer;
 	struct op_kernel *kernel;     /* NULL in a confined one */
-	struct op_symbols *shared;    /* NULL unless this is a confined one */
-	struct op_pool_job stop;      /* ends a confined one, on a thread of `shared` */
+	struct op_symbolizer *shared; /* NULL unless this is a confined one */
+	struct op_work stop;          /* ends a confined one, on a thread of `shared` */
 	atomic_size_t confined_count; /* of those that have this one as `shared` */
 	atomic_size_t open_pins;      /* also those that are in use, or wait to be closed */
 	/* Limits, which do not change once there is a run. */
 	uint64_t pin_age_ns;
 	uint64_t pin_wait_ns;
-	uint64_t naming_wait_ns;
+	uint64_t symbolize_wait_ns;
 	size_t pins_max;
 	size_t confined_pins_max; /* of all confined ones together */
 
@@ -45,12 +46,12 @@ struct op_symbols {
 };
 
 /* Wakes all who wait for a job. Called with the lock, once the job's result can be seen. */
-void op_symbols_announce(struct op_symbols *symbols);
+void op_symbolizer_announce(struct op_symbolizer *symbolizer);
 
-static inline struct op_symbols *op_symbols_get(struct op_symbols *symbols)
+static inline struct op_symbolizer *op_symbolizer_get(struct op_symbolizer *symbolizer)
 {
-	op_ref_get(&symbols->ref);
-	return symbols;
+	op_ref_get(&symbolizer->ref);
+	return symbolizer;
 }
 
 /* Takes a reference to something found in a table, unless it is being released. */

@@ -39,14 +39,14 @@ struct source {
 	size_t refused_bytes; /* what the map needed when there was no room for it; or 0 */
 };
 
-struct op_jit {
+struct op_perf_map {
 	struct op_ref ref;
-	struct op_symbols *symbols;
-	struct op_jit *parent;
+	struct op_symbolizer *symbolizer;
+	struct op_perf_map *parent;
 	uint32_t ancestors;
 	uint32_t pid;
 	uint64_t time;
-	struct op_pool_job job;
+	struct op_work job;
 	struct source source;
 
 	/* Guarded by the symbols' lock. */
@@ -58,58 +58,59 @@ struct op_jit {
 	bool finished;
 
 	pthread_mutex_t lock; /* guards these two; never held across a disk */
-	struct op_jitmap map;
+	struct op_perf_map_table map;
 	enum op_cause cause; /* for code that the map does not name */
 };
 
 static void release(struct op_ref *ref)
 {
-	struct op_jit *jit = CONTAINER_OF(ref, struct op_jit, ref);
-	struct op_symbols *symbols = jit->symbols;
+	struct op_perf_map *perf_map = CONTAINER_OF(ref, struct op_perf_map, ref);
+	struct op_symbolizer *symbolizer = perf_map->symbolizer;
 
-	pthread_mutex_lock(&symbols->lock);
-	op_pin_let_go(&jit->folder);
-	op_quota_uncharge(symbols, jit->source.quota, jit->source.bytes);
-	pthread_mutex_unlock(&symbols->lock);
-	op_jitmap_free(&jit->map);
-	op_jit_put(jit->parent);
-	free(jit);
-	op_ref_put(&symbols->ref);
+	pthread_mutex_lock(&symbolizer->lock);
+	op_pin_let_go(&perf_map->folder);
+	op_quota_uncharge(symbolizer, perf_map->source.quota, perf_map->source.bytes);
+	pthread_mutex_unlock(&symbolizer->lock);
+	op_perf_map_table_free(&perf_map->map);
+	op_perf_map_put(perf_map->parent);
+	free(perf_map);
+	op_ref_put(&symbolizer->ref);
 }
 
-void op_jit_put(struct op_jit *jit)
+void op_perf_map_put(struct op_perf_map *perf_map)
 {
-	if (jit)
-		op_ref_put(&jit->ref);
+	if (perf_map)
+		op_ref_put(&perf_map->ref);
 }
 
-static int open_tmp(const struct op_place *place, enum op_way way, struct stat *status)
+static int open_tmp(const struct op_map_origin *map_origin, enum op_open_route route,
+                    struct stat *status)
 {
-	AUTO_CLOSE int root = op_open_root(place, way);
+	AUTO_CLOSE int root = op_open_root(map_origin, route);
 	AUTO_CLOSE int fd = root < 0 ? root : op_open_in_root(root, "/tmp", O_DIRECTORY);
 
 	return fd >= 0 && fstat(fd, status) ? -EIO : op_take_fd(&fd);
 }
 
 /* The process's /tmp, if it still lives. It may have moved to another since the last time. */
-static int locate(struct op_jit *jit)
+static int locate(struct op_perf_map *perf_map)
 {
 	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
-	struct source *source = &jit->source;
+	struct source *source = &perf_map->source;
 	struct stat status;
-	const int result = op_proc_read(&proc, jit->pid, OP_PROC_IDS);
+	const int result = op_proc_read(&proc, perf_map->pid, OP_PROC_IDS);
 
 	if (result == 0 && proc.status.dead) {
 		op_proc_free(&proc);
-		op_proc_read(&proc, jit->pid, OP_PROC_IDS | OP_PROC_THREADS);
+		op_proc_read(&proc, perf_map->pid, OP_PROC_IDS | OP_PROC_THREADS);
 	}
 	if (!proc.status.pid)
 		return op_shortage(result) ? result : -ESRCH;
-	source->succeeded |= proc.started > jit->time;
+	source->succeeded |= proc.started > perf_map->time;
 	if (source->succeeded)
 		return -ESRCH;
-	const struct op_place place = { proc.live_tid ? proc.live_tid : jit->pid };
-	const int fd = open_tmp(&place, OP_WAY_ROOT, &status);
+	const struct op_map_origin map_origin = { proc.live_tid ? proc.live_tid : perf_map->pid };
+	const int fd = open_tmp(&map_origin, OP_ROUTE_ROOT, &status);
 
 	if (fd < 0)
 		return fd;
@@ -123,32 +124,32 @@ static int locate(struct op_jit *jit)
 	return fd;
 }
 
-static struct op_pin *reach_folder(struct op_jit *jit, uint32_t steps)
+static struct op_pin *reach_folder(struct op_perf_map *perf_map, uint32_t steps)
 {
-	struct op_symbols *symbols = jit->symbols;
-	struct source *source = &jit->source;
-	const int fd = steps & OP_JIT_FINISH && source->located ? -1 : locate(jit);
-	struct op_pin *pin = op_pin_new(symbols, fd, source->folder.st_dev);
+	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct source *source = &perf_map->source;
+	const int fd = steps & OP_PERF_MAP_FINISH && source->located ? -1 : locate(perf_map);
+	struct op_pin *pin = op_pin_new(symbolizer, fd, source->folder.st_dev);
 	struct stat ours;
 
 	/* A root without /tmp has no map. */
 	if (!source->located && !source->failure && fd != -ENOENT)
 		source->failure = op_cause_of_proc(fd);
-	pthread_mutex_lock(&symbols->lock);
+	pthread_mutex_lock(&symbolizer->lock);
 	if (pin)
-		op_pin_keep(&jit->folder, pin,
+		op_pin_keep(&perf_map->folder, pin,
 		            op_quota_id(OP_QUOTA_PERF_MAP, source->uid, source->folder.st_dev));
 	else
-		pin = op_pin_use(&jit->folder);
-	pthread_mutex_unlock(&symbols->lock);
+		pin = op_pin_use(&perf_map->folder);
+	pthread_mutex_unlock(&symbolizer->lock);
 	if (pin || !source->located)
 		return pin;
 	/* The pin has been let go, but most processes share our /tmp. */
-	AUTO_CLOSE int tmp = open_tmp(NULL, OP_WAY_OUR_ROOT, &ours);
+	AUTO_CLOSE int tmp = open_tmp(NULL, OP_ROUTE_OUR_ROOT, &ours);
 
 	return tmp >= 0 && ours.st_dev == source->folder.st_dev &&
 	                       ours.st_ino == source->folder.st_ino
-	               ? op_pin_new(symbols, op_take_fd(&tmp), ours.st_dev)
+	               ? op_pin_new(symbolizer, op_take_fd(&tmp), ours.st_dev)
 	               : NULL;
 }
 
@@ -179,73 +180,74 @@ static void advance(struct source *source, const uint8_t *bytes, size_t size)
 	source->offset += size;
 }
 
-static void forget(struct op_jit *jit)
+static void forget(struct op_perf_map *perf_map)
 {
-	struct source *source = &jit->source;
+	struct source *source = &perf_map->source;
 
-	pthread_mutex_lock(&jit->lock);
-	op_jitmap_free(&jit->map);
-	pthread_mutex_unlock(&jit->lock);
-	LOCKED(&jit->symbols->lock);
+	pthread_mutex_lock(&perf_map->lock);
+	op_perf_map_table_free(&perf_map->map);
+	pthread_mutex_unlock(&perf_map->lock);
+	LOCKED(&perf_map->symbolizer->lock);
 
-	op_quota_uncharge(jit->symbols, source->quota, source->bytes);
+	op_quota_uncharge(perf_map->symbolizer, source->quota, source->bytes);
 	source->bytes = 0;
 	source->offset = 0;
 	source->refused_bytes = 0;
 }
 
 /* Adds whole lines and charges their memory. False, with the map emptied, if there is no room. */
-static bool take_in(struct op_jit *jit, struct op_cursor *text)
+static bool take_in(struct op_perf_map *perf_map, struct op_cursor *text)
 {
-	struct op_symbols *symbols = jit->symbols;
-	struct source *source = &jit->source;
+	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct source *source = &perf_map->source;
 
-	pthread_mutex_lock(&jit->lock);
-	const bool added = op_jitmap_add(&jit->map, text);
-	const size_t bytes = op_jitmap_bytes(&jit->map);
+	pthread_mutex_lock(&perf_map->lock);
+	const bool added = op_perf_map_table_add(&perf_map->map, text);
+	const size_t bytes = op_perf_map_table_bytes(&perf_map->map);
 
-	pthread_mutex_unlock(&jit->lock);
-	pthread_mutex_lock(&symbols->lock);
-	const bool fits = added && op_quota_charge(symbols, source->quota, bytes - source->bytes);
+	pthread_mutex_unlock(&perf_map->lock);
+	pthread_mutex_lock(&symbolizer->lock);
+	const bool fits =
+		added && op_quota_charge(symbolizer, source->quota, bytes - source->bytes);
 
-	pthread_mutex_unlock(&symbols->lock);
+	pthread_mutex_unlock(&symbolizer->lock);
 	if (fits) {
 		source->bytes = bytes;
 	} else {
 		/* A map that is not read to its end may lack the entries that replace earlier ones.
 		 */
-		forget(jit);
+		forget(perf_map);
 		source->refused_bytes = bytes;
 	}
 	return fits;
 }
 
 /* Whether reading would only fill the room that there is, and fail again. */
-static bool is_still_refused(struct op_jit *jit, const struct stat *status)
+static bool is_still_refused(struct op_perf_map *perf_map, const struct stat *status)
 {
-	const struct source *source = &jit->source;
-	LOCKED(&jit->symbols->lock);
+	const struct source *source = &perf_map->source;
+	LOCKED(&perf_map->symbolizer->lock);
 
 	return status->st_ino == source->inode && (uint64_t)status->st_size >= source->size &&
-	       source->refused_bytes > op_quota_room(jit->symbols, source->quota);
+	       source->refused_bytes > op_quota_room(perf_map->symbolizer, source->quota);
 }
 
-static enum op_cause read_lines(struct op_jit *jit, int fd, const struct stat *status)
+static enum op_cause read_lines(struct op_perf_map *perf_map, int fd, const struct stat *status)
 {
-	struct source *source = &jit->source;
+	struct source *source = &perf_map->source;
 	const uint64_t size = (uint64_t)status->st_size;
 	const uint64_t quota = op_quota_id(OP_QUOTA_PERF_MAP, status->st_uid, status->st_dev);
 	AUTO_FREE uint8_t *chunk = malloc(CHUNK_BYTES);
 
 	if (!chunk || size > FILE_BYTES_MAX) {
-		forget(jit);
+		forget(perf_map);
 		return chunk ? OP_CAUSE_PERF_MAP_TOO_LARGE : op_shortage(-ENOMEM);
 	}
-	if (is_still_refused(jit, status))
+	if (is_still_refused(perf_map, status))
 		return OP_CAUSE_PERF_MAP_BUDGET;
 	if (status->st_ino != source->inode || quota != source->quota || source->refused_bytes ||
 	    !has_tail(source, fd))
-		forget(jit);
+		forget(perf_map);
 	source->inode = status->st_ino;
 	source->size = size;
 	source->quota = quota;
@@ -260,7 +262,7 @@ static enum op_cause read_lines(struct op_jit *jit, int fd, const struct stat *s
 		if (!end || in_long_line)
 			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
 		in_long_line = !end;
-		if (!take_in(jit, &text))
+		if (!take_in(perf_map, &text))
 			return OP_CAUSE_PERF_MAP_BUDGET;
 		advance(source, chunk, (size_t)got - text.left);
 	}
@@ -268,145 +270,147 @@ static enum op_cause read_lines(struct op_jit *jit, int fd, const struct stat *s
 }
 
 /* Returns the cause for code that is still unnamed, or OP_CAUSE_NONE if there is no file. */
-static enum op_cause read_map(struct op_jit *jit, int folder)
+static enum op_cause read_map(struct op_perf_map *perf_map, int folder)
 {
 	char name[sizeof("perf-4294967295.map")];
 	struct stat status;
 
-	snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", jit->source.inner_pid);
+	snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", perf_map->source.inner_pid);
 	const int found = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
 	if (found < 0)
 		return errno == ENOENT ? OP_CAUSE_NONE : op_cause_of_open(-errno);
 	AUTO_CLOSE int path = op_only_regular(found, &status);
 
-	if (path < 0 || !is_trusted(&jit->source, &status))
+	if (path < 0 || !is_trusted(&perf_map->source, &status))
 		return OP_CAUSE_PERF_MAP_UNTRUSTED;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
-	return fd < 0 ? op_cause_of_open(fd) : read_lines(jit, fd, &status);
+	return fd < 0 ? op_cause_of_open(fd) : read_lines(perf_map, fd, &status);
 }
 
-static void take_steps(struct op_jit *jit, uint32_t steps)
+static void take_steps(struct op_perf_map *perf_map, uint32_t steps)
 {
-	AUTO_PIN struct op_pin *folder = reach_folder(jit, steps);
-	enum op_cause cause = jit->source.located ? OP_CAUSE_NONE : jit->source.failure;
+	AUTO_PIN struct op_pin *folder = reach_folder(perf_map, steps);
+	enum op_cause cause = perf_map->source.located ? OP_CAUSE_NONE : perf_map->source.failure;
 
-	if (folder && (steps & OP_JIT_READ) && !jit->source.succeeded)
-		cause = read_map(jit, folder->fd);
-	LOCKED(&jit->lock);
+	if (folder && (steps & OP_PERF_MAP_READ) && !perf_map->source.succeeded)
+		cause = read_map(perf_map, folder->fd);
+	LOCKED(&perf_map->lock);
 
 	if (cause)
-		jit->cause = cause;
-	else if (jit->cause == jit->source.failure && jit->source.located)
-		jit->cause = OP_CAUSE_NO_PERF_MAP;
+		perf_map->cause = cause;
+	else if (perf_map->cause == perf_map->source.failure && perf_map->source.located)
+		perf_map->cause = OP_CAUSE_NO_PERF_MAP;
 }
 
-static void run(struct op_pool_job *job, bool cancelled)
+static void run(struct op_work *job, bool cancelled)
 {
-	struct op_jit *jit = CONTAINER_OF(job, struct op_jit, job);
-	struct op_symbols *symbols = jit->symbols;
+	struct op_perf_map *perf_map = CONTAINER_OF(job, struct op_perf_map, job);
+	struct op_symbolizer *symbolizer = perf_map->symbolizer;
 
-	pthread_mutex_lock(&symbols->lock);
-	while (jit->steps && !jit->finished) {
-		const uint32_t steps = jit->steps;
-		const uint64_t asks = jit->asks;
+	pthread_mutex_lock(&symbolizer->lock);
+	while (perf_map->steps && !perf_map->finished) {
+		const uint32_t steps = perf_map->steps;
+		const uint64_t asks = perf_map->asks;
 
-		jit->steps = 0;
-		jit->busy_since = op_now();
-		pthread_mutex_unlock(&symbols->lock);
+		perf_map->steps = 0;
+		perf_map->busy_since = op_now();
+		pthread_mutex_unlock(&symbolizer->lock);
 		if (!cancelled)
-			take_steps(jit, steps);
-		pthread_mutex_lock(&symbols->lock);
-		jit->answered = asks;
-		jit->finished = steps & OP_JIT_FINISH;
-		if (jit->finished)
-			op_pin_let_go(&jit->folder);
-		op_symbols_announce(symbols);
+			take_steps(perf_map, steps);
+		pthread_mutex_lock(&symbolizer->lock);
+		perf_map->answered = asks;
+		perf_map->finished = steps & OP_PERF_MAP_FINISH;
+		if (perf_map->finished)
+			op_pin_let_go(&perf_map->folder);
+		op_symbolizer_announce(symbolizer);
 	}
-	jit->busy_since = 0;
-	jit->job.uid = jit->source.uid;
-	pthread_mutex_unlock(&symbols->lock);
-	op_jit_put(jit);
+	perf_map->busy_since = 0;
+	perf_map->job.uid = perf_map->source.uid;
+	pthread_mutex_unlock(&symbolizer->lock);
+	op_perf_map_put(perf_map);
 }
 
-struct op_jit *op_jit_new(struct op_symbols *symbols, uint32_t pid, uint64_t time,
-                          struct op_jit *parent)
+struct op_perf_map *op_perf_map_new(struct op_symbolizer *symbolizer, uint32_t pid, uint64_t time,
+                                    struct op_perf_map *parent)
 {
-	struct op_jit *jit = malloc(sizeof(*jit));
+	struct op_perf_map *perf_map = malloc(sizeof(*perf_map));
 
-	if (!jit)
+	if (!perf_map)
 		return NULL;
-	*jit = (struct op_jit){ .symbols = op_symbols_get(symbols),
-		                .pid = pid,
-		                .time = time,
-		                .job.run = run,
-		                .lock = PTHREAD_MUTEX_INITIALIZER,
-		                .cause = OP_CAUSE_NO_PERF_MAP };
-	op_ref_init(&jit->ref, release);
+	*perf_map = (struct op_perf_map){ .symbolizer = op_symbolizer_get(symbolizer),
+		                          .pid = pid,
+		                          .time = time,
+		                          .job.run = run,
+		                          .lock = PTHREAD_MUTEX_INITIALIZER,
+		                          .cause = OP_CAUSE_NO_PERF_MAP };
+	op_ref_init(&perf_map->ref, release);
 	if (parent) {
-		jit->parent = parent->ancestors < ANCESTORS_MAX ? parent : parent->parent;
-		jit->ancestors = jit->parent->ancestors + 1;
-		op_ref_get(&jit->parent->ref);
+		perf_map->parent = parent->ancestors < ANCESTORS_MAX ? parent : parent->parent;
+		perf_map->ancestors = perf_map->parent->ancestors + 1;
+		op_ref_get(&perf_map->parent->ref);
 	}
-	return jit;
+	return perf_map;
 }
 
 /* With the symbols' lock, which the job begins by taking. */
-static void ask(struct op_jit *jit, uint32_t steps)
+static void ask(struct op_perf_map *perf_map, uint32_t steps)
 {
-	if (jit->finished)
+	if (perf_map->finished)
 		return;
-	jit->steps |= steps;
-	jit->asks++;
-	if (!jit->busy_since &&
-	    op_pool_submit(jit->symbols->pool, op_lane(OP_LANE_JIT, jit->pid % 4), &jit->job)) {
-		jit->busy_since = op_now();
-		op_ref_get(&jit->ref);
+	perf_map->steps |= steps;
+	perf_map->asks++;
+	if (!perf_map->busy_since &&
+	    op_workqueue_submit(perf_map->symbolizer->workqueue,
+	                        op_queue_key(OP_QUEUE_JIT, perf_map->pid % 4), &perf_map->job)) {
+		perf_map->busy_since = op_now();
+		op_ref_get(&perf_map->ref);
 	}
 }
 
-void op_jit_ask(struct op_jit *jit, uint32_t steps)
+void op_perf_map_request(struct op_perf_map *perf_map, uint32_t steps)
 {
-	LOCKED(&jit->symbols->lock);
+	LOCKED(&perf_map->symbolizer->lock);
 
 	/* A child runs code that only its ancestors' files list. */
-	ask(jit, steps);
-	while ((steps & OP_JIT_READ) && (jit = jit->parent))
-		ask(jit, OP_JIT_READ);
+	ask(perf_map, steps);
+	while ((steps & OP_PERF_MAP_READ) && (perf_map = perf_map->parent))
+		ask(perf_map, OP_PERF_MAP_READ);
 }
 
-static void wait_for_answer(struct op_jit *jit, uint64_t deadline)
+static void wait_for_answer(struct op_perf_map *perf_map, uint64_t deadline)
 {
-	struct op_symbols *symbols = jit->symbols;
-	LOCKED(&symbols->lock);
-	const uint64_t asks = jit->asks;
+	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	LOCKED(&symbolizer->lock);
+	const uint64_t asks = perf_map->asks;
 
-	while (jit->busy_since && jit->answered < asks && !jit->finished &&
-	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
-	                          MIN(deadline, jit->busy_since + symbols->naming_wait_ns)))
+	while (perf_map->busy_since && perf_map->answered < asks && !perf_map->finished &&
+	       op_cond_wait_until(
+		       &symbolizer->job_ended, &symbolizer->lock,
+		       MIN(deadline, perf_map->busy_since + symbolizer->symbolize_wait_ns)))
 		continue;
 }
 
-int op_jit_name(struct op_jit *jit, uint64_t deadline, const struct op_frame *frames, size_t count,
-                struct op_name *names, struct op_arena *strings)
+int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const struct op_frame *frames,
+                     size_t count, struct op_name *names, struct op_arena *strings)
 {
-	op_jit_ask(jit, OP_JIT_READ);
-	for (struct op_jit *from = jit; from; from = from->parent) {
+	op_perf_map_request(perf_map, OP_PERF_MAP_READ);
+	for (struct op_perf_map *from = perf_map; from; from = from->parent) {
 		wait_for_answer(from, deadline);
 		LOCKED(&from->lock);
 
 		for (size_t i = 0; i < count; i++) {
-			if (from != jit && names[i].quality == OP_NAME_SYMBOL)
+			if (from != perf_map && names[i].quality == OP_NAME_SYMBOL)
 				continue;
-			const char *name = op_jitmap_find(
+			const char *name = op_perf_map_table_find(
 				&from->map, frames[i].offset - (frames[i].kind == OP_FRAME_RETURN));
 
 			if (name && !(name = op_arena_string(strings, name)))
 				return -ENOMEM;
-			if (name || from == jit)
+			if (name || from == perf_map)
 				names[i] = name ? (struct op_name){ name }
-				                : op_name_unknown(jit->cause);
+				                : op_name_unknown(perf_map->cause);
 		}
 	}
 	return 0;

@@ -14,7 +14,7 @@ static uint64_t scan_hex(struct op_cursor *line)
 	return op_scan_number(line, 16);
 }
 
-bool op_jitmap_add(struct op_jitmap *map, struct op_cursor *text)
+bool op_perf_map_table_add(struct op_perf_map_table *map, struct op_cursor *text)
 {
 	map->names.limit = UINT32_MAX;
 	for (struct op_cursor line; op_scan_line(text, &line);) {
@@ -28,10 +28,10 @@ bool op_jitmap_add(struct op_jitmap *map, struct op_cursor *text)
 
 		if (!name.left || !size || size > UINT32_MAX || start + size < start)
 			continue;
-		const struct op_jit_entry entry = { start, 0, (uint32_t)size,
-			                            (uint32_t)map->names.size };
+		const struct op_perf_map_entry entry = { start, 0, (uint32_t)size,
+			                                 (uint32_t)map->names.size };
 
-		op_text_bytes(&map->names, name.at, MIN(name.left, OP_JIT_NAME_MAX));
+		op_text_bytes(&map->names, name.at, MIN(name.left, OP_PERF_MAP_NAME_MAX));
 		op_text_char(&map->names, '\0');
 		if (map->names.failed || !OP_VECTOR_PUSH(&map->entries, entry))
 			return false;
@@ -41,8 +41,8 @@ bool op_jitmap_add(struct op_jitmap *map, struct op_cursor *text)
 
 static int by_start(const void *left, const void *right)
 {
-	const struct op_jit_entry *a = left;
-	const struct op_jit_entry *b = right;
+	const struct op_perf_map_entry *a = left;
+	const struct op_perf_map_entry *b = right;
 
 	if (a->start != b->start)
 		return a->start < b->start ? -1 : 1;
@@ -50,12 +50,12 @@ static int by_start(const void *left, const void *right)
 }
 
 /* Sorts the new entries and merges them in from the back, so that a growing map stays cheap. */
-static void sort(struct op_jitmap *map)
+static void sort(struct op_perf_map_table *map)
 {
-	struct op_jit_entry *entries = map->entries.items;
+	struct op_perf_map_entry *entries = map->entries.items;
 	size_t old = map->sorted;
 	size_t added = map->entries.count - old;
-	AUTO_FREE struct op_jit_entry *fresh = old ? calloc(added, sizeof(*fresh)) : NULL;
+	AUTO_FREE struct op_perf_map_entry *fresh = old ? calloc(added, sizeof(*fresh)) : NULL;
 
 	if (fresh) {
 		memcpy(fresh, entries + old, added * sizeof(*fresh));
@@ -74,10 +74,10 @@ static void sort(struct op_jitmap *map)
 	map->sorted = map->entries.count;
 }
 
-const char *op_jitmap_find(struct op_jitmap *map, uint64_t address)
+const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t address)
 {
-	const struct op_jit_entry *entries = map->entries.items;
-	const struct op_jit_entry *latest = NULL;
+	const struct op_perf_map_entry *entries = map->entries.items;
+	const struct op_perf_map_entry *latest = NULL;
 	size_t above = 0;
 
 	if (map->sorted < map->entries.count)
@@ -97,14 +97,14 @@ const char *op_jitmap_find(struct op_jitmap *map, uint64_t address)
 	return latest ? map->names.data + latest->name : NULL;
 }
 
-size_t op_jitmap_bytes(const struct op_jitmap *map)
+size_t op_perf_map_table_bytes(const struct op_perf_map_table *map)
 {
 	return map->entries.capacity * sizeof(*map->entries.items) + map->names.capacity;
 }
 
-void op_jitmap_free(struct op_jitmap *map)
+void op_perf_map_table_free(struct op_perf_map_table *map)
 {
 	free(map->entries.items);
 	op_text_free(&map->names);
-	*map = (struct op_jitmap){ 0 };
+	*map = (struct op_perf_map_table){ 0 };
 }

@@ -9,11 +9,11 @@
 #include "base/vector.h"
 
 enum {
-	OP_JIT_NAME_MAX = 1024 /* longer ones are cut */
+	OP_PERF_MAP_NAME_MAX = 1024 /* longer ones are cut */
 };
 
-struct op_jitmap {
-	OP_VECTOR(struct op_jit_entry {
+struct op_perf_map_table {
+	OP_VECTOR(struct op_perf_map_entry {
 		uint64_t start;
 		uint64_t reach; /* the highest end of this entry and those sorted before it */
 		uint32_t size;
@@ -25,8 +25,8 @@ struct op_jitmap {
 };
 
 /* Adds whole lines, passing over malformed ones, and leaves the rest. False when out of memory. */
-bool op_jitmap_add(struct op_jitmap *map, struct op_cursor *text);
+bool op_perf_map_table_add(struct op_perf_map_table *map, struct op_cursor *text);
 /* NULL if no entry covers the address. Valid until the map changes. */
-const char *op_jitmap_find(struct op_jitmap *map, uint64_t address);
-size_t op_jitmap_bytes(const struct op_jitmap *map);
-void op_jitmap_free(struct op_jitmap *map);
+const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t address);
+size_t op_perf_map_table_bytes(const struct op_perf_map_table *map);
+void op_perf_map_table_free(struct op_perf_map_table *map);

@@ -11,8 +11,8 @@ struct op_pin {
 	struct op_ref ref;
 	int fd;
 	uint64_t device;
-	struct op_symbols *symbols;
-	struct op_pool_job close;
+	struct op_symbolizer *symbolizer;
+	struct op_work close;
 	struct op_pin **slot;
 	struct op_quota *quota;
 	TAILQ_ENTRY(op_pin) link;
@@ -23,7 +23,7 @@ struct op_pin {
 #define AUTO_PIN CLEANUP(op_pin_drop)
 
 /* Owns `fd`, even when it gives NULL for want of room; a negative one gives NULL too. */
-struct op_pin *op_pin_new(struct op_symbols *symbols, int fd, uint64_t device);
+struct op_pin *op_pin_new(struct op_symbolizer *symbolizer, int fd, uint64_t device);
 /* Puts the reference, if there is one, and clears the variable. */
 void op_pin_drop(struct op_pin **pin);
 
@@ -34,4 +34,4 @@ struct op_pin *op_pin_use(struct op_pin **slot);
 void op_pin_let_go(struct op_pin **slot);
 
 /* The pool's alarm. */
-void op_pins_age(struct op_symbols *symbols);
+void op_pins_age(struct op_symbolizer *symbolizer);

@@ -1,5 +1,5 @@
 /*
- * Divides an op_symbols' memory and pins among the owners of the files, so that one user's
+ * Divides an op_symbolizer' memory and pins among the owners of the files, so that one user's
  * programs cannot take everyone's names. All of these but op_quota_id need the symbols' lock.
  */
 #pragma once
@@ -26,15 +26,15 @@ static inline uint64_t op_quota_id(enum op_quota_kind kind, uint32_t owner, uint
 }
 
 /* Finds or makes it; NULL when out of memory. The caller adds to it, or calls op_quota_trim. */
-struct op_quota *op_quota_get(struct op_symbols *symbols, uint64_t id);
+struct op_quota *op_quota_get(struct op_symbolizer *symbolizer, uint64_t id);
 /* Frees it if it holds nothing. */
-void op_quota_trim(struct op_symbols *symbols, struct op_quota *quota);
+void op_quota_trim(struct op_symbolizer *symbolizer, struct op_quota *quota);
 
 /* Returns how many more bytes the owner may have. No owner gets more than then remains free. */
-size_t op_quota_room(const struct op_symbols *symbols, uint64_t id);
+size_t op_quota_room(const struct op_symbolizer *symbolizer, uint64_t id);
 /* Returns false, and charges nothing, if there is no room. */
-bool op_quota_charge(struct op_symbols *symbols, uint64_t id, size_t bytes);
-void op_quota_uncharge(struct op_symbols *symbols, uint64_t id, size_t bytes);
+bool op_quota_charge(struct op_symbolizer *symbolizer, uint64_t id, size_t bytes);
+void op_quota_uncharge(struct op_symbolizer *symbolizer, uint64_t id, size_t bytes);
 
 /* Returns the owner with the most pins, or NULL if none is kept. */
-struct op_quota *op_quota_with_most_pins(const struct op_symbols *symbols);
+struct op_quota *op_quota_with_max_pins(const struct op_symbolizer *symbolizer);

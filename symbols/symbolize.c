@@ -1,4 +1,4 @@
-/* op_symbols_name: sorts frames by image, and hands each image's to what knows its names. */
+/* op_symbolize: sorts frames by image, and hands each image's to what knows its names. */
 #include <string.h>
 
 #include "base/thread.h"
@@ -8,7 +8,7 @@
 #include "symbols/perf_map.h"
 
 struct batch {
-	enum op_naming naming;
+	enum op_symbolize_detail detail;
 	uint64_t deadline;
 	struct op_arena *strings;
 };
@@ -44,14 +44,15 @@ static int fill(struct op_name *names, size_t count, struct op_name name)
 
 static bool wait_until_settled(const struct batch *batch, const struct op_image *image)
 {
-	struct op_symbols *symbols = image->symbols;
-	LOCKED(&symbols->lock);
+	struct op_symbolizer *symbolizer = image->symbolizer;
+	LOCKED(&symbolizer->lock);
 
 	while (image->state == OP_IMAGE_PENDING &&
-	       op_cond_wait_until(&symbols->job_ended, &symbols->lock,
-	                          MIN(batch->deadline, image->claim.asked + symbols->pin_wait_ns)))
+	       op_cond_wait_until(
+		       &symbolizer->job_ended, &symbolizer->lock,
+		       MIN(batch->deadline, image->opening.queued_at + symbolizer->pin_wait_ns)))
 		continue;
-	return op_image_is_settled(image);
+	return op_image_is_resolved(image);
 }
 
 static int name_in_file(const struct batch *batch, const struct op_frame *frames, size_t count,
@@ -65,24 +66,25 @@ static int name_in_file(const struct batch *batch, const struct op_frame *frames
 		return fill(names, count, op_name_unknown(OP_CAUSE_FILE_STALLED));
 	if (!image->file)
 		return fill(names, count, op_name_unknown(image->cause));
-	op_part_want(image->file, OP_PART_SYMBOLS, NULL);
+	op_file_index_want(image->file, OP_INDEX_KIND_SYMBOLS, NULL);
 	const struct op_index *index =
-		op_part_wait(image->file, OP_PART_SYMBOLS, batch->deadline, &cause);
+		op_file_index_wait(image->file, OP_INDEX_KIND_SYMBOLS, batch->deadline, &cause);
 
 	if (!index)
 		return fill(names, count, op_name_unknown(cause));
 	struct op_line_files open = { 0 };
 
-	if (batch->naming == OP_NAMES_AND_LINES)
-		open = op_part_open_for_lines(
-			image->file, MIN(batch->deadline, op_now() + image->symbols->pin_wait_ns));
+	if (batch->detail == OP_NAMES_AND_LINES)
+		open = op_file_index_open_for_lines(
+			image->file,
+			MIN(batch->deadline, op_now() + image->symbolizer->pin_wait_ns));
 	const struct op_index_files files = { open.image ? open.image->fd : -1,
 		                              open.debug ? open.debug->fd : -1 };
-	const int result = op_index_name(image->symbols->indexer, index, files,
+	const int result = op_index_name(image->symbolizer->indexer, index, files,
 	                                 image->kind == OP_IMAGE_VDSO ? "vdso"
 	                                 : slash                      ? slash + 1
 	                                                              : image->path,
-	                                 frames, count, open.image ? batch->naming : OP_NAMES_ONLY,
+	                                 frames, count, open.image ? batch->detail : OP_NAMES_ONLY,
 	                                 names, batch->strings);
 
 	op_pin_drop(&open.image);
@@ -108,9 +110,9 @@ static int name_in_image(const struct batch *batch, const struct op_frame *frame
 		return fill(names, count, (struct op_name){ image->symbol });
 	if (image->kernel)
 		return op_kernel_name(image->kernel, frames, count, names, batch->strings);
-	if (image->jit)
-		return op_jit_name(image->jit, batch->deadline, frames, count, names,
-		                   batch->strings);
+	if (image->perf_map)
+		return op_perf_map_name(image->perf_map, batch->deadline, frames, count, names,
+		                        batch->strings);
 	return name_in_file(batch, frames, count, names);
 }
 
@@ -124,10 +126,10 @@ static int by_image_and_offset(const void *left, const void *right)
 	return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-int op_symbols_name(struct op_symbols *symbols, const struct op_frame *frames, size_t count,
-                    enum op_naming naming, struct op_name *names, struct op_arena *strings)
+int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames, size_t count,
+                 enum op_symbolize_detail detail, struct op_name *names, struct op_arena *strings)
 {
-	const struct batch batch = { naming, op_now() + symbols->naming_wait_ns, strings };
+	const struct batch batch = { detail, op_now() + symbolizer->symbolize_wait_ns, strings };
 
 	if (!count)
 		return 0;

@@ -1,5 +1,5 @@
 /*
- * Names for frames. One op_symbols serves all unconfined instances, so that indexes are shared.
+ * Names for frames. One op_symbolizer serves all unconfined instances, so that indexes are shared.
  * Each confined instance has another, so that it uses up no memory, pins, threads or workers but
  * its own.
  */
@@ -9,23 +9,23 @@
 #include "base/error.h"
 #include "symbols/image.h"
 
-struct op_symbols;
+struct op_symbolizer;
 
 /* Cheap: threads and workers start when they are first needed, and sleep when they are not. */
-int op_symbols_new(struct op_symbols **result, struct op_error *err);
+int op_symbolizer_new(struct op_symbolizer **result, struct op_error *err);
 /* The same with a confined instance's limits. Of `shared` it uses only the kernel's names. */
-int op_symbols_new_confined(struct op_symbols **result, struct op_symbols *shared,
-                            struct op_error *err);
+int op_symbolizer_new_confined(struct op_symbolizer **result, struct op_symbolizer *shared,
+                               struct op_error *err);
 /*
  * Every op_tasks must have gone; images that remain get no new names. Takes NULL. Does not wait for
  * a stalled filesystem, and for a confined one does not wait at all.
  */
-void op_symbols_free(struct op_symbols *symbols);
+void op_symbolizer_free(struct op_symbolizer *symbolizer);
 
 /* Sets the limit on indexes and perf maps. What is held already stays. */
-void op_symbols_set_max_bytes(struct op_symbols *symbols, size_t bytes);
+void op_symbolizer_set_max_bytes(struct op_symbolizer *symbolizer, size_t bytes);
 /* Returns a count that rises whenever work has to wait for a confined one's share of the CPU. */
-uint64_t op_symbols_throttled(struct op_symbols *symbols);
+uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer);
 
 enum op_name_quality {
 	OP_NAME_SYMBOL,   /* a real name, or a marker such as [cut] */
@@ -42,7 +42,7 @@ struct op_name {
 	enum op_cause line_cause; /* if the search for its line failed: why */
 };
 
-enum op_naming {
+enum op_symbolize_detail {
 	OP_NAMES_ONLY,
 	OP_NAMES_AND_LINES,
 };
@@ -51,8 +51,8 @@ enum op_naming {
  * Names `count` frames of any kinds and images; many at once cost less than one at a time. The
  * strings live as long as both `strings` and the frames' images. Any thread may call this, but it
  * waits for indexes, for a bounded time: keep it out of the request loop and the draining. Fails
- * only with -ENOMEM; what cannot be named is [unknown]. `symbols` sets how long it waits; the work
- * is done by, and charged to, the op_symbols that each image belongs to.
+ * only with -ENOMEM; what cannot be named is [unknown]. `symbolizer` sets how long it waits; the
+ * work is done by, and charged to, the op_symbolizer that each image belongs to.
  */
-int op_symbols_name(struct op_symbols *symbols, const struct op_frame *frames, size_t count,
-                    enum op_naming naming, struct op_name *names, struct op_arena *strings);
+int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames, size_t count,
+                 enum op_symbolize_detail detail, struct op_name *names, struct op_arena *strings);

@@ -2,75 +2,73 @@
 
 #include <string.h>
 
-struct op_space *op_space_share(struct op_space *space)
+struct op_address_space *op_address_space_share(struct op_address_space *space)
 {
 	if (space)
 		space->owners++;
 	return space;
 }
 
-static void let_go(struct op_budget *budget, const struct op_region *region)
+static void let_go(struct op_budget *budget, const struct op_vma *vma)
 {
-	budget->left += region->weight;
-	op_image_put(region->mapping.image);
+	budget->left += vma->weight;
+	op_image_put(vma->mapping.image);
 }
 
 /* Appends a reference to the part of a region from `start` to `end`, if the budget allows. */
-static void add_part(struct op_budget *budget, struct op_region *list, size_t *count,
-                     struct op_region region, uint64_t start, uint64_t end)
+static void add_part(struct op_budget *budget, struct op_vma *list, size_t *count,
+                     struct op_vma vma, uint64_t start, uint64_t end)
 {
-	if (start >= end || !region.mapping.image || !op_budget_take(budget, region.weight))
+	if (start >= end || !vma.mapping.image || !op_budget_take(budget, vma.weight))
 		return;
-	region.mapping.offset += start - region.mapping.start;
-	region.mapping.start = start;
-	region.mapping.end = end;
-	op_image_get(region.mapping.image);
-	list[(*count)++] = region;
+	vma.mapping.offset += start - vma.mapping.start;
+	vma.mapping.start = start;
+	vma.mapping.end = end;
+	op_image_get(vma.mapping.image);
+	list[(*count)++] = vma;
 }
 
-void op_space_drop(struct op_space **variable)
+void op_address_space_drop(struct op_address_space **variable)
 {
-	struct op_space *space = TAKE(*variable);
+	struct op_address_space *space = TAKE(*variable);
 
 	if (!space || --space->owners)
 		return;
 	for (size_t i = 0; i < space->count; i++)
-		let_go(space->budget, op_space_at(space, i));
-	space->budget->left +=
-		sizeof(*space) + (space->count + space->gap) * sizeof(*space->regions);
-	free(space->regions);
+		let_go(space->budget, op_address_space_at(space, i));
+	space->budget->left += sizeof(*space) + (space->count + space->gap) * sizeof(*space->vmas);
+	free(space->vmas);
 	free(space);
 }
 
-static void move_gap(struct op_space *space, size_t to)
+static void move_gap(struct op_address_space *space, size_t to)
 {
 	const size_t from = space->before_gap;
 
 	if (to < from)
-		memmove(space->regions + to + space->gap, space->regions + to,
-		        (from - to) * sizeof(*space->regions));
+		memmove(space->vmas + to + space->gap, space->vmas + to,
+		        (from - to) * sizeof(*space->vmas));
 	else if (to > from)
-		memmove(space->regions + from, space->regions + from + space->gap,
-		        (to - from) * sizeof(*space->regions));
+		memmove(space->vmas + from, space->vmas + from + space->gap,
+		        (to - from) * sizeof(*space->vmas));
 	space->before_gap = to;
 }
 
-static bool make_room(struct op_space *space, size_t wanted)
+static bool make_room(struct op_address_space *space, size_t wanted)
 {
 	if (wanted <= space->gap)
 		return true;
 	const size_t place = space->before_gap;
 	const size_t gap = MAX(wanted, space->count / 2 + 4);
-	const size_t bytes = (gap - space->gap) * sizeof(*space->regions);
-	struct op_region *regions =
-		op_budget_allows(space->budget, bytes)
-			? reallocarray(space->regions, space->count + gap, sizeof(*regions))
-			: NULL;
+	const size_t bytes = (gap - space->gap) * sizeof(*space->vmas);
+	struct op_vma *vmas = op_budget_allows(space->budget, bytes)
+	                              ? reallocarray(space->vmas, space->count + gap, sizeof(*vmas))
+	                              : NULL;
 
-	if (!regions)
+	if (!vmas)
 		return false;
 	space->budget->left -= bytes;
-	space->regions = regions;
+	space->vmas = vmas;
 	move_gap(space, space->count);
 	space->gap = gap;
 	move_gap(space, place);
@@ -78,7 +76,7 @@ static bool make_room(struct op_space *space, size_t wanted)
 }
 
 /* Counts the regions that have been put at the start of the gap. */
-static void fill_gap(struct op_space *space, size_t added)
+static void fill_gap(struct op_address_space *space, size_t added)
 {
 	space->before_gap += added;
 	space->count += added;
@@ -87,40 +85,39 @@ static void fill_gap(struct op_space *space, size_t added)
 
 /* Makes `*variable` a space that is not shared. If it cannot, it leaves it empty and gives false.
  */
-static bool own(struct op_space **variable, struct op_budget *budget)
+static bool own(struct op_address_space **variable, struct op_budget *budget)
 {
 	if (*variable && (*variable)->owners == 1)
 		return true;
-	CLEANUP(op_space_drop) struct op_space *shared = TAKE(*variable);
-	struct op_space *space =
+	CLEANUP(op_address_space_drop) struct op_address_space *shared = TAKE(*variable);
+	struct op_address_space *space =
 		op_budget_allows(budget, sizeof(*space)) ? malloc(sizeof(*space)) : NULL;
 	size_t copied = 0;
 
 	if (!space)
 		return false;
 	budget->left -= sizeof(*space);
-	*space = (struct op_space){ .budget = budget, .owners = 1 };
+	*space = (struct op_address_space){ .budget = budget, .owners = 1 };
 	*variable = space;
-	if (!make_room(space, op_space_count(shared) + 1))
+	if (!make_room(space, op_address_space_count(shared) + 1))
 		return false;
-	for (size_t i = 0; space->regions && i < op_space_count(shared); i++) {
-		const struct op_region *region = op_space_at(shared, i);
+	for (size_t i = 0; space->vmas && i < op_address_space_count(shared); i++) {
+		const struct op_vma *vma = op_address_space_at(shared, i);
 
-		add_part(budget, space->regions, &copied, *region, region->mapping.start,
-		         region->mapping.end);
+		add_part(budget, space->vmas, &copied, *vma, vma->mapping.start, vma->mapping.end);
 	}
 	fill_gap(space, copied);
 	return true;
 }
 
-size_t op_space_below(const struct op_space *space, uint64_t address)
+size_t op_address_space_below(const struct op_address_space *space, uint64_t address)
 {
 	size_t low = 0;
 
-	for (size_t high = op_space_count(space); low < high;) {
+	for (size_t high = op_address_space_count(space); low < high;) {
 		const size_t middle = low + (high - low) / 2;
 
-		if (op_space_at(space, middle)->mapping.start > address)
+		if (op_address_space_at(space, middle)->mapping.start > address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -128,33 +125,35 @@ size_t op_space_below(const struct op_space *space, uint64_t address)
 	return low;
 }
 
-void op_space_map(struct op_space **variable, struct op_budget *budget, struct op_region region)
+void op_address_space_map(struct op_address_space **variable, struct op_budget *budget,
+                          struct op_vma vma)
 {
-	const uint64_t start = region.mapping.start;
-	const uint64_t end = region.mapping.end;
+	const uint64_t start = vma.mapping.start;
+	const uint64_t end = vma.mapping.end;
 
 	if (start >= end || !own(variable, budget)) {
-		op_image_put(region.mapping.image);
+		op_image_put(vma.mapping.image);
 		return;
 	}
-	struct op_space *space = *variable;
-	const size_t first = op_space_below(space, end - 1);
-	struct op_region pieces[3];
+	struct op_address_space *space = *variable;
+	const size_t first = op_address_space_below(space, end - 1);
+	struct op_vma pieces[3];
 	size_t count = 0;
-	struct op_region highest = { 0 };
-	struct op_region lowest = { 0 };
+	struct op_vma highest = { 0 };
+	struct op_vma lowest = { 0 };
 	size_t after = first;
 
-	for (; after < space->count && op_space_at(space, after)->mapping.end > start; after++)
-		lowest = *op_space_at(space, after);
+	for (; after < space->count && op_address_space_at(space, after)->mapping.end > start;
+	     after++)
+		lowest = *op_address_space_at(space, after);
 	if (after > first)
-		highest = *op_space_at(space, first);
+		highest = *op_address_space_at(space, first);
 	add_part(budget, pieces, &count, highest, end, highest.mapping.end);
-	add_part(budget, pieces, &count, region, start, end);
+	add_part(budget, pieces, &count, vma, start, end);
 	add_part(budget, pieces, &count, lowest, lowest.mapping.start, start);
-	op_image_put(region.mapping.image);
+	op_image_put(vma.mapping.image);
 	for (size_t i = first; i < after; i++)
-		let_go(budget, op_space_at(space, i));
+		let_go(budget, op_address_space_at(space, i));
 	space->last_found = NULL;
 	move_gap(space, first);
 	space->count -= after - first;
@@ -162,6 +161,6 @@ void op_space_map(struct op_space **variable, struct op_budget *budget, struct o
 	while (!make_room(space, count))
 		let_go(budget, &pieces[--count]);
 	if (count)
-		memcpy(space->regions + first, pieces, count * sizeof(*pieces));
+		memcpy(space->vmas + first, pieces, count * sizeof(*pieces));
 	fill_gap(space, count);
 }

@@ -4,7 +4,7 @@
 
 #include "symbols/image.h"
 
-struct op_region {
+struct op_vma {
 	struct op_mapping mapping; /* owns its image */
 	uint32_t checked; /* the tasks' epoch at which its image was last found to be the one to
 	                     keep */
@@ -15,16 +15,16 @@ struct op_region {
 	bool retried;
 };
 
-struct op_space {
+struct op_address_space {
 	/*
 	 * Disjoint, the highest first. The spare room lies where the last change was, as the next
 	 * is mostly beside it.
 	 */
-	struct op_region *regions;
+	struct op_vma *vmas;
 	size_t count;
 	size_t before_gap;
 	size_t gap;
-	struct op_region *last_found; /* or NULL */
+	struct op_vma *last_found; /* or NULL */
 	struct op_budget *budget;
 	uint32_t owners;
 };
@@ -50,42 +50,43 @@ static inline bool op_budget_take(struct op_budget *budget, size_t bytes)
 }
 
 /* A NULL space is an empty one. */
-struct op_space *op_space_share(struct op_space *space);
-void op_space_drop(struct op_space **variable);
+struct op_address_space *op_address_space_share(struct op_address_space *space);
+void op_address_space_drop(struct op_address_space **variable);
 
 /*
  * Replaces whatever lies in the region's range. Takes over its image; with none, the range is left
  * empty. When memory runs short, more is forgotten, but nothing stale stays.
  */
-void op_space_map(struct op_space **variable, struct op_budget *budget, struct op_region region);
+void op_address_space_map(struct op_address_space **variable, struct op_budget *budget,
+                          struct op_vma vma);
 
-static inline size_t op_space_count(const struct op_space *space)
+static inline size_t op_address_space_count(const struct op_address_space *space)
 {
 	return space ? space->count : 0;
 }
 
-static inline struct op_region *op_space_at(const struct op_space *space, size_t index)
+static inline struct op_vma *op_address_space_at(const struct op_address_space *space, size_t index)
 {
-	return &space->regions[index < space->before_gap ? index : index + space->gap];
+	return &space->vmas[index < space->before_gap ? index : index + space->gap];
 }
 
 /* The index of the highest region that starts at or below `address`; the count if there is none. */
-size_t op_space_below(const struct op_space *space, uint64_t address);
+size_t op_address_space_below(const struct op_address_space *space, uint64_t address);
 
-static inline bool op_region_has(const struct op_region *region, uint64_t address)
+static inline bool op_vma_has(const struct op_vma *vma, uint64_t address)
 {
-	return address - region->mapping.start < region->mapping.end - region->mapping.start;
+	return address - vma->mapping.start < vma->mapping.end - vma->mapping.start;
 }
 
-static inline struct op_region *op_space_find(struct op_space *space, uint64_t address)
+static inline struct op_vma *op_address_space_find(struct op_address_space *space, uint64_t address)
 {
 	if (!space)
 		return NULL;
-	if (space->last_found && op_region_has(space->last_found, address))
+	if (space->last_found && op_vma_has(space->last_found, address))
 		return space->last_found;
-	const size_t at = op_space_below(space, address);
+	const size_t at = op_address_space_below(space, address);
 
-	if (at == space->count || !op_region_has(op_space_at(space, at), address))
+	if (at == space->count || !op_vma_has(op_address_space_at(space, at), address))
 		return NULL;
-	return space->last_found = op_space_at(space, at);
+	return space->last_found = op_address_space_at(space, at);
 }

@@ -17,7 +17,7 @@ enum op_cause op_why_unmapped(const struct op_tasks *tasks, const struct op_proc
 		return process->unread;
 	if (tasks->budget.exceeded)
 		return OP_CAUSE_TASK_BUDGET;
-	return process->inquiry && op_process_is_stale(tasks, process) ? OP_CAUSE_PROC_LATE
+	return process->request && op_process_is_stale(tasks, process) ? OP_CAUSE_PROC_LATE
 	                                                               : OP_CAUSE_UNMAPPED;
 }
 
@@ -25,11 +25,11 @@ enum op_cause op_why_no_rules(const struct op_image *image)
 {
 	if (image->kind == OP_IMAGE_ANON)
 		return OP_CAUSE_JIT_FRAME;
-	if (!op_image_is_settled(image))
+	if (!op_image_is_resolved(image))
 		return OP_CAUSE_FILE_STALLED;
 	if (!image->file)
 		return image->cause;
-	const struct op_part *part = &image->file->parts[OP_PART_UNWIND];
+	const struct op_file_index *file_index = &image->file->indexes[OP_INDEX_KIND_UNWIND];
 
-	return part->state == OP_PART_PENDING ? OP_CAUSE_RULES_LATE : part->cause;
+	return file_index->state == OP_FILE_INDEX_PENDING ? OP_CAUSE_RULES_LATE : file_index->cause;
 }

@@ -23,7 +23,7 @@ struct entry {
 
 /* A cgroup's id is the inode number of its directory. */
 struct op_cgroup_survey {
-	struct op_errand errand;
+	struct op_async async;
 	OP_VECTOR(struct cgroup {
 		uint64_t id;
 		const char *path;
@@ -67,9 +67,9 @@ static void note_children(struct op_cgroup_survey *survey, int root, const char 
 	}
 }
 
-static void walk(struct op_errand *errand)
+static void walk(struct op_async *async)
 {
-	struct op_cgroup_survey *survey = CONTAINER_OF(errand, struct op_cgroup_survey, errand);
+	struct op_cgroup_survey *survey = CONTAINER_OF(async, struct op_cgroup_survey, async);
 	AUTO_TEXT struct op_text mount = { 0 };
 	AUTO_CLOSE int root = op_cgroup_root(&mount, NULL) < 0
 	                              ? -1
@@ -82,22 +82,22 @@ static void walk(struct op_errand *errand)
 			note_children(survey, root, survey->found.items[i].path);
 }
 
-static void clear(struct op_errand *errand)
+static void clear(struct op_async *async)
 {
-	struct op_cgroup_survey *survey = CONTAINER_OF(errand, struct op_cgroup_survey, errand);
+	struct op_cgroup_survey *survey = CONTAINER_OF(async, struct op_cgroup_survey, async);
 
 	free(survey->found.items);
 	op_arena_free(&survey->strings);
 }
 
-void op_cgroup_paths_watch(struct op_cgroup_paths *paths, struct op_symbols *symbols)
+void op_cgroup_paths_watch(struct op_cgroup_paths *paths, struct op_symbolizer *symbolizer)
 {
-	paths->symbols = symbols;
+	paths->symbolizer = symbolizer;
 	paths->survey = malloc(sizeof(*paths->survey));
 	if (!paths->survey)
 		return;
 	*paths->survey = (struct op_cgroup_survey){ { .work = walk, .clear = clear } };
-	op_errand_send(&paths->survey->errand, symbols, op_lane(OP_LANE_SYSTEM, 1));
+	op_async_send(&paths->survey->async, symbolizer, op_queue_key(OP_QUEUE_SYSTEM, 1));
 }
 
 /* What is dropped here and still exists is found again. */
@@ -120,7 +120,7 @@ static void purge(struct op_cgroup_paths *paths, bool all)
 void op_cgroup_paths_free(struct op_cgroup_paths *paths)
 {
 	if (paths->survey)
-		op_errand_put(&TAKE(paths->survey)->errand);
+		op_async_put(&TAKE(paths->survey)->async);
 	purge(paths, true);
 }
 
@@ -146,22 +146,22 @@ void op_cgroup_paths_add(struct op_cgroup_paths *paths, uint64_t id, const char 
 static uint64_t collect(struct op_cgroup_paths *paths)
 {
 	struct op_cgroup_survey *survey = TAKE(paths->survey);
-	const uint64_t asked = survey->errand.asked;
+	const uint64_t queued_at = survey->async.queued_at;
 
 	paths->purge_at = MAX(paths->purge_at, 2 * survey->found.count);
 	for (size_t i = 0; i < survey->found.count; i++)
 		op_cgroup_paths_add(paths, survey->found.items[i].id, survey->found.items[i].path);
-	op_errand_put(&survey->errand);
-	return asked;
+	op_async_put(&survey->async);
+	return queued_at;
 }
 
 const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uint64_t time,
-                                 uint64_t *asked)
+                                 uint64_t *queued_at)
 {
 	struct entry *entry = op_map_get(&paths->entries, id);
 
-	*asked = 0;
-	if (!entry && paths->survey && op_errand_is_done(&paths->survey->errand)) {
+	*queued_at = 0;
+	if (!entry && paths->survey && op_async_is_done(&paths->survey->async)) {
 		if (collect(paths) >= time && !op_map_get(&paths->entries, id))
 			op_cgroup_paths_add(paths, id, "");
 		entry = op_map_get(&paths->entries, id);
@@ -170,9 +170,9 @@ const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uin
 		entry->used = true;
 		return entry->path[0] ? entry->path : NULL;
 	}
-	if (paths->symbols && !paths->survey)
-		op_cgroup_paths_watch(paths, paths->symbols);
+	if (paths->symbolizer && !paths->survey)
+		op_cgroup_paths_watch(paths, paths->symbolizer);
 	if (paths->survey)
-		*asked = paths->survey->errand.asked;
+		*queued_at = paths->survey->async.queued_at;
 	return NULL;
 }

@@ -1,96 +1,100 @@
 /* What cannot wait for a change's turn: short processes are gone by then. */
 #include "tasks/internal.h"
 
-static bool is_anonymous_code(const struct op_change *change)
+static bool is_anonymous_code(const struct op_sideband *sideband)
 {
-	return change->kind == OP_CHANGE_MAP && op_is_anonymous(change->name);
+	return sideband->kind == OP_MMAP && op_is_anonymous(sideband->name);
 }
 
 /* Of a process's anonymous mappings, which may be many, only one at a time is noticed. */
-static uint64_t key_of(const struct op_change *change)
+static uint64_t key_of(const struct op_sideband *sideband)
 {
-	if (is_anonymous_code(change))
-		return change->pid;
-	return op_hash_mix(change->time + change->kind, change->kind == OP_CHANGE_MAP
-	                                                        ? change->map.start + change->tid
-	                                                        : change->tid);
+	if (is_anonymous_code(sideband))
+		return sideband->pid;
+	return op_hash_mix(sideband->time + sideband->kind,
+	                   sideband->kind == OP_MMAP ? sideband->map.start + sideband->tid
+	                                             : sideband->tid);
 }
 
-static bool is_of_interest(const struct op_tasks *tasks, const struct op_change *change)
+static bool is_of_interest(const struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	if (tasks->options.replay)
 		return false;
-	if (change->kind == OP_CHANGE_FORK)
-		return change->pid == change->tid || tasks->options.inner_ids;
-	if (change->kind != OP_CHANGE_MAP || !change->map.executable)
-		return change->kind == OP_CHANGE_EXEC;
-	if (!is_anonymous_code(change))
-		return change->map.inode && !change->map.build_id.size;
-	const struct op_process *process = op_map_get(&tasks->processes, change->pid);
+	if (sideband->kind == OP_SIDEBAND_FORK)
+		return sideband->pid == sideband->tid || tasks->options.inner_ids;
+	if (sideband->kind != OP_MMAP || !sideband->map.executable)
+		return sideband->kind == OP_SIDEBAND_EXEC;
+	if (!is_anonymous_code(sideband))
+		return sideband->map.inode && !sideband->map.build_id.size;
+	const struct op_process *process = op_map_get(&tasks->processes, sideband->pid);
 
-	return !process || !process->jit;
+	return !process || !process->perf_map;
 }
 
-void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change)
+void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	const size_t bytes =
-		sizeof(struct op_notice) + sizeof(struct op_image) + strlen(change->name);
+		sizeof(struct op_early_open) + sizeof(struct op_image) + strlen(sideband->name);
 
-	if (!is_of_interest(tasks, change) || tasks->budget.left < bytes)
+	if (!is_of_interest(tasks, sideband) || tasks->budget.left < bytes)
 		return;
-	const uint64_t key = key_of(change);
-	struct op_notice *notice =
-		op_map_get(&tasks->notice_keys, key) ? NULL : malloc(sizeof(*notice));
+	const uint64_t key = key_of(sideband);
+	struct op_early_open *early_open =
+		op_map_get(&tasks->early_open_keys, key) ? NULL : malloc(sizeof(*early_open));
 
-	if (!notice || !op_map_put(&tasks->notice_keys, key, notice)) {
-		free(notice);
+	if (!early_open || !op_map_put(&tasks->early_open_keys, key, early_open)) {
+		free(early_open);
 		return;
 	}
 	tasks->budget.left -= bytes;
-	*notice = (struct op_notice){
-		.key = key, .time = change->time, .pid = change->pid, .bytes = bytes
+	*early_open = (struct op_early_open){
+		.key = key, .time = sideband->time, .pid = sideband->pid, .bytes = bytes
 	};
-	LIST_INSERT_HEAD(&tasks->notices, notice, link);
-	if (is_anonymous_code(change)) {
-		notice->image = op_region_jit(tasks, change->pid, change->time, NULL);
-	} else if (change->kind == OP_CHANGE_MAP) {
-		notice->start = change->map.start;
-		notice->end = change->map.start + change->map.size;
-		notice->image = op_region_claim(tasks, change);
-		if (notice->image)
-			op_claim_ask(notice->image);
-	} else if (change->pid == change->tid) {
-		notice->end = UINT64_MAX;
+	LIST_INSERT_HEAD(&tasks->early_opens, early_open, link);
+	if (is_anonymous_code(sideband)) {
+		early_open->image = op_vma_perf_map(tasks, sideband->pid, sideband->time, NULL);
+	} else if (sideband->kind == OP_MMAP) {
+		early_open->start = sideband->map.start;
+		early_open->end = sideband->map.start + sideband->map.size;
+		early_open->image = op_vma_open_image(tasks, sideband);
+		if (early_open->image)
+			op_image_open_start(early_open->image);
+	} else if (sideband->pid == sideband->tid) {
+		early_open->end = UINT64_MAX;
 	}
-	if (change->kind == OP_CHANGE_FORK && tasks->options.inner_ids)
-		notice->inquiry = op_inquiry_send(tasks, change->tid, OP_PROC_IDS);
+	if (sideband->kind == OP_SIDEBAND_FORK && tasks->options.inner_ids)
+		early_open->request = op_proc_request_send(tasks, sideband->tid, OP_PROC_IDS);
 }
 
-struct op_notice *op_notice_find(struct op_tasks *tasks, const struct op_change *change)
+struct op_early_open *op_early_open_find(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_notice *notice =
-		tasks->notice_keys.count ? op_map_get(&tasks->notice_keys, key_of(change)) : NULL;
+	struct op_early_open *early_open =
+		tasks->early_open_keys.count ? op_map_get(&tasks->early_open_keys, key_of(sideband))
+					     : NULL;
 
-	return notice && notice->time == change->time && notice->pid == change->pid ? notice : NULL;
+	return early_open && early_open->time == sideband->time && early_open->pid == sideband->pid
+	               ? early_open
+	               : NULL;
 }
 
-void op_notice_drop(struct op_tasks *tasks, struct op_notice *notice)
+void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open)
 {
-	if (!notice)
+	if (!early_open)
 		return;
-	LIST_REMOVE(notice, link);
-	op_map_remove(&tasks->notice_keys, notice->key);
-	op_image_put(notice->image);
-	op_inquiry_drop(&notice->inquiry);
-	tasks->budget.left += notice->bytes;
-	free(notice);
+	LIST_REMOVE(early_open, link);
+	op_map_remove(&tasks->early_open_keys, early_open->key);
+	op_image_put(early_open->image);
+	op_proc_request_drop(&early_open->request);
+	tasks->budget.left += early_open->bytes;
+	free(early_open);
 }
 
-void op_notices_expire(struct op_tasks *tasks, uint64_t horizon)
+void op_early_opens_expire(struct op_tasks *tasks, uint64_t horizon)
 {
-	for (struct op_notice *notice = LIST_FIRST(&tasks->notices), *next; notice; notice = next) {
-		next = LIST_NEXT(notice, link);
-		if (notice->time < horizon || horizon == UINT64_MAX)
-			op_notice_drop(tasks, notice);
+	for (struct op_early_open *early_open = LIST_FIRST(&tasks->early_opens), *next; early_open;
+	     early_open = next) {
+		next = LIST_NEXT(early_open, link);
+		if (early_open->time < horizon || horizon == UINT64_MAX)
+			op_early_open_drop(tasks, early_open);
 	}
 }

@@ -12,10 +12,10 @@
 #define OP_UNKNOWN_COMM "[unknown]"
 
 /* A job that reads a task from /proc. */
-struct op_inquiry {
-	struct op_errand errand;
+struct op_proc_request {
+	struct op_async async;
 	uint32_t tid;
-	uint32_t parts;
+	uint32_t contents;
 	uint64_t began;
 	uint64_t ended;
 	bool found;
@@ -45,14 +45,14 @@ struct op_process {
 	uint64_t reread_at;
 	uint32_t rereads;
 	enum op_cause unread; /* why its mappings could not be read from /proc, if so */
-	struct op_inquiry *inquiry;
-	struct op_space *space;
-	struct op_image *program;
-	struct op_image *jit;           /* made when it is first needed */
-	struct op_image *inherited_jit; /* that of the process it was forked from */
-	uint64_t jit_due;               /* when to read the map again; 0 until its first sample */
+	struct op_proc_request *request;
+	struct op_address_space *space;
+	struct op_image *exe;
+	struct op_image *perf_map;           /* made when it is first needed */
+	struct op_image *inherited_perf_map; /* that of the process it was forked from */
+	uint64_t perf_map_due; /* when to read the map again; 0 until its first sample */
 	enum op_exec_stage exec_stage;
-	bool foreign; /* found not to be followed */
+	bool untracked; /* found not to be followed */
 	char comm[OP_COMM_MAX];
 };
 
@@ -64,14 +64,14 @@ struct op_thread {
 	bool alive;
 	bool named; /* its name is known, or has been looked for */
 	uint64_t gone_at;
-	struct op_inquiry *inquiry;
+	struct op_proc_request *request;
 	LIST_ENTRY(op_thread) sibling;
 	TAILQ_ENTRY(op_thread) gone; /* unless it is alive */
 };
 
 /* A change that has been read and not yet applied, with the work that was begun for it. */
-struct op_notice {
-	LIST_ENTRY(op_notice) link;
+struct op_early_open {
+	LIST_ENTRY(op_early_open) link;
 	uint64_t key;
 	uint64_t time;
 	uint64_t start; /* the addresses whose mapping it changes */
@@ -79,19 +79,19 @@ struct op_notice {
 	uint32_t pid;
 	size_t bytes; /* of the budget */
 	struct op_image *image;
-	struct op_inquiry *inquiry;
+	struct op_proc_request *request;
 };
 
-enum op_label {
-	OP_LABEL_ANON,
-	OP_LABEL_HEAP,
-	OP_LABEL_STACK,
-	OP_LABEL_KERNEL_DATA,
-	OP_LABELS,
+enum op_pseudo_image {
+	OP_PSEUDO_ANON,
+	OP_PSEUDO_HEAP,
+	OP_PSEUDO_STACK,
+	OP_PSEUDO_KERNEL_DATA,
+	OP_PSEUDO_IMAGES,
 };
 
 struct op_tasks {
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_tasks_options options;
 	struct op_listener listener;
 	struct op_budget budget;
@@ -105,15 +105,15 @@ struct op_tasks {
 	uint64_t lost_at; /* processes that were last known before this may have changed unseen */
 	uint64_t sweep_at;
 	uint32_t epoch; /* never 0 */
-	struct op_map notice_keys;
-	LIST_HEAD(, op_notice) notices;
+	struct op_map early_open_keys;
+	LIST_HEAD(, op_early_open) early_opens;
 	OP_VECTOR(struct op_image *) replaced; /* which the last trace may still borrow */
 	struct op_task nobody;
 	struct op_task idle;
-	struct op_image *labels[OP_LABELS];
+	struct op_image *pseudo_images[OP_PSEUDO_IMAGES];
 	struct op_image *vdso;
 	struct op_image *kernel;
-	struct op_space *kernel_code; /* loaded during the run */
+	struct op_address_space *kernel_code; /* loaded during the run */
 	struct op_range lock_text;
 	bool lock_text_known;
 	struct op_cgroup_paths cgroups;
@@ -145,40 +145,42 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process);
 /* Whether a mapping is of memory that no file of its own holds. */
 bool op_is_anonymous(const char *name);
 /* A claim for a live file's mapping, not yet asked. */
-struct op_image *op_region_claim(struct op_tasks *tasks, const struct op_change *change);
-/* Takes over `claim`, which may be NULL. The region has no image if it is not worth keeping. */
-struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *change,
-                              struct op_image *claim);
+struct op_image *op_vma_open_image(struct op_tasks *tasks, const struct op_sideband *sideband);
+/* Takes over `opening`, which may be NULL. The region has no image if it is not worth keeping. */
+struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideband,
+                        struct op_image *opening);
 /* An image for a process's anonymous code, which begins to look for the process's /tmp. */
-struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
-                               const struct op_image *inherited);
+struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t time,
+                                 const struct op_image *inherited);
 /* Moves a region from its own claim to the image that others have for the file, if there is one. */
-void op_region_share(struct op_tasks *tasks, struct op_region *region);
+void op_vma_share(struct op_tasks *tasks, struct op_vma *vma);
 /* Readies a region for samples. Gives since when a job has been waited for, or 0 if none is. */
-uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
-                          struct op_region *region);
+uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
+                        struct op_vma *vma);
 
 /* notice.c */
 
 /* What was begun for a change, or NULL. The caller takes what it wants of it, and drops it. */
-struct op_notice *op_notice_find(struct op_tasks *tasks, const struct op_change *change);
+struct op_early_open *op_early_open_find(struct op_tasks *tasks,
+                                         const struct op_sideband *sideband);
 /* Takes NULL. */
-void op_notice_drop(struct op_tasks *tasks, struct op_notice *notice);
-void op_notices_expire(struct op_tasks *tasks, uint64_t horizon);
+void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open);
+void op_early_opens_expire(struct op_tasks *tasks, uint64_t horizon);
 
 /* adopt.c */
 
-struct op_inquiry *op_inquiry_send(struct op_tasks *tasks, uint32_t tid, uint32_t parts);
-void op_inquiry_drop(struct op_inquiry **inquiry);
+struct op_proc_request *op_proc_request_send(struct op_tasks *tasks, uint32_t tid,
+                                             uint32_t contents);
+void op_proc_request_drop(struct op_proc_request **request);
 /*
  * Finds out what is not known of a thread that had a sample at `time`, and of its process. Gives
  * since when a job has been waited for, or 0 if none is.
  */
-uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
+uint64_t op_proc_fill_missing(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
 /* Takes or drops what /proc told of a change's process, which would later undo the change. */
-void op_adopt_before(struct op_tasks *tasks, const struct op_change *change);
+void op_proc_apply_pending(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* Has the process read again, unless that was done lately: it ran code that is not known. */
-bool op_adopt_again(struct op_tasks *tasks, struct op_process *process, uint64_t time);
+bool op_proc_rescan(struct op_tasks *tasks, struct op_process *process, uint64_t time);
 
 static inline bool op_process_is_stale(const struct op_tasks *tasks,
                                        const struct op_process *process)

@@ -10,169 +10,172 @@ enum {
 static const uint64_t answer_ns = 500 * NS_PER_MS;
 static const uint64_t reread_ns = NS_PER_SEC;
 
-static void read_task(struct op_errand *errand)
+static void read_task(struct op_async *async)
 {
-	struct op_inquiry *inquiry = CONTAINER_OF(errand, struct op_inquiry, errand);
+	struct op_proc_request *request = CONTAINER_OF(async, struct op_proc_request, async);
 
-	inquiry->began = op_now();
-	const int result = op_proc_read(&inquiry->proc, inquiry->tid, inquiry->parts);
+	request->began = op_now();
+	const int result = op_proc_read(&request->proc, request->tid, request->contents);
 
-	inquiry->found = result == 0;
-	inquiry->gone = result == -ENOENT || result == -ESRCH;
-	inquiry->cause = op_cause_of_proc(inquiry->proc.maps_denied ? -EACCES : result);
-	inquiry->ended = op_now();
+	request->found = result == 0;
+	request->gone = result == -ENOENT || result == -ESRCH;
+	request->cause = op_cause_of_proc(request->proc.maps_denied ? -EACCES : result);
+	request->ended = op_now();
 }
 
-static void clear(struct op_errand *errand)
+static void clear(struct op_async *async)
 {
-	op_proc_free(&CONTAINER_OF(errand, struct op_inquiry, errand)->proc);
+	op_proc_free(&CONTAINER_OF(async, struct op_proc_request, async)->proc);
 }
 
-struct op_inquiry *op_inquiry_send(struct op_tasks *tasks, uint32_t tid, uint32_t parts)
+struct op_proc_request *op_proc_request_send(struct op_tasks *tasks, uint32_t tid,
+                                             uint32_t contents)
 {
-	struct op_inquiry *inquiry = malloc(sizeof(*inquiry));
+	struct op_proc_request *request = malloc(sizeof(*request));
 
-	if (inquiry) {
-		*inquiry = (struct op_inquiry){ { .work = read_task, .clear = clear }, tid, parts };
-		op_errand_send(&inquiry->errand, tasks->symbols,
-		               op_lane(OP_LANE_PROC, parts & OP_PROC_CODE));
+	if (request) {
+		*request = (struct op_proc_request){ { .work = read_task, .clear = clear },
+			                             tid,
+			                             contents };
+		op_async_send(&request->async, tasks->symbolizer,
+		              op_queue_key(OP_QUEUE_PROC, contents & OP_PROC_CODE));
 	}
-	return inquiry;
+	return request;
 }
 
-void op_inquiry_drop(struct op_inquiry **inquiry)
+void op_proc_request_drop(struct op_proc_request **request)
 {
-	if (*inquiry)
-		op_errand_put(&TAKE(*inquiry)->errand);
+	if (*request)
+		op_async_put(&TAKE(*request)->async);
 }
 
-static struct op_inquiry *inquire_of_process(struct op_tasks *tasks, uint32_t pid)
+static struct op_proc_request *request_process(struct op_tasks *tasks, uint32_t pid)
 {
-	return op_inquiry_send(tasks, pid,
-	                       OP_PROC_THREADS | OP_PROC_CODE |
-	                               (tasks->options.inner_ids ? OP_PROC_IDS : 0) |
-	                               (tasks->options.data_maps ? OP_PROC_DATA : 0));
+	return op_proc_request_send(tasks, pid,
+	                            OP_PROC_THREADS | OP_PROC_CODE |
+	                                    (tasks->options.inner_ids ? OP_PROC_IDS : 0) |
+	                                    (tasks->options.data_maps ? OP_PROC_DATA : 0));
 }
 
-static void take_threads(struct op_tasks *tasks, const struct op_inquiry *inquiry, bool rename)
+static void take_threads(struct op_tasks *tasks, const struct op_proc_request *request, bool rename)
 {
-	const struct op_proc *proc = &inquiry->proc;
+	const struct op_proc *proc = &request->proc;
 
 	for (size_t i = 0; i < proc->threads.count; i++) {
 		const struct op_proc_thread *found = &proc->threads.items[i];
-		struct op_thread *thread = op_thread_find(tasks, inquiry->tid, found->tid);
+		struct op_thread *thread = op_thread_find(tasks, request->tid, found->tid);
 		const bool has_exited = thread && !thread->alive && thread->named;
 
-		if (!has_exited && !(thread = op_thread_living(tasks, inquiry->tid, found->tid)))
+		if (!has_exited && !(thread = op_thread_living(tasks, request->tid, found->tid)))
 			continue;
 		if (rename || !thread->named)
 			op_thread_rename(tasks, thread, found->comm);
 		if (tasks->options.inner_ids)
 			thread->task.inner_tid = found->inner_tid;
 		if (found->dead)
-			op_thread_end(tasks, thread, inquiry->ended);
+			op_thread_end(tasks, thread, request->ended);
 	}
 }
 
 /* Most processes map the same few files, and one claim for each is enough. */
-static struct op_region shared_region(struct op_tasks *tasks, const struct op_change *change,
-                                      struct op_map *claims)
+static struct op_vma shared_vma(struct op_tasks *tasks, const struct op_sideband *sideband,
+                                struct op_map *openings)
 {
-	const struct op_change_map *map = &change->map;
+	const struct op_mmap *map = &sideband->map;
 	const uint64_t key =
-		op_hash_mix(op_hash_bytes(change->name, strlen(change->name)),
+		op_hash_mix(op_hash_bytes(sideband->name, strlen(sideband->name)),
 	                    op_hash_mix(map->inode, (uint64_t)map->major << 32 | map->minor));
-	struct op_image *claim = claims ? op_map_get(claims, key) : NULL;
-	struct op_region region = op_region_of(tasks, change, op_image_get(claim));
-	struct op_image *image = region.mapping.image;
+	struct op_image *opening = openings ? op_map_get(openings, key) : NULL;
+	struct op_vma vma = op_vma_of(tasks, sideband, op_image_get(opening));
+	struct op_image *image = vma.mapping.image;
 
-	region.borrowed = claim;
-	if (claim)
-		region.weight = 0;
-	if (claims && !claim && image && image->kind == OP_IMAGE_FILE &&
-	    op_map_put(claims, key, image))
+	vma.borrowed = opening;
+	if (opening)
+		vma.weight = 0;
+	if (openings && !opening && image && image->kind == OP_IMAGE_FILE &&
+	    op_map_put(openings, key, image))
 		op_image_get(image);
-	return region;
+	return vma;
 }
 
 static void take_maps(struct op_tasks *tasks, struct op_process *process,
-                      const struct op_inquiry *inquiry, struct op_map *claims)
+                      const struct op_proc_request *request, struct op_map *openings)
 {
-	const struct op_proc *proc = &inquiry->proc;
+	const struct op_proc *proc = &request->proc;
 
 	for (size_t i = proc->maps.count; i--;) {
 		const struct op_proc_map *found = &proc->maps.items[i];
-		const struct op_change change = { .time = inquiry->began,
-			                          .kind = OP_CHANGE_MAP,
-			                          .pid = process->pid,
-			                          .tid = proc->live_tid,
-			                          .map = found->map,
-			                          .name = found->path };
-		const struct op_region region = shared_region(tasks, &change, claims);
+		const struct op_sideband sideband = { .time = request->began,
+			                              .kind = OP_MMAP,
+			                              .pid = process->pid,
+			                              .tid = proc->live_tid,
+			                              .map = found->map,
+			                              .name = found->path };
+		const struct op_vma vma = shared_vma(tasks, &sideband, openings);
 
-		if (found->is_program) {
-			op_image_put(process->program);
-			process->program = op_image_get(region.mapping.image);
+		if (found->is_exe) {
+			op_image_put(process->exe);
+			process->exe = op_image_get(vma.mapping.image);
 		}
-		op_space_map(&process->space, &tasks->budget, region);
+		op_address_space_map(&process->space, &tasks->budget, vma);
 	}
 }
 
 static void take_process(struct op_tasks *tasks, struct op_process *process,
-                         const struct op_inquiry *inquiry, struct op_map *claims)
+                         const struct op_proc_request *request, struct op_map *openings)
 {
-	process->inner_pid = tasks->options.inner_ids ? inquiry->proc.status.inner_pid : 0;
-	process->parent = inquiry->proc.status.parent;
-	process->born = inquiry->began;
-	process->known_at = inquiry->began;
-	process->read_at = inquiry->began;
+	process->inner_pid = tasks->options.inner_ids ? request->proc.status.inner_pid : 0;
+	process->parent = request->proc.status.parent;
+	process->born = request->began;
+	process->known_at = request->began;
+	process->read_at = request->began;
 	process->exec_stage = OP_EXEC_OVER;
-	process->unread = inquiry->cause;
-	take_maps(tasks, process, inquiry, claims);
+	process->unread = request->cause;
+	take_maps(tasks, process, request, openings);
 	op_process_changed(tasks, process);
 }
 
-struct adoption {
+struct scan {
 	struct op_tasks *tasks;
-	struct op_inquiry *sent[AT_ONCE];
+	struct op_proc_request *sent[AT_ONCE];
 	size_t count;
-	struct op_map claims;
+	struct op_map openings;
 	bool missed; /* a process that is to be followed could not be kept */
 };
 
 /* One that cannot be read is kept by its pid alone, and read again if it has a sample. */
-static void collect(struct adoption *adoption, struct op_inquiry **slot)
+static void collect(struct scan *scan, struct op_proc_request **slot)
 {
-	struct op_tasks *tasks = adoption->tasks;
-	const struct op_inquiry *inquiry = *slot;
+	struct op_tasks *tasks = scan->tasks;
+	const struct op_proc_request *request = *slot;
 
-	if (!inquiry)
+	if (!request)
 		return;
-	const bool answered = op_errand_wait(&(*slot)->errand, inquiry->errand.asked + answer_ns);
+	const bool answered = op_async_wait(&(*slot)->async, request->async.queued_at + answer_ns);
 
-	if (answered && inquiry->found && !op_map_get(&tasks->processes, inquiry->tid)) {
-		take_threads(tasks, inquiry, true);
-		struct op_process *process = op_map_get(&tasks->processes, inquiry->tid);
+	if (answered && request->found && !op_map_get(&tasks->processes, request->tid)) {
+		take_threads(tasks, request, true);
+		struct op_process *process = op_map_get(&tasks->processes, request->tid);
 
 		if (process)
-			take_process(tasks, process, inquiry, &adoption->claims);
+			take_process(tasks, process, request, &scan->openings);
 	}
-	if (!(answered && inquiry->gone) && !op_map_get(&tasks->processes, inquiry->tid) &&
-	    !op_thread_living(tasks, inquiry->tid, inquiry->tid))
-		adoption->missed |= tasks->options.follow;
-	op_inquiry_drop(slot);
+	if (!(answered && request->gone) && !op_map_get(&tasks->processes, request->tid) &&
+	    !op_thread_living(tasks, request->tid, request->tid))
+		scan->missed |= tasks->options.follow;
+	op_proc_request_drop(slot);
 }
 
-static int adopt_one(struct adoption *adoption, uint32_t pid, struct op_error *err)
+static int scan_one(struct scan *scan, uint32_t pid, struct op_error *err)
 {
-	struct op_inquiry **slot = &adoption->sent[adoption->count++ % AT_ONCE];
+	struct op_proc_request **slot = &scan->sent[scan->count++ % AT_ONCE];
 
-	collect(adoption, slot);
-	*slot = inquire_of_process(adoption->tasks, pid);
+	collect(scan, slot);
+	*slot = request_process(scan->tasks, pid);
 	return *slot ? 0 : op_fail_memory(err);
 }
 
-static int adopt_all(struct adoption *adoption, struct op_error *err)
+static int scan_all(struct scan *scan, struct op_error *err)
 {
 	AUTO_CLOSEDIR DIR *folder = opendir("/proc");
 	int result = 0;
@@ -184,28 +187,29 @@ static int adopt_all(struct adoption *adoption, struct op_error *err)
 		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
 
 		if (pid)
-			result = adopt_one(adoption, pid, err);
+			result = scan_one(scan, pid, err);
 	}
 	return result;
 }
 
-int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count, struct op_error *err)
+int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t count,
+                       struct op_error *err)
 {
-	struct adoption adoption = { tasks };
-	struct op_image *claim;
+	struct scan scan = { tasks };
+	struct op_image *opening;
 
 	if (tasks->options.replay)
 		return 0;
-	int result = pids ? 0 : adopt_all(&adoption, err);
+	int result = pids ? 0 : scan_all(&scan, err);
 
 	for (size_t i = 0; pids && i < count && result == 0; i++)
-		result = adopt_one(&adoption, pids[i], err);
+		result = scan_one(&scan, pids[i], err);
 	for (size_t i = 0; i < AT_ONCE; i++)
-		collect(&adoption, &adoption.sent[(adoption.count + i) % AT_ONCE]);
-	for (size_t at = 0; (claim = op_map_next(&adoption.claims, &at));)
-		op_image_put(claim);
-	op_map_free(&adoption.claims);
-	if (result < 0 || !adoption.missed)
+		collect(&scan, &scan.sent[(scan.count + i) % AT_ONCE]);
+	for (size_t at = 0; (opening = op_map_next(&scan.openings, &at));)
+		op_image_put(opening);
+	op_map_free(&scan.openings);
+	if (result < 0 || !scan.missed)
 		return result;
 	if (!tasks->budget.exceeded)
 		return op_fail_memory(err);
@@ -216,15 +220,15 @@ int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count, s
 }
 
 /* /proc shows a later moment than the sample. A fork or an exec in between makes it useless. */
-static bool shows_the_same_program(const struct op_tasks *tasks, const struct op_inquiry *inquiry,
-                                   uint64_t time)
+static bool shows_the_same_program(const struct op_tasks *tasks,
+                                   const struct op_proc_request *request, uint64_t time)
 {
-	if (!inquiry->found || inquiry->proc.started > time)
+	if (!request->found || request->proc.started > time)
 		return false;
-	for (const struct op_notice *notice = LIST_FIRST(&tasks->notices); notice;
-	     notice = LIST_NEXT(notice, link))
-		if (notice->pid == inquiry->tid && notice->end == UINT64_MAX &&
-		    notice->time > time && notice->time <= inquiry->ended)
+	for (const struct op_early_open *early_open = LIST_FIRST(&tasks->early_opens); early_open;
+	     early_open = LIST_NEXT(early_open, link))
+		if (early_open->pid == request->tid && early_open->end == UINT64_MAX &&
+		    early_open->time > time && early_open->time <= request->ended)
 			return false;
 	return true;
 }
@@ -233,11 +237,13 @@ static bool shows_the_same_program(const struct op_tasks *tasks, const struct op
 static void undo_later_maps(struct op_tasks *tasks, struct op_process *process, uint64_t time,
                             uint64_t until)
 {
-	for (const struct op_notice *notice = LIST_FIRST(&tasks->notices); notice;
-	     notice = LIST_NEXT(notice, link))
-		if (notice->pid == process->pid && notice->time > time && notice->time <= until)
-			op_space_map(&process->space, &tasks->budget,
-			             (struct op_region){ { NULL, notice->start, notice->end } });
+	for (const struct op_early_open *early_open = LIST_FIRST(&tasks->early_opens); early_open;
+	     early_open = LIST_NEXT(early_open, link))
+		if (early_open->pid == process->pid && early_open->time > time &&
+		    early_open->time <= until)
+			op_address_space_map(
+				&process->space, &tasks->budget,
+				(struct op_vma){ { NULL, early_open->start, early_open->end } });
 }
 
 static void forget_names(struct op_tasks *tasks, struct op_process *process)
@@ -257,57 +263,58 @@ static bool is_followed_child(const struct op_tasks *tasks, const struct op_proc
 }
 
 /* For a request that did not show the program that was sampled. */
-static enum op_cause why_unusable(const struct op_tasks *tasks, const struct op_inquiry *inquiry)
+static enum op_cause why_unusable(const struct op_tasks *tasks,
+                                  const struct op_proc_request *request)
 {
-	if (!inquiry->began)
-		return op_pool_refusal(tasks->symbols->pool);
-	return inquiry->found ? OP_CAUSE_PROCESS_GONE : inquiry->cause;
+	if (!request->began)
+		return op_workqueue_refusal(tasks->symbolizer->workqueue);
+	return request->found ? OP_CAUSE_PROCESS_GONE : request->cause;
 }
 
 static void take_late(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
-	CLEANUP(op_inquiry_drop) struct op_inquiry *inquiry = TAKE(process->inquiry);
-	const bool missed_changes = process->known_at && op_process_is_stale(tasks, process);
+	CLEANUP(op_proc_request_drop) struct op_proc_request *request = TAKE(process->request);
+	const bool missed_sideband = process->known_at && op_process_is_stale(tasks, process);
 
-	if (!shows_the_same_program(tasks, inquiry, time)) {
-		if (missed_changes)
+	if (!shows_the_same_program(tasks, request, time)) {
+		if (missed_sideband)
 			forget_names(tasks, process);
 		if (!process->unread && op_process_is_stale(tasks, process))
-			process->unread = why_unusable(tasks, inquiry);
+			process->unread = why_unusable(tasks, request);
 		process->known_at = op_now();
 		return;
 	}
-	if (process->born && inquiry->proc.started > process->born) {
+	if (process->born && request->proc.started > process->born) {
 		forget_names(tasks, process);
-		process->foreign = tasks->options.follow;
+		process->untracked = tasks->options.follow;
 	}
-	if (process->foreign && !is_followed_child(tasks, &inquiry->proc)) {
-		process->known_at = inquiry->began;
+	if (process->untracked && !is_followed_child(tasks, &request->proc)) {
+		process->known_at = request->began;
 		return;
 	}
-	process->foreign = false;
+	process->untracked = false;
 	/* The old mappings keep their files pinned until the new ones have claimed them. */
-	const struct op_space *old = process->space;
+	const struct op_address_space *old = process->space;
 
-	for (size_t i = 0; i < op_space_count(old); i++)
-		if (OP_VECTOR_PUSH(&tasks->replaced, op_space_at(old, i)->mapping.image))
-			op_image_get(op_space_at(old, i)->mapping.image);
-	if (missed_changes)
-		op_space_drop(&process->space);
-	take_threads(tasks, inquiry, true);
-	take_process(tasks, process, inquiry, NULL);
-	undo_later_maps(tasks, process, time, inquiry->ended);
+	for (size_t i = 0; i < op_address_space_count(old); i++)
+		if (OP_VECTOR_PUSH(&tasks->replaced, op_address_space_at(old, i)->mapping.image))
+			op_image_get(op_address_space_at(old, i)->mapping.image);
+	if (missed_sideband)
+		op_address_space_drop(&process->space);
+	take_threads(tasks, request, true);
+	take_process(tasks, process, request, NULL);
+	undo_later_maps(tasks, process, time, request->ended);
 }
 
 static void take_thread(struct op_tasks *tasks, struct op_thread *thread, uint64_t time)
 {
-	CLEANUP(op_inquiry_drop) struct op_inquiry *inquiry = TAKE(thread->inquiry);
-	const struct op_proc_status *status = &inquiry->proc.status;
+	CLEANUP(op_proc_request_drop) struct op_proc_request *request = TAKE(thread->request);
+	const struct op_proc_status *status = &request->proc.status;
 	struct op_process *process = thread->process;
 	const bool named = thread->named;
 
 	thread->named = true;
-	if (!inquiry->found || status->pid != process->pid || inquiry->proc.started > time)
+	if (!request->found || status->pid != process->pid || request->proc.started > time)
 		return;
 	if (!named) {
 		op_thread_rename(tasks, thread, status->comm);
@@ -322,44 +329,44 @@ static void take_thread(struct op_tasks *tasks, struct op_thread *thread, uint64
 	}
 }
 
-uint64_t op_adopt_late(struct op_tasks *tasks, struct op_thread *thread, uint64_t time)
+uint64_t op_proc_fill_missing(struct op_tasks *tasks, struct op_thread *thread, uint64_t time)
 {
 	struct op_process *process = thread->process;
 
-	if (!process->inquiry && op_process_is_stale(tasks, process))
-		process->inquiry = inquire_of_process(tasks, process->pid);
-	if (process->inquiry && !op_errand_is_done(&process->inquiry->errand))
-		return process->inquiry->errand.asked;
-	if (process->inquiry)
+	if (!process->request && op_process_is_stale(tasks, process))
+		process->request = request_process(tasks, process->pid);
+	if (process->request && !op_async_is_done(&process->request->async))
+		return process->request->async.queued_at;
+	if (process->request)
 		take_late(tasks, process, time);
-	thread->named |= process->foreign;
-	if (!thread->inquiry && !thread->named)
-		thread->inquiry = op_inquiry_send(tasks, thread->tid, OP_PROC_IDS);
-	if (thread->inquiry && !op_errand_is_done(&thread->inquiry->errand))
-		return thread->inquiry->errand.asked;
-	if (thread->inquiry)
+	thread->named |= process->untracked;
+	if (!thread->request && !thread->named)
+		thread->request = op_proc_request_send(tasks, thread->tid, OP_PROC_IDS);
+	if (thread->request && !op_async_is_done(&thread->request->async))
+		return thread->request->async.queued_at;
+	if (thread->request)
 		take_thread(tasks, thread, time);
 	return 0;
 }
 
-void op_adopt_before(struct op_tasks *tasks, const struct op_change *change)
+void op_proc_apply_pending(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_process *process = op_map_get(&tasks->processes, change->pid);
+	struct op_process *process = op_map_get(&tasks->processes, sideband->pid);
 
-	if (!process || !process->inquiry || change->time < process->inquiry->errand.asked)
+	if (!process || !process->request || sideband->time < process->request->async.queued_at)
 		return;
-	if (op_errand_is_done(&process->inquiry->errand))
-		take_late(tasks, process, change->time - 1);
-	op_inquiry_drop(&process->inquiry);
+	if (op_async_is_done(&process->request->async))
+		take_late(tasks, process, sideband->time - 1);
+	op_proc_request_drop(&process->request);
 }
 
-bool op_adopt_again(struct op_tasks *tasks, struct op_process *process, uint64_t time)
+bool op_proc_rescan(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
-	if (tasks->options.replay || process->inquiry || !process->alive ||
+	if (tasks->options.replay || process->request || !process->alive ||
 	    time < process->reread_at)
 		return false;
 	process->reread_at = time + (reread_ns << MIN(process->rereads, REREAD_DOUBLINGS));
 	process->rereads++;
-	process->inquiry = inquire_of_process(tasks, process->pid);
-	return process->inquiry;
+	process->request = request_process(tasks, process->pid);
+	return process->request;
 }

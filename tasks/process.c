@@ -20,19 +20,20 @@ static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
 
 static void finish_jit(struct op_process *process)
 {
-	if (process->jit && process->jit->jit && process->jit_due)
-		op_jit_ask(process->jit->jit, OP_JIT_READ | OP_JIT_FINISH);
+	if (process->perf_map && process->perf_map->perf_map && process->perf_map_due)
+		op_perf_map_request(process->perf_map->perf_map,
+		                    OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 }
 
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
-	op_inquiry_drop(&process->inquiry);
-	op_space_drop(&process->space);
-	op_image_put(TAKE(process->program));
-	op_image_put(TAKE(process->jit));
-	op_image_put(TAKE(process->inherited_jit));
-	process->jit_due = 0;
+	op_proc_request_drop(&process->request);
+	op_address_space_drop(&process->space);
+	op_image_put(TAKE(process->exe));
+	op_image_put(TAKE(process->perf_map));
+	op_image_put(TAKE(process->inherited_perf_map));
+	process->perf_map_due = 0;
 	process->reread_at = 0;
 	process->rereads = 0;
 	process->unread = OP_CAUSE_NONE;
@@ -135,7 +136,7 @@ void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread)
 	TAILQ_REMOVE(&tasks->gone, thread, gone);
 	LIST_REMOVE(thread, sibling);
 	op_map_remove(&tasks->threads, thread->tid);
-	op_inquiry_drop(&thread->inquiry);
+	op_proc_request_drop(&thread->request);
 	free_if_empty(tasks, thread->process);
 	tasks->last_thread = NULL;
 	tasks->budget.left += sizeof(*thread);

@@ -20,14 +20,14 @@ struct walk {
 	const struct op_sample *sample;
 	struct op_process *process; /* NULL if there is none */
 	enum op_cause unknown;      /* why there is none */
-	struct op_mapping jit;
+	struct op_mapping perf_map;
 	bool waiting; /* for something that would make the answer better */
 };
 
-/* `asked` is 0 if there is nothing to wait for. */
-static bool wait_for(struct walk *walk, uint64_t asked, uint64_t patience)
+/* `queued_at` is 0 if there is nothing to wait for. */
+static bool wait_for(struct walk *walk, uint64_t queued_at, uint64_t max_wait)
 {
-	const bool waiting = asked && op_now() - asked < patience;
+	const bool waiting = queued_at && op_now() - queued_at < max_wait;
 
 	walk->waiting |= waiting;
 	return waiting;
@@ -51,14 +51,14 @@ static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sam
 	thread = op_thread_find(tasks, sample->pid, tid);
 	if (!thread) {
 		/* Once changes have been lost, a stranger may be a child whose fork was missed. */
-		const bool stranger =
+		const bool untracked =
 			tasks->options.follow && !op_map_get(&tasks->processes, sample->pid);
 
-		if (stranger && !tasks->lost_at)
+		if (untracked && !tasks->lost_at)
 			return NULL;
 		thread = op_thread_new(tasks, sample->pid, tid, sample->time);
 		if (thread)
-			thread->process->foreign |= stranger;
+			thread->process->untracked |= untracked;
 	}
 	return tasks->last_thread = thread;
 }
@@ -66,62 +66,63 @@ static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sam
 static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *thread)
 {
 	struct op_process *process = thread->process;
-	struct op_image *program = process->program;
+	struct op_image *exe = process->exe;
 
-	if (program && op_image_is_settled(program) && program->same &&
-	    OP_VECTOR_PUSH(&tasks->replaced, program)) {
-		process->program = op_image_get(program->same);
+	if (exe && op_image_is_resolved(exe) && exe->same &&
+	    OP_VECTOR_PUSH(&tasks->replaced, exe)) {
+		process->exe = op_image_get(exe->same);
 		op_process_changed(tasks, process);
 	}
 	if (thread->process_version != process->version) {
 		thread->process_version = process->version;
 		thread->task.version = ++tasks->version;
 		thread->task.inner_pid = process->inner_pid;
-		thread->task.program = process->program;
+		thread->task.exe = process->exe;
 		memcpy(thread->task.process_comm, process->comm, OP_COMM_MAX);
 	}
 	return &thread->task;
 }
 
-static struct op_region *find_region(struct walk *walk, uint64_t address)
+static struct op_vma *find_vma(struct walk *walk, uint64_t address)
 {
-	struct op_region *region =
-		walk->process ? op_space_find(walk->process->space, address) : NULL;
+	struct op_vma *vma =
+		walk->process ? op_address_space_find(walk->process->space, address) : NULL;
 
-	if (region && region->checked != walk->tasks->epoch)
-		wait_for(walk,
-		         op_region_settle(walk->tasks, walk->process, walk->sample->tid, region),
+	if (vma && vma->checked != walk->tasks->epoch)
+		wait_for(walk, op_vma_resolve(walk->tasks, walk->process, walk->sample->tid, vma),
 		         job_wait_ns);
-	return region;
+	return vma;
 }
 
 /* The answer lasts until the next. */
-static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_region *region)
+static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_vma *vma)
 {
 	struct op_process *process = walk->process;
 	const uint64_t time = walk->sample->time;
 
-	if (!process->jit && !(process->jit = op_region_jit(walk->tasks, process->pid, time,
-	                                                    process->inherited_jit)))
+	if (!process->perf_map &&
+	    !(process->perf_map = op_vma_perf_map(walk->tasks, process->pid, time,
+	                                          process->inherited_perf_map)))
 		return NULL;
 	/* This keeps the process's /tmp pinned for as long as its code is sampled. */
-	if (time >= process->jit_due && process->jit->jit) {
-		op_jit_ask(process->jit->jit,
-		           process->alive ? OP_JIT_READ : OP_JIT_READ | OP_JIT_FINISH);
-		process->jit_due = time + jit_refresh_ns;
+	if (time >= process->perf_map_due && process->perf_map->perf_map) {
+		op_perf_map_request(process->perf_map->perf_map,
+		                    process->alive ? OP_PERF_MAP_READ
+		                                   : OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
+		process->perf_map_due = time + jit_refresh_ns;
 	}
-	walk->jit = (struct op_mapping){ process->jit, region->mapping.start, region->mapping.end,
-		                         region->mapping.start };
-	return &walk->jit;
+	walk->perf_map = (struct op_mapping){ process->perf_map, vma->mapping.start,
+		                              vma->mapping.end, vma->mapping.start };
+	return &walk->perf_map;
 }
 
 static const struct op_mapping *find_code(struct walk *walk, uint64_t address)
 {
-	const struct op_region *region = find_region(walk, address);
+	const struct op_vma *vma = find_vma(walk, address);
 
-	if (!region || !region->executable)
+	if (!vma || !vma->executable)
 		return NULL;
-	return region->anonymous ? jit_mapping(walk, region) : &region->mapping;
+	return vma->anonymous ? jit_mapping(walk, vma) : &vma->mapping;
 }
 
 static enum op_cause why_unmapped(const struct walk *walk)
@@ -136,28 +137,30 @@ static struct op_frame unmapped_frame(const struct walk *walk)
 
 /* `pending` may be set only if the index is NULL. */
 static const struct op_index *index_of(struct walk *walk, const struct op_image *image,
-                                       enum op_part_kind kind, bool *pending)
+                                       enum op_index_kind kind, bool *pending)
 {
-	if (!op_image_is_settled(image)) {
-		*pending = wait_for(walk, image->claim.asked, job_wait_ns);
+	if (!op_image_is_resolved(image)) {
+		*pending = wait_for(walk, image->opening.queued_at, job_wait_ns);
 		return NULL;
 	}
 	if (!image->file)
 		return NULL;
-	const struct op_part *part = &image->file->parts[kind];
+	const struct op_file_index *file_index = &image->file->indexes[kind];
 
-	*pending = part->state == OP_PART_PENDING && wait_for(walk, part->since, index_wait_ns);
-	return *pending ? NULL : op_part_index(part);
+	*pending = file_index->state == OP_FILE_INDEX_PENDING &&
+	           wait_for(walk, file_index->since, index_wait_ns);
+	return *pending ? NULL : op_file_index_get(file_index);
 }
 
-static struct op_code answer_unwinder(struct op_unwind_space *space, uint64_t address,
-                                      bool want_index)
+static struct op_unwind_target answer_unwinder(struct op_unwind_space *space, uint64_t address,
+                                               bool want_index)
 {
 	struct walk *walk = CONTAINER_OF(space, struct walk, space);
-	struct op_code code = { find_code(walk, address) };
+	struct op_unwind_target code = { find_code(walk, address) };
 
 	if (code.mapping && want_index)
-		code.index = index_of(walk, code.mapping->image, OP_PART_UNWIND, &code.pending);
+		code.index =
+			index_of(walk, code.mapping->image, OP_INDEX_KIND_UNWIND, &code.pending);
 	if (!code.index)
 		code.cause =
 			code.mapping ? op_why_no_rules(code.mapping->image) : why_unmapped(walk);
@@ -171,16 +174,16 @@ static struct op_frame frame_in(const struct op_mapping *mapping, uint64_t addre
 		                  kind };
 }
 
-static void add_mapping(struct op_trace *trace, const struct op_mapping *mapping)
+static void add_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
 {
 	for (uint32_t i = 0; i < trace->mapping_count; i++)
 		if (trace->mappings[i].start == mapping->start)
 			return;
-	if (mapping->image->kind != OP_IMAGE_ANON && trace->mapping_count < OP_TRACE_MAPPINGS)
+	if (mapping->image->kind != OP_IMAGE_ANON && trace->mapping_count < OP_STACK_TRACE_MAPPINGS)
 		trace->mappings[trace->mapping_count++] = *mapping;
 }
 
-static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
+static struct op_frame user_leaf(struct walk *walk, struct op_stack_trace *trace)
 {
 	const struct op_sample *sample = walk->sample;
 	const struct op_mapping *mapping = find_code(walk, sample->pc);
@@ -191,7 +194,7 @@ static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
 	}
 	/* No record tells of mremap. */
 	if (walk->process && sample->pc && !is_kernel_address(sample->pc) &&
-	    op_adopt_again(walk->tasks, walk->process, sample->time))
+	    op_proc_rescan(walk->tasks, walk->process, sample->time))
 		walk->waiting = true;
 	return unmapped_frame(walk);
 }
@@ -199,14 +202,14 @@ static struct op_frame user_leaf(struct walk *walk, struct op_trace *trace)
 static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
                                     enum op_frame_kind kind)
 {
-	const struct op_region *loaded =
-		op_space_find(tasks->kernel_code, address - (kind == OP_FRAME_RETURN));
+	const struct op_vma *loaded =
+		op_address_space_find(tasks->kernel_code, address - (kind == OP_FRAME_RETURN));
 
 	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, kind };
 }
 
-/* False if there are more than `most`. */
-static bool add_kernel_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
+/* False if there are more than `max`. */
+static bool add_kernel_frames(struct walk *walk, uint32_t max, struct op_stack_trace *trace)
 {
 	struct op_tasks *tasks = walk->tasks;
 	const struct op_capture *capture = &walk->sample->capture;
@@ -231,7 +234,7 @@ static bool add_kernel_frames(struct walk *walk, uint32_t most, struct op_trace 
 			continue;
 		if (trace->count == 1 && leaf->offset >= locks->start && leaf->offset < locks->end)
 			*leaf = caller;
-		else if (trace->count < most)
+		else if (trace->count < max)
 			trace->frames[trace->count++] = caller;
 		else
 			return false;
@@ -249,8 +252,8 @@ static uint32_t find_finished(const struct op_capture *capture)
 }
 
 /* Returns why the stack is cut, if it is. */
-static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_t most,
-                                         struct op_trace *trace)
+static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_t max,
+                                         struct op_stack_trace *trace)
 {
 	const struct op_capture *capture = &walk->sample->capture;
 
@@ -262,7 +265,7 @@ static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_
 			continue;
 		if (address >= PERF_CONTEXT_MAX)
 			return OP_CAUSE_RECORDED_CUT;
-		if (trace->count >= most)
+		if (trace->count >= max)
 			return OP_CAUSE_DEPTH;
 		const struct op_mapping *mapping = find_code(walk, address - !exact);
 		struct op_frame *frame = &trace->frames[trace->count++];
@@ -277,7 +280,8 @@ static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_
 	return OP_CAUSE_NONE;
 }
 
-static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct op_trace *trace)
+static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames,
+                                 struct op_stack_trace *trace)
 {
 	const struct op_sample *sample = walk->sample;
 	struct op_unwinder *unwinder = walk->tasks->unwinder;
@@ -291,32 +295,32 @@ static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames, struct 
 	const struct op_precise_leaf leaf = {
 		sample->pc,
 		frame_in(mapping, sample->pc, OP_FRAME_EXACT),
-		index_of(walk, mapping->image, OP_PART_SYMBOLS, &pending),
+		index_of(walk, mapping->image, OP_INDEX_KIND_SYMBOLS, &pending),
 	};
 
 	return op_skid_unwind(unwinder, &sample->capture, &leaf, &walk->space, max_frames, trace);
 }
 
 /* Returns why the stack does not reach its root, if it does not. */
-static enum op_cause add_user_frames(struct walk *walk, uint32_t most, struct op_trace *trace)
+static enum op_cause add_user_frames(struct walk *walk, uint32_t max, struct op_stack_trace *trace)
 {
 	const struct op_process *process = walk->process;
 	const uint32_t finished =
 		walk->tasks->options.replay ? find_finished(&walk->sample->capture) : 0;
 
 	if (finished)
-		return add_finished_frames(walk, finished, most, trace);
+		return add_finished_frames(walk, finished, max, trace);
 	/* A task has no user stack if it is the kernel's, or is in the midst of exec or exit. */
 	const uint32_t first = trace->count;
 	const enum op_cause kernel_cut = !first || !walk->sample->capture.chain_count
 	                                         ? OP_CAUSE_NO_CALLERS
-	                                 : first < most ? OP_CAUSE_NONE
-	                                                : OP_CAUSE_DEPTH;
+	                                 : first < max ? OP_CAUSE_NONE
+	                                               : OP_CAUSE_DEPTH;
 	const enum op_exec_stage stage = process ? process->exec_stage : OP_EXEC_OVER;
 
 	if (stage == OP_EXEC_MAPPING)
 		return kernel_cut;
-	const enum op_unwind_end end = unwind(walk, most, trace);
+	const enum op_unwind_end end = unwind(walk, max, trace);
 
 	if (stage == OP_EXEC_MAPPED && trace->count > first && !trace->frames[first].image) {
 		trace->count = first;
@@ -331,7 +335,7 @@ static enum op_cause add_user_frames(struct walk *walk, uint32_t most, struct op
 	return end == OP_UNWIND_ROOT ? OP_CAUSE_NONE : trace->cut;
 }
 
-static void add_frames(struct walk *walk, struct op_trace *trace)
+static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 {
 	const uint32_t depth = MIN(walk->tasks->options.depth, OP_MAX_DEPTH);
 	const bool in_kernel = walk->sample->flags & OP_SAMPLE_KERNEL;
@@ -357,20 +361,20 @@ static void add_frames(struct walk *walk, struct op_trace *trace)
 }
 
 /* The part of a file's variables that is all zeroes lies in anonymous memory after its mapping. */
-static const struct op_mapping *find_bss(struct walk *walk, const struct op_region *region,
+static const struct op_mapping *find_bss(struct walk *walk, const struct op_vma *vma,
                                          uint64_t address)
 {
-	const struct op_space *space = walk->process->space;
-	size_t next = op_space_below(space, address) + 1;
+	const struct op_address_space *space = walk->process->space;
+	size_t next = op_address_space_below(space, address) + 1;
 	bool pending;
 
-	while (region->anonymous && next < space->count &&
-	       op_space_at(space, next)->mapping.end == region->mapping.start)
-		region = op_space_at(space, next++);
-	if (region->anonymous)
+	while (vma->anonymous && next < space->count &&
+	       op_address_space_at(space, next)->mapping.end == vma->mapping.start)
+		vma = op_address_space_at(space, next++);
+	if (vma->anonymous)
 		return NULL;
-	const struct op_mapping *file = &find_region(walk, region->mapping.start)->mapping;
-	const struct op_index *index = index_of(walk, file->image, OP_PART_SYMBOLS, &pending);
+	const struct op_mapping *file = &find_vma(walk, vma->mapping.start)->mapping;
+	const struct op_index *index = index_of(walk, file->image, OP_INDEX_KIND_SYMBOLS, &pending);
 
 	return index && frame_in(file, address, OP_FRAME_DATA).offset <
 	                               op_index_info(index)->data_end
@@ -378,13 +382,13 @@ static const struct op_mapping *find_bss(struct walk *walk, const struct op_regi
 	               : NULL;
 }
 
-static const struct op_region *find_stack_above(const struct walk *walk, uint64_t address)
+static const struct op_vma *find_stack_above(const struct walk *walk, uint64_t address)
 {
-	const struct op_space *space = walk->process ? walk->process->space : NULL;
-	const size_t below = op_space_below(space, address);
-	const struct op_region *above = space && below ? op_space_at(space, below - 1) : NULL;
+	const struct op_address_space *space = walk->process ? walk->process->space : NULL;
+	const size_t below = op_address_space_below(space, address);
+	const struct op_vma *above = space && below ? op_address_space_at(space, below - 1) : NULL;
 
-	return above && above->mapping.image == walk->tasks->labels[OP_LABEL_STACK] &&
+	return above && above->mapping.image == walk->tasks->pseudo_images[OP_PSEUDO_STACK] &&
 	                       above->mapping.start - address <= stack_growth_max
 	               ? above
 	               : NULL;
@@ -395,15 +399,14 @@ static struct op_frame locate_data(struct walk *walk)
 	const uint64_t address = walk->sample->detail.addr;
 
 	if (is_kernel_address(address))
-		return (struct op_frame){ walk->tasks->labels[OP_LABEL_KERNEL_DATA], address,
-			                  OP_FRAME_DATA };
-	const struct op_region *region = find_region(walk, address);
-	const struct op_mapping *bss =
-		region && region->anonymous ? find_bss(walk, region, address) : NULL;
+		return (struct op_frame){ walk->tasks->pseudo_images[OP_PSEUDO_KERNEL_DATA],
+			                  address, OP_FRAME_DATA };
+	const struct op_vma *vma = find_vma(walk, address);
+	const struct op_mapping *bss = vma && vma->anonymous ? find_bss(walk, vma, address) : NULL;
 
-	if (!region && !(region = find_stack_above(walk, address)))
+	if (!vma && !(vma = find_stack_above(walk, address)))
 		return (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
-	return frame_in(bss ? bss : &region->mapping, address, OP_FRAME_DATA);
+	return frame_in(bss ? bss : &vma->mapping, address, OP_FRAME_DATA);
 }
 
 struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample)
@@ -417,38 +420,38 @@ struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sam
 
 const char *op_tasks_cgroup(struct op_tasks *tasks, const struct op_sample *sample)
 {
-	uint64_t asked;
+	uint64_t queued_at;
 
-	return sample->cgroup
-	               ? op_cgroup_paths_find(&tasks->cgroups, sample->cgroup, sample->time, &asked)
-	               : NULL;
+	return sample->cgroup ? op_cgroup_paths_find(&tasks->cgroups, sample->cgroup, sample->time,
+	                                             &queued_at)
+	                      : NULL;
 }
 
 static void await_cgroup(struct walk *walk)
 {
 	const struct op_sample *sample = walk->sample;
-	uint64_t asked;
+	uint64_t queued_at;
 
-	op_cgroup_paths_find(&walk->tasks->cgroups, sample->cgroup, sample->time, &asked);
-	if (!wait_for(walk, asked, job_wait_ns))
+	op_cgroup_paths_find(&walk->tasks->cgroups, sample->cgroup, sample->time, &queued_at);
+	if (!wait_for(walk, queued_at, job_wait_ns))
 		walk->tasks->last_cgroup = sample->cgroup;
 }
 
 static bool is_well_known(const struct op_tasks *tasks, const struct op_thread *thread)
 {
 	return tasks->options.replay ||
-	       (thread->named && !thread->inquiry && !thread->process->inquiry &&
+	       (thread->named && !thread->request && !thread->process->request &&
 	        !op_process_is_stale(tasks, thread->process));
 }
 
 static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
-                      const struct op_task **task, struct op_trace *trace, bool *waiting)
+                      const struct op_task **task, struct op_stack_trace *trace, bool *waiting)
 {
 	struct op_thread *thread = find_thread(tasks, sample);
 	struct walk walk = { { answer_unwinder }, tasks, sample, thread ? thread->process : NULL };
 
 	if (thread && !is_well_known(tasks, thread)) {
-		wait_for(&walk, op_adopt_late(tasks, thread, sample->time), job_wait_ns);
+		wait_for(&walk, op_proc_fill_missing(tasks, thread, sample->time), job_wait_ns);
 		/* What it had before changes were lost may be another program's. */
 		if (op_process_is_stale(tasks, thread->process) && thread->process->known_at)
 			walk.process = NULL;
@@ -457,9 +460,9 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 		walk.unknown = thread ? OP_CAUSE_PROC_LATE : op_why_no_thread(tasks, sample);
 	*waiting = walk.waiting;
 	/* A stranger is remembered for as long as it has samples, or it would be read again. */
-	if (thread && thread->process->foreign)
+	if (thread && thread->process->untracked)
 		op_thread_end(tasks, thread, sample->time);
-	if (thread ? thread->process->foreign : !op_tasks_follows(tasks, sample->pid))
+	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
 	add_frames(&walk, trace);
 	if ((sample->flags & OP_SAMPLE_ADDR) && tasks->options.data_maps)
@@ -471,8 +474,8 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 	return 0;
 }
 
-int op_tasks_trace(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
-                   const struct op_task **task, struct op_trace *trace)
+int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
+                     const struct op_task **task, struct op_stack_trace *trace)
 {
 	/* A job that ends before the bell is armed does not ring it, so look once more after that.
 	 */

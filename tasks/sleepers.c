@@ -13,7 +13,7 @@ struct thread_id {
 };
 
 struct op_sleepers {
-	struct op_errand errand;
+	struct op_async async;
 	OP_VECTOR(struct thread_id) threads; /* all at first; once `read`, those asleep */
 	bool read;
 };
@@ -31,9 +31,9 @@ static bool is_asleep(struct thread_id thread)
 	       !status.running && !status.dead;
 }
 
-static void keep_sleepers(struct op_errand *errand)
+static void keep_sleepers(struct op_async *async)
 {
-	struct op_sleepers *sleepers = CONTAINER_OF(errand, struct op_sleepers, errand);
+	struct op_sleepers *sleepers = CONTAINER_OF(async, struct op_sleepers, async);
 	size_t kept = 0;
 
 	for (size_t i = 0; i < sleepers->threads.count; i++)
@@ -43,9 +43,9 @@ static void keep_sleepers(struct op_errand *errand)
 	sleepers->read = true;
 }
 
-static void clear(struct op_errand *errand)
+static void clear(struct op_async *async)
 {
-	free(CONTAINER_OF(errand, struct op_sleepers, errand)->threads.items);
+	free(CONTAINER_OF(async, struct op_sleepers, async)->threads.items);
 }
 
 struct op_sleepers *op_sleepers_find(struct op_tasks *tasks)
@@ -60,25 +60,25 @@ struct op_sleepers *op_sleepers_find(struct op_tasks *tasks)
 		const struct thread_id id = { thread->process->pid, thread->tid };
 
 		if (!OP_VECTOR_PUSH(&sleepers->threads, id)) {
-			clear(&sleepers->errand);
+			clear(&sleepers->async);
 			return NULL;
 		}
 	}
-	op_errand_send(&sleepers->errand, tasks->symbols, op_lane(OP_LANE_PROC, 0));
+	op_async_send(&sleepers->async, tasks->symbolizer, op_queue_key(OP_QUEUE_PROC, 0));
 	return TAKE(sleepers);
 }
 
 void op_sleepers_free(struct op_sleepers *sleepers)
 {
 	if (sleepers)
-		op_errand_put(&sleepers->errand);
+		op_async_put(&sleepers->async);
 }
 
 bool op_sleepers_update(struct op_sleepers *sleepers, const struct op_map *seen, uint64_t deadline)
 {
 	size_t kept = 0;
 
-	if (!op_errand_wait(&sleepers->errand, deadline) || !sleepers->read)
+	if (!op_async_wait(&sleepers->async, deadline) || !sleepers->read)
 		return false;
 	for (size_t i = 0; i < sleepers->threads.count; i++)
 		if (!op_map_get(seen, sleepers->threads.items[i].tid))

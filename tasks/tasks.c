@@ -12,18 +12,18 @@
 static const uint64_t grace_ns = NS_PER_SEC;
 static const uint64_t sweep_ns = 30 * NS_PER_SEC;
 
-static const char *const label_names[OP_LABELS] = {
-	[OP_LABEL_ANON] = "[anon]",
-	[OP_LABEL_HEAP] = "[heap]",
-	[OP_LABEL_STACK] = "[stack]",
-	[OP_LABEL_KERNEL_DATA] = "[kernel]",
+static const char *const pseudo_image_names[OP_PSEUDO_IMAGES] = {
+	[OP_PSEUDO_ANON] = "[anon]",
+	[OP_PSEUDO_HEAP] = "[heap]",
+	[OP_PSEUDO_STACK] = "[stack]",
+	[OP_PSEUDO_KERNEL_DATA] = "[kernel]",
 };
 
 /* Takes over the view. */
-static struct op_image *kernel_image(struct op_symbols *symbols, struct op_kernel_view *view)
+static struct op_image *kernel_image(struct op_symbolizer *symbolizer, struct op_kernel_view *view)
 {
 	struct op_image *image =
-		view ? op_image_new(symbols, OP_IMAGE_KERNEL, "[kernel]", NULL) : NULL;
+		view ? op_image_new(symbolizer, OP_IMAGE_KERNEL, "[kernel]", NULL) : NULL;
 
 	if (image)
 		image->kernel = view;
@@ -34,21 +34,22 @@ static struct op_image *kernel_image(struct op_symbols *symbols, struct op_kerne
 
 static bool make_images(struct op_tasks *tasks)
 {
-	const struct op_change unknown_kernel = { .name = "" };
-	struct op_symbols *symbols = tasks->symbols;
+	const struct op_sideband unknown_kernel = { .name = "" };
+	struct op_symbolizer *symbolizer = tasks->symbolizer;
 
-	for (size_t i = 0; i < OP_LABELS; i++) {
-		tasks->labels[i] =
-			op_image_new(symbols, OP_IMAGE_ANON, label_names[i], label_names[i]);
-		if (!tasks->labels[i])
+	for (size_t i = 0; i < OP_PSEUDO_IMAGES; i++) {
+		tasks->pseudo_images[i] = op_image_new(
+			symbolizer, OP_IMAGE_ANON, pseudo_image_names[i], pseudo_image_names[i]);
+		if (!tasks->pseudo_images[i])
 			return false;
 	}
 	/* The kernel's names are no tenant's doing, so the daemon keeps one copy of them. */
-	if (symbols->shared)
-		symbols = symbols->shared;
-	tasks->kernel = kernel_image(
-		symbols, tasks->options.replay ? op_kernel_view_recorded(symbols, &unknown_kernel)
-					       : op_kernel_view_new(symbols));
+	if (symbolizer->shared)
+		symbolizer = symbolizer->shared;
+	tasks->kernel = kernel_image(symbolizer,
+	                             tasks->options.replay
+	                                     ? op_kernel_view_recorded(symbolizer, &unknown_kernel)
+	                                     : op_kernel_view_new(symbolizer));
 	return tasks->kernel;
 }
 
@@ -61,7 +62,7 @@ static bool pid_zero_is_idle(const struct op_tasks_options *options)
 	       status.st_ino == FIRST_PID_NAMESPACE;
 }
 
-int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
+int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
                  const struct op_tasks_options *options, struct op_error *err)
 {
 	struct op_tasks *tasks = malloc(sizeof(*tasks));
@@ -69,9 +70,9 @@ int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
 	if (!tasks)
 		return op_fail_memory(err);
 	*tasks = (struct op_tasks){
-		.symbols = symbols,
+		.symbolizer = symbolizer,
 		.options = *options,
-		.listener.bell = options->bell,
+		.listener.wake_fd = options->wake_fd,
 		.budget.left = options->max_bytes,
 		.gone = TAILQ_HEAD_INITIALIZER(tasks->gone),
 		.version = 2,
@@ -84,9 +85,9 @@ int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
 	};
 	if (!pid_zero_is_idle(options))
 		tasks->idle = tasks->nobody;
-	pthread_mutex_lock(&symbols->lock);
-	LIST_INSERT_HEAD(&symbols->listeners, &tasks->listener, link);
-	pthread_mutex_unlock(&symbols->lock);
+	pthread_mutex_lock(&symbolizer->lock);
+	LIST_INSERT_HEAD(&symbolizer->listeners, &tasks->listener, link);
+	pthread_mutex_unlock(&symbolizer->lock);
 	if (!make_images(tasks) ||
 	    (options->depth &&
 	     !(tasks->unwinder = op_unwinder_new(options->regs_mask, options->use_chain)))) {
@@ -96,7 +97,7 @@ int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
 	if (tasks->unwinder)
 		op_unwinder_set_limits(tasks->unwinder, options->limits);
 	if (!options->replay)
-		op_cgroup_paths_watch(&tasks->cgroups, symbols);
+		op_cgroup_paths_watch(&tasks->cgroups, symbolizer);
 	*result = tasks;
 	return 0;
 }
@@ -113,27 +114,27 @@ void op_tasks_free(struct op_tasks *tasks)
 
 	if (!tasks)
 		return;
-	pthread_mutex_lock(&tasks->symbols->lock);
+	pthread_mutex_lock(&tasks->symbolizer->lock);
 	LIST_REMOVE(&tasks->listener, link);
-	pthread_mutex_unlock(&tasks->symbols->lock);
+	pthread_mutex_unlock(&tasks->symbolizer->lock);
 	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));) {
 		/* The process outlives the run, and its map may yet be written. */
-		thread->process->jit_due = 0;
+		thread->process->perf_map_due = 0;
 		op_thread_end(tasks, thread, 0);
 	}
 	while ((thread = TAILQ_FIRST(&tasks->gone)))
 		op_thread_forget(tasks, thread);
-	op_notices_expire(tasks, UINT64_MAX);
+	op_early_opens_expire(tasks, UINT64_MAX);
 	put_replaced(tasks);
 	free(tasks->replaced.items);
 	op_map_free(&tasks->threads);
 	op_map_free(&tasks->processes);
-	op_map_free(&tasks->notice_keys);
-	for (size_t i = 0; i < OP_LABELS; i++)
-		op_image_put(tasks->labels[i]);
+	op_map_free(&tasks->early_open_keys);
+	for (size_t i = 0; i < OP_PSEUDO_IMAGES; i++)
+		op_image_put(tasks->pseudo_images[i]);
 	op_image_put(tasks->vdso);
 	op_image_put(tasks->kernel);
-	op_space_drop(&tasks->kernel_code);
+	op_address_space_drop(&tasks->kernel_code);
 	op_cgroup_paths_free(&tasks->cgroups);
 	if (tasks->unwinder)
 		op_unwinder_free(tasks->unwinder);
@@ -144,7 +145,7 @@ static struct op_process *followed(const struct op_tasks *tasks, uint32_t pid)
 {
 	struct op_process *process = op_map_get(&tasks->processes, pid);
 
-	return process && !process->foreign ? process : NULL;
+	return process && !process->untracked ? process : NULL;
 }
 
 bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
@@ -153,65 +154,66 @@ bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
 }
 
 /* The thread that a change is about, or NULL if it is to be ignored. */
-static struct op_thread *subject(struct op_tasks *tasks, const struct op_change *change)
+static struct op_thread *subject(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	op_adopt_before(tasks, change);
-	if (!change->pid || !op_tasks_follows(tasks, change->pid))
+	op_proc_apply_pending(tasks, sideband);
+	if (!sideband->pid || !op_tasks_follows(tasks, sideband->pid))
 		return NULL;
-	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
+	struct op_thread *thread = op_thread_living(tasks, sideband->pid, sideband->tid);
 
 	if (thread && !thread->process->born)
-		thread->process->born = change->time;
+		thread->process->born = sideband->time;
 	return thread;
 }
 
 static void inherit(struct op_tasks *tasks, struct op_process *child,
                     const struct op_process *parent)
 {
-	child->space = op_space_share(parent->space);
-	child->program = op_image_get(parent->program);
-	child->inherited_jit = op_image_get(parent->jit ? parent->jit : parent->inherited_jit);
+	child->space = op_address_space_share(parent->space);
+	child->exe = op_image_get(parent->exe);
+	child->inherited_perf_map =
+		op_image_get(parent->perf_map ? parent->perf_map : parent->inherited_perf_map);
 	child->known_at = parent->known_at;
 	child->unread = parent->unread;
 	op_process_changed(tasks, child);
 }
 
-static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_change *change)
+static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_process *before = op_map_get(&tasks->processes, change->pid);
+	struct op_process *before = op_map_get(&tasks->processes, sideband->pid);
 
 	/* It was read from /proc after this, which told more than its parent can. */
-	if (before && before->alive && before->read_at > change->time)
+	if (before && before->alive && before->read_at > sideband->time)
 		return NULL;
 	if (before)
 		op_process_forget(tasks, before);
-	if (!op_tasks_follows(tasks, change->parent.pid) ||
-	    change->time < tasks->options.children_since)
+	if (!op_tasks_follows(tasks, sideband->parent.pid) ||
+	    sideband->time < tasks->options.children_since)
 		return NULL;
-	struct op_thread *thread = op_thread_living(tasks, change->pid, change->tid);
-	const struct op_process *parent = followed(tasks, change->parent.pid);
+	struct op_thread *thread = op_thread_living(tasks, sideband->pid, sideband->tid);
+	const struct op_process *parent = followed(tasks, sideband->parent.pid);
 
 	if (!thread) {
 		tasks->unfollowed += tasks->options.follow;
 		return NULL;
 	}
-	thread->process->born = change->time;
-	thread->process->parent = change->parent.pid;
+	thread->process->born = sideband->time;
+	thread->process->parent = sideband->parent.pid;
 	/* perf dates at 0 the forks that it makes up for older processes, whose own mappings
 	 * follow. */
-	if (parent && parent != thread->process && change->time)
+	if (parent && parent != thread->process && sideband->time)
 		inherit(tasks, thread->process, parent);
 	return thread;
 }
 
-static void apply_fork(struct op_tasks *tasks, const struct op_change *change,
-                       struct op_notice *notice)
+static void apply_fork(struct op_tasks *tasks, const struct op_sideband *sideband,
+                       struct op_early_open *early_open)
 {
-	struct op_thread *thread = change->pid && change->pid == change->tid
-	                                   ? fork_process(tasks, change)
-	                                   : subject(tasks, change);
+	struct op_thread *thread = sideband->pid && sideband->pid == sideband->tid
+	                                   ? fork_process(tasks, sideband)
+	                                   : subject(tasks, sideband);
 	const struct op_thread *parent =
-		op_thread_find(tasks, change->parent.pid, change->parent.tid);
+		op_thread_find(tasks, sideband->parent.pid, sideband->parent.tid);
 
 	if (!thread)
 		return;
@@ -220,15 +222,15 @@ static void apply_fork(struct op_tasks *tasks, const struct op_change *change,
 
 	op_thread_rename(tasks, thread, named ? parent->task.comm : OP_UNKNOWN_COMM);
 	thread->named = named;
-	op_inquiry_drop(&thread->inquiry);
-	if (notice)
-		thread->inquiry = TAKE(notice->inquiry);
+	op_proc_request_drop(&thread->request);
+	if (early_open)
+		thread->request = TAKE(early_open->request);
 }
 
 /* The other threads have gone, and the one that called exec has taken the leader's id. */
-static void apply_exec(struct op_tasks *tasks, const struct op_change *change)
+static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_thread *thread = subject(tasks, change);
+	struct op_thread *thread = subject(tasks, sideband);
 
 	if (!thread)
 		return;
@@ -237,52 +239,51 @@ static void apply_exec(struct op_tasks *tasks, const struct op_change *change)
 	for (struct op_thread *other = LIST_FIRST(&process->threads); other;
 	     other = LIST_NEXT(other, sibling))
 		if (other != thread && other->alive)
-			op_thread_end(tasks, other, change->time);
+			op_thread_end(tasks, other, sideband->time);
 	op_process_clear(tasks, process);
-	process->known_at = MAX(change->time, tasks->lost_at + 1);
+	process->known_at = MAX(sideband->time, tasks->lost_at + 1);
 	process->exec_stage = OP_EXEC_MAPPING;
-	op_thread_rename(tasks, thread, change->name);
+	op_thread_rename(tasks, thread, sideband->name);
 	if (!thread->task.inner_tid)
 		thread->task.inner_tid = process->inner_pid;
-	if (tasks->options.inner_ids && !thread->task.inner_tid && !thread->inquiry)
-		thread->inquiry = op_inquiry_send(tasks, thread->tid, OP_PROC_IDS);
+	if (tasks->options.inner_ids && !thread->task.inner_tid && !thread->request)
+		thread->request = op_proc_request_send(tasks, thread->tid, OP_PROC_IDS);
 }
 
-static void apply_map(struct op_tasks *tasks, const struct op_change *change,
-                      struct op_notice *notice)
+static void apply_map(struct op_tasks *tasks, const struct op_sideband *sideband,
+                      struct op_early_open *early_open)
 {
-	const struct op_thread *thread = subject(tasks, change);
-	struct op_image **early = notice ? &notice->image : &(struct op_image *){ NULL };
+	const struct op_thread *thread = subject(tasks, sideband);
+	struct op_image **early = early_open ? &early_open->image : &(struct op_image *){ NULL };
 
 	if (!thread)
 		return;
 	struct op_process *process = thread->process;
-	const bool anonymous = op_is_anonymous(change->name);
-	const struct op_region region =
-		op_region_of(tasks, change, anonymous ? NULL : TAKE(*early));
-	struct op_image *image = region.mapping.image;
+	const bool anonymous = op_is_anonymous(sideband->name);
+	const struct op_vma vma = op_vma_of(tasks, sideband, anonymous ? NULL : TAKE(*early));
+	struct op_image *image = vma.mapping.image;
 
-	if (anonymous && !process->jit && !process->inherited_jit)
-		process->jit = TAKE(*early);
+	if (anonymous && !process->perf_map && !process->inherited_perf_map)
+		process->perf_map = TAKE(*early);
 	/* Exec maps the program first and the vDSO last. */
 	if (image && image->kind == OP_IMAGE_VDSO && process->exec_stage == OP_EXEC_MAPPING)
 		process->exec_stage = OP_EXEC_MAPPED;
-	if (image && image->kind == OP_IMAGE_FILE && region.executable && !process->program &&
+	if (image && image->kind == OP_IMAGE_FILE && vma.executable && !process->exe &&
 	    (process->exec_stage == OP_EXEC_MAPPING || tasks->options.replay)) {
-		process->program = op_image_get(image);
+		process->exe = op_image_get(image);
 		op_process_changed(tasks, process);
 	}
-	op_space_map(&process->space, &tasks->budget, region);
+	op_address_space_map(&process->space, &tasks->budget, vma);
 }
 
-static void apply_kernel_map(struct op_tasks *tasks, const struct op_change *change)
+static void apply_kernel_map(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	static const char proper[] = "[kernel.kallsyms]";
 
-	if (!op_starts_with(change->name, proper))
+	if (!op_starts_with(sideband->name, proper))
 		return;
-	struct op_image *image =
-		kernel_image(tasks->symbols, op_kernel_view_recorded(tasks->symbols, change));
+	struct op_image *image = kernel_image(tasks->symbolizer,
+	                                      op_kernel_view_recorded(tasks->symbolizer, sideband));
 
 	if (image) {
 		op_image_put(tasks->kernel);
@@ -292,64 +293,64 @@ static void apply_kernel_map(struct op_tasks *tasks, const struct op_change *cha
 }
 
 /* The kernel soon puts other code where a program was, so each is an image of its own. */
-static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_change *change)
+static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	const uint64_t start = change->map.start;
-	struct op_region region = { { NULL, start, start + change->map.size, start } };
+	const uint64_t start = sideband->map.start;
+	struct op_vma vma = { { NULL, start, start + sideband->map.size, start } };
 
-	if (change->kind == OP_CHANGE_KSYMBOL)
-		region.mapping.image =
-			op_image_new(tasks->symbols, OP_IMAGE_KERNEL, "[kernel]", change->name);
-	else if (!op_space_find(tasks->kernel_code, start))
-		op_kernel_view_retire(tasks->kernel->kernel, change);
-	op_space_map(&tasks->kernel_code, &tasks->budget, region);
+	if (sideband->kind == OP_SIDEBAND_KSYMBOL)
+		vma.mapping.image = op_image_new(tasks->symbolizer, OP_IMAGE_KERNEL, "[kernel]",
+		                                 sideband->name);
+	else if (!op_address_space_find(tasks->kernel_code, start))
+		op_kernel_view_retire(tasks->kernel->kernel, sideband);
+	op_address_space_map(&tasks->kernel_code, &tasks->budget, vma);
 }
 
-void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change)
+void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_notice *notice = NULL;
+	struct op_early_open *early_open = NULL;
 	struct op_thread *thread;
 
-	switch (change->kind) {
-	case OP_CHANGE_FORK:
-		apply_fork(tasks, change, notice = op_notice_find(tasks, change));
+	switch (sideband->kind) {
+	case OP_SIDEBAND_FORK:
+		apply_fork(tasks, sideband, early_open = op_early_open_find(tasks, sideband));
 		break;
-	case OP_CHANGE_EXIT:
-		if ((thread = op_thread_find(tasks, change->pid, change->tid)))
-			op_thread_end(tasks, thread, change->time);
+	case OP_SIDEBAND_EXIT:
+		if ((thread = op_thread_find(tasks, sideband->pid, sideband->tid)))
+			op_thread_end(tasks, thread, sideband->time);
 		break;
-	case OP_CHANGE_COMM:
-		if ((thread = subject(tasks, change)))
-			op_thread_rename(tasks, thread, change->name);
+	case OP_SIDEBAND_COMM:
+		if ((thread = subject(tasks, sideband)))
+			op_thread_rename(tasks, thread, sideband->name);
 		break;
-	case OP_CHANGE_EXEC:
-		notice = op_notice_find(tasks, change);
-		apply_exec(tasks, change);
+	case OP_SIDEBAND_EXEC:
+		early_open = op_early_open_find(tasks, sideband);
+		apply_exec(tasks, sideband);
 		break;
-	case OP_CHANGE_MAP:
-		apply_map(tasks, change, notice = op_notice_find(tasks, change));
+	case OP_MMAP:
+		apply_map(tasks, sideband, early_open = op_early_open_find(tasks, sideband));
 		break;
-	case OP_CHANGE_KERNEL_MAP:
-		apply_kernel_map(tasks, change);
+	case OP_SIDEBAND_KERNEL_MAP:
+		apply_kernel_map(tasks, sideband);
 		break;
-	case OP_CHANGE_KSYMBOL:
-	case OP_CHANGE_KSYMBOL_GONE:
-		apply_kernel_symbol(tasks, change);
+	case OP_SIDEBAND_KSYMBOL:
+	case OP_SIDEBAND_KSYMBOL_GONE:
+		apply_kernel_symbol(tasks, sideband);
 		break;
-	case OP_CHANGE_CGROUP:
-		op_cgroup_paths_add(&tasks->cgroups, change->cgroup, change->name);
+	case OP_SIDEBAND_CGROUP:
+		op_cgroup_paths_add(&tasks->cgroups, sideband->cgroup, sideband->name);
 		break;
-	case OP_CHANGE_LOST:
+	case OP_SIDEBAND_LOST:
 		if (!tasks->options.replay)
-			tasks->lost_at = MAX(tasks->lost_at, change->time);
+			tasks->lost_at = MAX(tasks->lost_at, sideband->time);
 		break;
-	case OP_CHANGE_SWITCH_IN:
-	case OP_CHANGE_SWITCH_OUT:
-	case OP_CHANGE_PREEMPTED:
-	case OP_CHANGE_WOKEN:
+	case OP_SIDEBAND_SWITCH_IN:
+	case OP_SIDEBAND_SWITCH_OUT:
+	case OP_SIDEBAND_PREEMPTED:
+	case OP_SIDEBAND_WOKEN:
 		break;
 	}
-	op_notice_drop(tasks, notice);
+	op_early_open_drop(tasks, early_open);
 }
 
 /* An exit goes unseen if its record is lost, or if the task has left the cgroup by then. */
@@ -364,8 +365,8 @@ static void sweep(struct op_tasks *tasks)
 		    errno == ESRCH)
 			op_thread_end(tasks, thread, now);
 	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
-		for (size_t i = 0; i < op_space_count(process->space); i++)
-			op_region_share(tasks, op_space_at(process->space, i));
+		for (size_t i = 0; i < op_address_space_count(process->space); i++)
+			op_vma_share(tasks, op_address_space_at(process->space, i));
 		put_replaced(tasks);
 	}
 	/* Mappings are checked afresh, so that an index that failed gets another try. */
@@ -377,7 +378,7 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon)
 	struct op_thread *thread;
 
 	put_replaced(tasks);
-	op_notices_expire(tasks, horizon > grace_ns ? horizon - grace_ns : 0);
+	op_early_opens_expire(tasks, horizon > grace_ns ? horizon - grace_ns : 0);
 	while ((thread = TAILQ_FIRST(&tasks->gone)) && horizon > grace_ns &&
 	       thread->gone_at < horizon - grace_ns)
 		op_thread_forget(tasks, thread);

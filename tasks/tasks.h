@@ -1,6 +1,6 @@
 /*
  * One run's tasks and their mappings, as of the last change applied. It belongs to the run's
- * thread, and only op_tasks_adopt waits.
+ * thread, and only op_tasks_scan_proc waits.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct op_tasks;
 
 struct op_tasks_options {
-	int bell;           /* rung when something that gave -EAGAIN may have become ready */
+	int wake_fd;        /* rung when something that gave -EAGAIN may have become ready */
 	uint32_t depth;     /* callers to keep */
 	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
 	struct op_capture_limits limits;
@@ -28,12 +28,12 @@ struct op_task {
 	uint64_t version;
 	uint32_t inner_pid; /* in the task's own pid namespace; 0 if unknown */
 	uint32_t inner_tid;
-	struct op_image *program; /* the main executable, or NULL */
-	char comm[OP_COMM_MAX];   /* "[unknown]" if it is */
+	struct op_image *exe;   /* the main executable, or NULL */
+	char comm[OP_COMM_MAX]; /* "[unknown]" if it is */
 	char process_comm[OP_COMM_MAX];
 };
 
-int op_tasks_new(struct op_tasks **result, struct op_symbols *symbols,
+int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
                  const struct op_tasks_options *options, struct op_error *err);
 void op_tasks_free(struct op_tasks *tasks);
 
@@ -42,14 +42,14 @@ void op_tasks_free(struct op_tasks *tasks);
  * after changes have begun to be recorded and before the first sample is taken. One that has gone
  * or does not answer is passed over.
  */
-int op_tasks_adopt(struct op_tasks *tasks, const uint32_t *pids, size_t count,
-                   struct op_error *err);
+int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t count,
+                       struct op_error *err);
 
 /* A change as soon as it is read, out of order: the moment to pin a file while its process lives.
  */
-void op_tasks_notice(struct op_tasks *tasks, const struct op_change *change);
+void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* The same change in its turn. */
-void op_tasks_apply(struct op_tasks *tasks, const struct op_change *change);
+void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 /* Whether a process's samples would be taken. */
@@ -67,8 +67,8 @@ bool op_tasks_over_budget(const struct op_tasks *tasks);
  * followed, and -EAGAIN, if `may_wait`, when an index or a process's mappings are on their way.
  * Otherwise it does what it can with what there is. A `pc` of 0 asks for the task alone.
  */
-int op_tasks_trace(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
-                   const struct op_task **task, struct op_trace *trace);
+int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
+                     const struct op_task **task, struct op_stack_trace *trace);
 
 /* A sample's data address, as an OP_FRAME_DATA or OP_FRAME_UNKNOWN. Leaves the task valid. */
 struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample);

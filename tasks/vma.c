@@ -29,40 +29,40 @@ static const char *plain_path(const char *name, char path[PATH_MAX])
 static struct op_image *nameless(struct op_tasks *tasks, enum op_image_kind kind, const char *path,
                                  enum op_cause cause)
 {
-	struct op_image *image = op_image_new(tasks->symbols, kind, path, NULL);
+	struct op_image *image = op_image_new(tasks->symbolizer, kind, path, NULL);
 
 	if (image)
 		image->cause = cause;
 	return image;
 }
 
-struct op_image *op_region_claim(struct op_tasks *tasks, const struct op_change *change)
+struct op_image *op_vma_open_image(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	const struct op_change_map *map = &change->map;
-	const struct op_process *process = op_map_get(&tasks->processes, change->pid);
-	const struct op_claim claim = {
+	const struct op_mmap *map = &sideband->map;
+	const struct op_process *process = op_map_get(&tasks->processes, sideband->pid);
+	const struct op_image_open opening = {
 		.inode = { makedev(map->major, map->minor), map->inode, map->generation },
-		.place = { change->tid, process ? process->parent : 0, map->start,
-		           map->start + map->size },
-		.time = change->time,
+		.map_origin = { sideband->tid, process ? process->parent : 0, map->start,
+		                map->start + map->size },
+		.time = sideband->time,
 	};
 	char path[PATH_MAX];
 
-	return op_claim_new(tasks->symbols, plain_path(change->name, path), &claim);
+	return op_image_open_new(tasks->symbolizer, plain_path(sideband->name, path), &opening);
 }
 
-static struct op_image *recorded_image(struct op_tasks *tasks, const struct op_change *change,
+static struct op_image *recorded_image(struct op_tasks *tasks, const struct op_sideband *sideband,
                                        bool vdso)
 {
 	char path[PATH_MAX];
 	const struct op_file like = {
-		.symbols = tasks->symbols,
-		.origin = vdso ? OP_ORIGIN_VDSO : OP_ORIGIN_RECORDING,
-		.stamp.head = op_hash_bytes(change->name, strlen(change->name)),
-		.recorded_id = change->map.build_id,
+		.symbolizer = tasks->symbolizer,
+		.source = vdso ? OP_FILE_FROM_VDSO : OP_FILE_FROM_RECORDING,
+		.file_id.head = op_hash_bytes(sideband->name, strlen(sideband->name)),
+		.recorded_id = sideband->map.build_id,
 	};
 
-	return op_image_of_known(&like, plain_path(change->name, path));
+	return op_image_of_known(&like, plain_path(sideband->name, path));
 }
 
 /* Images with no names are shared too, or each process would add its own frames to a profile. */
@@ -74,129 +74,131 @@ static struct op_image *shared_nameless(struct op_tasks *tasks, enum op_image_ki
 	return op_image_share(nameless(tasks, kind, plain_path(name, path), cause));
 }
 
-static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_change *change)
+static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	const struct op_file like = { .symbols = tasks->symbols, .origin = OP_ORIGIN_VDSO };
+	const struct op_file like = { .symbolizer = tasks->symbolizer,
+		                      .source = OP_FILE_FROM_VDSO };
 
-	if (sizeof(void *) == sizeof(uint64_t) && change->map.start <= UINT32_MAX)
-		return shared_nameless(tasks, OP_IMAGE_VDSO, change->name, OP_CAUSE_VDSO_32);
+	if (sizeof(void *) == sizeof(uint64_t) && sideband->map.start <= UINT32_MAX)
+		return shared_nameless(tasks, OP_IMAGE_VDSO, sideband->name, OP_CAUSE_VDSO_32);
 	if (!tasks->vdso)
-		tasks->vdso = op_image_of_known(&like, change->name);
+		tasks->vdso = op_image_of_known(&like, sideband->name);
 	return op_image_get(tasks->vdso);
 }
 
-static struct op_image *image_of(struct op_tasks *tasks, const struct op_change *change)
+static struct op_image *image_of(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	const bool vdso = !strcmp(change->name, "[vdso]");
+	const bool vdso = !strcmp(sideband->name, "[vdso]");
 
-	if (op_is_anonymous(change->name))
+	if (op_is_anonymous(sideband->name))
 		return op_image_get(
-			tasks->labels[!strcmp(change->name, "[heap]")          ? OP_LABEL_HEAP
-		                      : op_starts_with(change->name, "[stack") ? OP_LABEL_STACK
-		                                                               : OP_LABEL_ANON]);
-	if (change->map.build_id.size)
-		return recorded_image(tasks, change, vdso);
+			tasks->pseudo_images[!strcmp(sideband->name, "[heap]") ? OP_PSEUDO_HEAP
+		                             : op_starts_with(sideband->name, "[stack")
+		                                     ? OP_PSEUDO_STACK
+		                                     : OP_PSEUDO_ANON]);
+	if (sideband->map.build_id.size)
+		return recorded_image(tasks, sideband, vdso);
 	if (tasks->options.replay)
-		return shared_nameless(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, change->name,
+		return shared_nameless(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, sideband->name,
 		                       OP_CAUSE_NO_BUILD_ID);
-	return vdso ? live_vdso(tasks, change) : op_region_claim(tasks, change);
+	return vdso ? live_vdso(tasks, sideband) : op_vma_open_image(tasks, sideband);
 }
 
-struct op_region op_region_of(struct op_tasks *tasks, const struct op_change *change,
-                              struct op_image *claim)
+struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideband,
+                        struct op_image *opening)
 {
-	const struct op_change_map *map = &change->map;
+	const struct op_mmap *map = &sideband->map;
 	const bool wanted = map->executable || tasks->options.data_maps;
-	struct op_image *image = claim || !wanted ? claim : image_of(tasks, change);
+	struct op_image *image = opening || !wanted ? opening : image_of(tasks, sideband);
 	const bool anonymous = image && image->kind == OP_IMAGE_ANON;
 	const uint64_t offset = anonymous ? map->start : map->offset;
 
-	struct op_region region = { .mapping = { image, map->start, map->start + map->size,
-		                                 offset },
-		                    .executable = map->executable,
-		                    .anonymous = anonymous };
+	struct op_vma vma = { .mapping = { image, map->start, map->start + map->size, offset },
+		              .executable = map->executable,
+		              .anonymous = anonymous };
 
 	if (image && map->executable)
-		op_claim_ask(image);
-	if (image && op_image_is_settled(image) && image->same) {
-		region.mapping.image = op_image_get(image->same);
+		op_image_open_start(image);
+	if (image && op_image_is_resolved(image) && image->same) {
+		vma.mapping.image = op_image_get(image->same);
 		op_image_put(image);
 	} else if (image && image->kind == OP_IMAGE_FILE && !tasks->options.replay) {
-		region.weight = op_image_bytes(image);
+		vma.weight = op_image_bytes(image);
 	}
-	return region;
+	return vma;
 }
 
-struct op_image *op_region_jit(struct op_tasks *tasks, uint32_t pid, uint64_t time,
-                               const struct op_image *inherited)
+struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t time,
+                                 const struct op_image *inherited)
 {
 	struct op_image *image = nameless(tasks, OP_IMAGE_ANON, "[anon]", OP_CAUSE_RECORDED_JIT);
 
 	if (!image || tasks->options.replay)
 		return image;
-	image->jit = op_jit_new(tasks->symbols, pid, time, inherited ? inherited->jit : NULL);
-	if (!image->jit) {
+	image->perf_map = op_perf_map_new(tasks->symbolizer, pid, time,
+	                                  inherited ? inherited->perf_map : NULL);
+	if (!image->perf_map) {
 		op_image_put(image);
 		return NULL;
 	}
-	op_jit_ask(image->jit, OP_JIT_LOCATE);
+	op_perf_map_request(image->perf_map, OP_PERF_MAP_LOCATE);
 	return image;
 }
 
 /* Takes over `image`. The old one stays until the next change, as a trace may have borrowed it. */
-static bool replace(struct op_tasks *tasks, struct op_region *region, struct op_image *image)
+static bool replace(struct op_tasks *tasks, struct op_vma *vma, struct op_image *image)
 {
-	if (!image || !OP_VECTOR_PUSH(&tasks->replaced, region->mapping.image)) {
+	if (!image || !OP_VECTOR_PUSH(&tasks->replaced, vma->mapping.image)) {
 		op_image_put(image);
 		return false;
 	}
-	region->mapping.image = image;
+	vma->mapping.image = image;
 	return true;
 }
 
-void op_region_share(struct op_tasks *tasks, struct op_region *region)
+void op_vma_share(struct op_tasks *tasks, struct op_vma *vma)
 {
-	const struct op_image *image = region->mapping.image;
+	const struct op_image *image = vma->mapping.image;
 
-	if (op_image_is_settled(image) &&
-	    !(image->ambiguous && region->borrowed && !region->retried) &&
-	    replace(tasks, region, op_image_get(image->same))) {
-		tasks->budget.left += region->weight;
-		region->weight = 0;
+	if (op_image_is_resolved(image) && !(image->ambiguous && vma->borrowed && !vma->retried) &&
+	    replace(tasks, vma, op_image_get(image->same))) {
+		tasks->budget.left += vma->weight;
+		vma->weight = 0;
 	}
 }
 
-uint64_t op_region_settle(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
-                          struct op_region *region)
+uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
+                        struct op_vma *vma)
 {
-	const struct op_place place = { tid, process->parent, region->mapping.start,
-		                        region->mapping.end };
-	struct op_image *image = region->mapping.image;
+	const struct op_map_origin map_origin = { tid, process->parent, vma->mapping.start,
+		                                  vma->mapping.end };
+	struct op_image *image = vma->mapping.image;
 
-	op_claim_expedite(image);
-	if (!op_image_is_settled(image))
-		return image->claim.asked;
+	op_image_open_expedite(image);
+	if (!op_image_is_resolved(image))
+		return image->opening.queued_at;
 	/* By now more is known: a thread that lives, and the parent, which may have the same root.
 	 */
-	if (image->claim.asked && !region->retried &&
-	    ((!image->file && !image->not_elf) || (image->ambiguous && region->borrowed))) {
-		const struct op_claim claim = { .inode = image->claim.inode,
-			                        .place = place,
-			                        .time = image->claim.time,
-			                        .refusal = image->claim.refusal };
+	if (image->opening.queued_at && !vma->retried &&
+	    ((!image->file && !image->not_elf) || (image->ambiguous && vma->borrowed))) {
+		const struct op_image_open opening = { .inode = image->opening.inode,
+			                               .map_origin = map_origin,
+			                               .time = image->opening.time,
+			                               .refusal = image->opening.refusal };
 
-		if (!replace(tasks, region, op_claim_new(tasks->symbols, image->path, &claim)))
+		if (!replace(tasks, vma,
+		             op_image_open_new(tasks->symbolizer, image->path, &opening)))
 			return 0;
-		region->retried = true;
-		return op_region_settle(tasks, process, tid, region);
+		vma->retried = true;
+		return op_vma_resolve(tasks, process, tid, vma);
 	}
-	region->retried = true;
-	region->anonymous |= image->not_elf && region->executable;
-	region->checked = tasks->epoch;
-	if (image->file && region->executable && tasks->options.depth)
-		op_part_want(image->file, OP_PART_UNWIND, &place);
+	vma->retried = true;
+	vma->anonymous |= image->not_elf && vma->executable;
+	vma->checked = tasks->epoch;
+	if (image->file && vma->executable && tasks->options.depth)
+		op_file_index_want(image->file, OP_INDEX_KIND_UNWIND, &map_origin);
 	if (image->file)
-		op_part_want(image->file, OP_PART_SYMBOLS, &place);
-	op_region_share(tasks, region);
+		op_file_index_want(image->file, OP_INDEX_KIND_SYMBOLS, &map_origin);
+	op_vma_share(tasks, vma);
 	return 0;
 }

@@ -23,7 +23,7 @@ static bool copy_is_short(const struct op_capture *capture, struct op_capture_li
 	return capture->stack_size < limits.stack_bytes;
 }
 
-static bool is_go(const struct op_code *code)
+static bool is_go(const struct op_unwind_target *code)
 {
 	return code->index && code->index->info.is_go;
 }
@@ -31,7 +31,8 @@ static bool is_go(const struct op_code *code)
 /* For a step that needed an address outside the copy. */
 static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
                                     const struct op_capture *capture,
-                                    struct op_capture_limits limits, const struct op_code *code)
+                                    struct op_capture_limits limits,
+                                    const struct op_unwind_target *code)
 {
 	if (seen->interrupted_sp && seen->interrupted_sp - seen->stack_base >= OP_MAX_STACK_BYTES)
 		return OP_CAUSE_SIGNAL_STACK;
@@ -47,7 +48,7 @@ static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
 /* For a frame that has unwind rules, on a chain that was all there was from the start. */
 static enum op_cause why_chain_broke(const struct op_cut_evidence *seen,
                                      const struct op_capture *capture, uint32_t rule_flags,
-                                     const struct op_code *code)
+                                     const struct op_unwind_target *code)
 {
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 || !op_unwind_regs_mask())
 		return OP_CAUSE_NO_UNWINDER;
@@ -55,13 +56,15 @@ static enum op_cause why_chain_broke(const struct op_cut_evidence *seen,
 		return OP_CAUSE_COPY_SHORT;
 	if (is_go(code))
 		return OP_CAUSE_GO_CHAIN;
-	return rule_flags & OP_RULE_SIGNAL ? OP_CAUSE_SIGNAL_IN_CHAIN : OP_CAUSE_NO_FRAME_POINTER;
+	return rule_flags & OP_UNWIND_RULE_SIGNAL ? OP_CAUSE_SIGNAL_IN_CHAIN
+	                                          : OP_CAUSE_NO_FRAME_POINTER;
 }
 
 /* The frame pointer led nowhere, unless it led to a likely place just past a full copy. */
 static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
                                       const struct op_capture *capture,
-                                      struct op_capture_limits limits, const struct op_code *code)
+                                      struct op_capture_limits limits,
+                                      const struct op_unwind_target *code)
 {
 	if (!seen->on_chain && seen->missed && seen->missed - seen->sp < MAX_GUESSED_FRAME &&
 	    !copy_is_short(capture, limits))
@@ -75,16 +78,16 @@ static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
 
 enum op_cause op_cut_cause(const struct op_cut_evidence *seen, const struct op_capture *capture,
                            struct op_capture_limits limits, uint32_t rule_flags,
-                           const struct op_code *code)
+                           const struct op_unwind_target *code)
 {
-	const bool framed = rule_flags & OP_RULE_FRAMED;
+	const bool framed = rule_flags & OP_UNWIND_RULE_FRAMED;
 
 	if (seen->on_chain && seen->chain_ended && framed &&
 	    chain_is_full(capture, limits.max_stack))
 		return OP_CAUSE_MAX_STACK;
 	if (seen->switched)
 		return OP_CAUSE_GO_STACK_SWITCH;
-	if (rule_flags & OP_RULE_GUESS)
+	if (rule_flags & OP_UNWIND_RULE_GUESS)
 		return why_guess_failed(seen, capture, limits, code);
 	if (seen->unmapped && seen->unmapped != OP_CAUSE_UNMAPPED)
 		return seen->unmapped;

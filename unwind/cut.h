@@ -10,7 +10,7 @@ struct op_cut_evidence {
 	uint64_t interrupted_sp; /* that of the last signal frame, or 0 */
 	enum op_cause unmapped;  /* why the next return address had no mapping, if it had none */
 	bool stray;              /* the next frame was not in code, or not above this one */
-	bool switched;           /* a frame had OP_RULE_SWITCH */
+	bool switched;           /* a frame had OP_UNWIND_RULE_SWITCH */
 	bool on_chain;           /* the last step went by the kernel's chain */
 	bool chain_ended;        /* and that has no more entries */
 };
@@ -18,4 +18,4 @@ struct op_cut_evidence {
 /* `rule_flags` and `code` are those of the last frame. Never returns OP_CAUSE_NONE. */
 enum op_cause op_cut_cause(const struct op_cut_evidence *seen, const struct op_capture *capture,
                            struct op_capture_limits limits, uint32_t rule_flags,
-                           const struct op_code *code);
+                           const struct op_unwind_target *code);

@@ -31,42 +31,44 @@ struct walk {
 	uint64_t regs[OP_REGISTERS];
 };
 
-static const struct op_rule no_rule = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+static const struct op_unwind_rule no_rule = { .flags = OP_UNWIND_RULE_GUESS |
+	                                                OP_UNWIND_RULE_FRAMED };
 
-static bool is_kept_or_pushed(struct op_saved_at place, uint8_t reg)
+static bool is_kept_or_pushed(struct op_reg_rule place, uint8_t reg)
 {
-	return place.kind == OP_PLACE_AT_CFA ||
-	       (place.kind == OP_PLACE_REGISTER && place.reg == reg && !place.offset);
+	return place.kind == OP_REG_RULE_AT_CFA ||
+	       (place.kind == OP_REG_RULE_REGISTER && place.reg == reg && !place.offset);
 }
 
 /* Nearly every caller's rule is of this one shape. */
-static bool is_usual(const struct op_unwind_machine *machine, const struct op_rows *rows,
-                     const struct op_rule *rule)
+static bool is_usual(const struct op_arch *machine, const struct op_unwind_table *rows,
+                     const struct op_unwind_rule *rule)
 {
 	return machine && rows->machine == machine->id &&
-	       !(rule->flags & ~(uint32_t)(OP_RULE_FRAMED | OP_RULE_START)) && !rule->cfa_bias &&
-	       rule->cfa.kind == OP_PLACE_REGISTER && rule->ra.kind == OP_PLACE_AT_CFA &&
-	       is_kept_or_pushed(rule->fp, machine->fp) &&
+	       !(rule->flags & ~(uint32_t)(OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_START)) &&
+	       !rule->cfa_bias && rule->cfa.kind == OP_REG_RULE_REGISTER &&
+	       rule->ra.kind == OP_REG_RULE_AT_CFA && is_kept_or_pushed(rule->fp, machine->fp) &&
 	       is_kept_or_pushed(rule->spare, machine->spare);
 }
 
-static const struct op_rule *find_rule(struct op_unwinder *unwinder, const struct op_index *index,
-                                       uint64_t offset, bool *usual)
+static const struct op_unwind_rule *
+find_rule(struct op_unwinder *unwinder, const struct op_index *index, uint64_t offset, bool *usual)
 {
 	if (!index || offset > UINT32_MAX)
 		return &no_rule;
-	const struct op_rows *rows = &index->rows;
+	const struct op_unwind_table *rows = &index->rows;
 	const uint64_t hash = (offset + (rows->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-	struct op_rule_slot *slot = &unwinder->cache[hash >> (64 - OP_RULE_CACHE_BITS)];
+	struct op_unwind_rule_slot *slot =
+		&unwinder->cache[hash >> (64 - OP_UNWIND_RULE_CACHE_BITS)];
 
 	if (slot->serial != rows->serial || slot->offset != offset) {
-		const struct op_rule *rule = op_rows_find(rows, (uint32_t)offset);
+		const struct op_unwind_rule *rule = op_unwind_table_find(rows, (uint32_t)offset);
 
 		if (!rule)
 			return &no_rule;
-		*slot = (struct op_rule_slot){ rows->serial, (uint32_t)offset,
-			                       (uint16_t)(rule - rows->rules),
-			                       is_usual(unwinder->machine, rows, rule) };
+		*slot = (struct op_unwind_rule_slot){ rows->serial, (uint32_t)offset,
+			                              (uint16_t)(rule - rows->rules),
+			                              is_usual(unwinder->machine, rows, rule) };
 	}
 	*usual = slot->usual;
 	return &rows->rules[slot->rule];
@@ -98,42 +100,42 @@ static inline uint64_t strip_signature(const struct walk *walk, uint64_t address
 	return address & (BIT(48) - 1);
 }
 
-static bool locate(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
+static bool locate(struct walk *walk, struct op_reg_rule place, uint64_t cfa, uint64_t *value)
 {
 	const uint64_t offset = (uint64_t)(int64_t)place.offset;
 
-	if (place.kind == OP_PLACE_AT_CFA)
+	if (place.kind == OP_REG_RULE_AT_CFA)
 		return read_word(walk, cfa + offset, value);
-	if (place.kind == OP_PLACE_PLT) {
+	if (place.kind == OP_REG_RULE_PLT) {
 		const uint8_t sp = walk->unwinder->machine->sp;
 
 		*value = walk->regs[sp] + offset + (walk->pc % 16 >= place.reg ? WORD : 0);
 		return walk->known & BIT(sp);
 	}
-	if (place.kind == OP_PLACE_LOST || !(walk->known & BIT(place.reg)))
+	if (place.kind == OP_REG_RULE_LOST || !(walk->known & BIT(place.reg)))
 		return false;
 	*value = walk->regs[place.reg] + offset;
-	return place.kind == OP_PLACE_REGISTER || read_word(walk, *value, value);
+	return place.kind == OP_REG_RULE_REGISTER || read_word(walk, *value, value);
 }
 
 /* The caller's value of a register that calls preserve. Gives its bit if it is known. */
-static uint64_t restore(struct walk *walk, uint8_t reg, struct op_saved_at place, uint64_t cfa,
+static uint64_t restore(struct walk *walk, uint8_t reg, struct op_reg_rule place, uint64_t cfa,
                         uint64_t *value)
 {
-	const bool by_itself = place.kind == OP_PLACE_AT_REGISTER && place.reg == reg;
+	const bool by_itself = place.kind == OP_REG_RULE_AT_REGISTER && place.reg == reg;
 	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
 
 	/* Compilers do not note that an epilogue has popped it, but the slot is then out of the
 	 * frame. */
-	if (walk->exact && (by_itself || place.kind == OP_PLACE_AT_CFA) &&
+	if (walk->exact && (by_itself || place.kind == OP_REG_RULE_AT_CFA) &&
 	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
-		place = (struct op_saved_at){ .kind = OP_PLACE_REGISTER, .reg = reg };
+		place = (struct op_reg_rule){ .kind = OP_REG_RULE_REGISTER, .reg = reg };
 	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
 }
 
-static bool find_cfa(struct walk *walk, const struct op_rule *rule, uint64_t *cfa)
+static bool find_cfa(struct walk *walk, const struct op_unwind_rule *rule, uint64_t *cfa)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 
 	if (locate(walk, rule->cfa, 0, cfa)) {
 		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
@@ -141,13 +143,13 @@ static bool find_cfa(struct walk *walk, const struct op_rule *rule, uint64_t *cf
 	}
 	/* Above code without rows, arm64's sp is unknown, but fp tells where the frame is. */
 	*cfa = walk->regs[machine->fp] - (uint64_t)(int64_t)rule->fp.offset;
-	return rule->flags & OP_RULE_FRAMED && rule->fp.kind == OP_PLACE_AT_CFA &&
+	return rule->flags & OP_UNWIND_RULE_FRAMED && rule->fp.kind == OP_REG_RULE_AT_CFA &&
 	       walk->known & BIT(machine->fp);
 }
 
-static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
+static bool step_by_rule(struct walk *walk, const struct op_unwind_rule *rule)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	uint64_t cfa, ra;
 	uint64_t fp = 0;
 	uint64_t spare = 0;
@@ -168,16 +170,16 @@ static bool step_by_rule(struct walk *walk, const struct op_rule *rule)
 	return true;
 }
 
-static inline bool pop(struct walk *walk, struct op_saved_at place, uint64_t cfa, uint64_t *value)
+static inline bool pop(struct walk *walk, struct op_reg_rule place, uint64_t cfa, uint64_t *value)
 {
-	return place.kind != OP_PLACE_AT_CFA ||
+	return place.kind != OP_REG_RULE_AT_CFA ||
 	       read_word(walk, cfa + (uint64_t)(int64_t)place.offset, value);
 }
 
 /* What step_by_rule does with a usual rule, above the leaf. If it cannot, it changes nothing. */
-static inline bool step_as_usual(struct walk *walk, const struct op_rule *rule)
+static inline bool step_as_usual(struct walk *walk, const struct op_unwind_rule *rule)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	const uint64_t all = BIT(machine->sp) | BIT(machine->fp) | BIT(machine->spare);
 	const uint64_t cfa = walk->regs[rule->cfa.reg] + (uint64_t)(int64_t)rule->cfa.offset;
 	uint64_t fp = walk->regs[machine->fp];
@@ -197,7 +199,7 @@ static inline bool step_as_usual(struct walk *walk, const struct op_rule *rule)
 
 static bool step_by_frame_pointer(struct walk *walk)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	const uint64_t record = walk->regs[machine->fp];
 	uint64_t fp, ra;
 
@@ -218,7 +220,7 @@ static bool step_by_frame_pointer(struct walk *walk)
  */
 static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	uint64_t saved;
 
 	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
@@ -236,7 +238,7 @@ static bool step_by_link_register(struct walk *walk, const struct op_mapping *ow
 
 static bool step_over_signal(struct walk *walk)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	const uint64_t context = walk->regs[machine->sp] + machine->context_at;
 
 	if (!(walk->known & BIT(machine->sp)))
@@ -256,7 +258,7 @@ static bool step_over_signal(struct walk *walk)
  */
 static uint32_t find_link(struct walk *walk)
 {
-	const struct op_unwind_machine *machine = walk->unwinder->machine;
+	const struct op_arch *machine = walk->unwinder->machine;
 	uint64_t record = walk->first_fp;
 	uint32_t link = 1;
 	uint64_t ra;
@@ -284,31 +286,33 @@ static bool step_by_chain(struct walk *walk)
 }
 
 /* A leaf often has no frame. The chain then lacks its caller, but is right from there on. */
-static bool step_from_chain_leaf(struct walk *walk, const struct op_rule *rule)
+static bool step_from_chain_leaf(struct walk *walk, const struct op_unwind_rule *rule)
 {
-	walk->link += !!(rule->flags & OP_RULE_STALE_FIRST);
-	const bool stepped = !(rule->flags & OP_RULE_SIGNAL) && step_by_chain(walk);
+	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_FIRST);
+	const bool stepped = !(rule->flags & OP_UNWIND_RULE_SIGNAL) && step_by_chain(walk);
 
-	walk->link += !!(rule->flags & OP_RULE_STALE_SECOND);
+	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_SECOND);
 	return stepped;
 }
 
-static bool step_by_copy(struct walk *walk, const struct op_rule *rule)
+static bool step_by_copy(struct walk *walk, const struct op_unwind_rule *rule)
 {
-	if (rule->flags & OP_RULE_SIGNAL)
+	if (rule->flags & OP_UNWIND_RULE_SIGNAL)
 		return step_over_signal(walk);
-	return rule->flags & OP_RULE_GUESS ? step_by_frame_pointer(walk) : step_by_rule(walk, rule);
+	return rule->flags & OP_UNWIND_RULE_GUESS ? step_by_frame_pointer(walk)
+	                                          : step_by_rule(walk, rule);
 }
 
-static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const struct op_code *code)
+static NOINLINE bool step(struct walk *walk, const struct op_unwind_rule *rule,
+                          const struct op_unwind_target *code)
 {
-	const bool framed = rule->flags & OP_RULE_FRAMED;
+	const bool framed = rule->flags & OP_UNWIND_RULE_FRAMED;
 
-	walk->seen.switched |= !!(rule->flags & OP_RULE_SWITCH);
+	walk->seen.switched |= !!(rule->flags & OP_UNWIND_RULE_SWITCH);
 	if (walk->link)
 		return walk->exact ? step_from_chain_leaf(walk, rule)
 		                   : framed && step_by_chain(walk);
-	if (rule->flags & OP_RULE_GUESS && code->index && code->mapping &&
+	if (rule->flags & OP_UNWIND_RULE_GUESS && code->index && code->mapping &&
 	    step_by_link_register(walk, code->mapping))
 		return true;
 	walk->missed = 0;
@@ -316,7 +320,7 @@ static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const s
 	if (step_by_copy(walk, rule))
 		return true;
 	walk->seen.missed = walk->missed;
-	if (framed && !(rule->flags & OP_RULE_SIGNAL) && walk->unwinder->use_chain)
+	if (framed && !(rule->flags & OP_UNWIND_RULE_SIGNAL) && walk->unwinder->use_chain)
 		walk->link = find_link(walk);
 	return step_by_chain(walk);
 }
@@ -325,7 +329,7 @@ static NOINLINE bool step(struct walk *walk, const struct op_rule *rule, const s
 static bool begin(struct walk *walk)
 {
 	const struct op_unwinder *unwinder = walk->unwinder;
-	const struct op_unwind_machine *machine = unwinder->machine;
+	const struct op_arch *machine = unwinder->machine;
 	const struct op_capture *capture = walk->capture;
 	uint32_t at = 0;
 
@@ -363,9 +367,9 @@ static inline void fetch_ahead(struct walk *walk)
 		__builtin_prefetch(walk->capture->stack + walk->fetched);
 }
 
-static void list_mapping(struct op_trace *trace, const struct op_mapping *mapping)
+static void list_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
 {
-	if (mapping->offset == mapping->start || trace->mapping_count == OP_TRACE_MAPPINGS)
+	if (mapping->offset == mapping->start || trace->mapping_count == OP_STACK_TRACE_MAPPINGS)
 		return;
 	for (uint32_t i = 0; i < trace->mapping_count; i++)
 		if (trace->mappings[i].start == mapping->start)
@@ -374,8 +378,8 @@ static void list_mapping(struct op_trace *trace, const struct op_mapping *mappin
 }
 
 /* `rule` and `code` are those of the last frame. */
-static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_rule *rule,
-                                      const struct op_code *code)
+static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_unwind_rule *rule,
+                                      const struct op_unwind_target *code)
 {
 	struct op_cut_evidence *seen = &walk->seen;
 
@@ -386,12 +390,12 @@ static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_rule *r
 }
 
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
-                                  uint64_t pc, struct op_unwind_space *space, uint32_t most,
-                                  struct op_trace *trace)
+                                  uint64_t pc, struct op_unwind_space *space, uint32_t max,
+                                  struct op_stack_trace *trace)
 {
 	struct walk walk = { unwinder, capture };
-	struct op_code code = { 0 };
-	const struct op_rule *rule = &no_rule;
+	struct op_unwind_target code = { 0 };
+	const struct op_unwind_rule *rule = &no_rule;
 
 	if (!begin(&walk))
 		return OP_UNWIND_NONE;
@@ -405,7 +409,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (!walk.link)
 			fetch_ahead(&walk);
 		if (moved) {
-			const struct op_code next = space->find(space, address, true);
+			const struct op_unwind_target next = space->find(space, address, true);
 
 			if (!next.mapping && !walk.exact) {
 				walk.seen.stray = true;
@@ -414,7 +418,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			}
 			code = next;
 		}
-		if (trace->count >= most) {
+		if (trace->count >= max) {
 			trace->cut = OP_CAUSE_DEPTH;
 			return OP_UNWIND_CUT;
 		}
@@ -429,8 +433,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			frame->image = code.mapping->image;
 			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
 			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
-			frame->kind = walk.exact || rule->flags & OP_RULE_SIGNAL ? OP_FRAME_EXACT
-			                                                         : OP_FRAME_RETURN;
+			frame->kind = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL
+			                      ? OP_FRAME_EXACT
+			                      : OP_FRAME_RETURN;
 		}
 		if (code.pending) {
 			trace->cut = OP_CAUSE_RULES_LATE;
@@ -438,15 +443,15 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		}
 		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
 			continue;
-		if (rule->flags & OP_RULE_ROOT)
+		if (rule->flags & OP_UNWIND_RULE_ROOT)
 			return OP_UNWIND_ROOT;
 		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
 			rule = &no_rule;
 		if (!step(&walk, rule, &code))
 			break;
-		walk.exact = rule->flags & OP_RULE_SIGNAL && !walk.link;
+		walk.exact = rule->flags & OP_UNWIND_RULE_SIGNAL && !walk.link;
 	}
-	if (rule->flags & OP_RULE_START)
+	if (rule->flags & OP_UNWIND_RULE_START)
 		return OP_UNWIND_ROOT;
 	trace->cut = why_cut(&walk, rule, &code);
 	return OP_UNWIND_CUT;

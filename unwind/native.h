@@ -7,7 +7,7 @@
 uint64_t op_unwind_regs_mask(void);
 
 /* What lies at a code address. */
-struct op_code {
+struct op_unwind_target {
 	const struct op_mapping *mapping; /* NULL if nothing executable does */
 	const struct op_index *index;     /* with unwind rows; NULL if there are none to be had */
 	bool pending;                     /* the index is on its way */
@@ -17,7 +17,8 @@ struct op_code {
 /* The process being unwound. */
 struct op_unwind_space {
 	/* Asked only when an address is outside the mapping of the answer before. */
-	struct op_code (*find)(struct op_unwind_space *space, uint64_t address, bool want_index);
+	struct op_unwind_target (*find)(struct op_unwind_space *space, uint64_t address,
+	                                bool want_index);
 };
 
 /* One thread's cache of unwind rules. */
@@ -33,28 +34,28 @@ void op_unwinder_free(struct op_unwinder *unwinder);
 
 enum op_unwind_end {
 	OP_UNWIND_ROOT,    /* it reached the thread's first function */
-	OP_UNWIND_CUT,     /* it could go no further, or had `most` frames */
+	OP_UNWIND_CUT,     /* it could go no further, or had `max` frames */
 	OP_UNWIND_PENDING, /* as CUT, for want of an index that is on its way */
 	OP_UNWIND_NONE,    /* the capture has no user part, as for a kernel thread */
 };
 
 /*
- * Appends user frames, innermost first, until the trace has `most`, and adds their mappings to it.
+ * Appends user frames, innermost first, until the trace has `max`, and adds their mappings to it.
  * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
  * the user part of the kernel's chain, up to the first caller whose rows say that it keeps no frame
  * pointer. A chain is whole if it gets to the C library's start code. Unless `pc` is 0, it
  * takes the place of the one among the registers. If the stack is cut, the trace's `cut` says why.
  */
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
-                                  uint64_t pc, struct op_unwind_space *space, uint32_t most,
-                                  struct op_trace *trace);
+                                  uint64_t pc, struct op_unwind_space *space, uint32_t max,
+                                  struct op_stack_trace *trace);
 
 static inline enum op_unwind_end op_unwind(struct op_unwinder *unwinder,
                                            const struct op_capture *capture,
-                                           struct op_unwind_space *space, uint32_t most,
-                                           struct op_trace *trace)
+                                           struct op_unwind_space *space, uint32_t max,
+                                           struct op_stack_trace *trace)
 {
-	return op_unwind_from(unwinder, capture, 0, space, most, trace);
+	return op_unwind_from(unwinder, capture, 0, space, max, trace);
 }
 
 /* Whether the kernel's chain visibly began at another frame pointer than the registers hold. */

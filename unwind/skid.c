@@ -19,7 +19,8 @@ static uint64_t interrupted_pc(const struct op_capture *capture)
 }
 
 /* Returns the frame of the leaf's function, or -1. Code with no symbols passes for one function. */
-static int find_leaf_function(const struct op_trace *trace, const struct op_precise_leaf *leaf)
+static int find_leaf_function(const struct op_stack_trace *trace,
+                              const struct op_precise_leaf *leaf)
 {
 	const struct op_ranges functions =
 		leaf->symbols ? leaf->symbols->functions : (struct op_ranges){ 0 };
@@ -37,7 +38,7 @@ static int find_leaf_function(const struct op_trace *trace, const struct op_prec
 }
 
 /* Puts the leaf on the interrupt's stack. Returns false if the outermost frame had to give way. */
-static bool join_leaf(struct op_trace *trace, const struct op_precise_leaf *leaf,
+static bool join_leaf(struct op_stack_trace *trace, const struct op_precise_leaf *leaf,
                       uint32_t max_frames)
 {
 	struct op_frame *frames = trace->frames;
@@ -67,7 +68,7 @@ static bool join_leaf(struct op_trace *trace, const struct op_precise_leaf *leaf
  */
 enum op_unwind_end op_skid_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   const struct op_precise_leaf *leaf, struct op_unwind_space *space,
-                                  uint32_t max_frames, struct op_trace *trace)
+                                  uint32_t max_frames, struct op_stack_trace *trace)
 {
 	const uint64_t pc =
 		op_unwind_chain_differs(unwinder, capture) ? 0 : interrupted_pc(capture);

@@ -17,4 +17,4 @@ struct op_precise_leaf {
 /* As op_unwind, for a precise sample of user mode, and into an empty trace. */
 enum op_unwind_end op_skid_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   const struct op_precise_leaf *leaf, struct op_unwind_space *space,
-                                  uint32_t max_frames, struct op_trace *trace);
+                                  uint32_t max_frames, struct op_stack_trace *trace);

@@ -2,7 +2,7 @@
 
 uint64_t op_unwind_regs_mask(void)
 {
-	const struct op_unwind_machine *machine = op_machine_find(op_machine_native());
+	const struct op_arch *machine = op_arch_find(op_arch_native());
 	uint64_t mask = 0;
 
 	for (uint32_t reg = 0; machine && reg <= machine->pc; reg++)
@@ -12,7 +12,7 @@ uint64_t op_unwind_regs_mask(void)
 
 struct op_unwinder *op_unwinder_new_for(uint32_t machine_id, uint64_t regs_mask, bool use_chain)
 {
-	const struct op_unwind_machine *machine = op_machine_find(machine_id);
+	const struct op_arch *machine = op_arch_find(machine_id);
 	struct op_unwinder *unwinder = calloc(1, sizeof(*unwinder));
 
 	if (!unwinder)
@@ -37,7 +37,7 @@ struct op_unwinder *op_unwinder_new_for(uint32_t machine_id, uint64_t regs_mask,
 
 struct op_unwinder *op_unwinder_new(uint64_t regs_mask, bool use_chain)
 {
-	return op_unwinder_new_for(op_machine_native(), regs_mask, use_chain);
+	return op_unwinder_new_for(op_arch_native(), regs_mask, use_chain);
 }
 
 void op_unwinder_set_limits(struct op_unwinder *unwinder, struct op_capture_limits limits)

@@ -8,14 +8,14 @@ enum {
 	COUNTERS_MAX = 32, /* the most that any original driver had */
 	INCOMPLETE = 1,
 	/* The bit of `known` for any of the three modes. */
-	KNOWN_MODE = 1 << OP_CODE_KERNEL,
+	KNOWN_MODE = 1 << OP_OPROFILE_CODE_KERNEL,
 };
 
 static void show_image(struct op_decoder *decoder, uint64_t mode, uint64_t cookie,
                        struct op_text *out)
 {
-	if (mode != OP_CODE_USER)
-		op_text_add(out, mode == OP_CODE_XEN ? "[xen]" : "[kernel]");
+	if (mode != OP_OPROFILE_CODE_USER)
+		op_text_add(out, mode == OP_OPROFILE_CODE_XEN ? "[xen]" : "[kernel]");
 	else if (cookie == OP_NO_COOKIE)
 		op_text_add(out, "[anon]");
 	else if (cookie == OP_INVALID_COOKIE)
@@ -33,13 +33,13 @@ static void show_sample(struct op_decoder *decoder, const struct op_decoder_cont
 		op_text_decimal(out, numbers[i]);
 		op_text_char(out, '\t');
 	}
-	op_text_add(out, context->mode == OP_CODE_USER ? "user\t" : "kernel\t");
+	op_text_add(out, context->mode == OP_OPROFILE_CODE_USER ? "user\t" : "kernel\t");
 	op_text_hex(out, address);
 	op_text_char(out, '\t');
 	if (context->program == OP_NO_COOKIE)
 		op_text_add(out, "[none]");
 	else
-		show_image(decoder, OP_CODE_USER, context->program, out);
+		show_image(decoder, OP_OPROFILE_CODE_USER, context->program, out);
 	op_text_char(out, '\t');
 	show_image(decoder, context->mode, context->cookie, out);
 }
@@ -63,8 +63,9 @@ static void show_trace(struct op_decoder *decoder, struct op_text *out)
 
 static int check_context(const struct op_decoder *decoder, struct op_error *err)
 {
-	const uint32_t needed = 1 << OP_CODE_CPU | KNOWN_MODE | 1 << OP_CODE_TASK |
-	                        (decoder->context.mode == OP_CODE_USER ? 1 << OP_CODE_COOKIE : 0);
+	const uint32_t needed =
+		1 << OP_OPROFILE_CODE_CPU | KNOWN_MODE | 1 << OP_OPROFILE_CODE_TASK |
+		(decoder->context.mode == OP_OPROFILE_CODE_USER ? 1 << OP_OPROFILE_CODE_COOKIE : 0);
 
 	if ((decoder->known & needed) != needed)
 		return op_fail(err, EINVAL,
@@ -129,8 +130,8 @@ static int take_ibs(struct op_decoder *decoder, bool fetch, struct op_cursor *by
 	if (check_context(decoder, err) < 0)
 		return -EINVAL;
 	show_trace(decoder, out);
-	show_sample(decoder, &decoder->context, fetch ? OP_SLOT_IBS_FETCH : OP_SLOT_IBS_OP, address,
-	            out);
+	show_sample(decoder, &decoder->context, fetch ? OP_COUNTER_IBS_FETCH : OP_COUNTER_IBS_OP,
+	            address, out);
 	for (uint32_t i = 0; i < count; i++)
 		op_text_printf(out, "\tibs_%s=0x%" PRIx64, fetch ? fetch_keys[i] : op_keys[i],
 		               registers[i]);
@@ -148,16 +149,16 @@ static int take_task(struct op_decoder *decoder, struct op_cursor *bytes, struct
 
 	if (bytes->failed)
 		return INCOMPLETE;
-	if (escape != OP_ESCAPE || code != OP_CODE_TGID)
+	if (escape != OP_ESCAPE || code != OP_OPROFILE_CODE_TGID)
 		return op_fail(err, EINVAL, "a task switch is not followed by its thread group");
 	decoder->context.tid = tid;
 	decoder->context.program = program;
 	decoder->context.pid = pid;
-	decoder->known |= 1 << OP_CODE_TASK;
+	decoder->known |= 1 << OP_OPROFILE_CODE_TASK;
 	return 0;
 }
 
-static int take_switch(struct op_decoder *decoder, enum op_code code, uint64_t *field,
+static int take_switch(struct op_decoder *decoder, enum op_oprofile_code code, uint64_t *field,
                        struct op_cursor *bytes)
 {
 	const uint64_t operand = op_cursor_u64(bytes);
@@ -181,27 +182,28 @@ static int take_record(struct op_decoder *decoder, struct op_cursor *bytes, stru
 	if (first != OP_ESCAPE)
 		return take_sample(decoder, first, second, out, err);
 	switch (second) {
-	case OP_CODE_TASK:
+	case OP_OPROFILE_CODE_TASK:
 		return take_task(decoder, bytes, err);
-	case OP_CODE_CPU:
-		return take_switch(decoder, OP_CODE_CPU, &decoder->context.cpu, bytes);
-	case OP_CODE_COOKIE:
-		return take_switch(decoder, OP_CODE_COOKIE, &decoder->context.cookie, bytes);
-	case OP_CODE_KERNEL:
-	case OP_CODE_USER:
-	case OP_CODE_XEN:
+	case OP_OPROFILE_CODE_CPU:
+		return take_switch(decoder, OP_OPROFILE_CODE_CPU, &decoder->context.cpu, bytes);
+	case OP_OPROFILE_CODE_COOKIE:
+		return take_switch(decoder, OP_OPROFILE_CODE_COOKIE, &decoder->context.cookie,
+		                   bytes);
+	case OP_OPROFILE_CODE_KERNEL:
+	case OP_OPROFILE_CODE_USER:
+	case OP_OPROFILE_CODE_XEN:
 		decoder->context.mode = second;
 		decoder->known |= KNOWN_MODE;
 		return 0;
-	case OP_CODE_MODULE:
+	case OP_OPROFILE_CODE_MODULE:
 		return 0;
-	case OP_CODE_TRACE:
+	case OP_OPROFILE_CODE_TRACE:
 		show_trace(decoder, out);
 		decoder->tracing = true;
 		return 0;
-	case OP_CODE_IBS_FETCH:
-	case OP_CODE_IBS_OP:
-		return take_ibs(decoder, second == OP_CODE_IBS_FETCH, bytes, out, err);
+	case OP_OPROFILE_CODE_IBS_FETCH:
+	case OP_OPROFILE_CODE_IBS_OP:
+		return take_ibs(decoder, second == OP_OPROFILE_CODE_IBS_FETCH, bytes, out, err);
 	default:
 		return op_fail(err, EINVAL, "no record starts with code %" PRIu64, second);
 	}

@@ -6,9 +6,9 @@
 #include "cli/opfs/cli.h"
 #include "cli/opfs/process.h"
 
-int opfs_keeper_start(struct opfs_keeper *keeper,
-                      int (*tidy)(const void *job, struct op_error *err), const void *job,
-                      struct op_error *err)
+int opfs_cleanup_start(struct opfs_cleanup *cleaner,
+                       int (*tidy)(const void *job, struct op_error *err), const void *job,
+                       struct op_error *err)
 {
 	int ends[2];
 
@@ -28,16 +28,16 @@ int opfs_keeper_start(struct opfs_keeper *keeper,
 		TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
 		_exit(tidy(job, err) < 0 ? opfs_failed(err) : EXIT_SUCCESS);
 	}
-	*keeper = (struct opfs_keeper){ pid, op_take_fd(&leash), op_take_fd(&other_end) };
+	*cleaner = (struct opfs_cleanup){ pid, op_take_fd(&leash), op_take_fd(&other_end) };
 	return 0;
 }
 
-void opfs_keeper_finish(struct opfs_keeper *keeper)
+void opfs_cleanup_finish(struct opfs_cleanup *cleaner)
 {
-	if (!keeper->pid)
+	if (!cleaner->pid)
 		return;
-	op_close(&keeper->leash);
-	op_close(&keeper->other_end);
-	opfs_wait(keeper->pid);
-	keeper->pid = 0;
+	op_close(&cleaner->leash);
+	op_close(&cleaner->other_end);
+	opfs_wait(cleaner->pid);
+	cleaner->pid = 0;
 }

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/uapi.h"
 
-#define FILE_MOST (1024 * MIB)
+#define MAX_FILE_BYTES (1024 * MIB)
 
 enum {
 	/* The daemon hears of a closed file a little after close() has returned. */
@@ -55,7 +55,7 @@ int opfs_open_dir(const char *path, struct op_error *err)
 int opfs_read(int dir, const char *path, struct op_text *text, struct op_error *err)
 {
 	text->size = 0;
-	const int result = op_read_file(dir, path, FILE_MOST, text);
+	const int result = op_read_file(dir, path, MAX_FILE_BYTES, text);
 
 	return result < 0 ? opfs_fail_refused(dir, path, -result, err) : 0;
 }
@@ -82,7 +82,7 @@ int opfs_fail_refused(int dir, const char *path, int code, struct op_error *err)
 	AUTO_TEXT struct op_text errors = { 0 };
 	const size_t path_length = strlen(path);
 
-	if (op_read_file(dir, "error", FILE_MOST, &errors) < 0)
+	if (op_read_file(dir, "error", MAX_FILE_BYTES, &errors) < 0)
 		return opfs_fail_on(path, code, err);
 	for (const char *line = op_text_string(&errors); *line;) {
 		const size_t length = strcspn(line, "\n");

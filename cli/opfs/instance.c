@@ -39,7 +39,7 @@ static int make_instance(struct opfs_instance *instance, int mount, struct op_er
 	/* The time tells apart equal pids of different namespaces. */
 	const struct made made = { mount,
 		                   OPFS_PATH("instances/opfs-%d-%" PRIx64, getpid(), op_now()) };
-	const int result = opfs_keeper_start(&instance->keeper, remove_instance, &made, err);
+	const int result = opfs_cleanup_start(&instance->cleaner, remove_instance, &made, err);
 
 	if (result < 0)
 		return result;
@@ -72,7 +72,7 @@ static int borrow(struct opfs_instance *instance, const char *mount, struct op_e
 	if (result == 0)
 		result = opfs_settings_take(instance->dir, &borrowed.settings, err);
 	if (result == 0)
-		result = opfs_keeper_start(&instance->keeper, give_back, &borrowed, err);
+		result = opfs_cleanup_start(&instance->cleaner, give_back, &borrowed, err);
 	op_settings_file_free(&borrowed.settings);
 	return result < 0 ? result : opfs_set(instance->dir, "reset", "1", err);
 }
@@ -111,7 +111,7 @@ int opfs_instance_open(struct opfs_instance *instance, const char *mount,
 void opfs_instance_close(struct opfs_instance *instance)
 {
 	op_close(&instance->dir);
-	opfs_keeper_finish(&instance->keeper);
+	opfs_cleanup_finish(&instance->cleaner);
 	if (instance->daemon) {
 		kill(instance->daemon, SIGTERM);
 		opfs_wait(instance->daemon);

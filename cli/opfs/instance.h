@@ -7,8 +7,8 @@
 /* Start from { .dir = -1 }, and close it after a failure too. */
 struct opfs_instance {
 	int dir;
-	pid_t daemon;              /* of a private mount */
-	struct opfs_keeper keeper; /* on another's mount */
+	pid_t daemon;                /* of a private mount */
+	struct opfs_cleanup cleaner; /* on another's mount */
 	struct opfs_watchdog *watchdog;
 };
 

@@ -17,7 +17,7 @@
 #define SAMPLE_BUFFER "524288"
 
 /* What stat counts unless told: those of these that work here. */
-static const char *const stat_events[OP_COUNTERS] = {
+static const char *const stat_events[OP_NUMBERED_COUNTERS] = {
 	"task-clock", "context-switches", "cpu-migrations", "page-faults",
 	"cycles",     "instructions",     "branches",       "branch-misses",
 };
@@ -26,7 +26,7 @@ enum {
 };
 
 struct run {
-	struct opfs_plan plan;
+	struct opfs_options plan;
 	const struct opfs_outputs *outputs;
 	char *const *command;
 	struct opfs_child child;
@@ -49,15 +49,15 @@ static void run_close(struct run *run)
 	op_close(&run->signals);
 }
 
-static int set_up_default_counts(struct opfs_plan *plan, int dir, struct op_error *err)
+static int set_up_default_counts(struct opfs_options *plan, int dir, struct op_error *err)
 {
 	int result = opfs_holds(dir, "cpu_type", "timer", err);
 
 	if (result < 0)
 		return result;
 	memcpy(plan->events, stat_events, sizeof(stat_events));
-	plan->event_count = result ? STAT_SOFTWARE_EVENTS : OP_COUNTERS;
-	result = opfs_plan_apply(plan, dir, err);
+	plan->event_count = result ? STAT_SOFTWARE_EVENTS : OP_NUMBERED_COUNTERS;
+	result = opfs_options_apply(plan, dir, err);
 	/* The first stays, so that `enable` gives the cause if nothing can be counted. */
 	for (uint32_t i = 1; i < plan->event_count && result >= 0; i++) {
 		result = opfs_holds(dir, OPFS_PATH("%u/valid", i), "0", err);
@@ -72,7 +72,7 @@ static int set_up(struct run *run, struct op_error *err)
 	const int dir = run->instance.dir;
 	int result = run->outputs->counts_only && !run->plan.event_count
 	                     ? set_up_default_counts(&run->plan, dir, err)
-	                     : opfs_plan_apply(&run->plan, dir, err);
+	                     : opfs_options_apply(&run->plan, dir, err);
 
 	if (result == 0 && run->outputs->samples) {
 		result = opfs_set(dir, "buffer_format", run->outputs->buffer_format, err);
@@ -80,7 +80,7 @@ static int set_up(struct run *run, struct op_error *err)
 		if (result == 0 && (result = opfs_holds(dir, "buffer_size", "0", err)) > 0)
 			result = opfs_set(dir, "buffer_size", SAMPLE_BUFFER, err);
 	}
-	if (result < 0 || !run->command || opfs_plan_has_target(&run->plan))
+	if (result < 0 || !run->command || opfs_options_has_target(&run->plan))
 		return result;
 	result = opfs_set(dir, "pids", OPFS_PATH("%d", run->child.pid), err);
 	return result < 0 ? result : opfs_set(dir, "start_on_exec", "1", err);
@@ -166,7 +166,7 @@ static int see_through(struct run *run, struct op_error *err)
 		result = opfs_set(run->instance.dir, "enable", "0", err);
 	if (result == 0 && samples)
 		result = keep_last_samples(run, err);
-	return result < 0 ? result : opfs_plan_sampling(&run->plan, run->instance.dir, err);
+	return result < 0 ? result : opfs_options_sampling(&run->plan, run->instance.dir, err);
 }
 
 /* Prints its failures. True if the exit status is the command's to give. */
@@ -200,7 +200,7 @@ static void die_of_interrupt(void)
 	raise(SIGINT);
 }
 
-int opfs_measure(const struct opfs_plan *plan, const struct opfs_outputs *outputs,
+int opfs_measure(const struct opfs_options *plan, const struct opfs_outputs *outputs,
                  char *const *command)
 {
 	struct run run = { .plan = *plan,

@@ -10,5 +10,5 @@ enum {
 };
 
 /* `command` is NULL if there is none. Gives the exit status: the command's, if all went well. */
-int opfs_measure(const struct opfs_plan *plan, const struct opfs_outputs *outputs,
+int opfs_measure(const struct opfs_options *plan, const struct opfs_outputs *outputs,
                  char *const *command);

@@ -15,22 +15,23 @@ static char *event_end(char *list)
 	return strchrnul(at, ',');
 }
 
-static int add_events(struct opfs_plan *plan, char *list, struct op_error *err)
+static int add_events(struct opfs_options *plan, char *list, struct op_error *err)
 {
 	for (bool more = true; more;) {
 		char *end = event_end(list);
 
 		more = *end != '\0';
 		*end = '\0';
-		if (plan->event_count == OP_COUNTERS)
-			return op_fail(err, E2BIG, "at most %d events fit in one run", OP_COUNTERS);
+		if (plan->event_count == OP_NUMBERED_COUNTERS)
+			return op_fail(err, E2BIG, "at most %d events fit in one run",
+			               OP_NUMBERED_COUNTERS);
 		plan->events[plan->event_count++] = op_trim(list);
 		list = end + 1;
 	}
 	return 0;
 }
 
-static int add_setting(struct opfs_plan *plan, char *text, struct op_error *err)
+static int add_setting(struct opfs_options *plan, char *text, struct op_error *err)
 {
 	struct op_setting setting;
 
@@ -56,7 +57,7 @@ static int take_once(const char **field, const char *value, const char *name, st
 	return 0;
 }
 
-int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err)
+int opfs_options_take(struct opfs_options *plan, int option, char *value, struct op_error *err)
 {
 	switch (option) {
 	case 'a':
@@ -93,7 +94,7 @@ int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_er
 	}
 }
 
-int opfs_plan_check(const struct opfs_plan *plan, struct op_error *err)
+int opfs_options_check(const struct opfs_options *plan, struct op_error *err)
 {
 	uint64_t number;
 
@@ -174,7 +175,7 @@ static int set_counter(int dir, uint32_t counter, const char *event, const char 
 	return set_all(dir, settings, ARRAY_SIZE(settings), err);
 }
 
-int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err)
+int opfs_options_apply(const struct opfs_options *plan, int dir, struct op_error *err)
 {
 	const char *count = plan->frequency ? OPFS_PATH("%shz", plan->frequency) : plan->count;
 	/* The kernel's own walk stops at 127, unless its sysctl was raised. */
@@ -198,10 +199,10 @@ int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err)
 	return result < 0 ? result : set_all(dir, plan->settings, plan->setting_count, err);
 }
 
-int opfs_plan_sampling(const struct opfs_plan *plan, int dir, struct op_error *err)
+int opfs_options_sampling(const struct opfs_options *plan, int dir, struct op_error *err)
 {
 	/* --set may have changed any counter. */
-	const uint32_t end = plan->setting_count ? OP_COUNTERS : MAX(plan->event_count, 1);
+	const uint32_t end = plan->setting_count ? OP_NUMBERED_COUNTERS : MAX(plan->event_count, 1);
 	int counters = 0;
 
 	for (uint32_t i = 0; i < end; i++) {

@@ -11,9 +11,9 @@ enum {
 };
 
 /* The strings belong to argv. NULL means that the option was not given. */
-struct opfs_plan {
+struct opfs_options {
 	const char *mount;
-	const char *events[OP_COUNTERS];
+	const char *events[OP_NUMBERED_COUNTERS];
 	uint32_t event_count;
 	const char *count;
 	const char *frequency;
@@ -39,10 +39,10 @@ enum {
 	OPFS_OPTION_OWN, /* the first that a command may define */
 };
 
-#define OPFS_PLAN_LETTERS "ac:C:d:e:F:gG:p:"
+#define OPFS_SHORT_OPTIONS "ac:C:d:e:F:gG:p:"
 
 /* clang-format off */
-#define OPFS_PLAN_OPTIONS                                                                          \
+#define OPFS_LONG_OPTIONS                                                                          \
 	{ "all-cpus", no_argument, NULL, 'a' },                                                    \
 	{ "call-graph", required_argument, NULL, OPFS_OPTION_CALL_GRAPH },                         \
 	{ "cgroup", required_argument, NULL, 'G' },                                                \
@@ -79,18 +79,18 @@ enum {
 	"      --call-graph MODE   auto, fp, or dwarf[,BYTES]\n"
 
 /* Passes over an option that is none of these. May cut `value` up. */
-int opfs_plan_take(struct opfs_plan *plan, int option, char *value, struct op_error *err);
+int opfs_options_take(struct opfs_options *plan, int option, char *value, struct op_error *err);
 
 /* Refuses options that contradict each other. */
-int opfs_plan_check(const struct opfs_plan *plan, struct op_error *err);
+int opfs_options_check(const struct opfs_options *plan, struct op_error *err);
 
-static inline bool opfs_plan_has_target(const struct opfs_plan *plan)
+static inline bool opfs_options_has_target(const struct opfs_options *plan)
 {
 	return plan->everything || plan->pids || plan->cgroup;
 }
 
 /* Sets up a new instance, without a sample buffer; `enable` is left to the caller. */
-int opfs_plan_apply(const struct opfs_plan *plan, int dir, struct op_error *err);
+int opfs_options_apply(const struct opfs_options *plan, int dir, struct op_error *err);
 
 /* Gives a bit for each counter that has a profile, or -errno. */
-int opfs_plan_sampling(const struct opfs_plan *plan, int dir, struct op_error *err);
+int opfs_options_sampling(const struct opfs_options *plan, int dir, struct op_error *err);

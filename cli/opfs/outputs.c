@@ -101,8 +101,8 @@ int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 	return result;
 }
 
-/* Appends a table with its `#` lines, and at most `most` rows. */
-static void add_table(struct op_text *text, const char *table, size_t most)
+/* Appends a table with its `#` lines, and at most `max` rows. */
+static void add_table(struct op_text *text, const char *table, size_t max)
 {
 	size_t rows = 0;
 
@@ -112,13 +112,13 @@ static void add_table(struct op_text *text, const char *table, size_t most)
 		end += *end != '\0';
 		const bool names_columns = op_starts_with(table, "# self%");
 
-		if (*table == '#' ? most || !names_columns : rows++ < most)
+		if (*table == '#' ? max || !names_columns : rows++ < max)
 			op_text_bytes(text, table, (size_t)(end - table));
 		table = end;
 	}
-	if (most && rows > most)
+	if (max && rows > max)
 		op_text_printf(text, "# %zu more rows: '-o FILE.txt' or '-o -' has them all\n",
-		               rows - most);
+		               rows - max);
 }
 
 static int gather_report(const char *report, int dir, uint32_t counters, size_t rows,
@@ -128,7 +128,7 @@ static int gather_report(const char *report, int dir, uint32_t counters, size_t 
 
 	if (!counters || strcmp(report, "summary") == 0)
 		return opfs_read(dir, "summary", text, err);
-	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {
 		if (!(counters >> i & 1))
 			continue;
 		/* Folded stacks run to megabytes, and need no second copy. */
@@ -183,7 +183,7 @@ static int write_profiles(const struct opfs_outputs *outputs, const struct opfs_
 	if (!counters)
 		return op_fail(err, ENODATA, "no %s: with a count of 0 there are no samples",
 		               file->path);
-	for (uint32_t i = 0; i < OP_COUNTERS && result == 0; i++) {
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS && result == 0; i++) {
 		AUTO_TEXT struct op_text path = { 0 };
 
 		if (!(counters >> i & 1))

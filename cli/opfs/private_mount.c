@@ -118,13 +118,13 @@ static int receive_descriptor(int socket, struct op_error *err)
 static int mount_as_user(struct connection *connection, struct op_error *err)
 {
 	AUTO_TEXT struct op_text path = { 0 };
-	CLEANUP(opfs_keeper_finish) struct opfs_keeper keeper = { 0 };
+	CLEANUP(opfs_cleanup_finish) struct opfs_cleanup cleaner = { 0 };
 
 	op_text_printf(&path, "%s/opfs-%d-%" PRIx64, scratch_folder(), getpid(), op_now());
 	if (path.failed)
 		return op_fail_memory(err);
 	const char *dir = op_text_string(&path);
-	int result = opfs_keeper_start(&keeper, detach_and_remove, dir, err);
+	int result = opfs_cleanup_start(&cleaner, detach_and_remove, dir, err);
 
 	if (result < 0)
 		return result;
@@ -134,12 +134,12 @@ static int mount_as_user(struct connection *connection, struct op_error *err)
 	const char *const argv[] = { "fusermount3", "-o", options, "--", dir, NULL };
 	const struct opfs_spawn how = { .argv = argv,
 		                        .variable = OPFS_PATH("_FUSE_COMMFD=%d", OPFS_PASSED_FD),
-		                        .pass = keeper.leash };
+		                        .pass = cleaner.leash };
 
 	result = opfs_spawn_and_wait(&how, err);
 	if (result < 0)
 		return result == -EIO ? fail_to_mount(err) : result;
-	result = receive_descriptor(keeper.other_end, err);
+	result = receive_descriptor(cleaner.other_end, err);
 	if (result < 0)
 		return result;
 	connection->device = result;

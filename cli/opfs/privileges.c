@@ -11,9 +11,9 @@
 #include "cli/opfs/files.h"
 
 enum {
-	NAMED_MOST = 5,
+	NAMED_MAX = 5,
 };
-#define LIST_MOST (64 * MIB)
+#define LIST_MAX (64 * MIB)
 
 struct search {
 	uid_t uid;
@@ -85,7 +85,7 @@ static int look_at_process(struct search *search, const char *pid)
 
 	if (uid == search->uid && strtoull(field(status, "\nCapPrm:"), NULL, 16) == 0)
 		return 0;
-	if (search->found++ < NAMED_MOST)
+	if (search->found++ < NAMED_MAX)
 		op_text_printf(&search->named, "%s%.*s (pid %s, %s)", search->found > 1 ? ", " : "",
 		               (int)strcspn(name, "\n"), name, pid,
 		               uid == search->uid ? "has capabilities"
@@ -98,11 +98,11 @@ static int look_at_cgroup(struct search *search, const char *directory)
 	AUTO_CLOSE int dir = open(directory, O_PATH | O_CLOEXEC);
 	AUTO_TEXT struct op_text pids = { 0 };
 	int result =
-		dir < 0 ? op_negative(errno) : op_read_file(dir, "cgroup.procs", LIST_MOST, &pids);
+		dir < 0 ? op_negative(errno) : op_read_file(dir, "cgroup.procs", LIST_MAX, &pids);
 
 	/* A threaded cgroup lists no processes. */
 	if (result == -EOPNOTSUPP)
-		result = op_read_file(dir, "cgroup.threads", LIST_MOST, &pids);
+		result = op_read_file(dir, "cgroup.threads", LIST_MAX, &pids);
 	if (result < 0)
 		return result == -ENOENT ? 0 : result;
 	op_text_string(&pids);
@@ -149,7 +149,7 @@ void opfs_warn_of_privileged(const char *cgroup, uid_t uid)
 		         "what %s: %s%s",
 		         cgroup, search.found, search.found == 1 ? "" : "es", uid,
 		         search.found == 1 ? "it does" : "they do", op_text_string(&search.named),
-		         search.found > NAMED_MOST ? ", ..." : "");
+		         search.found > NAMED_MAX ? ", ..." : "");
 	if (result < 0)
 		opfs_failed_system(-result, "warning: cannot tell whose processes %s holds",
 		                   cgroup);

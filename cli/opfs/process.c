@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 
-static bool is_program(struct op_text *path)
+static bool is_exe(struct op_text *path)
 {
 	return !path->failed && access(op_text_string(path), X_OK) == 0;
 }
@@ -18,19 +18,19 @@ int opfs_find_daemon(struct op_text *path, struct op_error *err)
 {
 	char self[PATH_MAX] = "";
 
-	if (op_find_program("fs", "oprofilefs", path) == 0 && is_program(path))
+	if (op_find_program("fs", "oprofilefs", path) == 0 && is_exe(path))
 		return 0;
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0) {
 		path->size = 0;
 		op_text_printf(path, "%.*s/oprofilefs", (int)(strrchr(self, '/') - self), self);
-		if (is_program(path))
+		if (is_exe(path))
 			return 0;
 	}
 	path->size = 0;
 	op_text_add(path, OP_BIN_DIR "/oprofilefs");
 	if (path->failed)
 		return op_fail_memory(err);
-	if (!is_program(path))
+	if (!is_exe(path))
 		return op_fail_errno(err, "cannot find oprofilefs beside this program or in %s",
 		                     OP_BIN_DIR);
 	return 0;

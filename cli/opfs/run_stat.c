@@ -36,7 +36,7 @@ enum {
 	OPTION_REPORT = OPFS_OPTION_OWN,
 };
 
-static int take_option(struct opfs_plan *plan, struct opfs_outputs *outputs, int option,
+static int take_option(struct opfs_options *plan, struct opfs_outputs *outputs, int option,
                        struct op_error *err)
 {
 	if (option == 'o')
@@ -44,24 +44,24 @@ static int take_option(struct opfs_plan *plan, struct opfs_outputs *outputs, int
 	if (option == OPTION_REPORT)
 		return opfs_outputs_choose_report(outputs, optarg, err);
 	outputs->quiet |= option == 'q';
-	return opfs_plan_take(plan, option, optarg, err);
+	return opfs_options_take(plan, option, optarg, err);
 }
 
 static int parse_and_measure(int argc, char **argv, const char *usage, struct opfs_outputs *outputs)
 {
 	static const struct option names[] = {
-		OPFS_PLAN_OPTIONS,
+		OPFS_LONG_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ "output", required_argument, NULL, 'o' },
 		{ "quiet", no_argument, NULL, 'q' },
 		{ "report", required_argument, NULL, OPTION_REPORT },
 		{ 0 },
 	};
-	struct opfs_plan plan = { 0 };
+	struct opfs_options plan = { 0 };
 	struct op_error err;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "+:ho:q" OPFS_PLAN_LETTERS, names, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "+:ho:q" OPFS_SHORT_OPTIONS, names, NULL)) != -1) {
 		if (option == 'h')
 			return opfs_print(usage);
 		if (option == '?' || option == ':')
@@ -71,9 +71,9 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 	}
 	char *const *command = optind < argc ? argv + optind : NULL;
 
-	if (opfs_plan_check(&plan, &err) < 0)
+	if (opfs_options_check(&plan, &err) < 0)
 		return opfs_misused(argv[0], "%s", err.text);
-	if (!command && !opfs_plan_has_target(&plan) && !plan.cpus)
+	if (!command && !opfs_options_has_target(&plan) && !plan.cpus)
 		return opfs_misused(argv[0], "give a command, or -p PID, --cgroup PATH or -a");
 	if (outputs->counts_only && !plan.count && !plan.frequency)
 		plan.count = "0";

@@ -129,7 +129,7 @@ static int prepare(struct opfs_watchdog *watchdog, pid_t process, int root, stru
 	    (process && (watchdog->pidfd = open_pidfd(process)) < 0) ||
 	    (root >= 0 && (watchdog->root = fcntl(root, F_DUPFD_CLOEXEC, 0)) < 0))
 		return op_fail_errno(err, "cannot watch the daemon");
-	if ((watchdog->arm = op_bell_new(err)) < 0)
+	if ((watchdog->arm = op_eventfd_new(err)) < 0)
 		return op_negative(err->code);
 	return op_thread_start(&watchdog->thread, watch_over, watchdog, err);
 }
@@ -168,7 +168,7 @@ struct opfs_watchdog *opfs_watchdog_shared(const char *mount, const struct opfs_
 void opfs_watchdog_arm(struct opfs_watchdog *watchdog)
 {
 	if (watchdog)
-		op_bell_ring(watchdog->arm);
+		op_eventfd_signal(watchdog->arm);
 }
 
 void opfs_watchdog_free(struct opfs_watchdog *watchdog)

@@ -20,25 +20,25 @@ const char *push_show_time(char shown[static PUSH_TIME_MAX], uint64_t ns)
 	return shown;
 }
 
-void push_tally_add(struct push_tally *tally, const struct push_profile *profile,
-                    enum push_fate fate, const char *why)
+void push_counters_add(struct push_counters *totals, const struct push_profile *profile,
+                       enum push_fate fate, const char *why)
 {
 	char from[PUSH_TIME_MAX];
 
-	tally->fates[fate]++;
+	totals->fates[fate]++;
 	if (fate != PUSH_SENT)
 		opfs_say("the profile from %s is %s: %s", push_show_time(from, profile->from_ns),
 		         fate_names[fate], why);
 }
 
-void push_tally_metrics(const struct push_tally *tally, struct op_text *text)
+void push_counters_metrics(const struct push_counters *totals, struct op_text *text)
 {
 	op_text_add(text,
 	            "# HELP oprofilefs_push_profiles_total Profiles, by what became of them.\n"
 	            "# TYPE oprofilefs_push_profiles_total counter\n");
 	for (enum push_fate fate = 0; fate < PUSH_FATES; fate++)
 		op_text_printf(text, "oprofilefs_push_profiles_total{result=\"%s\"} %" PRIu64 "\n",
-		               fate_names[fate], tally->fates[fate]);
+		               fate_names[fate], totals->fates[fate]);
 	op_text_printf(
 		text,
 		"# HELP oprofilefs_push_retries_total Requests that failed and were put off.\n"
@@ -47,16 +47,16 @@ void push_tally_metrics(const struct push_tally *tally, struct op_text *text)
 		"# HELP oprofilefs_push_queued_profiles Profiles that wait to be sent.\n"
 		"# TYPE oprofilefs_push_queued_profiles gauge\n"
 		"oprofilefs_push_queued_profiles %" PRIu64 "\n",
-		tally->retries, tally->queued);
+		totals->retries, totals->queued);
 }
 
-bool push_tally_report(const struct push_tally *tally)
+bool push_counters_report(const struct push_counters *totals)
 {
-	const uint64_t *fates = tally->fates;
+	const uint64_t *fates = totals->fates;
 
 	opfs_say("profiles: %" PRIu64 " sent, %" PRIu64 " dropped, %" PRIu64 " rejected, %" PRIu64
 	         " unconfirmed; %" PRIu64 " retries",
 	         fates[PUSH_SENT], fates[PUSH_DROPPED], fates[PUSH_REJECTED],
-	         fates[PUSH_UNCONFIRMED], tally->retries);
+	         fates[PUSH_UNCONFIRMED], totals->retries);
 	return !fates[PUSH_DROPPED] && !fates[PUSH_REJECTED] && !fates[PUSH_UNCONFIRMED];
 }

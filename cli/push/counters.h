@@ -18,18 +18,18 @@ enum push_fate {
 	PUSH_FATES,
 };
 
-struct push_tally {
+struct push_counters {
 	uint64_t fates[PUSH_FATES];
 	uint64_t retries;
 	uint64_t queued; /* those with no fate yet */
 };
 
 /* Counts a profile, and says why unless it was sent. */
-void push_tally_add(struct push_tally *tally, const struct push_profile *profile,
-                    enum push_fate fate, const char *why);
-void push_tally_metrics(const struct push_tally *tally, struct op_text *text);
+void push_counters_add(struct push_counters *totals, const struct push_profile *profile,
+                       enum push_fate fate, const char *why);
+void push_counters_metrics(const struct push_counters *totals, struct op_text *text);
 /* Prints the totals. True if every profile was sent. */
-bool push_tally_report(const struct push_tally *tally);
+bool push_counters_report(const struct push_counters *totals);
 
 enum {
 	PUSH_TIME_MAX = 32,

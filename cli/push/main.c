@@ -55,7 +55,7 @@ enum {
 };
 
 static const struct option names[] = {
-	OPFS_PLAN_OPTIONS,
+	OPFS_LONG_OPTIONS,
 	{ "allow-http", no_argument, NULL, OPTION_ALLOW_HTTP },
 	{ "ca-file", required_argument, NULL, OPTION_CA_FILE },
 	{ "cert", required_argument, NULL, OPTION_CERT },
@@ -87,10 +87,10 @@ static int take_seconds(const char *name, const char *value, uint64_t *ns, struc
 	return 0;
 }
 
-static int take_number(const char *name, const char *value, uint64_t min, uint64_t most,
+static int take_number(const char *name, const char *value, uint64_t min, uint64_t max,
                        uint64_t *number, struct op_error *err)
 {
-	const int result = op_parse_number(value, min, most, number, err);
+	const int result = op_parse_number(value, min, max, number, err);
 
 	if (result < 0)
 		op_error_prefix(err, "%s %s", name, value);
@@ -157,7 +157,7 @@ static int take_option(struct push_options *options, int option, char *value, st
 			err, EINVAL,
 			"anyone can read a command line; use --token-file FILE or OPFS_TOKEN");
 	default:
-		return opfs_plan_take(&options->plan, option, value, err);
+		return opfs_options_take(&options->plan, option, value, err);
 	}
 }
 
@@ -183,7 +183,7 @@ static int complete(struct push_options *options, const char *destination, struc
 	if (options->directory && options->label_count)
 		return op_fail(err, EINVAL,
 		               "--label is for a server; files are told apart by --name");
-	return opfs_plan_check(&options->plan, err);
+	return opfs_options_check(&options->plan, err);
 }
 
 int main(int argc, char **argv)
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
 	if (!opfs_fill_standard_descriptors() || (variable && !token) || unsetenv("OPFS_TOKEN") < 0)
 		return opfs_failed_system(errno, "cannot start");
 	options.token = token;
-	while ((option = getopt_long(argc, argv, ":hi:" OPFS_PLAN_LETTERS, names, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":hi:" OPFS_SHORT_OPTIONS, names, NULL)) != -1) {
 		if (option == 'h')
 			return opfs_print(usage);
 		if (option == '?' || option == ':')

@@ -8,7 +8,7 @@ enum {
 };
 
 struct push_options {
-	struct opfs_plan plan;
+	struct opfs_options plan;
 	const char *url; /* one of these two is set */
 	const char *directory;
 	const char *name;

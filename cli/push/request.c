@@ -10,8 +10,8 @@
 #include "cli/opfs/cli.h"
 
 enum {
-	TOKEN_MOST = 16384,
-	LABEL_MOST = 1024,
+	TOKEN_MAX = 16384,
+	LABEL_MAX = 1024,
 };
 
 static void url_free(CURLU **url)
@@ -56,11 +56,11 @@ static int check_label(const struct push_options *options, uint32_t index, struc
 	const size_t key = strspn(label, OPFS_NAME_CHARACTERS);
 
 	if (!isalpha((uint8_t)label[0]) || label[key] != '=' || strcspn(label, ".-") < key ||
-	    !label[key + 1] || strpbrk(label, ",{}") || strlen(label) > LABEL_MOST)
+	    !label[key + 1] || strpbrk(label, ",{}") || strlen(label) > LABEL_MAX)
 		return op_fail(err, EINVAL,
 		               "--label %.64s: write KEY=VALUE in at most %d bytes, with letters, "
 		               "digits and '_' in KEY, and no comma or brace in VALUE",
-		               label, LABEL_MOST);
+		               label, LABEL_MAX);
 	if (has_label(options, index, label))
 		return op_fail(err, EINVAL, "--label %.*s is given twice", (int)key, label);
 	return 0;
@@ -156,7 +156,7 @@ int push_read_token(const struct push_options *options, struct op_text *token, s
 
 	token->size = 0;
 	if (options->token_file) {
-		const int result = op_read_file(AT_FDCWD, source, TOKEN_MOST, &raw);
+		const int result = op_read_file(AT_FDCWD, source, TOKEN_MAX, &raw);
 
 		/* Its name is left out: it may be the token, given by mistake. */
 		if (result < 0)

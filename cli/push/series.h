@@ -14,7 +14,7 @@
 enum {
 	/* Two sample types for each event, in which all labels have given way, with a cgroup or
 	 * not. */
-	PUSH_RESERVED_SERIES = OP_COUNTERS * 2 * 2,
+	PUSH_RESERVED_SERIES = OP_NUMBERED_COUNTERS * 2 * 2,
 };
 
 /* The labels of a sample, in the order in which they give way. */

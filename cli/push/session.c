@@ -14,7 +14,7 @@ struct session {
 	const struct push_options *options;
 	struct opfs_instance instance;
 	struct push_uploader *uploader; /* NULL for a directory */
-	struct push_tally tally;
+	struct push_counters totals;
 	uint64_t from_ns;  /* the start of this interval, since 1970 */
 	uint32_t counters; /* a bit for each that has a profile */
 	int signals;
@@ -38,13 +38,13 @@ static int check_destination(struct session *session, struct op_error *err)
 		return result;
 	if (options->directory)
 		return push_archive_prepare(options, err);
-	session->uploader = push_uploader_new(options, &session->tally, err);
+	session->uploader = push_uploader_new(options, &session->totals, err);
 	return session->uploader ? 0 : op_negative(err->code);
 }
 
 static int start(struct session *session, struct op_error *err)
 {
-	const struct opfs_plan *plan = &session->options->plan;
+	const struct opfs_options *plan = &session->options->plan;
 	int result = check_destination(session, err);
 
 	if (result == 0)
@@ -56,9 +56,9 @@ static int start(struct session *session, struct op_error *err)
 	const int dir = session->instance.dir;
 
 	if (result == 0)
-		result = opfs_plan_apply(plan, dir, err);
+		result = opfs_options_apply(plan, dir, err);
 	if (result == 0)
-		result = opfs_plan_sampling(plan, dir, err);
+		result = opfs_options_sampling(plan, dir, err);
 	if (result <= 0)
 		return result ? result
 		              : op_fail(err, EINVAL, "a count of 0 gives no profile to push");
@@ -77,7 +77,7 @@ static void collect(struct session *session, const char *folder, uint64_t now)
 	const uint64_t until_ns = MAX(now, session->from_ns + NS_PER_MS);
 	struct op_error err;
 
-	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {
 		struct push_profile profile = { { 0 }, session->from_ns, until_ns, i };
 
 		if (!(session->counters >> i & 1))
@@ -88,11 +88,11 @@ static void collect(struct session *session, const char *folder, uint64_t now)
 		if (result == 0 && !session->uploader)
 			result = push_archive_add(session->options, &profile, &err);
 		if (result < 0)
-			push_tally_add(&session->tally, &profile, PUSH_DROPPED, err.text);
+			push_counters_add(&session->totals, &profile, PUSH_DROPPED, err.text);
 		else if (session->uploader)
 			push_uploader_add(session->uploader, &profile);
 		else
-			push_tally_add(&session->tally, &profile, PUSH_SENT, NULL);
+			push_counters_add(&session->totals, &profile, PUSH_SENT, NULL);
 		op_text_free(&profile.pprof);
 	}
 	session->from_ns = until_ns;
@@ -109,7 +109,7 @@ static void write_metrics(const struct session *session)
 		opfs_failed(&err);
 		op_text_free(&text);
 	}
-	push_tally_metrics(&session->tally, &text);
+	push_counters_metrics(&session->totals, &text);
 	if (opfs_write_file(session->options->metrics, &text, &err) < 0)
 		opfs_failed(&err);
 }
@@ -182,5 +182,5 @@ int push_session(const struct push_options *options)
 	if (session.uploader)
 		push_uploader_flush(session.uploader);
 	write_metrics(&session);
-	return push_tally_report(&session.tally) ? status : EXIT_FAILURE;
+	return push_counters_report(&session.totals) ? status : EXIT_FAILURE;
 }

@@ -19,15 +19,15 @@ enum {
 	/* Their pauses last about as long as the default queue takes to fill. */
 	MAX_TRIES = 80,
 	/* A profile that the server will not take holds up the rest: about one default interval. */
-	MAX_REFUSALS = 7,
-	RETRY_AFTER_MOST = 300,  /* seconds */
+	MAX_ERROR_LOG = 7,
+	RETRY_AFTER_MAX = 300,   /* seconds */
 	ANSWER_KEPT = 32 * 1024, /* more than any token, so that one that is shown is found */
 	ANSWER_SHOWN = 200,
 };
 
 struct push_uploader {
 	const struct push_options *options;
-	struct push_tally *tally;
+	struct push_counters *totals;
 	struct push_endpoint endpoint;
 	CURLM *multi;
 	CURL *easy;
@@ -44,7 +44,7 @@ struct push_uploader {
 	size_t part;         /* the one to send next */
 	size_t stored;       /* parts that the server has taken */
 	uint32_t tries;      /* that have failed, for this part */
-	uint32_t refusals;   /* of those, the ones that may be about the part itself */
+	uint32_t error_log;  /* of those, the ones that may be about the part itself */
 	enum push_fate fate; /* of the first part that was not stored */
 	struct op_error why;
 	bool told_of_series;
@@ -112,7 +112,7 @@ static int prepare(struct push_uploader *uploader, struct op_error *err)
 }
 
 struct push_uploader *push_uploader_new(const struct push_options *options,
-                                        struct push_tally *tally, struct op_error *err)
+                                        struct push_counters *totals, struct op_error *err)
 {
 	struct push_uploader *uploader = calloc(1, sizeof(*uploader));
 
@@ -122,7 +122,7 @@ struct push_uploader *push_uploader_new(const struct push_options *options,
 		return NULL;
 	}
 	uploader->options = options;
-	uploader->tally = tally;
+	uploader->totals = totals;
 	uploader->splitter.series.limit = options->series;
 	if (prepare(uploader, err) == 0)
 		return uploader;
@@ -141,23 +141,23 @@ static void settle(struct push_uploader *uploader, size_t index, enum push_fate 
 		             uploader->stored, uploader->parts.list.count);
 		why = told.text;
 	}
-	push_tally_add(uploader->tally, profile, fate, why);
+	push_counters_add(uploader->totals, profile, fate, why);
 	if (index == 0) {
 		push_parts_free(&uploader->parts);
-		uploader->part = uploader->stored = uploader->tries = uploader->refusals = 0;
+		uploader->part = uploader->stored = uploader->tries = uploader->error_log = 0;
 		uploader->fate = PUSH_SENT;
 	}
 	op_text_free(&profile->pprof);
-	memmove(profile, profile + 1, (--uploader->tally->queued - index) * sizeof(*profile));
+	memmove(profile, profile + 1, (--uploader->totals->queued - index) * sizeof(*profile));
 }
 
 static bool is_overfull(const struct push_uploader *uploader)
 {
 	size_t bytes = 0;
 
-	for (size_t i = 0; i < uploader->tally->queued; i++)
+	for (size_t i = 0; i < uploader->totals->queued; i++)
 		bytes += uploader->queue[i].pprof.capacity;
-	return uploader->tally->queued > uploader->options->queue || bytes > QUEUE_BYTES;
+	return uploader->totals->queued > uploader->options->queue || bytes > QUEUE_BYTES;
 }
 
 void push_uploader_add(struct push_uploader *uploader, struct push_profile *profile)
@@ -165,9 +165,9 @@ void push_uploader_add(struct push_uploader *uploader, struct push_profile *prof
 	/* A profile that is on its way, or has partly gone, cannot be called back. */
 	const size_t oldest = uploader->sending || uploader->part;
 
-	uploader->queue[uploader->tally->queued++] = *profile;
+	uploader->queue[uploader->totals->queued++] = *profile;
 	profile->pprof = (struct op_text){ 0 };
-	while (uploader->tally->queued > oldest && is_overfull(uploader))
+	while (uploader->totals->queued > oldest && is_overfull(uploader))
 		settle(uploader, oldest, PUSH_DROPPED, "the queue is full (--queue)");
 }
 
@@ -201,22 +201,21 @@ static bool set_headers(struct push_uploader *uploader)
 }
 
 /* Each pause is up to twice the last, at random so that a fleet does not return all at once. */
-static void back_off(struct push_uploader *uploader, uint64_t least_ns)
+static void back_off(struct push_uploader *uploader, uint64_t min_ns)
 {
 	const uint64_t now = op_now();
 
 	uploader->pause_ns = MIN(MAX(2 * uploader->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
 	const uint64_t half = uploader->pause_ns / 2;
 
-	uploader->retry_at =
-		now + MAX(least_ns, half + op_hash_mix(now, (uint64_t)getpid()) % half);
+	uploader->retry_at = now + MAX(min_ns, half + op_hash_mix(now, (uint64_t)getpid()) % half);
 }
 
-static void put_off(struct push_uploader *uploader, const char *why, uint64_t least_ns)
+static void put_off(struct push_uploader *uploader, const char *why, uint64_t min_ns)
 {
-	back_off(uploader, least_ns);
-	uploader->tally->retries++;
-	opfs_say("%s; %" PRIu64 " queued, trying again in %.1f s", why, uploader->tally->queued,
+	back_off(uploader, min_ns);
+	uploader->totals->retries++;
+	opfs_say("%s; %" PRIu64 " queued, trying again in %.1f s", why, uploader->totals->queued,
 	         (double)(int64_t)(uploader->retry_at - op_now()) / NS_PER_SEC);
 }
 
@@ -309,27 +308,27 @@ static void end_part(struct push_uploader *uploader, enum push_fate fate,
 		uploader->fate = fate;
 		uploader->why = *why;
 	}
-	uploader->tries = uploader->refusals = 0;
+	uploader->tries = uploader->error_log = 0;
 	if (++uploader->part == uploader->parts.list.count)
 		settle(uploader, 0, uploader->fate, uploader->why.text);
 }
 
 static void retry_or_give_up(struct push_uploader *uploader, long status, struct op_error *why,
-                             uint64_t least_ns)
+                             uint64_t min_ns)
 {
 	uploader->tries++;
-	uploader->refusals += push_may_be_about_profile(status);
-	if (uploader->tries < MAX_TRIES && uploader->refusals < MAX_REFUSALS) {
-		put_off(uploader, why->text, least_ns);
+	uploader->error_log += push_may_be_about_profile(status);
+	if (uploader->tries < MAX_TRIES && uploader->error_log < MAX_ERROR_LOG) {
+		put_off(uploader, why->text, min_ns);
 		return;
 	}
 	op_error_prefix(why, "%" PRIu32 " tries failed", uploader->tries);
 	/* The profile after a refused one starts afresh; an outage keeps its long pauses. */
-	if (uploader->refusals == MAX_REFUSALS)
+	if (uploader->error_log == MAX_ERROR_LOG)
 		uploader->pause_ns = 0;
-	settle(uploader, 0, uploader->refusals == MAX_REFUSALS ? PUSH_REJECTED : PUSH_DROPPED,
+	settle(uploader, 0, uploader->error_log == MAX_ERROR_LOG ? PUSH_REJECTED : PUSH_DROPPED,
 	       why->text);
-	back_off(uploader, least_ns);
+	back_off(uploader, min_ns);
 }
 
 static void end_request(struct push_uploader *uploader, CURLcode code)
@@ -362,7 +361,7 @@ static void end_request(struct push_uploader *uploader, CURLcode code)
 		back_off(uploader, 0);
 	} else {
 		retry_or_give_up(uploader, status, &why,
-		                 (uint64_t)MIN(MAX(retry_after, 0), RETRY_AFTER_MOST) * NS_PER_SEC);
+		                 (uint64_t)MIN(MAX(retry_after, 0), RETRY_AFTER_MAX) * NS_PER_SEC);
 	}
 }
 
@@ -373,9 +372,9 @@ int push_uploader_poll(struct push_uploader *uploader, const int wake[static 2],
 		                       { wake[1], CURL_WAIT_POLLIN } };
 	int count;
 
-	if (!uploader->sending && uploader->tally->queued && op_now() >= uploader->retry_at)
+	if (!uploader->sending && uploader->totals->queued && op_now() >= uploader->retry_at)
 		begin_request(uploader);
-	if (!uploader->sending && uploader->tally->queued)
+	if (!uploader->sending && uploader->totals->queued)
 		deadline = MIN(deadline, uploader->retry_at);
 	CURLMcode code =
 		curl_multi_poll(uploader->multi, waits, wake[0] < 0 ? 0 : ARRAY_SIZE(waits),
@@ -398,7 +397,7 @@ void push_uploader_flush(struct push_uploader *uploader)
 
 	/* A long pause must not use up the last chance. */
 	uploader->retry_at = MIN(uploader->retry_at, deadline - uploader->options->timeout_ns / 2);
-	while (uploader->tally->queued && op_now() < deadline &&
+	while (uploader->totals->queued && op_now() < deadline &&
 	       push_uploader_poll(uploader, (const int[]){ -1, -1 }, deadline, NULL) == 0)
 		;
 	if (uploader->sending) {
@@ -410,7 +409,7 @@ void push_uploader_flush(struct push_uploader *uploader)
 		if ((size_t)sent >= current_part(uploader)->gzipped.size)
 			settle(uploader, 0, PUSH_UNCONFIRMED, "no answer came before the end");
 	}
-	while (uploader->tally->queued)
+	while (uploader->totals->queued)
 		settle(uploader, 0, PUSH_DROPPED, "it could not be sent before the end");
 }
 
@@ -418,7 +417,7 @@ void push_uploader_free(struct push_uploader *uploader)
 {
 	if (!uploader)
 		return;
-	for (size_t i = 0; i < uploader->tally->queued; i++)
+	for (size_t i = 0; i < uploader->totals->queued; i++)
 		op_text_free(&uploader->queue[i].pprof);
 	push_parts_free(&uploader->parts);
 	push_series_free(&uploader->splitter.series);

@@ -11,7 +11,7 @@ struct push_uploader;
 
 /* Checks the URL, the labels and the token, and sends nothing. Both arguments must outlive it. */
 struct push_uploader *push_uploader_new(const struct push_options *options,
-                                        struct push_tally *tally, struct op_error *err);
+                                        struct push_counters *totals, struct op_error *err);
 
 /* Takes the profile's bytes. A full queue drops its oldest. */
 void push_uploader_add(struct push_uploader *uploader, struct push_profile *profile);

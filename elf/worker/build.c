@@ -6,24 +6,24 @@
 #include "elf/worker/unwind_table.h"
 #include "elf/worker_protocol.h"
 
-struct parts {
+struct contents {
 	struct op_range_list functions;
 	struct op_range_list objects;
-	struct op_landmarks landmarks;
-	struct op_row_list rows;
+	struct op_special_frames special_frames;
+	struct op_unwind_row_list rows;
 	struct op_text strings;
 };
 
-static void free_parts(struct parts *parts)
+static void free_parts(struct contents *contents)
 {
-	free(parts->functions.items);
-	free(parts->objects.items);
-	free(parts->landmarks.items);
-	op_rows_free(&parts->rows);
-	op_text_free(&parts->strings);
+	free(contents->functions.items);
+	free(contents->objects.items);
+	free(contents->special_frames.items);
+	op_unwind_table_free(&contents->rows);
+	op_text_free(&contents->strings);
 }
 
-int op_job_write(int output, const void *bytes, size_t size, struct op_error *err)
+int op_worker_write(int output, const void *bytes, size_t size, struct op_error *err)
 {
 	const int result = op_write_all(output, bytes, size);
 
@@ -32,56 +32,58 @@ int op_job_write(int output, const void *bytes, size_t size, struct op_error *er
 	return result < 0 ? op_fail_system(err, -result, "cannot write its index") : 0;
 }
 
-static int write_parts(struct op_index_header *header, const struct parts *parts, int output,
+static int write_parts(struct op_index_header *header, const struct contents *contents, int output,
                        struct op_error *err)
 {
-	const struct op_row_list *rows = &parts->rows;
+	const struct op_unwind_row_list *rows = &contents->rows;
 	const struct {
 		const void *bytes;
 		size_t size;
 	} pieces[] = {
 		{ header, sizeof(*header) },
-		{ parts->functions.items, parts->functions.count * sizeof(struct op_named_range) },
-		{ parts->objects.items, parts->objects.count * sizeof(struct op_named_range) },
-		{ rows->rules.items, rows->rules.count * sizeof(struct op_rule) },
+		{ contents->functions.items,
+		  contents->functions.count * sizeof(struct op_named_range) },
+		{ contents->objects.items,
+		  contents->objects.count * sizeof(struct op_named_range) },
+		{ rows->rules.items, rows->rules.count * sizeof(struct op_unwind_rule) },
 		{ rows->offsets.items, rows->offsets.count * sizeof(uint32_t) },
 		{ rows->rule_of.items, rows->rule_of.count * sizeof(uint16_t) },
-		{ parts->strings.data, parts->strings.size },
+		{ contents->strings.data, contents->strings.size },
 	};
 	int result = 0;
 
-	header->function_count = (uint32_t)parts->functions.count;
-	header->object_count = (uint32_t)parts->objects.count;
+	header->function_count = (uint32_t)contents->functions.count;
+	header->object_count = (uint32_t)contents->objects.count;
 	header->rule_count = (uint32_t)rows->rules.count;
 	header->row_count = (uint32_t)rows->offsets.count;
-	header->string_bytes = (uint32_t)parts->strings.size;
+	header->string_bytes = (uint32_t)contents->strings.size;
 	for (size_t i = 0; i < ARRAY_SIZE(pieces) && result == 0; i++)
-		result = op_job_write(output, pieces[i].bytes, pieces[i].size, err);
+		result = op_worker_write(output, pieces[i].bytes, pieces[i].size, err);
 	return result;
 }
 
-static bool make_parts(struct parts *parts, const struct op_subject *subject, uint32_t wanted,
+static bool make_parts(struct contents *contents, const struct op_input *input, uint32_t wanted,
                        const struct op_symbol_walk *symbols)
 {
-	const struct op_elf *image = &subject->image;
-	AUTO_FRAMES struct op_frames frames = { 0 };
+	const struct op_elf *image = &input->image;
+	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
 
-	if (wanted && !op_frames_read(&frames, subject))
+	if (wanted && !op_eh_frame_read(&frames, input))
 		return false;
 	if (wanted & OP_INDEX_SYMBOLS &&
-	    (!op_ranges_of_functions(&parts->functions, &parts->strings, image, &frames,
+	    (!op_ranges_of_functions(&contents->functions, &contents->strings, image, &frames,
 	                             *symbols) ||
-	     !op_ranges_of_objects(&parts->objects, &parts->strings, image, *symbols)))
+	     !op_ranges_of_objects(&contents->objects, &contents->strings, image, *symbols)))
 		return false;
 	return !(wanted & OP_INDEX_UNWIND) ||
-	       (op_landmarks_find(&parts->landmarks, image, &frames, *symbols) &&
-	        op_rows_make(&parts->rows, image, &frames, &parts->landmarks));
+	       (op_special_frames_find(&contents->special_frames, image, &frames, *symbols) &&
+	        op_unwind_table_make(&contents->rows, image, &frames, &contents->special_frames));
 }
 
-int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct op_error *err)
+int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct op_error *err)
 {
-	const struct op_elf *image = &subject->image;
-	CLEANUP(free_parts) struct parts parts = { .strings.limit = OP_ELF_TABLE_MAX };
+	const struct op_elf *image = &input->image;
+	CLEANUP(free_parts) struct contents contents = { .strings.limit = OP_ELF_TABLE_MAX };
 	struct op_symbol_walk symbols = { 0 };
 	GElf_Shdr section;
 	struct op_index_header header = {
@@ -91,24 +93,24 @@ int op_job_index(struct op_subject *subject, uint32_t wanted, int output, struct
 		.debug_link = 1,
 	};
 
-	if (wanted & OP_INDEX_SYMBOLS && !subject->debug.handle)
-		op_subject_open_mini(subject);
-	const int result = op_symbol_walk_begin(&symbols, subject, err);
+	if (wanted & OP_INDEX_SYMBOLS && !input->debug.handle)
+		op_input_open_mini(input);
+	const int result = op_symbol_walk_begin(&symbols, input, err);
 
 	if (result < 0)
 		return result;
 	header.flags = (symbols.has_symtab ? OP_INDEX_HAS_SYMTAB : 0) |
-	               (subject->debug.handle ? OP_INDEX_DEBUG_MATCHED : 0) |
+	               (input->debug.handle ? OP_INDEX_DEBUG_MATCHED : 0) |
 	               (op_elf_section(image, ".go.buildinfo", &section) ? OP_INDEX_GO : 0);
 	for (uint32_t i = 0; i < image->segment_count; i++)
 		header.data_end = MAX(header.data_end,
 		                      image->segments[i].p_offset + image->segments[i].p_memsz);
-	op_text_char(&parts.strings, '\0');
-	op_text_bytes(&parts.strings, subject->debug_link,
-	              strnlen(subject->debug_link, OP_INDEX_NAME_MAX));
-	op_text_char(&parts.strings, '\0');
-	if (!make_parts(&parts, subject, wanted, &symbols) || parts.strings.failed)
-		return op_fail(err, OP_JOB_OVER_MEMORY,
+	op_text_char(&contents.strings, '\0');
+	op_text_bytes(&contents.strings, input->debug_link,
+	              strnlen(input->debug_link, OP_INDEX_NAME_MAX));
+	op_text_char(&contents.strings, '\0');
+	if (!make_parts(&contents, input, wanted, &symbols) || contents.strings.failed)
+		return op_fail(err, OP_WORKER_OVER_MEMORY,
 		               "indexing it needs more than the limit on memory");
-	return write_parts(&header, &parts, output, err);
+	return write_parts(&header, &contents, output, err);
 }

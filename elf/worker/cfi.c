@@ -8,30 +8,31 @@ enum {
 	CFA_NEGATE_RA_STATE_WITH_PC = 0x2c, /* arm64 */
 };
 
-static const struct op_saved_at lost = { .kind = OP_PLACE_LOST };
+static const struct op_reg_rule lost = { .kind = OP_REG_RULE_LOST };
 
-static struct op_saved_at make_place(enum op_place_kind kind, uint64_t reg, uint64_t offset)
+static struct op_reg_rule make_place(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset)
 {
 	if (reg >= OP_REGISTERS || (int64_t)offset != (int32_t)offset)
 		return lost;
-	return (struct op_saved_at){ (int32_t)offset, (uint16_t)kind, (uint16_t)reg };
+	return (struct op_reg_rule){ (int32_t)offset, (uint16_t)kind, (uint16_t)reg };
 }
 
-struct op_rule op_cfi_entry_rule(const struct op_unwind_machine *machine)
+struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine)
 {
 	const uint64_t pushed = machine->link_register ? 0 : machine->word;
 
-	return (struct op_rule){
-		.cfa = make_place(OP_PLACE_REGISTER, machine->sp, pushed),
-		.ra = pushed ? make_place(OP_PLACE_AT_CFA, 0, -pushed)
-		             : make_place(OP_PLACE_REGISTER, OP_ARM64_LR, 0),
-		.fp = make_place(OP_PLACE_REGISTER, machine->fp, 0),
-		.spare = make_place(OP_PLACE_REGISTER, machine->spare, 0),
+	return (struct op_unwind_rule){
+		.cfa = make_place(OP_REG_RULE_REGISTER, machine->sp, pushed),
+		.ra = pushed ? make_place(OP_REG_RULE_AT_CFA, 0, -pushed)
+		             : make_place(OP_REG_RULE_REGISTER, OP_ARM64_LR, 0),
+		.fp = make_place(OP_REG_RULE_REGISTER, machine->fp, 0),
+		.spare = make_place(OP_REG_RULE_REGISTER, machine->spare, 0),
 	};
 }
 
 /* NULL for a register that is not followed. */
-static struct op_saved_at *place_of(const struct op_cfi *cfi, struct op_rule *rule, uint64_t reg)
+static struct op_reg_rule *place_of(const struct op_cfi *cfi, struct op_unwind_rule *rule,
+                                    uint64_t reg)
 {
 	if (reg == cfi->cie->ra_column)
 		return &rule->ra;
@@ -40,9 +41,9 @@ static struct op_saved_at *place_of(const struct op_cfi *cfi, struct op_rule *ru
 	return cfi->machine && reg == cfi->machine->spare ? &rule->spare : NULL;
 }
 
-static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_saved_at place)
+static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_reg_rule place)
 {
-	struct op_saved_at *target = place_of(cfi, &cfi->state.rule, reg);
+	struct op_reg_rule *target = place_of(cfi, &cfi->state.rule, reg);
 
 	if (target)
 		*target = place;
@@ -52,7 +53,7 @@ static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_saved_at place
 
 static void restore_place(struct op_cfi *cfi, uint64_t reg)
 {
-	const struct op_saved_at *initial = place_of(cfi, &cfi->initial.rule, reg);
+	const struct op_reg_rule *initial = place_of(cfi, &cfi->initial.rule, reg);
 
 	if (initial)
 		set_place(cfi, reg, *initial);
@@ -62,12 +63,12 @@ static void set_cfa(struct op_cfi *cfi, uint64_t reg, uint64_t offset)
 {
 	cfi->state.cfa_register = reg;
 	cfi->state.cfa_offset = offset;
-	cfi->state.rule.cfa = make_place(OP_PLACE_REGISTER, reg, offset);
+	cfi->state.rule.cfa = make_place(OP_REG_RULE_REGISTER, reg, offset);
 	cfi->state.rule.cfa_bias = 0;
 }
 
 /* The "register + offset" that the expressions which we know begin with. */
-static struct op_saved_at read_base(struct op_cursor *expression, enum op_place_kind kind)
+static struct op_reg_rule read_base(struct op_cursor *expression, enum op_reg_rule_kind kind)
 {
 	const uint64_t reg = (uint64_t)op_cursor_u8(expression) - DW_OP_breg0;
 	const uint64_t offset = op_cursor_leb(expression, true);
@@ -90,24 +91,24 @@ static bool read_plt_threshold(struct op_cursor rest, uint16_t *threshold)
 }
 
 /* Beside the PLT's, those of code that realigns its stack and keeps the old pointer in memory. */
-static void set_cfa_expression(struct op_rule *rule, struct op_cursor expression)
+static void set_cfa_expression(struct op_unwind_rule *rule, struct op_cursor expression)
 {
-	struct op_saved_at place = read_base(&expression, OP_PLACE_REGISTER);
+	struct op_reg_rule place = read_base(&expression, OP_REG_RULE_REGISTER);
 	uint64_t bias = 0;
 	uint16_t threshold;
 
 	rule->cfa = lost;
 	rule->cfa_bias = 0;
-	if (place.kind == OP_PLACE_LOST)
+	if (place.kind == OP_REG_RULE_LOST)
 		return;
 	if (read_plt_threshold(expression, &threshold)) {
-		rule->cfa = (struct op_saved_at){ place.offset, OP_PLACE_PLT, threshold };
+		rule->cfa = (struct op_reg_rule){ place.offset, OP_REG_RULE_PLT, threshold };
 		return;
 	}
 	if (expression.left) {
 		if (op_cursor_u8(&expression) != DW_OP_deref)
 			return;
-		place.kind = OP_PLACE_AT_REGISTER;
+		place.kind = OP_REG_RULE_AT_REGISTER;
 	}
 	if (expression.left) {
 		if (op_cursor_u8(&expression) != DW_OP_plus_uconst)
@@ -135,10 +136,10 @@ static struct op_cursor read_block(struct op_cfi *cfi)
 	return op_cursor_split(&cfi->program, read_number(cfi));
 }
 
-static struct op_saved_at read_expression(struct op_cfi *cfi, enum op_place_kind kind)
+static struct op_reg_rule read_expression(struct op_cfi *cfi, enum op_reg_rule_kind kind)
 {
 	struct op_cursor expression = read_block(cfi);
-	const struct op_saved_at place = read_base(&expression, kind);
+	const struct op_reg_rule place = read_base(&expression, kind);
 
 	return expression.left ? lost : place;
 }
@@ -155,11 +156,11 @@ static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
 		set_place(cfi, reg,
-		          make_place(OP_PLACE_AT_CFA, 0,
+		          make_place(OP_REG_RULE_AT_CFA, 0,
 		                     read_factored(cfi, opcode == DW_CFA_offset_extended_sf)));
 		break;
 	case DW_CFA_GNU_negative_offset_extended:
-		set_place(cfi, reg, make_place(OP_PLACE_AT_CFA, 0, -read_factored(cfi, false)));
+		set_place(cfi, reg, make_place(OP_REG_RULE_AT_CFA, 0, -read_factored(cfi, false)));
 		break;
 	case DW_CFA_restore_extended:
 		restore_place(cfi, reg);
@@ -167,19 +168,19 @@ static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 	case DW_CFA_undefined:
 		set_place(cfi, reg, lost);
 		if (reg == cfi->cie->ra_column)
-			cfi->state.rule.flags = OP_RULE_ROOT;
+			cfi->state.rule.flags = OP_UNWIND_RULE_ROOT;
 		break;
 	case DW_CFA_same_value:
-		set_place(cfi, reg, make_place(OP_PLACE_REGISTER, reg, 0));
+		set_place(cfi, reg, make_place(OP_REG_RULE_REGISTER, reg, 0));
 		break;
 	case DW_CFA_register:
-		set_place(cfi, reg, make_place(OP_PLACE_REGISTER, read_number(cfi), 0));
+		set_place(cfi, reg, make_place(OP_REG_RULE_REGISTER, read_number(cfi), 0));
 		break;
 	case DW_CFA_expression:
-		set_place(cfi, reg, read_expression(cfi, OP_PLACE_AT_REGISTER));
+		set_place(cfi, reg, read_expression(cfi, OP_REG_RULE_AT_REGISTER));
 		break;
 	case DW_CFA_val_expression:
-		set_place(cfi, reg, read_expression(cfi, OP_PLACE_REGISTER));
+		set_place(cfi, reg, read_expression(cfi, OP_REG_RULE_REGISTER));
 		break;
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
@@ -255,54 +256,57 @@ static uint32_t run(struct op_cfi *cfi)
 	return 0;
 }
 
-static bool same_place(struct op_saved_at place, enum op_place_kind kind, uint16_t reg,
+static bool same_place(struct op_reg_rule place, enum op_reg_rule_kind kind, uint16_t reg,
                        int64_t offset)
 {
 	return place.kind == kind && place.reg == reg && place.offset == offset;
 }
 
 /* Whether the frame pointer points to the caller's, with the return address above it. */
-static bool is_framed(const struct op_unwind_machine *machine, const struct op_rule *rule)
+static bool is_framed(const struct op_arch *machine, const struct op_unwind_rule *rule)
 {
-	if (same_place(rule->fp, OP_PLACE_AT_REGISTER, machine->fp, 0))
+	if (same_place(rule->fp, OP_REG_RULE_AT_REGISTER, machine->fp, 0))
 		return true;
-	if (rule->fp.kind != OP_PLACE_AT_CFA ||
-	    !same_place(rule->ra, OP_PLACE_AT_CFA, 0, (int64_t)rule->fp.offset + machine->word))
+	if (rule->fp.kind != OP_REG_RULE_AT_CFA ||
+	    !same_place(rule->ra, OP_REG_RULE_AT_CFA, 0, (int64_t)rule->fp.offset + machine->word))
 		return false;
 	/* arm64's compilers go on describing the frame by sp, and save this pair only as a record.
 	 */
 	return machine->link_register ||
-	       same_place(rule->cfa, OP_PLACE_REGISTER, machine->fp, -(int64_t)rule->fp.offset);
+	       same_place(rule->cfa, OP_REG_RULE_REGISTER, machine->fp, -(int64_t)rule->fp.offset);
 }
 
 /* For a machine that we do not unwind, which is taken to keep a chain of frames. */
-static const struct op_rule *chain_rule(const struct op_cfi *cfi)
+static const struct op_unwind_rule *chain_rule(const struct op_cfi *cfi)
 {
-	static const struct op_rule plain = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
-	static const struct op_rule saved = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED |
-		                                       OP_RULE_STALE_FIRST };
-	static const struct op_rule unsaved = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED |
-		                                         OP_RULE_STALE_SECOND };
+	static const struct op_unwind_rule plain = { .flags = OP_UNWIND_RULE_GUESS |
+		                                              OP_UNWIND_RULE_FRAMED };
+	static const struct op_unwind_rule saved = { .flags = OP_UNWIND_RULE_GUESS |
+		                                              OP_UNWIND_RULE_FRAMED |
+		                                              OP_UNWIND_RULE_STALE_FIRST };
+	static const struct op_unwind_rule unsaved = { .flags = OP_UNWIND_RULE_GUESS |
+		                                                OP_UNWIND_RULE_FRAMED |
+		                                                OP_UNWIND_RULE_STALE_SECOND };
 
 	if (!cfi->power || !cfi->state.cfa_offset)
 		return &plain;
-	return cfi->state.rule.ra.kind == OP_PLACE_AT_CFA ? &saved : &unsaved;
+	return cfi->state.rule.ra.kind == OP_REG_RULE_AT_CFA ? &saved : &unsaved;
 }
 
-static const struct op_rule *current_rule(struct op_cfi *cfi)
+static const struct op_unwind_rule *current_rule(struct op_cfi *cfi)
 {
-	static const struct op_rule nowhere = { 0 };
-	static const struct op_rule root = { .flags = OP_RULE_ROOT };
+	static const struct op_unwind_rule nowhere = { 0 };
+	static const struct op_unwind_rule root = { .flags = OP_UNWIND_RULE_ROOT };
 
-	struct op_rule *rule = &cfi->state.rule;
+	struct op_unwind_rule *rule = &cfi->state.rule;
 
 	if (cfi->program.failed)
 		return &nowhere;
-	if (rule->flags & OP_RULE_ROOT)
+	if (rule->flags & OP_UNWIND_RULE_ROOT)
 		return &root;
 	if (!cfi->machine)
 		return chain_rule(cfi);
-	rule->flags = is_framed(cfi->machine, rule) ? OP_RULE_FRAMED : 0;
+	rule->flags = is_framed(cfi->machine, rule) ? OP_UNWIND_RULE_FRAMED : 0;
 	return rule;
 }
 
@@ -339,7 +343,7 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
 		cfi->program = op_cursor_over(fde->program, fde->program_size);
 }
 
-const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at)
+const struct op_unwind_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at)
 {
 	uint64_t advance = 0;
 

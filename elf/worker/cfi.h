@@ -9,14 +9,14 @@ enum {
 };
 
 struct op_cfi_state {
-	struct op_rule rule;
+	struct op_unwind_rule rule;
 	/* The last register and offset given for the CFA outlast an expression for it. */
 	uint64_t cfa_register;
 	uint64_t cfa_offset;
 };
 
 struct op_cfi {
-	const struct op_unwind_machine *machine; /* or NULL */
+	const struct op_arch *machine; /* or NULL */
 	bool power;
 	const struct op_cie *cie;
 	struct op_cursor program;
@@ -36,7 +36,7 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
  * The next rule, until the next call, and where in the function it begins; NULL after the last.
  * From damage or an unknown instruction on, the rule is one that leads nowhere.
  */
-const struct op_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
+const struct op_unwind_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
 
 /* The rule at a function's first instruction. */
-struct op_rule op_cfi_entry_rule(const struct op_unwind_machine *machine);
+struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine);

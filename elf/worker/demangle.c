@@ -59,10 +59,10 @@ void op_demangle(const char *name, struct op_text *text)
 	}
 }
 
-void op_job_demangle(struct op_cursor input, struct op_text *answer)
+void op_worker_demangle(struct op_cursor args, struct op_text *answer)
 {
-	while (input.left) {
-		op_demangle(op_cursor_string(&input), answer);
+	while (args.left) {
+		op_demangle(op_cursor_string(&args), answer);
 		op_text_char(answer, '\0');
 	}
 }

@@ -11,7 +11,7 @@ enum {
 
 /* One section being read. */
 struct reading {
-	struct op_frames *frames;
+	struct op_eh_frame *frames;
 	const struct op_elf *image;
 	struct op_loaded section;
 	bool debug_frame;
@@ -168,8 +168,8 @@ static bool add_fde(struct reading *reading, struct entry *entry)
 	return OP_VECTOR_PUSH(&reading->frames->fdes, fde);
 }
 
-bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_loaded section,
-                   bool debug_frame)
+bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
+                     struct op_loaded section, bool debug_frame)
 {
 	section.bytes.left = MIN(section.bytes.left, OP_ELF_TABLE_MAX);
 	struct reading reading = { frames, image, section, debug_frame };
@@ -183,7 +183,7 @@ bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct 
 	return ok;
 }
 
-bool op_frames_finish(struct op_frames *frames)
+bool op_eh_frame_finish(struct op_eh_frame *frames)
 {
 	struct op_fde *fdes = frames->fdes.items;
 	size_t kept = 0;
@@ -218,20 +218,20 @@ static struct op_loaded find_eh_frame(const struct op_elf *image)
 	                     : (struct op_loaded){ op_elf_loaded(image, address), address };
 }
 
-bool op_frames_read(struct op_frames *frames, const struct op_subject *subject)
+bool op_eh_frame_read(struct op_eh_frame *frames, const struct op_input *input)
 {
-	const struct op_elf *image = &subject->image;
+	const struct op_elf *image = &input->image;
 	struct op_loaded debug_frame = op_elf_contents(image, ".debug_frame");
 
 	if (!debug_frame.bytes.left)
-		debug_frame = op_elf_contents(&subject->debug, ".debug_frame");
-	return op_frames_add(frames, image, find_eh_frame(image), false) &&
-	       op_frames_add(frames, image, debug_frame, true) && op_frames_finish(frames);
+		debug_frame = op_elf_contents(&input->debug, ".debug_frame");
+	return op_eh_frame_add(frames, image, find_eh_frame(image), false) &&
+	       op_eh_frame_add(frames, image, debug_frame, true) && op_eh_frame_finish(frames);
 }
 
-void op_frames_free(struct op_frames *frames)
+void op_eh_frame_free(struct op_eh_frame *frames)
 {
 	free(frames->cies.items);
 	free(frames->fdes.items);
-	*frames = (struct op_frames){ 0 };
+	*frames = (struct op_eh_frame){ 0 };
 }

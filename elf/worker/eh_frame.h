@@ -28,21 +28,21 @@ struct op_fde {
 };
 
 /* Start from { 0 }. */
-struct op_frames {
+struct op_eh_frame {
 	OP_VECTOR(struct op_cie) cies;
 	OP_VECTOR(struct op_fde) fdes;
 };
 
-#define AUTO_FRAMES CLEANUP(op_frames_free)
+#define AUTO_EH_FRAME CLEANUP(op_eh_frame_free)
 
 /* Adds a section's entries for code of `image`, up to any damage. False when out of memory. */
-bool op_frames_add(struct op_frames *frames, const struct op_elf *image, struct op_loaded section,
-                   bool debug_frame);
+bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
+                     struct op_loaded section, bool debug_frame);
 /* Sorts them, and drops those that overlap an earlier one. False when out of memory. */
-bool op_frames_finish(struct op_frames *frames);
+bool op_eh_frame_finish(struct op_eh_frame *frames);
 /* Both, for all that a subject has. */
-bool op_frames_read(struct op_frames *frames, const struct op_subject *subject);
-void op_frames_free(struct op_frames *frames);
+bool op_eh_frame_read(struct op_eh_frame *frames, const struct op_input *input);
+void op_eh_frame_free(struct op_eh_frame *frames);
 
 /* An address in the CIE's encoding. The cursor fails on one that compilers do not use. */
 uint64_t op_cursor_address(struct op_cursor *cursor, const struct op_cie *cie, uint8_t encoding);

@@ -58,22 +58,22 @@ static struct match search(const struct op_elf *image, struct op_symbol_walk sym
 	return best;
 }
 
-int op_job_find(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
-                struct op_error *err)
+int op_worker_find(struct op_input *input, struct op_cursor args, struct op_text *answer,
+                   struct op_error *err)
 {
-	const char *name = op_cursor_string(&input);
+	const char *name = op_cursor_string(&args);
 	AUTO_TEXT struct op_text demangled = { 0 };
 	struct op_symbol_walk symbols = { 0 };
 
-	op_subject_open_mini(subject);
-	const int result = op_symbol_walk_begin(&symbols, subject, err);
+	op_input_open_mini(input);
+	const int result = op_symbol_walk_begin(&symbols, input, err);
 
 	if (result < 0)
 		return result;
-	struct match match = search(&subject->image, symbols, name, NULL);
+	struct match match = search(&input->image, symbols, name, NULL);
 
 	if (!match.rank)
-		match = search(&subject->image, symbols, name, &demangled);
+		match = search(&input->image, symbols, name, &demangled);
 	if (!match.rank)
 		return op_fail(err, ENOENT, "it defines no function '%s'%s", name,
 		               symbols.has_symtab
@@ -91,7 +91,7 @@ int op_job_find(struct op_subject *subject, struct op_cursor input, struct op_te
 			"that one",
 			name);
 	/* Calls from the same file skip the code that sets up the table of contents. */
-	if (subject->image.header.e_machine == EM_PPC64)
+	if (input->image.header.e_machine == EM_PPC64)
 		match.offset += (uint64_t)PPC64_LOCAL_ENTRY_OFFSET(match.symbol.other);
 	op_text_bytes(answer, &match.offset, sizeof(match.offset));
 	return 0;

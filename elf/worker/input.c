@@ -6,42 +6,42 @@
 #define CHECKSUM_MAX (4096 * (uint64_t)MIB)
 
 /* The checksum decides only where build ids cannot. */
-static bool debug_matches(const struct op_subject *subject, uint32_t checksum)
+static bool debug_matches(const struct op_input *input, uint32_t checksum)
 {
-	const struct op_elf *image = &subject->image;
-	const struct op_elf *debug = &subject->debug;
+	const struct op_elf *image = &input->image;
+	const struct op_elf *debug = &input->debug;
 
 	if (image->build_id.size && debug->build_id.size)
 		return memcmp(&image->build_id, &debug->build_id, sizeof(image->build_id)) == 0;
-	return *subject->debug_link && debug->size <= CHECKSUM_MAX &&
+	return *input->debug_link && debug->size <= CHECKSUM_MAX &&
 	       crc32_z(0, debug->bytes, debug->size) == checksum;
 }
 
-int op_subject_open(struct op_subject *subject, struct op_cursor image, struct op_cursor debug,
-                    struct op_error *err)
+int op_input_open(struct op_input *input, struct op_cursor image, struct op_cursor debug,
+                  struct op_error *err)
 {
-	const int result = op_elf_open(&subject->image, image.at, image.left, err);
+	const int result = op_elf_open(&input->image, image.at, image.left, err);
 
 	if (result < 0)
 		return result;
-	if (!subject->image.segment_count)
+	if (!input->image.segment_count)
 		return op_fail(err, ENOEXEC, "it is neither a program nor a shared library");
-	struct op_cursor link = op_elf_contents(&subject->image, ".gnu_debuglink").bytes;
+	struct op_cursor link = op_elf_contents(&input->image, ".gnu_debuglink").bytes;
 
-	subject->debug_link = op_cursor_string(&link);
-	op_cursor_take(&link, -(strlen(subject->debug_link) + 1) % 4);
+	input->debug_link = op_cursor_string(&link);
+	op_cursor_take(&link, -(strlen(input->debug_link) + 1) % 4);
 	const uint32_t checksum = op_cursor_u32(&link);
 
-	if (op_elf_open(&subject->debug, debug.at, debug.left, NULL) == 0 &&
-	    !debug_matches(subject, checksum))
-		op_elf_close(&subject->debug);
+	if (op_elf_open(&input->debug, debug.at, debug.left, NULL) == 0 &&
+	    !debug_matches(input, checksum))
+		op_elf_close(&input->debug);
 	return 0;
 }
 
-void op_subject_open_mini(struct op_subject *subject)
+void op_input_open_mini(struct op_input *input)
 {
-	const struct op_cursor packed = op_elf_contents(&subject->image, ".gnu_debugdata").bytes;
-	struct op_text *unpacked = &subject->mini_bytes;
+	const struct op_cursor packed = op_elf_contents(&input->image, ".gnu_debugdata").bytes;
+	struct op_text *unpacked = &input->mini_bytes;
 	lzma_stream stream = { .next_in = packed.at, .avail_in = packed.left };
 
 	if (!packed.left)
@@ -57,13 +57,13 @@ void op_subject_open_mini(struct op_subject *subject)
 	}
 	lzma_end(&stream);
 	if (state == LZMA_STREAM_END)
-		op_elf_open(&subject->mini, (const uint8_t *)unpacked->data, unpacked->size, NULL);
+		op_elf_open(&input->mini, (const uint8_t *)unpacked->data, unpacked->size, NULL);
 }
 
-void op_subject_close(struct op_subject *subject)
+void op_input_close(struct op_input *input)
 {
-	op_elf_close(&subject->image);
-	op_elf_close(&subject->debug);
-	op_elf_close(&subject->mini);
-	op_text_free(&subject->mini_bytes);
+	op_elf_close(&input->image);
+	op_elf_close(&input->debug);
+	op_elf_close(&input->mini);
+	op_text_free(&input->mini_bytes);
 }

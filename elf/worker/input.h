@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "elf/worker/elf_file.h"
 
-struct op_subject {
+struct op_input {
 	struct op_elf image;
 	struct op_elf debug; /* open only if it matches */
 	struct op_elf mini;  /* MiniDebugInfo, once it is asked for */
@@ -12,10 +12,10 @@ struct op_subject {
 	const char *debug_link; /* or "" */
 };
 
-#define AUTO_SUBJECT CLEANUP(op_subject_close)
+#define AUTO_INPUT CLEANUP(op_input_close)
 
 /* The subject starts as { 0 }, and is to be closed whatever the result. `debug` may be empty. */
-int op_subject_open(struct op_subject *subject, struct op_cursor image, struct op_cursor debug,
-                    struct op_error *err);
-void op_subject_open_mini(struct op_subject *subject);
-void op_subject_close(struct op_subject *subject);
+int op_input_open(struct op_input *input, struct op_cursor image, struct op_cursor debug,
+                  struct op_error *err);
+void op_input_open_mini(struct op_input *input);
+void op_input_close(struct op_input *input);

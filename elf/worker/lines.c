@@ -89,18 +89,18 @@ static bool add_line(Dwarf *dwarf, const struct unit_ranges *ranges, uint64_t ad
 	return true;
 }
 
-void op_job_lines(const struct op_subject *subject, struct op_cursor input, struct op_text *answer)
+void op_worker_lines(const struct op_input *input, struct op_cursor args, struct op_text *answer)
 {
 	static const uint8_t unknown[sizeof(uint32_t) + 1];
-	const struct op_elf *elf = subject->debug.handle ? &subject->debug : &subject->image;
+	const struct op_elf *elf = input->debug.handle ? &input->debug : &input->image;
 	Dwarf *dwarf = dwarf_begin_elf(elf->handle, DWARF_C_READ, NULL);
 	struct unit_ranges ranges = { 0 };
 	uint64_t address;
 
-	if (dwarf && !list_units(dwarf, &subject->image, &ranges))
+	if (dwarf && !list_units(dwarf, &input->image, &ranges))
 		answer->failed = true;
-	while (input.left && !answer->failed)
-		if (!op_elf_code_address(&subject->image, op_cursor_u64(&input), &address) ||
+	while (args.left && !answer->failed)
+		if (!op_elf_code_address(&input->image, op_cursor_u64(&args), &address) ||
 		    !add_line(dwarf, &ranges, address, answer))
 			op_text_bytes(answer, unknown, sizeof(unknown));
 	free(ranges.items);

@@ -74,46 +74,46 @@ static int map_file(int fd, struct op_cursor *bytes, struct op_error *err)
 	return result;
 }
 
-static int work(const struct op_job_request *request, const struct op_cursor *files, int output,
+static int work(const struct op_worker_request *request, const struct op_cursor *files, int output,
                 struct op_error *err)
 {
-	AUTO_SUBJECT struct op_subject subject = { 0 };
+	AUTO_INPUT struct op_input input = { 0 };
 	AUTO_TEXT struct op_text answer = { 0 };
-	const struct op_cursor input = files[OP_JOB_INPUT];
+	const struct op_cursor args = files[OP_WORKER_ARGS];
 	int result = 0;
 
-	if (request->kind != OP_JOB_DEMANGLE)
-		result = op_subject_open(&subject, files[OP_JOB_IMAGE], files[OP_JOB_DEBUG], err);
+	if (request->kind != OP_WORKER_DEMANGLE)
+		result = op_input_open(&input, files[OP_WORKER_IMAGE], files[OP_WORKER_DEBUG], err);
 	if (result < 0)
 		return result;
-	switch ((enum op_job_kind)request->kind) {
-	case OP_JOB_INDEX:
-		return op_job_index(&subject, request->parts, output, err);
-	case OP_JOB_DEMANGLE:
-		op_job_demangle(input, &answer);
+	switch ((enum op_worker_kind)request->kind) {
+	case OP_WORKER_INDEX:
+		return op_worker_index(&input, request->contents, output, err);
+	case OP_WORKER_DEMANGLE:
+		op_worker_demangle(args, &answer);
 		break;
-	case OP_JOB_LINES:
-		op_job_lines(&subject, input, &answer);
+	case OP_WORKER_LINES:
+		op_worker_lines(&input, args, &answer);
 		break;
-	case OP_JOB_FIND:
-		result = op_job_find(&subject, input, &answer, err);
+	case OP_WORKER_FIND:
+		result = op_worker_find(&input, args, &answer, err);
 		break;
-	case OP_JOB_CHECK_OFFSET:
-		result = op_job_check_offset(&subject, input, &answer, err);
+	case OP_WORKER_CHECK_OFFSET:
+		result = op_worker_check_offset(&input, args, &answer, err);
 		break;
 	}
 	if (result == 0 && answer.failed)
-		result = op_fail(err, OP_JOB_OVER_MEMORY,
+		result = op_fail(err, OP_WORKER_OVER_MEMORY,
 		                 "reading it needs more than the limit on memory");
-	return result < 0 ? result : op_job_write(output, answer.data, answer.size, err);
+	return result < 0 ? result : op_worker_write(output, answer.data, answer.size, err);
 }
 
 static int serve(const struct parent *parent, int socket, struct op_error *err)
 {
-	struct op_job_request request;
-	struct op_cursor files[OP_JOB_OUTPUT] = { 0 };
-	int fds[OP_JOB_FILES];
-	const int count = op_job_receive(socket, &request, sizeof(request), fds);
+	struct op_worker_request request;
+	struct op_cursor files[OP_WORKER_OUTPUT] = { 0 };
+	int fds[OP_WORKER_FILES];
+	const int count = op_worker_receive(socket, &request, sizeof(request), fds);
 	uint64_t mapped = 0;
 
 	if (count < 0)
@@ -123,19 +123,19 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 		               "the indexer is of another version; restart oprofilefs");
 	if (parent->failure.code)
 		return op_fail(err, parent->failure.code, "%s", parent->failure.text);
-	int result = op_confine_life(parent->pid, request.limits.ns, err);
+	int result = op_sandbox_life(parent->pid, request.limits.ns, err);
 
-	for (int file = 0, next = 0; file < OP_JOB_OUTPUT && result == 0; file++) {
+	for (int file = 0, next = 0; file < OP_WORKER_OUTPUT && result == 0; file++) {
 		if (request.files & 1U << file)
 			result = map_file(fds[next++], &files[file], err);
-		if (file == OP_JOB_DEBUG && result != -ENOMEM)
+		if (file == OP_WORKER_DEBUG && result != -ENOMEM)
 			result = 0; /* it is only a candidate */
 		mapped += files[file].left;
 	}
-	if (request.kind == OP_JOB_CHECK_OFFSET)
+	if (request.kind == OP_WORKER_CHECK_OFFSET)
 		op_x86_decoder_load();
 	if (result == 0)
-		result = op_confine_worker(&parent->filter, &request.limits, mapped, err);
+		result = op_sandbox_worker(&parent->filter, &request.limits, mapped, err);
 	return result < 0 ? result : work(&request, files, fds[count - 1], err);
 }
 
@@ -193,7 +193,7 @@ static void end_workers(void)
 int main(void)
 {
 	struct parent parent = { .pid = getpid() };
-	int fds[OP_JOB_FILES];
+	int fds[OP_WORKER_FILES];
 	int type = 0;
 	char byte;
 
@@ -206,8 +206,8 @@ int main(void)
 		return 2;
 	}
 	if (detach(&parent.failure) == 0)
-		op_confine_parent(&parent.filter, &parent.failure);
-	while (op_job_receive(STDIN_FILENO, &byte, 1, fds) == 1) {
+		op_sandbox_parent(&parent.filter, &parent.failure);
+	while (op_worker_receive(STDIN_FILENO, &byte, 1, fds) == 1) {
 		const pid_t worker = fork();
 
 		if (worker == 0)

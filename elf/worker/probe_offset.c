@@ -33,20 +33,20 @@ static bool is_mapping_symbol(const char *name)
 	return name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
 }
 
-static int search_symbols(const struct op_subject *subject, uint64_t offset,
-                          struct function *function, struct op_error *err)
+static int search_symbols(const struct op_input *input, uint64_t offset, struct function *function,
+                          struct op_error *err)
 {
 	struct op_symbol_walk symbols = { 0 };
 	struct op_symbol symbol;
 	uint64_t marked_at = 0;
 	bool is_data = false;
 	uint64_t start;
-	const int result = op_symbol_walk_begin(&symbols, subject, err);
+	const int result = op_symbol_walk_begin(&symbols, input, err);
 
 	if (result < 0)
 		return result;
 	while (op_symbol_walk_next(&symbols, &symbol)) {
-		if (!op_elf_code_offset(&subject->image, symbol.address, &start) || start > offset)
+		if (!op_elf_code_offset(&input->image, symbol.address, &start) || start > offset)
 			continue;
 		if (op_symbol_is_function(&symbol)) {
 			consider(function, start, symbol.size, offset);
@@ -61,12 +61,12 @@ static int search_symbols(const struct op_subject *subject, uint64_t offset,
 }
 
 /* A stripped file still tells where its functions are, in its unwind tables. */
-static int search_unwind_tables(const struct op_subject *subject, uint64_t offset,
+static int search_unwind_tables(const struct op_input *input, uint64_t offset,
                                 struct function *function, struct op_error *err)
 {
-	AUTO_FRAMES struct op_frames frames = { 0 };
+	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
 
-	if (!op_frames_read(&frames, subject))
+	if (!op_eh_frame_read(&frames, input))
 		return op_fail_memory(err);
 	for (size_t i = 0; i < frames.fdes.count; i++) {
 		const struct op_fde *fde = &frames.fdes.items[i];
@@ -174,9 +174,9 @@ static int check_x86(const struct op_elf *image, struct op_cursor code, uint64_t
 	return 0;
 }
 
-static int check_offset(const struct op_subject *subject, uint64_t offset, struct op_error *err)
+static int check_offset(const struct op_input *input, uint64_t offset, struct op_error *err)
 {
-	const struct op_elf *image = &subject->image;
+	const struct op_elf *image = &input->image;
 	struct function function = { 0 };
 	uint64_t address;
 	int result;
@@ -184,9 +184,8 @@ static int check_offset(const struct op_subject *subject, uint64_t offset, struc
 	if (!op_elf_code_address(image, offset, &address))
 		return op_fail(err, EINVAL,
 		               "it is not in the file's code; write a file offset, not an address");
-	if ((result = search_symbols(subject, offset, &function, err)) < 0 ||
-	    (!function.found &&
-	     (result = search_unwind_tables(subject, offset, &function, err)) < 0))
+	if ((result = search_symbols(input, offset, &function, err)) < 0 ||
+	    (!function.found && (result = search_unwind_tables(input, offset, &function, err)) < 0))
 		return result;
 	if (!function.found)
 		return op_fail(err, EINVAL,
@@ -217,13 +216,13 @@ static int check_offset(const struct op_subject *subject, uint64_t offset, struc
 	}
 }
 
-int op_job_check_offset(struct op_subject *subject, struct op_cursor input, struct op_text *answer,
-                        struct op_error *err)
+int op_worker_check_offset(struct op_input *input, struct op_cursor args, struct op_text *answer,
+                           struct op_error *err)
 {
-	const uint64_t offset = op_cursor_u64(&input);
+	const uint64_t offset = op_cursor_u64(&args);
 
-	op_subject_open_mini(subject);
-	const int result = check_offset(subject, offset, err);
+	op_input_open_mini(input);
+	const int result = check_offset(input, offset, err);
 
 	if (result < 0)
 		op_error_prefix(err, "offset 0x%" PRIx64, offset);

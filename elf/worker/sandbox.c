@@ -79,7 +79,7 @@ static bool become(int (*set_ids)(uid_t, uid_t, uid_t))
 	       changed_or_barred(set_ids(NOBODY, NOBODY, NOBODY));
 }
 
-int op_confine_parent(struct op_filter *filter, struct op_error *err)
+int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -100,7 +100,7 @@ int op_confine_parent(struct op_filter *filter, struct op_error *err)
 	               : 0;
 }
 
-int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err)
+int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
 	const struct itimerspec when = { .it_value = { (time_t)(ns / NS_PER_SEC),
@@ -114,17 +114,17 @@ int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err)
 	return getppid() == parent ? 0 : op_fail(err, EPIPE, "the indexer was killed");
 }
 
-static bool lower_limit(__rlimit_resource_t resource, uint64_t most)
+static bool lower_limit(__rlimit_resource_t resource, uint64_t max)
 {
 	struct rlimit limit;
 
 	if (getrlimit(resource, &limit) < 0)
 		return false;
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, most);
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, max);
 	return setrlimit(resource, &limit) == 0;
 }
 
-int op_confine_worker(const struct op_filter *filter, const struct op_job_limits *limits,
+int op_sandbox_worker(const struct op_filter *filter, const struct op_worker_limits *limits,
                       uint64_t mapped, struct op_error *err)
 {
 	const struct sock_fprog program = { filter->count,

@@ -10,13 +10,13 @@ struct op_filter {
 };
 
 /* For the forking process, once: gives up root, every capability and the way back to them. */
-int op_confine_parent(struct op_filter *filter, struct op_error *err);
+int op_sandbox_parent(struct op_filter *filter, struct op_error *err);
 
 /* Kills a worker when its parent goes or its time is up, whatever it does. */
-int op_confine_life(pid_t parent, uint64_t ns, struct op_error *err);
+int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err);
 
 /* Leaves a worker its memory, within limits, and writing to the descriptors that it has. */
-int op_confine_worker(const struct op_filter *filter, const struct op_job_limits *limits,
+int op_sandbox_worker(const struct op_filter *filter, const struct op_worker_limits *limits,
                       uint64_t mapped, struct op_error *err);
 
 #if defined(__has_feature)

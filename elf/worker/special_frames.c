@@ -15,25 +15,26 @@ enum {
 
 #define X86_ENDBR64 UINT32_C(0xfa1e0ff3)
 #define ARM64_HINTS UINT32_C(0xd5032) /* the top 20 bits of nop, bti and paciasp */
-#define UNDESCRIBED (OP_RULE_GUESS | OP_RULE_FRAMED)
+#define UNDESCRIBED (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_FRAMED)
 
 struct survey {
-	struct op_landmarks *landmarks;
+	struct op_special_frames *special_frames;
 	const struct op_elf *image;
-	const struct op_frames *frames;
-	const struct op_unwind_machine *machine; /* or NULL */
+	const struct op_eh_frame *frames;
+	const struct op_arch *machine; /* or NULL */
 	bool failed;
 };
 
-static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct op_rule rule)
+static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct op_unwind_rule rule)
 {
 	if (size && size <= UINT32_MAX &&
-	    !OP_VECTOR_PUSH(survey->landmarks, (struct op_landmark){ offset, offset + size, rule }))
+	    !OP_VECTOR_PUSH(survey->special_frames,
+	                    (struct op_special_frame){ offset, offset + size, rule }))
 		survey->failed = true;
 }
 
 /* The first function that ends after `offset`, or NULL. */
-static const struct op_fde *function_from(const struct op_frames *frames, uint64_t offset)
+static const struct op_fde *function_from(const struct op_eh_frame *frames, uint64_t offset)
 {
 	size_t low = 0;
 
@@ -54,26 +55,26 @@ static uint32_t flags_by_name(const char *name)
 		const char *name;
 		uint32_t flags;
 	} known[] = {
-		{ "__libc_start_main", OP_RULE_START },
-		{ "__libc_start_call_main", OP_RULE_START },
-		{ "generic_start_main", OP_RULE_START },
-		{ "libc_start_main_stage2", OP_RULE_START },
-		{ "start_thread", OP_RULE_START },
-		{ "runtime.goexit", OP_RULE_ROOT },
-		{ "runtime.goexit.abi0", OP_RULE_ROOT },
-		{ "runtime.mstart", OP_RULE_ROOT },
-		{ "runtime.mstart.abi0", OP_RULE_ROOT },
-		{ "runtime.rt0_go", OP_RULE_ROOT },
-		{ "runtime.rt0_go.abi0", OP_RULE_ROOT },
-		{ "runtime.asmcgocall.abi0", OP_RULE_SWITCH },
-		{ "runtime.cgocallback.abi0", OP_RULE_SWITCH },
-		{ "runtime.mcall", OP_RULE_SWITCH },
-		{ "runtime.morestack.abi0", OP_RULE_SWITCH },
-		{ "runtime.nanotime1.abi0", OP_RULE_SWITCH },
-		{ "runtime.systemstack.abi0", OP_RULE_SWITCH },
-		{ "runtime.walltime.abi0", OP_RULE_SWITCH },
-		{ "time.now", OP_RULE_SWITCH },
-		{ "gogo", OP_RULE_SWITCH },
+		{ "__libc_start_main", OP_UNWIND_RULE_START },
+		{ "__libc_start_call_main", OP_UNWIND_RULE_START },
+		{ "generic_start_main", OP_UNWIND_RULE_START },
+		{ "libc_start_main_stage2", OP_UNWIND_RULE_START },
+		{ "start_thread", OP_UNWIND_RULE_START },
+		{ "runtime.goexit", OP_UNWIND_RULE_ROOT },
+		{ "runtime.goexit.abi0", OP_UNWIND_RULE_ROOT },
+		{ "runtime.mstart", OP_UNWIND_RULE_ROOT },
+		{ "runtime.mstart.abi0", OP_UNWIND_RULE_ROOT },
+		{ "runtime.rt0_go", OP_UNWIND_RULE_ROOT },
+		{ "runtime.rt0_go.abi0", OP_UNWIND_RULE_ROOT },
+		{ "runtime.asmcgocall.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.cgocallback.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.mcall", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.morestack.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.nanotime1.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.systemstack.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "runtime.walltime.abi0", OP_UNWIND_RULE_SWITCH },
+		{ "time.now", OP_UNWIND_RULE_SWITCH },
+		{ "gogo", OP_UNWIND_RULE_SWITCH },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
@@ -121,7 +122,8 @@ static void mark_callers(struct survey *survey, uint64_t setjmp_offset)
 			if (call_target(machine, op_cursor_over(code.at + at, code.left - at),
 			                fde->offset + at) == setjmp_offset)
 				mark(survey, fde->offset, fde->size,
-				     (struct op_rule){ .flags = UNDESCRIBED | OP_RULE_START });
+				     (struct op_unwind_rule){ .flags = UNDESCRIBED |
+				                                       OP_UNWIND_RULE_START });
 		}
 	}
 }
@@ -141,7 +143,7 @@ static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *sym
 
 		if (flags)
 			mark(survey, offset, symbol.size,
-			     (struct op_rule){ .flags = UNDESCRIBED | flags });
+			     (struct op_unwind_rule){ .flags = UNDESCRIBED | flags });
 		if (!symbols->tables[symbols->table].dynamic)
 			continue;
 		is_shared_glibc |= strcmp(symbol.name, "gnu_get_libc_version") == 0;
@@ -173,16 +175,16 @@ static bool has_runtime(const struct op_elf *image)
 static void mark_entry_point(struct survey *survey)
 {
 	const struct op_elf *image = survey->image;
-	const bool is_program = image->header.e_type == ET_EXEC || image->interpreted;
-	const struct op_rule root = { .flags = OP_RULE_ROOT };
+	const bool is_exe = image->header.e_type == ET_EXEC || image->interpreted;
+	const struct op_unwind_rule root = { .flags = OP_UNWIND_RULE_ROOT };
 	uint64_t offset;
 
 	if (!image->header.e_entry || !op_elf_code_offset(image, image->header.e_entry, &offset) ||
-	    (!is_program && op_elf_dynamic(image, DT_NEEDED)))
+	    (!is_exe && op_elf_dynamic(image, DT_NEEDED)))
 		return;
 	const struct op_fde *next = function_from(survey->frames, offset);
 
-	if (next && next->offset == offset && is_program)
+	if (next && next->offset == offset && is_exe)
 		mark(survey, offset, next->size, root);
 	else if (next && next->offset > offset && next->offset - offset <= ENTRY_CODE_MAX)
 		mark(survey, offset, next->offset - offset, root);
@@ -206,7 +208,7 @@ static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t 
 	const uint64_t lead = found > code.at;
 
 	mark(survey, offset + (uint64_t)(found - code.at) - lead, length + lead,
-	     (struct op_rule){ .flags = OP_RULE_SIGNAL });
+	     (struct op_unwind_rule){ .flags = OP_UNWIND_RULE_SIGNAL });
 }
 
 /* glibc ends the programs of clone and clone3 just before the call, where the parent then waits. */
@@ -224,7 +226,7 @@ static void search_segment(struct survey *survey, const GElf_Phdr *segment)
 {
 	uint64_t at = segment->p_offset;
 	const uint64_t end = at + MIN(segment->p_filesz, survey->image->size);
-	const struct op_frames *frames = survey->frames;
+	const struct op_eh_frame *frames = survey->frames;
 	const struct op_fde *fde = function_from(frames, at);
 
 	for (; fde && fde < frames->fdes.items + frames->fdes.count && fde->offset < end; fde++) {
@@ -247,19 +249,19 @@ static void search_segment(struct survey *survey, const GElf_Phdr *segment)
 /* The header pushes a word above the one that the stub pushed; stubs are longer with endbr64. */
 static void mark_x86_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
 {
-	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	struct op_unwind_rule rule = op_cfi_entry_rule(survey->machine);
 
-	rule.cfa = (struct op_saved_at){ 16, OP_PLACE_PLT, 6 };
+	rule.cfa = (struct op_reg_rule){ 16, OP_REG_RULE_PLT, 6 };
 	mark(survey, plt->offset, header, rule);
-	rule.cfa =
-		(struct op_saved_at){ 8, OP_PLACE_PLT, plt->code.at[header] == X86_ENDBR ? 9 : 11 };
+	rule.cfa = (struct op_reg_rule){ 8, OP_REG_RULE_PLT,
+		                         plt->code.at[header] == X86_ENDBR ? 9 : 11 };
 	mark(survey, plt->offset + header, plt->code.left - header, rule);
 }
 
 /* Only the header has a frame, from after its store, which may follow a landing pad. */
 static void mark_arm64_lazy_plt(struct survey *survey, const struct op_plt *plt, uint64_t header)
 {
-	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	struct op_unwind_rule rule = op_cfi_entry_rule(survey->machine);
 	const uint64_t stored = plt->code.at[3] == ARM64_HINT ? 8 : 4;
 
 	mark(survey, plt->offset, stored, rule);
@@ -291,7 +293,7 @@ static void mark_x86_init(struct survey *survey, const char *name)
 	static const uint8_t make_room[] = { 0x48, 0x83, 0xec, 0x08 };
 	const struct op_loaded code = op_elf_contents(survey->image, name);
 	const uint8_t *found = code.bytes.left > 8 ? memmem(code.bytes.at, 8, make_room, 4) : NULL;
-	struct op_rule rule = op_cfi_entry_rule(survey->machine);
+	struct op_unwind_rule rule = op_cfi_entry_rule(survey->machine);
 	uint64_t offset;
 
 	if (!found || code.bytes.left > ENTRY_CODE_MAX ||
@@ -337,11 +339,11 @@ static void mark_start_up_code(struct survey *survey)
 	}
 }
 
-bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
-                       const struct op_frames *frames, struct op_symbol_walk symbols)
+bool op_special_frames_find(struct op_special_frames *special_frames, const struct op_elf *image,
+                            const struct op_eh_frame *frames, struct op_symbol_walk symbols)
 {
-	struct survey survey = { landmarks, image, frames,
-		                 op_machine_find(image->header.e_machine) };
+	struct survey survey = { special_frames, image, frames,
+		                 op_arch_find(image->header.e_machine) };
 	const bool unwindable = survey.machine && survey.machine->pc;
 
 	mark_entry_point(&survey);
@@ -355,6 +357,6 @@ bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *imag
 			if (image->segments[i].p_flags & PF_X)
 				search_segment(&survey, &image->segments[i]);
 	}
-	return !survey.failed &&
-	       op_sort_by_key(landmarks->items, landmarks->count, sizeof(*landmarks->items));
+	return !survey.failed && op_sort_by_key(special_frames->items, special_frames->count,
+	                                        sizeof(*special_frames->items));
 }

@@ -8,19 +8,20 @@
 #include "elf/worker/eh_frame.h"
 #include "elf/worker/symtab.h"
 
-struct op_landmark {
+struct op_special_frame {
 	uint64_t offset;
 	uint64_t end;
-	struct op_rule rule; /* for code without a program; code with one takes only its flags */
+	struct op_unwind_rule
+		rule; /* for code without a program; code with one takes only its flags */
 };
 
 /* Sorted. Start from { 0 }, and free `items`. */
-struct op_landmarks {
-	struct op_landmark *items;
+struct op_special_frames {
+	struct op_special_frame *items;
 	size_t count;
 	size_t capacity;
 };
 
 /* False when out of memory. */
-bool op_landmarks_find(struct op_landmarks *landmarks, const struct op_elf *image,
-                       const struct op_frames *frames, struct op_symbol_walk symbols);
+bool op_special_frames_find(struct op_special_frames *special_frames, const struct op_elf *image,
+                            const struct op_eh_frame *frames, struct op_symbol_walk symbols);

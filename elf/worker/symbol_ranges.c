@@ -267,7 +267,7 @@ static bool add_section(struct candidates *candidates, const struct op_elf *imag
 }
 
 /* They are in order already, and mostly outnumber the symbols, so they are merged in. */
-static bool add_unwind_entries(struct candidates *candidates, const struct op_frames *frames)
+static bool add_unwind_entries(struct candidates *candidates, const struct op_eh_frame *frames)
 {
 	size_t others = candidates->count;
 
@@ -287,7 +287,7 @@ static bool add_unwind_entries(struct candidates *candidates, const struct op_fr
 }
 
 bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *strings,
-                            const struct op_elf *image, const struct op_frames *frames,
+                            const struct op_elf *image, const struct op_eh_frame *frames,
                             struct op_symbol_walk symbols)
 {
 	CLEANUP(free_candidates) struct candidates candidates = { 0 };

@@ -14,7 +14,7 @@ struct op_range_list {
 
 /* Both append the names that they use to `strings`, and are false when out of memory. */
 bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *strings,
-                            const struct op_elf *image, const struct op_frames *frames,
+                            const struct op_elf *image, const struct op_eh_frame *frames,
                             struct op_symbol_walk symbols);
 bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
                           const struct op_elf *image, struct op_symbol_walk symbols);

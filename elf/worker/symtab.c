@@ -111,10 +111,10 @@ bool op_symtab_get(const struct op_symtab *table, uint64_t index, struct op_symb
 	return !entries.failed;
 }
 
-int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_subject *subject,
+int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_input *input,
                          struct op_error *err)
 {
-	const struct op_elf *const files[] = { &subject->image, &subject->debug, &subject->mini };
+	const struct op_elf *const files[] = { &input->image, &input->debug, &input->mini };
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		const struct op_symtab table = op_symtab_find(files[i], false);
@@ -124,7 +124,7 @@ int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_subject *s
 			walk->has_symtab = true;
 		}
 	}
-	walk->tables[walk->table_count++] = op_symtab_find(&subject->image, true);
+	walk->tables[walk->table_count++] = op_symtab_find(&input->image, true);
 	for (uint32_t i = 0; i < walk->table_count; i++)
 		if (walk->tables[i].entries.left > OP_ELF_TABLE_MAX)
 			return op_fail(err, EFBIG, "its symbol table is over the limit of %zu MiB",

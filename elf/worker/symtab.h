@@ -37,7 +37,7 @@ struct op_symtab op_symtab_find(const struct op_elf *elf, bool dynamic);
 bool op_symtab_get(const struct op_symtab *table, uint64_t index, struct op_symbol *symbol);
 
 /* Fails with -EFBIG if a table is over the limit. */
-int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_subject *subject,
+int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_input *input,
                          struct op_error *err);
 /* Gives only symbols that are defined and have a name. */
 bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol);

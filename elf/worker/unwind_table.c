@@ -2,10 +2,11 @@
 
 #include "elf/worker/cfi.h"
 
-static const struct op_rule guess = { .flags = OP_RULE_GUESS | OP_RULE_FRAMED };
+static const struct op_unwind_rule guess = { .flags =
+	                                             OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_FRAMED };
 
 /* Gives 0, the rule that leads nowhere, if there is no room for another. */
-static uint16_t look_up(struct op_row_list *rows, const struct op_rule *rule)
+static uint16_t look_up(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
 {
 	const uint64_t hash = op_hash_bytes(rule, sizeof(*rule));
 	struct op_probe probe = op_table_probe(&rows->rule_ids, hash);
@@ -24,7 +25,7 @@ static uint16_t look_up(struct op_row_list *rows, const struct op_rule *rule)
 }
 
 /* A few dozen rules make up nearly all rows, and differ in these offsets. */
-static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
+static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
 {
 	const uint32_t key = (uint32_t)rule->cfa.offset + (uint32_t)rule->fp.offset * 4099 +
 	                     (uint32_t)rule->spare.offset * 65599 + rule->flags;
@@ -37,7 +38,8 @@ static uint16_t intern(struct op_row_list *rows, const struct op_rule *rule)
 }
 
 /* Offsets never fall. A row takes the place of one at the same offset. */
-static void add_row(struct op_row_list *rows, uint64_t offset, const struct op_rule *rule)
+static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
+                    const struct op_unwind_rule *rule)
 {
 	size_t count = rows->offsets.count;
 
@@ -60,7 +62,7 @@ static void add_row(struct op_row_list *rows, uint64_t offset, const struct op_r
 
 /* The landmarks that are still ahead. */
 struct marks {
-	const struct op_landmark *items;
+	const struct op_special_frame *items;
 	size_t count;
 };
 
@@ -73,7 +75,8 @@ static bool mark_before(struct marks *marks, uint64_t start, uint64_t end)
 	return marks->count && marks->items->offset < end;
 }
 
-static void fill_gap(struct op_row_list *rows, struct marks *marks, uint64_t start, uint64_t end)
+static void fill_gap(struct op_unwind_row_list *rows, struct marks *marks, uint64_t start,
+                     uint64_t end)
 {
 	add_row(rows, start, &guess);
 	while (start < end && mark_before(marks, start, end)) {
@@ -83,15 +86,16 @@ static void fill_gap(struct op_row_list *rows, struct marks *marks, uint64_t sta
 	}
 }
 
-static void add_function(struct op_row_list *rows, struct marks *marks, struct op_cfi *cfi,
+static void add_function(struct op_unwind_row_list *rows, struct marks *marks, struct op_cfi *cfi,
                          uint64_t offset)
 {
-	const uint32_t overriding = OP_RULE_ROOT | OP_RULE_START | OP_RULE_SIGNAL | OP_RULE_SWITCH;
+	const uint32_t overriding = OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_START |
+	                            OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH;
 	const uint32_t flags = mark_before(marks, offset, offset + cfi->size)
 	                               ? marks->items->rule.flags & overriding
 	                               : 0;
-	const struct op_rule *rule;
-	struct op_rule marked;
+	const struct op_unwind_rule *rule;
+	struct op_unwind_rule marked;
 
 	for (uint32_t at; (rule = op_cfi_next(cfi, &at));) {
 		if (flags) {
@@ -103,15 +107,16 @@ static void add_function(struct op_row_list *rows, struct marks *marks, struct o
 	}
 }
 
-bool op_rows_make(struct op_row_list *rows, const struct op_elf *image,
-                  const struct op_frames *frames, const struct op_landmarks *landmarks)
+bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *image,
+                          const struct op_eh_frame *frames,
+                          const struct op_special_frames *special_frames)
 {
-	struct op_cfi cfi = { op_machine_find(image->header.e_machine),
+	struct op_cfi cfi = { op_arch_find(image->header.e_machine),
 		              image->header.e_machine == EM_PPC64 };
-	struct marks marks = { landmarks->items, landmarks->count };
+	struct marks marks = { special_frames->items, special_frames->count };
 	uint64_t end = 0;
 
-	intern(rows, &(struct op_rule){ 0 });
+	intern(rows, &(struct op_unwind_rule){ 0 });
 	intern(rows, &guess);
 	for (size_t i = 0; i < frames->fdes.count && !rows->failed; i++) {
 		const struct op_fde *fde = &frames->fdes.items[i];
@@ -126,7 +131,7 @@ bool op_rows_make(struct op_row_list *rows, const struct op_elf *image,
 	return !rows->failed;
 }
 
-void op_rows_free(struct op_row_list *rows)
+void op_unwind_table_free(struct op_unwind_row_list *rows)
 {
 	free(rows->rules.items);
 	free(rows->offsets.items);

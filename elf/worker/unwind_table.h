@@ -8,8 +8,8 @@ enum {
 };
 
 /* Start from { 0 }. */
-struct op_row_list {
-	OP_VECTOR(struct op_rule) rules;
+struct op_unwind_row_list {
+	OP_VECTOR(struct op_unwind_rule) rules;
 	OP_VECTOR(uint32_t) offsets;
 	OP_VECTOR(uint16_t) rule_of;
 	struct op_table rule_ids;
@@ -17,9 +17,10 @@ struct op_row_list {
 	bool failed; /* out of memory */
 };
 
-#define AUTO_ROWS CLEANUP(op_rows_free)
+#define AUTO_ROWS CLEANUP(op_unwind_table_free)
 
 /* False when out of memory. */
-bool op_rows_make(struct op_row_list *rows, const struct op_elf *image,
-                  const struct op_frames *frames, const struct op_landmarks *landmarks);
-void op_rows_free(struct op_row_list *rows);
+bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *image,
+                          const struct op_eh_frame *frames,
+                          const struct op_special_frames *special_frames);
+void op_unwind_table_free(struct op_unwind_row_list *rows);

@@ -26,9 +26,9 @@ struct op_word_reader {
 	off_t next_piece; /* the offset of such a request; 0 if none can come */
 };
 
-static struct op_word_reader *reader_of(const struct op_site *site)
+static struct op_word_reader *reader_of(const struct op_instance_dir *instance_dir)
 {
-	return site->reader ? site->reader->word_reader : NULL;
+	return instance_dir->reader ? instance_dir->reader->word_reader : NULL;
 }
 
 static void make_ready(struct op_word_reader *reader)
@@ -80,14 +80,14 @@ static bool read_words(struct op_request *request)
 	    (reader->next_piece && reader->next_piece == request->offset))
 		return hand_out(request, reader);
 
-	int result = catch_up(reader, request->node.site->instance);
+	int result = catch_up(reader, request->node.instance_dir->instance);
 	/* A dump or a stop is answered only by a read that leaves nothing behind. */
 	const bool stays_ready = reader->ready && op_word_buffer_is_full(reader->buffer);
 
 	reader->thread = fuse_req_ctx(request->req)->pid;
 	reader->came_back |= !reader->ready;
 	if (result == 0 && !is_due(reader))
-		return request->node.fs->closing && !request->node.site->instance->active &&
+		return request->node.fs->closing && !request->node.instance_dir->instance->active &&
 		       op_reply_error(request, ENODEV);
 	if (result == 0) {
 		reader->sent = 0;
@@ -101,11 +101,11 @@ static bool read_words(struct op_request *request)
 	return hand_out(request, reader);
 }
 
-static int may_open(const struct op_site *site, struct op_error *err)
+static int may_open(const struct op_instance_dir *instance_dir, struct op_error *err)
 {
-	const struct op_settings *settings = &site->instance->settings;
+	const struct op_settings *settings = &instance_dir->instance->settings;
 
-	if (site->reader)
+	if (instance_dir->reader)
 		return op_fail(err, EBUSY, "it has a reader already; end that one");
 	if (settings->buffer_watershed >= settings->buffer_size)
 		return op_fail(err, EINVAL,
@@ -116,10 +116,10 @@ static int may_open(const struct op_site *site, struct op_error *err)
 
 static bool open_words(struct op_request *request)
 {
-	struct op_site *site = request->node.site;
+	struct op_instance_dir *instance_dir = request->node.instance_dir;
 	struct op_error err;
 
-	if (may_open(site, &err) < 0)
+	if (may_open(instance_dir, &err) < 0)
 		return op_reply_refusal(request, &err);
 	struct op_handle *handle = op_handle_new(request);
 
@@ -128,14 +128,15 @@ static bool open_words(struct op_request *request)
 	struct op_word_reader *reader = handle->word_reader = calloc(1, sizeof(*reader));
 
 	if (reader) {
-		reader->latched = site->instance->settings;
-		reader->buffer = op_word_buffer_new(reader->latched.buffer_size, site->cookies);
+		reader->latched = instance_dir->instance->settings;
+		reader->buffer =
+			op_word_buffer_new(reader->latched.buffer_size, instance_dir->cookies);
 	}
 	if (!reader || !reader->buffer) {
 		op_handle_free(handle);
 		return op_reply_error(request, ENOMEM);
 	}
-	site->reader = handle;
+	instance_dir->reader = handle;
 	op_node_accept(&request->node);
 	/* oprofiled seeks to 0 before each read, which tells a new read from a further piece. */
 	return op_reply_open(request, handle, false);
@@ -144,7 +145,7 @@ static bool open_words(struct op_request *request)
 static void release_words(struct op_handle *handle)
 {
 	struct op_word_reader *reader = handle->word_reader;
-	struct op_site *site = handle->node.site;
+	struct op_instance_dir *instance_dir = handle->node.instance_dir;
 
 	if (!reader)
 		return;
@@ -152,9 +153,9 @@ static void release_words(struct op_handle *handle)
 	op_run_put(reader->run);
 	op_text_free(&reader->taken);
 	free(reader);
-	site->reader = NULL;
-	op_instance_stop(site->instance);
-	op_cookies_clear(site->cookies);
+	instance_dir->reader = NULL;
+	op_instance_stop(instance_dir->instance);
+	op_cookies_clear(instance_dir->cookies);
 }
 
 static bool size_of_words(struct op_request *request)
@@ -172,8 +173,8 @@ const struct op_file_ops op_kind_legacy_buffer = {
 
 static int start_run(const struct op_node *node, struct op_error *err)
 {
-	struct op_instance *instance = node->site->instance;
-	struct op_word_reader *reader = reader_of(node->site);
+	struct op_instance *instance = node->instance_dir->instance;
+	struct op_word_reader *reader = reader_of(node->instance_dir);
 
 	if (!reader)
 		return op_fail(err, EINVAL,
@@ -200,7 +201,7 @@ static int start_run(const struct op_node *node, struct op_error *err)
  */
 static bool awaits_reader(struct op_request *request)
 {
-	const struct op_word_reader *reader = reader_of(request->node.site);
+	const struct op_word_reader *reader = reader_of(request->node.instance_dir);
 	const uint64_t now = op_now();
 
 	request->wake_at = now + READER_POLL_NS;
@@ -210,8 +211,8 @@ static bool awaits_reader(struct op_request *request)
 
 static bool finish_stop(struct op_request *request)
 {
-	const struct op_instance *instance = request->node.site->instance;
-	struct op_word_reader *reader = reader_of(request->node.site);
+	const struct op_instance *instance = request->node.instance_dir->instance;
+	struct op_word_reader *reader = reader_of(request->node.instance_dir);
 
 	if (instance->active == request->run)
 		return false;
@@ -223,7 +224,7 @@ static bool finish_stop(struct op_request *request)
 
 bool op_act_legacy_enable(struct op_request *request)
 {
-	struct op_instance *instance = request->node.site->instance;
+	struct op_instance *instance = request->node.instance_dir->instance;
 	struct op_error err;
 
 	if (!request->on && instance->active) {
@@ -249,7 +250,7 @@ static bool finish_dump(struct op_request *request)
 
 static bool wake_reader(struct op_request *request)
 {
-	struct op_word_reader *reader = reader_of(request->node.site);
+	struct op_word_reader *reader = reader_of(request->node.instance_dir);
 
 	if (request->run && op_run_flushed(request->run, request->ticket) == -EINPROGRESS)
 		return false;
@@ -261,7 +262,7 @@ static bool wake_reader(struct op_request *request)
 
 static bool write_dump(struct op_request *request)
 {
-	const struct op_instance *instance = request->node.site->instance;
+	const struct op_instance *instance = request->node.instance_dir->instance;
 
 	if (op_instance_is_live(instance)) {
 		request->run = op_run_get(instance->active);

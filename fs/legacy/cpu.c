@@ -11,9 +11,9 @@ enum {
 	/* legacy=software adds this to the kernel's event numbers: too wide for a CPU's. */
 	SOFTWARE_BASE = 0x1000,
 	IBS_STEP = 16,
-	IBS_FETCH_MOST = 1048560,
-	IBS_OP_LEAST = 2064,
-	IBS_OP_MOST = 134215664,
+	IBS_FETCH_MAX = 1048560,
+	IBS_OP_MIN = 2064,
+	IBS_OP_MAX = 134215664,
 };
 
 /* The first whose name starts this CPU's counts. The tools refuse a type that they do not know. */
@@ -84,23 +84,23 @@ int op_legacy_set_up(struct op_fs *fs, struct op_error *err)
 	defaults->buffer_size = 131072;
 	defaults->buffer_watershed = 32768;
 	defaults->cpu_buffer_size = 8192;
-	for (size_t i = 0; i < OP_COUNTERS; i++)
+	for (size_t i = 0; i < OP_NUMBERED_COUNTERS; i++)
 		defaults->config.counters[i] =
 			(struct op_counter_config){ .event = "0", .count = { OP_COUNT_ONLY, 0 } };
 	return 0;
 }
 
-static int name_software_event(struct op_counter_config *counter, uint32_t slot,
+static int name_software_event(struct op_counter_config *setting, uint32_t counter,
                                struct op_error *err)
 {
-	const uint64_t id = strtoull(counter->event, NULL, 10) - SOFTWARE_BASE;
+	const uint64_t id = strtoull(setting->event, NULL, 10) - SOFTWARE_BASE;
 
 	if (id >= ARRAY_SIZE(software_events) || !software_events[id])
 		return op_fail(err, EINVAL,
 		               "counter %u: %.20s is not a software event; 'opfs legacy ophelp' "
 		               "lists them",
-		               slot, counter->event);
-	snprintf(counter->event, sizeof(counter->event), "%s", software_events[id]);
+		               counter, setting->event);
+	snprintf(setting->event, sizeof(setting->event), "%s", software_events[id]);
 	return 0;
 }
 
@@ -116,25 +116,25 @@ static int translate_counters(const struct op_fs *fs, struct op_config *config,
 			                                          .enabled = true,
 			                                          .kernel = kernel,
 			                                          .user = true };
-	for (uint32_t slot = 0; slot < cpu.counters; slot++) {
-		struct op_counter_config *counter = &config->counters[slot];
+	for (uint32_t counter = 0; counter < cpu.counters; counter++) {
+		struct op_counter_config *setting = &config->counters[counter];
 
-		if (counter->enabled && cpu.mode == OP_LEGACY_SOFTWARE &&
-		    name_software_event(counter, slot, err) < 0)
+		if (setting->enabled && cpu.mode == OP_LEGACY_SOFTWARE &&
+		    name_software_event(setting, counter, err) < 0)
 			return -EINVAL;
 		/* On POWER the registers choose the events and modes of all counters. */
 		if (config->system.mmcr1)
-			*counter = (struct op_counter_config){ "0", counter->count,
-				                               .enabled = counter->enabled,
+			*setting = (struct op_counter_config){ "0", setting->count,
+				                               .enabled = setting->enabled,
 				                               .kernel = kernel, .user = true };
 	}
 	return 0;
 }
 
-static void correct_ibs_count(struct op_ibs_config *ibs, uint64_t least, uint64_t most)
+static void correct_ibs_count(struct op_ibs_config *ibs, uint64_t min, uint64_t max)
 {
 	if (ibs->enable)
-		ibs->max_count = MIN(MAX(ibs->max_count / IBS_STEP * IBS_STEP, least), most);
+		ibs->max_count = MIN(MAX(ibs->max_count / IBS_STEP * IBS_STEP, min), max);
 }
 
 int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
@@ -143,13 +143,13 @@ int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
 	struct op_system_config *system = &latched->config.system;
 	const uint64_t depth = now->config.system.backtrace_depth;
 
-	if (latched->buffer_size < op_word_buffer_least(depth))
+	if (latched->buffer_size < op_word_buffer_min(depth))
 		return op_fail(err, EINVAL,
 		               "a sample with %" PRIu64 " callers may not fit in a read; raise "
 		               "buffer_size to %" PRIu64 ", and open buffer again",
-		               depth, op_word_buffer_least(depth));
-	correct_ibs_count(&now->config.system.ibs_fetch, 0, IBS_FETCH_MOST);
-	correct_ibs_count(&now->config.system.ibs_op, IBS_OP_LEAST, IBS_OP_MOST);
+		               depth, op_word_buffer_min(depth));
+	correct_ibs_count(&now->config.system.ibs_fetch, 0, IBS_FETCH_MAX);
+	correct_ibs_count(&now->config.system.ibs_op, IBS_OP_MIN, IBS_OP_MAX);
 	system->ibs_fetch = now->config.system.ibs_fetch;
 	system->ibs_op = now->config.system.ibs_op;
 	system->backtrace_depth = depth;

@@ -17,18 +17,18 @@ struct op_word_buffer {
 	struct op_cookies *cookies;
 	struct op_encoder *encoder;
 	struct op_text words;
-	size_t most_bytes;
+	size_t max_bytes;
 	bool traces;
 	bool full;
 	uint64_t modules; /* their fingerprint, as the reader last saw them */
 
 	/* One span that has left the run, by CPU and then time, and how much is encoded. */
 	struct op_span span;
-	OP_VECTOR(const struct op_event *) events;
+	OP_VECTOR(const struct op_buffered_sample *) events;
 	size_t encoded;
 };
 
-uint64_t op_word_buffer_least(uint64_t depth)
+uint64_t op_word_buffer_min(uint64_t depth)
 {
 	return FRAMING_WORDS + SAMPLE_WORDS + depth * CALLER_WORDS;
 }
@@ -51,7 +51,7 @@ struct op_word_buffer *op_word_buffer_new(uint64_t capacity, struct op_cookies *
 	if (!buffer)
 		return NULL;
 	buffer->cookies = cookies;
-	buffer->most_bytes = (size_t)(capacity - FRAMING_WORDS) * OP_WORD_BYTES;
+	buffer->max_bytes = (size_t)(capacity - FRAMING_WORDS) * OP_WORD_BYTES;
 	buffer->modules = fingerprint_modules();
 	return buffer;
 }
@@ -76,8 +76,8 @@ void op_word_buffer_free(struct op_word_buffer *buffer)
 
 static int by_cpu(const void *left, const void *right)
 {
-	const struct op_event *a = *(const struct op_event *const *)left;
-	const struct op_event *b = *(const struct op_event *const *)right;
+	const struct op_buffered_sample *a = *(const struct op_buffered_sample *const *)left;
+	const struct op_buffered_sample *b = *(const struct op_buffered_sample *const *)right;
 
 	if (a->cpu != b->cpu)
 		return a->cpu < b->cpu ? -1 : 1;
@@ -88,46 +88,46 @@ static int by_cpu(const void *left, const void *right)
  * Gives the number of events in the run's oldest span, or -ENOMEM. As in the original, they are
  * grouped by CPU: in time order nearly each would restate its context, at eight times the size.
  */
-static int take_span(struct op_word_buffer *buffer, struct op_ledger *ledger)
+static int take_span(struct op_word_buffer *buffer, struct op_results *results)
 {
 	op_ref_put(TAKE(buffer->span.memory));
 	buffer->events.count = buffer->encoded = 0;
-	pthread_mutex_lock(&ledger->lock);
-	const bool found = op_event_buffer_peek(&ledger->buffer, &buffer->span, 1);
+	pthread_mutex_lock(&results->lock);
+	const bool found = op_event_buffer_peek(&results->buffer, &buffer->span, 1);
 
 	/* Only a trace's start ends the one before, so once there are traces, all must be. */
-	if (ledger->current.facts.depth && !buffer->traces) {
+	if (results->current.stats.depth && !buffer->traces) {
 		buffer->traces = true;
 		drop_encoder(buffer);
 	}
 	if (!found)
-		op_event_buffer_consume(&ledger->buffer, ledger->buffer.next_number, 0);
-	ledger->ready = false;
-	ledger->reader_waiting = true;
-	pthread_mutex_unlock(&ledger->lock);
+		op_event_buffer_consume(&results->buffer, results->buffer.next_number, 0);
+	results->ready = false;
+	results->reader_waiting = true;
+	pthread_mutex_unlock(&results->lock);
 	if (!found)
 		return 0;
 
 	if (!buffer->encoder)
-		buffer->encoder = op_words_encoder_new(
-			buffer->cookies, &(struct op_facts){ .depth = buffer->traces });
+		buffer->encoder = op_oprofile_encoder_new(
+			buffer->cookies, &(struct op_run_stats){ .depth = buffer->traces });
 	if (!buffer->encoder || buffer->encoder->ops->prepare(buffer->encoder, &buffer->span) < 0)
 		return -ENOMEM;
 	uint64_t end = 0;
 
-	for (const struct op_event *event = buffer->span.first; event != buffer->span.end;
-	     event = op_event_next(event)) {
-		if (!OP_VECTOR_PUSH(&buffer->events, event)) {
+	for (const struct op_buffered_sample *buffered = buffer->span.first;
+	     buffered != buffer->span.end; buffered = op_buffered_sample_next(buffered)) {
+		if (!OP_VECTOR_PUSH(&buffer->events, buffered)) {
 			buffer->events.count = 0;
 			return -ENOMEM;
 		}
-		end = event->number + 1;
+		end = buffered->number + 1;
 	}
 	qsort(buffer->events.items, buffer->events.count, sizeof(*buffer->events.items), by_cpu);
 
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
-	op_event_buffer_consume(&ledger->buffer, end, buffer->events.count);
+	op_event_buffer_consume(&results->buffer, end, buffer->events.count);
 	return (int)buffer->events.count;
 }
 
@@ -146,18 +146,18 @@ int op_word_buffer_fill(struct op_word_buffer *buffer, struct op_run *run)
 		const size_t before = buffer->words.size;
 
 		if (buffer->encoded == buffer->events.count) {
-			const int count = take_span(buffer, op_run_ledger(run));
+			const int count = take_span(buffer, op_run_results(run));
 
 			if (count <= 0)
 				return count;
 		}
-		buffer->encoder->ops->event(buffer->encoder, buffer->events.items[buffer->encoded],
-		                            &buffer->words);
+		buffer->encoder->ops->buffered(
+			buffer->encoder, buffer->events.items[buffer->encoded], &buffer->words);
 		if (buffer->words.failed) {
 			cut_words(buffer, before);
 			return -ENOMEM;
 		}
-		buffer->full = buffer->words.size > buffer->most_bytes;
+		buffer->full = buffer->words.size > buffer->max_bytes;
 		if (buffer->full)
 			cut_words(buffer, before);
 		else
@@ -184,10 +184,10 @@ int op_word_buffer_take(struct op_word_buffer *buffer, struct op_text *words)
 	const uint64_t modules = fingerprint_modules();
 
 	if (modules != buffer->modules)
-		op_words_add_code(words, OP_CODE_MODULE);
+		op_oprofile_add_code(words, OP_OPROFILE_CODE_MODULE);
 	op_text_bytes(words, buffer->words.data, buffer->words.size);
 	/* oprofiled drops an IBS record that ends a read. */
-	op_words_add_switch(words, OP_CODE_CPU, 0);
+	op_oprofile_add_switch(words, OP_OPROFILE_CODE_CPU, 0);
 	if (words->failed) {
 		op_text_free(words);
 		return -ENOMEM;

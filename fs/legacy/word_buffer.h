@@ -10,7 +10,7 @@
 struct op_word_buffer;
 
 /* The least capacity that holds a sample with `depth` callers. */
-uint64_t op_word_buffer_least(uint64_t depth);
+uint64_t op_word_buffer_min(uint64_t depth);
 
 /* `capacity` is in words. `cookies` must outlive it. NULL when out of memory. */
 struct op_word_buffer *op_word_buffer_new(uint64_t capacity, struct op_cookies *cookies);

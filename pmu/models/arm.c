@@ -15,7 +15,7 @@ static const uint16_t common_events[PERF_COUNT_HW_MAX] = {
 
 static int setup_arm(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	int result = op_setup_unmasked(setup, err);
 
 	if (result < 0 || (result = op_setup_check_bits(setup, err)) < 0)

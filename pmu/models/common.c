@@ -7,30 +7,30 @@
 uint32_t op_model_all_counters(UNUSED const struct op_pmu *pmu)
 {
 	/* The kernel shares the real ones out among more events than there are. */
-	return OP_COUNTERS;
+	return OP_NUMBERED_COUNTERS;
 }
 
 /* The kernel lists only those CPUs of a core type that are online, so the list can grow. */
-static bool has_joined(const struct op_pmu *pmu, const struct op_program_part *part, uint32_t cpu)
+static bool has_joined(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr, uint32_t cpu)
 {
 	struct op_cpuset now;
 
 	for (uint32_t i = 0; i < pmu->core_count; i++)
-		if (strcmp(pmu->cores[i].name, part->device) == 0)
+		if (strcmp(pmu->cores[i].name, pmu_attr->device) == 0)
 			return op_device_cpus(pmu, &pmu->cores[i], "cpus", &now) == 0 &&
 			       op_cpuset_has(&now, cpu);
 	return false;
 }
 
-const struct op_program_part *op_model_setup_cpu(const struct op_pmu *pmu,
-                                                 const struct op_program *program, uint32_t cpu)
+const struct op_evsel_attr *op_model_setup_cpu(const struct op_pmu *pmu,
+                                               const struct op_evsel *evsel, uint32_t cpu)
 {
-	for (uint32_t i = 0; i < program->part_count; i++)
-		if (!program->parts[i].has_cpus || op_cpuset_has(&program->parts[i].cpus, cpu))
-			return &program->parts[i];
-	for (uint32_t i = 0; i < program->part_count; i++)
-		if (has_joined(pmu, &program->parts[i], cpu))
-			return &program->parts[i];
+	for (uint32_t i = 0; i < evsel->attr_count; i++)
+		if (!evsel->attrs[i].has_cpus || op_cpuset_has(&evsel->attrs[i].cpus, cpu))
+			return &evsel->attrs[i];
+	for (uint32_t i = 0; i < evsel->attr_count; i++)
+		if (has_joined(pmu, &evsel->attrs[i], cpu))
+			return &evsel->attrs[i];
 	return NULL;
 }
 
@@ -44,18 +44,18 @@ int op_model_stop(int fd)
 	return ioctl(fd, PERF_EVENT_IOC_DISABLE, PERF_IOC_FLAG_GROUP) < 0 ? op_negative(errno) : 0;
 }
 
-bool op_model_handle_sample(const struct op_program *program, UNUSED struct op_cursor raw,
+bool op_model_handle_sample(const struct op_evsel *evsel, UNUSED struct op_cursor raw,
                             struct op_sample *sample)
 {
-	const struct perf_event_attr *attr = &program->parts[0].attr;
+	const struct perf_event_attr *attr = &evsel->attrs[0].attr;
 
 	/* The kernel writes 0 where the CPU gave nothing. */
 	if (sample->flags & OP_SAMPLE_ADDR && !sample->detail.addr)
 		sample->flags &= (uint16_t)~OP_SAMPLE_ADDR;
 	if (sample->flags & OP_SAMPLE_WEIGHT && !sample->detail.weight)
 		sample->flags &= (uint16_t)~OP_SAMPLE_WEIGHT;
-	return sample->flags & OP_SAMPLE_KERNEL ? program->kernel || attr->exclude_kernel
-	                                        : program->user || attr->exclude_user;
+	return sample->flags & OP_SAMPLE_KERNEL ? evsel->kernel || attr->exclude_kernel
+	                                        : evsel->user || attr->exclude_user;
 }
 
 struct description {
@@ -78,35 +78,35 @@ static int describe_field(void *context, const char *term)
 	return 0;
 }
 
-void op_model_describe_fields(const struct op_pmu *pmu, const struct op_program_part *part,
+void op_model_describe_fields(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                               struct op_text *text)
 {
-	struct description to = { .pmu = pmu, .attr = &part->attr, .text = text };
+	struct description to = { .pmu = pmu, .attr = &pmu_attr->attr, .text = text };
 
-	if (op_pmu_find_device(pmu, part->device, &to.device) == 0)
+	if (op_pmu_find_device(pmu, pmu_attr->device, &to.device) == 0)
 		op_device_each(pmu, &to.device, "format", describe_field, &to);
 }
 
 int op_setup_no_masks(const struct op_setup *setup, struct op_error *err)
 {
-	const char *file = setup->counter->unit_mask ? "unit_mask" : "extra";
+	const char *file = setup->setting->unit_mask ? "unit_mask" : "extra";
 
-	if (setup->counter->unit_mask || setup->counter->extra)
+	if (setup->setting->unit_mask || setup->setting->extra)
 		return op_fail(err, EINVAL, "%.100s has no %s bits; write 0 to %s",
-		               setup->program->name, file, file);
+		               setup->evsel->name, file, file);
 	return 0;
 }
 
 int op_setup_config1(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
-	const uint64_t config1 = setup->counter->config1;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
+	const uint64_t config1 = setup->setting->config1;
 
 	if (!config1)
 		return 0;
-	if (!setup->part->device[0] || op_event_is_generic(attr))
+	if (!setup->pmu_attr->device[0] || op_event_is_generic(attr))
 		return op_fail(err, EINVAL, "%.100s has no second register; write 0 to config1",
-		               setup->program->name);
+		               setup->evsel->name);
 	if (setup->event->sets_config1 && attr->config1 != config1)
 		return op_fail(err, EINVAL, "the event sets config1 itself; write 0 to config1");
 	attr->config1 = config1;
@@ -123,7 +123,7 @@ int op_setup_unmasked(struct op_setup *setup, struct op_error *err)
 int op_setup_check_bits(const struct op_setup *setup, struct op_error *err)
 {
 	const struct op_device *device = &setup->event->device;
-	const struct perf_event_attr *attr = &setup->part->attr;
+	const struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	uint64_t known[3];
 
 	if (op_event_is_generic(attr))
@@ -144,7 +144,7 @@ int op_setup_check_bits(const struct op_setup *setup, struct op_error *err)
 
 int op_setup_make_raw(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	struct op_parsed_event raw = { .device = setup->event->device };
 	const char *file = attr->type == PERF_TYPE_HARDWARE ? op_generic_file(attr->config) : "";
 	const int result = op_alias_apply(setup->pmu, file, &raw, err);
@@ -160,7 +160,7 @@ int op_setup_not_precise(const struct op_setup *setup, const char *why, struct o
 {
 	if (setup->precise && setup->precise != OP_PRECISE_MAX)
 		return op_fail(err, EOPNOTSUPP, "%.100s cannot be precise: %s; write 0 to precise",
-		               setup->program->name, why);
+		               setup->evsel->name, why);
 	return 0;
 }
 
@@ -175,25 +175,25 @@ static bool has_address(const struct perf_event_attr *attr)
 
 static int setup_software(struct op_setup *setup, struct op_error *err)
 {
-	const struct op_program *program = setup->program;
-	struct perf_event_attr *attr = &setup->part->attr;
+	const struct op_evsel *evsel = setup->evsel;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	const int result = op_setup_unmasked(setup, err);
 
 	if (result < 0)
 		return result;
-	if (program->class == OP_EVENT_UPROBE && !program->user)
+	if (evsel->class == OP_EVENT_UPROBE && !evsel->user)
 		return op_fail(err, EINVAL,
 		               "a uprobe fires only in user mode; write 1 to user and enable_user");
-	attr->exclude_idle = program->class == OP_EVENT_CLOCK;
+	attr->exclude_idle = evsel->class == OP_EVENT_CLOCK;
 	if (!has_address(attr))
 		return op_setup_not_precise(setup, "it has no data address", err);
-	if (setup->precise && op_program_samples(program))
+	if (setup->precise && op_evsel_samples(evsel))
 		attr->sample_type |= PERF_SAMPLE_ADDR;
 	return 0;
 }
 
-static bool handle_software_sample(UNUSED const struct op_program *program,
-                                   UNUSED struct op_cursor raw, UNUSED struct op_sample *sample)
+static bool handle_software_sample(UNUSED const struct op_evsel *evsel, UNUSED struct op_cursor raw,
+                                   UNUSED struct op_sample *sample)
 {
 	/* The kernel has said all: even an address of 0 is one, as in a null pointer's fault. */
 	return true;

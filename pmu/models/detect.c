@@ -54,7 +54,7 @@ static int take_device(void *context, const char *name)
 		pmu->features |= OP_PMU_IBS_OP;
 	/* A core's PMU is called cpu, or else lists the CPUs that have it. */
 	snprintf(device.name, sizeof(device.name), "%s", name);
-	if (pmu->core_count == OP_PROGRAM_PARTS ||
+	if (pmu->core_count == OP_EVSEL_ATTRS ||
 	    (strcmp(name, "cpu") != 0 && !op_device_has(pmu, &device, "", "cpus")))
 		return 0;
 	pmu->features |= OP_PMU_HARDWARE;

@@ -6,7 +6,7 @@
 
 enum {
 	PERIOD_STEP = 16,
-	LEAST_PERIOD = 144,
+	MIN_PERIOD = 144,
 	CAP_BRANCH_TARGET = 1 << 5,
 };
 
@@ -38,55 +38,54 @@ enum {
 };
 
 int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *system,
-                      uint32_t slot, struct op_counter_config *counter, struct op_error *err)
+                      uint32_t counter, struct op_counter_config *setting, struct op_error *err)
 {
-	const bool fetch = slot == OP_SLOT_IBS_FETCH;
+	const bool fetch = counter == OP_COUNTER_IBS_FETCH;
 	const struct op_ibs_config *ibs = fetch ? &system->ibs_fetch : &system->ibs_op;
 
 	if (!(pmu->features & (fetch ? OP_PMU_IBS_FETCH : OP_PMU_IBS_OP)))
 		return op_fail(err, EOPNOTSUPP, "this machine has no IBS; use cpu-clock or cycles");
-	*counter = (struct op_counter_config){
+	*setting = (struct op_counter_config){
 		.count = { ibs->max_count ? OP_COUNT_PERIOD : OP_COUNT_ONLY, ibs->max_count },
 		.kernel = pmu->kernel_permitted,
 		.user = true,
 	};
 	if (fetch)
-		snprintf(counter->event, sizeof(counter->event), "ibs_fetch/%s/",
+		snprintf(setting->event, sizeof(setting->event), "ibs_fetch/%s/",
 		         ibs->rand_enable ? "rand_en" : "");
 	else
-		snprintf(counter->event, sizeof(counter->event), "ibs_op/%s/",
+		snprintf(setting->event, sizeof(setting->event), "ibs_op/%s/",
 		         ibs->dispatched_ops ? "cnt_ctl" : "");
 	return 0;
 }
 
 int op_ibs_prepare(struct op_setup *setup, const struct op_device *unit, struct op_error *err)
 {
-	const struct op_count count = setup->program->count;
-	struct perf_event_attr *attr = &setup->part->attr;
+	const struct op_count count = setup->evsel->count;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	struct op_field filter;
 
-	if (count.kind != OP_COUNT_RATE &&
-	    (count.value % PERIOD_STEP || count.value < LEAST_PERIOD))
-		return op_fail(err, EINVAL,
-		               "IBS samples every multiple of %d, from %d on; write %" PRIu64
-		               " to %s",
-		               PERIOD_STEP, LEAST_PERIOD,
-		               MAX(count.value - count.value % PERIOD_STEP, LEAST_PERIOD),
-		               setup->program->slot < OP_COUNTERS ? "count" : "max_count");
+	if (count.kind != OP_COUNT_RATE && (count.value % PERIOD_STEP || count.value < MIN_PERIOD))
+		return op_fail(
+			err, EINVAL,
+			"IBS samples every multiple of %d, from %d on; write %" PRIu64 " to %s",
+			PERIOD_STEP, MIN_PERIOD,
+			MAX(count.value - count.value % PERIOD_STEP, MIN_PERIOD),
+			setup->evsel->counter < OP_NUMBERED_COUNTERS ? "count" : "max_count");
 	/* The unit takes every mode. Newer kernels filter when asked, and older ones refuse to. */
 	attr->exclude_guest = attr->exclude_host = 0;
-	setup->filters_modes = (setup->program->kernel && setup->program->user) ||
+	setup->filters_modes = (setup->evsel->kernel && setup->evsel->user) ||
 	                       op_device_field(setup->pmu, unit, "swfilt", &filter) < 0;
 	if (!setup->filters_modes)
 		op_field_set(filter, 1, attr);
-	setup->program->whole_cpus_only = !setup->pmu->ibs_follows_tasks;
+	setup->evsel->whole_cpus_only = !setup->pmu->ibs_follows_tasks;
 	return 0;
 }
 
 static int setup_ibs(struct op_setup *setup, struct op_error *err)
 {
 	const struct op_device *unit = &setup->event->device;
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	int result = op_setup_unmasked(setup, err);
 
 	if (result < 0 || (result = op_setup_check_bits(setup, err)) < 0)
@@ -94,8 +93,8 @@ static int setup_ibs(struct op_setup *setup, struct op_error *err)
 	attr->sample_type |= PERF_SAMPLE_RAW;
 	if (strcmp(unit->name, "ibs_op") == 0)
 		attr->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
-	setup->program->branch_target =
-		setup->program->slot == OP_SLOT_IBS_OP && setup->system->ibs_op.branch_target;
+	setup->evsel->branch_target =
+		setup->evsel->counter == OP_COUNTER_IBS_OP && setup->system->ibs_op.branch_target;
 	return op_ibs_prepare(setup, unit, err);
 }
 
@@ -119,7 +118,7 @@ static void take_access(const uint64_t *registers, struct op_sample *sample)
 	}
 }
 
-static bool handle_ibs_sample(const struct op_program *program, struct op_cursor raw,
+static bool handle_ibs_sample(const struct op_evsel *evsel, struct op_cursor raw,
                               struct op_sample *sample)
 {
 	struct op_sample_detail *detail = &sample->detail;
@@ -133,7 +132,7 @@ static bool handle_ibs_sample(const struct op_program *program, struct op_cursor
 	if (count >= UOP_REGISTERS) {
 		detail->ibs_count = UOP_REGISTERS - UOP_RIP;
 		memcpy(detail->ibs, &registers[UOP_RIP], detail->ibs_count * sizeof(uint64_t));
-		if (program->branch_target)
+		if (evsel->branch_target)
 			detail->ibs[detail->ibs_count++] =
 				caps & CAP_BRANCH_TARGET ? registers[UOP_BRANCH_TARGET] : 0;
 		take_access(registers, sample);
@@ -144,7 +143,7 @@ static bool handle_ibs_sample(const struct op_program *program, struct op_cursor
 		detail->ibs_count = FETCH_REGISTERS;
 	}
 	sample->flags |= OP_SAMPLE_PRECISE | (count >= FETCH_REGISTERS ? OP_SAMPLE_IBS : 0);
-	return op_model_handle_sample(program, raw, sample);
+	return op_model_handle_sample(evsel, raw, sample);
 }
 
 const struct op_model op_model_ibs = {

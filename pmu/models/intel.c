@@ -39,18 +39,18 @@ static int read_cap(const struct op_setup *setup, const char *name, char line[OP
 static int set_precision(struct op_setup *setup, uint64_t wanted, struct op_error *err)
 {
 	char line[OP_DEVICE_LINE_MAX];
-	uint64_t most = 3; /* a kernel that does not tell will refuse what is too much */
+	uint64_t max = 3; /* a kernel that does not tell will refuse what is too much */
 	const int result = read_cap(setup, "max_precise", line, err);
 
 	if (result < 0)
 		return result;
-	op_parse_number(line, 0, 3, &most, NULL);
-	if (wanted != OP_PRECISE_MAX && wanted > most)
+	op_parse_number(line, 0, 3, &max, NULL);
+	if (wanted != OP_PRECISE_MAX && wanted > max)
 		return op_fail(err, EOPNOTSUPP,
 		               "this CPU's highest precision is %" PRIu64
 		               "%s; write that or max to precise",
-		               most, most ? "" : ", as it offers no PEBS");
-	setup->part->attr.precise_ip = MIN(wanted, most) & 3;
+		               max, max ? "" : ", as it offers no PEBS");
+	setup->pmu_attr->attr.precise_ip = MIN(wanted, max) & 3;
 	setup->tries_precise = wanted == OP_PRECISE_MAX;
 	return 0;
 }
@@ -59,25 +59,25 @@ static int setup_load_latency(struct op_setup *setup, const struct memory_events
                               struct op_error *err)
 {
 	static const char *const one_counter[] = { "sandybridge", "ivybridge", "haswell", NULL };
-	struct op_program_part *part = setup->part;
+	struct op_evsel_attr *pmu_attr = setup->pmu_attr;
 	char core[OP_DEVICE_LINE_MAX];
 	const int result = read_cap(setup, "pmu_name", core, err);
 
 	if (result < 0)
 		return result;
-	if (part->attr.config1 > UINT16_MAX)
+	if (pmu_attr->attr.config1 > UINT16_MAX)
 		return op_fail(err, ERANGE,
 		               "the latency threshold has 16 bits; write at most %d to config1",
 		               UINT16_MAX);
-	if (!part->attr.config1)
-		part->attr.config1 = memory->loads.config1;
-	setup->program->takes_no_twin = true;
-	setup->program->sole_counter = op_parse_keyword(core, one_counter, NULL) >= 0;
+	if (!pmu_attr->attr.config1)
+		pmu_attr->attr.config1 = memory->loads.config1;
+	setup->evsel->takes_no_twin = true;
+	setup->evsel->sole_counter = op_parse_keyword(core, one_counter, NULL) >= 0;
 	if (memory->aux.config) {
-		part->has_leader = true;
-		part->leader = (struct perf_event_attr){
-			.type = part->attr.type,
-			.size = sizeof(part->leader),
+		pmu_attr->has_leader = true;
+		pmu_attr->leader = (struct perf_event_attr){
+			.type = pmu_attr->attr.type,
+			.size = sizeof(pmu_attr->leader),
 			.config = memory->aux.config,
 		};
 	}
@@ -86,7 +86,7 @@ static int setup_load_latency(struct op_setup *setup, const struct memory_events
 
 static int setup_intel(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	struct memory_events memory;
 	int result;
 
@@ -100,7 +100,7 @@ static int setup_intel(struct op_setup *setup, struct op_error *err)
 		                                            : attr->config & EVENT_BITS };
 	const bool is_latency = code.value && code.value == memory.loads.config;
 	const bool is_store = code.value && code.value == memory.stores.config;
-	const bool samples = op_program_samples(setup->program);
+	const bool samples = op_evsel_samples(setup->evsel);
 	/* Load latency exists only as PEBS, and whoever writes mem-stores wants addresses. */
 	const bool needs_pebs = is_latency || (setup->event->is_memory && samples);
 
@@ -117,7 +117,7 @@ static int setup_intel(struct op_setup *setup, struct op_error *err)
 		return needs_pebs ? op_fail(err, EOPNOTSUPP,
 		                            "%.100s needs PEBS, which this machine does not offer; "
 		                            "use page-faults with precise 1",
-		                            setup->program->name)
+		                            setup->evsel->name)
 		                  : 0;
 	attr->sample_type |= PERF_SAMPLE_ADDR;
 	/* 0xd0 to 0xd3 are the retired loads and stores. */

@@ -7,17 +7,17 @@
 
 static uint32_t count_counters(const struct op_pmu *pmu)
 {
-	return pmu->generation == 4 ? OP_COUNTERS : OP_POWER_PMCS;
+	return pmu->generation == 4 ? OP_NUMBERED_COUNTERS : OP_POWER_PMCS;
 }
 
 static int apply_mmcr1(struct op_setup *setup, struct op_error *err)
 {
-	const uint32_t pmc = setup->program->slot + 1;
+	const uint32_t pmc = setup->evsel->counter + 1;
 	const uint64_t mmcr1 = setup->system->mmcr1;
-	struct perf_event_attr *attr = &setup->part->attr;
-	struct op_program *program = setup->program;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
+	struct op_evsel *evsel = setup->evsel;
 	/* The first counter starts out with `cycles`, and the others with 0. */
-	const bool is_default = pmc == 1 && strcmp(setup->counter->event, "cycles") == 0;
+	const bool is_default = pmc == 1 && strcmp(setup->setting->event, "cycles") == 0;
 	const bool is_blank = setup->event->is_number && !attr->config;
 
 	if (!is_blank && !mmcr1)
@@ -29,14 +29,14 @@ static int apply_mmcr1(struct op_setup *setup, struct op_error *err)
 	attr->config = setup->pmu->generation < 8
 	                       ? (uint64_t)pmc << OP_POWER_PMC_SHIFT
 	                       : op_mmcr1_code(setup->pmu->generation, mmcr1, pmc);
-	snprintf(program->name, sizeof(program->name), "PMC%u%s", pmc,
+	snprintf(evsel->name, sizeof(evsel->name), "PMC%u%s", pmc,
 	         attr->config & 0xff ? "" : " (off: mmcr1 selects no event)");
 	return 0;
 }
 
 static int apply_mmcra(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	uint64_t config1;
 	const uint64_t code = op_mmcra_code(setup->pmu->generation, setup->system->mmcra, &config1);
 
@@ -61,7 +61,7 @@ static int apply_mmcra(struct op_setup *setup, struct op_error *err)
 static int apply_freezes(struct op_setup *setup, struct op_error *err)
 {
 	const uint64_t mmcr0 = setup->system->mmcr0;
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 
 	if (mmcr0 & OP_MMCR0_FC56 && !op_event_is_generic(attr) &&
 	    (attr->config == OP_POWER_PMC5_EVENT || attr->config == OP_POWER_PMC6_EVENT))
@@ -69,8 +69,8 @@ static int apply_freezes(struct op_setup *setup, struct op_error *err)
 		               "FC56, bit 4 of mmcr0, freezes PMC5 and PMC6; clear it");
 	if (mmcr0 & OP_MMCR0_FCS && mmcr0 & OP_MMCR0_FCP)
 		return op_fail(err, EINVAL, "FCS and FCP in mmcr0 freeze both modes; clear one");
-	setup->program->kernel &= !(mmcr0 & OP_MMCR0_FCS);
-	setup->program->user &= !(mmcr0 & OP_MMCR0_FCP);
+	setup->evsel->kernel &= !(mmcr0 & OP_MMCR0_FCS);
+	setup->evsel->user &= !(mmcr0 & OP_MMCR0_FCP);
 	attr->exclude_hv = !!(mmcr0 & OP_MMCR0_FCHV);
 	attr->exclude_idle = !!(mmcr0 & OP_MMCR0_FCWAIT);
 	return 0;
@@ -129,7 +129,7 @@ int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_conf
 static int setup_power(struct op_setup *setup, struct op_error *err)
 {
 	const uint32_t generation = setup->pmu->generation;
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	int result;
 
 	if ((result = op_mmcr_check(generation, setup->system, err)) < 0 ||
@@ -142,11 +142,11 @@ static int setup_power(struct op_setup *setup, struct op_error *err)
 
 	if (has_fields && (result = check_code(generation, attr->config, err)) < 0)
 		return result;
-	setup->program->takes_no_twin = has_fields && op_bits(attr->config, OP_POWER_PMC_SHIFT, 4);
+	setup->evsel->takes_no_twin = has_fields && op_bits(attr->config, OP_POWER_PMC_SHIFT, 4);
 	if (!has_fields || !(attr->config & OP_POWER_MARK))
 		return op_setup_not_precise(setup, "only marked events (bit 8) are", err);
 	/* A marked event is precise by itself: the driver has no use for precise_ip. */
-	if ((setup->precise || setup->event->is_memory) && op_program_samples(setup->program))
+	if ((setup->precise || setup->event->is_memory) && op_evsel_samples(setup->evsel))
 		attr->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
 	return 0;
 }

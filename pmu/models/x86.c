@@ -14,14 +14,14 @@ static void place_number(const struct op_setup *setup, union op_x86_select *sele
 		select->value = X86_CONFIG(.event = number & 0xff, .event2 = number >> 8 & 0xf);
 }
 
-static int join_masks(const struct op_counter_config *counter, union op_x86_select *select,
+static int join_masks(const struct op_counter_config *setting, union op_x86_select *select,
                       struct op_error *err)
 {
-	const union op_x86_select extra = { .value = counter->extra };
+	const union op_x86_select extra = { .value = setting->extra };
 
-	if (counter->unit_mask > 0xff)
+	if (setting->unit_mask > 0xff)
 		return op_fail(err, ERANGE, "unit_mask has 8 bits; write at most 0xff");
-	if (counter->unit_mask && select->bits.umask)
+	if (setting->unit_mask && select->bits.umask)
 		return op_fail(err, EINVAL,
 		               "the event sets its own unit mask; write 0 to unit_mask");
 	if (extra.value & ~X86_CONFIG(.edge = 1, .inv = 1, .cmask = 0xff))
@@ -31,7 +31,7 @@ static int join_masks(const struct op_counter_config *counter, union op_x86_sele
 	if (extra.value && (select->bits.edge || select->bits.inv || select->bits.cmask))
 		return op_fail(err, EINVAL,
 		               "the event sets edge, inv or cmask itself; write 0 to extra");
-	select->value |= X86_CONFIG(.umask = counter->unit_mask & 0xff) | extra.value;
+	select->value |= X86_CONFIG(.umask = setting->unit_mask & 0xff) | extra.value;
 	return 0;
 }
 
@@ -39,14 +39,14 @@ static int join_masks(const struct op_counter_config *counter, union op_x86_sele
 static int map_kernel_bits(struct op_setup *setup, union op_x86_select *select,
                            struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	struct op_field umask = { 0 };
 
 	if (select->bits.pc)
 		return op_fail(err, EINVAL, "the kernel does not program pc (bit 19); clear it");
 	if (select->bits.usr || select->bits.os) {
-		setup->program->user &= select->bits.usr;
-		setup->program->kernel &= select->bits.os;
+		setup->evsel->user &= select->bits.usr;
+		setup->evsel->kernel &= select->bits.os;
 	}
 	select->value &= ~X86_CONFIG(.usr = 1, .os = 1, .interrupt = 1, .en = 1);
 	if (!select->bits.go && !select->bits.ho)
@@ -66,7 +66,7 @@ static int map_kernel_bits(struct op_setup *setup, union op_x86_select *select,
 
 static int setup_generic(struct op_setup *setup, struct op_error *err)
 {
-	const struct perf_event_attr *attr = &setup->part->attr;
+	const struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	const bool is_stall = attr->type == PERF_TYPE_HARDWARE &&
 	                      (attr->config == PERF_COUNT_HW_STALLED_CYCLES_FRONTEND ||
 	                       attr->config == PERF_COUNT_HW_STALLED_CYCLES_BACKEND);
@@ -80,14 +80,14 @@ static int setup_generic(struct op_setup *setup, struct op_error *err)
 
 int op_x86_setup_select(struct op_setup *setup, struct op_error *err)
 {
-	struct perf_event_attr *attr = &setup->part->attr;
+	struct perf_event_attr *attr = &setup->pmu_attr->attr;
 	union op_x86_select select = { .value = attr->config };
 	int result;
 
 	if (op_event_is_generic(attr))
 		return setup_generic(setup, err);
 	place_number(setup, &select);
-	if ((result = join_masks(setup->counter, &select, err)) < 0 ||
+	if ((result = join_masks(setup->setting, &select, err)) < 0 ||
 	    (result = map_kernel_bits(setup, &select, err)) < 0 ||
 	    (result = op_setup_config1(setup, err)) < 0)
 		return result;
@@ -97,10 +97,10 @@ int op_x86_setup_select(struct op_setup *setup, struct op_error *err)
 	return op_setup_check_bits(setup, err);
 }
 
-void op_x86_describe(const struct op_pmu *pmu, const struct op_program_part *part,
+void op_x86_describe(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                      struct op_text *text)
 {
-	const struct perf_event_attr *attr = &part->attr;
+	const struct perf_event_attr *attr = &pmu_attr->attr;
 	const union op_x86_select select = { .value = attr->config };
 	const unsigned high = is_amd(pmu) ? select.bits.event2 : 0;
 

@@ -32,7 +32,7 @@ union op_x86_select {
 
 /* Joins event, unit_mask, extra and config1, and turns the kernel's bits into its switches. */
 int op_x86_setup_select(struct op_setup *setup, struct op_error *err);
-void op_x86_describe(const struct op_pmu *pmu, const struct op_program_part *part,
+void op_x86_describe(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                      struct op_text *text);
 
 /* Fits an event to the IBS unit that will take it: its period, modes and target. */

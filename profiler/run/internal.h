@@ -5,23 +5,23 @@
 #include "profiler/run/run.h"
 
 /* What other threads ask of the run's. */
-struct op_orders {
+struct op_run_commands {
 	uint64_t flush;    /* the last ticket given out */
 	uint64_t rotation; /* the last of them that asked for one */
 	uint64_t refresh;
 	bool stop;
-	bool hurry;
+	bool no_wait;
 };
 
 struct op_run {
 	struct op_ref ref;
 	pthread_t thread;
-	int bell;
+	int wake_fd;
 	_Atomic enum op_run_phase phase; /* changed under the ledger's lock */
 	struct op_error failure;         /* its thread's, until the last phase */
 
-	struct op_ledger ledger; /* its lock also covers these five */
-	struct op_orders orders;
+	struct op_results results; /* its lock also covers these five */
+	struct op_run_commands commands;
 	uint64_t flushed;
 	uint64_t failed_flush;
 	uint64_t refreshed;

@@ -18,7 +18,7 @@ struct thread {
 	uint32_t tid;
 	enum state state;
 	uint64_t since;
-	struct op_described left;
+	struct op_resolved_sample left;
 };
 
 void op_off_cpu_free(struct op_off_cpu *off_cpu)
@@ -54,13 +54,13 @@ void op_off_cpu_finish(struct op_off_cpu *off_cpu)
 
 static struct thread *find_or_add(struct op_off_cpu *off_cpu, uint32_t tid)
 {
-	const size_t most = off_cpu->recorder->plan->tasks.max_bytes / (4 * sizeof(struct thread));
+	const size_t max = off_cpu->recorder->plan->tasks.max_bytes / (4 * sizeof(struct thread));
 	struct thread *thread = op_map_get(&off_cpu->threads, tid);
 
 	/* Neither the idle task nor one that has lost its id is waiting for anything. */
 	if (thread || tid == 0 || tid == UINT32_MAX)
 		return thread;
-	thread = off_cpu->threads.count < most ? calloc(1, sizeof(*thread)) : NULL;
+	thread = off_cpu->threads.count < max ? calloc(1, sizeof(*thread)) : NULL;
 	if (!thread || !op_map_put(&off_cpu->threads, tid, thread)) {
 		off_cpu->incomplete = true;
 		free(thread);
@@ -76,34 +76,34 @@ int op_off_cpu_leave(struct op_off_cpu *off_cpu, const struct op_sample *sample,
 
 	if (!thread || thread->state == EXITED)
 		return 0;
-	const int result = op_recorder_describe(off_cpu->recorder, sample, may_wait, &thread->left);
+	const int result = op_recorder_resolve(off_cpu->recorder, sample, may_wait, &thread->left);
 
 	thread->state = result == 0 ? LEAVING : RUNNING;
 	return result;
 }
 
 /* For a wait whose stack was not taken. Its one frame is [unknown], and carries the cause. */
-static bool describe_without_stack(struct op_off_cpu *off_cpu, const struct op_change *change,
-                                   struct thread *thread, enum op_cause cause)
+static bool resolve_without_stack(struct op_off_cpu *off_cpu, const struct op_sideband *sideband,
+                                  struct thread *thread, enum op_cause cause)
 {
 	struct op_recorder *recorder = off_cpu->recorder;
-	struct op_trace *trace = &recorder->trace;
+	struct op_stack_trace *trace = &recorder->trace;
 	const struct op_sample sample = {
-		.time = change->time,
-		.pid = change->pid,
-		.tid = change->tid,
-		.cpu = change->cpu,
-		.slot = (uint8_t)recorder->plan->off_cpu_slot,
+		.time = sideband->time,
+		.pid = sideband->pid,
+		.tid = sideband->tid,
+		.cpu = sideband->cpu,
+		.counter = (uint8_t)recorder->plan->off_cpu_counter,
 	};
 
-	if (op_recorder_describe(recorder, &sample, false, &thread->left) < 0)
+	if (op_recorder_resolve(recorder, &sample, false, &thread->left) < 0)
 		return false;
 	if (!recorder->plan->machine->kernel_permitted)
 		cause = OP_CAUSE_WAIT_NOT_PERMITTED;
 	trace->frames[0] = (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = cause };
 	trace->frames[1] = (struct op_frame){ .kind = OP_FRAME_CUT, .cause = cause };
 	trace->count = recorder->plan->tasks.depth ? 2 : 1;
-	thread->left.event.stack = op_catalog_add_stack(recorder->ledger->catalog, trace);
+	thread->left.buffered.stack = op_stack_store_add_stack(recorder->results->store, trace);
 	return true;
 }
 
@@ -120,20 +120,20 @@ static void end_wait(struct op_off_cpu *off_cpu, struct thread *thread, uint64_t
 
 	if (!is_away(thread) || time <= thread->since)
 		return;
-	struct op_described wait = thread->left;
+	struct op_resolved_sample wait = thread->left;
 
-	wait.event.time = time;
-	wait.event.period = time - thread->since;
-	wait.event.flags = (wait.event.flags & OP_SAMPLE_KERNEL) | OP_SAMPLE_PERIOD;
+	wait.buffered.time = time;
+	wait.buffered.period = time - thread->since;
+	wait.buffered.flags = (wait.buffered.flags & OP_SAMPLE_KERNEL) | OP_SAMPLE_PERIOD;
 	thread->since = time;
-	off_cpu->total_ns += wait.event.period;
-	if (plan->counts[plan->off_cpu_slot].kind == OP_COUNT_ONLY)
+	off_cpu->total_ns += wait.buffered.period;
+	if (plan->counts[plan->off_cpu_counter].kind == OP_COUNT_ONLY)
 		return;
 	if (thread->state == RUNNABLE) {
-		wait.event.flags |= OP_SAMPLE_RUNNABLE;
-		op_recorder_carry(recorder, recorder->ledger->catalog, &runnable, &wait);
+		wait.buffered.flags |= OP_SAMPLE_RUNNABLE;
+		op_recorder_carry(recorder, recorder->results->store, &runnable, &wait);
 	}
-	off_cpu->received[wait.event.cpu]++;
+	off_cpu->received[wait.buffered.cpu]++;
 	op_recorder_add(recorder, &wait, NULL);
 }
 
@@ -153,62 +153,62 @@ static void sweep(struct op_off_cpu *off_cpu, uint64_t now)
 	}
 }
 
-static void switch_out(struct op_off_cpu *off_cpu, const struct op_change *change)
+static void switch_out(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
 {
-	struct thread *thread = find_or_add(off_cpu, change->tid);
+	struct thread *thread = find_or_add(off_cpu, sideband->tid);
 
 	if (!thread || thread->state == EXITED)
 		return;
 	if (thread->state != LEAVING &&
-	    !describe_without_stack(off_cpu, change, thread, OP_CAUSE_WAIT_SAMPLE_LOST))
+	    !resolve_without_stack(off_cpu, sideband, thread, OP_CAUSE_WAIT_SAMPLE_LOST))
 		return;
-	thread->state = change->kind == OP_CHANGE_PREEMPTED ? RUNNABLE : BLOCKED;
-	thread->since = change->time;
+	thread->state = sideband->kind == OP_SIDEBAND_PREEMPTED ? RUNNABLE : BLOCKED;
+	thread->since = sideband->time;
 }
 
-static void switch_in(struct op_off_cpu *off_cpu, const struct op_change *change)
+static void switch_in(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
 {
-	const bool seen = op_map_get(&off_cpu->threads, change->tid);
-	struct thread *thread = find_or_add(off_cpu, change->tid);
+	const bool seen = op_map_get(&off_cpu->threads, sideband->tid);
+	struct thread *thread = find_or_add(off_cpu, sideband->tid);
 
 	if (!thread || thread->state == EXITED)
 		return;
 	if (!seen && off_cpu->start &&
-	    describe_without_stack(off_cpu, change, thread, OP_CAUSE_WAIT_BEFORE_RUN)) {
+	    resolve_without_stack(off_cpu, sideband, thread, OP_CAUSE_WAIT_BEFORE_RUN)) {
 		thread->state = BLOCKED;
 		thread->since = off_cpu->start;
 	}
-	end_wait(off_cpu, thread, change->time);
+	end_wait(off_cpu, thread, sideband->time);
 	thread->state = RUNNING;
 }
 
-void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_change *change)
+void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
 {
 	struct thread *thread;
 
-	switch (change->kind) {
-	case OP_CHANGE_SWITCH_OUT:
-	case OP_CHANGE_PREEMPTED:
-		switch_out(off_cpu, change);
+	switch (sideband->kind) {
+	case OP_SIDEBAND_SWITCH_OUT:
+	case OP_SIDEBAND_PREEMPTED:
+		switch_out(off_cpu, sideband);
 		break;
-	case OP_CHANGE_SWITCH_IN:
-		switch_in(off_cpu, change);
+	case OP_SIDEBAND_SWITCH_IN:
+		switch_in(off_cpu, sideband);
 		break;
-	case OP_CHANGE_WOKEN:
-		thread = op_map_get(&off_cpu->threads, change->tid);
+	case OP_SIDEBAND_WOKEN:
+		thread = op_map_get(&off_cpu->threads, sideband->tid);
 		if (thread && thread->state == BLOCKED) {
-			end_wait(off_cpu, thread, change->time);
+			end_wait(off_cpu, thread, sideband->time);
 			thread->state = RUNNABLE;
 		}
 		break;
-	case OP_CHANGE_FORK:
-	case OP_CHANGE_EXEC: /* a thread that calls it takes over its exited leader's id */
-	case OP_CHANGE_EXIT:
-		if (change->time - off_cpu->swept_at > LINGER_NS)
-			sweep(off_cpu, change->time);
-		if ((thread = find_or_add(off_cpu, change->tid))) {
-			thread->state = change->kind == OP_CHANGE_EXIT ? EXITED : RUNNING;
-			thread->since = change->time;
+	case OP_SIDEBAND_FORK:
+	case OP_SIDEBAND_EXEC: /* a thread that calls it takes over its exited leader's id */
+	case OP_SIDEBAND_EXIT:
+		if (sideband->time - off_cpu->swept_at > LINGER_NS)
+			sweep(off_cpu, sideband->time);
+		if ((thread = find_or_add(off_cpu, sideband->tid))) {
+			thread->state = sideband->kind == OP_SIDEBAND_EXIT ? EXITED : RUNNING;
+			thread->since = sideband->time;
 		}
 		break;
 	default:
@@ -231,7 +231,7 @@ void op_off_cpu_settle(struct op_off_cpu *off_cpu, uint64_t time)
 		off_cpu->start = time;
 }
 
-void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_catalog *old)
+void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_stack_store *old)
 {
 	struct thread *thread;
 

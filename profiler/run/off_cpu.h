@@ -30,10 +30,10 @@ size_t op_off_cpu_missing(const struct op_off_cpu *off_cpu);
 /* At the end of the run, and without the ledger's lock: waits a little for that to be known. */
 void op_off_cpu_finish(struct op_off_cpu *off_cpu);
 
-/* A sample of the context switch itself. Gives what op_recorder_describe does. */
+/* A sample of the context switch itself. Gives what op_recorder_resolve does. */
 int op_off_cpu_leave(struct op_off_cpu *off_cpu, const struct op_sample *sample, bool may_wait);
-void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_change *change);
+void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_sideband *sideband);
 /* Makes samples of the waits that are still going on at `time`. */
 void op_off_cpu_settle(struct op_off_cpu *off_cpu, uint64_t time);
 /* The ledger has a new catalog in place of `old`. */
-void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_catalog *old);
+void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_stack_store *old);

@@ -1,20 +1,20 @@
 #include "profiler/run/pipeline.h"
 
 /* How old a live sample may get while it waits for an index. */
-#define PATIENCE_NS (5 * NS_PER_SEC)
+#define MAX_WAIT_NS (5 * NS_PER_SEC)
 
-static void notice(struct op_sink *sink, const struct op_change *change)
+static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband)
 {
 	struct op_pipeline *pipeline = CONTAINER_OF(sink, struct op_pipeline, sink);
 
-	pipeline->changed_at = MAX(pipeline->changed_at, change->time);
-	op_tasks_notice(pipeline->recorder.tasks, change);
+	pipeline->changed_at = MAX(pipeline->changed_at, sideband->time);
+	op_tasks_open_early(pipeline->recorder.tasks, sideband);
 }
 
 static bool take_at_once(struct op_sink *sink, const struct op_sample *sample);
 
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
-                    struct op_ledger *ledger, struct op_source *source, size_t ring_bytes,
+                    struct op_results *results, struct op_source *source, size_t ring_bytes,
                     struct op_error *err)
 {
 	const uint32_t cpus = plan->machine->cpu_end;
@@ -26,23 +26,23 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	}
 	/* A queue must take a whole ring while it still holds what is too recent to merge. */
 	const size_t queue_bytes =
-		MAX(plan->staging_bytes / 2 / cpus, MAX(2 * ring_bytes, 256 * KIB));
+		MAX(plan->merge_queue_bytes / 2 / cpus, MAX(2 * ring_bytes, 256 * KIB));
 
 	made->source = source;
-	made->sink.notice = notice;
+	made->sink.on_sideband = on_sideband;
 	made->sink.take = take_at_once;
-	made->sink.any_order = !plan->settings.buffer_size && plan->off_cpu_slot == OP_SLOTS;
-	made->sink.staging = op_staging_new(cpus, queue_bytes);
+	made->sink.any_order = !plan->settings.buffer_size && plan->off_cpu_counter == OP_COUNTERS;
+	made->sink.merge_queue = op_merge_queue_new(cpus, queue_bytes);
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;
-	made->recorder.ledger = ledger;
+	made->recorder.results = results;
 	made->off_cpu.recorder = &made->recorder;
 	made->off_cpu.received = made->sink.received;
 	made->awaits_exec = plan->settings.start_on_exec;
 
 	const int result =
-		made->sink.staging && made->sink.received
-			? op_tasks_new(&made->recorder.tasks, plan->symbols, &plan->tasks, err)
+		made->sink.merge_queue && made->sink.received
+			? op_tasks_new(&made->recorder.tasks, plan->symbolizer, &plan->tasks, err)
 			: op_fail_memory(err);
 
 	if (result < 0)
@@ -60,7 +60,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 	op_off_cpu_free(&pipeline->off_cpu);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);
-	op_staging_free(pipeline->sink.staging);
+	op_merge_queue_free(pipeline->sink.merge_queue);
 	free(pipeline->sink.received);
 	free(pipeline);
 }
@@ -71,37 +71,37 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 	const int result = pipeline->source->ops->start(pipeline->source, err);
 
 	if (result < 0 || pipeline->awaits_exec ||
-	    pipeline->recorder.plan->off_cpu_slot == OP_SLOTS)
+	    pipeline->recorder.plan->off_cpu_counter == OP_COUNTERS)
 		return result;
 	return op_off_cpu_start(&pipeline->off_cpu, pipeline->started_at, err);
 }
 
-static void take_change(struct op_pipeline *pipeline, const struct op_change *change)
+static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)
 {
-	if (!op_change_is_scheduling(change)) {
-		op_tasks_apply(pipeline->recorder.tasks, change);
-		op_recent_clear(&pipeline->recorder.recent);
+	if (!op_sideband_is_scheduling(sideband)) {
+		op_tasks_apply(pipeline->recorder.tasks, sideband);
+		op_stack_cache_clear(&pipeline->recorder.cache);
 	}
-	if (pipeline->awaits_exec && change->kind == OP_CHANGE_EXEC)
-		pipeline->awaits_exec = !op_tasks_follows(pipeline->recorder.tasks, change->pid);
-	if (!pipeline->awaits_exec && pipeline->recorder.plan->off_cpu_slot != OP_SLOTS)
-		op_off_cpu_apply(&pipeline->off_cpu, change);
+	if (pipeline->awaits_exec && sideband->kind == OP_SIDEBAND_EXEC)
+		pipeline->awaits_exec = !op_tasks_follows(pipeline->recorder.tasks, sideband->pid);
+	if (!pipeline->awaits_exec && pipeline->recorder.plan->off_cpu_counter != OP_COUNTERS)
+		op_off_cpu_apply(&pipeline->off_cpu, sideband);
 }
 
-/* Gives -ESRCH for one that is not kept, and otherwise fails as op_recorder_describe does. */
+/* Gives -ESRCH for one that is not kept, and otherwise fails as op_recorder_resolve does. */
 static int record_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
                          bool may_wait)
 {
 	struct op_recorder *recorder = &pipeline->recorder;
-	struct op_described *described = op_recorder_next(recorder);
+	struct op_resolved_sample *resolved = op_recorder_next(recorder);
 
-	if (sample->slot == recorder->plan->off_cpu_slot)
+	if (sample->counter == recorder->plan->off_cpu_counter)
 		return op_off_cpu_leave(&pipeline->off_cpu, sample, may_wait) ?: -ESRCH;
-	const int result = op_recorder_describe(recorder, sample, may_wait, described);
+	const int result = op_recorder_resolve(recorder, sample, may_wait, resolved);
 
 	if (result < 0)
 		return result;
-	op_recorder_add(recorder, described, sample);
+	op_recorder_add(recorder, resolved, sample);
 	return 0;
 }
 
@@ -133,34 +133,35 @@ static bool take_at_once(struct op_sink *sink, const struct op_sample *sample)
  * those behind it wait. A live source cannot be held back, so they go on as they are when they get
  * too many or too old; a recording can.
  */
-static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool patient)
+static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 {
-	struct op_staging *staging = pipeline->sink.staging;
+	struct op_merge_queue *merge_queue = pipeline->sink.merge_queue;
 	const bool replay = pipeline->recorder.plan->tasks.replay;
 	const uint64_t now = op_now();
 	struct op_item item;
 
 	pipeline->stalled = false;
-	for (; op_staging_peek(staging, horizon, &item); op_staging_pop(staging)) {
-		if (item.kind == OP_ITEM_CHANGE) {
-			take_change(pipeline, &item.change);
+	for (; op_merge_queue_peek(merge_queue, horizon, &item); op_merge_queue_pop(merge_queue)) {
+		if (item.kind == OP_ITEM_SIDEBAND) {
+			take_sideband(pipeline, &item.sideband);
 		} else if (item.kind == OP_ITEM_LOSS) {
 			op_recorder_add_loss(&pipeline->recorder, &item.loss);
 		} else if (!take_sample(pipeline, &item.sample,
-		                        patient &&
-		                                (replay || (item.sample.time + PATIENCE_NS > now &&
-		                                            !op_staging_is_crowded(staging))))) {
+		                        may_wait &&
+		                                (replay || (item.sample.time + MAX_WAIT_NS > now &&
+		                                            !op_merge_queue_is_over_half_full(
+								    merge_queue))))) {
 			pipeline->stalled = true;
 			horizon = item.sample.time - (item.sample.time > 0);
 			break;
 		}
 	}
 	op_recorder_flush(&pipeline->recorder);
-	op_staging_tidy(staging);
+	op_merge_queue_compact(merge_queue);
 	pipeline->merged_to = MAX(pipeline->merged_to, horizon);
 }
 
-int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
+int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait,
                      struct op_error *err)
 {
 	struct op_source *source = pipeline->source;
@@ -173,7 +174,7 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
 	if (result < 0)
 		pipeline->progress = (struct op_progress){ .horizon = UINT64_MAX, .ended = true };
 	merge(pipeline, result < 0 ? UINT64_MAX : MIN(pipeline->progress.horizon, until),
-	      patient && result == 0);
+	      may_wait && result == 0);
 	if (source->ops->release)
 		source->ops->release(source);
 	if (pipeline->merged_to != UINT64_MAX)
@@ -189,19 +190,19 @@ void op_pipeline_settle(struct op_pipeline *pipeline, uint64_t time)
 
 bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time)
 {
-	struct op_ledger *ledger = pipeline->recorder.ledger;
-	struct op_catalog *old = ledger->catalog;
+	struct op_results *results = pipeline->recorder.results;
+	struct op_stack_store *old = results->store;
 	CLEANUP(op_interval_close) struct op_interval replaced = { 0 };
 
-	op_ref_get(op_catalog_ref(old));
-	pthread_mutex_lock(&ledger->lock);
-	const bool rotated = op_ledger_rotate(ledger, time, &replaced);
+	op_ref_get(op_stack_store_ref(old));
+	pthread_mutex_lock(&results->lock);
+	const bool rotated = op_results_rotate(results, time, &replaced);
 
-	pthread_mutex_unlock(&ledger->lock);
+	pthread_mutex_unlock(&results->lock);
 	if (rotated) {
 		op_recorder_forget(&pipeline->recorder);
 		op_off_cpu_carry(&pipeline->off_cpu, old);
 	}
-	op_ref_put(op_catalog_ref(old));
+	op_ref_put(op_stack_store_ref(old));
 	return rotated;
 }

@@ -19,13 +19,13 @@ struct op_pipeline {
 
 /* It takes the source, even if it fails. `ring_bytes` is the size of one of the source's rings. */
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
-                    struct op_ledger *ledger, struct op_source *source, size_t ring_bytes,
+                    struct op_results *results, struct op_source *source, size_t ring_bytes,
                     struct op_error *err);
 void op_pipeline_free(struct op_pipeline *pipeline);
 
 int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err);
-/* Drains the source, and merges no further than `until`. Samples wait for indexes if `patient`. */
-int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool patient,
+/* Drains the source, and merges no further than `until`. Samples wait for indexes if `may_wait`. */
+int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait,
                      struct op_error *err);
 /* Enters what is still open at `merged_to`, or at the end of the run. */
 void op_pipeline_settle(struct op_pipeline *pipeline, uint64_t time);

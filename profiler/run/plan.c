@@ -15,111 +15,109 @@
 
 #define PROFILE_BYTES (64 * MIB)
 #define TASK_BYTES (256 * MIB)
-#define STAGING_BYTES (64 * MIB)
-#define LEAST_RING_AND_STAGING_BYTES MIB
+#define MERGE_QUEUE_BYTES (64 * MIB)
+#define MIN_RING_AND_MERGE_QUEUE_BYTES MIB
 /* The inode number of the first pid namespace, which the kernel fixes. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
-static int recorded_program(const struct op_machine *machine, uint32_t slot,
-                            struct op_program *program, struct op_error *err)
+static int recorded_evsel(const struct op_machine *machine, uint32_t counter,
+                          struct op_evsel *evsel, struct op_error *err)
 {
 	const struct op_recording_info *info = op_recording_info(machine->recording);
 
-	if (slot >= info->program_count)
+	if (counter >= info->evsel_count)
 		return op_fail(err, ENOENT, "the recording has only %u event%s; enable no others",
-		               info->program_count, info->program_count == 1 ? "" : "s");
-	*program = info->programs[slot];
+		               info->evsel_count, info->evsel_count == 1 ? "" : "s");
+	*evsel = info->evsels[counter];
 	return 0;
 }
 
-int op_plan_program(const struct op_machine *machine, const struct op_config *config,
-                    const struct op_limits *limits, uint32_t slot, struct op_program *program,
-                    struct op_error *err)
+int op_plan_evsel(const struct op_machine *machine, const struct op_config *config,
+                  const struct op_limits *limits, uint32_t counter, struct op_evsel *evsel,
+                  struct op_error *err)
 {
 	if (machine->recording)
-		return recorded_program(machine, slot, program, err);
+		return recorded_evsel(machine, counter, evsel, err);
 
 	const enum op_event_class class =
-		slot < OP_COUNTERS ? op_pmu_classify(machine->pmu, config->counters[slot].event)
-				   : OP_EVENT_IBS;
+		counter < OP_NUMBERED_COUNTERS
+			? op_pmu_classify(machine->pmu, config->counters[counter].event)
+			: OP_EVENT_IBS;
 	struct op_config adjusted = *config;
 	int result = op_confine_class(limits, class, err);
 
 	/* Tasks leave the CPU in the kernel, and their time away is summed from every switch. */
-	if (slot < OP_COUNTERS && class == OP_EVENT_OFF_CPU) {
-		adjusted.counters[slot].kernel = machine->kernel_permitted;
+	if (counter < OP_NUMBERED_COUNTERS && class == OP_EVENT_OFF_CPU) {
+		adjusted.counters[counter].kernel = machine->kernel_permitted;
 		adjusted.system.enable_kernel = true;
-		if (adjusted.counters[slot].count.kind == OP_COUNT_ONLY)
-			adjusted.counters[slot].count.kind = OP_COUNT_AUTO;
+		if (adjusted.counters[counter].count.kind == OP_COUNT_ONLY)
+			adjusted.counters[counter].count.kind = OP_COUNT_AUTO;
 	}
-	if (result < 0 ||
-	    (result = op_pmu_program(machine->pmu, &adjusted, slot, program, err)) < 0)
+	if (result < 0 || (result = op_pmu_evsel(machine->pmu, &adjusted, counter, evsel, err)) < 0)
 		return result;
-	return op_confine_program(limits, program, err);
+	return op_confine_evsel(limits, evsel, err);
 }
 
-static int add_off_cpu(struct op_plan *plan, uint32_t slot, struct op_error *err)
+static int add_off_cpu(struct op_plan *plan, uint32_t counter, struct op_error *err)
 {
 	const struct op_config *config = &plan->settings.config;
 
-	if (plan->off_cpu_slot != OP_SLOTS)
+	if (plan->off_cpu_counter != OP_COUNTERS)
 		return op_fail(err, EINVAL, "counter %u has off-cpu already; enable only one",
-		               plan->off_cpu_slot);
+		               plan->off_cpu_counter);
 	if (!plan->settings.cpus.all)
 		return op_fail(
 			err, EINVAL,
 			"off-cpu must see a task return, on whichever CPU; write all to cpus");
-	plan->off_cpu_slot = slot;
-	if (config->counters[slot].count.kind == OP_COUNT_ONLY)
-		plan->counts[slot] = config->counters[slot].count;
-	if (!config->counters[slot].kernel || !config->system.enable_kernel)
-		plan->kernel_hidden |= 1U << slot;
+	plan->off_cpu_counter = counter;
+	if (config->counters[counter].count.kind == OP_COUNT_ONLY)
+		plan->counts[counter] = config->counters[counter].count;
+	if (!config->counters[counter].kernel || !config->system.enable_kernel)
+		plan->kernel_hidden |= 1U << counter;
 	return 0;
 }
 
-static int add_slot(struct op_plan *plan, uint32_t slot, struct op_error *err)
+static int add_counter(struct op_plan *plan, uint32_t counter, struct op_error *err)
 {
-	struct op_program *program = &plan->programs[plan->live.program_count++];
-	const int result = op_plan_program(plan->machine, &plan->settings.config, &plan->limits,
-	                                   slot, program, err);
+	struct op_evsel *evsel = &plan->evsels[plan->live.evsel_count++];
+	const int result = op_plan_evsel(plan->machine, &plan->settings.config, &plan->limits,
+	                                 counter, evsel, err);
 
 	if (result < 0)
 		return result;
-	plan->slots |= 1U << slot;
-	plan->counts[slot] = program->count;
-	plan->tasks.data_maps |= (program->parts[0].attr.sample_type & PERF_SAMPLE_ADDR) != 0;
-	if (op_is_confined(&plan->limits) && !plan->settings.pids.all &&
-	    !op_program_samples(program))
+	plan->counters |= 1U << counter;
+	plan->counts[counter] = evsel->count;
+	plan->tasks.data_maps |= (evsel->attrs[0].attr.sample_type & PERF_SAMPLE_ADDR) != 0;
+	if (op_is_confined(&plan->limits) && !plan->settings.pids.all && !op_evsel_samples(evsel))
 		return op_fail(
 			err, EINVAL,
 			"a confined instance counts for its whole cgroup; write all to pids, or "
 			"sample through count");
-	if (program->class == OP_EVENT_OFF_CPU && !plan->machine->recording)
-		return add_off_cpu(plan, slot, err);
+	if (evsel->class == OP_EVENT_OFF_CPU && !plan->machine->recording)
+		return add_off_cpu(plan, counter, err);
 	return 0;
 }
 
-static int plan_programs(struct op_plan *plan, struct op_error *err)
+static int plan_evsels(struct op_plan *plan, struct op_error *err)
 {
 	uint64_t rate = 0;
 	int result;
 
-	for (uint32_t slot = 0; slot < OP_SLOTS; slot++) {
-		if (!op_slot_is_enabled(&plan->settings.config, slot) ||
-		    (result = add_slot(plan, slot, err)) == 0)
+	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++) {
+		if (!op_counter_is_enabled(&plan->settings.config, counter) ||
+		    (result = add_counter(plan, counter, err)) == 0)
 			continue;
-		op_error_prefix(err, "%s%s", slot < OP_COUNTERS ? "counter " : "",
-		                op_slot_name(slot));
+		op_error_prefix(err, "%s%s", counter < OP_NUMBERED_COUNTERS ? "counter " : "",
+		                op_counter_name(counter));
 		return result;
 	}
-	if (!plan->slots)
+	if (!plan->counters)
 		return op_fail(err, EINVAL, "no counter is enabled; write 1 to 0/enabled");
 	if (plan->machine->recording)
 		return 0;
-	for (size_t i = 0; i < plan->live.program_count; i++)
-		rate += op_program_known_rate(&plan->programs[i]);
-	result =
-		op_pmu_check_run(plan->machine->pmu, plan->programs, plan->live.program_count, err);
+	for (size_t i = 0; i < plan->live.evsel_count; i++)
+		rate += op_evsel_known_rate(&plan->evsels[i]);
+	result = op_pmu_check_run(plan->machine->pmu, plan->evsels, plan->live.evsel_count, err);
 	return result < 0 ? result : op_confine_rate(&plan->limits, rate, err);
 }
 
@@ -137,7 +135,7 @@ static void plan_wakeups(struct op_plan *plan)
 	const int offset = op_pmu_tracepoint_field(pmu, "sched/sched_wakeup", "pid");
 
 	snprintf(config.counters[0].event, OP_EVENT_NAME_MAX, "sched:sched_wakeup");
-	if (offset < 0 || op_pmu_program(pmu, &config, 0, &plan->wakeups, NULL) < 0)
+	if (offset < 0 || op_pmu_evsel(pmu, &config, 0, &plan->wakeups, NULL) < 0)
 		return;
 	plan->live.wakeups = &plan->wakeups;
 	plan->live.woken_offset = (uint32_t)offset;
@@ -281,16 +279,16 @@ static int plan_memory(struct op_plan *plan, struct op_error *err)
 	plan->buffer_bytes =
 		op_event_buffer_bytes_for(settings->buffer_size, !confined) + plan->profile_bytes;
 	plan->tasks.max_bytes = confined ? share : TASK_BYTES;
-	plan->staging_bytes = STAGING_BYTES;
+	plan->merge_queue_bytes = MERGE_QUEUE_BYTES;
 	if (!confined)
 		return 0;
 
 	const uint64_t fixed = plan->buffer_bytes + 2 * plan->profile_bytes + 5 * share;
 	const int result =
-		op_confine_memory(&plan->limits, fixed + LEAST_RING_AND_STAGING_BYTES, err);
+		op_confine_memory(&plan->limits, fixed + MIN_RING_AND_MERGE_QUEUE_BYTES, err);
 
 	plan->live.max_ring_bytes = (size_t)(plan->limits.max_memory - fixed) / 4;
-	plan->staging_bytes = MIN(plan->live.max_ring_bytes * 2, STAGING_BYTES);
+	plan->merge_queue_bytes = MIN(plan->live.max_ring_bytes * 2, MERGE_QUEUE_BYTES);
 	return result;
 }
 
@@ -298,15 +296,15 @@ int op_plan_make(struct op_plan *plan, struct op_error *err)
 {
 	int result;
 
-	plan->live.programs = plan->programs;
-	plan->off_cpu_slot = OP_SLOTS;
+	plan->live.evsels = plan->evsels;
+	plan->off_cpu_counter = OP_COUNTERS;
 	plan->tasks.replay = plan->machine->recording;
 	plan->tasks.inner_ids = op_is_confined(&plan->limits);
-	if ((result = plan_programs(plan, err)) < 0 || (result = plan_targets(plan, err)) < 0 ||
+	if ((result = plan_evsels(plan, err)) < 0 || (result = plan_targets(plan, err)) < 0 ||
 	    (result = plan_stacks(plan, err)) < 0 || (result = plan_memory(plan, err)) < 0)
 		return result;
 	plan->tasks.data_maps &= !op_is_confined(&plan->limits);
-	if (plan->off_cpu_slot != OP_SLOTS)
+	if (plan->off_cpu_counter != OP_COUNTERS)
 		plan_wakeups(plan);
 	return 0;
 }

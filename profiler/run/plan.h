@@ -12,31 +12,32 @@ struct op_plan {
 	const struct op_machine *machine;
 	struct op_settings settings;
 	struct op_limits limits;
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_cpu_share *cpu_share; /* of the run's thread; NULL unless it is confined */
 
-	struct op_program programs[OP_SLOTS];
-	struct op_program wakeups;
+	struct op_evsel evsels[OP_COUNTERS];
+	struct op_evsel wakeups;
 	uint32_t pids[OP_MAX_PIDS];
 	uint32_t pid_count;                  /* the targets that are still there */
 	char cgroup[2 * OP_CGROUP_PATH_MAX]; /* from the top of the hierarchy; or "" */
 	struct op_live_plan live;
 	struct op_tasks_options tasks;
 
-	uint32_t slots;         /* as bits: those enabled */
+	uint32_t counters;      /* as bits: those enabled */
 	uint32_t kernel_hidden; /* those whose kernel frames become one */
-	uint32_t off_cpu_slot;  /* whose switches are to be paired; OP_SLOTS if there is none */
-	struct op_count counts[OP_SLOTS]; /* as asked for, where a program has to sample more */
+	uint32_t
+		off_cpu_counter; /* whose switches are to be paired; OP_COUNTERS if there is none */
+	struct op_count counts[OP_COUNTERS]; /* as asked for, where a program has to sample more */
 	uint64_t watershed;
 	size_t profile_bytes;
 	size_t buffer_bytes;
-	size_t staging_bytes; /* of all queues together */
+	size_t merge_queue_bytes; /* of all queues together */
 };
 
 /* One slot's program, enabled or not, within the instance's limits. May wait. */
-int op_plan_program(const struct op_machine *machine, const struct op_config *config,
-                    const struct op_limits *limits, uint32_t slot, struct op_program *program,
-                    struct op_error *err);
+int op_plan_evsel(const struct op_machine *machine, const struct op_config *config,
+                  const struct op_limits *limits, uint32_t counter, struct op_evsel *evsel,
+                  struct op_error *err);
 
 /* May wait. Whatever it gives, op_plan_close must follow. */
 int op_plan_make(struct op_plan *plan, struct op_error *err);

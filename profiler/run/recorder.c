@@ -3,29 +3,30 @@
 #include "base/table.h"
 #include "profiler/confine.h"
 
-enum trait {
-	TRAIT_CUT = 1 << 0,
-	TRAIT_NO_MAPPING = 1 << 1,
-	TRAIT_NO_MEMORY = 1 << 2,
-	TRAIT_INVALID_PC = 1 << 3,
+enum sample_status {
+	STATUS_CUT = 1 << 0,
+	STATUS_NO_MAPPING = 1 << 1,
+	STATUS_NO_MEMORY = 1 << 2,
+	STATUS_INVALID_PC = 1 << 3,
 };
 
-static const struct op_known_context *find_context(struct op_recorder *recorder,
-                                                   const struct op_sample *sample,
-                                                   const struct op_task *task, uint32_t pid)
+static const struct op_known_task_info *find_task_info(struct op_recorder *recorder,
+                                                       const struct op_sample *sample,
+                                                       const struct op_task *task, uint32_t pid)
 {
 	const struct op_plan *plan = recorder->plan;
-	struct op_known_context *known = &recorder->contexts[task->version % OP_CONTEXT_CACHE];
+	struct op_known_task_info *known =
+		&recorder->task_infos[task->version % OP_TASK_INFO_CACHE];
 
 	if (known->version == task->version && known->cgroup == sample->cgroup)
 		return known;
 
 	const char *cgroup = op_tasks_cgroup(recorder->tasks, sample);
-	const struct op_context context = {
+	const struct op_task_info task_info = {
 		.comm = task->comm,
 		.process_comm = task->process_comm,
 		.cgroup = cgroup ? op_cgroup_within(plan->limits.cgroup, cgroup) : NULL,
-		.program = task->program,
+		.exe = task->exe,
 		.pid = pid,
 	};
 
@@ -36,130 +37,134 @@ static const struct op_known_context *find_context(struct op_recorder *recorder,
 	known->wanted = !(recorder->filters_cgroup || op_is_confined(&plan->limits)) || !cgroup ||
 	                op_cgroup_within(plan->cgroup, cgroup);
 	if (known->wanted)
-		known->id = op_catalog_add_context(recorder->ledger->catalog, &context);
+		known->id = op_stack_store_add_task_info(recorder->results->store, &task_info);
 	return known;
 }
 
-static uint8_t traits_of(const struct op_sample *sample, const struct op_task *task,
-                         const struct op_trace *trace)
+static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,
+                         const struct op_stack_trace *trace)
 {
-	uint8_t traits = trace->frames[trace->count - 1].kind == OP_FRAME_CUT ? TRAIT_CUT : 0;
+	uint8_t status = trace->frames[trace->count - 1].kind == OP_FRAME_CUT ? STATUS_CUT : 0;
 
 	if (trace->frames[0].kind == OP_FRAME_UNKNOWN)
-		traits |= task->program ? TRAIT_NO_MAPPING : TRAIT_NO_MEMORY;
+		status |= task->exe ? STATUS_NO_MAPPING : STATUS_NO_MEMORY;
 	if (sample->pc == UINT64_MAX)
-		traits |= TRAIT_INVALID_PC;
-	return traits;
+		status |= STATUS_INVALID_PC;
+	return status;
 }
 
 /* `place` is where to remember the answer, or NULL. */
-static NOINLINE int describe_afresh(struct op_recorder *recorder, const struct op_sample *sample,
-                                    bool may_wait, struct op_recent_slot *place,
-                                    struct op_described *described)
+static NOINLINE int resolve_afresh(struct op_recorder *recorder, const struct op_sample *sample,
+                                   bool may_wait, struct op_stack_cache_slot *place,
+                                   struct op_resolved_sample *resolved)
 {
 	const struct op_plan *plan = recorder->plan;
 	const bool confined = op_is_confined(&plan->limits);
-	struct op_catalog *catalog = recorder->ledger->catalog;
-	struct op_trace *trace = &recorder->trace;
-	struct op_event *event = &described->event;
+	struct op_stack_store *store = recorder->results->store;
+	struct op_stack_trace *trace = &recorder->trace;
+	struct op_buffered_sample *buffered = &resolved->buffered;
 	const struct op_task *task;
-	const int result = op_tasks_trace(recorder->tasks, sample, may_wait, &task, trace);
+	const int result = op_tasks_resolve(recorder->tasks, sample, may_wait, &task, trace);
 
 	if (result < 0)
 		return result;
 	const uint32_t pid = confined ? task->inner_pid : sample->pid;
-	const struct op_known_context *context = find_context(recorder, sample, task, pid);
+	const struct op_known_task_info *task_info = find_task_info(recorder, sample, task, pid);
 
 	/* Its cgroup could not be found out, so it may be a neighbour's. */
-	if (confined && !context->version)
+	if (confined && !task_info->version)
 		return -EACCES;
-	if (!context->wanted)
+	if (!task_info->wanted)
 		return -ESRCH;
-	if (plan->kernel_hidden >> sample->slot & 1)
+	if (plan->kernel_hidden >> sample->counter & 1)
 		op_hide_kernel_frames(trace);
-	described->repeats = 0;
-	described->traits = traits_of(sample, task, trace);
-	*event = (struct op_event){
+	resolved->repeats = 0;
+	resolved->status = status_of(sample, task, trace);
+	*buffered = (struct op_buffered_sample){
 		.time = sample->time,
 		.pc = sample->pc,
 		.period = sample->period,
 		.pid = pid,
 		.tid = confined ? task->inner_tid : sample->tid,
-		.context = context->id,
-		.stack = op_catalog_add_stack(catalog, trace),
+		.task_info = task_info->id,
+		.stack = op_stack_store_add_stack(store, trace),
 		.cpu = sample->cpu & 0xffffU,
-		.slot = sample->slot & 0xfU,
+		.counter = sample->counter & 0xfU,
 		.flags = sample->flags & 0xfffU,
 	};
 	if (confined)
-		op_hide_addresses(event, trace);
+		op_hide_addresses(buffered, trace);
 	else if (recorder->keeps)
-		event->layout = op_catalog_add_layout(catalog, trace);
+		buffered->mapping_set = op_stack_store_add_mapping_set(store, trace);
 	/* An answer that was hurried, or that lacks something, may be better next time. */
-	if (place && may_wait && context->version && !(described->traits & ~TRAIT_CUT))
-		op_recent_add(&recorder->recent, place, sample,
-		              &(struct op_description){ event->pc, 0, event->pid, event->tid,
-		                                        event->context, event->stack, event->layout,
-		                                        event->flags, described->traits });
+	if (place && may_wait && task_info->version && !(resolved->status & ~STATUS_CUT))
+		op_stack_cache_add(
+			&recorder->cache, place, sample,
+			&(struct op_stack_cache_value){ buffered->pc, 0, buffered->pid,
+		                                        buffered->tid, buffered->task_info,
+		                                        buffered->stack, buffered->mapping_set,
+		                                        buffered->flags, resolved->status });
 	return 0;
 }
 
-static inline void describe_as(const struct op_description *known, const struct op_sample *sample,
-                               struct op_described *described)
+static inline void resolve_as(const struct op_stack_cache_value *known,
+                              const struct op_sample *sample, struct op_resolved_sample *resolved)
 {
-	described->repeats = 0;
-	described->traits = known->traits;
-	described->event = (struct op_event){
+	resolved->repeats = 0;
+	resolved->status = known->status;
+	resolved->buffered = (struct op_buffered_sample){
 		.time = sample->time,
 		.pc = known->pc,
 		.period = sample->period,
 		.pid = known->pid,
 		.tid = known->tid,
-		.context = known->context,
+		.task_info = known->task_info,
 		.stack = known->stack,
-		.layout = known->layout,
+		.mapping_set = known->mapping_set,
 		.cpu = sample->cpu & 0xffffU,
-		.slot = sample->slot & 0xfU,
+		.counter = sample->counter & 0xfU,
 		.flags = known->flags & 0xfffU,
 	};
 }
 
-int op_recorder_describe(struct op_recorder *recorder, const struct op_sample *sample,
-                         bool may_wait, struct op_described *described)
+int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
+                        struct op_resolved_sample *resolved)
 {
-	struct op_recent_slot *place = NULL;
-	const struct op_description *known =
-		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
+	struct op_stack_cache_slot *place = NULL;
+	const struct op_stack_cache_value *known =
+		op_stack_cache_suits(sample) ? op_stack_cache_find(&recorder->cache, sample, &place)
+					     : NULL;
 
 	if (!known)
-		return describe_afresh(recorder, sample, may_wait, place, described);
-	describe_as(known, sample, described);
+		return resolve_afresh(recorder, sample, may_wait, place, resolved);
+	resolve_as(known, sample, resolved);
 	return 0;
 }
 
 int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait)
 {
-	struct op_recent_slot *place = NULL;
-	struct op_description *known =
-		op_recent_suits(sample) ? op_recent_find(&recorder->recent, sample, &place) : NULL;
+	struct op_stack_cache_slot *place = NULL;
+	struct op_stack_cache_value *known =
+		op_stack_cache_suits(sample) ? op_stack_cache_find(&recorder->cache, sample, &place)
+					     : NULL;
 
 	if (known && known->batched > recorder->entered) {
-		struct op_described *like =
+		struct op_resolved_sample *like =
 			&recorder->batch[known->batched - recorder->entered - 1];
 
-		if (like->event.cpu == sample->cpu) {
+		if (like->buffered.cpu == sample->cpu) {
 			like->repeats++;
-			like->event.period += sample->period;
+			like->buffered.period += sample->period;
 			return 0;
 		}
 	}
-	struct op_described *next = op_recorder_next(recorder);
+	struct op_resolved_sample *next = op_recorder_next(recorder);
 
 	if (known) {
-		describe_as(known, sample, next);
+		resolve_as(known, sample, next);
 		known->batched = recorder->entered + recorder->count + 1;
 	} else {
-		const int result = describe_afresh(recorder, sample, may_wait, place, next);
+		const int result = resolve_afresh(recorder, sample, may_wait, place, next);
 
 		if (result < 0)
 			return result;
@@ -168,59 +173,59 @@ int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample
 	return 0;
 }
 
-static void count_traits(struct op_ledger *ledger, const struct op_event *event, uint8_t traits,
-                         uint64_t samples)
+static void count_status(struct op_results *results, const struct op_buffered_sample *buffered,
+                         uint8_t status, uint64_t samples)
 {
-	const uint64_t cut = traits & TRAIT_CUT ? samples : 0;
+	const uint64_t cut = status & STATUS_CUT ? samples : 0;
 
-	ledger->current.facts.slots[event->slot].cut += cut;
-	ledger->cpus[event->cpu].cut += cut;
-	ledger->cpus[event->cpu].invalid_pc += traits & TRAIT_INVALID_PC ? samples : 0;
-	ledger->unmapped.no_mapping += traits & TRAIT_NO_MAPPING ? samples : 0;
-	ledger->unmapped.no_memory += traits & TRAIT_NO_MEMORY ? samples : 0;
-	if (ledger->current.facts.depth && (traits & (TRAIT_NO_MAPPING | TRAIT_NO_MEMORY)))
-		ledger->unmapped.with_stack += samples;
+	results->current.stats.counters[buffered->counter].cut += cut;
+	results->cpus[buffered->cpu].cut += cut;
+	results->cpus[buffered->cpu].invalid_pc += status & STATUS_INVALID_PC ? samples : 0;
+	results->unmapped.no_mapping += status & STATUS_NO_MAPPING ? samples : 0;
+	results->unmapped.no_memory += status & STATUS_NO_MEMORY ? samples : 0;
+	if (results->current.stats.depth && (status & (STATUS_NO_MAPPING | STATUS_NO_MEMORY)))
+		results->unmapped.with_stack += samples;
 }
 
 /* Needs the lock. */
-static inline void enter(struct op_recorder *recorder, struct op_ref *catalog,
-                         const struct op_described *described,
+static inline void enter(struct op_recorder *recorder, struct op_ref *store,
+                         const struct op_resolved_sample *resolved,
                          const struct op_sample_detail *detail)
 {
-	struct op_ledger *ledger = recorder->ledger;
-	struct op_facts *facts = &ledger->current.facts;
-	const struct op_event *event = &described->event;
-	const uint64_t samples = (uint64_t)described->repeats + 1;
+	struct op_results *results = recorder->results;
+	struct op_run_stats *stats = &results->current.stats;
+	const struct op_buffered_sample *buffered = &resolved->buffered;
+	const uint64_t samples = (uint64_t)resolved->repeats + 1;
 
-	op_profile_add_row(
-		ledger->current.profiles[event->slot],
-		&(struct op_row){ event->context, event->stack, samples, event->period });
+	op_profile_add(results->current.profiles[buffered->counter],
+	               &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
+	                                           buffered->period });
 	if (recorder->keeps)
-		op_event_buffer_put(&ledger->buffer, event, detail, catalog);
+		op_event_buffer_put(&results->buffer, buffered, detail, store);
 	else
-		op_event_buffer_drop(&ledger->buffer, samples);
-	facts->slots[event->slot].samples += samples;
-	facts->slots[event->slot].weight += event->period;
-	facts->received += samples;
-	ledger->cpus[event->cpu].received += samples;
-	if (described->traits)
-		count_traits(ledger, event, described->traits, samples);
+		op_event_buffer_drop(&results->buffer, samples);
+	stats->counters[buffered->counter].samples += samples;
+	stats->counters[buffered->counter].weight += buffered->period;
+	stats->received += samples;
+	results->cpus[buffered->cpu].received += samples;
+	if (resolved->status)
+		count_status(results, buffered, resolved->status, samples);
 }
 
 /* Needs the lock. */
 static void enter_batch(struct op_recorder *recorder)
 {
-	struct op_ref *catalog = op_catalog_ref(recorder->ledger->catalog);
+	struct op_ref *store = op_stack_store_ref(recorder->results->store);
 
 	for (uint32_t i = 1; i < recorder->count; i++) {
-		const struct op_event *event = &recorder->batch[i].event;
+		const struct op_buffered_sample *buffered = &recorder->batch[i].buffered;
 
-		if (event->stack != recorder->batch[i - 1].event.stack)
-			op_profile_expect(recorder->ledger->current.profiles[event->slot],
-			                  event->context, event->stack);
+		if (buffered->stack != recorder->batch[i - 1].buffered.stack)
+			op_profile_expect(recorder->results->current.profiles[buffered->counter],
+			                  buffered->task_info, buffered->stack);
 	}
 	for (uint32_t i = 0; i < recorder->count; i++)
-		enter(recorder, catalog, &recorder->batch[i], NULL);
+		enter(recorder, store, &recorder->batch[i], NULL);
 	recorder->entered += recorder->count;
 	recorder->count = 0;
 }
@@ -228,89 +233,93 @@ static void enter_batch(struct op_recorder *recorder)
 /* Needs the lock. What was described while the buffer took nothing has no layout. */
 static void check_room(struct op_recorder *recorder)
 {
-	const bool keeps = op_event_buffer_takes(&recorder->ledger->buffer);
+	const bool keeps = op_event_buffer_takes(&recorder->results->buffer);
 
 	if (keeps && !recorder->keeps)
-		op_recent_clear(&recorder->recent);
+		op_stack_cache_clear(&recorder->cache);
 	recorder->keeps = keeps;
 }
 
 void op_recorder_flush(struct op_recorder *recorder)
 {
-	LOCKED(&recorder->ledger->lock);
+	LOCKED(&recorder->results->lock);
 
 	enter_batch(recorder);
 	check_room(recorder);
 }
 
 /* A data frame borrows its image, so such a sample cannot wait for the rest of a batch. */
-static void add_detailed(struct op_recorder *recorder, const struct op_described *described,
+static void add_detailed(struct op_recorder *recorder, const struct op_resolved_sample *resolved,
                          const struct op_sample *sample)
 {
-	struct op_ledger *ledger = recorder->ledger;
+	struct op_results *results = recorder->results;
 	const bool has_address = sample->flags & OP_SAMPLE_ADDR;
 	const struct op_frame data = has_address ? op_tasks_locate_data(recorder->tasks, sample)
 	                                         : (struct op_frame){ 0 };
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
 	enter_batch(recorder);
-	enter(recorder, op_catalog_ref(ledger->catalog), described, &sample->detail);
+	enter(recorder, op_stack_store_ref(results->store), resolved, &sample->detail);
 	if (has_address)
-		op_profile_add_access(ledger->current.profiles[sample->slot], &data, sample);
+		op_profile_add_access(results->current.profiles[sample->counter], &data, sample);
 	check_room(recorder);
 }
 
-void op_recorder_add(struct op_recorder *recorder, const struct op_described *described,
+void op_recorder_add(struct op_recorder *recorder, const struct op_resolved_sample *resolved,
                      const struct op_sample *sample)
 {
-	if (sample && (described->event.flags & OP_SAMPLE_DETAIL)) {
-		add_detailed(recorder, described, sample);
+	if (sample && (resolved->buffered.flags & OP_SAMPLE_DETAIL)) {
+		add_detailed(recorder, resolved, sample);
 		return;
 	}
-	if (described != op_recorder_next(recorder))
-		*op_recorder_next(recorder) = *described;
+	if (resolved != op_recorder_next(recorder))
+		*op_recorder_next(recorder) = *resolved;
 	if (++recorder->count == OP_BATCH)
 		op_recorder_flush(recorder);
 }
 
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss)
 {
-	struct op_ledger *ledger = recorder->ledger;
-	LOCKED(&ledger->lock);
+	struct op_results *results = recorder->results;
+	LOCKED(&results->lock);
 
 	enter_batch(recorder);
-	op_event_buffer_skip(&ledger->buffer, loss->count);
-	ledger->cpus[loss->cpu].received += loss->count;
-	ledger->cpus[loss->cpu].lost += loss->count;
-	ledger->current.facts.received += loss->count;
-	ledger->current.facts.lost_ring += loss->count;
+	op_event_buffer_skip(&results->buffer, loss->count);
+	results->cpus[loss->cpu].received += loss->count;
+	results->cpus[loss->cpu].lost += loss->count;
+	results->current.stats.received += loss->count;
+	results->current.stats.lost_ring += loss->count;
 }
 
-void op_recorder_carry(struct op_recorder *recorder, const struct op_catalog *from,
-                       const struct op_frame *leaf, struct op_described *described)
+void op_recorder_carry(struct op_recorder *recorder, const struct op_stack_store *from,
+                       const struct op_frame *leaf, struct op_resolved_sample *resolved)
 {
-	struct op_catalog *catalog = recorder->ledger->catalog;
-	struct op_event *event = &described->event;
-	const struct op_stack stack = op_catalog_stack(from, event->stack);
-	const struct op_layout layout = op_catalog_layout(from, event->layout);
-	struct op_trace *trace = &recorder->trace;
+	struct op_stack_store *store = recorder->results->store;
+	struct op_buffered_sample *buffered = &resolved->buffered;
+	const struct op_stack stack = op_stack_store_stack(from, buffered->stack);
+	const struct op_mapping_set mapping_set =
+		op_stack_store_mapping_set(from, buffered->mapping_set);
+	struct op_stack_trace *trace = &recorder->trace;
 
 	trace->count = 0;
 	if (leaf)
 		trace->frames[trace->count++] = *leaf;
 	for (uint32_t i = 0; i < stack.count && trace->count < ARRAY_SIZE(trace->frames); i++)
-		trace->frames[trace->count++] = *op_catalog_frame(from, stack.frames[i]);
-	event->stack = op_catalog_add_stack(catalog, trace);
-	if (from == catalog)
+		trace->frames[trace->count++] = *op_stack_store_frame(from, stack.frames[i]);
+	buffered->stack = op_stack_store_add_stack(store, trace);
+	if (from == store)
 		return;
-	for (trace->mapping_count = 0; trace->mapping_count < layout.count; trace->mapping_count++)
-		trace->mappings[trace->mapping_count] = layout.mappings[trace->mapping_count];
-	event->layout = layout.count ? op_catalog_add_layout(catalog, trace) : 0;
-	event->context = op_catalog_add_context(catalog, op_catalog_context(from, event->context));
+	for (trace->mapping_count = 0; trace->mapping_count < mapping_set.count;
+	     trace->mapping_count++)
+		trace->mappings[trace->mapping_count] = mapping_set.mappings[trace->mapping_count];
+	buffered->mapping_set =
+		mapping_set.count ? op_stack_store_add_mapping_set(store, trace) : 0;
+	buffered->task_info = op_stack_store_add_task_info(
+		store, op_stack_store_task_info(from, buffered->task_info));
 }
 
 void op_recorder_forget(struct op_recorder *recorder)
 {
-	memset(recorder->contexts, 0, sizeof(recorder->contexts));
-	op_recent_clear(&recorder->recent);
+	memset(recorder->task_infos, 0, sizeof(recorder->task_infos));
+	op_stack_cache_clear(&recorder->cache);
 }

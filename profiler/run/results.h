@@ -24,8 +24,8 @@ struct op_unmapped_stats {
 
 /* The sums of a whole run, or of the time between two rotations. */
 struct op_interval {
-	struct op_facts facts;
-	struct op_profile *profiles[OP_SLOTS];
+	struct op_run_stats stats;
+	struct op_profile *profiles[OP_COUNTERS];
 };
 
 enum op_view {
@@ -34,28 +34,29 @@ enum op_view {
 	OP_VIEW_PREVIOUS,
 };
 
-struct op_ledger {
+struct op_results {
 	pthread_mutex_t lock;
 	struct op_event_buffer buffer;
-	struct op_catalog *catalog; /* while the run lasts, its thread may read this with no lock */
+	struct op_stack_store
+		*store;             /* while the run lasts, its thread may read this with no lock */
 	struct op_interval current; /* its facts are the whole run's */
-	struct op_facts at_rotation;
+	struct op_run_stats at_rotation;
 	struct op_interval previous;
 	struct op_cpu_stats *cpus;
 	struct op_unmapped_stats unmapped;
 	size_t profile_bytes;
 	bool ready;          /* a reader should take what there is */
 	bool reader_waiting; /* ring the machine's bell when it becomes ready */
-	bool greeted;        /* some reader has had a header */
+	bool header_sent;    /* some reader has had a header */
 };
 
-/* Starts from zeroes. False when out of memory; op_ledger_close must follow either way. */
-bool op_ledger_open(struct op_ledger *ledger, uint32_t cpus);
-void op_ledger_close(struct op_ledger *ledger);
+/* Starts from zeroes. False when out of memory; op_results_close must follow either way. */
+bool op_results_open(struct op_results *results, uint32_t cpus);
+void op_results_close(struct op_results *results);
 
 /* Copies the facts, and the profiles of the slots whose bits are set. False when out of memory. */
-bool op_ledger_copy(struct op_ledger *ledger, enum op_view view, uint32_t slots,
-                    struct op_interval *copy);
+bool op_results_copy(struct op_results *results, enum op_view view, uint32_t counters,
+                     struct op_interval *copy);
 void op_interval_close(struct op_interval *interval);
 
 /* The rest need the lock. */
@@ -64,5 +65,6 @@ void op_interval_close(struct op_interval *interval);
  * Starts empty profiles, and if there were any, makes them the previous ones, ending at `time`.
  * What they replace is left in `old`, to be closed without the lock. False when out of memory.
  */
-bool op_ledger_rotate(struct op_ledger *ledger, uint64_t time, struct op_interval *old);
-void op_ledger_facts(const struct op_ledger *ledger, enum op_view view, struct op_facts *facts);
+bool op_results_rotate(struct op_results *results, uint64_t time, struct op_interval *old);
+void op_results_stats(const struct op_results *results, enum op_view view,
+                      struct op_run_stats *stats);

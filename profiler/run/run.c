@@ -8,9 +8,9 @@ static void release_run(struct op_ref *ref)
 {
 	struct op_run *run = CONTAINER_OF(ref, struct op_run, ref);
 
-	op_ledger_close(&run->ledger);
+	op_results_close(&run->results);
 	pthread_cond_destroy(&run->refresh_done);
-	op_close(&run->bell);
+	op_close(&run->wake_fd);
 	free(run);
 	/* Its tables lay among blocks that live on, so freeing them gave the system nothing. */
 	malloc_trim(0);
@@ -29,13 +29,13 @@ int op_run_start(struct op_run **run, const struct op_machine *machine,
 	made->plan.machine = machine;
 	made->plan.settings = *settings;
 	made->plan.limits = *limits;
-	made->plan.symbols = op_is_confined(limits) ? tenant->symbols : machine->symbols;
+	made->plan.symbolizer = op_is_confined(limits) ? tenant->symbolizer : machine->symbolizer;
 	made->plan.cpu_share = op_is_confined(limits) ? &tenant->cpu : NULL;
 	made->plan.live.cgroup = -1;
-	made->bell = op_bell_new(err);
+	made->wake_fd = op_eventfd_new(err);
 
-	int result =
-		op_ledger_open(&made->ledger, machine->cpu_end) ? made->bell : op_fail_memory(err);
+	int result = op_results_open(&made->results, machine->cpu_end) ? made->wake_fd
+	                                                               : op_fail_memory(err);
 
 	if (result >= 0)
 		result = op_thread_start(&made->thread, op_run_thread, made, err);
@@ -74,37 +74,37 @@ const struct op_error *op_run_failure(const struct op_run *run)
 	return run->failure.code ? &run->failure : NULL;
 }
 
-struct op_ledger *op_run_ledger(struct op_run *run)
+struct op_results *op_run_results(struct op_run *run)
 {
-	return &run->ledger;
+	return &run->results;
 }
 
-void op_run_stop(struct op_run *run, bool hurry)
+void op_run_stop(struct op_run *run, bool no_wait)
 {
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
-	run->orders.stop = true;
-	run->orders.hurry |= hurry;
-	op_bell_ring(run->bell);
+	run->commands.stop = true;
+	run->commands.no_wait |= no_wait;
+	op_eventfd_signal(run->wake_fd);
 }
 
 uint64_t op_run_flush(struct op_run *run, bool rotate)
 {
 	CLEANUP(op_interval_close) struct op_interval old = { 0 };
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
-	run->orders.flush++;
+	run->commands.flush++;
 	if (rotate)
-		run->orders.rotation = run->orders.flush;
+		run->commands.rotation = run->commands.flush;
 	if (run->phase == OP_PHASE_ENDED)
 		op_run_flush_ended(run, &old);
-	op_bell_ring(run->bell);
-	return run->orders.flush;
+	op_eventfd_signal(run->wake_fd);
+	return run->commands.flush;
 }
 
 int op_run_flushed(struct op_run *run, uint64_t ticket)
 {
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
 	if (run->flushed < ticket)
 		return -EINPROGRESS;
@@ -114,11 +114,11 @@ int op_run_flushed(struct op_run *run, uint64_t ticket)
 void op_run_refresh(struct op_run *run)
 {
 	const uint64_t deadline = op_now() + 2 * NS_PER_SEC;
-	LOCKED(&run->ledger.lock);
-	const uint64_t ticket = ++run->orders.refresh;
+	LOCKED(&run->results.lock);
+	const uint64_t ticket = ++run->commands.refresh;
 
-	op_bell_ring(run->bell);
+	op_eventfd_signal(run->wake_fd);
 	while (run->phase == OP_PHASE_RUNNING && run->refreshed < ticket &&
-	       op_cond_wait_until(&run->refresh_done, &run->ledger.lock, deadline))
+	       op_cond_wait_until(&run->refresh_done, &run->results.lock, deadline))
 		;
 }

@@ -17,8 +17,8 @@ enum op_run_phase {
 
 /* What a confined instance's runs are charged to. It outlasts each run's thread. */
 struct op_tenant {
-	struct op_symbols *symbols; /* NULL before the first confined run */
-	struct op_cpu_share cpu;    /* only the thread of the active run touches it */
+	struct op_symbolizer *symbolizer; /* NULL before the first confined run */
+	struct op_cpu_share cpu;          /* only the thread of the active run touches it */
 };
 
 /* Returns at once. The machine's bell rings at each new phase. op_run_join must follow. */
@@ -35,10 +35,10 @@ void op_run_put(struct op_run *run);
 enum op_run_phase op_run_phase(struct op_run *run);
 /* Once it is over: why it failed or ended early, or NULL. */
 const struct op_error *op_run_failure(const struct op_run *run);
-struct op_ledger *op_run_ledger(struct op_run *run);
+struct op_results *op_run_results(struct op_run *run);
 
-/* If `hurry`, samples wait for no index. */
-void op_run_stop(struct op_run *run, bool hurry);
+/* If `no_wait`, samples wait for no index. */
+void op_run_stop(struct op_run *run, bool no_wait);
 
 /* Asks for all earlier samples to be made readable, and then perhaps a rotation. Gives a ticket. */
 uint64_t op_run_flush(struct op_run *run, bool rotate);

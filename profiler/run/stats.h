@@ -4,7 +4,7 @@
 #include "profiler/run/pipeline.h"
 #include "profiler/run/steal.h"
 
-struct op_account {
+struct op_stats_collector {
 	struct op_pipeline *pipeline;
 	struct op_steal steal; /* of the CPUs sampled, if has_clock */
 	bool has_clock;
@@ -13,9 +13,10 @@ struct op_account {
 };
 
 /* Fills in what is known before the start. */
-void op_account_open(struct op_account *account, struct op_pipeline *pipeline,
-                     struct op_facts *facts);
+void op_stats_open(struct op_stats_collector *collector, struct op_pipeline *pipeline,
+                   struct op_run_stats *stats);
 /* Called just before the source is stopped. */
-void op_account_stop(struct op_account *account);
+void op_account_stop(struct op_stats_collector *collector);
 /* Reads the counters into the ledger's facts, as of `now`. `failure` may be NULL. */
-void op_account_update(struct op_account *account, uint64_t now, const struct op_error *failure);
+void op_stats_update(struct op_stats_collector *collector, uint64_t now,
+                     const struct op_error *failure);

@@ -22,10 +22,10 @@
 struct drainer {
 	struct op_run *run;
 	struct op_pipeline *pipeline;
-	struct op_account account;
+	struct op_stats_collector collector;
 	struct op_throttle throttle;
-	struct op_orders flushing; /* as they stood when the flush under way began */
-	uint64_t flush_time;       /* 0 if none is */
+	struct op_run_commands flushing; /* as they stood when the flush under way began */
+	uint64_t flush_time;             /* 0 if none is */
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
 	uint64_t window_start; /* of the second over which the rate is measured */
@@ -35,20 +35,20 @@ static void set_phase(struct op_run *run, enum op_run_phase phase)
 {
 	run->phase = phase;
 	pthread_cond_broadcast(&run->refresh_done);
-	op_bell_ring(run->plan.machine->bell);
+	op_eventfd_signal(run->plan.machine->wake_fd);
 }
 
 static bool has_samples(const struct op_plan *plan)
 {
-	for (size_t i = 0; i < plan->live.program_count; i++)
-		if (op_program_samples(&plan->programs[i]))
+	for (size_t i = 0; i < plan->live.evsel_count; i++)
+		if (op_evsel_samples(&plan->evsels[i]))
 			return true;
 	return false;
 }
 
 /* For a run whose events are its cgroup's. Children started from here on are in records of forks.
  */
-static int adopt_pids(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
+static int scan_pids(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
 {
 	CLEANUP(op_process_tree_free) struct op_process_tree tree = { plan->live.child_filter };
 	int result = 0;
@@ -58,25 +58,26 @@ static int adopt_pids(const struct op_plan *plan, struct op_tasks *tasks, struct
 			return op_fail_memory(err);
 	if (plan->settings.children == OP_CHILDREN_ALL)
 		result = op_process_tree_scan(&tree, err);
-	return result < 0 ? result : op_tasks_adopt(tasks, tree.pids.items, tree.pids.count, err);
+	return result < 0 ? result
+	                  : op_tasks_scan_proc(tasks, tree.pids.items, tree.pids.count, err);
 }
 
-static int adopt(const struct op_plan *plan, const struct op_source *source, struct op_tasks *tasks,
-                 struct op_error *err)
+static int scan(const struct op_plan *plan, const struct op_source *source, struct op_tasks *tasks,
+                struct op_error *err)
 {
 	const struct op_process_tree *attached = op_live_processes(source);
 	struct op_members members = { 0 };
 
 	if (plan->live.pid_count)
-		return op_tasks_adopt(tasks, attached->pids.items, attached->pids.count, err);
+		return op_tasks_scan_proc(tasks, attached->pids.items, attached->pids.count, err);
 	if (plan->pid_count)
-		return adopt_pids(plan, tasks, err);
+		return scan_pids(plan, tasks, err);
 	if (!plan->cgroup[0])
-		return op_tasks_adopt(tasks, NULL, 0, err);
+		return op_tasks_scan_proc(tasks, NULL, 0, err);
 	op_target_list_members(plan->live.cgroup, &members);
 
-	const int result = members.pids.count ? op_tasks_adopt(tasks, members.pids.items,
-	                                                       members.pids.count, err)
+	const int result = members.pids.count ? op_tasks_scan_proc(tasks, members.pids.items,
+	                                                           members.pids.count, err)
 	                                      : 0;
 
 	free(members.pids.items);
@@ -89,46 +90,46 @@ static int open_pipeline(struct drainer *drainer, struct op_error *err)
 	const struct op_plan *plan = &run->plan;
 	const struct op_machine *machine = plan->machine;
 	struct op_source *source;
-	int result =
-		machine->recording
-			? op_replay_new(&source, machine->recording, machine->pmu, plan->slots, err)
-			: op_live_new(&source, machine->pmu, &plan->live, machine->cpu_end, err);
+	int result = machine->recording ? op_replay_new(&source, machine->recording, machine->pmu,
+	                                                plan->counters, err)
+	                                : op_live_new(&source, machine->pmu, &plan->live,
+	                                              machine->cpu_end, err);
 
 	if (result < 0)
 		return result;
 	const struct op_live_info *info = machine->recording ? NULL : op_live_info(source);
 
-	result = op_pipeline_new(&drainer->pipeline, plan, &run->ledger, source,
+	result = op_pipeline_new(&drainer->pipeline, plan, &run->results, source,
 	                         info ? info->ring_bytes : 0, err);
 	if (result < 0 || !info || !has_samples(plan))
 		return result;
 	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
-	return adopt(plan, source, drainer->pipeline->recorder.tasks, err);
+	return scan(plan, source, drainer->pipeline->recorder.tasks, err);
 }
 
 /* Nobody reads the ledger before the run has started. */
 static int set_up(struct drainer *drainer, struct op_error *err)
 {
 	struct op_run *run = drainer->run;
-	struct op_ledger *ledger = &run->ledger;
+	struct op_results *results = &run->results;
 	struct op_plan *plan = &run->plan;
 	int result;
 
 	if (!op_throttle_start(&drainer->throttle, run))
 		return op_fail(err, ECANCELED, "the run was stopped while it waited to start");
-	plan->tasks.bell = run->bell;
+	plan->tasks.wake_fd = run->wake_fd;
 	if ((result = op_plan_make(plan, err)) < 0 || (result = open_pipeline(drainer, err)) < 0)
 		return result;
-	ledger->buffer = (struct op_event_buffer){ plan->settings.buffer_size, plan->buffer_bytes,
-		                                   plan->settings.buffer_overwrite };
-	ledger->profile_bytes = plan->profile_bytes;
-	op_account_open(&drainer->account, drainer->pipeline, &ledger->current.facts);
-	if (!op_ledger_rotate(ledger, 0, NULL))
+	results->buffer = (struct op_event_buffer){ plan->settings.buffer_size, plan->buffer_bytes,
+		                                    plan->settings.buffer_overwrite };
+	results->profile_bytes = plan->profile_bytes;
+	op_stats_open(&drainer->collector, drainer->pipeline, &results->current.stats);
+	if (!op_results_rotate(results, 0, NULL))
 		return op_fail_memory(err);
 	if ((result = op_pipeline_start(drainer->pipeline, err)) < 0)
 		return result;
 	drainer->window_start = drainer->woke_reader_at = op_now();
-	op_account_update(&drainer->account, drainer->window_start, NULL);
+	op_stats_update(&drainer->collector, drainer->window_start, NULL);
 	return 0;
 }
 
@@ -136,25 +137,25 @@ static void stop(struct drainer *drainer)
 {
 	if (drainer->stopped_at)
 		return;
-	op_account_stop(&drainer->account);
+	op_account_stop(&drainer->collector);
 	drainer->pipeline->source->ops->stop(drainer->pipeline->source);
 	drainer->stopped_at = op_now();
 }
 
-static void update_account(struct drainer *drainer)
+static void update_stats(struct drainer *drainer)
 {
 	const struct op_error *failure = &drainer->run->failure;
 
-	drainer->account.throttled = op_throttle_was_felt(&drainer->throttle);
-	op_account_update(&drainer->account, drainer->stopped_at ? drainer->stopped_at : op_now(),
-	                  failure->code ? failure : NULL);
+	drainer->collector.throttled = op_throttle_was_felt(&drainer->throttle);
+	op_stats_update(&drainer->collector, drainer->stopped_at ? drainer->stopped_at : op_now(),
+	                failure->code ? failure : NULL);
 }
 
 /*
  * Events that come as they please can be held to a confined instance's rate only as they come. A
  * sample that is then passed over has cost as much. The last drain came after the time `began`.
  */
-static void police(struct drainer *drainer, uint64_t began)
+static void enforce_rate_limit(struct drainer *drainer, uint64_t began)
 {
 	const struct op_plan *plan = &drainer->run->plan;
 	struct op_source *source = drainer->pipeline->source;
@@ -166,7 +167,7 @@ static void police(struct drainer *drainer, uint64_t began)
 
 	const uint64_t elapsed = op_now() - drainer->window_start;
 	const double seconds = (double)MAX(elapsed, NS_PER_SEC) / (double)NS_PER_SEC;
-	const double rate = (double)op_live_most_taken(source) / seconds;
+	const double rate = (double)op_live_max_taken(source) / seconds;
 
 	/* A tenth over is let pass, for a rate that was asked for right at the limit. */
 	if (rate > 1.1 * (double)plan->limits.max_rate &&
@@ -186,43 +187,44 @@ static void flush(struct drainer *drainer)
 
 	if (drainer->flushing.rotation > run->flushed) {
 		op_pipeline_settle(pipeline, pipeline->merged_to);
-		update_account(drainer);
+		update_stats(drainer);
 		succeeded = op_pipeline_rotate(pipeline, pipeline->merged_to);
 	}
 	drainer->flush_time = 0;
 
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
 	run->flushed = drainer->flushing.flush;
 	if (!succeeded)
 		run->failed_flush = run->flushed;
-	run->ledger.ready = true;
-	op_bell_ring(run->plan.machine->bell);
-	op_bell_ring(run->bell); /* more may have been asked for meanwhile */
+	run->results.ready = true;
+	op_eventfd_signal(run->plan.machine->wake_fd);
+	op_eventfd_signal(run->wake_fd); /* more may have been asked for meanwhile */
 }
 
-static void tell_others(struct drainer *drainer, const struct op_orders *orders, uint64_t now)
+static void wake_readers(struct drainer *drainer, const struct op_run_commands *commands,
+                         uint64_t now)
 {
 	struct op_run *run = drainer->run;
-	struct op_ledger *ledger = &run->ledger;
-	const struct op_event_buffer *buffer = &ledger->buffer;
+	struct op_results *results = &run->results;
+	const struct op_event_buffer *buffer = &results->buffer;
 
-	if (orders->refresh != run->refreshed)
-		update_account(drainer);
+	if (commands->refresh != run->refreshed)
+		update_stats(drainer);
 
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
-	run->refreshed = orders->refresh;
+	run->refreshed = commands->refresh;
 	pthread_cond_broadcast(&run->refresh_done);
 	if (now - drainer->woke_reader_at >= TICK_NS) {
 		drainer->woke_reader_at = now;
-		ledger->ready |= buffer->announced < buffer->next_number;
+		results->ready |= buffer->announced < buffer->next_number;
 	}
-	ledger->ready |=
+	results->ready |=
 		buffer->buffered && buffer->capacity - buffer->buffered <= run->plan.watershed;
-	if (ledger->ready && ledger->reader_waiting) {
-		ledger->reader_waiting = false;
-		op_bell_ring(run->plan.machine->bell);
+	if (results->ready && results->reader_waiting) {
+		results->reader_waiting = false;
+		op_eventfd_signal(run->plan.machine->wake_fd);
 	}
 }
 
@@ -256,10 +258,10 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 	return began + MIN(quiet, LONGEST_TICK_NS);
 }
 
-static void rest(const struct drainer *drainer, uint64_t began, uint64_t end)
+static void wait_for_work(const struct drainer *drainer, uint64_t began, uint64_t end)
 {
 	const struct op_pipeline *pipeline = drainer->pipeline;
-	struct pollfd fds[] = { { drainer->run->bell, POLLIN, 0 },
+	struct pollfd fds[] = { { drainer->run->wake_fd, POLLIN, 0 },
 		                { pipeline->source->fd, POLLIN, 0 } };
 	const bool replay = pipeline->source->fd < 0;
 	uint64_t deadline = MIN(next_tick(drainer, began), end);
@@ -283,36 +285,36 @@ static void drain(struct drainer *drainer)
 	const uint64_t end = duration ? pipeline->started_at + duration : UINT64_MAX;
 
 	for (;;) {
-		op_bell_clear(run->bell);
-		pthread_mutex_lock(&run->ledger.lock);
-		const struct op_orders orders = run->orders;
+		op_eventfd_clear(run->wake_fd);
+		pthread_mutex_lock(&run->results.lock);
+		const struct op_run_commands commands = run->commands;
 
-		pthread_mutex_unlock(&run->ledger.lock);
+		pthread_mutex_unlock(&run->results.lock);
 		const uint64_t now = op_now();
 
-		if (orders.stop || now >= end)
+		if (commands.stop || now >= end)
 			stop(drainer);
 		/* The end of a run, or of a recording, answers what is asked for meanwhile. */
-		if (!drainer->flush_time && orders.flush != run->flushed && !drainer->stopped_at &&
-		    !run->plan.tasks.replay) {
-			drainer->flushing = orders;
+		if (!drainer->flush_time && commands.flush != run->flushed &&
+		    !drainer->stopped_at && !run->plan.tasks.replay) {
+			drainer->flushing = commands;
 			drainer->flush_time = now;
 		}
 		op_pipeline_pass(pipeline, drainer->flush_time ? drainer->flush_time : UINT64_MAX,
-		                 !orders.hurry, &run->failure);
+		                 !commands.no_wait, &run->failure);
 		if (pipeline->progress.ended)
 			stop(drainer);
 		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
-		    (orders.hurry && run->plan.tasks.replay))
+		    (commands.no_wait && run->plan.tasks.replay))
 			return;
 		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
 			flush(drainer);
-		if (run->plan.settings.rotate_when_full && orders.rotation <= run->flushed &&
-		    op_catalog_bytes(run->ledger.catalog) > run->plan.profile_bytes / 4)
+		if (run->plan.settings.rotate_when_full && commands.rotation <= run->flushed &&
+		    op_stack_store_bytes(run->results.store) > run->plan.profile_bytes / 4)
 			op_run_flush(run, true);
-		police(drainer, now);
-		tell_others(drainer, &orders, now);
-		rest(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
+		enforce_rate_limit(drainer, now);
+		wake_readers(drainer, &commands, now);
+		wait_for_work(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
 		op_throttle_charge(&drainer->throttle, pipeline->sink.received);
 		if (!drainer->stopped_at)
 			op_throttle_wait(&drainer->throttle, end);
@@ -321,27 +323,28 @@ static void drain(struct drainer *drainer)
 
 void op_run_flush_ended(struct op_run *run, struct op_interval *old)
 {
-	if (run->orders.rotation > run->flushed && !op_ledger_rotate(&run->ledger, UINT64_MAX, old))
-		run->failed_flush = run->orders.flush;
-	run->flushed = run->orders.flush;
+	if (run->commands.rotation > run->flushed &&
+	    !op_results_rotate(&run->results, UINT64_MAX, old))
+		run->failed_flush = run->commands.flush;
+	run->flushed = run->commands.flush;
 }
 
-static void close_books(struct drainer *drainer)
+static void finish_stats(struct drainer *drainer)
 {
-	struct op_ledger *ledger = &drainer->run->ledger;
+	struct op_results *results = &drainer->run->results;
 
 	stop(drainer);
 	op_pipeline_settle(drainer->pipeline, drainer->stopped_at);
 	op_off_cpu_finish(&drainer->pipeline->off_cpu);
-	update_account(drainer);
+	update_stats(drainer);
 
-	LOCKED(&ledger->lock);
+	LOCKED(&results->lock);
 
 	/* From here on the source's own count stands, so that a sample mislaid on the way shows. */
-	ledger->current.facts.received = 0;
+	results->current.stats.received = 0;
 	for (uint32_t cpu = 0; cpu < drainer->run->plan.machine->cpu_end; cpu++) {
-		ledger->cpus[cpu].received = drainer->pipeline->sink.received[cpu];
-		ledger->current.facts.received += ledger->cpus[cpu].received;
+		results->cpus[cpu].received = drainer->pipeline->sink.received[cpu];
+		results->current.stats.received += results->cpus[cpu].received;
 	}
 }
 
@@ -356,14 +359,14 @@ void *op_run_thread(void *argument)
 	const bool started = set_up(&drainer, &err) == 0;
 
 	if (started) {
-		pthread_mutex_lock(&run->ledger.lock);
+		pthread_mutex_lock(&run->results.lock);
 		set_phase(run, OP_PHASE_RUNNING);
-		pthread_mutex_unlock(&run->ledger.lock);
+		pthread_mutex_unlock(&run->results.lock);
 		/* Where that is permitted, a busy machine does not keep us from the rings. */
 		if (!run->plan.tasks.replay && !op_is_confined(&run->plan.limits))
 			setpriority(PRIO_PROCESS, (id_t)gettid(), DRAINING_NICENESS);
 		drain(&drainer);
-		close_books(&drainer);
+		finish_stats(&drainer);
 	} else {
 		run->failure = err;
 	}
@@ -371,9 +374,9 @@ void *op_run_thread(void *argument)
 	op_plan_close(&run->plan);
 	op_throttle_charge(&drainer.throttle, NULL);
 
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
-	run->ledger.current.facts.state = OP_RUN_ENDED;
+	run->results.current.stats.state = OP_RUN_ENDED;
 	if (started)
 		op_run_flush_ended(run, &old);
 	set_phase(run, started ? OP_PHASE_ENDED : OP_PHASE_FAILED);

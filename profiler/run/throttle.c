@@ -36,9 +36,9 @@ void op_throttle_charge(struct op_throttle *throttle, const uint64_t *received)
 
 static bool is_told_to_stop(struct op_run *run)
 {
-	LOCKED(&run->ledger.lock);
+	LOCKED(&run->results.lock);
 
-	return run->orders.stop;
+	return run->commands.stop;
 }
 
 bool op_throttle_wait(struct op_throttle *throttle, uint64_t deadline)
@@ -50,10 +50,10 @@ bool op_throttle_wait(struct op_throttle *throttle, uint64_t deadline)
 	deadline = MIN(deadline, op_cpu_share_ready_at(run->plan.cpu_share));
 	for (uint64_t now; (now = op_now()) < deadline;) {
 		throttle->waited = true;
-		op_bell_clear(run->bell);
+		op_eventfd_clear(run->wake_fd);
 		if (is_told_to_stop(run))
 			return false;
-		poll(&(struct pollfd){ run->bell, POLLIN, 0 }, 1,
+		poll(&(struct pollfd){ run->wake_fd, POLLIN, 0 }, 1,
 		     (int)MIN((deadline - now) / NS_PER_MS + 1, 1000));
 	}
 	return true;
@@ -65,12 +65,12 @@ bool op_throttle_start(struct op_throttle *throttle, struct op_run *run)
 	if (!op_throttle_wait(throttle, UINT64_MAX))
 		return false;
 	throttle->waited = false;
-	throttle->symbols_throttled = op_symbols_throttled(run->plan.symbols);
+	throttle->symbols_throttled = op_symbolizer_throttled(run->plan.symbolizer);
 	return true;
 }
 
 bool op_throttle_was_felt(const struct op_throttle *throttle)
 {
-	return throttle->waited ||
-	       op_symbols_throttled(throttle->run->plan.symbols) != throttle->symbols_throttled;
+	return throttle->waited || op_symbolizer_throttled(throttle->run->plan.symbolizer) !=
+	                                   throttle->symbols_throttled;
 }

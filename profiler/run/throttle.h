@@ -13,7 +13,7 @@ struct op_throttle {
 	struct op_run *run;
 	uint64_t charged_ns;        /* the thread's CPU clock when it was last charged */
 	uint64_t samples;           /* received by then */
-	uint64_t symbols_throttled; /* op_symbols_throttled() at the start */
+	uint64_t symbols_throttled; /* op_symbolizer_throttled() at the start */
 	bool waited;
 };
 

@@ -5,13 +5,13 @@
 #include "base/text.h"
 #include "base/vector.h"
 
-struct op_refusals {
+struct op_error_log {
 	OP_VECTOR(char *) lines;
 };
 
 /* Replaces the file's line. `value` may be NULL. */
-void op_refusals_set(struct op_refusals *refusals, const char *path, const char *value,
-                     const struct op_error *cause);
-void op_refusals_clear(struct op_refusals *refusals, const char *path);
-void op_refusals_show(const struct op_refusals *refusals, struct op_text *text);
-void op_refusals_free(struct op_refusals *refusals);
+void op_error_log_set(struct op_error_log *error_log, const char *path, const char *value,
+                      const struct op_error *cause);
+void op_error_log_clear(struct op_error_log *error_log, const char *path);
+void op_error_log_format(const struct op_error_log *error_log, struct op_text *text);
+void op_error_log_free(struct op_error_log *error_log);

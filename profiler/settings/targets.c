@@ -11,11 +11,11 @@
 #include "profiler/settings/pids.h"
 
 enum {
-	MOST_LEVELS = 32
+	MAX_LEVELS = 32
 };
 
 /* Takes `all` and `none` for any target, whose first field is its `all`. */
-static bool parse_all_or_none(const struct op_knob *knob, const char *value, bool *all)
+static bool parse_all_or_none(const struct op_setting_def *def, const char *value, bool *all)
 {
 	const bool is_all = strcasecmp(value, "all") == 0;
 
@@ -23,12 +23,12 @@ static bool parse_all_or_none(const struct op_knob *knob, const char *value, boo
 		*all = false;
 		return false;
 	}
-	memset(all, 0, knob->size);
+	memset(all, 0, def->size);
 	*all = is_all;
 	return true;
 }
 
-static bool show_all_or_none(bool all, bool any, struct op_text *text)
+static bool format_all_or_none(bool all, bool any, struct op_text *text)
 {
 	if (all || !any)
 		op_text_add(text, all ? "all" : "none");
@@ -61,14 +61,14 @@ static int add_pid(struct op_pids *pids, const struct op_pid_view *view, const c
 	return 0;
 }
 
-static int parse_pids(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_pids(const struct op_setting_def *def, const struct op_write *write, void *field,
                       struct op_error *err)
 {
 	CLEANUP(op_pid_view_close) struct op_pid_view view = { 0 };
 	struct op_pids *pids = field;
 	char *list = write->value;
 
-	if (!*list || parse_all_or_none(knob, list, &pids->all))
+	if (!*list || parse_all_or_none(def, list, &pids->all))
 		return 0;
 	int result = op_pid_view_open(&view, write, err);
 
@@ -78,27 +78,29 @@ static int parse_pids(const struct op_knob *knob, const struct op_write *write, 
 	return result;
 }
 
-static void show_pids(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_pids(const struct op_setting_def *def UNUSED, const void *field,
+                        struct op_text *text)
 {
 	const struct op_pids *pids = field;
 
-	if (show_all_or_none(pids->all, pids->count, text))
+	if (format_all_or_none(pids->all, pids->count, text))
 		return;
 	for (uint32_t i = 0; i < pids->count; i++)
 		op_text_printf(text, "%s%u", i ? " " : "", pids->items[i].shown);
 }
 
-const struct op_knob_type op_knob_pids = {
-	parse_pids, show_pids, "0123456789an", .may_wait = true, .is_target = true, .is_list = true,
+const struct op_setting_type op_setting_type_pids = {
+	parse_pids,       format_pids,       "0123456789an",
+	.may_wait = true, .is_target = true, .is_list = true,
 };
 
-static int parse_cpus(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_cpus(const struct op_setting_def *def, const struct op_write *write, void *field,
                       struct op_error *err)
 {
 	const struct op_machine *machine = write->machine;
 	struct op_cpus *cpus = field;
 
-	if (!*write->value || parse_all_or_none(knob, write->value, &cpus->all))
+	if (!*write->value || parse_all_or_none(def, write->value, &cpus->all))
 		return 0;
 	const int result = op_cpuset_parse(&cpus->set, write->value, err);
 
@@ -109,16 +111,18 @@ static int parse_cpus(const struct op_knob *knob, const struct op_write *write, 
 	return result;
 }
 
-static void show_cpus(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_cpus(const struct op_setting_def *def UNUSED, const void *field,
+                        struct op_text *text)
 {
 	const struct op_cpus *cpus = field;
 
-	if (!show_all_or_none(cpus->all, op_cpuset_count(&cpus->set), text))
-		op_cpuset_show(&cpus->set, text);
+	if (!format_all_or_none(cpus->all, op_cpuset_count(&cpus->set), text))
+		op_cpuset_format(&cpus->set, text);
 }
 
-const struct op_knob_type op_knob_cpus = {
-	parse_cpus, show_cpus, "0123456789an", .may_wait = true, .is_target = true, .is_list = true,
+const struct op_setting_type op_setting_type_cpus = {
+	parse_cpus,       format_cpus,       "0123456789an",
+	.may_wait = true, .is_target = true, .is_list = true,
 };
 
 int op_target_open_cgroup(const char *top, const char *path, struct op_error *err)
@@ -175,7 +179,7 @@ static void list_members(int parent, const char *name, int levels, struct op_mem
 /* A process that is missed here is read from /proc when its first sample comes. */
 void op_target_list_members(int cgroup, struct op_members *members)
 {
-	list_members(cgroup, ".", MOST_LEVELS, members);
+	list_members(cgroup, ".", MAX_LEVELS, members);
 }
 
 /* Gives a path from the top of the hierarchy, with no empty, `.` or `..` part. */
@@ -223,12 +227,12 @@ static int check_cgroup(const char *top, const char *path, struct op_error *err)
 	return MIN(fd, 0);
 }
 
-static int parse_cgroup(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_cgroup(const struct op_setting_def *def, const struct op_write *write, void *field,
                         struct op_error *err)
 {
 	struct op_cgroup *cgroup = field;
 
-	if (parse_all_or_none(knob, *write->value ? write->value : "none", &cgroup->all))
+	if (parse_all_or_none(def, *write->value ? write->value : "none", &cgroup->all))
 		return 0;
 	const int result =
 		parse_cgroup_path(write->value, op_is_confined(write->limits), cgroup->path, err);
@@ -236,18 +240,19 @@ static int parse_cgroup(const struct op_knob *knob, const struct op_write *write
 	return result < 0 ? result : check_cgroup(write->limits->cgroup, cgroup->path, err);
 }
 
-static void show_cgroup(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_cgroup(const struct op_setting_def *def UNUSED, const void *field,
+                          struct op_text *text)
 {
 	const struct op_cgroup *cgroup = field;
 
-	if (!show_all_or_none(cgroup->all, cgroup->path[0], text))
+	if (!format_all_or_none(cgroup->all, cgroup->path[0], text))
 		op_text_add(text, cgroup->path);
 }
 
-const struct op_knob_type op_knob_cgroup = { parse_cgroup, show_cgroup, .may_wait = true,
-	                                     .is_target = true };
+const struct op_setting_type op_setting_type_cgroup = { parse_cgroup, format_cgroup,
+	                                                .may_wait = true, .is_target = true };
 
-static int parse_confinement(const struct op_knob *knob UNUSED, const struct op_write *write,
+static int parse_confinement(const struct op_setting_def *def UNUSED, const struct op_write *write,
                              void *field, struct op_error *err)
 {
 	char *path = field;
@@ -266,4 +271,5 @@ static int parse_confinement(const struct op_knob *knob UNUSED, const struct op_
 	return result < 0 || write->from_config ? result : check_cgroup("", path, err);
 }
 
-const struct op_knob_type op_knob_confinement = { parse_confinement, op_knob_show_string, "" };
+const struct op_setting_type op_setting_type_confinement = { parse_confinement,
+	                                                     op_setting_format_string, "" };

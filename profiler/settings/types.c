@@ -9,10 +9,10 @@
 
 #define DIGITS "0123456789"
 
-static int parse_number(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_number(const struct op_setting_def *def, const struct op_write *write, void *field,
                         struct op_error *err)
 {
-	const struct op_knob_type *type = knob->type;
+	const struct op_setting_type *type = def->type;
 	uint64_t *number = field;
 
 	if (type->word && strcasecmp(write->value, type->word) == 0) {
@@ -20,7 +20,7 @@ static int parse_number(const struct op_knob *knob, const struct op_write *write
 		return 0;
 	}
 	const int result = (type->is_bytes ? op_parse_bytes : op_parse_number)(
-		write->value, knob->least, knob->most, number, err);
+		write->value, def->min, def->max, number, err);
 
 	if (result < 0 && type->word && err) {
 		const struct op_error cause = *err;
@@ -28,96 +28,104 @@ static int parse_number(const struct op_knob *knob, const struct op_write *write
 		return op_fail(err, cause.code, "%s, or %s", cause.text, type->word);
 	}
 	return result < 0 ? result
-	                  : op_confine_memory(write->limits, *number * knob->unit_bytes, err);
+	                  : op_confine_memory(write->limits, *number * def->unit_bytes, err);
 }
 
-static void show_number(const struct op_knob *knob, const void *field, struct op_text *text)
+static void format_number(const struct op_setting_def *def, const void *field, struct op_text *text)
 {
 	const uint64_t *number = field;
 
-	if (knob->type->word && *number == knob->type->special)
-		op_text_add(text, knob->type->word);
+	if (def->type->word && *number == def->type->special)
+		op_text_add(text, def->type->word);
 	else
 		op_text_decimal(text, *number);
 }
 
-static void show_register(const struct op_knob *knob UNUSED, const void *field,
-                          struct op_text *text)
+static void format_register(const struct op_setting_def *def UNUSED, const void *field,
+                            struct op_text *text)
 {
 	op_text_printf(text, "%#" PRIx64, *(const uint64_t *)field);
 }
 
-const struct op_knob_type op_knob_number = { parse_number, show_number, DIGITS };
-const struct op_knob_type op_knob_register = { parse_number, show_register, DIGITS };
-const struct op_knob_type op_knob_bytes = { parse_number, show_number, DIGITS, .is_bytes = true };
-const struct op_knob_type op_knob_precise = { parse_number, show_number, "0m", .word = "max",
-	                                      .special = OP_PRECISE_MAX };
-const struct op_knob_type op_knob_number_or_auto = { parse_number, show_number, DIGITS "a",
-	                                             .word = "auto", .special = OP_AUTO };
-const struct op_knob_type op_knob_bytes_or_auto = { parse_number,       show_number,
-	                                            DIGITS "a",         .word = "auto",
-	                                            .special = OP_AUTO, .is_bytes = true };
+const struct op_setting_type op_setting_type_number = { parse_number, format_number, DIGITS };
+const struct op_setting_type op_setting_type_register = { parse_number, format_register, DIGITS };
+const struct op_setting_type op_setting_type_bytes = { parse_number, format_number, DIGITS,
+	                                               .is_bytes = true };
+const struct op_setting_type op_setting_type_precise = { parse_number, format_number, "0m",
+	                                                 .word = "max", .special = OP_PRECISE_MAX };
+const struct op_setting_type op_setting_type_number_or_auto = { parse_number, format_number,
+	                                                        DIGITS "a", .word = "auto",
+	                                                        .special = OP_AUTO };
+const struct op_setting_type op_setting_type_bytes_or_auto = {
+	parse_number,   format_number,      DIGITS "a",
+	.word = "auto", .special = OP_AUTO, .is_bytes = true
+};
 
-static int parse_mmcr(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_mmcr(const struct op_setting_def *def, const struct op_write *write, void *field,
                       struct op_error *err)
 {
 	struct op_system_config alone = write->machine->defaults.system;
-	const int result = parse_number(knob, write, field, err);
+	const int result = parse_number(def, write, field, err);
 
-	memcpy((uint8_t *)&alone + knob->offset - offsetof(struct op_settings, config.system),
-	       field, knob->size);
+	memcpy((uint8_t *)&alone + def->offset - offsetof(struct op_settings, config.system), field,
+	       def->size);
 	return result < 0 ? result : op_pmu_check_registers(write->machine->pmu, &alone, err);
 }
 
-const struct op_knob_type op_knob_mmcr = { parse_mmcr, show_register, DIGITS };
+const struct op_setting_type op_setting_type_mmcr = { parse_mmcr, format_register, DIGITS };
 
-static int parse_seconds(const struct op_knob *knob UNUSED, const struct op_write *write,
+static int parse_seconds(const struct op_setting_def *def UNUSED, const struct op_write *write,
                          void *field, struct op_error *err)
 {
 	return op_parse_seconds(write->value, field, err);
 }
 
-static void show_seconds(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_seconds(const struct op_setting_def *def UNUSED, const void *field,
+                           struct op_text *text)
 {
-	op_show_seconds(text, *(const uint64_t *)field);
+	op_format_seconds(text, *(const uint64_t *)field);
 }
 
-const struct op_knob_type op_knob_seconds = { parse_seconds, show_seconds, DIGITS "." };
+const struct op_setting_type op_setting_type_seconds = { parse_seconds, format_seconds,
+	                                                 DIGITS "." };
 
-static int parse_switch(const struct op_knob *knob UNUSED, const struct op_write *write,
+static int parse_switch(const struct op_setting_def *def UNUSED, const struct op_write *write,
                         void *field, struct op_error *err)
 {
 	return op_parse_switch(write->value, field, err);
 }
 
-static void show_switch(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_switch(const struct op_setting_def *def UNUSED, const void *field,
+                          struct op_text *text)
 {
 	op_text_decimal(text, *(const bool *)field);
 }
 
-const struct op_knob_type op_knob_switch = { parse_switch, show_switch, "01onytf" };
+const struct op_setting_type op_setting_type_switch = { parse_switch, format_switch, "01onytf" };
 
 _Static_assert(sizeof(enum op_buffer_format) == sizeof(unsigned), "keywords are kept as unsigned");
 
-static int parse_keyword(const struct op_knob *knob, const struct op_write *write, void *field,
-                         struct op_error *err)
+static int parse_keyword(const struct op_setting_def *def, const struct op_write *write,
+                         void *field, struct op_error *err)
 {
-	const int word = op_parse_keyword(write->value, knob->words, err);
+	const int word = op_parse_keyword(write->value, def->words, err);
 
 	if (word >= 0)
 		*(unsigned *)field = (unsigned)word;
 	return MIN(word, 0);
 }
 
-static void show_keyword(const struct op_knob *knob, const void *field, struct op_text *text)
+static void format_keyword(const struct op_setting_def *def, const void *field,
+                           struct op_text *text)
 {
-	op_text_add(text, knob->words[*(const unsigned *)field]);
+	op_text_add(text, def->words[*(const unsigned *)field]);
 }
 
-const struct op_knob_type op_knob_keyword = { parse_keyword, show_keyword, "adfhnopst" };
+const struct op_setting_type op_setting_type_keyword = { parse_keyword, format_keyword,
+	                                                 "adfhnopst" };
 
-static int parse_count(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
-                       struct op_error *err)
+static int parse_count(const struct op_setting_def *def UNUSED, const struct op_write *write,
+                       void *field, struct op_error *err)
 {
 	struct op_count *count = field;
 	const size_t length = strlen(write->value);
@@ -147,7 +155,8 @@ static int parse_count(const struct op_knob *knob UNUSED, const struct op_write 
 	return 0;
 }
 
-static void show_count(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_count(const struct op_setting_def *def UNUSED, const void *field,
+                         struct op_text *text)
 {
 	const struct op_count *count = field;
 
@@ -159,17 +168,17 @@ static void show_count(const struct op_knob *knob UNUSED, const void *field, str
 		op_text_add(text, "hz");
 }
 
-const struct op_knob_type op_knob_count = { parse_count, show_count, DIGITS "a" };
+const struct op_setting_type op_setting_type_count = { parse_count, format_count, DIGITS "a" };
 
-static int parse_event(const struct op_knob *knob, const struct op_write *write, void *field,
+static int parse_event(const struct op_setting_def *def, const struct op_write *write, void *field,
                        struct op_error *err)
 {
 	struct op_pmu *pmu = write->machine->pmu;
 	int result;
 
-	if (strlen(write->value) >= knob->size)
+	if (strlen(write->value) >= def->size)
 		return op_fail(err, ENAMETOOLONG, "too long; an event has at most %zu bytes",
-		               knob->size - 1);
+		               def->size - 1);
 	/* What a file shows can be written back, the 0 of an unused counter included. */
 	if (*write->value && strcmp(write->value, field) == 0)
 		return 0;
@@ -178,19 +187,21 @@ static int parse_event(const struct op_knob *knob, const struct op_write *write,
 	            0 ||
 	    (result = op_pmu_check_event(pmu, write->value, err)) < 0)
 		return result;
-	strncpy(field, write->value, knob->size);
+	strncpy(field, write->value, def->size);
 	return 0;
 }
 
-void op_knob_show_string(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+void op_setting_format_string(const struct op_setting_def *def UNUSED, const void *field,
+                              struct op_text *text)
 {
 	op_text_add(text, field);
 }
 
-const struct op_knob_type op_knob_event = { parse_event, op_knob_show_string, .may_wait = true };
+const struct op_setting_type op_setting_type_event = { parse_event, op_setting_format_string,
+	                                               .may_wait = true };
 
-static int parse_owner(const struct op_knob *knob UNUSED, const struct op_write *write, void *field,
-                       struct op_error *err)
+static int parse_owner(const struct op_setting_def *def UNUSED, const struct op_write *write,
+                       void *field, struct op_error *err)
 {
 	struct op_owner *owner = field;
 	char *colon = strchr(write->value, ':');
@@ -206,11 +217,12 @@ static int parse_owner(const struct op_knob *knob UNUSED, const struct op_write 
 	return 0;
 }
 
-static void show_owner(const struct op_knob *knob UNUSED, const void *field, struct op_text *text)
+static void format_owner(const struct op_setting_def *def UNUSED, const void *field,
+                         struct op_text *text)
 {
 	const struct op_owner *owner = field;
 
 	op_text_printf(text, "%u:%u", owner->uid, owner->gid);
 }
 
-const struct op_knob_type op_knob_owner = { parse_owner, show_owner, "" };
+const struct op_setting_type op_setting_type_owner = { parse_owner, format_owner, "" };

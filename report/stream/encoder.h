@@ -18,9 +18,9 @@ struct op_encoder_ops {
 	int (*prepare)(struct op_encoder *encoder, const struct op_span *span);
 	/* Whether this event of the span can do without `prepare`. Never waits. May be NULL. */
 	bool (*knows)(struct op_encoder *encoder, const struct op_span *span,
-	              const struct op_event *event);
-	void (*event)(struct op_encoder *encoder, const struct op_event *event,
-	              struct op_text *out);
+	              const struct op_buffered_sample *buffered);
+	void (*buffered)(struct op_encoder *encoder, const struct op_buffered_sample *buffered,
+	                 struct op_text *out);
 	/* `count` samples are missing at this point. */
 	void (*lost)(struct op_encoder *encoder, uint64_t count, struct op_text *out);
 	void (*free)(struct op_encoder *encoder);
@@ -30,6 +30,8 @@ struct op_encoder {
 	const struct op_encoder_ops *ops;
 };
 
-/* These copy what they need of `facts`, and give NULL when out of memory. */
-struct op_encoder *op_text_encoder_new(struct op_symbols *symbols, const struct op_facts *facts);
-struct op_encoder *op_perf_encoder_new(struct op_symbols *symbols, const struct op_facts *facts);
+/* These copy what they need of `stats`, and give NULL when out of memory. */
+struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
+                                       const struct op_run_stats *stats);
+struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
+                                       const struct op_run_stats *stats);

@@ -10,8 +10,8 @@ enum {
 };
 
 /* All of an event that follows its time. */
-#define OP_LINE_KEY_AT offsetof(struct op_event, pc)
-#define OP_LINE_KEY_BYTES (sizeof(struct op_event) - OP_LINE_KEY_AT)
+#define OP_LINE_KEY_AT offsetof(struct op_buffered_sample, pc)
+#define OP_LINE_KEY_BYTES (sizeof(struct op_buffered_sample) - OP_LINE_KEY_AT)
 
 struct op_line_cache {
 	struct op_line_slot {
@@ -29,38 +29,42 @@ static inline void op_line_cache_clear(struct op_line_cache *cache)
 }
 
 static inline struct op_line_slot *op_line_slot_of(struct op_line_cache *cache,
-                                                   const struct op_event *event)
+                                                   const struct op_buffered_sample *buffered)
 {
-	const uint32_t hash = event->stack + event->tid * 4099 + (uint32_t)event->cpu * 65599;
+	const uint32_t hash =
+		buffered->stack + buffered->tid * 4099 + (uint32_t)buffered->cpu * 65599;
 
 	return &cache->slots[hash * UINT32_C(0x9e3779b1) >> (32 - OP_LINE_CACHE_BITS)];
 }
 
 /* Appends the text of an event like this one. False if there is none. */
-static inline bool op_line_cache_show(struct op_line_cache *cache, const struct op_event *event,
+static inline bool op_line_cache_show(struct op_line_cache *cache,
+                                      const struct op_buffered_sample *buffered,
                                       struct op_text *out)
 {
-	const struct op_line_slot slot = *op_line_slot_of(cache, event);
+	const struct op_line_slot slot = *op_line_slot_of(cache, buffered);
 	const char *key = cache->bytes + slot.at;
 
-	if (!slot.size || memcmp(key, (const char *)event + OP_LINE_KEY_AT, OP_LINE_KEY_BYTES) != 0)
+	if (!slot.size ||
+	    memcmp(key, (const char *)buffered + OP_LINE_KEY_AT, OP_LINE_KEY_BYTES) != 0)
 		return false;
 	op_text_bytes(out, key + OP_LINE_KEY_BYTES, slot.size);
 	return true;
 }
 
-static inline void op_line_cache_keep(struct op_line_cache *cache, const struct op_event *event,
-                                      const char *text, size_t size)
+static inline void op_line_cache_keep(struct op_line_cache *cache,
+                                      const struct op_buffered_sample *buffered, const char *text,
+                                      size_t size)
 {
 	const size_t bytes = OP_LINE_KEY_BYTES + size;
 
-	if (event->flags & OP_SAMPLE_DETAIL || bytes > OP_LINE_CACHE_BYTES / 8)
+	if (buffered->flags & OP_SAMPLE_DETAIL || bytes > OP_LINE_CACHE_BYTES / 8)
 		return;
 	if (bytes > OP_LINE_CACHE_BYTES - cache->used)
 		op_line_cache_clear(cache);
-	*op_line_slot_of(cache, event) =
+	*op_line_slot_of(cache, buffered) =
 		(struct op_line_slot){ (uint32_t)cache->used, (uint32_t)size };
-	memcpy(mempcpy(cache->bytes + cache->used, (const char *)event + OP_LINE_KEY_AT,
+	memcpy(mempcpy(cache->bytes + cache->used, (const char *)buffered + OP_LINE_KEY_AT,
 	               OP_LINE_KEY_BYTES),
 	       text, size);
 	cache->used += bytes;

@@ -9,7 +9,7 @@ enum {
 
 /* What the stream has said since its last CPU switch, and need not say again. */
 struct stated {
-	uint64_t program;
+	uint64_t exe;
 	uint64_t cookie;
 	uint32_t cpu;
 	uint32_t pid;
@@ -24,7 +24,7 @@ struct stated {
 struct words_encoder {
 	struct op_encoder encoder;
 	struct op_cookies *cookies;
-	struct op_ref *catalog; /* held, so that the cache's images stay alive */
+	struct op_ref *store; /* held, so that the cache's images stay alive */
 	struct cached_cookie {
 		const struct op_image *image;
 		uint64_t cookie;
@@ -51,15 +51,15 @@ static void add_word(struct op_text *out, uint64_t word)
 	op_text_bytes(out, &word, sizeof(word));
 }
 
-void op_words_add_code(struct op_text *out, enum op_code code)
+void op_oprofile_add_code(struct op_text *out, enum op_oprofile_code code)
 {
 	add_word(out, OP_ESCAPE);
 	add_word(out, code);
 }
 
-void op_words_add_switch(struct op_text *out, enum op_code code, uint64_t operand)
+void op_oprofile_add_switch(struct op_text *out, enum op_oprofile_code code, uint64_t operand)
 {
-	op_words_add_code(out, code);
+	op_oprofile_add_code(out, code);
 	add_word(out, operand);
 }
 
@@ -77,10 +77,10 @@ static uint64_t cookie_of(struct words_encoder *words, const struct op_image *im
 }
 
 /* The vDSO is no file: like anonymous memory, it goes by address. OP_ESCAPE if that is unknown. */
-static uint64_t vdso_address(const struct op_layout layout, const struct op_frame *frame)
+static uint64_t vdso_address(const struct op_mapping_set mapping_set, const struct op_frame *frame)
 {
-	for (uint32_t i = 0; i < layout.count; i++) {
-		const struct op_mapping *mapping = &layout.mappings[i];
+	for (uint32_t i = 0; i < mapping_set.count; i++) {
+		const struct op_mapping *mapping = &mapping_set.mappings[i];
 		const uint64_t into = frame->offset - mapping->offset;
 
 		if (mapping->image == frame->image && into < mapping->end - mapping->start)
@@ -90,7 +90,7 @@ static uint64_t vdso_address(const struct op_layout layout, const struct op_fram
 }
 
 /* False if the stream cannot say where the frame is. */
-static bool locate(struct words_encoder *words, const struct op_event *event,
+static bool locate(struct words_encoder *words, const struct op_buffered_sample *buffered,
                    const struct op_frame *frame, bool is_leaf, struct place *place)
 {
 	if (!frame->image) {
@@ -98,9 +98,9 @@ static bool locate(struct words_encoder *words, const struct op_event *event,
 		 * The sample's own address will do for the kernel. One in no mapping is dropped, as
 		 * stats/ tells; one whose file there was no room to keep must still show.
 		 */
-		*place = (struct place){ .address = words->hide_addresses ? 0 : event->pc,
+		*place = (struct place){ .address = words->hide_addresses ? 0 : buffered->pc,
 			                 .cookie = OP_INVALID_COOKIE,
-			                 .kernel = event->flags & OP_SAMPLE_KERNEL };
+			                 .kernel = buffered->flags & OP_SAMPLE_KERNEL };
 		return is_leaf && (place->kernel || frame->kind != OP_FRAME_UNKNOWN) &&
 		       place->address != OP_ESCAPE;
 	}
@@ -111,11 +111,13 @@ static bool locate(struct words_encoder *words, const struct op_event *event,
 		                 .kernel = kind == OP_IMAGE_KERNEL };
 	if (kind != OP_IMAGE_FILE && words->hide_addresses)
 		place->address = 0;
-	else if (kind == OP_IMAGE_VDSO && is_leaf && !(event->flags & OP_SAMPLE_KERNEL))
-		place->address = event->pc;
+	else if (kind == OP_IMAGE_VDSO && is_leaf && !(buffered->flags & OP_SAMPLE_KERNEL))
+		place->address = buffered->pc;
 	else if (kind == OP_IMAGE_VDSO)
-		place->address = vdso_address(
-			op_catalog_layout(op_catalog_of(words->catalog), event->layout), frame);
+		place->address =
+			vdso_address(op_stack_store_mapping_set(op_stack_store_of(words->store),
+		                                                buffered->mapping_set),
+		                     frame);
 	return place->address != OP_ESCAPE;
 }
 
@@ -123,89 +125,92 @@ static void state_cookie(struct stated *stated, const struct place *place, struc
 {
 	if (place->kernel || (stated->has_cookie && stated->cookie == place->cookie))
 		return;
-	op_words_add_switch(out, OP_CODE_COOKIE, place->cookie);
+	op_oprofile_add_switch(out, OP_OPROFILE_CODE_COOKIE, place->cookie);
 	stated->cookie = place->cookie;
 	stated->has_cookie = true;
 }
 
 /* All that has to come before a sample, in the original's order. */
-static void state_context(struct words_encoder *words, const struct op_event *event,
-                          const struct place *leaf, struct op_text *out)
+static void state_task_info(struct words_encoder *words, const struct op_buffered_sample *buffered,
+                            const struct place *leaf, struct op_text *out)
 {
-	const struct op_context *context =
-		op_catalog_context(op_catalog_of(words->catalog), event->context);
-	const uint64_t program = cookie_of(words, context->program);
+	const struct op_task_info *task_info =
+		op_stack_store_task_info(op_stack_store_of(words->store), buffered->task_info);
+	const uint64_t exe = cookie_of(words, task_info->exe);
 	struct stated *stated = &words->stated;
 
-	if (!stated->has_cpu || stated->cpu != event->cpu) {
-		op_words_add_switch(out, OP_CODE_CPU, event->cpu);
-		*stated = (struct stated){ .cpu = event->cpu, .has_cpu = true };
+	if (!stated->has_cpu || stated->cpu != buffered->cpu) {
+		op_oprofile_add_switch(out, OP_OPROFILE_CODE_CPU, buffered->cpu);
+		*stated = (struct stated){ .cpu = buffered->cpu, .has_cpu = true };
 	}
 	if (words->traces)
-		op_words_add_code(out, OP_CODE_TRACE);
+		op_oprofile_add_code(out, OP_OPROFILE_CODE_TRACE);
 	if (!stated->has_mode || stated->kernel != leaf->kernel) {
-		op_words_add_code(out, leaf->kernel ? OP_CODE_KERNEL : OP_CODE_USER);
+		op_oprofile_add_code(out, leaf->kernel ? OP_OPROFILE_CODE_KERNEL
+		                                       : OP_OPROFILE_CODE_USER);
 		stated->kernel = leaf->kernel;
 		stated->has_mode = true;
 	}
-	if (!stated->has_task || stated->tid != event->tid || stated->pid != event->pid ||
-	    stated->program != program) {
-		op_words_add_switch(out, OP_CODE_TASK, event->tid);
-		add_word(out, program);
-		op_words_add_switch(out, OP_CODE_TGID, event->pid);
-		stated->tid = event->tid;
-		stated->pid = event->pid;
-		stated->program = program;
+	if (!stated->has_task || stated->tid != buffered->tid || stated->pid != buffered->pid ||
+	    stated->exe != exe) {
+		op_oprofile_add_switch(out, OP_OPROFILE_CODE_TASK, buffered->tid);
+		add_word(out, exe);
+		op_oprofile_add_switch(out, OP_OPROFILE_CODE_TGID, buffered->pid);
+		stated->tid = buffered->tid;
+		stated->pid = buffered->pid;
+		stated->exe = exe;
 		stated->has_task = true;
 	}
 	state_cookie(stated, leaf, out);
 }
 
-static void add_ibs(const struct op_event *event, const struct place *leaf, struct op_text *out)
+static void add_ibs(const struct op_buffered_sample *buffered, const struct place *leaf,
+                    struct op_text *out)
 {
-	const uint32_t known = event->flags & OP_SAMPLE_IBS ? event->detail->ibs_count : 0;
+	const uint32_t known = buffered->flags & OP_SAMPLE_IBS ? buffered->detail->ibs_count : 0;
 	/* A recording's IBS events lie in the counters' slots, and only their registers tell. */
-	const bool fetch = event->slot != OP_SLOT_IBS_OP && known < OP_IBS_OP_REGISTERS;
+	const bool fetch = buffered->counter != OP_COUNTER_IBS_OP && known < OP_IBS_OP_REGISTERS;
 	const uint32_t split = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
 
-	op_words_add_switch(out, fetch ? OP_CODE_IBS_FETCH : OP_CODE_IBS_OP, leaf->address);
+	op_oprofile_add_switch(out, fetch ? OP_OPROFILE_CODE_IBS_FETCH : OP_OPROFILE_CODE_IBS_OP,
+	                       leaf->address);
 	for (uint32_t i = 0; i < split; i++) {
-		const uint64_t value = i < known ? event->detail->ibs[i] : 0;
+		const uint64_t value = i < known ? buffered->detail->ibs[i] : 0;
 
 		add_word(out, value & UINT32_MAX);
 		add_word(out, value >> 32);
 	}
 	if (!fetch && known > split)
-		add_word(out, event->detail->ibs[split]);
+		add_word(out, buffered->detail->ibs[split]);
 }
 
-static void encode_event(struct op_encoder *encoder, const struct op_event *event,
+static void encode_event(struct op_encoder *encoder, const struct op_buffered_sample *buffered,
                          struct op_text *out)
 {
 	struct words_encoder *words = words_of(encoder);
-	const struct op_catalog *catalog = op_catalog_of(words->catalog);
-	const struct op_stack stack = op_catalog_stack(catalog, event->stack);
+	const struct op_stack_store *store = op_stack_store_of(words->store);
+	const struct op_stack stack = op_stack_store_stack(store, buffered->stack);
 	uint32_t at = 0;
 	struct place leaf;
 
 	if (stack.count > 1 &&
-	    op_catalog_frame(catalog, stack.frames[0])->kind == OP_FRAME_RUNNABLE)
+	    op_stack_store_frame(store, stack.frames[0])->kind == OP_FRAME_RUNNABLE)
 		at++;
-	if (!locate(words, event, op_catalog_frame(catalog, stack.frames[at]), true, &leaf))
+	if (!locate(words, buffered, op_stack_store_frame(store, stack.frames[at]), true, &leaf))
 		return;
-	state_context(words, event, &leaf, out);
-	if (event->slot >= OP_COUNTERS || (event->flags & OP_SAMPLE_IBS)) {
-		add_ibs(event, &leaf, out);
+	state_task_info(words, buffered, &leaf, out);
+	if (buffered->counter >= OP_NUMBERED_COUNTERS || (buffered->flags & OP_SAMPLE_IBS)) {
+		add_ibs(buffered, &leaf, out);
 		return;
 	}
 	add_word(out, leaf.address);
-	add_word(out, event->slot);
+	add_word(out, buffered->counter);
 
 	/* A trace has one mode. It ends at a gap, since stepping over one would invent a call. */
 	while (words->traces && ++at < stack.count) {
 		struct place caller;
 
-		if (!locate(words, event, op_catalog_frame(catalog, stack.frames[at]), false,
+		if (!locate(words, buffered, op_stack_store_frame(store, stack.frames[at]), false,
 		            &caller) ||
 		    caller.kernel != leaf.kernel)
 			break;
@@ -225,9 +230,9 @@ static int prepare(struct op_encoder *encoder, const struct op_span *span)
 {
 	struct words_encoder *words = words_of(encoder);
 
-	if (span->catalog != words->catalog) {
-		op_ref_put(words->catalog);
-		words->catalog = op_ref_get(span->catalog);
+	if (span->store != words->store) {
+		op_ref_put(words->store);
+		words->store = op_ref_get(span->store);
 		memset(words->cache, 0, sizeof(words->cache));
 	}
 	return 0;
@@ -243,16 +248,17 @@ static void free_encoder(struct op_encoder *encoder)
 {
 	struct words_encoder *words = words_of(encoder);
 
-	op_ref_put(words->catalog);
+	op_ref_put(words->store);
 	free(words);
 }
 
-struct op_encoder *op_words_encoder_new(struct op_cookies *cookies, const struct op_facts *facts)
+struct op_encoder *op_oprofile_encoder_new(struct op_cookies *cookies,
+                                           const struct op_run_stats *stats)
 {
 	static const struct op_encoder_ops ops = {
 		.begin = begin,
 		.prepare = prepare,
-		.event = encode_event,
+		.buffered = encode_event,
 		.lost = pass_over_loss,
 		.free = free_encoder,
 	};
@@ -262,7 +268,7 @@ struct op_encoder *op_words_encoder_new(struct op_cookies *cookies, const struct
 		return NULL;
 	words->encoder.ops = &ops;
 	words->cookies = cookies;
-	words->traces = facts->depth > 0;
-	words->hide_addresses = facts->hide_addresses;
+	words->traces = stats->depth > 0;
+	words->hide_addresses = stats->hide_addresses;
 	return &words->encoder;
 }

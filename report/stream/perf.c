@@ -27,22 +27,22 @@ struct kernel_frame {
 
 struct perf_encoder {
 	struct op_encoder base;
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_text header;
-	uint64_t sample_types[OP_SLOTS];
+	uint64_t sample_types[OP_COUNTERS];
 	bool hide_addresses;
-	struct op_perf_place last; /* of the last sample, for what has no place of its own */
-	const struct op_event *span_end;
-	struct op_labels names; /* of kernel frames; an id gives a made-up address */
+	struct op_perf_sample_id last; /* of the last sample, for what has no place of its own */
+	const struct op_buffered_sample *span_end;
+	struct op_group_keys names; /* of kernel frames; an id gives a made-up address */
 	struct op_arena strings;
 	struct op_map declared;   /* what a reader has been told: names by address */
 	struct op_mapping kernel; /* its own text; empty if unknown or hidden */
 	bool kernel_said;
 	/* All that follows describes this catalog, to which it holds a reference. */
-	struct op_catalog *catalog;
+	struct op_stack_store *store;
 	struct op_perf_tasks tasks;
-	struct op_labels images; /* by pointer; an id gives a made-up address */
-	struct op_ids places;    /* by frame id: one more than its index in `frames` */
+	struct op_group_keys images; /* by pointer; an id gives a made-up address */
+	struct op_id_map index;      /* by frame id: one more than its index in `frames` */
 	OP_VECTOR(struct kernel_frame) frames;
 	OP_VECTOR(struct op_frame) wanted; /* the last of `frames`, which await their names */
 	uint64_t chain[2 * (OP_MAX_DEPTH + 3) + 2]; /* at worst, a marker before every frame */
@@ -56,14 +56,14 @@ static struct perf_encoder *self(struct op_encoder *encoder)
 static void forget(struct perf_encoder *encoder)
 {
 	op_perf_tasks_empty(&encoder->tasks);
-	op_labels_free(&encoder->images);
-	op_ids_free(&encoder->places);
+	op_group_keys_free(&encoder->images);
+	op_id_map_free(&encoder->index);
 	encoder->frames.count = 0;
 	encoder->wanted.count = 0;
 	encoder->kernel.image = NULL;
-	if (encoder->catalog)
-		op_ref_put(op_catalog_ref(encoder->catalog));
-	encoder->catalog = NULL;
+	if (encoder->store)
+		op_ref_put(op_stack_store_ref(encoder->store));
+	encoder->store = NULL;
 }
 
 static bool in_kernel(const struct op_frame *frame)
@@ -80,10 +80,10 @@ static bool is_root_mark(const struct op_frame *frame)
 /* The id of the encoder's own copy of a name, or 0. */
 static uint32_t keep_name(struct perf_encoder *encoder, const char *name)
 {
-	const uint32_t id = op_labels_find(&encoder->names, (struct op_label){ name });
+	const uint32_t id = op_group_keys_find(&encoder->names, (struct op_group_key){ name });
 	const char *copy = id ? NULL : op_arena_string(&encoder->strings, name);
 
-	return copy ? op_labels_add(&encoder->names, (struct op_label){ copy }) : id;
+	return copy ? op_group_keys_add(&encoder->names, (struct op_group_key){ copy }) : id;
 }
 
 static bool place_kernel_frame(struct perf_encoder *encoder, const struct op_frame *frame,
@@ -106,7 +106,7 @@ static bool place_kernel_frame(struct perf_encoder *encoder, const struct op_fra
 
 	if (!id)
 		return false;
-	placed->name = op_labels_at(&encoder->names, id)->name;
+	placed->name = op_group_keys_at(&encoder->names, id)->name;
 	if (!real)
 		placed->address = MADE_UP_SYMBOLS + (uint64_t)id * MADE_UP_SYMBOL_BYTES;
 	return true;
@@ -123,7 +123,7 @@ static bool name_wanted(struct perf_encoder *encoder)
 
 	encoder->wanted.count = 0;
 	if (!names ||
-	    op_symbols_name(encoder->symbols, frames, count, OP_NAMES_ONLY, names, &strings) < 0)
+	    op_symbolize(encoder->symbolizer, frames, count, OP_NAMES_ONLY, names, &strings) < 0)
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (in_kernel(&frames[i]) &&
@@ -135,16 +135,16 @@ static bool name_wanted(struct perf_encoder *encoder)
 static bool want_stack(struct perf_encoder *encoder, struct op_stack stack)
 {
 	for (uint32_t i = 0; i < stack.count; i++) {
-		uint32_t *place = op_ids_at(&encoder->places, stack.frames[i]);
+		uint32_t *sample_id = op_id_map_at(&encoder->index, stack.frames[i]);
 
-		if (!place)
+		if (!sample_id)
 			return false;
-		if (*place)
+		if (*sample_id)
 			continue;
-		*place = (uint32_t)encoder->frames.count + 1;
+		*sample_id = (uint32_t)encoder->frames.count + 1;
 		if (!OP_VECTOR_PUSH(&encoder->frames, (struct kernel_frame){ 0 }) ||
 		    !OP_VECTOR_PUSH(&encoder->wanted,
-		                    *op_catalog_frame(encoder->catalog, stack.frames[i])))
+		                    *op_stack_store_frame(encoder->store, stack.frames[i])))
 			return false;
 	}
 	return true;
@@ -155,14 +155,14 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	struct perf_encoder *encoder = self(base);
 	bool done = true;
 
-	if (encoder->catalog != op_catalog_of(span->catalog)) {
+	if (encoder->store != op_stack_store_of(span->store)) {
 		forget(encoder);
-		encoder->catalog = op_catalog_of(op_ref_get(span->catalog));
+		encoder->store = op_stack_store_of(op_ref_get(span->store));
 	}
 	encoder->span_end = span->end;
-	for (const struct op_event *event = span->first; done && event < span->end;
-	     event = op_event_next(event))
-		done = want_stack(encoder, op_catalog_stack(encoder->catalog, event->stack));
+	for (const struct op_buffered_sample *buffered = span->first; done && buffered < span->end;
+	     buffered = op_buffered_sample_next(buffered))
+		done = want_stack(encoder, op_stack_store_stack(encoder->store, buffered->stack));
 	if (done && (!encoder->wanted.count || name_wanted(encoder)))
 		return 0;
 	forget(encoder);
@@ -187,7 +187,7 @@ static void declare(struct perf_encoder *encoder, uint64_t address, const char *
 
 static uint64_t kernel_address(struct perf_encoder *encoder, uint32_t id)
 {
-	const struct kernel_frame *frame = &encoder->frames.items[encoder->places.values[id] - 1];
+	const struct kernel_frame *frame = &encoder->frames.items[encoder->index.values[id] - 1];
 
 	if (!encoder->kernel_said && encoder->kernel.image) {
 		op_perf_map(&encoder->last, &encoder->kernel);
@@ -195,19 +195,19 @@ static uint64_t kernel_address(struct perf_encoder *encoder, uint32_t id)
 	}
 	declare(encoder, frame->address, frame->name);
 	/* Some readers name a caller after the byte before its address, and some do not. */
-	if (op_catalog_frame(encoder->catalog, id)->kind != OP_FRAME_EXACT)
+	if (op_stack_store_frame(encoder->store, id)->kind != OP_FRAME_EXACT)
 		declare(encoder, frame->address - 1, frame->name);
 	return frame->address;
 }
 
 /* A mapping that holds the frame. `pc` is its address, or 0 if that is not known. */
 static struct op_mapping mapping_of(struct perf_encoder *encoder, const struct op_frame *frame,
-                                    struct op_layout layout, uint64_t pc)
+                                    struct op_mapping_set mapping_set, uint64_t pc)
 {
 	const uint64_t offset = frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
 
-	for (uint32_t i = 0; i < layout.count; i++) {
-		const struct op_mapping *at = &layout.mappings[i];
+	for (uint32_t i = 0; i < mapping_set.count; i++) {
+		const struct op_mapping *at = &mapping_set.mappings[i];
 
 		if (at->image == frame->image && offset - at->offset < at->end - at->start &&
 		    (!pc || pc - at->start == frame->offset - at->offset))
@@ -224,8 +224,8 @@ static struct op_mapping mapping_of(struct perf_encoder *encoder, const struct o
 	if (pc && pc % PAGE == frame->offset % PAGE)
 		return (struct op_mapping){ frame->image, pc / PAGE * PAGE, pc / PAGE * PAGE + PAGE,
 			                    frame->offset / PAGE * PAGE };
-	const uint32_t id = op_labels_add(&encoder->images,
-	                                  (struct op_label){ .number = (uintptr_t)frame->image });
+	const uint32_t id = op_group_keys_add(
+		&encoder->images, (struct op_group_key){ .number = (uintptr_t)frame->image });
 	const uint64_t start = MADE_UP_IMAGES + id * MADE_UP_IMAGE_BYTES;
 
 	encoder->last.out->failed |= !id;
@@ -235,11 +235,12 @@ static struct op_mapping mapping_of(struct perf_encoder *encoder, const struct o
 }
 
 static uint64_t user_address(struct perf_encoder *encoder, struct op_perf_process *process,
-                             const struct op_frame *frame, struct op_layout layout, uint64_t pc)
+                             const struct op_frame *frame, struct op_mapping_set mapping_set,
+                             uint64_t pc)
 {
 	if (!frame->image)
 		return pc;
-	const struct op_mapping mapping = mapping_of(encoder, frame, layout, pc);
+	const struct op_mapping mapping = mapping_of(encoder, frame, mapping_set, pc);
 
 	if (mapping.start >= mapping.end)
 		return 0;
@@ -250,16 +251,17 @@ static uint64_t user_address(struct perf_encoder *encoder, struct op_perf_proces
 
 /* Writes a finished chain, as struct op_capture describes it. Gives its length. */
 static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process *process,
-                           const struct op_event *event, uint64_t pc)
+                           const struct op_buffered_sample *buffered, uint64_t pc)
 {
-	const struct op_catalog *catalog = encoder->catalog;
-	const struct op_stack stack = op_catalog_stack(catalog, event->stack);
-	const struct op_layout layout = op_catalog_layout(catalog, event->layout);
+	const struct op_stack_store *store = encoder->store;
+	const struct op_stack stack = op_stack_store_stack(store, buffered->stack);
+	const struct op_mapping_set mapping_set =
+		op_stack_store_mapping_set(store, buffered->mapping_set);
 	uint64_t *word = encoder->chain;
 	uint32_t at = 0;
 
 	for (; at < stack.count; at++) {
-		const struct op_frame *frame = op_catalog_frame(catalog, stack.frames[at]);
+		const struct op_frame *frame = op_stack_store_frame(store, stack.frames[at]);
 
 		if (!in_kernel(frame) || (at && is_root_mark(frame)))
 			break;
@@ -270,7 +272,7 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 	*word++ = PERF_CONTEXT_USER;
 	*word++ = PERF_CONTEXT_USER;
 	for (; at < stack.count; at++) {
-		const struct op_frame *frame = op_catalog_frame(catalog, stack.frames[at]);
+		const struct op_frame *frame = op_stack_store_frame(store, stack.frames[at]);
 
 		if (in_kernel(frame)) {
 			*word++ = PERF_CONTEXT_KERNEL;
@@ -279,37 +281,40 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 		}
 		if (frame->kind != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER)
 			*word++ = PERF_CONTEXT_USER;
-		*word++ = user_address(encoder, process, frame, layout, at ? 0 : pc);
+		*word++ = user_address(encoder, process, frame, mapping_set, at ? 0 : pc);
 	}
 	return (uint32_t)(word - encoder->chain);
 }
 
-static void write_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
+static void write_event(struct op_encoder *base, const struct op_buffered_sample *buffered,
+                        struct op_text *out)
 {
 	struct perf_encoder *encoder = self(base);
-	const struct op_catalog *catalog = encoder->catalog;
+	const struct op_stack_store *store = encoder->store;
 	const struct op_frame *leaf =
-		op_catalog_frame(catalog, op_catalog_stack(catalog, event->stack).frames[0]);
-	const uint64_t pc = encoder->hide_addresses ? 0 : event->pc;
+		op_stack_store_frame(store, op_stack_store_stack(store, buffered->stack).frames[0]);
+	const uint64_t pc = encoder->hide_addresses ? 0 : buffered->pc;
 
-	encoder->last = (struct op_perf_place){ out,        event->time, event->pid,
-		                                event->tid, event->cpu,  event->slot };
-	struct op_perf_process *process = op_perf_tasks_enter(
-		&encoder->tasks, &encoder->last, op_catalog_context(catalog, event->context),
-		leaf->kind == OP_FRAME_UNKNOWN ? pc : 0);
+	encoder->last =
+		(struct op_perf_sample_id){ out,           buffered->time, buffered->pid,
+		                            buffered->tid, buffered->cpu,  buffered->counter };
+	struct op_perf_process *process =
+		op_perf_tasks_enter(&encoder->tasks, &encoder->last,
+	                            op_stack_store_task_info(store, buffered->task_info),
+	                            leaf->kind == OP_FRAME_UNKNOWN ? pc : 0);
 
 	if (!process) {
 		out->failed = true;
 		return;
 	}
-	const uint32_t length = make_chain(encoder, process, event, pc);
+	const uint32_t length = make_chain(encoder, process, buffered, pc);
 	const bool kernel = in_kernel(leaf);
 
-	op_perf_sample(out, event,
-	               &(struct op_perf_sample){ encoder->sample_types[event->slot],
+	op_perf_sample(out, buffered,
+	               &(struct op_perf_sample){ encoder->sample_types[buffered->counter],
 	                                         encoder->chain[kernel ? 1 : 2], kernel,
 	                                         encoder->chain, length });
-	if (op_event_next(event) == encoder->span_end)
+	if (op_buffered_sample_next(buffered) == encoder->span_end)
 		op_perf_flush(out);
 }
 
@@ -330,7 +335,7 @@ static void encoder_free(struct op_encoder *base)
 
 	forget(encoder);
 	op_text_free(&encoder->header);
-	op_labels_free(&encoder->names);
+	op_group_keys_free(&encoder->names);
 	op_arena_free(&encoder->strings);
 	op_map_free(&encoder->declared);
 	free(encoder->frames.items);
@@ -338,12 +343,13 @@ static void encoder_free(struct op_encoder *base)
 	free(encoder);
 }
 
-struct op_encoder *op_perf_encoder_new(struct op_symbols *symbols, const struct op_facts *facts)
+struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
+                                       const struct op_run_stats *stats)
 {
 	static const struct op_encoder_ops ops = {
 		.begin = begin,
 		.prepare = prepare,
-		.event = write_event,
+		.buffered = write_event,
 		.lost = write_lost,
 		.free = encoder_free,
 	};
@@ -352,15 +358,15 @@ struct op_encoder *op_perf_encoder_new(struct op_symbols *symbols, const struct 
 	if (!encoder)
 		return NULL;
 	encoder->base.ops = &ops;
-	encoder->symbols = symbols;
-	encoder->hide_addresses = facts->hide_addresses;
-	encoder->last.time = facts->start_ns;
-	for (uint32_t slot = OP_SLOTS; slot--;) {
-		encoder->sample_types[slot] = op_perf_sample_type(facts, slot);
-		if (op_slot_samples(&facts->slots[slot]))
-			encoder->last.slot = slot;
+	encoder->symbolizer = symbolizer;
+	encoder->hide_addresses = stats->hide_addresses;
+	encoder->last.time = stats->start_ns;
+	for (uint32_t counter = OP_COUNTERS; counter--;) {
+		encoder->sample_types[counter] = op_perf_sample_type(stats, counter);
+		if (op_counter_samples(&stats->counters[counter]))
+			encoder->last.counter = counter;
 	}
-	op_perf_begin(&encoder->header, facts);
+	op_perf_begin(&encoder->header, stats);
 	if (!encoder->header.failed)
 		return &encoder->base;
 	encoder_free(&encoder->base);

@@ -37,10 +37,10 @@ static void add_halves(struct op_text *out, uint32_t first, uint32_t second)
 	op_text_bytes(out, halves, sizeof(halves));
 }
 
-static void add_string(struct op_text *out, const char *string, size_t most)
+static void add_string(struct op_text *out, const char *string, size_t max)
 {
 	static const char zeroes[WORD];
-	const size_t length = strnlen(string, most);
+	const size_t length = strnlen(string, max);
 
 	op_text_bytes(out, string, length);
 	op_text_bytes(out, zeroes, WORD - length % WORD);
@@ -65,73 +65,73 @@ static void close_record(struct op_text *out, size_t start)
 		       sizeof(size));
 }
 
-static uint64_t id_of(uint32_t slot)
+static uint64_t id_of(uint32_t counter)
 {
-	return slot + 1;
+	return counter + 1;
 }
 
 /* Ends a kernel record that is not a sample with the sample_id that every slot's have. */
-static void close_with_place(const struct op_perf_place *place, size_t start)
+static void close_with_place(const struct op_perf_sample_id *sample_id, size_t start)
 {
-	add_halves(place->out, place->pid, place->tid);
-	add_word(place->out, place->time);
-	add_halves(place->out, place->cpu, 0);
-	add_word(place->out, id_of(place->slot));
-	close_record(place->out, start);
+	add_halves(sample_id->out, sample_id->pid, sample_id->tid);
+	add_word(sample_id->out, sample_id->time);
+	add_halves(sample_id->out, sample_id->cpu, 0);
+	add_word(sample_id->out, id_of(sample_id->counter));
+	close_record(sample_id->out, start);
 }
 
 /* The name of the slot's IBS unit, or NULL. */
-static const char *ibs_unit(const struct op_facts *facts, uint32_t index)
+static const char *ibs_unit(const struct op_run_stats *stats, uint32_t index)
 {
-	const struct op_slot_facts *slot = &facts->slots[index];
+	const struct op_counter_stats *counter = &stats->counters[index];
 
-	if (!(slot->sample_type & PERF_SAMPLE_RAW) || !(slot->ibs_fetch || slot->ibs_op))
+	if (!(counter->sample_type & PERF_SAMPLE_RAW) || !(counter->ibs_fetch || counter->ibs_op))
 		return NULL;
-	return op_slot_name(slot->ibs_op ? OP_SLOT_IBS_OP : OP_SLOT_IBS_FETCH);
+	return op_counter_name(counter->ibs_op ? OP_COUNTER_IBS_OP : OP_COUNTER_IBS_FETCH);
 }
 
-uint64_t op_perf_sample_type(const struct op_facts *facts, uint32_t index)
+uint64_t op_perf_sample_type(const struct op_run_stats *stats, uint32_t index)
 {
-	const struct op_slot_facts *slot = &facts->slots[index];
+	const struct op_counter_stats *counter = &stats->counters[index];
 	uint64_t type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
 	                PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
 
-	if (facts->depth)
+	if (stats->depth)
 		type |= PERF_SAMPLE_CALLCHAIN;
-	if (facts->hide_addresses)
+	if (stats->hide_addresses)
 		return type;
-	type |= slot->sample_type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC);
-	if (slot->sample_type & PERF_SAMPLE_WEIGHT_TYPE)
+	type |= counter->sample_type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC);
+	if (counter->sample_type & PERF_SAMPLE_WEIGHT_TYPE)
 		type |= PERF_SAMPLE_WEIGHT;
-	return ibs_unit(facts, index) ? type | PERF_SAMPLE_RAW : type;
+	return ibs_unit(stats, index) ? type | PERF_SAMPLE_RAW : type;
 }
 
 /* perf script prints no code for a PMU's dynamic type, which means nothing elsewhere anyway. */
-static uint32_t portable_type(const struct op_facts *facts, uint32_t index)
+static uint32_t portable_type(const struct op_run_stats *stats, uint32_t index)
 {
-	const uint32_t type = facts->slots[index].type;
+	const uint32_t type = stats->counters[index].type;
 
 	if (type == PERF_TYPE_TRACEPOINT)
 		return PERF_TYPE_SOFTWARE;
-	return type >= PERF_TYPE_MAX && !ibs_unit(facts, index) ? PERF_TYPE_RAW : type;
+	return type >= PERF_TYPE_MAX && !ibs_unit(stats, index) ? PERF_TYPE_RAW : type;
 }
 
-static void add_event(struct op_text *out, const struct op_facts *facts, uint32_t index)
+static void add_event(struct op_text *out, const struct op_run_stats *stats, uint32_t index)
 {
-	const struct op_slot_facts *slot = &facts->slots[index];
-	const bool tracepoint = slot->type == PERF_TYPE_TRACEPOINT;
+	const struct op_counter_stats *counter = &stats->counters[index];
+	const bool tracepoint = counter->type == PERF_TYPE_TRACEPOINT;
 	const struct perf_event_attr attr = {
-		.type = portable_type(facts, index),
+		.type = portable_type(stats, index),
 		.size = PERF_ATTR_SIZE_VER5,
-		.config = tracepoint ? STAND_IN_CONFIG : slot->config,
-		.sample_period = slot->rate ? slot->rate : slot->period,
-		.sample_type = op_perf_sample_type(facts, index),
-		.freq = slot->rate || slot->unit == OP_UNIT_OFF_CPU_NS,
-		.exclude_kernel = !slot->kernel,
-		.exclude_user = !slot->user,
-		.precise_ip = slot->precise & 3,
+		.config = tracepoint ? STAND_IN_CONFIG : counter->config,
+		.sample_period = counter->rate ? counter->rate : counter->period,
+		.sample_type = op_perf_sample_type(stats, index),
+		.freq = counter->rate || counter->unit == OP_UNIT_OFF_CPU_NS,
+		.exclude_kernel = !counter->kernel,
+		.exclude_user = !counter->user,
+		.precise_ip = counter->precise & 3,
 		.sample_id_all = 1,
-		.use_clockid = !facts->replay,
+		.use_clockid = !stats->replay,
 		.clockid = CLOCK_MONOTONIC,
 	};
 	size_t start = open_record(out, RECORD_ATTR, 0);
@@ -143,18 +143,18 @@ static void add_event(struct op_text *out, const struct op_facts *facts, uint32_
 	start = open_record(out, RECORD_EVENT_UPDATE, 0);
 	add_word(out, UPDATE_NAME);
 	add_word(out, id_of(index));
-	add_string(out, slot->event, sizeof(slot->event));
+	add_string(out, counter->event, sizeof(counter->event));
 	close_record(out, start);
 }
 
 /* IBS has no fixed type: a reader needs this to know what the raw data is. */
-static void add_ibs_types(struct op_text *out, const struct op_facts *facts)
+static void add_ibs_types(struct op_text *out, const struct op_run_stats *stats)
 {
-	const char *units[OP_SLOTS];
+	const char *units[OP_COUNTERS];
 	uint32_t count = 0;
 
-	for (uint32_t i = 0; i < OP_SLOTS; i++) {
-		units[i] = op_slot_samples(&facts->slots[i]) ? ibs_unit(facts, i) : NULL;
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		units[i] = op_counter_samples(&stats->counters[i]) ? ibs_unit(stats, i) : NULL;
 		count += units[i] != NULL;
 	}
 	if (!count)
@@ -163,10 +163,10 @@ static void add_ibs_types(struct op_text *out, const struct op_facts *facts)
 
 	add_word(out, FEATURE_PMU_MAPPINGS);
 	op_text_bytes(out, &count, sizeof(count));
-	for (uint32_t i = 0; i < OP_SLOTS; i++) {
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		if (!units[i])
 			continue;
-		add_halves(out, facts->slots[i].type,
+		add_halves(out, stats->counters[i].type,
 		           (uint32_t)(strlen(units[i]) / WORD + 1) * WORD);
 		add_string(out, units[i], NAME_MAX_BYTES);
 	}
@@ -174,80 +174,80 @@ static void add_ibs_types(struct op_text *out, const struct op_facts *facts)
 	close_record(out, start);
 }
 
-static void add_map(const struct op_perf_place *place, const struct op_mapping *mapping,
+static void add_map(const struct op_perf_sample_id *sample_id, const struct op_mapping *mapping,
                     struct op_build_id id, const char *path)
 {
 	const bool kernel = path == kernel_path;
 	/* The build id after its size, or a device and an inode of 0. */
 	uint8_t identity[4 + OP_BUILD_ID_MAX] = { id.size };
-	struct op_text *out = place->out;
+	struct op_text *out = sample_id->out;
 	const size_t start =
 		open_record(out, PERF_RECORD_MMAP2,
 	                    (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
 	                            (id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
 
 	memcpy(identity + 4, id.bytes, id.size);
-	add_halves(out, kernel ? UINT32_MAX : place->pid, kernel ? 0 : place->tid);
+	add_halves(out, kernel ? UINT32_MAX : sample_id->pid, kernel ? 0 : sample_id->tid);
 	add_word(out, mapping->start);
 	add_word(out, mapping->end - mapping->start);
 	add_word(out, mapping->offset);
 	op_text_bytes(out, identity, sizeof(identity));
 	add_halves(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
 	add_string(out, path, NAME_MAX_BYTES);
-	close_with_place(place, start);
+	close_with_place(sample_id, start);
 }
 
-void op_perf_begin(struct op_text *out, const struct op_facts *facts)
+void op_perf_begin(struct op_text *out, const struct op_run_stats *stats)
 {
 	/* Without any kernel, perf warns of kptr_restrict. The real one follows if it is needed. */
 	const struct op_mapping no_kernel = { NULL, NOWHERE, NOWHERE + 1 };
-	struct op_perf_place place = { out, .slot = OP_SLOTS };
+	struct op_perf_sample_id sample_id = { out, .counter = OP_COUNTERS };
 
 	add_word(out, MAGIC);
 	add_word(out, 2 * WORD);
-	for (uint32_t i = 0; i < OP_SLOTS; i++) {
-		if (!op_slot_samples(&facts->slots[i]))
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		if (!op_counter_samples(&stats->counters[i]))
 			continue;
-		add_event(out, facts, i);
-		place.slot = i;
+		add_event(out, stats, i);
+		sample_id.counter = i;
 	}
-	add_ibs_types(out, facts);
-	if (place.slot < OP_SLOTS)
-		add_map(&place, &no_kernel, (struct op_build_id){ 0 }, kernel_path);
+	add_ibs_types(out, stats);
+	if (sample_id.counter < OP_COUNTERS)
+		add_map(&sample_id, &no_kernel, (struct op_build_id){ 0 }, kernel_path);
 }
 
-void op_perf_fork(const struct op_perf_place *place)
+void op_perf_fork(const struct op_perf_sample_id *sample_id)
 {
-	const bool process = place->pid == place->tid;
-	const uint32_t parent = process ? 0 : place->pid;
-	const size_t start =
-		open_record(place->out, PERF_RECORD_FORK, process ? PERF_RECORD_MISC_FORK_EXEC : 0);
+	const bool process = sample_id->pid == sample_id->tid;
+	const uint32_t parent = process ? 0 : sample_id->pid;
+	const size_t start = open_record(sample_id->out, PERF_RECORD_FORK,
+	                                 process ? PERF_RECORD_MISC_FORK_EXEC : 0);
 
-	add_halves(place->out, place->pid, parent);
-	add_halves(place->out, place->tid, parent);
-	add_word(place->out, place->time);
-	close_with_place(place, start);
+	add_halves(sample_id->out, sample_id->pid, parent);
+	add_halves(sample_id->out, sample_id->tid, parent);
+	add_word(sample_id->out, sample_id->time);
+	close_with_place(sample_id, start);
 }
 
-void op_perf_comm(const struct op_perf_place *place, const char *comm)
+void op_perf_comm(const struct op_perf_sample_id *sample_id, const char *comm)
 {
-	const size_t start = open_record(place->out, PERF_RECORD_COMM, 0);
+	const size_t start = open_record(sample_id->out, PERF_RECORD_COMM, 0);
 
-	add_halves(place->out, place->pid, place->tid);
-	add_string(place->out, comm, OP_COMM_MAX - 1);
-	close_with_place(place, start);
+	add_halves(sample_id->out, sample_id->pid, sample_id->tid);
+	add_string(sample_id->out, comm, OP_COMM_MAX - 1);
+	close_with_place(sample_id, start);
 }
 
-void op_perf_map(const struct op_perf_place *place, const struct op_mapping *mapping)
+void op_perf_map(const struct op_perf_sample_id *sample_id, const struct op_mapping *mapping)
 {
 	const enum op_image_kind kind = op_image_kind(mapping->image);
 	const char *path = kind == OP_IMAGE_ANON ? "//anon" : op_image_path(mapping->image);
 
-	add_map(place, mapping, op_image_build_id(mapping->image),
+	add_map(sample_id, mapping, op_image_build_id(mapping->image),
 	        kind == OP_IMAGE_KERNEL ? kernel_path : path);
 }
 
-void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const char *name,
+void op_perf_ksymbol(const struct op_perf_sample_id *sample_id, uint64_t address, const char *name,
                      bool gone)
 {
 	const struct {
@@ -257,20 +257,20 @@ void op_perf_ksymbol(const struct op_perf_place *place, uint64_t address, const 
 		uint16_t flags;
 	} symbol = { address, 1, PERF_RECORD_KSYMBOL_TYPE_UNKNOWN,
 		     gone ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0 };
-	const size_t start = open_record(place->out, PERF_RECORD_KSYMBOL, 0);
+	const size_t start = open_record(sample_id->out, PERF_RECORD_KSYMBOL, 0);
 
-	op_text_bytes(place->out, &symbol, sizeof(symbol));
-	add_string(place->out, name, KSYMBOL_MAX_BYTES);
-	close_with_place(place, start);
+	op_text_bytes(sample_id->out, &symbol, sizeof(symbol));
+	add_string(sample_id->out, name, KSYMBOL_MAX_BYTES);
+	close_with_place(sample_id, start);
 }
 
-void op_perf_lost(const struct op_perf_place *place, uint64_t count)
+void op_perf_lost(const struct op_perf_sample_id *sample_id, uint64_t count)
 {
-	const size_t start = open_record(place->out, PERF_RECORD_LOST, 0);
+	const size_t start = open_record(sample_id->out, PERF_RECORD_LOST, 0);
 
-	add_word(place->out, id_of(place->slot));
-	add_word(place->out, count);
-	close_with_place(place, start);
+	add_word(sample_id->out, id_of(sample_id->counter));
+	add_word(sample_id->out, count);
+	close_with_place(sample_id, start);
 }
 
 /* perf holds back the last round, in case it is out of order with the next: so end two. */
@@ -296,34 +296,34 @@ static void add_ibs(struct op_text *out, const struct op_sample_detail *detail)
 		op_text_bytes(out, &detail->ibs[1], (count - 1) * WORD);
 }
 
-void op_perf_sample(struct op_text *out, const struct op_event *event,
+void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffered,
                     const struct op_perf_sample *sample)
 {
 	static const struct op_sample_detail none;
 	const struct op_sample_detail *detail =
-		event->flags & OP_SAMPLE_DETAIL ? event->detail : &none;
+		buffered->flags & OP_SAMPLE_DETAIL ? buffered->detail : &none;
 	const size_t start = open_record(
 		out, PERF_RECORD_SAMPLE,
 		(sample->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
-			(event->flags & OP_SAMPLE_EXACT ? PERF_RECORD_MISC_EXACT_IP : 0));
+			(buffered->flags & OP_SAMPLE_EXACT ? PERF_RECORD_MISC_EXACT_IP : 0));
 
-	add_word(out, id_of(event->slot));
+	add_word(out, id_of(buffered->counter));
 	add_word(out, sample->ip);
-	add_halves(out, event->pid, event->tid);
-	add_word(out, event->time);
+	add_halves(out, buffered->pid, buffered->tid);
+	add_word(out, buffered->time);
 	if (sample->type & PERF_SAMPLE_ADDR)
-		add_word(out, event->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
-	add_halves(out, event->cpu, 0);
-	add_word(out, event->period);
+		add_word(out, buffered->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
+	add_halves(out, buffered->cpu, 0);
+	add_word(out, buffered->period);
 	if (sample->type & PERF_SAMPLE_CALLCHAIN) {
 		add_word(out, sample->chain_count);
 		op_text_bytes(out, sample->chain, sample->chain_count * WORD);
 	}
 	if (sample->type & PERF_SAMPLE_RAW)
-		add_ibs(out, event->flags & OP_SAMPLE_IBS ? detail : &none);
+		add_ibs(out, buffered->flags & OP_SAMPLE_IBS ? detail : &none);
 	if (sample->type & PERF_SAMPLE_WEIGHT)
-		add_word(out, event->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
+		add_word(out, buffered->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
 	if (sample->type & PERF_SAMPLE_DATA_SRC)
-		add_word(out, event->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
+		add_word(out, buffered->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
 	close_record(out, start);
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 struct op_perf_process {
-	const struct op_image *program;
+	const struct op_image *exe;
 	uint64_t birth;
 	OP_VECTOR(struct op_mapping) mappings; /* in order of address, and disjoint */
 };
@@ -71,51 +71,51 @@ static bool is_mapped(const struct op_perf_process *process, uint64_t address)
 }
 
 static bool name_thread(struct op_perf_tasks *tasks, const struct op_perf_process *process,
-                        const struct op_perf_place *place, const char *comm)
+                        const struct op_perf_sample_id *sample_id, const char *comm)
 {
-	struct thread *thread = find_or_add(&tasks->threads, place->tid, sizeof(*thread));
+	struct thread *thread = find_or_add(&tasks->threads, sample_id->tid, sizeof(*thread));
 
 	if (!thread)
 		return false;
 	/* The idle task is in every reader's books from the start, and is its own parent. */
-	if (thread->birth != process->birth && place->tid)
-		op_perf_fork(place);
+	if (thread->birth != process->birth && sample_id->tid)
+		op_perf_fork(sample_id);
 	if (thread->birth != process->birth ||
 	    (thread->comm != comm && strcmp(thread->comm, comm) != 0))
-		op_perf_comm(place, comm);
+		op_perf_comm(sample_id, comm);
 	*thread = (struct thread){ process->birth, comm };
 	return true;
 }
 
 struct op_perf_process *op_perf_tasks_enter(struct op_perf_tasks *tasks,
-                                            const struct op_perf_place *place,
-                                            const struct op_context *context, uint64_t unmapped)
+                                            const struct op_perf_sample_id *sample_id,
+                                            const struct op_task_info *task_info, uint64_t unmapped)
 {
 	if (tasks->threads.count >= THREADS_MAX || tasks->mapping_count >= MAPPINGS_MAX)
 		op_perf_tasks_empty(tasks);
 	struct op_perf_process *process =
-		find_or_add(&tasks->processes, place->pid, sizeof(*process));
-	struct op_perf_place leader = *place;
+		find_or_add(&tasks->processes, sample_id->pid, sizeof(*process));
+	struct op_perf_sample_id leader = *sample_id;
 
 	if (!process)
 		return NULL;
 	/* No record unmaps, and perf keeps mappings across exec: only a new process has none. */
-	if (!process->birth || process->program != context->program ||
+	if (!process->birth || process->exe != task_info->exe ||
 	    (unmapped && is_mapped(process, unmapped))) {
 		tasks->mapping_count -= process->mappings.count;
 		process->mappings.count = 0;
-		process->program = context->program;
+		process->exe = task_info->exe;
 		process->birth = ++tasks->births;
 	}
-	leader.tid = place->pid;
-	if (place->tid != leader.tid &&
-	    !name_thread(tasks, process, &leader, context->process_comm))
+	leader.tid = sample_id->pid;
+	if (sample_id->tid != leader.tid &&
+	    !name_thread(tasks, process, &leader, task_info->process_comm))
 		return NULL;
-	return name_thread(tasks, process, place, context->comm) ? process : NULL;
+	return name_thread(tasks, process, sample_id, task_info->comm) ? process : NULL;
 }
 
 bool op_perf_tasks_map(struct op_perf_tasks *tasks, struct op_perf_process *process,
-                       const struct op_perf_place *place, const struct op_mapping *mapping)
+                       const struct op_perf_sample_id *sample_id, const struct op_mapping *mapping)
 {
 	const size_t count = process->mappings.count;
 	const size_t first = first_after(process, mapping->start);
@@ -154,6 +154,6 @@ bool op_perf_tasks_map(struct op_perf_tasks *tasks, struct op_perf_process *proc
 	memcpy(items + first, pieces, piece_count * sizeof(*items));
 	process->mappings.count = count + piece_count - (last - first);
 	tasks->mapping_count += process->mappings.count - count;
-	op_perf_map(place, mapping);
+	op_perf_map(sample_id, mapping);
 	return true;
 }

@@ -48,18 +48,18 @@ struct numbers {
 
 struct text_encoder {
 	struct op_encoder base;
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_text header;
 	bool stacks;
 	struct second second;
 	struct numbers numbers;
 	/* All that follows describes this catalog, to which it holds a reference. */
-	struct op_catalog *catalog;
-	struct op_ref *catalog_ref;
+	struct op_stack_store *store;
+	struct op_ref *store_ref;
 	struct op_text pieces;
-	struct op_ids context_places; /* one more than the index in `comms` */
-	struct op_ids frame_places;   /* the same, in `frames` */
-	struct op_ids settled_stacks; /* 1 once all of its frames have their names for good */
+	struct op_id_map task_info_index; /* one more than the index in `comms` */
+	struct op_id_map frame_index;     /* the same, in `frames` */
+	struct op_id_map settled_stacks;  /* 1 once all of its frames have their names for good */
 	OP_VECTOR(struct piece) comms;
 	OP_VECTOR(struct frame_text) frames;
 	OP_VECTOR(uint32_t) wanted; /* indexes of frames that await their names */
@@ -74,12 +74,12 @@ static struct text_encoder *self(struct op_encoder *encoder)
 
 static void forget(struct text_encoder *encoder)
 {
-	op_ref_put(TAKE(encoder->catalog_ref));
-	encoder->catalog = NULL;
+	op_ref_put(TAKE(encoder->store_ref));
+	encoder->store = NULL;
 	op_text_free(&encoder->pieces);
-	op_ids_free(&encoder->context_places);
-	op_ids_free(&encoder->frame_places);
-	op_ids_free(&encoder->settled_stacks);
+	op_id_map_free(&encoder->task_info_index);
+	op_id_map_free(&encoder->frame_index);
+	op_id_map_free(&encoder->settled_stacks);
 	op_line_cache_clear(&encoder->lines);
 	encoder->comms.count = 0;
 	encoder->frames.count = 0;
@@ -93,7 +93,7 @@ static struct piece add_piece(struct text_encoder *encoder, const char *name, co
 	struct op_text *pieces = &encoder->pieces;
 	const size_t at = pieces->size;
 
-	op_show_name(pieces, name, also);
+	op_format_name(pieces, name, also);
 	const struct piece piece = { (uint32_t)at, (uint32_t)(pieces->size - at) };
 
 	if (pieces->failed || piece.size != like.size ||
@@ -103,13 +103,13 @@ static struct piece add_piece(struct text_encoder *encoder, const char *name, co
 	return like;
 }
 
-static bool want_context(struct text_encoder *encoder, uint32_t id)
+static bool want_task_info(struct text_encoder *encoder, uint32_t id)
 {
-	uint32_t *place = op_ids_at(&encoder->context_places, id);
+	uint32_t *place = op_id_map_at(&encoder->task_info_index, id);
 
 	if (!place || *place)
 		return place != NULL;
-	const char *comm = op_catalog_context(encoder->catalog, id)->comm;
+	const char *comm = op_stack_store_task_info(encoder->store, id)->comm;
 	const struct piece piece = add_piece(encoder, comm, "", (struct piece){ 0 });
 
 	*place = (uint32_t)encoder->comms.count + 1;
@@ -118,7 +118,7 @@ static bool want_context(struct text_encoder *encoder, uint32_t id)
 
 static inline bool want_frame(struct text_encoder *encoder, uint32_t id)
 {
-	uint32_t *place = op_ids_at(&encoder->frame_places, id);
+	uint32_t *place = op_id_map_at(&encoder->frame_index, id);
 
 	if (!place)
 		return false;
@@ -147,9 +147,9 @@ static bool name_wanted(struct text_encoder *encoder)
 	if (!frames || !names)
 		return false;
 	for (size_t i = 0; i < count; i++)
-		frames[i] = *op_catalog_frame(encoder->catalog,
-		                              encoder->frames.items[encoder->wanted.items[i]].id);
-	if (op_symbols_name(encoder->symbols, frames, count, OP_NAMES_ONLY, names, &strings) < 0)
+		frames[i] = *op_stack_store_frame(
+			encoder->store, encoder->frames.items[encoder->wanted.items[i]].id);
+	if (op_symbolize(encoder->symbolizer, frames, count, OP_NAMES_ONLY, names, &strings) < 0)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		struct frame_text *text = &encoder->frames.items[encoder->wanted.items[i]];
@@ -187,45 +187,48 @@ static void expire_names(struct text_encoder *encoder)
 
 static bool settle_stack(struct text_encoder *encoder, uint32_t id)
 {
-	const struct op_stack stack = op_catalog_stack(encoder->catalog, id);
+	const struct op_stack stack = op_stack_store_stack(encoder->store, id);
 
 	for (uint32_t i = 0; i < stack.count; i++) {
-		const uint32_t place = op_ids_get(&encoder->frame_places, stack.frames[i]);
+		const uint32_t place = op_id_map_get(&encoder->frame_index, stack.frames[i]);
 
 		if (!place || !encoder->frames.items[place - 1].settled)
 			return false;
 	}
-	uint32_t *settled = op_ids_at(&encoder->settled_stacks, id);
+	uint32_t *settled = op_id_map_at(&encoder->settled_stacks, id);
 
 	return settled && (*settled = 1);
 }
 
-static inline bool is_settled(struct text_encoder *encoder, const struct op_event *event)
+static inline bool is_settled(struct text_encoder *encoder,
+                              const struct op_buffered_sample *buffered)
 {
-	return op_ids_get(&encoder->context_places, event->context) &&
-	       (op_ids_get(&encoder->settled_stacks, event->stack) ||
-	        settle_stack(encoder, event->stack));
+	return op_id_map_get(&encoder->task_info_index, buffered->task_info) &&
+	       (op_id_map_get(&encoder->settled_stacks, buffered->stack) ||
+	        settle_stack(encoder, buffered->stack));
 }
 
-static bool knows(struct op_encoder *base, const struct op_span *span, const struct op_event *event)
+static bool knows(struct op_encoder *base, const struct op_span *span,
+                  const struct op_buffered_sample *buffered)
 {
 	struct text_encoder *encoder = self(base);
 
-	return encoder->catalog_ref == span->catalog && is_settled(encoder, event);
+	return encoder->store_ref == span->store && is_settled(encoder, buffered);
 }
 
 static bool want_span(struct text_encoder *encoder, const struct op_span *span)
 {
-	const struct op_event *last = NULL;
+	const struct op_buffered_sample *last = NULL;
 
-	for (const struct op_event *event = span->first; event < span->end;
-	     last = event, event = op_event_next(event)) {
-		if ((last && last->stack == event->stack && last->context == event->context) ||
-		    is_settled(encoder, event))
+	for (const struct op_buffered_sample *buffered = span->first; buffered < span->end;
+	     last = buffered, buffered = op_buffered_sample_next(buffered)) {
+		if ((last && last->stack == buffered->stack &&
+		     last->task_info == buffered->task_info) ||
+		    is_settled(encoder, buffered))
 			continue;
-		const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
+		const struct op_stack stack = op_stack_store_stack(encoder->store, buffered->stack);
 
-		if (!want_context(encoder, event->context))
+		if (!want_task_info(encoder, buffered->task_info))
 			return false;
 		for (uint32_t i = 0; i < stack.count; i++)
 			if (!want_frame(encoder, stack.frames[i]))
@@ -238,10 +241,10 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 {
 	struct text_encoder *encoder = self(base);
 
-	if (encoder->catalog_ref != span->catalog) {
+	if (encoder->store_ref != span->store) {
 		forget(encoder);
-		encoder->catalog_ref = op_ref_get(span->catalog);
-		encoder->catalog = op_catalog_of(span->catalog);
+		encoder->store_ref = op_ref_get(span->store);
+		encoder->store = op_stack_store_of(span->store);
 	}
 	expire_names(encoder);
 	if (want_span(encoder, span) && (!encoder->wanted.count || name_wanted(encoder)) &&
@@ -266,27 +269,28 @@ static inline char *put_time(char *at, struct second *second, uint64_t time)
 	return at + 1;
 }
 
-static inline char *put_numbers(char *at, struct numbers *numbers, const struct op_event *event)
+static inline char *put_numbers(char *at, struct numbers *numbers,
+                                const struct op_buffered_sample *buffered)
 {
-	const uint64_t task = (uint64_t)event->pid << 32 | event->tid;
+	const uint64_t task = (uint64_t)buffered->pid << 32 | buffered->tid;
 	const uint32_t where =
-		(uint32_t)event->cpu << 16 | (uint32_t)event->slot << 12 | event->flags;
+		(uint32_t)buffered->cpu << 16 | (uint32_t)buffered->counter << 12 | buffered->flags;
 
 	if (!numbers->size || numbers->task != task || numbers->where != where) {
-		char *end = op_put_decimal(numbers->text, event->cpu, '\t');
+		char *end = op_put_decimal(numbers->text, buffered->cpu, '\t');
 
-		end = op_put_decimal(end, event->slot, '\t');
-		end = op_put_decimal(end, event->pid, '\t');
-		end = op_put_decimal(end, event->tid, '\t');
-		end = event->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(end, "kernel\t0x")
-		                                      : PUT_LITERAL(end, "user\t0x");
+		end = op_put_decimal(end, buffered->counter, '\t');
+		end = op_put_decimal(end, buffered->pid, '\t');
+		end = op_put_decimal(end, buffered->tid, '\t');
+		end = buffered->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(end, "kernel\t0x")
+		                                         : PUT_LITERAL(end, "user\t0x");
 		numbers->size = (uint32_t)(end - numbers->text);
 		numbers->task = task;
 		numbers->where = where;
 	}
 	/* A copy of fixed size is the quicker, and LINE_FIXED_MAX has room for it. */
 	memcpy(at, numbers->text, sizeof(numbers->text));
-	return op_put_hex(at + numbers->size, event->pc);
+	return op_put_hex(at + numbers->size, buffered->pc);
 }
 
 static inline char *put_piece(char *at, const struct text_encoder *encoder, char before,
@@ -298,11 +302,11 @@ static inline char *put_piece(char *at, const struct text_encoder *encoder, char
 
 static inline const struct frame_text *frame_text(const struct text_encoder *encoder, uint32_t id)
 {
-	return &encoder->frames.items[encoder->frame_places.values[id] - 1];
+	return &encoder->frames.items[encoder->frame_index.values[id] - 1];
 }
 
-static void show_stack(const struct text_encoder *encoder, struct op_stack stack,
-                       struct op_text *out)
+static void format_stack(const struct text_encoder *encoder, struct op_stack stack,
+                         struct op_text *out)
 {
 	op_text_add(out, "\tstack");
 	for (uint32_t i = stack.count; i--;) {
@@ -316,50 +320,51 @@ static void show_stack(const struct text_encoder *encoder, struct op_stack stack
 	}
 }
 
-static NOINLINE void show_fields(struct text_encoder *encoder, const struct op_event *event,
-                                 struct op_text *out)
+static NOINLINE void format_fields(struct text_encoder *encoder,
+                                   const struct op_buffered_sample *buffered, struct op_text *out)
 {
-	const struct op_stack stack = op_catalog_stack(encoder->catalog, event->stack);
+	const struct op_stack stack = op_stack_store_stack(encoder->store, buffered->stack);
 	const struct frame_text *leaf = frame_text(encoder, stack.frames[0]);
 	const struct piece comm =
-		encoder->comms.items[encoder->context_places.values[event->context] - 1];
+		encoder->comms.items[encoder->task_info_index.values[buffered->task_info] - 1];
 	char *const start = op_text_room(out, (size_t)LINE_FIXED_MAX + comm.size +
 	                                              leaf->image.size + leaf->symbol.size);
 
 	if (!start)
 		return;
-	char *at = put_numbers(start, &encoder->numbers, event);
+	char *at = put_numbers(start, &encoder->numbers, buffered);
 
 	at = put_piece(at, encoder, '\t', comm);
 	at = put_piece(at, encoder, '\t', leaf->image);
 	at = put_piece(at, encoder, '\t', leaf->symbol);
-	if (event->flags & OP_SAMPLE_PERIOD)
-		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), event->period, '\t') - 1;
+	if (buffered->flags & OP_SAMPLE_PERIOD)
+		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period, '\t') - 1;
 	out->size += (size_t)(at - start);
-	if (event->flags & OP_SAMPLE_DETAIL)
-		op_show_detail(out, event->slot, event->flags, event->detail);
-	if (event->flags & OP_SAMPLE_PRECISE)
-		op_text_add(out, event->flags & OP_SAMPLE_EXACT ? "\texact=1" : "\texact=0");
+	if (buffered->flags & OP_SAMPLE_DETAIL)
+		op_format_detail(out, buffered->counter, buffered->flags, buffered->detail);
+	if (buffered->flags & OP_SAMPLE_PRECISE)
+		op_text_add(out, buffered->flags & OP_SAMPLE_EXACT ? "\texact=1" : "\texact=0");
 	if (encoder->stacks || stack.count > 1)
-		show_stack(encoder, stack, out);
+		format_stack(encoder, stack, out);
 	op_text_char(out, '\n');
 }
 
-static void show_event(struct op_encoder *base, const struct op_event *event, struct op_text *out)
+static void format_event(struct op_encoder *base, const struct op_buffered_sample *buffered,
+                         struct op_text *out)
 {
 	struct text_encoder *encoder = self(base);
 	char *const start = op_text_room(out, TIME_MAX);
 
 	if (!start)
 		return;
-	out->size += (size_t)(put_time(start, &encoder->second, event->time) - start);
+	out->size += (size_t)(put_time(start, &encoder->second, buffered->time) - start);
 	const size_t from = out->size;
 
-	if (op_line_cache_show(&encoder->lines, event, out))
+	if (op_line_cache_show(&encoder->lines, buffered, out))
 		return;
-	show_fields(encoder, event, out);
+	format_fields(encoder, buffered, out);
 	if (!out->failed)
-		op_line_cache_keep(&encoder->lines, event, out->data + from, out->size - from);
+		op_line_cache_keep(&encoder->lines, buffered, out->data + from, out->size - from);
 }
 
 static void begin(struct op_encoder *base, struct op_text *out)
@@ -367,7 +372,7 @@ static void begin(struct op_encoder *base, struct op_text *out)
 	op_text_bytes(out, self(base)->header.data, self(base)->header.size);
 }
 
-static void show_lost(struct op_encoder *base UNUSED, uint64_t count, struct op_text *out)
+static void format_lost(struct op_encoder *base UNUSED, uint64_t count, struct op_text *out)
 {
 	op_text_add(out, "# lost ");
 	op_text_decimal(out, count);
@@ -386,31 +391,32 @@ static void encoder_free(struct op_encoder *base)
 	free(encoder);
 }
 
-static void show_header(struct op_text *text, const struct op_facts *facts)
+static void format_header(struct op_text *text, const struct op_run_stats *stats)
 {
 	op_text_add(text, "# oprofilefs text 1\n");
-	for (uint32_t i = 0; i < OP_SLOTS; i++) {
-		const struct op_slot_facts *slot = &facts->slots[i];
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		const struct op_counter_stats *counter = &stats->counters[i];
 
-		if (!op_slot_samples(slot))
+		if (!op_counter_samples(counter))
 			continue;
 		op_text_printf(text, "# counter %u: event=", i);
-		op_show_name(text, slot->event, " ");
+		op_format_name(text, counter->event, " ");
 		op_text_add(text, " count=");
-		op_show_count(text, slot);
-		op_text_printf(text, " kernel=%d user=%d\n", slot->kernel, slot->user);
+		op_format_count(text, counter);
+		op_text_printf(text, " kernel=%d user=%d\n", counter->kernel, counter->user);
 	}
 	op_text_add(text, "# time\tcpu\tcounter\tpid\ttid\tmode\tpc\tcomm\timage\tsymbol\n");
 }
 
-struct op_encoder *op_text_encoder_new(struct op_symbols *symbols, const struct op_facts *facts)
+struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
+                                       const struct op_run_stats *stats)
 {
 	static const struct op_encoder_ops ops = {
 		.begin = begin,
 		.prepare = prepare,
 		.knows = knows,
-		.event = show_event,
-		.lost = show_lost,
+		.buffered = format_event,
+		.lost = format_lost,
 		.free = encoder_free,
 	};
 	struct text_encoder *encoder = calloc(1, sizeof(*encoder));
@@ -418,10 +424,10 @@ struct op_encoder *op_text_encoder_new(struct op_symbols *symbols, const struct 
 	if (!encoder)
 		return NULL;
 	encoder->base.ops = &ops;
-	encoder->symbols = symbols;
-	encoder->stacks = facts->depth > 0;
+	encoder->symbolizer = symbolizer;
+	encoder->stacks = stats->depth > 0;
 	encoder->pieces.limit = PIECES_MAX;
-	show_header(&encoder->header, facts);
+	format_header(&encoder->header, stats);
 	if (!encoder->header.failed)
 		return &encoder->base;
 	encoder_free(&encoder->base);

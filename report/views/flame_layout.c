@@ -4,12 +4,12 @@
 #include "report/format.h"
 
 struct gatherer {
-	struct op_tree tree;
+	struct op_call_tree tree;
 	struct op_flames *flames;
 	bool failed;
 };
 
-static struct op_label by_function(const struct op_frame *frame, const struct op_name *name)
+static struct op_group_key by_function(const struct op_frame *frame, const struct op_name *name)
 {
 	enum op_flame_kind kind = frame->kind == OP_FRAME_KERNEL ? OP_FLAME_KERNEL : OP_FLAME_OTHER;
 
@@ -17,29 +17,29 @@ static struct op_label by_function(const struct op_frame *frame, const struct op
 		kind = OP_FLAME_KERNEL;
 	else if (frame->image)
 		kind = op_image_kind(frame->image) == OP_IMAGE_ANON ? OP_FLAME_JIT : OP_FLAME_USER;
-	return (struct op_label){ name->symbol, frame->image ? op_frame_image(frame) : NULL,
-		                  .number = kind };
+	return (struct op_group_key){ name->symbol, frame->image ? op_frame_image(frame) : NULL,
+		                      .number = kind };
 }
 
 /* Puts a box at `end`, the first unused place. Gives whether it was kept, and its children are. */
 static bool append(struct op_flames *flames, struct op_flame *end, struct op_flame box)
 {
-	if (box.weight < flames->least)
-		box.label = OP_FLAME_NARROW;
-	if (box.label == OP_FLAME_NARROW && flames->boxes.count &&
-	    end[-1].label == OP_FLAME_NARROW && end[-1].depth == box.depth) {
+	if (box.weight < flames->min)
+		box.key = OP_FLAME_NARROW;
+	if (box.key == OP_FLAME_NARROW && flames->boxes.count && end[-1].key == OP_FLAME_NARROW &&
+	    end[-1].depth == box.depth) {
 		end[-1].samples += box.samples;
 		end[-1].weight += box.weight;
 	} else {
 		*end = box;
 		flames->boxes.count++;
 	}
-	return box.label != OP_FLAME_NARROW;
+	return box.key != OP_FLAME_NARROW;
 }
 
-void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most)
+void op_flames_prune(struct op_flames *flames, uint64_t min, size_t max)
 {
-	for (flames->least = MAX(flames->least, least);; flames->least *= 2) {
+	for (flames->min = MAX(flames->min, min);; flames->min *= 2) {
 		const size_t count = flames->boxes.count;
 		uint32_t deepest = UINT32_MAX;
 
@@ -53,48 +53,48 @@ void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most)
 				                  ? UINT32_MAX
 				                  : box.depth;
 		}
-		if (flames->boxes.count <= most || !flames->least || flames->least > UINT64_MAX / 2)
+		if (flames->boxes.count <= max || !flames->min || flames->min > UINT64_MAX / 2)
 			return;
 	}
 }
 
-static bool visit(struct op_tree *tree, const struct op_tree_node *node)
+static bool visit(struct op_call_tree *tree, const struct op_call_tree_node *node)
 {
 	struct gatherer *gatherer = CONTAINER_OF(tree, struct gatherer, tree);
 	struct op_flames *flames = gatherer->flames;
 
 	if (flames->boxes.count >= OP_FLAMES_MAX)
-		op_flames_prune(flames, MAX(flames->least * 2, 1), (size_t)OP_FLAMES_MAX / 4 * 3);
+		op_flames_prune(flames, MAX(flames->min * 2, 1), (size_t)OP_FLAMES_MAX / 4 * 3);
 	/* Pruning may have merged an ancestor that the walk is still below. */
 	const struct op_flame *last =
 		flames->boxes.count ? &flames->boxes.items[flames->boxes.count - 1] : NULL;
 
-	if (last && last->label == OP_FLAME_NARROW && last->depth < node->depth)
+	if (last && last->key == OP_FLAME_NARROW && last->depth < node->depth)
 		return false;
 	if (!OP_VECTOR_RESERVE(&flames->boxes, flames->boxes.count + 1) || !flames->boxes.items) {
 		gatherer->failed = true;
 		return false;
 	}
 	return append(flames, &flames->boxes.items[flames->boxes.count],
-	              (struct op_flame){ node->label, node->depth, node->samples, node->weight });
+	              (struct op_flame){ node->key, node->depth, node->samples, node->weight });
 }
 
-bool op_flames_make(struct op_flames *flames, const struct op_digest *digest)
+bool op_flames_make(struct op_flames *flames, const struct op_symbolized_profile *profile)
 {
 	struct gatherer gatherer = {
-		.tree = { .frame_label = by_function,
+		.tree = { .frame_key = by_function,
 		          .thread_number = OP_FLAME_OTHER,
 		          .visit = visit },
 		.flames = flames,
 	};
-	const bool walked = op_tree_walk(&gatherer.tree, digest);
+	const bool walked = op_call_tree_walk(&gatherer.tree, profile);
 
-	flames->labels = gatherer.tree.labels;
+	flames->keys = gatherer.tree.keys;
 	return walked && !gatherer.failed;
 }
 
 void op_flames_free(struct op_flames *flames)
 {
 	free(flames->boxes.items);
-	op_labels_free(&flames->labels);
+	op_group_keys_free(&flames->keys);
 }

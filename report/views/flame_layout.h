@@ -19,7 +19,7 @@ enum {
 
 /* Children lie side by side from their parent's left edge. */
 struct op_flame {
-	uint32_t label;
+	uint32_t key;
 	uint32_t depth; /* 0 is a thread's name */
 	uint64_t samples;
 	uint64_t weight;
@@ -27,14 +27,14 @@ struct op_flame {
 
 struct op_flames {
 	OP_VECTOR(struct op_flame) boxes;
-	struct op_labels labels;
-	uint64_t least; /* lighter boxes have been merged */
+	struct op_group_keys keys;
+	uint64_t min; /* lighter boxes have been merged */
 };
 
 #define AUTO_FLAMES CLEANUP(op_flames_free)
 
 /* False when out of memory; `flames` starts from { 0 }, and is to be freed either way. */
-bool op_flames_make(struct op_flames *flames, const struct op_digest *digest);
-/* Merges boxes lighter than `least`, and then ever heavier ones until at most `most` are left. */
-void op_flames_prune(struct op_flames *flames, uint64_t least, size_t most);
+bool op_flames_make(struct op_flames *flames, const struct op_symbolized_profile *profile);
+/* Merges boxes lighter than `min`, and then ever heavier ones until at most `max` are left. */
+void op_flames_prune(struct op_flames *flames, uint64_t min, size_t max);
 void op_flames_free(struct op_flames *flames);

@@ -29,7 +29,7 @@ static const char script[] = {
 };
 
 struct drawing {
-	const struct op_digest *digest;
+	const struct op_symbolized_profile *profile;
 	struct op_flames flames;
 	struct op_text *text;
 	struct op_text scratch;
@@ -42,10 +42,10 @@ static void drawing_free(struct drawing *drawing)
 	op_text_free(&drawing->scratch);
 }
 
-/* At most `most` characters of text that is already escaped as a name. Gives the rest. */
-static const char *show_xml(struct op_text *text, const char *at, size_t most)
+/* At most `max` characters of text that is already escaped as a name. Gives the rest. */
+static const char *format_xml(struct op_text *text, const char *at, size_t max)
 {
-	for (; *at && ((*at & 0xc0) == 0x80 || most--); at++) {
+	for (; *at && ((*at & 0xc0) == 0x80 || max--); at++) {
 		if (*at == '<')
 			op_text_add(text, "&lt;");
 		else if (*at == '>')
@@ -59,18 +59,18 @@ static const char *show_xml(struct op_text *text, const char *at, size_t most)
 }
 
 /* Gives whether all of it fitted. */
-static bool show_name(struct drawing *drawing, const char *name, size_t most)
+static bool format_name(struct drawing *drawing, const char *name, size_t max)
 {
 	drawing->scratch.size = 0;
-	op_show_name(&drawing->scratch, name, "");
-	return !*show_xml(drawing->text, op_text_string(&drawing->scratch), most);
+	op_format_name(&drawing->scratch, name, "");
+	return !*format_xml(drawing->text, op_text_string(&drawing->scratch), max);
 }
 
 /* A function keeps its colour from graph to graph. */
-static void show_colour(struct op_text *text, enum op_flame_kind kind, const char *name)
+static void format_colour(struct op_text *text, enum op_flame_kind kind, const char *name)
 {
 	static const struct {
-		uint8_t least[3];
+		uint8_t min[3];
 		uint8_t range[3];
 	} palettes[] = {
 		[OP_FLAME_USER] = { { 240, 140, 70 }, { 15, 70, 30 } },
@@ -83,8 +83,8 @@ static void show_colour(struct op_text *text, enum op_flame_kind kind, const cha
 	op_text_char(text, '#');
 	for (size_t i = 0; i < 3; i++)
 		op_text_printf(text, "%02x",
-		               palettes[kind].least[i] + (unsigned)((hash >> 16 * i & 0xffff) %
-		                                                    palettes[kind].range[i]));
+		               palettes[kind].min[i] + (unsigned)((hash >> 16 * i & 0xffff) %
+		                                                  palettes[kind].range[i]));
 }
 
 static void start_line(struct drawing *drawing, const char *class, bool first)
@@ -99,26 +99,26 @@ static void start_line(struct drawing *drawing, const char *class, bool first)
 }
 
 /* Names, from label 1: colour, image, name. Boxes: depth, label, samples, and weight if needed. */
-static void show_data(struct drawing *drawing, uint64_t period)
+static void format_data(struct drawing *drawing, uint64_t period)
 {
 	const struct op_flames *flames = &drawing->flames;
 	struct op_text *text = drawing->text;
 
-	for (uint32_t id = 1; id <= flames->labels.list.count; id++) {
-		const struct op_label *label = op_labels_at(&flames->labels, id);
+	for (uint32_t id = 1; id <= flames->keys.list.count; id++) {
+		const struct op_group_key *key = op_group_keys_at(&flames->keys, id);
 
 		start_line(drawing, "names", id == 1);
-		show_colour(text, (enum op_flame_kind)label->number, label->name);
+		format_colour(text, (enum op_flame_kind)key->number, key->name);
 		op_text_char(text, '\t');
-		if (label->image)
-			show_name(drawing, op_short_image(label->image), SIZE_MAX);
+		if (key->image)
+			format_name(drawing, op_short_image(key->image), SIZE_MAX);
 		op_text_char(text, '\t');
-		show_name(drawing, label->name, SIZE_MAX);
+		format_name(drawing, key->name, SIZE_MAX);
 	}
 	op_text_add(text, "</metadata>\n");
 	for (size_t i = 0; i < flames->boxes.count; i++) {
 		const struct op_flame *box = &flames->boxes.items[i];
-		const uint64_t fields[] = { box->depth, box->label, box->samples, box->weight };
+		const uint64_t fields[] = { box->depth, box->key, box->samples, box->weight };
 
 		start_line(drawing, "boxes", i == 0);
 		for (size_t at = 0; at < (box->weight == box->samples * period ? 3 : 4); at++) {
@@ -130,65 +130,65 @@ static void show_data(struct drawing *drawing, uint64_t period)
 	op_text_add(text, "</metadata>\n");
 }
 
-static void show_box(struct drawing *drawing, const struct op_label *label,
-                     const struct op_flame *box, uint64_t start, uint32_t y)
+static void format_box(struct drawing *drawing, const struct op_group_key *key,
+                       const struct op_flame *box, uint64_t start, uint32_t y)
 {
-	const struct op_digest *digest = drawing->digest;
+	const struct op_symbolized_profile *profile = drawing->profile;
 	struct op_text *text = drawing->text;
-	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(digest->weight, 1);
+	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(profile->weight, 1);
 	const double x = MARGIN + (double)start * scale;
 	const double width = (double)box->weight * scale;
 
 	op_text_add(text, "<g><title>");
-	show_name(drawing, label ? label->name : "narrower frames", SIZE_MAX);
-	if (label && label->image) {
+	format_name(drawing, key ? key->name : "narrower frames", SIZE_MAX);
+	if (key && key->image) {
 		op_text_add(text, " in ");
-		show_name(drawing, op_short_image(label->image), SIZE_MAX);
+		format_name(drawing, op_short_image(key->image), SIZE_MAX);
 	}
 	op_text_add(text, " (");
-	op_show_counted(text, box->samples, "sample");
+	op_format_counted(text, box->samples, "sample");
 	op_text_add(text, ", ");
-	op_show_amount(text, digest->slot->unit, box->weight);
+	op_format_amount(text, profile->counter->unit, box->weight);
 	op_text_printf(text,
 	               ", %.2f%%)</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" "
 	               "fill=\"",
-	               op_percent(box->weight, digest->weight), x, y, MAX(width - 0.5, 0.3),
+	               op_percent(box->weight, profile->weight), x, y, MAX(width - 0.5, 0.3),
 	               ROW - 1);
-	if (label)
-		show_colour(text, (enum op_flame_kind)label->number, label->name);
+	if (key)
+		format_colour(text, (enum op_flame_kind)key->number, key->name);
 	else
 		op_text_add(text, "#e4e2de");
 	op_text_add(text, "\"/>");
-	if (label && width > 6 + 3 * character_width) {
+	if (key && width > 6 + 3 * character_width) {
 		op_text_printf(text, "<text x=\"%.1f\" y=\"%u\">", x + 3, y + 12);
-		if (!show_name(drawing, label->name, (size_t)((width - 6) / character_width) - 1))
+		if (!format_name(drawing, key->name, (size_t)((width - 6) / character_width) - 1))
 			op_text_add(text, "\u2026");
 		op_text_add(text, "</text>");
 	}
 	op_text_add(text, "</g>\n");
 }
 
-static void show_boxes(struct drawing *drawing, const struct op_flames *flames, uint32_t root_y)
+static void format_boxes(struct drawing *drawing, const struct op_flames *flames, uint32_t root_y)
 {
-	const struct op_digest *digest = drawing->digest;
+	const struct op_symbolized_profile *profile = drawing->profile;
 	uint64_t starts[OP_MAX_DEPTH + 5] = { 0 };
 
-	show_box(drawing, &(struct op_label){ "all", .number = OP_FLAME_OTHER },
-	         &(struct op_flame){ .samples = digest->samples, .weight = digest->weight }, 0,
-	         root_y);
+	format_box(drawing, &(struct op_group_key){ "all", .number = OP_FLAME_OTHER },
+	           &(struct op_flame){ .samples = profile->samples, .weight = profile->weight }, 0,
+	           root_y);
 	for (size_t i = 0; i < flames->boxes.count; i++) {
 		const struct op_flame *box = &flames->boxes.items[i];
 
-		show_box(drawing,
-		         box->label ? op_labels_at(&drawing->flames.labels, box->label) : NULL, box,
-		         starts[box->depth], root_y - (box->depth + 1) * ROW);
+		format_box(drawing,
+		           box->key ? op_group_keys_at(&drawing->flames.keys, box->key) : NULL, box,
+		           starts[box->depth], root_y - (box->depth + 1) * ROW);
 		starts[box->depth + 1] = starts[box->depth];
 		starts[box->depth] += box->weight;
 	}
 }
 
 /* The title, the key to the colours and the notes. Gives their height. */
-static uint32_t show_heading(struct op_text *text, const char *title, struct op_text *notes)
+static uint32_t format_heading(struct op_text *text, const char *title, struct op_text *notes)
 {
 	static const char *const keys[] = {
 		[OP_FLAME_USER] = "user", [OP_FLAME_KERNEL] = "kernel", [OP_FLAME_JIT] = "JIT"
@@ -197,14 +197,14 @@ static uint32_t show_heading(struct op_text *text, const char *title, struct op_
 	size_t at = 0;
 
 	op_text_printf(text, "<g id=\"heading\">\n<text id=\"title\" x=\"%d\" y=\"22\">", MARGIN);
-	show_xml(text, title, SIZE_MAX);
+	format_xml(text, title, SIZE_MAX);
 	op_text_add(text, "</text>\n");
 	for (enum op_flame_kind kind = 0; kind < ARRAY_SIZE(keys); kind++) {
 		const int x = MARGIN + 76 * (int)kind;
 
 		op_text_printf(text, "<rect x=\"%d\" y=\"37\" width=\"12\" height=\"12\" fill=\"",
 		               x);
-		show_colour(text, kind, keys[kind]);
+		format_colour(text, kind, keys[kind]);
 		op_text_printf(text, "\"/><text x=\"%d\" y=\"47\">%s</text>\n", x + 17, keys[kind]);
 	}
 	for (const char *note; (note = op_next_note(notes, &at));) {
@@ -214,8 +214,8 @@ static uint32_t show_heading(struct op_text *text, const char *title, struct op_
 			                            : NULL;
 
 			op_text_printf(text, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN, y);
-			note = show_xml(text, note,
-			                blank ? (size_t)(blank - note) + 1 : NOTE_COLUMNS);
+			note = format_xml(text, note,
+			                  blank ? (size_t)(blank - note) + 1 : NOTE_COLUMNS);
 			op_text_add(text, "</text>\n");
 		}
 	}
@@ -223,14 +223,14 @@ static uint32_t show_heading(struct op_text *text, const char *title, struct op_
 	return y - 8;
 }
 
-static void show_start(struct op_text *text, const char *title, uint32_t height)
+static void format_start(struct op_text *text, const char *title, uint32_t height)
 {
 	op_text_printf(text,
 	               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 	               "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
 	               "viewBox=\"0 0 %d %u\">\n<title>",
 	               WIDTH, height, WIDTH, height);
-	show_xml(text, title, SIZE_MAX);
+	format_xml(text, title, SIZE_MAX);
 	op_text_add(text, "</title>\n<style>\n"
 	                  "text { font: 12px \"DejaVu Sans Mono\", Menlo, Consolas, monospace; "
 	                  "fill: #1c1c1c; white-space: pre }\n"
@@ -245,21 +245,21 @@ static void show_start(struct op_text *text, const char *title, uint32_t height)
 
 static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 {
-	op_show_notes(notes, "", drawing->digest);
-	op_show_depth_note(notes, "", drawing->digest);
-	if (drawing->flames.least)
+	op_format_notes(notes, "", drawing->profile);
+	op_format_depth_note(notes, "", drawing->profile);
+	if (drawing->flames.min)
 		op_text_printf(
 			notes,
 			"Merged: frames under %.2g%% of the profile are not named or searched; "
 			"folded and pprof have them all.\n",
-			op_percent(drawing->flames.least, drawing->digest->weight));
+			op_percent(drawing->flames.min, drawing->profile->weight));
 	return !notes->failed;
 }
 
 /* What is wide enough to see before any zoom. */
 static bool make_first_view(struct op_flames *first, const struct drawing *drawing)
 {
-	const uint64_t least = drawing->digest->weight / WIDTH + 1;
+	const uint64_t min = drawing->profile->weight / WIDTH + 1;
 	uint32_t deepest = UINT32_MAX;
 
 	/* What lies above a narrow box would only be pruned, and is most of a large graph. */
@@ -270,41 +270,42 @@ static bool make_first_view(struct op_flames *first, const struct drawing *drawi
 			continue;
 		if (!OP_VECTOR_PUSH(&first->boxes, box))
 			return false;
-		deepest = box.weight < least ? box.depth : UINT32_MAX;
+		deepest = box.weight < min ? box.depth : UINT32_MAX;
 	}
-	op_flames_prune(first, least, DRAWN_MAX);
+	op_flames_prune(first, min, DRAWN_MAX);
 	return true;
 }
 
-bool op_render_flamegraph(const struct op_digest *digest, struct op_text *text)
+bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	CLEANUP(drawing_free) struct drawing drawing = { .digest = digest, .text = text };
+	CLEANUP(drawing_free) struct drawing drawing = { .profile = profile, .text = text };
 	AUTO_FLAMES struct op_flames first = { 0 };
 	AUTO_TEXT struct op_text title = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
 	AUTO_TEXT struct op_text heading = { 0 };
-	uint32_t rows = digest->samples > 0;
+	uint32_t rows = profile->samples > 0;
 
-	op_show_title(&title, digest);
-	if (!op_flames_make(&drawing.flames, digest) || !make_notes(&notes, &drawing) ||
+	op_format_title(&title, profile);
+	if (!op_flames_make(&drawing.flames, profile) || !make_notes(&notes, &drawing) ||
 	    !make_first_view(&first, &drawing))
 		return false;
 	for (size_t i = 0; i < first.boxes.count; i++)
 		rows = MAX(rows, first.boxes.items[i].depth + 2);
-	const uint32_t top = show_heading(&heading, op_text_string(&title), &notes);
+	const uint32_t top = format_heading(&heading, op_text_string(&title), &notes);
 
-	show_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
+	format_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
 	op_text_add(text, op_text_string(&heading));
-	if (digest->samples) {
-		const uint64_t period = digest->weight / digest->samples;
+	if (profile->samples) {
+		const uint64_t period = profile->weight / profile->samples;
 
 		op_text_printf(text,
 		               "<g id=\"boxes\" data-top=\"%u\" data-period=\"%" PRIu64
 		               "\" data-unit=\"%s\">\n",
-		               top, period, digest->slot->unit == OP_UNIT_EVENTS ? "events" : "ns");
-		show_boxes(&drawing, &first, top + (rows - 1) * ROW);
+		               top, period,
+		               profile->counter->unit == OP_UNIT_EVENTS ? "events" : "ns");
+		format_boxes(&drawing, &first, top + (rows - 1) * ROW);
 		op_text_add(text, "</g>\n");
-		show_data(&drawing, period);
+		format_data(&drawing, period);
 		op_text_printf(text, "<script><![CDATA[\n%s]]></script>\n", script);
 	}
 	op_text_add(text, "</svg>\n");

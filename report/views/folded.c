@@ -5,10 +5,10 @@
 #include "report/views/views.h"
 
 struct folder {
-	struct op_tree tree;
+	struct op_call_tree tree;
 	struct op_text *text;
-	struct op_text names; /* escaped, each with a NUL */
-	struct op_ids places; /* by label id: one more than its offset in `names` */
+	struct op_text names;   /* escaped, each with a NUL */
+	struct op_id_map index; /* by label id: one more than its offset in `names` */
 	struct op_text path;
 	size_t ends[OP_MAX_DEPTH + 5]; /* of `path`, above each depth */
 	/* A line's number is its weight times `numerator` over `denominator`. */
@@ -19,22 +19,23 @@ struct folder {
 	bool failed;
 };
 
-static struct op_label by_symbol(const struct op_frame *frame UNUSED, const struct op_name *name)
+static struct op_group_key by_symbol(const struct op_frame *frame UNUSED,
+                                     const struct op_name *name)
 {
-	return (struct op_label){ name->symbol };
+	return (struct op_group_key){ name->symbol };
 }
 
-static const char *escaped_name(struct folder *folder, uint32_t label)
+static const char *escaped_name(struct folder *folder, uint32_t key)
 {
-	uint32_t *place = op_ids_at(&folder->places, label);
+	uint32_t *place = op_id_map_at(&folder->index, key);
 
 	if (place && !*place) {
-		const struct op_label *named = op_labels_at(&folder->tree.labels, label);
+		const struct op_group_key *named = op_group_keys_at(&folder->tree.keys, key);
 		/* A line that starts with # is a note. */
 		const bool hash = named->number && *named->name == '#';
 
 		*place = (uint32_t)folder->names.size + 1;
-		op_show_name(&folder->names, named->name, hash ? ";#" : ";");
+		op_format_name(&folder->names, named->name, hash ? ";#" : ";");
 		op_text_char(&folder->names, '\0');
 	}
 	folder->failed |= !place || folder->names.failed;
@@ -54,14 +55,14 @@ static uint64_t line_number(struct folder *folder, uint64_t weight)
 	return folder->written_so_far - before;
 }
 
-static bool visit(struct op_tree *tree, const struct op_tree_node *node)
+static bool visit(struct op_call_tree *tree, const struct op_call_tree_node *node)
 {
 	struct folder *folder = CONTAINER_OF(tree, struct folder, tree);
 
 	folder->path.size = folder->ends[node->depth];
 	if (node->depth)
 		op_text_char(&folder->path, ';');
-	op_text_add(&folder->path, escaped_name(folder, node->label));
+	op_text_add(&folder->path, escaped_name(folder, node->key));
 	folder->ends[node->depth + 1] = folder->path.size;
 	if (node->self_samples) {
 		op_text_bytes(folder->text, folder->path.data, folder->path.size);
@@ -76,14 +77,14 @@ static bool visit(struct op_tree *tree, const struct op_tree_node *node)
  * Only what the frames themselves cannot show. Some readers of this format know comments and some
  * do not, so a note is both a comment and a well-formed stack of one frame, with no weight.
  */
-static bool show_notes(struct op_text *text, const struct op_digest *digest)
+static bool format_notes(struct op_text *text, const struct op_symbolized_profile *profile)
 {
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
-	op_show_empty_note(&notes, "", digest);
-	op_show_counter_notes(&notes, "", digest);
-	op_show_run_notes(&notes, "", digest->facts);
+	op_format_empty_note(&notes, "", profile);
+	op_format_counter_notes(&notes, "", profile);
+	op_format_run_notes(&notes, "", profile->stats);
 	for (const char *note; (note = op_next_note(&notes, &at));) {
 		op_text_add(text, "# [");
 		for (; *note; note++)
@@ -93,22 +94,22 @@ static bool show_notes(struct op_text *text, const struct op_digest *digest)
 	return !notes.failed;
 }
 
-bool op_render_folded(const struct op_digest *digest, struct op_text *text)
+bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	const bool micros = digest->slot->unit == OP_UNIT_OFF_CPU_NS;
+	const bool micros = profile->counter->unit == OP_UNIT_OFF_CPU_NS;
 	/* In units of the mean period: the samples themselves, unless the period varies. */
 	struct folder folder = {
-		.tree = { .frame_label = by_symbol, .thread_number = 1, .visit = visit },
+		.tree = { .frame_key = by_symbol, .thread_number = 1, .visit = visit },
 		.text = text,
 		.names.limit = UINT32_MAX / 2,
-		.numerator = micros ? 1 : digest->samples,
-		.denominator = micros ? NS_PER_US : MAX(digest->weight, 1),
+		.numerator = micros ? 1 : profile->samples,
+		.denominator = micros ? NS_PER_US : MAX(profile->weight, 1),
 	};
-	const bool done = show_notes(text, digest) && op_tree_walk(&folder.tree, digest) &&
+	const bool done = format_notes(text, profile) && op_call_tree_walk(&folder.tree, profile) &&
 	                  !folder.failed && !folder.path.failed;
 
-	op_labels_free(&folder.tree.labels);
-	op_ids_free(&folder.places);
+	op_group_keys_free(&folder.tree.keys);
+	op_id_map_free(&folder.index);
 	op_text_free(&folder.names);
 	op_text_free(&folder.path);
 	return done;

@@ -14,25 +14,25 @@ struct family {
 	const char *help;
 };
 
-static void show_family(struct op_text *text, const struct family *family)
+static void format_family(struct op_text *text, const struct family *family)
 {
 	op_text_printf(text, "# HELP oprofilefs_%s %s\n# TYPE oprofilefs_%s %s\n", family->name,
 	               family->help, family->name,
 	               strstr(family->name, "_total") ? "counter" : "gauge");
 }
 
-static void show_series(struct op_text *text, const struct family *family, const char *labels,
-                        uint64_t amount)
+static void format_series(struct op_text *text, const struct family *family, const char *labels,
+                          uint64_t amount)
 {
 	op_text_printf(text, "oprofilefs_%s%s ", family->name, labels);
 	if (strstr(family->name, "_seconds"))
-		op_show_seconds(text, amount);
+		op_format_seconds(text, amount);
 	else
 		op_text_decimal(text, amount);
 	op_text_char(text, '\n');
 }
 
-static void show_run(struct op_text *text, const struct op_facts *facts)
+static void format_run(struct op_text *text, const struct op_run_stats *stats)
 {
 	static const struct family lost = {
 		"samples_lost_total",
@@ -42,31 +42,31 @@ static void show_run(struct op_text *text, const struct op_facts *facts)
 		struct family family;
 		uint64_t amount;
 	} series[] = {
-		{ { "running", "Whether a run is in progress." }, facts->state == OP_RUN_RUNNING },
+		{ { "running", "Whether a run is in progress." }, stats->state == OP_RUN_RUNNING },
 		{ { "run_start_time_seconds", "When the run began, since 1970; 0 if unknown." },
-		  facts->start_epoch_ns },
-		{ { "run_duration_seconds", "How long the run has lasted." }, facts->duration_ns },
-		{ { "cpus", "CPUs in the run." }, facts->cpus },
+		  stats->start_epoch_ns },
+		{ { "run_duration_seconds", "How long the run has lasted." }, stats->duration_ns },
+		{ { "cpus", "CPUs in the run." }, stats->cpus },
 		{ { "warnings", "Warnings about the run; summary shows them." },
-		  facts->warning_count },
-		{ { "samples_received_total", "Samples taken, lost ones too." }, facts->received },
-		{ { "samples_delivered_total", "Samples read from buffer." }, facts->delivered },
-		{ { "samples_buffered", "Samples waiting in buffer." }, facts->buffered },
+		  stats->warning_count },
+		{ { "samples_received_total", "Samples taken, lost ones too." }, stats->received },
+		{ { "samples_delivered_total", "Samples read from buffer." }, stats->delivered },
+		{ { "samples_buffered", "Samples waiting in buffer." }, stats->buffered },
 		{ { "task_records_lost_total", "Lost records of forks, execs and mappings." },
-		  facts->lost_changes },
+		  stats->lost_sideband },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(series); i++) {
-		show_family(text, &series[i].family);
-		show_series(text, &series[i].family, "", series[i].amount);
+		format_family(text, &series[i].family);
+		format_series(text, &series[i].family, "", series[i].amount);
 	}
-	show_family(text, &lost);
-	show_series(text, &lost, "{buffer=\"cpu\"}", facts->lost_ring);
-	show_series(text, &lost, "{buffer=\"event\"}",
-	            facts->keeps_buffer ? facts->lost_buffer : 0);
+	format_family(text, &lost);
+	format_series(text, &lost, "{buffer=\"cpu\"}", stats->lost_ring);
+	format_series(text, &lost, "{buffer=\"event\"}",
+	              stats->keeps_buffer ? stats->lost_buffer : 0);
 }
 
-enum slot_family {
+enum counter_family {
 	EVENTS,
 	EVENT_SECONDS,
 	CPU_SECONDS,
@@ -78,10 +78,10 @@ enum slot_family {
 	SAMPLES,
 	CUT,
 	OVER_LIMIT,
-	SLOT_FAMILIES,
+	COUNTER_FAMILIES,
 };
 
-static const struct family slot_families[SLOT_FAMILIES] = {
+static const struct family counter_families[COUNTER_FAMILIES] = {
 	[EVENTS] = { "events_total", "Events counted, scaled if multiplexed." },
 	[EVENT_SECONDS] = { "event_seconds_total", "Time counted by a clock or by off-cpu." },
 	[CPU_SECONDS] = { "cpu_seconds_total", "The part of a clock's time in which targets ran." },
@@ -97,79 +97,82 @@ static const struct family slot_families[SLOT_FAMILIES] = {
 	                 "Samples of the present profile that did not fit in profile_memory." },
 };
 
-static struct value slot_value(const struct op_digest *digest, enum slot_family family)
+static struct value counter_value(const struct op_symbolized_profile *profile,
+                                  enum counter_family family)
 {
-	const struct op_slot_facts *slot = digest->slot;
-	const bool never_ran = op_slot_never_ran(slot);
-	const bool counts_only = !op_slot_samples(slot);
-	const bool live_clock = slot->unit == OP_UNIT_CPU_NS && !digest->facts->replay;
-	const struct value values[SLOT_FAMILIES] = {
-		[EVENTS] = { slot->value, never_ran || slot->unit != OP_UNIT_EVENTS },
-		[EVENT_SECONDS] = { slot->value, never_ran || slot->unit == OP_UNIT_EVENTS },
-		[CPU_SECONDS] = { slot->cpu_ns, !live_clock },
-		[STOLEN_SECONDS] = { slot->stolen_ns, !live_clock },
-		[ENABLED] = { slot->enabled_ns },
-		[RUNNING] = { slot->running_ns },
-		[THROTTLES] = { slot->throttled, counts_only },
-		[THROTTLED] = { slot->throttled_ns, counts_only },
-		[SAMPLES] = { slot->samples, counts_only },
-		[CUT] = { slot->cut, counts_only },
-		[OVER_LIMIT] = { digest->gaps.over_limit_samples, counts_only },
+	const struct op_counter_stats *counter = profile->counter;
+	const bool never_ran = op_counter_never_ran(counter);
+	const bool counts_only = !op_counter_samples(counter);
+	const bool live_clock = counter->unit == OP_UNIT_CPU_NS && !profile->stats->replay;
+	const struct value values[COUNTER_FAMILIES] = {
+		[EVENTS] = { counter->value, never_ran || counter->unit != OP_UNIT_EVENTS },
+		[EVENT_SECONDS] = { counter->value, never_ran || counter->unit == OP_UNIT_EVENTS },
+		[CPU_SECONDS] = { counter->cpu_ns, !live_clock },
+		[STOLEN_SECONDS] = { counter->stolen_ns, !live_clock },
+		[ENABLED] = { counter->enabled_ns },
+		[RUNNING] = { counter->running_ns },
+		[THROTTLES] = { counter->throttled, counts_only },
+		[THROTTLED] = { counter->throttled_ns, counts_only },
+		[SAMPLES] = { counter->samples, counts_only },
+		[CUT] = { counter->cut, counts_only },
+		[OVER_LIMIT] = { profile->gaps.over_limit_samples, counts_only },
 	};
 
 	return values[family];
 }
 
 /* A label holds the name as every other file spells it, and is then quoted as Prometheus asks. */
-static bool show_labels(struct op_text *text, const struct op_digest *digest)
+static bool format_labels(struct op_text *text, const struct op_symbolized_profile *profile)
 {
 	AUTO_TEXT struct op_text name = { 0 };
-	const struct op_slot_facts *slot = digest->slot;
-	const char *mode = slot->kernel ? "kernel" : "user";
+	const struct op_counter_stats *counter = profile->counter;
+	const char *mode = counter->kernel ? "kernel" : "user";
 
-	op_show_name(&name, slot->event, "");
-	op_text_printf(text, "{counter=\"%s\",event=\"", op_slot_name(digest->slot_number));
+	op_format_name(&name, counter->event, "");
+	op_text_printf(text, "{counter=\"%s\",event=\"", op_counter_name(profile->counter_number));
 	for (const char *at = op_text_string(&name); *at; at++) {
 		if (*at == '\\' || *at == '"')
 			op_text_char(text, '\\');
 		op_text_char(text, *at);
 	}
-	op_text_printf(text, "\",mode=\"%s\"}", slot->kernel && slot->user ? "all" : mode);
+	op_text_printf(text, "\",mode=\"%s\"}", counter->kernel && counter->user ? "all" : mode);
 	return !name.failed && !text->failed;
 }
 
 bool op_render_metrics(const struct op_report_input *input, struct op_text *text)
 {
-	struct value values[OP_SLOTS][SLOT_FAMILIES];
+	struct value values[OP_COUNTERS][COUNTER_FAMILIES];
 	AUTO_TEXT struct op_text labels = { 0 };
-	size_t labels_at[OP_SLOTS];
+	size_t labels_at[OP_COUNTERS];
 
-	show_run(text, input->facts);
-	for (uint32_t slot = 0; slot < OP_SLOTS; slot++) {
-		AUTO_DIGEST struct op_digest digest = { 0 };
+	format_run(text, input->stats);
+	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++) {
+		AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 
-		labels_at[slot] = labels.size;
-		if (!op_digest_make(&digest, input, slot, OP_DIGEST_TOTALS) ||
-		    !show_labels(&labels, &digest))
+		labels_at[counter] = labels.size;
+		if (!op_symbolized_make(&profile, input, counter, OP_SYMBOLIZED_TOTALS) ||
+		    !format_labels(&labels, &profile))
 			return false;
 		op_text_char(&labels, '\0');
-		for (enum slot_family family = 0; family < SLOT_FAMILIES; family++) {
-			values[slot][family] = slot_value(&digest, family);
-			values[slot][family].absent |=
-				!digest.slot->enabled || input->facts->state == OP_RUN_NONE;
+		for (enum counter_family family = 0; family < COUNTER_FAMILIES; family++) {
+			values[counter][family] = counter_value(&profile, family);
+			values[counter][family].absent |=
+				!profile.counter->enabled || input->stats->state == OP_RUN_NONE;
 		}
 	}
-	for (enum slot_family family = 0; family < SLOT_FAMILIES && !labels.failed; family++) {
+	for (enum counter_family family = 0; family < COUNTER_FAMILIES && !labels.failed;
+	     family++) {
 		bool first = true;
 
-		for (uint32_t slot = 0; slot < OP_SLOTS; slot++) {
-			if (values[slot][family].absent)
+		for (uint32_t counter = 0; counter < OP_COUNTERS; counter++) {
+			if (values[counter][family].absent)
 				continue;
 			if (first)
-				show_family(text, &slot_families[family]);
+				format_family(text, &counter_families[family]);
 			first = false;
-			show_series(text, &slot_families[family], labels.data + labels_at[slot],
-			            values[slot][family].amount);
+			format_series(text, &counter_families[family],
+			              labels.data + labels_at[counter],
+			              values[counter][family].amount);
 		}
 	}
 	return !labels.failed;

@@ -57,20 +57,21 @@ struct mapping {
 };
 
 struct writer {
-	const struct op_digest *digest;
+	const struct op_symbolized_profile *profile;
 	struct op_text *text;
 	z_stream gzip;
 	struct op_text plain;   /* fields of the profile, on their way to `gzip` */
 	struct op_text message; /* one of those fields */
 	struct op_text part;    /* a field of that */
 	struct op_text string;
-	struct op_labels strings; /* ids are indexes in the string table, whose entry 0 is "" */
-	struct op_arena made;     /* the strings that nobody else owns */
-	struct op_labels functions;
-	struct op_labels images; /* by path and build id; ids are one more than indexes in: */
+	struct op_group_keys strings; /* ids are indexes in the string table, whose entry 0 is "" */
+	struct op_arena made;         /* the strings that nobody else owns */
+	struct op_group_keys functions;
+	struct op_group_keys images; /* by path and build id; ids are one more than indexes in: */
 	OP_VECTOR(struct mapping) mappings;
-	struct op_text contexts; /* each context's labels, encoded, after a byte of their length */
-	struct op_ids context_places;
+	struct op_text
+		task_infos; /* each context's labels, encoded, after a byte of their length */
+	struct op_id_map task_info_index;
 };
 
 static void writer_free(struct writer *writer)
@@ -80,13 +81,13 @@ static void writer_free(struct writer *writer)
 	op_text_free(&writer->message);
 	op_text_free(&writer->part);
 	op_text_free(&writer->string);
-	op_labels_free(&writer->strings);
+	op_group_keys_free(&writer->strings);
 	op_arena_free(&writer->made);
-	op_labels_free(&writer->functions);
-	op_labels_free(&writer->images);
+	op_group_keys_free(&writer->functions);
+	op_group_keys_free(&writer->images);
 	free(writer->mappings.items);
-	op_text_free(&writer->contexts);
-	op_ids_free(&writer->context_places);
+	op_text_free(&writer->task_infos);
+	op_id_map_free(&writer->task_info_index);
 }
 
 /* Every failure ends up in plain.failed. */
@@ -115,7 +116,7 @@ static void squeeze(struct writer *writer, int flush)
 
 static void end_message(struct writer *writer, uint32_t field)
 {
-	op_wire_nest(&writer->plain, field, &writer->message);
+	op_protobuf_nest(&writer->plain, field, &writer->message);
 	if (writer->plain.size >= BATCH_BYTES)
 		squeeze(writer, Z_NO_FLUSH);
 }
@@ -124,15 +125,15 @@ static void end_message(struct writer *writer, uint32_t field)
 static uint32_t add_string(struct writer *writer, const char *string, bool is_name)
 {
 	const size_t known = writer->strings.list.count;
-	const uint32_t id =
-		op_labels_add(&writer->strings, (struct op_label){ string, .number = is_name });
+	const uint32_t id = op_group_keys_add(&writer->strings,
+	                                      (struct op_group_key){ string, .number = is_name });
 
 	if (check(writer, id) && id > known) {
 		if (is_name)
-			op_show_name(&writer->string, string, "");
+			op_format_name(&writer->string, string, "");
 		else
 			op_text_add(&writer->string, string);
-		op_wire_nest(&writer->plain, PROFILE_STRING, &writer->string);
+		op_protobuf_nest(&writer->plain, PROFILE_STRING, &writer->string);
 	}
 	return id;
 }
@@ -151,66 +152,68 @@ static const char *keep(struct writer *writer, const char *string)
 
 static void add_type(struct writer *writer, uint32_t field, const char *name, const char *unit)
 {
-	op_wire_number(&writer->message, TYPE_NAME, add_name(writer, name));
-	op_wire_number(&writer->message, TYPE_UNIT, add_name(writer, unit));
+	op_protobuf_number(&writer->message, TYPE_NAME, add_name(writer, name));
+	op_protobuf_number(&writer->message, TYPE_UNIT, add_name(writer, unit));
 	end_message(writer, field);
 }
 
 /* Profile stores make identifiers of types, and know "cpu" and "delay" from Go's own profiles. */
 static const char *weight_name(struct writer *writer)
 {
-	const struct op_slot_facts *slot = writer->digest->slot;
-	char name[OP_FACT_NAME_MAX] = { 0 };
+	const struct op_counter_stats *counter = writer->profile->counter;
+	char name[OP_STATS_NAME_MAX] = { 0 };
 
-	if (slot->unit != OP_UNIT_EVENTS)
-		return slot->unit == OP_UNIT_CPU_NS ? "cpu" : "delay";
-	for (size_t i = 0; slot->event[i] && i + 1 < sizeof(name); i++)
-		name[i] = isalnum((unsigned char)slot->event[i]) ? slot->event[i] : '_';
+	if (counter->unit != OP_UNIT_EVENTS)
+		return counter->unit == OP_UNIT_CPU_NS ? "cpu" : "delay";
+	for (size_t i = 0; counter->event[i] && i + 1 < sizeof(name); i++)
+		name[i] = isalnum((unsigned char)counter->event[i]) ? counter->event[i] : '_';
 	return *name ? keep(writer, name) : "events";
 }
 
 /* Returns a weight less its share of the stolen time, which no sample is known to hold more of. */
-static uint64_t own_weight(const struct op_digest *digest, uint64_t weight)
+static uint64_t own_weight(const struct op_symbolized_profile *profile, uint64_t weight)
 {
-	const uint64_t stolen = op_stolen_weight(digest->slot, digest->weight);
+	const uint64_t stolen = op_stolen_weight(profile->counter, profile->weight);
 
-	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen / digest->weight)
+	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen / profile->weight)
 	              : weight;
 }
 
 static void add_heading(struct writer *writer)
 {
-	const struct op_digest *digest = writer->digest;
+	const struct op_symbolized_profile *profile = writer->profile;
 	const char *name = weight_name(writer);
-	const char *unit = digest->slot->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
+	const char *unit = profile->counter->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
-	op_wire_nest(&writer->plain, PROFILE_STRING, &writer->string);
+	op_protobuf_nest(&writer->plain, PROFILE_STRING, &writer->string);
 	add_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
 	add_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
-	op_wire_number(&writer->plain, PROFILE_PERIOD,
-	               digest->samples ? own_weight(digest, digest->weight) / digest->samples
-	                               : digest->slot->period);
-	op_wire_number(&writer->plain, PROFILE_TIME, digest->facts->start_epoch_ns);
-	op_wire_number(&writer->plain, PROFILE_DURATION, digest->facts->duration_ns);
-	op_show_title(&notes, digest);
+	op_protobuf_number(&writer->plain, PROFILE_PERIOD,
+	                   profile->samples
+	                           ? own_weight(profile, profile->weight) / profile->samples
+	                           : profile->counter->period);
+	op_protobuf_number(&writer->plain, PROFILE_TIME, profile->stats->start_epoch_ns);
+	op_protobuf_number(&writer->plain, PROFILE_DURATION, profile->stats->duration_ns);
+	op_format_title(&notes, profile);
 	op_text_char(&notes, '\n');
-	op_show_notes(&notes, "", digest);
+	op_format_notes(&notes, "", profile);
 	check(writer, !notes.failed);
 	for (const char *note; (note = op_next_note(&notes, &at));)
-		op_wire_number(&writer->plain, PROFILE_COMMENT,
-		               add_string(writer, keep(writer, note), false));
+		op_protobuf_number(&writer->plain, PROFILE_COMMENT,
+		                   add_string(writer, keep(writer, note), false));
 }
 
 /* Images with one path and build id share a mapping. Gives its id, or 0. */
 static uint32_t find_mapping(struct writer *writer, const struct op_image *image)
 {
 	const struct op_build_id build_id = op_image_build_id(image);
-	const struct op_label label = { op_image_path(image),
-		                        .number = op_hash_bytes(build_id.bytes, build_id.size) };
-	const uint32_t id = op_labels_add(&writer->images, label);
+	const struct op_group_key label = { op_image_path(image),
+		                            .number =
+		                                    op_hash_bytes(build_id.bytes, build_id.size) };
+	const uint32_t id = op_group_keys_add(&writer->images, label);
 
 	if (check(writer, id) && id > writer->mappings.count)
 		check(writer, OP_VECTOR_PUSH(&writer->mappings, (struct mapping){ image, 1 }));
@@ -220,12 +223,12 @@ static uint32_t find_mapping(struct writer *writer, const struct op_image *image
 static uint32_t add_function(struct writer *writer, const char *name)
 {
 	const size_t known = writer->functions.list.count;
-	const uint32_t id = op_labels_add(&writer->functions, (struct op_label){ name });
+	const uint32_t id = op_group_keys_add(&writer->functions, (struct op_group_key){ name });
 
 	/* With no system name, pprof takes the name as final and does not shorten it. */
 	if (check(writer, id) && id > known) {
-		op_wire_number(&writer->message, FUNCTION_ID, id);
-		op_wire_number(&writer->message, FUNCTION_NAME, add_name(writer, name));
+		op_protobuf_number(&writer->message, FUNCTION_ID, id);
+		op_protobuf_number(&writer->message, FUNCTION_NAME, add_name(writer, name));
 		end_message(writer, PROFILE_FUNCTION);
 	}
 	return id;
@@ -236,7 +239,7 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 {
 	const enum op_image_kind kind = op_image_kind(frame->image);
 
-	if (writer->digest->facts->hide_addresses &&
+	if (writer->profile->stats->hide_addresses &&
 	    (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_ANON))
 		return 0;
 	return frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
@@ -244,84 +247,85 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 
 static void add_location(struct writer *writer, uint32_t index)
 {
-	const struct op_frame *frame = &writer->digest->frames.items[index];
-	const uint32_t function = add_function(writer, writer->digest->names[index].symbol);
+	const struct op_frame *frame = &writer->profile->frames.items[index];
+	const uint32_t function = add_function(writer, writer->profile->names[index].symbol);
 	const uint32_t mapping = frame->image ? find_mapping(writer, frame->image) : 0;
 
-	op_wire_number(&writer->message, LOCATION_ID, index + 1);
+	op_protobuf_number(&writer->message, LOCATION_ID, index + 1);
 	if (mapping) {
 		uint64_t *limit = &writer->mappings.items[mapping - 1].limit;
 		const uint64_t address = address_of(writer, frame);
 
 		*limit = MAX(*limit, address + 1);
-		op_wire_number(&writer->message, LOCATION_MAPPING, mapping);
-		op_wire_number(&writer->message, LOCATION_ADDRESS, address);
+		op_protobuf_number(&writer->message, LOCATION_MAPPING, mapping);
+		op_protobuf_number(&writer->message, LOCATION_ADDRESS, address);
 	}
-	op_wire_number(&writer->part, LINE_FUNCTION, function);
-	op_wire_nest(&writer->message, LOCATION_LINE, &writer->part);
+	op_protobuf_number(&writer->part, LINE_FUNCTION, function);
+	op_protobuf_nest(&writer->message, LOCATION_LINE, &writer->part);
 	end_message(writer, PROFILE_LOCATION);
 }
 
 static void add_label(struct writer *writer, const char *key, uint32_t field, uint32_t value)
 {
-	op_wire_number(&writer->part, LABEL_KEY, add_name(writer, key));
-	op_wire_number(&writer->part, field, value);
-	op_wire_nest(&writer->message, SAMPLE_LABEL, &writer->part);
+	op_protobuf_number(&writer->part, LABEL_KEY, add_name(writer, key));
+	op_protobuf_number(&writer->part, field, value);
+	op_protobuf_nest(&writer->message, SAMPLE_LABEL, &writer->part);
 }
 
 /* Puts a context's labels in the message, which must be empty. */
 static void add_labels(struct writer *writer, uint32_t id)
 {
-	const struct op_context *context = op_catalog_context(writer->digest->sums.catalog, id);
-	uint32_t *place = op_ids_at(&writer->context_places, id);
+	const struct op_task_info *task_info =
+		op_stack_store_task_info(writer->profile->sums.store, id);
+	uint32_t *place = op_id_map_at(&writer->task_info_index, id);
 
-	if (!check(writer, place && !writer->contexts.failed))
+	if (!check(writer, place && !writer->task_infos.failed))
 		return;
 	if (*place) {
-		const char *labels = writer->contexts.data + *place;
+		const char *labels = writer->task_infos.data + *place;
 
 		op_text_bytes(&writer->message, labels, (uint8_t)labels[-1]);
 		return;
 	}
-	add_label(writer, "process", LABEL_STRING, add_name(writer, context->process_comm));
-	add_label(writer, "thread", LABEL_STRING, add_name(writer, context->comm));
-	if (context->cgroup)
-		add_label(writer, "cgroup", LABEL_STRING, add_name(writer, context->cgroup));
-	if (context->pid)
-		add_label(writer, "pid", LABEL_NUMBER, context->pid);
-	op_text_char(&writer->contexts, (char)writer->message.size);
-	*place = (uint32_t)writer->contexts.size;
-	op_text_bytes(&writer->contexts, writer->message.data, writer->message.size);
+	add_label(writer, "process", LABEL_STRING, add_name(writer, task_info->process_comm));
+	add_label(writer, "thread", LABEL_STRING, add_name(writer, task_info->comm));
+	if (task_info->cgroup)
+		add_label(writer, "cgroup", LABEL_STRING, add_name(writer, task_info->cgroup));
+	if (task_info->pid)
+		add_label(writer, "pid", LABEL_NUMBER, task_info->pid);
+	op_text_char(&writer->task_infos, (char)writer->message.size);
+	*place = (uint32_t)writer->task_infos.size;
+	op_text_bytes(&writer->task_infos, writer->message.data, writer->message.size);
 }
 
-static void add_sample(struct writer *writer, const struct op_row *row)
+static void add_sample(struct writer *writer, const struct op_profile_entry *row)
 {
-	const struct op_stack stack = op_catalog_stack(writer->digest->sums.catalog, row->stack);
+	const struct op_stack stack = op_stack_store_stack(writer->profile->sums.store, row->stack);
 
-	add_labels(writer, row->context);
+	add_labels(writer, row->task_info);
 	for (uint32_t i = 0; i < stack.count; i++)
-		op_wire_varint(&writer->part, writer->digest->places.values[stack.frames[i]]);
-	op_wire_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
-	op_wire_varint(&writer->part, row->samples);
-	op_wire_varint(&writer->part, own_weight(writer->digest, row->weight));
-	op_wire_nest(&writer->message, SAMPLE_VALUES, &writer->part);
+		op_protobuf_varint(&writer->part, writer->profile->index.values[stack.frames[i]]);
+	op_protobuf_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
+	op_protobuf_varint(&writer->part, row->samples);
+	op_protobuf_varint(&writer->part, own_weight(writer->profile, row->weight));
+	op_protobuf_nest(&writer->message, SAMPLE_VALUES, &writer->part);
 	end_message(writer, PROFILE_SAMPLE);
 }
 
 /* pprof takes the first mapping for the main program: make it that of the heaviest row. */
 static void add_main_mapping(struct writer *writer)
 {
-	const struct op_sums *sums = &writer->digest->sums;
+	const struct op_sums *sums = &writer->profile->sums;
 	const struct op_image *main_program = NULL;
-	uint64_t most = 0;
+	uint64_t max = 0;
 
 	for (size_t i = 0; i < sums->row_count; i++) {
-		const struct op_context *context =
-			op_catalog_context(sums->catalog, sums->rows[i].context);
+		const struct op_task_info *task_info =
+			op_stack_store_task_info(sums->store, sums->rows[i].task_info);
 
-		if (context->program && sums->rows[i].weight > most) {
-			most = sums->rows[i].weight;
-			main_program = context->program;
+		if (task_info->exe && sums->rows[i].weight > max) {
+			max = sums->rows[i].weight;
+			main_program = task_info->exe;
 		}
 	}
 	if (main_program)
@@ -336,30 +340,30 @@ static void add_mapping(struct writer *writer, uint32_t id)
 
 	for (size_t i = 0; i < 2 * (size_t)build_id.size; i++)
 		hex[i] = "0123456789abcdef"[build_id.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
-	op_wire_number(&writer->message, MAPPING_ID, id);
-	op_wire_number(&writer->message, MAPPING_LIMIT, mapping->limit);
-	op_wire_number(&writer->message, MAPPING_FILE,
-	               add_name(writer, op_image_path(mapping->image)));
+	op_protobuf_number(&writer->message, MAPPING_ID, id);
+	op_protobuf_number(&writer->message, MAPPING_LIMIT, mapping->limit);
+	op_protobuf_number(&writer->message, MAPPING_FILE,
+	                   add_name(writer, op_image_path(mapping->image)));
 	if (build_id.size)
-		op_wire_number(&writer->message, MAPPING_BUILD_ID,
-		               add_name(writer, keep(writer, hex)));
-	op_wire_number(&writer->message, MAPPING_HAS_FUNCTIONS, true);
+		op_protobuf_number(&writer->message, MAPPING_BUILD_ID,
+		                   add_name(writer, keep(writer, hex)));
+	op_protobuf_number(&writer->message, MAPPING_HAS_FUNCTIONS, true);
 	end_message(writer, PROFILE_MAPPING);
 }
 
-bool op_render_pprof(const struct op_digest *digest, struct op_text *text)
+bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	CLEANUP(writer_free) struct writer writer = { .digest = digest, .text = text };
+	CLEANUP(writer_free) struct writer writer = { .profile = profile, .text = text };
 
 	if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8,
 	                 Z_DEFAULT_STRATEGY) != Z_OK)
 		return false;
 	add_heading(&writer);
 	add_main_mapping(&writer);
-	for (uint32_t i = 0; i < digest->frames.count; i++)
+	for (uint32_t i = 0; i < profile->frames.count; i++)
 		add_location(&writer, i);
-	for (size_t i = 0; i < digest->sums.row_count; i++)
-		add_sample(&writer, &digest->sums.rows[i]);
+	for (size_t i = 0; i < profile->sums.row_count; i++)
+		add_sample(&writer, &profile->sums.rows[i]);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);
 	squeeze(&writer, Z_FINISH);

@@ -60,29 +60,30 @@ static bool is_spelled(const char *spelling, const char *name)
 	return strncasecmp(slash + 1, name, length) == 0 && slash[1 + length] == '/';
 }
 
-static bool is_event(const struct op_slot_facts *slot, const struct generic *event)
+static bool is_event(const struct op_counter_stats *counter, const struct generic *event)
 {
 	/* The upper half of a generic config names the kind of core. */
-	return slot->enabled && (is_spelled(slot->event, event->name) ||
-	                         (slot->type == event->type && slot->unit == OP_UNIT_EVENTS &&
-	                          (uint32_t)slot->config == event->config));
+	return counter->enabled &&
+	       (is_spelled(counter->event, event->name) ||
+	        (counter->type == event->type && counter->unit == OP_UNIT_EVENTS &&
+	         (uint32_t)counter->config == event->config));
 }
 
-static bool show_ratio(struct op_text *text, const struct op_facts *facts,
-                       const struct op_slot_facts *slot)
+static bool format_ratio(struct op_text *text, const struct op_run_stats *stats,
+                         const struct op_counter_stats *counter)
 {
 	for (const struct ratio *ratio = ratios; ratio < ratios + ARRAY_SIZE(ratios); ratio++) {
-		for (uint32_t i = 0; i < OP_SLOTS && is_event(slot, &ratio->part); i++) {
-			const struct op_slot_facts *whole = &facts->slots[i];
+		for (uint32_t i = 0; i < OP_COUNTERS && is_event(counter, &ratio->part); i++) {
+			const struct op_counter_stats *whole = &stats->counters[i];
 
 			/* Counts of different modes, or of different types of core, do not divide.
 			 */
 			if (!is_event(whole, &ratio->whole) || !whole->value ||
-			    whole->kernel != slot->kernel || whole->user != slot->user ||
-			    strcmp(whole->missing_cores, slot->missing_cores) != 0)
+			    whole->kernel != counter->kernel || whole->user != counter->user ||
+			    strcmp(whole->missing_cores, counter->missing_cores) != 0)
 				continue;
 			op_text_printf(text, "  # %.2f%s",
-			               ratio->scale * (double)slot->value / (double)whole->value,
+			               ratio->scale * (double)counter->value / (double)whole->value,
 			               ratio->words);
 			return true;
 		}
@@ -91,35 +92,36 @@ static bool show_ratio(struct op_text *text, const struct op_facts *facts,
 }
 
 /* A slot's value, less the time that was stolen. */
-static uint64_t own_value(const struct op_slot_facts *slot)
+static uint64_t own_value(const struct op_counter_stats *counter)
 {
-	return slot->value - MIN(slot->value, op_stolen_ns(slot));
+	return counter->value - MIN(counter->value, op_stolen_ns(counter));
 }
 
-static uint64_t cpu_time(const struct op_facts *facts)
+static uint64_t cpu_time(const struct op_run_stats *stats)
 {
-	for (uint32_t i = 0; i < OP_SLOTS; i++)
-		if (facts->slots[i].enabled && facts->slots[i].unit == OP_UNIT_CPU_NS)
-			return own_value(&facts->slots[i]);
+	for (uint32_t i = 0; i < OP_COUNTERS; i++)
+		if (stats->counters[i].enabled && stats->counters[i].unit == OP_UNIT_CPU_NS)
+			return own_value(&stats->counters[i]);
 	return 0;
 }
 
-static void show_rate(struct op_text *text, const struct op_facts *facts,
-                      const struct op_slot_facts *slot)
+static void format_rate(struct op_text *text, const struct op_run_stats *stats,
+                        const struct op_counter_stats *counter)
 {
 	static const char *const prefixes[] = { "", " K", " M", " G" };
-	const uint64_t cpu_ns = cpu_time(facts);
-	double per_ns = (double)own_value(slot) / (double)facts->duration_ns;
+	const uint64_t cpu_ns = cpu_time(stats);
+	double per_ns = (double)own_value(counter) / (double)stats->duration_ns;
 	size_t power = 0;
 
-	if (slot->unit != OP_UNIT_EVENTS) {
+	if (counter->unit != OP_UNIT_EVENTS) {
 		op_text_printf(text, "  # %.3f %s", per_ns,
-		               slot->unit == OP_UNIT_CPU_NS ? "CPUs utilized" : "threads waiting");
+		               counter->unit == OP_UNIT_CPU_NS ? "CPUs utilized"
+		                                               : "threads waiting");
 		return;
 	}
 	if (cpu_ns)
-		per_ns = (double)slot->value / (double)cpu_ns;
-	if (cpu_ns && !slot->missing_cores[0] && is_event(slot, &(struct generic)CYCLES)) {
+		per_ns = (double)counter->value / (double)cpu_ns;
+	if (cpu_ns && !counter->missing_cores[0] && is_event(counter, &(struct generic)CYCLES)) {
 		op_text_printf(text, "  # %.3f GHz", per_ns);
 		return;
 	}
@@ -131,113 +133,113 @@ static void show_rate(struct op_text *text, const struct op_facts *facts,
 	               cpu_ns ? "CPU second" : "second");
 }
 
-static void show_counter(struct op_text *text, const struct op_facts *facts,
-                         const struct op_slot_facts *slot)
+static void format_counter(struct op_text *text, const struct op_run_stats *stats,
+                           const struct op_counter_stats *counter)
 {
-	const bool counted = !op_slot_never_ran(slot);
+	const bool counted = !op_counter_never_ran(counter);
 
 	if (!counted)
 		op_text_printf(text, "%18s     ", "<not counted>");
-	else if (slot->unit == OP_UNIT_EVENTS)
-		op_text_printf(text, "%18" PRIu64 "     ", slot->value);
+	else if (counter->unit == OP_UNIT_EVENTS)
+		op_text_printf(text, "%18" PRIu64 "     ", counter->value);
 	else
-		op_text_printf(text, "%18.2f ms  ", (double)own_value(slot) / NS_PER_MS);
+		op_text_printf(text, "%18.2f ms  ", (double)own_value(counter) / NS_PER_MS);
 	const size_t start = text->size;
 
-	op_show_name(text, slot->event, "");
-	if (slot->kernel != slot->user && slot->unit == OP_UNIT_EVENTS)
-		op_text_add(text, slot->user ? ":u" : ":k");
-	if (counted && facts->duration_ns) {
+	op_format_name(text, counter->event, "");
+	if (counter->kernel != counter->user && counter->unit == OP_UNIT_EVENTS)
+		op_text_add(text, counter->user ? ":u" : ":k");
+	if (counted && stats->duration_ns) {
 		op_text_printf(text, "%*s", (int)(24 - MIN(text->size - start, 24)), "");
-		if (!show_ratio(text, facts, slot))
-			show_rate(text, facts, slot);
+		if (!format_ratio(text, stats, counter))
+			format_rate(text, stats, counter);
 	}
-	if (op_slot_is_multiplexed(slot))
+	if (op_counter_is_multiplexed(counter))
 		op_text_printf(text, "  (ran %.2f%% of the time)",
-		               op_percent(slot->running_ns, slot->enabled_ns));
+		               op_percent(counter->running_ns, counter->enabled_ns));
 	op_text_char(text, '\n');
-	if (op_stolen_ns(slot))
-		op_text_printf(text, "%18.2f ms  stolen\n", (double)slot->stolen_ns / NS_PER_MS);
+	if (op_stolen_ns(counter))
+		op_text_printf(text, "%18.2f ms  stolen\n", (double)counter->stolen_ns / NS_PER_MS);
 }
 
-static void show_books(struct op_text *text, const struct op_facts *facts)
+static void format_totals(struct op_text *text, const struct op_run_stats *stats)
 {
 	op_text_printf(text,
 	               "\nSamples: %" PRIu64 " received, %" PRIu64 " delivered, %" PRIu64
 	               " buffered, %" PRIu64 " lost per CPU, %" PRIu64 " %s\n",
-	               facts->received, facts->delivered, facts->buffered, facts->lost_ring,
-	               facts->lost_buffer,
-	               facts->keeps_buffer ? "lost from buffer" : "not buffered");
-	if (facts->lost_buffer && facts->keeps_buffer)
+	               stats->received, stats->delivered, stats->buffered, stats->lost_ring,
+	               stats->lost_buffer,
+	               stats->keeps_buffer ? "lost from buffer" : "not buffered");
+	if (stats->lost_buffer && stats->keeps_buffer)
 		op_text_printf(text,
 		               "Buffer full: %.2f%% of the samples are in the profiles but not in "
 		               "buffer; read it during the run, or raise buffer_size.\n",
-		               op_percent(facts->lost_buffer, facts->received));
+		               op_percent(stats->lost_buffer, stats->received));
 }
 
-static bool show_slot_notes(struct op_text *text, const struct op_report_input *input,
-                            uint32_t slot)
+static bool format_counter_notes(struct op_text *text, const struct op_report_input *input,
+                                 uint32_t counter)
 {
-	AUTO_DIGEST struct op_digest digest = { 0 };
+	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
 
-	if (!op_digest_make(&digest, input, slot, OP_DIGEST_LEAF_NAMES))
+	if (!op_symbolized_make(&profile, input, counter, OP_SYMBOLIZED_LEAF_NAMES))
 		return false;
-	const bool samples = op_slot_samples(digest.slot);
+	const bool samples = op_counter_samples(profile.counter);
 
 	/* A summary is of the whole run, but the profile only goes back to the last rotation. */
-	const bool rotated = digest.slot->samples > digest.samples;
-	struct op_digest whole = digest;
+	const bool rotated = profile.counter->samples > profile.samples;
+	struct op_symbolized_profile whole = profile;
 
 	if (rotated) {
-		whole.samples = digest.slot->samples;
-		whole.weight = digest.slot->weight;
+		whole.samples = profile.counter->samples;
+		whole.weight = profile.counter->weight;
 	}
 	if (samples)
-		op_show_empty_note(&notes, "  ", &whole);
-	op_show_counter_notes(&notes, "  ", &digest);
-	op_show_gap_notes(&notes, "  ", &digest);
+		op_format_empty_note(&notes, "  ", &whole);
+	op_format_counter_notes(&notes, "  ", &profile);
+	op_format_gap_notes(&notes, "  ", &profile);
 	if (!samples && !notes.size)
 		return !notes.failed;
-	op_text_printf(text, "\n%s/ ", op_slot_name(slot));
+	op_text_printf(text, "\n%s/ ", op_counter_name(counter));
 	if (samples)
-		op_show_title(text, &whole);
+		op_format_title(text, &whole);
 	else
-		op_show_name(text, digest.slot->event, "");
+		op_format_name(text, profile.counter->event, "");
 	if (rotated)
 		op_text_printf(text, "; the profile has the %" PRIu64 " since the last rotate",
-		               digest.samples);
+		               profile.samples);
 	op_text_printf(text, "\n%s", op_text_string(&notes));
 	return !notes.failed;
 }
 
 bool op_render_summary(const struct op_report_input *input, struct op_text *text)
 {
-	const struct op_facts *facts = input->facts;
+	const struct op_run_stats *stats = input->stats;
 	bool samples = false;
 
-	if (facts->state == OP_RUN_NONE) {
+	if (stats->state == OP_RUN_NONE) {
 		op_text_add(text,
 		            "There has been no run; write 1 to 0/enabled, then 1 to enable.\n");
-		op_show_run_notes(text, "", facts);
+		op_format_run_notes(text, "", stats);
 		return true;
 	}
 	op_text_add(text, "Counts for ");
-	op_text_escaped(text, facts->target, "");
-	op_text_add(text, facts->state == OP_RUN_RUNNING ? ", still running:\n\n" : ":\n\n");
-	for (uint32_t i = 0; i < OP_SLOTS; i++) {
-		if (facts->slots[i].enabled)
-			show_counter(text, facts, &facts->slots[i]);
-		samples |= op_slot_samples(&facts->slots[i]);
+	op_text_escaped(text, stats->target, "");
+	op_text_add(text, stats->state == OP_RUN_RUNNING ? ", still running:\n\n" : ":\n\n");
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		if (stats->counters[i].enabled)
+			format_counter(text, stats, &stats->counters[i]);
+		samples |= op_counter_samples(&stats->counters[i]);
 	}
-	op_text_printf(text, "\n%18.6f s   elapsed, on ", (double)facts->duration_ns / NS_PER_SEC);
-	op_show_counted(text, facts->cpus, "CPU");
+	op_text_printf(text, "\n%18.6f s   elapsed, on ", (double)stats->duration_ns / NS_PER_SEC);
+	op_format_counted(text, stats->cpus, "CPU");
 	op_text_char(text, '\n');
 	if (samples)
-		show_books(text, facts);
-	op_show_run_notes(text, "", facts);
-	for (uint32_t i = 0; i < OP_SLOTS; i++)
-		if (facts->slots[i].enabled && !show_slot_notes(text, input, i))
+		format_totals(text, stats);
+	op_format_run_notes(text, "", stats);
+	for (uint32_t i = 0; i < OP_COUNTERS; i++)
+		if (stats->counters[i].enabled && !format_counter_notes(text, input, i))
 			return false;
 	return true;
 }

@@ -13,7 +13,7 @@ enum {
 };
 
 struct line {
-	const struct op_label *label;
+	const struct op_group_key *key;
 	uint64_t self;
 	uint64_t total;
 	uint64_t samples;
@@ -23,14 +23,14 @@ struct line {
 };
 
 struct table {
-	struct op_labels labels;
+	struct op_group_keys keys;
 	struct line *lines; /* by label id */
 };
 
 /* Only the last column may hold blanks, so that splitting at blanks always works. */
 struct column {
 	const char *title;
-	void (*show)(struct op_text *text, const struct line *line, const char *also);
+	void (*format)(struct op_text *text, const struct line *line, const char *also);
 	bool right;
 };
 
@@ -38,16 +38,16 @@ struct column {
 
 static void table_free(struct table *table)
 {
-	op_labels_free(&table->labels);
+	op_group_keys_free(&table->keys);
 	free(table->lines);
 }
 
 /* Called once every label is in. */
 static bool table_open(struct table *table)
 {
-	table->lines = calloc(table->labels.list.count + 1, sizeof(*table->lines));
-	for (uint32_t id = 1; table->lines && id <= table->labels.list.count; id++)
-		table->lines[id].label = op_labels_at(&table->labels, id);
+	table->lines = calloc(table->keys.list.count + 1, sizeof(*table->lines));
+	for (uint32_t id = 1; table->lines && id <= table->keys.list.count; id++)
+		table->lines[id].key = op_group_keys_at(&table->keys, id);
 	return table->lines != NULL;
 }
 
@@ -57,36 +57,36 @@ static void add_self(struct line *line, uint64_t samples, uint64_t weight)
 	line->self += weight;
 }
 
-static void show_name(struct op_text *text, const struct line *line, const char *also)
+static void format_name(struct op_text *text, const struct line *line, const char *also)
 {
-	op_show_name(text, line->label->name, also);
+	op_format_name(text, line->key->name, also);
 }
 
-static void show_image(struct op_text *text, const struct line *line, const char *also)
+static void format_image(struct op_text *text, const struct line *line, const char *also)
 {
-	op_show_name(text, op_short_image(line->label->image), also);
+	op_format_name(text, op_short_image(line->key->image), also);
 }
 
-static void show_number(struct op_text *text, const struct line *line, const char *also UNUSED)
+static void format_number(struct op_text *text, const struct line *line, const char *also UNUSED)
 {
-	op_text_decimal(text, line->label->number);
+	op_text_decimal(text, line->key->number);
 }
 
-static void show_source(struct op_text *text, const struct line *line, const char *also)
+static void format_source(struct op_text *text, const struct line *line, const char *also)
 {
-	op_show_name(text, line->label->file ? line->label->file : "[unknown]", also);
-	if (line->label->file) {
+	op_format_name(text, line->key->file ? line->key->file : "[unknown]", also);
+	if (line->key->file) {
 		op_text_char(text, ':');
-		op_text_decimal(text, line->label->number);
+		op_text_decimal(text, line->key->number);
 	}
 }
 
-static void show_level(struct op_text *text, const struct line *line, const char *also UNUSED)
+static void format_level(struct op_text *text, const struct line *line, const char *also UNUSED)
 {
-	op_show_data_src(text, line->label->number);
+	op_format_data_src(text, line->key->number);
 }
 
-static void show_latency(struct op_text *text, const struct line *line, const char *also UNUSED)
+static void format_latency(struct op_text *text, const struct line *line, const char *also UNUSED)
 {
 	if (line->timed)
 		op_text_printf(text, "%.1f", (double)line->latency / (double)line->timed);
@@ -103,7 +103,7 @@ static int heaviest_first(const void *left, const void *right)
 		return a->self < b->self ? 1 : -1;
 	if (a->total != b->total)
 		return a->total < b->total ? 1 : -1;
-	return op_label_compare(a->label, b->label);
+	return op_group_key_compare(a->key, b->key);
 }
 
 /* Renders a cell, or the title if there is no line, and gives its width in characters. */
@@ -113,7 +113,7 @@ static size_t make_cell(struct op_text *cell, const struct column *column, const
 
 	cell->size = 0;
 	if (line)
-		column->show(cell, line, column[1].title ? " " : "");
+		column->format(cell, line, column[1].title ? " " : "");
 	else
 		op_text_add(cell, column->title);
 	for (size_t i = 0; i < cell->size; i++)
@@ -121,8 +121,8 @@ static size_t make_cell(struct op_text *cell, const struct column *column, const
 	return width;
 }
 
-static void show_cells(struct op_text *text, struct op_text *cell, const struct column *columns,
-                       const size_t *widths, const struct line *line)
+static void format_cells(struct op_text *text, struct op_text *cell, const struct column *columns,
+                         const size_t *widths, const struct line *line)
 {
 	for (size_t i = 0; columns[i].title; i++) {
 		const size_t width = make_cell(cell, &columns[i], line);
@@ -135,23 +135,23 @@ static void show_cells(struct op_text *text, struct op_text *cell, const struct 
 }
 
 /* `columns` ends with an empty one. */
-static bool show_table(struct op_text *text, const struct op_digest *digest, struct table *table,
-                       const struct column *columns)
+static bool format_table(struct op_text *text, const struct op_symbolized_profile *profile,
+                         struct table *table, const struct column *columns)
 {
 	struct line *lines = table->lines + 1;
-	const size_t count = table->labels.list.count;
+	const size_t count = table->keys.list.count;
 	AUTO_TEXT struct op_text cell = { 0 };
 	size_t widths[COLUMNS_MAX] = { 0 };
 	int digits = 8;
 
 	op_text_add(text, "# ");
-	op_show_title(text, digest);
+	op_format_title(text, profile);
 	op_text_char(text, '\n');
-	op_show_notes(text, "# ", digest);
+	op_format_notes(text, "# ", profile);
 	if (!count)
 		return true;
 	qsort(lines, count, sizeof(*lines), heaviest_first);
-	for (uint64_t rest = digest->samples / 100000000; rest; rest /= 10)
+	for (uint64_t rest = profile->samples / 100000000; rest; rest /= 10)
 		digits++;
 	for (size_t i = 0; columns[i + 1].title; i++) {
 		widths[i] = strlen(columns[i].title);
@@ -163,27 +163,27 @@ static bool show_table(struct op_text *text, const struct op_digest *digest, str
 		}
 	}
 	op_text_printf(text, "# self%%  total%% %*s", digits, "samples");
-	show_cells(text, &cell, columns, widths, NULL);
+	format_cells(text, &cell, columns, widths, NULL);
 	for (const struct line *line = lines; line < lines + count; line++) {
 		op_text_printf(text, "%6.2f%% %6.2f%% %*" PRIu64,
-		               op_percent(line->self, digest->weight),
-		               op_percent(line->total, digest->weight), digits, line->samples);
-		show_cells(text, &cell, columns, widths, line);
+		               op_percent(line->self, profile->weight),
+		               op_percent(line->total, profile->weight), digits, line->samples);
+		format_cells(text, &cell, columns, widths, line);
 	}
 	return !cell.failed;
 }
 
-static bool render_by_frame(const struct op_digest *digest, struct op_text *text,
-                            op_frame_label *label, const struct column *columns)
+static bool render_by_frame(const struct op_symbolized_profile *profile, struct op_text *text,
+                            op_frame_key *key, const struct column *columns)
 {
 	AUTO_TABLE struct table table = { 0 };
-	AUTO_IDS struct op_ids by_frame = { 0 };
+	AUTO_ID_MAP struct op_id_map by_frame = { 0 };
 
-	if (!op_digest_label(digest, label, &table.labels, &by_frame) || !table_open(&table))
+	if (!op_symbolized_group(profile, key, &table.keys, &by_frame) || !table_open(&table))
 		return false;
-	for (size_t i = 0; i < digest->sums.row_count; i++) {
-		const struct op_row *row = &digest->sums.rows[i];
-		const struct op_stack stack = op_catalog_stack(digest->sums.catalog, row->stack);
+	for (size_t i = 0; i < profile->sums.row_count; i++) {
+		const struct op_profile_entry *row = &profile->sums.rows[i];
+		const struct op_stack stack = op_stack_store_stack(profile->sums.store, row->stack);
 
 		add_self(&table.lines[by_frame.values[stack.frames[0]]], row->samples, row->weight);
 		for (uint32_t at = 0; at < stack.count; at++) {
@@ -193,70 +193,71 @@ static bool render_by_frame(const struct op_digest *digest, struct op_text *text
 			line->last_row = i + 1;
 		}
 	}
-	return show_table(text, digest, &table, columns);
+	return format_table(text, profile, &table, columns);
 }
 
-static struct op_label by_function(const struct op_frame *frame, const struct op_name *name)
+static struct op_group_key by_function(const struct op_frame *frame, const struct op_name *name)
 {
-	return (struct op_label){ name->symbol, op_frame_image(frame) };
+	return (struct op_group_key){ name->symbol, op_frame_image(frame) };
 }
 
-bool op_render_top(const struct op_digest *digest, struct op_text *text)
+bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = { { "image", show_image },
-		                                 { "symbol", show_name },
+	static const struct column columns[] = { { "image", format_image },
+		                                 { "symbol", format_name },
 		                                 { 0 } };
 
-	return render_by_frame(digest, text, by_function, columns);
+	return render_by_frame(profile, text, by_function, columns);
 }
 
-static struct op_label by_image(const struct op_frame *frame, const struct op_name *name UNUSED)
+static struct op_group_key by_image(const struct op_frame *frame, const struct op_name *name UNUSED)
 {
-	return (struct op_label){ op_frame_image(frame) };
+	return (struct op_group_key){ op_frame_image(frame) };
 }
 
-bool op_render_images(const struct op_digest *digest, struct op_text *text)
+bool op_render_images(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = { { "image", show_name }, { 0 } };
+	static const struct column columns[] = { { "image", format_name }, { 0 } };
 
-	return render_by_frame(digest, text, by_image, columns);
+	return render_by_frame(profile, text, by_image, columns);
 }
 
-static struct op_label by_line(const struct op_frame *frame, const struct op_name *name)
+static struct op_group_key by_line(const struct op_frame *frame, const struct op_name *name)
 {
-	return (struct op_label){ name->symbol, op_frame_image(frame), name->file,
-		                  name->file ? name->line : 0 };
+	return (struct op_group_key){ name->symbol, op_frame_image(frame), name->file,
+		                      name->file ? name->line : 0 };
 }
 
-bool op_render_lines(const struct op_digest *digest, struct op_text *text)
+bool op_render_lines(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = {
-		{ "image", show_image }, { "line", show_source }, { "symbol", show_name }, { 0 }
-	};
+	static const struct column columns[] = { { "image", format_image },
+		                                 { "line", format_source },
+		                                 { "symbol", format_name },
+		                                 { 0 } };
 
-	return render_by_frame(digest, text, by_line, columns);
+	return render_by_frame(profile, text, by_line, columns);
 }
 
-static bool sum_by_context(const struct op_digest *digest, struct table *table,
-                           struct op_label (*label)(const struct op_context *context))
+static bool sum_by_task_info(const struct op_symbolized_profile *profile, struct table *table,
+                             struct op_group_key (*key)(const struct op_task_info *task_info))
 {
-	AUTO_IDS struct op_ids by_context = { 0 };
-	const struct op_row *rows = digest->sums.rows;
+	AUTO_ID_MAP struct op_id_map by_task_info = { 0 };
+	const struct op_profile_entry *rows = profile->sums.rows;
 
-	for (size_t i = 0; i < digest->sums.row_count; i++) {
-		uint32_t *id = op_ids_at(&by_context, rows[i].context);
+	for (size_t i = 0; i < profile->sums.row_count; i++) {
+		uint32_t *id = op_id_map_at(&by_task_info, rows[i].task_info);
 
 		if (id && !*id)
-			*id = op_labels_add(
-				&table->labels,
-				label(op_catalog_context(digest->sums.catalog, rows[i].context)));
+			*id = op_group_keys_add(&table->keys,
+			                        key(op_stack_store_task_info(profile->sums.store,
+			                                                     rows[i].task_info)));
 		if (!id || !*id)
 			return false;
 	}
 	if (!table_open(table))
 		return false;
-	for (size_t i = 0; i < digest->sums.row_count; i++) {
-		struct line *line = &table->lines[by_context.values[rows[i].context]];
+	for (size_t i = 0; i < profile->sums.row_count; i++) {
+		struct line *line = &table->lines[by_task_info.values[rows[i].task_info]];
 
 		add_self(line, rows[i].samples, rows[i].weight);
 		line->total = line->self;
@@ -264,106 +265,108 @@ static bool sum_by_context(const struct op_digest *digest, struct table *table,
 	return true;
 }
 
-static struct op_label by_process(const struct op_context *context)
+static struct op_group_key by_process(const struct op_task_info *task_info)
 {
-	return (struct op_label){ context->process_comm, .number = context->pid };
+	return (struct op_group_key){ task_info->process_comm, .number = task_info->pid };
 }
 
-bool op_render_processes(const struct op_digest *digest, struct op_text *text)
+bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = { { "pid", show_number, true },
-		                                 { "comm", show_name },
+	static const struct column columns[] = { { "pid", format_number, true },
+		                                 { "comm", format_name },
 		                                 { 0 } };
 	AUTO_TABLE struct table table = { 0 };
 
-	return sum_by_context(digest, &table, by_process) &&
-	       show_table(text, digest, &table, columns);
+	return sum_by_task_info(profile, &table, by_process) &&
+	       format_table(text, profile, &table, columns);
 }
 
-static struct op_label by_cgroup(const struct op_context *context)
+static struct op_group_key by_cgroup(const struct op_task_info *task_info)
 {
-	return (struct op_label){ context->cgroup ? context->cgroup : "[unknown]" };
+	return (struct op_group_key){ task_info->cgroup ? task_info->cgroup : "[unknown]" };
 }
 
 /* Adds each cgroup's own weight to the total of those above it that have a line. */
 static bool sum_subtrees(struct table *table)
 {
-	for (uint32_t id = 1; id <= table->labels.list.count; id++) {
-		AUTO_FREE char *path = strdup(table->lines[id].label->name);
+	for (uint32_t id = 1; id <= table->keys.list.count; id++) {
+		AUTO_FREE char *path = strdup(table->lines[id].key->name);
 
 		if (!path)
 			return false;
 		for (char *slash; (slash = strrchr(path, '/')) && path[1];) {
 			slash[slash == path] = '\0';
 			/* Line 0 takes what belongs to none, and is not shown. */
-			table->lines[op_labels_find(&table->labels, (struct op_label){ path })]
+			table->lines[op_group_keys_find(&table->keys,
+			                                (struct op_group_key){ path })]
 				.total += table->lines[id].self;
 		}
 	}
 	return true;
 }
 
-bool op_render_cgroups(const struct op_digest *digest, struct op_text *text)
+bool op_render_cgroups(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = { { "cgroup", show_name }, { 0 } };
+	static const struct column columns[] = { { "cgroup", format_name }, { 0 } };
 	AUTO_TABLE struct table table = { 0 };
 
-	return sum_by_context(digest, &table, by_cgroup) && sum_subtrees(&table) &&
-	       show_table(text, digest, &table, columns);
+	return sum_by_task_info(profile, &table, by_cgroup) && sum_subtrees(&table) &&
+	       format_table(text, profile, &table, columns);
 }
 
 /* A variable's label, or with a data source that of its line. Without a name, it is the mapping. */
-static struct op_label by_variable(const struct op_digest *digest, const struct op_access *access,
-                                   uint64_t data_src)
+static struct op_group_key by_variable(const struct op_symbolized_profile *profile,
+                                       const struct op_access *access, uint64_t data_src)
 {
-	const uint32_t index = digest->places.values[access->frame] - 1;
-	const struct op_frame *frame = &digest->frames.items[index];
+	const uint32_t index = profile->index.values[access->frame] - 1;
+	const struct op_frame *frame = &profile->frames.items[index];
 	const bool named =
-		frame->offset != OP_ANYWHERE && digest->names[index].quality == OP_NAME_SYMBOL;
+		frame->offset != OP_ANYWHERE && profile->names[index].quality == OP_NAME_SYMBOL;
 	const char *nameless = op_data_is_over_limit(frame) ? "[over limit]" : "[unknown]";
 
-	return (struct op_label){ named ? digest->names[index].symbol : nameless,
-		                  op_frame_image(frame), .number = data_src };
+	return (struct op_group_key){ named ? profile->names[index].symbol : nameless,
+		                      op_frame_image(frame), .number = data_src };
 }
 
-bool op_render_memory(const struct op_digest *digest, struct op_text *text)
+bool op_render_memory(const struct op_symbolized_profile *profile, struct op_text *text)
 {
 	static const struct column columns[] = {
-		{ "latency", show_latency, true },
-		{ "level", show_level },
-		{ "image", show_image },
-		{ "variable", show_name },
+		{ "latency", format_latency, true },
+		{ "level", format_level },
+		{ "image", format_image },
+		{ "variable", format_name },
 		{ 0 },
 	};
-	const struct op_access *accesses = digest->sums.accesses;
-	const size_t count = digest->sums.access_count;
+	const struct op_access *accesses = profile->sums.accesses;
+	const size_t count = profile->sums.access_count;
 	AUTO_TABLE struct table table = { 0 };
 	AUTO_TABLE struct table variables = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		if (!op_labels_add(&table.labels,
-		                   by_variable(digest, &accesses[i], accesses[i].data_src)) ||
-		    !op_labels_add(&variables.labels, by_variable(digest, &accesses[i], 0)))
+		if (!op_group_keys_add(&table.keys,
+		                       by_variable(profile, &accesses[i], accesses[i].data_src)) ||
+		    !op_group_keys_add(&variables.keys, by_variable(profile, &accesses[i], 0)))
 			return false;
 	if (!table_open(&table) || !table_open(&variables))
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		const struct op_access *access = &accesses[i];
-		struct line *line = &table.lines[op_labels_find(
-			&table.labels, by_variable(digest, access, access->data_src))];
+		struct line *line = &table.lines[op_group_keys_find(
+			&table.keys, by_variable(profile, access, access->data_src))];
 
 		add_self(line, access->samples, access->weight);
 		line->timed += access->timed;
 		line->latency += access->latency;
-		variables.lines[op_labels_find(&variables.labels, by_variable(digest, access, 0))]
+		variables
+			.lines[op_group_keys_find(&variables.keys, by_variable(profile, access, 0))]
 			.total += access->weight;
 	}
-	for (uint32_t id = 1; id <= table.labels.list.count; id++) {
-		struct op_label variable = *op_labels_at(&table.labels, id);
+	for (uint32_t id = 1; id <= table.keys.list.count; id++) {
+		struct op_group_key variable = *op_group_keys_at(&table.keys, id);
 
 		variable.number = 0;
 		table.lines[id].total =
-			variables.lines[op_labels_find(&variables.labels, variable)].total;
+			variables.lines[op_group_keys_find(&variables.keys, variable)].total;
 	}
-	return show_table(text, digest, &table, columns);
+	return format_table(text, profile, &table, columns);
 }

@@ -3,15 +3,15 @@
 
 #include "report/symbolized.h"
 
-bool op_render_top(const struct op_digest *digest, struct op_text *text);
-bool op_render_processes(const struct op_digest *digest, struct op_text *text);
-bool op_render_images(const struct op_digest *digest, struct op_text *text);
-bool op_render_cgroups(const struct op_digest *digest, struct op_text *text);
-bool op_render_lines(const struct op_digest *digest, struct op_text *text);
-bool op_render_memory(const struct op_digest *digest, struct op_text *text);
-bool op_render_folded(const struct op_digest *digest, struct op_text *text);
-bool op_render_flamegraph(const struct op_digest *digest, struct op_text *text);
-bool op_render_pprof(const struct op_digest *digest, struct op_text *text);
+bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_images(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_cgroups(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_lines(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_memory(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text *text);
 
 bool op_render_summary(const struct op_report_input *input, struct op_text *text);
 bool op_render_metrics(const struct op_report_input *input, struct op_text *text);

@@ -5,7 +5,7 @@
 
 #include "sources/live/internal.h"
 
-#define MOST_RING_BYTES (1024 * MIB)
+#define MAX_RING_BYTES (1024 * MIB)
 /* What sample_id_all appends to every record that is not a sample. */
 #define SAMPLE_ID_FIELDS                                                                           \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
@@ -30,11 +30,11 @@ static int open_cpu_rings(struct op_live *live, uint32_t cpu)
 	struct op_live_cpu *state = &live->cpus[cpu];
 	const size_t size = live->info.ring_bytes;
 	/* Changes wake us at once, so that a file can be pinned before its process has gone. */
-	int result = open_ring(live, &state->changes, cpu, live->change_ring_bytes, 1);
+	int result = open_ring(live, &state->sideband, cpu, live->sideband_ring_bytes, 1);
 
 	if (result == 0 && live->follows_members)
-		result = open_ring(live, &state->coverage, cpu, live->change_ring_bytes,
-		                   live->change_ring_bytes / 4);
+		result = open_ring(live, &state->coverage, cpu, live->sideband_ring_bytes,
+		                   live->sideband_ring_bytes / 4);
 	if (result < 0 || !live->writer || !(op_live_samples_cpu(live, cpu) || live->plan.wakeups))
 		return result;
 	return open_ring(live, &state->samples, cpu, size, MIN(size / 4, MIB));
@@ -49,7 +49,7 @@ static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
 			result = open_cpu_rings(live, cpu);
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result < 0; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);
-		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].sideband);
 		op_ring_close(&live->cpus[cpu].coverage);
 	}
 	return result;
@@ -59,15 +59,15 @@ static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
 static bool shrink_rings(struct op_live *live)
 {
 	const bool samples_can =
-		!live->plan.ring_samples && live->info.ring_bytes > op_live_least_ring_bytes(live);
+		!live->plan.ring_samples && live->info.ring_bytes > op_live_min_ring_bytes(live);
 	/* A mapping's record holds a whole path. */
-	const bool changes_can = live->change_ring_bytes > MAX(8 * KIB, (size_t)getpagesize());
+	const bool sideband_can = live->sideband_ring_bytes > MAX(8 * KIB, (size_t)getpagesize());
 
-	if (samples_can && (!changes_can || live->info.ring_bytes >= live->change_ring_bytes))
+	if (samples_can && (!sideband_can || live->info.ring_bytes >= live->sideband_ring_bytes))
 		live->info.ring_bytes /= 2;
-	else if (changes_can)
-		live->change_ring_bytes /= 2;
-	return samples_can || changes_can;
+	else if (sideband_can)
+		live->sideband_ring_bytes /= 2;
+	return samples_can || sideband_can;
 }
 
 static int refuse_rings(const struct op_live *live, int code, struct op_error *err)
@@ -75,7 +75,7 @@ static int refuse_rings(const struct op_live *live, int code, struct op_error *e
 	struct rlimit locked = { 0 };
 
 	if (code == EACCES || code == ENOSYS)
-		return op_pmu_explain(live->pmu, &live->plan.programs[0], code, err);
+		return op_pmu_explain(live->pmu, &live->plan.evsels[0], code, err);
 	if (code != EPERM)
 		return op_fail_system(err, code, "cannot make rings of %zu KiB a CPU",
 		                      live->info.ring_bytes / KIB);
@@ -90,21 +90,21 @@ static int refuse_rings(const struct op_live *live, int code, struct op_error *e
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err)
 {
 	const uint32_t count = MAX(op_cpuset_count(cpus), 1);
-	const size_t most = live->plan.max_ring_bytes;
+	const size_t max = live->plan.max_ring_bytes;
 	int result;
 
 	/* A run that only counts needs records of forks while it attaches, and none later. */
-	live->change_ring_bytes = op_live_follows_tasks(live) ? 64 * KIB : (size_t)getpagesize();
+	live->sideband_ring_bytes = op_live_follows_tasks(live) ? 64 * KIB : (size_t)getpagesize();
 	if (live->writer) {
-		live->change_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
+		live->sideband_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
 		live->info.ring_bytes =
-			MAX(op_live_wanted_ring_bytes(live, count), op_live_least_ring_bytes(live));
+			MAX(op_live_wanted_ring_bytes(live, count), op_live_min_ring_bytes(live));
 	}
-	if (live->info.ring_bytes > MOST_RING_BYTES)
+	if (live->info.ring_bytes > MAX_RING_BYTES)
 		return op_fail(err, ERANGE,
 		               "cpu_buffer_size needs a ring of over %zu MiB a CPU; lower it",
-		               MOST_RING_BYTES / MIB);
-	while (most && (live->info.ring_bytes + live->change_ring_bytes) * count > most)
+		               MAX_RING_BYTES / MIB);
+	while (max && (live->info.ring_bytes + live->sideband_ring_bytes) * count > max)
 		if (!shrink_rings(live))
 			return op_fail(err, EDQUOT,
 			               "the rings do not fit in the limit max_memory; lower "
@@ -116,11 +116,11 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 
 bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
 {
-	if (channel->role == OP_ROLE_PROGRAM &&
-	    op_pmu_setup_cpu(live->pmu, channel->program, cpu) != channel->part)
+	if (channel->role == OP_ROLE_EVSEL &&
+	    op_pmu_setup_cpu(live->pmu, channel->evsel, cpu) != channel->pmu_attr)
 		return false;
 	/* A task may fork, map a file or wake on a CPU that is not sampled. */
-	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_CHANGES ||
+	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_SIDEBAND ||
 	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY ||
 	       channel->role == OP_ROLE_COVERAGE;
 }
@@ -133,7 +133,7 @@ static const struct op_ring *ring_of(const struct op_live *live, const struct op
 		return &live->cpus[cpu].samples;
 	if (channel->role == OP_ROLE_COVERAGE)
 		return &live->cpus[cpu].coverage;
-	return channel->role == OP_ROLE_CHANGES ? &live->cpus[cpu].changes : NULL;
+	return channel->role == OP_ROLE_SIDEBAND ? &live->cpus[cpu].sideband : NULL;
 }
 
 static int connect_event(struct op_live *live, struct op_channel *channel, int fd, uint32_t cpu)
@@ -159,8 +159,8 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 
 	if (!OP_VECTOR_RESERVE(&live->events, live->events.count + 1))
 		return -ENOMEM;
-	if (channel->part && channel->part->has_leader) {
-		struct perf_event_attr first = channel->part->leader;
+	if (channel->pmu_attr && channel->pmu_attr->has_leader) {
+		struct perf_event_attr first = channel->pmu_attr->leader;
 
 		first.disabled = first.use_clockid = 1;
 		first.clockid = attr.clockid;
@@ -193,10 +193,10 @@ int op_live_refuse_event(const struct op_live *live, const struct op_channel *ch
 {
 	const bool denied = code == EACCES || code == EPERM;
 
-	if (channel->program && code != EMFILE && code != ENFILE && code != ENOMEM) {
-		op_pmu_explain(live->pmu, channel->program, code, err);
-		if (channel->program->slot < OP_COUNTERS)
-			op_error_prefix(err, "counter %u", channel->program->slot);
+	if (channel->evsel && code != EMFILE && code != ENFILE && code != ENOMEM) {
+		op_pmu_explain(live->pmu, channel->evsel, code, err);
+		if (channel->evsel->counter < OP_NUMBERED_COUNTERS)
+			op_error_prefix(err, "counter %u", channel->evsel->counter);
 		return op_negative(err->code);
 	}
 	if (denied && channel->scope == OP_SCOPE_TASK)

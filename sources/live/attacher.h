@@ -10,7 +10,7 @@ struct op_attacher {
 	const struct op_cpuset *online;
 	struct op_error *err;
 	struct op_inheritance inheritance;
-	OP_VECTOR(struct op_change) records;
+	OP_VECTOR(struct op_sideband) records;
 
 	/*
 	 * Two channels that last only while attaching. Forks are recorded on whole CPUs. Where that

@@ -31,25 +31,25 @@ static struct op_channel *add_channel(struct op_live *live, enum op_role role, e
 	return channel;
 }
 
-static void ask_for_stacks(struct op_live *live, const struct op_program *program,
+static void ask_for_stacks(struct op_live *live, const struct op_evsel *evsel,
                            struct perf_event_attr *attr)
 {
 	const struct op_live_plan *plan = &live->plan;
 	/* PEBS and IBS replace the pc among the registers. Only the chain has the one that fits. */
-	const bool is_precise = attr->precise_ip || program->class == OP_EVENT_IBS;
+	const bool is_precise = attr->precise_ip || evsel->class == OP_EVENT_IBS;
 	const bool user_chain = plan->user_chain || (plan->regs_mask && is_precise);
-	int64_t most = PERF_MAX_STACK_DEPTH;
+	int64_t max = PERF_MAX_STACK_DEPTH;
 
 	if (plan->kernel_chain || user_chain) {
-		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &most);
+		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &max);
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		/* Some kernels ask for privilege for it, even where no sample could have one. */
 		attr->exclude_callchain_kernel = !plan->kernel_chain || attr->exclude_kernel;
 		attr->exclude_callchain_user = !user_chain;
 		/* A chain that is to continue an unwound stack must reach past where that ends. */
 		attr->sample_max_stack =
-			(uint16_t)(plan->regs_mask ? MIN(most, OP_MAX_DEPTH + CHAIN_MARGIN)
-		                                   : MIN(most, plan->depth + CHAIN_MARGIN));
+			(uint16_t)(plan->regs_mask ? MIN(max, OP_MAX_DEPTH + CHAIN_MARGIN)
+		                                   : MIN(max, plan->depth + CHAIN_MARGIN));
 	}
 	if (plan->regs_mask) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -61,11 +61,11 @@ static void ask_for_stacks(struct op_live *live, const struct op_program *progra
 /* A second timer's records are like the first's, and the first counts for both. */
 static void dither_rate(struct op_live *live, struct op_channel *channel)
 {
-	const struct op_program *program = channel->program;
-	struct op_dither *dither = &live->dithers[program->slot];
+	const struct op_evsel *evsel = channel->evsel;
+	struct op_dither *dither = &live->dithers[evsel->counter];
 
-	if (channel->part == program->parts)
-		*dither = op_dither_new(program, channel->scope == OP_SCOPE_TASK);
+	if (channel->pmu_attr == evsel->attrs)
+		*dither = op_dither_new(evsel, channel->scope == OP_SCOPE_TASK);
 	live->info.lost_is_bound |= dither->surplus > 0;
 	op_dither_set_attr(dither, 0, &channel->attr);
 	for (uint32_t i = 1; i < dither->event_count; i++) {
@@ -78,18 +78,18 @@ static void dither_rate(struct op_live *live, struct op_channel *channel)
 	}
 }
 
-static void add_program(struct op_live *live, const struct op_program *program, enum op_scope scope,
-                        bool writes, bool counts)
+static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
+                      bool writes, bool counts)
 {
-	for (uint32_t i = 0; i < program->part_count; i++) {
-		struct op_channel *channel = add_channel(live, OP_ROLE_PROGRAM, scope);
+	for (uint32_t i = 0; i < evsel->attr_count; i++) {
+		struct op_channel *channel = add_channel(live, OP_ROLE_EVSEL, scope);
 		struct perf_event_attr *attr = &channel->attr;
 
-		channel->program = program;
-		channel->part = &program->parts[i];
+		channel->evsel = evsel;
+		channel->pmu_attr = &evsel->attrs[i];
 		channel->writes = writes;
 		channel->counts = counts;
-		*attr = channel->part->attr;
+		*attr = channel->pmu_attr->attr;
 		if (!writes) {
 			attr->sample_type = attr->sample_period = 0;
 			attr->freq = 0;
@@ -99,7 +99,7 @@ static void add_program(struct op_live *live, const struct op_program *program, 
 		attr->sample_type |= PERF_SAMPLE_IP;
 		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
 			attr->sample_type |= PERF_SAMPLE_CGROUP;
-		ask_for_stacks(live, program, attr);
+		ask_for_stacks(live, evsel, attr);
 		dither_rate(live, channel);
 	}
 }
@@ -108,36 +108,36 @@ static void add_program(struct op_live *live, const struct op_program *program, 
  * A task's own timer or counter starts a whole period afresh, so tasks shorter than that are never
  * sampled. One that belongs to the CPU runs on across them.
  */
-static bool misses_short_tasks(const struct op_program *program)
+static bool misses_short_tasks(const struct op_evsel *evsel)
 {
-	return program->count.kind == OP_COUNT_RATE && !program->takes_no_twin &&
-	       (program->class == OP_EVENT_CLOCK || program->class == OP_EVENT_HARDWARE);
+	return evsel->count.kind == OP_COUNT_RATE && !evsel->takes_no_twin &&
+	       (evsel->class == OP_EVENT_CLOCK || evsel->class == OP_EVENT_HARDWARE);
 }
 
-static int place_program(struct op_live *live, const struct op_program *program, enum op_scope own,
-                         uint32_t cpu, struct op_error *err)
+static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope own,
+                       uint32_t cpu, struct op_error *err)
 {
-	const bool samples = op_program_samples(program);
+	const bool samples = op_evsel_samples(evsel);
 	const enum op_scope wide = live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
 
-	if (program->whole_cpus_only && own != OP_SCOPE_CPU) {
+	if (evsel->whole_cpus_only && own != OP_SCOPE_CPU) {
 		if (!samples)
 			return op_fail(
 				err, EINVAL,
 				"'%s' counts for whole CPUs, and cannot tell tasks apart; write "
 				"all to pids and cgroup",
-				program->name);
-		add_program(live, program, OP_SCOPE_CPU, true, true);
+				evsel->name);
+		add_evsel(live, evsel, OP_SCOPE_CPU, true, true);
 		live->info.lost_is_bound = true;
 		live->info.outside_cgroup = true;
-	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(program)) {
-		add_program(live, program, own, samples, true);
+	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(evsel)) {
+		add_evsel(live, evsel, own, samples, true);
 	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
-		add_program(live, program, own, true, true);
+		add_evsel(live, evsel, own, true, true);
 		live->info.caveats |= OP_LIVE_RATE_PER_TASK;
 	} else {
-		add_program(live, program, wide, true, false);
-		add_program(live, program, own, false, true);
+		add_evsel(live, evsel, wide, true, false);
+		add_evsel(live, evsel, own, false, true);
 		live->info.lost_is_bound = true;
 	}
 	return 0;
@@ -146,11 +146,11 @@ static int place_program(struct op_live *live, const struct op_program *program,
 /* The cgroup's forks, execs and exits are compared with those of the tasks that have the events. */
 static void add_coverage(struct op_live *live)
 {
-	struct perf_event_attr *changes = &live->channels[0].attr;
+	struct perf_event_attr *sideband = &live->channels[0].attr;
 	struct perf_event_attr *coverage =
 		&add_channel(live, OP_ROLE_COVERAGE, OP_SCOPE_TASK)->attr;
 
-	changes->task = changes->comm = changes->comm_exec = 1;
+	sideband->task = sideband->comm = sideband->comm_exec = 1;
 	coverage->task = coverage->comm = coverage->comm_exec = 1;
 }
 
@@ -165,7 +165,7 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 		return;
 	/* A task is woken by some other task, on any CPU. */
 	channel = add_channel(live, OP_ROLE_WAKEUPS, OP_SCOPE_CPU);
-	channel->attr = live->plan.wakeups->parts[0].attr;
+	channel->attr = live->plan.wakeups->attrs[0].attr;
 	channel->attr.sample_type = PERF_SAMPLE_RAW;
 	channel->writes = true;
 }
@@ -173,12 +173,12 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 /* Whether each hardware event exists on every CPU, which on a hybrid one it need not. */
 static bool counts_everywhere(const struct op_live *live)
 {
-	for (size_t i = 0; i < live->plan.program_count; i++) {
-		const struct op_program *program = &live->plan.programs[i];
+	for (size_t i = 0; i < live->plan.evsel_count; i++) {
+		const struct op_evsel *evsel = &live->plan.evsels[i];
 
 		for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-			if (program->class == OP_EVENT_HARDWARE &&
-			    !op_pmu_setup_cpu(live->pmu, program, cpu))
+			if (evsel->class == OP_EVENT_HARDWARE &&
+			    !op_pmu_setup_cpu(live->pmu, evsel, cpu))
 				return false;
 	}
 	return true;
@@ -191,7 +191,7 @@ static bool can_take_any_cpu(const struct op_live *live, const struct op_channel
 		return false;
 	if (channel->role == OP_ROLE_CLOCK)
 		return !live->writer && counts_everywhere(live);
-	return channel->role == OP_ROLE_PROGRAM && !channel->writes;
+	return channel->role == OP_ROLE_EVSEL && !channel->writes;
 }
 
 /* Linux has inherit_thread from 5.13. */
@@ -213,7 +213,7 @@ static int check_inherit_thread(uint32_t cpu, struct op_error *err)
 static void finish_channels(struct op_live *live)
 {
 	const bool counts_lost = !(live->info.caveats & OP_LIVE_NO_LOST_COUNT);
-	struct perf_event_attr *changes = &live->channels[0].attr;
+	struct perf_event_attr *sideband = &live->channels[0].attr;
 
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
@@ -223,20 +223,21 @@ static void finish_channels(struct op_live *live)
 		live->has_ids = live->writer;
 		live->writer = live->writer ? live->writer : channel;
 		if (channel->attr.sample_type & PERF_SAMPLE_ADDR)
-			changes->mmap_data = 1;
+			sideband->mmap_data = 1;
 	}
 	if (live->writer) {
-		changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = 1;
-		changes->task = 1;
-		changes->ksymbol = changes->cgroup = !(live->info.caveats & OP_LIVE_NO_CGROUP_IDS);
+		sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = 1;
+		sideband->task = 1;
+		sideband->ksymbol = sideband->cgroup =
+			!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS);
 	}
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 		struct perf_event_attr *attr = &channel->attr;
 
-		if (channel->program && channel->program->class == OP_EVENT_UPROBE)
+		if (channel->evsel && channel->evsel->class == OP_EVENT_UPROBE)
 			op_live_finish_uprobe(live, channel);
-		attr->disabled = channel->role != OP_ROLE_CHANGES &&
+		attr->disabled = channel->role != OP_ROLE_SIDEBAND &&
 		                 channel->role != OP_ROLE_CANARY &&
 		                 channel->role != OP_ROLE_COVERAGE;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
@@ -269,17 +270,17 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 			live->info.caveats |= OP_LIVE_NO_CGROUP_IDS;
 	}
 	live->info.outside_cgroup = own == OP_SCOPE_TASK;
-	add_channel(live, OP_ROLE_CHANGES, own);
+	add_channel(live, OP_ROLE_SIDEBAND, own);
 	if (live->follows_members)
 		add_coverage(live);
-	for (size_t i = 0; i < plan->program_count; i++) {
-		const struct op_program *program = &plan->programs[i];
-		const int result = place_program(live, program, own, cpu, err);
+	for (size_t i = 0; i < plan->evsel_count; i++) {
+		const struct op_evsel *evsel = &plan->evsels[i];
+		const int result = place_evsel(live, evsel, own, cpu, err);
 
 		if (result < 0)
 			return result;
-		hardware |= program->class == OP_EVENT_HARDWARE;
-		off_cpu |= program->class == OP_EVENT_OFF_CPU;
+		hardware |= evsel->class == OP_EVENT_HARDWARE;
+		off_cpu |= evsel->class == OP_EVENT_OFF_CPU;
 	}
 	if (off_cpu)
 		add_scheduling(live, own);
@@ -313,7 +314,7 @@ static size_t whole_pages(uint64_t bytes)
 	return size;
 }
 
-size_t op_live_least_ring_bytes(const struct op_live *live)
+size_t op_live_min_ring_bytes(const struct op_live *live)
 {
 	/* A ring that cannot hold the largest record would lose every one like it. */
 	const size_t chain = live->plan.depth ? 8 * (OP_MAX_DEPTH + 16) : 0;
@@ -324,27 +325,27 @@ size_t op_live_least_ring_bytes(const struct op_live *live)
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 {
 	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
-	const size_t most =
+	const size_t max =
 		MIN(live->plan.regs_mask ? 4 * MIB : 2 * MIB, MAX(256 * MIB / cpu_count, MIB));
 	uint64_t per_second = 0;
 	size_t largest = 0;
 
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
-		const struct op_program *program = channel->program;
+		const struct op_evsel *evsel = channel->evsel;
 		uint64_t rate = 1000000; /* of events that come as they please */
 
 		if (!channel->writes || channel->extra_timer)
 			continue;
-		if (program && op_program_known_rate(program))
-			rate = op_program_known_rate(program);
+		if (evsel && op_evsel_known_rate(evsel))
+			rate = op_evsel_known_rate(evsel);
 		/* A rate that the kernel must find by trial starts far too high. */
-		if (program && program->class != OP_EVENT_CLOCK)
+		if (evsel && evsel->class != OP_EVENT_CLOCK)
 			rate = MAX(rate, 20000);
 		largest = MAX(largest, sample_bytes(&channel->attr));
 		per_second += rate * sample_bytes(&channel->attr);
 	}
 	if (live->plan.ring_samples)
 		return whole_pages(live->plan.ring_samples * largest);
-	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(most / 2 + 1));
+	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(max / 2 + 1));
 }

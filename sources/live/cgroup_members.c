@@ -131,9 +131,9 @@ static void read_coverage_ring(struct op_live *live, uint32_t cpu)
 	     ring->tail += bytes.left)
 		if (op_record_parse(&live->channels[OP_COVERAGE_CHANNEL].attr, bytes, cpu,
 		                    &record) &&
-		    record.kind == OP_RECORD_CHANGE)
-			op_live_note_covered(live, record.change.tid, record.time,
-			                     record.change.kind == OP_CHANGE_EXIT);
+		    record.kind == OP_RECORD_SIDEBAND)
+			op_live_note_covered(live, record.sideband.tid, record.time,
+			                     record.sideband.kind == OP_SIDEBAND_EXIT);
 	op_ring_end(ring);
 	/* The kernel tells of a loss only with the next record, so a full ring counts as one. */
 	op_ring_begin(ring);
@@ -287,16 +287,16 @@ static bool add_listed(struct op_live *live, uint32_t tid)
 	return is_covered(live, tid) || is_newborn(tid) || add_sighting(live, tid, false);
 }
 
-void op_live_note_member(struct op_live *live, const struct op_change *change)
+void op_live_note_member(struct op_live *live, const struct op_sideband *sideband)
 {
 	bool noted = true;
 
-	live->members.read_to = change->time;
-	if (change->kind == OP_CHANGE_FORK)
-		noted = add_sighting(live, change->parent.tid, false);
-	else if (change->kind == OP_CHANGE_EXEC || change->kind == OP_CHANGE_EXIT)
-		noted = add_sighting(live, change->tid, change->kind == OP_CHANGE_EXIT);
-	if (!noted || change->kind == OP_CHANGE_LOST)
+	live->members.read_to = sideband->time;
+	if (sideband->kind == OP_SIDEBAND_FORK)
+		noted = add_sighting(live, sideband->parent.tid, false);
+	else if (sideband->kind == OP_SIDEBAND_EXEC || sideband->kind == OP_SIDEBAND_EXIT)
+		noted = add_sighting(live, sideband->tid, sideband->kind == OP_SIDEBAND_EXIT);
+	if (!noted || sideband->kind == OP_SIDEBAND_LOST)
 		live->info.caveats |= OP_LIVE_MEMBERS_UNKNOWN;
 }
 

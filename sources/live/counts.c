@@ -16,9 +16,9 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
 }
 
 static void add_count(const struct op_channel *channel, const struct op_live_count *count,
-                      struct op_reading readings[OP_SLOTS])
+                      struct op_reading readings[OP_COUNTERS])
 {
-	struct op_reading *reading = &readings[channel->program->slot];
+	struct op_reading *reading = &readings[channel->evsel->counter];
 
 	reading->value += count->value;
 	reading->running_ns += count->running_ns;
@@ -47,15 +47,15 @@ static void add_task_time(const struct op_live *live, const struct op_channel *c
                           struct op_reading *reading)
 {
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		if (op_pmu_setup_cpu(live->pmu, channel->program, cpu) == channel->part)
+		if (op_pmu_setup_cpu(live->pmu, channel->evsel, cpu) == channel->pmu_attr)
 			reading->enabled_ns += live->cpus[cpu].clock_ns;
 }
 
 /* Whether it samples a CPU's hardware event, while another channel counts for the tasks. */
 static bool is_separate_sampler(const struct op_channel *channel)
 {
-	return channel->program && channel->program->class == OP_EVENT_HARDWARE &&
-	       channel->writes && !channel->counts;
+	return channel->evsel && channel->evsel->class == OP_EVENT_HARDWARE && channel->writes &&
+	       !channel->counts;
 }
 
 /* Adds the tasks' time on the sampler's CPU, by the share in which the sampler had no counter. */
@@ -96,12 +96,12 @@ static bool read_event(struct op_live *live, struct op_live_event *event, void *
 
 		add_count(event->channel, &count, readings);
 	} else if (is_separate_sampler(event->channel)) {
-		add_unsampled_time(live, event, &readings[event->channel->program->slot]);
+		add_unsampled_time(live, event, &readings[event->channel->evsel->counter]);
 	}
 	return true;
 }
 
-void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
+void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS])
 {
 	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
 
@@ -112,16 +112,16 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]
 		const struct op_channel *channel = &live->channels[i];
 
 		if (channel->counts && channel->scope == OP_SCOPE_TASK &&
-		    channel->program->class == OP_EVENT_HARDWARE)
-			add_task_time(live, channel, &readings[channel->program->slot]);
+		    channel->evsel->class == OP_EVENT_HARDWARE)
+			add_task_time(live, channel, &readings[channel->evsel->counter]);
 	}
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 
-		if (is_separate_sampler(channel) && channel->part == &channel->program->parts[0])
-			check_for_starvation(&readings[channel->program->slot]);
+		if (is_separate_sampler(channel) && channel->pmu_attr == &channel->evsel->attrs[0])
+			check_for_starvation(&readings[channel->evsel->counter]);
 	}
-	for (struct op_reading *reading = readings; reading < readings + OP_SLOTS; reading++) {
+	for (struct op_reading *reading = readings; reading < readings + OP_COUNTERS; reading++) {
 		if (reading->enabled_ns <= reading->running_ns)
 			reading->enabled_ns = reading->running_ns;
 		else if (reading->running_ns)
@@ -155,6 +155,6 @@ void op_live_detach_cpu(struct op_live *live, uint32_t cpu)
 			op_live_retire_event(live, &event);
 	}
 	live->events.count = kept;
-	live->witness = 0;
+	live->liveness_event_count = 0;
 	live->cpus[cpu].attached = false;
 }

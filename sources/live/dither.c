@@ -90,18 +90,18 @@ static void draw_faster_event(struct op_dither *dither, uint64_t rate)
 	}
 }
 
-struct op_dither op_dither_draw(const struct op_program *program, bool per_task, uint64_t max_rate,
+struct op_dither op_dither_draw(const struct op_evsel *evsel, bool per_task, uint64_t max_rate,
                                 uint64_t seed)
 {
-	const uint64_t rate = program->count.value;
-	const bool clock = program->class == OP_EVENT_CLOCK;
+	const uint64_t rate = evsel->count.value;
+	const bool clock = evsel->class == OP_EVENT_CLOCK;
 	const bool can_speed_up = (double)rate * MAX_SPEEDUP + 1 <=
 	                          (double)(clock ? MIN(max_rate, MAX_CLOCK_RATE) : max_rate);
 	struct op_dither dither = { .random = seed };
 
 	/* Other events are not paced by time, and the kernel changes their period as they come. */
-	if (program->count.kind != OP_COUNT_RATE ||
-	    !(clock || (program->class == OP_EVENT_HARDWARE && can_speed_up)))
+	if (evsel->count.kind != OP_COUNT_RATE ||
+	    !(clock || (evsel->class == OP_EVENT_HARDWARE && can_speed_up)))
 		return dither;
 	dither.mean_period = clock ? NS_PER_SEC / rate : 0;
 	for (int draw = 0; draw < MAX_DRAWS; draw++) {
@@ -115,7 +115,7 @@ struct op_dither op_dither_draw(const struct op_program *program, bool per_task,
 	return dither;
 }
 
-struct op_dither op_dither_new(const struct op_program *program, bool per_task)
+struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task)
 {
 	int64_t max_rate = INT32_MAX;
 	uint64_t seed;
@@ -123,7 +123,7 @@ struct op_dither op_dither_new(const struct op_program *program, bool per_task)
 	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &max_rate);
 	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
 		seed = op_now();
-	return op_dither_draw(program, per_task, (uint64_t)max_rate, seed);
+	return op_dither_draw(evsel, per_task, (uint64_t)max_rate, seed);
 }
 
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

@@ -29,10 +29,10 @@ struct op_dither {
 };
 
 /* No event is made faster than `max_rate`. The result depends on the arguments alone. */
-struct op_dither op_dither_draw(const struct op_program *program, bool per_task, uint64_t max_rate,
+struct op_dither op_dither_draw(const struct op_evsel *evsel, bool per_task, uint64_t max_rate,
                                 uint64_t seed);
 /* The same, with the kernel's limit and a new seed. */
-struct op_dither op_dither_new(const struct op_program *program, bool per_task);
+struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task);
 
 /* Sets the period or frequency of the event with this index. */
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

@@ -85,8 +85,8 @@ int op_live_add_table(struct op_live *live, struct op_error *err)
 	if (!rings || !OP_VECTOR_RESERVE(&live->tables, live->tables.count + 1))
 		return op_fail_memory(err);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
-		if (live->cpus[cpu].changes.page)
-			rings[count++] = live->cpus[cpu].changes.fd;
+		if (live->cpus[cpu].sideband.page)
+			rings[count++] = live->cpus[cpu].sideband.fd;
 		if (live->cpus[cpu].samples.page)
 			rings[count++] = live->cpus[cpu].samples.fd;
 		if (live->cpus[cpu].coverage.page)

@@ -5,7 +5,7 @@
 static struct op_channel sideband_channel(const struct op_live *live, enum op_scope scope)
 {
 	const struct perf_event_attr *model = &live->channels[0].attr;
-	struct op_channel channel = { op_dummy_attr(), .role = OP_ROLE_CHANGES, .scope = scope };
+	struct op_channel channel = { op_dummy_attr(), .role = OP_ROLE_SIDEBAND, .scope = scope };
 
 	channel.attr.disabled = 0;
 	channel.attr.sample_id_all = 1;
@@ -90,7 +90,7 @@ void op_attacher_detach(struct op_attacher *attacher, const struct op_target_thr
 
 /* ---- Records of forks */
 
-static int take_fork(struct op_attacher *attacher, const struct op_change *fork)
+static int take_fork(struct op_attacher *attacher, const struct op_sideband *fork)
 {
 	struct op_process_tree *tree = &attacher->live->processes;
 	struct op_target_thread *root = NULL;
@@ -118,7 +118,7 @@ static int take_fork(struct op_attacher *attacher, const struct op_change *fork)
 static int read_ring(struct op_attacher *attacher, uint32_t cpu, uint64_t until)
 {
 	struct op_live *live = attacher->live;
-	struct op_ring *ring = &live->cpus[cpu].changes;
+	struct op_ring *ring = &live->cpus[cpu].sideband;
 	const uint64_t released = ring->tail;
 	struct op_record record;
 
@@ -130,10 +130,10 @@ static int read_ring(struct op_attacher *attacher, uint32_t cpu, uint64_t until)
 			return -EPROTO;
 		if (record.time > until)
 			break;
-		if (record.kind == OP_RECORD_CHANGE &&
-		    (record.change.kind == OP_CHANGE_FORK ||
-		     record.change.kind == OP_CHANGE_SWITCH_IN) &&
-		    !OP_VECTOR_PUSH(&attacher->records, record.change))
+		if (record.kind == OP_RECORD_SIDEBAND &&
+		    (record.sideband.kind == OP_SIDEBAND_FORK ||
+		     record.sideband.kind == OP_SIDEBAND_SWITCH_IN) &&
+		    !OP_VECTOR_PUSH(&attacher->records, record.sideband))
 			return -ENOMEM;
 	}
 	op_ring_end(ring);
@@ -145,8 +145,8 @@ static int read_ring(struct op_attacher *attacher, uint32_t cpu, uint64_t until)
 
 static int compare_times(const void *a, const void *b)
 {
-	const uint64_t left = ((const struct op_change *)a)->time;
-	const uint64_t right = ((const struct op_change *)b)->time;
+	const uint64_t left = ((const struct op_sideband *)a)->time;
+	const uint64_t right = ((const struct op_sideband *)b)->time;
 
 	return (left > right) - (left < right);
 }
@@ -170,15 +170,15 @@ int op_attacher_take_records(struct op_attacher *attacher)
 			return op_fail_system(attacher->err, code, "cannot read records of forks");
 	}
 	if (attacher->records.count)
-		qsort(attacher->records.items, attacher->records.count, sizeof(struct op_change),
+		qsort(attacher->records.items, attacher->records.count, sizeof(struct op_sideband),
 		      compare_times);
 	for (size_t i = 0; i < attacher->records.count && result == 0; i++) {
-		const struct op_change *change = &attacher->records.items[i];
+		const struct op_sideband *sideband = &attacher->records.items[i];
 
-		if (change->kind == OP_CHANGE_FORK)
-			result = take_fork(attacher, change);
+		if (sideband->kind == OP_SIDEBAND_FORK)
+			result = take_fork(attacher, sideband);
 		else
-			op_inheritance_take_switch(&attacher->inheritance, change);
+			op_inheritance_take_switch(&attacher->inheritance, sideband);
 	}
 	if (overflowed)
 		op_attacher_detach(attacher, NULL);

@@ -31,7 +31,7 @@ struct op_target_thread *op_inheritance_thread(struct op_inheritance *inheritanc
 }
 
 enum op_coverage op_inheritance_of_fork(struct op_inheritance *inheritance,
-                                        const struct op_change *fork,
+                                        const struct op_sideband *fork,
                                         struct op_target_thread **root)
 {
 	const struct op_target_thread *child = op_map_get(&inheritance->by_tid, fork->tid);
@@ -52,9 +52,10 @@ enum op_coverage op_inheritance_of_fork(struct op_inheritance *inheritance,
 	return OP_COVERAGE_DOUBTFUL;
 }
 
-void op_inheritance_take_switch(struct op_inheritance *inheritance, const struct op_change *change)
+void op_inheritance_take_switch(struct op_inheritance *inheritance,
+                                const struct op_sideband *sideband)
 {
-	struct op_target_thread *thread = op_map_get(&inheritance->by_tid, change->tid);
+	struct op_target_thread *thread = op_map_get(&inheritance->by_tid, sideband->tid);
 
 	if (thread && thread->coverage == OP_COVERAGE_DOUBTFUL)
 		thread->coverage = OP_COVERAGE_INHERITED;

@@ -51,10 +51,11 @@ struct op_target_thread *op_inheritance_thread(struct op_inheritance *inheritanc
                                                uint32_t tid);
 /* What the child of a FORK record has inherited, and from which root. Records go in time order. */
 enum op_coverage op_inheritance_of_fork(struct op_inheritance *inheritance,
-                                        const struct op_change *fork,
+                                        const struct op_sideband *fork,
                                         struct op_target_thread **root);
 /* Takes a SWITCH record that a sentinel wrote. */
-void op_inheritance_take_switch(struct op_inheritance *inheritance, const struct op_change *change);
+void op_inheritance_take_switch(struct op_inheritance *inheritance,
+                                const struct op_sideband *sideband);
 /* Notes that the events of `root` have been closed, and so their copies too. NULL: everyone's. */
 void op_inheritance_uncover(struct op_inheritance *inheritance,
                             const struct op_target_thread *root);

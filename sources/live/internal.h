@@ -13,8 +13,8 @@
 #define OP_ANY_CPU UINT32_MAX
 
 enum op_role {
-	OP_ROLE_CHANGES,  /* forks, execs and mappings */
-	OP_ROLE_PROGRAM,  /* a slot's event */
+	OP_ROLE_SIDEBAND, /* forks, execs and mappings */
+	OP_ROLE_EVSEL,    /* a slot's event */
 	OP_ROLE_SWITCHES, /* for off-cpu */
 	OP_ROLE_WAKEUPS,  /* for off-cpu */
 	/* Always runs: how long a task's hardware events could have, had there been counters. */
@@ -32,8 +32,8 @@ enum op_scope {
 /* One kind of event, to be opened on each CPU, and for each thread if that is its scope. */
 struct op_channel {
 	struct perf_event_attr attr;
-	const struct op_program *program;   /* NULL for dummies */
-	const struct op_program_part *part; /* the same */
+	const struct op_evsel *evsel;         /* NULL for dummies */
+	const struct op_evsel_attr *pmu_attr; /* the same */
 	enum op_role role;
 	enum op_scope scope;
 	bool writes;      /* to the ring of samples */
@@ -56,18 +56,18 @@ struct op_live_event {
 
 struct op_live_cpu {
 	struct op_ring samples;
-	struct op_ring changes;
+	struct op_ring sideband;
 	struct op_ring coverage;
 	uint64_t taken;       /* samples, lost ones too, since op_live_forget_taken */
 	uint64_t lost_told;   /* by the ring's own records */
 	uint64_t lost_closed; /* as counted by events that have been closed */
 	uint64_t clock_ns;    /* scratch for op_live_read */
-	uint64_t throttled_at[OP_SLOTS];
+	uint64_t throttled_at[OP_COUNTERS];
 	bool attached; /* has its events of cgroup and CPU scope */
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_SLOTS * OP_PROGRAM_PARTS * 2 + 6,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + 6,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };
@@ -97,25 +97,25 @@ struct op_live {
 	const struct op_channel *writer; /* the first that writes samples, or NULL */
 	bool has_ids;                    /* several do, so records carry their event's id */
 	struct op_map channel_by_id;
-	struct op_dither dithers[OP_SLOTS];
-	struct op_uprobe_event *uprobes[OP_SLOTS];
+	struct op_dither dithers[OP_COUNTERS];
+	struct op_uprobe_event *uprobes[OP_COUNTERS];
 	bool follows_members; /* a cgroup's run has channels of task scope */
 	struct op_live_members members;
 
 	OP_VECTOR(struct op_live_event) events;
 	OP_VECTOR(struct op_fd_table *) tables;
 	struct op_process_tree processes;
-	uint64_t start_again_at; /* or 0 */
-	size_t witness;          /* events before this one show that their tasks have gone */
+	uint64_t start_again_at;     /* or 0 */
+	size_t liveness_event_count; /* events before this one show that their tasks have gone */
 	struct op_live_cpu *cpus;
 	uint32_t cpu_end;
-	size_t change_ring_bytes;
-	struct op_reading closed[OP_SLOTS]; /* throttling, and the counts of closed events */
+	size_t sideband_ring_bytes;
+	struct op_reading closed[OP_COUNTERS]; /* throttling, and the counts of closed events */
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
 	char uevents_seen[24];
 	uint64_t checked_at;
-	uint64_t changes_dropped; /* as counted by their events, once stopped */
+	uint64_t sideband_dropped; /* as counted by their events, once stopped */
 	bool losses_read;
 	bool stopped;
 
@@ -151,7 +151,7 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 /* live_channels.c: what to open, and how large the rings should be. */
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
-size_t op_live_least_ring_bytes(const struct op_live *live);
+size_t op_live_min_ring_bytes(const struct op_live *live);
 
 /* live_attach.c: opening it. */
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
@@ -192,7 +192,7 @@ void op_live_list_members(struct op_live *live);
 void op_live_note_covered(struct op_live *live, uint32_t tid, uint64_t time, bool exited);
 void op_live_read_coverage(struct op_live *live);
 /* These two gather the threads seen in the cgroup, from one of its records and from its lists. */
-void op_live_note_member(struct op_live *live, const struct op_change *change);
+void op_live_note_member(struct op_live *live, const struct op_sideband *sideband);
 void op_live_look_for_entrants(struct op_live *live);
 /* Attaches to those of them that have no events. */
 void op_live_admit_entrants(struct op_live *live);
@@ -200,7 +200,7 @@ void op_live_free_members(struct op_live *live);
 
 /* live_counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
-void op_live_read(struct op_source *source, struct op_reading readings[OP_SLOTS]);
+void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 /* Keeps an event's counts, and closes it. */
 void op_live_retire_event(struct op_live *live, struct op_live_event *event);
 /* Retires a CPU's events of cgroup and CPU scope. */
@@ -211,5 +211,5 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
                         struct op_error *err);
 
 /* live_watch.c: what goes on around the events. */
-void op_live_watch_cpus(struct op_live *live, struct op_staging *staging);
+void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue);
 bool op_live_targets_gone(struct op_live *live);

@@ -38,8 +38,8 @@ static void live_stop(struct op_source *source)
 	/* Changes go last, so that every sample's mappings are known. */
 	static const uint32_t order[] = {
 		1U << OP_ROLE_CLOCK,
-		1U << OP_ROLE_PROGRAM | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
-		1U << OP_ROLE_CHANGES,
+		1U << OP_ROLE_EVSEL | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
+		1U << OP_ROLE_SIDEBAND,
 	};
 	struct op_live *live = live_of(source);
 
@@ -69,7 +69,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 		if (op_live_targets_gone(live))
 			live_stop(source);
 		else
-			op_live_watch_cpus(live, sink->staging);
+			op_live_watch_cpus(live, sink->merge_queue);
 		if (live->follows_members && !live->stopped)
 			op_live_look_for_entrants(live);
 	}
@@ -95,13 +95,13 @@ static void live_free(struct op_source *source)
 
 	op_live_close_events(live, 0);
 	op_live_free_tables(live);
-	for (uint32_t slot = 0; slot < OP_SLOTS; slot++)
-		op_uprobe_event_free(live->uprobes[slot]);
+	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++)
+		op_uprobe_event_free(live->uprobes[counter]);
 	op_live_free_members(live);
 	op_process_tree_free(&live->processes);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);
-		op_ring_close(&live->cpus[cpu].changes);
+		op_ring_close(&live->cpus[cpu].sideband);
 		op_ring_close(&live->cpus[cpu].coverage);
 	}
 	op_close(&live->source.fd);
@@ -161,7 +161,7 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 		return op_fail_memory(err);
 	}
 	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
-		live->cpus[cpu].samples.fd = live->cpus[cpu].changes.fd =
+		live->cpus[cpu].samples.fd = live->cpus[cpu].sideband.fd =
 			live->cpus[cpu].coverage.fd = -1;
 	live->processes.filter = plan->child_filter;
 	live->pmu = pmu;
@@ -190,14 +190,14 @@ const struct op_process_tree *op_live_processes(const struct op_source *source)
 	return &CONTAINER_OF(source, const struct op_live, source)->processes;
 }
 
-uint64_t op_live_most_taken(const struct op_source *source)
+uint64_t op_live_max_taken(const struct op_source *source)
 {
 	const struct op_live *live = CONTAINER_OF(source, const struct op_live, source);
-	uint64_t most = 0;
+	uint64_t max = 0;
 
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		most = MAX(most, live->cpus[cpu].taken);
-	return most;
+		max = MAX(max, live->cpus[cpu].taken);
+	return max;
 }
 
 void op_live_forget_taken(struct op_source *source)

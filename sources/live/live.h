@@ -6,8 +6,8 @@
 
 /* What it points to must outlive the source. */
 struct op_live_plan {
-	const struct op_program *programs;
-	size_t program_count;
+	const struct op_evsel *evsels;
+	size_t evsel_count;
 	const uint32_t *pids; /* none: events belong to CPUs, not to tasks */
 	size_t pid_count;
 	struct op_child_filter child_filter;
@@ -26,7 +26,7 @@ struct op_live_plan {
 
 	/* For off-cpu: the scheduler's wake-up tracepoint, or NULL; and where it has the task's id.
 	 */
-	const struct op_program *wakeups;
+	const struct op_evsel *wakeups;
 	uint32_t woken_offset;
 };
 
@@ -49,7 +49,7 @@ struct op_live_info {
 	uint32_t caveats;
 	uint32_t sampled_cpus;
 	size_t ring_bytes; /* of one ring of samples */
-	uint64_t lost_changes;
+	uint64_t lost_sideband;
 	bool lost_is_bound;  /* the rings also hold records that are not the targets' samples */
 	bool outside_cgroup; /* some samples may come from outside the plan's cgroup */
 	bool tasks_remain;   /* with pids: some were still there when the source stopped */
@@ -66,5 +66,5 @@ const struct op_live_info *op_live_info(const struct op_source *source);
 const struct op_process_tree *op_live_processes(const struct op_source *source);
 
 /* The most samples that the kernel has taken on one CPU, whatever became of them. */
-uint64_t op_live_most_taken(const struct op_source *source);
+uint64_t op_live_max_taken(const struct op_source *source);
 void op_live_forget_taken(struct op_source *source);

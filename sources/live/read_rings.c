@@ -7,48 +7,50 @@
 #define PREFETCH_BYTES KIB
 #define LINE_BYTES 64
 
-static bool stage_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
+static bool enqueue_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
 {
-	if (!op_staging_add_loss(sink->staging, cpu, time, count))
+	if (!op_merge_queue_add_loss(sink->merge_queue, cpu, time, count))
 		return false;
 	sink->received[cpu] += count;
 	return true;
 }
 
-static bool stage_wakeup(const struct op_live *live, struct op_sink *sink, struct op_record *record)
+static bool enqueue_wakeup(const struct op_live *live, struct op_sink *sink,
+                           struct op_record *record)
 {
-	struct op_change change = { record->time, OP_CHANGE_WOKEN, record->cpu, .name = "" };
+	struct op_sideband sideband = { record->time, OP_SIDEBAND_WOKEN, record->cpu, .name = "" };
 
 	op_cursor_take(&record->raw, live->plan.woken_offset);
-	change.tid = op_cursor_u32(&record->raw);
-	return op_staging_add_change(sink->staging, &change);
+	sideband.tid = op_cursor_u32(&record->raw);
+	return op_merge_queue_add_sideband(sink->merge_queue, &sideband);
 }
 
 /* Whole CPUs bring everyone's samples, which would crowd out those that wait for an index. */
-static bool is_strangers(const struct op_live *live, const struct op_sample *sample)
+static bool is_untracked(const struct op_live *live, const struct op_sample *sample)
 {
 	return live->plan.pid_count && sample->time <= live->targets_known_to &&
-	       !live->info.lost_changes &&
+	       !live->info.lost_sideband &&
 	       !(live->maybe_targets[sample->pid % OP_TARGET_BITS / 64] >> sample->pid % 64 & 1);
 }
 
-static inline bool stage_sample(struct op_live *live, struct op_sink *sink,
-                                struct op_shortcut *shortcut, const struct op_program *program,
-                                struct op_record *record)
+static inline bool enqueue_sample(struct op_live *live, struct op_sink *sink,
+                                  struct op_fast_path *fast_path, const struct op_evsel *evsel,
+                                  struct op_record *record)
 {
 	struct op_sample *sample = &record->sample;
 
-	sample->slot = (uint8_t)program->slot;
-	if (is_strangers(live, sample) || !op_dither_keeps(&live->dithers[program->slot], sample) ||
-	    !op_pmu_handle_sample(live->pmu, program, record->raw, sample))
+	sample->counter = (uint8_t)evsel->counter;
+	if (is_untracked(live, sample) ||
+	    !op_dither_keeps(&live->dithers[evsel->counter], sample) ||
+	    !op_pmu_handle_sample(live->pmu, evsel, record->raw, sample))
 		return true;
-	if (!op_shortcut_take(shortcut, sink, sample)) {
+	if (!op_fast_path_take(fast_path, sink, sample)) {
 		/* A record that wraps round its ring has been put together in the scratch space. */
 		const bool in_ring = (uintptr_t)sample->capture.stack - (uintptr_t)live->scratch >=
 		                     OP_RECORD_MAX;
 
-		if (!(in_ring ? op_staging_lend_sample : op_staging_add_sample)(sink->staging,
-		                                                                sample))
+		if (!(in_ring ? op_merge_queue_add_borrowed
+		              : op_merge_queue_add_sample)(sink->merge_queue, sample))
 			return false;
 	}
 	sink->received[record->cpu]++;
@@ -56,54 +58,54 @@ static inline bool stage_sample(struct op_live *live, struct op_sink *sink,
 	return true;
 }
 
-static void note_throttling(struct op_live *live, uint32_t slot, const struct op_record *record)
+static void note_throttling(struct op_live *live, uint32_t counter, const struct op_record *record)
 {
-	uint64_t *since = &live->cpus[record->cpu].throttled_at[slot];
+	uint64_t *since = &live->cpus[record->cpu].throttled_at[counter];
 
 	if (record->kind == OP_RECORD_THROTTLE)
-		live->closed[slot].throttled++;
+		live->closed[counter].throttled++;
 	else if (*since && record->time > *since)
-		live->closed[slot].throttled_ns += record->time - *since;
+		live->closed[counter].throttled_ns += record->time - *since;
 	*since = record->kind == OP_RECORD_THROTTLE ? record->time : 0;
 }
 
-static bool stage_change(struct op_live *live, struct op_sink *sink, struct op_record *record)
+static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct op_record *record)
 {
 	if (record->kind == OP_RECORD_LOST)
-		record->change =
-			(struct op_change){ record->time, OP_CHANGE_LOST, record->cpu, .name = "" };
-	else if (record->kind != OP_RECORD_CHANGE)
+		record->sideband = (struct op_sideband){ record->time, OP_SIDEBAND_LOST,
+			                                 record->cpu, .name = "" };
+	else if (record->kind != OP_RECORD_SIDEBAND)
 		return true;
 	if (live->follows_members) {
-		op_live_note_member(live, &record->change);
+		op_live_note_member(live, &record->sideband);
 		if (!live->writer)
 			return true;
 	}
-	if (!op_staging_add_change(sink->staging, &record->change))
+	if (!op_merge_queue_add_sideband(sink->merge_queue, &record->sideband))
 		return false;
 	if (record->kind == OP_RECORD_LOST)
-		live->info.lost_changes += record->lost;
-	else if (record->change.kind == OP_CHANGE_FORK)
-		op_live_note_target(live, record->change.pid);
-	if (sink->notice && !op_change_is_scheduling(&record->change))
-		sink->notice(sink, &record->change);
+		live->info.lost_sideband += record->lost;
+	else if (record->sideband.kind == OP_SIDEBAND_FORK)
+		op_live_note_target(live, record->sideband.pid);
+	if (sink->on_sideband && !op_sideband_is_scheduling(&record->sideband))
+		sink->on_sideband(sink, &record->sideband);
 	return true;
 }
 
 /* Any record but a program's sample. False if there is no room for it yet. */
-static NOINLINE bool stage_other(struct op_live *live, struct op_sink *sink,
-                                 const struct op_channel *channel, struct op_record *record)
+static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
+                                   const struct op_channel *channel, struct op_record *record)
 {
-	if (channel->role == OP_ROLE_CHANGES)
-		return stage_change(live, sink, record);
+	if (channel->role == OP_ROLE_SIDEBAND)
+		return enqueue_sideband(live, sink, record);
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
-		return stage_wakeup(live, sink, record);
-	case OP_RECORD_CHANGE:
-		return stage_change(live, sink, record);
+		return enqueue_wakeup(live, sink, record);
+	case OP_RECORD_SIDEBAND:
+		return enqueue_sideband(live, sink, record);
 	case OP_RECORD_LOST:
 	case OP_RECORD_LOST_SAMPLES:
-		if (!stage_loss(sink, record->cpu, record->time, record->lost))
+		if (!enqueue_loss(sink, record->cpu, record->time, record->lost))
 			return false;
 		live->cpus[record->cpu].taken += record->lost;
 		if (record->kind == OP_RECORD_LOST)
@@ -111,8 +113,8 @@ static NOINLINE bool stage_other(struct op_live *live, struct op_sink *sink,
 		break;
 	case OP_RECORD_THROTTLE:
 	case OP_RECORD_UNTHROTTLE:
-		if (channel->program)
-			note_throttling(live, channel->program->slot, record);
+		if (channel->evsel)
+			note_throttling(live, channel->evsel->counter, record);
 		break;
 	case OP_RECORD_OTHER:
 		break;
@@ -146,16 +148,17 @@ static bool can_stay(const struct op_ring *ring, const struct op_record *record,
  * we cannot read.
  */
 static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
-                       const struct op_channel *layout, struct op_shortcut shortcut,
+                       const struct op_channel *layout, struct op_fast_path fast_path,
                        struct op_progress *progress)
 {
-	struct op_ring *ring = layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].changes;
+	struct op_ring *ring =
+		layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].sideband;
 	struct op_record record;
 	struct op_cursor bytes;
 
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
-		bool staged;
+		bool queued;
 
 		prefetch_after(ring, bytes.left);
 		if (layout->writes && live->has_ids)
@@ -165,36 +168,36 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			bytes.failed = true;
 			break;
 		}
-		if (record.kind != OP_RECORD_SAMPLE || !channel->program) {
-			op_shortcut_close(&shortcut, sink);
-			staged = stage_other(live, sink, channel, &record);
+		if (record.kind != OP_RECORD_SAMPLE || !channel->evsel) {
+			op_fast_path_close(&fast_path, sink);
+			queued = enqueue_other(live, sink, channel, &record);
 		} else if (can_stay(ring, &record, progress->horizon)) {
 			break;
 		} else {
-			staged = stage_sample(live, sink, &shortcut, channel->program, &record);
+			queued = enqueue_sample(live, sink, &fast_path, channel->evsel, &record);
 		}
-		if (!staged) {
+		if (!queued) {
 			/* What is left stays in the ring, where the kernel counts any loss. */
 			progress->horizon = MIN(progress->horizon, record.time);
 			progress->more = true;
 			break;
 		}
 	}
-	op_shortcut_close(&shortcut, sink);
+	op_fast_path_close(&fast_path, sink);
 	/* Stacks are lent to staging, so their ring is released after the merge. */
 	if (!layout->writes || !live->plan.regs_mask)
 		op_ring_end(ring);
 	return !bytes.failed;
 }
 
-static bool drain_changes(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
+static bool drain_sideband(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
 {
 	bool readable = true;
 
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		if (op_ring_begin(&live->cpus[cpu].changes))
+		if (op_ring_begin(&live->cpus[cpu].sideband))
 			readable &= drain_ring(live, sink, cpu, &live->channels[0],
-			                       (struct op_shortcut){ 0 }, progress);
+			                       (struct op_fast_path){ 0 }, progress);
 	return readable;
 }
 
@@ -209,7 +212,7 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 		if (op_ring_has_more(&live->cpus[cpu].samples))
 			readable &= drain_ring(
 				live, sink, cpu, live->writer,
-				op_shortcut_open(sink, progress->horizon, !--waiting), progress);
+				op_fast_path_open(sink, progress->horizon, !--waiting), progress);
 	return readable;
 }
 
@@ -217,27 +220,27 @@ static bool read_losses(struct op_live *live, struct op_live_event *event, void 
 {
 	if (event->channel->writes)
 		live->cpus[event->cpu].lost_closed += op_live_count_of(live, event).lost;
-	else if (event->channel->role == OP_ROLE_CHANGES)
-		live->changes_dropped += op_live_count_of(live, event).lost;
+	else if (event->channel->role == OP_ROLE_SIDEBAND)
+		live->sideband_dropped += op_live_count_of(live, event).lost;
 	return true;
 }
 
 /* The kernel tells of a loss only before the next record, so the last one is in the counts alone.
  */
-static bool stage_last_losses(struct op_live *live, struct op_sink *sink)
+static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 {
 	const uint64_t now = op_now();
 
 	if (!live->losses_read)
 		op_live_visit(live, 0, read_losses, NULL);
 	live->losses_read = true;
-	live->info.lost_changes = MAX(live->info.lost_changes, live->changes_dropped);
+	live->info.lost_sideband = MAX(live->info.lost_sideband, live->sideband_dropped);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		struct op_live_cpu *state = &live->cpus[cpu];
 
 		if (state->lost_closed <= state->lost_told)
 			continue;
-		if (!stage_loss(sink, cpu, now, state->lost_closed - state->lost_told))
+		if (!enqueue_loss(sink, cpu, now, state->lost_closed - state->lost_told))
 			return false;
 		state->lost_told = state->lost_closed;
 	}
@@ -249,14 +252,14 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 {
 	*progress = (struct op_progress){ .horizon = live->stopped ? UINT64_MAX
 		                                                   : op_now() - IN_FLIGHT_NS };
-	bool readable = drain_changes(live, sink, progress);
+	bool readable = drain_sideband(live, sink, progress);
 
 	live->targets_known_to = progress->horizon;
 	readable &= drain_samples(live, sink, progress);
 	if (!readable)
 		return op_fail(err, EPROTO, "the kernel wrote a record that we cannot read");
 	if (live->stopped && !progress->more) {
-		progress->ended = stage_last_losses(live, sink);
+		progress->ended = enqueue_last_losses(live, sink);
 		progress->more = !progress->ended;
 	}
 	return 0;

@@ -38,7 +38,7 @@ static int open_event(struct op_attacher *attacher, struct op_channel *channel,
 	/* Some drivers know nothing of a CPU that is offline. */
 	if (cpu != OP_ANY_CPU && !op_cpuset_has(attacher->online, cpu))
 		return 0;
-	if ((result == -EACCES || result == -EPERM) && !channel->program &&
+	if ((result == -EACCES || result == -EPERM) && !channel->evsel &&
 	    !is_named(&live->plan, thread->pid)) {
 		live->info.caveats |= OP_LIVE_CHILD_DENIED;
 		return -ESRCH;
@@ -224,9 +224,9 @@ static void resolve_doubts(struct op_attacher *attacher)
 			threads[i]->root->in_doubt = true;
 	for (size_t i = 0; i < count; i++) {
 		struct op_target_thread *root = threads[i];
-		const uint64_t patience = DOUBT_NS << MIN(root->attempts, MAX_DOUBT_DOUBLINGS);
+		const uint64_t max_wait = DOUBT_NS << MIN(root->attempts, MAX_DOUBT_DOUBLINGS);
 
-		if (root->in_doubt && op_now() - root->last_open > patience) {
+		if (root->in_doubt && op_now() - root->last_open > max_wait) {
 			root->attempts++;
 			op_attacher_detach(attacher, root);
 		} else if (!root->in_doubt && root->has_sentinel && root->settled_at) {
@@ -311,7 +311,7 @@ static size_t count_fds_per_thread(const struct op_live *live)
 
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
-		const size_t group = channel->part && channel->part->has_leader ? 2 : 1;
+		const size_t group = channel->pmu_attr && channel->pmu_attr->has_leader ? 2 : 1;
 
 		if (channel->scope == OP_SCOPE_TASK)
 			count += group * (channel->any_cpu ? 1 : live->cpu_end);

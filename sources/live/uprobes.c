@@ -30,7 +30,7 @@ static bool has_bystanders(const struct op_live_plan *plan)
 	        (faccessat(plan->cgroup, "cgroup.type", F_OK, 0) == 0 || errno != ENOENT));
 }
 
-static int define_uprobe(struct op_live *live, const struct op_program *program, uint32_t cpu,
+static int define_uprobe(struct op_live *live, const struct op_evsel *evsel, uint32_t cpu,
                          struct op_error *err)
 {
 	const struct op_uprobe_options options = { live->plan.cgroup, !can_prevent_swaps(), cpu };
@@ -41,20 +41,20 @@ static int define_uprobe(struct op_live *live, const struct op_program *program,
 	if (options.everywhere && !live->plan.pid_count)
 		return 0;
 	live->follows_members = !live->plan.pid_count;
-	return op_uprobe_event_new(&live->uprobes[program->slot], live->pmu, program, options, err);
+	return op_uprobe_event_new(&live->uprobes[evsel->counter], live->pmu, evsel, options, err);
 }
 
 int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
-	for (size_t i = 0; i < live->plan.program_count; i++) {
-		const struct op_program *program = &live->plan.programs[i];
+	for (size_t i = 0; i < live->plan.evsel_count; i++) {
+		const struct op_evsel *evsel = &live->plan.evsels[i];
 
-		if (program->class != OP_EVENT_UPROBE || !has_bystanders(&live->plan))
+		if (evsel->class != OP_EVENT_UPROBE || !has_bystanders(&live->plan))
 			continue;
-		const int result = define_uprobe(live, program, cpu, err);
+		const int result = define_uprobe(live, evsel, cpu, err);
 
 		if (result < 0) {
-			op_error_prefix(err, "counter %u", program->slot);
+			op_error_prefix(err, "counter %u", evsel->counter);
 			return result;
 		}
 	}
@@ -63,11 +63,11 @@ int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *
 
 void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channel)
 {
-	const struct op_uprobe_event *event = live->uprobes[channel->program->slot];
+	const struct op_uprobe_event *event = live->uprobes[channel->evsel->counter];
 	struct perf_event_attr *attr = &channel->attr;
 
 	if (!event) {
-		attr->uprobe_path = (uintptr_t)channel->program->path;
+		attr->uprobe_path = (uintptr_t)channel->evsel->path;
 		return;
 	}
 	channel->scope = OP_SCOPE_TASK;

@@ -36,45 +36,46 @@ static bool has_died(struct op_live *live, uint32_t cpu)
 }
 
 /* Until now, any exec or mapping on the CPU has gone unseen, unless events follow the tasks. */
-static bool stage_gap(const struct op_live *live, struct op_staging *staging, uint32_t cpu)
+static bool enqueue_gap(const struct op_live *live, struct op_merge_queue *merge_queue,
+                        uint32_t cpu)
 {
-	const struct op_change lost = { op_now(), OP_CHANGE_LOST, cpu, .name = "" };
+	const struct op_sideband lost = { op_now(), OP_SIDEBAND_LOST, cpu, .name = "" };
 
-	return live->plan.pid_count || op_staging_add_change(staging, &lost);
+	return live->plan.pid_count || op_merge_queue_add_sideband(merge_queue, &lost);
 }
 
 /* Whether a hardware event lacks a CPU of a hybrid PMU, which listed only those online before. */
 static bool misses_cpu(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
 {
-	const struct op_program *program = channel->program;
+	const struct op_evsel *evsel = channel->evsel;
 
-	if (!program || program->class != OP_EVENT_HARDWARE || !op_live_samples_cpu(live, cpu))
+	if (!evsel || evsel->class != OP_EVENT_HARDWARE || !op_live_samples_cpu(live, cpu))
 		return false;
-	const struct op_program_part *part = op_pmu_setup_cpu(live->pmu, program, cpu);
+	const struct op_evsel_attr *pmu_attr = op_pmu_setup_cpu(live->pmu, evsel, cpu);
 
-	if (!part)
-		return !program->missing_cores[0];
-	return channel->scope == OP_SCOPE_TASK && part->has_cpus &&
-	       !op_cpuset_has(&part->cpus, cpu);
+	if (!pmu_attr)
+		return !evsel->missing_cores[0];
+	return channel->scope == OP_SCOPE_TASK && pmu_attr->has_cpus &&
+	       !op_cpuset_has(&pmu_attr->cpus, cpu);
 }
 
-static void bring_up(struct op_live *live, struct op_staging *staging, uint32_t cpu)
+static void bring_up(struct op_live *live, struct op_merge_queue *merge_queue, uint32_t cpu)
 {
 	const size_t first = live->events.count;
 	struct op_error err;
 
 	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
-	if (live->plan.pid_count && !live->cpus[cpu].changes.page)
+	if (live->plan.pid_count && !live->cpus[cpu].sideband.page)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;
 	for (size_t i = 0; i < live->channel_count; i++)
 		if (misses_cpu(live, &live->channels[i], cpu))
 			live->info.caveats |= OP_LIVE_CPU_MISSED;
-	if (op_live_attach_cpu(live, cpu, &err) < 0 || !stage_gap(live, staging, cpu) ||
+	if (op_live_attach_cpu(live, cpu, &err) < 0 || !enqueue_gap(live, merge_queue, cpu) ||
 	    op_live_start_events(live, first, &err) < 0)
 		live->info.caveats |= OP_LIVE_CPU_MISSED;
 }
 
-void op_live_watch_cpus(struct op_live *live, struct op_staging *staging)
+void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue)
 {
 	struct op_cpuset online;
 	uint32_t sampled = 0;
@@ -88,7 +89,7 @@ void op_live_watch_cpus(struct op_live *live, struct op_staging *staging)
 		if (live->cpus[cpu].attached && (!is_online || has_died(live, cpu)))
 			op_live_detach_cpu(live, cpu);
 		if (is_online && !live->cpus[cpu].attached)
-			bring_up(live, staging, cpu);
+			bring_up(live, merge_queue, cpu);
 		sampled += is_online && op_live_samples_cpu(live, cpu);
 	}
 	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);
@@ -100,7 +101,7 @@ static bool shows_no_task(struct op_live *live UNUSED, struct op_live_event *eve
 {
 	struct pollfd hang_up = { .fd = event->fd };
 
-	return event->channel->role != OP_ROLE_CHANGES ||
+	return event->channel->role != OP_ROLE_SIDEBAND ||
 	       (poll(&hang_up, 1, 0) > 0 && (hang_up.revents & POLLHUP));
 }
 
@@ -111,6 +112,7 @@ bool op_live_targets_gone(struct op_live *live)
 		return true;
 	if (!live->plan.pid_count)
 		return false;
-	live->witness = op_live_visit(live, live->witness, shows_no_task, NULL);
-	return live->witness == live->events.count;
+	live->liveness_event_count =
+		op_live_visit(live, live->liveness_event_count, shows_no_task, NULL);
+	return live->liveness_event_count == live->events.count;
 }

@@ -64,8 +64,8 @@ static void name_by_number(struct op_text *text, const struct perf_event_attr *a
 		               (uint64_t)attr->config);
 }
 
-static int name_program(struct op_program *program, const struct op_recorded_event *event,
-                        struct op_error *err)
+static int name_evsel(struct op_evsel *evsel, const struct op_recorded_event *event,
+                      struct op_error *err)
 {
 	AUTO_TEXT struct op_text name = { 0 };
 
@@ -73,36 +73,36 @@ static int name_program(struct op_program *program, const struct op_recorded_eve
 		op_text_escaped(&name, event->name, "");
 	else
 		name_by_number(&name, &event->attr);
-	snprintf(program->name, sizeof(program->name), "%s", op_text_string(&name));
+	snprintf(evsel->name, sizeof(evsel->name), "%s", op_text_string(&name));
 	return name.failed ? op_fail_memory(err) : 0;
 }
 
-static int add_program(struct op_recording *recording, struct op_recorded_event *event,
-                       struct op_error *err)
+static int add_evsel(struct op_recording *recording, struct op_recorded_event *event,
+                     struct op_error *err)
 {
 	struct op_recording_info *info = &recording->info;
-	struct op_program *program = &recording->programs[info->program_count];
+	struct op_evsel *evsel = &recording->evsels[info->evsel_count];
 	const struct perf_event_attr *attr = &event->attr;
 
-	event->slot = program->slot = info->program_count++;
-	program->class = classify(&recording->header, event);
-	program->count.kind = attr->freq ? OP_COUNT_RATE : OP_COUNT_PERIOD;
-	program->count.value = MAX(attr->sample_period, 1);
-	program->kernel = !attr->exclude_kernel;
-	program->user = !attr->exclude_user;
-	program->part_count = 1;
-	program->parts[0].attr = *attr;
-	snprintf(program->parts[0].device, sizeof(program->parts[0].device), "%s",
+	event->counter = evsel->counter = info->evsel_count++;
+	evsel->class = classify(&recording->header, event);
+	evsel->count.kind = attr->freq ? OP_COUNT_RATE : OP_COUNT_PERIOD;
+	evsel->count.value = MAX(attr->sample_period, 1);
+	evsel->kernel = !attr->exclude_kernel;
+	evsel->user = !attr->exclude_user;
+	evsel->attr_count = 1;
+	evsel->attrs[0].attr = *attr;
+	snprintf(evsel->attrs[0].device, sizeof(evsel->attrs[0].device), "%s",
 	         ibs_unit(&recording->header, attr));
 	if (attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER))
 		info->has_stacks = true;
 	if (attr->sample_type & PERF_SAMPLE_REGS_USER && !recording->header.foreign &&
 	    !info->regs_mask)
 		info->regs_mask = attr->sample_regs_user;
-	return name_program(program, event, err);
+	return name_evsel(evsel, event, err);
 }
 
-int op_recording_assign_slots(struct op_recording *recording, struct op_error *err)
+int op_recording_assign_counters(struct op_recording *recording, struct op_error *err)
 {
 	struct op_header *header = &recording->header;
 	uint32_t count = 0;
@@ -115,16 +115,16 @@ int op_recording_assign_slots(struct op_recording *recording, struct op_error *e
 			err, EINVAL,
 			"the recording has no event that samples; make one with perf record, "
 			"or with buffer_format=perf");
-	if (count > OP_COUNTERS)
+	if (count > OP_NUMBERED_COUNTERS)
 		return op_fail(err, E2BIG,
 		               "the recording has %" PRIu32
 		               " events, and there are %d counters; record fewer",
-		               count, OP_COUNTERS);
-	recording->info.programs = recording->programs;
+		               count, OP_NUMBERED_COUNTERS);
+	recording->info.evsels = recording->evsels;
 	for (uint32_t i = 0; status == 0 && i < header->event_count; i++) {
-		header->events[i].slot = OP_SLOTS;
+		header->events[i].counter = OP_COUNTERS;
 		if (samples(&header->events[i]))
-			status = add_program(recording, &header->events[i], err);
+			status = add_evsel(recording, &header->events[i], err);
 	}
 	return status;
 }

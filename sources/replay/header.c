@@ -73,7 +73,7 @@ static int fail_many_events(struct op_error *err)
 {
 	return op_fail(err, E2BIG,
 	               "the recording has over %d events, and there are %d counters; record fewer",
-	               OP_RECORDED_EVENTS_MAX, OP_COUNTERS);
+	               OP_RECORDED_EVENTS_MAX, OP_NUMBERED_COUNTERS);
 }
 
 /* Takes attributes of any version. */
@@ -300,7 +300,7 @@ static int fail_foreign(uint64_t magic, struct op_error *err)
 {
 	static const struct {
 		const char *start;
-		const char *program;
+		const char *evsel;
 	} packers[] = {
 		{ "\x1f\x8b", "gzip" },
 		{ "\x28\xb5\x2f\xfd", "zstd" },
@@ -311,7 +311,7 @@ static int fail_foreign(uint64_t magic, struct op_error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(packers); i++)
 		if (memcmp(&magic, packers[i].start, strlen(packers[i].start)) == 0)
 			return op_fail(err, ENOTSUP, "the file is compressed; unpack it with %s -d",
-			               packers[i].program);
+			               packers[i].evsel);
 	if (magic == __builtin_bswap64(MAGIC))
 		return op_fail(err, ENOTSUP,
 		               "the recording has the other byte order; replay it on a machine "

@@ -19,7 +19,7 @@ struct op_recorded_event {
 	struct perf_event_attr attr;
 	char name[OP_RECORDED_NAME_MAX]; /* not escaped; empty if the recording gives none */
 	uint64_t samples;
-	uint32_t slot; /* OP_SLOTS if it has none */
+	uint32_t counter; /* OP_COUNTERS if it has none */
 };
 
 /* Start from zeroes. It points into itself, so it must not move. */

@@ -9,12 +9,12 @@ struct player {
 	struct op_source source;
 	const struct op_recording *recording;
 	const struct op_pmu *pmu;
-	uint32_t slots;
+	uint32_t counters;
 	size_t next;   /* in the recording's records */
 	uint64_t time; /* of the last one played */
 	bool sampled;  /* a sample with that time was staged by this drain */
 	bool ended;
-	struct op_reading readings[OP_COUNTERS];
+	struct op_reading readings[OP_NUMBERED_COUNTERS];
 	struct op_window windows[OP_RECORDING_RUNS];
 	uint64_t throttled_since[]; /* for each CPU and counter; 0 if it is not */
 };
@@ -26,14 +26,14 @@ static struct player *player_of(struct op_source *source)
 
 static bool plays(const struct player *player, const struct op_recorded_event *event)
 {
-	return event->slot < OP_COUNTERS && player->slots >> event->slot & 1;
+	return event->counter < OP_NUMBERED_COUNTERS && player->counters >> event->counter & 1;
 }
 
 /* Each of these gives false if the record must be offered again after the next merge. */
 
 static bool play_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
 {
-	if (!op_staging_add_loss(sink->staging, cpu, time, count))
+	if (!op_merge_queue_add_loss(sink->merge_queue, cpu, time, count))
 		return false;
 	sink->received[cpu] += count;
 	return true;
@@ -47,44 +47,45 @@ static bool play_sample(struct player *player, struct op_sink *sink,
 
 	sample->time = record->time;
 	sample->cpu = record->cpu;
-	sample->slot = (uint8_t)event->slot;
+	sample->counter = (uint8_t)event->counter;
 	if (!recording->info.regs_mask || event->attr.sample_regs_user != recording->info.regs_mask)
 		sample->capture = (struct op_capture){ .chain = sample->capture.chain,
 			                               .chain_count = sample->capture.chain_count };
-	if (!op_pmu_handle_sample(player->pmu, &recording->programs[event->slot], record->raw,
+	if (!op_pmu_handle_sample(player->pmu, &recording->evsels[event->counter], record->raw,
 	                          sample))
 		return true;
-	if (!op_staging_add_sample(sink->staging, sample))
+	if (!op_merge_queue_add_sample(sink->merge_queue, sample))
 		return false;
 	sink->received[sample->cpu]++;
-	player->readings[event->slot].value += sample->period;
+	player->readings[event->counter].value += sample->period;
 	player->sampled = true;
 	return true;
 }
 
-static bool play_change(struct player *player, struct op_sink *sink, struct op_record *record)
+static bool play_sideband(struct player *player, struct op_sink *sink, struct op_record *record)
 {
-	struct op_change *change = &record->change;
+	struct op_sideband *sideband = &record->sideband;
 
 	/* At equal times the merge puts changes first, and this one came after a sample. */
 	if (player->sampled)
 		return false;
-	change->time = record->time;
-	change->cpu = record->cpu;
-	if ((change->kind == OP_CHANGE_MAP || change->kind == OP_CHANGE_KERNEL_MAP) &&
-	    !change->map.build_id.size)
-		change->map.build_id = op_header_build_id(&player->recording->header, change->name);
-	if (!op_staging_add_change(sink->staging, change))
+	sideband->time = record->time;
+	sideband->cpu = record->cpu;
+	if ((sideband->kind == OP_MMAP || sideband->kind == OP_SIDEBAND_KERNEL_MAP) &&
+	    !sideband->map.build_id.size)
+		sideband->map.build_id =
+			op_header_build_id(&player->recording->header, sideband->name);
+	if (!op_merge_queue_add_sideband(sink->merge_queue, sideband))
 		return false;
-	if (sink->notice)
-		sink->notice(sink, change);
+	if (sink->on_sideband)
+		sink->on_sideband(sink, sideband);
 	return true;
 }
 
-static void play_throttle(struct player *player, uint32_t slot, const struct op_record *record)
+static void play_throttle(struct player *player, uint32_t counter, const struct op_record *record)
 {
-	uint64_t *since = &player->throttled_since[record->cpu * OP_COUNTERS + slot];
-	struct op_reading *reading = &player->readings[slot];
+	uint64_t *since = &player->throttled_since[record->cpu * OP_NUMBERED_COUNTERS + counter];
+	struct op_reading *reading = &player->readings[counter];
 
 	if (record->kind == OP_RECORD_THROTTLE) {
 		reading->throttled++;
@@ -101,8 +102,8 @@ static bool play(struct player *player, struct op_sink *sink, const struct op_re
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
 		return !plays(player, event) || play_sample(player, sink, event, record);
-	case OP_RECORD_CHANGE:
-		return play_change(player, sink, record);
+	case OP_RECORD_SIDEBAND:
+		return play_sideband(player, sink, record);
 	case OP_RECORD_LOST:
 		/* Events share a ring, so this may be of any of them. */
 		return play_loss(sink, record->cpu, record->time, record->lost);
@@ -112,7 +113,7 @@ static bool play(struct player *player, struct op_sink *sink, const struct op_re
 	case OP_RECORD_THROTTLE:
 	case OP_RECORD_UNTHROTTLE:
 		if (plays(player, event))
-			play_throttle(player, event->slot, record);
+			play_throttle(player, event->counter, record);
 		return true;
 	case OP_RECORD_OTHER:
 		break;
@@ -193,20 +194,20 @@ static void player_stop(struct op_source *source UNUSED)
 {
 }
 
-static void player_read(struct op_source *source, struct op_reading readings[OP_SLOTS])
+static void player_read(struct op_source *source, struct op_reading readings[OP_COUNTERS])
 {
 	const struct player *player = player_of(source);
 	const struct op_recording_info *info = &player->recording->info;
 	const uint64_t played =
 		MAX(MIN(player->time, info->last_time), info->first_time) - info->first_time;
 
-	memset(readings, 0, OP_SLOTS * sizeof(readings[0]));
-	for (uint32_t slot = 0; slot < info->program_count; slot++) {
-		if (!(player->slots >> slot & 1))
+	memset(readings, 0, OP_COUNTERS * sizeof(readings[0]));
+	for (uint32_t counter = 0; counter < info->evsel_count; counter++) {
+		if (!(player->counters >> counter & 1))
 			continue;
-		readings[slot] = player->readings[slot];
-		readings[slot].enabled_ns = played;
-		readings[slot].running_ns = played;
+		readings[counter] = player->readings[counter];
+		readings[counter].enabled_ns = played;
+		readings[counter].running_ns = played;
 	}
 }
 
@@ -216,7 +217,7 @@ static void player_free(struct op_source *source)
 }
 
 int op_replay_new(struct op_source **source, const struct op_recording *recording,
-                  const struct op_pmu *pmu, uint32_t slots, struct op_error *err)
+                  const struct op_pmu *pmu, uint32_t counters, struct op_error *err)
 {
 	static const struct op_source_ops ops = {
 		.start = player_start,
@@ -226,14 +227,15 @@ int op_replay_new(struct op_source **source, const struct op_recording *recordin
 		.free = player_free,
 	};
 	struct player *player =
-		calloc(1, sizeof(*player) + sizeof(uint64_t) * OP_COUNTERS * recording->info.cpus);
+		calloc(1, sizeof(*player) +
+	                          sizeof(uint64_t) * OP_NUMBERED_COUNTERS * recording->info.cpus);
 
 	if (!player)
 		return op_fail_memory(err);
 	player->source = (struct op_source){ .ops = &ops, .fd = -1 };
 	player->recording = recording;
 	player->pmu = pmu;
-	player->slots = slots;
+	player->counters = counters;
 	*source = &player->source;
 	return 0;
 }

@@ -223,7 +223,7 @@ int op_recording_open(struct op_recording **recording, const char *path, struct 
 	if (status == 0)
 		status = scan_records(made, err);
 	if (status == 0)
-		status = op_recording_assign_slots(made, err);
+		status = op_recording_assign_counters(made, err);
 	if (status < 0) {
 		op_recording_free(made);
 		op_error_prefix(err, "%.200s", path);

@@ -28,7 +28,7 @@ struct op_recording {
 	struct op_header header;
 	OP_VECTOR(struct op_recorded) records;
 	uint64_t lost_at_end; /* samples known to be lost that no record in `records` tells of */
-	struct op_program programs[OP_COUNTERS];
+	struct op_evsel evsels[OP_NUMBERED_COUNTERS];
 	struct op_recording_info info;
 };
 
@@ -37,7 +37,7 @@ bool op_recording_parse(const struct op_recorded_event *event, struct op_cursor 
                         struct op_record *record);
 
 /* Gives each event that samples a slot and a program, once all records have been seen. */
-int op_recording_assign_slots(struct op_recording *recording, struct op_error *err);
+int op_recording_assign_counters(struct op_recording *recording, struct op_error *err);
 
 /* Fails if the file is not as it was when it was opened. */
 int op_recording_check(const struct op_recording *recording, struct op_error *err);

@@ -11,8 +11,8 @@ int op_recording_open(struct op_recording **recording, const char *path, struct 
 void op_recording_free(struct op_recording *recording);
 
 struct op_recording_info {
-	const struct op_program *programs; /* one for each event that samples, in slots from 0 */
-	uint32_t program_count;
+	const struct op_evsel *evsels; /* one for each event that samples, in slots from 0 */
+	uint32_t evsel_count;
 	uint32_t cpus;       /* one more than the highest CPU of any record; at least 1 */
 	uint64_t first_time; /* of its samples, on the recording's clock */
 	uint64_t last_time;
@@ -23,10 +23,10 @@ struct op_recording_info {
 const struct op_recording_info *op_recording_info(const struct op_recording *recording);
 
 /*
- * Plays the samples of the slots whose bits are in `slots`, and every change, in time order.
+ * Plays the samples of the slots whose bits are in `counters`, and every change, in time order.
  * Mappings carry their file's build id wherever the recording has it. Samples of an
  * OP_EVENT_OFF_CPU program are finished: their period is the time away. Stopping it skips nothing,
  * and a drain fails if the file has changed. It borrows `recording` and `pmu`.
  */
 int op_replay_new(struct op_source **source, const struct op_recording *recording,
-                  const struct op_pmu *pmu, uint32_t slots, struct op_error *err);
+                  const struct op_pmu *pmu, uint32_t counters, struct op_error *err);

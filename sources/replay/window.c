@@ -14,19 +14,19 @@ int op_fail_cut(struct op_error *err, uint64_t end)
 	               end);
 }
 
-/* Gives the bytes read, which are at least `least`. */
-static ssize_t read_between(int fd, uint64_t offset, uint8_t *into, size_t least, size_t most,
+/* Gives the bytes read, which are at least `min`. */
+static ssize_t read_between(int fd, uint64_t offset, uint8_t *into, size_t min, size_t max,
                             struct op_error *err)
 {
 	size_t size = 0;
 
-	while (size < least) {
-		const ssize_t got = pread(fd, into + size, most - size, (off_t)(offset + size));
+	while (size < min) {
+		const ssize_t got = pread(fd, into + size, max - size, (off_t)(offset + size));
 
 		if (got < 0 && errno != EINTR)
 			return op_fail_errno(err, "cannot read the recording");
 		if (got == 0)
-			return op_fail_cut(err, offset + least);
+			return op_fail_cut(err, offset + min);
 		if (got > 0)
 			size += (size_t)got;
 	}

@@ -42,7 +42,7 @@ static int load_program(int answer, int format)
 	return op_bpf_load(BPF_PROG_TYPE_RAW_TRACEPOINT, code, ARRAY_SIZE(code));
 }
 
-int op_kernel_query_open(struct op_kernel_query *query)
+int op_bpf_lookup_open(struct op_bpf_lookup *query)
 {
 	AUTO_CLOSE int format = new_format();
 	AUTO_CLOSE int answer =
@@ -51,12 +51,12 @@ int op_kernel_query_open(struct op_kernel_query *query)
 
 	if (program < 0)
 		return program;
-	*query = (struct op_kernel_query){ program, op_take_fd(&answer) };
+	*query = (struct op_bpf_lookup){ program, op_take_fd(&answer) };
 	return 0;
 }
 
-int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
-                        struct op_kernel_function *function)
+int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
+                          struct op_kernel_function *function)
 {
 	union bpf_attr attr;
 
@@ -84,7 +84,7 @@ int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
 	return 0;
 }
 
-void op_kernel_query_close(struct op_kernel_query *query)
+void op_bpf_lookup_close(struct op_bpf_lookup *query)
 {
 	op_close(&query->program);
 	op_close(&query->answer);

@@ -11,7 +11,7 @@ enum {
 	OP_KERNEL_NAME_MAX = 1024
 };
 
-struct op_kernel_query {
+struct op_bpf_lookup {
 	int program;
 	int answer; /* the map that it writes to */
 };
@@ -23,7 +23,7 @@ struct op_kernel_function {
 };
 
 /* These two give 0 or -errno. */
-int op_kernel_query_open(struct op_kernel_query *query);
-int op_kernel_query_ask(const struct op_kernel_query *query, uint64_t address,
-                        struct op_kernel_function *function);
-void op_kernel_query_close(struct op_kernel_query *query);
+int op_bpf_lookup_open(struct op_bpf_lookup *query);
+int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
+                          struct op_kernel_function *function);
+void op_bpf_lookup_close(struct op_bpf_lookup *query);

@@ -15,7 +15,7 @@ enum {
 };
 
 enum lock_text_state {
-	LOCK_TEXT_UNASKED,
+	LOCK_TEXT_IDLE,
 	LOCK_TEXT_PENDING,
 	LOCK_TEXT_KNOWN,
 };
@@ -23,7 +23,7 @@ enum lock_text_state {
 struct op_kernel {
 	pthread_mutex_t
 		lock; /* guards the first group; held while reading, so not for a run's thread */
-	struct op_kernel_query query;
+	struct op_bpf_lookup query;
 	bool query_tried;
 	struct op_kallsyms table;
 	int file; /* /proc/kallsyms, as far as it has been read; -1 before and after */
@@ -34,15 +34,15 @@ struct op_kernel {
 	struct op_build_id id;
 
 	_Atomic enum lock_text_state lock_text_state;
-	struct op_pool_job lock_text_job;
-	struct op_symbols *symbols;
+	struct op_work lock_text_job;
+	struct op_symbolizer *symbolizer;
 	struct op_range lock_text;
 	uint64_t text_start;
 	struct op_build_id lock_text_id;
 };
 
 struct op_kernel_view {
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	uint64_t made;
 	bool recorded;
 	struct op_build_id id;
@@ -78,7 +78,7 @@ void op_kernel_free(struct op_kernel *kernel)
 {
 	if (!kernel)
 		return;
-	op_kernel_query_close(&kernel->query);
+	op_bpf_lookup_close(&kernel->query);
 	forget_table(kernel);
 	free(kernel);
 }
@@ -87,7 +87,7 @@ void op_kernel_forgo_queries(struct op_kernel *kernel)
 {
 	LOCKED(&kernel->lock);
 
-	op_kernel_query_close(&kernel->query);
+	op_bpf_lookup_close(&kernel->query);
 	kernel->query_tried = true;
 }
 
@@ -181,28 +181,28 @@ static bool is_recording_of(const struct op_kernel_view *view, const struct op_b
 	return id->size && view->text_start && op_build_ids_match(&view->id, id);
 }
 
-struct op_kernel_view *op_kernel_view_new(struct op_symbols *symbols)
+struct op_kernel_view *op_kernel_view_new(struct op_symbolizer *symbolizer)
 {
 	struct op_kernel_view *view = malloc(sizeof(*view));
 
 	if (view)
-		*view = (struct op_kernel_view){ symbols, op_now() };
+		*view = (struct op_kernel_view){ symbolizer, op_now() };
 	return view;
 }
 
-struct op_kernel_view *op_kernel_view_recorded(struct op_symbols *symbols,
-                                               const struct op_change *change)
+struct op_kernel_view *op_kernel_view_recorded(struct op_symbolizer *symbolizer,
+                                               const struct op_sideband *sideband)
 {
-	struct op_kernel_view *view = op_kernel_view_new(symbols);
+	struct op_kernel_view *view = op_kernel_view_new(symbolizer);
 
 	if (!view)
 		return NULL;
 	view->recorded = true;
-	view->id = change->map.build_id;
+	view->id = sideband->map.build_id;
 	/* perf names the mapping after a symbol, and puts that symbol's address in the offset. */
-	if (!strcmp(change->name, "[kernel.kallsyms]_text"))
-		view->text_start = change->map.offset;
-	view->text_end = change->map.start + change->map.size;
+	if (!strcmp(sideband->name, "[kernel.kallsyms]_text"))
+		view->text_start = sideband->map.offset;
+	view->text_end = sideband->map.start + sideband->map.size;
 	return view;
 }
 
@@ -219,14 +219,14 @@ struct op_build_id op_kernel_view_build_id(struct op_kernel_view *view)
 {
 	if (view->recorded)
 		return view->id;
-	LOCKED(&view->symbols->kernel->lock);
+	LOCKED(&view->symbolizer->kernel->lock);
 
-	return *our_id(view->symbols->kernel);
+	return *our_id(view->symbolizer->kernel);
 }
 
 struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view)
 {
-	struct op_kernel *kernel = view->symbols->kernel;
+	struct op_kernel *kernel = view->symbolizer->kernel;
 
 	if (view->recorded)
 		return (struct op_kernel_text){ view->text_start, view->text_end };
@@ -237,14 +237,15 @@ struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view)
 	return (struct op_kernel_text){ kernel->table.text_start, kernel->table.text_end };
 }
 
-void op_kernel_view_retire(struct op_kernel_view *view, const struct op_change *change)
+void op_kernel_view_retire(struct op_kernel_view *view, const struct op_sideband *sideband)
 {
-	LOCKED(&view->symbols->lock);
+	LOCKED(&view->symbolizer->lock);
 
 	if (view->retired.count >= RETIRED_MAX)
 		return;
-	const struct retired code = { { change->map.start, change->map.start + change->map.size },
-		                      op_arena_string(&view->strings, change->name) };
+	const struct retired code = { { sideband->map.start,
+		                        sideband->map.start + sideband->map.size },
+		                      op_arena_string(&view->strings, sideband->name) };
 
 	(void)OP_VECTOR_PUSH(&view->retired, code);
 }
@@ -264,15 +265,15 @@ static const struct retired *find_retired(const struct op_kernel_view *view, uin
 static const char *find_name(const struct op_kernel_view *view, uint64_t address,
                              struct op_kernel_function *last)
 {
-	struct op_kernel *kernel = view->symbols->kernel;
+	struct op_kernel *kernel = view->symbolizer->kernel;
 
 	if (!kernel->query_tried) {
 		kernel->query_tried = true;
-		op_kernel_query_open(&kernel->query);
+		op_bpf_lookup_open(&kernel->query);
 	}
 	if (last->name[0] && address >= last->start && address < last->end)
 		return last->name;
-	if (kernel->query.program >= 0 && op_kernel_query_ask(&kernel->query, address, last) == 0)
+	if (kernel->query.program >= 0 && op_bpf_lookup_address(&kernel->query, address, last) == 0)
 		return last->name[0] ? last->name : NULL;
 	return find_in_table(kernel, address, view->made);
 }
@@ -280,7 +281,7 @@ static const char *find_name(const struct op_kernel_view *view, uint64_t address
 /* Only the kernel proper is known to be the same; it may lie elsewhere after a restart. */
 static const char *find_recorded_name(const struct op_kernel_view *view, uint64_t address)
 {
-	struct op_kernel *kernel = view->symbols->kernel;
+	struct op_kernel *kernel = view->symbolizer->kernel;
 
 	read_text_start(kernel);
 	if (address < view->text_start || !kernel->table.text_start)
@@ -301,7 +302,7 @@ static enum op_cause why_unnamed(const struct op_kernel *kernel)
 int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, size_t count,
                    struct op_name *names, struct op_arena *strings)
 {
-	struct op_kernel *kernel = view->symbols->kernel;
+	struct op_kernel *kernel = view->symbolizer->kernel;
 	struct op_kernel_function last = { 0 };
 	const char *copy = "";
 	LOCKED(&kernel->lock);
@@ -310,11 +311,11 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 	for (size_t i = 0; i < count; i++) {
 		const uint64_t address = frames[i].offset - (frames[i].kind == OP_FRAME_RETURN);
 
-		pthread_mutex_lock(&view->symbols->lock);
+		pthread_mutex_lock(&view->symbolizer->lock);
 		const struct retired *retired = find_retired(view, address);
 		const char *name = retired ? retired->name : NULL;
 
-		pthread_mutex_unlock(&view->symbols->lock);
+		pthread_mutex_unlock(&view->symbolizer->lock);
 		if (!retired && known && frames[i].kind != OP_FRAME_DATA)
 			name = view->recorded ? find_recorded_name(view, address)
 			                      : find_name(view, address, &last);
@@ -330,7 +331,7 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 	return 0;
 }
 
-static void find_lock_text(struct op_pool_job *job, bool cancelled)
+static void find_lock_text(struct op_work *job, bool cancelled)
 {
 	struct op_kernel *kernel = CONTAINER_OF(job, struct op_kernel, lock_text_job);
 	const struct op_kallsyms *table = &kernel->table;
@@ -345,25 +346,25 @@ static void find_lock_text(struct op_pool_job *job, bool cancelled)
 	if (kernel->query.program >= 0 || !kernel->query_tried)
 		forget_table(kernel);
 	pthread_mutex_unlock(&kernel->lock);
-	LOCKED(&kernel->symbols->lock);
+	LOCKED(&kernel->symbolizer->lock);
 
 	kernel->lock_text_state = LOCK_TEXT_KNOWN;
-	op_symbols_announce(kernel->symbols);
+	op_symbolizer_announce(kernel->symbolizer);
 }
 
 bool op_kernel_lock_text(struct op_kernel_view *view, struct op_range *range)
 {
-	struct op_kernel *kernel = view->symbols->kernel;
-	enum lock_text_state state = LOCK_TEXT_UNASKED;
+	struct op_kernel *kernel = view->symbolizer->kernel;
+	enum lock_text_state state = LOCK_TEXT_IDLE;
 
 	*range = (struct op_range){ 0 };
 	if (atomic_compare_exchange_strong(&kernel->lock_text_state, &state, LOCK_TEXT_PENDING)) {
-		kernel->symbols = view->symbols;
+		kernel->symbolizer = view->symbolizer;
 		kernel->lock_text_job.run = find_lock_text;
-		if (op_pool_submit(view->symbols->pool, op_lane(OP_LANE_SYSTEM, 0),
-		                   &kernel->lock_text_job))
+		if (op_workqueue_submit(view->symbolizer->workqueue,
+		                        op_queue_key(OP_QUEUE_SYSTEM, 0), &kernel->lock_text_job))
 			return false;
-		kernel->lock_text_state = LOCK_TEXT_UNASKED;
+		kernel->lock_text_state = LOCK_TEXT_IDLE;
 		return true;
 	}
 	if (state == LOCK_TEXT_PENDING)

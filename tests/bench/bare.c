@@ -15,15 +15,15 @@
 #include "tests/bench/held.h"
 
 enum {
-	MOST_CPUS = 1024,
+	MAX_CPUS = 1024,
 	COUNTS = 1 << 14,
 	FIXED_WORDS = 4, /* header, address, task and time */
 };
 
 struct reader {
 	struct perf_event_attr attr;
-	struct perf_event_mmap_page *rings[MOST_CPUS];
-	struct pollfd polls[MOST_CPUS];
+	struct perf_event_mmap_page *rings[MAX_CPUS];
+	struct pollfd polls[MAX_CPUS];
 	nfds_t ring_count;
 	uint64_t counts[COUNTS];
 };
@@ -51,7 +51,7 @@ static void drain(struct reader *reader, struct perf_event_mmap_page *ring)
 
 static void open_rings(struct reader *reader, pid_t pid, size_t ring_bytes)
 {
-	for (int cpu = 0; cpu < MIN(sysconf(_SC_NPROCESSORS_CONF), MOST_CPUS); cpu++) {
+	for (int cpu = 0; cpu < MIN(sysconf(_SC_NPROCESSORS_CONF), MAX_CPUS); cpu++) {
 		const int fd = (int)syscall(SYS_perf_event_open, &reader->attr, pid, cpu, -1,
 		                            PERF_FLAG_FD_CLOEXEC);
 

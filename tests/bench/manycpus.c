@@ -14,7 +14,7 @@
 enum {
 	/* Far more bytes than a core's caches hold, as the rings of other CPUs would be. */
 	HISTORY = 2048,
-	MOST_REGISTERS = 64,
+	MAX_REGISTERS = 64,
 	STACK_BYTES = 16 * 1024,
 	RING_BYTES = 1024 * 1024, /* of each CPU, on a machine of that size */
 	PASS_US = 16000,          /* about when so many rings would wake us */
@@ -23,7 +23,7 @@ enum {
 struct copy {
 	struct op_sample sample;
 	uint64_t chain[OP_MAX_DEPTH + 16];
-	uint64_t regs[MOST_REGISTERS];
+	uint64_t regs[MAX_REGISTERS];
 	uint8_t stack[STACK_BYTES];
 };
 
@@ -64,7 +64,7 @@ static void multiply(struct multiplier *many, struct op_sink *sink, const struct
 
 		sample->time = real->time;
 		sample->cpu = cpu;
-		if (op_staging_lend_sample(sink->staging, sample))
+		if (op_merge_queue_add_borrowed(sink->merge_queue, sample))
 			sink->received[cpu]++;
 		else
 			many->unstaged++;
@@ -78,23 +78,25 @@ static int drain(struct op_source *source, struct op_sink *sink, struct op_progr
 	const int result = many->live->ops->drain(many->live, &many->tap, progress, err);
 	struct op_item item;
 
-	for (; op_staging_peek(many->tap.staging, progress->horizon, &item);
-	     op_staging_pop(many->tap.staging)) {
+	for (; op_merge_queue_peek(many->tap.merge_queue, progress->horizon, &item);
+	     op_merge_queue_pop(many->tap.merge_queue)) {
 		if (item.kind == OP_ITEM_SAMPLE && item.sample.pid == many->pid)
 			multiply(many, sink, &item.sample);
 		if (item.kind == OP_ITEM_LOSS)
 			many->unstaged += item.loss.count * many->cpus;
-		if (item.kind != OP_ITEM_CHANGE)
+		if (item.kind != OP_ITEM_SIDEBAND)
 			continue;
-		if (item.change.kind == OP_CHANGE_EXEC || item.change.kind == OP_CHANGE_EXIT)
+		if (item.sideband.kind == OP_SIDEBAND_EXEC ||
+		    item.sideband.kind == OP_SIDEBAND_EXIT)
 			many->copied = 0;
-		if (item.change.kind == OP_CHANGE_EXEC)
-			many->pid = item.change.pid;
-		item.change.cpu = 0;
-		sink->notice(sink, &item.change);
-		require(op_staging_add_change(sink->staging, &item.change), "staging a change");
+		if (item.sideband.kind == OP_SIDEBAND_EXEC)
+			many->pid = item.sideband.pid;
+		item.sideband.cpu = 0;
+		sink->on_sideband(sink, &item.sideband);
+		require(op_merge_queue_add_sideband(sink->merge_queue, &item.sideband),
+		        "staging a change");
 	}
-	op_staging_tidy(many->tap.staging);
+	op_merge_queue_compact(many->tap.merge_queue);
 	many->live->ops->release(many->live);
 	return result;
 }
@@ -128,7 +130,7 @@ static void make_plan(struct op_plan *plan, const char *stacks, pid_t target)
 	settings->buffer_size = 0;
 	settings->pids = (struct op_pids){ .count = 1 };
 	plan->live.cgroup = -1;
-	plan->tasks.bell = plan->machine->bell;
+	plan->tasks.wake_fd = plan->machine->wake_fd;
 	check(op_pid_find(&(struct op_pid_view){ 0 }, (uint32_t)target, settings->pids.items, &err),
 	      &err);
 	check(op_plan_make(plan, &err), &err);
@@ -139,7 +141,7 @@ int main(int argc, char **argv)
 	static const struct op_source_ops ops = { .start = start, .drain = drain };
 	static struct multiplier many;
 	static struct op_plan plan;
-	static struct op_ledger ledger = { .profile_bytes = 64 * MIB };
+	static struct op_results results = { .profile_bytes = 64 * MIB };
 	struct op_machine *machine;
 	struct op_pipeline *pipeline;
 	struct op_error err;
@@ -153,16 +155,16 @@ int main(int argc, char **argv)
 	make_plan(&plan, argv[2], child);
 	check(op_live_new(&many.live, machine->pmu, &plan.live, machine->cpu_end, &err), &err);
 	many.source.ops = &ops;
-	many.tap.staging = op_staging_new(machine->cpu_end, 64 * MIB);
+	many.tap.merge_queue = op_merge_queue_new(machine->cpu_end, 64 * MIB);
 	many.tap.received = calloc(machine->cpu_end, sizeof(uint64_t));
 	machine->cpu_end = many.cpus = (uint32_t)argument(argc, argv, 1, 0);
 	memset(many.history, 1, sizeof(many.history));
-	require(many.tap.staging && many.tap.received && op_ledger_open(&ledger, many.cpus),
+	require(many.tap.merge_queue && many.tap.received && op_results_open(&results, many.cpus),
 	        "memory");
-	check(op_pipeline_new(&pipeline, &plan, &ledger, &many.source, RING_BYTES, &err), &err);
-	check(op_tasks_adopt(pipeline->recorder.tasks, plan.pids, plan.pid_count, &err), &err);
-	ledger.current.facts.slots[0].rate = 999;
-	require(op_ledger_rotate(&ledger, 0, NULL), "memory");
+	check(op_pipeline_new(&pipeline, &plan, &results, &many.source, RING_BYTES, &err), &err);
+	check(op_tasks_scan_proc(pipeline->recorder.tasks, plan.pids, plan.pid_count, &err), &err);
+	results.current.stats.counters[0].rate = 999;
+	require(op_results_rotate(&results, 0, NULL), "memory");
 	check(op_pipeline_start(pipeline, &err), &err);
 	close(gate);
 
@@ -175,8 +177,8 @@ int main(int argc, char **argv)
 		usleep((useconds_t)((due - MIN(due, now)) / NS_PER_US));
 		check(op_pipeline_pass(pipeline, UINT64_MAX, true, &err), &err);
 	}
-	printf("%llu %llu %llu %f\n", (unsigned long long)ledger.current.facts.slots[0].samples,
-	       (unsigned long long)ledger.current.facts.slots[0].cut,
+	printf("%llu %llu %llu %f\n", (unsigned long long)results.current.stats.counters[0].samples,
+	       (unsigned long long)results.current.stats.counters[0].cut,
 	       (unsigned long long)many.unstaged, (double)(thread_cpu_ns() - before) / 1e9);
 	require(waitpid(child, NULL, 0) == child, "waitpid");
 	return 0;

@@ -81,18 +81,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.segment_count = 1,
 		.segments = { { PT_LOAD, PF_X, 0, CODE_BIAS, .p_memsz = UINT64_C(1) << 33 } },
 	};
-	AUTO_FRAMES struct op_frames frames = { 0 };
-	AUTO_ROWS struct op_row_list rows = { 0 };
+	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
+	AUTO_ROWS struct op_unwind_row_list rows = { 0 };
 
-	FUZZ_CHECK(op_frames_add(&frames, &image, section, kind & 8) && op_frames_finish(&frames) &&
-	           op_rows_make(&rows, &image, &frames, &(struct op_landmarks){ 0 }));
+	FUZZ_CHECK(op_eh_frame_add(&frames, &image, section, kind & 8) &&
+	           op_eh_frame_finish(&frames) &&
+	           op_unwind_table_make(&rows, &image, &frames, &(struct op_special_frames){ 0 }));
 	for (size_t i = 1; i < rows.offsets.count; i++)
 		FUZZ_CHECK(rows.offsets.items[i - 1] < rows.offsets.items[i]);
 	struct op_index index = { .rows = { rows.rules.items, rows.offsets.items,
 		                            rows.rule_of.items, (uint32_t)rows.offsets.count,
 		                            image.header.e_machine, 1 } };
 
-	FUZZ_CHECK(op_rows_divide(&index.rows));
+	FUZZ_CHECK(op_unwind_table_divide(&index.rows));
 	unwind_with(&index);
 	free(index.rows.before);
 	return 0;

@@ -34,7 +34,7 @@ static bool is_open_to_the_confined(enum op_event_class class)
 static void try_event(struct op_pmu *pmu, const char *event)
 {
 	static struct op_config config;
-	static struct op_program program;
+	static struct op_evsel evsel;
 	const enum op_event_class class = op_pmu_classify(pmu, event);
 	AUTO_TEXT struct op_text text = { 0 };
 	struct op_error err = { 0 };
@@ -46,16 +46,16 @@ static void try_event(struct op_pmu *pmu, const char *event)
 	if (result == 0) {
 		op_pmu_defaults(pmu, &config);
 		snprintf(config.counters[0].event, OP_EVENT_NAME_MAX, "%s", event);
-		result = op_pmu_program(pmu, &config, 0, &program, &err);
+		result = op_pmu_evsel(pmu, &config, 0, &evsel, &err);
 	}
 	if (result < 0) {
 		FUZZ_CHECK(err.code == -result && err.text[0]);
 		return;
 	}
 	/* A spelling must not pass for less than it is. */
-	FUZZ_CHECK(!is_open_to_the_confined(class) || program.class == class);
-	FUZZ_CHECK(program.part_count == 1 && (program.user || program.kernel));
-	op_pmu_describe(pmu, &program, &text);
+	FUZZ_CHECK(!is_open_to_the_confined(class) || evsel.class == class);
+	FUZZ_CHECK(evsel.attr_count == 1 && (evsel.user || evsel.kernel));
+	op_pmu_describe(pmu, &evsel, &text);
 	FUZZ_CHECK(strstr(op_text_string(&text), "\nconfig=0x"));
 }
 

@@ -46,12 +46,12 @@ static inline void seed_elf(struct op_text *file, uint16_t machine)
 /* Does a worker's job in this process. False if the file is refused. */
 static inline bool index_here(const struct op_text *file, struct op_text *index)
 {
-	AUTO_SUBJECT struct op_subject subject = { 0 };
+	AUTO_INPUT struct op_input input = { 0 };
 	AUTO_CLOSE int output = memfd_create("index", MFD_CLOEXEC);
 
-	if (op_subject_open(&subject, op_cursor_over(file->data, file->size),
-	                    (struct op_cursor){ 0 }, NULL) < 0 ||
-	    op_job_index(&subject, OP_INDEX_SYMBOLS | OP_INDEX_UNWIND, output, NULL) < 0)
+	if (op_input_open(&input, op_cursor_over(file->data, file->size), (struct op_cursor){ 0 },
+	                  NULL) < 0 ||
+	    op_worker_index(&input, OP_INDEX_SYMBOLS | OP_INDEX_UNWIND, output, NULL) < 0)
 		return false;
 	index->size = (size_t)lseek(output, 0, SEEK_CUR);
 	index->data = malloc(index->size);
@@ -64,20 +64,21 @@ struct one_file {
 	const struct op_index *index;
 };
 
-static inline struct op_code find_in_one_file(struct op_unwind_space *space, uint64_t address,
-                                              bool want_index UNUSED)
+static inline struct op_unwind_target find_in_one_file(struct op_unwind_space *space,
+                                                       uint64_t address, bool want_index UNUSED)
 {
 	static const struct op_mapping all = { NULL, 0, UINT32_MAX, 0 };
 
 	if (address >= all.end)
-		return (struct op_code){ 0 };
-	return (struct op_code){ &all, CONTAINER_OF(space, struct one_file, space)->index };
+		return (struct op_unwind_target){ 0 };
+	return (struct op_unwind_target){ &all,
+		                          CONTAINER_OF(space, struct one_file, space)->index };
 }
 
 /* Unwinds from the first rows, over a stack of code addresses and pointers into itself. */
 static inline void unwind_with(const struct op_index *index)
 {
-	const struct op_rows *rows = &index->rows;
+	const struct op_unwind_table *rows = &index->rows;
 	const uint64_t base = UINT64_C(1) << 40;
 	const uint64_t mask = rows->machine == EM_X86_64 ? 0xff01ff : (UINT64_C(1) << 33) - 1;
 	struct op_unwinder *unwinder = op_unwinder_new_for(rows->machine, mask, true);
@@ -90,7 +91,7 @@ static inline void unwind_with(const struct op_index *index)
 		                            (uint32_t)__builtin_popcountll(mask),
 		                            sizeof(stack),
 		                            PERF_SAMPLE_REGS_ABI_64 };
-	struct op_trace trace;
+	struct op_stack_trace trace;
 
 	for (uint32_t row = 0; row < MIN(rows->count, 16); row++) {
 		for (uint32_t i = 0; i < ARRAY_SIZE(stack); i++)

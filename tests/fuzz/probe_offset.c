@@ -23,15 +23,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	const size_t file_size = size - sizeof(uint64_t);
 	AUTO_FREE uint8_t *file = memcpy(malloc(file_size), data, file_size);
-	AUTO_SUBJECT struct op_subject subject = { 0 };
+	AUTO_INPUT struct op_input subject = { 0 };
 	AUTO_TEXT struct op_text answer = { 0 };
 	struct op_error err = { 0 };
 
 	op_x86_decoder_load();
-	if (op_subject_open(&subject, op_cursor_over(file, file_size), (struct op_cursor){ 0 },
-	                    NULL) < 0)
+	if (op_input_open(&subject, op_cursor_over(file, file_size), (struct op_cursor){ 0 },
+	                  NULL) < 0)
 		return 0;
-	const int result = op_job_check_offset(
+	const int result = op_worker_check_offset(
 		&subject, op_cursor_over(data + file_size, sizeof(uint64_t)), &answer, &err);
 
 	if (result < 0)

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct op_cursor text = op_cursor_over(data, size);
 	AUTO_TEXT struct op_text path = { 0 };
-	struct op_change_map map;
+	struct op_mmap map;
 	struct op_proc_status status;
 
 	if (op_proc_parse_map(text, &map, &path))

@@ -26,7 +26,7 @@ void fuzz_make_seeds(void)
 
 	add_event(&draft, 11, 0)->sample_type |= PERF_SAMPLE_RAW;
 	put_build_id(add_feature(&draft, 2), "/a", 0xaa, 20);
-	name_events(&draft, (const char *[MOST_EVENTS]){ "cycles", "ibs" });
+	name_events(&draft, (const char *[MAX_EVENTS]){ "cycles", "ibs" });
 
 	struct builder *pmus = add_feature(&draft, 16);
 
@@ -53,11 +53,11 @@ static uint64_t check(const struct op_recording_info *info, const struct op_item
 
 	if (item->kind == OP_ITEM_LOSS)
 		return item->loss.count;
-	if (item->kind == OP_ITEM_CHANGE) {
-		fuzz_touch(item->change.name, strlen(item->change.name));
+	if (item->kind == OP_ITEM_SIDEBAND) {
+		fuzz_touch(item->sideband.name, strlen(item->sideband.name));
 		return 0;
 	}
-	FUZZ_CHECK(sample->slot < info->program_count && sample->cpu < info->cpus);
+	FUZZ_CHECK(sample->counter < info->evsel_count && sample->cpu < info->cpus);
 	FUZZ_CHECK(sample->time >= *time && sample->time <= info->last_time);
 	*time = sample->time;
 	fuzz_touch(sample->capture.chain, sample->capture.chain_count * sizeof(uint64_t));
@@ -69,9 +69,9 @@ static void play(const struct op_recording *recording, const struct op_pmu *pmu)
 {
 	const struct op_recording_info *info = op_recording_info(recording);
 	AUTO_FREE uint64_t *received = calloc(info->cpus, sizeof(*received));
-	struct op_sink sink = { op_staging_new(info->cpus, 256 * KIB), received };
+	struct op_sink sink = { op_merge_queue_new(info->cpus, 256 * KIB), received };
 	struct op_progress progress = { 0 };
-	struct op_reading readings[OP_SLOTS];
+	struct op_reading readings[OP_COUNTERS];
 	struct op_source *source;
 	struct op_item item;
 	uint64_t time = info->first_time;
@@ -81,8 +81,8 @@ static void play(const struct op_recording *recording, const struct op_pmu *pmu)
 	FUZZ_CHECK(source->ops->start(source, NULL) == 0);
 	while (!progress.ended) {
 		FUZZ_CHECK(source->ops->drain(source, &sink, &progress, NULL) == 0);
-		for (; op_staging_peek(sink.staging, progress.horizon, &item);
-		     op_staging_pop(sink.staging))
+		for (; op_merge_queue_peek(sink.merge_queue, progress.horizon, &item);
+		     op_merge_queue_pop(sink.merge_queue))
 			balance += check(info, &item, &time);
 	}
 	for (uint32_t cpu = 0; cpu < info->cpus; cpu++)
@@ -90,7 +90,7 @@ static void play(const struct op_recording *recording, const struct op_pmu *pmu)
 	FUZZ_CHECK(balance == 0);
 	source->ops->read(source, readings);
 	source->ops->free(source);
-	op_staging_free(sink.staging);
+	op_merge_queue_free(sink.merge_queue);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

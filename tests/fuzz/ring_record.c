@@ -34,7 +34,7 @@ static void check_words(const uint64_t *words, size_t count)
 static void check(const struct op_record *record)
 {
 	const struct op_capture *capture = &record->sample.capture;
-	const struct op_change *change = &record->change;
+	const struct op_sideband *sideband = &record->sideband;
 
 	fuzz_touch(record->raw.at, record->raw.left);
 	if (record->kind == OP_RECORD_SAMPLE) {
@@ -42,11 +42,11 @@ static void check(const struct op_record *record)
 		check_words(capture->regs, capture->reg_count);
 		check_words((const void *)capture->stack, 0);
 		fuzz_touch(capture->stack, capture->stack_size);
-	} else if (record->kind == OP_RECORD_CHANGE) {
-		fuzz_touch(change->name, strlen(change->name));
-		if (change->kind >= OP_CHANGE_MAP && change->kind <= OP_CHANGE_KSYMBOL_GONE)
-			FUZZ_CHECK(change->map.build_id.size <= OP_BUILD_ID_MAX &&
-			           change->map.start + change->map.size >= change->map.start);
+	} else if (record->kind == OP_RECORD_SIDEBAND) {
+		fuzz_touch(sideband->name, strlen(sideband->name));
+		if (sideband->kind >= OP_MMAP && sideband->kind <= OP_SIDEBAND_KSYMBOL_GONE)
+			FUZZ_CHECK(sideband->map.build_id.size <= OP_BUILD_ID_MAX &&
+			           sideband->map.start + sideband->map.size >= sideband->map.start);
 	}
 }
 

@@ -8,22 +8,22 @@
 
 static const char *const formats[] = { "text", "oprofile", "perf", NULL };
 
-static const struct op_knob knobs[] = {
+static const struct op_setting_def defs[] = {
 	{ OP_SETTING(seconds, duration_ns) },
 	{ OP_SETTING(pids, pids) },
 	{ OP_SETTING(cgroup, cgroup) },
 	{ OP_SETTING(cpus, cpus) },
 	{ OP_SETTING(switch, start_on_exec) },
-	{ OP_SETTING(number, buffer_size), .most = 1 << 30, .unit_bytes = 56 },
-	{ OP_SETTING(number_or_auto, cpu_buffer_size), .least = 1, .most = 1 << 24 },
+	{ OP_SETTING(number, buffer_size), .max = 1 << 30, .unit_bytes = 56 },
+	{ OP_SETTING(number_or_auto, cpu_buffer_size), .min = 1, .max = 1 << 24 },
 	{ OP_SETTING(keyword, buffer_format), .words = formats },
-	{ OP_SETTING(bytes_or_auto, profile_memory), .least = 4 * KIB, .most = 1024 * MIB },
-	{ OP_SETTING(mmcr, config.system.mmcr0), .most = UINT64_MAX },
-	{ OP_SETTING(mmcr, config.system.mmcr1), .most = UINT64_MAX },
-	{ OP_SETTING(mmcr, config.system.mmcra), .most = UINT64_MAX },
-	{ OP_COUNTER(count, count) },
-	{ OP_COUNTER(register, extra), .most = UINT64_MAX },
-	{ OP_COUNTER(precise, precise), .most = 3 },
+	{ OP_SETTING(bytes_or_auto, profile_memory), .min = 4 * KIB, .max = 1024 * MIB },
+	{ OP_SETTING(mmcr, config.system.mmcr0), .max = UINT64_MAX },
+	{ OP_SETTING(mmcr, config.system.mmcr1), .max = UINT64_MAX },
+	{ OP_SETTING(mmcr, config.system.mmcra), .max = UINT64_MAX },
+	{ OP_COUNTER_SETTING(count, count) },
+	{ OP_COUNTER_SETTING(register, extra), .max = UINT64_MAX },
+	{ OP_COUNTER_SETTING(precise, precise), .max = 3 },
 	{ OP_LIMIT(confinement, cgroup) },
 	{ OP_LIMIT(owner, owner) },
 };
@@ -36,27 +36,27 @@ void fuzz_make_seeds(void)
 		                              "10:20", "a /" };
 	char seed[64];
 
-	for (size_t knob = 0; knob < 2 * ARRAY_SIZE(knobs); knob++) {
+	for (size_t def = 0; def < 2 * ARRAY_SIZE(defs); def++) {
 		for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
-			seed[0] = (char)knob;
+			seed[0] = (char)def;
 			fuzz_seed(seed, (size_t)(stpcpy(seed + 1, values[i]) - seed));
 		}
 	}
 }
 
 /* False if it is refused. `shown` ends in a NUL. */
-static bool write_and_show(const struct op_knob *knob, struct op_write write, char *value,
+static bool write_and_show(const struct op_setting_def *def, struct op_write write, char *value,
                            struct op_text *shown)
 {
-	AUTO_FREE void *field = calloc(1, knob->size);
+	AUTO_FREE void *field = calloc(1, def->size);
 	struct op_error err = { 0 };
 
 	write.value = op_trim(value);
-	if (knob->type->parse(knob, &write, field, &err) < 0) {
+	if (def->type->parse(def, &write, field, &err) < 0) {
 		FUZZ_CHECK(err.code > 0 && err.text[0]);
 		return false;
 	}
-	knob->type->show(knob, field, shown);
+	def->type->format(def, field, shown);
 	op_text_char(shown, '\0');
 	return true;
 }
@@ -73,9 +73,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!size)
 		return 0;
 
-	const struct op_knob *knob = &knobs[data[0] % ARRAY_SIZE(knobs)];
+	const struct op_setting_def *def = &defs[data[0] % ARRAY_SIZE(defs)];
 	const struct op_write write = { .machine = machine,
-		                        .limits = &limits[data[0] / ARRAY_SIZE(knobs) % 2],
+		                        .limits = &limits[data[0] / ARRAY_SIZE(defs) % 2],
 		                        .writer = (uint32_t)gettid(),
 		                        .from_config = true };
 	AUTO_FREE char *value = fuzz_string(data + 1, size - 1);
@@ -83,12 +83,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_TEXT struct op_text second = { 0 };
 
 	/* A process may have gone by the second time. */
-	if (!write_and_show(knob, write, value, &first) || knob->type == &op_knob_pids)
+	if (!write_and_show(def, write, value, &first) || def->type == &op_setting_type_pids)
 		return 0;
 
 	AUTO_FREE char *again = fuzz_string((const uint8_t *)first.data, first.size);
 
-	FUZZ_CHECK(write_and_show(knob, write, again, &second));
+	FUZZ_CHECK(write_and_show(def, write, again, &second));
 	FUZZ_CHECK(strcmp(first.data, second.data) == 0);
 	return 0;
 }

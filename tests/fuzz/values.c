@@ -34,23 +34,22 @@ static bool taken(int status, const struct op_error *err)
 	return status >= 0;
 }
 
-static void try_number(number_parser *parse, const char *value, uint64_t least, uint64_t most)
+static void try_number(number_parser *parse, const char *value, uint64_t min, uint64_t max)
 {
 	AUTO_TEXT struct op_text shown = { 0 };
 	struct op_error err = { 0 };
 	uint64_t number = UNTOUCHED;
 	uint64_t again;
 
-	if (!taken(parse(value, least, most, &number, &err), &err)) {
+	if (!taken(parse(value, min, max, &number, &err), &err)) {
 		FUZZ_CHECK(number == UNTOUCHED);
 		return;
 	}
-	FUZZ_CHECK(number >= least && number <= most);
+	FUZZ_CHECK(number >= min && number <= max);
 	if (strspn(value, "0123456789") == strlen(value))
 		FUZZ_CHECK(number == strtoull(value, NULL, 10));
 	op_text_hex(&shown, number);
-	FUZZ_CHECK(parse(op_text_string(&shown), least, most, &again, &err) == 0 &&
-	           again == number);
+	FUZZ_CHECK(parse(op_text_string(&shown), min, max, &again, &err) == 0 && again == number);
 }
 
 static void try_seconds(const char *value)
@@ -64,7 +63,7 @@ static void try_seconds(const char *value)
 		FUZZ_CHECK(ns == UNTOUCHED);
 		return;
 	}
-	op_show_seconds(&shown, ns);
+	op_format_seconds(&shown, ns);
 	FUZZ_CHECK(op_parse_seconds(op_text_string(&shown), &again, &err) == 0 && again == ns);
 }
 
@@ -90,7 +89,7 @@ static void try_cpus(char *list)
 	if (!taken(op_cpuset_parse(&set, list, &err), &err))
 		return;
 	FUZZ_CHECK(op_cpuset_count(&set) <= op_cpuset_end(&set));
-	op_cpuset_show(&set, &shown);
+	op_cpuset_format(&set, &shown);
 	op_text_char(&shown, '\0');
 	FUZZ_CHECK(op_cpuset_parse(&again, shown.data, &err) == 0);
 	FUZZ_CHECK(memcmp(&set, &again, sizeof(set)) == 0);

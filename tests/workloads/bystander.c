@@ -12,7 +12,7 @@
 #include "tests/workloads/workload.h"
 
 enum {
-	MOST_COUNTERS = 32
+	MAX_COUNTERS = 32
 };
 
 static int hog(char **command)
@@ -25,7 +25,7 @@ static int hog(char **command)
 	};
 
 	/* The command inherits the descriptors. Those that find no counter do nothing. */
-	for (int i = 0; i < MOST_COUNTERS; i++)
+	for (int i = 0; i < MAX_COUNTERS; i++)
 		require(syscall(SYS_perf_event_open, &attr, -1, 0, -1, 0) >= 0, "perf_event_open");
 	require(execvp(command[0], command) == 0, command[0]);
 	return 0;

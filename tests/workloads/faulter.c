@@ -47,7 +47,7 @@ STEP(east, 2)
 STEP(south, 3)
 STEP(west, 4)
 
-static void rest_until(uint64_t ns)
+static void wait_until(uint64_t ns)
 {
 	const struct timespec until = { (time_t)(ns / NS_PER_SEC), (long)(ns % NS_PER_SEC) };
 
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
 			continue;
 		require(madvise(pages, PAGES * page_size, MADV_DONTNEED) == 0, "madvise");
 		if (rate && op_now() < start + done * NS_PER_SEC / rate)
-			rest_until(start + done * NS_PER_SEC / rate);
+			wait_until(start + done * NS_PER_SEC / rate);
 	}
 	return 0;
 }

@@ -8,7 +8,7 @@
 #include "tests/workloads/workload.h"
 
 enum {
-	MOST_THREADS = 1024
+	MAX_THREADS = 1024
 };
 
 /* Initialised, so that the kernel does not write it while it clears the zeroed data at exec. */
@@ -27,10 +27,10 @@ int main(int argc, char **argv)
 		return printf("%p\n", (const volatile void *)&watched) < 0;
 
 	const uint64_t count = argument(argc, argv, 1, 4);
-	pthread_t threads[MOST_THREADS];
+	pthread_t threads[MAX_THREADS];
 
 	errno = EINVAL;
-	require(count >= 1 && count <= MOST_THREADS, "threads");
+	require(count >= 1 && count <= MAX_THREADS, "threads");
 	uint64_t share = argument(argc, argv, 2, 100000) / count;
 
 	for (uint64_t i = 0; i < count; i++) {

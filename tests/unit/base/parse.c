@@ -134,14 +134,14 @@ static void any_number_is_taken_exactly_when_in_range(void **state UNUSED)
 {
 	for (uint64_t seed = 1, round = 0; round < ROUNDS; round++) {
 		const uint64_t number = random_wide(&seed);
-		const uint64_t least = round % 5 ? random_wide(&seed) : number;
-		const uint64_t most = round % 7 ? random_wide(&seed) : number;
-		const bool fits = least <= number && number <= most;
+		const uint64_t min = round % 5 ? random_wide(&seed) : number;
+		const uint64_t max = round % 7 ? random_wide(&seed) : number;
+		const bool fits = min <= number && number <= max;
 		uint64_t parsed = UNTOUCHED;
 		char text[32];
 
 		snprintf(text, sizeof(text), round % 2 ? "%" PRIu64 : "0x%" PRIx64, number);
-		assert_int_equal(op_parse_number(text, least, most, &parsed, NULL),
+		assert_int_equal(op_parse_number(text, min, max, &parsed, NULL),
 		                 fits ? 0 : -ERANGE);
 		assert_int_equal(parsed, fits ? number : UNTOUCHED);
 	}
@@ -178,7 +178,7 @@ static void any_time_shown_can_be_written_back(void **state UNUSED)
 		AUTO_TEXT struct op_text text = { 0 };
 		uint64_t parsed = UNTOUCHED;
 
-		op_show_seconds(&text, ns);
+		op_format_seconds(&text, ns);
 		assert_int_equal(op_parse_seconds(op_text_string(&text), &parsed, NULL), 0);
 		assert_int_equal(parsed, ns);
 	}
@@ -195,7 +195,7 @@ static void cpu_lists_are_ranges(void **state UNUSED)
 
 	assert_int_equal(op_cpuset_end(&set), 0);
 	assert_int_equal(op_cpuset_parse(&set, list, NULL), 0);
-	op_cpuset_show(&set, &text);
+	op_cpuset_format(&set, &text);
 	assert_string_equal(op_text_string(&text), "0,2-3,63-64,8191");
 	assert_int_equal(op_cpuset_count(&set), 6);
 	assert_int_equal(op_cpuset_end(&set), 8192);
@@ -215,7 +215,7 @@ static void any_cpu_list_shown_can_be_written_back(void **state UNUSED)
 
 		for (uint64_t i = 0; i <= round; i++)
 			op_cpuset_add(&set, random_below(&seed, end));
-		op_cpuset_show(&set, &text);
+		op_cpuset_format(&set, &text);
 		assert_string_not_equal(op_text_string(&text), "");
 		assert_int_equal(op_cpuset_parse(&parsed, text.data, NULL), 0);
 		assert_memory_equal(&parsed, &set, sizeof(set));

@@ -80,7 +80,7 @@ static struct op_sample sample_for(uint64_t pc, const uint64_t *payload)
 	sample.pid = below(&seed, 2);
 	sample.tid = below(&seed, 2);
 	sample.cgroup = (uint64_t)below(&seed, 2) << 40;
-	sample.slot = (uint8_t)below(&seed, OP_SLOTS);
+	sample.counter = (uint8_t)below(&seed, OP_COUNTERS);
 	if (below(&seed, 3) == 0) {
 		sample.flags = OP_SAMPLE_DETAIL | OP_SAMPLE_KERNEL;
 		sample.detail =
@@ -108,7 +108,7 @@ static void check_sample(const struct op_sample *got, const uint64_t *payload)
 	assert_int_equal(got->pid, sent.pid);
 	assert_int_equal(got->tid, sent.tid);
 	assert_int_equal(got->cgroup, sent.cgroup);
-	assert_int_equal(got->slot, sent.slot);
+	assert_int_equal(got->counter, sent.counter);
 	assert_int_equal(got->period, sent.period);
 	assert_int_equal(got->flags, sent.flags);
 	if (sent.flags)
@@ -132,7 +132,8 @@ static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
 		payload[i] = op_hash_mix(i, 1);
 	for (uint64_t round = 0; round < 40; round++) {
 		uint64_t seed = round << 32;
-		struct op_staging *staging = op_staging_new(CPUS, KIB << below(&seed, 6));
+		struct op_merge_queue *merge_queue =
+			op_merge_queue_new(CPUS, KIB << below(&seed, 6));
 		uint64_t sum_in = 0;
 		uint64_t sum_out = 0;
 		uint64_t last = 0;
@@ -142,8 +143,8 @@ static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
 			struct op_sample sample = sample_for(pc, payload);
 
 			sample.time = pc * 10 + below(&seed, 30);
-			if ((pc % 3 ? op_staging_lend_sample : op_staging_add_sample)(staging,
-			                                                              &sample))
+			if ((pc % 3 ? op_merge_queue_add_borrowed
+			            : op_merge_queue_add_sample)(merge_queue, &sample))
 				sum_in += op_hash_mix(pc, 0);
 			else
 				refused++;
@@ -152,24 +153,25 @@ static void the_merge_gives_everything_once_in_time_order(void **state UNUSED)
 			const uint64_t horizon =
 				pc < 2000 ? pc * 10 - below(&seed, 10) : UINT64_MAX;
 
-			for (; op_staging_peek(staging, horizon, &item); op_staging_pop(staging)) {
+			for (; op_merge_queue_peek(merge_queue, horizon, &item);
+			     op_merge_queue_pop(merge_queue)) {
 				assert_in_range(item.sample.time, last, horizon);
 				last = item.sample.time;
 				check_sample(&item.sample, payload);
 				sum_out += op_hash_mix(item.sample.pc, 0);
 			}
-			op_staging_tidy(staging);
+			op_merge_queue_compact(merge_queue);
 		}
 		assert_int_equal(sum_in, sum_out);
-		assert_false(op_staging_is_crowded(staging));
-		op_staging_free(staging);
+		assert_false(op_merge_queue_is_over_half_full(merge_queue));
+		op_merge_queue_free(merge_queue);
 	}
 	assert_true(refused > 0);
 }
 
 static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNUSED)
 {
-	struct op_staging *staging = op_staging_new(1, MIB);
+	struct op_merge_queue *merge_queue = op_merge_queue_new(1, MIB);
 	uint8_t ring[3][100];
 	struct op_item item;
 
@@ -179,24 +181,24 @@ static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNU
 		};
 
 		memset(ring[i], i + 1, sizeof(ring[i]));
-		assert_true(op_staging_lend_sample(staging, &sample));
-		assert_true(op_staging_add_loss(staging, 0, i, 1));
+		assert_true(op_merge_queue_add_borrowed(merge_queue, &sample));
+		assert_true(op_merge_queue_add_loss(merge_queue, 0, i, 1));
 	}
-	assert_true(op_staging_peek(staging, 0, &item));
+	assert_true(op_merge_queue_peek(merge_queue, 0, &item));
 	assert_ptr_equal(item.sample.capture.stack, ring[0]);
-	op_staging_pop(staging);
-	op_staging_pop(staging);
-	op_staging_tidy(staging);
+	op_merge_queue_pop(merge_queue);
+	op_merge_queue_pop(merge_queue);
+	op_merge_queue_compact(merge_queue);
 	memset(ring, 0, sizeof(ring));
 	for (uint8_t i = 1; i < 3; i++) {
 		memset(ring[0], i + 1, sizeof(ring[0]));
-		assert_true(op_staging_peek(staging, i, &item));
+		assert_true(op_merge_queue_peek(merge_queue, i, &item));
 		assert_int_equal(item.sample.capture.stack_size, 97 + i);
 		assert_memory_equal(item.sample.capture.stack, ring[0], 97U + i);
-		op_staging_pop(staging);
-		op_staging_pop(staging);
+		op_merge_queue_pop(merge_queue);
+		op_merge_queue_pop(merge_queue);
 	}
-	op_staging_free(staging);
+	op_merge_queue_free(merge_queue);
 }
 
 static void lent_stacks_count_against_the_limit(void **state UNUSED)
@@ -204,44 +206,42 @@ static void lent_stacks_count_against_the_limit(void **state UNUSED)
 	static const uint8_t stack[10 * KIB];
 	const struct op_sample sample = { .capture = { .stack = stack,
 		                                       .stack_size = sizeof(stack) } };
-	struct op_staging *staging = op_staging_new(1, 64 * KIB);
+	struct op_merge_queue *merge_queue = op_merge_queue_new(1, 64 * KIB);
 	uint32_t taken = 0;
 
-	for (; taken < 100 && op_staging_lend_sample(staging, &sample); taken++) {
-		assert_int_equal(op_staging_is_crowded(staging), taken >= 3);
-		op_staging_tidy(staging);
+	for (; taken < 100 && op_merge_queue_add_borrowed(merge_queue, &sample); taken++) {
+		assert_int_equal(op_merge_queue_is_over_half_full(merge_queue), taken >= 3);
+		op_merge_queue_compact(merge_queue);
 	}
 	assert_int_equal(taken, 6);
-	op_staging_free(staging);
+	op_merge_queue_free(merge_queue);
 }
 
 static void a_change_comes_before_a_sample_of_its_time(void **state UNUSED)
 {
-	struct op_staging *staging = op_staging_new(2, 4 * KIB);
+	struct op_merge_queue *merge_queue = op_merge_queue_new(2, 4 * KIB);
 	const struct op_sample sample = { .time = 5, .cpu = 0 };
-	const struct op_change change = {
-		.time = 5, .cpu = 1, .kind = OP_CHANGE_MAP, .name = "/a"
-	};
+	const struct op_sideband sideband = { .time = 5, .cpu = 1, .kind = OP_MMAP, .name = "/a" };
 	struct op_item item;
 
-	assert_true(op_staging_add_sample(staging, &sample));
-	assert_true(op_staging_add_loss(staging, 1, 6, UINT64_C(1) << 40));
-	assert_true(op_staging_add_change(staging, &change));
-	assert_false(op_staging_peek(staging, 4, &item));
-	assert_true(op_staging_peek(staging, 5, &item));
-	assert_int_equal(item.kind, OP_ITEM_CHANGE);
-	assert_string_equal(item.change.name, "/a");
-	op_staging_pop(staging);
-	assert_true(op_staging_peek(staging, 5, &item));
+	assert_true(op_merge_queue_add_sample(merge_queue, &sample));
+	assert_true(op_merge_queue_add_loss(merge_queue, 1, 6, UINT64_C(1) << 40));
+	assert_true(op_merge_queue_add_sideband(merge_queue, &sideband));
+	assert_false(op_merge_queue_peek(merge_queue, 4, &item));
+	assert_true(op_merge_queue_peek(merge_queue, 5, &item));
+	assert_int_equal(item.kind, OP_ITEM_SIDEBAND);
+	assert_string_equal(item.sideband.name, "/a");
+	op_merge_queue_pop(merge_queue);
+	assert_true(op_merge_queue_peek(merge_queue, 5, &item));
 	assert_int_equal(item.kind, OP_ITEM_SAMPLE);
-	op_staging_pop(staging);
-	assert_true(op_staging_peek(staging, 6, &item));
+	op_merge_queue_pop(merge_queue);
+	assert_true(op_merge_queue_peek(merge_queue, 6, &item));
 	assert_int_equal(item.loss.cpu, 1);
 	assert_int_equal(item.loss.count, UINT64_C(1) << 40);
-	op_staging_free(staging);
+	op_merge_queue_free(merge_queue);
 }
 
-struct books {
+struct totals {
 	struct op_event_buffer buffer;
 	uint64_t offered;
 	uint64_t skipped;
@@ -249,45 +249,46 @@ struct books {
 	uint64_t told_lost;
 };
 
-static void produce(struct books *books, uint64_t *seed)
+static void produce(struct totals *totals, uint64_t *seed)
 {
 	for (uint32_t left = below(seed, 1500); left; left--) {
-		const uint64_t number = books->offered++ + books->skipped;
-		const struct op_event event = {
+		const uint64_t number = totals->offered++ + totals->skipped;
+		const struct op_buffered_sample buffered = {
 			.pc = number, .flags = number % 3 || number / 4000 % 2 ? 0 : OP_SAMPLE_ADDR
 		};
 		const struct op_sample_detail detail = { .addr = ~number };
 
-		op_event_buffer_put(&books->buffer, &event, &detail, NULL);
+		op_event_buffer_put(&totals->buffer, &buffered, &detail, NULL);
 		if (below(seed, 500) == 0) {
-			op_event_buffer_skip(&books->buffer, 3);
-			books->skipped += 3;
+			op_event_buffer_skip(&totals->buffer, 3);
+			totals->skipped += 3;
 		}
 	}
 }
 
 /* Takes some of the oldest span, while the writer goes on behind its back. */
-static void consume(struct books *books, uint64_t *seed, bool racing)
+static void consume(struct totals *totals, uint64_t *seed, bool racing)
 {
 	struct op_span span;
-	uint64_t end = books->buffer.announced;
+	uint64_t end = totals->buffer.announced;
 	uint64_t samples = 0;
 
-	if (!op_event_buffer_peek(&books->buffer, &span, 1))
+	if (!op_event_buffer_peek(&totals->buffer, &span, 1))
 		return;
 	if (racing)
-		produce(books, seed);
-	for (const struct op_event *event = span.first; event != span.end && below(seed, 400);
-	     event = op_event_next(event), samples++) {
-		assert_int_equal(event->pc, event->number);
-		assert_true(event->number >= end);
-		if (event->flags)
-			assert_int_equal(event->detail[0].addr, ~event->number);
-		books->told_lost += event->number - end;
-		end = event->number + 1;
+		produce(totals, seed);
+	for (const struct op_buffered_sample *buffered = span.first;
+	     buffered != span.end && below(seed, 400);
+	     buffered = op_buffered_sample_next(buffered), samples++) {
+		assert_int_equal(buffered->pc, buffered->number);
+		assert_true(buffered->number >= end);
+		if (buffered->flags)
+			assert_int_equal(buffered->detail[0].addr, ~buffered->number);
+		totals->told_lost += buffered->number - end;
+		end = buffered->number + 1;
 	}
-	op_event_buffer_consume(&books->buffer, end, samples);
-	books->read += samples;
+	op_event_buffer_consume(&totals->buffer, end, samples);
+	totals->read += samples;
 	op_ref_put(span.memory);
 }
 
@@ -296,23 +297,23 @@ static void the_books_balance(void **state UNUSED)
 	for (uint64_t round = 0; round < 60; round++) {
 		uint64_t seed = round << 32;
 		const uint64_t capacity = round < 4 ? round / 2 : below(&seed, 4000);
-		struct books books = {
+		struct totals totals = {
 			.buffer = { capacity, op_event_buffer_bytes_for(capacity, true), round % 2 }
 		};
-		const struct op_event_buffer *buffer = &books.buffer;
+		const struct op_event_buffer *buffer = &totals.buffer;
 
 		for (int step = 0; step < 30; step++) {
-			produce(&books, &seed);
-			consume(&books, &seed, below(&seed, 2));
+			produce(&totals, &seed);
+			consume(&totals, &seed, below(&seed, 2));
 			assert_true(buffer->buffered <= capacity);
-			assert_int_equal(books.offered,
+			assert_int_equal(totals.offered,
 			                 buffer->delivered + buffer->buffered + buffer->lost);
 		}
 		while (buffer->buffered)
-			consume(&books, &seed, false);
-		assert_int_equal(books.read, buffer->delivered);
-		assert_int_equal(books.told_lost + buffer->next_number - buffer->announced,
-		                 buffer->lost + books.skipped);
+			consume(&totals, &seed, false);
+		assert_int_equal(totals.read, buffer->delivered);
+		assert_int_equal(totals.told_lost + buffer->next_number - buffer->announced,
+		                 buffer->lost + totals.skipped);
 		assert_int_equal(buffer->bytes, 0);
 	}
 }
@@ -321,10 +322,10 @@ static void a_full_buffer_drops_the_newest_or_the_oldest(void **state UNUSED)
 {
 	for (int overwrite = 0; overwrite < 2; overwrite++) {
 		struct op_event_buffer buffer = { 3, MIB, overwrite };
-		const struct op_event event = { 0 };
+		const struct op_buffered_sample buffered = { 0 };
 
 		for (int i = 0; i < 10; i++)
-			op_event_buffer_put(&buffer, &event, NULL, NULL);
+			op_event_buffer_put(&buffer, &buffered, NULL, NULL);
 		assert_int_equal(buffer.first->number, overwrite ? 7 : 0);
 		assert_int_equal(buffer.lost, 7);
 		op_event_buffer_free(&buffer);
@@ -334,9 +335,9 @@ static void a_full_buffer_drops_the_newest_or_the_oldest(void **state UNUSED)
 static void retired_catalogs_count_against_the_cap(void **state UNUSED)
 {
 	struct op_event_buffer buffer = { 100, MIB, false };
-	const struct op_event event = { 0 };
+	const struct op_buffered_sample buffered = { 0 };
 
-	op_event_buffer_put(&buffer, &event, NULL, NULL);
+	op_event_buffer_put(&buffer, &buffered, NULL, NULL);
 	op_event_buffer_retire(&buffer, NULL, MIB);
 	assert_false(op_event_buffer_takes(&buffer));
 	op_event_buffer_consume(&buffer, 1, 1);

@@ -272,7 +272,7 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 	const struct sample {
 		struct op_index_header header;
 		struct op_named_range functions[2];
-		struct op_rule rule;
+		struct op_unwind_rule rule;
 		uint32_t offsets[2];
 		uint16_t rule_of[2];
 		char strings[4];
@@ -295,7 +295,7 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 	bad[6].functions[0].size++;
 	bad[7].functions[1].offset = UINT64_MAX;
 	bad[8].rule.spare.reg = OP_REGISTERS;
-	bad[9].rule.cfa.kind = OP_PLACE_KINDS;
+	bad[9].rule.cfa.kind = OP_REG_RULE_KINDS;
 	bad[10].offsets[1] = 16;
 	bad[11].rule_of[1] = 1;
 	bad[12].strings[3] = 'c';

@@ -19,16 +19,16 @@ static int64_t saved_at(Dwarf_Frame *frame, int reg)
 	               : 0;
 }
 
-static int64_t offset_from_cfa(struct op_saved_at place)
+static int64_t offset_from_cfa(struct op_reg_rule place)
 {
-	return place.kind == OP_PLACE_AT_CFA ? place.offset : 0;
+	return place.kind == OP_REG_RULE_AT_CFA ? place.offset : 0;
 }
 
 /* False where libdw has nothing to say. */
 static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
-                    const struct op_rule *rule)
+                    const struct op_unwind_rule *rule)
 {
-	const struct op_unwind_machine *machine = op_machine_find(elf->header.e_machine);
+	const struct op_arch *machine = op_arch_find(elf->header.e_machine);
 	AUTO_FREE Dwarf_Frame *frame = NULL;
 	uint64_t address;
 	Dwarf_Op *cfa;
@@ -37,10 +37,11 @@ static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
 	if (!op_elf_code_address(elf, offset, &address) ||
 	    dwarf_cfi_addrframe(cfi, address, &frame) < 0)
 		return false;
-	assert_false(rule->flags & OP_RULE_GUESS);
-	if (rule->flags & OP_RULE_ROOT || dwarf_frame_cfa(frame, &cfa, &count) < 0 || count != 1)
+	assert_false(rule->flags & OP_UNWIND_RULE_GUESS);
+	if (rule->flags & OP_UNWIND_RULE_ROOT || dwarf_frame_cfa(frame, &cfa, &count) < 0 ||
+	    count != 1)
 		return false;
-	assert_int_equal(rule->cfa.kind, OP_PLACE_REGISTER);
+	assert_int_equal(rule->cfa.kind, OP_REG_RULE_REGISTER);
 	assert_int_equal(rule->cfa.reg, cfa->number);
 	assert_int_equal(rule->cfa.offset, cfa->number2);
 	assert_int_equal(offset_from_cfa(rule->ra),
@@ -65,26 +66,27 @@ static void check_library(struct op_indexer *indexer, const char *path)
 	assert_int_equal(op_read_all(file, 64 * MIB, &bytes), 0);
 	assert_int_equal(op_elf_open(&elf, (const uint8_t *)bytes.data, bytes.size, NULL), 0);
 	AUTO_INDEX struct op_index *index = index_files(indexer, file, -1);
-	const struct op_rows *rows = &index->rows;
+	const struct op_unwind_table *rows = &index->rows;
 	Dwarf_CFI *cfi = dwarf_getcfi_elf(elf.handle);
 
 	for (uint32_t i = 0; i + 1 < rows->count; i++) {
-		const struct op_rule *rule = &rows->rules[rows->rule_of[i]];
+		const struct op_unwind_rule *rule = &rows->rules[rows->rule_of[i]];
 
-		assert_ptr_equal(op_rows_find(rows, rows->offsets[i]), rule);
-		assert_ptr_equal(op_rows_find(rows, rows->offsets[i + 1] - 1), rule);
+		assert_ptr_equal(op_unwind_table_find(rows, rows->offsets[i]), rule);
+		assert_ptr_equal(op_unwind_table_find(rows, rows->offsets[i + 1] - 1), rule);
 		compared += compare(cfi, &elf, rows->offsets[i], rule) &&
 		            compare(cfi, &elf, rows->offsets[i + 1] - 1, rule);
 	}
 	dwarf_cfi_end(cfi);
-	assert_ptr_equal(op_rows_find(rows, UINT32_MAX),
+	assert_ptr_equal(op_unwind_table_find(rows, UINT32_MAX),
 	                 &rows->rules[rows->rule_of[rows->count - 1]]);
 	print_message("%u of %u rows\n", compared, rows->count);
 	assert_true(compared > rows->count * 3 / 4);
 	/* __libc_start_main, and the two nameless functions that call main and start a thread. */
 	for (uint32_t i = 0; i < index->functions.count; i++)
-		starts += !!(op_rows_find(rows, (uint32_t)index->functions.items[i].offset)->flags &
-		             OP_RULE_START);
+		starts += !!(op_unwind_table_find(rows, (uint32_t)index->functions.items[i].offset)
+		                     ->flags &
+		             OP_UNWIND_RULE_START);
 	assert_in_range(starts, 2, 3);
 }
 

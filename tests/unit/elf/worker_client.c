@@ -122,7 +122,7 @@ static int crowded_file(size_t count)
 
 static void the_answer_is_limited(void **state)
 {
-	op_indexer_limit(*state, (struct op_job_limits){ MINUTE, 64 * MIB, 16 * KIB });
+	op_indexer_limit(*state, (struct op_worker_limits){ MINUTE, 64 * MIB, 16 * KIB });
 	refused(*state, crowded_file(2000), EFBIG, "limit on size");
 }
 
@@ -130,7 +130,7 @@ static void the_answer_is_limited(void **state)
 #if !OP_SANITIZED
 static void memory_is_limited(void **state)
 {
-	op_indexer_limit(*state, (struct op_job_limits){ MINUTE, 4 * MIB, 64 * MIB });
+	op_indexer_limit(*state, (struct op_worker_limits){ MINUTE, 4 * MIB, 64 * MIB });
 	refused(*state, crowded_file(200000), EFBIG, "limit on memory");
 }
 #endif
@@ -159,11 +159,11 @@ static void time_is_limited(void **state)
 {
 	struct slow_job job = { *state };
 
-	op_indexer_limit(*state, (struct op_job_limits){ 20 * NS_PER_MS, 64 * MIB, MIB });
+	op_indexer_limit(*state, (struct op_worker_limits){ 20 * NS_PER_MS, 64 * MIB, MIB });
 	run_slow_job(&job);
 	assert_int_equal(job.result, -ETIMEDOUT);
 	assert_contains(job.err.text, "limit of 0.02 seconds");
-	op_indexer_limit(*state, (struct op_job_limits){ MINUTE, 64 * MIB, MIB });
+	op_indexer_limit(*state, (struct op_worker_limits){ MINUTE, 64 * MIB, MIB });
 	still_works(*state);
 }
 
@@ -268,13 +268,13 @@ static void workers_die_with_their_parent_and_the_job_goes_on(void **state)
 /* Gives the number of the first thing that a confined process could do, and should not. */
 static int try_escapes(int file)
 {
-	const struct op_job_limits limits = { MINUTE, 64 * MIB, MIB };
+	const struct op_worker_limits limits = { MINUTE, 64 * MIB, MIB };
 	struct op_filter filter;
 	struct stat status;
 	char byte;
 
-	if (op_confine_parent(&filter, NULL) < 0 ||
-	    op_confine_worker(&filter, &limits, 0, NULL) < 0)
+	if (op_sandbox_parent(&filter, NULL) < 0 ||
+	    op_sandbox_worker(&filter, &limits, 0, NULL) < 0)
 		return 100;
 	const bool held[] = {
 		BARRED(open("/dev/null", O_RDONLY | O_CLOEXEC)),

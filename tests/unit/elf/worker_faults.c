@@ -10,66 +10,66 @@
 #include "tests/unit/unit.h"
 
 /* The jobs are about this program. False if they refuse. */
-typedef bool job_fn(struct op_subject *subject, struct op_text *answer);
+typedef bool job_fn(struct op_input *input, struct op_text *answer);
 
-static bool make_index(struct op_subject *subject, struct op_text *answer)
+static bool make_index(struct op_input *input, struct op_text *answer)
 {
 	AUTO_CLOSE int output = memfd_create("index", MFD_CLOEXEC);
 
-	return op_job_index(subject, OP_INDEX_SYMBOLS | OP_INDEX_UNWIND, output, NULL) == 0 &&
+	return op_worker_index(input, OP_INDEX_SYMBOLS | OP_INDEX_UNWIND, output, NULL) == 0 &&
 	       lseek(output, 0, SEEK_SET) == 0 && op_read_all(output, 64 * MIB, answer) == 0;
 }
 
-static bool find_main(struct op_subject *subject, struct op_text *answer)
+static bool find_main(struct op_input *input, struct op_text *answer)
 {
-	return op_job_find(subject, op_cursor_over("main", sizeof("main")), answer, NULL) == 0;
+	return op_worker_find(input, op_cursor_over("main", sizeof("main")), answer, NULL) == 0;
 }
 
-static bool find_line(struct op_subject *subject, struct op_text *answer)
+static bool find_line(struct op_input *input, struct op_text *answer)
 {
 	AUTO_TEXT struct op_text offset = { 0 };
 
-	if (!find_main(subject, &offset) || offset.failed)
+	if (!find_main(input, &offset) || offset.failed)
 		return false;
-	op_job_lines(subject, op_cursor_over(offset.data, offset.size), answer);
+	op_worker_lines(input, op_cursor_over(offset.data, offset.size), answer);
 	return true;
 }
 
 /* The first offset after main's start that is taken. A refusal for want of memory ends it. */
-static bool check_offsets(struct op_subject *subject, struct op_text *answer)
+static bool check_offsets(struct op_input *input, struct op_text *answer)
 {
 	AUTO_TEXT struct op_text start = { 0 };
 	struct op_error err = { .code = EINVAL };
 	uint64_t offset;
 
-	if (!find_main(subject, &start) || start.failed)
+	if (!find_main(input, &start) || start.failed)
 		return false;
 	memcpy(&offset, start.data, sizeof(offset));
 	op_x86_decoder_load();
 	for (int tries = 0; tries < 16 && err.code == EINVAL; tries++) {
 		offset++;
-		if (op_job_check_offset(subject, op_cursor_over(&offset, sizeof(offset)), answer,
-		                        &err) == 0)
+		if (op_worker_check_offset(input, op_cursor_over(&offset, sizeof(offset)), answer,
+		                           &err) == 0)
 			return true;
 	}
 	return err.code == EOPNOTSUPP; /* there is no Zydis here */
 }
 
-static bool demangle(struct op_subject *subject UNUSED, struct op_text *answer)
+static bool demangle(struct op_input *input UNUSED, struct op_text *answer)
 {
 	static const char names[] = "_ZN5outer5innerEv\0_ZNSt6vectorIiSaIiEE9push_backERKi";
 
-	op_job_demangle(op_cursor_over(names, sizeof(names)), answer);
+	op_worker_demangle(op_cursor_over(names, sizeof(names)), answer);
 	return true;
 }
 
 static bool attempt(job_fn *job, const struct op_text *file, struct op_text *answer)
 {
-	AUTO_SUBJECT struct op_subject subject = { 0 };
+	AUTO_INPUT struct op_input input = { 0 };
 
-	return op_subject_open(&subject, op_cursor_over(file->data, file->size),
-	                       (struct op_cursor){ 0 }, NULL) == 0 &&
-	       job(&subject, answer) && !answer->failed;
+	return op_input_open(&input, op_cursor_over(file->data, file->size),
+	                     (struct op_cursor){ 0 }, NULL) == 0 &&
+	       job(&input, answer) && !answer->failed;
 }
 
 static void answers_are_whole_or_refused(void **state UNUSED)
@@ -81,7 +81,7 @@ static void answers_are_whole_or_refused(void **state UNUSED)
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
 		AUTO_TEXT struct op_text wanted = { 0 };
 		long turn = 0;
-		long refusals = 0;
+		long error_log = 0;
 
 		assert_true(attempt(jobs[i], &file, &wanted));
 		do {
@@ -92,12 +92,12 @@ static void answers_are_whole_or_refused(void **state UNUSED)
 				assert_int_equal(answer.size, wanted.size);
 				assert_memory_equal(answer.data, wanted.data, wanted.size);
 			} else {
-				refusals++;
+				error_log++;
 			}
 		} while (until_failure < 0);
 		until_failure = -1;
-		print_message("%ld allocations, %ld refusals\n", turn - 1, refusals);
-		assert_true(refusals > 0);
+		print_message("%ld allocations, %ld refusals\n", turn - 1, error_log);
+		assert_true(error_log > 0);
 	}
 }
 

@@ -15,7 +15,7 @@ struct bench {
 	char sysfs[64];
 	struct op_pmu *pmu;
 	struct op_config config;
-	struct op_program program;
+	struct op_evsel evsel;
 	struct op_error err;
 	struct op_counter_config *counter; /* the first */
 	struct perf_event_attr *attr;      /* of the program's first part */
@@ -31,7 +31,7 @@ static inline int bench_new(void **state)
 		return -1;
 	*state = bench;
 	bench->counter = &bench->config.counters[0];
-	bench->attr = &bench->program.parts[0].attr;
+	bench->attr = &bench->evsel.attrs[0].attr;
 	snprintf(bench->sysfs, sizeof(bench->sysfs), "/tmp/opfs-sysfs.XXXXXX");
 	return mkdtemp(bench->sysfs) ? 0 : -1;
 }
@@ -86,39 +86,39 @@ static inline void use_model(struct bench *bench, const char *model)
 	if (op_pmu_new_at(&bench->pmu, bench->sysfs, model, &bench->err) < 0)
 		fail_msg("%s", bench->err.text);
 	op_pmu_defaults(bench->pmu, &bench->config);
-	for (size_t i = 0; i < OP_COUNTERS; i++)
+	for (size_t i = 0; i < OP_NUMBERED_COUNTERS; i++)
 		bench->config.counters[i].kernel = true;
 }
 
-static inline int program_slot(struct bench *bench, uint32_t slot, const char *event)
+static inline int evsel_counter(struct bench *bench, uint32_t counter, const char *event)
 {
 	if (event)
-		snprintf(bench->config.counters[slot].event, OP_EVENT_NAME_MAX, "%s", event);
-	return op_pmu_program(bench->pmu, &bench->config, slot, &bench->program, &bench->err);
+		snprintf(bench->config.counters[counter].event, OP_EVENT_NAME_MAX, "%s", event);
+	return op_pmu_evsel(bench->pmu, &bench->config, counter, &bench->evsel, &bench->err);
 }
 
 /* The config of a slot that must work. A NULL event leaves its settings alone. */
-static inline uint64_t slot_config(struct bench *bench, uint32_t slot, const char *event)
+static inline uint64_t counter_config(struct bench *bench, uint32_t counter, const char *event)
 {
-	if (program_slot(bench, slot, event) < 0)
+	if (evsel_counter(bench, counter, event) < 0)
 		fail_msg("%s: %s", event ? event : "slot", bench->err.text);
 	return bench->attr->config;
 }
 
 static inline uint64_t config_of(struct bench *bench, const char *event)
 {
-	return slot_config(bench, 0, event);
+	return counter_config(bench, 0, event);
 }
 
-#define assert_slot_invalid(bench, slot, event, part)                                              \
+#define assert_counter_invalid(bench, counter, event, pmu_attr)                                    \
 	do {                                                                                       \
-		assert_true(program_slot(bench, slot, event) < 0);                                 \
-		assert_contains((bench)->err.text, part);                                          \
+		assert_true(evsel_counter(bench, counter, event) < 0);                             \
+		assert_contains((bench)->err.text, pmu_attr);                                      \
 	} while (0)
-#define assert_invalid(bench, event, part) assert_slot_invalid(bench, 0, event, part)
+#define assert_invalid(bench, event, pmu_attr) assert_counter_invalid(bench, 0, event, pmu_attr)
 
-#define assert_refused(bench, event, part)                                                         \
+#define assert_refused(bench, event, pmu_attr)                                                     \
 	do {                                                                                       \
 		assert_true(op_pmu_check_event((bench)->pmu, event, &(bench)->err) < 0);           \
-		assert_contains((bench)->err.text, part);                                          \
+		assert_contains((bench)->err.text, pmu_attr);                                      \
 	} while (0)

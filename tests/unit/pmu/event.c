@@ -11,14 +11,14 @@ static void without_a_pmu_the_clock_is_the_default(void **state)
 	assert_int_equal(op_pmu_features(b->pmu), 0);
 	assert_string_equal(op_pmu_cpu_type(b->pmu), "timer");
 	assert_string_equal(b->counter->event, "cpu-clock");
-	assert_int_equal(slot_config(b, 0, NULL), PERF_COUNT_SW_CPU_CLOCK);
+	assert_int_equal(counter_config(b, 0, NULL), PERF_COUNT_SW_CPU_CLOCK);
 	assert_true(b->attr->freq && b->attr->exclude_idle);
 	assert_int_equal(b->attr->sample_freq, 999);
 
 	assert_int_equal(op_pmu_check_event(b->pmu, "cycles", NULL), 0);
 	assert_int_equal(op_pmu_check_event(b->pmu, "mem-loads", NULL), 0);
 	config_of(b, "cycles");
-	assert_int_equal(op_pmu_check_run(b->pmu, &b->program, 1, &b->err), -EOPNOTSUPP);
+	assert_int_equal(op_pmu_check_run(b->pmu, &b->evsel, 1, &b->err), -EOPNOTSUPP);
 	assert_contains(b->err.text, "use cpu-clock");
 }
 
@@ -32,7 +32,7 @@ static void names_take_any_case_and_modifiers(void **state)
 	assert_int_equal(config_of(b, "llc-store-misses"), 0x10102);
 	assert_int_equal(config_of(b, "dTLB-loads"), 0x3);
 	config_of(b, "faults:u");
-	assert_true(b->attr->exclude_kernel && !b->attr->exclude_user && !b->program.kernel);
+	assert_true(b->attr->exclude_kernel && !b->attr->exclude_user && !b->evsel.kernel);
 	config_of(b, "faults:k");
 	assert_true(!b->attr->exclude_kernel && b->attr->exclude_user);
 	b->config.system.enable_kernel = false;
@@ -97,7 +97,7 @@ static void counts_follow_the_event(void **state)
 	assert_int_equal(b->attr->sample_type, PERF_SAMPLE_PERIOD);
 	b->counter->count = (struct op_count){ OP_COUNT_ONLY, 0 };
 	config_of(b, "cpu-clock");
-	assert_false(op_program_samples(&b->program) || b->attr->sample_period);
+	assert_false(op_evsel_samples(&b->evsel) || b->attr->sample_period);
 }
 
 static void settings_that_an_event_lacks_are_invalid(void **state)
@@ -132,7 +132,7 @@ static void breakpoints_take_a_length_and_an_access(void **state)
 	config_of(b, "mem:0x404042");
 	assert_int_equal(b->attr->bp_len, 2);
 	assert_int_equal(b->attr->bp_type, HW_BREAKPOINT_RW);
-	assert_int_equal(op_pmu_explain(b->pmu, &b->program, ENOSPC, &b->err), -ENOSPC);
+	assert_int_equal(op_pmu_explain(b->pmu, &b->evsel, ENOSPC, &b->err), -ENOSPC);
 	assert_contains(b->err.text, "no breakpoint register is left");
 	assert_refused(b, "mem:counter", "not an address");
 	assert_refused(b, "mem:0x10/3", "length");
@@ -158,7 +158,7 @@ static void uprobes_ask_the_finder_about_regular_files_only(void **state)
 	config_of(b, event);
 	assert_int_equal(b->attr->type, 8);
 	assert_int_equal(b->attr->probe_offset, 0x1234);
-	assert_string_equal(b->program.path + strlen(b->sysfs), "/a:b/program");
+	assert_string_equal(b->evsel.path + strlen(b->sysfs), "/a:b/program");
 	snprintf(event, sizeof(event), "uprobe:%s/a:b/program:g", b->sysfs);
 	assert_refused(b, event, "no function g");
 	snprintf(event, sizeof(event), "uprobe:%s/a:b/program:11", b->sysfs);
@@ -180,9 +180,9 @@ static void other_pmus_count_on_their_own_cpus(void **state)
 	use_model(b, NULL);
 	assert_int_equal(config_of(b, "power/energy-pkg/"), 2);
 	assert_int_equal(b->attr->type, 21);
-	assert_true(b->program.whole_cpus_only && !op_program_samples(&b->program));
-	assert_non_null(op_pmu_setup_cpu(b->pmu, &b->program, 8));
-	assert_null(op_pmu_setup_cpu(b->pmu, &b->program, 1));
+	assert_true(b->evsel.whole_cpus_only && !op_evsel_samples(&b->evsel));
+	assert_non_null(op_pmu_setup_cpu(b->pmu, &b->evsel, 8));
+	assert_null(op_pmu_setup_cpu(b->pmu, &b->evsel, 1));
 	assert_refused(b, "power/event=0x100/", "at most 0xff");
 	assert_refused(b, "power/energy-pk/", "did you mean 'energy-pkg'?");
 	assert_refused(b, "power/energy-pkg.unit/", "unknown term");

@@ -8,7 +8,7 @@ static void registers_become_the_codes_that_make_them(void **state)
 	static const struct {
 		const char *model;
 		uint64_t mmcr1, mmcra;
-		uint32_t slot;
+		uint32_t counter;
 		uint64_t config, config1;
 	} cases[] = {
 		{ "power9", 0x1e000000, 0x80000000000, 0, 0x1001e, 0 },
@@ -31,7 +31,7 @@ static void registers_become_the_codes_that_make_them(void **state)
 		use_model(b, cases[i].model);
 		b->config.system.mmcr1 = cases[i].mmcr1;
 		b->config.system.mmcra = cases[i].mmcra;
-		assert_int_equal(slot_config(b, cases[i].slot, NULL), cases[i].config);
+		assert_int_equal(counter_config(b, cases[i].counter, NULL), cases[i].config);
 		assert_int_equal(b->attr->config1, cases[i].config1);
 	}
 }
@@ -41,8 +41,8 @@ static uint64_t outcome(struct bench *b)
 {
 	uint64_t digest = 1;
 
-	for (uint32_t slot = 0; slot < 6; slot++) {
-		if (program_slot(b, slot, NULL) < 0)
+	for (uint32_t counter = 0; counter < 6; counter++) {
+		if (evsel_counter(b, counter, NULL) < 0)
 			return 0;
 		digest = op_hash_mix(digest, op_hash_bytes(b->attr, sizeof(*b->attr)));
 	}
@@ -114,9 +114,9 @@ static void big_and_little_cores_both_count(void **state)
 	use_model(b, NULL);
 	assert_string_equal(op_pmu_cpu_type(b->pmu), "arm/armv8-pmuv3");
 	assert_int_equal(config_of(b, "cycles"), 0x11);
-	assert_int_equal(b->program.part_count, 2);
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 3)->attr.type, 8);
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 4)->attr.type, 9);
+	assert_int_equal(b->evsel.attr_count, 2);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 3)->attr.type, 8);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 4)->attr.type, 9);
 	assert_invalid(b, "0x10000", "bit 16");
 	assert_invalid(b, "cycles:pp", "no precise sampling");
 }

@@ -142,20 +142,20 @@ static void a_hybrid_counts_on_both_types_of_core(void **state)
 	make_hybrid(b);
 	assert_string_equal(b->counter->event, "cycles");
 	config_of(b, "instructions");
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 3)->attr.config, 0x400000001);
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 4)->attr.config, 0xa00000001);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 3)->attr.config, 0x400000001);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 4)->attr.config, 0xa00000001);
 	config_of(b, "cpu/event=0xc0/");
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 0)->attr.type, 4);
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 6)->attr.type, 10);
-	assert_null(op_pmu_setup_cpu(b->pmu, &b->program, 7));
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 0)->attr.type, 4);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 6)->attr.type, 10);
+	assert_null(op_pmu_setup_cpu(b->pmu, &b->evsel, 7));
 	put_device(b, "cpu_atom", "cpus 4-7");
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 7)->attr.type, 10);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 7)->attr.type, 10);
 
 	config_of(b, "cpu_core/event=0xc0/");
-	assert_non_null(op_pmu_setup_cpu(b->pmu, &b->program, 0));
-	assert_null(op_pmu_setup_cpu(b->pmu, &b->program, 4));
+	assert_non_null(op_pmu_setup_cpu(b->pmu, &b->evsel, 0));
+	assert_null(op_pmu_setup_cpu(b->pmu, &b->evsel, 4));
 	assert_int_equal(config_of(b, "slots"), 0x400);
-	assert_int_equal(b->program.part_count, 1);
+	assert_int_equal(b->evsel.attr_count, 1);
 	assert_refused(b, "cpu_core/evnt=1/", "did you mean 'event'?");
 }
 
@@ -168,8 +168,8 @@ static void loads_get_the_leader_only_where_the_kernel_lists_it(void **state)
 	b->counter->config1 = 30;
 	b->counter->kernel = false;
 	config_of(b, "mem-loads");
-	const struct op_program_part *big = op_pmu_setup_cpu(b->pmu, &b->program, 0);
-	const struct op_program_part *small = op_pmu_setup_cpu(b->pmu, &b->program, 4);
+	const struct op_evsel_attr *big = op_pmu_setup_cpu(b->pmu, &b->evsel, 0);
+	const struct op_evsel_attr *small = op_pmu_setup_cpu(b->pmu, &b->evsel, 4);
 
 	assert_int_equal(big->attr.config, 0x01cd);
 	assert_true(big->has_leader && big->leader.exclude_kernel && !big->leader.sample_period);
@@ -182,9 +182,9 @@ static void loads_get_the_leader_only_where_the_kernel_lists_it(void **state)
 	assert_invalid(b, "cpu/mem-loads,ldlat=64/", "sets config1 itself");
 	b->counter->config1 = 0;
 	config_of(b, "mem-stores");
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 0)->attr.config, 0x02cd);
-	assert_false(op_pmu_setup_cpu(b->pmu, &b->program, 0)->has_leader);
-	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->program, 4)->attr.config, 0x06d0);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 0)->attr.config, 0x02cd);
+	assert_false(op_pmu_setup_cpu(b->pmu, &b->evsel, 0)->has_leader);
+	assert_int_equal(op_pmu_setup_cpu(b->pmu, &b->evsel, 4)->attr.config, 0x06d0);
 
 	put_device(b, "cpu_atom", "caps/max_precise 0");
 	assert_invalid(b, "cycles", "no PEBS");
@@ -201,7 +201,7 @@ static void the_kernels_word_on_the_source_stands(void **state)
 
 	use_model(b, "hsw");
 	config_of(b, "mem-stores");
-	assert_true(op_pmu_handle_sample(b->pmu, &b->program, (struct op_cursor){ 0 }, &sample));
+	assert_true(op_pmu_handle_sample(b->pmu, &b->evsel, (struct op_cursor){ 0 }, &sample));
 	assert_int_equal(sample.flags, OP_SAMPLE_ADDR | OP_SAMPLE_DATA_SRC);
 	assert_int_equal(sample.detail.data_src, source);
 }
@@ -213,8 +213,7 @@ static bool handle_ibs(struct bench *b, uint32_t caps, const uint64_t *registers
 
 	op_text_bytes(&raw, &caps, sizeof(caps));
 	op_text_bytes(&raw, registers, count * sizeof(*registers));
-	return op_pmu_handle_sample(b->pmu, &b->program, op_cursor_over(raw.data, raw.size),
-	                            sample);
+	return op_pmu_handle_sample(b->pmu, &b->evsel, op_cursor_over(raw.data, raw.size), sample);
 }
 
 static void ibs_fetches_come_in_the_original_order(void **state)
@@ -225,7 +224,7 @@ static void ibs_fetches_come_in_the_original_order(void **state)
 
 	make_zen(b);
 	b->config.system.ibs_fetch.rand_enable = true;
-	assert_int_equal(slot_config(b, OP_SLOT_IBS_FETCH, NULL), UINT64_C(1) << 57);
+	assert_int_equal(counter_config(b, OP_COUNTER_IBS_FETCH, NULL), UINT64_C(1) << 57);
 	assert_int_equal(b->attr->type, 13);
 	assert_int_equal(b->attr->sample_period, 250000);
 	for (size_t count = 0; count <= ARRAY_SIZE(raw); count++) {
@@ -250,7 +249,7 @@ static void ibs_ops_come_in_the_original_order(void **state)
 
 	make_zen(b);
 	b->config.system.ibs_op.dispatched_ops = true;
-	assert_int_equal(slot_config(b, OP_SLOT_IBS_OP, NULL), 1 << 19);
+	assert_int_equal(counter_config(b, OP_COUNTER_IBS_OP, NULL), 1 << 19);
 	assert_true(handle_ibs(b, 0x3f, raw, 8, &sample));
 	assert_int_equal(sample.detail.ibs_count, 6);
 	assert_memory_equal(sample.detail.ibs, raw + 1, 6 * sizeof(*raw));
@@ -258,7 +257,7 @@ static void ibs_ops_come_in_the_original_order(void **state)
 	assert_int_equal(sample.detail.weight, 211);
 
 	b->config.system.ibs_op.branch_target = true;
-	slot_config(b, OP_SLOT_IBS_OP, NULL);
+	counter_config(b, OP_COUNTER_IBS_OP, NULL);
 	raw[4] = 0;
 	assert_true(handle_ibs(b, 0x3f, raw, 8, &sample));
 	assert_int_equal(sample.detail.ibs_count, 7);
@@ -288,7 +287,7 @@ static void ibs_modes_are_filtered_here_unless_the_kernel_can(void **state)
 	assert_invalid(b, "instructions:p", "only cycles, 0x76 and 0xc1");
 	assert_invalid(b, "cycles:ppp", "highest precision is 2");
 	put_device(b, "ibs_op", "format/swfilt config2:0");
-	slot_config(b, OP_SLOT_IBS_OP, NULL);
+	counter_config(b, OP_COUNTER_IBS_OP, NULL);
 	assert_true(b->attr->exclude_kernel && b->attr->config2 == 1);
 }
 

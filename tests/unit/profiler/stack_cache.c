@@ -16,29 +16,30 @@ static struct op_sample sample_of(uint32_t kind, uint64_t time)
 		                   .pid = kind & 2,
 		                   .tid = kind & 4,
 		                   .cgroup = kind & 8,
-		                   .slot = kind >> 4 & 1,
+		                   .counter = kind >> 4 & 1,
 		                   .flags = kind >> 5 & 1,
 		                   .capture = { .chain = chains[kind >> 6], .chain_count = 3 } };
 }
 
 static void only_a_like_sample_since_the_last_change_is_found(void **state UNUSED)
 {
-	static struct op_recent recent;
+	static struct op_stack_cache cache;
 	bool known[KINDS] = { 0 };
 
 	for (uint64_t seed = 1, round = 0; round < 20000; round++) {
 		const uint32_t kind = random_below(&seed, KINDS);
 		const struct op_sample sample = sample_of(kind, round);
-		struct op_recent_slot *place = NULL;
-		const struct op_description *found = op_recent_find(&recent, &sample, &place);
+		struct op_stack_cache_slot *place = NULL;
+		const struct op_stack_cache_value *found =
+			op_stack_cache_find(&cache, &sample, &place);
 
 		assert_int_equal(found ? found->stack : KINDS, known[kind] ? kind : KINDS);
 		if (!found)
-			op_recent_add(&recent, place, &sample,
-			              &(struct op_description){ .stack = kind });
+			op_stack_cache_add(&cache, place, &sample,
+			                   &(struct op_stack_cache_value){ .stack = kind });
 		known[kind] = true;
 		if (!random_below(&seed, 500)) {
-			op_recent_clear(&recent);
+			op_stack_cache_clear(&cache);
 			memset(known, 0, sizeof(known));
 		}
 	}
@@ -46,18 +47,18 @@ static void only_a_like_sample_since_the_last_change_is_found(void **state UNUSE
 
 static void it_is_bounded_in_size_and_in_age(void **state UNUSED)
 {
-	static struct op_recent recent;
+	static struct op_stack_cache cache;
 	struct op_sample sample = sample_of(0, 0);
-	struct op_recent_slot *place = NULL;
+	struct op_stack_cache_slot *place = NULL;
 
-	for (sample.pc = 0; sample.pc < OP_RECENT_SLOTS * 4; sample.pc++) {
-		assert_null(op_recent_find(&recent, &sample, &place));
-		op_recent_add(&recent, place, &sample, &(struct op_description){ 0 });
+	for (sample.pc = 0; sample.pc < OP_STACK_CACHE_SLOTS * 4; sample.pc++) {
+		assert_null(op_stack_cache_find(&cache, &sample, &place));
+		op_stack_cache_add(&cache, place, &sample, &(struct op_stack_cache_value){ 0 });
 	}
-	sample = sample_of(0, OP_RECENT_NS - 1);
-	assert_non_null(op_recent_find(&recent, &sample, &place));
+	sample = sample_of(0, OP_STACK_CACHE_NS - 1);
+	assert_non_null(op_stack_cache_find(&cache, &sample, &place));
 	sample.time++;
-	assert_null(op_recent_find(&recent, &sample, &place));
+	assert_null(op_stack_cache_find(&cache, &sample, &place));
 }
 
 int main(void)

@@ -9,11 +9,11 @@ struct stream {
 	struct op_image files[3];
 	struct op_image kernel;
 	struct op_image jit;
-	struct op_catalog *catalog;
+	struct op_stack_store *store;
 	struct op_encoder *encoder;
-	struct op_facts facts;
-	struct op_context context;
-	struct op_trace trace;
+	struct op_run_stats stats;
+	struct op_task_info task_info;
+	struct op_stack_trace trace;
 	struct op_text out;
 };
 
@@ -28,10 +28,10 @@ static inline int stream_new(void **state)
 		"[kernel]", OP_IMAGE_KERNEL, KERNEL_TEXT, { "in_text", "in_module" }
 	};
 	stream->jit = (struct op_image){ "[anon]", OP_IMAGE_ANON, JIT_CODE };
-	stream->catalog = op_catalog_new(64 * MIB);
-	stream->context = (struct op_context){ "a\nb", "app", .pid = 42 };
-	stream->facts.slots[3] =
-		(struct op_slot_facts){ "cpu-clock", .rate = 999, .enabled = true, .user = true };
+	stream->store = op_stack_store_new(64 * MIB);
+	stream->task_info = (struct op_task_info){ "a\nb", "app", .pid = 42 };
+	stream->stats.counters[3] = (struct op_counter_stats){ "cpu-clock", .rate = 999,
+		                                               .enabled = true, .user = true };
 	return 0;
 }
 
@@ -41,7 +41,7 @@ static inline int stream_free(void **state)
 
 	if (stream->encoder)
 		stream->encoder->ops->free(stream->encoder);
-	op_ref_put(op_catalog_ref(stream->catalog));
+	op_ref_put(op_stack_store_ref(stream->store));
 	assert_int_equal(stream->files[0].owners + stream->kernel.owners, 0);
 	op_text_free(&stream->out);
 	free(stream);
@@ -50,29 +50,29 @@ static inline int stream_free(void **state)
 
 static inline void rotate(struct stream *stream)
 {
-	op_ref_put(op_catalog_ref(stream->catalog));
-	stream->catalog = op_catalog_new(64 * MIB);
+	op_ref_put(op_stack_store_ref(stream->store));
+	stream->store = op_stack_store_new(64 * MIB);
 }
 
 /* Encodes one event, with the stream's context and trace, in place of what `out` held. */
-static inline const char *encode(struct stream *stream, struct op_event head,
+static inline const char *encode(struct stream *stream, struct op_buffered_sample head,
                                  const struct op_sample_detail *detail)
 {
-	AUTO_FREE struct op_event *event = calloc(1, sizeof(head) + sizeof(*detail));
+	AUTO_FREE struct op_buffered_sample *buffered = calloc(1, sizeof(head) + sizeof(*detail));
 
-	*event = head;
-	event->slot = 3;
-	event->context = op_catalog_add_context(stream->catalog, &stream->context);
-	event->stack = op_catalog_add_stack(stream->catalog, &stream->trace);
-	event->layout = op_catalog_add_layout(stream->catalog, &stream->trace);
+	*buffered = head;
+	buffered->counter = 3;
+	buffered->task_info = op_stack_store_add_task_info(stream->store, &stream->task_info);
+	buffered->stack = op_stack_store_add_stack(stream->store, &stream->trace);
+	buffered->mapping_set = op_stack_store_add_mapping_set(stream->store, &stream->trace);
 	if (detail)
-		event->detail[0] = *detail;
-	const struct op_span span = { event, op_event_next(event),
-		                      op_catalog_ref(stream->catalog) };
+		buffered->detail[0] = *detail;
+	const struct op_span span = { buffered, op_buffered_sample_next(buffered),
+		                      op_stack_store_ref(stream->store) };
 
 	stream->out.size = 0;
 	assert_int_equal(stream->encoder->ops->prepare(stream->encoder, &span), 0);
-	stream->encoder->ops->event(stream->encoder, event, &stream->out);
+	stream->encoder->ops->buffered(stream->encoder, buffered, &stream->out);
 	assert_false(stream->out.failed);
 	return op_text_string(&stream->out);
 }

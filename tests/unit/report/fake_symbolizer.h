@@ -57,7 +57,8 @@ struct op_kernel_text op_image_kernel_text(const struct op_image *image)
 	return (struct op_kernel_text){ image->base, image->base + FUNCTION_BYTES };
 }
 
-static inline struct op_name fake_name(const struct op_frame *frame, enum op_naming naming)
+static inline struct op_name fake_name(const struct op_frame *frame,
+                                       enum op_symbolize_detail detail)
 {
 	static const char *const markers[] = {
 		[OP_FRAME_CUT] = "[cut]",
@@ -77,17 +78,18 @@ static inline struct op_name fake_name(const struct op_frame *frame, enum op_nam
 	if (index >= FUNCTIONS_MAX || !frame->image->names[index])
 		return (struct op_name){ "[unknown]", .cause = OP_CAUSE_STRIPPED,
 			                 .quality = OP_NAME_UNKNOWN };
-	if (naming == OP_NAMES_ONLY || frame->image->kind != OP_IMAGE_FILE)
+	if (detail == OP_NAMES_ONLY || frame->image->kind != OP_IMAGE_FILE)
 		return (struct op_name){ frame->image->names[index] };
 	return (struct op_name){ frame->image->names[index], "my src/a.c",
 		                 .line = (uint32_t)offset };
 }
 
-int op_symbols_name(struct op_symbols *symbols UNUSED, const struct op_frame *frames, size_t count,
-                    enum op_naming naming, struct op_name *names, struct op_arena *strings UNUSED)
+int op_symbolize(struct op_symbolizer *symbolizer UNUSED, const struct op_frame *frames,
+                 size_t count, enum op_symbolize_detail detail, struct op_name *names,
+                 struct op_arena *strings UNUSED)
 {
 	for (size_t i = 0; i < count; i++)
-		names[i] = fake_name(&frames[i], naming);
+		names[i] = fake_name(&frames[i], detail);
 	return 0;
 }
 
@@ -102,8 +104,8 @@ static inline struct op_frame in_function(struct op_image *image, uint64_t index
 	fill_trace(trace, (struct op_frame[]){ __VA_ARGS__ },                                      \
 	           sizeof((struct op_frame[]){ __VA_ARGS__ }) / sizeof(struct op_frame))
 
-static inline struct op_trace *fill_trace(struct op_trace *trace, const struct op_frame *frames,
-                                          size_t count)
+static inline struct op_stack_trace *fill_trace(struct op_stack_trace *trace,
+                                                const struct op_frame *frames, size_t count)
 {
 	trace->count = (uint32_t)count;
 	for (size_t i = 0; i < count; i++) {

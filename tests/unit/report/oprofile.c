@@ -22,37 +22,37 @@ static struct op_image vdso = { "[vdso]", OP_IMAGE_VDSO };
 
 struct rig {
 	struct op_cookies *cookies;
-	struct op_catalog *catalog;
+	struct op_stack_store *store;
 	struct op_encoder *encoder;
 	struct op_text out;
 	uint64_t app; /* cookies */
 	uint64_t libc;
 	/* Of the next sample. */
 	struct op_sample_detail detail;
-	struct op_image *program;
-	struct op_event event;
+	struct op_image *exe;
+	struct op_buffered_sample buffered;
 };
 
 static void free_rig(struct rig *rig)
 {
 	rig->encoder->ops->free(rig->encoder);
-	op_ref_put(op_catalog_ref(rig->catalog));
+	op_ref_put(op_stack_store_ref(rig->store));
 	assert_int_equal(app.owners + libc.owners + kernel.owners, 0);
 	op_cookies_free(rig->cookies);
 	op_text_free(&rig->out);
 }
 
 #define RIG(name, ...)                                                                             \
-	CLEANUP(free_rig) struct rig name = new_rig(&(struct op_facts){ __VA_ARGS__ })
+	CLEANUP(free_rig) struct rig name = new_rig(&(struct op_run_stats){ __VA_ARGS__ })
 
-static struct rig new_rig(const struct op_facts *facts)
+static struct rig new_rig(const struct op_run_stats *stats)
 {
 	struct rig rig = { .cookies = op_cookies_new(MIB),
-		           .catalog = op_catalog_new(16 * MIB),
-		           .event = { .cpu = 1, .pid = 10, .tid = 11 },
-		           .program = &app };
+		           .store = op_stack_store_new(16 * MIB),
+		           .buffered = { .cpu = 1, .pid = 10, .tid = 11 },
+		           .exe = &app };
 
-	rig.encoder = op_words_encoder_new(rig.cookies, facts);
+	rig.encoder = op_oprofile_encoder_new(rig.cookies, stats);
 	rig.app = op_cookies_add(rig.cookies, app.path);
 	rig.libc = op_cookies_add(rig.cookies, libc.path);
 	rig.encoder->ops->begin(rig.encoder, &rig.out);
@@ -61,21 +61,22 @@ static struct rig new_rig(const struct op_facts *facts)
 
 static void sample(struct rig *rig, const struct op_frame *frames, size_t count)
 {
-	const struct op_context context = { "app", "app", NULL, rig->program, rig->event.pid };
-	const struct op_span span = { .catalog = op_catalog_ref(rig->catalog) };
-	AUTO_FREE struct op_event *event = malloc(sizeof(*event) + sizeof(rig->detail));
-	struct op_trace trace = { .count = (uint32_t)count,
-		                  .mapping_count = 1,
-		                  .mappings = { { &vdso, 0x7fff0000, 0x7fff2000, 0 } } };
+	const struct op_task_info task_info = { "app", "app", NULL, rig->exe, rig->buffered.pid };
+	const struct op_span span = { .store = op_stack_store_ref(rig->store) };
+	AUTO_FREE struct op_buffered_sample *buffered =
+		malloc(sizeof(*buffered) + sizeof(rig->detail));
+	struct op_stack_trace trace = { .count = (uint32_t)count,
+		                        .mapping_count = 1,
+		                        .mappings = { { &vdso, 0x7fff0000, 0x7fff2000, 0 } } };
 
 	memcpy(trace.frames, frames, count * sizeof(*frames));
-	*event = rig->event;
-	event->detail[0] = rig->detail;
-	event->context = op_catalog_add_context(rig->catalog, &context);
-	event->stack = op_catalog_add_stack(rig->catalog, &trace);
-	event->layout = op_catalog_add_layout(rig->catalog, &trace);
+	*buffered = rig->buffered;
+	buffered->detail[0] = rig->detail;
+	buffered->task_info = op_stack_store_add_task_info(rig->store, &task_info);
+	buffered->stack = op_stack_store_add_stack(rig->store, &trace);
+	buffered->mapping_set = op_stack_store_add_mapping_set(rig->store, &trace);
 	assert_int_equal(rig->encoder->ops->prepare(rig->encoder, &span), 0);
-	rig->encoder->ops->event(rig->encoder, event, &rig->out);
+	rig->encoder->ops->buffered(rig->encoder, buffered, &rig->out);
 }
 
 static void expect(struct rig *rig, const uint64_t *words, size_t size)
@@ -92,17 +93,17 @@ static void context_is_stated_only_when_it_changes(void **state UNUSED)
 	sample(&rig, FRAMES(LEAF(app, 0x1130)));
 	EXPECT(&rig, ESC, 2, 1, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, rig.app, 0x1130,
 	       0);
-	rig.event.slot = 3;
+	rig.buffered.counter = 3;
 	sample(&rig, FRAMES(LEAF(app, 0x1140)));
 	sample(&rig, FRAMES(LEAF(libc, 0x9000)));
 	EXPECT(&rig, 0x1140, 3, ESC, 3, rig.libc, 0x9000, 3);
 	sample(&rig, FRAMES(LEAF(kernel, KERNEL_PC)));
 	sample(&rig, FRAMES(LEAF(libc, 0x9008)));
 	EXPECT(&rig, ESC, 4, KERNEL_PC, 3, ESC, 5, 0x9008, 3);
-	rig.event.tid = 12;
+	rig.buffered.tid = 12;
 	sample(&rig, FRAMES(LEAF(libc, 0x9010)));
 	EXPECT(&rig, ESC, 1, 12, rig.app, ESC, 7, 10, 0x9010, 3);
-	rig.program = &libc; /* exec */
+	rig.exe = &libc; /* exec */
 	sample(&rig, FRAMES(LEAF(libc, 0x9018)));
 	EXPECT(&rig, ESC, 1, 12, rig.libc, ESC, 7, 10, 0x9018, 3);
 }
@@ -113,7 +114,7 @@ static void a_new_cpu_or_read_restates_everything(void **state UNUSED)
 
 	sample(&rig, FRAMES(LEAF(app, 0x10)));
 	rig.out.size = 0;
-	rig.event.cpu = 0;
+	rig.buffered.cpu = 0;
 	for (int i = 0; i < 2; i++) {
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 2, 0, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, rig.app,
@@ -126,11 +127,11 @@ static void what_is_no_file_goes_by_address(void **state UNUSED)
 {
 	RIG(rig, .depth = 0);
 
-	rig.program = NULL;
+	rig.exe = NULL;
 	sample(&rig, FRAMES(LEAF(kernel, KERNEL_PC)));
 	EXPECT(&rig, ESC, 2, 1, ESC, 4, ESC, 1, 11, 0, ESC, 7, 10, KERNEL_PC, 0);
 	sample(&rig, FRAMES(LEAF(anon, 0x7f0010)));
-	rig.event.pc = 0x7fff0a00;
+	rig.buffered.pc = 0x7fff0a00;
 	sample(&rig, FRAMES(LEAF(vdso, 0xa00)));
 	EXPECT(&rig, ESC, 5, ESC, 3, 0, 0x7f0010, 0, 0x7fff0a00, 0);
 }
@@ -144,7 +145,7 @@ static void what_cannot_be_said_is_dropped_whole(void **state UNUSED)
 	rig.encoder->ops->lost(rig.encoder, 5, &rig.out);
 	assert_int_equal(rig.out.size, 0);
 	/* No statistic counts these, so they stay, in no known file. */
-	rig.event.pc = 0x5000;
+	rig.buffered.pc = 0x5000;
 	sample(&rig, FRAMES(MARK(OP_FRAME_OVER_LIMIT)));
 	EXPECT(&rig, ESC, 2, 1, ESC, 8, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, ESC,
 	       0x5000, 0);
@@ -154,7 +155,7 @@ static void traces_run_innermost_first(void **state UNUSED)
 {
 	RIG(rig, .depth = 8);
 
-	rig.event.slot = 2;
+	rig.buffered.counter = 2;
 	sample(&rig, FRAMES(LEAF(libc, 0x90), CALLER(libc, 0xa0), CALLER(vdso, 0x40),
 	                    CALLER(app, 0x20), MARK(OP_FRAME_CUT)));
 	EXPECT(&rig, ESC, 2, 1, ESC, 8, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, rig.libc,
@@ -174,18 +175,18 @@ static void ibs_registers_are_split_low_first(void **state UNUSED)
 	RIG(rig, .depth = 0);
 
 	sample(&rig, FRAMES(LEAF(app, 0x10)));
-	rig.event.flags = OP_SAMPLE_IBS;
+	rig.buffered.flags = OP_SAMPLE_IBS;
 	rig.detail = (struct op_sample_detail){ .ibs = { 0x200000001, 0x400000003, 0x600000005,
 		                                         0x800000007, 0xa00000009, 0xc0000000b,
 		                                         0xe0000000d } };
 	/* In their own slots, and in a counter's, as a recording has them. */
 	for (int recorded = 0; recorded < 2; recorded++) {
 		rig.out.size = 0;
-		rig.event.slot = recorded ? 0 : OP_SLOT_IBS_FETCH;
+		rig.buffered.counter = recorded ? 0 : OP_COUNTER_IBS_FETCH;
 		rig.detail.ibs_count = 3;
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 13, 0x10, 1, 2, 3, 4, 5, 6);
-		rig.event.slot = recorded ? 0 : OP_SLOT_IBS_OP;
+		rig.buffered.counter = recorded ? 0 : OP_COUNTER_IBS_OP;
 		rig.detail.ibs_count = 6;
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 14, 0x10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
@@ -201,8 +202,8 @@ static void ibs_ends_a_trace_and_has_none(void **state UNUSED)
 
 	sample(&rig, FRAMES(LEAF(app, 0x10)));
 	rig.out.size = 0;
-	rig.event.flags = OP_SAMPLE_IBS;
-	rig.event.slot = OP_SLOT_IBS_FETCH;
+	rig.buffered.flags = OP_SAMPLE_IBS;
+	rig.buffered.counter = OP_COUNTER_IBS_FETCH;
 	rig.detail = (struct op_sample_detail){ .ibs = { 1, 2, 3 }, .ibs_count = 3 };
 	sample(&rig, FRAMES(LEAF(app, 0x10), CALLER(app, 0x20)));
 	EXPECT(&rig, ESC, 8, ESC, 13, 0x10, 1, 0, 2, 0, 3, 0);
@@ -212,11 +213,11 @@ static void a_confined_stream_holds_only_file_offsets(void **state UNUSED)
 {
 	RIG(rig, .depth = 8, .hide_addresses = true);
 
-	rig.event.pc = 0x7fff0a00;
+	rig.buffered.pc = 0x7fff0a00;
 	sample(&rig, FRAMES(LEAF(vdso, 0xa00), CALLER(anon, 0x7f0010), CALLER(app, 0x20)));
 	EXPECT(&rig, ESC, 2, 1, ESC, 8, ESC, 5, ESC, 1, 11, rig.app, ESC, 7, 10, ESC, 3, 0, 0, 0, 0,
 	       0, ESC, 3, rig.app, 0x20, 0);
-	rig.event.flags = OP_SAMPLE_KERNEL;
+	rig.buffered.flags = OP_SAMPLE_KERNEL;
 	sample(&rig, FRAMES(LEAF(kernel, KERNEL_PC), CALLER(kernel, KERNEL_PC + 64)));
 	sample(&rig, FRAMES(MARK(OP_FRAME_KERNEL), LEAF(app, 0x20)));
 	EXPECT(&rig, ESC, 8, ESC, 4, 0, 0, 0, 0, ESC, 8, 0, 0);

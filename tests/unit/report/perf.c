@@ -9,7 +9,7 @@
 struct reader {
 	struct perf_event_attr attr;
 	OP_VECTOR(struct told {
-		struct op_change change;
+		struct op_sideband sideband;
 		char name[32];
 	})
 	told;
@@ -18,8 +18,8 @@ struct reader {
 
 static void reader_start(struct reader *reader, struct stream *stream)
 {
-	stream->facts.depth = 8;
-	stream->encoder = op_perf_encoder_new(NULL, &stream->facts);
+	stream->stats.depth = 8;
+	stream->encoder = op_perf_encoder_new(NULL, &stream->stats);
 	stream->encoder->ops->begin(stream->encoder, &stream->out);
 	assert_memory_equal(stream->out.data, "PERFILE2", 8);
 	memcpy(&reader->attr, stream->out.data + 24, PERF_ATTR_SIZE_VER5);
@@ -37,11 +37,11 @@ static void reader_read(struct reader *reader, const struct op_text *bytes)
 			&reader->attr, op_cursor_over(bytes->data + at, header.size), 0, &record));
 		if (record.kind == OP_RECORD_SAMPLE)
 			reader->sample = record.sample;
-		if (record.kind != OP_RECORD_CHANGE)
+		if (record.kind != OP_RECORD_SIDEBAND)
 			continue;
-		struct told told = { record.change };
+		struct told told = { record.sideband };
 
-		snprintf(told.name, sizeof(told.name), "%s", record.change.name);
+		snprintf(told.name, sizeof(told.name), "%s", record.sideband.name);
 		assert_true(OP_VECTOR_PUSH(&reader->told, told));
 	}
 }
@@ -51,7 +51,8 @@ static const char *reader_comm(const struct reader *reader)
 	for (size_t i = reader->told.count; i--;) {
 		const struct told *told = &reader->told.items[i];
 
-		if (told->change.tid == reader->sample.tid && told->change.kind <= OP_CHANGE_EXEC)
+		if (told->sideband.tid == reader->sample.tid &&
+		    told->sideband.kind <= OP_SIDEBAND_EXEC)
 			return told->name;
 	}
 	return "";
@@ -60,14 +61,14 @@ static const char *reader_comm(const struct reader *reader)
 static const struct told *reader_find(const struct reader *reader, uint64_t address, bool kernel)
 {
 	for (size_t i = reader->told.count; i--;) {
-		const struct op_change *change = &reader->told.items[i].change;
-		const bool ours =
-			change->kind == OP_CHANGE_MAP && change->pid == reader->sample.pid;
+		const struct op_sideband *sideband = &reader->told.items[i].sideband;
+		const bool ours = sideband->kind == OP_MMAP && sideband->pid == reader->sample.pid;
 
-		if (!kernel && change->kind == OP_CHANGE_FORK && change->tid == reader->sample.pid)
+		if (!kernel && sideband->kind == OP_SIDEBAND_FORK &&
+		    sideband->tid == reader->sample.pid)
 			break;
-		if ((kernel ? change->kind > OP_CHANGE_MAP : ours) &&
-		    address - change->map.start < change->map.size)
+		if ((kernel ? sideband->kind > OP_MMAP : ours) &&
+		    address - sideband->map.start < sideband->map.size)
 			return &reader->told.items[i];
 	}
 	return NULL;
@@ -77,14 +78,14 @@ static void assert_frame_reads_back(const struct stream *stream, const struct re
                                     const struct op_frame *frame, uint64_t address, bool kernel)
 {
 	const struct told *told = reader_find(reader, address, kernel);
-	const bool hidden = stream->facts.hide_addresses;
+	const bool hidden = stream->stats.hide_addresses;
 
 	if (frame->kind == OP_FRAME_UNKNOWN || (hidden && frame->image == &stream->jit)) {
 		assert_null(told);
 		assert_true(!hidden || !address);
 	} else if (!told) {
 		fail_msg("nothing is mapped at %#jx", address);
-	} else if (told->change.kind == OP_CHANGE_KSYMBOL) {
+	} else if (told->sideband.kind == OP_SIDEBAND_KSYMBOL) {
 		assert_string_equal(told->name, fake_name(frame, OP_NAMES_ONLY).symbol);
 		assert_true(!frame->image || (address != frame->offset) == hidden);
 	} else if (kernel) {
@@ -93,16 +94,16 @@ static void assert_frame_reads_back(const struct stream *stream, const struct re
 	} else {
 		assert_string_equal(told->name,
 		                    frame->image == &stream->jit ? "//anon" : frame->image->path);
-		assert_int_equal(address - told->change.map.start + told->change.map.offset,
+		assert_int_equal(address - told->sideband.map.start + told->sideband.map.offset,
 		                 frame->offset);
-		assert_int_equal(told->change.map.build_id.size, frame->image->build_id.size);
+		assert_int_equal(told->sideband.map.build_id.size, frame->image->build_id.size);
 	}
 }
 
 /* Files land on one another at random, as after exec, dlclose and the reuse of a pid. Gives pc. */
 static uint64_t random_trace(struct stream *stream, uint64_t *seed)
 {
-	struct op_trace *trace = &stream->trace;
+	struct op_stack_trace *trace = &stream->trace;
 	uint64_t start = 0x10000 + random_below(seed, 4) * 0x1000, pc = start + 8;
 
 	trace->count = trace->mapping_count = 0;
@@ -127,7 +128,7 @@ static uint64_t random_trace(struct stream *stream, uint64_t *seed)
 	trace->frames[trace->count++] = in_function(&stream->jit, random_below(seed, 64));
 	if (random_below(seed, 2))
 		trace->frames[trace->count++] = (struct op_frame){ .kind = OP_FRAME_CUT };
-	if (stream->facts.hide_addresses || !random_below(seed, 8))
+	if (stream->stats.hide_addresses || !random_below(seed, 8))
 		trace->mapping_count = 0;
 	fill_trace(trace, trace->frames, trace->count);
 	return trace->frames[0].image == &stream->kernel ? trace->frames[0].offset : pc;
@@ -143,24 +144,24 @@ static void perf_reads_back(void **state)
 	reader_start(&reader, stream);
 	for (uint64_t time = 1; time < 3000; time++) {
 		const uint32_t pid = 10 * (1 + random_below(&seed, 2));
-		struct op_event event = { .time = time,
-			                  .pid = pid,
-			                  .tid = pid + random_below(&seed, 3) };
+		struct op_buffered_sample buffered = { .time = time,
+			                               .pid = pid,
+			                               .tid = pid + random_below(&seed, 3) };
 		uint32_t at = 0;
 		bool kernel = false;
 
 		if (!random_below(&seed, 200))
 			rotate(stream);
-		stream->context = (struct op_context){ comms[random_below(&seed, 3)], "app",
-			                               .program = &stream->files[time / 50 % 3] };
-		event.pc = random_trace(stream, &seed);
-		event.flags = event.pc >= KERNEL_TEXT ? OP_SAMPLE_KERNEL : 0;
-		encode(stream, event, NULL);
+		stream->task_info = (struct op_task_info){ comms[random_below(&seed, 3)], "app",
+			                                   .exe = &stream->files[time / 50 % 3] };
+		buffered.pc = random_trace(stream, &seed);
+		buffered.flags = buffered.pc >= KERNEL_TEXT ? OP_SAMPLE_KERNEL : 0;
+		encode(stream, buffered, NULL);
 		reader_read(&reader, &stream->out);
 		assert_int_equal(reader.sample.time, time);
-		assert_int_equal(reader.sample.flags & OP_SAMPLE_KERNEL, event.flags);
-		assert_int_equal(reader.sample.pc != event.pc, stream->facts.hide_addresses);
-		assert_string_equal(reader_comm(&reader), stream->context.comm);
+		assert_int_equal(reader.sample.flags & OP_SAMPLE_KERNEL, buffered.flags);
+		assert_int_equal(reader.sample.pc != buffered.pc, stream->stats.hide_addresses);
+		assert_string_equal(reader_comm(&reader), stream->task_info.comm);
 		for (uint32_t i = 0; i < reader.sample.capture.chain_count; i++) {
 			const uint64_t word = reader.sample.capture.chain[i];
 
@@ -177,7 +178,7 @@ static void perf_reads_back(void **state)
 
 static void perf_reads_back_with_addresses_hidden(void **state)
 {
-	((struct stream *)*state)->facts.hide_addresses = true;
+	((struct stream *)*state)->stats.hide_addresses = true;
 	perf_reads_back(state);
 }
 
@@ -189,7 +190,8 @@ static void perf_says_a_thing_once(void **state)
 	reader_start(&reader, stream);
 	TRACE(&stream->trace, in_function(&stream->files[0], 0));
 	for (int i = 0; i < 10; i++) {
-		encode(stream, (struct op_event){ .pc = 0x7010, .pid = 1, .tid = 1 }, NULL);
+		encode(stream, (struct op_buffered_sample){ .pc = 0x7010, .pid = 1, .tid = 1 },
+		       NULL);
 		reader_read(&reader, &stream->out);
 	}
 	assert_int_equal(reader.told.count, 3);
@@ -209,15 +211,15 @@ static void perf_renames_kernel_code_that_is_replaced(void **state)
 	stream->files[2].names[1] = NULL;
 	for (const char *turn = "00102"; *turn; turn++) {
 		TRACE(&stream->trace, in_function(&stream->files[*turn - '0'], 1));
-		encode(stream, (struct op_event){ .flags = OP_SAMPLE_KERNEL }, NULL);
+		encode(stream, (struct op_buffered_sample){ .flags = OP_SAMPLE_KERNEL }, NULL);
 		reader_read(&reader, &stream->out);
 	}
 	for (size_t i = 0; i < reader.told.count; i++) {
 		const struct told *told = &reader.told.items[i];
 
-		if (told->change.kind >= OP_CHANGE_KSYMBOL)
+		if (told->sideband.kind >= OP_SIDEBAND_KSYMBOL)
 			op_text_printf(&said, "%c%s ",
-			               told->change.kind == OP_CHANGE_KSYMBOL ? '+' : '-',
+			               told->sideband.kind == OP_SIDEBAND_KSYMBOL ? '+' : '-',
 			               told->name);
 	}
 	assert_string_equal(op_text_string(&said),

@@ -22,11 +22,11 @@ struct run {
 	struct op_image app;
 	struct op_image kernel;
 	struct op_image jit;
-	struct op_catalog *catalog;
+	struct op_stack_store *store;
 	struct op_profile *profile;
-	struct op_facts facts;
-	struct op_context context;
-	struct op_trace trace;
+	struct op_run_stats stats;
+	struct op_task_info task_info;
+	struct op_stack_trace trace;
 	struct op_text text;
 };
 
@@ -41,13 +41,14 @@ static int run_new(void **state)
 	run->kernel =
 		(struct op_image){ "[kernel]", OP_IMAGE_KERNEL, KERNEL_TEXT, { "read_zero" } };
 	run->jit = (struct op_image){ "[anon]", OP_IMAGE_ANON, JIT_CODE, { "JS:f" } };
-	run->catalog = op_catalog_new(256 * MIB);
-	run->profile = op_profile_new(run->catalog);
-	run->context = (struct op_context){ "app", "app", "/a", &run->app, 42 };
-	run->facts = (struct op_facts){ OP_RUN_ENDED, "pid 42", .duration_ns = 2 * NS_PER_SEC,
-		                        .cpus = 2, .keeps_buffer = true };
-	run->facts.slots[0] = (struct op_slot_facts){ "page-faults", .rate = 99, .enabled = true,
-		                                      .kernel = true, .user = true };
+	run->store = op_stack_store_new(256 * MIB);
+	run->profile = op_profile_new(run->store);
+	run->task_info = (struct op_task_info){ "app", "app", "/a", &run->app, 42 };
+	run->stats = (struct op_run_stats){ OP_RUN_ENDED, "pid 42", .duration_ns = 2 * NS_PER_SEC,
+		                            .cpus = 2, .keeps_buffer = true };
+	run->stats.counters[0] =
+		(struct op_counter_stats){ "page-faults", .rate = 99, .enabled = true,
+		                           .kernel = true, .user = true };
 	return 0;
 }
 
@@ -56,7 +57,7 @@ static int run_free(void **state)
 	struct run *run = *state;
 
 	op_profile_free(run->profile);
-	op_ref_put(op_catalog_ref(run->catalog));
+	op_ref_put(op_stack_store_ref(run->store));
 	op_text_free(&run->text);
 	free(run);
 	return 0;
@@ -65,20 +66,22 @@ static int run_free(void **state)
 #define APP(function) in_function(&run->app, function)
 #define ADD(samples, period, ...) add(run, samples, period, TRACE(&run->trace, __VA_ARGS__))
 
-static void add(struct run *run, uint64_t samples, uint64_t period, const struct op_trace *trace)
+static void add(struct run *run, uint64_t samples, uint64_t period,
+                const struct op_stack_trace *trace)
 {
-	const uint32_t context = op_catalog_add_context(run->catalog, &run->context);
-	const uint32_t stack = op_catalog_add_stack(run->catalog, trace);
+	const uint32_t task_info = op_stack_store_add_task_info(run->store, &run->task_info);
+	const uint32_t stack = op_stack_store_add_stack(run->store, trace);
 
-	run->facts.slots[0].samples += samples;
-	run->facts.slots[0].weight += samples * period;
+	run->stats.counters[0].samples += samples;
+	run->stats.counters[0].weight += samples * period;
 	while (samples--)
-		op_profile_add_row(run->profile, &(struct op_row){ context, stack, 1, period });
+		op_profile_add(run->profile,
+		               &(struct op_profile_entry){ task_info, stack, 1, period });
 }
 
 static const char *render(struct run *run, enum op_report report)
 {
-	const struct op_report_input input = { .facts = &run->facts, .profiles = { run->profile } };
+	const struct op_report_input input = { .stats = &run->stats, .profiles = { run->profile } };
 
 	run->text.size = 0;
 	assert_int_equal(op_report_render(report, &input, &run->text, NULL), 0);
@@ -144,11 +147,11 @@ static void processes_and_cgroups_sum_their_threads(void **state)
 	struct run *run = *state;
 
 	ADD(2, 1, APP(HOT));
-	run->context.comm = "worker";
+	run->task_info.comm = "worker";
 	ADD(3, 1, APP(HOT));
-	run->context = (struct op_context){ "x", "x", "/a/b/c", .pid = 7 };
+	run->task_info = (struct op_task_info){ "x", "x", "/a/b/c", .pid = 7 };
 	ADD(4, 1, APP(HOT));
-	run->context = (struct op_context){ "x", "x", "/ab", .pid = 8 };
+	run->task_info = (struct op_task_info){ "x", "x", "/ab", .pid = 8 };
 	ADD(1, 1, APP(HOT));
 	assert_says(run, OP_REPORT_PROCESSES,
 	            " 50.00%  50.00%        5   42  app\n"
@@ -171,7 +174,7 @@ static void folded_gives_samples_shares_or_microseconds(void **state)
 	ADD(100, 1500, APP(WARM));
 	assert_string_equal(render(run, OP_REPORT_FOLDED),
 	                    "app;main 46\napp;main;hot 4\napp;warm(int, int) 150\n");
-	run->facts.slots[0].unit = OP_UNIT_OFF_CPU_NS;
+	run->stats.counters[0].unit = OP_UNIT_OFF_CPU_NS;
 	assert_says(run, OP_REPORT_FOLDED, "warm(int, int) 150\n");
 	ADD(1, 7000, APP(WARM));
 	assert_says(run, OP_REPORT_FOLDED, "warm(int, int) 157\n");
@@ -182,7 +185,7 @@ static void names_stay_text(void **state)
 	struct run *run = *state;
 
 	run->app.path = "/bin/my app\xe3\x80\x80";
-	run->context = (struct op_context){ "#a;b\n\xe2\x82", "", "/\033]0;x\a", .pid = 1 };
+	run->task_info = (struct op_task_info){ "#a;b\n\xe2\x82", "", "/\033]0;x\a", .pid = 1 };
 	ADD(1, 1, APP(ODD));
 	assert_string_equal(render(run, OP_REPORT_FOLDED),
 	                    "\\x23a\\x3bb\\n\\xe2\\x82;\\x01<&\"\\x3b\\x1b[2J]]> 1\n");
@@ -191,25 +194,25 @@ static void names_stay_text(void **state)
 	assert_says(run, OP_REPORT_CGROUPS, "  /\\x1b]0;x\\x07\n");
 	assert_says(run, OP_REPORT_FLAMEGRAPH, "<title>\\x01&lt;&amp;\";\\x1b[2J]]&gt; in my app");
 	assert_says(run, OP_REPORT_PPROF, "#a;b\\n\\xe2\\x82");
-	strcpy(run->facts.slots[0].event, "uprobe:/a\"b\n:f");
+	strcpy(run->stats.counters[0].event, "uprobe:/a\"b\n:f");
 	assert_says(run, OP_REPORT_METRICS, "event=\"uprobe:/a\\\"b\\\\n:f\"");
 }
 
 static void an_empty_report_says_why(void **state)
 {
 	struct run *run = *state;
-	struct op_slot_facts *slot = &run->facts.slots[0];
+	struct op_counter_stats *counter = &run->stats.counters[0];
 
 	assert_all_say(run, "Empty: the event never happened");
-	slot->value = 3;
+	counter->value = 3;
 	assert_all_say(run, "Empty: the targets did too little");
-	slot->enabled_ns = 1;
+	counter->enabled_ns = 1;
 	assert_all_say(run, "Not counted: the event never got a hardware counter");
 	assert_says(run, OP_REPORT_SUMMARY, "<not counted>");
 	assert_null(strstr(render(run, OP_REPORT_METRICS), "oprofilefs_events_total"));
-	slot->rate = 0;
+	counter->rate = 0;
 	assert_says(run, OP_REPORT_TOP, "only counts; write auto to 0/count");
-	run->facts.state = OP_RUN_NONE;
+	run->stats.state = OP_RUN_NONE;
 	assert_all_say(run, "here has been no run");
 	assert_string_equal(
 		render(run, OP_REPORT_FOLDED),
@@ -219,19 +222,19 @@ static void an_empty_report_says_why(void **state)
 static void every_report_says_what_it_misses(void **state)
 {
 	struct run *run = *state;
-	struct op_slot_facts *slot = &run->facts.slots[0];
+	struct op_counter_stats *counter = &run->stats.counters[0];
 
 	ADD(60, 1, APP(HOT), { .kind = OP_FRAME_CUT, .cause = OP_CAUSE_NO_RULES });
 	ADD(15, 1, APP(NAMELESS));
-	run->facts.depth = 1;
-	run->facts.lost_ring = 25;
-	slot->throttled = 2;
-	slot->throttled_ns = 100;
-	slot->enabled_ns = 1000;
-	slot->running_ns = 500;
-	slot->kernel = false;
-	slot->unit = OP_UNIT_CPU_NS;
-	slot->weight_due = 375;
+	run->stats.depth = 1;
+	run->stats.lost_ring = 25;
+	counter->throttled = 2;
+	counter->throttled_ns = 100;
+	counter->enabled_ns = 1000;
+	counter->running_ns = 500;
+	counter->kernel = false;
+	counter->unit = OP_UNIT_CPU_NS;
+	counter->weight_due = 375;
 	assert_all_say(run, "Lost: 25.00% of the samples (25)");
 	assert_all_say(run, "paused sampling 2 times, for 10.00% of the time");
 	assert_all_say(run, "had a hardware counter for 50.00% of the time");
@@ -257,7 +260,7 @@ static void every_cause_has_a_sentence_of_its_own(void **state)
 	for (enum op_cause cause = 0; cause < OP_CAUSES; cause++) {
 		AUTO_TEXT struct op_text one = { 0 };
 
-		op_format_cause(&one, cause, &run->facts);
+		op_format_cause(&one, cause, &run->stats);
 		op_text_char(&one, '\n');
 		assert_true(one.size > 10);
 		assert_null(strstr(op_text_string(&all), op_text_string(&one)));
@@ -294,7 +297,7 @@ static void memory_sums_by_variable_and_level(void **state)
 static void summary_derives_figures(void **state)
 {
 	struct run *run = *state;
-	const struct op_slot_facts counted[] = {
+	const struct op_counter_stats counted[] = {
 		{ "task-clock", .type = PERF_TYPE_SOFTWARE, .unit = OP_UNIT_CPU_NS,
 		  .value = NS_PER_SEC },
 		{ "cpu-cycles", PERF_COUNT_HW_CPU_CYCLES, .value = 3000000000 },
@@ -305,9 +308,9 @@ static void summary_derives_figures(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(counted); i++) {
-		run->facts.slots[i] = counted[i];
-		run->facts.slots[i].enabled = run->facts.slots[i].kernel =
-			run->facts.slots[i].user = true;
+		run->stats.counters[i] = counted[i];
+		run->stats.counters[i].enabled = run->stats.counters[i].kernel =
+			run->stats.counters[i].user = true;
 	}
 	assert_says(run, OP_REPORT_SUMMARY,
 	            "1000.00 ms  task-clock                # 0.500 CPUs utilized\n");
@@ -315,7 +318,7 @@ static void summary_derives_figures(void **state)
 	assert_says(run, OP_REPORT_SUMMARY, "# 1.50 instructions per cycle\n");
 	assert_says(run, OP_REPORT_SUMMARY, "# 10.00% of cycles idle in the front end\n");
 	assert_says(run, OP_REPORT_SUMMARY, "# 2.500 K per CPU second  (ran 25.00% of the time)\n");
-	run->facts.slots[2].kernel = false;
+	run->stats.counters[2].kernel = false;
 	assert_null(strstr(render(run, OP_REPORT_SUMMARY), "per cycle"));
 }
 
@@ -323,7 +326,7 @@ static bool proto_has_address(struct run *run, uint64_t address)
 {
 	AUTO_TEXT struct op_text varint = { 0 };
 
-	op_wire_varint(&varint, address);
+	op_protobuf_varint(&varint, address);
 	return strstr(render_proto(run), op_text_string(&varint)) != NULL;
 }
 
@@ -334,7 +337,7 @@ static void pprof_hides_addresses_when_asked(void **state)
 	ADD(1, 1, in_function(&run->kernel, 0));
 	ADD(1, 1, in_function(&run->jit, 0));
 	for (int hidden = 0; hidden < 2; hidden++) {
-		run->facts.hide_addresses = hidden;
+		run->stats.hide_addresses = hidden;
 		assert_int_equal(proto_has_address(run, KERNEL_TEXT + 16), !hidden);
 		assert_int_equal(proto_has_address(run, JIT_CODE + 16), !hidden);
 		assert_says(run, OP_REPORT_PPROF, "read_zero");
@@ -353,7 +356,7 @@ static void assert_sound(const struct op_flames *flames, uint64_t weight)
 		assert_true(box->depth <= deepest && box->weight <= room[box->depth]);
 		room[box->depth] -= box->weight;
 		room[box->depth + 1] = box->weight;
-		deepest = box->depth + (box->label != OP_FLAME_NARROW);
+		deepest = box->depth + (box->key != OP_FLAME_NARROW);
 	}
 	assert_int_equal(room[0], 0);
 }
@@ -361,8 +364,8 @@ static void assert_sound(const struct op_flames *flames, uint64_t weight)
 static void flames_keep_their_weight_past_the_cap(void **state)
 {
 	struct run *run = *state;
-	const struct op_report_input input = { .facts = &run->facts, .profiles = { run->profile } };
-	AUTO_DIGEST struct op_digest digest = { 0 };
+	const struct op_report_input input = { .stats = &run->stats, .profiles = { run->profile } };
+	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 	AUTO_FLAMES struct op_flames flames = { 0 };
 	uint64_t seed = 1;
 
@@ -372,19 +375,19 @@ static void flames_keep_their_weight_past_the_cap(void **state)
 			run->trace.frames[at] = APP(random_below(&seed, 4));
 		add(run, 1, 1 + random_below(&seed, 1000), &run->trace);
 	}
-	assert_true(op_digest_make(&digest, &input, 0, OP_DIGEST_NAMES));
-	assert_true(op_flames_make(&flames, &digest));
-	assert_true(flames.least > 0 && flames.boxes.count <= OP_FLAMES_MAX);
-	assert_sound(&flames, digest.weight);
+	assert_true(op_symbolized_make(&profile, &input, 0, OP_SYMBOLIZED_NAMES));
+	assert_true(op_flames_make(&flames, &profile));
+	assert_true(flames.min > 0 && flames.boxes.count <= OP_FLAMES_MAX);
+	assert_sound(&flames, profile.weight);
 	op_flames_prune(&flames, 1, 100);
 	assert_in_range(flames.boxes.count, 2, 100);
-	assert_sound(&flames, digest.weight);
+	assert_sound(&flames, profile.weight);
 }
 
 static void a_report_past_its_limit_is_an_error(void **state)
 {
 	struct run *run = *state;
-	const struct op_report_input input = { .facts = &run->facts, .profiles = { run->profile } };
+	const struct op_report_input input = { .stats = &run->stats, .profiles = { run->profile } };
 	struct op_error err;
 
 	ADD(1, 1, APP(WARM));

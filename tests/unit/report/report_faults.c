@@ -13,44 +13,45 @@ enum {
 struct run {
 	struct op_image app;
 	struct op_image kernel;
-	struct op_catalog *catalog;
+	struct op_stack_store *store;
 	struct op_profile *profile;
-	uint64_t events[SAMPLES * sizeof(struct op_event) / sizeof(uint64_t)];
+	uint64_t events[SAMPLES * sizeof(struct op_buffered_sample) / sizeof(uint64_t)];
 };
 
-static const struct op_facts facts = {
+static const struct op_run_stats stats = {
 	OP_RUN_ENDED,
 	.depth = 8,
 	.lost_ring = 1,
-	.slots = { { "cycles", .rate = 99, .enabled = true, .user = true } },
+	.counters = { { "cycles", .rate = 99, .enabled = true, .user = true } },
 };
 
 /* False if there was no memory to start with. */
 static bool record(struct run *run)
 {
-	struct op_trace trace = { .mapping_count = 1 };
+	struct op_stack_trace trace = { .mapping_count = 1 };
 	uint64_t seed = 1;
 
 	run->app = (struct op_image){ "/bin/app", .names = { "main", "a;b", "c" } };
 	run->kernel = (struct op_image){ "[kernel]", OP_IMAGE_KERNEL, KERNEL_TEXT, { "k", "m" } };
-	run->catalog = op_catalog_new(MIB);
-	run->profile = run->catalog ? op_profile_new(run->catalog) : NULL;
+	run->store = op_stack_store_new(MIB);
+	run->profile = run->store ? op_profile_new(run->store) : NULL;
 	for (uint32_t i = 0; run->profile && i < SAMPLES; i++) {
-		struct op_event *event = (struct op_event *)run->events + i;
-		const struct op_context context = { "t", "p", "/a/b", &run->app, i % 20 };
+		struct op_buffered_sample *buffered = (struct op_buffered_sample *)run->events + i;
+		const struct op_task_info task_info = { "t", "p", "/a/b", &run->app, i % 20 };
 
 		trace.mappings[0] =
 			(struct op_mapping){ &run->app, 0x1000, 0x2000 + i % 3 * 0x1000 };
 		TRACE(&trace, in_function(&run->kernel, i % 2),
 		      { &run->app, 1 + random_below(&seed, 999) }, { .kind = OP_FRAME_CUT });
-		*event = (struct op_event){ .pid = context.pid,
-			                    .tid = i,
-			                    .context =
-			                            op_catalog_add_context(run->catalog, &context),
-			                    .stack = op_catalog_add_stack(run->catalog, &trace),
-			                    .layout = op_catalog_add_layout(run->catalog, &trace) };
-		op_profile_add_row(run->profile,
-		                   &(struct op_row){ event->context, event->stack, 1, 1 });
+		*buffered = (struct op_buffered_sample){
+			.pid = task_info.pid,
+			.tid = i,
+			.task_info = op_stack_store_add_task_info(run->store, &task_info),
+			.stack = op_stack_store_add_stack(run->store, &trace),
+			.mapping_set = op_stack_store_add_mapping_set(run->store, &trace)
+		};
+		op_profile_add(run->profile, &(struct op_profile_entry){ buffered->task_info,
+		                                                         buffered->stack, 1, 1 });
 		op_profile_add_access(run->profile,
 		                      &(struct op_frame){ &run->app, i, OP_FRAME_DATA },
 		                      &(struct op_sample){ .period = 1 });
@@ -61,15 +62,15 @@ static bool record(struct run *run)
 static void finish(struct run *run)
 {
 	op_profile_free(run->profile);
-	if (run->catalog)
-		op_ref_put(op_catalog_ref(run->catalog));
+	if (run->store)
+		op_ref_put(op_stack_store_ref(run->store));
 	assert_int_equal(run->app.owners + run->kernel.owners, 0);
 }
 
 static bool encode(struct run *run, struct op_encoder *encoder, struct op_text *text)
 {
-	const struct op_event *events = (const struct op_event *)run->events;
-	const struct op_span span = { events, events + SAMPLES, op_catalog_ref(run->catalog) };
+	const struct op_buffered_sample *events = (const struct op_buffered_sample *)run->events;
+	const struct op_span span = { events, events + SAMPLES, op_stack_store_ref(run->store) };
 
 	if (!encoder)
 		return false;
@@ -77,7 +78,7 @@ static bool encode(struct run *run, struct op_encoder *encoder, struct op_text *
 	const bool prepared = encoder->ops->prepare(encoder, &span) == 0;
 
 	for (size_t i = 0; prepared && i < SAMPLES; i++)
-		encoder->ops->event(encoder, &events[i], text);
+		encoder->ops->buffered(encoder, &events[i], text);
 	encoder->ops->free(encoder);
 	return prepared && !text->failed;
 }
@@ -85,11 +86,11 @@ static bool encode(struct run *run, struct op_encoder *encoder, struct op_text *
 static bool produce(struct run *run, int output, struct op_text *text)
 {
 	if (output == TEXT_STREAM)
-		return encode(run, op_text_encoder_new(NULL, &facts), text);
+		return encode(run, op_text_encoder_new(NULL, &stats), text);
 	if (output == PERF_STREAM)
-		return encode(run, op_perf_encoder_new(NULL, &facts), text);
+		return encode(run, op_perf_encoder_new(NULL, &stats), text);
 	struct op_profile *copy = op_profile_blank(1);
-	const struct op_report_input input = { .facts = &facts, .profiles = { copy } };
+	const struct op_report_input input = { .stats = &stats, .profiles = { copy } };
 	const bool done = copy && op_profile_copy(copy, run->profile) &&
 	                  op_report_render((enum op_report)output, &input, text, NULL) == 0;
 

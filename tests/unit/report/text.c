@@ -8,11 +8,11 @@
 static void text_has_a_header_samples_and_notices(void **state)
 {
 	struct stream *stream = *state;
-	const struct op_event event = {
+	const struct op_buffered_sample buffered = {
 		.time = 12000000345, .pc = 0x4010, .period = 77, .pid = 42, .tid = 43, .cpu = 1
 	};
 
-	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
+	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
 	stream->encoder->ops->begin(stream->encoder, &stream->out);
 	stream->encoder->ops->lost(stream->encoder, 120, &stream->out);
 	assert_string_equal(op_text_string(&stream->out),
@@ -21,18 +21,18 @@ static void text_has_a_header_samples_and_notices(void **state)
 	                    "# time\tcpu\tcounter\tpid\ttid\tmode\tpc\tcomm\timage\tsymbol\n"
 	                    "# lost 120\n");
 	TRACE(&stream->trace, in_function(&stream->files[0], 1));
-	assert_string_equal(encode(stream, event, NULL),
+	assert_string_equal(encode(stream, buffered, NULL),
 	                    "12.000000345\t1\t3\t42\t43\tuser\t0x4010\ta\\nb\t/bin/a\\tb\tx;y\n");
 	rotate(stream);
-	stream->context.comm = "c";
+	stream->task_info.comm = "c";
 	TRACE(&stream->trace, in_function(&stream->kernel, 0), in_function(&stream->files[0], 1),
 	      { .kind = OP_FRAME_CUT });
 	assert_string_equal(
 		encode(stream,
-	               (struct op_event){ .period = 77,
-	                                  .flags = OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD |
-	                                           OP_SAMPLE_PRECISE | OP_SAMPLE_ADDR |
-	                                           OP_SAMPLE_WEIGHT },
+	               (struct op_buffered_sample){ .period = 77,
+	                                            .flags = OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD |
+	                                                     OP_SAMPLE_PRECISE | OP_SAMPLE_ADDR |
+	                                                     OP_SAMPLE_WEIGHT },
 	               &(struct op_sample_detail){ 0xabc, 31 }),
 		"0.000000000\t0\t3\t0\t0\tkernel\t0x0\tc\t[kernel]\tin_text\tperiod=77\taddr=0xabc"
 		"\tweight=31\texact=0\tstack=[cut];x\\x3by;in_text\n");
@@ -44,11 +44,11 @@ static void text_numbers_are_those_of_printf(void **state)
 	uint64_t seed = 1;
 	char wanted[256];
 
-	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
-	stream->context.comm = "c";
+	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
+	stream->task_info.comm = "c";
 	TRACE(&stream->trace, { .kind = OP_FRAME_UNKNOWN });
 	for (int i = 0; i < 5000; i++) {
-		const struct op_event event = {
+		const struct op_buffered_sample buffered = {
 			.time = random_wide(&seed),
 			.pc = random_wide(&seed),
 			.period = random_wide(&seed),
@@ -59,9 +59,9 @@ static void text_numbers_are_those_of_printf(void **state)
 		snprintf(wanted, sizeof(wanted),
 		         "%ju.%09ju\t0\t3\t%u\t0\tuser\t0x%jx\tc\t[unknown]\t[unknown]\tperiod=%"
 		         "ju\n",
-		         event.time / NS_PER_SEC, event.time % NS_PER_SEC, event.pid, event.pc,
-		         event.period);
-		assert_string_equal(encode(stream, event, NULL), wanted);
+		         buffered.time / NS_PER_SEC, buffered.time % NS_PER_SEC, buffered.pid,
+		         buffered.pc, buffered.period);
+		assert_string_equal(encode(stream, buffered, NULL), wanted);
 	}
 }
 
@@ -71,60 +71,62 @@ static void text_lines_repeat_only_when_all_fields_do(void **state)
 	uint64_t seed = 1;
 	char wanted[256];
 
-	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
+	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
 	for (uint32_t i = 0; i < 20000; i++) {
 		const uint32_t bits = random_below(&seed, 256);
-		const struct op_event event = { .time = i,
-			                        .pc = bits & 1,
-			                        .period = bits & 2,
-			                        .pid = bits & 4,
-			                        .tid = bits & 8,
-			                        .cpu = bits & 16,
-			                        .flags = OP_SAMPLE_PERIOD |
-			                                 (bits & 32 ? OP_SAMPLE_KERNEL : 0) };
+		const struct op_buffered_sample buffered = {
+			.time = i,
+			.pc = bits & 1,
+			.period = bits & 2,
+			.pid = bits & 4,
+			.tid = bits & 8,
+			.cpu = bits & 16,
+			.flags = OP_SAMPLE_PERIOD | (bits & 32 ? OP_SAMPLE_KERNEL : 0)
+		};
 
 		if (i % 5000 == 4999)
 			rotate(stream);
-		stream->context.comm = bits & 64 ? "c" : "d";
+		stream->task_info.comm = bits & 64 ? "c" : "d";
 		TRACE(&stream->trace, in_function(&stream->kernel, bits >> 7));
 		snprintf(wanted, sizeof(wanted),
 		         "0.%09u\t%u\t3\t%u\t%u\t%s\t0x%u\t%s\t[kernel]\t%s\tperiod=%u\n", i,
 		         bits & 16, bits & 4, bits & 8, bits & 32 ? "kernel" : "user", bits & 1,
-		         stream->context.comm, stream->kernel.names[bits >> 7], bits & 2);
-		assert_string_equal(encode(stream, event, NULL), wanted);
+		         stream->task_info.comm, stream->kernel.names[bits >> 7], bits & 2);
+		assert_string_equal(encode(stream, buffered, NULL), wanted);
 	}
 }
 
 static bool knows_trace(struct stream *stream)
 {
-	const struct op_event event = {
-		.context = op_catalog_add_context(stream->catalog, &stream->context),
-		.stack = op_catalog_add_stack(stream->catalog, &stream->trace),
+	const struct op_buffered_sample buffered = {
+		.task_info = op_stack_store_add_task_info(stream->store, &stream->task_info),
+		.stack = op_stack_store_add_stack(stream->store, &stream->trace),
 	};
-	const struct op_span span = { &event, &event + 1, op_catalog_ref(stream->catalog) };
+	const struct op_span span = { &buffered, &buffered + 1, op_stack_store_ref(stream->store) };
 
-	return stream->encoder->ops->knows(stream->encoder, &span, &event);
+	return stream->encoder->ops->knows(stream->encoder, &span, &buffered);
 }
 
 static void text_is_known_only_once_its_names_are_final(void **state)
 {
 	struct stream *stream = *state;
 
-	stream->encoder = op_text_encoder_new(NULL, &stream->facts);
+	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
 	TRACE(&stream->trace, in_function(&stream->files[0], 0));
 	assert_false(knows_trace(stream));
-	encode(stream, (struct op_event){ 0 }, NULL);
+	encode(stream, (struct op_buffered_sample){ 0 }, NULL);
 	assert_true(knows_trace(stream));
-	stream->context.comm = "another";
+	stream->task_info.comm = "another";
 	assert_false(knows_trace(stream));
 
 	TRACE(&stream->trace, in_function(&stream->files[0], 0), in_function(&stream->files[1], 0));
-	assert_contains(encode(stream, (struct op_event){ 0 }, NULL), "stack=[unknown];main");
+	assert_contains(encode(stream, (struct op_buffered_sample){ 0 }, NULL),
+	                "stack=[unknown];main");
 	assert_false(knows_trace(stream));
 	/* An unknown name is asked for again after a second. */
 	stream->files[1].names[0] = "late";
 	usleep(1001000);
-	assert_contains(encode(stream, (struct op_event){ 0 }, NULL), "stack=late;main");
+	assert_contains(encode(stream, (struct op_buffered_sample){ 0 }, NULL), "stack=late;main");
 	assert_true(knows_trace(stream));
 	rotate(stream);
 	assert_false(knows_trace(stream));
@@ -157,7 +159,7 @@ static void data_sources_read_as_words(void **state UNUSED)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO_TEXT struct op_text text = { 0 };
 
-		op_show_data_src(&text, cases[i].value);
+		op_format_data_src(&text, cases[i].value);
 		assert_string_equal(op_text_string(&text), cases[i].words);
 	}
 }
@@ -171,13 +173,13 @@ static void ibs_registers_are_decoded(void **state UNUSED)
 		                             .ibs_count = 7 };
 	AUTO_TEXT struct op_text text = { 0 };
 
-	op_show_detail(&text, OP_SLOT_IBS_FETCH, OP_SAMPLE_IBS, &fetch);
+	op_format_detail(&text, OP_COUNTER_IBS_FETCH, OP_SAMPLE_IBS, &fetch);
 	assert_string_equal(op_text_string(&text),
 	                    "\tibs=completed,icache-miss,phys-valid\tibs_fetch_latency=37"
 	                    "\tibs_fetch_linear=0x401000\tibs_fetch_ctl=0x1c002500000000"
 	                    "\tibs_fetch_phys=0x5000");
 	text.size = 0;
-	op_show_detail(&text, OP_SLOT_IBS_OP, OP_SAMPLE_IBS, &op);
+	op_format_detail(&text, OP_COUNTER_IBS_OP, OP_SAMPLE_IBS, &op);
 	assert_string_equal(
 		op_text_string(&text),
 		"\tibs=taken,mispredicted,branch,load,dcache-miss,linear-valid"

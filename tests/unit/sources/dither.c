@@ -18,13 +18,13 @@ struct outcome {
 static struct op_dither draw(enum op_event_class class, uint64_t rate, bool per_task,
                              uint64_t max_rate, uint64_t seed)
 {
-	const struct op_program program = { .class = class, .count = { OP_COUNT_RATE, rate } };
+	const struct op_evsel evsel = { .class = class, .count = { OP_COUNT_RATE, rate } };
 
-	return op_dither_draw(&program, per_task, max_rate, op_hash_mix(seed, rate));
+	return op_dither_draw(&evsel, per_task, max_rate, op_hash_mix(seed, rate));
 }
 
 /* A hardware event comes once a nanosecond. */
-static struct outcome play(struct op_dither dither, uint64_t duration, uint64_t program_period)
+static struct outcome play(struct op_dither dither, uint64_t duration, uint64_t evsel_period)
 {
 	struct outcome outcome = { 0 };
 
@@ -42,7 +42,7 @@ static struct outcome play(struct op_dither dither, uint64_t duration, uint64_t 
 				continue;
 			outcome.samples++;
 			outcome.weight += (double)sample.period;
-			outcome.in_quarter += time % program_period < program_period / 4;
+			outcome.in_quarter += time % evsel_period < evsel_period / 4;
 		}
 	}
 	outcome.in_quarter /= outcome.samples;
@@ -129,9 +129,9 @@ static void no_event_passes_the_kernels_limit(void **state UNUSED)
 
 static void a_fixed_period_is_left_alone(void **state UNUSED)
 {
-	const struct op_program program = { .class = OP_EVENT_CLOCK,
-		                            .count = { OP_COUNT_PERIOD, NS_PER_MS } };
-	struct op_dither dither = op_dither_draw(&program, true, NO_LIMIT, 1);
+	const struct op_evsel evsel = { .class = OP_EVENT_CLOCK,
+		                        .count = { OP_COUNT_PERIOD, NS_PER_MS } };
+	struct op_dither dither = op_dither_draw(&evsel, true, NO_LIMIT, 1);
 	struct perf_event_attr attr = { .sample_period = NS_PER_MS };
 	struct op_sample sample = { .period = NS_PER_MS };
 

@@ -226,18 +226,18 @@ static struct op_record finish(struct builder *out, enum op_record_kind kind)
 	return record;
 }
 
-static struct op_change finish_change(struct builder *out, enum op_change_kind kind, uint32_t pid,
-                                      const char *name)
+static struct op_sideband finish_sideband(struct builder *out, enum op_sideband_kind kind,
+                                          uint32_t pid, const char *name)
 {
-	const struct op_change change = finish(out, OP_RECORD_CHANGE).change;
+	const struct op_sideband sideband = finish(out, OP_RECORD_SIDEBAND).sideband;
 
-	assert_int_equal(change.kind, kind);
-	assert_int_equal(change.time, 2000);
-	assert_int_equal(change.cpu, 4);
-	assert_int_equal(change.pid, pid);
-	assert_int_equal(change.tid, pid + 1);
-	assert_string_equal(change.name, name);
-	return change;
+	assert_int_equal(sideband.kind, kind);
+	assert_int_equal(sideband.time, 2000);
+	assert_int_equal(sideband.cpu, 4);
+	assert_int_equal(sideband.pid, pid);
+	assert_int_equal(sideband.tid, pid + 1);
+	assert_string_equal(sideband.name, name);
+	return sideband;
 }
 
 static void begin_map(struct builder *out, uint32_t type, uint16_t misc)
@@ -251,11 +251,11 @@ static void mappings(void **state UNUSED)
 {
 	static const uint8_t identity[24] = { 3, 0, 0, 0, 0xb1, 0xb2, 0xb3, 0xff };
 	static struct builder out;
-	struct op_change_map map;
+	struct op_mmap map;
 
 	begin_map(&out, PERF_RECORD_MMAP, PERF_RECORD_MISC_USER);
 	put_name(&out, "/bin/old");
-	map = finish_change(&out, OP_CHANGE_MAP, 11, "/bin/old").map;
+	map = finish_sideband(&out, OP_MMAP, 11, "/bin/old").map;
 	assert_true(map.start == 0x400000 && map.size == 0x2000 && map.offset == 0x1000);
 	assert_true(map.executable && !map.inode && !map.build_id.size);
 
@@ -264,7 +264,7 @@ static void mappings(void **state UNUSED)
 	PUT_WORDS(&out, 1234, 5);
 	PUT_HALVES(&out, PROT_READ, MAP_PRIVATE);
 	put_name(&out, "/data");
-	map = finish_change(&out, OP_CHANGE_MAP, 11, "/data").map;
+	map = finish_sideband(&out, OP_MMAP, 11, "/data").map;
 	assert_true(map.major == 8 && map.minor == 1 && map.inode == 1234 && map.generation == 5);
 	assert_false(map.executable);
 
@@ -273,7 +273,7 @@ static void mappings(void **state UNUSED)
 	put_bytes(&out, identity, sizeof(identity));
 	PUT_HALVES(&out, 0, 0);
 	put_name(&out, "[ext4]");
-	map = finish_change(&out, OP_CHANGE_KERNEL_MAP, 11, "[ext4]").map;
+	map = finish_sideband(&out, OP_SIDEBAND_KERNEL_MAP, 11, "[ext4]").map;
 	assert_memory_equal(&map.build_id, (&(struct op_build_id){ 3, { 0xb1, 0xb2, 0xb3 } }),
 	                    sizeof(map.build_id));
 	assert_true(map.executable && !map.inode);
@@ -290,25 +290,25 @@ static void tasks(void **state UNUSED)
 		begin_record(&out, PERF_RECORD_COMM, other ? PERF_RECORD_MISC_COMM_EXEC : 0);
 		PUT_HALVES(&out, 11, 12);
 		put_name(&out, "a b");
-		finish_change(&out, other ? OP_CHANGE_EXEC : OP_CHANGE_COMM, 11, "a b");
+		finish_sideband(&out, other ? OP_SIDEBAND_EXEC : OP_SIDEBAND_COMM, 11, "a b");
 
 		begin_record(&out, other ? PERF_RECORD_EXIT : PERF_RECORD_FORK, 0);
 		PUT_HALVES(&out, 11, 1, 12, 2);
 		PUT_WORDS(&out, 1999);
 
-		const struct op_change change =
-			finish_change(&out, other ? OP_CHANGE_EXIT : OP_CHANGE_FORK, 11, "");
+		const struct op_sideband sideband =
+			finish_sideband(&out, other ? OP_SIDEBAND_EXIT : OP_SIDEBAND_FORK, 11, "");
 
-		assert_true(change.parent.pid == 1 && change.parent.tid == 2);
+		assert_true(sideband.parent.pid == 1 && sideband.parent.tid == 2);
 	}
 	begin_record(&out, PERF_RECORD_SWITCH, 0);
-	finish_change(&out, OP_CHANGE_SWITCH_IN, 31, "");
+	finish_sideband(&out, OP_SIDEBAND_SWITCH_IN, 31, "");
 	begin_record(&out, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT);
-	finish_change(&out, OP_CHANGE_SWITCH_OUT, 31, "");
+	finish_sideband(&out, OP_SIDEBAND_SWITCH_OUT, 31, "");
 	begin_record(&out, PERF_RECORD_SWITCH_CPU_WIDE,
 	             PERF_RECORD_MISC_SWITCH_OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
 	PUT_HALVES(&out, 7, 8);
-	finish_change(&out, OP_CHANGE_PREEMPTED, 31, "");
+	finish_sideband(&out, OP_SIDEBAND_PREEMPTED, 31, "");
 }
 
 static void kernel_symbols_and_cgroups(void **state UNUSED)
@@ -322,15 +322,16 @@ static void kernel_symbols_and_cgroups(void **state UNUSED)
 		put_bytes(&out, (const uint16_t[]){ PERF_RECORD_KSYMBOL_TYPE_BPF, gone }, 4);
 		put_name(&out, "bpf_prog_x");
 
-		const struct op_change change = finish_change(
-			&out, gone ? OP_CHANGE_KSYMBOL_GONE : OP_CHANGE_KSYMBOL, 31, "bpf_prog_x");
+		const struct op_sideband sideband =
+			finish_sideband(&out, gone ? OP_SIDEBAND_KSYMBOL_GONE : OP_SIDEBAND_KSYMBOL,
+		                        31, "bpf_prog_x");
 
-		assert_true(change.map.start == 0xffffffffc0000000 && change.map.size == 96);
+		assert_true(sideband.map.start == 0xffffffffc0000000 && sideband.map.size == 96);
 	}
 	begin_record(&out, PERF_RECORD_CGROUP, 0);
 	PUT_WORDS(&out, 88);
 	put_name(&out, "/a.slice");
-	assert_int_equal(finish_change(&out, OP_CHANGE_CGROUP, 31, "/a.slice").cgroup, 88);
+	assert_int_equal(finish_sideband(&out, OP_SIDEBAND_CGROUP, 31, "/a.slice").cgroup, 88);
 }
 
 static void losses_and_throttling(void **state UNUSED)
@@ -362,9 +363,10 @@ static void records_without_a_trailer(void **state UNUSED)
 	PUT_HALVES(&out, 11, 1, 12, 2);
 	PUT_WORDS(&out, 1999);
 
-	const struct op_change change = parse(&old, end_record(&out), OP_RECORD_CHANGE).change;
+	const struct op_sideband sideband =
+		parse(&old, end_record(&out), OP_RECORD_SIDEBAND).sideband;
 
-	assert_true(change.time == 1999 && change.cpu == RING_CPU && change.tid == 12);
+	assert_true(sideband.time == 1999 && sideband.cpu == RING_CPU && sideband.tid == 12);
 	assert_int_equal(op_record_id(&old, end_record(&out)), 0);
 	assert_false(op_record_parse(&tracking, end_record(&out), 0, &(struct op_record){ 0 }));
 

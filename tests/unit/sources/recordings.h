@@ -8,7 +8,7 @@ enum {
 	                  PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
 	FIRST_ID = 100, /* each event has one id */
 	RECORDED_PID = 7,
-	MOST_EVENTS = 10,
+	MAX_EVENTS = 10,
 };
 
 struct section {
@@ -18,7 +18,7 @@ struct section {
 
 /* Fill in the events, and add records to `data` and features in rising order. */
 struct draft {
-	struct perf_event_attr events[MOST_EVENTS];
+	struct perf_event_attr events[MAX_EVENTS];
 	uint32_t event_count;
 	struct builder data;
 	struct section sections[4];
@@ -97,7 +97,7 @@ static inline void put_build_id(struct builder *out, const char *path, uint8_t b
 	end_record(out);
 }
 
-static inline void name_events(struct draft *draft, const char *const names[MOST_EVENTS])
+static inline void name_events(struct draft *draft, const char *const names[MAX_EVENTS])
 {
 	struct builder *out = add_feature(draft, 12);
 

@@ -9,7 +9,7 @@
 
 enum {
 	CPUS = 4,
-	ALL_SLOTS = 0xff,
+	ALL_COUNTERS = 0xff,
 };
 
 struct fixture {
@@ -22,7 +22,7 @@ struct fixture {
 	struct op_recording *recording;
 	struct op_text played; /* a word for each item */
 	struct op_sample last;
-	struct op_reading readings[OP_SLOTS];
+	struct op_reading readings[OP_COUNTERS];
 	uint64_t received[CPUS];
 };
 
@@ -89,29 +89,31 @@ static void assert_refused(const struct fixture *f, int status, const char *caus
 
 static void note(struct fixture *f, const struct op_item *item)
 {
-	const struct op_build_id *id = &item->change.map.build_id;
+	const struct op_build_id *id = &item->sideband.map.build_id;
 
 	if (item->kind == OP_ITEM_SAMPLE) {
 		f->last = item->sample;
-		op_text_printf(&f->played, "%u@%" PRIu64 " ", item->sample.slot, item->sample.time);
+		op_text_printf(&f->played, "%u@%" PRIu64 " ", item->sample.counter,
+		               item->sample.time);
 	} else if (item->kind == OP_ITEM_LOSS) {
 		op_text_printf(&f->played, "lost:%" PRIu64 " ", item->loss.count);
 	} else {
-		op_text_printf(&f->played, "%s:%ux%02x ", item->change.name, id->size,
+		op_text_printf(&f->played, "%s:%ux%02x ", item->sideband.name, id->size,
 		               id->bytes[0]);
 	}
 }
 
 /* `meddle` is called once the run has started. */
-static int play_with(struct fixture *f, uint32_t slots, void (*meddle)(struct fixture *f))
+static int play_with(struct fixture *f, uint32_t counters, void (*meddle)(struct fixture *f))
 {
-	struct op_sink sink = { .staging = op_staging_new(CPUS, 4 * KIB), .received = f->received };
+	struct op_sink sink = { .merge_queue = op_merge_queue_new(CPUS, 4 * KIB),
+		                .received = f->received };
 	struct op_progress progress = { 0 };
 	struct op_source *source;
 	struct op_item item;
 
 	f->played.size = 0;
-	assert_int_equal(op_replay_new(&source, f->recording, f->pmu, slots, NULL), 0);
+	assert_int_equal(op_replay_new(&source, f->recording, f->pmu, counters, NULL), 0);
 
 	int status = source->ops->start(source, &f->err);
 
@@ -120,19 +122,19 @@ static int play_with(struct fixture *f, uint32_t slots, void (*meddle)(struct fi
 	source->ops->stop(source);
 	while (status == 0 && !progress.ended) {
 		status = source->ops->drain(source, &sink, &progress, &f->err);
-		for (; op_staging_peek(sink.staging, progress.horizon, &item);
-		     op_staging_pop(sink.staging))
+		for (; op_merge_queue_peek(sink.merge_queue, progress.horizon, &item);
+		     op_merge_queue_pop(sink.merge_queue))
 			note(f, &item);
 	}
 	source->ops->read(source, f->readings);
 	source->ops->free(source);
-	op_staging_free(sink.staging);
+	op_merge_queue_free(sink.merge_queue);
 	return status;
 }
 
-static const char *play(struct fixture *f, uint32_t slots)
+static const char *play(struct fixture *f, uint32_t counters)
 {
-	assert_int_equal(play_with(f, slots, NULL), 0);
+	assert_int_equal(play_with(f, counters, NULL), 0);
 	return op_text_string(&f->played);
 }
 
@@ -144,7 +146,7 @@ static void events_take_slots_and_play_in_time_order(void **state)
 	add_event(&f->draft, PERF_TYPE_HARDWARE, 0)->freq = 1;
 	add_event(&f->draft, PERF_TYPE_HARDWARE, 1)->sample_period = 0;
 	name_events(&f->draft,
-	            (const char *[MOST_EVENTS]){ "cpu-clock", "dummy", "cy\ncles", "counted" });
+	            (const char *[MAX_EVENTS]){ "cpu-clock", "dummy", "cy\ncles", "counted" });
 	put_sample(&f->draft.data, 0, 20, 0);
 	put_sample(&f->draft.data, 2, 40, 0);
 	put_sample(&f->draft.data, 2, 10, 2);
@@ -152,12 +154,12 @@ static void events_take_slots_and_play_in_time_order(void **state)
 
 	const struct op_recording_info *info = opened(f);
 
-	assert_true(info->program_count == 2 && info->cpus == 3 && !info->has_stacks);
+	assert_true(info->evsel_count == 2 && info->cpus == 3 && !info->has_stacks);
 	assert_true(info->first_time == 10 && info->last_time == 40);
-	assert_string_equal(info->programs[1].name, "cy\\ncles");
-	assert_int_equal(info->programs[0].class, OP_EVENT_CLOCK);
-	assert_int_equal(info->programs[1].count.kind, OP_COUNT_RATE);
-	assert_string_equal(play(f, ALL_SLOTS), "1@10 0@20 0@30 1@40 ");
+	assert_string_equal(info->evsels[1].name, "cy\\ncles");
+	assert_int_equal(info->evsels[0].class, OP_EVENT_CLOCK);
+	assert_int_equal(info->evsels[1].count.kind, OP_COUNT_RATE);
+	assert_string_equal(play(f, ALL_COUNTERS), "1@10 0@20 0@30 1@40 ");
 	assert_true(f->received[0] == 2 && f->received[2] == 2);
 	assert_true(f->readings[0].value == 2000 && f->readings[0].running_ns == 30);
 	assert_string_equal(play(f, 1 << 1), "1@10 1@40 ");
@@ -174,9 +176,9 @@ static void full_queues_lose_nothing(void **state)
 		op_text_printf(&wanted, "0@%" PRIu64 " ", i);
 	}
 	opened(f);
-	assert_string_equal(play(f, ALL_SLOTS), op_text_string(&wanted));
+	assert_string_equal(play(f, ALL_COUNTERS), op_text_string(&wanted));
 	assert_int_equal(f->received[0], 1200);
-	assert_string_equal(op_recording_info(f->recording)->programs[0].name, "cpu-clock");
+	assert_string_equal(op_recording_info(f->recording)->evsels[0].name, "cpu-clock");
 }
 
 static void equal_times_keep_the_order_of_the_file(void **state)
@@ -188,7 +190,7 @@ static void equal_times_keep_the_order_of_the_file(void **state)
 	put_map(&f->draft.data, PERF_RECORD_MISC_USER, "/b", 5);
 	put_sample(&f->draft.data, 0, 5, 0);
 	opened(f);
-	assert_string_equal(play(f, ALL_SLOTS), "/a:0x00 0@5 /b:0x00 0@5 ");
+	assert_string_equal(play(f, ALL_COUNTERS), "/a:0x00 0@5 /b:0x00 0@5 ");
 }
 
 static void mappings_get_build_ids_from_the_header(void **state)
@@ -204,7 +206,7 @@ static void mappings_get_build_ids_from_the_header(void **state)
 	put_map(&f->draft.data, PERF_RECORD_MISC_USER, "/md5", 0);
 	put_map(&f->draft.data, PERF_RECORD_MISC_USER, "/twice", 0);
 	opened(f);
-	assert_string_equal(play(f, ALL_SLOTS),
+	assert_string_equal(play(f, ALL_COUNTERS),
 	                    "[kernel.kallsyms]_text:20xaa /md5:16xbb /twice:0x00 ");
 }
 
@@ -230,7 +232,7 @@ static void losses_count_once_and_throttling_is_timed(void **state)
 	PUT_WORDS(data, 35);
 	end_with_trailer(data, 0, 0);
 	opened(f);
-	assert_string_equal(play(f, ALL_SLOTS), "lost:30 lost:2 lost:5 ");
+	assert_string_equal(play(f, ALL_COUNTERS), "lost:30 lost:2 lost:5 ");
 	assert_int_equal(f->received[0] + f->received[1], 37);
 	assert_true(f->readings[0].throttled == 1 && f->readings[0].throttled_ns == 7);
 }
@@ -245,12 +247,12 @@ static void registers_of_another_architecture_are_dropped(void **state)
 	PUT_WORDS(&f->draft.data, 1, 0x400000, PERF_SAMPLE_REGS_ABI_64, 1, 2);
 	end_record(&f->draft.data);
 	assert_int_equal(opened(f)->regs_mask, 0x3);
-	play(f, ALL_SLOTS);
+	play(f, ALL_COUNTERS);
 	assert_int_equal(f->last.capture.reg_count, 2);
 
 	put_sized_string(add_feature(&f->draft, 6), "s390x");
 	assert_int_equal(opened(f)->regs_mask, 0);
-	play(f, ALL_SLOTS);
+	play(f, ALL_COUNTERS);
 	assert_true(f->last.capture.reg_count == 0 && f->last.capture.chain_count == 1);
 }
 
@@ -285,14 +287,14 @@ static void a_file_cut_anywhere_is_refused(void **state)
 {
 	struct fixture *f = *state;
 
-	name_events(&f->draft, (const char *[MOST_EVENTS]){ "cpu-clock" });
+	name_events(&f->draft, (const char *[MAX_EVENTS]){ "cpu-clock" });
 	put_sample(&f->draft.data, 0, 10, 0);
 	opened(f);
 
 	/* Nothing tells a pipe that was cut between two records from a whole one. */
-	const size_t least = f->write == write_file_format ? 8 : f->bytes.size - 47;
+	const size_t min = f->write == write_file_format ? 8 : f->bytes.size - 47;
 
-	for (size_t size = least; size < f->bytes.size; size++)
+	for (size_t size = min; size < f->bytes.size; size++)
 		assert_refused(f, open_bytes(f, f->bytes.bytes, size), "cut short");
 }
 
@@ -360,10 +362,10 @@ static void a_file_that_changes_gives_an_error(void **state)
 
 	put_sample(&f->draft.data, 0, 10, 0);
 	opened(f);
-	assert_refused(f, play_with(f, ALL_SLOTS, shrink), "cut short");
-	assert_refused(f, play_with(f, ALL_SLOTS, NULL), "has changed");
+	assert_refused(f, play_with(f, ALL_COUNTERS, shrink), "cut short");
+	assert_refused(f, play_with(f, ALL_COUNTERS, NULL), "has changed");
 	opened(f);
-	assert_refused(f, play_with(f, ALL_SLOTS, overwrite_cpu), "has changed");
+	assert_refused(f, play_with(f, ALL_COUNTERS, overwrite_cpu), "has changed");
 }
 
 #define IN_BOTH_FORMATS(test)                                                                      \

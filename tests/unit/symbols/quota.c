@@ -9,21 +9,21 @@
 
 struct fixture {
 	struct op_ref owner;
-	struct op_pool *pool;
+	struct op_workqueue *workqueue;
 	sem_t go;
 	atomic_int begun;
 	atomic_int ended;
 };
 
 struct work {
-	struct op_pool_job job;
+	struct op_work job;
 	struct fixture *fixture;
 	bool stalls;
 	uint64_t cpu_ns;
 	atomic_int turn; /* from 1, among those that have begun */
 };
 
-static void run_work(struct op_pool_job *job, bool cancelled)
+static void run_work(struct op_work *job, bool cancelled)
 {
 	struct work *work = CONTAINER_OF(job, struct work, job);
 	struct fixture *fixture = work->fixture;
@@ -43,9 +43,10 @@ static void ignore(struct op_ref *ref UNUSED)
 {
 }
 
-static void start(struct fixture *fixture, struct op_pool_limits limits)
+static void start(struct fixture *fixture, struct op_workqueue_limits limits)
 {
-	*fixture = (struct fixture){ .pool = op_pool_new(&fixture->owner, ignore, &limits) };
+	*fixture =
+		(struct fixture){ .workqueue = op_workqueue_new(&fixture->owner, ignore, &limits) };
 	op_ref_init(&fixture->owner, ignore);
 	sem_init(&fixture->go, 0, 0);
 }
@@ -54,29 +55,29 @@ static void finish(struct fixture *fixture)
 {
 	for (int i = 0; i < 1000; i++)
 		sem_post(&fixture->go);
-	op_pool_stop(fixture->pool);
+	op_workqueue_stop(fixture->workqueue);
 	EVENTUALLY(fixture->owner.owners == 1);
-	op_pool_free(fixture->pool);
+	op_workqueue_free(fixture->workqueue);
 }
 
-static bool submit(struct fixture *fixture, uint64_t lane, struct work *work)
+static bool submit(struct fixture *fixture, uint64_t queue, struct work *work)
 {
 	work->job.run = run_work;
 	work->fixture = fixture;
-	return op_pool_submit(fixture->pool, lane, &work->job);
+	return op_workqueue_submit(fixture->workqueue, queue, &work->job);
 }
 
 /* Stalls more jobs than there are threads, and sees another user's through. */
-static void stall_many(uint32_t lane_step, uint32_t uid_step, int expected_threads)
+static void stall_many(uint32_t queue_step, uint32_t uid_step, int expected_threads)
 {
 	struct fixture fixture;
 	struct work stalled[20];
 	struct work other = { .job.uid = 7 };
 
-	start(&fixture, (struct op_pool_limits){ 12, 3, 100 });
+	start(&fixture, (struct op_workqueue_limits){ 12, 3, 100 });
 	for (uint32_t i = 0; i < ARRAY_SIZE(stalled); i++) {
 		stalled[i] = (struct work){ .job.uid = 1000 + i * uid_step, .stalls = true };
-		assert_true(submit(&fixture, 1 + i * lane_step, &stalled[i]));
+		assert_true(submit(&fixture, 1 + i * queue_step, &stalled[i]));
 	}
 	EVENTUALLY(fixture.begun >= expected_threads);
 	assert_true(submit(&fixture, 0, &other));
@@ -102,7 +103,7 @@ static void a_job_that_is_needed_passes_a_storm(void **state UNUSED)
 	struct work storm[51];
 	struct work needed = { 0 };
 
-	start(&fixture, (struct op_pool_limits){ 1, 1, 100 });
+	start(&fixture, (struct op_workqueue_limits){ 1, 1, 100 });
 	assert_true(submit(&fixture, 0, &first));
 	EVENTUALLY(fixture.begun);
 	for (size_t i = 0; i < ARRAY_SIZE(storm); i++) {
@@ -110,7 +111,7 @@ static void a_job_that_is_needed_passes_a_storm(void **state UNUSED)
 		assert_int_equal(submit(&fixture, 0, &storm[i]), i < 50);
 	}
 	assert_true(submit(&fixture, 0, &needed));
-	op_pool_expedite(fixture.pool, &needed.job);
+	op_workqueue_expedite(fixture.workqueue, &needed.job);
 	sem_post(&fixture.go);
 	EVENTUALLY(fixture.ended == 52);
 	assert_int_equal(needed.turn, 2);
@@ -124,12 +125,12 @@ static void jobs_wait_for_the_share_of_the_cpu(void **state UNUSED)
 	struct work next = { 0 };
 	const uint64_t began = op_now();
 
-	start(&fixture, (struct op_pool_limits){ 1, 1, 100, { .percent = 10 } });
+	start(&fixture, (struct op_workqueue_limits){ 1, 1, 100, { .percent = 10 } });
 	assert_true(submit(&fixture, 0, &dear));
 	assert_true(submit(&fixture, 0, &next));
 	EVENTUALLY(next.turn);
 	assert_true(op_now() - began >= 10 * dear.cpu_ns);
-	assert_true(op_pool_throttled(fixture.pool) > 0);
+	assert_true(op_workqueue_throttled(fixture.workqueue) > 0);
 	finish(&fixture);
 }
 

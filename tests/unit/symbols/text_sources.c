@@ -22,7 +22,7 @@ static void maps_lines(void **state UNUSED)
 		"1000-10000000000000000 r-xp 0 0:0 0",
 	};
 	AUTO_TEXT struct op_text path = { 0 };
-	struct op_change_map map;
+	struct op_mmap map;
 
 	assert_true(op_proc_parse_map(
 		over("7f00001000-7f00004000 r-xp 00026000 fe:1a 917     /a b\\012c\\d (deleted)"),
@@ -144,23 +144,23 @@ static void hidden_kernel_symbols(void **state UNUSED)
 
 static void jit_lines(void **state UNUSED)
 {
-	CLEANUP(op_jitmap_free) struct op_jitmap map = { 0 };
+	CLEANUP(op_perf_map_table_free) struct op_perf_map_table map = { 0 };
 	struct op_cursor text = over("1000 10 JS:*hot /a b.js:1\n"
 	                             "0x0000000000002000 0x0000000000000020 long Hot.spin(int)\r\n"
 	                             "junk\n3000 10\n3000 0 empty\nffffffffffffffff 10 wraps\n"
 	                             "4000 10 half a li");
 
-	assert_true(op_jitmap_add(&map, &text));
+	assert_true(op_perf_map_table_add(&map, &text));
 	assert_int_equal(map.entries.count, 2);
 	assert_int_equal(text.left, strlen("4000 10 half a li"));
-	assert_string_equal(op_jitmap_find(&map, 0x100f), "JS:*hot /a b.js:1");
-	assert_null(op_jitmap_find(&map, 0x1010));
-	assert_string_equal(op_jitmap_find(&map, 0x2000), "long Hot.spin(int)");
+	assert_string_equal(op_perf_map_table_find(&map, 0x100f), "JS:*hot /a b.js:1");
+	assert_null(op_perf_map_table_find(&map, 0x1010));
+	assert_string_equal(op_perf_map_table_find(&map, 0x2000), "long Hot.spin(int)");
 }
 
 static void the_latest_jit_entry_wins(void **state UNUSED)
 {
-	CLEANUP(op_jitmap_free) struct op_jitmap map = { 0 };
+	CLEANUP(op_perf_map_table_free) struct op_perf_map_table map = { 0 };
 	uint32_t latest[600] = { 0 };
 	uint64_t seed = 4;
 
@@ -170,12 +170,12 @@ static void the_latest_jit_entry_wins(void **state UNUSED)
 		const uint32_t size = 1 + random_below(&seed, entry % 50 ? 6 : 100);
 
 		op_text_printf(&line, "%" PRIx32 " %" PRIx32 " %" PRIu32 "\n", start, size, entry);
-		assert_true(op_jitmap_add(&map,
-		                          &(struct op_cursor){ (uint8_t *)line.data, line.size }));
+		assert_true(op_perf_map_table_add(
+			&map, &(struct op_cursor){ (uint8_t *)line.data, line.size }));
 		for (uint32_t i = 0; i < size; i++)
 			latest[start + i] = entry;
 		for (uint32_t i = 0; entry % 7 == 0 && i < ARRAY_SIZE(latest); i++) {
-			const char *name = op_jitmap_find(&map, i);
+			const char *name = op_perf_map_table_find(&map, i);
 
 			assert_int_equal(name ? strtoul(name, NULL, 10) : 0, latest[i]);
 		}

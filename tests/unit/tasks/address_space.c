@@ -15,7 +15,7 @@ struct cell {
 };
 
 struct world {
-	struct op_space *spaces[SPACES];
+	struct op_address_space *spaces[SPACES];
 	struct cell cells[SPACES][ADDRESSES];
 };
 
@@ -24,15 +24,13 @@ static void compare(struct world *world, bool exact)
 {
 	for (size_t i = 0; i < SPACES; i++) {
 		for (uint64_t address = 0; address < ADDRESSES; address++) {
-			const struct op_region *region = op_space_find(world->spaces[i], address);
+			const struct op_vma *vma = op_address_space_find(world->spaces[i], address);
 			const struct cell *cell = &world->cells[i][address];
 
-			if (region || exact)
-				assert_ptr_equal(region ? region->mapping.image : NULL,
-				                 cell->image);
-			if (region)
-				assert_int_equal(address - region->mapping.start +
-				                         region->mapping.offset,
+			if (vma || exact)
+				assert_ptr_equal(vma ? vma->mapping.image : NULL, cell->image);
+			if (vma)
+				assert_int_equal(address - vma->mapping.start + vma->mapping.offset,
 				                 cell->offset);
 		}
 	}
@@ -41,14 +39,14 @@ static void compare(struct world *world, bool exact)
 static void shuffle(size_t bytes, bool exact)
 {
 	struct op_budget budget = { bytes };
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_image *images[IMAGES] = { NULL };
 	struct world world = { 0 };
 	uint64_t seed = bytes;
 
-	assert_int_equal(op_symbols_new(&symbols, NULL), 0);
+	assert_int_equal(op_symbolizer_new(&symbolizer, NULL), 0);
 	for (size_t i = 1; i < IMAGES; i++)
-		images[i] = op_image_new(symbols, OP_IMAGE_FILE, "/file", NULL);
+		images[i] = op_image_new(symbolizer, OP_IMAGE_FILE, "/file", NULL);
 	for (int step = 0; step < STEPS; step++) {
 		const uint32_t to = random_below(&seed, SPACES);
 		const uint32_t from = (to + 1) % SPACES;
@@ -59,25 +57,25 @@ static void shuffle(size_t bytes, bool exact)
 		struct op_image *image = images[random_below(&seed, IMAGES)];
 
 		if (!random_below(&seed, 20)) {
-			op_space_drop(&world.spaces[to]);
-			world.spaces[to] = op_space_share(world.spaces[from]);
+			op_address_space_drop(&world.spaces[to]);
+			world.spaces[to] = op_address_space_share(world.spaces[from]);
 			memcpy(world.cells[to], world.cells[from], sizeof(world.cells[to]));
 		}
-		op_space_map(&world.spaces[to], &budget,
-		             (struct op_region){ { op_image_get(image), start, end, offset },
-		                                 .weight = 7 });
+		op_address_space_map(&world.spaces[to], &budget,
+		                     (struct op_vma){ { op_image_get(image), start, end, offset },
+		                                      .weight = 7 });
 		for (uint64_t address = start; address < end; address++)
 			world.cells[to][address] = (struct cell){ image, offset + address - start };
 		compare(&world, exact);
 	}
 	for (size_t i = 0; i < SPACES; i++)
-		op_space_drop(&world.spaces[i]);
+		op_address_space_drop(&world.spaces[i]);
 	assert_int_equal(budget.left, bytes);
 	for (size_t i = 1; i < IMAGES; i++) {
 		assert_int_equal(images[i]->ref.owners, 1);
 		op_image_put(images[i]);
 	}
-	op_symbols_free(symbols);
+	op_symbolizer_free(symbolizer);
 }
 
 static void later_mappings_replace_earlier_ones(void **state UNUSED)

@@ -11,35 +11,37 @@ enum {
 
 static void map(struct rig *rig, uint32_t pid, uint64_t start, const char *path)
 {
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_MAP,
-	                                    .pid = pid,
-	                                    .map = { start, PAGE, 2 * PAGE, .executable = true },
-	                                    .name = path });
+	rig_sideband(rig,
+	             (struct op_sideband){ .kind = OP_MMAP,
+	                                   .pid = pid,
+	                                   .map = { start, PAGE, 2 * PAGE, .executable = true },
+	                                   .name = path });
 }
 
 static void exec(struct rig *rig, uint32_t pid, const char *path)
 {
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = pid, .name = path + 1 });
+	rig_sideband(rig, (struct op_sideband){
+				  .kind = OP_SIDEBAND_EXEC, .pid = pid, .name = path + 1 });
 	map(rig, pid, CODE, path);
 }
 
 static void spawn(struct rig *rig, uint32_t pid, uint32_t tid, uint32_t parent, uint32_t parent_tid)
 {
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_FORK,
-	                                    .pid = pid,
-	                                    .tid = tid,
-	                                    .parent = { parent, parent_tid } });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_FORK,
+	                                        .pid = pid,
+	                                        .tid = tid,
+	                                        .parent = { parent, parent_tid } });
 }
 
 static void end(struct rig *rig, uint32_t pid, uint32_t tid)
 {
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXIT, .pid = pid, .tid = tid });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXIT, .pid = pid, .tid = tid });
 }
 
 static void rename_to(struct rig *rig, uint32_t pid, uint32_t tid, const char *name)
 {
-	rig_change(rig, (struct op_change){
-				.kind = OP_CHANGE_COMM, .pid = pid, .tid = tid, .name = name });
+	rig_sideband(rig, (struct op_sideband){
+				  .kind = OP_SIDEBAND_COMM, .pid = pid, .tid = tid, .name = name });
 }
 
 /* `path` is NULL if nothing is to be mapped there. */
@@ -73,9 +75,9 @@ static void a_child_is_its_parent_until_it_calls_exec(void **state)
 	expect(rig, 11, 11, "shell", "/shell");
 	exec(rig, 11, "/tool");
 	expect(rig, 11, 11, "tool", "/tool");
-	assert_string_equal(op_image_path(rig->task->program), "/tool");
+	assert_string_equal(op_image_path(rig->task->exe), "/tool");
 	expect(rig, 10, 10, "shell", "/plugin");
-	assert_string_equal(op_image_path(rig->task->program), "/shell");
+	assert_string_equal(op_image_path(rig->task->exe), "/shell");
 }
 
 static void a_thread_has_a_name_of_its_own(void **state)
@@ -185,22 +187,22 @@ static void kernel_code_is_named_as_of_its_time(void **state)
 	const struct op_sample sample = { .pid = 10,
 		                          .pc = ~UINT64_C(0xff),
 		                          .flags = OP_SAMPLE_KERNEL };
-	struct op_change change = { .map = { sample.pc - 8, 16 } };
+	struct op_sideband sideband = { .map = { sample.pc - 8, 16 } };
 	static const char *const names[] = { "bpf_prog_old", "bpf_prog_a", "bpf_prog_b" };
 	struct op_frame frames[ARRAY_SIZE(names)];
 	struct rig *rig = start(state);
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		change.name = names[i];
-		change.kind = OP_CHANGE_KSYMBOL;
+		sideband.name = names[i];
+		sideband.kind = OP_SIDEBAND_KSYMBOL;
 		/* The first was loaded before the run. */
 		if (i)
-			rig_change(rig, change);
+			rig_sideband(rig, sideband);
 		assert_int_equal(rig_sample(rig, sample), 0);
 		frames[i] = rig->trace.frames[0];
 		op_image_get(frames[i].image);
-		change.kind = OP_CHANGE_KSYMBOL_GONE;
-		rig_change(rig, change);
+		sideband.kind = OP_SIDEBAND_KSYMBOL_GONE;
+		rig_sideband(rig, sideband);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		assert_string_equal(rig_name(rig, frames[i]), names[i]);
@@ -242,7 +244,7 @@ static void kernel_and_user_frames_join_up_to_the_depth(void **state)
 	map(rig, 10, CODE + PAGE, "[vdso]");
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 6);
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = 10 });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXEC, .pid = 10 });
 	map(rig, 10, CODE + PAGE, "[vdso]");
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 3);
@@ -263,10 +265,11 @@ static void a_cgroup_keeps_the_path_of_its_record(void **state)
 {
 	struct rig *rig = start(state);
 
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_CGROUP, .cgroup = 7, .name = "/a" });
+	rig_sideband(rig,
+	             (struct op_sideband){ .kind = OP_SIDEBAND_CGROUP, .cgroup = 7, .name = "/a" });
 	for (uint64_t id = 8; id < 50000; id++) {
-		rig_change(rig, (struct op_change){
-					.kind = OP_CHANGE_CGROUP, .cgroup = id, .name = "/b" });
+		rig_sideband(rig, (struct op_sideband){
+					  .kind = OP_SIDEBAND_CGROUP, .cgroup = id, .name = "/b" });
 		assert_string_equal(op_tasks_cgroup(rig->tasks, &(struct op_sample){ .cgroup = 7 }),
 		                    "/a");
 	}

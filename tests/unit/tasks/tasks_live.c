@@ -28,13 +28,13 @@ static void an_older_process_is_adopted(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .inner_ids = true });
 
-	assert_int_equal(op_tasks_adopt(rig->tasks, NULL, 0, NULL), 0);
+	assert_int_equal(op_tasks_scan_proc(rig->tasks, NULL, 0, NULL), 0);
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "main");
 	assert_string_equal(rig->task->comm, "tasks_live");
 	assert_int_equal(rig->task->inner_pid, self());
 	assert_int_equal(rig->task->inner_tid, self());
-	assert_ptr_equal(rig->task->program, rig->trace.frames[0].image);
-	assert_int_not_equal(op_image_build_id(rig->task->program).size, 0);
+	assert_ptr_equal(rig->task->exe, rig->trace.frames[0].image);
+	assert_int_not_equal(op_image_build_id(rig->task->exe).size, 0);
 }
 
 static void a_stranger_is_adopted_at_its_first_sample(void **state)
@@ -50,10 +50,10 @@ static void a_later_process_with_the_pid_is_not_taken_for_it(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 	const struct op_sample early = { .time = op_now(), .pid = self(), .pc = in_main };
-	const struct op_change exec =
-		dated((struct op_change){ .kind = OP_CHANGE_EXEC, .pid = self() });
+	const struct op_sideband exec =
+		dated((struct op_sideband){ .kind = OP_SIDEBAND_EXEC, .pid = self() });
 
-	op_tasks_notice(rig->tasks, &exec);
+	op_tasks_open_early(rig->tasks, &exec);
 	assert_int_equal(rig_sample(rig, early), 0);
 	assert_int_equal(rig->trace.frames[0].kind, OP_FRAME_UNKNOWN);
 
@@ -70,9 +70,10 @@ static void after_lost_changes_processes_are_read_again(void **state)
 	const uint32_t pids[] = { self(), NO_SUCH_PID };
 
 	for (size_t i = 0; i < ARRAY_SIZE(pids); i++)
-		rig_change(rig, (struct op_change){
-					.kind = OP_CHANGE_EXEC, .pid = pids[i], .name = "old" });
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_LOST });
+		rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXEC,
+		                                        .pid = pids[i],
+		                                        .name = "old" });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_LOST });
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "main");
 	assert_string_equal(rig->task->comm, "tasks_live");
 	rig_symbol_at(rig, NO_SUCH_PID, in_main);
@@ -84,11 +85,12 @@ static void what_proc_told_does_not_undo_a_later_change(void **state)
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 	const struct op_sample sample = { op_now(), in_main, .pid = self(), .tid = self() };
 
-	assert_int_equal(op_tasks_trace(rig->tasks, &sample, false, &rig->task, &rig->trace), 0);
+	assert_int_equal(op_tasks_resolve(rig->tasks, &sample, false, &rig->task, &rig->trace), 0);
 	const struct op_process *process = op_map_get(&rig->tasks->processes, self());
 
-	EVENTUALLY(!process->inquiry || op_errand_is_done(&process->inquiry->errand));
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_COMM, .pid = self(), .name = "new" });
+	EVENTUALLY(!process->request || op_async_is_done(&process->request->async));
+	rig_sideband(rig, (struct op_sideband){
+				  .kind = OP_SIDEBAND_COMM, .pid = self(), .name = "new" });
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "main");
 	assert_string_equal(rig->task->comm, "new");
 }
@@ -97,20 +99,20 @@ static void only_the_adopted_and_their_children_are_followed(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .follow = true });
 	const uint32_t parent = (uint32_t)getppid();
-	struct op_change fork = { .kind = OP_CHANGE_FORK,
-		                  .pid = NO_SUCH_PID,
-		                  .parent = { parent, parent } };
+	struct op_sideband fork = { .kind = OP_SIDEBAND_FORK,
+		                    .pid = NO_SUCH_PID,
+		                    .parent = { parent, parent } };
 
-	assert_int_equal(op_tasks_adopt(rig->tasks, &parent, 1, NULL), 0);
+	assert_int_equal(op_tasks_scan_proc(rig->tasks, &parent, 1, NULL), 0);
 	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = self() }), -ESRCH);
-	rig_change(rig, fork);
+	rig_sideband(rig, fork);
 	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = NO_SUCH_PID }), 0);
 	fork.parent.pid = fork.parent.tid = NO_SUCH_PID + 1;
-	rig_change(rig, fork);
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = NO_SUCH_PID });
+	rig_sideband(rig, fork);
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXEC, .pid = NO_SUCH_PID });
 	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = NO_SUCH_PID }), -ESRCH);
 	/* Our own fork may have been among these. */
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_LOST });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_LOST });
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "main");
 	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = NO_SUCH_PID }), -ESRCH);
 }
@@ -119,8 +121,8 @@ static void an_exit_that_went_unseen_is_found_out(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = self() });
-	rig_change(rig, (struct op_change){ .kind = OP_CHANGE_EXEC, .pid = NO_SUCH_PID });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXEC, .pid = self() });
+	rig_sideband(rig, (struct op_sideband){ .kind = OP_SIDEBAND_EXEC, .pid = NO_SUCH_PID });
 	op_tasks_expire(rig->tasks, op_now());
 	assert_int_equal(op_tasks_alive(rig->tasks), 2);
 	op_tasks_expire(rig->tasks, op_now() + 60 * NS_PER_SEC);
@@ -130,7 +132,7 @@ static void an_exit_that_went_unseen_is_found_out(void **state)
 /* A copy of this program, which a process that has gone is said to have had at BASE. */
 struct copy {
 	char path[sizeof("/tmp/opfs-copy.XXXXXX")];
-	struct op_change change;
+	struct op_sideband sideband;
 	uint64_t main;
 };
 
@@ -154,25 +156,25 @@ static struct copy make_copy(void **state)
 	assert_int_equal(op_read_file(AT_FDCWD, "/proc/self/exe", SIZE_MAX, &bytes), 0);
 	assert_int_equal(op_write_all(fd, bytes.data, bytes.size), 0);
 	assert_int_equal(fstat(fd, &status), 0);
-	copy.change = dated((struct op_change){ .kind = OP_CHANGE_MAP,
-	                                        .pid = NO_SUCH_PID,
-	                                        .map = { BASE, bytes.size, 0, status.st_ino, 0,
-	                                                 major(status.st_dev), minor(status.st_dev),
-	                                                 .executable = true } });
+	copy.sideband = dated((struct op_sideband){
+		.kind = OP_MMAP,
+		.pid = NO_SUCH_PID,
+		.map = { BASE, bytes.size, 0, status.st_ino, 0, major(status.st_dev),
+	                 minor(status.st_dev), .executable = true } });
 	rig_start(state, (struct op_tasks_options){ 0 });
 	return copy;
 }
 
 static const struct op_image *map_copy(struct rig *rig, const struct copy *copy)
 {
-	struct op_change change = copy->change;
+	struct op_sideband sideband = copy->sideband;
 
-	change.name = copy->path;
-	rig_change(rig, change);
-	const struct op_process *process = op_map_get(&rig->tasks->processes, change.pid);
-	const struct op_image *image = op_space_find(process->space, BASE)->mapping.image;
+	sideband.name = copy->path;
+	rig_sideband(rig, sideband);
+	const struct op_process *process = op_map_get(&rig->tasks->processes, sideband.pid);
+	const struct op_image *image = op_address_space_find(process->space, BASE)->mapping.image;
 
-	EVENTUALLY(op_image_is_settled(image));
+	EVENTUALLY(op_image_is_resolved(image));
 	return image;
 }
 
@@ -182,14 +184,14 @@ static void rewrite(const struct copy *copy)
 	AUTO_CLOSE int fd = open(copy->path, O_WRONLY | O_CLOEXEC);
 
 	usleep(30000);
-	assert_int_equal(pwrite(fd, "x", 1, (off_t)copy->change.map.size - 1), 1);
+	assert_int_equal(pwrite(fd, "x", 1, (off_t)copy->sideband.map.size - 1), 1);
 }
 
 static size_t count_pins(struct rig *rig)
 {
-	LOCKED(&rig->symbols->lock);
+	LOCKED(&rig->symbolizer->lock);
 
-	return rig->symbols->pin_count;
+	return rig->symbolizer->pin_count;
 }
 
 static void a_pinned_file_outlives_its_path(void **state)
@@ -207,7 +209,7 @@ static void what_took_the_path_is_not_the_file(void **state)
 	AUTO_COPY struct copy other = make_copy(state);
 
 	assert_int_equal(rename(other.path, copy.path), 0);
-	copy.change.time = op_now();
+	copy.sideband.time = op_now();
 	assert_null(map_copy(*state, &copy)->file);
 	remove_copy(&copy);
 	assert_int_equal(mkfifo(copy.path, 0600), 0);
@@ -230,8 +232,8 @@ static void a_file_rewritten_after_it_is_pinned_is_another_file(void **state)
 
 	assert_non_null(map_copy(rig, &copy)->file);
 	rewrite(&copy);
-	copy.change.pid = copy.change.tid = NO_SUCH_PID + 1;
-	copy.change.time = op_now();
+	copy.sideband.pid = copy.sideband.tid = NO_SUCH_PID + 1;
+	copy.sideband.time = op_now();
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID + 1, copy.main), "main");
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
@@ -242,7 +244,7 @@ static void pins_are_let_go_by_age_and_the_file_is_found_again(void **state)
 {
 	struct rig *rig = *state;
 
-	rig->symbols->pin_age_ns = 20 * NS_PER_MS;
+	rig->symbolizer->pin_age_ns = 20 * NS_PER_MS;
 	AUTO_COPY struct copy copy = make_copy(state);
 
 	assert_non_null(map_copy(rig, &copy)->file);
@@ -255,9 +257,9 @@ static void pins_are_capped(void **state)
 	struct rig *rig = *state;
 	const uint32_t pid = self();
 
-	rig->symbols->pins_max = 1;
+	rig->symbolizer->pins_max = 1;
 	rig_start(state, (struct op_tasks_options){ 0 });
-	assert_int_equal(op_tasks_adopt(rig->tasks, &pid, 1, NULL), 0);
+	assert_int_equal(op_tasks_scan_proc(rig->tasks, &pid, 1, NULL), 0);
 	assert_string_equal(rig_symbol_at(rig, pid, in_main), "main");
 	assert_int_equal(count_pins(rig), 1);
 }
@@ -266,7 +268,7 @@ static void indexes_are_capped(void **state)
 {
 	struct rig *rig = *state;
 
-	rig->symbols->index_bytes_max = 100;
+	rig->symbolizer->index_bytes_max = 100;
 	rig_start(state, (struct op_tasks_options){ 0 });
 	assert_string_equal(rig_symbol_at(rig, self(), in_main), "[unknown]");
 	assert_int_equal(rig->name.cause, OP_CAUSE_INDEX_BUDGET);
@@ -283,10 +285,10 @@ static void a_recording_gets_names_by_build_id_alone(void **state)
 	rig_start(state, (struct op_tasks_options){ .replay = true });
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
-	copy.change.map.build_id = id;
+	copy.sideband.map.build_id = id;
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "main");
-	copy.change.map.build_id.bytes[3] ^= 1;
+	copy.sideband.map.build_id.bytes[3] ^= 1;
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
 	assert_int_equal(rig->name.cause, OP_CAUSE_BUILD_ID_UNMATCHED);
@@ -339,19 +341,20 @@ static void both_sources_of_kernel_names_agree(void **state)
 
 	read_kallsyms(&table);
 	for (int pass = 0; pass < 2; pass++) {
-		const struct op_kallsym *symbols = table.symbols.items;
+		const struct op_kallsym *symbolizer = table.symbols.items;
 
 		for (size_t i = 1; i + 1 < table.symbols.count; i += 97) {
-			const struct op_frame frame = { rig->tasks->kernel, symbols[i].address + 1,
+			const struct op_frame frame = { rig->tasks->kernel,
+				                        symbolizer[i].address + 1,
 				                        OP_FRAME_RETURN };
 
-			if (symbols[i].address < table.text_end &&
-			    symbols[i - 1].address < symbols[i].address &&
-			    symbols[i + 1].address > symbols[i].address)
+			if (symbolizer[i].address < table.text_end &&
+			    symbolizer[i - 1].address < symbolizer[i].address &&
+			    symbolizer[i + 1].address > symbolizer[i].address)
 				assert_string_equal(rig_name(rig, frame),
-				                    table.names.data + symbols[i].name);
+				                    table.names.data + symbolizer[i].name);
 		}
-		op_kernel_forgo_queries(rig->symbols->kernel);
+		op_kernel_forgo_queries(rig->symbolizer->kernel);
 	}
 }
 
@@ -376,12 +379,12 @@ static void time_in_a_lock_can_be_charged_to_its_caller(void **state)
 }
 
 struct gate {
-	struct op_pool_job job;
+	struct op_work job;
 	sem_t *wait;
 	atomic_int *ended;
 };
 
-static void pass_gate(struct op_pool_job *job, bool cancelled)
+static void pass_gate(struct op_work *job, bool cancelled)
 {
 	const struct gate *gate = CONTAINER_OF(job, struct gate, job);
 
@@ -402,20 +405,20 @@ static void stalled_jobs_hold_up_neither_others_nor_the_end(void **state)
 	sem_init(&wait, 0, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(stalled); i++) {
 		stalled[i] = (struct gate){ { pass_gate }, &wait, &ended };
-		assert_true(op_pool_submit(rig->symbols->pool, 1, &stalled[i].job));
+		assert_true(op_workqueue_submit(rig->symbolizer->workqueue, 1, &stalled[i].job));
 	}
-	assert_true(op_pool_submit(rig->symbols->pool, 2, &other.job));
+	assert_true(op_workqueue_submit(rig->symbolizer->workqueue, 2, &other.job));
 	EVENTUALLY(atomic_load(&others));
 	assert_int_equal(ended, 0);
-	struct op_symbols *symbols = op_symbols_get(rig->symbols);
+	struct op_symbolizer *symbolizer = op_symbolizer_get(rig->symbolizer);
 
-	op_symbols_free(TAKE(rig->symbols));
+	op_symbolizer_free(TAKE(rig->symbolizer));
 	assert_in_range(ended, 90, 99);
 	for (size_t i = 0; i < ARRAY_SIZE(stalled); i++)
 		sem_post(&wait);
-	EVENTUALLY(symbols->ref.owners == 1);
+	EVENTUALLY(symbolizer->ref.owners == 1);
 	assert_int_equal(ended, ARRAY_SIZE(stalled));
-	op_ref_put(&symbols->ref);
+	op_ref_put(&symbolizer->ref);
 }
 
 static NOINLINE void note_caller(void)

@@ -11,11 +11,11 @@
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
 
 struct rig {
-	struct op_symbols *symbols;
+	struct op_symbolizer *symbolizer;
 	struct op_tasks *tasks;
-	int bell;
+	int wake_fd;
 	const struct op_task *task;
-	struct op_trace trace;
+	struct op_stack_trace trace;
 	struct op_arena strings;
 	struct op_name name;
 };
@@ -24,8 +24,8 @@ static inline int rig_setup(void **state)
 {
 	struct rig *rig = *state = calloc(1, sizeof(*rig));
 
-	rig->bell = op_bell_new(NULL);
-	return op_symbols_new(&rig->symbols, NULL);
+	rig->wake_fd = op_eventfd_new(NULL);
+	return op_symbolizer_new(&rig->symbolizer, NULL);
 }
 
 static inline int rig_teardown(void **state)
@@ -33,9 +33,9 @@ static inline int rig_teardown(void **state)
 	struct rig *rig = *state;
 
 	op_tasks_free(rig->tasks);
-	op_symbols_free(rig->symbols);
+	op_symbolizer_free(rig->symbolizer);
 	op_arena_free(&rig->strings);
-	close(rig->bell);
+	close(rig->wake_fd);
 	free(rig);
 	return 0;
 }
@@ -44,27 +44,27 @@ static inline struct rig *rig_start(void **state, struct op_tasks_options option
 {
 	struct rig *rig = *state;
 
-	options.bell = rig->bell;
+	options.wake_fd = rig->wake_fd;
 	if (!options.max_bytes)
 		options.max_bytes = 64 * MIB;
 	op_tasks_free(rig->tasks);
-	assert_int_equal(op_tasks_new(&rig->tasks, rig->symbols, &options, NULL), 0);
+	assert_int_equal(op_tasks_new(&rig->tasks, rig->symbolizer, &options, NULL), 0);
 	return rig;
 }
 
-static inline struct op_change dated(struct op_change change)
+static inline struct op_sideband dated(struct op_sideband sideband)
 {
-	change.time = change.time ? change.time : op_now();
-	change.tid = change.tid ? change.tid : change.pid;
-	change.name = change.name ? change.name : "";
-	return change;
+	sideband.time = sideband.time ? sideband.time : op_now();
+	sideband.tid = sideband.tid ? sideband.tid : sideband.pid;
+	sideband.name = sideband.name ? sideband.name : "";
+	return sideband;
 }
 
-static inline void rig_change(struct rig *rig, struct op_change change)
+static inline void rig_sideband(struct rig *rig, struct op_sideband sideband)
 {
-	change = dated(change);
-	op_tasks_notice(rig->tasks, &change);
-	op_tasks_apply(rig->tasks, &change);
+	sideband = dated(sideband);
+	op_tasks_open_early(rig->tasks, &sideband);
+	op_tasks_apply(rig->tasks, &sideband);
 }
 
 /* Waits for the bell whenever it is told to. */
@@ -74,10 +74,10 @@ static inline int rig_sample(struct rig *rig, struct op_sample sample)
 
 	sample.time = sample.time ? sample.time : op_now();
 	sample.tid = sample.tid ? sample.tid : sample.pid;
-	while ((result = op_tasks_trace(rig->tasks, &sample, true, &rig->task, &rig->trace)) ==
+	while ((result = op_tasks_resolve(rig->tasks, &sample, true, &rig->task, &rig->trace)) ==
 	       -EAGAIN) {
-		assert_int_equal(poll(&(struct pollfd){ rig->bell, POLLIN }, 1, 30000), 1);
-		op_bell_clear(rig->bell);
+		assert_int_equal(poll(&(struct pollfd){ rig->wake_fd, POLLIN }, 1, 30000), 1);
+		op_eventfd_clear(rig->wake_fd);
 	}
 	return result;
 }
@@ -85,7 +85,7 @@ static inline int rig_sample(struct rig *rig, struct op_sample sample)
 static inline const char *rig_name(struct rig *rig, struct op_frame frame)
 {
 	assert_int_equal(
-		op_symbols_name(rig->symbols, &frame, 1, OP_NAMES_ONLY, &rig->name, &rig->strings),
+		op_symbolize(rig->symbolizer, &frame, 1, OP_NAMES_ONLY, &rig->name, &rig->strings),
 		0);
 	return rig->name.symbol;
 }

@@ -42,7 +42,7 @@ struct scene {
 	uint64_t lr;
 	struct words stack;
 	struct words chain;
-	uint32_t most;
+	uint32_t max;
 	uint32_t abi;
 	bool pending;
 	enum op_unwind_end end;
@@ -52,24 +52,25 @@ struct scene {
 
 struct stage {
 	struct op_unwind_space space;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	struct op_index *index;
 	struct op_unwinder *unwinder;
 	uint64_t mask;
 	bool pending;
-	struct op_trace trace;
+	struct op_stack_trace trace;
 };
 
-static struct op_code find_code(struct op_unwind_space *space, uint64_t address, bool index UNUSED)
+static struct op_unwind_target find_code(struct op_unwind_space *space, uint64_t address,
+                                         bool index UNUSED)
 {
 	static const struct op_mapping file = { NULL, LOAD + CODE_AT, LOAD + JIT, CODE_AT };
 	static const struct op_mapping jit = { NULL, LOAD + JIT, LOAD + JIT + 0x100, LOAD + JIT };
 	const struct stage *stage = CONTAINER_OF(space, struct stage, space);
 
 	if (address >= file.start && address < file.end)
-		return (struct op_code){ &file, stage->pending ? NULL : stage->index,
-			                 stage->pending };
-	return (struct op_code){ address >= jit.start && address < jit.end ? &jit : NULL };
+		return (struct op_unwind_target){ &file, stage->pending ? NULL : stage->index,
+			                          stage->pending };
+	return (struct op_unwind_target){ address >= jit.start && address < jit.end ? &jit : NULL };
 }
 
 static void describe_x86_64(struct op_text *frames)
@@ -106,7 +107,7 @@ static void set_stage(struct stage *stage, struct op_indexer *indexer, uint16_t 
 	(arm ? describe_arm64 : describe_x86_64)(&frames);
 	add_fde(&frames, LEAF, 0x100, BYTES(DW_CFA_nop));
 	add_fde(&frames, ODD, 0x100, BYTES(DW_CFA_def_cfa_expression, 2, DW_OP_lit0, DW_OP_deref));
-	*stage = (struct stage){ { find_code }, op_machine_find(machine) };
+	*stage = (struct stage){ { find_code }, op_arch_find(machine) };
 	stage->index =
 		index_elf(indexer, &(struct test_elf){ machine, symbols, &frames,
 	                                               arm ? arm64 : x86_64, sizeof(arm64) });
@@ -139,7 +140,7 @@ static void play_scene(struct stage *stage, const struct scene *scene)
 		.stack = (const uint8_t *)scene->stack.items,
 		.stack_size = scene->stack.count * 8,
 	};
-	struct op_trace *trace = &stage->trace;
+	struct op_stack_trace *trace = &stage->trace;
 
 	regs[arm ? 29 : 6] = scene->fp;
 	regs[arm ? 31 : 7] = STACK;
@@ -147,7 +148,7 @@ static void play_scene(struct stage *stage, const struct scene *scene)
 	stage->pending = scene->pending;
 	trace->count = trace->mapping_count = 0;
 	assert_int_equal(op_unwind(stage->unwinder, &capture, &stage->space,
-	                           scene->most ? scene->most : 64, trace),
+	                           scene->max ? scene->max : 64, trace),
 	                 scene->end);
 	if (scene->cause)
 		assert_int_equal(trace->cut, scene->cause);
@@ -170,8 +171,8 @@ static void a_stack_is_whole_only_at_its_root(void **state)
 	assert_int_equal(stage.trace.frames[0].kind, OP_FRAME_EXACT);
 	assert_int_equal(stage.trace.frames[1].kind, OP_FRAME_RETURN);
 	assert_int_equal(stage.trace.mapping_count, 1);
-	play(IN(LEAF), .stack = stack, .most = 4, ROOT(LEAF, BARE, LIBC_START, ENTRY));
-	play(IN(LEAF), .stack = stack, .most = 3, CUT(LEAF, BARE, LIBC_START));
+	play(IN(LEAF), .stack = stack, .max = 4, ROOT(LEAF, BARE, LIBC_START, ENTRY));
+	play(IN(LEAF), .stack = stack, .max = 3, CUT(LEAF, BARE, LIBC_START));
 	play(IN(LEAF), .stack = { stack.items, 2 }, CUT(LEAF, BARE));
 	play(IN(LEAF), .stack = WORDS(IN(BARE), 0, 0), CUT(LEAF, BARE));
 	play(IN(LEAF), .stack = WORDS(IN(NOWHERE)), CUT(LEAF));
@@ -232,7 +233,7 @@ static void a_cut_has_the_cause_that_was_met(void **state)
 	op_unwinder_set_limits(stage.unwinder, (struct op_capture_limits){ 16, 4 });
 	play(IN(LEAF), .stack = two, CUT(LEAF, BARE), .cause = OP_CAUSE_COPY_ENDED);
 	play(IN(LEAF), .stack = { two.items, 1 }, CUT(LEAF, BARE), .cause = OP_CAUSE_COPY_SHORT);
-	play(IN(LEAF), .stack = two, .most = 1, CUT(LEAF), .cause = OP_CAUSE_DEPTH);
+	play(IN(LEAF), .stack = two, .max = 1, CUT(LEAF), .cause = OP_CAUSE_DEPTH);
 	play(IN(LEAF), .stack = WORDS(IN(NOWHERE)), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
 	play(IN(FRAMED), STACK + 1024 * MIB, .stack = two, CUT(FRAMED),
 	     .cause = OP_CAUSE_BAD_CALLER);

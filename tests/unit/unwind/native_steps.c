@@ -24,9 +24,9 @@ enum {
 	FRAMES = 64,
 };
 
-struct subject {
+struct input {
 	struct op_unwind_space space;
-	const struct op_unwind_machine *machine;
+	const struct op_arch *machine;
 	pid_t pid;
 	int memory;
 	struct op_indexer *indexer;
@@ -39,43 +39,44 @@ struct subject {
 	size_t stack_size;
 	uint64_t their_pcs[FRAMES];
 	uint32_t their_count;
-	struct op_trace trace;
+	struct op_stack_trace trace;
 };
 
-static struct op_code find_code(struct op_unwind_space *space, uint64_t address, bool index UNUSED)
+static struct op_unwind_target find_code(struct op_unwind_space *space, uint64_t address,
+                                         bool index UNUSED)
 {
-	const struct subject *subject = CONTAINER_OF(space, struct subject, space);
+	const struct input *input = CONTAINER_OF(space, struct input, space);
 
-	for (size_t i = 0; i < subject->code_count; i++)
-		if (address >= subject->mappings[i].start && address < subject->mappings[i].end)
-			return (struct op_code){ &subject->mappings[i], subject->indexes[i] };
-	return (struct op_code){ 0 };
+	for (size_t i = 0; i < input->code_count; i++)
+		if (address >= input->mappings[i].start && address < input->mappings[i].end)
+			return (struct op_unwind_target){ &input->mappings[i], input->indexes[i] };
+	return (struct op_unwind_target){ 0 };
 }
 
-static int copy_vdso(const struct subject *subject, const struct op_mapping *mapping)
+static int copy_vdso(const struct input *input, const struct op_mapping *mapping)
 {
 	const size_t size = mapping->end - mapping->start;
 	AUTO_FREE uint8_t *bytes = malloc(size);
 	const int file = memfd_create("vdso", MFD_CLOEXEC);
 
-	assert_int_equal(pread(subject->memory, bytes, size, (off_t)mapping->start), size);
+	assert_int_equal(pread(input->memory, bytes, size, (off_t)mapping->start), size);
 	assert_int_equal(op_write_all(file, bytes, size), 0);
 	return file;
 }
 
-static void index_mappings(struct subject *subject)
+static void index_mappings(struct input *input)
 {
 	AUTO_TEXT struct op_text maps = { 0 };
 	struct op_error err;
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/mem", subject->pid);
-	subject->memory = open(path, O_RDONLY | O_CLOEXEC);
-	snprintf(path, sizeof(path), "/proc/%d/maps", subject->pid);
+	snprintf(path, sizeof(path), "/proc/%d/mem", input->pid);
+	input->memory = open(path, O_RDONLY | O_CLOEXEC);
+	snprintf(path, sizeof(path), "/proc/%d/maps", input->pid);
 	assert_int_equal(op_read_file(AT_FDCWD, path, MIB, &maps), 0);
-	assert_int_equal(op_indexer_new(&subject->indexer, &err), 0);
+	assert_int_equal(op_indexer_new(&input->indexer, &err), 0);
 	for (char *rest = (char *)op_text_string(&maps), *line; (line = strsep(&rest, "\n"));) {
-		struct op_mapping *mapping = &subject->mappings[subject->code_count];
+		struct op_mapping *mapping = &input->mappings[input->code_count];
 		const char *name = strchr(line, '/');
 
 		if (!strstr(line, " r-xp "))
@@ -85,20 +86,19 @@ static void index_mappings(struct subject *subject)
 		mapping->end = strtoull(line + 1, &line, 16);
 		mapping->offset = strtoull(line + strlen(" r-xp "), NULL, 16);
 		AUTO_CLOSE int file =
-			name ? open(name, O_RDONLY | O_CLOEXEC) : copy_vdso(subject, mapping);
+			name ? open(name, O_RDONLY | O_CLOEXEC) : copy_vdso(input, mapping);
 
-		if (op_index_build(subject->indexer, (struct op_index_files){ file, -1 },
-		                   OP_INDEX_UNWIND, &subject->indexes[subject->code_count++],
-		                   &err) < 0)
+		if (op_index_build(input->indexer, (struct op_index_files){ file, -1 },
+		                   OP_INDEX_UNWIND, &input->indexes[input->code_count++], &err) < 0)
 			fail_msg("%s", err.text);
 	}
 }
 
-static void capture(struct subject *subject)
+static void capture(struct input *input)
 {
 	struct user_regs_struct regs;
 
-	assert_int_equal(ptrace(PTRACE_GETREGSET, subject->pid, NT_PRSTATUS,
+	assert_int_equal(ptrace(PTRACE_GETREGSET, input->pid, NT_PRSTATUS,
 	                        &(struct iovec){ &regs, sizeof(regs) }),
 	                 0);
 #ifdef __x86_64__
@@ -106,34 +106,34 @@ static void capture(struct subject *subject)
 		                      regs.rbp, regs.rsp, regs.r8,  regs.r9,  regs.r10, regs.r11,
 		                      regs.r12, regs.r13, regs.r14, regs.r15, regs.rip };
 
-	memcpy(subject->regs, in_order, sizeof(in_order));
+	memcpy(input->regs, in_order, sizeof(in_order));
 #else
-	memcpy(subject->regs, &regs, sizeof(subject->regs));
+	memcpy(input->regs, &regs, sizeof(input->regs));
 #endif
-	const ssize_t size = pread(subject->memory, subject->stack, sizeof(subject->stack),
-	                           (off_t)subject->regs[subject->machine->sp]);
+	const ssize_t size = pread(input->memory, input->stack, sizeof(input->stack),
+	                           (off_t)input->regs[input->machine->sp]);
 
 	assert_true(size > 0);
-	subject->stack_size = (size_t)size;
+	input->stack_size = (size_t)size;
 }
 
-static enum op_unwind_end unwind_ours(struct subject *subject, struct op_unwinder *unwinder)
+static enum op_unwind_end unwind_ours(struct input *input, struct op_unwinder *unwinder)
 {
 	const uint64_t mask = op_unwind_regs_mask();
 	uint64_t regs[OP_REGISTERS];
 	const struct op_capture sample = { .regs = regs,
 		                           .reg_count = (uint32_t)__builtin_popcountll(mask),
 		                           .regs_abi = PERF_SAMPLE_REGS_ABI_64,
-		                           .stack = subject->stack,
-		                           .stack_size = (uint32_t)subject->stack_size };
+		                           .stack = input->stack,
+		                           .stack_size = (uint32_t)input->stack_size };
 
-	for (uint32_t reg = 0; reg <= subject->machine->pc; reg++) {
-		const uint64_t before = (UINT64_C(1) << subject->machine->perf_register[reg]) - 1;
+	for (uint32_t reg = 0; reg <= input->machine->pc; reg++) {
+		const uint64_t before = (UINT64_C(1) << input->machine->perf_register[reg]) - 1;
 
-		regs[__builtin_popcountll(mask & before)] = subject->regs[reg];
+		regs[__builtin_popcountll(mask & before)] = input->regs[reg];
 	}
-	subject->trace.count = subject->trace.mapping_count = 0;
-	return op_unwind(unwinder, &sample, &subject->space, FRAMES, &subject->trace);
+	input->trace.count = input->trace.mapping_count = 0;
+	return op_unwind(unwinder, &sample, &input->space, FRAMES, &input->trace);
 }
 
 static uint64_t address_of(const struct op_frame *frame)
@@ -148,36 +148,36 @@ static pid_t next_thread(Dwfl *dwfl UNUSED, void *argument, void **thread)
 	const bool first = !*thread;
 
 	*thread = argument;
-	return first ? ((struct subject *)argument)->pid : 0;
+	return first ? ((struct input *)argument)->pid : 0;
 }
 
 /* libdw also reads below the stack pointer, where an epilogue has left what it popped. */
 static bool read_memory(Dwfl *dwfl UNUSED, Dwarf_Addr address, Dwarf_Word *word, void *argument)
 {
-	const struct subject *subject = argument;
-	const uint64_t at = address - subject->regs[subject->machine->sp];
+	const struct input *input = argument;
+	const uint64_t at = address - input->regs[input->machine->sp];
 
-	if (at > subject->stack_size - sizeof(*word))
-		return pread(subject->memory, word, sizeof(*word), (off_t)address) == sizeof(*word);
-	memcpy(word, subject->stack + at, sizeof(*word));
+	if (at > input->stack_size - sizeof(*word))
+		return pread(input->memory, word, sizeof(*word), (off_t)address) == sizeof(*word);
+	memcpy(word, input->stack + at, sizeof(*word));
 	return true;
 }
 
 static bool give_registers(Dwfl_Thread *thread, void *argument)
 {
-	const struct subject *subject = argument;
+	const struct input *input = argument;
 
-	dwfl_thread_state_register_pc(thread, subject->regs[subject->machine->pc]);
-	return dwfl_thread_state_registers(thread, 0, MIN(subject->machine->pc + 1U, 32),
-	                                   subject->regs);
+	dwfl_thread_state_register_pc(thread, input->regs[input->machine->pc]);
+	return dwfl_thread_state_registers(thread, 0, MIN(input->machine->pc + 1U, 32),
+	                                   input->regs);
 }
 
 static int take_frame(Dwfl_Frame *frame, void *argument)
 {
-	struct subject *subject = argument;
+	struct input *input = argument;
 
-	dwfl_frame_pc(frame, &subject->their_pcs[subject->their_count++], NULL);
-	return subject->their_count < FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+	dwfl_frame_pc(frame, &input->their_pcs[input->their_count++], NULL);
+	return input->their_count < FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
 static int no_debug_file(Dwfl_Module *module UNUSED, void **data UNUSED, const char *name UNUSED,
@@ -187,7 +187,7 @@ static int no_debug_file(Dwfl_Module *module UNUSED, void **data UNUSED, const c
 	return -1;
 }
 
-static Dwfl *start_libdw(struct subject *subject)
+static Dwfl *start_libdw(struct input *input)
 {
 	static const Dwfl_Callbacks files = { dwfl_linux_proc_find_elf, no_debug_file };
 	static const Dwfl_Thread_Callbacks sample = { .next_thread = next_thread,
@@ -195,64 +195,64 @@ static Dwfl *start_libdw(struct subject *subject)
 		                                      .set_initial_registers = give_registers };
 	Dwfl *dwfl = dwfl_begin(&files);
 
-	assert_int_equal(dwfl_linux_proc_report(dwfl, subject->pid), 0);
+	assert_int_equal(dwfl_linux_proc_report(dwfl, input->pid), 0);
 	assert_int_equal(dwfl_report_end(dwfl, NULL, NULL), 0);
-	assert_true(dwfl_attach_state(dwfl, NULL, subject->pid, &sample, subject));
+	assert_true(dwfl_attach_state(dwfl, NULL, input->pid, &sample, input));
 	return dwfl;
 }
 
 /* libdw loses rbx, which the loader's resolver finds its frame by, and may stop there. */
-static bool compare_with_libdw(struct subject *subject, Dwfl *dwfl)
+static bool compare_with_libdw(struct input *input, Dwfl *dwfl)
 {
-	const struct op_trace *trace = &subject->trace;
+	const struct op_stack_trace *trace = &input->trace;
 
-	subject->their_count = 0;
-	dwfl_getthread_frames(dwfl, subject->pid, take_frame, subject);
-	assert_in_range(subject->their_count, 1, trace->count);
-	for (uint32_t i = 0; i < subject->their_count; i++)
-		assert_int_equal(address_of(&trace->frames[i]), subject->their_pcs[i]);
-	if (subject->their_count == trace->count)
+	input->their_count = 0;
+	dwfl_getthread_frames(dwfl, input->pid, take_frame, input);
+	assert_in_range(input->their_count, 1, trace->count);
+	for (uint32_t i = 0; i < input->their_count; i++)
+		assert_int_equal(address_of(&trace->frames[i]), input->their_pcs[i]);
+	if (input->their_count == trace->count)
 		return true;
-	Dwfl_Module *last = dwfl_addrmodule(dwfl, subject->their_pcs[subject->their_count - 1]);
+	Dwfl_Module *last = dwfl_addrmodule(dwfl, input->their_pcs[input->their_count - 1]);
 
 	assert_contains(dwfl_module_info(last, NULL, NULL, NULL, NULL, NULL, NULL, NULL), "/ld-");
 	return false;
 }
 
 /* Gives the signal that stopped it. */
-static int resume(const struct subject *subject, enum __ptrace_request request, int signal_number)
+static int resume(const struct input *input, enum __ptrace_request request, int signal_number)
 {
 	int status;
 
-	assert_int_equal(ptrace(request, subject->pid, 0, (long)signal_number), 0);
-	assert_int_equal(waitpid(subject->pid, &status, 0), subject->pid);
+	assert_int_equal(ptrace(request, input->pid, 0, (long)signal_number), 0);
+	assert_int_equal(waitpid(input->pid, &status, 0), input->pid);
 	assert_true(WIFSTOPPED(status));
 	return WSTOPSIG(status);
 }
 
-static void start(struct subject *subject, const char *path)
+static void start(struct input *input, const char *path)
 {
-	subject->pid = fork();
-	if (subject->pid == 0) {
+	input->pid = fork();
+	if (input->pid == 0) {
 		ptrace(PTRACE_TRACEME, 0, 0, 0);
 		execle(path, path, "tour", NULL, (char *[]){ NULL });
 		_exit(1);
 	}
-	assert_int_equal(waitpid(subject->pid, NULL, 0), subject->pid);
-	assert_int_equal(ptrace(PTRACE_SETOPTIONS, subject->pid, 0, PTRACE_O_EXITKILL), 0);
-	assert_int_equal(resume(subject, PTRACE_CONT, 0), SIGSTOP);
-	index_mappings(subject);
+	assert_int_equal(waitpid(input->pid, NULL, 0), input->pid);
+	assert_int_equal(ptrace(PTRACE_SETOPTIONS, input->pid, 0, PTRACE_O_EXITKILL), 0);
+	assert_int_equal(resume(input, PTRACE_CONT, 0), SIGSTOP);
+	index_mappings(input);
 }
 
-static void finish(struct subject *subject)
+static void finish(struct input *input)
 {
-	kill(subject->pid, SIGKILL);
-	waitpid(subject->pid, NULL, 0);
-	close(subject->memory);
-	for (size_t i = 0; i < subject->code_count; i++)
-		op_index_free(subject->indexes[i]);
-	op_indexer_free(subject->indexer);
-	free(subject);
+	kill(input->pid, SIGKILL);
+	waitpid(input->pid, NULL, 0);
+	close(input->memory);
+	for (size_t i = 0; i < input->code_count; i++)
+		op_index_free(input->indexes[i]);
+	op_indexer_free(input->indexer);
+	free(input);
 }
 
 /* Every stack must be whole, and end in the frames that the first has above `tour`. */
@@ -275,34 +275,32 @@ static void take_tour(const char *program, bool with_libdw)
 		op_text_free(&path); /* skip jumps past the cleanup */
 		skip();
 	}
-	struct subject *subject = calloc(1, sizeof(*subject));
+	struct input *input = calloc(1, sizeof(*input));
 	struct op_unwinder *unwinder = op_unwinder_new(op_unwind_regs_mask(), false);
 
-	subject->space.find = find_code;
-	subject->machine = op_machine_find(op_machine_native());
-	start(subject, op_text_string(&path));
-	Dwfl *dwfl = with_libdw ? start_libdw(subject) : NULL;
+	input->space.find = find_code;
+	input->machine = op_arch_find(op_arch_native());
+	start(input, op_text_string(&path));
+	Dwfl *dwfl = with_libdw ? start_libdw(input) : NULL;
 
 	for (int stop = SIGTRAP; stop != SIGSTOP; steps++) {
-		capture(subject);
-		if (unwind_ours(subject, unwinder) != OP_UNWIND_ROOT ||
-		    subject->trace.count <= outer)
-			fail_msg("cut after %u frames, from file offset %#llx",
-			         subject->trace.count,
-			         (unsigned long long)subject->trace.frames[0].offset);
+		capture(input);
+		if (unwind_ours(input, unwinder) != OP_UNWIND_ROOT || input->trace.count <= outer)
+			fail_msg("cut after %u frames, from file offset %#llx", input->trace.count,
+			         (unsigned long long)input->trace.frames[0].offset);
 		const uint64_t in_main =
-			address_of(&subject->trace.frames[subject->trace.count - outer]);
+			address_of(&input->trace.frames[input->trace.count - outer]);
 
 		base = base ? base : in_main;
 		assert_int_equal(in_main, base);
-		same += dwfl && compare_with_libdw(subject, dwfl);
-		stop = resume(subject, PTRACE_SINGLESTEP, stop == SIGTRAP ? 0 : stop);
+		same += dwfl && compare_with_libdw(input, dwfl);
+		stop = resume(input, PTRACE_SINGLESTEP, stop == SIGTRAP ? 0 : stop);
 	}
 	print_message("%u instructions; libdw gave the whole stack at %u\n", steps, same);
 	assert_true(steps > 2000 && (!dwfl || same > steps / 2));
 	dwfl_end(dwfl);
 	op_unwinder_free(unwinder);
-	finish(subject);
+	finish(input);
 }
 
 static void agrees_with_libdw(void **state)
