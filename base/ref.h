@@ -28,3 +28,13 @@ static inline void op_ref_put(struct op_ref *ref)
 	if (ref && atomic_fetch_sub_explicit(&ref->owners, 1, memory_order_acq_rel) == 1)
 		ref->release(ref);
 }
+
+/* Takes a reference to something found in a table, unless it is being released. */
+static inline bool op_ref_revive(struct op_ref *ref)
+{
+	unsigned owners = atomic_load(&ref->owners);
+
+	while (owners && !atomic_compare_exchange_weak(&ref->owners, &owners, owners + 1))
+		continue;
+	return owners;
+}

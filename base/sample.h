@@ -45,6 +45,20 @@ struct op_sample_detail {
 	uint32_t ibs_count;
 };
 
+/* Where these fields of perf_mem_data_src start; older headers lack the second. */
+enum {
+	OP_MEM_SNOOP_SHIFT = 19,
+	OP_MEM_LVLNUM_SHIFT = 33,
+};
+
+/* Returns a data source with only its operation, level and level number left. */
+static inline uint64_t op_data_src_level(uint64_t data_src)
+{
+	const uint64_t operation_and_level = (UINT64_C(1) << OP_MEM_SNOOP_SHIFT) - 1;
+
+	return data_src & (operation_and_level | UINT64_C(0x1f) << OP_MEM_LVLNUM_SHIFT);
+}
+
 /*
  * What the kernel captured of the stack. The arrays are aligned to 8 bytes.
  *

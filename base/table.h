@@ -80,3 +80,10 @@ void *op_map_remove(struct op_map *map, uint64_t key);
 void *op_map_next(const struct op_map *map, size_t *at);
 /* Leaves the values to the caller. */
 void op_map_free(struct op_map *map);
+
+/* Removes an entry, unless another has taken its place. */
+static inline void op_map_withdraw(struct op_map *map, uint64_t key, const void *value)
+{
+	if (op_map_get(map, key) == value)
+		op_map_remove(map, key);
+}

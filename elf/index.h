@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "symbols/symbolizer.h"
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/frame.h"
 
 struct op_index;
 

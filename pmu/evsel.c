@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "pmu/model.h"
+#include "pmu/perf_open.h"
 
 enum {
 	AUTO_RATE = 999,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "pmu/model.h"
+#include "pmu/perf_open.h"
 
 bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core)
 {

@@ -77,10 +77,6 @@ bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core);
 /* Drops a hardware event's parts for the types of core that lack it, and sets missing_cores. */
 void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_evsel *evsel);
 
-bool op_kernel_mode_is_permitted(void);
-/* Opens a part, disabled, and closes it again. Gives 0 or -errno. */
-int op_evsel_try(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr);
-
 /* Operations that most models share. */
 uint32_t op_model_all_counters(const struct op_pmu *pmu);
 const struct op_evsel_attr *op_model_setup_cpu(const struct op_pmu *pmu,

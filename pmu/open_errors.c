@@ -1,53 +1,10 @@
 /* Asks the kernel whether it takes an event, and says why when it does not. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "pmu/model.h"
-
-static int open_event(struct perf_event_attr *attr, pid_t pid, int cpu, int group)
-{
-	const int fd =
-		(int)syscall(SYS_perf_event_open, attr, pid, cpu, group, PERF_FLAG_FD_CLOEXEC);
-
-	return fd < 0 ? op_negative(errno) : fd;
-}
-
-bool op_kernel_mode_is_permitted(void)
-{
-	/* The kernel checks the permission first and the rate next, so this costs no event. */
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.size = sizeof(attr),
-		.freq = 1,
-		.sample_freq = UINT64_MAX,
-		.disabled = 1,
-	};
-	AUTO_CLOSE int fd = open_event(&attr, 0, -1, -1);
-
-	return fd != -EACCES && fd != -EPERM;
-}
-
-int op_evsel_try(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr)
-{
-	struct perf_event_attr attr = pmu_attr->attr;
-	struct perf_event_attr leader_attr = pmu_attr->leader;
-	const pid_t pid = evsel->whole_cpus_only ? -1 : 0;
-	int cpu = evsel->whole_cpus_only ? 0 : -1;
-	AUTO_CLOSE int leader = -1;
-
-	if (pmu_attr->has_cpus)
-		cpu = (int)op_cpuset_end(&pmu_attr->cpus) - 1;
-	attr.disabled = leader_attr.disabled = 1;
-	if (evsel->class == OP_EVENT_UPROBE)
-		attr.uprobe_path = (uintptr_t)evsel->path;
-	if (pmu_attr->has_leader && (leader = open_event(&leader_attr, pid, cpu, -1)) < 0)
-		return leader;
-	AUTO_CLOSE int fd = open_event(&attr, pid, cpu, leader);
-
-	return MIN(fd, 0);
-}
+#include "pmu/perf_open.h"
 
 static bool is_models_own(const struct op_evsel *evsel)
 {

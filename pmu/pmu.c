@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "pmu/model.h"
+#include "pmu/perf_open.h"
 
 enum {
 	IBS_DEFAULT_COUNT = 250000

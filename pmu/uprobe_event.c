@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "pmu/model.h"
+#include "pmu/perf_open.h"
 #include "sources/live/ring.h"
 
 #define PROBE_PREFIX "p:" OP_UPROBE_GROUP "/"

@@ -4,7 +4,6 @@
 
 #include "base/table.h"
 #include "base/vector.h"
-#include "report/sample_fields.h"
 
 enum {
 	/* Past this many, new data addresses are summed by image and leave the cap to stacks. */

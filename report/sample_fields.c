@@ -39,18 +39,11 @@ static void list_bits(const struct list *list, uint64_t value, const char *const
 
 /* The fields of perf_mem_data_src that older headers lack. */
 enum {
-	LEVEL_NUMBER_SHIFT = 33,
 	REMOTE_SHIFT = 37,
 	SNOOPX_SHIFT = 38,
 	BLOCKED_SHIFT = 40,
 	HOPS_SHIFT = 43,
 };
-
-uint64_t op_data_src_level(uint64_t data_src)
-{
-	return bits(data_src, 0, PERF_MEM_SNOOP_SHIFT) | bits(data_src, LEVEL_NUMBER_SHIFT, 5)
-	                                                         << LEVEL_NUMBER_SHIFT;
-}
 
 /* The level has two encodings. The number is the newer, and wins where both are given. */
 static void list_level(const struct list *list, uint64_t data_src)
@@ -64,7 +57,7 @@ static void list_level(const struct list *list, uint64_t data_src)
 		"remote-RAM", "remote-cache", "remote-cache", "IO", "uncached",
 	};
 	const uint64_t level = bits(data_src, PERF_MEM_LVL_SHIFT, 14);
-	const char *name = numbered[bits(data_src, LEVEL_NUMBER_SHIFT, 4)];
+	const char *name = numbered[bits(data_src, OP_MEM_LVLNUM_SHIFT, 4)];
 	const bool hit = level & PERF_MEM_LVL_HIT;
 	const size_t before = list->text->size;
 

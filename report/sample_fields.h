@@ -4,9 +4,6 @@
 #include "base/sample.h"
 #include "base/text.h"
 
-/* A data source with only its operation and level left. */
-uint64_t op_data_src_level(uint64_t data_src);
-
 /* Such as load,L2-hit,snoop-none,tlb-L1-hit. What the CPU does not tell is left out. */
 void op_format_data_src(struct op_text *text, uint64_t data_src);
 

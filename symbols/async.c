@@ -50,3 +50,12 @@ bool op_async_wait(struct op_async *async, uint64_t deadline)
 		continue;
 	return async->done;
 }
+
+void op_symbolizer_announce(struct op_symbolizer *symbolizer)
+{
+	pthread_cond_broadcast(&symbolizer->job_ended);
+	for (struct op_listener *listener = LIST_FIRST(&symbolizer->listeners); listener;
+	     listener = LIST_NEXT(listener, link))
+		if (atomic_exchange(&listener->armed, false))
+			op_eventfd_signal(listener->wake_fd);
+}

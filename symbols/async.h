@@ -24,3 +24,6 @@ static inline bool op_async_is_done(const struct op_async *async)
 {
 	return atomic_load_explicit(&async->done, memory_order_acquire);
 }
+
+/* Wakes all who wait for a job. Called with the lock, once the job's result can be seen. */
+void op_symbolizer_announce(struct op_symbolizer *symbolizer);

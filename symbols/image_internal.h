@@ -7,18 +7,7 @@
 
 #include <string.h>
 
-#include "symbols/file.h"
-
-struct op_image_open {
-	struct op_work job;
-	struct op_inode inode;
-	struct op_map_origin map_origin;
-	uint64_t time;          /* at which it is known to have been mapped */
-	uint64_t queued_at;     /* when the job was queued */
-	enum op_cause shortage; /* if one kept it from its file */
-	enum op_cause refusal;  /* the same for a permission */
-	bool expedited;
-};
+#include "symbols/image_open.h"
 
 enum op_image_state {
 	OP_IMAGE_IDLE,
@@ -64,10 +53,5 @@ static inline uint16_t op_image_bytes(const struct op_image *image)
 	return (uint16_t)(sizeof(*image) + strlen(image->path));
 }
 
-struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char *path,
-                                   const struct op_image_open *opening);
-/* Queues the job, if that has not been done and there is room. For the thread that made the claim.
- */
-void op_image_open_start(struct op_image *image);
 /* The same once a sample needs the file: the job goes ahead of those of any storm of mappings. */
 void op_image_open_expedite(struct op_image *image);

@@ -1,3 +1,4 @@
+#include "symbols/async.h"
 #include "symbols/image_internal.h"
 
 #include <linux/magic.h>

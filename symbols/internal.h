@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "base/workqueue.h"
 #include "elf/index.h"
+#include "symbols/symbolizer.h"
 
 /* A run that wants its bell rung when a job ends. */
 struct op_listener {
@@ -45,30 +46,10 @@ struct op_symbolizer {
 	struct op_map images;
 };
 
-/* Wakes all who wait for a job. Called with the lock, once the job's result can be seen. */
-void op_symbolizer_announce(struct op_symbolizer *symbolizer);
-
 static inline struct op_symbolizer *op_symbolizer_get(struct op_symbolizer *symbolizer)
 {
 	op_ref_get(&symbolizer->ref);
 	return symbolizer;
-}
-
-/* Takes a reference to something found in a table, unless it is being released. */
-static inline bool op_ref_revive(struct op_ref *ref)
-{
-	unsigned owners = atomic_load(&ref->owners);
-
-	while (owners && !atomic_compare_exchange_weak(&ref->owners, &owners, owners + 1))
-		continue;
-	return owners;
-}
-
-/* Removes an entry, unless another has taken its place. */
-static inline void op_map_withdraw(struct op_map *map, uint64_t key, const void *value)
-{
-	if (op_map_get(map, key) == value)
-		op_map_remove(map, key);
 }
 
 static inline struct op_name op_name_unknown(enum op_cause cause)

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "proc/mapped_file.h"
 #include "proc/task.h"
+#include "symbols/async.h"
 #include "symbols/perf_map_table.h"
 #include "symbols/pin.h"
 

@@ -144,12 +144,3 @@ uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer)
 	return op_workqueue_throttled(symbolizer->workqueue) +
 	       op_indexer_throttled(symbolizer->indexer);
 }
-
-void op_symbolizer_announce(struct op_symbolizer *symbolizer)
-{
-	pthread_cond_broadcast(&symbolizer->job_ended);
-	for (struct op_listener *listener = LIST_FIRST(&symbolizer->listeners); listener;
-	     listener = LIST_NEXT(listener, link))
-		if (atomic_exchange(&listener->armed, false))
-			op_eventfd_signal(listener->wake_fd);
-}

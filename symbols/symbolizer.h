@@ -27,26 +27,6 @@ void op_symbolizer_set_max_bytes(struct op_symbolizer *symbolizer, size_t bytes)
 /* Returns a count that rises whenever work has to wait for a confined one's share of the CPU. */
 uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer);
 
-enum op_name_quality {
-	OP_NAME_SYMBOL,   /* a real name, or a marker such as [cut] */
-	OP_NAME_FUNCTION, /* [gzip+0x4a30]: a function with no name, by its first file offset */
-	OP_NAME_UNKNOWN,  /* [unknown] */
-};
-
-struct op_name {
-	const char *symbol; /* demangled and not escaped; never NULL */
-	const char *file;   /* the source file, if asked for and known; else NULL */
-	uint32_t line;
-	enum op_name_quality quality;
-	enum op_cause cause;      /* unless it is a real name: why not */
-	enum op_cause line_cause; /* if the search for its line failed: why */
-};
-
-enum op_symbolize_detail {
-	OP_NAMES_ONLY,
-	OP_NAMES_AND_LINES,
-};
-
 /*
  * Names `count` frames of any kinds and images; many at once cost less than one at a time. The
  * strings live as long as both `strings` and the frames' images. Any thread may call this, but it

@@ -1,5 +1,8 @@
 #include "tasks/causes.h"
 
+#include "tasks/proc_request.h"
+#include "tasks/process.h"
+
 enum op_cause op_why_no_thread(const struct op_tasks *tasks, const struct op_sample *sample)
 {
 	const bool in_pid_namespace = tasks->idle.version == tasks->nobody.version;

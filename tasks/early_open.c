@@ -1,5 +1,8 @@
 /* What cannot wait for a change's turn: short processes are gone by then. */
-#include "tasks/internal.h"
+#include "tasks/early_open.h"
+
+#include "tasks/proc_request.h"
+#include "tasks/vma.h"
 
 static bool is_anonymous_code(const struct op_sideband *sideband)
 {

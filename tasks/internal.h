@@ -1,8 +1,7 @@
 /* The inside of op_tasks: its processes and threads. Only the run's thread touches any of it. */
 #pragma once
 
-#include "proc/task.h"
-#include "symbols/async.h"
+#include "base/vector.h"
 #include "symbols/image_internal.h"
 #include "symbols/kernel/kernel.h"
 #include "tasks/address_space.h"
@@ -11,18 +10,7 @@
 
 #define OP_UNKNOWN_COMM "[unknown]"
 
-/* A job that reads a task from /proc. */
-struct op_proc_request {
-	struct op_async async;
-	uint32_t tid;
-	uint32_t contents;
-	uint64_t began;
-	uint64_t ended;
-	bool found;
-	bool gone;           /* if neither, the fault may be ours */
-	enum op_cause cause; /* why it or its mappings could not be read */
-	struct op_proc proc;
-};
+struct op_proc_request;
 
 /* Until an exec is over, samples have the user registers of the program before. */
 enum op_exec_stage {
@@ -120,70 +108,3 @@ struct op_tasks {
 	uint64_t last_cgroup; /* that did not have to be waited for */
 	struct op_unwinder *unwinder;
 };
-
-/* process.c. Those that make something give NULL past the cap or out of memory. */
-
-/* A thread that is not yet known to be alive, in the process that has `pid` or else in a new one.
- */
-struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t tid, uint64_t time);
-/* NULL if the tid is unknown, or is known in another process. */
-struct op_thread *op_thread_find(const struct op_tasks *tasks, uint32_t pid, uint32_t tid);
-/* Finds or makes it, and counts it as alive. */
-struct op_thread *op_thread_living(struct op_tasks *tasks, uint32_t pid, uint32_t tid);
-void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const char *comm);
-/* It is kept for a while after `time`, as samples come even after an exit. */
-void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
-/* With the last thread goes the process. */
-void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread);
-void op_process_forget(struct op_tasks *tasks, struct op_process *process);
-void op_process_changed(struct op_tasks *tasks, struct op_process *process);
-/* Forgets all that an exec ends. */
-void op_process_clear(struct op_tasks *tasks, struct op_process *process);
-
-/* region.c */
-
-/* Whether a mapping is of memory that no file of its own holds. */
-bool op_is_anonymous(const char *name);
-/* A claim for a live file's mapping, not yet asked. */
-struct op_image *op_vma_open_image(struct op_tasks *tasks, const struct op_sideband *sideband);
-/* Takes over `opening`, which may be NULL. The region has no image if it is not worth keeping. */
-struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideband,
-                        struct op_image *opening);
-/* An image for a process's anonymous code, which begins to look for the process's /tmp. */
-struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t time,
-                                 const struct op_image *inherited);
-/* Moves a region from its own claim to the image that others have for the file, if there is one. */
-void op_vma_share(struct op_tasks *tasks, struct op_vma *vma);
-/* Readies a region for samples. Gives since when a job has been waited for, or 0 if none is. */
-uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
-                        struct op_vma *vma);
-
-/* notice.c */
-
-/* What was begun for a change, or NULL. The caller takes what it wants of it, and drops it. */
-struct op_early_open *op_early_open_find(struct op_tasks *tasks,
-                                         const struct op_sideband *sideband);
-/* Takes NULL. */
-void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open);
-void op_early_opens_expire(struct op_tasks *tasks, uint64_t horizon);
-
-/* adopt.c */
-
-struct op_proc_request *op_proc_request_send(struct op_tasks *tasks, uint32_t tid,
-                                             uint32_t contents);
-void op_proc_request_drop(struct op_proc_request **request);
-/*
- * Finds out what is not known of a thread that had a sample at `time`, and of its process. Gives
- * since when a job has been waited for, or 0 if none is.
- */
-uint64_t op_proc_fill_missing(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
-/* Takes or drops what /proc told of a change's process, which would later undo the change. */
-void op_proc_apply_pending(struct op_tasks *tasks, const struct op_sideband *sideband);
-/* Has the process read again, unless that was done lately: it ran code that is not known. */
-bool op_proc_rescan(struct op_tasks *tasks, struct op_process *process, uint64_t time);
-
-static inline bool op_process_is_stale(const struct op_tasks *tasks,
-                                       const struct op_process *process)
-{
-	return process->known_at <= tasks->lost_at;
-}

@@ -1,5 +1,9 @@
 /* Learning of tasks from /proc: those older than the run, and those whose changes went unseen. */
-#include "tasks/internal.h"
+#include "tasks/proc_scan.h"
+
+#include "tasks/proc_request.h"
+#include "tasks/process.h"
+#include "tasks/vma.h"
 
 enum {
 	AT_ONCE = 64, /* processes that are read ahead */
@@ -9,45 +13,6 @@ enum {
 /* How long a process may take to answer before it is passed over. */
 static const uint64_t answer_ns = 500 * NS_PER_MS;
 static const uint64_t reread_ns = NS_PER_SEC;
-
-static void read_task(struct op_async *async)
-{
-	struct op_proc_request *request = CONTAINER_OF(async, struct op_proc_request, async);
-
-	request->began = op_now();
-	const int result = op_proc_read(&request->proc, request->tid, request->contents);
-
-	request->found = result == 0;
-	request->gone = result == -ENOENT || result == -ESRCH;
-	request->cause = op_cause_of_proc(request->proc.maps_denied ? -EACCES : result);
-	request->ended = op_now();
-}
-
-static void clear(struct op_async *async)
-{
-	op_proc_free(&CONTAINER_OF(async, struct op_proc_request, async)->proc);
-}
-
-struct op_proc_request *op_proc_request_send(struct op_tasks *tasks, uint32_t tid,
-                                             uint32_t contents)
-{
-	struct op_proc_request *request = malloc(sizeof(*request));
-
-	if (request) {
-		*request = (struct op_proc_request){ { .work = read_task, .clear = clear },
-			                             tid,
-			                             contents };
-		op_async_send(&request->async, tasks->symbolizer,
-		              op_queue_key(OP_QUEUE_PROC, contents & OP_PROC_CODE));
-	}
-	return request;
-}
-
-void op_proc_request_drop(struct op_proc_request **request)
-{
-	if (*request)
-		op_async_put(&TAKE(*request)->async);
-}
 
 static struct op_proc_request *request_process(struct op_tasks *tasks, uint32_t pid)
 {

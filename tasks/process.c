@@ -1,6 +1,7 @@
-#include "tasks/internal.h"
+#include "tasks/process.h"
 
 #include "symbols/perf_map.h"
+#include "tasks/proc_request.h"
 
 static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
 {
@@ -150,4 +151,16 @@ void op_process_forget(struct op_tasks *tasks, struct op_process *process)
 		next = LIST_NEXT(thread, sibling);
 		op_thread_forget(tasks, thread);
 	}
+}
+
+struct op_process *op_process_followed(const struct op_tasks *tasks, uint32_t pid)
+{
+	struct op_process *process = op_map_get(&tasks->processes, pid);
+
+	return process && !process->untracked ? process : NULL;
+}
+
+bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
+{
+	return !tasks->options.follow || op_process_followed(tasks, pid);
 }

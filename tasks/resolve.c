@@ -4,7 +4,9 @@
 #include "symbols/file_index.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
-#include "tasks/internal.h"
+#include "tasks/proc_scan.h"
+#include "tasks/process.h"
+#include "tasks/vma.h"
 #include "unwind/skid.h"
 
 /* Samples wait this long for a job, counted from when it was asked for. */

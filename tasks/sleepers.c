@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "proc/task.h"
+#include "symbols/async.h"
 #include "tasks/internal.h"
 
 struct thread_id {

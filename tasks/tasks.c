@@ -2,7 +2,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "tasks/internal.h"
+#include "tasks/early_open.h"
+#include "tasks/proc_request.h"
+#include "tasks/proc_scan.h"
+#include "tasks/process.h"
+#include "tasks/vma.h"
 #include "unwind/native.h"
 
 /* The kernel gives the first pid namespace this inode number. */
@@ -141,18 +145,6 @@ void op_tasks_free(struct op_tasks *tasks)
 	free(tasks);
 }
 
-static struct op_process *followed(const struct op_tasks *tasks, uint32_t pid)
-{
-	struct op_process *process = op_map_get(&tasks->processes, pid);
-
-	return process && !process->untracked ? process : NULL;
-}
-
-bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid)
-{
-	return !tasks->options.follow || followed(tasks, pid);
-}
-
 /* The thread that a change is about, or NULL if it is to be ignored. */
 static struct op_thread *subject(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
@@ -191,7 +183,7 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_si
 	    sideband->time < tasks->options.children_since)
 		return NULL;
 	struct op_thread *thread = op_thread_living(tasks, sideband->pid, sideband->tid);
-	const struct op_process *parent = followed(tasks, sideband->parent.pid);
+	const struct op_process *parent = op_process_followed(tasks, sideband->parent.pid);
 
 	if (!thread) {
 		tasks->unfollowed += tasks->options.follow;

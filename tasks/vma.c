@@ -1,10 +1,11 @@
 /* Which image a mapping stands for. */
+#include "tasks/vma.h"
+
 #include <limits.h>
 #include <sys/sysmacros.h>
 
 #include "symbols/file_index.h"
 #include "symbols/perf_map.h"
-#include "tasks/internal.h"
 
 bool op_is_anonymous(const char *name)
 {

@@ -30,7 +30,9 @@ struct op_run {
 	struct op_plan plan;
 };
 
-/* The life of the run's thread; its argument is the run. */
-void *op_run_thread(void *argument);
+/* Makes a run that has no thread yet. */
+int op_run_new(struct op_run **run, const struct op_machine *machine,
+               const struct op_settings *settings, const struct op_limits *limits,
+               struct op_tenant *tenant, struct op_error *err);
 /* Answers the flushes asked for. Needs the lock, and a run whose thread is done with the ledger. */
 void op_run_flush_ended(struct op_run *run, struct op_interval *old);

@@ -16,9 +16,9 @@ static void release_run(struct op_ref *ref)
 	malloc_trim(0);
 }
 
-int op_run_start(struct op_run **run, const struct op_machine *machine,
-                 const struct op_settings *settings, const struct op_limits *limits,
-                 struct op_tenant *tenant, struct op_error *err)
+int op_run_new(struct op_run **run, const struct op_machine *machine,
+               const struct op_settings *settings, const struct op_limits *limits,
+               struct op_tenant *tenant, struct op_error *err)
 {
 	struct op_run *made = calloc(1, sizeof(*made));
 
@@ -34,21 +34,14 @@ int op_run_start(struct op_run **run, const struct op_machine *machine,
 	made->plan.live.cgroup = -1;
 	made->wake_fd = op_eventfd_new(err);
 
-	int result = op_results_open(&made->results, machine->cpu_end) ? made->wake_fd
-	                                                               : op_fail_memory(err);
+	const int result = op_results_open(&made->results, machine->cpu_end) ? made->wake_fd
+	                                                                     : op_fail_memory(err);
 
-	if (result >= 0)
-		result = op_thread_start(&made->thread, op_run_thread, made, err);
 	if (result < 0)
 		op_run_put(made);
 	else
 		*run = made;
-	return result;
-}
-
-void op_run_join(struct op_run *run)
-{
-	pthread_join(run->thread, NULL);
+	return MIN(result, 0);
 }
 
 struct op_run *op_run_get(struct op_run *run)
@@ -121,4 +114,12 @@ void op_run_refresh(struct op_run *run)
 	while (run->phase == OP_PHASE_RUNNING && run->refreshed < ticket &&
 	       op_cond_wait_until(&run->refresh_done, &run->results.lock, deadline))
 		;
+}
+
+void op_run_flush_ended(struct op_run *run, struct op_interval *old)
+{
+	if (run->commands.rotation > run->flushed &&
+	    !op_results_rotate(&run->results, UINT64_MAX, old))
+		run->failed_flush = run->commands.flush;
+	run->flushed = run->commands.flush;
 }

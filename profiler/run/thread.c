@@ -321,14 +321,6 @@ static void drain(struct drainer *drainer)
 	}
 }
 
-void op_run_flush_ended(struct op_run *run, struct op_interval *old)
-{
-	if (run->commands.rotation > run->flushed &&
-	    !op_results_rotate(&run->results, UINT64_MAX, old))
-		run->failed_flush = run->commands.flush;
-	run->flushed = run->commands.flush;
-}
-
 static void finish_stats(struct drainer *drainer)
 {
 	struct op_results *results = &drainer->run->results;
@@ -348,7 +340,7 @@ static void finish_stats(struct drainer *drainer)
 	}
 }
 
-void *op_run_thread(void *argument)
+static void *run_thread(void *argument)
 {
 	struct op_run *run = argument;
 	struct drainer drainer = { .run = run };
@@ -381,4 +373,26 @@ void *op_run_thread(void *argument)
 		op_run_flush_ended(run, &old);
 	set_phase(run, started ? OP_PHASE_ENDED : OP_PHASE_FAILED);
 	return NULL;
+}
+
+int op_run_start(struct op_run **run, const struct op_machine *machine,
+                 const struct op_settings *settings, const struct op_limits *limits,
+                 struct op_tenant *tenant, struct op_error *err)
+{
+	struct op_run *made;
+	int result = op_run_new(&made, machine, settings, limits, tenant, err);
+
+	if (result < 0)
+		return result;
+	result = op_thread_start(&made->thread, run_thread, made, err);
+	if (result < 0)
+		op_run_put(made);
+	else
+		*run = made;
+	return result;
+}
+
+void op_run_join(struct op_run *run)
+{
+	pthread_join(run->thread, NULL);
 }

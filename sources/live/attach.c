@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "pmu/perf_open.h"
 #include "sources/live/internal.h"
 
 #define MAX_RING_BYTES (1024 * MIB)

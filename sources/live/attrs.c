@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/uapi.h"
+#include "pmu/perf_open.h"
 #include "sources/live/internal.h"
 
 #define ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)

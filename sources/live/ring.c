@@ -1,22 +1,9 @@
 #include "sources/live/ring.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
-
-int op_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group,
-                 unsigned long flags)
-{
-	/* The kernel writes its own size back when it refuses ours. */
-	struct perf_event_attr copy = *attr;
-
-	copy.size = sizeof(copy);
-	const long fd =
-		syscall(SYS_perf_event_open, &copy, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
-
-	return fd < 0 ? op_negative(errno) : (int)fd;
-}
+#include "pmu/perf_open.h"
 
 struct perf_event_attr op_dummy_attr(void)
 {

@@ -19,10 +19,6 @@ struct op_ring {
 	uint64_t tail;
 };
 
-/* perf_event_open, close-on-exec. Gives the descriptor or -errno. */
-int op_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group,
-                 unsigned long flags);
-
 /* An event that counts nothing, on the clock that all rings use, and that any user may open. */
 struct perf_event_attr op_dummy_attr(void);
 

@@ -1,6 +1,7 @@
 /* Keeps the uprobes of a run with pids or a cgroup out of other processes. */
 #include <fcntl.h>
 
+#include "pmu/perf_open.h"
 #include "sources/live/internal.h"
 
 /*

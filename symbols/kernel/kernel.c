@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "symbols/async.h"
 #include "symbols/file.h"
 #include "symbols/kernel/bpf_lookup.h"
 #include "symbols/kernel/kallsyms.h"

@@ -21,7 +21,7 @@ unit_tests = [
   ['pmu/event', pmu_dep],
   ['pmu/model_risc', pmu_dep],
   ['pmu/model_x86', pmu_dep],
-  ['profile/stack_store', report_dep],
+  ['profile/stack_store', profile_dep],
   ['profiler/recorder', profiler_dep],
   ['profiler/stack_cache', base_dep],
   ['report/digits', base_dep],

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "symbols/kernel/kallsyms.h"
 #include "tasks/internal.h"
+#include "tasks/proc_request.h"
 #include "tests/unit/tasks/tasks_rig.h"
 
 enum {

@@ -1,0 +1,76 @@
+/* Stacks as samples refer to them, and the names of their frames. */
+#pragma once
+
+#include "base/cause.h"
+#include "base/sample.h"
+
+struct op_image;
+
+enum op_frame_kind {
+	OP_FRAME_EXACT,  /* the instruction itself: a leaf, or one that was interrupted */
+	OP_FRAME_RETURN, /* a return address, named after the byte before it */
+	OP_FRAME_DATA,   /* a data address */
+	/* The rest have no image, and an offset of 0. */
+	OP_FRAME_UNKNOWN,    /* in no mapping: [unknown] */
+	OP_FRAME_CUT,        /* [cut]; only outermost */
+	OP_FRAME_OVER_LIMIT, /* [over limit] */
+	OP_FRAME_KERNEL,     /* [kernel]: all the kernel's frames, for those who may not see them */
+	OP_FRAME_RUNNABLE,   /* [runnable]: off-cpu time spent waiting for a CPU */
+};
+
+struct op_frame {
+	struct op_image *image;
+	uint64_t offset;
+	enum op_frame_kind kind;
+	enum op_cause cause; /* of an OP_FRAME_UNKNOWN or an OP_FRAME_CUT */
+};
+
+/* Part of an image in a process. Where offsets are addresses, `offset` equals `start`. */
+struct op_mapping {
+	struct op_image *image;
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+};
+
+enum {
+	OP_STACK_TRACE_MAPPINGS = 64,
+	OP_MAX_STACK_BYTES = 60 << 10, /* the largest backtrace_bytes */
+};
+
+/* How much of a stack the kernel was asked for. Each is 0 if it is not known. */
+struct op_capture_limits {
+	uint32_t stack_bytes;
+	uint32_t max_stack; /* entries of a call chain, without its markers */
+};
+
+/* One sample's stack. It borrows its images from the tasks, until their next change. */
+struct op_stack_trace {
+	uint32_t count; /* at least 1 */
+	uint32_t mapping_count;
+	enum op_cause cut; /* why the stack does not reach its root, if it does not */
+	struct op_mapping
+		mappings[OP_STACK_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
+	/* Leaf first. Beside the callers there is room for the leaf, [cut] and [runnable]. */
+	struct op_frame frames[OP_MAX_DEPTH + 3];
+};
+
+enum op_name_quality {
+	OP_NAME_SYMBOL,   /* a real name, or a marker such as [cut] */
+	OP_NAME_FUNCTION, /* [gzip+0x4a30]: a function with no name, by its first file offset */
+	OP_NAME_UNKNOWN,  /* [unknown] */
+};
+
+struct op_name {
+	const char *symbol; /* demangled and not escaped; never NULL */
+	const char *file;   /* the source file, if asked for and known; else NULL */
+	uint32_t line;
+	enum op_name_quality quality;
+	enum op_cause cause;      /* unless it is a real name: why not */
+	enum op_cause line_cause; /* if the search for its line failed: why */
+};
+
+enum op_symbolize_detail {
+	OP_NAMES_ONLY,
+	OP_NAMES_AND_LINES,
+};

@@ -1,0 +1,30 @@
+/* A run's processes and threads. Constructors return NULL past the cap or out of memory. */
+#pragma once
+
+#include "tasks/internal.h"
+
+/* A thread that is not yet known to be alive, in the process that has `pid` or else in a new one.
+ */
+struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t tid, uint64_t time);
+/* NULL if the tid is unknown, or is known in another process. */
+struct op_thread *op_thread_find(const struct op_tasks *tasks, uint32_t pid, uint32_t tid);
+/* Finds or makes it, and counts it as alive. */
+struct op_thread *op_thread_living(struct op_tasks *tasks, uint32_t pid, uint32_t tid);
+void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const char *comm);
+/* It is kept for a while after `time`, as samples come even after an exit. */
+void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
+/* With the last thread goes the process. */
+void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread);
+void op_process_forget(struct op_tasks *tasks, struct op_process *process);
+void op_process_changed(struct op_tasks *tasks, struct op_process *process);
+/* Forgets all that an exec ends. */
+void op_process_clear(struct op_tasks *tasks, struct op_process *process);
+
+/* Returns the process with this pid, or NULL if it is unknown or untracked. */
+struct op_process *op_process_followed(const struct op_tasks *tasks, uint32_t pid);
+
+static inline bool op_process_is_stale(const struct op_tasks *tasks,
+                                       const struct op_process *process)
+{
+	return process->known_at <= tasks->lost_at;
+}
