@@ -38,7 +38,7 @@ unit_tests = [
   ['symbols/text_sources', symbols_dep],
   ['tasks/address_space', tasks_dep],
   ['tasks/tasks', tasks_dep],
-  ['tasks/tasks_live', tasks_dep],
+  ['tasks/live', tasks_dep],
   ['unwind/native', [unwind_dep, worker_dep]],
   ['unwind/native_steps', [unwind_dep, worker_dep]],
 ]

@@ -22,7 +22,7 @@ faults() {
 }
 
 @test "a target that cannot be read or stored loses no sample in silence" {
-	faults sweep --build "$BUILD" --match 'read_task|op_tasks_adopt|op_live_read' flat
+	faults sweep --build "$BUILD" --match 'read_task|op_tasks_scan_proc|op_live_read' flat
 }
 
 @test "each system call that the daemon imports is swept, or cannot fail" {
