@@ -190,7 +190,9 @@ static int set_up(struct anchoring *anchoring, const struct op_pmu *pmu,
 		return op_fail_system(err, -event->definitions,
 		                      "cannot open uprobe_events in tracefs");
 	remove_stale(event->definitions);
-	flock(event->definitions, LOCK_SH);
+	while (flock(event->definitions, LOCK_SH) < 0)
+		if (errno != EINTR)
+			return op_fail_system(err, errno, "cannot lock uprobe_events in tracefs");
 
 	int result = define(event, tracefs, file, evsel->attrs[0].attr.probe_offset);
 

@@ -163,6 +163,17 @@ class Waits(Scenario):
         require(daemon.check_books() or not strict, "there are no samples")
 
 
+class Probe(Scenario):
+    """A uprobe in one process."""
+
+    def use(self, daemon, strict):
+        daemon.configure({"0/event": f"uprobe:{WORKLOADS}/faulter:main", "0/count": 1,
+                          "0/enabled": 1})
+        profile(daemon, daemon, faulter())
+        calls = len(drain(daemon))
+        require(calls == 1 or not strict and not calls, f"main was called {calls} times")
+
+
 class Machine(Scenario):
     """All processes."""
 
@@ -213,4 +224,4 @@ class Replay(Scenario):
         require(len(lines) == self.saved[1] or not strict, f"it played {len(lines)} samples")
 
 
-SCENARIOS = [Files(), Flat(), Stacks(), Waits(), Confined(), Replay(), Machine()]
+SCENARIOS = [Files(), Flat(), Stacks(), Waits(), Confined(), Replay(), Probe(), Machine()]
