@@ -16,7 +16,7 @@ teardown() {
 		pub struct Wheel<T>(T);
 		impl<T> Wheel<T> {
 		    #[inline(never)]
-		    pub fn turn(&self) { for i in 0..400_000_000u64 { std::hint::black_box(i); } }
+		    pub fn turn(&self) { for i in 0..400_000_000u64 { unsafe { std::ptr::read_volatile(&i) }; } }
 		}
 		fn main() { Wheel(1u8).turn() }
 	END
@@ -47,8 +47,12 @@ teardown() {
 @test "Python functions have names in stacks" {
 	local python
 
-	# pyenv offers python3.12 only if that version is chosen.
-	python=$(PYENV_VERSION=3.12 python3.12 -c 'import sys; print(sys.executable)') || skip "needs python3.12"
+	# -X perf came with Python 3.12, which Debian 12 lacks.
+	if ! python=$(python3 -c 'import sys; sys.activate_stack_trampoline; print(sys.executable)'); then
+		need_command micromamba
+		micromamba create -y -q -p "$WORK/python" --override-channels -c conda-forge python=3.12
+		python=$WORK/python/bin/python3
+	fi
 	cat >hot.py <<-'END'
 		import time
 		def hot():
