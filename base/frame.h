@@ -61,14 +61,44 @@ enum op_name_quality {
 	OP_NAME_UNKNOWN,  /* [unknown] */
 };
 
-struct op_name {
-	const char *symbol; /* demangled and not escaped; never NULL */
-	const char *file;   /* the source file, if asked for and known; else NULL */
+/* A point in a function's source. */
+struct op_location {
+	const char *function; /* demangled and not escaped; never NULL */
+	const char *file;     /* the source file, if asked for and known; else NULL */
 	uint32_t line;
+};
+
+/*
+ * What a frame symbolizes to: a list of locations, innermost first, which op_name_location reads.
+ * The last is in the real function, the one that holds the address. Each other is in a function
+ * that was inlined at the next one's line. `quality` and the causes are about the real function.
+ */
+struct op_name {
+	struct op_location real;
+	const struct op_location *inlined; /* lives as long as the strings */
+	uint32_t inlined_count;
 	enum op_name_quality quality;
 	enum op_cause cause;      /* unless it is a real name: why not */
 	enum op_cause line_cause; /* if the search for its line failed: why */
 };
+
+/* Returns the name of a frame with one location and no line. */
+static inline struct op_name op_name_of(const char *function)
+{
+	return (struct op_name){ .real.function = function };
+}
+
+/* Returns the number of locations, at least 1. */
+static inline uint32_t op_name_count(const struct op_name *name)
+{
+	return name->inlined_count + 1;
+}
+
+/* Location 0 is the innermost. */
+static inline const struct op_location *op_name_location(const struct op_name *name, uint32_t index)
+{
+	return index < name->inlined_count ? &name->inlined[index] : &name->real;
+}
 
 enum op_symbolize_detail {
 	OP_NAMES_ONLY,

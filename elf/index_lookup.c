@@ -81,11 +81,13 @@ static bool look_up(const struct detail *detail, const char *base_name)
 			offset_of(frame));
 		struct op_name *name = &detail->names[i];
 
-		*name = (struct op_name){ "[unknown]", .cause = cause, .quality = OP_NAME_UNKNOWN };
+		*name = (struct op_name){ .real.function = "[unknown]",
+			                  .cause = cause,
+			                  .quality = OP_NAME_UNKNOWN };
 		if (!range)
 			continue;
 		if (index->strings[range->name]) {
-			*name = (struct op_name){ index->strings + range->name };
+			*name = op_name_of(index->strings + range->name);
 			continue;
 		}
 		text.size = 0;
@@ -96,7 +98,7 @@ static bool look_up(const struct detail *detail, const char *base_name)
 
 		if (!made)
 			return false;
-		name->symbol = made;
+		name->real.function = made;
 		name->quality = OP_NAME_FUNCTION;
 	}
 	return true;
@@ -112,7 +114,7 @@ static bool recall_demangled(const struct detail *detail, key_list *missing)
 
 	LOCKED(&index->memo->lock);
 	for (size_t i = 0; i < detail->count; i++) {
-		const char *symbol = detail->names[i].symbol;
+		const char *symbol = detail->names[i].real.function;
 		const uint64_t key = (uintptr_t)symbol - (uintptr_t)index->strings;
 
 		if (key >= index->string_bytes || symbol[0] != '_' ||
@@ -121,7 +123,7 @@ static bool recall_demangled(const struct detail *detail, key_list *missing)
 		const char *known = op_map_get(&index->memo->demangled, key);
 
 		if (known)
-			detail->names[i].symbol = known;
+			detail->names[i].real.function = known;
 		else if (missing && !OP_VECTOR_PUSH(missing, key))
 			return false;
 	}
@@ -182,7 +184,7 @@ static bool demangle(const struct detail *detail)
 
 static bool take_lines(const struct detail *detail, const key_list *keys, struct op_cursor answer)
 {
-	AUTO_FREE struct op_name *found = calloc(keys->count, sizeof(*found));
+	AUTO_FREE struct op_location *found = calloc(keys->count, sizeof(*found));
 	const char *last = NULL;
 
 	if (!found)
@@ -197,7 +199,7 @@ static bool take_lines(const struct detail *detail, const key_list *keys, struct
 			last = op_arena_string(detail->strings, file);
 		if (!last)
 			return false;
-		found[i] = (struct op_name){ .file = last, .line = line };
+		found[i] = (struct op_location){ .file = last, .line = line };
 	}
 	for (size_t i = 0; i < detail->count; i++) {
 		const uint64_t offset = offset_of(&detail->frames[i]);
@@ -205,8 +207,8 @@ static bool take_lines(const struct detail *detail, const key_list *keys, struct
 			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
 
 		if (key && detail->frames[i].kind != OP_FRAME_DATA) {
-			detail->names[i].file = found[key - keys->items].file;
-			detail->names[i].line = found[key - keys->items].line;
+			detail->names[i].real.file = found[key - keys->items].file;
+			detail->names[i].real.line = found[key - keys->items].line;
 		}
 	}
 	return true;

@@ -1,4 +1,5 @@
 profile_lib = static_library('profile',
+  'frame_table.c',
   'profile.c',
   'stack_store.c',
   dependencies: symbols_dep)

@@ -1,15 +1,5 @@
 #include "report/symbolized.h"
 
-static inline bool want_frame(struct op_symbolized_profile *profile, uint32_t id)
-{
-	uint32_t *place = op_id_map_at(&profile->index, id);
-
-	if (!place || *place)
-		return place != NULL;
-	*place = (uint32_t)profile->frames.count + 1;
-	return OP_VECTOR_PUSH(&profile->frames, *op_stack_store_frame(profile->sums.store, id));
-}
-
 /* A wait whose stack was taken ends in the kernel. Returns why this one's was not, if so. */
 static enum op_cause why_stackless(const struct op_symbolized_profile *profile,
                                    struct op_stack stack)
@@ -83,7 +73,7 @@ static bool read_rows(struct op_symbolized_profile *profile, enum op_symbolized_
 		if (!add_stack_gap(profile, stack, row->weight))
 			return false;
 		while (wanted)
-			if (!want_frame(profile, stack.frames[--wanted]))
+			if (!op_frame_table_add(&profile->table, store, stack.frames[--wanted]))
 				return false;
 	}
 	return true;
@@ -98,7 +88,7 @@ static bool read_accesses(struct op_symbolized_profile *profile)
 		profile->weight += access->weight;
 		if (op_data_is_over_limit(op_stack_store_frame(profile->sums.store, access->frame)))
 			profile->gaps.over_limit += access->weight;
-		if (!want_frame(profile, access->frame))
+		if (!op_frame_table_add(&profile->table, profile->sums.store, access->frame))
 			return false;
 	}
 	return true;
@@ -118,13 +108,13 @@ static bool add_leaf_gaps(struct op_symbolized_profile *profile, bool lines)
 	for (size_t i = 0; i < profile->sums.row_count; i++) {
 		const struct op_profile_entry *row = &profile->sums.rows[i];
 		const struct op_stack stack = op_stack_store_stack(profile->sums.store, row->stack);
-		const uint32_t index = profile->index.values[stack.frames[0]] - 1;
-		const struct op_frame *leaf = &profile->frames.items[index];
-		const struct op_name *name = &profile->names[index];
+		const uint32_t index = op_frame_table_index(&profile->table, stack.frames[0]);
+		const struct op_frame *leaf = &profile->table.frames.items[index];
+		const struct op_name *name = &profile->table.names.items[index];
 
 		if (leaf->kind == OP_FRAME_OVER_LIMIT || why_stackless(profile, stack))
 			continue;
-		if (lines && !name->file &&
+		if (lines && !op_name_location(name, 0)->file &&
 		    !op_gaps_add(&profile->gaps, OP_GAP_NO_LINE, why_no_line(leaf, name),
 		                 leaf->image, row->weight))
 			return false;
@@ -141,13 +131,10 @@ static bool name_frames(struct op_symbolized_profile *profile, struct op_symboli
 {
 	const bool lines = detail == OP_SYMBOLIZED_LINES;
 
-	if (detail == OP_SYMBOLIZED_FRAMES || !profile->frames.count)
+	if (detail == OP_SYMBOLIZED_FRAMES || !profile->table.frames.count)
 		return true;
-	profile->names = calloc(profile->frames.count, sizeof(*profile->names));
-	if (!profile->names ||
-	    op_symbolize(symbolizer, profile->frames.items, profile->frames.count,
-	                 lines ? OP_NAMES_AND_LINES : OP_NAMES_ONLY, profile->names,
-	                 &profile->strings) < 0)
+	if (!op_frame_table_symbolize(&profile->table, symbolizer,
+	                              lines ? OP_NAMES_AND_LINES : OP_NAMES_ONLY))
 		return false;
 	return detail == OP_SYMBOLIZED_DATA || add_leaf_gaps(profile, lines);
 }
@@ -171,24 +158,22 @@ bool op_symbolized_make(struct op_symbolized_profile *profile, const struct op_r
 void op_symbolized_free(struct op_symbolized_profile *profile)
 {
 	op_gaps_free(&profile->gaps);
-	op_id_map_free(&profile->index);
-	free(profile->frames.items);
-	free(profile->names);
-	op_arena_free(&profile->strings);
+	op_frame_table_free(&profile->table);
 }
 
 bool op_symbolized_group(const struct op_symbolized_profile *profile, op_frame_key *key,
                          struct op_group_keys *keys, struct op_id_map *by_frame)
 {
-	for (uint32_t id = 0; id < profile->index.capacity; id++) {
-		if (!profile->index.values[id])
+	for (uint32_t id = 0; id < profile->table.index.capacity; id++) {
+		if (!profile->table.index.values[id])
 			continue;
-		const uint32_t index = profile->index.values[id] - 1;
-		const struct op_name *name = profile->names ? &profile->names[index] : NULL;
+		const uint32_t index = profile->table.index.values[id] - 1;
+		const struct op_name *name =
+			profile->table.names.count ? &profile->table.names.items[index] : NULL;
 		uint32_t *place = op_id_map_at(by_frame, id);
 
-		if (!place ||
-		    !(*place = op_group_keys_add(keys, key(&profile->frames.items[index], name))))
+		if (!place || !(*place = op_group_keys_add(
+					keys, key(&profile->table.frames.items[index], name))))
 			return false;
 	}
 	return true;

@@ -1,7 +1,7 @@
 /* One profile made ready to render: its totals, its distinct frames with names, and its gaps. */
 #pragma once
 
-#include "base/id_map.h"
+#include "profile/frame_table.h"
 #include "report/gaps.h"
 #include "report/group_keys.h"
 #include "report/report.h"
@@ -23,11 +23,8 @@ struct op_symbolized_profile {
 	struct op_sums sums;
 	uint64_t samples;
 	uint64_t weight;
-	struct op_gaps gaps;    /* sorted; of names and lines only if the digest has those */
-	struct op_id_map index; /* by frame id: one more than its index in `frames` and `names` */
-	OP_VECTOR(struct op_frame) frames;
-	struct op_name *names;
-	struct op_arena strings;
+	struct op_gaps gaps; /* sorted; of names and lines only if the digest has those */
+	struct op_frame_table table;
 };
 
 #define AUTO_SYMBOLIZED CLEANUP(op_symbolized_free)

@@ -54,6 +54,8 @@ static inline struct op_symbolizer *op_symbolizer_get(struct op_symbolizer *symb
 
 static inline struct op_name op_name_unknown(enum op_cause cause)
 {
-	return (struct op_name){ "[unknown]", .quality = OP_NAME_UNKNOWN, .cause = cause,
+	return (struct op_name){ .real.function = "[unknown]",
+		                 .quality = OP_NAME_UNKNOWN,
+		                 .cause = cause,
 		                 .line_cause = cause };
 }

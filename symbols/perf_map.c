@@ -410,8 +410,8 @@ int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const stru
 			if (name && !(name = op_arena_string(strings, name)))
 				return -ENOMEM;
 			if (name || from == perf_map)
-				names[i] = name ? (struct op_name){ name }
-				                : op_name_unknown(perf_map->cause);
+				names[i] =
+					name ? op_name_of(name) : op_name_unknown(perf_map->cause);
 		}
 	}
 	return 0;

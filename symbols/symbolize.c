@@ -23,13 +23,13 @@ static struct op_name name_of_marker(const struct op_frame *frame)
 {
 	switch (frame->kind) {
 	case OP_FRAME_CUT:
-		return (struct op_name){ "[cut]" };
+		return op_name_of("[cut]");
 	case OP_FRAME_OVER_LIMIT:
-		return (struct op_name){ "[over limit]" };
+		return op_name_of("[over limit]");
 	case OP_FRAME_KERNEL:
-		return (struct op_name){ "[kernel]" };
+		return op_name_of("[kernel]");
 	case OP_FRAME_RUNNABLE:
-		return (struct op_name){ "[runnable]" };
+		return op_name_of("[runnable]");
 	default:
 		return op_name_unknown(frame->cause ?: OP_CAUSE_UNMAPPED);
 	}
@@ -107,7 +107,7 @@ static int name_in_image(const struct batch *batch, const struct op_frame *frame
 	const struct op_image *image = frames->image;
 
 	if (image->symbol)
-		return fill(names, count, (struct op_name){ image->symbol });
+		return fill(names, count, op_name_of(image->symbol));
 	if (image->kernel)
 		return op_kernel_name(image->kernel, frames, count, names, batch->strings);
 	if (image->perf_map)

@@ -28,11 +28,12 @@ void op_symbolizer_set_max_bytes(struct op_symbolizer *symbolizer, size_t bytes)
 uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer);
 
 /*
- * Names `count` frames of any kinds and images; many at once cost less than one at a time. The
- * strings live as long as both `strings` and the frames' images. Any thread may call this, but it
- * waits for indexes, for a bounded time: keep it out of the request loop and the draining. Fails
- * only with -ENOMEM; what cannot be named is [unknown]. `symbolizer` sets how long it waits; the
- * work is done by, and charged to, the op_symbolizer that each image belongs to.
+ * Finds the locations of `count` frames of any kinds and images; many at once cost less than one at
+ * a time. The lists and their strings live as long as both `strings` and the frames' images. Any
+ * thread may call this, but it waits for indexes, for a bounded time: keep it out of the request
+ * loop and the draining. Fails only with -ENOMEM; what cannot be named is [unknown]. `symbolizer`
+ * sets how long it waits; the work is done by, and charged to, the op_symbolizer that each image
+ * belongs to.
  */
 int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames, size_t count,
                  enum op_symbolize_detail detail, struct op_name *names, struct op_arena *strings);

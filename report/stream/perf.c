@@ -102,7 +102,7 @@ static bool place_kernel_frame(struct perf_encoder *encoder, const struct op_fra
 	if (name->quality != OP_NAME_SYMBOL ||
 	    (real && frame->offset >= encoder->kernel.start && frame->offset < encoder->kernel.end))
 		return true;
-	const uint32_t id = keep_name(encoder, name->symbol);
+	const uint32_t id = keep_name(encoder, name->real.function);
 
 	if (!id)
 		return false;

@@ -153,7 +153,7 @@ static bool name_wanted(struct text_encoder *encoder)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		struct frame_text *text = &encoder->frames.items[encoder->wanted.items[i]];
-		const char *symbol = names[i].symbol;
+		const char *symbol = names[i].real.function;
 
 		if (!text->image.size)
 			text->image = image =

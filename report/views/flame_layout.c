@@ -17,8 +17,8 @@ static struct op_group_key by_function(const struct op_frame *frame, const struc
 		kind = OP_FLAME_KERNEL;
 	else if (frame->image)
 		kind = op_image_kind(frame->image) == OP_IMAGE_ANON ? OP_FLAME_JIT : OP_FLAME_USER;
-	return (struct op_group_key){ name->symbol, frame->image ? op_frame_image(frame) : NULL,
-		                      .number = kind };
+	return (struct op_group_key){ name->real.function,
+		                      frame->image ? op_frame_image(frame) : NULL, .number = kind };
 }
 
 /* Puts a box at `end`, the first unused place. Gives whether it was kept, and its children are. */

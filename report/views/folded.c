@@ -22,7 +22,7 @@ struct folder {
 static struct op_group_key by_symbol(const struct op_frame *frame UNUSED,
                                      const struct op_name *name)
 {
-	return (struct op_group_key){ name->symbol };
+	return (struct op_group_key){ name->real.function };
 }
 
 static const char *escaped_name(struct folder *folder, uint32_t key)

@@ -247,8 +247,9 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 
 static void add_location(struct writer *writer, uint32_t index)
 {
-	const struct op_frame *frame = &writer->profile->frames.items[index];
-	const uint32_t function = add_function(writer, writer->profile->names[index].symbol);
+	const struct op_frame *frame = &writer->profile->table.frames.items[index];
+	const uint32_t function =
+		add_function(writer, writer->profile->table.names.items[index].real.function);
 	const uint32_t mapping = frame->image ? find_mapping(writer, frame->image) : 0;
 
 	op_protobuf_number(&writer->message, LOCATION_ID, index + 1);
@@ -304,7 +305,8 @@ static void add_sample(struct writer *writer, const struct op_profile_entry *row
 
 	add_labels(writer, row->task_info);
 	for (uint32_t i = 0; i < stack.count; i++)
-		op_protobuf_varint(&writer->part, writer->profile->index.values[stack.frames[i]]);
+		op_protobuf_varint(&writer->part,
+		                   writer->profile->table.index.values[stack.frames[i]]);
 	op_protobuf_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
 	op_protobuf_varint(&writer->part, row->samples);
 	op_protobuf_varint(&writer->part, own_weight(writer->profile, row->weight));
@@ -360,7 +362,7 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 		return false;
 	add_heading(&writer);
 	add_main_mapping(&writer);
-	for (uint32_t i = 0; i < profile->frames.count; i++)
+	for (uint32_t i = 0; i < profile->table.frames.count; i++)
 		add_location(&writer, i);
 	for (size_t i = 0; i < profile->sums.row_count; i++)
 		add_sample(&writer, &profile->sums.rows[i]);

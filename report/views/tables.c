@@ -198,7 +198,7 @@ static bool render_by_frame(const struct op_symbolized_profile *profile, struct 
 
 static struct op_group_key by_function(const struct op_frame *frame, const struct op_name *name)
 {
-	return (struct op_group_key){ name->symbol, op_frame_image(frame) };
+	return (struct op_group_key){ name->real.function, op_frame_image(frame) };
 }
 
 bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text)
@@ -224,8 +224,8 @@ bool op_render_images(const struct op_symbolized_profile *profile, struct op_tex
 
 static struct op_group_key by_line(const struct op_frame *frame, const struct op_name *name)
 {
-	return (struct op_group_key){ name->symbol, op_frame_image(frame), name->file,
-		                      name->file ? name->line : 0 };
+	return (struct op_group_key){ name->real.function, op_frame_image(frame), name->real.file,
+		                      name->real.file ? name->real.line : 0 };
 }
 
 bool op_render_lines(const struct op_symbolized_profile *profile, struct op_text *text)
@@ -318,13 +318,14 @@ bool op_render_cgroups(const struct op_symbolized_profile *profile, struct op_te
 static struct op_group_key by_variable(const struct op_symbolized_profile *profile,
                                        const struct op_access *access, uint64_t data_src)
 {
-	const uint32_t index = profile->index.values[access->frame] - 1;
-	const struct op_frame *frame = &profile->frames.items[index];
-	const bool named =
-		frame->offset != OP_ANYWHERE && profile->names[index].quality == OP_NAME_SYMBOL;
+	const uint32_t index = op_frame_table_index(&profile->table, access->frame);
+	const struct op_frame *frame = &profile->table.frames.items[index];
+	const bool named = frame->offset != OP_ANYWHERE &&
+	                   profile->table.names.items[index].quality == OP_NAME_SYMBOL;
 	const char *nameless = op_data_is_over_limit(frame) ? "[over limit]" : "[unknown]";
 
-	return (struct op_group_key){ named ? profile->names[index].symbol : nameless,
+	return (struct op_group_key){ named ? profile->table.names.items[index].real.function
+		                            : nameless,
 		                      op_frame_image(frame), .number = data_src };
 }
 

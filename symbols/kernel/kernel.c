@@ -327,7 +327,7 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 		}
 		if (strcmp(copy, name) != 0 && !(copy = op_arena_string(strings, name)))
 			return -ENOMEM;
-		names[i] = (struct op_name){ copy };
+		names[i] = op_name_of(copy);
 	}
 	return 0;
 }

@@ -26,7 +26,7 @@ static void expect_kind(struct op_indexer *indexer, const struct op_index *index
 	assert_int_equal(op_index_name(indexer, index, (struct op_index_files){ -1, -1 }, "file",
 	                               &frame, 1, OP_NAMES_ONLY, &name, &strings),
 	                 0);
-	assert_string_equal(name.symbol, wanted);
+	assert_string_equal(name.real.function, wanted);
 	assert_int_equal(name.quality, strcmp(wanted, "[unknown]") == 0 ? OP_NAME_UNKNOWN
 	                               : wanted[0] == '['               ? OP_NAME_FUNCTION
 	                                                                : OP_NAME_SYMBOL);

@@ -22,6 +22,9 @@ struct op_image {
 	const char *names[FUNCTIONS_MAX];
 	struct op_build_id build_id;
 	int owners;
+	/* What is inlined throughout each function, if anything: innermost first, ended by { 0 }.
+	 */
+	const struct op_location *inlined[FUNCTIONS_MAX];
 };
 
 struct op_image *op_image_get(struct op_image *image)
@@ -68,20 +71,27 @@ static inline struct op_name fake_name(const struct op_frame *frame,
 	};
 
 	if (frame->kind == OP_FRAME_UNKNOWN)
-		return (struct op_name){ "[unknown]", .quality = OP_NAME_UNKNOWN };
+		return (struct op_name){ .real.function = "[unknown]", .quality = OP_NAME_UNKNOWN };
 	if (!frame->image)
-		return (struct op_name){ markers[frame->kind] };
+		return op_name_of(markers[frame->kind]);
 	const uint64_t offset =
 		frame->offset - frame->image->base - (frame->kind == OP_FRAME_RETURN);
 	const uint64_t index = offset / FUNCTION_BYTES;
 
 	if (index >= FUNCTIONS_MAX || !frame->image->names[index])
-		return (struct op_name){ "[unknown]", .cause = OP_CAUSE_STRIPPED,
+		return (struct op_name){ .real.function = "[unknown]",
+			                 .cause = OP_CAUSE_STRIPPED,
 			                 .quality = OP_NAME_UNKNOWN };
-	if (detail == OP_NAMES_ONLY || frame->image->kind != OP_IMAGE_FILE)
-		return (struct op_name){ frame->image->names[index] };
-	return (struct op_name){ frame->image->names[index], "my src/a.c",
-		                 .line = (uint32_t)offset };
+	struct op_name name = op_name_of(frame->image->names[index]);
+
+	if (detail == OP_NAMES_AND_LINES && frame->image->kind == OP_IMAGE_FILE) {
+		name.real.file = "my src/a.c";
+		name.real.line = (uint32_t)offset;
+	}
+	name.inlined = frame->image->inlined[index];
+	while (name.inlined && name.inlined[name.inlined_count].function)
+		name.inlined_count++;
+	return name;
 }
 
 int op_symbolize(struct op_symbolizer *symbolizer UNUSED, const struct op_frame *frames,

@@ -86,7 +86,7 @@ static void assert_frame_reads_back(const struct stream *stream, const struct re
 	} else if (!told) {
 		fail_msg("nothing is mapped at %#jx", address);
 	} else if (told->sideband.kind == OP_SIDEBAND_KSYMBOL) {
-		assert_string_equal(told->name, fake_name(frame, OP_NAMES_ONLY).symbol);
+		assert_string_equal(told->name, fake_name(frame, OP_NAMES_ONLY).real.function);
 		assert_true(!frame->image || (address != frame->offset) == hidden);
 	} else if (kernel) {
 		assert_false(hidden);

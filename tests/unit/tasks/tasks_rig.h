@@ -87,7 +87,7 @@ static inline const char *rig_name(struct rig *rig, struct op_frame frame)
 	assert_int_equal(
 		op_symbolize(rig->symbolizer, &frame, 1, OP_NAMES_ONLY, &rig->name, &rig->strings),
 		0);
-	return rig->name.symbol;
+	return rig->name.real.function;
 }
 
 static inline const char *rig_symbol_at(struct rig *rig, uint32_t pid, uint64_t pc)
