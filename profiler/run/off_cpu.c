@@ -2,6 +2,10 @@
 
 #include <signal.h>
 
+#include "base/table.h"
+#include "profiler/run/warnings.h"
+#include "tasks/sleepers.h"
+
 /* A thread still runs for a while after its exit has been recorded. */
 #define LINGER_NS (10 * NS_PER_SEC)
 #define SLEEPERS_WAIT_NS NS_PER_SEC
@@ -21,38 +25,36 @@ struct thread {
 	struct op_resolved_sample left;
 };
 
-void op_off_cpu_free(struct op_off_cpu *off_cpu)
-{
-	struct thread *thread;
+struct off_cpu {
+	struct op_stage stage;
+	struct op_recorder *recorder;
+	uint64_t *received;
+	uint64_t start; /* a thread that was not seen to leave has been away since then; or 0 */
+	struct op_sleepers *sleepers; /* or NULL */
+	struct op_map threads;
+	uint64_t total_ns;
+	uint64_t swept_at;
+	bool incomplete; /* some threads did not fit */
+};
 
-	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
-		free(thread);
-	op_map_free(&off_cpu->threads);
-	op_sleepers_free(off_cpu->sleepers);
+static struct off_cpu *off_cpu_of(struct op_stage *stage)
+{
+	return CONTAINER_OF(stage, struct off_cpu, stage);
 }
 
-int op_off_cpu_start(struct op_off_cpu *off_cpu, uint64_t time, struct op_error *err)
+/* Looks for threads that are already asleep. A run that starts at an exec has none. */
+static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error *err)
 {
+	struct off_cpu *off_cpu = off_cpu_of(stage);
+
+	if (off_cpu->recorder->plan->settings.start_on_exec)
+		return 0;
 	off_cpu->start = time;
 	off_cpu->sleepers = op_sleepers_find(off_cpu->recorder->tasks);
 	return off_cpu->sleepers ? 0 : op_fail_memory(err);
 }
 
-size_t op_off_cpu_missing(const struct op_off_cpu *off_cpu)
-{
-	return off_cpu->sleepers && op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0)
-	               ? op_sleepers_count(off_cpu->sleepers)
-	               : 0;
-}
-
-void op_off_cpu_finish(struct op_off_cpu *off_cpu)
-{
-	if (off_cpu->sleepers)
-		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads,
-		                   op_now() + SLEEPERS_WAIT_NS);
-}
-
-static struct thread *find_or_add(struct op_off_cpu *off_cpu, uint32_t tid)
+static struct thread *find_or_add(struct off_cpu *off_cpu, uint32_t tid)
 {
 	const size_t max = off_cpu->recorder->plan->tasks.max_bytes / (4 * sizeof(struct thread));
 	struct thread *thread = op_map_get(&off_cpu->threads, tid);
@@ -70,20 +72,22 @@ static struct thread *find_or_add(struct op_off_cpu *off_cpu, uint32_t tid)
 	return thread;
 }
 
-int op_off_cpu_leave(struct op_off_cpu *off_cpu, const struct op_sample *sample, bool may_wait)
+/* Holds the sample of a context switch until the wait ends. */
+static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample, bool may_wait)
 {
+	struct off_cpu *off_cpu = off_cpu_of(stage);
 	struct thread *thread = find_or_add(off_cpu, sample->tid);
 
 	if (!thread || thread->state == EXITED)
-		return 0;
+		return -ESRCH;
 	const int result = op_recorder_resolve(off_cpu->recorder, sample, may_wait, &thread->left);
 
 	thread->state = result == 0 ? LEAVING : RUNNING;
-	return result;
+	return result < 0 ? result : -ESRCH;
 }
 
 /* For a wait whose stack was not taken. Its one frame is [unknown], and carries the cause. */
-static bool resolve_without_stack(struct op_off_cpu *off_cpu, const struct op_sideband *sideband,
+static bool resolve_without_stack(struct off_cpu *off_cpu, const struct op_sideband *sideband,
                                   struct thread *thread, enum op_cause cause)
 {
 	struct op_recorder *recorder = off_cpu->recorder;
@@ -112,7 +116,7 @@ static bool is_away(const struct thread *thread)
 	return thread->state == BLOCKED || thread->state == RUNNABLE;
 }
 
-static void end_wait(struct op_off_cpu *off_cpu, struct thread *thread, uint64_t time)
+static void end_wait(struct off_cpu *off_cpu, struct thread *thread, uint64_t time)
 {
 	static const struct op_frame runnable = { .kind = OP_FRAME_RUNNABLE };
 	struct op_recorder *recorder = off_cpu->recorder;
@@ -131,13 +135,13 @@ static void end_wait(struct op_off_cpu *off_cpu, struct thread *thread, uint64_t
 		return;
 	if (thread->state == RUNNABLE) {
 		wait.buffered.flags |= OP_SAMPLE_RUNNABLE;
-		op_recorder_carry(recorder, recorder->results->store, &runnable, &wait);
+		op_recorder_reintern(recorder, recorder->results->store, &runnable, &wait);
 	}
 	off_cpu->received[wait.buffered.cpu]++;
-	op_recorder_add(recorder, &wait, NULL);
+	op_recorder_append(recorder, &wait);
 }
 
-static void sweep(struct op_off_cpu *off_cpu, uint64_t now)
+static void sweep(struct off_cpu *off_cpu, uint64_t now)
 {
 	struct thread *thread;
 
@@ -153,7 +157,7 @@ static void sweep(struct op_off_cpu *off_cpu, uint64_t now)
 	}
 }
 
-static void switch_out(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
+static void switch_out(struct off_cpu *off_cpu, const struct op_sideband *sideband)
 {
 	struct thread *thread = find_or_add(off_cpu, sideband->tid);
 
@@ -166,7 +170,7 @@ static void switch_out(struct op_off_cpu *off_cpu, const struct op_sideband *sid
 	thread->since = sideband->time;
 }
 
-static void switch_in(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
+static void switch_in(struct off_cpu *off_cpu, const struct op_sideband *sideband)
 {
 	const bool seen = op_map_get(&off_cpu->threads, sideband->tid);
 	struct thread *thread = find_or_add(off_cpu, sideband->tid);
@@ -182,8 +186,9 @@ static void switch_in(struct op_off_cpu *off_cpu, const struct op_sideband *side
 	thread->state = RUNNING;
 }
 
-void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_sideband *sideband)
+static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *sideband)
 {
+	struct off_cpu *off_cpu = off_cpu_of(stage);
 	struct thread *thread;
 
 	switch (sideband->kind) {
@@ -214,10 +219,13 @@ void op_off_cpu_apply(struct op_off_cpu *off_cpu, const struct op_sideband *side
 	default:
 		break;
 	}
+	return true;
 }
 
-void op_off_cpu_settle(struct op_off_cpu *off_cpu, uint64_t time)
+/* Makes samples of the waits that are still going on at `time`. */
+static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 {
+	struct off_cpu *off_cpu = off_cpu_of(stage);
 	struct thread *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
@@ -231,11 +239,101 @@ void op_off_cpu_settle(struct op_off_cpu *off_cpu, uint64_t time)
 		off_cpu->start = time;
 }
 
-void op_off_cpu_carry(struct op_off_cpu *off_cpu, const struct op_stack_store *old)
+static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *old)
 {
+	struct off_cpu *off_cpu = off_cpu_of(stage);
 	struct thread *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
 		if (is_away(thread) || thread->state == LEAVING)
-			op_recorder_carry(off_cpu->recorder, old, NULL, &thread->left);
+			op_recorder_reintern(off_cpu->recorder, old, NULL, &thread->left);
+}
+
+/* Waits a little to learn which threads have slept throughout. */
+static void off_cpu_finish(struct op_stage *stage)
+{
+	struct off_cpu *off_cpu = off_cpu_of(stage);
+
+	if (off_cpu->sleepers)
+		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads,
+		                   op_now() + SLEEPERS_WAIT_NS);
+}
+
+static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64_t *value)
+{
+	if (!(stage->counters >> counter & 1))
+		return false;
+	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->total_ns;
+	return true;
+}
+
+/* Counts the threads that have slept since before the run, and so have no sample. */
+static size_t count_sleepers(const struct off_cpu *off_cpu)
+{
+	return off_cpu->sleepers && op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0)
+	               ? op_sleepers_count(off_cpu->sleepers)
+	               : 0;
+}
+
+static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stats)
+{
+	const struct off_cpu *off_cpu = CONTAINER_OF(stage, const struct off_cpu, stage);
+	const struct op_plan *plan = off_cpu->recorder->plan;
+	const size_t sleepers = count_sleepers(off_cpu);
+
+	if (!plan->machine->kernel_permitted)
+		op_warn(stats,
+		        "Waits have no stacks, which are taken in kernel mode; mount as root.");
+	if (!plan->live.wakeups)
+		op_warn(stats,
+		        "Only preempted tasks show as [runnable]: the wait for a CPU after a "
+		        "wake-up counts as blocked, unless root profiles from the host.");
+	if (sleepers)
+		op_warn(stats,
+		        "%zu %s slept since before the run and %s missing; start the run before "
+		        "the "
+		        "wait, or see /proc/PID/task/*/stack.",
+		        sleepers, sleepers == 1 ? "thread has" : "threads have",
+		        sleepers == 1 ? "is" : "are");
+	if (off_cpu->incomplete)
+		op_warn(stats,
+		        "There were too many threads to follow every wait; narrow the targets.");
+}
+
+static void off_cpu_free(struct op_stage *stage)
+{
+	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct thread *thread;
+
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
+		free(thread);
+	op_map_free(&off_cpu->threads);
+	op_sleepers_free(off_cpu->sleepers);
+	free(off_cpu);
+}
+
+bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, uint64_t *received)
+{
+	static const struct op_stage_ops ops = {
+		.start = off_cpu_start,
+		.sample = off_cpu_sample,
+		.sideband = off_cpu_sideband,
+		.settle = off_cpu_settle,
+		.rotate = off_cpu_rotate,
+		.finish = off_cpu_finish,
+		.value = off_cpu_value,
+		.warn = off_cpu_warn,
+		.free = off_cpu_free,
+	};
+	struct off_cpu *off_cpu = calloc(1, sizeof(*off_cpu));
+
+	if (!off_cpu)
+		return false;
+	off_cpu->stage.ops = &ops;
+	off_cpu->stage.counters = 1U << recorder->plan->off_cpu_counter;
+	off_cpu->stage.needs_order = true;
+	off_cpu->recorder = recorder;
+	off_cpu->received = received;
+	op_stages_append(stages, &off_cpu->stage);
+	return true;
 }

@@ -1,5 +1,8 @@
 #include "profiler/run/pipeline.h"
 
+#include "profiler/run/exec_gate.h"
+#include "profiler/run/off_cpu.h"
+
 /* How old a live sample may get while it waits for an index. */
 #define MAX_WAIT_NS (5 * NS_PER_SEC)
 
@@ -11,7 +14,52 @@ static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband
 	op_tasks_open_early(pipeline->recorder.tasks, sideband);
 }
 
-static bool take_at_once(struct op_sink *sink, const struct op_sample *sample);
+static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)
+{
+	if (!op_sideband_is_scheduling(sideband)) {
+		op_tasks_apply(pipeline->recorder.tasks, sideband);
+		op_stack_cache_clear(&pipeline->recorder.cache);
+	}
+	op_stages_sideband(&pipeline->stages, sideband);
+}
+
+/* Every sample of the source passes here. Returns false if it has to wait for an index. */
+static ALWAYS_INLINE bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
+                                      bool may_wait)
+{
+	int result = op_stages_sample(&pipeline->stages, sample, may_wait);
+
+	if (result == 0)
+		result = op_recorder_add(&pipeline->recorder, sample, may_wait);
+	if (result == 0)
+		return true;
+	/* The source counted it, but it is not one of the run's samples. */
+	if (result == -ESRCH)
+		pipeline->sink.received[sample->cpu]--;
+	else if (result != -EAGAIN)
+		op_recorder_add_loss(&pipeline->recorder, &(struct op_loss){ 1, sample->cpu });
+	return result != -EAGAIN;
+}
+
+static bool take_from_fast_path(struct op_sink *sink, const struct op_sample *sample)
+{
+	return take_sample(CONTAINER_OF(sink, struct op_pipeline, sink), sample, true);
+}
+
+/* The stages that the plan calls for, in order. Returns false when out of memory. */
+static bool add_stages(struct op_pipeline *pipeline)
+{
+	struct op_stages *stages = &pipeline->stages;
+	struct op_recorder *recorder = &pipeline->recorder;
+	const struct op_plan *plan = recorder->plan;
+
+	if (plan->settings.start_on_exec && !op_exec_gate_append(stages, recorder->tasks))
+		return false;
+	if (plan->off_cpu_counter != OP_COUNTERS &&
+	    !op_off_cpu_append(stages, recorder, pipeline->sink.received))
+		return false;
+	return true;
+}
 
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
                     struct op_results *results, struct op_source *source, size_t ring_bytes,
@@ -30,26 +78,27 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 
 	made->source = source;
 	made->sink.on_sideband = on_sideband;
-	made->sink.take = take_at_once;
-	made->sink.any_order = !plan->settings.buffer_size && plan->off_cpu_counter == OP_COUNTERS;
+	made->sink.take = take_from_fast_path;
 	made->sink.merge_queue = op_merge_queue_new(cpus, queue_bytes);
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;
 	made->recorder.results = results;
-	made->off_cpu.recorder = &made->recorder;
-	made->off_cpu.received = made->sink.received;
-	made->awaits_exec = plan->settings.start_on_exec;
 
-	const int result =
+	int result =
 		made->sink.merge_queue && made->sink.received
 			? op_tasks_new(&made->recorder.tasks, plan->symbolizer, &plan->tasks, err)
 			: op_fail_memory(err);
 
-	if (result < 0)
+	if (result == 0 && !add_stages(made))
+		result = op_fail_memory(err);
+	if (result < 0) {
 		op_pipeline_free(made);
-	else
-		*pipeline = made;
-	return result;
+		return result;
+	}
+	made->sink.any_order = !plan->settings.buffer_size && !made->stages.needs_order;
+	made->recorder.coalesces = made->sink.any_order;
+	*pipeline = made;
+	return 0;
 }
 
 void op_pipeline_free(struct op_pipeline *pipeline)
@@ -57,7 +106,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 	if (!pipeline)
 		return;
 	pipeline->source->ops->free(pipeline->source);
-	op_off_cpu_free(&pipeline->off_cpu);
+	op_stages_free(&pipeline->stages);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);
 	op_merge_queue_free(pipeline->sink.merge_queue);
@@ -70,62 +119,7 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 	pipeline->started_at = op_now();
 	const int result = pipeline->source->ops->start(pipeline->source, err);
 
-	if (result < 0 || pipeline->awaits_exec ||
-	    pipeline->recorder.plan->off_cpu_counter == OP_COUNTERS)
-		return result;
-	return op_off_cpu_start(&pipeline->off_cpu, pipeline->started_at, err);
-}
-
-static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)
-{
-	if (!op_sideband_is_scheduling(sideband)) {
-		op_tasks_apply(pipeline->recorder.tasks, sideband);
-		op_stack_cache_clear(&pipeline->recorder.cache);
-	}
-	if (pipeline->awaits_exec && sideband->kind == OP_SIDEBAND_EXEC)
-		pipeline->awaits_exec = !op_tasks_follows(pipeline->recorder.tasks, sideband->pid);
-	if (!pipeline->awaits_exec && pipeline->recorder.plan->off_cpu_counter != OP_COUNTERS)
-		op_off_cpu_apply(&pipeline->off_cpu, sideband);
-}
-
-/* Gives -ESRCH for one that is not kept, and otherwise fails as op_recorder_resolve does. */
-static int record_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
-                         bool may_wait)
-{
-	struct op_recorder *recorder = &pipeline->recorder;
-	struct op_resolved_sample *resolved = op_recorder_next(recorder);
-
-	if (sample->counter == recorder->plan->off_cpu_counter)
-		return op_off_cpu_leave(&pipeline->off_cpu, sample, may_wait) ?: -ESRCH;
-	const int result = op_recorder_resolve(recorder, sample, may_wait, resolved);
-
-	if (result < 0)
-		return result;
-	op_recorder_add(recorder, resolved, sample);
-	return 0;
-}
-
-/* False if it has to wait. */
-static inline bool take_sample(struct op_pipeline *pipeline, const struct op_sample *sample,
-                               bool may_wait)
-{
-	int result = -ESRCH;
-
-	if (!pipeline->awaits_exec)
-		result = pipeline->sink.any_order
-		                 ? op_recorder_sum(&pipeline->recorder, sample, may_wait)
-		                 : record_sample(pipeline, sample, may_wait);
-	/* The source counted it, but it is not one of the run's samples. */
-	if (result == -ESRCH)
-		pipeline->sink.received[sample->cpu]--;
-	else if (result < 0 && result != -EAGAIN)
-		op_recorder_add_loss(&pipeline->recorder, &(struct op_loss){ 1, sample->cpu });
-	return result != -EAGAIN;
-}
-
-static bool take_at_once(struct op_sink *sink, const struct op_sample *sample)
-{
-	return take_sample(CONTAINER_OF(sink, struct op_pipeline, sink), sample, true);
+	return result < 0 ? result : op_stages_start(&pipeline->stages, pipeline->started_at, err);
 }
 
 /*
@@ -170,7 +164,7 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait
 	pipeline->sink.until = until;
 	const int result = source->ops->drain(source, &pipeline->sink, &pipeline->progress, err);
 
-	/* After a failure, what has been staged is all that there will be. */
+	/* After a failure, what has been queued is all that there will be. */
 	if (result < 0)
 		pipeline->progress = (struct op_progress){ .horizon = UINT64_MAX, .ended = true };
 	merge(pipeline, result < 0 ? UINT64_MAX : MIN(pipeline->progress.horizon, until),
@@ -184,7 +178,7 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait
 
 void op_pipeline_settle(struct op_pipeline *pipeline, uint64_t time)
 {
-	op_off_cpu_settle(&pipeline->off_cpu, time);
+	op_stages_settle(&pipeline->stages, time);
 	op_recorder_flush(&pipeline->recorder);
 }
 
@@ -201,7 +195,7 @@ bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time)
 	pthread_mutex_unlock(&results->lock);
 	if (rotated) {
 		op_recorder_forget(&pipeline->recorder);
-		op_off_cpu_carry(&pipeline->off_cpu, old);
+		op_stages_rotate(&pipeline->stages, old);
 	}
 	op_ref_put(op_stack_store_ref(old));
 	return rotated;

@@ -1,19 +1,22 @@
-/* The path of a sample: from a source, through staging and the merge, into a ledger. */
+/*
+ * The route of a sample: source, merge queue, stages, recorder, results. The fast path skips the
+ * merge queue and nothing else.
+ */
 #pragma once
 
-#include "profiler/run/off_cpu.h"
+#include "profiler/run/stage.h"
 
 /* All of it belongs to one thread. */
 struct op_pipeline {
 	struct op_sink sink;
 	struct op_source *source;
 	struct op_progress progress;
-	struct op_off_cpu off_cpu;
-	uint64_t merged_to; /* everything up to this time is in the ledger */
+	struct op_stages stages;
+	uint64_t merged_to; /* everything up to this time is in the results */
 	uint64_t started_at;
-	uint64_t changed_at; /* the time of the latest change to have been read */
-	bool awaits_exec;
-	bool stalled; /* the oldest sample waits for an index; the bell will ring */
+	uint64_t changed_at; /* the time of the latest side-band record read */
+	bool stalled; /* the oldest sample waits for an index; the run's eventfd will be signalled
+	               */
 	struct op_recorder recorder;
 };
 
@@ -27,7 +30,7 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err);
 /* Drains the source, and merges no further than `until`. Samples wait for indexes if `may_wait`. */
 int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait,
                      struct op_error *err);
-/* Enters what is still open at `merged_to`, or at the end of the run. */
+/* Records what the stages hold at `merged_to`, or at the end of the run. */
 void op_pipeline_settle(struct op_pipeline *pipeline, uint64_t time);
-/* False when out of memory, and then nothing has changed. */
+/* Returns false when out of memory, and then nothing has changed. */
 bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time);

@@ -53,10 +53,10 @@ static uint8_t status_of(const struct op_sample *sample, const struct op_task *t
 	return status;
 }
 
-/* `place` is where to remember the answer, or NULL. */
-static NOINLINE int resolve_afresh(struct op_recorder *recorder, const struct op_sample *sample,
-                                   bool may_wait, struct op_stack_cache_slot *place,
-                                   struct op_resolved_sample *resolved)
+/* `vacant` is the slot of the stack cache for the result, or NULL. */
+static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct op_sample *sample,
+                                     bool may_wait, struct op_stack_cache_slot *vacant,
+                                     struct op_resolved_sample *resolved)
 {
 	const struct op_plan *plan = recorder->plan;
 	const bool confined = op_is_confined(&plan->limits);
@@ -94,12 +94,12 @@ static NOINLINE int resolve_afresh(struct op_recorder *recorder, const struct op
 	};
 	if (confined)
 		op_hide_addresses(buffered, trace);
-	else if (recorder->keeps)
+	else if (recorder->buffers)
 		buffered->mapping_set = op_stack_store_add_mapping_set(store, trace);
-	/* An answer that was hurried, or that lacks something, may be better next time. */
-	if (place && may_wait && task_info->version && !(resolved->status & ~STATUS_CUT))
+	/* A result that could not wait for an index, or is incomplete, may be better next time. */
+	if (vacant && may_wait && task_info->version && !(resolved->status & ~STATUS_CUT))
 		op_stack_cache_add(
-			&recorder->cache, place, sample,
+			&recorder->cache, vacant, sample,
 			&(struct op_stack_cache_value){ buffered->pc, 0, buffered->pid,
 		                                        buffered->tid, buffered->task_info,
 		                                        buffered->stack, buffered->mapping_set,
@@ -107,69 +107,45 @@ static NOINLINE int resolve_afresh(struct op_recorder *recorder, const struct op
 	return 0;
 }
 
-static inline void resolve_as(const struct op_stack_cache_value *known,
-                              const struct op_sample *sample, struct op_resolved_sample *resolved)
+/* What the stack cache has for a sample. Both are NULL if the sample cannot be cached. */
+struct lookup {
+	struct op_stack_cache_value *hit;
+	struct op_stack_cache_slot *vacant; /* after a miss */
+};
+
+static ALWAYS_INLINE struct lookup look_up(struct op_recorder *recorder,
+                                           const struct op_sample *sample)
 {
+	struct lookup lookup = { 0 };
+
+	if (op_stack_cache_suits(sample))
+		lookup.hit = op_stack_cache_find(&recorder->cache, sample, &lookup.vacant);
+	return lookup;
+}
+
+static ALWAYS_INLINE int resolve(struct op_recorder *recorder, const struct op_sample *sample,
+                                 bool may_wait, struct lookup lookup,
+                                 struct op_resolved_sample *resolved)
+{
+	const struct op_stack_cache_value *hit = lookup.hit;
+
+	if (!hit)
+		return resolve_uncached(recorder, sample, may_wait, lookup.vacant, resolved);
 	resolved->repeats = 0;
-	resolved->status = known->status;
+	resolved->status = hit->status;
 	resolved->buffered = (struct op_buffered_sample){
 		.time = sample->time,
-		.pc = known->pc,
+		.pc = hit->pc,
 		.period = sample->period,
-		.pid = known->pid,
-		.tid = known->tid,
-		.task_info = known->task_info,
-		.stack = known->stack,
-		.mapping_set = known->mapping_set,
+		.pid = hit->pid,
+		.tid = hit->tid,
+		.task_info = hit->task_info,
+		.stack = hit->stack,
+		.mapping_set = hit->mapping_set,
 		.cpu = sample->cpu & 0xffffU,
 		.counter = sample->counter & 0xfU,
-		.flags = known->flags & 0xfffU,
+		.flags = hit->flags & 0xfffU,
 	};
-}
-
-int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
-                        struct op_resolved_sample *resolved)
-{
-	struct op_stack_cache_slot *place = NULL;
-	const struct op_stack_cache_value *known =
-		op_stack_cache_suits(sample) ? op_stack_cache_find(&recorder->cache, sample, &place)
-					     : NULL;
-
-	if (!known)
-		return resolve_afresh(recorder, sample, may_wait, place, resolved);
-	resolve_as(known, sample, resolved);
-	return 0;
-}
-
-int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait)
-{
-	struct op_stack_cache_slot *place = NULL;
-	struct op_stack_cache_value *known =
-		op_stack_cache_suits(sample) ? op_stack_cache_find(&recorder->cache, sample, &place)
-					     : NULL;
-
-	if (known && known->batched > recorder->entered) {
-		struct op_resolved_sample *like =
-			&recorder->batch[known->batched - recorder->entered - 1];
-
-		if (like->buffered.cpu == sample->cpu) {
-			like->repeats++;
-			like->buffered.period += sample->period;
-			return 0;
-		}
-	}
-	struct op_resolved_sample *next = op_recorder_next(recorder);
-
-	if (known) {
-		resolve_as(known, sample, next);
-		known->batched = recorder->entered + recorder->count + 1;
-	} else {
-		const int result = resolve_afresh(recorder, sample, may_wait, place, next);
-
-		if (result < 0)
-			return result;
-	}
-	op_recorder_add(recorder, next, sample);
 	return 0;
 }
 
@@ -188,9 +164,9 @@ static void count_status(struct op_results *results, const struct op_buffered_sa
 }
 
 /* Needs the lock. */
-static inline void enter(struct op_recorder *recorder, struct op_ref *store,
-                         const struct op_resolved_sample *resolved,
-                         const struct op_sample_detail *detail)
+static inline void commit(struct op_recorder *recorder, struct op_ref *store,
+                          const struct op_resolved_sample *resolved,
+                          const struct op_sample_detail *detail)
 {
 	struct op_results *results = recorder->results;
 	struct op_run_stats *stats = &results->current.stats;
@@ -200,7 +176,7 @@ static inline void enter(struct op_recorder *recorder, struct op_ref *store,
 	op_profile_add(results->current.profiles[buffered->counter],
 	               &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
 	                                           buffered->period });
-	if (recorder->keeps)
+	if (recorder->buffers)
 		op_event_buffer_put(&results->buffer, buffered, detail, store);
 	else
 		op_event_buffer_drop(&results->buffer, samples);
@@ -213,7 +189,7 @@ static inline void enter(struct op_recorder *recorder, struct op_ref *store,
 }
 
 /* Needs the lock. */
-static void enter_batch(struct op_recorder *recorder)
+static void commit_batch(struct op_recorder *recorder)
 {
 	struct op_ref *store = op_stack_store_ref(recorder->results->store);
 
@@ -225,32 +201,33 @@ static void enter_batch(struct op_recorder *recorder)
 			                  buffered->task_info, buffered->stack);
 	}
 	for (uint32_t i = 0; i < recorder->count; i++)
-		enter(recorder, store, &recorder->batch[i], NULL);
-	recorder->entered += recorder->count;
+		commit(recorder, store, &recorder->batch[i], NULL);
+	recorder->committed += recorder->count;
 	recorder->count = 0;
 }
 
-/* Needs the lock. What was described while the buffer took nothing has no layout. */
+/* Needs the lock. Samples that were cached while the buffer was full have no mapping set. */
 static void check_room(struct op_recorder *recorder)
 {
-	const bool keeps = op_event_buffer_takes(&recorder->results->buffer);
+	const bool buffers = op_event_buffer_takes(&recorder->results->buffer);
 
-	if (keeps && !recorder->keeps)
+	if (buffers && !recorder->buffers)
 		op_stack_cache_clear(&recorder->cache);
-	recorder->keeps = keeps;
+	recorder->buffers = buffers;
 }
 
 void op_recorder_flush(struct op_recorder *recorder)
 {
 	LOCKED(&recorder->results->lock);
 
-	enter_batch(recorder);
+	commit_batch(recorder);
 	check_room(recorder);
 }
 
 /* A data frame borrows its image, so such a sample cannot wait for the rest of a batch. */
-static void add_detailed(struct op_recorder *recorder, const struct op_resolved_sample *resolved,
-                         const struct op_sample *sample)
+static NOINLINE void commit_detailed(struct op_recorder *recorder,
+                                     const struct op_resolved_sample *resolved,
+                                     const struct op_sample *sample)
 {
 	struct op_results *results = recorder->results;
 	const bool has_address = sample->flags & OP_SAMPLE_ADDR;
@@ -258,24 +235,66 @@ static void add_detailed(struct op_recorder *recorder, const struct op_resolved_
 	                                         : (struct op_frame){ 0 };
 	LOCKED(&results->lock);
 
-	enter_batch(recorder);
-	enter(recorder, op_stack_store_ref(results->store), resolved, &sample->detail);
+	commit_batch(recorder);
+	commit(recorder, op_stack_store_ref(results->store), resolved, &sample->detail);
 	if (has_address)
 		op_profile_add_access(results->current.profiles[sample->counter], &data, sample);
 	check_room(recorder);
 }
 
-void op_recorder_add(struct op_recorder *recorder, const struct op_resolved_sample *resolved,
-                     const struct op_sample *sample)
+/* The batch's next entry has been filled in. */
+static inline void advance(struct op_recorder *recorder)
 {
-	if (sample && (resolved->buffered.flags & OP_SAMPLE_DETAIL)) {
-		add_detailed(recorder, resolved, sample);
-		return;
-	}
-	if (resolved != op_recorder_next(recorder))
-		*op_recorder_next(recorder) = *resolved;
 	if (++recorder->count == OP_BATCH)
 		op_recorder_flush(recorder);
+}
+
+/* Adds a sample to an equal one in the batch. Returns false if it needs the next entry. */
+static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_value *hit,
+                            const struct op_sample *sample)
+{
+	if (hit->batched > recorder->committed) {
+		struct op_resolved_sample *equal =
+			&recorder->batch[hit->batched - recorder->committed - 1];
+
+		if (equal->buffered.cpu == sample->cpu) {
+			equal->repeats++;
+			equal->buffered.period += sample->period;
+			return true;
+		}
+	}
+	hit->batched = recorder->committed + recorder->count + 1;
+	return false;
+}
+
+int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait)
+{
+	const struct lookup lookup = look_up(recorder, sample);
+
+	if (lookup.hit && recorder->coalesces && coalesce(recorder, lookup.hit, sample))
+		return 0;
+	struct op_resolved_sample *next = &recorder->batch[recorder->count];
+	const int result = resolve(recorder, sample, may_wait, lookup, next);
+
+	if (result < 0)
+		return result;
+	if (next->buffered.flags & OP_SAMPLE_DETAIL)
+		commit_detailed(recorder, next, sample);
+	else
+		advance(recorder);
+	return 0;
+}
+
+int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
+                        struct op_resolved_sample *resolved)
+{
+	return resolve(recorder, sample, may_wait, look_up(recorder, sample), resolved);
+}
+
+void op_recorder_append(struct op_recorder *recorder, const struct op_resolved_sample *resolved)
+{
+	recorder->batch[recorder->count] = *resolved;
+	advance(recorder);
 }
 
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss)
@@ -283,7 +302,7 @@ void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *lo
 	struct op_results *results = recorder->results;
 	LOCKED(&results->lock);
 
-	enter_batch(recorder);
+	commit_batch(recorder);
 	op_event_buffer_skip(&results->buffer, loss->count);
 	results->cpus[loss->cpu].received += loss->count;
 	results->cpus[loss->cpu].lost += loss->count;
@@ -291,8 +310,8 @@ void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *lo
 	results->current.stats.lost_ring += loss->count;
 }
 
-void op_recorder_carry(struct op_recorder *recorder, const struct op_stack_store *from,
-                       const struct op_frame *leaf, struct op_resolved_sample *resolved)
+void op_recorder_reintern(struct op_recorder *recorder, const struct op_stack_store *from,
+                          const struct op_frame *leaf, struct op_resolved_sample *resolved)
 {
 	struct op_stack_store *store = recorder->results->store;
 	struct op_buffered_sample *buffered = &resolved->buffered;

@@ -1,6 +1,6 @@
 /*
- * Turns samples into events, by way of the tasks and the catalog, and enters them in the ledger in
- * batches. It belongs to the run's thread.
+ * Resolves samples to ids in the stack store, and commits them to the results in batches. Used by
+ * the run's thread only.
  */
 #pragma once
 
@@ -13,23 +13,24 @@ enum {
 	OP_TASK_INFO_CACHE = 256,
 };
 
-/* A sample with its context and stack in the catalog. */
+/* A sample with its task and stack interned in the stack store. */
 struct op_resolved_sample {
-	uint8_t status;   /* for the accounts */
+	uint8_t status;   /* enum sample_status, for the statistics */
 	uint32_t repeats; /* further samples just like it, whose periods are added to its own */
 	struct op_buffered_sample buffered;
 };
 
-/* Start from zeroes with the first four fields set. */
+/* Start from zeroes with the first five fields set. */
 struct op_recorder {
 	const struct op_plan *plan;
 	struct op_results *results;
 	struct op_tasks *tasks;
-	bool filters_cgroup;
+	bool filters_cgroup; /* the source also delivers samples from outside the plan's cgroup */
+	bool coalesces; /* samples are only summed, so equal ones may share an entry of the batch */
 
-	bool keeps; /* the event buffer had room when this batch began */
+	bool buffers; /* the event buffer had room when this batch began */
 	uint32_t count;
-	uint64_t entered; /* in the batches before this one */
+	uint64_t committed; /* entries of the batches before this one */
 	struct op_resolved_sample batch[OP_BATCH];
 	struct op_known_task_info {
 		uint64_t version;
@@ -41,30 +42,28 @@ struct op_recorder {
 	struct op_stack_cache cache; /* whoever changes the tasks clears it */
 };
 
-/* Gives -ESRCH if the sample is not of the run's targets, -EACCES if it must not be shown and is
- * lost, and -EAGAIN as op_tasks_resolve does. */
-int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
-                        struct op_resolved_sample *resolved);
-/* A sample that is described here, and added next, need not be copied. */
-static inline struct op_resolved_sample *op_recorder_next(struct op_recorder *recorder)
-{
-	return &recorder->batch[recorder->count];
-}
-
-/* `sample` is needed only if the event's flags say that it has detail. */
-void op_recorder_add(struct op_recorder *recorder, const struct op_resolved_sample *resolved,
-                     const struct op_sample *sample);
-/* Describes and adds a sample, for a run that has no buffer. Fails as op_recorder_resolve does. */
-int op_recorder_sum(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait);
+/*
+ * The way in: resolves a sample and appends it to the batch. Returns -ESRCH if it is not of the
+ * run's targets, -EACCES if it must not be shown and is lost, and -EAGAIN as op_tasks_resolve does.
+ */
+int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait);
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss);
-/* Enters the batch. */
+/* Commits the batch to the results. */
 void op_recorder_flush(struct op_recorder *recorder);
 
 /*
- * Describes it again in the current catalog, from the one that it was described in, which may be
- * the same. `leaf`, unless NULL, goes on top of its stack.
+ * The two halves of op_recorder_add, for a stage that holds a sample between them. A held sample
+ * has nothing of OP_SAMPLE_DETAIL.
  */
-void op_recorder_carry(struct op_recorder *recorder, const struct op_stack_store *from,
-                       const struct op_frame *leaf, struct op_resolved_sample *resolved);
-/* The ledger has a new catalog. */
+int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
+                        struct op_resolved_sample *resolved);
+void op_recorder_append(struct op_recorder *recorder, const struct op_resolved_sample *resolved);
+/*
+ * Interns a held sample in the current stack store. Its ids are those of `from`, which may be the
+ * same store. `leaf`, unless NULL, goes on top of its stack.
+ */
+void op_recorder_reintern(struct op_recorder *recorder, const struct op_stack_store *from,
+                          const struct op_frame *leaf, struct op_resolved_sample *resolved);
+
+/* Drops every cached id, once the results have a new stack store. */
 void op_recorder_forget(struct op_recorder *recorder);

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "profiler/confine.h"
+#include "profiler/run/warnings.h"
 
 static const struct {
 	enum op_live_caveat caveat;
@@ -36,18 +36,6 @@ static const struct {
 	{ OP_LIVE_NO_CGROUP_IDS, "This kernel does not tell a sample's cgroup; Linux 5.7 with "
 	                         "CONFIG_CGROUP_PERF does." },
 };
-
-static void PRINTF_LIKE(2, 3) warn(struct op_run_stats *stats, const char *format, ...)
-{
-	va_list args;
-
-	if (stats->warning_count == OP_WARNINGS_MAX)
-		return;
-	va_start(args, format);
-	vsnprintf(stats->warnings[stats->warning_count++], sizeof(stats->warnings[0]), format,
-	          args);
-	va_end(args);
-}
 
 static void describe_target(const struct op_plan *plan, struct op_run_stats *stats)
 {
@@ -150,10 +138,10 @@ static void update_counter(const struct op_stats_collector *collector, const str
 	counter->throttled = reading->throttled;
 	counter->throttled_ns = reading->throttled_ns;
 	counter->weight_due = 0;
-	if (evsel->counter == plan->off_cpu_counter)
-		counter->value = collector->pipeline->off_cpu.total_ns;
-	else if (counter->estimated ||
-	         (plan->pid_count && (!plan->live.pid_count || evsel->whole_cpus_only)))
+	if (op_stages_value(&collector->pipeline->stages, evsel->counter, &counter->value))
+		return;
+	if (counter->estimated ||
+	    (plan->pid_count && (!plan->live.pid_count || evsel->whole_cpus_only)))
 		counter->value =
 			value_from_samples(counter); /* no event counts the targets alone */
 	else if (is_whole_machine(plan) && counter->unit == OP_UNIT_CPU_NS)
@@ -185,27 +173,6 @@ static void split_clock(const struct op_stats_collector *collector,
 	counter->weight_due = MIN(counter->weight_due, counter->cpu_ns);
 }
 
-static void warn_of_off_cpu(const struct op_pipeline *pipeline, struct op_run_stats *stats)
-{
-	const struct op_plan *plan = pipeline->recorder.plan;
-	const size_t sleepers = op_off_cpu_missing(&pipeline->off_cpu);
-
-	if (!plan->machine->kernel_permitted)
-		warn(stats, "Waits have no stacks, which are taken in kernel mode; mount as root.");
-	if (!plan->live.wakeups)
-		warn(stats, "Only preempted tasks show as [runnable]: the wait for a CPU after a "
-		            "wake-up counts as blocked, unless root profiles from the host.");
-	if (sleepers)
-		warn(stats,
-		     "%zu %s slept since before the run and %s missing; start the run before the "
-		     "wait, or see /proc/PID/task/*/stack.",
-		     sleepers, sleepers == 1 ? "thread has" : "threads have",
-		     sleepers == 1 ? "is" : "are");
-	if (pipeline->off_cpu.incomplete)
-		warn(stats,
-		     "There were too many threads to follow every wait; narrow the targets.");
-}
-
 static void update_live(const struct op_pipeline *pipeline, uint64_t now,
                         struct op_run_stats *stats)
 {
@@ -220,28 +187,27 @@ static void update_live(const struct op_pipeline *pipeline, uint64_t now,
 	stats->lost_sideband = info->lost_sideband;
 	stats->lost_is_bound = info->lost_is_bound || (plan->pid_count && !plan->live.pid_count);
 	if (plan->pid_count < plan->settings.pids.count)
-		warn(stats,
-		     "%u of the processes in pids had gone, or were outside the cgroup, when "
-		     "the run started.",
-		     plan->settings.pids.count - plan->pid_count);
+		op_warn(stats,
+		        "%u of the processes in pids had gone, or were outside the cgroup, when "
+		        "the run started.",
+		        plan->settings.pids.count - plan->pid_count);
 	if (op_tasks_over_budget(pipeline->recorder.tasks))
-		warn(stats,
-		     "The run's %zu KiB for tasks and mappings were used up, so some are "
-		     "[unknown]; %s.",
-		     plan->tasks.max_bytes / KIB,
-		     op_is_confined(&plan->limits) ? "raise the instance's limit max_memory"
-		                                   : "profile fewer processes");
+		op_warn(stats,
+		        "The run's %zu KiB for tasks and mappings were used up, so some are "
+		        "[unknown]; %s.",
+		        plan->tasks.max_bytes / KIB,
+		        op_is_confined(&plan->limits) ? "raise the instance's limit max_memory"
+		                                      : "profile fewer processes");
 	if (op_tasks_unfollowed(pipeline->recorder.tasks))
-		warn(stats,
-		     "There was no memory to follow %" PRIu64
-		     " of the new processes, so their samples are missing; profile fewer "
-		     "processes, or a cgroup.",
-		     op_tasks_unfollowed(pipeline->recorder.tasks));
-	if (plan->off_cpu_counter != OP_COUNTERS)
-		warn_of_off_cpu(pipeline, stats);
+		op_warn(stats,
+		        "There was no memory to follow %" PRIu64
+		        " of the new processes, so their samples are missing; profile fewer "
+		        "processes, or a cgroup.",
+		        op_tasks_unfollowed(pipeline->recorder.tasks));
+	op_stages_warn(&pipeline->stages, stats);
 	for (size_t i = 0; i < ARRAY_SIZE(caveats); i++)
 		if (info->caveats & caveats[i].caveat)
-			warn(stats, "%s", caveats[i].sentence);
+			op_warn(stats, "%s", caveats[i].sentence);
 }
 
 static void update_replay(const struct op_plan *plan, struct op_run_stats *stats)
@@ -252,8 +218,8 @@ static void update_replay(const struct op_plan *plan, struct op_run_stats *stats
 	stats->duration_ns = info->last_time - info->first_time;
 	stats->cpus = info->cpus;
 	if (info->has_stacks && !plan->tasks.depth)
-		warn(stats,
-		     "The recording has stacks; write a depth to backtrace_depth to keep them.");
+		op_warn(stats,
+		        "The recording has stacks; write a depth to backtrace_depth to keep them.");
 }
 
 void op_account_stop(struct op_stats_collector *collector)
@@ -301,15 +267,17 @@ void op_stats_update(struct op_stats_collector *collector, uint64_t now,
 	}
 	stats->warning_count = 0;
 	if (failure)
-		warn(stats, "The run ended early: %s.", failure->text);
+		op_warn(stats, "The run ended early: %s.", failure->text);
 	if (collector->throttled)
-		warn(stats,
-		     "This instance used up its share of the CPU for following forks and mappings "
-		     "and for finding names, so samples may be lost, unnamed or cut; start fewer "
-		     "processes and map fewer files while it runs.");
+		op_warn(stats, "This instance used up its share of the CPU for following forks and "
+		               "mappings "
+		               "and for finding names, so samples may be lost, unnamed or cut; "
+		               "start fewer "
+		               "processes and map fewer files while it runs.");
 	if (children_outlive_run(collector))
-		warn(stats, "Children of the command outlived the profile, which lacks the rest of "
-		            "their work; keep them in the foreground, or profile them by pid.");
+		op_warn(stats,
+		        "Children of the command outlived the profile, which lacks the rest of "
+		        "their work; keep them in the foreground, or profile them by pid.");
 	if (plan->tasks.replay)
 		update_replay(plan, stats);
 	else
