@@ -25,7 +25,7 @@ struct fill_job {
  * A reader stays with the run that it began to read until it has had that run's end of file, so a
  * new run takes nothing from it. After that it moves on to the latest.
  */
-struct op_reader {
+struct op_buffer_reader {
 	struct op_reader *reader;
 	struct fill_job *fill;
 	bool had_end;
@@ -49,7 +49,7 @@ static void run_fill(struct op_fs_job *job)
 	job->result = op_reader_fill(fill->reader, fill->bytes, true);
 }
 
-static void end_fill(struct op_reader *reader)
+static void end_fill(struct op_buffer_reader *reader)
 {
 	reader->reader = TAKE(reader->fill->reader);
 	if (reader->fill->job.result < 0)
@@ -57,7 +57,7 @@ static void end_fill(struct op_reader *reader)
 	op_fs_job_put(&TAKE(reader->fill)->job);
 }
 
-static void start_fill(const struct op_node *node, struct op_reader *reader, size_t bytes)
+static void start_fill(const struct op_node *node, struct op_buffer_reader *reader, size_t bytes)
 {
 	if (!(reader->fill = calloc(1, sizeof(*reader->fill)))) {
 		op_fail_memory(&reader->failure);
@@ -70,7 +70,7 @@ static void start_fill(const struct op_node *node, struct op_reader *reader, siz
 }
 
 /* With names that are known, a read is answered from bytes that are still in the CPU's cache. */
-static void fill_for(const struct op_request *request, struct op_reader *reader)
+static void fill_for(const struct op_request *request, struct op_buffer_reader *reader)
 {
 	const size_t piece = MIN(MAX(request->size, MIN_FILL_BYTES), MAX_LOOP_BYTES);
 	const size_t held = op_reader_bytes(reader->reader).left;
@@ -84,7 +84,7 @@ static void fill_for(const struct op_request *request, struct op_reader *reader)
 		op_fail_memory(&reader->failure);
 }
 
-static void follow_run(const struct op_node *node, struct op_reader *reader)
+static void follow_run(const struct op_node *node, struct op_buffer_reader *reader)
 {
 	const struct op_instance *instance = node->instance_dir->instance;
 
@@ -127,7 +127,7 @@ static bool awaits_next_run(struct op_handle *handle)
 /* OP_READER_FILL also while a fill is under way. */
 static enum op_reader_state state_of(struct op_handle *handle, bool eager)
 {
-	struct op_reader *reader = handle->reader;
+	struct op_buffer_reader *reader = handle->reader;
 
 	if (reader->fill && !reader->fill->job.done)
 		return OP_READER_FILL;
@@ -166,7 +166,7 @@ static bool hand_out(struct op_request *request, struct op_reader *reader)
 
 static bool read_buffer(struct op_request *request)
 {
-	struct op_reader *reader = request->handle->reader;
+	struct op_buffer_reader *reader = request->handle->reader;
 	const bool eager = request->info.flags & O_NONBLOCK;
 	const pid_t thread = fuse_req_ctx(request->req)->pid;
 
@@ -241,7 +241,7 @@ static bool open_buffer(struct op_request *request)
 
 static void release_buffer(struct op_handle *handle)
 {
-	struct op_reader *reader = handle->reader;
+	struct op_buffer_reader *reader = handle->reader;
 
 	if (handle->node.instance_dir->reader == handle)
 		handle->node.instance_dir->reader = NULL;

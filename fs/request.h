@@ -17,7 +17,7 @@ struct op_handle {
 	struct fuse_pollhandle *waiter; /* to be told when its site's reader is ready */
 	struct op_content *content;
 	struct op_writer *writer;
-	struct op_reader *reader;
+	struct op_buffer_reader *reader;
 	struct op_word_reader *word_reader;
 };
 
