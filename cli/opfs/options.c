@@ -1,5 +1,8 @@
 #include "cli/opfs/options.h"
 
+#include <fcntl.h>
+
+#include "base/file.h"
 #include "base/parse.h"
 #include "cli/opfs/files.h"
 
@@ -120,13 +123,51 @@ int opfs_options_check(const struct opfs_options *plan, struct op_error *err)
 }
 
 /* Writes those that have a value. */
+/* Returns 0 for a process that has none, or has gone. */
+static long parent_of(long pid)
+{
+	static const char key[] = "\nPPid:";
+	AUTO_TEXT struct op_text status = { 0 };
+
+	op_read_file(AT_FDCWD, OPFS_PATH("/proc/%ld/status", pid), MIB, &status);
+
+	const char *at = strstr(op_text_string(&status), key);
+
+	return at ? strtol(at + strlen(key), NULL, 10) : 0;
+}
+
+static bool lists_an_ancestor(const char *pids)
+{
+	for (long ancestor = getppid(); ancestor; ancestor = parent_of(ancestor)) {
+		AUTO_FREE char *copy = strdup(pids);
+
+		for (char *rest = copy, *pid; copy && (pid = op_next_item(&rest));)
+			if (access(OPFS_PATH("/proc/%ld/task/%ld", ancestor, strtol(pid, NULL, 10)),
+			           F_OK) == 0)
+				return true;
+	}
+	return false;
+}
+
+/* As a child of its own target, opfs would wait for a run that it keeps going itself. */
+static int set_one(int dir, const struct op_setting *setting, struct op_error *err)
+{
+	AUTO_TEXT struct op_text value = { 0 };
+
+	if (strcmp(setting->path, "pids") != 0 || !lists_an_ancestor(setting->value))
+		return opfs_set(dir, setting->path, setting->value, err);
+	op_text_printf(&value, "%s -self", setting->value);
+	return value.failed ? op_fail_memory(err)
+	                    : opfs_set(dir, setting->path, op_text_string(&value), err);
+}
+
 static int set_all(int dir, const struct op_setting *settings, size_t count, struct op_error *err)
 {
 	int result = 0;
 
 	for (size_t i = 0; i < count && result == 0; i++)
 		if (settings[i].value)
-			result = opfs_set(dir, settings[i].path, settings[i].value, err);
+			result = set_one(dir, &settings[i], err);
 	return result;
 }
 

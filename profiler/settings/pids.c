@@ -41,17 +41,15 @@ static int read_birth(uint32_t pid, uint32_t *birth)
 	return 0;
 }
 
-struct op_pid op_pid_of_client(uint32_t writer)
+int op_pid_of_writer(uint32_t writer, struct op_pid *found, struct op_error *err)
 {
-	AUTO_TEXT struct op_text text = { 0 };
-	struct op_pid client = { writer };
+	struct op_proc_status ids;
 
-	read_proc(writer, "comm", &text);
-
-	const char *comm = op_text_string(&text);
-	const bool is_opfs = strcmp(comm, "opfs\n") == 0 || strcmp(comm, "opfs-push\n") == 0;
-
-	return is_opfs && read_birth(writer, &client.birth) == 0 ? client : (struct op_pid){ 0 };
+	if (!read_ids(writer, &ids) || read_birth(ids.pid, &found->birth) < 0)
+		return op_fail(err, ESRCH,
+		               "the writer is not in the daemon's /proc; leave out -self");
+	found->pid = ids.pid;
+	return 0;
 }
 
 bool op_pid_lives(const struct op_pid *pid)

@@ -21,8 +21,8 @@ void op_pid_view_close(struct op_pid_view *view);
 int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
                 struct op_error *err);
 
-/* Returns the writer if it is opfs, or else zeroes. */
-struct op_pid op_pid_of_client(uint32_t writer);
+/* Finds the process of the thread `writer`. */
+int op_pid_of_writer(uint32_t writer, struct op_pid *found, struct op_error *err);
 
 /* Whether it still runs, and is the same process. */
 bool op_pid_lives(const struct op_pid *pid);

@@ -72,9 +72,10 @@ static int parse_pids(const struct op_setting_def *def, const struct op_write *w
 		return 0;
 	int result = op_pid_view_open(&view, write, err);
 
-	pids->client = op_pid_of_client(write->writer);
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
-		result = add_pid(pids, &view, item, op_is_confined(write->limits), err);
+		result = strcmp(item, "-self") == 0
+		                 ? op_pid_of_writer(write->writer, &pids->client, err)
+		                 : add_pid(pids, &view, item, op_is_confined(write->limits), err);
 	return result;
 }
 

@@ -126,9 +126,24 @@ confine() {
 	assert_between "$(get stats/sample_delivered)" 1 1e9
 }
 
-@test "opfs that was started by its target ends when that does" {
+@test "a child that writes pids counts, whatever its name, unless it adds -self" {
+	local word wanted
+
+	cp "$(command -v bash)" opfs
+	counter 0 page-faults 1
+	for word in "" -self; do
+		./opfs -c 'echo "$PPID $1" >"$0/pids"; echo 1 >"$0/enable"
+			printf -v _ %1000000s; echo 0 >"$0/enable"; echo $$ >child' "$MNT" "$word"
+		wanted=$([[ $word ]] && echo 0 || echo 1)
+		assert_eq "$(samples | cut -f 4 | sort -u | grep -cx "$(<child)")" "$wanted"
+		holds pids "$BASHPID"
+	done
+}
+
+@test "opfs that was started by its target ends when that does, whatever its name" {
 	mkfifo gate
-	spawn sh -c '"$0" run --mount "$1" -p $$ -o top.txt & echo $! >opfs; read -r _ <gate' "$OPFS" "$MNT"
+	cp "$OPFS" renamed
+	spawn sh -c '"$0" run --mount "$1" -p $$ -o top.txt & echo $! >opfs; read -r _ <gate' ./renamed "$MNT"
 	wait_for sh -c 'grep -sqx 1 "$0"/instances/*/enable' "$MNT"
 	SPAWNED+=("$(<opfs)")
 	echo >gate
