@@ -1,4 +1,6 @@
 /* Directories and links. None of this is ever parked: the kernel holds the directory meanwhile. */
+#include <sys/syscall.h>
+
 #include "fs/access.h"
 #include "fs/kinds.h"
 #include "fs/operations.h"
@@ -138,7 +140,7 @@ static int note_result(const struct op_node *dir, const char *name, const struct
 	return err->code;
 }
 
-void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode UNUSED)
+void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
 	struct op_error err = { 0 };
 	struct op_node dir;
@@ -156,6 +158,13 @@ void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode U
 		return;
 	}
 	op_access_set_maker(node.instance_dir, fuse_req_ctx(req)->pid);
+	/* The sticky bit asks for a temporary instance. A maker with no pidfd gets a lasting one.
+	 */
+	if (mode & S_ISVTX) {
+		node.instance_dir->maker_pidfd =
+			(int)syscall(SYS_pidfd_open, fuse_req_ctx(req)->pid, 0);
+		dir.fs->sweep_due = true;
+	}
 	reply_entry(req, &node);
 }
 

@@ -1,10 +1,13 @@
 #include "fs/instance_dir.h"
 
+#include <poll.h>
+
 #include "fs/fs.h"
 #include "profiler/confine.h"
 
 #define KEPT_BYTES (8 * MIB)
 #define COOKIE_BYTES_IN_INSTANCE MIB
+#define REAP_INTERVAL_NS NS_PER_SEC
 
 enum {
 	RENDERS_AT_ONCE = 2,
@@ -118,6 +121,7 @@ int op_instance_dir_add(struct op_fs *fs, const char *name, struct op_error *err
 	op_request_quota_init(&made->quota, &made->ref);
 	sem_init(&made->renders, 0, RENDERS_AT_ONCE);
 	memcpy(made->name, name, strlen(name) + 1);
+	made->maker_pidfd = -1;
 	made->serial = fs->next_serial++;
 	made->cookies = op_cookies_new(fs->top ? COOKIE_BYTES_IN_INSTANCE : OP_COOKIES_MAX_BYTES);
 	made->instance = op_instance_new(fs->machine, &fs->defaults);
@@ -152,8 +156,27 @@ void op_instance_dir_remove(struct op_fs *fs, struct op_instance_dir *instance_d
 	op_map_remove(&fs->instance_dir_by_serial, instance_dir->serial);
 	trim_kept(instance_dir, 0, 0);
 	free(instance_dir->kept.items);
+	op_close(&instance_dir->maker_pidfd);
 	op_instance_free(TAKE(instance_dir->instance));
 	op_ref_put(&instance_dir->ref);
+}
+
+void op_instance_dirs_reap(struct op_fs *fs)
+{
+	for (size_t i = fs->instance_dirs.count; i--;) {
+		struct op_instance_dir *instance_dir = fs->instance_dirs.items[i];
+
+		if (instance_dir->maker_pidfd < 0)
+			continue;
+		op_fs_sweep_by(fs, op_now() + REAP_INTERVAL_NS);
+		if (poll(&(struct pollfd){ instance_dir->maker_pidfd, POLLIN, 0 }, 1, 0) <= 0)
+			continue;
+		op_instance_stop(instance_dir->instance);
+		if (!instance_dir->instance->active && !instance_dir->open_files) {
+			op_instance_dir_remove(fs, instance_dir);
+			fs->sweep_due = true;
+		}
+	}
 }
 
 void op_instance_dir_update(struct op_instance_dir *instance_dir)

@@ -44,7 +44,8 @@ struct op_instance_dir {
 	struct op_instance *instance; /* NULL once it has been removed */
 	uint32_t serial;              /* never used again */
 	char name[OP_INSTANCE_DIR_NAME_MAX + 1];
-	struct op_caller maker;   /* of the instance, by mkdir */
+	struct op_caller maker; /* of the instance, by mkdir */
+	int maker_pidfd;        /* of a temporary instance, which goes when its maker has; or -1 */
 	struct op_handle *reader; /* of `buffer` */
 	struct op_buffer_size buffer_size;
 	uint64_t written_at; /* when one of its settings last was */
@@ -61,6 +62,8 @@ int op_instance_dir_add(struct op_fs *fs, const char *name, struct op_error *err
 struct op_instance_dir *op_instance_dir_named(const struct op_fs *fs, const char *name);
 /* It must have no active run. */
 void op_instance_dir_remove(struct op_fs *fs, struct op_instance_dir *instance_dir);
+/* Stops the temporary instances whose makers have exited, and removes those that are unused. */
+void op_instance_dirs_reap(struct op_fs *fs);
 void op_instance_dir_update(struct op_instance_dir *instance_dir);
 
 /* False while `cookies` may still hold paths from before a confinement. */

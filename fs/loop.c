@@ -19,6 +19,7 @@ static void sweep(struct op_loop *loop)
 		op_instance_dir_update(fs->instance_dirs.items[i]);
 		op_handles_revoke(fs, fs->instance_dirs.items[i]);
 	}
+	op_instance_dirs_reap(fs);
 	op_fs_sweep_by(fs, op_requests_sweep(fs));
 	for (size_t i = 0; i < fs->instance_dirs.count; i++) {
 		struct op_handle *reader = fs->instance_dirs.items[i]->reader;

@@ -43,7 +43,8 @@ static int make_instance(struct opfs_instance *instance, int mount, struct op_er
 
 	if (result < 0)
 		return result;
-	if (mkdirat(mount, made.path, S_IRWXU) < 0)
+	/* With the sticky bit the daemon removes it, should the cleaner be killed along with us. */
+	if (mkdirat(mount, made.path, S_IRWXU | S_ISVTX) < 0)
 		return opfs_fail_refused(mount, "instances", errno, err);
 	instance->dir = openat(mount, made.path, O_PATH | O_CLOEXEC);
 	return instance->dir < 0 ? op_fail_errno(err, "%s", made.path) : 0;

@@ -221,6 +221,17 @@ no_instances() {
 	"$OPFS" save --mount "$MNT" | diff before -
 }
 
+@test "--mount leaves no instance when opfs's whole cgroup is killed" {
+	mount_fs
+	make_cgroup
+	mkdir "$MNT/instances/lasting"
+	spawn in_cgroup "$CGROUP" "$OPFS" run --mount "$MNT" -a
+	wait_for sh -c "grep -sqx 1 '$MNT'/instances/*/enable"
+	echo 1 >"$CGROUP/cgroup.kill"
+	wait_for sh -c "test \"\$(ls '$MNT/instances')\" = lasting"
+	assert_eq "$(open_events)" ""
+}
+
 @test "--mount on an instance borrows it, and puts its settings back even after SIGKILL" {
 	mount_fs
 	mkdir "$MNT/instances/a"
