@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fts.h>
+#include <linux/capability.h>
 #include <mntent.h>
 #include <stdio.h>
 
@@ -82,14 +83,22 @@ static int look_at_process(struct search *search, const char *pid)
 	const char *status = op_text_string(&text);
 	const char *name = field(status, "Name:\t");
 	const uid_t uid = other_uid(field(status, "\nUid:"), search->uid);
+	const uint64_t capabilities = strtoull(field(status, "\nCapPrm:"), NULL, 16);
+	const char *other_user = OPFS_PATH("uid %u", uid);
+	const char *reason = NULL;
 
-	if (uid == search->uid && strtoull(field(status, "\nCapPrm:"), NULL, 16) == 0)
+	/* Root in a container can become any user, and has some capabilities, but not this one. */
+	if (search->uid == 0)
+		reason = capabilities & CAP_TO_MASK(CAP_SYS_ADMIN) ? "has CAP_SYS_ADMIN" : NULL;
+	else if (uid != search->uid)
+		reason = uid ? other_user : "root";
+	else if (capabilities)
+		reason = "has capabilities";
+	if (!reason)
 		return 0;
 	if (search->found++ < NAMED_MAX)
 		op_text_printf(&search->named, "%s%.*s (pid %s, %s)", search->found > 1 ? ", " : "",
-		               (int)strcspn(name, "\n"), name, pid,
-		               uid == search->uid ? "has capabilities"
-		                                  : (uid ? OPFS_PATH("uid %u", uid) : "root"));
+		               (int)strcspn(name, "\n"), name, pid, reason);
 	return 0;
 }
 
@@ -145,9 +154,10 @@ void opfs_warn_of_privileged(const char *cgroup, uid_t uid)
 	if (result == 0)
 		result = look_below(&search, directory.data);
 	if (search.found)
-		opfs_say("warning: %s holds %u process%s more privileged than uid %u, who will see "
+		opfs_say("warning: %s holds %u process%s more privileged than %s, who will see "
 		         "what %s: %s%s",
-		         cgroup, search.found, search.found == 1 ? "" : "es", uid,
+		         cgroup, search.found, search.found == 1 ? "" : "es",
+		         uid ? OPFS_PATH("uid %u", uid) : "root in a container",
 		         search.found == 1 ? "it does" : "they do", op_text_string(&search.named),
 		         search.found > NAMED_MAX ? ", ..." : "");
 	if (result < 0)

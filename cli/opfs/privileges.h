@@ -3,5 +3,8 @@
 
 #include <sys/types.h>
 
-/* Warns of processes that run as another user or hold capabilities, or that it cannot tell. */
+/*
+ * Warns of processes that run as another user or hold capabilities, or that it cannot tell. For
+ * uid 0, it warns only of those with CAP_SYS_ADMIN.
+ */
 void opfs_warn_of_privileged(const char *cgroup, uid_t uid);

@@ -196,8 +196,7 @@ static int set_up(const struct share *share, int dir, struct op_text *text, stru
 
 	if (result < 0)
 		return result;
-	if (share->uid != 0)
-		opfs_warn_of_privileged(op_text_string(&cgroup), share->uid);
+	opfs_warn_of_privileged(op_text_string(&cgroup), share->uid);
 	op_text_printf(&instance, "%s/instances/%s", mount, share->name);
 	describe(text, share, op_text_string(&cgroup), op_text_string(&instance));
 	if (instance.failed || text->failed)

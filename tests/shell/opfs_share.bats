@@ -73,6 +73,17 @@ start_in() {
 	assert_contains "$stderr" "sleep (pid $PID, has capabilities)"
 }
 
+@test "share for root warns of processes with CAP_SYS_ADMIN, and only of those" {
+	start_in "$CGROUP" "${AS_USER[@]}"
+	start_in "$CGROUP" setpriv --bounding-set -sys_admin --inh-caps -all
+	run -0 --separate-stderr share a --cgroup "$CGROUP_PATH"
+	assert_eq "$stderr" ""
+	start_in "$CGROUP"
+	run -0 --separate-stderr share b --cgroup "$CGROUP_PATH"
+	assert_contains "$stderr" "holds 1 process more privileged than root in a container"
+	assert_contains "$stderr" "sleep (pid $PID, has CAP_SYS_ADMIN)"
+}
+
 @test "a share that fails leaves no instance, and harms none" {
 	run -1 share web --cgroup "$CGROUP_PATH/missing"
 	assert_contains "$output" "$CGROUP_PATH/missing"
