@@ -1,10 +1,12 @@
-# A confined instance's requests get a quarter of one CPU. Load can only lower what is measured here.
+# A confined instance's requests get a quarter of one CPU.
 # shellcheck disable=SC2016 # scripts for inner shells
 load helpers
 
 setup() {
 	common_setup
 	make_cgroup
+	# Otherwise other load would hold the daemon to its share, with or without a quota.
+	renice -n -20 -p "$BASHPID" >/dev/null || skip "needs CAP_SYS_NICE"
 	mount_fs
 	TOP=$MNT
 	MNT=$TOP/instances/app
