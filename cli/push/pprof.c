@@ -3,10 +3,10 @@
 
 #include <zlib.h>
 
+#include "base/protobuf.h"
+
 #define MAX_PLAIN_BYTES (1024 * MIB)
 enum {
-	WIRE_VARINT = 0,
-	WIRE_BYTES = 2,
 	GZIP_WINDOW = 15 + 16,
 	CHUNK_BYTES = 64 * 1024,
 };
@@ -33,10 +33,10 @@ bool push_next_field(struct op_cursor *message, struct push_field *field)
 	const uint64_t key = push_read_varint(message);
 	const uint64_t value = push_read_varint(message);
 
-	*field = (struct push_field){ (uint32_t)(key >> 3), (key & 7) == WIRE_BYTES };
+	*field = (struct push_field){ (uint32_t)(key >> 3), (key & 7) == OP_PROTOBUF_BYTES };
 	if (field->is_bytes)
 		field->bytes = op_cursor_split(message, value);
-	else if ((key & 7) == WIRE_VARINT)
+	else if ((key & 7) == OP_PROTOBUF_VARINT)
 		field->value = value;
 	else
 		op_cursor_take(message, UINT64_MAX);
@@ -49,35 +49,6 @@ uint64_t push_field_value(struct op_cursor message, uint32_t number)
 		if (field.number == number)
 			return field.value;
 	return 0;
-}
-
-static void put_varint(struct op_text *out, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		op_text_char(out, (char)(value | 0x80));
-	op_text_char(out, (char)value);
-}
-
-void push_put_value(struct op_text *out, uint32_t number, uint64_t value)
-{
-	if (!value)
-		return;
-	put_varint(out, number << 3 | WIRE_VARINT);
-	put_varint(out, value);
-}
-
-void push_put_bytes(struct op_text *out, uint32_t number, struct op_cursor bytes)
-{
-	put_varint(out, number << 3 | WIRE_BYTES);
-	put_varint(out, bytes.left);
-	op_text_bytes(out, bytes.at, bytes.left);
-}
-
-void push_put_message(struct op_text *out, uint32_t number, struct op_text *message)
-{
-	push_put_bytes(out, number, op_cursor_over(message->data, message->size));
-	out->failed |= message->failed;
-	message->size = 0;
 }
 
 struct op_cursor push_message_at(const struct push_messages *messages, uint64_t index)

@@ -1,4 +1,4 @@
-/* profile.proto as tables of messages that stay encoded, and the means to copy their fields. */
+/* profile.proto as tables of messages that stay encoded, and a reader of their fields. */
 #pragma once
 
 #include "base/cursor.h"
@@ -39,12 +39,6 @@ uint64_t push_read_varint(struct op_cursor *cursor);
 bool push_next_field(struct op_cursor *message, struct push_field *field);
 /* Returns a message's varint field, or 0. */
 uint64_t push_field_value(struct op_cursor message, uint32_t number);
-
-/* Zero is every field's default, and is left out. */
-void push_put_value(struct op_text *out, uint32_t number, uint64_t value);
-void push_put_bytes(struct op_text *out, uint32_t number, struct op_cursor bytes);
-/* Moves `message` into a field of `out`, and leaves it empty. */
-void push_put_message(struct op_text *out, uint32_t number, struct op_text *message);
 
 struct push_messages {
 	OP_VECTOR(struct op_cursor) list;

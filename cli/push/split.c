@@ -1,5 +1,7 @@
 #include "cli/push/split.h"
 
+#include "base/protobuf.h"
+
 /* The fields of each message that are indexes in the string table. */
 #define FIELD(number) (UINT32_C(1) << (number))
 #define PROFILE_STRINGS (FIELD(7) | FIELD(8) | FIELD(13) | FIELD(14) | FIELD(15))
@@ -39,7 +41,7 @@ static void writer_free(struct writer *writer)
 
 static uint32_t put_string(struct writer *writer, struct op_cursor string)
 {
-	push_put_bytes(&writer->plain, PPROF_STRING, string);
+	op_protobuf_bytes(&writer->plain, PPROF_STRING, string.at, string.left);
 	return writer->string_count++;
 }
 
@@ -59,11 +61,11 @@ static void copy_field(struct writer *writer, struct op_text *out, const struct 
                        uint32_t strings)
 {
 	if (field->is_bytes)
-		push_put_bytes(out, field->number, field->bytes);
+		op_protobuf_bytes(out, field->number, field->bytes.at, field->bytes.left);
 	else if (field->number < 32 && strings & FIELD(field->number))
-		push_put_value(out, field->number, need_string(writer, field->value));
+		op_protobuf_number(out, field->number, need_string(writer, field->value));
 	else
-		push_put_value(out, field->number, field->value);
+		op_protobuf_number(out, field->number, field->value);
 }
 
 static void copy_message(struct writer *writer, struct op_text *out, uint32_t number,
@@ -72,7 +74,7 @@ static void copy_message(struct writer *writer, struct op_text *out, uint32_t nu
 	for (struct push_field field; push_next_field(&message, &field);)
 		copy_field(writer, &writer->message, &field, strings);
 	writer->malformed |= message.failed;
-	push_put_message(out, number, &writer->message);
+	op_protobuf_nest(out, number, &writer->message);
 }
 
 /* Returns true, once in each part, for an id that exists. 0 stands for none. */
@@ -110,7 +112,7 @@ static void need_location(struct writer *writer, uint64_t id)
 		return;
 	struct op_cursor location = push_message_at(&writer->pprof->locations, id - 1);
 
-	push_put_bytes(&writer->plain, PPROF_LOCATION, location);
+	op_protobuf_bytes(&writer->plain, PPROF_LOCATION, location.at, location.left);
 	for (struct push_field field; push_next_field(&location, &field);) {
 		if (field.number == PPROF_LOCATION_MAPPING)
 			need_mapping(writer, field.value);
@@ -130,10 +132,10 @@ static void copy_label(struct writer *writer, struct op_cursor label, uint8_t re
 	if (!writer->other_index)
 		writer->other_index =
 			put_string(writer, op_cursor_over(PUSH_OTHER, strlen(PUSH_OTHER)));
-	push_put_value(&writer->message, PPROF_LABEL_KEY,
-	               need_string(writer, push_field_value(label, PPROF_LABEL_KEY)));
-	push_put_value(&writer->message, PPROF_LABEL_STRING, writer->other_index);
-	push_put_message(&writer->sample, PPROF_SAMPLE_LABEL, &writer->message);
+	op_protobuf_number(&writer->message, PPROF_LABEL_KEY,
+	                   need_string(writer, push_field_value(label, PPROF_LABEL_KEY)));
+	op_protobuf_number(&writer->message, PPROF_LABEL_STRING, writer->other_index);
+	op_protobuf_nest(&writer->sample, PPROF_SAMPLE_LABEL, &writer->message);
 }
 
 static void copy_sample(struct writer *writer, struct op_cursor sample, uint8_t replaced)
@@ -151,7 +153,7 @@ static void copy_sample(struct writer *writer, struct op_cursor sample, uint8_t 
 			need_location(writer, push_read_varint(&field.bytes));
 	}
 	writer->malformed |= sample.failed;
-	push_put_message(&writer->plain, PPROF_SAMPLE, &writer->sample);
+	op_protobuf_nest(&writer->plain, PPROF_SAMPLE, &writer->sample);
 }
 
 static void copy_header(struct writer *writer, uint64_t time_ns)
@@ -168,7 +170,7 @@ static void copy_header(struct writer *writer, uint64_t time_ns)
 		else
 			copy_field(writer, &writer->plain, field, PROFILE_STRINGS);
 	}
-	push_put_value(&writer->plain, PPROF_TIME, time_ns);
+	op_protobuf_number(&writer->plain, PPROF_TIME, time_ns);
 	/* The first mapping stands for the main program. */
 	need_mapping(writer, pprof->mappings.list.count ? 1 : 0);
 }

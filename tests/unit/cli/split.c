@@ -1,4 +1,5 @@
 #include "cli/push/split.h"
+#include "base/protobuf.h"
 #include "tests/unit/unit.h"
 
 #define MINUTE_NS (60 * NS_PER_SEC)
@@ -17,7 +18,7 @@ struct shape {
 
 static void put_string(struct op_text *plain, const char *string)
 {
-	push_put_bytes(plain, PPROF_STRING, op_cursor_over(string, strlen(string)));
+	op_protobuf_bytes(plain, PPROF_STRING, string, strlen(string));
 }
 
 static void put_row(struct op_text *plain, struct shape shape, uint32_t id)
@@ -29,19 +30,19 @@ static void put_row(struct op_text *plain, struct shape shape, uint32_t id)
 
 	op_text_printf(&name, "%0*u", shape.name_bytes, shape.first + id - 1);
 	put_string(plain, op_text_string(&name));
-	push_put_value(&outer, PPROF_ID, id);
-	push_put_value(&outer, 2, FIXED_STRINGS + id - 1);
-	push_put_message(plain, PPROF_FUNCTION, &outer);
-	push_put_value(&outer, PPROF_ID, id);
-	push_put_value(&inner, PPROF_LINE_FUNCTION, id);
-	push_put_message(&outer, PPROF_LOCATION_LINE, &inner);
-	push_put_message(plain, PPROF_LOCATION, &outer);
-	push_put_value(&outer, PPROF_SAMPLE_LOCATIONS, id);
-	push_put_bytes(&outer, PPROF_SAMPLE_VALUES, op_cursor_over(values, sizeof(values)));
-	push_put_value(&inner, PPROF_LABEL_KEY, STRING_THREAD);
-	push_put_value(&inner, PPROF_LABEL_STRING, FIXED_STRINGS + id - 1);
-	push_put_message(&outer, PPROF_SAMPLE_LABEL, &inner);
-	push_put_message(plain, PPROF_SAMPLE, &outer);
+	op_protobuf_number(&outer, PPROF_ID, id);
+	op_protobuf_number(&outer, 2, FIXED_STRINGS + id - 1);
+	op_protobuf_nest(plain, PPROF_FUNCTION, &outer);
+	op_protobuf_number(&outer, PPROF_ID, id);
+	op_protobuf_number(&inner, PPROF_LINE_FUNCTION, id);
+	op_protobuf_nest(&outer, PPROF_LOCATION_LINE, &inner);
+	op_protobuf_nest(plain, PPROF_LOCATION, &outer);
+	op_protobuf_number(&outer, PPROF_SAMPLE_LOCATIONS, id);
+	op_protobuf_bytes(&outer, PPROF_SAMPLE_VALUES, values, sizeof(values));
+	op_protobuf_number(&inner, PPROF_LABEL_KEY, STRING_THREAD);
+	op_protobuf_number(&inner, PPROF_LABEL_STRING, FIXED_STRINGS + id - 1);
+	op_protobuf_nest(&outer, PPROF_SAMPLE_LABEL, &inner);
+	op_protobuf_nest(plain, PPROF_SAMPLE, &outer);
 }
 
 static void put_profile(struct op_text *plain, struct shape shape)
@@ -52,10 +53,10 @@ static void put_profile(struct op_text *plain, struct shape shape)
 	for (size_t i = 0; i < FIXED_STRINGS; i++)
 		put_string(plain, strings[i]);
 	for (uint32_t name = 1; name <= 2; name++) {
-		push_put_value(&type, 1, name);
-		push_put_message(plain, PPROF_SAMPLE_TYPE, &type);
+		op_protobuf_number(&type, 1, name);
+		op_protobuf_nest(plain, PPROF_SAMPLE_TYPE, &type);
 	}
-	push_put_value(plain, PPROF_TIME, START_NS);
+	op_protobuf_number(plain, PPROF_TIME, START_NS);
 	for (uint32_t id = 1; id <= shape.rows; id++)
 		put_row(plain, shape, id);
 }
