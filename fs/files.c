@@ -41,7 +41,8 @@ static const struct op_file_row instance[] = {
 	{ OP_ACTION("dump", "1 returns once all earlier samples are readable", op_act_dump, op_format_zero) },
 	{ OP_ACTION("rotate", "1 moves each profile to `previous/` and starts an empty one",
 	            op_act_rotate, op_format_zero) },
-	{ OP_ACTION("reset", "1 stops the run and makes this instance as new", op_act_reset, op_format_zero) },
+	{ OP_ACTION("reset", "1 stops the run and makes this instance as new", op_act_reset, op_format_zero),
+	  .prepares_run = true },
 	{ OP_SETTING_FILE("pids", "Processes, with their threads and `children`; the run ends when all have gone",
 	               OP_SETTING(pids, pids)) },
 	{ OP_SETTING_FILE("children", "Which descendants of `pids` count; `new`: those started during the run",
@@ -210,6 +211,7 @@ static const struct op_file_row limits[] = {
 };
 
 const struct op_personality op_standard_personality = {
+	.standard = &op_standard_personality,
 	.dirs = {
 		[OP_DIR_ROOT] = OP_TABLE(root),
 		[OP_DIR_INSTANCE] = OP_TABLE(instance),

@@ -31,7 +31,8 @@ void op_format_help(const struct op_node *node, struct op_text *text)
 	for (size_t i = 0; i < ARRAY_SIZE(first_files); i++) {
 		const char *slash = strchr(first_files[i], '/');
 		const struct op_dir *dir =
-			&op_standard_personality.dirs[slash ? OP_DIR_COUNTER : OP_DIR_INSTANCE];
+			&node->fs->personality->standard
+				 ->dirs[slash ? OP_DIR_COUNTER : OP_DIR_INSTANCE];
 
 		for (const struct op_file_row *file = dir->files; file < dir->files + dir->count;
 		     file++) {
@@ -92,7 +93,7 @@ void op_format_reference(struct op_fs *fs, struct op_text *text)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-		const struct op_dir *dir = &op_standard_personality.dirs[sections[i].table];
+		const struct op_dir *dir = &fs->personality->standard->dirs[sections[i].table];
 
 		op_text_printf(text, "%s### %s\n\n| File | Default | Meaning |\n|---|---|---|\n",
 		               i ? "\n" : "", sections[i].title);

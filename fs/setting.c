@@ -146,10 +146,10 @@ static void record_refusal(const struct op_node *node, struct op_writer *writer)
 bool op_reply_written(struct op_request *request, const struct op_error *cause)
 {
 	struct op_writer *writer = request->handle->writer;
-	op_step *act = request->node.file->act;
+	const struct op_file_row *file = request->node.file;
 
 	/* `dump` and `rotate` may go on for ever, and are no sign that a run is being set up. */
-	if (!act || act == op_act_reset)
+	if (!file->act || file->prepares_run)
 		request->node.instance_dir->written_at = op_now();
 	if (cause) {
 		writer->cause = *cause;
@@ -167,17 +167,13 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause)
 static bool may_go_on(const struct op_request *request)
 {
 	struct op_writer *writer = request->handle->writer;
-	const struct op_setting_type *type = request->node.file->def.type;
-	const uint8_t first = (uint8_t)op_text_string(&writer->text)[0];
+	const struct op_setting_def *def = &request->node.file->def;
 
 	if (writer->ended)
 		return false;
 	if (request->size != 1)
-		return type->is_list && request->size >= CUT_BYTES;
-	if (!type->first)
-		return true;
-	return *type->first &&
-	       (isspace(first) || first >= 0x80 || strchr(type->first, tolower(first)));
+		return def->type->is_list && request->size >= CUT_BYTES;
+	return op_setting_may_start_with(def, (uint8_t)op_text_string(&writer->text)[0]);
 }
 
 static bool finish_write(struct op_request *request)

@@ -25,7 +25,7 @@ static const struct op_dir *table_of(const struct op_fs *fs, enum op_table_id ta
 {
 	const struct op_dir *own = &fs->personality->dirs[table];
 
-	return own->files ? own : &op_standard_personality.dirs[table];
+	return own->files ? own : &fs->personality->standard->dirs[table];
 }
 
 struct op_node op_node_root(struct op_fs *fs)

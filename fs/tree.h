@@ -72,7 +72,8 @@ struct op_file_row {
 	enum op_table_id dir;
 	uint32_t counter; /* a directory's index, if not 0 */
 	struct op_setting_def def;
-	op_step *act; /* what an action does, with the switch that was written */
+	op_step *act;      /* what an action does, with the switch that was written */
+	bool prepares_run; /* the action counts as a write to a setting, for `written_at` */
 	void (*format)(const struct op_node *node, struct op_text *text);
 	size_t stat_offset; /* where a statistic lies in its structure */
 	int (*render)(const struct op_render *render, struct op_text *text, struct op_error *err);
@@ -87,8 +88,9 @@ struct op_dir {
 
 /* All that differs between one kind of mount and another. */
 struct op_personality {
-	const char *mode;                 /* as in legacy=MODE; NULL for the standard one */
-	struct op_dir dirs[OP_DIR_COUNT]; /* where one is empty, the standard one holds */
+	const char *mode;                      /* as in legacy=MODE; NULL for the standard one */
+	const struct op_personality *standard; /* op_standard_personality, also in that one */
+	struct op_dir dirs[OP_DIR_COUNT];      /* an empty table is taken from `standard` */
 	/* May be NULL. Changes the defaults, or refuses the machine. */
 	int (*set_up)(struct op_fs *fs, struct op_error *err);
 };

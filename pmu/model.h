@@ -31,6 +31,7 @@ struct op_model {
 	/* The lines of `attr` that decode a config. May be NULL. */
 	void (*describe)(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
 	                 struct op_text *text);
+	bool has_amd_select; /* x86: the select register has AMD's fields, such as `event2` */
 };
 
 extern const struct op_model op_model_software;
@@ -70,7 +71,13 @@ int op_pmu_detect(struct op_pmu *pmu, const char *model, struct op_error *err);
 /* As op_device_find, but a named model answers for the devices that it would have. */
 int op_pmu_find_device(const struct op_pmu *pmu, const char *name, struct op_device *device);
 
-const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class);
+static inline const struct op_model *op_model_of(const struct op_pmu *pmu,
+                                                 enum op_event_class class)
+{
+	if (class == OP_EVENT_IBS)
+		return &op_model_ibs;
+	return class == OP_EVENT_HARDWARE ? pmu->model : &op_model_software;
+}
 
 /* Whether a hybrid CPU has no online CPU of this type. Intel's driver lists both types anyway. */
 bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core);

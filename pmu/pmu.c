@@ -96,13 +96,6 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 	}
 }
 
-const struct op_model *op_model_of(const struct op_pmu *pmu, enum op_event_class class)
-{
-	if (class == OP_EVENT_IBS)
-		return &op_model_ibs;
-	return class == OP_EVENT_HARDWARE ? pmu->model : &op_model_software;
-}
-
 const struct op_evsel_attr *op_pmu_setup_cpu(const struct op_pmu *pmu, const struct op_evsel *evsel,
                                              uint32_t cpu)
 {

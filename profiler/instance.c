@@ -9,7 +9,6 @@ void op_settings_init(struct op_settings *settings, const struct op_machine *mac
 {
 	memset(settings, 0, sizeof(*settings));
 	settings->config = machine->defaults;
-	settings->config.system.backtrace_bytes = 16 * KIB;
 	settings->pids.all = settings->cgroup.all = settings->cpus.all = true;
 	settings->buffer_size = 524288;
 	settings->cpu_buffer_size = settings->buffer_watershed = settings->profile_memory = OP_AUTO;

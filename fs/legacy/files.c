@@ -203,6 +203,7 @@ static const struct op_file_row stats[] = {
 
 #define LEGACY(word) { \
 	.mode = (word), \
+	.standard = &op_standard_personality, \
 	.dirs = { \
 		[OP_DIR_INSTANCE] = OP_TABLE(top), \
 		[OP_DIR_COUNTER] = OP_TABLE(counter), \

@@ -45,4 +45,5 @@ const struct op_model op_model_amd = {
 	OP_MODEL_THROUGH_PERF,
 	.handle_sample = op_model_handle_sample,
 	.describe = op_x86_describe,
+	.has_amd_select = true,
 };

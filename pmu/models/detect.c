@@ -9,19 +9,6 @@
 #include "pmu/models/known.h"
 #include "pmu/pfm.h"
 
-int op_pmu_find_device(const struct op_pmu *pmu, const char *name, struct op_device *device)
-{
-	for (uint32_t i = 0; i < pmu->core_count; i++) {
-		if (strcmp(pmu->cores[i].name, name) == 0) {
-			*device = pmu->cores[i];
-			return 0;
-		}
-	}
-	if (op_pmu_is_named(pmu) && op_starts_with(name, "ibs_"))
-		return op_known_ibs(pmu, name, device);
-	return op_device_find(pmu, name, device);
-}
-
 static void imagine_core(struct op_pmu *pmu, const char *table)
 {
 	pmu->cores[0] = (struct op_device){ "cpu", PERF_TYPE_RAW, table };

@@ -5,10 +5,6 @@
 
 #include "base/parse.h"
 
-#define FORMAT(term, bits) "format/" term " " bits "\n"
-#define EVENT(name, terms) "events/" name " " terms "\n"
-#define CAP(name, value) "caps/" name " " value "\n"
-
 #define HAS(event) (1U << PERF_COUNT_HW_##event)
 #define HAS_BASIC                                                                                  \
 	(HAS(CPU_CYCLES) | HAS(INSTRUCTIONS) | HAS(CACHE_REFERENCES) | HAS(CACHE_MISSES) |         \
@@ -145,27 +141,4 @@ int op_known_find(const char *wanted, const struct op_known **known, char name[O
 	                       "write libpfm4's name for it, such as hsw, spr, amd64_fam19h_zen3, "
 	                       "power9 or arm_n1",
 	                       err);
-}
-
-#define FETCH_FIELDS FORMAT("rand_en", "config:57")
-#define OP_FIELDS FORMAT("cnt_ctl", "config:19")
-
-int op_known_ibs(const struct op_pmu *pmu, const char *name, struct op_device *device)
-{
-	/* A real kernel numbers these as it finds them. */
-	static const struct op_device units[] = {
-		{ "ibs_fetch", 10, FETCH_FIELDS },
-		{ "ibs_op", 11, OP_FIELDS },
-		{ "ibs_fetch", 10, FETCH_FIELDS FORMAT("l3missonly", "config:59") },
-		{ "ibs_op", 11, OP_FIELDS FORMAT("l3missonly", "config:16") },
-	};
-	const size_t first = strstr(pmu->name, "zen4") ? 2 : 0;
-
-	for (size_t i = first; i < first + 2 && pmu->features & OP_PMU_IBS_OP; i++) {
-		if (strcmp(units[i].name, name) == 0) {
-			*device = units[i];
-			return 0;
-		}
-	}
-	return -ENOENT;
 }

@@ -3,6 +3,11 @@
 
 #include "pmu/model.h"
 
+/* The lines of an op_device's `table`. */
+#define FORMAT(term, bits) "format/" term " " bits "\n"
+#define EVENT(name, terms) "events/" name " " terms "\n"
+#define CAP(name, value) "caps/" name " " value "\n"
+
 struct op_known {
 	const char *names; /* libpfm4's, separated by blanks */
 	const struct op_model *model;
@@ -19,6 +24,3 @@ int op_known_find(const char *wanted, const struct op_known **known, char name[O
 /* The fields of any Intel or AMD core, for a machine whose own PMU is hidden. */
 extern const char op_known_any_intel[];
 extern const char op_known_any_amd[];
-
-/* The IBS unit `name` of a named model; -ENOENT if it is none. */
-int op_known_ibs(const struct op_pmu *pmu, const char *name, struct op_device *device);

@@ -2,7 +2,7 @@
 
 static bool is_amd(const struct op_pmu *pmu)
 {
-	return pmu->model == &op_model_amd;
+	return pmu->model->has_amd_select;
 }
 
 /* A number that fits the event field goes into it; a wider one is a whole select. */

@@ -1,6 +1,7 @@
 /* The kinds of setting that hold one plain value. */
 #include "profiler/settings/types.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -121,8 +122,22 @@ static void format_keyword(const struct op_setting_def *def, const void *field,
 	op_text_add(text, def->words[*(const unsigned *)field]);
 }
 
-const struct op_setting_type op_setting_type_keyword = { parse_keyword, format_keyword,
-	                                                 "adfhnopst" };
+const struct op_setting_type op_setting_type_keyword = { parse_keyword, format_keyword };
+
+bool op_setting_may_start_with(const struct op_setting_def *def, uint8_t first)
+{
+	const char *allowed = def->type->first;
+	/* Perhaps a blank or a byte order mark, which will be trimmed. */
+	const bool may_be_padding = isspace(first) || first >= 0x80;
+
+	if (def->words) {
+		for (const char *const *word = def->words; *word; word++)
+			if (**word == tolower(first))
+				return true;
+		return may_be_padding || !first;
+	}
+	return !allowed || (*allowed && (may_be_padding || strchr(allowed, tolower(first))));
+}
 
 static int parse_count(const struct op_setting_def *def UNUSED, const struct op_write *write,
                        void *field, struct op_error *err)

@@ -25,14 +25,58 @@ setup() {
 	assert_contains "$output" no-such-program
 }
 
+# compile SOURCE...: leaves the objects and the compile_commands.json that a build would.
+compile() {
+	local source object separator='['
+
+	for source; do
+		object=build/${source##*/}.o
+		cc -I. -c "$source" -o "$object"
+		printf '%s{"directory": "%s", "file": "%s", "output": "%s", "command": "cc -I. -c %s"}' \
+			"$separator" "$WORK" "$source" "$object" "$source"
+		separator=,
+	done >build/compile_commands.json
+	echo ']' >>build/compile_commands.json
+}
+
+@test "tools/lint finds files that use each other in a circle, through calls or data" {
+	mkdir tools base build
+	cp "$ROOT/tools/lint" tools
+	cp "$ROOT"/.clang-{format,tidy} .
+	printf 'int b(void);\nint depth;\n\nint a(void)\n{\n\treturn b();\n}\n' >base/a.c
+	printf 'int c(void);\n\nint b(void)\n{\n\treturn c();\n}\n' >base/b.c
+	printf 'int c(void)\n{\n\treturn 0;\n}\n' >base/c.c
+	compile base/?.c
+	tools/lint base/?.c
+	printf 'extern int depth;\n\nint c(void)\n{\n\treturn depth;\n}\n' >base/c.c
+	compile base/?.c
+	run -1 tools/lint base/a.c
+	assert_contains "$output" 'is in a circle: -> base/b.c (b) -> base/c.c (c) -> base/a.c (depth)'
+	rm build/a.c.o
+	run -1 tools/lint base/a.c
+	assert_contains "$output" 'has no object file'
+}
+
+@test "the lint's include rules and header filter know every folder of C" {
+	local folder filter
+
+	filter=$(sed -n "s/^HeaderFilterRegex: '\(.*\)'$/\1/p" "$ROOT/.clang-tidy")
+	[[ $filter ]]
+	for folder in "$ROOT"/*/meson.build; do
+		[[ $(find "${folder%/*}" -name '*.h') ]] || continue
+		folder=$(basename "${folder%/*}")
+		[[ ../$folder/a.h =~ $filter ]]
+		[[ $folder == tests ]] || grep -q "^    \"$folder\": \[" "$ROOT/tools/lint"
+	done
+}
+
 @test "tools/lint finds a wrong include, a null pointer and a bad format, also in a header" {
 	mkdir tools base fs build
 	cp "$ROOT/tools/lint" tools
 	cp "$ROOT"/.clang-{format,tidy} .
-	echo "[{\"directory\": \"$WORK\", \"file\": \"base/a.c\", \"command\": \"cc -I. -c base/a.c\"}]" \
-		>build/compile_commands.json
 	echo '#define PLACE (&local)' >base/a.h
 	printf '#include "base/a.h"\n\nint f(int local)\n{\n\treturn *PLACE;\n}\n' >base/a.c
+	compile base/a.c
 	tools/lint base/a.c base/a.h
 	touch fs/b.h
 	printf '#include "fs/b.h"\n#define  PLACE ((int *)0)\n' >base/a.h
