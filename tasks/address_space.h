@@ -32,12 +32,12 @@ struct op_address_space {
 /* Bytes that a run's tasks may still take. */
 struct op_budget {
 	size_t left;
-	bool exceeded; /* something did not fit */
+	uint64_t refusals; /* of things that did not fit */
 };
 
 static inline bool op_budget_allows(struct op_budget *budget, size_t bytes)
 {
-	budget->exceeded |= bytes > budget->left;
+	budget->refusals += bytes > budget->left;
 	return bytes <= budget->left;
 }
 

@@ -11,17 +11,18 @@ enum op_cause op_why_no_thread(const struct op_tasks *tasks, const struct op_sam
 		return in_pid_namespace ? OP_CAUSE_OTHER_NAMESPACE : OP_CAUSE_UNMAPPED;
 	if (sample->pid == UINT32_MAX)
 		return OP_CAUSE_PROCESS_GONE;
-	return tasks->budget.exceeded ? OP_CAUSE_TASK_BUDGET : OP_CAUSE_NO_MEMORY;
+	return tasks->budget.refusals ? OP_CAUSE_TASK_BUDGET : OP_CAUSE_NO_MEMORY;
 }
 
 enum op_cause op_why_unmapped(const struct op_tasks *tasks, const struct op_process *process)
 {
 	if (process->unread)
 		return process->unread;
-	if (tasks->budget.exceeded)
-		return OP_CAUSE_TASK_BUDGET;
-	return process->request && op_process_is_stale(tasks, process) ? OP_CAUSE_PROC_LATE
-	                                                               : OP_CAUSE_UNMAPPED;
+	if (process->request && op_process_is_stale(tasks, process))
+		return OP_CAUSE_PROC_LATE;
+	/* There may have been no room for the process itself when its fork or exec came. */
+	return !process->known_at && tasks->budget.refusals ? OP_CAUSE_TASK_BUDGET
+	                                                    : OP_CAUSE_UNMAPPED;
 }
 
 enum op_cause op_why_no_rules(const struct op_image *image)

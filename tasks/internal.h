@@ -32,7 +32,7 @@ struct op_process {
 	uint64_t read_at;  /* from /proc */
 	uint64_t reread_at;
 	uint32_t rereads;
-	enum op_cause unread; /* why its mappings could not be read from /proc, if so */
+	enum op_cause unread; /* why some of its mappings could not be read or kept, if so */
 	struct op_proc_request *request;
 	struct op_address_space *space;
 	struct op_image *exe;

@@ -82,7 +82,7 @@ static void take_maps(struct op_tasks *tasks, struct op_process *process,
 			op_image_put(process->exe);
 			process->exe = op_image_get(vma.mapping.image);
 		}
-		op_address_space_map(&process->space, &tasks->budget, vma);
+		op_process_map(tasks, process, vma);
 	}
 }
 
@@ -176,7 +176,7 @@ int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t coun
 	op_map_free(&scan.openings);
 	if (result < 0 || !scan.missed)
 		return result;
-	if (!tasks->budget.exceeded)
+	if (!tasks->budget.refusals)
 		return op_fail_memory(err);
 	return op_fail(err, ENOMEM,
 	               "the processes in pids do not fit in the run's %zu KiB for tasks and "
@@ -206,8 +206,8 @@ static void undo_later_maps(struct op_tasks *tasks, struct op_process *process, 
 	     early_open = LIST_NEXT(early_open, link))
 		if (early_open->pid == process->pid && early_open->time > time &&
 		    early_open->time <= until)
-			op_address_space_map(
-				&process->space, &tasks->budget,
+			op_process_map(
+				tasks, process,
 				(struct op_vma){ { NULL, early_open->start, early_open->end } });
 }
 

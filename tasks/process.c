@@ -26,6 +26,15 @@ static void finish_jit(struct op_process *process)
 		                    OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 }
 
+void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma)
+{
+	const uint64_t refusals = tasks->budget.refusals;
+
+	op_address_space_map(&process->space, &tasks->budget, vma);
+	if (tasks->budget.refusals != refusals)
+		process->unread = OP_CAUSE_TASK_BUDGET;
+}
+
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);

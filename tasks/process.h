@@ -17,6 +17,8 @@ void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t ti
 void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread);
 void op_process_forget(struct op_tasks *tasks, struct op_process *process);
 void op_process_changed(struct op_tasks *tasks, struct op_process *process);
+/* As op_address_space_map; the process remembers if the budget refused any of it. */
+void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma);
 /* Forgets all that an exec ends. */
 void op_process_clear(struct op_tasks *tasks, struct op_process *process);
 

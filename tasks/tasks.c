@@ -265,7 +265,7 @@ static void apply_map(struct op_tasks *tasks, const struct op_sideband *sideband
 		process->exe = op_image_get(image);
 		op_process_changed(tasks, process);
 	}
-	op_address_space_map(&process->space, &tasks->budget, vma);
+	op_process_map(tasks, process, vma);
 }
 
 static void apply_kernel_map(struct op_tasks *tasks, const struct op_sideband *sideband)
@@ -393,5 +393,5 @@ uint64_t op_tasks_unfollowed(const struct op_tasks *tasks)
 
 bool op_tasks_over_budget(const struct op_tasks *tasks)
 {
-	return tasks->budget.exceeded;
+	return tasks->budget.refusals;
 }
