@@ -37,6 +37,7 @@ unit_tests = [
   ['symbols/quota', symbols_dep],
   ['symbols/text_sources', symbols_dep],
   ['tasks/address_space', tasks_dep],
+  ['tasks/causes', tasks_dep],
   ['tasks/tasks', tasks_dep],
   ['tasks/live', tasks_dep],
   ['unwind/native', [unwind_dep, worker_dep]],
