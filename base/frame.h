@@ -6,11 +6,20 @@
 
 struct op_image;
 
-enum op_frame_kind {
+/* What kind of code a frame runs. A frame with no image, or of data, has the type 0. */
+enum __attribute__((packed)) op_frame_type {
+	OP_FRAME_TYPE_NATIVE, /* machine code of a file or the vDSO */
+	OP_FRAME_TYPE_KERNEL,
+	OP_FRAME_TYPE_JIT,     /* machine code in anonymous memory */
+	OP_FRAME_TYPE_RUNTIME, /* a method and a bytecode index; the image tells the language */
+};
+
+/* What a frame stands for in its stack, whatever its type. */
+enum __attribute__((packed)) op_frame_role {
 	OP_FRAME_EXACT,  /* the instruction itself: a leaf, or one that was interrupted */
 	OP_FRAME_RETURN, /* a return address, named after the byte before it */
 	OP_FRAME_DATA,   /* a data address */
-	/* The rest have no image, and an offset of 0. */
+	/* The rest are markers, with no image, and an offset of 0. */
 	OP_FRAME_UNKNOWN,    /* in no mapping: [unknown] */
 	OP_FRAME_CUT,        /* [cut]; only outermost */
 	OP_FRAME_OVER_LIMIT, /* [over limit] */
@@ -20,10 +29,44 @@ enum op_frame_kind {
 
 struct op_frame {
 	struct op_image *image;
+	/* The image defines it: a file offset, an address, or an op_method_offset. */
 	uint64_t offset;
-	enum op_frame_kind kind;
-	enum op_cause cause; /* of an OP_FRAME_UNKNOWN or an OP_FRAME_CUT */
+	enum op_frame_role role;
+	enum op_frame_type type;
+	enum op_cause cause : 16; /* of an OP_FRAME_UNKNOWN or an OP_FRAME_CUT */
+	/*
+	 * Where code is replaced, as a JIT's is: which version of the image was sampled. It grows
+	 * with time. 0 is undated, and stands for the newest.
+	 */
+	uint32_t generation;
 };
+
+_Static_assert(sizeof(struct op_frame) <= 24, "every sample writes and hashes its frames");
+
+static inline bool op_frames_equal(const struct op_frame *a, const struct op_frame *b)
+{
+	return a->offset == b->offset && a->image == b->image && a->role == b->role &&
+	       a->type == b->type && a->cause == b->cause && a->generation == b->generation;
+}
+
+/*
+ * The offset of an OP_FRAME_TYPE_RUNTIME. The runtime's image assigns the method ids. Such a frame
+ * is OP_FRAME_EXACT also as a caller, since its bytecode index is that of the call.
+ */
+static inline uint64_t op_method_offset(uint32_t method_id, uint32_t bytecode_index)
+{
+	return (uint64_t)method_id << 32 | bytecode_index;
+}
+
+static inline uint32_t op_frame_method_id(const struct op_frame *frame)
+{
+	return (uint32_t)(frame->offset >> 32);
+}
+
+static inline uint32_t op_frame_bytecode_index(const struct op_frame *frame)
+{
+	return (uint32_t)frame->offset;
+}
 
 /* Part of an image in a process. Where offsets are addresses, `offset` equals `start`. */
 struct op_mapping {

@@ -44,7 +44,7 @@ static void sort_keys(key_list *keys)
 
 static uint64_t offset_of(const struct op_frame *frame)
 {
-	return frame->offset - (frame->kind == OP_FRAME_RETURN);
+	return frame->offset - (frame->role == OP_FRAME_RETURN);
 }
 
 /* Returns 0 or -errno. A file that ran into the time limit is not waited for again. */
@@ -77,7 +77,7 @@ static bool look_up(const struct detail *detail, const char *base_name)
 	for (size_t i = 0; i < detail->count; i++) {
 		const struct op_frame *frame = &detail->frames[i];
 		const struct op_named_range *range = op_ranges_find(
-			frame->kind == OP_FRAME_DATA ? index->objects : index->functions,
+			frame->role == OP_FRAME_DATA ? index->objects : index->functions,
 			offset_of(frame));
 		struct op_name *name = &detail->names[i];
 
@@ -206,7 +206,7 @@ static bool take_lines(const struct detail *detail, const key_list *keys, struct
 		const uint64_t *key =
 			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
 
-		if (key && detail->frames[i].kind != OP_FRAME_DATA) {
+		if (key && detail->frames[i].role != OP_FRAME_DATA) {
 			detail->names[i].real.file = found[key - keys->items].file;
 			detail->names[i].real.line = found[key - keys->items].line;
 		}
@@ -224,7 +224,7 @@ static bool find_lines(const struct detail *detail, struct op_index_files files)
 		                            .args = &args };
 
 	for (size_t i = 0; i < detail->count; i++)
-		if (detail->frames[i].kind != OP_FRAME_DATA &&
+		if (detail->frames[i].role != OP_FRAME_DATA &&
 		    !OP_VECTOR_PUSH(&keys, offset_of(&detail->frames[i])))
 			return false;
 	if (!keys.count)

@@ -160,7 +160,7 @@ void op_profile_add_access(struct op_profile *profile, const struct op_frame *da
 		id = find_access(profile, data, data_src, profile->accesses.count < max_exact);
 	if (!id) {
 		const struct op_frame whole = { data->image, data->image ? OP_ANYWHERE : 0,
-			                        data->kind };
+			                        data->role };
 
 		id = find_access(profile, &whole, data_src, true);
 	}

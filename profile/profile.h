@@ -47,7 +47,7 @@ struct op_access {
 /* Whether a data frame had no room for its address. Anonymous memory needs none. */
 static inline bool op_data_is_over_limit(const struct op_frame *frame)
 {
-	return frame->kind == OP_FRAME_OVER_LIMIT ||
+	return frame->role == OP_FRAME_OVER_LIMIT ||
 	       (frame->offset == OP_ANYWHERE && op_image_kind(frame->image) != OP_IMAGE_ANON);
 }
 

@@ -146,7 +146,7 @@ static void release(struct op_ref *ref)
 struct op_stack_store *op_stack_store_new(size_t max_bytes)
 {
 	const struct op_task_info task_info = { over_limit, over_limit, over_limit };
-	const struct op_frame frame = { .kind = OP_FRAME_OVER_LIMIT };
+	const struct op_frame frame = { .role = OP_FRAME_OVER_LIMIT };
 	const uint32_t *const stack = over_limit_stack;
 	const struct op_mapping_set mapping_set = { 0 };
 	const char *const string = NULL;
@@ -235,16 +235,10 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 /* One multiplication a frame lies on the critical path; op_hash_mix finishes the job. */
 static inline uint64_t hash_frame(uint64_t hash, const struct op_frame *frame)
 {
-	const uint64_t image =
-		((uintptr_t)frame->image + frame->kind) * UINT64_C(0xd6e8feb86659fd93);
+	const uint64_t image = ((uintptr_t)frame->image + frame->role + frame->generation) *
+	                       UINT64_C(0xd6e8feb86659fd93);
 
 	return ((hash << 23 | hash >> 41) ^ (image + frame->offset)) * UINT64_C(0x9e3779b97f4a7c15);
-}
-
-static inline bool same_frame(const struct op_frame *a, const struct op_frame *b)
-{
-	return a->offset == b->offset && a->image == b->image && a->kind == b->kind &&
-	       a->cause == b->cause;
 }
 
 static inline uint64_t hash_lone_frame(const struct op_frame *frame)
@@ -260,9 +254,9 @@ uint32_t op_stack_store_add_frame(struct op_stack_store *store, const struct op_
 	uint32_t id;
 
 	while ((id = op_table_next(&set->table, &probe)))
-		if (same_frame(op_stack_store_frame(store, id), frame))
+		if (op_frames_equal(op_stack_store_frame(store, id), frame))
 			return id;
-	if (frame->kind == OP_FRAME_OVER_LIMIT || !charge_item(store, set, 0, store->max_bytes))
+	if (frame->role == OP_FRAME_OVER_LIMIT || !charge_item(store, set, 0, store->max_bytes))
 		return OP_OVER_LIMIT;
 	id = set_add(set, hash, frame);
 	if (id && frame->image)
@@ -278,7 +272,7 @@ static inline bool same_stack(const struct op_stack_store *store, uint32_t id,
 	if (stack.count != count)
 		return false;
 	for (uint32_t i = 0; i < count; i++)
-		if (!same_frame(op_stack_store_frame(store, stack.frames[i]), &frames[i]))
+		if (!op_frames_equal(op_stack_store_frame(store, stack.frames[i]), &frames[i]))
 			return false;
 	return true;
 }
@@ -293,7 +287,7 @@ static uint32_t copy_shared_callers(const struct op_stack_store *store,
 	for (; shared < MIN(count, last.count); shared++) {
 		const uint32_t id = last.frames[last.count - 1 - shared];
 
-		if (!same_frame(op_stack_store_frame(store, id), &frames[count - 1 - shared]))
+		if (!op_frames_equal(op_stack_store_frame(store, id), &frames[count - 1 - shared]))
 			break;
 		ids[count - 1 - shared] = id;
 	}
@@ -315,7 +309,7 @@ static uint32_t store_stack(struct op_stack_store *store, const struct op_frame 
 		if (!has_room(store, size, limit))
 			return OP_OVER_LIMIT;
 		words[1 + i] = op_stack_store_add_frame(store, &frames[i]);
-		if (words[1 + i] == OP_OVER_LIMIT && frames[i].kind != OP_FRAME_OVER_LIMIT)
+		if (words[1 + i] == OP_OVER_LIMIT && frames[i].role != OP_FRAME_OVER_LIMIT)
 			return OP_OVER_LIMIT;
 	}
 	if (!charge_item(store, &store->stacks, size, limit))
@@ -351,7 +345,7 @@ uint32_t op_stack_store_add_stack(struct op_stack_store *store, const struct op_
 
 	if (id != OP_OVER_LIMIT)
 		return id;
-	const struct op_frame stub[] = { trace->frames[0], { .kind = OP_FRAME_OVER_LIMIT } };
+	const struct op_frame stub[] = { trace->frames[0], { .role = OP_FRAME_OVER_LIMIT } };
 
 	return add_stack(store, stub, ARRAY_SIZE(stub), store->max_bytes);
 }

@@ -84,8 +84,8 @@ void op_hide_kernel_frames(struct op_stack_trace *trace)
 	for (uint32_t i = 0; i < trace->count; i++) {
 		if (!is_in(&trace->frames[i], OP_IMAGE_KERNEL))
 			trace->frames[kept++] = trace->frames[i];
-		else if (!kept || trace->frames[kept - 1].kind != OP_FRAME_KERNEL)
-			trace->frames[kept++] = (struct op_frame){ .kind = OP_FRAME_KERNEL };
+		else if (!kept || trace->frames[kept - 1].role != OP_FRAME_KERNEL)
+			trace->frames[kept++] = (struct op_frame){ .role = OP_FRAME_KERNEL };
 	}
 	trace->count = kept;
 }

@@ -12,7 +12,7 @@ const char *op_frame_image(const struct op_frame *frame)
 {
 	if (frame->image)
 		return op_image_path(frame->image);
-	switch (frame->kind) {
+	switch (frame->role) {
 	case OP_FRAME_CUT:
 		return "[cut]";
 	case OP_FRAME_OVER_LIMIT:

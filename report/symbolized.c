@@ -10,10 +10,10 @@ static enum op_cause why_stackless(const struct op_symbolized_profile *profile,
 		return OP_CAUSE_NONE;
 	const bool runnable =
 		stack.count > 1 &&
-		op_stack_store_frame(store, stack.frames[0])->kind == OP_FRAME_RUNNABLE;
+		op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE;
 	const struct op_frame *leaf = op_stack_store_frame(store, stack.frames[runnable]);
 
-	return leaf->kind == OP_FRAME_UNKNOWN ? leaf->cause : OP_CAUSE_NONE;
+	return leaf->role == OP_FRAME_UNKNOWN ? leaf->cause : OP_CAUSE_NONE;
 }
 
 /* The cause of a cut was met in the last frame before it, unless it is the size of the stack. */
@@ -47,7 +47,7 @@ static bool add_stack_gap(struct op_symbolized_profile *profile, struct op_stack
 
 	if (stackless)
 		return op_gaps_add(&profile->gaps, OP_GAP_NO_STACK, stackless, NULL, weight);
-	return root->kind != OP_FRAME_CUT ||
+	return root->role != OP_FRAME_CUT ||
 	       op_gaps_add(&profile->gaps, OP_GAP_CUT, root->cause,
 	                   image_of_cut(store, stack, root->cause), weight);
 }
@@ -96,7 +96,7 @@ static bool read_accesses(struct op_symbolized_profile *profile)
 
 static enum op_cause why_no_line(const struct op_frame *frame, const struct op_name *name)
 {
-	if (frame->kind == OP_FRAME_UNKNOWN)
+	if (frame->role == OP_FRAME_UNKNOWN)
 		return name->cause;
 	if (!frame->image || op_image_kind(frame->image) != OP_IMAGE_FILE)
 		return OP_CAUSE_LINES_UNSUPPORTED;
@@ -112,7 +112,7 @@ static bool add_leaf_gaps(struct op_symbolized_profile *profile, bool lines)
 		const struct op_frame *leaf = &profile->table.frames.items[index];
 		const struct op_name *name = &profile->table.names.items[index];
 
-		if (leaf->kind == OP_FRAME_OVER_LIMIT || why_stackless(profile, stack))
+		if (leaf->role == OP_FRAME_OVER_LIMIT || why_stackless(profile, stack))
 			continue;
 		if (lines && !op_name_location(name, 0)->file &&
 		    !op_gaps_add(&profile->gaps, OP_GAP_NO_LINE, why_no_line(leaf, name),

@@ -405,7 +405,7 @@ int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const stru
 			if (from != perf_map && names[i].quality == OP_NAME_SYMBOL)
 				continue;
 			const char *name = op_perf_map_table_find(
-				&from->map, frames[i].offset - (frames[i].kind == OP_FRAME_RETURN));
+				&from->map, frames[i].offset - (frames[i].role == OP_FRAME_RETURN));
 
 			if (name && !(name = op_arena_string(strings, name)))
 				return -ENOMEM;

@@ -21,7 +21,7 @@ struct request {
 
 static struct op_name name_of_marker(const struct op_frame *frame)
 {
-	switch (frame->kind) {
+	switch (frame->role) {
 	case OP_FRAME_CUT:
 		return op_name_of("[cut]");
 	case OP_FRAME_OVER_LIMIT:
@@ -141,7 +141,7 @@ int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames
 	if (!requests || !sorted || !found)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
-		if (frames[i].image && frames[i].kind < OP_FRAME_UNKNOWN)
+		if (frames[i].image && frames[i].role < OP_FRAME_UNKNOWN)
 			requests[wanted++] = (struct request){ frames[i], i };
 		else
 			names[i] = name_of_marker(&frames[i]);

@@ -127,6 +127,11 @@ static const struct op_mapping *find_code(struct walk *walk, uint64_t address)
 	return vma->anonymous ? jit_mapping(walk, vma) : &vma->mapping;
 }
 
+static enum op_frame_type type_of(const struct walk *walk, const struct op_mapping *mapping)
+{
+	return mapping == &walk->perf_map ? OP_FRAME_TYPE_JIT : OP_FRAME_TYPE_NATIVE;
+}
+
 static enum op_cause why_unmapped(const struct walk *walk)
 {
 	return walk->process ? op_why_unmapped(walk->tasks, walk->process) : walk->unknown;
@@ -134,7 +139,7 @@ static enum op_cause why_unmapped(const struct walk *walk)
 
 static struct op_frame unmapped_frame(const struct walk *walk)
 {
-	return (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = why_unmapped(walk) };
+	return (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = why_unmapped(walk) };
 }
 
 /* `pending` may be set only if the index is NULL. */
@@ -160,6 +165,7 @@ static struct op_unwind_target answer_unwinder(struct op_unwind_space *space, ui
 	struct walk *walk = CONTAINER_OF(space, struct walk, space);
 	struct op_unwind_target code = { find_code(walk, address) };
 
+	code.type = type_of(walk, code.mapping);
 	if (code.mapping && want_index)
 		code.index =
 			index_of(walk, code.mapping->image, OP_INDEX_KIND_UNWIND, &code.pending);
@@ -169,11 +175,11 @@ static struct op_unwind_target answer_unwinder(struct op_unwind_space *space, ui
 	return code;
 }
 
-static struct op_frame frame_in(const struct op_mapping *mapping, uint64_t address,
-                                enum op_frame_kind kind)
+static struct op_frame frame_in(const struct walk *walk, const struct op_mapping *mapping,
+                                uint64_t address, enum op_frame_role role)
 {
-	return (struct op_frame){ mapping->image, address - mapping->start + mapping->offset,
-		                  kind };
+	return (struct op_frame){ mapping->image, address - mapping->start + mapping->offset, role,
+		                  type_of(walk, mapping) };
 }
 
 static void add_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
@@ -192,7 +198,7 @@ static struct op_frame user_leaf(struct walk *walk, struct op_stack_trace *trace
 
 	if (mapping) {
 		add_mapping(trace, mapping);
-		return frame_in(mapping, sample->pc, OP_FRAME_EXACT);
+		return frame_in(walk, mapping, sample->pc, OP_FRAME_EXACT);
 	}
 	/* No record tells of mremap. */
 	if (walk->process && sample->pc && !is_kernel_address(sample->pc) &&
@@ -202,12 +208,13 @@ static struct op_frame user_leaf(struct walk *walk, struct op_stack_trace *trace
 }
 
 static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
-                                    enum op_frame_kind kind)
+                                    enum op_frame_role role)
 {
 	const struct op_vma *loaded =
-		op_address_space_find(tasks->kernel_code, address - (kind == OP_FRAME_RETURN));
+		op_address_space_find(tasks->kernel_code, address - (role == OP_FRAME_RETURN));
 
-	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, kind };
+	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, role,
+		                  OP_FRAME_TYPE_KERNEL };
 }
 
 /* False if there are more than `max`. */
@@ -275,7 +282,7 @@ static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_
 		*frame = unmapped_frame(walk);
 		if (mapping) {
 			add_mapping(trace, mapping);
-			*frame = frame_in(mapping, address,
+			*frame = frame_in(walk, mapping, address,
 			                  exact ? OP_FRAME_EXACT : OP_FRAME_RETURN);
 		}
 	}
@@ -296,7 +303,7 @@ static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames,
 		return op_unwind(unwinder, &sample->capture, &walk->space, max_frames, trace);
 	const struct op_precise_leaf leaf = {
 		sample->pc,
-		frame_in(mapping, sample->pc, OP_FRAME_EXACT),
+		frame_in(walk, mapping, sample->pc, OP_FRAME_EXACT),
 		index_of(walk, mapping->image, OP_INDEX_KIND_SYMBOLS, &pending),
 	};
 
@@ -359,7 +366,7 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 	}
 	if (depth && cut)
 		trace->frames[trace->count++] =
-			(struct op_frame){ .kind = OP_FRAME_CUT, .cause = cut };
+			(struct op_frame){ .role = OP_FRAME_CUT, .cause = cut };
 }
 
 /* The part of a file's variables that is all zeroes lies in anonymous memory after its mapping. */
@@ -378,7 +385,7 @@ static const struct op_mapping *find_bss(struct walk *walk, const struct op_vma 
 	const struct op_mapping *file = &find_vma(walk, vma->mapping.start)->mapping;
 	const struct op_index *index = index_of(walk, file->image, OP_INDEX_KIND_SYMBOLS, &pending);
 
-	return index && frame_in(file, address, OP_FRAME_DATA).offset <
+	return index && frame_in(walk, file, address, OP_FRAME_DATA).offset <
 	                               op_index_info(index)->data_end
 	               ? file
 	               : NULL;
@@ -407,8 +414,8 @@ static struct op_frame locate_data(struct walk *walk)
 	const struct op_mapping *bss = vma && vma->anonymous ? find_bss(walk, vma, address) : NULL;
 
 	if (!vma && !(vma = find_stack_above(walk, address)))
-		return (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
-	return frame_in(bss ? bss : &vma->mapping, address, OP_FRAME_DATA);
+		return (struct op_frame){ .role = OP_FRAME_UNKNOWN };
+	return frame_in(walk, bss ? bss : &vma->mapping, address, OP_FRAME_DATA);
 }
 
 struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample)

@@ -425,15 +425,16 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		struct op_frame *frame = &trace->frames[trace->count++];
 		bool usual = false;
 
-		*frame = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		*frame = (struct op_frame){ .role = OP_FRAME_UNKNOWN };
 		rule = &no_rule;
 		if (code.mapping) {
 			if (moved)
 				list_mapping(trace, code.mapping);
 			frame->image = code.mapping->image;
+			frame->type = code.type;
 			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
 			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
-			frame->kind = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL
+			frame->role = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL
 			                      ? OP_FRAME_EXACT
 			                      : OP_FRAME_RETURN;
 		}

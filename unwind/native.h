@@ -11,6 +11,7 @@ struct op_unwind_target {
 	const struct op_mapping *mapping; /* NULL if nothing executable does */
 	const struct op_index *index;     /* with unwind rows; NULL if there are none to be had */
 	bool pending;                     /* the index is on its way */
+	enum op_frame_type type;          /* of frames in the mapping */
 	enum op_cause cause;              /* why there is no mapping or no index */
 };
 

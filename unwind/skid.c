@@ -28,7 +28,7 @@ static int find_leaf_function(const struct op_stack_trace *trace,
 
 	for (uint32_t i = 0; i < MIN(trace->count, MAX_SKID_FRAMES); i++) {
 		const struct op_frame *frame = &trace->frames[i];
-		const uint64_t offset = frame->offset - (frame->kind == OP_FRAME_RETURN);
+		const uint64_t offset = frame->offset - (frame->role == OP_FRAME_RETURN);
 
 		if (frame->image == leaf->frame.image &&
 		    op_ranges_find(functions, offset) == wanted)
@@ -53,7 +53,7 @@ static bool join_leaf(struct op_stack_trace *trace, const struct op_precise_leaf
 		/* It has returned: to the interrupted function, or to one that then called that. */
 		trace->count += fits;
 		memmove(frames + 1, frames, (trace->count - 1) * sizeof(*frames));
-		frames[1] = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		frames[1] = (struct op_frame){ .role = OP_FRAME_UNKNOWN };
 	}
 	frames[0] = leaf->frame;
 	return fits;

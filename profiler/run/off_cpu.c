@@ -104,8 +104,8 @@ static bool resolve_without_stack(struct off_cpu *off_cpu, const struct op_sideb
 		return false;
 	if (!recorder->plan->machine->kernel_permitted)
 		cause = OP_CAUSE_WAIT_NOT_PERMITTED;
-	trace->frames[0] = (struct op_frame){ .kind = OP_FRAME_UNKNOWN, .cause = cause };
-	trace->frames[1] = (struct op_frame){ .kind = OP_FRAME_CUT, .cause = cause };
+	trace->frames[0] = (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = cause };
+	trace->frames[1] = (struct op_frame){ .role = OP_FRAME_CUT, .cause = cause };
 	trace->count = recorder->plan->tasks.depth ? 2 : 1;
 	thread->left.buffered.stack = op_stack_store_add_stack(recorder->results->store, trace);
 	return true;
@@ -118,7 +118,7 @@ static bool is_away(const struct thread *thread)
 
 static void end_wait(struct off_cpu *off_cpu, struct thread *thread, uint64_t time)
 {
-	static const struct op_frame runnable = { .kind = OP_FRAME_RUNNABLE };
+	static const struct op_frame runnable = { .role = OP_FRAME_RUNNABLE };
 	struct op_recorder *recorder = off_cpu->recorder;
 	const struct op_plan *plan = recorder->plan;
 

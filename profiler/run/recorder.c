@@ -44,9 +44,9 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,
                          const struct op_stack_trace *trace)
 {
-	uint8_t status = trace->frames[trace->count - 1].kind == OP_FRAME_CUT ? STATUS_CUT : 0;
+	uint8_t status = trace->frames[trace->count - 1].role == OP_FRAME_CUT ? STATUS_CUT : 0;
 
-	if (trace->frames[0].kind == OP_FRAME_UNKNOWN)
+	if (trace->frames[0].role == OP_FRAME_UNKNOWN)
 		status |= task->exe ? STATUS_NO_MAPPING : STATUS_NO_MEMORY;
 	if (sample->pc == UINT64_MAX)
 		status |= STATUS_INVALID_PC;

@@ -101,7 +101,7 @@ static bool locate(struct words_encoder *words, const struct op_buffered_sample 
 		*place = (struct place){ .address = words->hide_addresses ? 0 : buffered->pc,
 			                 .cookie = OP_INVALID_COOKIE,
 			                 .kernel = buffered->flags & OP_SAMPLE_KERNEL };
-		return is_leaf && (place->kernel || frame->kind != OP_FRAME_UNKNOWN) &&
+		return is_leaf && (place->kernel || frame->role != OP_FRAME_UNKNOWN) &&
 		       place->address != OP_ESCAPE;
 	}
 	const enum op_image_kind kind = op_image_kind(frame->image);
@@ -194,7 +194,7 @@ static void encode_event(struct op_encoder *encoder, const struct op_buffered_sa
 	struct place leaf;
 
 	if (stack.count > 1 &&
-	    op_stack_store_frame(store, stack.frames[0])->kind == OP_FRAME_RUNNABLE)
+	    op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE)
 		at++;
 	if (!locate(words, buffered, op_stack_store_frame(store, stack.frames[at]), true, &leaf))
 		return;

@@ -69,12 +69,12 @@ static void forget(struct perf_encoder *encoder)
 static bool in_kernel(const struct op_frame *frame)
 {
 	return frame->image ? op_image_kind(frame->image) == OP_IMAGE_KERNEL
-	                    : frame->kind != OP_FRAME_UNKNOWN;
+	                    : frame->role != OP_FRAME_UNKNOWN;
 }
 
 static bool is_root_mark(const struct op_frame *frame)
 {
-	return frame->kind == OP_FRAME_CUT || frame->kind == OP_FRAME_OVER_LIMIT;
+	return frame->role == OP_FRAME_CUT || frame->role == OP_FRAME_OVER_LIMIT;
 }
 
 /* The id of the encoder's own copy of a name, or 0. */
@@ -195,7 +195,7 @@ static uint64_t kernel_address(struct perf_encoder *encoder, uint32_t id)
 	}
 	declare(encoder, frame->address, frame->name);
 	/* Some readers name a caller after the byte before its address, and some do not. */
-	if (op_stack_store_frame(encoder->store, id)->kind != OP_FRAME_EXACT)
+	if (op_stack_store_frame(encoder->store, id)->role != OP_FRAME_EXACT)
 		declare(encoder, frame->address - 1, frame->name);
 	return frame->address;
 }
@@ -204,7 +204,7 @@ static uint64_t kernel_address(struct perf_encoder *encoder, uint32_t id)
 static struct op_mapping mapping_of(struct perf_encoder *encoder, const struct op_frame *frame,
                                     struct op_mapping_set mapping_set, uint64_t pc)
 {
-	const uint64_t offset = frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
+	const uint64_t offset = frame->offset - (frame->role == OP_FRAME_RETURN && frame->offset);
 
 	for (uint32_t i = 0; i < mapping_set.count; i++) {
 		const struct op_mapping *at = &mapping_set.mappings[i];
@@ -279,7 +279,7 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 			*word++ = kernel_address(encoder, stack.frames[at]);
 			continue;
 		}
-		if (frame->kind != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER)
+		if (frame->role != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER)
 			*word++ = PERF_CONTEXT_USER;
 		*word++ = user_address(encoder, process, frame, mapping_set, at ? 0 : pc);
 	}
@@ -301,7 +301,7 @@ static void write_event(struct op_encoder *base, const struct op_buffered_sample
 	struct op_perf_process *process =
 		op_perf_tasks_enter(&encoder->tasks, &encoder->last,
 	                            op_stack_store_task_info(store, buffered->task_info),
-	                            leaf->kind == OP_FRAME_UNKNOWN ? pc : 0);
+	                            leaf->role == OP_FRAME_UNKNOWN ? pc : 0);
 
 	if (!process) {
 		out->failed = true;

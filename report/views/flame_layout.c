@@ -11,7 +11,7 @@ struct gatherer {
 
 static struct op_group_key by_function(const struct op_frame *frame, const struct op_name *name)
 {
-	enum op_flame_kind kind = frame->kind == OP_FRAME_KERNEL ? OP_FLAME_KERNEL : OP_FLAME_OTHER;
+	enum op_flame_kind kind = frame->role == OP_FRAME_KERNEL ? OP_FLAME_KERNEL : OP_FLAME_OTHER;
 
 	if (frame->image && op_image_kind(frame->image) == OP_IMAGE_KERNEL)
 		kind = OP_FLAME_KERNEL;

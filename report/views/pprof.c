@@ -242,7 +242,7 @@ static uint64_t address_of(const struct writer *writer, const struct op_frame *f
 	if (writer->profile->stats->hide_addresses &&
 	    (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_ANON))
 		return 0;
-	return frame->offset - (frame->kind == OP_FRAME_RETURN && frame->offset);
+	return frame->offset - (frame->role == OP_FRAME_RETURN && frame->offset);
 }
 
 static void add_location(struct writer *writer, uint32_t index)

@@ -310,14 +310,14 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 	const bool known = !view->recorded || is_recording_of(view, our_id(kernel));
 
 	for (size_t i = 0; i < count; i++) {
-		const uint64_t address = frames[i].offset - (frames[i].kind == OP_FRAME_RETURN);
+		const uint64_t address = frames[i].offset - (frames[i].role == OP_FRAME_RETURN);
 
 		pthread_mutex_lock(&view->symbolizer->lock);
 		const struct retired *retired = find_retired(view, address);
 		const char *name = retired ? retired->name : NULL;
 
 		pthread_mutex_unlock(&view->symbolizer->lock);
-		if (!retired && known && frames[i].kind != OP_FRAME_DATA)
+		if (!retired && known && frames[i].role != OP_FRAME_DATA)
 			name = view->recorded ? find_recorded_name(view, address)
 			                      : find_name(view, address, &last);
 		if (!name) {

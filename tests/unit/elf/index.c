@@ -34,7 +34,7 @@ static void expect_kind(struct op_indexer *indexer, const struct op_index *index
 }
 
 #define expect_as(how, at, wanted)                                                                 \
-	expect_kind(*state, index, (struct op_frame){ .offset = (at), .kind = (how) }, wanted)
+	expect_kind(*state, index, (struct op_frame){ .offset = (at), .role = (how) }, wanted)
 #define expect(at, wanted) expect_as(OP_FRAME_EXACT, at, wanted)
 
 static void a_name_covers_its_bytes_and_no_more(void **state)

@@ -19,7 +19,7 @@ static void assert_frame(const struct op_stack_store *store, uint32_t id,
 
 	assert_ptr_equal(kept->image, frame->image);
 	assert_int_equal(kept->offset, frame->offset);
-	assert_int_equal(kept->kind, frame->kind);
+	assert_int_equal(kept->role, frame->role);
 }
 
 static void stacks_come_back_and_keep_their_ids(void **state UNUSED)

@@ -70,12 +70,12 @@ static inline struct op_name fake_name(const struct op_frame *frame,
 		[OP_FRAME_RUNNABLE] = "[runnable]",
 	};
 
-	if (frame->kind == OP_FRAME_UNKNOWN)
+	if (frame->role == OP_FRAME_UNKNOWN)
 		return (struct op_name){ .real.function = "[unknown]", .quality = OP_NAME_UNKNOWN };
 	if (!frame->image)
-		return op_name_of(markers[frame->kind]);
+		return op_name_of(markers[frame->role]);
 	const uint64_t offset =
-		frame->offset - frame->image->base - (frame->kind == OP_FRAME_RETURN);
+		frame->offset - frame->image->base - (frame->role == OP_FRAME_RETURN);
 	const uint64_t index = offset / FUNCTION_BYTES;
 
 	if (index >= FUNCTIONS_MAX || !frame->image->names[index])
@@ -121,7 +121,7 @@ static inline struct op_stack_trace *fill_trace(struct op_stack_trace *trace,
 	for (size_t i = 0; i < count; i++) {
 		trace->frames[i] = frames[i];
 		if (i && frames[i].image)
-			trace->frames[i].kind = OP_FRAME_RETURN;
+			trace->frames[i].role = OP_FRAME_RETURN;
 	}
 	return trace;
 }

@@ -12,7 +12,7 @@
 	expect(rig, (const uint64_t[]){ __VA_ARGS__ }, sizeof((const uint64_t[]){ __VA_ARGS__ }))
 #define LEAF(image, offset) ((struct op_frame){ &(image), offset, OP_FRAME_EXACT })
 #define CALLER(image, offset) ((struct op_frame){ &(image), offset, OP_FRAME_RETURN })
-#define MARK(kind) ((struct op_frame){ NULL, 0, kind })
+#define MARK(role) ((struct op_frame){ NULL, 0, role })
 
 static struct op_image app = { "/bin/app", OP_IMAGE_FILE };
 static struct op_image libc = { "/lib/libc.so.6", OP_IMAGE_FILE };

@@ -80,7 +80,7 @@ static void assert_frame_reads_back(const struct stream *stream, const struct re
 	const struct told *told = reader_find(reader, address, kernel);
 	const bool hidden = stream->stats.hide_addresses;
 
-	if (frame->kind == OP_FRAME_UNKNOWN || (hidden && frame->image == &stream->jit)) {
+	if (frame->role == OP_FRAME_UNKNOWN || (hidden && frame->image == &stream->jit)) {
 		assert_null(told);
 		assert_true(!hidden || !address);
 	} else if (!told) {
@@ -108,7 +108,7 @@ static uint64_t random_trace(struct stream *stream, uint64_t *seed)
 
 	trace->count = trace->mapping_count = 0;
 	if (!random_below(seed, 8)) {
-		trace->frames[trace->count++] = (struct op_frame){ .kind = OP_FRAME_UNKNOWN };
+		trace->frames[trace->count++] = (struct op_frame){ .role = OP_FRAME_UNKNOWN };
 		return pc;
 	}
 	if (random_below(seed, 2))
@@ -127,7 +127,7 @@ static uint64_t random_trace(struct stream *stream, uint64_t *seed)
 	}
 	trace->frames[trace->count++] = in_function(&stream->jit, random_below(seed, 64));
 	if (random_below(seed, 2))
-		trace->frames[trace->count++] = (struct op_frame){ .kind = OP_FRAME_CUT };
+		trace->frames[trace->count++] = (struct op_frame){ .role = OP_FRAME_CUT };
 	if (stream->stats.hide_addresses || !random_below(seed, 8))
 		trace->mapping_count = 0;
 	fill_trace(trace, trace->frames, trace->count);

@@ -224,7 +224,7 @@ static void every_report_says_what_it_misses(void **state)
 	struct run *run = *state;
 	struct op_counter_stats *counter = &run->stats.counters[0];
 
-	ADD(60, 1, APP(HOT), { .kind = OP_FRAME_CUT, .cause = OP_CAUSE_NO_RULES });
+	ADD(60, 1, APP(HOT), { .role = OP_FRAME_CUT, .cause = OP_CAUSE_NO_RULES });
 	ADD(15, 1, APP(NAMELESS));
 	run->stats.depth = 1;
 	run->stats.lost_ring = 25;

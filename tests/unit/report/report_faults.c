@@ -42,7 +42,7 @@ static bool record(struct run *run)
 		trace.mappings[0] =
 			(struct op_mapping){ &run->app, 0x1000, 0x2000 + i % 3 * 0x1000 };
 		TRACE(&trace, in_function(&run->kernel, i % 2),
-		      { &run->app, 1 + random_below(&seed, 999) }, { .kind = OP_FRAME_CUT });
+		      { &run->app, 1 + random_below(&seed, 999) }, { .role = OP_FRAME_CUT });
 		*buffered = (struct op_buffered_sample){
 			.pid = task_info.pid,
 			.tid = i,

@@ -26,7 +26,7 @@ static void text_has_a_header_samples_and_notices(void **state)
 	rotate(stream);
 	stream->task_info.comm = "c";
 	TRACE(&stream->trace, in_function(&stream->kernel, 0), in_function(&stream->files[0], 1),
-	      { .kind = OP_FRAME_CUT });
+	      { .role = OP_FRAME_CUT });
 	assert_string_equal(
 		encode(stream,
 	               (struct op_buffered_sample){ .period = 77,
@@ -46,7 +46,7 @@ static void text_numbers_are_those_of_printf(void **state)
 
 	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
 	stream->task_info.comm = "c";
-	TRACE(&stream->trace, { .kind = OP_FRAME_UNKNOWN });
+	TRACE(&stream->trace, { .role = OP_FRAME_UNKNOWN });
 	for (int i = 0; i < 5000; i++) {
 		const struct op_buffered_sample buffered = {
 			.time = random_wide(&seed),

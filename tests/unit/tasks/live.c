@@ -56,12 +56,12 @@ static void a_later_process_with_the_pid_is_not_taken_for_it(void **state)
 
 	op_tasks_open_early(rig->tasks, &exec);
 	assert_int_equal(rig_sample(rig, early), 0);
-	assert_int_equal(rig->trace.frames[0].kind, OP_FRAME_UNKNOWN);
+	assert_int_equal(rig->trace.frames[0].role, OP_FRAME_UNKNOWN);
 
 	rig_start(state, (struct op_tasks_options){ 0 });
 	assert_int_equal(
 		rig_sample(rig, (struct op_sample){ .time = 1, .pid = self(), .pc = in_main }), 0);
-	assert_int_equal(rig->trace.frames[0].kind, OP_FRAME_UNKNOWN);
+	assert_int_equal(rig->trace.frames[0].role, OP_FRAME_UNKNOWN);
 	assert_string_equal(rig->task->comm, "[unknown]");
 }
 

@@ -50,7 +50,7 @@ static void expect(struct rig *rig, uint32_t pid, uint32_t tid, const char *comm
 	assert_int_equal(
 		rig_sample(rig, (struct op_sample){ .pid = pid, .tid = tid, .pc = CODE + 8 }), 0);
 	assert_string_equal(rig->task->comm, comm);
-	assert_int_equal(rig->trace.frames[0].kind, path ? OP_FRAME_EXACT : OP_FRAME_UNKNOWN);
+	assert_int_equal(rig->trace.frames[0].role, path ? OP_FRAME_EXACT : OP_FRAME_UNKNOWN);
 	if (!path)
 		return;
 	assert_string_equal(op_image_path(rig->trace.frames[0].image), path);
@@ -235,7 +235,7 @@ static void kernel_and_user_frames_join_up_to_the_depth(void **state)
 		for (uint32_t i = 0; i < kept; i++)
 			assert_int_equal(rig->trace.frames[i].offset, offsets[i]);
 		if (depth)
-			assert_int_equal(rig->trace.frames[kept].kind, OP_FRAME_CUT);
+			assert_int_equal(rig->trace.frames[kept].role, OP_FRAME_CUT);
 	}
 	/* In the midst of exec, the user registers are still those of the program before. */
 	exec(rig, 10, "/tool");
@@ -252,7 +252,7 @@ static void kernel_and_user_frames_join_up_to_the_depth(void **state)
 	sample.capture.chain_count = 4;
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 4);
-	assert_int_equal(rig->trace.frames[3].kind, OP_FRAME_CUT);
+	assert_int_equal(rig->trace.frames[3].role, OP_FRAME_CUT);
 	end(rig, 10, 10);
 	assert_int_equal(rig_sample(rig, sample), 0);
 	assert_int_equal(rig->trace.count, 3);

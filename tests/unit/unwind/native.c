@@ -168,8 +168,8 @@ static void a_stack_is_whole_only_at_its_root(void **state)
 	STAGE(EM_X86_64);
 
 	play(IN(LEAF), .stack = stack, ROOT(LEAF, BARE, LIBC_START, ENTRY));
-	assert_int_equal(stage.trace.frames[0].kind, OP_FRAME_EXACT);
-	assert_int_equal(stage.trace.frames[1].kind, OP_FRAME_RETURN);
+	assert_int_equal(stage.trace.frames[0].role, OP_FRAME_EXACT);
+	assert_int_equal(stage.trace.frames[1].role, OP_FRAME_RETURN);
 	assert_int_equal(stage.trace.mapping_count, 1);
 	play(IN(LEAF), .stack = stack, .max = 4, ROOT(LEAF, BARE, LIBC_START, ENTRY));
 	play(IN(LEAF), .stack = stack, .max = 3, CUT(LEAF, BARE, LIBC_START));
@@ -189,7 +189,7 @@ static void code_without_rows_is_left_by_its_frame_pointer(void **state)
 	play(IN(JIT), WORD_AT(1), .stack = WORDS(7, WORD_AT(3), IN(JIT), 0, IN(BARE), 0, IN(ENTRY)),
 	     ROOT(JIT, JIT, BARE, ENTRY));
 	play(IN(NOWHERE), WORD_AT(0), .stack = WORDS(0, IN(ENTRY)), ROOT(0, ENTRY));
-	assert_int_equal(stage.trace.frames[0].kind, OP_FRAME_UNKNOWN);
+	assert_int_equal(stage.trace.frames[0].role, OP_FRAME_UNKNOWN);
 	play(IN(JIT), WORD_AT(0), .stack = WORDS(WORD_AT(0), IN(JIT)), CUT(JIT, JIT));
 	assert_int_equal(stage.trace.mapping_count, 0);
 }
@@ -284,8 +284,8 @@ static void a_signal_frame_gives_back_every_register(void **state)
 	words[79] = IN(ENTRY);
 	play(IN(LEAF), 0, LOAD + SIGNAL_RETURN, { words, ARRAY_SIZE(words) },
 	     ROOT(LEAF, SIGNAL_RETURN, LEAF, LIBC_START, ENTRY));
-	assert_int_equal(stage.trace.frames[1].kind, OP_FRAME_EXACT);
-	assert_int_equal(stage.trace.frames[2].kind, OP_FRAME_EXACT);
+	assert_int_equal(stage.trace.frames[1].role, OP_FRAME_EXACT);
+	assert_int_equal(stage.trace.frames[2].role, OP_FRAME_EXACT);
 	words[regs + 30] = IN(FRAMED);
 	words[regs + 31] = STACK + MIB; /* the handler ran on another stack */
 	play(IN(LEAF), 0, LOAD + SIGNAL_RETURN, { words, ARRAY_SIZE(words) },
