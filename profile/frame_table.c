@@ -23,3 +23,21 @@ void op_frame_table_free(struct op_frame_table *table)
 	op_arena_free(&table->strings);
 	*table = (struct op_frame_table){ 0 };
 }
+
+const char *op_frame_image(const struct op_frame *frame)
+{
+	if (frame->image)
+		return op_image_path(frame->image);
+	switch (frame->role) {
+	case OP_FRAME_CUT:
+		return "[cut]";
+	case OP_FRAME_OVER_LIMIT:
+		return "[over limit]";
+	case OP_FRAME_KERNEL:
+		return "[kernel]";
+	case OP_FRAME_RUNNABLE:
+		return "[runnable]";
+	default:
+		return "[unknown]";
+	}
+}

@@ -51,3 +51,6 @@ bool op_frame_table_symbolize(struct op_frame_table *table, struct op_symbolizer
 
 /* Leaves the table empty, and fit for another store. */
 void op_frame_table_free(struct op_frame_table *table);
+
+/* Returns a frame's image path, or the marker that stands for one. Not escaped. */
+const char *op_frame_image(const struct op_frame *frame);

@@ -1,6 +1,10 @@
 profile_lib = static_library('profile',
   'frame_table.c',
+  'gaps.c',
   'profile.c',
   'stack_store.c',
+  'symbolize.c',
+  'symbolized.c',
+  'timeline.c',
   dependencies: symbols_dep)
 profile_dep = declare_dependency(link_with: profile_lib, dependencies: symbols_dep)

@@ -6,45 +6,47 @@
 #include "base/vector.h"
 
 enum {
-	/* Past this many, new data addresses are summed by image and leave the cap to stacks. */
-	/* One exact data address for so much of the cap, which leaves most of it to stacks. */
+	/* The cap allows one exact data address for so many bytes; the rest are summed by image. */
 	CAP_BYTES_PER_ADDRESS = 1024
 };
 
 /* Item 0 of each array is [over limit], and is in neither table. A copy has empty tables. */
 struct op_profile {
 	struct op_stack_store *store;
-	OP_VECTOR(struct op_profile_entry) rows;
+	OP_VECTOR(struct op_profile_entry) entries;
 	OP_VECTOR(struct op_access) accesses;
-	struct op_table row_table;
+	struct op_table entry_table;
 	struct op_table access_table;
-	uint32_t last_row;
+	uint32_t last_entry;
+	uint32_t timeline_sharers;
+	struct op_timeline timeline;
 };
 
-struct op_profile *op_profile_blank(size_t rows)
+struct op_profile *op_profile_blank(size_t entries)
 {
 	struct op_profile *profile = calloc(1, sizeof(*profile));
 
-	if (!profile || !OP_VECTOR_RESERVE(&profile->rows, rows + 1) || !profile->rows.items) {
+	if (!profile || !OP_VECTOR_RESERVE(&profile->entries, entries + 1) ||
+	    !profile->entries.items) {
 		op_profile_free(profile);
 		return NULL;
 	}
 	/* The page faults are most of what a copy costs. */
-	explicit_bzero(profile->rows.items, rows * sizeof(struct op_profile_entry));
+	explicit_bzero(profile->entries.items, entries * sizeof(struct op_profile_entry));
 	return profile;
 }
 
 static bool fill(struct op_profile *blank, struct op_stack_store *store,
-                 const struct op_profile_entry *rows, size_t row_count,
+                 const struct op_profile_entry *entries, size_t entry_count,
                  const struct op_access *accesses, size_t access_count)
 {
-	if (!OP_VECTOR_RESERVE(&blank->rows, row_count) ||
-	    !OP_VECTOR_RESERVE(&blank->accesses, access_count) || !row_count || !access_count)
+	if (!OP_VECTOR_RESERVE(&blank->entries, entry_count) ||
+	    !OP_VECTOR_RESERVE(&blank->accesses, access_count) || !entry_count || !access_count)
 		return false;
 	blank->store = op_stack_store_of(op_ref_get(op_stack_store_ref(store)));
-	memcpy(blank->rows.items, rows, row_count * sizeof(*rows));
+	memcpy(blank->entries.items, entries, entry_count * sizeof(*entries));
 	memcpy(blank->accesses.items, accesses, access_count * sizeof(*accesses));
-	blank->rows.count = row_count;
+	blank->entries.count = entry_count;
 	blank->accesses.count = access_count;
 	return true;
 }
@@ -62,8 +64,38 @@ struct op_profile *op_profile_new(struct op_stack_store *store)
 
 bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile)
 {
-	return fill(blank, profile->store, profile->rows.items, profile->rows.count,
+	return fill(blank, profile->store, profile->entries.items, profile->entries.count,
 	            profile->accesses.items, profile->accesses.count);
+}
+
+bool op_profile_copy_timeline(struct op_profile *copy, const struct op_profile *profile)
+{
+	return op_timeline_copy(&copy->timeline, &profile->timeline);
+}
+
+/*
+ * A timeline is not charged to the store, so it can never cost a stack its room. It has gone by two
+ * thirds of the cap, before stacks begin to lose their callers at three quarters.
+ */
+static size_t timeline_bytes(const struct op_profile *profile)
+{
+	const size_t cap = op_stack_store_max_bytes(profile->store);
+	const size_t end = cap / 3 * 2;
+	const size_t unused = end - MIN(end, op_stack_store_bytes(profile->store));
+
+	return MIN(unused, cap / 8) / profile->timeline_sharers;
+}
+
+void op_profile_keep_timeline(struct op_profile *profile, uint32_t sharers)
+{
+	profile->timeline_sharers = sharers;
+	op_timeline_start(&profile->timeline, timeline_bytes(profile));
+}
+
+void op_profile_fit_timeline(struct op_profile *profile)
+{
+	if (profile->timeline.slice_ns)
+		op_timeline_limit(&profile->timeline, timeline_bytes(profile));
 }
 
 void op_profile_free(struct op_profile *profile)
@@ -72,49 +104,60 @@ void op_profile_free(struct op_profile *profile)
 		return;
 	if (profile->store)
 		op_ref_put(op_stack_store_ref(profile->store));
-	free(profile->rows.items);
+	free(profile->entries.items);
 	free(profile->accesses.items);
-	op_table_free(&profile->row_table);
+	op_table_free(&profile->entry_table);
 	op_table_free(&profile->access_table);
+	op_timeline_drop(&profile->timeline);
 	free(profile);
 }
 
-/* A row's index, or 0 if it is new and there is no room. */
-static inline uint32_t find_row(struct op_profile *profile, uint32_t task_info, uint32_t stack)
+/* Returns an entry's index, or 0 if it is new and there is no room. */
+static inline uint32_t find_entry(struct op_profile *profile, uint32_t task_info, uint32_t stack)
 {
 	const uint64_t hash = op_hash_mix(task_info, stack);
-	struct op_probe probe = op_table_probe(&profile->row_table, hash);
+	struct op_probe probe = op_table_probe(&profile->entry_table, hash);
 	uint32_t id;
 
-	while ((id = op_table_next(&profile->row_table, &probe)))
-		if (profile->rows.items[id].stack == stack &&
-		    profile->rows.items[id].task_info == task_info)
+	while ((id = op_table_next(&profile->entry_table, &probe)))
+		if (profile->entries.items[id].stack == stack &&
+		    profile->entries.items[id].task_info == task_info)
 			return id;
-	id = (uint32_t)profile->rows.count;
+	id = (uint32_t)profile->entries.count;
 	if (!op_stack_store_charge(profile->store,
 	                           sizeof(struct op_profile_entry) + OP_TABLE_ENTRY_BYTES) ||
-	    !OP_VECTOR_RESERVE(&profile->rows, (size_t)id + 1) ||
-	    !op_table_add(&profile->row_table, hash, id))
+	    !OP_VECTOR_RESERVE(&profile->entries, (size_t)id + 1) ||
+	    !op_table_add(&profile->entry_table, hash, id))
 		return 0;
-	profile->rows.items[profile->rows.count++] = (struct op_profile_entry){ task_info, stack };
+	profile->entries.items[profile->entries.count++] =
+		(struct op_profile_entry){ task_info, stack };
 	return id;
 }
 
 void op_profile_expect(const struct op_profile *profile, uint32_t task_info, uint32_t stack)
 {
-	op_table_prefetch(&profile->row_table, op_hash_mix(task_info, stack));
+	op_table_prefetch(&profile->entry_table, op_hash_mix(task_info, stack));
 }
 
 void op_profile_add(struct op_profile *profile, const struct op_profile_entry *more)
 {
-	struct op_profile_entry *row = &profile->rows.items[profile->last_row];
+	struct op_profile_entry *entry = &profile->entries.items[profile->last_entry];
 
-	if (row->stack != more->stack || row->task_info != more->task_info || !profile->last_row) {
-		profile->last_row = find_row(profile, more->task_info, more->stack);
-		row = &profile->rows.items[profile->last_row];
+	if (entry->stack != more->stack || entry->task_info != more->task_info ||
+	    !profile->last_entry) {
+		profile->last_entry = find_entry(profile, more->task_info, more->stack);
+		entry = &profile->entries.items[profile->last_entry];
 	}
-	row->samples += more->samples;
-	row->weight += more->weight;
+	entry->samples += more->samples;
+	entry->weight += more->weight;
+}
+
+void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry *more,
+                       uint32_t tid, uint64_t time)
+{
+	op_profile_add(profile, more);
+	op_timeline_add(&profile->timeline, profile->last_entry, tid, time, more->samples,
+	                more->weight);
 }
 
 static uint32_t find_access(struct op_profile *profile, const struct op_frame *data,
@@ -178,14 +221,21 @@ struct op_sums op_profile_sums(const struct op_profile *profile)
 {
 	if (!profile)
 		return (struct op_sums){ 0 };
-	const size_t first_row = !profile->rows.items[0].samples;
+	const size_t first_entry = !profile->entries.items[0].samples;
 	const size_t first_access = !profile->accesses.items[0].samples;
 
 	return (struct op_sums){
 		.store = profile->store,
-		.rows = profile->rows.items + first_row,
-		.row_count = profile->rows.count - first_row,
+		.entries = profile->entries.items + first_entry,
+		.entry_count = profile->entries.count - first_entry,
 		.accesses = profile->accesses.items + first_access,
 		.access_count = profile->accesses.count - first_access,
+		.timeline = profile->timeline.slice_ns ? &profile->timeline : NULL,
 	};
+}
+
+const struct op_profile_entry *op_profile_entry_of(const struct op_profile *profile,
+                                                   const struct op_timeline_record *record)
+{
+	return &profile->entries.items[record->entry];
 }

@@ -1,19 +1,29 @@
-/* One slot's samples, summed by context and stack. It does not lock. */
+/* One counter's samples, summed by task and stack. It does not lock. */
 #pragma once
 
 #include "profile/stack_store.h"
+#include "profile/timeline.h"
 
 struct op_profile;
 
-/* Takes a reference to the catalog, whose cap it shares. NULL when out of memory. */
+/* Takes a reference to the store, whose cap it shares. NULL when out of memory. */
 struct op_profile *op_profile_new(struct op_stack_store *store);
-/* Memory for a copy of about `rows`, to be got ready before a lock is taken. NULL if there is none.
- */
-struct op_profile *op_profile_blank(size_t rows);
+/* Allocates a copy of about `entries` entries, before a lock is taken. NULL when out of memory. */
+struct op_profile *op_profile_blank(size_t entries);
 /* Copies the sums, for another thread to render. False when out of memory. */
 bool op_profile_copy(struct op_profile *blank, const struct op_profile *profile);
+/* Adds the timeline to a copy, under the same hold of the lock. False when out of memory. */
+bool op_profile_copy_timeline(struct op_profile *copy, const struct op_profile *profile);
 /* Takes NULL. */
 void op_profile_free(struct op_profile *profile);
+
+/*
+ * Makes an empty profile keep a timeline. The timelines of the `sharers` profiles of a store take
+ * at most an eighth of its cap, and only memory that stacks have left unused.
+ */
+void op_profile_keep_timeline(struct op_profile *profile, uint32_t sharers);
+/* Shrinks the timeline as far as the store's growth requires. To be called after each batch. */
+void op_profile_fit_timeline(struct op_profile *profile);
 
 struct op_profile_entry {
 	uint32_t task_info;
@@ -22,11 +32,13 @@ struct op_profile_entry {
 	uint64_t weight; /* the sum of their periods */
 };
 
-/* Fetches what adding such a row will look at, so that several cache misses take the time of one.
- */
+/* Prefetches what adding such an entry will read, so that several cache misses overlap. */
 void op_profile_expect(const struct op_profile *profile, uint32_t task_info, uint32_t stack);
 /* These never fail: what does not fit is charged to [over limit]. */
 void op_profile_add(struct op_profile *profile, const struct op_profile_entry *more);
+/* The same, for a profile that may keep a timeline. `time` is since the start of the run. */
+void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry *more,
+                       uint32_t tid, uint64_t time);
 /* Also called for a sample with a data address, which is the frame `data`. */
 void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
                            const struct op_sample *sample);
@@ -53,11 +65,15 @@ static inline bool op_data_is_over_limit(const struct op_frame *frame)
 
 struct op_sums {
 	const struct op_stack_store *store;
-	const struct op_profile_entry *rows; /* none is empty */
-	size_t row_count;
+	const struct op_profile_entry *entries; /* none is empty */
+	size_t entry_count;
 	const struct op_access *accesses;
 	size_t access_count;
+	const struct op_timeline *timeline; /* NULL if none was kept, or it did not fit */
 };
 
-/* Valid until the profile changes. Takes NULL, which has no rows. */
+/* Valid until the profile changes. Takes NULL, which has no entries. */
 struct op_sums op_profile_sums(const struct op_profile *profile);
+/* Returns the entry that a record of the profile's timeline is part of. */
+const struct op_profile_entry *op_profile_entry_of(const struct op_profile *profile,
+                                                   const struct op_timeline_record *record);

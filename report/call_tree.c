@@ -1,27 +1,29 @@
 #include "report/call_tree.h"
 
-/* A row on its way down the tree. */
+/* A sample on its way down the tree. */
 struct item {
-	const uint32_t *frames;
-	uint32_t row;
-	uint32_t key; /* the rank of its label at this level, or 0 if its stack has ended */
-	uint32_t left;
+	const uint32_t *locations;
+	uint32_t sample;
+	uint32_t key; /* the rank of its key at this level, or 0 if its stack has ended */
+	uint32_t locations_left;
+	uint32_t lines_done; /* of the last of the locations that are left */
 };
 
 struct walk {
 	struct op_call_tree *tree;
-	const struct op_profile_entry *rows;
-	struct op_id_map by_frame; /* ranks, once rank_labels has run */
-	struct op_id_map by_task_info;
-	uint32_t *by_rank; /* label ids; rank 0 has none */
+	const struct op_symbolized_profile *profile;
+	/* These two hold key ids, and then ranks once rank_keys has run. */
+	uint32_t *by_line;
+	uint32_t *by_task;
+	uint32_t *by_rank; /* key ids; rank 0 has none */
 	struct item *items;
 	uint64_t draws;
 };
 
 static void walk_free(struct walk *walk)
 {
-	op_id_map_free(&walk->by_frame);
-	op_id_map_free(&walk->by_task_info);
+	free(walk->by_line);
+	free(walk->by_task);
 	free(walk->by_rank);
 	free(walk->items);
 }
@@ -32,10 +34,10 @@ static int compare_keys(const void *left, const void *right, void *keys)
 	                            op_group_keys_at(keys, *(const uint32_t *)right));
 }
 
-static void renumber(struct op_id_map *ids, const uint32_t *numbers)
+static void renumber(uint32_t *ids, size_t count, const uint32_t *numbers)
 {
-	for (size_t i = 0; i < ids->capacity; i++)
-		ids->values[i] = numbers[ids->values[i]];
+	for (size_t i = 0; i < count; i++)
+		ids[i] = numbers[ids[i]];
 }
 
 static bool rank_keys(struct walk *walk)
@@ -52,8 +54,8 @@ static bool rank_keys(struct walk *walk)
 	qsort_r(walk->by_rank + 1, count, sizeof(*walk->by_rank), compare_keys, keys);
 	for (uint32_t rank = 1; rank <= count; rank++)
 		ranks[walk->by_rank[rank]] = rank;
-	renumber(&walk->by_frame, ranks);
-	renumber(&walk->by_task_info, ranks);
+	renumber(walk->by_line, walk->profile->lines.count, ranks);
+	renumber(walk->by_task, walk->profile->tasks.count + 1, ranks);
 	return true;
 }
 
@@ -93,23 +95,31 @@ static void sort_items(struct walk *walk, struct item *items, size_t count)
 	}
 }
 
-/* Adds an item to its node, and gives it the key of the level below. */
+/* Adds an item to its node, and sets its key to that of the level below. */
 static void descend(const struct walk *walk, struct item *item, struct op_call_tree_node *node)
 {
-	const struct op_profile_entry *row = &walk->rows[item->row];
+	const struct op_symbolized_sample *sample = &walk->profile->samples.items[item->sample];
 
-	node->samples += row->samples;
-	node->weight += row->weight;
-	if (item->left) {
-		item->key = walk->by_frame.values[item->frames[--item->left]];
+	node->samples += sample->samples;
+	node->weight += sample->weight;
+	if (!item->locations_left) {
+		item->key = 0;
+		node->self_samples += sample->samples;
+		node->self_weight += sample->weight;
 		return;
 	}
-	item->key = 0;
-	node->self_samples += row->samples;
-	node->self_weight += row->weight;
+	const struct op_symbolized_location *location =
+		op_symbolized_location(walk->profile, item->locations[item->locations_left - 1]);
+
+	item->lines_done++;
+	item->key = walk->by_line[location->first_line + location->line_count - item->lines_done];
+	if (item->lines_done == location->line_count) {
+		item->lines_done = 0;
+		item->locations_left--;
+	}
 }
 
-/* Recursion is as deep as a stack, which OP_MAX_DEPTH bounds. */
+/* Recursion is as deep as a stack, which OP_SYMBOLIZED_MAX_DEPTH bounds. */
 static void walk_level(struct walk *walk, struct item *items, size_t count, uint32_t depth)
 {
 	size_t at = 0;
@@ -129,46 +139,45 @@ static void walk_level(struct walk *walk, struct item *items, size_t count, uint
 	}
 }
 
-static bool key_threads(struct walk *walk, const struct op_sums *sums)
+static bool key_threads(struct walk *walk)
 {
-	for (size_t i = 0; i < sums->row_count; i++) {
-		const uint32_t task_info = sums->rows[i].task_info;
-		uint32_t *id = op_id_map_at(&walk->by_task_info, task_info);
+	const struct op_symbolized_profile *profile = walk->profile;
 
-		if (id && !*id)
-			*id = op_group_keys_add(
-				&walk->tree->keys,
-				(struct op_group_key){
-					op_stack_store_task_info(sums->store, task_info)->comm,
-					.number = walk->tree->thread_number });
-		if (!id || !*id)
+	walk->by_task = calloc(profile->tasks.count + 1, sizeof(*walk->by_task));
+	for (uint32_t id = 1; walk->by_task && id <= profile->tasks.count; id++) {
+		const struct op_group_key key = { op_symbolized_task(profile, id)->comm,
+			                          .number = walk->tree->thread_number };
+
+		walk->by_task[id] = op_group_keys_add(&walk->tree->keys, key);
+		if (!walk->by_task[id])
 			return false;
 	}
-	return true;
+	return walk->by_task != NULL;
 }
 
 bool op_call_tree_walk(struct op_call_tree *tree, const struct op_symbolized_profile *profile)
 {
-	const struct op_sums *sums = &profile->sums;
-	CLEANUP(walk_free) struct walk walk = { .tree = tree, .rows = sums->rows };
+	const size_t count = profile->samples.count;
+	CLEANUP(walk_free) struct walk walk = { .tree = tree, .profile = profile };
 
-	if (!sums->row_count)
+	if (!count)
 		return true;
-	if (!op_symbolized_group(profile, tree->frame_key, &tree->keys, &walk.by_frame) ||
-	    !key_threads(&walk, sums) || !rank_keys(&walk) ||
-	    !(walk.items = calloc(sums->row_count, sizeof(*walk.items))))
+	if (!(walk.by_line = op_group_frames(&tree->keys, profile, tree->frame_key)) ||
+	    !key_threads(&walk) || !rank_keys(&walk) ||
+	    !(walk.items = calloc(count, sizeof(*walk.items))))
 		return false;
-	for (uint32_t i = 0; i < sums->row_count; i++) {
-		const struct op_stack stack =
-			op_stack_store_stack(sums->store, sums->rows[i].stack);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct op_symbolized_sample *sample = &profile->samples.items[i];
+		const struct op_symbolized_stack stack =
+			op_symbolized_stack(profile, sample->stack);
 
 		walk.items[i] = (struct item){
-			.frames = stack.frames,
-			.row = i,
-			.key = walk.by_task_info.values[sums->rows[i].task_info],
-			.left = stack.count,
+			.locations = stack.locations,
+			.sample = i,
+			.key = walk.by_task[sample->task],
+			.locations_left = stack.count,
 		};
 	}
-	walk_level(&walk, walk.items, sums->row_count, 0);
+	walk_level(&walk, walk.items, count, 0);
 	return true;
 }

@@ -1,10 +1,10 @@
 /*
- * Walks a profile as a tree of thread names and functions, in order of name. It sorts the rows one
- * level at a time and builds no nodes, so it needs memory for the rows alone.
+ * Walks a profile as a tree of thread names and functions, in order of name. It sorts the samples
+ * one level at a time and builds no nodes, so it needs memory for the samples alone.
  */
 #pragma once
 
-#include "report/symbolized.h"
+#include "report/group_keys.h"
 
 struct op_call_tree_node {
 	uint32_t key;
@@ -17,8 +17,8 @@ struct op_call_tree_node {
 
 struct op_call_tree {
 	op_frame_key *frame_key;
-	uint64_t thread_number; /* the `number` of a thread name's label */
-	/* Parents come before their children. Gives whether to go on to those. */
+	uint64_t thread_number; /* the `number` of a thread name's key */
+	/* Parents come before their children. Returns whether to visit the children. */
 	bool (*visit)(struct op_call_tree *tree, const struct op_call_tree_node *node);
 	struct op_group_keys keys; /* complete by the first visit; the caller frees them */
 };

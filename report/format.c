@@ -8,24 +8,6 @@ void op_format_name(struct op_text *text, const char *name, const char *also)
 		op_text_add(text, "\\x00");
 }
 
-const char *op_frame_image(const struct op_frame *frame)
-{
-	if (frame->image)
-		return op_image_path(frame->image);
-	switch (frame->role) {
-	case OP_FRAME_CUT:
-		return "[cut]";
-	case OP_FRAME_OVER_LIMIT:
-		return "[over limit]";
-	case OP_FRAME_KERNEL:
-		return "[kernel]";
-	case OP_FRAME_RUNNABLE:
-		return "[runnable]";
-	default:
-		return "[unknown]";
-	}
-}
-
 const char *op_short_image(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -2,18 +2,16 @@
 #pragma once
 
 #include "base/text.h"
+#include "profile/frame_table.h"
 #include "profile/run_stats.h"
-#include "symbols/image.h"
 
 /* As op_text_escaped. An empty name is written \x00, so that no field is ever empty. */
 void op_format_name(struct op_text *text, const char *name, const char *also);
 
-/* A frame's image path, or the marker that stands for one. Not escaped. */
-const char *op_frame_image(const struct op_frame *frame);
 /* The last part of an image's path. */
 const char *op_short_image(const char *path);
 
-/* The slot's directory: "0", "ibs_op". */
+/* The counter's directory: "0", "ibs_op". */
 const char *op_counter_name(uint32_t counter);
 
 static inline bool op_counter_samples(const struct op_counter_stats *counter)

@@ -68,3 +68,27 @@ void op_group_keys_free(struct op_group_keys *keys)
 	op_table_free(&keys->table);
 	*keys = (struct op_group_keys){ 0 };
 }
+
+uint32_t *op_group_frames(struct op_group_keys *keys, const struct op_symbolized_profile *profile,
+                          op_frame_key *key)
+{
+	AUTO_FREE uint32_t *ids = calloc(profile->lines.count + 1, sizeof(*ids));
+
+	for (uint32_t id = 1; ids && id <= profile->locations.count; id++) {
+		const struct op_symbolized_location *location = op_symbolized_location(profile, id);
+		const struct op_symbolized_mapping *mapping =
+			op_symbolized_mapping(profile, location->mapping);
+		const uint32_t end = location->first_line + location->line_count;
+
+		for (uint32_t at = location->first_line; at < end; at++) {
+			const struct op_symbolized_line line = profile->lines.items[at];
+			const struct op_symbolized_function *function =
+				op_symbolized_function(profile, line.function);
+
+			ids[at] = op_group_keys_add(keys, key(mapping, function, line.line));
+			if (!ids[at])
+				return NULL;
+		}
+	}
+	return TAKE(ids);
+}

@@ -12,9 +12,9 @@ enum {
 
 void op_format_title(struct op_text *text, const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
-	const struct op_run_stats *stats = profile->stats;
-	const uint64_t stolen = op_stolen_weight(counter, profile->weight);
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
+	const struct op_run_stats *stats = &profile->stats;
+	const uint64_t stolen = op_stolen_weight(counter, profile->total.weight);
 
 	if (stats->state == OP_RUN_NONE || !counter->enabled) {
 		op_text_add(text, "No profile");
@@ -27,9 +27,9 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 		op_text_add(text, !counter->rate && counter->unit == OP_UNIT_CPU_NS ? " ns" : "");
 	}
 	op_text_add(text, ": ");
-	op_format_counted(text, profile->samples, "sample");
+	op_format_counted(text, profile->total.samples, "sample");
 	op_text_add(text, " (");
-	op_format_amount(text, counter->unit, profile->weight - stolen);
+	op_format_amount(text, counter->unit, profile->total.weight - stolen);
 	if (counter->unit != OP_UNIT_EVENTS)
 		op_text_add(text,
 		            counter->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
@@ -96,15 +96,15 @@ void op_format_run_notes(struct op_text *text, const char *prefix, const struct 
 
 static void format_why_empty(struct op_text *text, const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const char *name = op_counter_name(profile->counter_number);
 	const bool ibs = profile->counter_number >= OP_NUMBERED_COUNTERS;
 
-	if (profile->stats->awaits_rotate)
+	if (profile->stats.awaits_rotate)
 		op_text_add(text,
 		            "there has been no rotate in this run; write 1 to rotate, or read "
 		            "profile/.\n");
-	else if (profile->stats->state == OP_RUN_NONE)
+	else if (profile->stats.state == OP_RUN_NONE)
 		op_text_printf(text, "there has been no run; write 1 to %s/%s, then 1 to enable.\n",
 		               name, ibs ? "enable" : "enabled");
 	else if (!counter->enabled)
@@ -115,18 +115,18 @@ static void format_why_empty(struct op_text *text, const struct op_symbolized_pr
 		op_text_printf(text,
 		               "this counter only counts; write auto to %s/count for samples.\n",
 		               name);
-	else if (profile->sums.row_count && !profile->sums.access_count)
+	else if (profile->lacks_data_addresses)
 		op_text_printf(text,
 		               "these samples have no data addresses; use mem-loads, mem-stores, "
 		               "page-faults or a breakpoint, with %s/precise above 0.\n",
 		               name);
 	else if (op_counter_never_ran(counter))
 		op_text_add(text, "the event was never counted.\n");
-	else if (profile->stats->lost_ring && !profile->stats->lost_is_bound)
+	else if (profile->stats.lost_ring && !profile->stats.lost_is_bound)
 		op_text_add(text, "no sample was kept.\n");
-	else if (profile->stats->state == OP_RUN_RUNNING)
+	else if (profile->stats.state == OP_RUN_RUNNING)
 		op_text_add(text, "no sample has come yet.\n");
-	else if (profile->stats->replay)
+	else if (profile->stats.replay)
 		op_text_add(text, "the recording has no sample of this event for these targets.\n");
 	else if (counter->unit == OP_UNIT_OFF_CPU_NS)
 		op_text_add(text, "no target began or ended a wait; run for longer.\n");
@@ -156,7 +156,7 @@ static const char *whole_of(const struct op_counter_stats *counter)
 static void format_modes(struct op_text *text, const char *prefix,
                          const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const char *mode = counter->kernel ? "user" : "kernel";
 
 	start_note(text, prefix, "Left out");
@@ -166,10 +166,10 @@ static void format_modes(struct op_text *text, const char *prefix,
 		op_text_printf(text, ", so the profile covers %.0f%% of %s",
 		               MIN(op_percent(counter->weight, counter->weight_due), 100),
 		               whole_of(counter));
-	if (profile->stats->replay)
+	if (profile->stats.replay)
 		op_text_add(text, "; the recording or the settings exclude it.\n");
 	else if (!counter->kernel && counter->kernel_forbidden)
-		op_text_add(text, profile->stats->hide_addresses
+		op_text_add(text, profile->stats.hide_addresses
 		                          ? "; the instance's limits do not allow it.\n"
 		                          : "; it takes root, CAP_PERFMON, or "
 		                            "kernel.perf_event_paranoid below 2.\n");
@@ -183,12 +183,12 @@ static void format_modes(struct op_text *text, const char *prefix,
 /* Whether the samples fall short of what was counted, by more than chance and known causes. */
 static bool falls_short(const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 
 	/* During a run, the count is ahead of the samples that have been drained. */
-	if (profile->stats->state != OP_RUN_ENDED || !counter->samples ||
+	if (profile->stats.state != OP_RUN_ENDED || !counter->samples ||
 	    counter->weight >= counter->weight_due || counter->throttled ||
-	    profile->stats->lost_ring || counter->running_ns < counter->enabled_ns ||
+	    profile->stats.lost_ring || counter->running_ns < counter->enabled_ns ||
 	    counter->unsampled_ns)
 		return false;
 	const uint64_t missing = counter->weight_due - counter->weight;
@@ -201,7 +201,7 @@ static bool falls_short(const struct op_symbolized_profile *profile)
 static void format_pmu_limits(struct op_text *text, const char *prefix,
                               const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 
 	if (counter->missing_cores[0]) {
 		start_note(text, prefix, "Left out");
@@ -231,10 +231,10 @@ static void format_pmu_limits(struct op_text *text, const char *prefix,
 void op_format_counter_notes(struct op_text *text, const char *prefix,
                              const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const char *count = profile->counter_number < OP_NUMBERED_COUNTERS ? "count" : "max_count";
 
-	if (profile->stats->state == OP_RUN_NONE || !counter->enabled)
+	if (profile->stats.state == OP_RUN_NONE || !counter->enabled)
 		return;
 	if (op_counter_never_ran(counter)) {
 		start_note(text, prefix, "Not counted");
@@ -310,16 +310,16 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 
 		end = op_gaps_cause_end(gaps, first);
 		start_note(text, prefix, topics[gap->kind]);
-		format_share(text, gap->cause_weight, profile->weight);
+		format_share(text, gap->cause_weight, profile->total.weight);
 		op_text_add(text, " of the profile");
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
-		op_format_cause(text, gap->cause, profile->stats);
+		op_format_cause(text, gap->cause, &profile->stats);
 		op_text_add(text, ".\n");
 	}
 	if (gaps->over_limit) {
 		start_note(text, prefix, "Over limit");
-		format_share(text, gaps->over_limit, profile->weight);
+		format_share(text, gaps->over_limit, profile->total.weight);
 		op_text_add(text, " of the profile lost its callers, process, function or variable "
 		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
 	}
@@ -328,17 +328,17 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 void op_format_depth_note(struct op_text *text, const char *prefix,
                           const struct op_symbolized_profile *profile)
 {
-	if (!profile->samples || profile->stats->depth)
+	if (!profile->total.samples || profile->stats.depth)
 		return;
 	start_note(text, prefix, "No callers");
 	op_text_printf(text, "backtrace_depth was 0; write 128 to it, and %s.\n",
-	               profile->stats->replay ? "replay a recording that has stacks" : "run again");
+	               profile->stats.replay ? "replay a recording that has stacks" : "run again");
 }
 
 void op_format_empty_note(struct op_text *text, const char *prefix,
                           const struct op_symbolized_profile *profile)
 {
-	if (profile->samples)
+	if (profile->total.samples)
 		return;
 	start_note(text, prefix, "Empty");
 	format_why_empty(text, profile);
@@ -349,7 +349,7 @@ void op_format_notes(struct op_text *text, const char *prefix,
 {
 	op_format_empty_note(text, prefix, profile);
 	op_format_counter_notes(text, prefix, profile);
-	op_format_run_notes(text, prefix, profile->stats);
+	op_format_run_notes(text, prefix, &profile->stats);
 	op_format_gap_notes(text, prefix, profile);
 }
 

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "report/symbolized.h"
+#include "base/text.h"
+#include "profile/symbolized.h"
 
 /* "cpu-clock at 999hz: 2004 samples (2.006 s of CPU time) in 2.010 s, on pid 12"; no newline. */
 void op_format_title(struct op_text *text, const struct op_symbolized_profile *profile);

@@ -129,7 +129,7 @@ static size_t count_rows(struct op_results *results, struct op_profile *const *p
 {
 	LOCKED(&results->lock);
 
-	return op_profile_sums(*profile).row_count;
+	return op_profile_sums(*profile).entry_count;
 }
 
 bool op_results_copy(struct op_results *results, enum op_view view, uint32_t counters,

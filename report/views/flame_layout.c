@@ -9,19 +9,22 @@ struct gatherer {
 	bool failed;
 };
 
-static struct op_group_key by_function(const struct op_frame *frame, const struct op_name *name)
+static struct op_group_key by_function(const struct op_symbolized_mapping *mapping,
+                                       const struct op_symbolized_function *function,
+                                       uint32_t line UNUSED)
 {
-	enum op_flame_kind kind = frame->role == OP_FRAME_KERNEL ? OP_FLAME_KERNEL : OP_FLAME_OTHER;
+	static const enum op_flame_kind kinds[] = {
+		[OP_MAPPING_USER] = OP_FLAME_USER,
+		[OP_MAPPING_KERNEL] = OP_FLAME_KERNEL,
+		[OP_MAPPING_JIT] = OP_FLAME_JIT,
+		[OP_MAPPING_NONE] = OP_FLAME_OTHER,
+	};
 
-	if (frame->image && op_image_kind(frame->image) == OP_IMAGE_KERNEL)
-		kind = OP_FLAME_KERNEL;
-	else if (frame->image)
-		kind = op_image_kind(frame->image) == OP_IMAGE_ANON ? OP_FLAME_JIT : OP_FLAME_USER;
-	return (struct op_group_key){ name->real.function,
-		                      frame->image ? op_frame_image(frame) : NULL, .number = kind };
+	return (struct op_group_key){ function->name, mapping->is_marker ? NULL : mapping->path,
+		                      .number = kinds[mapping->kind] };
 }
 
-/* Puts a box at `end`, the first unused place. Gives whether it was kept, and its children are. */
+/* Puts a box at `end`, the first unused element. Returns false if it was merged as too narrow. */
 static bool append(struct op_flames *flames, struct op_flame *end, struct op_flame box)
 {
 	if (box.weight < flames->min)

@@ -1,9 +1,9 @@
 /* The boxes of a flame graph, capped in number, in the order of a walk from the root. */
 #pragma once
 
-#include "report/symbolized.h"
+#include "report/group_keys.h"
 
-/* The `number` of a box's label. */
+/* The `number` of a box's key. */
 enum op_flame_kind {
 	OP_FLAME_USER,
 	OP_FLAME_KERNEL,
@@ -12,7 +12,7 @@ enum op_flame_kind {
 };
 
 enum {
-	/* The label of neighbours that were merged because they are too narrow. */
+	/* The key of neighbours that were merged because they are too narrow. */
 	OP_FLAME_NARROW = 0,
 	OP_FLAMES_MAX = 1 << 20,
 };

@@ -42,7 +42,7 @@ static void drawing_free(struct drawing *drawing)
 	op_text_free(&drawing->scratch);
 }
 
-/* At most `max` characters of text that is already escaped as a name. Gives the rest. */
+/* Appends at most `max` characters of text that is already escaped as a name. Returns the rest. */
 static const char *format_xml(struct op_text *text, const char *at, size_t max)
 {
 	for (; *at && ((*at & 0xc0) == 0x80 || max--); at++) {
@@ -58,7 +58,7 @@ static const char *format_xml(struct op_text *text, const char *at, size_t max)
 	return at;
 }
 
-/* Gives whether all of it fitted. */
+/* Returns whether all of it fitted. */
 static bool format_name(struct drawing *drawing, const char *name, size_t max)
 {
 	drawing->scratch.size = 0;
@@ -98,7 +98,7 @@ static void start_line(struct drawing *drawing, const char *class, bool first)
 	drawing->chunk_start = drawing->text->size;
 }
 
-/* Names, from label 1: colour, image, name. Boxes: depth, label, samples, and weight if needed. */
+/* Names, from key 1: colour, image, name. Boxes: depth, key, samples, and weight if needed. */
 static void format_data(struct drawing *drawing, uint64_t period)
 {
 	const struct op_flames *flames = &drawing->flames;
@@ -135,7 +135,7 @@ static void format_box(struct drawing *drawing, const struct op_group_key *key,
 {
 	const struct op_symbolized_profile *profile = drawing->profile;
 	struct op_text *text = drawing->text;
-	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(profile->weight, 1);
+	const double scale = (WIDTH - 2 * MARGIN) / (double)MAX(profile->total.weight, 1);
 	const double x = MARGIN + (double)start * scale;
 	const double width = (double)box->weight * scale;
 
@@ -148,11 +148,11 @@ static void format_box(struct drawing *drawing, const struct op_group_key *key,
 	op_text_add(text, " (");
 	op_format_counted(text, box->samples, "sample");
 	op_text_add(text, ", ");
-	op_format_amount(text, profile->counter->unit, box->weight);
+	op_format_amount(text, op_symbolized_counter(profile)->unit, box->weight);
 	op_text_printf(text,
 	               ", %.2f%%)</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" "
 	               "fill=\"",
-	               op_percent(box->weight, profile->weight), x, y, MAX(width - 0.5, 0.3),
+	               op_percent(box->weight, profile->total.weight), x, y, MAX(width - 0.5, 0.3),
 	               ROW - 1);
 	if (key)
 		format_colour(text, (enum op_flame_kind)key->number, key->name);
@@ -171,11 +171,12 @@ static void format_box(struct drawing *drawing, const struct op_group_key *key,
 static void format_boxes(struct drawing *drawing, const struct op_flames *flames, uint32_t root_y)
 {
 	const struct op_symbolized_profile *profile = drawing->profile;
-	uint64_t starts[OP_MAX_DEPTH + 5] = { 0 };
+	uint64_t starts[OP_SYMBOLIZED_MAX_DEPTH + 2] = { 0 };
 
 	format_box(drawing, &(struct op_group_key){ "all", .number = OP_FLAME_OTHER },
-	           &(struct op_flame){ .samples = profile->samples, .weight = profile->weight }, 0,
-	           root_y);
+	           &(struct op_flame){ .samples = profile->total.samples,
+	                               .weight = profile->total.weight },
+	           0, root_y);
 	for (size_t i = 0; i < flames->boxes.count; i++) {
 		const struct op_flame *box = &flames->boxes.items[i];
 
@@ -187,7 +188,7 @@ static void format_boxes(struct drawing *drawing, const struct op_flames *flames
 	}
 }
 
-/* The title, the key to the colours and the notes. Gives their height. */
+/* Appends the title, the legend and the notes. Returns their height. */
 static uint32_t format_heading(struct op_text *text, const char *title, struct op_text *notes)
 {
 	static const char *const keys[] = {
@@ -252,14 +253,14 @@ static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 			notes,
 			"Merged: frames under %.2g%% of the profile are not named or searched; "
 			"folded and pprof have them all.\n",
-			op_percent(drawing->flames.min, drawing->profile->weight));
+			op_percent(drawing->flames.min, drawing->profile->total.weight));
 	return !notes->failed;
 }
 
-/* What is wide enough to see before any zoom. */
+/* Selects the boxes that are wide enough to see before any zoom. */
 static bool make_first_view(struct op_flames *first, const struct drawing *drawing)
 {
-	const uint64_t min = drawing->profile->weight / WIDTH + 1;
+	const uint64_t min = drawing->profile->total.weight / WIDTH + 1;
 	uint32_t deepest = UINT32_MAX;
 
 	/* What lies above a narrow box would only be pruned, and is most of a large graph. */
@@ -283,7 +284,7 @@ bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op
 	AUTO_TEXT struct op_text title = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
 	AUTO_TEXT struct op_text heading = { 0 };
-	uint32_t rows = profile->samples > 0;
+	uint32_t rows = profile->total.samples > 0;
 
 	op_format_title(&title, profile);
 	if (!op_flames_make(&drawing.flames, profile) || !make_notes(&notes, &drawing) ||
@@ -295,14 +296,15 @@ bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op
 
 	format_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
 	op_text_add(text, op_text_string(&heading));
-	if (profile->samples) {
-		const uint64_t period = profile->weight / profile->samples;
+	if (profile->total.samples) {
+		const uint64_t period = profile->total.weight / profile->total.samples;
 
 		op_text_printf(text,
 		               "<g id=\"boxes\" data-top=\"%u\" data-period=\"%" PRIu64
 		               "\" data-unit=\"%s\">\n",
 		               top, period,
-		               profile->counter->unit == OP_UNIT_EVENTS ? "events" : "ns");
+		               op_symbolized_counter(profile)->unit == OP_UNIT_EVENTS ? "events"
+		                                                                      : "ns");
 		format_boxes(&drawing, &first, top + (rows - 1) * ROW);
 		op_text_add(text, "</g>\n");
 		format_data(&drawing, period);

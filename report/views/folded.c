@@ -1,4 +1,5 @@
 /* `folded`: one line a stack, as flame graph tools take it. */
+#include "base/id_map.h"
 #include "report/call_tree.h"
 #include "report/format.h"
 #include "report/notes.h"
@@ -8,9 +9,9 @@ struct folder {
 	struct op_call_tree tree;
 	struct op_text *text;
 	struct op_text names;   /* escaped, each with a NUL */
-	struct op_id_map index; /* by label id: one more than its offset in `names` */
+	struct op_id_map index; /* by key id: one more than its offset in `names` */
 	struct op_text path;
-	size_t ends[OP_MAX_DEPTH + 5]; /* of `path`, above each depth */
+	size_t ends[OP_SYMBOLIZED_MAX_DEPTH + 2]; /* of `path`, above each depth */
 	/* A line's number is its weight times `numerator` over `denominator`. */
 	uint64_t numerator;
 	uint64_t denominator;
@@ -19,27 +20,28 @@ struct folder {
 	bool failed;
 };
 
-static struct op_group_key by_symbol(const struct op_frame *frame UNUSED,
-                                     const struct op_name *name)
+static struct op_group_key by_symbol(const struct op_symbolized_mapping *mapping UNUSED,
+                                     const struct op_symbolized_function *function,
+                                     uint32_t line UNUSED)
 {
-	return (struct op_group_key){ name->real.function };
+	return (struct op_group_key){ function->name };
 }
 
 static const char *escaped_name(struct folder *folder, uint32_t key)
 {
-	uint32_t *place = op_id_map_at(&folder->index, key);
+	uint32_t *offset = op_id_map_at(&folder->index, key);
 
-	if (place && !*place) {
+	if (offset && !*offset) {
 		const struct op_group_key *named = op_group_keys_at(&folder->tree.keys, key);
 		/* A line that starts with # is a note. */
 		const bool hash = named->number && *named->name == '#';
 
-		*place = (uint32_t)folder->names.size + 1;
+		*offset = (uint32_t)folder->names.size + 1;
 		op_format_name(&folder->names, named->name, hash ? ";#" : ";");
 		op_text_char(&folder->names, '\0');
 	}
-	folder->failed |= !place || folder->names.failed;
-	return folder->failed ? "" : folder->names.data + *place - 1;
+	folder->failed |= !offset || folder->names.failed;
+	return folder->failed ? "" : folder->names.data + *offset - 1;
 }
 
 /* Rounds the running total and not each line, so that rounding errors do not add up. */
@@ -74,8 +76,8 @@ static bool visit(struct op_call_tree *tree, const struct op_call_tree_node *nod
 }
 
 /*
- * Only what the frames themselves cannot show. Some readers of this format know comments and some
- * do not, so a note is both a comment and a well-formed stack of one frame, with no weight.
+ * Appends only the notes that the frames cannot show. Not every reader of this format knows
+ * comments, so a note is both a comment and a well-formed stack of one frame, with no weight.
  */
 static bool format_notes(struct op_text *text, const struct op_symbolized_profile *profile)
 {
@@ -84,7 +86,7 @@ static bool format_notes(struct op_text *text, const struct op_symbolized_profil
 
 	op_format_empty_note(&notes, "", profile);
 	op_format_counter_notes(&notes, "", profile);
-	op_format_run_notes(&notes, "", profile->stats);
+	op_format_run_notes(&notes, "", &profile->stats);
 	for (const char *note; (note = op_next_note(&notes, &at));) {
 		op_text_add(text, "# [");
 		for (; *note; note++)
@@ -96,14 +98,14 @@ static bool format_notes(struct op_text *text, const struct op_symbolized_profil
 
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	const bool micros = profile->counter->unit == OP_UNIT_OFF_CPU_NS;
+	const bool micros = op_symbolized_counter(profile)->unit == OP_UNIT_OFF_CPU_NS;
 	/* In units of the mean period: the samples themselves, unless the period varies. */
 	struct folder folder = {
 		.tree = { .frame_key = by_symbol, .thread_number = 1, .visit = visit },
 		.text = text,
 		.names.limit = UINT32_MAX / 2,
-		.numerator = micros ? 1 : profile->samples,
-		.denominator = micros ? NS_PER_US : MAX(profile->weight, 1),
+		.numerator = micros ? 1 : profile->total.samples,
+		.denominator = micros ? NS_PER_US : MAX(profile->total.weight, 1),
 	};
 	const bool done = format_notes(text, profile) && op_call_tree_walk(&folder.tree, profile) &&
 	                  !folder.failed && !folder.path.failed;

@@ -100,10 +100,10 @@ static const struct family counter_families[COUNTER_FAMILIES] = {
 static struct value counter_value(const struct op_symbolized_profile *profile,
                                   enum counter_family family)
 {
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const bool never_ran = op_counter_never_ran(counter);
 	const bool counts_only = !op_counter_samples(counter);
-	const bool live_clock = counter->unit == OP_UNIT_CPU_NS && !profile->stats->replay;
+	const bool live_clock = counter->unit == OP_UNIT_CPU_NS && !profile->stats.replay;
 	const struct value values[COUNTER_FAMILIES] = {
 		[EVENTS] = { counter->value, never_ran || counter->unit != OP_UNIT_EVENTS },
 		[EVENT_SECONDS] = { counter->value, never_ran || counter->unit == OP_UNIT_EVENTS },
@@ -125,7 +125,7 @@ static struct value counter_value(const struct op_symbolized_profile *profile,
 static bool format_labels(struct op_text *text, const struct op_symbolized_profile *profile)
 {
 	AUTO_TEXT struct op_text name = { 0 };
-	const struct op_counter_stats *counter = profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const char *mode = counter->kernel ? "kernel" : "user";
 
 	op_format_name(&name, counter->event, "");
@@ -139,25 +139,26 @@ static bool format_labels(struct op_text *text, const struct op_symbolized_profi
 	return !name.failed && !text->failed;
 }
 
-bool op_render_metrics(const struct op_report_input *input, struct op_text *text)
+bool op_render_metrics(const struct op_symbolized_profile profiles[OP_COUNTERS],
+                       struct op_text *text)
 {
+	const struct op_run_stats *stats = &profiles[0].stats;
 	struct value values[OP_COUNTERS][COUNTER_FAMILIES];
 	AUTO_TEXT struct op_text labels = { 0 };
 	size_t labels_at[OP_COUNTERS];
 
-	format_run(text, input->stats);
+	format_run(text, stats);
 	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++) {
-		AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
+		const struct op_symbolized_profile *profile = &profiles[counter];
 
 		labels_at[counter] = labels.size;
-		if (!op_symbolized_make(&profile, input, counter, OP_SYMBOLIZED_TOTALS) ||
-		    !format_labels(&labels, &profile))
+		if (!format_labels(&labels, profile))
 			return false;
 		op_text_char(&labels, '\0');
 		for (enum counter_family family = 0; family < COUNTER_FAMILIES; family++) {
-			values[counter][family] = counter_value(&profile, family);
+			values[counter][family] = counter_value(profile, family);
 			values[counter][family].absent |=
-				!profile.counter->enabled || input->stats->state == OP_RUN_NONE;
+				!stats->counters[counter].enabled || stats->state == OP_RUN_NONE;
 		}
 	}
 	for (enum counter_family family = 0; family < COUNTER_FAMILIES && !labels.failed;

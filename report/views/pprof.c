@@ -6,7 +6,9 @@
 #include <ctype.h>
 #include <zlib.h>
 
+#include "base/id_map.h"
 #include "report/format.h"
+#include "report/group_keys.h"
 #include "report/notes.h"
 #include "report/stolen.h"
 #include "report/views/protobuf.h"
@@ -52,7 +54,7 @@ enum {
 };
 
 struct mapping {
-	const struct op_image *image;
+	const struct op_symbolized_mapping *source;
 	uint64_t limit;
 };
 
@@ -66,12 +68,15 @@ struct writer {
 	struct op_text string;
 	struct op_group_keys strings; /* ids are indexes in the string table, whose entry 0 is "" */
 	struct op_arena made;         /* the strings that nobody else owns */
-	struct op_group_keys functions;
-	struct op_group_keys images; /* by path and build id; ids are one more than indexes in: */
+	/* From the profile's ids to the file's, which are given in the order of first use. */
+	struct op_id_map mapping_ids;
+	struct op_id_map location_ids;
+	struct op_id_map function_ids;
+	uint32_t location_count;
+	uint32_t function_count;
 	OP_VECTOR(struct mapping) mappings;
-	struct op_text
-		task_infos; /* each context's labels, encoded, after a byte of their length */
-	struct op_id_map task_info_index;
+	struct op_text labels;        /* each task's, encoded, after a byte of their length */
+	struct op_id_map label_index; /* by task: where they are in `labels` */
 };
 
 static void writer_free(struct writer *writer)
@@ -83,11 +88,12 @@ static void writer_free(struct writer *writer)
 	op_text_free(&writer->string);
 	op_group_keys_free(&writer->strings);
 	op_arena_free(&writer->made);
-	op_group_keys_free(&writer->functions);
-	op_group_keys_free(&writer->images);
+	op_id_map_free(&writer->function_ids);
+	op_id_map_free(&writer->mapping_ids);
+	op_id_map_free(&writer->location_ids);
 	free(writer->mappings.items);
-	op_text_free(&writer->task_infos);
-	op_id_map_free(&writer->task_info_index);
+	op_text_free(&writer->labels);
+	op_id_map_free(&writer->label_index);
 }
 
 /* Every failure ends up in plain.failed. */
@@ -97,7 +103,7 @@ static bool check(struct writer *writer, bool succeeded)
 	return !writer->plain.failed;
 }
 
-static void squeeze(struct writer *writer, int flush)
+static void compress_batch(struct writer *writer, int flush)
 {
 	uint8_t chunk[16 * 1024];
 	z_stream *gzip = &writer->gzip;
@@ -118,7 +124,7 @@ static void end_message(struct writer *writer, uint32_t field)
 {
 	op_protobuf_nest(&writer->plain, field, &writer->message);
 	if (writer->plain.size >= BATCH_BYTES)
-		squeeze(writer, Z_NO_FLUSH);
+		compress_batch(writer, Z_NO_FLUSH);
 }
 
 /* `string` must outlive the writer. A name is escaped here; anything else already is. */
@@ -160,7 +166,7 @@ static void add_type(struct writer *writer, uint32_t field, const char *name, co
 /* Profile stores make identifiers of types, and know "cpu" and "delay" from Go's own profiles. */
 static const char *weight_name(struct writer *writer)
 {
-	const struct op_counter_stats *counter = writer->profile->counter;
+	const struct op_counter_stats *counter = op_symbolized_counter(writer->profile);
 	char name[OP_STATS_NAME_MAX] = { 0 };
 
 	if (counter->unit != OP_UNIT_EVENTS)
@@ -173,9 +179,11 @@ static const char *weight_name(struct writer *writer)
 /* Returns a weight less its share of the stolen time, which no sample is known to hold more of. */
 static uint64_t own_weight(const struct op_symbolized_profile *profile, uint64_t weight)
 {
-	const uint64_t stolen = op_stolen_weight(profile->counter, profile->weight);
+	const uint64_t stolen =
+		op_stolen_weight(op_symbolized_counter(profile), profile->total.weight);
 
-	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen / profile->weight)
+	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen /
+	                                    profile->total.weight)
 	              : weight;
 }
 
@@ -183,7 +191,8 @@ static void add_heading(struct writer *writer)
 {
 	const struct op_symbolized_profile *profile = writer->profile;
 	const char *name = weight_name(writer);
-	const char *unit = profile->counter->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
+	const char *unit =
+		op_symbolized_counter(profile)->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
@@ -192,11 +201,11 @@ static void add_heading(struct writer *writer)
 	add_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 	op_protobuf_number(&writer->plain, PROFILE_PERIOD,
-	                   profile->samples
-	                           ? own_weight(profile, profile->weight) / profile->samples
-	                           : profile->counter->period);
-	op_protobuf_number(&writer->plain, PROFILE_TIME, profile->stats->start_epoch_ns);
-	op_protobuf_number(&writer->plain, PROFILE_DURATION, profile->stats->duration_ns);
+	                   profile->total.samples ? own_weight(profile, profile->total.weight) /
+	                                                    profile->total.samples
+	                                          : op_symbolized_counter(profile)->period);
+	op_protobuf_number(&writer->plain, PROFILE_TIME, profile->stats.start_epoch_ns);
+	op_protobuf_number(&writer->plain, PROFILE_DURATION, profile->stats.duration_ns);
 	op_format_title(&notes, profile);
 	op_text_char(&notes, '\n');
 	op_format_notes(&notes, "", profile);
@@ -206,64 +215,73 @@ static void add_heading(struct writer *writer)
 		                   add_string(writer, keep(writer, note), false));
 }
 
-/* Images with one path and build id share a mapping. Gives its id, or 0. */
-static uint32_t find_mapping(struct writer *writer, const struct op_image *image)
+/* Returns the file's id for a mapping of the profile; 0 for a marker. */
+static uint32_t find_mapping(struct writer *writer, uint32_t id)
 {
-	const struct op_build_id build_id = op_image_build_id(image);
-	const struct op_group_key label = { op_image_path(image),
-		                            .number =
-		                                    op_hash_bytes(build_id.bytes, build_id.size) };
-	const uint32_t id = op_group_keys_add(&writer->images, label);
+	const struct op_symbolized_mapping *source = op_symbolized_mapping(writer->profile, id);
+	uint32_t *known = op_id_map_at(&writer->mapping_ids, id);
 
-	if (check(writer, id) && id > writer->mappings.count)
-		check(writer, OP_VECTOR_PUSH(&writer->mappings, (struct mapping){ image, 1 }));
-	return writer->plain.failed ? 0 : id;
-}
-
-static uint32_t add_function(struct writer *writer, const char *name)
-{
-	const size_t known = writer->functions.list.count;
-	const uint32_t id = op_group_keys_add(&writer->functions, (struct op_group_key){ name });
-
-	/* With no system name, pprof takes the name as final and does not shorten it. */
-	if (check(writer, id) && id > known) {
-		op_protobuf_number(&writer->message, FUNCTION_ID, id);
-		op_protobuf_number(&writer->message, FUNCTION_NAME, add_name(writer, name));
-		end_message(writer, PROFILE_FUNCTION);
-	}
-	return id;
-}
-
-/* Every mapping starts at 0, so that an address is a file offset and processes can be summed. */
-static uint64_t address_of(const struct writer *writer, const struct op_frame *frame)
-{
-	const enum op_image_kind kind = op_image_kind(frame->image);
-
-	if (writer->profile->stats->hide_addresses &&
-	    (kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_ANON))
+	if (!check(writer, known) || source->is_marker)
 		return 0;
-	return frame->offset - (frame->role == OP_FRAME_RETURN && frame->offset);
+	if (!*known &&
+	    check(writer, OP_VECTOR_PUSH(&writer->mappings, (struct mapping){ source, 1 })))
+		*known = (uint32_t)writer->mappings.count;
+	return *known;
 }
 
-static void add_location(struct writer *writer, uint32_t index)
+static void add_function(struct writer *writer, uint32_t id)
 {
-	const struct op_frame *frame = &writer->profile->table.frames.items[index];
-	const uint32_t function =
-		add_function(writer, writer->profile->table.names.items[index].real.function);
-	const uint32_t mapping = frame->image ? find_mapping(writer, frame->image) : 0;
+	const char *name = op_symbolized_function(writer->profile, id)->name;
+	uint32_t *known = op_id_map_at(&writer->function_ids, id);
 
-	op_protobuf_number(&writer->message, LOCATION_ID, index + 1);
+	if (!check(writer, known) || *known)
+		return;
+	*known = ++writer->function_count;
+	/* With no system name, pprof takes the name as final and does not shorten it. */
+	op_protobuf_number(&writer->message, FUNCTION_ID, *known);
+	op_protobuf_number(&writer->message, FUNCTION_NAME, add_name(writer, name));
+	end_message(writer, PROFILE_FUNCTION);
+}
+
+static void add_location(struct writer *writer, uint32_t id)
+{
+	const struct op_symbolized_profile *profile = writer->profile;
+	uint32_t *known = op_id_map_at(&writer->location_ids, id);
+
+	if (!check(writer, known) || *known)
+		return;
+	const struct op_symbolized_location *location = op_symbolized_location(profile, id);
+	const uint32_t mapping = find_mapping(writer, location->mapping);
+
+	/* A function is a message of its own, so each is written before this one is begun. */
+	for (uint32_t i = 0; i < location->line_count; i++)
+		add_function(writer, profile->lines.items[location->first_line + i].function);
+	*known = ++writer->location_count;
+	op_protobuf_number(&writer->message, LOCATION_ID, *known);
 	if (mapping) {
 		uint64_t *limit = &writer->mappings.items[mapping - 1].limit;
-		const uint64_t address = address_of(writer, frame);
 
-		*limit = MAX(*limit, address + 1);
+		*limit = MAX(*limit, location->address + 1);
 		op_protobuf_number(&writer->message, LOCATION_MAPPING, mapping);
-		op_protobuf_number(&writer->message, LOCATION_ADDRESS, address);
+		op_protobuf_number(&writer->message, LOCATION_ADDRESS, location->address);
 	}
-	op_protobuf_number(&writer->part, LINE_FUNCTION, function);
-	op_protobuf_nest(&writer->message, LOCATION_LINE, &writer->part);
+	for (uint32_t i = 0; i < location->line_count; i++) {
+		const uint32_t function = profile->lines.items[location->first_line + i].function;
+
+		op_protobuf_number(&writer->part, LINE_FUNCTION,
+		                   op_id_map_get(&writer->function_ids, function));
+		op_protobuf_nest(&writer->message, LOCATION_LINE, &writer->part);
+	}
 	end_message(writer, PROFILE_LOCATION);
+}
+
+static void add_locations(struct writer *writer, uint32_t stack_id)
+{
+	const struct op_symbolized_stack stack = op_symbolized_stack(writer->profile, stack_id);
+
+	for (uint32_t left = stack.count; left; left--)
+		if (!op_id_map_get(&writer->location_ids, stack.locations[left - 1]))
+			add_location(writer, stack.locations[left - 1]);
 }
 
 static void add_label(struct writer *writer, const char *key, uint32_t field, uint32_t value)
@@ -273,79 +291,78 @@ static void add_label(struct writer *writer, const char *key, uint32_t field, ui
 	op_protobuf_nest(&writer->message, SAMPLE_LABEL, &writer->part);
 }
 
-/* Puts a context's labels in the message, which must be empty. */
+/* Puts a task's labels in the message, which must be empty. */
 static void add_labels(struct writer *writer, uint32_t id)
 {
-	const struct op_task_info *task_info =
-		op_stack_store_task_info(writer->profile->sums.store, id);
-	uint32_t *place = op_id_map_at(&writer->task_info_index, id);
+	const struct op_symbolized_task *task = op_symbolized_task(writer->profile, id);
+	uint32_t *offset = op_id_map_at(&writer->label_index, id);
 
-	if (!check(writer, place && !writer->task_infos.failed))
+	if (!check(writer, offset && !writer->labels.failed))
 		return;
-	if (*place) {
-		const char *labels = writer->task_infos.data + *place;
+	if (*offset) {
+		const char *labels = writer->labels.data + *offset;
 
 		op_text_bytes(&writer->message, labels, (uint8_t)labels[-1]);
 		return;
 	}
-	add_label(writer, "process", LABEL_STRING, add_name(writer, task_info->process_comm));
-	add_label(writer, "thread", LABEL_STRING, add_name(writer, task_info->comm));
-	if (task_info->cgroup)
-		add_label(writer, "cgroup", LABEL_STRING, add_name(writer, task_info->cgroup));
-	if (task_info->pid)
-		add_label(writer, "pid", LABEL_NUMBER, task_info->pid);
-	op_text_char(&writer->task_infos, (char)writer->message.size);
-	*place = (uint32_t)writer->task_infos.size;
-	op_text_bytes(&writer->task_infos, writer->message.data, writer->message.size);
+	add_label(writer, "process", LABEL_STRING, add_name(writer, task->process_comm));
+	add_label(writer, "thread", LABEL_STRING, add_name(writer, task->comm));
+	if (task->cgroup)
+		add_label(writer, "cgroup", LABEL_STRING, add_name(writer, task->cgroup));
+	if (task->pid)
+		add_label(writer, "pid", LABEL_NUMBER, task->pid);
+	op_text_char(&writer->labels, (char)writer->message.size);
+	*offset = (uint32_t)writer->labels.size;
+	op_text_bytes(&writer->labels, writer->message.data, writer->message.size);
 }
 
-static void add_sample(struct writer *writer, const struct op_profile_entry *row)
+static void add_sample(struct writer *writer, const struct op_symbolized_sample *sample)
 {
-	const struct op_stack stack = op_stack_store_stack(writer->profile->sums.store, row->stack);
+	const struct op_symbolized_stack stack =
+		op_symbolized_stack(writer->profile, sample->stack);
 
-	add_labels(writer, row->task_info);
+	add_labels(writer, sample->task);
 	for (uint32_t i = 0; i < stack.count; i++)
 		op_protobuf_varint(&writer->part,
-		                   writer->profile->table.index.values[stack.frames[i]]);
+		                   op_id_map_get(&writer->location_ids, stack.locations[i]));
 	op_protobuf_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
-	op_protobuf_varint(&writer->part, row->samples);
-	op_protobuf_varint(&writer->part, own_weight(writer->profile, row->weight));
+	op_protobuf_varint(&writer->part, sample->samples);
+	op_protobuf_varint(&writer->part, own_weight(writer->profile, sample->weight));
 	op_protobuf_nest(&writer->message, SAMPLE_VALUES, &writer->part);
 	end_message(writer, PROFILE_SAMPLE);
 }
 
-/* pprof takes the first mapping for the main program: make it that of the heaviest row. */
+/* pprof takes the first mapping for the main program: make it that of the heaviest sample. */
 static void add_main_mapping(struct writer *writer)
 {
-	const struct op_sums *sums = &writer->profile->sums;
-	const struct op_image *main_program = NULL;
+	const struct op_symbolized_profile *profile = writer->profile;
+	uint32_t main_exe = 0;
 	uint64_t max = 0;
 
-	for (size_t i = 0; i < sums->row_count; i++) {
-		const struct op_task_info *task_info =
-			op_stack_store_task_info(sums->store, sums->rows[i].task_info);
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		const struct op_symbolized_sample *sample = &profile->samples.items[i];
+		const uint32_t exe = op_symbolized_task(profile, sample->task)->exe;
 
-		if (task_info->exe && sums->rows[i].weight > max) {
-			max = sums->rows[i].weight;
-			main_program = task_info->exe;
+		if (exe && sample->weight > max) {
+			max = sample->weight;
+			main_exe = exe;
 		}
 	}
-	if (main_program)
-		find_mapping(writer, main_program);
+	if (main_exe)
+		find_mapping(writer, main_exe);
 }
 
 static void add_mapping(struct writer *writer, uint32_t id)
 {
 	const struct mapping *mapping = &writer->mappings.items[id - 1];
-	const struct op_build_id build_id = op_image_build_id(mapping->image);
+	const struct op_build_id build_id = mapping->source->build_id;
 	char hex[2 * OP_BUILD_ID_MAX + 1] = { 0 };
 
 	for (size_t i = 0; i < 2 * (size_t)build_id.size; i++)
 		hex[i] = "0123456789abcdef"[build_id.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
 	op_protobuf_number(&writer->message, MAPPING_ID, id);
 	op_protobuf_number(&writer->message, MAPPING_LIMIT, mapping->limit);
-	op_protobuf_number(&writer->message, MAPPING_FILE,
-	                   add_name(writer, op_image_path(mapping->image)));
+	op_protobuf_number(&writer->message, MAPPING_FILE, add_name(writer, mapping->source->path));
 	if (build_id.size)
 		op_protobuf_number(&writer->message, MAPPING_BUILD_ID,
 		                   add_name(writer, keep(writer, hex)));
@@ -362,12 +379,12 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 		return false;
 	add_heading(&writer);
 	add_main_mapping(&writer);
-	for (uint32_t i = 0; i < profile->table.frames.count; i++)
-		add_location(&writer, i);
-	for (size_t i = 0; i < profile->sums.row_count; i++)
-		add_sample(&writer, &profile->sums.rows[i]);
+	for (size_t i = 0; i < profile->samples.count; i++)
+		add_locations(&writer, profile->samples.items[i].stack);
+	for (size_t i = 0; i < profile->samples.count; i++)
+		add_sample(&writer, &profile->samples.items[i]);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);
-	squeeze(&writer, Z_FINISH);
+	compress_batch(&writer, Z_FINISH);
 	return !writer.plain.failed;
 }

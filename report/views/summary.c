@@ -1,4 +1,4 @@
-/* `summary`: the counts with figures derived from them, the books, and what was missed. */
+/* `summary`: the counts with figures derived from them, the sample totals, and what was missed. */
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <strings.h>
@@ -76,8 +76,7 @@ static bool format_ratio(struct op_text *text, const struct op_run_stats *stats,
 		for (uint32_t i = 0; i < OP_COUNTERS && is_event(counter, &ratio->part); i++) {
 			const struct op_counter_stats *whole = &stats->counters[i];
 
-			/* Counts of different modes, or of different types of core, do not divide.
-			 */
+			/* A ratio needs counts of the same modes and types of core. */
 			if (!is_event(whole, &ratio->whole) || !whole->value ||
 			    whole->kernel != counter->kernel || whole->user != counter->user ||
 			    strcmp(whole->missing_cores, counter->missing_cores) != 0)
@@ -91,7 +90,7 @@ static bool format_ratio(struct op_text *text, const struct op_run_stats *stats,
 	return false;
 }
 
-/* A slot's value, less the time that was stolen. */
+/* Returns a counter's value, less the time that was stolen. */
 static uint64_t own_value(const struct op_counter_stats *counter)
 {
 	return counter->value - MIN(counter->value, op_stolen_ns(counter));
@@ -177,45 +176,43 @@ static void format_totals(struct op_text *text, const struct op_run_stats *stats
 		               op_percent(stats->lost_buffer, stats->received));
 }
 
-static bool format_counter_notes(struct op_text *text, const struct op_report_input *input,
-                                 uint32_t counter)
+static bool format_counter_notes(struct op_text *text, const struct op_symbolized_profile *profile)
 {
-	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
+	const struct op_counter_stats *counter = op_symbolized_counter(profile);
+	const bool samples = op_counter_samples(counter);
+	/* A summary is of the whole run, but the profile only goes back to the last rotation. */
+	const bool rotated = counter->samples > profile->total.samples;
+	struct op_symbolized_profile whole = { .stats = profile->stats,
+		                               .counter_number = profile->counter_number,
+		                               .total = profile->total };
 	AUTO_TEXT struct op_text notes = { 0 };
 
-	if (!op_symbolized_make(&profile, input, counter, OP_SYMBOLIZED_LEAF_NAMES))
-		return false;
-	const bool samples = op_counter_samples(profile.counter);
-
-	/* A summary is of the whole run, but the profile only goes back to the last rotation. */
-	const bool rotated = profile.counter->samples > profile.samples;
-	struct op_symbolized_profile whole = profile;
-
 	if (rotated) {
-		whole.samples = profile.counter->samples;
-		whole.weight = profile.counter->weight;
+		whole.total.samples = counter->samples;
+		whole.total.weight = counter->weight;
 	}
 	if (samples)
 		op_format_empty_note(&notes, "  ", &whole);
-	op_format_counter_notes(&notes, "  ", &profile);
-	op_format_gap_notes(&notes, "  ", &profile);
+	op_format_counter_notes(&notes, "  ", profile);
+	op_format_gap_notes(&notes, "  ", profile);
 	if (!samples && !notes.size)
 		return !notes.failed;
-	op_text_printf(text, "\n%s/ ", op_counter_name(counter));
+	op_text_printf(text, "\n%s/ ", op_counter_name(profile->counter_number));
 	if (samples)
 		op_format_title(text, &whole);
 	else
-		op_format_name(text, profile.counter->event, "");
+		op_format_name(text, counter->event, "");
 	if (rotated)
 		op_text_printf(text, "; the profile has the %" PRIu64 " since the last rotate",
-		               profile.samples);
+		               profile->total.samples);
 	op_text_printf(text, "\n%s", op_text_string(&notes));
 	return !notes.failed;
 }
 
-bool op_render_summary(const struct op_report_input *input, struct op_text *text)
+bool op_render_summary(const struct op_symbolized_profile profiles[OP_COUNTERS],
+                       struct op_text *text)
 {
-	const struct op_run_stats *stats = input->stats;
+	const struct op_run_stats *stats = &profiles[0].stats;
 	bool samples = false;
 
 	if (stats->state == OP_RUN_NONE) {
@@ -239,7 +236,7 @@ bool op_render_summary(const struct op_report_input *input, struct op_text *text
 		format_totals(text, stats);
 	op_format_run_notes(text, "", stats);
 	for (uint32_t i = 0; i < OP_COUNTERS; i++)
-		if (stats->counters[i].enabled && !format_counter_notes(text, input, i))
+		if (stats->counters[i].enabled && !format_counter_notes(text, &profiles[i]))
 			return false;
 	return true;
 }

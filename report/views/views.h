@@ -1,7 +1,8 @@
 /* The renderers behind op_report_render. False means out of memory, as may the text's `failed`. */
 #pragma once
 
-#include "report/symbolized.h"
+#include "base/text.h"
+#include "profile/symbolized.h"
 
 bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text);
@@ -13,5 +14,8 @@ bool op_render_folded(const struct op_symbolized_profile *profile, struct op_tex
 bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text *text);
 
-bool op_render_summary(const struct op_report_input *input, struct op_text *text);
-bool op_render_metrics(const struct op_report_input *input, struct op_text *text);
+/* These take one profile for each counter, all of the same run. */
+bool op_render_summary(const struct op_symbolized_profile profiles[OP_COUNTERS],
+                       struct op_text *text);
+bool op_render_metrics(const struct op_symbolized_profile profiles[OP_COUNTERS],
+                       struct op_text *text);

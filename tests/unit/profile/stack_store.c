@@ -1,4 +1,4 @@
-/* The catalog and the profile: ids, ownership and the cap. */
+/* The stack store and the profile: ids, ownership and the cap. */
 #include "profile/profile.h"
 #include "tests/unit/report/fake_symbolizer.h"
 
@@ -48,7 +48,7 @@ static void stacks_come_back_and_keep_their_ids(void **state UNUSED)
 	assert_int_equal(images[1].owners, 0);
 }
 
-static void contexts_differ_by_every_field(void **state UNUSED)
+static void task_infos_differ_by_every_field(void **state UNUSED)
 {
 	struct op_image exe = { 0 };
 	const struct op_task_info task_infos[] = {
@@ -92,7 +92,7 @@ static void mapping_sets_come_back(void **state UNUSED)
 	assert_int_equal(image.owners, 0);
 }
 
-/* Gives the samples that lost their leaf, out of 20,000 with distinct stacks. */
+/* Returns the samples that lost their leaf, out of 20,000 with distinct stacks. */
 static uint64_t fill_past_cap(size_t cap, uint32_t leaves)
 {
 	struct op_image images[2] = { 0 };
@@ -115,13 +115,13 @@ static uint64_t fill_past_cap(size_t cap, uint32_t leaves)
 	}
 	const struct op_sums sums = op_profile_sums(profile);
 
-	for (const struct op_profile_entry *row = sums.rows; row < sums.rows + sums.row_count;
-	     row++) {
-		const struct op_stack stack = op_stack_store_stack(store, row->stack);
+	for (const struct op_profile_entry *entry = sums.entries;
+	     entry < sums.entries + sums.entry_count; entry++) {
+		const struct op_stack stack = op_stack_store_stack(store, entry->stack);
 
-		weight += row->weight;
-		leafless += stack.frames[0] == OP_OVER_LIMIT ? row->samples : 0;
-		callerless += stack.frames[stack.count - 1] == OP_OVER_LIMIT ? row->samples : 0;
+		weight += entry->weight;
+		leafless += stack.frames[0] == OP_OVER_LIMIT ? entry->samples : 0;
+		callerless += stack.frames[stack.count - 1] == OP_OVER_LIMIT ? entry->samples : 0;
 	}
 	assert_int_equal(weight, 3 * 20000);
 	assert_true(callerless > 10000);
@@ -143,17 +143,17 @@ static void a_copy_stands_still(void **state UNUSED)
 	struct op_stack_store *store = op_stack_store_new(MIB);
 	struct op_profile *profile = op_profile_new(store);
 
-	assert_int_equal(op_profile_sums(profile).row_count, 0);
+	assert_int_equal(op_profile_sums(profile).entry_count, 0);
 	op_profile_add(profile, &(struct op_profile_entry){ 0, 0, 1, 5 });
 	struct op_profile *copy = op_profile_blank(0);
 
 	assert_true(op_profile_copy(copy, profile));
 	op_profile_add(profile, &(struct op_profile_entry){ 0, 0, 1, 7 });
-	assert_int_equal(op_profile_sums(profile).rows[0].weight, 12);
+	assert_int_equal(op_profile_sums(profile).entries[0].weight, 12);
 	op_profile_free(profile);
 	op_ref_put(op_stack_store_ref(store));
-	assert_int_equal(op_profile_sums(copy).row_count, 1);
-	assert_int_equal(op_profile_sums(copy).rows[0].weight, 5);
+	assert_int_equal(op_profile_sums(copy).entry_count, 1);
+	assert_int_equal(op_profile_sums(copy).entries[0].weight, 5);
 	op_profile_free(copy);
 }
 
@@ -181,7 +181,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stacks_come_back_and_keep_their_ids),
-		cmocka_unit_test(contexts_differ_by_every_field),
+		cmocka_unit_test(task_infos_differ_by_every_field),
 		cmocka_unit_test(mapping_sets_come_back),
 		cmocka_unit_test(past_the_cap_callers_go_first_and_no_weight_is_lost),
 		cmocka_unit_test(a_copy_stands_still),

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "profile/symbolize.h"
 #include "report/causes.h"
 #include "report/report.h"
 #include "report/views/flame_layout.h"
@@ -364,7 +365,9 @@ static void assert_sound(const struct op_flames *flames, uint64_t weight)
 static void flames_keep_their_weight_past_the_cap(void **state)
 {
 	struct run *run = *state;
-	const struct op_report_input input = { .stats = &run->stats, .profiles = { run->profile } };
+	const struct op_symbolize_request request = { .stats = &run->stats,
+		                                      .profile = run->profile,
+		                                      .detail = OP_SYMBOLIZED_NAMES };
 	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 	AUTO_FLAMES struct op_flames flames = { 0 };
 	uint64_t seed = 1;
@@ -375,13 +378,13 @@ static void flames_keep_their_weight_past_the_cap(void **state)
 			run->trace.frames[at] = APP(random_below(&seed, 4));
 		add(run, 1, 1 + random_below(&seed, 1000), &run->trace);
 	}
-	assert_true(op_symbolized_make(&profile, &input, 0, OP_SYMBOLIZED_NAMES));
+	assert_true(op_profile_symbolize(&profile, &request));
 	assert_true(op_flames_make(&flames, &profile));
 	assert_true(flames.min > 0 && flames.boxes.count <= OP_FLAMES_MAX);
-	assert_sound(&flames, profile.weight);
+	assert_sound(&flames, profile.total.weight);
 	op_flames_prune(&flames, 1, 100);
 	assert_in_range(flames.boxes.count, 2, 100);
-	assert_sound(&flames, profile.weight);
+	assert_sound(&flames, profile.total.weight);
 }
 
 static void a_report_past_its_limit_is_an_error(void **state)

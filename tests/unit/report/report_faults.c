@@ -110,8 +110,8 @@ static void adding_loses_no_sample(void **state UNUSED)
 		const bool started = record(&run);
 		const struct op_sums sums = op_profile_sums(run.profile);
 
-		for (size_t i = 0; i < sums.row_count; i++)
-			samples += sums.rows[i].samples;
+		for (size_t i = 0; i < sums.entry_count; i++)
+			samples += sums.entries[i].samples;
 		for (size_t i = 0; i < sums.access_count; i++)
 			samples += sums.accesses[i].samples;
 		assert_int_equal(samples, started ? 2 * SAMPLES : 0);

@@ -1,4 +1,4 @@
-#include "report/gaps.h"
+#include "profile/gaps.h"
 
 #include <string.h>
 
@@ -7,11 +7,10 @@ static bool same_cause(const struct op_gap *a, const struct op_gap *b)
 	return a->kind == b->kind && a->cause == b->cause;
 }
 
-bool op_gaps_add(struct op_gaps *gaps, enum op_gap_kind kind, enum op_cause cause,
-                 const struct op_image *image, uint64_t weight)
+bool op_gaps_add(struct op_gaps *gaps, enum op_gap_kind kind, enum op_cause cause, const char *path,
+                 uint64_t weight)
 {
-	const bool is_file = image && op_image_kind(image) == OP_IMAGE_FILE;
-	const struct op_gap gap = { kind, cause, is_file ? op_image_path(image) : "", weight };
+	const struct op_gap gap = { kind, cause, path, weight };
 	const uint64_t hash = op_hash_mix(op_hash_bytes(gap.path, strlen(gap.path)),
 	                                  (uint64_t)kind * OP_CAUSES + cause);
 	struct op_probe probe = op_table_probe(&gaps->table, hash);

@@ -1,9 +1,9 @@
 /* What a profile's samples lack, summed by cause and by the file that the cause was met in. */
 #pragma once
 
+#include "base/cause.h"
 #include "base/table.h"
 #include "base/vector.h"
-#include "symbols/image.h"
 
 /* In the order of their notes. */
 enum op_gap_kind {
@@ -16,7 +16,7 @@ enum op_gap_kind {
 struct op_gap {
 	enum op_gap_kind kind;
 	enum op_cause cause;
-	const char *path; /* of the image, borrowed from it; "" unless that is a file */
+	const char *path; /* of the image; "" unless that is a file */
 	uint64_t weight;
 	uint64_t cause_weight; /* of all with this kind and cause, once sorted */
 };
@@ -29,9 +29,9 @@ struct op_gaps {
 	uint64_t over_limit_samples;
 };
 
-/* `image` may be NULL. False when out of memory. */
-bool op_gaps_add(struct op_gaps *gaps, enum op_gap_kind kind, enum op_cause cause,
-                 const struct op_image *image, uint64_t weight);
+/* `path` must outlive the gaps. Returns false when out of memory. */
+bool op_gaps_add(struct op_gaps *gaps, enum op_gap_kind kind, enum op_cause cause, const char *path,
+                 uint64_t weight);
 /* By kind, then heaviest cause, then heaviest file. Nothing may be added afterwards. */
 void op_gaps_sort(struct op_gaps *gaps);
 /* The index after the last gap that has the kind and cause of the one at `first`. */

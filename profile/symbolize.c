@@ -1,0 +1,404 @@
+#include "profile/symbolize.h"
+
+#include "profile/frame_table.h"
+
+struct builder {
+	struct op_symbolized_profile *result;
+	enum op_symbolized_detail detail;
+	struct op_sums sums;
+	struct op_frame_table table;
+	/* From the ids of the store to those of the result. */
+	struct op_id_map locations;
+	struct op_id_map stacks;
+	struct op_id_map tasks;
+	OP_VECTOR(struct op_symbolized_line) lines; /* of the location being added */
+	/* Neighbouring frames are mostly of one image. */
+	const struct op_image *last_image;
+	uint32_t last_mapping;
+};
+
+static void builder_free(struct builder *builder)
+{
+	op_frame_table_free(&builder->table);
+	op_id_map_free(&builder->locations);
+	op_id_map_free(&builder->stacks);
+	op_id_map_free(&builder->tasks);
+	free(builder->lines.items);
+}
+
+static bool add_gap(struct builder *builder, enum op_gap_kind kind, enum op_cause cause,
+                    const struct op_image *image, uint64_t weight)
+{
+	const bool is_file = image && op_image_kind(image) == OP_IMAGE_FILE;
+	const char *path =
+		op_symbolized_add_string(builder->result, is_file ? op_image_path(image) : "");
+
+	return path && op_gaps_add(&builder->result->gaps, kind, cause, path, weight);
+}
+
+/* A wait whose stack was taken ends in the kernel. Returns why this one's was not, if so. */
+static enum op_cause why_stackless(const struct builder *builder, struct op_stack stack)
+{
+	const struct op_stack_store *store = builder->sums.store;
+
+	if (op_symbolized_counter(builder->result)->unit != OP_UNIT_OFF_CPU_NS)
+		return OP_CAUSE_NONE;
+	const bool runnable =
+		stack.count > 1 &&
+		op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE;
+	const struct op_frame *leaf = op_stack_store_frame(store, stack.frames[runnable]);
+
+	return leaf->role == OP_FRAME_UNKNOWN ? leaf->cause : OP_CAUSE_NONE;
+}
+
+/* The cause of a cut was met in the last frame before it, unless it is the size of the stack. */
+static const struct op_image *image_of_cut(const struct op_stack_store *store,
+                                           struct op_stack stack, enum op_cause cause)
+{
+	switch (cause) {
+	case OP_CAUSE_DEPTH:
+	case OP_CAUSE_DEPTH_MAX:
+	case OP_CAUSE_COPY_ENDED:
+	case OP_CAUSE_COPY_SHORT:
+	case OP_CAUSE_MAX_STACK:
+	case OP_CAUSE_SIGNAL_IN_CHAIN:
+	case OP_CAUSE_SIGNAL_STACK:
+	case OP_CAUSE_NO_CALLERS:
+	case OP_CAUSE_RECORDED_CUT:
+		return NULL;
+	default:
+		return stack.count > 1
+		               ? op_stack_store_frame(store, stack.frames[stack.count - 2])->image
+		               : NULL;
+	}
+}
+
+static bool add_stack_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
+{
+	const struct op_stack_store *store = builder->sums.store;
+	const struct op_frame *root = op_stack_store_frame(store, stack.frames[stack.count - 1]);
+	const enum op_cause stackless = why_stackless(builder, stack);
+
+	if (stackless)
+		return add_gap(builder, OP_GAP_NO_STACK, stackless, NULL, weight);
+	return root->role != OP_FRAME_CUT ||
+	       add_gap(builder, OP_GAP_CUT, root->cause, image_of_cut(store, stack, root->cause),
+	               weight);
+}
+
+static enum op_cause why_no_line(const struct op_frame *frame, const struct op_name *name)
+{
+	if (frame->role == OP_FRAME_UNKNOWN)
+		return name->cause;
+	if (!frame->image || op_image_kind(frame->image) != OP_IMAGE_FILE)
+		return OP_CAUSE_LINES_UNSUPPORTED;
+	return name->line_cause ?: OP_CAUSE_NO_LINE_TABLE;
+}
+
+static bool add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64_t weight)
+{
+	const uint32_t index = op_frame_table_index(&builder->table, stack.frames[0]);
+	const struct op_frame *leaf = &builder->table.frames.items[index];
+	const struct op_name *name = &builder->table.names.items[index];
+
+	if (leaf->role == OP_FRAME_OVER_LIMIT || why_stackless(builder, stack))
+		return true;
+	if (builder->detail == OP_SYMBOLIZED_LINES && !op_name_location(name, 0)->file &&
+	    !add_gap(builder, OP_GAP_NO_LINE, why_no_line(leaf, name), leaf->image, weight))
+		return false;
+	return name->quality == OP_NAME_SYMBOL ||
+	       add_gap(builder, OP_GAP_UNNAMED, name->cause, leaf->image, weight);
+}
+
+/* Finds the frames that the view needs, and the gaps that show without names. */
+static bool scan_entries(struct builder *builder)
+{
+	const enum op_symbolized_detail detail = builder->detail;
+	const struct op_stack_store *store = builder->sums.store;
+	struct op_gaps *gaps = &builder->result->gaps;
+
+	for (size_t i = 0; i < builder->sums.entry_count; i++) {
+		const struct op_profile_entry *entry = &builder->sums.entries[i];
+		const struct op_stack stack = op_stack_store_stack(store, entry->stack);
+		uint32_t wanted = detail == OP_SYMBOLIZED_GAPS ? 1 : stack.count;
+
+		if (entry->task_info == OP_OVER_LIMIT ||
+		    stack.frames[stack.count - 1] == OP_OVER_LIMIT) {
+			gaps->over_limit += entry->weight;
+			gaps->over_limit_samples += entry->samples;
+		}
+		if (detail == OP_SYMBOLIZED_TOTALS || detail == OP_SYMBOLIZED_TASKS)
+			continue;
+		if (!add_stack_gap(builder, stack, entry->weight))
+			return false;
+		while (wanted)
+			if (!op_frame_table_add(&builder->table, store, stack.frames[--wanted]))
+				return false;
+	}
+	return true;
+}
+
+/* Names the frames that were found, and adds the gaps of leaves without a name or a line. */
+static bool name_frames(struct builder *builder, struct op_symbolizer *symbolizer)
+{
+	const bool lines = builder->detail == OP_SYMBOLIZED_LINES;
+
+	if (builder->detail == OP_SYMBOLIZED_IMAGES || !builder->table.frames.count)
+		return true;
+	if (!op_frame_table_symbolize(&builder->table, symbolizer,
+	                              lines ? OP_NAMES_AND_LINES : OP_NAMES_ONLY))
+		return false;
+	for (size_t i = 0; i < builder->sums.entry_count; i++) {
+		const struct op_profile_entry *entry = &builder->sums.entries[i];
+
+		if (!add_leaf_gaps(builder, op_stack_store_stack(builder->sums.store, entry->stack),
+		                   entry->weight))
+			return false;
+	}
+	return true;
+}
+
+static enum op_mapping_kind mapping_kind(const struct op_image *image)
+{
+	const enum op_image_kind kind = op_image_kind(image);
+
+	if (kind == OP_IMAGE_KERNEL)
+		return OP_MAPPING_KERNEL;
+	return kind == OP_IMAGE_ANON ? OP_MAPPING_JIT : OP_MAPPING_USER;
+}
+
+/* Called after symbolization, which is when a build id is certain to be known. */
+static uint32_t add_image(struct builder *builder, const struct op_image *image)
+{
+	if (image != builder->last_image) {
+		const struct op_symbolized_mapping mapping = {
+			.path = op_image_path(image),
+			.kind = mapping_kind(image),
+			.build_id = op_image_build_id(image),
+		};
+
+		builder->last_image = image;
+		builder->last_mapping = op_symbolized_add_mapping(builder->result, mapping);
+	}
+	return builder->last_mapping;
+}
+
+static uint32_t add_mapping(struct builder *builder, const struct op_frame *frame)
+{
+	if (frame->image)
+		return add_image(builder, frame->image);
+	const struct op_symbolized_mapping marker = {
+		.path = op_frame_image(frame),
+		.kind = frame->role == OP_FRAME_KERNEL ? OP_MAPPING_KERNEL : OP_MAPPING_NONE,
+		.is_marker = true,
+	};
+
+	return op_symbolized_add_mapping(builder->result, marker);
+}
+
+/* Offsets in the kernel and in anonymous memory are run-time addresses. */
+static uint64_t address_of(const struct builder *builder, const struct op_frame *frame)
+{
+	if (!frame->image || (builder->result->stats.hide_addresses &&
+	                      mapping_kind(frame->image) != OP_MAPPING_USER))
+		return 0;
+	return frame->offset - (frame->role == OP_FRAME_RETURN && frame->offset);
+}
+
+static uint32_t add_location(struct builder *builder, const struct op_frame *frame,
+                             const struct op_name *name)
+{
+	const uint32_t count = op_name_count(name);
+
+	if (!OP_VECTOR_RESERVE(&builder->lines, count) || !builder->lines.items)
+		return 0;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct op_location *source = op_name_location(name, i);
+		const struct op_symbolized_function function = { source->function, source->file };
+
+		builder->lines.items[i] = (struct op_symbolized_line){
+			op_symbolized_add_function(builder->result, function),
+			source->file ? source->line : 0,
+		};
+	}
+	return op_symbolized_add_location(builder->result, add_mapping(builder, frame),
+	                                  address_of(builder, frame), builder->lines.items, count);
+}
+
+static bool add_locations(struct builder *builder)
+{
+	const struct op_frame_table *table = &builder->table;
+	const struct op_name unknown = op_name_of("[unknown]");
+
+	for (uint32_t id = 0; id < table->index.capacity; id++) {
+		if (!op_frame_table_has(table, id))
+			continue;
+		const uint32_t index = op_frame_table_index(table, id);
+		uint32_t *location = op_id_map_at(&builder->locations, id);
+
+		if (!location)
+			return false;
+		*location =
+			add_location(builder, &table->frames.items[index],
+		                     table->names.count ? &table->names.items[index] : &unknown);
+		if (!*location)
+			return false;
+	}
+	return true;
+}
+
+static uint32_t add_stack(struct builder *builder, uint32_t id)
+{
+	uint32_t *known = op_id_map_at(&builder->stacks, id);
+
+	if (!known || *known)
+		return known ? *known : 0;
+	const struct op_stack stack = op_stack_store_stack(builder->sums.store, id);
+	uint32_t locations[ARRAY_SIZE(((struct op_stack_trace *)NULL)->frames)];
+
+	for (uint32_t i = 0; i < stack.count; i++)
+		locations[i] = op_id_map_get(&builder->locations, stack.frames[i]);
+	*known = op_symbolized_add_stack(builder->result, locations, stack.count);
+	return *known;
+}
+
+static uint32_t add_task(struct builder *builder, uint32_t id)
+{
+	uint32_t *known = op_id_map_at(&builder->tasks, id);
+
+	if (!known || *known)
+		return known ? *known : 0;
+	const struct op_task_info *info = op_stack_store_task_info(builder->sums.store, id);
+	const struct op_symbolized_task task = {
+		.comm = info->comm,
+		.process_comm = info->process_comm,
+		.cgroup = info->cgroup,
+		.exe = info->exe ? add_image(builder, info->exe) : 0,
+		.pid = info->pid,
+	};
+
+	if (info->exe && !task.exe)
+		return 0;
+	*known = op_symbolized_add_task(builder->result, task);
+	return *known;
+}
+
+/* `sample` has all but the entry's stack and task. */
+static bool add_sample(struct builder *builder, const struct op_profile_entry *entry,
+                       struct op_symbolized_sample sample)
+{
+	if (builder->detail != OP_SYMBOLIZED_TASKS) {
+		sample.stack = add_stack(builder, entry->stack);
+		if (!sample.stack)
+			return false;
+	}
+	sample.task = add_task(builder, entry->task_info);
+	return op_symbolized_add_sample(builder->result, &sample);
+}
+
+static bool add_entries(struct builder *builder)
+{
+	for (size_t i = 0; i < builder->sums.entry_count; i++) {
+		const struct op_profile_entry *entry = &builder->sums.entries[i];
+
+		if (!add_sample(builder, entry,
+		                (struct op_symbolized_sample){ .samples = entry->samples,
+		                                               .weight = entry->weight }))
+			return false;
+	}
+	return true;
+}
+
+static bool add_timeline(struct builder *builder, const struct op_profile *profile)
+{
+	const struct op_timeline *timeline = builder->sums.timeline;
+
+	builder->result->slice_ns = timeline->slice_ns;
+	for (uint32_t i = 0; i < timeline->count; i++) {
+		const struct op_timeline_record *record = &timeline->records[i];
+
+		if (!add_sample(builder, op_profile_entry_of(profile, record),
+		                (struct op_symbolized_sample){ .tid = record->tid,
+		                                               .slice = record->slice,
+		                                               .samples = record->samples,
+		                                               .weight = record->weight }))
+			return false;
+	}
+	return true;
+}
+
+static bool add_samples(struct builder *builder, const struct op_symbolize_request *request)
+{
+	if (builder->detail == OP_SYMBOLIZED_TOTALS || builder->detail == OP_SYMBOLIZED_GAPS) {
+		for (size_t i = 0; i < builder->sums.entry_count; i++) {
+			builder->result->total.samples += builder->sums.entries[i].samples;
+			builder->result->total.weight += builder->sums.entries[i].weight;
+		}
+		return true;
+	}
+	if (!add_locations(builder))
+		return false;
+	return request->by_thread_and_time && builder->sums.timeline
+	               ? add_timeline(builder, request->profile)
+	               : add_entries(builder);
+}
+
+static bool add_access(struct builder *builder, const struct op_access *access)
+{
+	const uint32_t index = op_frame_table_index(&builder->table, access->frame);
+	const struct op_frame *frame = &builder->table.frames.items[index];
+	const bool over_limit = op_data_is_over_limit(frame);
+	struct op_name name = builder->table.names.items[index];
+
+	if (over_limit)
+		builder->result->gaps.over_limit += access->weight;
+	if (frame->offset == OP_ANYWHERE || name.quality != OP_NAME_SYMBOL)
+		name = op_name_of(over_limit ? "[over limit]" : "[unknown]");
+	const struct op_symbolized_access symbolized = {
+		.location = add_location(builder, frame, &name),
+		.data_src = access->data_src,
+		.samples = access->samples,
+		.weight = access->weight,
+		.timed = access->timed,
+		.latency = access->latency,
+	};
+
+	return op_symbolized_add_access(builder->result, &symbolized);
+}
+
+static bool add_accesses(struct builder *builder, struct op_symbolizer *symbolizer)
+{
+	const struct op_sums *sums = &builder->sums;
+
+	builder->result->lacks_data_addresses = sums->entry_count && !sums->access_count;
+	for (size_t i = 0; i < sums->access_count; i++)
+		if (!op_frame_table_add(&builder->table, sums->store, sums->accesses[i].frame))
+			return false;
+	if (!op_frame_table_symbolize(&builder->table, symbolizer, OP_NAMES_ONLY))
+		return false;
+	for (size_t i = 0; i < sums->access_count; i++)
+		if (!add_access(builder, &sums->accesses[i]))
+			return false;
+	return true;
+}
+
+bool op_profile_symbolize(struct op_symbolized_profile *result,
+                          const struct op_symbolize_request *request)
+{
+	CLEANUP(builder_free)
+	struct builder builder = {
+		.result = result,
+		.detail = request->detail,
+		.sums = op_profile_sums(request->profile),
+	};
+
+	*result = (struct op_symbolized_profile){ .stats = *request->stats,
+		                                  .counter_number = request->counter };
+	if (request->detail == OP_SYMBOLIZED_DATA)
+		return add_accesses(&builder, request->symbolizer);
+	if (!scan_entries(&builder) || !name_frames(&builder, request->symbolizer) ||
+	    !add_samples(&builder, request))
+		return false;
+	op_gaps_sort(&result->gaps);
+	return true;
+}

@@ -1,0 +1,181 @@
+/*
+ * A profile with names, in the shape of pprof's. It owns all that it refers to, so it outlives the
+ * run and the images that it was made from. Views read nothing else.
+ *
+ * To build one, start from zeroes, set the plain fields, and add strings, functions, mappings,
+ * locations, stacks, tasks and samples, each after what it refers to. Ids start at 1.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "profile/gaps.h"
+#include "profile/run_stats.h"
+
+enum {
+	/* The limit on the frames of a stack, inlined ones included. */
+	OP_SYMBOLIZED_MAX_DEPTH = 4096,
+};
+
+struct op_symbolized_function {
+	const char *name; /* not escaped */
+	const char *file; /* its source; NULL if unknown */
+};
+
+enum op_mapping_kind {
+	OP_MAPPING_USER,
+	OP_MAPPING_KERNEL,
+	OP_MAPPING_JIT,
+	OP_MAPPING_NONE, /* a marker such as [cut] */
+};
+
+/* An image. It starts at address 0, so that processes can be summed. */
+struct op_symbolized_mapping {
+	const char *path; /* not escaped */
+	enum op_mapping_kind kind;
+	bool is_marker; /* `path` only stands in for an image: [cut], [unknown] */
+	struct op_build_id build_id;
+};
+
+struct op_symbolized_line {
+	uint32_t function;
+	uint32_t line; /* 0 if unknown */
+};
+
+/* One address. Its lines are a range of the profile's `lines`, from the innermost inlined call. */
+struct op_symbolized_location {
+	uint64_t address; /* an offset in the image; 0 if it must not be shown */
+	uint32_t mapping;
+	uint32_t first_line;
+	uint32_t line_count; /* at least 1 */
+};
+
+/* The labels that many samples share. */
+struct op_symbolized_task {
+	const char *comm; /* the thread's */
+	const char *process_comm;
+	const char *cgroup; /* NULL if unknown */
+	uint32_t exe;       /* a mapping, or 0 */
+	uint32_t pid;
+};
+
+/* A sum of samples. Several may have the same stack and labels. */
+struct op_symbolized_sample {
+	uint32_t stack; /* 0 in a profile that was made without stacks */
+	uint32_t task;
+	uint32_t tid;   /* 0 if unknown */
+	uint32_t slice; /* begins slice * slice_ns into the run */
+	uint64_t samples;
+	uint64_t weight;
+};
+
+/* A sum of samples by data address. The function of its location is the variable. */
+struct op_symbolized_access {
+	uint32_t location;
+	uint64_t data_src; /* only its operation and level */
+	uint64_t samples;
+	uint64_t weight;
+	uint64_t timed;   /* samples that have a latency */
+	uint64_t latency; /* their sum */
+};
+
+struct op_symbolized_profile {
+	struct op_run_stats stats;
+	uint32_t counter_number;
+	uint64_t slice_ns;         /* 0 if the samples have no time */
+	bool lacks_data_addresses; /* accesses were asked for, and no sample had one */
+	struct op_gaps gaps;       /* its paths are strings of this profile */
+	struct {
+		uint64_t samples;
+		uint64_t weight;
+	} total;
+
+	/* Only the functions below change the rest. The item with id N is at index N - 1. */
+	OP_VECTOR(const char *) strings;
+	OP_VECTOR(struct op_symbolized_function) functions;
+	OP_VECTOR(struct op_symbolized_mapping) mappings;
+	OP_VECTOR(struct op_symbolized_location) locations;
+	OP_VECTOR(struct op_symbolized_line) lines;
+	OP_VECTOR(uint32_t) stacks; /* each is a count, then locations; its id is their index */
+	OP_VECTOR(struct op_symbolized_task) tasks;
+	OP_VECTOR(struct op_symbolized_sample) samples;
+	OP_VECTOR(struct op_symbolized_access) accesses;
+	struct op_arena arena;
+	struct op_table string_table;
+	struct op_table function_table;
+	struct op_table mapping_table;
+	uint32_t max_line_count;
+};
+
+#define AUTO_SYMBOLIZED CLEANUP(op_symbolized_free)
+
+void op_symbolized_free(struct op_symbolized_profile *profile);
+
+/*
+ * These copy what they are given. They return NULL, 0 or false when out of memory, and when given
+ * an id that the profile lacks, so a failure need only be checked at the end of a chain of calls.
+ * Equal strings, functions and mappings are stored once.
+ */
+const char *op_symbolized_add_string(struct op_symbolized_profile *profile, const char *string);
+uint32_t op_symbolized_add_function(struct op_symbolized_profile *profile,
+                                    struct op_symbolized_function function);
+uint32_t op_symbolized_add_mapping(struct op_symbolized_profile *profile,
+                                   struct op_symbolized_mapping mapping);
+/* `lines` has the innermost first, and at least one. */
+uint32_t op_symbolized_add_location(struct op_symbolized_profile *profile, uint32_t mapping,
+                                    uint64_t address, const struct op_symbolized_line *lines,
+                                    uint32_t count);
+/* `locations` has the leaf first. Refuses none, and more than OP_SYMBOLIZED_MAX_DEPTH lines. */
+uint32_t op_symbolized_add_stack(struct op_symbolized_profile *profile, const uint32_t *locations,
+                                 uint32_t count);
+uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
+                                struct op_symbolized_task task);
+/* These two add to `total`; a profile holds samples or accesses, not both. */
+bool op_symbolized_add_sample(struct op_symbolized_profile *profile,
+                              const struct op_symbolized_sample *sample);
+bool op_symbolized_add_access(struct op_symbolized_profile *profile,
+                              const struct op_symbolized_access *access);
+
+static inline const struct op_counter_stats *
+op_symbolized_counter(const struct op_symbolized_profile *profile)
+{
+	return &profile->stats.counters[profile->counter_number];
+}
+
+static inline const struct op_symbolized_function *
+op_symbolized_function(const struct op_symbolized_profile *profile, uint32_t id)
+{
+	return &profile->functions.items[id - 1];
+}
+
+static inline const struct op_symbolized_mapping *
+op_symbolized_mapping(const struct op_symbolized_profile *profile, uint32_t id)
+{
+	return &profile->mappings.items[id - 1];
+}
+
+static inline const struct op_symbolized_location *
+op_symbolized_location(const struct op_symbolized_profile *profile, uint32_t id)
+{
+	return &profile->locations.items[id - 1];
+}
+
+static inline const struct op_symbolized_task *
+op_symbolized_task(const struct op_symbolized_profile *profile, uint32_t id)
+{
+	return &profile->tasks.items[id - 1];
+}
+
+struct op_symbolized_stack {
+	const uint32_t *locations; /* leaf first */
+	uint32_t count;
+};
+
+/* Stack 0 is empty. */
+static inline struct op_symbolized_stack
+op_symbolized_stack(const struct op_symbolized_profile *profile, uint32_t id)
+{
+	if (!id)
+		return (struct op_symbolized_stack){ 0 };
+	return (struct op_symbolized_stack){ &profile->stacks.items[id],
+		                             profile->stacks.items[id - 1] };
+}
