@@ -25,7 +25,7 @@ static enum op_cause cause_at_last_page(struct rig *rig, uint32_t pid)
 	const struct op_sample sample = { .pid = pid, .pc = CODE + 2 * (PAGES - 1) * PAGE };
 
 	assert_int_equal(rig_sample(rig, sample), 0);
-	assert_int_equal(rig->trace.frames[0].kind, OP_FRAME_UNKNOWN);
+	assert_int_equal(rig->trace.frames[0].role, OP_FRAME_UNKNOWN);
 	return rig->trace.frames[0].cause;
 }
 
