@@ -9,7 +9,7 @@ enum {
 
 _Static_assert(sizeof(struct op_index_header) % 8 == 0, "the arrays must stay aligned");
 
-static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
+static bool ranges_are_valid(struct op_ranges ranges, uint32_t string_bytes)
 {
 	uint64_t end = 0;
 
@@ -23,18 +23,18 @@ static bool ranges_hold(struct op_ranges ranges, uint32_t string_bytes)
 	return true;
 }
 
-static bool place_holds(struct op_reg_rule place)
+static bool reg_rule_is_valid(struct op_reg_rule rule)
 {
-	return place.kind < OP_REG_RULE_KINDS && place.reg < OP_REGISTERS;
+	return rule.kind < OP_REG_RULE_KINDS && rule.reg < OP_REGISTERS;
 }
 
-static bool rows_hold(const struct op_unwind_table *rows, uint32_t rule_count)
+static bool rows_are_valid(const struct op_unwind_table *rows, uint32_t rule_count)
 {
 	for (uint32_t i = 0; i < rule_count; i++) {
 		const struct op_unwind_rule *rule = &rows->rules[i];
 
-		if (!place_holds(rule->cfa) || !place_holds(rule->ra) || !place_holds(rule->fp) ||
-		    !place_holds(rule->spare))
+		if (!reg_rule_is_valid(rule->cfa) || !reg_rule_is_valid(rule->ra) ||
+		    !reg_rule_is_valid(rule->fp) || !reg_rule_is_valid(rule->spare))
 			return false;
 	}
 	for (uint32_t i = 0; i < rows->count; i++)
@@ -44,8 +44,8 @@ static bool rows_hold(const struct op_unwind_table *rows, uint32_t rule_count)
 	return true;
 }
 
-/* Every place in the strings must start one that ends within the limit. */
-static bool strings_hold(const char *strings, size_t size)
+/* Every offset into the strings must start a string of at most OP_INDEX_NAME_MAX bytes. */
+static bool strings_are_valid(const char *strings, size_t size)
 {
 	if (!size || strings[0] || strings[size - 1])
 		return false;
@@ -68,7 +68,7 @@ static bool is_file_name(const char *name)
 #define TAKE_ARRAY(cursor, count, type)                                                            \
 	((const type *)(const void *)op_cursor_take_array(cursor, count, sizeof(type)))
 
-static bool lay_out(struct op_index *index, struct op_cursor bytes)
+static bool parse_index(struct op_index *index, struct op_cursor bytes)
 {
 	struct op_index_header header;
 
@@ -86,10 +86,10 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	index->string_bytes = header.string_bytes;
 	if (bytes.failed || bytes.left || header.magic != OP_INDEX_MAGIC ||
 	    header.build_id.size > OP_BUILD_ID_MAX || header.debug_link >= header.string_bytes ||
-	    !strings_hold(index->strings, header.string_bytes) ||
-	    !ranges_hold(index->functions, header.string_bytes) ||
-	    !ranges_hold(index->objects, header.string_bytes) ||
-	    !rows_hold(&index->rows, header.rule_count))
+	    !strings_are_valid(index->strings, header.string_bytes) ||
+	    !ranges_are_valid(index->functions, header.string_bytes) ||
+	    !ranges_are_valid(index->objects, header.string_bytes) ||
+	    !rows_are_valid(&index->rows, header.rule_count))
 		return false;
 	const char *link = index->strings + header.debug_link;
 
@@ -103,8 +103,7 @@ static bool lay_out(struct op_index *index, struct op_cursor bytes)
 	return true;
 }
 
-/* A large file's rows are seldom in the cache, where each step of a search through all is a miss.
- */
+/* A binary search through all of a large file's rows would miss the CPU cache at each step. */
 bool op_unwind_table_divide(struct op_unwind_table *rows)
 {
 	const uint32_t last = rows->count ? rows->offsets[rows->count - 1] : 0;
@@ -132,7 +131,7 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 
 	if (!made || !memo)
 		return op_fail_memory(err);
-	if (!lay_out(made, op_cursor_over(bytes, size)))
+	if (!parse_index(made, op_cursor_over(bytes, size)))
 		return op_fail(err, ENOEXEC, "the index made from it is malformed");
 	if (!op_unwind_table_divide(&made->rows))
 		return op_fail_memory(err);
@@ -148,11 +147,11 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t contents,
                    struct op_index **index, struct op_error *err)
 {
-	const struct op_worker_call job = { .kind = OP_WORKER_INDEX,
-		                            .contents = contents,
-		                            .files = files };
+	const struct op_worker_call call = { .kind = OP_WORKER_INDEX,
+		                             .contents = contents,
+		                             .files = files };
 	struct op_answer answer = { 0 };
-	int result = op_indexer_run(indexer, &job, &answer, err);
+	int result = op_indexer_run(indexer, &call, &answer, err);
 
 	if (result == 0)
 		result = op_index_load(answer.bytes, answer.size, op_indexer_serial(indexer), index,
@@ -170,6 +169,9 @@ void op_index_free(struct op_index *index)
 		return;
 	op_map_free(&index->memo->demangled);
 	op_arena_free(&index->memo->strings);
+	op_map_free(&index->memo->lines);
+	op_map_free(&index->memo->files);
+	op_arena_free(&index->memo->line_values);
 	free(index->memo);
 	free(index->rows.before);
 	op_answer_free(&index->answer);
@@ -216,12 +218,12 @@ int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
 {
 	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_call job = { .kind = OP_WORKER_FIND,
-		                            .files = { fd, -1 },
-		                            .args = &args };
+	const struct op_worker_call call = { .kind = OP_WORKER_FIND,
+		                             .files = { fd, -1 },
+		                             .args = &args };
 
 	op_text_bytes(&args, name, strlen(name) + 1);
-	const int result = op_indexer_run(indexer, &job, &answer, err);
+	const int result = op_indexer_run(indexer, &call, &answer, err);
 
 	if (result < 0)
 		return result;
@@ -236,12 +238,12 @@ int op_index_check_offset(struct op_indexer *indexer, int fd, uint64_t file_offs
 {
 	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_call job = { .kind = OP_WORKER_CHECK_OFFSET,
-		                            .files = { fd, -1 },
-		                            .args = &args };
+	const struct op_worker_call call = { .kind = OP_WORKER_CHECK_OFFSET,
+		                             .files = { fd, -1 },
+		                             .args = &args };
 
 	op_text_bytes(&args, &file_offset, sizeof(file_offset));
-	const int result = op_indexer_run(indexer, &job, &answer, err);
+	const int result = op_indexer_run(indexer, &call, &answer, err);
 
 	if (result < 0)
 		return result;

@@ -1,5 +1,5 @@
 /*
- * What a confined worker makes of an ELF file: sorted symbols and flat unwind rows. An index is
+ * What a sandboxed worker makes of an ELF file: sorted symbols and flat unwind rows. An index is
  * checked before it is handed out, and never changes, so any thread may use it.
  */
 #pragma once
@@ -21,7 +21,9 @@ enum op_index_contents {
 	OP_INDEX_UNWIND = 1 << 1,
 };
 
-/* Gives each job a new worker, so that no file can affect another's. Any thread may use it. */
+/*
+ * Starts a new worker for each call, so that no file can affect another's. Any thread may use it.
+ */
 struct op_indexer;
 
 int op_indexer_new(struct op_indexer **indexer, struct op_error *err);
@@ -32,13 +34,13 @@ void op_indexer_free(struct op_indexer *indexer);
 /*
  * Waits for a worker, within limits on time and memory. `contents` is of enum op_index_contents.
  * The file is at fault for -ENOEXEC, -EFBIG and -ETIMEDOUT, and the daemon's own limits for -EDQUOT
- * (RLIMIT_FSIZE) and -ENOMEM; other failures may pass.
+ * (RLIMIT_FSIZE) and -ENOMEM; other failures may be transient.
  */
 int op_index_build(struct op_indexer *indexer, struct op_index_files files, uint32_t contents,
                    struct op_index **index, struct op_error *err);
 void op_index_free(struct op_index *index);
 
-/* Known whatever the parts. */
+/* What every index knows, whatever its op_index_contents. */
 struct op_index_info {
 	struct op_build_id build_id;
 	const char *debug_link; /* a file name with no slash, or NULL */
@@ -46,12 +48,15 @@ struct op_index_info {
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	bool is_go;
-	size_t bytes; /* all that it holds, but for demangled names */
+	size_t bytes; /* all that it holds, but for demangled names and lines */
 };
 
 const struct op_index_info *op_index_info(const struct op_index *index);
 
-/* Is asked for the memory of each demangled name that an index keeps. Refused, it stays mangled. */
+/*
+ * Is charged for each demangled name and line that an index keeps. If it refuses, the name stays
+ * mangled, and the line is returned but not kept.
+ */
 struct op_index_meter {
 	bool (*charge)(void *context, size_t bytes);
 	void *context;
@@ -63,7 +68,7 @@ void op_index_set_meter(struct op_index *index, struct op_index_meter meter);
 /*
  * Names frames of this one image, as op_symbolize does, from an index with symbols; the frames'
  * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to demangle
- * or to find lines; lines need `files`, which may otherwise be -1.
+ * or to find lines that the index does not have yet; lines need `files`, which may otherwise be -1.
  */
 int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   struct op_index_files files, const char *base_name, const struct op_frame *frames,
@@ -71,8 +76,8 @@ int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   struct op_arena *strings);
 
 /*
- * Where a probe on a function's entry belongs. `name` is as in the file, or demangled. Fails with
- * -ENOENT if there is no such function, and -EINVAL if the name does not stand for just one.
+ * Finds the file offset for a uprobe on a function's entry. `name` is as in the file, or demangled.
+ * Fails with -ENOENT if there is no such function, and -EINVAL if the name is ambiguous.
  */
 int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,
                            uint64_t *file_offset, struct op_error *err);

@@ -1,4 +1,7 @@
-/* Names from an index. Only names that are asked for get demangled, each once. */
+/*
+ * Names and lines from an index. A worker demangles only the names and finds only the lines that
+ * are asked for, and the index's memo keeps its answers.
+ */
 #include <limits.h>
 
 #include "base/cursor.h"
@@ -6,7 +9,7 @@
 #include "elf/index_internal.h"
 
 /* One call of op_index_name. */
-struct detail {
+struct lookup {
 	struct op_indexer *indexer;
 	const struct op_index *index;
 	const struct op_frame *frames;
@@ -48,38 +51,38 @@ static uint64_t offset_of(const struct op_frame *frame)
 }
 
 /* Returns 0 or -errno. A file that ran into the time limit is not waited for again. */
-static int ask(const struct detail *detail, const struct op_worker_call *job,
-               struct op_answer *answer)
+static int call_worker(const struct lookup *lookup, const struct op_worker_call *call,
+                       struct op_answer *answer)
 {
-	struct op_index_memo *memo = detail->index->memo;
-	const uint32_t bit = 1U << job->kind;
+	struct op_index_memo *memo = lookup->index->memo;
+	const uint32_t bit = 1U << call->kind;
 
 	{
 		LOCKED(&memo->lock);
-		if (memo->failed_jobs & bit)
+		if (memo->failed_kinds & bit)
 			return -ETIMEDOUT;
 	}
-	const int result = op_indexer_run(detail->indexer, job, answer, NULL);
+	const int result = op_indexer_run(lookup->indexer, call, answer, NULL);
 
 	if (result == -ETIMEDOUT) {
 		LOCKED(&memo->lock);
-		memo->failed_jobs |= bit;
+		memo->failed_kinds |= bit;
 	}
 	return result;
 }
 
-static bool look_up(const struct detail *detail, const char *base_name)
+static bool find_symbols(const struct lookup *lookup, const char *base_name)
 {
-	const struct op_index *index = detail->index;
+	const struct op_index *index = lookup->index;
 	const enum op_cause cause = index->info.has_symtab ? OP_CAUSE_NO_SYMBOL : OP_CAUSE_STRIPPED;
 	AUTO_TEXT struct op_text text = { 0 };
 
-	for (size_t i = 0; i < detail->count; i++) {
-		const struct op_frame *frame = &detail->frames[i];
+	for (size_t i = 0; i < lookup->count; i++) {
+		const struct op_frame *frame = &lookup->frames[i];
 		const struct op_named_range *range = op_ranges_find(
 			frame->role == OP_FRAME_DATA ? index->objects : index->functions,
 			offset_of(frame));
-		struct op_name *name = &detail->names[i];
+		struct op_name *name = &lookup->names[i];
 
 		*name = (struct op_name){ .real.function = "[unknown]",
 			                  .cause = cause,
@@ -94,7 +97,7 @@ static bool look_up(const struct detail *detail, const char *base_name)
 		op_text_printf(&text, "[%s+0x%llx]", base_name, (unsigned long long)range->offset);
 		const char *made =
 			text.failed ? NULL
-				    : op_arena_string(detail->strings, op_text_string(&text));
+				    : op_arena_string(lookup->strings, op_text_string(&text));
 
 		if (!made)
 			return false;
@@ -106,15 +109,15 @@ static bool look_up(const struct detail *detail, const char *base_name)
 
 /*
  * Swaps in the demangled names that are known, and lists the others in `missing`, if given. Names
- * that are swapped already have no place in the index's strings.
+ * that are swapped already point outside the index's strings.
  */
-static bool recall_demangled(const struct detail *detail, key_list *missing)
+static bool recall_demangled(const struct lookup *lookup, key_list *missing)
 {
-	const struct op_index *index = detail->index;
+	const struct op_index *index = lookup->index;
 
 	LOCKED(&index->memo->lock);
-	for (size_t i = 0; i < detail->count; i++) {
-		const char *symbol = detail->names[i].real.function;
+	for (size_t i = 0; i < lookup->count; i++) {
+		const char *symbol = lookup->names[i].real.function;
 		const uint64_t key = (uintptr_t)symbol - (uintptr_t)index->strings;
 
 		if (key >= index->string_bytes || symbol[0] != '_' ||
@@ -123,11 +126,33 @@ static bool recall_demangled(const struct detail *detail, key_list *missing)
 		const char *known = op_map_get(&index->memo->demangled, key);
 
 		if (known)
-			detail->names[i].real.function = known;
+			lookup->names[i].real.function = known;
 		else if (missing && !OP_VECTOR_PUSH(missing, key))
 			return false;
 	}
 	return true;
+}
+
+/*
+ * Copies a value into one of the memo's arenas and maps `key` to it, under the memo's lock. Returns
+ * the copy, or NULL with errno EDQUOT past a limit and ENOMEM when out of memory.
+ */
+static const void *remember(struct op_index_memo *memo, struct op_map *map, uint64_t key,
+                            struct op_arena *arena, const void *value, size_t size)
+{
+	/* A map has up to four slots for each entry. */
+	if (arena->bytes > OP_INDEX_MEMO_MAX ||
+	    (memo->meter.charge &&
+	     !memo->meter.charge(memo->meter.context, size + 4 * sizeof(struct op_map_slot)))) {
+		errno = EDQUOT;
+		return NULL;
+	}
+	void *copy = op_arena_copy(arena, value, size);
+
+	if (copy && op_map_put(map, key, copy))
+		return copy;
+	errno = ENOMEM;
+	return NULL;
 }
 
 static bool remember_demangled(struct op_index_memo *memo, const key_list *keys,
@@ -137,109 +162,174 @@ static bool remember_demangled(struct op_index_memo *memo, const key_list *keys,
 	for (size_t i = 0; i < keys->count; i++) {
 		const char *name = op_cursor_string(&answer);
 
-		if (!*name || strlen(name) > OP_INDEX_NAME_MAX ||
-		    memo->strings.bytes > OP_INDEX_MEMO_MAX)
+		if (!*name || strlen(name) > OP_INDEX_NAME_MAX)
 			break;
-		if (op_map_get(&memo->demangled, keys->items[i]))
-			continue;
-		/* A map has up to four slots for each entry. */
-		if (memo->meter.charge &&
-		    !memo->meter.charge(memo->meter.context,
-		                        strlen(name) + 1 + 4 * sizeof(struct op_map_slot)))
-			break;
-		char *copy = op_arena_string(&memo->strings, name);
-
-		if (!copy || !op_map_put(&memo->demangled, keys->items[i], copy))
-			return false;
+		if (!op_map_get(&memo->demangled, keys->items[i]) &&
+		    !remember(memo, &memo->demangled, keys->items[i], &memo->strings, name,
+		              strlen(name) + 1))
+			return errno != ENOMEM;
 	}
 	return true;
 }
 
 /* Without a worker, names stay mangled, which is still right. */
-static bool demangle(const struct detail *detail)
+static bool demangle(const struct lookup *lookup)
 {
 	CLEANUP(free_keys) key_list keys = { 0 };
 	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_call job = { .kind = OP_WORKER_DEMANGLE,
-		                            .files = { -1, -1 },
-		                            .args = &args };
+	const struct op_worker_call call = { .kind = OP_WORKER_DEMANGLE,
+		                             .files = { -1, -1 },
+		                             .args = &args };
 
-	if (!recall_demangled(detail, &keys))
+	if (!recall_demangled(lookup, &keys))
 		return false;
 	if (!keys.count)
 		return true;
 	sort_keys(&keys);
 	for (size_t i = 0; i < keys.count; i++) {
-		const char *name = detail->index->strings + keys.items[i];
+		const char *name = lookup->index->strings + keys.items[i];
 
 		op_text_bytes(&args, name, strlen(name) + 1);
 	}
-	if (ask(detail, &job, &answer) < 0)
+	if (call_worker(lookup, &call, &answer) < 0)
 		return !args.failed;
-	return remember_demangled(detail->index->memo, &keys,
+	return remember_demangled(lookup->index->memo, &keys,
 	                          op_cursor_over(answer.bytes, answer.size)) &&
-	       recall_demangled(detail, NULL);
+	       recall_demangled(lookup, NULL);
 }
 
-static bool take_lines(const struct detail *detail, const key_list *keys, struct op_cursor answer)
+static bool has_lines(const struct op_frame *frame)
 {
-	AUTO_FREE struct op_location *found = calloc(keys->count, sizeof(*found));
-	const char *last = NULL;
+	return frame->role != OP_FRAME_DATA;
+}
 
-	if (!found)
-		return false;
-	for (size_t i = 0; i < keys->count; i++) {
-		const uint32_t line = op_cursor_u32(&answer);
-		const char *file = op_cursor_string(&answer);
+static void set_line(struct op_name *name, const struct op_source_line *line)
+{
+	name->real.file = line->file;
+	name->real.line = line->number;
+}
 
-		if (!line || !*file || strlen(file) >= PATH_MAX)
+/* Sets the lines that the memo has, and lists the other frames' offsets in `missing`. */
+static bool recall_lines(const struct lookup *lookup, key_list *missing)
+{
+	struct op_index_memo *memo = lookup->index->memo;
+
+	LOCKED(&memo->lock);
+	for (size_t i = 0; i < lookup->count; i++) {
+		if (!has_lines(&lookup->frames[i]))
 			continue;
-		if (!last || strcmp(file, last) != 0)
-			last = op_arena_string(detail->strings, file);
-		if (!last)
-			return false;
-		found[i] = (struct op_location){ .file = last, .line = line };
-	}
-	for (size_t i = 0; i < detail->count; i++) {
-		const uint64_t offset = offset_of(&detail->frames[i]);
-		const uint64_t *key =
-			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
+		const uint64_t offset = offset_of(&lookup->frames[i]);
+		const struct op_source_line *known = op_map_get(&memo->lines, offset);
 
-		if (key && detail->frames[i].role != OP_FRAME_DATA) {
-			detail->names[i].real.file = found[key - keys->items].file;
-			detail->names[i].real.line = found[key - keys->items].line;
-		}
+		if (known)
+			set_line(&lookup->names[i], known);
+		else if (!OP_VECTOR_PUSH(missing, offset))
+			return false;
 	}
 	return true;
 }
 
-static bool find_lines(const struct detail *detail, struct op_index_files files)
+/* Returns the memo's one copy of a source file's name, or NULL if there is no room for it. */
+static const char *remember_file(struct op_index_memo *memo, const char *file)
+{
+	const size_t size = strlen(file) + 1;
+	const uint64_t hash = op_hash_bytes(file, size);
+	const char *known = op_map_get(&memo->files, hash);
+
+	if (known && strcmp(known, file) == 0)
+		return known;
+	return remember(memo, &memo->files, hash, &memo->line_values, file, size);
+}
+
+/* Keeps as many as there is room for. The worker is asked for the rest again next time. */
+static void remember_lines(struct op_index_memo *memo, const key_list *keys,
+                           const struct op_source_line *lines)
+{
+	LOCKED(&memo->lock);
+	for (size_t i = 0; i < keys->count; i++) {
+		struct op_source_line line = lines[i];
+
+		if (op_map_get(&memo->lines, keys->items[i]))
+			continue;
+		if ((line.file && !(line.file = remember_file(memo, line.file))) ||
+		    !remember(memo, &memo->lines, keys->items[i], &memo->line_values, &line,
+		              sizeof(line)))
+			return;
+	}
+}
+
+/* Fills `lines`, which starts as zeroes. Returns false when out of memory. */
+static bool read_lines(struct op_cursor *answer, struct op_source_line *lines, size_t count,
+                       struct op_arena *strings)
+{
+	const char *last = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		const uint32_t number = op_cursor_u32(answer);
+		const char *file = op_cursor_string(answer);
+
+		if (!number || !*file || strlen(file) >= PATH_MAX)
+			continue;
+		if (!last || strcmp(file, last) != 0)
+			last = op_arena_string(strings, file);
+		if (!last)
+			return false;
+		lines[i] = (struct op_source_line){ last, number };
+	}
+	return true;
+}
+
+/* Hands each frame that is among `keys` its line, or else the `cause` for having none. */
+static void set_lines(const struct lookup *lookup, const key_list *keys,
+                      const struct op_source_line *lines, enum op_cause cause)
+{
+	for (size_t i = 0; i < lookup->count; i++) {
+		const uint64_t offset = offset_of(&lookup->frames[i]);
+		const uint64_t *key =
+			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
+
+		if (key && has_lines(&lookup->frames[i])) {
+			set_line(&lookup->names[i], &lines[key - keys->items]);
+			lookup->names[i].line_cause = cause;
+		}
+	}
+}
+
+static bool find_lines(const struct lookup *lookup, struct op_index_files files)
 {
 	CLEANUP(free_keys) key_list keys = { 0 };
 	AUTO_TEXT struct op_text args = { 0 };
 	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_call job = { .kind = OP_WORKER_LINES,
-		                            .files = files,
-		                            .args = &args };
+	const struct op_worker_call call = { .kind = OP_WORKER_LINES,
+		                             .files = files,
+		                             .args = &args };
 
-	for (size_t i = 0; i < detail->count; i++)
-		if (detail->frames[i].role != OP_FRAME_DATA &&
-		    !OP_VECTOR_PUSH(&keys, offset_of(&detail->frames[i])))
-			return false;
+	if (!recall_lines(lookup, &keys))
+		return false;
 	if (!keys.count)
 		return true;
 	sort_keys(&keys);
 	op_text_bytes(&args, keys.items, keys.count * sizeof(*keys.items));
-	const int result = ask(detail, &job, &answer);
+	AUTO_FREE struct op_source_line *lines = calloc(keys.count, sizeof(*lines));
 
-	if (result == 0)
-		return take_lines(detail, &keys, op_cursor_over(answer.bytes, answer.size));
-	const enum op_cause cause = op_cause_of_worker(result);
+	if (!lines || args.failed)
+		return false;
+	const int result = call_worker(lookup, &call, &answer);
 
-	for (size_t i = 0; i < detail->count; i++)
-		detail->names[i].line_cause = cause;
-	return !args.failed;
+	if (result < 0) {
+		set_lines(lookup, &keys, lines, op_cause_of_worker(result));
+		return true;
+	}
+	struct op_cursor cursor = op_cursor_over(answer.bytes, answer.size);
+
+	if (!read_lines(&cursor, lines, keys.count, lookup->strings))
+		return false;
+	set_lines(lookup, &keys, lines, OP_CAUSE_NONE);
+	/* An answer made without the index's debug file is not final: that may open next time. */
+	if (!cursor.failed && (files.debug >= 0 || !lookup->index->info.debug_matched))
+		remember_lines(lookup->index->memo, &keys, lines);
+	return true;
 }
 
 int op_index_name(struct op_indexer *indexer, const struct op_index *index,
@@ -247,11 +337,11 @@ int op_index_name(struct op_indexer *indexer, const struct op_index *index,
                   size_t count, enum op_symbolize_detail detail, struct op_name *names,
                   struct op_arena *strings)
 {
-	const struct detail call = { indexer, index, frames, names, count, strings };
+	const struct lookup lookup = { indexer, index, frames, names, count, strings };
 
-	if (!look_up(&call, base_name) || !demangle(&call))
+	if (!find_symbols(&lookup, base_name) || !demangle(&lookup))
 		return -ENOMEM;
-	if (detail == OP_NAMES_AND_LINES && files.image >= 0 && !find_lines(&call, files))
+	if (detail == OP_NAMES_AND_LINES && files.image >= 0 && !find_lines(&lookup, files))
 		return -ENOMEM;
 	return 0;
 }

@@ -164,6 +164,60 @@ static void names_cannot_grow_without_end(void **state)
 	expect(0x1200, op_text_string(&long_name));
 }
 
+/* Symbolizes the start of one of this program's functions. */
+static struct op_name line_of(void **state, struct op_indexer *indexer,
+                              const struct op_index *index, const char *function,
+                              struct op_arena *strings)
+{
+	AUTO_CLOSE int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	struct op_frame frame = { 0 };
+	struct op_name name;
+
+	assert_int_equal(op_index_find_function(*state, file, function, &frame.offset, NULL), 0);
+	assert_int_equal(op_index_name(indexer, index, (struct op_index_files){ file, -1 }, "file",
+	                               &frame, 1, OP_NAMES_AND_LINES, &name, strings),
+	                 0);
+	assert_string_equal(name.real.function, function);
+	return name;
+}
+
+static bool charge_if(void *allowed, size_t bytes UNUSED)
+{
+	return *(bool *)allowed;
+}
+
+static void lines_are_kept_with_the_index_if_there_is_room(void **state)
+{
+	AUTO_CLOSE int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	AUTO_INDEX struct op_index *index = index_files(*state, file, -1);
+	AUTO_ARENA struct op_arena strings = { 0 };
+	struct op_indexer *no_workers;
+	bool allowed = false;
+
+	assert_int_equal(op_indexer_new(&no_workers, NULL), 0);
+	op_indexer_cancel(no_workers);
+	op_index_set_meter(index, (struct op_index_meter){ charge_if, &allowed });
+	const uint32_t line = line_of(state, *state, index, "main", &strings).real.line;
+
+	assert_true(line > __LINE__);
+	struct op_name name = line_of(state, no_workers, index, "main", &strings);
+
+	assert_null(name.real.file);
+	assert_int_not_equal(name.line_cause, OP_CAUSE_NONE);
+
+	allowed = true;
+	line_of(state, *state, index, "main", &strings);
+	line_of(state, *state, index, "_start", &strings);
+	op_arena_free(&strings);
+	name = line_of(state, no_workers, index, "main", &strings);
+	assert_int_equal(name.real.line, line);
+	assert_contains(name.real.file, "tests/unit/elf/index.c");
+	/* That an address has no line is kept too. */
+	assert_int_equal(line_of(state, no_workers, index, "_start", &strings).line_cause,
+	                 OP_CAUSE_NONE);
+	op_indexer_free(no_workers);
+}
+
 static void expect_debug(void **state, struct test_elf image, int debug, bool matches)
 {
 	AUTO_CLOSE int file = elf_file(&image);
@@ -320,6 +374,7 @@ int main(void)
 		cmocka_unit_test(names_are_demangled),
 		cmocka_unit_test(a_long_name_is_demangled),
 		cmocka_unit_test(names_cannot_grow_without_end),
+		cmocka_unit_test(lines_are_kept_with_the_index_if_there_is_room),
 		cmocka_unit_test(a_debug_file_counts_only_if_it_matches),
 		cmocka_unit_test(a_debug_link_is_only_ever_a_file_name),
 		cmocka_unit_test(mini_debug_info_is_read),
