@@ -16,12 +16,14 @@ struct op_arch {
 	uint8_t pc; /* 0 if stacks come from the kernel's chain only; the rest is then unused */
 	bool link_register; /* a call leaves the stack alone */
 	uint8_t perf_register[OP_REGISTERS];
-	/* The registers that the kernel saves for a handler, from sp + `context_at` on its return.
+	/*
+	 * The registers of a signal frame, which lie from sp + `context_at` when the handler
+	 * returns.
 	 */
 	uint16_t context_at;
 	uint8_t context[OP_REGISTERS];
 };
 
-/* NULL if nothing is known of it. */
+/* Returns NULL for an unknown architecture. */
 const struct op_arch *op_arch_find(uint32_t id);
 uint32_t op_arch_native(void);

@@ -43,7 +43,7 @@ struct op_named_range {
 };
 
 enum op_reg_rule_kind {
-	OP_REG_RULE_LOST,        /* not kept, or in a way that a place cannot say */
+	OP_REG_RULE_LOST,        /* not saved, or in a way that no rule can express */
 	OP_REG_RULE_REGISTER,    /* reg + offset */
 	OP_REG_RULE_AT_REGISTER, /* in memory at reg + offset */
 	OP_REG_RULE_AT_CFA,      /* in memory at the frame's address + offset */
@@ -51,7 +51,7 @@ enum op_reg_rule_kind {
 	OP_REG_RULE_KINDS,
 };
 
-/* Where a value of the caller's is to be found. */
+/* A DWARF register rule: where to find a register's value in the caller. */
 struct op_reg_rule {
 	int32_t offset;
 	uint16_t kind;
@@ -67,8 +67,8 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_SIGNAL =
 		1 << 4, /* the return from a handler: the kernel saved every register */
 	/*
-	 * On POWER the chain's first two callers are the link register and the place where the leaf
-	 * saves it. Once the leaf has a frame, only one of them is its caller.
+	 * On POWER the call chain's first two callers are the link register and the stack slot
+	 * where the leaf saves it. Once the leaf has a frame, only one of them is its caller.
 	 */
 	OP_UNWIND_RULE_STALE_FIRST = 1 << 5,
 	OP_UNWIND_RULE_STALE_SECOND = 1 << 6,
@@ -93,7 +93,8 @@ struct op_unwind_table {
 	uint32_t count;
 	uint32_t machine;
 	uint64_t serial; /* no two indexes have the same, unlike their addresses; never 0 */
-	/* Made by op_unwind_table_divide. For each stretch of 2^shift bytes, how many rows start
+	/*
+	 * Made by op_unwind_table_divide. For each stretch of 2^shift bytes, how many rows start
 	 * before it.
 	 */
 	uint32_t *before;

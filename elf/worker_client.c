@@ -83,7 +83,10 @@ static bool hangs_up(int socket, int within_ms)
 	return TEMP_FAILURE_RETRY(poll(&end, 1, within_ms)) > 0;
 }
 
-/* Its workers die with it. It is asked first, so that it reaps those that have finished. */
+/*
+ * The workers die with the forking process. It is asked to exit first, so that it reaps those that
+ * have finished.
+ */
 static void stop_parent(struct op_indexer *indexer)
 {
 	if (indexer->control < 0)
@@ -117,7 +120,9 @@ void op_indexer_free(struct op_indexer *indexer)
 	free(indexer);
 }
 
-/* Gives an errno. The environment may hold secrets, so only what the program needs is passed on. */
+/*
+ * Returns an errno. The environment may hold secrets, so only what the program needs is passed on.
+ */
 static int spawn(pid_t *pid, const char *path, int args)
 {
 	static const char *const kept[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
@@ -282,7 +287,7 @@ static int fail_file_size(struct op_error *err)
  * A worker that runs out of room has met its own limit, which is the fault of the file, or a lower
  * one that it inherited from the daemon. `reply` is the worker's failure.
  */
-static int blame(const struct op_indexer *indexer, const struct op_worker_call *job, int output,
+static int blame(const struct op_indexer *indexer, const struct op_worker_call *call, int output,
                  const struct op_error *reply, struct op_error *err)
 {
 	const struct op_worker_limits *own = &indexer->limits;
@@ -294,7 +299,7 @@ static int blame(const struct op_indexer *indexer, const struct op_worker_call *
 		return op_fail(err, reply->code, "%s", reply->text);
 	if (soft_limit(RLIMIT_DATA) >= own->memory &&
 	    soft_limit(RLIMIT_AS) >=
-	            own->memory + size_of(job->files.image) + size_of(job->files.debug))
+	            own->memory + size_of(call->files.image) + size_of(call->files.debug))
 		return op_fail(err, reply->code == ENOMEM ? ENOMEM : EFBIG, "%s", reply->text);
 	return op_fail(
 		err, ENOMEM,
@@ -303,19 +308,19 @@ static int blame(const struct op_indexer *indexer, const struct op_worker_call *
 }
 
 static int send_request(const struct op_indexer *indexer, int socket,
-                        const struct op_worker_call *job, int output, struct op_error *err)
+                        const struct op_worker_call *call, int output, struct op_error *err)
 {
-	AUTO_CLOSE int args = job->args ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
-	const int files[OP_WORKER_FILES] = { job->files.image, job->files.debug, args, output };
-	struct op_worker_request request = { OP_INDEX_MAGIC, job->kind, job->contents, 0,
+	AUTO_CLOSE int args = call->args ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
+	const int files[OP_WORKER_FILES] = { call->files.image, call->files.debug, args, output };
+	struct op_worker_request request = { OP_INDEX_MAGIC, call->kind, call->contents, 0,
 		                             indexer->limits };
 	int fds[OP_WORKER_FILES];
 	size_t count = 0;
 	int result = 0;
 
-	if (job->args)
+	if (call->args)
 		result = args < 0 ? op_negative(errno)
-		                  : op_write_all(args, job->args->data, job->args->size);
+		                  : op_write_all(args, call->args->data, call->args->size);
 	if (result == -EFBIG)
 		return fail_file_size(err);
 	for (uint32_t i = 0; i < OP_WORKER_FILES; i++) {
@@ -329,7 +334,7 @@ static int send_request(const struct op_indexer *indexer, int socket,
 	return result < 0 ? op_fail_system(err, -result, "cannot pass a job to the indexer") : 0;
 }
 
-static int attempt(struct op_indexer *indexer, const struct op_worker_call *job,
+static int attempt(struct op_indexer *indexer, const struct op_worker_call *call,
                    struct op_answer *answer, bool *again, struct op_error *err)
 {
 	AUTO_CLOSE int output = memfd_create("oprofilefs-index", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -344,12 +349,12 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_call *job,
 	int result = socket_pair(&ours, &theirs, err);
 
 	if (result == 0)
-		result = send_request(indexer, ours, job, output, err);
+		result = send_request(indexer, ours, call, output, err);
 	if (result == 0)
 		result = hand_over(indexer, theirs, &generation, err);
 	op_close(&theirs);
 	if (result == 0 && await_reply(indexer, ours, &stuck, &reply) < 0)
-		result = blame(indexer, job, output, &reply, err);
+		result = blame(indexer, call, output, &reply, err);
 	if (result == 0)
 		return seal_and_map(output, indexer->limits.answer, answer, err);
 	*again = generation && lost_parent(indexer, generation, stuck) && !stuck;
@@ -387,19 +392,19 @@ static void end_turn(struct op_indexer *indexer, uint64_t began)
 	pthread_cond_broadcast(&indexer->worker_ended);
 }
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *job,
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *call,
                    struct op_answer *answer, struct op_error *err)
 {
 	bool again = false;
 
-	if (job->args && job->args->failed)
+	if (call->args && call->args->failed)
 		return op_fail_memory(err);
 	const uint64_t began = begin_turn(indexer);
-	int result = attempt(indexer, job, answer, &again, err);
+	int result = attempt(indexer, call, answer, &again, err);
 
 	/* Losing the forking process is not the file's fault, and should not cost its names. */
 	if (again)
-		result = attempt(indexer, job, answer, &again, err);
+		result = attempt(indexer, call, answer, &again, err);
 	end_turn(indexer, began);
 	return result;
 }

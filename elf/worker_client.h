@@ -1,4 +1,4 @@
-/* Runs one job in a worker of its own. For the index's own files, and their tests. */
+/* Runs one call in a worker of its own. For the files of elf/, and their tests. */
 #pragma once
 
 #include "base/cpu_share.h"
@@ -21,19 +21,19 @@ struct op_answer {
 
 #define AUTO_ANSWER CLEANUP(op_answer_free)
 
-int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *job,
+int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *call,
                    struct op_answer *answer, struct op_error *err);
 void op_answer_free(struct op_answer *answer);
 
-/* A number that it has not given before; never 0. */
+/* Returns a number that it has not returned before; never 0. */
 uint64_t op_indexer_serial(struct op_indexer *indexer);
 
-/* Replaces the default limits, before the first job. */
+/* Replaces the default limits, before the first call. */
 void op_indexer_limit(struct op_indexer *indexer, struct op_worker_limits limits);
 /*
- * Has jobs wait until fewer than `max_workers` run, and the time that workers have lived fits the
- * share. Called before the first job.
+ * Has calls wait until fewer than `max_workers` run, and the time that workers have lived fits the
+ * share. Called before the first call.
  */
 void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share);
-/* Returns how often jobs have had to wait for the share. */
+/* Returns how often calls have had to wait for the share. */
 uint64_t op_indexer_throttled(struct op_indexer *indexer);

@@ -12,12 +12,9 @@
 enum op_worker_kind {
 	OP_WORKER_INDEX,    /* answer: an index */
 	OP_WORKER_DEMANGLE, /* input: strings; answer: as many strings */
-	OP_WORKER_LINES, /* input: rising 64-bit file offsets; answer: for each a 32-bit line and a
-	                 path */
-	OP_WORKER_FIND,  /* input: a function's name; answer: its 64-bit file offset */
-	OP_WORKER_CHECK_OFFSET, /* input: a 64-bit file offset; answer: the same, if it can be
-	                         * probed
-	                         */
+	OP_WORKER_LINES,    /* input: rising 64-bit file offsets; answer: 32-bit lines and paths */
+	OP_WORKER_FIND,     /* input: a function's name; answer: its 64-bit file offset */
+	OP_WORKER_CHECK_OFFSET, /* input and answer: a 64-bit file offset that can be probed */
 };
 
 enum op_worker_file {
@@ -45,8 +42,8 @@ struct op_worker_request {
 	struct op_worker_limits limits;
 };
 
-/* One message with up to OP_WORKER_FILES descriptors. Never waits. Gives 0 or -errno. */
+/* Sends one message with up to OP_WORKER_FILES descriptors. Never waits. Returns 0 or -errno. */
 int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, size_t count);
 
-/* Waits for a message of just that size. Gives the number of descriptors, or -errno. */
+/* Waits for a message of just that size. Returns the number of descriptors, or -errno. */
 int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FILES]);

@@ -12,18 +12,18 @@ enum {
 	FETCHED_AHEAD = 1024,
 };
 
-/* One frame, on the way up. */
+/* The state of one unwind, at its current frame. */
 struct walk {
 	const struct op_unwinder *unwinder;
 	const struct op_capture *capture;
 	uint64_t pc;
 	bool exact; /* pc is not a return address */
-	/* The user part of the kernel's chain. Once `link` is not 0, it is all that we go by. */
+	/* The user entries of the kernel's call chain. Once `link` is not 0, only they are used. */
 	const uint64_t *chain;
 	uint32_t chain_count;
 	uint32_t link;       /* the entry that the frame pointer leads to */
 	uint64_t stack_base; /* the address of the copy */
-	uint64_t fetched;    /* so many of its bytes are on their way into the cache */
+	uint64_t fetched;    /* how many of its bytes have been prefetched */
 	uint64_t missed;     /* the last address to be read that was outside the copy */
 	uint64_t first_fp;
 	uint64_t known; /* a bit for each of `regs` */
@@ -34,13 +34,13 @@ struct walk {
 static const struct op_unwind_rule no_rule = { .flags = OP_UNWIND_RULE_GUESS |
 	                                                OP_UNWIND_RULE_FRAMED };
 
-static bool is_kept_or_pushed(struct op_reg_rule place, uint8_t reg)
+static bool is_kept_or_pushed(struct op_reg_rule saved, uint8_t reg)
 {
-	return place.kind == OP_REG_RULE_AT_CFA ||
-	       (place.kind == OP_REG_RULE_REGISTER && place.reg == reg && !place.offset);
+	return saved.kind == OP_REG_RULE_AT_CFA ||
+	       (saved.kind == OP_REG_RULE_REGISTER && saved.reg == reg && !saved.offset);
 }
 
-/* Nearly every caller's rule is of this one shape. */
+/* Whether a rule has the shape that step_as_usual follows, as nearly every caller's has. */
 static bool is_usual(const struct op_arch *machine, const struct op_unwind_table *rows,
                      const struct op_unwind_rule *rule)
 {
@@ -100,37 +100,39 @@ static inline uint64_t strip_signature(const struct walk *walk, uint64_t address
 	return address & (BIT(48) - 1);
 }
 
-static bool locate(struct walk *walk, struct op_reg_rule place, uint64_t cfa, uint64_t *value)
+static bool locate(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
 {
-	const uint64_t offset = (uint64_t)(int64_t)place.offset;
+	const uint64_t offset = (uint64_t)(int64_t)saved.offset;
 
-	if (place.kind == OP_REG_RULE_AT_CFA)
+	if (saved.kind == OP_REG_RULE_AT_CFA)
 		return read_word(walk, cfa + offset, value);
-	if (place.kind == OP_REG_RULE_PLT) {
+	if (saved.kind == OP_REG_RULE_PLT) {
 		const uint8_t sp = walk->unwinder->machine->sp;
 
-		*value = walk->regs[sp] + offset + (walk->pc % 16 >= place.reg ? WORD : 0);
+		*value = walk->regs[sp] + offset + (walk->pc % 16 >= saved.reg ? WORD : 0);
 		return walk->known & BIT(sp);
 	}
-	if (place.kind == OP_REG_RULE_LOST || !(walk->known & BIT(place.reg)))
+	if (saved.kind == OP_REG_RULE_LOST || !(walk->known & BIT(saved.reg)))
 		return false;
-	*value = walk->regs[place.reg] + offset;
-	return place.kind == OP_REG_RULE_REGISTER || read_word(walk, *value, value);
+	*value = walk->regs[saved.reg] + offset;
+	return saved.kind == OP_REG_RULE_REGISTER || read_word(walk, *value, value);
 }
 
-/* The caller's value of a register that calls preserve. Gives its bit if it is known. */
-static uint64_t restore(struct walk *walk, uint8_t reg, struct op_reg_rule place, uint64_t cfa,
+/* Finds the caller's value of a callee-saved register. Returns its bit if it is known. */
+static uint64_t restore(struct walk *walk, uint8_t reg, struct op_reg_rule saved, uint64_t cfa,
                         uint64_t *value)
 {
-	const bool by_itself = place.kind == OP_REG_RULE_AT_REGISTER && place.reg == reg;
-	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)place.offset;
+	const bool by_itself = saved.kind == OP_REG_RULE_AT_REGISTER && saved.reg == reg;
+	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)saved.offset;
 
-	/* Compilers do not note that an epilogue has popped it, but the slot is then out of the
-	 * frame. */
-	if (walk->exact && (by_itself || place.kind == OP_REG_RULE_AT_CFA) &&
+	/*
+	 * CFI does not record that an epilogue has popped a register, but its stack slot is then
+	 * outside the frame.
+	 */
+	if (walk->exact && (by_itself || saved.kind == OP_REG_RULE_AT_CFA) &&
 	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
-		place = (struct op_reg_rule){ .kind = OP_REG_RULE_REGISTER, .reg = reg };
-	return locate(walk, place, cfa, value) ? BIT(reg) : 0;
+		saved = (struct op_reg_rule){ .kind = OP_REG_RULE_REGISTER, .reg = reg };
+	return locate(walk, saved, cfa, value) ? BIT(reg) : 0;
 }
 
 static bool find_cfa(struct walk *walk, const struct op_unwind_rule *rule, uint64_t *cfa)
@@ -170,13 +172,13 @@ static bool step_by_rule(struct walk *walk, const struct op_unwind_rule *rule)
 	return true;
 }
 
-static inline bool pop(struct walk *walk, struct op_reg_rule place, uint64_t cfa, uint64_t *value)
+static inline bool pop(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
 {
-	return place.kind != OP_REG_RULE_AT_CFA ||
-	       read_word(walk, cfa + (uint64_t)(int64_t)place.offset, value);
+	return saved.kind != OP_REG_RULE_AT_CFA ||
+	       read_word(walk, cfa + (uint64_t)(int64_t)saved.offset, value);
 }
 
-/* What step_by_rule does with a usual rule, above the leaf. If it cannot, it changes nothing. */
+/* The fast path of step_by_rule, for a usual rule above the leaf. On failure it changes nothing. */
 static inline bool step_as_usual(struct walk *walk, const struct op_unwind_rule *rule)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
@@ -253,8 +255,9 @@ static bool step_over_signal(struct walk *walk)
 }
 
 /*
- * The entry of the kernel's chain that was read from this frame's record, or 0. The kernel's walk
- * is repeated on the copy: it must give the same entries, and arrive at this very frame pointer.
+ * Returns the entry of the kernel's chain that was read from this frame's record, or 0. The
+ * kernel's walk is repeated on the copy: it must find the same entries, and arrive at this very
+ * frame pointer.
  */
 static uint32_t find_link(struct walk *walk)
 {
@@ -325,7 +328,7 @@ static NOINLINE bool step(struct walk *walk, const struct op_unwind_rule *rule,
 	return step_by_chain(walk);
 }
 
-/* False if the capture has no user part. */
+/* Returns false if the capture has no user part. */
 static bool begin(struct walk *walk)
 {
 	const struct op_unwinder *unwinder = walk->unwinder;
@@ -356,7 +359,10 @@ static bool begin(struct walk *walk)
 	return walk->pc != 0;
 }
 
-/* Another CPU wrote the copy, and each frame tells where the next is: one miss after another. */
+/*
+ * Prefetches the stack copy. Another CPU wrote it, and each frame's address comes from the one
+ * before, so cache misses would not overlap.
+ */
 static inline void fetch_ahead(struct walk *walk)
 {
 	const uint64_t at = walk->regs[walk->unwinder->machine->sp] - walk->stack_base;

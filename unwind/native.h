@@ -17,7 +17,7 @@ struct op_unwind_target {
 
 /* The process being unwound. */
 struct op_unwind_space {
-	/* Asked only when an address is outside the mapping of the answer before. */
+	/* Called only when an address is outside the mapping that it last returned. */
 	struct op_unwind_target (*find)(struct op_unwind_space *space, uint64_t address,
 	                                bool want_index);
 };
@@ -45,7 +45,7 @@ enum op_unwind_end {
  * With registers it uses unwind rows, and frame pointers for code that has none; without, it takes
  * the user part of the kernel's chain, up to the first caller whose rows say that it keeps no frame
  * pointer. A chain is whole if it gets to the C library's start code. Unless `pc` is 0, it
- * takes the place of the one among the registers. If the stack is cut, the trace's `cut` says why.
+ * replaces the pc among the sample's registers. If the stack is cut, the trace's `cut` says why.
  */
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t max,

@@ -13,7 +13,7 @@ enum {
 struct op_unwinder {
 	const struct op_arch *machine;  /* NULL if samples have no registers to go by */
 	uint64_t sampled;               /* a bit for each register that samples have */
-	uint8_t position[OP_REGISTERS]; /* and where */
+	uint8_t position[OP_REGISTERS]; /* each one's index among a sample's registers */
 	uint32_t reg_count;
 	bool use_chain;
 	struct op_capture_limits limits;

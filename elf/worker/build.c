@@ -14,7 +14,7 @@ struct contents {
 	struct op_text strings;
 };
 
-static void free_parts(struct contents *contents)
+static void free_contents(struct contents *contents)
 {
 	free(contents->functions.items);
 	free(contents->objects.items);
@@ -32,8 +32,8 @@ int op_worker_write(int output, const void *bytes, size_t size, struct op_error 
 	return result < 0 ? op_fail_system(err, -result, "cannot write its index") : 0;
 }
 
-static int write_parts(struct op_index_header *header, const struct contents *contents, int output,
-                       struct op_error *err)
+static int write_contents(struct op_index_header *header, const struct contents *contents,
+                          int output, struct op_error *err)
 {
 	const struct op_unwind_row_list *rows = &contents->rows;
 	const struct {
@@ -62,8 +62,8 @@ static int write_parts(struct op_index_header *header, const struct contents *co
 	return result;
 }
 
-static bool make_parts(struct contents *contents, const struct op_input *input, uint32_t wanted,
-                       const struct op_symbol_walk *symbols)
+static bool make_contents(struct contents *contents, const struct op_input *input, uint32_t wanted,
+                          const struct op_symbol_walk *symbols)
 {
 	const struct op_elf *image = &input->image;
 	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
@@ -83,7 +83,7 @@ static bool make_parts(struct contents *contents, const struct op_input *input, 
 int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct op_error *err)
 {
 	const struct op_elf *image = &input->image;
-	CLEANUP(free_parts) struct contents contents = { .strings.limit = OP_ELF_TABLE_MAX };
+	CLEANUP(free_contents) struct contents contents = { .strings.limit = OP_ELF_TABLE_MAX };
 	struct op_symbol_walk symbols = { 0 };
 	GElf_Shdr section;
 	struct op_index_header header = {
@@ -109,8 +109,8 @@ int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct 
 	op_text_bytes(&contents.strings, input->debug_link,
 	              strnlen(input->debug_link, OP_INDEX_NAME_MAX));
 	op_text_char(&contents.strings, '\0');
-	if (!make_parts(&contents, input, wanted, &symbols) || contents.strings.failed)
+	if (!make_contents(&contents, input, wanted, &symbols) || contents.strings.failed)
 		return op_fail(err, OP_WORKER_OVER_MEMORY,
 		               "indexing it needs more than the limit on memory");
-	return write_parts(&header, &contents, output, err);
+	return write_contents(&header, &contents, output, err);
 }

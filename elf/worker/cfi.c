@@ -10,7 +10,7 @@ enum {
 
 static const struct op_reg_rule lost = { .kind = OP_REG_RULE_LOST };
 
-static struct op_reg_rule make_place(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset)
+static struct op_reg_rule make_reg_rule(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset)
 {
 	if (reg >= OP_REGISTERS || (int64_t)offset != (int32_t)offset)
 		return lost;
@@ -22,17 +22,17 @@ struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine)
 	const uint64_t pushed = machine->link_register ? 0 : machine->word;
 
 	return (struct op_unwind_rule){
-		.cfa = make_place(OP_REG_RULE_REGISTER, machine->sp, pushed),
-		.ra = pushed ? make_place(OP_REG_RULE_AT_CFA, 0, -pushed)
-		             : make_place(OP_REG_RULE_REGISTER, OP_ARM64_LR, 0),
-		.fp = make_place(OP_REG_RULE_REGISTER, machine->fp, 0),
-		.spare = make_place(OP_REG_RULE_REGISTER, machine->spare, 0),
+		.cfa = make_reg_rule(OP_REG_RULE_REGISTER, machine->sp, pushed),
+		.ra = pushed ? make_reg_rule(OP_REG_RULE_AT_CFA, 0, -pushed)
+		             : make_reg_rule(OP_REG_RULE_REGISTER, OP_ARM64_LR, 0),
+		.fp = make_reg_rule(OP_REG_RULE_REGISTER, machine->fp, 0),
+		.spare = make_reg_rule(OP_REG_RULE_REGISTER, machine->spare, 0),
 	};
 }
 
-/* NULL for a register that is not followed. */
-static struct op_reg_rule *place_of(const struct op_cfi *cfi, struct op_unwind_rule *rule,
-                                    uint64_t reg)
+/* Returns NULL for a register that the unwinder does not track. */
+static struct op_reg_rule *reg_rule_of(const struct op_cfi *cfi, struct op_unwind_rule *rule,
+                                       uint64_t reg)
 {
 	if (reg == cfi->cie->ra_column)
 		return &rule->ra;
@@ -41,40 +41,40 @@ static struct op_reg_rule *place_of(const struct op_cfi *cfi, struct op_unwind_r
 	return cfi->machine && reg == cfi->machine->spare ? &rule->spare : NULL;
 }
 
-static void set_place(struct op_cfi *cfi, uint64_t reg, struct op_reg_rule place)
+static void set_reg_rule(struct op_cfi *cfi, uint64_t reg, struct op_reg_rule reg_rule)
 {
-	struct op_reg_rule *target = place_of(cfi, &cfi->state.rule, reg);
+	struct op_reg_rule *target = reg_rule_of(cfi, &cfi->state.rule, reg);
 
 	if (target)
-		*target = place;
+		*target = reg_rule;
 	if (reg == cfi->cie->ra_column)
 		cfi->state.rule.flags = 0;
 }
 
-static void restore_place(struct op_cfi *cfi, uint64_t reg)
+static void restore_reg_rule(struct op_cfi *cfi, uint64_t reg)
 {
-	const struct op_reg_rule *initial = place_of(cfi, &cfi->initial.rule, reg);
+	const struct op_reg_rule *initial = reg_rule_of(cfi, &cfi->initial.rule, reg);
 
 	if (initial)
-		set_place(cfi, reg, *initial);
+		set_reg_rule(cfi, reg, *initial);
 }
 
 static void set_cfa(struct op_cfi *cfi, uint64_t reg, uint64_t offset)
 {
 	cfi->state.cfa_register = reg;
 	cfi->state.cfa_offset = offset;
-	cfi->state.rule.cfa = make_place(OP_REG_RULE_REGISTER, reg, offset);
+	cfi->state.rule.cfa = make_reg_rule(OP_REG_RULE_REGISTER, reg, offset);
 	cfi->state.rule.cfa_bias = 0;
 }
 
-/* The "register + offset" that the expressions which we know begin with. */
+/* Reads the "register + offset" with which every supported DWARF expression begins. */
 static struct op_reg_rule read_base(struct op_cursor *expression, enum op_reg_rule_kind kind)
 {
 	const uint64_t reg = (uint64_t)op_cursor_u8(expression) - DW_OP_breg0;
 	const uint64_t offset = op_cursor_leb(expression, true);
 
 	return reg <= DW_OP_breg31 - DW_OP_breg0 && !expression->failed
-	               ? make_place(kind, reg, offset)
+	               ? make_reg_rule(kind, reg, offset)
 	               : lost;
 }
 
@@ -90,25 +90,28 @@ static bool read_plt_threshold(struct op_cursor rest, uint16_t *threshold)
 	       rest.left == sizeof(after) && memcmp(rest.at, after, sizeof(after)) == 0;
 }
 
-/* Beside the PLT's, those of code that realigns its stack and keeps the old pointer in memory. */
+/*
+ * Supports two CFA expressions: the PLT's, and that of code which realigns its stack and keeps the
+ * old stack pointer in memory.
+ */
 static void set_cfa_expression(struct op_unwind_rule *rule, struct op_cursor expression)
 {
-	struct op_reg_rule place = read_base(&expression, OP_REG_RULE_REGISTER);
+	struct op_reg_rule reg_rule = read_base(&expression, OP_REG_RULE_REGISTER);
 	uint64_t bias = 0;
 	uint16_t threshold;
 
 	rule->cfa = lost;
 	rule->cfa_bias = 0;
-	if (place.kind == OP_REG_RULE_LOST)
+	if (reg_rule.kind == OP_REG_RULE_LOST)
 		return;
 	if (read_plt_threshold(expression, &threshold)) {
-		rule->cfa = (struct op_reg_rule){ place.offset, OP_REG_RULE_PLT, threshold };
+		rule->cfa = (struct op_reg_rule){ reg_rule.offset, OP_REG_RULE_PLT, threshold };
 		return;
 	}
 	if (expression.left) {
 		if (op_cursor_u8(&expression) != DW_OP_deref)
 			return;
-		place.kind = OP_REG_RULE_AT_REGISTER;
+		reg_rule.kind = OP_REG_RULE_AT_REGISTER;
 	}
 	if (expression.left) {
 		if (op_cursor_u8(&expression) != DW_OP_plus_uconst)
@@ -116,7 +119,7 @@ static void set_cfa_expression(struct op_unwind_rule *rule, struct op_cursor exp
 		bias = op_cursor_leb(&expression, false);
 	}
 	if (!expression.left && !expression.failed && bias <= INT32_MAX) {
-		rule->cfa = place;
+		rule->cfa = reg_rule;
 		rule->cfa_bias = (int32_t)bias;
 	}
 }
@@ -139,9 +142,9 @@ static struct op_cursor read_block(struct op_cfi *cfi)
 static struct op_reg_rule read_expression(struct op_cfi *cfi, enum op_reg_rule_kind kind)
 {
 	struct op_cursor expression = read_block(cfi);
-	const struct op_reg_rule place = read_base(&expression, kind);
+	const struct op_reg_rule reg_rule = read_base(&expression, kind);
 
-	return expression.left ? lost : place;
+	return expression.left ? lost : reg_rule;
 }
 
 static void give_up(struct op_cfi *cfi)
@@ -149,43 +152,45 @@ static void give_up(struct op_cfi *cfi)
 	op_cursor_take(&cfi->program, UINT64_MAX);
 }
 
-/* The instructions whose first operand is a register. */
+/* Runs an instruction whose first operand is a register. */
 static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 {
 	switch (opcode) {
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
-		set_place(cfi, reg,
-		          make_place(OP_REG_RULE_AT_CFA, 0,
-		                     read_factored(cfi, opcode == DW_CFA_offset_extended_sf)));
+		set_reg_rule(
+			cfi, reg,
+			make_reg_rule(OP_REG_RULE_AT_CFA, 0,
+		                      read_factored(cfi, opcode == DW_CFA_offset_extended_sf)));
 		break;
 	case DW_CFA_GNU_negative_offset_extended:
-		set_place(cfi, reg, make_place(OP_REG_RULE_AT_CFA, 0, -read_factored(cfi, false)));
+		set_reg_rule(cfi, reg,
+		             make_reg_rule(OP_REG_RULE_AT_CFA, 0, -read_factored(cfi, false)));
 		break;
 	case DW_CFA_restore_extended:
-		restore_place(cfi, reg);
+		restore_reg_rule(cfi, reg);
 		break;
 	case DW_CFA_undefined:
-		set_place(cfi, reg, lost);
+		set_reg_rule(cfi, reg, lost);
 		if (reg == cfi->cie->ra_column)
 			cfi->state.rule.flags = OP_UNWIND_RULE_ROOT;
 		break;
 	case DW_CFA_same_value:
-		set_place(cfi, reg, make_place(OP_REG_RULE_REGISTER, reg, 0));
+		set_reg_rule(cfi, reg, make_reg_rule(OP_REG_RULE_REGISTER, reg, 0));
 		break;
 	case DW_CFA_register:
-		set_place(cfi, reg, make_place(OP_REG_RULE_REGISTER, read_number(cfi), 0));
+		set_reg_rule(cfi, reg, make_reg_rule(OP_REG_RULE_REGISTER, read_number(cfi), 0));
 		break;
 	case DW_CFA_expression:
-		set_place(cfi, reg, read_expression(cfi, OP_REG_RULE_AT_REGISTER));
+		set_reg_rule(cfi, reg, read_expression(cfi, OP_REG_RULE_AT_REGISTER));
 		break;
 	case DW_CFA_val_expression:
-		set_place(cfi, reg, read_expression(cfi, OP_REG_RULE_REGISTER));
+		set_reg_rule(cfi, reg, read_expression(cfi, OP_REG_RULE_REGISTER));
 		break;
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
 		read_number(cfi);
-		set_place(cfi, reg, lost);
+		set_reg_rule(cfi, reg, lost);
 		break;
 	case DW_CFA_def_cfa:
 		set_cfa(cfi, reg, read_number(cfi));
@@ -201,7 +206,7 @@ static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 	}
 }
 
-/* Runs one instruction. Gives the units of code that it moves on by. */
+/* Runs one instruction. Returns how far it advances, in code alignment units. */
 static uint32_t run(struct op_cfi *cfi)
 {
 	const uint8_t opcode = op_cursor_u8(&cfi->program);
@@ -219,7 +224,7 @@ static uint32_t run(struct op_cfi *cfi)
 		run_on_register(cfi, DW_CFA_offset_extended, opcode & OPERAND_MASK);
 		break;
 	case DW_CFA_restore:
-		restore_place(cfi, opcode & OPERAND_MASK);
+		restore_reg_rule(cfi, opcode & OPERAND_MASK);
 		break;
 	case DW_CFA_def_cfa_offset:
 		set_cfa(cfi, cfi->state.cfa_register, read_number(cfi));
@@ -256,27 +261,30 @@ static uint32_t run(struct op_cfi *cfi)
 	return 0;
 }
 
-static bool same_place(struct op_reg_rule place, enum op_reg_rule_kind kind, uint16_t reg,
-                       int64_t offset)
+static bool same_reg_rule(struct op_reg_rule reg_rule, enum op_reg_rule_kind kind, uint16_t reg,
+                          int64_t offset)
 {
-	return place.kind == kind && place.reg == reg && place.offset == offset;
+	return reg_rule.kind == kind && reg_rule.reg == reg && reg_rule.offset == offset;
 }
 
 /* Whether the frame pointer points to the caller's, with the return address above it. */
 static bool is_framed(const struct op_arch *machine, const struct op_unwind_rule *rule)
 {
-	if (same_place(rule->fp, OP_REG_RULE_AT_REGISTER, machine->fp, 0))
+	if (same_reg_rule(rule->fp, OP_REG_RULE_AT_REGISTER, machine->fp, 0))
 		return true;
 	if (rule->fp.kind != OP_REG_RULE_AT_CFA ||
-	    !same_place(rule->ra, OP_REG_RULE_AT_CFA, 0, (int64_t)rule->fp.offset + machine->word))
+	    !same_reg_rule(rule->ra, OP_REG_RULE_AT_CFA, 0,
+	                   (int64_t)rule->fp.offset + machine->word))
 		return false;
-	/* arm64's compilers go on describing the frame by sp, and save this pair only as a record.
+	/*
+	 * arm64's compilers go on describing the frame by sp, and save this pair only as a frame
+	 * record.
 	 */
-	return machine->link_register ||
-	       same_place(rule->cfa, OP_REG_RULE_REGISTER, machine->fp, -(int64_t)rule->fp.offset);
+	return machine->link_register || same_reg_rule(rule->cfa, OP_REG_RULE_REGISTER, machine->fp,
+	                                               -(int64_t)rule->fp.offset);
 }
 
-/* For a machine that we do not unwind, which is taken to keep a chain of frames. */
+/* The rule for an architecture with no unwinder, whose code is taken to keep frame pointers. */
 static const struct op_unwind_rule *chain_rule(const struct op_cfi *cfi)
 {
 	static const struct op_unwind_rule plain = { .flags = OP_UNWIND_RULE_GUESS |
@@ -310,7 +318,7 @@ static const struct op_unwind_rule *current_rule(struct op_cfi *cfi)
 	return rule;
 }
 
-static void run_common_part(struct op_cfi *cfi, const struct op_cie *cie)
+static void run_cie_program(struct op_cfi *cfi, const struct op_cie *cie)
 {
 	cfi->cie = cie;
 	cfi->depth = 0;
@@ -320,7 +328,9 @@ static void run_common_part(struct op_cfi *cfi, const struct op_cie *cie)
 	cfi->state.rule.cfa = lost;
 	cfi->initial = cfi->state;
 	cfi->program = cie->program;
-	/* It may run once for every function, so a long one would make the time quadratic. */
+	/*
+	 * A CIE's program may run once for every FDE, so a long one would make the time quadratic.
+	 */
 	if (cfi->program.left > KIB)
 		give_up(cfi);
 	while (cfi->program.left)
@@ -335,7 +345,7 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
 		cfi->depth = 0;
 		cfi->state = cfi->initial;
 	} else {
-		run_common_part(cfi, cie);
+		run_cie_program(cfi, cie);
 	}
 	cfi->size = fde->size;
 	cfi->at = 0;

@@ -1,4 +1,4 @@
-/* Runs the call frame program of one function, and gives its rules in the order of the code. */
+/* Runs the call frame program of one function, and returns its rules in the order of the code. */
 #pragma once
 
 #include "elf/arch.h"
@@ -23,7 +23,7 @@ struct op_cfi {
 	uint32_t size;
 	uint32_t at; /* in the function */
 	uint32_t depth;
-	bool initial_holds; /* for the next function of this CIE too */
+	bool initial_holds; /* so the CIE's next FDE need not run its program again */
 	struct op_cfi_state initial;
 	struct op_cfi_state state;
 	struct op_cfi_state remembered[OP_CFI_REMEMBERED_MAX];
@@ -33,10 +33,10 @@ struct op_cfi {
 void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_fde *fde);
 
 /*
- * The next rule, until the next call, and where in the function it begins; NULL after the last.
- * From damage or an unknown instruction on, the rule is one that leads nowhere.
+ * Returns the next rule, valid until the next call, and where in the function it begins; NULL after
+ * the last. After damage or an unknown instruction, the rule finds no caller.
  */
 const struct op_unwind_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
 
-/* The rule at a function's first instruction. */
+/* Returns the rule at a function's first instruction. */
 struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine);

@@ -7,7 +7,10 @@
 #include "elf/worker/jobs.h"
 #include "elf/worker/symtab.h"
 
-/* A short mangled name can stand for gigabytes. The demanglers hold nothing, so we can leave. */
+/*
+ * A short mangled name can expand to gigabytes. The demanglers allocate nothing, so it is safe to
+ * jump out of them at the limit.
+ */
 struct output {
 	struct op_text *text;
 	size_t end;
@@ -33,7 +36,7 @@ static bool try_demanglers(const char *name, struct output *output)
 	if (rust_demangle_callback(name, DMGL_NO_OPTS, take_piece, output))
 		return true;
 	output->text->size = start;
-	/* Its own limit would refuse every name over 1024 bytes; ours bounds the stack. */
+	/* libiberty's limit would refuse every name over 1024 bytes; ours bounds the stack. */
 	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT, take_piece, output);
 }
 

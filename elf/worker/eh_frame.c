@@ -15,7 +15,7 @@ struct reading {
 	const struct op_elf *image;
 	struct op_loaded section;
 	bool debug_frame;
-	struct op_table cies; /* by place in the section, which serves as its own hash */
+	struct op_table cies; /* by offset in the section, which serves as its own hash */
 };
 
 struct entry {
@@ -56,7 +56,7 @@ uint64_t op_cursor_address(struct op_cursor *cursor, const struct op_cie *cie, u
 	}
 }
 
-/* False at the end of the section. */
+/* Returns false at the end of the section. */
 static bool next_entry(const struct reading *reading, struct op_cursor *rest, struct entry *entry)
 {
 	uint64_t length = op_cursor_u32(rest);
@@ -126,7 +126,7 @@ static bool read_cie(const struct reading *reading, uint64_t at, struct op_cie *
 	return read_augmentation(cie, letters + cie->augmented, data) && !body->failed;
 }
 
-/* Gives its index plus one, 0 if it is damaged, or -ENOMEM. */
+/* Returns the CIE's index plus one, 0 if it is damaged, or -ENOMEM. */
 static int64_t find_cie(struct reading *reading, uint64_t at)
 {
 	struct op_probe probe = op_table_probe(&reading->cies, at);
@@ -197,7 +197,7 @@ bool op_eh_frame_finish(struct op_eh_frame *frames)
 	return true;
 }
 
-/* Without a section table, the header that the loader uses tells where it starts. */
+/* Without a section table, PT_GNU_EH_FRAME tells where .eh_frame starts. */
 static struct op_loaded find_eh_frame(const struct op_elf *image)
 {
 	const struct op_loaded section = op_elf_contents(image, ".eh_frame");

@@ -5,13 +5,13 @@
 #include "base/vector.h"
 #include "elf/worker/input.h"
 
-/* What functions have in common. */
+/* A Common Information Entry, which many FDEs share. */
 struct op_cie {
 	struct op_cursor program;
 	uint64_t code_factor;
 	int64_t data_factor;
 	uint64_t ra_column;
-	const uint8_t *section; /* with `section_address`, places relative pointers */
+	const uint8_t *section; /* with `section_address`, the base of relative pointers */
 	uint64_t section_address;
 	uint8_t word;
 	uint8_t encoding; /* of addresses, as DW_EH_PE_ */
@@ -35,16 +35,21 @@ struct op_eh_frame {
 
 #define AUTO_EH_FRAME CLEANUP(op_eh_frame_free)
 
-/* Adds a section's entries for code of `image`, up to any damage. False when out of memory. */
+/*
+ * Adds a section's entries for code of `image`, up to any damage. Returns false when out of memory.
+ */
 bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
                      struct op_loaded section, bool debug_frame);
-/* Sorts them, and drops those that overlap an earlier one. False when out of memory. */
+/* Sorts the FDEs, and drops those that overlap an earlier one. Returns false when out of memory. */
 bool op_eh_frame_finish(struct op_eh_frame *frames);
-/* Both, for all that a subject has. */
+/* Adds every such section of the input's files, and finishes. */
 bool op_eh_frame_read(struct op_eh_frame *frames, const struct op_input *input);
 void op_eh_frame_free(struct op_eh_frame *frames);
 
-/* An address in the CIE's encoding. The cursor fails on one that compilers do not use. */
+/*
+ * Reads an address in the CIE's encoding. The cursor fails on an encoding that compilers do not
+ * use.
+ */
 uint64_t op_cursor_address(struct op_cursor *cursor, const struct op_cie *cie, uint8_t encoding);
 
 static inline uint64_t op_cursor_leb(struct op_cursor *cursor, bool is_signed)

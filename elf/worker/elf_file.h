@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "base/sample.h"
 
-/* No table may be larger, so that a sparse file that claims a huge one is refused at once. */
+/*
+ * The limit on a table's size, so that a sparse file that declares a huge one is refused at once.
+ */
 #define OP_ELF_TABLE_MAX (256 * MIB)
 
 enum {
@@ -39,24 +41,24 @@ struct op_loaded {
 int op_elf_open(struct op_elf *elf, const uint8_t *bytes, size_t size, struct op_error *err);
 void op_elf_close(struct op_elf *elf);
 
-/* The section after `section`, or the first if that is NULL; NULL after the last. */
+/* Returns the section after `section`, or the first if that is NULL; NULL after the last. */
 Elf_Scn *op_elf_next(const struct op_elf *elf, Elf_Scn *section, GElf_Shdr *header);
 const char *op_elf_section_name(const struct op_elf *elf, const GElf_Shdr *header);
-/* The first of that name that has contents. */
+/* Returns the first section of that name that has contents. */
 Elf_Scn *op_elf_section(const struct op_elf *elf, const char *name, GElf_Shdr *header);
-/* Its contents, uncompressed; empty if there are none. */
+/* Returns a section's contents, uncompressed; empty if there are none. */
 struct op_loaded op_elf_contents(const struct op_elf *elf, const char *name);
 
-/* A cursor that has failed if the file does not hold all of them. */
+/* Returns a cursor over the bytes, which has failed if the file does not hold all of them. */
 struct op_cursor op_elf_bytes(const struct op_elf *elf, uint64_t offset, uint64_t size);
-/* The segment that an address lies in, bss included, or NULL. */
+/* Returns the segment that an address lies in, bss included, or NULL. */
 const GElf_Phdr *op_elf_segment(const struct op_elf *elf, uint64_t address);
-/* From an address to the end of what the file holds of its segment. */
+/* Returns the bytes from an address to the end of what the file holds of its segment. */
 struct op_cursor op_elf_loaded(const struct op_elf *elf, uint64_t address);
-/* These two are false for anything but code. */
+/* These two return false for anything but code. */
 bool op_elf_code_offset(const struct op_elf *elf, uint64_t address, uint64_t *offset);
 bool op_elf_code_address(const struct op_elf *elf, uint64_t offset, uint64_t *address);
-/* The first dynamic entry with that DT_ tag, or 0. */
+/* Returns the value of the first dynamic entry with that DT_ tag, or 0. */
 uint64_t op_elf_dynamic(const struct op_elf *elf, int64_t tag);
 
 static inline uint8_t op_elf_word(const struct op_elf *elf)

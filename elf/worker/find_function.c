@@ -14,8 +14,7 @@ static bool has_name(const struct op_symbol *symbol, const char *name, struct op
 	const char *candidate = symbol->name;
 
 	if (demangled) {
-		/* The parts that compilers split off, such as f.cold, demangle as the whole does.
-		 */
+		/* Fragments that compilers split off, such as f.cold, demangle as f does. */
 		if (candidate[0] != '_' || strstr(candidate, ".cold") ||
 		    strstr(candidate, ".part."))
 			return false;
@@ -28,7 +27,9 @@ static bool has_name(const struct op_symbol *symbol, const char *name, struct op
 	return strncmp(candidate, name, length) == 0 && !name[length];
 }
 
-/* As the linker would choose: the current version, and a global function before a static one. */
+/*
+ * Ranks as the linker does: the current version first, and a global function before a static one.
+ */
 static uint32_t rank_of(const struct op_symbol *symbol)
 {
 	const char *version = symbol->name + op_symbol_name_length(symbol->name);

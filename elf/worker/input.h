@@ -1,4 +1,4 @@
-/* The file that a job is about, with the debug files that are its own. */
+/* The file that a worker reads, with its matching debug files. */
 #pragma once
 
 #include "base/text.h"
@@ -14,7 +14,7 @@ struct op_input {
 
 #define AUTO_INPUT CLEANUP(op_input_close)
 
-/* The subject starts as { 0 }, and is to be closed whatever the result. `debug` may be empty. */
+/* `input` starts as { 0 }, and is to be closed whatever the result. `debug` may be empty. */
 int op_input_open(struct op_input *input, struct op_cursor image, struct op_cursor debug,
                   struct op_error *err);
 void op_input_open_mini(struct op_input *input);

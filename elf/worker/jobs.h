@@ -1,4 +1,4 @@
-/* The work itself, on bytes in memory. elf/worker_protocol.h gives the inputs and answers. */
+/* What workers do, on bytes in memory. elf/worker_protocol.h describes the inputs and answers. */
 #pragma once
 
 #include "elf/worker/input.h"

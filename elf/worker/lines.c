@@ -18,7 +18,7 @@ struct unit_ranges {
 	size_t capacity;
 };
 
-/* From the units themselves, since clang writes no .debug_aranges. */
+/* Reads the ranges from the compilation units, since clang writes no .debug_aranges. */
 static bool list_units(Dwarf *dwarf, const struct op_elf *image, struct unit_ranges *ranges)
 {
 	Dwarf_Die unit;
@@ -58,7 +58,7 @@ static void fold_parents(struct op_text *text, size_t start)
 	text->size = start + strlen(path);
 }
 
-/* False if it is not known. */
+/* Returns false if the address has no line. */
 static bool add_line(Dwarf *dwarf, const struct unit_ranges *ranges, uint64_t address,
                      struct op_text *answer)
 {

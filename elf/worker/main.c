@@ -1,4 +1,4 @@
-/* oprofilefs-indexer: forks a confined worker for each job that the daemon sends. */
+/* oprofilefs-indexer: forks a sandboxed worker for each request that the daemon sends. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -20,7 +20,7 @@
 struct parent {
 	pid_t pid;
 	struct op_filter filter;
-	struct op_error failure; /* of its own start; every job is then refused with it */
+	struct op_error failure; /* of its own start; every request is then refused with it */
 };
 
 /*
@@ -145,7 +145,7 @@ static _Noreturn void run_worker(const struct parent *parent, int socket)
 
 	close(STDIN_FILENO);
 	prctl(PR_SET_NAME, "opfs-worker", 0, 0, 0);
-	/* Fresh pages cost more than the work done in them, so what is freed is used again. */
+	/* Page faults cost more than the work done in the pages, so malloc is to reuse them. */
 	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
 	if (serve(parent, socket, &reply) == 0)
@@ -153,7 +153,7 @@ static _Noreturn void run_worker(const struct parent *parent, int socket)
 	_exit(write(socket, &reply, sizeof(reply)) < 0);
 }
 
-/* Reaped by hand, not by ignoring the signal, so that their CPU time is added to ours. */
+/* Workers are waited for, not ignored, so that their CPU time is added to this process's. */
 static void reap(int signal_number UNUSED)
 {
 	const int saved = errno;
@@ -163,7 +163,7 @@ static void reap(int signal_number UNUSED)
 	errno = saved;
 }
 
-/* Lets go of the daemon's terminal, folder, log and any descriptor that it left open. */
+/* Leaves the daemon's terminal, working directory and log, and closes inherited descriptors. */
 static int detach(struct op_error *err)
 {
 	const struct sigaction reaping = { .sa_handler = reap, .sa_flags = SA_RESTART };
@@ -181,7 +181,9 @@ static int detach(struct op_error *err)
 	return 0;
 }
 
-/* They would die with us anyway, but as orphans. The alarm is for one that is stuck. */
+/*
+ * Workers would die with this process anyway, but as orphans. The alarm is for one that is stuck.
+ */
 static void end_workers(void)
 {
 	alarm(1);

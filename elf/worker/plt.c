@@ -1,6 +1,6 @@
 /*
- * Layouts differ between linkers and options, so a stub is not known by its place in the table but
- * by the slot that it jumps through, and that slot's relocation.
+ * PLT layouts differ between linkers and options, so a stub is identified not by its index but by
+ * the GOT slot that it jumps through, and that slot's relocation.
  */
 #include "elf/worker/plt.h"
 
@@ -80,7 +80,7 @@ static bool read_relocations(struct search *search, const GElf_Shdr *header)
 	struct op_cursor entries =
 		op_elf_bytes(image, header->sh_offset, MIN(header->sh_size, OP_ELF_TABLE_MAX));
 
-	/* Most are relative ones, which come first and have no stubs. */
+	/* Most relocations are relative ones, which come first and have no stubs. */
 	if (header->sh_addr == table)
 		op_cursor_take_array(&entries,
 		                     op_elf_dynamic(image, has_addend ? DT_RELACOUNT : DT_RELCOUNT),
@@ -126,7 +126,9 @@ static bool add_stub(struct search *search, uint64_t offset, uint32_t size, uint
 
 static bool search_x86(struct search *search, const struct op_plt *plt)
 {
-	/* A short entry is a jump and two bytes of padding; static programs do not state the size.
+	/*
+	 * A short entry is a jump and two bytes of padding. Static programs do not state the entry
+	 * size.
 	 */
 	const bool is_short = plt->entry_size == 8 ||
 	                      (plt->code.left >= 8 && memcmp(plt->code.at + 6, "\x66\x90", 2) == 0);

@@ -13,9 +13,9 @@ struct op_plt {
 	uint64_t entry_size; /* as the file states it; may be 0 */
 };
 
-/* Start from { 0 }. False after the last. */
+/* Start from { 0 }. Returns false after the last. */
 bool op_plt_next(const struct op_elf *image, struct op_plt *plt);
-/* Of the code at its start that calls the dynamic loader; 0 if it has none. */
+/* Returns the size of PLT0, the code that calls the dynamic loader, or 0 if there is none. */
 uint64_t op_plt_header_size(const struct op_elf *image, const struct op_plt *plt);
 
 struct op_stub {
@@ -32,5 +32,5 @@ struct op_stubs {
 	size_t capacity;
 };
 
-/* False when out of memory. */
+/* Returns false when out of memory. */
 bool op_stubs_find(struct op_stubs *stubs, const struct op_elf *image);

@@ -102,7 +102,10 @@ static int check_fixed_width(const struct op_elf *image, struct op_cursor code, 
 	return 0;
 }
 
-/* Sets a byte of `targets` for each place that the function jumps to. True if it may have more. */
+/*
+ * Sets a byte of `targets` for each of the function's jump targets. Returns true if it may have
+ * more.
+ */
 static bool mark_jump_targets(struct op_cursor code, bool is_64_bit, uint8_t *targets)
 {
 	const size_t size = code.left;

@@ -12,12 +12,12 @@
 #include <sys/syscall.h>
 
 #define NOBODY 65534
-/* Never given to a user, having been -1 in 16 bits. So only root can signal a worker. */
+/* No user has this id, which was -1 in 16 bits. So only root can signal a worker. */
 #define UNASSIGNED_ID 65535
 /* Room for the program, its libraries and its stack, which are there before any limit is. */
 #define OWN_ADDRESS_SPACE (64 * MIB)
 
-/* Refusals are errors, not kills: C libraries try calls that they can do without. */
+/* A denied system call fails and does not kill: C libraries try calls that they can do without. */
 static int add_rules(scmp_filter_ctx rules)
 {
 	static const int allowed[] = { SCMP_SYS(write),      SCMP_SYS(brk),
@@ -43,7 +43,7 @@ static int add_rules(scmp_filter_ctx rules)
 	return result;
 }
 
-/* Compiled once, so that a worker has only to load it. */
+/* The filter is compiled once, so that a worker has only to load it. */
 static int compile(struct op_filter *filter)
 {
 	AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
@@ -88,8 +88,7 @@ int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
 	if (geteuid() == 0 &&
 	    (!changed_or_barred(setgroups(0, NULL)) || !become(setresgid) || !become(setresuid)))
 		return op_fail_errno(err, "the indexer cannot stop being root");
-	/* Not dumpable: other processes of the same user may not look into workers or their files.
-	 */
+	/* Not dumpable, so that the user's other processes cannot read workers or their files. */
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
 	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
 		return op_fail_errno(err, "the indexer cannot give up its privileges");

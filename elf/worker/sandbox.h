@@ -1,4 +1,4 @@
-/* Takes from a process all that reading a file in memory does not need. */
+/* The worker's sandbox: drops every privilege that parsing a file in memory does not need. */
 #pragma once
 
 #include "elf/worker_protocol.h"
@@ -15,7 +15,7 @@ int op_sandbox_parent(struct op_filter *filter, struct op_error *err);
 /* Kills a worker when its parent goes or its time is up, whatever it does. */
 int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err);
 
-/* Leaves a worker its memory, within limits, and writing to the descriptors that it has. */
+/* From here on a worker can only use memory, within limits, and write to its open descriptors. */
 int op_sandbox_worker(const struct op_filter *filter, const struct op_worker_limits *limits,
                       uint64_t mapped, struct op_error *err);
 

@@ -15,8 +15,8 @@ static uint64_t key_of(const uint8_t *items, size_t index, size_t item_size)
 	return key;
 }
 
-static ALWAYS_INLINE void distribute(const uint8_t *from, uint8_t *to, size_t count,
-                                     size_t item_size, unsigned shift)
+static void distribute(const uint8_t *from, uint8_t *to, size_t count, size_t item_size,
+                       unsigned shift)
 {
 	size_t next[DIGITS + 1] = { 0 };
 
@@ -52,13 +52,7 @@ bool op_sort_by_key(void *items, size_t count, size_t item_size)
 	for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
 		uint8_t *spent = from;
 
-		/* The sizes of symbols and unwind entries, whose copies are then not calls. */
-		if (item_size == 24)
-			distribute(from, to, count, 24, shift);
-		else if (item_size == 32)
-			distribute(from, to, count, 32, shift);
-		else
-			distribute(from, to, count, item_size, shift);
+		distribute(from, to, count, item_size, shift);
 		from = to;
 		to = spent;
 	}

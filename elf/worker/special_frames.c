@@ -5,7 +5,7 @@
 #include "elf/worker/sort.h"
 
 enum {
-	ENTRY_CODE_MAX = 128, /* the most that we take on trust to be the entry point's code */
+	ENTRY_CODE_MAX = 128, /* the most bytes taken to be the entry point's code */
 	CLONE_TAIL_MAX = 16,
 	X86_CALL = 0xe8,
 	X86_ENDBR = 0xf3,  /* its first byte */
@@ -33,7 +33,7 @@ static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct o
 		survey->failed = true;
 }
 
-/* The first function that ends after `offset`, or NULL. */
+/* Returns the first FDE that ends after `offset`, or NULL. */
 static const struct op_fde *function_from(const struct op_eh_frame *frames, uint64_t offset)
 {
 	size_t low = 0;
@@ -84,7 +84,7 @@ static uint32_t flags_by_name(const char *name)
 	return 0;
 }
 
-/* The target of a direct call at `at`, which is a file offset; 0 if there is none. */
+/* Returns the target of a direct call at the file offset `at`, or 0 if there is none. */
 static uint64_t call_target(uint32_t machine, struct op_cursor code, uint64_t at)
 {
 	if (machine == EM_AARCH64) {
@@ -154,7 +154,10 @@ static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *sym
 		mark_callers(survey, setjmp_offset);
 }
 
-/* Whether it starts threads and returns from signals itself: a C library, static program or Go. */
+/*
+ * Whether the file starts threads and returns from signals itself: a C library, a static program or
+ * Go.
+ */
 static bool has_runtime(const struct op_elf *image)
 {
 	struct op_cursor strings = op_elf_loaded(image, op_elf_dynamic(image, DT_STRTAB));
@@ -169,7 +172,7 @@ static bool has_runtime(const struct op_elf *image)
 }
 
 /*
- * The dynamic loader's entry point has no program, and a program's may not say at its first
+ * The dynamic loader's entry point has no CFI, and an executable's CFI may not say at its first
  * instruction that it has no caller. A library's entry address means nothing.
  */
 static void mark_entry_point(struct survey *survey)
@@ -190,7 +193,10 @@ static void mark_entry_point(struct survey *survey)
 		mark(survey, offset, next->offset - offset, root);
 }
 
-/* The code that asks for rt_sigreturn. The byte before is marked too, as for any return address. */
+/*
+ * Marks the code that calls rt_sigreturn, and the byte before it, where a return address is looked
+ * up.
+ */
 static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t size)
 {
 	static const uint8_t x86_64[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
@@ -211,7 +217,9 @@ static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t 
 	     (struct op_unwind_rule){ .flags = OP_UNWIND_RULE_SIGNAL });
 }
 
-/* glibc ends the programs of clone and clone3 just before the call, where the parent then waits. */
+/*
+ * glibc ends the CFI of clone and clone3 just before the system call, where the parent then waits.
+ */
 static void mark_clone_tail(struct survey *survey, uint64_t offset, uint64_t size)
 {
 	static const uint8_t call_and_test[] = { 0x0f, 0x05, 0x48, 0x85, 0xc0 };
@@ -320,7 +328,7 @@ static void mark_first_instruction(struct survey *survey, uint64_t address)
 		mark(survey, offset, idle ? 5 : 1, op_cfi_entry_rule(survey->machine));
 }
 
-/* The compiler's own constructor and destructor, which come first, have no programs either. */
+/* The compiler's own constructor and destructor, which come first, have no CFI either. */
 static void mark_start_up_code(struct survey *survey)
 {
 	static const int64_t tags[][2] = { { DT_INIT, DT_INIT_ARRAY }, { DT_FINI, DT_FINI_ARRAY } };

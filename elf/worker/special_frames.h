@@ -11,8 +11,7 @@
 struct op_special_frame {
 	uint64_t offset;
 	uint64_t end;
-	struct op_unwind_rule
-		rule; /* for code without a program; code with one takes only its flags */
+	struct op_unwind_rule rule; /* for code without CFI; code with CFI takes only its flags */
 };
 
 /* Sorted. Start from { 0 }, and free `items`. */
@@ -22,6 +21,6 @@ struct op_special_frames {
 	size_t capacity;
 };
 
-/* False when out of memory. */
+/* Returns false when out of memory. */
 bool op_special_frames_find(struct op_special_frames *special_frames, const struct op_elf *image,
                             const struct op_eh_frame *frames, struct op_symbol_walk symbols);

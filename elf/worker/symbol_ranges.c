@@ -50,7 +50,7 @@ static uint32_t clamp_size(uint64_t size)
 	return (uint32_t)MIN(size, UINT32_MAX);
 }
 
-/* Lower is better: what a programmer would have written is public, current and plain. */
+/* Ranks aliases, lowest first: the name that a programmer wrote is public, current and plain. */
 static uint32_t demerits(const struct candidate *candidate)
 {
 	const char *version = candidate->name + op_symbol_name_length(candidate->name);
@@ -110,7 +110,9 @@ static void sweep_to(struct sweep *sweep, uint64_t offset)
 	sweep->at = offset;
 }
 
-/* The end of the innermost range that is open at `offset`, or 0, and whether it has a name. */
+/*
+ * Returns the end of the innermost range that is open at `offset`, or 0, and whether it has a name.
+ */
 static uint64_t enclosing_end(const struct sweep *sweep, uint64_t offset, bool *named)
 {
 	for (uint32_t depth = sweep->depth; depth; depth--) {
@@ -123,7 +125,7 @@ static uint64_t enclosing_end(const struct sweep *sweep, uint64_t offset, bool *
 	return 0;
 }
 
-/* `count` candidates at one offset, before others at `next`. */
+/* Adds `count` candidates that start at one offset; the next start at `next`. */
 static void add_aliases(struct sweep *sweep, const struct candidate *aliases, size_t count,
                         uint64_t next)
 {
@@ -186,7 +188,7 @@ static struct candidate candidate_of(const struct op_symbol *symbol)
 	};
 }
 
-/* What is left of a symbol's section from its address on; 0 if that is not code. */
+/* Returns the bytes from a symbol's address to its section's end, or 0 if that is not code. */
 static uint64_t code_after(const struct op_elf *elf, const struct op_symbol *symbol)
 {
 	GElf_Shdr header;
@@ -266,7 +268,7 @@ static bool add_section(struct candidates *candidates, const struct op_elf *imag
 	       OP_VECTOR_PUSH(candidates, candidate);
 }
 
-/* They are in order already, and mostly outnumber the symbols, so they are merged in. */
+/* FDEs are sorted already, and mostly outnumber the symbols, so they are merged in. */
 static bool add_unwind_entries(struct candidates *candidates, const struct op_eh_frame *frames)
 {
 	size_t others = candidates->count;

@@ -2,7 +2,7 @@
 
 #define VERSION_HIDDEN 0x8000
 
-/* Known by its address, since looking at each name would miss the cache for each symbol. */
+/* Compared by address, since reading each name would miss the CPU cache for each symbol. */
 static const char no_name[] = "";
 
 static size_t entry_size(const struct op_elf *elf)

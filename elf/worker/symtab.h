@@ -22,24 +22,26 @@ struct op_symbol {
 	bool superseded; /* an old version, kept for old programs */
 };
 
-/* Every table of a subject. Start from { 0 }. */
+/* A walk through every symbol table of an input. Start from { 0 }. */
 struct op_symbol_walk {
 	struct op_symtab tables[4];
 	uint32_t table_count;
-	uint32_t table; /* that of the last symbol given */
+	uint32_t table; /* that of the last symbol returned */
 	size_t next;
 	bool has_symtab;
 };
 
-/* Empty if there is none. Dynamic symbols are found without a section table too. */
+/*
+ * Returns an empty table if there is none. Dynamic symbols are found without a section table too.
+ */
 struct op_symtab op_symtab_find(const struct op_elf *elf, bool dynamic);
-/* False past the end. */
+/* Returns false past the end. */
 bool op_symtab_get(const struct op_symtab *table, uint64_t index, struct op_symbol *symbol);
 
 /* Fails with -EFBIG if a table is over the limit. */
 int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_input *input,
                          struct op_error *err);
-/* Gives only symbols that are defined and have a name. */
+/* Returns only symbols that are defined and have a name. */
 bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol);
 
 static inline bool op_symbol_is_function(const struct op_symbol *symbol)
@@ -47,5 +49,5 @@ static inline bool op_symbol_is_function(const struct op_symbol *symbol)
 	return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
 }
 
-/* Of the name without its version, as in memcpy@@GLIBC_2.14. */
+/* Returns the length of a name without its version, as in memcpy@@GLIBC_2.14. */
 size_t op_symbol_name_length(const char *name);

@@ -5,7 +5,7 @@
 static const struct op_unwind_rule guess = { .flags =
 	                                             OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_FRAMED };
 
-/* Gives 0, the rule that leads nowhere, if there is no room for another. */
+/* Returns the rule's id, or 0, the rule that finds no caller, if there is no room for another. */
 static uint16_t look_up(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
 {
 	const uint64_t hash = op_hash_bytes(rule, sizeof(*rule));
@@ -24,7 +24,10 @@ static uint16_t look_up(struct op_unwind_row_list *rows, const struct op_unwind_
 	return (uint16_t)(rows->rules.count - 1);
 }
 
-/* A few dozen rules make up nearly all rows, and differ in these offsets. */
+/*
+ * A cache before look_up: a few dozen rules make up nearly all rows, and differ in these offsets.
+ * Without it, indexing cc1plus takes 17% more instructions.
+ */
 static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
 {
 	const uint32_t key = (uint32_t)rule->cfa.offset + (uint32_t)rule->fp.offset * 4099 +
@@ -37,7 +40,7 @@ static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_r
 	return *recent;
 }
 
-/* Offsets never fall. A row takes the place of one at the same offset. */
+/* Offsets never decrease. A row replaces one at the same offset. */
 static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
                     const struct op_unwind_rule *rule)
 {
@@ -60,39 +63,39 @@ static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
 		rows->failed = true;
 }
 
-/* The landmarks that are still ahead. */
-struct marks {
+/* The special frames that are still ahead. */
+struct specials {
 	const struct op_special_frame *items;
 	size_t count;
 };
 
-static bool mark_before(struct marks *marks, uint64_t start, uint64_t end)
+static bool special_before(struct specials *specials, uint64_t start, uint64_t end)
 {
-	while (marks->count && marks->items->end <= start) {
-		marks->items++;
-		marks->count--;
+	while (specials->count && specials->items->end <= start) {
+		specials->items++;
+		specials->count--;
 	}
-	return marks->count && marks->items->offset < end;
+	return specials->count && specials->items->offset < end;
 }
 
-static void fill_gap(struct op_unwind_row_list *rows, struct marks *marks, uint64_t start,
+static void fill_gap(struct op_unwind_row_list *rows, struct specials *specials, uint64_t start,
                      uint64_t end)
 {
 	add_row(rows, start, &guess);
-	while (start < end && mark_before(marks, start, end)) {
-		add_row(rows, MAX(start, marks->items->offset), &marks->items->rule);
-		start = MIN(end, marks->items->end);
+	while (start < end && special_before(specials, start, end)) {
+		add_row(rows, MAX(start, specials->items->offset), &specials->items->rule);
+		start = MIN(end, specials->items->end);
 		add_row(rows, start, &guess);
 	}
 }
 
-static void add_function(struct op_unwind_row_list *rows, struct marks *marks, struct op_cfi *cfi,
-                         uint64_t offset)
+static void add_function(struct op_unwind_row_list *rows, struct specials *specials,
+                         struct op_cfi *cfi, uint64_t offset)
 {
 	const uint32_t overriding = OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_START |
 	                            OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH;
-	const uint32_t flags = mark_before(marks, offset, offset + cfi->size)
-	                               ? marks->items->rule.flags & overriding
+	const uint32_t flags = special_before(specials, offset, offset + cfi->size)
+	                               ? specials->items->rule.flags & overriding
 	                               : 0;
 	const struct op_unwind_rule *rule;
 	struct op_unwind_rule marked;
@@ -113,7 +116,7 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 {
 	struct op_cfi cfi = { op_arch_find(image->header.e_machine),
 		              image->header.e_machine == EM_PPC64 };
-	struct marks marks = { special_frames->items, special_frames->count };
+	struct specials specials = { special_frames->items, special_frames->count };
 	uint64_t end = 0;
 
 	intern(rows, &(struct op_unwind_rule){ 0 });
@@ -122,12 +125,12 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 		const struct op_fde *fde = &frames->fdes.items[i];
 
 		if (fde->offset > end)
-			fill_gap(rows, &marks, end, fde->offset);
+			fill_gap(rows, &specials, end, fde->offset);
 		op_cfi_begin(&cfi, &frames->cies.items[fde->cie], fde);
-		add_function(rows, &marks, &cfi, fde->offset);
+		add_function(rows, &specials, &cfi, fde->offset);
 		end = fde->offset + fde->size;
 	}
-	fill_gap(rows, &marks, end, UINT64_MAX);
+	fill_gap(rows, &specials, end, UINT64_MAX);
 	return !rows->failed;
 }
 

@@ -19,7 +19,7 @@ struct op_unwind_row_list {
 
 #define AUTO_ROWS CLEANUP(op_unwind_table_free)
 
-/* False when out of memory. */
+/* Returns false when out of memory. */
 bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *image,
                           const struct op_eh_frame *frames,
                           const struct op_special_frames *special_frames);

@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-/* Set once, before the worker's only job. */
+/* Set once, before the worker enters its sandbox. */
 static __typeof__(&ZydisDecoderInit) init_decoder;
 static __typeof__(&ZydisDecoderDecodeInstruction) decode_instruction;
 

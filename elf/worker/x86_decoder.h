@@ -1,5 +1,5 @@
 /*
- * Decodes x86 instructions, with Zydis. The library is loaded on demand, so that the jobs that
+ * Decodes x86 instructions, with Zydis. The library is loaded on demand, so that the workers that
  * decode nothing do not pay for it.
  */
 #pragma once

@@ -6,7 +6,7 @@
 #include "elf/worker/elf_file.h"
 #include "tests/unit/elf/indexing.h"
 
-/* libdw says "at CFA + n" as these two operations. Gives n, or 0 for anything else. */
+/* libdw says "at CFA + n" as these two operations. Returns n, or 0 for anything else. */
 static int64_t saved_at(Dwarf_Frame *frame, int reg)
 {
 	Dwarf_Op room[3];
@@ -24,7 +24,7 @@ static int64_t offset_from_cfa(struct op_reg_rule place)
 	return place.kind == OP_REG_RULE_AT_CFA ? place.offset : 0;
 }
 
-/* False where libdw has nothing to say. */
+/* Returns false where libdw has nothing to say. */
 static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
                     const struct op_unwind_rule *rule)
 {

@@ -1,4 +1,4 @@
-/* Bad files and lost workers cost one job each, and a worker can do nothing but its job. */
+/* Bad files and lost workers cost one call each, and a worker cannot leave its sandbox. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -31,7 +31,7 @@ static void still_works(struct op_indexer *indexer)
 	assert_int_equal(index->functions.count, 1);
 }
 
-/* Takes the file. */
+/* Closes the file. */
 static void refused(struct op_indexer *indexer, int file, int code, const char *reason)
 {
 	struct op_error err;
@@ -84,7 +84,7 @@ static void damage_never_crashes_a_worker(void **state)
 	}
 }
 
-/* A sparse file of a terabyte, with a symbol table that claims `size` bytes of it. */
+/* A sparse file of a terabyte, with a symbol table that declares `size` bytes of it. */
 static int huge_file(uint64_t size)
 {
 	AUTO_TEXT struct op_text bytes = { 0 };
@@ -191,7 +191,7 @@ static pid_t child_of(pid_t pid)
 	return last;
 }
 
-/* Waits for a worker of this test's to be confined and at work. */
+/* Waits for a worker of this test's to be in its sandbox and at work. */
 static pid_t await_worker(pid_t parent)
 {
 	AUTO_TEXT struct op_text text = { 0 };
@@ -216,7 +216,7 @@ static void await_end(pid_t pid)
 		assert_true(op_now() < end);
 }
 
-/* Gives the forking process. */
+/* Returns the forking process. */
 static pid_t start_slow_job(struct slow_job *job)
 {
 	still_works(job->indexer);
@@ -265,7 +265,7 @@ static void workers_die_with_their_parent_and_the_job_goes_on(void **state)
 
 #define BARRED(call) ((call) == -1 && errno == EPERM)
 
-/* Gives the number of the first thing that a confined process could do, and should not. */
+/* Returns the number of the first thing that a sandboxed process could do, and should not. */
 static int try_escapes(int file)
 {
 	const struct op_worker_limits limits = { MINUTE, 64 * MIB, MIB };
@@ -300,7 +300,7 @@ static int try_escapes(int file)
 	return 0;
 }
 
-static void confinement_holds(void **state UNUSED)
+static void the_sandbox_holds(void **state UNUSED)
 {
 	AUTO_CLOSE int file = elf_file(&(struct test_elf){ 0 });
 	const pid_t child = fork();
@@ -318,7 +318,7 @@ static void confinement_holds(void **state UNUSED)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(confinement_holds),
+		cmocka_unit_test(the_sandbox_holds),
 		WITH_INDEXER(what_is_not_a_program_is_refused),
 		WITH_INDEXER(damage_never_crashes_a_worker),
 		WITH_INDEXER(a_huge_file_takes_no_memory),

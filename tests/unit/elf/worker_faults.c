@@ -9,7 +9,7 @@
 #include "tests/unit/failing_memory.h"
 #include "tests/unit/unit.h"
 
-/* The jobs are about this program. False if they refuse. */
+/* The jobs are about this program. Returns false if they refuse. */
 typedef bool job_fn(struct op_input *input, struct op_text *answer);
 
 static bool make_index(struct op_input *input, struct op_text *answer)

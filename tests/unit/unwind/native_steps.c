@@ -219,7 +219,7 @@ static bool compare_with_libdw(struct input *input, Dwfl *dwfl)
 	return false;
 }
 
-/* Gives the signal that stopped it. */
+/* Returns the signal that stopped it. */
 static int resume(const struct input *input, enum __ptrace_request request, int signal_number)
 {
 	int status;
