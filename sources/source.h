@@ -3,8 +3,9 @@
 
 #include "buffer/merge.h"
 #include "pmu/pmu.h"
+#include "sources/source_info.h"
 
-/* What a slot has counted, over all CPUs. */
+/* What a counter has counted, over all CPUs. */
 struct op_reading {
 	uint64_t value; /* scaled, if multiplexed */
 	uint64_t enabled_ns;
@@ -18,17 +19,18 @@ struct op_reading {
 
 struct op_sink {
 	struct op_merge_queue *merge_queue;
-	/* Samples taken on each CPU, lost ones too. The source adds those that it stages. */
+	/* Samples taken on each CPU, lost ones too. The source adds those that it delivers. */
 	uint64_t *received;
-	/* Told of each change as soon as it is read, out of order. May be NULL. */
+	/* Called for each side-band record as soon as it is read, out of order. May be NULL. */
 	void (*on_sideband)(struct op_sink *sink, const struct op_sideband *sideband);
 	/*
-	 * Takes a sample that need not be merged, because nothing that it depends on is staged or
-	 * still to come. False if it must be staged after all. May be NULL.
+	 * Takes a sample that need not be merged, because nothing that it depends on is queued or
+	 * still to come. Returns false if it must be queued after all. May be NULL.
 	 */
 	bool (*take)(struct op_sink *sink, const struct op_sample *sample);
 	uint64_t until; /* no later sample may be taken */
-	bool any_order; /* samples are only summed, so that only changes must come in their turn */
+	bool any_order; /* samples are only summed, so only their order with side-band records
+	                   matters */
 };
 
 /* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */
@@ -37,7 +39,7 @@ struct op_fast_path {
 	uint64_t end;
 };
 
-/* All changes up to `horizon` are staged; and if `alone`, all other CPUs' samples up to it too. */
+/* Needs all side-band records up to `horizon` queued; if `alone`, all other CPUs' samples too. */
 static inline struct op_fast_path op_fast_path_open(const struct op_sink *sink, uint64_t horizon,
                                                     bool alone)
 {
@@ -48,7 +50,7 @@ static inline struct op_fast_path op_fast_path_open(const struct op_sink *sink, 
 		                          op_merge_queue_oldest(sink->merge_queue)) };
 }
 
-/* Must come before anything more is staged. */
+/* Must come before anything more is queued. */
 static inline void op_fast_path_close(struct op_fast_path *fast_path, struct op_sink *sink)
 {
 	if (fast_path->end && !sink->any_order)
@@ -56,7 +58,7 @@ static inline void op_fast_path_close(struct op_fast_path *fast_path, struct op_
 	fast_path->end = 0;
 }
 
-/* False if the sample must be staged, as then must all that follow it. */
+/* Returns false if the sample must be queued, as then must all that follow it. */
 static inline bool op_fast_path_take(struct op_fast_path *fast_path, struct op_sink *sink,
                                      const struct op_sample *sample)
 {
@@ -70,7 +72,7 @@ static inline bool op_fast_path_take(struct op_fast_path *fast_path, struct op_s
 }
 
 struct op_progress {
-	uint64_t horizon; /* all records up to this time have been staged */
+	uint64_t horizon; /* all records up to this time have been queued */
 	bool more;        /* drain again without waiting */
 	bool ended; /* nothing more will come: the targets have gone, or the recording is over */
 };
@@ -80,18 +82,32 @@ struct op_source;
 struct op_source_ops {
 	/* Starts counting and sampling. */
 	int (*start)(struct op_source *source, struct op_error *err);
-	/* Stages as much as there is room for. Never waits. */
+	/* Queues as many records as there is room for. Never waits. */
 	int (*drain)(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
 	             struct op_error *err);
-	/* Follows each drain, once staging has no more use for what it was lent. May be NULL. */
+	/* Follows each drain, once the merge queue holds no borrowed stack. May be NULL. */
 	void (*release)(struct op_source *source);
 	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
 	void (*stop)(struct op_source *source);
 	void (*read)(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
+	/* The result is valid until the next operation. */
+	const struct op_source_info *(*info)(struct op_source *source);
+	/*
+	 * Returns the most samples taken on one CPU since `reset_taken`, whatever became of them. A
+	 * source with OP_SOURCE_CAN_PAUSE has no rate to limit, and leaves both NULL.
+	 */
+	uint64_t (*max_taken)(struct op_source *source);
+	void (*reset_taken)(struct op_source *source);
 	void (*free)(struct op_source *source);
 };
 
 struct op_source {
 	const struct op_source_ops *ops;
-	int fd; /* polls readable when there is enough to drain; -1 if there always is */
+	int fd;         /* polls readable when there is enough to drain; -1 if there always is */
+	uint32_t flags; /* enum op_source_flag */
 };
+
+static inline bool op_source_has(const struct op_source *source, enum op_source_flag flag)
+{
+	return source->flags & flag;
+}

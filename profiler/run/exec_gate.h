@@ -1,5 +1,4 @@
-/* The stage for `start_on_exec`: drops everything until a target calls exec, then removes itself.
- */
+/* The stage for `start_on_exec`: drops everything until a target's exec, then removes itself. */
 #pragma once
 
 #include "profiler/run/stage.h"

@@ -62,10 +62,10 @@ static bool add_stages(struct op_pipeline *pipeline)
 }
 
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
-                    struct op_results *results, struct op_source *source, size_t ring_bytes,
-                    struct op_error *err)
+                    struct op_results *results, struct op_source *source, struct op_error *err)
 {
 	const uint32_t cpus = plan->machine->cpu_end;
+	const struct op_source_info *info = source->ops->info(source);
 	struct op_pipeline *made = calloc(1, sizeof(*made));
 
 	if (!made) {
@@ -74,7 +74,7 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	}
 	/* A queue must take a whole ring while it still holds what is too recent to merge. */
 	const size_t queue_bytes =
-		MAX(plan->merge_queue_bytes / 2 / cpus, MAX(2 * ring_bytes, 256 * KIB));
+		MAX(plan->merge_queue_bytes / 2 / cpus, MAX(2 * info->ring_bytes, 256 * KIB));
 
 	made->source = source;
 	made->sink.on_sideband = on_sideband;
@@ -83,6 +83,7 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;
 	made->recorder.results = results;
+	made->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
 
 	int result =
 		made->sink.merge_queue && made->sink.received
@@ -123,14 +124,20 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 }
 
 /*
- * A sample that waits for an index holds up the merge, and staging is the queue in which it and
- * those behind it wait. A live source cannot be held back, so they go on as they are when they get
- * too many or too old; a recording can.
+ * A sample that waits for an index holds up the merge, and it and those behind it wait in the merge
+ * queue. Unless the source can pause, they go on without the index when too many or too old.
  */
+static bool can_wait(const struct op_pipeline *pipeline, const struct op_sample *sample,
+                     uint64_t now)
+{
+	return op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE) ||
+	       (sample->time + MAX_WAIT_NS > now &&
+	        !op_merge_queue_is_over_half_full(pipeline->sink.merge_queue));
+}
+
 static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 {
 	struct op_merge_queue *merge_queue = pipeline->sink.merge_queue;
-	const bool replay = pipeline->recorder.plan->tasks.replay;
 	const uint64_t now = op_now();
 	struct op_item item;
 
@@ -141,10 +148,7 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 		} else if (item.kind == OP_ITEM_LOSS) {
 			op_recorder_add_loss(&pipeline->recorder, &item.loss);
 		} else if (!take_sample(pipeline, &item.sample,
-		                        may_wait &&
-		                                (replay || (item.sample.time + MAX_WAIT_NS > now &&
-		                                            !op_merge_queue_is_over_half_full(
-								    merge_queue))))) {
+		                        may_wait && can_wait(pipeline, &item.sample, now))) {
 			pipeline->stalled = true;
 			horizon = item.sample.time - (item.sample.time > 0);
 			break;

@@ -15,15 +15,13 @@ struct op_pipeline {
 	uint64_t merged_to; /* everything up to this time is in the results */
 	uint64_t started_at;
 	uint64_t changed_at; /* the time of the latest side-band record read */
-	bool stalled; /* the oldest sample waits for an index; the run's eventfd will be signalled
-	               */
+	bool stalled;        /* the oldest sample waits for an index; wake_fd will be signalled */
 	struct op_recorder recorder;
 };
 
-/* It takes the source, even if it fails. `ring_bytes` is the size of one of the source's rings. */
+/* It takes the source, even if it fails. */
 int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
-                    struct op_results *results, struct op_source *source, size_t ring_bytes,
-                    struct op_error *err);
+                    struct op_results *results, struct op_source *source, struct op_error *err);
 void op_pipeline_free(struct op_pipeline *pipeline);
 
 int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err);

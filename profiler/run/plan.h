@@ -23,22 +23,30 @@ struct op_plan {
 	struct op_live_plan live;
 	struct op_tasks_options tasks;
 
-	uint32_t counters;      /* as bits: those enabled */
-	uint32_t kernel_hidden; /* those whose kernel frames become one */
-	uint32_t
-		off_cpu_counter; /* whose switches are to be paired; OP_COUNTERS if there is none */
-	struct op_count counts[OP_COUNTERS]; /* as asked for, where a program has to sample more */
+	uint32_t counters;                   /* as bits: those enabled */
+	uint32_t kernel_hidden;              /* those whose kernel frames become one */
+	uint32_t off_cpu_counter;            /* or OP_COUNTERS if there is none */
+	struct op_count counts[OP_COUNTERS]; /* as asked for, where an evsel has to sample more */
 	uint64_t watershed;
 	size_t profile_bytes;
 	size_t buffer_bytes;
 	size_t merge_queue_bytes; /* of all queues together */
 };
 
-/* One slot's program, enabled or not, within the instance's limits. May wait. */
+/* Returns false for a run that only counts. */
+static inline bool op_plan_has_samples(const struct op_plan *plan)
+{
+	for (size_t i = 0; i < plan->live.evsel_count; i++)
+		if (op_evsel_samples(&plan->evsels[i]))
+			return true;
+	return false;
+}
+
+/* Resolves one counter's event, enabled or not, within the instance's limits. May wait. */
 int op_plan_evsel(const struct op_machine *machine, const struct op_config *config,
                   const struct op_limits *limits, uint32_t counter, struct op_evsel *evsel,
                   struct op_error *err);
 
-/* May wait. Whatever it gives, op_plan_close must follow. */
+/* May wait. Whatever it returns, op_plan_close must follow. */
 int op_plan_make(struct op_plan *plan, struct op_error *err);
 void op_plan_close(struct op_plan *plan);

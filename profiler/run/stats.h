@@ -1,4 +1,4 @@
-/* Keeps a run's facts: what was asked for, what has been counted, and what a person should know. */
+/* Keeps a run's statistics up to date with what its source has counted. */
 #pragma once
 
 #include "profiler/run/pipeline.h"
@@ -16,7 +16,7 @@ struct op_stats_collector {
 void op_stats_open(struct op_stats_collector *collector, struct op_pipeline *pipeline,
                    struct op_run_stats *stats);
 /* Called just before the source is stopped. */
-void op_account_stop(struct op_stats_collector *collector);
-/* Reads the counters into the ledger's facts, as of `now`. `failure` may be NULL. */
+void op_stats_stop(struct op_stats_collector *collector);
+/* Reads the counters into the results' statistics, as of `now`. `failure` may be NULL. */
 void op_stats_update(struct op_stats_collector *collector, uint64_t now,
                      const struct op_error *failure);

@@ -5,9 +5,10 @@
 #include "base/thread.h"
 #include "profiler/confine.h"
 #include "profiler/run/internal.h"
+#include "profiler/run/open.h"
+#include "profiler/run/rate_limit.h"
 #include "profiler/run/stats.h"
 #include "profiler/run/throttle.h"
-#include "profiler/settings/targets.h"
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
@@ -24,11 +25,11 @@ struct drainer {
 	struct op_pipeline *pipeline;
 	struct op_stats_collector collector;
 	struct op_throttle throttle;
+	struct op_rate_limit rate_limit;
 	struct op_run_commands flushing; /* as they stood when the flush under way began */
 	uint64_t flush_time;             /* 0 if none is */
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
-	uint64_t window_start; /* of the second over which the rate is measured */
 };
 
 static void set_phase(struct op_run *run, enum op_run_phase phase)
@@ -38,76 +39,7 @@ static void set_phase(struct op_run *run, enum op_run_phase phase)
 	op_eventfd_signal(run->plan.machine->wake_fd);
 }
 
-static bool has_samples(const struct op_plan *plan)
-{
-	for (size_t i = 0; i < plan->live.evsel_count; i++)
-		if (op_evsel_samples(&plan->evsels[i]))
-			return true;
-	return false;
-}
-
-/* For a run whose events are its cgroup's. Children started from here on are in records of forks.
- */
-static int scan_pids(const struct op_plan *plan, struct op_tasks *tasks, struct op_error *err)
-{
-	CLEANUP(op_process_tree_free) struct op_process_tree tree = { plan->live.child_filter };
-	int result = 0;
-
-	for (uint32_t i = 0; i < plan->pid_count; i++)
-		if (!op_process_tree_add(&tree, plan->pids[i]))
-			return op_fail_memory(err);
-	if (plan->settings.children == OP_CHILDREN_ALL)
-		result = op_process_tree_scan(&tree, err);
-	return result < 0 ? result
-	                  : op_tasks_scan_proc(tasks, tree.pids.items, tree.pids.count, err);
-}
-
-static int scan(const struct op_plan *plan, const struct op_source *source, struct op_tasks *tasks,
-                struct op_error *err)
-{
-	const struct op_process_tree *attached = op_live_processes(source);
-	struct op_members members = { 0 };
-
-	if (plan->live.pid_count)
-		return op_tasks_scan_proc(tasks, attached->pids.items, attached->pids.count, err);
-	if (plan->pid_count)
-		return scan_pids(plan, tasks, err);
-	if (!plan->cgroup[0])
-		return op_tasks_scan_proc(tasks, NULL, 0, err);
-	op_target_list_members(plan->live.cgroup, &members);
-
-	const int result = members.pids.count ? op_tasks_scan_proc(tasks, members.pids.items,
-	                                                           members.pids.count, err)
-	                                      : 0;
-
-	free(members.pids.items);
-	return result;
-}
-
-static int open_pipeline(struct drainer *drainer, struct op_error *err)
-{
-	struct op_run *run = drainer->run;
-	const struct op_plan *plan = &run->plan;
-	const struct op_machine *machine = plan->machine;
-	struct op_source *source;
-	int result = machine->recording ? op_replay_new(&source, machine->recording, machine->pmu,
-	                                                plan->counters, err)
-	                                : op_live_new(&source, machine->pmu, &plan->live,
-	                                              machine->cpu_end, err);
-
-	if (result < 0)
-		return result;
-	const struct op_live_info *info = machine->recording ? NULL : op_live_info(source);
-
-	result = op_pipeline_new(&drainer->pipeline, plan, &run->results, source,
-	                         info ? info->ring_bytes : 0, err);
-	if (result < 0 || !info || !has_samples(plan))
-		return result;
-	drainer->pipeline->recorder.filters_cgroup = plan->cgroup[0] && info->outside_cgroup;
-	return scan(plan, source, drainer->pipeline->recorder.tasks, err);
-}
-
-/* Nobody reads the ledger before the run has started. */
+/* Nobody reads the results before the run has started. */
 static int set_up(struct drainer *drainer, struct op_error *err)
 {
 	struct op_run *run = drainer->run;
@@ -118,7 +50,8 @@ static int set_up(struct drainer *drainer, struct op_error *err)
 	if (!op_throttle_start(&drainer->throttle, run))
 		return op_fail(err, ECANCELED, "the run was stopped while it waited to start");
 	plan->tasks.wake_fd = run->wake_fd;
-	if ((result = op_plan_make(plan, err)) < 0 || (result = open_pipeline(drainer, err)) < 0)
+	if ((result = op_plan_make(plan, err)) < 0 ||
+	    (result = op_run_open_pipeline(&drainer->pipeline, plan, results, err)) < 0)
 		return result;
 	results->buffer = (struct op_event_buffer){ plan->settings.buffer_size, plan->buffer_bytes,
 		                                    plan->settings.buffer_overwrite };
@@ -128,8 +61,12 @@ static int set_up(struct drainer *drainer, struct op_error *err)
 		return op_fail_memory(err);
 	if ((result = op_pipeline_start(drainer->pipeline, err)) < 0)
 		return result;
-	drainer->window_start = drainer->woke_reader_at = op_now();
-	op_stats_update(&drainer->collector, drainer->window_start, NULL);
+	const uint64_t now = op_now();
+
+	drainer->woke_reader_at = now;
+	drainer->rate_limit =
+		(struct op_rate_limit){ &plan->limits, drainer->pipeline->source, now };
+	op_stats_update(&drainer->collector, now, NULL);
 	return 0;
 }
 
@@ -137,7 +74,7 @@ static void stop(struct drainer *drainer)
 {
 	if (drainer->stopped_at)
 		return;
-	op_account_stop(&drainer->collector);
+	op_stats_stop(&drainer->collector);
 	drainer->pipeline->source->ops->stop(drainer->pipeline->source);
 	drainer->stopped_at = op_now();
 }
@@ -151,32 +88,17 @@ static void update_stats(struct drainer *drainer)
 	                failure->code ? failure : NULL);
 }
 
-/*
- * Events that come as they please can be held to a confined instance's rate only as they come. A
- * sample that is then passed over has cost as much. The last drain came after the time `began`.
- */
-static void enforce_rate_limit(struct drainer *drainer, uint64_t began)
+/* Stops a confined run whose targets have gone, or whose events come too fast. */
+static void enforce_limits(struct drainer *drainer, uint64_t began)
 {
 	const struct op_plan *plan = &drainer->run->plan;
-	struct op_source *source = drainer->pipeline->source;
 
 	if (!op_is_confined(&plan->limits) || drainer->stopped_at)
 		return;
 	if (plan->pid_count && !op_tasks_alive(drainer->pipeline->recorder.tasks))
 		stop(drainer);
-
-	const uint64_t elapsed = op_now() - drainer->window_start;
-	const double seconds = (double)MAX(elapsed, NS_PER_SEC) / (double)NS_PER_SEC;
-	const double rate = (double)op_live_max_taken(source) / seconds;
-
-	/* A tenth over is let pass, for a rate that was asked for right at the limit. */
-	if (rate > 1.1 * (double)plan->limits.max_rate &&
-	    op_confine_rate(&plan->limits, (uint64_t)rate, &drainer->run->failure) < 0)
+	if (op_rate_limit_check(&drainer->rate_limit, began, &drainer->run->failure) < 0)
 		stop(drainer);
-	if (elapsed >= NS_PER_SEC) {
-		drainer->window_start = began;
-		op_live_forget_taken(source);
-	}
 }
 
 static void flush(struct drainer *drainer)
@@ -239,15 +161,15 @@ static void poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
 
 /*
  * The files of a process older than the run are pinned only at its first sample, and may soon be
- * gone. And a run that only counts gets no change to tell it of its target's end.
+ * gone. And a run that only counts gets no EXIT record of its target.
  */
 static bool samples_can_wait(const struct op_plan *plan)
 {
 	return !plan->settings.buffer_size && !op_is_confined(&plan->limits) &&
-	       plan->settings.start_on_exec && plan->pid_count == 1 && has_samples(plan);
+	       plan->settings.start_on_exec && plan->pid_count == 1 && op_plan_has_samples(plan);
 }
 
-/* A change may be followed by a target's end, or by a sample whose process is soon gone. */
+/* A side-band record may precede a target's exit, or a sample of a short-lived process. */
 static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 {
 	const struct op_pipeline *pipeline = drainer->pipeline;
@@ -263,16 +185,16 @@ static void wait_for_work(const struct drainer *drainer, uint64_t began, uint64_
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	struct pollfd fds[] = { { drainer->run->wake_fd, POLLIN, 0 },
 		                { pipeline->source->fd, POLLIN, 0 } };
-	const bool replay = pipeline->source->fd < 0;
+	const bool can_pause = op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE);
 	uint64_t deadline = MIN(next_tick(drainer, began), end);
 
-	if (!pipeline->stalled && (replay || drainer->stopped_at))
+	if (!pipeline->stalled && (can_pause || drainer->stopped_at))
 		return;
 	if (drainer->flush_time && !pipeline->stalled)
 		deadline = MIN(deadline, began + FLUSH_POLL_NS);
 	if (op_now() < began + PACE_NS)
 		poll_until(fds, 1, began + PACE_NS);
-	if (replay || !pipeline->progress.more)
+	if (can_pause || !pipeline->progress.more)
 		poll_until(fds, ARRAY_SIZE(fds), deadline);
 }
 
@@ -296,7 +218,7 @@ static void drain(struct drainer *drainer)
 			stop(drainer);
 		/* The end of a run, or of a recording, answers what is asked for meanwhile. */
 		if (!drainer->flush_time && commands.flush != run->flushed &&
-		    !drainer->stopped_at && !run->plan.tasks.replay) {
+		    !drainer->stopped_at && op_source_has(pipeline->source, OP_SOURCE_REAL_TIME)) {
 			drainer->flushing = commands;
 			drainer->flush_time = now;
 		}
@@ -305,14 +227,14 @@ static void drain(struct drainer *drainer)
 		if (pipeline->progress.ended)
 			stop(drainer);
 		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
-		    (commands.no_wait && run->plan.tasks.replay))
+		    (commands.no_wait && op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE)))
 			return;
 		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
 			flush(drainer);
 		if (run->plan.settings.rotate_when_full && commands.rotation <= run->flushed &&
 		    op_stack_store_bytes(run->results.store) > run->plan.profile_bytes / 4)
 			op_run_flush(run, true);
-		enforce_rate_limit(drainer, now);
+		enforce_limits(drainer, now);
 		wake_readers(drainer, &commands, now);
 		wait_for_work(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
 		op_throttle_charge(&drainer->throttle, pipeline->sink.received);
@@ -355,7 +277,8 @@ static void *run_thread(void *argument)
 		set_phase(run, OP_PHASE_RUNNING);
 		pthread_mutex_unlock(&run->results.lock);
 		/* Where that is permitted, a busy machine does not keep us from the rings. */
-		if (!run->plan.tasks.replay && !op_is_confined(&run->plan.limits))
+		if (!op_source_has(drainer.pipeline->source, OP_SOURCE_CAN_PAUSE) &&
+		    !op_is_confined(&run->plan.limits))
 			setpriority(PRIO_PROCESS, (id_t)gettid(), DRAINING_NICENESS);
 		drain(&drainer);
 		finish_stats(&drainer);

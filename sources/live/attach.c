@@ -30,7 +30,8 @@ static int open_cpu_rings(struct op_live *live, uint32_t cpu)
 {
 	struct op_live_cpu *state = &live->cpus[cpu];
 	const size_t size = live->info.ring_bytes;
-	/* Changes wake us at once, so that a file can be pinned before its process has gone. */
+	/* Side-band records wake the reader at once, so that a file can be pinned before its
+	 * process has gone. */
 	int result = open_ring(live, &state->sideband, cpu, live->sideband_ring_bytes, 1);
 
 	if (result == 0 && live->follows_members)
@@ -56,7 +57,7 @@ static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
 	return result;
 }
 
-/* Halves the larger kind of ring, if that is ours to choose. */
+/* Halves the larger kind of ring, unless the user set its size. */
 static bool shrink_rings(struct op_live *live)
 {
 	const bool samples_can =
@@ -111,7 +112,7 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 			               "the rings do not fit in the limit max_memory; lower "
 			               "cpu_buffer_size, buffer_size or profile_memory");
 	while ((result = try_rings(live, cpus)) == -EPERM && shrink_rings(live))
-		live->info.caveats |= OP_LIVE_SMALL_RINGS;
+		live->info.caveats |= OP_CAVEAT_SMALL_RINGS;
 	return result < 0 ? refuse_rings(live, -result, err) : 0;
 }
 
@@ -168,8 +169,7 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 		first.inherit = attr.inherit;
 		first.inherit_thread = attr.inherit_thread;
 		first.enable_on_exec = attr.enable_on_exec;
-		/* From Linux 6.16 only the leader logs a group's throttling, so it needs the ring.
-		 */
+		/* From Linux 6.16 only a group's leader logs throttling, so it needs the ring. */
 		first.sample_id_all = attr.sample_id_all;
 		first.sample_type = attr.sample_type & SAMPLE_ID_FIELDS;
 		leader = op_perf_open(&first, target, (int)cpu, -1, flags);

@@ -1,4 +1,4 @@
-/* What the two halves of attaching to threads share: live_threads.c and live_forks.c. */
+/* What the two halves of attaching to threads share: threads.c and forks.c. */
 #pragma once
 
 #include "sources/live/inheritance.h"
@@ -14,7 +14,8 @@ struct op_attacher {
 
 	/*
 	 * Two channels that last only while attaching. Forks are recorded on whole CPUs. Where that
-	 * is not permitted it takes an event for each thread and CPU, so it waits for a newcomer.
+	 * is not permitted it takes an event for each thread and CPU, so it is put off until a new
+	 * thread appears.
 	 */
 	struct op_channel forks;
 	struct op_channel sentinel;

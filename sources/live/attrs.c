@@ -11,7 +11,7 @@
 /* Room for the kernel's own frames, which come out of the same allowance as the callers. */
 #define CHAIN_MARGIN 2
 
-/* 0 if the kernel takes a dummy event with these fields, on a task (0) or a whole CPU (-1). */
+/* Returns 0 if a dummy event with these fields opens, on a task (0) or a whole CPU (-1). */
 static int try_dummy(uint64_t sample_type, uint64_t read_format, int pid, uint32_t cpu)
 {
 	struct perf_event_attr attr = op_dummy_attr();
@@ -98,7 +98,7 @@ static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum o
 			continue;
 		}
 		attr->sample_type |= PERF_SAMPLE_IP;
-		if (!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS))
+		if (!(live->info.caveats & OP_CAVEAT_NO_CGROUP_IDS))
 			attr->sample_type |= PERF_SAMPLE_CGROUP;
 		ask_for_stacks(live, evsel, attr);
 		dither_rate(live, channel);
@@ -135,7 +135,7 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 		add_evsel(live, evsel, own, samples, true);
 	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
 		add_evsel(live, evsel, own, true, true);
-		live->info.caveats |= OP_LIVE_RATE_PER_TASK;
+		live->info.caveats |= OP_CAVEAT_RATE_PER_TASK;
 	} else {
 		add_evsel(live, evsel, wide, true, false);
 		add_evsel(live, evsel, own, false, true);
@@ -213,7 +213,7 @@ static int check_inherit_thread(uint32_t cpu, struct op_error *err)
 
 static void finish_channels(struct op_live *live)
 {
-	const bool counts_lost = !(live->info.caveats & OP_LIVE_NO_LOST_COUNT);
+	const bool counts_lost = !(live->info.caveats & OP_CAVEAT_NO_LOST_COUNT);
 	struct perf_event_attr *sideband = &live->channels[0].attr;
 
 	for (size_t i = 0; i < live->channel_count; i++) {
@@ -230,7 +230,7 @@ static void finish_channels(struct op_live *live)
 		sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = 1;
 		sideband->task = 1;
 		sideband->ksymbol = sideband->cgroup =
-			!(live->info.caveats & OP_LIVE_NO_CGROUP_IDS);
+			!(live->info.caveats & OP_CAVEAT_NO_CGROUP_IDS);
 	}
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
@@ -266,9 +266,9 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 
 	if (try_dummy(PERF_SAMPLE_CGROUP, PERF_FORMAT_LOST, 0, cpu) == -EINVAL) {
 		if (try_dummy(0, PERF_FORMAT_LOST, 0, cpu) == -EINVAL)
-			live->info.caveats |= OP_LIVE_NO_LOST_COUNT;
+			live->info.caveats |= OP_CAVEAT_NO_LOST_COUNT;
 		if (try_dummy(PERF_SAMPLE_CGROUP, 0, 0, cpu) == -EINVAL)
-			live->info.caveats |= OP_LIVE_NO_CGROUP_IDS;
+			live->info.caveats |= OP_CAVEAT_NO_CGROUP_IDS;
 	}
 	live->info.outside_cgroup = own == OP_SCOPE_TASK;
 	add_channel(live, OP_ROLE_SIDEBAND, own);
@@ -334,7 +334,7 @@ size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 		const struct op_evsel *evsel = channel->evsel;
-		uint64_t rate = 1000000; /* of events that come as they please */
+		uint64_t rate = 1000000; /* of events with no fixed rate */
 
 		if (!channel->writes || channel->extra_timer)
 			continue;

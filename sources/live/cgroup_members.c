@@ -47,7 +47,7 @@ static bool visit_file(struct op_live *live, int dir, const char *name, visit_id
 	return true;
 }
 
-/* False if some ids may have been left out. A cgroup that has gone has none. */
+/* Returns false if some ids may have been left out. A cgroup that has gone has none. */
 static bool visit_tree(struct op_live *live, int parent, const char *cgroup, const char *file,
                        int levels, visit_id *visit)
 {
@@ -72,7 +72,7 @@ static bool visit_tree(struct op_live *live, int parent, const char *cgroup, con
 static void visit_members(struct op_live *live, const char *file, visit_id *visit)
 {
 	if (!visit_tree(live, live->plan.cgroup, ".", file, MAX_LEVELS, visit))
-		live->info.caveats |= OP_LIVE_MEMBERS_UNKNOWN;
+		live->info.caveats |= OP_CAVEAT_MEMBERS_UNKNOWN;
 }
 
 /* Tasks of a pid namespace that the daemon cannot see are listed as 0. */
@@ -92,7 +92,7 @@ void op_live_list_members(struct op_live *live)
 static void lose_track(struct op_live *live)
 {
 	live->members.lost_track = true;
-	live->info.caveats |= OP_LIVE_MEMBERS_UNKNOWN;
+	live->info.caveats |= OP_CAVEAT_MEMBERS_UNKNOWN;
 }
 
 /* Records of different CPUs come in any order. */
@@ -204,7 +204,7 @@ struct retiring {
 	bool gone;
 };
 
-/* A thread's first event is of the coverage channel, and hangs up when its last heir has exited. */
+/* A thread's first event is of the coverage channel, and hangs up when its last copy has gone. */
 static bool retire_if_gone(struct op_live *live, struct op_live_event *event, void *argument)
 {
 	struct retiring *thread = argument;
@@ -260,9 +260,9 @@ static void admit(struct op_live *live, struct op_sighting sighting)
 		live->stopped || sighting.exited ? -ESRCH : attach_entrant(live, sighting.tid);
 
 	if (result == 0 || !was_covered)
-		live->info.caveats |= OP_LIVE_MEMBERS_ENTERED;
+		live->info.caveats |= OP_CAVEAT_MEMBERS_ENTERED;
 	if (result < 0 && result != -ESRCH)
-		live->info.caveats |= OP_LIVE_MEMBERS_UNKNOWN;
+		live->info.caveats |= OP_CAVEAT_MEMBERS_UNKNOWN;
 }
 
 /* A new thread is listed before its FORK record is written, but does not run until then. */
@@ -297,7 +297,7 @@ void op_live_note_member(struct op_live *live, const struct op_sideband *sideban
 	else if (sideband->kind == OP_SIDEBAND_EXEC || sideband->kind == OP_SIDEBAND_EXIT)
 		noted = add_sighting(live, sideband->tid, sideband->kind == OP_SIDEBAND_EXIT);
 	if (!noted || sideband->kind == OP_SIDEBAND_LOST)
-		live->info.caveats |= OP_LIVE_MEMBERS_UNKNOWN;
+		live->info.caveats |= OP_CAVEAT_MEMBERS_UNKNOWN;
 }
 
 void op_live_look_for_entrants(struct op_live *live)

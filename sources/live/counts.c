@@ -8,10 +8,9 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
 {
 	struct op_live_count count = { 0 };
 
-	/* Shorter where the kernel does not count losses, and empty if the event never got to run.
-	 */
+	/* Shorter where the kernel does not count losses, and empty if the event never ran. */
 	if (TEMP_FAILURE_RETRY(read(event->fd, &count, sizeof(count))) < 0)
-		live->info.caveats |= OP_LIVE_UNREAD;
+		live->info.caveats |= OP_CAVEAT_UNREAD;
 	return count;
 }
 
@@ -27,7 +26,7 @@ static void add_count(const struct op_channel *channel, const struct op_live_cou
 		reading->enabled_ns += count->enabled_ns;
 }
 
-/* A clock for any CPU is booked on the first, which has exactly one part of every event. */
+/* A clock for any CPU is counted on the first, where every evsel has exactly one attr. */
 static bool read_clock(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
 {
 	if (event->channel->role == OP_ROLE_CLOCK)

@@ -23,8 +23,7 @@
 #define MIN_DRIFT 0.004
 #define MAX_DRAWS 100
 
-/* Each overdue drop makes the next likelier by this much, so that their count stays near its mean.
- */
+/* Each overdue drop makes the next likelier by this much, to keep their count near its mean. */
 #define CATCH_UP_GAIN 0.25
 
 /* Returns a number from 0 to below 1: the high bits of a linear congruential generator. */

@@ -19,7 +19,7 @@ enum {
 };
 
 struct op_dither {
-	uint32_t event_count; /* 0: the event is opened as it was programmed */
+	uint32_t event_count; /* 0: the event is opened with its own period */
 	/* For each event: a clock's sample_period, or a hardware event's sample_freq. */
 	uint64_t settings[OP_DITHER_EVENTS];
 	uint64_t mean_period; /* of a clock: what each of its samples stands for; otherwise 0 */
@@ -38,11 +38,10 @@ struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task);
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,
                         struct perf_event_attr *attr);
 
-/* Returns false if the sample is to be dropped. Otherwise scales its period to make up for those.
- */
+/* Returns false to drop the sample. Otherwise scales its period to make up for those dropped. */
 bool op_dither_thin(struct op_dither *dither, struct op_sample *sample);
 
-/* Gives a sample its weight. Returns false if it is surplus. */
+/* Sets a sample's period. Returns false if it is surplus. */
 static inline bool op_dither_keeps(struct op_dither *dither, struct op_sample *sample)
 {
 	if (dither->mean_period) {

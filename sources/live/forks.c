@@ -137,8 +137,7 @@ static int read_ring(struct op_attacher *attacher, uint32_t cpu, uint64_t until)
 			return -ENOMEM;
 	}
 	op_ring_end(ring);
-	/* The kernel tells of a loss only with the next record, so a ring near full counts as one.
-	 */
+	/* A loss is reported only with the next record, so a ring near full counts as one. */
 	op_ring_begin(ring);
 	return ring->head - released > ring->size - MIN(ring->size / 2, 8 * KIB) ? -ENOBUFS : 0;
 }

@@ -46,7 +46,7 @@ struct op_inheritance {
 	struct op_arena arena;
 };
 
-/* Finds a thread, or adds it without coverage. NULL when out of memory. */
+/* Finds a thread, or adds it without coverage. Returns NULL when out of memory. */
 struct op_target_thread *op_inheritance_thread(struct op_inheritance *inheritance, uint32_t pid,
                                                uint32_t tid);
 /* What the child of a FORK record has inherited, and from which root. Records go in time order. */

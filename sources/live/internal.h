@@ -14,7 +14,7 @@
 
 enum op_role {
 	OP_ROLE_SIDEBAND, /* forks, execs and mappings */
-	OP_ROLE_EVSEL,    /* a slot's event */
+	OP_ROLE_EVSEL,    /* a counter's event */
 	OP_ROLE_SWITCHES, /* for off-cpu */
 	OP_ROLE_WAKEUPS,  /* for off-cpu */
 	/* Always runs: how long a task's hardware events could have, had there been counters. */
@@ -37,10 +37,9 @@ struct op_channel {
 	enum op_role role;
 	enum op_scope scope;
 	bool writes;      /* to the ring of samples */
-	bool counts;      /* its count is the slot's value */
+	bool counts;      /* its count is the counter's value */
 	bool any_cpu;     /* one event a thread does for all CPUs */
-	bool extra_timer; /* shares the rate, and the layout of records, with the channel before it
-	                   */
+	bool extra_timer; /* shares the rate and sample_type of the channel before it */
 };
 
 struct op_live_event {
@@ -49,8 +48,7 @@ struct op_live_event {
 	int fd;
 	int leader;   /* or -1 */
 	uint32_t tid; /* 0 unless its scope is a task */
-	/* Holds the descriptors; NULL is the daemon's own. Use op_live_visit for events on tasks.
-	 */
+	/* Holds the descriptors; NULL is the daemon's own. See op_live_visit. */
 	struct op_fd_table *table;
 };
 
@@ -58,7 +56,7 @@ struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring sideband;
 	struct op_ring coverage;
-	uint64_t taken;       /* samples, lost ones too, since op_live_forget_taken */
+	uint64_t taken;       /* samples, lost ones too, since reset_taken */
 	uint64_t lost_told;   /* by the ring's own records */
 	uint64_t lost_closed; /* as counted by events that have been closed */
 	uint64_t clock_ns;    /* scratch for op_live_read */
@@ -90,9 +88,9 @@ struct op_live {
 	struct op_source source;
 	const struct op_pmu *pmu;
 	struct op_live_plan plan;
-	struct op_live_info info;
+	struct op_source_info info;
 
-	struct op_channel channels[OP_MAX_CHANNELS]; /* the first is that of changes */
+	struct op_channel channels[OP_MAX_CHANNELS]; /* the first is that of side-band records */
 	size_t channel_count;
 	const struct op_channel *writer; /* the first that writes samples, or NULL */
 	bool has_ids;                    /* several do, so records carry their event's id */
@@ -125,7 +123,7 @@ struct op_live {
 	uint64_t scratch[OP_RECORD_MAX / 8];
 };
 
-/* What read(2) gives for every event. */
+/* What read(2) returns for every event. */
 struct op_live_count {
 	uint64_t value;
 	uint64_t enabled_ns;
@@ -148,12 +146,12 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 	live->maybe_targets[pid % OP_TARGET_BITS / 64] |= UINT64_C(1) << pid % 64;
 }
 
-/* live_channels.c: what to open, and how large the rings should be. */
+/* attrs.c: what to open, and how large the rings should be. */
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
 size_t op_live_min_ring_bytes(const struct op_live *live);
 
-/* live_attach.c: opening it. */
+/* attach.c: opening it. */
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
 bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu);
 int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
@@ -163,7 +161,7 @@ int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
 
-/* live_tables.c */
+/* fd_tables.c */
 
 /* Runs where the event's descriptors are valid. False ends the visit. */
 typedef bool op_live_visitor(struct op_live *live, struct op_live_event *event, void *argument);
@@ -176,16 +174,16 @@ size_t op_live_table_room(const struct op_live *live, size_t per_thread);
 int op_live_add_table(struct op_live *live, struct op_error *err);
 void op_live_free_tables(struct op_live *live);
 
-/* live_threads.c */
+/* threads.c */
 int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
                          const struct op_cpuset *online, struct op_error *err);
 
-/* live_uprobes.c */
+/* uprobes.c */
 int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err);
 /* Points a uprobe's channel at its file, or at its definition and at tasks. */
 void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channel);
 
-/* live_members.c: only with `follows_members`. */
+/* cgroup_members.c: only with `follows_members`. */
 
 /* Adds the cgroup's processes to `processes`. */
 void op_live_list_members(struct op_live *live);
@@ -198,7 +196,7 @@ void op_live_look_for_entrants(struct op_live *live);
 void op_live_admit_entrants(struct op_live *live);
 void op_live_free_members(struct op_live *live);
 
-/* live_counts.c */
+/* counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 /* Keeps an event's counts, and closes it. */
@@ -206,10 +204,10 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event);
 /* Retires a CPU's events of cgroup and CPU scope. */
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
 
-/* live_drain.c */
+/* read_rings.c */
 int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
                         struct op_error *err);
 
-/* live_watch.c: what goes on around the events. */
+/* watch.c: what goes on around the events. */
 void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue);
 bool op_live_targets_gone(struct op_live *live);

@@ -35,7 +35,7 @@ static bool stop_event(struct op_live *live, struct op_live_event *event, void *
 
 static void live_stop(struct op_source *source)
 {
-	/* Changes go last, so that every sample's mappings are known. */
+	/* Side-band events stop last, so that every sample's mappings are known. */
 	static const uint32_t order[] = {
 		1U << OP_ROLE_CLOCK,
 		1U << OP_ROLE_EVSEL | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
@@ -89,6 +89,33 @@ static void live_release(struct op_source *source)
 			op_ring_end(&live->cpus[cpu].samples);
 }
 
+static const struct op_source_info *live_info(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	live->info.pids = live->processes.pids.items;
+	live->info.pid_count = live->processes.pids.count;
+	return &live->info;
+}
+
+static uint64_t live_max_taken(struct op_source *source)
+{
+	const struct op_live *live = live_of(source);
+	uint64_t max = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		max = MAX(max, live->cpus[cpu].taken);
+	return max;
+}
+
+static void live_reset_taken(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		live->cpus[cpu].taken = 0;
+}
+
 static void live_free(struct op_source *source)
 {
 	struct op_live *live = live_of(source);
@@ -118,6 +145,9 @@ static const struct op_source_ops live_ops = {
 	.release = live_release,
 	.stop = live_stop,
 	.read = op_live_read,
+	.info = live_info,
+	.max_taken = live_max_taken,
+	.reset_taken = live_reset_taken,
 	.free = live_free,
 };
 
@@ -131,9 +161,8 @@ static int open_everything(struct op_live *live, struct op_error *err)
 	    (result = op_cpuset_read(&present, "/sys/devices/system/cpu/present", err)) < 0)
 		return result;
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		live->info.sampled_cpus +=
-			op_cpuset_has(&online, cpu) && op_live_samples_cpu(live, cpu);
-	if (!live->info.sampled_cpus)
+		live->info.cpus += op_cpuset_has(&online, cpu) && op_live_samples_cpu(live, cpu);
+	if (!live->info.cpus)
 		return op_fail(err, ENODEV, "no CPU in cpus is online; write others, or all");
 
 	const uint32_t last_cpu = op_cpuset_end(&online) - 1;
@@ -168,7 +197,11 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	live->plan = *plan;
 	live->cpu_end = cpu_end;
 	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
-	live->source = (struct op_source){ &live_ops, epoll_create1(EPOLL_CLOEXEC) };
+	live->source = (struct op_source){
+		.ops = &live_ops,
+		.fd = epoll_create1(EPOLL_CLOEXEC),
+		.flags = OP_SOURCE_HAS_PROC | OP_SOURCE_REAL_TIME | OP_SOURCE_COUNTS,
+	};
 
 	const int result = live->source.fd < 0 ? op_fail_errno(err, "cannot make an epoll set")
 	                                       : open_everything(live, err);
@@ -178,32 +211,4 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	else
 		*source = &live->source;
 	return result;
-}
-
-const struct op_live_info *op_live_info(const struct op_source *source)
-{
-	return &CONTAINER_OF(source, const struct op_live, source)->info;
-}
-
-const struct op_process_tree *op_live_processes(const struct op_source *source)
-{
-	return &CONTAINER_OF(source, const struct op_live, source)->processes;
-}
-
-uint64_t op_live_max_taken(const struct op_source *source)
-{
-	const struct op_live *live = CONTAINER_OF(source, const struct op_live, source);
-	uint64_t max = 0;
-
-	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		max = MAX(max, live->cpus[cpu].taken);
-	return max;
-}
-
-void op_live_forget_taken(struct op_source *source)
-{
-	struct op_live *live = live_of(source);
-
-	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		live->cpus[cpu].taken = 0;
 }

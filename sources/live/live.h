@@ -1,4 +1,4 @@
-/* This machine as a source: perf events, with one ring of samples and one of changes per CPU. */
+/* This machine as a source: perf events, with a sample ring and a side-band ring per CPU. */
 #pragma once
 
 #include "sources/live/process_tree.h"
@@ -24,47 +24,14 @@ struct op_live_plan {
 	uint64_t ring_samples; /* 0: enough for the rates asked for */
 	size_t max_ring_bytes; /* of all rings together; 0: no limit of ours */
 
-	/* For off-cpu: the scheduler's wake-up tracepoint, or NULL; and where it has the task's id.
-	 */
+	/* For off-cpu: the sched_wakeup tracepoint, or NULL; and the offset of its pid field. */
 	const struct op_evsel *wakeups;
 	uint32_t woken_offset;
 };
 
-/* What a person should know about how a run was set up. */
-enum op_live_caveat {
-	OP_LIVE_NO_LOST_COUNT = 1 << 0, /* the kernel cannot tell of samples lost at the very end */
-	OP_LIVE_NO_CGROUP_IDS = 1 << 1,
-	OP_LIVE_SMALL_RINGS = 1 << 2,   /* locked memory did not allow the size wanted */
-	OP_LIVE_UNSETTLED = 1 << 3,     /* threads kept appearing while we attached */
-	OP_LIVE_RATE_PER_TASK = 1 << 4, /* whole CPUs were not permitted: short tasks are missed */
-	OP_LIVE_CPU_MISSED = 1 << 5,    /* a CPU came online and could not be set up */
-	OP_LIVE_UNREAD = 1 << 6,        /* the kernel refused to tell a count */
-	OP_LIVE_CHILD_DENIED = 1 << 7,  /* a descendant of the targets may not be profiled */
-	OP_LIVE_UPROBE_EVERYWHERE = 1 << 8, /* the kernel cannot keep it to the targets */
-	OP_LIVE_MEMBERS_ENTERED = 1 << 9,   /* tasks entered the cgroup, and got its uprobes late */
-	OP_LIVE_MEMBERS_UNKNOWN = 1 << 10,  /* some of the cgroup's tasks may lack its uprobes */
-};
-
-struct op_live_info {
-	uint32_t caveats;
-	uint32_t sampled_cpus;
-	size_t ring_bytes; /* of one ring of samples */
-	uint64_t lost_sideband;
-	bool lost_is_bound;  /* the rings also hold records that are not the targets' samples */
-	bool outside_cgroup; /* some samples may come from outside the plan's cgroup */
-	bool tasks_remain;   /* with pids: some were still there when the source stopped */
-};
-
 /*
- * Opens every event, stopped, and starts recording changes. CPUs are numbered below `cpu_end`. The
- * calling thread must be the one that uses and frees the source.
+ * Opens every event, stopped, and starts the side-band records. CPUs are numbered below `cpu_end`.
+ * The calling thread must be the one that uses and frees the source.
  */
 int op_live_new(struct op_source **source, const struct op_pmu *pmu,
                 const struct op_live_plan *plan, uint32_t cpu_end, struct op_error *err);
-const struct op_live_info *op_live_info(const struct op_source *source);
-/* With pids: the processes that were attached to. Later ones are in records of forks. */
-const struct op_process_tree *op_live_processes(const struct op_source *source);
-
-/* The most samples that the kernel has taken on one CPU, whatever became of them. */
-uint64_t op_live_max_taken(const struct op_source *source);
-void op_live_forget_taken(struct op_source *source);

@@ -22,7 +22,7 @@ struct op_process_tree {
 	bool scanned;
 };
 
-/* Makes a process a member, if it is not one. False when out of memory. */
+/* Makes a process a member, if it is not one. Returns false when out of memory. */
 bool op_process_tree_add(struct op_process_tree *tree, uint32_t pid);
 /*
  * Adds the members' descendants: all, or with OP_CHILDREN_NEW those started since the first scan.

@@ -1,4 +1,4 @@
-/* Moves records from the kernel's rings into staging. */
+/* Moves records from the kernel's rings into the merge queue. */
 #include "sources/live/internal.h"
 #include "sources/perf_record.h"
 
@@ -92,7 +92,7 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 	return true;
 }
 
-/* Any record but a program's sample. False if there is no room for it yet. */
+/* Any record but an evsel's sample. Returns false if there is no room for it yet. */
 static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
                                    const struct op_channel *channel, struct op_record *record)
 {
@@ -144,8 +144,8 @@ static bool can_stay(const struct op_ring *ring, const struct op_record *record,
 }
 
 /*
- * `layout` is a channel of this ring, which has been begun. False if the ring holds something that
- * we cannot read.
+ * `layout` is a channel of this ring, which has been begun. Returns false if the ring holds
+ * something that we cannot read.
  */
 static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
                        const struct op_channel *layout, struct op_fast_path fast_path,
@@ -184,7 +184,7 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		}
 	}
 	op_fast_path_close(&fast_path, sink);
-	/* Stacks are lent to staging, so their ring is released after the merge. */
+	/* The merge queue borrows stacks, so their ring is released after the merge. */
 	if (!layout->writes || !live->plan.regs_mask)
 		op_ring_end(ring);
 	return !bytes.failed;
@@ -225,8 +225,7 @@ static bool read_losses(struct op_live *live, struct op_live_event *event, void 
 	return true;
 }
 
-/* The kernel tells of a loss only before the next record, so the last one is in the counts alone.
- */
+/* A LOST record is written only before the next record, so the last loss is only in counts. */
 static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 {
 	const uint64_t now = op_now();

@@ -34,7 +34,7 @@ static inline bool op_ring_has_more(const struct op_ring *ring)
 	return ring->tail != ring->head;
 }
 
-/* Looks how far the kernel has written. False if there is nothing new, or no ring. */
+/* Looks how far the kernel has written. Returns false if there is nothing new, or no ring. */
 static inline bool op_ring_begin(struct op_ring *ring)
 {
 	/* Pairs with the kernel's barrier between writing a record and moving the head. */
@@ -63,7 +63,7 @@ static inline struct op_cursor op_ring_peek(struct op_ring *ring,
 	return op_cursor_over(scratch, header.size);
 }
 
-/* Gives the records before `tail` back to the kernel. */
+/* Releases the records before `tail` to the kernel. */
 static inline void op_ring_end(struct op_ring *ring)
 {
 	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);

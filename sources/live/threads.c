@@ -40,7 +40,7 @@ static int open_event(struct op_attacher *attacher, struct op_channel *channel,
 		return 0;
 	if ((result == -EACCES || result == -EPERM) && !channel->evsel &&
 	    !is_named(&live->plan, thread->pid)) {
-		live->info.caveats |= OP_LIVE_CHILD_DENIED;
+		live->info.caveats |= OP_CAVEAT_CHILD_DENIED;
 		return -ESRCH;
 	}
 	return op_live_refuse_event(live, channel, (int)thread->tid, -result, attacher->err);
@@ -56,8 +56,7 @@ static int open_channel(struct op_attacher *attacher, struct op_channel *channel
 		return 0;
 	if (channel->any_cpu)
 		return open_event(attacher, channel, thread, OP_ANY_CPU);
-	/* In a run that only counts, this one writes nothing. It hangs up when its tasks have gone.
-	 */
+	/* In a run that only counts, it writes nothing, but hangs up when its tasks have gone. */
 	if (channel == &live->channels[0] && !live->writer)
 		return open_event(attacher, channel, thread, op_cpuset_end(attacher->online) - 1);
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
@@ -118,7 +117,7 @@ static void attach_slice(void *argument)
 	}
 }
 
-/* Gives each thread that is known by now, and has no events, its turn. */
+/* Attaches to each thread that is known by now and has no events. */
 static int attach_uncovered(struct op_attacher *attacher)
 {
 	struct op_live *live = attacher->live;
@@ -160,7 +159,7 @@ static int list_process(struct op_attacher *attacher, uint32_t pid)
 
 		if (!thread)
 			return op_fail_memory(attacher->err);
-		/* A newcomer is likelier than most to start another. */
+		/* A new thread is likelier than most to start another. */
 		thread->wants_sentinel = attacher->deadline;
 	}
 	if (errno && errno != ENOENT && errno != ESRCH)
@@ -211,8 +210,9 @@ static bool is_pending(const struct op_target_thread *thread)
 	return needs_events(thread) || is_doubtful(thread) || is_unsettled(thread);
 }
 
-/* Detaches the roots of lasting doubts, and closes sentinels, whose records could fill the rings.
- */
+/*
+ * Detaches the roots of threads whose coverage stays doubtful, and closes sentinels, whose records
+ * could fill the rings. */
 static void resolve_doubts(struct op_attacher *attacher)
 {
 	struct op_target_thread **threads = attacher->inheritance.threads.items;
@@ -300,7 +300,7 @@ static int attach_all(struct op_attacher *attacher)
 		op_attacher_detach(attacher, NULL);
 	}
 	/* Doubtful threads are left as they are, since counting twice is the worse mistake. */
-	attacher->live->info.caveats |= OP_LIVE_UNSETTLED;
+	attacher->live->info.caveats |= OP_CAVEAT_UNSETTLED;
 	attacher->sees_forks = false;
 	return attach_uncovered(attacher);
 }

@@ -37,7 +37,7 @@ static int define_uprobe(struct op_live *live, const struct op_evsel *evsel, uin
 	const struct op_uprobe_options options = { live->plan.cgroup, !can_prevent_swaps(), cpu };
 
 	if (options.everywhere)
-		live->info.caveats |= OP_LIVE_UPROBE_EVERYWHERE;
+		live->info.caveats |= OP_CAVEAT_UPROBE_EVERYWHERE;
 	/* The kernel sets the probe of a cgroup's own event in every process. */
 	if (options.everywhere && !live->plan.pid_count)
 		return 0;
@@ -75,6 +75,6 @@ void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channe
 	attr->type = PERF_TYPE_TRACEPOINT;
 	attr->config = op_uprobe_event_id(event);
 	attr->probe_offset = 0;
-	if (!(live->info.caveats & OP_LIVE_UPROBE_EVERYWHERE))
+	if (!(live->info.caveats & OP_CAVEAT_UPROBE_EVERYWHERE))
 		attr->sample_type |= NO_SWAP_SAMPLE_TYPE;
 }

@@ -66,13 +66,13 @@ static void bring_up(struct op_live *live, struct op_merge_queue *merge_queue, u
 
 	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
 	if (live->plan.pid_count && !live->cpus[cpu].sideband.page)
-		live->info.caveats |= OP_LIVE_CPU_MISSED;
+		live->info.caveats |= OP_CAVEAT_CPU_MISSED;
 	for (size_t i = 0; i < live->channel_count; i++)
 		if (misses_cpu(live, &live->channels[i], cpu))
-			live->info.caveats |= OP_LIVE_CPU_MISSED;
+			live->info.caveats |= OP_CAVEAT_CPU_MISSED;
 	if (op_live_attach_cpu(live, cpu, &err) < 0 || !enqueue_gap(live, merge_queue, cpu) ||
 	    op_live_start_events(live, first, &err) < 0)
-		live->info.caveats |= OP_LIVE_CPU_MISSED;
+		live->info.caveats |= OP_CAVEAT_CPU_MISSED;
 }
 
 void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue)
@@ -92,7 +92,7 @@ void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue
 			bring_up(live, merge_queue, cpu);
 		sampled += is_online && op_live_samples_cpu(live, cpu);
 	}
-	live->info.sampled_cpus = MAX(live->info.sampled_cpus, sampled);
+	live->info.cpus = MAX(live->info.cpus, sampled);
 }
 
 /* An event with a ring hangs up once its task and all that inherited from it have exited. */

@@ -7,6 +7,7 @@ enum {
 
 struct player {
 	struct op_source source;
+	struct op_source_info info;
 	const struct op_recording *recording;
 	const struct op_pmu *pmu;
 	uint32_t counters;
@@ -211,6 +212,11 @@ static void player_read(struct op_source *source, struct op_reading readings[OP_
 	}
 }
 
+static const struct op_source_info *player_info(struct op_source *source)
+{
+	return &player_of(source)->info;
+}
+
 static void player_free(struct op_source *source)
 {
 	free(player_of(source));
@@ -224,6 +230,7 @@ int op_replay_new(struct op_source **source, const struct op_recording *recordin
 		.drain = player_drain,
 		.stop = player_stop,
 		.read = player_read,
+		.info = player_info,
 		.free = player_free,
 	};
 	struct player *player =
@@ -232,7 +239,13 @@ int op_replay_new(struct op_source **source, const struct op_recording *recordin
 
 	if (!player)
 		return op_fail_memory(err);
-	player->source = (struct op_source){ .ops = &ops, .fd = -1 };
+	player->source = (struct op_source){ .ops = &ops, .fd = -1, .flags = OP_SOURCE_CAN_PAUSE };
+	player->info = (struct op_source_info){
+		.cpus = recording->info.cpus,
+		.first_time = recording->info.first_time,
+		.last_time = recording->info.last_time,
+		.always_has_stacks = recording->info.has_stacks,
+	};
 	player->recording = recording;
 	player->pmu = pmu;
 	player->counters = counters;

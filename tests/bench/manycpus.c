@@ -106,6 +106,13 @@ static int start(struct op_source *source, struct op_error *err)
 	return multiplier_of(source)->live->ops->start(multiplier_of(source)->live, err);
 }
 
+static const struct op_source_info *info(struct op_source *source UNUSED)
+{
+	static const struct op_source_info simulated = { .ring_bytes = RING_BYTES };
+
+	return &simulated;
+}
+
 static void check(int result, const struct op_error *err)
 {
 	if (result < 0) {
@@ -138,7 +145,7 @@ static void make_plan(struct op_plan *plan, const char *stacks, pid_t target)
 
 int main(int argc, char **argv)
 {
-	static const struct op_source_ops ops = { .start = start, .drain = drain };
+	static const struct op_source_ops ops = { .start = start, .drain = drain, .info = info };
 	static struct multiplier many;
 	static struct op_plan plan;
 	static struct op_results results = { .profile_bytes = 64 * MIB };
@@ -155,13 +162,14 @@ int main(int argc, char **argv)
 	make_plan(&plan, argv[2], child);
 	check(op_live_new(&many.live, machine->pmu, &plan.live, machine->cpu_end, &err), &err);
 	many.source.ops = &ops;
+	many.source.flags = many.live->flags;
 	many.tap.merge_queue = op_merge_queue_new(machine->cpu_end, 64 * MIB);
 	many.tap.received = calloc(machine->cpu_end, sizeof(uint64_t));
 	machine->cpu_end = many.cpus = (uint32_t)argument(argc, argv, 1, 0);
 	memset(many.history, 1, sizeof(many.history));
 	require(many.tap.merge_queue && many.tap.received && op_results_open(&results, many.cpus),
 	        "memory");
-	check(op_pipeline_new(&pipeline, &plan, &results, &many.source, RING_BYTES, &err), &err);
+	check(op_pipeline_new(&pipeline, &plan, &results, &many.source, &err), &err);
 	check(op_tasks_scan_proc(pipeline->recorder.tasks, plan.pids, plan.pid_count, &err), &err);
 	results.current.stats.counters[0].rate = 999;
 	require(op_results_rotate(&results, 0, NULL), "memory");

@@ -1,0 +1,71 @@
+#include "profiler/run/describe.h"
+
+#include <stdio.h>
+
+#include "profiler/confine.h"
+
+static void describe_target(const struct op_plan *plan, struct op_run_stats *stats)
+{
+	const struct op_settings *settings = &plan->settings;
+	AUTO_TEXT struct op_text text = { 0 };
+
+	if (settings->pids.count == 1)
+		op_text_printf(&text, "pid %u", settings->pids.items[0].shown);
+	else if (settings->pids.count)
+		op_text_printf(&text, "%u process%s", plan->pid_count,
+		               plan->pid_count == 1 ? "" : "es");
+	if (!settings->cgroup.all)
+		op_text_printf(&text, "%scgroup %s", text.size ? " in " : "",
+		               settings->cgroup.path);
+	if (!text.size && op_is_confined(&plan->limits))
+		op_text_add(&text, "this instance's cgroup");
+	if (!text.size)
+		op_text_add(&text, plan->machine->recording ? "a recording" : "the whole machine");
+	if (!settings->cpus.all) {
+		op_text_add(&text, " on CPUs ");
+		op_cpuset_format(&settings->cpus.set, &text);
+	}
+	snprintf(stats->target, sizeof(stats->target), "%s", op_text_string(&text));
+}
+
+static void describe_counter(const struct op_plan *plan, const struct op_evsel *evsel,
+                             struct op_counter_stats *counter)
+{
+	const struct op_count count = plan->counts[evsel->counter];
+
+	snprintf(counter->event, sizeof(counter->event), "%.*s", OP_STATS_NAME_MAX - 1,
+	         evsel->name);
+	snprintf(counter->missing_cores, sizeof(counter->missing_cores), "%s",
+	         evsel->missing_cores);
+	counter->type = evsel->attrs[0].attr.type;
+	counter->config = evsel->attrs[0].attr.config;
+	counter->sample_type = evsel->attrs[0].attr.sample_type;
+	counter->precise = evsel->attrs[0].attr.precise_ip;
+	if (evsel->class == OP_EVENT_CLOCK)
+		counter->unit = OP_UNIT_CPU_NS;
+	else if (evsel->class == OP_EVENT_OFF_CPU)
+		counter->unit = OP_UNIT_OFF_CPU_NS;
+	if (count.kind == OP_COUNT_RATE)
+		counter->rate = count.value;
+	else if (count.kind == OP_COUNT_PERIOD)
+		counter->period = count.value;
+	counter->enabled = true;
+	/* Time away from the CPU has no mode to leave out. */
+	counter->kernel = evsel->kernel || evsel->class == OP_EVENT_OFF_CPU;
+	counter->user = evsel->user || evsel->class == OP_EVENT_OFF_CPU;
+	counter->kernel_forbidden =
+		!counter->kernel && !plan->machine->kernel_permitted && !plan->machine->recording;
+	counter->ibs_fetch = strcmp(evsel->attrs[0].device, "ibs_fetch") == 0;
+	counter->ibs_op = strcmp(evsel->attrs[0].device, "ibs_op") == 0;
+}
+
+void op_describe_plan(const struct op_plan *plan, struct op_run_stats *stats)
+{
+	stats->depth = plan->tasks.depth;
+	stats->keeps_buffer = plan->settings.buffer_size;
+	stats->replay = plan->machine->recording;
+	stats->hide_addresses = op_is_confined(&plan->limits);
+	describe_target(plan, stats);
+	for (size_t i = 0; i < plan->live.evsel_count; i++)
+		describe_counter(plan, &plan->evsels[i], &stats->counters[plan->evsels[i].counter]);
+}
