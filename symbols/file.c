@@ -8,15 +8,24 @@
 
 #include "base/file.h"
 
+static void free_indexes(struct op_file *file)
+{
+	const struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	struct op_index *unwind = file->indexes[OP_INDEX_KIND_UNWIND].index;
+
+	if (symbols->index != unwind)
+		op_index_free(symbols->index);
+	if (symbols->replaced != unwind)
+		op_index_free(symbols->replaced);
+	op_index_free(unwind);
+}
+
 static void release(struct op_ref *ref)
 {
 	struct op_file *file = CONTAINER_OF(ref, struct op_file, ref);
 	struct op_symbolizer *symbolizer = file->symbolizer;
 
-	if (file->indexes[OP_INDEX_KIND_SYMBOLS].index == file->indexes[OP_INDEX_KIND_UNWIND].index)
-		file->indexes[OP_INDEX_KIND_SYMBOLS].index = NULL;
-	for (size_t i = 0; i < OP_INDEX_KINDS; i++)
-		op_index_free(file->indexes[i].index);
+	free_indexes(file);
 	pthread_mutex_lock(&symbolizer->lock);
 	op_map_withdraw(&symbolizer->files, file->hash, file);
 	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);

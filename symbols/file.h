@@ -28,7 +28,13 @@ enum op_file_index_state {
 
 struct op_file_index {
 	_Atomic enum op_file_index_state state;
-	struct op_index *index; /* both parts may have the same */
+	struct op_index *_Atomic index; /* both kinds may share one */
+	/*
+	 * The index before a late debug file replaced it, or NULL. It lives as long as the file,
+	 * since readers take no lock and names point into it. An index with a debug file is never
+	 * replaced.
+	 */
+	struct op_index *_Atomic replaced;
 	struct op_file *file;
 	struct op_work job;
 	uint32_t job_makes; /* enum op_index_contents */
@@ -36,6 +42,7 @@ struct op_file_index {
 		cause;          /* why it failed; if it is ready, why it lacks its debug file */
 	_Atomic uint64_t since; /* when it was asked for, or failed */
 	uint32_t failures;
+	bool searching;       /* for a debug file, while it is ready */
 	size_t refused_bytes; /* the size of its index, if it failed for want of room; else 0 */
 };
 

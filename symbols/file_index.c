@@ -157,8 +157,12 @@ static void publish(struct op_file_index *file_index, struct build *build, struc
 		build->shortage = OP_CAUSE_INDEX_BUDGET;
 		file_index->refused_bytes = bytes;
 	} else if (build->index || others) {
+		struct op_index *old = file_index->index;
+
 		build->file->bytes += bytes;
 		file_index->index = TAKE(build->index) ?: others;
+		/* Second, so that whoever sees the new version also sees the new index. */
+		file_index->replaced = old;
 	}
 	file_index->cause = build->shortage ?: build->cause;
 	if (!file_index->index) {
@@ -312,20 +316,25 @@ static struct op_pin *open_found(struct op_file *file, struct op_found *slot,
 	           : NULL;
 }
 
+/* Opens the ELF file for reading. `cause` is valid only if this returns NULL. */
+static struct op_pin *open_image(struct op_file *file, enum op_cause *cause)
+{
+	if (file->source == OP_FILE_FROM_RECORDING) {
+		*cause = OP_CAUSE_FILE_GONE;
+		return open_found(file, &file->copy, NULL);
+	}
+	const int fd = op_file_open(file);
+
+	*cause = op_cause_of_open(fd < 0 ? fd : -ENOMEM);
+	return op_pin_new(file->symbolizer, fd, file->file_id.device);
+}
+
 static void open_both(struct op_async *async)
 {
 	struct opening *opening = CONTAINER_OF(async, struct opening, async);
 	struct op_file *file = opening->file;
 
-	if (file->source == OP_FILE_FROM_RECORDING) {
-		opening->files.image = open_found(file, &file->copy, NULL);
-		opening->files.cause = OP_CAUSE_FILE_GONE;
-	} else {
-		const int fd = op_file_open(file);
-
-		opening->files.image = op_pin_new(file->symbolizer, fd, file->file_id.device);
-		opening->files.cause = op_cause_of_open(fd < 0 ? fd : -ENOMEM);
-	}
+	opening->files.image = open_image(file, &opening->files.cause);
 	opening->files.debug = open_found(
 		file, &file->debug, op_index_info(file->indexes[OP_INDEX_KIND_SYMBOLS].index));
 }
@@ -348,4 +357,47 @@ struct op_line_files op_file_index_open_for_lines(struct op_file *file, uint64_t
 			                        TAKE(opening->files.debug), opening->files.cause };
 	op_async_put(&opening->async);
 	return files;
+}
+
+static void run_search(struct op_work *job, bool cancelled)
+{
+	struct op_file_index *symbols = CONTAINER_OF(job, struct op_file_index, job);
+	struct op_file *file = symbols->file;
+	struct build build = { .file = file, .search = { file, map_origin_of(file) } };
+	struct op_pin *image = cancelled ? NULL : open_image(file, &build.cause);
+
+	if (image) {
+		build.image = image->fd;
+		read_debug_file(&build, symbols->index);
+	}
+	if (build.index)
+		publish(symbols, &build, NULL);
+	discard(&build.index);
+	op_pin_drop(&image);
+	pthread_mutex_lock(&file->symbolizer->lock);
+	symbols->searching = false;
+	pthread_mutex_unlock(&file->symbolizer->lock);
+	op_file_put(file);
+}
+
+bool op_file_index_search_again(struct op_file *file)
+{
+	struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	LOCKED(&file->symbolizer->lock);
+	const struct op_index *index = op_file_index_get(symbols);
+
+	if (!index || op_index_info(index)->debug_matched)
+		return false;
+	if (symbols->searching)
+		return true;
+	symbols->file = file;
+	symbols->job.run = run_search;
+	symbols->job.uid = file->owner;
+	/* The job begins by taking the lock, so its reference is in time. */
+	symbols->searching = op_workqueue_submit(file->symbolizer->workqueue,
+	                                         op_queue_key(OP_QUEUE_READ, file->file_id.device),
+	                                         &symbols->job);
+	if (symbols->searching)
+		op_file_get(file);
+	return symbols->searching;
 }

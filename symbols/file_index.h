@@ -19,6 +19,12 @@ void op_file_index_want(struct op_file *file, enum op_index_kind kind,
 const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
                                           uint64_t deadline, enum op_cause *cause);
 
+/*
+ * Queues another search for the debug file, if the symbols are ready and have none. A match
+ * replaces the index and changes op_image_names_version. Returns whether a search is now under way.
+ */
+bool op_file_index_search_again(struct op_file *file);
+
 /* What source lines are read from. Each is open for reading, or NULL. */
 struct op_line_files {
 	struct op_pin *image;

@@ -1,8 +1,9 @@
-#include "symbols/async.h"
-#include "symbols/image_internal.h"
+#include "symbols/image_open.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
+
+#include "symbols/async.h"
 
 #ifndef BCACHEFS_SUPER_MAGIC
 #define BCACHEFS_SUPER_MAGIC 0xca451a4e
@@ -24,18 +25,18 @@ static bool has_many_devices(int fd)
 	       type == BCACHEFS_SUPER_MAGIC;
 }
 
-static bool has_inode(const struct op_image *image, int fd, const struct stat *status,
+static bool has_inode(const struct op_file_image *elf, int fd, const struct stat *status,
                       enum op_open_route route, bool *ambiguous)
 {
-	const struct op_inode *inode = &image->opening.inode;
+	const struct op_inode *inode = &elf->opening.inode;
 	/* An overlay may put the number of the layer into the top bits. */
 	const uint64_t low_bits = UINT64_MAX >> 16;
 
 	if ((status->st_ino ^ inode->number) & low_bits)
 		return false;
 	*ambiguous = status->st_dev != inode->device || status->st_ino != inode->number;
-	return !*ambiguous || (has_many_devices(fd) &&
-	                       (route != OP_ROUTE_EXE || op_has_base_name(fd, image->path)));
+	return !*ambiguous ||
+	       (has_many_devices(fd) && (route != OP_ROUTE_EXE || op_has_base_name(fd, elf->path)));
 }
 
 /* Whether the file is still what it was when it was mapped, and not a successor with its number. */
@@ -49,9 +50,9 @@ static bool is_unchanged(const struct op_image_open *opening, const struct op_fi
 }
 
 /* Keeps the cause, if it is our own. */
-static bool failed(struct op_image *image, int status)
+static bool failed(struct op_file_image *elf, int status)
 {
-	image->opening.shortage = op_shortage(status) ?: image->opening.shortage;
+	elf->opening.shortage = op_shortage(status) ?: elf->opening.shortage;
 	return status < 0;
 }
 
@@ -59,135 +60,136 @@ static bool failed(struct op_image *image, int status)
  * Keeps the permission whose lack closed a way. Only the ptrace check guards the link to the
  * program, and once that has failed the way through the process's root tells nothing more.
  */
-static void note_refusal(struct op_image_open *opening, enum op_open_route route, int status)
+static void note_denial(struct op_image_open *opening, enum op_open_route route, int status)
 {
 	if (route == OP_ROUTE_MAPPING && status == -EPERM)
-		opening->refusal = OP_CAUSE_NO_MAP_FILES;
+		opening->denial = OP_CAUSE_NO_MAP_FILES;
 	else if (route == OP_ROUTE_EXE && status == -EACCES)
-		opening->refusal = op_cause_of_proc(status);
+		opening->denial = op_cause_of_proc(status);
 	else if (route == OP_ROUTE_ROOT && status == -EACCES &&
-	         (!opening->refusal || opening->refusal == OP_CAUSE_NO_MAP_FILES))
-		opening->refusal = op_cause_of_open(status);
+	         (!opening->denial || opening->denial == OP_CAUSE_NO_MAP_FILES))
+		opening->denial = op_cause_of_open(status);
 }
 
-static bool try_route(struct op_image *image, enum op_open_route route)
+static bool try_route(struct op_file_image *elf, enum op_open_route route)
 {
-	struct op_image_open *opening = &image->opening;
+	struct op_image_open *opening = &elf->opening;
 	struct stat status;
 	struct op_file_stat file_stat;
 	bool ambiguous = false;
-	AUTO_CLOSE int path =
-		op_open_mapped_file(&opening->map_origin, route, image->path, &status);
+	AUTO_CLOSE int path = op_open_mapped_file(&opening->map_origin, route, elf->path, &status);
 
-	note_refusal(opening, route, path);
-	if (failed(image, path) || !has_inode(image, path, &status, route, &ambiguous))
+	note_denial(opening, route, path);
+	if (failed(elf, path) || !has_inode(elf, path, &status, route, &ambiguous))
 		return false;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
 	if (fd == -EACCES || fd == -EPERM)
-		opening->refusal = op_cause_of_open(fd);
-	if (failed(image, fd) || op_file_stat_read(fd, &file_stat) < 0 ||
+		opening->denial = op_cause_of_open(fd);
+	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0 ||
 	    !is_unchanged(opening, &file_stat, route))
 		return false;
 	/* Outside the process's own view, the number alone may be that of another layer's file. */
 	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&
 	    !(file_stat.has_generation && opening->inode.generation))
 		return false;
-	image->ambiguous = ambiguous;
-	image->not_elf = !file_stat.is_elf;
-	if (image->not_elf)
+	elf->ambiguous = ambiguous;
+	elf->not_elf = !file_stat.is_elf;
+	if (elf->not_elf)
 		return true;
-	const struct op_file like = { .symbolizer = image->symbolizer,
+	const struct op_file like = { .symbolizer = elf->image.symbolizer,
 		                      .source = OP_FILE_FROM_LIVE,
 		                      .file_id = file_stat.file_id,
 		                      .owner = status.st_uid,
 		                      .map_origin = opening->map_origin };
 
-	image->file = op_file_intern(&like, image->path);
-	if (image->file)
-		op_file_pin(image->file, op_take_fd(&path), &file_stat,
+	elf->file = op_file_intern(&like, elf->path);
+	if (elf->file)
+		op_file_pin(elf->file, op_take_fd(&path), &file_stat,
 		            ambiguous ? NULL : &opening->inode);
 	else
 		opening->shortage = op_shortage(-ENOMEM);
 	return true;
 }
 
-static void find_file(struct op_image *image)
+static void find_file(struct op_file_image *elf)
 {
-	const struct op_image_open *opening = &image->opening;
+	const struct op_image_open *opening = &elf->opening;
 
-	image->file =
-		op_file_recall(image->symbolizer, &opening->inode, op_file_time(opening->time));
+	elf->file =
+		op_file_recall(elf->image.symbolizer, &opening->inode, op_file_time(opening->time));
 	for (enum op_open_route route = 0;
-	     route < OP_ROUTES && !image->file && !try_route(image, route); route++)
+	     route < OP_ROUTES && !elf->file && !try_route(elf, route); route++)
 		continue;
-	if (image->file)
-		image->same = op_image_intern(image);
+	if (elf->file)
+		elf->same = op_file_image_intern(elf);
 }
 
 static void run(struct op_work *job, bool cancelled)
 {
-	struct op_image *image = CONTAINER_OF(job, struct op_image, opening.job);
-	struct op_symbolizer *symbolizer = image->symbolizer;
+	struct op_file_image *elf = CONTAINER_OF(job, struct op_file_image, opening.job);
+	struct op_symbolizer *symbolizer = elf->image.symbolizer;
 
 	/* With the job's reference the only one, its processes have gone without a sample. */
-	if (!cancelled && atomic_load(&image->ref.owners) > 1)
-		find_file(image);
+	if (!cancelled && atomic_load(&elf->image.ref.owners) > 1)
+		find_file(elf);
 	pthread_mutex_lock(&symbolizer->lock);
-	if (image->not_elf)
-		image->cause = OP_CAUSE_NOT_ELF;
-	else if (!image->file)
-		image->cause = image->opening.shortage ?: image->opening.refusal ?: OP_CAUSE_FILE_GONE;
-	image->state = OP_IMAGE_RESOLVED;
+	if (elf->not_elf)
+		elf->cause = OP_CAUSE_NOT_ELF;
+	else if (!elf->file)
+		elf->cause = elf->opening.shortage ?: elf->opening.denial ?: OP_CAUSE_FILE_GONE;
+	elf->state = OP_IMAGE_RESOLVED;
 	op_symbolizer_announce(symbolizer);
 	pthread_mutex_unlock(&symbolizer->lock);
-	op_image_put(image);
+	op_image_put(&elf->image);
 }
 
 struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char *path,
                                    const struct op_image_open *opening)
 {
-	struct op_image *image = op_image_new(symbolizer, OP_IMAGE_FILE, path, NULL);
+	struct op_file_image *elf = op_file_image_new(symbolizer, OP_IMAGE_FILE, path);
 
-	if (image) {
-		image->state = OP_IMAGE_IDLE;
-		image->opening = *opening;
-		image->opening.job.run = run;
-	}
-	return image;
+	if (!elf)
+		return NULL;
+	elf->state = OP_IMAGE_IDLE;
+	elf->opening = *opening;
+	elf->opening.job.run = run;
+	return &elf->image;
 }
 
-static bool submit(struct op_image *image, bool speculative)
+static bool submit(struct op_file_image *elf, bool speculative)
 {
-	struct op_image_open *opening = &image->opening;
+	struct op_image_open *opening = &elf->opening;
 
 	opening->queued_at = op_now();
 	opening->job.speculative = speculative;
-	image->state = OP_IMAGE_PENDING;
-	op_image_get(image);
-	if (op_workqueue_submit(image->symbolizer->workqueue,
+	elf->state = OP_IMAGE_PENDING;
+	op_image_get(&elf->image);
+	if (op_workqueue_submit(elf->image.symbolizer->workqueue,
 	                        op_queue_key(OP_QUEUE_PIN, opening->inode.device), &opening->job))
 		return true;
-	image->state = OP_IMAGE_IDLE;
-	op_image_put(image);
+	elf->state = OP_IMAGE_IDLE;
+	op_image_put(&elf->image);
 	return false;
 }
 
 void op_image_open_start(struct op_image *image)
 {
-	if (image->state == OP_IMAGE_IDLE)
-		submit(image, true);
+	struct op_file_image *elf = op_file_image_of(image);
+
+	if (elf && elf->state == OP_IMAGE_IDLE)
+		submit(elf, true);
 }
 
-void op_image_open_expedite(struct op_image *image)
+void op_image_open_expedite(struct op_file_image *elf)
 {
-	if (op_image_is_resolved(image) || image->opening.expedited)
+	if (op_file_image_is_resolved(elf) || elf->opening.expedited)
 		return;
-	image->opening.expedited = true;
-	if (image->state != OP_IMAGE_IDLE || submit(image, false)) {
-		op_workqueue_expedite(image->symbolizer->workqueue, &image->opening.job);
+	elf->opening.expedited = true;
+	if (elf->state != OP_IMAGE_IDLE || submit(elf, false)) {
+		op_workqueue_expedite(elf->image.symbolizer->workqueue, &elf->opening.job);
 	} else {
-		image->cause = op_workqueue_refusal(image->symbolizer->workqueue);
-		image->state = OP_IMAGE_RESOLVED;
+		elf->cause = op_workqueue_refusal(elf->image.symbolizer->workqueue);
+		elf->state = OP_IMAGE_RESOLVED;
 	}
 }

@@ -1,22 +1,16 @@
 /* Finds and pins the file that an MMAP record names, on the work queue. */
 #pragma once
 
-#include "symbols/file.h"
+#include "symbols/file_image.h"
 
-struct op_image_open {
-	struct op_work job;
-	struct op_inode inode;
-	struct op_map_origin map_origin;
-	uint64_t time;          /* at which it is known to have been mapped */
-	uint64_t queued_at;     /* when the job was queued */
-	enum op_cause shortage; /* if one kept it from its file */
-	enum op_cause refusal;  /* the same for a permission */
-	bool expedited;
-};
-
+/* Returns an unresolved image whose job is not queued yet, or NULL when out of memory. */
 struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char *path,
                                    const struct op_image_open *opening);
 
-/* Queues the job, if that has not been done and there is room. For the thread that made the claim.
+/*
+ * Queues the image's job, if it has one that is not queued yet and there is room. This and the next
+ * are for the thread that made the image.
  */
 void op_image_open_start(struct op_image *image);
+/* For a file that a sample needs: its job goes ahead of those queued by a storm of mappings. */
+void op_image_open_expedite(struct op_file_image *elf);

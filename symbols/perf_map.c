@@ -8,6 +8,7 @@
 #include "proc/mapped_file.h"
 #include "proc/task.h"
 #include "symbols/async.h"
+#include "symbols/image_ops.h"
 #include "symbols/perf_map_table.h"
 #include "symbols/pin.h"
 
@@ -41,8 +42,7 @@ struct source {
 };
 
 struct op_perf_map {
-	struct op_ref ref;
-	struct op_symbolizer *symbolizer;
+	struct op_image image;
 	struct op_perf_map *parent;
 	uint32_t ancestors;
 	uint32_t pid;
@@ -60,28 +60,28 @@ struct op_perf_map {
 
 	pthread_mutex_t lock; /* guards these two; never held across a disk */
 	struct op_perf_map_table map;
-	enum op_cause cause; /* for code that the map does not name */
+	enum op_cause cause;      /* for code that the map does not name */
+	_Atomic uint32_t version; /* rises whenever `map` changes */
 };
 
-static void release(struct op_ref *ref)
+static struct op_perf_map *perf_map_of(const struct op_image *image)
 {
-	struct op_perf_map *perf_map = CONTAINER_OF(ref, struct op_perf_map, ref);
-	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	return CONTAINER_OF(image, struct op_perf_map, image);
+}
+
+static void free_image(struct op_image *image)
+{
+	struct op_perf_map *perf_map = perf_map_of(image);
+	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 
 	pthread_mutex_lock(&symbolizer->lock);
 	op_pin_let_go(&perf_map->folder);
 	op_quota_uncharge(symbolizer, perf_map->source.quota, perf_map->source.bytes);
 	pthread_mutex_unlock(&symbolizer->lock);
 	op_perf_map_table_free(&perf_map->map);
-	op_perf_map_put(perf_map->parent);
+	if (perf_map->parent)
+		op_image_put(&perf_map->parent->image);
 	free(perf_map);
-	op_ref_put(&symbolizer->ref);
-}
-
-void op_perf_map_put(struct op_perf_map *perf_map)
-{
-	if (perf_map)
-		op_ref_put(&perf_map->ref);
 }
 
 static int open_tmp(const struct op_map_origin *map_origin, enum op_open_route route,
@@ -127,7 +127,7 @@ static int locate(struct op_perf_map *perf_map)
 
 static struct op_pin *reach_folder(struct op_perf_map *perf_map, uint32_t steps)
 {
-	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	struct source *source = &perf_map->source;
 	const int fd = steps & OP_PERF_MAP_FINISH && source->located ? -1 : locate(perf_map);
 	struct op_pin *pin = op_pin_new(symbolizer, fd, source->folder.st_dev);
@@ -186,11 +186,12 @@ static void forget(struct op_perf_map *perf_map)
 	struct source *source = &perf_map->source;
 
 	pthread_mutex_lock(&perf_map->lock);
-	op_perf_map_table_free(&perf_map->map);
+	perf_map->version += perf_map->map.entries.count > 0;
+	op_perf_map_table_clear(&perf_map->map);
 	pthread_mutex_unlock(&perf_map->lock);
-	LOCKED(&perf_map->symbolizer->lock);
+	LOCKED(&perf_map->image.symbolizer->lock);
 
-	op_quota_uncharge(perf_map->symbolizer, source->quota, source->bytes);
+	op_quota_uncharge(perf_map->image.symbolizer, source->quota, source->bytes);
 	source->bytes = 0;
 	source->offset = 0;
 	source->refused_bytes = 0;
@@ -199,13 +200,14 @@ static void forget(struct op_perf_map *perf_map)
 /* Adds whole lines and charges their memory. False, with the map emptied, if there is no room. */
 static bool take_in(struct op_perf_map *perf_map, struct op_cursor *text)
 {
-	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	struct source *source = &perf_map->source;
 
 	pthread_mutex_lock(&perf_map->lock);
 	const bool added = op_perf_map_table_add(&perf_map->map, text);
 	const size_t bytes = op_perf_map_table_bytes(&perf_map->map);
 
+	perf_map->version++;
 	pthread_mutex_unlock(&perf_map->lock);
 	pthread_mutex_lock(&symbolizer->lock);
 	const bool fits =
@@ -227,10 +229,10 @@ static bool take_in(struct op_perf_map *perf_map, struct op_cursor *text)
 static bool is_still_refused(struct op_perf_map *perf_map, const struct stat *status)
 {
 	const struct source *source = &perf_map->source;
-	LOCKED(&perf_map->symbolizer->lock);
+	LOCKED(&perf_map->image.symbolizer->lock);
 
 	return status->st_ino == source->inode && (uint64_t)status->st_size >= source->size &&
-	       source->refused_bytes > op_quota_room(perf_map->symbolizer, source->quota);
+	       source->refused_bytes > op_quota_room(perf_map->image.symbolizer, source->quota);
 }
 
 static enum op_cause read_lines(struct op_perf_map *perf_map, int fd, const struct stat *status)
@@ -308,7 +310,7 @@ static void take_steps(struct op_perf_map *perf_map, uint32_t steps)
 static void run(struct op_work *job, bool cancelled)
 {
 	struct op_perf_map *perf_map = CONTAINER_OF(job, struct op_perf_map, job);
-	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 
 	pthread_mutex_lock(&symbolizer->lock);
 	while (perf_map->steps && !perf_map->finished) {
@@ -330,29 +332,7 @@ static void run(struct op_work *job, bool cancelled)
 	perf_map->busy_since = 0;
 	perf_map->job.uid = perf_map->source.uid;
 	pthread_mutex_unlock(&symbolizer->lock);
-	op_perf_map_put(perf_map);
-}
-
-struct op_perf_map *op_perf_map_new(struct op_symbolizer *symbolizer, uint32_t pid, uint64_t time,
-                                    struct op_perf_map *parent)
-{
-	struct op_perf_map *perf_map = malloc(sizeof(*perf_map));
-
-	if (!perf_map)
-		return NULL;
-	*perf_map = (struct op_perf_map){ .symbolizer = op_symbolizer_get(symbolizer),
-		                          .pid = pid,
-		                          .time = time,
-		                          .job.run = run,
-		                          .lock = PTHREAD_MUTEX_INITIALIZER,
-		                          .cause = OP_CAUSE_NO_PERF_MAP };
-	op_ref_init(&perf_map->ref, release);
-	if (parent) {
-		perf_map->parent = parent->ancestors < ANCESTORS_MAX ? parent : parent->parent;
-		perf_map->ancestors = perf_map->parent->ancestors + 1;
-		op_ref_get(&perf_map->parent->ref);
-	}
-	return perf_map;
+	op_image_put(&perf_map->image);
 }
 
 /* With the symbols' lock, which the job begins by taking. */
@@ -363,16 +343,16 @@ static void ask(struct op_perf_map *perf_map, uint32_t steps)
 	perf_map->steps |= steps;
 	perf_map->asks++;
 	if (!perf_map->busy_since &&
-	    op_workqueue_submit(perf_map->symbolizer->workqueue,
+	    op_workqueue_submit(perf_map->image.symbolizer->workqueue,
 	                        op_queue_key(OP_QUEUE_JIT, perf_map->pid % 4), &perf_map->job)) {
 		perf_map->busy_since = op_now();
-		op_ref_get(&perf_map->ref);
+		op_image_get(&perf_map->image);
 	}
 }
 
-void op_perf_map_request(struct op_perf_map *perf_map, uint32_t steps)
+static void request(struct op_perf_map *perf_map, uint32_t steps)
 {
-	LOCKED(&perf_map->symbolizer->lock);
+	LOCKED(&perf_map->image.symbolizer->lock);
 
 	/* A child runs code that only its ancestors' files list. */
 	ask(perf_map, steps);
@@ -382,7 +362,7 @@ void op_perf_map_request(struct op_perf_map *perf_map, uint32_t steps)
 
 static void wait_for_answer(struct op_perf_map *perf_map, uint64_t deadline)
 {
-	struct op_symbolizer *symbolizer = perf_map->symbolizer;
+	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	LOCKED(&symbolizer->lock);
 	const uint64_t asks = perf_map->asks;
 
@@ -393,21 +373,26 @@ static void wait_for_answer(struct op_perf_map *perf_map, uint64_t deadline)
 		continue;
 }
 
-int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const struct op_frame *frames,
-                     size_t count, struct op_name *names, struct op_arena *strings)
+static int symbolize(struct op_image *image, const struct op_symbolize_batch *batch)
 {
-	op_perf_map_request(perf_map, OP_PERF_MAP_READ);
+	struct op_perf_map *perf_map = perf_map_of(image);
+	const struct op_frame *frames = batch->frames;
+	struct op_name *names = batch->names;
+
+	request(perf_map, OP_PERF_MAP_READ);
 	for (struct op_perf_map *from = perf_map; from; from = from->parent) {
-		wait_for_answer(from, deadline);
+		wait_for_answer(from, batch->deadline);
 		LOCKED(&from->lock);
 
-		for (size_t i = 0; i < count; i++) {
+		for (size_t i = 0; i < batch->count; i++) {
 			if (from != perf_map && names[i].quality == OP_NAME_SYMBOL)
 				continue;
+			/* A generation dates the process's own map, not its ancestors'. */
 			const char *name = op_perf_map_table_find(
-				&from->map, frames[i].offset - (frames[i].role == OP_FRAME_RETURN));
+				&from->map, frames[i].offset - (frames[i].role == OP_FRAME_RETURN),
+				from == perf_map ? frames[i].generation : 0);
 
-			if (name && !(name = op_arena_string(strings, name)))
+			if (name && !(name = op_arena_string(batch->strings, name)))
 				return -ENOMEM;
 			if (name || from == perf_map)
 				names[i] =
@@ -415,4 +400,56 @@ int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const stru
 		}
 	}
 	return 0;
+}
+
+static uint32_t names_version(const struct op_image *image)
+{
+	uint32_t version = 0;
+
+	for (const struct op_perf_map *from = perf_map_of(image); from; from = from->parent)
+		version += from->version;
+	return version;
+}
+
+static const struct op_image_ops perf_map_ops = {
+	.symbolize = symbolize,
+	.names_version = names_version,
+	.free = free_image,
+};
+
+struct op_image *op_perf_map_new(struct op_symbolizer *symbolizer, uint32_t pid, uint64_t time,
+                                 struct op_image *parent)
+{
+	struct op_perf_map *perf_map = malloc(sizeof(*perf_map));
+
+	if (!perf_map)
+		return NULL;
+	*perf_map = (struct op_perf_map){ .pid = pid,
+		                          .time = time,
+		                          .job.run = run,
+		                          .lock = PTHREAD_MUTEX_INITIALIZER,
+		                          .cause = OP_CAUSE_NO_PERF_MAP };
+	op_image_init(&perf_map->image, &perf_map_ops, symbolizer, OP_IMAGE_ANON, "[anon]");
+	if (parent) {
+		struct op_perf_map *from = perf_map_of(parent);
+
+		perf_map->parent = from->ancestors < ANCESTORS_MAX ? from : from->parent;
+		perf_map->ancestors = perf_map->parent->ancestors + 1;
+		op_image_get(&perf_map->parent->image);
+	}
+	return &perf_map->image;
+}
+
+void op_perf_map_request(struct op_image *image, uint32_t steps)
+{
+	if (image->ops == &perf_map_ops)
+		request(perf_map_of(image), steps);
+}
+
+uint32_t op_perf_map_generation(struct op_image *image)
+{
+	struct op_perf_map *perf_map = perf_map_of(image);
+	LOCKED(&perf_map->lock);
+
+	return op_perf_map_table_generation(&perf_map->map);
 }

@@ -1,30 +1,25 @@
 /*
- * Names for one process's anonymous code, from its /tmp/perf-PID.map, as the process sees that
- * path and that pid. Any thread may use one; only op_perf_map_name waits.
+ * The image of one process's anonymous code, named by its /tmp/perf-PID.map, as the process sees
+ * that path and that pid. Any thread may use one; only symbolizing waits.
  */
 #pragma once
 
-#include "symbols/internal.h"
-
-struct op_perf_map;
+#include "symbols/symbolizer.h"
 
 /*
- * For the process that has `pid` at `time`. `parent`, which may be NULL, is that of the process it
- * was forked from. NULL when out of memory.
+ * For the process that has `pid` at `time`. `parent`, which may be NULL, is the perf map of the
+ * process that it was forked from. Returns NULL when out of memory.
  */
-struct op_perf_map *op_perf_map_new(struct op_symbolizer *symbolizer, uint32_t pid, uint64_t time,
-                                    struct op_perf_map *parent);
-/* Takes NULL. */
-void op_perf_map_put(struct op_perf_map *perf_map);
+struct op_image *op_perf_map_new(struct op_symbolizer *symbolizer, uint32_t pid, uint64_t time,
+                                 struct op_image *parent);
 
 enum op_perf_map_step {
-	OP_PERF_MAP_LOCATE = 1 << 0, /* hold on to the process's /tmp while it can be reached */
-	OP_PERF_MAP_READ = 1 << 1,   /* take in what the file has gained */
-	OP_PERF_MAP_FINISH =
-		1 << 2, /* the process has ended: after this, the file may be another's */
+	OP_PERF_MAP_LOCATE = 1 << 0, /* pin the process's /tmp while it can be reached */
+	OP_PERF_MAP_READ = 1 << 1,   /* read the lines that the file has gained */
+	OP_PERF_MAP_FINISH = 1 << 2, /* the process has exited: its pid may now be reused */
 };
 
-void op_perf_map_request(struct op_perf_map *perf_map, uint32_t steps);
-/* Has the file read, and names frames whose offsets are addresses. Gives 0 or -ENOMEM. */
-int op_perf_map_name(struct op_perf_map *perf_map, uint64_t deadline, const struct op_frame *frames,
-                     size_t count, struct op_name *names, struct op_arena *strings);
+/* Queues the steps. Does nothing for an image that is not a perf map. */
+void op_perf_map_request(struct op_image *image, uint32_t steps);
+/* Returns the generation for a frame that is to be named by the lines read so far, and no later. */
+uint32_t op_perf_map_generation(struct op_image *image);

@@ -74,7 +74,22 @@ static void sort(struct op_perf_map_table *map)
 	map->sorted = map->entries.count;
 }
 
-const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t address)
+/* An entry's first generation: names are appended, so their offsets rise with time. */
+static uint64_t generation_of(const struct op_perf_map_table *map,
+                              const struct op_perf_map_entry *entry)
+{
+	return map->cleared + entry->name + 2;
+}
+
+uint32_t op_perf_map_table_generation(const struct op_perf_map_table *map)
+{
+	const uint64_t generation = map->cleared + map->names.size + 1;
+
+	return generation <= UINT32_MAX ? (uint32_t)generation : 0;
+}
+
+const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t address,
+                                   uint32_t generation)
 {
 	const struct op_perf_map_entry *entries = map->entries.items;
 	const struct op_perf_map_entry *latest = NULL;
@@ -92,6 +107,7 @@ const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t addre
 	}
 	for (size_t i = above; i-- && entries[i].reach > address && above - i <= OVERLAPS_MAX;)
 		if (address - entries[i].start < entries[i].size &&
+		    (!generation || generation_of(map, &entries[i]) <= generation) &&
 		    (!latest || entries[i].name > latest->name))
 			latest = &entries[i];
 	return latest ? map->names.data + latest->name : NULL;
@@ -100,6 +116,14 @@ const char *op_perf_map_table_find(struct op_perf_map_table *map, uint64_t addre
 size_t op_perf_map_table_bytes(const struct op_perf_map_table *map)
 {
 	return map->entries.capacity * sizeof(*map->entries.items) + map->names.capacity;
+}
+
+void op_perf_map_table_clear(struct op_perf_map_table *map)
+{
+	const uint64_t cleared = map->cleared + map->names.size;
+
+	op_perf_map_table_free(map);
+	map->cleared = cleared;
 }
 
 void op_perf_map_table_free(struct op_perf_map_table *map)

@@ -27,13 +27,15 @@ enum op_cause op_why_unmapped(const struct op_tasks *tasks, const struct op_proc
 
 enum op_cause op_why_no_rules(const struct op_image *image)
 {
-	if (image->kind == OP_IMAGE_ANON)
+	const struct op_file_image *elf = op_file_image_of(image);
+
+	if (!elf)
 		return OP_CAUSE_JIT_FRAME;
-	if (!op_image_is_resolved(image))
+	if (!op_file_image_is_resolved(elf))
 		return OP_CAUSE_FILE_STALLED;
-	if (!image->file)
-		return image->cause;
-	const struct op_file_index *file_index = &image->file->indexes[OP_INDEX_KIND_UNWIND];
+	if (!elf->file)
+		return elf->cause;
+	const struct op_file_index *file_index = &elf->file->indexes[OP_INDEX_KIND_UNWIND];
 
 	return file_index->state == OP_FILE_INDEX_PENDING ? OP_CAUSE_RULES_LATE : file_index->cause;
 }

@@ -36,8 +36,7 @@ static bool is_of_interest(const struct op_tasks *tasks, const struct op_sideban
 
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	const size_t bytes =
-		sizeof(struct op_early_open) + sizeof(struct op_image) + strlen(sideband->name);
+	const size_t bytes = sizeof(struct op_early_open) + op_file_image_bytes(sideband->name);
 
 	if (!is_of_interest(tasks, sideband) || tasks->budget.left < bytes)
 		return;

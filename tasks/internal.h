@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "symbols/image_internal.h"
+#include "symbols/image_open.h"
 #include "symbols/kernel/kernel.h"
 #include "tasks/address_space.h"
 #include "tasks/cgroup_paths.h"

@@ -21,9 +21,8 @@ static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
 
 static void finish_jit(struct op_process *process)
 {
-	if (process->perf_map && process->perf_map->perf_map && process->perf_map_due)
-		op_perf_map_request(process->perf_map->perf_map,
-		                    OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
+	if (process->perf_map && process->perf_map_due)
+		op_perf_map_request(process->perf_map, OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 }
 
 void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma)

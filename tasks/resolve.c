@@ -68,11 +68,10 @@ static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sam
 static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *thread)
 {
 	struct op_process *process = thread->process;
-	struct op_image *exe = process->exe;
+	struct op_image *same = op_file_image_same(process->exe);
 
-	if (exe && op_image_is_resolved(exe) && exe->same &&
-	    OP_VECTOR_PUSH(&tasks->replaced, exe)) {
-		process->exe = op_image_get(exe->same);
+	if (same && OP_VECTOR_PUSH(&tasks->replaced, process->exe)) {
+		process->exe = op_image_get(same);
 		op_process_changed(tasks, process);
 	}
 	if (thread->process_version != process->version) {
@@ -107,8 +106,8 @@ static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_v
 	                                          process->inherited_perf_map)))
 		return NULL;
 	/* This keeps the process's /tmp pinned for as long as its code is sampled. */
-	if (time >= process->perf_map_due && process->perf_map->perf_map) {
-		op_perf_map_request(process->perf_map->perf_map,
+	if (time >= process->perf_map_due) {
+		op_perf_map_request(process->perf_map,
 		                    process->alive ? OP_PERF_MAP_READ
 		                                   : OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 		process->perf_map_due = time + jit_refresh_ns;
@@ -146,13 +145,17 @@ static struct op_frame unmapped_frame(const struct walk *walk)
 static const struct op_index *index_of(struct walk *walk, const struct op_image *image,
                                        enum op_index_kind kind, bool *pending)
 {
-	if (!op_image_is_resolved(image)) {
-		*pending = wait_for(walk, image->opening.queued_at, job_wait_ns);
+	const struct op_file_image *elf = op_file_image_of(image);
+
+	if (!elf)
+		return NULL;
+	if (!op_file_image_is_resolved(elf)) {
+		*pending = wait_for(walk, elf->opening.queued_at, job_wait_ns);
 		return NULL;
 	}
-	if (!image->file)
+	if (!elf->file)
 		return NULL;
-	const struct op_file_index *file_index = &image->file->indexes[kind];
+	const struct op_file_index *file_index = &elf->file->indexes[kind];
 
 	*pending = file_index->state == OP_FILE_INDEX_PENDING &&
 	           wait_for(walk, file_index->since, index_wait_ns);
@@ -226,8 +229,7 @@ static bool add_kernel_frames(struct walk *walk, uint32_t max, struct op_stack_t
 	struct op_frame *leaf = &trace->frames[trace->count++];
 
 	if (!tasks->lock_text_known) {
-		tasks->lock_text_known =
-			op_kernel_lock_text(tasks->kernel->kernel, &tasks->lock_text);
+		tasks->lock_text_known = op_kernel_lock_text(tasks->kernel, &tasks->lock_text);
 		walk->waiting |= !tasks->lock_text_known;
 	}
 	*leaf = kernel_frame(tasks, walk->sample->pc, OP_FRAME_EXACT);

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "symbols/fixed_image.h"
 #include "tasks/early_open.h"
 #include "tasks/proc_request.h"
 #include "tasks/proc_scan.h"
@@ -23,26 +24,13 @@ static const char *const pseudo_image_names[OP_PSEUDO_IMAGES] = {
 	[OP_PSEUDO_KERNEL_DATA] = "[kernel]",
 };
 
-/* Takes over the view. */
-static struct op_image *kernel_image(struct op_symbolizer *symbolizer, struct op_kernel_view *view)
-{
-	struct op_image *image =
-		view ? op_image_new(symbolizer, OP_IMAGE_KERNEL, "[kernel]", NULL) : NULL;
-
-	if (image)
-		image->kernel = view;
-	else
-		op_kernel_view_free(view);
-	return image;
-}
-
 static bool make_images(struct op_tasks *tasks)
 {
 	const struct op_sideband unknown_kernel = { .name = "" };
 	struct op_symbolizer *symbolizer = tasks->symbolizer;
 
 	for (size_t i = 0; i < OP_PSEUDO_IMAGES; i++) {
-		tasks->pseudo_images[i] = op_image_new(
+		tasks->pseudo_images[i] = op_fixed_image_new(
 			symbolizer, OP_IMAGE_ANON, pseudo_image_names[i], pseudo_image_names[i]);
 		if (!tasks->pseudo_images[i])
 			return false;
@@ -50,10 +38,9 @@ static bool make_images(struct op_tasks *tasks)
 	/* The kernel's names are no tenant's doing, so the daemon keeps one copy of them. */
 	if (symbolizer->shared)
 		symbolizer = symbolizer->shared;
-	tasks->kernel = kernel_image(symbolizer,
-	                             tasks->options.replay
-	                                     ? op_kernel_view_recorded(symbolizer, &unknown_kernel)
-	                                     : op_kernel_view_new(symbolizer));
+	tasks->kernel = tasks->options.replay
+	                        ? op_kernel_image_recorded(symbolizer, &unknown_kernel)
+	                        : op_kernel_image_new(symbolizer);
 	return tasks->kernel;
 }
 
@@ -274,8 +261,7 @@ static void apply_kernel_map(struct op_tasks *tasks, const struct op_sideband *s
 
 	if (!op_starts_with(sideband->name, proper))
 		return;
-	struct op_image *image = kernel_image(tasks->symbolizer,
-	                                      op_kernel_view_recorded(tasks->symbolizer, sideband));
+	struct op_image *image = op_kernel_image_recorded(tasks->symbolizer, sideband);
 
 	if (image) {
 		op_image_put(tasks->kernel);
@@ -291,10 +277,10 @@ static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_sideband
 	struct op_vma vma = { { NULL, start, start + sideband->map.size, start } };
 
 	if (sideband->kind == OP_SIDEBAND_KSYMBOL)
-		vma.mapping.image = op_image_new(tasks->symbolizer, OP_IMAGE_KERNEL, "[kernel]",
-		                                 sideband->name);
+		vma.mapping.image = op_fixed_image_new(tasks->symbolizer, OP_IMAGE_KERNEL,
+		                                       "[kernel]", sideband->name);
 	else if (!op_address_space_find(tasks->kernel_code, start))
-		op_kernel_view_retire(tasks->kernel->kernel, sideband);
+		op_kernel_image_retire(tasks->kernel, sideband);
 	op_address_space_map(&tasks->kernel_code, &tasks->budget, vma);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "symbols/file_index.h"
+#include "symbols/fixed_image.h"
 #include "symbols/perf_map.h"
 
 bool op_is_anonymous(const char *name)
@@ -25,16 +26,6 @@ static const char *plain_path(const char *name, char path[PATH_MAX])
 	memcpy(path, name, length);
 	path[length] = '\0';
 	return path;
-}
-
-static struct op_image *nameless(struct op_tasks *tasks, enum op_image_kind kind, const char *path,
-                                 enum op_cause cause)
-{
-	struct op_image *image = op_image_new(tasks->symbolizer, kind, path, NULL);
-
-	if (image)
-		image->cause = cause;
-	return image;
 }
 
 struct op_image *op_vma_open_image(struct op_tasks *tasks, const struct op_sideband *sideband)
@@ -63,16 +54,16 @@ static struct op_image *recorded_image(struct op_tasks *tasks, const struct op_s
 		.recorded_id = sideband->map.build_id,
 	};
 
-	return op_image_of_known(&like, plain_path(sideband->name, path));
+	return op_file_image_known(&like, plain_path(sideband->name, path));
 }
 
 /* Images with no names are shared too, or each process would add its own frames to a profile. */
-static struct op_image *shared_nameless(struct op_tasks *tasks, enum op_image_kind kind,
-                                        const char *name, enum op_cause cause)
+static struct op_image *missing_image(struct op_tasks *tasks, enum op_image_kind kind,
+                                      const char *name, enum op_cause cause)
 {
 	char path[PATH_MAX];
 
-	return op_image_share(nameless(tasks, kind, plain_path(name, path), cause));
+	return op_file_image_missing(tasks->symbolizer, kind, plain_path(name, path), cause);
 }
 
 static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_sideband *sideband)
@@ -81,9 +72,9 @@ static struct op_image *live_vdso(struct op_tasks *tasks, const struct op_sideba
 		                      .source = OP_FILE_FROM_VDSO };
 
 	if (sizeof(void *) == sizeof(uint64_t) && sideband->map.start <= UINT32_MAX)
-		return shared_nameless(tasks, OP_IMAGE_VDSO, sideband->name, OP_CAUSE_VDSO_32);
+		return missing_image(tasks, OP_IMAGE_VDSO, sideband->name, OP_CAUSE_VDSO_32);
 	if (!tasks->vdso)
-		tasks->vdso = op_image_of_known(&like, sideband->name);
+		tasks->vdso = op_file_image_known(&like, sideband->name);
 	return op_image_get(tasks->vdso);
 }
 
@@ -100,8 +91,8 @@ static struct op_image *image_of(struct op_tasks *tasks, const struct op_sideban
 	if (sideband->map.build_id.size)
 		return recorded_image(tasks, sideband, vdso);
 	if (tasks->options.replay)
-		return shared_nameless(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, sideband->name,
-		                       OP_CAUSE_NO_BUILD_ID);
+		return missing_image(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, sideband->name,
+		                     OP_CAUSE_NO_BUILD_ID);
 	return vdso ? live_vdso(tasks, sideband) : op_vma_open_image(tasks, sideband);
 }
 
@@ -120,29 +111,27 @@ struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideba
 
 	if (image && map->executable)
 		op_image_open_start(image);
-	if (image && op_image_is_resolved(image) && image->same) {
-		vma.mapping.image = op_image_get(image->same);
+	struct op_image *same = op_file_image_same(image);
+
+	if (same) {
+		vma.mapping.image = op_image_get(same);
 		op_image_put(image);
 	} else if (image && image->kind == OP_IMAGE_FILE && !tasks->options.replay) {
-		vma.weight = op_image_bytes(image);
+		vma.weight = (uint16_t)op_file_image_bytes(image->path);
 	}
 	return vma;
 }
 
 struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t time,
-                                 const struct op_image *inherited)
+                                 struct op_image *inherited)
 {
-	struct op_image *image = nameless(tasks, OP_IMAGE_ANON, "[anon]", OP_CAUSE_RECORDED_JIT);
+	if (tasks->options.replay)
+		return op_fixed_image_unknown(tasks->symbolizer, OP_IMAGE_ANON, "[anon]",
+		                              OP_CAUSE_RECORDED_JIT);
+	struct op_image *image = op_perf_map_new(tasks->symbolizer, pid, time, inherited);
 
-	if (!image || tasks->options.replay)
-		return image;
-	image->perf_map = op_perf_map_new(tasks->symbolizer, pid, time,
-	                                  inherited ? inherited->perf_map : NULL);
-	if (!image->perf_map) {
-		op_image_put(image);
-		return NULL;
-	}
-	op_perf_map_request(image->perf_map, OP_PERF_MAP_LOCATE);
+	if (image)
+		op_perf_map_request(image, OP_PERF_MAP_LOCATE);
 	return image;
 }
 
@@ -159,10 +148,11 @@ static bool replace(struct op_tasks *tasks, struct op_vma *vma, struct op_image 
 
 void op_vma_share(struct op_tasks *tasks, struct op_vma *vma)
 {
-	const struct op_image *image = vma->mapping.image;
+	const struct op_file_image *elf = op_file_image_of(vma->mapping.image);
 
-	if (op_image_is_resolved(image) && !(image->ambiguous && vma->borrowed && !vma->retried) &&
-	    replace(tasks, vma, op_image_get(image->same))) {
+	if (elf && op_file_image_is_resolved(elf) &&
+	    !(elf->ambiguous && vma->borrowed && !vma->retried) &&
+	    replace(tasks, vma, op_image_get(elf->same))) {
 		tasks->budget.left += vma->weight;
 		vma->weight = 0;
 	}
@@ -173,33 +163,36 @@ uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process
 {
 	const struct op_map_origin map_origin = { tid, process->parent, vma->mapping.start,
 		                                  vma->mapping.end };
-	struct op_image *image = vma->mapping.image;
+	struct op_file_image *elf = op_file_image_of(vma->mapping.image);
 
-	op_image_open_expedite(image);
-	if (!op_image_is_resolved(image))
-		return image->opening.queued_at;
+	if (!elf) {
+		vma->checked = tasks->epoch;
+		return 0;
+	}
+	op_image_open_expedite(elf);
+	if (!op_file_image_is_resolved(elf))
+		return elf->opening.queued_at;
 	/* By now more is known: a thread that lives, and the parent, which may have the same root.
 	 */
-	if (image->opening.queued_at && !vma->retried &&
-	    ((!image->file && !image->not_elf) || (image->ambiguous && vma->borrowed))) {
-		const struct op_image_open opening = { .inode = image->opening.inode,
+	if (elf->opening.queued_at && !vma->retried &&
+	    ((!elf->file && !elf->not_elf) || (elf->ambiguous && vma->borrowed))) {
+		const struct op_image_open opening = { .inode = elf->opening.inode,
 			                               .map_origin = map_origin,
-			                               .time = image->opening.time,
-			                               .refusal = image->opening.refusal };
+			                               .time = elf->opening.time,
+			                               .denial = elf->opening.denial };
 
-		if (!replace(tasks, vma,
-		             op_image_open_new(tasks->symbolizer, image->path, &opening)))
+		if (!replace(tasks, vma, op_image_open_new(tasks->symbolizer, elf->path, &opening)))
 			return 0;
 		vma->retried = true;
 		return op_vma_resolve(tasks, process, tid, vma);
 	}
 	vma->retried = true;
-	vma->anonymous |= image->not_elf && vma->executable;
+	vma->anonymous |= elf->not_elf && vma->executable;
 	vma->checked = tasks->epoch;
-	if (image->file && vma->executable && tasks->options.depth)
-		op_file_index_want(image->file, OP_INDEX_KIND_UNWIND, &map_origin);
-	if (image->file)
-		op_file_index_want(image->file, OP_INDEX_KIND_SYMBOLS, &map_origin);
+	if (elf->file && vma->executable && tasks->options.depth)
+		op_file_index_want(elf->file, OP_INDEX_KIND_UNWIND, &map_origin);
+	if (elf->file)
+		op_file_index_want(elf->file, OP_INDEX_KIND_SYMBOLS, &map_origin);
 	op_vma_share(tasks, vma);
 	return 0;
 }

@@ -12,7 +12,7 @@ struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideba
                         struct op_image *opening);
 /* An image for a process's anonymous code, which begins to look for the process's /tmp. */
 struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t time,
-                                 const struct op_image *inherited);
+                                 struct op_image *inherited);
 /* Moves a region from its own claim to the image that others have for the file, if there is one. */
 void op_vma_share(struct op_tasks *tasks, struct op_vma *vma);
 /* Readies a region for samples. Gives since when a job has been waited for, or 0 if none is. */

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "symbols/async.h"
 #include "symbols/file.h"
+#include "symbols/image_ops.h"
 #include "symbols/kernel/bpf_lookup.h"
 #include "symbols/kernel/kallsyms.h"
 
@@ -42,8 +43,9 @@ struct op_kernel {
 	struct op_build_id lock_text_id;
 };
 
-struct op_kernel_view {
-	struct op_symbolizer *symbolizer;
+/* One run's view of a kernel. */
+struct kernel_image {
+	struct op_image image;
 	uint64_t made;
 	bool recorded;
 	struct op_build_id id;
@@ -177,70 +179,40 @@ static const struct op_build_id *our_id(struct op_kernel *kernel)
 	return &kernel->id;
 }
 
-static bool is_recording_of(const struct op_kernel_view *view, const struct op_build_id *id)
+static struct kernel_image *kernel_image_of(const struct op_image *image)
+{
+	return CONTAINER_OF(image, struct kernel_image, image);
+}
+
+static bool is_recording_of(const struct kernel_image *view, const struct op_build_id *id)
 {
 	return id->size && view->text_start && op_build_ids_match(&view->id, id);
 }
 
-struct op_kernel_view *op_kernel_view_new(struct op_symbolizer *symbolizer)
+static void free_image(struct op_image *image)
 {
-	struct op_kernel_view *view = malloc(sizeof(*view));
+	struct kernel_image *view = kernel_image_of(image);
 
-	if (view)
-		*view = (struct op_kernel_view){ symbolizer, op_now() };
-	return view;
-}
-
-struct op_kernel_view *op_kernel_view_recorded(struct op_symbolizer *symbolizer,
-                                               const struct op_sideband *sideband)
-{
-	struct op_kernel_view *view = op_kernel_view_new(symbolizer);
-
-	if (!view)
-		return NULL;
-	view->recorded = true;
-	view->id = sideband->map.build_id;
-	/* perf names the mapping after a symbol, and puts that symbol's address in the offset. */
-	if (!strcmp(sideband->name, "[kernel.kallsyms]_text"))
-		view->text_start = sideband->map.offset;
-	view->text_end = sideband->map.start + sideband->map.size;
-	return view;
-}
-
-void op_kernel_view_free(struct op_kernel_view *view)
-{
-	if (!view)
-		return;
 	free(view->retired.items);
 	op_arena_free(&view->strings);
 	free(view);
 }
 
-struct op_build_id op_kernel_view_build_id(struct op_kernel_view *view)
+static struct op_build_id build_id(const struct op_image *image)
 {
+	const struct kernel_image *view = kernel_image_of(image);
+
 	if (view->recorded)
 		return view->id;
-	LOCKED(&view->symbolizer->kernel->lock);
+	LOCKED(&view->image.symbolizer->kernel->lock);
 
-	return *our_id(view->symbolizer->kernel);
+	return *our_id(view->image.symbolizer->kernel);
 }
 
-struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view)
+void op_kernel_image_retire(struct op_image *image, const struct op_sideband *sideband)
 {
-	struct op_kernel *kernel = view->symbolizer->kernel;
-
-	if (view->recorded)
-		return (struct op_kernel_text){ view->text_start, view->text_end };
-	LOCKED(&kernel->lock);
-
-	while (!kernel->table.text_end && read_more(kernel))
-		continue;
-	return (struct op_kernel_text){ kernel->table.text_start, kernel->table.text_end };
-}
-
-void op_kernel_view_retire(struct op_kernel_view *view, const struct op_sideband *sideband)
-{
-	LOCKED(&view->symbolizer->lock);
+	struct kernel_image *view = kernel_image_of(image);
+	LOCKED(&view->image.symbolizer->lock);
 
 	if (view->retired.count >= RETIRED_MAX)
 		return;
@@ -251,7 +223,7 @@ void op_kernel_view_retire(struct op_kernel_view *view, const struct op_sideband
 	(void)OP_VECTOR_PUSH(&view->retired, code);
 }
 
-static const struct retired *find_retired(const struct op_kernel_view *view, uint64_t address)
+static const struct retired *find_retired(const struct kernel_image *view, uint64_t address)
 {
 	for (size_t i = 0; i < view->retired.count; i++) {
 		const struct retired *code = &view->retired.items[i];
@@ -263,10 +235,10 @@ static const struct retired *find_retired(const struct op_kernel_view *view, uin
 }
 
 /* Names one address of our kernel. `last` spares asking again about the same function. */
-static const char *find_name(const struct op_kernel_view *view, uint64_t address,
+static const char *find_name(const struct kernel_image *view, uint64_t address,
                              struct op_kernel_function *last)
 {
-	struct op_kernel *kernel = view->symbolizer->kernel;
+	struct op_kernel *kernel = view->image.symbolizer->kernel;
 
 	if (!kernel->query_tried) {
 		kernel->query_tried = true;
@@ -280,9 +252,9 @@ static const char *find_name(const struct op_kernel_view *view, uint64_t address
 }
 
 /* Only the kernel proper is known to be the same; it may lie elsewhere after a restart. */
-static const char *find_recorded_name(const struct op_kernel_view *view, uint64_t address)
+static const char *find_recorded_name(const struct kernel_image *view, uint64_t address)
 {
-	struct op_kernel *kernel = view->symbolizer->kernel;
+	struct op_kernel *kernel = view->image.symbolizer->kernel;
 
 	read_text_start(kernel);
 	if (address < view->text_start || !kernel->table.text_start)
@@ -300,23 +272,25 @@ static enum op_cause why_unnamed(const struct op_kernel *kernel)
 	return op_shortage(kernel->failure) ?: OP_CAUSE_NO_KERNEL_SYMBOL;
 }
 
-int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, size_t count,
-                   struct op_name *names, struct op_arena *strings)
+static int symbolize(struct op_image *image, const struct op_symbolize_batch *batch)
 {
-	struct op_kernel *kernel = view->symbolizer->kernel;
+	const struct kernel_image *view = kernel_image_of(image);
+	const struct op_frame *frames = batch->frames;
+	struct op_name *names = batch->names;
+	struct op_kernel *kernel = view->image.symbolizer->kernel;
 	struct op_kernel_function last = { 0 };
 	const char *copy = "";
 	LOCKED(&kernel->lock);
 	const bool known = !view->recorded || is_recording_of(view, our_id(kernel));
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < batch->count; i++) {
 		const uint64_t address = frames[i].offset - (frames[i].role == OP_FRAME_RETURN);
 
-		pthread_mutex_lock(&view->symbolizer->lock);
+		pthread_mutex_lock(&view->image.symbolizer->lock);
 		const struct retired *retired = find_retired(view, address);
 		const char *name = retired ? retired->name : NULL;
 
-		pthread_mutex_unlock(&view->symbolizer->lock);
+		pthread_mutex_unlock(&view->image.symbolizer->lock);
 		if (!retired && known && frames[i].role != OP_FRAME_DATA)
 			name = view->recorded ? find_recorded_name(view, address)
 			                      : find_name(view, address, &last);
@@ -325,11 +299,62 @@ int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, s
 			                                 : OP_CAUSE_OTHER_KERNEL);
 			continue;
 		}
-		if (strcmp(copy, name) != 0 && !(copy = op_arena_string(strings, name)))
+		if (strcmp(copy, name) != 0 && !(copy = op_arena_string(batch->strings, name)))
 			return -ENOMEM;
 		names[i] = op_name_of(copy);
 	}
 	return 0;
+}
+
+static const struct op_image_ops kernel_image_ops = {
+	.symbolize = symbolize,
+	.build_id = build_id,
+	.free = free_image,
+};
+
+struct op_image *op_kernel_image_new(struct op_symbolizer *symbolizer)
+{
+	struct kernel_image *view = malloc(sizeof(*view));
+
+	if (!view)
+		return NULL;
+	*view = (struct kernel_image){ .made = op_now() };
+	op_image_init(&view->image, &kernel_image_ops, symbolizer, OP_IMAGE_KERNEL, "[kernel]");
+	return &view->image;
+}
+
+struct op_image *op_kernel_image_recorded(struct op_symbolizer *symbolizer,
+                                          const struct op_sideband *sideband)
+{
+	struct op_image *image = op_kernel_image_new(symbolizer);
+
+	if (!image)
+		return NULL;
+	struct kernel_image *view = kernel_image_of(image);
+
+	view->recorded = true;
+	view->id = sideband->map.build_id;
+	/* perf names the mapping after a symbol, and puts that symbol's address in the offset. */
+	if (!strcmp(sideband->name, "[kernel.kallsyms]_text"))
+		view->text_start = sideband->map.offset;
+	view->text_end = sideband->map.start + sideband->map.size;
+	return image;
+}
+
+struct op_kernel_text op_image_kernel_text(const struct op_image *image)
+{
+	if (image->ops != &kernel_image_ops)
+		return (struct op_kernel_text){ 0 };
+	const struct kernel_image *view = kernel_image_of(image);
+	struct op_kernel *kernel = image->symbolizer->kernel;
+
+	if (view->recorded)
+		return (struct op_kernel_text){ view->text_start, view->text_end };
+	LOCKED(&kernel->lock);
+
+	while (!kernel->table.text_end && read_more(kernel))
+		continue;
+	return (struct op_kernel_text){ kernel->table.text_start, kernel->table.text_end };
 }
 
 static void find_lock_text(struct op_work *job, bool cancelled)
@@ -353,16 +378,17 @@ static void find_lock_text(struct op_work *job, bool cancelled)
 	op_symbolizer_announce(kernel->symbolizer);
 }
 
-bool op_kernel_lock_text(struct op_kernel_view *view, struct op_range *range)
+bool op_kernel_lock_text(struct op_image *image, struct op_range *range)
 {
-	struct op_kernel *kernel = view->symbolizer->kernel;
+	const struct kernel_image *view = kernel_image_of(image);
+	struct op_kernel *kernel = view->image.symbolizer->kernel;
 	enum lock_text_state state = LOCK_TEXT_IDLE;
 
 	*range = (struct op_range){ 0 };
 	if (atomic_compare_exchange_strong(&kernel->lock_text_state, &state, LOCK_TEXT_PENDING)) {
-		kernel->symbolizer = view->symbolizer;
+		kernel->symbolizer = view->image.symbolizer;
 		kernel->lock_text_job.run = find_lock_text;
-		if (op_workqueue_submit(view->symbolizer->workqueue,
+		if (op_workqueue_submit(view->image.symbolizer->workqueue,
 		                        op_queue_key(OP_QUEUE_SYSTEM, 0), &kernel->lock_text_job))
 			return false;
 		kernel->lock_text_state = LOCK_TEXT_IDLE;

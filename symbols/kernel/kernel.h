@@ -9,31 +9,21 @@ void op_kernel_free(struct op_kernel *kernel);
 /* Leaves /proc/kallsyms as the only source, as it is without privileges. */
 void op_kernel_forgo_queries(struct op_kernel *kernel);
 
-/* The kernel of one run: ours, or that of a recording. */
-struct op_kernel_view;
+/*
+ * These return the image of one run's kernel, or NULL when out of memory: the running kernel, or a
+ * recording's, from its OP_SIDEBAND_KERNEL_MAP. Symbolizing may take tens of milliseconds.
+ */
+struct op_image *op_kernel_image_new(struct op_symbolizer *symbolizer);
+struct op_image *op_kernel_image_recorded(struct op_symbolizer *symbolizer,
+                                          const struct op_sideband *sideband);
 
-/* A view of ours. NULL when out of memory. */
-struct op_kernel_view *op_kernel_view_new(struct op_symbolizer *symbolizer);
-/* A view of a recording's, from its OP_SIDEBAND_KERNEL_MAP. */
-struct op_kernel_view *op_kernel_view_recorded(struct op_symbolizer *symbolizer,
-                                               const struct op_sideband *sideband);
-/* Takes NULL. */
-void op_kernel_view_free(struct op_kernel_view *view);
-struct op_build_id op_kernel_view_build_id(struct op_kernel_view *view);
-struct op_kernel_text op_kernel_view_text(struct op_kernel_view *view);
-
-/* Code that is older than the run has gone, so that the kernel can no longer name it. */
-void op_kernel_view_retire(struct op_kernel_view *view, const struct op_sideband *sideband);
-
-/* Names frames of the view's image. May take tens of milliseconds. Gives 0 or -ENOMEM. */
-int op_kernel_name(struct op_kernel_view *view, const struct op_frame *frames, size_t count,
-                   struct op_name *names, struct op_arena *strings);
+/* Keeps the name of code that was loaded before the run and is now unloaded. */
+void op_kernel_image_retire(struct op_image *image, const struct op_sideband *sideband);
 
 struct op_range {
 	uint64_t start;
 	uint64_t end;
 };
 
-/* Where the lock functions lie; empty if unknown. False, without waiting, until a job has looked.
- */
-bool op_kernel_lock_text(struct op_kernel_view *view, struct op_range *range);
+/* Finds the lock functions; empty if unknown. Returns false at once until a job has looked. */
+bool op_kernel_lock_text(struct op_image *image, struct op_range *range);

@@ -13,13 +13,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct op_cursor text = op_cursor_over(data, size / 2);
 
 	FUZZ_CHECK(op_perf_map_table_add(&map, &text));
-	op_perf_map_table_find(&map, 0);
+	op_perf_map_table_find(&map, 0, 0);
 	text.left += size - size / 2;
 	FUZZ_CHECK(op_perf_map_table_add(&map, &text));
-	op_perf_map_table_find(&map, 0);
+	op_perf_map_table_find(&map, 0, 0);
 	for (size_t i = 0; i < MIN(map.entries.count, 64); i++) {
 		const struct op_perf_map_entry *entry = &map.entries.items[i];
-		const char *name = op_perf_map_table_find(&map, entry->start + entry->size - 1);
+		const char *name = op_perf_map_table_find(&map, entry->start + entry->size - 1, 0);
 
 		FUZZ_CHECK(name && name >= map.names.data + entry->name);
 		FUZZ_CHECK(name[0] && strlen(name) <= OP_PERF_MAP_NAME_MAX);

@@ -153,9 +153,9 @@ static void jit_lines(void **state UNUSED)
 	assert_true(op_perf_map_table_add(&map, &text));
 	assert_int_equal(map.entries.count, 2);
 	assert_int_equal(text.left, strlen("4000 10 half a li"));
-	assert_string_equal(op_perf_map_table_find(&map, 0x100f), "JS:*hot /a b.js:1");
-	assert_null(op_perf_map_table_find(&map, 0x1010));
-	assert_string_equal(op_perf_map_table_find(&map, 0x2000), "long Hot.spin(int)");
+	assert_string_equal(op_perf_map_table_find(&map, 0x100f, 0), "JS:*hot /a b.js:1");
+	assert_null(op_perf_map_table_find(&map, 0x1010, 0));
+	assert_string_equal(op_perf_map_table_find(&map, 0x2000, 0), "long Hot.spin(int)");
 }
 
 static void the_latest_jit_entry_wins(void **state UNUSED)
@@ -175,7 +175,7 @@ static void the_latest_jit_entry_wins(void **state UNUSED)
 		for (uint32_t i = 0; i < size; i++)
 			latest[start + i] = entry;
 		for (uint32_t i = 0; entry % 7 == 0 && i < ARRAY_SIZE(latest); i++) {
-			const char *name = op_perf_map_table_find(&map, i);
+			const char *name = op_perf_map_table_find(&map, i, 0);
 
 			assert_int_equal(name ? strtoul(name, NULL, 10) : 0, latest[i]);
 		}

@@ -1,5 +1,6 @@
 #include "tasks/address_space.h"
-#include "symbols/image_internal.h"
+#include "symbols/fixed_image.h"
+#include "symbols/image_ops.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -46,7 +47,7 @@ static void shuffle(size_t bytes, bool exact)
 
 	assert_int_equal(op_symbolizer_new(&symbolizer, NULL), 0);
 	for (size_t i = 1; i < IMAGES; i++)
-		images[i] = op_image_new(symbolizer, OP_IMAGE_FILE, "/file", NULL);
+		images[i] = op_fixed_image_new(symbolizer, OP_IMAGE_FILE, "/file", "function");
 	for (int step = 0; step < STEPS; step++) {
 		const uint32_t to = random_below(&seed, SPACES);
 		const uint32_t from = (to + 1) % SPACES;

@@ -166,16 +166,17 @@ static struct copy make_copy(void **state)
 	return copy;
 }
 
-static const struct op_image *map_copy(struct rig *rig, const struct copy *copy)
+static const struct op_file_image *map_copy(struct rig *rig, const struct copy *copy)
 {
 	struct op_sideband sideband = copy->sideband;
 
 	sideband.name = copy->path;
 	rig_sideband(rig, sideband);
 	const struct op_process *process = op_map_get(&rig->tasks->processes, sideband.pid);
-	const struct op_image *image = op_address_space_find(process->space, BASE)->mapping.image;
+	const struct op_file_image *image =
+		op_file_image_of(op_address_space_find(process->space, BASE)->mapping.image);
 
-	EVENTUALLY(op_image_is_resolved(image));
+	EVENTUALLY(op_file_image_is_resolved(image));
 	return image;
 }
 
