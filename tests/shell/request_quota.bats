@@ -2,11 +2,17 @@
 # shellcheck disable=SC2016 # scripts for inner shells
 load helpers
 
+# Other load must not hold the daemon to its share for it. A nice value counts only within an
+# autogroup, so this prefix, followed by a nice value, runs a command in one of its own.
+FAVOURED=(setsid sh -c '! test -e /proc/self/autogroup || echo "$0" >/proc/self/autogroup
+	exec nice -n "$0" "$@"')
+
 setup() {
 	common_setup
 	make_cgroup
-	# Otherwise other load would hold the daemon to its share, with or without a quota.
-	renice -n -20 -p "$BASHPID" >/dev/null || skip "needs CAP_SYS_NICE"
+	(($(nice -n -20 nice) < 0)) || skip "needs CAP_SYS_NICE"
+	# shellcheck disable=SC2034 # mount_fs reads it
+	MOUNT_WITH=("${FAVOURED[@]}" -20 setpriv --pdeathsig TERM)
 	mount_fs
 	TOP=$MNT
 	MNT=$TOP/instances/app
@@ -26,7 +32,8 @@ record() {
 # flood LOOPS COMMAND: repeats it in the instance, as its owner, in several processes.
 flood() {
 	for _ in $(seq "$1"); do
-		spawn "${AS_USER[@]}" bash -c 'cd "$0"; while :; do eval "$1"; done' "$MNT" "$2" >/dev/null
+		spawn "${FAVOURED[@]}" -10 "${AS_USER[@]}" --pdeathsig KILL \
+			bash -c 'cd "$0"; while :; do eval "$1"; done' "$MNT" "$2" >/dev/null
 	done
 }
 
@@ -68,11 +75,12 @@ keeps_to_share() {
 }
 
 @test "so does any user who only passes through the top" {
-	for _ in 1 2 3 4; do
-		spawn "${AS_USER[@]}" /usr/bin/python3 -c 'import os, sys
+	# Lookups of one name wait for each other in the kernel, so each loop has its own.
+	for name in {1..16}; do
+		spawn "${FAVOURED[@]}" -10 "${AS_USER[@]}" --pdeathsig KILL /usr/bin/python3 -c 'import os, sys
 print(flush=True)
 while True:
-    os.access(sys.argv[1], os.F_OK)' "$TOP/instances/nothing" >started
+    os.access(sys.argv[1], os.F_OK)' "$TOP/instances/$name" >started
 		wait_for test -s started
 	done
 	keeps_to_share
