@@ -5,6 +5,8 @@
 
 /* How old a live sample may get while it waits for an index. */
 #define MAX_WAIT_NS (5 * NS_PER_SEC)
+/* A confined run is throttled between passes, and a queue of MMAP records can take many seconds. */
+#define THROTTLED_PASS_NS (100 * NS_PER_MS)
 
 static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband)
 {
@@ -139,11 +141,17 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 {
 	struct op_merge_queue *merge_queue = pipeline->sink.merge_queue;
 	const uint64_t now = op_now();
+	const bool throttled = may_wait && pipeline->recorder.plan->cpu_share;
 	struct op_item item;
 
 	pipeline->stalled = false;
 	for (; op_merge_queue_peek(merge_queue, horizon, &item); op_merge_queue_pop(merge_queue)) {
 		if (item.kind == OP_ITEM_SIDEBAND) {
+			if (throttled && op_now() > now + THROTTLED_PASS_NS) {
+				pipeline->progress.more = true;
+				horizon = item.sideband.time - (item.sideband.time > 0);
+				break;
+			}
 			take_sideband(pipeline, &item.sideband);
 		} else if (item.kind == OP_ITEM_LOSS) {
 			op_recorder_add_loss(&pipeline->recorder, &item.loss);
