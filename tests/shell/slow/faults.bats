@@ -25,6 +25,8 @@ faults() {
 	faults sweep --build "$BUILD" --match 'read_task|op_tasks_scan_proc|op_live_read' flat
 }
 
+# A sanitizer's runtime defines these calls itself.
+# bats test_tags=no-sanitizer
 @test "each system call that the daemon imports is swept, or cannot fail" {
 	local harmless='clock_gettime|close|getegid|geteuid|getgid|getpid|getrlimit|gettid|getuid'
 	harmless+='|kill|madvise|munmap|sched_yield|setsid|shutdown|tgkill|umount2|uname'
@@ -41,6 +43,8 @@ faults() {
 	faults soak 20 "$BUILD"
 }
 
+# With a sanitizer, a short soak does not judge memory.
+# bats test_tags=no-sanitizer
 @test "a short soak finds a daemon whose memory grows" {
 	need_root
 	need_cgroups
