@@ -176,9 +176,15 @@ maps = [mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_EXEC) for _ in range
 print("ready")
 while True: pass' >ready
 	wait_for test -s ready
+	# On a loaded machine, reading so many mappings takes longer than the first samples wait.
+	has_read_mappings() {
+		configure rotate=1 && get previous/top >early &&
+			grep -qE '^# cpu-clock.*: [1-9][0-9]* samples' early && ! grep -q 'not yet been read' early
+	}
 	sample_app() {
 		counter 0 cpu-clock 999hz
 		configure buffer_size=0 enable=1
+		wait_for has_read_mappings
 		wait_for grep -qE '^# cpu-clock.*: [0-9]{3,} samples' "$MNT/profile/top"
 		configure enable=0
 	}
