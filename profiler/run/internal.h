@@ -17,7 +17,7 @@ struct op_run {
 	struct op_ref ref;
 	pthread_t thread;
 	int wake_fd;
-	_Atomic enum op_run_phase phase; /* changed under the ledger's lock */
+	_Atomic enum op_run_phase phase; /* changed under the results' lock */
 	struct op_error failure;         /* its thread's, until the last phase */
 
 	struct op_results results; /* its lock also covers these five */
@@ -34,5 +34,5 @@ struct op_run {
 int op_run_new(struct op_run **run, const struct op_machine *machine,
                const struct op_settings *settings, const struct op_limits *limits,
                struct op_tenant *tenant, struct op_error *err);
-/* Answers the flushes asked for. Needs the lock, and a run whose thread is done with the ledger. */
+/* Answers the flushes asked for. Needs the lock, once the thread is done with the results. */
 void op_run_flush_ended(struct op_run *run, struct op_interval *old);

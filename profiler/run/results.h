@@ -1,6 +1,6 @@
 /*
- * What a run has produced: its buffered samples, profiles and accounts. The run's thread writes it
- * in batches, and requests read it, each holding `lock` only briefly.
+ * What a run has produced: its buffered samples, profiles and statistics. The run's thread writes
+ * it in batches, and requests read it, each holding `lock` only briefly.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ struct op_interval {
 };
 
 enum op_view {
-	OP_VIEW_RUN, /* the whole run's facts, with the current profiles */
+	OP_VIEW_RUN, /* the whole run's statistics, with the current profiles */
 	OP_VIEW_CURRENT,
 	OP_VIEW_PREVIOUS,
 };
@@ -39,22 +39,22 @@ struct op_results {
 	struct op_event_buffer buffer;
 	struct op_stack_store
 		*store;             /* while the run lasts, its thread may read this with no lock */
-	struct op_interval current; /* its facts are the whole run's */
+	struct op_interval current; /* its stats are the whole run's */
 	struct op_run_stats at_rotation;
 	struct op_interval previous;
 	struct op_cpu_stats *cpus;
 	struct op_unmapped_stats unmapped;
 	size_t profile_bytes;
 	bool ready;          /* a reader should take what there is */
-	bool reader_waiting; /* ring the machine's bell when it becomes ready */
+	bool reader_waiting; /* signal the machine's wake_fd when it becomes ready */
 	bool header_sent;    /* some reader has had a header */
 };
 
-/* Starts from zeroes. False when out of memory; op_results_close must follow either way. */
+/* Start from zeroes. Returns false when out of memory; op_results_close must follow anyway. */
 bool op_results_open(struct op_results *results, uint32_t cpus);
 void op_results_close(struct op_results *results);
 
-/* Copies the facts, and the profiles of the slots whose bits are set. False when out of memory. */
+/* Copies the stats, and the profiles of `counters` (bits). Returns false when out of memory. */
 bool op_results_copy(struct op_results *results, enum op_view view, uint32_t counters,
                      struct op_interval *copy);
 void op_interval_close(struct op_interval *interval);
@@ -63,7 +63,8 @@ void op_interval_close(struct op_interval *interval);
 
 /*
  * Starts empty profiles, and if there were any, makes them the previous ones, ending at `time`.
- * What they replace is left in `old`, to be closed without the lock. False when out of memory.
+ * What they replace is left in `old`, to be closed without the lock. Returns false when out of
+ * memory.
  */
 bool op_results_rotate(struct op_results *results, uint64_t time, struct op_interval *old);
 void op_results_stats(const struct op_results *results, enum op_view view,

@@ -1,4 +1,4 @@
-/* A run: a thread that sets up, drains and tears down one source, and the ledger that it fills. */
+/* A run: a thread that sets up, drains and tears down one source, and the results that it fills. */
 #pragma once
 
 #include "base/cpu_share.h"
@@ -11,7 +11,7 @@ struct op_run;
 enum op_run_phase {
 	OP_PHASE_STARTING,
 	OP_PHASE_RUNNING,
-	OP_PHASE_ENDED,  /* every sample is in the ledger, and every event is closed */
+	OP_PHASE_ENDED,  /* every sample is in the results, and every event is closed */
 	OP_PHASE_FAILED, /* it never started */
 };
 
@@ -21,7 +21,7 @@ struct op_tenant {
 	struct op_cpu_share cpu;          /* only the thread of the active run touches it */
 };
 
-/* Returns at once. The machine's bell rings at each new phase. op_run_join must follow. */
+/* Returns at once. Each new phase signals the machine's wake_fd. op_run_join must follow. */
 int op_run_start(struct op_run **run, const struct op_machine *machine,
                  const struct op_settings *settings, const struct op_limits *limits,
                  struct op_tenant *tenant, struct op_error *err);
@@ -40,10 +40,10 @@ struct op_results *op_run_results(struct op_run *run);
 /* If `no_wait`, samples wait for no index. */
 void op_run_stop(struct op_run *run, bool no_wait);
 
-/* Asks for all earlier samples to be made readable, and then perhaps a rotation. Gives a ticket. */
+/* Asks for all earlier samples to be made readable, then perhaps a rotation. Returns a ticket. */
 uint64_t op_run_flush(struct op_run *run, bool rotate);
-/* -EINPROGRESS until the bell rings for it; then 0, or -ENOMEM for a rotation that failed. */
+/* Returns -EINPROGRESS until wake_fd is signalled for it; then 0, or -ENOMEM if rotating failed. */
 int op_run_flushed(struct op_run *run, uint64_t ticket);
 
-/* Has the counters read into the ledger. Waits, briefly, for the run's thread. */
+/* Has the counters read into the results. Waits, briefly, for the run's thread. */
 void op_run_refresh(struct op_run *run);

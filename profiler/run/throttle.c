@@ -5,7 +5,7 @@
 #include "base/thread.h"
 #include "profiler/run/internal.h"
 
-/* More than it takes to unwind and enter a sample with a stack of ordinary depth. */
+/* More than it takes to unwind and record a sample with a stack of ordinary depth. */
 #define SAMPLE_ALLOWANCE_NS (20 * NS_PER_US)
 
 struct op_cpu_share op_throttle_share(void)

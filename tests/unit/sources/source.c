@@ -1,4 +1,4 @@
-/* Samples that go round the merge come out as they would have through it. */
+/* Samples that take the fast path come out as they would have through the merge. */
 #include "sources/source.h"
 #include "tests/unit/unit.h"
 
@@ -98,7 +98,7 @@ static void samples_for_a_buffer_stay_in_time_order(void **state UNUSED)
 	run(false);
 }
 
-static void samples_that_are_summed_keep_their_side_of_each_change(void **state UNUSED)
+static void samples_that_are_summed_stay_in_order_with_sideband(void **state UNUSED)
 {
 	run(true);
 }
@@ -107,7 +107,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_for_a_buffer_stay_in_time_order),
-		cmocka_unit_test(samples_that_are_summed_keep_their_side_of_each_change),
+		cmocka_unit_test(samples_that_are_summed_stay_in_order_with_sideband),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
