@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* Where it is mounted, such as /sys/fs/cgroup. */
+/* Finds its mount point, such as /sys/fs/cgroup. */
 int op_cgroup_root(struct op_text *path, struct op_error *err);
 
-/* A process's cgroup in it, such as /system.slice/cron.service. Gives 0 or -errno. */
+/* A process's cgroup in it, such as /system.slice/cron.service. Returns 0 or -errno. */
 int op_cgroup_of(uint32_t pid, struct op_text *path);
 
 /* The same two from the text of a mountinfo and of a cgroup file. False if it is not there. */

@@ -117,7 +117,7 @@ bool op_has_base_name(int fd, const char *path)
 	       (!name[length] || !strcmp(name + length, OP_DELETED_NOTE));
 }
 
-/* Their files are called regular, but reading one can block or take data from someone else. */
+/* These filesystems' files look regular, but a read can block or consume another reader's data. */
 static bool is_kernel_interface(const struct statfs *filesystem)
 {
 	switch (filesystem->f_type) {
@@ -144,7 +144,7 @@ int op_open_to_read(int fd)
 	return opened(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
-/* These hand out a deleted file's inode number again, and tell the generation that records have. */
+/* These filesystems reuse inode numbers, and report the generation that MMAP records have. */
 static bool tells_generation(int fd)
 {
 	struct statfs filesystem;

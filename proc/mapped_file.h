@@ -1,7 +1,7 @@
 /*
- * Reaching files that a stranger controls. They are first opened with O_PATH, which runs no driver
- * and waits for no FIFO, and are read only once they are known to be regular. All of this may block
- * on a stalled filesystem. Functions that open give a descriptor or -errno.
+ * Opens files that an untrusted process controls. They are first opened with O_PATH, which runs no
+ * driver and waits for no FIFO, and are read only once they are known to be regular. All of this
+ * may block on a stalled filesystem. Functions that open return a descriptor or -errno.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct op_map_origin {
 	uint64_t end;
 };
 
-/* The ways to a mapped file, in the order in which they are tried. */
+/* The routes to a mapped file, in the order in which they are tried. */
 enum op_open_route {
 	OP_ROUTE_MAPPING, /* these two lead to what the process has mapped right now */
 	OP_ROUTE_EXE,
@@ -31,7 +31,7 @@ enum op_open_route {
 	OP_ROUTES,
 };
 
-/* The root directory that one of the last three ways starts from. */
+/* Opens the root directory that one of the last three routes starts from. */
 int op_open_root(const struct op_map_origin *map_origin, enum op_open_route route);
 /* O_PATH. No link and no `..` leads out of `root`. */
 int op_open_in_root(int root, const char *path, int flags);
@@ -42,7 +42,7 @@ int op_open_mapped_file(const struct op_map_origin *map_origin, enum op_open_rou
 int op_only_regular(int fd, struct stat *status);
 /* Whether the path by which a file was opened ends as `path` does. */
 bool op_has_base_name(int fd, const char *path);
-/* A descriptor for reading what an O_PATH one refers to. */
+/* Reopens an O_PATH descriptor for reading. */
 int op_open_to_read(int fd);
 
 /* Tells a file from all others, and from what it was before it was rewritten. */
@@ -62,11 +62,11 @@ struct op_file_stat {
 	bool is_elf;
 };
 
-/* Reads a file's first page. `fd` is open for reading. Gives 0 or -errno. */
+/* Reads a file's first page. `fd` is open for reading. Returns 0 or -errno. */
 int op_file_stat_read(int fd, struct op_file_stat *file_stat);
 bool op_file_ids_equal(const struct op_file_id *a, const struct op_file_id *b);
 bool op_has_file_id(int fd, const struct op_file_id *file_id);
-/* As op_open_to_read, but -ESTALE unless the file still has this stamp. */
+/* As op_open_to_read, but -ESTALE unless the file still has this file id. */
 int op_open_same_file(int fd, const struct op_file_id *file_id);
 
 static inline uint64_t op_timespec_ns(struct timespec time)
@@ -74,7 +74,7 @@ static inline uint64_t op_timespec_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_nsec;
 }
 
-/* A time on the samples' clock, as files are dated. */
+/* Converts a time on the samples' clock to that of file timestamps. */
 static inline uint64_t op_file_time(uint64_t time)
 {
 	return time + (op_clock_ns(CLOCK_REALTIME) - op_now());

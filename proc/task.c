@@ -220,7 +220,7 @@ static int read_link(const struct reading *reading, const char *name, char targe
 }
 
 /*
- * The maps file gives paths from our root, where the process's root lies below it. Of a file that
+ * The maps file has paths from our root, where the process's root lies below it. Of a file that
  * the process can no longer reach, only the last part is its own to know.
  */
 static const char *as_seen_inside(const char *path, const char *root)

@@ -33,7 +33,7 @@ struct op_proc_thread {
 
 struct op_proc_map {
 	struct op_mmap map;
-	const char *path; /* as a record would have it */
+	const char *path; /* as an MMAP record would have it */
 	bool is_exe;
 };
 
@@ -55,7 +55,7 @@ struct op_proc {
 	struct op_arena strings;
 };
 
-/* Reads the stat file and the `contents` of a task into an empty `proc`. Gives 0 or -errno. */
+/* Reads the stat file and the `contents` of a task into an empty `proc`. Returns 0 or -errno. */
 int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t contents);
 void op_proc_free(struct op_proc *proc);
 

@@ -1,4 +1,4 @@
-/* A job whose result a run's thread picks up later, unless it has lost interest by then. */
+/* A job whose result a run's thread picks up later, unless it has dropped it by then. */
 #pragma once
 
 #include "symbols/internal.h"
@@ -8,7 +8,7 @@ struct op_async {
 	struct op_ref ref;
 	struct op_work job;
 	struct op_symbolizer *symbolizer;
-	void (*work)(struct op_async *async);  /* left out if it is cancelled or not wanted */
+	void (*work)(struct op_async *async);  /* skipped if the job is cancelled or dropped */
 	void (*clear)(struct op_async *async); /* frees what the work made */
 	uint64_t queued_at;
 	atomic_bool done;
@@ -17,7 +17,7 @@ struct op_async {
 /* Needs `work` and `clear`. If it cannot be queued, it is done at once, without the work. */
 void op_async_send(struct op_async *async, struct op_symbolizer *symbolizer, uint64_t queue);
 void op_async_put(struct op_async *async);
-/* False if the time ran out. Not for a run's thread, once it drains. */
+/* Returns false at the deadline. A run's thread must not call it while draining. */
 bool op_async_wait(struct op_async *async, uint64_t deadline);
 
 static inline bool op_async_is_done(const struct op_async *async)

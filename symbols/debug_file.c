@@ -8,28 +8,28 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
-enum debug_spot {
+enum debug_location {
 	BY_BUILD_ID,
 	BESIDE,
 	IN_SUBFOLDER,
 	IN_DEBUG_FOLDER,
-	DEBUG_SPOTS,
+	DEBUG_LOCATIONS,
 };
 
-enum copy_spot {
+enum copy_location {
 	AT_ITS_PATH,
 	IN_PERF_CACHE,
 	BY_BUILD_ID_LINK,
-	COPY_SPOTS,
+	COPY_LOCATIONS,
 };
 
-/* Ours comes first, as other containers may share the file and so the names that are found. */
+/* Our root comes first: other containers may share the file, and so the symbols found for it. */
 static const enum op_open_route debug_roots[] = { OP_ROUTE_OUR_ROOT, OP_ROUTE_ROOT,
 	                                          OP_ROUTE_PARENT_ROOT };
 
 uint32_t op_debug_search_count(const struct op_debug_search *search)
 {
-	return search->info ? DEBUG_SPOTS * ARRAY_SIZE(debug_roots) : COPY_SPOTS;
+	return search->info ? DEBUG_LOCATIONS * ARRAY_SIZE(debug_roots) : COPY_LOCATIONS;
 }
 
 static void add_build_id_path(struct op_text *path, const struct op_build_id *id,
@@ -41,33 +41,33 @@ static void add_build_id_path(struct op_text *path, const struct op_build_id *id
 	op_text_add(path, ending);
 }
 
-static bool debug_path(const struct op_debug_search *search, enum debug_spot spot,
+static bool debug_path(const struct op_debug_search *search, enum debug_location location,
                        struct op_text *path)
 {
 	const char *image = search->file->path;
 	const char *slash = strrchr(image, '/');
 
-	if (spot == BY_BUILD_ID || spot == IN_DEBUG_FOLDER)
+	if (location == BY_BUILD_ID || location == IN_DEBUG_FOLDER)
 		op_text_add(path, DEBUG_FOLDER);
-	if (spot == BY_BUILD_ID) {
+	if (location == BY_BUILD_ID) {
 		add_build_id_path(path, &search->info->build_id, ".debug");
 		return search->info->build_id.size;
 	}
 	if (!slash || !search->info->debug_link)
 		return false;
 	op_text_bytes(path, image, (size_t)(slash - image));
-	op_text_add(path, spot == IN_SUBFOLDER ? "/.debug/" : "/");
+	op_text_add(path, location == IN_SUBFOLDER ? "/.debug/" : "/");
 	op_text_add(path, search->info->debug_link);
 	return true;
 }
 
-static bool copy_path(const struct op_file *file, enum copy_spot spot, struct op_text *path)
+static bool copy_path(const struct op_file *file, enum copy_location location, struct op_text *path)
 {
 	const char *home = secure_getenv("HOME");
 
-	if (spot == AT_ITS_PATH) {
+	if (location == AT_ITS_PATH) {
 		op_text_add(path, file->path);
-	} else if (spot == BY_BUILD_ID_LINK) {
+	} else if (location == BY_BUILD_ID_LINK) {
 		op_text_add(path, DEBUG_FOLDER);
 		add_build_id_path(path, &file->recorded_id, "");
 	} else if (home) {
@@ -108,9 +108,9 @@ int op_debug_search_open(const struct op_debug_search *search, uint32_t candidat
 	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
 	const uint32_t index = candidate - 1;
 	const enum op_open_route route =
-		search->info ? debug_roots[index / DEBUG_SPOTS] : OP_ROUTE_OUR_ROOT;
+		search->info ? debug_roots[index / DEBUG_LOCATIONS] : OP_ROUTE_OUR_ROOT;
 
-	if (!(search->info ? debug_path(search, index % DEBUG_SPOTS, &path)
+	if (!(search->info ? debug_path(search, index % DEBUG_LOCATIONS, &path)
 	                   : copy_path(search->file, index, &path)) ||
 	    path.failed)
 		return -ENOENT;

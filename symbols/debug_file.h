@@ -11,6 +11,6 @@ struct op_debug_search {
 
 /* Candidates are numbered from 1 to this. */
 uint32_t op_debug_search_count(const struct op_debug_search *search);
-/* An O_PATH descriptor of a regular file that may be used but need not match, or -errno. */
+/* Returns an O_PATH descriptor of a permitted regular file, which may not match; or -errno. */
 int op_debug_search_open(const struct op_debug_search *search, uint32_t candidate,
                          struct stat *status);

@@ -29,9 +29,9 @@ static void release(struct op_ref *ref)
 	pthread_mutex_lock(&symbolizer->lock);
 	op_map_withdraw(&symbolizer->files, file->hash, file);
 	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
-	op_pin_let_go(&file->pin);
-	op_pin_let_go(&file->copy.pin);
-	op_pin_let_go(&file->debug.pin);
+	op_pin_release(&file->pin);
+	op_pin_release(&file->copy.pin);
+	op_pin_release(&file->debug.pin);
 	op_quota_uncharge(symbolizer, op_file_quota(file), file->bytes);
 	pthread_mutex_unlock(&symbolizer->lock);
 	free(file);
@@ -123,12 +123,12 @@ void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_s
 	if (inode) {
 		op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
 		file->inode_hash = op_hash_mix(inode->device, inode->number);
-		/* Without the entry, the next claim takes the long way. */
+		/* Without the entry, the next mapping of the file has to open it again. */
 		(void)op_map_put(&symbolizer->files_by_inode, file->inode_hash, file);
 	}
 }
 
-/* The kernel gives the same one to every process of our word size. */
+/* The kernel maps the same vDSO into every process of our word size. */
 static int open_vdso(void)
 {
 	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);

@@ -8,8 +8,8 @@
 #include "symbols/pin.h"
 
 enum op_file_source {
-	OP_FILE_FROM_LIVE,      /* known by its stamp */
-	OP_FILE_FROM_RECORDING, /* known by its build id */
+	OP_FILE_FROM_LIVE,      /* identified by its op_file_id */
+	OP_FILE_FROM_RECORDING, /* identified by its build id */
 	OP_FILE_FROM_VDSO,      /* our own */
 };
 
@@ -22,7 +22,7 @@ enum op_index_kind {
 enum op_file_index_state {
 	OP_FILE_INDEX_IDLE,
 	OP_FILE_INDEX_PENDING,
-	OP_FILE_INDEX_READY, /* for good: `index` may be used without the lock */
+	OP_FILE_INDEX_READY, /* final: `index` may be used without the lock */
 	OP_FILE_INDEX_FAILED,
 };
 
@@ -38,22 +38,22 @@ struct op_file_index {
 	struct op_file *file;
 	struct op_work job;
 	uint32_t job_makes; /* enum op_index_contents */
-	_Atomic enum op_cause
-		cause;          /* why it failed; if it is ready, why it lacks its debug file */
-	_Atomic uint64_t since; /* when it was asked for, or failed */
+	/* Why it failed; if it is ready, why it lacks its debug file. */
+	_Atomic enum op_cause cause;
+	_Atomic uint64_t since; /* when it was queued, or failed */
 	uint32_t failures;
 	bool searching;       /* for a debug file, while it is ready */
 	size_t refused_bytes; /* the size of its index, if it failed for want of room; else 0 */
 };
 
-/* How records of mappings refer to a file. */
+/* How MMAP records refer to a file. */
 struct op_inode {
 	uint64_t device;
 	uint64_t number;
 	uint64_t generation; /* 0 if unknown */
 };
 
-/* A file that a search came up with, and that an index has vouched for. */
+/* A debug file or a copy that a search found, and whose build id or checksum matched. */
 struct op_found {
 	struct op_pin *pin;
 	struct op_file_id file_id;
@@ -68,9 +68,9 @@ struct op_file {
 	struct op_build_id recorded_id;
 	uint32_t owner;
 	uint64_t hash;
-	/* From here to the path, guarded by the symbols' lock. */
+	/* From here to the path, guarded by the symbolizer's lock. */
 	uint64_t inode_hash;
-	uint64_t changed; /* the ctime at which the stamp last held */
+	uint64_t changed; /* the ctime at which `file_id` was last verified */
 	struct op_map_origin map_origin;
 	struct op_pin *pin;
 	struct op_found copy; /* of a recording's file */
@@ -85,17 +85,16 @@ static inline uint64_t op_file_quota(const struct op_file *file)
 	return op_quota_id(OP_QUOTA_ELF, file->owner, file->file_id.device);
 }
 
-/* Finds or makes the file with `like`'s origin, stamp and recorded id. NULL when out of memory. */
+/* Finds or makes the file with `like`'s source and ids. Returns NULL when out of memory. */
 struct op_file *op_file_intern(const struct op_file *like, const char *path);
 struct op_file *op_file_get(struct op_file *file);
-/* Takes NULL. Not under the symbols' lock. */
+/* Takes NULL. Not under the symbolizer's lock. */
 void op_file_put(struct op_file *file);
 
-/* The file that records mean by `inode`, if it is pinned and untouched since `time`; or NULL. */
+/* Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. */
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
                                uint64_t time);
-/* Takes the O_PATH descriptor as the file's pin. `inode` is NULL unless it means this file alone.
- */
+/* Takes over the O_PATH descriptor as the file's pin. `inode` is NULL if it is ambiguous. */
 void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
                  const struct op_inode *inode);
 

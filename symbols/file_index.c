@@ -8,12 +8,14 @@ enum {
 	TRIES_MAX = 3,
 };
 
-/* One worker makes both parts of a file up to this size. In a larger one, samples would wait,
- * and the size of a recording's is not known. */
+/*
+ * One worker builds both indexes of a file up to this size. In a larger one, samples would wait,
+ * and the size of a recording's is not known.
+ */
 static const uint64_t both_at_once_bytes = 64 * MIB;
 static const uint64_t retry_ns = NS_PER_SEC;
 
-/* A build in progress. Whatever it still holds at its end is let go. */
+/* A build in progress. Whatever it still holds at its end is freed. */
 struct build {
 	struct op_file *file;
 	uint32_t indexes;
@@ -120,7 +122,7 @@ static void read_image(struct build *build)
 	check_file_id(build);
 }
 
-/* `plain` is what the image gave by itself. */
+/* `plain` is the index of the ELF file alone. */
 static void read_debug_file(struct build *build, const struct op_index *plain)
 {
 	build->indexes = OP_INDEX_SYMBOLS;
@@ -141,7 +143,7 @@ static bool charge_demangled(void *context, size_t bytes)
 	return true;
 }
 
-/* With no index of the build's own, the part shares `others`, or fails if that is NULL. */
+/* Publishes the build's index, or else shares `others`; with neither, records the failure. */
 static void publish(struct op_file_index *file_index, struct build *build, struct op_index *others)
 {
 	struct op_symbolizer *symbolizer = build->file->symbolizer;
@@ -184,7 +186,7 @@ static void run_build(struct op_work *job, bool cancelled)
 {
 	const struct op_file_index *file_index = CONTAINER_OF(job, struct op_file_index, job);
 	struct op_file *file = file_index->file;
-	struct op_index *with_rows = NULL;
+	struct op_index *unwind_index = NULL;
 	struct build build = {
 		.file = file,
 		.indexes = file_index->job_makes,
@@ -200,20 +202,20 @@ static void run_build(struct op_work *job, bool cancelled)
 		struct op_index *made = build.index;
 
 		publish(&file->indexes[OP_INDEX_KIND_UNWIND], &build, NULL);
-		with_rows = build.index ? NULL : made;
+		unwind_index = build.index ? NULL : made;
 		discard(&build.index);
 	}
 	if (wanted & OP_INDEX_SYMBOLS) {
-		if (build.index || with_rows)
-			read_debug_file(&build, build.index ?: with_rows);
-		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, with_rows);
+		if (build.index || unwind_index)
+			read_debug_file(&build, build.index ?: unwind_index);
+		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, unwind_index);
 	}
 	discard(&build.index);
 	op_close(&build.image);
 	op_file_put(file);
 }
 
-/* A failure may have come from the moment and not the file. Retries get rarer, to one an hour. */
+/* A failure may be transient. Retries get rarer, to one an hour. */
 static bool is_due(const struct op_file *file, const struct op_file_index *file_index, uint64_t now)
 {
 	if (file_index->state == OP_FILE_INDEX_FAILED && file_index->refused_bytes)
@@ -297,13 +299,13 @@ static void clear_opening(struct op_async *async)
 	op_file_put(opening->file);
 }
 
-static struct op_pin *open_found(struct op_file *file, struct op_found *slot,
+static struct op_pin *open_found(struct op_file *file, struct op_found *kept,
                                  const struct op_index_info *info)
 {
 	pthread_mutex_lock(&file->symbolizer->lock);
 	const struct op_debug_search again = { file, file->map_origin, info };
-	const struct op_found found = *slot;
-	AUTO_PIN struct op_pin *pin = op_pin_use(&slot->pin);
+	const struct op_found found = *kept;
+	AUTO_PIN struct op_pin *pin = op_pin_use(&kept->pin);
 	struct stat status;
 
 	pthread_mutex_unlock(&file->symbolizer->lock);

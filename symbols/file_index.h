@@ -3,7 +3,7 @@
 
 #include "symbols/file.h"
 
-/* NULL until it is ready. Takes no lock. */
+/* Returns NULL until the index is ready. Takes no lock. */
 static inline const struct op_index *op_file_index_get(const struct op_file_index *file_index)
 {
 	return atomic_load_explicit(&file_index->state, memory_order_acquire) == OP_FILE_INDEX_READY
@@ -11,11 +11,10 @@ static inline const struct op_index *op_file_index_get(const struct op_file_inde
 	               : NULL;
 }
 
-/* Has the part built, unless it has been. `map_origin`, if not NULL, is where the file is mapped
- * now. */
+/* Queues the index's build if needed. `map_origin`, unless NULL, is where the file is mapped. */
 void op_file_index_want(struct op_file *file, enum op_index_kind kind,
                         const struct op_map_origin *map_origin);
-/* The index by a deadline, or NULL. `cause` says why not, or why it lacks its debug file. */
+/* Returns the index by the deadline, or NULL. `cause` says why it or its debug file is absent. */
 const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
                                           uint64_t deadline, enum op_cause *cause);
 

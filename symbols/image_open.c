@@ -10,8 +10,9 @@
 #endif
 
 /*
- * On these, records give the device of the whole filesystem or of a layer, and stat gives that of a
- * subvolume or of the overlay. Inode numbers repeat among subvolumes and among layers.
+ * On these filesystems, MMAP records have the device of the whole filesystem or of a layer, and
+ * stat returns that of a subvolume or of the overlay. Inode numbers repeat among subvolumes and
+ * among layers.
  */
 static bool has_many_devices(int fd)
 {
@@ -49,7 +50,7 @@ static bool is_unchanged(const struct op_image_open *opening, const struct op_fi
 	return route <= OP_ROUTE_EXE || file_stat->changed <= op_file_time(opening->time);
 }
 
-/* Keeps the cause, if it is our own. */
+/* Returns whether `status` is an error, and records it if the daemon ran out of a resource. */
 static bool failed(struct op_file_image *elf, int status)
 {
 	elf->opening.shortage = op_shortage(status) ?: elf->opening.shortage;
@@ -57,8 +58,8 @@ static bool failed(struct op_file_image *elf, int status)
 }
 
 /*
- * Keeps the permission whose lack closed a way. Only the ptrace check guards the link to the
- * program, and once that has failed the way through the process's root tells nothing more.
+ * Records the missing permission that blocked a route. Only the ptrace check guards /proc/PID/exe,
+ * so once that has failed, a failure through /proc/PID/root adds nothing.
  */
 static void note_denial(struct op_image_open *opening, enum op_open_route route, int status)
 {
@@ -130,7 +131,7 @@ static void run(struct op_work *job, bool cancelled)
 	struct op_file_image *elf = CONTAINER_OF(job, struct op_file_image, opening.job);
 	struct op_symbolizer *symbolizer = elf->image.symbolizer;
 
-	/* With the job's reference the only one, its processes have gone without a sample. */
+	/* If only the job holds a reference, the processes have exited without a sample. */
 	if (!cancelled && atomic_load(&elf->image.ref.owners) > 1)
 		find_file(elf);
 	pthread_mutex_lock(&symbolizer->lock);

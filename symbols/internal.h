@@ -1,4 +1,4 @@
-/* The inside of op_symbolizer: what its runs share. For symbols/ alone. */
+/* The inside of op_symbolizer: what its runs share. For symbols/ and tasks/. */
 #pragma once
 
 #include "base/table.h"
@@ -6,16 +6,15 @@
 #include "elf/index.h"
 #include "symbols/symbolizer.h"
 
-/* A run that wants its bell rung when a job ends. */
+/* A run whose eventfd is signalled when a job ends. */
 struct op_listener {
 	LIST_ENTRY(op_listener) link;
 	int wake_fd;
-	atomic_bool armed; /* for one ring */
+	atomic_bool armed; /* for one signal */
 };
 
 struct op_symbolizer {
-	/* Held by images, files and threads, so that a stalled job may outlive op_symbolizer_free.
-	 */
+	/* Held by images, files and threads: a stalled job may outlive op_symbolizer_free. */
 	struct op_ref ref;
 	struct op_workqueue *workqueue;
 	struct op_indexer *indexer;

@@ -14,7 +14,7 @@
 
 enum {
 	FILE_BYTES_MAX = 128 << 20,
-	CHUNK_BYTES = 64 << 10, /* a longer line is passed over */
+	CHUNK_BYTES = 64 << 10, /* a longer line is skipped */
 	TAIL_BYTES = 256,
 	ANCESTORS_MAX = 4,
 };
@@ -22,11 +22,11 @@ enum {
 /* A file's time may lag the clock by a tick. */
 static const uint64_t tick_ns = 10 * NS_PER_MS;
 
-/* What only the job touches. */
+/* The state of reading the file. Only the job touches it. */
 struct source {
 	bool located;
 	enum op_cause failure; /* the first that kept it from being located */
-	bool succeeded;        /* by another process with the pid */
+	bool pid_reused;       /* by another process with the pid */
 	uint32_t inner_pid;
 	uint32_t first_uid; /* a server may open the file and then give up root */
 	uint32_t uid;
@@ -34,7 +34,7 @@ struct source {
 	struct stat folder;
 	uint64_t inode;
 	uint64_t size;            /* when it was last read */
-	uint64_t offset;          /* up to which the file has been taken in */
+	uint64_t offset;          /* up to which the file has been parsed */
 	uint8_t tail[TAIL_BYTES]; /* ends with the last of those bytes */
 	uint64_t quota;           /* that `bytes` are charged to */
 	size_t bytes;
@@ -50,11 +50,11 @@ struct op_perf_map {
 	struct op_work job;
 	struct source source;
 
-	/* Guarded by the symbols' lock. */
+	/* Guarded by the symbolizer's lock. */
 	struct op_pin *folder;
 	uint32_t steps; /* wanted and not begun */
-	uint64_t asks;
-	uint64_t answered;
+	uint64_t requests;
+	uint64_t completed;
 	uint64_t busy_since; /* 0 unless the job is queued or running */
 	bool finished;
 
@@ -75,7 +75,7 @@ static void free_image(struct op_image *image)
 	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 
 	pthread_mutex_lock(&symbolizer->lock);
-	op_pin_let_go(&perf_map->folder);
+	op_pin_release(&perf_map->folder);
 	op_quota_uncharge(symbolizer, perf_map->source.quota, perf_map->source.bytes);
 	pthread_mutex_unlock(&symbolizer->lock);
 	op_perf_map_table_free(&perf_map->map);
@@ -93,7 +93,7 @@ static int open_tmp(const struct op_map_origin *map_origin, enum op_open_route r
 	return fd >= 0 && fstat(fd, status) ? -EIO : op_take_fd(&fd);
 }
 
-/* The process's /tmp, if it still lives. It may have moved to another since the last time. */
+/* Opens the process's /tmp, if the process still lives. It may have changed since the last time. */
 static int locate(struct op_perf_map *perf_map)
 {
 	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
@@ -107,8 +107,8 @@ static int locate(struct op_perf_map *perf_map)
 	}
 	if (!proc.status.pid)
 		return op_shortage(result) ? result : -ESRCH;
-	source->succeeded |= proc.started > perf_map->time;
-	if (source->succeeded)
+	source->pid_reused |= proc.started > perf_map->time;
+	if (source->pid_reused)
 		return -ESRCH;
 	const struct op_map_origin map_origin = { proc.live_tid ? proc.live_tid : perf_map->pid };
 	const int fd = open_tmp(&map_origin, OP_ROUTE_ROOT, &status);
@@ -125,7 +125,7 @@ static int locate(struct op_perf_map *perf_map)
 	return fd;
 }
 
-static struct op_pin *reach_folder(struct op_perf_map *perf_map, uint32_t steps)
+static struct op_pin *pin_folder(struct op_perf_map *perf_map, uint32_t steps)
 {
 	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	struct source *source = &perf_map->source;
@@ -145,7 +145,7 @@ static struct op_pin *reach_folder(struct op_perf_map *perf_map, uint32_t steps)
 	pthread_mutex_unlock(&symbolizer->lock);
 	if (pin || !source->located)
 		return pin;
-	/* The pin has been let go, but most processes share our /tmp. */
+	/* The pin has been released, but most processes share our /tmp. */
 	AUTO_CLOSE int tmp = open_tmp(NULL, OP_ROUTE_OUR_ROOT, &ours);
 
 	return tmp >= 0 && ours.st_dev == source->folder.st_dev &&
@@ -198,7 +198,7 @@ static void forget(struct op_perf_map *perf_map)
 }
 
 /* Adds whole lines and charges their memory. False, with the map emptied, if there is no room. */
-static bool take_in(struct op_perf_map *perf_map, struct op_cursor *text)
+static bool add_lines(struct op_perf_map *perf_map, struct op_cursor *text)
 {
 	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	struct source *source = &perf_map->source;
@@ -217,8 +217,7 @@ static bool take_in(struct op_perf_map *perf_map, struct op_cursor *text)
 	if (fits) {
 		source->bytes = bytes;
 	} else {
-		/* A map that is not read to its end may lack the entries that replace earlier ones.
-		 */
+		/* A partly read map may lack the entries that replace earlier ones. */
 		forget(perf_map);
 		source->refused_bytes = bytes;
 	}
@@ -265,7 +264,7 @@ static enum op_cause read_lines(struct op_perf_map *perf_map, int fd, const stru
 		if (!end || in_long_line)
 			op_cursor_take(&text, end ? (uint64_t)(end - chunk) + 1 : text.left);
 		in_long_line = !end;
-		if (!take_in(perf_map, &text))
+		if (!add_lines(perf_map, &text))
 			return OP_CAUSE_PERF_MAP_BUDGET;
 		advance(source, chunk, (size_t)got - text.left);
 	}
@@ -294,10 +293,10 @@ static enum op_cause read_map(struct op_perf_map *perf_map, int folder)
 
 static void take_steps(struct op_perf_map *perf_map, uint32_t steps)
 {
-	AUTO_PIN struct op_pin *folder = reach_folder(perf_map, steps);
+	AUTO_PIN struct op_pin *folder = pin_folder(perf_map, steps);
 	enum op_cause cause = perf_map->source.located ? OP_CAUSE_NONE : perf_map->source.failure;
 
-	if (folder && (steps & OP_PERF_MAP_READ) && !perf_map->source.succeeded)
+	if (folder && (steps & OP_PERF_MAP_READ) && !perf_map->source.pid_reused)
 		cause = read_map(perf_map, folder->fd);
 	LOCKED(&perf_map->lock);
 
@@ -315,7 +314,7 @@ static void run(struct op_work *job, bool cancelled)
 	pthread_mutex_lock(&symbolizer->lock);
 	while (perf_map->steps && !perf_map->finished) {
 		const uint32_t steps = perf_map->steps;
-		const uint64_t asks = perf_map->asks;
+		const uint64_t requests = perf_map->requests;
 
 		perf_map->steps = 0;
 		perf_map->busy_since = op_now();
@@ -323,10 +322,10 @@ static void run(struct op_work *job, bool cancelled)
 		if (!cancelled)
 			take_steps(perf_map, steps);
 		pthread_mutex_lock(&symbolizer->lock);
-		perf_map->answered = asks;
+		perf_map->completed = requests;
 		perf_map->finished = steps & OP_PERF_MAP_FINISH;
 		if (perf_map->finished)
-			op_pin_let_go(&perf_map->folder);
+			op_pin_release(&perf_map->folder);
 		op_symbolizer_announce(symbolizer);
 	}
 	perf_map->busy_since = 0;
@@ -335,13 +334,13 @@ static void run(struct op_work *job, bool cancelled)
 	op_image_put(&perf_map->image);
 }
 
-/* With the symbols' lock, which the job begins by taking. */
-static void ask(struct op_perf_map *perf_map, uint32_t steps)
+/* Needs the symbolizer's lock, which the job begins by taking. */
+static void queue_steps(struct op_perf_map *perf_map, uint32_t steps)
 {
 	if (perf_map->finished)
 		return;
 	perf_map->steps |= steps;
-	perf_map->asks++;
+	perf_map->requests++;
 	if (!perf_map->busy_since &&
 	    op_workqueue_submit(perf_map->image.symbolizer->workqueue,
 	                        op_queue_key(OP_QUEUE_JIT, perf_map->pid % 4), &perf_map->job)) {
@@ -355,18 +354,18 @@ static void request(struct op_perf_map *perf_map, uint32_t steps)
 	LOCKED(&perf_map->image.symbolizer->lock);
 
 	/* A child runs code that only its ancestors' files list. */
-	ask(perf_map, steps);
+	queue_steps(perf_map, steps);
 	while ((steps & OP_PERF_MAP_READ) && (perf_map = perf_map->parent))
-		ask(perf_map, OP_PERF_MAP_READ);
+		queue_steps(perf_map, OP_PERF_MAP_READ);
 }
 
-static void wait_for_answer(struct op_perf_map *perf_map, uint64_t deadline)
+static void wait_for_steps(struct op_perf_map *perf_map, uint64_t deadline)
 {
 	struct op_symbolizer *symbolizer = perf_map->image.symbolizer;
 	LOCKED(&symbolizer->lock);
-	const uint64_t asks = perf_map->asks;
+	const uint64_t requests = perf_map->requests;
 
-	while (perf_map->busy_since && perf_map->answered < asks && !perf_map->finished &&
+	while (perf_map->busy_since && perf_map->completed < requests && !perf_map->finished &&
 	       op_cond_wait_until(
 		       &symbolizer->job_ended, &symbolizer->lock,
 		       MIN(deadline, perf_map->busy_since + symbolizer->symbolize_wait_ns)))
@@ -381,7 +380,7 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 
 	request(perf_map, OP_PERF_MAP_READ);
 	for (struct op_perf_map *from = perf_map; from; from = from->parent) {
-		wait_for_answer(from, batch->deadline);
+		wait_for_steps(from, batch->deadline);
 		LOCKED(&from->lock);
 
 		for (size_t i = 0; i < batch->count; i++) {

@@ -25,7 +25,7 @@ struct op_perf_map_table {
 	uint64_t cleared; /* bytes of names that op_perf_map_table_clear has dropped */
 };
 
-/* Adds whole lines, passing over malformed ones, and leaves the rest. False when out of memory. */
+/* Adds whole lines, skipping malformed ones, and leaves the rest. False when out of memory. */
 bool op_perf_map_table_add(struct op_perf_map_table *map, struct op_cursor *text);
 /* Returns a number that stands for the entries added so far; 0 once the numbers have run out. */
 uint32_t op_perf_map_table_generation(const struct op_perf_map_table *map);

@@ -1,7 +1,7 @@
 #include "symbols/pin.h"
 
 enum {
-	/* Room for the pins that threads hold outside any slot. */
+	/* Room for the pins that threads hold without op_pin_keep. */
 	PINS_IN_USE_MAX = 128
 };
 
@@ -57,19 +57,19 @@ void op_pin_drop(struct op_pin **pin)
 		op_ref_put(&TAKE(*pin)->ref);
 }
 
-void op_pin_keep(struct op_pin **slot, struct op_pin *pin, uint64_t quota_id)
+void op_pin_keep(struct op_pin **holder, struct op_pin *pin, uint64_t quota_id)
 {
 	struct op_symbolizer *symbolizer = pin->symbolizer;
 
-	op_pin_let_go(slot);
+	op_pin_release(holder);
 	while (symbolizer->pin_count >= max_kept(symbolizer))
-		op_pin_let_go(TAILQ_FIRST(&op_quota_with_max_pins(symbolizer)->pins)->slot);
+		op_pin_release(TAILQ_FIRST(&op_quota_with_max_pins(symbolizer)->pins)->holder);
 	pin->quota = op_quota_get(symbolizer, quota_id);
 	if (!pin->quota)
 		return;
 	op_ref_get(&pin->ref);
-	*slot = pin;
-	pin->slot = slot;
+	*holder = pin;
+	pin->holder = holder;
 	pin->used = op_now();
 	TAILQ_INSERT_TAIL(&symbolizer->pins, pin, link);
 	TAILQ_INSERT_TAIL(&pin->quota->pins, pin, quota_link);
@@ -78,9 +78,9 @@ void op_pin_keep(struct op_pin **slot, struct op_pin *pin, uint64_t quota_id)
 	op_workqueue_set_alarm(symbolizer->workqueue, pin->used + symbolizer->pin_age_ns);
 }
 
-struct op_pin *op_pin_use(struct op_pin **slot)
+struct op_pin *op_pin_use(struct op_pin **holder)
 {
-	struct op_pin *pin = *slot;
+	struct op_pin *pin = *holder;
 
 	if (pin) {
 		op_ref_get(&pin->ref);
@@ -93,9 +93,9 @@ struct op_pin *op_pin_use(struct op_pin **slot)
 	return pin;
 }
 
-void op_pin_let_go(struct op_pin **slot)
+void op_pin_release(struct op_pin **holder)
 {
-	struct op_pin *pin = *slot;
+	struct op_pin *pin = *holder;
 
 	if (pin) {
 		TAILQ_REMOVE(&pin->symbolizer->pins, pin, link);
@@ -103,7 +103,7 @@ void op_pin_let_go(struct op_pin **slot)
 		pin->symbolizer->pin_count--;
 		pin->quota->pin_count--;
 		op_quota_trim(pin->symbolizer, TAKE(pin->quota));
-		op_pin_drop(slot);
+		op_pin_drop(holder);
 	}
 }
 
@@ -115,7 +115,7 @@ void op_pins_age(struct op_symbolizer *symbolizer)
 	const struct op_pin *pin;
 
 	while ((pin = TAILQ_FIRST(&symbolizer->pins)) && pin->used + symbolizer->pin_age_ns <= soon)
-		op_pin_let_go(pin->slot);
+		op_pin_release(pin->holder);
 	if (pin)
 		op_workqueue_set_alarm(symbolizer->workqueue, pin->used + symbolizer->pin_age_ns);
 }

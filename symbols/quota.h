@@ -1,6 +1,6 @@
 /*
- * Divides an op_symbolizer' memory and pins among the owners of the files, so that one user's
- * programs cannot take everyone's names. All of these but op_quota_id need the symbols' lock.
+ * Divides an op_symbolizer's memory and pins among the owners of the files, so that one user's
+ * programs cannot take everyone's names. All of these but op_quota_id need the symbolizer's lock.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ enum op_quota_kind {
 	OP_QUOTA_PERF_MAP,
 };
 
-/* What one owner holds. It exists only while that is something. */
+/* What one owner holds. It is freed when that is nothing. */
 struct op_quota {
 	uint64_t id;
 	size_t bytes;

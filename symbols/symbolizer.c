@@ -15,13 +15,13 @@ enum {
 	CONFINED_WORKERS_MAX = 2,
 };
 
-static const struct op_workqueue_limits shared_pool = {
+static const struct op_workqueue_limits shared_limits = {
 	.max_threads = OP_WORKQUEUE_MAX_THREADS,
 	.max_user_threads = 8,
 	.max_queue_jobs = 1 << 17,
 };
 
-static const struct op_workqueue_limits confined_pool = {
+static const struct op_workqueue_limits confined_limits = {
 	.max_threads = 8,
 	.max_user_threads = 4,
 	.max_queue_jobs = 1 << 14,
@@ -50,7 +50,7 @@ static void release(struct op_ref *ref)
 	free(symbolizer);
 }
 
-static void let_go_of_pins(struct op_ref *ref)
+static void age_pins(struct op_ref *ref)
 {
 	op_pins_age(CONTAINER_OF(ref, struct op_symbolizer, ref));
 }
@@ -69,8 +69,8 @@ static int create(struct op_symbolizer **result, struct op_symbolizer *shared, s
 	if (!symbolizer)
 		return op_fail_memory(err);
 	*symbolizer = (struct op_symbolizer){
-		.workqueue = op_workqueue_new(&symbolizer->ref, let_go_of_pins,
-		                              shared ? &confined_pool : &shared_pool),
+		.workqueue = op_workqueue_new(&symbolizer->ref, age_pins,
+		                              shared ? &confined_limits : &shared_limits),
 		.kernel = shared ? NULL : op_kernel_new(),
 		.pin_age_ns = PIN_AGE_SECONDS * NS_PER_SEC,
 		.pin_wait_ns = PIN_WAIT_SECONDS * NS_PER_SEC,

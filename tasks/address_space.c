@@ -9,13 +9,13 @@ struct op_address_space *op_address_space_share(struct op_address_space *space)
 	return space;
 }
 
-static void let_go(struct op_budget *budget, const struct op_vma *vma)
+static void release_vma(struct op_budget *budget, const struct op_vma *vma)
 {
 	budget->left += vma->weight;
 	op_image_put(vma->mapping.image);
 }
 
-/* Appends a reference to the part of a region from `start` to `end`, if the budget allows. */
+/* Appends a reference to the part of a VMA from `start` to `end`, if the budget allows. */
 static void add_part(struct op_budget *budget, struct op_vma *list, size_t *count,
                      struct op_vma vma, uint64_t start, uint64_t end)
 {
@@ -35,7 +35,7 @@ void op_address_space_drop(struct op_address_space **variable)
 	if (!space || --space->owners)
 		return;
 	for (size_t i = 0; i < space->count; i++)
-		let_go(space->budget, op_address_space_at(space, i));
+		release_vma(space->budget, op_address_space_at(space, i));
 	space->budget->left += sizeof(*space) + (space->count + space->gap) * sizeof(*space->vmas);
 	free(space->vmas);
 	free(space);
@@ -75,7 +75,7 @@ static bool make_room(struct op_address_space *space, size_t wanted)
 	return true;
 }
 
-/* Counts the regions that have been put at the start of the gap. */
+/* Counts the VMAs that have been put at the start of the gap. */
 static void fill_gap(struct op_address_space *space, size_t added)
 {
 	space->before_gap += added;
@@ -83,8 +83,7 @@ static void fill_gap(struct op_address_space *space, size_t added)
 	space->gap -= added;
 }
 
-/* Makes `*variable` a space that is not shared. If it cannot, it leaves it empty and gives false.
- */
+/* Makes `*variable` a space that is not shared. On failure, empties it and returns false. */
 static bool own(struct op_address_space **variable, struct op_budget *budget)
 {
 	if (*variable && (*variable)->owners == 1)
@@ -153,13 +152,13 @@ void op_address_space_map(struct op_address_space **variable, struct op_budget *
 	add_part(budget, pieces, &count, lowest, lowest.mapping.start, start);
 	op_image_put(vma.mapping.image);
 	for (size_t i = first; i < after; i++)
-		let_go(budget, op_address_space_at(space, i));
+		release_vma(budget, op_address_space_at(space, i));
 	space->last_found = NULL;
 	move_gap(space, first);
 	space->count -= after - first;
 	space->gap += after - first;
 	while (!make_room(space, count))
-		let_go(budget, &pieces[--count]);
+		release_vma(budget, &pieces[--count]);
 	if (count)
 		memcpy(space->vmas + first, pieces, count * sizeof(*pieces));
 	fill_gap(space, count);

@@ -1,17 +1,15 @@
-/* What is mapped where in one address space. Processes share one from a fork until they change it.
- */
+/* The VMAs of one address space. After a fork, processes share it until one changes it. */
 #pragma once
 
 #include "symbols/image.h"
 
 struct op_vma {
 	struct op_mapping mapping; /* owns its image */
-	uint32_t checked; /* the tasks' epoch at which its image was last found to be the one to
-	                     keep */
-	uint16_t weight;  /* bytes charged for its image, unless that is known to be shared */
+	uint32_t checked;          /* the tasks' epoch at which op_vma_resolve last finished */
+	uint16_t weight; /* bytes charged for its image, unless that is known to be shared */
 	bool executable;
-	bool anonymous; /* code in it is named from the process's own map file */
-	bool borrowed;  /* its claim was made for another process, which may have gone */
+	bool anonymous; /* code in it is named from the process's perf map */
+	bool borrowed;  /* its image was opened through another process, which may have exited */
 	bool retried;
 };
 
@@ -54,7 +52,7 @@ struct op_address_space *op_address_space_share(struct op_address_space *space);
 void op_address_space_drop(struct op_address_space **variable);
 
 /*
- * Replaces whatever lies in the region's range. Takes over its image; with none, the range is left
+ * Replaces whatever lies in the VMA's range. Takes over its image; with none, the range is left
  * empty. When memory runs short, more is forgotten, but nothing stale stays.
  */
 void op_address_space_map(struct op_address_space **variable, struct op_budget *budget,
@@ -70,7 +68,7 @@ static inline struct op_vma *op_address_space_at(const struct op_address_space *
 	return &space->vmas[index < space->before_gap ? index : index + space->gap];
 }
 
-/* The index of the highest region that starts at or below `address`; the count if there is none. */
+/* Returns the index of the highest VMA that starts at or below `address`, or else the count. */
 size_t op_address_space_below(const struct op_address_space *space, uint64_t address);
 
 static inline bool op_vma_has(const struct op_vma *vma, uint64_t address)

@@ -22,7 +22,7 @@ struct entry {
 };
 
 /* A cgroup's id is the inode number of its directory. */
-struct op_cgroup_survey {
+struct op_cgroup_scan {
 	struct op_async async;
 	OP_VECTOR(struct cgroup {
 		uint64_t id;
@@ -33,21 +33,20 @@ struct op_cgroup_survey {
 	struct op_arena strings;
 };
 
-static void note(struct op_cgroup_survey *survey, int root, const char *path)
+static void add_cgroup(struct op_cgroup_scan *scan, int root, const char *path)
 {
 	struct stat status;
 
-	if (survey->found.count >= CGROUPS_MAX ||
-	    fstatat(root, path[1] ? path + 1 : ".", &status, 0))
+	if (scan->found.count >= CGROUPS_MAX || fstatat(root, path[1] ? path + 1 : ".", &status, 0))
 		return;
-	const struct cgroup cgroup = { status.st_ino, op_arena_string(&survey->strings, path),
+	const struct cgroup cgroup = { status.st_ino, op_arena_string(&scan->strings, path),
 		                       status.st_nlink != LEAF_LINKS };
 
 	if (cgroup.path)
-		(void)OP_VECTOR_PUSH(&survey->found, cgroup);
+		(void)OP_VECTOR_PUSH(&scan->found, cgroup);
 }
 
-static void note_children(struct op_cgroup_survey *survey, int root, const char *parent)
+static void add_children(struct op_cgroup_scan *scan, int root, const char *parent)
 {
 	char path[PATH_MAX];
 	AUTO_CLOSE int fd =
@@ -63,41 +62,41 @@ static void note_children(struct op_cgroup_survey *survey, int root, const char 
 			continue;
 		if (snprintf(path, sizeof(path), "%s/%s", parent[1] ? parent : "", entry->d_name) <
 		    PATH_MAX)
-			note(survey, root, path);
+			add_cgroup(scan, root, path);
 	}
 }
 
 static void walk(struct op_async *async)
 {
-	struct op_cgroup_survey *survey = CONTAINER_OF(async, struct op_cgroup_survey, async);
+	struct op_cgroup_scan *scan = CONTAINER_OF(async, struct op_cgroup_scan, async);
 	AUTO_TEXT struct op_text mount = { 0 };
 	AUTO_CLOSE int root = op_cgroup_root(&mount, NULL) < 0
 	                              ? -1
 	                              : open(op_text_string(&mount), O_PATH | O_CLOEXEC);
 
 	if (root >= 0)
-		note(survey, root, "/");
-	for (size_t i = 0; i < survey->found.count; i++)
-		if (survey->found.items[i].has_children)
-			note_children(survey, root, survey->found.items[i].path);
+		add_cgroup(scan, root, "/");
+	for (size_t i = 0; i < scan->found.count; i++)
+		if (scan->found.items[i].has_children)
+			add_children(scan, root, scan->found.items[i].path);
 }
 
 static void clear(struct op_async *async)
 {
-	struct op_cgroup_survey *survey = CONTAINER_OF(async, struct op_cgroup_survey, async);
+	struct op_cgroup_scan *scan = CONTAINER_OF(async, struct op_cgroup_scan, async);
 
-	free(survey->found.items);
-	op_arena_free(&survey->strings);
+	free(scan->found.items);
+	op_arena_free(&scan->strings);
 }
 
 void op_cgroup_paths_watch(struct op_cgroup_paths *paths, struct op_symbolizer *symbolizer)
 {
 	paths->symbolizer = symbolizer;
-	paths->survey = malloc(sizeof(*paths->survey));
-	if (!paths->survey)
+	paths->scan = malloc(sizeof(*paths->scan));
+	if (!paths->scan)
 		return;
-	*paths->survey = (struct op_cgroup_survey){ { .work = walk, .clear = clear } };
-	op_async_send(&paths->survey->async, symbolizer, op_queue_key(OP_QUEUE_SYSTEM, 1));
+	*paths->scan = (struct op_cgroup_scan){ { .work = walk, .clear = clear } };
+	op_async_send(&paths->scan->async, symbolizer, op_queue_key(OP_QUEUE_SYSTEM, 1));
 }
 
 /* What is dropped here and still exists is found again. */
@@ -119,8 +118,8 @@ static void purge(struct op_cgroup_paths *paths, bool all)
 
 void op_cgroup_paths_free(struct op_cgroup_paths *paths)
 {
-	if (paths->survey)
-		op_async_put(&TAKE(paths->survey)->async);
+	if (paths->scan)
+		op_async_put(&TAKE(paths->scan)->async);
 	purge(paths, true);
 }
 
@@ -142,16 +141,16 @@ void op_cgroup_paths_add(struct op_cgroup_paths *paths, uint64_t id, const char 
 	free(old);
 }
 
-/* Takes in a finished survey, and gives the time at which it was asked for. */
+/* Adds the cgroups of a finished scan, and returns the time at which it was queued. */
 static uint64_t collect(struct op_cgroup_paths *paths)
 {
-	struct op_cgroup_survey *survey = TAKE(paths->survey);
-	const uint64_t queued_at = survey->async.queued_at;
+	struct op_cgroup_scan *scan = TAKE(paths->scan);
+	const uint64_t queued_at = scan->async.queued_at;
 
-	paths->purge_at = MAX(paths->purge_at, 2 * survey->found.count);
-	for (size_t i = 0; i < survey->found.count; i++)
-		op_cgroup_paths_add(paths, survey->found.items[i].id, survey->found.items[i].path);
-	op_async_put(&survey->async);
+	paths->purge_at = MAX(paths->purge_at, 2 * scan->found.count);
+	for (size_t i = 0; i < scan->found.count; i++)
+		op_cgroup_paths_add(paths, scan->found.items[i].id, scan->found.items[i].path);
+	op_async_put(&scan->async);
 	return queued_at;
 }
 
@@ -161,7 +160,7 @@ const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uin
 	struct entry *entry = op_map_get(&paths->entries, id);
 
 	*queued_at = 0;
-	if (!entry && paths->survey && op_async_is_done(&paths->survey->async)) {
+	if (!entry && paths->scan && op_async_is_done(&paths->scan->async)) {
 		if (collect(paths) >= time && !op_map_get(&paths->entries, id))
 			op_cgroup_paths_add(paths, id, "");
 		entry = op_map_get(&paths->entries, id);
@@ -170,9 +169,9 @@ const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uin
 		entry->used = true;
 		return entry->path[0] ? entry->path : NULL;
 	}
-	if (paths->symbolizer && !paths->survey)
+	if (paths->symbolizer && !paths->scan)
 		op_cgroup_paths_watch(paths, paths->symbolizer);
-	if (paths->survey)
-		*queued_at = paths->survey->async.queued_at;
+	if (paths->scan)
+		*queued_at = paths->scan->async.queued_at;
 	return NULL;
 }

@@ -7,7 +7,7 @@
 struct op_cgroup_paths {
 	struct op_symbolizer *symbolizer;
 	struct op_map entries;
-	struct op_cgroup_survey *survey;
+	struct op_cgroup_scan *scan;
 	size_t purge_at;
 };
 
@@ -17,8 +17,8 @@ void op_cgroup_paths_free(struct op_cgroup_paths *paths);
 void op_cgroup_paths_add(struct op_cgroup_paths *paths, uint64_t id, const char *path);
 
 /*
- * The path of a cgroup that existed at `time`, valid until the next of these calls; or NULL, and in
- * `queued_at` since when a job has been looking, or 0.
+ * Returns the path of a cgroup that existed at `time`, valid until the next of these calls, or
+ * NULL. `queued_at` is set to the start time of the pending lookup, or 0.
  */
 const char *op_cgroup_paths_find(struct op_cgroup_paths *paths, uint64_t id, uint64_t time,
                                  uint64_t *queued_at);

@@ -1,4 +1,4 @@
-/* What cannot wait for a change's turn: short processes are gone by then. */
+/* Opens mapped files as soon as an MMAP record is read: a short-lived process may exit first. */
 #include "tasks/early_open.h"
 
 #include "tasks/proc_request.h"
@@ -9,7 +9,7 @@ static bool is_anonymous_code(const struct op_sideband *sideband)
 	return sideband->kind == OP_MMAP && op_is_anonymous(sideband->name);
 }
 
-/* Of a process's anonymous mappings, which may be many, only one at a time is noticed. */
+/* Of a process's anonymous mappings, which may be many, only one at a time is opened early. */
 static uint64_t key_of(const struct op_sideband *sideband)
 {
 	if (is_anonymous_code(sideband))

@@ -3,7 +3,7 @@
 
 #include "tasks/internal.h"
 
-/* What was begun for a change, or NULL. The caller takes what it wants of it, and drops it. */
+/* Returns the work started for a record, or NULL. The caller takes what it needs, and drops it. */
 struct op_early_open *op_early_open_find(struct op_tasks *tasks,
                                          const struct op_sideband *sideband);
 /* Takes NULL. */

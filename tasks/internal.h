@@ -19,7 +19,7 @@ enum op_exec_stage {
 	OP_EXEC_MAPPED, /* and it may be over */
 };
 
-/* It lasts as long as one of its threads does. */
+/* A process lasts as long as one of its threads does. */
 struct op_process {
 	LIST_HEAD(, op_thread) threads;
 	uint32_t pid;
@@ -57,7 +57,7 @@ struct op_thread {
 	TAILQ_ENTRY(op_thread) gone; /* unless it is alive */
 };
 
-/* A change that has been read and not yet applied, with the work that was begun for it. */
+/* A side-band record that has been read and not yet applied, with the work started for it. */
 struct op_early_open {
 	LIST_ENTRY(op_early_open) link;
 	uint64_t key;

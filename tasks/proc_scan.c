@@ -1,4 +1,4 @@
-/* Learning of tasks from /proc: those older than the run, and those whose changes went unseen. */
+/* Reads tasks from /proc: those older than the run, and those whose side-band records were lost. */
 #include "tasks/proc_scan.h"
 
 #include "tasks/proc_request.h"
@@ -6,11 +6,11 @@
 #include "tasks/vma.h"
 
 enum {
-	AT_ONCE = 64, /* processes that are read ahead */
+	READ_AHEAD = 64, /* processes that are read ahead */
 	REREAD_DOUBLINGS = 6,
 };
 
-/* How long a process may take to answer before it is passed over. */
+/* How long a process may take to answer before it is skipped. */
 static const uint64_t answer_ns = 500 * NS_PER_MS;
 static const uint64_t reread_ns = NS_PER_SEC;
 
@@ -42,7 +42,7 @@ static void take_threads(struct op_tasks *tasks, const struct op_proc_request *r
 	}
 }
 
-/* Most processes map the same few files, and one claim for each is enough. */
+/* Most processes map the same few files, and each needs to be opened only once. */
 static struct op_vma shared_vma(struct op_tasks *tasks, const struct op_sideband *sideband,
                                 struct op_map *openings)
 {
@@ -102,21 +102,22 @@ static void take_process(struct op_tasks *tasks, struct op_process *process,
 
 struct scan {
 	struct op_tasks *tasks;
-	struct op_proc_request *sent[AT_ONCE];
+	struct op_proc_request *sent[READ_AHEAD];
 	size_t count;
 	struct op_map openings;
 	bool missed; /* a process that is to be followed could not be kept */
 };
 
-/* One that cannot be read is kept by its pid alone, and read again if it has a sample. */
-static void collect(struct scan *scan, struct op_proc_request **slot)
+/* A process that cannot be read is kept by its pid alone, and read again if it has a sample. */
+static void collect(struct scan *scan, struct op_proc_request **pending)
 {
 	struct op_tasks *tasks = scan->tasks;
-	const struct op_proc_request *request = *slot;
+	const struct op_proc_request *request = *pending;
 
 	if (!request)
 		return;
-	const bool answered = op_async_wait(&(*slot)->async, request->async.queued_at + answer_ns);
+	const bool answered =
+		op_async_wait(&(*pending)->async, request->async.queued_at + answer_ns);
 
 	if (answered && request->found && !op_map_get(&tasks->processes, request->tid)) {
 		take_threads(tasks, request, true);
@@ -128,16 +129,16 @@ static void collect(struct scan *scan, struct op_proc_request **slot)
 	if (!(answered && request->gone) && !op_map_get(&tasks->processes, request->tid) &&
 	    !op_thread_living(tasks, request->tid, request->tid))
 		scan->missed |= tasks->options.follow;
-	op_proc_request_drop(slot);
+	op_proc_request_drop(pending);
 }
 
 static int scan_one(struct scan *scan, uint32_t pid, struct op_error *err)
 {
-	struct op_proc_request **slot = &scan->sent[scan->count++ % AT_ONCE];
+	struct op_proc_request **pending = &scan->sent[scan->count++ % READ_AHEAD];
 
-	collect(scan, slot);
-	*slot = request_process(scan->tasks, pid);
-	return *slot ? 0 : op_fail_memory(err);
+	collect(scan, pending);
+	*pending = request_process(scan->tasks, pid);
+	return *pending ? 0 : op_fail_memory(err);
 }
 
 static int scan_all(struct scan *scan, struct op_error *err)
@@ -169,8 +170,8 @@ int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t coun
 
 	for (size_t i = 0; pids && i < count && result == 0; i++)
 		result = scan_one(&scan, pids[i], err);
-	for (size_t i = 0; i < AT_ONCE; i++)
-		collect(&scan, &scan.sent[(scan.count + i) % AT_ONCE]);
+	for (size_t i = 0; i < READ_AHEAD; i++)
+		collect(&scan, &scan.sent[(scan.count + i) % READ_AHEAD]);
 	for (size_t at = 0; (opening = op_map_next(&scan.openings, &at));)
 		op_image_put(opening);
 	op_map_free(&scan.openings);
@@ -198,7 +199,7 @@ static bool shows_the_same_program(const struct op_tasks *tasks,
 	return true;
 }
 
-/* What was mapped after the sample was not there yet, and comes back in its turn. */
+/* Removes what was mapped after the sample. Its MMAP records will add it again. */
 static void undo_later_maps(struct op_tasks *tasks, struct op_process *process, uint64_t time,
                             uint64_t until)
 {
@@ -258,7 +259,7 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 		return;
 	}
 	process->untracked = false;
-	/* The old mappings keep their files pinned until the new ones have claimed them. */
+	/* The old mappings keep their files pinned until the new ones have opened them. */
 	const struct op_address_space *old = process->space;
 
 	for (size_t i = 0; i < op_address_space_count(old); i++)

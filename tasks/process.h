@@ -3,17 +3,16 @@
 
 #include "tasks/internal.h"
 
-/* A thread that is not yet known to be alive, in the process that has `pid` or else in a new one.
- */
+/* Adds a thread that is not yet known to be alive, and its process if `pid` is new. */
 struct op_thread *op_thread_new(struct op_tasks *tasks, uint32_t pid, uint32_t tid, uint64_t time);
-/* NULL if the tid is unknown, or is known in another process. */
+/* Returns NULL if the tid is unknown, or is known in another process. */
 struct op_thread *op_thread_find(const struct op_tasks *tasks, uint32_t pid, uint32_t tid);
-/* Finds or makes it, and counts it as alive. */
+/* Finds or adds a thread, and counts it as alive. */
 struct op_thread *op_thread_living(struct op_tasks *tasks, uint32_t pid, uint32_t tid);
 void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const char *comm);
-/* It is kept for a while after `time`, as samples come even after an exit. */
+/* The thread is kept for a while after `time`, as samples come even after an exit. */
 void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t time);
-/* With the last thread goes the process. */
+/* Frees the thread, and its process if it was the last. */
 void op_thread_forget(struct op_tasks *tasks, struct op_thread *thread);
 void op_process_forget(struct op_tasks *tasks, struct op_process *process);
 void op_process_changed(struct op_tasks *tasks, struct op_process *process);

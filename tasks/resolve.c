@@ -9,7 +9,7 @@
 #include "tasks/vma.h"
 #include "unwind/skid.h"
 
-/* Samples wait this long for a job, counted from when it was asked for. */
+/* Samples wait this long for a job, counted from when it was queued. */
 static const uint64_t job_wait_ns = NS_PER_SEC;
 static const uint64_t index_wait_ns = 10 * NS_PER_SEC;
 static const uint64_t jit_refresh_ns = 10 * NS_PER_SEC;
@@ -52,7 +52,7 @@ static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sam
 		return NULL;
 	thread = op_thread_find(tasks, sample->pid, tid);
 	if (!thread) {
-		/* Once changes have been lost, a stranger may be a child whose fork was missed. */
+		/* After lost records, an untracked process may be a child whose fork was missed. */
 		const bool untracked =
 			tasks->options.follow && !op_map_get(&tasks->processes, sample->pid);
 
@@ -95,7 +95,7 @@ static struct op_vma *find_vma(struct walk *walk, uint64_t address)
 	return vma;
 }
 
-/* The answer lasts until the next. */
+/* The result is valid until the next call. */
 static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_vma *vma)
 {
 	struct op_process *process = walk->process;
@@ -162,8 +162,8 @@ static const struct op_index *index_of(struct walk *walk, const struct op_image 
 	return *pending ? NULL : op_file_index_get(file_index);
 }
 
-static struct op_unwind_target answer_unwinder(struct op_unwind_space *space, uint64_t address,
-                                               bool want_index)
+static struct op_unwind_target find_unwind_target(struct op_unwind_space *space, uint64_t address,
+                                                  bool want_index)
 {
 	struct walk *walk = CONTAINER_OF(space, struct walk, space);
 	struct op_unwind_target code = { find_code(walk, address) };
@@ -220,7 +220,7 @@ static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
 		                  OP_FRAME_TYPE_KERNEL };
 }
 
-/* False if there are more than `max`. */
+/* Returns false if there are more than `max`. */
 static bool add_kernel_frames(struct walk *walk, uint32_t max, struct op_stack_trace *trace)
 {
 	struct op_tasks *tasks = walk->tasks;
@@ -448,29 +448,31 @@ static void await_cgroup(struct walk *walk)
 		walk->tasks->last_cgroup = sample->cgroup;
 }
 
-static bool is_well_known(const struct op_tasks *tasks, const struct op_thread *thread)
+static bool is_fully_known(const struct op_tasks *tasks, const struct op_thread *thread)
 {
 	return tasks->options.replay ||
 	       (thread->named && !thread->request && !thread->process->request &&
 	        !op_process_is_stale(tasks, thread->process));
 }
 
-static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
-                      const struct op_task **task, struct op_stack_trace *trace, bool *waiting)
+static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
+                        const struct op_task **task, struct op_stack_trace *trace, bool *waiting)
 {
 	struct op_thread *thread = find_thread(tasks, sample);
-	struct walk walk = { { answer_unwinder }, tasks, sample, thread ? thread->process : NULL };
+	struct walk walk = {
+		{ find_unwind_target }, tasks, sample, thread ? thread->process : NULL
+	};
 
-	if (thread && !is_well_known(tasks, thread)) {
+	if (thread && !is_fully_known(tasks, thread)) {
 		wait_for(&walk, op_proc_fill_missing(tasks, thread, sample->time), job_wait_ns);
-		/* What it had before changes were lost may be another program's. */
+		/* Its mappings from before the lost records may be another program's. */
 		if (op_process_is_stale(tasks, thread->process) && thread->process->known_at)
 			walk.process = NULL;
 	}
 	if (!walk.process)
 		walk.unknown = thread ? OP_CAUSE_PROC_LATE : op_why_no_thread(tasks, sample);
 	*waiting = walk.waiting;
-	/* A stranger is remembered for as long as it has samples, or it would be read again. */
+	/* An untracked process is kept while it has samples, or it would be read again. */
 	if (thread && thread->process->untracked)
 		op_thread_end(tasks, thread, sample->time);
 	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
@@ -488,11 +490,10 @@ static int trace_once(struct op_tasks *tasks, const struct op_sample *sample,
 int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
                      const struct op_task **task, struct op_stack_trace *trace)
 {
-	/* A job that ends before the bell is armed does not ring it, so look once more after that.
-	 */
+	/* A job that ends before the listener is armed sends no signal, so retry after arming. */
 	for (bool armed = false;; armed = true) {
 		bool waiting;
-		const int result = trace_once(tasks, sample, task, trace, &waiting);
+		const int result = resolve_once(tasks, sample, task, trace, &waiting);
 
 		if (!waiting || !may_wait)
 			return result;

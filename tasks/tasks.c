@@ -1,4 +1,4 @@
-/* The life of op_tasks, and what each kind of change does to it. */
+/* The life of op_tasks, and what each kind of side-band record does to it. */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -132,8 +132,8 @@ void op_tasks_free(struct op_tasks *tasks)
 	free(tasks);
 }
 
-/* The thread that a change is about, or NULL if it is to be ignored. */
-static struct op_thread *subject(struct op_tasks *tasks, const struct op_sideband *sideband)
+/* Returns the thread that a record is about, or NULL if the record is to be ignored. */
+static struct op_thread *thread_of(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	op_proc_apply_pending(tasks, sideband);
 	if (!sideband->pid || !op_tasks_follows(tasks, sideband->pid))
@@ -178,8 +178,7 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_si
 	}
 	thread->process->born = sideband->time;
 	thread->process->parent = sideband->parent.pid;
-	/* perf dates at 0 the forks that it makes up for older processes, whose own mappings
-	 * follow. */
+	/* perf synthesizes forks at time 0 for older processes; their own mappings follow. */
 	if (parent && parent != thread->process && sideband->time)
 		inherit(tasks, thread->process, parent);
 	return thread;
@@ -190,7 +189,7 @@ static void apply_fork(struct op_tasks *tasks, const struct op_sideband *sideban
 {
 	struct op_thread *thread = sideband->pid && sideband->pid == sideband->tid
 	                                   ? fork_process(tasks, sideband)
-	                                   : subject(tasks, sideband);
+	                                   : thread_of(tasks, sideband);
 	const struct op_thread *parent =
 		op_thread_find(tasks, sideband->parent.pid, sideband->parent.tid);
 
@@ -209,7 +208,7 @@ static void apply_fork(struct op_tasks *tasks, const struct op_sideband *sideban
 /* The other threads have gone, and the one that called exec has taken the leader's id. */
 static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
-	struct op_thread *thread = subject(tasks, sideband);
+	struct op_thread *thread = thread_of(tasks, sideband);
 
 	if (!thread)
 		return;
@@ -232,7 +231,7 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 static void apply_map(struct op_tasks *tasks, const struct op_sideband *sideband,
                       struct op_early_open *early_open)
 {
-	const struct op_thread *thread = subject(tasks, sideband);
+	const struct op_thread *thread = thread_of(tasks, sideband);
 	struct op_image **early = early_open ? &early_open->image : &(struct op_image *){ NULL };
 
 	if (!thread)
@@ -298,7 +297,7 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 			op_thread_end(tasks, thread, sideband->time);
 		break;
 	case OP_SIDEBAND_COMM:
-		if ((thread = subject(tasks, sideband)))
+		if ((thread = thread_of(tasks, sideband)))
 			op_thread_rename(tasks, thread, sideband->name);
 		break;
 	case OP_SIDEBAND_EXEC:

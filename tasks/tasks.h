@@ -1,6 +1,6 @@
 /*
- * One run's tasks and their mappings, as of the last change applied. It belongs to the run's
- * thread, and only op_tasks_scan_proc waits.
+ * One run's tasks and their mappings, as of the last side-band record applied. It belongs to the
+ * run's thread, and only op_tasks_scan_proc waits.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct op_tasks;
 
 struct op_tasks_options {
-	int wake_fd;        /* rung when something that gave -EAGAIN may have become ready */
+	int wake_fd;        /* an eventfd, signalled when a call that got -EAGAIN may succeed */
 	uint32_t depth;     /* callers to keep */
 	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
 	struct op_capture_limits limits;
@@ -18,7 +18,7 @@ struct op_tasks_options {
 	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
 	bool skip_spinlocks;
 	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */
-	bool follow;    /* only adopted processes and their later children exist */
+	bool follow;    /* only scanned processes and their later children exist */
 	bool inner_ids; /* find out inner_pid and inner_tid */
 	bool data_maps; /* keep mappings that hold no code too, for op_tasks_locate_data */
 };
@@ -39,16 +39,15 @@ void op_tasks_free(struct op_tasks *tasks);
 
 /*
  * Reads processes that are older than the run from /proc: these, or all if `pids` is NULL. Called
- * after changes have begun to be recorded and before the first sample is taken. One that has gone
- * or does not answer is passed over.
+ * after side-band records are enabled and before the first sample is taken. One that has gone
+ * or does not answer is skipped.
  */
 int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t count,
                        struct op_error *err);
 
-/* A change as soon as it is read, out of order: the moment to pin a file while its process lives.
- */
+/* Takes a record as soon as it is read, out of order, to pin files while their process lives. */
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);
-/* The same change in its turn. */
+/* Applies the same record, in time order. */
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
@@ -56,15 +55,15 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 bool op_tasks_follows(const struct op_tasks *tasks, uint32_t pid);
 /* Threads that have not exited. */
 size_t op_tasks_alive(const struct op_tasks *tasks);
-/* With `follow`: children that there was no memory for, whose samples pass as strangers'. */
+/* With `follow`: children that there was no memory for, whose samples count as untracked. */
 uint64_t op_tasks_unfollowed(const struct op_tasks *tasks);
 /* Whether a task or a mapping has been left out because of `max_bytes`. */
 bool op_tasks_over_budget(const struct op_tasks *tasks);
 
 /*
- * A sample's task, valid until the next call that takes `tasks`, and its stack. With a depth, a
- * stack that does not reach its root ends in an OP_FRAME_CUT. Gives -ESRCH for a task that is not
- * followed, and -EAGAIN, if `may_wait`, when an index or a process's mappings are on their way.
+ * Finds a sample's task, valid until the next call that takes `tasks`, and its stack. With a depth,
+ * a stack that does not reach its root ends in an OP_FRAME_CUT. Returns -ESRCH for a task that is
+ * not followed, and -EAGAIN, if `may_wait`, when an index or a process's mappings are on their way.
  * Otherwise it does what it can with what there is. A `pc` of 0 asks for the task alone.
  */
 int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,

@@ -135,7 +135,7 @@ struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t 
 	return image;
 }
 
-/* Takes over `image`. The old one stays until the next change, as a trace may have borrowed it. */
+/* Takes over `image`. The old one stays a while longer, as a stack trace may have borrowed it. */
 static bool replace(struct op_tasks *tasks, struct op_vma *vma, struct op_image *image)
 {
 	if (!image || !OP_VECTOR_PUSH(&tasks->replaced, vma->mapping.image)) {
@@ -172,8 +172,7 @@ uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process
 	op_image_open_expedite(elf);
 	if (!op_file_image_is_resolved(elf))
 		return elf->opening.queued_at;
-	/* By now more is known: a thread that lives, and the parent, which may have the same root.
-	 */
+	/* Retry with what is known by now: a live thread, and the parent, whose root may do. */
 	if (elf->opening.queued_at && !vma->retried &&
 	    ((!elf->file && !elf->not_elf) || (elf->ambiguous && vma->borrowed))) {
 		const struct op_image_open opening = { .inode = elf->opening.inode,

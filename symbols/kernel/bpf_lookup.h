@@ -22,7 +22,7 @@ struct op_kernel_function {
 	char name[OP_KERNEL_NAME_MAX]; /* empty if there is none */
 };
 
-/* These two give 0 or -errno. */
+/* These two return 0 or -errno. */
 int op_bpf_lookup_open(struct op_bpf_lookup *query);
 int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
                           struct op_kernel_function *function);

@@ -13,7 +13,7 @@ static bool is_named(struct op_cursor name, const char *word)
 	return op_scan_word(&name, word) && !name.left;
 }
 
-/* Notes the linker's marks. Gives 0 for one that ends the code before it. */
+/* Records the linker's section symbols. Returns 0 for one that ends the code before it. */
 static uint32_t rank_of(struct op_kallsyms *table, uint64_t address, uint8_t type,
                         struct op_cursor name)
 {
@@ -33,7 +33,7 @@ static uint32_t rank_of(struct op_kallsyms *table, uint64_t address, uint8_t typ
 		table->text_end = address;
 	if (is_named(name, "_etext") || is_named(name, "_einittext"))
 		return 0;
-	/* Marks, and the names that only the kernel calls, have more underscores. */
+	/* Section symbols, and the names that only the kernel calls, have more underscores. */
 	while (op_scan_word(&name, "_"))
 		rank += 2;
 	return rank + (name.left && memmem(name.at, name.left, "text_", strlen("text_")) ? 8 : 0);

@@ -24,6 +24,6 @@ struct op_kallsyms {
 
 /* Adds whole lines, and leaves the rest in `text`. False when out of memory or past the cap. */
 bool op_kallsyms_add(struct op_kallsyms *table, struct op_cursor *text);
-/* NULL if no function is there. Valid until the table changes. */
+/* Returns the function's name, or NULL. Valid until the table changes. */
 const char *op_kallsyms_find(struct op_kallsyms *table, uint64_t address);
 void op_kallsyms_free(struct op_kallsyms *table);

@@ -23,8 +23,8 @@ enum lock_text_state {
 };
 
 struct op_kernel {
-	pthread_mutex_t
-		lock; /* guards the first group; held while reading, so not for a run's thread */
+	/* Guards the first group. Held while reading, so a run's thread must not take it. */
+	pthread_mutex_t lock;
 	struct op_bpf_lookup query;
 	bool query_tried;
 	struct op_kallsyms table;
@@ -51,7 +51,7 @@ struct kernel_image {
 	struct op_build_id id;
 	uint64_t text_start;
 	uint64_t text_end;
-	/* Guarded by the symbols' lock. */
+	/* Guarded by the symbolizer's lock. */
 	OP_VECTOR(struct retired {
 		struct op_range range;
 		const char *name;
@@ -94,7 +94,7 @@ void op_kernel_forgo_queries(struct op_kernel *kernel)
 	kernel->query_tried = true;
 }
 
-/* False at the end. After a failure there is no table, as half of one would give wrong names. */
+/* Returns false at the end. A failure drops the table, as half of one would give wrong names. */
 static bool read_more(struct op_kernel *kernel)
 {
 	struct op_text *unread = &kernel->unread;
@@ -234,7 +234,7 @@ static const struct retired *find_retired(const struct kernel_image *view, uint6
 	return NULL;
 }
 
-/* Names one address of our kernel. `last` spares asking again about the same function. */
+/* Names one address of our kernel. `last` caches the function of the previous lookup. */
 static const char *find_name(const struct kernel_image *view, uint64_t address,
                              struct op_kernel_function *last)
 {

@@ -1,4 +1,4 @@
-/* The limits on the pool's threads, queue and CPU time, and on workers. */
+/* The limits on the work queue's threads, queue and CPU time, and on workers. */
 #include <fcntl.h>
 #include <semaphore.h>
 

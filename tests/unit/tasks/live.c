@@ -25,7 +25,7 @@ static uint32_t self(void)
 /* An address in main. */
 static uint64_t in_main;
 
-static void an_older_process_is_adopted(void **state)
+static void an_older_process_is_read_from_proc(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .inner_ids = true });
 
@@ -38,7 +38,7 @@ static void an_older_process_is_adopted(void **state)
 	assert_int_not_equal(op_image_build_id(rig->task->exe).size, 0);
 }
 
-static void a_stranger_is_adopted_at_its_first_sample(void **state)
+static void an_unknown_process_is_read_at_its_first_sample(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 
@@ -65,7 +65,7 @@ static void a_later_process_with_the_pid_is_not_taken_for_it(void **state)
 	assert_string_equal(rig->task->comm, "[unknown]");
 }
 
-static void after_lost_changes_processes_are_read_again(void **state)
+static void after_lost_records_processes_are_read_again(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 	const uint32_t pids[] = { self(), NO_SUCH_PID };
@@ -81,7 +81,7 @@ static void after_lost_changes_processes_are_read_again(void **state)
 	assert_string_equal(rig->task->comm, "[unknown]");
 }
 
-static void what_proc_told_does_not_undo_a_later_change(void **state)
+static void a_proc_read_does_not_undo_a_later_record(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ 0 });
 	const struct op_sample sample = { op_now(), in_main, .pid = self(), .tid = self() };
@@ -96,7 +96,7 @@ static void what_proc_told_does_not_undo_a_later_change(void **state)
 	assert_string_equal(rig->task->comm, "new");
 }
 
-static void only_the_adopted_and_their_children_are_followed(void **state)
+static void only_scanned_processes_and_their_children_are_followed(void **state)
 {
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .follow = true });
 	const uint32_t parent = (uint32_t)getppid();
@@ -242,7 +242,7 @@ static void a_file_rewritten_after_it_is_pinned_is_another_file(void **state)
 	assert_int_equal(rig->name.cause, OP_CAUSE_FILE_REWRITTEN);
 }
 
-static void pins_are_let_go_by_age_and_the_file_is_found_again(void **state)
+static void old_pins_are_released_and_the_file_is_found_again(void **state)
 {
 	struct rig *rig = *state;
 
@@ -431,18 +431,18 @@ static NOINLINE void note_caller(void)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(an_older_process_is_adopted),
-		RIG_TEST(a_stranger_is_adopted_at_its_first_sample),
+		RIG_TEST(an_older_process_is_read_from_proc),
+		RIG_TEST(an_unknown_process_is_read_at_its_first_sample),
 		RIG_TEST(a_later_process_with_the_pid_is_not_taken_for_it),
-		RIG_TEST(after_lost_changes_processes_are_read_again),
-		RIG_TEST(what_proc_told_does_not_undo_a_later_change),
-		RIG_TEST(only_the_adopted_and_their_children_are_followed),
+		RIG_TEST(after_lost_records_processes_are_read_again),
+		RIG_TEST(a_proc_read_does_not_undo_a_later_record),
+		RIG_TEST(only_scanned_processes_and_their_children_are_followed),
 		RIG_TEST(an_exit_that_went_unseen_is_found_out),
 		RIG_TEST(a_pinned_file_outlives_its_path),
 		RIG_TEST(what_took_the_path_is_not_the_file),
 		RIG_TEST(a_file_rewritten_before_it_is_pinned_has_no_names),
 		RIG_TEST(a_file_rewritten_after_it_is_pinned_is_another_file),
-		RIG_TEST(pins_are_let_go_by_age_and_the_file_is_found_again),
+		RIG_TEST(old_pins_are_released_and_the_file_is_found_again),
 		RIG_TEST(pins_are_capped),
 		RIG_TEST(indexes_are_capped),
 		RIG_TEST(a_recording_gets_names_by_build_id_alone),

@@ -1,4 +1,4 @@
-/* What changes do to tasks. These are of another machine, so nothing comes from this one. */
+/* What side-band records do to tasks. They are replayed, so nothing comes from /proc. */
 #include <linux/perf_event.h>
 
 #include "tasks/internal.h"
@@ -277,6 +277,29 @@ static void a_cgroup_keeps_the_path_of_its_record(void **state)
 	assert_in_range(rig->tasks->cgroups.entries.count, 1, 25000);
 }
 
+static void a_frame_has_the_type_of_its_code(void **state)
+{
+	static const char *const paths[] = { "/bin/app", "//anon" };
+	static const enum op_frame_type types[] = { OP_FRAME_TYPE_NATIVE, OP_FRAME_TYPE_JIT };
+	struct rig *rig = rig_start(state, (struct op_tasks_options){ .replay = true });
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		rig_sideband(rig,
+		             (struct op_sideband){ .kind = OP_MMAP,
+		                                   .pid = 7,
+		                                   .name = paths[i],
+		                                   .map = { 0x1000, 0x1000, .executable = true } });
+		assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = 7, .pc = 0x1008 }), 0);
+		assert_int_equal(rig->trace.frames[0].role, OP_FRAME_EXACT);
+		assert_int_equal(rig->trace.frames[0].type, types[i]);
+	}
+	assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = 7,
+	                                                     .pc = UINT64_MAX - 8,
+	                                                     .flags = OP_SAMPLE_KERNEL }),
+	                 0);
+	assert_int_equal(rig->trace.frames[0].type, OP_FRAME_TYPE_KERNEL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -290,6 +313,7 @@ int main(void)
 		RIG_TEST(memory_is_level_and_capped),
 		RIG_TEST(kernel_code_is_named_as_of_its_time),
 		RIG_TEST(kernel_and_user_frames_join_up_to_the_depth),
+		RIG_TEST(a_frame_has_the_type_of_its_code),
 		RIG_TEST(a_cgroup_keeps_the_path_of_its_record),
 	};
 

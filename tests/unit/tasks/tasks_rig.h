@@ -1,4 +1,4 @@
-/* An op_tasks that a test feeds with changes and samples of its own making. */
+/* An op_tasks that a test feeds with side-band records and samples of its own making. */
 #pragma once
 
 #include <poll.h>
@@ -67,7 +67,7 @@ static inline void rig_sideband(struct rig *rig, struct op_sideband sideband)
 	op_tasks_apply(rig->tasks, &sideband);
 }
 
-/* Waits for the bell whenever it is told to. */
+/* Waits for the eventfd after each -EAGAIN. */
 static inline int rig_sample(struct rig *rig, struct op_sample sample)
 {
 	int result;
