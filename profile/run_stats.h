@@ -25,8 +25,7 @@ struct op_counter_stats {
 	uint64_t period; /* at most one of these two is set; neither if it only counts */
 	uint64_t rate;
 	uint64_t value; /* scaled, if multiplexed */
-	/* A live clock's value, less any idle time: what the targets got, and what a hypervisor
-	 * took. */
+	/* A live clock's value less idle time: the targets' part, and the hypervisor's. */
 	uint64_t cpu_ns;
 	uint64_t stolen_ns;
 	uint64_t enabled_ns;
@@ -88,13 +87,13 @@ struct op_run_stats {
 	bool awaits_rotate;     /* of previous/: there is a run, but no rotate yet */
 	bool replay;
 	/*
-	 * A confined instance: no output may hold a run-time address. Events then come with `pc` as
-	 * a file offset or 0, layout 0 and no detail, but frames in the kernel and in anonymous
-	 * memory still hold their addresses, to be named by.
+	 * A confined instance: no output may hold a run-time address. Buffered samples then have
+	 * `pc` as a file offset or 0, no mapping set and no payload, but frames in the kernel and
+	 * in anonymous memory keep their addresses, for symbolization.
 	 */
 	bool hide_addresses;
 	struct op_counter_stats counters[OP_COUNTERS];
-	/* Whole sentences, each with its remedy; not escaped. */
+	/* Whole sentences, each with its hint; not escaped. */
 	char warnings[OP_WARNINGS_MAX][OP_ERROR_MAX];
 	uint32_t warning_count;
 };

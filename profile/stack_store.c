@@ -23,8 +23,9 @@ struct op_stack_store {
 	atomic_size_t bytes; /* only the run's thread changes it */
 	size_t max_bytes;
 	/*
-	 * Contexts, layouts and whole stacks stop here. The rest of the cap is kept for leaves and
-	 * rows, so that self time by function stays right long after callers have run out of room.
+	 * Tasks, mapping sets and whole stacks stop here. The rest of the cap is for leaves and
+	 * entries, so that self time by function stays right long after callers have run out of
+	 * room.
 	 */
 	size_t soft_bytes;
 	uint32_t last_mapping_set;
@@ -62,7 +63,7 @@ bool op_stack_store_charge(struct op_stack_store *store, size_t bytes)
 	return charge(store, bytes, store->max_bytes);
 }
 
-/* Pays for one more item of a set, which has `extra` bytes in the arena. */
+/* Charges for one more item of a set, which has `extra` bytes in the arena. */
 static bool charge_item(struct op_stack_store *store, const struct set *set, size_t extra,
                         size_t limit)
 {
@@ -78,17 +79,17 @@ static bool set_start(struct set *set, const void *first, uint32_t size)
 	return item && memcpy(item, first, size);
 }
 
-/* The new item's id, or 0. */
+/* Returns the new item's id, or 0. */
 static uint32_t set_add(struct set *set, uint64_t hash, const void *item)
 {
 	const uint32_t id = set->items.count;
-	void *place = op_segments_add(&set->items);
+	void *added = op_segments_add(&set->items);
 
-	if (!place || !op_table_add(&set->table, hash, id)) {
+	if (!added || !op_table_add(&set->table, hash, id)) {
 		set->items.count = id;
 		return 0;
 	}
-	memcpy(place, item, set->items.item_size);
+	memcpy(added, item, set->items.item_size);
 	return id;
 }
 
@@ -177,7 +178,7 @@ struct op_stack_store *op_stack_store_of(struct op_ref *ref)
 	return CONTAINER_OF(ref, struct op_stack_store, ref);
 }
 
-/* The one copy of a string, or NULL. */
+/* Returns the one copy of a string, or NULL. */
 static const char *add_string(struct op_stack_store *store, const char *string)
 {
 	struct set *set = &store->strings;
@@ -277,7 +278,7 @@ static inline bool same_stack(const struct op_stack_store *store, uint32_t id,
 	return true;
 }
 
-/* A new stack mostly starts as the one before it did. Gives how many of its last ids it has set. */
+/* Reuses the ids of the outer frames that a stack shares with the last one. Returns how many. */
 static uint32_t copy_shared_callers(const struct op_stack_store *store,
                                     const struct op_frame *frames, uint32_t count, uint32_t *ids)
 {

@@ -1,5 +1,5 @@
 /*
- * Each distinct context, frame, stack and layout, stored once and known by an id. A catalog only
+ * Each distinct task, frame, stack and mapping set, stored once and known by an id. A store only
  * grows, under a cap. The run's thread adds to it; any thread may look up an id that reached it
  * through a lock. Each interval between rotations has its own.
  */
@@ -10,25 +10,25 @@
 
 struct op_stack_store;
 
-/* `max_bytes` also covers the rows of the profiles that use it. NULL when out of memory. */
+/* `max_bytes` also covers the entries of the profiles that use it. NULL when out of memory. */
 struct op_stack_store *op_stack_store_new(size_t max_bytes);
-/* Its count of owners, which starts at one; and back. */
+/* Convert between a store and its reference count, which starts at one. */
 struct op_ref *op_stack_store_ref(struct op_stack_store *store);
 struct op_stack_store *op_stack_store_of(struct op_ref *ref);
 size_t op_stack_store_bytes(const struct op_stack_store *store);
 size_t op_stack_store_max_bytes(const struct op_stack_store *store);
 
-/* Takes from the cap, on behalf of a profile. False if there is not that much left. */
+/* Charges a profile's memory to the cap. Returns false if there is not that much left. */
 bool op_stack_store_charge(struct op_stack_store *store, size_t bytes);
 
 enum {
-	/* The context, frame and stack that read as [over limit] all have this id. */
+	/* The task, frame and stack that read as [over limit] all have this id. */
 	OP_OVER_LIMIT = 0,
 	/* What an entry of an op_table costs at most, just after the table has grown. */
 	OP_TABLE_ENTRY_BYTES = 22,
 };
 
-/* Who ran. */
+/* The task that a sample was taken in. */
 struct op_task_info {
 	const char *comm; /* the thread's */
 	const char *process_comm;
@@ -38,14 +38,14 @@ struct op_task_info {
 };
 
 /*
- * These copy what they keep, and never fail. Past the cap or out of memory they give something
+ * These copy what they keep, and never fail. Past the cap or out of memory they return an id
  * that reads as [over limit]; a stack keeps its leaf for as long as it can.
  */
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
                                       const struct op_task_info *task_info);
 uint32_t op_stack_store_add_frame(struct op_stack_store *store, const struct op_frame *frame);
 uint32_t op_stack_store_add_stack(struct op_stack_store *store, const struct op_stack_trace *trace);
-/* Where the trace's images lay in its process. Layout 0 is empty: the addresses are not known. */
+/* Where the trace's images lay in its process. Set 0 is empty: the addresses are not known. */
 uint32_t op_stack_store_add_mapping_set(struct op_stack_store *store,
                                         const struct op_stack_trace *trace);
 

@@ -16,7 +16,7 @@ enum op_report {
 	OP_REPORT_FOLDED,
 	OP_REPORT_FLAMEGRAPH,
 	OP_REPORT_PPROF,
-	/* These two cover every slot. */
+	/* These two cover every counter. */
 	OP_REPORT_SUMMARY,
 	OP_REPORT_METRICS,
 };
@@ -24,7 +24,7 @@ enum op_report {
 struct op_report_input {
 	struct op_symbolizer *symbolizer;
 	const struct op_run_stats *stats;
-	/* Those that the report covers; NULL where a slot has none. */
+	/* Those that the report covers; NULL where a counter has none. */
 	const struct op_profile *profiles[OP_COUNTERS];
 	uint32_t counter;
 };
