@@ -11,7 +11,7 @@ struct op_arena {
 
 #define AUTO_ARENA CLEANUP(op_arena_free)
 
-/* Aligned to 8 bytes and not initialised. All three give NULL when out of memory. */
+/* Aligned to 8 bytes and not initialised. All three return NULL when out of memory. */
 void *op_arena_alloc(struct op_arena *arena, size_t size);
 void *op_arena_copy(struct op_arena *arena, const void *bytes, size_t size);
 char *op_arena_string(struct op_arena *arena, const char *string);

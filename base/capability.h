@@ -1,4 +1,4 @@
-/* The capabilities of this process, to say which one a refusal was for. */
+/* The capabilities of this process, so that an error can name the missing one. */
 #pragma once
 
 #include <linux/capability.h>

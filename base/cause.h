@@ -16,7 +16,7 @@ enum op_cause {
 	OP_CAUSE_OTHER_NAMESPACE,
 	OP_CAUSE_TASK_BUDGET,
 
-	/* The daemon or its worker ran short of something. */
+	/* The daemon or its worker ran out of a resource. */
 	OP_CAUSE_RLIMIT_NOFILE,
 	OP_CAUSE_RLIMIT_FSIZE,
 	OP_CAUSE_RLIMIT_AS, /* or RLIMIT_DATA */
@@ -92,9 +92,9 @@ enum op_cause {
 	OP_CAUSES,
 };
 
-/* The limit that -errno says we ran into, so that no file is to blame; or OP_CAUSE_NONE. */
+/* Returns the resource limit that -errno points to, where no file is at fault; or OP_CAUSE_NONE. */
 enum op_cause op_shortage(int status);
-/* For -errno from op_indexer_run or op_index_build. */
+/* Returns the cause for a -errno from the ELF worker or from building an index. */
 enum op_cause op_cause_of_worker(int status);
 /* For -errno from reading /proc/PID. */
 enum op_cause op_cause_of_proc(int status);

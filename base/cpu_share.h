@@ -5,7 +5,7 @@
 
 struct op_cpu_share {
 	uint32_t percent;   /* of one CPU; 0 sets no limit */
-	uint64_t burst_ns;  /* what may be used at once after a long rest */
+	uint64_t burst_ns;  /* the bucket's capacity */
 	uint64_t repaid_at; /* when the bucket is full again */
 };
 

@@ -25,7 +25,7 @@ static inline void op_cpuset_add(struct op_cpuset *set, uint32_t cpu)
 uint32_t op_cpuset_count(const struct op_cpuset *set);
 /* One more than the highest CPU; 0 if the set is empty. */
 uint32_t op_cpuset_end(const struct op_cpuset *set);
-/* Adds the CPUs of a list, which it cuts up. */
+/* Adds the CPUs in `list`, which is modified in place. */
 int op_cpuset_parse(struct op_cpuset *set, char *list, struct op_error *err);
 /* Replaces the set with the list in a file, such as /sys/devices/system/cpu/online. */
 int op_cpuset_read(struct op_cpuset *set, const char *path, struct op_error *err);

@@ -1,6 +1,6 @@
 /*
- * A checked cursor over foreign bytes, in host byte order. Reading past the end gives zeroes and
- * sets `failed` for good, so a parser reads a whole structure and checks once.
+ * A checked cursor over untrusted bytes, in host byte order. Reading past the end yields zeroes and
+ * sets `failed` permanently, so a parser reads a whole structure and checks once.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* An error is an errno and a sentence, made where the cause is known, with the way out. */
+/* An error is an errno and a message. It is made where the cause is known, and says what to do. */
 #pragma once
 
 #include <errno.h>
@@ -20,7 +20,7 @@ void op_error_set(struct op_error *err, int code, const char *format, ...) PRINT
 /* As op_error_set, and appends what the errno means, naming the limit behind it if it has one. */
 void op_error_set_system(struct op_error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* Puts "PREFIX: " before the sentence. */
+/* Puts "PREFIX: " before the message. */
 void op_error_prefix(struct op_error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Always negative, which static analysis can see. */
@@ -29,7 +29,7 @@ static inline int op_negative(int code)
 	return code > 0 ? -code : -EIO;
 }
 
-/* These record the error and give -errno: `return op_fail(err, EINVAL, "...")`. */
+/* These record the error and return -errno: `return op_fail(err, EINVAL, "...")`. */
 #define op_fail(err, code, ...)                                                                    \
 	({                                                                                         \
 		const int failed_with = (code);                                                    \

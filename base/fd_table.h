@@ -12,9 +12,9 @@ struct op_fd_table;
 int op_fd_table_new(struct op_fd_table **table, const int *shared, size_t count,
                     struct op_error *err);
 /*
- * Runs `work` with the table's descriptors, and returns when it has. NULL is the caller's own
- * table. Only one thread may call, and `work` must not.
+ * Runs `work` with the table's descriptors, and waits for it. NULL means the caller's own table.
+ * Only one thread may call this, and `work` must not.
  */
 void op_fd_table_call(struct op_fd_table *table, void (*work)(void *), void *argument);
-/* Closes what is left in it, though not before returning. Takes NULL. */
+/* Frees the table; its remaining descriptors are closed asynchronously. Accepts NULL. */
 void op_fd_table_free(struct op_fd_table *table);

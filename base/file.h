@@ -1,9 +1,9 @@
-/* Whole small files, such as those of /proc and /sys. All give 0 or -errno. */
+/* Whole small files, such as those of /proc and /sys. All return 0 or -errno. */
 #pragma once
 
 #include "base/text.h"
 
-/* Appends all that `fd` gives; -EFBIG past `max` bytes. */
+/* Appends everything that can be read from `fd`; returns -EFBIG past `max` bytes. */
 int op_read_all(int fd, size_t max, struct op_text *into);
 /* The same for `path` below `dir`, which may be AT_FDCWD. */
 int op_read_file(int dir, const char *path, size_t max, struct op_text *into);

@@ -1,4 +1,4 @@
-/* A number for each id of a catalog, 0 until it is set. Start from { 0 }. */
+/* A dense map from small ids to numbers, which are 0 until set. Start from { 0 }. */
 #pragma once
 
 #include <string.h>
@@ -12,7 +12,7 @@ struct op_id_map {
 
 #define AUTO_ID_MAP CLEANUP(op_id_map_free)
 
-/* Where an id's number is kept, until the next call. NULL when out of memory. */
+/* Returns a pointer to an id's number, valid until the next call; NULL when out of memory. */
 static inline uint32_t *op_id_map_at(struct op_id_map *ids, uint32_t id)
 {
 	if (id >= ids->capacity) {

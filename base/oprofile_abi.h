@@ -15,7 +15,7 @@
 
 enum op_oprofile_code {
 	OP_OPROFILE_CODE_TASK =
-		1, /* thread id, the program's cookie; then always OP_OPROFILE_CODE_TGID */
+		1, /* thread id, the executable's cookie; then always OP_OPROFILE_CODE_TGID */
 	OP_OPROFILE_CODE_CPU = 2,    /* the CPU's number */
 	OP_OPROFILE_CODE_COOKIE = 3, /* the file that later user addresses are offsets in */
 	OP_OPROFILE_CODE_KERNEL = 4,

@@ -1,4 +1,5 @@
-/* Values as people type them. Parsers take a trimmed string, and leave the result alone on error.
+/*
+ * Values as people type them. Parsers take a trimmed string, and leave the result alone on error.
  */
 #pragma once
 

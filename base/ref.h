@@ -1,4 +1,4 @@
-/* A count of owners, safe across threads, embedded in what it keeps alive. */
+/* An atomic reference count, embedded in the object that it keeps alive. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-/* Steps through lines of foreign text. A step that does not fit sets the cursor's `failed`. */
+/* Scans lines of untrusted text. A step that does not match sets the cursor's `failed`. */
 #pragma once
 
 #include "base/cursor.h"

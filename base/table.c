@@ -13,12 +13,12 @@ uint64_t op_hash_bytes(const void *bytes, size_t size)
 }
 
 /* Tables stay at most three quarters full, so every probe ends on an empty slot. */
-static bool is_crowded(size_t count, size_t mask)
+static bool is_too_full(size_t count, size_t mask)
 {
 	return (count + 1) * 4 > (mask + 1) * 3;
 }
 
-static void table_place(struct op_table *table, struct op_table_slot slot)
+static void table_insert(struct op_table *table, struct op_table_slot slot)
 {
 	uint32_t at = slot.hash & table->mask;
 
@@ -30,7 +30,7 @@ static void table_place(struct op_table *table, struct op_table_slot slot)
 
 bool op_table_add(struct op_table *table, uint64_t hash, uint32_t id)
 {
-	if (!table->slots || is_crowded(table->count, table->mask)) {
+	if (!table->slots || is_too_full(table->count, table->mask)) {
 		const uint32_t old = table->slots ? table->mask + 1 : 0;
 		const uint32_t size = old ? old * 2 : FIRST_SLOTS;
 		struct op_table grown = { .mask = size - 1 };
@@ -39,11 +39,11 @@ bool op_table_add(struct op_table *table, uint64_t hash, uint32_t id)
 			return false;
 		for (uint32_t i = 0; i < old; i++)
 			if (table->slots[i].id)
-				table_place(&grown, table->slots[i]);
+				table_insert(&grown, table->slots[i]);
 		free(table->slots);
 		*table = grown;
 	}
-	table_place(table, (struct op_table_slot){ (uint32_t)hash, id });
+	table_insert(table, (struct op_table_slot){ (uint32_t)hash, id });
 	return true;
 }
 
@@ -75,7 +75,7 @@ void *op_map_get(const struct op_map *map, uint64_t key)
 
 bool op_map_put(struct op_map *map, uint64_t key, void *value)
 {
-	if (!map->slots || (is_crowded(map->count, map->mask) && !op_map_get(map, key))) {
+	if (!map->slots || (is_too_full(map->count, map->mask) && !op_map_get(map, key))) {
 		const size_t old = map->slots ? map->mask + 1 : 0;
 		const size_t size = old ? old * 2 : FIRST_SLOTS;
 		struct op_map grown = { .mask = size - 1, .count = map->count };
@@ -104,7 +104,10 @@ void *op_map_remove(struct op_map *map, uint64_t key)
 	void *value = slot->value;
 	size_t hole = (size_t)(slot - map->slots);
 
-	/* Later slots of the same run move back, unless that would put one before its home. */
+	/*
+	 * Later slots of the same cluster move back, unless that would put one before its home
+	 * slot.
+	 */
 	for (size_t at = (hole + 1) & map->mask; map->slots[at].value; at = (at + 1) & map->mask) {
 		if (((at - map_home(map, map->slots[at].key)) & map->mask) >=
 		    ((at - hole) & map->mask)) {

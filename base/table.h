@@ -74,14 +74,14 @@ struct op_map {
 void *op_map_get(const struct op_map *map, uint64_t key);
 /* Adds or replaces. False when out of memory. */
 bool op_map_put(struct op_map *map, uint64_t key, void *value);
-/* Returns what was there. */
+/* Returns the value that was removed, or NULL. */
 void *op_map_remove(struct op_map *map, uint64_t key);
 /* Walks an unchanging map: `for (size_t at = 0; (value = op_map_next(map, &at));)`. */
 void *op_map_next(const struct op_map *map, size_t *at);
-/* Leaves the values to the caller. */
+/* Does not free the values. */
 void op_map_free(struct op_map *map);
 
-/* Removes an entry, unless another has taken its place. */
+/* Removes the key only if it still maps to this value. */
 static inline void op_map_withdraw(struct op_map *map, uint64_t key, const void *value)
 {
 	if (op_map_get(map, key) == value)

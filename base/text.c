@@ -77,7 +77,7 @@ void op_text_hex(struct op_text *text, uint64_t value)
 	op_text_bytes(text, digits + at, sizeof(digits) - at);
 }
 
-/* Line separators, and the controls that turn text round on a screen. */
+/* Line separators and bidirectional controls. */
 static bool changes_layout(uint32_t point)
 {
 	return (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
@@ -92,7 +92,7 @@ static bool is_wide_blank(uint32_t point)
 /* Bytes in the printable UTF-8 character at `at`, or 0. */
 static size_t printable_length(const uint8_t *at, const char *also)
 {
-	/* The least value for each length: shorter forms and C1 controls are refused. */
+	/* The smallest value for each length: shorter forms and C1 controls are refused. */
 	static const uint32_t min[] = { 0, 0, 0xa0, 0x800, 0x10000 };
 
 	if (at[0] < 0x80)

@@ -1,6 +1,6 @@
 /*
  * Builds text or bytes. Start from { 0 }. Running out of memory, or past `limit`, sets `failed`
- * for good and drops what follows, so a writer checks once, at the end.
+ * permanently and drops what follows, so a writer checks once, at the end.
  */
 #pragma once
 
@@ -55,7 +55,7 @@ void op_text_decimal(struct op_text *text, uint64_t value);
 void op_text_hex(struct op_text *text, uint64_t value);
 
 /*
- * A foreign name as one field of valid UTF-8: \t, \n and \\, and \xNN for other control
+ * An untrusted name as one field of valid UTF-8: \t, \n and \\, and \xNN for other control
  * characters, invalid UTF-8 and each byte of `also`, where a blank stands for all of Unicode's.
  */
 void op_text_escaped(struct op_text *text, const char *name, const char *also);

@@ -1,4 +1,5 @@
-/* Constants that the kernel's headers lack on older systems, such as Ubuntu 22.04's of Linux 5.15.
+/*
+ * Constants that the kernel's headers lack on older systems, such as Ubuntu 22.04's of Linux 5.15.
  */
 #pragma once
 

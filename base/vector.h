@@ -10,7 +10,7 @@
 		size_t capacity;                                                                   \
 	}
 
-/* Room for `wanted` items: the array's new place, or NULL with the old one untouched. */
+/* Makes room for `wanted` items. Returns the new array, or NULL with the old one untouched. */
 void *op_vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 
 /* False when out of memory. */

@@ -4,11 +4,11 @@
 
 enum {
 	QUEUE_THREADS_MAX = 4,
-	/* A filesystem has a lane for each user, and all of them stall together. */
+	/* A filesystem has a queue for each user, and all of them stall together. */
 	QUEUE_ID_THREADS_MAX = 8,
 };
 
-/* A lane runs one job at a time, until one has taken this long. */
+/* A queue runs one work item at a time, until one has taken this long. */
 static const uint64_t max_wait_ns = 20 * NS_PER_MS;
 static const uint64_t stop_wait_ns = 250 * NS_PER_MS;
 
@@ -17,7 +17,7 @@ struct op_workqueue_queue {
 	TAILQ_HEAD(, op_work) jobs;
 	uint64_t id;
 	uint32_t uid;
-	uint64_t busy_until; /* 0 once the newest job to begin has ended */
+	uint64_t busy_until; /* 0 once the item that began last has ended */
 	uint32_t queued;
 	uint32_t running;
 };
@@ -25,12 +25,12 @@ struct op_workqueue_queue {
 struct worker {
 	struct op_workqueue *workqueue;
 	pthread_t thread;
-	const struct op_workqueue_queue *queue; /* of the job that it runs, or NULL */
+	const struct op_workqueue_queue *queue; /* of the item that it runs, or NULL */
 	bool ended;
 };
 
 struct op_workqueue {
-	pthread_mutex_t lock; /* guards all below; never held during a job */
+	pthread_mutex_t lock; /* guards all below; never held while an item runs */
 	pthread_cond_t changed;
 	TAILQ_HEAD(, op_workqueue_queue) queues;
 	struct op_ref *owner;
@@ -38,7 +38,7 @@ struct op_workqueue {
 	uint64_t alarm_time;
 	struct op_workqueue_limits limits;
 	uint64_t throttled;
-	uint32_t speculative; /* queued, in all lanes */
+	uint32_t speculative; /* queued, in all queues */
 	struct worker workers[OP_WORKQUEUE_MAX_THREADS];
 	uint32_t worker_count;
 	uint32_t working;
@@ -78,7 +78,7 @@ static bool has_thread_to_spare(const struct op_workqueue *workqueue,
 	       same_user < workqueue->limits.max_user_threads;
 }
 
-/* The first lane that may begin a job now; or NULL, having lowered `wake` to when one may. */
+/* Returns the first queue that may begin an item now; or NULL, lowering `wake` to when one may. */
 static struct op_workqueue_queue *ready_queue(struct op_workqueue *workqueue, uint64_t now,
                                               uint64_t *wake)
 {
@@ -99,8 +99,8 @@ static struct op_workqueue_queue *ready_queue(struct op_workqueue *workqueue, ui
 
 static void *work(void *argument);
 
-/* Has a thread that is in no job look at the lanes and the alarm. */
-static void rouse(struct op_workqueue *workqueue)
+/* Wakes or starts an idle thread to check the queues and the alarm. */
+static void wake_idle_thread(struct op_workqueue *workqueue)
 {
 	if (workqueue->working < workqueue->worker_count) {
 		pthread_cond_signal(&workqueue->changed);
@@ -141,9 +141,9 @@ static void run_first(struct op_workqueue *workqueue, struct op_workqueue_queue 
 	TAILQ_REMOVE(&workqueue->queues, queue, link);
 	TAILQ_INSERT_TAIL(&workqueue->queues, queue, link);
 	workqueue->working++;
-	/* This job may never end, so whatever else is due needs another thread. */
+	/* This item may never end, so whatever else is due needs another thread. */
 	if (ready_queue(workqueue, now, &wake) || wake != UINT64_MAX)
-		rouse(workqueue);
+		wake_idle_thread(workqueue);
 	pthread_mutex_unlock(&workqueue->lock);
 	work->run(work, cancelled);
 	pthread_mutex_lock(&workqueue->lock);
@@ -232,7 +232,7 @@ bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, str
 	if (!queue || queue->queued >= max_jobs)
 		return false;
 	if (!queue->queued)
-		rouse(workqueue);
+		wake_idle_thread(workqueue);
 	if (!workqueue->worker_count) {
 		drop_if_empty(workqueue, queue);
 		return false;

@@ -1,7 +1,7 @@
 /*
- * Threads for work that may block for ever, such as opening a file. Jobs wait in lanes, one for
- * each thing that can stall, so that a stalled filesystem holds up only its own. Any thread may
- * call these; none of them waits for a job.
+ * Threads for work that may block for ever, such as opening a file. Work items wait in serial
+ * queues, one for each thing that can stall, so that a stalled filesystem holds up only its own.
+ * Any thread may call these; none of them waits for an item.
  */
 #pragma once
 
@@ -27,12 +27,11 @@ static inline uint64_t op_queue_key(enum op_queue_kind kind, uint64_t device)
 
 /* Embedded in what it works on. */
 struct op_work {
-	/* Called exactly once; if `cancelled`, only to let go of things. It may free the job. */
+	/* Called exactly once; if `cancelled`, only to release resources. It may free the item. */
 	void (*run)(struct op_work *work, bool cancelled);
 	uint32_t uid;     /* whose file it works on; each user but root has a limit on threads */
-	bool speculative; /* nobody waits for it yet; all such jobs together get half of
-	                     max_lane_jobs */
-	/* The pool's own. */
+	bool speculative; /* nobody waits yet; these share half of max_queue_jobs */
+	/* Private to the work queue. */
 	struct op_workqueue_queue *queue; /* NULL unless it is queued */
 	TAILQ_ENTRY(op_work) link;
 };
@@ -51,8 +50,8 @@ struct op_workqueue_limits {
 struct op_workqueue;
 
 /*
- * Each thread holds a reference to `owner`, which in turn owns the pool. `alarm` is called on a
- * thread of the pool, and must not block. NULL when out of memory.
+ * Each thread holds a reference to `owner`, which in turn owns the work queue. `alarm` is called on
+ * one of the threads, and must not block. Returns NULL when out of memory.
  */
 struct op_workqueue *op_workqueue_new(struct op_ref *owner, void (*alarm)(struct op_ref *owner),
                                       const struct op_workqueue_limits *limits);
@@ -60,13 +59,13 @@ struct op_workqueue *op_workqueue_new(struct op_ref *owner, void (*alarm)(struct
 void op_workqueue_stop(struct op_workqueue *workqueue);
 void op_workqueue_free(struct op_workqueue *workqueue);
 
-/* False, with the job untouched, if it cannot be queued. */
+/* Returns false, with the item untouched, if it cannot be queued. */
 bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue, struct op_work *work);
-/* Why op_workqueue_submit has just failed. */
+/* Returns why op_workqueue_submit has just failed. */
 enum op_cause op_workqueue_refusal(struct op_workqueue *workqueue);
-/* Moves a job to the front of its lane, if it is still queued. */
+/* Moves an item to the front of its queue, if it is still queued. */
 void op_workqueue_expedite(struct op_workqueue *workqueue, struct op_work *work);
-/* Returns how many jobs have ended with the pool's share of the CPU used up. */
+/* Returns how many items have ended with the work queue's share of the CPU used up. */
 uint64_t op_workqueue_throttled(struct op_workqueue *workqueue);
-/* Has the alarm called once, no later than `time`. */
+/* Schedules one call of `alarm`, no later than `time`. */
 void op_workqueue_set_alarm(struct op_workqueue *workqueue, uint64_t time);

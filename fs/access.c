@@ -16,7 +16,7 @@ void op_access_set_maker(struct op_instance_dir *instance_dir, pid_t thread)
 {
 	struct op_caller maker;
 
-	/* With no known maker, it serves only those beside the daemon. */
+	/* If its maker is unknown, the instance serves only callers in the daemon's namespaces. */
 	if (op_caller_identify(thread, &maker, NULL) == 0 &&
 	    op_caller_read_generation(thread, &maker, NULL) == 0)
 		instance_dir->maker = maker;
@@ -28,7 +28,7 @@ static bool is_beside_daemon(const struct op_caller *caller, uid_t uid,
 	/* Root's own scripts may have a private mount namespace. */
 	if (caller->is_admin)
 		return caller->pid_ns == daemon->pid_ns && caller->user_ns == daemon->user_ns;
-	/* The modes hold back any other uid, unless it was handed a descriptor. */
+	/* File modes keep out any other uid, unless it was handed a descriptor. */
 	return op_same_namespaces(caller, daemon) && (uid != 0 || !daemon->is_admin);
 }
 
@@ -81,7 +81,7 @@ int op_access_check(const struct op_node *node, pid_t thread, uid_t uid, bool st
 	             cause.text, instance_dir->name);
 	op_error_log_set(&node->fs->top->instance->error_log, path_of(instance_dir, path), NULL,
 	                 &err);
-	/* ENOENT would have the kernel forget the name. */
+	/* ENOENT would make the kernel drop the dentry. */
 	return result == -ENOENT ? -EACCES : result;
 }
 

@@ -1,4 +1,4 @@
-/* The files that make something happen. A write returns once it has. */
+/* Action files: enable, dump, rotate and reset. A write returns once the action is complete. */
 #include "fs/kinds.h"
 #include "fs/request.h"
 

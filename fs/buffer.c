@@ -5,16 +5,17 @@
 #include "fs/request.h"
 #include "profiler/reader.h"
 
-/* A fill that looks up names costs a thread, so several reads are served from one, encoded ahead.
+/*
+ * A fill that looks up names costs a thread, so several reads are served from one, encoded ahead.
  */
 #define MIN_FILL_BYTES (64 * KIB)
 #define READS_PER_FILL 4
-/* What the request loop encodes itself takes it about as long as to hand it out. */
+/* The request loop encodes only about as much as takes the time of one reply. */
 #define MAX_LOOP_BYTES (256 * KIB)
 /* A reader of a drained run may have come early for the next, or be a second `cat` of this one. */
 #define NEXT_RUN_WAIT_NS (2 * NS_PER_SEC)
 
-/* Has the stream while it works, so that the file can be closed meanwhile. */
+/* Owns the reader while it works, so that the file can be closed meanwhile. */
 struct fill_job {
 	struct op_fs_job job;
 	struct op_reader *reader;
@@ -29,7 +30,7 @@ struct op_buffer_reader {
 	struct op_reader *reader;
 	struct fill_job *fill;
 	bool had_end;
-	pid_t end_thread;       /* that had the end of file */
+	pid_t end_thread;       /* the thread that got the end of file */
 	uint64_t waiting_since; /* for a run to follow a drained one; 0 if it is not */
 	struct op_error failure;
 };
@@ -119,7 +120,10 @@ static bool awaits_next_run(struct op_handle *handle)
 		op_fs_sweep_by(handle->node.fs, deadline);
 		return true;
 	}
-	/* Opening the events, or checking a setting, may take longer. Each ends with a sweep. */
+	/*
+	 * Opening the events, or checking a setting, may take longer. Each ends by resuming the
+	 * parked requests.
+	 */
 	return instance_dir->instance->active ||
 	       op_requests_has_write(handle->node.fs, instance_dir);
 }
@@ -142,7 +146,7 @@ static enum op_reader_state state_of(struct op_handle *handle, bool eager)
 	return OP_READER_WAIT;
 }
 
-/* After a run, only the last read is short: tar takes a short one for the end of the file. */
+/* After a run, only the last read is short: tar treats a short read as the end of the file. */
 static enum op_reader_state state_for(const struct op_request *request, bool eager)
 {
 	const enum op_reader_state state = state_of(request->handle, eager);
@@ -170,16 +174,19 @@ static bool read_buffer(struct op_request *request)
 	const bool eager = request->info.flags & O_NONBLOCK;
 	const pid_t thread = fuse_req_ctx(request->req)->pid;
 
-	/* sendfile, which would stop at the made-up size; refused, its callers fall back on read.
+	/*
+	 * sendfile, which would stop at the made-up size; refused, its callers fall back on read.
 	 */
 	if (!request->info.lock_owner)
 		return op_reply_error(request, EINVAL);
-	/* It was throttled, and a signal came meanwhile. Samples sent to a dying reader are gone.
+	/*
+	 * It was throttled, and a signal came meanwhile. Samples sent to a dying reader are gone.
 	 */
 	if (!request->blocks && fuse_req_interrupted(request->req))
 		return op_reply_error(request, EINTR);
 	request->blocks = true;
-	/* Another process on the same descriptor is a new reader, as with `cat <&3` for each run.
+	/*
+	 * Another process on the same descriptor is a new reader, as with `cat <&3` for each run.
 	 */
 	if (reader->had_end && reader->end_thread != thread) {
 		op_reader_free(TAKE(reader->reader));

@@ -6,7 +6,7 @@
 #include "fs/request.h"
 #include "profiler/reader.h"
 
-/* A sample is consumed only with its last byte. With 0, sendfile would not even ask. */
+/* The size must be too small to consume a sample, but not 0, or sendfile would not even ask. */
 #define NO_SAMPLE_BYTES 1
 /* Names can still turn up once a run has ended, and they change the size. */
 #define FRESH_NS NS_PER_SEC
@@ -93,7 +93,8 @@ bool op_size_of_buffer(struct op_request *request)
 
 	if (!instance->shown || op_instance_is_live(instance))
 		return reply_bytes(request, 0);
-	/* The reader keeps the size that it opened: to tar, any other is a file that has changed.
+	/*
+	 * The reader keeps the size that it opened: to tar, any other is a file that has changed.
 	 */
 	if (instance_dir->reader)
 		return reply_bytes(request, is_of_this_run ? size->bytes : 0);

@@ -66,7 +66,10 @@ int op_caller_identify_self(struct op_caller *self, struct op_error *err)
 
 	if (result < 0 || (result = op_caller_identify(getpid(), &found, err)) < 0)
 		return result;
-	/* Every caller would be taken for whichever process has its number there. */
+	/*
+	 * Otherwise each caller would be confused with the process that has its pid in that
+	 * namespace.
+	 */
 	if (found.pid_ns != pid_ns)
 		return op_fail(err, EACCES, "the daemon's /proc is that of another pid namespace");
 	*self = found;

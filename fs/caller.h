@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 struct op_caller {
-	ino_t pid_ns; /* 0: unknown, and then it is in the same container as nobody */
+	ino_t pid_ns; /* 0: unknown, which matches no container */
 	ino_t user_ns;
 	ino_t mount_ns;
 	/* The kernel reuses a namespace's inode number at once; this tells its users apart. */

@@ -15,7 +15,7 @@ static bool names_descriptor(const char *path)
 	return path && (strncmp(path, "/dev/fd/", 8) == 0 || strncmp(path, "/proc/self/", 11) == 0);
 }
 
-int op_service_detach(const struct op_options *options, struct op_error *err)
+int op_daemon_detach(const struct op_options *options, struct op_error *err)
 {
 	int ends[2];
 	int status = 0;
@@ -67,7 +67,7 @@ static void say_ready(int fd)
 	op_close(&fd);
 }
 
-void op_service_ready(const struct op_options *options, int parent)
+void op_daemon_ready(const struct op_options *options, int parent)
 {
 	if (parent >= 0) {
 		AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -81,7 +81,7 @@ void op_service_ready(const struct op_options *options, int parent)
 	say_ready(parent);
 }
 
-int op_service_signals(struct op_error *err)
+int op_daemon_signals(struct op_error *err)
 {
 	sigset_t ending;
 

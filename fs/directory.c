@@ -5,7 +5,7 @@
 #include "fs/kinds.h"
 #include "fs/operations.h"
 
-/* How long the kernel may remember a name. Attributes it may not: sizes and owners change. */
+/* How long the kernel may cache a name. Attributes are not cached: sizes and owners change. */
 #define NAME_SECONDS 3600.0
 
 enum {
@@ -26,7 +26,7 @@ static bool is_from_owner(fuse_req_t req, const struct op_node *node)
 
 bool op_may_see(fuse_req_t req, const struct op_node *node)
 {
-	/* Even a size tells of activity, and asking for one has a report made. */
+	/* Even a size reveals activity, and asking for one renders a report. */
 	return node->instance_dir != node->fs->top || S_ISDIR(node->file->ops->mode) ||
 	       is_from_owner(req, node);
 }
@@ -128,7 +128,7 @@ void op_readlink(fuse_req_t req, fuse_ino_t inode)
 		fuse_reply_readlink(req, op_text_string(&target));
 }
 
-/* Gives the errno, and keeps the top's `error` up to date. */
+/* Returns the errno, and keeps the top's `error` up to date. */
 static int note_result(const struct op_node *dir, const char *name, const struct op_error *err)
 {
 	struct op_error_log *error_log = &dir->fs->top->instance->error_log;
@@ -158,7 +158,8 @@ void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 		return;
 	}
 	op_access_set_maker(node.instance_dir, fuse_req_ctx(req)->pid);
-	/* The sticky bit asks for a temporary instance. A maker with no pidfd gets a lasting one.
+	/*
+	 * The sticky bit asks for a temporary instance. A maker with no pidfd gets a lasting one.
 	 */
 	if (mode & S_ISVTX) {
 		node.instance_dir->maker_pidfd =

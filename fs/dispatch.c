@@ -24,14 +24,14 @@ struct op_deferred {
 	_Alignas(8) uint8_t message[];
 };
 
-/* These hand something back or ask for nothing, and mostly come with no caller. */
+/* These release something or need no reply, and mostly carry no caller. */
 static bool is_exempt(const struct fuse_in_header *header)
 {
 	return header->opcode == FUSE_RELEASE || header->opcode == FUSE_RELEASEDIR ||
 	       header->opcode == FUSE_FORGET || header->opcode == FUSE_BATCH_FORGET;
 }
 
-/* Who pays for a request, and whether it is refused. */
+/* Whose quota a request is charged to, and whether it is refused. */
 struct verdict {
 	struct op_request_quota *payer; /* or NULL */
 	int error;

@@ -1,4 +1,4 @@
-/* The rows that stand for many names: counters, CPUs, instances and cookies. */
+/* Dynamic directories, whose one row stands for many names: counters, CPUs, instances, cookies. */
 #include <inttypes.h>
 #include <stdio.h>
 

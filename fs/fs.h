@@ -1,4 +1,4 @@
-/* One mount. All of it belongs to the request loop, but for `jobs`. */
+/* One mount. All of it belongs to the request loop, except `jobs`. */
 #pragma once
 
 #include "base/table.h"
@@ -25,15 +25,16 @@ struct op_fs {
 	struct op_request_quota visitors[OP_VISITOR_QUOTAS];
 	TAILQ_HEAD(, op_request_quota) throttled; /* those with deferred requests */
 	struct op_map deferred;                   /* those requests, by FUSE's unique id */
-	struct op_request_quota *payer;           /* of the loop's present work, or NULL */
-	uint64_t payer_since;                     /* on the loop's CPU clock */
+	struct op_request_quota
+		*payer;       /* the quota that the loop's current work is charged to, or NULL */
+	uint64_t payer_since; /* on the loop's CPU clock */
 
-	struct op_map handles; /* those still open at the end get no release */
+	struct op_map handles; /* open files; those still open at unmount get no release */
 	struct op_request *parked;
 	atomic_uint jobs;
-	uint64_t sweep_at; /* the next sweep is due by then; each sweep starts it afresh */
+	uint64_t sweep_at; /* deadline of the next sweep; each sweep resets it */
 	bool sweep_due;    /* a parked request may be able to go on */
-	bool answering;    /* the kernel has greeted us */
+	bool answering;    /* FUSE_INIT has arrived */
 	bool closing;
 };
 
@@ -48,8 +49,9 @@ static inline void op_fs_sweep_by(struct op_fs *fs, uint64_t time)
 	fs->sweep_at = MIN(fs->sweep_at, time);
 }
 
-/* A confined instance pays for requests about its files, whoever sends them. Otherwise NULL. */
+/* Returns a confined instance's quota, which covers requests for its files from anyone; or NULL. */
 struct op_request_quota *op_node_quota(const struct op_node *node);
-/* Charges the loop's CPU time so far to the last payer, and from now on to this one, or to nobody.
+/*
+ * Charges the loop's CPU time so far to the last payer, and from now on to this one, or to nobody.
  */
 void op_fs_set_payer(struct op_fs *fs, struct op_request_quota *payer);

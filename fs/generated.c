@@ -15,8 +15,8 @@ struct render_job {
 	struct op_render render;
 };
 
-/* Differs whenever the file would; 0 while it changes by itself. */
-static uint64_t stamp_of(const struct op_node *node)
+/* Returns a value that changes whenever the content would; 0 while it changes by itself. */
+static uint64_t content_version(const struct op_node *node)
 {
 	const struct op_instance *instance = node->instance_dir->instance;
 	const bool shows_run = node->file->render != op_render_valid &&
@@ -38,7 +38,7 @@ static struct op_content *still_good(const struct op_node *node)
 {
 	struct op_content *kept = op_instance_dir_kept(node->instance_dir, op_node_inode(node));
 
-	return kept && kept->stamp && kept->stamp == stamp_of(node) ? kept : NULL;
+	return kept && kept->version && kept->version == content_version(node) ? kept : NULL;
 }
 
 static void release_render(struct op_ref *ref)
@@ -80,7 +80,7 @@ static bool start_render(struct op_request *request, op_step *then)
 		return op_reply_error(request, ENOMEM);
 	}
 	job->content->inode = op_node_inode(node);
-	job->content->stamp = stamp_of(node);
+	job->content->version = content_version(node);
 	job->content->text.limit = op_report_bytes(&instance->limits);
 	job->render = (struct op_render){
 		.file = node->file,
@@ -121,7 +121,7 @@ static bool finish_size(struct op_request *request)
 		return false;
 	const struct op_content *content = take_render(request);
 
-	/* Listings go on; it is the open that tells of a failure. */
+	/* A failure must not break a listing: open reports it. */
 	return op_reply_size(request, content ? content->text.size : OP_UNKNOWN_SIZE);
 }
 
@@ -133,7 +133,7 @@ static bool size_of_generated(struct op_request *request)
 
 	if (content)
 		return op_reply_size(request, content->text.size);
-	if (stamp_of(node))
+	if (content_version(node))
 		return start_render(request, finish_size);
 	/* fstat does not say which open it is about, but most often it is the latest. */
 	content = op_instance_dir_kept(node->instance_dir, op_node_inode(node));
@@ -190,7 +190,7 @@ static bool read_generated(struct op_request *request)
 {
 	const struct op_content *content = request->handle->content;
 
-	return op_reply_part(request, &content->text, content->stamp);
+	return op_reply_range(request, &content->text, content->version);
 }
 
 static void release_generated(struct op_handle *handle)

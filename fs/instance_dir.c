@@ -52,7 +52,7 @@ struct op_content *op_instance_dir_kept(const struct op_instance_dir *instance_d
 	return NULL;
 }
 
-/* Lets go of the file `inode`, and of the oldest others until the rest fit in `room`. */
+/* Drops the cached file `inode`, and the oldest others until the rest fit in `room`. */
 static void trim_kept(struct op_instance_dir *instance_dir, uint64_t inode, size_t room)
 {
 	size_t bytes = 0;
@@ -187,7 +187,7 @@ void op_instance_dir_update(struct op_instance_dir *instance_dir)
 	if (instance_dir->kept_version != instance->version)
 		trim_kept(instance_dir, 0, 0);
 	instance_dir->kept_version = instance->version;
-	/* Paths from before a confinement go, once no job could still add one. */
+	/* Paths from before a confinement are dropped once no job could still add one. */
 	if (!op_instance_dir_has_cookies(instance_dir) && !instance_dir->jobs) {
 		op_cookies_clear(instance_dir->cookies);
 		instance_dir->cookie_epoch = instance->epoch;

@@ -1,4 +1,4 @@
-/* An instance's place in the tree: its name, its open files, and the generated files it keeps. */
+/* An instance's directory: its name, its open files, and its cache of generated files. */
 #pragma once
 
 #include <semaphore.h>
@@ -20,9 +20,9 @@ struct op_content {
 	struct op_ref ref;
 	struct op_text text;
 	uint64_t inode;
-	uint64_t stamp; /* of the state that it shows; 0 if that was changing */
+	uint64_t version; /* the version of the state that it shows; 0 if that was changing */
 	uint64_t made_at;
-	uint32_t readers; /* open handles; the request loop's */
+	uint32_t readers; /* open handles; only the request loop uses this */
 };
 
 /* How many bytes a reader would get from `buffer`, once the run has ended. */
@@ -34,7 +34,7 @@ struct op_buffer_size {
 };
 
 struct op_instance_dir {
-	/* A job may hold one after its removal, and use these five from its own thread. */
+	/* A job may hold a reference after rmdir, and use these five fields from its own thread. */
 	struct op_ref ref;
 	struct op_cookies *cookies;
 	sem_t renders; /* reports that may be made at once */
@@ -44,11 +44,11 @@ struct op_instance_dir {
 	struct op_instance *instance; /* NULL once it has been removed */
 	uint32_t serial;              /* never used again */
 	char name[OP_INSTANCE_DIR_NAME_MAX + 1];
-	struct op_caller maker; /* of the instance, by mkdir */
+	struct op_caller maker; /* who made the instance, by mkdir */
 	int maker_pidfd;        /* of a temporary instance, which goes when its maker has; or -1 */
 	struct op_handle *reader; /* of `buffer` */
 	struct op_buffer_size buffer_size;
-	uint64_t written_at; /* when one of its settings last was */
+	uint64_t written_at; /* when one of its settings was last written */
 	uint32_t open_files;
 	size_t open_bytes;
 	uint64_t cookie_epoch;
@@ -57,7 +57,7 @@ struct op_instance_dir {
 	OP_VECTOR(struct op_content *) kept; /* oldest first */
 };
 
-/* The first site is the top, and its name is "". */
+/* The first directory added is the top, and its name is "". */
 int op_instance_dir_add(struct op_fs *fs, const char *name, struct op_error *err);
 struct op_instance_dir *op_instance_dir_named(const struct op_fs *fs, const char *name);
 /* It must have no active run. */
@@ -75,11 +75,11 @@ static inline bool op_instance_dir_has_cookies(const struct op_instance_dir *ins
 /* Open files, jobs or blocked reads that it may have at once. */
 uint32_t op_instance_dir_max_open(const struct op_instance_dir *instance_dir);
 
-/* Both take NULL. */
+/* Both accept NULL. */
 struct op_content *op_content_get(struct op_content *content);
 void op_content_put(struct op_content *content);
 struct op_content *op_content_new(void);
 
-/* The last content made of a file, whatever its stamp; or NULL. */
+/* Returns a file's latest cached content, whatever its version; or NULL. */
 struct op_content *op_instance_dir_kept(const struct op_instance_dir *instance_dir, uint64_t inode);
 void op_instance_dir_keep(struct op_instance_dir *instance_dir, struct op_content *content);

@@ -4,17 +4,17 @@
 #include "fs/tree.h"
 
 enum {
-	/* What a file of changing content says. With 0, sendfile would not even ask. */
+	/* The st_size of a file whose content changes. With 0, sendfile would not even ask. */
 	OP_UNKNOWN_SIZE = 4096
 };
 
 extern const struct op_file_ops op_kind_directory;
 extern const struct op_file_ops
 	op_kind_traverse_only;                     /* a directory that others may pass through */
-extern const struct op_file_ops op_kind_link;      /* to what `format` gives */
-extern const struct op_file_ops op_kind_value;     /* what `format` gives, at once */
+extern const struct op_file_ops op_kind_link;      /* to the output of `format` */
+extern const struct op_file_ops op_kind_value;     /* the output of `format`, at once */
 extern const struct op_file_ops op_kind_setting;   /* `def`; with `act`, an action */
-extern const struct op_file_ops op_kind_generated; /* what `render` gives, in a job */
+extern const struct op_file_ops op_kind_generated; /* the output of `render`, in a job */
 extern const struct op_file_ops op_kind_buffer;
 
 /* The first fields of a row. */
@@ -62,12 +62,12 @@ op_step op_size_of_buffer;
 bool op_has_mmcr(const struct op_node *node);
 bool op_has_ibs(const struct op_node *node);
 
-/* guide.c */
+/* help.c */
 op_formatter op_format_help;
 /* The tables as Markdown. */
 void op_format_reference(struct op_fs *fs, struct op_text *text);
 
-/* family.c */
+/* dynamic_dirs.c */
 extern const struct op_dynamic_dir op_dynamic_dir_counters;
 extern const struct op_dynamic_dir op_dynamic_dir_cpus;
 extern const struct op_dynamic_dir op_dynamic_dir_instances;
@@ -84,7 +84,7 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause);
 /* Parses and sets a value outside any request, waiting if need be. */
 int op_set_at_once(const struct op_node *node, const char *value, struct op_error *err);
 
-/* What a job has to make a generated file from. */
+/* The inputs of a job that renders a generated file. */
 struct op_render {
 	const struct op_file_row *file;
 	uint32_t counter;

@@ -80,7 +80,9 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 	    errno != ENOMEM)
 		return op_fail_errno(err, "cannot wait for requests");
 	if (fds[1].revents) {
-		/* The last request's payer has also paid for the wait, but not for this. */
+		/*
+		 * The last request's quota was also charged for the wait, but must not be for this.
+		 */
 		op_fs_set_payer(fs, NULL);
 		op_eventfd_clear(fs->machine->wake_fd);
 		fs->sweep_due = true;
@@ -98,7 +100,7 @@ static int turn(struct op_loop *loop, uint64_t deadline, struct op_error *err)
 	return result;
 }
 
-int op_loop_greet(struct op_loop *loop, struct op_error *err)
+int op_loop_await_init(struct op_loop *loop, struct op_error *err)
 {
 	const int fd = fuse_session_fd(loop->session);
 	int result = 0;

@@ -12,8 +12,8 @@ struct op_loop {
 	bool unmounted;
 };
 
-/* Serves until the kernel has greeted us. */
-int op_loop_greet(struct op_loop *loop, struct op_error *err);
-/* Serves until the last mount has gone, or a signal has come and readers have had their end. */
+/* Serves until the kernel's FUSE_INIT has been answered. */
+int op_loop_await_init(struct op_loop *loop, struct op_error *err);
+/* Serves until the last mount has gone, or a signal has come and readers have seen end of file. */
 int op_loop_serve(struct op_loop *loop, struct op_error *err);
 void op_loop_free(struct op_loop *loop);

@@ -35,8 +35,8 @@ static void fill_standard_descriptors(void)
 }
 
 /*
- * Left alone, glibc gives each new thread an arena that keeps the most that it has ever held, and
- * stops mapping large blocks once one has been freed. Threads here are brief and seldom allocate.
+ * By default, glibc gives each new thread an arena that keeps its peak size, and stops mapping
+ * large blocks once one has been freed. Threads here are brief and seldom allocate.
  */
 static void bound_the_heap(void)
 {
@@ -48,7 +48,7 @@ static void bound_the_heap(void)
 static int serve(struct op_fs *fs, const struct op_options *options, int parent,
                  struct op_error *err)
 {
-	AUTO_CLOSE int signals = op_service_signals(err);
+	AUTO_CLOSE int signals = op_daemon_signals(err);
 	struct op_loop loop = { .fs = fs, .signals = signals };
 	int result = MIN(signals, 0);
 
@@ -57,9 +57,9 @@ static int serve(struct op_fs *fs, const struct op_options *options, int parent,
 	if (result < 0 || (result = op_mount(fs, options->dir, &loop.session, err)) < 0)
 		return result;
 	result = chdir("/") < 0 ? op_fail_errno(err, "cannot change to /")
-	                        : op_loop_greet(&loop, err);
+	                        : op_loop_await_init(&loop, err);
 	if (result == 0 && fs->answering)
-		op_service_ready(options, parent);
+		op_daemon_ready(options, parent);
 	if (result == 0)
 		result = op_loop_serve(&loop, err);
 	op_loop_free(&loop);
@@ -88,7 +88,7 @@ static int run(const struct op_options *options)
 	raise_descriptor_limit();
 	bound_the_heap();
 	if (mounts && !options->foreground)
-		result = parent = op_service_detach(options, &err);
+		result = parent = op_daemon_detach(options, &err);
 	if (result >= 0)
 		result = op_fs_new(&fs, options->personality, options->pmu, options->replay, &err);
 	if (result == 0)

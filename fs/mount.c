@@ -59,7 +59,7 @@ static int make_directories(const char *dir, struct op_error *err)
 	return 0;
 }
 
-/* Gives the directory's full path, which stays right after we have left our own. */
+/* Returns the directory's absolute path, which stays valid after a chdir. */
 static int prepare(const char *dir, char path[PATH_MAX], struct op_error *err)
 {
 	char plain[PATH_MAX];

@@ -6,7 +6,7 @@
 #include "profiler/reader.h"
 #include "profiler/run/plan.h"
 
-/* With no run, the interval stays as it came: empty. */
+/* With no run, the interval stays empty. */
 static int copy_interval(const struct op_render *render, uint32_t counters,
                          struct op_interval *interval, struct op_error *err)
 {
@@ -71,22 +71,22 @@ int op_render_throttled(const struct op_render *render, struct op_text *text, st
 	return result;
 }
 
-/* `worked_out` tells a program that the kernel refuses from settings that make none. */
-static int check_counter(const struct op_render *render, struct op_evsel *evsel, bool *worked_out,
+/* `resolved` tells an evsel that the kernel refuses from settings that resolve to none. */
+static int check_counter(const struct op_render *render, struct op_evsel *evsel, bool *resolved,
                          struct op_error *problem)
 {
 	const struct op_machine *machine = render->machine;
 	int result = op_plan_evsel(machine, &render->config, &render->limits, render->counter,
 	                           evsel, problem);
 
-	*worked_out = result == 0;
+	*resolved = result == 0;
 	if (result == 0)
 		result = op_confine_rate(&render->limits, op_evsel_known_rate(evsel), problem);
 	return result < 0 || machine->recording ? result
 	                                        : op_pmu_probe(machine->pmu, evsel, problem);
 }
 
-/* Trouble of our own says nothing about the settings. */
+/* A failure of the daemon itself says nothing about the settings. */
 static bool is_our_own(int result)
 {
 	return result == -ENOMEM || result == -EMFILE || result == -ENFILE;
@@ -95,8 +95,8 @@ static bool is_our_own(int result)
 int op_render_valid(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
 	struct op_evsel evsel;
-	bool worked_out;
-	const int result = check_counter(render, &evsel, &worked_out, err);
+	bool resolved;
+	const int result = check_counter(render, &evsel, &resolved, err);
 
 	op_text_printf(text, "%d\n", result == 0);
 	return is_our_own(result) ? result : 0;
@@ -105,10 +105,10 @@ int op_render_valid(const struct op_render *render, struct op_text *text, struct
 int op_render_attr(const struct op_render *render, struct op_text *text, struct op_error *err)
 {
 	struct op_evsel evsel;
-	bool worked_out;
-	const int result = check_counter(render, &evsel, &worked_out, err);
+	bool resolved;
+	const int result = check_counter(render, &evsel, &resolved, err);
 
-	if (worked_out)
+	if (resolved)
 		op_pmu_describe(render->machine->pmu, &evsel, text);
 	if (result < 0) {
 		op_text_add(text, "problem=");

@@ -1,4 +1,4 @@
-/* The answers that requests end in, and the handles that opens make. */
+/* Replies to requests, and the handles of open files. */
 #include "fs/request.h"
 
 /* From the kernel's protocol: libfuse 3.14 cannot ask for a stream. */
@@ -59,7 +59,7 @@ bool op_reply_size(struct op_request *request, size_t size)
 	return true;
 }
 
-bool op_reply_part(struct op_request *request, const struct op_text *text, bool stable)
+bool op_reply_range(struct op_request *request, const struct op_text *text, bool stable)
 {
 	const size_t from = MIN((size_t)request->offset, text->size);
 

@@ -8,10 +8,11 @@
 
 /*
  * FUSE turns any signal into EINTR, SA_RESTART or not, and a shell does not expect that from `echo`
- * just because a child has ended. So what is going to be answered anyway gets this long to be.
+ * just because a child has ended. So a request that will be answered anyway gets this long to
+ * finish.
  */
 #define GRACE_NS (8 * NS_PER_SEC)
-/* The kernel tells of the first signal only, so a later, fatal one has to be looked for. */
+/* The kernel reports only the first signal, so a later, fatal one has to be polled for. */
 #define KILL_CHECK_NS (100 * NS_PER_MS)
 
 struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
@@ -57,13 +58,13 @@ static bool take_step(struct op_request *request)
 
 	if (!instance)
 		return op_reply_error(request, ENOENT);
-	/* What was opened or begun under other limits, or for another owner, goes no further. */
+	/* A handle or request from before a change of limits or owner is stale. */
 	if (request->epoch != instance->epoch && !op_node_is_limit(&request->node))
 		return op_reply_error(request, ESTALE);
 	return request->step(request);
 }
 
-/* The step that answers is its instance's to pay for. Being looked at by others' sweeps is not. */
+/* Only the step that answers is charged to the instance, not retries that others' sweeps cause. */
 static bool resume(struct op_request *request)
 {
 	struct op_fs *fs = request->node.fs;
@@ -136,12 +137,12 @@ static bool is_killed(pid_t thread)
 	return pending && strtoull(pending + strlen(key), NULL, 16) >> (SIGKILL - 1) & 1;
 }
 
-/* When a request is to end in EINTR, or else to be looked at again for that. */
+/* Returns when a request is to fail with EINTR, or to be checked again for that. */
 static uint64_t interrupt_deadline(const struct op_request *request, uint64_t now)
 {
 	if (!request->interrupted_at)
 		return UINT64_MAX;
-	/* Only a job can stall on another's filesystem, and to leave one changes nothing. */
+	/* Only a job can stall on another filesystem, and abandoning one has no effect. */
 	const bool may_stall = request->job && !request->job->done;
 
 	if (request->blocks || (may_stall && is_killed(fuse_req_ctx(request->req)->pid)))
@@ -189,7 +190,7 @@ void op_requests_abort(struct op_fs *fs, int code)
 	}
 }
 
-/* Returns false if the job has been given up meanwhile, and only its thread still holds it. */
+/* Returns false if the job has been abandoned meanwhile, and only its thread still holds it. */
 static bool await_share(struct op_fs_job *job)
 {
 	for (uint64_t delay; job->quota && (delay = op_request_quota_job_delay(job->quota));) {

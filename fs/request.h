@@ -11,10 +11,10 @@
 
 /* An open file. */
 struct op_handle {
-	struct op_node node; /* holds its site */
+	struct op_node node; /* holds a reference to its instance_dir */
 	uint64_t epoch;      /* of the instance, when it was opened */
-	bool revoked;        /* it holds nothing but its site, which may have been removed */
-	struct fuse_pollhandle *waiter; /* to be told when its site's reader is ready */
+	bool revoked;        /* it holds only its instance_dir, which may have been removed */
+	struct fuse_pollhandle *waiter; /* notified when its instance_dir's reader is ready */
 	struct op_content *content;
 	struct op_writer *writer;
 	struct op_buffer_reader *reader;
@@ -27,8 +27,8 @@ struct op_fs_job {
 	void (*work)(struct op_fs_job *job);
 	struct op_fs *fs;
 	struct op_instance_dir *instance_dir;
-	struct op_request_quota *quota; /* the site's, if it pays for the work */
-	bool is_report;                 /* it takes one of the site's `renders` while it works */
+	struct op_request_quota *quota; /* the instance_dir's, if the work is charged to it */
+	bool is_report; /* it takes one of the instance_dir's `renders` while it works */
 	atomic_bool done;
 	int result;
 	struct op_error err;
@@ -36,7 +36,7 @@ struct op_fs_job {
 
 struct op_request {
 	fuse_req_t req;
-	struct op_node node; /* holds its site */
+	struct op_node node; /* holds a reference to its instance_dir */
 	struct op_handle *handle;
 	struct fuse_file_info info;
 	size_t size;
@@ -50,45 +50,50 @@ struct op_request {
 	uint64_t wake_at; /* if not 0, its step is called again by then */
 	struct op_request *next;
 
-	/* For its steps; the first two are put when it is answered. */
+	/* For its steps; the first two are released when it is answered. */
 	struct op_fs_job *job;
 	struct op_run *run;
 	uint64_t ticket;
 	bool on; /* the switch that was written to an action */
 };
 
-/* `info` may be NULL. Gives NULL, having answered, if the file has gone or memory has run out. */
+/* `info` may be NULL. Returns NULL, having answered, if the file has gone or memory has run out. */
 struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
                                   const struct fuse_file_info *info);
-/* Takes the request. */
+/* Takes over the request. */
 void op_request_run(struct op_request *request, op_step *step);
 /* Goes on with another step: `return op_request_then(request, next);`. */
 bool op_request_then(struct op_request *request, op_step *step);
 
-/* Steps every parked request. Gives the time at which to sweep again at the latest. */
+/* Steps every parked request. Returns the time at which to sweep again at the latest. */
 uint64_t op_requests_sweep(struct op_fs *fs);
-/* Whether a write to one of the site's files has yet to be answered. */
+/* Whether a write to one of the instance's files has yet to be answered. */
 bool op_requests_has_write(const struct op_fs *fs, const struct op_instance_dir *instance_dir);
 void op_requests_abort(struct op_fs *fs, int code);
 
-/* These answer, and give true. */
+/* These reply, and return true. */
 bool op_reply_error(struct op_request *request, int code);
 /* Also puts a line in `error`. */
 bool op_reply_refusal(struct op_request *request, const struct op_error *cause);
 /* The node's attributes. */
 bool op_reply_size(struct op_request *request, size_t size);
-/* The part of a whole file that a read asks for. Only a `stable` one may go through the cache. */
-bool op_reply_part(struct op_request *request, const struct op_text *text, bool stable);
-/* Takes the handle. A stream has no position. */
+/*
+ * Replies with the range of a whole file that a read asks for. Only a `stable` one may go through
+ * the cache.
+ */
+bool op_reply_range(struct op_request *request, const struct op_text *text, bool stable);
+/* Takes over the handle. A stream has no position. */
 bool op_reply_open(struct op_request *request, struct op_handle *handle, bool is_stream);
 
 struct stat op_node_stat(const struct op_node *node, size_t size);
 
-/* For the file that the request opens. Gives NULL, having answered, if there is no room for it. */
+/*
+ * For the file that the request opens. Returns NULL, having answered, if there is no room for it.
+ */
 struct op_handle *op_handle_new(struct op_request *request);
 /* Calls the file's `release`. */
 void op_handle_free(struct op_handle *handle);
-/* Takes from a site's stale files all that they hold, and their share of its limits. */
+/* Frees what an instance's stale handles hold, and stops counting them against its limits. */
 void op_handles_revoke(struct op_fs *fs, struct op_instance_dir *instance_dir);
 
 /*
@@ -98,5 +103,5 @@ void op_handles_revoke(struct op_fs *fs, struct op_instance_dir *instance_dir);
 int op_fs_job_start(struct op_fs_job *job, const struct op_node *node,
                     void (*work)(struct op_fs_job *), void (*release)(struct op_ref *),
                     struct op_error *err);
-/* Takes NULL. */
+/* Accepts NULL. */
 void op_fs_job_put(struct op_fs_job *job);

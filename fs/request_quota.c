@@ -2,7 +2,7 @@
 
 #define CPU_PERCENT 25
 #define BURST_NS (250 * NS_PER_MS)
-/* A job looks again this often, since its request may have been given up. */
+/* A waiting job checks this often whether its request has been abandoned. */
 #define MAX_DELAY_NS (100 * NS_PER_MS)
 
 void op_request_quota_init(struct op_request_quota *quota, struct op_ref *owner)

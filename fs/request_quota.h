@@ -13,11 +13,11 @@
 struct op_request_quota {
 	pthread_mutex_t lock;      /* covers these two, which jobs use from their threads */
 	struct op_cpu_share total; /* of the loop and the jobs; a job waits for it */
-	uint64_t awaited_until;    /* a job is waiting, and will look again by then */
+	uint64_t awaited_until;    /* a job is waiting, and will check again by then */
 
 	/*
-	 * The rest is the loop's. Requests wait only for its own part of the debt, so that a long
-	 * report holds up neither `echo 0 >enable` nor a directory that the kernel has locked.
+	 * Only the loop uses the rest. Requests wait only for its own share of the debt, so that a
+	 * long report holds up neither `echo 0 >enable` nor a directory that the kernel has locked.
 	 */
 	struct op_cpu_share loop;
 	STAILQ_HEAD(, op_deferred) deferred;

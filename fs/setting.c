@@ -1,7 +1,7 @@
 /*
  * Files that take a value. A shell shows only the error of a write, not that of a close, so every
- * write is judged at once. But a value may also come in pieces, so the writes on one open are
- * judged together, and a refusal takes back what earlier pieces had set.
+ * write is validated at once. But a value may also come in pieces, so the writes on one open are
+ * validated together, and a refusal undoes what earlier pieces had set.
  */
 #include <ctype.h>
 
@@ -17,7 +17,7 @@
 enum value_state {
 	VALUE_NONE,
 	VALUE_TAKEN,
-	VALUE_PARTIAL, /* no good as it stands, but more may come */
+	VALUE_PARTIAL, /* invalid so far, but more may come */
 	VALUE_REFUSED,
 };
 
@@ -58,7 +58,7 @@ static struct parse_job *new_parse(const struct op_node *node, const char *text,
 	}
 	op_ref_init(&parse->job.ref, release_parse);
 	parse->def = def;
-	/* The limits bind what is written in the instance, not what is written to them. */
+	/* Limits restrict an instance's settings, not the writes to the limits themselves. */
 	if (!op_node_is_limit(node))
 		parse->limits = node->instance_dir->instance->limits;
 	parse->write = (struct op_write){ op_trim(parse->text), node->fs->machine, &parse->limits };
@@ -148,7 +148,10 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause)
 	struct op_writer *writer = request->handle->writer;
 	const struct op_file_row *file = request->node.file;
 
-	/* `dump` and `rotate` may go on for ever, and are no sign that a run is being set up. */
+	/*
+	 * `dump` and `rotate` may be written periodically, and are no sign that a run is being set
+	 * up.
+	 */
 	if (!file->act || file->prepares_run)
 		request->node.instance_dir->written_at = op_now();
 	if (cause) {
@@ -163,7 +166,7 @@ bool op_reply_written(struct op_request *request, const struct op_error *cause)
 	return true;
 }
 
-/* Whether a write that made no sense looks like a piece of something that will. */
+/* Whether an invalid write may be the first piece of a valid value. */
 static bool may_go_on(const struct op_request *request)
 {
 	struct op_writer *writer = request->handle->writer;
@@ -262,7 +265,7 @@ static bool write_value(struct op_request *request)
 	    (writer->ended && !type->is_list && !blank))
 		begin_value(node, writer, appends && type->is_list);
 	writer->ended = type->is_list ? last == ',' || isspace((uint8_t)last) : last == '\n';
-	/* The rest of a refused value, or of a list with a refused item, is no better. */
+	/* The rest of a refused value, or of a list with a refused item, is refused too. */
 	if (writer->state == VALUE_REFUSED)
 		return op_reply_error(request, writer->cause.code);
 	if (add_text(request, writer, &err) < 0)

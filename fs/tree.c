@@ -5,7 +5,7 @@
 #include "fs/fs.h"
 #include "report/format.h"
 
-/* An inode number, less one: the site's serial, the index, the table and the row. */
+/* An inode number, less one: the instance_dir's serial, the index, the table and the row. */
 enum {
 	ROW_BITS = 7,
 	TABLE_BITS = 5,
@@ -36,9 +36,9 @@ struct op_node op_node_root(struct op_fs *fs)
 uint64_t op_node_inode(const struct op_node *node)
 {
 	const uint64_t row = (uint64_t)(node->file - table_of(node->fs, node->table)->files);
-	const uint64_t place = (uint64_t)node->instance_dir->serial << INDEX_BITS | node->index;
+	const uint64_t key = (uint64_t)node->instance_dir->serial << INDEX_BITS | node->index;
 
-	return 1 + ((place << TABLE_BITS | node->table) << ROW_BITS | row);
+	return 1 + ((key << TABLE_BITS | node->table) << ROW_BITS | row);
 }
 
 bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
@@ -88,7 +88,7 @@ bool op_node_find(const struct op_node *dir, const char *name, struct op_node *n
 	return false;
 }
 
-/* A position is a row, and below it a member of that row's family. */
+/* A position is a row, and below it a member of that row's dynamic directory. */
 bool op_node_next(const struct op_node *dir, uint64_t *position, struct op_node *node,
                   struct op_text *name)
 {
@@ -114,7 +114,7 @@ bool op_node_is_limit(const struct op_node *node)
 	return node->table == OP_DIR_LIMITS || node->table == OP_DIR_ALL_LIMITS;
 }
 
-/* Gives the lines that a file's refusals go to, and its path as they name it. */
+/* Returns the error log for a file's refused writes, and its path as named there. */
 static struct op_error_log *error_log_of(const struct op_node *node, char path[PATH_BYTES])
 {
 	const char *name = node->file->name;

@@ -28,23 +28,23 @@ enum op_table_id {
 	OP_DIR_COUNT,
 };
 
-/* A file or directory. Its inode number says all of this, so nothing is kept for one. */
+/* A file or directory. Its inode number encodes all of this, so nothing is kept for one. */
 struct op_node {
 	struct op_fs *fs;
 	struct op_instance_dir *instance_dir;
 	enum op_table_id table; /* that holds its row */
 	const struct op_file_row *file;
-	uint32_t index; /* a slot, CPU or cookie; what is in a directory has the directory's */
+	uint32_t index; /* a counter, CPU or cookie; a directory's entries inherit it */
 };
 
 /* One row that stands for many names. `member` comes as a copy of the row's own node. */
 struct op_dynamic_dir {
 	bool (*find)(const char *name, struct op_node *member);
-	/* The first member at or after *position, to which it sets it. */
+	/* Finds the first member at or after *position, and sets *position to it. */
 	bool (*next)(uint32_t *position, struct op_node *member, struct op_text *name);
 };
 
-/* A step answers its request and gives true, or gives false to be called again later. */
+/* A step answers its request and returns true, or returns false to be called again later. */
 typedef bool op_step(struct op_request *request);
 
 /* What a kind of file does. Only `mode` and `size` must be set. */
@@ -56,13 +56,13 @@ struct op_file_ops {
 	op_step *write;
 	op_step *truncate; /* ends in op_reply_size */
 	/* These never wait. */
-	unsigned (*poll)(struct op_handle *handle); /* gives the events that are ready */
-	int (*flush)(struct op_handle *handle);     /* gives 0 or -errno */
+	unsigned (*poll)(struct op_handle *handle); /* returns the events that are ready */
+	int (*flush)(struct op_handle *handle);     /* returns 0 or -errno */
 	void (*release)(struct op_handle *handle);
 };
 
 struct op_file_row {
-	const char *name; /* of a family: a pattern, for the reference */
+	const char *name; /* of a dynamic directory: a pattern, for the reference */
 	const char *help;
 	const struct op_file_ops *ops;
 	bool (*exists)(const struct op_node *node); /* NULL: always */
@@ -99,7 +99,7 @@ extern const struct op_personality op_standard_personality;
 
 struct op_node op_node_root(struct op_fs *fs);
 uint64_t op_node_inode(const struct op_node *node);
-/* False if it is no more. */
+/* Returns false if the node no longer exists. */
 bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node);
 bool op_node_find(const struct op_node *dir, const char *name, struct op_node *node);
 /* Lists a directory: the first entry at or after *position, which it moves past it. */

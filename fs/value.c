@@ -1,4 +1,4 @@
-/* Small files whose content is at hand. */
+/* Small files whose content needs no job. */
 #include <inttypes.h>
 
 #include "fs/kinds.h"
@@ -30,8 +30,8 @@ bool op_read_shown(struct op_request *request)
 	}
 	if (!handle->content || handle->content->text.failed)
 		return op_reply_error(request, ENOMEM);
-	return op_reply_part(request, &handle->content->text,
-	                     !request->node.instance_dir->instance->active);
+	return op_reply_range(request, &handle->content->text,
+	                      !request->node.instance_dir->instance->active);
 }
 
 const struct op_file_ops op_kind_value = { S_IFREG | 0400, op_size_of_shown,

@@ -93,7 +93,7 @@ struct listing {
 	struct op_text *text;
 	uint32_t classes;
 	struct op_device device;
-	struct op_config config; /* counter 0 holds the event on trial */
+	struct op_config config; /* counter 0 holds the event being probed */
 	struct op_evsel evsel;
 };
 
@@ -210,7 +210,7 @@ static int add_all(struct listing *listing)
 	if ((result == 0 || result == -ENOENT) && wants(listing, OP_EVENT_TRACEPOINT) &&
 	    listing->pmu->kernel_permitted)
 		result = op_each_tracepoint(listing->pmu, add_tracepoint, listing);
-	/* What is closed to us, or not there, does not work here. */
+	/* An event that is forbidden or absent is listed as not working here. */
 	return result == -EACCES || result == -EOPNOTSUPP || result == -ENOENT ? 0 : result;
 }
 

@@ -37,7 +37,7 @@ int op_each_device(const struct op_pmu *pmu, op_visit_name *visit, void *context
 	return each_name(path, visit, context);
 }
 
-/* Names come from users, and must not lead out of their folder. */
+/* Names come from users, and must not escape their directory. */
 static bool is_file_name(const char *name)
 {
 	return name[0] && name[0] != '.' && !strchr(name, '/') && strlen(name) <= NAME_MAX;

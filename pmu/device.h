@@ -21,19 +21,19 @@ struct op_device {
 	const char *table; /* lines of "FOLDER/FILE CONTENT"; NULL for a device in sysfs */
 };
 
-/* Where a format file puts a term. */
+/* The bits that a sysfs format file assigns to a term. */
 struct op_field {
 	uint32_t word; /* 0 for config, 1 for config1, 2 for config2 */
 	uint64_t mask;
 };
 
-/* Takes one name of a folder. Anything but 0 ends the walk, and is its result. */
+/* Called for each name in a directory. A result other than 0 ends the walk, and is returned. */
 typedef int op_visit_name(void *context, const char *name);
 
 /* Walks the names of this machine's devices, in order. */
 int op_each_device(const struct op_pmu *pmu, op_visit_name *visit, void *context);
 
-/* All of these give -ENOENT for what is not there. `folder` may be "". */
+/* All of these return -ENOENT for what is not there. `folder` may be "". */
 int op_device_find(const struct op_pmu *pmu, const char *name, struct op_device *device);
 int op_device_read(const struct op_pmu *pmu, const struct op_device *device, const char *folder,
                    const char *name, char line[OP_DEVICE_LINE_MAX]);

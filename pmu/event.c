@@ -36,7 +36,7 @@ static bool is_memory_name(const char *spelling)
 	return !strcasecmp(spelling, "mem-loads") || !strcasecmp(spelling, "mem-stores");
 }
 
-/* Takes perf's u, k, p and P. False, changing nothing, if `letters` holds anything else. */
+/* Parses perf's modifiers u, k, p and P. Returns false, changing nothing, for any other letter. */
 static bool take_modifiers(const char *letters, struct op_parsed_event *event)
 {
 	uint64_t level = 0;
@@ -52,8 +52,8 @@ static bool take_modifiers(const char *letters, struct op_parsed_event *event)
 }
 
 /*
- * Cuts the modifiers off cycles:u and its like; libpfm4 reads those of its own names. False if
- * such an event is followed by something else.
+ * Strips the modifiers from names such as cycles:u; libpfm4 parses those of its own names. Returns
+ * false if such an event is followed by something else.
  */
 static bool cut_modifiers(char *spelling, struct op_parsed_event *event)
 {
@@ -82,7 +82,7 @@ static bool is_core_name(const struct op_pmu *pmu, const char *name, size_t leng
 	return length == strlen("cpu") && starts_in_any_case(name, "cpu");
 }
 
-/* Whatever this does not call hardware or software is closed to confined instances. */
+/* Confined instances may use only what this classifies as hardware or software. */
 static enum op_event_class classify(const struct op_pmu *pmu, const char *spelling)
 {
 	const size_t head = strcspn(spelling, ":/");
@@ -191,7 +191,7 @@ static void take_name(const struct op_perf_name *name, struct op_parsed_event *e
 	                      name->config == PERF_COUNT_SW_CGROUP_SWITCHES);
 }
 
-/* A suggestion is a courtesy: a list that cannot be read offers none. */
+/* Suggestions are best effort: a list that cannot be read offers none. */
 static void find_nearest(const struct op_pmu *pmu, const struct op_device *core,
                          struct op_nearest *nearest)
 {

@@ -9,11 +9,11 @@ struct op_parsed_event {
 	struct op_device device;      /* of hardware events, IBS and other PMUs */
 	char path[OP_EVENT_NAME_MAX]; /* a uprobe's file */
 	uint64_t precise;             /* from :p modifiers */
-	bool is_number;               /* config is a bare number, for the model to place */
-	bool is_memory;               /* mem-loads or mem-stores */
-	bool sets_config1;            /* it was spelled out, and is no mere default */
-	bool kernel_only;             /* it happens in kernel mode and no other */
-	bool no_user;                 /* from :k and :u modifiers */
+	bool is_number;    /* config is a bare number, which the model maps to its fields */
+	bool is_memory;    /* mem-loads or mem-stores */
+	bool sets_config1; /* config1 was written explicitly, and is not a default */
+	bool kernel_only;  /* it happens in kernel mode and no other */
+	bool no_user;      /* from :k and :u modifiers */
 	bool no_kernel;
 };
 
@@ -23,8 +23,8 @@ static inline bool op_event_is_generic(const struct perf_event_attr *attr)
 }
 
 /*
- * Reads `spelling` as one type of core would. -EOPNOTSUPP and -EACCES mean that it is well formed
- * but cannot be had here, and -ENODEV that it belongs to another type of core.
+ * Parses `spelling` for one type of core. -EOPNOTSUPP and -EACCES mean that it is well formed but
+ * unavailable here, and -ENODEV that it belongs to another type of core.
  */
 int op_event_parse(const struct op_pmu *pmu, const struct op_device *core, const char *spelling,
                    struct op_parsed_event *event, struct op_error *err);
@@ -52,21 +52,21 @@ struct op_perf_name {
 	uint64_t config;
 };
 
-/* False past the last. */
+/* Returns false past the last name. */
 bool op_perf_name_at(size_t index, struct op_perf_name *name);
 bool op_perf_name_find(const char *spelling, struct op_perf_name *name);
 
 /* The file under events/ that gives the code of a PERF_TYPE_HARDWARE event, or "". */
 const char *op_generic_file(uint64_t config);
 
-/* Applies "event=0xc0,inv" or "mem-loads,ldlat=30", which it cuts up, to event->device. */
+/* Applies "event=0xc0,inv" or "mem-loads,ldlat=30", modified in place, to event->device. */
 int op_terms_apply(const struct op_pmu *pmu, char *terms, struct op_parsed_event *event,
                    struct op_error *err);
 /* Applies the event that event->device lists as `name`, in any case; -ENOENT if there is none. */
 int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_event *event,
                    struct op_error *err);
 
-/* These take what follows "mem:" and "uprobe:", and cut it up. */
+/* These parse what follows "mem:" and "uprobe:", and modify it in place. */
 int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op_error *err);
 int op_uprobe_parse(const struct op_pmu *pmu, char *spelling, struct op_parsed_event *event,
                     struct op_error *err);

@@ -1,4 +1,4 @@
-/* Works out a counter's settings: what all events share here, and the rest in their model. */
+/* Resolves a counter's settings into an evsel: the common steps here, the rest in the model. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 enum {
 	AUTO_RATE = 999,
-	CLOCK_MIN_NS = 10000, /* the kernel's timer goes no faster, and does not say so */
+	CLOCK_MIN_NS = 10000, /* the kernel silently raises a shorter period to this */
 };
 
 /* The kernel lowers this by itself when its interrupts are slow. */
@@ -130,7 +130,7 @@ static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 	return check_count(event->class, evsel->count, err);
 }
 
-static void begin_part(const struct op_setup *setup)
+static void begin_attr(const struct op_setup *setup)
 {
 	const struct op_count count = setup->evsel->count;
 	const enum op_event_class class = setup->event->class;
@@ -140,7 +140,7 @@ static void begin_part(const struct op_setup *setup)
 	attr->size = sizeof(*attr);
 	attr->freq = count.kind == OP_COUNT_RATE;
 	attr->sample_period = count.kind == OP_COUNT_ONLY ? 0 : count.value;
-	/* Beside a fixed period, this field makes software events sample every hit. */
+	/* With a fixed period, PERF_SAMPLE_PERIOD makes software events sample every hit. */
 	attr->sample_type = attr->freq ? PERF_SAMPLE_PERIOD : 0;
 	attr->exclude_guest = class == OP_EVENT_HARDWARE;
 	if (class == OP_EVENT_HARDWARE || class == OP_EVENT_IBS || class == OP_EVENT_OTHER_PMU)
@@ -148,7 +148,7 @@ static void begin_part(const struct op_setup *setup)
 		       sizeof(setup->pmu_attr->device));
 }
 
-static int add_part(const struct op_pmu *pmu, const struct op_system_config *system,
+static int add_attr(const struct op_pmu *pmu, const struct op_system_config *system,
                     const struct op_counter_config *setting, const struct op_parsed_event *event,
                     struct op_evsel *evsel, struct op_error *err)
 {
@@ -172,7 +172,7 @@ static int add_part(const struct op_pmu *pmu, const struct op_system_config *sys
 
 	if (result < 0)
 		return result;
-	begin_part(&setup);
+	begin_attr(&setup);
 	if ((result = model->setup_counter(&setup, err)) < 0 ||
 	    (result = set_modes(&setup, err)) < 0 || (result = set_cpus(&setup, err)) < 0)
 		return result;
@@ -216,8 +216,11 @@ static int build_evsel(const struct op_pmu *pmu, const struct op_system_config *
 					evsel->name, pmu->cores[i].name);
 			continue;
 		}
-		result = add_part(pmu, system, setting, &event, evsel, err);
-		/* With no counters at all, to mend what they cannot do would be no way out. */
+		result = add_attr(pmu, system, setting, &event, evsel, err);
+		/*
+		 * With no counters at all, report that: fixing the unsupported setting would not
+		 * help.
+		 */
 		if (result == -EOPNOTSUPP && event.class == OP_EVENT_HARDWARE &&
 		    !(pmu->features & OP_PMU_HARDWARE))
 			return op_pmu_explain(pmu, evsel, ENOENT, err);

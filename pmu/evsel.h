@@ -1,4 +1,4 @@
-/* One slot's settings, worked out into what perf_event_open is to be given. */
+/* An evsel: one counter's settings, resolved into the arguments of perf_event_open. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -39,14 +39,14 @@ struct op_evsel_attr {
 
 /* Plain data: copy it freely. */
 struct op_evsel {
-	char name[OP_EVENT_NAME_MAX]; /* for people */
+	char name[OP_EVENT_NAME_MAX]; /* for display */
 	/* A uprobe's file. Whoever opens the event points attr.uprobe_path at it. */
 	char path[OP_EVENT_NAME_MAX];
 	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
 	char missing_cores[OP_EVSEL_ATTRS * OP_DEVICE_NAME_MAX];
 	enum op_event_class class;
 	struct op_count count; /* never AUTO */
-	bool kernel;           /* the modes counted, after every switch has had its say */
+	bool kernel; /* the modes counted, once all settings and modifiers have been applied */
 	bool user;
 	bool whole_cpus_only; /* the kernel cannot tie it to a task or a cgroup */
 	bool sole_counter;    /* only one of the CPU's counters can take it */

@@ -18,7 +18,7 @@ static bool is_unsupported(int result)
 	return result == -ENOENT || result == -EINVAL || result == -EOPNOTSUPP;
 }
 
-/* A part that is refused only for its rate or precision stays, so that the refusal is reported. */
+/* An attr that is refused only for its rate or precision stays, so that the error is reported. */
 static bool core_lacks_event(const struct op_evsel *evsel, const struct op_evsel_attr *pmu_attr)
 {
 	struct op_evsel_attr counting = *pmu_attr;
@@ -30,8 +30,8 @@ static bool core_lacks_event(const struct op_evsel *evsel, const struct op_evsel
 	       is_unsupported(op_evsel_try(evsel, &counting));
 }
 
-/* If no type of core has the event, every part stays: `attr` shows them, and the probe fails. */
-static void drop_unsupported_parts(struct op_evsel *evsel)
+/* If no type of core has the event, every attr stays: `attr` shows them, and the probe fails. */
+static void drop_unsupported_attrs(struct op_evsel *evsel)
 {
 	uint32_t kept = 0;
 
@@ -42,7 +42,7 @@ static void drop_unsupported_parts(struct op_evsel *evsel)
 		evsel->attr_count = kept;
 }
 
-static bool has_part_for(const struct op_evsel *evsel, const struct op_device *core)
+static bool has_attr_for(const struct op_evsel *evsel, const struct op_device *core)
 {
 	for (uint32_t i = 0; i < evsel->attr_count; i++)
 		if (strcmp(evsel->attrs[i].device, core->name) == 0)
@@ -55,12 +55,12 @@ void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_evsel *evsel)
 	char *names = evsel->missing_cores;
 
 	if (pmu->can_probe && evsel->attr_count > 1)
-		drop_unsupported_parts(evsel);
+		drop_unsupported_attrs(evsel);
 	for (const struct op_device *core = pmu->cores; core < pmu->cores + pmu->core_count;
 	     core++) {
 		const size_t length = strlen(names);
 
-		if (!has_part_for(evsel, core) && !op_core_is_offline(pmu, core))
+		if (!has_attr_for(evsel, core) && !op_core_is_offline(pmu, core))
 			snprintf(names + length, sizeof(evsel->missing_cores) - length, "%s%s",
 			         length ? ", " : "", core->name);
 	}

@@ -5,7 +5,7 @@
 #include "pmu/event.h"
 #include "pmu/pmu.h"
 
-/* One slot on its way to becoming one part of a program. */
+/* The state while a counter's settings are turned into one attr of an evsel. */
 struct op_setup {
 	const struct op_pmu *pmu;
 	const struct op_system_config *system;
@@ -81,7 +81,7 @@ static inline const struct op_model *op_model_of(const struct op_pmu *pmu,
 
 /* Whether a hybrid CPU has no online CPU of this type. Intel's driver lists both types anyway. */
 bool op_core_is_offline(const struct op_pmu *pmu, const struct op_device *core);
-/* Drops a hardware event's parts for the types of core that lack it, and sets missing_cores. */
+/* Drops a hardware event's attrs for the types of core that lack it, and sets missing_cores. */
 void op_hybrid_select_cores(const struct op_pmu *pmu, struct op_evsel *evsel);
 
 /* Operations that most models share. */
@@ -101,7 +101,7 @@ bool op_model_handle_sample(const struct op_evsel *evsel, struct op_cursor raw,
 void op_model_describe_fields(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                               struct op_text *text);
 
-/* An IBS slot's files, as the counter that they amount to. */
+/* Translates an IBS directory's settings into those of an equivalent counter. */
 int op_ibs_as_counter(const struct op_pmu *pmu, const struct op_system_config *system,
                       uint32_t counter, struct op_counter_config *setting, struct op_error *err);
 
@@ -114,5 +114,5 @@ int op_setup_unmasked(struct op_setup *setup, struct op_error *err);
 int op_setup_check_bits(const struct op_setup *setup, struct op_error *err);
 /* Replaces a generic event by the raw code that the kernel lists for it; -ENOENT if it has none. */
 int op_setup_make_raw(struct op_setup *setup, struct op_error *err);
-/* Refuses a level of `precise` for an event that has none; `max` passes. */
+/* Refuses a `precise` level for an event that cannot be precise; `max` is accepted. */
 int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err);

@@ -108,7 +108,7 @@ static bool same_letter(char a, char b)
 	return tolower((uint8_t)a) == tolower((uint8_t)b);
 }
 
-/* Edits from one to the other, up to `limit`; a swap of neighbours is one. `b` fits a line. */
+/* Returns the edit distance, up to `limit`; a transposition counts as one. `b` fits a line. */
 static size_t edit_distance(const char *a, const char *b, size_t limit)
 {
 	size_t rows[3][OP_DEVICE_LINE_MAX];

@@ -127,7 +127,7 @@ int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct 
 {
 	const struct perf_event_attr *attr = &evsel->attrs[0].attr;
 
-	/* Of all else, a named model has had its say in op_pmu_evsel. */
+	/* For a named model, op_pmu_evsel has already checked everything else. */
 	if (op_pmu_is_named(pmu) && attr->type == PERF_TYPE_HARDWARE &&
 	    !(pmu->generic_events >> attr->config & 1))
 		return op_fail(err, EOPNOTSUPP,
@@ -140,7 +140,9 @@ int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct 
 	for (uint32_t i = 0; i < evsel->attr_count; i++) {
 		const int result = op_evsel_try(evsel, &evsel->attrs[i]);
 
-		/* The run that holds every breakpoint register may be this very event's. */
+		/*
+		 * ENOSPC is tolerated: a run of this very event may hold every breakpoint register.
+		 */
 		if (result < 0 && result != -ENOSPC)
 			return op_pmu_explain(pmu, evsel, -result, err);
 	}

@@ -19,7 +19,7 @@ int op_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group
 
 bool op_kernel_mode_is_permitted(void)
 {
-	/* The kernel checks the permission first and the rate next, so this costs no event. */
+	/* The kernel checks the permission first and the rate next, so no event is created. */
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attr),

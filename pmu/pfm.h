@@ -10,7 +10,7 @@ int op_pfm_allow_other_models(struct op_error *err);
 int op_pfm_parse(const struct op_pmu *pmu, const char *spelling, struct op_parsed_event *event,
                  struct op_error *err);
 
-/* Anything but 0 ends the walk, and is its result. */
+/* A result other than 0 ends the walk, and is returned. */
 typedef int op_visit_event(void *context, const char *name, const char *description);
 
 /* Walks the core's events, with each unit mask as EVENT:MASK. Without libpfm4 there are none. */

@@ -1,4 +1,4 @@
-/* The life of a PMU, and the dispatch to its models. */
+/* Creating and freeing a PMU, and the dispatch to its models. */
 #include <stdio.h>
 
 #include "pmu/model.h"

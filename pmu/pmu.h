@@ -46,18 +46,18 @@ enum op_event_class op_pmu_classify(const struct op_pmu *pmu, const char *event)
  */
 int op_pmu_check_event(struct op_pmu *pmu, const char *event, struct op_error *err);
 
-/* Whether mmcr0, mmcr1 and mmcra may be written. Each stands or falls by its own bits. */
+/* Whether mmcr0, mmcr1 and mmcra may be written. Each register is checked on its own. */
 int op_pmu_check_registers(const struct op_pmu *pmu, const struct op_system_config *system,
                            struct op_error *err);
 
-/* Works out one slot, enabled or not, or says why its settings cannot run. May wait. */
+/* Resolves one counter, enabled or not, or says why its settings cannot run. May wait. */
 int op_pmu_evsel(const struct op_pmu *pmu, const struct op_config *config, uint32_t counter,
                  struct op_evsel *evsel, struct op_error *err);
 
-/* Whether the kernel takes it; with a model named by pmu=, whether that model would. May wait. */
+/* Checks that the kernel accepts the evsel; with pmu=, that the named model would. May wait. */
 int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_error *err);
 
-/* What depends on all the programs of a run, and that a named model cannot start. */
+/* Checks what depends on all the evsels of a run together, and refuses to start a named model. */
 int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,
                      struct op_error *err);
 
@@ -71,11 +71,11 @@ int op_pmu_list_events(const struct op_pmu *pmu, uint32_t classes, struct op_tex
 /* Where a field lies in the raw data of a tracepoint, such as sched/sched_wakeup; or -errno. */
 int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field);
 
-/* Says why perf_event_open refused a program with errno `code`, with the way out. Gives -errno. */
+/* Explains why perf_event_open refused an evsel with errno `code`, with a hint. Returns -errno. */
 int op_pmu_explain(const struct op_pmu *pmu, const struct op_evsel *evsel, int code,
                    struct op_error *err);
 
-/* The part to open on `cpu`, or NULL if the event does not exist there. */
+/* Returns the attr to open on `cpu`, or NULL if the event does not exist there. */
 const struct op_evsel_attr *op_pmu_setup_cpu(const struct op_pmu *pmu, const struct op_evsel *evsel,
                                              uint32_t cpu);
 /* Start and stop an open event, with its group. */

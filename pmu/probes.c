@@ -1,4 +1,4 @@
-/* Events tied to a place in a program: breakpoints and uprobes. */
+/* Events tied to an address: breakpoints and uprobes. */
 #include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -49,14 +49,14 @@ int op_breakpoint_parse(char *spelling, struct op_parsed_event *event, struct op
 /* The path may name a FIFO or a device, which must not be opened. */
 static int open_regular(const char *path, struct stat *status, struct op_error *err)
 {
-	AUTO_CLOSE int place = open(path, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int path_fd = open(path, O_PATH | O_CLOEXEC);
 	char link[32];
 
-	if (place < 0 || fstat(place, status) < 0)
+	if (path_fd < 0 || fstat(path_fd, status) < 0)
 		return op_fail_errno(err, "cannot open %.200s", path);
 	if (!S_ISREG(status->st_mode))
 		return op_fail(err, EINVAL, "%.200s is not a program or library", path);
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", path_fd);
 	const int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
 	return fd < 0 ? op_fail_errno(err, "cannot read %.200s", path) : fd;

@@ -78,7 +78,10 @@ int op_alias_apply(const struct op_pmu *pmu, const char *name, struct op_parsed_
 	const bool sets_config1 = event->sets_config1;
 	struct search search = { .wanted = name };
 	char line[OP_DEVICE_LINE_MAX];
-	/* Files with a dot, such as energy-pkg.scale, describe an event and are none. */
+	/*
+	 * Files with a dot, such as energy-pkg.scale, describe an event, and are not events
+	 * themselves.
+	 */
 	int result =
 		strchr(name, '.') ? -ENOENT : find_file(pmu, &event->device, "events", &search);
 
@@ -132,7 +135,7 @@ static int fail_unknown(const struct op_pmu *pmu, const struct op_device *device
 	if (op_parse_keyword(term, rates, NULL) >= 0)
 		return op_fail(err, EINVAL, "%s is no part of an event here; write it to count",
 		               term);
-	/* A suggestion is a courtesy: a folder that cannot be read offers none. */
+	/* Suggestions are best effort: a directory that cannot be read offers none. */
 	op_device_each(pmu, device, "format", op_nearest_offer, &nearest);
 	op_device_each(pmu, device, "events", op_nearest_offer, &nearest);
 	snprintf(advice, sizeof(advice), "%s has no such field or event", device->name);

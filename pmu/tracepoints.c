@@ -9,7 +9,7 @@
 #include "pmu/model.h"
 #include "pmu/uprobe_event.h"
 
-/* A mount that is attached nowhere, so that nobody sees it, and that ends with its descriptor. */
+/* Makes a detached mount, which is in no namespace and ends with its descriptor. */
 static int mount_detached(bool writable)
 {
 	AUTO_CLOSE int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);

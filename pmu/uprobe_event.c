@@ -172,7 +172,7 @@ static int add_anchor(struct anchoring *anchoring, const struct op_pmu *pmu,
 	return 0;
 }
 
-/* ---- Its life */
+/* ---- Creating and freeing */
 
 static int set_up(struct anchoring *anchoring, const struct op_pmu *pmu,
                   const struct op_evsel *evsel, struct op_error *err)

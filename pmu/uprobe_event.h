@@ -25,7 +25,7 @@ int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu
                         struct op_error *err);
 /* The `config` of its events, whose type is PERF_TYPE_TRACEPOINT. */
 uint64_t op_uprobe_event_id(const struct op_uprobe_event *event);
-/* Removes the definition, so its events must have been closed. Takes NULL. */
+/* Removes the definition, so its events must have been closed. Accepts NULL. */
 void op_uprobe_event_free(struct op_uprobe_event *event);
 
 /* Removes the definitions that a killed daemon left behind, if that is permitted. */

@@ -55,7 +55,7 @@ void op_instance_update(struct op_instance *instance)
 
 	if (phase == OP_PHASE_STARTING)
 		return;
-	/* The last run's data goes only once the new one has started. */
+	/* The last run's data is dropped only once the new run has started. */
 	if (phase != OP_PHASE_FAILED && !instance->discarded && instance->shown != run) {
 		op_run_put(instance->shown);
 		instance->shown = op_run_get(run);
@@ -150,7 +150,9 @@ static int set_limits(struct op_instance *instance, const struct op_limits *limi
 	if (instance->tenant.symbolizer)
 		op_symbolizer_set_max_bytes(instance->tenant.symbolizer, limits->max_symbol_memory);
 	if (strcmp(limits->cgroup, old.cgroup) != 0) {
-		/* The settings and errors may name what lies outside, as much as the samples do. */
+		/*
+		 * Settings and errors may name what lies outside the cgroup, just as samples may.
+		 */
 		op_instance_reset(instance);
 		instance->epoch++;
 	} else if (limits->kernel < old.kernel) {

@@ -26,7 +26,7 @@ struct op_instance {
 
 void op_settings_init(struct op_settings *settings, const struct op_machine *machine);
 
-/* It borrows both arguments. NULL when out of memory. */
+/* Borrows both arguments. Returns NULL when out of memory. */
 struct op_instance *op_instance_new(const struct op_machine *machine,
                                     const struct op_settings *defaults);
 /* There must be no active run. */
@@ -38,13 +38,13 @@ void op_instance_touch(struct op_instance *instance);
 /* Whether the files hold a run that is still going on. */
 bool op_instance_is_live(const struct op_instance *instance);
 
-/* `index` is the slot, for a knob that belongs to one. */
+/* `index` is the counter, for a setting that belongs to one. */
 const void *op_instance_field(const struct op_instance *instance, const struct op_setting_def *def,
                               uint32_t index);
-/* Whether the knob can be set now, to anything. */
+/* Checks that the setting may be written now, whatever the value. */
 int op_instance_may_set(const struct op_instance *instance, const struct op_setting_def *def,
                         struct op_error *err);
-/* `field` is a parsed value of the knob's type. */
+/* `field` is a parsed value of the setting's type. */
 int op_instance_set(struct op_instance *instance, const struct op_setting_def *def, uint32_t index,
                     const void *field, struct op_error *err);
 /* Makes a target read `none`. */
@@ -52,7 +52,7 @@ void op_instance_close_target(struct op_instance *instance, const struct op_sett
 int op_instance_set_owner(struct op_instance *instance, struct op_owner owner,
                           struct op_error *err);
 
-/* These return at once; `active` tells when they are done. Starting needs there to be none. */
+/* These return at once; `active` tells when they are done. Starting requires no active run. */
 int op_instance_start(struct op_instance *instance, struct op_error *err);
 /* The same with settings other than its own. */
 int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
@@ -61,5 +61,5 @@ void op_instance_stop(struct op_instance *instance);
 /* Ends any run, and makes the instance as new but for its limits. */
 void op_instance_reset(struct op_instance *instance);
 
-/* The first slot that samples, in the run shown or else in the next. */
+/* Returns the first counter that samples, in the run shown or else in the next. */
 uint32_t op_instance_first_sampler(const struct op_instance *instance);

@@ -12,7 +12,7 @@ struct op_machine {
 	struct op_cpuset cpus; /* every CPU that a sample could come from */
 	uint32_t cpu_end;
 	bool kernel_permitted;
-	int wake_fd; /* rung when something that a request may be waiting for has happened */
+	int wake_fd; /* an eventfd, signalled when a parked request may be able to go on */
 };
 
 /* `model` and `recording` may be NULL. Call it before any thread starts. */

@@ -10,7 +10,7 @@ enum {
 /* Measuring discards its bytes in pieces of this size, which stay in the CPU's cache. */
 #define MEASURE_BYTES (64 * KIB)
 
-/* Where a record ends in the bytes, and how far a reader that has it has got. */
+/* The end of a record in the encoded bytes, and the reader's position once it has that record. */
 struct mark {
 	uint64_t number;
 	uint32_t end;
@@ -29,15 +29,15 @@ struct op_reader {
 	size_t sent;
 	struct marks marks;
 	bool begun;
-	bool broken; /* the encoder has been told of records that the reader never got */
+	bool broken; /* the encoder's state includes records that the reader never got */
 };
 
-/* What the buffer held at one moment. */
+/* A snapshot of the event buffer's spans. */
 struct view {
 	struct op_span *spans;
 	size_t count;
-	uint64_t from; /* the first number that no reader has heard of */
-	uint64_t to;   /* 0 unless the spans are all that there is */
+	uint64_t from; /* the first sequence number that no reader has consumed */
+	uint64_t to;   /* 0 unless the spans cover the whole buffer */
 };
 
 struct op_encoder *op_encoder_for(struct op_run *run, enum op_buffer_format format,
@@ -131,7 +131,7 @@ bool op_reader_can_extend(struct op_reader *reader)
 }
 
 /* Needs the lock. The caller frees `spans`, which is NULL when out of memory. */
-static struct view look(const struct op_results *results, size_t max_spans)
+static struct view take_view(const struct op_results *results, size_t max_spans)
 {
 	struct view view = { .spans = calloc(max_spans, sizeof(*view.spans)),
 		             .from = results->buffer.announced };
@@ -148,9 +148,9 @@ struct encoding {
 	struct op_encoder *encoder;
 	struct op_text *text;
 	struct marks *marks; /* or NULL */
-	size_t enough;       /* it stops once the text has so much */
+	size_t enough;       /* the pass stops once the text is this long */
 	bool may_wait;
-	bool held_up; /* by an event that would have to wait for its names */
+	bool held_up; /* by a sample whose symbolization would have to wait */
 	uint64_t next;
 	uint32_t samples;
 	uint64_t
@@ -177,7 +177,7 @@ static void tell_gap(struct encoding *pass, uint64_t number)
 	add_mark(pass);
 }
 
-/* False if the pass can go no further. */
+/* Returns false if the pass can go no further. */
 static bool prepare_from(struct encoding *pass, struct op_span span,
                          const struct op_buffered_sample *buffered)
 {
@@ -217,7 +217,7 @@ static void encode_span(struct encoding *pass, const struct op_span *span)
 	}
 }
 
-/* Encodes what comes at or after `pass->next`. Puts the spans, and frees their array. */
+/* Encodes what comes at or after `pass->next`. Releases the spans, and frees their array. */
 static int encode(struct encoding *pass, const struct view *view)
 {
 	if (!view->spans)
@@ -265,9 +265,9 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 	reader->begun = true;
 	pthread_mutex_lock(&results->lock);
 	/* Pending records are still in the buffer, each in a span of its own at worst. */
-	const struct view view = look(results, SPANS_PER_FILL + reader->marks.all.count);
+	const struct view view = take_view(results, SPANS_PER_FILL + reader->marks.all.count);
 
-	/* What comes after this look gathers until it is due. */
+	/* Samples that arrive after this snapshot gather until they are due. */
 	results->ready &= !view.to;
 	pthread_mutex_unlock(&results->lock);
 
@@ -284,7 +284,7 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 	reader->broken = encode(&pass, &view) < 0;
 	if (reader->broken)
 		reader->bytes.size = reader->marks.all.count = 0;
-	/* A format may have no words for a record, and then no read will come to pass it. */
+	/* A format may encode a record as no bytes, and then no read will come to consume it. */
 	else if (!reader->bytes.size)
 		op_reader_advance(reader, 0);
 
@@ -335,7 +335,8 @@ static int encode_all(struct op_run *run, struct encoding pass)
 	struct op_results *results = op_run_results(run);
 
 	pthread_mutex_lock(&results->lock);
-	const struct view view = look(results, op_event_buffer_span_count(&results->buffer) + 1);
+	const struct view view =
+		take_view(results, op_event_buffer_span_count(&results->buffer) + 1);
 
 	pthread_mutex_unlock(&results->lock);
 	pass.enough = SIZE_MAX;

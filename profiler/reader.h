@@ -14,9 +14,9 @@ struct op_reader;
 struct op_encoder *op_encoder_for(struct op_run *run, enum op_buffer_format format,
                                   struct op_symbolizer *symbolizer, struct op_cookies *cookies);
 
-/* Takes the encoder, even if it fails, and a reference to the run. NULL when out of memory. */
+/* Takes over the encoder, even on failure, and references the run. NULL when out of memory. */
 struct op_reader *op_reader_new(struct op_run *run, struct op_encoder *encoder);
-/* Takes NULL. */
+/* Accepts NULL. */
 void op_reader_free(struct op_reader *reader);
 const struct op_run *op_reader_run(const struct op_reader *reader);
 
@@ -26,7 +26,7 @@ bool op_reader_is_drained(struct op_run *run);
 enum op_reader_state {
 	OP_READER_BYTES, /* op_reader_bytes has some */
 	OP_READER_FILL,  /* op_reader_fill is due */
-	OP_READER_WAIT,  /* the machine's bell will ring when that changes */
+	OP_READER_WAIT,  /* the machine's wake_fd is signalled when that changes */
 	OP_READER_END,
 };
 
@@ -36,14 +36,14 @@ enum op_reader_state op_reader_state(struct op_reader *reader, bool eager);
 bool op_reader_can_extend(struct op_reader *reader);
 /*
  * Encodes about `bytes` more, or all that there is. Unless it `may_wait` for names, it stops where
- * it lacks one, and gives -EAGAIN if it has added nothing. Otherwise gives 0 or -ENOMEM.
+ * it lacks one, and returns -EAGAIN if it has added nothing. Otherwise returns 0 or -ENOMEM.
  */
 int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait);
 struct op_cursor op_reader_bytes(const struct op_reader *reader);
 /* The first `size` of those bytes have reached the reader. */
 void op_reader_advance(struct op_reader *reader, size_t size);
 
-/* Encodes all that is buffered, and consumes nothing. May wait for names. Gives 0 or -ENOMEM. */
+/* Encodes all that is buffered, and consumes nothing. May wait for names. Returns 0 or -ENOMEM. */
 int op_reader_snapshot(struct op_run *run, struct op_encoder *encoder, struct op_text *text);
 /* The same, but keeps only the number of bytes. */
 int op_reader_measure(struct op_run *run, struct op_encoder *encoder, uint64_t *bytes);

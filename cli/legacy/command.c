@@ -29,7 +29,7 @@ static const char usage[] =
 	"For kernel symbols, give opcontrol --vmlinux=" OP_LEGACY_VMLINUX ".\n";
 
 struct setup {
-	char mode[16];           /* as the file `legacy` has it; empty if any will do */
+	char mode[16];           /* as the file `legacy` has it; empty for any */
 	struct op_text stand_in; /* our directory of stand-ins */
 	struct op_text tools;    /* OProfile's directory of programs; may be empty */
 	struct op_text range;    /* oprofiled's corrected option */
@@ -42,7 +42,7 @@ static void free_setup(struct setup *setup)
 	op_text_free(&setup->range);
 }
 
-/* These read only sample files, so a mount that --deinit took away stays away. */
+/* These read only sample files, so they do not remount after --deinit. */
 static bool only_reports(const char *name)
 {
 	static const char *const reporters[] = { "opreport", "opannotate", "opgprof", "oparchive",
@@ -54,8 +54,8 @@ static bool only_reports(const char *name)
 	return false;
 }
 
-/* Takes on the mode of the mount. -ENOENT if there is none. */
-static int adopt_mount(struct setup *setup, struct op_error *err)
+/* Reads the mode of the existing mount. Returns -ENOENT if there is none. */
+static int read_mount_mode(struct setup *setup, struct op_error *err)
 {
 	char mode[sizeof(setup->mode)];
 	const int result = op_read_line(AT_FDCWD, OP_LEGACY_MOUNT "/legacy", mode, sizeof(mode));
@@ -91,7 +91,7 @@ static int provide_mount(struct setup *setup, struct op_error *err)
 	/* Two calls at once must not both mount. */
 	if (dir < 0 || flock(dir, LOCK_EX) < 0)
 		return op_fail_errno(err, "cannot lock " OP_LEGACY_RUN_DIR);
-	int result = adopt_mount(setup, err);
+	int result = read_mount_mode(setup, err);
 	const bool first = result == -ENOENT;
 
 	if (first) {
@@ -99,14 +99,14 @@ static int provide_mount(struct setup *setup, struct op_error *err)
 		         setup->mode);
 		result = opfs_mount(option, OP_LEGACY_MOUNT, err);
 		if (result == 0)
-			result = adopt_mount(setup, err);
+			result = read_mount_mode(setup, err);
 	}
 	if (result == 0 && opfs_provide_vmlinux(dir, &warning) < 0 && first)
 		opfs_say("there will be no " OP_LEGACY_VMLINUX ": %s", warning.text);
 	return result;
 }
 
-/* Keeps `dir` as the place of OProfile's tools if they are there, and not our stand-ins. */
+/* Records `dir` as the directory of OProfile's tools, if it holds them and not our stand-ins. */
 static bool try_tools(struct setup *setup, const char *dir, size_t length)
 {
 	char path[PATH_MAX];
@@ -190,7 +190,7 @@ static int set_environment(struct setup *setup, const char *command, struct op_e
 	return 0;
 }
 
-/* What oprofiled alone is given. */
+/* Sets up the environment and arguments that only oprofiled needs. */
 static int prepare_daemon(struct setup *setup, char **argv, struct op_error *err)
 {
 	AUTO_TEXT struct op_text library = { 0 };
@@ -225,7 +225,7 @@ static int prepare(struct setup *setup, char **argv, struct op_error *err)
 	if (!only_reports(name))
 		result = provide_mount(setup, err);
 	else if (!*setup->mode)
-		adopt_mount(setup, NULL);
+		read_mount_mode(setup, NULL);
 	if (result == 0)
 		result = set_environment(setup, argv[0], err);
 	/* Without a slash, it is found in PATH as our stand-in, which comes back here with one. */

@@ -11,8 +11,8 @@ enum {
 	KNOWN_MODE = 1 << OP_OPROFILE_CODE_KERNEL,
 };
 
-static void show_image(struct op_decoder *decoder, uint64_t mode, uint64_t cookie,
-                       struct op_text *out)
+static void format_image(struct op_decoder *decoder, uint64_t mode, uint64_t cookie,
+                         struct op_text *out)
 {
 	if (mode != OP_OPROFILE_CODE_USER)
 		op_text_add(out, mode == OP_OPROFILE_CODE_XEN ? "[xen]" : "[kernel]");
@@ -24,8 +24,8 @@ static void show_image(struct op_decoder *decoder, uint64_t mode, uint64_t cooki
 		decoder->name(decoder, cookie, out);
 }
 
-static void show_sample(struct op_decoder *decoder, const struct op_decoder_context *context,
-                        uint64_t counter, uint64_t address, struct op_text *out)
+static void format_sample(struct op_decoder *decoder, const struct op_decoder_context *context,
+                          uint64_t counter, uint64_t address, struct op_text *out)
 {
 	const uint64_t numbers[] = { context->cpu, counter, context->pid, context->tid };
 
@@ -36,25 +36,25 @@ static void show_sample(struct op_decoder *decoder, const struct op_decoder_cont
 	op_text_add(out, context->mode == OP_OPROFILE_CODE_USER ? "user\t" : "kernel\t");
 	op_text_hex(out, address);
 	op_text_char(out, '\t');
-	if (context->program == OP_NO_COOKIE)
+	if (context->exe == OP_NO_COOKIE)
 		op_text_add(out, "[none]");
 	else
-		show_image(decoder, OP_OPROFILE_CODE_USER, context->program, out);
+		format_image(decoder, OP_OPROFILE_CODE_USER, context->exe, out);
 	op_text_char(out, '\t');
-	show_image(decoder, context->mode, context->cookie, out);
+	format_image(decoder, context->mode, context->cookie, out);
 }
 
-static void show_trace(struct op_decoder *decoder, struct op_text *out)
+static void format_trace(struct op_decoder *decoder, struct op_text *out)
 {
 	if (!decoder->depth)
 		return;
-	show_sample(decoder, &decoder->leaf_context, decoder->counter, decoder->frames[0].address,
-	            out);
+	format_sample(decoder, &decoder->leaf_context, decoder->counter, decoder->frames[0].address,
+	              out);
 	op_text_add(out, "\tstack=");
 	while (decoder->depth) {
 		const struct op_decoder_frame *frame = &decoder->frames[--decoder->depth];
 
-		show_image(decoder, frame->mode, frame->cookie, out);
+		format_image(decoder, frame->mode, frame->cookie, out);
 		op_text_char(out, '+');
 		op_text_hex(out, frame->address);
 		op_text_char(out, decoder->depth ? ';' : '\n');
@@ -87,7 +87,7 @@ static int take_sample(struct op_decoder *decoder, uint64_t address, uint64_t co
 		               "; if IBS op records have branch targets, pass --branch-target",
 		               counter);
 	if (!decoder->tracing) {
-		show_sample(decoder, context, counter, address, out);
+		format_sample(decoder, context, counter, address, out);
 		op_text_char(out, '\n');
 		return 0;
 	}
@@ -129,9 +129,9 @@ static int take_ibs(struct op_decoder *decoder, bool fetch, struct op_cursor *by
 		return op_fail(err, EINVAL, "half of an IBS register has more than 32 bits");
 	if (check_context(decoder, err) < 0)
 		return -EINVAL;
-	show_trace(decoder, out);
-	show_sample(decoder, &decoder->context, fetch ? OP_COUNTER_IBS_FETCH : OP_COUNTER_IBS_OP,
-	            address, out);
+	format_trace(decoder, out);
+	format_sample(decoder, &decoder->context, fetch ? OP_COUNTER_IBS_FETCH : OP_COUNTER_IBS_OP,
+	              address, out);
 	for (uint32_t i = 0; i < count; i++)
 		op_text_printf(out, "\tibs_%s=0x%" PRIx64, fetch ? fetch_keys[i] : op_keys[i],
 		               registers[i]);
@@ -142,7 +142,7 @@ static int take_ibs(struct op_decoder *decoder, bool fetch, struct op_cursor *by
 static int take_task(struct op_decoder *decoder, struct op_cursor *bytes, struct op_error *err)
 {
 	const uint64_t tid = op_cursor_u64(bytes);
-	const uint64_t program = op_cursor_u64(bytes);
+	const uint64_t exe = op_cursor_u64(bytes);
 	const uint64_t escape = op_cursor_u64(bytes);
 	const uint64_t code = op_cursor_u64(bytes);
 	const uint64_t pid = op_cursor_u64(bytes);
@@ -152,7 +152,7 @@ static int take_task(struct op_decoder *decoder, struct op_cursor *bytes, struct
 	if (escape != OP_ESCAPE || code != OP_OPROFILE_CODE_TGID)
 		return op_fail(err, EINVAL, "a task switch is not followed by its thread group");
 	decoder->context.tid = tid;
-	decoder->context.program = program;
+	decoder->context.exe = exe;
 	decoder->context.pid = pid;
 	decoder->known |= 1 << OP_OPROFILE_CODE_TASK;
 	return 0;
@@ -170,7 +170,7 @@ static int take_switch(struct op_decoder *decoder, enum op_oprofile_code code, u
 	return 0;
 }
 
-/* Changes nothing but `bytes` unless it gives 0. */
+/* Changes nothing but `bytes` unless it returns 0. */
 static int take_record(struct op_decoder *decoder, struct op_cursor *bytes, struct op_text *out,
                        struct op_error *err)
 {
@@ -198,7 +198,7 @@ static int take_record(struct op_decoder *decoder, struct op_cursor *bytes, stru
 	case OP_OPROFILE_CODE_MODULE:
 		return 0;
 	case OP_OPROFILE_CODE_TRACE:
-		show_trace(decoder, out);
+		format_trace(decoder, out);
 		decoder->tracing = true;
 		return 0;
 	case OP_OPROFILE_CODE_IBS_FETCH:
@@ -232,7 +232,7 @@ int op_decoder_feed(struct op_decoder *decoder, struct op_cursor *bytes, struct 
 int op_decoder_finish(struct op_decoder *decoder, size_t left, struct op_text *out,
                       struct op_error *err)
 {
-	show_trace(decoder, out);
+	format_trace(decoder, out);
 	if (out->failed)
 		return op_fail_memory(err);
 	if (left)

@@ -15,12 +15,12 @@ struct op_decoder {
 	bool branch_target; /* IBS op records have that word */
 
 	uint64_t words; /* decoded so far */
-	uint32_t known; /* a bit for the code of each part of `context` that has been stated */
+	uint32_t known; /* a bit for the code of each field of `context` that has been stated */
 	struct op_decoder_context {
 		uint64_t cpu;
 		uint64_t pid;
 		uint64_t tid;
-		uint64_t program;
+		uint64_t exe;
 		uint64_t cookie;
 		uint64_t mode; /* its code */
 	} context;

@@ -19,7 +19,10 @@ struct op_kernel_symbol {
 	bool global;
 };
 
-/* Reads /proc/kallsyms's text, which it cuts up and points into. Modules are left out. */
+/*
+ * Reads /proc/kallsyms's text, modifying it in place and keeping pointers into it. Modules are left
+ * out.
+ */
 int op_kernel_parse(struct op_legacy_kernel *kernel, char *kallsyms, struct op_error *err);
 void op_kernel_free(struct op_legacy_kernel *kernel);
 

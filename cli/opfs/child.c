@@ -34,7 +34,7 @@ int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error
 		return op_fail_errno(err, "cannot make a pair of sockets");
 	AUTO_CLOSE int ours = ends[0];
 	AUTO_CLOSE int theirs = ends[1];
-	/* If SIGCHLD is ignored, a child's status is thrown away. */
+	/* If SIGCHLD is ignored, a child's status is discarded. */
 	const sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
 	const pid_t pid = fork();
 
@@ -58,7 +58,7 @@ int opfs_child_release(struct opfs_child *child)
 	/* EPIPE: a signal has ended it, as its status will tell. */
 	if (send(gate, "", 1, MSG_NOSIGNAL) < 0)
 		return errno == EPIPE ? 0 : op_negative(errno);
-	/* A good exec closes the other end. */
+	/* A successful exec closes the other end. */
 	return TEMP_FAILURE_RETRY(read(gate, &cause, sizeof(cause))) > 0 ? op_negative(cause) : 0;
 }
 
@@ -84,7 +84,7 @@ bool opfs_child_poll(struct opfs_child *child)
 
 void opfs_child_finish(struct opfs_child *child)
 {
-	/* A keeper has a copy of the gate, so closing ours would not be enough. */
+	/* A cleanup process has a copy of the gate, so closing ours would not be enough. */
 	if (child->gate >= 0)
 		shutdown(child->gate, SHUT_RDWR);
 	op_close(&child->gate);

@@ -11,13 +11,13 @@
 /* Start from { .gate = -1 }. */
 struct opfs_child {
 	pid_t pid;  /* 0 once it has been waited for */
-	int gate;   /* open while it is held; it gives up if this closes */
+	int gate;   /* open while the child is held; it exits if this closes */
 	int status; /* as waitpid gave it */
 };
 
 int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error *err);
 
-/* Lets it exec. Gives 0, or the -errno of a failed exec. */
+/* Lets it exec. Returns 0, or the -errno of a failed exec. */
 int opfs_child_release(struct opfs_child *child);
 
 /* Whether it has ended, without waiting. */

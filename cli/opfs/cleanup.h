@@ -1,4 +1,4 @@
-/* A process that tidies up when opfs tells it to, or when opfs dies, even by SIGKILL. */
+/* A process that cleans up when opfs tells it to, or when opfs dies, even by SIGKILL. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,18 +8,18 @@
 /* Start from { 0 }. */
 struct opfs_cleanup {
 	pid_t pid;
-	/* A pair of sockets. The keeper acts once no process holds `leash` any more. */
-	int leash;
+	/* A socket pair. The cleanup process acts once no process holds `trigger` any more. */
+	int trigger;
 	int other_end;
 };
 
 /*
- * `tidy` runs in the keeper, on a copy of memory as it is now. Start the keeper before making what
- * it is to remove.
+ * `clean_up` runs in the cleanup process, on a copy of memory as it is now. Start that process
+ * before making what it is to remove.
  */
 int opfs_cleanup_start(struct opfs_cleanup *cleaner,
-                       int (*tidy)(const void *job, struct op_error *err), const void *job,
-                       struct op_error *err);
+                       int (*clean_up)(const void *argument, struct op_error *err),
+                       const void *argument, struct op_error *err);
 
-/* Has it tidy up now, and waits. It prints its own failure. */
+/* Triggers the cleanup now, and waits. The process prints its own failure. */
 void opfs_cleanup_finish(struct opfs_cleanup *cleaner);

@@ -10,7 +10,7 @@
 #include "cli/opfs/disk.h"
 #include "cli/opfs/files.h"
 
-/* The file itself is replaced, so writers take turns on its folder. Gives the lock's descriptor. */
+/* The file itself is replaced, so writers lock its directory. Returns the lock's descriptor. */
 static int lock_folder(const char *path, struct op_error *err)
 {
 	AUTO_FREE char *copy = strdup(path);

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* Fails if opfs_write_file is bound to, so that no run is wasted. Changes nothing. */
+/* Fails early if opfs_write_file would, so that no run is wasted. Changes nothing. */
 int opfs_check_writable(const char *path, struct op_error *err);
 
 /*

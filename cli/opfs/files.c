@@ -11,7 +11,7 @@
 #define MAX_FILE_BYTES (1024 * MIB)
 
 enum {
-	/* The daemon hears of a closed file a little after close() has returned. */
+	/* The daemon gets FUSE_RELEASE a little after close() has returned. */
 	REMOVE_TRIES = 300,
 	REMOVE_PAUSE_US = 10000,
 };

@@ -6,20 +6,23 @@
 
 #define OPFS_DEFAULT_MOUNT "/dev/oprofile"
 
-/* Gives the directory's descriptor, or -errno if it is not a live mount or an instance of one. */
+/* Returns the directory's descriptor, or -errno if it is not a live mount or an instance of one. */
 int opfs_open_dir(const char *path, struct op_error *err);
 
 /* Replaces `text` with a whole file. The error of a refusal is as for opfs_set. */
 int opfs_read(int dir, const char *path, struct op_text *text, struct op_error *err);
 /* The same, without the last newline. */
 int opfs_get(int dir, const char *path, struct op_text *value, struct op_error *err);
-/* Gives 1 if the file holds this value, 0 if another, or -errno. */
+/* Returns 1 if the file holds this value, 0 if another, or -errno. */
 int opfs_holds(int dir, const char *path, const char *value, struct op_error *err);
 
 /* Writes one value. The error of a refusal is the line that `error` has for it. */
 int opfs_set(int dir, const char *path, const char *value, struct op_error *err);
 
-/* Writes 1 to `enable`. A refusal is told without the file and value, which the user never gave. */
+/*
+ * Writes 1 to `enable`. A refusal is reported without the file and value, which the user never
+ * gave.
+ */
 int opfs_start(int dir, struct op_error *err);
 
 /* Stops an instance's run and removes it. `path` is instances/NAME. */

@@ -26,9 +26,9 @@ struct borrowed {
 	struct op_settings_file settings;
 };
 
-static int remove_instance(const void *job, struct op_error *err)
+static int remove_instance(const void *argument, struct op_error *err)
 {
-	const struct made *made = job;
+	const struct made *made = argument;
 	const int result = opfs_remove_instance(made->mount, made->path, err);
 
 	return result == -ENOENT || result == -ENOTCONN ? 0 : result;
@@ -50,15 +50,15 @@ static int make_instance(struct opfs_instance *instance, int mount, struct op_er
 	return instance->dir < 0 ? op_fail_errno(err, "%s", made.path) : 0;
 }
 
-static int give_back(const void *job, struct op_error *err)
+static int give_back(const void *argument, struct op_error *err)
 {
-	const struct borrowed *borrowed = job;
+	const struct borrowed *borrowed = argument;
 	const int result = opfs_set(borrowed->dir, "reset", "1", err);
 
 	return result < 0 ? result : opfs_settings_apply(borrowed->dir, &borrowed->settings, err);
 }
 
-/* The keeper shares the lock, and so holds it until the settings are back. */
+/* The cleanup process shares the lock, and so holds it until the settings are back. */
 static int borrow(struct opfs_instance *instance, const char *mount, struct op_error *err)
 {
 	struct borrowed borrowed = { .dir = instance->dir };

@@ -8,14 +8,14 @@
 struct opfs_instance {
 	int dir;
 	pid_t daemon;                /* of a private mount */
-	struct opfs_cleanup cleaner; /* on another's mount */
+	struct opfs_cleanup cleaner; /* on a shared mount */
 	struct opfs_watchdog *watchdog;
 };
 
 /*
  * With `mount` NULL, the top of a private mount. Otherwise a new instance on that mount. Where none
  * can be made, as inside an instance, the directory itself, whose settings are put back afterwards.
- * A caller that has caught signals gives `watch`; for any other it is NULL.
+ * A caller that has caught signals passes `watch`; for any other it is NULL.
  */
 int opfs_instance_open(struct opfs_instance *instance, const char *mount,
                        const struct opfs_watch *watch, struct op_error *err);
@@ -27,5 +27,5 @@ void opfs_instance_close(struct opfs_instance *instance);
  */
 int opfs_open_buffer(int dir, struct op_error *err);
 
-/* Copies what is ready to `sink`, or drops it if that is -1. Gives 1 at the end, 0, or -errno. */
+/* Copies what is ready to `sink`, or drops it if that is -1. Returns 1 at the end, 0, or -errno. */
 int opfs_drain_buffer(int buffer, int sink, struct op_error *err);

@@ -16,7 +16,7 @@
 
 #define SAMPLE_BUFFER "524288"
 
-/* What stat counts unless told: those of these that work here. */
+/* The default events of stat; those that do not work here are left out. */
 static const char *const stat_events[OP_NUMBERED_COUNTERS] = {
 	"task-clock", "context-switches", "cpu-migrations", "page-faults",
 	"cycles",     "instructions",     "branches",       "branch-misses",
@@ -26,7 +26,7 @@ enum {
 };
 
 struct run {
-	struct opfs_options plan;
+	struct opfs_options options;
 	const struct opfs_outputs *outputs;
 	char *const *command;
 	struct opfs_child child;
@@ -49,17 +49,17 @@ static void run_close(struct run *run)
 	op_close(&run->signals);
 }
 
-static int set_up_default_counts(struct opfs_options *plan, int dir, struct op_error *err)
+static int set_up_default_counts(struct opfs_options *options, int dir, struct op_error *err)
 {
 	int result = opfs_holds(dir, "cpu_type", "timer", err);
 
 	if (result < 0)
 		return result;
-	memcpy(plan->events, stat_events, sizeof(stat_events));
-	plan->event_count = result ? STAT_SOFTWARE_EVENTS : OP_NUMBERED_COUNTERS;
-	result = opfs_options_apply(plan, dir, err);
+	memcpy(options->events, stat_events, sizeof(stat_events));
+	options->event_count = result ? STAT_SOFTWARE_EVENTS : OP_NUMBERED_COUNTERS;
+	result = opfs_options_apply(options, dir, err);
 	/* The first stays, so that `enable` gives the cause if nothing can be counted. */
-	for (uint32_t i = 1; i < plan->event_count && result >= 0; i++) {
+	for (uint32_t i = 1; i < options->event_count && result >= 0; i++) {
 		result = opfs_holds(dir, OPFS_PATH("%u/valid", i), "0", err);
 		if (result > 0)
 			result = opfs_set(dir, OPFS_PATH("%u/enabled", i), "0", err);
@@ -70,9 +70,9 @@ static int set_up_default_counts(struct opfs_options *plan, int dir, struct op_e
 static int set_up(struct run *run, struct op_error *err)
 {
 	const int dir = run->instance.dir;
-	int result = run->outputs->counts_only && !run->plan.event_count
-	                     ? set_up_default_counts(&run->plan, dir, err)
-	                     : opfs_options_apply(&run->plan, dir, err);
+	int result = run->outputs->counts_only && !run->options.event_count
+	                     ? set_up_default_counts(&run->options, dir, err)
+	                     : opfs_options_apply(&run->options, dir, err);
 
 	if (result == 0 && run->outputs->samples) {
 		result = opfs_set(dir, "buffer_format", run->outputs->buffer_format, err);
@@ -80,7 +80,7 @@ static int set_up(struct run *run, struct op_error *err)
 		if (result == 0 && (result = opfs_holds(dir, "buffer_size", "0", err)) > 0)
 			result = opfs_set(dir, "buffer_size", SAMPLE_BUFFER, err);
 	}
-	if (result < 0 || !run->command || opfs_options_has_target(&run->plan))
+	if (result < 0 || !run->command || opfs_options_has_target(&run->options))
 		return result;
 	result = opfs_set(dir, "pids", OPFS_PATH("%d", run->child.pid), err);
 	return result < 0 ? result : opfs_set(dir, "start_on_exec", "1", err);
@@ -96,7 +96,7 @@ static int start(struct run *run, struct op_error *err)
 		result = run->signals = opfs_signals_catch(run->command, err);
 	if (result >= 0)
 		result = opfs_instance_open(
-			&run->instance, run->plan.mount,
+			&run->instance, run->options.mount,
 			&(struct opfs_watch){ run->child.pid, OPFS_EXIT_NO_PROFILE }, err);
 	if (result == 0)
 		result = set_up(run, err);
@@ -149,7 +149,7 @@ static int keep_last_samples(struct run *run, struct op_error *err)
 	return MIN(result, 0);
 }
 
-/* Gives the counters that have a profile, or -errno. */
+/* Returns the counters that have a profile, or -errno. */
 static int see_through(struct run *run, struct op_error *err)
 {
 	const char *samples = run->outputs->samples;
@@ -166,10 +166,10 @@ static int see_through(struct run *run, struct op_error *err)
 		result = opfs_set(run->instance.dir, "enable", "0", err);
 	if (result == 0 && samples)
 		result = keep_last_samples(run, err);
-	return result < 0 ? result : opfs_options_sampling(&run->plan, run->instance.dir, err);
+	return result < 0 ? result : opfs_options_sampling(&run->options, run->instance.dir, err);
 }
 
-/* Prints its failures. True if the exit status is the command's to give. */
+/* Prints its failures. Returns true if opfs should exit with the command's status. */
 static bool measure(struct run *run)
 {
 	struct op_error err;
@@ -200,10 +200,10 @@ static void die_of_interrupt(void)
 	raise(SIGINT);
 }
 
-int opfs_measure(const struct opfs_options *plan, const struct opfs_outputs *outputs,
+int opfs_measure(const struct opfs_options *options, const struct opfs_outputs *outputs,
                  char *const *command)
 {
-	struct run run = { .plan = *plan,
+	struct run run = { .options = *options,
 		           .outputs = outputs,
 		           .command = command,
 		           .child = { .gate = -1 },

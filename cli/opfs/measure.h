@@ -1,4 +1,4 @@
-/* One run, from setting it up to its answers: what run and stat do once they have their options. */
+/* One run, from setting it up to its output: what run and stat do once they have their options. */
 #pragma once
 
 #include "cli/opfs/options.h"
@@ -9,6 +9,6 @@ enum {
 	OPFS_EXIT_NO_PROFILE = 125,
 };
 
-/* `command` is NULL if there is none. Gives the exit status: the command's, if all went well. */
-int opfs_measure(const struct opfs_options *plan, const struct opfs_outputs *outputs,
+/* `command` is NULL if there is none. Returns the exit status: the command's, if all went well. */
+int opfs_measure(const struct opfs_options *options, const struct opfs_outputs *outputs,
                  char *const *command);

@@ -18,27 +18,27 @@ static char *event_end(char *list)
 	return strchrnul(at, ',');
 }
 
-static int add_events(struct opfs_options *plan, char *list, struct op_error *err)
+static int add_events(struct opfs_options *options, char *list, struct op_error *err)
 {
 	for (bool more = true; more;) {
 		char *end = event_end(list);
 
 		more = *end != '\0';
 		*end = '\0';
-		if (plan->event_count == OP_NUMBERED_COUNTERS)
+		if (options->event_count == OP_NUMBERED_COUNTERS)
 			return op_fail(err, E2BIG, "at most %d events fit in one run",
 			               OP_NUMBERED_COUNTERS);
-		plan->events[plan->event_count++] = op_trim(list);
+		options->events[options->event_count++] = op_trim(list);
 		list = end + 1;
 	}
 	return 0;
 }
 
-static int add_setting(struct opfs_options *plan, char *text, struct op_error *err)
+static int add_setting(struct opfs_options *options, char *text, struct op_error *err)
 {
 	struct op_setting setting;
 
-	if (plan->setting_count == OPFS_SETTINGS_MAX)
+	if (options->setting_count == OPFS_SETTINGS_MAX)
 		return op_fail(err, E2BIG, "--set may be given at most %d times",
 		               OPFS_SETTINGS_MAX);
 	if (op_setting_parse(text, &setting, err) < 0) {
@@ -47,7 +47,7 @@ static int add_setting(struct opfs_options *plan, char *text, struct op_error *e
 	}
 	if (strcmp(setting.path, "enable") == 0)
 		return op_fail(err, EINVAL, "--set: leave enable out; opfs starts the run");
-	plan->settings[plan->setting_count++] = setting;
+	options->settings[options->setting_count++] = setting;
 	return 0;
 }
 
@@ -60,63 +60,65 @@ static int take_once(const char **field, const char *value, const char *name, st
 	return 0;
 }
 
-int opfs_options_take(struct opfs_options *plan, int option, char *value, struct op_error *err)
+int opfs_options_take(struct opfs_options *options, int option, char *value, struct op_error *err)
 {
 	switch (option) {
 	case 'a':
-		plan->everything = true;
+		options->everything = true;
 		return 0;
 	case 'c':
-		return take_once(&plan->count, value, "-c", err);
+		return take_once(&options->count, value, "-c", err);
 	case 'C':
-		return take_once(&plan->cpus, value, "-C", err);
+		return take_once(&options->cpus, value, "-C", err);
 	case 'd':
-		return take_once(&plan->duration, value, "-d", err);
+		return take_once(&options->duration, value, "-d", err);
 	case 'e':
-		return add_events(plan, value, err);
+		return add_events(options, value, err);
 	case 'F':
-		return take_once(&plan->frequency, value, "-F", err);
+		return take_once(&options->frequency, value, "-F", err);
 	case 'G':
-		return take_once(&plan->cgroup, value, "--cgroup", err);
+		return take_once(&options->cgroup, value, "--cgroup", err);
 	case 'p':
-		return take_once(&plan->pids, value, "-p (which takes a list, such as 12,34)", err);
+		return take_once(&options->pids, value, "-p (which takes a list, such as 12,34)",
+		                 err);
 	case OPFS_OPTION_CALL_GRAPH:
-		plan->unwinder = strsep(&value, ",");
-		plan->stack_bytes = value;
+		options->unwinder = strsep(&value, ",");
+		options->stack_bytes = value;
 		return 0;
 	case OPFS_OPTION_CHILDREN:
-		return take_once(&plan->children, value, "--children", err);
+		return take_once(&options->children, value, "--children", err);
 	case OPFS_OPTION_DEPTH:
-		return take_once(&plan->depth, value, "--depth", err);
+		return take_once(&options->depth, value, "--depth", err);
 	case OPFS_OPTION_MOUNT:
-		return take_once(&plan->mount, value, "--mount", err);
+		return take_once(&options->mount, value, "--mount", err);
 	case OPFS_OPTION_SET:
-		return add_setting(plan, value, err);
+		return add_setting(options, value, err);
 	default: /* -g too, which asks for what is done anyway */
 		return 0;
 	}
 }
 
-int opfs_options_check(const struct opfs_options *plan, struct op_error *err)
+int opfs_options_check(const struct opfs_options *options, struct op_error *err)
 {
 	uint64_t number;
 
-	if (plan->count && plan->frequency)
+	if (options->count && options->frequency)
 		return op_fail(err, EINVAL, "give -c or -F, not both");
-	if (plan->everything && plan->pids)
+	if (options->everything && options->pids)
 		return op_fail(err, EINVAL, "give -a or -p, not both");
-	if (plan->children && !plan->pids && (plan->everything || plan->cgroup))
+	if (options->children && !options->pids && (options->everything || options->cgroup))
 		return op_fail(err, EINVAL,
 		               "--children goes with -p or a command, not with -a or --cgroup");
-	if (plan->frequency && op_parse_number(plan->frequency, 1, UINT32_MAX, &number, err) < 0) {
-		op_error_prefix(err, "-F %s", plan->frequency);
+	if (options->frequency &&
+	    op_parse_number(options->frequency, 1, UINT32_MAX, &number, err) < 0) {
+		op_error_prefix(err, "-F %s", options->frequency);
 		return -EINVAL;
 	}
-	if (plan->duration && op_parse_seconds(plan->duration, &number, err) < 0) {
-		op_error_prefix(err, "-d %s", plan->duration);
+	if (options->duration && op_parse_seconds(options->duration, &number, err) < 0) {
+		op_error_prefix(err, "-d %s", options->duration);
 		return -EINVAL;
 	}
-	if (plan->duration && !number)
+	if (options->duration && !number)
 		return op_fail(err, EINVAL,
 		               "-d must be above 0; leave it out to run until stopped");
 	return 0;
@@ -216,34 +218,36 @@ static int set_counter(int dir, uint32_t counter, const char *event, const char 
 	return set_all(dir, settings, ARRAY_SIZE(settings), err);
 }
 
-int opfs_options_apply(const struct opfs_options *plan, int dir, struct op_error *err)
+int opfs_options_apply(const struct opfs_options *options, int dir, struct op_error *err)
 {
-	const char *count = plan->frequency ? OPFS_PATH("%shz", plan->frequency) : plan->count;
+	const char *count =
+		options->frequency ? OPFS_PATH("%shz", options->frequency) : options->count;
 	/* The kernel's own walk stops at 127, unless its sysctl was raised. */
-	const bool by_kernel = plan->unwinder && strcasecmp(plan->unwinder, "fp") == 0;
+	const bool by_kernel = options->unwinder && strcasecmp(options->unwinder, "fp") == 0;
 	const char *depth = by_kernel ? "127" : OPFS_DEFAULT_DEPTH;
 	const struct op_setting settings[] = {
 		{ "buffer_size", "0" },
-		{ "backtrace_depth", plan->depth ? plan->depth : depth },
-		{ "backtrace_mode", plan->unwinder },
-		{ "backtrace_bytes", plan->stack_bytes },
-		{ "pids", plan->pids },
-		{ "children", plan->children },
-		{ "cgroup", plan->cgroup },
-		{ "cpus", plan->cpus },
-		{ "duration", plan->duration },
+		{ "backtrace_depth", options->depth ? options->depth : depth },
+		{ "backtrace_mode", options->unwinder },
+		{ "backtrace_bytes", options->stack_bytes },
+		{ "pids", options->pids },
+		{ "children", options->children },
+		{ "cgroup", options->cgroup },
+		{ "cpus", options->cpus },
+		{ "duration", options->duration },
 	};
 	int result = set_all(dir, settings, ARRAY_SIZE(settings), err);
 
-	for (uint32_t i = 0; i < MAX(plan->event_count, 1) && result == 0; i++)
-		result = set_counter(dir, i, plan->events[i], count, err);
-	return result < 0 ? result : set_all(dir, plan->settings, plan->setting_count, err);
+	for (uint32_t i = 0; i < MAX(options->event_count, 1) && result == 0; i++)
+		result = set_counter(dir, i, options->events[i], count, err);
+	return result < 0 ? result : set_all(dir, options->settings, options->setting_count, err);
 }
 
-int opfs_options_sampling(const struct opfs_options *plan, int dir, struct op_error *err)
+int opfs_options_sampling(const struct opfs_options *options, int dir, struct op_error *err)
 {
 	/* --set may have changed any counter. */
-	const uint32_t end = plan->setting_count ? OP_NUMBERED_COUNTERS : MAX(plan->event_count, 1);
+	const uint32_t end =
+		options->setting_count ? OP_NUMBERED_COUNTERS : MAX(options->event_count, 1);
 	int counters = 0;
 
 	for (uint32_t i = 0; i < end; i++) {

@@ -78,19 +78,19 @@ enum {
 	"  -g                      keep stacks, as is done anyway\n"                               \
 	"      --call-graph MODE   auto, fp, or dwarf[,BYTES]\n"
 
-/* Passes over an option that is none of these. May cut `value` up. */
-int opfs_options_take(struct opfs_options *plan, int option, char *value, struct op_error *err);
+/* Ignores any other option. May modify `value`. */
+int opfs_options_take(struct opfs_options *options, int option, char *value, struct op_error *err);
 
 /* Refuses options that contradict each other. */
-int opfs_options_check(const struct opfs_options *plan, struct op_error *err);
+int opfs_options_check(const struct opfs_options *options, struct op_error *err);
 
-static inline bool opfs_options_has_target(const struct opfs_options *plan)
+static inline bool opfs_options_has_target(const struct opfs_options *options)
 {
-	return plan->everything || plan->pids || plan->cgroup;
+	return options->everything || options->pids || options->cgroup;
 }
 
 /* Sets up a new instance, without a sample buffer; `enable` is left to the caller. */
-int opfs_options_apply(const struct opfs_options *plan, int dir, struct op_error *err);
+int opfs_options_apply(const struct opfs_options *options, int dir, struct op_error *err);
 
-/* Gives a bit for each counter that has a profile, or -errno. */
-int opfs_options_sampling(const struct opfs_options *plan, int dir, struct op_error *err);
+/* Returns a bit for each counter that has a profile, or -errno. */
+int opfs_options_sampling(const struct opfs_options *options, int dir, struct op_error *err);

@@ -156,7 +156,7 @@ static int print_report(const char *report, int dir, uint32_t counters, int fd, 
 	if (result < 0)
 		return result;
 	result = op_write_all(fd, text.data, text.size);
-	/* A reader such as head has had all that it wants. */
+	/* A reader such as head may close the pipe early. */
 	if (result < 0 && result != -EPIPE)
 		return op_fail_system(err, -result, "cannot print the report");
 	return 0;

@@ -1,4 +1,4 @@
-/* Where the answers of run and stat go. */
+/* Where the results of run and stat go. */
 #pragma once
 
 #include "base/error.h"

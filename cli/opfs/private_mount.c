@@ -60,9 +60,9 @@ static int mount_directly(int context, struct connection *connection, struct op_
 	return connection->root < 0 ? op_fail_errno(err, "cannot make a private mount") : 0;
 }
 
-static int detach_and_remove(const void *job, struct op_error *err)
+static int detach_and_remove(const void *argument, struct op_error *err)
 {
-	const char *dir = job;
+	const char *dir = argument;
 	const char *const argv[] = { "fusermount3", "-u", "-z", "--", dir, NULL };
 
 	if (rmdir(dir) == 0 || errno != EBUSY)
@@ -112,8 +112,9 @@ static int receive_descriptor(int socket, struct op_error *err)
 }
 
 /*
- * fusermount3 needs a directory, so the mount is visible for a moment, until the keeper detaches
- * it. fusermount3 answers over the leash, which keeps the keeper from acting before it has mounted.
+ * fusermount3 needs a directory, so the mount is visible for a moment, until the cleanup process
+ * detaches it. fusermount3 answers over the trigger socket, which keeps that process from acting
+ * before the mount is made.
  */
 static int mount_as_user(struct connection *connection, struct op_error *err)
 {
@@ -134,7 +135,7 @@ static int mount_as_user(struct connection *connection, struct op_error *err)
 	const char *const argv[] = { "fusermount3", "-o", options, "--", dir, NULL };
 	const struct opfs_spawn how = { .argv = argv,
 		                        .variable = OPFS_PATH("_FUSE_COMMFD=%d", OPFS_PASSED_FD),
-		                        .pass = cleaner.leash };
+		                        .pass = cleaner.trigger };
 
 	result = opfs_spawn_and_wait(&how, err);
 	if (result < 0)

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 
-/* Gives the descriptor of its root, or -errno. The daemon is a child, for the caller to wait for.
+/*
+ * Returns the descriptor of its root, or -errno. The daemon is a child, for the caller to wait for.
  */
 int opfs_private_mount(pid_t *daemon, struct op_error *err);

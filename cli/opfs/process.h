@@ -25,11 +25,11 @@ struct opfs_spawn {
 
 /*
  * Starts a program in a session of its own, out of the terminal's reach, with default signals and
- * with only standard error in common with us. Gives its pid, or -errno.
+ * with only standard error in common with us. Returns its pid, or -errno.
  */
 pid_t opfs_spawn(const struct opfs_spawn *how, struct op_error *err);
 
-/* Waits for a child, and gives its status as a shell would, or -errno. */
+/* Waits for a child, and returns its status as a shell would, or -errno. */
 int opfs_wait(pid_t pid);
 
 /* Starts a program and waits for it. Fails unless it exits with 0. */

@@ -13,7 +13,7 @@ struct opfs_progress {
 /* Does nothing unless we are in the foreground of the terminal on standard error. */
 void opfs_progress_start(struct opfs_progress *progress, bool samples);
 
-/* Redraws the line if that is due. Gives the time-out for poll. */
+/* Redraws the line if that is due. Returns the time-out for poll. */
 int opfs_progress_update(struct opfs_progress *progress, int dir);
 
 /* Wipes the line. */

@@ -36,7 +36,7 @@ enum {
 	OPTION_REPORT = OPFS_OPTION_OWN,
 };
 
-static int take_option(struct opfs_options *plan, struct opfs_outputs *outputs, int option,
+static int take_option(struct opfs_options *options, struct opfs_outputs *outputs, int option,
                        struct op_error *err)
 {
 	if (option == 'o')
@@ -44,7 +44,7 @@ static int take_option(struct opfs_options *plan, struct opfs_outputs *outputs, 
 	if (option == OPTION_REPORT)
 		return opfs_outputs_choose_report(outputs, optarg, err);
 	outputs->quiet |= option == 'q';
-	return opfs_options_take(plan, option, optarg, err);
+	return opfs_options_take(options, option, optarg, err);
 }
 
 static int parse_and_measure(int argc, char **argv, const char *usage, struct opfs_outputs *outputs)
@@ -57,7 +57,7 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 		{ "report", required_argument, NULL, OPTION_REPORT },
 		{ 0 },
 	};
-	struct opfs_options plan = { 0 };
+	struct opfs_options options = { 0 };
 	struct op_error err;
 	int option;
 
@@ -66,21 +66,21 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 			return opfs_print(usage);
 		if (option == '?' || option == ':')
 			return opfs_bad_option(argv[0], option, argv);
-		if (take_option(&plan, outputs, option, &err) < 0)
+		if (take_option(&options, outputs, option, &err) < 0)
 			return opfs_misused(argv[0], "%s", err.text);
 	}
 	char *const *command = optind < argc ? argv + optind : NULL;
 
-	if (opfs_options_check(&plan, &err) < 0)
+	if (opfs_options_check(&options, &err) < 0)
 		return opfs_misused(argv[0], "%s", err.text);
-	if (!command && !opfs_options_has_target(&plan) && !plan.cpus)
+	if (!command && !opfs_options_has_target(&options) && !options.cpus)
 		return opfs_misused(argv[0], "give a command, or -p PID, --cgroup PATH or -a");
-	if (outputs->counts_only && !plan.count && !plan.frequency)
-		plan.count = "0";
-	if (outputs->counts_only && !plan.depth)
-		plan.depth = "0";
+	if (outputs->counts_only && !options.count && !options.frequency)
+		options.count = "0";
+	if (outputs->counts_only && !options.depth)
+		options.depth = "0";
 	outputs->print_to = command ? STDERR_FILENO : STDOUT_FILENO;
-	return opfs_measure(&plan, outputs, command);
+	return opfs_measure(&options, outputs, command);
 }
 
 int opfs_run(int argc, char **argv)

@@ -27,7 +27,7 @@ static int save(int dir, const char *file)
 	AUTO_TEXT struct op_text text = { 0 };
 	struct op_error err;
 
-	if (opfs_settings_show(dir, &text, &err) < 0)
+	if (opfs_settings_format(dir, &text, &err) < 0)
 		return opfs_failed(&err);
 	if (!file || strcmp(file, "-") == 0)
 		return opfs_print(op_text_string(&text));

@@ -32,7 +32,7 @@ static int may_be_setting(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-static int show_file(int dir, const char *path, struct op_text *text, struct op_error *err)
+static int format_file(int dir, const char *path, struct op_text *text, struct op_error *err)
 {
 	AUTO_TEXT struct op_text value = { 0 };
 	const int result = opfs_get(dir, path, &value, err);
@@ -47,7 +47,7 @@ static int show_file(int dir, const char *path, struct op_text *text, struct op_
 }
 
 /* `folder` is "", or a folder at the top with its slash: settings lie no deeper. */
-static int show_folder(int dir, const char *folder, struct op_text *text, struct op_error *err)
+static int format_folder(int dir, const char *folder, struct op_text *text, struct op_error *err)
 {
 	const mode_t both = S_IRUSR | S_IWUSR;
 	CLEANUP(listing_free) struct listing listing = { 0 };
@@ -64,22 +64,22 @@ static int show_folder(int dir, const char *folder, struct op_text *text, struct
 		if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 			result = op_fail_errno(err, "%s", path);
 		else if (S_ISDIR(status.st_mode) && !*folder)
-			result = show_folder(dir, OPFS_PATH("%s/", path), text, err);
+			result = format_folder(dir, OPFS_PATH("%s/", path), text, err);
 		else if (S_ISREG(status.st_mode) && (status.st_mode & both) == both)
-			result = show_file(dir, path, text, err);
+			result = format_file(dir, path, text, err);
 	}
 	return result;
 }
 
-int opfs_settings_show(int dir, struct op_text *text, struct op_error *err)
+int opfs_settings_format(int dir, struct op_text *text, struct op_error *err)
 {
-	return show_folder(dir, "", text, err);
+	return format_folder(dir, "", text, err);
 }
 
 int opfs_settings_take(int dir, struct op_settings_file *settings, struct op_error *err)
 {
 	AUTO_TEXT struct op_text text = { 0 };
-	const int result = opfs_settings_show(dir, &text, err);
+	const int result = opfs_settings_format(dir, &text, err);
 
 	return result < 0 ? result : op_settings_file_parse(settings, text.data, text.size, err);
 }

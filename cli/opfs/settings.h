@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* Appends them as sorted `path=value` lines. */
-int opfs_settings_show(int dir, struct op_text *text, struct op_error *err);
+int opfs_settings_format(int dir, struct op_text *text, struct op_error *err);
 
 /* The same, parsed. */
 int opfs_settings_take(int dir, struct op_settings_file *settings, struct op_error *err);

@@ -14,7 +14,7 @@ int opfs_signals_catch(bool for_child, struct op_error *err)
 	sigemptyset(&caught);
 	sigaddset(&caught, SIGINT);
 	sigaddset(&caught, SIGTERM);
-	/* nohup's wish stands. */
+	/* Under nohup, SIGHUP stays ignored. */
 	if (sigaction(SIGHUP, NULL, &hang_up) < 0 || hang_up.sa_handler != SIG_IGN)
 		sigaddset(&caught, SIGHUP);
 	if (for_child) {
@@ -35,7 +35,7 @@ bool opfs_signals_take(int signals, pid_t child)
 	bool end = false;
 
 	while (read(signals, &info, sizeof(info)) == sizeof(info)) {
-		/* What the terminal sends, the child has had too. */
+		/* A signal from the terminal has reached the child too. */
 		const bool shared = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP;
 
 		if (info.ssi_signo == SIGCHLD)

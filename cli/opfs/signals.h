@@ -6,12 +6,12 @@
 #include "base/error.h"
 
 /*
- * Blocks those that ask for an end, and with `for_child` also the others that a command should get
- * in our place. Gives a descriptor that is readable when one has come, or -errno.
+ * Blocks the termination signals, and with `for_child` also the others that are forwarded to a
+ * command. Returns a descriptor that is readable when one has come, or -errno.
  */
 int opfs_signals_catch(bool for_child, struct op_error *err);
 
-/* Takes those that came, and passes them on to `child` if not 0. True if one asks to end. */
+/* Reads pending signals, and forwards them to `child` if not 0. True for a termination signal. */
 bool opfs_signals_take(int signals, pid_t child);
 
 /* A time-out for poll, from a deadline on op_now()'s clock. */

@@ -26,6 +26,6 @@ struct opfs_watchdog *opfs_watchdog_private(pid_t daemon, int root, struct op_er
 struct opfs_watchdog *opfs_watchdog_shared(const char *mount, const struct opfs_watch *watch,
                                            struct op_error *err);
 
-/* Call it after taking a signal that asks for the end, which the watchdog may then not see. */
+/* Call it after reading a termination signal, which the watchdog may then not see. */
 void opfs_watchdog_arm(struct opfs_watchdog *watchdog);
 void opfs_watchdog_free(struct opfs_watchdog *watchdog);

@@ -22,7 +22,7 @@ int push_archive_prepare(const struct push_options *options, struct op_error *er
 	return 0;
 }
 
-/* Only files that match go. `newest` stays, even if the clock has been set back. */
+/* Removes only files that match. `newest` stays, even if the clock has been set back. */
 static void prune(const struct push_options *options, const char *pattern, const char *newest)
 {
 	AUTO_CLOSE int dir = open(options->directory, O_PATH | O_CLOEXEC);
@@ -50,8 +50,8 @@ int push_archive_add(const struct push_options *options, const struct push_profi
 {
 	char from[PUSH_TIME_MAX];
 	const char *ending = profile->counter ? OPFS_PATH(".%u.pb.gz", profile->counter) : ".pb.gz";
-	const char *name =
-		OPFS_PATH("%s-%s%s", options->name, push_show_time(from, profile->from_ns), ending);
+	const char *name = OPFS_PATH("%s-%s%s", options->name,
+	                             push_format_time(from, profile->from_ns), ending);
 	AUTO_TEXT struct op_text path = { 0 };
 
 	op_text_printf(&path, "%s/%s", options->directory, name);

@@ -7,7 +7,7 @@
 
 static const char *const fate_names[PUSH_FATES] = { "sent", "dropped", "rejected", "unconfirmed" };
 
-const char *push_show_time(char shown[static PUSH_TIME_MAX], uint64_t ns)
+const char *push_format_time(char shown[static PUSH_TIME_MAX], uint64_t ns)
 {
 	const time_t seconds = (time_t)(ns / NS_PER_SEC);
 	struct tm parts = { 0 };
@@ -27,7 +27,7 @@ void push_counters_add(struct push_counters *totals, const struct push_profile *
 
 	totals->fates[fate]++;
 	if (fate != PUSH_SENT)
-		opfs_say("the profile from %s is %s: %s", push_show_time(from, profile->from_ns),
+		opfs_say("the profile from %s is %s: %s", push_format_time(from, profile->from_ns),
 		         fate_names[fate], why);
 }
 

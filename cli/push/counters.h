@@ -1,4 +1,4 @@
-/* Profiles, and what became of them. Each ends with exactly one fate. */
+/* Counts profiles by outcome. Each ends with exactly one `fate`. */
 #pragma once
 
 #include "base/text.h"
@@ -36,4 +36,4 @@ enum {
 };
 
 /* In UTC, so that names sort by time: 20240131T235959.250Z. Returns `shown`. */
-const char *push_show_time(char shown[static PUSH_TIME_MAX], uint64_t ns);
+const char *push_format_time(char shown[static PUSH_TIME_MAX], uint64_t ns);

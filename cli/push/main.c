@@ -71,7 +71,7 @@ static const struct option names[] = {
 	{ "series", required_argument, NULL, OPTION_SERIES },
 	{ "tenant", required_argument, NULL, OPTION_TENANT },
 	{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
-	/* Or it would pass for --token-file, cut short. */
+	/* Otherwise getopt would take it as an abbreviation of --token-file. */
 	{ "token", optional_argument, NULL, OPTION_TOKEN },
 	{ "token-file", required_argument, NULL, OPTION_TOKEN_FILE },
 	{ "user", required_argument, NULL, OPTION_USER },
@@ -157,7 +157,7 @@ static int take_option(struct push_options *options, int option, char *value, st
 			err, EINVAL,
 			"anyone can read a command line; use --token-file FILE or OPFS_TOKEN");
 	default:
-		return opfs_options_take(&options->plan, option, value, err);
+		return opfs_options_take(&options->common, option, value, err);
 	}
 }
 
@@ -183,7 +183,7 @@ static int complete(struct push_options *options, const char *destination, struc
 	if (options->directory && options->label_count)
 		return op_fail(err, EINVAL,
 		               "--label is for a server; files are told apart by --name");
-	return opfs_options_check(&options->plan, err);
+	return opfs_options_check(&options->common, err);
 }
 
 int main(int argc, char **argv)
@@ -199,7 +199,7 @@ int main(int argc, char **argv)
 	struct op_error err;
 	int option;
 
-	/* The daemon has no business with the token. */
+	/* The daemon must not inherit the token. */
 	if (!opfs_fill_standard_descriptors() || (variable && !token) || unsetenv("OPFS_TOKEN") < 0)
 		return opfs_failed_system(errno, "cannot start");
 	options.token = token;
@@ -215,11 +215,12 @@ int main(int argc, char **argv)
 		return opfs_misused("push", "give one URL or directory");
 	if (complete(&options, argv[optind], &err) < 0)
 		return opfs_misused("push", "%s", err.text);
-	if (!options.plan.count && !options.plan.frequency)
-		options.plan.frequency = "99";
-	/* Pyroscope files only CPU time under process_cpu, where its users look for a CPU profile.
+	if (!options.common.count && !options.common.frequency)
+		options.common.frequency = "99";
+	/*
+	 * Pyroscope files only CPU time under process_cpu, where its users look for a CPU profile.
 	 */
-	if (!options.plan.event_count)
-		options.plan.events[options.plan.event_count++] = "cpu-clock";
+	if (!options.common.event_count)
+		options.common.events[options.common.event_count++] = "cpu-clock";
 	return push_session(&options);
 }

@@ -8,7 +8,7 @@ enum {
 };
 
 struct push_options {
-	struct opfs_options plan;
+	struct opfs_options common;
 	const char *url; /* one of these two is set */
 	const char *directory;
 	const char *name;

@@ -73,8 +73,8 @@ static int build_name(struct op_text *name, const struct push_options *options, 
 	op_text_printf(name, "%s{", options->name);
 	if (!has_label(options, options->label_count, "host="))
 		add_label(name, "host", strlen("host"), host);
-	if (options->plan.cgroup && !has_label(options, options->label_count, "cgroup="))
-		add_label(name, "cgroup", strlen("cgroup"), options->plan.cgroup);
+	if (options->common.cgroup && !has_label(options, options->label_count, "cgroup="))
+		add_label(name, "cgroup", strlen("cgroup"), options->common.cgroup);
 	for (uint32_t i = 0; i < options->label_count; i++) {
 		const char *label = options->labels[i];
 		const size_t key = strcspn(label, "=");
@@ -184,7 +184,7 @@ enum push_verdict push_judge(long status, bool delivered)
 {
 	if (status >= 200 && status < 300)
 		return PUSH_STORED;
-	/* 504 is a gateway's word for the same silence. */
+	/* 504 means that a gateway got no answer either. */
 	if (status < 200 || status == 504)
 		return delivered ? PUSH_MAYBE_STORED : PUSH_TRY_AGAIN;
 	/* A token may be renewed while profiles wait. */

@@ -13,7 +13,7 @@ enum {
 
 /*
  * How many eighths of the series may be taken before a light set is refused, by how many of its
- * labels have given way. A flood of thread names thus leaves room for processes and cgroups.
+ * labels have been replaced. A flood of thread names thus leaves room for processes and cgroups.
  */
 static const uint64_t eighths[PUSH_LABELS] = { 4, 6, 7 };
 
@@ -25,7 +25,7 @@ struct active_set {
 
 /* The samples of one profile that have the same labels. */
 struct label_set {
-	uint64_t hashes[PUSH_LABELS]; /* by how many labels have given way */
+	uint64_t hashes[PUSH_LABELS]; /* by how many labels have been replaced */
 	uint64_t samples;
 	uint8_t replaced;
 };

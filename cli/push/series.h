@@ -8,16 +8,17 @@
 #include "base/table.h"
 #include "cli/push/pprof.h"
 
-/* The value of a label that had to give way. */
+/* The value that replaces a label's own when series run out. */
 #define PUSH_OTHER "[other]"
 
 enum {
-	/* Two sample types for each event, in which all labels have given way, with a cgroup or
-	 * not. */
+	/*
+	 * Two sample types for each event, in which all labels are replaced, with a cgroup or not.
+	 */
 	PUSH_RESERVED_SERIES = OP_NUMBERED_COUNTERS * 2 * 2,
 };
 
-/* The labels of a sample, in the order in which they give way. */
+/* The labels of a sample, in the order in which they are replaced. */
 enum push_label {
 	PUSH_LABEL_THREAD,
 	PUSH_LABEL_PROCESS,

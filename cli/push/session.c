@@ -44,21 +44,21 @@ static int check_destination(struct session *session, struct op_error *err)
 
 static int start(struct session *session, struct op_error *err)
 {
-	const struct opfs_options *plan = &session->options->plan;
+	const struct opfs_options *common = &session->options->common;
 	int result = check_destination(session, err);
 
 	if (result == 0)
 		result = session->signals = opfs_signals_catch(false, err);
 	if (result >= 0)
-		result = opfs_instance_open(&session->instance, plan->mount,
+		result = opfs_instance_open(&session->instance, common->mount,
 		                            &(struct opfs_watch){ .exit_status = EXIT_FAILURE },
 		                            err);
 	const int dir = session->instance.dir;
 
 	if (result == 0)
-		result = opfs_options_apply(plan, dir, err);
+		result = opfs_options_apply(common, dir, err);
 	if (result == 0)
-		result = opfs_options_sampling(plan, dir, err);
+		result = opfs_options_sampling(common, dir, err);
 	if (result <= 0)
 		return result ? result
 		              : op_fail(err, EINVAL, "a count of 0 gives no profile to push");
@@ -114,7 +114,7 @@ static void write_metrics(const struct session *session)
 		opfs_failed(&err);
 }
 
-/* Gives 1 if it is time to stop, 0 at the deadline, or -errno. */
+/* Returns 1 if it is time to stop, 0 at the deadline, or -errno. */
 static int wait_until(struct session *session, uint64_t deadline, struct op_error *err)
 {
 	struct pollfd waits[] = { { session->signals, POLLIN }, { session->buffer, POLLIN } };

@@ -3,5 +3,5 @@
 
 #include "cli/push/options.h"
 
-/* Goes on until a signal or the run's end. Gives the exit status: 0 if nothing was lost. */
+/* Goes on until a signal or the run's end. Returns the exit status: 0 if nothing was lost. */
 int push_session(const struct push_options *options);

@@ -19,7 +19,7 @@ enum {
 	/* Their pauses last about as long as the default queue takes to fill. */
 	MAX_TRIES = 80,
 	/* A profile that the server will not take holds up the rest: about one default interval. */
-	MAX_ERROR_LOG = 7,
+	MAX_REJECTIONS = 7,
 	RETRY_AFTER_MAX = 300,   /* seconds */
 	ANSWER_KEPT = 32 * 1024, /* more than any token, so that one that is shown is found */
 	ANSWER_SHOWN = 200,
@@ -32,7 +32,7 @@ struct push_uploader {
 	CURLM *multi;
 	CURL *easy;
 
-	/* Oldest first; tally->queued counts them. There is room for one beyond the limit. */
+	/* Oldest first; totals->queued counts them. There is room for one beyond the limit. */
 	struct push_profile *queue;
 	uint64_t retry_at;
 	uint64_t pause_ns; /* 0 while all is well */
@@ -44,7 +44,7 @@ struct push_uploader {
 	size_t part;         /* the one to send next */
 	size_t stored;       /* parts that the server has taken */
 	uint32_t tries;      /* that have failed, for this part */
-	uint32_t error_log;  /* of those, the ones that may be about the part itself */
+	uint32_t rejections; /* of those, the ones that may be about the part itself */
 	enum push_fate fate; /* of the first part that was not stored */
 	struct op_error why;
 	bool told_of_series;
@@ -144,7 +144,7 @@ static void settle(struct push_uploader *uploader, size_t index, enum push_fate 
 	push_counters_add(uploader->totals, profile, fate, why);
 	if (index == 0) {
 		push_parts_free(&uploader->parts);
-		uploader->part = uploader->stored = uploader->tries = uploader->error_log = 0;
+		uploader->part = uploader->stored = uploader->tries = uploader->rejections = 0;
 		uploader->fate = PUSH_SENT;
 	}
 	op_text_free(&profile->pprof);
@@ -162,7 +162,7 @@ static bool is_overfull(const struct push_uploader *uploader)
 
 void push_uploader_add(struct push_uploader *uploader, struct push_profile *profile)
 {
-	/* A profile that is on its way, or has partly gone, cannot be called back. */
+	/* A profile that is on its way, or has partly gone, cannot be withdrawn. */
 	const size_t oldest = uploader->sending || uploader->part;
 
 	uploader->queue[uploader->totals->queued++] = *profile;
@@ -273,7 +273,7 @@ static void begin_request(struct push_uploader *uploader)
 		put_off(uploader, "out of memory for a request", 0);
 }
 
-/* The server's words are shown unless they might repeat the credentials. */
+/* The server's message is shown unless it might repeat the credentials. */
 static void explain(struct push_uploader *uploader, long status, CURLcode code,
                     struct op_error *why)
 {
@@ -308,7 +308,7 @@ static void end_part(struct push_uploader *uploader, enum push_fate fate,
 		uploader->fate = fate;
 		uploader->why = *why;
 	}
-	uploader->tries = uploader->error_log = 0;
+	uploader->tries = uploader->rejections = 0;
 	if (++uploader->part == uploader->parts.list.count)
 		settle(uploader, 0, uploader->fate, uploader->why.text);
 }
@@ -317,16 +317,16 @@ static void retry_or_give_up(struct push_uploader *uploader, long status, struct
                              uint64_t min_ns)
 {
 	uploader->tries++;
-	uploader->error_log += push_may_be_about_profile(status);
-	if (uploader->tries < MAX_TRIES && uploader->error_log < MAX_ERROR_LOG) {
+	uploader->rejections += push_may_be_about_profile(status);
+	if (uploader->tries < MAX_TRIES && uploader->rejections < MAX_REJECTIONS) {
 		put_off(uploader, why->text, min_ns);
 		return;
 	}
 	op_error_prefix(why, "%" PRIu32 " tries failed", uploader->tries);
 	/* The profile after a refused one starts afresh; an outage keeps its long pauses. */
-	if (uploader->error_log == MAX_ERROR_LOG)
+	if (uploader->rejections == MAX_REJECTIONS)
 		uploader->pause_ns = 0;
-	settle(uploader, 0, uploader->error_log == MAX_ERROR_LOG ? PUSH_REJECTED : PUSH_DROPPED,
+	settle(uploader, 0, uploader->rejections == MAX_REJECTIONS ? PUSH_REJECTED : PUSH_DROPPED,
 	       why->text);
 	back_off(uploader, min_ns);
 }

@@ -16,7 +16,7 @@ struct push_uploader *push_uploader_new(const struct push_options *options,
 /* Takes the profile's bytes. A full queue drops its oldest. */
 void push_uploader_add(struct push_uploader *uploader, struct push_profile *profile);
 
-/* Gets on with sending, until something happens, one of `wake` is readable, or `deadline`. */
+/* Sends until something happens, one of `wake` is readable, or `deadline`. */
 int push_uploader_poll(struct push_uploader *uploader, const int wake[static 2], uint64_t deadline,
                        struct op_error *err);
 

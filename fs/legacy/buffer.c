@@ -6,7 +6,7 @@
 #include "fs/legacy/word_buffer.h"
 #include "fs/request.h"
 
-/* How long a dump or a stop waits for the reader at most, and how often it looks. */
+/* How long a dump or a stop waits for the reader at most, and how often it checks. */
 #define READER_WAIT_NS (3 * NS_PER_SEC)
 #define READER_POLL_NS (5 * NS_PER_MS)
 
@@ -16,9 +16,9 @@ struct op_word_reader {
 	struct op_run *run;  /* the last that was started during this open */
 	bool saw_end;        /* of that run */
 	bool ready;          /* the next read is to return, even with nothing */
-	bool came_back;      /* for more, having had all that a dump or a stop made ready */
-	pid_t thread;        /* that read last; 0 if none has, or it is out of our sight */
-	uint64_t give_up_at; /* on its coming back */
+	bool came_back;      /* it read all that a dump or stop made ready, and asks again */
+	pid_t thread;        /* that read last; 0 if none, or outside our pid namespace */
+	uint64_t give_up_at; /* when to stop waiting for the reader to come back */
 
 	/* FUSE cuts a read into requests, and sends the next only after a reply that was full. */
 	struct op_text taken;
@@ -216,7 +216,7 @@ static bool finish_stop(struct op_request *request)
 
 	if (instance->active == request->run)
 		return false;
-	/* A failure is the next read's to report. */
+	/* The next read reports a failure. */
 	if (reader)
 		catch_up(reader, instance);
 	return !awaits_reader(request) && op_reply_written(request, NULL);

@@ -1,4 +1,4 @@
-/* Which CPU the tools are told of, and what their settings mean on this one. */
+/* The CPU type that OProfile's tools see, and what their settings mean on the real CPU. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -16,7 +16,9 @@ enum {
 	IBS_OP_MAX = 134215664,
 };
 
-/* The first whose name starts this CPU's counts. The tools refuse a type that they do not know. */
+/*
+ * The first entry whose name is a prefix of this CPU's applies. The tools refuse an unknown type.
+ */
 static const struct known_cpu {
 	const char *name;
 	const char *type;
@@ -155,10 +157,15 @@ int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
 	system->backtrace_depth = depth;
 	latched->buffer_size /= OP_LEGACY_SAMPLE_WORDS;
 	latched->buffer_watershed = OP_AUTO;
-	/* A sample then brings kilobytes of stack, too much for a number chosen for words. */
+	/*
+	 * Each sample then carries kilobytes of stack, too much for a buffer sized for the word
+	 * stream.
+	 */
 	if (depth)
 		latched->cpu_buffer_size = OP_AUTO;
-	/* Words are made from what the profiles keep, and oprofiled may run for months. */
+	/*
+	 * The word stream is encoded from the profile's stacks, and oprofiled may run for months.
+	 */
 	latched->rotate_when_full = true;
 	return translate_counters(fs, &latched->config, err);
 }

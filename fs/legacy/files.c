@@ -1,4 +1,4 @@
-/* The files of the original driver, and a few of ours that the tools overlook. */
+/* The files of the original driver, and a few of ours that the tools ignore. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>

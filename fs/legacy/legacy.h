@@ -1,22 +1,22 @@
 /*
- * The original driver's files and ways, for OProfile's own tools. Its files keep their values in
- * the instance's settings, but in the original's terms; a run gets a translation of them.
+ * The original driver's files and behaviour, for OProfile's own tools. Its files keep their values
+ * in the instance's settings, but in the original's terms; a run gets a translation of them.
  */
 #pragma once
 
 #include "fs/kinds.h"
 
-/* legacy_files.c: the personality for legacy=MODE, or for plain legacy with "". NULL if none is. */
+/* files.c: returns the personality for legacy=MODE, or plain legacy for ""; NULL if unknown. */
 const struct op_personality *op_legacy_personality(const char *mode);
 
-/* legacy_cpu.c */
+/* cpu.c */
 enum op_legacy_mode {
 	OP_LEGACY_HARDWARE,
 	OP_LEGACY_TIMER,
 	OP_LEGACY_SOFTWARE,
 };
 
-/* The CPU as the tools are told of it. */
+/* The CPU as the tools see it. */
 struct op_legacy_cpu {
 	const char *type;
 	uint32_t counters;
@@ -32,12 +32,12 @@ int op_legacy_set_up(struct op_fs *fs, struct op_error *err);
 int op_legacy_translate(const struct op_fs *fs, struct op_settings *now,
                         struct op_settings *latched, struct op_error *err);
 
-/* legacy_buffer.c */
+/* buffer.c */
 extern const struct op_file_ops op_kind_legacy_buffer;
 extern const struct op_file_ops op_kind_legacy_dump;
 op_step op_act_legacy_enable;
 
 enum {
-	/* An address and a counter's number: the least that a sample takes. */
+	/* An address and a counter's number: the smallest sample. */
 	OP_LEGACY_SAMPLE_WORDS = 2
 };

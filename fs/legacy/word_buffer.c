@@ -7,7 +7,7 @@
 enum {
 	/* What a read may have beside its samples: a module record, and a closing CPU switch. */
 	FRAMING_WORDS = 5,
-	/* More than all of a context and the longest record. */
+	/* More than all context switch records together with the longest sample record. */
 	SAMPLE_WORDS = 40,
 	/* A cookie switch and an address pair. */
 	CALLER_WORDS = 5,
@@ -85,7 +85,7 @@ static int by_cpu(const void *left, const void *right)
 }
 
 /*
- * Gives the number of events in the run's oldest span, or -ENOMEM. As in the original, they are
+ * Returns the number of samples in the run's oldest span, or -ENOMEM. As in the original, they are
  * grouped by CPU: in time order nearly each would restate its context, at eight times the size.
  */
 static int take_span(struct op_word_buffer *buffer, struct op_results *results)
@@ -95,7 +95,7 @@ static int take_span(struct op_word_buffer *buffer, struct op_results *results)
 	pthread_mutex_lock(&results->lock);
 	const bool found = op_event_buffer_peek(&results->buffer, &buffer->span, 1);
 
-	/* Only a trace's start ends the one before, so once there are traces, all must be. */
+	/* A trace ends only where the next begins, so once one sample is a trace, all must be. */
 	if (results->current.stats.depth && !buffer->traces) {
 		buffer->traces = true;
 		drop_encoder(buffer);
@@ -131,7 +131,7 @@ static int take_span(struct op_word_buffer *buffer, struct op_results *results)
 	return (int)buffer->events.count;
 }
 
-/* Leaves the words so far good, whatever became of those after `size`. */
+/* Truncates the words to `size`, and clears any failure past that point. */
 static void cut_words(struct op_word_buffer *buffer, size_t size)
 {
 	buffer->words.size = size;

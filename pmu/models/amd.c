@@ -1,4 +1,7 @@
-/* AMD's cores. They have no precise counters; the kernel lends the IBS op unit to two events. */
+/*
+ * AMD's cores. They have no precise counters; the kernel forwards two precise events to the IBS op
+ * unit.
+ */
 #include "pmu/models/x86.h"
 
 enum {

@@ -39,7 +39,8 @@ static int read_cap(const struct op_setup *setup, const char *name, char line[OP
 static int set_precision(struct op_setup *setup, uint64_t wanted, struct op_error *err)
 {
 	char line[OP_DEVICE_LINE_MAX];
-	uint64_t max = 3; /* a kernel that does not tell will refuse what is too much */
+	uint64_t max =
+		3; /* if the kernel publishes no maximum, it refuses a level that is too high */
 	const int result = read_cap(setup, "max_precise", line, err);
 
 	if (result < 0)

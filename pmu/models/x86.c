@@ -6,7 +6,7 @@ static bool is_amd(const struct op_pmu *pmu)
 }
 
 /* A number that fits the event field goes into it; a wider one is a whole select. */
-static void place_number(const struct op_setup *setup, union op_x86_select *select)
+static void encode_number(const struct op_setup *setup, union op_x86_select *select)
 {
 	const uint64_t number = select->value;
 
@@ -35,7 +35,7 @@ static int join_masks(const struct op_counter_config *setting, union op_x86_sele
 	return 0;
 }
 
-/* The kernel would drop these bits without a word, and set them from its own switches. */
+/* The kernel silently drops these bits, and sets them from the attr's exclude_ flags. */
 static int map_kernel_bits(struct op_setup *setup, union op_x86_select *select,
                            struct op_error *err)
 {
@@ -86,7 +86,7 @@ int op_x86_setup_select(struct op_setup *setup, struct op_error *err)
 
 	if (op_event_is_generic(attr))
 		return setup_generic(setup, err);
-	place_number(setup, &select);
+	encode_number(setup, &select);
 	if ((result = join_masks(setup->setting, &select, err)) < 0 ||
 	    (result = map_kernel_bits(setup, &select, err)) < 0 ||
 	    (result = op_setup_config1(setup, err)) < 0)

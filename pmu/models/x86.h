@@ -30,7 +30,7 @@ union op_x86_select {
 /* X86_CONFIG(.event = 0xc0, .inv = 1, .cmask = 16) is 0x108000c0. */
 #define X86_CONFIG(...) ((union op_x86_select){ .bits = { __VA_ARGS__ } }.value)
 
-/* Joins event, unit_mask, extra and config1, and turns the kernel's bits into its switches. */
+/* Joins event, unit_mask, extra and config1, and turns the kernel-owned bits into attr flags. */
 int op_x86_setup_select(struct op_setup *setup, struct op_error *err);
 void op_x86_describe(const struct op_pmu *pmu, const struct op_evsel_attr *pmu_attr,
                      struct op_text *text);

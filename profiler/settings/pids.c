@@ -132,7 +132,7 @@ void op_pid_view_close(struct op_pid_view *view)
 	free(view->aliases.items);
 }
 
-/* How many processes it could mean. One beside the writer wins over any others. */
+/* Returns how many processes the pid could mean. One in the writer's pid namespace wins. */
 static size_t translate(const struct op_pid_view *view, uint32_t written, uint32_t *pid)
 {
 	size_t matches = 0;

@@ -9,10 +9,10 @@ struct op_pid_view {
 	OP_VECTOR(struct op_pid_alias {
 		uint32_t pid;
 		uint32_t inner;
-		bool beside_writer; /* in its pid namespace */
+		bool beside_writer; /* in the writer's pid namespace */
 	})
 	aliases;
-	bool translates; /* if not, a pid means what it does to us */
+	bool translates; /* if not, pids are those of the daemon's namespace */
 };
 
 /* For a confined instance: the processes of its cgroup, by the pids that they see. */

@@ -19,7 +19,7 @@ struct op_pids {
 	struct op_pid {
 		uint32_t pid;
 		uint32_t shown; /* the same, but in a confined instance as the process sees it */
-		uint32_t birth; /* in clock ticks, to tell it from a later process with its pid */
+		uint32_t birth; /* start time in ticks, to detect pid reuse */
 	} items[OP_MAX_PIDS];
 	struct op_pid client; /* the opfs that wrote them, or zeroes */
 };
@@ -67,7 +67,7 @@ struct op_owner {
 	uint32_t gid;
 };
 
-/* They bind an instance once `cgroup` is set. */
+/* Limits apply to an instance once `cgroup` is set. */
 struct op_limits {
 	char cgroup[OP_CGROUP_PATH_MAX];
 	enum op_event_limit events;

@@ -183,7 +183,7 @@ void op_target_list_members(int cgroup, struct op_members *members)
 	list_members(cgroup, ".", MAX_LEVELS, members);
 }
 
-/* Gives a path from the top of the hierarchy, with no empty, `.` or `..` part. */
+/* Returns a path from the top of the hierarchy, with no empty, `.` or `..` part. */
 static int parse_cgroup_path(char *value, bool confined, char path[OP_CGROUP_PATH_MAX],
                              struct op_error *err)
 {

@@ -5,8 +5,8 @@
 #include "profiler/settings/settings.h"
 
 /*
- * Opens the cgroup `path` below the cgroup `top`; either may be "". Gives its descriptor or -errno.
- * Errors never tell `top`.
+ * Opens the cgroup `path` below the cgroup `top`; either may be "". Returns its descriptor or
+ * -errno. Errors never reveal `top`.
  */
 int op_target_open_cgroup(const char *top, const char *path, struct op_error *err);
 

@@ -197,7 +197,9 @@ static int parse_event(const struct op_setting_def *def, const struct op_write *
 	/* What a file shows can be written back, the 0 of an unused counter included. */
 	if (*write->value && strcmp(write->value, field) == 0)
 		return 0;
-	/* The class comes first: checking a uprobe or a tracepoint would tell what the host has. */
+	/*
+	 * The class comes first: checking a uprobe or a tracepoint would reveal what the host has.
+	 */
 	if ((result = op_confine_class(write->limits, op_pmu_classify(pmu, write->value), err)) <
 	            0 ||
 	    (result = op_pmu_check_event(pmu, write->value, err)) < 0)

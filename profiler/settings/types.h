@@ -6,7 +6,7 @@
 
 /* One value, and who wrote it where. */
 struct op_write {
-	char *value; /* trimmed; a parser may cut it up */
+	char *value; /* trimmed; a parser may modify it */
 	const struct op_machine *machine;
 	const struct op_limits *limits;
 	uint32_t writer;  /* a thread's id; 0 if it is outside our pid namespace */
@@ -25,8 +25,8 @@ struct op_setting_type {
 	const char *word; /* for a number: what is written in place of `special`, if anything */
 	uint64_t special;
 	bool is_bytes;  /* a number that takes K, M and G */
-	bool may_wait;  /* parsing may, so keep it out of the request loop */
-	bool is_target; /* fails closed */
+	bool may_wait;  /* parsing may block, so keep it out of the request loop */
+	bool is_target; /* a refused value leaves it at `none` */
 	bool is_list;   /* writes add up */
 };
 
@@ -49,7 +49,7 @@ struct op_setting_def {
 	bool in_replay;           /* it also has a meaning for a recording */
 };
 
-/* The first fields of a knob: `{ OP_SETTING(switch, start_on_exec) }`. */
+/* The first fields of an op_setting_def: `{ OP_SETTING(switch, start_on_exec) }`. */
 #define OP_SETTING_DEF(kind, where, record, field)                                                 \
 	.type = &op_setting_type_##kind, .scope = (where), .offset = offsetof(record, field),      \
 	.size = sizeof(((record *)NULL)->field)

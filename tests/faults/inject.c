@@ -62,7 +62,8 @@ __attribute__((destructor)) static void report_descriptors(void)
 {
 	struct stat threads;
 
-	/* The daemon does not wait long for a thread that reads a file, nor free what that holds.
+	/*
+	 * The daemon does not wait long for a thread that reads a file, nor free what that holds.
 	 */
 	if (!plan.log || getpid() != plan.pid || __real_stat64((long)"/proc/self/task", &threads) ||
 	    threads.st_nlink > LINKS_OF_ONE_THREAD)

@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_TEXT struct op_text words = { 0 };
 
 	check(data, size);
-	/* Escapes and codes are rare among words, so also try each byte as a word, with its sign.
+	/*
+	 * Escapes and codes are rare among words, so also try each byte as a word, with its sign.
 	 */
 	for (size_t i = 0; i < size; i++)
 		op_text_bytes(&words, &(int64_t){ (int8_t)data[i] }, sizeof(int64_t));

@@ -1,4 +1,5 @@
-/* noperf COMMAND...: runs it under a seccomp filter that denies perf_event_open, as containers do.
+/*
+ * noperf COMMAND...: runs it under a seccomp filter that denies perf_event_open, as containers do.
  */
 #include <errno.h>
 #include <linux/filter.h>

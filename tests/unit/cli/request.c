@@ -37,7 +37,7 @@ static void keeps_names_from_breaking_out_of_their_labels(UNUSED void **state)
 {
 	const char *url = "http://localhost";
 
-	expect(OPTIONS(.url = url, .plan.cgroup = "/a,b=c} &"), 0,
+	expect(OPTIONS(.url = url, .common.cgroup = "/a,b=c} &"), 0,
 	       "http://localhost/ingest" QUERY
 	       "app%7Bhost%3Dh%2Ccgroup%3D%2Fa%5Cx2cb%3Dc%5Cx7d%20%26%7D");
 	expect(OPTIONS(.url = url, .labels = { "host=x", "k=v" }, .label_count = 2), 0,
