@@ -32,7 +32,7 @@ struct multiplier {
 	struct op_source *live;
 	struct op_sink tap;
 	uint32_t cpus;
-	uint32_t pid; /* of the program that began last; whole CPUs also show strangers */
+	uint32_t pid; /* of the program that began last; whole CPUs also show others */
 	uint64_t turn;
 	uint64_t unstaged;
 	uint64_t copied; /* since a program last began or ended */
@@ -94,7 +94,7 @@ static int drain(struct op_source *source, struct op_sink *sink, struct op_progr
 		item.sideband.cpu = 0;
 		sink->on_sideband(sink, &item.sideband);
 		require(op_merge_queue_add_sideband(sink->merge_queue, &item.sideband),
-		        "staging a change");
+		        "queueing a side-band record");
 	}
 	op_merge_queue_compact(many->tap.merge_queue);
 	many->live->ops->release(many->live);

@@ -1,10 +1,10 @@
 /*
- * Linked into a copy of the daemon, in front of each call of calls.h. A call is known by its place:
+ * Linked into a copy of the daemon, in front of each call of calls.h. A call is known by its site:
  * its name and the return addresses that led to it, which threads do not reorder as they would a
  * running count.
  *
- *	FAULT_LOG    a file that gets the place of every call, or only of the one that was failed
- *	FAULT_PLACE  the place to fail at
+ *	FAULT_LOG    a file that gets the site of every call, or only of the one that was failed
+ *	FAULT_SITE  the site to fail at
  *	FAULT_TURN   which call from there, from 1
  */
 #include <errno.h>
@@ -23,14 +23,14 @@ enum {
 	DEPTH = 16,
 	LINKS_OF_ONE_THREAD = 3,
 	DESCRIPTORS_CHECKED = 256,
-	PLACE_MAX = 32 + DEPTH * 17,
+	SITE_MAX = 32 + DEPTH * 17,
 };
 
 /* Set by the linker. */
 extern const char __executable_start[];
 extern const char etext[];
 
-/* Every call that is wrapped takes at most eight integers or pointers, and gives one. */
+/* Every call that is wrapped takes at most eight integers or pointers, and returns one. */
 #define CALL(name, result, code)                                                                   \
 	long __real_##name(long a, ...);                                                           \
 	long __wrap_##name(long a, long b, long c, long d, long e, long f, long g, long h);
@@ -39,7 +39,7 @@ extern const char etext[];
 
 static struct {
 	const char *log;
-	const char *place;
+	const char *site;
 	atomic_long turns_left;
 	pid_t pid;
 	int fd;
@@ -50,7 +50,7 @@ __attribute__((constructor)) static void read_plan(void)
 	const char *turn = getenv("FAULT_TURN");
 
 	plan.log = getenv("FAULT_LOG");
-	plan.place = getenv("FAULT_PLACE");
+	plan.site = getenv("FAULT_SITE");
 	plan.turns_left = turn ? strtol(turn, NULL, 10) : 1;
 	plan.pid = getpid();
 	if (plan.log)
@@ -83,28 +83,28 @@ static NOINLINE bool fails(const char *name)
 {
 	const size_t length = strlen(name);
 
-	if (!plan.log || (plan.place && strncmp(plan.place, name, length) != 0) ||
+	if (!plan.log || (plan.site && strncmp(plan.site, name, length) != 0) ||
 	    getpid() != plan.pid)
 		return false;
 
 	const int saved_errno = errno;
 	void *frames[DEPTH];
-	char place[PLACE_MAX];
+	char site[SITE_MAX];
 	const int count = backtrace(frames, DEPTH);
-	int size = sprintf(place, "%s", name);
+	int size = sprintf(site, "%s", name);
 
 	for (int i = 0; i < count; i++) {
 		const uintptr_t at = (uintptr_t)frames[i] - (uintptr_t)__executable_start;
 
 		if (at < (uintptr_t)etext - (uintptr_t)__executable_start)
-			size += sprintf(place + size, " %" PRIxPTR, at - 1);
+			size += sprintf(site + size, " %" PRIxPTR, at - 1);
 	}
 
-	const bool chosen = plan.place && strcmp(place, plan.place) == 0 && --plan.turns_left == 0;
+	const bool chosen = plan.site && strcmp(site, plan.site) == 0 && --plan.turns_left == 0;
 
-	place[size++] = '\n';
-	if (chosen || !plan.place)
-		__real_write(plan.fd, place, (size_t)size);
+	site[size++] = '\n';
+	if (chosen || !plan.site)
+		__real_write(plan.fd, site, (size_t)size);
 	errno = saved_errno;
 	return chosen;
 }

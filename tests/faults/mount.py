@@ -67,7 +67,7 @@ class Instance:
         return sum(int(self.get(f"stats/{cpu}/{name}")) for cpu in cpus)
 
     def check_books(self):
-        """Gives the samples of the ended run, each of which must be accounted for."""
+        """Returns the samples of the ended run, each of which must be accounted for."""
         received = self.per_cpu("sample_received")
         fates = {name: int(self.get(f"stats/{name}"))
                  for name in ["sample_delivered", "sample_buffered", "event_lost_overflow"]}
@@ -97,15 +97,15 @@ class Daemon(Instance):
     def start(self, options=(), environment=None):
         """False if it gave up, in which case it must have said why."""
         ready, theirs = os.pipe()
-        with open(self.work / "log", "wb") as log, open(ready, "rb", buffering=0) as bell:
+        with open(self.work / "log", "wb") as log, open(ready, "rb", buffering=0) as pipe:
             self.process = subprocess.Popen(
                 [self.program, "-f", "-o", ",".join([f"ready_fd={theirs}", *options]), self.path],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[theirs],
                 env=os.environ | {"ASAN_OPTIONS": "", "TSAN_OPTIONS": "",
                                   "UBSAN_OPTIONS": "print_stacktrace=1"} | (environment or {}))
             os.close(theirs)
-            require(select.select([bell], [], [], PATIENCE)[0], "it hangs before it mounts")
-            if bell.read(1) or self.is_mounted():
+            require(select.select([pipe], [], [], PATIENCE)[0], "it hangs before it mounts")
+            if pipe.read(1) or self.is_mounted():
                 return True
         self.reap(gave_up=True)
         return False

@@ -44,7 +44,7 @@ def profile(daemon, instance, command, by_pid=True):
 
 
 def drain(instance):
-    """The lines of `buffer`, which must be those that the books call delivered."""
+    """The lines of `buffer`, which must be those that `stats/` counts as delivered."""
     text = instance.read("buffer")
     lines = [line for line in text.splitlines() if not line.startswith(b"#")]
     require(all(line.count(b"\t") >= 9 for line in lines), "buffer has a broken line")

@@ -1,4 +1,4 @@
-/* A recording that opens also plays to its end, in time order, with its books balanced. */
+/* A recording that opens also plays to its end, in time order, with no sample unaccounted. */
 #include "sources/replay/replay.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/sources/recordings.h"
@@ -45,7 +45,7 @@ void fuzz_make_seeds(void)
 	seed_both_formats(&draft);
 }
 
-/* Gives the samples that the item stands for. */
+/* Returns the samples that the item stands for. */
 static uint64_t check(const struct op_recording_info *info, const struct op_item *item,
                       uint64_t *time)
 {

@@ -3,16 +3,16 @@
 #
 #   tests/guest/run ppc64el tests/guest/ppc64el.sh
 
-# check MMCR1 MMCRA SLOT...: the registers, as the profiled program reads them.
+# check MMCR1 MMCRA COUNTER...: the registers, as the profiled program reads them.
 check() {
 	wanted="$1 $2"
 	echo 1 >reset
 	echo "$1" >mmcr1
 	echo "$2" >mmcra
 	shift 2
-	for slot; do
-		echo 0 >"$slot/count"
-		echo 1 >"$slot/enabled"
+	for counter; do
+		echo 0 >"$counter/count"
+		echo 1 >"$counter/enabled"
 	done
 	profile bystander mmcr >/tmp/read
 	say "wrote $wanted, read $(cat /tmp/read)"

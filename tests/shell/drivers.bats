@@ -176,7 +176,7 @@ weight_of() {
 	assert_contains "$(get summary)" "Estimated: "
 	run -1 grep -iE 'not counted|multiplexed' "$MNT/summary" "$MNT/profile/top"
 
-	# The remedy.
+	# The hint.
 	counter 0 ref-cycles 1000000
 	profile "$WORKLOADS/split" 200
 	assert_between "$(get 0/value)" 1e7 1e11
@@ -200,7 +200,7 @@ has_samples() {
 }
 
 @test "samplers that take turns say so, and their values are scaled" {
-	local slot
+	local number
 
 	add_pmu cpu 4 "${GENERIC[@]}"
 	mount_fs
@@ -212,9 +212,9 @@ has_samples() {
 	counter 3 branch-misses
 	profile "$WORKLOADS/split" 200
 	assert_eq "$(grep -c '(ran 50.00% of the time)' "$MNT/summary")" 4
-	for slot in 0 1 2 3; do
-		assert_between "$(get $slot/value)" "1.999 * $(weight_of $slot)" "2.001 * $(weight_of $slot)"
-		grep -q 'Multiplexed: .* 50.0*% of the time' "$MNT/$slot/profile/top"
+	for number in 0 1 2 3; do
+		assert_between "$(get $number/value)" "1.999 * $(weight_of $number)" "2.001 * $(weight_of $number)"
+		grep -q 'Multiplexed: .* 50.0*% of the time' "$MNT/$number/profile/top"
 	done
 }
 

@@ -57,7 +57,7 @@ need_pmu() {
 	assert_eq "$(get 0/value) $(samples | wc -l)" "1000 100"
 }
 
-@test "a target under a uprobe can fork, and a stranger's calls are not counted" {
+@test "a target under a uprobe can fork, and another process's calls are not counted" {
 	need_uprobes
 	counter 0 "uprobe:$WORKLOADS/faulter:touch" 0
 	counter 1 "uprobe:$WORKLOADS/faulter:touch" 100
@@ -141,11 +141,11 @@ need_pmu() {
 }
 
 @test "on real counters, the two modes add up, also among more events than counters" {
-	local slot
+	local number
 
 	need_pmu
-	for slot in 0 1 2 3 4 5; do
-		counter "$slot" instructions 0
+	for number in 0 1 2 3 4 5; do
+		counter "$number" instructions 0
 	done
 	configure 0/kernel=0 1/user=0
 	profile "$WORKLOADS/split" 500

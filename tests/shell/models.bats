@@ -1,7 +1,7 @@
 # What attr and valid answer for CPUs that this machine need not have.
 load helpers
 
-# attr_has SLOT LINE...: the slot is valid, and its attr has each line.
+# attr_has COUNTER LINE...: the counter is valid, and its attr has each line.
 attr_has() {
 	local attr line
 
@@ -12,7 +12,7 @@ attr_has() {
 	done
 }
 
-# invalid SLOT PART
+# invalid COUNTER PART
 invalid() {
 	assert_eq "$(get "$1/valid")" 0 && assert_contains "$(grep ^problem= "$MNT/$1/attr")" "$2"
 }
@@ -123,7 +123,7 @@ need_x86_names() {
 	[[ ! -e $MNT/mmcr0 ]]
 }
 
-@test "POWER9: six of the eight slots, with events from mmcr1 and mmcra" {
+@test "POWER9: six of the eight counters, with events from mmcr1 and mmcra" {
 	mount_model power9
 	assert_eq "$(cat "$MNT"/[0-7]/valid | xargs)" "1 1 1 1 1 1 0 0"
 	configure mmcr1=0xe000001e005400 mmcra=0x80000000000

@@ -60,7 +60,7 @@ has_threads() {
 	books_balance
 }
 
-@test "the run lasts until the last child of a target has gone, and sees no stranger" {
+@test "the run lasts until the last child of a target has gone, and sees no other process" {
 	watch_writer 0 1
 	mkfifo later
 	spawn_held sh -c "{ read -r _ <later; '$WORKLOADS/writer' 1 100; } & exit"

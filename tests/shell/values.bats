@@ -95,6 +95,16 @@ settings() {
 	done
 }
 
+@test "a keyword may come a byte at a time, and a letter that starts none is refused at once" {
+	for pair in backtrace_mode:{fp,DWARF,auto} buffer_format:{oprofile,perf,text} children:{new,none,all}; do
+		echo "${pair#*:}" | dd of="$MNT/${pair%:*}" bs=1 status=none
+		pair=${pair,,}
+		holds "${pair%:*}" "${pair#*:}"
+	done
+	run ! bash -c 'printf t >"$1"' - "$MNT/children"
+	holds children all
+}
+
 @test "a value may come in two writes, with a child's exit between them" {
 	{
 		printf 1

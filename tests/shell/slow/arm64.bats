@@ -110,7 +110,7 @@ result() {
 	done <shares
 }
 
-@test "throttling is counted, and its remedy named" {
+@test "throttling is counted, and a hint given" {
 	assert_between "$(result throttled)" 5 20
 	assert_contains "$(result throttled-summary)" perf_event_max_sample_rate
 }
