@@ -9,6 +9,8 @@ enum {
 	MAX_LABEL_BYTES = 2048,
 	/* A set with a hundredth of its profile's samples may take any series that is free. */
 	HEAVY_DIVISOR = 100,
+	/* Or else every set of a small profile would be heavy. */
+	MIN_HEAVY_SAMPLES = 10,
 };
 
 /*
@@ -176,8 +178,13 @@ static int activate(struct push_series *series, struct active_set wanted, uint64
 static bool admit(struct push_series *series, struct label_set *set, bool heavy, uint32_t types)
 {
 	const uint64_t limit = series->limit - PUSH_RESERVED_SERIES;
+	const struct active_set fallback = { set->hashes[PUSH_LABEL_THREAD + 1], IN_USE, types };
 	int result = 0;
 
+	/* Heavy threads may use up the series, so their process takes its own beforehand. */
+	if (heavy && !set->replaced && series->count + types > limit * eighths[0] / 8 &&
+	    activate(series, fallback, limit) < 0)
+		return false;
 	for (; set->replaced < PUSH_LABELS; set->replaced++) {
 		const struct active_set wanted = { set->hashes[set->replaced], IN_USE, types };
 
@@ -212,8 +219,10 @@ bool push_series_admit(struct push_series *series, const struct push_pprof *ppro
 		qsort(sets.list.items, sets.list.count, sizeof(struct label_set *), heaviest_first);
 	for (size_t i = 0; i < sets.list.count; i++) {
 		struct label_set *set = sets.list.items[i];
+		const bool heavy =
+			set->samples >= MIN_HEAVY_SAMPLES && set->samples * HEAVY_DIVISOR >= total;
 
-		if (!admit(series, set, set->samples * HEAVY_DIVISOR >= total, pprof->sample_types))
+		if (!admit(series, set, heavy, pprof->sample_types))
 			return false;
 	}
 	for (size_t i = 0; i < count; i++)

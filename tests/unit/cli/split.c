@@ -9,11 +9,12 @@ enum {
 	FIXED_STRINGS = 4,
 };
 
-/* Row i has a function and a thread of its own, named after `first + i`, and one sample. */
+/* Row i has a function and a thread of its own, named after `first + i`, and samples. */
 struct shape {
 	uint32_t rows;
 	uint32_t first;
 	int name_bytes;
+	uint8_t samples; /* of each row; 0 is 1 */
 };
 
 static void put_string(struct op_text *plain, const char *string)
@@ -26,7 +27,7 @@ static void put_row(struct op_text *plain, struct shape shape, uint32_t id)
 	AUTO_TEXT struct op_text name = { 0 };
 	AUTO_TEXT struct op_text outer = { 0 };
 	AUTO_TEXT struct op_text inner = { 0 };
-	const uint8_t values[] = { 1, 1 };
+	const uint8_t values[] = { MAX(shape.samples, 1), 1 };
 
 	op_text_printf(&name, "%0*u", shape.name_bytes, shape.first + id - 1);
 	put_string(plain, op_text_string(&name));
@@ -145,8 +146,32 @@ static void has_room_for_a_heavy_newcomer_up_to_the_limit(UNUSED void **state)
 	struct push_splitter splitter = { .series.limit = PUSH_RESERVED_SERIES + 400 };
 
 	assert_int_equal(relabelled(&splitter, (struct shape){ 300 }, 0), 200);
-	assert_int_equal(relabelled(&splitter, (struct shape){ 50, 1000 }, 0), 0);
-	assert_int_equal(relabelled(&splitter, (struct shape){ 60, 2000 }, 0), 11);
+	assert_int_equal(relabelled(&splitter, (struct shape){ 50, 1000, .samples = 10 }, 0), 0);
+	assert_int_equal(relabelled(&splitter, (struct shape){ 60, 2000, .samples = 10 }, 0), 11);
+	assert_int_equal(splitter.series.count, 400);
+	push_series_free(&splitter.series);
+}
+
+static void a_trickle_of_thread_names_takes_only_its_share(UNUSED void **state)
+{
+	struct push_splitter splitter = { .series.limit = PUSH_RESERVED_SERIES + 400 };
+
+	for (uint32_t i = 0; i < 10; i++)
+		assert_int_equal(relabelled(&splitter, (struct shape){ 50, 50 * i }, 0),
+		                 i < 2 ? 0 : 50);
+	assert_int_equal(splitter.series.count, 202);
+	push_series_free(&splitter.series);
+}
+
+static void heavy_threads_leave_a_series_for_their_process(UNUSED void **state)
+{
+	struct push_splitter splitter = { .series.limit = PUSH_RESERVED_SERIES + 400 };
+
+	/* Of the 200 sets that fit, the last is the process's. */
+	for (uint32_t i = 0; i < 4; i++)
+		assert_int_equal(
+			relabelled(&splitter, (struct shape){ 50, 50 * i, .samples = 10 }, 0),
+			i == 3);
 	assert_int_equal(splitter.series.count, 400);
 	push_series_free(&splitter.series);
 }
@@ -182,6 +207,8 @@ int main(void)
 		cmocka_unit_test(gives_each_profile_a_millisecond_of_its_own),
 		cmocka_unit_test(frees_series_only_once_the_server_has),
 		cmocka_unit_test(has_room_for_a_heavy_newcomer_up_to_the_limit),
+		cmocka_unit_test(a_trickle_of_thread_names_takes_only_its_share),
+		cmocka_unit_test(heavy_threads_leave_a_series_for_their_process),
 		cmocka_unit_test(refuses_or_splits_a_damaged_profile),
 	};
 
