@@ -101,7 +101,7 @@ settings() {
 		pair=${pair,,}
 		holds "${pair%:*}" "${pair#*:}"
 	done
-	run ! bash -c 'printf t >"$1"' - "$MNT/children"
+	run ! bash -c "printf t >'$MNT/children'"
 	holds children all
 }
 
