@@ -1,13 +1,10 @@
 #include "profiler/run/stage.h"
 
-static void summarize(struct op_stages *stages)
+static void update_order(struct op_stages *stages)
 {
-	stages->counters = 0;
 	stages->needs_order = false;
-	for (const struct op_stage *stage = stages->first; stage; stage = stage->next) {
-		stages->counters |= stage->counters;
+	for (const struct op_stage *stage = stages->first; stage; stage = stage->next)
 		stages->needs_order |= stage->needs_order;
-	}
 }
 
 /* Returns the pointer that leads to `stage`; for NULL, the one that ends the list. */
@@ -24,13 +21,13 @@ void op_stages_append(struct op_stages *stages, struct op_stage *stage)
 {
 	stage->next = NULL;
 	*link_to(stages, NULL) = stage;
-	summarize(stages);
+	update_order(stages);
 }
 
 void op_stages_remove(struct op_stages *stages, struct op_stage *stage)
 {
 	*link_to(stages, stage) = stage->next;
-	summarize(stages);
+	update_order(stages);
 	stage->ops->free(stage);
 }
 

@@ -43,8 +43,7 @@ struct op_stage {
 /* The stages in the order in which they see a sample. Start from zeroes. */
 struct op_stages {
 	struct op_stage *first;
-	uint32_t counters; /* of all stages, so that any other sample costs one test */
-	bool needs_order;
+	bool needs_order; /* some stage does */
 };
 
 /* The list takes the stage. */
@@ -60,8 +59,6 @@ static inline int op_stages_sample(const struct op_stages *stages, const struct 
 {
 	int result = 0;
 
-	if (!(stages->counters >> sample->counter & 1))
-		return 0;
 	for (struct op_stage *stage = stages->first; stage && !result; stage = stage->next)
 		if (stage->counters >> sample->counter & 1)
 			result = stage->ops->sample(stage, sample, may_wait);

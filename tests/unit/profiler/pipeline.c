@@ -233,7 +233,7 @@ static void nothing_passes_before_the_exec(void **state)
 	send_sample(run, CLOCK);
 	assert_recorded(run, CLOCK, 1, 7);
 	assert_int_equal(later.sidebands, 1);
-	assert_int_equal(run->pipeline->stages.counters, 1U << OTHER);
+	assert_ptr_equal(run->pipeline->stages.first, &later.stage);
 	run_free(run);
 }
 
