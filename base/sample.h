@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/util.h"
+#include "base/section.h"
 
 enum {
 	OP_NUMBERED_COUNTERS = 8,
@@ -15,34 +15,15 @@ enum {
 	OP_MAX_DEPTH = 1024,
 	OP_COMM_MAX = 16,
 	OP_BUILD_ID_MAX = 20,
-	OP_IBS_REGISTERS_MAX = 7,
 };
 
 enum op_sample_flag {
-	OP_SAMPLE_KERNEL = 1 << 0,  /* taken in kernel mode */
-	OP_SAMPLE_PERIOD = 1 << 1,  /* the period varies, and is worth showing */
-	OP_SAMPLE_PRECISE = 1 << 2, /* from a precise event, so that EXACT has a meaning */
-	OP_SAMPLE_EXACT = 1 << 3,   /* pc is the very instruction */
-	OP_SAMPLE_ADDR = 1 << 4,    /* these three: that field of op_sample_detail is set */
-	OP_SAMPLE_WEIGHT = 1 << 5,
-	OP_SAMPLE_DATA_SRC = 1 << 6,
-	OP_SAMPLE_IBS = 1 << 7,
-	OP_SAMPLE_RUNNABLE = 1 << 8, /* off-cpu: waiting for a CPU, not blocked */
-	OP_SAMPLE_DETAIL = OP_SAMPLE_ADDR | OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC | OP_SAMPLE_IBS,
-};
-
-/* What few samples have. Valid only if a flag of OP_SAMPLE_DETAIL is set. */
-struct op_sample_detail {
-	uint64_t addr;
-	uint64_t weight;   /* the access's latency */
-	uint64_t data_src; /* as perf_mem_data_src */
-	/*
-	 * In the original driver's order. Fetch: linear address, control, physical address. Op:
-	 * RIP, data, data2, data3, linear and physical data address, then the branch target if
-	 * asked for.
-	 */
-	uint64_t ibs[OP_IBS_REGISTERS_MAX];
-	uint32_t ibs_count;
+	OP_SAMPLE_KERNEL = 1 << 0,   /* taken in kernel mode */
+	OP_SAMPLE_PERIOD = 1 << 1,   /* the period varies, and is worth showing */
+	OP_SAMPLE_PRECISE = 1 << 2,  /* from a precise event, so that EXACT has a meaning */
+	OP_SAMPLE_EXACT = 1 << 3,    /* pc is the very instruction */
+	OP_SAMPLE_RUNNABLE = 1 << 4, /* off-cpu: waiting for a CPU, not blocked */
+	OP_SAMPLE_SECTIONS = 1 << 5, /* only in the event buffer: sections follow the sample */
 };
 
 /* Where these fields of perf_mem_data_src start; older headers lack the second. */
@@ -59,13 +40,7 @@ static inline uint64_t op_data_src_level(uint64_t data_src)
 	return data_src & (operation_and_level | UINT64_C(0x1f) << OP_MEM_LVLNUM_SHIFT);
 }
 
-/*
- * What the kernel captured of the stack. The arrays are aligned to 8 bytes.
- *
- * The chains of our own perf stream are finished: already unwound. Their user part starts with
- * PERF_CONTEXT_USER twice, which no kernel writes. Another comes before each frame that is not a
- * return address, and a kernel part after it means that the stack is cut.
- */
+/* What the kernel captured of the stack. The arrays are aligned to 8 bytes. */
 struct op_capture {
 	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
 	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */
@@ -87,7 +62,7 @@ struct op_sample {
 	uint16_t flags; /* enum op_sample_flag */
 	uint8_t counter;
 	struct op_capture capture;
-	struct op_sample_detail detail;
+	struct op_sections *sections; /* NULL or empty for most samples */
 };
 
 struct op_build_id {

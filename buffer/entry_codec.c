@@ -5,14 +5,13 @@
  *
  *   task switch  pid, tid, cgroup (2)
  *   always       period (2)
- *   detail       addr (2), weight (2), data_src (2), IBS register count (2), registers (2 each)
+ *   sections     the block, as struct op_sections lays it out
  *   capture      chain count, register count, stack bytes, ABI, chain, registers,
  *                the stack or its loan
  */
 enum {
 	TASK_WORDS = 4,
 	PERIOD_WORDS = 2,
-	DETAIL_WORDS = 8 + 2 * OP_IBS_REGISTERS_MAX,
 	CAPTURE_WORDS = 4,
 };
 
@@ -21,18 +20,11 @@ static uint32_t words_for(size_t bytes)
 	return (uint32_t)((bytes + 3) / 4);
 }
 
-static void add_detail(struct op_entry *entry, const struct op_sample *sample)
+static void add_sections(struct op_entry *entry, const struct op_sections *sections, uint32_t words)
 {
-	const struct op_sample_detail *detail = &sample->detail;
-	const uint32_t count =
-		sample->flags & OP_SAMPLE_IBS ? MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX) : 0;
-
-	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
-	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
-	op_entry_add_data64(entry, sample->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
-	op_entry_add_data64(entry, count);
-	for (uint32_t i = 0; i < count; i++)
-		op_entry_add_data64(entry, detail->ibs[i]);
+	op_sections_copy(entry->next, sections);
+	entry->next += words;
+	entry->room -= words;
 }
 
 static void add_capture(struct op_entry *entry, const struct op_capture *capture, bool borrowed)
@@ -59,18 +51,20 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 	const uint32_t captured =
 		2 * (capture->chain_count + capture->reg_count) +
 		words_for(borrowed ? sizeof(struct op_borrowed_stack) : capture->stack_size);
+	const uint32_t section_words = words_for(op_sections_size(sample->sections));
 	const bool switched = sample->tid != task->tid || sample->pid != task->pid ||
 	                      sample->cgroup != task->cgroup;
 	struct op_entry entry;
 
 	if (!op_cpu_buffer_reserve(buffer, &entry,
-	                           TASK_WORDS + PERIOD_WORDS + DETAIL_WORDS + CAPTURE_WORDS +
+	                           TASK_WORDS + PERIOD_WORDS + section_words + CAPTURE_WORDS +
 	                                   captured))
 		return false;
 	*entry.header = (struct op_entry_header){
 		.time = time,
 		.pc = sample->pc,
 		.flags = (uint16_t)(sample->flags | (switched ? OP_ENTRY_TASK_SWITCH : 0) |
+		                    (section_words ? OP_ENTRY_SECTIONS : 0) |
 		                    (captured ? OP_ENTRY_CAPTURE : 0) |
 		                    (borrowed ? OP_ENTRY_BORROWED_STACK : 0)),
 		.kind = OP_ITEM_SAMPLE,
@@ -83,8 +77,8 @@ bool op_encode_sample(struct op_cpu_buffer *buffer, struct op_entry_task *task, 
 		op_entry_add_data64(&entry, sample->cgroup);
 	}
 	op_entry_add_data64(&entry, sample->period);
-	if (sample->flags & OP_SAMPLE_DETAIL)
-		add_detail(&entry, sample);
+	if (section_words)
+		add_sections(&entry, sample->sections, section_words);
 	if (captured)
 		add_capture(&entry, capture, borrowed);
 	op_cpu_buffer_commit(buffer, &entry);
@@ -126,17 +120,6 @@ static uint64_t take64(const uint32_t **data)
 	return value;
 }
 
-static void take_detail(const uint32_t **data, struct op_sample_detail *detail)
-{
-	*detail = (struct op_sample_detail){ 0 };
-	detail->addr = take64(data);
-	detail->weight = take64(data);
-	detail->data_src = take64(data);
-	detail->ibs_count = (uint32_t)take64(data);
-	for (uint32_t i = 0; i < detail->ibs_count; i++)
-		detail->ibs[i] = take64(data);
-}
-
 static struct op_capture take_capture(const uint32_t *data,
                                       const struct op_borrowed_stack *borrowed_stack)
 {
@@ -166,14 +149,15 @@ static void decode_sample(const struct op_entry_header *header, struct op_entry_
 	}
 	sample->time = header->time;
 	sample->pc = header->pc;
-	sample->flags = header->flags & (OP_ENTRY_BORROWED_STACK - 1);
+	sample->flags = header->flags & (OP_ENTRY_SECTIONS - 1);
 	sample->counter = header->counter;
 	sample->pid = task->pid;
 	sample->tid = task->tid;
 	sample->cgroup = task->cgroup;
 	sample->period = take64(&data);
-	if (header->flags & OP_SAMPLE_DETAIL)
-		take_detail(&data, &sample->detail);
+	sample->sections =
+		header->flags & OP_ENTRY_SECTIONS ? (struct op_sections *)(uintptr_t)data : NULL;
+	data += words_for(op_sections_size(sample->sections));
 	sample->capture = header->flags & OP_ENTRY_CAPTURE
 	                          ? take_capture(data, op_entry_borrowed_stack(header))
 	                          : (struct op_capture){ 0 };

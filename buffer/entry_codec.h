@@ -6,6 +6,7 @@
 
 /* An entry's flags are those of its sample, which tell kernel from user mode, and these. */
 enum op_entry_flag {
+	OP_ENTRY_SECTIONS = 1 << 12,
 	OP_ENTRY_BORROWED_STACK = 1 << 13, /* the data ends with an op_borrowed_stack */
 	OP_ENTRY_TASK_SWITCH = 1 << 14, /* the data starts with a task, which holds from here on */
 	OP_ENTRY_CAPTURE = 1 << 15,

@@ -16,14 +16,20 @@ struct op_buffered_sample {
 	uint32_t mapping_set;
 	uint32_t cpu : 16;
 	uint32_t counter : 4;
-	uint32_t flags : 12;              /* enum op_sample_flag */
-	struct op_sample_detail detail[]; /* one, if a flag of OP_SAMPLE_DETAIL is set */
+	uint32_t flags : 12; /* enum op_sample_flag */
 };
+
+/* Returns the sections that follow a sample in the event buffer, or NULL. */
+static inline const struct op_sections *
+op_buffered_sections(const struct op_buffered_sample *buffered)
+{
+	return buffered->flags & OP_SAMPLE_SECTIONS ? (const struct op_sections *)(buffered + 1)
+	                                            : NULL;
+}
 
 static inline size_t op_buffered_sample_size(const struct op_buffered_sample *buffered)
 {
-	return sizeof(*buffered) +
-	       (buffered->flags & OP_SAMPLE_DETAIL ? sizeof(buffered->detail[0]) : 0);
+	return sizeof(*buffered) + op_sections_size(op_buffered_sections(buffered));
 }
 
 static inline const struct op_buffered_sample *

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #define CHUNK_BYTES (56 * KIB)
-#define LARGEST_EVENT (sizeof(struct op_buffered_sample) + sizeof(struct op_sample_detail))
+
+_Static_assert(sizeof(struct op_buffered_sample) + sizeof(struct op_section_buffer) <= CHUNK_BYTES,
+               "any sample must fit in a chunk");
 
 /* Events are only ever added at `used`, so those before it can be read with no lock. */
 struct op_chunk {
@@ -12,7 +14,7 @@ struct op_chunk {
 	struct op_chunk *newer;
 	size_t cost;
 	size_t used;
-	bool has_detail; /* without any, its events are all of one size */
+	bool has_sections; /* without any, its events are all of one size */
 	_Alignas(8) uint8_t bytes[CHUNK_BYTES];
 };
 
@@ -29,10 +31,9 @@ static const struct op_buffered_sample *event_at(const struct op_chunk *chunk, s
 	return (const struct op_buffered_sample *)(chunk->bytes + offset);
 }
 
-size_t op_event_buffer_bytes_for(uint64_t samples, bool with_detail)
+size_t op_event_buffer_bytes_for(uint64_t samples, size_t section_bytes)
 {
-	const size_t per_chunk = (CHUNK_BYTES - LARGEST_EVENT) /
-	                         (with_detail ? LARGEST_EVENT : sizeof(struct op_buffered_sample));
+	const size_t per_chunk = CHUNK_BYTES / (sizeof(struct op_buffered_sample) + section_bytes);
 
 	return samples ? (size_t)(samples / per_chunk + 3) * sizeof(struct op_chunk) : 0;
 }
@@ -79,7 +80,7 @@ static size_t remove_below(struct op_event_buffer *buffer, uint64_t end)
 {
 	const struct op_buffered_sample *first = buffer->first;
 
-	if (buffer->oldest->has_detail)
+	if (buffer->oldest->has_sections)
 		return remove_first(buffer);
 	const size_t left = (size_t)(event_at(buffer->oldest, buffer->oldest->used) - first);
 	size_t count = (size_t)MIN(end - first->number, left);
@@ -111,7 +112,7 @@ static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref 
 	chunk->newer = NULL;
 	chunk->cost = sizeof(*chunk);
 	chunk->used = 0;
-	chunk->has_detail = false;
+	chunk->has_sections = false;
 	if (buffer->newest) {
 		buffer->newest->newer = chunk;
 	} else {
@@ -124,16 +125,17 @@ static struct op_chunk *add_chunk(struct op_event_buffer *buffer, struct op_ref 
 }
 
 void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_buffered_sample *buffered,
-                         const struct op_sample_detail *detail, struct op_ref *store)
+                         const struct op_sections *sections, struct op_ref *store)
 {
 	for (; buffer->overwrite && buffer->first && is_full(buffer); buffer->lost++)
 		remove_first(buffer);
 
+	const size_t size = sizeof(*buffered) + op_sections_size(sections);
 	struct op_chunk *chunk = buffer->newest;
 
 	if (is_full(buffer))
 		chunk = NULL;
-	else if (!chunk || chunk->store != store || chunk->used > CHUNK_BYTES - LARGEST_EVENT)
+	else if (!chunk || chunk->store != store || size > CHUNK_BYTES - chunk->used)
 		chunk = add_chunk(buffer, store);
 	if (!chunk) {
 		op_event_buffer_drop(buffer, 1);
@@ -143,11 +145,12 @@ void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_buffere
 
 	*kept = *buffered;
 	kept->number = buffer->next_number++;
-	if (buffered->flags & OP_SAMPLE_DETAIL) {
-		kept->detail[0] = *detail;
-		chunk->has_detail = true;
+	if (op_sections_types(sections)) {
+		kept->flags |= OP_SAMPLE_SECTIONS;
+		op_sections_copy(kept + 1, sections);
+		chunk->has_sections = true;
 	}
-	chunk->used += op_buffered_sample_size(buffered);
+	chunk->used += size;
 	buffer->buffered++;
 }
 

@@ -26,16 +26,16 @@ struct op_event_buffer {
 	size_t bytes;
 };
 
-/* Memory that `samples` take at most. */
-size_t op_event_buffer_bytes_for(uint64_t samples, bool with_detail);
+/* Returns the memory that `samples` take, if none has more than `section_bytes` of sections. */
+size_t op_event_buffer_bytes_for(uint64_t samples, size_t section_bytes);
 
 void op_event_buffer_free(struct op_event_buffer *buffer);
 
 /* Whether a sample put now would be kept. */
 bool op_event_buffer_takes(const struct op_event_buffer *buffer);
-/* Numbers and keeps a sample, or counts it as lost. `detail` is read if its flags say so. */
+/* Numbers a sample and stores it with its `sections`, which may be NULL; or counts it as lost. */
 void op_event_buffer_put(struct op_event_buffer *buffer, const struct op_buffered_sample *buffered,
-                         const struct op_sample_detail *detail, struct op_ref *store);
+                         const struct op_sections *sections, struct op_ref *store);
 /* Counts samples that there was no room for. */
 static inline void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t count)
 {

@@ -193,8 +193,8 @@ static uint32_t find_access(struct op_profile *profile, const struct op_frame *d
 void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
                            const struct op_sample *sample)
 {
-	const uint64_t data_src =
-		sample->flags & OP_SAMPLE_DATA_SRC ? op_data_src_level(sample->detail.data_src) : 0;
+	const struct op_memory_access sampled = op_memory_access_of(sample->sections);
+	const uint64_t data_src = op_data_src_level(sampled.data_src);
 	const size_t max_exact = op_stack_store_max_bytes(profile->store) / CAP_BYTES_PER_ADDRESS;
 	uint32_t id = 0;
 
@@ -211,9 +211,9 @@ void op_profile_add_access(struct op_profile *profile, const struct op_frame *da
 
 	access->samples++;
 	access->weight += sample->period;
-	if (sample->flags & OP_SAMPLE_WEIGHT && sample->detail.weight) {
+	if (sampled.weight) {
 		access->timed++;
-		access->latency += sample->detail.weight;
+		access->latency += sampled.weight;
 	}
 }
 

@@ -72,6 +72,12 @@ size_t op_report_bytes(const struct op_limits *limits)
 	return op_is_confined(limits) ? (size_t)(limits->max_memory / 16) : 1024 * MIB;
 }
 
+uint32_t op_confine_sections(const struct op_limits *limits)
+{
+	/* Unwound frames leave only as a stack, whose addresses are hidden like any other's. */
+	return op_is_confined(limits) ? OP_SECTION_BIT(OP_SECTION_UNWOUND) : UINT32_MAX;
+}
+
 static bool is_in(const struct op_frame *frame, enum op_image_kind kind)
 {
 	return frame->image && op_image_kind(frame->image) == kind;

@@ -19,6 +19,9 @@ int op_confine_memory(const struct op_limits *limits, uint64_t bytes, struct op_
 /* The most that one generated file, and all that are open together, may hold. */
 size_t op_report_bytes(const struct op_limits *limits);
 
+/* Returns the types of section that the instance may get, as OP_SECTION_BITs. */
+uint32_t op_confine_sections(const struct op_limits *limits);
+
 /* Puts one [kernel] frame in place of the kernel's own. */
 void op_hide_kernel_frames(struct op_stack_trace *trace);
 /* Leaves an event with a file offset, or nothing, in place of every address. */

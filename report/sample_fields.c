@@ -195,8 +195,7 @@ static void format_ibs_op(struct op_text *text, uint64_t data, uint64_t data3)
 		format_decimal(text, "ibs_miss_latency", bits(data3, 32, 16));
 }
 
-static void format_ibs(struct op_text *text, uint32_t counter,
-                       const struct op_sample_detail *detail)
+static void format_ibs(struct op_text *text, uint32_t counter, const struct op_ibs_registers *ibs)
 {
 	static const char *const fetch_keys[OP_IBS_REGISTERS_MAX] = { "ibs_fetch_linear",
 		                                                      "ibs_fetch_ctl",
@@ -206,31 +205,32 @@ static void format_ibs(struct op_text *text, uint32_t counter,
 		"ibs_dc_linear", "ibs_dc_phys", "ibs_branch_target",
 	};
 	/* A recording's IBS events lie in the counters' slots, so the count also tells. */
-	const bool fetch = counter == OP_COUNTER_IBS_FETCH || detail->ibs_count < 6;
+	const bool fetch = counter == OP_COUNTER_IBS_FETCH || ibs->count < 6;
 	const char *const *keys = fetch ? fetch_keys : op_keys;
 
-	if (detail->ibs_count < 3)
+	if (ibs->count < 3)
 		return;
 	if (fetch)
-		format_ibs_fetch(text, detail->ibs[1]);
+		format_ibs_fetch(text, ibs->values[1]);
 	else
-		format_ibs_op(text, detail->ibs[1], detail->ibs[3]);
-	for (uint32_t i = 0; i < MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX) && keys[i]; i++)
-		format_hex(text, keys[i], detail->ibs[i]);
+		format_ibs_op(text, ibs->values[1], ibs->values[3]);
+	for (uint32_t i = 0; i < ibs->count && keys[i]; i++)
+		format_hex(text, keys[i], ibs->values[i]);
 }
 
-void op_format_detail(struct op_text *text, uint32_t counter, uint32_t flags,
-                      const struct op_sample_detail *detail)
+void op_format_sections(struct op_text *text, uint32_t counter, const struct op_sections *sections)
 {
-	if (flags & OP_SAMPLE_ADDR)
-		format_hex(text, "addr", detail->addr);
-	if (flags & OP_SAMPLE_WEIGHT)
-		format_decimal(text, "weight", detail->weight);
-	if (flags & OP_SAMPLE_DATA_SRC) {
+	const struct op_memory_access access = op_memory_access_of(sections);
+	const struct op_ibs_registers ibs = op_ibs_registers_of(sections);
+
+	if (access.addr)
+		format_hex(text, "addr", access.addr);
+	if (access.weight)
+		format_decimal(text, "weight", access.weight);
+	if (access.has_data_src) {
 		format_key(text, "data_src");
-		op_format_data_src(text, detail->data_src);
-		format_hex(text, "data_src_raw", detail->data_src);
+		op_format_data_src(text, access.data_src);
+		format_hex(text, "data_src_raw", access.data_src);
 	}
-	if (flags & OP_SAMPLE_IBS)
-		format_ibs(text, counter, detail);
+	format_ibs(text, counter, &ibs);
 }

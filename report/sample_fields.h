@@ -7,6 +7,5 @@
 /* Such as load,L2-hit,snoop-none,tlb-L1-hit. What the CPU does not tell is left out. */
 void op_format_data_src(struct op_text *text, uint64_t data_src);
 
-/* A tab and key=value for each field of the detail that `flags` says is set. */
-void op_format_detail(struct op_text *text, uint32_t counter, uint32_t flags,
-                      const struct op_sample_detail *detail);
+/* Appends a tab and key=value for each field of the sections that the text format has. */
+void op_format_sections(struct op_text *text, uint32_t counter, const struct op_sections *sections);

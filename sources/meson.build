@@ -21,6 +21,7 @@ sources_lib = static_library('sources',
   'replay/header.c',
   'replay/player.c',
   'replay/recording.c',
+  'replay/unwound_chain.c',
   'replay/window.c',
   dependencies: sources_needs)
 sources_dep = declare_dependency(link_with: sources_lib, dependencies: sources_needs)

@@ -9,6 +9,8 @@
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
 	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 #define USUAL_FIELDS (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP)
+#define SECTION_FIELDS                                                                             \
+	(PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_RAW)
 #define USUAL_EXTRAS ((uint64_t)(PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN))
 /* The fields after the call chain, which a flat profile has none of. */
 #define LATE_FIELDS                                                                                \
@@ -85,7 +87,7 @@ static void parse_user_stack(struct op_cursor *in, struct op_capture *capture)
 }
 
 static void parse_late_fields(const struct perf_event_attr *attr, struct op_cursor *in,
-                              struct op_record *record)
+                              struct op_record *record, struct op_memory_access *access)
 {
 	const uint64_t type = attr->sample_type;
 	struct op_sample *sample = &record->sample;
@@ -111,12 +113,11 @@ static void parse_late_fields(const struct perf_event_attr *attr, struct op_curs
 	if (type & PERF_SAMPLE_WEIGHT_TYPE) {
 		const uint64_t weight = op_cursor_u64(in);
 
-		sample->detail.weight = type & PERF_SAMPLE_WEIGHT ? weight : (uint32_t)weight;
-		sample->flags |= OP_SAMPLE_WEIGHT;
+		access->weight = type & PERF_SAMPLE_WEIGHT ? weight : (uint32_t)weight;
 	}
 	if (type & PERF_SAMPLE_DATA_SRC) {
-		sample->detail.data_src = op_cursor_u64(in);
-		sample->flags |= OP_SAMPLE_DATA_SRC;
+		access->data_src = op_cursor_u64(in);
+		access->has_data_src = true;
 	}
 	skip_word_if(in, type & PERF_SAMPLE_TRANSACTION);
 	if (type & PERF_SAMPLE_REGS_INTR && op_cursor_u64(in))
@@ -129,14 +130,13 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
                                        uint16_t misc, struct op_cursor in, struct op_record *record)
 {
 	struct op_sample *sample = &record->sample;
+	struct op_memory_access access = { 0 };
 
 	sample->flags = (is_kernel(misc) ? OP_SAMPLE_KERNEL : 0) |
 	                (misc & PERF_RECORD_MISC_EXACT_IP ? OP_SAMPLE_EXACT : 0) |
 	                (attr->precise_ip ? OP_SAMPLE_PRECISE : 0);
 	sample->capture = (struct op_capture){ 0 };
-	if (type &
-	    (PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_RAW))
-		sample->detail = (struct op_sample_detail){ 0 };
+	sample->sections = NULL;
 
 	skip_word_if(&in, type & PERF_SAMPLE_IDENTIFIER);
 	sample->pc = type & PERF_SAMPLE_IP ? op_cursor_u64(&in) : 0;
@@ -144,10 +144,8 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 	sample->tid = type & PERF_SAMPLE_TID ? op_cursor_u32(&in) : OP_NO_TASK;
 	if (type & PERF_SAMPLE_TIME)
 		record->time = op_cursor_u64(&in);
-	if (type & PERF_SAMPLE_ADDR) {
-		sample->detail.addr = op_cursor_u64(&in);
-		sample->flags |= OP_SAMPLE_ADDR;
-	}
+	if (type & PERF_SAMPLE_ADDR)
+		access.addr = op_cursor_u64(&in);
 	skip_word_if(&in, type & PERF_SAMPLE_ID);
 	skip_word_if(&in, type & PERF_SAMPLE_STREAM_ID);
 	if (type & PERF_SAMPLE_CPU) {
@@ -172,8 +170,12 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 		/* A copy, so that the cursor of a flat sample stays in registers. */
 		struct op_cursor rest = in;
 
-		parse_late_fields(attr, &rest, record);
+		parse_late_fields(attr, &rest, record, &access);
 		in = rest;
+	}
+	if (type & SECTION_FIELDS) {
+		sample->sections = op_sections_start(&record->section_buffer);
+		op_sections_set_memory_access(sample->sections, &access);
 	}
 	sample->cgroup = type & PERF_SAMPLE_CGROUP ? op_cursor_u64(&in) : 0;
 	sample->time = record->time;

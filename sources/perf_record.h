@@ -32,15 +32,16 @@ struct op_record {
 		struct op_sample sample; /* all but `slot`; the period is attr's if it has none */
 		struct op_sideband sideband;
 	};
+	struct op_section_buffer section_buffer; /* holds the sample's sections */
 };
 
 /*
  * `bytes` is one whole record, header first, aligned to 8 bytes, written by an event with these
  * attributes. The result points into it. False if it is malformed.
  *
- * A sample's flags tell what the record holds: KERNEL, EXACT, ADDR, WEIGHT and DATA_SRC; PRECISE
- * if attr is; PERIOD if it has one and attr gives a rate. Its `detail` is written, and otherwise
- * zeroed, only if attr asks for one of those fields or for RAW.
+ * A sample's flags tell what the record holds: KERNEL and EXACT; PRECISE if attr is; PERIOD if it
+ * has one and attr gives a rate. If attr asks for a memory access or for RAW, its `sections` point
+ * into `record`, with room for more. Otherwise they are NULL.
  */
 bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
                            uint32_t cpu, struct op_record *record);

@@ -253,28 +253,17 @@ static bool add_kernel_frames(struct walk *walk, uint32_t max, struct op_stack_t
 	return true;
 }
 
-/* Where the user part of a finished chain has its second marker; 0 if the chain is not one. */
-static uint32_t find_finished(const struct op_capture *capture)
-{
-	for (uint32_t at = 1; at < capture->chain_count; at++)
-		if (capture->chain[at - 1] == PERF_CONTEXT_USER)
-			return capture->chain[at] == PERF_CONTEXT_USER ? at : 0;
-	return 0;
-}
-
 /* Returns why the stack is cut, if it is. */
-static enum op_cause add_finished_frames(struct walk *walk, uint32_t at, uint32_t max,
-                                         struct op_stack_trace *trace)
+static enum op_cause add_unwound_frames(struct walk *walk, struct op_section section, uint32_t max,
+                                        struct op_stack_trace *trace)
 {
-	const struct op_capture *capture = &walk->sample->capture;
+	const struct op_unwound_frame *unwound = section.data;
 
-	for (; at < capture->chain_count; at++) {
-		const uint64_t address = capture->chain[at];
-		const bool exact = capture->chain[at - 1] == PERF_CONTEXT_USER;
+	for (size_t i = 0; i < section.size / sizeof(*unwound); i++) {
+		const uint64_t address = unwound[i].address;
+		const bool exact = unwound[i].role == OP_FRAME_EXACT;
 
-		if (address == PERF_CONTEXT_USER)
-			continue;
-		if (address >= PERF_CONTEXT_MAX)
+		if (unwound[i].role == OP_FRAME_CUT)
 			return OP_CAUSE_RECORDED_CUT;
 		if (trace->count >= max)
 			return OP_CAUSE_DEPTH;
@@ -316,11 +305,11 @@ static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames,
 static enum op_cause add_user_frames(struct walk *walk, uint32_t max, struct op_stack_trace *trace)
 {
 	const struct op_process *process = walk->process;
-	const uint32_t finished =
-		walk->tasks->options.replay ? find_finished(&walk->sample->capture) : 0;
+	const struct op_sections *sections = walk->sample->sections;
 
-	if (finished)
-		return add_finished_frames(walk, finished, max, trace);
+	if (op_sections_types(sections) & OP_SECTION_BIT(OP_SECTION_UNWOUND))
+		return add_unwound_frames(walk, op_sections_find(sections, OP_SECTION_UNWOUND), max,
+		                          trace);
 	/* A task has no user stack if it is the kernel's, or is in the midst of exec or exit. */
 	const uint32_t first = trace->count;
 	const enum op_cause kernel_cut = !first || !walk->sample->capture.chain_count
@@ -407,7 +396,7 @@ static const struct op_vma *find_stack_above(const struct walk *walk, uint64_t a
 
 static struct op_frame locate_data(struct walk *walk)
 {
-	const uint64_t address = walk->sample->detail.addr;
+	const uint64_t address = op_memory_access_of(walk->sample->sections).addr;
 
 	if (is_kernel_address(address))
 		return (struct op_frame){ walk->tasks->pseudo_images[OP_PSEUDO_KERNEL_DATA],
@@ -478,7 +467,7 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
 	add_frames(&walk, trace);
-	if ((sample->flags & OP_SAMPLE_ADDR) && tasks->options.data_maps)
+	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
 		locate_data(&walk);
 	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)
 		await_cgroup(&walk);

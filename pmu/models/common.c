@@ -49,11 +49,6 @@ bool op_model_handle_sample(const struct op_evsel *evsel, UNUSED struct op_curso
 {
 	const struct perf_event_attr *attr = &evsel->attrs[0].attr;
 
-	/* The kernel writes 0 where the CPU gave nothing. */
-	if (sample->flags & OP_SAMPLE_ADDR && !sample->detail.addr)
-		sample->flags &= (uint16_t)~OP_SAMPLE_ADDR;
-	if (sample->flags & OP_SAMPLE_WEIGHT && !sample->detail.weight)
-		sample->flags &= (uint16_t)~OP_SAMPLE_WEIGHT;
 	return sample->flags & OP_SAMPLE_KERNEL ? evsel->kernel || attr->exclude_kernel
 	                                        : evsel->user || attr->exclude_user;
 }

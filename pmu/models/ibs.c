@@ -104,24 +104,29 @@ static void take_access(const uint64_t *registers, struct op_sample *sample)
 	const uint64_t data3 = registers[UOP_DATA3];
 
 	if (!(data3 & (DATA3_LOAD | DATA3_STORE))) {
-		sample->flags &=
-			(uint16_t) ~(OP_SAMPLE_ADDR | OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC);
+		op_sections_remove(sample->sections, OP_SECTION_MEMORY);
 		return;
 	}
-	if (!sample->detail.addr && data3 & DATA3_LINEAR_VALID) {
-		sample->detail.addr = registers[UOP_LINEAR];
-		sample->flags |= OP_SAMPLE_ADDR;
-	}
-	if (!sample->detail.weight && data3 & DATA3_LOAD && data3 & DATA3_MISS) {
-		sample->detail.weight = data3 >> DATA3_LATENCY_SHIFT & UINT16_MAX;
-		sample->flags |= OP_SAMPLE_WEIGHT;
-	}
+	struct op_memory_access access = op_memory_access_of(sample->sections);
+
+	if (!access.addr && data3 & DATA3_LINEAR_VALID)
+		access.addr = registers[UOP_LINEAR];
+	if (!access.weight && data3 & DATA3_LOAD && data3 & DATA3_MISS)
+		access.weight = data3 >> DATA3_LATENCY_SHIFT & UINT16_MAX;
+	op_sections_set_memory_access(sample->sections, &access);
+}
+
+static void add_registers(struct op_sample *sample, const uint64_t *registers, size_t count)
+{
+	void *data = op_sections_add(sample->sections, OP_SECTION_IBS, count * sizeof(*registers));
+
+	if (data)
+		memcpy(data, registers, count * sizeof(*registers));
 }
 
 static bool handle_ibs_sample(const struct op_evsel *evsel, struct op_cursor raw,
                               struct op_sample *sample)
 {
-	struct op_sample_detail *detail = &sample->detail;
 	const uint32_t caps = op_cursor_u32(&raw);
 	/* Only its size tells a recording's op sample from a fetch. */
 	const size_t count = raw.left / sizeof(uint64_t);
@@ -130,19 +135,19 @@ static bool handle_ibs_sample(const struct op_evsel *evsel, struct op_cursor raw
 	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
 		registers[i] = op_cursor_u64(&raw);
 	if (count >= UOP_REGISTERS) {
-		detail->ibs_count = UOP_REGISTERS - UOP_RIP;
-		memcpy(detail->ibs, &registers[UOP_RIP], detail->ibs_count * sizeof(uint64_t));
-		if (evsel->branch_target)
-			detail->ibs[detail->ibs_count++] =
-				caps & CAP_BRANCH_TARGET ? registers[UOP_BRANCH_TARGET] : 0;
+		if (!(caps & CAP_BRANCH_TARGET))
+			registers[UOP_BRANCH_TARGET] = 0;
 		take_access(registers, sample);
+		add_registers(sample, &registers[UOP_RIP],
+		              (evsel->branch_target ? UOP_BRANCH_TARGET + 1 : UOP_REGISTERS) -
+		                      UOP_RIP);
 	} else if (count >= FETCH_REGISTERS) {
-		detail->ibs[0] = registers[FETCH_LINEAR];
-		detail->ibs[1] = registers[FETCH_CONTROL];
-		detail->ibs[2] = registers[FETCH_PHYSICAL];
-		detail->ibs_count = FETCH_REGISTERS;
+		const uint64_t ordered[] = { registers[FETCH_LINEAR], registers[FETCH_CONTROL],
+			                     registers[FETCH_PHYSICAL] };
+
+		add_registers(sample, ordered, ARRAY_SIZE(ordered));
 	}
-	sample->flags |= OP_SAMPLE_PRECISE | (count >= FETCH_REGISTERS ? OP_SAMPLE_IBS : 0);
+	sample->flags |= OP_SAMPLE_PRECISE;
 	return op_model_handle_sample(evsel, raw, sample);
 }
 

@@ -13,6 +13,10 @@
 #include "report/format.h"
 #include "unwind/native.h"
 
+/* Allowed for each buffered sample. Larger sections fill the event buffer with fewer samples. */
+#define SECTION_BYTES                                                                              \
+	(sizeof(struct op_sections) + OP_SECTION_BYTES(sizeof(struct op_memory_access)) +          \
+	 OP_SECTION_BYTES(OP_IBS_REGISTERS_MAX * sizeof(uint64_t)))
 #define PROFILE_BYTES (64 * MIB)
 #define TASK_BYTES (256 * MIB)
 #define MERGE_QUEUE_BYTES (64 * MIB)
@@ -277,7 +281,8 @@ static int plan_memory(struct op_plan *plan, struct op_error *err)
 	if (settings->profile_memory != OP_AUTO)
 		plan->profile_bytes = (size_t)settings->profile_memory;
 	plan->buffer_bytes =
-		op_event_buffer_bytes_for(settings->buffer_size, !confined) + plan->profile_bytes;
+		op_event_buffer_bytes_for(settings->buffer_size, confined ? 0 : SECTION_BYTES) +
+		plan->profile_bytes;
 	plan->tasks.max_bytes = confined ? share : TASK_BYTES;
 	plan->merge_queue_bytes = MERGE_QUEUE_BYTES;
 	if (!confined)

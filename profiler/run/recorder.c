@@ -53,6 +53,19 @@ static uint8_t status_of(const struct op_sample *sample, const struct op_task *t
 	return status;
 }
 
+/* Returns the sample, or a copy in `copy` without the sections that the instance may not get. */
+static const struct op_sample *allowed_of(struct op_recorder *recorder,
+                                          const struct op_sample *sample, struct op_sample *copy)
+{
+	if (!sample->sections)
+		return sample;
+	*copy = *sample;
+	copy->sections =
+		op_sections_select(sample->sections, op_confine_sections(&recorder->plan->limits),
+	                           &recorder->selected);
+	return copy;
+}
+
 /* `vacant` is the slot of the stack cache for the result, or NULL. */
 static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct op_sample *sample,
                                      bool may_wait, struct op_stack_cache_slot *vacant,
@@ -64,7 +77,9 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 	struct op_stack_trace *trace = &recorder->trace;
 	struct op_buffered_sample *buffered = &resolved->buffered;
 	const struct op_task *task;
-	const int result = op_tasks_resolve(recorder->tasks, sample, may_wait, &task, trace);
+	struct op_sample allowed;
+	const int result = op_tasks_resolve(recorder->tasks, allowed_of(recorder, sample, &allowed),
+	                                    may_wait, &task, trace);
 
 	if (result < 0)
 		return result;
@@ -166,7 +181,7 @@ static void count_status(struct op_results *results, const struct op_buffered_sa
 /* Needs the lock. */
 static inline void commit(struct op_recorder *recorder, struct op_ref *store,
                           const struct op_resolved_sample *resolved,
-                          const struct op_sample_detail *detail)
+                          const struct op_sections *sections)
 {
 	struct op_results *results = recorder->results;
 	struct op_run_stats *stats = &results->current.stats;
@@ -177,7 +192,7 @@ static inline void commit(struct op_recorder *recorder, struct op_ref *store,
 	               &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
 	                                           buffered->period });
 	if (recorder->buffers)
-		op_event_buffer_put(&results->buffer, buffered, detail, store);
+		op_event_buffer_put(&results->buffer, buffered, sections, store);
 	else
 		op_event_buffer_drop(&results->buffer, samples);
 	stats->counters[buffered->counter].samples += samples;
@@ -224,19 +239,29 @@ void op_recorder_flush(struct op_recorder *recorder)
 	check_room(recorder);
 }
 
-/* A data frame borrows its image, so such a sample cannot wait for the rest of a batch. */
-static NOINLINE void commit_detailed(struct op_recorder *recorder,
-                                     const struct op_resolved_sample *resolved,
-                                     const struct op_sample *sample)
+/* Returns the types of a sample's sections that stay with it once its stack is resolved. */
+static uint32_t kept_sections(const struct op_recorder *recorder, const struct op_sample *sample)
+{
+	const uint32_t types = op_sections_types(sample->sections) & ~OP_STACK_SECTIONS;
+
+	return types ? types & op_confine_sections(&recorder->plan->limits) : 0;
+}
+
+/* Sections and the image of a data frame are borrowed, so their sample cannot wait in a batch. */
+static NOINLINE void commit_with_sections(struct op_recorder *recorder,
+                                          const struct op_resolved_sample *resolved,
+                                          const struct op_sample *sample)
 {
 	struct op_results *results = recorder->results;
-	const bool has_address = sample->flags & OP_SAMPLE_ADDR;
+	const struct op_sections *kept = op_sections_select(
+		sample->sections, kept_sections(recorder, sample), &recorder->selected);
+	const bool has_address = op_memory_access_of(kept).addr;
 	const struct op_frame data = has_address ? op_tasks_locate_data(recorder->tasks, sample)
 	                                         : (struct op_frame){ 0 };
 	LOCKED(&results->lock);
 
 	commit_batch(recorder);
-	commit(recorder, op_stack_store_ref(results->store), resolved, &sample->detail);
+	commit(recorder, op_stack_store_ref(results->store), resolved, kept);
 	if (has_address)
 		op_profile_add_access(results->current.profiles[sample->counter], &data, sample);
 	check_room(recorder);
@@ -278,8 +303,8 @@ int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample
 
 	if (result < 0)
 		return result;
-	if (next->buffered.flags & OP_SAMPLE_DETAIL)
-		commit_detailed(recorder, next, sample);
+	if (!lookup.hit && kept_sections(recorder, sample))
+		commit_with_sections(recorder, next, sample);
 	else
 		advance(recorder);
 	return 0;

@@ -39,7 +39,8 @@ struct op_recorder {
 		bool wanted;
 	} task_infos[OP_TASK_INFO_CACHE];
 	struct op_stack_trace trace;
-	struct op_stack_cache cache; /* whoever changes the tasks clears it */
+	struct op_section_buffer selected; /* scratch: some of a sample's sections */
+	struct op_stack_cache cache;       /* whoever changes the tasks clears it */
 };
 
 /*
@@ -53,7 +54,7 @@ void op_recorder_flush(struct op_recorder *recorder);
 
 /*
  * The two halves of op_recorder_add, for a stage that holds a sample between them. A held sample
- * has nothing of OP_SAMPLE_DETAIL.
+ * keeps no sections.
  */
 int op_recorder_resolve(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait,
                         struct op_resolved_sample *resolved);

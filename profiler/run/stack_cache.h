@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/sample.h"
+#include "base/table.h"
 
 enum {
 	OP_STACK_CACHE_SLOT_BITS = 13,
@@ -40,7 +41,7 @@ struct op_stack_cache_key {
 struct op_stack_cache_entry {
 	struct op_stack_cache_value value;
 	struct op_stack_cache_key key;
-	uint64_t chain[];
+	uint64_t chain[]; /* and after it the words of the sections */
 };
 
 /* Small, so that the slots take few cache lines. */
@@ -68,11 +69,17 @@ static inline void op_stack_cache_clear(struct op_stack_cache *cache)
 	cache->until = 0;
 }
 
-/* A copied stack or a data address can make samples differ that are alike in the rest. */
+/* The key holds neither a copied stack nor sections other than OP_STACK_SECTIONS. */
 static inline bool op_stack_cache_suits(const struct op_sample *sample)
 {
-	return !(sample->flags & OP_SAMPLE_DETAIL) && !sample->capture.reg_count &&
-	       !sample->capture.stack_size && sample->capture.chain_count <= OP_MAX_DEPTH;
+	return !(op_sections_types(sample->sections) & ~OP_STACK_SECTIONS) &&
+	       !sample->capture.reg_count && !sample->capture.stack_size &&
+	       sample->capture.chain_count <= OP_MAX_DEPTH;
+}
+
+static inline uint32_t op_stack_cache_section_words(const struct op_sample *sample)
+{
+	return sample->sections ? sample->sections->words : 0;
 }
 
 static inline struct op_stack_cache_key op_stack_cache_key_of(const struct op_sample *sample)
@@ -81,8 +88,9 @@ static inline struct op_stack_cache_key op_stack_cache_key_of(const struct op_sa
 		sample->pc,
 		sample->cgroup,
 		(uint64_t)sample->pid << 32 | sample->tid,
-		(uint64_t)sample->capture.chain_count << 32 | (uint32_t)sample->counter << 16 |
-			sample->flags,
+		(uint64_t)op_stack_cache_section_words(sample) << 48 |
+			(uint64_t)sample->capture.chain_count << 32 |
+			(uint32_t)sample->counter << 16 | sample->flags,
 	} };
 }
 
@@ -101,7 +109,9 @@ static inline bool op_stack_cache_matches(const struct op_stack_cache_entry *ent
 
 	return known[0] == key.words[0] && known[1] == key.words[1] && known[2] == key.words[2] &&
 	       known[3] == key.words[3] &&
-	       (!count || !memcmp(entry->chain, sample->capture.chain, count * sizeof(*known)));
+	       (!count || !memcmp(entry->chain, sample->capture.chain, count * sizeof(*known))) &&
+	       (!sample->sections || !memcmp(entry->chain + count, sample->sections + 1,
+	                                     sample->sections->words * sizeof(*known)));
 }
 
 /* The description of a sample that suits; or NULL, with *place set for op_stack_cache_add. */
@@ -119,6 +129,9 @@ op_stack_cache_find(struct op_stack_cache *cache, const struct op_sample *sample
 	}
 	for (uint32_t i = 0; i < sample->capture.chain_count; i++)
 		hash = (hash << 7 | hash >> 57) * 33 + sample->capture.chain[i];
+	if (sample->sections)
+		hash += op_hash_bytes(sample->sections + 1,
+		                      sample->sections->words * sizeof(uint64_t));
 	const uint32_t mixed = (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 
 	for (uint32_t at = mixed >> (32 - OP_STACK_CACHE_SLOT_BITS);; at++) {
@@ -144,8 +157,8 @@ static inline void op_stack_cache_add(struct op_stack_cache *cache,
                                       const struct op_stack_cache_value *value)
 {
 	const uint32_t count = sample->capture.chain_count;
-	const uint32_t words =
-		(uint32_t)(sizeof(struct op_stack_cache_entry) / sizeof(uint64_t)) + count;
+	const uint32_t words = (uint32_t)(sizeof(struct op_stack_cache_entry) / sizeof(uint64_t)) +
+	                       count + op_stack_cache_section_words(sample);
 
 	if (cache->count >= OP_STACK_CACHE_SLOTS / 2 || cache->used + words > OP_STACK_CACHE_WORDS)
 		return;
@@ -155,6 +168,9 @@ static inline void op_stack_cache_add(struct op_stack_cache *cache,
 	entry->key = op_stack_cache_key_of(sample);
 	if (count)
 		memcpy(entry->chain, sample->capture.chain, count * sizeof(uint64_t));
+	if (sample->sections)
+		memcpy(entry->chain + count, sample->sections + 1,
+		       sample->sections->words * sizeof(uint64_t));
 	place->end = (cache->used + 1) % (1U << (32 - OP_STACK_CACHE_TAG_BITS));
 	cache->filled[cache->count++] = (uint16_t)(place - cache->slots);
 	cache->used += words;

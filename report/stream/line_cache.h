@@ -58,7 +58,7 @@ static inline void op_line_cache_keep(struct op_line_cache *cache,
 {
 	const size_t bytes = OP_LINE_KEY_BYTES + size;
 
-	if (buffered->flags & OP_SAMPLE_DETAIL || bytes > OP_LINE_CACHE_BYTES / 8)
+	if (buffered->flags & OP_SAMPLE_SECTIONS || bytes > OP_LINE_CACHE_BYTES / 8)
 		return;
 	if (bytes > OP_LINE_CACHE_BYTES - cache->used)
 		op_line_cache_clear(cache);

@@ -167,21 +167,20 @@ static void state_task_info(struct words_encoder *words, const struct op_buffere
 static void add_ibs(const struct op_buffered_sample *buffered, const struct place *leaf,
                     struct op_text *out)
 {
-	const uint32_t known = buffered->flags & OP_SAMPLE_IBS ? buffered->detail->ibs_count : 0;
+	const struct op_ibs_registers ibs = op_ibs_registers_of(op_buffered_sections(buffered));
 	/* A recording's IBS events lie in the counters' slots, and only their registers tell. */
-	const bool fetch = buffered->counter != OP_COUNTER_IBS_OP && known < OP_IBS_OP_REGISTERS;
+	const bool fetch =
+		buffered->counter != OP_COUNTER_IBS_OP && ibs.count < OP_IBS_OP_REGISTERS;
 	const uint32_t split = fetch ? OP_IBS_FETCH_REGISTERS : OP_IBS_OP_REGISTERS;
 
 	op_oprofile_add_switch(out, fetch ? OP_OPROFILE_CODE_IBS_FETCH : OP_OPROFILE_CODE_IBS_OP,
 	                       leaf->address);
 	for (uint32_t i = 0; i < split; i++) {
-		const uint64_t value = i < known ? buffered->detail->ibs[i] : 0;
-
-		add_word(out, value & UINT32_MAX);
-		add_word(out, value >> 32);
+		add_word(out, ibs.values[i] & UINT32_MAX);
+		add_word(out, ibs.values[i] >> 32);
 	}
-	if (!fetch && known > split)
-		add_word(out, buffered->detail->ibs[split]);
+	if (!fetch && ibs.count > split)
+		add_word(out, ibs.values[split]);
 }
 
 static void encode_event(struct op_encoder *encoder, const struct op_buffered_sample *buffered,
@@ -199,7 +198,8 @@ static void encode_event(struct op_encoder *encoder, const struct op_buffered_sa
 	if (!locate(words, buffered, op_stack_store_frame(store, stack.frames[at]), true, &leaf))
 		return;
 	state_task_info(words, buffered, &leaf, out);
-	if (buffered->counter >= OP_NUMBERED_COUNTERS || (buffered->flags & OP_SAMPLE_IBS)) {
+	if (buffered->counter >= OP_NUMBERED_COUNTERS ||
+	    op_sections_types(op_buffered_sections(buffered)) & OP_SECTION_BIT(OP_SECTION_IBS)) {
 		add_ibs(buffered, &leaf, out);
 		return;
 	}

@@ -281,27 +281,27 @@ void op_perf_flush(struct op_text *out)
 }
 
 /* Back into the kernel's order, which starts with the control register. That of ops is not kept. */
-static void add_ibs(struct op_text *out, const struct op_sample_detail *detail)
+static void add_ibs(struct op_text *out, const struct op_sections *sections)
 {
-	const uint32_t count = MIN(detail->ibs_count, OP_IBS_REGISTERS_MAX);
+	const struct op_ibs_registers ibs = op_ibs_registers_of(sections);
+	const uint32_t count = ibs.count;
 	const bool fetch = count < 6;
 
 	add_halves(out, (uint32_t)(sizeof(uint32_t) + (fetch ? 3 : count + 1) * WORD),
 	           count == OP_IBS_REGISTERS_MAX ? IBS_HAS_BRANCH_TARGET : 0);
-	add_word(out, fetch ? detail->ibs[1] : 0);
-	add_word(out, detail->ibs[0]);
+	add_word(out, fetch ? ibs.values[1] : 0);
+	add_word(out, ibs.values[0]);
 	if (fetch)
-		add_word(out, detail->ibs[2]);
+		add_word(out, ibs.values[2]);
 	else
-		op_text_bytes(out, &detail->ibs[1], (count - 1) * WORD);
+		op_text_bytes(out, &ibs.values[1], (count - 1) * WORD);
 }
 
 void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffered,
                     const struct op_perf_sample *sample)
 {
-	static const struct op_sample_detail none;
-	const struct op_sample_detail *detail =
-		buffered->flags & OP_SAMPLE_DETAIL ? buffered->detail : &none;
+	const struct op_sections *sections = op_buffered_sections(buffered);
+	const struct op_memory_access access = op_memory_access_of(sections);
 	const size_t start = open_record(
 		out, PERF_RECORD_SAMPLE,
 		(sample->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
@@ -312,7 +312,7 @@ void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffer
 	add_halves(out, buffered->pid, buffered->tid);
 	add_word(out, buffered->time);
 	if (sample->type & PERF_SAMPLE_ADDR)
-		add_word(out, buffered->flags & OP_SAMPLE_ADDR ? detail->addr : 0);
+		add_word(out, access.addr);
 	add_halves(out, buffered->cpu, 0);
 	add_word(out, buffered->period);
 	if (sample->type & PERF_SAMPLE_CALLCHAIN) {
@@ -320,10 +320,10 @@ void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffer
 		op_text_bytes(out, sample->chain, sample->chain_count * WORD);
 	}
 	if (sample->type & PERF_SAMPLE_RAW)
-		add_ibs(out, buffered->flags & OP_SAMPLE_IBS ? detail : &none);
+		add_ibs(out, sections);
 	if (sample->type & PERF_SAMPLE_WEIGHT)
-		add_word(out, buffered->flags & OP_SAMPLE_WEIGHT ? detail->weight : 0);
+		add_word(out, access.weight);
 	if (sample->type & PERF_SAMPLE_DATA_SRC)
-		add_word(out, buffered->flags & OP_SAMPLE_DATA_SRC ? detail->data_src : 0);
+		add_word(out, access.data_src);
 	close_record(out, start);
 }

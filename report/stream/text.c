@@ -340,8 +340,8 @@ static NOINLINE void format_fields(struct text_encoder *encoder,
 	if (buffered->flags & OP_SAMPLE_PERIOD)
 		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period, '\t') - 1;
 	out->size += (size_t)(at - start);
-	if (buffered->flags & OP_SAMPLE_DETAIL)
-		op_format_detail(out, buffered->counter, buffered->flags, buffered->detail);
+	if (buffered->flags & OP_SAMPLE_SECTIONS)
+		op_format_sections(out, buffered->counter, op_buffered_sections(buffered));
 	if (buffered->flags & OP_SAMPLE_PRECISE)
 		op_text_add(out, buffered->flags & OP_SAMPLE_EXACT ? "\texact=1" : "\texact=0");
 	if (encoder->stacks || stack.count > 1)

@@ -1,5 +1,6 @@
 /* Plays a recording into the staging queues, as fast as they are emptied. */
 #include "sources/replay/recording.h"
+#include "sources/replay/unwound_chain.h"
 
 enum {
 	BATCH = 4096 /* records in one drain, so that the run's thread stays responsive */
@@ -55,6 +56,7 @@ static bool play_sample(struct player *player, struct op_sink *sink,
 	if (!op_pmu_handle_sample(player->pmu, &recording->evsels[event->counter], record->raw,
 	                          sample))
 		return true;
+	op_decode_unwound_chain(sample, &record->section_buffer);
 	if (!op_merge_queue_add_sample(sink->merge_queue, sample))
 		return false;
 	sink->received[sample->cpu]++;

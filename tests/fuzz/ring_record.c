@@ -42,6 +42,7 @@ static void check(const struct op_record *record)
 		check_words(capture->regs, capture->reg_count);
 		check_words((const void *)capture->stack, 0);
 		fuzz_touch(capture->stack, capture->stack_size);
+		fuzz_touch(record->sample.sections, op_sections_size(record->sample.sections));
 	} else if (record->kind == OP_RECORD_SIDEBAND) {
 		fuzz_touch(sideband->name, strlen(sideband->name));
 		if (sideband->kind >= OP_MMAP && sideband->kind <= OP_SIDEBAND_KSYMBOL_GONE)

@@ -6,6 +6,7 @@ wrap_allocation = declare_dependency(
 unit_tests = [
   ['base/containers', base_dep],
   ['base/parse', base_dep],
+  ['base/section', base_dep],
   ['base/settings_file', base_dep],
   ['base/text', base_dep],
   ['buffer/merge', buffer_dep],
@@ -24,6 +25,7 @@ unit_tests = [
   ['profile/stack_store', profile_dep],
   ['profile/timeline', profile_dep],
   ['profiler/recorder', profiler_dep],
+  ['profiler/sections', profiler_dep],
   ['profiler/stack_cache', base_dep],
   ['report/digits', base_dep],
   ['report/oprofile', report_dep],

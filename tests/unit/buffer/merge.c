@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "buffer/entry_codec.h"
 #include "buffer/event_buffer.h"
+#include "tests/unit/base/sections_rig.h"
 
 static uint32_t below(uint64_t *seed, uint32_t bound)
 {
@@ -71,6 +72,26 @@ enum {
 	PAYLOAD = 64
 };
 
+/* Known types, and one of any length that no code here knows. */
+static struct op_sections *sections_for(uint64_t pc)
+{
+	static struct op_section_buffer buffer;
+	struct op_sections *sections = op_sections_start(&buffer);
+
+	op_sections_set_memory_access(sections,
+	                              &(struct op_memory_access){ ~pc, pc + 1, pc + 2, true });
+	memset(op_sections_add(sections, UNKNOWN_SECTION, pc % 41), (int)pc, pc % 41);
+	return with_ibs(sections, (uint64_t[]){ pc << 33, 2, 3 }, 3);
+}
+
+static void check_sections(const struct op_sections *got, const struct op_sections *sent)
+{
+	assert_int_equal(op_sections_types(got), op_sections_types(sent));
+	assert_int_equal(op_sections_size(got), op_sections_size(sent));
+	if (sent)
+		assert_memory_equal(got + 1, sent + 1, sent->words * sizeof(uint64_t));
+}
+
 /* Everything about a sample follows from its pc, so that it can be checked when it comes out. */
 static struct op_sample sample_for(uint64_t pc, const uint64_t *payload)
 {
@@ -82,9 +103,8 @@ static struct op_sample sample_for(uint64_t pc, const uint64_t *payload)
 	sample.cgroup = (uint64_t)below(&seed, 2) << 40;
 	sample.counter = (uint8_t)below(&seed, OP_COUNTERS);
 	if (below(&seed, 3) == 0) {
-		sample.flags = OP_SAMPLE_DETAIL | OP_SAMPLE_KERNEL;
-		sample.detail =
-			(struct op_sample_detail){ ~pc, pc + 1, pc + 2, { pc << 33, 2, 3 }, 3 };
+		sample.flags = OP_SAMPLE_KERNEL;
+		sample.sections = sections_for(pc);
 	}
 	sample.capture.chain = sample.capture.regs = payload;
 	sample.capture.stack = (const uint8_t *)payload;
@@ -111,10 +131,7 @@ static void check_sample(const struct op_sample *got, const uint64_t *payload)
 	assert_int_equal(got->counter, sent.counter);
 	assert_int_equal(got->period, sent.period);
 	assert_int_equal(got->flags, sent.flags);
-	if (sent.flags)
-		assert_memory_equal(&got->detail, &sent.detail,
-		                    offsetof(struct op_sample_detail, ibs_count) +
-		                            sizeof(uint32_t));
+	check_sections(got->sections, sent.sections);
 	assert_int_equal(got->capture.chain_count, sent.capture.chain_count);
 	assert_int_equal(got->capture.reg_count, sent.capture.reg_count);
 	assert_int_equal(got->capture.stack_size, sent.capture.stack_size);
@@ -249,16 +266,18 @@ struct totals {
 	uint64_t told_lost;
 };
 
+static const struct op_sections *sections_numbered(uint64_t number)
+{
+	return number % 3 || number / 4000 % 2 ? NULL : sections_for(number);
+}
+
 static void produce(struct totals *totals, uint64_t *seed)
 {
 	for (uint32_t left = below(seed, 1500); left; left--) {
 		const uint64_t number = totals->offered++ + totals->skipped;
-		const struct op_buffered_sample buffered = {
-			.pc = number, .flags = number % 3 || number / 4000 % 2 ? 0 : OP_SAMPLE_ADDR
-		};
-		const struct op_sample_detail detail = { .addr = ~number };
+		const struct op_buffered_sample buffered = { .pc = number };
 
-		op_event_buffer_put(&totals->buffer, &buffered, &detail, NULL);
+		op_event_buffer_put(&totals->buffer, &buffered, sections_numbered(number), NULL);
 		if (below(seed, 500) == 0) {
 			op_event_buffer_skip(&totals->buffer, 3);
 			totals->skipped += 3;
@@ -282,8 +301,7 @@ static void consume(struct totals *totals, uint64_t *seed, bool racing)
 	     buffered = op_buffered_sample_next(buffered), samples++) {
 		assert_int_equal(buffered->pc, buffered->number);
 		assert_true(buffered->number >= end);
-		if (buffered->flags)
-			assert_int_equal(buffered->detail[0].addr, ~buffered->number);
+		check_sections(op_buffered_sections(buffered), sections_numbered(buffered->number));
 		totals->told_lost += buffered->number - end;
 		end = buffered->number + 1;
 	}
@@ -297,9 +315,11 @@ static void the_books_balance(void **state UNUSED)
 	for (uint64_t round = 0; round < 60; round++) {
 		uint64_t seed = round << 32;
 		const uint64_t capacity = round < 4 ? round / 2 : below(&seed, 4000);
-		struct totals totals = {
-			.buffer = { capacity, op_event_buffer_bytes_for(capacity, true), round % 2 }
-		};
+		struct totals totals = { .buffer = { capacity,
+			                             op_event_buffer_bytes_for(
+							     capacity,
+							     op_sections_size(sections_for(40))),
+			                             round % 2 } };
 		const struct op_event_buffer *buffer = &totals.buffer;
 
 		for (int step = 0; step < 30; step++) {

@@ -3,6 +3,7 @@
 
 #include "pmu/models/x86.h"
 #include "pmu/pfm.h"
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/pmu/counters.h"
 
 #define SELECT                                                                                     \
@@ -193,17 +194,14 @@ static void loads_get_the_leader_only_where_the_kernel_lists_it(void **state)
 static void the_kernels_word_on_the_source_stands(void **state)
 {
 	const uint64_t source = PERF_MEM_S(OP, STORE) | PERF_MEM_S(LVL, L1) | PERF_MEM_S(LVL, MISS);
-	struct op_sample sample = {
-		.flags = OP_SAMPLE_ADDR | OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC,
-		.detail = { .addr = 0x1000, .data_src = source },
-	};
+	struct op_sample sample = { .sections = ACCESS(0x1000, 0, source, true) };
 	struct bench *b = *state;
 
 	use_model(b, "hsw");
 	config_of(b, "mem-stores");
 	assert_true(op_pmu_handle_sample(b->pmu, &b->evsel, (struct op_cursor){ 0 }, &sample));
-	assert_int_equal(sample.flags, OP_SAMPLE_ADDR | OP_SAMPLE_DATA_SRC);
-	assert_int_equal(sample.detail.data_src, source);
+	assert_int_equal(sample.flags, 0);
+	assert_access(sample.sections, (struct op_memory_access){ 0x1000, 0, source, true });
 }
 
 static bool handle_ibs(struct bench *b, uint32_t caps, const uint64_t *registers, size_t count,
@@ -211,6 +209,7 @@ static bool handle_ibs(struct bench *b, uint32_t caps, const uint64_t *registers
 {
 	AUTO_TEXT struct op_text raw = { 0 };
 
+	sample->sections = no_sections();
 	op_text_bytes(&raw, &caps, sizeof(caps));
 	op_text_bytes(&raw, registers, count * sizeof(*registers));
 	return op_pmu_handle_sample(b->pmu, &b->evsel, op_cursor_over(raw.data, raw.size), sample);
@@ -231,10 +230,11 @@ static void ibs_fetches_come_in_the_original_order(void **state)
 		struct op_sample sample = { 0 };
 
 		assert_true(handle_ibs(b, 0x3ff, raw, count, &sample));
-		assert_int_equal(!!(sample.flags & OP_SAMPLE_IBS), count >= 3);
-		assert_int_equal(sample.detail.ibs_count, count >= 3 ? 3 : 0);
-		assert_memory_equal(sample.detail.ibs, ordered,
-		                    sample.detail.ibs_count * sizeof(*raw));
+		assert_int_equal(op_sections_types(sample.sections),
+		                 count >= 3 ? OP_SECTION_BIT(OP_SECTION_IBS) : 0);
+		assert_int_equal(op_ibs_registers_of(sample.sections).count, count >= 3 ? 3 : 0);
+		assert_memory_equal(op_sections_find(sample.sections, OP_SECTION_IBS).data, ordered,
+		                    op_ibs_registers_of(sample.sections).count * sizeof(*raw));
 	}
 }
 
@@ -251,21 +251,22 @@ static void ibs_ops_come_in_the_original_order(void **state)
 	b->config.system.ibs_op.dispatched_ops = true;
 	assert_int_equal(counter_config(b, OP_COUNTER_IBS_OP, NULL), 1 << 19);
 	assert_true(handle_ibs(b, 0x3f, raw, 8, &sample));
-	assert_int_equal(sample.detail.ibs_count, 6);
-	assert_memory_equal(sample.detail.ibs, raw + 1, 6 * sizeof(*raw));
-	assert_int_equal(sample.detail.addr, 0x7ffd0000);
-	assert_int_equal(sample.detail.weight, 211);
+	assert_int_equal(op_ibs_registers_of(sample.sections).count, 6);
+	assert_memory_equal(op_sections_find(sample.sections, OP_SECTION_IBS).data, raw + 1,
+	                    6 * sizeof(*raw));
+	assert_int_equal(op_memory_access_of(sample.sections).addr, 0x7ffd0000);
+	assert_int_equal(op_memory_access_of(sample.sections).weight, 211);
 
 	b->config.system.ibs_op.branch_target = true;
 	counter_config(b, OP_COUNTER_IBS_OP, NULL);
 	raw[4] = 0;
 	assert_true(handle_ibs(b, 0x3f, raw, 8, &sample));
-	assert_int_equal(sample.detail.ibs_count, 7);
-	assert_int_equal(sample.detail.ibs[6], 0x402000);
-	assert_int_equal(sample.flags & OP_SAMPLE_DETAIL, OP_SAMPLE_IBS);
+	assert_int_equal(op_ibs_registers_of(sample.sections).count, 7);
+	assert_int_equal(op_ibs_registers_of(sample.sections).values[6], 0x402000);
+	assert_int_equal(op_sections_types(sample.sections), OP_SECTION_BIT(OP_SECTION_IBS));
 	/* Without that capability, an eighth register is another one. */
 	assert_true(handle_ibs(b, 0x41f, raw, 8, &sample));
-	assert_int_equal(sample.detail.ibs[6], 0);
+	assert_int_equal(op_ibs_registers_of(sample.sections).values[6], 0);
 }
 
 static void ibs_modes_are_filtered_here_unless_the_kernel_can(void **state)

@@ -56,17 +56,19 @@ static inline void rotate(struct stream *stream)
 
 /* Encodes one event, with the stream's context and trace, in place of what `out` held. */
 static inline const char *encode(struct stream *stream, struct op_buffered_sample head,
-                                 const struct op_sample_detail *detail)
+                                 const struct op_sections *sections)
 {
-	AUTO_FREE struct op_buffered_sample *buffered = calloc(1, sizeof(head) + sizeof(*detail));
+	AUTO_FREE struct op_buffered_sample *buffered =
+		calloc(1, sizeof(head) + sizeof(*sections) + op_sections_size(sections));
 
 	*buffered = head;
 	buffered->counter = 3;
 	buffered->task_info = op_stack_store_add_task_info(stream->store, &stream->task_info);
 	buffered->stack = op_stack_store_add_stack(stream->store, &stream->trace);
 	buffered->mapping_set = op_stack_store_add_mapping_set(stream->store, &stream->trace);
-	if (detail)
-		buffered->detail[0] = *detail;
+	if (sections)
+		buffered->flags |= OP_SAMPLE_SECTIONS;
+	op_sections_copy(buffered + 1, sections);
 	const struct op_span span = { buffered, op_buffered_sample_next(buffered),
 		                      op_stack_store_ref(stream->store) };
 

@@ -1,6 +1,7 @@
 /* The word encoder against sequences worked out from the original driver's rules; and cookies. */
 #include "report/stream/oprofile.h"
 #include "profile/stack_store.h"
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/report/fake_symbolizer.h"
 
 #define ESC UINT64_MAX
@@ -28,7 +29,7 @@ struct rig {
 	uint64_t app; /* cookies */
 	uint64_t libc;
 	/* Of the next sample. */
-	struct op_sample_detail detail;
+	const struct op_sections *sections;
 	struct op_image *exe;
 	struct op_buffered_sample buffered;
 };
@@ -64,14 +65,14 @@ static void sample(struct rig *rig, const struct op_frame *frames, size_t count)
 	const struct op_task_info task_info = { "app", "app", NULL, rig->exe, rig->buffered.pid };
 	const struct op_span span = { .store = op_stack_store_ref(rig->store) };
 	AUTO_FREE struct op_buffered_sample *buffered =
-		malloc(sizeof(*buffered) + sizeof(rig->detail));
+		malloc(sizeof(*buffered) + op_sections_size(rig->sections));
 	struct op_stack_trace trace = { .count = (uint32_t)count,
 		                        .mapping_count = 1,
 		                        .mappings = { { &vdso, 0x7fff0000, 0x7fff2000, 0 } } };
 
 	memcpy(trace.frames, frames, count * sizeof(*frames));
 	*buffered = rig->buffered;
-	buffered->detail[0] = rig->detail;
+	op_sections_copy(buffered + 1, rig->sections);
 	buffered->task_info = op_stack_store_add_task_info(rig->store, &task_info);
 	buffered->stack = op_stack_store_add_stack(rig->store, &trace);
 	buffered->mapping_set = op_stack_store_add_mapping_set(rig->store, &trace);
@@ -172,25 +173,24 @@ static void traces_run_innermost_first(void **state UNUSED)
 
 static void ibs_registers_are_split_low_first(void **state UNUSED)
 {
+	const uint64_t registers[] = { 0x200000001, 0x400000003, 0x600000005, 0x800000007,
+		                       0xa00000009, 0xc0000000b, 0xe0000000d };
 	RIG(rig, .depth = 0);
 
 	sample(&rig, FRAMES(LEAF(app, 0x10)));
-	rig.buffered.flags = OP_SAMPLE_IBS;
-	rig.detail = (struct op_sample_detail){ .ibs = { 0x200000001, 0x400000003, 0x600000005,
-		                                         0x800000007, 0xa00000009, 0xc0000000b,
-		                                         0xe0000000d } };
+	rig.buffered.flags = OP_SAMPLE_SECTIONS;
 	/* In their own slots, and in a counter's, as a recording has them. */
 	for (int recorded = 0; recorded < 2; recorded++) {
 		rig.out.size = 0;
 		rig.buffered.counter = recorded ? 0 : OP_COUNTER_IBS_FETCH;
-		rig.detail.ibs_count = 3;
+		rig.sections = with_ibs(no_sections(), registers, 3);
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 13, 0x10, 1, 2, 3, 4, 5, 6);
 		rig.buffered.counter = recorded ? 0 : OP_COUNTER_IBS_OP;
-		rig.detail.ibs_count = 6;
+		rig.sections = with_ibs(no_sections(), registers, 6);
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 14, 0x10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
-		rig.detail.ibs_count = 7;
+		rig.sections = with_ibs(no_sections(), registers, 7);
 		sample(&rig, FRAMES(LEAF(app, 0x10)));
 		EXPECT(&rig, ESC, 14, 0x10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 0xe0000000d);
 	}
@@ -202,9 +202,9 @@ static void ibs_ends_a_trace_and_has_none(void **state UNUSED)
 
 	sample(&rig, FRAMES(LEAF(app, 0x10)));
 	rig.out.size = 0;
-	rig.buffered.flags = OP_SAMPLE_IBS;
+	rig.buffered.flags = OP_SAMPLE_SECTIONS;
 	rig.buffered.counter = OP_COUNTER_IBS_FETCH;
-	rig.detail = (struct op_sample_detail){ .ibs = { 1, 2, 3 }, .ibs_count = 3 };
+	rig.sections = with_ibs(no_sections(), (uint64_t[]){ 1, 2, 3 }, 3);
 	sample(&rig, FRAMES(LEAF(app, 0x10), CALLER(app, 0x20)));
 	EXPECT(&rig, ESC, 8, ESC, 13, 0x10, 1, 0, 2, 0, 3, 0);
 }

@@ -9,6 +9,7 @@
 #include "report/report.h"
 #include "report/views/flame_layout.h"
 #include "report/views/protobuf.h"
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/report/fake_symbolizer.h"
 
 enum {
@@ -273,19 +274,16 @@ static void memory_sums_by_variable_and_level(void **state)
 {
 	struct run *run = *state;
 	const struct op_frame variable = { &run->app, APP(HOT).offset, OP_FRAME_DATA };
-	struct op_sample sample = { .period = 1, .flags = OP_SAMPLE_WEIGHT | OP_SAMPLE_DATA_SRC };
+	struct op_sample sample = { .period = 1 };
 	const uint64_t load = PERF_MEM_S(OP, LOAD) | PERF_MEM_S(LVL, HIT);
 
 	ADD(4, 1, APP(MAIN));
 	assert_says(run, OP_REPORT_MEMORY, "# Empty: these samples have no data addresses");
-	sample.detail =
-		(struct op_sample_detail){ .weight = 4, .data_src = load | PERF_MEM_S(LVL, L1) };
+	sample.sections = ACCESS(0, 4, load | PERF_MEM_S(LVL, L1), true);
 	op_profile_add_access(run->profile, &variable, &sample);
-	sample.detail.weight = 7;
-	sample.detail.data_src |= PERF_MEM_S(TLB, HIT);
+	sample.sections = ACCESS(0, 7, load | PERF_MEM_S(LVL, L1) | PERF_MEM_S(TLB, HIT), true);
 	op_profile_add_access(run->profile, &variable, &sample);
-	sample.detail =
-		(struct op_sample_detail){ .weight = 90, .data_src = load | PERF_MEM_S(LVL, L3) };
+	sample.sections = ACCESS(0, 90, load | PERF_MEM_S(LVL, L3), true);
 	op_profile_add_access(run->profile, &variable, &sample);
 	op_profile_add_access(run->profile, &(struct op_frame){ &run->jit, 5, OP_FRAME_DATA },
 	                      &sample);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "report/sample_fields.h"
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/report/encoder_rig.h"
 
 static void text_has_a_header_samples_and_notices(void **state)
@@ -31,9 +32,8 @@ static void text_has_a_header_samples_and_notices(void **state)
 		encode(stream,
 	               (struct op_buffered_sample){ .period = 77,
 	                                            .flags = OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD |
-	                                                     OP_SAMPLE_PRECISE | OP_SAMPLE_ADDR |
-	                                                     OP_SAMPLE_WEIGHT },
-	               &(struct op_sample_detail){ 0xabc, 31 }),
+	                                                     OP_SAMPLE_PRECISE },
+	               ACCESS(0xabc, 31)),
 		"0.000000000\t0\t3\t0\t0\tkernel\t0x0\tc\t[kernel]\tin_text\tperiod=77\taddr=0xabc"
 		"\tweight=31\texact=0\tstack=[cut];x\\x3by;in_text\n");
 }
@@ -166,20 +166,17 @@ static void data_sources_read_as_words(void **state UNUSED)
 
 static void ibs_registers_are_decoded(void **state UNUSED)
 {
-	const struct op_sample_detail fetch = { .ibs = { 0x401000, 0x1c002500000000, 0x5000 },
-		                                .ibs_count = 3 };
-	const struct op_sample_detail op = { .ibs = { 0x401000, 0x3800090002, 0, 0x7b00020081,
-		                                      0x7000, 0, 0x402000 },
-		                             .ibs_count = 7 };
+	const uint64_t fetch[] = { 0x401000, 0x1c002500000000, 0x5000 };
+	const uint64_t op[] = { 0x401000, 0x3800090002, 0, 0x7b00020081, 0x7000, 0, 0x402000 };
 	AUTO_TEXT struct op_text text = { 0 };
 
-	op_format_detail(&text, OP_COUNTER_IBS_FETCH, OP_SAMPLE_IBS, &fetch);
+	op_format_sections(&text, OP_COUNTER_IBS_FETCH, with_ibs(no_sections(), fetch, 3));
 	assert_string_equal(op_text_string(&text),
 	                    "\tibs=completed,icache-miss,phys-valid\tibs_fetch_latency=37"
 	                    "\tibs_fetch_linear=0x401000\tibs_fetch_ctl=0x1c002500000000"
 	                    "\tibs_fetch_phys=0x5000");
 	text.size = 0;
-	op_format_detail(&text, OP_COUNTER_IBS_OP, OP_SAMPLE_IBS, &op);
+	op_format_sections(&text, OP_COUNTER_IBS_OP, with_ibs(no_sections(), op, 7));
 	assert_string_equal(
 		op_text_string(&text),
 		"\tibs=taken,mispredicted,branch,load,dcache-miss,linear-valid"

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/sources/records.h"
 
 enum {
@@ -76,9 +77,9 @@ static struct op_cursor build_sample(struct builder *out, uint64_t type, uint16_
 static struct op_record parse(const struct perf_event_attr *attr, struct op_cursor bytes,
                               enum op_record_kind kind)
 {
-	struct op_record record;
+	static struct op_record record; /* the sections of the copy returned point into it */
 
-	memset(&record, 0xa5, sizeof(record));
+	memset(&record, 0xa5, offsetof(struct op_record, section_buffer) + KIB);
 	assert_true(op_record_parse(attr, bytes, RING_CPU, &record));
 	assert_int_equal(record.kind, kind);
 	return record;
@@ -97,18 +98,21 @@ static void check_capture(const struct op_capture *capture, uint64_t type)
 		assert_int_equal(capture->stack[0], 0x51);
 }
 
-static void check_detail(const struct op_sample *sample, uint64_t type)
+static void check_sections(const struct op_sample *sample, uint64_t type)
 {
-	assert_int_equal(sample->flags,
-	                 (type & PERF_SAMPLE_ADDR ? OP_SAMPLE_ADDR : 0) |
-	                         (type & PERF_SAMPLE_WEIGHT ? OP_SAMPLE_WEIGHT : 0) |
-	                         (type & PERF_SAMPLE_DATA_SRC ? OP_SAMPLE_DATA_SRC : 0));
-	if (!sample->flags)
-		return;
-	assert_int_equal(sample->detail.addr, type & PERF_SAMPLE_ADDR ? 0xadd : 0);
-	assert_int_equal(sample->detail.weight, type & PERF_SAMPLE_WEIGHT ? 0x500000046 : 0);
-	assert_int_equal(sample->detail.data_src, type & PERF_SAMPLE_DATA_SRC ? 0x68100142 : 0);
-	assert_int_equal(sample->detail.ibs_count, 0);
+	const struct op_memory_access access = {
+		.addr = type & PERF_SAMPLE_ADDR ? 0xadd : 0,
+		.weight = type & PERF_SAMPLE_WEIGHT ? 0x500000046 : 0,
+		.data_src = type & PERF_SAMPLE_DATA_SRC ? 0x68100142 : 0,
+		.has_data_src = (type & PERF_SAMPLE_DATA_SRC) != 0,
+	};
+
+	assert_int_equal(sample->flags, 0);
+	assert_int_equal(op_sections_types(sample->sections),
+	                 access.addr || access.weight || access.data_src
+	                         ? OP_SECTION_BIT(OP_SECTION_MEMORY)
+	                         : 0);
+	assert_access(sample->sections, access);
 }
 
 static void check_fields(uint64_t type)
@@ -130,7 +134,7 @@ static void check_fields(uint64_t type)
 	assert_int_equal(op_record_id(&attr, bytes),
 	                 type & (PERF_SAMPLE_ID | PERF_SAMPLE_IDENTIFIER) ? 500 : 0);
 	check_capture(&sample->capture, type);
-	check_detail(sample, type);
+	check_sections(sample, type);
 }
 
 static void any_set_of_fields_is_read(void **state UNUSED)
@@ -155,10 +159,9 @@ static void flags_and_latency(void **state UNUSED)
 	              build_sample(&out, type, PERF_RECORD_MISC_KERNEL | PERF_RECORD_MISC_EXACT_IP),
 	              OP_RECORD_SAMPLE);
 
-	assert_int_equal(record.sample.flags, OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD |
-	                                              OP_SAMPLE_PRECISE | OP_SAMPLE_EXACT |
-	                                              OP_SAMPLE_WEIGHT);
-	assert_int_equal(record.sample.detail.weight, 0x46);
+	assert_int_equal(record.sample.flags,
+	                 OP_SAMPLE_KERNEL | OP_SAMPLE_PERIOD | OP_SAMPLE_PRECISE | OP_SAMPLE_EXACT);
+	assert_int_equal(op_memory_access_of(record.sample.sections).weight, 0x46);
 }
 
 static void kernel_threads_have_no_user_state(void **state UNUSED)

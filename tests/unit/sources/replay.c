@@ -22,6 +22,7 @@ struct fixture {
 	struct op_recording *recording;
 	struct op_text played; /* a word for each item */
 	struct op_sample last;
+	struct op_ibs_registers last_ibs;
 	struct op_reading readings[OP_COUNTERS];
 	uint64_t received[CPUS];
 };
@@ -93,6 +94,7 @@ static void note(struct fixture *f, const struct op_item *item)
 
 	if (item->kind == OP_ITEM_SAMPLE) {
 		f->last = item->sample;
+		f->last_ibs = op_ibs_registers_of(f->last.sections);
 		op_text_printf(&f->played, "%u@%" PRIu64 " ", item->sample.counter,
 		               item->sample.time);
 	} else if (item->kind == OP_ITEM_LOSS) {
@@ -277,10 +279,10 @@ static void ibs_records_go_through_the_model(void **state)
 	}
 	opened(f);
 	assert_string_equal(play(f, 1 << 0), "0@10 ");
-	assert_true(f->last.flags & OP_SAMPLE_IBS && f->last.detail.ibs_count == 3);
-	assert_memory_equal(f->last.detail.ibs, ((uint64_t[]){ 0x11, 0x10, 0x12 }), 24);
+	assert_true(f->last_ibs.count == 3);
+	assert_memory_equal(f->last_ibs.values, ((uint64_t[]){ 0x11, 0x10, 0x12 }), 24);
 	assert_string_equal(play(f, 1 << 1), "1@10 ");
-	assert_true(f->last.detail.ibs_count == 6 && f->last.detail.ibs[5] == 0x16);
+	assert_true(f->last_ibs.count == 6 && f->last_ibs.values[5] == 0x16);
 }
 
 static void a_file_cut_anywhere_is_refused(void **state)

@@ -10,6 +10,7 @@
 #include "symbols/kernel/kallsyms.h"
 #include "tasks/internal.h"
 #include "tasks/proc_request.h"
+#include "tests/unit/base/sections_rig.h"
 #include "tests/unit/tasks/tasks_rig.h"
 
 enum {
@@ -303,8 +304,7 @@ static const char *data_name(struct rig *rig, const void *address)
 {
 	const struct op_sample sample = { .pid = self(),
 		                          .pc = in_main,
-		                          .flags = OP_SAMPLE_ADDR,
-		                          .detail.addr = (uintptr_t)address };
+		                          .sections = ACCESS((uintptr_t)address) };
 
 	assert_int_equal(rig_sample(rig, sample), 0);
 	return rig_name(rig, op_tasks_locate_data(rig->tasks, &sample));
