@@ -260,7 +260,7 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 /*
  * A confined instance's max_memory is shared out: the event buffer; three profiles (this interval,
  * the last, and those that buffered samples keep); the tasks; four reports (two being made, one
- * kept, and those open); and what is left for rings and staging.
+ * kept, and those open); and what is left for rings and the merge queue.
  */
 static int plan_memory(struct op_plan *plan, struct op_error *err)
 {

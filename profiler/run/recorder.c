@@ -274,7 +274,10 @@ static inline void advance(struct op_recorder *recorder)
 		op_recorder_flush(recorder);
 }
 
-/* Adds a sample to an equal one in the batch. Returns false if it needs the next entry. */
+/*
+ * Adds a sample to an equal one in the batch. Returns false if it needs the next entry, as it
+ * always does unless the recorder coalesces.
+ */
 static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_value *hit,
                             const struct op_sample *sample)
 {
@@ -288,7 +291,8 @@ static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_
 			return true;
 		}
 	}
-	hit->batched = recorder->committed + recorder->count + 1;
+	if (recorder->coalesces)
+		hit->batched = recorder->committed + recorder->count + 1;
 	return false;
 }
 
@@ -296,7 +300,7 @@ int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample
 {
 	const struct lookup lookup = look_up(recorder, sample);
 
-	if (lookup.hit && recorder->coalesces && coalesce(recorder, lookup.hit, sample))
+	if (lookup.hit && coalesce(recorder, lookup.hit, sample))
 		return 0;
 	struct op_resolved_sample *next = &recorder->batch[recorder->count];
 	const int result = resolve(recorder, sample, may_wait, lookup, next);

@@ -1,5 +1,5 @@
 /*
- * How recent samples were described. While no task or mapping changes, a sample of the same thread
+ * What recent samples resolved to. While no task or mapping changes, a sample of the same thread
  * at the same address with the same call chain gets the same ids, with no look-up of any frame.
  * Start from zeroes; only as much is touched as is used.
  */
@@ -21,7 +21,7 @@ enum {
 /* What is learnt in the background, such as a late index, takes effect within this time. */
 #define OP_STACK_CACHE_NS (4 * NS_PER_SEC)
 
-/* The part of an event that its thread and addresses decide. */
+/* The part of a resolved sample that its thread and addresses decide. */
 struct op_stack_cache_value {
 	uint64_t pc;
 	uint64_t batched; /* for the recorder: where it last put such a sample */
@@ -46,7 +46,7 @@ struct op_stack_cache_entry {
 
 /* Small, so that the slots take few cache lines. */
 struct op_stack_cache_slot {
-	uint32_t tag : OP_STACK_CACHE_TAG_BITS; /* more of the hash than its place tells */
+	uint32_t tag : OP_STACK_CACHE_TAG_BITS; /* more of the hash than its index has */
 	uint32_t end : 32 -
 		OP_STACK_CACHE_TAG_BITS; /* 0 if empty; else one more than its entry's word */
 };
@@ -114,10 +114,10 @@ static inline bool op_stack_cache_matches(const struct op_stack_cache_entry *ent
 	                                     sample->sections->words * sizeof(*known)));
 }
 
-/* The description of a sample that suits; or NULL, with *place set for op_stack_cache_add. */
+/* Returns the value for a sample that suits; or NULL, with *vacant set for op_stack_cache_add. */
 static ALWAYS_INLINE struct op_stack_cache_value *
 op_stack_cache_find(struct op_stack_cache *cache, const struct op_sample *sample,
-                    struct op_stack_cache_slot **place)
+                    struct op_stack_cache_slot **vacant)
 {
 	uint64_t hash = sample->pc + ((uint64_t)sample->tid << 24) + sample->counter;
 
@@ -139,7 +139,7 @@ op_stack_cache_find(struct op_stack_cache *cache, const struct op_sample *sample
 
 		if (!slot->end) {
 			slot->tag = mixed % (1U << OP_STACK_CACHE_TAG_BITS);
-			*place = slot;
+			*vacant = slot;
 			return NULL;
 		}
 		struct op_stack_cache_entry *entry = op_stack_cache_entry_at(cache, slot->end - 1U);
@@ -152,7 +152,7 @@ op_stack_cache_find(struct op_stack_cache *cache, const struct op_sample *sample
 
 /* Once it is full, it keeps what it has until it is cleared. */
 static inline void op_stack_cache_add(struct op_stack_cache *cache,
-                                      struct op_stack_cache_slot *place,
+                                      struct op_stack_cache_slot *vacant,
                                       const struct op_sample *sample,
                                       const struct op_stack_cache_value *value)
 {
@@ -171,7 +171,7 @@ static inline void op_stack_cache_add(struct op_stack_cache *cache,
 	if (sample->sections)
 		memcpy(entry->chain + count, sample->sections + 1,
 		       sample->sections->words * sizeof(uint64_t));
-	place->end = (cache->used + 1) % (1U << (32 - OP_STACK_CACHE_TAG_BITS));
-	cache->filled[cache->count++] = (uint16_t)(place - cache->slots);
+	vacant->end = (cache->used + 1) % (1U << (32 - OP_STACK_CACHE_TAG_BITS));
+	cache->filled[cache->count++] = (uint16_t)(vacant - cache->slots);
 	cache->used += words;
 }

@@ -24,6 +24,7 @@ unit_tests = [
   ['pmu/model_x86', pmu_dep],
   ['profile/stack_store', profile_dep],
   ['profile/timeline', profile_dep],
+  ['profiler/pipeline', profiler_dep],
   ['profiler/recorder', profiler_dep],
   ['profiler/sections', profiler_dep],
   ['profiler/stack_cache', base_dep],
