@@ -178,6 +178,12 @@ static void count_status(struct op_results *results, const struct op_buffered_sa
 		results->unmapped.with_stack += samples;
 }
 
+/* Only the run's thread writes the start, so this needs no lock. */
+static inline uint64_t time_in_run(const struct op_recorder *recorder, uint64_t time)
+{
+	return time - MIN(time, recorder->results->current.stats.start_ns);
+}
+
 /* Needs the lock. */
 static inline void commit(struct op_recorder *recorder, struct op_ref *store,
                           const struct op_resolved_sample *resolved,
@@ -188,9 +194,10 @@ static inline void commit(struct op_recorder *recorder, struct op_ref *store,
 	const struct op_buffered_sample *buffered = &resolved->buffered;
 	const uint64_t samples = (uint64_t)resolved->repeats + 1;
 
-	op_profile_add(results->current.profiles[buffered->counter],
-	               &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
-	                                           buffered->period });
+	op_profile_add_at(results->current.profiles[buffered->counter],
+	                  &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
+	                                              buffered->period },
+	                  buffered->tid, time_in_run(recorder, buffered->time));
 	if (recorder->buffers)
 		op_event_buffer_put(&results->buffer, buffered, sections, store);
 	else
@@ -217,6 +224,9 @@ static void commit_batch(struct op_recorder *recorder)
 	}
 	for (uint32_t i = 0; i < recorder->count; i++)
 		commit(recorder, store, &recorder->batch[i], NULL);
+	for (size_t i = 0; i < OP_COUNTERS; i++)
+		if (recorder->results->current.profiles[i])
+			op_profile_fit_timeline(recorder->results->current.profiles[i]);
 	recorder->committed += recorder->count;
 	recorder->count = 0;
 }
@@ -285,7 +295,9 @@ static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_
 		struct op_resolved_sample *equal =
 			&recorder->batch[hit->batched - recorder->committed - 1];
 
-		if (equal->buffered.cpu == sample->cpu) {
+		if (equal->buffered.cpu == sample->cpu &&
+		    time_in_run(recorder, equal->buffered.time) / OP_MIN_SLICE_NS ==
+		            time_in_run(recorder, sample->time) / OP_MIN_SLICE_NS) {
 			equal->repeats++;
 			equal->buffered.period += sample->period;
 			return true;

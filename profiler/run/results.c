@@ -101,6 +101,17 @@ static void close_interval(struct op_results *results, uint64_t time, struct op_
 	put_store(results->store);
 }
 
+static void keep_timelines(struct op_interval *interval)
+{
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < OP_COUNTERS; i++)
+		count += interval->profiles[i] != NULL;
+	for (size_t i = 0; i < OP_COUNTERS; i++)
+		if (interval->profiles[i])
+			op_profile_keep_timeline(interval->profiles[i], count);
+}
+
 bool op_results_rotate(struct op_results *results, uint64_t time, struct op_interval *old)
 {
 	struct op_stack_store *store = op_stack_store_new(results->profile_bytes);
@@ -118,6 +129,7 @@ bool op_results_rotate(struct op_results *results, uint64_t time, struct op_inte
 		put_store(store);
 		return false;
 	}
+	keep_timelines(&fresh);
 	if (results->store)
 		close_interval(results, time, old);
 	results->store = store;
@@ -125,7 +137,7 @@ bool op_results_rotate(struct op_results *results, uint64_t time, struct op_inte
 	return true;
 }
 
-static size_t count_rows(struct op_results *results, struct op_profile *const *profile)
+static size_t count_entries(struct op_results *results, struct op_profile *const *profile)
 {
 	LOCKED(&results->lock);
 
@@ -139,10 +151,11 @@ bool op_results_copy(struct op_results *results, enum op_view view, uint32_t cou
 		view == OP_VIEW_PREVIOUS ? &results->previous : &results->current;
 
 	for (size_t i = 0; i < OP_COUNTERS; i++) {
-		const size_t rows = counters >> i & 1 ? count_rows(results, &from->profiles[i]) : 0;
+		const size_t entries =
+			counters >> i & 1 ? count_entries(results, &from->profiles[i]) : 0;
 
 		if ((counters >> i & 1) &&
-		    !(copy->profiles[i] = op_profile_blank(rows + rows / 16)))
+		    !(copy->profiles[i] = op_profile_blank(entries + entries / 16)))
 			return false;
 	}
 	LOCKED(&results->lock);
