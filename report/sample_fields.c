@@ -204,7 +204,7 @@ static void format_ibs(struct op_text *text, uint32_t counter, const struct op_i
 		"ibs_op_rip",    "ibs_op_data", "ibs_op_data2",      "ibs_op_data3",
 		"ibs_dc_linear", "ibs_dc_phys", "ibs_branch_target",
 	};
-	/* A recording's IBS events lie in the counters' slots, so the count also tells. */
+	/* A recording's IBS events are numbered counters, so the count also tells. */
 	const bool fetch = counter == OP_COUNTER_IBS_FETCH || ibs->count < 6;
 	const char *const *keys = fetch ? fetch_keys : op_keys;
 
