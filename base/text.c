@@ -51,30 +51,40 @@ void op_text_printf(struct op_text *text, const char *format, ...)
 	}
 }
 
+char *op_put_decimal(char *at, uint64_t value)
+{
+	size_t digits = 1;
+
+	for (uint64_t next = 10; digits < OP_DIGITS_MAX && value >= next; next *= 10)
+		digits++;
+	for (size_t i = digits; i--; value /= 10)
+		at[i] = (char)('0' + value % 10);
+	return at + digits;
+}
+
+char *op_put_hex(char *at, uint64_t value)
+{
+	const size_t digits = 16 - (size_t)__builtin_clzll(value | 1) / 4;
+
+	*at++ = '0';
+	*at++ = 'x';
+	for (size_t i = digits; i--; value >>= 4)
+		at[i] = hex_digits[value & 15];
+	return at + digits;
+}
+
 void op_text_decimal(struct op_text *text, uint64_t value)
 {
-	char digits[20];
-	size_t at = sizeof(digits);
+	char digits[OP_DIGITS_MAX];
 
-	do {
-		digits[--at] = (char)('0' + value % 10);
-		value /= 10;
-	} while (value);
-	op_text_bytes(text, digits + at, sizeof(digits) - at);
+	op_text_bytes(text, digits, (size_t)(op_put_decimal(digits, value) - digits));
 }
 
 void op_text_hex(struct op_text *text, uint64_t value)
 {
-	char digits[18];
-	size_t at = sizeof(digits);
+	char digits[OP_DIGITS_MAX];
 
-	do {
-		digits[--at] = hex_digits[value & 15];
-		value >>= 4;
-	} while (value);
-	digits[--at] = 'x';
-	digits[--at] = '0';
-	op_text_bytes(text, digits + at, sizeof(digits) - at);
+	op_text_bytes(text, digits, (size_t)(op_put_hex(digits, value) - digits));
 }
 
 /* Line separators and bidirectional controls. */

@@ -54,6 +54,15 @@ void op_text_decimal(struct op_text *text, uint64_t value);
 /* With 0x. */
 void op_text_hex(struct op_text *text, uint64_t value);
 
+enum {
+	OP_DIGITS_MAX = 20,
+};
+
+/* The same two for a buffer with room for OP_DIGITS_MAX bytes. They return the end, and add no NUL.
+ */
+char *op_put_decimal(char *at, uint64_t value);
+char *op_put_hex(char *at, uint64_t value);
+
 /*
  * An untrusted name as one field of valid UTF-8: \t, \n and \\, and \xNN for other control
  * characters, invalid UTF-8 and each byte of `also`, where a blank stands for all of Unicode's.

@@ -49,6 +49,13 @@ static inline uint32_t op_frame_table_index(const struct op_frame_table *table, 
 bool op_frame_table_symbolize(struct op_frame_table *table, struct op_symbolizer *symbolizer,
                               enum op_symbolize_detail detail);
 
+/*
+ * Symbolizes the frames at `indexes` once more, without lines: an index or a perf map may have come
+ * since. The table grows only by names that have changed. Returns false when out of memory.
+ */
+bool op_frame_table_refresh(struct op_frame_table *table, struct op_symbolizer *symbolizer,
+                            const uint32_t *indexes, size_t count);
+
 /* Leaves the table empty, and fit for another store. */
 void op_frame_table_free(struct op_frame_table *table);
 

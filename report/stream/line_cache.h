@@ -1,4 +1,7 @@
-/* The text of recent events, for the next that differs only in its time. Start from zeroes. */
+/*
+ * The text of recent samples, for the next that differs only in its time, as most do when a probe
+ * or a fault fires at a high rate; docs/performance.md has what it saves. Start from { 0 }.
+ */
 #pragma once
 
 #include "base/text.h"
@@ -9,7 +12,7 @@ enum {
 	OP_LINE_CACHE_BYTES = 128 * 1024,
 };
 
-/* All of an event that follows its time. */
+/* All of a sample that follows its time. */
 #define OP_LINE_KEY_AT offsetof(struct op_buffered_sample, pc)
 #define OP_LINE_KEY_BYTES (sizeof(struct op_buffered_sample) - OP_LINE_KEY_AT)
 
@@ -37,7 +40,7 @@ static inline struct op_line_slot *op_line_slot_of(struct op_line_cache *cache,
 	return &cache->slots[hash * UINT32_C(0x9e3779b1) >> (32 - OP_LINE_CACHE_BITS)];
 }
 
-/* Appends the text of an event like this one. False if there is none. */
+/* Appends the text of a sample like this one. Returns false if there is none. */
 static inline bool op_line_cache_show(struct op_line_cache *cache,
                                       const struct op_buffered_sample *buffered,
                                       struct op_text *out)

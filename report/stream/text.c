@@ -1,18 +1,21 @@
-/* buffer_format=text. Names are looked up and escaped once, and copied from then on. */
-#include "base/id_map.h"
-#include "profile/stack_store.h"
+/*
+ * buffer_format=text. Names are looked up and escaped once, and copied from then on. Each frame is
+ * shown as its real function, whatever is inlined there.
+ */
+#include <endian.h>
+
+#include "profile/frame_table.h"
 #include "report/format.h"
 #include "report/sample_fields.h"
-#include "report/stream/digits.h"
 #include "report/stream/encoder.h"
 #include "report/stream/line_cache.h"
 
 enum {
-	/* The most that the numbers, mode, tabs and short fields of a line can take. */
+	/* Room for the numbers, mode, tabs and short fields of a line. */
 	LINE_FIXED_MAX = 160,
 	TIME_MAX = 32,
 	PIECES_MAX = 1 << 30,
-	/* A name that was not known may be by now: an index or a JIT map has come. */
+	/* A name that was not known may be by now: an index or a perf map has come. */
 	RETRY_NS = 1000000000,
 };
 
@@ -22,28 +25,20 @@ struct piece {
 	uint32_t size;
 };
 
+/* How a frame of the encoder's table is shown. */
 struct frame_text {
 	struct piece image;
 	struct piece symbol;
 	struct piece in_stack; /* the symbol, with ; escaped too */
-	uint32_t id;
-	bool stale;
-	bool settled; /* its name cannot get better */
+	bool final;            /* its name cannot get better */
+	bool expired;          /* it is to be symbolized again when a sample next has it */
 };
 
-/* The last line's whole seconds. */
+/* The last line's whole seconds, as text; docs/performance.md has what this saves. */
 struct second {
 	uint64_t start;
 	uint32_t size;
-	char text[16];
-};
-
-/* The last line's fields from cpu to mode, which the next is likely to share. */
-struct numbers {
-	uint64_t task;
-	uint32_t where;
-	uint32_t size;
-	char text[48];
+	char text[OP_DIGITS_MAX + 1];
 };
 
 struct text_encoder {
@@ -52,17 +47,16 @@ struct text_encoder {
 	struct op_text header;
 	bool stacks;
 	struct second second;
-	struct numbers numbers;
-	/* All that follows describes this catalog, to which it holds a reference. */
+	/* All that follows describes this stack store, to which it holds a reference. */
 	struct op_stack_store *store;
 	struct op_ref *store_ref;
 	struct op_text pieces;
 	struct op_id_map task_info_index; /* one more than the index in `comms` */
-	struct op_id_map frame_index;     /* the same, in `frames` */
-	struct op_id_map settled_stacks;  /* 1 once all of its frames have their names for good */
+	struct op_id_map final_stacks;    /* 1 once all of its frames have their final names */
+	struct op_frame_table table;
 	OP_VECTOR(struct piece) comms;
-	OP_VECTOR(struct frame_text) frames;
-	OP_VECTOR(uint32_t) wanted; /* indexes of frames that await their names */
+	OP_VECTOR(struct frame_text) texts; /* of the table's frames that have been symbolized */
+	OP_VECTOR(uint32_t) retries;        /* indexes of the expired frames in this span */
 	uint64_t retry_at;
 	struct op_line_cache lines;
 };
@@ -78,12 +72,12 @@ static void forget(struct text_encoder *encoder)
 	encoder->store = NULL;
 	op_text_free(&encoder->pieces);
 	op_id_map_free(&encoder->task_info_index);
-	op_id_map_free(&encoder->frame_index);
-	op_id_map_free(&encoder->settled_stacks);
+	op_id_map_free(&encoder->final_stacks);
+	op_frame_table_free(&encoder->table);
 	op_line_cache_clear(&encoder->lines);
 	encoder->comms.count = 0;
-	encoder->frames.count = 0;
-	encoder->wanted.count = 0;
+	encoder->texts.count = 0;
+	encoder->retries.count = 0;
 }
 
 /* Escapes a name into a new piece, unless `like` already holds just that. */
@@ -105,72 +99,70 @@ static struct piece add_piece(struct text_encoder *encoder, const char *name, co
 
 static bool want_task_info(struct text_encoder *encoder, uint32_t id)
 {
-	uint32_t *place = op_id_map_at(&encoder->task_info_index, id);
+	uint32_t *number = op_id_map_at(&encoder->task_info_index, id);
 
-	if (!place || *place)
-		return place != NULL;
+	if (!number || *number)
+		return number != NULL;
 	const char *comm = op_stack_store_task_info(encoder->store, id)->comm;
 	const struct piece piece = add_piece(encoder, comm, "", (struct piece){ 0 });
 
-	*place = (uint32_t)encoder->comms.count + 1;
+	*number = (uint32_t)encoder->comms.count + 1;
 	return OP_VECTOR_PUSH(&encoder->comms, piece);
 }
 
 static inline bool want_frame(struct text_encoder *encoder, uint32_t id)
 {
-	uint32_t *place = op_id_map_at(&encoder->frame_index, id);
-
-	if (!place)
+	if (!op_frame_table_add(&encoder->table, encoder->store, id))
 		return false;
-	if (!*place) {
-		if (!OP_VECTOR_PUSH(&encoder->frames,
-		                    (struct frame_text){ .id = id, .stale = true }))
-			return false;
-		*place = (uint32_t)encoder->frames.count;
-	}
-	struct frame_text *frame = &encoder->frames.items[*place - 1];
+	const uint32_t index = op_frame_table_index(&encoder->table, id);
 
-	if (!frame->stale)
+	if (index >= encoder->texts.count || !encoder->texts.items[index].expired)
 		return true;
-	frame->stale = false;
-	return OP_VECTOR_PUSH(&encoder->wanted, *place - 1);
+	encoder->texts.items[index].expired = false;
+	return OP_VECTOR_PUSH(&encoder->retries, index);
 }
 
-static bool name_wanted(struct text_encoder *encoder)
+static void escape_symbol(struct text_encoder *encoder, size_t index)
 {
-	const size_t count = encoder->wanted.count;
-	AUTO_FREE struct op_frame *frames = calloc(count, sizeof(*frames));
-	AUTO_FREE struct op_name *names = calloc(count, sizeof(*names));
-	AUTO_ARENA struct op_arena strings = { 0 };
+	const struct op_frame *frame = &encoder->table.frames.items[index];
+	const struct op_name *name = &encoder->table.names.items[index];
+	const char *symbol = name->real.function;
+	struct frame_text *text = &encoder->texts.items[index];
+	const struct piece before = text->symbol;
+
+	text->symbol = add_piece(encoder, symbol, "", before);
+	if (before.size && before.at != text->symbol.at)
+		op_line_cache_clear(&encoder->lines);
+	text->in_stack = strchr(symbol, ';') ? add_piece(encoder, symbol, ";", text->in_stack)
+	                                     : text->symbol;
+	text->final = !frame->image || (name->quality != OP_NAME_UNKNOWN &&
+	                                op_image_kind(frame->image) != OP_IMAGE_ANON);
+}
+
+static bool symbolize_new_frames(struct text_encoder *encoder)
+{
+	struct op_frame_table *table = &encoder->table;
 	struct piece image = { 0 };
 
-	if (!frames || !names)
+	if (!op_frame_table_symbolize(table, encoder->symbolizer, OP_NAMES_ONLY))
 		return false;
-	for (size_t i = 0; i < count; i++)
-		frames[i] = *op_stack_store_frame(
-			encoder->store, encoder->frames.items[encoder->wanted.items[i]].id);
-	if (op_symbolize(encoder->symbolizer, frames, count, OP_NAMES_ONLY, names, &strings) < 0)
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		struct frame_text *text = &encoder->frames.items[encoder->wanted.items[i]];
-		const char *symbol = names[i].real.function;
-
-		if (!text->image.size)
-			text->image = image =
-				add_piece(encoder, op_frame_image(&frames[i]), "", image);
-		const struct piece before = text->symbol;
-
-		text->symbol = add_piece(encoder, symbol, "", before);
-		if (before.size && before.at != text->symbol.at)
-			op_line_cache_clear(&encoder->lines);
-		text->in_stack = strchr(symbol, ';')
-		                         ? add_piece(encoder, symbol, ";", text->in_stack)
-		                         : text->symbol;
-		text->settled =
-			!frames[i].image || (names[i].quality != OP_NAME_UNKNOWN &&
-		                             op_image_kind(frames[i].image) != OP_IMAGE_ANON);
+	for (size_t i = encoder->texts.count; i < table->frames.count; i++) {
+		image = add_piece(encoder, op_frame_image(&table->frames.items[i]), "", image);
+		if (!OP_VECTOR_PUSH(&encoder->texts, (struct frame_text){ .image = image }))
+			return false;
+		escape_symbol(encoder, i);
 	}
-	encoder->wanted.count = 0;
+	return true;
+}
+
+static bool retry_frames(struct text_encoder *encoder)
+{
+	if (!op_frame_table_refresh(&encoder->table, encoder->symbolizer, encoder->retries.items,
+	                            encoder->retries.count))
+		return false;
+	for (size_t i = 0; i < encoder->retries.count; i++)
+		escape_symbol(encoder, encoder->retries.items[i]);
+	encoder->retries.count = 0;
 	return true;
 }
 
@@ -181,31 +173,34 @@ static void expire_names(struct text_encoder *encoder)
 	if (now < encoder->retry_at)
 		return;
 	encoder->retry_at = now + RETRY_NS;
-	for (size_t i = 0; i < encoder->frames.count; i++)
-		encoder->frames.items[i].stale = !encoder->frames.items[i].settled;
+	for (size_t i = 0; i < encoder->texts.count; i++)
+		encoder->texts.items[i].expired = !encoder->texts.items[i].final;
 }
 
-static bool settle_stack(struct text_encoder *encoder, uint32_t id)
+/* Returns whether all of a stack's frames have their final names, and notes it if so. */
+static bool check_stack(struct text_encoder *encoder, uint32_t id)
 {
 	const struct op_stack stack = op_stack_store_stack(encoder->store, id);
 
 	for (uint32_t i = 0; i < stack.count; i++) {
-		const uint32_t place = op_id_map_get(&encoder->frame_index, stack.frames[i]);
+		if (!op_frame_table_has(&encoder->table, stack.frames[i]))
+			return false;
+		const uint32_t index = op_frame_table_index(&encoder->table, stack.frames[i]);
 
-		if (!place || !encoder->frames.items[place - 1].settled)
+		if (index >= encoder->texts.count || !encoder->texts.items[index].final)
 			return false;
 	}
-	uint32_t *settled = op_id_map_at(&encoder->settled_stacks, id);
+	uint32_t *final = op_id_map_at(&encoder->final_stacks, id);
 
-	return settled && (*settled = 1);
+	return final && (*final = 1);
 }
 
-static inline bool is_settled(struct text_encoder *encoder,
-                              const struct op_buffered_sample *buffered)
+static inline bool has_final_names(struct text_encoder *encoder,
+                                   const struct op_buffered_sample *buffered)
 {
 	return op_id_map_get(&encoder->task_info_index, buffered->task_info) &&
-	       (op_id_map_get(&encoder->settled_stacks, buffered->stack) ||
-	        settle_stack(encoder, buffered->stack));
+	       (op_id_map_get(&encoder->final_stacks, buffered->stack) ||
+	        check_stack(encoder, buffered->stack));
 }
 
 static bool knows(struct op_encoder *base, const struct op_span *span,
@@ -213,7 +208,7 @@ static bool knows(struct op_encoder *base, const struct op_span *span,
 {
 	struct text_encoder *encoder = self(base);
 
-	return encoder->store_ref == span->store && is_settled(encoder, buffered);
+	return encoder->store_ref == span->store && has_final_names(encoder, buffered);
 }
 
 static bool want_span(struct text_encoder *encoder, const struct op_span *span)
@@ -224,7 +219,7 @@ static bool want_span(struct text_encoder *encoder, const struct op_span *span)
 	     last = buffered, buffered = op_buffered_sample_next(buffered)) {
 		if ((last && last->stack == buffered->stack &&
 		     last->task_info == buffered->task_info) ||
-		    is_settled(encoder, buffered))
+		    has_final_names(encoder, buffered))
 			continue;
 		const struct op_stack stack = op_stack_store_stack(encoder->store, buffered->stack);
 
@@ -247,7 +242,7 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 		encoder->store = op_stack_store_of(span->store);
 	}
 	expire_names(encoder);
-	if (want_span(encoder, span) && (!encoder->wanted.count || name_wanted(encoder)) &&
+	if (want_span(encoder, span) && symbolize_new_frames(encoder) && retry_frames(encoder) &&
 	    !encoder->pieces.failed)
 		return 0;
 	forget(encoder);
@@ -256,41 +251,48 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 
 #define PUT_LITERAL(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
 
+/*
+ * With leading zeroes. The last eight digits are split side by side in one word, into fours, twos
+ * and ones; docs/performance.md has what this saves.
+ */
+static inline char *put_nanoseconds(char *at, uint32_t value)
+{
+	const uint32_t eight = value % 100000000;
+	const uint64_t fours = eight / 10000 | (uint64_t)(eight % 10000) << 32;
+	const uint64_t hundreds = (fours * 10486 >> 20) & UINT64_C(0x0000007f0000007f);
+	const uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+	const uint64_t tens = (twos * 103 >> 10) & UINT64_C(0x000f000f000f000f);
+	const uint64_t ones = tens | (twos - tens * 10) << 8;
+	const uint64_t word = htole64(ones + UINT64_C(0x0101010101010101) * '0');
+
+	*at = (char)('0' + value / 100000000);
+	return mempcpy(at + 1, &word, sizeof(word));
+}
+
 static inline char *put_time(char *at, struct second *second, uint64_t time)
 {
 	if (!second->size || time - second->start >= NS_PER_SEC || time < second->start) {
+		char *end = op_put_decimal(second->text, time / NS_PER_SEC);
+
+		second->size = (uint32_t)(PUT_LITERAL(end, ".") - second->text);
 		second->start = time - time % NS_PER_SEC;
-		second->size = (uint32_t)(op_put_decimal(second->text, time / NS_PER_SEC, '.') -
-		                          second->text);
 	}
+	/* A copy of fixed size takes no call, and TIME_MAX has room for it. */
 	memcpy(at, second->text, sizeof(second->text));
-	at = op_put_nine_digits(at + second->size, (uint32_t)(time - second->start));
-	*at = '\t';
-	return at + 1;
+	return put_nanoseconds(at + second->size, (uint32_t)(time - second->start));
 }
 
-static inline char *put_numbers(char *at, struct numbers *numbers,
-                                const struct op_buffered_sample *buffered)
+/* The fields from cpu to pc. */
+static char *put_numbers(char *at, const struct op_buffered_sample *buffered)
 {
-	const uint64_t task = (uint64_t)buffered->pid << 32 | buffered->tid;
-	const uint32_t where =
-		(uint32_t)buffered->cpu << 16 | (uint32_t)buffered->counter << 12 | buffered->flags;
+	const uint32_t numbers[] = { buffered->cpu, buffered->counter, buffered->pid,
+		                     buffered->tid };
 
-	if (!numbers->size || numbers->task != task || numbers->where != where) {
-		char *end = op_put_decimal(numbers->text, buffered->cpu, '\t');
-
-		end = op_put_decimal(end, buffered->counter, '\t');
-		end = op_put_decimal(end, buffered->pid, '\t');
-		end = op_put_decimal(end, buffered->tid, '\t');
-		end = buffered->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(end, "kernel\t0x")
-		                                         : PUT_LITERAL(end, "user\t0x");
-		numbers->size = (uint32_t)(end - numbers->text);
-		numbers->task = task;
-		numbers->where = where;
-	}
-	/* A copy of fixed size is the quicker, and LINE_FIXED_MAX has room for it. */
-	memcpy(at, numbers->text, sizeof(numbers->text));
-	return op_put_hex(at + numbers->size, buffered->pc);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		at = op_put_decimal(PUT_LITERAL(at, "\t"), numbers[i]);
+	at = buffered->flags & OP_SAMPLE_KERNEL ? PUT_LITERAL(at, "\tkernel\t")
+	                                        : PUT_LITERAL(at, "\tuser\t");
+	return op_put_hex(at, buffered->pc);
 }
 
 static inline char *put_piece(char *at, const struct text_encoder *encoder, char before,
@@ -302,7 +304,7 @@ static inline char *put_piece(char *at, const struct text_encoder *encoder, char
 
 static inline const struct frame_text *frame_text(const struct text_encoder *encoder, uint32_t id)
 {
-	return &encoder->frames.items[encoder->frame_index.values[id] - 1];
+	return &encoder->texts.items[op_frame_table_index(&encoder->table, id)];
 }
 
 static void format_stack(const struct text_encoder *encoder, struct op_stack stack,
@@ -332,13 +334,13 @@ static NOINLINE void format_fields(struct text_encoder *encoder,
 
 	if (!start)
 		return;
-	char *at = put_numbers(start, &encoder->numbers, buffered);
+	char *at = put_numbers(start, buffered);
 
 	at = put_piece(at, encoder, '\t', comm);
 	at = put_piece(at, encoder, '\t', leaf->image);
 	at = put_piece(at, encoder, '\t', leaf->symbol);
 	if (buffered->flags & OP_SAMPLE_PERIOD)
-		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period, '\t') - 1;
+		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period);
 	out->size += (size_t)(at - start);
 	if (buffered->flags & OP_SAMPLE_SECTIONS)
 		op_format_sections(out, buffered->counter, op_buffered_sections(buffered));
@@ -349,8 +351,8 @@ static NOINLINE void format_fields(struct text_encoder *encoder,
 	op_text_char(out, '\n');
 }
 
-static void format_event(struct op_encoder *base, const struct op_buffered_sample *buffered,
-                         struct op_text *out)
+static void format_sample(struct op_encoder *base, const struct op_buffered_sample *buffered,
+                          struct op_text *out)
 {
 	struct text_encoder *encoder = self(base);
 	char *const start = op_text_room(out, TIME_MAX);
@@ -386,8 +388,8 @@ static void encoder_free(struct op_encoder *base)
 	forget(encoder);
 	op_text_free(&encoder->header);
 	free(encoder->comms.items);
-	free(encoder->frames.items);
-	free(encoder->wanted.items);
+	free(encoder->texts.items);
+	free(encoder->retries.items);
 	free(encoder);
 }
 
@@ -415,7 +417,7 @@ struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
 		.begin = begin,
 		.prepare = prepare,
 		.knows = knows,
-		.buffered = format_event,
+		.buffered = format_sample,
 		.lost = format_lost,
 		.free = encoder_free,
 	};

@@ -7,11 +7,11 @@
 #include <zlib.h>
 
 #include "base/id_map.h"
+#include "base/protobuf.h"
 #include "report/format.h"
 #include "report/group_keys.h"
 #include "report/notes.h"
 #include "report/stolen.h"
-#include "report/views/protobuf.h"
 #include "report/views/views.h"
 
 enum {

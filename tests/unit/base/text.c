@@ -25,6 +25,15 @@ static void numbers_read_as_printf_writes_them(void **state UNUSED)
 		op_text_hex(&ours, number);
 		op_text_printf(&printed, "%" PRIu64 " 0x%" PRIx64, number, number);
 	}
+	for (uint64_t i = 0, power = 1; i < 64; i++, power *= 10) {
+		const uint64_t edges[] = { i, power - 1, power, UINT64_MAX >> i, UINT64_C(1) << i };
+
+		for (size_t edge = 0; edge < ARRAY_SIZE(edges); edge++) {
+			op_text_decimal(&ours, edges[edge]);
+			op_text_hex(&ours, edges[edge]);
+			op_text_printf(&printed, "%" PRIu64 "0x%" PRIx64, edges[edge], edges[edge]);
+		}
+	}
 	assert_true(ours.size > 100000);
 	assert_string_equal(op_text_string(&ours), op_text_string(&printed));
 }

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "base/protobuf.h"
 #include "profile/symbolize.h"
 #include "report/causes.h"
 #include "report/report.h"
 #include "report/views/flame_layout.h"
-#include "report/views/protobuf.h"
 #include "tests/unit/base/sections_rig.h"
 #include "tests/unit/report/fake_symbolizer.h"
 

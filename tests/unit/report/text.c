@@ -47,9 +47,10 @@ static void text_numbers_are_those_of_printf(void **state)
 	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
 	stream->task_info.comm = "c";
 	TRACE(&stream->trace, { .role = OP_FRAME_UNKNOWN });
-	for (int i = 0; i < 5000; i++) {
+	for (uint64_t i = 0; i < 20000; i++) {
 		const struct op_buffered_sample buffered = {
-			.time = random_wide(&seed),
+			/* Every value of each group of four digits, and then any time. */
+			.time = i < 10000 ? i * 100010001 : random_wide(&seed),
 			.pc = random_wide(&seed),
 			.period = random_wide(&seed),
 			.pid = (uint32_t)random_wide(&seed),
@@ -94,6 +95,18 @@ static void text_lines_repeat_only_when_all_fields_do(void **state)
 		         stream->task_info.comm, stream->kernel.names[bits >> 7], bits & 2);
 		assert_string_equal(encode(stream, buffered, NULL), wanted);
 	}
+}
+
+static void text_shows_the_real_function_of_inlined_code(void **state)
+{
+	static const struct op_location inlined[] = { { "inner" }, { "middle" }, { 0 } };
+	struct stream *stream = *state;
+
+	stream->encoder = op_text_encoder_new(NULL, &stream->stats);
+	stream->files[0].inlined[0] = stream->files[0].inlined[1] = inlined;
+	TRACE(&stream->trace, in_function(&stream->files[0], 1), in_function(&stream->files[0], 0));
+	assert_contains(encode(stream, (struct op_buffered_sample){ 0 }, NULL),
+	                "\tx;y\tstack=main;x\\x3by\n");
 }
 
 static bool knows_trace(struct stream *stream)
@@ -192,6 +205,7 @@ int main(void)
 		TEST(text_has_a_header_samples_and_notices),
 		TEST(text_numbers_are_those_of_printf),
 		TEST(text_lines_repeat_only_when_all_fields_do),
+		TEST(text_shows_the_real_function_of_inlined_code),
 		TEST(text_is_known_only_once_its_names_are_final),
 		cmocka_unit_test(data_sources_read_as_words),
 		cmocka_unit_test(ibs_registers_are_decoded),
