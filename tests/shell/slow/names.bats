@@ -2,6 +2,7 @@
 # shellcheck disable=SC2016 # inner shells expand these
 
 load ../helpers
+load ../conda_helpers
 load ../name_helpers
 
 teardown() {
@@ -49,9 +50,8 @@ teardown() {
 
 	# -X perf came with Python 3.12, which Debian 12 lacks.
 	if ! python=$(python3 -c 'import sys; sys.activate_stack_trampoline; print(sys.executable)'); then
-		need_command micromamba
-		micromamba create -y -q -p "$WORK/python" --override-channels -c conda-forge python=3.12
-		python=$WORK/python/bin/python3
+		conda_prefix python=3.12
+		python=$CONDA/bin/python3
 	fi
 	cat >hot.py <<-'END'
 		import time
