@@ -2,9 +2,8 @@
 
 #include <linux/perf_event.h>
 
-#include "elf/index_internal.h"
 #include "unwind/cut.h"
-#include "unwind/unwinder.h"
+#include "unwind/rule_cache.h"
 
 enum {
 	WORD = 8,
@@ -30,49 +29,6 @@ struct walk {
 	struct op_cut_evidence seen;
 	uint64_t regs[OP_REGISTERS];
 };
-
-static const struct op_unwind_rule no_rule = { .flags = OP_UNWIND_RULE_GUESS |
-	                                                OP_UNWIND_RULE_FRAMED };
-
-static bool is_kept_or_pushed(struct op_reg_rule saved, uint8_t reg)
-{
-	return saved.kind == OP_REG_RULE_AT_CFA ||
-	       (saved.kind == OP_REG_RULE_REGISTER && saved.reg == reg && !saved.offset);
-}
-
-/* Whether a rule has the shape that step_as_usual follows, as nearly every caller's has. */
-static bool is_usual(const struct op_arch *machine, const struct op_unwind_table *rows,
-                     const struct op_unwind_rule *rule)
-{
-	return machine && rows->machine == machine->id &&
-	       !(rule->flags & ~(uint32_t)(OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_START)) &&
-	       !rule->cfa_bias && rule->cfa.kind == OP_REG_RULE_REGISTER &&
-	       rule->ra.kind == OP_REG_RULE_AT_CFA && is_kept_or_pushed(rule->fp, machine->fp) &&
-	       is_kept_or_pushed(rule->spare, machine->spare);
-}
-
-static const struct op_unwind_rule *
-find_rule(struct op_unwinder *unwinder, const struct op_index *index, uint64_t offset, bool *usual)
-{
-	if (!index || offset > UINT32_MAX)
-		return &no_rule;
-	const struct op_unwind_table *rows = &index->rows;
-	const uint64_t hash = (offset + (rows->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-	struct op_unwind_rule_slot *slot =
-		&unwinder->cache[hash >> (64 - OP_UNWIND_RULE_CACHE_BITS)];
-
-	if (slot->serial != rows->serial || slot->offset != offset) {
-		const struct op_unwind_rule *rule = op_unwind_table_find(rows, (uint32_t)offset);
-
-		if (!rule)
-			return &no_rule;
-		*slot = (struct op_unwind_rule_slot){ rows->serial, (uint32_t)offset,
-			                              (uint16_t)(rule - rows->rules),
-			                              is_usual(unwinder->machine, rows, rule) };
-	}
-	*usual = slot->usual;
-	return &rows->rules[slot->rule];
-}
 
 static inline bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
 {
@@ -395,6 +351,37 @@ static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_unwind_
 	return op_cut_cause(seen, walk->capture, walk->unwinder->limits, rule->flags, code);
 }
 
+/* Has a runtime walk its own frames. After OP_RUNTIME_STEPPED, the walk is at their caller. */
+static NOINLINE enum op_runtime_step step_by_runtime(struct walk *walk,
+                                                     struct op_unwind_space *space, uint32_t max,
+                                                     struct op_stack_trace *trace)
+{
+	const struct op_unwind_target code = { 0 };
+	struct op_unwind_position at = { .pc = walk->pc,
+		                         .exact = walk->exact,
+		                         .known = walk->link ? 0 : walk->known,
+		                         .regs = walk->regs,
+		                         .stack_base = walk->stack_base };
+	const uint64_t sp = at.known ? walk->regs[walk->unwinder->machine->sp] : 0;
+	enum op_runtime_step result = space->step_runtime(space, &at, max, trace);
+
+	if (result == OP_RUNTIME_STEPPED && walk->link) {
+		if (!step_by_chain(walk)) {
+			trace->cut = OP_CAUSE_JIT_FRAME;
+			return OP_RUNTIME_CUT;
+		}
+	} else if (result == OP_RUNTIME_STEPPED) {
+		walk->pc = at.pc;
+		walk->known = at.known;
+	} else if (result == OP_RUNTIME_CUT && at.missed) {
+		walk->seen.missed = at.missed;
+		walk->seen.sp = sp;
+		trace->cut = why_cut(walk, &(struct op_unwind_rule){ 0 }, &code);
+	}
+	walk->exact &= result != OP_RUNTIME_STEPPED;
+	return result;
+}
+
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t max,
                                   struct op_stack_trace *trace)
@@ -427,6 +414,16 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (trace->count >= max) {
 			trace->cut = OP_CAUSE_DEPTH;
 			return OP_UNWIND_CUT;
+		}
+		const enum op_runtime_step stepped =
+			code.has_runtime ? step_by_runtime(&walk, space, max, trace)
+					 : OP_RUNTIME_DECLINED;
+
+		if (stepped == OP_RUNTIME_CUT)
+			return OP_UNWIND_CUT;
+		if (stepped == OP_RUNTIME_STEPPED) {
+			rule = &no_rule;
+			continue;
 		}
 		struct op_frame *frame = &trace->frames[trace->count++];
 		bool usual = false;

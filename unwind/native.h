@@ -13,6 +13,23 @@ struct op_unwind_target {
 	bool pending;                     /* the index is on its way */
 	enum op_frame_type type;          /* of frames in the mapping */
 	enum op_cause cause;              /* why there is no mapping or no index */
+	bool has_runtime;                 /* a JIT runtime may have frames in the mapping */
+};
+
+/* Where a walk has got to. */
+struct op_unwind_position {
+	uint64_t pc;
+	bool exact;          /* pc is not a return address */
+	uint64_t known;      /* a bit for each of `regs`; 0 on the kernel's chain */
+	uint64_t *regs;      /* by DWARF number */
+	uint64_t stack_base; /* the address of the capture's copy */
+	uint64_t missed;     /* set with OP_RUNTIME_CUT if this address outside the copy is why */
+};
+
+enum op_runtime_step {
+	OP_RUNTIME_DECLINED, /* it is not the runtime's code, and nothing has changed */
+	OP_RUNTIME_STEPPED,
+	OP_RUNTIME_CUT, /* the trace's `cut` says why */
 };
 
 /* The process being unwound. */
@@ -20,6 +37,14 @@ struct op_unwind_space {
 	/* Called only when an address is outside the mapping that it last returned. */
 	struct op_unwind_target (*find)(struct op_unwind_space *space, uint64_t address,
 	                                bool want_index);
+	/*
+	 * Called for code with `has_runtime`. Appends frames, until the trace has `max`, and moves
+	 * the position to the native code that called them. On the kernel's chain it appends only
+	 * those of the pc, and the chain leads on.
+	 */
+	enum op_runtime_step (*step_runtime)(struct op_unwind_space *space,
+	                                     struct op_unwind_position *position, uint32_t max,
+	                                     struct op_stack_trace *trace);
 };
 
 /* One thread's cache of unwind rules. */
