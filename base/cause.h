@@ -27,6 +27,7 @@ enum op_cause {
 	OP_CAUSE_QUEUE_FULL,
 	OP_CAUSE_INDEX_BUDGET,
 	OP_CAUSE_PERF_MAP_BUDGET,
+	OP_CAUSE_METHOD_BUDGET,
 
 	/* The file could not be indexed. */
 	OP_CAUSE_FILE_GONE,
@@ -83,6 +84,13 @@ enum op_cause {
 	OP_CAUSE_BAD_CALLER,
 	OP_CAUSE_NO_CALLERS,
 	OP_CAUSE_RECORDED_CUT,
+
+	/* An interpreter's frames, or a name among them, could not be read. */
+	OP_CAUSE_INTERPRETER_TORN,
+	OP_CAUSE_INTERPRETER_LATE, /* a reader came after the thread had run on */
+	OP_CAUSE_INTERPRETER_UNREAD,
+	OP_CAUSE_INTERPRETER_DEEP,
+	OP_CAUSE_INTERPRETER_NAME,
 
 	/* An off-cpu wait has no stack. */
 	OP_CAUSE_WAIT_BEFORE_RUN,

@@ -15,7 +15,8 @@ enum op_section_type {
 	 * target if asked for.
 	 */
 	OP_SECTION_IBS,
-	OP_SECTION_UNWOUND, /* the user stack: struct op_unwound_frame, innermost first */
+	OP_SECTION_UNWOUND,     /* the user stack: struct op_unwound_frame, innermost first */
+	OP_SECTION_INTERPRETED, /* an interpreter's frames: struct op_captured_stack */
 	OP_SECTION_TYPE_LIMIT = 32,
 };
 
@@ -26,7 +27,8 @@ enum op_section_type {
  * and end when the stack is resolved. Any other type bypasses that cache, and stays with its
  * sample in the event buffer. op_confine_sections names the types that a confined instance gets.
  */
-#define OP_STACK_SECTIONS OP_SECTION_BIT(OP_SECTION_UNWOUND)
+#define OP_STACK_SECTIONS                                                                          \
+	(OP_SECTION_BIT(OP_SECTION_UNWOUND) | OP_SECTION_BIT(OP_SECTION_INTERPRETED))
 
 enum {
 	OP_IBS_REGISTERS_MAX = 7,

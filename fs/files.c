@@ -9,6 +9,7 @@ static const char *const backtrace_modes[] = { "auto", "fp", "dwarf", NULL };
 static const char *const buffer_formats[] = { "text", "oprofile", "perf", NULL };
 static const char *const children[] = { "all", "new", "none", NULL };
 static const char *const event_limits[] = { "software", "hardware", NULL };
+static const char *const runtime_frames[] = { "auto", "all", "off", NULL };
 
 static bool is_top(const struct op_node *node)
 {
@@ -62,6 +63,8 @@ static const struct op_file_row instance[] = {
 	               OP_SYSTEM(bytes, backtrace_bytes), .min = 256, .max = 60 * KIB) },
 	{ OP_SETTING_FILE("backtrace_spinlocks", "1 charges a sample in a kernel lock function to its caller",
 	               OP_SYSTEM(switch, backtrace_spinlocks), .in_replay = true) },
+	{ OP_SETTING_FILE("runtime_frames", "Whether a language's functions replace its interpreter's frames, join them, or are left out",
+	               OP_SETTING(keyword, runtime_frames), .words = runtime_frames) },
 	{ "buffer", "The samples, in time order; reading drains it", &op_kind_buffer },
 	{ OP_GENERATED("snapshot", "What `buffer` holds now; drains nothing and never blocks", op_render_snapshot) },
 	{ OP_SETTING_FILE("buffer_size", "Samples that `buffer` holds; 0 keeps profiles only",

@@ -55,6 +55,11 @@ static const struct wording wordings[OP_CAUSES] = {
 	                               .confined = "this instance's memory for perf maps is used "
 	                                           "up; raise its limit max_symbol_memory, and "
 	                                           "profile again" },
+	[OP_CAUSE_METHOD_BUDGET] = { "the memory for the names of a language's functions is used "
+	                             "up",
+	                             "rotate more often",
+	                             .confined = "this instance's memory for names is used up; "
+	                                         "raise its limit max_symbol_memory" },
 
 	[OP_CAUSE_FILE_GONE] = { "the file had gone or been replaced before it could be opened" },
 	[OP_CAUSE_NO_MAP_FILES] = { "the file is no longer at its path, and the profiler may not "
@@ -158,6 +163,19 @@ static const struct wording wordings[OP_CAUSES] = {
 	                          "base of a coroutine or where unwind tables are wrong" },
 	[OP_CAUSE_NO_CALLERS] = { "the sample came without its callers", NULL, WITH_DWARF },
 	[OP_CAUSE_RECORDED_CUT] = { "the stack was cut already when it was recorded" },
+
+	[OP_CAUSE_INTERPRETER_TORN] = { "the interpreter was changing its frames, or they were "
+	                                "damaged, so the stack has only native ones" },
+	[OP_CAUSE_INTERPRETER_LATE] = { "the thread may have run on before its interpreter's "
+	                                "frames "
+	                                "were read, so the stack has only native ones",
+	                                "mount as root, which reads them with the sample" },
+	[OP_CAUSE_INTERPRETER_UNREAD] = { "the interpreter's frames were not read with the sample, "
+	                                  "so the stack has only native ones" },
+	[OP_CAUSE_INTERPRETER_DEEP] = { "the interpreter's frames and their names did not fit in "
+	                                "one sample" },
+	[OP_CAUSE_INTERPRETER_NAME] = { "the function's name was not in the process's resident "
+	                                "memory" },
 
 	[OP_CAUSE_WAIT_BEFORE_RUN] = { "the wait began before the run", "start the run earlier" },
 	[OP_CAUSE_WAIT_NOT_PERMITTED] = { "a wait's stack is taken in kernel mode, which is not "

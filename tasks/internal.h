@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "runtimes/methods.h"
 #include "symbols/image_open.h"
 #include "symbols/kernel/kernel.h"
 #include "tasks/address_space.h"
@@ -107,4 +108,6 @@ struct op_tasks {
 	struct op_cgroup_paths cgroups;
 	uint64_t last_cgroup; /* that did not have to be waited for */
 	struct op_unwinder *unwinder;
+	struct op_methods methods;
+	struct op_runtime_notes runtime_notes;
 };

@@ -1,4 +1,4 @@
-tasks_needs = [unwind_dep, symbols_dep]
+tasks_needs = [unwind_dep, symbols_dep, runtimes_dep]
 tasks_lib = static_library('tasks',
   'address_space.c',
   'causes.c',

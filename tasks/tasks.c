@@ -73,6 +73,7 @@ int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
 		            .process_comm = OP_UNKNOWN_COMM },
 		.idle = { .version = 2, .comm = "swapper", .process_comm = "swapper" },
 		.lock_text_known = !options->skip_spinlocks,
+		.methods.symbolizer = symbolizer,
 	};
 	if (!pid_zero_is_idle(options))
 		tasks->idle = tasks->nobody;
@@ -127,6 +128,7 @@ void op_tasks_free(struct op_tasks *tasks)
 	op_image_put(tasks->kernel);
 	op_address_space_drop(&tasks->kernel_code);
 	op_cgroup_paths_free(&tasks->cgroups);
+	op_methods_free(&tasks->methods);
 	if (tasks->unwinder)
 		op_unwinder_free(tasks->unwinder);
 	free(tasks);
@@ -355,6 +357,7 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon)
 	struct op_thread *thread;
 
 	put_replaced(tasks);
+	op_methods_trim(&tasks->methods);
 	op_early_opens_expire(tasks, horizon > grace_ns ? horizon - grace_ns : 0);
 	while ((thread = TAILQ_FIRST(&tasks->gone)) && horizon > grace_ns &&
 	       thread->gone_at < horizon - grace_ns)
@@ -379,4 +382,9 @@ uint64_t op_tasks_unfollowed(const struct op_tasks *tasks)
 bool op_tasks_over_budget(const struct op_tasks *tasks)
 {
 	return tasks->budget.refusals;
+}
+
+const struct op_runtime_notes *op_tasks_runtime_notes(const struct op_tasks *tasks)
+{
+	return &tasks->runtime_notes;
 }

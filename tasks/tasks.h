@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "runtimes/mode.h"
+#include "runtimes/notes.h"
 #include "symbols/symbolizer.h"
 
 struct op_tasks;
@@ -15,6 +17,7 @@ struct op_tasks_options {
 	struct op_capture_limits limits;
 	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
 	uint64_t children_since; /* with `follow`: a child started before this is not followed */
+	enum op_runtime_frames runtime_frames;
 	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
 	bool skip_spinlocks;
 	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */
@@ -59,6 +62,7 @@ size_t op_tasks_alive(const struct op_tasks *tasks);
 uint64_t op_tasks_unfollowed(const struct op_tasks *tasks);
 /* Whether a task or a mapping has been left out because of `max_bytes`. */
 bool op_tasks_over_budget(const struct op_tasks *tasks);
+const struct op_runtime_notes *op_tasks_runtime_notes(const struct op_tasks *tasks);
 
 /*
  * Finds a sample's task, valid until the next call that takes `tasks`, and its stack. With a depth,

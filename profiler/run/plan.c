@@ -250,6 +250,8 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 		               "backtrace_mode");
 	live->user_chain = live->depth && mode != OP_BACKTRACE_DWARF;
 	plan->tasks.depth = live->depth;
+	plan->tasks.runtime_frames =
+		plan->tasks.replay ? OP_RUNTIME_FRAMES_OFF : plan->settings.runtime_frames;
 	plan->tasks.regs_mask = live->regs_mask;
 	plan->tasks.limits = capture_limits(plan);
 	plan->tasks.use_chain = live->user_chain;

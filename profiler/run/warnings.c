@@ -63,12 +63,15 @@ static bool children_remain(const struct op_pipeline *pipeline, const struct op_
 static void warn_of_tasks(const struct op_pipeline *pipeline, struct op_run_stats *stats)
 {
 	const struct op_plan *plan = pipeline->recorder.plan;
+	const struct op_runtime_notes *notes = op_tasks_runtime_notes(pipeline->recorder.tasks);
 
 	if (plan->pid_count < plan->settings.pids.count)
 		op_warn(stats,
 		        "%u of the processes in pids had gone, or were outside the cgroup, when "
 		        "the run started.",
 		        plan->settings.pids.count - plan->pid_count);
+	for (uint32_t i = 0; i < notes->count; i++)
+		op_warn(stats, "%s", notes->texts[i]);
 	if (op_tasks_over_budget(pipeline->recorder.tasks))
 		op_warn(stats,
 		        "The run's %zu KiB for tasks and mappings were used up, so some are "

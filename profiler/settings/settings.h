@@ -3,6 +3,7 @@
 
 #include "base/cpuset.h"
 #include "pmu/config.h"
+#include "runtimes/mode.h"
 
 /* What `auto` is stored as, in a number that takes it. */
 #define OP_AUTO UINT64_MAX
@@ -52,6 +53,7 @@ struct op_settings {
 	uint64_t buffer_watershed;
 	uint64_t profile_memory;
 	enum op_buffer_format buffer_format;
+	enum op_runtime_frames runtime_frames;
 	bool buffer_overwrite;
 	bool start_on_exec;
 	bool rotate_when_full; /* before profile_memory runs out; no file sets it */
