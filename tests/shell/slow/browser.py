@@ -1,4 +1,4 @@
-"""Works a flame graph in headless Chromium, with real mouse and key events.
+"""Works a flame graph in headless Chromium, with real mouse and key events. page.py builds on it.
 
 usage: browser.py FILE.svg STEP...
 
@@ -15,6 +15,7 @@ usage: browser.py FILE.svg STEP...
 It fails if the page throws an exception or asks for any other file.
 """
 import base64
+import contextlib
 import fcntl
 import json
 import os
@@ -84,8 +85,15 @@ class Browser:
         while not self.seen("Page.loadEventFired"):
             self.receive()
 
+    def check_conduct(self, url):
+        asked = [sent["request"]["url"] for sent in self.seen("Network.requestWillBeSent")]
+        faults = self.seen("Runtime.exceptionThrown") + [other for other in asked if other != url]
+        if faults:
+            sys.exit(f"the page misbehaved: {faults}")
+
     def evaluate(self, expression):
-        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                           awaitPromise=True)
         return result["result"].get("value")
 
     def point(self, element, click):
@@ -124,22 +132,25 @@ class Browser:
             sys.exit(f"unknown step '{verb}'")
 
 
-def main(path, *steps):
-    url = pathlib.Path(path).resolve().as_uri()
+@contextlib.contextmanager
+def running(kind=Browser):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        browser = Browser(profile)
+        browser = kind(profile)
         try:
-            browser.open(url)
-            for verb, operand in zip(steps[::2], steps[1::2]):
-                browser.step(verb, operand)
+            yield browser
         finally:
             os.close(browser.commands)
             browser.process.terminate()
             browser.process.wait()
-    asked = [sent["request"]["url"] for sent in browser.seen("Network.requestWillBeSent")]
-    faults = browser.seen("Runtime.exceptionThrown") + [other for other in asked if other != url]
-    if faults:
-        sys.exit(f"the page misbehaved: {faults}")
+
+
+def main(path, *steps):
+    url = pathlib.Path(path).resolve().as_uri()
+    with running() as browser:
+        browser.open(url)
+        for verb, operand in zip(steps[::2], steps[1::2]):
+            browser.step(verb, operand)
+    browser.check_conduct(url)
 
 
 if __name__ == "__main__":
