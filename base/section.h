@@ -17,6 +17,7 @@ enum op_section_type {
 	OP_SECTION_IBS,
 	OP_SECTION_UNWOUND,     /* the user stack: struct op_unwound_frame, innermost first */
 	OP_SECTION_INTERPRETED, /* an interpreter's frames: struct op_captured_stack */
+	OP_SECTION_SAVED_STACK, /* a recording's whole stack: struct op_saved_stack_section */
 	OP_SECTION_TYPE_LIMIT = 32,
 };
 
@@ -28,7 +29,8 @@ enum op_section_type {
  * sample in the event buffer. op_confine_sections names the types that a confined instance gets.
  */
 #define OP_STACK_SECTIONS                                                                          \
-	(OP_SECTION_BIT(OP_SECTION_UNWOUND) | OP_SECTION_BIT(OP_SECTION_INTERPRETED))
+	(OP_SECTION_BIT(OP_SECTION_UNWOUND) | OP_SECTION_BIT(OP_SECTION_SAVED_STACK) |             \
+	 OP_SECTION_BIT(OP_SECTION_INTERPRETED))
 
 enum {
 	OP_IBS_REGISTERS_MAX = 7,

@@ -29,7 +29,8 @@ struct op_reader {
 	size_t sent;
 	struct marks marks;
 	bool begun;
-	bool broken; /* the encoder's state includes records that the reader never got */
+	bool finished; /* the encoder has had its `end` */
+	bool broken;   /* the encoder's state includes records that the reader never got */
 };
 
 /* A snapshot of the event buffer's spans. */
@@ -51,6 +52,8 @@ struct op_encoder *op_encoder_for(struct op_run *run, enum op_buffer_format form
 	pthread_mutex_unlock(&results->lock);
 	if (format == OP_FORMAT_OPROFILE)
 		return op_oprofile_encoder_new(cookies, &stats);
+	if (format == OP_FORMAT_TEXT_AND_PERF)
+		return op_pair_encoder_new(symbolizer, &stats);
 	return format == OP_FORMAT_PERF ? op_perf_encoder_new(symbolizer, &stats)
 	                                : op_text_encoder_new(symbolizer, &stats);
 }
@@ -105,8 +108,11 @@ enum op_reader_state op_reader_state(struct op_reader *reader, bool eager)
 	if (has_news && (ended || eager || results->ready))
 		return OP_READER_FILL;
 	/* A run with no samples still makes a whole, empty stream. */
+	if (ended && !reader->begun)
+		return results->header_sent ? OP_READER_END : OP_READER_FILL;
 	if (ended)
-		return results->header_sent || reader->begun ? OP_READER_END : OP_READER_FILL;
+		return reader->finished || !reader->encoder->ops->end ? OP_READER_END
+		                                                      : OP_READER_FILL;
 	results->ready = false;
 	results->reader_waiting = true;
 	return OP_READER_WAIT;
@@ -151,6 +157,8 @@ struct encoding {
 	size_t enough;       /* the pass stops once the text is this long */
 	bool may_wait;
 	bool held_up; /* by a sample whose symbolization would have to wait */
+	bool ends;    /* the view has the last samples of the run */
+	bool ended;
 	uint64_t next;
 	uint32_t samples;
 	uint64_t
@@ -230,6 +238,9 @@ static int encode(struct encoding *pass, const struct view *view)
 	free(view->spans);
 	if (goes_on(pass) && view->to > pass->next)
 		tell_gap(pass, view->to);
+	pass->ended = pass->ends && pass->may_wait && goes_on(pass);
+	if (pass->ended && pass->encoder->ops->end)
+		pass->encoder->ops->end(pass->encoder, pass->text);
 	return pass->text->failed ? -ENOMEM : 0;
 }
 
@@ -266,6 +277,8 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 	pthread_mutex_lock(&results->lock);
 	/* Pending records are still in the buffer, each in a span of its own at worst. */
 	const struct view view = take_view(results, SPANS_PER_FILL + reader->marks.all.count);
+	const bool is_last = view.to == results->buffer.next_number &&
+	                     op_run_phase(reader->run) == OP_PHASE_ENDED;
 
 	/* Samples that arrive after this snapshot gather until they are due. */
 	results->ready &= !view.to;
@@ -281,7 +294,9 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 		                 .next = last ? last->number : 0,
 		                 .samples = last ? last->samples : 0 };
 
+	pass.ends = is_last && !reader->finished;
 	reader->broken = encode(&pass, &view) < 0;
+	reader->finished |= pass.ended;
 	if (reader->broken)
 		reader->bytes.size = reader->marks.all.count = 0;
 	/* A format may encode a record as no bytes, and then no read will come to consume it. */

@@ -21,6 +21,7 @@ sources_lib = static_library('sources',
   'replay/header.c',
   'replay/player.c',
   'replay/recording.c',
+  'replay/saved_names.c',
   'replay/unwound_chain.c',
   'replay/window.c',
   dependencies: sources_needs)

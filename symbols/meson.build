@@ -15,6 +15,7 @@ symbols_lib = static_library('symbols',
   'perf_map_table.c',
   'pin.c',
   'quota.c',
+  'saved_image.c',
   'symbolize.c',
   'symbolizer.c',
   dependencies: symbols_needs)

@@ -7,6 +7,7 @@
 #include "symbols/kernel/kernel.h"
 #include "tasks/address_space.h"
 #include "tasks/cgroup_paths.h"
+#include "tasks/saved_stacks.h"
 #include "tasks/tasks.h"
 
 #define OP_UNKNOWN_COMM "[unknown]"
@@ -108,6 +109,7 @@ struct op_tasks {
 	struct op_cgroup_paths cgroups;
 	uint64_t last_cgroup; /* that did not have to be waited for */
 	struct op_unwinder *unwinder;
+	struct op_saved_stacks saved;
 	struct op_methods methods;
 	struct op_runtime_notes runtime_notes;
 };

@@ -466,7 +466,8 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 		op_thread_end(tasks, thread, sample->time);
 	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
-	add_frames(&walk, trace);
+	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
+		add_frames(&walk, trace);
 	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
 		locate_data(&walk);
 	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)

@@ -66,6 +66,7 @@ int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
 		.listener.wake_fd = options->wake_fd,
 		.budget.left = options->max_bytes,
 		.gone = TAILQ_HEAD_INITIALIZER(tasks->gone),
+		.saved = { symbolizer, options->saved_names },
 		.version = 2,
 		.epoch = 1,
 		.nobody = { .version = 1,
@@ -124,6 +125,7 @@ void op_tasks_free(struct op_tasks *tasks)
 	op_map_free(&tasks->early_open_keys);
 	for (size_t i = 0; i < OP_PSEUDO_IMAGES; i++)
 		op_image_put(tasks->pseudo_images[i]);
+	op_saved_stacks_free(&tasks->saved);
 	op_image_put(tasks->vdso);
 	op_image_put(tasks->kernel);
 	op_address_space_drop(&tasks->kernel_code);

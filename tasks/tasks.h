@@ -8,6 +8,7 @@
 #include "runtimes/notes.h"
 #include "symbols/symbolizer.h"
 
+struct op_saved_names;
 struct op_tasks;
 
 struct op_tasks_options {
@@ -15,6 +16,7 @@ struct op_tasks_options {
 	uint32_t depth;     /* callers to keep */
 	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
 	struct op_capture_limits limits;
+	const struct op_saved_names *saved_names; /* of a recording; borrowed */
 	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
 	uint64_t children_since; /* with `follow`: a child started before this is not followed */
 	enum op_runtime_frames runtime_frames;

@@ -39,6 +39,7 @@ enum op_buffer_format {
 	OP_FORMAT_TEXT,
 	OP_FORMAT_OPROFILE,
 	OP_FORMAT_PERF,
+	OP_FORMAT_TEXT_AND_PERF,
 };
 
 struct op_settings {

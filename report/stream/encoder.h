@@ -23,6 +23,8 @@ struct op_encoder_ops {
 	                 struct op_text *out);
 	/* `count` samples are missing at this point. */
 	void (*lost)(struct op_encoder *encoder, uint64_t count, struct op_text *out);
+	/* Follows the last sample of a run that has ended. May wait for names. May be NULL. */
+	void (*end)(struct op_encoder *encoder, struct op_text *out);
 	void (*free)(struct op_encoder *encoder);
 };
 
@@ -34,4 +36,7 @@ struct op_encoder {
 struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
                                        const struct op_run_stats *stats);
 struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
+                                       const struct op_run_stats *stats);
+/* Both of those, as base/stream_pair.h describes. */
+struct op_encoder *op_pair_encoder_new(struct op_symbolizer *symbolizer,
                                        const struct op_run_stats *stats);

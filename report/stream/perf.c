@@ -1,12 +1,14 @@
 /*
  * buffer_format=perf. A reader names addresses itself, so frames are turned back into addresses.
  * What it could not name (modules, BPF programs, markers such as [cut], and the whole kernel when
- * addresses are hidden) is declared to it as kernel symbols.
+ * addresses are hidden, and the functions of languages) is declared to it as kernel symbols. Our
+ * own replay goes by the records of perf_names.c instead.
  */
 #include "base/id_map.h"
 #include "report/format.h"
 #include "report/group_keys.h"
 #include "report/stream/encoder.h"
+#include "report/stream/perf_names.h"
 #include "report/stream/perf_tasks.h"
 
 /* Where made-up addresses lie: no process and no kernel has code there. */
@@ -38,6 +40,7 @@ struct perf_encoder {
 	struct op_map declared;   /* what a reader has been told: names by address */
 	struct op_mapping kernel; /* its own text; empty if unknown or hidden */
 	bool kernel_said;
+	struct op_perf_names saved;
 	/* All that follows describes this catalog, to which it holds a reference. */
 	struct op_stack_store *store;
 	struct op_perf_tasks tasks;
@@ -55,6 +58,7 @@ static struct perf_encoder *self(struct op_encoder *encoder)
 
 static void forget(struct perf_encoder *encoder)
 {
+	op_perf_names_forget(&encoder->saved);
 	op_perf_tasks_empty(&encoder->tasks);
 	op_group_keys_free(&encoder->images);
 	op_id_map_free(&encoder->index);
@@ -66,10 +70,13 @@ static void forget(struct perf_encoder *encoder)
 	encoder->store = NULL;
 }
 
+/* Whether the frame is written in the kernel's context. */
 static bool in_kernel(const struct op_frame *frame)
 {
-	return frame->image ? op_image_kind(frame->image) == OP_IMAGE_KERNEL
-	                    : frame->role != OP_FRAME_UNKNOWN;
+	if (!frame->image)
+		return frame->role != OP_FRAME_UNKNOWN;
+	return op_image_kind(frame->image) == OP_IMAGE_KERNEL ||
+	       op_image_kind(frame->image) == OP_IMAGE_RUNTIME;
 }
 
 static bool is_root_mark(const struct op_frame *frame)
@@ -89,7 +96,8 @@ static uint32_t keep_name(struct perf_encoder *encoder, const char *name)
 static bool place_kernel_frame(struct perf_encoder *encoder, const struct op_frame *frame,
                                const struct op_name *name, struct kernel_frame *placed)
 {
-	const bool real = frame->image && !encoder->hide_addresses;
+	const bool real = frame->image && op_image_kind(frame->image) == OP_IMAGE_KERNEL &&
+	                  !encoder->hide_addresses;
 
 	if (real && !encoder->kernel.image) {
 		const struct op_kernel_text text = op_image_kernel_text(frame->image);
@@ -156,6 +164,7 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	bool done = true;
 
 	if (encoder->store != op_stack_store_of(span->store)) {
+		op_perf_names_refresh(&encoder->saved);
 		forget(encoder);
 		encoder->store = op_stack_store_of(op_ref_get(span->store));
 	}
@@ -163,7 +172,8 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	for (const struct op_buffered_sample *buffered = span->first; done && buffered < span->end;
 	     buffered = op_buffered_sample_next(buffered))
 		done = want_stack(encoder, op_stack_store_stack(encoder->store, buffered->stack));
-	if (done && (!encoder->wanted.count || name_wanted(encoder)))
+	if (done && (!encoder->wanted.count || name_wanted(encoder)) &&
+	    op_perf_names_prepare(&encoder->saved, span))
 		return 0;
 	forget(encoder);
 	return -ENOMEM;
@@ -259,6 +269,7 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 		op_stack_store_mapping_set(store, buffered->mapping_set);
 	uint64_t *word = encoder->chain;
 	uint32_t at = 0;
+	bool after_kernel = false;
 
 	for (; at < stack.count; at++) {
 		const struct op_frame *frame = op_stack_store_frame(store, stack.frames[at]);
@@ -277,10 +288,13 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 		if (in_kernel(frame)) {
 			*word++ = PERF_CONTEXT_KERNEL;
 			*word++ = kernel_address(encoder, stack.frames[at]);
+			after_kernel = true;
 			continue;
 		}
-		if (frame->role != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER)
+		if (after_kernel ||
+		    (frame->role != OP_FRAME_RETURN && word[-1] != PERF_CONTEXT_USER))
 			*word++ = PERF_CONTEXT_USER;
+		after_kernel = false;
 		*word++ = user_address(encoder, process, frame, mapping_set, at ? 0 : pc);
 	}
 	return (uint32_t)(word - encoder->chain);
@@ -310,10 +324,14 @@ static void write_event(struct op_encoder *base, const struct op_buffered_sample
 	const uint32_t length = make_chain(encoder, process, buffered, pc);
 	const bool kernel = in_kernel(leaf);
 
+	op_perf_names_flush(&encoder->saved, out);
+	const size_t start = out->size;
+
 	op_perf_sample(out, buffered,
 	               &(struct op_perf_sample){ encoder->sample_types[buffered->counter],
 	                                         encoder->chain[kernel ? 1 : 2], kernel,
 	                                         encoder->chain, length });
+	op_perf_names_end_sample(&encoder->saved, buffered, out, start);
 	if (op_buffered_sample_next(buffered) == encoder->span_end)
 		op_perf_flush(out);
 }
@@ -329,11 +347,18 @@ static void write_lost(struct op_encoder *base, uint64_t count, struct op_text *
 	op_perf_lost(&self(base)->last, count);
 }
 
+static void end(struct op_encoder *base, struct op_text *out)
+{
+	op_perf_names_refresh(&self(base)->saved);
+	op_perf_names_flush(&self(base)->saved, out);
+}
+
 static void encoder_free(struct op_encoder *base)
 {
 	struct perf_encoder *encoder = self(base);
 
 	forget(encoder);
+	op_perf_names_free(&encoder->saved);
 	op_text_free(&encoder->header);
 	op_group_keys_free(&encoder->names);
 	op_arena_free(&encoder->strings);
@@ -351,6 +376,7 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 		.prepare = prepare,
 		.buffered = write_event,
 		.lost = write_lost,
+		.end = end,
 		.free = encoder_free,
 	};
 	struct perf_encoder *encoder = calloc(1, sizeof(*encoder));
@@ -360,6 +386,7 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 	encoder->base.ops = &ops;
 	encoder->symbolizer = symbolizer;
 	encoder->hide_addresses = stats->hide_addresses;
+	encoder->saved = (struct op_perf_names){ symbolizer, stats->hide_addresses };
 	encoder->last.time = stats->start_ns;
 	for (uint32_t counter = OP_COUNTERS; counter--;) {
 		encoder->sample_types[counter] = op_perf_sample_type(stats, counter);

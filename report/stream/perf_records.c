@@ -20,6 +20,7 @@ enum {
 	/* A software event that does not exist. perf refuses a tracepoint without its format. */
 	STAND_IN_CONFIG = 0xffff,
 	IBS_HAS_BRANCH_TARGET = 1 << 5,
+	ATTR_BYTES = 128,
 	NAME_MAX_BYTES = 4095,
 	KSYMBOL_MAX_BYTES = 255,
 	WORD = sizeof(uint64_t),
@@ -122,7 +123,7 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 	const bool tracepoint = counter->type == PERF_TYPE_TRACEPOINT;
 	const struct perf_event_attr attr = {
 		.type = portable_type(stats, index),
-		.size = PERF_ATTR_SIZE_VER5,
+		.size = ATTR_BYTES,
 		.config = tracepoint ? STAND_IN_CONFIG : counter->config,
 		.sample_period = counter->rate ? counter->rate : counter->period,
 		.sample_type = op_perf_sample_type(stats, index),
@@ -136,7 +137,12 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 	};
 	size_t start = open_record(out, RECORD_ATTR, 0);
 
-	op_text_bytes(out, &attr, attr.size);
+	op_text_bytes(out, &attr, PERF_ATTR_SIZE_VER5);
+	for (size_t at = PERF_ATTR_SIZE_VER5; at < ATTR_BYTES; at += WORD)
+		add_word(out, 0);
+	/* Before 6.6, perf looks for the id after its own attributes: 128 bytes, or 136 from 6.3.
+	 */
+	add_word(out, id_of(index));
 	add_word(out, id_of(index));
 	close_record(out, start);
 

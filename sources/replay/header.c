@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "sources/replay/saved_names.h"
+
 #define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
 
 enum {
@@ -54,6 +56,7 @@ void op_header_free(struct op_header *header)
 	free(header->files.items);
 	op_table_free(&header->file_by_path);
 	op_arena_free(&header->paths);
+	op_saved_names_free(&header->names);
 }
 
 static int add_id(struct op_header *header, uint64_t event, uint64_t id, struct op_error *err)
@@ -156,6 +159,8 @@ int op_header_take_record(struct op_header *header, struct op_cursor record, uin
 	switch (start.type) {
 	case RECORD_ATTR:
 		return take_attr_record(header, body, err);
+	case OP_SAVED_RECORD_TYPE:
+		return op_saved_names_take(&header->names, body, err);
 	case RECORD_TRACING_DATA:
 		*extra = op_cursor_u32(&body);
 		return 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/saved_names.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "pmu/evsel.h"
@@ -34,6 +35,7 @@ struct op_header {
 	files;
 	struct op_table file_by_path;
 	struct op_arena paths;
+	struct op_saved_names names;
 	uint32_t ibs_fetch_type; /* 0 if there is no such PMU */
 	uint32_t ibs_op_type;
 	bool foreign; /* from another architecture */

@@ -1,5 +1,6 @@
 /* Plays a recording into the staging queues, as fast as they are emptied. */
 #include "sources/replay/recording.h"
+#include "sources/replay/saved_names.h"
 #include "sources/replay/unwound_chain.h"
 
 enum {
@@ -141,6 +142,9 @@ static int play_next(struct player *player, struct op_sink *sink, struct op_erro
 	/* All of it was checked once, but the file is not ours. */
 	if (!op_recording_parse(event, bytes, &record) || record.cpu >= recording->info.cpus)
 		return op_fail_changed(err);
+	if (record.kind == OP_RECORD_SAMPLE)
+		op_saved_names_apply(&recording->header.names, bytes, &record.sample,
+		                     &record.section_buffer);
 	record.time = entry->time;
 	player->sampled &= entry->time == player->time;
 	if (!play(player, sink, event, &record))

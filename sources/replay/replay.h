@@ -5,6 +5,7 @@
 
 /* An open, checked recording. It does not change, and any number of runs may play it at once. */
 struct op_recording;
+struct op_saved_names;
 
 /* Reads the whole file once. Errors start with `path`. */
 int op_recording_open(struct op_recording **recording, const char *path, struct op_error *err);
@@ -18,6 +19,7 @@ struct op_recording_info {
 	uint64_t last_time;
 	uint64_t regs_mask; /* sample_regs_user, if it has them and they are this architecture's */
 	bool has_stacks;
+	const struct op_saved_names *names; /* empty unless it is our own stream */
 };
 
 const struct op_recording_info *op_recording_info(const struct op_recording *recording);
