@@ -14,6 +14,7 @@ struct op_arch {
 	uint8_t fp;
 	uint8_t spare;
 	uint8_t pc; /* 0 if stacks come from the kernel's chain only; the rest is then unused */
+	uint32_t scratch;   /* a bit for each register that the ABI lets a call change */
 	bool link_register; /* a call leaves the stack alone */
 	uint8_t perf_register[OP_REGISTERS];
 	/*

@@ -78,6 +78,8 @@ static bool parse_index(struct op_index *index, struct op_cursor bytes)
 	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_named_range);
 	index->objects.count = header.object_count;
 	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_unwind_rule);
+	index->rows.calls = TAKE_ARRAY(&bytes, header.call_count, struct op_call_site);
+	index->rows.call_count = header.call_count;
 	index->rows.offsets = TAKE_ARRAY(&bytes, header.row_count, uint32_t);
 	index->rows.rule_of = TAKE_ARRAY(&bytes, header.row_count, uint16_t);
 	index->rows.count = header.row_count;
@@ -100,6 +102,7 @@ static bool parse_index(struct op_index *index, struct op_cursor bytes)
 	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
 	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
 	index->info.is_go = header.flags & OP_INDEX_GO;
+	index->info.lacks_rules = header.flags & OP_INDEX_LACKS_RULES;
 	return true;
 }
 

@@ -48,7 +48,8 @@ struct op_index_info {
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	bool is_go;
-	size_t bytes; /* all that it holds, but for demangled names and lines */
+	bool lacks_rules; /* for some of its code, which a debug file may have them for */
+	size_t bytes;     /* all that it holds, but for demangled names and lines */
 };
 
 const struct op_index_info *op_index_info(const struct op_index *index);

@@ -1,14 +1,14 @@
 /*
  * An index as the worker writes it and the daemon maps it: the header, then functions, objects,
- * rules, row offsets, row rules and strings, with nothing between them. All code is known by file
- * offset, so that the daemon needs to know nothing of ELF.
+ * rules, call sites, row offsets, row rules and strings, with nothing between them. All code is
+ * known by file offset, so that the daemon needs to know nothing of ELF.
  */
 #pragma once
 
 #include "base/sample.h"
 
 enum {
-	OP_INDEX_MAGIC = 0x3178706f, /* changes with the layout */
+	OP_INDEX_MAGIC = 0x3278706f, /* changes with the layout */
 	OP_INDEX_NAME_MAX = 16384,   /* longer names are cut */
 	OP_INDEX_RULES_MAX = UINT16_MAX + 1,
 	OP_REGISTERS = 33, /* by DWARF number; enough for x86-64 and arm64 */
@@ -18,6 +18,7 @@ enum op_index_flag {
 	OP_INDEX_HAS_SYMTAB = 1 << 0,
 	OP_INDEX_DEBUG_MATCHED = 1 << 1,
 	OP_INDEX_GO = 1 << 2,
+	OP_INDEX_LACKS_RULES = 1 << 3,
 };
 
 struct op_index_header {
@@ -30,9 +31,10 @@ struct op_index_header {
 	uint32_t object_count;
 	uint32_t rule_count;
 	uint32_t row_count;
+	uint32_t call_count;
 	uint32_t string_bytes;
 	struct op_build_id build_id;
-	uint8_t padding[7];
+	uint8_t padding[3];
 };
 
 /* Sorted, and none overlaps the next. Objects in bss lie where they would if the file held them. */
@@ -73,6 +75,13 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_STALE_FIRST = 1 << 5,
 	OP_UNWIND_RULE_STALE_SECOND = 1 << 6,
 	OP_UNWIND_RULE_SWITCH = 1 << 7, /* a function of Go's runtime that moves to another stack */
+	/* It does so with no frame of its own: the frame pointer leads past its caller. */
+	OP_UNWIND_RULE_HIDES_CALLER = 1 << 8,
+	OP_UNWIND_RULE_INJECTED = 1 << 9, /* its return address is an interrupted instruction */
+	/* Go's morestack is a root once the scheduler above it has let go of the goroutine. */
+	OP_UNWIND_RULE_MORESTACK = 1 << 10,
+	OP_UNWIND_RULE_SCHEDULER = 1 << 11,
+	OP_UNWIND_RULE_DERIVED = 1 << 12, /* from instructions, so its result is checked */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */
@@ -83,6 +92,18 @@ struct op_unwind_rule {
 	struct op_reg_rule spare; /* one more register that frames are found by: rbx or x19 */
 	int32_t cfa_bias;
 	uint32_t flags;
+	/* Of a closure that Go runs through a frameless systemstack: a return address in its
+	 * caller. */
+	uint32_t outer;
+};
+
+/* Sorted by `after`. */
+struct op_call_site {
+	uint32_t after; /* its return address */
+	/* All the code that it can lead to without another call; both are 0 if that is not known.
+	 */
+	uint32_t first;
+	uint32_t end;
 };
 
 /* A row's rule holds from its offset up to the next row's. */
@@ -100,4 +121,7 @@ struct op_unwind_table {
 	uint32_t *before;
 	uint32_t stretches;
 	uint32_t shift;
+	/* Every call in the file, or none: only one with derived rules lists them. */
+	const struct op_call_site *calls;
+	uint32_t call_count;
 };

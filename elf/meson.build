@@ -9,15 +9,19 @@ elf_lib = static_library('elf',
 
 worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
   dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty'), dl]
-# Zydis is loaded on demand. Without it, a uprobe on x86 can only be at a function's start.
+# Zydis is loaded at run time. Without it, a uprobe on x86 can only be at a function's start, and no
+# unwind rules are derived from instructions.
 has_zydis = cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeInstruction')
 worker_lib = static_library('worker',
   'worker/build.c',
+  'worker/call_sites.c',
   'worker/cfi.c',
   'worker/demangle.c',
   'worker/eh_frame.c',
   'worker/elf_file.c',
   'worker/find_function.c',
+  'worker/go_frames.c',
+  'worker/go_table.c',
   'worker/input.c',
   'worker/lines.c',
   'worker/plt.c',
@@ -29,6 +33,8 @@ worker_lib = static_library('worker',
   'worker/symtab.c',
   'worker/unwind_table.c',
   'worker/x86_decoder.c',
+  'worker/x86_frames.c',
+  'worker/x86_listing.c',
   c_args: has_zydis ? ['-DOP_HAVE_ZYDIS'] : [],
   dependencies: worker_needs)
 worker_dep = declare_dependency(link_with: [worker_lib, elf_lib], dependencies: worker_needs)

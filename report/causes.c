@@ -139,7 +139,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                               "leave backtrace_mode at auto", WITH_DWARF },
 	[OP_CAUSE_SIGNAL_STACK] = { "a signal handler ran on a stack of its own, and only that "
 	                            "one was copied" },
-	[OP_CAUSE_NO_RULES] = { "the code has neither unwind tables nor a frame pointer",
+	[OP_CAUSE_NO_RULES] = { "the code has no unwind tables, and neither its instructions nor a "
+	                        "frame pointer tell where its caller is",
 	                        WITH_FRAME_POINTERS " or -fasynchronous-unwind-tables, or add .cfi "
 	                                            "directives to assembly" },
 	[OP_CAUSE_RULE_UNSUPPORTED] = { "the code's unwind table needs a DWARF expression or a "
@@ -149,14 +150,9 @@ static const struct wording wordings[OP_CAUSES] = {
 	                          "or a lower rate" },
 	[OP_CAUSE_JIT_FRAME] = { "JIT code has no unwind tables, and this keeps no frame pointer",
 	                         "Java does with -XX:+PreserveFramePointer" },
-	[OP_CAUSE_GO_STACK_SWITCH] = { "Go's runtime switched stacks, which the unwinder does not "
-	                               "follow" },
-	[OP_CAUSE_GO_STRIPPED] = { "the Go program is stripped, so the start of a goroutine is not "
-	                           "recognised",
-	                           "build it without -ldflags=-s" },
-	[OP_CAUSE_GO_CHAIN] = { "Go's unwind tables do not confirm its frame pointers, so they are "
-	                        "not followed",
-	                        "leave backtrace_mode at auto", WITH_DWARF },
+	[OP_CAUSE_GO_STACK_SWITCH] = { "Go's runtime switched stacks, and no frame pointer leads "
+	                               "back to the goroutine, as while its stack grows or C code "
+	                               "uses that register" },
 	[OP_CAUSE_GO_COPY_MAX] = { "the goroutine's stack goes on past the most bytes that can be "
 	                           "copied" },
 	[OP_CAUSE_BAD_CALLER] = { "the next frame is not in code or not on the stack, as at the "

@@ -55,7 +55,10 @@ static struct op_index *index_of(struct build *build, int image, int debug)
 	return index;
 }
 
-/* Tries candidates until one makes the index that is sought, which replaces the build's. */
+/*
+ * Tries candidates until one makes the index that is sought, which replaces the build's. Unless
+ * `found` is NULL, it keeps that file.
+ */
 static void search(struct build *build, struct op_found *found)
 {
 	const bool for_debug = build->search.info;
@@ -85,6 +88,8 @@ static void search(struct build *build, struct op_found *found)
 		}
 		discard(&build->index);
 		build->index = index;
+		if (!found)
+			return;
 		if (!for_debug)
 			build->image = op_take_fd(&fd);
 		AUTO_PIN struct op_pin *pin =
@@ -129,6 +134,16 @@ static void read_debug_file(struct build *build, const struct op_index *plain)
 	build->cause = OP_CAUSE_NONE;
 	build->search.info = op_index_info(plain);
 	search(build, &build->file->debug);
+	check_file_id(build);
+}
+
+/* Samples wait for this search, so it is made only where it may give more unwind rules. */
+static void read_debug_frames(struct build *build, struct op_found *found)
+{
+	if (!build->index || !op_index_info(build->index)->lacks_rules)
+		return;
+	build->search.info = op_index_info(build->index);
+	search(build, found);
 	check_file_id(build);
 }
 
@@ -199,6 +214,8 @@ static void run_build(struct op_work *job, bool cancelled)
 	if (!cancelled)
 		read_image(&build);
 	if (wanted & OP_INDEX_UNWIND) {
+		/* Unless this job makes the symbols too, the file's `debug` is another's to set. */
+		read_debug_frames(&build, wanted & OP_INDEX_SYMBOLS ? &file->debug : NULL);
 		struct op_index *made = build.index;
 
 		publish(&file->indexes[OP_INDEX_KIND_UNWIND], &build, NULL);
@@ -206,7 +223,7 @@ static void run_build(struct op_work *job, bool cancelled)
 		discard(&build.index);
 	}
 	if (wanted & OP_INDEX_SYMBOLS) {
-		if (build.index || unwind_index)
+		if (build.index || (unwind_index && !op_index_info(unwind_index)->debug_matched))
 			read_debug_file(&build, build.index ?: unwind_index);
 		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, unwind_index);
 	}

@@ -47,15 +47,12 @@ static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
 
 /* For a frame that has unwind rules, on a chain that was all there was from the start. */
 static enum op_cause why_chain_broke(const struct op_cut_evidence *seen,
-                                     const struct op_capture *capture, uint32_t rule_flags,
-                                     const struct op_unwind_target *code)
+                                     const struct op_capture *capture, uint32_t rule_flags)
 {
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 || !op_unwind_regs_mask())
 		return OP_CAUSE_NO_UNWINDER;
 	if (seen->stack_base)
 		return OP_CAUSE_COPY_SHORT;
-	if (is_go(code))
-		return OP_CAUSE_GO_CHAIN;
 	return rule_flags & OP_UNWIND_RULE_SIGNAL ? OP_CAUSE_SIGNAL_IN_CHAIN
 	                                          : OP_CAUSE_NO_FRAME_POINTER;
 }
@@ -69,8 +66,6 @@ static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
 	if (!seen->on_chain && seen->missed && seen->missed - seen->sp < MAX_GUESSED_FRAME &&
 	    !copy_is_short(capture, limits))
 		return why_not_copied(seen, capture, limits, code);
-	if (is_go(code) && !code->index->info.has_symtab)
-		return OP_CAUSE_GO_STRIPPED;
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 && code->index)
 		return OP_CAUSE_NO_UNWINDER;
 	return code->cause ?: OP_CAUSE_NO_RULES;
@@ -94,6 +89,8 @@ enum op_cause op_cut_cause(const struct op_cut_evidence *seen, const struct op_c
 	if (seen->missed)
 		return why_not_copied(seen, capture, limits, code);
 	if (seen->on_chain && !framed)
-		return why_chain_broke(seen, capture, rule_flags, code);
-	return seen->stray || seen->on_chain ? OP_CAUSE_BAD_CALLER : OP_CAUSE_RULE_UNSUPPORTED;
+		return why_chain_broke(seen, capture, rule_flags);
+	if (seen->stray || seen->on_chain)
+		return OP_CAUSE_BAD_CALLER;
+	return rule_flags & OP_UNWIND_RULE_DERIVED ? OP_CAUSE_NO_RULES : OP_CAUSE_RULE_UNSUPPORTED;
 }

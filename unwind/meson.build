@@ -2,6 +2,7 @@ unwind_lib = static_library('unwind',
   'cut.c',
   'native.c',
   'skid.c',
+  'step.c',
   'unwinder.c',
   dependencies: elf_dep)
 unwind_dep = declare_dependency(link_with: unwind_lib, dependencies: elf_dep)

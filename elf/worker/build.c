@@ -1,15 +1,24 @@
 /* Puts an index together. */
 #include "base/file.h"
 #include "elf/index.h"
+#include "elf/worker/call_sites.h"
 #include "elf/worker/jobs.h"
 #include "elf/worker/symbol_ranges.h"
 #include "elf/worker/unwind_table.h"
 #include "elf/worker_protocol.h"
 
+enum {
+	/* A file with fewer instructions that lack rules is not searched for its calls. */
+	STEPS_WORTH_CHECKING = 256,
+};
+
 struct contents {
 	struct op_range_list functions;
 	struct op_range_list objects;
-	struct op_special_frames special_frames;
+	struct op_go_table go;
+	struct op_other_frames others;
+	struct op_gaps gaps;
+	struct op_call_list calls;
 	struct op_unwind_row_list rows;
 	struct op_text strings;
 };
@@ -18,7 +27,11 @@ static void free_contents(struct contents *contents)
 {
 	free(contents->functions.items);
 	free(contents->objects.items);
-	free(contents->special_frames.items);
+	free(contents->others.special.items);
+	free(contents->others.go.switchers.items);
+	op_x86_frames_free(&contents->others.derived);
+	free(contents->gaps.items);
+	free(contents->calls.items);
 	op_unwind_table_free(&contents->rows);
 	op_text_free(&contents->strings);
 }
@@ -46,6 +59,7 @@ static int write_contents(struct op_index_header *header, const struct contents 
 		{ contents->objects.items,
 		  contents->objects.count * sizeof(struct op_named_range) },
 		{ rows->rules.items, rows->rules.count * sizeof(struct op_unwind_rule) },
+		{ contents->calls.items, contents->calls.count * sizeof(struct op_call_site) },
 		{ rows->offsets.items, rows->offsets.count * sizeof(uint32_t) },
 		{ rows->rule_of.items, rows->rule_of.count * sizeof(uint16_t) },
 		{ contents->strings.data, contents->strings.size },
@@ -56,10 +70,37 @@ static int write_contents(struct op_index_header *header, const struct contents 
 	header->object_count = (uint32_t)contents->objects.count;
 	header->rule_count = (uint32_t)rows->rules.count;
 	header->row_count = (uint32_t)rows->offsets.count;
+	header->call_count = (uint32_t)contents->calls.count;
+	header->flags |= contents->gaps.bytes > OP_GAP_BYTES_USUAL ? OP_INDEX_LACKS_RULES : 0;
 	header->string_bytes = (uint32_t)contents->strings.size;
 	for (size_t i = 0; i < ARRAY_SIZE(pieces) && result == 0; i++)
 		result = op_worker_write(output, pieces[i].bytes, pieces[i].size, err);
 	return result;
+}
+
+static bool derive_rules(struct contents *contents, const struct op_elf *image,
+                         const struct op_eh_frame *frames, const struct op_symbol_walk *symbols)
+{
+	struct op_x86_frames *derived = &contents->others.derived;
+
+	if (!op_x86_listing_make(&derived->listing, image, frames, &contents->gaps, *symbols) ||
+	    !op_x86_frames_derive(derived))
+		return false;
+	return derived->listing.count < STEPS_WORTH_CHECKING ||
+	       op_call_sites_find(&contents->calls, image, derived);
+}
+
+static bool make_rows(struct contents *contents, const struct op_elf *image,
+                      const struct op_eh_frame *frames, const struct op_symbol_walk *symbols)
+{
+	struct op_other_frames *others = &contents->others;
+
+	others->go = (struct op_go_frames){ image, &contents->go };
+	return op_special_frames_find(&others->special, image, frames, *symbols) &&
+	       op_go_frames_prepare(&others->go) && op_gaps_find(&contents->gaps, image, frames) &&
+	       (image->header.e_machine != EM_X86_64 ||
+	        derive_rules(contents, image, frames, symbols)) &&
+	       op_unwind_table_make(&contents->rows, image, frames, others);
 }
 
 static bool make_contents(struct contents *contents, const struct op_input *input, uint32_t wanted,
@@ -68,16 +109,16 @@ static bool make_contents(struct contents *contents, const struct op_input *inpu
 	const struct op_elf *image = &input->image;
 	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
 
-	if (wanted && !op_eh_frame_read(&frames, input))
+	contents->go = op_go_table_find(image);
+	if (wanted &&
+	    (!op_go_frames_add(&frames, image, &contents->go) || !op_eh_frame_read(&frames, input)))
 		return false;
 	if (wanted & OP_INDEX_SYMBOLS &&
 	    (!op_ranges_of_functions(&contents->functions, &contents->strings, image, &frames,
 	                             *symbols) ||
 	     !op_ranges_of_objects(&contents->objects, &contents->strings, image, *symbols)))
 		return false;
-	return !(wanted & OP_INDEX_UNWIND) ||
-	       (op_special_frames_find(&contents->special_frames, image, &frames, *symbols) &&
-	        op_unwind_table_make(&contents->rows, image, &frames, &contents->special_frames));
+	return !(wanted & OP_INDEX_UNWIND) || make_rows(contents, image, &frames, symbols);
 }
 
 int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct op_error *err)

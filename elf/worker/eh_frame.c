@@ -60,6 +60,10 @@ uint64_t op_cursor_address(struct op_cursor *cursor, const struct op_cie *cie, u
 static bool next_entry(const struct reading *reading, struct op_cursor *rest, struct entry *entry)
 {
 	uint64_t length = op_cursor_u32(rest);
+
+	/* A terminator need not be the end: BOLT puts the original entries after its own. */
+	while (!length && !rest->failed && rest->left)
+		length = op_cursor_u32(rest);
 	const bool wide = length == UINT32_MAX;
 
 	if (wide)
@@ -227,6 +231,21 @@ bool op_eh_frame_read(struct op_eh_frame *frames, const struct op_input *input)
 		debug_frame = op_elf_contents(&input->debug, ".debug_frame");
 	return op_eh_frame_add(frames, image, find_eh_frame(image), false) &&
 	       op_eh_frame_add(frames, image, debug_frame, true) && op_eh_frame_finish(frames);
+}
+
+const struct op_fde *op_eh_frame_from(const struct op_eh_frame *frames, uint64_t offset)
+{
+	size_t low = 0;
+
+	for (size_t high = frames->fdes.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (frames->fdes.items[middle].offset + frames->fdes.items[middle].size <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < frames->fdes.count ? &frames->fdes.items[low] : NULL;
 }
 
 void op_eh_frame_free(struct op_eh_frame *frames)

@@ -17,6 +17,7 @@ struct op_cie {
 	uint8_t encoding; /* of addresses, as DW_EH_PE_ */
 	bool augmented;
 	bool signal;
+	bool go; /* its FDEs have no programs, but stand for functions of Go's own table */
 };
 
 struct op_fde {
@@ -25,6 +26,7 @@ struct op_fde {
 	uint32_t program_size;
 	uint32_t size;
 	uint32_t cie;
+	uint32_t go_index;
 };
 
 /* Start from { 0 }. */
@@ -44,6 +46,8 @@ bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
 bool op_eh_frame_finish(struct op_eh_frame *frames);
 /* Adds every such section of the input's files, and finishes. */
 bool op_eh_frame_read(struct op_eh_frame *frames, const struct op_input *input);
+/* Returns the first FDE that ends after `offset`, or NULL. */
+const struct op_fde *op_eh_frame_from(const struct op_eh_frame *frames, uint64_t offset);
 void op_eh_frame_free(struct op_eh_frame *frames);
 
 /*

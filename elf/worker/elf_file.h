@@ -61,6 +61,12 @@ bool op_elf_code_address(const struct op_elf *elf, uint64_t offset, uint64_t *ad
 /* Returns the value of the first dynamic entry with that DT_ tag, or 0. */
 uint64_t op_elf_dynamic(const struct op_elf *elf, int64_t tag);
 
+/* Whether a process can start at its entry address. A library's means nothing. */
+static inline bool op_elf_has_entry_point(const struct op_elf *elf)
+{
+	return elf->header.e_type == ET_EXEC || elf->interpreted || !op_elf_dynamic(elf, DT_NEEDED);
+}
+
 static inline uint8_t op_elf_word(const struct op_elf *elf)
 {
 	return elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;

@@ -132,8 +132,6 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 			result = 0; /* it is only a candidate */
 		mapped += files[file].left;
 	}
-	if (request.kind == OP_WORKER_CHECK_OFFSET)
-		op_x86_decoder_load();
 	if (result == 0)
 		result = op_sandbox_worker(&parent->filter, &request.limits, mapped, err);
 	return result < 0 ? result : work(&request, files, fds[count - 1], err);
@@ -207,6 +205,7 @@ int main(void)
 			stderr);
 		return 2;
 	}
+	op_x86_decoder_load();
 	if (detach(&parent.failure) == 0)
 		op_sandbox_parent(&parent.filter, &parent.failure);
 	while (op_worker_receive(STDIN_FILENO, &byte, 1, fds) == 1) {

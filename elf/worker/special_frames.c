@@ -33,22 +33,6 @@ static void mark(struct survey *survey, uint64_t offset, uint64_t size, struct o
 		survey->failed = true;
 }
 
-/* Returns the first FDE that ends after `offset`, or NULL. */
-static const struct op_fde *function_from(const struct op_eh_frame *frames, uint64_t offset)
-{
-	size_t low = 0;
-
-	for (size_t high = frames->fdes.count; low < high;) {
-		const size_t middle = low + (high - low) / 2;
-
-		if (frames->fdes.items[middle].offset + frames->fdes.items[middle].size <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < frames->fdes.count ? &frames->fdes.items[low] : NULL;
-}
-
 static uint32_t flags_by_name(const char *name)
 {
 	static const struct {
@@ -60,6 +44,7 @@ static uint32_t flags_by_name(const char *name)
 		{ "generic_start_main", OP_UNWIND_RULE_START },
 		{ "libc_start_main_stage2", OP_UNWIND_RULE_START },
 		{ "start_thread", OP_UNWIND_RULE_START },
+		/* These serve Go before 1.18, whose own table is not read. */
 		{ "runtime.goexit", OP_UNWIND_RULE_ROOT },
 		{ "runtime.goexit.abi0", OP_UNWIND_RULE_ROOT },
 		{ "runtime.mstart", OP_UNWIND_RULE_ROOT },
@@ -173,7 +158,7 @@ static bool has_runtime(const struct op_elf *image)
 
 /*
  * The dynamic loader's entry point has no CFI, and an executable's CFI may not say at its first
- * instruction that it has no caller. A library's entry address means nothing.
+ * instruction that it has no caller.
  */
 static void mark_entry_point(struct survey *survey)
 {
@@ -183,9 +168,9 @@ static void mark_entry_point(struct survey *survey)
 	uint64_t offset;
 
 	if (!image->header.e_entry || !op_elf_code_offset(image, image->header.e_entry, &offset) ||
-	    (!is_exe && op_elf_dynamic(image, DT_NEEDED)))
+	    !op_elf_has_entry_point(image))
 		return;
-	const struct op_fde *next = function_from(survey->frames, offset);
+	const struct op_fde *next = op_eh_frame_from(survey->frames, offset);
 
 	if (next && next->offset == offset && is_exe)
 		mark(survey, offset, next->size, root);
@@ -235,7 +220,7 @@ static void search_segment(struct survey *survey, const GElf_Phdr *segment)
 	uint64_t at = segment->p_offset;
 	const uint64_t end = at + MIN(segment->p_filesz, survey->image->size);
 	const struct op_eh_frame *frames = survey->frames;
-	const struct op_fde *fde = function_from(frames, at);
+	const struct op_fde *fde = op_eh_frame_from(frames, at);
 
 	for (; fde && fde < frames->fdes.items + frames->fdes.count && fde->offset < end; fde++) {
 		/* Most gaps are only padding, and reading them would bring in all of the code. */

@@ -1,5 +1,6 @@
 #include "elf/worker/symbol_ranges.h"
 
+#include "elf/worker/go_table.h"
 #include "elf/worker/plt.h"
 #include "elf/worker/sort.h"
 
@@ -200,9 +201,29 @@ static uint64_t code_after(const struct op_elf *elf, const struct op_symbol *sym
 	return header.sh_addr + header.sh_size - symbol->address;
 }
 
+/* Go's own names replace its symbols, so that stripping a program changes none of them. */
+static bool add_go_functions(struct candidates *candidates, const struct op_elf *image,
+                             const struct op_go_table *go)
+{
+	struct op_go_function function;
+	uint64_t offset;
+
+	for (uint32_t i = 0; i < go->count; i++)
+		if (op_go_function_get(go, i, &function) &&
+		    op_elf_code_offset(image, function.address, &offset) &&
+		    !OP_VECTOR_PUSH(candidates, (struct candidate){ .offset = offset,
+		                                                    .name = function.name,
+		                                                    .size = function.size,
+		                                                    .binding = STB_GLOBAL }))
+			return false;
+	return true;
+}
+
 static bool add_symbols(struct candidates *candidates, const struct op_elf *image,
                         struct op_symbol_walk *symbols)
 {
+	const struct op_go_table go = op_go_table_find(image);
+	struct op_go_function function;
 	struct op_symbol symbol;
 
 	while (op_symbol_walk_next(symbols, &symbol)) {
@@ -210,7 +231,8 @@ static bool add_symbols(struct candidates *candidates, const struct op_elf *imag
 		struct candidate candidate = candidate_of(&symbol);
 
 		if ((!op_symbol_is_function(&symbol) && !candidate.untyped) ||
-		    !op_elf_code_offset(image, symbol.address, &candidate.offset))
+		    !op_elf_code_offset(image, symbol.address, &candidate.offset) ||
+		    (go.count && op_go_function_find(&go, symbol.address, &function)))
 			continue;
 		/* Assemblers' own marks: $x on Arm, .L for local labels. */
 		if (candidate.untyped && (symbol.name[0] == '$' || symbol.name[0] == '.' ||
@@ -222,7 +244,7 @@ static bool add_symbols(struct candidates *candidates, const struct op_elf *imag
 		if (!OP_VECTOR_PUSH(candidates, candidate))
 			return false;
 	}
-	return true;
+	return add_go_functions(candidates, image, &go);
 }
 
 /* An ifunc has the address of its resolver, whose own name is not the one that callers use. */

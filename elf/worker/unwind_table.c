@@ -78,15 +78,64 @@ static bool special_before(struct specials *specials, uint64_t start, uint64_t e
 	return specials->count && specials->items->offset < end;
 }
 
-static void fill_gap(struct op_unwind_row_list *rows, struct specials *specials, uint64_t start,
-                     uint64_t end)
+/* The derived rules, and the first of their steps that is still ahead. */
+struct derived {
+	const struct op_x86_frames *frames;
+	size_t next;
+};
+
+/* Fills a stretch with derived rules, or else with the guess. All get the `flags`. */
+static void add_derived(struct op_unwind_row_list *rows, struct derived *derived, uint64_t start,
+                        uint64_t end, uint32_t flags)
 {
-	add_row(rows, start, &guess);
-	while (start < end && special_before(specials, start, end)) {
-		add_row(rows, MAX(start, specials->items->offset), &specials->items->rule);
-		start = MIN(end, specials->items->end);
-		add_row(rows, start, &guess);
+	const struct op_x86_listing *listing = &derived->frames->listing;
+	const struct op_unwind_rule fallback = { .flags = guess.flags | flags };
+
+	add_row(rows, start, &fallback);
+	for (; derived->next < listing->count; derived->next++) {
+		const struct op_x86_step *step = &listing->items[derived->next];
+		const uint64_t step_end = (uint64_t)step->offset + step->effect.length;
+		struct op_unwind_rule rule = fallback;
+
+		if (step->offset >= end)
+			break;
+		if (step_end <= start)
+			continue;
+		if (!(flags & OP_UNWIND_RULE_SWITCH) &&
+		    (step->effect.action != OP_X86_PADDING ||
+		     derived->frames->facts[derived->next].owner))
+			rule = op_x86_frames_rule(derived->frames, derived->next);
+		rule.flags |= flags;
+		add_row(rows, MAX(start, step->offset), &rule);
+		if (step_end > end)
+			break;
+		if (step->marks & OP_X86_LAST)
+			add_row(rows, step_end, &fallback);
 	}
+}
+
+static void fill_gap(struct op_unwind_row_list *rows, struct specials *specials,
+                     struct derived *derived, uint64_t start, uint64_t end)
+{
+	while (start < end && special_before(specials, start, end)) {
+		const struct op_special_frame *special = specials->items;
+
+		if (special->offset > start)
+			add_derived(rows, derived, start, special->offset, 0);
+		start = MAX(start, special->offset);
+		if (special->rule.flags & OP_UNWIND_RULE_GUESS)
+			add_derived(rows, derived, start, MIN(end, special->end),
+			            special->rule.flags & ~guess.flags);
+		else
+			add_row(rows, start, &special->rule);
+		start = MIN(end, special->end);
+	}
+	add_derived(rows, derived, start, end, 0);
+}
+
+static void add_go_row(void *rows, uint64_t offset, const struct op_unwind_rule *rule)
+{
+	add_row(rows, offset, rule);
 }
 
 static void add_function(struct op_unwind_row_list *rows, struct specials *specials,
@@ -104,6 +153,9 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
 		if (flags) {
 			marked = *rule;
 			marked.flags |= flags;
+			/* What lies above it on the new stack is stale. */
+			if (flags & OP_UNWIND_RULE_SWITCH)
+				marked = (struct op_unwind_rule){ .flags = flags };
 			rule = &marked;
 		}
 		add_row(rows, offset + at, rule);
@@ -111,12 +163,12 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
 }
 
 bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *image,
-                          const struct op_eh_frame *frames,
-                          const struct op_special_frames *special_frames)
+                          const struct op_eh_frame *frames, const struct op_other_frames *others)
 {
 	struct op_cfi cfi = { op_arch_find(image->header.e_machine),
 		              image->header.e_machine == EM_PPC64 };
-	struct specials specials = { special_frames->items, special_frames->count };
+	struct specials specials = { others->special.items, others->special.count };
+	struct derived derived = { &others->derived };
 	uint64_t end = 0;
 
 	intern(rows, &(struct op_unwind_rule){ 0 });
@@ -125,12 +177,16 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 		const struct op_fde *fde = &frames->fdes.items[i];
 
 		if (fde->offset > end)
-			fill_gap(rows, &specials, end, fde->offset);
-		op_cfi_begin(&cfi, &frames->cies.items[fde->cie], fde);
-		add_function(rows, &specials, &cfi, fde->offset);
+			fill_gap(rows, &specials, &derived, end, fde->offset);
+		if (frames->cies.items[fde->cie].go) {
+			op_go_frames_rows(&others->go, fde, add_go_row, rows);
+		} else {
+			op_cfi_begin(&cfi, &frames->cies.items[fde->cie], fde);
+			add_function(rows, &specials, &cfi, fde->offset);
+		}
 		end = fde->offset + fde->size;
 	}
-	fill_gap(rows, &specials, end, UINT64_MAX);
+	fill_gap(rows, &specials, &derived, end, UINT64_MAX);
 	return !rows->failed;
 }
 

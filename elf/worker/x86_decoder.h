@@ -1,11 +1,11 @@
 /*
- * Decodes x86 instructions, with Zydis. The library is loaded on demand, so that the workers that
- * decode nothing do not pay for it.
+ * Decodes x86 instructions, with Zydis. The library is loaded at run time, since it is optional.
  */
 #pragma once
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "elf/worker/x86_effect.h"
 
 /* Where control goes after an instruction. A call counts as OP_FLOW_NEXT. */
 enum op_flow {
@@ -27,3 +27,5 @@ void op_x86_decoder_load(void);
 
 /* Returns 0, -EILSEQ if `code` starts with no valid instruction, or -ENOSYS without Zydis. */
 int op_x86_decode(struct op_cursor code, bool is_64_bit, struct op_instruction *instruction);
+/* For 64-bit code that is not empty. Returns false without Zydis. */
+bool op_x86_decode_effect(struct op_cursor code, struct op_x86_effect *effect);

@@ -86,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	FUZZ_CHECK(op_eh_frame_add(&frames, &image, section, kind & 8) &&
 	           op_eh_frame_finish(&frames) &&
-	           op_unwind_table_make(&rows, &image, &frames, &(struct op_special_frames){ 0 }));
+	           op_unwind_table_make(&rows, &image, &frames, &(struct op_other_frames){ 0 }));
 	for (size_t i = 1; i < rows.offsets.count; i++)
 		FUZZ_CHECK(rows.offsets.items[i - 1] < rows.offsets.items[i]);
 	struct op_index index = { .rows = { rows.rules.items, rows.offsets.items,

@@ -87,23 +87,19 @@ is_whole() {
 	is_whole
 }
 
-@test "code with neither unwind tables nor frame pointers" {
-	local flag
-
+@test "code with no unwind tables, whose instructions hide its caller too" {
+	[[ $HOSTTYPE == x86_64 ]] || skip "the C library's frame pointer leads to the root here"
 	cat >bare.c <<-'END'
 		#include <time.h>
-		static void work(void) { while (clock() < 60000) for (volatile int i = 0; i < 99999; i++); }
-		int main(void) { work(); }
+		void work(void);
+		void *kept;
+		__asm__(".text; .globl work; work: mov %rsp, kept(%rip); and $-64, %rsp; mov $99999, %ecx;"
+		        "1: dec %ecx; jnz 1b; mov kept(%rip), %rsp; ret");
+		int main(void) { while (clock() < 60000) work(); }
 	END
-	[[ $HOSTTYPE == x86_64 ]] || skip "the C library's frame pointer leads to the root here"
-	cc -fomit-frame-pointer -fno-asynchronous-unwind-tables -o bare bare.c
+	cc -o bare bare.c
 	profile ./bare
-	noted Cut "in $WORK/bare: the code has neither unwind tables nor a frame pointer; build with"
-	for flag in -fno-omit-frame-pointer -fasynchronous-unwind-tables; do
-		cc -fomit-frame-pointer -fno-asynchronous-unwind-tables "$flag" -o "with$flag" bare.c
-		profile "./with$flag"
-		is_whole
-	done
+	noted Cut "in $WORK/bare: the code has no unwind tables, and neither its instructions nor"
 }
 
 @test "a handler on a stack of its own has no hint" {

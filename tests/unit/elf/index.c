@@ -329,9 +329,9 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 		struct op_unwind_rule rule;
 		uint32_t offsets[2];
 		uint16_t rule_of[2];
-		char strings[4];
+		char strings[8];
 	} good = { { OP_INDEX_MAGIC, .function_count = 2, .rule_count = 1, .row_count = 2,
-		     .string_bytes = 4 },
+		     .string_bytes = 8 },
 		   { { 16, 16, 1 }, { 32, 16, 0 } },
 		   .offsets = { 16, 32 },
 		   .strings = "\0ab" };
@@ -343,16 +343,16 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 	bad[0].header.magic++;
 	bad[1].header.row_count = UINT32_MAX;
 	bad[2].header.string_bytes--;
-	bad[3].header.debug_link = 4;
+	bad[3].header.debug_link = 8;
 	bad[4].header.build_id.size = OP_BUILD_ID_MAX + 1;
-	bad[5].functions[0].name = 4;
+	bad[5].functions[0].name = 8;
 	bad[6].functions[0].size++;
 	bad[7].functions[1].offset = UINT64_MAX;
 	bad[8].rule.spare.reg = OP_REGISTERS;
 	bad[9].rule.cfa.kind = OP_REG_RULE_KINDS;
 	bad[10].offsets[1] = 16;
 	bad[11].rule_of[1] = 1;
-	bad[12].strings[3] = 'c';
+	bad[12].strings[7] = 'c';
 	assert_int_equal(op_index_load((const uint8_t *)&good, sizeof(good), 1, &index, NULL), 0);
 	op_index_free(index);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)

@@ -199,7 +199,8 @@ static void a_chain_is_whole_if_each_caller_keeps_a_frame_pointer(void **state)
 	STAGE(EM_X86_64);
 
 	play(.chain = CHAIN(IN(LEAF), IN(FRAMED), IN(JIT), IN(LIBC_START)),
-	     ROOT(LEAF, FRAMED, JIT, LIBC_START));
+	     ROOT(LEAF, 0, FRAMED, JIT, LIBC_START));
+	assert_int_equal(stage.trace.frames[1].role, OP_FRAME_UNKNOWN);
 	play(.chain = CHAIN(IN(FRAMED), IN(LIBC_START), IN(LEAF)), ROOT(FRAMED, LIBC_START));
 	play(.chain = CHAIN(IN(FRAMED), IN(FRAMED)), CUT(FRAMED, FRAMED));
 	play(.chain = CHAIN(IN(FRAMED), IN(BARE), IN(LIBC_START)), CUT(FRAMED, BARE));

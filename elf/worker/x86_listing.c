@@ -1,0 +1,241 @@
+#include "elf/worker/x86_listing.h"
+
+#include "elf/worker/sort.h"
+#include "elf/worker/x86_decoder.h"
+
+/*
+ * Samples wait while a file is decoded. A longer gap is a whole large program, or the code that a
+ * runtime has generated ahead of time.
+ */
+#define GAP_MAX MIB
+#define DECODED_MAX (2 * MIB)
+
+enum {
+	PROLOGUE_STEPS = 4,
+};
+
+typedef OP_VECTOR(uint64_t) offset_list;
+
+static bool is_stubs(const char *section)
+{
+	return op_starts_with(section, ".plt") || !strcmp(section, ".iplt") ||
+	       !strcmp(section, ".init") || !strcmp(section, ".fini");
+}
+
+/* Most gaps only align the next function, and reading them would bring in all of the code. */
+static bool is_padding(const struct op_elf *image, uint64_t offset, uint64_t end)
+{
+	if (end - offset >= 64 || end % 16)
+		return false;
+	if (image->size > 4 * MIB && end - offset < 16)
+		return true;
+	struct op_cursor code = op_elf_bytes(image, offset, end - offset);
+	const uint8_t first = op_cursor_u8(&code);
+	const uint8_t second = op_cursor_u8(&code);
+
+	if (image->header.e_machine != EM_X86_64)
+		return end - offset < 16;
+	return end - offset < 16 && (!first || first == 0x90 || first == 0xcc || first == 0x66 ||
+	                             (first == 0x0f && second == 0x1f));
+}
+
+static bool add_gap(struct op_gaps *gaps, const struct op_elf *image, uint64_t offset, uint64_t end)
+{
+	if (offset >= end || is_padding(image, offset, end))
+		return true;
+	gaps->bytes += end - offset;
+	return OP_VECTOR_PUSH(gaps, (struct op_gap){ offset, end });
+}
+
+bool op_gaps_find(struct op_gaps *gaps, const struct op_elf *image,
+                  const struct op_eh_frame *frames)
+{
+	const struct op_fde *const last =
+		frames->fdes.count ? &frames->fdes.items[frames->fdes.count - 1] : NULL;
+	uint64_t at = 0;
+	GElf_Shdr header;
+
+	/* Linkers list sections in the order of the file; one that goes back is skipped. */
+	for (Elf_Scn *section = NULL; (section = op_elf_next(image, section, &header));) {
+		if (header.sh_type != SHT_PROGBITS || !(header.sh_flags & SHF_EXECINSTR) ||
+		    header.sh_offset < at ||
+		    op_elf_bytes(image, header.sh_offset, header.sh_size).failed ||
+		    is_stubs(op_elf_section_name(image, &header)))
+			continue;
+		const uint64_t end = MIN(header.sh_offset + header.sh_size, UINT32_MAX);
+
+		at = header.sh_offset;
+		for (const struct op_fde *fde = op_eh_frame_from(frames, at);
+		     fde && fde->offset < end; fde = fde == last ? NULL : fde + 1) {
+			if (!add_gap(gaps, image, at, fde->offset))
+				return false;
+			at = fde->offset + fde->size;
+		}
+		if (!add_gap(gaps, image, at, end))
+			return false;
+		at = MAX(at, end);
+	}
+	return true;
+}
+
+uint32_t op_x86_listing_find(const struct op_x86_listing *listing, uint64_t offset)
+{
+	size_t index = 0;
+
+	for (size_t left = listing->count; left > 1; left -= left / 2)
+		index += listing->items[index + left / 2].offset <= offset ? left / 2 : 0;
+	return listing->count && listing->items[index].offset == offset ? (uint32_t)index
+	                                                                : OP_X86_ELSEWHERE;
+}
+
+static int compare_gap(const void *key, const void *item)
+{
+	const uint64_t offset = *(const uint64_t *)key;
+	const struct op_gap *gap = item;
+
+	return (offset >= gap->end) - (offset < gap->offset);
+}
+
+/* A function's cold part has a symbol too, but is jumped to, with the frame in place. */
+static bool list_entries(offset_list *entries, const struct op_elf *image,
+                         const struct op_gaps *gaps, struct op_symbol_walk *symbols)
+{
+	struct op_symbol symbol;
+	uint64_t offset;
+
+	while (gaps->bytes > OP_GAP_BYTES_USUAL && op_symbol_walk_next(symbols, &symbol))
+		if (op_symbol_is_function(&symbol) &&
+		    op_elf_code_offset(image, symbol.address, &offset) &&
+		    bsearch(&offset, gaps->items, gaps->count, sizeof(*gaps->items), compare_gap) &&
+		    !strstr(symbol.name, ".cold") && !OP_VECTOR_PUSH(entries, offset))
+			return false;
+	return op_sort_by_key(entries->items, entries->count, sizeof(*entries->items));
+}
+
+/* Decodes up to the next known entry, so that data among the code misleads no further than that. */
+static bool decode(struct op_x86_listing *listing, const struct op_elf *image, uint64_t offset,
+                   uint64_t end, uint8_t marks)
+{
+	struct op_cursor code = op_elf_bytes(image, offset, end - offset);
+
+	for (bool between = true; code.left; marks = 0) {
+		struct op_x86_step step = { (uint32_t)(end - code.left),
+			                    OP_X86_ELSEWHERE,
+			                    { .action = OP_X86_PADDING },
+			                    marks };
+
+		while (between && step.effect.length < MIN(code.left, UINT8_MAX) &&
+		       !code.at[step.effect.length])
+			step.effect.length++;
+		if (!step.effect.length && !op_x86_decode_effect(code, &step.effect))
+			return true;
+		if (!OP_VECTOR_PUSH(listing, step))
+			return false;
+		op_cursor_take(&code, step.effect.length);
+		between = step.effect.action >= OP_X86_JUMP ||
+		          (between && step.effect.action == OP_X86_PADDING);
+	}
+	return true;
+}
+
+static bool decode_gaps(struct op_x86_listing *listing, const struct op_elf *image,
+                        const struct op_gaps *gaps, const offset_list *entries)
+{
+	uint64_t budget = DECODED_MAX;
+	size_t next = 0;
+
+	for (size_t i = 0; i < gaps->count; i++) {
+		const struct op_gap *gap = &gaps->items[i];
+
+		if (gap->end - gap->offset > MIN(GAP_MAX, budget))
+			continue;
+		budget -= gap->end - gap->offset;
+		for (uint64_t at = gap->offset, end; at < gap->end; at = end) {
+			while (next < entries->count && entries->items[next] <= at)
+				next++;
+			end = next < entries->count ? MIN(entries->items[next], gap->end)
+			                            : gap->end;
+			if (!decode(listing, image, at, end,
+			            next && entries->items[next - 1] == at ? OP_X86_ENTRY : 0))
+				return false;
+		}
+	}
+	for (size_t i = 0; i < listing->count; i++) {
+		struct op_x86_step *step = &listing->items[i];
+
+		if (i + 1 == listing->count || step[1].offset != step->offset + step->effect.length)
+			step->marks |= OP_X86_LAST;
+	}
+	return true;
+}
+
+static void mark(struct op_x86_listing *listing, uint32_t index, uint8_t marks)
+{
+	if (index < listing->count &&
+	    (marks != OP_X86_LIKELY || op_x86_starts_block(listing, index)))
+		listing->items[index].marks |= marks;
+}
+
+static bool sets_up_frame(const struct op_x86_listing *listing, size_t index)
+{
+	const struct op_x86_step *steps = listing->items;
+
+	index += steps[index].effect.action == OP_X86_LANDING && index + 1 < listing->count;
+	if (steps[index].effect.action != OP_X86_PUSH || steps[index].effect.reg != OP_X86_RBP)
+		return false;
+	for (size_t i = index + 1; i < MIN(index + 1 + PROLOGUE_STEPS, listing->count); i++)
+		if (steps[i].effect.action == OP_X86_MOVE && steps[i].effect.reg == OP_X86_RBP)
+			return steps[i].effect.base == OP_X86_RSP;
+	return false;
+}
+
+static bool starts_function(const struct op_elf *image, const struct op_eh_frame *frames,
+                            uint64_t offset)
+{
+	const struct op_fde *fde = op_eh_frame_from(frames, offset);
+	struct op_cursor code = op_elf_bytes(image, offset, 2);
+	const uint16_t first = op_cursor_u16(&code);
+
+	/* A PLT's stub starts with a jump through the GOT, or with endbr64. */
+	return (fde && fde->offset == offset) || first == 0x25ff || first == 0x0ff3;
+}
+
+static void link_step(struct op_x86_listing *listing, const struct op_elf *image,
+                      const struct op_eh_frame *frames, uint32_t index)
+{
+	struct op_x86_step *step = &listing->items[index];
+	const enum op_x86_action action = step->effect.action;
+	uint64_t target =
+		(uint64_t)step->offset + step->effect.length + (uint64_t)step->effect.value;
+
+	if (action == OP_X86_CONSTANT && image->header.e_type == ET_EXEC &&
+	    op_elf_code_offset(image, (uint32_t)step->effect.value, &target))
+		mark(listing, op_x86_listing_find(listing, target), OP_X86_LIKELY);
+	if (sets_up_frame(listing, index))
+		mark(listing, index, OP_X86_LIKELY);
+	if (action < OP_X86_ADDRESS || action > OP_X86_JUMP)
+		return;
+	step->target = op_x86_listing_find(listing, target);
+	if (action == OP_X86_ADDRESS || action == OP_X86_CALL)
+		mark(listing, step->target, action == OP_X86_CALL ? OP_X86_ENTRY : OP_X86_LIKELY);
+	else if (step->target == OP_X86_ELSEWHERE && starts_function(image, frames, target))
+		step->target = OP_X86_FUNCTION;
+}
+
+bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *image,
+                         const struct op_eh_frame *frames, const struct op_gaps *gaps,
+                         struct op_symbol_walk symbols)
+{
+	offset_list entries = { 0 };
+	const bool ok = list_entries(&entries, image, gaps, &symbols) &&
+	                decode_gaps(listing, image, gaps, &entries);
+	uint64_t start;
+
+	free(entries.items);
+	for (uint32_t i = 0; ok && i < listing->count; i++)
+		link_step(listing, image, frames, i);
+	if (image->header.e_entry && op_elf_has_entry_point(image) &&
+	    op_elf_code_offset(image, image->header.e_entry, &start))
+		mark(listing, op_x86_listing_find(listing, start), OP_X86_START | OP_X86_ENTRY);
+	return ok;
+}

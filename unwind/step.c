@@ -1,0 +1,245 @@
+/* The ways from a frame to its caller: by a rule, a frame pointer, a signal frame or the chain. */
+#include "unwind/walk.h"
+
+static bool locate(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
+{
+	const uint64_t offset = (uint64_t)(int64_t)saved.offset;
+
+	if (saved.kind == OP_REG_RULE_AT_CFA)
+		return read_word(walk, cfa + offset, value);
+	if (saved.kind == OP_REG_RULE_PLT) {
+		const uint8_t sp = walk->unwinder->machine->sp;
+
+		*value = walk->regs[sp] + offset + (walk->pc % 16 >= saved.reg ? WORD : 0);
+		return walk->known & BIT(sp);
+	}
+	if (saved.kind == OP_REG_RULE_LOST || !(walk->known & BIT(saved.reg)))
+		return false;
+	*value = walk->regs[saved.reg] + offset;
+	return saved.kind == OP_REG_RULE_REGISTER || read_word(walk, *value, value);
+}
+
+/* Finds the caller's value of a callee-saved register. Returns its bit if it is known. */
+static uint64_t restore(struct walk *walk, uint8_t reg, struct op_reg_rule saved, uint64_t cfa,
+                        uint64_t *value)
+{
+	const bool by_itself = saved.kind == OP_REG_RULE_AT_REGISTER && saved.reg == reg;
+	const uint64_t slot = (by_itself ? walk->regs[reg] : cfa) + (uint64_t)(int64_t)saved.offset;
+
+	/*
+	 * CFI does not record that an epilogue has popped a register, but its stack slot is then
+	 * outside the frame.
+	 */
+	if (walk->exact && (by_itself || saved.kind == OP_REG_RULE_AT_CFA) &&
+	    (slot < walk->regs[walk->unwinder->machine->sp] || slot >= cfa))
+		saved = (struct op_reg_rule){ .kind = OP_REG_RULE_REGISTER, .reg = reg };
+	return locate(walk, saved, cfa, value) ? BIT(reg) : 0;
+}
+
+static bool find_cfa(struct walk *walk, const struct op_unwind_rule *rule, uint64_t *cfa)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+
+	if (locate(walk, rule->cfa, 0, cfa)) {
+		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
+		return true;
+	}
+	/* Above code without rows, arm64's sp is unknown, but fp tells where the frame is. */
+	*cfa = walk->regs[machine->fp] - (uint64_t)(int64_t)rule->fp.offset;
+	return rule->flags & OP_UNWIND_RULE_FRAMED && rule->fp.kind == OP_REG_RULE_AT_CFA &&
+	       walk->known & BIT(machine->fp);
+}
+
+static bool step_by_rule(struct walk *walk, const struct op_unwind_rule *rule)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	uint64_t cfa, ra;
+	uint64_t fp = 0;
+	uint64_t spare = 0;
+
+	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
+		return false;
+	/* Callers lie higher, and only a function that has called nothing can have no frame. */
+	if (cfa < walk->regs[machine->sp] + !walk->exact) {
+		walk->seen.stray = true;
+		return false;
+	}
+	/* A caller whose rule uses a scratch register has made sure that its callee leaves it
+	 * alone. */
+	walk->known = (walk->exact ? walk->known & machine->scratch : 0) | BIT(machine->sp) |
+	              restore(walk, machine->fp, rule->fp, cfa, &fp) |
+	              restore(walk, machine->spare, rule->spare, cfa, &spare);
+	walk->regs[machine->sp] = cfa;
+	walk->regs[machine->fp] = fp;
+	walk->regs[machine->spare] = spare;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const uint64_t record = walk->regs[machine->fp];
+	uint64_t fp, ra;
+
+	if (!(walk->known & BIT(machine->fp)) || record < walk->regs[machine->sp] ||
+	    record % WORD || !read_word(walk, record, &fp) || !read_word(walk, record + WORD, &ra))
+		return false;
+	/* On arm64 the record may lie anywhere in its frame, so this sp is only a lower bound. */
+	walk->known = BIT(machine->fp) | (machine->link_register ? 0 : BIT(machine->sp));
+	walk->regs[machine->sp] = record + WORD + WORD;
+	walk->regs[machine->fp] = fp;
+	walk->pc = strip_signature(walk, ra);
+	return true;
+}
+
+/*
+ * For a leaf without rows, as in arm64's vDSO. A link register that was left by the leaf's own call
+ * points into its own file, and one that it has saved is in its record; any other is its caller.
+ */
+static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	uint64_t saved;
+
+	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
+		return false;
+	const uint64_t lr = strip_signature(walk, walk->regs[OP_ARM64_LR]);
+
+	if (!lr || (lr >= own->start && lr < own->end) ||
+	    (read_word(walk, walk->regs[machine->fp] + WORD, &saved) &&
+	     strip_signature(walk, saved) == lr))
+		return false;
+	walk->known &= BIT(machine->fp);
+	walk->pc = lr;
+	return true;
+}
+
+static bool step_over_signal(struct walk *walk)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const uint64_t context = walk->regs[machine->sp] + machine->context_at;
+
+	if (!(walk->known & BIT(machine->sp)))
+		return false;
+	for (uint64_t i = 0; i <= machine->pc; i++)
+		if (!read_word(walk, context + i * WORD, &walk->regs[machine->context[i]]))
+			return false;
+	walk->known = BIT(machine->pc + 1) - 1;
+	walk->pc = walk->regs[machine->pc];
+	walk->seen.interrupted_sp = walk->regs[machine->sp];
+	return true;
+}
+
+/*
+ * Returns the entry of the kernel's chain that was read from this frame's record, or 0. The
+ * kernel's walk is repeated on the copy: it must find the same entries, and arrive at this very
+ * frame pointer.
+ */
+static uint32_t find_link(struct walk *walk)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	uint64_t record = walk->first_fp;
+	uint32_t link = 1;
+	uint64_t ra;
+
+	if (!(walk->known & walk->unwinder->sampled & BIT(machine->fp)))
+		return 0;
+	for (; link < walk->chain_count && record != walk->regs[machine->fp]; link++)
+		if (!read_word(walk, record + WORD, &ra) ||
+		    strip_signature(walk, ra) != walk->chain[link] ||
+		    !read_word(walk, record, &record))
+			return 0;
+	/* At a uprobe, newer kernels put the top of the stack first, which shifts the rest. */
+	if (link == 1 && walk->chain_count > 1 && read_word(walk, walk->stack_base, &ra) &&
+	    ra == walk->chain[1])
+		return 0;
+	return link;
+}
+
+/* A leaf often has no frame. The chain then lacks its caller, but is right from there on. */
+static bool step_from_chain_leaf(struct walk *walk, const struct op_unwind_rule *rule)
+{
+	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_FIRST);
+	walk->skipped = !(rule->flags & OP_UNWIND_RULE_FRAMED);
+	const bool stepped = !(rule->flags & OP_UNWIND_RULE_SIGNAL) && step_by_chain(walk);
+
+	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_SECOND);
+	return stepped;
+}
+
+static bool step_by_copy(struct walk *walk, const struct op_unwind_rule *rule)
+{
+	if (rule->flags & OP_UNWIND_RULE_SIGNAL)
+		return step_over_signal(walk);
+	return rule->flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_HIDES_CALLER)
+	               ? step_by_frame_pointer(walk)
+	               : step_by_rule(walk, rule);
+}
+
+/* A leaf without rules that has an address of its own code on top of the stack has no frame. */
+static bool seems_frameless(struct walk *walk, const struct op_unwind_target *code)
+{
+	uint64_t top;
+
+	return walk->exact && !walk->unwinder->machine->link_register &&
+	       read_word(walk, walk->regs[walk->unwinder->machine->sp], &top) &&
+	       top > code->mapping->start && top <= code->mapping->end;
+}
+
+bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
+                    const struct op_unwind_target *code)
+{
+	const uint32_t flags = rule->flags;
+	bool by_pointer = flags & (OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_HIDES_CALLER);
+
+	walk->seen.switched |= !!(flags & OP_UNWIND_RULE_SWITCH);
+	walk->descheduled |= !!(flags & OP_UNWIND_RULE_SCHEDULER);
+	walk->unchecked = flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_DERIVED);
+	walk->skipped = flags & OP_UNWIND_RULE_HIDES_CALLER;
+	if (flags & OP_UNWIND_RULE_SWITCH && !by_pointer)
+		return false;
+	if (walk->link)
+		return walk->exact ? step_from_chain_leaf(walk, rule)
+		                   : by_pointer && step_by_chain(walk);
+	if (flags & OP_UNWIND_RULE_GUESS && code->index && code->mapping) {
+		if (step_by_link_register(walk, code->mapping))
+			return true;
+		walk->skipped = seems_frameless(walk, code);
+	}
+	walk->missed = 0;
+	walk->seen.sp = walk->regs[walk->unwinder->machine->sp];
+	if (step_by_copy(walk, rule))
+		return true;
+	walk->seen.missed = walk->missed;
+	/* Go's handlers have a stack of their own, and its frameless code leaves the pointer alone.
+	 */
+	if (!by_pointer && walk->exact && code->index && code->index->info.is_go)
+		by_pointer = walk->skipped = walk->seen.interrupted_sp;
+	if (by_pointer && !(flags & OP_UNWIND_RULE_SIGNAL) && walk->unwinder->use_chain)
+		walk->link = find_link(walk);
+	return step_by_chain(walk);
+}
+
+static int compare_call(const void *key, const void *item)
+{
+	const uint64_t after = *(const uint64_t *)key;
+	const struct op_call_site *call = item;
+
+	return (after > call->after) - (after < call->after);
+}
+
+bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,
+                          const struct op_frame *callee)
+{
+	if (!index || !index->rows.call_count || caller->role != OP_FRAME_RETURN)
+		return true;
+	const struct op_call_site *call =
+		bsearch(&caller->offset, index->rows.calls, index->rows.call_count, sizeof(*call),
+	                compare_call);
+	const uint64_t inside = callee->offset - (callee->role == OP_FRAME_RETURN);
+
+	if (!call || !call->end || callee->role == OP_FRAME_UNKNOWN)
+		return call;
+	return callee->image == caller->image && inside >= call->first && inside < call->end;
+}

@@ -1,0 +1,75 @@
+/* The state of one unwind. Private to native.c and step.c. */
+#pragma once
+
+#include "elf/index_internal.h"
+#include "unwind/cut.h"
+#include "unwind/unwinder.h"
+
+enum {
+	WORD = 8,
+};
+
+/* At its current frame. */
+struct walk {
+	const struct op_unwinder *unwinder;
+	const struct op_capture *capture;
+	uint64_t pc;
+	bool exact; /* pc is not a return address */
+	/* The user entries of the kernel's call chain. Once `link` is not 0, only they are used. */
+	const uint64_t *chain;
+	uint32_t chain_count;
+	uint32_t link;       /* the entry that the frame pointer leads to */
+	uint64_t stack_base; /* the address of the copy */
+	uint64_t fetched;    /* how many of its bytes have been prefetched */
+	uint64_t missed;     /* the last address to be read that was outside the copy */
+	uint64_t first_fp;
+	bool unchecked;   /* no unwind table vouches for the last step */
+	bool skipped;     /* the last step passed over a caller */
+	uint32_t outer;   /* an offset in that caller, or 0 */
+	bool descheduled; /* a frame had OP_UNWIND_RULE_SCHEDULER */
+	uint64_t known;   /* a bit for each of `regs` */
+	struct op_cut_evidence seen;
+	uint64_t regs[OP_REGISTERS];
+};
+
+static inline bool read_word(struct walk *walk, uint64_t address, uint64_t *word)
+{
+	const uint64_t at = address - walk->stack_base;
+
+	if (at >= walk->capture->stack_size || walk->capture->stack_size - at < WORD) {
+		walk->missed = address;
+		return false;
+	}
+	memcpy(word, walk->capture->stack + at, WORD);
+	return true;
+}
+
+/* On arm64 a saved return address may be signed, in the bits that no address uses. */
+static inline uint64_t strip_signature(const struct walk *walk, uint64_t address)
+{
+	if (!walk->unwinder->machine->link_register)
+		return address;
+#ifdef __aarch64__
+	register uint64_t lr __asm__("x30") = address;
+
+	__asm__("hint #7" : "+r"(lr)); /* xpaclri, which knows how wide addresses are */
+	address = lr;
+#endif
+	return address & (BIT(48) - 1);
+}
+
+static inline bool step_by_chain(struct walk *walk)
+{
+	if (!walk->link || walk->link >= walk->chain_count)
+		return false;
+	walk->pc = walk->chain[walk->link++];
+	return true;
+}
+
+/* Moves to the caller of a frame in `code`, by any means. Returns false if there is none. */
+bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
+                    const struct op_unwind_target *code);
+
+/* Whether a call that could lead to `callee` ends at `caller`, as far as the index tells. */
+bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,
+                          const struct op_frame *callee);
