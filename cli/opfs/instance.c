@@ -128,14 +128,14 @@ int opfs_open_buffer(int dir, struct op_error *err)
 	return fd < 0 ? opfs_fail_refused(dir, "buffer", errno, err) : fd;
 }
 
-int opfs_drain_buffer(int buffer, int sink, struct op_error *err)
+int opfs_drain_buffer(int buffer, struct opfs_sample_files *files, struct op_error *err)
 {
 	char bytes[READ_SIZE];
 	const ssize_t got = read(buffer, bytes, sizeof(bytes));
 
 	if (got < 0)
 		return errno == EAGAIN || errno == EINTR ? 0 : opfs_fail_on("buffer", errno, err);
-	const int result = sink < 0 ? 0 : op_write_all(sink, bytes, (size_t)got);
+	const int result = files ? opfs_sample_files_write(files, bytes, (size_t)got, err) : 0;
 
-	return result < 0 ? op_fail_system(err, -result, "cannot write the samples") : got == 0;
+	return result < 0 ? result : got == 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/opfs/cleanup.h"
+#include "cli/opfs/sample_files.h"
 #include "cli/opfs/watchdog.h"
 
 /* Start from { .dir = -1 }, and close it after a failure too. */
@@ -27,5 +28,5 @@ void opfs_instance_close(struct opfs_instance *instance);
  */
 int opfs_open_buffer(int dir, struct op_error *err);
 
-/* Copies what is ready to `sink`, or drops it if that is -1. Returns 1 at the end, 0, or -errno. */
-int opfs_drain_buffer(int buffer, int sink, struct op_error *err);
+/* Copies what is ready to `files`, if not NULL. Returns 1 at the end, 0, or -errno. */
+int opfs_drain_buffer(int buffer, struct opfs_sample_files *files, struct op_error *err);

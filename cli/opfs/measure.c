@@ -8,7 +8,6 @@
 
 #include "cli/opfs/child.h"
 #include "cli/opfs/cli.h"
-#include "cli/opfs/disk.h"
 #include "cli/opfs/files.h"
 #include "cli/opfs/instance.h"
 #include "cli/opfs/progress.h"
@@ -33,13 +32,13 @@ struct run {
 	struct opfs_instance instance;
 	int signals;
 	int buffer; /* open only if samples are kept, or nothing else tells of the run's end */
-	int sink;   /* for the samples */
+	struct opfs_sample_files samples;
 };
 
 static void run_close(struct run *run)
 {
 	op_close(&run->buffer);
-	op_close(&run->sink);
+	opfs_sample_files_close(&run->samples);
 	opfs_instance_close(&run->instance);
 	/* After a failure of ours the command goes on, and still gets its signals. */
 	while (run->child.gate < 0 && !opfs_child_poll(&run->child) &&
@@ -70,12 +69,13 @@ static int set_up_default_counts(struct opfs_options *options, int dir, struct o
 static int set_up(struct run *run, struct op_error *err)
 {
 	const int dir = run->instance.dir;
+	const char *format = opfs_sample_files_format(&run->samples);
 	int result = run->outputs->counts_only && !run->options.event_count
 	                     ? set_up_default_counts(&run->options, dir, err)
 	                     : opfs_options_apply(&run->options, dir, err);
 
-	if (result == 0 && run->outputs->samples) {
-		result = opfs_set(dir, "buffer_format", run->outputs->buffer_format, err);
+	if (result == 0 && format) {
+		result = opfs_set(dir, "buffer_format", format, err);
 		/* Unless --set has chosen a size. */
 		if (result == 0 && (result = opfs_holds(dir, "buffer_size", "0", err)) > 0)
 			result = opfs_set(dir, "buffer_size", SAMPLE_BUFFER, err);
@@ -102,7 +102,7 @@ static int start(struct run *run, struct op_error *err)
 		result = set_up(run, err);
 	if (result == 0)
 		result = opfs_start(run->instance.dir, err);
-	if (result == 0 && (run->outputs->samples || !run->command))
+	if (result == 0 && (opfs_sample_files_format(&run->samples) || !run->command))
 		result = run->buffer = opfs_open_buffer(run->instance.dir, err);
 	return MIN(result, 0);
 }
@@ -126,7 +126,7 @@ static int follow(struct run *run, struct op_error *err)
 				break;
 		}
 		const int ended =
-			waits[1].revents ? opfs_drain_buffer(run->buffer, run->sink, err) : 0;
+			waits[1].revents ? opfs_drain_buffer(run->buffer, &run->samples, err) : 0;
 
 		if (ended < 0 || (ended && !run->command))
 			return MIN(ended, 0);
@@ -143,28 +143,20 @@ static int keep_last_samples(struct run *run, struct op_error *err)
 	if (fcntl(run->buffer, F_SETFL, 0) < 0)
 		return op_fail_errno(err, "buffer");
 	while (result == 0)
-		result = opfs_drain_buffer(run->buffer, run->sink, err);
-	if (result > 0 && close(op_take_fd(&run->sink)) < 0)
-		return op_fail_errno(err, "cannot write %s", run->outputs->samples);
-	return MIN(result, 0);
+		result = opfs_drain_buffer(run->buffer, &run->samples, err);
+	return result < 0 ? result : opfs_sample_files_finish(&run->samples, run->command, err);
 }
 
 /* Returns the counters that have a profile, or -errno. */
 static int see_through(struct run *run, struct op_error *err)
 {
-	const char *samples = run->outputs->samples;
-
-	if (samples) {
-		/* They hold the addresses of other programs and of the kernel. */
-		run->sink = opfs_open_private(samples, err);
-		if (run->sink < 0)
-			return run->sink;
-	}
-	int result = follow(run, err);
+	int result = opfs_sample_files_open(&run->samples, err);
 
 	if (result == 0)
+		result = follow(run, err);
+	if (result == 0)
 		result = opfs_set(run->instance.dir, "enable", "0", err);
-	if (result == 0 && samples)
+	if (result == 0 && opfs_sample_files_format(&run->samples))
 		result = keep_last_samples(run, err);
 	return result < 0 ? result : opfs_options_sampling(&run->options, run->instance.dir, err);
 }
@@ -210,7 +202,7 @@ int opfs_measure(const struct opfs_options *options, const struct opfs_outputs *
 		           .instance = { .dir = -1 },
 		           .signals = -1,
 		           .buffer = -1,
-		           .sink = -1 };
+		           .samples = { outputs->samples, { -1, -1 } } };
 	const bool good = measure(&run);
 
 	run_close(&run);

@@ -66,11 +66,13 @@ int opfs_outputs_add(struct opfs_outputs *outputs, const char *path, struct op_e
 			".prom, .tsv or .data",
 			path);
 	if (format && format->kind == SAMPLES) {
-		if (outputs->samples)
-			return op_fail(err, EINVAL, "-o %s: only one file can take the samples",
-			               path);
-		outputs->samples = path;
-		outputs->buffer_format = format->name;
+		const size_t stream =
+			strcmp(format->name, "perf") == 0 ? OP_PAIRED_PERF : OP_PAIRED_TEXT;
+
+		if (outputs->samples[stream])
+			return op_fail(err, EINVAL, "-o %s: only one %s file can take the samples",
+			               path, format->ending);
+		outputs->samples[stream] = path;
 		return 0;
 	}
 	if (outputs->count == OPFS_OUTPUTS_MAX)
@@ -93,8 +95,11 @@ int opfs_outputs_choose_report(struct opfs_outputs *outputs, const char *name, s
 
 int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 {
-	int result = outputs->samples ? opfs_check_writable(outputs->samples, err) : 0;
+	int result = 0;
 
+	for (size_t i = 0; i < OP_PAIRED_STREAMS && result == 0; i++)
+		if (outputs->samples[i])
+			result = opfs_check_writable(outputs->samples[i], err);
 	for (uint32_t i = 0; i < outputs->count && result == 0; i++)
 		if (!is_standard_output(outputs->files[i].path))
 			result = opfs_check_writable(outputs->files[i].path, err);
@@ -238,10 +243,12 @@ bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t co
 			good = false;
 		}
 	}
-	if (outputs->samples && !outputs->quiet)
-		opfs_say("wrote %s", outputs->samples);
+	for (size_t i = 0; i < OP_PAIRED_STREAMS; i++)
+		if (outputs->samples[i] && !outputs->quiet)
+			opfs_say("wrote %s", outputs->samples[i]);
 	/* After a failure the report is printed, so that the run was not for nothing. */
-	const bool stored = good && (outputs->count || outputs->samples);
+	const bool stored = good && (outputs->count || outputs->samples[OP_PAIRED_TEXT] ||
+	                             outputs->samples[OP_PAIRED_PERF]);
 	const int fd = good && !stored ? outputs->print_to : STDERR_FILENO;
 	const size_t rows = isatty(fd) ? TERMINAL_ROWS : SIZE_MAX;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/stream_pair.h"
 
 enum {
 	OPFS_OUTPUTS_MAX = 8,
@@ -13,10 +14,9 @@ struct opfs_outputs {
 		const struct opfs_format *format;
 	} files[OPFS_OUTPUTS_MAX];
 	uint32_t count;
-	const char *report;        /* the file that is printed, or written to a .txt */
-	const char *samples;       /* the path that takes every sample, or NULL */
-	const char *buffer_format; /* for that path */
-	int print_to;              /* the descriptor for the report if no file is named */
+	const char *report;                     /* the file that is printed, or written to a .txt */
+	const char *samples[OP_PAIRED_STREAMS]; /* the paths that take every sample, or NULL */
+	int print_to; /* the descriptor for the report if no file is named */
 	bool counts_only;
 	bool quiet;
 };

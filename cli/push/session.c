@@ -134,7 +134,7 @@ static int wait_until(struct session *session, uint64_t deadline, struct op_erro
 			result = 1;
 		}
 		if (result == 0 && waits[1].revents)
-			result = opfs_drain_buffer(session->buffer, -1, err);
+			result = opfs_drain_buffer(session->buffer, NULL, err);
 	} while (result == 0 && op_now() < deadline);
 	return result;
 }
