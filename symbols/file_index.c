@@ -238,9 +238,12 @@ static bool is_due(const struct op_file *file, const struct op_file_index *file_
 	if (file_index->state == OP_FILE_INDEX_FAILED && file_index->refused_bytes)
 		return file_index->refused_bytes <=
 		       op_quota_room(file->symbolizer, op_file_quota(file));
+	/* A lack of descriptors says nothing about the file, and is quickly found again. */
 	if (file_index->state == OP_FILE_INDEX_FAILED)
-		return now - file_index->since >=
-		       retry_ns << 4 * MIN(file_index->failures - 1, TRIES_MAX);
+		return file_index->cause == OP_CAUSE_RLIMIT_NOFILE ||
+		       file_index->cause == OP_CAUSE_FILE_MAX ||
+		       now - file_index->since >=
+		               retry_ns << 4 * MIN(file_index->failures - 1, TRIES_MAX);
 	return file_index->state == OP_FILE_INDEX_IDLE;
 }
 
