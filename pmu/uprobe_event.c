@@ -12,7 +12,6 @@
 #include "base/thread.h"
 #include "pmu/model.h"
 #include "pmu/perf_open.h"
-#include "sources/live/ring.h"
 
 #define PROBE_PREFIX "p:" OP_UPROBE_GROUP "/"
 #define REMOVAL_WAIT_NS NS_PER_SEC

@@ -52,7 +52,8 @@ int main(int argc, char **argv)
 	require(child >= 0, "fork");
 	if (child)
 		return waitpid(child, &status, 0) != child || status != 0;
-	while (in_quarter + in_rest < total) {
+	/* The sum also has preemptions that were shorter than MAX_STEP_NS. */
+	while (in_quarter + in_rest < total || thread_cpu_ns() < total) {
 		in_quarter += quarter(period);
 		in_rest += rest(period);
 	}
