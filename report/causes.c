@@ -110,6 +110,7 @@ static const struct wording wordings[OP_CAUSES] = {
 	                                   "for Java, run jcmd PID Compiler.perfmap" },
 	[OP_CAUSE_PERF_MAP_TOO_LARGE] = { "/tmp/perf-PID.map is past the limit on size, 128 MiB" },
 	[OP_CAUSE_RECORDED_JIT] = { "anonymous code in a recording has no names" },
+	[OP_CAUSE_RECORDED_UNKNOWN] = { "the run that was recorded did not know it either" },
 	[OP_CAUSE_KERNEL_HIDDEN] = { "the kernel hides its addresses",
 	                             "give the profiler CAP_SYSLOG, with kernel.kptr_restrict "
 	                             "below 2" },

@@ -19,7 +19,8 @@ static struct op_frame frame_of(struct op_saved_stacks *saved, uint32_t id)
 	if (frame->role == OP_FRAME_CUT)
 		return (struct op_frame){ .role = OP_FRAME_CUT, .cause = OP_CAUSE_RECORDED_CUT };
 	if (frame->role == OP_FRAME_UNKNOWN)
-		return (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = OP_CAUSE_UNMAPPED };
+		return (struct op_frame){ .role = OP_FRAME_UNKNOWN,
+			                  .cause = OP_CAUSE_RECORDED_UNKNOWN };
 	if (!frame->image)
 		return (struct op_frame){ .role = frame->role };
 	struct op_image *image = image_of(saved, frame->image);
