@@ -25,7 +25,10 @@ int op_render_report(const struct op_render *render, struct op_text *text, struc
 	CLEANUP(op_interval_close) struct op_interval interval = { 0 };
 	struct op_report_input input = { render->machine->symbolizer, &interval.stats,
 		                         .counter = render->counter };
-	const uint32_t counters = render->view == OP_VIEW_RUN ? UINT32_MAX : 1U << render->counter;
+	const uint32_t needs = op_report_needs(render->file->report, NULL);
+	const uint32_t counters =
+		(render->view == OP_VIEW_RUN ? OP_COPY_ALL_COUNTERS : 1U << render->counter) |
+		(needs & OP_NEEDS_TIME ? OP_COPY_TIMELINES : 0);
 	const int result = copy_interval(render, counters, &interval, err);
 
 	for (size_t counter = 0; counter < OP_COUNTERS; counter++)

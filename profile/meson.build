@@ -1,4 +1,5 @@
 profile_lib = static_library('profile',
+  'copy.c',
   'frame_table.c',
   'gaps.c',
   'profile.c',

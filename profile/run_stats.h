@@ -6,6 +6,7 @@
 
 enum {
 	OP_STATS_NAME_MAX = 256,
+	OP_STATS_COMMAND_MAX = 512,
 	OP_WARNINGS_MAX = 8,
 };
 
@@ -73,7 +74,11 @@ struct op_run_stats {
 	uint64_t start_ns;              /* on the samples' clock */
 	uint64_t start_epoch_ns;        /* the same moment since 1970; 0 for a recording */
 	uint64_t duration_ns;
-	uint32_t cpus; /* sampled */
+	uint64_t offset_ns; /* of an interval: how far into the run it begins */
+	/* Not escaped, and empty if unknown. A confined instance is not told the host. */
+	char host[OP_STATS_NAME_MAX];
+	char command[OP_STATS_COMMAND_MAX]; /* of the one process in `pids` */
+	uint32_t cpus;                      /* sampled */
 	uint32_t depth;
 	/* These four add up to `received` once the run has ended. */
 	uint64_t delivered;

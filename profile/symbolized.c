@@ -2,8 +2,19 @@
 
 #include <string.h>
 
+static void free_companion(struct op_symbolized_profile *companion)
+{
+	if (companion)
+		op_symbolized_free(companion);
+	free(companion);
+}
+
 void op_symbolized_free(struct op_symbolized_profile *profile)
 {
+	free_companion(profile->base);
+	free_companion(profile->memory);
+	free(profile->notes.items);
+	free(profile->sources.items);
 	op_gaps_free(&profile->gaps);
 	free(profile->strings.items);
 	free(profile->functions.items);
@@ -154,9 +165,35 @@ uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
 {
 	if (task.exe > profile->mappings.count || !intern(profile, &task.comm) ||
 	    !intern(profile, &task.process_comm) || !intern(profile, &task.cgroup) ||
-	    !OP_VECTOR_PUSH(&profile->tasks, task))
+	    !intern(profile, &task.command) || !OP_VECTOR_PUSH(&profile->tasks, task))
 		return 0;
 	return (uint32_t)profile->tasks.count;
+}
+
+bool op_symbolized_add_note(struct op_symbolized_profile *profile, const char *note)
+{
+	if (!intern(profile, &note))
+		return false;
+	for (size_t i = 0; i < profile->notes.count; i++)
+		if (profile->notes.items[i] == note)
+			return true;
+	return OP_VECTOR_PUSH(&profile->notes, note);
+}
+
+bool op_symbolized_add_source(struct op_symbolized_profile *profile,
+                              struct op_symbolized_source source)
+{
+	return intern(profile, &source.path) && intern(profile, &source.text) &&
+	       intern(profile, &source.problem) && OP_VECTOR_PUSH(&profile->sources, source);
+}
+
+const struct op_symbolized_source *op_symbolized_source(const struct op_symbolized_profile *profile,
+                                                        const char *path)
+{
+	for (size_t i = 0; i < profile->sources.count; i++)
+		if (strcmp(profile->sources.items[i].path, path) == 0)
+			return &profile->sources.items[i];
+	return NULL;
 }
 
 bool op_symbolized_add_sample(struct op_symbolized_profile *profile,

@@ -19,6 +19,7 @@ enum {
 struct op_symbolized_function {
 	const char *name; /* not escaped */
 	const char *file; /* its source; NULL if unknown */
+	bool is_focus;    /* the profile was narrowed to it, so some views start from it */
 };
 
 enum op_mapping_kind {
@@ -34,6 +35,7 @@ struct op_symbolized_mapping {
 	enum op_mapping_kind kind;
 	bool is_marker; /* `path` only stands in for an image: [cut], [unknown] */
 	struct op_build_id build_id;
+	uint64_t modified_ns; /* of the file that ran, since 1970; 0 if unknown */
 };
 
 struct op_symbolized_line {
@@ -56,6 +58,7 @@ struct op_symbolized_task {
 	const char *cgroup; /* NULL if unknown */
 	uint32_t exe;       /* a mapping, or 0 */
 	uint32_t pid;
+	const char *command; /* the start of its process's command line; NULL if unknown */
 };
 
 /* A sum of samples. Several may have the same stack and labels. */
@@ -78,16 +81,42 @@ struct op_symbolized_access {
 	uint64_t latency; /* their sum */
 };
 
+/* A source file, by the path that functions give. */
+struct op_symbolized_source {
+	const char *path;
+	const char *text;    /* not escaped; NULL if it could not be read */
+	const char *problem; /* why not, or why its lines may have moved; else NULL */
+};
+
+struct op_symbolized_total {
+	uint64_t samples;
+	uint64_t weight;
+};
+
 struct op_symbolized_profile {
 	struct op_run_stats stats;
 	uint32_t counter_number;
 	uint64_t slice_ns;         /* 0 if the samples have no time */
 	bool lacks_data_addresses; /* accesses were asked for, and no sample had one */
 	struct op_gaps gaps;       /* its paths are strings of this profile */
-	struct {
-		uint64_t samples;
-		uint64_t weight;
-	} total;
+	struct op_symbolized_total total;
+
+	/* The strings from here to `sources` are the profile's own, and escaped. */
+	const char *narrowed_to;          /* "thread=a/time=1-2"; NULL if it is whole */
+	struct op_symbolized_total whole; /* before it was narrowed; `gaps` are of that */
+	uint64_t from_ns;                 /* the time in the run that it was narrowed to */
+	uint64_t to_ns;                   /* 0: to the end */
+	bool has_focus;
+	const char *why_empty; /* NULL if `stats` tell */
+	/* It was read from a file: `notes` stand for all that `stats` and `gaps` would tell. */
+	bool is_saved;
+	const char *saved_unit;        /* of another program's weights, unless they are CPU time */
+	OP_VECTOR(const char *) notes; /* each is "Topic: sentence." */
+
+	/* These three are there only for the views that ask for them. The profile owns them. */
+	OP_VECTOR(struct op_symbolized_source) sources;
+	struct op_symbolized_profile *base;   /* what a diff compares it with */
+	struct op_symbolized_profile *memory; /* the accesses of the same samples */
 
 	/* Only the functions below change the rest. The item with id N is at index N - 1. */
 	OP_VECTOR(const char *) strings;
@@ -129,11 +158,24 @@ uint32_t op_symbolized_add_stack(struct op_symbolized_profile *profile, const ui
                                  uint32_t count);
 uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
                                 struct op_symbolized_task task);
+bool op_symbolized_add_note(struct op_symbolized_profile *profile, const char *note);
+bool op_symbolized_add_source(struct op_symbolized_profile *profile,
+                              struct op_symbolized_source source);
 /* These two add to `total`; a profile holds samples or accesses, not both. */
 bool op_symbolized_add_sample(struct op_symbolized_profile *profile,
                               const struct op_symbolized_sample *sample);
 bool op_symbolized_add_access(struct op_symbolized_profile *profile,
                               const struct op_symbolized_access *access);
+
+/* Returns NULL if the profile has no entry for that file. */
+const struct op_symbolized_source *op_symbolized_source(const struct op_symbolized_profile *profile,
+                                                        const char *path);
+
+static inline struct op_symbolized_total
+op_symbolized_whole(const struct op_symbolized_profile *profile)
+{
+	return profile->narrowed_to ? profile->whole : profile->total;
+}
 
 static inline const struct op_counter_stats *
 op_symbolized_counter(const struct op_symbolized_profile *profile)

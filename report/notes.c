@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "profile/timeline.h"
 #include "report/causes.h"
 #include "report/format.h"
 #include "report/stolen.h"
@@ -10,11 +11,27 @@ enum {
 	MAX_FILES_NAMED = 3, /* in one note */
 };
 
+static const char *const gap_topics[] = {
+	[OP_GAP_UNNAMED] = "Unnamed",
+	[OP_GAP_NO_LINE] = "No lines",
+	[OP_GAP_CUT] = "Cut",
+	[OP_GAP_NO_STACK] = "No stack",
+};
+
+int op_gap_kind_of_note(const char *note)
+{
+	for (int kind = 0; kind < (int)ARRAY_SIZE(gap_topics); kind++)
+		if (op_starts_with(note, gap_topics[kind]) && note[strlen(gap_topics[kind])] == ':')
+			return kind;
+	return -1;
+}
+
 void op_format_title(struct op_text *text, const struct op_symbolized_profile *profile)
 {
 	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const struct op_run_stats *stats = &profile->stats;
-	const uint64_t stolen = op_stolen_weight(counter, profile->total.weight);
+	const uint64_t stolen =
+		profile->total.weight - op_own_weight(profile, profile->total.weight);
 
 	if (stats->state == OP_RUN_NONE || !counter->enabled) {
 		op_text_add(text, "No profile");
@@ -29,7 +46,10 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 	op_text_add(text, ": ");
 	op_format_counted(text, profile->total.samples, "sample");
 	op_text_add(text, " (");
-	op_format_amount(text, counter->unit, profile->total.weight - stolen);
+	if (profile->saved_unit)
+		op_text_printf(text, "%" PRIu64 " %s", profile->total.weight, profile->saved_unit);
+	else
+		op_format_amount(text, counter->unit, profile->total.weight - stolen);
 	if (counter->unit != OP_UNIT_EVENTS)
 		op_text_add(text,
 		            counter->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
@@ -38,8 +58,11 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 		op_format_time(text, stolen);
 		op_text_add(text, " stolen");
 	}
-	op_text_add(text, ") in ");
-	op_format_time(text, stats->duration_ns);
+	op_text_char(text, ')');
+	if (stats->duration_ns || !profile->is_saved) {
+		op_text_add(text, " in ");
+		op_format_time(text, stats->duration_ns);
+	}
 	op_text_add(text, stats->state == OP_RUN_RUNNING ? " so far" : "");
 	if (*stats->target) {
 		op_text_add(text, ", on ");
@@ -61,6 +84,52 @@ static void format_share(struct op_text *text, uint64_t part, uint64_t whole)
 static void start_note(struct op_text *text, const char *prefix, const char *topic)
 {
 	op_text_printf(text, "%s%s: ", prefix, topic);
+}
+
+void op_format_date(struct op_text *text, const struct op_run_stats *stats)
+{
+	const time_t seconds = (time_t)(stats->start_epoch_ns / NS_PER_SEC);
+	struct tm parts;
+	char date[32];
+
+	if (seconds && gmtime_r(&seconds, &parts) &&
+	    strftime(date, sizeof(date), "%F %T UTC", &parts))
+		op_text_add(text, date);
+}
+
+static void format_fact(struct op_text *text, const char *prefix, const char *topic,
+                        const char *value)
+{
+	if (!*value)
+		return;
+	start_note(text, prefix, topic);
+	op_text_escaped(text, value, "");
+	op_text_char(text, '\n');
+}
+
+void op_format_origin(struct op_text *text, const char *prefix, const struct op_run_stats *stats)
+{
+	AUTO_TEXT struct op_text date = { 0 };
+
+	op_format_date(&date, stats);
+	format_fact(text, prefix, "Command", stats->command);
+	format_fact(text, prefix, "Host", stats->host);
+	format_fact(text, prefix, "Date", op_text_string(&date));
+	text->failed |= date.failed;
+}
+
+/* Appends those of the profile's ready-made notes that are about gaps, or else the others. */
+static void format_kept_notes(struct op_text *text, const char *prefix,
+                              const struct op_symbolized_profile *profile, bool of_gaps)
+{
+	for (size_t i = 0; i < profile->notes.count; i++) {
+		const char *note = profile->notes.items[i];
+		const bool is_of_gaps =
+			op_gap_kind_of_note(note) >= 0 || op_starts_with(note, "Over limit:");
+
+		if (is_of_gaps == of_gaps)
+			op_text_printf(text, "%s%s\n", prefix, note);
+	}
 }
 
 void op_format_run_notes(struct op_text *text, const char *prefix, const struct op_run_stats *stats)
@@ -100,7 +169,9 @@ static void format_why_empty(struct op_text *text, const struct op_symbolized_pr
 	const char *name = op_counter_name(profile->counter_number);
 	const bool ibs = profile->counter_number >= OP_NUMBERED_COUNTERS;
 
-	if (profile->stats.awaits_rotate)
+	if (profile->why_empty)
+		op_text_printf(text, "%s\n", profile->why_empty);
+	else if (profile->stats.awaits_rotate)
 		op_text_add(text,
 		            "there has been no rotate in this run; write 1 to rotate, or read "
 		            "profile/.\n");
@@ -234,7 +305,8 @@ void op_format_counter_notes(struct op_text *text, const char *prefix,
 	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 	const char *count = profile->counter_number < OP_NUMBERED_COUNTERS ? "count" : "max_count";
 
-	if (profile->stats.state == OP_RUN_NONE || !counter->enabled)
+	format_kept_notes(text, prefix, profile, false);
+	if (profile->stats.state == OP_RUN_NONE || !counter->enabled || profile->is_saved)
 		return;
 	if (op_counter_never_ran(counter)) {
 		start_note(text, prefix, "Not counted");
@@ -297,21 +369,18 @@ static void format_files(struct op_text *text, const struct op_gap *gaps, size_t
 void op_format_gap_notes(struct op_text *text, const char *prefix,
                          const struct op_symbolized_profile *profile)
 {
-	static const char *const topics[] = {
-		[OP_GAP_UNNAMED] = "Unnamed",
-		[OP_GAP_NO_LINE] = "No lines",
-		[OP_GAP_CUT] = "Cut",
-		[OP_GAP_NO_STACK] = "No stack",
-	};
 	const struct op_gaps *gaps = &profile->gaps;
+	const uint64_t whole = op_symbolized_whole(profile).weight;
+	const char *of = profile->narrowed_to ? " of the whole profile" : " of the profile";
 
+	format_kept_notes(text, prefix, profile, true);
 	for (size_t first = 0, end; first < gaps->list.count; first = end) {
 		const struct op_gap *gap = &gaps->list.items[first];
 
 		end = op_gaps_cause_end(gaps, first);
-		start_note(text, prefix, topics[gap->kind]);
-		format_share(text, gap->cause_weight, profile->total.weight);
-		op_text_add(text, " of the profile");
+		start_note(text, prefix, gap_topics[gap->kind]);
+		format_share(text, gap->cause_weight, whole);
+		op_text_add(text, of);
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
 		op_format_cause(text, gap->cause, &profile->stats);
@@ -319,8 +388,9 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 	}
 	if (gaps->over_limit) {
 		start_note(text, prefix, "Over limit");
-		format_share(text, gaps->over_limit, profile->total.weight);
-		op_text_add(text, " of the profile lost its callers, process, function or variable "
+		format_share(text, gaps->over_limit, whole);
+		op_text_add(text, of);
+		op_text_add(text, " lost its callers, process, function or variable "
 		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
 	}
 }
@@ -335,9 +405,43 @@ void op_format_depth_note(struct op_text *text, const char *prefix,
 	               profile->stats.replay ? "replay a recording that has stacks" : "run again");
 }
 
+void op_format_time_note(struct op_text *text, const char *prefix,
+                         const struct op_symbolized_profile *profile)
+{
+	/* The length of a run widens slices only until half of OP_MAX_SLICES are left. */
+	const bool widened = profile->slice_ns > OP_MIN_SLICE_NS &&
+	                     profile->stats.duration_ns / profile->slice_ns < OP_MAX_SLICES / 2 - 1;
+
+	if (!profile->total.samples || (profile->slice_ns && !widened))
+		return;
+	start_note(text, prefix, profile->slice_ns ? "Coarse" : "No time");
+	if (profile->slice_ns) {
+		op_text_add(text, "slices of time were widened to ");
+		op_format_time(text, profile->slice_ns);
+		op_text_add(text, " to fit profile_memory; raise it, or rotate more often.\n");
+	} else {
+		op_text_printf(text, "%s.\n", op_why_no_time(profile));
+	}
+}
+
+const char *op_why_no_time(const struct op_symbolized_profile *profile)
+{
+	return profile->is_saved ? "the file does not tell when its samples were taken"
+	                         : "thread ids and time gave way to stacks; raise profile_memory, "
+	                           "or rotate more often";
+}
+
 void op_format_empty_note(struct op_text *text, const char *prefix,
                           const struct op_symbolized_profile *profile)
 {
+	if (profile->narrowed_to) {
+		start_note(text, prefix, "Narrowed");
+		op_text_printf(text, "to %s, which is ", profile->narrowed_to);
+		format_share(text, profile->total.weight, profile->whole.weight);
+		op_text_add(text, " of the whole profile's ");
+		op_format_counted(text, profile->whole.samples, "sample");
+		op_text_add(text, ".\n");
+	}
 	if (profile->total.samples)
 		return;
 	start_note(text, prefix, "Empty");

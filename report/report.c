@@ -1,7 +1,59 @@
 #include "report/report.h"
 
 #include "profile/symbolize.h"
+#include "report/prepare.h"
 #include "report/views/views.h"
+
+/* clang-format off */
+static const struct view {
+	const char *name;
+	bool (*render)(const struct op_symbolized_profile *profile, struct op_text *text);
+	enum op_symbolized_detail detail;
+	uint32_t needs; /* enum op_report_need */
+} views[] = {
+	[OP_REPORT_TOP] = { "top", op_render_top, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_PROCESSES] = { "processes", op_render_processes, OP_SYMBOLIZED_TASKS },
+	[OP_REPORT_IMAGES] = { "images", op_render_images, OP_SYMBOLIZED_IMAGES },
+	[OP_REPORT_CGROUPS] = { "cgroups", op_render_cgroups, OP_SYMBOLIZED_TASKS },
+	[OP_REPORT_LINES] = { "lines", op_render_lines, OP_SYMBOLIZED_LINES },
+	[OP_REPORT_MEMORY] = { "memory", op_render_memory, OP_SYMBOLIZED_DATA },
+	[OP_REPORT_FOLDED] = { "folded", op_render_folded, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_FLAMEGRAPH] = { "flamegraph.svg", op_render_flamegraph, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_SUMMARY] = { "summary" },
+	[OP_REPORT_METRICS] = { "metrics" },
+};
+/* clang-format on */
+
+static bool is_brief(const struct view *view, const struct op_narrowing *narrowing)
+{
+	return (view->needs & OP_NEEDS_DETAIL) && narrowing->saved_detail == OP_SAVED_BRIEF;
+}
+
+static uint32_t needs_of(const struct view *view, const struct op_narrowing *narrowing)
+{
+	uint32_t needs = is_brief(view, narrowing) ? 0 : view->needs;
+
+	if ((needs & OP_NEEDS_DETAIL) && narrowing->saved_detail == OP_SAVED_SOURCE)
+		needs |= OP_NEEDS_SOURCE;
+	return narrowing->by_thread_and_time ? needs | OP_NEEDS_TIME : needs;
+}
+
+uint32_t op_report_needs(enum op_report report, const char *narrowing)
+{
+	struct op_narrowing parsed;
+
+	op_narrowing_parse(&parsed, narrowing, NULL);
+	return needs_of(&views[report], &parsed);
+}
+
+int op_report_named(const char *name)
+{
+	for (size_t report = 0; report < ARRAY_SIZE(views); report++)
+		if (strcmp(views[report].name, name) == 0)
+			return (int)report;
+	return -ENOENT;
+}
 
 static bool symbolize(struct op_symbolized_profile *profile, const struct op_report_input *input,
                       uint32_t counter, enum op_symbolized_detail detail)
@@ -35,36 +87,31 @@ static bool render_all_counters(const struct op_report_input *input, struct op_t
 	return done;
 }
 
-static bool render(enum op_report report, const struct op_report_input *input, struct op_text *text)
+static bool render(enum op_report report, const struct op_report_input *input,
+                   const struct op_narrowing *narrowing, struct op_text *text)
 {
-	static const struct {
-		bool (*render)(const struct op_symbolized_profile *profile, struct op_text *text);
-		enum op_symbolized_detail detail;
-	} of_one_counter[] = {
-		[OP_REPORT_TOP] = { op_render_top, OP_SYMBOLIZED_NAMES },
-		[OP_REPORT_PROCESSES] = { op_render_processes, OP_SYMBOLIZED_TASKS },
-		[OP_REPORT_IMAGES] = { op_render_images, OP_SYMBOLIZED_IMAGES },
-		[OP_REPORT_CGROUPS] = { op_render_cgroups, OP_SYMBOLIZED_TASKS },
-		[OP_REPORT_LINES] = { op_render_lines, OP_SYMBOLIZED_LINES },
-		[OP_REPORT_MEMORY] = { op_render_memory, OP_SYMBOLIZED_DATA },
-		[OP_REPORT_FOLDED] = { op_render_folded, OP_SYMBOLIZED_NAMES },
-		[OP_REPORT_FLAMEGRAPH] = { op_render_flamegraph, OP_SYMBOLIZED_NAMES },
-		[OP_REPORT_PPROF] = { op_render_pprof, OP_SYMBOLIZED_NAMES },
-	};
+	const struct view *view = &views[report];
 	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 
 	if (report == OP_REPORT_SUMMARY)
 		return render_all_counters(input, text, op_render_summary, OP_SYMBOLIZED_GAPS);
 	if (report == OP_REPORT_METRICS)
 		return render_all_counters(input, text, op_render_metrics, OP_SYMBOLIZED_TOTALS);
-	return symbolize(&profile, input, input->counter, of_one_counter[report].detail) &&
-	       of_one_counter[report].render(&profile, text);
+	return op_report_prepare(&profile, input,
+	                         is_brief(view, narrowing) ? OP_SYMBOLIZED_NAMES : view->detail,
+	                         needs_of(view, narrowing), narrowing) &&
+	       view->render(&profile, text);
 }
 
 int op_report_render(enum op_report report, const struct op_report_input *input,
                      struct op_text *text, struct op_error *err)
 {
-	if (render(report, input, text) && !text->failed)
+	struct op_narrowing narrowing;
+	const int result = op_narrowing_parse(&narrowing, input->narrowing, err);
+
+	if (result < 0)
+		return result;
+	if (render(report, input, &narrowing, text) && !text->failed)
 		return 0;
 	if (text->failed && text->limit)
 		return op_fail(

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "profile/profile.h"
 #include "profile/run_stats.h"
+#include "report/source_files.h"
 #include "symbols/symbolizer.h"
 
 enum op_report {
@@ -27,8 +28,28 @@ struct op_report_input {
 	/* Those that the report covers; NULL where a counter has none. */
 	const struct op_profile *profiles[OP_COUNTERS];
 	uint32_t counter;
+	/* The rest may be NULL. */
+	const struct op_symbolized_profile *saved; /* in place of all the above */
+	const char *narrowing;                     /* "thread=a/time=1-2" */
+	const struct op_report_input *base;        /* what a diff compares with */
+	struct op_source_reader *source_reader;
 };
 
-/* Fails when out of memory, or past the text's limit. */
+/* What a view needs beside names. */
+enum op_report_need {
+	OP_NEEDS_TIME = 1 << 0,   /* samples by thread and slice */
+	OP_NEEDS_SOURCE = 1 << 1, /* the profile's `sources` */
+	OP_NEEDS_BASE = 1 << 2,
+	OP_NEEDS_MEMORY = 1 << 3,
+	/* It is a file to keep or to send, and `detail=` says how much it holds. */
+	OP_NEEDS_DETAIL = 1 << 4,
+};
+
+/* Returns what a report's input must have, as enum op_report_need. */
+uint32_t op_report_needs(enum op_report report, const char *narrowing);
+/* Returns the report with this file name, or -ENOENT. */
+int op_report_named(const char *name);
+
+/* Fails for a bad narrowing, when out of memory, or past the text's limit. */
 int op_report_render(enum op_report report, const struct op_report_input *input,
                      struct op_text *text, struct op_error *err);

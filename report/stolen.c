@@ -27,6 +27,14 @@ uint64_t op_stolen_weight(const struct op_counter_stats *counter, uint64_t weigh
 	           (uint64_t)((double)weight * stolen_percent(counter) / 100));
 }
 
+uint64_t op_own_weight(const struct op_symbolized_profile *profile, uint64_t weight)
+{
+	const uint64_t whole = op_symbolized_whole(profile).weight;
+	const uint64_t stolen = op_stolen_weight(op_symbolized_counter(profile), whole);
+
+	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen / whole) : weight;
+}
+
 void op_format_stolen_note(struct op_text *text, const char *prefix,
                            const struct op_counter_stats *counter)
 {

@@ -1,6 +1,7 @@
 #include "profiler/run/describe.h"
 
 #include <stdio.h>
+#include <sys/utsname.h>
 
 #include "profiler/confine.h"
 
@@ -61,11 +62,15 @@ static void describe_counter(const struct op_plan *plan, const struct op_evsel *
 
 void op_describe_plan(const struct op_plan *plan, struct op_run_stats *stats)
 {
+	struct utsname system;
+
 	stats->depth = plan->tasks.depth;
 	stats->keeps_buffer = plan->settings.buffer_size;
 	stats->replay = plan->machine->recording;
 	stats->hide_addresses = op_is_confined(&plan->limits);
 	describe_target(plan, stats);
+	if (!stats->replay && !stats->hide_addresses && uname(&system) == 0)
+		snprintf(stats->host, sizeof(stats->host), "%s", system.nodename);
 	for (size_t i = 0; i < plan->live.evsel_count; i++)
 		describe_counter(plan, &plan->evsels[i], &stats->counters[plan->evsels[i].counter]);
 }

@@ -39,6 +39,7 @@ static void subtract(uint64_t *from, uint64_t amount)
 
 static void subtract_stats(struct op_run_stats *stats, const struct op_run_stats *before)
 {
+	stats->offset_ns = before->duration_ns;
 	stats->start_ns += before->duration_ns;
 	if (stats->start_epoch_ns)
 		stats->start_epoch_ns += before->duration_ns;
@@ -165,7 +166,9 @@ bool op_results_copy(struct op_results *results, enum op_view view, uint32_t cou
 		if (!from->profiles[i])
 			op_profile_free(TAKE(copy->profiles[i]));
 		else if (copy->profiles[i] &&
-		         !op_profile_copy(copy->profiles[i], from->profiles[i]))
+		         (!op_profile_copy(copy->profiles[i], from->profiles[i]) ||
+		          ((counters & OP_COPY_TIMELINES) &&
+		           !op_profile_copy_timeline(copy->profiles[i], from->profiles[i]))))
 			return false;
 	}
 	return true;

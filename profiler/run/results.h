@@ -54,6 +54,11 @@ struct op_results {
 bool op_results_open(struct op_results *results, uint32_t cpus);
 void op_results_close(struct op_results *results);
 
+enum {
+	OP_COPY_ALL_COUNTERS = (1 << OP_COUNTERS) - 1,
+	OP_COPY_TIMELINES = 1 << OP_COUNTERS, /* among `counters`: the profiles' timelines too */
+};
+
 /* Copies the stats, and the profiles of `counters` (bits). Returns false when out of memory. */
 bool op_results_copy(struct op_results *results, enum op_view view, uint32_t counters,
                      struct op_interval *copy);
