@@ -1,6 +1,7 @@
 /* Every file, declared once. */
 #include "fs/fs.h"
 #include "fs/kinds.h"
+#include "fs/narrowed_dirs.h"
 
 #define MAX_SAMPLES (UINT64_C(1) << 30)
 #define MAX_BYTES (UINT64_C(1) << 40)
@@ -155,13 +156,23 @@ static const struct op_file_row ibs_op[] = {
 static const struct op_file_row profile[] = {
 	{ OP_REPORT("top", "Functions by their own share", OP_REPORT_TOP) },
 	{ OP_REPORT("processes", "The same by process", OP_REPORT_PROCESSES) },
+	{ OP_REPORT("threads", "The same by thread", OP_REPORT_THREADS) },
 	{ OP_REPORT("images", "The same by file", OP_REPORT_IMAGES) },
 	{ OP_REPORT("cgroups", "The same by cgroup", OP_REPORT_CGROUPS) },
 	{ OP_REPORT("lines", "The same by source line", OP_REPORT_LINES) },
+	{ OP_REPORT("tree", "What each function calls, from the roots down", OP_REPORT_TREE) },
+	{ OP_REPORT("callers", "Who calls each function, from the leaves up", OP_REPORT_CALLERS) },
+	{ OP_REPORT("source", "The hottest functions' source, with each line's share", OP_REPORT_SOURCE) },
+	{ OP_REPORT("timeline", "Load and the top function, for each slice of time", OP_REPORT_TIMELINE) },
+	{ OP_REPORT("diff", "Functions by their change since `previous/`", OP_REPORT_DIFF) },
+	{ OP_REPORT("diff.svg", "A flame graph coloured by that change", OP_REPORT_DIFF_FLAMEGRAPH) },
 	{ OP_REPORT("memory", "Data addresses by variable or mapping, level and latency", OP_REPORT_MEMORY) },
 	{ OP_REPORT("folded", "A line for each stack", OP_REPORT_FOLDED) },
 	{ OP_REPORT("flamegraph.svg", "A flame graph, with zoom and search", OP_REPORT_FLAMEGRAPH) },
-	{ OP_REPORT("pprof", "Gzipped `profile.proto`", OP_REPORT_PPROF) },
+	{ OP_REPORT("report.html", "All of it in one page that loads nothing else", OP_REPORT_PAGE) },
+	{ OP_REPORT("pprof", "The saved profile: gzipped `profile.proto`", OP_REPORT_PPROF) },
+	{ OP_DIRECTORY("KEY=VALUE", "The same files for a part of the samples; never listed", OP_DIR_PROFILE),
+	  .dynamic_dir = &op_dynamic_dir_narrowed },
 };
 
 static const struct op_file_row stats[] = {

@@ -54,6 +54,7 @@ bool op_fs_free(struct op_fs *fs)
 		op_instance_dir_remove(fs, fs->instance_dirs.items[fs->instance_dirs.count - 1]);
 	free(fs->instance_dirs.items);
 	op_map_free(&fs->instance_dir_by_serial);
+	op_map_free(&fs->narrowed_dirs);
 	op_map_free(&fs->handles);
 	op_machine_free(fs->machine);
 	free(fs);

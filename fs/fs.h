@@ -18,6 +18,8 @@ struct op_fs {
 	instance_dirs; /* by rising serial; the top is the first */
 	struct op_map instance_dir_by_serial;
 	uint32_t next_serial;
+	struct op_map narrowed_dirs; /* by serial */
+	uint64_t last_narrowing;
 
 	struct op_caller daemon; /* filled in when it is first needed */
 

@@ -2,7 +2,9 @@
  * Files that take work to make. Each open has one content, made in a job. While what a file shows
  * stands still, that content is kept, so that the size which stat tells is the size which is read.
  */
+#include "fs/asker.h"
 #include "fs/kinds.h"
+#include "fs/narrowed_dirs.h"
 #include "fs/request.h"
 #include "profiler/confine.h"
 
@@ -13,7 +15,15 @@ struct render_job {
 	struct op_fs_job job;
 	struct op_content *content;
 	struct op_render render;
+	struct op_asker asker;
 };
+
+/* Such a file is made with one asker's rights, so it is never kept for another. */
+static bool holds_source(const struct op_node *node)
+{
+	return node->file->render == op_render_report &&
+	       (op_report_needs(node->file->report, op_narrowed_dir_path(node)) & OP_NEEDS_SOURCE);
+}
 
 /* Returns a value that changes whenever the content would; 0 while it changes by itself. */
 static uint64_t content_version(const struct op_node *node)
@@ -23,6 +33,8 @@ static uint64_t content_version(const struct op_node *node)
 	                       node->file->render != op_render_attr &&
 	                       node->file->render != op_render_events;
 
+	if (holds_source(node))
+		return 0;
 	if (!shows_run || node->table == OP_DIR_PREVIOUS || !instance->shown)
 		return op_hash_mix(instance->version, 0) | 1;
 	if (op_instance_is_live(instance))
@@ -47,6 +59,7 @@ static void release_render(struct op_ref *ref)
 
 	op_content_put(job->content);
 	op_run_put(job->render.run);
+	free(job->render.narrowing);
 	free(job);
 }
 
@@ -73,9 +86,12 @@ static bool start_render(struct op_request *request, op_step *then)
 	const struct op_node *node = &request->node;
 	const struct op_instance *instance = node->instance_dir->instance;
 	struct render_job *job = calloc(1, sizeof(*job));
+	const struct fuse_ctx *caller = fuse_req_ctx(request->req);
+	const char *path = op_narrowed_dir_path(node);
+	AUTO_FREE char *narrowing = path ? strdup(path) : NULL;
 	struct op_error err;
 
-	if (!job || !(job->content = op_content_new())) {
+	if (!job || (node->narrowing && !narrowing) || !(job->content = op_content_new())) {
 		free(job);
 		return op_reply_error(request, ENOMEM);
 	}
@@ -94,6 +110,16 @@ static bool start_render(struct op_request *request, op_step *then)
 		.config = instance->settings.config,
 		.limits = instance->limits,
 		.format = instance->settings.buffer_format,
+		.narrowing = TAKE(narrowing),
+		.source_reader = holds_source(node) ? &job->asker.reader : NULL,
+	};
+	job->asker = (struct op_asker){
+		.reader.read = op_asker_read,
+		.instance_dir = node->instance_dir,
+		.max_bytes = MIN(job->content->text.limit / 2, OP_SOURCE_MAX_BYTES),
+		.thread = caller->pid,
+		.uid = caller->uid,
+		.gid = caller->gid,
 	};
 	job->job.is_report = !node->file->is_quick;
 	request->job = &job->job;
@@ -111,7 +137,8 @@ static struct op_content *take_render(const struct op_request *request)
 	if (job->job.result < 0)
 		return NULL;
 	job->content->made_at = op_now();
-	op_instance_dir_keep(request->node.instance_dir, job->content);
+	if (!job->render.source_reader)
+		op_instance_dir_keep(request->node.instance_dir, job->content);
 	return job->content;
 }
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "fs/fs.h"
+#include "fs/narrowed_dirs.h"
 #include "profiler/confine.h"
 
 #define KEPT_BYTES (8 * MIB)
@@ -104,7 +105,7 @@ static int check_name(const struct op_fs *fs, const char *name, struct op_error 
 		return op_fail(err, EINVAL,
 		               "not a name; use letters, digits and _ . - @, and start with "
 		               "neither . nor -");
-	if (fs->instance_dirs.count > OP_MAX_INSTANCES || fs->next_serial == UINT32_MAX)
+	if (fs->instance_dirs.count > OP_MAX_INSTANCES || fs->next_serial == INT32_MAX)
 		return op_fail(err, EDQUOT, "past the limit of %d instances; rmdir one",
 		               OP_MAX_INSTANCES);
 	return 0;
@@ -156,6 +157,7 @@ void op_instance_dir_remove(struct op_fs *fs, struct op_instance_dir *instance_d
 	op_map_remove(&fs->instance_dir_by_serial, instance_dir->serial);
 	trim_kept(instance_dir, 0, 0);
 	free(instance_dir->kept.items);
+	op_narrowed_dirs_forget(fs, instance_dir);
 	op_close(&instance_dir->maker_pidfd);
 	op_instance_free(TAKE(instance_dir->instance));
 	op_ref_put(&instance_dir->ref);

@@ -34,11 +34,12 @@ struct op_buffer_size {
 };
 
 struct op_instance_dir {
-	/* A job may hold a reference after rmdir, and use these five fields from its own thread. */
+	/* A job may hold a reference after rmdir, and use these six fields from its own thread. */
 	struct op_ref ref;
 	struct op_cookies *cookies;
 	sem_t renders; /* reports that may be made at once */
 	atomic_uint jobs;
+	atomic_uint source_readers;
 	struct op_request_quota quota;
 
 	struct op_instance *instance; /* NULL once it has been removed */
@@ -55,6 +56,7 @@ struct op_instance_dir {
 	uint64_t handle_epoch; /* files that were opened before it have been revoked */
 	uint64_t kept_version;
 	OP_VECTOR(struct op_content *) kept; /* oldest first */
+	OP_VECTOR(struct op_narrowed_dir *) narrowed_dirs;
 };
 
 /* The first directory added is the top, and its name is "". */

@@ -95,6 +95,8 @@ struct op_render {
 	struct op_config config;
 	struct op_limits limits;
 	enum op_buffer_format format;
+	char *narrowing; /* NULL outside profile/KEY=VALUE/ */
+	struct op_source_reader *source_reader;
 };
 
 /* render.c */

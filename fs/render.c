@@ -20,20 +20,44 @@ static int copy_interval(const struct op_render *render, uint32_t counters,
 	               : op_fail_memory(err);
 }
 
-int op_render_report(const struct op_render *render, struct op_text *text, struct op_error *err)
+static int take_input(const struct op_render *render, uint32_t needs, struct op_interval *interval,
+                      struct op_report_input *input, struct op_error *err)
 {
-	CLEANUP(op_interval_close) struct op_interval interval = { 0 };
-	struct op_report_input input = { render->machine->symbolizer, &interval.stats,
-		                         .counter = render->counter };
-	const uint32_t needs = op_report_needs(render->file->report, NULL);
 	const uint32_t counters =
 		(render->view == OP_VIEW_RUN ? OP_COPY_ALL_COUNTERS : 1U << render->counter) |
 		(needs & OP_NEEDS_TIME ? OP_COPY_TIMELINES : 0);
-	const int result = copy_interval(render, counters, &interval, err);
+	const int result = copy_interval(render, counters, interval, err);
 
+	*input = (struct op_report_input){
+		.symbolizer = render->machine->symbolizer,
+		.stats = &interval->stats,
+		.counter = render->counter,
+		.narrowing = render->narrowing,
+		.source_reader = render->source_reader,
+	};
 	for (size_t counter = 0; counter < OP_COUNTERS; counter++)
-		input.profiles[counter] = interval.profiles[counter];
-	return result < 0 ? result : op_report_render(render->file->report, &input, text, err);
+		input->profiles[counter] = interval->profiles[counter];
+	return result;
+}
+
+int op_render_report(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	CLEANUP(op_interval_close) struct op_interval interval = { 0 };
+	CLEANUP(op_interval_close) struct op_interval previous = { 0 };
+	const uint32_t needs = op_report_needs(render->file->report, render->narrowing);
+	const bool has_base = (needs & OP_NEEDS_BASE) && render->view == OP_VIEW_CURRENT;
+	struct op_render before = *render;
+	struct op_report_input input;
+	struct op_report_input base;
+	int result;
+
+	/* The base comes first, so that a rotate in between cannot make both the same interval. */
+	before.view = OP_VIEW_PREVIOUS;
+	if ((has_base && (result = take_input(&before, needs, &previous, &base, err)) < 0) ||
+	    (result = take_input(render, needs, &interval, &input, err)) < 0)
+		return result;
+	input.base = has_base ? &base : NULL;
+	return op_report_render(render->file->report, &input, text, err);
 }
 
 int op_render_snapshot(const struct op_render *render, struct op_text *text, struct op_error *err)

@@ -3,13 +3,19 @@
 #include <stdio.h>
 
 #include "fs/fs.h"
+#include "fs/narrowed_dirs.h"
 #include "report/format.h"
 
-/* An inode number, less one: the instance_dir's serial, the index, the table and the row. */
+/*
+ * An inode number, less one: the instance_dir's serial, the index, the table and the row.
+ * With NARROWED, the serial is that of a KEY=VALUE directory, and the index is shorter.
+ */
+#define NARROWED (UINT64_C(1) << 63)
 enum {
 	ROW_BITS = 7,
 	TABLE_BITS = 5,
 	INDEX_BITS = 20,
+	NARROWED_INDEX_BITS = 63 - OP_NARROWING_SERIAL_BITS - TABLE_BITS - ROW_BITS,
 	PATH_BYTES = 160,
 };
 
@@ -36,43 +42,63 @@ struct op_node op_node_root(struct op_fs *fs)
 uint64_t op_node_inode(const struct op_node *node)
 {
 	const uint64_t row = (uint64_t)(node->file - table_of(node->fs, node->table)->files);
-	const uint64_t key = (uint64_t)node->instance_dir->serial << INDEX_BITS | node->index;
+	const uint64_t key =
+		node->narrowing ? node->narrowing << NARROWED_INDEX_BITS | node->index
+				: (uint64_t)node->instance_dir->serial << INDEX_BITS | node->index;
 
-	return 1 + ((key << TABLE_BITS | node->table) << ROW_BITS | row);
+	return 1 + ((key << TABLE_BITS | node->table) << ROW_BITS | row) +
+	       (node->narrowing ? NARROWED : 0);
 }
 
 bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
 {
-	uint64_t bits = inode - 1;
+	const bool narrowed = (inode - 1) & NARROWED;
+	uint64_t bits = (inode - 1) & ~NARROWED;
 	const uint64_t row = take_bits(&bits, ROW_BITS);
 	const enum op_table_id table = (enum op_table_id)take_bits(&bits, TABLE_BITS);
-	const uint32_t index = (uint32_t)take_bits(&bits, INDEX_BITS);
-	struct op_instance_dir *instance_dir = op_map_get(&fs->instance_dir_by_serial, bits);
+	const uint32_t index =
+		(uint32_t)take_bits(&bits, narrowed ? NARROWED_INDEX_BITS : INDEX_BITS);
+	struct op_instance_dir *instance_dir =
+		narrowed ? op_narrowed_dir_use(fs, bits)
+			 : op_map_get(&fs->instance_dir_by_serial, bits);
 
 	if (!instance_dir || table >= OP_DIR_COUNT || row >= table_of(fs, table)->count)
 		return false;
-	*node = (struct op_node){ fs, instance_dir, table, &table_of(fs, table)->files[row],
-		                  index };
+	*node = (struct op_node){ fs,    instance_dir,
+		                  table, &table_of(fs, table)->files[row],
+		                  index, narrowed ? bits : 0 };
 	return true;
+}
+
+/* A KEY=VALUE directory holds the same files as the one that it is in. */
+static enum op_table_id table_below(const struct op_node *dir)
+{
+	return dir->file->dynamic_dir == &op_dynamic_dir_narrowed ? dir->table : dir->file->dir;
 }
 
 static struct op_node node_of_row(const struct op_node *dir, size_t row)
 {
-	const struct op_file_row *file = &table_of(dir->fs, dir->file->dir)->files[row];
+	const struct op_file_row *file = &table_of(dir->fs, table_below(dir))->files[row];
 
-	return (struct op_node){ dir->fs, dir->instance_dir, dir->file->dir, file,
-		                 file->counter ? file->counter : dir->index };
+	return (struct op_node){ dir->fs,
+		                 dir->instance_dir,
+		                 table_below(dir),
+		                 file,
+		                 file->counter ? file->counter : dir->index,
+		                 dir->narrowing };
 }
 
 static bool exists(const struct op_node *node)
 {
+	if (node->narrowing && node->index >> NARROWED_INDEX_BITS)
+		return false;
 	return !node->file->exists || node->file->exists(node);
 }
 
 bool op_node_find(const struct op_node *dir, const char *name, struct op_node *node)
 {
 	const size_t rows =
-		S_ISDIR(dir->file->ops->mode) ? table_of(dir->fs, dir->file->dir)->count : 0;
+		S_ISDIR(dir->file->ops->mode) ? table_of(dir->fs, table_below(dir))->count : 0;
 
 	for (size_t row = 0; row < rows; row++) {
 		struct op_node found = node_of_row(dir, row);
@@ -92,7 +118,7 @@ bool op_node_find(const struct op_node *dir, const char *name, struct op_node *n
 bool op_node_next(const struct op_node *dir, uint64_t *position, struct op_node *node,
                   struct op_text *name)
 {
-	for (uint64_t row; (row = *position >> 32) < table_of(dir->fs, dir->file->dir)->count;) {
+	for (uint64_t row; (row = *position >> 32) < table_of(dir->fs, table_below(dir))->count;) {
 		uint32_t member = (uint32_t)*position;
 		bool found = member == 0;
 

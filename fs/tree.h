@@ -34,7 +34,8 @@ struct op_node {
 	struct op_instance_dir *instance_dir;
 	enum op_table_id table; /* that holds its row */
 	const struct op_file_row *file;
-	uint32_t index; /* a counter, CPU or cookie; a directory's entries inherit it */
+	uint32_t index;     /* a counter, CPU or cookie; a directory's entries inherit it */
+	uint64_t narrowing; /* the serial of the KEY=VALUE directory that it is, or is in; or 0 */
 };
 
 /* One row that stands for many names. `member` comes as a copy of the row's own node. */

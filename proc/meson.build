@@ -1,6 +1,7 @@
 proc_lib = static_library('proc',
   'cgroup.c',
   'mapped_file.c',
+  'source_file.c',
   'task.c',
   dependencies: base_dep)
 proc_dep = declare_dependency(link_with: proc_lib, dependencies: base_dep)

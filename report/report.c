@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "profile/symbolize.h"
+#include "report/page/page.h"
 #include "report/prepare.h"
 #include "report/views/views.h"
 
@@ -13,12 +14,20 @@ static const struct view {
 } views[] = {
 	[OP_REPORT_TOP] = { "top", op_render_top, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_PROCESSES] = { "processes", op_render_processes, OP_SYMBOLIZED_TASKS },
+	[OP_REPORT_THREADS] = { "threads", op_render_threads, OP_SYMBOLIZED_TASKS, OP_NEEDS_TIME },
 	[OP_REPORT_IMAGES] = { "images", op_render_images, OP_SYMBOLIZED_IMAGES },
 	[OP_REPORT_CGROUPS] = { "cgroups", op_render_cgroups, OP_SYMBOLIZED_TASKS },
 	[OP_REPORT_LINES] = { "lines", op_render_lines, OP_SYMBOLIZED_LINES },
+	[OP_REPORT_TREE] = { "tree", op_render_tree, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_CALLERS] = { "callers", op_render_callers, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_SOURCE] = { "source", op_render_source, OP_SYMBOLIZED_LINES, OP_NEEDS_SOURCE },
+	[OP_REPORT_TIMELINE] = { "timeline", op_render_timeline, OP_SYMBOLIZED_NAMES, OP_NEEDS_TIME },
+	[OP_REPORT_DIFF] = { "diff", op_render_diff, OP_SYMBOLIZED_NAMES, OP_NEEDS_BASE },
+	[OP_REPORT_DIFF_FLAMEGRAPH] = { "diff.svg", op_render_diff_flamegraph, OP_SYMBOLIZED_NAMES, OP_NEEDS_BASE },
 	[OP_REPORT_MEMORY] = { "memory", op_render_memory, OP_SYMBOLIZED_DATA },
 	[OP_REPORT_FOLDED] = { "folded", op_render_folded, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_FLAMEGRAPH] = { "flamegraph.svg", op_render_flamegraph, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_PAGE] = { "report.html", op_render_page, OP_SYMBOLIZED_LINES, OP_NEEDS_TIME | OP_NEEDS_DETAIL },
 	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_SUMMARY] = { "summary" },
 	[OP_REPORT_METRICS] = { "metrics" },

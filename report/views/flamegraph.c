@@ -1,10 +1,11 @@
 /*
- * `flamegraph.svg`. It holds every box as compact data, from which flamegraph.js draws those that
- * are wide enough at each zoom, and a drawing of the first view for viewers that run no script.
- * Names are only ever XML text: none is part of the script, a style or an attribute.
+ * `flamegraph.svg` and `diff.svg`. Each holds every box as compact data, from which flamegraph.js
+ * draws those that are wide enough at each zoom, and a drawing of the first view for viewers that
+ * run no script. Names are only ever XML text: none is part of the script, a style or an attribute.
  */
 #include <inttypes.h>
 
+#include "report/changes.h"
 #include "report/format.h"
 #include "report/notes.h"
 #include "report/views/flame_layout.h"
@@ -34,12 +35,16 @@ struct drawing {
 	struct op_text *text;
 	struct op_text scratch;
 	size_t chunk_start;
+	bool is_diff;
+	struct op_changes changes;
+	double largest_change;
 };
 
 static void drawing_free(struct drawing *drawing)
 {
 	op_flames_free(&drawing->flames);
 	op_text_free(&drawing->scratch);
+	op_changes_free(&drawing->changes);
 }
 
 /* Appends at most `max` characters of text that is already escaped as a name. Returns the rest. */
@@ -87,6 +92,52 @@ static void format_colour(struct op_text *text, enum op_flame_kind kind, const c
 		                                                  palettes[kind].range[i]));
 }
 
+/* From -1, a deep blue, through 0, grey, to 1, a deep red. */
+static void format_change_colour(struct op_text *text, double change)
+{
+	const unsigned pale = (unsigned)(205 - 115 * __builtin_fabs(change));
+
+	if (change > 0)
+		op_text_printf(text, "#ff%02x%02x", pale, pale);
+	else if (change < 0)
+		op_text_printf(text, "#%02x%02xff", pale, pale + 25);
+	else
+		op_text_add(text, "#dddbd7");
+}
+
+static const struct op_change *change_of(const struct drawing *drawing,
+                                         const struct op_group_key *key)
+{
+	return key->image ? op_changes_find(&drawing->changes, key->name, key->image) : NULL;
+}
+
+static void format_fill(struct drawing *drawing, const struct op_group_key *key)
+{
+	const struct op_change *change = change_of(drawing, key);
+
+	if (!drawing->is_diff)
+		format_colour(drawing->text, (enum op_flame_kind)key->number, key->name);
+	else if (!change || op_change_is_noise(change))
+		format_change_colour(drawing->text, 0);
+	else
+		format_change_colour(drawing->text,
+		                     op_change_of(change->self) / drawing->largest_change);
+}
+
+/* Appends what a tooltip has after "in": the image, and in a diff the function's change. */
+static void format_image(struct drawing *drawing, const struct op_group_key *key)
+{
+	const struct op_change *change = change_of(drawing, key);
+
+	format_name(drawing, op_short_image(key->image), SIZE_MAX);
+	if (!change || op_change_of(change->self) == 0)
+		return;
+	op_text_add(drawing->text, ", self ");
+	op_format_change(drawing->text, op_symbolized_counter(drawing->profile)->unit,
+	                 change->self);
+	op_text_add(drawing->text, op_change_is_noise(change) ? ", within noise" : "");
+}
+
 static void start_line(struct drawing *drawing, const char *class, bool first)
 {
 	if (!first && drawing->text->size - drawing->chunk_start < CHUNK_BYTES) {
@@ -108,10 +159,10 @@ static void format_data(struct drawing *drawing, uint64_t period)
 		const struct op_group_key *key = op_group_keys_at(&flames->keys, id);
 
 		start_line(drawing, "names", id == 1);
-		format_colour(text, (enum op_flame_kind)key->number, key->name);
+		format_fill(drawing, key);
 		op_text_char(text, '\t');
 		if (key->image)
-			format_name(drawing, op_short_image(key->image), SIZE_MAX);
+			format_image(drawing, key);
 		op_text_char(text, '\t');
 		format_name(drawing, key->name, SIZE_MAX);
 	}
@@ -143,7 +194,7 @@ static void format_box(struct drawing *drawing, const struct op_group_key *key,
 	format_name(drawing, key ? key->name : "narrower frames", SIZE_MAX);
 	if (key && key->image) {
 		op_text_add(text, " in ");
-		format_name(drawing, op_short_image(key->image), SIZE_MAX);
+		format_image(drawing, key);
 	}
 	op_text_add(text, " (");
 	op_format_counted(text, box->samples, "sample");
@@ -155,7 +206,7 @@ static void format_box(struct drawing *drawing, const struct op_group_key *key,
 	               op_percent(box->weight, profile->total.weight), x, y, MAX(width - 0.5, 0.3),
 	               ROW - 1);
 	if (key)
-		format_colour(text, (enum op_flame_kind)key->number, key->name);
+		format_fill(drawing, key);
 	else
 		op_text_add(text, "#e4e2de");
 	op_text_add(text, "\"/>");
@@ -189,8 +240,10 @@ static void format_boxes(struct drawing *drawing, const struct op_flames *flames
 }
 
 /* Appends the title, the legend and the notes. Returns their height. */
-static uint32_t format_heading(struct op_text *text, const char *title, struct op_text *notes)
+static uint32_t format_heading(struct op_text *text, const char *title, struct op_text *notes,
+                               bool is_diff)
 {
+	static const char *const changes[] = { "less", "noise", "more" };
 	static const char *const keys[] = {
 		[OP_FLAME_USER] = "user", [OP_FLAME_KERNEL] = "kernel", [OP_FLAME_JIT] = "JIT"
 	};
@@ -205,8 +258,12 @@ static uint32_t format_heading(struct op_text *text, const char *title, struct o
 
 		op_text_printf(text, "<rect x=\"%d\" y=\"37\" width=\"12\" height=\"12\" fill=\"",
 		               x);
-		format_colour(text, kind, keys[kind]);
-		op_text_printf(text, "\"/><text x=\"%d\" y=\"47\">%s</text>\n", x + 17, keys[kind]);
+		if (is_diff)
+			format_change_colour(text, (double)kind - 1);
+		else
+			format_colour(text, kind, keys[kind]);
+		op_text_printf(text, "\"/><text x=\"%d\" y=\"47\">%s</text>\n", x + 17,
+		               is_diff ? changes[kind] : keys[kind]);
 	}
 	for (const char *note; (note = op_next_note(notes, &at));) {
 		for (; *note; y += ROW) {
@@ -246,7 +303,13 @@ static void format_start(struct op_text *text, const char *title, uint32_t heigh
 
 static bool make_notes(struct op_text *notes, const struct drawing *drawing)
 {
-	op_format_notes(notes, "", drawing->profile);
+	if (drawing->is_diff)
+		op_format_diff_notes(notes, "", drawing->profile, &drawing->changes);
+	else
+		op_format_notes(notes, "", drawing->profile);
+	if (drawing->changes.count)
+		op_text_add(notes, "Widths are those after; colour is the change in the function's "
+		                   "self time. Only diff lists functions that are gone.\n");
 	op_format_depth_note(notes, "", drawing->profile);
 	if (drawing->flames.min)
 		op_text_printf(
@@ -277,9 +340,24 @@ static bool make_first_view(struct op_flames *first, const struct drawing *drawi
 	return true;
 }
 
-bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text)
+static bool find_changes(struct drawing *drawing)
 {
-	CLEANUP(drawing_free) struct drawing drawing = { .profile = profile, .text = text };
+	const struct op_changes *changes = &drawing->changes;
+
+	if (!drawing->is_diff || !op_has_base(drawing->profile))
+		return true;
+	if (!op_changes_make(&drawing->changes, drawing->profile))
+		return false;
+	for (size_t i = 0; i < changes->count; i++)
+		drawing->largest_change = MAX(drawing->largest_change,
+		                              __builtin_fabs(op_change_of(changes->list[i].self)));
+	return true;
+}
+
+static bool render(const struct op_symbolized_profile *profile, struct op_text *text, bool is_diff)
+{
+	CLEANUP(drawing_free)
+	struct drawing drawing = { .profile = profile, .text = text, .is_diff = is_diff };
 	AUTO_FLAMES struct op_flames first = { 0 };
 	AUTO_TEXT struct op_text title = { 0 };
 	AUTO_TEXT struct op_text notes = { 0 };
@@ -287,12 +365,12 @@ bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op
 	uint32_t rows = profile->total.samples > 0;
 
 	op_format_title(&title, profile);
-	if (!op_flames_make(&drawing.flames, profile) || !make_notes(&notes, &drawing) ||
-	    !make_first_view(&first, &drawing))
+	if (!find_changes(&drawing) || !op_flames_make(&drawing.flames, profile) ||
+	    !make_notes(&notes, &drawing) || !make_first_view(&first, &drawing))
 		return false;
 	for (size_t i = 0; i < first.boxes.count; i++)
 		rows = MAX(rows, first.boxes.items[i].depth + 2);
-	const uint32_t top = format_heading(&heading, op_text_string(&title), &notes);
+	const uint32_t top = format_heading(&heading, op_text_string(&title), &notes, is_diff);
 
 	format_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
 	op_text_add(text, op_text_string(&heading));
@@ -312,4 +390,14 @@ bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op
 	}
 	op_text_add(text, "</svg>\n");
 	return !title.failed && !heading.failed && !drawing.scratch.failed;
+}
+
+bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text)
+{
+	return render(profile, text, false);
+}
+
+bool op_render_diff_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text)
+{
+	return render(profile, text, true);
 }

@@ -1,10 +1,11 @@
-/* The blank-aligned reports: top, processes, images, cgroups, lines and memory. */
+/* The blank-aligned reports: top, processes, threads, images, cgroups, lines and memory. */
 #include <inttypes.h>
 
 #include "report/format.h"
 #include "report/group_keys.h"
 #include "report/notes.h"
 #include "report/sample_fields.h"
+#include "report/views/columns.h"
 #include "report/views/views.h"
 
 enum {
@@ -26,6 +27,7 @@ struct row {
 struct table {
 	struct op_group_keys keys;
 	struct row *rows; /* by key id */
+	bool shows_threads;
 };
 
 /* Only the last column may hold blanks, so that splitting at blanks always works. */
@@ -145,10 +147,9 @@ static bool format_table(struct op_text *text, const struct op_symbolized_profil
 	size_t widths[COLUMNS_MAX] = { 0 };
 	int digits = 8;
 
-	op_text_add(text, "# ");
-	op_format_title(text, profile);
-	op_text_char(text, '\n');
-	op_format_notes(text, "# ", profile);
+	op_format_heading(text, profile);
+	if (table->shows_threads)
+		op_format_time_note(text, "# ", profile);
 	if (!count)
 		return true;
 	qsort(rows, count, sizeof(*rows), heaviest_first);
@@ -281,18 +282,72 @@ static bool sum_by_task(const struct op_symbolized_profile *profile, struct tabl
 
 static struct op_group_key by_process(const struct op_symbolized_task *task)
 {
-	return (struct op_group_key){ task->process_comm, .number = task->pid };
+	return (struct op_group_key){ task->process_comm, .file = task->command,
+		                      .number = task->pid };
+}
+
+static void format_command(struct op_text *text, const struct row *row, const char *also)
+{
+	op_format_name(text, row->key->file ?: "-", also);
 }
 
 bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text)
 {
 	static const struct column columns[] = { { "pid", format_number, true },
 		                                 { "comm", format_name },
+		                                 { "command", format_command },
 		                                 { 0 } };
 	AUTO_TABLE struct table table = { 0 };
 
 	return sum_by_task(profile, &table, by_process) &&
 	       format_table(text, profile, &table, columns);
+}
+
+/* A thread's `number` is its pid, and below that its id. */
+static void format_thread_pid(struct op_text *text, const struct row *row, const char *also UNUSED)
+{
+	op_text_decimal(text, row->key->number >> 32);
+}
+
+static void format_tid(struct op_text *text, const struct row *row, const char *also UNUSED)
+{
+	if ((uint32_t)row->key->number)
+		op_text_decimal(text, (uint32_t)row->key->number);
+	else
+		op_text_char(text, '-');
+}
+
+static struct op_group_key by_thread(const struct op_symbolized_profile *profile,
+                                     const struct op_symbolized_sample *sample)
+{
+	const struct op_symbolized_task *task = op_symbolized_task(profile, sample->task);
+
+	return (struct op_group_key){ task->comm,
+		                      .number = (uint64_t)task->pid << 32 | sample->tid };
+}
+
+bool op_render_threads(const struct op_symbolized_profile *profile, struct op_text *text)
+{
+	static const struct column columns[] = { { "tid", format_tid, true },
+		                                 { "pid", format_thread_pid, true },
+		                                 { "comm", format_name },
+		                                 { 0 } };
+	const struct op_symbolized_sample *samples = profile->samples.items;
+	AUTO_TABLE struct table table = { .shows_threads = true };
+
+	for (size_t i = 0; i < profile->samples.count; i++)
+		if (!op_group_keys_add(&table.keys, by_thread(profile, &samples[i])))
+			return false;
+	if (!table_open(&table))
+		return false;
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		struct row *row = &table.rows[op_group_keys_find(&table.keys,
+		                                                 by_thread(profile, &samples[i]))];
+
+		add_self(row, samples[i].samples, samples[i].weight);
+		row->total = row->self;
+	}
+	return format_table(text, profile, &table, columns);
 }
 
 static struct op_group_key by_cgroup(const struct op_symbolized_task *task)

@@ -6,9 +6,16 @@
 
 bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_threads(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_images(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_cgroups(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_lines(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_tree(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_callers(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_source(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_timeline(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_diff(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_diff_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_memory(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);

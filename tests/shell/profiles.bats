@@ -57,7 +57,7 @@ fault_run() {
 	assert_between "$(cut -f 11 stream | sort -u | wc -l)" 3 1e6
 	share=$(awk -F '\t' '{ sub(/period=/, "", $11); all += $11 } $8 == "quick" { part += $11 }
 		END { print 100 * part / all }' stream)
-	assert_within "$(self_share quick "$PROFILE/processes")" "$share" 0.01
+	assert_within "$(awk '$5 == "quick" { print $1 + 0 }' "$PROFILE/processes")" "$share" 0.01
 	assert_within "$(folded_share "$PROFILE/folded" quick)" "$share" "(0.01 + 100 / $(wc -l <stream))"
 	assert_eq "$(folded_sum . "$PROFILE/folded")" "$(column_sum "$PROFILE/top")"
 }

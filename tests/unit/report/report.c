@@ -156,8 +156,8 @@ static void processes_and_cgroups_sum_their_threads(void **state)
 	run->task_info = (struct op_task_info){ "x", "x", "/ab", .pid = 8 };
 	ADD(1, 1, APP(HOT));
 	assert_says(run, OP_REPORT_PROCESSES,
-	            " 50.00%  50.00%        5   42  app\n"
-	            " 40.00%  40.00%        4    7  x\n");
+	            " 50.00%  50.00%        5   42  app   -\n"
+	            " 40.00%  40.00%        4    7  x     -\n");
 	assert_says(run, OP_REPORT_CGROUPS,
 	            " 50.00%  90.00%        5  /a\n"
 	            " 40.00%  40.00%        4  /a/b/c\n"
@@ -192,7 +192,7 @@ static void names_stay_text(void **state)
 	assert_string_equal(render(run, OP_REPORT_FOLDED),
 	                    "\\x23a\\x3bb\\n\\xe2\\x82;\\x01<&\"\\x3b\\x1b[2J]]> 1\n");
 	assert_says(run, OP_REPORT_TOP, "  my\\x20app\\xe3\\x80\\x80  \\x01<&\";\\x1b[2J]]>\n");
-	assert_says(run, OP_REPORT_PROCESSES, "  1  \\x00\n");
+	assert_says(run, OP_REPORT_PROCESSES, "  1  \\x00  -\n");
 	assert_says(run, OP_REPORT_CGROUPS, "  /\\x1b]0;x\\x07\n");
 	assert_says(run, OP_REPORT_FLAMEGRAPH, "<title>\\x01&lt;&amp;\";\\x1b[2J]]&gt; in my app");
 	assert_says(run, OP_REPORT_PPROF, "#a;b\\n\\xe2\\x82");
