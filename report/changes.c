@@ -235,9 +235,10 @@ void op_format_diff_notes(struct op_text *text, const char *prefix,
                           const struct op_changes *changes)
 {
 	if (!op_has_base(profile)) {
+		op_format_notes(text, prefix, profile);
 		op_text_printf(
 			text,
-			"%sEmpty: there is nothing to compare with; write 1 to rotate during "
+			"%sNo base: there is nothing to compare with; write 1 to rotate during "
 			"a run and read profile/diff, or use opfs diff on two files.\n",
 			prefix);
 		return;

@@ -49,7 +49,7 @@ static inline bool op_change_is_noise(const struct op_change *change)
 	return op_change_of(change->self) * op_change_of(change->self) <= 4 * change->variance;
 }
 
-/* Whether there is a base with samples. */
+/* Whether there is a base that is of some run. */
 bool op_has_base(const struct op_symbolized_profile *profile);
 /* Appends both titles, their notes, and the change of the whole, as in report/notes.h. */
 void op_format_diff_notes(struct op_text *text, const char *prefix,
