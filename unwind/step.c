@@ -191,7 +191,11 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code)
 {
 	const uint32_t flags = rule->flags;
-	bool by_pointer = flags & (OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_HIDES_CALLER);
+	/* Go's functions that have no frame leave the frame pointer at their caller's. */
+	const bool frameless = code->index && code->index->info.is_go && !flags &&
+	                       rule->fp.kind == OP_REG_RULE_REGISTER;
+	const bool by_pointer =
+		flags & (OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_HIDES_CALLER) || frameless;
 
 	walk->seen.switched |= !!(flags & OP_UNWIND_RULE_SWITCH);
 	walk->descheduled |= !!(flags & OP_UNWIND_RULE_SCHEDULER);
@@ -199,9 +203,11 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	walk->skipped = flags & OP_UNWIND_RULE_HIDES_CALLER;
 	if (flags & OP_UNWIND_RULE_SWITCH && !by_pointer)
 		return false;
-	if (walk->link)
+	if (walk->link) {
+		walk->skipped |= frameless;
 		return walk->exact ? step_from_chain_leaf(walk, rule)
 		                   : by_pointer && step_by_chain(walk);
+	}
 	if (flags & OP_UNWIND_RULE_GUESS && code->index && code->mapping) {
 		if (step_by_link_register(walk, code->mapping))
 			return true;
@@ -212,10 +218,7 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	if (step_by_copy(walk, rule))
 		return true;
 	walk->seen.missed = walk->missed;
-	/* Go's handlers have a stack of their own, and its frameless code leaves the pointer alone.
-	 */
-	if (!by_pointer && walk->exact && code->index && code->index->info.is_go)
-		by_pointer = walk->skipped = walk->seen.interrupted_sp;
+	walk->skipped |= frameless;
 	if (by_pointer && !(flags & OP_UNWIND_RULE_SIGNAL) && walk->unwinder->use_chain)
 		walk->link = find_link(walk);
 	return step_by_chain(walk);

@@ -220,11 +220,7 @@ static bool is_entry(const struct search *search, size_t index, uint8_t marks)
 static bool call_returns(const struct search *search, size_t call, const struct op_x86_frame *frame)
 {
 	const struct op_x86_step *steps = search->listing->items;
-	size_t next = call + 1;
-
-	while (steps[next].effect.action == OP_X86_PADDING && next - call < 64 &&
-	       op_x86_falls_through(&steps[next]))
-		next++;
+	const size_t next = op_x86_skip_padding(search->listing, call + 1);
 	const int32_t needed = search->facts[next].needed;
 
 	if (is_entry(search, next, OP_X86_ENTRY | OP_X86_LIKELY))

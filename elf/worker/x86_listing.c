@@ -200,13 +200,17 @@ static bool starts_function(const struct op_elf *image, const struct op_eh_frame
 	return (fde && fde->offset == offset) || first == 0x25ff || first == 0x0ff3;
 }
 
+static uint64_t target_of(const struct op_x86_step *step)
+{
+	return (uint64_t)step->offset + step->effect.length + (uint64_t)step->effect.value;
+}
+
 static void link_step(struct op_x86_listing *listing, const struct op_elf *image,
                       const struct op_eh_frame *frames, uint32_t index)
 {
 	struct op_x86_step *step = &listing->items[index];
 	const enum op_x86_action action = step->effect.action;
-	uint64_t target =
-		(uint64_t)step->offset + step->effect.length + (uint64_t)step->effect.value;
+	uint64_t target = target_of(step);
 
 	if (action == OP_X86_CONSTANT && image->header.e_type == ET_EXEC &&
 	    op_elf_code_offset(image, (uint32_t)step->effect.value, &target))
@@ -220,6 +224,42 @@ static void link_step(struct op_x86_listing *listing, const struct op_elf *image
 		mark(listing, step->target, action == OP_X86_CALL ? OP_X86_ENTRY : OP_X86_LIKELY);
 	else if (step->target == OP_X86_ELSEWHERE && starts_function(image, frames, target))
 		step->target = OP_X86_FUNCTION;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	const uint64_t a = *(const uint64_t *)left;
+	const uint64_t b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* A function that is called last in another, even once, is taken never to return. */
+static bool mark_no_returns(struct op_x86_listing *listing)
+{
+	offset_list callees = { 0 };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < listing->count; i++) {
+		const struct op_x86_step *step = &listing->items[i];
+
+		if (step->effect.action != OP_X86_CALL || !op_x86_falls_through(step))
+			continue;
+		const struct op_x86_step *next =
+			&listing->items[op_x86_skip_padding(listing, i + 1)];
+
+		if (next->marks & OP_X86_ENTRY ||
+		    (next->marks & OP_X86_LIKELY && next->offset % 16 == 0))
+			ok = OP_VECTOR_PUSH(&callees, target_of(step));
+	}
+	ok = ok && op_sort_by_key(callees.items, callees.count, sizeof(*callees.items));
+	for (size_t i = 0; ok && callees.count && i < listing->count; i++)
+		if (listing->items[i].effect.action == OP_X86_CALL &&
+		    bsearch(&(uint64_t){ target_of(&listing->items[i]) }, callees.items,
+		            callees.count, sizeof(*callees.items), compare_offsets))
+			listing->items[i].marks |= OP_X86_NO_RETURN;
+	free(callees.items);
+	return ok;
 }
 
 bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *image,
@@ -237,5 +277,5 @@ bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *im
 	if (image->header.e_entry && op_elf_has_entry_point(image) &&
 	    op_elf_code_offset(image, image->header.e_entry, &start))
 		mark(listing, op_x86_listing_find(listing, start), OP_X86_START | OP_X86_ENTRY);
-	return ok;
+	return ok && mark_no_returns(listing);
 }

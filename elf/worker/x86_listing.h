@@ -14,6 +14,7 @@ enum op_x86_mark {
 	OP_X86_LIKELY = 1 << 1, /* its address is taken, or it looks like a prologue */
 	OP_X86_START = 1 << 2,  /* the program's entry point */
 	OP_X86_LAST = 1 << 3,   /* the next step does not follow it in the file */
+	OP_X86_NO_RETURN = 1 << 4,
 };
 
 struct op_x86_step {
@@ -66,7 +67,19 @@ static inline bool op_x86_is_call(const struct op_x86_step *step)
 
 static inline bool op_x86_falls_through(const struct op_x86_step *step)
 {
-	return step->effect.action < OP_X86_JUMP && !(step->marks & OP_X86_LAST);
+	return step->effect.action < OP_X86_JUMP &&
+	       !(step->marks & (OP_X86_LAST | OP_X86_NO_RETURN));
+}
+
+/* Returns the first step from `index` on that is not padding, or the last of some padding. */
+static inline size_t op_x86_skip_padding(const struct op_x86_listing *listing, size_t index)
+{
+	const size_t last = index + 64;
+
+	while (listing->items[index].effect.action == OP_X86_PADDING && index < last &&
+	       op_x86_falls_through(&listing->items[index]))
+		index++;
+	return index;
 }
 
 /* Whether a function could start at this step, by what comes before it. */

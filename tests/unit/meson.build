@@ -19,6 +19,7 @@ unit_tests = [
   ['elf/unwind_table', worker_dep],
   ['elf/worker_client', worker_dep],
   ['elf/worker_faults', [worker_dep, wrap_allocation]],
+  ['elf/x86_frames', worker_dep],
   ['pmu/event', pmu_dep],
   ['pmu/model_risc', pmu_dep],
   ['pmu/model_x86', pmu_dep],
