@@ -26,7 +26,8 @@ enum op_mapping_kind {
 	OP_MAPPING_USER,
 	OP_MAPPING_KERNEL,
 	OP_MAPPING_JIT,
-	OP_MAPPING_NONE, /* a marker such as [cut] */
+	OP_MAPPING_RUNTIME, /* a language's own functions */
+	OP_MAPPING_NONE,    /* a marker such as [cut] */
 };
 
 /* An image. It starts at address 0, so that processes can be summed. */

@@ -25,10 +25,15 @@ struct opfs_format {
 };
 
 static const struct opfs_format formats[] = {
-	{ ".txt", REPORT, NULL },         { ".svg", PROFILE, "flamegraph.svg" },
-	{ ".pb.gz", PROFILE, "pprof" },   { ".pprof", PROFILE, "pprof" },
-	{ ".folded", PROFILE, "folded" }, { ".prom", WHOLE, "metrics" },
-	{ ".tsv", SAMPLES, "text" },      { ".data", SAMPLES, "perf" },
+	{ ".txt", REPORT, NULL },
+	{ ".svg", PROFILE, "flamegraph.svg" },
+	{ ".pb.gz", PROFILE, "pprof" },
+	{ ".pprof", PROFILE, "pprof" },
+	{ ".folded", PROFILE, "folded" },
+	{ ".prom", WHOLE, "metrics" },
+	{ ".html", PROFILE, "report.html" },
+	{ ".tsv", SAMPLES, "text" },
+	{ ".data", SAMPLES, "perf" },
 };
 
 static const char *const reports[] = { "top",    "processes", "images",  "cgroups", "lines",
@@ -60,11 +65,11 @@ int opfs_outputs_add(struct opfs_outputs *outputs, const char *path, struct op_e
 		return op_fail(err, EINVAL, "-o %s: that format needs samples; use 'opfs run'",
 		               path);
 	if (!format && !outputs->counts_only)
-		return op_fail(
-			err, EINVAL,
-			"-o %s: the ending names the format; use .svg, .pb.gz, .folded, .txt, "
-			".prom, .tsv or .data",
-			path);
+		return op_fail(err, EINVAL,
+		               "-o %s: the ending names the format; use .html, .svg, .pb.gz, "
+		               ".folded, .txt, "
+		               ".prom, .tsv or .data",
+		               path);
 	if (format && format->kind == SAMPLES) {
 		const size_t stream =
 			strcmp(format->name, "perf") == 0 ? OP_PAIRED_PERF : OP_PAIRED_TEXT;

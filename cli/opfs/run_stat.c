@@ -14,8 +14,9 @@ static const char run_usage[] =
 	OPFS_TARGET_HELP
 	OPFS_SAMPLING_HELP("999")
 	"  -o, --output FILE       write FILE instead; may be repeated. By its ending:\n"
-	"                            .svg flame graph   .pb.gz pprof   .folded stacks   .txt report\n"
-	"                            .prom metrics   .tsv samples   .data samples for perf\n"
+	"                            .html all in one page   .svg flame graph   .pb.gz pprof\n"
+	"                            .folded stacks   .txt report   .prom metrics\n"
+	"                            .tsv samples   .data samples for perf\n"
 	"                          '-o -' prints the report on standard output\n"
 	"      --report NAME       top, processes, images, cgroups, lines, memory, folded or summary\n"
 	"  -q, --quiet             print nothing beside the files, not even what they miss\n";

@@ -65,17 +65,17 @@ export function callTree({ starts, calls, stackFrames, frames, functions }, part
 		return node;
 	}
 
-	/** Whether one of these functions is in the node or below it.
-	 * @type {(node: TreeNode, wanted: Uint8Array) => boolean} */
-	const holds = ({ stacks, depth }, wanted) => stacks.some(stack => {
+	/** The weight that has one of these functions in the node or below it.
+	 * @type {(node: TreeNode, wanted: Uint8Array) => number} */
+	const weightWith = ({ stacks, depth }, wanted) => stacks.reduce((sum, stack) => {
 		const end = starts[stack + 1] - (inverted ? depth - 1 : 0);
 		for (let at = starts[stack] + (inverted ? 0 : depth - 1); at < end; at++)
 			if (wanted[calls[at]])
-				return true;
-		return false;
-	});
+				return sum + part.weights[stack];
+		return sum;
+	}, 0);
 
-	return { root, childrenOf, find, holds };
+	return { root, childrenOf, find, weightWith };
 }
 
 /** @param {TreeNode} node */

@@ -3,7 +3,7 @@ import { amount, baseName, button, byId, counted, make, nameCells, percent, shar
 import { neighbours } from "./query.js";
 import { toggled } from "./view.js";
 
-const MAX_NEIGHBOURS = 50, MAX_LINES = 300, CONTEXT_LINES = 2;
+const MAX_NEIGHBOURS = 50, MAX_LINES = 300, CONTEXT_LINES = 3;
 
 /**
  * @param {import("./profile.js").Profile} profile
@@ -52,16 +52,16 @@ export function drawDetails(profile, part, view, go) {
 			const text = profile.source.get(file), numbers = new Set(tallies.keys());
 			for (const line of tallies.keys())
 				for (let near = line - CONTEXT_LINES; near <= line + CONTEXT_LINES; near++)
-					if (text?.has(near))
+					if (line && near && text?.has(near))
 						numbers.add(near);
 			const heading = make("tr", "hint", make("td", "number", "Self"), make("td", "number", "Total"),
 				make("td", "line", "Line"), make("td", ""));
-			const rows = [...numbers].sort((a, b) => a - b).map(line => make("tr", "",
+			const rows = [...numbers].sort((a, b) => a - b).map(line => make("tr", line && text?.has(line) && !numbers.has(line - 1) ? "gap" : "",
 				shareCell(tallies.get(line)?.self ?? 0, part.weight),
 				shareCell(tallies.get(line)?.total ?? 0, part.weight),
 				make("td", "line", `${line || "?"}`),
-				make("td", "name", text?.get(line) ?? (line ? `${baseName(file)}:${line}` : ""))));
-			return [make("h3", "", "Lines ", make("span", "hint", file)),
+				make("td", "name", line ? text?.get(line) ?? `${baseName(file)}:${line}` : "")));
+			return [make("h3", "", "Lines ", make("span", "hint", `${file} ${text?.get(0) ?? ""}`)),
 				file || files.size > 1 ? make("table", "lines", heading, ...rows)
 					: make("p", "", "No lines are known for this function.")];
 		}).concat(leftOut(lines.size - MAX_LINES, "line"));
@@ -76,7 +76,7 @@ export function drawDetails(profile, part, view, go) {
 	}
 
 	const share = (/** @type {number} */ weight) =>
-		`${percent(weight, part.weight)} (${amount(profile.unit, weight)})`;
+		`${percent(weight, part.weight)} (${amount(profile, weight)})`;
 	pane.replaceChildren(
 		make("div", "bar", make("h2", "", func.name), filterButton("Only with it", "only"),
 			filterButton("Without it", "without")),

@@ -34,9 +34,12 @@ export function percent(part, whole) {
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-/** @type {(unit: string, weight: number) => string} */
-export const amount = (unit, weight) => unit === "events" ? counted(weight, "event")
-	: weight < 1e8 ? `${(weight / 1e6).toFixed(3)} ms` : `${(weight / 1e9).toFixed(3)} s`;
+/** @type {(profile: import("./profile.js").Profile, weight: number) => string} */
+export function amount({ unit, own }, weight) {
+	if (unit !== "cpu" && unit !== "time")
+		return unit === "events" ? counted(weight, "event") : `${weight.toLocaleString("en")} ${unit}`;
+	return weight < 1e8 ? `${(own * weight / 1e6).toFixed(3)} ms` : `${(own * weight / 1e9).toFixed(3)} s`;
+}
 
 export const seconds = (/** @type {number} */ ns) => `${Number((ns / 1e9).toFixed(3))}`;
 

@@ -11,6 +11,8 @@ import { amount, byId, counted, dataAt, hideTip, make, percent, showTip } from "
 
 const ROW_PIXELS = 19, MIN_BOX_PIXELS = 3, MIN_LABEL_PIXELS = 24, MAX_BOXES = 2500, MAX_LEGEND = 6;
 
+const weightOf = (/** @type {TreeNode[]} */ nodes) => nodes.reduce((sum, node) => sum + node.weight, 0);
+
 /** Places boxes, in shares of the width. Those narrower than `least` are merged.
  * @param {ReturnType<typeof callTree>} tree
  * @param {TreeNode} zoom
@@ -29,7 +31,7 @@ function placeBoxes(tree, zoom, least) {
 				continue;
 			}
 			const narrow = children.slice(i);
-			const rest = narrow.reduce((sum, child) => sum + child.weight, 0) / zoom.weight;
+			const rest = weightOf(narrow) / zoom.weight;
 			if (rest >= least / 4)
 				boxes.push({ node: box.node, left, width: rest, narrow });
 			break;
@@ -58,12 +60,12 @@ export function flameGraph(profile, go) {
 	/** @param {Box} box */
 	function describeBox({ node, narrow }) {
 		const func = profile.functions[node.func], nodes = narrow ?? [node];
-		const weight = nodes.reduce((sum, one) => sum + one.weight, 0);
+		const weight = weightOf(nodes);
 		const samples = nodes.reduce((sum, one) => sum + one.samples, 0);
 		return [
 			narrow ? counted(narrow.length, "narrower frame") : func?.name ?? "all",
 			narrow || !func ? "" : `${node.inlined ? "inlined, in " : ""}${func.image}`,
-			`${percent(weight, tree.root.weight)} · ${amount(profile.unit, weight)} · ${counted(samples, "sample")}`,
+			`${percent(weight, tree.root.weight)} · ${amount(profile, weight)} · ${counted(samples, "sample")}`,
 		];
 	}
 
@@ -169,10 +171,12 @@ export function flameGraph(profile, go) {
 		/** @type {(matches: Uint8Array | undefined, chosen: number | undefined) => void} */
 		mark(matches, chosen) {
 			boxes.forEach(({ node, narrow }, index) => {
-				const { classList } = elements[index];
+				const { classList, style } = elements[index];
+				const inside = matches && narrow?.reduce((sum, child) => sum + tree.weightWith(child, matches), 0);
 				classList.toggle("chosen", !narrow && node.func === chosen);
-				classList.toggle("match", matches !== undefined &&
-					(narrow?.some(child => tree.holds(child, matches)) ?? matches[node.func] > 0));
+				classList.toggle("match", Boolean(narrow ? inside : matches?.[node.func]));
+				if (narrow && inside)
+					style.setProperty("--part", `${100 * inside / weightOf(narrow)}%`);
 			});
 		},
 	};

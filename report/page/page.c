@@ -10,6 +10,12 @@
 #include "report/format.h"
 #include "report/group_keys.h"
 #include "report/notes.h"
+#include "report/stolen.h"
+
+enum {
+	CONTEXT_LINES = 3, /* of source, around each line that has samples */
+	SOURCE_LINE_MAX = 400,
+};
 
 static const unsigned char page[] = {
 #include "report/page.inc"
@@ -106,6 +112,8 @@ static const char *kind_of(const struct op_symbolized_mapping *mapping)
 		return "kernel";
 	case OP_MAPPING_JIT:
 		return "jit";
+	case OP_MAPPING_RUNTIME:
+		return "runtime";
 	case OP_MAPPING_NONE:
 		break;
 	}
@@ -257,10 +265,13 @@ static bool add_sums(struct writer *writer)
 	for (size_t i = 0; i < profile->samples.count; i++) {
 		const struct op_symbolized_sample *sample = &profile->samples.items[i];
 		const struct op_symbolized_task *task = op_symbolized_task(profile, sample->task);
+
+		if (!sample->samples && !sample->weight)
+			continue;
 		const uint32_t stack = stack_of(writer, sample);
 		const uint32_t thread = op_group_keys_add(
 			&writer->threads,
-			(struct op_group_key){ task->comm, task->process_comm,
+			(struct op_group_key){ task->comm, task->command ?: task->process_comm,
 		                               .number = (uint64_t)task->pid << 32 | sample->tid });
 
 		if (!stack || !thread)
@@ -313,6 +324,60 @@ static void add_rows(struct writer *writer, const char *name, const struct op_gr
 	end_array(writer->text);
 }
 
+static void add_source_row(struct writer *writer, const char *path, uint32_t line, const char *text)
+{
+	op_text_char(writer->text, '[');
+	add_path(writer, path);
+	add_number(writer->text, line);
+	add_name(writer, *text ? text : NULL);
+	end_array(writer->text);
+}
+
+static bool add_source(struct writer *writer, const struct op_symbolized_source *source)
+{
+	const char *at = source->text ?: "";
+	const size_t size = strlen(at);
+	AUTO_ID_MAP struct op_id_map wanted = { 0 };
+	char text[SOURCE_LINE_MAX + 1];
+
+	if (source->problem)
+		add_source_row(writer, source->path, 0, source->problem);
+	for (size_t i = 0; i < writer->frames.list.count; i++) {
+		const struct op_group_key *frame = &writer->frames.list.items[i];
+		const uint32_t line = (uint32_t)frame->number;
+
+		if (frame->file != source->path || !line || line > size)
+			continue;
+		if (!op_id_map_at(&wanted, line + CONTEXT_LINES))
+			return false;
+		for (uint32_t near = line - MIN(line, CONTEXT_LINES); near <= line + CONTEXT_LINES;
+		     near++)
+			wanted.values[near] = true;
+	}
+	for (uint32_t line = 1; *at && line < wanted.capacity; line++) {
+		const size_t length = strcspn(at, "\n");
+
+		if (wanted.values[line]) {
+			*(char *)mempcpy(text, at,
+			                 MIN(length - (length && at[length - 1] == '\r'),
+			                     SOURCE_LINE_MAX)) = '\0';
+			add_source_row(writer, source->path, line, text);
+		}
+		at += length + (at[length] != '\0');
+	}
+	return true;
+}
+
+static bool add_sources(struct writer *writer)
+{
+	op_text_add(writer->text, "\n\"source\":[");
+	for (size_t i = 0; i < writer->profile->sources.count; i++)
+		if (!add_source(writer, &writer->profile->sources.items[i]))
+			return false;
+	end_array(writer->text);
+	return true;
+}
+
 static void add_paths(struct writer *writer)
 {
 	op_text_add(writer->text, "\n\"paths\":[");
@@ -324,6 +389,7 @@ static void add_paths(struct writer *writer)
 static void add_heading(struct writer *writer)
 {
 	const struct op_symbolized_profile *profile = writer->profile;
+	const struct op_run_stats *stats = &profile->stats;
 	const enum op_unit unit = op_symbolized_counter(profile)->unit;
 	struct op_text *text = writer->text;
 	size_t at = 0;
@@ -336,17 +402,35 @@ static void add_heading(struct writer *writer)
 	writer->scratch.size = 0;
 	op_format_notes(&writer->scratch, "", profile);
 	op_format_depth_note(&writer->scratch, "", profile);
+	op_format_time_note(&writer->scratch, "", profile);
 	for (const char *note; (note = op_next_note(&writer->scratch, &at));)
 		add_string(text, note);
 	end_array(text);
+	op_text_add(text, "\n\"command\":");
+	add_name(writer, *stats->command ? stats->command : NULL);
+	op_text_add(text, "\"host\":");
+	add_name(writer, *stats->host ? stats->host : NULL);
+	op_text_add(text, "\"unit\":");
+	add_string(text, profile->saved_unit
+	                         ?: unit == OP_UNIT_EVENTS ? "events"
+	                    : unit == OP_UNIT_CPU_NS       ? "cpu"
+	                                                   : "time");
+}
+
+static void add_times(struct op_text *text, const struct op_symbolized_profile *profile)
+{
+	const struct op_run_stats *stats = &profile->stats;
+	const uint64_t whole = op_symbolized_whole(profile).weight;
+	const uint64_t epoch_ns =
+		stats->start_epoch_ns - MIN(stats->start_epoch_ns, stats->offset_ns);
+
 	op_text_printf(text,
-	               "\n\"startMs\":%" PRIu64 ",\"durationNs\":%" PRIu64 ",\"sliceNs\":%" PRIu64
-	               ",\"unit\":\"%s\"",
-	               (uint64_t)(profile->stats.start_epoch_ns / NS_PER_MS),
-	               profile->stats.duration_ns, profile->slice_ns,
-	               unit == OP_UNIT_EVENTS   ? "events"
-	               : unit == OP_UNIT_CPU_NS ? "cpu"
-	                                        : "time");
+	               "\n\"startMs\":%" PRIu64 ",\"fromNs\":%" PRIu64 ",\"toNs\":%" PRIu64
+	               ",\"sliceNs\":%" PRIu64 ",\"own\":%.9f",
+	               (uint64_t)(epoch_ns / NS_PER_MS), MAX(stats->offset_ns, profile->from_ns),
+	               MIN(stats->offset_ns + stats->duration_ns, profile->to_ns ?: UINT64_MAX),
+	               profile->slice_ns,
+	               whole ? (double)op_own_weight(profile, whole) / (double)whole : 1);
 }
 
 bool op_render_page(const struct op_symbolized_profile *profile, struct op_text *text)
@@ -355,13 +439,15 @@ bool op_render_page(const struct op_symbolized_profile *profile, struct op_text 
 
 	op_text_bytes(text, page, sizeof(page));
 	op_text_add(text, "<script type=\"application/json\" id=\"profile\">{");
-	if (!number_frames(&writer) || !add_stacks(&writer) || !add_sums(&writer))
+	if (!number_frames(&writer) || !add_stacks(&writer) || !add_sums(&writer) ||
+	    !add_sources(&writer))
 		return false;
 	add_rows(&writer, "threads", &writer.threads, add_thread_row);
 	add_rows(&writer, "functions", &writer.functions, add_function_row);
 	add_rows(&writer, "frames", &writer.frames, add_frame_row);
 	add_paths(&writer);
 	add_heading(&writer);
+	add_times(text, profile);
 	op_text_add(text, "}</script>\n</html>\n");
 	return !writer.scratch.failed;
 }

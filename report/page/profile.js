@@ -7,10 +7,12 @@
  * @property {string} title
  * @property {string} command
  * @property {string} host
- * @property {number} startMs since 1970; 0 if unknown
- * @property {number} durationNs
+ * @property {number} startMs of the run, since 1970; 0 if unknown
+ * @property {number} fromNs the part of the run that the profile is of
+ * @property {number} toNs
+ * @property {number} own the share of a weight that was not stolen by a hypervisor
  * @property {number} sliceNs 0 if the samples have no time
- * @property {"cpu" | "time" | "events"} unit
+ * @property {string} unit "cpu" or "time", in nanoseconds; else what is counted, in the plural
  * @property {number} period the weight of a sample whose weight is written as -1
  * @property {string[]} notes
  * @property {string[]} paths
@@ -19,7 +21,7 @@
  * @property {number[]} stacks each: frames shared with the one before, frames that follow, those
  * @property {[number, number, string, string][]} threads
  * @property {number[]} sums each: stack, thread, slice, samples, weight
- * @property {[number, number, string][]} [source] path, line, text
+ * @property {[number, number, string][]} source path, line, text; line 0 has what is wrong with the file
  */
 
 /** Stack N is `frames` from `starts[N]` to before `starts[N + 1]`: its process, then root to leaf.
@@ -59,7 +61,7 @@ function unpackSums({ sums, period }) {
 export function readProfile(json) {
 	/** @type {Written} */
 	const written = JSON.parse(json);
-	const { title, command, host, startMs, durationNs, sliceNs, unit, notes, paths } = written;
+	const { title, command, host, startMs, fromNs, toNs, own, sliceNs, unit, notes, paths } = written;
 	/** @type {Func[]} */
 	const functions = written.functions.map(([name, path, kind]) =>
 		({ name, image: paths[path], kind }));
@@ -71,20 +73,21 @@ export function readProfile(json) {
 		({ pid, tid, name, process }));
 	/** @type {Map<string, Map<number, string>>} */
 	const source = new Map();
-	for (const [path, line, text] of written.source ?? [])
-		source.set(paths[path], (source.get(paths[path]) ?? new Map()).set(line, text));
+	for (const [path, line, text] of written.source)
+		source.set(paths[path], (source.get(paths[path]) ?? new Map())
+			.set(line, text.replace(/\\([t\\])/g, (_, escaped) => escaped === "t" ? "\t" : "\\")));
 
 	const stacks = unpackStacks(written.stacks), sums = unpackSums(written);
 	const functionOf = Uint32Array.from(frames, frame => frame.func);
 	const calls = new Uint32Array(stacks.frames.length);
 	for (let at = 0; at < calls.length; at++)
 		calls[at] = functionOf[stacks.frames[at]];
-	const span = sliceNs ? Math.ceil(durationNs / sliceNs) : 0;
-	const endSlice = sums.slice.reduce((end, slice) => Math.max(end, slice + 1), span);
+	const [from, to] = sliceNs ? [Math.floor(fromNs / sliceNs), Math.ceil(toNs / sliceNs)] : [0, 0];
 	return {
 		title, command, host, startMs, sliceNs, unit, notes, functions, frames, threads, source,
-		sums, endSlice,
-		firstSlice: sums.slice.reduce((a, b) => Math.min(a, b), endSlice - span),
+		sums, fromNs, own,
+		firstSlice: sums.slice.reduce((first, slice) => Math.min(first, slice), from),
+		endSlice: sums.slice.reduce((end, slice) => Math.max(end, slice + 1), to),
 		weight: sums.weight.reduce((a, b) => a + b, 0),
 		stackCount: stacks.starts.length - 1,
 		starts: stacks.starts,

@@ -117,7 +117,7 @@ export function timeline(profile, current, go) {
 		const label = button("", () => {});
 		const share = make("span", "hint"), svg = document.createElementNS(SVG, "svg");
 		label.append(make("span", "", name), make("span", "hint id", `${thread?.tid || thread?.pid || ""}`), share);
-		label.title = thread ? `${name} in ${thread.process}, pid ${thread.pid}` : name;
+		label.title = thread ? `${name}, of pid ${thread.pid}: ${thread.process}` : name;
 		label.addEventListener("click", ({ ctrlKey, metaKey, shiftKey }) => {
 			const now = current().threads;
 			go({ threads: ctrlKey || metaKey || shiftKey ? list.reduce(toggled, now) : `${now}` === `${list}` ? [] : list });
@@ -136,8 +136,8 @@ export function timeline(profile, current, go) {
 		showTip(clientX, clientY, [
 			`${seconds(from * sliceNs)}–${seconds(to * sliceNs)} s`,
 			profile.startMs ? new Date(profile.startMs + from * sliceNs / 1e6).toLocaleTimeString() : "",
-			`${tracks[track].name}: ${amount(profile.unit, weight)}` + (profile.unit === "cpu"
-				? `, ${(weight / ((to - from) * sliceNs)).toFixed(2)} CPUs` : ""),
+			`${tracks[track].name}: ${amount(profile, weight)}` + (profile.unit === "cpu"
+				? `, ${(profile.own * weight / ((to - from) * sliceNs)).toFixed(2)} CPUs` : ""),
 		]);
 	});
 	brush.hidden = !sliceNs;

@@ -14,9 +14,8 @@ static struct op_group_key by_function(const struct op_symbolized_mapping *mappi
                                        uint32_t line UNUSED)
 {
 	static const enum op_flame_kind kinds[] = {
-		[OP_MAPPING_USER] = OP_FLAME_USER,
-		[OP_MAPPING_KERNEL] = OP_FLAME_KERNEL,
-		[OP_MAPPING_JIT] = OP_FLAME_JIT,
+		[OP_MAPPING_USER] = OP_FLAME_USER,  [OP_MAPPING_KERNEL] = OP_FLAME_KERNEL,
+		[OP_MAPPING_JIT] = OP_FLAME_JIT,    [OP_MAPPING_RUNTIME] = OP_FLAME_JIT,
 		[OP_MAPPING_NONE] = OP_FLAME_OTHER,
 	};
 
