@@ -229,6 +229,28 @@ void op_merge_queue_pop(struct op_merge_queue *merge_queue)
 	                                   : merge_queue->heap[--merge_queue->heap_count]);
 }
 
+void op_merge_queue_visit(const struct op_merge_queue *merge_queue, uint64_t from,
+                          void (*visit)(void *context, const struct op_sample *sample),
+                          void *context)
+{
+	for (uint32_t cpu = 0; cpu < merge_queue->cpus; cpu++) {
+		const struct queue *queue = &merge_queue->queues[merge_queue->cpus + cpu];
+		struct op_entry_task task = queue->read;
+		struct op_item item;
+
+		for (size_t at = queue->buffer.read;
+		     queue->newest > from && at < queue->buffer.write;) {
+			const struct op_entry_header *header =
+				(const struct op_entry_header *)(queue->buffer.bytes + at);
+
+			op_decode_entry(header, &task, cpu, &item);
+			if (item.kind == OP_ITEM_SAMPLE && item.sample.time > from)
+				visit(context, &item.sample);
+			at += op_entry_bytes(header->words);
+		}
+	}
+}
+
 /* Without memory for its copy, a sample has no stack, and is counted as cut. */
 static void end_loans(struct queue *queue)
 {

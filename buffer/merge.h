@@ -66,5 +66,9 @@ struct op_item {
 bool op_merge_queue_peek(struct op_merge_queue *merge_queue, uint64_t horizon,
                          struct op_item *item);
 void op_merge_queue_pop(struct op_merge_queue *merge_queue);
+/* Shows each queued sample that is later than `from`, CPU by CPU. */
+void op_merge_queue_visit(const struct op_merge_queue *merge_queue, uint64_t from,
+                          void (*visit)(void *context, const struct op_sample *sample),
+                          void *context);
 /* Called after a merge, to keep the memory in use small. */
 void op_merge_queue_compact(struct op_merge_queue *merge_queue);

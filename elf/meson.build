@@ -5,6 +5,7 @@ elf_lib = static_library('elf',
   'index_lookup.c',
   'worker_client.c',
   'worker_protocol.c',
+  'worker_spawn.c',
   dependencies: base_dep)
 
 worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),

@@ -1,9 +1,8 @@
 /* From a sample to its task and its frames. In the steady state this only looks things up. */
-#include <linux/perf_event.h>
-
 #include "symbols/file_index.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
+#include "tasks/kernel_frames.h"
 #include "tasks/proc_scan.h"
 #include "tasks/process.h"
 #include "tasks/vma.h"
@@ -210,49 +209,6 @@ static struct op_frame user_leaf(struct walk *walk, struct op_stack_trace *trace
 	return unmapped_frame(walk);
 }
 
-static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
-                                    enum op_frame_role role)
-{
-	const struct op_vma *loaded =
-		op_address_space_find(tasks->kernel_code, address - (role == OP_FRAME_RETURN));
-
-	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, role,
-		                  OP_FRAME_TYPE_KERNEL };
-}
-
-/* Returns false if there are more than `max`. */
-static bool add_kernel_frames(struct walk *walk, uint32_t max, struct op_stack_trace *trace)
-{
-	struct op_tasks *tasks = walk->tasks;
-	const struct op_capture *capture = &walk->sample->capture;
-	const struct op_range *locks = &tasks->lock_text;
-	struct op_frame *leaf = &trace->frames[trace->count++];
-
-	if (!tasks->lock_text_known) {
-		tasks->lock_text_known = op_kernel_lock_text(tasks->kernel, &tasks->lock_text);
-		walk->waiting |= !tasks->lock_text_known;
-	}
-	*leaf = kernel_frame(tasks, walk->sample->pc, OP_FRAME_EXACT);
-	if (!capture->chain_count || capture->chain[0] != PERF_CONTEXT_KERNEL)
-		return true;
-	/* After the marker comes the leaf again. */
-	for (uint32_t i = 1; i < capture->chain_count && capture->chain[i] < PERF_CONTEXT_MAX;
-	     i++) {
-		const struct op_frame caller =
-			kernel_frame(tasks, capture->chain[i], OP_FRAME_RETURN);
-
-		if (i == 1)
-			continue;
-		if (trace->count == 1 && leaf->offset >= locks->start && leaf->offset < locks->end)
-			*leaf = caller;
-		else if (trace->count < max)
-			trace->frames[trace->count++] = caller;
-		else
-			return false;
-	}
-	return true;
-}
-
 /* Returns why the stack is cut, if it is. */
 static enum op_cause add_unwound_frames(struct walk *walk, struct op_section section, uint32_t max,
                                         struct op_stack_trace *trace)
@@ -344,7 +300,10 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 	trace->count = 0;
 	trace->mapping_count = 0;
 	if (in_kernel)
-		cut = add_kernel_frames(walk, depth + 1, trace) ? OP_CAUSE_NONE : OP_CAUSE_DEPTH;
+		cut = op_add_kernel_frames(walk->tasks, walk->sample, depth + 1, trace,
+		                           &walk->waiting)
+		              ? OP_CAUSE_NONE
+		              : OP_CAUSE_DEPTH;
 	else if (walk->process && walk->sample->pc)
 		walk->process->exec_stage = OP_EXEC_OVER;
 	if (depth && !cut)

@@ -18,6 +18,11 @@ static uint64_t interrupted_pc(const struct op_capture *capture)
 	return 0;
 }
 
+uint64_t op_skid_start(const struct op_unwinder *unwinder, const struct op_capture *capture)
+{
+	return op_unwind_chain_differs(unwinder, capture) ? 0 : interrupted_pc(capture);
+}
+
 /* Returns the frame of the leaf's function, or -1. Code with no symbols passes for one function. */
 static int find_leaf_function(const struct op_stack_trace *trace,
                               const struct op_precise_leaf *leaf)
@@ -70,8 +75,7 @@ enum op_unwind_end op_skid_unwind(struct op_unwinder *unwinder, const struct op_
                                   const struct op_precise_leaf *leaf, struct op_unwind_space *space,
                                   uint32_t max_frames, struct op_stack_trace *trace)
 {
-	const uint64_t pc =
-		op_unwind_chain_differs(unwinder, capture) ? 0 : interrupted_pc(capture);
+	const uint64_t pc = op_skid_start(unwinder, capture);
 	const enum op_unwind_end end =
 		op_unwind_from(unwinder, capture, pc, space, max_frames, trace);
 	const uint32_t count = trace->count;

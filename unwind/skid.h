@@ -14,6 +14,9 @@ struct op_precise_leaf {
 	const struct op_index *symbols; /* of the frame's image; may be NULL */
 };
 
+/* Returns the pc at which the interrupt came, for op_unwind_from; 0 if the registers have it. */
+uint64_t op_skid_start(const struct op_unwinder *unwinder, const struct op_capture *capture);
+
 /* As op_unwind, for a precise sample of user mode, and into an empty trace. */
 enum op_unwind_end op_skid_unwind(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   const struct op_precise_leaf *leaf, struct op_unwind_space *space,

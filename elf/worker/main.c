@@ -161,22 +161,13 @@ static void reap(int signal_number UNUSED)
 	errno = saved;
 }
 
-/* Leaves the daemon's terminal, working directory and log, and closes inherited descriptors. */
 static int detach(struct op_error *err)
 {
 	const struct sigaction reaping = { .sa_handler = reap, .sa_flags = SA_RESTART };
-	sigset_t none;
-	int dead_end[2];
 
-	sigemptyset(&none);
-	if (setsid() < 0 || chdir("/") < 0 || pipe2(dead_end, O_CLOEXEC) < 0 ||
-	    dup2(dead_end[0], STDOUT_FILENO) < 0 ||
-	    (!OP_SANITIZED && dup2(dead_end[0], STDERR_FILENO) < 0) ||
-	    sigaction(SIGCHLD, &reaping, NULL) < 0 || signal(SIGXFSZ, SIG_IGN) == SIG_ERR ||
-	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-		return op_fail_errno(err, "the indexer cannot start");
-	closefrom(STDERR_FILENO + 1);
-	return 0;
+	return sigaction(SIGCHLD, &reaping, NULL) < 0
+	               ? op_fail_errno(err, "the indexer cannot start")
+	               : op_sandbox_detach(err);
 }
 
 /*
@@ -194,12 +185,9 @@ int main(void)
 {
 	struct parent parent = { .pid = getpid() };
 	int fds[OP_WORKER_FILES];
-	int type = 0;
 	char byte;
 
-	if (getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) }) <
-	            0 ||
-	    type != SOCK_SEQPACKET) {
+	if (!op_sandbox_has_socket()) {
 		(void)fputs(
 			"oprofilefs-indexer is started by oprofilefs, and is of no use by itself\n",
 			stderr);

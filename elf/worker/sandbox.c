@@ -1,5 +1,6 @@
 #include "elf/worker/sandbox.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #define NOBODY 65534
@@ -16,6 +18,30 @@
 #define UNASSIGNED_ID 65535
 /* Room for the program, its libraries and its stack, which are there before any limit is. */
 #define OWN_ADDRESS_SPACE (64 * MIB)
+
+bool op_sandbox_has_socket(void)
+{
+	int type = 0;
+
+	return !getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type,
+	                   &(socklen_t){ sizeof(type) }) &&
+	       type == SOCK_SEQPACKET;
+}
+
+int op_sandbox_detach(struct op_error *err)
+{
+	sigset_t none;
+	int dead_end[2];
+
+	sigemptyset(&none);
+	if (setsid() < 0 || chdir("/") < 0 || pipe2(dead_end, O_CLOEXEC) < 0 ||
+	    dup2(dead_end[0], STDOUT_FILENO) < 0 ||
+	    (!OP_SANITIZED && dup2(dead_end[0], STDERR_FILENO) < 0) ||
+	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return op_fail_errno(err, "the indexer cannot start");
+	closefrom(STDERR_FILENO + 1);
+	return 0;
+}
 
 /* A denied system call fails and does not kill: C libraries try calls that they can do without. */
 static int add_rules(scmp_filter_ctx rules)
@@ -43,15 +69,25 @@ static int add_rules(scmp_filter_ctx rules)
 	return result;
 }
 
+static int add_reader_rules(scmp_filter_ctx rules)
+{
+	static const int allowed[] = { SCMP_SYS(read), SCMP_SYS(pread64), SCMP_SYS(clock_gettime) };
+	int result = add_rules(rules);
+
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && result == 0; i++)
+		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, allowed[i], 0);
+	return result;
+}
+
 /* The filter is compiled once, so that a worker has only to load it. */
-static int compile(struct op_filter *filter)
+static int compile(struct op_filter *filter, int (*add)(scmp_filter_ctx))
 {
 	AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
 
 	if (file < 0)
 		return op_negative(errno);
 	scmp_filter_ctx rules = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-	int result = rules ? add_rules(rules) : -ENOMEM;
+	int result = rules ? add(rules) : -ENOMEM;
 
 	if (result == 0)
 		result = seccomp_export_bpf(rules, file);
@@ -79,7 +115,8 @@ static bool become(int (*set_ids)(uid_t, uid_t, uid_t))
 	       changed_or_barred(set_ids(NOBODY, NOBODY, NOBODY));
 }
 
-int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
+static int drop_privileges(struct op_filter *filter, int (*add)(scmp_filter_ctx),
+                           struct op_error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -92,11 +129,21 @@ int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
 	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
 		return op_fail_errno(err, "the indexer cannot give up its privileges");
-	const int result = compile(filter);
+	const int result = compile(filter, add);
 
 	return result < 0
 	               ? op_fail_system(err, -result, "the indexer cannot make its seccomp filter")
 	               : 0;
+}
+
+int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
+{
+	return drop_privileges(filter, add_rules, err);
+}
+
+int op_sandbox_reader(struct op_filter *filter, struct op_error *err)
+{
+	return drop_privileges(filter, add_reader_rules, err);
 }
 
 int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err)

@@ -9,8 +9,15 @@ struct op_filter {
 	uint16_t count;
 };
 
+/* Whether standard input is a socket such as the daemon passes. */
+bool op_sandbox_has_socket(void);
+/* Leaves the daemon's terminal, working directory and log, and closes inherited descriptors. */
+int op_sandbox_detach(struct op_error *err);
+
 /* For the forking process, once: gives up root, every capability and the way back to them. */
 int op_sandbox_parent(struct op_filter *filter, struct op_error *err);
+/* The same for a reader of a target's memory, whose filter lets it read its descriptors too. */
+int op_sandbox_reader(struct op_filter *filter, struct op_error *err);
 
 /* Kills a worker when its parent goes or its time is up, whatever it does. */
 int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err);

@@ -1,0 +1,45 @@
+#include "tasks/kernel_frames.h"
+
+#include <linux/perf_event.h>
+
+static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
+                                    enum op_frame_role role)
+{
+	const struct op_vma *loaded =
+		op_address_space_find(tasks->kernel_code, address - (role == OP_FRAME_RETURN));
+
+	return (struct op_frame){ loaded ? loaded->mapping.image : tasks->kernel, address, role,
+		                  OP_FRAME_TYPE_KERNEL };
+}
+
+bool op_add_kernel_frames(struct op_tasks *tasks, const struct op_sample *sample, uint32_t max,
+                          struct op_stack_trace *trace, bool *waiting)
+{
+	const struct op_capture *capture = &sample->capture;
+	const struct op_range *locks = &tasks->lock_text;
+	struct op_frame *leaf = &trace->frames[trace->count++];
+
+	if (!tasks->lock_text_known) {
+		tasks->lock_text_known = op_kernel_lock_text(tasks->kernel, &tasks->lock_text);
+		*waiting |= !tasks->lock_text_known;
+	}
+	*leaf = kernel_frame(tasks, sample->pc, OP_FRAME_EXACT);
+	if (!capture->chain_count || capture->chain[0] != PERF_CONTEXT_KERNEL)
+		return true;
+	/* After the marker comes the leaf again. */
+	for (uint32_t i = 1; i < capture->chain_count && capture->chain[i] < PERF_CONTEXT_MAX;
+	     i++) {
+		const struct op_frame caller =
+			kernel_frame(tasks, capture->chain[i], OP_FRAME_RETURN);
+
+		if (i == 1)
+			continue;
+		if (trace->count == 1 && leaf->offset >= locks->start && leaf->offset < locks->end)
+			*leaf = caller;
+		else if (trace->count < max)
+			trace->frames[trace->count++] = caller;
+		else
+			return false;
+	}
+	return true;
+}
