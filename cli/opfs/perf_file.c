@@ -36,6 +36,7 @@ enum feature {
 	FEATURE_CMDLINE = 11,
 	FEATURE_EVENT_DESC,
 	FEATURE_SAMPLE_TIME = 21,
+	FEATURE_CLOCK_DATA = 29,
 	FEATURES = 64,
 };
 
@@ -229,10 +230,23 @@ static int read_stream(struct conversion *conversion)
 	return good && !ferror(in) ? 0 : -EIO;
 }
 
+/* Only the stream of a replay does not name its clock. */
+static bool is_live(const struct event *event)
+{
+	struct perf_event_attr attr = { 0 };
+
+	memcpy(&attr, event->attr, sizeof(event->attr));
+	return attr.use_clockid;
+}
+
 static void describe_machine(struct op_text features[FEATURES])
 {
+	const uint64_t now[] = { op_clock_ns(CLOCK_REALTIME), op_now() };
 	struct utsname machine;
 
+	add_u32(&features[FEATURE_CLOCK_DATA], 1); /* the version */
+	add_u32(&features[FEATURE_CLOCK_DATA], CLOCK_MONOTONIC);
+	op_text_bytes(&features[FEATURE_CLOCK_DATA], now, sizeof(now));
 	if (uname(&machine) == 0) {
 		add_string(&features[FEATURE_HOSTNAME], machine.nodename);
 		add_string(&features[FEATURE_OSRELEASE], machine.release);
@@ -320,7 +334,8 @@ int opfs_perf_file_finish(int fd, char *const *command)
 	/* If no counter sampled, there is no event, and nothing for a file to hold. */
 	if (result < 0 || conversion->header.data.offset < sizeof(conversion->header))
 		return result;
-	describe_machine(conversion->features);
+	if (is_live(&conversion->events[0]))
+		describe_machine(conversion->features);
 	describe_run(conversion, command);
 	make_sections(conversion, (uint64_t)file.st_size, &sections);
 	result = sections.failed ? -ENOMEM : op_write_all(fd, sections.data, sections.size);

@@ -60,6 +60,16 @@ static void describe_counter(const struct op_plan *plan, const struct op_evsel *
 	counter->ibs_op = strcmp(evsel->attrs[0].device, "ibs_op") == 0;
 }
 
+static void describe_recording(const struct op_recording_info *info, struct op_run_stats *stats)
+{
+	const struct op_recording_origin *origin = info->origin;
+
+	snprintf(stats->host, sizeof(stats->host), "%s", origin->host);
+	snprintf(stats->command, sizeof(stats->command), "%s", origin->command);
+	if (origin->epoch_ns && info->first_time)
+		stats->start_epoch_ns = origin->epoch_ns + (info->first_time - origin->clock_ns);
+}
+
 void op_describe_plan(const struct op_plan *plan, struct op_run_stats *stats)
 {
 	struct utsname system;
@@ -69,7 +79,9 @@ void op_describe_plan(const struct op_plan *plan, struct op_run_stats *stats)
 	stats->replay = plan->machine->recording;
 	stats->hide_addresses = op_is_confined(&plan->limits);
 	describe_target(plan, stats);
-	if (!stats->replay && !stats->hide_addresses && uname(&system) == 0)
+	if (stats->replay)
+		describe_recording(op_recording_info(plan->machine->recording), stats);
+	else if (!stats->hide_addresses && uname(&system) == 0)
 		snprintf(stats->host, sizeof(stats->host), "%s", system.nodename);
 	for (size_t i = 0; i < plan->live.evsel_count; i++)
 		describe_counter(plan, &plan->evsels[i], &stats->counters[plan->evsels[i].counter]);

@@ -1,4 +1,4 @@
-// The chosen function: its callers, its callees and its lines.
+// The chosen function, or else the hottest: its callers, its callees and its lines.
 import { amount, baseName, button, byId, counted, make, nameCells, percent, shareCell } from "./dom.js";
 import { neighbours } from "./query.js";
 import { toggled } from "./view.js";
@@ -12,12 +12,13 @@ const MAX_NEIGHBOURS = 50, MAX_LINES = 300, CONTEXT_LINES = 3;
  * @param {import("./view.js").Go} go
  */
 export function drawDetails(profile, part, view, go) {
-	const pane = byId("details"), [chosen] = view.chosen, func = profile.functions[chosen];
+	const hottest = part.self.reduce((best, weight, at) => weight > part.self[best] ? at : best, 0);
+	const pane = byId("details"), [chosen = hottest] = view.chosen, func = profile.functions[chosen];
 	// The row that had the focus is about to go.
 	if (pane.contains(document.activeElement))
 		Object.assign(pane, { tabIndex: -1 }).focus({ preventScroll: true });
-	if (!func)
-		return pane.replaceChildren(make("p", "", "Choose a function for its callers, callees and lines."));
+	if (!part.stacks.length)
+		return pane.replaceChildren(make("p", "", "No samples are left; clear a filter."));
 	const { callers, callees, lines } = neighbours(profile, part, chosen);
 	/** @typedef {typeof lines} Tallies */
 
@@ -78,8 +79,9 @@ export function drawDetails(profile, part, view, go) {
 	const share = (/** @type {number} */ weight) =>
 		`${percent(weight, part.weight)} (${amount(profile, weight)})`;
 	pane.replaceChildren(
-		make("div", "bar", make("h2", "", func.name), filterButton("Only with it", "only"),
-			filterButton("Without it", "without")),
+		make("div", "bar", make("h2", "", func.name),
+			make("span", "switch", filterButton("Only with", "only"), filterButton("Without", "without"))),
+		make("p", "", view.chosen.length ? "" : "The hottest function. Click any other to see it here."),
 		make("p", "", func.image),
 		make("p", "", `Total ${share(part.total[chosen])} · self ${share(part.self[chosen])}`),
 		...listFunctions("Callers", callers), ...listFunctions("Callees", callees), ...listLines());

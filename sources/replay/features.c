@@ -20,9 +20,12 @@ enum {
 
 enum feature {
 	FEATURE_BUILD_ID = 2,
+	FEATURE_HOSTNAME = 3,
 	FEATURE_ARCHITECTURE = 6,
+	FEATURE_CMDLINE = 11,
 	FEATURE_EVENT_DESC = 12,
 	FEATURE_PMU_MAPPINGS = 16,
+	FEATURE_CLOCK_DATA = 29,
 	FEATURE_SIMPLEPERF_INFO = 129,
 };
 
@@ -127,6 +130,36 @@ static int take_architecture(struct op_header *header, struct op_cursor in,
 	return 0;
 }
 
+static int take_host(struct op_header *header, struct op_cursor in, struct op_error *err UNUSED)
+{
+	snprintf(header->origin.host, sizeof(header->origin.host), "%s", take_string(&in));
+	return 0;
+}
+
+static int take_command(struct op_header *header, struct op_cursor in, struct op_error *err UNUSED)
+{
+	char *command = header->origin.command;
+	const size_t size = sizeof(header->origin.command);
+	size_t used = 0;
+
+	for (uint32_t words = op_cursor_u32(&in); words && in.left && used < size; words--)
+		used += (size_t)snprintf(command + used, size - used, "%s%s", used ? " " : "",
+		                         take_string(&in));
+	return 0;
+}
+
+static int take_clock(struct op_header *header, struct op_cursor in, struct op_error *err UNUSED)
+{
+	const uint32_t version = op_cursor_u32(&in);
+
+	op_cursor_u32(&in);
+	header->origin.epoch_ns = op_cursor_u64(&in);
+	header->origin.clock_ns = op_cursor_u64(&in);
+	if (version != 1 || in.failed)
+		header->origin.epoch_ns = 0;
+	return 0;
+}
+
 static int take_event_names(struct op_header *header, struct op_cursor in, struct op_error *err)
 {
 	const uint32_t count = op_cursor_u32(&in);
@@ -179,9 +212,12 @@ static int take_simpleperf_info(struct op_header *header, struct op_cursor in,
 
 static int (*const readers[])(struct op_header *, struct op_cursor, struct op_error *) = {
 	[FEATURE_BUILD_ID] = op_header_take_build_ids,
+	[FEATURE_HOSTNAME] = take_host,
 	[FEATURE_ARCHITECTURE] = take_architecture,
+	[FEATURE_CMDLINE] = take_command,
 	[FEATURE_EVENT_DESC] = take_event_names,
 	[FEATURE_PMU_MAPPINGS] = take_pmus,
+	[FEATURE_CLOCK_DATA] = take_clock,
 	[FEATURE_SIMPLEPERF_INFO] = take_simpleperf_info,
 };
 

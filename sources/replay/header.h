@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "base/vector.h"
 #include "pmu/evsel.h"
+#include "sources/replay/replay.h"
 #include "sources/replay/window.h"
 
 enum {
@@ -36,6 +37,7 @@ struct op_header {
 	struct op_table file_by_path;
 	struct op_arena paths;
 	struct op_saved_names names;
+	struct op_recording_origin origin;
 	uint32_t ibs_fetch_type; /* 0 if there is no such PMU */
 	uint32_t ibs_op_type;
 	bool foreign; /* from another architecture */

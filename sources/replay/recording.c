@@ -169,6 +169,7 @@ static int scan_records(struct op_recording *recording, struct op_error *err)
 		return op_fail_memory(err);
 	scan->recording = recording;
 	scan->offset = recording->header.data_start;
+	info->origin = &recording->header.origin;
 	info->names = &recording->header.names;
 	info->cpus = 1;
 	info->first_time = UINT64_MAX;

@@ -11,7 +11,16 @@ struct op_saved_names;
 int op_recording_open(struct op_recording **recording, const char *path, struct op_error *err);
 void op_recording_free(struct op_recording *recording);
 
+/* Where and when a recording was made, as far as it tells. Strings are not escaped. */
+struct op_recording_origin {
+	char host[256];
+	char command[512];
+	uint64_t epoch_ns; /* one moment, since 1970 and on the samples' clock; 0 if unknown */
+	uint64_t clock_ns;
+};
+
 struct op_recording_info {
+	const struct op_recording_origin *origin;
 	const struct op_evsel *evsels; /* one for each event that samples, in slots from 0 */
 	uint32_t evsel_count;
 	uint32_t cpus;       /* one more than the highest CPU of any record; at least 1 */

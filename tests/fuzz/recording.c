@@ -1,4 +1,5 @@
 /* A recording that opens also plays to its end, in time order, with no sample unaccounted. */
+#include "base/saved_names.h"
 #include "sources/replay/replay.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/sources/recordings.h"
@@ -11,6 +12,32 @@ static void seed_both_formats(const struct draft *draft)
 	fuzz_seed(out.bytes, out.size);
 	write_pipe_format(&out, draft);
 	fuzz_seed(out.bytes, out.size);
+}
+
+#define PUT_SAVED(out, ...)                                                                        \
+	(begin_record(out, OP_SAVED_RECORD_TYPE, 0), PUT_HALVES(out, OP_SAVED_MAGIC, __VA_ARGS__), \
+	 end_record(out))
+
+static void seed_saved_names(void)
+{
+	static struct draft draft;
+	struct builder *data = &draft.data;
+
+	add_event(&draft, PERF_TYPE_SOFTWARE, 0);
+	PUT_SAVED(data, OP_SAVED_STRING, 'f', 0);
+	PUT_SAVED(data, OP_SAVED_IMAGE, 0, 1, 4, 0, 0, 0, 0, 0);
+	PUT_SAVED(data, OP_SAVED_FRAME, 0x10, 0, 1, OP_FRAME_EXACT, 0, 0);
+	PUT_SAVED(data, OP_SAVED_FRAME, 0, 0, 0, OP_FRAME_CUT, 0, 0);
+	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 2, 1, 1, 7, 1, 0, 0, 0);
+	PUT_SAVED(data, OP_SAVED_STACK, 3, 1, 1, 2);
+	begin_sample(data, 0, 10, 0);
+	put_bytes(data, &(struct op_saved_trailer){ 1, 1, 0, OP_SAVED_TRAILER_MAGIC },
+	          sizeof(struct op_saved_trailer));
+	end_record(data);
+	put_sized_string(add_feature(&draft, 3), "host");
+	PUT_HALVES(add_feature(&draft, 11), 2, 4, 'a', 4, 'b');
+	PUT_WORDS(add_feature(&draft, 29), 1, 2, 3);
+	seed_both_formats(&draft);
 }
 
 void fuzz_make_seeds(void)
@@ -43,6 +70,33 @@ void fuzz_make_seeds(void)
 		end_with_trailer(data, 20 + type, 0);
 	}
 	seed_both_formats(&draft);
+	seed_saved_names();
+}
+
+/* Follows every id, as a replay does without checking them. */
+static void check_saved_stack(const struct op_saved_names *names, const struct op_sample *sample)
+{
+	const struct op_saved_stack_section *section =
+		op_sections_find(sample->sections, OP_SECTION_SAVED_STACK).data;
+
+	if (!section)
+		return;
+	FUZZ_CHECK(section->stack - 1 < names->stacks.count);
+	const struct op_saved_stack stack = names->stacks.items[section->stack - 1];
+
+	FUZZ_CHECK(stack.count && stack.count <= OP_MAX_DEPTH + 3);
+	for (uint32_t i = 0; i < stack.count; i++) {
+		FUZZ_CHECK(stack.frames[i] - 1 < names->frames.count);
+		const struct op_saved_frame *frame = &names->frames.items[stack.frames[i] - 1];
+
+		FUZZ_CHECK(frame->image <= names->images.count);
+		FUZZ_CHECK(!frame->image == (frame->role >= OP_FRAME_UNKNOWN));
+		for (uint32_t at = 0; at < op_name_count(&frame->name); at++) {
+			const char *function = op_name_location(&frame->name, at)->function;
+
+			fuzz_touch(function, strlen(function));
+		}
+	}
 }
 
 /* Returns the samples that the item stands for. */
@@ -60,6 +114,7 @@ static uint64_t check(const struct op_recording_info *info, const struct op_item
 	FUZZ_CHECK(sample->counter < info->evsel_count && sample->cpu < info->cpus);
 	FUZZ_CHECK(sample->time >= *time && sample->time <= info->last_time);
 	*time = sample->time;
+	check_saved_stack(info->names, sample);
 	fuzz_touch(sample->capture.chain, sample->capture.chain_count * sizeof(uint64_t));
 	fuzz_touch(sample->capture.stack, sample->capture.stack_size);
 	return 1;

@@ -60,7 +60,7 @@ class Page(Browser):
 
     def drag(self, start, end):
         """Across the timeline, between two shares of its width."""
-        x, y, width, _ = self.place("#brush")
+        x, y, width, _ = self.place(".track svg")
         for kind, share in ("Pressed", start), ("Moved", end), ("Released", end):
             self.mouse(kind, x + share * width, y + 10)
 
