@@ -4,3 +4,4 @@ runtimes_lib = static_library('runtimes',
   'notes.c',
   dependencies: runtimes_needs)
 runtimes_dep = declare_dependency(link_with: runtimes_lib, dependencies: runtimes_needs)
+subdir('jit')

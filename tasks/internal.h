@@ -40,7 +40,8 @@ struct op_process {
 	struct op_image *exe;
 	struct op_image *perf_map;           /* made when it is first needed */
 	struct op_image *inherited_perf_map; /* that of the process it was forked from */
-	uint64_t perf_map_due; /* when to read the map again; 0 until its first sample */
+	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
+	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
 	enum op_exec_stage exec_stage;
 	bool untracked; /* found not to be followed */
 	char comm[OP_COMM_MAX];
@@ -112,4 +113,5 @@ struct op_tasks {
 	struct op_saved_stacks saved;
 	struct op_methods methods;
 	struct op_runtime_notes runtime_notes;
+	struct op_jit_readers jit_readers;
 };

@@ -1,5 +1,6 @@
 #include "tasks/process.h"
 
+#include "runtimes/jit/kinds.h"
 #include "symbols/perf_map.h"
 #include "tasks/proc_request.h"
 
@@ -25,10 +26,26 @@ static void finish_jit(struct op_process *process)
 		op_perf_map_request(process->perf_map, OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 }
 
+static void look_for_jit(struct op_tasks *tasks, struct op_process *process,
+                         const struct op_mapping *code)
+{
+	const enum op_jit_kind kind = op_jit_kind_of(op_image_path(code->image));
+
+	if (kind == OP_JIT_KINDS || !op_budget_take(&tasks->budget, op_jit_reader_bytes()))
+		return;
+	process->jit = op_jit_reader_new(&tasks->jit_readers, kind, process->pid,
+	                                 code->start - code->offset);
+	tasks->budget.left += process->jit ? 0 : op_jit_reader_bytes();
+	op_process_changed(tasks, process);
+}
+
 void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma)
 {
 	const uint64_t refusals = tasks->budget.refusals;
 
+	if (vma.executable && vma.mapping.image && !process->jit &&
+	    tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF)
+		look_for_jit(tasks, process, &vma.mapping);
 	op_address_space_map(&process->space, &tasks->budget, vma);
 	if (tasks->budget.refusals != refusals)
 		process->unread = OP_CAUSE_TASK_BUDGET;
@@ -37,6 +54,8 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
+	tasks->budget.left += process->jit ? op_jit_reader_bytes() : 0;
+	op_jit_reader_free(TAKE(process->jit));
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
 	op_image_put(TAKE(process->exe));

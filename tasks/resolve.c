@@ -1,43 +1,14 @@
 /* From a sample to its task and its frames. In the steady state this only looks things up. */
-#include "symbols/file_index.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
 #include "tasks/kernel_frames.h"
+#include "tasks/locate_data.h"
 #include "tasks/proc_scan.h"
 #include "tasks/process.h"
 #include "tasks/vma.h"
 #include "unwind/skid.h"
 
-/* Samples wait this long for a job, counted from when it was queued. */
-static const uint64_t job_wait_ns = NS_PER_SEC;
-static const uint64_t index_wait_ns = 10 * NS_PER_SEC;
 static const uint64_t jit_refresh_ns = 10 * NS_PER_SEC;
-/* A fault below the stack comes before the record of its growth. */
-static const uint64_t stack_growth_max = 8 * MIB;
-
-struct walk {
-	struct op_unwind_space space;
-	struct op_tasks *tasks;
-	const struct op_sample *sample;
-	struct op_process *process; /* NULL if there is none */
-	enum op_cause unknown;      /* why there is none */
-	struct op_mapping perf_map;
-	bool waiting; /* for something that would make the answer better */
-};
-
-/* `queued_at` is 0 if there is nothing to wait for. */
-static bool wait_for(struct walk *walk, uint64_t queued_at, uint64_t max_wait)
-{
-	const bool waiting = queued_at && op_now() - queued_at < max_wait;
-
-	walk->waiting |= waiting;
-	return waiting;
-}
-
-static bool is_kernel_address(uint64_t address)
-{
-	return address >> 63;
-}
 
 static struct op_thread *find_thread(struct op_tasks *tasks, const struct op_sample *sample)
 {
@@ -78,20 +49,10 @@ static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *t
 		thread->task.version = ++tasks->version;
 		thread->task.inner_pid = process->inner_pid;
 		thread->task.exe = process->exe;
+		thread->task.has_jit = process->jit;
 		memcpy(thread->task.process_comm, process->comm, OP_COMM_MAX);
 	}
 	return &thread->task;
-}
-
-static struct op_vma *find_vma(struct walk *walk, uint64_t address)
-{
-	struct op_vma *vma =
-		walk->process ? op_address_space_find(walk->process->space, address) : NULL;
-
-	if (vma && vma->checked != walk->tasks->epoch)
-		wait_for(walk, op_vma_resolve(walk->tasks, walk->process, walk->sample->tid, vma),
-		         job_wait_ns);
-	return vma;
 }
 
 /* The result is valid until the next call. */
@@ -118,16 +79,11 @@ static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_v
 
 static const struct op_mapping *find_code(struct walk *walk, uint64_t address)
 {
-	const struct op_vma *vma = find_vma(walk, address);
+	const struct op_vma *vma = op_walk_find_vma(walk, address);
 
 	if (!vma || !vma->executable)
 		return NULL;
 	return vma->anonymous ? jit_mapping(walk, vma) : &vma->mapping;
-}
-
-static enum op_frame_type type_of(const struct walk *walk, const struct op_mapping *mapping)
-{
-	return mapping == &walk->perf_map ? OP_FRAME_TYPE_JIT : OP_FRAME_TYPE_NATIVE;
 }
 
 static enum op_cause why_unmapped(const struct walk *walk)
@@ -140,25 +96,21 @@ static struct op_frame unmapped_frame(const struct walk *walk)
 	return (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = why_unmapped(walk) };
 }
 
-/* `pending` may be set only if the index is NULL. */
-static const struct op_index *index_of(struct walk *walk, const struct op_image *image,
-                                       enum op_index_kind kind, bool *pending)
+static bool has_jit_code(struct walk *walk, const struct op_mapping *mapping)
 {
-	const struct op_file_image *elf = op_file_image_of(image);
+	if (!mapping || !walk->process->jit || !walk->sample->capture.reg_count)
+		return false;
+	walk->jit.in_file = type_of(walk, mapping) != OP_FRAME_TYPE_JIT;
+	return op_jit_has_code(walk->process->jit, mapping);
+}
 
-	if (!elf)
-		return NULL;
-	if (!op_file_image_is_resolved(elf)) {
-		*pending = wait_for(walk, elf->opening.queued_at, job_wait_ns);
-		return NULL;
-	}
-	if (!elf->file)
-		return NULL;
-	const struct op_file_index *file_index = &elf->file->indexes[kind];
+static enum op_runtime_step step_jit(struct op_unwind_space *space,
+                                     struct op_unwind_position *position, uint32_t max,
+                                     struct op_stack_trace *trace)
+{
+	struct walk *walk = CONTAINER_OF(space, struct walk, space);
 
-	*pending = file_index->state == OP_FILE_INDEX_PENDING &&
-	           wait_for(walk, file_index->since, index_wait_ns);
-	return *pending ? NULL : op_file_index_get(file_index);
+	return op_jit_step(walk->process->jit, &walk->jit, walk->sample, position, max, trace);
 }
 
 static struct op_unwind_target find_unwind_target(struct op_unwind_space *space, uint64_t address,
@@ -168,20 +120,14 @@ static struct op_unwind_target find_unwind_target(struct op_unwind_space *space,
 	struct op_unwind_target code = { find_code(walk, address) };
 
 	code.type = type_of(walk, code.mapping);
+	code.has_runtime = has_jit_code(walk, code.mapping);
 	if (code.mapping && want_index)
-		code.index =
-			index_of(walk, code.mapping->image, OP_INDEX_KIND_UNWIND, &code.pending);
+		code.index = op_walk_index_of(walk, code.mapping->image, OP_INDEX_KIND_UNWIND,
+		                              &code.pending);
 	if (!code.index)
 		code.cause =
 			code.mapping ? op_why_no_rules(code.mapping->image) : why_unmapped(walk);
 	return code;
-}
-
-static struct op_frame frame_in(const struct walk *walk, const struct op_mapping *mapping,
-                                uint64_t address, enum op_frame_role role)
-{
-	return (struct op_frame){ mapping->image, address - mapping->start + mapping->offset, role,
-		                  type_of(walk, mapping) };
 }
 
 static void add_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
@@ -248,10 +194,15 @@ static enum op_unwind_end unwind(struct walk *walk, uint32_t max_frames,
 
 	if (!mapping)
 		return op_unwind(unwinder, &sample->capture, &walk->space, max_frames, trace);
+	/* A runtime's frames can only be those of the interrupt. */
+	if (has_jit_code(walk, mapping))
+		return op_unwind_from(unwinder, &sample->capture,
+		                      op_skid_start(unwinder, &sample->capture), &walk->space,
+		                      max_frames, trace);
 	const struct op_precise_leaf leaf = {
 		sample->pc,
 		frame_in(walk, mapping, sample->pc, OP_FRAME_EXACT),
-		index_of(walk, mapping->image, OP_INDEX_KIND_SYMBOLS, &pending),
+		op_walk_index_of(walk, mapping->image, OP_INDEX_KIND_SYMBOLS, &pending),
 	};
 
 	return op_skid_unwind(unwinder, &sample->capture, &leaf, &walk->space, max_frames, trace);
@@ -291,6 +242,15 @@ static enum op_cause add_user_frames(struct walk *walk, uint32_t max, struct op_
 	return end == OP_UNWIND_ROOT ? OP_CAUSE_NONE : trace->cut;
 }
 
+/* For a sample of user mode whose callers are not wanted. */
+static void add_jit_leaf(struct walk *walk, struct op_stack_trace *trace)
+{
+	struct op_unwind_position leaf = { .pc = walk->sample->pc, .exact = true };
+
+	if (walk->process && walk->process->jit && has_jit_code(walk, find_code(walk, leaf.pc)))
+		step_jit(&walk->space, &leaf, 1, trace);
+}
+
 static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 {
 	const uint32_t depth = MIN(walk->tasks->options.depth, OP_MAX_DEPTH);
@@ -308,73 +268,17 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 		walk->process->exec_stage = OP_EXEC_OVER;
 	if (depth && !cut)
 		cut = add_user_frames(walk, depth + 1, trace);
+	else if (!in_kernel)
+		add_jit_leaf(walk, trace);
 	if (cut == OP_CAUSE_DEPTH && depth == OP_MAX_DEPTH)
 		cut = OP_CAUSE_DEPTH_MAX;
-	if (!in_kernel) {
+	if (!in_kernel && !walk->jit.at_leaf) {
 		trace->frames[0] = user_leaf(walk, trace);
 		trace->count = MAX(trace->count, 1);
 	}
 	if (depth && cut)
 		trace->frames[trace->count++] =
 			(struct op_frame){ .role = OP_FRAME_CUT, .cause = cut };
-}
-
-/* The part of a file's variables that is all zeroes lies in anonymous memory after its mapping. */
-static const struct op_mapping *find_bss(struct walk *walk, const struct op_vma *vma,
-                                         uint64_t address)
-{
-	const struct op_address_space *space = walk->process->space;
-	size_t next = op_address_space_below(space, address) + 1;
-	bool pending;
-
-	while (vma->anonymous && next < space->count &&
-	       op_address_space_at(space, next)->mapping.end == vma->mapping.start)
-		vma = op_address_space_at(space, next++);
-	if (vma->anonymous)
-		return NULL;
-	const struct op_mapping *file = &find_vma(walk, vma->mapping.start)->mapping;
-	const struct op_index *index = index_of(walk, file->image, OP_INDEX_KIND_SYMBOLS, &pending);
-
-	return index && frame_in(walk, file, address, OP_FRAME_DATA).offset <
-	                               op_index_info(index)->data_end
-	               ? file
-	               : NULL;
-}
-
-static const struct op_vma *find_stack_above(const struct walk *walk, uint64_t address)
-{
-	const struct op_address_space *space = walk->process ? walk->process->space : NULL;
-	const size_t below = op_address_space_below(space, address);
-	const struct op_vma *above = space && below ? op_address_space_at(space, below - 1) : NULL;
-
-	return above && above->mapping.image == walk->tasks->pseudo_images[OP_PSEUDO_STACK] &&
-	                       above->mapping.start - address <= stack_growth_max
-	               ? above
-	               : NULL;
-}
-
-static struct op_frame locate_data(struct walk *walk)
-{
-	const uint64_t address = op_memory_access_of(walk->sample->sections).addr;
-
-	if (is_kernel_address(address))
-		return (struct op_frame){ walk->tasks->pseudo_images[OP_PSEUDO_KERNEL_DATA],
-			                  address, OP_FRAME_DATA };
-	const struct op_vma *vma = find_vma(walk, address);
-	const struct op_mapping *bss = vma && vma->anonymous ? find_bss(walk, vma, address) : NULL;
-
-	if (!vma && !(vma = find_stack_above(walk, address)))
-		return (struct op_frame){ .role = OP_FRAME_UNKNOWN };
-	return frame_in(walk, bss ? bss : &vma->mapping, address, OP_FRAME_DATA);
-}
-
-struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample)
-{
-	struct walk walk = { .tasks = tasks,
-		             .sample = sample,
-		             .process = op_map_get(&tasks->processes, sample->pid) };
-
-	return locate_data(&walk);
 }
 
 const char *op_tasks_cgroup(struct op_tasks *tasks, const struct op_sample *sample)
@@ -392,7 +296,7 @@ static void await_cgroup(struct walk *walk)
 	uint64_t queued_at;
 
 	op_cgroup_paths_find(&walk->tasks->cgroups, sample->cgroup, sample->time, &queued_at);
-	if (!wait_for(walk, queued_at, job_wait_ns))
+	if (!op_walk_wait_for(walk, queued_at, OP_JOB_WAIT_NS))
 		walk->tasks->last_cgroup = sample->cgroup;
 }
 
@@ -408,11 +312,12 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 {
 	struct op_thread *thread = find_thread(tasks, sample);
 	struct walk walk = {
-		{ find_unwind_target }, tasks, sample, thread ? thread->process : NULL
+		{ find_unwind_target, step_jit }, tasks, sample, thread ? thread->process : NULL
 	};
 
 	if (thread && !is_fully_known(tasks, thread)) {
-		wait_for(&walk, op_proc_fill_missing(tasks, thread, sample->time), job_wait_ns);
+		op_walk_wait_for(&walk, op_proc_fill_missing(tasks, thread, sample->time),
+		                 OP_JOB_WAIT_NS);
 		/* Its mappings from before the lost records may be another program's. */
 		if (op_process_is_stale(tasks, thread->process) && thread->process->known_at)
 			walk.process = NULL;
@@ -425,14 +330,16 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 		op_thread_end(tasks, thread, sample->time);
 	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
+	if (walk.process && walk.process->jit)
+		walk.waiting |= op_jit_reader_prepare(walk.process->jit, sample->time);
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
 	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
-		locate_data(&walk);
+		op_walk_locate_data(&walk);
 	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)
 		await_cgroup(&walk);
 	*task = walk.process ? task_of(tasks, thread) : sample->pid ? &tasks->nobody : &tasks->idle;
-	*waiting = walk.waiting;
+	*waiting = walk.waiting || walk.jit.waiting;
 	return 0;
 }
 
@@ -450,4 +357,21 @@ int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, boo
 			return -EAGAIN;
 		tasks->listener.armed = true;
 	}
+}
+
+void op_tasks_look_ahead(struct op_tasks *tasks, const struct op_sample *sample,
+                         struct op_stack_trace *scratch)
+{
+	struct op_process *process = op_process_followed(tasks, sample->pid);
+	struct walk walk = {
+		{ find_unwind_target, step_jit }, tasks, sample, process, .jit.ahead = true
+	};
+
+	if (!process || !process->jit || op_jit_reader_prepare(process->jit, sample->time))
+		return;
+	scratch->count = scratch->mapping_count = 0;
+	if (tasks->options.depth)
+		unwind(&walk, MIN(tasks->options.depth, OP_MAX_DEPTH) + 1, scratch);
+	else
+		add_jit_leaf(&walk, scratch);
 }

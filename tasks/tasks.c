@@ -75,6 +75,7 @@ int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
 		.idle = { .version = 2, .comm = "swapper", .process_comm = "swapper" },
 		.lock_text_known = !options->skip_spinlocks,
 		.methods.symbolizer = symbolizer,
+		.jit_readers = { &tasks->methods, &tasks->runtime_notes },
 	};
 	if (!pid_zero_is_idle(options))
 		tasks->idle = tasks->nobody;
@@ -389,4 +390,9 @@ bool op_tasks_over_budget(const struct op_tasks *tasks)
 const struct op_runtime_notes *op_tasks_runtime_notes(const struct op_tasks *tasks)
 {
 	return &tasks->runtime_notes;
+}
+
+struct op_jit_readers *op_tasks_jit_readers(struct op_tasks *tasks)
+{
+	return &tasks->jit_readers;
 }

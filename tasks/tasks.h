@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtimes/jit/readers.h"
 #include "runtimes/mode.h"
 #include "runtimes/notes.h"
 #include "symbols/symbolizer.h"
@@ -34,6 +35,7 @@ struct op_task {
 	uint32_t inner_pid; /* in the task's own pid namespace; 0 if unknown */
 	uint32_t inner_tid;
 	struct op_image *exe;   /* the main executable, or NULL */
+	bool has_jit;           /* an address alone does not tell its frames */
 	char comm[OP_COMM_MAX]; /* "[unknown]" if it is */
 	char process_comm[OP_COMM_MAX];
 };
@@ -74,6 +76,15 @@ const struct op_runtime_notes *op_tasks_runtime_notes(const struct op_tasks *tas
  */
 int op_tasks_resolve(struct op_tasks *tasks, const struct op_sample *sample, bool may_wait,
                      const struct op_task **task, struct op_stack_trace *trace);
+
+/*
+ * A sample of JIT code also gets -EAGAIN until its reader has answered, of which `wake_fd` does not
+ * tell: the caller drives the readers' rounds.
+ */
+struct op_jit_readers *op_tasks_jit_readers(struct op_tasks *tasks);
+/* Adds the questions of a sample that is not due yet to the next round. Overwrites `scratch`. */
+void op_tasks_look_ahead(struct op_tasks *tasks, const struct op_sample *sample,
+                         struct op_stack_trace *scratch);
 
 /* A sample's data address, as an OP_FRAME_DATA or OP_FRAME_UNKNOWN. Leaves the task valid. */
 struct op_frame op_tasks_locate_data(struct op_tasks *tasks, const struct op_sample *sample);

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "profiler/confine.h"
 #include "profiler/run/internal.h"
+#include "profiler/run/jit_rounds.h"
 #include "profiler/run/open.h"
 #include "profiler/run/rate_limit.h"
 #include "profiler/run/stats.h"
@@ -30,6 +31,7 @@ struct drainer {
 	uint64_t flush_time;             /* 0 if none is */
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
+	uint64_t jit_due; /* when the readers of JIT code want the next pass */
 };
 
 static void set_phase(struct op_run *run, enum op_run_phase phase)
@@ -175,8 +177,9 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
 
-	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS)
-		return drainer->woke_reader_at + TICK_NS;
+	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS ||
+	    op_tasks_jit_readers(pipeline->recorder.tasks)->count)
+		return MIN(drainer->woke_reader_at + TICK_NS, drainer->jit_due);
 	return began + MIN(quiet, LONGEST_TICK_NS);
 }
 
@@ -222,8 +225,10 @@ static void drain(struct drainer *drainer)
 			drainer->flushing = commands;
 			drainer->flush_time = now;
 		}
+		op_jit_round_collect(pipeline);
 		op_pipeline_pass(pipeline, drainer->flush_time ? drainer->flush_time : UINT64_MAX,
 		                 !commands.no_wait, &run->failure);
+		drainer->jit_due = op_jit_round_ask(pipeline);
 		if (pipeline->progress.ended)
 			stop(drainer);
 		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
@@ -237,6 +242,8 @@ static void drain(struct drainer *drainer)
 		enforce_limits(drainer, now);
 		wake_readers(drainer, &commands, now);
 		wait_for_work(drainer, now, drainer->stopped_at ? UINT64_MAX : end);
+		drainer->throttle.readers_ns =
+			op_tasks_jit_readers(pipeline->recorder.tasks)->cpu_ns;
 		op_throttle_charge(&drainer->throttle, pipeline->sink.received);
 		if (!drainer->stopped_at)
 			op_throttle_wait(&drainer->throttle, end);

@@ -25,7 +25,7 @@ void op_throttle_charge(struct op_throttle *throttle, const uint64_t *received)
 	/* The count falls when samples turn out not to be the run's. */
 	samples = MAX(samples, throttle->samples);
 
-	const uint64_t clock_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const uint64_t clock_ns = op_clock_ns(CLOCK_THREAD_CPUTIME_ID) + throttle->readers_ns;
 	const uint64_t used_ns = clock_ns - throttle->charged_ns;
 	const uint64_t allowed_ns = (samples - throttle->samples) * SAMPLE_ALLOWANCE_NS;
 

@@ -11,8 +11,9 @@ struct op_run;
 /* Belongs to the run's thread. */
 struct op_throttle {
 	struct op_run *run;
-	uint64_t charged_ns;        /* the thread's CPU clock when it was last charged */
-	uint64_t samples;           /* received by then */
+	uint64_t charged_ns; /* the thread's CPU clock when it was last charged */
+	uint64_t readers_ns; /* the CPU time of the run's readers of JIT code, which counts too */
+	uint64_t samples;    /* received by then */
 	uint64_t symbols_throttled; /* op_symbolizer_throttled() at the start */
 	bool waited;
 };

@@ -1,0 +1,353 @@
+#include "runtimes/hotspot/methods.h"
+
+#include "runtimes/hotspot/names.h"
+
+enum {
+	WORD = 8,
+	SYMBOL_BYTES = 768,
+	SYMBOL_FIRST_READ = 96,
+	ACC_BRIDGE = 0x40,
+	ACC_NATIVE = 0x100,
+	HAS_LINE_TABLE = 1,
+	LINE_TABLE_BYTES = 16384,
+	MAX_METHODS = 65536,
+	MAX_OVERLOADS = 64,
+	MAX_PERF_BYTES = 2 << 20,
+};
+
+/* An unloading this long before a sample suggests that there may have been one just after it. */
+#define RECENT_NS (200 * NS_PER_MS)
+
+/* The start of the JVM's performance counters, and of each one: the format that jstat reads. */
+struct perf_prologue {
+	uint32_t magic, version, used, overflow;
+	uint64_t modified;
+	uint32_t first, count;
+};
+
+struct perf_entry {
+	uint32_t size, name, vector_length, type, data;
+};
+
+/* The addresses of a method's parts. */
+struct parts {
+	uint64_t constant; /* its ConstMethod */
+	uint64_t pool;
+	uint64_t name;
+	uint64_t signature;
+	uint32_t access;
+	uint8_t header[OP_HOTSPOT_STRUCT_MAX]; /* of the ConstMethod */
+};
+
+struct description {
+	struct parts parts;
+	uint64_t holder;
+	char class_name[SYMBOL_BYTES];
+	char name[SYMBOL_BYTES];
+	char signature[SYMBOL_BYTES];
+};
+
+void op_hotspot_find_unloads(struct op_hotspot *vm)
+{
+	AUTO_FREE struct op_memory *memory = op_memory_cached(vm->memory);
+	const uint64_t start = op_vm_read(vm, 0, OP_PERF_PROLOGUE);
+	struct perf_prologue prologue;
+	struct perf_entry entry;
+	char name[32];
+
+	if (!memory || !op_memory_read(memory, start, &prologue, sizeof(prologue)))
+		return;
+	for (uint64_t at = prologue.first;
+	     at < MIN(prologue.used, MAX_PERF_BYTES) &&
+	     op_memory_read(memory, start + at, &entry, sizeof(entry)) &&
+	     entry.size >= sizeof(entry);
+	     at += entry.size) {
+		if (op_memory_string(memory, start + at + entry.name, name, sizeof(name)) &&
+		    !strcmp(name, "java.cls.unloadedClasses")) {
+			vm->unloads.counter = start + at + entry.data;
+			return;
+		}
+	}
+}
+
+/* The count starts at 0, which therefore counts as seen since time 0. */
+void op_hotspot_count_unloads(struct op_hotspot *vm)
+{
+	struct op_class_unloads *unloads = &vm->unloads;
+	uint64_t count;
+
+	if (!unloads->counter ||
+	    !op_memory_read(vm->memory, unloads->counter, &count, sizeof(count)))
+		return;
+	if (count != unloads->count) {
+		unloads->count = count;
+		unloads->before = unloads->seen.last;
+		unloads->seen.first = op_now();
+	}
+	unloads->seen.last = vm->now;
+}
+
+static uint64_t field_of(const struct op_hotspot *vm, const struct parts *parts,
+                         enum op_hotspot_field field)
+{
+	return op_hotspot_get(&vm->layout, parts->header, vm->layout.at[OP_CONST_SIZEOF], field);
+}
+
+static uint64_t pool_symbol(const struct op_hotspot *vm, uint64_t pool, uint64_t index)
+{
+	return op_memory_word(vm->memory, pool + vm->layout.at[OP_POOL_SIZEOF] + index * WORD);
+}
+
+/* Reads a Symbol's text, cut to fit. */
+static bool read_symbol(const struct op_hotspot *vm, uint64_t symbol, char text[SYMBOL_BYTES])
+{
+	const uint64_t body = vm->layout.at[OP_SYMBOL_BODY];
+	uint8_t start[SYMBOL_FIRST_READ];
+	const bool at_once = op_memory_read(vm->memory, symbol, start, sizeof(start));
+	const uint64_t whole =
+		at_once ? op_hotspot_get(&vm->layout, start, sizeof(start), OP_SYMBOL_LENGTH)
+			: op_vm_read(vm, symbol, OP_SYMBOL_LENGTH);
+	const size_t length = MIN(whole, SYMBOL_BYTES - 1);
+
+	if (at_once && body < sizeof(start) && length <= sizeof(start) - body)
+		memcpy(text, start + body, length);
+	else if (!op_memory_read(vm->memory, symbol + body, text, length))
+		return false;
+	text[length] = '\0';
+	return length && strlen(text) == length;
+}
+
+/* Leaves out the signature and the access flags, which most neighbours are not asked for. */
+static bool read_parts(const struct op_hotspot *vm, uint64_t method, struct parts *parts)
+{
+	parts->constant = op_vm_read(vm, method, OP_METHOD_CONST);
+	if (!op_memory_read(vm->memory, parts->constant, parts->header,
+	                    vm->layout.at[OP_CONST_SIZEOF]))
+		return false;
+	parts->pool = field_of(vm, parts, OP_CONST_POOL);
+	parts->name = pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_NAME));
+	return parts->name;
+}
+
+static bool read_signature(const struct op_hotspot *vm, uint64_t method, struct parts *parts,
+                           char text[SYMBOL_BYTES])
+{
+	parts->access = (uint32_t)op_vm_read(vm, method, OP_METHOD_ACCESS);
+	parts->signature = pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_SIGNATURE));
+	return read_symbol(vm, parts->signature, text) && text[0] == '(';
+}
+
+static bool describe(const struct op_hotspot *vm, uint64_t method, struct description *found)
+{
+	if (method % WORD || !read_parts(vm, method, &found->parts) ||
+	    !read_signature(vm, method, &found->parts, found->signature))
+		return false;
+	found->holder = op_vm_read(vm, found->parts.pool, OP_POOL_HOLDER);
+	return read_symbol(vm, found->parts.name, found->name) &&
+	       read_symbol(vm, op_vm_read(vm, found->holder, OP_KLASS_NAME), found->class_name);
+}
+
+static uint64_t identity_of(const struct description *found)
+{
+	const char *const texts[] = { found->class_name, found->name, found->signature };
+	uint64_t hash = op_hash_mix(found->parts.constant, found->parts.pool);
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		hash = op_hash_mix(hash, op_hash_bytes(texts[i], strlen(texts[i])));
+	return hash;
+}
+
+static bool have_same_parameters(const char *descriptor, const char *other)
+{
+	AUTO_TEXT struct op_text first = { 0 };
+	AUTO_TEXT struct op_text second = { 0 };
+
+	op_java_signature(&first, descriptor, OP_JAVA_PARAMETERS);
+	op_java_signature(&second, other, OP_JAVA_PARAMETERS);
+	return !strcmp(op_text_string(&first), op_text_string(&second));
+}
+
+/* Returns false if `other` has another name. A bridge does not lengthen what it stands in for. */
+static bool compare_overload(const struct op_hotspot *vm, const struct description *own,
+                             uint64_t other, enum op_java_detail *detail)
+{
+	char signature[SYMBOL_BYTES];
+	struct parts parts;
+
+	if (!read_parts(vm, other, &parts) || parts.name != own->parts.name ||
+	    !read_signature(vm, other, &parts, signature))
+		return false;
+	if (parts.access & ~own->parts.access & ACC_BRIDGE)
+		return true;
+	if (have_same_parameters(own->signature, signature))
+		*detail = OP_JAVA_SIGNATURE;
+	else if (*detail == OP_JAVA_NAME)
+		*detail = OP_JAVA_PARAMETERS;
+	return true;
+}
+
+/* A class's methods are sorted by the address of their name, so overloads are neighbours. */
+static enum op_java_detail detail_for(const struct op_hotspot *vm, uint64_t method,
+                                      const struct description *own)
+{
+	const uint64_t array = op_vm_read(vm, own->holder, OP_KLASS_METHODS);
+	const size_t count = op_memory_number(vm->memory, array, sizeof(uint32_t)) % MAX_METHODS;
+	AUTO_FREE uint64_t *methods = calloc(count + 1, WORD);
+	enum op_java_detail detail = OP_JAVA_NAME;
+	size_t at = 0;
+
+	if (!methods || !op_memory_read(vm->memory, array + vm->layout.at[OP_METHODS_DATA], methods,
+	                                count * WORD))
+		return detail;
+	while (at < count && methods[at] != method)
+		at++;
+	for (size_t i = 1; at < count && i <= MIN(at, MAX_OVERLOADS); i++)
+		if (!compare_overload(vm, own, methods[at - i], &detail))
+			break;
+	for (size_t i = at + 1; i < MIN(count, at + MAX_OVERLOADS); i++)
+		if (!compare_overload(vm, own, methods[i], &detail))
+			break;
+	return detail;
+}
+
+static uint32_t define(struct op_hotspot *vm, uint64_t method, const struct description *found)
+{
+	AUTO_TEXT struct op_text name = { 0 };
+	AUTO_TEXT struct op_text path = { 0 };
+	const uint64_t source = vm->layout.width[OP_POOL_SOURCE]
+	                                ? op_vm_read(vm, found->parts.pool, OP_POOL_SOURCE)
+	                                : op_vm_read(vm, found->holder, OP_KLASS_SOURCE);
+	char file[SYMBOL_BYTES];
+
+	op_java_class_name(&name, found->class_name);
+	op_text_printf(&name, ".%s", found->name);
+	op_java_signature(&name, found->signature, detail_for(vm, method, found));
+	if (source && read_symbol(vm, pool_symbol(vm, found->parts.pool, source), file))
+		op_java_source_path(&path, found->class_name, file);
+	return name.failed || path.failed || vm->memory->exited
+	               ? 0
+	               : op_jit_add_function(vm->answers, op_text_string(&name),
+	                                     op_text_string(&path));
+}
+
+static uint32_t read_signed(const struct op_hotspot *vm, struct op_cursor *bytes)
+{
+	const uint32_t value = op_vm_unsigned5(vm, bytes);
+
+	return value >> 1 ^ -(value & 1);
+}
+
+/* Returns the number of rows, or 0 if the table has no end. `lines` may be NULL. */
+static uint32_t decode_lines(const struct op_hotspot *vm, struct op_cursor table,
+                             struct op_java_line *lines)
+{
+	uint32_t count = 0, bci = 0, line = 0;
+
+	for (uint8_t step; (step = op_cursor_u8(&table)); count++) {
+		bci += step == UINT8_MAX ? read_signed(vm, &table) : step >> 3;
+		line += step == UINT8_MAX ? read_signed(vm, &table) : step & 7U;
+		if (lines)
+			lines[count] = (struct op_java_line){ (uint16_t)bci, (uint16_t)line };
+	}
+	return table.failed ? 0 : count;
+}
+
+static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address,
+                                         const struct description *found)
+{
+	const struct parts *parts = &found->parts;
+	const uint64_t code = parts->constant + vm->layout.at[OP_CONST_SIZEOF];
+	const uint32_t code_size = (uint16_t)field_of(vm, parts, OP_CONST_CODE_SIZE);
+	const uint64_t end = parts->constant + field_of(vm, parts, OP_CONST_WORDS) * WORD;
+	uint8_t bytes[LINE_TABLE_BYTES];
+	size_t size = MIN(end - code - code_size, sizeof(bytes));
+
+	/* The line table follows the bytecodes. */
+	if (!(field_of(vm, parts, OP_CONST_FLAGS) & HAS_LINE_TABLE) ||
+	    !op_memory_read(vm->memory, code + code_size, bytes, size))
+		size = 0;
+	const uint32_t count = decode_lines(vm, op_cursor_over(bytes, size), NULL);
+	const uint32_t function = define(vm, address, found);
+	struct op_java_method *method =
+		function ? op_arena_alloc(&vm->arena,
+	                                  sizeof(*method) + count * sizeof(method->lines[0]))
+			 : NULL;
+
+	if (!method || !op_map_put(&vm->methods, address, method))
+		return NULL;
+	*method = (struct op_java_method){ .identity = identity_of(found),
+		                           .seen.first = op_now(),
+		                           .code = code,
+		                           .code_size = code_size,
+		                           .function = function,
+		                           .is_native = parts->access & ACC_NATIVE,
+		                           .line_count = count };
+	if (count)
+		decode_lines(vm, op_cursor_over(bytes, size), method->lines);
+	return method;
+}
+
+/* Redefining a class frees methods too, and is not counted, so each is read again now and then. */
+static bool is_current(const struct op_hotspot *vm, const struct op_java_method *method,
+                       uint64_t time)
+{
+	return time <= method->seen.last ||
+	       (vm->unloads.counter && method->unloads == vm->unloads.count &&
+	        time <= method->seen.last + OP_JIT_TIMELY_NS && time <= vm->unloads.seen.last);
+}
+
+/* For a method that was first read after the sample. */
+static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
+                                      const struct op_java_method *method, uint64_t time)
+{
+	const struct op_class_unloads *unloads = &vm->unloads;
+
+	if (unloads->counter && unloads->seen.first <= time)
+		return OP_JIT_PROVEN;
+	if (unloads->before && unloads->before + RECENT_NS >= time)
+		return OP_JIT_DOUBTFUL;
+	return op_jit_trust_at(method->seen, time);
+}
+
+const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t address,
+                                               uint64_t time, enum op_jit_trust *trust)
+{
+	struct op_java_method *method = op_map_get(&vm->methods, address);
+	struct description found;
+
+	if (!method || !is_current(vm, method, time)) {
+		const uint64_t unloads = vm->unloads.count;
+
+		if (!describe(vm, address, &found)) {
+			if (!method || !vm->memory->exited)
+				return NULL;
+			if (method->unloads == unloads)
+				method->seen.last = MAX(method->seen.last, vm->unloads.seen.last);
+			*trust = MIN(*trust, op_jit_trust_at(method->seen, time));
+			return method;
+		}
+		if ((!method || method->identity != identity_of(&found)) &&
+		    !(method = method_new(vm, address, &found)))
+			return NULL;
+		method->seen.last = vm->now;
+		method->unloads = unloads;
+		op_hotspot_count_unloads(vm);
+	}
+	if (method->seen.first > time)
+		*trust = MIN(*trust, trust_in_new(vm, method, time));
+	return method;
+}
+
+uint32_t op_java_line_of(const struct op_java_method *method, uint32_t bci)
+{
+	struct op_java_line best = { 0 };
+
+	for (const struct op_java_line *row = method->lines;
+	     row < method->lines + method->line_count; row++) {
+		if (row->bci == bci)
+			return row->line;
+		if (row->bci < bci && row->bci >= best.bci)
+			best = *row;
+	}
+	return best.line;
+}

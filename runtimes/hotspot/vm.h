@@ -1,0 +1,80 @@
+/* What a reader knows of one JVM. For the files of this folder, and their tests. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/cursor.h"
+#include "base/table.h"
+#include "runtimes/hotspot/layout.h"
+#include "runtimes/jit/worker/runtime.h"
+
+enum {
+	OP_HOTSPOT_HEAPS_MAX = 8,
+	OP_HOTSPOT_ENTRIES_MAX = 64,
+};
+
+struct op_hotspot {
+	struct op_hotspot_layout layout;
+	struct op_memory *memory;
+	struct op_jit_answers *answers;
+	uint64_t now; /* when the batch began */
+	uint64_t call_stub_return;
+	struct op_code_heap {
+		uint64_t start;
+		uint64_t end;
+		uint64_t segmap;
+		uint32_t shift;
+	} heaps[OP_HOTSPOT_HEAPS_MAX];
+	uint32_t heap_count;
+
+	/* A Method's address is reused only after the JVM has counted its class as unloaded. */
+	struct op_class_unloads {
+		uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
+		uint64_t count;
+		struct op_jit_seen seen; /* with that count */
+		uint64_t before;         /* when the count before it was last seen; or 0 */
+	} unloads;
+
+	/* Read at the first frame in it. */
+	struct op_interpreter {
+		uint64_t start;
+		uint8_t *code;
+		size_t size;
+		/* The codelets that enter a method, as offsets. */
+		struct op_method_entry {
+			uint32_t start;
+			uint32_t end;
+			uint32_t popped; /* from here the return address is in rax */
+			uint32_t framed; /* where it starts to build the frame; 0 if it has none */
+		} entries[OP_HOTSPOT_ENTRIES_MAX];
+		uint32_t entry_count;
+	} interpreter;
+
+	/* Caches, by address. What they point to is in the arena. */
+	struct op_arena arena;
+	struct op_map methods;
+	struct op_map blobs;
+	struct op_map sites;
+	struct op_map routines;
+};
+
+static inline uint64_t op_vm_read(const struct op_hotspot *vm, uint64_t address,
+                                  enum op_hotspot_field field)
+{
+	return op_hotspot_read(&vm->layout, vm->memory, address, field);
+}
+
+/* Reads a number in HotSpot's UNSIGNED5 encoding, which since JDK 20 avoids the byte 0. */
+static inline uint32_t op_vm_unsigned5(const struct op_hotspot *vm, struct op_cursor *bytes)
+{
+	const uint32_t excluded = vm->layout.major >= 20;
+	uint32_t sum = 0;
+
+	for (uint32_t shift = 0; shift <= 24; shift += 6) {
+		const uint32_t byte = op_cursor_u8(bytes);
+
+		sum += (byte - excluded) << shift;
+		if (byte < 192)
+			break;
+	}
+	return sum;
+}

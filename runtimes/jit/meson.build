@@ -1,0 +1,28 @@
+jit_needs = [runtimes_dep, unwind_dep]
+jit_lib = static_library('jit',
+  'child.c',
+  'exchange.c',
+  'kinds.c',
+  'readers.c',
+  'step.c',
+  dependencies: jit_needs)
+jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_needs)
+
+# What decodes a target's memory goes into the reader alone.
+reader_lib = static_library('reader',
+  '../hotspot/code_cache.c',
+  '../hotspot/hotspot.c',
+  '../hotspot/interpreter.c',
+  '../hotspot/layout.c',
+  '../hotspot/methods.c',
+  '../hotspot/names.c',
+  '../hotspot/sites.c',
+  '../hotspot/walk.c',
+  '../hotspot/x86.c',
+  'worker/answers.c',
+  'worker/exports.c',
+  'worker/memory.c',
+  dependencies: base_dep)
+reader_dep = declare_dependency(link_with: reader_lib, dependencies: base_dep)
+executable('oprofilefs-reader', 'worker/main.c', dependencies: [reader_dep, worker_dep],
+  install: true, install_dir: libexec_dir)
