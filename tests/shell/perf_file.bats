@@ -29,8 +29,8 @@ assert_played() {
 	# cold() has the last tenth of the CPU time, and hot() the first six.
 	first_cold=$(awk -F '\t' '$10 == "cold" { printf "%.9f", $1 / 1e9; exit }' old.tsv)
 	perf report -i old.data --stdio -g none --time "$first_cold," >late 2>>errors
-	assert_eq "$(grep -owE 'hot|cold' late)" cold
-	perf report -i old.data --stdio -g none --time 50%/1 2>>errors | grep -qw hot
+	assert_eq "$(sed '/^#/d' late | grep -owE 'hot|cold')" cold
+	perf report -i old.data --stdio -g none --time 50%/1 2>>errors | grep -q '\] hot'
 	assert_eq "$(perf script -i old.data -F tod 2>>errors | grep -c "^ *$(date +%Y)-")" \
 		"$(grep -vc '^#' old.tsv)"
 	assert_eq "$(perf evlist -i new.data 2>>errors | xargs)" "cpu-clock page-faults"
@@ -101,7 +101,7 @@ assert_played() {
 	at=$(grep -obUaP 'OPFS\x05\0\0\0' run.data | head -n 1 | cut -d : -f 1)
 	printf '\xff\xff' | dd of=run.data bs=1 seek=$((at + 8)) conv=notrunc status=none
 	mkdir -p "$MNT"
-	run -1 timeout 20 "$DAEMON" -f -o "replay=$WORK/run.data" "$MNT"
+	run -1 timeout 20 "$OPROFILEFS" -f -o "replay=$WORK/run.data" "$MNT"
 	assert_contains "$output" "its names are malformed"
 	run -2 "$OPFS" run -o a.data -o b.data -- true
 	assert_contains "$output" "only one .data file"
