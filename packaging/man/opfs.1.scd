@@ -85,9 +85,9 @@ stays its own. Without one it goes to standard output.
 
 *-o*, *--output* _file_
 	Write _file_ in place of the report; may be repeated. The ending names the
-	format: *.svg* (flame graph), *.pb.gz* (pprof), *.folded*, *.txt* (the
+	format: *.html* (all in one page), *.svg* (flame graph), *.pb.gz* (pprof), *.folded*, *.txt* (the
 	report), *.prom* (metrics), *.tsv* (every sample) or *.data* (every sample,
-	for *perf report*). *-o -* prints the report on standard output.
+	for *perf* and for replay). *-o -* prints the report on standard output.
 
 *--report* _name_
 	*top* (the default), *processes*, *images*, *cgroups*, *lines*, *memory*,

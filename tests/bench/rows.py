@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import page
 from always_on import always_on
 from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
 
@@ -213,6 +214,9 @@ class Bench:
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
                       f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
                       median(rates) >= 256 * 999 and lost < 0.01)
+
+    def row_page(self):
+        page.row_page(self)
 
     def row_always(self):
         seen = always_on(60 * self.options.minutes)

@@ -8,7 +8,7 @@ setup() {
 }
 
 # Without the build that comes first, which must not run beside other tests.
-@test "tools/run shows its steps, samples, top and a flame graph, with the command's status" {
+@test "tools/run shows its steps, samples, top and a page, with the command's status" {
 	run -3 "$ROOT/tools/run" --mounting sh -c 'exit 3'
 	# Not through a shell, whose start could take the few samples that are shown.
 	run -0 "$ROOT/tools/run" --mounting "$WORKLOADS/split" 200
@@ -16,7 +16,7 @@ setup() {
 	assert_contains "$output" "	split	$(realpath "$WORKLOADS/split")	hot	"
 	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
 	[[ $output != *'# counter'* ]]
-	grep -q '<svg' "${lines[-1]#Flame graph: }"
+	grep -qF '["warm",' "${lines[-1]#Open in a browser: }"
 	run -1 grep /oprofile /proc/self/mountinfo
 }
 
