@@ -18,6 +18,9 @@ enum op_section_type {
 	OP_SECTION_UNWOUND,     /* the user stack: struct op_unwound_frame, innermost first */
 	OP_SECTION_INTERPRETED, /* an interpreter's frames: struct op_captured_stack */
 	OP_SECTION_SAVED_STACK, /* a recording's whole stack: struct op_saved_stack_section */
+	OP_SECTION_COUNTS, /* struct op_group_count, for the leader and each member that is read */
+	OP_SECTION_BRANCHES, /* struct op_branch, newest first */
+	OP_SECTION_FIELDS, /* a tracepoint's raw data, as its struct op_trace_format describes it */
 	OP_SECTION_TYPE_LIMIT = 32,
 };
 
@@ -34,6 +37,7 @@ enum op_section_type {
 
 enum {
 	OP_IBS_REGISTERS_MAX = 7,
+	OP_BRANCHES_MAX = 256,        /* kept of one sample; CPUs have up to 64 */
 	OP_SECTIONS_MAX_WORDS = 4096, /* of one sample, with the header of each section */
 };
 
@@ -47,6 +51,25 @@ struct op_memory_access {
 struct op_unwound_frame {
 	uint64_t address;
 	uint64_t role; /* OP_FRAME_EXACT or OP_FRAME_RETURN; the last may be OP_FRAME_CUT */
+};
+
+struct op_group_count {
+	uint64_t counter;
+	uint64_t value; /* since the leader's last sample */
+};
+
+enum op_branch_flag {
+	OP_BRANCH_MISSED = 1 << 0, /* mispredicted */
+	OP_BRANCH_PREDICTED = 1 << 1,
+};
+
+struct op_branch {
+	uint64_t from;
+	uint64_t to;
+	uint64_t flags; /* all of perf_branch_entry's; the lowest are enum op_branch_flag */
+	/* The recorder sets these two. */
+	uint32_t stack;    /* in the stack store: the frame of `from`, then that of `to` */
+	uint32_t is_empty; /* a register that the CPU had not filled yet */
 };
 
 /* The header of a block. Its sections follow, each a header word and then its data. */

@@ -33,6 +33,7 @@ bool op_symbolized_copy_heading(struct op_symbolized_profile *into,
 		.counter_number = from->counter_number,
 		.slice_ns = from->slice_ns,
 		.lacks_data_addresses = from->lacks_data_addresses,
+		.has_unplaced_branches = from->has_unplaced_branches,
 		.gaps.over_limit = from->gaps.over_limit,
 		.gaps.over_limit_samples = from->gaps.over_limit_samples,
 		.narrowed_to = from->narrowed_to,
@@ -113,6 +114,13 @@ static uint32_t copy_task(struct copier *copier, uint32_t id)
 	return *known;
 }
 
+static uint32_t copy_extra(struct copier *copier, struct op_symbolized_extra extra)
+{
+	if (extra.branch && !(extra.branch = copy_stack(copier, extra.branch)))
+		return 0;
+	return op_symbolized_add_extra(copier->into, &extra);
+}
+
 bool op_symbolized_copy_samples(struct op_symbolized_profile *into,
                                 const struct op_symbolized_profile *from, op_sample_filter *filter,
                                 void *context)
@@ -125,6 +133,9 @@ bool op_symbolized_copy_samples(struct op_symbolized_profile *into,
 		if (filter && !filter(context, &sample))
 			continue;
 		if (sample.stack && !(sample.stack = copy_stack(&copier, sample.stack)))
+			return false;
+		if (sample.extra &&
+		    !(sample.extra = copy_extra(&copier, *op_symbolized_extra_of(from, &sample))))
 			return false;
 		sample.task = copy_task(&copier, sample.task);
 		if (!op_symbolized_add_sample(into, &sample))

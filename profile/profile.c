@@ -112,8 +112,15 @@ void op_profile_free(struct op_profile *profile)
 	free(profile);
 }
 
+enum entry_cost {
+	CHARGED,
+	ONLY_IF_KNOWN,
+	FREE, /* for the few entries that take what has no room */
+};
+
 /* Returns an entry's index, or 0 if it is new and there is no room. */
-static inline uint32_t find_entry(struct op_profile *profile, uint32_t task_info, uint32_t stack)
+static inline uint32_t find_entry(struct op_profile *profile, uint32_t task_info, uint32_t stack,
+                                  enum entry_cost cost)
 {
 	const uint64_t hash = op_hash_mix(task_info, stack);
 	struct op_probe probe = op_table_probe(&profile->entry_table, hash);
@@ -124,8 +131,10 @@ static inline uint32_t find_entry(struct op_profile *profile, uint32_t task_info
 		    profile->entries.items[id].task_info == task_info)
 			return id;
 	id = (uint32_t)profile->entries.count;
-	if (!op_stack_store_charge(profile->store,
-	                           sizeof(struct op_profile_entry) + OP_TABLE_ENTRY_BYTES) ||
+	if (cost == ONLY_IF_KNOWN ||
+	    (cost == CHARGED &&
+	     !op_stack_store_charge(profile->store,
+	                            sizeof(struct op_profile_entry) + OP_TABLE_ENTRY_BYTES)) ||
 	    !OP_VECTOR_RESERVE(&profile->entries, (size_t)id + 1) ||
 	    !op_table_add(&profile->entry_table, hash, id))
 		return 0;
@@ -145,7 +154,7 @@ void op_profile_add(struct op_profile *profile, const struct op_profile_entry *m
 
 	if (entry->stack != more->stack || entry->task_info != more->task_info ||
 	    !profile->last_entry) {
-		profile->last_entry = find_entry(profile, more->task_info, more->stack);
+		profile->last_entry = find_entry(profile, more->task_info, more->stack, CHARGED);
 		entry = &profile->entries.items[profile->last_entry];
 	}
 	entry->samples += more->samples;
@@ -158,6 +167,47 @@ void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry
 	op_profile_add(profile, more);
 	op_timeline_add(&profile->timeline, profile->last_entry, tid, time, more->samples,
 	                more->weight);
+}
+
+/* An extra's `stack` is a counter, or above those a branch's stack and one more bit. */
+static uint32_t encode_extra(const struct op_profile_extra *extra, uint32_t stack)
+{
+	return extra->is_branch ? OP_COUNTERS + 2 * stack + extra->has_prediction : extra->counter;
+}
+
+void op_profile_add_extra(struct op_profile *profile, const struct op_profile_extra *extra,
+                          uint64_t weight, uint32_t tid, uint64_t time)
+{
+	const uint32_t code = encode_extra(extra, extra->stack);
+	/* A sample has dozens of branches, which must leave room for stacks and the timeline. */
+	const bool is_crowded =
+		extra->is_branch &&
+		op_stack_store_bytes(profile->store) > op_stack_store_max_bytes(profile->store) / 3;
+	uint32_t id = find_entry(profile, OP_ENTRY_IS_EXTRA | profile->last_entry, code,
+	                         is_crowded ? ONLY_IF_KNOWN : CHARGED);
+
+	if (!id)
+		id = find_entry(profile, OP_ENTRY_IS_EXTRA, code, CHARGED);
+	if (!id)
+		id = find_entry(profile, OP_ENTRY_IS_EXTRA, encode_extra(extra, OP_OVER_LIMIT),
+		                FREE);
+	if (!id)
+		return;
+	profile->entries.items[id].samples++;
+	profile->entries.items[id].weight += weight;
+	op_timeline_add(&profile->timeline, id, tid, time, 1, weight);
+}
+
+const struct op_profile_entry *op_profile_extra_of(const struct op_profile *profile,
+                                                   const struct op_profile_entry *entry,
+                                                   struct op_profile_extra *extra)
+{
+	const uint32_t branch = entry->stack - OP_COUNTERS;
+
+	*extra = entry->stack < OP_COUNTERS
+	                 ? (struct op_profile_extra){ .counter = entry->stack }
+	                 : (struct op_profile_extra){ true, branch % 2, .stack = branch / 2 };
+	return &profile->entries.items[entry->task_info & ~OP_ENTRY_IS_EXTRA];
 }
 
 static uint32_t find_access(struct op_profile *profile, const struct op_frame *data,

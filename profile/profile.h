@@ -39,6 +39,35 @@ void op_profile_add(struct op_profile *profile, const struct op_profile_entry *m
 /* The same, for a profile that may keep a timeline. `time` is since the start of the run. */
 void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry *more,
                        uint32_t tid, uint64_t time);
+
+/* What came with a sample: a count of its group, or one of its branches. */
+struct op_profile_extra {
+	bool is_branch;
+	bool has_prediction;
+	uint32_t counter;
+	uint32_t stack; /* of a branch: its source, then its target */
+};
+
+/*
+ * Adds one to the entry of the last sample. `weight` is the count, or 1 if the branch was
+ * mispredicted. Extras are entries too, so that the timeline splits them by thread and time.
+ */
+void op_profile_add_extra(struct op_profile *profile, const struct op_profile_extra *extra,
+                          uint64_t weight, uint32_t tid, uint64_t time);
+
+/* In an extra, `task_info` is this bit and the index of its sample's entry. */
+#define OP_ENTRY_IS_EXTRA (UINT32_C(1) << 31)
+
+static inline bool op_entry_is_extra(const struct op_profile_entry *entry)
+{
+	return entry->task_info & OP_ENTRY_IS_EXTRA;
+}
+
+/* Decodes such an entry, and returns that of its samples; [over limit] if there was no room. */
+const struct op_profile_entry *op_profile_extra_of(const struct op_profile *profile,
+                                                   const struct op_profile_entry *entry,
+                                                   struct op_profile_extra *extra);
+
 /* Also called for a sample with a data address, which is the frame `data`. */
 void op_profile_add_access(struct op_profile *profile, const struct op_frame *data,
                            const struct op_sample *sample);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/sample.h"
+#include "base/trace_fields.h"
 
 enum {
 	OP_STATS_NAME_MAX = 256,
@@ -22,6 +23,10 @@ struct op_counter_stats {
 	uint64_t sample_type;
 	uint32_t type;
 	uint32_t precise;
+	uint64_t branch_type; /* its branch_sample_type; 0 without branch stacks */
+	uint32_t members;     /* of the group that it leads, as bits by counter */
+	uint32_t reads;       /* the same for those that are read at its samples, with itself */
+	struct op_trace_format format;
 	enum op_unit unit;
 	uint64_t period; /* at most one of these two is set; neither if it only counts */
 	uint64_t rate;

@@ -199,20 +199,26 @@ static const char *add_string(struct op_stack_store *store, const char *string)
 	return copy && set_add(set, hash, &copy) ? copy : NULL;
 }
 
+static bool same_string(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 static bool same_task_info(const struct op_task_info *a, const struct op_task_info *b)
 {
 	return a->pid == b->pid && a->exe == b->exe && strcmp(a->comm, b->comm) == 0 &&
-	       strcmp(a->process_comm, b->process_comm) == 0 &&
-	       (a->cgroup && b->cgroup ? strcmp(a->cgroup, b->cgroup) == 0
-	                               : a->cgroup == b->cgroup);
+	       strcmp(a->process_comm, b->process_comm) == 0 && same_string(a->cgroup, b->cgroup) &&
+	       same_string(a->fields, b->fields);
 }
 
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
                                       const struct op_task_info *task_info)
 {
 	struct set *set = &store->task_infos;
+	const char *fields = task_info->fields;
 	const uint64_t hash =
-		op_hash_mix(op_hash_bytes(task_info->comm, strlen(task_info->comm)),
+		op_hash_mix(op_hash_bytes(task_info->comm, strlen(task_info->comm)) +
+	                            (fields ? op_hash_bytes(fields, strlen(fields)) : 0),
 	                    task_info->pid ^ (uint64_t)(uintptr_t)task_info->exe << 16);
 	struct op_probe probe = op_table_probe(&set->table, hash);
 	uint32_t id;
@@ -222,6 +228,10 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 			return id;
 	struct op_task_info copy = *task_info;
 
+	/* Fields may differ in every sample, and must leave room for stacks. */
+	if (fields && (!has_room(store, strlen(fields), store->max_bytes / 2) ||
+	               !(copy.fields = add_string(store, fields))))
+		return OP_OVER_LIMIT;
 	if (!(copy.comm = add_string(store, task_info->comm)) ||
 	    !(copy.process_comm = add_string(store, task_info->process_comm)) ||
 	    (task_info->cgroup && !(copy.cgroup = add_string(store, task_info->cgroup))) ||

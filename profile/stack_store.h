@@ -35,6 +35,7 @@ struct op_task_info {
 	const char *cgroup;   /* NULL if unknown */
 	struct op_image *exe; /* NULL if there is none */
 	uint32_t pid;
+	const char *fields; /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
 };
 
 /*

@@ -25,6 +25,7 @@ void op_symbolized_free(struct op_symbolized_profile *profile)
 	free(profile->tasks.items);
 	free(profile->samples.items);
 	free(profile->accesses.items);
+	free(profile->extras.items);
 	op_arena_free(&profile->arena);
 	op_table_free(&profile->string_table);
 	op_table_free(&profile->function_table);
@@ -165,7 +166,8 @@ uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
 {
 	if (task.exe > profile->mappings.count || !intern(profile, &task.comm) ||
 	    !intern(profile, &task.process_comm) || !intern(profile, &task.cgroup) ||
-	    !intern(profile, &task.command) || !OP_VECTOR_PUSH(&profile->tasks, task))
+	    !intern(profile, &task.command) || !intern(profile, &task.fields) ||
+	    !OP_VECTOR_PUSH(&profile->tasks, task))
 		return 0;
 	return (uint32_t)profile->tasks.count;
 }
@@ -194,6 +196,16 @@ const struct op_symbolized_source *op_symbolized_source(const struct op_symboliz
 		if (strcmp(profile->sources.items[i].path, path) == 0)
 			return &profile->sources.items[i];
 	return NULL;
+}
+
+uint32_t op_symbolized_add_extra(struct op_symbolized_profile *profile,
+                                 const struct op_symbolized_extra *extra)
+{
+	if (extra->counter >= OP_NUMBERED_COUNTERS ||
+	    (extra->branch && extra->branch >= profile->stacks.count) ||
+	    !OP_VECTOR_PUSH(&profile->extras, *extra))
+		return 0;
+	return (uint32_t)profile->extras.count;
 }
 
 bool op_symbolized_add_sample(struct op_symbolized_profile *profile,

@@ -60,6 +60,21 @@ struct op_symbolized_task {
 	uint32_t exe;       /* a mapping, or 0 */
 	uint32_t pid;
 	const char *command; /* the start of its process's command line; NULL if unknown */
+	const char *fields;  /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
+};
+
+/* What came with some samples: a count of their group, or one of their branches. */
+struct op_symbolized_extra {
+	uint32_t branch; /* a stack of its source and its target; 0 for a count */
+	uint32_t counter;
+	uint64_t count; /* of the counter's events, or of the times that the branch was taken */
+	uint64_t missed;
+	bool has_prediction; /* `missed` is known */
+};
+
+enum op_extra_kind {
+	OP_EXTRA_COUNTS = 1 << 0,
+	OP_EXTRA_BRANCHES = 1 << 1,
 };
 
 /* A sum of samples. Several may have the same stack and labels. */
@@ -70,6 +85,8 @@ struct op_symbolized_sample {
 	uint32_t slice; /* begins slice * slice_ns into the run */
 	uint64_t samples;
 	uint64_t weight;
+	/* Unless 0, it has no samples or weight, and only places this extra for narrowing. */
+	uint32_t extra;
 };
 
 /* A sum of samples by data address. The function of its location is the variable. */
@@ -97,9 +114,10 @@ struct op_symbolized_total {
 struct op_symbolized_profile {
 	struct op_run_stats stats;
 	uint32_t counter_number;
-	uint64_t slice_ns;         /* 0 if the samples have no time */
-	bool lacks_data_addresses; /* accesses were asked for, and no sample had one */
-	struct op_gaps gaps;       /* its paths are strings of this profile */
+	uint64_t slice_ns;          /* 0 if the samples have no time */
+	bool lacks_data_addresses;  /* accesses were asked for, and no sample had one */
+	bool has_unplaced_branches; /* there was no room to keep some with their samples */
+	struct op_gaps gaps;        /* its paths are strings of this profile */
 	struct op_symbolized_total total;
 
 	/* The strings from here to `sources` are the profile's own, and escaped. */
@@ -129,6 +147,7 @@ struct op_symbolized_profile {
 	OP_VECTOR(struct op_symbolized_task) tasks;
 	OP_VECTOR(struct op_symbolized_sample) samples;
 	OP_VECTOR(struct op_symbolized_access) accesses;
+	OP_VECTOR(struct op_symbolized_extra) extras; /* each belongs to one of `samples` */
 	struct op_arena arena;
 	struct op_table string_table;
 	struct op_table function_table;
@@ -162,6 +181,8 @@ uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
 bool op_symbolized_add_note(struct op_symbolized_profile *profile, const char *note);
 bool op_symbolized_add_source(struct op_symbolized_profile *profile,
                               struct op_symbolized_source source);
+uint32_t op_symbolized_add_extra(struct op_symbolized_profile *profile,
+                                 const struct op_symbolized_extra *extra);
 /* These two add to `total`; a profile holds samples or accesses, not both. */
 bool op_symbolized_add_sample(struct op_symbolized_profile *profile,
                               const struct op_symbolized_sample *sample);
@@ -206,6 +227,14 @@ static inline const struct op_symbolized_task *
 op_symbolized_task(const struct op_symbolized_profile *profile, uint32_t id)
 {
 	return &profile->tasks.items[id - 1];
+}
+
+/* Returns NULL for a sample that is no extra. */
+static inline const struct op_symbolized_extra *
+op_symbolized_extra_of(const struct op_symbolized_profile *profile,
+                       const struct op_symbolized_sample *sample)
+{
+	return sample->extra ? &profile->extras.items[sample->extra - 1] : NULL;
 }
 
 struct op_symbolized_stack {

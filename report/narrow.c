@@ -28,6 +28,8 @@ struct op_narrowing_key {
 	bool takes_tid;
 };
 
+#define FIELD_PREFIX "field."
+
 static bool offer_function(struct op_name_match *match, const struct op_symbolized_profile *profile,
                            uint32_t id)
 {
@@ -81,6 +83,7 @@ static const struct op_narrowing_key keys[] = {
 	{ "thread", TASKS, offer_thread, .takes_tid = true },
 	{ "image", MAPPINGS, offer_image },
 	{ "cgroup", TASKS, offer_cgroup },
+	{ FIELD_PREFIX "NAME", TASKS },
 	{ "time", TIME },
 	{ "detail", DETAIL },
 };
@@ -119,10 +122,12 @@ static int parse_term(struct op_narrowing *narrowing, char *text, struct op_erro
 {
 	static const char *const details[] = { "brief", "full", "source", NULL };
 	const char *name = strsep(&text, "=");
-	struct op_narrowing_term term = { .value = text };
+	struct op_narrowing_term term = { .name = name, .value = text };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (strcmp(keys[i].name, name) == 0)
+		if (strcmp(keys[i].name, name) == 0 ||
+		    (op_starts_with(keys[i].name, FIELD_PREFIX) &&
+		     op_starts_with(name, FIELD_PREFIX) && name[strlen(FIELD_PREFIX)]))
 			term.key = &keys[i];
 	if (!term.key || !text)
 		return refuse_key(err);
@@ -168,6 +173,7 @@ struct test {
 	const struct op_narrowing_key *key;
 	bool *matches; /* by the id of its subject */
 	uint64_t tid;
+	const char *name; /* as in the term */
 };
 
 struct narrower {
@@ -195,6 +201,21 @@ static size_t count_of(const struct op_symbolized_profile *profile, enum subject
 	return subject == MAPPINGS ? profile->mappings.count : profile->tasks.count;
 }
 
+static bool offer_field(struct op_name_match *match, const struct op_symbolized_task *task,
+                        const char *name)
+{
+	AUTO_TEXT struct op_text escaped = { 0 };
+	AUTO_TEXT struct op_text value = { 0 };
+	struct op_label label;
+
+	if (!op_labels_find(task->fields, name + strlen(FIELD_PREFIX), &label))
+		return false;
+	op_text_bytes(&escaped, label.value, label.value_size);
+	op_unescape_name(&value, op_text_string(&escaped));
+	match->nearest.failed |= escaped.failed || value.failed;
+	return op_name_match_offer(match, op_text_string(&value));
+}
+
 static bool offer_all(struct op_name_match *match, enum op_name_match_mode mode,
                       const struct op_symbolized_profile *profile, const struct test *test)
 {
@@ -203,7 +224,10 @@ static bool offer_all(struct op_name_match *match, enum op_name_match_mode mode,
 
 	match->mode = mode;
 	for (uint32_t id = 1; id <= count; id++)
-		any |= test->matches[id] = test->key->offer(match, profile, id);
+		any |= test->matches[id] =
+			test->key->offer
+				? test->key->offer(match, profile, id)
+				: offer_field(match, op_symbolized_task(profile, id), test->name);
 	return any;
 }
 
@@ -222,7 +246,9 @@ static void explain_miss(struct op_text *text, const struct op_symbolized_profil
 		op_text_printf(text, "%s.", op_why_no_time(profile));
 		return;
 	}
-	op_text_printf(text, "no %s matches '", term->key->excludes ? "function" : term->key->name);
+	op_text_add(text, "no ");
+	op_format_typed(text, term->key->excludes ? "function" : term->name);
+	op_text_add(text, " matches '");
 	op_format_typed(text, term->value);
 	op_text_char(text, '\'');
 	if (match->nearest.size) {
@@ -243,6 +269,7 @@ static bool add_test(struct narrower *narrower, struct op_symbolized_profile *re
 	struct test *test = &narrower->tests[narrower->count++];
 
 	test->key = term->key;
+	test->name = term->name;
 	test->matches = calloc(count_of(whole, term->key->subject) + 1, sizeof(bool));
 	if (!test->matches || !op_name_match_init(&match, term->value))
 		return false;
@@ -391,7 +418,9 @@ bool op_narrow(struct op_symbolized_profile *result, const struct op_symbolized_
 	for (uint32_t i = 0; i < narrowing->count; i++) {
 		const struct op_narrowing_term *term = &narrowing->terms[i];
 
-		op_text_printf(&path, "%s%s=", path.size ? "/" : "", term->key->name);
+		op_text_add(&path, path.size ? "/" : "");
+		op_format_typed(&path, term->name);
+		op_text_char(&path, '=');
 		op_format_typed(&path, term->value);
 		if (whole->accesses.count)
 			continue;

@@ -18,6 +18,7 @@ enum op_saved_detail {
 
 struct op_narrowing_term {
 	const struct op_narrowing_key *key;
+	const char *name;  /* of the key, or field.NAME */
 	const char *value; /* as it was typed */
 	uint64_t from_ns;
 	uint64_t to_ns;

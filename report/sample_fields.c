@@ -234,3 +234,43 @@ void op_format_sections(struct op_text *text, uint32_t counter, const struct op_
 	}
 	format_ibs(text, counter, &ibs);
 }
+
+static void format_branches(struct op_text *text, const struct op_branch *branches, size_t count)
+{
+	format_key(text, "branches");
+	for (const struct op_branch *branch = branches; branch < branches + count; branch++) {
+		if (branch > branches)
+			op_text_char(text, ',');
+		op_text_hex(text, branch->from);
+		op_text_char(text, '/');
+		op_text_hex(text, branch->to);
+		op_text_add(text, branch->flags & OP_BRANCH_PREDICTED ? "/P"
+		                  : branch->flags & OP_BRANCH_MISSED  ? "/M"
+		                                                      : "/-");
+	}
+}
+
+void op_format_extras(struct op_text *text, const struct op_trace_format *format,
+                      const struct op_sections *sections)
+{
+	const struct op_section fields = op_sections_find(sections, OP_SECTION_FIELDS);
+	const struct op_section counts = op_sections_find(sections, OP_SECTION_COUNTS);
+	const struct op_section branches = op_sections_find(sections, OP_SECTION_BRANCHES);
+
+	for (uint32_t i = 0; fields.data && i < format->count; i++) {
+		op_text_add(text, "\tfield.");
+		op_text_add(text, format->fields[i].name);
+		op_text_char(text, '=');
+		op_trace_format_value(text, &format->fields[i], fields);
+	}
+	for (size_t i = 0; i < counts.size / sizeof(struct op_group_count); i++) {
+		const struct op_group_count *count = (const struct op_group_count *)counts.data + i;
+
+		op_text_add(text, "\tcounter.");
+		op_text_decimal(text, count->counter);
+		op_text_char(text, '=');
+		op_text_decimal(text, count->value);
+	}
+	if (branches.size)
+		format_branches(text, branches.data, branches.size / sizeof(struct op_branch));
+}

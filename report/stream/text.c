@@ -46,6 +46,7 @@ struct text_encoder {
 	struct op_symbolizer *symbolizer;
 	struct op_text header;
 	bool stacks;
+	struct op_trace_format formats[OP_COUNTERS];
 	struct second second;
 	/* All that follows describes this stack store, to which it holds a reference. */
 	struct op_stack_store *store;
@@ -342,8 +343,11 @@ static NOINLINE void format_fields(struct text_encoder *encoder,
 	if (buffered->flags & OP_SAMPLE_PERIOD)
 		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period);
 	out->size += (size_t)(at - start);
-	if (buffered->flags & OP_SAMPLE_SECTIONS)
+	if (buffered->flags & OP_SAMPLE_SECTIONS) {
 		op_format_sections(out, buffered->counter, op_buffered_sections(buffered));
+		op_format_extras(out, &encoder->formats[buffered->counter],
+		                 op_buffered_sections(buffered));
+	}
 	if (buffered->flags & OP_SAMPLE_PRECISE)
 		op_text_add(out, buffered->flags & OP_SAMPLE_EXACT ? "\texact=1" : "\texact=0");
 	if (encoder->stacks || stack.count > 1)
@@ -429,6 +433,8 @@ struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
 	encoder->symbolizer = symbolizer;
 	encoder->stacks = stats->depth > 0;
 	encoder->pieces.limit = PIECES_MAX;
+	for (size_t i = 0; i < OP_COUNTERS; i++)
+		encoder->formats[i] = stats->counters[i].format;
 	format_header(&encoder->header, stats);
 	if (!encoder->header.failed)
 		return &encoder->base;
