@@ -101,6 +101,7 @@ static bool parse_index(struct op_index *index, struct op_cursor bytes)
 	index->info.data_end = header.data_end;
 	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
 	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
+	index->info.has_source = header.flags & OP_INDEX_HAS_SOURCE;
 	index->info.is_go = header.flags & OP_INDEX_GO;
 	index->info.lacks_rules = header.flags & OP_INDEX_LACKS_RULES;
 	return true;
@@ -172,9 +173,9 @@ void op_index_free(struct op_index *index)
 		return;
 	op_map_free(&index->memo->demangled);
 	op_arena_free(&index->memo->strings);
-	op_map_free(&index->memo->lines);
-	op_map_free(&index->memo->files);
-	op_arena_free(&index->memo->line_values);
+	op_map_free(&index->memo->locations);
+	op_map_free(&index->memo->source_strings);
+	op_arena_free(&index->memo->source_values);
 	free(index->memo);
 	free(index->rows.before);
 	op_answer_free(&index->answer);

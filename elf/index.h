@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/frame.h"
 
@@ -14,6 +15,8 @@ struct op_index;
 struct op_index_files {
 	int image;
 	int debug; /* a candidate for the separate debug file, ignored unless it matches; or -1 */
+	const int *supplements; /* more DWARF, for op_index_locate */
+	size_t supplement_count;
 };
 
 enum op_index_contents {
@@ -48,6 +51,7 @@ struct op_index_info {
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	bool is_go;
+	bool has_source;  /* lines and inlined functions: DWARF, or a table of the language */
 	bool lacks_rules; /* for some of its code, which a debug file may have them for */
 	size_t bytes;     /* all that it holds, but for demangled names and lines */
 };
@@ -68,13 +72,27 @@ void op_index_set_meter(struct op_index *index, struct op_index_meter meter);
 
 /*
  * Names frames of this one image, as op_symbolize does, from an index with symbols; the frames'
- * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to demangle
- * or to find lines that the index does not have yet; lines need `files`, which may otherwise be -1.
+ * `image` is not looked at. `base_name` goes into [gzip+0x4a30]. May wait for a worker, to
+ * demangle.
  */
-int op_index_name(struct op_indexer *indexer, const struct op_index *index,
-                  struct op_index_files files, const char *base_name, const struct op_frame *frames,
-                  size_t count, enum op_symbolize_detail detail, struct op_name *names,
+int op_index_name(struct op_indexer *indexer, const struct op_index *index, const char *base_name,
+                  const struct op_frame *frames, size_t count, struct op_name *names,
                   struct op_arena *strings);
+
+/* Opens files for op_index_locate, which calls it only if it needs a worker. It keeps them open. */
+struct op_source_opener {
+	/* Sets the image and its debug file, or returns why it cannot. */
+	enum op_cause (*open)(struct op_source_opener *opener, struct op_index_files *files);
+	/* Replaces the supplements by what it finds at a worker's paths (op_locate_answer). */
+	void (*open_supplements)(struct op_source_opener *opener, struct op_cursor paths,
+	                         struct op_index_files *files);
+	uint64_t deadline;
+};
+
+/* Adds lines and inlined functions to names from op_index_name. Returns 0 or -ENOMEM. */
+int op_index_locate(struct op_indexer *indexer, const struct op_index *index,
+                    struct op_source_opener *opener, const struct op_frame *frames, size_t count,
+                    struct op_name *names, struct op_arena *strings);
 
 /*
  * Finds the file offset for a uprobe on a function's entry. `name` is as in the file, or demangled.

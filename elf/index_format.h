@@ -8,7 +8,7 @@
 #include "base/sample.h"
 
 enum {
-	OP_INDEX_MAGIC = 0x3278706f, /* changes with the layout */
+	OP_INDEX_MAGIC = 0x3378706f, /* changes with the layout */
 	OP_INDEX_NAME_MAX = 16384,   /* longer names are cut */
 	OP_INDEX_RULES_MAX = UINT16_MAX + 1,
 	OP_REGISTERS = 33, /* by DWARF number; enough for x86-64 and arm64 */
@@ -19,6 +19,7 @@ enum op_index_flag {
 	OP_INDEX_DEBUG_MATCHED = 1 << 1,
 	OP_INDEX_GO = 1 << 2,
 	OP_INDEX_LACKS_RULES = 1 << 3,
+	OP_INDEX_HAS_SOURCE = 1 << 4,
 };
 
 struct op_index_header {
@@ -36,6 +37,13 @@ struct op_index_header {
 	struct op_build_id build_id;
 	uint8_t padding[3];
 };
+
+/*
+ * A range's name lists its symbols, still mangled, each with what tells it from its namesakes:
+ * `_Z6encodei() | step (a.c)`. The mark asks the demangler for parameters.
+ */
+#define OP_ALIAS_SEPARATOR " | "
+#define OP_PARAMETERS_MARK "()"
 
 /* Sorted, and none overlaps the next. Objects in bss lie where they would if the file held them. */
 struct op_named_range {

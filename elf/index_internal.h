@@ -10,11 +10,6 @@ struct op_ranges {
 	uint32_t count;
 };
 
-struct op_source_line {
-	const char *file; /* NULL if the address has no line */
-	uint32_t number;
-};
-
 /* The limit of each arena of a memo, so that lines cannot crowd out demangled names. */
 #define OP_INDEX_MEMO_MAX (64 * MIB)
 
@@ -24,13 +19,16 @@ struct op_source_line {
  */
 struct op_index_memo {
 	pthread_mutex_t lock;
-	struct op_map demangled;     /* by the mangled name's offset in the index's strings */
-	struct op_arena strings;     /* the values of `demangled` */
-	struct op_map lines;         /* op_source_line by file offset */
-	struct op_map files;         /* source files' names by their hash */
-	struct op_arena line_values; /* the values of `lines` and `files` */
-	struct op_index_meter meter; /* with no function, only OP_INDEX_MEMO_MAX holds */
-	uint32_t failed_kinds;       /* a bit for each op_worker_kind that ran into a limit */
+	struct op_map demangled;       /* by the mangled name's offset in the index's strings */
+	struct op_arena strings;       /* the values of `demangled` */
+	struct op_map locations;       /* by file offset */
+	struct op_map source_strings;  /* the names of files and inlined functions, by their hash */
+	struct op_arena source_values; /* the values of those two, and the census */
+	const void *census;            /* see struct op_locate_args */
+	uint32_t census_count;
+	bool has_census;
+	struct op_index_meter meter;   /* with no function, only OP_INDEX_MEMO_MAX holds */
+	int failures[OP_WORKER_KINDS]; /* the -errno of each kind of job that ran into a limit */
 };
 
 struct op_index {
@@ -50,6 +48,22 @@ struct op_index {
  */
 int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
                   struct op_error *err);
+
+/*
+ * Copies a value into one of the memo's arenas and maps `key` to it, under the memo's lock. Returns
+ * the copy, or NULL with errno EDQUOT past a limit and ENOMEM when out of memory.
+ */
+const void *op_memo_put(struct op_index_memo *memo, struct op_map *map, uint64_t key,
+                        struct op_arena *arena, const void *value, size_t size);
+/* Returns 0 or -errno. A file that ran into a worker's limits is not tried again. */
+int op_memo_call(struct op_indexer *indexer, struct op_index_memo *memo,
+                 const struct op_worker_call *call, struct op_answer *answer);
+
+/* A return address is named after the call, which ends before it. */
+static inline uint64_t op_frame_code_offset(const struct op_frame *frame)
+{
+	return frame->offset - (frame->role == OP_FRAME_RETURN);
+}
 
 const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
 

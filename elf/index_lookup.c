@@ -1,8 +1,8 @@
 /*
- * Names and lines from an index. A worker demangles only the names and finds only the lines that
- * are asked for, and the index's memo keeps its answers.
+ * Names from an index. A worker demangles only those that are asked for, and the index's memo keeps
+ * its answers.
  */
-#include <limits.h>
+#include <ctype.h>
 
 #include "base/cursor.h"
 #include "base/vector.h"
@@ -45,28 +45,19 @@ static void sort_keys(key_list *keys)
 	keys->count = kept;
 }
 
-static uint64_t offset_of(const struct op_frame *frame)
+int op_memo_call(struct op_indexer *indexer, struct op_index_memo *memo,
+                 const struct op_worker_call *call, struct op_answer *answer)
 {
-	return frame->offset - (frame->role == OP_FRAME_RETURN);
-}
-
-/* Returns 0 or -errno. A file that ran into the time limit is not waited for again. */
-static int call_worker(const struct lookup *lookup, const struct op_worker_call *call,
-                       struct op_answer *answer)
-{
-	struct op_index_memo *memo = lookup->index->memo;
-	const uint32_t bit = 1U << call->kind;
-
 	{
 		LOCKED(&memo->lock);
-		if (memo->failed_kinds & bit)
-			return -ETIMEDOUT;
+		if (memo->failures[call->kind])
+			return memo->failures[call->kind];
 	}
-	const int result = op_indexer_run(lookup->indexer, call, answer, NULL);
+	const int result = op_indexer_run(indexer, call, answer, NULL);
 
-	if (result == -ETIMEDOUT) {
+	if (result == -ETIMEDOUT || result == -EFBIG) {
 		LOCKED(&memo->lock);
-		memo->failed_kinds |= bit;
+		memo->failures[call->kind] = result;
 	}
 	return result;
 }
@@ -81,7 +72,7 @@ static bool find_symbols(const struct lookup *lookup, const char *base_name)
 		const struct op_frame *frame = &lookup->frames[i];
 		const struct op_named_range *range = op_ranges_find(
 			frame->role == OP_FRAME_DATA ? index->objects : index->functions,
-			offset_of(frame));
+			op_frame_code_offset(frame));
 		struct op_name *name = &lookup->names[i];
 
 		*name = (struct op_name){ .real.function = "[unknown]",
@@ -107,6 +98,13 @@ static bool find_symbols(const struct lookup *lookup, const char *base_name)
 	return true;
 }
 
+static bool may_be_mangled(const char *name)
+{
+	return (name[0] == '_' && (name[1] == 'Z' || name[1] == 'R' ||
+	                           (name[1] == 'D' && isdigit((unsigned char)name[2])))) ||
+	       strstr(name, OP_ALIAS_SEPARATOR "_");
+}
+
 /*
  * Swaps in the demangled names that are known, and lists the others in `missing`, if given. Names
  * that are swapped already point outside the index's strings.
@@ -120,8 +118,7 @@ static bool recall_demangled(const struct lookup *lookup, key_list *missing)
 		const char *symbol = lookup->names[i].real.function;
 		const uint64_t key = (uintptr_t)symbol - (uintptr_t)index->strings;
 
-		if (key >= index->string_bytes || symbol[0] != '_' ||
-		    (symbol[1] != 'Z' && symbol[1] != 'R'))
+		if (key >= index->string_bytes || !may_be_mangled(symbol))
 			continue;
 		const char *known = op_map_get(&index->memo->demangled, key);
 
@@ -133,12 +130,8 @@ static bool recall_demangled(const struct lookup *lookup, key_list *missing)
 	return true;
 }
 
-/*
- * Copies a value into one of the memo's arenas and maps `key` to it, under the memo's lock. Returns
- * the copy, or NULL with errno EDQUOT past a limit and ENOMEM when out of memory.
- */
-static const void *remember(struct op_index_memo *memo, struct op_map *map, uint64_t key,
-                            struct op_arena *arena, const void *value, size_t size)
+const void *op_memo_put(struct op_index_memo *memo, struct op_map *map, uint64_t key,
+                        struct op_arena *arena, const void *value, size_t size)
 {
 	/* A map has up to four slots for each entry. */
 	if (arena->bytes > OP_INDEX_MEMO_MAX ||
@@ -165,8 +158,8 @@ static bool remember_demangled(struct op_index_memo *memo, const key_list *keys,
 		if (!*name || strlen(name) > OP_INDEX_NAME_MAX)
 			break;
 		if (!op_map_get(&memo->demangled, keys->items[i]) &&
-		    !remember(memo, &memo->demangled, keys->items[i], &memo->strings, name,
-		              strlen(name) + 1))
+		    !op_memo_put(memo, &memo->demangled, keys->items[i], &memo->strings, name,
+		                 strlen(name) + 1))
 			return errno != ENOMEM;
 	}
 	return true;
@@ -192,156 +185,18 @@ static bool demangle(const struct lookup *lookup)
 
 		op_text_bytes(&args, name, strlen(name) + 1);
 	}
-	if (call_worker(lookup, &call, &answer) < 0)
+	if (op_memo_call(lookup->indexer, lookup->index->memo, &call, &answer) < 0)
 		return !args.failed;
 	return remember_demangled(lookup->index->memo, &keys,
 	                          op_cursor_over(answer.bytes, answer.size)) &&
 	       recall_demangled(lookup, NULL);
 }
 
-static bool has_lines(const struct op_frame *frame)
-{
-	return frame->role != OP_FRAME_DATA;
-}
-
-static void set_line(struct op_name *name, const struct op_source_line *line)
-{
-	name->real.file = line->file;
-	name->real.line = line->number;
-}
-
-/* Sets the lines that the memo has, and lists the other frames' offsets in `missing`. */
-static bool recall_lines(const struct lookup *lookup, key_list *missing)
-{
-	struct op_index_memo *memo = lookup->index->memo;
-
-	LOCKED(&memo->lock);
-	for (size_t i = 0; i < lookup->count; i++) {
-		if (!has_lines(&lookup->frames[i]))
-			continue;
-		const uint64_t offset = offset_of(&lookup->frames[i]);
-		const struct op_source_line *known = op_map_get(&memo->lines, offset);
-
-		if (known)
-			set_line(&lookup->names[i], known);
-		else if (!OP_VECTOR_PUSH(missing, offset))
-			return false;
-	}
-	return true;
-}
-
-/* Returns the memo's one copy of a source file's name, or NULL if there is no room for it. */
-static const char *remember_file(struct op_index_memo *memo, const char *file)
-{
-	const size_t size = strlen(file) + 1;
-	const uint64_t hash = op_hash_bytes(file, size);
-	const char *known = op_map_get(&memo->files, hash);
-
-	if (known && strcmp(known, file) == 0)
-		return known;
-	return remember(memo, &memo->files, hash, &memo->line_values, file, size);
-}
-
-/* Keeps as many as there is room for. The worker is asked for the rest again next time. */
-static void remember_lines(struct op_index_memo *memo, const key_list *keys,
-                           const struct op_source_line *lines)
-{
-	LOCKED(&memo->lock);
-	for (size_t i = 0; i < keys->count; i++) {
-		struct op_source_line line = lines[i];
-
-		if (op_map_get(&memo->lines, keys->items[i]))
-			continue;
-		if ((line.file && !(line.file = remember_file(memo, line.file))) ||
-		    !remember(memo, &memo->lines, keys->items[i], &memo->line_values, &line,
-		              sizeof(line)))
-			return;
-	}
-}
-
-/* Fills `lines`, which starts as zeroes. Returns false when out of memory. */
-static bool read_lines(struct op_cursor *answer, struct op_source_line *lines, size_t count,
-                       struct op_arena *strings)
-{
-	const char *last = NULL;
-
-	for (size_t i = 0; i < count; i++) {
-		const uint32_t number = op_cursor_u32(answer);
-		const char *file = op_cursor_string(answer);
-
-		if (!number || !*file || strlen(file) >= PATH_MAX)
-			continue;
-		if (!last || strcmp(file, last) != 0)
-			last = op_arena_string(strings, file);
-		if (!last)
-			return false;
-		lines[i] = (struct op_source_line){ last, number };
-	}
-	return true;
-}
-
-/* Hands each frame that is among `keys` its line, or else the `cause` for having none. */
-static void set_lines(const struct lookup *lookup, const key_list *keys,
-                      const struct op_source_line *lines, enum op_cause cause)
-{
-	for (size_t i = 0; i < lookup->count; i++) {
-		const uint64_t offset = offset_of(&lookup->frames[i]);
-		const uint64_t *key =
-			bsearch(&offset, keys->items, keys->count, sizeof(offset), compare_keys);
-
-		if (key && has_lines(&lookup->frames[i])) {
-			set_line(&lookup->names[i], &lines[key - keys->items]);
-			lookup->names[i].line_cause = cause;
-		}
-	}
-}
-
-static bool find_lines(const struct lookup *lookup, struct op_index_files files)
-{
-	CLEANUP(free_keys) key_list keys = { 0 };
-	AUTO_TEXT struct op_text args = { 0 };
-	AUTO_ANSWER struct op_answer answer = { 0 };
-	const struct op_worker_call call = { .kind = OP_WORKER_LINES,
-		                             .files = files,
-		                             .args = &args };
-
-	if (!recall_lines(lookup, &keys))
-		return false;
-	if (!keys.count)
-		return true;
-	sort_keys(&keys);
-	op_text_bytes(&args, keys.items, keys.count * sizeof(*keys.items));
-	AUTO_FREE struct op_source_line *lines = calloc(keys.count, sizeof(*lines));
-
-	if (!lines || args.failed)
-		return false;
-	const int result = call_worker(lookup, &call, &answer);
-
-	if (result < 0) {
-		set_lines(lookup, &keys, lines, op_cause_of_worker(result));
-		return true;
-	}
-	struct op_cursor cursor = op_cursor_over(answer.bytes, answer.size);
-
-	if (!read_lines(&cursor, lines, keys.count, lookup->strings))
-		return false;
-	set_lines(lookup, &keys, lines, OP_CAUSE_NONE);
-	/* An answer made without the index's debug file is not final: that may open next time. */
-	if (!cursor.failed && (files.debug >= 0 || !lookup->index->info.debug_matched))
-		remember_lines(lookup->index->memo, &keys, lines);
-	return true;
-}
-
-int op_index_name(struct op_indexer *indexer, const struct op_index *index,
-                  struct op_index_files files, const char *base_name, const struct op_frame *frames,
-                  size_t count, enum op_symbolize_detail detail, struct op_name *names,
+int op_index_name(struct op_indexer *indexer, const struct op_index *index, const char *base_name,
+                  const struct op_frame *frames, size_t count, struct op_name *names,
                   struct op_arena *strings)
 {
 	const struct lookup lookup = { indexer, index, frames, names, count, strings };
 
-	if (!find_symbols(&lookup, base_name) || !demangle(&lookup))
-		return -ENOMEM;
-	if (detail == OP_NAMES_AND_LINES && files.image >= 0 && !find_lines(&lookup, files))
-		return -ENOMEM;
-	return 0;
+	return find_symbols(&lookup, base_name) && demangle(&lookup) ? 0 : -ENOMEM;
 }

@@ -2,13 +2,14 @@
 elf_lib = static_library('elf',
   'arch.c',
   'index.c',
+  'index_locate.c',
   'index_lookup.c',
   'worker_client.c',
   'worker_protocol.c',
   'worker_spawn.c',
   dependencies: base_dep)
 
-worker_needs = [base_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
+worker_needs = [base_dep, dependency('libelf'), dependency('libzstd'), dependency('liblzma'),
   dependency('libseccomp'), dependency('zlib'), cc.find_library('iberty'), dl]
 # Zydis is loaded at run time. Without it, a uprobe on x86 can only be at a function's start, and no
 # unwind rules are derived from instructions.
@@ -18,13 +19,24 @@ worker_lib = static_library('worker',
   'worker/call_sites.c',
   'worker/cfi.c',
   'worker/demangle.c',
+  'worker/dwarf/census.c',
+  'worker/dwarf/function.c',
+  'worker/dwarf/line_table.c',
+  'worker/dwarf/locate.c',
+  'worker/dwarf/ranges.c',
+  'worker/dwarf/sections.c',
+  'worker/dwarf/supplements.c',
+  'worker/dwarf/unit.c',
   'worker/eh_frame.c',
   'worker/elf_file.c',
+  'worker/extent.c',
   'worker/find_function.c',
   'worker/go_frames.c',
   'worker/go_table.c',
   'worker/input.c',
-  'worker/lines.c',
+  'worker/locations.c',
+  'worker/name_hashes.c',
+  'worker/namesakes.c',
   'worker/plt.c',
   'worker/probe_offset.c',
   'worker/sandbox.c',
@@ -42,3 +54,10 @@ worker_dep = declare_dependency(link_with: [worker_lib, elf_lib], dependencies: 
 indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,
   install: true, install_dir: libexec_dir)
 elf_dep = declare_dependency(link_with: elf_lib, dependencies: base_dep)
+
+# Without libdebuginfod, nothing is downloaded.
+debuginfod = dependency('libdebuginfod', required: false)
+if debuginfod.found()
+  executable('oprofilefs-debuginfod', 'debuginfod_main.c', dependencies: [elf_dep, debuginfod],
+    install: true, install_dir: libexec_dir)
+endif

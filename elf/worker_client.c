@@ -312,9 +312,11 @@ static int send_request(const struct op_indexer *indexer, int socket,
 {
 	AUTO_CLOSE int args = call->args ? memfd_create("oprofilefs-job", MFD_CLOEXEC) : -1;
 	const int files[OP_WORKER_FILES] = { call->files.image, call->files.debug, args, output };
-	struct op_worker_request request = { OP_INDEX_MAGIC, call->kind, call->contents, 0,
-		                             indexer->limits };
-	int fds[OP_WORKER_FILES];
+	struct op_worker_request request = {
+		OP_INDEX_MAGIC, call->kind, call->contents, 0, call->files.supplement_count,
+		indexer->limits
+	};
+	int fds[OP_WORKER_FDS_MAX];
 	size_t count = 0;
 	int result = 0;
 
@@ -329,6 +331,8 @@ static int send_request(const struct op_indexer *indexer, int socket,
 			fds[count++] = files[i];
 		}
 	}
+	for (size_t i = 0; i < call->files.supplement_count; i++)
+		fds[count++] = call->files.supplements[i];
 	if (result == 0)
 		result = op_worker_send(socket, &request, sizeof(request), fds, count);
 	return result < 0 ? op_fail_system(err, -result, "cannot pass a job to the indexer") : 0;

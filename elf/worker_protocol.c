@@ -5,7 +5,7 @@
 
 union rights {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(OP_WORKER_FILES * sizeof(int))];
+	char bytes[CMSG_SPACE(OP_WORKER_FDS_MAX * sizeof(int))];
 };
 
 int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
@@ -26,7 +26,7 @@ int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, s
 	return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? op_negative(errno) : 0;
 }
 
-int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FILES])
+int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FDS_MAX])
 {
 	union rights rights = { .bytes = { 0 } };
 	struct iovec part = { bytes, size };

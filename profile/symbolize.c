@@ -5,6 +5,7 @@
 struct builder {
 	struct op_symbolized_profile *result;
 	enum op_symbolized_detail detail;
+	bool inline_frames;
 	struct op_sums sums;
 	struct op_frame_table table;
 	/* From the ids of the store to those of the result. */
@@ -106,6 +107,10 @@ static bool add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64
 	if (builder->detail == OP_SYMBOLIZED_LINES && !op_name_location(name, 0)->file &&
 	    !add_gap(builder, OP_GAP_NO_LINE, why_no_line(leaf, name), leaf->image, weight))
 		return false;
+	if (builder->inline_frames && name->line_cause && name->quality == OP_NAME_SYMBOL &&
+	    leaf->image && op_image_kind(leaf->image) == OP_IMAGE_FILE &&
+	    !add_gap(builder, OP_GAP_NO_INLINING, name->line_cause, leaf->image, weight))
+		return false;
 	return name->quality == OP_NAME_SYMBOL ||
 	       add_gap(builder, OP_GAP_UNNAMED, name->cause, leaf->image, weight);
 }
@@ -141,13 +146,15 @@ static bool scan_entries(struct builder *builder)
 /* Names the frames that were found, and adds the gaps of leaves without a name or a line. */
 static bool name_frames(struct builder *builder, struct op_symbolizer *symbolizer)
 {
-	const bool lines = builder->detail == OP_SYMBOLIZED_LINES;
+	const bool lines = builder->detail == OP_SYMBOLIZED_LINES || builder->inline_frames;
 
 	if (builder->detail == OP_SYMBOLIZED_IMAGES || !builder->table.frames.count)
 		return true;
 	if (!op_frame_table_symbolize(&builder->table, symbolizer,
 	                              lines ? OP_NAMES_AND_LINES : OP_NAMES_ONLY))
 		return false;
+	for (size_t i = 0; !builder->inline_frames && i < builder->table.names.count; i++)
+		builder->table.names.items[i].inlined_count = 0;
 	for (size_t i = 0; i < builder->sums.entry_count; i++) {
 		const struct op_profile_entry *entry = &builder->sums.entries[i];
 
@@ -247,6 +254,23 @@ static bool add_locations(struct builder *builder)
 	return true;
 }
 
+/* Replaces with [cut] the callers that inlined functions leave no room for. Returns the count. */
+static uint32_t fit_stack(struct builder *builder, uint32_t *locations, uint32_t count)
+{
+	const struct op_name cut = op_name_of("[cut]");
+	uint32_t depth = 0;
+
+	for (uint32_t i = 0; builder->inline_frames && i < count; i++) {
+		depth += op_symbolized_location(builder->result, locations[i])->line_count;
+		if (depth >= OP_SYMBOLIZED_MAX_DEPTH) {
+			locations[i] = add_location(
+				builder, &(struct op_frame){ .role = OP_FRAME_CUT }, &cut);
+			return i + 1;
+		}
+	}
+	return count;
+}
+
 static uint32_t add_stack(struct builder *builder, uint32_t id)
 {
 	uint32_t *known = op_id_map_at(&builder->stacks, id);
@@ -258,7 +282,8 @@ static uint32_t add_stack(struct builder *builder, uint32_t id)
 
 	for (uint32_t i = 0; i < stack.count; i++)
 		locations[i] = op_id_map_get(&builder->locations, stack.frames[i]);
-	*known = op_symbolized_add_stack(builder->result, locations, stack.count);
+	*known = op_symbolized_add_stack(builder->result, locations,
+	                                 fit_stack(builder, locations, stack.count));
 	return *known;
 }
 
@@ -389,6 +414,9 @@ bool op_profile_symbolize(struct op_symbolized_profile *result,
 	struct builder builder = {
 		.result = result,
 		.detail = request->detail,
+		.inline_frames =
+			!request->real_functions_only && (request->detail == OP_SYMBOLIZED_NAMES ||
+		                                          request->detail == OP_SYMBOLIZED_LINES),
 		.sums = op_profile_sums(request->profile),
 	};
 

@@ -96,6 +96,10 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_NO_SYMBOL] = { "no symbol of the file covers the address" },
 	[OP_CAUSE_NO_LINE_TABLE] = { "no line table covers the code",
 	                             "build with -g, or install debug symbols" },
+	[OP_CAUSE_DWARF_PARTIAL] = { "part of the DWARF is in a file that was not found",
+	                             "put its debug, .dwo, .dwp or dwz file in place, and read "
+	                             "again" },
+	[OP_CAUSE_DOWNLOADING] = { "the debug file is still being downloaded", "read again later" },
 	[OP_CAUSE_LINES_UNSUPPORTED] = { "lines are not read for the kernel, the vDSO or JIT "
 	                                 "code" },
 	[OP_CAUSE_NO_PERF_MAP] = { "the code is in anonymous memory, and its process has no "

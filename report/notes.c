@@ -12,9 +12,8 @@ enum {
 };
 
 static const char *const gap_topics[] = {
-	[OP_GAP_UNNAMED] = "Unnamed",
-	[OP_GAP_NO_LINE] = "No lines",
-	[OP_GAP_CUT] = "Cut",
+	[OP_GAP_UNNAMED] = "Unnamed",         [OP_GAP_NO_LINE] = "No lines",
+	[OP_GAP_NO_INLINING] = "No inlining", [OP_GAP_CUT] = "Cut",
 	[OP_GAP_NO_STACK] = "No stack",
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/uapi.h"
+#include "elf/worker_protocol.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -24,8 +25,8 @@ enum copy_location {
 };
 
 /* Our root comes first: other containers may share the file, and so the symbols found for it. */
-static const enum op_open_route debug_roots[] = { OP_ROUTE_OUR_ROOT, OP_ROUTE_ROOT,
-	                                          OP_ROUTE_PARENT_ROOT };
+static const enum op_open_route debug_roots[OP_DEBUG_ROOTS] = { OP_ROUTE_OUR_ROOT, OP_ROUTE_ROOT,
+	                                                        OP_ROUTE_PARENT_ROOT };
 
 uint32_t op_debug_search_count(const struct op_debug_search *search)
 {
@@ -102,6 +103,17 @@ static bool is_on_other_fuse(const struct op_file *file, int fd, const struct st
 	       filesystem.f_type == FUSE_SUPER_MAGIC;
 }
 
+static int open_debug_file(const struct op_debug_search *search, enum op_open_route route,
+                           const char *path, struct stat *status)
+{
+	AUTO_CLOSE int fd = op_open_mapped_file(&search->map_origin, route, path, status);
+
+	if (fd >= 0 && (!may_use_as_debug(search->file, route, status) ||
+	                is_on_other_fuse(search->file, fd, status)))
+		return -EPERM;
+	return op_take_fd(&fd);
+}
+
 int op_debug_search_open(const struct op_debug_search *search, uint32_t candidate,
                          struct stat *status)
 {
@@ -114,12 +126,30 @@ int op_debug_search_open(const struct op_debug_search *search, uint32_t candidat
 	                   : copy_path(search->file, index, &path)) ||
 	    path.failed)
 		return -ENOENT;
-	AUTO_CLOSE int fd =
-		op_open_mapped_file(&search->map_origin, route, op_text_string(&path), status);
+	if (search->info)
+		return open_debug_file(search, route, op_text_string(&path), status);
+	return op_open_mapped_file(&search->map_origin, route, op_text_string(&path), status);
+}
 
-	if (fd >= 0 && search->info &&
-	    (!may_use_as_debug(search->file, route, status) ||
-	     is_on_other_fuse(search->file, fd, status)))
-		return -EPERM;
-	return op_take_fd(&fd);
+int op_supplement_open(const struct op_debug_search *search, uint32_t root, const char *wanted,
+                       const struct op_build_id *id)
+{
+	AUTO_TEXT struct op_text path = { .limit = PATH_MAX };
+	const char *image = search->file->path;
+	const char *slash = strrchr(image, '/');
+	struct stat status;
+
+	if (id) {
+		op_text_add(&path, DEBUG_FOLDER);
+		add_build_id_path(&path, id, ".debug");
+	} else if (*wanted == OP_WANT_SUFFIX) {
+		op_text_printf(&path, "%s%s", image, wanted + 1);
+	} else {
+		op_text_bytes(&path, image,
+		              slash && *wanted != '/' ? (size_t)(slash - image) + 1 : 0);
+		op_text_add(&path, wanted);
+	}
+	return path.failed
+	               ? -ENOENT
+	               : open_debug_file(search, debug_roots[root], op_text_string(&path), &status);
 }

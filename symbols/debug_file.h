@@ -14,3 +14,14 @@ uint32_t op_debug_search_count(const struct op_debug_search *search);
 /* Returns an O_PATH descriptor of a permitted regular file, which may not match; or -errno. */
 int op_debug_search_open(const struct op_debug_search *search, uint32_t candidate,
                          struct stat *status);
+
+enum {
+	OP_DEBUG_ROOTS = 3
+};
+
+/*
+ * The same for a path that a worker wants (op_locate_answer), in one of the roots. If `id` is not
+ * NULL, it stands for the path. The search's `info` is not looked at.
+ */
+int op_supplement_open(const struct op_debug_search *search, uint32_t root, const char *wanted,
+                       const struct op_build_id *id);

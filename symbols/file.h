@@ -42,7 +42,13 @@ struct op_file_index {
 	_Atomic enum op_cause cause;
 	_Atomic uint64_t since; /* when it was queued, or failed */
 	uint32_t failures;
-	bool searching;       /* for a debug file, while it is ready */
+	bool searching; /* for a debug file, while it is ready */
+	struct op_work search_job;
+	bool downloading; /* that search has gone on to debuginfod */
+	uint32_t downloads;
+	uint64_t download_due;
+	uint64_t searched;    /* when the last search ended */
+	uint64_t wait_until;  /* for the search that is under way */
 	size_t refused_bytes; /* the size of its index, if it failed for want of room; else 0 */
 };
 
@@ -53,11 +59,13 @@ struct op_inode {
 	uint64_t generation; /* 0 if unknown */
 };
 
+#define OP_FOUND_BY_DEBUGINFOD UINT32_MAX
+
 /* A debug file or a copy that a search found, and whose build id or checksum matched. */
 struct op_found {
 	struct op_pin *pin;
 	struct op_file_id file_id;
-	uint32_t candidate; /* from 1; 0 if there is none */
+	uint32_t candidate; /* from 1, or OP_FOUND_BY_DEBUGINFOD; 0 if there is none */
 };
 
 struct op_file {

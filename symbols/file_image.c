@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "symbols/file_index.h"
+#include "symbols/source_files.h"
 
 static bool wait_until_resolved(const struct op_file_image *elf, uint64_t deadline)
 {
@@ -13,6 +14,16 @@ static bool wait_until_resolved(const struct op_file_image *elf, uint64_t deadli
 	                          MIN(deadline, elf->opening.queued_at + symbolizer->pin_wait_ns)))
 		continue;
 	return op_file_image_is_resolved(elf);
+}
+
+static int locate(struct op_file *file, const struct op_index *index,
+                  const struct op_symbolize_batch *batch)
+{
+	CLEANUP(op_source_files_close) struct op_source_files files;
+
+	op_source_files_init(&files, file, batch->deadline);
+	return op_index_locate(file->symbolizer->indexer, index, &files.opener, batch->frames,
+	                       batch->count, batch->names, batch->strings);
 }
 
 static int symbolize(struct op_image *image, const struct op_symbolize_batch *batch)
@@ -32,23 +43,21 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 
 	if (!index)
 		return op_symbolize_fill(batch, op_name_unknown(cause));
-	struct op_line_files open = { 0 };
+	const bool with_lines = batch->detail == OP_NAMES_AND_LINES;
 
-	if (batch->detail == OP_NAMES_AND_LINES)
-		open = op_file_index_open_for_lines(
-			elf->file, MIN(batch->deadline, op_now() + image->symbolizer->pin_wait_ns));
-	const struct op_index_files files = { open.image ? open.image->fd : -1,
-		                              open.debug ? open.debug->fd : -1 };
-	const int result =
-		op_index_name(image->symbolizer->indexer, index, files,
-	                      image->kind == OP_IMAGE_VDSO ? "vdso"
-	                      : slash                      ? slash + 1
-	                                                   : image->path,
-	                      batch->frames, batch->count,
-	                      open.image ? batch->detail : OP_NAMES_ONLY, names, batch->strings);
+	if (with_lines) {
+		if (op_file_index_await_debug(elf->file, batch->deadline))
+			cause = OP_CAUSE_DOWNLOADING;
+		index = op_file_index_get(&elf->file->indexes[OP_INDEX_KIND_SYMBOLS]);
+	}
+	int result = op_index_name(image->symbolizer->indexer, index,
+	                           image->kind == OP_IMAGE_VDSO ? "vdso"
+	                           : slash                      ? slash + 1
+	                                                        : image->path,
+	                           batch->frames, batch->count, names, batch->strings);
 
-	op_pin_drop(&open.image);
-	op_pin_drop(&open.debug);
+	if (result == 0 && with_lines)
+		result = locate(elf->file, index, batch);
 	/* Debug symbols are no help for the vDSO, nor where a debug file could not be read. */
 	if (image->kind == OP_IMAGE_VDSO)
 		cause = OP_CAUSE_NO_SYMBOL;
@@ -56,7 +65,7 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 		if (cause && names[i].cause == OP_CAUSE_STRIPPED)
 			names[i].cause = cause;
 		if (!names[i].line_cause)
-			names[i].line_cause = files.image < 0 ? open.cause : cause;
+			names[i].line_cause = cause;
 	}
 	return result;
 }

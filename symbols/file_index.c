@@ -3,6 +3,8 @@
 #include "base/thread.h"
 #include "symbols/async.h"
 #include "symbols/debug_file.h"
+#include "symbols/debuginfod.h"
+#include "symbols/source_files.h"
 
 enum {
 	TRIES_MAX = 3,
@@ -197,6 +199,8 @@ static struct op_map_origin map_origin_of(struct op_file *file)
 	return file->map_origin;
 }
 
+static bool start_search(struct op_file *file, bool by_download);
+
 static void run_build(struct op_work *job, bool cancelled)
 {
 	const struct op_file_index *file_index = CONTAINER_OF(job, struct op_file_index, job);
@@ -226,6 +230,10 @@ static void run_build(struct op_work *job, bool cancelled)
 		if (build.index || (unwind_index && !op_index_info(unwind_index)->debug_matched))
 			read_debug_file(&build, build.index ?: unwind_index);
 		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, unwind_index);
+		LOCKED(&file->symbolizer->lock);
+
+		file->indexes[OP_INDEX_KIND_SYMBOLS].searched = op_now();
+		start_search(file, true);
 	}
 	discard(&build.index);
 	op_close(&build.image);
@@ -304,122 +312,121 @@ const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_ki
 	return op_file_index_get(file_index);
 }
 
-struct opening {
-	struct op_async async;
-	struct op_file *file;
-	struct op_line_files files;
-};
-
-static void clear_opening(struct op_async *async)
+static void read_download(struct build *build, const struct op_index *plain)
 {
-	struct opening *opening = CONTAINER_OF(async, struct opening, async);
+	struct op_file *file = build->file;
+	const struct op_build_id *id = &op_index_info(plain)->build_id;
+	AUTO_CLOSE int fd = op_debuginfod_fetch(id, OP_FETCH_DOWNLOAD);
+	struct op_file_stat status;
 
-	op_pin_drop(&opening->files.image);
-	op_pin_drop(&opening->files.debug);
-	op_file_put(opening->file);
-}
-
-static struct op_pin *open_found(struct op_file *file, struct op_found *kept,
-                                 const struct op_index_info *info)
-{
-	pthread_mutex_lock(&file->symbolizer->lock);
-	const struct op_debug_search again = { file, file->map_origin, info };
-	const struct op_found found = *kept;
-	AUTO_PIN struct op_pin *pin = op_pin_use(&kept->pin);
-	struct stat status;
-
-	pthread_mutex_unlock(&file->symbolizer->lock);
-	if (!pin && found.candidate)
-		pin = op_pin_new(file->symbolizer,
-		                 op_debug_search_open(&again, found.candidate, &status),
-		                 found.file_id.device);
-	return pin ? op_pin_new(file->symbolizer, op_open_same_file(pin->fd, &found.file_id),
-	                        pin->device)
-	           : NULL;
-}
-
-/* Opens the ELF file for reading. `cause` is valid only if this returns NULL. */
-static struct op_pin *open_image(struct op_file *file, enum op_cause *cause)
-{
-	if (file->source == OP_FILE_FROM_RECORDING) {
-		*cause = OP_CAUSE_FILE_GONE;
-		return open_found(file, &file->copy, NULL);
+	if (fd < 0 || op_file_stat_read(fd, &status) < 0)
+		return;
+	build->indexes = OP_INDEX_SYMBOLS;
+	build->cause = OP_CAUSE_NONE;
+	build->index = index_of(build, build->image, fd);
+	if (build->index && !op_index_info(build->index)->debug_matched) {
+		discard(&build->index);
+		op_debuginfod_fetch(id, OP_FETCH_FORGET);
 	}
-	const int fd = op_file_open(file);
+	check_file_id(build);
+	if (!build->index)
+		return;
+	AUTO_PIN struct op_pin *pin =
+		op_pin_new(file->symbolizer, op_take_fd(&fd), status.file_id.device);
+	LOCKED(&file->symbolizer->lock);
 
-	*cause = op_cause_of_open(fd < 0 ? fd : -ENOMEM);
-	return op_pin_new(file->symbolizer, fd, file->file_id.device);
+	file->debug.file_id = status.file_id;
+	file->debug.candidate = OP_FOUND_BY_DEBUGINFOD;
+	if (pin)
+		op_pin_keep(&file->debug.pin, pin, op_file_quota(file));
 }
 
-static void open_both(struct op_async *async)
+static void end_search(struct op_file *file, bool cancelled)
 {
-	struct opening *opening = CONTAINER_OF(async, struct opening, async);
-	struct op_file *file = opening->file;
+	struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	LOCKED(&file->symbolizer->lock);
 
-	opening->files.image = open_image(file, &opening->files.cause);
-	opening->files.debug = open_found(
-		file, &file->debug, op_index_info(file->indexes[OP_INDEX_KIND_SYMBOLS].index));
-}
-
-struct op_line_files op_file_index_open_for_lines(struct op_file *file, uint64_t deadline)
-{
-	struct op_line_files files = { .cause = OP_CAUSE_FILE_STALLED };
-	struct opening *opening = malloc(sizeof(*opening));
-
-	if (!opening)
-		return (struct op_line_files){ .cause = op_shortage(-ENOMEM) };
-	*opening = (struct opening){
-		{ .job.uid = file->owner, .work = open_both, .clear = clear_opening },
-		op_file_get(file)
-	};
-	op_async_send(&opening->async, file->symbolizer,
-	              op_queue_key(OP_QUEUE_READ, file->file_id.device));
-	if (op_async_wait(&opening->async, deadline))
-		files = (struct op_line_files){ TAKE(opening->files.image),
-			                        TAKE(opening->files.debug), opening->files.cause };
-	op_async_put(&opening->async);
-	return files;
+	symbols->searched = op_now();
+	/* Downloads that fail get rarer, to about one an hour. */
+	if (symbols->downloading)
+		symbols->download_due =
+			symbols->searched + (retry_ns << 2 * MIN(symbols->downloads++, 6));
+	symbols->searching = symbols->downloading = false;
+	if (!cancelled)
+		start_search(file, true);
+	op_symbolizer_announce(file->symbolizer);
 }
 
 static void run_search(struct op_work *job, bool cancelled)
 {
-	struct op_file_index *symbols = CONTAINER_OF(job, struct op_file_index, job);
+	struct op_file_index *symbols = CONTAINER_OF(job, struct op_file_index, search_job);
 	struct op_file *file = symbols->file;
 	struct build build = { .file = file, .search = { file, map_origin_of(file) } };
-	struct op_pin *image = cancelled ? NULL : open_image(file, &build.cause);
+	struct op_pin *image = cancelled ? NULL : op_source_image_open(file, &build.cause);
 
-	if (image) {
-		build.image = image->fd;
+	build.image = image ? image->fd : -1;
+	if (image && symbols->downloading)
+		read_download(&build, symbols->index);
+	else if (image)
 		read_debug_file(&build, symbols->index);
-	}
 	if (build.index)
 		publish(symbols, &build, NULL);
 	discard(&build.index);
+	end_search(file, !image);
 	op_pin_drop(&image);
-	pthread_mutex_lock(&file->symbolizer->lock);
-	symbols->searching = false;
-	pthread_mutex_unlock(&file->symbolizer->lock);
 	op_file_put(file);
+}
+
+/* Under the symbolizer's lock. Returns whether a search is now under way. */
+static bool start_search(struct op_file *file, bool by_download)
+{
+	struct op_symbolizer *symbolizer = file->symbolizer;
+	struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	const struct op_index *index = op_file_index_get(symbols);
+	const struct op_index_info *info = index ? op_index_info(index) : NULL;
+
+	if (!info || info->debug_matched || symbols->searching)
+		return symbols->searching;
+	if (by_download &&
+	    (info->has_source || !info->build_id.size || file->source == OP_FILE_FROM_VDSO ||
+	     op_now() < symbols->download_due || !op_debuginfod_is_enabled(symbolizer)))
+		return false;
+	symbols->file = file;
+	symbols->search_job.run = run_search;
+	symbols->search_job.uid = by_download ? 0 : file->owner;
+	/* A server that has failed once is not waited for again. */
+	symbols->wait_until =
+		by_download && symbols->downloads ? 0 : op_now() + symbolizer->pin_wait_ns;
+	/* The job begins by taking the lock, so its reference and these flags are in time. */
+	symbols->searching =
+		op_workqueue_submit(symbolizer->workqueue,
+	                            by_download ? op_debuginfod_queue(file->hash)
+	                                        : op_queue_key(OP_QUEUE_READ, file->file_id.device),
+	                            &symbols->search_job);
+	symbols->downloading = symbols->searching && by_download;
+	if (symbols->searching)
+		op_file_get(file);
+	return symbols->searching;
 }
 
 bool op_file_index_search_again(struct op_file *file)
 {
-	struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
 	LOCKED(&file->symbolizer->lock);
-	const struct op_index *index = op_file_index_get(symbols);
 
-	if (!index || op_index_info(index)->debug_matched)
+	return start_search(file, false);
+}
+
+bool op_file_index_await_debug(struct op_file *file, uint64_t deadline)
+{
+	struct op_symbolizer *symbolizer = file->symbolizer;
+	const struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
+	LOCKED(&symbolizer->lock);
+
+	if (op_index_info(symbols->index)->has_source || file->source == OP_FILE_FROM_VDSO)
 		return false;
-	if (symbols->searching)
-		return true;
-	symbols->file = file;
-	symbols->job.run = run_search;
-	symbols->job.uid = file->owner;
-	/* The job begins by taking the lock, so its reference is in time. */
-	symbols->searching = op_workqueue_submit(file->symbolizer->workqueue,
-	                                         op_queue_key(OP_QUEUE_READ, file->file_id.device),
-	                                         &symbols->job);
-	if (symbols->searching)
-		op_file_get(file);
-	return symbols->searching;
+	start_search(file, !symbols->searched || op_now() - symbols->searched < retry_ns);
+	while (symbols->searching && op_cond_wait_until(&symbolizer->job_ended, &symbolizer->lock,
+	                                                MIN(deadline, symbols->wait_until)))
+		continue;
+	return symbols->downloading && !symbols->downloads;
 }

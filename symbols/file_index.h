@@ -24,12 +24,8 @@ const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_ki
  */
 bool op_file_index_search_again(struct op_file *file);
 
-/* What source lines are read from. Each is open for reading, or NULL. */
-struct op_line_files {
-	struct op_pin *image;
-	struct op_pin *debug;
-	enum op_cause cause; /* why `image` is NULL */
-};
-
-/* For a file whose symbols are ready. The caller drops the pins. */
-struct op_line_files op_file_index_open_for_lines(struct op_file *file, uint64_t deadline);
+/*
+ * For a report: searches again if the file has no DWARF and the last search is not recent, and
+ * waits a little for a search that is under way. Returns whether a download still is.
+ */
+bool op_file_index_await_debug(struct op_file *file, uint64_t deadline);

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "elf/index.h"
 #include "elf/worker/call_sites.h"
+#include "elf/worker/dwarf/unit.h"
 #include "elf/worker/jobs.h"
 #include "elf/worker/symbol_ranges.h"
 #include "elf/worker/unwind_table.h"
@@ -153,5 +154,7 @@ int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct 
 	if (!make_contents(&contents, input, wanted, &symbols) || contents.strings.failed)
 		return op_fail(err, OP_WORKER_OVER_MEMORY,
 		               "indexing it needs more than the limit on memory");
+	if (contents.go.count || op_elf_has_dwarf(image) || op_elf_has_dwarf(&input->debug))
+		header.flags |= OP_INDEX_HAS_SOURCE;
 	return write_contents(&header, &contents, output, err);
 }

@@ -1,3 +1,6 @@
+#include "elf/worker/demangle.h"
+
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
@@ -26,39 +29,110 @@ static void take_piece(const char *piece, size_t size, void *argument)
 	op_text_bytes(output->text, piece, size);
 }
 
-static bool try_demanglers(const char *name, struct output *output)
+/* Returns the end of a name that ends in the hash of Rust's older mangling, or NULL. */
+static const char *rust_hash_end(const char *name)
+{
+	for (const char *at = name; (at = strstr(at, "17h")); at++)
+		if (strspn(at + 3, "0123456789abcdef") == 16 && at[19] == 'E' &&
+		    strchr(".@", at[20]))
+			return at + 20;
+	return NULL;
+}
+
+enum op_mangling op_mangling_of(const char *name)
+{
+	if (name[0] != '_')
+		return OP_MANGLING_NONE;
+	if (name[1] == 'Z')
+		return name[2] == 'N' && rust_hash_end(name) ? OP_MANGLING_RUST_LEGACY
+		                                             : OP_MANGLING_ITANIUM;
+	if (name[1] == 'R' && name[2] && strchr("NIMXYC", name[2]) && strpbrk(name, "123456789"))
+		return OP_MANGLING_RUST_V0;
+	return name[1] == 'D' && isdigit((unsigned char)name[2]) ? OP_MANGLING_D : OP_MANGLING_NONE;
+}
+
+size_t op_mangled_length(const char *name)
+{
+	const enum op_mangling mangling = op_mangling_of(name);
+
+	if (mangling == OP_MANGLING_NONE)
+		return op_symbol_name_length(name);
+	return mangling == OP_MANGLING_RUST_LEGACY ? (size_t)(rust_hash_end(name) - name)
+	                                           : strcspn(name, ".@");
+}
+
+/* D's demangler has no callback, and so no limit but the worker's. */
+static bool try_d(const char *name, struct output *output)
+{
+	AUTO_FREE char *plain = dlang_demangle(name, DMGL_NO_OPTS);
+
+	if (!plain || strlen(plain) > output->end - output->text->size)
+		return false;
+	op_text_add(output->text, plain);
+	return true;
+}
+
+static bool try_demanglers(const char *name, int options, struct output *output)
 {
 	const size_t start = output->text->size;
 
+	if (op_mangling_of(name) == OP_MANGLING_D)
+		return try_d(name, output);
 	if (setjmp(output->too_long))
 		return false;
 	/* Rust's older names are valid C++ ones, which would keep their hash and escapes. */
-	if (rust_demangle_callback(name, DMGL_NO_OPTS, take_piece, output))
+	if (op_mangling_of(name) != OP_MANGLING_ITANIUM &&
+	    rust_demangle_callback(name, DMGL_NO_OPTS, take_piece, output))
 		return true;
 	output->text->size = start;
 	/* libiberty's limit would refuse every name over 1024 bytes; ours bounds the stack. */
-	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT, take_piece, output);
+	return cplus_demangle_v3_callback(name, options | DMGL_NO_RECURSE_LIMIT, take_piece,
+	                                  output);
+}
+
+/* Adds no more than `room` bytes, or else the name as it is. */
+static void demangle(const char *name, bool with_parameters, size_t room, struct op_text *text)
+{
+	AUTO_FREE char *stem = strndup(name, op_mangled_length(name));
+	const size_t start = text->size;
+	struct output output = { text, start + room };
+
+	text->failed |= !stem;
+	if (stem && op_mangling_of(name) != OP_MANGLING_NONE && strlen(stem) <= OP_INDEX_NAME_MAX &&
+	    try_demanglers(stem, with_parameters ? DMGL_PARAMS | DMGL_RET_DROP : 0, &output) &&
+	    text->size > start)
+		return;
+	text->size = start;
+	op_text_bytes(text, name, op_symbol_name_length(name));
+}
+
+void op_demangle_symbol(const char *name, bool with_parameters, struct op_text *text)
+{
+	demangle(name, with_parameters, OP_INDEX_NAME_MAX, text);
 }
 
 void op_demangle(const char *name, struct op_text *text)
 {
-	AUTO_FREE char *stem = strndup(name, op_symbol_name_length(name));
-	const size_t start = text->size;
+	const char *end = name + strlen(name);
+	const size_t limit = text->size + OP_INDEX_NAME_MAX;
 
-	if (!stem) {
-		text->failed = true;
-		return;
-	}
-	const char *suffix = name + strlen(stem);
-	struct output output = { text,
-		                 start + OP_INDEX_NAME_MAX - strnlen(suffix, OP_INDEX_NAME_MAX) };
+	for (const char *next; name < end && !text->failed; name = next) {
+		AUTO_FREE char *symbol = strndup(name, strcspn(name, "@( "));
+		const char *separator = strstr(name, OP_ALIAS_SEPARATOR);
 
-	if (strlen(stem) <= OP_INDEX_NAME_MAX && try_demanglers(stem, &output) &&
-	    text->size > start) {
-		op_text_add(text, suffix);
-	} else {
-		text->size = start;
-		op_text_add(text, name);
+		next = separator ? separator + strlen(OP_ALIAS_SEPARATOR) : end;
+		text->failed |= !symbol;
+		if (symbol && op_mangling_of(symbol) != OP_MANGLING_NONE) {
+			const bool marked =
+				op_starts_with(name + strlen(symbol), OP_PARAMETERS_MARK);
+
+			name += strlen(symbol) + (marked ? strlen(OP_PARAMETERS_MARK) : 0);
+			/* What follows must still fit, if only mangled. */
+			const size_t taken = text->size + (size_t)(end - name);
+
+			demangle(symbol, marked, limit - MIN(limit, taken), text);
+		}
+		op_text_bytes(text, name, (size_t)(next - name));
 	}
 }
 

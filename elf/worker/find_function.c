@@ -1,4 +1,5 @@
 /* Finds a function by name, for a probe on its entry. */
+#include "elf/worker/demangle.h"
 #include "elf/worker/jobs.h"
 #include "elf/worker/symtab.h"
 

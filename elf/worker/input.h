@@ -10,6 +10,9 @@ struct op_input {
 	struct op_elf mini;  /* MiniDebugInfo, once it is asked for */
 	struct op_text mini_bytes;
 	const char *debug_link; /* or "" */
+	/* Files that may hold more of its DWARF; see OP_WORKER_LOCATE. */
+	const struct op_cursor *supplements;
+	size_t supplement_count;
 };
 
 #define AUTO_INPUT CLEANUP(op_input_close)

@@ -11,10 +11,7 @@ int op_worker_find(struct op_input *input, struct op_cursor args, struct op_text
 /* On x86, call op_x86_decoder_load first. */
 int op_worker_check_offset(struct op_input *input, struct op_cursor args, struct op_text *answer,
                            struct op_error *err);
-void op_worker_lines(const struct op_input *input, struct op_cursor args, struct op_text *answer);
+void op_worker_locate(const struct op_input *input, struct op_cursor args, struct op_text *answer);
 void op_worker_demangle(struct op_cursor args, struct op_text *answer);
-
-/* Appends the C++ or Rust name, without parameters or hash, or else `name` as it is. */
-void op_demangle(const char *name, struct op_text *text);
 
 int op_worker_write(int output, const void *bytes, size_t size, struct op_error *err);

@@ -92,8 +92,10 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 	case OP_WORKER_DEMANGLE:
 		op_worker_demangle(args, &answer);
 		break;
-	case OP_WORKER_LINES:
-		op_worker_lines(&input, args, &answer);
+	case OP_WORKER_LOCATE:
+		input.supplements = &files[OP_WORKER_FILES];
+		input.supplement_count = request->supplements;
+		op_worker_locate(&input, args, &answer);
 		break;
 	case OP_WORKER_FIND:
 		result = op_worker_find(&input, args, &answer, err);
@@ -111,14 +113,17 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 static int serve(const struct parent *parent, int socket, struct op_error *err)
 {
 	struct op_worker_request request;
-	struct op_cursor files[OP_WORKER_OUTPUT] = { 0 };
-	int fds[OP_WORKER_FILES];
+	struct op_cursor files[OP_WORKER_FDS_MAX] = { 0 };
+	int fds[OP_WORKER_FDS_MAX];
 	const int count = op_worker_receive(socket, &request, sizeof(request), fds);
 	uint64_t mapped = 0;
 
 	if (count < 0)
 		return op_fail_system(err, -count, "the indexer cannot read its job");
-	if (request.magic != OP_INDEX_MAGIC || count != __builtin_popcount(request.files))
+	const int named = __builtin_popcount(request.files);
+
+	if (request.magic != OP_INDEX_MAGIC || request.supplements > OP_WORKER_SUPPLEMENTS ||
+	    count != named + (int)request.supplements)
 		return op_fail(err, EPROTO,
 		               "the indexer is of another version; restart oprofilefs");
 	if (parent->failure.code)
@@ -132,9 +137,15 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 			result = 0; /* it is only a candidate */
 		mapped += files[file].left;
 	}
+	for (int i = named; i < count && result == 0; i++) {
+		struct op_cursor *supplement = &files[OP_WORKER_FILES + i - named];
+
+		result = map_file(fds[i], supplement, err) == -ENOMEM ? -ENOMEM : 0;
+		mapped += supplement->left;
+	}
 	if (result == 0)
 		result = op_sandbox_worker(&parent->filter, &request.limits, mapped, err);
-	return result < 0 ? result : work(&request, files, fds[count - 1], err);
+	return result < 0 ? result : work(&request, files, fds[named - 1], err);
 }
 
 static _Noreturn void run_worker(const struct parent *parent, int socket)
@@ -184,7 +195,7 @@ static void end_workers(void)
 int main(void)
 {
 	struct parent parent = { .pid = getpid() };
-	int fds[OP_WORKER_FILES];
+	int fds[OP_WORKER_FDS_MAX];
 	char byte;
 
 	if (!op_sandbox_has_socket()) {

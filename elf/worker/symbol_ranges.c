@@ -1,29 +1,17 @@
 #include "elf/worker/symbol_ranges.h"
 
+#include "elf/worker/extent.h"
 #include "elf/worker/go_table.h"
+#include "elf/worker/namesakes.h"
 #include "elf/worker/plt.h"
 #include "elf/worker/sort.h"
-
-#define STUB_SUFFIX "@plt"
 
 enum {
 	NESTING_MAX = 8
 };
 
-struct candidate {
-	uint64_t offset;
-	const char *name; /* NULL for an unwind entry */
-	uint32_t size;    /* of a label: as far as it may reach */
-	uint8_t binding;
-	bool label : 1; /* it has no size of its own */
-	bool untyped : 1;
-	bool superseded : 1;
-	bool stub : 1;
-	bool ifunc : 1;
-};
-
 struct candidates {
-	struct candidate *items;
+	struct op_candidate *items;
 	size_t count;
 	size_t capacity;
 };
@@ -32,6 +20,7 @@ struct candidates {
 struct sweep {
 	struct op_range_list *ranges;
 	struct op_text *strings;
+	const struct op_elf *image;
 	uint64_t at;
 	struct {
 		uint64_t end;
@@ -49,46 +38,6 @@ static void free_candidates(struct candidates *candidates)
 static uint32_t clamp_size(uint64_t size)
 {
 	return (uint32_t)MIN(size, UINT32_MAX);
-}
-
-/* Ranks aliases, lowest first: the name that a programmer wrote is public, current and plain. */
-static uint32_t demerits(const struct candidate *candidate)
-{
-	const char *version = candidate->name + op_symbol_name_length(candidate->name);
-	const bool superseded = candidate->superseded || (version[0] && version[1] != '@');
-	const size_t underscores = strspn(candidate->name, "_");
-
-	return (uint32_t)candidate->label << 8 | (uint32_t)candidate->untyped << 7 |
-	       (uint32_t)(candidate->binding == STB_LOCAL) << 6 |
-	       (uint32_t)MIN(underscores, 3) << 2 | (uint32_t)superseded << 1;
-}
-
-static bool is_better(const struct candidate *a, const struct candidate *b)
-{
-	if (!a->name || !b->name)
-		return a->name;
-	if (demerits(a) != demerits(b))
-		return demerits(a) < demerits(b);
-	const size_t a_length = op_symbol_name_length(a->name);
-	const size_t b_length = op_symbol_name_length(b->name);
-
-	return a_length != b_length ? a_length < b_length : strcmp(a->name, b->name) < 0;
-}
-
-static uint32_t add_name(struct op_text *strings, const struct candidate *candidate)
-{
-	const uint32_t at = (uint32_t)strings->size;
-
-	if (!candidate->name)
-		return 0;
-	const size_t length = op_symbol_name_length(candidate->name);
-
-	op_text_bytes(strings, candidate->name,
-	              MIN(length, OP_INDEX_NAME_MAX - strlen(STUB_SUFFIX)));
-	if (candidate->stub)
-		op_text_add(strings, STUB_SUFFIX);
-	op_text_char(strings, '\0');
-	return at;
 }
 
 static void sweep_to(struct sweep *sweep, uint64_t offset)
@@ -127,17 +76,17 @@ static uint64_t enclosing_end(const struct sweep *sweep, uint64_t offset, bool *
 }
 
 /* Adds `count` candidates that start at one offset; the next start at `next`. */
-static void add_aliases(struct sweep *sweep, const struct candidate *aliases, size_t count,
+static void add_aliases(struct sweep *sweep, const struct op_candidate *aliases, size_t count,
                         uint64_t next)
 {
-	const struct candidate *best = aliases;
+	const struct op_candidate *best = aliases;
 	const uint64_t offset = aliases->offset;
 	uint64_t size = 0;
 	bool inside_named;
 	const uint64_t outer_end = enclosing_end(sweep, offset, &inside_named);
 
 	for (size_t i = 0; i < count; i++) {
-		if (i && is_better(&aliases[i], best))
+		if (i && op_is_better_name(&aliases[i], best))
 			best = &aliases[i];
 		if (!aliases[i].label)
 			size = MAX(size, aliases[i].size);
@@ -148,23 +97,30 @@ static void add_aliases(struct sweep *sweep, const struct candidate *aliases, si
 		size = best->size; /* an unwind entry covers all the stubs */
 	else if (!size)
 		size = MIN(best->size, MIN(next, outer_end ? outer_end : next) - offset);
+	/* In a stripped file, the next function may have neither a symbol nor an unwind entry. */
+	if (!size && best->label && best->is_code)
+		size = op_function_extent(sweep->image, offset, next - offset);
 	if (!size)
 		return;
 	sweep_to(sweep, offset);
 	if (sweep->depth == NESTING_MAX)
 		sweep->depth--;
 	sweep->open[sweep->depth].end = offset + MIN(size, UINT64_MAX - offset);
-	sweep->open[sweep->depth++].name = add_name(sweep->strings, best);
+	sweep->open[sweep->depth++].name = best->name ? (uint32_t)sweep->strings->size : 0;
+	if (best->name) {
+		op_add_names(sweep->strings, best, aliases, count);
+		op_text_char(sweep->strings, '\0');
+	}
 }
 
 static bool flatten(struct op_range_list *ranges, struct op_text *strings,
-                    struct candidates *candidates)
+                    const struct op_elf *image, struct candidates *candidates)
 {
-	struct sweep sweep = { ranges, strings };
-	struct candidate *items = candidates->items;
+	struct sweep sweep = { ranges, strings, image };
+	struct op_candidate *items = candidates->items;
 	const size_t count = candidates->count;
 
-	if (!op_sort_by_key(items, count, sizeof(*items)))
+	if (!op_sort_by_key(items, count, sizeof(*items)) || !op_tell_apart(items, count))
 		return false;
 	for (size_t first = 0, next = 0; first < count && !strings->failed; first = next) {
 		while (next < count && items[next].offset == items[first].offset)
@@ -176,15 +132,18 @@ static bool flatten(struct op_range_list *ranges, struct op_text *strings,
 	return !sweep.failed && !strings->failed;
 }
 
-static struct candidate candidate_of(const struct op_symbol *symbol)
+static struct op_candidate candidate_of(const struct op_symbol *symbol)
 {
-	return (struct candidate){
+	return (struct op_candidate){
 		.name = symbol->name,
+		.source = symbol->source,
+		.source_number = symbol->source_number,
 		.size = clamp_size(symbol->size),
 		.binding = symbol->binding,
 		.label = !symbol->size,
 		.untyped = symbol->type == STT_NOTYPE,
 		.superseded = symbol->superseded,
+		.is_code = op_symbol_is_function(symbol),
 		.ifunc = symbol->type == STT_GNU_IFUNC,
 	};
 }
@@ -211,10 +170,10 @@ static bool add_go_functions(struct candidates *candidates, const struct op_elf 
 	for (uint32_t i = 0; i < go->count; i++)
 		if (op_go_function_get(go, i, &function) &&
 		    op_elf_code_offset(image, function.address, &offset) &&
-		    !OP_VECTOR_PUSH(candidates, (struct candidate){ .offset = offset,
-		                                                    .name = function.name,
-		                                                    .size = function.size,
-		                                                    .binding = STB_GLOBAL }))
+		    !OP_VECTOR_PUSH(candidates, (struct op_candidate){ .offset = offset,
+		                                                       .name = function.name,
+		                                                       .size = function.size,
+		                                                       .binding = STB_GLOBAL }))
 			return false;
 	return true;
 }
@@ -228,7 +187,7 @@ static bool add_symbols(struct candidates *candidates, const struct op_elf *imag
 
 	while (op_symbol_walk_next(symbols, &symbol)) {
 		const struct op_symtab *table = &symbols->tables[symbols->table];
-		struct candidate candidate = candidate_of(&symbol);
+		struct op_candidate candidate = candidate_of(&symbol);
 
 		if ((!op_symbol_is_function(&symbol) && !candidate.untyped) ||
 		    !op_elf_code_offset(image, symbol.address, &candidate.offset) ||
@@ -250,11 +209,11 @@ static bool add_symbols(struct candidates *candidates, const struct op_elf *imag
 /* An ifunc has the address of its resolver, whose own name is not the one that callers use. */
 static const char *ifunc_name(const struct candidates *ifuncs, uint64_t offset)
 {
-	const struct candidate *best = NULL;
+	const struct op_candidate *best = NULL;
 
 	for (size_t i = 0; i < ifuncs->count; i++)
 		if (ifuncs->items[i].offset == offset &&
-		    (!best || is_better(&ifuncs->items[i], best)))
+		    (!best || op_is_better_name(&ifuncs->items[i], best)))
 			best = &ifuncs->items[i];
 	return best ? best->name : NULL;
 }
@@ -269,7 +228,8 @@ static bool add_stubs(struct candidates *candidates, const struct op_elf *image)
 		ok = !candidates->items[i].ifunc || OP_VECTOR_PUSH(&ifuncs, candidates->items[i]);
 	for (size_t i = 0; ok && i < stubs.count; i++) {
 		const struct op_stub *stub = &stubs.items[i];
-		struct candidate candidate = { stub->offset, stub->name, stub->size, .stub = true };
+		struct op_candidate candidate = { stub->offset, stub->name, .size = stub->size,
+			                          .stub = true };
 		uint64_t resolver;
 
 		if (!stub->name && op_elf_code_offset(image, stub->resolver, &resolver))
@@ -284,7 +244,7 @@ static bool add_stubs(struct candidates *candidates, const struct op_elf *image)
 static bool add_section(struct candidates *candidates, const struct op_elf *image, const char *name)
 {
 	const struct op_loaded code = op_elf_contents(image, name);
-	struct candidate candidate = { .size = clamp_size(code.bytes.left) };
+	struct op_candidate candidate = { .size = clamp_size(code.bytes.left) };
 
 	return !candidate.size || !op_elf_code_offset(image, code.address, &candidate.offset) ||
 	       OP_VECTOR_PUSH(candidates, candidate);
@@ -301,11 +261,11 @@ static bool add_unwind_entries(struct candidates *candidates, const struct op_eh
 	candidates->count += frames->fdes.count;
 	for (size_t left = frames->fdes.count; left; left--) {
 		const struct op_fde *fde = &frames->fdes.items[left - 1];
-		struct candidate *items = candidates->items;
+		struct op_candidate *items = candidates->items;
 
 		for (; others && items[others - 1].offset > fde->offset; others--)
 			items[others + left - 1] = items[others - 1];
-		items[others + left - 1] = (struct candidate){ fde->offset, .size = fde->size };
+		items[others + left - 1] = (struct op_candidate){ fde->offset, .size = fde->size };
 	}
 	return true;
 }
@@ -319,7 +279,8 @@ bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *string
 	if (!add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
 	    !add_section(&candidates, image, ".init") || !add_section(&candidates, image, ".fini"))
 		return false;
-	return add_unwind_entries(&candidates, frames) && flatten(ranges, strings, &candidates);
+	return add_unwind_entries(&candidates, frames) &&
+	       flatten(ranges, strings, image, &candidates);
 }
 
 bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
@@ -331,7 +292,7 @@ bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
 	while (op_symbol_walk_next(&symbols, &symbol)) {
 		const GElf_Phdr *segment =
 			symbol.type == STT_OBJECT ? op_elf_segment(image, symbol.address) : NULL;
-		struct candidate candidate = candidate_of(&symbol);
+		struct op_candidate candidate = candidate_of(&symbol);
 
 		if (!segment)
 			continue;
@@ -339,5 +300,5 @@ bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
 		if (!OP_VECTOR_PUSH(&candidates, candidate))
 			return false;
 	}
-	return flatten(ranges, strings, &candidates);
+	return flatten(ranges, strings, image, &candidates);
 }

@@ -134,11 +134,25 @@ int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_input *inp
 
 bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol)
 {
-	for (; walk->table < walk->table_count; walk->table++, walk->next = 0)
-		while (op_symtab_get(&walk->tables[walk->table], walk->next++, symbol))
-			if (symbol->section != SHN_UNDEF && symbol->section != SHN_ABS &&
-			    symbol->name != no_name)
-				return true;
+	for (; walk->table < walk->table_count;
+	     walk->table++, walk->next = 0, walk->source = NULL) {
+		while (op_symtab_get(&walk->tables[walk->table], walk->next++, symbol)) {
+			if (symbol->type == STT_FILE) {
+				walk->source = *symbol->name ? symbol->name : NULL;
+				walk->source_number++;
+			}
+			if (symbol->section == SHN_UNDEF || symbol->section == SHN_ABS ||
+			    symbol->name == no_name)
+				continue;
+			/* Linkers make hidden symbols local too, and put them after any file. */
+			if (walk->source && symbol->binding == STB_LOCAL &&
+			    ELF64_ST_VISIBILITY(symbol->other) == STV_DEFAULT) {
+				symbol->source = walk->source;
+				symbol->source_number = walk->source_number;
+			}
+			return true;
+		}
+	}
 	return false;
 }
 

@@ -20,6 +20,10 @@ struct op_symbol {
 	uint8_t binding; /* STB_ */
 	uint8_t other;
 	bool superseded; /* an old version, kept for old programs */
+	/* Set by a walk, for a static symbol: its source file, and a number for that object file.
+	 */
+	const char *source;
+	uint32_t source_number;
 };
 
 /* A walk through every symbol table of an input. Start from { 0 }. */
@@ -28,6 +32,8 @@ struct op_symbol_walk {
 	uint32_t table_count;
 	uint32_t table; /* that of the last symbol returned */
 	size_t next;
+	const char *source; /* of the last STT_FILE symbol, or NULL */
+	uint32_t source_number;
 	bool has_symtab;
 };
 

@@ -16,7 +16,7 @@ unit_tests = [
   ['cli/split', push_dep],
   ['elf/index', worker_dep],
   ['elf/probe_offset', worker_dep],
-  ['elf/unwind_table', worker_dep],
+  ['elf/unwind_table', [worker_dep, dependency('libdw')]],
   ['elf/worker_client', worker_dep],
   ['elf/worker_faults', [worker_dep, wrap_allocation]],
   ['elf/x86_frames', worker_dep],
@@ -48,7 +48,7 @@ unit_tests = [
   ['tasks/tasks', tasks_dep],
   ['tasks/live', tasks_dep],
   ['unwind/native', [unwind_dep, worker_dep]],
-  ['unwind/native_steps', [unwind_dep, worker_dep]],
+  ['unwind/native_steps', [unwind_dep, worker_dep, dependency('libdw')]],
 ]
 foreach unit : unit_tests
   program = executable(unit[0].underscorify(), unit[0] + '.c', dependencies: [cmocka, unit[1]])

@@ -23,9 +23,7 @@ static void expect_kind(struct op_indexer *indexer, const struct op_index *index
 	AUTO_ARENA struct op_arena strings = { 0 };
 	struct op_name name;
 
-	assert_int_equal(op_index_name(indexer, index, (struct op_index_files){ -1, -1 }, "file",
-	                               &frame, 1, OP_NAMES_ONLY, &name, &strings),
-	                 0);
+	assert_int_equal(op_index_name(indexer, index, "file", &frame, 1, &name, &strings), 0);
 	assert_string_equal(name.real.function, wanted);
 	assert_int_equal(name.quality, strcmp(wanted, "[unknown]") == 0 ? OP_NAME_UNKNOWN
 	                               : wanted[0] == '['               ? OP_NAME_FUNCTION
@@ -73,7 +71,93 @@ static void the_alias_that_a_programmer_wrote_wins(void **state)
 	expect(0x1100, "read");
 	expect(0x1200, "current");
 	expect(0x1300, "function");
-	expect(0x1400, "one");
+	expect(0x1400, "one | two");
+}
+
+#define SOURCE(name)                                                                               \
+	{                                                                                          \
+		name, 0, 0, STT_FILE, STB_LOCAL                                                    \
+	}
+
+struct named {
+	struct test_symbol symbol;
+	const char *shown; /* NULL where it is not looked at */
+};
+
+static void expect_all(void **state, const struct named *cases, size_t count)
+{
+	struct test_symbol symbols[64] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		symbols[i] = cases[i].symbol;
+	AUTO_INDEX struct op_index *index =
+		index_elf(*state, &(struct test_elf){ .symbols = symbols });
+
+	for (size_t i = 0; i < count; i++)
+		if (cases[i].shown)
+			expect(symbols[i].offset, cases[i].shown);
+}
+
+static void namesakes_are_told_apart(void **state)
+{
+	static const struct named cases[] = {
+		{ SOURCE("a.c") },
+		{ { "step", 0x1000, 8, LOCAL }, "step (a.c)" },
+		{ { "twin", 0x1008, 8, LOCAL }, "twin (+0x1008)" },
+		{ { "_ZL4helpv", 0x1010, 8, LOCAL }, "help (a.c)" },
+		{ { "_ZL4helpv.cold", 0x1018, 8, LOCAL }, "help (a.c)" },
+		{ { "_Z6encodei.cold", 0x1020, 8, LOCAL }, "encode(int)" },
+		{ SOURCE("src/b.c") },
+		{ { "step", 0x1028, 8, LOCAL }, "step (b.c)" },
+		{ { "_ZL4helpv.isra.0", 0x1030, 8, LOCAL }, "help (b.c)" },
+		{ SOURCE("a.c") },
+		{ { "twin", 0x1038, 8, LOCAL }, "twin (+0x1038)" },
+		{ { "step", 0x1040, 8, GLOBAL }, "step" },
+		{ { "_Z6encodei", 0x1048, 8, GLOBAL }, "encode(int)" },
+		{ { "_Z6encode3Foo", 0x1050, 8, GLOBAL }, "encode(Foo)" },
+		{ { "encode", 0x1058, 8, GLOBAL }, "encode" },
+		{ { "_ZN3BoxIiE3getEv", 0x1060, 8, GLOBAL }, "Box<int>::get()" },
+		{ { "_ZNK3BoxIiE3getEv", 0x1068, 8, GLOBAL }, "Box<int>::get() const" },
+		{ { "_ZNK3BoxIlE3getEv", 0x1070, 8, GLOBAL }, "Box<long>::get" },
+		{ { "_ZN3FooD0Ev", 0x1078, 8, GLOBAL }, "Foo::~Foo" },
+		{ { "_ZN3FooD1Ev", 0x1080, 8, GLOBAL }, "Foo::~Foo" },
+		{ { "_ZN3FooD2Ev", 0x1080, 8, GLOBAL } },
+		{ { "_Z3putIiEvT_", 0x1088, 8, GLOBAL }, "put<int>(int)" },
+		{ { "_Z3putIiEvT_b", 0x1090, 8, GLOBAL }, "put<int>(int, bool)" },
+		{ { "_ZZ4mainEN1S1fEv", 0x1098, 8, GLOBAL }, "main::S::f (+0x1098)" },
+		{ { "_ZZ4mainEN1S1fE_0v", 0x10a0, 8, GLOBAL }, "main::S::f (+0x10a0)" },
+		{ { "_ZN1r1f17h0123456789abcdefE", 0x10a8, 8, GLOBAL }, "r::f (+0x10a8)" },
+		{ { "_ZN1r1f17h1123456789abcdefE", 0x10b0, 8, GLOBAL }, "r::f (+0x10b0)" },
+		{ { "_RNvCs1_4rand3gen", 0x10b8, 8, GLOBAL }, "rand::gen (+0x10b8)" },
+		{ { "_RNvCs2_4rand3gen", 0x10c0, 8, GLOBAL }, "rand::gen (+0x10c0)" },
+		{ { "_D3app4stepFiZv", 0x10c8, 8, GLOBAL }, "app.step(int)" },
+		{ { "_D3app4stepFdZv", 0x10d0, 8, GLOBAL }, "app.step(double)" },
+		{ { "pkg__step", 0x10d8, 8, GLOBAL }, "pkg__step" },
+		{ { "pkg__step__2", 0x10e0, 8, GLOBAL }, "pkg__step__2" },
+		{ { "__grid_MOD_step", 0x10e8, 8, GLOBAL }, "__grid_MOD_step" },
+		{ { "$s3app4stepyySiF", 0x10f0, 8, GLOBAL }, "$s3app4stepyySiF" },
+		{ { "wait@V1", 0x10f8, 8, GLOBAL }, "wait (+0x10f8)" },
+		{ { "wait@@V2", 0x1100, 8, GLOBAL }, "wait" },
+	};
+
+	expect_all(state, cases, ARRAY_SIZE(cases));
+}
+
+static void a_folded_body_has_all_its_names(void **state)
+{
+	static const struct named cases[] = {
+		{ { "called", 0x1000, 8, LOCAL }, "never | called" },
+		{ { "never", 0x1000, 8, GLOBAL } },
+		{ { "never.localalias", 0x1000, 8, LOCAL } },
+		{ { "_Z1fi", 0x1008, 8, GLOBAL }, "g | f(int) | f(unsigned int)" },
+		{ { "_Z1fj", 0x1008, 8, GLOBAL } },
+		{ { "g", 0x1008, 8, GLOBAL } },
+		{ { "open", 0x1010, 8, WEAK }, "open" },
+		{ { "open64", 0x1010, 8, WEAK } },
+		{ { "__libc_open64", 0x1010, 8, LOCAL } },
+	};
+
+	expect_all(state, cases, ARRAY_SIZE(cases));
 }
 
 static void stripped_code_is_grouped_by_unwind_entry(void **state)
@@ -164,18 +248,30 @@ static void names_cannot_grow_without_end(void **state)
 	expect(0x1200, op_text_string(&long_name));
 }
 
+struct own_file {
+	struct op_source_opener opener;
+	int fd;
+};
+
+static enum op_cause open_own(struct op_source_opener *opener, struct op_index_files *files)
+{
+	*files = (struct op_index_files){ CONTAINER_OF(opener, struct own_file, opener)->fd, -1 };
+	return OP_CAUSE_NONE;
+}
+
 /* Symbolizes the start of one of this program's functions. */
 static struct op_name line_of(void **state, struct op_indexer *indexer,
                               const struct op_index *index, const char *function,
                               struct op_arena *strings)
 {
 	AUTO_CLOSE int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	struct own_file own = { { open_own }, file };
 	struct op_frame frame = { 0 };
 	struct op_name name;
 
 	assert_int_equal(op_index_find_function(*state, file, function, &frame.offset, NULL), 0);
-	assert_int_equal(op_index_name(indexer, index, (struct op_index_files){ file, -1 }, "file",
-	                               &frame, 1, OP_NAMES_AND_LINES, &name, strings),
+	assert_int_equal(op_index_name(indexer, index, "file", &frame, 1, &name, strings), 0);
+	assert_int_equal(op_index_locate(indexer, index, &own.opener, &frame, 1, &name, strings),
 	                 0);
 	assert_string_equal(name.real.function, function);
 	return name;
@@ -369,6 +465,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_name_covers_its_bytes_and_no_more),
 		cmocka_unit_test(the_alias_that_a_programmer_wrote_wins),
+		cmocka_unit_test(namesakes_are_told_apart),
+		cmocka_unit_test(a_folded_body_has_all_its_names),
 		cmocka_unit_test(stripped_code_is_grouped_by_unwind_entry),
 		cmocka_unit_test(data_is_named_into_bss),
 		cmocka_unit_test(names_are_demangled),

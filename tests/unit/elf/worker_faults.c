@@ -6,6 +6,7 @@
 #include "elf/index.h"
 #include "elf/worker/jobs.h"
 #include "elf/worker/x86_decoder.h"
+#include "elf/worker_protocol.h"
 #include "tests/unit/failing_memory.h"
 #include "tests/unit/unit.h"
 
@@ -29,9 +30,10 @@ static bool find_line(struct op_input *input, struct op_text *answer)
 {
 	AUTO_TEXT struct op_text offset = { 0 };
 
+	op_text_bytes(&offset, &(struct op_locate_args){ 0 }, sizeof(struct op_locate_args));
 	if (!find_main(input, &offset) || offset.failed)
 		return false;
-	op_worker_lines(input, op_cursor_over(offset.data, offset.size), answer);
+	op_worker_locate(input, op_cursor_over(offset.data, offset.size), answer);
 	return true;
 }
 

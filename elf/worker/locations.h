@@ -1,0 +1,22 @@
+/*
+ * The questions of an OP_WORKER_LOCATE job, as its providers see them. Each provider in turn
+ * answers those that it knows, and leaves alone those that have an answer.
+ */
+#pragma once
+
+#include "base/frame.h"
+
+struct op_query {
+	uint64_t address; /* 0 if the offset is not in code */
+	/* Innermost first. The last is in the real function, whose name is not looked at. */
+	const struct op_location *locations;
+	uint32_t count;    /* 0 until it is answered; at most OP_LOCATIONS_MAX */
+	uint32_t position; /* in the job's input */
+	bool is_partial;   /* inlined functions may be missing, for want of a file */
+};
+
+/* Sorted by address. */
+struct op_queries {
+	struct op_query *items;
+	size_t count;
+};
