@@ -9,6 +9,7 @@ cli_lib = static_library('cli',
   'opfs/perf_file.c',
   'opfs/private_mount.c',
   'opfs/process.c',
+  'opfs/reports.c',
   'opfs/sample_files.c',
   'opfs/settings.c',
   'opfs/signals.c',
@@ -51,6 +52,11 @@ push_dep = declare_dependency(link_with: push_lib, dependencies: [cli_dep, push_
 
 executable('opfs-push', 'push/main.c', 'push/session.c',
   dependencies: push_dep,
+  install: true,
+  install_dir: libexec_dir)
+
+executable('opfs-report', 'report/main.c',
+  dependencies: [cli_dep, report_dep],
   install: true,
   install_dir: libexec_dir)
 

@@ -35,6 +35,9 @@ bool op_act_enable(struct op_request *request)
 		op_instance_stop(instance);
 		return then_await_end(request);
 	}
+	/* A saved profile is there from the start, and has nothing to play. */
+	if (instance->machine->saved)
+		return op_reply_written(request, NULL);
 	if (request->node.fs->closing) {
 		op_error_set(&err, ESHUTDOWN, "the daemon is ending; mount it again");
 		return op_reply_written(request, &err);

@@ -140,7 +140,7 @@ static enum op_reader_state state_of(struct op_handle *handle, bool eager)
 	follow_run(&handle->node, reader);
 	if (reader->reader)
 		return op_reader_state(reader->reader, eager);
-	if (handle->node.fs->closing || reader->had_end ||
+	if (handle->node.fs->closing || handle->node.fs->machine->saved || reader->had_end ||
 	    (reader->waiting_since && !awaits_next_run(handle)))
 		return OP_READER_END;
 	return OP_READER_WAIT;

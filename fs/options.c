@@ -13,7 +13,7 @@ const char op_usage[] =
 	"  -o OPTIONS         separated by commas; \\, is a comma within a value:\n"
 	"       legacy        the original kernel semantics, for OProfile's own tools\n"
 	"       legacy=MODE   the same with a timer, or software events, for the CPU's counters\n"
-	"       replay=FILE   take samples from a perf.data recording\n"
+	"       replay=FILE   take samples from a perf.data recording, or show a pprof file\n"
 	"       pmu=NAME      encode for another CPU model, as libpfm4 names it\n"
 	"       config=FILE   apply its path=value lines, making the instances that they name\n"
 	"       ready_fd=N    write a byte to descriptor N once the mount answers\n"

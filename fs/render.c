@@ -32,6 +32,9 @@ static int take_input(const struct op_render *render, uint32_t needs, struct op_
 		.symbolizer = render->machine->symbolizer,
 		.stats = &interval->stats,
 		.counter = render->counter,
+		.saved = render->counter || render->view == OP_VIEW_PREVIOUS
+		                 ? NULL
+		                 : render->machine->saved,
 		.narrowing = render->narrowing,
 		.source_reader = render->source_reader,
 	};

@@ -190,7 +190,7 @@ int op_instance_set(struct op_instance *instance, const struct op_setting_def *d
 		memcpy((uint8_t *)&limits + def->offset, field, def->size);
 		return set_limits(instance, &limits, err);
 	}
-	if (instance->machine->recording && !def->in_replay) {
+	if (op_machine_replays(instance->machine) && !def->in_replay) {
 		AUTO_TEXT struct op_text before = { 0 };
 		AUTO_TEXT struct op_text after = { 0 };
 
@@ -209,7 +209,7 @@ int op_instance_set(struct op_instance *instance, const struct op_setting_def *d
 void op_instance_close_target(struct op_instance *instance, const struct op_setting_def *def)
 {
 	/* A recording has no targets to choose, and so none to leave open. */
-	if (instance->machine->recording)
+	if (op_machine_replays(instance->machine))
 		return;
 	memset((uint8_t *)&instance->settings + def->offset, 0, def->size);
 	op_instance_touch(instance);

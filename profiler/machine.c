@@ -1,8 +1,11 @@
 #include "profiler/machine.h"
 
+#include <stdio.h>
+
 #include "base/thread.h"
 #include "elf/index.h"
 #include "pmu/uprobe_event.h"
+#include "report/pprof/read.h"
 
 static int find_function(int fd, const char *symbol, uint64_t *offset, struct op_error *err)
 {
@@ -17,8 +20,25 @@ static int find_function(int fd, const char *symbol, uint64_t *offset, struct op
 	return result;
 }
 
+static int open_saved(struct op_machine *machine, const char *path, struct op_error *err)
+{
+	struct op_counter_config *counter = &machine->defaults.counters[0];
+
+	if (!(machine->saved = calloc(1, sizeof(*machine->saved))))
+		return op_fail_memory(err);
+	const int result = op_pprof_load(machine->saved, path, NULL, err);
+	AUTO_TEXT struct op_text event = { 0 };
+
+	op_text_escaped(&event, op_symbolized_counter(machine->saved)->event, "");
+	snprintf(counter->event, sizeof(counter->event), "%s", op_text_string(&event));
+	counter->enabled = true;
+	return result;
+}
+
 static int open_recording(struct op_machine *machine, const char *path, struct op_error *err)
 {
+	if (op_is_pprof_file(path))
+		return open_saved(machine, path, err);
 	const int result = op_recording_open(&machine->recording, path, err);
 
 	if (result < 0)
@@ -81,6 +101,9 @@ void op_machine_free(struct op_machine *machine)
 	if (!machine)
 		return;
 	op_recording_free(machine->recording);
+	if (machine->saved)
+		op_symbolized_free(machine->saved);
+	free(machine->saved);
 	op_symbolizer_free(machine->symbolizer);
 	op_pmu_free(machine->pmu);
 	op_close(&machine->wake_fd);

@@ -90,3 +90,14 @@ bool op_report_prepare(struct op_symbolized_profile *result, const struct op_rep
 	return !(needs & OP_NEEDS_BASE) || !input->base ||
 	       add_companion(&result->base, input->base, detail, needs & OP_NEEDS_TIME, narrowing);
 }
+
+void op_report_make_brief(struct op_symbolized_profile *profile)
+{
+	memset(profile->stats.command, 0, sizeof(profile->stats.command));
+	memset(profile->stats.host, 0, sizeof(profile->stats.host));
+	profile->slice_ns = 0;
+	for (size_t i = 0; i < profile->tasks.count; i++)
+		profile->tasks.items[i].command = NULL;
+	for (size_t i = 0; i < profile->samples.count; i++)
+		profile->samples.items[i].tid = profile->samples.items[i].slice = 0;
+}

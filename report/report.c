@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "profile/symbolize.h"
+#include "report/notes.h"
 #include "report/page/page.h"
 #include "report/prepare.h"
 #include "report/views/views.h"
@@ -28,7 +29,7 @@ static const struct view {
 	[OP_REPORT_FOLDED] = { "folded", op_render_folded, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_FLAMEGRAPH] = { "flamegraph.svg", op_render_flamegraph, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_PAGE] = { "report.html", op_render_page, OP_SYMBOLIZED_LINES, OP_NEEDS_TIME | OP_NEEDS_DETAIL },
-	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_NAMES },
+	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_LINES, OP_NEEDS_TIME | OP_NEEDS_MEMORY | OP_NEEDS_DETAIL },
 	[OP_REPORT_SUMMARY] = { "summary" },
 	[OP_REPORT_METRICS] = { "metrics" },
 };
@@ -96,20 +97,36 @@ static bool render_all_counters(const struct op_report_input *input, struct op_t
 	return done;
 }
 
+/* A saved profile has no counts, so its summary is what it says of itself. */
+static bool render_saved_summary(const struct op_symbolized_profile *profile, struct op_text *text)
+{
+	op_format_title(text, profile);
+	op_text_char(text, '\n');
+	op_format_origin(text, "", &profile->stats);
+	op_format_notes(text, "", profile);
+	return true;
+}
+
 static bool render(enum op_report report, const struct op_report_input *input,
                    const struct op_narrowing *narrowing, struct op_text *text)
 {
 	const struct view *view = &views[report];
 	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 
+	if (report == OP_REPORT_SUMMARY && input->saved)
+		return op_report_prepare(&profile, input, OP_SYMBOLIZED_NAMES, 0, narrowing) &&
+		       render_saved_summary(&profile, text);
 	if (report == OP_REPORT_SUMMARY)
 		return render_all_counters(input, text, op_render_summary, OP_SYMBOLIZED_GAPS);
 	if (report == OP_REPORT_METRICS)
 		return render_all_counters(input, text, op_render_metrics, OP_SYMBOLIZED_TOTALS);
-	return op_report_prepare(&profile, input,
-	                         is_brief(view, narrowing) ? OP_SYMBOLIZED_NAMES : view->detail,
-	                         needs_of(view, narrowing), narrowing) &&
-	       view->render(&profile, text);
+	if (!op_report_prepare(&profile, input,
+	                       is_brief(view, narrowing) ? OP_SYMBOLIZED_NAMES : view->detail,
+	                       needs_of(view, narrowing), narrowing))
+		return false;
+	if (is_brief(view, narrowing))
+		op_report_make_brief(&profile);
+	return view->render(&profile, text);
 }
 
 int op_report_render(enum op_report report, const struct op_report_input *input,

@@ -5,17 +5,34 @@
 
 static int help(int argc, char **argv);
 
+static int run_program(const char *name, char **argv)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+	const int result = op_find_program("cli", name, &path);
+
+	if (result < 0)
+		return opfs_failed_system(-result, "cannot run %s", name);
+	execv(op_text_string(&path), argv);
+	return opfs_failed_system(errno, "cannot run %s", op_text_string(&path));
+}
+
 /* It is a program of its own, so that no other command pays for loading libcurl. */
 static int push(UNUSED int argc, char **argv)
 {
-	AUTO_TEXT struct op_text path = { 0 };
-	const int result = op_find_program("cli", "opfs-push", &path);
-
-	if (result < 0)
-		return opfs_failed_system(-result, "cannot run opfs-push");
 	argv[0] = program_invocation_name;
-	execv(op_text_string(&path), argv);
-	return opfs_failed_system(errno, "cannot run %s", op_text_string(&path));
+	return run_program("opfs-push", argv);
+}
+
+/* These two have the daemon's views linked in, so that they need neither FUSE nor privileges. */
+static int report_or_diff(int argc, char **argv)
+{
+	AUTO_FREE char **words = calloc((size_t)argc + 2, sizeof(*words));
+
+	if (!words)
+		return opfs_failed_system(ENOMEM, "cannot run opfs-report");
+	words[0] = program_invocation_name;
+	memcpy(words + 1, argv, (size_t)argc * sizeof(*words));
+	return run_program("opfs-report", words);
 }
 
 static const struct command {
@@ -25,6 +42,8 @@ static const struct command {
 } commands[] = {
 	{ "run", opfs_run, "Profile a command, a process, a cgroup or the machine" },
 	{ "stat", opfs_stat, "Count events in the same" },
+	{ "report", report_or_diff, "Show saved profiles, ours or any other pprof files" },
+	{ "diff", report_or_diff, "Show what changed from one saved profile to another" },
 	{ "list", opfs_list, "Print the events that work on this machine" },
 	{ "save", opfs_save, "Write the settings of a mount as path=value lines" },
 	{ "load", opfs_load, "Apply such lines, all or none" },
@@ -40,7 +59,7 @@ static int run_command(int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (strcmp(argv[0], commands[i].name) == 0)
 			return commands[i].run(argc, argv);
-	if (strcmp(argv[0], "record") == 0 || strcmp(argv[0], "report") == 0)
+	if (strcmp(argv[0], "record") == 0)
 		return opfs_misused("", "there is no '%s'; 'opfs run' records and reports",
 		                    argv[0]);
 	return opfs_misused("", "unknown command '%s'", argv[0]);

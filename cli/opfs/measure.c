@@ -101,6 +101,8 @@ static int start(struct run *run, struct op_error *err)
 	if (result == 0)
 		result = set_up(run, err);
 	if (result == 0)
+		result = opfs_outputs_check_only(run->outputs, run->instance.dir, err);
+	if (result == 0)
 		result = opfs_start(run->instance.dir, err);
 	if (result == 0 && (opfs_sample_files_format(&run->samples) || !run->command))
 		result = run->buffer = opfs_open_buffer(run->instance.dir, err);

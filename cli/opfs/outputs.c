@@ -1,17 +1,13 @@
 #include "cli/opfs/outputs.h"
 
+#include <fcntl.h>
 #include <strings.h>
 
-#include "base/file.h"
-#include "base/parse.h"
 #include "base/sample.h"
 #include "cli/opfs/cli.h"
 #include "cli/opfs/disk.h"
 #include "cli/opfs/files.h"
-
-enum {
-	TERMINAL_ROWS = 30,
-};
+#include "cli/opfs/reports.h"
 
 struct opfs_format {
 	const char *ending;
@@ -35,9 +31,6 @@ static const struct opfs_format formats[] = {
 	{ ".tsv", SAMPLES, "text" },
 	{ ".data", SAMPLES, "perf" },
 };
-
-static const char *const reports[] = { "top",    "processes", "images",  "cgroups", "lines",
-	                               "memory", "folded",    "summary", NULL };
 
 static bool is_standard_output(const char *path)
 {
@@ -86,18 +79,6 @@ int opfs_outputs_add(struct opfs_outputs *outputs, const char *path, struct op_e
 	return 0;
 }
 
-int opfs_outputs_choose_report(struct opfs_outputs *outputs, const char *name, struct op_error *err)
-{
-	const int index = op_parse_keyword(name, reports, err);
-
-	if (index < 0) {
-		op_error_prefix(err, "--report %s", name);
-		return index;
-	}
-	outputs->report = reports[index];
-	return 0;
-}
-
 int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 {
 	int result = 0;
@@ -111,28 +92,46 @@ int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 	return result;
 }
 
-/* Appends a table with its `#` lines, and at most `max` rows. */
-static void add_table(struct op_text *text, const char *table, size_t max)
+/* Leaves the path of a file in a counter's profile, narrowed as asked. */
+static int make_path(const struct opfs_outputs *outputs, uint32_t counter, const char *name,
+                     struct op_text *path, struct op_error *err)
 {
-	size_t rows = 0;
-
-	while (*table) {
-		const char *end = strchrnul(table, '\n');
-
-		end += *end != '\0';
-		const bool names_columns = op_starts_with(table, "# self%");
-
-		if (*table == '#' ? max || !names_columns : rows++ < max)
-			op_text_bytes(text, table, (size_t)(end - table));
-		table = end;
-	}
-	if (max && rows > max)
-		op_text_printf(text, "# %zu more rows: '-o FILE.txt' or '-o -' has them all\n",
-		               rows - max);
+	op_text_printf(path, "%u/profile/%s%s%s", counter, outputs->only ?: "",
+	               outputs->only ? "/" : "", name);
+	return path->failed ? op_fail_memory(err) : 0;
 }
 
-static int gather_report(const char *report, int dir, uint32_t counters, size_t rows,
-                         struct op_text *text, struct op_error *err)
+int opfs_outputs_check_only(const struct opfs_outputs *outputs, int dir, struct op_error *err)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+	const int result = outputs->only ? make_path(outputs, 0, "", &path, err) : 0;
+
+	if (!path.size || result < 0 ||
+	    faccessat(dir, op_text_string(&path), F_OK, AT_EACCESS) == 0)
+		return result;
+	const int refusal = opfs_fail_refused(dir, "profile", errno, err);
+
+	op_error_prefix(err, "--only");
+	return refusal;
+}
+
+static int read_profile(const struct opfs_outputs *outputs, int dir, uint32_t counter,
+                        const char *name, struct op_text *text, struct op_error *err)
+{
+	AUTO_TEXT struct op_text path = { 0 };
+	int result = make_path(outputs, counter, name, &path, err);
+
+	if (result == 0)
+		result = opfs_read(dir, op_text_string(&path), text, err);
+	/* `error` has a file's line under the name that it has in the whole profile. */
+	return result < 0 && outputs->only
+	               ? opfs_fail_refused(dir, OPFS_PATH("%u/profile/%s", counter, name), -result,
+	                                   err)
+	               : result;
+}
+
+static int gather_report(const struct opfs_outputs *outputs, const char *report, int dir,
+                         uint32_t counters, size_t rows, struct op_text *text, struct op_error *err)
 {
 	AUTO_TEXT struct op_text table = { 0 };
 
@@ -143,8 +142,8 @@ static int gather_report(const char *report, int dir, uint32_t counters, size_t 
 			continue;
 		/* Folded stacks run to megabytes, and need no second copy. */
 		const bool as_it_is = rows == SIZE_MAX && !text->size;
-		const int result = opfs_read(dir, OPFS_PATH("%u/profile/%s", i, report),
-		                             as_it_is ? text : &table, err);
+		const int result =
+			read_profile(outputs, dir, i, report, as_it_is ? text : &table, err);
 
 		if (result < 0)
 			return result;
@@ -152,24 +151,18 @@ static int gather_report(const char *report, int dir, uint32_t counters, size_t 
 			continue;
 		if (text->size)
 			op_text_char(text, '\n');
-		add_table(text, op_text_string(&table), rows);
+		opfs_add_table(text, op_text_string(&table), rows);
 	}
 	return text->failed ? op_fail_memory(err) : 0;
 }
 
-static int print_report(const char *report, int dir, uint32_t counters, int fd, size_t rows,
-                        struct op_error *err)
+static int print_report(const struct opfs_outputs *outputs, const char *report, int dir,
+                        uint32_t counters, int fd, size_t rows, struct op_error *err)
 {
 	AUTO_TEXT struct op_text text = { 0 };
-	int result = gather_report(report, dir, counters, rows, &text, err);
+	const int result = gather_report(outputs, report, dir, counters, rows, &text, err);
 
-	if (result < 0)
-		return result;
-	result = op_write_all(fd, text.data, text.size);
-	/* A reader such as head may close the pipe early. */
-	if (result < 0 && result != -EPIPE)
-		return op_fail_system(err, -result, "cannot print the report");
-	return 0;
+	return result < 0 ? result : opfs_print_report(fd, &text, err);
 }
 
 static int store(const struct opfs_outputs *outputs, const char *path, const struct op_text *text,
@@ -204,8 +197,7 @@ static int write_profiles(const struct opfs_outputs *outputs, const struct opfs_
 		op_text_add(&path, file->path + stem);
 		if (path.failed)
 			return op_fail_memory(err);
-		result = opfs_read(dir, OPFS_PATH("%u/profile/%s", i, file->format->name), &text,
-		                   err);
+		result = read_profile(outputs, dir, i, file->format->name, &text, err);
 		if (result == 0)
 			result = store(outputs, op_text_string(&path), &text, err);
 	}
@@ -220,11 +212,12 @@ static int write_output(const struct opfs_outputs *outputs, const struct opfs_ou
 	if (file->format->kind == PROFILE)
 		return write_profiles(outputs, file, dir, counters, err);
 	if (is_standard_output(file->path))
-		return print_report(outputs->report, dir, counters, STDOUT_FILENO, SIZE_MAX, err);
-	const int result =
-		file->format->kind == WHOLE
-			? opfs_read(dir, file->format->name, &text, err)
-			: gather_report(outputs->report, dir, counters, SIZE_MAX, &text, err);
+		return print_report(outputs, outputs->report, dir, counters, STDOUT_FILENO,
+		                    SIZE_MAX, err);
+	const int result = file->format->kind == WHOLE
+	                           ? opfs_read(dir, file->format->name, &text, err)
+	                           : gather_report(outputs, outputs->report, dir, counters,
+	                                           SIZE_MAX, &text, err);
 
 	return result < 0 ? result : store(outputs, file->path, &text, err);
 }
@@ -255,13 +248,13 @@ bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t co
 	const bool stored = good && (outputs->count || outputs->samples[OP_PAIRED_TEXT] ||
 	                             outputs->samples[OP_PAIRED_PERF]);
 	const int fd = good && !stored ? outputs->print_to : STDERR_FILENO;
-	const size_t rows = isatty(fd) ? TERMINAL_ROWS : SIZE_MAX;
+	const size_t rows = opfs_rows_for(outputs->report, fd);
 
 	if (stored && (outputs->quiet || !counters || prints_report(outputs)))
 		return true;
 	/* Beside files, the header of `top` tells what they miss. */
-	if (print_report(stored ? "top" : outputs->report, dir, counters, fd, stored ? 0 : rows,
-	                 &err) == 0)
+	if (print_report(outputs, stored ? "top" : outputs->report, dir, counters, fd,
+	                 stored ? 0 : rows, &err) == 0)
 		return good;
 	if (good)
 		opfs_failed(&err);

@@ -16,18 +16,19 @@ struct opfs_outputs {
 	uint32_t count;
 	const char *report;                     /* the file that is printed, or written to a .txt */
 	const char *samples[OP_PAIRED_STREAMS]; /* the paths that take every sample, or NULL */
-	int print_to; /* the descriptor for the report if no file is named */
+	int print_to;     /* the descriptor for the report if no file is named */
+	const char *only; /* KEY=VALUE directories that narrow the profile, or NULL */
 	bool counts_only;
 	bool quiet;
 };
 
 /* Takes the format from the name's ending. */
 int opfs_outputs_add(struct opfs_outputs *outputs, const char *path, struct op_error *err);
-int opfs_outputs_choose_report(struct opfs_outputs *outputs, const char *name,
-                               struct op_error *err);
 
 /* Fails now if a file could not be written later. */
 int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err);
+/* The same if the instance would refuse `only`. */
+int opfs_outputs_check_only(const struct opfs_outputs *outputs, int dir, struct op_error *err);
 
 /* Writes them all from an ended run, for a set of counters. Prints its failures; true if none. */
 bool opfs_outputs_write(const struct opfs_outputs *outputs, int dir, uint32_t counters);

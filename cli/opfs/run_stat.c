@@ -2,6 +2,7 @@
 #include "cli/opfs/cli.h"
 #include "cli/opfs/commands.h"
 #include "cli/opfs/measure.h"
+#include "cli/opfs/reports.h"
 
 /* clang-format off */
 static const char run_usage[] =
@@ -18,7 +19,8 @@ static const char run_usage[] =
 	"                            .folded stacks   .txt report   .prom metrics\n"
 	"                            .tsv samples   .data samples for perf\n"
 	"                          '-o -' prints the report on standard output\n"
-	"      --report NAME       top, processes, images, cgroups, lines, memory, folded or summary\n"
+	OPFS_REPORT_HELP
+	OPFS_ONLY_HELP
 	"  -q, --quiet             print nothing beside the files, not even what they miss\n";
 
 static const char stat_usage[] =
@@ -35,15 +37,21 @@ static const char stat_usage[] =
 
 enum {
 	OPTION_REPORT = OPFS_OPTION_OWN,
+	OPTION_ONLY,
+	OPTION_SOURCE,
 };
 
-static int take_option(struct opfs_options *options, struct opfs_outputs *outputs, int option,
-                       struct op_error *err)
+static int take_option(struct opfs_options *options, struct opfs_outputs *outputs,
+                       struct op_text *only, int option, struct op_error *err)
 {
 	if (option == 'o')
 		return opfs_outputs_add(outputs, optarg, err);
 	if (option == OPTION_REPORT)
-		return opfs_outputs_choose_report(outputs, optarg, err);
+		return opfs_choose_report(&outputs->report, optarg, err);
+	if ((option == OPTION_ONLY || option == OPTION_SOURCE) && outputs->counts_only)
+		return op_fail(err, EINVAL, "--only and --source need samples; use 'opfs run'");
+	if (option == OPTION_ONLY || option == OPTION_SOURCE)
+		return opfs_add_only(only, option == OPTION_ONLY ? optarg : "detail=source", err);
 	outputs->quiet |= option == 'q';
 	return opfs_options_take(options, option, optarg, err);
 }
@@ -53,12 +61,15 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 	static const struct option names[] = {
 		OPFS_LONG_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
+		{ "only", required_argument, NULL, OPTION_ONLY },
 		{ "output", required_argument, NULL, 'o' },
 		{ "quiet", no_argument, NULL, 'q' },
 		{ "report", required_argument, NULL, OPTION_REPORT },
+		{ "source", no_argument, NULL, OPTION_SOURCE },
 		{ 0 },
 	};
 	struct opfs_options options = { 0 };
+	AUTO_TEXT struct op_text only = { 0 };
 	struct op_error err;
 	int option;
 
@@ -67,7 +78,7 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 			return opfs_print(usage);
 		if (option == '?' || option == ':')
 			return opfs_bad_option(argv[0], option, argv);
-		if (take_option(&options, outputs, option, &err) < 0)
+		if (take_option(&options, outputs, &only, option, &err) < 0)
 			return opfs_misused(argv[0], "%s", err.text);
 	}
 	char *const *command = optind < argc ? argv + optind : NULL;
@@ -80,6 +91,9 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 		options.count = "0";
 	if (outputs->counts_only && !options.depth)
 		options.depth = "0";
+	if (only.size && strcmp(outputs->report, "summary") == 0)
+		return opfs_misused(argv[0], "the summary is of the whole run; leave out --only");
+	outputs->only = only.size ? op_text_string(&only) : NULL;
 	outputs->print_to = command ? STDERR_FILENO : STDOUT_FILENO;
 	return opfs_measure(&options, outputs, command);
 }

@@ -3,49 +3,15 @@
 
 #include <zlib.h>
 
-#include "base/protobuf.h"
-
 #define MAX_PLAIN_BYTES (1024 * MIB)
 enum {
 	GZIP_WINDOW = 15 + 16,
 	CHUNK_BYTES = 64 * 1024,
 };
 
-uint64_t push_read_varint(struct op_cursor *cursor)
-{
-	uint64_t value = 0;
-
-	for (unsigned shift = 0; shift < 64; shift += 7) {
-		const uint8_t byte = op_cursor_u8(cursor);
-
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return value;
-	}
-	op_cursor_take(cursor, UINT64_MAX);
-	return 0;
-}
-
-bool push_next_field(struct op_cursor *message, struct push_field *field)
-{
-	if (!message->left)
-		return false;
-	const uint64_t key = push_read_varint(message);
-	const uint64_t value = push_read_varint(message);
-
-	*field = (struct push_field){ (uint32_t)(key >> 3), (key & 7) == OP_PROTOBUF_BYTES };
-	if (field->is_bytes)
-		field->bytes = op_cursor_split(message, value);
-	else if ((key & 7) == OP_PROTOBUF_VARINT)
-		field->value = value;
-	else
-		op_cursor_take(message, UINT64_MAX);
-	return !message->failed;
-}
-
 uint64_t push_field_value(struct op_cursor message, uint32_t number)
 {
-	for (struct push_field field; push_next_field(&message, &field);)
+	for (struct op_protobuf_field field; op_protobuf_next(&message, &field);)
 		if (field.number == number)
 			return field.value;
 	return 0;
@@ -104,21 +70,21 @@ bool push_gzip(const struct op_text *plain, struct op_text *gzipped)
 	return status == Z_STREAM_END;
 }
 
-static int add_message(struct push_messages *messages, const struct push_field *field)
+static int add_message(struct push_messages *messages, const struct op_protobuf_field *field)
 {
 	if (!field->is_bytes)
 		return -EBADMSG;
 	return OP_VECTOR_PUSH(&messages->list, field->bytes) ? 0 : -ENOMEM;
 }
 
-static int add_numbered(struct push_messages *messages, const struct push_field *field)
+static int add_numbered(struct push_messages *messages, const struct op_protobuf_field *field)
 {
 	if (push_field_value(field->bytes, PPROF_ID) != messages->list.count + 1)
 		return -EBADMSG;
 	return add_message(messages, field);
 }
 
-static int add_field(struct push_pprof *pprof, const struct push_field *field)
+static int add_field(struct push_pprof *pprof, const struct op_protobuf_field *field)
 {
 	switch (field->number) {
 	case PPROF_SAMPLE:
@@ -145,7 +111,7 @@ int push_pprof_read(struct push_pprof *pprof, const struct op_text *gzipped, str
 	int result = gunzip(gzipped, &pprof->plain);
 	struct op_cursor profile = op_cursor_over(pprof->plain.data, pprof->plain.size);
 
-	for (struct push_field field; result == 0 && push_next_field(&profile, &field);)
+	for (struct op_protobuf_field field; result == 0 && op_protobuf_next(&profile, &field);)
 		result = add_field(pprof, &field);
 	if (result == -ENOMEM)
 		return op_fail_memory(err);

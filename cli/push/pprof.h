@@ -1,9 +1,8 @@
-/* profile.proto as tables of messages that stay encoded, and a reader of their fields. */
+/* profile.proto as tables of messages that stay encoded. */
 #pragma once
 
-#include "base/cursor.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/protobuf.h"
 #include "base/vector.h"
 
 /* Field numbers of profile.proto. */
@@ -27,16 +26,6 @@ enum {
 	PPROF_LINE_FUNCTION = 1,
 };
 
-struct push_field {
-	uint32_t number;
-	bool is_bytes;
-	uint64_t value;         /* of a varint */
-	struct op_cursor bytes; /* of a string, a packed array or a message */
-};
-
-uint64_t push_read_varint(struct op_cursor *cursor);
-/* Reads a message's next field. Returns false at the end, or with `failed` set on bad input. */
-bool push_next_field(struct op_cursor *message, struct push_field *field);
 /* Returns a message's varint field, or 0. */
 uint64_t push_field_value(struct op_cursor message, uint32_t number);
 
@@ -53,7 +42,7 @@ struct push_pprof {
 	struct push_messages mappings;
 	struct push_messages locations;
 	struct push_messages functions;
-	OP_VECTOR(struct push_field) header; /* every other field but the time */
+	OP_VECTOR(struct op_protobuf_field) header; /* every other field but the time */
 	uint32_t sample_types;
 	uint64_t time_ns;
 };

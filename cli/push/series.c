@@ -88,9 +88,9 @@ static struct label_set read_labels(const struct push_pprof *pprof, struct op_cu
 {
 	struct label_set set = { .hashes = { types, types, types } };
 
-	for (struct push_field field; push_next_field(&sample, &field);) {
+	for (struct op_protobuf_field field; op_protobuf_next(&sample, &field);) {
 		if (field.number == PPROF_SAMPLE_VALUES)
-			set.samples = push_read_varint(&field.bytes);
+			set.samples = op_protobuf_read_varint(&field.bytes);
 		if (field.number != PPROF_SAMPLE_LABEL ||
 		    !push_field_value(field.bytes, PPROF_LABEL_STRING))
 			continue;

@@ -82,7 +82,8 @@ static void collect(struct session *session, const char *folder, uint64_t now)
 
 		if (!(session->counters >> i & 1))
 			continue;
-		int result = opfs_read(session->instance.dir, OPFS_PATH("%u/%s/pprof", i, folder),
+		int result = opfs_read(session->instance.dir,
+		                       OPFS_PATH("%u/%s/detail=brief/pprof", i, folder),
 		                       &profile.pprof, &err);
 
 		if (result == 0 && !session->uploader)

@@ -57,8 +57,8 @@ static uint32_t need_string(struct writer *writer, uint64_t index)
 	return writer->string_index[index];
 }
 
-static void copy_field(struct writer *writer, struct op_text *out, const struct push_field *field,
-                       uint32_t strings)
+static void copy_field(struct writer *writer, struct op_text *out,
+                       const struct op_protobuf_field *field, uint32_t strings)
 {
 	if (field->is_bytes)
 		op_protobuf_bytes(out, field->number, field->bytes.at, field->bytes.left);
@@ -71,7 +71,7 @@ static void copy_field(struct writer *writer, struct op_text *out, const struct 
 static void copy_message(struct writer *writer, struct op_text *out, uint32_t number,
                          struct op_cursor message, uint32_t strings)
 {
-	for (struct push_field field; push_next_field(&message, &field);)
+	for (struct op_protobuf_field field; op_protobuf_next(&message, &field);)
 		copy_field(writer, &writer->message, &field, strings);
 	writer->malformed |= message.failed;
 	op_protobuf_nest(out, number, &writer->message);
@@ -113,7 +113,7 @@ static void need_location(struct writer *writer, uint64_t id)
 	struct op_cursor location = push_message_at(&writer->pprof->locations, id - 1);
 
 	op_protobuf_bytes(&writer->plain, PPROF_LOCATION, location.at, location.left);
-	for (struct push_field field; push_next_field(&location, &field);) {
+	for (struct op_protobuf_field field; op_protobuf_next(&location, &field);) {
 		if (field.number == PPROF_LOCATION_MAPPING)
 			need_mapping(writer, field.value);
 		if (field.number == PPROF_LOCATION_LINE)
@@ -140,7 +140,7 @@ static void copy_label(struct writer *writer, struct op_cursor label, uint8_t re
 
 static void copy_sample(struct writer *writer, struct op_cursor sample, uint8_t replaced)
 {
-	for (struct push_field field; push_next_field(&sample, &field);) {
+	for (struct op_protobuf_field field; op_protobuf_next(&sample, &field);) {
 		if (field.number == PPROF_SAMPLE_LABEL) {
 			copy_label(writer, field.bytes, replaced);
 			continue;
@@ -150,7 +150,7 @@ static void copy_sample(struct writer *writer, struct op_cursor sample, uint8_t 
 			continue;
 		need_location(writer, field.value);
 		while (field.bytes.left)
-			need_location(writer, push_read_varint(&field.bytes));
+			need_location(writer, op_protobuf_read_varint(&field.bytes));
 	}
 	writer->malformed |= sample.failed;
 	op_protobuf_nest(&writer->plain, PPROF_SAMPLE, &writer->sample);
@@ -162,7 +162,7 @@ static void copy_header(struct writer *writer, uint64_t time_ns)
 
 	put_string(writer, op_cursor_over("", 0));
 	for (size_t i = 0; i < pprof->header.count; i++) {
-		const struct push_field *field = &pprof->header.items[i];
+		const struct op_protobuf_field *field = &pprof->header.items[i];
 
 		if (field->number == PPROF_SAMPLE_TYPE || field->number == PPROF_PERIOD_TYPE)
 			copy_message(writer, &writer->plain, field->number, field->bytes,

@@ -263,7 +263,7 @@ static int parse_confinement(const struct op_setting_def *def UNUSED, const stru
 	/* Whoever holds the directory would be left with a profiler of the whole machine. */
 	if (!*write->value)
 		return op_fail(err, EPERM, "a confined instance stays confined; rmdir it instead");
-	if (write->machine->recording)
+	if (op_machine_replays(write->machine))
 		return op_fail(err, EPERM, "a recording cannot be confined; mount without replay=");
 	const int result = parse_cgroup_path(write->value, false, path, err);
 

@@ -11,42 +11,10 @@
 #include "report/format.h"
 #include "report/group_keys.h"
 #include "report/notes.h"
+#include "report/pprof/extension.h"
+#include "report/pprof/schema.h"
 #include "report/stolen.h"
 #include "report/views/views.h"
-
-enum {
-	PROFILE_SAMPLE_TYPE = 1,
-	PROFILE_SAMPLE = 2,
-	PROFILE_MAPPING = 3,
-	PROFILE_LOCATION = 4,
-	PROFILE_FUNCTION = 5,
-	PROFILE_STRING = 6,
-	PROFILE_TIME = 9,
-	PROFILE_DURATION = 10,
-	PROFILE_PERIOD_TYPE = 11,
-	PROFILE_PERIOD = 12,
-	PROFILE_COMMENT = 13,
-	TYPE_NAME = 1,
-	TYPE_UNIT = 2,
-	SAMPLE_LOCATIONS = 1,
-	SAMPLE_VALUES = 2,
-	SAMPLE_LABEL = 3,
-	LABEL_KEY = 1,
-	LABEL_STRING = 2,
-	LABEL_NUMBER = 3,
-	MAPPING_ID = 1,
-	MAPPING_LIMIT = 3,
-	MAPPING_FILE = 5,
-	MAPPING_BUILD_ID = 6,
-	MAPPING_HAS_FUNCTIONS = 7,
-	LOCATION_ID = 1,
-	LOCATION_MAPPING = 2,
-	LOCATION_ADDRESS = 3,
-	LOCATION_LINE = 4,
-	LINE_FUNCTION = 1,
-	FUNCTION_ID = 1,
-	FUNCTION_NAME = 2,
-};
 
 enum {
 	BATCH_BYTES = 64 * 1024,
@@ -56,6 +24,7 @@ enum {
 struct mapping {
 	const struct op_symbolized_mapping *source;
 	uint64_t limit;
+	bool has_lines;
 };
 
 struct writer {
@@ -176,23 +145,12 @@ static const char *weight_name(struct writer *writer)
 	return *name ? keep(writer, name) : "events";
 }
 
-/* Returns a weight less its share of the stolen time, which no sample is known to hold more of. */
-static uint64_t own_weight(const struct op_symbolized_profile *profile, uint64_t weight)
-{
-	const uint64_t stolen =
-		op_stolen_weight(op_symbolized_counter(profile), profile->total.weight);
-
-	return stolen ? weight - (uint64_t)((unsigned __int128)weight * stolen /
-	                                    profile->total.weight)
-	              : weight;
-}
-
 static void add_heading(struct writer *writer)
 {
 	const struct op_symbolized_profile *profile = writer->profile;
 	const char *name = weight_name(writer);
-	const char *unit =
-		op_symbolized_counter(profile)->unit == OP_UNIT_EVENTS ? "count" : "nanoseconds";
+	const char *unit = op_symbolized_counter(profile)->unit != OP_UNIT_EVENTS ? "nanoseconds"
+	                   : profile->saved_unit ?: "count";
 	AUTO_TEXT struct op_text notes = { 0 };
 	size_t at = 0;
 
@@ -201,7 +159,7 @@ static void add_heading(struct writer *writer)
 	add_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 	op_protobuf_number(&writer->plain, PROFILE_PERIOD,
-	                   profile->total.samples ? own_weight(profile, profile->total.weight) /
+	                   profile->total.samples ? op_own_weight(profile, profile->total.weight) /
 	                                                    profile->total.samples
 	                                          : op_symbolized_counter(profile)->period);
 	op_protobuf_number(&writer->plain, PROFILE_TIME, profile->stats.start_epoch_ns);
@@ -209,10 +167,13 @@ static void add_heading(struct writer *writer)
 	op_format_title(&notes, profile);
 	op_text_char(&notes, '\n');
 	op_format_notes(&notes, "", profile);
+	op_format_origin(&notes, "", &profile->stats);
 	check(writer, !notes.failed);
 	for (const char *note; (note = op_next_note(&notes, &at));)
-		op_protobuf_number(&writer->plain, PROFILE_COMMENT,
-		                   add_string(writer, keep(writer, note), false));
+		if (op_gap_kind_of_note(note) != OP_GAP_NO_LINE)
+			op_protobuf_number(&writer->plain, PROFILE_COMMENT,
+			                   add_string(writer, keep(writer, note), false));
+	op_pprof_write_extensions(&writer->plain, profile);
 }
 
 /* Returns the file's id for a mapping of the profile; 0 for a marker. */
@@ -231,7 +192,7 @@ static uint32_t find_mapping(struct writer *writer, uint32_t id)
 
 static void add_function(struct writer *writer, uint32_t id)
 {
-	const char *name = op_symbolized_function(writer->profile, id)->name;
+	const struct op_symbolized_function *function = op_symbolized_function(writer->profile, id);
 	uint32_t *known = op_id_map_at(&writer->function_ids, id);
 
 	if (!check(writer, known) || *known)
@@ -239,7 +200,10 @@ static void add_function(struct writer *writer, uint32_t id)
 	*known = ++writer->function_count;
 	/* With no system name, pprof takes the name as final and does not shorten it. */
 	op_protobuf_number(&writer->message, FUNCTION_ID, *known);
-	op_protobuf_number(&writer->message, FUNCTION_NAME, add_name(writer, name));
+	op_protobuf_number(&writer->message, FUNCTION_NAME, add_name(writer, function->name));
+	if (function->file)
+		op_protobuf_number(&writer->message, FUNCTION_FILE,
+		                   add_name(writer, function->file));
 	end_message(writer, PROFILE_FUNCTION);
 }
 
@@ -259,17 +223,27 @@ static void add_location(struct writer *writer, uint32_t id)
 	*known = ++writer->location_count;
 	op_protobuf_number(&writer->message, LOCATION_ID, *known);
 	if (mapping) {
-		uint64_t *limit = &writer->mappings.items[mapping - 1].limit;
+		struct mapping *image = &writer->mappings.items[mapping - 1];
 
-		*limit = MAX(*limit, location->address + 1);
+		image->limit = MAX(image->limit, location->address + 1);
+		image->has_lines |= profile->lines.items[location->first_line].line != 0;
 		op_protobuf_number(&writer->message, LOCATION_MAPPING, mapping);
 		op_protobuf_number(&writer->message, LOCATION_ADDRESS, location->address);
+	} else {
+		const struct op_symbolized_mapping *marker =
+			op_symbolized_mapping(profile, location->mapping);
+
+		op_protobuf_bytes(&writer->message, LOCATION_MARKER, marker->path,
+		                  strlen(marker->path));
+		op_protobuf_number(&writer->message, LOCATION_MARKER_KIND, marker->kind);
 	}
 	for (uint32_t i = 0; i < location->line_count; i++) {
-		const uint32_t function = profile->lines.items[location->first_line + i].function;
+		const struct op_symbolized_line line =
+			profile->lines.items[location->first_line + i];
 
 		op_protobuf_number(&writer->part, LINE_FUNCTION,
-		                   op_id_map_get(&writer->function_ids, function));
+		                   op_id_map_get(&writer->function_ids, line.function));
+		op_protobuf_number(&writer->part, LINE_NUMBER, line.line);
 		op_protobuf_nest(&writer->message, LOCATION_LINE, &writer->part);
 	}
 	end_message(writer, PROFILE_LOCATION);
@@ -294,7 +268,7 @@ static void add_label(struct writer *writer, const char *key, uint32_t field, ui
 /* Puts a task's labels in the message, which must be empty. */
 static void add_labels(struct writer *writer, uint32_t id)
 {
-	const struct op_symbolized_task *task = op_symbolized_task(writer->profile, id);
+	struct op_symbolized_task task = *op_symbolized_task(writer->profile, id);
 	uint32_t *offset = op_id_map_at(&writer->label_index, id);
 
 	if (!check(writer, offset && !writer->labels.failed))
@@ -305,31 +279,91 @@ static void add_labels(struct writer *writer, uint32_t id)
 		op_text_bytes(&writer->message, labels, (uint8_t)labels[-1]);
 		return;
 	}
-	add_label(writer, "process", LABEL_STRING, add_name(writer, task->process_comm));
-	add_label(writer, "thread", LABEL_STRING, add_name(writer, task->comm));
-	if (task->cgroup)
-		add_label(writer, "cgroup", LABEL_STRING, add_name(writer, task->cgroup));
-	if (task->pid)
-		add_label(writer, "pid", LABEL_NUMBER, task->pid);
+	for (size_t i = 0; i < ARRAY_SIZE(op_pprof_task_labels); i++)
+		if (*op_pprof_task_string(&task, i))
+			add_label(writer, op_pprof_task_labels[i].key, LABEL_STRING,
+			          add_name(writer, *op_pprof_task_string(&task, i)));
+	if (task.pid)
+		add_label(writer, "pid", LABEL_NUMBER, task.pid);
 	op_text_char(&writer->labels, (char)writer->message.size);
 	*offset = (uint32_t)writer->labels.size;
 	op_text_bytes(&writer->labels, writer->message.data, writer->message.size);
 }
 
-static void add_sample(struct writer *writer, const struct op_symbolized_sample *sample)
+static bool same_stack_and_thread(const struct op_symbolized_sample *a,
+                                  const struct op_symbolized_sample *b)
 {
-	const struct op_symbolized_stack stack =
-		op_symbolized_stack(writer->profile, sample->stack);
+	return a->stack == b->stack && a->task == b->task && a->tid == b->tid;
+}
 
-	add_labels(writer, sample->task);
+static int compare_samples(const void *left, const void *right)
+{
+	const struct op_symbolized_sample *a = left;
+	const struct op_symbolized_sample *b = right;
+
+	if (a->stack != b->stack)
+		return a->stack < b->stack ? -1 : 1;
+	if (a->task != b->task)
+		return a->task < b->task ? -1 : 1;
+	if (a->tid != b->tid)
+		return a->tid < b->tid ? -1 : 1;
+	return (a->slice > b->slice) - (a->slice < b->slice);
+}
+
+/*
+ * Writes the first of the sorted samples, and those of the same stack and thread, as one: to other
+ * tools, a sample for each slice would only make the file larger. Returns how many there were.
+ */
+static size_t add_sample(struct writer *writer, const struct op_symbolized_sample *first,
+                         size_t left)
+{
+	const struct op_symbolized_profile *profile = writer->profile;
+	const struct op_symbolized_stack stack = op_symbolized_stack(profile, first->stack);
+	struct op_symbolized_total sum = { 0 };
+	size_t count = 0;
+
+	add_labels(writer, first->task);
+	if (first->tid)
+		add_label(writer, "tid", LABEL_NUMBER, first->tid);
+	for (; count < left && same_stack_and_thread(first, &first[count]); count++) {
+		op_protobuf_varint(&writer->part,
+		                   first[count].slice - (count ? first[count - 1].slice : 0));
+		op_protobuf_varint(&writer->part, first[count].samples);
+		op_protobuf_varint(&writer->part, first[count].weight);
+		sum.samples += first[count].samples;
+		sum.weight += first[count].weight;
+	}
+	const uint64_t weight = op_own_weight(profile, sum.weight);
+
+	if (profile->slice_ns || weight != sum.weight)
+		op_protobuf_nest(&writer->message, SAMPLE_SLICES, &writer->part);
+	writer->part.size = 0;
 	for (uint32_t i = 0; i < stack.count; i++)
 		op_protobuf_varint(&writer->part,
 		                   op_id_map_get(&writer->location_ids, stack.locations[i]));
 	op_protobuf_nest(&writer->message, SAMPLE_LOCATIONS, &writer->part);
-	op_protobuf_varint(&writer->part, sample->samples);
-	op_protobuf_varint(&writer->part, own_weight(writer->profile, sample->weight));
+	op_protobuf_varint(&writer->part, sum.samples);
+	op_protobuf_varint(&writer->part, weight);
 	op_protobuf_nest(&writer->message, SAMPLE_VALUES, &writer->part);
 	end_message(writer, PROFILE_SAMPLE);
+	return count;
+}
+
+static void add_samples(struct writer *writer)
+{
+	const size_t count = writer->profile->samples.count;
+	const struct op_symbolized_sample *samples = writer->profile->samples.items;
+	AUTO_FREE struct op_symbolized_sample *sorted = NULL;
+
+	if (writer->profile->slice_ns && count) {
+		sorted = calloc(count, sizeof(*sorted));
+		if (!check(writer, sorted) || !sorted)
+			return;
+		samples = memcpy(sorted, samples, count * sizeof(*sorted));
+		qsort(sorted, count, sizeof(*sorted), compare_samples);
+	}
+	for (size_t at = 0; at < count;)
+		at += add_sample(writer, samples + at, count - at);
 }
 
 /* pprof takes the first mapping for the main program: make it that of the heaviest sample. */
@@ -367,6 +401,10 @@ static void add_mapping(struct writer *writer, uint32_t id)
 		op_protobuf_number(&writer->message, MAPPING_BUILD_ID,
 		                   add_name(writer, keep(writer, hex)));
 	op_protobuf_number(&writer->message, MAPPING_HAS_FUNCTIONS, true);
+	for (uint32_t field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINED; field++)
+		op_protobuf_number(&writer->message, field, mapping->has_lines);
+	op_protobuf_number(&writer->message, MAPPING_KIND, mapping->source->kind);
+	op_protobuf_number(&writer->message, MAPPING_MODIFIED, mapping->source->modified_ns);
 	end_message(writer, PROFILE_MAPPING);
 }
 
@@ -381,8 +419,7 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 	add_main_mapping(&writer);
 	for (size_t i = 0; i < profile->samples.count; i++)
 		add_locations(&writer, profile->samples.items[i].stack);
-	for (size_t i = 0; i < profile->samples.count; i++)
-		add_sample(&writer, &profile->samples.items[i]);
+	add_samples(&writer);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);
 	compress_batch(&writer, Z_FINISH);
