@@ -178,6 +178,19 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_INTERPRETER_NAME] = { "the function's name was not in the process's resident "
 	                                "memory" },
 
+	[OP_CAUSE_JIT_UNPROVEN] = { "the runtime may have replaced the code before it was read" },
+	[OP_CAUSE_JIT_BAD_FRAME] = { "the runtime's code was between frames, or in a stub whose "
+	                             "caller cannot be told" },
+	[OP_CAUSE_JIT_CHAIN] = { "the runtime's compiled code keeps no frame pointer",
+	                         "write auto to backtrace_mode" },
+	[OP_CAUSE_JIT_IN_HEAP] = { "a virtual thread's older frames were still in the heap" },
+	[OP_CAUSE_JIT_EXITED] = { "the process had exited before its runtime's code could be "
+	                          "read" },
+	[OP_CAUSE_JIT_LATE] = { "the runtime's code could not be read in time, as when it is "
+	                        "swapped out or there are too many samples" },
+	[OP_CAUSE_JIT_NO_READER] = { "oprofilefs-reader is missing, may not be run, or is of "
+	                             "another version" },
+
 	[OP_CAUSE_WAIT_BEFORE_RUN] = { "the wait began before the run", "start the run earlier" },
 	[OP_CAUSE_WAIT_NOT_PERMITTED] = { "a wait's stack is taken in kernel mode, which is not "
 	                                  "permitted",

@@ -118,10 +118,3 @@ struct op_jit_frame {
 	uint32_t function; /* 0 if it is unknown */
 	uint32_t line;     /* 0 if it is; without a function, the op_jit_outcome that says why */
 };
-#define OP_CAUSE_JIT_UNPROVEN OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_BAD_FRAME OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_CHAIN OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_IN_HEAP OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_EXITED OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_LATE OP_CAUSE_JIT_FRAME
-#define OP_CAUSE_JIT_NO_READER OP_CAUSE_NO_INDEXER
