@@ -22,6 +22,8 @@ top = include_directories('.')
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 
+subdir('sources/bpf')
+
 # Each folder defines NAME_dep, and may use only those before it.
 subdir('base')
 subdir('proc')

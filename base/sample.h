@@ -40,15 +40,25 @@ static inline uint64_t op_data_src_level(uint64_t data_src)
 	return data_src & (operation_and_level | UINT64_C(0x1f) << OP_MEM_LVLNUM_SHIFT);
 }
 
+/* Why a copy of the stack ends where it does. */
+enum op_copy_end {
+	OP_COPY_FIXED, /* a set number of bytes was asked for */
+	OP_COPY_TOP,   /* the stack ends there */
+	OP_COPY_LIMIT,
+	OP_COPY_UNREADABLE,
+	OP_COPY_NO_ROOM, /* in the ring */
+};
+
 /* What the kernel captured of the stack. The arrays are aligned to 8 bytes. */
 struct op_capture {
 	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
 	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */
-	const uint8_t *stack;  /* the valid bytes of PERF_SAMPLE_STACK_USER */
+	const uint8_t *stack;  /* the valid bytes of PERF_SAMPLE_STACK_USER, or BPF's copy */
 	uint32_t chain_count;
 	uint32_t reg_count;
 	uint32_t stack_size;
 	uint32_t regs_abi; /* PERF_SAMPLE_REGS_ABI_ */
+	uint16_t copy_end; /* enum op_copy_end */
 };
 
 struct op_sample {

@@ -6,8 +6,8 @@
  *   task switch  pid, tid, cgroup (2)
  *   always       period (2)
  *   sections     the block, as struct op_sections lays it out
- *   capture      chain count, register count, stack bytes, ABI, chain, registers,
- *                the stack or its loan
+ *   capture      chain count, register count, stack bytes, ABI and the copy's end, chain,
+ *                registers, the stack or its loan
  */
 enum {
 	TASK_WORDS = 4,
@@ -32,7 +32,7 @@ static void add_capture(struct op_entry *entry, const struct op_capture *capture
 	op_entry_add_data(entry, capture->chain_count);
 	op_entry_add_data(entry, capture->reg_count);
 	op_entry_add_data(entry, capture->stack_size);
-	op_entry_add_data(entry, capture->regs_abi);
+	op_entry_add_data(entry, (uint16_t)capture->regs_abi | (uint32_t)capture->copy_end << 16);
 	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
 	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
 	if (borrowed)
@@ -133,7 +133,8 @@ static struct op_capture take_capture(const uint32_t *data,
 		.chain_count = data[0],
 		.reg_count = data[1],
 		.stack_size = borrowed_stack && !borrowed_stack->stack ? 0 : data[2],
-		.regs_abi = data[3],
+		.regs_abi = (uint16_t)data[3],
+		.copy_end = (uint16_t)(data[3] >> 16),
 	};
 }
 

@@ -53,7 +53,7 @@ struct op_system_config {
 	struct op_ibs_config ibs_fetch;
 	struct op_ibs_config ibs_op;
 	uint64_t backtrace_depth;
-	uint64_t backtrace_bytes; /* of user stack to copy, for unwinding without frame pointers */
+	uint64_t backtrace_bytes; /* of user stack to copy; UINT64_MAX is `auto` */
 	enum op_backtrace_mode backtrace_mode;
 	bool backtrace_spinlocks;
 	bool enable_kernel;

@@ -82,7 +82,7 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 	*config = (struct op_config){ .system = {
 					      .ibs_fetch.max_count = IBS_DEFAULT_COUNT,
 					      .ibs_op.max_count = IBS_DEFAULT_COUNT,
-					      .backtrace_bytes = 16 * KIB,
+					      .backtrace_bytes = UINT64_MAX,
 					      .enable_kernel = true,
 					      .enable_user = true,
 				      } };

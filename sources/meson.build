@@ -1,7 +1,16 @@
 sources_needs = [buffer_dep, pmu_dep]
+sources_skeletons = []
+if have_bpf
+  sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)
+endif
 sources_lib = static_library('sources',
+  sources_skeletons,
+  'bpf/object.c',
+  'bpf/pairing.c',
+  'bpf/sampler.c',
   'live/attach.c',
   'live/attrs.c',
+  'live/bpf.c',
   'live/cgroup_members.c',
   'live/counts.c',
   'live/dither.c',
@@ -12,6 +21,7 @@ sources_lib = static_library('sources',
   'live/process_tree.c',
   'live/read_rings.c',
   'live/ring.c',
+  'live/stack_copy.c',
   'live/threads.c',
   'live/uprobes.c',
   'live/watch.c',
@@ -24,5 +34,6 @@ sources_lib = static_library('sources',
   'replay/saved_names.c',
   'replay/unwound_chain.c',
   'replay/window.c',
+  c_args: libbpf_headers,
   dependencies: sources_needs)
 sources_dep = declare_dependency(link_with: sources_lib, dependencies: sources_needs)

@@ -1,6 +1,7 @@
 /* Where samples come from: this machine, or a recording. A source belongs to the run's thread. */
 #pragma once
 
+#include "base/walkers.h"
 #include "buffer/merge.h"
 #include "pmu/pmu.h"
 #include "sources/source_info.h"
@@ -98,6 +99,8 @@ struct op_source_ops {
 	 */
 	uint64_t (*max_taken)(struct op_source *source);
 	void (*reset_taken)(struct op_source *source);
+	/* Stacks go on past their copies: copies more from now on, if it can. May be NULL. */
+	void (*grow_copy)(struct op_source *source);
 	void (*free)(struct op_source *source);
 };
 
@@ -105,6 +108,7 @@ struct op_source {
 	const struct op_source_ops *ops;
 	int fd;         /* polls readable when there is enough to drain; -1 if there always is */
 	uint32_t flags; /* enum op_source_flag */
+	struct op_walkers *walkers; /* NULL unless the source is live, and its plan asks for them */
 };
 
 static inline bool op_source_has(const struct op_source *source, enum op_source_flag flag)

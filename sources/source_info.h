@@ -26,6 +26,8 @@ enum op_source_caveat {
 	OP_CAVEAT_UPROBE_EVERYWHERE = 1 << 8, /* the kernel cannot keep it to the targets */
 	OP_CAVEAT_MEMBERS_ENTERED = 1 << 9, /* tasks entered the cgroup, and got its uprobes late */
 	OP_CAVEAT_MEMBERS_UNKNOWN = 1 << 10, /* some of the cgroup's tasks may lack its uprobes */
+	OP_CAVEAT_BPF_MISSED = 1 << 16,      /* samples inside other BPF code were dropped */
+	OP_CAVEAT_REOPEN_FAILED = 1 << 17,   /* an event could not be replaced during the run */
 };
 
 /* A source leaves at zero what does not apply to it. */
@@ -40,6 +42,8 @@ struct op_source_info {
 	uint64_t first_time;
 	uint64_t last_time;
 	uint64_t lost_sideband;
+	uint32_t grown_copy_bytes; /* of the stack, if more is copied than at the start */
+	const char *no_bpf;        /* why BPF was wanted and is not used; or NULL */
 	bool lost_is_bound;     /* the rings also hold records that are not the targets' samples */
 	bool outside_cgroup;    /* some samples may come from outside the plan's cgroup */
 	bool tasks_remain;      /* with pids: some were still there when the source stopped */

@@ -7,6 +7,9 @@
 #define MAX_WAIT_NS (5 * NS_PER_SEC)
 /* A confined run is throttled between passes, and a queue of MMAP records can take many seconds. */
 #define THROTTLED_PASS_NS (100 * NS_PER_MS)
+/* The copy of the stack grows when it has cut so many stacks, and one in so many. */
+#define MIN_CUT_COPIES 3
+#define CUT_COPY_SHARE 200
 
 static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband)
 {
@@ -167,6 +170,22 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 	pipeline->merged_to = MAX(pipeline->merged_to, horizon);
 }
 
+static void grow_copy_if_cut(struct op_pipeline *pipeline)
+{
+	const uint32_t cut = pipeline->recorder.copies_ended;
+	struct op_source *source = pipeline->source;
+	uint64_t samples = 0;
+
+	if (cut < MIN_CUT_COPIES || !source->ops->grow_copy)
+		return;
+	for (uint32_t cpu = 0; cpu < pipeline->recorder.plan->machine->cpu_end; cpu++)
+		samples += pipeline->sink.received[cpu];
+	if (cut >= (samples - MIN(samples, pipeline->judged_samples)) / CUT_COPY_SHARE)
+		source->ops->grow_copy(source);
+	pipeline->judged_samples = samples;
+	pipeline->recorder.copies_ended = 0;
+}
+
 int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait,
                      struct op_error *err)
 {
@@ -183,6 +202,7 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait
 	      may_wait && result == 0);
 	if (source->ops->release)
 		source->ops->release(source);
+	grow_copy_if_cut(pipeline);
 	if (pipeline->merged_to != UINT64_MAX)
 		op_tasks_expire(pipeline->recorder.tasks, pipeline->merged_to);
 	return result;

@@ -17,6 +17,8 @@
 #define SECTION_BYTES                                                                              \
 	(sizeof(struct op_sections) + OP_SECTION_BYTES(sizeof(struct op_memory_access)) +          \
 	 OP_SECTION_BYTES(OP_IBS_REGISTERS_MAX * sizeof(uint64_t)))
+/* With backtrace_bytes at auto: of the stack, until more proves to be needed. */
+#define FIRST_COPY_BYTES (16 << 10)
 #define PROFILE_BYTES (64 * MIB)
 #define TASK_BYTES (256 * MIB)
 #define MERGE_QUEUE_BYTES (64 * MIB)
@@ -238,7 +240,9 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 	if (kernel_hidden)
 		plan->kernel_hidden = UINT32_MAX;
 	live->depth = (uint32_t)system->backtrace_depth;
-	live->stack_bytes = (uint32_t)(system->backtrace_bytes + 7) & ~7U;
+	live->stack_bytes = system->backtrace_bytes == OP_AUTO
+	                            ? FIRST_COPY_BYTES
+	                            : (uint32_t)(system->backtrace_bytes + 7) & ~7U;
 	live->kernel_chain = !kernel_hidden && (live->depth || system->backtrace_spinlocks);
 	if (live->depth && mode != OP_BACKTRACE_FP)
 		live->regs_mask = plan->machine->recording
@@ -248,6 +252,9 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 		return op_fail(err, EOPNOTSUPP,
 		               "there are no registers to unwind from here; write auto or fp to "
 		               "backtrace_mode");
+	live->adapts_copy =
+		live->regs_mask && mode != OP_BACKTRACE_FP && system->backtrace_bytes == OP_AUTO;
+	live->walkers = plan->settings.runtime_frames != OP_RUNTIME_FRAMES_OFF;
 	live->user_chain = live->depth && mode != OP_BACKTRACE_DWARF;
 	plan->tasks.depth = live->depth;
 	plan->tasks.runtime_frames =

@@ -93,6 +93,8 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 		return -ESRCH;
 	if (plan->kernel_hidden >> sample->counter & 1)
 		op_hide_kernel_frames(trace);
+	recorder->copies_ended += trace->frames[trace->count - 1].role == OP_FRAME_CUT &&
+	                          trace->frames[trace->count - 1].cause == OP_CAUSE_COPY_ENDED;
 	resolved->repeats = 0;
 	resolved->status = status_of(sample, task, trace);
 	*buffered = (struct op_buffered_sample){

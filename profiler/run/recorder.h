@@ -28,7 +28,8 @@ struct op_recorder {
 	bool filters_cgroup; /* the source also delivers samples from outside the plan's cgroup */
 	bool coalesces; /* samples are only summed, so equal ones may share an entry of the batch */
 
-	bool buffers; /* the event buffer had room when this batch began */
+	bool buffers;          /* the event buffer had room when this batch began */
+	uint32_t copies_ended; /* stacks that a larger copy would have taken further */
 	uint32_t count;
 	uint64_t committed; /* entries of the batches before this one */
 	struct op_resolved_sample batch[OP_BATCH];

@@ -29,6 +29,12 @@ static const struct {
 	{ OP_CAVEAT_RATE_PER_TASK,
 	  "Whole CPUs may not be sampled, so tasks shorter than one period "
 	  "are missed; mount as root, or raise the rate." },
+	{ OP_CAVEAT_BPF_MISSED,
+	  "The kernel dropped samples that fell inside other BPF code, and they count as lost; "
+	  "write a size to backtrace_bytes, and off to runtime_frames." },
+	{ OP_CAVEAT_REOPEN_FAILED,
+	  "An event could not be replaced during the run, so samples may be "
+	  "missing; write a size to backtrace_bytes." },
 	{ OP_CAVEAT_UNREAD,
 	  "A counter could not be read, so values and losses may be too low; start "
 	  "the run again." },
@@ -108,6 +114,12 @@ void op_warnings_update(const struct op_pipeline *pipeline,
 	if (op_source_has(pipeline->source, OP_SOURCE_HAS_PROC))
 		warn_of_tasks(pipeline, stats);
 	op_stages_warn(&pipeline->stages, stats);
+	if (info->grown_copy_bytes && info->no_bpf)
+		op_warn(stats,
+		        "Stacks were deep, so their copy grew to %zu KiB during the run. BPF would "
+		        "copy up "
+		        "to 256 KiB from the start, but %s.",
+		        info->grown_copy_bytes / KIB, info->no_bpf);
 	if (info->always_has_stacks && !stats->depth)
 		op_warn(stats,
 		        "The recording has stacks; write a depth to backtrace_depth to keep them.");

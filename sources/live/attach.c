@@ -118,6 +118,8 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 
 bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu)
 {
+	if (channel->dormant && channel->scope != OP_SCOPE_TASK)
+		return false;
 	if (channel->role == OP_ROLE_EVSEL &&
 	    op_pmu_setup_cpu(live->pmu, channel->evsel, cpu) != channel->pmu_attr)
 		return false;
@@ -180,8 +182,10 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 			return result;
 	}
 	AUTO_CLOSE int fd = op_perf_open(&attr, target, (int)cpu, leader, flags);
-	const int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
+	int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
 
+	if (result == 0)
+		result = op_live_attach_bpf(live, channel, fd);
 	if (result == 0)
 		live->events.items[live->events.count++] =
 			(struct op_live_event){ channel, cpu, op_take_fd(&fd),
@@ -236,6 +240,8 @@ int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 
 	if (result < 0)
 		return refuse_rings(live, -result, err);
+	if ((result = op_live_open_bpf_output(live, cpu)) < 0)
+		return op_fail_system(err, -result, "cannot open an event for BPF's output");
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 		const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
@@ -262,8 +268,10 @@ static bool start_event(struct op_live *live, struct op_live_event *event, void 
 	const struct op_channel *channel = event->channel;
 	struct starting *starting = argument;
 
-	if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
-	    !channel->attr.enable_on_exec)
+	if (channel->replaced && op_channel_is_paced(channel))
+		op_pmu_stop(live->pmu, event->fd);
+	else if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
+	         !channel->attr.enable_on_exec && !channel->dormant)
 		starting->result = op_pmu_start(live->pmu, event->fd);
 	return starting->result >= 0;
 }

@@ -245,7 +245,8 @@ static void finish_channels(struct op_live *live)
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
 		channel->any_cpu = can_take_any_cpu(live, channel);
-		attr->enable_on_exec = attr->inherit && attr->disabled && live->plan.start_on_exec;
+		attr->enable_on_exec = attr->inherit && attr->disabled &&
+		                       live->plan.start_on_exec && !channel->dormant;
 		attr->read_format = TIMES | (counts_lost ? PERF_FORMAT_LOST : 0);
 		attr->sample_id_all = attr->use_clockid = 1;
 		attr->clockid = CLOCK_MONOTONIC;
@@ -287,23 +288,25 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 		add_scheduling(live, own);
 	if (hardware && own == OP_SCOPE_TASK)
 		add_channel(live, OP_ROLE_CLOCK, own);
+	op_live_plan_bpf(live);
+	op_live_add_twins(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
-	if (uses_cpus)
+	if (uses_cpus || live->bpf)
 		add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
 	finish_channels(live);
 	return live->channels[0].attr.inherit_thread ? check_inherit_thread(cpu, err) : 0;
 }
 
 /* About what one of a channel's samples takes in the ring. */
-static size_t sample_bytes(const struct perf_event_attr *attr)
+static size_t sample_bytes(const struct op_live *live, const struct perf_event_attr *attr)
 {
 	const size_t fields = (size_t)__builtin_popcountll(attr->sample_type);
 	const size_t registers = (size_t)__builtin_popcountll(attr->sample_regs_user);
 	const size_t raw = attr->sample_type & PERF_SAMPLE_RAW ? 10 : 0;
 
 	return 8 * (1 + fields + registers + raw + MIN(attr->sample_max_stack, 32U)) +
-	       attr->sample_stack_user;
+	       (registers ? live->plan.stack_bytes : 0);
 }
 
 static size_t whole_pages(uint64_t bytes)
@@ -336,15 +339,15 @@ size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 		const struct op_evsel *evsel = channel->evsel;
 		uint64_t rate = 1000000; /* of events with no fixed rate */
 
-		if (!channel->writes || channel->extra_timer)
+		if (!channel->writes || channel->extra_timer || channel->original)
 			continue;
 		if (evsel && op_evsel_known_rate(evsel))
 			rate = op_evsel_known_rate(evsel);
 		/* A rate that the kernel must find by trial starts far too high. */
 		if (evsel && evsel->class != OP_EVENT_CLOCK)
 			rate = MAX(rate, 20000);
-		largest = MAX(largest, sample_bytes(&channel->attr));
-		per_second += rate * sample_bytes(&channel->attr);
+		largest = MAX(largest, sample_bytes(live, &channel->attr));
+		per_second += rate * sample_bytes(live, &channel->attr);
 	}
 	if (live->plan.ring_samples)
 		return whole_pages(live->plan.ring_samples * largest);

@@ -54,7 +54,7 @@ static void add_task_time(const struct op_live *live, const struct op_channel *c
 static bool is_separate_sampler(const struct op_channel *channel)
 {
 	return channel->evsel && channel->evsel->class == OP_EVENT_HARDWARE && channel->writes &&
-	       !channel->counts;
+	       !channel->counts && !channel->original;
 }
 
 /* Adds the tasks' time on the sampler's CPU, by the share in which the sampler had no counter. */
@@ -110,7 +110,7 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTE
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 
-		if (channel->counts && channel->scope == OP_SCOPE_TASK &&
+		if (channel->counts && channel->scope == OP_SCOPE_TASK && !channel->original &&
 		    channel->evsel->class == OP_EVENT_HARDWARE)
 			add_task_time(live, channel, &readings[channel->evsel->counter]);
 	}

@@ -6,7 +6,7 @@
 enum {
 	MAX_TABLES = 1024,
 	RINGS_PER_CPU = 3,
-	SPARE_FDS = 8, /* in each table, to read /proc with */
+	SPARE_FDS = 9, /* in each table: to read /proc with, and the BPF program */
 };
 
 struct visit {
@@ -75,7 +75,7 @@ size_t op_live_table_room(const struct op_live *live, size_t per_thread)
 
 int op_live_add_table(struct op_live *live, struct op_error *err)
 {
-	AUTO_FREE int *rings = calloc(RINGS_PER_CPU * (size_t)live->cpu_end, sizeof(*rings));
+	AUTO_FREE int *rings = calloc(RINGS_PER_CPU * (size_t)live->cpu_end + 1, sizeof(*rings));
 	struct op_fd_table *table;
 	size_t count = 0;
 
@@ -92,6 +92,9 @@ int op_live_add_table(struct op_live *live, struct op_error *err)
 		if (live->cpus[cpu].coverage.page)
 			rings[count++] = live->cpus[cpu].coverage.fd;
 	}
+	if (live->bpf)
+		rings[count++] = op_bpf_sampler_program(live->bpf);
+
 	const int result = op_fd_table_new(&table, rings, count, err);
 
 	if (result == 0)

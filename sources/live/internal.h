@@ -5,6 +5,8 @@
 #include "base/table.h"
 #include "base/vector.h"
 #include "pmu/uprobe_event.h"
+#include "sources/bpf/pairing.h"
+#include "sources/bpf/sampler.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
 #include "sources/live/ring.h"
@@ -40,7 +42,20 @@ struct op_channel {
 	bool counts;      /* its count is the counter's value */
 	bool any_cpu;     /* one event a thread does for all CPUs */
 	bool extra_timer; /* shares the rate and sample_type of the channel before it */
+	bool has_bpf;
+	/* A twin copies more of the stack than its original, and is dormant until it replaces it.
+	 */
+	struct op_channel *original;
+	bool dormant;
+	bool replaced;
 };
+
+/* Whether its samples are a statistical choice, so that a moment's gap in them does no harm. */
+static inline bool op_channel_is_paced(const struct op_channel *channel)
+{
+	return channel->evsel && (channel->evsel->class == OP_EVENT_CLOCK ||
+	                          channel->evsel->class == OP_EVENT_HARDWARE);
+}
 
 struct op_live_event {
 	const struct op_channel *channel;
@@ -56,10 +71,11 @@ struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring sideband;
 	struct op_ring coverage;
-	uint64_t taken;       /* samples, lost ones too, since reset_taken */
-	uint64_t lost_told;   /* by the ring's own records */
-	uint64_t lost_closed; /* as counted by events that have been closed */
-	uint64_t clock_ns;    /* scratch for op_live_read */
+	uint64_t taken;        /* samples, lost ones too, since reset_taken */
+	uint64_t lost_told;    /* by the ring's own records */
+	uint64_t refused_told; /* BPF's records that those have counted too */
+	uint64_t lost_closed;  /* as counted by events that have been closed */
+	uint64_t clock_ns;     /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
 	bool attached; /* has its events of cgroup and CPU scope */
 };
@@ -100,6 +116,14 @@ struct op_live {
 	bool follows_members; /* a cgroup's run has channels of task scope */
 	struct op_live_members members;
 
+	struct op_bpf_sampler *bpf;     /* NULL until it is needed */
+	struct op_bpf_pairing *pairing; /* with `bpf` */
+	struct op_channel bpf_output;   /* describes the records of its event; never opened */
+	struct op_error no_bpf;
+	struct op_walkers walkers;
+	uint32_t copy_bytes;  /* of the stack, where BPF does not find its top */
+	uint64_t twins_since; /* the time from which twins' samples count; 0 before */
+
 	OP_VECTOR(struct op_live_event) events;
 	OP_VECTOR(struct op_fd_table *) tables;
 	struct op_process_tree processes;
@@ -115,6 +139,7 @@ struct op_live {
 	uint64_t checked_at;
 	uint64_t sideband_dropped; /* as counted by their events, once stopped */
 	bool losses_read;
+	bool started;
 	bool stopped;
 
 	/* With pids: each target and descendant has its bit here, by its pid's low bits. */
@@ -144,6 +169,8 @@ static inline bool op_live_follows_tasks(const struct op_live *live)
 static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 {
 	live->maybe_targets[pid % OP_TARGET_BITS / 64] |= UINT64_C(1) << pid % 64;
+	if (live->bpf)
+		op_bpf_sampler_set_bystander(live->bpf, pid, false);
 }
 
 /* attrs.c: what to open, and how large the rings should be. */
@@ -160,6 +187,22 @@ int op_live_refuse_event(const struct op_live *live, const struct op_channel *ch
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
+
+/* bpf.c */
+void op_live_plan_bpf(struct op_live *live);
+/* These two do nothing unless the source, or the channel, has BPF. They return 0 or -errno. */
+int op_live_open_bpf_output(struct op_live *live, uint32_t cpu);
+int op_live_attach_bpf(const struct op_live *live, const struct op_channel *channel, int fd);
+/* Takes the program off the events that lose samples by it, unless a walker needs it. */
+void op_live_give_up_bpf(struct op_live *live);
+
+/* stack_copy.c */
+void op_live_add_twins(struct op_live *live);
+void op_live_size_twins(struct op_live *live);
+/* Returns true if it has started events. */
+bool op_live_grow_copy(struct op_live *live);
+/* Replaces the events of a channel of CPU or cgroup scope, whose attributes have changed. */
+int op_live_reopen(struct op_live *live, struct op_channel *channel);
 
 /* fd_tables.c */
 

@@ -20,6 +20,7 @@ static int live_start(struct op_source *source, struct op_error *err)
 	struct op_live *live = live_of(source);
 	const int result = op_live_start_events(live, 0, err);
 
+	live->started = true;
 	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
 		return result;
 	live->start_again_at = op_now() + CHECK_EVERY_NS;
@@ -95,6 +96,7 @@ static const struct op_source_info *live_info(struct op_source *source)
 
 	live->info.pids = live->processes.pids.items;
 	live->info.pid_count = live->processes.pids.count;
+	live->info.no_bpf = live->no_bpf.code ? live->no_bpf.text : NULL;
 	return &live->info;
 }
 
@@ -116,12 +118,22 @@ static void live_reset_taken(struct op_source *source)
 		live->cpus[cpu].taken = 0;
 }
 
+static void live_grow_copy(struct op_source *source)
+{
+	struct op_live *live = live_of(source);
+
+	if (op_live_grow_copy(live))
+		live->start_again_at = op_now() + CHECK_EVERY_NS;
+}
+
 static void live_free(struct op_source *source)
 {
 	struct op_live *live = live_of(source);
 
 	op_live_close_events(live, 0);
 	op_live_free_tables(live);
+	op_bpf_sampler_free(live->bpf);
+	free(live->pairing);
 	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++)
 		op_uprobe_event_free(live->uprobes[counter]);
 	op_live_free_members(live);
@@ -148,6 +160,7 @@ static const struct op_source_ops live_ops = {
 	.info = live_info,
 	.max_taken = live_max_taken,
 	.reset_taken = live_reset_taken,
+	.grow_copy = live_grow_copy,
 	.free = live_free,
 };
 
@@ -172,6 +185,7 @@ static int open_everything(struct op_live *live, struct op_error *err)
 		return result;
 	/* A task's events must be ready for any CPU that could come online under it. */
 	result = op_live_open_rings(live, op_live_follows_tasks(live) ? &present : &online, err);
+	op_live_size_twins(live);
 	if (result == 0 && op_live_follows_tasks(live))
 		result = op_live_attach_tasks(live, &present, &online, err);
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
@@ -195,6 +209,7 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	live->processes.filter = plan->child_filter;
 	live->pmu = pmu;
 	live->plan = *plan;
+	live->copy_bytes = plan->stack_bytes;
 	live->cpu_end = cpu_end;
 	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
 	live->source = (struct op_source){

@@ -18,6 +18,8 @@ struct op_live_plan {
 	uint32_t depth;
 	uint64_t regs_mask; /* if not 0, these registers and `stack_bytes` are captured */
 	uint32_t stack_bytes;
+	bool adapts_copy; /* BPF copies what is in use; or else `stack_bytes` may grow */
+	bool walkers;     /* the source's `walkers` may be used */
 	bool user_chain;
 	bool kernel_chain;
 

@@ -40,14 +40,19 @@ static inline bool enqueue_sample(struct op_live *live, struct op_sink *sink,
 	struct op_sample *sample = &record->sample;
 
 	sample->counter = (uint8_t)evsel->counter;
-	if (is_untracked(live, sample) ||
-	    !op_dither_keeps(&live->dithers[evsel->counter], sample) ||
+	if (is_untracked(live, sample)) {
+		if (live->bpf)
+			op_bpf_sampler_set_bystander(live->bpf, sample->pid, true);
+		return true;
+	}
+	if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||
 	    !op_pmu_handle_sample(live->pmu, evsel, record->raw, sample))
 		return true;
 	if (!op_fast_path_take(fast_path, sink, sample)) {
 		/* A record that wraps round its ring has been put together in the scratch space. */
-		const bool in_ring = (uintptr_t)sample->capture.stack - (uintptr_t)live->scratch >=
-		                     OP_RECORD_MAX;
+		const uintptr_t stack = (uintptr_t)sample->capture.stack;
+		const bool in_ring = stack - (uintptr_t)live->scratch >= OP_RECORD_MAX &&
+		                     !(live->bpf && stack == (uintptr_t)live->pairing->assembly);
 
 		if (!(in_ring ? op_merge_queue_add_borrowed
 		              : op_merge_queue_add_sample)(sink->merge_queue, sample))
@@ -87,8 +92,29 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 		live->info.lost_sideband += record->lost;
 	else if (record->sideband.kind == OP_SIDEBAND_FORK)
 		op_live_note_target(live, record->sideband.pid);
+	if (live->bpf && record->kind == OP_RECORD_LOST)
+		op_bpf_sampler_forget_bystanders(live->bpf);
+	else if (live->bpf)
+		op_bpf_sampler_follow(live->bpf, &record->sideband);
 	if (sink->on_sideband && !op_sideband_is_scheduling(&record->sideband))
 		sink->on_sideband(sink, &record->sideband);
+	return true;
+}
+
+static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struct op_record *record)
+{
+	struct op_live_cpu *state = &live->cpus[record->cpu];
+	const bool ring_was_full = record->kind == OP_RECORD_LOST;
+	const uint64_t refused =
+		live->bpf && ring_was_full ? op_bpf_sampler_refused(live->bpf, record->cpu) : 0;
+	const uint64_t not_samples = MIN(record->lost, refused - MIN(refused, state->refused_told));
+	const uint64_t lost = record->lost - not_samples;
+
+	if (lost && !enqueue_loss(sink, record->cpu, record->time, lost))
+		return false;
+	state->refused_told += not_samples;
+	state->taken += lost;
+	state->lost_told += ring_was_full ? lost : 0;
 	return true;
 }
 
@@ -105,12 +131,7 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 		return enqueue_sideband(live, sink, record);
 	case OP_RECORD_LOST:
 	case OP_RECORD_LOST_SAMPLES:
-		if (!enqueue_loss(sink, record->cpu, record->time, record->lost))
-			return false;
-		live->cpus[record->cpu].taken += record->lost;
-		if (record->kind == OP_RECORD_LOST)
-			live->cpus[record->cpu].lost_told += record->lost;
-		break;
+		return enqueue_lost(live, sink, record);
 	case OP_RECORD_THROTTLE:
 	case OP_RECORD_UNTHROTTLE:
 		if (channel->evsel)
@@ -143,6 +164,25 @@ static bool can_stay(const struct op_ring *ring, const struct op_record *record,
 	return record->time > horizon && ring->head - ring->tail < ring->size / 8;
 }
 
+/* An event and its twin both sample for a moment. */
+static bool is_duplicate(const struct op_live *live, const struct op_channel *channel,
+                         uint64_t time)
+{
+	return live->twins_since && !op_channel_is_paced(channel) &&
+	       (time < live->twins_since ? channel->original != NULL : channel->replaced);
+}
+
+/*
+ * BPF's records are taken together with the sample after them: where that has to stay in the ring,
+ * so do they. `first` is the position of the first of them.
+ */
+static void leave_unpaired(struct op_bpf_pairing *pairing, struct op_ring *ring, uint64_t first,
+                           uint64_t horizon)
+{
+	if (pairing && pairing->pending && (op_ring_has_more(ring) || pairing->time > horizon))
+		ring->tail = first;
+}
+
 /*
  * `layout` is a channel of this ring, which has been begun. Returns false if the ring holds
  * something that we cannot read.
@@ -155,12 +195,24 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].sideband;
 	struct op_record record;
 	struct op_cursor bytes;
+	struct op_bpf_pairing *pairing = layout->writes ? live->pairing : NULL;
+	uint64_t first_unpaired = 0;
 
+	if (pairing)
+		pairing->pending = false;
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
 		bool queued;
 
 		prefetch_after(ring, bytes.left);
+		if (pairing && op_bpf_is_record(bytes, live->has_ids)) {
+			const int added = op_bpf_pairing_add(pairing, bytes, live->has_ids);
+
+			if ((bytes.failed = added < 0))
+				break;
+			first_unpaired = added ? ring->tail : first_unpaired;
+			continue;
+		}
 		if (layout->writes && live->has_ids)
 			channel = op_map_get(&live->channel_by_id,
 			                     op_record_id(&layout->attr, bytes));
@@ -173,7 +225,11 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			queued = enqueue_other(live, sink, channel, &record);
 		} else if (can_stay(ring, &record, progress->horizon)) {
 			break;
+		} else if (is_duplicate(live, channel, record.time)) {
+			queued = true;
 		} else {
+			if (pairing)
+				op_bpf_pairing_join(pairing, &channel->attr, &record);
 			queued = enqueue_sample(live, sink, &fast_path, channel->evsel, &record);
 		}
 		if (!queued) {
@@ -182,7 +238,10 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			progress->more = true;
 			break;
 		}
+		if (pairing)
+			pairing->pending = false;
 	}
+	leave_unpaired(pairing, ring, first_unpaired, progress->horizon);
 	op_fast_path_close(&fast_path, sink);
 	/* The merge queue borrows stacks, so their ring is released after the merge. */
 	if (!layout->writes || !live->plan.regs_mask)
@@ -214,6 +273,28 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 				live, sink, cpu, live->writer,
 				op_fast_path_open(sink, progress->horizon, !--waiting), progress);
 	return readable;
+}
+
+/* These losses have no time of their own, and take that of the CPU's latest entry. */
+static void enqueue_missed(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
+{
+	bool any = false;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		const uint64_t missed = op_bpf_sampler_missed(live->bpf, cpu);
+
+		if (!missed)
+			continue;
+		any = true;
+		if (enqueue_loss(sink, cpu, 0, missed))
+			op_bpf_sampler_told_missed(live->bpf, cpu, missed);
+		else
+			progress->more = true;
+	}
+	if (any) {
+		live->info.caveats |= OP_CAVEAT_BPF_MISSED;
+		op_live_give_up_bpf(live);
+	}
 }
 
 static bool read_losses(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
@@ -257,6 +338,8 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 	readable &= drain_samples(live, sink, progress);
 	if (!readable)
 		return op_fail(err, EPROTO, "the kernel wrote a record that we cannot read");
+	if (live->bpf)
+		enqueue_missed(live, sink, progress);
 	if (live->stopped && !progress->more) {
 		progress->ended = enqueue_last_losses(live, sink);
 		progress->more = !progress->ended;

@@ -1,0 +1,68 @@
+/* What the BPF programs and the daemon agree on. It is compiled for both. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Starts each record's raw data. No timestamp has these high bits. */
+#define OP_BPF_MAGIC 0xb9f0ffffU
+
+enum {
+	OP_BPF_STACK_BYTES = 256 << 10, /* the most that is copied of a stack */
+	OP_BPF_CHUNK_BYTES = 60 << 10,  /* of one record, whose size has 16 bits */
+	OP_BPF_WALK_BYTES = 26 << 10,
+	OP_BPF_WALK_SLACK = 1 << 10, /* lets the verifier see that a write stays in bounds */
+	OP_BPF_WALK_SCRATCH = 4 << 10,
+	OP_BPF_PROCESS_BYTES = 2 << 10, /* the largest OP_WALKER_PROCESS */
+	OP_BPF_BYSTANDER_BITS = 1 << 18,
+};
+
+/* Constant once a program is loaded, so that the verifier drops the code that it rules out. */
+struct op_bpf_config {
+	__u32 pid_namespace; /* the inode of the daemon's; 0 if it is the first */
+	__u32 cpu_end;
+	__u32 copies_stacks;
+	__u32 innermost_bytes; /* to copy of a stack that is over OP_BPF_STACK_BYTES */
+	__u32 has_bystanders;
+};
+
+/* What the daemon changes during a run, through shared memory. */
+struct op_bpf_controls {
+	__u64 guessed_bytes; /* to copy of a stack whose top is not known */
+	/* By a pid's low bits: processes that are sampled only because whole CPUs are. */
+	__u64 bystanders[OP_BPF_BYSTANDER_BITS / 64];
+};
+
+/* One CPU's counts, in shared memory and in a cache line of their own. */
+struct op_bpf_cpu {
+	__u64 refused;   /* records that the ring had no room for */
+	__u64 overflows; /* that the program saw, of events that can interrupt other BPF code */
+	__u64 gaps;      /* times that one of these came more than a period after the last */
+	__u64 missed;    /* the overflows that belonged in those gaps */
+	__u64 padding[4];
+};
+
+enum op_bpf_record_kind {
+	OP_BPF_RECORD_STACK,
+	OP_BPF_RECORD_WALK,
+};
+
+/* Why no more of a stack was wanted. */
+enum op_bpf_stack_end {
+	OP_BPF_END_TOP,
+	OP_BPF_END_LIMIT,
+	OP_BPF_END_GUESS,
+	OP_BPF_END_RING,
+};
+
+/* The raw data of a BPF_OUTPUT sample, with the kernel's size in front. `size` bytes follow. */
+struct op_bpf_record {
+	__u32 raw_size;
+	__u32 magic;
+	__u64 pc; /* the thread's, in user mode */
+	__u64 sp;
+	__u32 size;
+	__u32 offset; /* from sp */
+	__u32 wanted; /* of the whole stack */
+	__u16 kind;   /* enum op_bpf_record_kind */
+	__u16 end;    /* enum op_bpf_stack_end */
+};

@@ -1,0 +1,126 @@
+/* The fields of the kernel's structures that our programs read. It finds them by name (CO-RE). */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define RELOCATED __attribute__((preserve_access_index))
+#define MAX_PID_LEVEL 32
+
+/* The kernel's term for MIT code that may call any helper. */
+char op_license[] SEC("license") = "Dual MIT/GPL";
+
+struct ns_common {
+	unsigned int inum;
+} RELOCATED;
+
+struct pid_namespace {
+	struct ns_common ns;
+} RELOCATED;
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+} RELOCATED;
+
+struct mm_struct {
+	unsigned long start_stack;
+} RELOCATED;
+
+#if defined(OP_BPF_X86_64)
+enum {
+	OP_PT_REGS_PC = 16,
+	OP_PT_REGS_SP = 19,
+	OP_BPF_CONTEXT_REGISTERS = 21,
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+} RELOCATED;
+
+#define THREAD_POINTER fsbase
+#elif defined(OP_BPF_AARCH64)
+enum {
+	OP_PT_REGS_SP = 31,
+	OP_PT_REGS_PC = 32,
+	OP_BPF_CONTEXT_REGISTERS = 34,
+};
+
+struct thread_struct {
+	struct {
+		unsigned long tp_value;
+	} RELOCATED uw;
+} RELOCATED;
+
+#define THREAD_POINTER uw.tp_value
+#endif
+
+struct task_struct {
+	unsigned int flags;
+	struct mm_struct *mm;
+	int pid;
+	int tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct thread_struct thread;
+} RELOCATED;
+
+#define PF_IDLE 0x2
+#define PF_KTHREAD 0x200000
+
+/* A thread's state in user mode, also while it is in the kernel. */
+struct op_bpf_thread {
+	__u64 pc;
+	__u64 sp;
+	__u64 tp; /* the thread pointer */
+	__u32 pid;
+};
+
+/* Returns a thread's id in the pid namespace with this inode, or 0 if it is not in there. */
+static __always_inline __u32 op_bpf_tid_in(struct task_struct *task, __u32 pid_namespace)
+{
+	if (!pid_namespace)
+		return task->pid;
+	struct pid *pid = task->thread_pid;
+	const __u32 innermost = pid->level;
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+
+	for (__u32 level = 1; level <= MAX_PID_LEVEL && level <= innermost; level++) {
+		struct upid number;
+
+		if (bpf_probe_read_kernel(&number, sizeof(number),
+		                          numbers + level * sizeof(number)))
+			break;
+		if (BPF_CORE_READ(number.ns, ns.inum) == pid_namespace)
+			return number.nr;
+	}
+	return 0;
+}
+
+/* The same for its process. A namespace of 0 is the first one. */
+static __always_inline __u32 op_bpf_pid_in(struct task_struct *task, __u32 pid_namespace)
+{
+	return pid_namespace ? op_bpf_tid_in(task->group_leader, pid_namespace) : task->tgid;
+}
+
+/* Fills in all but the pid. Returns false for a thread that has no user mode. */
+static __always_inline bool op_bpf_read_thread(struct task_struct *task,
+                                               struct op_bpf_thread *thread)
+{
+	if (!task->mm || task->flags & PF_KTHREAD)
+		return false;
+	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
+
+	thread->tp = task->thread.THREAD_POINTER;
+	return !bpf_probe_read_kernel(&thread->pc, sizeof(__u64), registers + OP_PT_REGS_PC) &&
+	       !bpf_probe_read_kernel(&thread->sp, sizeof(__u64), registers + OP_PT_REGS_SP);
+}

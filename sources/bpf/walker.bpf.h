@@ -1,0 +1,63 @@
+/*
+ * The frame of a program that reads an interpreter's frames. Its source defines OP_WALKER_PROCESS
+ * as the type that describes one process, includes this file, and defines op_walk.
+ */
+#pragma once
+
+#include "sources/bpf/common.bpf.h"
+
+_Static_assert(sizeof(OP_WALKER_PROCESS) <= OP_BPF_PROCESS_BYTES, "the daemon copies it at a fork");
+
+struct op_bpf_walk {
+	struct op_bpf_record record;
+	__u8 bytes[OP_BPF_WALK_BYTES + OP_BPF_WALK_SLACK];
+	__u8 scratch[OP_BPF_WALK_SCRATCH];
+};
+
+/* By pid. The entry for 0, if there is one, stands for all others. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(OP_WALKER_PROCESS));
+} processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct op_bpf_walk));
+} buffers SEC(".maps");
+
+/* Returns how many of out->bytes it has filled; 0 leaves the sample to the next walker. */
+static __u32 op_walk(const OP_WALKER_PROCESS *process, const struct op_bpf_thread *thread,
+                     struct op_bpf_walk *out);
+
+SEC("perf_event")
+int op_on_sample(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct op_bpf_thread thread = { .pid = op_bpf_pid_in(task, config.pid_namespace) };
+	const __u32 any = 0;
+	const OP_WALKER_PROCESS *process = bpf_map_lookup_elem(&processes, &thread.pid);
+
+	if (!process && !(process = bpf_map_lookup_elem(&processes, &any)))
+		return op_bpf_call_next(context);
+	struct op_bpf_walk *out = op_bpf_of_this_cpu(&buffers);
+
+	if (!out || !op_bpf_read_thread(task, &thread))
+		return KEEP_SAMPLE;
+	__u64 size = op_walk(process, &thread, out);
+
+	barrier_var(size);
+	if (!size || size > OP_BPF_WALK_BYTES)
+		return op_bpf_call_next(context);
+	out->record = (struct op_bpf_record){
+		.pc = thread.pc,
+		.sp = thread.sp,
+		.kind = OP_BPF_RECORD_WALK,
+	};
+	op_bpf_emit(context, &out->record, size);
+	return KEEP_SAMPLE;
+}
