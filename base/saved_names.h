@@ -26,8 +26,9 @@ enum op_saved_record {
 	OP_SAVED_IMAGE,      /* enum op_image_kind, path, struct op_build_id */
 	OP_SAVED_FRAME,      /* offset (64), image or 0, enum op_frame_role, enum op_frame_type */
 	/*
-	 * Frame, enum op_name_quality, count; then function, file or 0, and line for each location,
-	 * innermost first. It replaces any earlier name of the frame, in the whole recording.
+	 * Frame, enum op_name_quality, 1 if the search for its line failed, count; then function,
+	 * file or 0, and line for each location, innermost first. It replaces any earlier name of
+	 * the frame, in the whole recording.
 	 */
 	OP_SAVED_NAME,
 	OP_SAVED_STACK, /* count, then frames from the leaf */

@@ -7,7 +7,7 @@
 #define MAX_BYTES (UINT64_C(1) << 40)
 
 static const char *const backtrace_modes[] = { "auto", "fp", "dwarf", NULL };
-static const char *const buffer_formats[] = { "text", "oprofile", "perf", NULL };
+static const char *const buffer_formats[] = { "text", "oprofile", "perf", "text+perf", NULL };
 static const char *const children[] = { "all", "new", "none", NULL };
 static const char *const event_limits[] = { "software", "hardware", NULL };
 static const char *const runtime_frames[] = { "auto", "all", "off", NULL };

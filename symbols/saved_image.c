@@ -73,8 +73,6 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 		*name = *saved_name(saved, &batch->frames[i]);
 		if (name->quality != OP_NAME_SYMBOL)
 			name->cause = OP_CAUSE_RECORDED_UNKNOWN;
-		if (!name->real.file)
-			name->line_cause = OP_CAUSE_RECORDED_UNKNOWN;
 		lacks |= !name->real.file;
 		if (batch->detail != OP_NAMES_AND_LINES && !drop_lines(name, batch->strings))
 			return -ENOMEM;

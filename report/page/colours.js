@@ -37,8 +37,9 @@ export const SCHEMES = new Map([
 export const schemeOf = (/** @type {string} */ name) => SCHEMES.get(name) ?? [...SCHEMES.values()][0];
 
 /** A name gives a shade of its group's colour, the same in every report.
- * @type {(element: HTMLElement | SVGElement, group: Group, name?: string) => void} */
-export function paint({ style }, { hue, saturation }, name) {
+ * @param {HTMLElement | SVGElement} element
+ * @param {Group} group */
+export function paint({ style }, { hue, saturation }, name = "") {
 	style.setProperty("--hue", `${hue}`);
 	style.setProperty("--saturation", `${saturation}%`);
 	if (name)

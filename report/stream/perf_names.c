@@ -94,13 +94,14 @@ static void add_name(struct op_perf_names *names, size_t index, const struct op_
 {
 	const uint32_t count = MIN(op_name_count(name), OP_SAVED_LOCATIONS_MAX);
 	struct op_text *out = &names->pending;
-	uint32_t fields[3 + 3 * OP_SAVED_LOCATIONS_MAX];
+	uint32_t fields[4 + 3 * OP_SAVED_LOCATIONS_MAX];
 	uint32_t *field = fields;
 
 	if (!names->frames.frames.items[index].image || name->quality == OP_NAME_UNKNOWN)
 		return;
 	*field++ = names->old_frames + (uint32_t)index + 1;
 	*field++ = name->quality;
+	*field++ = name->line_cause != OP_CAUSE_NONE;
 	*field++ = count;
 	for (uint32_t i = op_name_count(name) - count; i < op_name_count(name); i++) {
 		const struct op_location *location = op_name_location(name, i);

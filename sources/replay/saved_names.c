@@ -93,6 +93,7 @@ static int take_name(struct op_saved_names *names, struct op_cursor in)
 {
 	const uint32_t frame = op_cursor_u32(&in);
 	const uint32_t quality = op_cursor_u32(&in);
+	const bool lines_failed = op_cursor_u32(&in);
 	const uint32_t count = op_cursor_u32(&in);
 
 	if (!is_id(frame, names->frames.count) || quality > OP_NAME_UNKNOWN ||
@@ -114,6 +115,7 @@ static int take_name(struct op_saved_names *names, struct op_cursor in)
 		.inlined = locations,
 		.inlined_count = count - 1,
 		.quality = (enum op_name_quality)quality,
+		.line_cause = lines_failed ? OP_CAUSE_RECORDED_UNKNOWN : OP_CAUSE_NONE,
 	};
 	return 0;
 }

@@ -28,7 +28,7 @@ static void seed_saved_names(void)
 	PUT_SAVED(data, OP_SAVED_IMAGE, 0, 1, 4, 0, 0, 0, 0, 0);
 	PUT_SAVED(data, OP_SAVED_FRAME, 0x10, 0, 1, OP_FRAME_EXACT, 0, 0);
 	PUT_SAVED(data, OP_SAVED_FRAME, 0, 0, 0, OP_FRAME_CUT, 0, 0);
-	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 2, 1, 1, 7, 1, 0, 0, 0);
+	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 0, 2, 1, 1, 7, 1, 0, 0);
 	PUT_SAVED(data, OP_SAVED_STACK, 3, 1, 1, 2);
 	begin_sample(data, 0, 10, 0);
 	put_bytes(data, &(struct op_saved_trailer){ 1, 1, 0, OP_SAVED_TRAILER_MAGIC },

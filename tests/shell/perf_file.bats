@@ -55,7 +55,7 @@ assert_played() {
 
 @test "JIT code replays by name, also from a map that is written after its samples were saved" {
 	spawn "$OPFS" run -q -e cpu-clock -o run.data -o run.tsv -- \
-		sh -c 'echo $$ >pid; exec "$0" jit early - pause' "$WORKLOADS/loader" >ready
+		sh -c "echo \$\$ >pid; exec '$WORKLOADS/loader' jit early - pause" >ready
 	wait_for test -s ready
 	wait_for grep -qs $'\\[anon\\]\t\\[unknown\\]' run.tsv
 	map=/tmp/perf-$(<pid).map
@@ -79,7 +79,7 @@ assert_played() {
 
 @test "a run that is killed leaves a stream that replays, and a pipe gets the stream" {
 	spawn "$OPFS" run -q -e cpu-clock -o run.data -- \
-		sh -c 'echo $$ >pid; "$0" 50; exec sleep 1000' "$WORKLOADS/split"
+		sh -c "echo \$\$ >pid; '$WORKLOADS/split' 50; exec sleep 1000"
 	wait_for grep -qas cold run.data
 	kill -KILL "$PID"
 	end_process "$(<pid)"

@@ -14,7 +14,7 @@ load ../helpers
 		--redefine-sym main=__proto__ odd
 	counter 0 cpu-clock 1999hz
 	configure backtrace_depth=64
-	profile sh -c '"$0/split" 300; "$0/oddnames" 15; ./odd' "$WORKLOADS"
+	profile sh -c "'$WORKLOADS/split' 300; '$WORKLOADS/oddnames' 15; ./odd"
 	cat "$MNT/profile/report.html" >page.html
 	cat "$MNT/profile/detail=source/report.html" >source.html
 	head -c -100 page.html >cut.html
