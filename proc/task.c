@@ -234,6 +234,20 @@ static const char *as_seen_inside(const char *path, const char *root)
 	return strrchr(path, '/') + (strrchr(path, '/') != path);
 }
 
+/*
+ * Whether anonymous code fills a hole in a file's mappings exactly. A program leaves that when it
+ * copies its code to huge pages.
+ */
+static bool is_copied_code(const struct op_mmap *below, const struct op_mmap *code,
+                           const struct op_mmap *above)
+{
+	return code->executable && code->start == below->start + below->size &&
+	       above->start == code->start + code->size && below->inode &&
+	       below->inode == above->inode && below->major == above->major &&
+	       below->minor == above->minor &&
+	       above->offset - below->offset == above->start - below->start;
+}
+
 static int read_maps(struct reading *reading)
 {
 	struct op_proc *proc = reading->proc;
@@ -241,6 +255,8 @@ static int read_maps(struct reading *reading)
 	char name[NAME_BYTES];
 	char root[PATH_MAX];
 	char program[PATH_MAX];
+	struct op_mmap below = { 0 }, last = { 0 }; /* the two lines before */
+	bool last_is_anonymous = false;
 	struct op_cursor text;
 
 	name_of_living(proc, "maps", name);
@@ -254,18 +270,36 @@ static int read_maps(struct reading *reading)
 		return proc->maps_denied ? 0 : result;
 	read_link(reading, "exe", program);
 	for (struct op_cursor line; op_scan_line(&text, &line);) {
-		struct op_proc_map entry;
+		struct op_proc_map entry = { 0 };
 
 		path.size = 0;
-		if (!op_proc_parse_map(line, &entry.map, &path) ||
-		    !(entry.map.executable || (reading->contents & OP_PROC_DATA)))
+		if (!op_proc_parse_map(line, &entry.map, &path))
 			continue;
 		const char *whole = op_text_string(&path);
+		const bool wanted = entry.map.executable || (reading->contents & OP_PROC_DATA);
+		const bool copied = last_is_anonymous && is_copied_code(&below, &last, &entry.map);
 
-		entry.is_exe = entry.map.executable && !strcmp(whole, program);
-		entry.path = op_arena_string(&proc->strings, as_seen_inside(whole, root));
-		if (path.failed || !entry.path || !OP_VECTOR_PUSH(&proc->maps, entry))
+		if (wanted || copied) {
+			entry.is_exe = !strcmp(whole, program);
+			entry.path = op_arena_string(&proc->strings, as_seen_inside(whole, root));
+			if (path.failed || !entry.path)
+				return -ENOMEM;
+		}
+		if (copied) {
+			struct op_proc_map *code = &proc->maps.items[proc->maps.count - 1];
+
+			*code = entry;
+			code->map.start = last.start;
+			code->map.size = last.size;
+			code->map.offset = below.offset + below.size;
+			code->map.executable = true;
+		}
+		entry.is_exe &= entry.map.executable;
+		if (wanted && !OP_VECTOR_PUSH(&proc->maps, entry))
 			return -ENOMEM;
+		below = last;
+		last = entry.map;
+		last_is_anonymous = !*whole || op_starts_with(whole, "/anon_hugepage");
 	}
 	return 0;
 }

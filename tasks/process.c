@@ -39,6 +39,23 @@ static void look_for_jit(struct op_tasks *tasks, struct op_process *process,
 	op_process_changed(tasks, process);
 }
 
+/*
+ * A program that wants huge pages for its code copies it to anonymous memory at the same address.
+ * A library's addresses may have been freed for a JIT, which no record tells; the program's never
+ * are.
+ */
+static bool is_copy_of_program(const struct op_process *process, const struct op_vma *vma)
+{
+	const struct op_vma *old =
+		vma->anonymous && vma->executable && process->exe
+			? op_address_space_find(process->space, vma->mapping.start)
+			: NULL;
+
+	return old && old->executable && vma->mapping.end <= old->mapping.end &&
+	       (op_file_image_same(old->mapping.image) ?: old->mapping.image) ==
+	               (op_file_image_same(process->exe) ?: process->exe);
+}
+
 void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma)
 {
 	const uint64_t refusals = tasks->budget.refusals;
@@ -46,6 +63,10 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 	if (vma.executable && vma.mapping.image && !process->jit &&
 	    tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF)
 		look_for_jit(tasks, process, &vma.mapping);
+	if (is_copy_of_program(process, &vma)) {
+		op_image_put(vma.mapping.image);
+		return;
+	}
 	op_address_space_map(&process->space, &tasks->budget, vma);
 	if (tasks->budget.refusals != refusals)
 		process->unread = OP_CAUSE_TASK_BUDGET;

@@ -1,6 +1,10 @@
 /* The ways from a frame to its caller: by a rule, a frame pointer, a signal frame or the chain. */
 #include "unwind/walk.h"
 
+enum {
+	SECOND_RECORD_MAX = 4096, /* bytes above the stack pointer */
+};
+
 static bool locate(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
 {
 	const uint64_t offset = (uint64_t)(int64_t)saved.offset;
@@ -132,27 +136,56 @@ static bool step_over_signal(struct walk *walk)
 }
 
 /*
- * Returns the entry of the kernel's chain that was read from this frame's record, or 0. The
- * kernel's walk is repeated on the copy: it must find the same entries, and arrive at this very
- * frame pointer.
+ * Repeats the kernel's walk on the copy, from the record that gave entry `link`. It must find the
+ * same entries, and arrive at this very frame pointer. Returns the entry that that gave, or 0.
  */
-static uint32_t find_link(struct walk *walk)
+static uint32_t retrace(struct walk *walk, uint64_t record, uint32_t link)
 {
-	const struct op_arch *machine = walk->unwinder->machine;
-	uint64_t record = walk->first_fp;
-	uint32_t link = 1;
 	uint64_t ra;
 
-	if (!(walk->known & walk->unwinder->sampled & BIT(machine->fp)))
-		return 0;
-	for (; link < walk->chain_count && record != walk->regs[machine->fp]; link++)
+	for (; link < walk->chain_count && record != walk->regs[walk->unwinder->machine->fp];
+	     link++)
 		if (!read_word(walk, record + WORD, &ra) ||
 		    strip_signature(walk, ra) != walk->chain[link] ||
 		    !read_word(walk, record, &record))
 			return 0;
+	return link;
+}
+
+/*
+ * Go keeps a record just below the stack pointer, where the copy does not reach: always on arm64,
+ * and around a call of duffcopy. The next record is then known by its return address.
+ */
+static uint32_t retrace_from_second(struct walk *walk)
+{
+	uint32_t link = 0;
+	uint64_t ra;
+
+	for (uint64_t at = walk->stack_base;
+	     !link && walk->chain_count > 2 && at - walk->stack_base < SECOND_RECORD_MAX &&
+	     read_word(walk, at + WORD, &ra);
+	     at += WORD)
+		if (ra == walk->chain[2])
+			link = retrace(walk, at, 2);
+	return link;
+}
+
+/* Returns the entry of the kernel's chain that was read from this frame's record, or 0. */
+static uint32_t find_link(struct walk *walk)
+{
+	const uint8_t fp = walk->unwinder->machine->fp;
+	uint64_t top;
+
+	if (!(walk->known & walk->unwinder->sampled & BIT(fp)))
+		return 0;
+	if (walk->first_fp != walk->regs[fp] &&
+	    walk->stack_base - walk->first_fp - 1 < UINT64_C(2) * WORD)
+		return retrace_from_second(walk);
+	const uint32_t link = retrace(walk, walk->first_fp, 1);
+
 	/* At a uprobe, newer kernels put the top of the stack first, which shifts the rest. */
-	if (link == 1 && walk->chain_count > 1 && read_word(walk, walk->stack_base, &ra) &&
-	    ra == walk->chain[1])
+	if (link == 1 && walk->chain_count > 1 && read_word(walk, walk->stack_base, &top) &&
+	    top == walk->chain[1])
 		return 0;
 	return link;
 }

@@ -9,9 +9,12 @@
  */
 #define GAP_MAX MIB
 #define DECODED_MAX (2 * MIB)
+/* Only a file up to this size is searched for the functions in its gaps. */
+#define SEARCHED_MAX (4 * MIB)
 
 enum {
 	PROLOGUE_STEPS = 4,
+	DIRECT_CALL = 0xe8,
 };
 
 typedef OP_VECTOR(uint64_t) offset_list;
@@ -103,8 +106,10 @@ static bool list_entries(offset_list *entries, const struct op_elf *image,
 	struct op_symbol symbol;
 	uint64_t offset;
 
-	while (gaps->bytes > OP_GAP_BYTES_USUAL && op_symbol_walk_next(symbols, &symbol))
-		if (op_symbol_is_function(&symbol) &&
+	while (gaps->count && (gaps->bytes > OP_GAP_BYTES_USUAL || image->size <= SEARCHED_MAX) &&
+	       op_symbol_walk_next(symbols, &symbol))
+		if ((op_symbol_is_function(&symbol) ||
+		     (symbol.type == STT_NOTYPE && symbol.binding != STB_LOCAL)) &&
 		    op_elf_code_offset(image, symbol.address, &offset) &&
 		    bsearch(&offset, gaps->items, gaps->count, sizeof(*gaps->items), compare_gap) &&
 		    !strstr(symbol.name, ".cold") && !OP_VECTOR_PUSH(entries, offset))
@@ -226,6 +231,25 @@ static void link_step(struct op_x86_listing *listing, const struct op_elf *image
 		step->target = OP_X86_FUNCTION;
 }
 
+/* Marks what described code calls. Bytes that only look like a call hardly ever hit a block. */
+static void mark_callees(struct op_x86_listing *listing, const struct op_elf *image,
+                         const struct op_fde *fde)
+{
+	struct op_cursor code = op_elf_bytes(image, fde->offset, fde->size);
+
+	for (const uint8_t *call; code.left && (call = memchr(code.at, DIRECT_CALL, code.left));) {
+		op_cursor_take(&code, (size_t)(call - code.at) + 1);
+		struct op_cursor operand = code;
+		const int32_t distance = (int32_t)op_cursor_u32(&operand);
+		const uint32_t callee = op_x86_listing_find(
+			listing, fde->offset + fde->size - operand.left + (uint64_t)distance);
+
+		if (!operand.failed && callee != OP_X86_ELSEWHERE &&
+		    op_x86_starts_block(listing, callee))
+			mark(listing, callee, OP_X86_ENTRY);
+	}
+}
+
 static int compare_offsets(const void *left, const void *right)
 {
 	const uint64_t a = *(const uint64_t *)left;
@@ -274,6 +298,9 @@ bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *im
 	free(entries.items);
 	for (uint32_t i = 0; ok && i < listing->count; i++)
 		link_step(listing, image, frames, i);
+	if (listing->count && gaps->bytes > OP_GAP_BYTES_USUAL && image->size <= SEARCHED_MAX)
+		for (size_t i = 0; i < frames->fdes.count; i++)
+			mark_callees(listing, image, &frames->fdes.items[i]);
 	if (image->header.e_entry && op_elf_has_entry_point(image) &&
 	    op_elf_code_offset(image, image->header.e_entry, &start))
 		mark(listing, op_x86_listing_find(listing, start), OP_X86_START | OP_X86_ENTRY);

@@ -4,6 +4,7 @@ fuzzers = [
   ['decoder', legacy_dep],
   ['event_name', pmu_dep],
   ['elf_file', [worker_dep, unwind_dep]],
+  ['go_table', [worker_dep, unwind_dep]],
   ['index', [worker_dep, unwind_dep]],
   ['jit_map', symbols_dep],
   ['kallsyms', symbols_dep],
@@ -14,6 +15,7 @@ fuzzers = [
   ['saved_settings', base_dep],
   ['setting_files', profiler_dep],
   ['values', base_dep],
+  ['x86_code', [worker_dep, unwind_dep]],
 ]
 
 # Without libFuzzer they are still compiled, so that they keep up with what they test.

@@ -14,6 +14,7 @@ unit_tests = [
   ['cli/kernel', legacy_dep],
   ['cli/request', push_dep],
   ['cli/split', push_dep],
+  ['elf/go_table', worker_dep],
   ['elf/index', worker_dep],
   ['elf/probe_offset', worker_dep],
   ['elf/unwind_table', [worker_dep, dependency('libdw')]],

@@ -15,6 +15,7 @@ workloads = [
   ['noperf', 'noperf.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
   ['periodic', 'periodic.c', frame_pointers],
+  ['remapper', 'remapper.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
   ['sleeper', 'sleeper.c', frame_pointers],

@@ -1,4 +1,4 @@
-/* Unwind rules derived from instructions, against the compiler's own and on code laid out here. */
+/* Unwind rules derived from instructions, against the compiler's own. */
 #include "elf/worker/x86_frames.h"
 
 #include <fcntl.h>

@@ -247,7 +247,7 @@ static void every_report_says_what_it_misses(void **state)
 			                    OP_REPORT_SUMMARY }[i];
 
 		assert_says(run, report,
-		            "Cut: 80.00% of the profile, in /bin/my app: the code has neither");
+		            "Cut: 80.00% of the profile, in /bin/my app: the code has no unwind");
 		assert_says(run, report,
 		            "Unnamed: 20.00% of the profile, in /bin/my app: the file is stripped; "
 		            "install");

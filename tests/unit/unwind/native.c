@@ -313,6 +313,74 @@ static void power_chains_lose_their_stale_entry(void **state)
 	play(.chain = CHAIN(IN(BARE), IN(FRAMED), IN(ODD), IN(ENTRY)), ROOT(BARE, FRAMED, ENTRY));
 }
 
+static void rules_after_a_terminator_are_used(void **state)
+{
+	AUTO_TEXT struct op_text frames = { 0 };
+	STAGE(EM_X86_64);
+
+	add_cie(&frames, EM_X86_64);
+	add_fde(&frames, LEAF, 0x100, BYTES(DW_CFA_nop));
+	add_u32(&frames, 0);
+	add_fde(&frames, ENTRY, 0x100, BYTES(DW_CFA_undefined, 16));
+	op_index_free(stage.index);
+	stage.index = index_elf(*state, &(struct test_elf){ .eh_frame = &frames });
+	play(IN(LEAF), .stack = WORDS(IN(ENTRY)), ROOT(LEAF, ENTRY));
+}
+
+/* Puts a call at `at`: a direct one, or with no `target` one through rax. Returns its end. */
+static uint64_t put_call(uint8_t *code, uint32_t at, uint32_t target)
+{
+	const uint32_t distance = target - (at + 5);
+
+	memcpy(code + at - CODE_AT, target ? "\xe8" : "\xff\xd0", 2);
+	if (!target)
+		return LOAD + at + 2;
+	memcpy(code + at - CODE_AT + 1, &distance, sizeof(distance));
+	return LOAD + at + 5;
+}
+
+static void a_derived_caller_must_follow_a_call_that_leads_here(void **state)
+{
+	AUTO_TEXT struct op_text frames = { 0 };
+	uint8_t code[CODE_SIZE] = { 0 };
+	STAGE(EM_X86_64);
+
+	/* LEAF and ODD are all cld, and end in ret. BARE jumps to LEAF. */
+	memset(code + LEAF - CODE_AT, 0xfc, 0x200);
+	code[ODD - 1 - CODE_AT] = code[UNDESCRIBED - 1 - CODE_AT] = 0xc3;
+	put_call(code, BARE, LEAF);
+	code[BARE - CODE_AT] = 0xe9;
+	const uint64_t direct = put_call(code, ENTRY, LEAF);
+	const uint64_t indirect = put_call(code, ENTRY + 16, 0);
+	const uint64_t by_tail_call = put_call(code, ENTRY + 32, BARE);
+	const uint64_t to_another = put_call(code, ENTRY + 48, ODD);
+
+	add_cie(&frames, EM_X86_64);
+	add_fde(&frames, ENTRY, 0x100, BYTES(DW_CFA_undefined, 16));
+	op_index_free(stage.index);
+	stage.index =
+		index_elf(*state, &(struct test_elf){ .eh_frame = &frames, code, sizeof(code) });
+	if (op_unwind_table_find(&stage.index->rows, LEAF)->flags & OP_UNWIND_RULE_GUESS) {
+		print_message("needs Zydis\n");
+		skip();
+	}
+	play(IN(LEAF), .stack = WORDS(direct), ROOT(LEAF, ENTRY));
+	play(IN(LEAF), .stack = WORDS(indirect), ROOT(LEAF, ENTRY));
+	play(IN(LEAF), .stack = WORDS(by_tail_call), ROOT(LEAF, ENTRY));
+	play(IN(LEAF), .stack = WORDS(to_another), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(LEAF), .stack = WORDS(direct + 1), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
+}
+
+static void a_guess_from_a_frameless_leaf_shows_its_gap(void **state)
+{
+	STAGE(EM_X86_64);
+
+	play(IN(UNDESCRIBED), WORD_AT(1), .stack = WORDS(IN(FRAMED), 0, IN(ENTRY)),
+	     ROOT(UNDESCRIBED, 0, ENTRY));
+	play(IN(UNDESCRIBED), WORD_AT(1), .stack = WORDS(7, 0, IN(ENTRY)),
+	     ROOT(UNDESCRIBED, ENTRY));
+}
+
 static void rules_do_not_outlive_their_index(void **state)
 {
 	AUTO_TEXT struct op_text frames = { 0 };
@@ -337,6 +405,9 @@ int main(void)
 		cmocka_unit_test(arm64_leaves_and_signed_addresses),
 		cmocka_unit_test(a_signal_frame_gives_back_every_register),
 		cmocka_unit_test(power_chains_lose_their_stale_entry),
+		cmocka_unit_test(rules_after_a_terminator_are_used),
+		cmocka_unit_test(a_derived_caller_must_follow_a_call_that_leads_here),
+		cmocka_unit_test(a_guess_from_a_frameless_leaf_shows_its_gap),
 		cmocka_unit_test(rules_do_not_outlive_their_index),
 	};
 

@@ -1,0 +1,98 @@
+# Stacks through code whose unwind rules are missing, unusual, or kept elsewhere.
+
+load helpers
+load stack_helpers
+
+# build NAME [FLAG...] <ASSEMBLY: a program whose `caller` calls the assembly's `outer`.
+build() {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	cat - <(echo '.section .note.GNU-stack, "", @progbits') >code.s
+	cat >main.c <<-'END'
+		#include <time.h>
+		void outer(long);
+		__attribute__((noinline)) void caller(void) { while (clock() < 60000) outer(200000); }
+		int main(void) { caller(); return 0; }
+	END
+	cc -O1 "${@:2}" -o "$1" main.c code.s
+	mount_for_stacks
+}
+
+@test "assembly with no rules has its callers, whatever it does to the stack" {
+	build program -fno-omit-frame-pointer <<-'END'
+		.globl outer
+		outer:	push %rbp; push %rbx; sub $72, %rsp; xor %ebp, %ebp
+			mov %rdi, %rbx; call leaf
+			mov %rbx, %rdi; lea cases(%rip), %rax; jmp *%rax
+		cases:	call aligned
+			add $72, %rsp; pop %rbx; pop %rbp; ret
+		aligned: push %rbx; mov %rsp, %rbx; and $-256, %rsp; call leaf; mov %rbx, %rsp; pop %rbx; ret
+		leaf:	dec %rdi; jnz leaf; ret
+	END
+	profile ./program
+	stacks_match 100 '^_start;.*;main;caller;(outer|cases;aligned);leaf' ';leaf'
+	stacks_match 20 'aligned;leaf'
+	stacks_match 20 'outer;leaf'
+}
+
+@test "a caller may keep its frame's address in a scratch register" {
+	build program <<-'END'
+		.globl outer
+		outer:	.cfi_startproc
+			lea 8(%rsp), %r11
+			.cfi_def_cfa %r11, 0
+			and $-64, %rsp; call leaf; lea -8(%r11), %rsp
+			.cfi_def_cfa %rsp, 8
+			ret
+			.cfi_endproc
+		leaf:	.cfi_startproc
+			dec %rdi; jnz leaf; ret
+			.cfi_endproc
+	END
+	profile ./program
+	stacks_match 100 '^_start;.*;main;caller;outer;leaf' ';leaf'
+}
+
+@test "rules that only the debug file has are used" {
+	# Without its rules, the instructions do not tell where this frame is.
+	build program -g -fno-asynchronous-unwind-tables <<-'END'
+		.cfi_sections .debug_frame
+		.globl outer
+		outer:	.cfi_startproc
+			mov $64, %eax; sub %rax, %rsp
+			.cfi_adjust_cfa_offset 64
+		1:	dec %rdi; jnz 1b
+			add %rax, %rsp
+			.cfi_adjust_cfa_offset -64
+			ret
+			.cfi_endproc
+	END
+	objcopy --only-keep-debug program program.debug
+	objcopy --strip-debug program bare
+	objcopy --strip-all --add-gnu-debuglink=program.debug program
+	profile ./bare
+	stacks_match 99 '^\[cut\];outer' 'outer'
+	profile ./program
+	stacks_match 100 '^_start;.*;main;caller;outer' 'outer'
+}
+
+@test "fp mode marks the caller that a frameless leaf hides" {
+	build program -fno-omit-frame-pointer <<<'.globl outer; outer: dec %rdi; jnz outer; ret'
+	configure backtrace_mode=fp
+	profile ./program
+	stacks_match 100 ';main;\[unknown\];outer' 'outer'
+}
+
+@test "code that a program has copied to anonymous memory keeps its names and callers" {
+	mount_for_stacks
+	profile "$WORKLOADS/remapper" 60
+	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
+	spawn_ready "$WORKLOADS/remapper" 30000
+	configure "pids=$PID" enable=1
+	wait_for has_sampled 50
+	configure enable=0
+	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
+}
+
+has_sampled() {
+	(($(get 0/value) > $1 * PERIOD))
+}

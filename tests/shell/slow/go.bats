@@ -1,0 +1,30 @@
+# Go's names and stacks, with the distribution's compiler. matrix/go.bats has the other versions.
+
+load ../helpers
+load ../stack_helpers
+load ../go_helpers
+
+setup() {
+	common_setup
+	need_command go
+	mount_for_stacks "$PERIOD" 0/kernel=0
+}
+
+@test "a stripped Go program has its names, and whole stacks across the runtime's switches" {
+	build_go program -ldflags='-s -w'
+	check_go_names ./program
+	check_go_stacks ./program
+}
+
+@test "Go in fp mode reaches the goroutine's root" {
+	build_go program
+	configure backtrace_mode=fp
+	profile ./program trace 100
+	stacks_match 95 "$GO_MAIN;main\.trace"
+}
+
+@test "C code that Go calls is below its Go caller" {
+	build_go program "$GO_SOURCES/goroutines_cgo.go"
+	check_go_foreign ./program
+	check_go_names ./program
+}
