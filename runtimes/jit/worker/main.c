@@ -22,7 +22,7 @@ struct reader {
 static bool set_up(struct reader *reader)
 {
 	struct op_filter filter;
-	int fds[OP_WORKER_FILES];
+	int fds[OP_WORKER_FDS_MAX];
 
 	if (op_sandbox_detach(NULL) < 0 || op_sandbox_reader(&filter, NULL) < 0 ||
 	    op_worker_receive(STDIN_FILENO, &reader->setup, sizeof(reader->setup), fds) != 2 ||
