@@ -5,11 +5,21 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/section.h"
 
 /* In place of a pid: the walker is tried on every process that has no entry of its own. */
 #define OP_ANY_PROCESS 0
 
 struct op_bpf_walker;
+
+/* Walks from outside the kernel, while the thread is not running. Each reader has its own state. */
+struct op_host_walker {
+	size_t process_bytes;
+	void *(*new_state)(void);        /* returns NULL when out of memory */
+	void (*free_state)(void *state); /* takes NULL */
+	/* The result is valid until the next walk with that state. */
+	struct op_section (*walk)(void *state, const void *process, uint32_t pid, uint32_t tid);
+};
 
 /* A forked child inherits its parent's entry. An exec or an exit drops it. */
 struct op_walkers {
@@ -18,4 +28,9 @@ struct op_walkers {
 	           const void *process, struct op_error *err);
 	void (*clear)(struct op_walkers *walkers, uint32_t pid);
 	uint32_t counters; /* as bits: those whose samples a walker can run at */
+	/* The same without BPF, by sources/readers/. Every call must have the same `walker`. */
+	int (*set_reader)(struct op_walkers *walkers, uint32_t pid,
+	                  const struct op_host_walker *walker, const void *process,
+	                  struct op_error *err);
+	uint32_t reader_counters;
 };

@@ -15,10 +15,11 @@ enum op_worker_kind {
 	OP_WORKER_LOCATE,       /* input: an op_locate_args; answer: an op_locate_answer */
 	OP_WORKER_FIND,         /* input: a function's name; answer: its 64-bit file offset */
 	OP_WORKER_CHECK_OFFSET, /* input and answer: a 64-bit file offset that can be probed */
+	OP_WORKER_SYMBOLS,      /* input: names; answer: an op_found_symbols */
 };
 
 enum {
-	OP_WORKER_KINDS = OP_WORKER_CHECK_OFFSET + 1,
+	OP_WORKER_KINDS = OP_WORKER_SYMBOLS + 1,
 	OP_WORKER_SUPPLEMENTS = 200, /* one message can pass 253 descriptors */
 	OP_LOCATIONS_MAX = 256,      /* of one address; the innermost calls are left out */
 };

@@ -1,7 +1,21 @@
-runtimes_needs = [symbols_dep]
-runtimes_lib = static_library('runtimes',
+# An interpreted language's folder adds its sources here, and its walker below.
+runtimes_sources = files(
+  'functions.c',
   'methods.c',
   'notes.c',
-  dependencies: runtimes_needs)
+  'placement.c',
+  'python/layouts.c',
+  'python/lines.c',
+  'python/python.c',
+  'recognition.c',
+  'registry.c',
+  'remote.c')
+foreach language : have_bpf ? ['python'] : []
+  runtimes_sources += custom_target(language + '_walker',
+    input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
+endforeach
+
+runtimes_needs = [symbols_dep, sources_dep]
+runtimes_lib = static_library('runtimes', runtimes_sources, dependencies: runtimes_needs)
 runtimes_dep = declare_dependency(link_with: runtimes_lib, dependencies: runtimes_needs)
 subdir('jit')

@@ -61,6 +61,11 @@ void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideb
 		early_open->image = op_vma_open_image(tasks, sideband);
 		if (early_open->image)
 			op_image_open_start(early_open->image);
+		/* An interpreter runs its first function long before the merge gets here. */
+		early_open->interpreter = op_interpreter_new(
+			tasks, sideband->pid, NULL,
+			&(struct op_mapping){ early_open->image, early_open->start, early_open->end,
+		                              sideband->map.offset });
 	} else if (sideband->pid == sideband->tid) {
 		early_open->end = UINT64_MAX;
 	}
@@ -86,6 +91,7 @@ void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open
 	LIST_REMOVE(early_open, link);
 	op_map_remove(&tasks->early_open_keys, early_open->key);
 	op_image_put(early_open->image);
+	op_interpreter_drop(tasks, &early_open->interpreter);
 	op_proc_request_drop(&early_open->request);
 	tasks->budget.left += early_open->bytes;
 	free(early_open);

@@ -7,6 +7,7 @@
 #include "symbols/kernel/kernel.h"
 #include "tasks/address_space.h"
 #include "tasks/cgroup_paths.h"
+#include "tasks/interpreters.h"
 #include "tasks/saved_stacks.h"
 #include "tasks/tasks.h"
 
@@ -42,6 +43,8 @@ struct op_process {
 	struct op_image *inherited_perf_map; /* that of the process it was forked from */
 	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
+	struct op_interpreter *interpreters;
+	bool program_examined; /* for an interpreter that it embeds */
 	enum op_exec_stage exec_stage;
 	bool untracked; /* found not to be followed */
 	char comm[OP_COMM_MAX];
@@ -70,6 +73,7 @@ struct op_early_open {
 	uint32_t pid;
 	size_t bytes; /* of the budget */
 	struct op_image *image;
+	struct op_interpreter *interpreter;
 	struct op_proc_request *request;
 };
 
@@ -112,6 +116,7 @@ struct op_tasks {
 	struct op_unwinder *unwinder;
 	struct op_saved_stacks saved;
 	struct op_methods methods;
+	struct op_interpreters interpreters;
 	struct op_runtime_notes runtime_notes;
 	struct op_jit_readers jit_readers;
 };

@@ -67,6 +67,8 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 		op_image_put(vma.mapping.image);
 		return;
 	}
+	if (vma.executable && vma.mapping.image)
+		op_interpreters_map(tasks, process, &vma.mapping);
 	op_address_space_map(&process->space, &tasks->budget, vma);
 	if (tasks->budget.refusals != refusals)
 		process->unread = OP_CAUSE_TASK_BUDGET;
@@ -77,6 +79,8 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	finish_jit(process);
 	tasks->budget.left += process->jit ? op_jit_reader_bytes() : 0;
 	op_jit_reader_free(TAKE(process->jit));
+	op_interpreter_drop(tasks, &process->interpreters);
+	process->program_examined = false;
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
 	op_image_put(TAKE(process->exe));
@@ -93,6 +97,7 @@ static void free_if_empty(struct op_tasks *tasks, struct op_process *process)
 {
 	if (!LIST_EMPTY(&process->threads))
 		return;
+	op_interpreters_end(tasks, process);
 	op_process_clear(tasks, process);
 	op_map_remove(&tasks->processes, process->pid);
 	tasks->budget.left += sizeof(*process);

@@ -251,6 +251,24 @@ static void add_jit_leaf(struct walk *walk, struct op_stack_trace *trace)
 		step_jit(&walk->space, &leaf, 1, trace);
 }
 
+/* Returns the process's interpreter, if it has one whose frames this stack can have. */
+static const struct op_interpreter *find_interpreter(struct walk *walk)
+{
+	struct op_process *process = walk->process;
+	uint64_t queued_at;
+
+	if (!process || (process->program_examined && !process->interpreters) ||
+	    walk->tasks->options.runtime_frames == OP_RUNTIME_FRAMES_OFF)
+		return NULL;
+	const struct op_interpreter *interpreter =
+		op_interpreter_of(walk->tasks, process, &queued_at);
+
+	op_walk_wait_for(walk, queued_at, OP_INTERPRETER_WAIT_NS);
+	if (interpreter)
+		walk->space.stack_pointers = op_interpreters_stack_pointers(walk->tasks);
+	return walk->space.stack_pointers ? interpreter : NULL;
+}
+
 static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 {
 	const uint32_t depth = MIN(walk->tasks->options.depth, OP_MAX_DEPTH);
@@ -266,16 +284,24 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 		              : OP_CAUSE_DEPTH;
 	else if (walk->process && walk->sample->pc)
 		walk->process->exec_stage = OP_EXEC_OVER;
+	const uint32_t first_user = trace->count;
+	const struct op_interpreter *interpreter = cut ? NULL : find_interpreter(walk);
+
+	/* Many of an interpreter's native frames may give way to few of its own. */
 	if (depth && !cut)
-		cut = add_user_frames(walk, depth + 1, trace);
+		cut = add_user_frames(walk, (interpreter ? OP_MAX_DEPTH : depth) + 1, trace);
 	else if (!in_kernel)
 		add_jit_leaf(walk, trace);
-	if (cut == OP_CAUSE_DEPTH && depth == OP_MAX_DEPTH)
-		cut = OP_CAUSE_DEPTH_MAX;
 	if (!in_kernel && !walk->jit.at_leaf) {
 		trace->frames[0] = user_leaf(walk, trace);
 		trace->count = MAX(trace->count, 1);
 	}
+	if (interpreter)
+		cut = op_interpreter_add_frames(walk->tasks, interpreter, walk->sample, first_user,
+		                                cut, trace);
+	if (cut == OP_CAUSE_DEPTH &&
+	    (depth == OP_MAX_DEPTH || (interpreter && trace->count <= depth)))
+		cut = OP_CAUSE_DEPTH_MAX;
 	if (depth && cut)
 		trace->frames[trace->count++] =
 			(struct op_frame){ .role = OP_FRAME_CUT, .cause = cut };

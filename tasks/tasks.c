@@ -108,6 +108,7 @@ void op_tasks_free(struct op_tasks *tasks)
 
 	if (!tasks)
 		return;
+	tasks->interpreters.walkers = NULL; /* their source may have gone */
 	pthread_mutex_lock(&tasks->symbolizer->lock);
 	LIST_REMOVE(&tasks->listener, link);
 	pthread_mutex_unlock(&tasks->symbolizer->lock);
@@ -131,6 +132,7 @@ void op_tasks_free(struct op_tasks *tasks)
 	op_image_put(tasks->kernel);
 	op_address_space_drop(&tasks->kernel_code);
 	op_cgroup_paths_free(&tasks->cgroups);
+	op_interpreters_free(&tasks->interpreters);
 	op_methods_free(&tasks->methods);
 	if (tasks->unwinder)
 		op_unwinder_free(tasks->unwinder);
@@ -159,6 +161,7 @@ static void inherit(struct op_tasks *tasks, struct op_process *child,
 		op_image_get(parent->perf_map ? parent->perf_map : parent->inherited_perf_map);
 	child->known_at = parent->known_at;
 	child->unread = parent->unread;
+	op_interpreters_inherit(tasks, child, parent);
 	op_process_changed(tasks, child);
 }
 
@@ -361,6 +364,7 @@ void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon)
 
 	put_replaced(tasks);
 	op_methods_trim(&tasks->methods);
+	op_interpreters_poll(tasks);
 	op_early_opens_expire(tasks, horizon > grace_ns ? horizon - grace_ns : 0);
 	while ((thread = TAILQ_FIRST(&tasks->gone)) && horizon > grace_ns &&
 	       thread->gone_at < horizon - grace_ns)

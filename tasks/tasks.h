@@ -1,6 +1,6 @@
 /*
  * One run's tasks and their mappings, as of the last side-band record applied. It belongs to the
- * run's thread, and only op_tasks_scan_proc waits.
+ * run's thread, and waits only before the first sample.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 
 struct op_saved_names;
 struct op_tasks;
+struct op_walkers;
 
 struct op_tasks_options {
 	int wake_fd;        /* an eventfd, signalled when a call that got -EAGAIN may succeed */
@@ -44,6 +45,9 @@ int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
                  const struct op_tasks_options *options, struct op_error *err);
 void op_tasks_free(struct op_tasks *tasks);
 
+/* Has interpreters' frames captured with samples from now on. Takes NULL. */
+void op_tasks_use_walkers(struct op_tasks *tasks, struct op_walkers *walkers);
+
 /*
  * Reads processes that are older than the run from /proc: these, or all if `pids` is NULL. Called
  * after side-band records are enabled and before the first sample is taken. One that has gone
@@ -51,6 +55,8 @@ void op_tasks_free(struct op_tasks *tasks);
  */
 int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t count,
                        struct op_error *err);
+/* Follows it. Waits a moment, until the interpreters that it found have their walkers. */
+void op_tasks_await_walkers(struct op_tasks *tasks);
 
 /* Takes a record as soon as it is read, out of order, to pin files while their process lives. */
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);

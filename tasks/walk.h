@@ -7,6 +7,7 @@
 
 /* Samples wait this long for a job, counted from when it was queued. */
 #define OP_JOB_WAIT_NS NS_PER_SEC
+#define OP_INTERPRETER_WAIT_NS (5 * NS_PER_SEC)
 
 struct walk {
 	struct op_unwind_space space;

@@ -213,6 +213,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			walk.unchecked = false;
 			continue;
 		}
+		if (space->stack_pointers && !walk.link && walk.known & BIT(unwinder->machine->sp))
+			space->stack_pointers[trace->count] = walk.regs[unwinder->machine->sp];
 		struct op_frame *frame = &trace->frames[trace->count++];
 		const struct op_unwind_rule *inner = rule;
 		bool usual = false;

@@ -45,6 +45,8 @@ struct op_unwind_space {
 	enum op_runtime_step (*step_runtime)(struct op_unwind_space *space,
 	                                     struct op_unwind_position *position, uint32_t max,
 	                                     struct op_stack_trace *trace);
+	/* Unless NULL, gets the stack pointer of each frame that has one, at the frame's index. */
+	uint64_t *stack_pointers;
 };
 
 /* One thread's cache of unwind rules. */

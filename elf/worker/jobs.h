@@ -8,6 +8,8 @@ int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct 
 
 int op_worker_find(struct op_input *input, struct op_cursor args, struct op_text *answer,
                    struct op_error *err);
+int op_worker_find_symbols(struct op_input *input, struct op_cursor args, struct op_text *answer,
+                           struct op_error *err);
 /* On x86, call op_x86_decoder_load first. */
 int op_worker_check_offset(struct op_input *input, struct op_cursor args, struct op_text *answer,
                            struct op_error *err);

@@ -100,6 +100,9 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 	case OP_WORKER_FIND:
 		result = op_worker_find(&input, args, &answer, err);
 		break;
+	case OP_WORKER_SYMBOLS:
+		result = op_worker_find_symbols(&input, args, &answer, err);
+		break;
 	case OP_WORKER_CHECK_OFFSET:
 		result = op_worker_check_offset(&input, args, &answer, err);
 		break;

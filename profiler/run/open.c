@@ -58,5 +58,10 @@ int op_run_open_pipeline(struct op_pipeline **pipeline, const struct op_plan *pl
 		return result;
 	if (!op_source_has(source, OP_SOURCE_HAS_PROC) || !op_plan_has_samples(plan))
 		return 0;
-	return scan_targets(plan, source, (*pipeline)->recorder.tasks, err);
+	struct op_tasks *tasks = (*pipeline)->recorder.tasks;
+
+	op_tasks_use_walkers(tasks, source->walkers);
+	if ((result = scan_targets(plan, source, tasks, err)) == 0)
+		op_tasks_await_walkers(tasks);
+	return result;
 }

@@ -1,0 +1,8 @@
+/* CPython's three formats of line table. */
+#pragma once
+
+#include "runtimes/language.h"
+
+/* As op_language.decode_lines, for the version 3.`minor`. */
+bool op_python_decode_lines(uint32_t minor, struct op_cursor table, uint32_t first_line,
+                            struct op_line_rows *rows);

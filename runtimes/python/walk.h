@@ -1,0 +1,327 @@
+/* Walks the frames of one CPython thread. runtimes/walk.h has the rules that this code follows. */
+#pragma once
+
+#include "runtimes/python/offsets.h"
+#include "runtimes/walk.h"
+
+_Static_assert((int)OP_PY_OFFSETS <= (int)OP_WALK_OFFSETS, "a target must hold every offset");
+
+/* The words of the op_walk_state. */
+enum {
+	PY_INTERPRETER,
+	PY_THREAD,
+	PY_FRAME,
+	PY_CFRAME,
+	PY_OUTER_CFRAME,
+	PY_CODE_TYPE,
+	PY_LAST_ENTRY,
+	PY_IN_CALL, /* frames have come since the last entry */
+};
+
+/* Its objects. */
+enum {
+	PY_FRAME_COPY,
+	PY_CODE_COPY,
+	PY_OTHER_COPY,
+};
+
+enum {
+	PY_THREADS_MAX = 8192,
+	/* glibc on x86-64 keeps the first thread-specific values, each after a sequence number. */
+	PY_SPECIFIC_OFFSET = 0x310,
+	PY_SPECIFIC_KEYS = 16,
+	PY_LINES_HASHED = 32, /* bytes */
+};
+
+#define PY(field) (walk->target->offsets[OP_PY_##field])
+#define PY_WORD(name) (walk->state->words[PY_##name])
+#define PY_COPY(name) (&walk->state->objects[PY_##name##_COPY])
+
+OP_WALK_INLINE bool py_has_cframes(const struct op_walk *walk)
+{
+	return PY(CFRAME_PREVIOUS);
+}
+
+/* Returns the innermost frame of a _PyCFrame, which becomes the current one. */
+OP_WALK_INLINE uint64_t py_enter_cframe(struct op_walk *walk, uint64_t cframe)
+{
+	struct op_walk_object *copy = PY_COPY(OTHER);
+
+	if (!op_walk_load(walk, copy, PY(CFRAME_PREVIOUS) + 8U, cframe))
+		return 0;
+	PY_WORD(CFRAME) = cframe;
+	PY_WORD(OUTER_CFRAME) = op_walk_u64(copy, PY(CFRAME_PREVIOUS));
+	return op_walk_u64(copy, PY(CFRAME_FRAME));
+}
+
+/*
+ * Takes a PyThreadState if it is this thread's and runs Python code. A thread has one for each
+ * interpreter, and until a new thread starts, its state has the id of its maker.
+ */
+OP_WALK_INLINE bool py_take_thread(struct op_walk *walk, uint64_t thread)
+{
+	struct op_walk_object *copy = PY_COPY(FRAME);
+
+	PY_WORD(THREAD) = 0;
+	if (!thread || !op_walk_load(walk, copy, PY(THREAD_ID) + 8U, thread))
+		return false;
+	PY_WORD(THREAD) = op_walk_u64(copy, PY(THREAD_NEXT));
+	if (!op_walk_is_own_thread(walk, op_walk_u64(copy, PY(THREAD_ID))))
+		return false;
+	const uint64_t frame = op_walk_u64(copy, PY(THREAD_FRAME));
+
+	PY_WORD(FRAME) = py_has_cframes(walk) ? py_enter_cframe(walk, frame) : frame;
+	if (PY_WORD(FRAME))
+		walk->cache->threads[walk->tid % OP_WALK_THREADS] = thread;
+	return PY_WORD(FRAME);
+}
+
+static long py_try_specific(uint32_t index, struct op_walk *walk)
+{
+	return py_take_thread(walk, op_walk_u64(PY_COPY(CODE), 16 * index + 8));
+}
+
+static long py_try_listed(uint32_t index, struct op_walk *walk)
+{
+	const uint64_t interpreter = PY_WORD(INTERPRETER);
+
+	(void)index;
+	if (PY_WORD(THREAD))
+		return py_take_thread(walk, PY_WORD(THREAD));
+	if (!interpreter)
+		return 1;
+	PY_WORD(THREAD) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_THREADS));
+	PY_WORD(INTERPRETER) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_NEXT));
+	return 0;
+}
+
+/* The first way needs no address, so it serves a process whose file has not been read yet. */
+OP_WALK_INLINE void py_find_innermost_frame(struct op_walk *walk)
+{
+	const uint64_t runtime = walk->target->addresses[OP_PY_RUNTIME];
+
+	PY_WORD(FRAME) = 0;
+	if (OP_WALK_X86 && walk->thread_pointer &&
+	    op_walk_load(walk, PY_COPY(CODE), 16 * PY_SPECIFIC_KEYS,
+	                 walk->thread_pointer + PY_SPECIFIC_OFFSET))
+		OP_WALK_LOOP(PY_SPECIFIC_KEYS, py_try_specific, walk);
+	if (PY_WORD(FRAME) || !runtime ||
+	    py_take_thread(walk, walk->cache->threads[walk->tid % OP_WALK_THREADS]))
+		return;
+	PY_WORD(THREAD) = 0;
+	PY_WORD(INTERPRETER) = op_walk_pointer(walk, runtime + PY(RUNTIME_INTERPRETERS));
+	OP_WALK_LOOP(PY_THREADS_MAX, py_try_listed, walk);
+}
+
+/* Appends a str, unless this walk has already. Returns its offset, or 0. */
+OP_WALK_INLINE uint16_t py_text(struct op_walk *walk, uint64_t string)
+{
+	struct op_walk_object *copy = PY_COPY(OTHER);
+	const uint16_t known = op_walk_recall(walk, string);
+
+	if (known || !op_walk_load(walk, copy, PY(STRING_STATE) + 4U, string))
+		return known;
+	const uint32_t state = op_walk_u32(copy, PY(STRING_STATE)) >> (PY(STRING_KIND_SHIFT) & 31);
+	const uint32_t width = state & 7;
+	const uint64_t length = op_walk_u64(copy, PY(OBJECT_SIZE));
+
+	if (!(state & 8) || !width || width == 3 || width > 4 || length > UINT32_MAX)
+		return 0;
+	const uint64_t data = string + (state & 16 ? PY(STRING_ASCII_DATA) : PY(STRING_OTHER_DATA));
+
+	return op_walk_remember(
+		walk, string,
+		op_walk_text(walk, data, length * width, OP_CAPTURED_LATIN1 + width / 2));
+}
+
+/* Before 3.11 a name lacks its class and its outer function. */
+OP_WALK_INLINE bool py_is_ambiguous(struct op_walk *walk)
+{
+	const struct op_walk_object *code = PY_COPY(CODE);
+	const uint64_t self = 's' | 'e' << 8 | 'l' << 16 | 'f' << 24;
+	const uint64_t cls = 'c' | 'l' << 8 | 's' << 16;
+
+	if (!PY(CODE_VARIABLES))
+		return false;
+	if (op_walk_u32(code, PY(CODE_FLAGS)) & OP_PY_CO_NESTED)
+		return true;
+	const uint64_t variables = op_walk_u64(code, PY(CODE_VARIABLES));
+
+	if (!op_walk_load(walk, PY_COPY(OTHER), PY(TUPLE_ITEMS) + 8U, variables) ||
+	    !op_walk_u64(PY_COPY(OTHER), PY(OBJECT_SIZE)))
+		return false;
+	const uint64_t first = op_walk_pointer(walk, op_walk_u64(PY_COPY(OTHER), PY(TUPLE_ITEMS)) +
+	                                                     PY(STRING_ASCII_DATA));
+
+	return (first & UINT64_C(0xffffffffff)) == self || (uint32_t)first == cls;
+}
+
+/* Tells a line table from another that had the same address before. Sets its size. */
+OP_WALK_INLINE uint64_t py_hash_lines(struct op_walk *walk, uint64_t lines, uint64_t *size)
+{
+	struct op_walk_object *copy = PY_COPY(OTHER);
+	uint64_t hash = op_walk_mix(0, lines);
+
+	*size = 0;
+	/* A short table may lie at the very end of its mapping. */
+	if (!op_walk_load(walk, copy, PY(BYTES_DATA) + (uint64_t)PY_LINES_HASHED, lines)) {
+		*size = op_walk_pointer(walk, lines + PY(OBJECT_SIZE));
+		return op_walk_mix(hash, *size);
+	}
+	*size = op_walk_u64(copy, PY(OBJECT_SIZE));
+	for (uint32_t at = 0; at < PY_LINES_HASHED && at < *size; at += 8) {
+		const uint64_t beyond = at + 8 > *size ? at + 8 - *size : 0;
+
+		hash = op_walk_mix(hash, op_walk_u64(copy, PY(BYTES_DATA) + at) << 8 * beyond);
+	}
+	return op_walk_mix(hash, *size);
+}
+
+/* Appends the function of the code object that has been copied. Returns its offset, or 0. */
+OP_WALK_INLINE uint16_t py_function(struct op_walk *walk, uint64_t code_address)
+{
+	const struct op_walk_object *code = PY_COPY(CODE);
+	const uint64_t lines = op_walk_u64(code, PY(CODE_LINES));
+	struct op_captured_function function = { 0 };
+	uint64_t size;
+
+	if (!(function.name = py_text(walk, op_walk_u64(code, PY(CODE_NAME)))) ||
+	    !(function.file = py_text(walk, op_walk_u64(code, PY(CODE_FILE)))))
+		return 0;
+	function.ambiguous = py_is_ambiguous(walk);
+	function.variant = op_walk_mix(py_hash_lines(walk, lines, &size),
+	                               op_walk_u64(code, PY(CODE_NAME)) + (code_address << 16));
+
+	const uint16_t offset =
+		op_walk_function(walk, function, op_walk_u32(code, PY(CODE_FIRST_LINE)));
+
+	op_walk_lines(walk, offset, function.variant, lines + PY(BYTES_DATA), size);
+	return op_walk_remember(walk, code_address, offset);
+}
+
+/* Returns the copied frame's offset in its bytecode, in bytes. */
+OP_WALK_INLINE uint32_t py_position(struct op_walk *walk, uint64_t code)
+{
+	const struct op_walk_object *frame = PY_COPY(FRAME);
+	const uint32_t copy = PY(FRAME_TLBC_INDEX) ? op_walk_u32(frame, PY(FRAME_TLBC_INDEX)) : 0;
+	uint64_t bytecode = code + PY(CODE_BYTECODE);
+	int64_t position;
+
+	if (copy)
+		bytecode = op_walk_pointer(walk, op_walk_pointer(walk, code + PY(CODE_TLBC)) +
+		                                         PY(TLBC_ENTRIES) + UINT64_C(8) * copy);
+	if (PY(CODE_BYTECODE))
+		position = (int64_t)(op_walk_u64(frame, PY(FRAME_INSTRUCTION)) - bytecode);
+	else
+		position = (int64_t)(int32_t)op_walk_u32(frame, PY(FRAME_INSTRUCTION)) *
+		           (PY(MINOR) == 10 ? 2 : 1);
+	/* A frame that has not started points just before its code. */
+	if (position < -2 || position > INT32_MAX)
+		return UINT32_MAX;
+	return position < 0 ? 0 : (uint32_t)position;
+}
+
+/*
+ * The type's address may not be known yet, or a program that embeds the interpreter may have its
+ * own copy of it. Then its name tells, which follows its size.
+ */
+OP_WALK_INLINE bool py_is_code_type(struct op_walk *walk, uint64_t type)
+{
+	const uint64_t code = 'c' | 'o' << 8 | 'd' << 16 | 'e' << 24;
+
+	if (type != PY_WORD(CODE_TYPE) &&
+	    (op_walk_pointer(walk, op_walk_pointer(walk, type + PY(OBJECT_SIZE) + 8)) &
+	     UINT64_C(0xffffffffff)) == code)
+		PY_WORD(CODE_TYPE) = type;
+	return type && type == PY_WORD(CODE_TYPE);
+}
+
+/* Appends the copied frame. Returns false if what it runs is not code. */
+OP_WALK_INLINE bool py_frame(struct op_walk *walk)
+{
+	/* From 3.14 the low bits tell how the reference is counted. */
+	const uint64_t address = op_walk_u64(PY_COPY(FRAME), PY(FRAME_CODE)) & ~UINT64_C(3);
+	struct op_walk_object *code = PY_COPY(CODE);
+	uint16_t function = op_walk_recall(walk, address);
+
+	if (!function) {
+		if (!op_walk_load(walk, code, PY(CODE_BYTES), address))
+			return false;
+		if (!py_is_code_type(walk, op_walk_u64(code, PY(OBJECT_TYPE))))
+			return false;
+		/* From 3.13 a frame of the interpreter's own lies under an inlined __init__. */
+		if (!op_walk_u32(code, PY(CODE_FIRST_LINE)) &&
+		    op_walk_u64(code, PY(CODE_NAME)) == op_walk_u64(code, PY(CODE_FILE)))
+			return true;
+		function = py_function(walk, address);
+	}
+	op_walk_frame(walk, function, py_position(walk, address));
+	PY_WORD(IN_CALL) = true;
+	return true;
+}
+
+/* Returns false unless the entry lies above the last, as those of a live stack do. */
+OP_WALK_INLINE bool py_entry(struct op_walk *walk, uint64_t stack_address)
+{
+	if (stack_address && stack_address <= PY_WORD(LAST_ENTRY))
+		return false;
+	op_walk_entry(walk, stack_address);
+	PY_WORD(LAST_ENTRY) = stack_address;
+	PY_WORD(IN_CALL) = false;
+	return true;
+}
+
+/*
+ * In 3.11 a flag marks the first frame of each call, and the call's _PyCFrame lies on the C stack.
+ * A generator keeps the flag while throw() passes through it, so the outer _PyCFrame must agree.
+ */
+OP_WALK_INLINE bool py_flagged_entry(struct op_walk *walk, uint64_t previous)
+{
+	const uint64_t cframe = PY_WORD(CFRAME);
+	const uint64_t outer = PY_WORD(OUTER_CFRAME);
+
+	if (py_enter_cframe(walk, outer) == previous)
+		return py_entry(walk, cframe);
+	PY_WORD(CFRAME) = cframe;
+	PY_WORD(OUTER_CFRAME) = outer;
+	return true;
+}
+
+static long py_step(uint32_t index, struct op_walk *walk)
+{
+	const uint64_t address = PY_WORD(FRAME);
+	struct op_walk_object *frame = PY_COPY(FRAME);
+
+	if (!address)
+		return op_walk_stop(walk, PY_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
+	if (op_walk_is_cycle(walk, index, address) ||
+	    !op_walk_load(walk, frame, PY(FRAME_BYTES), address))
+		return 1;
+	const uint8_t mark = op_walk_u8(frame, PY(FRAME_ENTRY));
+	const uint64_t previous = op_walk_u64(frame, PY(FRAME_PREVIOUS));
+
+	PY_WORD(FRAME) = previous;
+	if (PY(MINOR) >= 12 && mark >= OP_PY_OWNED_BY_ENTRY)
+		return mark > OP_PY_OWNED_BY_ENTRY + 1 ||
+		       (mark == OP_PY_OWNED_BY_ENTRY && PY_WORD(IN_CALL) &&
+		        !py_entry(walk, address));
+	if (!op_walk_has_room(walk) || !py_frame(walk))
+		return 1;
+	if (PY(MINOR) <= 10)
+		return !py_entry(walk, 0);
+	return PY(MINOR) == 11 && mark && !py_flagged_entry(walk, previous);
+}
+
+/* Returns the size of the output. */
+OP_WALK_INLINE uint32_t op_python_walk(struct op_walk *walk)
+{
+	/* A frame may have an entry and a frame of the interpreter's own with it. */
+	const uint32_t steps = 3 * walk->target->max_frames + 8;
+
+	op_walk_begin(walk);
+	py_find_innermost_frame(walk);
+	PY_WORD(CODE_TYPE) = walk->target->cookie;
+	PY_WORD(LAST_ENTRY) = PY_WORD(IN_CALL) = 0;
+	OP_WALK_LOOP(steps, py_step, walk);
+	return op_walk_finish(walk);
+}

@@ -1,0 +1,123 @@
+/* Joins the frames that a walker captured to the native frames of their sample. */
+#include "runtimes/placement.h"
+#include "tasks/internal.h"
+
+struct op_interpreter_scratch {
+	struct op_functions functions;
+	struct op_interpreted_stack interpreted;
+	struct op_native_stack native;
+	uint64_t stack_pointers[OP_MAX_DEPTH + 3]; /* all 0 between samples */
+};
+
+void op_interpreter_scratch_free(struct op_interpreter_scratch *scratch)
+{
+	if (scratch)
+		op_functions_free(&scratch->functions);
+	free(scratch);
+}
+
+uint64_t *op_interpreters_stack_pointers(struct op_tasks *tasks)
+{
+	struct op_interpreters *interpreters = &tasks->interpreters;
+
+	if (!interpreters->scratch)
+		interpreters->scratch = calloc(1, sizeof(*interpreters->scratch));
+	return interpreters->scratch ? interpreters->scratch->stack_pointers : NULL;
+}
+
+static enum op_native_part part_of(const struct op_interpreter *interpreter,
+                                   const struct op_frame *frame)
+{
+	const struct op_file_image *elf = op_file_image_of(frame->image);
+	const uint64_t offset = frame->offset - (frame->role == OP_FRAME_RETURN);
+
+	if (!elf || !op_file_image_is_resolved(elf) ||
+	    elf->file != op_file_image_of(interpreter->mapping.image)->file)
+		return OP_NATIVE_OTHER;
+	return offset - interpreter->build.evaluator_offset < interpreter->build.evaluator_size
+	               ? OP_NATIVE_EVALUATOR
+	               : OP_NATIVE_INTERPRETER;
+}
+
+/* Returns whether one of the frames is the evaluator's. */
+static bool take_native(const struct op_interpreter *interpreter,
+                        const struct op_stack_trace *trace, uint32_t first,
+                        struct op_native_stack *native)
+{
+	bool evaluates = false;
+
+	native->count = MIN(trace->count - first, (uint32_t)ARRAY_SIZE(native->frames));
+	for (uint32_t i = 0; i < native->count; i++) {
+		native->frames[i] = trace->frames[first + i];
+		native->parts[i] = (uint8_t)part_of(interpreter, &native->frames[i]);
+		evaluates |= native->parts[i] == OP_NATIVE_EVALUATOR;
+	}
+	return evaluates;
+}
+
+/* A walk with a target that was presumed, or is from before an exec, may be of anything. */
+static bool is_of(const struct op_interpreter *interpreter, struct op_section captured)
+{
+	const struct op_captured_stack *header = captured.data;
+
+	return captured.size >= sizeof(*header) &&
+	       (!header->cookie || header->cookie == interpreter->build.target.cookie) &&
+	       header->layout == interpreter->build.target.layout;
+}
+
+/* For a stack that runs the language's code and came without its frames. A note covers the rest. */
+static enum op_cause why_missing(const struct op_tasks *tasks,
+                                 const struct op_interpreter *interpreter,
+                                 const struct op_sample *sample)
+{
+	const struct op_walkers *walkers = tasks->interpreters.walkers;
+
+	if (interpreter->means == OP_CAPTURE_BPF && walkers->counters >> sample->counter & 1)
+		return OP_CAUSE_INTERPRETER_UNREAD;
+	if (interpreter->means == OP_CAPTURE_READERS &&
+	    walkers->reader_counters >> sample->counter & 1)
+		return OP_CAUSE_INTERPRETER_LATE;
+	return OP_CAUSE_NONE;
+}
+
+static enum op_replacement replacement_of(const struct op_tasks *tasks,
+                                          const struct op_interpreter *interpreter)
+{
+	if (tasks->options.runtime_frames == OP_RUNTIME_FRAMES_ALL)
+		return OP_REPLACE_NONE;
+	return interpreter->embedded ? OP_REPLACE_EVALUATORS : OP_REPLACE_INTERPRETER;
+}
+
+enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
+                                        const struct op_interpreter *interpreter,
+                                        const struct op_sample *sample, uint32_t first,
+                                        enum op_cause cut, struct op_stack_trace *trace)
+{
+	struct op_interpreter_scratch *scratch = tasks->interpreters.scratch;
+	struct op_interpreted_stack *interpreted = &scratch->interpreted;
+	struct op_native_stack *native = &scratch->native;
+	const struct op_section captured =
+		op_sections_find(sample->sections, OP_SECTION_INTERPRETED);
+	const uint32_t max = MIN(tasks->options.depth, OP_MAX_DEPTH) + 1;
+	const size_t unwound = MIN(trace->count + 1, ARRAY_SIZE(scratch->stack_pointers));
+	const bool evaluates = take_native(interpreter, trace, first, native);
+
+	native->whole = tasks->options.depth && !cut;
+	native->stack_pointers = scratch->stack_pointers + first;
+	interpreted->count = 0;
+	interpreted->cut = OP_CAUSE_NONE;
+	if (is_of(interpreter, captured) && first < max)
+		op_functions_resolve(&scratch->functions, &tasks->methods,
+		                     interpreter->build.language, captured, interpreted);
+	if (interpreted->count)
+		trace->count = first + op_place_frames(native, interpreted,
+		                                       replacement_of(tasks, interpreter),
+		                                       trace->frames + first, max - first);
+	else if (evaluates && !interpreted->cut)
+		interpreted->cut = why_missing(tasks, interpreter, sample);
+	memset(scratch->stack_pointers, 0, unwound * sizeof(uint64_t));
+	if (trace->count <= max)
+		return interpreted->cut ?: cut;
+	trace->count = max;
+	return interpreted->cut && !interpreted->count ? interpreted->cut : OP_CAUSE_DEPTH;
+}

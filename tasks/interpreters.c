@@ -1,0 +1,363 @@
+/* Follows each mapping of an interpreter until its file has been examined and its walker set. */
+#include "base/thread.h"
+#include "symbols/file_index.h"
+#include "tasks/internal.h"
+
+enum {
+	CANDIDATES_MAX = 8, /* of one process */
+};
+
+static const uint64_t start_wait_ns = NS_PER_SEC;
+
+static bool is_known(const struct op_interpreter *interpreter)
+{
+	return interpreter->build.verdict == OP_BUILD_KNOWN;
+}
+
+/* Where a program and a library both have the interpreter, the program's symbols are the ones used.
+ */
+static struct op_interpreter *known_of(const struct op_process *process)
+{
+	struct op_interpreter *interpreter = process ? process->interpreters : NULL;
+
+	while (interpreter && !is_known(interpreter))
+		interpreter = interpreter->next;
+	return interpreter;
+}
+
+static void set_walker(struct op_tasks *tasks, struct op_interpreter *interpreter)
+{
+	struct op_walkers *walkers = tasks->interpreters.walkers;
+	const struct op_language *language = interpreter->build.language;
+	struct op_walk_target *target = &interpreter->build.target;
+
+	target->max_frames = MIN(tasks->options.depth, OP_MAX_DEPTH) + 1;
+	interpreter->means = OP_CAPTURE_NONE;
+	if (!walkers)
+		return;
+	if (walkers->set(walkers, interpreter->pid, language->bpf, target,
+	                 &tasks->interpreters.no_bpf) == 0)
+		interpreter->means = OP_CAPTURE_BPF;
+	else if (walkers->set_reader &&
+	         walkers->set_reader(walkers, interpreter->pid, &op_remote_walker,
+	                             &(struct op_remote_target){ language, *target },
+	                             &tasks->interpreters.no_reader) == 0)
+		interpreter->means = OP_CAPTURE_READERS;
+	interpreter->since = op_now();
+}
+
+/* Returns false unless the mapping has the evaluator, by which the file's place is known. */
+static bool relocate(struct op_build *build, const struct op_mapping *mapping)
+{
+	const uint64_t within = build->evaluator_offset - mapping->offset;
+	const uint64_t bias = mapping->start + within - build->evaluator_address;
+
+	build->target.cookie += bias;
+	for (size_t i = 0; i < ARRAY_SIZE(build->target.addresses); i++)
+		build->target.addresses[i] += build->target.addresses[i] ? bias : 0;
+	return within < mapping->end - mapping->start;
+}
+
+/* Returns false while its file is being opened or examined. */
+static bool examine(struct op_tasks *tasks, struct op_interpreter *interpreter)
+{
+	struct op_file_image *elf = op_file_image_of(interpreter->mapping.image);
+
+	op_image_open_expedite(elf);
+	if (!op_file_image_is_resolved(elf))
+		return false;
+	const struct op_recognition *recognition =
+		elf->file ? op_recognition_of(&tasks->interpreters.recognitions, elf->file,
+	                                      interpreter->build.language)
+			  : NULL;
+
+	if (!recognition) {
+		interpreter->failure = elf->file ? OP_CAUSE_NO_MEMORY : elf->cause;
+		return true;
+	}
+	if (!op_async_is_done(&recognition->async))
+		return false;
+	interpreter->failure = recognition->failure;
+	interpreter->build = recognition->build;
+	if (is_known(interpreter) && !relocate(&interpreter->build, &interpreter->mapping))
+		interpreter->build.verdict = OP_BUILD_OTHER;
+	return true;
+}
+
+static void advance(struct op_tasks *tasks, struct op_interpreter *interpreter)
+{
+	if (interpreter->settled || !examine(tasks, interpreter))
+		return;
+	interpreter->settled = true;
+	LIST_REMOVE(interpreter, pending);
+
+	/* The walker of the process's interpreter may have been replaced for this mapping's sake.
+	 */
+	struct op_interpreter *known = interpreter->process    ? known_of(interpreter->process)
+	                               : is_known(interpreter) ? interpreter
+	                                                       : NULL;
+
+	if (known)
+		set_walker(tasks, known);
+}
+
+static struct op_interpreter *allocate(struct op_tasks *tasks, const struct op_interpreter *like)
+{
+	struct op_interpreter *interpreter =
+		op_budget_allows(&tasks->budget, sizeof(*like)) ? malloc(sizeof(*like)) : NULL;
+
+	if (!interpreter)
+		return NULL;
+	tasks->budget.left -= sizeof(*like);
+	*interpreter = *like;
+	interpreter->next = NULL;
+	op_image_get(interpreter->mapping.image);
+	if (!interpreter->settled)
+		LIST_INSERT_HEAD(&tasks->interpreters.pending, interpreter, pending);
+	return interpreter;
+}
+
+static struct op_interpreter *start(struct op_tasks *tasks, struct op_interpreter like)
+{
+	struct op_interpreter **place = like.process ? &like.process->interpreters : NULL;
+	const struct op_language *language = like.build.language;
+	const char *base_name = basename(op_image_path(like.mapping.image));
+	uint32_t count = 0;
+
+	for (const struct op_interpreter *other = place ? *place : NULL; other; other = other->next)
+		if (++count == CANDIDATES_MAX)
+			return NULL;
+	like.since = op_now();
+
+	struct op_interpreter *interpreter = allocate(tasks, &like);
+
+	if (!interpreter)
+		return NULL;
+	while (place && *place && (*place)->mapping.start < like.mapping.start)
+		place = &(*place)->next;
+	if (place) {
+		interpreter->next = *place;
+		*place = interpreter;
+	}
+	advance(tasks, interpreter);
+	if (!interpreter->settled && !known_of(like.process) && language->presume &&
+	    language->presume(base_name, &interpreter->build.target))
+		set_walker(tasks, interpreter);
+	return interpreter;
+}
+
+struct op_interpreter *op_interpreter_new(struct op_tasks *tasks, uint32_t pid,
+                                          struct op_process *process,
+                                          const struct op_mapping *mapping)
+{
+	const struct op_language *language =
+		tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF &&
+				op_file_image_of(mapping->image)
+			? op_language_of_path(op_image_path(mapping->image))
+			: NULL;
+
+	if (!language)
+		return NULL;
+	return start(tasks, (struct op_interpreter){ .process = process,
+	                                             .pid = pid,
+	                                             .mapping = *mapping,
+	                                             .build.language = language });
+}
+
+static void drop_first(struct op_tasks *tasks, struct op_interpreter **list)
+{
+	struct op_interpreter *interpreter = *list;
+
+	*list = interpreter->next;
+	if (!interpreter->settled)
+		LIST_REMOVE(interpreter, pending);
+	op_image_put(interpreter->mapping.image);
+	tasks->budget.left += sizeof(*interpreter);
+	free(interpreter);
+}
+
+void op_interpreter_drop(struct op_tasks *tasks, struct op_interpreter **list)
+{
+	while (*list)
+		drop_first(tasks, list);
+}
+
+void op_interpreters_map(struct op_tasks *tasks, struct op_process *process,
+                         const struct op_mapping *mapping)
+{
+	for (struct op_interpreter **place = &process->interpreters; *place;) {
+		const struct op_mapping *old = &(*place)->mapping;
+
+		/* /proc is read again, or a part of the code changes its protection. */
+		if (old->start - old->offset == mapping->start - mapping->offset &&
+		    mapping->start >= old->start && mapping->end <= old->end &&
+		    !(*place)->failure &&
+		    !strcmp(op_image_path(old->image), op_image_path(mapping->image)))
+			return;
+		if (old->start < mapping->end && mapping->start < old->end) {
+			process->program_examined &= !(*place)->embedded;
+			drop_first(tasks, place);
+		} else {
+			place = &(*place)->next;
+		}
+	}
+	op_interpreter_new(tasks, process->pid, process, mapping);
+}
+
+void op_interpreters_inherit(struct op_tasks *tasks, struct op_process *child,
+                             const struct op_process *parent)
+{
+	struct op_interpreter **place = &child->interpreters;
+
+	child->program_examined = parent->program_examined;
+	for (const struct op_interpreter *from = parent->interpreters;
+	     from && (*place = allocate(tasks, from)); from = from->next) {
+		(*place)->process = child;
+		(*place)->pid = child->pid;
+		place = &(*place)->next;
+	}
+	struct op_interpreter *known = known_of(child);
+
+	/* A child has its parent's walker only if that was set before the fork. */
+	if (known && known->since >= child->born)
+		set_walker(tasks, known);
+}
+
+void op_interpreters_end(struct op_tasks *tasks, struct op_process *process)
+{
+	struct op_walkers *walkers = tasks->interpreters.walkers;
+
+	/* Its walker may have been set after the record of its exit was read. */
+	if (walkers && process->interpreters)
+		walkers->clear(walkers, process->pid);
+}
+
+void op_interpreters_poll(struct op_tasks *tasks)
+{
+	struct op_interpreter *next = LIST_FIRST(&tasks->interpreters.pending);
+
+	if (next)
+		tasks->listener.armed = true;
+	for (struct op_interpreter *interpreter; (interpreter = next);) {
+		next = LIST_NEXT(interpreter, pending);
+		advance(tasks, interpreter);
+	}
+}
+
+void op_tasks_use_walkers(struct op_tasks *tasks, struct op_walkers *walkers)
+{
+	tasks->interpreters.walkers = walkers;
+}
+
+void op_tasks_await_walkers(struct op_tasks *tasks)
+{
+	const uint64_t deadline = op_now() + start_wait_ns;
+	struct op_symbolizer *symbolizer = tasks->symbolizer;
+
+	for (;;) {
+		op_interpreters_poll(tasks);
+		if (LIST_EMPTY(&tasks->interpreters.pending) || op_now() >= deadline)
+			return;
+		LOCKED(&symbolizer->lock);
+
+		if (tasks->listener.armed)
+			op_cond_wait_until(&symbolizer->job_ended, &symbolizer->lock, deadline);
+	}
+}
+
+void op_interpreters_free(struct op_interpreters *interpreters)
+{
+	op_recognitions_free(&interpreters->recognitions);
+	op_interpreter_scratch_free(interpreters->scratch);
+}
+
+/* A program of another name is judged by its symbols, once a sample has called for them. */
+static void examine_program(struct op_tasks *tasks, struct op_process *process)
+{
+	const struct op_file_image *elf = op_file_image_of(process->exe);
+
+	if (!elf || !op_file_image_is_resolved(elf))
+		return;
+	const struct op_index *index =
+		elf->file ? op_file_index_get(&elf->file->indexes[OP_INDEX_KIND_SYMBOLS]) : NULL;
+
+	if (elf->file && !index)
+		return;
+	process->program_examined = true;
+	if (!index || op_language_of_path(elf->path))
+		return;
+	const struct op_language *language =
+		op_recognitions_embedded(&tasks->interpreters.recognitions, elf->file, index);
+
+	for (size_t i = 0; language && i < op_address_space_count(process->space); i++) {
+		const struct op_vma *vma = op_address_space_at(process->space, i);
+
+		if (vma->executable && op_file_image_of(vma->mapping.image) &&
+		    !strcmp(op_image_path(vma->mapping.image), elf->path))
+			start(tasks, (struct op_interpreter){ .process = process,
+			                                      .pid = process->pid,
+			                                      .mapping = vma->mapping,
+			                                      .build.language = language,
+			                                      .embedded = true });
+	}
+}
+
+/* A file that could not be opened gets another try when a sample needs it. */
+static void retry(struct op_tasks *tasks, struct op_interpreter *interpreter)
+{
+	const struct op_vma *vma =
+		op_address_space_find(interpreter->process->space, interpreter->mapping.start);
+	const struct op_file_image *old = op_file_image_of(interpreter->mapping.image);
+
+	if (old->file || !vma || vma->mapping.image == &old->image ||
+	    !op_file_image_of(vma->mapping.image))
+		return;
+	op_image_put(interpreter->mapping.image);
+	interpreter->mapping.image = op_image_get(vma->mapping.image);
+	interpreter->settled = false;
+	interpreter->failure = OP_CAUSE_NONE;
+	LIST_INSERT_HEAD(&tasks->interpreters.pending, interpreter, pending);
+}
+
+/* Notes name no path or pid, as a confined instance may yet drop the sample. */
+static void note(struct op_tasks *tasks, struct op_interpreter *interpreter)
+{
+	const struct op_build *build = &interpreter->build;
+	const char *name = build->language->name;
+
+	interpreter->noted = true;
+	if (build->verdict == OP_BUILD_UNKNOWN_LAYOUT)
+		op_runtime_note(&tasks->runtime_notes,
+		                "The layout of %s %s is not known, so it has native frames only; "
+		                "%s are known.",
+		                name, build->version, build->language->versions);
+	else if (is_known(interpreter) && !interpreter->means && tasks->interpreters.walkers)
+		op_runtime_note(&tasks->runtime_notes, "%s has native frames only: %s; and %s.",
+		                name, tasks->interpreters.no_bpf.text,
+		                tasks->interpreters.no_reader.text);
+	else if (interpreter->failure && op_file_image_of(interpreter->mapping.image)->file)
+		op_runtime_note(&tasks->runtime_notes,
+		                "The file of a %s interpreter could not be examined, so it has "
+		                "native frames only; start the run again.",
+		                name);
+}
+
+const struct op_interpreter *op_interpreter_of(struct op_tasks *tasks, struct op_process *process,
+                                               uint64_t *queued_at)
+{
+	*queued_at = 0;
+	if (!process->program_examined)
+		examine_program(tasks, process);
+	for (struct op_interpreter *each = process->interpreters; each; each = each->next) {
+		if (each->failure)
+			retry(tasks, each);
+		advance(tasks, each);
+		if (!each->settled)
+			*queued_at = each->since;
+		else if (!each->noted)
+			note(tasks, each);
+		if (is_known(each))
+			return each;
+	}
+	return NULL;
+}

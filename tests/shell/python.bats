@@ -1,0 +1,164 @@
+# Python's functions in profiles, with the system's interpreter. matrix/python.bats has the others.
+load helpers
+load note_helpers
+load stack_helpers
+load python_helpers
+
+PYTHON=/usr/bin/python3
+
+setup() {
+	common_setup
+	need_command "$PYTHON"
+}
+
+# bats test_tags=no-sanitizer
+@test "the layout of the system's Python agrees with its headers" {
+	layout_is_right "$PYTHON" "3.$(python_minor "$PYTHON")"
+}
+
+@test "a running Python shows its functions, files and lines, in every format" {
+	local line
+
+	mount_for_stacks 1999hz
+	attach_to_split "$PYTHON" 800
+	is_python_split
+	split_is_whole
+	not_noted 'native frames only'
+	assert_contains "$(grep -v '^#' "$MNT/profile/top" | head -n 1)" 'hot (split.py)'
+	line=$(line_of 'hot line' split.py)
+	assert_contains "$(grep -v '^#' "$MNT/profile/lines" | head -n 1)" "split.py:$line"
+	assert_contains "$(grep -v '^#' "$MNT/profile/images" | head -n 1)" "$SCRIPTS/split.py"
+	assert_contains "$(get profile/source)" 'total += number * number  # hot line'
+	assert_contains "$(get profile/flamegraph.svg)" '&lt;module&gt; (split.py)'
+	assert_contains "$(gzip -dc "$MNT/profile/pprof" | strings)" 'warm (split.py)'
+	assert_contains "$(get snapshot)" "$SCRIPTS/split.py"$'\t''cold (split.py)'
+	books_balance
+}
+
+@test "threads, generators, tasks, callbacks, children and any script have their names" {
+	mount_for_stacks 1999hz
+	profile "$PYTHON" "$SCRIPTS/scenes.py" 30
+	scenes_are_named "$PYTHON"
+}
+
+@test "generated functions that are freed at once never get a wrong name" {
+	mount_for_stacks 1999hz
+	profile "$PYTHON" "$SCRIPTS/generated.py" 300
+	generated_are_named
+}
+
+@test "runtime_frames keeps the interpreter's own frames, or only those" {
+	mount_for_stacks 1999hz runtime_frames=all
+	profile "$PYTHON" "$SCRIPTS/split.py" 100
+	has_stack ';_PyEval_EvalFrameDefault;<module> \(split.py\);main \(split.py\);hot \(split.py\)'
+	configure runtime_frames=off
+	profile "$PYTHON" "$SCRIPTS/split.py" 100
+	has_stack ';_PyEval_EvalFrameDefault'
+	assert_eq "$(folded_sum 'split.py|\[cut\];_start')" 0
+}
+
+@test "with no callers, or only frame pointers, a profile still goes by function" {
+	mount_for_stacks 1999hz backtrace_depth=0
+	attach_to_split "$PYTHON" 200
+	has_stack '^[^;]*;hot \(split.py\) [0-9]+$'
+	configure backtrace_depth=64 backtrace_mode=fp
+	attach_to_split "$PYTHON" 200
+	has_stack '<module> \(split.py\);main \(split.py\);hot \(split.py\)'
+	configure backtrace_depth=1 backtrace_mode=auto
+	attach_to_split "$PYTHON" 200
+	has_stack '^[^;]*;\[cut\];main \(split.py\);hot \(split.py\) [0-9]+$'
+}
+
+@test "a process has its frames after an exec of another Python, and none after that of a program" {
+	local script="import os, sys; sum(i for i in range(10**6)); os.execv(sys.argv[1], sys.argv[1:])"
+
+	mount_for_stacks 1999hz
+	profile "$PYTHON" -c "$script" "$PYTHON" -c "$script #" "$WORKLOADS/split" 100
+	has_stack '<module> \(<string>\);<genexpr> \(<string>:1\)'
+	has_stack '^split;_start;.*;main;hot '
+	assert_eq "$(folded_sum '<string>.*;hot ')" 0
+}
+
+@test "damaged frames cost their samples' Python frames, with a note, and nothing else" {
+	(($(python_minor "$PYTHON") == 11)) || skip "needs Python 3.11"
+	mount_for_stacks 1999hz
+	profile "$PYTHON" "$SCRIPTS/damaged.py" 50
+	has_stack 'main \(damaged.py\);sound \(damaged.py\);spin '
+	has_stack 'main \(damaged.py\);\[unknown\];spin_with \(damaged.py\);spin '
+	assert_eq "$(folded_sum 'main \(damaged.py\);spin_with \(damaged.py\);spin ')" 0
+	assert_near "$(stack_share '^\[cut\];.*_PyEval_EvalFrameDefault' 'spin|^\[cut\]')" 60 10
+	noted Cut 'the interpreter was changing its frames, or they were damaged'
+	books_balance
+}
+
+# bats test_tags=no-sanitizer
+@test "a program that embeds Python keeps its own functions, linked either way" {
+	local version config linked
+
+	version=3.$(python_minor "$PYTHON")
+	config=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_config_var("LIBPL"))')
+	[[ -e $config/libpython$version.a ]] || skip "needs Python's headers"
+	cat >host.c <<-'END'
+		#include <Python.h>
+		__attribute__((noinline)) int run_plugin(const char *text)
+		{
+			return PyRun_SimpleString(text) + (PyCode_Type.tp_flags == 0);
+		}
+		int main(int argc, char **argv) { Py_Initialize(); return run_plugin(argv[1]); }
+	END
+	cc -I "/usr/include/python$version" host.c -o shared "-lpython$version"
+	cc -I "/usr/include/python$version" host.c -o static -no-pie "$config/libpython$version.a" \
+		-lm -lz -lexpat
+	mount_for_stacks 1999hz
+	for linked in shared static; do
+		profile "./$linked" $'import time\ndef plugin():
+			while time.thread_time() < 0.5: sum(range(9999))\nplugin()'
+		has_stack ';main;run_plugin;.*<module> \(<string>\);plugin \(<string>\)'
+	done
+}
+
+@test "a version that is not known gets native frames, and a note that names it" {
+	(($(python_minor "$PYTHON") >= 11)) || skip "needs Python 3.11"
+	"$PYTHON" - "$(realpath "$PYTHON")" <<-'END'
+		import os, re, subprocess, sys
+		listing = subprocess.check_output(["objdump", "-TF", "-h", sys.argv[1]], text=True)
+		start, offset = re.search(r"\.rodata +\w+ +(\w+) +\w+ +(\w+)", listing).groups()
+		address = re.search(r"^(\w+) .* Py_Version$", listing, re.M)[1]
+		program = bytearray(open(sys.argv[1], "rb").read())
+		program[int(address, 16) - int(start, 16) + int(offset, 16) + 2] = 99
+		open(os.open(os.path.basename(sys.argv[1]), os.O_WRONLY | os.O_CREAT), "wb").write(program)
+	END
+	mount_for_stacks 1999hz
+	profile ./python3.* "$SCRIPTS/split.py" 100
+	noted Warning 'The layout of Python 3.99 is not known, so it has native frames only'
+	has_stack '^[^;]*;_start;.*;_PyEval_EvalFrameDefault'
+	assert_eq "$(folded_sum 'split.py')" 0
+}
+
+@test "a confined instance has the frames of its own cgroup, in a pid namespace, and no others" {
+	make_cgroup
+	mount_fs
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	MNT=$MNT/instances/app
+	spawn "$PYTHON" "$SCRIPTS/generated.py" 60000
+	counter 0 cpu-clock 499hz
+	configure backtrace_depth=64 enable=1
+	(in_cgroup "$CGROUP" unshare --pid --fork "$PYTHON" "$SCRIPTS/split.py" 300)
+	end_process "$PID"
+	configure enable=0
+	has_stack '<module> \(split.py\);main \(split.py\);hot \(split.py\)'
+	run -1 grep -a 'generated\|leaf_' "$MNT/profile/folded" "$MNT/snapshot"
+}
+
+@test "an ordinary user's opfs run has the same frames, and none that is wrong" {
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
+		skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	cp "$SCRIPTS"/{split,generated}.py .
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- "$PYTHON" split.py 800 >folded
+	is_python_split folded
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- \
+		sh -c "$PYTHON generated.py 300; true" >folded
+	generated_are_named folded
+}

@@ -1,0 +1,108 @@
+# What the tests of Python share. Load it after helpers and stack_helpers.
+
+SCRIPTS=$ROOT/tests/workloads/python
+# The frames from the program's start to its module: the C library's, and those of a small main().
+PYTHON_ROOT='^([^;[]*;|\[libc[^;]*;)*<module> '
+
+# python_minor PYTHON
+python_minor() {
+	"$1" -Sc 'import sys; print(sys.version_info[1])'
+}
+
+# layout_is_right PYTHON VERSION: the table of offsets agrees with the headers.
+layout_is_right() {
+	local include
+
+	include=$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+	[[ -e $include/Python.h ]] || skip "needs Python's headers"
+	cc -D_GNU_SOURCE -I "$ROOT" -isystem "$include" -isystem "$include/internal" \
+		-isystem "$include/internal/mimalloc" -o layout "$ROOT/tests/shell/python_layout.c" \
+		"$ROOT/runtimes/python/layouts.c"
+	assert_eq "$(./layout)" "$2"
+}
+
+# line_of TEXT SCRIPT
+line_of() {
+	grep -n -m 1 -F "$1" "$SCRIPTS/$2" | cut -d : -f 1
+}
+
+# has_stack PATTERN: at least 10 samples have a stack that matches.
+has_stack() {
+	assert_between "$(folded_sum "$1")" 10 1e9 || {
+		echo "for $1 in:"
+		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 30
+		false
+	} >&2
+}
+
+# is_python_split [FOLDED]: hot, warm and cold have their shares, under main and the module.
+is_python_split() {
+	local part all stack=';<module> \(split.py\);main \(split.py\);'
+
+	all=$(folded_sum "$stack(hot|warm|cold) " "$@")
+	assert_between "$all" 200 1e9 || return
+	for part in hot:60 warm:30 cold:10; do
+		assert_near "$(awk "BEGIN { print 100 * $(folded_sum "$stack${part%:*} " "$@") / $all }")" \
+			"$(awk -v part="${part%:*}" '{ all += $2; own += $1 == part ? $2 : 0 }
+				END { print 100 * own / all }' "$WORKLOAD_TIMES")" 2 || return
+	done
+}
+
+# attach_to_split PYTHON MS: profiles split.py from the middle of its run to its end.
+attach_to_split() {
+	rm -f ready
+	spawn "$1" "$SCRIPTS/split.py" "$2" ready
+	wait_for test -e ready
+	configure "pids=$PID" enable=1
+	reap "$PID"
+	configure enable=0
+}
+
+# split_is_whole: 98% of the stacks that run Python code have it all, from the program's start.
+split_is_whole() {
+	stacks_match 98 "$PYTHON_ROOT\\(split.py\\);main \\(split.py\\)" 'split.py|PyEval_EvalFrame'
+}
+
+# scenes_are_named PYTHON: for a profile of scenes.py.
+scenes_are_named() {
+	local in='\(scenes.py\)' main parser other made lambda
+
+	main="<module> $in;main $in"
+	lambda="<lambda> \\(scenes.py:$(line_of lambda: scenes.py)\\)"
+	if (($(python_minor "$1") >= 11)); then
+		parser="Parser.parse $in" other="Other.parse $in" made="Made.__init__ $in"
+		lambda="main.<locals>.$lambda"
+	else
+		parser="parse \\(scenes.py:$(($(line_of 'class Parser' scenes.py) + 1))\\)"
+		other="parse \\(scenes.py:$(($(line_of 'class Other' scenes.py) + 1))\\)"
+		made='__init__ \(scenes.py:[0-9]+\)'
+	fi
+	has_stack "$main;$parser;spin $in "
+	has_stack "$main;$other;spin $in "
+	has_stack "$main;make $in;$made;spin $in "
+	has_stack "$main;$lambda;spin $in "
+	has_stack "$main;in_child $in;spin $in "
+	has_stack "_bootstrap \\(threading.py[^;]*;[^;]*;[^;]*;in_thread $in;spin $in "
+	has_stack "$main;consume $in;produce $in;spin $in "
+	has_stack "$main;run \\(runners.py\\);.*_run \\(events.py.*;task $in;step $in;spin $in "
+	has_stack "$main;sort_in_c $in;.*ffi_call;.*qsort.*;compare $in;spin $in "
+	has_stack "$main;read_random $in;.*getrandom;.*get_random_bytes_user"
+	has_stack "$main$(printf ";descend %s" "$in"{,,,,,,,,,}{,,,,,} "$in");spin $in "
+	has_stack "$main;größe $in;计算 $in;𠮷 $in;spin $in "
+	stacks_match 98 '^[^[]|^\[libc' 'scenes.py|PyEval_EvalFrame'
+}
+
+# generated_are_named: for a profile of generated.py, each f_N is in its file and calls its leaf.
+generated_are_named() {
+	local right wrong
+
+	read -r right wrong < <(awk -F ';' '/;leaf_[0-9] / {
+		for (i = 2; $i !~ /^leaf_/; i++) ;
+		number = substr($(i - 1), 3) + 0
+		good = $(i - 1) == "f_" number " (<" number ">)" && substr($i, 6, 1) == number % 7
+		count = $NF; sub(/.* /, "", count)
+		if (good) right += count; else wrong += count
+	} END { print right + 0, wrong + 0 }' "${1:-$MNT/profile/folded}")
+	assert_eq "$wrong" 0
+	assert_between "$right" 100 1e9
+}

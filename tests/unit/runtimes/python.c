@@ -1,0 +1,204 @@
+/* The Python walker on made-up memory, through to names and lines. */
+#include <stdio.h>
+
+#include "tests/unit/runtimes/python_memory.h"
+#include "tests/unit/unit.h"
+
+static struct {
+	struct process process;
+	struct builder builder;
+	struct op_methods methods;
+	struct op_functions functions;
+	struct op_interpreted_stack stack;
+	struct op_text text;
+} rig;
+
+static int set_up(void **state UNUSED)
+{
+	return op_symbolizer_new(&rig.methods.symbolizer, NULL);
+}
+
+static int tear_down(void **state UNUSED)
+{
+	op_functions_free(&rig.functions);
+	op_methods_free(&rig.methods);
+	op_symbolizer_free(rig.methods.symbolizer);
+	op_text_free(&rig.text);
+	return 0;
+}
+
+static struct builder *start(uint32_t minor, bool free_threaded)
+{
+	memset(&rig.process, 0, sizeof(rig.process));
+	describe(&rig.process.target, op_python_layout(minor, free_threaded));
+	build_start(&rig.builder, &rig.process.target);
+	return &rig.builder;
+}
+
+static struct op_section walk(void)
+{
+	return walk_made_up(&rig.process, rig.builder.bytes, MEMORY_BYTES);
+}
+
+/* Returns the frames, innermost first, as "name:line", with a bar after each entry. */
+static const char *frames(void)
+{
+	static struct op_name names[OP_MAX_DEPTH + 1];
+	AUTO_ARENA struct op_arena strings = { 0 };
+
+	op_functions_resolve(&rig.functions, &rig.methods, python(), walk(), &rig.stack);
+	assert_int_equal(op_symbolize(rig.methods.symbolizer, rig.stack.frames, rig.stack.count,
+	                              OP_NAMES_AND_LINES, names, &strings),
+	                 0);
+	rig.text.size = 0;
+	for (uint32_t i = 0, entry = 0; i < rig.stack.count; i++) {
+		const bool ends = rig.stack.entries[entry].end == i + 1;
+
+		op_text_printf(&rig.text, "%s:%u%s", names[i].real.function, names[i].real.line,
+		               ends ? "|" : ",");
+		entry += ends;
+	}
+	return op_text_string(&rig.text);
+}
+
+static uint64_t code_in(struct builder *builder, const char *name, const char *file, uint32_t line)
+{
+	return new_code(builder, new_ascii(builder, name), new_ascii(builder, file), line);
+}
+
+static void every_layout_gives_names_lines_and_entries(void **state UNUSED)
+{
+	for (uint32_t version = 8; version <= 16; version++) {
+		struct builder *builder = start(version > 14 ? version - 2 : version, version > 14);
+
+		assert_string_equal(frames(), "");
+		assert_int_equal(rig.stack.cut, OP_CAUSE_NONE);
+		call(builder, code_in(builder, "<module>", "/a/pkg/__init__.py", 1), 1, true);
+		call(builder, code_in(builder, "f", "/a/b.py", 10), 0, false);
+		call(builder, code_in(builder, "<lambda>", "/a/b.py", 20), 1, true);
+		assert_string_equal(
+			frames(),
+			version > 10
+				? "<lambda> (b.py:20):22|f (b.py):10,<module> (pkg/__init__.py):3|"
+				: "<lambda> (b.py:20):22|f (b.py):10|<module> "
+		                  "(pkg/__init__.py):3|");
+		assert_int_equal(rig.stack.cut, OP_CAUSE_NONE);
+	}
+}
+
+static void names_of_every_width_become_utf8(void **state UNUSED)
+{
+	struct builder *builder = start(12, false);
+	const uint64_t file =
+		new_string(builder, (uint16_t[]){ 0xdcff, '.', 'p', 'y' }, 4, 2, false);
+
+	call(builder, new_code(builder, new_string(builder, "\xf6\0", 2, 1, false), file, 1), 0,
+	     true);
+	call(builder,
+	     new_code(builder, new_string(builder, &(uint16_t){ 0x8ba1 }, 1, 2, false), file, 1), 0,
+	     false);
+	call(builder,
+	     new_code(builder, new_string(builder, &(uint32_t){ 0x20bb7 }, 1, 4, false), file, 1),
+	     0, false);
+	assert_string_equal(frames(), "𠮷 (\xff.py):1,计 (\xff.py):1,ö\xef\xbf\xbd (\xff.py):1|");
+}
+
+static void a_reused_address_has_its_new_name_and_lines(void **state UNUSED)
+{
+	for (uint32_t turn = 0; turn < 5; turn++) {
+		struct builder *builder = &rig.builder;
+		char name[8], wanted[32];
+
+		if (turn)
+			build_start(builder, &rig.process.target);
+		else
+			start(11, false);
+		snprintf(name, sizeof(name), "f%u", turn);
+		snprintf(wanted, sizeof(wanted), "%s (<string>):3|", name);
+		call(builder, code_in(builder, name, "<string>", 1), 1, true);
+		assert_string_equal(frames(), wanted);
+	}
+}
+
+static void line_tables_stop_coming_and_lines_do_not(void **state UNUSED)
+{
+	struct builder *builder = start(13, false);
+
+	call(builder, code_in(builder, "g", "c.py", 5), 1, true);
+
+	const size_t first = walk().size;
+
+	for (int i = 0; i < 5; i++)
+		assert_string_equal(frames(), "g (c.py):7|");
+	assert_true(walk().size < first);
+}
+
+static void a_broken_chain_gives_no_frames(void **state UNUSED)
+{
+	for (uint32_t version = 10; version <= 14; version++) {
+		struct builder *builder = start(version, false);
+		const uint64_t code = code_in(builder, "f", "a.py", 1);
+
+		call(builder, code, 0, true);
+		call(builder, code, 0, false);
+
+		const uint64_t field = builder->frame + builder->at[OP_PY_FRAME_PREVIOUS];
+
+		call(builder, code, 0, false);
+
+		const uint64_t damage[] = { builder->frame, 8, version > 10 ? 0 : code };
+
+		for (size_t i = 0; i < ARRAY_SIZE(damage); i++) {
+			put(builder, field, damage[i], 8);
+			assert_string_equal(frames(), "");
+			assert_int_equal(rig.stack.cut, OP_CAUSE_INTERPRETER_TORN);
+		}
+	}
+}
+
+static void limits_cut_the_outer_frames(void **state UNUSED)
+{
+	struct builder *builder = start(12, false);
+	char name[900] = "";
+
+	memset(name, 'x', sizeof(name) - 1);
+	for (int i = 0; i < 25; i++)
+		call(builder, code_in(builder, name, "a.py", 1), 0, !i);
+	frames();
+	assert_in_range(rig.stack.count, 10, 24);
+	assert_int_equal(rig.stack.cut, OP_CAUSE_INTERPRETER_DEEP);
+	rig.process.target.max_frames = 2;
+	frames();
+	assert_int_equal(rig.stack.count, 2);
+	assert_int_equal(rig.stack.cut, OP_CAUSE_DEPTH);
+}
+
+static void names_past_the_budget_are_unknown_until_there_is_room(void **state UNUSED)
+{
+	struct builder *builder = start(12, false);
+
+	call(builder, code_in(builder, "first", "first.py", 1), 0, true);
+	frames();
+	call(builder, code_in(builder, "second", "second.py", 1), 0, false);
+	op_symbolizer_set_max_bytes(rig.methods.symbolizer, 8);
+	assert_string_equal(frames(), "[unknown]:0,first (first.py):1|");
+	assert_int_equal(rig.stack.frames[0].cause, OP_CAUSE_METHOD_BUDGET);
+	assert_true(op_methods_trim(&rig.methods));
+	op_symbolizer_set_max_bytes(rig.methods.symbolizer, MIB);
+	assert_string_equal(frames(), "second (second.py):1,first (first.py):1|");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_layout_gives_names_lines_and_entries),
+		cmocka_unit_test(names_of_every_width_become_utf8),
+		cmocka_unit_test(a_reused_address_has_its_new_name_and_lines),
+		cmocka_unit_test(line_tables_stop_coming_and_lines_do_not),
+		cmocka_unit_test(a_broken_chain_gives_no_frames),
+		cmocka_unit_test(limits_cut_the_outer_frames),
+		cmocka_unit_test(names_past_the_budget_are_unknown_until_there_is_room),
+	};
+
+	return cmocka_run_group_tests(tests, set_up, tear_down);
+}
