@@ -122,7 +122,10 @@ uint32_t op_place_frames(const struct op_native_stack *native,
 		                              ? native->parts[i] != OP_NATIVE_OTHER
 		                              : replacement == OP_REPLACE_EVALUATORS && evaluates;
 
-		if (!replaced && count++ < max)
+		/* All of a thread's stacks keep the same root. */
+		const bool root = native->whole && i + 1 == native->count && !evaluates;
+
+		if ((!replaced || root) && count++ < max)
 			frames[count - 1] = native->frames[i];
 	}
 	return count;

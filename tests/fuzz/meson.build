@@ -10,6 +10,7 @@ fuzzers = [
   ['kallsyms', symbols_dep],
   ['probe_offset', worker_dep],
   ['proc_files', proc_dep],
+  ['python_memory', runtimes_dep],
   ['recording', sources_dep],
   ['ring_record', sources_dep],
   ['saved_settings', base_dep],

@@ -75,8 +75,8 @@ setup() {
 	mount_for_stacks 1999hz
 	profile "$PYTHON" -c "$script" "$PYTHON" -c "$script #" "$WORKLOADS/split" 100
 	has_stack '<module> \(<string>\);<genexpr> \(<string>:1\)'
-	has_stack '^split;_start;.*;main;hot '
-	assert_eq "$(folded_sum '<string>.*;hot ')" 0
+	has_stack '^split;_start;.*;main;hot[; ]'
+	assert_eq "$(folded_sum '<string>.*;hot[; ]')" 0
 }
 
 @test "damaged frames cost their samples' Python frames, with a note, and nothing else" {

@@ -30,7 +30,7 @@ line_of() {
 has_stack() {
 	assert_between "$(folded_sum "$1")" 10 1e9 || {
 		echo "for $1 in:"
-		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 30
+		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 8
 		false
 	} >&2
 }

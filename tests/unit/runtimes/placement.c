@@ -63,6 +63,7 @@ static void entries_go_by_their_addresses(void **state UNUSED)
 	check((struct example){ "iExiEis", "12|3|", "14", OP_REPLACE_INTERPRETER, "12x3s" });
 	check((struct example){ "iExiEis", "12|3|", "14", OP_REPLACE_EVALUATORS, "i12xi3is" });
 	check((struct example){ "iExiEis", "12|3|", "14", OP_REPLACE_NONE, "i12Exi3Eis" });
+	check((struct example){ "Eisi", "1|", "0", OP_REPLACE_INTERPRETER, "1si" });
 	/* The innermost evaluator has no frame yet, and the next is in its other part. */
 	check((struct example){ "ExcyEs", "1|2|", "24", OP_REPLACE_INTERPRETER, "x1y2s" });
 }
