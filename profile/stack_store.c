@@ -14,11 +14,12 @@ struct set {
 
 struct op_stack_store {
 	struct op_ref ref;
-	struct set task_infos;   /* of struct op_task_info */
-	struct set frames;       /* of struct op_frame */
-	struct set stacks;       /* of const uint32_t *: a count, then that many frames */
-	struct set mapping_sets; /* of struct op_mapping_set */
-	struct set strings;      /* of const char * */
+	struct set task_infos;       /* of struct op_task_info */
+	struct set frames;           /* of struct op_frame */
+	struct set stacks;           /* of const uint32_t *: a count, then that many frames */
+	struct set mapping_sets;     /* of struct op_mapping_set */
+	struct set strings;          /* of const char * */
+	struct op_map command_lines; /* by a hash of the pid and the process's name */
 	struct op_arena arena;
 	atomic_size_t bytes; /* only the run's thread changes it */
 	size_t max_bytes;
@@ -124,6 +125,7 @@ struct op_mapping_set op_stack_store_mapping_set(const struct op_stack_store *st
 static void release(struct op_ref *ref)
 {
 	struct op_stack_store *store = op_stack_store_of(ref);
+	struct op_command_line *line;
 
 	for (uint32_t id = 1; id < store->task_infos.items.count; id++)
 		op_image_put(op_stack_store_task_info(store, id)->exe);
@@ -135,6 +137,9 @@ static void release(struct op_ref *ref)
 		for (uint32_t i = 0; i < mapping_set.count; i++)
 			op_image_put(mapping_set.mappings[i].image);
 	}
+	for (size_t at = 0; (line = op_map_next(&store->command_lines, &at));)
+		op_ref_put(&line->ref);
+	op_map_free(&store->command_lines);
 	set_free(&store->task_infos);
 	set_free(&store->frames);
 	set_free(&store->stacks);
@@ -211,6 +216,22 @@ static bool same_task_info(const struct op_task_info *a, const struct op_task_in
 	       same_string(a->fields, b->fields);
 }
 
+/* Command lines take only from the first half of the cap, so that they give way to stacks. */
+static struct op_command_line *find_command_line(struct op_stack_store *store,
+                                                 const struct op_task_info *stored)
+{
+	const uint64_t key = op_hash_mix((uintptr_t)stored->process_comm, stored->pid);
+	struct op_command_line *line = op_map_get(&store->command_lines, key);
+
+	if (line || !stored->pid ||
+	    !charge(store, sizeof(*line) + 2 * sizeof(struct op_map_slot), store->max_bytes / 2))
+		return line;
+	line = op_command_line_new();
+	if (line && !op_map_put(&store->command_lines, key, line))
+		op_ref_put(&TAKE(line)->ref);
+	return line;
+}
+
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
                                       const struct op_task_info *task_info)
 {
@@ -237,6 +258,7 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	    (task_info->cgroup && !(copy.cgroup = add_string(store, task_info->cgroup))) ||
 	    !charge_item(store, set, 0, store->soft_bytes))
 		return OP_OVER_LIMIT;
+	copy.command_line = find_command_line(store, &copy);
 	id = set_add(set, hash, &copy);
 	if (id && copy.exe)
 		op_image_get(copy.exe);

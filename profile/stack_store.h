@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/ref.h"
+#include "symbols/command_line.h"
 #include "symbols/image.h"
 
 struct op_stack_store;
@@ -36,6 +37,8 @@ struct op_task_info {
 	struct op_image *exe; /* NULL if there is none */
 	uint32_t pid;
 	const char *fields; /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
+	/* The store sets it: one for each pid and process name. NULL if there was no room. */
+	struct op_command_line *command_line;
 };
 
 /*

@@ -12,6 +12,7 @@ struct builder {
 	struct op_id_map locations;
 	struct op_id_map stacks;
 	struct op_id_map tasks;
+	struct op_map commands; /* from a command line to its text in the result */
 	OP_VECTOR(struct op_symbolized_line) lines; /* of the location being added */
 	/* Neighbouring frames are mostly of one image. */
 	const struct op_image *last_image;
@@ -24,6 +25,7 @@ static void builder_free(struct builder *builder)
 	op_id_map_free(&builder->locations);
 	op_id_map_free(&builder->stacks);
 	op_id_map_free(&builder->tasks);
+	op_map_free(&builder->commands);
 	free(builder->lines.items);
 }
 
@@ -182,6 +184,7 @@ static uint32_t add_image(struct builder *builder, const struct op_image *image)
 			.path = op_image_path(image),
 			.kind = mapping_kind(image),
 			.build_id = op_image_build_id(image),
+			.modified_ns = op_image_modified(image),
 		};
 
 		builder->last_image = image;
@@ -287,6 +290,24 @@ static uint32_t add_stack(struct builder *builder, uint32_t id)
 	return *known;
 }
 
+/*
+ * A line may be read again meanwhile, and all threads of a process must show the same.
+ * Returns "" if it is not known, and NULL when out of memory.
+ */
+static const char *command_of(struct builder *builder, struct op_command_line *line)
+{
+	char text[OP_COMMAND_LINE_MAX];
+	const char *command = line ? op_map_get(&builder->commands, (uintptr_t)line) : "";
+
+	if (!command) {
+		op_command_line_get(line, text);
+		command = op_symbolized_add_string(builder->result, text);
+		if (command && !op_map_put(&builder->commands, (uintptr_t)line, (void *)command))
+			return NULL;
+	}
+	return command;
+}
+
 static uint32_t add_task(struct builder *builder, uint32_t id)
 {
 	uint32_t *known = op_id_map_at(&builder->tasks, id);
@@ -294,7 +315,9 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 	if (!known || *known)
 		return known ? *known : 0;
 	const struct op_task_info *info = op_stack_store_task_info(builder->sums.store, id);
+	const char *command = command_of(builder, info->command_line);
 	const struct op_symbolized_task task = {
+		.command = command && *command ? command : NULL,
 		.comm = info->comm,
 		.process_comm = info->process_comm,
 		.cgroup = info->cgroup,
@@ -302,7 +325,7 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 		.pid = info->pid,
 	};
 
-	if (info->exe && !task.exe)
+	if (!command || (info->exe && !task.exe))
 		return 0;
 	*known = op_symbolized_add_task(builder->result, task);
 	return *known;

@@ -22,6 +22,7 @@ struct op_symbolized_function {
 	bool is_focus;    /* the profile was narrowed to it, so some views start from it */
 };
 
+/* Saved profiles hold these numbers. */
 enum op_mapping_kind {
 	OP_MAPPING_USER,
 	OP_MAPPING_KERNEL,

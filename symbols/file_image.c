@@ -92,6 +92,13 @@ static struct op_build_id build_id(const struct op_image *image)
 	return file->recorded_id;
 }
 
+static uint64_t modified(const struct op_image *image)
+{
+	const struct op_file *file = resolved_file(image);
+
+	return file && file->source == OP_FILE_FROM_LIVE ? file->file_id.modified : 0;
+}
+
 static uint32_t names_version(const struct op_image *image)
 {
 	const struct op_file *file = resolved_file(image);
@@ -116,6 +123,7 @@ static void free_image(struct op_image *image)
 const struct op_image_ops op_file_image_ops = {
 	.symbolize = symbolize,
 	.build_id = build_id,
+	.modified = modified,
 	.names_version = names_version,
 	.free = free_image,
 };

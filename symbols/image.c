@@ -47,6 +47,11 @@ struct op_build_id op_image_build_id(const struct op_image *image)
 	return image->ops->build_id ? image->ops->build_id(image) : (struct op_build_id){ 0 };
 }
 
+uint64_t op_image_modified(const struct op_image *image)
+{
+	return image->ops->modified ? image->ops->modified(image) : 0;
+}
+
 uint32_t op_image_names_version(const struct op_image *image)
 {
 	return image->ops->names_version ? image->ops->names_version(image) : 0;

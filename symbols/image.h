@@ -27,6 +27,8 @@ enum op_image_kind op_image_kind(const struct op_image *image);
 const char *op_image_path(const struct op_image *image);
 /* May be empty until a frame of the image has been symbolized. */
 struct op_build_id op_image_build_id(const struct op_image *image);
+/* When its file was last written, in nanoseconds since 1970; 0 if that is not known. */
+uint64_t op_image_modified(const struct op_image *image);
 /*
  * For caches of names: read it before op_symbolize, and symbolize again once it differs. It changes
  * when the image's symbols are replaced, as by a debug file that arrives late. It does not cover

@@ -22,6 +22,8 @@ struct op_image_ops {
 	int (*symbolize)(struct op_image *image, const struct op_symbolize_batch *batch);
 	/* Optional; see op_image_build_id. */
 	struct op_build_id (*build_id)(const struct op_image *image);
+	/* Optional; see op_image_modified. */
+	uint64_t (*modified)(const struct op_image *image);
 	/* Optional; see op_image_names_version. */
 	uint32_t (*names_version)(const struct op_image *image);
 	/* Frees the embedding structure after the last put. Must not wait for a disk. */

@@ -1,6 +1,7 @@
 symbols_needs = [proc_dep, elf_dep]
 symbols_lib = static_library('symbols',
   'async.c',
+  'command_line.c',
   'debug_file.c',
   'debuginfod.c',
   'file.c',

@@ -41,6 +41,20 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 	return known;
 }
 
+static void refresh_command_line(const struct op_recorder *recorder, const struct op_sample *sample,
+                                 uint32_t id)
+{
+	const struct op_plan *plan = recorder->plan;
+	const struct op_task_info *info = op_stack_store_task_info(recorder->results->store, id);
+
+	if (info->command_line && sample->time >= info->command_line->due && info->exe &&
+	    !plan->tasks.replay)
+		op_command_line_refresh(info->command_line, plan->symbolizer,
+		                        &(struct op_command_owner){ sample->pid, sample->time,
+		                                                    info->process_comm,
+		                                                    plan->limits.cgroup });
+}
+
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,
                          const struct op_stack_trace *trace)
 {
@@ -91,6 +105,7 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 		return -EACCES;
 	if (!task_info->wanted)
 		return -ESRCH;
+	refresh_command_line(recorder, sample, task_info->id);
 	if (plan->kernel_hidden >> sample->counter & 1)
 		op_hide_kernel_frames(trace);
 	recorder->copies_ended += trace->frames[trace->count - 1].role == OP_FRAME_CUT &&

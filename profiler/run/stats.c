@@ -13,12 +13,23 @@ static bool is_whole_machine(const struct op_pipeline *pipeline)
 	       op_source_has(pipeline->source, OP_SOURCE_HAS_PROC);
 }
 
+static void find_command(const struct op_plan *plan, struct op_run_stats *stats)
+{
+	const struct op_command_owner owner = { plan->settings.pids.items[0].pid, op_now(),
+		                                .cgroup = plan->limits.cgroup };
+
+	if (plan->settings.pids.count == 1 && !plan->machine->recording)
+		op_command_line_fetch(plan->symbolizer, &owner, stats->command,
+		                      sizeof(stats->command));
+}
+
 void op_stats_open(struct op_stats_collector *collector, struct op_pipeline *pipeline,
                    struct op_run_stats *stats)
 {
 	*collector = (struct op_stats_collector){ .pipeline = pipeline };
 	stats->state = OP_RUN_RUNNING;
 	op_describe_plan(pipeline->recorder.plan, stats);
+	find_command(pipeline->recorder.plan, stats);
 	if (op_source_has(pipeline->source, OP_SOURCE_HAS_PROC))
 		for (size_t i = 0; i < OP_COUNTERS; i++)
 			collector->has_clock |= stats->counters[i].enabled &&

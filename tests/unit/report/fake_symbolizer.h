@@ -55,6 +55,11 @@ struct op_build_id op_image_build_id(const struct op_image *image)
 }
 
 /* Only the first function is the kernel's own. */
+uint64_t op_image_modified(const struct op_image *image UNUSED)
+{
+	return 0;
+}
+
 struct op_kernel_text op_image_kernel_text(const struct op_image *image)
 {
 	return (struct op_kernel_text){ image->base, image->base + FUNCTION_BYTES };

@@ -1,0 +1,172 @@
+#include "symbols/command_line.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "proc/cgroup.h"
+#include "proc/task.h"
+#include "symbols/async.h"
+
+#define FIRST_REREAD_NS (250 * NS_PER_MS)
+#define FETCH_WAIT_NS (500 * NS_PER_MS)
+
+enum {
+	TEXT_MAX = 512,
+	/* Queues of their own, so that a process that stalls holds up no names. */
+	QUEUE_FETCH = 2,
+	QUEUE_REFRESH = 3,
+};
+
+struct request {
+	struct op_async async;        /* a refresh uses only its `job`, since nobody waits */
+	struct op_command_line *line; /* NULL for a fetch */
+	uint32_t pid;
+	uint64_t time;
+	bool any_comm;
+	char comm[OP_COMM_MAX];
+	char text[TEXT_MAX]; /* empty if it could not be read */
+	char cgroup[];
+};
+
+static bool is_in_cgroup(const struct request *request)
+{
+	const size_t length = strlen(request->cgroup);
+	AUTO_TEXT struct op_text path = { 0 };
+
+	return !length || (op_cgroup_of(request->pid, &path) == 0 &&
+	                   op_starts_with(op_text_string(&path), request->cgroup) &&
+	                   (path.size == length || path.data[length] == '/'));
+}
+
+/* Asked after the reading, so that it covers an exec, a move or a reused pid before that. */
+static bool is_same_process(const struct request *request)
+{
+	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
+
+	return is_in_cgroup(request) && op_proc_read(&proc, request->pid, 0) == 0 &&
+	       proc.started <= request->time &&
+	       (request->any_comm || strcmp(proc.status.comm, request->comm) == 0);
+}
+
+static void read_command(struct op_async *async)
+{
+	struct request *request = CONTAINER_OF(async, struct request, async);
+	char *text = request->text;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/cmdline", request->pid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? 0 : read(fd, text, TEXT_MAX - 1);
+
+	if (size <= 0 || !is_same_process(request))
+		size = 0;
+	/* A program that rewrites its line pads it with NULs or blanks. */
+	while (size && (!text[size - 1] || text[size - 1] == ' '))
+		size--;
+	text[size] = '\0';
+	while (size--)
+		text[size] = (char)(text[size] ?: ' ');
+}
+
+/* Ends a line that does not fit with dots. */
+static void copy_text(char *into, size_t size, const char *text)
+{
+	size_t kept = strlen(text);
+
+	if (kept >= size - 1)
+		for (kept = size - sizeof("..."); kept && (text[kept] & 0xc0) == 0x80;)
+			kept--;
+	snprintf(into, size, "%.*s%s", (int)kept, text, text[kept] ? "..." : "");
+}
+
+static void clear_nothing(struct op_async *async UNUSED)
+{
+}
+
+static struct request *request_new(const struct op_command_owner *owner)
+{
+	const size_t size = strlen(owner->cgroup) + 1;
+	struct request *request = calloc(1, sizeof(*request) + size);
+
+	if (!request)
+		return NULL;
+	request->async.work = read_command;
+	request->async.clear = clear_nothing;
+	request->pid = owner->pid;
+	request->time = owner->time;
+	request->any_comm = !owner->comm;
+	snprintf(request->comm, sizeof(request->comm), "%s", owner->comm ?: "");
+	memcpy(request->cgroup, owner->cgroup, size);
+	return request;
+}
+
+void op_command_line_fetch(struct op_symbolizer *symbolizer, const struct op_command_owner *owner,
+                           char *text, size_t size)
+{
+	struct request *request = request_new(owner);
+
+	if (!request)
+		return;
+	op_async_send(&request->async, symbolizer, op_queue_key(OP_QUEUE_PROC, QUEUE_FETCH));
+	if (op_async_wait(&request->async, op_now() + FETCH_WAIT_NS) && *request->text)
+		copy_text(text, size, request->text);
+	op_async_put(&request->async);
+}
+
+static void release(struct op_ref *ref)
+{
+	struct op_command_line *line = CONTAINER_OF(ref, struct op_command_line, ref);
+
+	pthread_mutex_destroy(&line->lock);
+	free(line);
+}
+
+struct op_command_line *op_command_line_new(void)
+{
+	struct op_command_line *line = calloc(1, sizeof(*line));
+
+	if (line) {
+		op_ref_init(&line->ref, release);
+		pthread_mutex_init(&line->lock, NULL);
+	}
+	return line;
+}
+
+static void run_refresh(struct op_work *job, bool cancelled)
+{
+	struct request *request = CONTAINER_OF(job, struct request, async.job);
+
+	if (!cancelled)
+		read_command(&request->async);
+	if (*request->text) {
+		LOCKED(&request->line->lock);
+
+		copy_text(request->line->text, OP_COMMAND_LINE_MAX, request->text);
+	}
+	op_ref_put(&request->line->ref);
+	free(request);
+}
+
+void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
+                             const struct op_command_owner *owner)
+{
+	struct request *request = request_new(owner);
+
+	line->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(line->reads, 4));
+	line->reads++;
+	if (!request)
+		return;
+	request->line = line;
+	request->async.job.run = run_refresh;
+	op_ref_get(&line->ref);
+	if (!op_workqueue_submit(symbolizer->workqueue, op_queue_key(OP_QUEUE_PROC, QUEUE_REFRESH),
+	                         &request->async.job))
+		run_refresh(&request->async.job, true);
+}
+
+void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])
+{
+	LOCKED(&line->lock);
+
+	memcpy(text, line->text, OP_COMMAND_LINE_MAX);
+}

@@ -1,0 +1,40 @@
+/*
+ * The start of a process's command line, read on the work queue: it lies in the process's memory,
+ * so reading it can wait for ever. Servers rewrite theirs, so it is read again, ever more rarely.
+ */
+#pragma once
+
+#include "base/ref.h"
+#include "symbols/symbolizer.h"
+
+enum {
+	OP_COMMAND_LINE_MAX = 128,
+};
+
+/* Whose command line to read. */
+struct op_command_owner {
+	uint32_t pid;
+	uint64_t time;      /* at which that pid meant this process */
+	const char *comm;   /* the name that it must still have; NULL for any */
+	const char *cgroup; /* that it must still be in or below; "" for any */
+};
+
+struct op_command_line {
+	struct op_ref ref;
+	uint64_t due; /* these two belong to the run's thread */
+	uint32_t reads;
+	pthread_mutex_t lock;
+	char text[OP_COMMAND_LINE_MAX];
+};
+
+/* Returns NULL when out of memory. */
+struct op_command_line *op_command_line_new(void);
+/* Has it read in the background. To be called for a sample whose time is past `due`. */
+void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
+                             const struct op_command_owner *owner);
+/* Copies the words, with blanks between them and not escaped. Empty if none are known. */
+void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX]);
+
+/* Reads one now, and waits a moment for it. Leaves `text` alone if it cannot. */
+void op_command_line_fetch(struct op_symbolizer *symbolizer, const struct op_command_owner *owner,
+                           char *text, size_t size);
