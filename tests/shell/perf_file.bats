@@ -27,7 +27,7 @@ assert_played() {
 	perf diff old.data new.data >changes 2>errors
 	grep -qE '^ +[0-9.]+% +[-+][0-9.]+% +split +\[\.\] hot$' changes
 	# cold() has the last tenth of the CPU time, and hot() the first six.
-	first_cold=$(awk -F '\t' '$10 == "cold" { printf "%.9f", $1 / 1e9; exit }' old.tsv)
+	first_cold=$(awk -F '\t' '$10 == "cold" { print $1; exit }' old.tsv)
 	perf report -i old.data --stdio -g none --time "$first_cold," >late 2>>errors
 	assert_eq "$(sed '/^#/d' late | grep -owE 'hot|cold')" cold
 	perf report -i old.data --stdio -g none --time 50%/1 2>>errors | grep -q '\] hot'
