@@ -22,8 +22,11 @@ assert_played() {
 
 @test "perf diff, perf report --time and perf script read the file" {
 	need_command perf
-	"$OPFS" run -q -e cpu-clock -o old.data -o old.tsv -- "$WORKLOADS/split" 100
-	"$OPFS" run -q -e cpu-clock -e page-faults -o new.data -- "$WORKLOADS/split" 50
+	# Without BPF, which loses a sample now and then; perf would warn of that.
+	local plain=(--set runtime_frames=off --set backtrace_bytes=8192)
+
+	"$OPFS" run -q "${plain[@]}" -e cpu-clock -o old.data -o old.tsv -- "$WORKLOADS/split" 100
+	"$OPFS" run -q "${plain[@]}" -e cpu-clock -e page-faults -o new.data -- "$WORKLOADS/split" 50
 	perf diff old.data new.data >changes 2>errors
 	grep -qE '^ +[0-9.]+% +[-+][0-9.]+% +split +\[\.\] hot$' changes
 	# cold() has the last tenth of the CPU time, and hot() the first six.
