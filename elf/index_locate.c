@@ -10,6 +10,7 @@
 struct located {
 	uint32_t count;
 	bool is_partial;
+	bool may_change;
 	struct op_location items[];
 };
 
@@ -133,7 +134,7 @@ static struct located *read_located(struct op_cursor *answer, const struct op_lo
 
 	if (!located)
 		return NULL;
-	*located = (struct located){ record->count, record->is_partial };
+	*located = (struct located){ record->count, record->is_partial, record->may_change };
 	for (struct op_location *at = located->items; at < located->items + record->count; at++) {
 		at->function = string_at(strings, op_cursor_u32(answer));
 		at->file = string_at(strings, op_cursor_u32(answer));
@@ -177,8 +178,7 @@ static int read_answer(const struct lookup *lookup, const struct op_locate_answe
 	for (size_t i = 0; i < count; i++) {
 		struct located *located = found[i] ?: &nothing;
 
-		/* A missing file may yet be put in place. */
-		if (lookup->is_final && !located->is_partial)
+		if (lookup->is_final && !located->may_change)
 			remember(memo, frames[i].offset, located);
 		set_locations(frames[i].name, located);
 	}

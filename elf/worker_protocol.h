@@ -59,7 +59,8 @@ enum {
 struct op_locate_record {
 	uint32_t position; /* of the offset in the input */
 	uint16_t count;
-	uint16_t is_partial;
+	uint8_t is_partial; /* inlined functions may be missing, for want of a file */
+	uint8_t may_change; /* once that file is there */
 };
 
 enum op_worker_file {

@@ -227,6 +227,8 @@ static void run_build(struct op_work *job, bool cancelled)
 		discard(&build.index);
 	}
 	if (wanted & OP_INDEX_SYMBOLS) {
+		if (unwind_index)
+			build.cause = OP_CAUSE_NONE;
 		if (build.index || (unwind_index && !op_index_info(unwind_index)->debug_matched))
 			read_debug_file(&build, build.index ?: unwind_index);
 		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, unwind_index);

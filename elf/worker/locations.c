@@ -36,7 +36,8 @@ static uint32_t add_string(struct writer *writer, const char *string)
 static void add_query(struct writer *writer, const struct op_query *query)
 {
 	const struct op_locate_record record = { query->position, (uint16_t)query->count,
-		                                 query->is_partial };
+		                                 query->is_partial,
+		                                 query->is_partial || query->may_change };
 
 	op_text_bytes(&writer->records, &record, sizeof(record));
 	for (uint32_t i = 0; i < query->count; i++) {

@@ -13,6 +13,7 @@ struct op_query {
 	uint32_t count;    /* 0 until it is answered; at most OP_LOCATIONS_MAX */
 	uint32_t position; /* in the job's input */
 	bool is_partial;   /* inlined functions may be missing, for want of a file */
+	bool may_change;   /* their names may, once that file is there */
 };
 
 /* Sorted by address. */

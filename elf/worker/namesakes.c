@@ -244,6 +244,7 @@ static uint32_t demerits(const struct op_candidate *candidate)
 {
 	return (uint32_t)candidate->label << 8 | (uint32_t)candidate->untyped << 7 |
 	       (uint32_t)(candidate->binding == STB_LOCAL) << 6 |
+	       (uint32_t)op_starts_with(candidate->name, "__GI_") << 5 |
 	       (uint32_t)MIN(underscores(candidate), 3) << 2 |
 	       (uint32_t)is_superseded(candidate) << 1;
 }
@@ -276,7 +277,7 @@ static bool is_respelling(const struct op_candidate *alias, const struct op_cand
 		return false;
 	const char *rest = within + length + (op_starts_with(within + length, "64") ? 2 : 0);
 
-	return !*rest || *rest == '@' || op_starts_with(rest, ".localalias");
+	return underscores(alias) || !*rest || *rest == '@' || op_starts_with(rest, ".localalias");
 }
 
 /* Whether it can be another function than `best`, that a compiler or a linker has folded into it.
@@ -284,7 +285,11 @@ static bool is_respelling(const struct op_candidate *alias, const struct op_cand
 static bool may_be_folded(const struct op_candidate *alias, const struct op_candidate *best)
 {
 	if (!alias->name || alias->stub || best->stub || alias->label || alias->untyped ||
-	    alias->ifunc || is_superseded(alias) || op_starts_with(alias->name, "__GI_"))
+	    alias->ifunc || best->ifunc || is_superseded(alias) ||
+	    op_starts_with(alias->name, "__GI_"))
+		return false;
+	if (underscores(alias) && underscores(best) && alias->binding == STB_LOCAL &&
+	    best->binding != STB_LOCAL)
 		return false;
 	/* Two underscores start the names that a C library keeps to itself. */
 	return underscores(alias) < 2 || underscores(best) >= 2 || strstr(alias->name, "_MOD_");

@@ -89,6 +89,13 @@ _error_
 _instances/_, _limits/_
 	Further profilers, made by *mkdir*, and what confines them.
 
+# ENVIRONMENT
+
+*DEBUGINFOD_URLS*
+	Servers to download debug files from, by a process without privileges, and
+	never for a confined instance. Root's cache is below _/var/cache/oprofilefs_,
+	or below *DEBUGINFOD_CACHE_PATH*.
+
 # EXAMPLE
 
 ```

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import inlining
 import page
 from always_on import always_on
 from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
@@ -214,6 +215,9 @@ class Bench:
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
                       f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
                       median(rates) >= 256 * 999 and lost < 0.01)
+
+    def row_inline(self):
+        inlining.row_inline(self)
 
     def row_page(self):
         page.row_page(self)

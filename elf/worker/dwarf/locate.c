@@ -43,6 +43,7 @@ struct search {
 	struct op_dwarf *dwarf;
 	bool lacks_alt;
 	bool lacks_splits;
+	bool has_few_splits; /* so that the census lacks only what is missing */
 	struct op_map names; /* by the address of a function's declaration */
 	/* For the visitors. */
 	struct op_unit *unit;
@@ -222,6 +223,8 @@ static void answer(struct search *search, struct op_query *query, const struct f
 	}
 	locations[query->count++] = location;
 	query->locations = locations;
+	query->may_change = depth && !search->census->is_known &&
+	                    (search->lacks_alt || (search->lacks_splits && search->has_few_splits));
 }
 
 static void search_units(struct search *search)
@@ -264,9 +267,9 @@ static void end_wants(struct op_text *wants, size_t query_end)
 }
 
 /* Asks for every split file if the census can then be taken, and else for those that are hit. */
-static void want_splits(const struct search *search, size_t skeletons, struct op_text *wants)
+static void want_splits(const struct search *search, struct op_text *wants)
 {
-	const bool all = !search->census->is_known && skeletons <= SPLITS_MAX;
+	const bool all = !search->census->is_known && search->has_few_splits;
 	CLEANUP(op_map_free) struct op_map listed = { 0 };
 
 	op_want_package(wants);
@@ -311,8 +314,9 @@ void op_dwarf_locate(struct op_dwarf_pool *pool, const struct op_input *input,
 	op_dwarf_list_units(search.dwarf);
 	const size_t skeletons = find_units(&search);
 
+	search.has_few_splits = skeletons <= SPLITS_MAX;
 	if (wants && skeletons) {
-		want_splits(&search, skeletons, wants);
+		want_splits(&search, wants);
 		return;
 	}
 	op_attach_splits(search.dwarf, input);

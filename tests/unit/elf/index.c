@@ -155,6 +155,8 @@ static void a_folded_body_has_all_its_names(void **state)
 		{ { "open", 0x1010, 8, WEAK }, "open" },
 		{ { "open64", 0x1010, 8, WEAK } },
 		{ { "__libc_open64", 0x1010, 8, LOCAL } },
+		{ { "__start_main", 0x1018, 8, GLOBAL }, "__start_main" },
+		{ { "__start_main_impl", 0x1018, 8, LOCAL } },
 	};
 
 	expect_all(state, cases, ARRAY_SIZE(cases));

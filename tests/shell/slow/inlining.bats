@@ -1,0 +1,35 @@
+# Inlined frames of large programs, against llvm-symbolizer and in go tool pprof.
+load ../helpers
+load ../inline_helpers
+
+# agrees PROGRAM ARGUMENT...: on every address of a run, and there are enough of them.
+agrees() {
+	local counts
+
+	need_command llvm-symbolizer
+	"$OPFS" run -q -F 9999 -o run.pb.gz -- "$@" >/dev/null
+	counts=$(python3 "$ROOT/tests/shell/symbolizer_check.py" run.pb.gz "$1")
+	echo "addresses, and those with inlining: $counts"
+	assert_between "${counts#* }" 100 100000
+}
+
+@test "inlined frames of a C++ program agree with llvm-symbolizer" {
+	g++ -O2 -g "$ROOT/tests/bench/compile.cc" -o prog
+	for _ in {1..8}; do cat "$ROOT"/docs/*.md; done >text
+	agrees ./prog '[a-z]+(ing|ed)\b|[0-9]{2,}' <text
+}
+
+@test "inlined frames of a Rust program agree with llvm-symbolizer" {
+	rustc --version || skip "needs rustc"
+	rustc -O -g "$ROOT/tests/shell/programs/words.rs" -o prog
+	agrees ./prog
+}
+
+@test "go tool pprof lists the source of an inlined function" {
+	need_command go
+	write_units
+	gcc -O2 -g a.c b.c main.c -o prog
+	"$OPFS" run -q -e page-faults -c 1 -o run.pb.gz -- ./prog
+	run -0 go tool pprof -sample_index=samples -list '^(outer|both)$' run.pb.gz
+	[[ $output =~ \.\ +10\ +4:.step\(\) && $output =~ 40\ +40\ +2:static ]] || fail "$output"
+}
