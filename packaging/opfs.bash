@@ -53,7 +53,12 @@ _opfs() {
 	--call-graph) _opfs_offer -W 'auto fp dwarf' ;;
 	--children) _opfs_offer -W 'all new none' ;;
 	--events) _opfs_offer -W 'software hardware' ;;
-	--report) _opfs_offer -W 'top processes images cgroups lines memory folded summary' ;;
+	--report) _opfs_offer -W 'top tree callers source timeline processes threads images cgroups
+		lines memory folded summary' ;;
+	--only)
+		compopt -o nospace 2>/dev/null
+		_opfs_offer -W 'function= without= process= thread= image= cgroup= time='
+		;;
 	--user) _opfs_offer -u ;;
 	*)
 		[[ $word == -* ]] || return 0

@@ -125,9 +125,12 @@ static void format_kept_notes(struct op_text *text, const char *prefix,
 		const char *note = profile->notes.items[i];
 		const bool is_of_gaps =
 			op_gap_kind_of_note(note) >= 0 || op_starts_with(note, "Over limit:");
+		const char *of = profile->narrowed_to ? strstr(note, "% of the profile") : NULL;
+		const int before = of ? (int)(of + strlen("% of the ") - note) : 0;
 
 		if (is_of_gaps == of_gaps)
-			op_text_printf(text, "%s%s\n", prefix, note);
+			op_text_printf(text, "%s%.*s%s%s\n", prefix, before, note,
+			               of ? "whole " : "", note + before);
 	}
 }
 

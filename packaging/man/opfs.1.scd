@@ -10,6 +10,10 @@ opfs - profile a command, a service or a machine
 
 *opfs run*|*stat* [_option_...] *-p* _pids_ | *--cgroup* _path_ | *-a*
 
+*opfs report* [_option_...] _file_...
+
+*opfs diff* [_option_...] _old_ _new_
+
 *opfs list* [*--mount* _dir_]
 
 *opfs save*|*load* [*--mount* _dir_] [_file_]
@@ -30,7 +34,7 @@ opfs - profile a command, a service or a machine
 
 A front end that works through the files of *oprofilefs*(1). *run*, *stat*,
 *list* and *push* use a private mount that nothing else sees and that ends with
-them. The other commands use _/dev/oprofile_.
+them. *report* and *diff* need no mount. The other commands use _/dev/oprofile_.
 
 # RUN AND STAT
 
@@ -90,11 +94,31 @@ stays its own. Without one it goes to standard output.
 	for *perf* and for replay). *-o -* prints the report on standard output.
 
 *--report* _name_
-	*top* (the default), *processes*, *images*, *cgroups*, *lines*, *memory*,
-	*folded* or *summary*.
+	*top* (the default), *tree*, *callers*, *source*, *timeline*, *processes*,
+	*threads*, *images*, *cgroups*, *lines*, *memory*, *folded* or *summary*.
+
+*--only* _key_*=*_value_
+	Show only the samples of this *function*, *process*, *thread*, *image*,
+	*cgroup* or *time* (_from_*-*_to_, in seconds), or those *without* this
+	function. A value is a name, an id or a shell pattern. May be repeated.
+
+*--source*
+	Put source text into *.html* and *.pb.gz*.
 
 *-q*, *--quiet*
 	With *-o*, print nothing: neither the names, nor what the profile misses.
+
+# REPORT AND DIFF
+
+*report* shows pprof files, from *opfs run -o* _file_*.pb.gz* or from any other
+program; several are summed. It takes *--report*, *--only*, *--source*, *-q* and
+*-o*, but not the endings *.prom*, *.tsv* and *.data*.
+
+*diff* lists functions by how much their own time changed from _old_ to _new_.
+It takes *--only*, *-q*, and *-o* with *.svg* or *.txt*.
+
+*--sample-type* _name_
+	Which values of another program's profile to show, such as alloc\_space.
 
 # LIST
 

@@ -8,6 +8,7 @@ fuzzers = [
   ['index', [worker_dep, unwind_dep]],
   ['jit_map', symbols_dep],
   ['kallsyms', symbols_dep],
+  ['pprof', report_dep],
   ['probe_offset', worker_dep],
   ['proc_files', proc_dep],
   ['python_memory', runtimes_dep],
