@@ -56,6 +56,7 @@ struct op_language {
 	 * file is examined as soon as it is mapped, and all its code counts as the interpreter's.
 	 */
 	const char *const *file_names;
+	const char *script_ending; /* such as ".py"; or NULL */
 	/* A variable by which a program of any other name is found to embed the interpreter. */
 	const char *marker;
 	/* What `recognise` is given, up to a NULL. The first is the evaluator. */
@@ -88,6 +89,8 @@ extern const struct op_language *const op_languages[];
 
 /* Returns the language that has files of this name, or NULL. */
 const struct op_language *op_language_of_path(const char *path);
+/* The same for the first word of a command line that is such a file, or a script. */
+const struct op_language *op_language_of_command(const char *command);
 /* Returns the language whose marker an index with symbols has, or NULL. */
 const struct op_language *op_language_of_index(const struct op_index *index);
 

@@ -21,6 +21,27 @@ const struct op_language *op_language_of_path(const char *path)
 	return NULL;
 }
 
+static const struct op_language *language_of_script(const char *path)
+{
+	const char *ending = strrchr(path, '.');
+
+	for (const struct op_language *const *language = op_languages; ending && *language;
+	     language++)
+		if ((*language)->script_ending && !strcmp(ending, (*language)->script_ending))
+			return *language;
+	return NULL;
+}
+
+const struct op_language *op_language_of_command(const char *command)
+{
+	AUTO_FREE char *words = strdup(command);
+	const struct op_language *language = NULL;
+
+	for (char *rest = words, *word; !language && (word = strsep(&rest, " "));)
+		language = op_language_of_path(word) ?: language_of_script(word);
+	return language;
+}
+
 const struct op_language *op_language_of_index(const struct op_index *index)
 {
 	for (const struct op_language *const *language = op_languages; *language; language++)

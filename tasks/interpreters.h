@@ -46,6 +46,12 @@ struct op_interpreters {
 	struct op_interpreter_scratch *scratch;
 };
 
+/*
+ * Loads the walker of a language that a word of a command names, for a process that is about to
+ * call exec. Loading takes longer than an interpreter does to reach its first function.
+ */
+void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command);
+
 /* Returns NULL unless the name of the mapping's file is an interpreter's. */
 struct op_interpreter *op_interpreter_new(struct op_tasks *tasks, uint32_t pid,
                                           struct op_process *process,

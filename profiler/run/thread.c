@@ -10,6 +10,7 @@
 #include "profiler/run/rate_limit.h"
 #include "profiler/run/stats.h"
 #include "profiler/run/throttle.h"
+#include "tasks/interpreters.h"
 
 /* With the time that a record may be in flight, a sample reaches its reader within 100 ms. */
 #define TICK_NS (80 * NS_PER_MS)
@@ -59,6 +60,9 @@ static int set_up(struct drainer *drainer, struct op_error *err)
 		                                    plan->settings.buffer_overwrite };
 	results->profile_bytes = plan->profile_bytes;
 	op_stats_open(&drainer->collector, drainer->pipeline, &results->current.stats);
+	if (plan->settings.start_on_exec && op_plan_has_samples(plan))
+		op_interpreters_expect(drainer->pipeline->recorder.tasks, plan->pids[0],
+		                       results->current.stats.command);
 	if (!op_results_rotate(results, 0, NULL))
 		return op_fail_memory(err);
 	if ((result = op_pipeline_start(drainer->pipeline, err)) < 0)

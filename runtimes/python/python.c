@@ -169,6 +169,7 @@ const struct op_language op_python = {
 	.name = "Python",
 	.versions = "3.8 to 3.14",
 	.file_names = (const char *const[]){ "python", "python[23]*", "libpython[23]*", NULL },
+	.script_ending = ".py",
 	.marker = "PyCode_Type",
 	.symbols = symbols,
 	.recognise = recognise,
