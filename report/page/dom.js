@@ -43,6 +43,10 @@ export function amount({ unit, own }, weight) {
 
 export const seconds = (/** @type {number} */ ns) => `${Number((ns / 1e9).toFixed(3))}`;
 
+/** The kernel gives -1 for a thread that is all but gone.
+ * @param {import("./profile.js").Thread} thread */
+export const threadId = ({ tid, pid }) => tid === 2 ** 32 - 1 ? "exiting" : `${tid || pid}`;
+
 export const baseName = (/** @type {string} */ path) => path.replace(/^.*\/(?=.)/, "");
 
 /** A table's cell with a share, and a bar behind it.

@@ -1,5 +1,5 @@
 // What stands above the views: what was profiled, the notes, and the filters in force.
-import { amount, button, byId, counted, make, percent, seconds } from "./dom.js";
+import { amount, button, byId, counted, make, percent, seconds, threadId } from "./dom.js";
 import { toggled } from "./view.js";
 
 /** Each topic, with the shares of its notes added up: "Unnamed 3.1%".
@@ -7,7 +7,7 @@ import { toggled } from "./view.js";
 function summarize(notes) {
 	const topics = new Map();
 	for (const note of notes) {
-		const [, topic, share] = /^([^:]*)(?:: ([\d.]+)% of the)?/.exec(note) ?? [];
+		const [, topic, share] = /^([^:]*)(?:: (?:at most )?([\d.]+)% of the)?/.exec(note) ?? [];
 		topics.set(topic, (topics.get(topic) ?? 0) + Number(share ?? 0));
 	}
 	return `${counted(notes.length, "note")}: ` + [...topics].map(([topic, share]) =>
@@ -43,7 +43,7 @@ export function drawFilters(profile, part, view, go) {
 			() => go({ time: [] })));
 	if (thread)
 		filters.push(button(view.threads.length > 1 ? counted(view.threads.length, "thread")
-			: `${thread.name} ${thread.tid || thread.pid}`, () => go({ threads: [] })));
+			: `${thread.name} ${threadId(thread)}`, () => go({ threads: [] })));
 	for (const key of /** @type {const} */ (["only", "without"]))
 		filters.push(...view[key].map(func => button(`${key} ${functions[func].name}`,
 			() => go({ [key]: toggled(view[key], func) }))));

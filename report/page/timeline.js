@@ -1,6 +1,6 @@
 // The timeline: a track for all threads and one for each, on which dragging chooses a range.
 import { paint, schemeOf } from "./colours.js";
-import { amount, button, byId, counted, hideTip, make, percent, seconds, showTip } from "./dom.js";
+import { amount, button, byId, counted, hideTip, make, percent, seconds, showTip, threadId } from "./dom.js";
 import { toggled } from "./view.js";
 
 /**
@@ -116,7 +116,7 @@ export function timeline(profile, current, go) {
 		const name = thread?.name ?? (index ? `${list.length} others` : counted(threads.length, "thread"));
 		const label = button("", () => {});
 		const share = make("span", "hint"), svg = document.createElementNS(SVG, "svg");
-		label.append(make("span", "", name), make("span", "hint id", `${thread?.tid || thread?.pid || ""}`), share);
+		label.append(make("span", "", name), make("span", "hint id", thread ? threadId(thread) : ""), share);
 		label.title = thread ? `${name}, of pid ${thread.pid}: ${thread.process}` : name;
 		label.addEventListener("click", ({ ctrlKey, metaKey, shiftKey }) => {
 			const now = current().threads;
