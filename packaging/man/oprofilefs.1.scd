@@ -43,7 +43,8 @@ their private files. An error or a note names the one that is missing.
 	Write one byte to descriptor _n_, and close it, once the mount answers.
 
 *-o replay=*_file_
-	Take samples from a _perf.data_ recording, not from this machine.
+	Take samples from a _perf.data_ recording, not from this machine;
+	or show a pprof file.
 
 *--files*
 	Describe every file.
