@@ -133,6 +133,12 @@ static const struct op_file_row counter[] = {
 	{ OP_SETTING_FILE("user", "1 counts in user mode", OP_COUNTER_SETTING(switch, user)) },
 	{ OP_SETTING_FILE("precise", "0 to 3 or `max`; above 0, samples have the data address where there is one",
 	               OP_COUNTER_SETTING(precise, precise), .max = 3) },
+	{ OP_SETTING_FILE("leader", "The counter whose group this one joins; with `count` 0 it is read at that one's samples",
+	               OP_COUNTER_SETTING(leader, leader)) },
+	{ OP_SETTING_FILE("branches", "Keeps a branch stack: `any`, `call`, `return`, `cond`, and the rest of perf's `-j`",
+	               OP_COUNTER_SETTING(branches, branches)) },
+	{ OP_SETTING_FILE("filter", "A tracepoint's filter, in the kernel's syntax; an empty line removes it",
+	               OP_COUNTER_SETTING(filter, filter)) },
 	COUNTER_RESULTS,
 };
 
@@ -167,12 +173,19 @@ static const struct op_file_row profile[] = {
 	{ OP_REPORT("diff", "Functions by their change since `previous/`", OP_REPORT_DIFF) },
 	{ OP_REPORT("diff.svg", "A flame graph coloured by that change", OP_REPORT_DIFF_FLAMEGRAPH) },
 	{ OP_REPORT("memory", "Data addresses by variable or mapping, level and latency", OP_REPORT_MEMORY) },
+	{ OP_REPORT("branches", "Taken branches by source and target, with the share mispredicted", OP_REPORT_BRANCHES) },
+	{ OP_DIRECTORY("fields", "Tracepoints only: for each field, its values by share and where they came from", OP_DIR_FIELDS),
+	  .exists = op_has_fields },
 	{ OP_REPORT("folded", "A line for each stack", OP_REPORT_FOLDED) },
 	{ OP_REPORT("flamegraph.svg", "A flame graph, with zoom and search", OP_REPORT_FLAMEGRAPH) },
 	{ OP_REPORT("report.html", "All of it in one page that loads nothing else", OP_REPORT_PAGE) },
 	{ OP_REPORT("pprof", "The saved profile: gzipped `profile.proto`", OP_REPORT_PPROF) },
 	{ OP_DIRECTORY("KEY=VALUE", "The same files for a part of the samples; never listed", OP_DIR_PROFILE),
 	  .dynamic_dir = &op_dynamic_dir_narrowed },
+};
+
+static const struct op_file_row fields[] = {
+	{ OP_REPORT("NAME", "The values of this field", OP_REPORT_FIELD), .dynamic_dir = &op_dynamic_dir_fields },
 };
 
 static const struct op_file_row stats[] = {
@@ -240,6 +253,8 @@ const struct op_personality op_standard_personality = {
 		[OP_DIR_INSTANCES] = OP_TABLE(instances),
 		[OP_DIR_ALL_LIMITS] = OP_TABLE(all_limits),
 		[OP_DIR_LIMITS] = OP_TABLE(limits),
+		[OP_DIR_FIELDS] = OP_TABLE(fields),
+		[OP_DIR_PREVIOUS_FIELDS] = OP_TABLE(fields),
 	},
 };
 

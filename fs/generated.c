@@ -100,10 +100,13 @@ static bool start_render(struct op_request *request, op_step *then)
 	job->content->text.limit = op_report_bytes(&instance->limits);
 	job->render = (struct op_render){
 		.file = node->file,
-		.counter = node->index,
-		.view = node->table == OP_DIR_PREVIOUS  ? OP_VIEW_PREVIOUS
-		        : node->table == OP_DIR_PROFILE ? OP_VIEW_CURRENT
-		                                        : OP_VIEW_RUN,
+		.counter = op_index_counter(node->index),
+		.field = node->index >> OP_INDEX_COUNTER_BITS,
+		.view = node->table == OP_DIR_PREVIOUS || node->table == OP_DIR_PREVIOUS_FIELDS
+		                ? OP_VIEW_PREVIOUS
+		        : node->table == OP_DIR_PROFILE || node->table == OP_DIR_FIELDS
+		                ? OP_VIEW_CURRENT
+		                : OP_VIEW_RUN,
 		.machine = instance->machine,
 		.run = op_run_get(instance->shown),
 		.cookies = node->instance_dir->cookies,

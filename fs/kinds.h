@@ -73,6 +73,10 @@ extern const struct op_dynamic_dir op_dynamic_dir_cpus;
 extern const struct op_dynamic_dir op_dynamic_dir_instances;
 extern const struct op_dynamic_dir op_dynamic_dir_cookies;
 
+/* field_files.c */
+extern const struct op_dynamic_dir op_dynamic_dir_fields;
+bool op_has_fields(const struct op_node *node);
+
 /* action.c. Each ends in op_reply_written. */
 op_step op_act_enable;
 op_step op_act_dump;
@@ -88,6 +92,7 @@ int op_set_at_once(const struct op_node *node, const char *value, struct op_erro
 struct op_render {
 	const struct op_file_row *file;
 	uint32_t counter;
+	uint32_t field; /* in fields/: its index in the format */
 	enum op_view view;
 	const struct op_machine *machine;
 	struct op_run *run; /* NULL if there has been none */

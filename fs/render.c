@@ -36,6 +36,11 @@ static int take_input(const struct op_render *render, uint32_t needs, struct op_
 		                 ? NULL
 		                 : render->machine->saved,
 		.narrowing = render->narrowing,
+		.field =
+			(render->machine->saved ? &render->machine->saved->stats : &interval->stats)
+				->counters[render->counter]
+				.format.fields[render->field]
+				.name,
 		.source_reader = render->source_reader,
 	};
 	for (size_t counter = 0; counter < OP_COUNTERS; counter++)
@@ -112,8 +117,11 @@ static int check_counter(const struct op_render *render, struct op_evsel *evsel,
 	*resolved = result == 0;
 	if (result == 0)
 		result = op_confine_rate(&render->limits, op_evsel_known_rate(evsel), problem);
-	return result < 0 || machine->recording ? result
-	                                        : op_pmu_probe(machine->pmu, evsel, problem);
+	if (result < 0 || machine->recording)
+		return result;
+	result = op_pmu_probe(machine->pmu, evsel, problem);
+	return result < 0 ? result
+	                  : op_pmu_probe_member(machine->pmu, &render->config, evsel, problem);
 }
 
 /* A failure of the daemon itself says nothing about the settings. */

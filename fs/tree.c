@@ -73,6 +73,8 @@ bool op_node_of_inode(struct op_fs *fs, uint64_t inode, struct op_node *node)
 /* A KEY=VALUE directory holds the same files as the one that it is in. */
 static enum op_table_id table_below(const struct op_node *dir)
 {
+	if (dir->file->dir == OP_DIR_FIELDS && dir->table == OP_DIR_PREVIOUS)
+		return OP_DIR_PREVIOUS_FIELDS;
 	return dir->file->dynamic_dir == &op_dynamic_dir_narrowed ? dir->table : dir->file->dir;
 }
 
@@ -144,9 +146,11 @@ bool op_node_is_limit(const struct op_node *node)
 static struct op_error_log *error_log_of(const struct op_node *node, char path[PATH_BYTES])
 {
 	const char *name = node->file->name;
-	const char *below = node->table == OP_DIR_PROFILE    ? "profile/"
-	                    : node->table == OP_DIR_PREVIOUS ? "previous/"
-	                                                     : "";
+	const char *below = node->table == OP_DIR_PROFILE           ? "profile/"
+	                    : node->table == OP_DIR_PREVIOUS        ? "previous/"
+	                    : node->table == OP_DIR_FIELDS          ? "profile/fields/"
+	                    : node->table == OP_DIR_PREVIOUS_FIELDS ? "previous/fields/"
+	                                                            : "";
 
 	if (node->table == OP_DIR_LIMITS)
 		snprintf(path, PATH_BYTES, "limits/%s/%s", node->instance_dir->name, name);
@@ -157,7 +161,8 @@ static struct op_error_log *error_log_of(const struct op_node *node, char path[P
 	else if (node->table == OP_DIR_INSTANCE)
 		snprintf(path, PATH_BYTES, "%s", name);
 	else
-		snprintf(path, PATH_BYTES, "%s/%s%s", op_counter_name(node->index), below, name);
+		snprintf(path, PATH_BYTES, "%s/%s%s",
+		         op_counter_name(op_index_counter(node->index)), below, name);
 	return &(op_node_is_limit(node) ? node->fs->top : node->instance_dir)->instance->error_log;
 }
 

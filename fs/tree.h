@@ -25,6 +25,8 @@ enum op_table_id {
 	OP_DIR_INSTANCES,
 	OP_DIR_ALL_LIMITS,
 	OP_DIR_LIMITS,
+	OP_DIR_FIELDS,
+	OP_DIR_PREVIOUS_FIELDS,
 	OP_DIR_COUNT,
 };
 
@@ -37,6 +39,15 @@ struct op_node {
 	uint32_t index;     /* a counter, CPU or cookie; a directory's entries inherit it */
 	uint64_t narrowing; /* the serial of the KEY=VALUE directory that it is, or is in; or 0 */
 };
+
+enum {
+	OP_INDEX_COUNTER_BITS = 4, /* in fields/, the rest of an index is the field */
+};
+
+static inline uint32_t op_index_counter(uint32_t index)
+{
+	return index % (1U << OP_INDEX_COUNTER_BITS);
+}
 
 /* One row that stands for many names. `member` comes as a copy of the row's own node. */
 struct op_dynamic_dir {

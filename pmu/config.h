@@ -5,6 +5,7 @@
 
 enum {
 	OP_EVENT_NAME_MAX = 1024,
+	OP_FILTER_MAX = 1024,
 	OP_PRECISE_MAX = 4, /* `max`: the highest level that the event takes here */
 };
 
@@ -27,10 +28,23 @@ struct op_counter_config {
 	uint64_t extra;
 	uint64_t config1;
 	uint64_t precise;
+	uint64_t branches; /* branch_sample_type; 0 for no branch stack */
+	uint32_t leader;   /* an op_leader_setting, or 0 for none */
 	bool enabled;
 	bool kernel;
 	bool user;
+	char filter[OP_FILTER_MAX];
 };
+
+static inline uint32_t op_leader_setting(uint32_t counter)
+{
+	return counter + 1;
+}
+
+static inline uint32_t op_leader_number(uint32_t setting)
+{
+	return setting - 1;
+}
 
 struct op_ibs_config {
 	uint64_t max_count;

@@ -39,6 +39,7 @@ static void describe_sampling(const struct perf_event_attr *attr, struct op_text
 		{ PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT, "weight" },
 		{ PERF_SAMPLE_DATA_SRC, "data_src" },
 		{ PERF_SAMPLE_RAW, "raw" },
+		{ PERF_SAMPLE_BRANCH_STACK, "branches" },
 	};
 	const char *separator = "";
 
@@ -51,6 +52,9 @@ static void describe_sampling(const struct perf_event_attr *attr, struct op_text
 			separator = ",";
 		}
 	}
+	if (attr->branch_sample_type)
+		op_text_printf(text, "\nbranch_sample_type=0x%" PRIx64,
+		               (uint64_t)attr->branch_sample_type);
 	op_text_printf(text,
 	               "\nexclude_user=%d\nexclude_kernel=%d\nexclude_hv=%d\nexclude_idle=%d\n"
 	               "exclude_host=%d\nexclude_guest=%d\n",

@@ -7,7 +7,7 @@ struct op_parsed_event {
 	enum op_event_class class;
 	struct perf_event_attr attr;  /* type, the config words, and a breakpoint's fields */
 	struct op_device device;      /* of hardware events, IBS and other PMUs */
-	char path[OP_EVENT_NAME_MAX]; /* a uprobe's file */
+	char path[OP_EVENT_NAME_MAX]; /* as in struct op_evsel */
 	uint64_t precise;             /* from :p modifiers */
 	bool is_number;    /* config is a bare number, which the model maps to its fields */
 	bool is_memory;    /* mem-loads or mem-stores */

@@ -125,6 +125,7 @@ static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 	evsel->kernel = setting->kernel && setup->system->enable_kernel && !event->no_kernel;
 	evsel->user = setting->user && setup->system->enable_user && !event->no_user;
 	memcpy(evsel->path, event->path, sizeof(evsel->path));
+	evsel->leader = setting->leader == op_leader_setting(evsel->counter) ? 0 : setting->leader;
 	if (event->precise && setting->precise && event->precise != setting->precise)
 		return op_fail(err, EINVAL, "the event sets its own precision; write 0 to precise");
 	return check_count(event->class, evsel->count, err);
@@ -174,7 +175,9 @@ static int add_attr(const struct op_pmu *pmu, const struct op_system_config *sys
 		return result;
 	begin_attr(&setup);
 	if ((result = model->setup_counter(&setup, err)) < 0 ||
-	    (result = set_modes(&setup, err)) < 0 || (result = set_cpus(&setup, err)) < 0)
+	    (result = set_modes(&setup, err)) < 0 || (result = set_cpus(&setup, err)) < 0 ||
+	    (result = op_setup_branches(&setup, err)) < 0 ||
+	    (result = op_setup_tracepoint(&setup, err)) < 0)
 		return result;
 	while (setup.tries_precise && !op_pmu_is_named(pmu) && attr->precise_ip > 1) {
 		result = op_evsel_try(evsel, setup.pmu_attr);

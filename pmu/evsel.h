@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "base/cpuset.h"
+#include "base/trace_fields.h"
 #include "pmu/config.h"
 
 enum op_event_class {
@@ -40,7 +41,7 @@ struct op_evsel_attr {
 /* Plain data: copy it freely. */
 struct op_evsel {
 	char name[OP_EVENT_NAME_MAX]; /* for display */
-	/* A uprobe's file. Whoever opens the event points attr.uprobe_path at it. */
+	/* A uprobe's file, for attr.uprobe_path; or a tracepoint's folder below events/. */
 	char path[OP_EVENT_NAME_MAX];
 	/* On a hybrid CPU, the PMUs of the types of core that it does not count on; else empty. */
 	char missing_cores[OP_EVSEL_ATTRS * OP_DEVICE_NAME_MAX];
@@ -53,6 +54,13 @@ struct op_evsel {
 	bool takes_no_twin;   /* a second event that only counts it would compete, or be wrong */
 	bool branch_target;   /* IBS op: samples keep that register too */
 	uint32_t counter;
+	uint32_t leader; /* of a group's member: an op_leader_setting; else 0 */
+	/* Of a group's leader, as bits by counter. op_evsels_link_groups sets both. */
+	uint32_t members;
+	uint32_t reads; /* those that only count, and itself: read at each of its samples */
+	char filter[OP_FILTER_MAX];
+	struct op_trace_format format; /* no fields unless it samples a tracepoint */
+	uint64_t exit_tracepoint;      /* of a system call's entry: the id of its return's */
 	uint32_t attr_count;
 	struct op_evsel_attr attrs[OP_EVSEL_ATTRS];
 };

@@ -25,6 +25,7 @@ static bool core_lacks_event(const struct op_evsel *evsel, const struct op_evsel
 
 	counting.attr.sample_type = counting.attr.sample_period = 0;
 	counting.attr.freq = 0;
+	counting.attr.branch_sample_type = 0;
 	counting.attr.precise_ip = 0;
 	return is_unsupported(op_evsel_try(evsel, pmu_attr)) &&
 	       is_unsupported(op_evsel_try(evsel, &counting));

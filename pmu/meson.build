@@ -1,11 +1,16 @@
 # libpfm4 is loaded on first use, so only its header is needed here.
 cc.has_header('perfmon/pfmlib.h', required: true)
 
+traceevent = dependency('libtraceevent', include_type: 'system')
+
 pmu_lib = static_library('pmu',
+  'branches.c',
   'describe.c',
   'device.c',
   'event.c',
   'evsel.c',
+  'filter.c',
+  'group.c',
   'hybrid.c',
   'models/amd.c',
   'models/arm.c',
@@ -25,7 +30,8 @@ pmu_lib = static_library('pmu',
   'pmu.c',
   'probes.c',
   'terms.c',
+  'trace_format.c',
   'tracepoints.c',
   'uprobe_event.c',
-  dependencies: base_dep)
-pmu_dep = declare_dependency(link_with: pmu_lib, dependencies: [base_dep, dl])
+  dependencies: [base_dep, traceevent])
+pmu_dep = declare_dependency(link_with: pmu_lib, dependencies: [base_dep, dl, traceevent])

@@ -116,3 +116,7 @@ int op_setup_check_bits(const struct op_setup *setup, struct op_error *err);
 int op_setup_make_raw(struct op_setup *setup, struct op_error *err);
 /* Refuses a `precise` level for an event that cannot be precise; `max` is accepted. */
 int op_setup_not_precise(const struct op_setup *setup, const char *why, struct op_error *err);
+
+/* Steps that every model shares, after its own. */
+int op_setup_branches(struct op_setup *setup, struct op_error *err);
+int op_setup_tracepoint(struct op_setup *setup, struct op_error *err);

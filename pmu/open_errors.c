@@ -63,6 +63,9 @@ static const char *likely_cause(const struct op_evsel *evsel)
 	if (evsel->class == OP_EVENT_OTHER_PMU && !(evsel->kernel && evsel->user))
 		return "most PMUs outside the core cannot tell modes apart; write 1 to kernel and "
 		       "user";
+	if (evsel->attrs[0].attr.branch_sample_type)
+		return "this CPU or its hypervisor may keep no branch stack, or not of that kind; "
+		       "write any or none to branches. Zen 3 needs ex_ret_brn_tkn with a period";
 	if (evsel->attrs[0].attr.precise_ip)
 		return "it may not be that precise on this CPU; lower precise, or write max";
 	if (evsel->class == OP_EVENT_HARDWARE && op_evsel_samples(evsel))
@@ -146,7 +149,7 @@ int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct 
 		if (result < 0 && result != -ENOSPC)
 			return op_pmu_explain(pmu, evsel, -result, err);
 	}
-	return 0;
+	return op_pmu_probe_filter(pmu, evsel, err);
 }
 
 int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,

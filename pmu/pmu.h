@@ -61,6 +61,28 @@ int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct 
 int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,
                      struct op_error *err);
 
+/* Sets `members` and `reads` of the leaders among a run's evsels, or says why a group is invalid.
+ */
+int op_evsels_link_groups(struct op_evsel *evsels, size_t count, struct op_error *err);
+/* Checks that an evsel can join its group, after the members numbered before it. May wait. */
+int op_pmu_probe_member(const struct op_pmu *pmu, const struct op_config *config,
+                        const struct op_evsel *member, struct op_error *err);
+/* As op_pmu_explain, for an event that was to join its group. */
+int op_pmu_explain_member(const struct op_pmu *pmu, const struct op_evsel *member, int code,
+                          struct op_error *err);
+
+/* Gives an open event the evsel's filter, if it has one. Returns 0 or -errno. */
+int op_evsel_set_filter(const struct op_evsel *evsel, int fd);
+/* These fail with the kernel's reason for refusing the filter. They may wait. */
+int op_pmu_probe_filter(const struct op_pmu *pmu, const struct op_evsel *evsel,
+                        struct op_error *err);
+int op_pmu_explain_filter(const struct op_pmu *pmu, const struct op_evsel *evsel, int code,
+                          struct op_error *err);
+
+/* A branch_sample_type as the words of `branches`. Parsing modifies the list. */
+int op_branches_parse(char *list, uint64_t *type, struct op_error *err);
+void op_branches_format(struct op_text *text, uint64_t type);
+
 /* The key=value lines of `attr`. */
 void op_pmu_describe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct op_text *text);
 

@@ -68,6 +68,8 @@ int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
 		                      "cannot read %.200s in tracefs", path);
 	event->attr.type = PERF_TYPE_TRACEPOINT;
 	event->attr.config = (uint64_t)id;
+	snprintf(event->path, sizeof(event->path), "%.*s/%s", (int)(colon - spelling), spelling,
+	         colon + 1);
 	/* The kernel reports these with the registers of the caller, as user mode. */
 	event->kernel_only = !op_starts_with(spelling, "syscalls:");
 	return 0;

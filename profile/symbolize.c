@@ -7,6 +7,8 @@ struct builder {
 	enum op_symbolized_detail detail;
 	bool inline_frames;
 	struct op_sums sums;
+	const struct op_profile *profile;
+	uint32_t extras;
 	struct op_frame_table table;
 	/* From the ids of the store to those of the result. */
 	struct op_id_map locations;
@@ -117,6 +119,36 @@ static bool add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64
 	       add_gap(builder, OP_GAP_UNNAMED, name->cause, leaf->image, weight);
 }
 
+/* Returns the entry of an extra's samples, or NULL if the view has no use for the extra. */
+static const struct op_profile_entry *wanted_extra(const struct builder *builder,
+                                                   const struct op_profile_entry *entry,
+                                                   struct op_profile_extra *extra)
+{
+	const struct op_profile_entry *owner = op_profile_extra_of(builder->profile, entry, extra);
+
+	return builder->extras & (extra->is_branch ? OP_EXTRA_BRANCHES : OP_EXTRA_COUNTS) ? owner
+	                                                                                  : NULL;
+}
+
+static bool scan_extra(struct builder *builder, const struct op_profile_entry *entry)
+{
+	const struct op_stack_store *store = builder->sums.store;
+	struct op_profile_extra extra;
+	const struct op_profile_entry *owner = wanted_extra(builder, entry, &extra);
+
+	if (!owner || builder->detail == OP_SYMBOLIZED_TASKS)
+		return true;
+	const struct op_stack ends = op_stack_store_stack(store, extra.stack);
+
+	for (uint32_t i = 0; extra.is_branch && i < ends.count; i++)
+		if (!op_frame_table_add(&builder->table, store, ends.frames[i]))
+			return false;
+	if (owner->task_info == OP_OVER_LIMIT && extra.is_branch)
+		builder->result->has_unplaced_branches = true;
+	return owner->stack != OP_OVER_LIMIT ||
+	       op_frame_table_add(&builder->table, store, OP_OVER_LIMIT);
+}
+
 /* Finds the frames that the view needs, and the gaps that show without names. */
 static bool scan_entries(struct builder *builder)
 {
@@ -126,6 +158,12 @@ static bool scan_entries(struct builder *builder)
 
 	for (size_t i = 0; i < builder->sums.entry_count; i++) {
 		const struct op_profile_entry *entry = &builder->sums.entries[i];
+
+		if (op_entry_is_extra(entry)) {
+			if (!scan_extra(builder, entry))
+				return false;
+			continue;
+		}
 		const struct op_stack stack = op_stack_store_stack(store, entry->stack);
 		uint32_t wanted = detail == OP_SYMBOLIZED_GAPS ? 1 : stack.count;
 
@@ -160,7 +198,8 @@ static bool name_frames(struct builder *builder, struct op_symbolizer *symbolize
 	for (size_t i = 0; i < builder->sums.entry_count; i++) {
 		const struct op_profile_entry *entry = &builder->sums.entries[i];
 
-		if (!add_leaf_gaps(builder, op_stack_store_stack(builder->sums.store, entry->stack),
+		if (!op_entry_is_extra(entry) &&
+		    !add_leaf_gaps(builder, op_stack_store_stack(builder->sums.store, entry->stack),
 		                   entry->weight))
 			return false;
 	}
@@ -323,6 +362,7 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 		.cgroup = info->cgroup,
 		.exe = info->exe ? add_image(builder, info->exe) : 0,
 		.pid = info->pid,
+		.fields = info->fields,
 	};
 
 	if (!command || (info->exe && !task.exe))
@@ -331,10 +371,34 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 	return *known;
 }
 
+/* Moves a sample's figures into a new extra. */
+static bool make_extra(struct builder *builder, const struct op_profile_extra *from,
+                       struct op_symbolized_sample *sample)
+{
+	struct op_symbolized_extra extra = { .counter = from->counter, .count = sample->weight };
+
+	if (from->is_branch)
+		extra = (struct op_symbolized_extra){ .branch = add_stack(builder, from->stack),
+			                              .count = sample->samples,
+			                              .missed = sample->weight,
+			                              .has_prediction = from->has_prediction };
+	sample->samples = sample->weight = 0;
+	sample->extra = op_symbolized_add_extra(builder->result, &extra);
+	return sample->extra && (extra.branch || !from->is_branch);
+}
+
 /* `sample` has all but the entry's stack and task. */
 static bool add_sample(struct builder *builder, const struct op_profile_entry *entry,
                        struct op_symbolized_sample sample)
 {
+	struct op_profile_extra extra;
+
+	if (op_entry_is_extra(entry)) {
+		if (!(entry = wanted_extra(builder, entry, &extra)))
+			return true;
+		if (!make_extra(builder, &extra, &sample))
+			return false;
+	}
 	if (builder->detail != OP_SYMBOLIZED_TASKS) {
 		sample.stack = add_stack(builder, entry->stack);
 		if (!sample.stack)
@@ -379,6 +443,8 @@ static bool add_samples(struct builder *builder, const struct op_symbolize_reque
 {
 	if (builder->detail == OP_SYMBOLIZED_TOTALS || builder->detail == OP_SYMBOLIZED_GAPS) {
 		for (size_t i = 0; i < builder->sums.entry_count; i++) {
+			if (op_entry_is_extra(&builder->sums.entries[i]))
+				continue;
 			builder->result->total.samples += builder->sums.entries[i].samples;
 			builder->result->total.weight += builder->sums.entries[i].weight;
 		}
@@ -441,6 +507,8 @@ bool op_profile_symbolize(struct op_symbolized_profile *result,
 			!request->real_functions_only && (request->detail == OP_SYMBOLIZED_NAMES ||
 		                                          request->detail == OP_SYMBOLIZED_LINES),
 		.sums = op_profile_sums(request->profile),
+		.profile = request->profile,
+		.extras = request->extras,
 	};
 
 	*result = (struct op_symbolized_profile){ .stats = *request->stats,

@@ -24,6 +24,7 @@ struct op_symbolize_request {
 	enum op_symbolized_detail detail;
 	/* Splits samples by thread and slice, if the profile has its timeline. */
 	bool by_thread_and_time;
+	uint32_t extras;          /* enum op_extra_kind: those to include */
 	bool real_functions_only; /* inline_frames is 0 */
 };
 

@@ -47,6 +47,16 @@ int op_confine_evsel(const struct op_limits *limits, const struct op_evsel *evse
 	return op_confine_class(limits, evsel->class, err);
 }
 
+int op_confine_branches(const struct op_limits *limits, uint64_t type, struct op_error *err)
+{
+	if (!op_is_confined(limits) ||
+	    !(type & (PERF_SAMPLE_BRANCH_KERNEL | PERF_SAMPLE_BRANCH_HV)))
+		return 0;
+	return op_fail(
+		err, EPERM,
+		"a confined instance gets the branches of user mode only; leave out k and hv");
+}
+
 int op_confine_rate(const struct op_limits *limits, uint64_t rate, struct op_error *err)
 {
 	if (!op_is_confined(limits) || rate <= limits->max_rate)
@@ -74,8 +84,12 @@ size_t op_report_bytes(const struct op_limits *limits)
 
 uint32_t op_confine_sections(const struct op_limits *limits)
 {
-	/* Unwound frames leave only as a stack, whose addresses are hidden like any other's. */
-	return op_is_confined(limits) ? OP_SECTION_BIT(OP_SECTION_UNWOUND) : UINT32_MAX;
+	/* Unwound frames leave only as a stack, whose addresses are hidden like any other's.
+	 * Those of branches are replaced by op_extras_resolve. */
+	return op_is_confined(limits)
+	               ? OP_SECTION_BIT(OP_SECTION_UNWOUND) | OP_SECTION_BIT(OP_SECTION_COUNTS) |
+	                         OP_SECTION_BIT(OP_SECTION_BRANCHES)
+	               : UINT32_MAX;
 }
 
 static bool is_in(const struct op_frame *frame, enum op_image_kind kind)

@@ -28,3 +28,6 @@ void op_hide_kernel_frames(struct op_stack_trace *trace);
 void op_hide_addresses(struct op_buffered_sample *buffered, const struct op_stack_trace *trace);
 /* `path` as seen from the cgroup `top`, or NULL if it is not below it. */
 const char *op_cgroup_within(const char *top, const char *path);
+
+/* Refuses a branch_sample_type that asks for the kernel's or the hypervisor's branches. */
+int op_confine_branches(const struct op_limits *limits, uint64_t type, struct op_error *err);

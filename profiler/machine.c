@@ -55,6 +55,8 @@ static int open_recording(struct op_machine *machine, const char *path, struct o
 		counter->count = evsel->count;
 		counter->config1 = evsel->attrs[0].attr.config1;
 		counter->precise = evsel->attrs[0].attr.precise_ip;
+		counter->leader = evsel->leader;
+		counter->branches = evsel->attrs[0].attr.branch_sample_type;
 		counter->kernel = evsel->kernel;
 		counter->user = evsel->user;
 		counter->enabled = true;

@@ -45,6 +45,41 @@ static bool copy_saved(struct op_symbolized_profile *result,
 	return true;
 }
 
+static uint32_t extras_for(uint32_t needs)
+{
+	return (needs & OP_NEEDS_COUNTS ? OP_EXTRA_COUNTS : 0) |
+	       (needs & OP_NEEDS_BRANCHES ? OP_EXTRA_BRANCHES : 0);
+}
+
+struct extra_filter {
+	const struct op_symbolized_profile *profile;
+	uint32_t kinds;
+};
+
+static bool is_wanted(void *context, struct op_symbolized_sample *sample)
+{
+	const struct extra_filter *filter = context;
+	const struct op_symbolized_extra *extra = op_symbolized_extra_of(filter->profile, sample);
+
+	return !extra || filter->kinds & (extra->branch ? OP_EXTRA_BRANCHES : OP_EXTRA_COUNTS);
+}
+
+/* The ends of branches would be rows with no samples in other views. */
+static bool copy_with_extras(struct op_symbolized_profile *result,
+                             const struct op_symbolized_profile *saved,
+                             enum op_symbolized_detail detail, uint32_t needs,
+                             const struct op_narrowing *narrowing)
+{
+	AUTO_SYMBOLIZED struct op_symbolized_profile wanted = { 0 };
+
+	if (!saved->extras.count || detail == OP_SYMBOLIZED_DATA)
+		return copy_saved(result, saved, detail, narrowing);
+	return op_symbolized_copy_heading(&wanted, saved) &&
+	       op_symbolized_copy_samples(&wanted, saved, is_wanted,
+	                                  &(struct extra_filter){ saved, extras_for(needs) }) &&
+	       copy_saved(result, &wanted, detail, narrowing);
+}
+
 static bool symbolize(struct op_symbolized_profile *result, const struct op_report_input *input,
                       enum op_symbolized_detail detail, uint32_t needs,
                       const struct op_narrowing *narrowing)
@@ -57,6 +92,7 @@ static bool symbolize(struct op_symbolized_profile *result, const struct op_repo
 		.counter = input->counter,
 		.detail = detail,
 		.by_thread_and_time = needs & OP_NEEDS_TIME,
+		.extras = extras_for(needs),
 	};
 
 	if (!narrowing->count)
@@ -77,7 +113,7 @@ bool op_report_prepare(struct op_symbolized_profile *result, const struct op_rep
                        const struct op_narrowing *narrowing)
 {
 	detail = MAX(detail, narrowing->detail);
-	if (!(input->saved ? copy_saved(result, input->saved, detail, narrowing)
+	if (!(input->saved ? copy_with_extras(result, input->saved, detail, needs, narrowing)
 	                   : symbolize(result, input, detail, needs, narrowing)))
 		return false;
 	drop_notes(result, detail);
@@ -97,7 +133,7 @@ void op_report_make_brief(struct op_symbolized_profile *profile)
 	memset(profile->stats.host, 0, sizeof(profile->stats.host));
 	profile->slice_ns = 0;
 	for (size_t i = 0; i < profile->tasks.count; i++)
-		profile->tasks.items[i].command = NULL;
+		profile->tasks.items[i].command = profile->tasks.items[i].fields = NULL;
 	for (size_t i = 0; i < profile->samples.count; i++)
 		profile->samples.items[i].tid = profile->samples.items[i].slice = 0;
 }

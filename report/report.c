@@ -13,12 +13,12 @@ static const struct view {
 	enum op_symbolized_detail detail;
 	uint32_t needs; /* enum op_report_need */
 } views[] = {
-	[OP_REPORT_TOP] = { "top", op_render_top, OP_SYMBOLIZED_NAMES },
-	[OP_REPORT_PROCESSES] = { "processes", op_render_processes, OP_SYMBOLIZED_TASKS },
-	[OP_REPORT_THREADS] = { "threads", op_render_threads, OP_SYMBOLIZED_TASKS, OP_NEEDS_TIME },
-	[OP_REPORT_IMAGES] = { "images", op_render_images, OP_SYMBOLIZED_IMAGES },
-	[OP_REPORT_CGROUPS] = { "cgroups", op_render_cgroups, OP_SYMBOLIZED_TASKS },
-	[OP_REPORT_LINES] = { "lines", op_render_lines, OP_SYMBOLIZED_LINES },
+	[OP_REPORT_TOP] = { "top", op_render_top, OP_SYMBOLIZED_NAMES, OP_NEEDS_COUNTS },
+	[OP_REPORT_PROCESSES] = { "processes", op_render_processes, OP_SYMBOLIZED_TASKS, OP_NEEDS_COUNTS },
+	[OP_REPORT_THREADS] = { "threads", op_render_threads, OP_SYMBOLIZED_TASKS, OP_NEEDS_TIME | OP_NEEDS_COUNTS },
+	[OP_REPORT_IMAGES] = { "images", op_render_images, OP_SYMBOLIZED_IMAGES, OP_NEEDS_COUNTS },
+	[OP_REPORT_CGROUPS] = { "cgroups", op_render_cgroups, OP_SYMBOLIZED_TASKS, OP_NEEDS_COUNTS },
+	[OP_REPORT_LINES] = { "lines", op_render_lines, OP_SYMBOLIZED_LINES, OP_NEEDS_COUNTS },
 	[OP_REPORT_TREE] = { "tree", op_render_tree, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_CALLERS] = { "callers", op_render_callers, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_SOURCE] = { "source", op_render_source, OP_SYMBOLIZED_LINES, OP_NEEDS_SOURCE },
@@ -26,10 +26,12 @@ static const struct view {
 	[OP_REPORT_DIFF] = { "diff", op_render_diff, OP_SYMBOLIZED_NAMES, OP_NEEDS_BASE },
 	[OP_REPORT_DIFF_FLAMEGRAPH] = { "diff.svg", op_render_diff_flamegraph, OP_SYMBOLIZED_NAMES, OP_NEEDS_BASE },
 	[OP_REPORT_MEMORY] = { "memory", op_render_memory, OP_SYMBOLIZED_DATA },
+	[OP_REPORT_BRANCHES] = { "branches", op_render_branches, OP_SYMBOLIZED_LINES, OP_NEEDS_BRANCHES },
+	[OP_REPORT_FIELD] = { "fields", NULL, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_FOLDED] = { "folded", op_render_folded, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_FLAMEGRAPH] = { "flamegraph.svg", op_render_flamegraph, OP_SYMBOLIZED_NAMES },
 	[OP_REPORT_PAGE] = { "report.html", op_render_page, OP_SYMBOLIZED_LINES, OP_NEEDS_TIME | OP_NEEDS_DETAIL },
-	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_LINES, OP_NEEDS_TIME | OP_NEEDS_MEMORY | OP_NEEDS_DETAIL },
+	[OP_REPORT_PPROF] = { "pprof", op_render_pprof, OP_SYMBOLIZED_LINES, OP_NEEDS_COUNTS | OP_NEEDS_BRANCHES | OP_NEEDS_TIME | OP_NEEDS_MEMORY | OP_NEEDS_DETAIL },
 	[OP_REPORT_SUMMARY] = { "summary" },
 	[OP_REPORT_METRICS] = { "metrics" },
 };
@@ -126,7 +128,8 @@ static bool render(enum op_report report, const struct op_report_input *input,
 		return false;
 	if (is_brief(view, narrowing))
 		op_report_make_brief(&profile);
-	return view->render(&profile, text);
+	return view->render ? view->render(&profile, text)
+	                    : op_render_field(&profile, input->field ?: "", text);
 }
 
 int op_report_render(enum op_report report, const struct op_report_input *input,

@@ -21,6 +21,8 @@ enum op_report {
 	OP_REPORT_DIFF,
 	OP_REPORT_DIFF_FLAMEGRAPH,
 	OP_REPORT_MEMORY,
+	OP_REPORT_BRANCHES,
+	OP_REPORT_FIELD,
 	OP_REPORT_FOLDED,
 	OP_REPORT_FLAMEGRAPH,
 	OP_REPORT_PAGE,
@@ -39,7 +41,8 @@ struct op_report_input {
 	/* The rest may be NULL. */
 	const struct op_symbolized_profile *saved; /* in place of all the above */
 	const char *narrowing;                     /* "thread=a/time=1-2" */
-	const struct op_report_input *base;        /* what a diff compares with */
+	const char *field;                  /* the name of the one to list, for OP_REPORT_FIELD */
+	const struct op_report_input *base; /* what a diff compares with */
 	struct op_source_reader *source_reader;
 };
 
@@ -51,6 +54,8 @@ enum op_report_need {
 	OP_NEEDS_MEMORY = 1 << 3,
 	/* It is a file to keep or to send, and `detail=` says how much it holds. */
 	OP_NEEDS_DETAIL = 1 << 4,
+	OP_NEEDS_COUNTS = 1 << 8, /* of a group's members */
+	OP_NEEDS_BRANCHES = 1 << 9,
 };
 
 /* Returns what a report's input must have, as enum op_report_need. */

@@ -112,11 +112,25 @@ static bool add_note(struct op_symbolized_profile *sum, const char *topic, const
 	return !text.failed && op_symbolized_add_note(sum, op_text_string(&text));
 }
 
+static bool have_same_group(const struct op_run_stats *a, const struct op_run_stats *b)
+{
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++)
+		if (a->counters[0].reads >> i & 1 &&
+		    strcmp(a->counters[i].event, b->counters[i].event) != 0)
+			return false;
+	return a->counters[0].reads == b->counters[0].reads;
+}
+
 static bool add_extras(struct op_symbolized_profile *sum, const struct op_symbolized_profile *more,
                        const char *name)
 {
 	bool done = !more->narrowed_to || add_note(sum, "Narrowed: to ", more->narrowed_to, name);
 
+	if (done && more->total.samples && !have_same_group(&sum->stats, &more->stats)) {
+		sum->stats.counters[0].reads = 0;
+		done = op_symbolized_add_note(sum, "Warning: the files' groups differ, so their "
+		                                   "members' counts are left out.");
+	}
 	for (size_t i = 0; done && i < more->notes.count; i++)
 		done = add_note(sum, "", more->notes.items[i], name);
 	for (size_t i = 0; done && i < more->sources.count; i++) {

@@ -10,7 +10,8 @@
 	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 #define USUAL_FIELDS (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP)
 #define SECTION_FIELDS                                                                             \
-	(PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_RAW)
+	(PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_RAW |     \
+	 PERF_SAMPLE_BRANCH_STACK)
 #define USUAL_EXTRAS ((uint64_t)(PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN))
 /* The fields after the call chain, which a flat profile has none of. */
 #define LATE_FIELDS                                                                                \
@@ -51,22 +52,31 @@ static bool is_kernel(uint16_t misc)
 	       mode == PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
-static void skip_read_values(struct op_cursor *in, uint64_t format)
+static ALWAYS_INLINE struct op_cursor take_read_values(struct op_cursor *in, uint64_t format)
 {
+	const struct op_cursor start = *in;
 	const uint64_t members = format & PERF_FORMAT_GROUP ? op_cursor_u64(in) : 1;
 	const size_t words = 1 + count_bits(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
 
 	skip_word_if(in, format & PERF_FORMAT_TOTAL_TIME_ENABLED);
 	skip_word_if(in, format & PERF_FORMAT_TOTAL_TIME_RUNNING);
 	op_cursor_take_array(in, members, words * WORD);
+	return op_cursor_over(start.at, start.left - in->left);
 }
 
-static void skip_branches(struct op_cursor *in, uint64_t branch_type)
+static void parse_branches(struct op_cursor *in, uint64_t branch_type, struct op_sections *sections)
 {
 	const uint64_t count = op_cursor_u64(in);
 
 	skip_word_if(in, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-	op_cursor_take_array(in, count, sizeof(struct perf_branch_entry));
+	const uint8_t *entries = op_cursor_take_array(in, count, sizeof(struct perf_branch_entry));
+	const size_t kept = entries ? MIN(count, OP_BRANCHES_MAX) : 0;
+	struct op_branch *branches =
+		op_sections_add(sections, OP_SECTION_BRANCHES, kept * sizeof(*branches));
+
+	for (size_t i = 0; branches && i < kept; i++)
+		memcpy(&branches[i], entries + i * sizeof(struct perf_branch_entry),
+		       sizeof(struct perf_branch_entry));
 	if (branch_type & BRANCH_COUNTERS)
 		take_words(in, count);
 }
@@ -100,7 +110,7 @@ static void parse_late_fields(const struct perf_event_attr *attr, struct op_curs
 		op_cursor_take(in, (sizeof(size) + size) % WORD ? UINT64_MAX : 0);
 	}
 	if (type & PERF_SAMPLE_BRANCH_STACK)
-		skip_branches(in, attr->branch_sample_type);
+		parse_branches(in, attr->branch_sample_type, sample->sections);
 	if (type & PERF_SAMPLE_REGS_USER) {
 		sample->capture.regs_abi = (uint32_t)op_cursor_u64(in);
 		if (sample->capture.regs_abi) {
@@ -136,7 +146,8 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 	                (misc & PERF_RECORD_MISC_EXACT_IP ? OP_SAMPLE_EXACT : 0) |
 	                (attr->precise_ip ? OP_SAMPLE_PRECISE : 0);
 	sample->capture = (struct op_capture){ 0 };
-	sample->sections = NULL;
+	sample->sections =
+		type & SECTION_FIELDS ? op_sections_start(&record->section_buffer) : NULL;
 
 	skip_word_if(&in, type & PERF_SAMPLE_IDENTIFIER);
 	sample->pc = type & PERF_SAMPLE_IP ? op_cursor_u64(&in) : 0;
@@ -147,7 +158,8 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 	if (type & PERF_SAMPLE_ADDR)
 		access.addr = op_cursor_u64(&in);
 	skip_word_if(&in, type & PERF_SAMPLE_ID);
-	skip_word_if(&in, type & PERF_SAMPLE_STREAM_ID);
+	if (type & PERF_SAMPLE_STREAM_ID)
+		record->stream_id = op_cursor_u64(&in);
 	if (type & PERF_SAMPLE_CPU) {
 		record->cpu = op_cursor_u32(&in);
 		op_cursor_u32(&in);
@@ -159,7 +171,7 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 		sample->period = attr->freq ? 1 : attr->sample_period;
 	}
 	if (type & PERF_SAMPLE_READ)
-		skip_read_values(&in, attr->read_format);
+		record->read = take_read_values(&in, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN) {
 		const uint64_t count = op_cursor_u64(&in);
 
@@ -173,10 +185,8 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 		parse_late_fields(attr, &rest, record, &access);
 		in = rest;
 	}
-	if (type & SECTION_FIELDS) {
-		sample->sections = op_sections_start(&record->section_buffer);
+	if (type & SECTION_FIELDS)
 		op_sections_set_memory_access(sample->sections, &access);
-	}
 	sample->cgroup = type & PERF_SAMPLE_CGROUP ? op_cursor_u64(&in) : 0;
 	sample->time = record->time;
 	sample->cpu = record->cpu;

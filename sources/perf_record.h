@@ -28,6 +28,9 @@ struct op_record {
 	uint32_t cpu;  /* `cpu` as passed, if the record has none */
 	uint64_t lost;
 	struct op_cursor raw; /* a sample's PERF_SAMPLE_RAW, after its size */
+	/* These two are set only in a sample that has them. */
+	struct op_cursor read; /* PERF_SAMPLE_READ */
+	uint64_t stream_id;
 	union {
 		struct op_sample sample; /* all but `slot`; the period is attr's if it has none */
 		struct op_sideband sideband;
@@ -40,8 +43,8 @@ struct op_record {
  * attributes. The result points into it. False if it is malformed.
  *
  * A sample's flags tell what the record holds: KERNEL and EXACT; PRECISE if attr is; PERIOD if it
- * has one and attr gives a rate. If attr asks for a memory access or for RAW, its `sections` point
- * into `record`, with room for more. Otherwise they are NULL.
+ * has one and attr gives a rate. If attr asks for a memory access, branches or RAW, its `sections`
+ * point into `record`, with room for more. Otherwise they are NULL.
  */
 bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
                            uint32_t cpu, struct op_record *record);

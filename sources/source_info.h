@@ -28,6 +28,7 @@ enum op_source_caveat {
 	OP_CAVEAT_MEMBERS_UNKNOWN = 1 << 10, /* some of the cgroup's tasks may lack its uprobes */
 	OP_CAVEAT_BPF_MISSED = 1 << 16,      /* samples inside other BPF code were dropped */
 	OP_CAVEAT_REOPEN_FAILED = 1 << 17,   /* an event could not be replaced during the run */
+	OP_CAVEAT_NO_PATHS = 1 << 20, /* the BPF program that reads paths could not be loaded */
 };
 
 /* A source leaves at zero what does not apply to it. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+int opfs_check(int argc, char **argv);
 int opfs_decode(int argc, char **argv);
 int opfs_legacy(int argc, char **argv);
 int opfs_list(int argc, char **argv);

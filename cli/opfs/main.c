@@ -45,6 +45,7 @@ static const struct command {
 	{ "report", report_or_diff, "Show saved profiles, ours or any other pprof files" },
 	{ "diff", report_or_diff, "Show what changed from one saved profile to another" },
 	{ "list", opfs_list, "Print the events that work on this machine" },
+	{ "check", opfs_check, "Try what this machine should be able to do, and check the counts" },
 	{ "save", opfs_save, "Write the settings of a mount as path=value lines" },
 	{ "load", opfs_load, "Apply such lines, all or none" },
 	{ "share", opfs_share, "Hand a user or a container an instance that sees one cgroup" },

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "cli/opfs/child.h"
 #include "cli/opfs/cli.h"
+#include "cli/opfs/counts.h"
 #include "cli/opfs/files.h"
 #include "cli/opfs/instance.h"
 #include "cli/opfs/progress.h"
@@ -30,6 +32,8 @@ struct run {
 	char *const *command;
 	struct opfs_child child;
 	struct opfs_instance instance;
+	struct opfs_counts shown; /* with -I: as of the last interval */
+	uint64_t interval_ends;
 	int signals;
 	int buffer; /* open only if samples are kept, or nothing else tells of the run's end */
 	struct opfs_sample_files samples;
@@ -74,6 +78,8 @@ static int set_up(struct run *run, struct op_error *err)
 	                     ? set_up_default_counts(&run->options, dir, err)
 	                     : opfs_options_apply(&run->options, dir, err);
 
+	if (result == 0 && run->outputs->counts_only)
+		result = opfs_events_group_ratios(&run->options, dir, err);
 	if (result == 0 && format) {
 		result = opfs_set(dir, "buffer_format", format, err);
 		/* Unless --set has chosen a size. */
@@ -109,17 +115,52 @@ static int start(struct run *run, struct op_error *err)
 	return MIN(result, 0);
 }
 
+static int print_interval(struct run *run, struct op_error *err)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	struct opfs_counts now;
+	int result = opfs_counts_read(&now, run->instance.dir, err);
+
+	if (result < 0 || now.elapsed_ns <= run->shown.elapsed_ns)
+		return result;
+	opfs_counts_format_interval(&text, &run->shown, &now);
+	run->shown = now;
+	result = op_write_all(run->outputs->print_to, text.data, text.size);
+	return result < 0 ? op_fail_system(err, -result, "cannot print the counts") : 0;
+}
+
+/* Prints an interval that has ended. Returns the milliseconds to the next, or -errno. */
+static int keep_intervals(struct run *run, struct op_error *err)
+{
+	const uint64_t length = run->outputs->interval_ms * NS_PER_MS;
+	const int result =
+		run->interval_ends && op_now() >= run->interval_ends ? print_interval(run, err) : 0;
+	const uint64_t now = op_now();
+
+	if (!run->interval_ends)
+		run->interval_ends = now;
+	if (run->interval_ends <= now)
+		run->interval_ends += ((now - run->interval_ends) / length + 1) * length;
+	return result < 0 ? result : (int)((run->interval_ends - now + NS_PER_MS - 1) / NS_PER_MS);
+}
+
 /* Goes on until the command has ended or, without one, until the run has or a signal comes. */
 static int follow(struct run *run, struct op_error *err)
 {
 	CLEANUP(opfs_progress_end) struct opfs_progress progress = { 0 };
 	struct pollfd waits[] = { { run->signals, POLLIN }, { run->buffer, POLLIN } };
 
-	if (!run->command)
+	const bool has_intervals = run->outputs->interval_ms;
+
+	if (!run->command && !has_intervals)
 		opfs_progress_start(&progress, !run->outputs->counts_only);
 	while (!run->command || !opfs_child_poll(&run->child)) {
-		const int timeout = opfs_progress_update(&progress, run->instance.dir);
+		const int timeout = has_intervals
+		                            ? keep_intervals(run, err)
+		                            : opfs_progress_update(&progress, run->instance.dir);
 
+		if (has_intervals && timeout < 0)
+			return timeout;
 		if (poll(waits, ARRAY_SIZE(waits), timeout) < 0 && errno != EINTR)
 			return op_fail_errno(err, "cannot wait for the run");
 		if (opfs_signals_take(run->signals, run->child.pid)) {
@@ -158,9 +199,19 @@ static int see_through(struct run *run, struct op_error *err)
 		result = follow(run, err);
 	if (result == 0)
 		result = opfs_set(run->instance.dir, "enable", "0", err);
+	if (result == 0 && run->outputs->interval_ms)
+		result = print_interval(run, err);
 	if (result == 0 && opfs_sample_files_format(&run->samples))
 		result = keep_last_samples(run, err);
 	return result < 0 ? result : opfs_options_sampling(&run->options, run->instance.dir, err);
+}
+
+static int keep_counts(const struct run *run, struct op_error *err)
+{
+	const int result = opfs_counts_read(run->outputs->counts, run->instance.dir, err);
+
+	return result < 0 ? result
+	                  : opfs_counts_read_notes(run->outputs->counts, run->instance.dir, err);
 }
 
 /* Prints its failures. Returns true if opfs should exit with the command's status. */
@@ -176,6 +227,8 @@ static bool measure(struct run *run)
 	}
 	if (result == 0)
 		result = see_through(run, &err);
+	if (result >= 0 && run->outputs->counts && (result = keep_counts(run, &err)) == 0)
+		return true;
 	if (result >= 0)
 		return opfs_outputs_write(run->outputs, run->instance.dir, (uint32_t)result);
 	opfs_failed(&err);

@@ -12,3 +12,7 @@ enum {
 /* `command` is NULL if there is none. Returns the exit status: the command's, if all went well. */
 int opfs_measure(const struct opfs_options *options, const struct opfs_outputs *outputs,
                  char *const *command);
+
+/* The same, `outputs->repeats` times, and then writes the mean counts. */
+int opfs_measure_repeatedly(const struct opfs_options *options, const struct opfs_outputs *outputs,
+                            char *const *command);

@@ -6,34 +6,6 @@
 #include "base/parse.h"
 #include "cli/opfs/files.h"
 
-/* Where the first event of a list ends. Commas are part of `pmu/a=1,b=2/` and of a uprobe. */
-static char *event_end(char *list)
-{
-	char *at = list + strcspn(list, ",:/");
-
-	if (op_starts_with(list, "uprobe:"))
-		return strchrnul(list, '\0');
-	if (*at == '/')
-		at = strchrnul(at + 1, '/');
-	return strchrnul(at, ',');
-}
-
-static int add_events(struct opfs_options *options, char *list, struct op_error *err)
-{
-	for (bool more = true; more;) {
-		char *end = event_end(list);
-
-		more = *end != '\0';
-		*end = '\0';
-		if (options->event_count == OP_NUMBERED_COUNTERS)
-			return op_fail(err, E2BIG, "at most %d events fit in one run",
-			               OP_NUMBERED_COUNTERS);
-		options->events[options->event_count++] = op_trim(list);
-		list = end + 1;
-	}
-	return 0;
-}
-
 static int add_setting(struct opfs_options *options, char *text, struct op_error *err)
 {
 	struct op_setting setting;
@@ -66,6 +38,12 @@ int opfs_options_take(struct opfs_options *options, int option, char *value, str
 	case 'a':
 		options->everything = true;
 		return 0;
+	case 'b':
+	case 'j':
+		return take_once(&options->branches, option == 'b' ? "any" : value, "-b or -j",
+		                 err);
+	case OPFS_OPTION_FILTER:
+		return opfs_events_filter(options, value, err);
 	case 'c':
 		return take_once(&options->count, value, "-c", err);
 	case 'C':
@@ -73,7 +51,7 @@ int opfs_options_take(struct opfs_options *options, int option, char *value, str
 	case 'd':
 		return take_once(&options->duration, value, "-d", err);
 	case 'e':
-		return add_events(options, value, err);
+		return opfs_events_add(options, value, err);
 	case 'F':
 		return take_once(&options->frequency, value, "-F", err);
 	case 'G':
@@ -124,7 +102,6 @@ int opfs_options_check(const struct opfs_options *options, struct op_error *err)
 	return 0;
 }
 
-/* Writes those that have a value. */
 /* Returns 0 for a process that has none, or has gone. */
 static long parent_of(long pid)
 {
@@ -173,51 +150,6 @@ static int set_all(int dir, const struct op_setting *settings, size_t count, str
 	return result;
 }
 
-/* perf's letters for the modes and for precision, as in cycles:upp; "" if there are none. */
-static const char *modifiers_of(const char *event)
-{
-	const char *colon = strrchr(event, ':');
-
-	if (!colon || op_starts_with(event, "uprobe:") || colon[1 + strspn(colon + 1, "ukpP")])
-		return "";
-	return colon + 1;
-}
-
-static const char *precision_of(const char *modifiers, char digit[static 2])
-{
-	if (strchr(modifiers, 'P'))
-		return "max";
-	digit[0] = '0';
-	for (; *modifiers && digit[0] < '9'; modifiers++)
-		if (*modifiers == 'p')
-			digit[0]++;
-	return digit[0] == '0' ? NULL : digit;
-}
-
-/* Without an event or a count, the file keeps its default. */
-static int set_counter(int dir, uint32_t counter, const char *event, const char *count,
-                       struct op_error *err)
-{
-	const char *modifiers = event ? modifiers_of(event) : "";
-	const bool kernel = strchr(modifiers, 'k');
-	const bool user = strchr(modifiers, 'u');
-	AUTO_FREE char *name = *modifiers ? strndup(event, (size_t)(modifiers - 1 - event)) : NULL;
-	char digit[2] = "";
-
-	if (*modifiers && !name)
-		return op_fail_memory(err);
-	const struct op_setting settings[] = {
-		{ OPFS_PATH("%u/event", counter), name ? name : event },
-		{ OPFS_PATH("%u/count", counter), count },
-		{ OPFS_PATH("%u/kernel", counter), kernel ? "1" : (user ? "0" : NULL) },
-		{ OPFS_PATH("%u/user", counter), kernel && !user ? "0" : NULL },
-		{ OPFS_PATH("%u/precise", counter), precision_of(modifiers, digit) },
-		{ OPFS_PATH("%u/enabled", counter), "1" },
-	};
-
-	return set_all(dir, settings, ARRAY_SIZE(settings), err);
-}
-
 int opfs_options_apply(const struct opfs_options *options, int dir, struct op_error *err)
 {
 	const char *count =
@@ -239,7 +171,7 @@ int opfs_options_apply(const struct opfs_options *options, int dir, struct op_er
 	int result = set_all(dir, settings, ARRAY_SIZE(settings), err);
 
 	for (uint32_t i = 0; i < MAX(options->event_count, 1) && result == 0; i++)
-		result = set_counter(dir, i, options->events[i], count, err);
+		result = opfs_events_apply(options, i, count, dir, err);
 	return result < 0 ? result : set_all(dir, options->settings, options->setting_count, err);
 }
 

@@ -83,6 +83,10 @@ int opfs_outputs_check(const struct opfs_outputs *outputs, struct op_error *err)
 {
 	int result = 0;
 
+	for (uint32_t i = 0; i < outputs->count && outputs->repeats; i++)
+		if (outputs->files[i].format->kind == WHOLE)
+			return op_fail(err, EINVAL, "-o %s: metrics are of one run; leave out -r",
+			               outputs->files[i].path);
 	for (size_t i = 0; i < OP_PAIRED_STREAMS && result == 0; i++)
 		if (outputs->samples[i])
 			result = opfs_check_writable(outputs->samples[i], err);
@@ -135,6 +139,10 @@ static int gather_report(const struct opfs_outputs *outputs, const char *report,
 {
 	AUTO_TEXT struct op_text table = { 0 };
 
+	if (outputs->summary) {
+		op_text_add(text, outputs->summary);
+		return text->failed ? op_fail_memory(err) : 0;
+	}
 	if (!counters || strcmp(report, "summary") == 0)
 		return opfs_read(dir, "summary", text, err);
 	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {

@@ -19,6 +19,11 @@ struct opfs_outputs {
 	int print_to;     /* the descriptor for the report if no file is named */
 	const char *only; /* KEY=VALUE directories that narrow the profile, or NULL */
 	bool counts_only;
+	/* These four are for opfs stat. */
+	uint32_t repeats;           /* 0 without -r */
+	uint32_t interval_ms;       /* 0 without -I */
+	struct opfs_counts *counts; /* unless NULL, takes the counts in place of any output */
+	const char *summary;        /* unless NULL, stands for the instance's */
 	bool quiet;
 };
 

@@ -2,19 +2,31 @@
 
 #include "base/file.h"
 #include "base/parse.h"
+#include "cli/opfs/cli.h"
 
 enum {
 	TERMINAL_ROWS = 30,
 };
+
+const char *opfs_field_of(const char *report)
+{
+	const char *field = op_starts_with(report, "fields/") ? report + strlen("fields/") : "";
+
+	return opfs_is_name(field, OPFS_NAME_CHARACTERS) ? field : NULL;
+}
 
 int opfs_choose_report(const char **report, const char *name, struct op_error *err)
 {
 	static const char *const reports[] = { "top",      "tree",      "callers", "source",
 		                               "timeline", "processes", "threads", "images",
 		                               "cgroups",  "lines",     "memory",  "folded",
-		                               "summary",  NULL };
+		                               "summary",  "branches",  NULL };
 	const int index = op_parse_keyword(name, reports, err);
 
+	if (opfs_field_of(name)) {
+		*report = name;
+		return 0;
+	}
 	if (index < 0) {
 		op_error_prefix(err, "--report %s", name);
 		return index;

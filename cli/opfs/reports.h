@@ -6,13 +6,17 @@
 
 #define OPFS_REPORT_HELP                                                                           \
 	"      --report NAME       top, tree, callers, source, timeline, processes, threads,\n"    \
-	"                          images, cgroups, lines, memory, folded or summary\n"            \
+	"                          images, cgroups, lines, memory, branches, fields/NAME,\n"       \
+	"                          folded or summary\n"                                            \
 	"      --source            put source text into .html and .pb.gz\n"
 
 #define OPFS_ONLY_HELP                                                                             \
 	"      --only KEY=VALUE    only these samples; may be repeated. The keys are function,\n"  \
-	"                          without, process, thread, image, cgroup and time (FROM-TO)\n"
+	"                          without, process, thread, image, cgroup, time (FROM-TO)\n"      \
+	"                          and a tracepoint's field.NAME\n"
 
+/* Returns the NAME of the report fields/NAME; NULL for any other. */
+const char *opfs_field_of(const char *report);
 /* Sets `report` to the one that --report names. */
 int opfs_choose_report(const char **report, const char *name, struct op_error *err);
 

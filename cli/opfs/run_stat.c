@@ -1,4 +1,5 @@
 /* The command lines of opfs run and opfs stat. */
+#include "base/parse.h"
 #include "cli/opfs/cli.h"
 #include "cli/opfs/commands.h"
 #include "cli/opfs/measure.h"
@@ -31,6 +32,8 @@ static const char stat_usage[] =
 	"the summary: on standard error if there is a command, whose exit status it then gives.\n"
 	"\n"
 	OPFS_TARGET_HELP
+	"  -r, --repeat N          run the command N times, and print the means with their errors\n"
+	"  -I, --interval-print MS also print the counts of every MS milliseconds\n"
 	"  -o, --output FILE       write FILE instead (- is standard output; .prom gets metrics)\n"
 	"  -q, --quiet             do not say which files were written\n";
 /* clang-format on */
@@ -41,9 +44,25 @@ enum {
 	OPTION_SOURCE,
 };
 
+static int take_stat_option(struct opfs_outputs *outputs, int option, struct op_error *err)
+{
+	uint64_t number;
+
+	if (!outputs->counts_only)
+		return op_fail(err, EINVAL, "-%c is an option of 'opfs stat'", option);
+	if (op_parse_number(optarg, 1, option == 'r' ? 10000 : INT32_MAX, &number, err) < 0) {
+		op_error_prefix(err, "-%c %s", option, optarg);
+		return -EINVAL;
+	}
+	*(option == 'r' ? &outputs->repeats : &outputs->interval_ms) = (uint32_t)number;
+	return 0;
+}
+
 static int take_option(struct opfs_options *options, struct opfs_outputs *outputs,
                        struct op_text *only, int option, struct op_error *err)
 {
+	if (option == 'r' || option == 'I')
+		return take_stat_option(outputs, option, err);
 	if (option == 'o')
 		return opfs_outputs_add(outputs, optarg, err);
 	if (option == OPTION_REPORT)
@@ -62,8 +81,10 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 		OPFS_LONG_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ "only", required_argument, NULL, OPTION_ONLY },
+		{ "interval-print", required_argument, NULL, 'I' },
 		{ "output", required_argument, NULL, 'o' },
 		{ "quiet", no_argument, NULL, 'q' },
+		{ "repeat", required_argument, NULL, 'r' },
 		{ "report", required_argument, NULL, OPTION_REPORT },
 		{ "source", no_argument, NULL, OPTION_SOURCE },
 		{ 0 },
@@ -73,7 +94,8 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 	struct op_error err;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "+:ho:q" OPFS_SHORT_OPTIONS, names, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "+:hI:o:qr:" OPFS_SHORT_OPTIONS, names, NULL)) !=
+	       -1) {
 		if (option == 'h')
 			return opfs_print(usage);
 		if (option == '?' || option == ':')
@@ -95,7 +117,10 @@ static int parse_and_measure(int argc, char **argv, const char *usage, struct op
 		return opfs_misused(argv[0], "the summary is of the whole run; leave out --only");
 	outputs->only = only.size ? op_text_string(&only) : NULL;
 	outputs->print_to = command ? STDERR_FILENO : STDOUT_FILENO;
-	return opfs_measure(&options, outputs, command);
+	if (outputs->repeats && (!command || outputs->interval_ms))
+		return opfs_misused(argv[0], "-r needs a command, and does not go with -I");
+	return (outputs->repeats ? opfs_measure_repeatedly : opfs_measure)(&options, outputs,
+	                                                                   command);
 }
 
 int opfs_run(int argc, char **argv)

@@ -114,8 +114,9 @@ static void put_back(int dir, const struct op_settings_file *wanted, size_t coun
 {
 	struct op_error err;
 
-	while (count--) {
-		const struct op_setting *old = find(before, wanted->settings.items[count].path);
+	/* In the same order: a filter is checked against the event that comes before it. */
+	for (size_t i = 0; i < count; i++) {
+		const struct op_setting *old = find(before, wanted->settings.items[i].path);
 
 		if (old && opfs_set(dir, old->path, old->value, &err) < 0 &&
 		    opfs_holds(dir, old->path, old->value, NULL) != 1)

@@ -176,6 +176,20 @@ static bool read_sources(struct op_source_reader *reader UNUSED, struct op_sourc
 	return op_source_files_read(root, cwd, OP_SOURCE_MAX_BYTES, files, count);
 }
 
+static int render(const char *view, const struct op_report_input *input, struct op_text *text,
+                  struct op_error *err)
+{
+	const struct op_trace_format *format = &op_symbolized_counter(input->saved)->format;
+	struct op_report_input with_field = *input;
+
+	if (!(with_field.field = opfs_field_of(view)))
+		return op_report_render((enum op_report)op_report_named(view), input, text, err);
+	for (uint32_t i = 0; i < format->count; i++)
+		if (strcmp(format->fields[i].name, with_field.field) == 0)
+			return op_report_render(OP_REPORT_FIELD, &with_field, text, err);
+	return op_fail(err, ENOENT, "the profile has no field '%s'", with_field.field);
+}
+
 /* `path` is NULL for the report that is printed when no file is named. */
 static int write_output(const struct request *request, const struct op_report_input *input,
                         const char *path, struct op_error *err)
@@ -184,7 +198,7 @@ static int write_output(const struct request *request, const struct op_report_in
 	const size_t rows = path ? SIZE_MAX : opfs_rows_for(view, STDOUT_FILENO);
 	AUTO_TEXT struct op_text text = { 0 };
 	AUTO_TEXT struct op_text top = { 0 };
-	int result = op_report_render((enum op_report)op_report_named(view), input, &text, err);
+	int result = render(view, input, &text, err);
 
 	if (result < 0)
 		return result;

@@ -42,6 +42,14 @@ static void describe_counter(const struct op_plan *plan, const struct op_evsel *
 	counter->config = evsel->attrs[0].attr.config;
 	counter->sample_type = evsel->attrs[0].attr.sample_type;
 	counter->precise = evsel->attrs[0].attr.precise_ip;
+	if (counter->sample_type & PERF_SAMPLE_BRANCH_STACK)
+		counter->branch_type =
+			evsel->attrs[0].attr.branch_sample_type ?: PERF_SAMPLE_BRANCH_ANY;
+	counter->members = evsel->members & plan->counters;
+	counter->reads = evsel->reads & plan->counters & ~(1U << evsel->counter)
+	                         ? evsel->reads & plan->counters
+	                         : 0;
+	counter->format = evsel->format;
 	if (evsel->class == OP_EVENT_CLOCK)
 		counter->unit = OP_UNIT_CPU_NS;
 	else if (evsel->class == OP_EVENT_OFF_CPU)

@@ -95,6 +95,9 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 			? op_tasks_new(&made->recorder.tasks, plan->symbolizer, &plan->tasks, err)
 			: op_fail_memory(err);
 
+	if (result == 0 && op_extras_bytes(plan) &&
+	    !(made->recorder.extras = op_extras_new(plan, results, made->recorder.tasks)))
+		result = op_fail_memory(err);
 	if (result == 0 && !add_stages(made))
 		result = op_fail_memory(err);
 	if (result < 0) {
@@ -113,6 +116,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 		return;
 	pipeline->source->ops->free(pipeline->source);
 	op_stages_free(&pipeline->stages);
+	op_extras_free(pipeline->recorder.extras);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);
 	op_merge_queue_free(pipeline->sink.merge_queue);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "buffer/event_buffer.h"
 #include "profiler/confine.h"
+#include "profiler/run/extras.h"
 #include "profiler/settings/pids.h"
 #include "profiler/settings/targets.h"
 #include "report/format.h"
@@ -58,6 +59,11 @@ int op_plan_evsel(const struct op_machine *machine, const struct op_config *conf
 		adjusted.system.enable_kernel = true;
 		if (adjusted.counters[counter].count.kind == OP_COUNT_ONLY)
 			adjusted.counters[counter].count.kind = OP_COUNT_AUTO;
+	}
+	if (counter < OP_NUMBERED_COUNTERS && op_is_confined(limits) &&
+	    adjusted.counters[counter].branches) {
+		adjusted.counters[counter].branches &= ~(uint64_t)PERF_SAMPLE_BRANCH_PLM_ALL;
+		adjusted.counters[counter].branches |= PERF_SAMPLE_BRANCH_USER;
 	}
 	if (result < 0 || (result = op_pmu_evsel(machine->pmu, &adjusted, counter, evsel, err)) < 0)
 		return result;
@@ -124,6 +130,8 @@ static int plan_evsels(struct op_plan *plan, struct op_error *err)
 	for (size_t i = 0; i < plan->live.evsel_count; i++)
 		rate += op_evsel_known_rate(&plan->evsels[i]);
 	result = op_pmu_check_run(plan->machine->pmu, plan->evsels, plan->live.evsel_count, err);
+	if (result == 0)
+		result = op_evsels_link_groups(plan->evsels, plan->live.evsel_count, err);
 	return result < 0 ? result : op_confine_rate(&plan->limits, rate, err);
 }
 
@@ -290,7 +298,8 @@ static int plan_memory(struct op_plan *plan, struct op_error *err)
 	if (settings->profile_memory != OP_AUTO)
 		plan->profile_bytes = (size_t)settings->profile_memory;
 	plan->buffer_bytes =
-		op_event_buffer_bytes_for(settings->buffer_size, confined ? 0 : SECTION_BYTES) +
+		op_event_buffer_bytes_for(settings->buffer_size,
+	                                  (confined ? 0 : SECTION_BYTES) + op_extras_bytes(plan)) +
 		plan->profile_bytes;
 	plan->tasks.max_bytes = confined ? share : TASK_BYTES;
 	plan->merge_queue_bytes = MERGE_QUEUE_BYTES;

@@ -289,6 +289,9 @@ static NOINLINE void commit_with_sections(struct op_recorder *recorder,
 
 	commit_batch(recorder);
 	commit(recorder, op_stack_store_ref(results->store), resolved, kept);
+	if (op_sections_types(kept) & OP_EXTRA_SECTIONS)
+		op_extras_commit(results, &resolved->buffered, kept,
+		                 time_in_run(recorder, sample->time));
 	if (has_address)
 		op_profile_add_access(results->current.profiles[sample->counter], &data, sample);
 	check_room(recorder);
@@ -325,8 +328,25 @@ static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_
 	return false;
 }
 
+/* The stack does not depend on these sections, so it may come from the cache. */
+static NOINLINE int add_with_extras(struct op_recorder *recorder, const struct op_sample *sample,
+                                    bool may_wait)
+{
+	struct op_resolved_sample resolved;
+	int result = op_recorder_resolve(recorder, op_extras_strip(recorder->extras, sample),
+	                                 may_wait, &resolved);
+
+	if (result == 0)
+		result = op_extras_resolve(recorder->extras, sample, may_wait, &resolved.buffered);
+	if (result == 0)
+		commit_with_sections(recorder, &resolved, sample);
+	return result;
+}
+
 int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait)
 {
+	if (op_sections_types(sample->sections) & OP_EXTRA_SECTIONS)
+		return add_with_extras(recorder, sample, may_wait);
 	const struct lookup lookup = look_up(recorder, sample);
 
 	if (lookup.hit && coalesce(recorder, lookup.hit, sample))
@@ -398,5 +418,6 @@ void op_recorder_reintern(struct op_recorder *recorder, const struct op_stack_st
 void op_recorder_forget(struct op_recorder *recorder)
 {
 	memset(recorder->task_infos, 0, sizeof(recorder->task_infos));
+	op_extras_forget(recorder->extras);
 	op_stack_cache_clear(&recorder->cache);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "profiler/run/extras.h"
 #include "profiler/run/plan.h"
 #include "profiler/run/results.h"
 #include "profiler/run/stack_cache.h"
@@ -28,8 +29,9 @@ struct op_recorder {
 	bool filters_cgroup; /* the source also delivers samples from outside the plan's cgroup */
 	bool coalesces; /* samples are only summed, so equal ones may share an entry of the batch */
 
-	bool buffers;          /* the event buffer had room when this batch began */
-	uint32_t copies_ended; /* stacks that a larger copy would have taken further */
+	struct op_extras *extras; /* NULL unless the plan has groups, branches or fields */
+	bool buffers;             /* the event buffer had room when this batch began */
+	uint32_t copies_ended;    /* stacks that a larger copy would have taken further */
 	uint32_t count;
 	uint64_t committed; /* entries of the batches before this one */
 	struct op_resolved_sample batch[OP_BATCH];

@@ -24,6 +24,8 @@ static const struct {
 	{ OP_CAVEAT_UPROBE_EVERYWHERE,
 	  "This kernel cannot keep a uprobe to the targets, so it slows "
 	  "every process that calls the function; Linux 6.12 can." },
+	{ OP_CAVEAT_NO_PATHS, "A system call's paths may be pointers or cut short, as reading them "
+	                      "takes BPF; mount as root, on a kernel with CONFIG_BPF_EVENTS." },
 	{ OP_CAVEAT_CPU_MISSED, "A CPU came online and could not be set up, so its samples may be "
 	                        "missing; start the run again." },
 	{ OP_CAVEAT_RATE_PER_TASK,

@@ -9,8 +9,9 @@ struct op_write {
 	char *value; /* trimmed; a parser may modify it */
 	const struct op_machine *machine;
 	const struct op_limits *limits;
-	uint32_t writer;  /* a thread's id; 0 if it is outside our pid namespace */
-	bool from_config; /* at mount, when a cgroup may not exist yet */
+	const char *event; /* of the counter that the setting belongs to; may be NULL */
+	uint32_t writer;   /* a thread's id; 0 if it is outside our pid namespace */
+	bool from_config;  /* at mount, when a cgroup may not exist yet */
 };
 
 struct op_setting_def;
@@ -75,6 +76,10 @@ extern const struct op_setting_type op_setting_type_keyword; /* an enum, in the 
 extern const struct op_setting_type op_setting_type_count;   /* struct op_count */
 extern const struct op_setting_type op_setting_type_event;   /* char[OP_EVENT_NAME_MAX] */
 extern const struct op_setting_type op_setting_type_owner;   /* struct op_owner */
+
+extern const struct op_setting_type op_setting_type_leader;   /* uint32_t */
+extern const struct op_setting_type op_setting_type_branches; /* uint64_t */
+extern const struct op_setting_type op_setting_type_filter;   /* char[OP_FILTER_MAX] */
 
 extern const struct op_setting_type op_setting_type_pids;
 extern const struct op_setting_type op_setting_type_cgroup;

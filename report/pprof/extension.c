@@ -7,6 +7,7 @@
 #include "profile/copy.h"
 #include "report/name_match.h"
 #include "report/notes.h"
+#include "report/pprof/extras.h"
 #include "report/pprof/schema.h"
 
 enum {
@@ -34,6 +35,7 @@ enum {
 	HEADING_SAVED_UNIT,
 	HEADING_NOTE, /* repeated */
 	HEADING_FIELDS,
+	HEADING_GROUP_EVENT = 40, /* repeated */
 };
 
 enum {
@@ -114,6 +116,7 @@ static void put_heading(struct op_text *message, const struct op_symbolized_prof
 	put_string(message, HEADING_NARROWED_TO, profile->narrowed_to);
 	put_string(message, HEADING_SAVED_UNIT, profile->saved_unit);
 	put_notes(message, profile);
+	op_pprof_write_group(message, HEADING_GROUP_EVENT, profile);
 }
 
 static void put_access(struct op_text *message, const struct op_symbolized_profile *memory,
@@ -185,11 +188,14 @@ static bool take_sentence(struct op_symbolized_profile *profile, const char **in
 	return !bytes.left || (*into = op_pprof_safe_string(profile, bytes));
 }
 
-static int read_notes(struct op_symbolized_profile *profile, struct op_cursor message)
+static int read_repeated(struct op_symbolized_profile *profile, struct op_cursor message)
 {
 	size_t count = 0;
 
 	for (struct op_protobuf_field field; op_protobuf_next(&message, &field);) {
+		if (field.number == HEADING_GROUP_EVENT &&
+		    !op_pprof_read_group_event(&profile->stats, field.bytes))
+			return -EBADMSG;
 		if (field.number != HEADING_NOTE)
 			continue;
 		if (++count > MAX_NOTES)
@@ -235,7 +241,7 @@ static int read_heading(struct op_symbolized_profile *profile, struct op_cursor 
 	    !take_sentence(profile, &profile->why_empty, fields[HEADING_WHY_EMPTY].bytes) ||
 	    !take_sentence(profile, &profile->saved_unit, fields[HEADING_SAVED_UNIT].bytes))
 		return -ENOMEM;
-	return read_notes(profile, message);
+	return read_repeated(profile, message);
 }
 
 static int read_source(struct op_symbolized_profile *profile, struct op_cursor message)

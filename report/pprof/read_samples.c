@@ -1,7 +1,7 @@
 /* The samples of a pprof file, with their stacks, labels and slices of time. */
 #include "profile/timeline.h"
 #include "report/format.h"
-#include "report/pprof/reader.h"
+#include "report/pprof/extras.h"
 
 /* Of all samples together, with inlined frames and once for each slice: views walk every one. */
 #define MAX_FRAMES (UINT64_C(1) << 29)
@@ -17,6 +17,7 @@ struct samples {
 	uint64_t frames;
 	uint64_t label_use_bytes;
 	struct op_symbolized_task defaults;
+	struct op_text fields; /* of the record being read, as labels */
 };
 
 /* One sample's message. */
@@ -29,6 +30,7 @@ struct record {
 	struct op_symbolized_task task;
 	uint32_t tid;
 	struct op_cursor slices;
+	bool has_extras;
 };
 
 static bool refuse_damaged(struct samples *samples, const char *why)
@@ -81,6 +83,14 @@ static bool read_label(struct samples *samples, struct record *record, struct op
 	const char *value = op_pprof_string_at(samples->reader, fields[LABEL_STRING].value);
 	const uint64_t number = fields[LABEL_NUMBER].value ?: strtoull(value, NULL, 10);
 
+	if (op_starts_with(key, OP_PPROF_FIELD_PREFIX) && fields[LABEL_STRING].value) {
+		samples->label_use_bytes += strlen(value);
+		if (samples->label_use_bytes > MAX_LABEL_USE_BYTES)
+			return op_pprof_refuse(samples->reader, EFBIG,
+			                       "its labels add up to over 1 GiB");
+		op_pprof_read_field(samples->reader, &samples->fields,
+		                    key + strlen(OP_PPROF_FIELD_PREFIX), value);
+	}
 	if (strcmp(key, "pid") == 0 && number <= UINT32_MAX)
 		record->task.pid = (uint32_t)number;
 	if (is_one_of(key, tid_keys, ARRAY_SIZE(tid_keys)) && number <= UINT32_MAX)
@@ -104,6 +114,8 @@ static bool read_record(struct samples *samples, struct record *record, struct o
 	record->depth = record->value_count = 0;
 	record->task = samples->defaults;
 	record->slices = (struct op_cursor){ 0 };
+	record->has_extras = false;
+	samples->fields.size = 0;
 	for (struct op_protobuf_field field; good && op_protobuf_next(&message, &field);) {
 		if (field.number == SAMPLE_LOCATIONS)
 			good = read_locations(samples, record, op_protobuf_varints(&field));
@@ -113,6 +125,13 @@ static bool read_record(struct samples *samples, struct record *record, struct o
 			good = read_label(samples, record, field.bytes);
 		else if (field.number == SAMPLE_SLICES && samples->reader->is_ours)
 			record->slices = field.bytes;
+		record->has_extras |= field.number == SAMPLE_EXTRA && samples->reader->is_ours;
+	}
+	if (samples->fields.size || samples->fields.failed) {
+		record->task.fields = op_symbolized_add_string(samples->reader->profile,
+		                                               op_text_string(&samples->fields));
+		good &= op_pprof_check_memory(samples->reader,
+		                              record->task.fields && !samples->fields.failed);
 	}
 	if (message.failed ||
 	    record->value_count != samples->reader->file.standard[PROFILE_SAMPLE_TYPE].list.count)
@@ -126,13 +145,13 @@ static bool same_task(struct op_symbolized_task a, struct op_symbolized_task b)
 	for (size_t i = 0; i < ARRAY_SIZE(op_pprof_task_labels); i++)
 		if (*op_pprof_task_string(&a, i) != *op_pprof_task_string(&b, i))
 			return false;
-	return a.pid == b.pid;
+	return a.pid == b.pid && a.fields == b.fields;
 }
 
 static uint32_t add_task(struct samples *samples, struct op_symbolized_task task)
 {
 	struct op_symbolized_profile *profile = samples->reader->profile;
-	uint64_t hash = task.pid;
+	uint64_t hash = op_hash_mix(task.pid, (uintptr_t)task.fields);
 	uint32_t id;
 
 	for (size_t i = 0; i < ARRAY_SIZE(op_pprof_task_labels); i++)
@@ -201,7 +220,18 @@ static uint64_t count_of(const struct op_pprof_reader *reader, const struct reco
 	                                                              : 0;
 }
 
-static bool add_record(struct samples *samples, struct record *record)
+static bool add_extras(struct samples *samples, const struct record *record,
+                       struct op_symbolized_sample sample, struct op_cursor message)
+{
+	for (struct op_protobuf_field field; op_protobuf_next(&message, &field);)
+		if (field.number == SAMPLE_EXTRA &&
+		    !(op_pprof_read_extra(samples->reader, field.bytes, &sample) &&
+		      add_sample(samples, record, &sample)))
+			return false;
+	return true;
+}
+
+static bool add_record(struct samples *samples, struct record *record, struct op_cursor message)
 {
 	struct op_pprof_reader *reader = samples->reader;
 	const uint64_t value = record->values[reader->weight_type];
@@ -214,7 +244,9 @@ static bool add_record(struct samples *samples, struct record *record)
 	if (__builtin_mul_overflow(value, reader->scale, &sample.weight))
 		return refuse_damaged(samples, "its values add up to more than 63 bits hold");
 	sample.samples = count_of(reader, record, sample.weight);
-	if (!sample.weight && !(reader->is_ours && sample.samples))
+	const bool is_empty = !sample.weight && !(reader->is_ours && sample.samples);
+
+	if (is_empty && !record->has_extras)
 		return true;
 	sample.samples = MAX(sample.samples, 1);
 	if (!record->location_count)
@@ -224,6 +256,10 @@ static bool add_record(struct samples *samples, struct record *record)
 	sample.task = add_task(samples, record->task);
 	if (!op_pprof_check_memory(reader, sample.stack && sample.task))
 		return false;
+	if (record->has_extras && !add_extras(samples, record, sample, message))
+		return false;
+	if (is_empty)
+		return true;
 	if (record->slices.left)
 		return add_slices(samples, record, sample);
 	if (reader->profile->slice_ns)
@@ -271,7 +307,8 @@ void op_pprof_read_samples(struct op_pprof_reader *reader)
 	op_pprof_check_memory(reader, program);
 	for (size_t i = 0; !reader->result && i < list->list.count; i++)
 		if (read_record(&samples, record, list->list.items[i]))
-			add_record(&samples, record);
+			add_record(&samples, record, list->list.items[i]);
 	check_whole(&samples);
 	op_table_free(&samples.tasks);
+	op_text_free(&samples.fields);
 }

@@ -31,6 +31,7 @@ enum {
 	SAMPLE_LABEL = 3,
 	/* Packed triples: the slice less the one before, samples, and weight with stolen time. */
 	SAMPLE_SLICES = 100,
+	SAMPLE_EXTRA = 101, /* repeated: a count of its group, or a branch */
 	LABEL_KEY = 1,
 	LABEL_STRING = 2,
 	LABEL_NUMBER = 3,

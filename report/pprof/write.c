@@ -12,6 +12,7 @@
 #include "report/group_keys.h"
 #include "report/notes.h"
 #include "report/pprof/extension.h"
+#include "report/pprof/extras.h"
 #include "report/pprof/schema.h"
 #include "report/stolen.h"
 #include "report/views/views.h"
@@ -290,6 +291,30 @@ static void add_labels(struct writer *writer, uint32_t id)
 	op_text_bytes(&writer->labels, writer->message.data, writer->message.size);
 }
 
+/* The writer's own copy of some escaped text. */
+static uint32_t add_escaped(struct writer *writer, const char *prefix, const char *bytes,
+                            size_t size)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+
+	op_text_printf(&text, "%s%.*s", prefix, (int)size, bytes);
+	check(writer, !text.failed);
+	return op_group_keys_find(&writer->strings, (struct op_group_key){ op_text_string(&text) })
+	               ?: add_string(writer, keep(writer, op_text_string(&text)), false);
+}
+
+static void add_fields(struct writer *writer, const char *labels)
+{
+	for (struct op_label label; op_labels_next(&labels, &label);) {
+		op_protobuf_number(
+			&writer->part, LABEL_KEY,
+			add_escaped(writer, OP_PPROF_FIELD_PREFIX, label.name, label.name_size));
+		op_protobuf_number(&writer->part, LABEL_STRING,
+		                   add_escaped(writer, "", label.value, label.value_size));
+		op_protobuf_nest(&writer->message, SAMPLE_LABEL, &writer->part);
+	}
+}
+
 static bool same_stack_and_thread(const struct op_symbolized_sample *a,
                                   const struct op_symbolized_sample *b)
 {
@@ -323,11 +348,18 @@ static size_t add_sample(struct writer *writer, const struct op_symbolized_sampl
 	size_t count = 0;
 
 	add_labels(writer, first->task);
+	add_fields(writer, op_symbolized_task(profile, first->task)->fields);
 	if (first->tid)
 		add_label(writer, "tid", LABEL_NUMBER, first->tid);
-	for (; count < left && same_stack_and_thread(first, &first[count]); count++) {
-		op_protobuf_varint(&writer->part,
-		                   first[count].slice - (count ? first[count - 1].slice : 0));
+	for (uint32_t slice = 0; count < left && same_stack_and_thread(first, &first[count]);
+	     count++) {
+		if (first[count].extra) {
+			op_pprof_write_extra(&writer->message, profile, &first[count],
+			                     &writer->location_ids);
+			continue;
+		}
+		op_protobuf_varint(&writer->part, first[count].slice - slice);
+		slice = first[count].slice;
 		op_protobuf_varint(&writer->part, first[count].samples);
 		op_protobuf_varint(&writer->part, first[count].weight);
 		sum.samples += first[count].samples;
@@ -355,7 +387,7 @@ static void add_samples(struct writer *writer)
 	const struct op_symbolized_sample *samples = writer->profile->samples.items;
 	AUTO_FREE struct op_symbolized_sample *sorted = NULL;
 
-	if (writer->profile->slice_ns && count) {
+	if ((writer->profile->slice_ns || writer->profile->extras.count) && count) {
 		sorted = calloc(count, sizeof(*sorted));
 		if (!check(writer, sorted) || !sorted)
 			return;
@@ -419,6 +451,8 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 	add_main_mapping(&writer);
 	for (size_t i = 0; i < profile->samples.count; i++)
 		add_locations(&writer, profile->samples.items[i].stack);
+	for (size_t i = 0; i < profile->extras.count; i++)
+		add_locations(&writer, profile->extras.items[i].branch);
 	add_samples(&writer);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);

@@ -32,6 +32,10 @@ struct perf_encoder {
 	struct op_symbolizer *symbolizer;
 	struct op_text header;
 	uint64_t sample_types[OP_COUNTERS];
+	uint32_t reads[OP_COUNTERS];
+	uint32_t with_fields;                  /* as bits by counter */
+	uint64_t totals[OP_NUMBERED_COUNTERS]; /* perf takes the differences itself */
+	uint64_t ends[2 * OP_BRANCHES_MAX];
 	bool hide_addresses;
 	struct op_perf_sample_id last; /* of the last sample, for what has no place of its own */
 	const struct op_buffered_sample *span_end;
@@ -158,6 +162,18 @@ static bool want_stack(struct perf_encoder *encoder, struct op_stack stack)
 	return true;
 }
 
+static bool want_sample(struct perf_encoder *encoder, const struct op_buffered_sample *buffered)
+{
+	const struct op_section section =
+		op_sections_find(op_buffered_sections(buffered), OP_SECTION_BRANCHES);
+	const struct op_branch *branches = section.data;
+
+	for (size_t i = 0; i < section.size / sizeof(*branches); i++)
+		if (!want_stack(encoder, op_stack_store_stack(encoder->store, branches[i].stack)))
+			return false;
+	return want_stack(encoder, op_stack_store_stack(encoder->store, buffered->stack));
+}
+
 static int prepare(struct op_encoder *base, const struct op_span *span)
 {
 	struct perf_encoder *encoder = self(base);
@@ -171,7 +187,7 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 	encoder->span_end = span->end;
 	for (const struct op_buffered_sample *buffered = span->first; done && buffered < span->end;
 	     buffered = op_buffered_sample_next(buffered))
-		done = want_stack(encoder, op_stack_store_stack(encoder->store, buffered->stack));
+		done = want_sample(encoder, buffered);
 	if (done && (!encoder->wanted.count || name_wanted(encoder)) &&
 	    op_perf_names_prepare(&encoder->saved, span))
 		return 0;
@@ -300,6 +316,39 @@ static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process 
 	return (uint32_t)(word - encoder->chain);
 }
 
+/* Tells a reader of the mappings that branches lie in, and adds up the group's counts. */
+static void take_extras(struct perf_encoder *encoder, struct op_perf_process *process,
+                        const struct op_buffered_sample *buffered)
+{
+	const struct op_stack_store *store = encoder->store;
+	const struct op_sections *sections = op_buffered_sections(buffered);
+	const struct op_section counts = op_sections_find(sections, OP_SECTION_COUNTS);
+	const struct op_section branches = op_sections_find(sections, OP_SECTION_BRANCHES);
+
+	for (size_t i = 0; i < counts.size / sizeof(struct op_group_count); i++) {
+		const struct op_group_count *count = (const struct op_group_count *)counts.data + i;
+
+		encoder->totals[count->counter] += count->value;
+	}
+	for (size_t i = 0; i < branches.size / sizeof(struct op_branch) * 2; i++) {
+		const struct op_branch *branch = (const struct op_branch *)branches.data + i / 2;
+		const struct op_stack ends = op_stack_store_stack(store, branch->stack);
+		const uint32_t id = ends.frames[i % 2 ? ends.count - 1 : 0];
+		const struct op_frame *frame = op_stack_store_frame(store, id);
+		const uint64_t address = encoder->hide_addresses ? 0
+		                         : i % 2                 ? branch->to
+		                                                 : branch->from;
+		const uint64_t placed =
+			in_kernel(frame) ? kernel_address(encoder, id)
+					 : user_address(encoder, process, frame,
+		                                        op_stack_store_mapping_set(
+								store, buffered->mapping_set),
+		                                        address);
+
+		encoder->ends[i] = encoder->hide_addresses ? placed : address;
+	}
+}
+
 static void write_event(struct op_encoder *base, const struct op_buffered_sample *buffered,
                         struct op_text *out)
 {
@@ -324,13 +373,17 @@ static void write_event(struct op_encoder *base, const struct op_buffered_sample
 	const uint32_t length = make_chain(encoder, process, buffered, pc);
 	const bool kernel = in_kernel(leaf);
 
+	if (buffered->flags & OP_SAMPLE_SECTIONS)
+		take_extras(encoder, process, buffered);
 	op_perf_names_flush(&encoder->saved, out);
 	const size_t start = out->size;
 
 	op_perf_sample(out, buffered,
-	               &(struct op_perf_sample){ encoder->sample_types[buffered->counter],
-	                                         encoder->chain[kernel ? 1 : 2], kernel,
-	                                         encoder->chain, length });
+	               &(struct op_perf_sample){
+			       encoder->sample_types[buffered->counter],
+			       encoder->chain[kernel ? 1 : 2], kernel, encoder->chain, length,
+			       encoder->reads[buffered->counter], encoder->totals, encoder->ends,
+			       encoder->with_fields >> buffered->counter & 1 });
 	op_perf_names_end_sample(&encoder->saved, buffered, out, start);
 	if (op_buffered_sample_next(buffered) == encoder->span_end)
 		op_perf_flush(out);
@@ -390,6 +443,8 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 	encoder->last.time = stats->start_ns;
 	for (uint32_t counter = OP_COUNTERS; counter--;) {
 		encoder->sample_types[counter] = op_perf_sample_type(stats, counter);
+		encoder->reads[counter] = stats->counters[counter].reads;
+		encoder->with_fields |= stats->counters[counter].format.count ? 1U << counter : 0;
 		if (op_counter_samples(&stats->counters[counter]))
 			encoder->last.counter = counter;
 	}

@@ -3,20 +3,27 @@
 #include <sys/mman.h>
 
 #include "report/format.h"
+#include "report/stream/perf_extras.h"
 
 #define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
 #define NOWHERE (UINT64_C(1) << 63)
+
+/* Later bits add words to a branch stack, or are unknown to older versions of perf. */
+#define BRANCH_TYPES_KEPT (PERF_SAMPLE_BRANCH_HW_INDEX - 1)
 
 static const char kernel_path[] = "[kernel.kallsyms]_text";
 
 enum {
 	/* Records that the perf tool adds to the kernel's. */
 	RECORD_ATTR = 64,
+	RECORD_TRACING_DATA = 66,
 	RECORD_FINISHED_ROUND = 68,
 	RECORD_EVENT_UPDATE = 78,
 	RECORD_FEATURE = 80,
 	UPDATE_NAME = 2,
 	FEATURE_PMU_MAPPINGS = 16,
+	FEATURE_BRANCH_STACK = 15,
+	FEATURE_GROUP_DESC = 17,
 	/* A software event that does not exist. perf refuses a tracepoint without its format. */
 	STAND_IN_CONFIG = 0xffff,
 	IBS_HAS_BRANCH_TARGET = 1 << 5,
@@ -99,12 +106,14 @@ uint64_t op_perf_sample_type(const struct op_run_stats *stats, uint32_t index)
 
 	if (stats->depth)
 		type |= PERF_SAMPLE_CALLCHAIN;
+	type |= (counter->reads ? PERF_SAMPLE_READ : 0) |
+	        (counter->branch_type ? PERF_SAMPLE_BRANCH_STACK : 0);
 	if (stats->hide_addresses)
 		return type;
 	type |= counter->sample_type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC);
 	if (counter->sample_type & PERF_SAMPLE_WEIGHT_TYPE)
 		type |= PERF_SAMPLE_WEIGHT;
-	return ibs_unit(stats, index) ? type | PERF_SAMPLE_RAW : type;
+	return ibs_unit(stats, index) || counter->format.count ? type | PERF_SAMPLE_RAW : type;
 }
 
 /* perf script prints no code for a PMU's dynamic type, which means nothing elsewhere anyway. */
@@ -112,7 +121,7 @@ static uint32_t portable_type(const struct op_run_stats *stats, uint32_t index)
 {
 	const uint32_t type = stats->counters[index].type;
 
-	if (type == PERF_TYPE_TRACEPOINT)
+	if (type == PERF_TYPE_TRACEPOINT && !stats->counters[index].format.count)
 		return PERF_TYPE_SOFTWARE;
 	return type >= PERF_TYPE_MAX && !ibs_unit(stats, index) ? PERF_TYPE_RAW : type;
 }
@@ -120,13 +129,15 @@ static uint32_t portable_type(const struct op_run_stats *stats, uint32_t index)
 static void add_event(struct op_text *out, const struct op_run_stats *stats, uint32_t index)
 {
 	const struct op_counter_stats *counter = &stats->counters[index];
-	const bool tracepoint = counter->type == PERF_TYPE_TRACEPOINT;
+	const bool lacks_format = counter->type == PERF_TYPE_TRACEPOINT && !counter->format.count;
 	const struct perf_event_attr attr = {
 		.type = portable_type(stats, index),
 		.size = ATTR_BYTES,
-		.config = tracepoint ? STAND_IN_CONFIG : counter->config,
+		.config = lacks_format ? STAND_IN_CONFIG : counter->config,
 		.sample_period = counter->rate ? counter->rate : counter->period,
 		.sample_type = op_perf_sample_type(stats, index),
+		.read_format = op_perf_read_format(stats),
+		.branch_sample_type = counter->branch_type & BRANCH_TYPES_KEPT,
 		.freq = counter->rate || counter->unit == OP_UNIT_OFF_CPU_NS,
 		.exclude_kernel = !counter->kernel,
 		.exclude_user = !counter->user,
@@ -180,6 +191,46 @@ static void add_ibs_types(struct op_text *out, const struct op_run_stats *stats)
 	close_record(out, start);
 }
 
+/* Adds a feature from its content, which it takes. */
+static void add_feature(struct op_text *out, uint64_t feature, struct op_text *content)
+{
+	const size_t start = open_record(out, RECORD_FEATURE, 0);
+
+	add_word(out, feature);
+	op_text_bytes(out, content->data, content->size);
+	op_text_bytes(out, &(uint64_t){ 0 }, -content->size % WORD);
+	close_record(out, start);
+	out->failed |= content->failed;
+	op_text_free(content);
+}
+
+static void add_extras(struct op_text *out, const struct op_run_stats *stats)
+{
+	AUTO_TEXT struct op_text content = { 0 };
+	bool has_branches = false;
+
+	for (uint32_t i = 0; i < OP_COUNTERS; i++)
+		has_branches |= stats->counters[i].branch_type != 0;
+	/* perf reads only whether this one is there, and a file has no empty feature. */
+	if (has_branches) {
+		add_word(&content, 0);
+		add_feature(out, FEATURE_BRANCH_STACK, &content);
+	}
+	op_perf_group_desc(&content, stats);
+	if (content.size)
+		add_feature(out, FEATURE_GROUP_DESC, &content);
+	op_perf_tracing_data(&content, stats);
+	op_text_bytes(&content, &(uint64_t){ 0 }, -content.size % WORD);
+	out->failed |= content.failed;
+	if (!content.size)
+		return;
+	const size_t start = open_record(out, RECORD_TRACING_DATA, 0);
+
+	add_halves(out, (uint32_t)content.size, 0);
+	close_record(out, start);
+	op_text_bytes(out, content.data, content.size);
+}
+
 static void add_map(const struct op_perf_sample_id *sample_id, const struct op_mapping *mapping,
                     struct op_build_id id, const char *path)
 {
@@ -212,12 +263,13 @@ void op_perf_begin(struct op_text *out, const struct op_run_stats *stats)
 	add_word(out, MAGIC);
 	add_word(out, 2 * WORD);
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
-		if (!op_counter_samples(&stats->counters[i]))
-			continue;
-		add_event(out, stats, i);
-		sample_id.counter = i;
+		if (op_counter_samples(&stats->counters[i]))
+			sample_id.counter = i;
+		if (sample_id.counter == i || op_perf_is_read(stats, i))
+			add_event(out, stats, i);
 	}
 	add_ibs_types(out, stats);
+	add_extras(out, stats);
 	if (sample_id.counter < OP_COUNTERS)
 		add_map(&sample_id, &no_kernel, (struct op_build_id){ 0 }, kernel_path);
 }
@@ -303,6 +355,41 @@ static void add_ibs(struct op_text *out, const struct op_sections *sections)
 		op_text_bytes(out, &ibs.values[1], (count - 1) * WORD);
 }
 
+/* The leader comes first. */
+static void add_totals(struct op_text *out, uint32_t leader, const struct op_perf_sample *sample)
+{
+	add_word(out, (uint64_t)__builtin_popcount(sample->reads));
+	add_word(out, sample->totals[leader]);
+	add_word(out, id_of(leader));
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {
+		if (i == leader || !(sample->reads >> i & 1))
+			continue;
+		add_word(out, sample->totals[i]);
+		add_word(out, id_of(i));
+	}
+}
+
+static void add_fields(struct op_text *out, struct op_section fields)
+{
+	const size_t padding = -(sizeof(uint32_t) + fields.size) % WORD;
+
+	op_text_bytes(out, &(uint32_t){ (uint32_t)(fields.size + padding) }, sizeof(uint32_t));
+	op_text_bytes(out, fields.data, fields.size);
+	op_text_bytes(out, &(uint64_t){ 0 }, padding);
+}
+
+static void add_branches(struct op_text *out, struct op_section section, const uint64_t *ends)
+{
+	const struct op_branch *branches = section.data;
+	const size_t count = section.size / sizeof(*branches);
+
+	add_word(out, count);
+	for (size_t i = 0; i < count; i++) {
+		op_text_bytes(out, &ends[2 * i], 2 * sizeof(*ends));
+		add_word(out, branches[i].flags);
+	}
+}
+
 void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffered,
                     const struct op_perf_sample *sample)
 {
@@ -321,12 +408,18 @@ void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffer
 		add_word(out, access.addr);
 	add_halves(out, buffered->cpu, 0);
 	add_word(out, buffered->period);
+	if (sample->type & PERF_SAMPLE_READ)
+		add_totals(out, buffered->counter, sample);
 	if (sample->type & PERF_SAMPLE_CALLCHAIN) {
 		add_word(out, sample->chain_count);
 		op_text_bytes(out, sample->chain, sample->chain_count * WORD);
 	}
-	if (sample->type & PERF_SAMPLE_RAW)
+	if (sample->type & PERF_SAMPLE_RAW && sample->has_fields)
+		add_fields(out, op_sections_find(sections, OP_SECTION_FIELDS));
+	else if (sample->type & PERF_SAMPLE_RAW)
 		add_ibs(out, sections);
+	if (sample->type & PERF_SAMPLE_BRANCH_STACK)
+		add_branches(out, op_sections_find(sections, OP_SECTION_BRANCHES), sample->ends);
 	if (sample->type & PERF_SAMPLE_WEIGHT)
 		add_word(out, access.weight);
 	if (sample->type & PERF_SAMPLE_DATA_SRC)

@@ -41,6 +41,10 @@ struct op_perf_sample {
 	bool kernel;
 	const uint64_t *chain;
 	uint32_t chain_count;
+	uint32_t reads;         /* as in struct op_counter_stats */
+	const uint64_t *totals; /* of those, by counter */
+	const uint64_t *ends;   /* the source and the target of each branch */
+	bool has_fields;        /* its raw data is a tracepoint's */
 };
 
 void op_perf_sample(struct op_text *out, const struct op_buffered_sample *buffered,

@@ -1,93 +1,33 @@
 /* `summary`: the counts with figures derived from them, the sample totals, and what was missed. */
 #include <inttypes.h>
-#include <linux/perf_event.h>
-#include <strings.h>
 
 #include "report/format.h"
 #include "report/notes.h"
 #include "report/stolen.h"
+#include "report/views/group_columns.h"
 #include "report/views/views.h"
 
-/* A generic event, known by its encoding or, where a model makes it a raw one, by its name. */
-struct generic {
-	const char *name;
-	uint32_t type;
-	uint32_t config;
-};
-
-#define HARDWARE(name, config)                                                                     \
-	{                                                                                          \
-		name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config                                   \
-	}
-#define CACHE(name, cache, result)                                                                 \
-	{                                                                                          \
-		name, PERF_TYPE_HW_CACHE,                                                          \
-			PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_RESULT_##result << 16    \
-	}
-#define CYCLES HARDWARE("cycles", CPU_CYCLES)
-
-static const struct ratio {
-	struct generic part;
-	struct generic whole;
-	double scale;
-	const char *words;
-} ratios[] = {
-	{ HARDWARE("instructions", INSTRUCTIONS), CYCLES, 1, " instructions per cycle" },
-	{ HARDWARE("stalled-cycles-frontend", STALLED_CYCLES_FRONTEND), CYCLES, 100,
-	  "% of cycles idle in the front end" },
-	{ HARDWARE("stalled-cycles-backend", STALLED_CYCLES_BACKEND), CYCLES, 100,
-	  "% of cycles idle in the back end" },
-	{ HARDWARE("branch-misses", BRANCH_MISSES), HARDWARE("branches", BRANCH_INSTRUCTIONS), 100,
-	  "% of branches" },
-	{ HARDWARE("cache-misses", CACHE_MISSES), HARDWARE("cache-references", CACHE_REFERENCES),
-	  100, "% of cache references" },
-	{ CACHE("L1-dcache-load-misses", L1D, MISS), CACHE("L1-dcache-loads", L1D, ACCESS), 100,
-	  "% of L1 data loads" },
-	{ CACHE("LLC-load-misses", LL, MISS), CACHE("LLC-loads", LL, ACCESS), 100,
-	  "% of last-level loads" },
-	{ CACHE("dTLB-load-misses", DTLB, MISS), CACHE("dTLB-loads", DTLB, ACCESS), 100,
-	  "% of data TLB loads" },
-};
-
-/* Whether `spelling` is `name`, alone or as PMU/name/. */
-static bool is_spelled(const char *spelling, const char *name)
-{
-	const char *slash = strchr(spelling, '/');
-	const size_t length = strlen(name);
-
-	if (!slash)
-		return strcasecmp(spelling, name) == 0;
-	return strncasecmp(slash + 1, name, length) == 0 && slash[1 + length] == '/';
-}
-
-static bool is_event(const struct op_counter_stats *counter, const struct generic *event)
-{
-	/* The upper half of a generic config names the kind of core. */
-	return counter->enabled &&
-	       (is_spelled(counter->event, event->name) ||
-	        (counter->type == event->type && counter->unit == OP_UNIT_EVENTS &&
-	         (uint32_t)counter->config == event->config));
-}
-
+/* A whole that was counted in one group with the part is of the same instants, and so is best. */
 static bool format_ratio(struct op_text *text, const struct op_run_stats *stats,
                          const struct op_counter_stats *counter)
 {
-	for (const struct ratio *ratio = ratios; ratio < ratios + ARRAY_SIZE(ratios); ratio++) {
-		for (uint32_t i = 0; i < OP_COUNTERS && is_event(counter, &ratio->part); i++) {
-			const struct op_counter_stats *whole = &stats->counters[i];
+	const uint32_t own = 1U << (counter - stats->counters);
+	const struct op_counter_stats *best = NULL;
 
-			/* A ratio needs counts of the same modes and types of core. */
-			if (!is_event(whole, &ratio->whole) || !whole->value ||
-			    whole->kernel != counter->kernel || whole->user != counter->user ||
-			    strcmp(whole->missing_cores, counter->missing_cores) != 0)
-				continue;
-			op_text_printf(text, "  # %.2f%s",
-			               ratio->scale * (double)counter->value / (double)whole->value,
-			               ratio->words);
-			return true;
-		}
+	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
+		const struct op_counter_stats *whole = &stats->counters[i];
+
+		if (whole->value && op_ratio_of_counters(counter, whole) &&
+		    (!best || whole->members & own || counter->members >> i & 1))
+			best = whole;
 	}
-	return false;
+	const struct op_ratio *ratio = best ? op_ratio_of_counters(counter, best) : NULL;
+
+	if (ratio)
+		op_text_printf(text, "  # %.2f%s",
+		               ratio->scale * (double)counter->value / (double)best->value,
+		               ratio->words);
+	return ratio;
 }
 
 /* Returns a counter's value, less the time that was stolen. */
@@ -120,7 +60,7 @@ static void format_rate(struct op_text *text, const struct op_run_stats *stats,
 	}
 	if (cpu_ns)
 		per_ns = (double)counter->value / (double)cpu_ns;
-	if (cpu_ns && !counter->missing_cores[0] && is_event(counter, &(struct generic)CYCLES)) {
+	if (cpu_ns && !counter->missing_cores[0] && op_counter_is_cycles(counter)) {
 		op_text_printf(text, "  # %.3f GHz", per_ns);
 		return;
 	}

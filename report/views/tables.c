@@ -6,10 +6,11 @@
 #include "report/notes.h"
 #include "report/sample_fields.h"
 #include "report/views/columns.h"
+#include "report/views/group_columns.h"
 #include "report/views/views.h"
 
 enum {
-	COLUMNS_MAX = 4,
+	COLUMNS_MAX = OP_GROUP_COLUMNS_MAX + 4,
 	/* A longer cell pushes its own row out of line, and not the whole table. */
 	WIDTH_MAX = 40,
 };
@@ -21,6 +22,7 @@ struct row {
 	uint64_t samples;
 	uint64_t timed; /* these two as in struct op_symbolized_access */
 	uint64_t latency;
+	uint64_t counts[OP_NUMBERED_COUNTERS]; /* of the group's events, as `self` is of its own */
 	size_t last_sample; /* the last to add to `total`, from 1, so that recursion counts once */
 };
 
@@ -28,6 +30,7 @@ struct table {
 	struct op_group_keys keys;
 	struct row *rows; /* by key id */
 	bool shows_threads;
+	bool lacks_counts;
 };
 
 /* Only the last column may hold blanks, so that splitting at blanks always works. */
@@ -35,6 +38,7 @@ struct column {
 	const char *title;
 	void (*format)(struct op_text *text, const struct row *row, const char *also);
 	bool right;
+	const struct op_group_column *group; /* in place of `format` */
 };
 
 #define AUTO_TABLE CLEANUP(table_free)
@@ -54,10 +58,15 @@ static bool table_open(struct table *table)
 	return table->rows != NULL;
 }
 
-static void add_self(struct row *row, uint64_t samples, uint64_t weight)
+static void add_self(struct row *row, const struct op_symbolized_profile *profile,
+                     const struct op_symbolized_sample *sample)
 {
-	row->samples += samples;
-	row->self += weight;
+	const struct op_symbolized_extra *extra = op_symbolized_extra_of(profile, sample);
+
+	row->samples += sample->samples;
+	row->self += sample->weight;
+	if (extra && !extra->branch)
+		row->counts[extra->counter] += extra->count;
 }
 
 static void format_name(struct op_text *text, const struct row *row, const char *also)
@@ -115,7 +124,9 @@ static size_t make_cell(struct op_text *cell, const struct column *column, const
 	size_t width = 0;
 
 	cell->size = 0;
-	if (row)
+	if (row && column->group)
+		op_format_group_cell(cell, column->group, row->counts);
+	else if (row)
 		column->format(cell, row, column[1].title ? " " : "");
 	else
 		op_text_add(cell, column->title);
@@ -138,8 +149,8 @@ static void format_cells(struct op_text *text, struct op_text *cell, const struc
 }
 
 /* `columns` ends with an empty one. */
-static bool format_table(struct op_text *text, const struct op_symbolized_profile *profile,
-                         struct table *table, const struct column *columns)
+static bool format_rows(struct op_text *text, const struct op_symbolized_profile *profile,
+                        struct table *table, const struct column *columns)
 {
 	struct row *rows = table->rows + 1;
 	const size_t count = table->keys.list.count;
@@ -175,6 +186,23 @@ static bool format_table(struct op_text *text, const struct op_symbolized_profil
 	return !cell.failed;
 }
 
+/* The same, with the columns of the counter's group before them. */
+static bool format_table(struct op_text *text, const struct op_symbolized_profile *profile,
+                         struct table *table, const struct column *columns)
+{
+	struct op_group_column group[OP_GROUP_COLUMNS_MAX];
+	struct column all[COLUMNS_MAX + 1] = { 0 };
+	size_t count = table->lacks_counts
+	                       ? 0
+	                       : op_group_columns(group, &profile->stats, profile->counter_number);
+
+	for (size_t i = 0; i < count; i++)
+		all[i] = (struct column){ group[i].title, .right = true, .group = &group[i] };
+	while (columns->title)
+		all[count++] = *columns++;
+	return format_rows(text, profile, table, all);
+}
+
 static void add_stack(struct table *table, const struct op_symbolized_profile *profile,
                       const uint32_t *by_line, size_t index)
 {
@@ -187,7 +215,7 @@ static void add_stack(struct table *table, const struct op_symbolized_profile *p
 		const uint32_t *ids = &by_line[location->first_line];
 
 		if (!at)
-			add_self(&table->rows[ids[0]], sample->samples, sample->weight);
+			add_self(&table->rows[ids[0]], profile, sample);
 		for (uint32_t i = 0; i < location->line_count; i++) {
 			struct row *row = &table->rows[ids[i]];
 
@@ -274,7 +302,7 @@ static bool sum_by_task(const struct op_symbolized_profile *profile, struct tabl
 		const struct op_symbolized_sample *sample = &profile->samples.items[i];
 		struct row *row = &table->rows[by_task[sample->task]];
 
-		add_self(row, sample->samples, sample->weight);
+		add_self(row, profile, sample);
 		row->total = row->self;
 	}
 	return true;
@@ -344,7 +372,7 @@ bool op_render_threads(const struct op_symbolized_profile *profile, struct op_te
 		struct row *row = &table.rows[op_group_keys_find(&table.keys,
 		                                                 by_thread(profile, &samples[i]))];
 
-		add_self(row, samples[i].samples, samples[i].weight);
+		add_self(row, profile, &samples[i]);
 		row->total = row->self;
 	}
 	return format_table(text, profile, &table, columns);
@@ -406,7 +434,7 @@ bool op_render_memory(const struct op_symbolized_profile *profile, struct op_tex
 	};
 	const struct op_symbolized_access *accesses = profile->accesses.items;
 	const size_t count = profile->accesses.count;
-	AUTO_TABLE struct table table = { 0 };
+	AUTO_TABLE struct table table = { .lacks_counts = true };
 	AUTO_TABLE struct table variables = { 0 };
 
 	for (size_t i = 0; i < count; i++)
@@ -421,7 +449,8 @@ bool op_render_memory(const struct op_symbolized_profile *profile, struct op_tex
 		struct row *row = &table.rows[op_group_keys_find(
 			&table.keys, by_variable(profile, access, access->data_src))];
 
-		add_self(row, access->samples, access->weight);
+		row->samples += access->samples;
+		row->self += access->weight;
 		row->timed += access->timed;
 		row->latency += access->latency;
 		variables.rows[op_group_keys_find(&variables.keys, by_variable(profile, access, 0))]

@@ -17,6 +17,9 @@ bool op_render_timeline(const struct op_symbolized_profile *profile, struct op_t
 bool op_render_diff(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_diff_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_memory(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_branches(const struct op_symbolized_profile *profile, struct op_text *text);
+bool op_render_field(const struct op_symbolized_profile *profile, const char *name,
+                     struct op_text *text);
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_flamegraph(const struct op_symbolized_profile *profile, struct op_text *text);
 bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text *text);

@@ -147,6 +147,12 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 
 	if (ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
 		return op_negative(errno);
+	const int result = channel->role == OP_ROLE_PATHS ? op_paths_connect(live->paths, cpu, fd)
+	                   : channel->evsel               ? op_evsel_set_filter(channel->evsel, fd)
+	                                                  : 0;
+
+	if (result < 0)
+		return result;
 	if (!channel->writes || !live->has_ids)
 		return 0;
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
@@ -155,7 +161,8 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 }
 
 /* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
-int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
+int op_live_open_one(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
+                     int group)
 {
 	const unsigned long flags = channel->scope == OP_SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
 	struct perf_event_attr attr = channel->attr;
@@ -181,7 +188,8 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 		if (result < 0)
 			return result;
 	}
-	AUTO_CLOSE int fd = op_perf_open(&attr, target, (int)cpu, leader, flags);
+	AUTO_CLOSE int fd =
+		op_perf_open(&attr, target, (int)cpu, leader < 0 ? group : leader, flags);
 	int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
 
 	if (result == 0)
@@ -193,13 +201,25 @@ int op_live_open_event(struct op_live *live, struct op_channel *channel, int tar
 	return result;
 }
 
+int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
+{
+	live->refused_member = NULL;
+	if (!channel->group.leader)
+		return op_live_open_one(live, channel, target, cpu, -1);
+	return op_channel_is_member(channel) ? 0 : op_live_open_group(live, channel, target, cpu);
+}
+
 int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
                          int code, struct op_error *err)
 {
 	const bool denied = code == EACCES || code == EPERM;
 
+	if (live->refused_member)
+		channel = live->refused_member;
 	if (channel->evsel && code != EMFILE && code != ENFILE && code != ENOMEM) {
-		op_pmu_explain(live->pmu, channel->evsel, code, err);
+		if (op_pmu_probe_filter(live->pmu, channel->evsel, err) == 0)
+			(live->refused_member ? op_pmu_explain_member : op_pmu_explain)(
+				live->pmu, channel->evsel, code, err);
 		if (channel->evsel->counter < OP_NUMBERED_COUNTERS)
 			op_error_prefix(err, "counter %u", channel->evsel->counter);
 		return op_negative(err->code);

@@ -24,7 +24,7 @@ static int try_dummy(uint64_t sample_type, uint64_t read_format, int pid, uint32
 	return MIN(fd, 0);
 }
 
-static struct op_channel *add_channel(struct op_live *live, enum op_role role, enum op_scope scope)
+struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role, enum op_scope scope)
 {
 	struct op_channel *channel = &live->channels[live->channel_count++];
 
@@ -64,13 +64,17 @@ static void dither_rate(struct op_live *live, struct op_channel *channel)
 {
 	const struct op_evsel *evsel = channel->evsel;
 	struct op_dither *dither = &live->dithers[evsel->counter];
+	const bool is_grouped = evsel->leader || evsel->members;
 
 	if (channel->pmu_attr == evsel->attrs)
-		*dither = op_dither_new(evsel, channel->scope == OP_SCOPE_TASK);
+		*dither = op_dither_new(evsel, channel->scope == OP_SCOPE_TASK || is_grouped);
+	/* A second timer would need a second group. */
+	if (is_grouped && dither->event_count > 1)
+		*dither = (struct op_dither){ 0 };
 	live->info.lost_is_bound |= dither->surplus > 0;
 	op_dither_set_attr(dither, 0, &channel->attr);
 	for (uint32_t i = 1; i < dither->event_count; i++) {
-		struct op_channel *timer = add_channel(live, channel->role, channel->scope);
+		struct op_channel *timer = op_live_add_channel(live, channel->role, channel->scope);
 
 		*timer = *channel;
 		timer->counts = false;
@@ -79,11 +83,11 @@ static void dither_rate(struct op_live *live, struct op_channel *channel)
 	}
 }
 
-static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
-                      bool writes, bool counts)
+void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
+                       bool writes, bool counts)
 {
 	for (uint32_t i = 0; i < evsel->attr_count; i++) {
-		struct op_channel *channel = add_channel(live, OP_ROLE_EVSEL, scope);
+		struct op_channel *channel = op_live_add_channel(live, OP_ROLE_EVSEL, scope);
 		struct perf_event_attr *attr = &channel->attr;
 
 		channel->evsel = evsel;
@@ -92,7 +96,7 @@ static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum o
 		channel->counts = counts;
 		*attr = channel->pmu_attr->attr;
 		if (!writes) {
-			attr->sample_type = attr->sample_period = 0;
+			attr->sample_type = attr->sample_period = attr->branch_sample_type = 0;
 			attr->freq = 0;
 			attr->precise_ip = 0;
 			continue;
@@ -121,6 +125,8 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 	const bool samples = op_evsel_samples(evsel);
 	const enum op_scope wide = live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
 
+	if (evsel->leader || evsel->members)
+		return evsel->leader ? 0 : op_live_place_group(live, evsel, own, err);
 	if (evsel->whole_cpus_only && own != OP_SCOPE_CPU) {
 		if (!samples)
 			return op_fail(
@@ -128,17 +134,17 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 				"'%s' counts for whole CPUs, and cannot tell tasks apart; write "
 				"all to pids and cgroup",
 				evsel->name);
-		add_evsel(live, evsel, OP_SCOPE_CPU, true, true);
+		op_live_add_evsel(live, evsel, OP_SCOPE_CPU, true, true);
 		live->info.lost_is_bound = true;
 		live->info.outside_cgroup = true;
 	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(evsel)) {
-		add_evsel(live, evsel, own, samples, true);
+		op_live_add_evsel(live, evsel, own, samples, true);
 	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
-		add_evsel(live, evsel, own, true, true);
+		op_live_add_evsel(live, evsel, own, true, true);
 		live->info.caveats |= OP_CAVEAT_RATE_PER_TASK;
 	} else {
-		add_evsel(live, evsel, wide, true, false);
-		add_evsel(live, evsel, own, false, true);
+		op_live_add_evsel(live, evsel, wide, true, false);
+		op_live_add_evsel(live, evsel, own, false, true);
 		live->info.lost_is_bound = true;
 	}
 	return 0;
@@ -149,7 +155,7 @@ static void add_coverage(struct op_live *live)
 {
 	struct perf_event_attr *sideband = &live->channels[0].attr;
 	struct perf_event_attr *coverage =
-		&add_channel(live, OP_ROLE_COVERAGE, OP_SCOPE_TASK)->attr;
+		&op_live_add_channel(live, OP_ROLE_COVERAGE, OP_SCOPE_TASK)->attr;
 
 	sideband->task = sideband->comm = sideband->comm_exec = 1;
 	coverage->task = coverage->comm = coverage->comm_exec = 1;
@@ -157,7 +163,7 @@ static void add_coverage(struct op_live *live)
 
 static void add_scheduling(struct op_live *live, enum op_scope own)
 {
-	struct op_channel *channel = add_channel(live, OP_ROLE_SWITCHES, own);
+	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_SWITCHES, own);
 
 	channel->attr.context_switch = 1;
 	channel->writes = true;
@@ -165,10 +171,28 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 	if (!live->plan.wakeups)
 		return;
 	/* A task is woken by some other task, on any CPU. */
-	channel = add_channel(live, OP_ROLE_WAKEUPS, OP_SCOPE_CPU);
+	channel = op_live_add_channel(live, OP_ROLE_WAKEUPS, OP_SCOPE_CPU);
 	channel->attr = live->plan.wakeups->attrs[0].attr;
 	channel->attr.sample_type = PERF_SAMPLE_RAW;
 	channel->writes = true;
+}
+
+/* The program runs for every task, so the ring gets the paths of others too. */
+static void add_paths(struct op_live *live)
+{
+	if (op_paths_new(&live->paths, live->plan.evsels, live->plan.evsel_count, live->cpu_end) <
+	    0)
+		live->info.caveats |= OP_CAVEAT_NO_PATHS;
+	if (!live->paths)
+		return;
+	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_PATHS, OP_SCOPE_CPU);
+
+	channel->attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+	channel->attr.sample_period = 1;
+	channel->attr.sample_type = PERF_SAMPLE_RAW;
+	channel->attr.exclude_kernel = 0;
+	channel->writes = true;
+	live->info.lost_is_bound = true;
 }
 
 /* Whether each hardware event exists on every CPU, which on a hybrid one it need not. */
@@ -238,9 +262,9 @@ static void finish_channels(struct op_live *live)
 
 		if (channel->evsel && channel->evsel->class == OP_EVENT_UPROBE)
 			op_live_finish_uprobe(live, channel);
-		attr->disabled = channel->role != OP_ROLE_SIDEBAND &&
-		                 channel->role != OP_ROLE_CANARY &&
-		                 channel->role != OP_ROLE_COVERAGE;
+		attr->disabled =
+			channel->role != OP_ROLE_SIDEBAND && channel->role != OP_ROLE_CANARY &&
+			channel->role != OP_ROLE_PATHS && channel->role != OP_ROLE_COVERAGE;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
@@ -272,7 +296,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 			live->info.caveats |= OP_CAVEAT_NO_CGROUP_IDS;
 	}
 	live->info.outside_cgroup = own == OP_SCOPE_TASK;
-	add_channel(live, OP_ROLE_SIDEBAND, own);
+	op_live_add_channel(live, OP_ROLE_SIDEBAND, own);
 	if (live->follows_members)
 		add_coverage(live);
 	for (size_t i = 0; i < plan->evsel_count; i++) {
@@ -286,15 +310,17 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	}
 	if (off_cpu)
 		add_scheduling(live, own);
+	add_paths(live);
 	if (hardware && own == OP_SCOPE_TASK)
-		add_channel(live, OP_ROLE_CLOCK, own);
+		op_live_add_channel(live, OP_ROLE_CLOCK, own);
 	op_live_plan_bpf(live);
 	op_live_add_twins(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)
-		add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
+		op_live_add_channel(live, OP_ROLE_CANARY, OP_SCOPE_CPU);
 	finish_channels(live);
+	op_live_finish_groups(live);
 	return live->channels[0].attr.inherit_thread ? check_inherit_thread(cpu, err) : 0;
 }
 
@@ -304,8 +330,11 @@ static size_t sample_bytes(const struct op_live *live, const struct perf_event_a
 	const size_t fields = (size_t)__builtin_popcountll(attr->sample_type);
 	const size_t registers = (size_t)__builtin_popcountll(attr->sample_regs_user);
 	const size_t raw = attr->sample_type & PERF_SAMPLE_RAW ? 10 : 0;
+	const size_t branches = attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? 3 * 32 : 0;
+	const size_t group = attr->read_format & PERF_FORMAT_GROUP ? 2 * OP_NUMBERED_COUNTERS : 0;
 
-	return 8 * (1 + fields + registers + raw + MIN(attr->sample_max_stack, 32U)) +
+	return 8 * (1 + fields + registers + raw + branches + group +
+	            MIN(attr->sample_max_stack, 32U)) +
 	       (registers ? live->plan.stack_bytes : 0);
 }
 

@@ -163,7 +163,8 @@ void op_live_plan_bpf(struct op_live *live)
 			continue;
 		live->walkers.counters |= 1U << channel->evsel->counter;
 		needed |= live->plan.adapts_copy ||
-		          (live->plan.walkers && channel->scope == OP_SCOPE_TASK);
+		          (live->plan.walkers &&
+		           (channel->scope == OP_SCOPE_TASK || channel->group.leader));
 	}
 	if (!needed || load(live, NULL) < 0)
 		return;
@@ -180,7 +181,7 @@ void op_live_give_up_bpf(struct op_live *live)
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 
-		if (!channel->has_bpf || channel->scope == OP_SCOPE_TASK ||
+		if (!channel->has_bpf || channel->scope == OP_SCOPE_TASK || channel->group.leader ||
 		    !op_channel_is_paced(channel))
 			continue;
 		use_bpf(live, channel, false);

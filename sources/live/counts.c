@@ -8,6 +8,8 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
 {
 	struct op_live_count count = { 0 };
 
+	if (event->channel->attr.read_format & PERF_FORMAT_GROUP)
+		return op_live_group_count_of(live, event);
 	/* Shorter where the kernel does not count losses, and empty if the event never ran. */
 	if (TEMP_FAILURE_RETRY(read(event->fd, &count, sizeof(count))) < 0)
 		live->info.caveats |= OP_CAVEAT_UNREAD;
@@ -53,8 +55,9 @@ static void add_task_time(const struct op_live *live, const struct op_channel *c
 /* Whether it samples a CPU's hardware event, while another channel counts for the tasks. */
 static bool is_separate_sampler(const struct op_channel *channel)
 {
-	return channel->evsel && channel->evsel->class == OP_EVENT_HARDWARE && channel->writes &&
-	       !channel->counts && !channel->original;
+	return channel->evsel && channel->evsel->class == OP_EVENT_HARDWARE &&
+	       (channel->writes || channel->group.is_shared) && !channel->counts &&
+	       !channel->original;
 }
 
 /* Adds the tasks' time on the sampler's CPU, by the share in which the sampler had no counter. */

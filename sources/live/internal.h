@@ -7,8 +7,10 @@
 #include "pmu/uprobe_event.h"
 #include "sources/bpf/pairing.h"
 #include "sources/bpf/sampler.h"
+#include "sources/group_reads.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
+#include "sources/live/paths.h"
 #include "sources/live/ring.h"
 
 /* For an event that follows its task to every CPU: -1 to perf_event_open. */
@@ -21,14 +23,24 @@ enum op_role {
 	OP_ROLE_WAKEUPS,  /* for off-cpu */
 	/* Always runs: how long a task's hardware events could have, had there been counters. */
 	OP_ROLE_CLOCK,
-	OP_ROLE_CANARY,   /* its time stops for good when its CPU goes offline */
-	OP_ROLE_COVERAGE, /* tells which of a cgroup's threads have the events of task scope */
+	OP_ROLE_CANARY,       /* its time stops for good when its CPU goes offline */
+	OP_ROLE_GROUP_READER, /* reads a shared group at each context switch */
+	OP_ROLE_PATHS,        /* carries the paths of system calls */
+	OP_ROLE_COVERAGE,     /* tells which of a cgroup's threads have the events of task scope */
 };
 
 enum op_scope {
 	OP_SCOPE_TASK,
 	OP_SCOPE_CGROUP,
 	OP_SCOPE_CPU,
+};
+
+/* All zeroes for a channel that is in no group. */
+struct op_channel_group {
+	const struct op_evsel *leader;
+	struct op_channel *members; /* the channels after the leader's, up to `end` */
+	struct op_channel *end;
+	bool is_shared; /* it counts for whole CPUs, though the run is for some tasks */
 };
 
 /* One kind of event, to be opened on each CPU, and for each thread if that is its scope. */
@@ -38,6 +50,7 @@ struct op_channel {
 	const struct op_evsel_attr *pmu_attr; /* the same */
 	enum op_role role;
 	enum op_scope scope;
+	struct op_channel_group group;
 	bool writes;      /* to the ring of samples */
 	bool counts;      /* its count is the counter's value */
 	bool any_cpu;     /* one event a thread does for all CPUs */
@@ -55,6 +68,11 @@ static inline bool op_channel_is_paced(const struct op_channel *channel)
 {
 	return channel->evsel && (channel->evsel->class == OP_EVENT_CLOCK ||
 	                          channel->evsel->class == OP_EVENT_HARDWARE);
+}
+
+static inline bool op_channel_is_member(const struct op_channel *channel)
+{
+	return channel->group.leader && channel->evsel != channel->group.leader;
 }
 
 struct op_live_event {
@@ -81,7 +99,7 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + 6,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 6,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };
@@ -115,6 +133,9 @@ struct op_live {
 	struct op_uprobe_event *uprobes[OP_COUNTERS];
 	bool follows_members; /* a cgroup's run has channels of task scope */
 	struct op_live_members members;
+	struct op_group_reads group_reads;
+	const struct op_channel *refused_member; /* why the last group did not open, or NULL */
+	struct op_paths *paths;                  /* or NULL */
 
 	struct op_bpf_sampler *bpf;     /* NULL until it is needed */
 	struct op_bpf_pairing *pairing; /* with `bpf` */
@@ -174,6 +195,10 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 }
 
 /* attrs.c: what to open, and how large the rings should be. */
+struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role,
+                                       enum op_scope scope);
+void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
+                       bool writes, bool counts);
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
 size_t op_live_min_ring_bytes(const struct op_live *live);
@@ -181,6 +206,10 @@ size_t op_live_min_ring_bytes(const struct op_live *live);
 /* attach.c: opening it. */
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
 bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu);
+/* Opens one event, in the group whose descriptor is `group`, or -1. */
+int op_live_open_one(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
+                     int group);
+/* Opens a group's members with their leader, and nothing for their own channels. */
 int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
 int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
                          int code, struct op_error *err);
@@ -220,6 +249,23 @@ void op_live_free_tables(struct op_live *live);
 /* threads.c */
 int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
                          const struct op_cpuset *online, struct op_error *err);
+
+/* groups.c */
+
+/* Whether an inherited event may have PERF_SAMPLE_READ, as from Linux 6.12. */
+bool op_live_can_read_inherited(void);
+int op_live_place_group(struct op_live *live, const struct op_evsel *leader, enum op_scope own,
+                        struct op_error *err);
+void op_live_finish_groups(struct op_live *live);
+int op_live_open_group(struct op_live *live, struct op_channel *leader, int target, uint32_t cpu);
+/* op_live_count_of, for an event with PERF_FORMAT_GROUP. */
+struct op_live_count op_live_group_count_of(struct op_live *live,
+                                            const struct op_live_event *event);
+/* Takes a record that read its group. Returns the state with its thread's counts, or NULL. */
+struct op_group_state *op_live_read_group(struct op_live *live, const struct op_channel *channel,
+                                          const struct op_record *record, bool is_target);
+/* Called when a CPU's ring has lost records, and so perhaps context switches. */
+void op_live_lose_track_of_groups(struct op_live *live, uint32_t cpu);
 
 /* uprobes.c */
 int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err);

@@ -33,9 +33,9 @@ static bool is_untracked(const struct op_live *live, const struct op_sample *sam
 	       !(live->maybe_targets[sample->pid % OP_TARGET_BITS / 64] >> sample->pid % 64 & 1);
 }
 
-static inline bool enqueue_sample(struct op_live *live, struct op_sink *sink,
-                                  struct op_fast_path *fast_path, const struct op_evsel *evsel,
-                                  struct op_record *record)
+static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *sink,
+                                         struct op_fast_path *fast_path,
+                                         const struct op_evsel *evsel, struct op_record *record)
 {
 	struct op_sample *sample = &record->sample;
 
@@ -61,6 +61,29 @@ static inline bool enqueue_sample(struct op_live *live, struct op_sink *sink,
 	sink->received[record->cpu]++;
 	live->cpus[record->cpu].taken++;
 	return true;
+}
+
+/* The same, for a sample that reads its group or has fields. */
+static NOINLINE bool enqueue_with_extras(struct op_live *live, struct op_sink *sink,
+                                         struct op_fast_path *fast_path,
+                                         const struct op_channel *channel, struct op_record *record)
+{
+	const struct op_evsel *evsel = channel->evsel;
+	const uint64_t taken = live->cpus[record->cpu].taken;
+	struct op_group_state *group =
+		evsel->reads ? op_live_read_group(live, channel, record,
+	                                          !is_untracked(live, &record->sample))
+			     : NULL;
+
+	if (group)
+		op_group_attach(group, evsel->reads, record);
+	op_paths_add_fields(live->paths, &evsel->format, record);
+	const bool queued = enqueue_sample(live, sink, fast_path, evsel, record);
+
+	/* The counts of a sample that was dropped, or must wait, stay for the next. */
+	if (live->cpus[record->cpu].taken != taken)
+		op_group_settle(group);
+	return queued;
 }
 
 static void note_throttling(struct op_live *live, uint32_t counter, const struct op_record *record)
@@ -112,6 +135,8 @@ static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struc
 
 	if (lost && !enqueue_loss(sink, record->cpu, record->time, lost))
 		return false;
+	op_live_lose_track_of_groups(live, record->cpu);
+	op_paths_forget(live->paths, record->cpu);
 	state->refused_told += not_samples;
 	state->taken += lost;
 	state->lost_told += ring_was_full ? lost : 0;
@@ -126,7 +151,14 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 		return enqueue_sideband(live, sink, record);
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
-		return enqueue_wakeup(live, sink, record);
+		if (channel->role == OP_ROLE_GROUP_READER)
+			op_live_read_group(live, channel, record,
+			                   !is_untracked(live, &record->sample));
+		else if (channel->role == OP_ROLE_PATHS)
+			op_paths_take(live->paths, record);
+		else
+			return enqueue_wakeup(live, sink, record);
+		break;
 	case OP_RECORD_SIDEBAND:
 		return enqueue_sideband(live, sink, record);
 	case OP_RECORD_LOST:
@@ -230,7 +262,11 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		} else {
 			if (pairing)
 				op_bpf_pairing_join(pairing, &channel->attr, &record);
-			queued = enqueue_sample(live, sink, &fast_path, channel->evsel, &record);
+			queued = channel->evsel->reads || channel->evsel->format.count
+			                 ? enqueue_with_extras(live, sink, &fast_path, channel,
+			                                       &record)
+			                 : enqueue_sample(live, sink, &fast_path, channel->evsel,
+			                                  &record);
 		}
 		if (!queued) {
 			/* What is left stays in the ring, where the kernel counts any loss. */

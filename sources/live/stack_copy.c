@@ -15,8 +15,9 @@ static bool can_grow(const struct op_live *live, const struct op_channel *channe
 {
 	/* A target that has yet to exec would have both twins enabled. */
 	return live->plan.adapts_copy && channel->attr.sample_stack_user &&
-	       !channel->pmu_attr->has_leader && channel->evsel->class != OP_EVENT_IBS &&
-	       !channel->evsel->sole_counter && channel->evsel->class != OP_EVENT_BREAKPOINT &&
+	       !channel->pmu_attr->has_leader && !channel->group.leader &&
+	       channel->evsel->class != OP_EVENT_IBS && !channel->evsel->sole_counter &&
+	       channel->evsel->class != OP_EVENT_BREAKPOINT &&
 	       !(live->plan.start_on_exec && live->plan.pid_count > 1);
 }
 

@@ -1,7 +1,6 @@
 /* Keeps the uprobes of a run with pids or a cgroup out of other processes. */
 #include <fcntl.h>
 
-#include "pmu/perf_open.h"
 #include "sources/live/internal.h"
 
 /*
@@ -10,18 +9,6 @@
  * samples its own count turns that swapping off, and Linux allows one from 6.12.
  */
 #define NO_SWAP_SAMPLE_TYPE (PERF_SAMPLE_READ | PERF_SAMPLE_TID)
-
-static bool can_prevent_swaps(void)
-{
-	struct perf_event_attr attr = op_dummy_attr();
-
-	attr.inherit = 1;
-	attr.sample_type = NO_SWAP_SAMPLE_TYPE;
-
-	AUTO_CLOSE int fd = op_perf_open(&attr, 0, -1, -1, 0);
-
-	return fd != -EINVAL;
-}
 
 /* Only the root of the hierarchy has no type. */
 static bool has_bystanders(const struct op_live_plan *plan)
@@ -34,7 +21,8 @@ static bool has_bystanders(const struct op_live_plan *plan)
 static int define_uprobe(struct op_live *live, const struct op_evsel *evsel, uint32_t cpu,
                          struct op_error *err)
 {
-	const struct op_uprobe_options options = { live->plan.cgroup, !can_prevent_swaps(), cpu };
+	const struct op_uprobe_options options = { live->plan.cgroup, !op_live_can_read_inherited(),
+		                                   cpu };
 
 	if (options.everywhere)
 		live->info.caveats |= OP_CAVEAT_UPROBE_EVERYWHERE;

@@ -88,6 +88,10 @@ static int add_evsel(struct op_recording *recording, struct op_recorded_event *e
 	evsel->class = classify(&recording->header, event);
 	evsel->count.kind = attr->freq ? OP_COUNT_RATE : OP_COUNT_PERIOD;
 	evsel->count.value = MAX(attr->sample_period, 1);
+	if (!samples(event))
+		evsel->count = (struct op_count){ OP_COUNT_ONLY };
+	else
+		evsel->format = event->format;
 	evsel->kernel = !attr->exclude_kernel;
 	evsel->user = !attr->exclude_user;
 	evsel->attr_count = 1;
@@ -123,8 +127,12 @@ int op_recording_assign_counters(struct op_recording *recording, struct op_error
 	recording->info.evsels = recording->evsels;
 	for (uint32_t i = 0; status == 0 && i < header->event_count; i++) {
 		header->events[i].counter = OP_COUNTERS;
-		if (samples(&header->events[i]))
+		/* Members that are only read take the counters that are left. */
+		if (samples(&header->events[i]) ||
+		    (header->events[i].is_read && count++ < OP_NUMBERED_COUNTERS))
 			status = add_evsel(recording, &header->events[i], err);
 	}
+	if (status == 0)
+		op_recording_link_groups(recording);
 	return status;
 }

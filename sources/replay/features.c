@@ -19,12 +19,14 @@ enum {
 };
 
 enum feature {
+	FEATURE_TRACING_DATA = 1,
 	FEATURE_BUILD_ID = 2,
 	FEATURE_HOSTNAME = 3,
 	FEATURE_ARCHITECTURE = 6,
 	FEATURE_CMDLINE = 11,
 	FEATURE_EVENT_DESC = 12,
 	FEATURE_PMU_MAPPINGS = 16,
+	FEATURE_GROUP_DESC = 17,
 	FEATURE_CLOCK_DATA = 29,
 	FEATURE_SIMPLEPERF_INFO = 129,
 };
@@ -211,12 +213,14 @@ static int take_simpleperf_info(struct op_header *header, struct op_cursor in,
 }
 
 static int (*const readers[])(struct op_header *, struct op_cursor, struct op_error *) = {
+	[FEATURE_TRACING_DATA] = op_header_take_tracing_data,
 	[FEATURE_BUILD_ID] = op_header_take_build_ids,
 	[FEATURE_HOSTNAME] = take_host,
 	[FEATURE_ARCHITECTURE] = take_architecture,
 	[FEATURE_CMDLINE] = take_command,
 	[FEATURE_EVENT_DESC] = take_event_names,
 	[FEATURE_PMU_MAPPINGS] = take_pmus,
+	[FEATURE_GROUP_DESC] = op_header_take_groups,
 	[FEATURE_CLOCK_DATA] = take_clock,
 	[FEATURE_SIMPLEPERF_INFO] = take_simpleperf_info,
 };

@@ -21,7 +21,11 @@ struct op_recorded_event {
 	struct perf_event_attr attr;
 	char name[OP_RECORDED_NAME_MAX]; /* not escaped; empty if the recording gives none */
 	uint64_t samples;
-	uint32_t counter; /* OP_COUNTERS if it has none */
+	uint32_t counter;                       /* OP_COUNTERS if it has none */
+	const struct op_recorded_event *leader; /* of its group; or NULL */
+	bool is_read; /* it only counts, and its leader's samples read it */
+	bool has_format;
+	struct op_trace_format format;
 };
 
 /* Start from zeroes. It points into itself, so it must not move. */
@@ -63,6 +67,13 @@ int op_header_take_feature(struct op_header *header, uint64_t feature, struct op
 /* A list of build id records. */
 int op_header_take_build_ids(struct op_header *header, struct op_cursor bytes,
                              struct op_error *err);
+
+/* The formats of tracepoints: as a feature, or from where they follow their record in a pipe. */
+int op_header_take_tracing_data(struct op_header *header, struct op_cursor in,
+                                struct op_error *err);
+int op_header_read_tracing_data(struct op_header *header, int fd, uint64_t offset, uint64_t size,
+                                struct op_error *err);
+int op_header_take_groups(struct op_header *header, struct op_cursor in, struct op_error *err);
 
 /* Of a mapping's file; its size is 0 if the recording has none, or has two that differ. */
 struct op_build_id op_header_build_id(const struct op_header *header, const char *path);

@@ -18,6 +18,7 @@ struct player {
 	bool sampled;  /* a sample with that time was staged by this drain */
 	bool ended;
 	struct op_reading readings[OP_NUMBERED_COUNTERS];
+	struct op_group_reads group_reads;
 	struct op_window windows[OP_RECORDING_RUNS];
 	uint64_t throttled_since[]; /* for each CPU and counter; 0 if it is not */
 };
@@ -58,8 +59,20 @@ static bool play_sample(struct player *player, struct op_sink *sink,
 	                          sample))
 		return true;
 	op_decode_unwound_chain(sample, &record->section_buffer);
+	const struct op_evsel *evsel = &recording->evsels[event->counter];
+	const uint32_t members = evsel->reads & player->counters & ~(1U << event->counter);
+	struct op_group_state *group =
+		members ? op_recording_read_group(recording, &player->group_reads, event, record)
+			: NULL;
+
+	if (group)
+		op_group_attach(group, evsel->reads & player->counters, record);
+	op_trace_add_section(sample->sections, &evsel->format, record->raw, NULL, NULL);
 	if (!op_merge_queue_add_sample(sink->merge_queue, sample))
 		return false;
+	for (uint32_t i = 0; group && i < OP_NUMBERED_COUNTERS; i++)
+		player->readings[i].value += members >> i & 1 ? group->pending[i] : 0;
+	op_group_settle(group);
 	sink->received[sample->cpu]++;
 	player->readings[event->counter].value += sample->period;
 	player->sampled = true;
@@ -225,6 +238,7 @@ static const struct op_source_info *player_info(struct op_source *source)
 
 static void player_free(struct op_source *source)
 {
+	op_group_reads_free(&player_of(source)->group_reads);
 	free(player_of(source));
 }
 

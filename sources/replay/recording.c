@@ -11,6 +11,7 @@
 enum {
 	RECORDS_MAX = 1 << 26,
 	RECORD_DEFERRED_CHAIN = 22,
+	RECORD_TRACING_DATA = 66,
 	LOST_BY_FILTER = 1 << 15,
 };
 
@@ -100,8 +101,10 @@ static int scan_kernel_record(struct scan *scan, struct perf_event_header start,
 		record.time = scan->time;
 	if (record.time == UINT64_MAX)
 		record.time = 0;
-	if (record.kind == OP_RECORD_SAMPLE)
+	if (record.kind == OP_RECORD_SAMPLE) {
 		count_sample(&recording->info, event, record.time);
+		op_header_note_reads(&recording->header, event, &record);
+	}
 	recording->info.cpus = MAX(recording->info.cpus, record.cpu + 1);
 	if (record.time < scan->time)
 		scan->run++;
@@ -147,7 +150,10 @@ static int scan_record(struct scan *scan, struct op_error *err)
 		return op_fail_damaged(err, "the record at byte %" PRIu64 " has an impossible size",
 		                       scan->offset);
 	scan->offset = end;
-	return 0;
+	return start.type == RECORD_TRACING_DATA
+	               ? op_header_read_tracing_data(header, scan->recording->fd, end - extra,
+	                                             extra, err)
+	               : 0;
 }
 
 static int compare_records(const void *left, const void *right)

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "sources/group_reads.h"
 #include "sources/perf_record.h"
 #include "sources/replay/header.h"
 #include "sources/replay/replay.h"
@@ -38,6 +39,16 @@ bool op_recording_parse(const struct op_recorded_event *event, struct op_cursor 
 
 /* Gives each event that samples a slot and a program, once all records have been seen. */
 int op_recording_assign_counters(struct op_recording *recording, struct op_error *err);
+
+/* groups.c. The first takes each sample, and the second follows the assignment of counters. */
+void op_header_note_reads(struct op_header *header, const struct op_recorded_event *leader,
+                          const struct op_record *record);
+void op_recording_link_groups(struct op_recording *recording);
+/* Returns the state that has the counts for a leader's sample, or NULL. */
+struct op_group_state *op_recording_read_group(const struct op_recording *recording,
+                                               struct op_group_reads *reads,
+                                               const struct op_recorded_event *leader,
+                                               const struct op_record *record);
 
 /* Fails if the file is not as it was when it was opened. */
 int op_recording_check(const struct op_recording *recording, struct op_error *err);

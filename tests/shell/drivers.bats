@@ -1,34 +1,11 @@
 # PMUs as Intel's driver presents them: constructed sysfs files, with tests/workloads/fakepmu.c in
 # place of the driver. Every hardware event counts nanoseconds.
 load helpers
-
-DEVICES=/sys/bus/event_source/devices
-GENERIC=(cpu-cycles=event=0x3c instructions=event=0xc0 branch-instructions=event=0xc4
-	branch-misses=event=0xc5 "ref-cycles=event=0x00,umask=0x03")
+load driver_helpers
 
 setup() {
 	common_setup
-	need_root
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
-	echo cpu:type:x86,ven0000fam0006mod0097:feature:,0000 >modalias
-	mount --bind modalias /sys/devices/system/cpu/modalias
-	mount -t tmpfs none "$DEVICES"
-	MOUNT_WITH=(env "LD_PRELOAD=$WORKLOADS/libfakepmu.so")
-	ASAN_OPTIONS+=:verify_asan_link_order=0
-}
-
-# add_pmu NAME TYPE [EVENT=TERMS...]
-add_pmu() {
-	local pmu=$DEVICES/$1 file
-
-	mkdir -p "$pmu"/{format,events,caps}
-	for file in "type=$2" caps/max_precise=3 format/{event=config:0-7,umask=config:8-15} \
-		format/{cmask=config:24-31,ldlat=config1:0-15}; do
-		echo "${file#*=}" >"$pmu/${file%%=*}"
-	done
-	for file in "${@:3}"; do
-		echo "${file#*=}" >"$pmu/events/${file%%=*}"
-	done
+	use_fake_driver
 }
 
 # add_hybrid CPU: CPU 0 is the big core, and this one, if any, the small core.
@@ -38,10 +15,6 @@ add_hybrid() {
 	add_pmu cpu_atom 10 "${GENERIC[@]}"
 	echo 0 >"$DEVICES/cpu_core/cpus"
 	echo "$1" >"$DEVICES/cpu_atom/cpus"
-}
-
-opfs() {
-	"${MOUNT_WITH[@]}" "$OPFS" "$@"
 }
 
 # count_of EVENT FILE: in a summary.

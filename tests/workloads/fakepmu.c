@@ -10,6 +10,11 @@
  *	FAKEPMU_NO_INTERRUPT  if set, events can count but not sample
  *	FAKEPMU_NEEDS_CHAIN   if set, precise events that could not be unwound are refused
  *	FAKEPMU_LOADS         the id of a tracepoint to open in place of mem-loads
+ *	FAKEPMU_BRANCHES      if set, an event with a branch stack counts page faults, and its two
+ *	                      branches are the registers ax, bx, cx and dx, si, di
+ *	FAKEPMU_OLD_KERNEL    if set, inherited events cannot read into a sample, as before 6.12
+ *	FAKEPMU_LOG           a file that gets "MEMBER>LEADER", by config, for each that joins a
+ *group
  */
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
@@ -40,6 +45,8 @@ static struct event {
 	bool on_task;
 	bool from_exec;
 	uint32_t config;
+	uint32_t members;
+	bool reads_group;
 } events[MAX_FDS];
 
 static long (*real_syscall)(long number, ...);
@@ -106,11 +113,36 @@ static int check_event(const struct perf_event_attr *attr, int *cpu, int group)
 	if (attr->precise_ip && attr->sample_regs_user && getenv("FAKEPMU_NEEDS_CHAIN") &&
 	    (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user))
 		return EINVAL;
+	if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK && !getenv("FAKEPMU_BRANCHES"))
+		return EOPNOTSUPP;
+	if (group >= 0 && group < MAX_FDS && events[group].members + 1 == GENERAL_COUNTERS)
+		return EINVAL;
 	if (is_hybrid && own_cpu < 0)
 		return ENOMEM;
 	if (is_hybrid)
 		*cpu = (int)own_cpu;
 	return attr->sample_period && getenv("FAKEPMU_NO_INTERRUPT") ? EOPNOTSUPP : 0;
+}
+
+/* Six registers follow their ABI's number, 2, which has the layout of two branches. */
+static void fake_branches(struct perf_event_attr *attr)
+{
+	attr->config = PERF_COUNT_SW_PAGE_FAULTS;
+	attr->sample_type ^= PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER;
+	attr->sample_regs_user = 0x3f;
+	attr->branch_sample_type = 0;
+}
+
+static void note_member(struct event *leader, uint32_t config)
+{
+	const char *path = getenv("FAKEPMU_LOG");
+	FILE *log = path ? fopen(path, "ae") : NULL;
+
+	leader->members++;
+	if (log) {
+		fprintf(log, "%u>%u\n", config, leader->config);
+		fclose(log);
+	}
 }
 
 static long open_hardware(const struct perf_event_attr *attr, int pid, int cpu, int group,
@@ -132,11 +164,19 @@ static long open_hardware(const struct perf_event_attr *attr, int pid, int cpu, 
 		software.type = PERF_TYPE_TRACEPOINT;
 		software.config = strtoull(loads, NULL, 10);
 	}
+	if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+		fake_branches(&software);
 	const long fd = real_syscall(SYS_perf_event_open, &software, pid, cpu, group, flags);
 
 	if (fd >= 0 && fd < MAX_FDS)
-		events[fd] = (struct event){ true, pid >= 0 && !(flags & PERF_FLAG_PID_CGROUP),
-			                     attr->enable_on_exec, (uint32_t)attr->config };
+		events[fd] = (struct event){ true,
+			                     pid >= 0 && !(flags & PERF_FLAG_PID_CGROUP),
+			                     attr->enable_on_exec,
+			                     (uint32_t)attr->config,
+			                     0,
+			                     attr->read_format & PERF_FORMAT_GROUP };
+	if (fd >= 0 && group >= 0 && group < MAX_FDS && events[group].is_open)
+		note_member(&events[group], (uint32_t)attr->config);
 	return fd;
 }
 
@@ -153,6 +193,11 @@ EXPORTED long syscall(long sysno, ...)
 	va_end(list);
 	if (!real_syscall)
 		find_real_syscall();
+	if (sysno == SYS_perf_event_open && attr->inherit && attr->sample_type & PERF_SAMPLE_READ &&
+	    getenv("FAKEPMU_OLD_KERNEL")) {
+		errno = EINVAL;
+		return -1;
+	}
 	if (sysno == SYS_perf_event_open &&
 	    (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
 	     attr->type == PERF_TYPE_RAW || attr->type == ATOM_TYPE))
@@ -201,7 +246,8 @@ EXPORTED ssize_t read(int fd, void *buf, size_t nbytes)
 {
 	const ssize_t result = syscall(SYS_read, fd, buf, nbytes);
 
-	if (result >= (ssize_t)(3 * sizeof(uint64_t)) && fd < MAX_FDS && events[fd].is_open)
+	if (result >= (ssize_t)(3 * sizeof(uint64_t)) && fd < MAX_FDS && events[fd].is_open &&
+	    !events[fd].reads_group)
 		share_counters(&events[fd], buf);
 	return result;
 }
@@ -209,6 +255,6 @@ EXPORTED ssize_t read(int fd, void *buf, size_t nbytes)
 EXPORTED int close(int fd)
 {
 	if (fd >= 0 && fd < MAX_FDS)
-		events[fd].is_open = false;
+		events[fd] = (struct event){ 0 };
 	return (int)syscall(SYS_close, fd);
 }

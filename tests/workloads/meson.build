@@ -14,6 +14,7 @@ workloads = [
   ['loader', 'loader.c', frame_pointers],
   ['noperf', 'noperf.c', frame_pointers],
   ['oddnames', 'oddnames.c', frame_pointers],
+  ['opener', 'opener.c', frame_pointers],
   ['periodic', 'periodic.c', frame_pointers],
   ['remapper', 'remapper.c', frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
@@ -22,7 +23,8 @@ workloads = [
   ['split', 'split.c', frame_pointers],
 ]
 if host_machine.cpu_family() == 'x86_64'
-  workloads += [['skid', 'skid.c', ['-O2'] + no_frame_pointers],
+  workloads += [['brancher', 'brancher.c', ['-g'] + frame_pointers],
+    ['skid', 'skid.c', ['-O2'] + no_frame_pointers],
     ['skid-fp', 'skid.c', ['-O2'] + frame_pointers]]
 endif
 foreach workload : workloads
@@ -65,5 +67,6 @@ foreach name : ['alpha', 'omega']
   shared_module(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)
 endforeach
 
-# Not a workload: it is preloaded into the daemon, in place of a PMU's driver.
+# Not workloads: they are preloaded into the daemon, in place of a PMU's driver or of its counts.
 shared_module('fakepmu', 'fakepmu.c', dependencies: dl, override_options: 'b_sanitize=none')
+shared_module('miscount', 'miscount.c', override_options: 'b_sanitize=none')
