@@ -59,6 +59,9 @@ enum op_cause {
 	OP_CAUSE_PERF_MAP_UNTRUSTED,
 	OP_CAUSE_PERF_MAP_INCOMPLETE,
 	OP_CAUSE_PERF_MAP_TOO_LARGE,
+	OP_CAUSE_JITDUMP_INCOMPLETE,
+	OP_CAUSE_JITDUMP_UNUSABLE,
+	OP_CAUSE_CODE_REPLACED,
 	OP_CAUSE_RECORDED_JIT,
 	OP_CAUSE_RECORDED_UNKNOWN,
 	OP_CAUSE_KERNEL_HIDDEN,
@@ -71,6 +74,7 @@ enum op_cause {
 	OP_CAUSE_COPY_ENDED, /* a larger copy of the stack would go further */
 	OP_CAUSE_COPY_MAX,   /* the largest would not */
 	OP_CAUSE_COPY_SHORT, /* the kernel copied less than it was asked to */
+	OP_CAUSE_COPY_NO_ROOM,
 	OP_CAUSE_MAX_STACK,
 	OP_CAUSE_NO_FRAME_POINTER,
 	OP_CAUSE_NO_UNWINDER, /* the same, where unwind rules cannot be used instead */

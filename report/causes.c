@@ -85,7 +85,9 @@ static const struct wording wordings[OP_CAUSES] = {
 	                          "install it, and start the profiler again" },
 	[OP_CAUSE_WORKER_TIMEOUT] = { "reading the file took longer than a worker may" },
 	[OP_CAUSE_WORKER_DIED] = { "the worker that was to read the file failed or was killed" },
-	[OP_CAUSE_NO_BUILD_ID] = { "the recording has no build id for the file",
+	[OP_CAUSE_NO_BUILD_ID] = { "the recording has no build id for the file, and the file here "
+	                           "may "
+	                           "not be the one that was mapped",
 	                           "record with --buildid-mmap" },
 	[OP_CAUSE_BUILD_ID_UNMATCHED] = { "no file here has the recording's build id",
 	                                  "put it at its path or in ~/.debug" },
@@ -113,6 +115,12 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_PERF_MAP_INCOMPLETE] = { "/tmp/perf-PID.map does not list this code",
 	                                   "for Java, run jcmd PID Compiler.perfmap" },
 	[OP_CAUSE_PERF_MAP_TOO_LARGE] = { "/tmp/perf-PID.map is past the limit on size, 128 MiB" },
+	[OP_CAUSE_JITDUMP_INCOMPLETE] = { "jit-PID.dump does not list this code yet",
+	                                  "read the profile again once the process has exited" },
+	[OP_CAUSE_JITDUMP_UNUSABLE] = { "jit-PID.dump is damaged, over 4 GiB, or not a regular "
+	                                "file "
+	                                "of the process's user" },
+	[OP_CAUSE_CODE_REPLACED] = { "the JIT put other code at the address at about that time" },
 	[OP_CAUSE_RECORDED_JIT] = { "anonymous code in a recording has no names" },
 	[OP_CAUSE_RECORDED_UNKNOWN] = { "the run that was recorded did not know it either" },
 	[OP_CAUSE_KERNEL_HIDDEN] = { "the kernel hides its addresses",
@@ -131,6 +139,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                        WITH_FRAME_POINTERS ", and record with --call-graph fp" },
 	[OP_CAUSE_COPY_SHORT] = { "the kernel stopped copying the stack at a page that was not in "
 	                          "memory" },
+	[OP_CAUSE_COPY_NO_ROOM] = { "the ring was nearly full, so less of the stack was copied",
+	                            "raise cpu_buffer_size, or sample less often" },
 	[OP_CAUSE_MAX_STACK] = { "the kernel follows frame pointers for only "
 	                         "kernel.perf_event_max_stack frames",
 	                         "raise that between runs", "raise that, and record again" },

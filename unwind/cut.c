@@ -20,6 +20,8 @@ static bool chain_is_full(const struct op_capture *capture, uint32_t max_stack)
 
 static bool copy_is_short(const struct op_capture *capture, struct op_capture_limits limits)
 {
+	if (capture->copy_end != OP_COPY_FIXED)
+		return capture->copy_end == OP_COPY_UNREADABLE;
 	return capture->stack_size < limits.stack_bytes;
 }
 
@@ -34,13 +36,17 @@ static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
                                     struct op_capture_limits limits,
                                     const struct op_unwind_target *code)
 {
-	if (seen->interrupted_sp && seen->interrupted_sp - seen->stack_base >= OP_MAX_STACK_BYTES)
+	if (seen->interrupted_sp &&
+	    seen->interrupted_sp - seen->stack_base >= MAX(capture->stack_size, OP_MAX_STACK_BYTES))
 		return OP_CAUSE_SIGNAL_STACK;
-	if (seen->missed - seen->sp >= MAX_FRAME)
+	if (seen->missed - seen->sp >= MAX_FRAME || capture->copy_end == OP_COPY_TOP)
 		return OP_CAUSE_BAD_CALLER;
+	if (capture->copy_end == OP_COPY_NO_ROOM)
+		return OP_CAUSE_COPY_NO_ROOM;
 	if (copy_is_short(capture, limits))
 		return OP_CAUSE_COPY_SHORT;
-	if (seen->missed - seen->stack_base < OP_MAX_STACK_BYTES)
+	if (capture->copy_end != OP_COPY_LIMIT &&
+	    seen->missed - seen->stack_base < OP_MAX_STACK_BYTES)
 		return OP_CAUSE_COPY_ENDED;
 	return is_go(code) ? OP_CAUSE_GO_COPY_MAX : OP_CAUSE_COPY_MAX;
 }
@@ -64,7 +70,7 @@ static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
                                       const struct op_unwind_target *code)
 {
 	if (!seen->on_chain && seen->missed && seen->missed - seen->sp < MAX_GUESSED_FRAME &&
-	    !copy_is_short(capture, limits))
+	    !copy_is_short(capture, limits) && capture->copy_end != OP_COPY_TOP)
 		return why_not_copied(seen, capture, limits, code);
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 && code->index)
 		return OP_CAUSE_NO_UNWINDER;

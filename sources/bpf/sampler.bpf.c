@@ -12,6 +12,7 @@ enum {
 	MAX_THREAD_STACK = 16 << 20,
 	ARGUMENT_BYTES =
 		32, /* from start_stack on, which a program's entry point has for a frame */
+	MIN_COPY_BYTES = 128,
 	EVENT_SLOTS = 64,
 	EVENT_WAYS = 4,
 };
@@ -149,10 +150,10 @@ static __always_inline __u64 room_in_ring(struct perf_event *event)
 	if (bpf_probe_read_kernel(
 		    &ring, sizeof(ring),
 		    page + __builtin_offsetof(struct perf_event_mmap_page, data_head)))
-		return 0;
+		return MIN_COPY_BYTES;
 	const __s64 room = ring.size - ring.size / 8 - (ring.head - ring.tail);
 
-	return room > 0 ? (__u64)room / 16 * 8 : 0;
+	return room > 2 * MIN_COPY_BYTES ? (__u64)room / 16 * 8 : MIN_COPY_BYTES;
 }
 
 /* A thread's stack ends below its thread pointer, in glibc and in musl. */

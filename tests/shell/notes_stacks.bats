@@ -52,6 +52,7 @@ is_whole() {
 	local sysctl=/proc/sys/kernel/perf_event_max_stack mode
 
 	(($(<$sysctl) == 127)) || skip "needs the default perf_event_max_stack"
+	configure backtrace_bytes=16384
 	profile "$WORKLOADS/stacks-fp" recursion 60 200
 	noted Cut "only kernel.perf_event_max_stack frames; raise that"
 	not_noted "with -fno-omit"

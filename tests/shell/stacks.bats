@@ -49,7 +49,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 }
 
 @test "recursion 200 deep is cut, with its share reported, or whole given the bytes" {
-	mount_for_stacks
+	mount_for_stacks "$PERIOD" backtrace_bytes=16384
 	profile "$WORKLOADS/stacks" recursion 60 200
 	stacks_match 100 '^\[cut\];(recurse;)+work$' "$IN_WORK"
 	grep -E '^#.*[Cc]ut.*(9[0-9]|100)\.[0-9]+%.*backtrace_bytes' "$MNT/profile/top"
@@ -59,7 +59,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 }
 
 @test "frame pointers carry a stack on where the copy runs out" {
-	mount_for_stacks
+	mount_for_stacks "$PERIOD" backtrace_bytes=16384
 	profile "$WORKLOADS/stacks-fp" recursion 60 110
 	stacks_match 100 "$CHAIN_MAIN;$(printf 'recurse;%.0s' {1..110})work$" "$IN_WORK"
 	profile "$WORKLOADS/stacks-fp" big 60
@@ -70,7 +70,7 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 }
 
 @test "a frame of 16 kB is cut, never a false root" {
-	mount_for_stacks
+	mount_for_stacks "$PERIOD" backtrace_bytes=16384
 	profile "$WORKLOADS/stacks" big 60
 	stacks_match 100 '^\[cut\];(main;)?big_frame;work$' "$IN_WORK"
 	configure backtrace_bytes=32768

@@ -1,6 +1,8 @@
 /*
  * bpfrunner NAME...: loads a BPF program of each name in turn, runs it for 100 ms and unloads it.
  * The programs are attached to nothing. Before the first run it prints a line and reads one.
+ *
+ * bpfrunner --maps: spends 500 ms in system calls that copy a large element of a map.
  */
 #include <linux/bpf.h>
 #include <string.h>
@@ -44,8 +46,34 @@ static void run(int program)
 	}
 }
 
+static void update_map(void)
+{
+	static uint8_t value[1 << 20];
+	const uint32_t key = 0;
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_type = BPF_MAP_TYPE_ARRAY;
+	attr.key_size = sizeof(key);
+	attr.value_size = sizeof(value);
+	attr.max_entries = 1;
+
+	const long map = syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof(attr));
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_fd = (uint32_t)map;
+	attr.key = (uintptr_t)&key;
+	attr.value = (uintptr_t)value;
+	for (const uint64_t end = thread_cpu_ns() + 500 * NS_PER_MS; thread_cpu_ns() < end;)
+		require(syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &attr, sizeof(attr)) == 0, "update");
+}
+
 int main(int argc, char **argv)
 {
+	if (argc == 2 && !strcmp(argv[1], "--maps")) {
+		update_map();
+		return 0;
+	}
 	for (int i = 1; i < argc; i++) {
 		const int program = load(argv[i]);
 

@@ -94,3 +94,15 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	assert_between "$frames" "8 * $all" 1e9
 	assert_between "$wrong" 0 "0.005 * $all"
 }
+
+@test "clang++ -O2 has whole stacks by default, and loses no samples" {
+	need_command clang++
+	need_root
+	write_source
+	mount_for_stacks 999hz buffer_size=0
+	# The first run leaves the indexes of clang's libraries, which are large.
+	profile clang++ -O2 -S source.cc -o /dev/null
+	profile clang++ -O2 -S source.cc -o /dev/null
+	assert_eq "$(samples_lost)" 0
+	assert_between "$(stack_share '^\[cut\]')" 0 2
+}

@@ -1,0 +1,133 @@
+# With backtrace_bytes at auto, BPF copies the stack that is in use; without BPF, the copy grows.
+
+load helpers
+load stack_helpers
+
+IN_WORK='(^|;)work$'
+WHOLE='^[^[][^;]*;(.*;)?(main|thread_main);'
+
+setup_file() {
+	cat >"$BATS_FILE_TMPDIR/frames.c" <<-'END'
+		/* frames KB TOUCH MS [thread]: works under a frame of KB kB, touched or not. */
+		#include <pthread.h>
+		#include <stdlib.h>
+		#include <string.h>
+		#include <time.h>
+		static char **words;
+		static void work(void) { while (clock() < atol(words[3]) * 1000) for (volatile int i = 0; i < 99999; i++); }
+		#define LEVEL(name, size, next) static void name(void) { \
+			char frame[size << 10]; memset(frame, 1, atoi(words[2]) ? sizeof(frame) : 1); next(); }
+		LEVEL(of_40, 40, work) LEVEL(of_200, 200, work) LEVEL(of_300, 300, work)
+		static void *thread_main(void *unused) {
+			(atoi(words[1]) == 40 ? of_40 : atoi(words[1]) == 200 ? of_200 : of_300)();
+			return unused;
+		}
+		int main(int count, char **arguments) {
+			pthread_t thread;
+			words = arguments;
+			if (count < 5) return thread_main(0) != 0;
+			return pthread_create(&thread, 0, thread_main, 0) || pthread_join(thread, 0);
+		}
+	END
+	cc -fomit-frame-pointer -fno-stack-clash-protection -pthread -o "$BATS_FILE_TMPDIR/frames" \
+		"$BATS_FILE_TMPDIR/frames.c"
+}
+
+setup() {
+	common_setup
+	need_root
+	cp "$BATS_FILE_TMPDIR/frames" .
+}
+
+bpf_programs() {
+	find "/proc/$DAEMON/fd" -lname 'anon_inode:bpf-prog' | wc -l
+}
+
+@test "stacks of 200 kB are whole, in any thread, also across untouched pages" {
+	local count arguments
+
+	for count in 999hz 1000000; do
+		mount_for_stacks "$count"
+		for arguments in "200 1 60" "200 0 60" "200 1 60 thread"; do
+			# shellcheck disable=SC2086 # several words
+			profile ./frames $arguments
+			stacks_match 100 "$WHOLE(thread_main;)?of_200;work$" "$IN_WORK"
+			assert_eq "$(samples_lost)" 0
+			books_balance
+		done
+		unmount_fs
+	done
+}
+
+@test "a stack past 256 kB is cut, and says so" {
+	mount_for_stacks 999hz
+	profile ./frames 300 1 60
+	stacks_match 100 '^\[cut\];of_300;work$' "$IN_WORK"
+	assert_contains "$(get profile/top)" "past the most bytes that can be copied"
+}
+
+@test "a daemon in a pid namespace copies the stacks of its own and of nested processes" {
+	need_unwinding
+	unshare -fp --mount-proc "$OPFS" run -q -o out.folded -- \
+		sh -c './frames 200 1 60; unshare -fp ./frames 40 1 60'
+	assert_between "$(folded_sum ';main;thread_main;of_200;work ' out.folded)" 30 200
+	assert_between "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 30 200
+	assert_eq "$(folded_sum 'cut.*;work ' out.folded)" 0
+}
+
+@test "a flat profile, or one with a set backtrace_bytes, loads no program" {
+	mount_for_stacks 999hz backtrace_bytes=8192 runtime_frames=off 0/kernel=0
+	configure "pids=$$" enable=1
+	assert_eq "$(bpf_programs)" 0
+	configure enable=0 backtrace_bytes=auto backtrace_depth=0 runtime_frames=auto enable=1
+	assert_eq "$(bpf_programs)" 0
+	configure enable=0 backtrace_depth=8 enable=1
+	assert_eq "$(bpf_programs)" 1
+	configure enable=0
+	assert_eq "$(bpf_programs)" 0
+}
+
+@test "a small ring costs stacks before it costs samples" {
+	mount_for_stacks 1000000 cpu_buffer_size=16
+	profile ./frames 200 1 60
+	assert_eq "$(samples_lost)" 0
+	assert_contains "$(get profile/top)" "the ring was nearly full"
+}
+
+@test "samples that the kernel drops inside other BPF code are counted, and then no longer dropped" {
+	local lost
+
+	mount_for_stacks 1000000
+	profile "$WORKLOADS/bpfrunner" --maps
+	lost=$(samples_lost)
+	assert_between "$lost" 20 500
+	assert_near "$(($(folded_sum .) + lost))" 500 15%
+	assert_contains "$(get profile/summary)" "inside other BPF code"
+
+	# Events of whole CPUs are opened again without the program.
+	counter 0 cpu-clock 999hz
+	profile "$WORKLOADS/bpfrunner" --maps
+	assert_between "$(folded_sum array_map_update_elem)" 20 500
+}
+
+@test "without BPF the copy grows, as for an ordinary user" {
+	local count
+
+	need_command fusermount3
+	allow_user_mounts
+	chmod 755 .
+	for count in 999hz 1000000; do
+		"${AS_USER[@]}" "$OPFS" run -q -o "/dev/stdout" --report folded -e cpu-clock:u \
+			"$([[ $count == *hz ]] && echo -F999 || echo "-c$count")" -- ./frames 40 1 600 >out.folded
+		assert_between "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 100 700
+		assert_near "$(folded_sum . out.folded)" 600 10%
+	done
+}
+
+@test "a tracepoint's copy grows, and no event is missed or taken twice" {
+	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_for_stacks 1 0/event=syscalls:sys_enter_clock_gettime
+	profile ./frames 40 1 600
+	assert_within "$(($(folded_sum .) + $(samples_lost)))" "$(get 0/value)" 1
+	assert_between "$(folded_sum ';main;thread_main;of_40;work;')" 100 1e9
+}
