@@ -38,6 +38,7 @@ unit_tests = [
   ['report/symbolized', report_dep],
   ['report/text', report_dep],
   ['sources/dither', sources_dep],
+  ['sources/pairing', sources_dep],
   ['sources/perf_record', sources_dep],
   ['sources/replay', sources_dep],
   ['sources/source', sources_dep],
