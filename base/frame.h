@@ -92,6 +92,7 @@ struct op_stack_trace {
 	uint32_t count; /* at least 1 */
 	uint32_t mapping_count;
 	enum op_cause cut; /* why the stack does not reach its root, if it does not */
+	bool dated;        /* an equal sample may get other frames at another time */
 	struct op_mapping
 		mappings[OP_STACK_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
 	/* Leaf first. Beside the callers there is room for the leaf, [cut] and [runnable]. */

@@ -1,6 +1,6 @@
 /*
- * The image of one process's anonymous code, named by its /tmp/perf-PID.map, as the process sees
- * that path and that pid. Any thread may use one; only symbolizing waits.
+ * The image of one process's anonymous code, named by its jitdump file or its /tmp/perf-PID.map, as
+ * the process sees that path and that pid. Any thread may use one; only symbolizing waits.
  */
 #pragma once
 
@@ -21,5 +21,23 @@ enum op_perf_map_step {
 
 /* Queues the steps. Does nothing for an image that is not a perf map. */
 void op_perf_map_request(struct op_image *image, uint32_t steps);
-/* Returns the generation for a frame that is to be named by the lines read so far, and no later. */
-uint32_t op_perf_map_generation(struct op_image *image);
+
+/* The rest is for a run's thread. It never waits. */
+
+/* The process has mapped this jitdump file, which is read in place of its perf map from now on. */
+void op_perf_map_use_jitdump(struct op_image *image, const char *path, uint64_t start,
+                             uint64_t end);
+
+struct op_perf_map_state {
+	uint64_t read_to; /* what the file had by this time has been read; 0 before any reading */
+	uint64_t grew_at;
+	bool exists;
+	bool lags; /* its writer buffers, so it may lack code that runs already */
+};
+
+/* Takes any image. */
+struct op_perf_map_state op_perf_map_state(const struct op_image *image);
+/* Sees to it that the file is read up to `time`. Returns when that job was queued, or 0 if done. */
+uint64_t op_perf_map_catch_up(struct op_image *image, uint64_t time);
+/* Sets the generation of the image's own frames, which were sampled at `time`. */
+void op_perf_map_date(struct op_image *image, uint64_t time, struct op_frame *frames, size_t count);

@@ -43,6 +43,7 @@ unit_tests = [
   ['sources/replay', sources_dep],
   ['sources/source', sources_dep],
   ['symbols/image', symbols_dep],
+  ['symbols/jitdump', symbols_dep],
   ['symbols/quota', symbols_dep],
   ['symbols/text_sources', symbols_dep],
   ['tasks/address_space', tasks_dep],

@@ -181,6 +181,25 @@ static const char *jit_function(struct fixture *fixture, struct op_image *image,
 	                                               .generation = generation });
 }
 
+static uint32_t generation_at(struct op_image *image, uint64_t time)
+{
+	struct op_frame frame = { image, 0x1008, .type = OP_FRAME_TYPE_JIT };
+
+	op_perf_map_date(image, time, &frame, 1);
+	return frame.generation;
+}
+
+/* Has the file read, and returns the generation of a frame that was sampled just before. */
+static uint32_t sample_jit(struct fixture *fixture, struct op_image *image)
+{
+	usleep(50000); /* past the doubt in a file's time */
+
+	const uint64_t time = op_now();
+
+	jit_function(fixture, image, 0);
+	return generation_at(image, time);
+}
+
 static void a_reused_address_keeps_its_old_name_for_old_frames(void **state)
 {
 	static const char lines[][16] = { "1000 10 first\n", "1004 10 again\n", "1000 10 other\n" };
@@ -188,27 +207,37 @@ static void a_reused_address_keeps_its_old_name_for_old_frames(void **state)
 	char *path = fixture->paths[0];
 	struct op_image *image =
 		op_perf_map_new(fixture->symbolizer, (uint32_t)getpid(), op_now(), NULL);
-	const uint32_t empty = op_perf_map_generation(image);
 
 	snprintf(path, sizeof(fixture->paths[0]), "/tmp/perf-%d.map", getpid());
+	unlink(path);
+
+	const uint32_t early = sample_jit(fixture, image);
+
+	assert_string_equal(jit_function(fixture, image, early), "[unknown]");
 	write_file(path, O_TRUNC, lines[0], strlen(lines[0]));
-	assert_string_equal(jit_function(fixture, image, 0), "first");
-	const uint32_t first = op_perf_map_generation(image);
+
+	const uint32_t first = sample_jit(fixture, image);
 	const uint32_t version = op_image_names_version(image);
 
-	assert_string_equal(jit_function(fixture, image, first), "first");
+	assert_int_equal(sample_jit(fixture, image), first);
 	assert_int_equal(op_image_names_version(image), version);
-	write_file(path, O_APPEND, lines[1], strlen(lines[1]));
-	assert_string_equal(jit_function(fixture, image, 0), "again");
-	assert_int_not_equal(op_image_names_version(image), version);
-	assert_string_equal(jit_function(fixture, image, op_perf_map_generation(image)), "again");
-	assert_string_equal(jit_function(fixture, image, first), "first");
-	assert_string_equal(jit_function(fixture, image, empty), "[unknown]");
 
-	/* A rewritten file has lost the old names, and must not lend its new ones. */
+	/* A frame that is dated before the file has been read gets a slice of time. */
+	const uint32_t unread = generation_at(image, op_now());
+
+	usleep(50000);
+	write_file(path, O_APPEND, lines[1], strlen(lines[1]));
+
+	const uint32_t again = sample_jit(fixture, image);
+
+	assert_int_not_equal(op_image_names_version(image), version);
 	write_file(path, O_TRUNC, lines[2], strlen(lines[2]));
+	assert_string_equal(jit_function(fixture, image, sample_jit(fixture, image)), "other");
 	assert_string_equal(jit_function(fixture, image, 0), "other");
-	assert_string_equal(jit_function(fixture, image, first), "[unknown]");
+	assert_string_equal(jit_function(fixture, image, again), "again");
+	assert_string_equal(jit_function(fixture, image, unread), "first");
+	assert_string_equal(jit_function(fixture, image, first), "first");
+	assert_string_equal(jit_function(fixture, image, early), "first");
 	op_image_put(image);
 }
 

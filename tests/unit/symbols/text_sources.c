@@ -142,6 +142,15 @@ static void hidden_kernel_symbols(void **state UNUSED)
 	assert_null(op_kallsyms_find(&table, 0x10));
 }
 
+static const char *newest_at(struct op_perf_map_table *map, uint64_t address)
+{
+	const struct op_moment newest = { UINT64_MAX, UINT64_MAX };
+	const struct op_perf_map_entry *entry =
+		op_perf_map_table_at(map, address, newest, OP_PERF_MAP_OVERLAPS_MAX).entry;
+
+	return entry ? map->names.data + entry->name : NULL;
+}
+
 static void jit_lines(void **state UNUSED)
 {
 	CLEANUP(op_perf_map_table_free) struct op_perf_map_table map = { 0 };
@@ -150,12 +159,12 @@ static void jit_lines(void **state UNUSED)
 	                             "junk\n3000 10\n3000 0 empty\nffffffffffffffff 10 wraps\n"
 	                             "4000 10 half a li");
 
-	assert_true(op_perf_map_table_add(&map, &text));
+	assert_true(op_perf_map_table_add(&map, &text, (struct op_moment){ 0 }));
 	assert_int_equal(map.entries.count, 2);
 	assert_int_equal(text.left, strlen("4000 10 half a li"));
-	assert_string_equal(op_perf_map_table_find(&map, 0x100f, 0), "JS:*hot /a b.js:1");
-	assert_null(op_perf_map_table_find(&map, 0x1010, 0));
-	assert_string_equal(op_perf_map_table_find(&map, 0x2000, 0), "long Hot.spin(int)");
+	assert_string_equal(newest_at(&map, 0x100f), "JS:*hot /a b.js:1");
+	assert_null(newest_at(&map, 0x1010));
+	assert_string_equal(newest_at(&map, 0x2000), "long Hot.spin(int)");
 }
 
 static void the_latest_jit_entry_wins(void **state UNUSED)
@@ -171,11 +180,12 @@ static void the_latest_jit_entry_wins(void **state UNUSED)
 
 		op_text_printf(&line, "%" PRIx32 " %" PRIx32 " %" PRIu32 "\n", start, size, entry);
 		assert_true(op_perf_map_table_add(
-			&map, &(struct op_cursor){ (uint8_t *)line.data, line.size }));
+			&map, &(struct op_cursor){ (uint8_t *)line.data, line.size },
+			(struct op_moment){ 0 }));
 		for (uint32_t i = 0; i < size; i++)
 			latest[start + i] = entry;
 		for (uint32_t i = 0; entry % 7 == 0 && i < ARRAY_SIZE(latest); i++) {
-			const char *name = op_perf_map_table_find(&map, i, 0);
+			const char *name = newest_at(&map, i);
 
 			assert_int_equal(name ? strtoul(name, NULL, 10) : 0, latest[i]);
 		}
