@@ -31,6 +31,7 @@ static __u32 op_walk(const struct op_walk_target *process, const struct op_bpf_t
 		.cache = bpf_map_lookup_elem(&caches, &only),
 		.out = out->bytes,
 		.thread_pointer = thread->tp,
+		.pc = thread->pc,
 		.time = bpf_ktime_get_ns(),
 		.tid = (__u32)bpf_get_current_pid_tgid(),
 	};

@@ -43,7 +43,7 @@ struct op_walk_state {
 	uint32_t end;
 	uint32_t table_count;
 	uint64_t cycle_mark;
-	uint64_t words[8]; /* the language's own */
+	uint64_t words[12]; /* the language's own */
 	struct op_walk_object objects[3];
 	uint64_t known[OP_WALK_KNOWN]; /* an object's address << 16 | the offset of its record */
 	struct op_walk_table {
@@ -70,6 +70,7 @@ struct op_walk {
 	struct op_walk_cache *cache;
 	uint8_t *out;            /* OP_WALK_OUT_BYTES, aligned to 8 */
 	uint64_t thread_pointer; /* 0 if it is not known */
+	uint64_t pc;             /* in user mode; 0 if it is not known */
 	uint64_t time;           /* in nanoseconds */
 	uint32_t tid;            /* as the thread sees it; needed only without a thread pointer */
 #ifndef __bpf__

@@ -2,7 +2,8 @@
 #pragma once
 
 enum op_python_address {
-	OP_PY_RUNTIME, /* _PyRuntime */
+	OP_PY_RUNTIME,   /* _PyRuntime */
+	OP_PY_EVALUATOR, /* _PyEval_EvalFrameDefault */
 };
 
 /* Each is the offset of a field, unless it says otherwise; 0 where a version lacks the field. */

@@ -109,6 +109,7 @@ static enum op_build_verdict recognise(const struct op_found_symbol *found, stru
 	use_layout(layout, &build->target);
 	build->target.cookie = found[CODE_TYPE].address;
 	build->target.addresses[OP_PY_RUNTIME] = found[RUNTIME].address;
+	build->target.addresses[OP_PY_EVALUATOR] = found[EVALUATOR].address;
 	return take_published(layout, &found[RUNTIME], &build->target) ? OP_BUILD_KNOWN
 	                                                               : OP_BUILD_UNKNOWN_LAYOUT;
 }

@@ -13,6 +13,7 @@ enum {
 	PY_FRAME,
 	PY_CFRAME,
 	PY_OUTER_CFRAME,
+	PY_RETRY_CFRAME,
 	PY_CODE_TYPE,
 	PY_LAST_ENTRY,
 	PY_IN_CALL, /* frames have come since the last entry */
@@ -30,6 +31,7 @@ enum {
 	/* glibc on x86-64 keeps the first thread-specific values, each after a sequence number. */
 	PY_SPECIFIC_OFFSET = 0x310,
 	PY_SPECIFIC_KEYS = 16,
+	PY_PROLOGUE_BYTES = 320,
 	PY_LINES_HASHED = 32, /* bytes */
 };
 
@@ -287,7 +289,8 @@ OP_WALK_INLINE bool py_flagged_entry(struct op_walk *walk, uint64_t previous)
 	return true;
 }
 
-static long py_step(uint32_t index, struct op_walk *walk)
+/* Returns true at the end. */
+OP_WALK_INLINE bool py_step(uint32_t index, struct op_walk *walk)
 {
 	const uint64_t address = PY_WORD(FRAME);
 	struct op_walk_object *frame = PY_COPY(FRAME);
@@ -296,7 +299,7 @@ static long py_step(uint32_t index, struct op_walk *walk)
 		return op_walk_stop(walk, PY_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
 	if (op_walk_is_cycle(walk, index, address) ||
 	    !op_walk_load(walk, frame, PY(FRAME_BYTES), address))
-		return 1;
+		return true;
 	const uint8_t mark = op_walk_u8(frame, PY(FRAME_ENTRY));
 	const uint64_t previous = op_walk_u64(frame, PY(FRAME_PREVIOUS));
 
@@ -306,22 +309,47 @@ static long py_step(uint32_t index, struct op_walk *walk)
 		       (mark == OP_PY_OWNED_BY_ENTRY && PY_WORD(IN_CALL) &&
 		        !py_entry(walk, address));
 	if (!op_walk_has_room(walk) || !py_frame(walk))
-		return 1;
+		return true;
 	if (PY(MINOR) <= 10)
 		return !py_entry(walk, 0);
 	return PY(MINOR) == 11 && mark && !py_flagged_entry(walk, previous);
+}
+
+OP_WALK_INLINE void py_begin(struct op_walk *walk)
+{
+	op_walk_begin(walk);
+	PY_WORD(LAST_ENTRY) = PY_WORD(IN_CALL) = 0;
+}
+
+/* In one loop with the first try, so that the verifier goes through py_step once. */
+static long py_step_or_retry(uint32_t index, struct op_walk *walk)
+{
+	const uint64_t cframe = PY_WORD(RETRY_CFRAME);
+
+	if (!py_step(index, walk))
+		return 0;
+	if (walk->state->end != OP_CAPTURED_TORN || !cframe)
+		return 1;
+	PY_WORD(RETRY_CFRAME) = 0;
+	py_begin(walk);
+	return !(PY_WORD(FRAME) = py_enter_cframe(walk, cframe));
 }
 
 /* Returns the size of the output. */
 OP_WALK_INLINE uint32_t op_python_walk(struct op_walk *walk)
 {
 	/* A frame may have an entry and a frame of the interpreter's own with it. */
-	const uint32_t steps = 3 * walk->target->max_frames + 8;
+	const uint32_t steps = 3 * walk->target->max_frames + 16;
+	const uint64_t evaluator = walk->target->addresses[OP_PY_EVALUATOR];
 
-	op_walk_begin(walk);
-	py_find_innermost_frame(walk);
+	PY_WORD(CFRAME) = PY_WORD(OUTER_CFRAME) = PY_WORD(RETRY_CFRAME) = 0;
 	PY_WORD(CODE_TYPE) = walk->target->cookie;
-	PY_WORD(LAST_ENTRY) = PY_WORD(IN_CALL) = 0;
-	OP_WALK_LOOP(steps, py_step, walk);
+	py_begin(walk);
+	py_find_innermost_frame(walk);
+	/* The evaluator's prologue publishes its _PyCFrame before it links the new frames. */
+	if (evaluator && walk->pc - evaluator < PY_PROLOGUE_BYTES &&
+	    PY_WORD(OUTER_CFRAME) > PY_WORD(CFRAME))
+		PY_WORD(RETRY_CFRAME) = PY_WORD(OUTER_CFRAME);
+	OP_WALK_LOOP(steps, py_step_or_retry, walk);
 	return op_walk_finish(walk);
 }
