@@ -17,6 +17,7 @@ workloads = [
   ['opener', 'opener.c', frame_pointers],
   ['periodic', 'periodic.c', frame_pointers],
   ['remapper', 'remapper.c', frame_pointers],
+  ['phases', 'phases.c', ['-O0'] + frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
   ['sleeper', 'sleeper.c', frame_pointers],

@@ -39,6 +39,28 @@ app() {
 	grep -q 'warm' flame.svg
 }
 
+@test "who calls this, and which line" {
+	app "$WORKLOADS/phases" faults
+	follow 'Who calls this, and which line?'
+	grep -q '^# Narrowed: to function=copy' seen
+	grep -q '^# Narrowed: to function=parse' seen
+}
+
+@test "what happened during the spike" {
+	app "$WORKLOADS/phases" spike 1
+	follow 'Which thread, and what happened during the spike?'
+	assert_between "$(self_share spike seen)" 80 100
+}
+
+@test "what changed" {
+	app "$WORKLOADS/phases" mix 10
+	mv app old-app
+	app "$WORKLOADS/phases" mix 100
+	follow 'What changed?'
+	assert_eq "$(awk '$3 == "!" { print $NF; exit }' seen)" changing
+	grep -q 'changing in phases, self +' diff.svg
+}
+
 @test "a running service" {
 	spawn "$WORKLOADS/split" 60000
 	follow 'A running service'

@@ -81,6 +81,7 @@ samples_of() {
 	assert_between "$(samples_of "$backend")" 100 1e6
 	assert_between "$(folded_sum ';PostgresMain;.*;standard_ExecutorRun[; ]' stacks.folded)" "0.8 * $all" "$all"
 	assert_between "$(folded_sum ';numeric_sqrt[; ]' stacks.folded)" "0.2 * $all" "$all"
+	grep -E " $backend +postgres +postgres: test postgres \[local\]" processes.txt
 
 	profile_master --children new
 	assert_eq "$(samples_of "$backend")" 0

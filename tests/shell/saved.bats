@@ -1,0 +1,95 @@
+# Saved profiles: pprof files in opfs report, opfs diff and -o replay=.
+load helpers
+load report_helpers
+load view_helpers
+
+setup() {
+	common_setup
+	need_command cc
+}
+
+# rejects PART COMMAND...
+rejects() {
+	local said
+
+	said=$("${@:2}" 2>&1) && fail "it passed: $said"
+	assert_contains "$said" "$1"
+}
+
+@test "a saved profile gives every view as it was live, without the program" {
+	local views=(top processes threads images cgroups lines memory tree callers source timeline folded
+		function=copy/callers thread=reader/time=0-/top)
+
+	build_phases
+	mount_fs
+	fault_phases
+	cat "$MNT/profile/detail=source/pprof" >run.pb.gz
+	cat "$MNT/profile/pprof" >plain.pb.gz
+	cat "$MNT/profile/function=parse/pprof" >part.pb.gz
+	cat "$MNT/profile/function=parse/top" >part
+	for i in "${!views[@]}"; do
+		cat "$MNT/profile/${views[i]}" >"live$i"
+	done
+	assert_contains "$(<live6)" "[anon]"
+	unmount_fs
+	rm phases phases.c
+
+	mount_fs replay=run.pb.gz
+	configure backtrace_depth=64 enable=1
+	assert_eq "$(get buffer)$(get 0/event)" page-faults
+	for i in "${!views[@]}"; do
+		diff "live$i" "$MNT/profile/${views[i]}"
+		[[ ${views[i]} == */* ]] || "$OPFS" report --report "${views[i]}" run.pb.gz | diff "live$i" -
+	done
+	refused pids "$$" "fixes this"
+	"$OPFS" report --only function=copy --report callers run.pb.gz | diff live12 -
+	"$OPFS" report part.pb.gz | diff part -
+	assert_contains "$("$OPFS" report --report source plain.pb.gz)" "phases.c is missing"
+	assert_contains "$(get summary)" "Host: $(uname -n)"
+
+	# Saved again, unpacked, piped or summed.
+	"$OPFS" report -q -o again.pb.gz -o page.html run.pb.gz
+	assert_eq "$(zgrep -c 'the real call' again.pb.gz page.html | xargs)" "again.pb.gz:0 page.html:0"
+	gzip -dc again.pb.gz | "$OPFS" report --report timeline - | diff live10 -
+	"$OPFS" report --only function=copy run.pb.gz plain.pb.gz part.pb.gz >sum
+	assert_eq "$(column_sum sum)" 1300
+	assert_contains "$(<sum)" "Narrowed: to function=parse (part.pb.gz)"
+}
+
+@test "opfs diff names first the function that became 20% slower, in another build" {
+	build_phases old
+	sed -i '1i\\n\n' phases.c
+	build_phases new
+	"$OPFS" run -q -e cpu-clock -F 4999 --depth 0 -o old.pb.gz -- ./old mix 100
+	"$OPFS" run -q -e cpu-clock -F 4999 --depth 0 -o new.pb.gz -- ./new mix 120
+	"$OPFS" diff old.pb.gz new.pb.gz >changes
+	assert_eq "$(awk '!/^#/ { print $3, $NF; exit }' changes)" "! changing"
+	assert_near "$(awk '$NF == "changing" { print $1 + 0 }' changes)" 30 12
+	assert_eq "$("$OPFS" diff old.pb.gz old.pb.gz | awk '!/^#/ { print $3 }' | sort -u)" "~"
+	"$OPFS" diff -q -o diff.svg old.pb.gz new.pb.gz
+	assert_contains "$(svg_titles diff.svg)" "changing in new, self +"
+	assert_contains "$("$OPFS" report --report summary new.pb.gz)" "./new mix 120"
+}
+
+@test "opfs run narrows, and bad input is refused by name" {
+	"$OPFS" run -e page-faults -c 1 --call-graph fp --set cpu_buffer_size=4096 -o faults.pb.gz -o - \
+		--only "image=$(realpath "$WORKLOADS/phases")" --only function=render --report threads \
+		-- "$WORKLOADS/phases" faults >threads
+	assert_eq "$(awk '!/^#/ { print $3, $NF }' threads)" "200 writer"
+	rejects "one of the keys" "$OPFS" run --only colour=red -- touch ran
+	[[ ! -e ran ]]
+	rejects "FROM-TO" "$OPFS" report --only time=1 faults.pb.gz
+	"$OPFS" run -q -e cpu-clock -o time.pb.gz -- true
+	rejects "faults.pb.gz measures page-faults, but time.pb.gz measures cpu-clock" "$OPFS" diff faults.pb.gz time.pb.gz
+
+	head -c -20 faults.pb.gz >cut.pb.gz
+	{ head -c -8 faults.pb.gz && printf 'crc!' && tail -c 4 faults.pb.gz; } >flipped.pb.gz
+	cat faults.pb.gz faults.pb.gz >joined.pb.gz
+	truncate -s 513M huge.pb.gz
+	: >empty.pb.gz
+	for bad in "cut:cut short" "flipped:damaged" "joined:more follows" "huge:too large" "empty:empty" "missing:cannot open"; do
+		rejects "${bad#*:}" "$OPFS" report "${bad%:*}.pb.gz"
+	done
+	rejects "threads: not a pprof file" "$OPFS" report threads
+	rejects "cut.pb.gz: cut short" "$OPROFILEFS" -o replay=cut.pb.gz "$MNT"
+}
