@@ -15,6 +15,9 @@ worker_needs = [base_dep, dependency('libelf'), dependency('libzstd'), dependenc
 # Zydis is loaded at run time. Without it, a uprobe on x86 can only be at a function's start, and no
 # unwind rules are derived from instructions.
 has_zydis = cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeInstruction')
+# libdeflate unpacks DWARF in a third of zlib's time.
+deflate = dependency('libdeflate', required: false)
+worker_needs += deflate
 worker_lib = static_library('worker',
   'worker/build.c',
   'worker/call_sites.c',
@@ -50,7 +53,7 @@ worker_lib = static_library('worker',
   'worker/x86_decoder.c',
   'worker/x86_frames.c',
   'worker/x86_listing.c',
-  c_args: has_zydis ? ['-DOP_HAVE_ZYDIS'] : [],
+  c_args: [has_zydis ? ['-DOP_HAVE_ZYDIS'] : [], deflate.found() ? ['-DOP_HAVE_LIBDEFLATE'] : []],
   dependencies: worker_needs)
 worker_dep = declare_dependency(link_with: [worker_lib, elf_lib], dependencies: worker_needs)
 indexer = executable('oprofilefs-indexer', 'worker/main.c', dependencies: worker_dep,

@@ -64,7 +64,7 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 	for (size_t i = 0; i < batch->count; i++) {
 		if (cause && names[i].cause == OP_CAUSE_STRIPPED)
 			names[i].cause = cause;
-		if (!names[i].line_cause)
+		if (!names[i].line_cause && !op_name_location(&names[i], 0)->file)
 			names[i].line_cause = cause;
 	}
 	return result;

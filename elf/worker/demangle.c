@@ -32,10 +32,10 @@ static void take_piece(const char *piece, size_t size, void *argument)
 /* Returns the end of a name that ends in the hash of Rust's older mangling, or NULL. */
 static const char *rust_hash_end(const char *name)
 {
-	for (const char *at = name; (at = strstr(at, "17h")); at++)
-		if (strspn(at + 3, "0123456789abcdef") == 16 && at[19] == 'E' &&
-		    strchr(".@", at[20]))
-			return at + 20;
+	for (const char *at = name; (at = strchr(at, '7')); at++)
+		if (at[-1] == '1' && at[1] == 'h' && strspn(at + 2, "0123456789abcdef") == 16 &&
+		    at[18] == 'E' && strchr(".@", at[19]))
+			return at + 19;
 	return NULL;
 }
 

@@ -14,7 +14,7 @@ def perf_inline(job, command):
 
 def row_inline(bench):
     subprocess.run(["g++", "-O2", "-g", "-o", "matcher", ROOT / "tests/bench/compile.cc"], check=True)
-    job = Job(["sh", "-c", r"seq -f 'the %g matching words ended' 40000 | ./matcher '[a-z]+(ing|ed)\b' >&2"],
+    job = Job(["sh", "-c", r"seq -f 'the %g matching words ended' 400000 | ./matcher '[a-z]+(ing|ed)\b' >&2"],
               "folded", "dwarf", hz=999)
     pairs = []
     for _ in range(bench.options.runs):

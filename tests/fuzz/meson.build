@@ -2,12 +2,14 @@
 fuzzers = [
   ['call_frames', [worker_dep, unwind_dep]],
   ['decoder', legacy_dep],
+  ['dwarf', worker_dep],
   ['event_name', pmu_dep],
   ['elf_file', [worker_dep, unwind_dep]],
   ['go_table', [worker_dep, unwind_dep]],
   ['index', [worker_dep, unwind_dep]],
   ['jit_map', symbols_dep],
   ['kallsyms', symbols_dep],
+  ['locate_answer', elf_dep],
   ['pprof', report_dep],
   ['probe_offset', worker_dep],
   ['proc_files', proc_dep],
@@ -16,6 +18,7 @@ fuzzers = [
   ['ring_record', sources_dep],
   ['saved_settings', base_dep],
   ['setting_files', profiler_dep],
+  ['symbol_name', worker_dep],
   ['values', base_dep],
   ['x86_code', [worker_dep, unwind_dep]],
 ]

@@ -2,6 +2,9 @@
 #include <dwarf.h>
 #include <zlib.h>
 #include <zstd.h>
+#ifdef OP_HAVE_LIBDEFLATE
+#include <libdeflate.h>
+#endif
 
 #include "elf/worker/dwarf/unit.h"
 
@@ -42,25 +45,41 @@ bool op_elf_has_dwarf(const struct op_elf *elf)
 	                       op_elf_section(elf, ".zdebug_info", &header));
 }
 
+/* Returns how many bytes it has made. */
+static size_t unpack_zlib(struct op_dwarf_pool *pool, struct op_cursor packed, uint8_t *bytes,
+                          size_t size)
+{
+#ifdef OP_HAVE_LIBDEFLATE
+	struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+	const bool ok = state && libdeflate_zlib_decompress(state, packed.at, packed.left, bytes,
+	                                                    size, NULL) == LIBDEFLATE_SUCCESS;
+
+	pool->failed |= !state;
+	libdeflate_free_decompressor(state);
+	return ok ? size : 0;
+#else
+	uLongf made = size;
+	const int status = uncompress(bytes, &made, packed.at, packed.left);
+
+	pool->failed |= status == Z_MEM_ERROR;
+	return status == Z_OK ? made : 0;
+#endif
+}
+
 static struct op_cursor unpack(struct op_dwarf_pool *pool, struct op_cursor packed, uint32_t method,
                                uint64_t size)
 {
 	if (packed.failed || !size || size > UINT32_MAX)
 		return (struct op_cursor){ 0 };
 	uint8_t *bytes = op_dwarf_adopt(pool, malloc(size));
-	uLongf made = 0;
+	size_t made = 0;
 
-	if (!bytes) {
+	if (!bytes)
 		pool->failed = true;
-	} else if (method == COMPRESS_ZSTD) {
+	else if (method == COMPRESS_ZSTD)
 		made = ZSTD_decompress(bytes, size, packed.at, packed.left);
-	} else if (method == ELFCOMPRESS_ZLIB) {
-		made = size;
-		const int status = uncompress(bytes, &made, packed.at, packed.left);
-
-		pool->failed |= status == Z_MEM_ERROR;
-		made = status == Z_OK ? made : 0;
-	}
+	else if (method == ELFCOMPRESS_ZLIB)
+		made = unpack_zlib(pool, packed, bytes, size);
 	return op_cursor_over(bytes, made == size ? size : 0);
 }
 
