@@ -86,8 +86,9 @@ build() {
 	mount_for_stacks
 	profile "$WORKLOADS/remapper" 60
 	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
-	spawn_ready "$WORKLOADS/remapper" 30000
-	configure "pids=$PID" enable=1
+	spawn "$WORKLOADS/remapper" 30000 >moved
+	wait_for test -s moved
+	configure start_on_exec=0 "pids=$PID" enable=1
 	wait_for has_sampled 50
 	configure enable=0
 	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
