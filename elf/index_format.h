@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/goroutine.h"
 #include "base/sample.h"
 
 enum {
@@ -26,6 +27,7 @@ struct op_index_header {
 	uint32_t magic;
 	uint32_t machine; /* EM_ */
 	uint64_t data_end;
+	struct op_go_layout go;
 	uint32_t flags;
 	uint32_t debug_link; /* in the strings, which start and end with a NUL; 0 if none */
 	uint32_t function_count;
@@ -90,6 +92,7 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_MORESTACK = 1 << 10,
 	OP_UNWIND_RULE_SCHEDULER = 1 << 11,
 	OP_UNWIND_RULE_DERIVED = 1 << 12, /* from instructions, so its result is checked */
+	OP_UNWIND_RULE_PARKS = 1 << 13,   /* a SWITCH that saves the goroutine's stack pointer */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

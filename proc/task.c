@@ -235,15 +235,16 @@ static const char *as_seen_inside(const char *path, const char *root)
 }
 
 /*
- * Whether anonymous code fills a hole in a file's mappings exactly. A program leaves that when it
+ * Whether anonymous code lies in a hole among a file's mappings. A program leaves that when it
  * copies its code to huge pages.
  */
 static bool is_copied_code(const struct op_mmap *below, const struct op_mmap *code,
                            const struct op_mmap *above)
 {
-	return code->executable && code->start == below->start + below->size &&
-	       above->start == code->start + code->size && below->inode &&
-	       below->inode == above->inode && below->major == above->major &&
+	return code->executable &&
+	       (code->start == below->start + below->size ||
+	        above->start == code->start + code->size) &&
+	       below->inode && below->inode == above->inode && below->major == above->major &&
 	       below->minor == above->minor &&
 	       above->offset - below->offset == above->start - below->start;
 }
@@ -291,7 +292,7 @@ static int read_maps(struct reading *reading)
 			*code = entry;
 			code->map.start = last.start;
 			code->map.size = last.size;
-			code->map.offset = below.offset + below.size;
+			code->map.offset = below.offset + (last.start - below.start);
 			code->map.executable = true;
 		}
 		entry.is_exe &= entry.map.executable;

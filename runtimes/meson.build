@@ -1,6 +1,7 @@
 # An interpreted language's folder adds its sources here, and its walker below.
 runtimes_sources = files(
   'functions.c',
+  'go/go.c',
   'methods.c',
   'notes.c',
   'placement.c',
@@ -10,7 +11,7 @@ runtimes_sources = files(
   'recognition.c',
   'registry.c',
   'remote.c')
-foreach language : have_bpf ? ['python'] : []
+foreach language : have_bpf ? ['go', 'python'] : []
   runtimes_sources += custom_target(language + '_walker',
     input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
 endforeach

@@ -44,6 +44,7 @@ struct op_process {
 	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
 	struct op_interpreter *interpreters;
+	bool is_go;            /* Go's walker has been asked for */
 	bool program_examined; /* for an interpreter that it embeds */
 	enum op_exec_stage exec_stage;
 	bool untracked; /* found not to be followed */

@@ -57,6 +57,7 @@ static bool begin(struct walk *walk)
 		walk->known = unwinder->sampled;
 		walk->pc = walk->regs[machine->pc];
 		walk->stack_base = walk->regs[machine->sp];
+		walk->first_link = 1;
 		walk->first_fp = walk->regs[machine->fp];
 		if (capture->regs_abi != PERF_SAMPLE_REGS_ABI_64 ||
 		    (!capture->stack_size && unwinder->use_chain))
@@ -171,7 +172,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
                                   uint64_t pc, struct op_unwind_space *space, uint32_t max,
                                   struct op_stack_trace *trace)
 {
-	struct walk walk = { unwinder, capture };
+	struct walk walk = { unwinder, capture, .sections = space->sections };
 	struct op_unwind_target code = { 0 };
 	const struct op_unwind_rule *rule = &no_rule;
 

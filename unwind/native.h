@@ -1,6 +1,7 @@
 /* Walks the user part of a sample's stack. Never waits, allocates or makes a system call. */
 #pragma once
 
+#include "base/section.h"
 #include "elf/index.h"
 
 /* The user registers that unwinding needs, as sample_regs_user; 0 where it cannot unwind. */
@@ -47,6 +48,8 @@ struct op_unwind_space {
 	                                     struct op_stack_trace *trace);
 	/* Unless NULL, gets the stack pointer of each frame that has one, at the frame's index. */
 	uint64_t *stack_pointers;
+	/* The sample's, or NULL. They may hold the stack of a goroutine. */
+	const struct op_sections *sections;
 };
 
 /* One thread's cache of unwind rules. */

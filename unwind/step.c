@@ -176,8 +176,10 @@ static uint32_t find_link(struct walk *walk)
 	const uint8_t fp = walk->unwinder->machine->fp;
 	uint64_t top;
 
-	if (!(walk->known & walk->unwinder->sampled & BIT(fp)))
+	if (!(walk->known & walk->unwinder->sampled & BIT(fp)) || !walk->first_link)
 		return 0;
+	if (walk->capture == &walk->goroutine)
+		return retrace(walk, walk->first_fp, walk->first_link);
 	if (walk->first_fp != walk->regs[fp] &&
 	    walk->stack_base - walk->first_fp - 1 < UINT64_C(2) * WORD)
 		return retrace_from_second(walk);
@@ -220,6 +222,43 @@ static bool seems_frameless(struct walk *walk, const struct op_unwind_target *co
 	       top > code->mapping->start && top <= code->mapping->end;
 }
 
+/*
+ * Moves from the system stack to the copy of the goroutine's. A switch function that was called on
+ * the system stack has not left that goroutine, which its frame pointer shows.
+ */
+static bool step_to_goroutine(struct walk *walk, uint32_t flags)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
+	const struct op_goroutine *parked = section.data;
+	const uint64_t fp = walk->regs[machine->fp];
+	const bool framed = flags & OP_UNWIND_RULE_FRAMED;
+	const bool grows = flags & OP_UNWIND_RULE_MORESTACK;
+	uint64_t words[2];
+
+	if (section.size < sizeof(*parked) + sizeof(words) || parked->magic != OP_GOROUTINE_MAGIC ||
+	    (!grows && (!(walk->known & BIT(machine->fp)) ||
+	                (framed ? fp != parked->sp : fp <= parked->sp || fp >= parked->top))))
+		return false;
+	memcpy(words, parked + 1, sizeof(words));
+	walk->first_link = !grows && walk->unwinder->use_chain ? find_link(walk) : 0;
+	walk->first_fp = fp;
+	walk->goroutine = *walk->capture;
+	walk->goroutine.stack = (const uint8_t *)(parked + 1);
+	walk->goroutine.stack_size = (uint32_t)(section.size - sizeof(*parked));
+	walk->capture = &walk->goroutine;
+	walk->sections = NULL;
+	walk->stack_base = parked->sp;
+	walk->fetched = 0;
+	walk->skipped = false;
+	/* morestack has saved its caller's frame; the others their own. */
+	walk->pc = grows ? parked->pc : words[framed];
+	walk->regs[machine->sp] = parked->sp + (grows ? 0 : framed ? 2 * WORD : WORD);
+	walk->regs[machine->fp] = framed ? words[0] : fp;
+	walk->known = BIT(machine->sp) | BIT(machine->spare) | (grows ? 0 : BIT(machine->fp));
+	return true;
+}
+
 bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code)
 {
@@ -234,6 +273,9 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	walk->descheduled |= !!(flags & OP_UNWIND_RULE_SCHEDULER);
 	walk->unchecked = flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_DERIVED);
 	walk->skipped = flags & OP_UNWIND_RULE_HIDES_CALLER;
+	if (flags & (OP_UNWIND_RULE_PARKS | OP_UNWIND_RULE_MORESTACK) && walk->sections &&
+	    !walk->link && flags & OP_UNWIND_RULE_SWITCH && step_to_goroutine(walk, flags))
+		return true;
 	if (flags & OP_UNWIND_RULE_SWITCH && !by_pointer)
 		return false;
 	if (walk->link) {

@@ -22,13 +22,17 @@ struct walk {
 	uint64_t stack_base; /* the address of the copy */
 	uint64_t fetched;    /* how many of its bytes have been prefetched */
 	uint64_t missed;     /* the last address to be read that was outside the copy */
+	/* The record at which the chain enters the copy, and the entry that it gave; 0 if none. */
 	uint64_t first_fp;
+	uint32_t first_link;
 	bool unchecked;   /* no unwind table vouches for the last step */
 	bool skipped;     /* the last step passed over a caller */
 	uint32_t outer;   /* an offset in that caller, or 0 */
 	bool descheduled; /* a frame had OP_UNWIND_RULE_SCHEDULER */
 	uint64_t known;   /* a bit for each of `regs` */
 	struct op_cut_evidence seen;
+	const struct op_sections *sections; /* NULL once their goroutine has been entered */
+	struct op_capture goroutine;        /* takes the place of `capture` then */
 	uint64_t regs[OP_REGISTERS];
 };
 

@@ -22,7 +22,7 @@ check_go_stacks() {
 	stacks_match 100 "$GO_MAIN;main\.trace;(runtime\.Callers;)?runtime\.callers;runtime\.systemstack" \
 		'runtime\.callers\.func1'
 	profile "$1" grow 100
-	stacks_match 100 '^\[cut\];runtime\.morestack' 'runtime\.copystack.*runtime\.adjust'
+	stacks_match 100 '(^\[cut\]|;main\.descend|;runtime\.[a-zA-Z0-9]+);runtime\.morestack' 'runtime\.copystack.*runtime\.adjust'
 	profile "$1" clock 100
 	stacks_match 98 "$GO_MAIN;main\.clock;time\.Now" 'time\.Now'
 }
