@@ -49,7 +49,21 @@ static struct op_cursor string_in(struct op_cursor bytes)
 	                      bytes.left ? strnlen((const char *)bytes.at, bytes.left) : 0);
 }
 
-/* The kernel's copy is certain to be of this call, but it ends a long path with three dots. */
+/* The kernel's own copy has dots for unprintable bytes, and ends a long path with three. */
+static bool is_copy_of(struct op_cursor copy, const char *path, size_t size)
+{
+	const bool is_cut = copy.left > 3 && memcmp(copy.at + copy.left - 3, "...", 3) == 0;
+	const size_t compared = is_cut ? copy.left - 3 : copy.left;
+
+	if (is_cut ? size < compared : size != compared)
+		return false;
+	for (size_t i = 0; i < compared; i++)
+		if (copy.at[i] != '.' && copy.at[i] != (uint8_t)path[i])
+			return false;
+	return true;
+}
+
+/* What was found is exact, but only the kernel's copy is certain to be of this call. */
 static struct op_cursor path_of(const struct op_trace_field *field, struct op_cursor raw,
                                 const char *found)
 {
@@ -62,9 +76,7 @@ static struct op_cursor path_of(const struct op_trace_field *field, struct op_cu
 	if (!text.left)
 		return found ? op_cursor_over(found, found_size)
 		             : (struct op_cursor){ .failed = true };
-	if (text.left > 3 && found_size > text.left - 3 &&
-	    memcmp(text.at + text.left - 3, "...", 3) == 0 &&
-	    memcmp(text.at, found, text.left - 3) == 0)
+	if (found && is_copy_of(text, found, found_size))
 		return op_cursor_over(found, found_size);
 	return op_cursor_over(text.at, MIN(text.left, PATH_MAX));
 }

@@ -85,11 +85,15 @@ enum opfs_verdict opfs_check_groups(struct opfs_check *check)
 	                  counted, TIMES - 3);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the depth is what is checked. */
-static NOINLINE void descend(uint64_t calls, size_t page)
+static void descend(uint64_t calls, size_t page);
+
+/* No compiler can inline or unroll a call through this. */
+static void (*volatile call_descend)(uint64_t calls, size_t page) = descend;
+
+static void descend(uint64_t calls, size_t page)
 {
 	if (calls)
-		descend(calls - 1, page);
+		call_descend(calls - 1, page);
 	else
 		touch(page, page + 1);
 	watched++; /* no tail call */
@@ -97,9 +101,9 @@ static NOINLINE void descend(uint64_t calls, size_t page)
 
 static void touch_at_two_depths(void)
 {
-	descend(watched + 1, 1);
-	watched = 0;
-	descend(watched + 1 + MORE_CALLS, 2);
+	call_descend(1, 1);
+	call_descend(1 + MORE_CALLS, 2);
+	watched++;
 }
 
 enum opfs_verdict opfs_check_stacks(struct opfs_check *check)

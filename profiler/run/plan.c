@@ -299,7 +299,7 @@ static int plan_memory(struct op_plan *plan, struct op_error *err)
 		plan->profile_bytes = (size_t)settings->profile_memory;
 	plan->buffer_bytes =
 		op_event_buffer_bytes_for(settings->buffer_size,
-	                                  (confined ? 0 : SECTION_BYTES) + op_extras_bytes(plan)) +
+	                                  confined ? 0 : SECTION_BYTES + op_extras_bytes(plan)) +
 		plan->profile_bytes;
 	plan->tasks.max_bytes = confined ? share : TASK_BYTES;
 	plan->merge_queue_bytes = MERGE_QUEUE_BYTES;

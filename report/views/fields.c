@@ -40,17 +40,19 @@ static void table_free(struct table *table)
 	free(table->value_weights.items);
 }
 
-static bool is_c_library(const char *path)
+/* The loader has its own copy of the C library's system calls, which is then the first frame. */
+static bool is_c_library(const char *path, bool is_first)
 {
 	static const char *const starts[] = { "libc.so", "libc-2", "libpthread", "ld-musl" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
 		if (op_starts_with(op_short_image(path), starts[i]))
 			return true;
-	return false;
+	return is_first && op_starts_with(op_short_image(path), "ld-");
 }
 
-/* Returns the innermost function outside the kernel and the C library, or the nearest to that. */
+/* Returns the innermost real function outside the kernel and the C library, or the nearest to that.
+ */
 static const char *origin_of(const struct op_symbolized_profile *profile, uint32_t id)
 {
 	const struct op_symbolized_stack stack = op_symbolized_stack(profile, id);
@@ -62,15 +64,17 @@ static const char *origin_of(const struct op_symbolized_profile *profile, uint32
 			op_symbolized_location(profile, stack.locations[at]);
 		const struct op_symbolized_mapping *mapping =
 			op_symbolized_mapping(profile, location->mapping);
-		const int rank = mapping->is_marker                   ? 0
-		                 : mapping->kind == OP_MAPPING_KERNEL ? 1
-		                 : is_c_library(mapping->path)        ? 2
-		                                                      : 3;
+		const int rank = mapping->is_marker                      ? 0
+		                 : mapping->kind == OP_MAPPING_KERNEL    ? 1
+		                 : is_c_library(mapping->path, best < 2) ? 2
+		                                                         : 3;
 
 		if (rank > best)
-			origin = op_symbolized_function(
-					 profile,
-					 profile->lines.items[location->first_line].function)
+			origin = op_symbolized_function(profile,
+			                                profile->lines
+			                                        .items[location->first_line +
+			                                               location->line_count - 1]
+			                                        .function)
 			                 ->name;
 		best = MAX(best, rank);
 	}
