@@ -180,6 +180,20 @@ narrowed() {
 	yes '/* another view */' | head -n 200 >other.c
 	assert_contains "$(root_reads unshare -m sh -c 'mount --bind other.c phases.c; exec "$@"' -)" "another view"
 
+	# In another root, a link cannot lead out of it.
+	mkdir -p "jail$PWD"
+	in_jail() {
+		python3 -c 'import os, sys
+os.chdir(sys.argv[1])
+os.chroot(sys.argv[2])
+os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 16))' "$MNT" "$PWD/jail"
+	}
+	assert_contains "$(in_jail)" "phases.c is missing"
+	ln -s "../../../../../../../..$PWD/other.c" "jail$PWD/phases.c"
+	assert_contains "$(in_jail)" "phases.c is missing"
+	cp other.c "jail$PWD"
+	assert_contains "$(in_jail)" "another view"
+
 	# What a program could name to harm root: a private file, a pipe, the kernel's files, our own.
 	yes secret | head -n 200 >private
 	chmod 600 private

@@ -18,7 +18,7 @@ has_children() {
 
 # profile_master [OPTION...]: for two seconds, into the files `samples.tsv` and `stacks.folded`.
 profile_master() {
-	"$OPFS" run -q -p "$MASTER" -d 2 -o samples.tsv -o stacks.folded "$@"
+	"$OPFS" run -q -p "$MASTER" -d 2 -o samples.tsv -o stacks.folded --report processes -o processes.txt "$@"
 }
 
 # samples_of PID...
