@@ -13,7 +13,7 @@ load helpers
 	(cd "$MNT" && HOME=$WORK bash -e "$WORK/example") >shown
 	assert_contains "$(<shown)" ';main;hot'
 	assert_contains "$(<shown)" 'self%'
-	assert_contains "$(<flamegraph.svg)" '</svg>'
+	assert_contains "$(<report.html)" '</html>'
 }
 
 @test "every link in the manual leads somewhere, and the README lists every page" {
