@@ -212,6 +212,8 @@ static enum op_mapping_kind mapping_kind(const struct op_image *image)
 
 	if (kind == OP_IMAGE_KERNEL)
 		return OP_MAPPING_KERNEL;
+	if (kind == OP_IMAGE_RUNTIME)
+		return OP_MAPPING_RUNTIME;
 	return kind == OP_IMAGE_ANON ? OP_MAPPING_JIT : OP_MAPPING_USER;
 }
 

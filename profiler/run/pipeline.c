@@ -58,7 +58,8 @@ static bool add_stages(struct op_pipeline *pipeline)
 	struct op_recorder *recorder = &pipeline->recorder;
 	const struct op_plan *plan = recorder->plan;
 
-	if (plan->settings.start_on_exec && !op_exec_gate_append(stages, recorder->tasks))
+	if (plan->settings.start_on_exec &&
+	    !op_exec_gate_append(stages, recorder, &pipeline->command))
 		return false;
 	if (plan->off_cpu_counter != OP_COUNTERS &&
 	    !op_off_cpu_append(stages, recorder, pipeline->sink.received))
@@ -116,6 +117,8 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 		return;
 	pipeline->source->ops->free(pipeline->source);
 	op_stages_free(&pipeline->stages);
+	if (pipeline->command.line)
+		op_ref_put(&pipeline->command.line->ref);
 	op_extras_free(pipeline->recorder.extras);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);

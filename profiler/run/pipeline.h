@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "profiler/run/exec_gate.h"
 #include "profiler/run/stage.h"
 
 /* All of it belongs to one thread. */
@@ -12,6 +13,7 @@ struct op_pipeline {
 	struct op_source *source;
 	struct op_progress progress;
 	struct op_stages stages;
+	struct op_exec_command command;
 	uint64_t merged_to; /* everything up to this time is in the results */
 	uint64_t started_at;
 	uint64_t changed_at;     /* the time of the latest side-band record read */

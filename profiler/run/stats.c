@@ -145,6 +145,7 @@ void op_stats_update(struct op_stats_collector *collector, uint64_t now,
 			split_clock(collector, &stats->counters[counter]);
 	}
 	update_from_info(pipeline, now, stats);
+	op_exec_command_get(&pipeline->command, stats->command, sizeof(stats->command));
 	op_warnings_update(pipeline,
 	                   &(struct op_run_conditions){ failure, collector->throttled,
 	                                                collector->command_ended },

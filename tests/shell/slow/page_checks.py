@@ -50,7 +50,7 @@ def chosen_time(page):
 
 def check_first_view(page):
     assert_table_is_top(page)
-    assert "oddnames" in page.text("#command"), page.text("#command")
+    assert page.text("#command").split()[0] == "sh", page.text("#command")
     for part in "cpu-clock at 1999hz", platform.node(), time.strftime("%Y"):
         assert part in page.text("#about"), page.text("#about")
     assert abs(width(page, "hot") - top()["split", "hot"][1]) < 0.1
