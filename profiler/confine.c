@@ -84,12 +84,11 @@ size_t op_report_bytes(const struct op_limits *limits)
 
 uint32_t op_confine_sections(const struct op_limits *limits)
 {
-	/* Unwound frames leave only as a stack, whose addresses are hidden like any other's.
+	/* Captured frames leave only as a stack, whose addresses are hidden like any other's.
 	 * Those of branches are replaced by op_extras_resolve. */
-	return op_is_confined(limits)
-	               ? OP_SECTION_BIT(OP_SECTION_UNWOUND) | OP_SECTION_BIT(OP_SECTION_COUNTS) |
-	                         OP_SECTION_BIT(OP_SECTION_BRANCHES)
-	               : UINT32_MAX;
+	return op_is_confined(limits) ? OP_STACK_SECTIONS | OP_SECTION_BIT(OP_SECTION_COUNTS) |
+	                                        OP_SECTION_BIT(OP_SECTION_BRANCHES)
+	                              : UINT32_MAX;
 }
 
 static bool is_in(const struct op_frame *frame, enum op_image_kind kind)

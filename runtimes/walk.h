@@ -228,6 +228,8 @@ OP_WALK_INLINE uint16_t op_walk_text(struct op_walk *walk, uint64_t address, uin
 	OP_WALK_OPAQUE(size);
 	if (size > OP_CAPTURED_TEXT_MAX)
 		size = OP_CAPTURED_TEXT_MAX;
+	/* Zeroes the padding, so that equal stacks have equal bytes. */
+	*op_walk_record_at(walk, walk->state->used + size + 7) = (struct op_captured_record){ 0 };
 	if (!op_walk_read(walk, op_walk_record_at(walk, walk->state->used) + 1, (uint32_t)size,
 	                  address))
 		return 0;
@@ -235,6 +237,16 @@ OP_WALK_INLINE uint16_t op_walk_text(struct op_walk *walk, uint64_t address, uin
 	                      (struct op_captured_record){ OP_CAPTURED_TEXT, (uint8_t)encoding,
 	                                                   .size = (uint16_t)size },
 	                      (uint32_t)size);
+}
+
+/* Mixes in a text's first and last word, which is where generated names differ. */
+OP_WALK_INLINE uint64_t op_walk_mix_text(struct op_walk *walk, uint64_t hash, uint16_t offset)
+{
+	typedef uint64_t __attribute__((may_alias)) word;
+	const uint64_t size = op_walk_record_at(walk, offset)->size;
+
+	hash = op_walk_mix(hash, *(word *)op_walk_record_at(walk, offset + (size ? 8U : 0)));
+	return op_walk_mix(hash, *(word *)op_walk_record_at(walk, offset + size + 7));
 }
 
 OP_WALK_INLINE uint16_t op_walk_function(struct op_walk *walk, struct op_captured_function function,

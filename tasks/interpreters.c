@@ -38,8 +38,7 @@ static void set_walker(struct op_tasks *tasks, struct op_interpreter *interprete
 	if (walkers->set(walkers, interpreter->pid, language->bpf, target,
 	                 &tasks->interpreters.no_bpf) == 0)
 		interpreter->means = OP_CAPTURE_BPF;
-	else if (walkers->set_reader &&
-	         walkers->set_reader(walkers, interpreter->pid, &op_remote_walker,
+	else if (walkers->set_reader(walkers, interpreter->pid, &op_remote_walker,
 	                             &(struct op_remote_target){ language, *target },
 	                             &tasks->interpreters.no_reader) == 0)
 		interpreter->means = OP_CAPTURE_READERS;

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -15,10 +16,13 @@ enum {
 
 static _Noreturn void wait_and_exec(int gate, char *const *argv)
 {
-	char go;
+	pid_t reader;
 
-	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+	if (TEMP_FAILURE_RETRY(read(gate, &reader, sizeof(reader))) != sizeof(reader))
 		_exit(EXIT_CANNOT_RUN);
+	/* This fails without Yama, which otherwise lets only an ancestor read our memory. */
+	if (reader > 0)
+		prctl(PR_SET_PTRACER, (unsigned long)reader, 0, 0, 0);
 	execvp(argv[0], argv);
 	const int cause = errno;
 
@@ -50,13 +54,13 @@ int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error
 	return 0;
 }
 
-int opfs_child_release(struct opfs_child *child)
+int opfs_child_release(struct opfs_child *child, pid_t reader)
 {
 	AUTO_CLOSE int gate = op_take_fd(&child->gate);
 	int cause = 0;
 
 	/* EPIPE: a signal has ended it, as its status will tell. */
-	if (send(gate, "", 1, MSG_NOSIGNAL) < 0)
+	if (send(gate, &reader, sizeof(reader), MSG_NOSIGNAL) < 0)
 		return errno == EPIPE ? 0 : op_negative(errno);
 	/* A successful exec closes the other end. */
 	return TEMP_FAILURE_RETRY(read(gate, &cause, sizeof(cause))) > 0 ? op_negative(cause) : 0;

@@ -17,8 +17,11 @@ struct opfs_child {
 
 int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error *err);
 
-/* Lets it exec. Returns 0, or the -errno of a failed exec. */
-int opfs_child_release(struct opfs_child *child);
+/*
+ * Lets it exec. `reader`, unless 0, is a process that is to read its interpreter's frames. Returns
+ * 0, or the -errno of a failed exec.
+ */
+int opfs_child_release(struct opfs_child *child, pid_t reader);
 
 /* Whether it has ended, without waiting. */
 bool opfs_child_poll(struct opfs_child *child);

@@ -220,7 +220,8 @@ static bool measure(struct run *run)
 	struct op_error err;
 	int result = start(run, &err);
 
-	if (result == 0 && run->command && (result = opfs_child_release(&run->child)) < 0) {
+	if (result == 0 && run->command &&
+	    (result = opfs_child_release(&run->child, run->instance.daemon)) < 0) {
 		op_error_set_system(&err, -result, "cannot run %s", run->command[0]);
 		opfs_failed(&err);
 		return true;

@@ -184,6 +184,7 @@ OP_WALK_INLINE uint16_t py_function(struct op_walk *walk, uint64_t code_address)
 {
 	const struct op_walk_object *code = PY_COPY(CODE);
 	const uint64_t lines = op_walk_u64(code, PY(CODE_LINES));
+	const uint32_t first_line = op_walk_u32(code, PY(CODE_FIRST_LINE));
 	struct op_captured_function function = { 0 };
 	uint64_t size;
 
@@ -191,11 +192,11 @@ OP_WALK_INLINE uint16_t py_function(struct op_walk *walk, uint64_t code_address)
 	    !(function.file = py_text(walk, op_walk_u64(code, PY(CODE_FILE)))))
 		return 0;
 	function.ambiguous = py_is_ambiguous(walk);
-	function.variant = op_walk_mix(py_hash_lines(walk, lines, &size),
-	                               op_walk_u64(code, PY(CODE_NAME)) + (code_address << 16));
+	function.variant = op_walk_mix(py_hash_lines(walk, lines, &size), first_line);
+	function.variant = op_walk_mix_text(walk, function.variant, function.name);
+	function.variant = op_walk_mix_text(walk, function.variant, function.file);
 
-	const uint16_t offset =
-		op_walk_function(walk, function, op_walk_u32(code, PY(CODE_FIRST_LINE)));
+	const uint16_t offset = op_walk_function(walk, function, first_line);
 
 	op_walk_lines(walk, offset, function.variant, lines + PY(BYTES_DATA), size);
 	return op_walk_remember(walk, code_address, offset);

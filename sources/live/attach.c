@@ -170,6 +170,7 @@ int op_live_open_one(struct op_live *live, struct op_channel *channel, int targe
 
 	if (!OP_VECTOR_RESERVE(&live->events, live->events.count + 1))
 		return -ENOMEM;
+	live->has_new_events = true;
 	if (channel->pmu_attr && channel->pmu_attr->has_leader) {
 		struct perf_event_attr first = channel->pmu_attr->leader;
 

@@ -145,6 +145,8 @@ static void clear_walker(struct op_walkers *walkers, uint32_t pid)
 
 	if (live->bpf)
 		op_bpf_sampler_clear_walker(live->bpf, pid);
+	if (live->readers)
+		op_readers_clear(live->readers, pid);
 }
 
 /* ---- The plan */
@@ -155,6 +157,7 @@ void op_live_plan_bpf(struct op_live *live)
 	bool needed = false;
 
 	live->walkers = (struct op_walkers){ set_walker, clear_walker };
+	op_live_plan_readers(live);
 	live->source.walkers = live->plan.walkers ? &live->walkers : NULL;
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];

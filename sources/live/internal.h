@@ -12,6 +12,7 @@
 #include "sources/live/live.h"
 #include "sources/live/paths.h"
 #include "sources/live/ring.h"
+#include "sources/readers/readers.h"
 
 /* For an event that follows its task to every CPU: -1 to perf_event_open. */
 #define OP_ANY_CPU UINT32_MAX
@@ -142,6 +143,10 @@ struct op_live {
 	struct op_channel bpf_output;   /* describes the records of its event; never opened */
 	struct op_error no_bpf;
 	struct op_walkers walkers;
+	struct op_readers *readers; /* NULL until they are needed */
+	struct op_error no_readers;
+	bool signals_readers;
+	bool has_new_events;  /* since the signals were last switched */
 	uint32_t copy_bytes;  /* of the stack, where BPF does not find its top */
 	uint64_t twins_since; /* the time from which twins' samples count; 0 before */
 
@@ -224,6 +229,13 @@ int op_live_open_bpf_output(struct op_live *live, uint32_t cpu);
 int op_live_attach_bpf(const struct op_live *live, const struct op_channel *channel, int fd);
 /* Takes the program off the events that lose samples by it, unless a walker needs it. */
 void op_live_give_up_bpf(struct op_live *live);
+
+/* readers.c. The last two need `readers`. */
+void op_live_plan_readers(struct op_live *live);
+/* Has the events signal the readers while there is a process to read. */
+void op_live_signal_readers(struct op_live *live);
+void op_live_join_reader(struct op_live *live, const struct op_channel *channel,
+                         struct op_record *record);
 
 /* stack_copy.c */
 void op_live_add_twins(struct op_live *live);

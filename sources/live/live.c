@@ -78,6 +78,8 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 
 	if (live->follows_members)
 		op_live_admit_entrants(live);
+	if (live->readers)
+		op_live_signal_readers(live);
 	return result;
 }
 
@@ -131,6 +133,7 @@ static void live_free(struct op_source *source)
 	struct op_live *live = live_of(source);
 
 	op_live_close_events(live, 0);
+	op_readers_free(live->readers);
 	op_live_free_tables(live);
 	op_bpf_sampler_free(live->bpf);
 	free(live->pairing);

@@ -119,6 +119,8 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 		op_bpf_sampler_forget_bystanders(live->bpf);
 	else if (live->bpf)
 		op_bpf_sampler_follow(live->bpf, &record->sideband);
+	if (live->readers && record->kind == OP_RECORD_SIDEBAND)
+		op_readers_follow(live->readers, &record->sideband);
 	if (sink->on_sideband && !op_sideband_is_scheduling(&record->sideband))
 		sink->on_sideband(sink, &record->sideband);
 	return true;
@@ -262,6 +264,8 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		} else {
 			if (pairing)
 				op_bpf_pairing_join(pairing, &channel->attr, &record);
+			if (live->readers)
+				op_live_join_reader(live, channel, &record);
 			queued = channel->evsel->reads || channel->evsel->format.count
 			                 ? enqueue_with_extras(live, sink, &fast_path, channel,
 			                                       &record)
