@@ -43,7 +43,9 @@ void op_exec_command_get(const struct op_exec_command *command, char *text, size
 	if (command->line)
 		op_command_line_get(command->line, line);
 	/* A launcher such as opfs has the command among its own words, and more of it was kept. */
-	const char *whole = strlen(line) > sizeof(line) / 2 ? strstr(text, line) : NULL;
+	const char *whole = strlen(line) > sizeof(line) / 2
+	                            ? memmem(text, strlen(text), line, sizeof(line) / 2)
+	                            : NULL;
 
 	if (whole)
 		memmove(text, whole, strlen(whole) + 1);
