@@ -6,7 +6,7 @@
 struct op_narrowed_dir {
 	struct op_instance_dir *instance_dir;
 	uint64_t serial;
-	uint64_t parent; /* an inode: the kernel allows a directory only one */
+	struct op_node row; /* where it was found: the kernel allows a directory only one parent */
 	uint64_t used_at;
 	char path[];
 };
@@ -64,12 +64,12 @@ static uint64_t remember(const struct op_node *member, const char *path)
 {
 	struct op_fs *fs = member->fs;
 	struct op_instance_dir *instance_dir = member->instance_dir;
-	const uint64_t parent = op_node_inode(member);
 
 	for (size_t i = 0; i < instance_dir->narrowed_dirs.count; i++) {
 		const struct op_narrowed_dir *known = instance_dir->narrowed_dirs.items[i];
 
-		if (known->parent == parent && strcmp(known->path, path) == 0)
+		if (known->row.table == member->table && known->row.index == member->index &&
+		    known->row.narrowing == member->narrowing && strcmp(known->path, path) == 0)
 			return known->serial;
 	}
 	if (instance_dir->narrowed_dirs.count == OP_NARROWED_DIRS_MAX)
@@ -84,7 +84,7 @@ static uint64_t remember(const struct op_node *member, const char *path)
 		free(dir);
 		return 0;
 	}
-	*dir = (struct op_narrowed_dir){ instance_dir, serial, parent, op_now() };
+	*dir = (struct op_narrowed_dir){ instance_dir, serial, *member, op_now() };
 	memcpy(dir->path, path, strlen(path) + 1);
 	instance_dir->narrowed_dirs.items[instance_dir->narrowed_dirs.count++] = dir;
 	return serial;

@@ -74,8 +74,8 @@ rejects() {
 @test "opfs run narrows, and bad input is refused by name" {
 	"$OPFS" run -e page-faults -c 1 --call-graph fp --set cpu_buffer_size=4096 -o faults.pb.gz -o - \
 		--only "image=$(realpath "$WORKLOADS/phases")" --only function=render --report threads \
-		-- "$WORKLOADS/phases" faults >threads
-	assert_eq "$(awk '!/^#/ { print $3, $NF }' threads)" "200 writer"
+		-- "$WORKLOADS/phases" faults >rows
+	assert_eq "$(awk '!/^#/ { print $3, $NF }' rows)" "200 writer"
 	rejects "one of the keys" "$OPFS" run --only colour=red -- touch ran
 	[[ ! -e ran ]]
 	rejects "FROM-TO" "$OPFS" report --only time=1 faults.pb.gz
@@ -90,6 +90,6 @@ rejects() {
 	for bad in "cut:cut short" "flipped:damaged" "joined:more follows" "huge:too large" "empty:empty" "missing:cannot open"; do
 		rejects "${bad#*:}" "$OPFS" report "${bad%:*}.pb.gz"
 	done
-	rejects "threads: not a pprof file" "$OPFS" report threads
+	rejects "rows: not a pprof file" "$OPFS" report rows
 	rejects "cut.pb.gz: cut short" "$OPROFILEFS" -o replay=cut.pb.gz "$MNT"
 }
