@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -14,8 +13,8 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "elf/index_format.h"
+#include "elf/worker_spawn.h"
 
-#define PROGRAM "oprofilefs-indexer"
 /* A worker's own timer ends it. We wait this much longer, for one that is stuck in the kernel. */
 #define GRACE_NS NS_PER_SEC
 
@@ -120,62 +119,13 @@ void op_indexer_free(struct op_indexer *indexer)
 	free(indexer);
 }
 
-/*
- * Returns an errno. The environment may hold secrets, so only what the program needs is passed on.
- */
-static int spawn(pid_t *pid, const char *path, int args)
-{
-	static const char *const kept[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
-		                            "UBSAN_OPTIONS=" };
-	char name[] = PROGRAM;
-	char *const arguments[] = { name, NULL };
-	char *environment[ARRAY_SIZE(kept) + 1] = { 0 };
-	size_t count = 0;
-	posix_spawn_file_actions_t actions;
-
-	for (char **entry = environ; entry && *entry; entry++)
-		for (size_t i = 0; i < ARRAY_SIZE(kept) && count < ARRAY_SIZE(kept); i++)
-			if (op_starts_with(*entry, kept[i]))
-				environment[count++] = *entry;
-	int code = posix_spawn_file_actions_init(&actions);
-
-	if (code)
-		return code;
-	code = posix_spawn_file_actions_adddup2(&actions, args, STDIN_FILENO);
-	if (!code)
-		code = posix_spawn(pid, path, &actions, NULL, arguments, environment);
-	posix_spawn_file_actions_destroy(&actions);
-	return code;
-}
-
-static int socket_pair(int *ours, int *theirs, struct op_error *err)
-{
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return op_fail_errno(err, "cannot make a socket for the indexer");
-	*ours = ends[0];
-	*theirs = ends[1];
-	return 0;
-}
-
 static int start_parent(struct op_indexer *indexer, struct op_error *err)
 {
-	AUTO_TEXT struct op_text path = { 0 };
-	AUTO_CLOSE int ours = -1;
-	AUTO_CLOSE int theirs = -1;
-	int result = op_find_program("elf", PROGRAM, &path);
+	const int control = op_worker_spawn("elf", "oprofilefs-indexer", &indexer->parent, err);
 
-	if (result < 0)
-		return op_fail_system(err, -result, "cannot find " PROGRAM);
-	result = socket_pair(&ours, &theirs, err);
-	if (result < 0)
-		return result;
-	const int code = spawn(&indexer->parent, op_text_string(&path), theirs);
-
-	if (code)
-		return op_fail_system(err, code, "cannot run %s", op_text_string(&path));
-	indexer->control = op_take_fd(&ours);
+	if (control < 0)
+		return control;
+	indexer->control = control;
 	indexer->generation++;
 	return 0;
 }
@@ -350,7 +300,8 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_call *call
 
 	if (output < 0)
 		return op_fail_errno(err, "cannot make a memory file for the indexer");
-	int result = socket_pair(&ours, &theirs, err);
+	ours = op_worker_socket(&theirs, err);
+	int result = MIN(ours, 0);
 
 	if (result == 0)
 		result = send_request(indexer, ours, call, output, err);

@@ -114,6 +114,8 @@ static enum op_blob_kind kind_of(const char *name)
 		{ "vtable chunks", OP_BLOB_DISPATCH },
 		{ "InlineCacheBuffer", OP_BLOB_DISPATCH },
 		{ "StubRoutines (continuation", OP_BLOB_CONTINUATION },
+		{ "native signature handlers", OP_BLOB_DISPATCH },
+		{ "flush_icache_stub", OP_BLOB_FLUSH },
 		{ "upcall_stub", OP_BLOB_UPCALL },
 		{ "native nmethod", OP_BLOB_NATIVE },
 	};
@@ -174,6 +176,7 @@ static bool read_method(struct op_hotspot *vm, const struct header *header, stru
 	blob->keeps_fp = op_x86_keeps_frame_pointer(blob->prologue);
 	if (blob->kind == OP_BLOB_NATIVE)
 		return true;
+	blob->stubs = blob->start + field_of(vm, header, OP_NMETHOD_STUBS);
 	blob->deopt_handlers[0] = base + field_of(vm, header, OP_NMETHOD_DEOPT);
 	blob->deopt_handlers[1] = base + field_of(vm, header, OP_NMETHOD_DEOPT_MH);
 	blob->original_pc_at = (uint32_t)field_of(vm, header, OP_NMETHOD_ORIG_PC);

@@ -9,9 +9,10 @@ enum op_blob_kind {
 	OP_BLOB_NATIVE, /* the wrapper of a native method */
 	OP_BLOB_INTERPRETER,
 	OP_BLOB_ADAPTERS,     /* between interpreted and compiled calls */
-	OP_BLOB_DISPATCH,     /* stubs that only jump on */
+	OP_BLOB_DISPATCH,     /* stubs that have no frame */
 	OP_BLOB_CONTINUATION, /* where the frames of a virtual thread return for more */
 	OP_BLOB_UPCALL,       /* native code calls Java through it */
+	OP_BLOB_FLUSH,        /* native code calls it, and it has no frame */
 	OP_BLOB_STUB,
 };
 
@@ -33,6 +34,7 @@ struct op_blob {
 	uint64_t code;
 	uint64_t entry;
 	uint8_t prologue[OP_X86_PROLOGUE];
+	uint64_t stubs; /* where they start, after its own code */
 	uint64_t deopt_handlers[2];
 	uint32_t original_pc_at; /* in a frame that returns to one of those */
 	struct op_cursor pc_descs;

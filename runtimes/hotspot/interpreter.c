@@ -4,8 +4,7 @@ enum {
 	MAX_CODE_BYTES = 4 << 20,
 	MAX_CODELETS = 1024,
 	BUILDING_BYTES = 160,
-	LEAVING_BYTES = 48,
-	LEAVE = 0xc9,
+	LEAVING_BYTES = 32,
 };
 
 #define FIND(code, size, bytes) ((const uint8_t *)memmem(code, size, bytes, sizeof(bytes) - 1))
@@ -14,17 +13,16 @@ enum {
 #define POP_RETURN_ADDRESS "\x58\x4c\x8d\x74\xcc\xf8"
 /* push rax; push rbp; mov rbp, rsp; push r13 */
 #define BUILD_FRAME "\x50\x55\x48\x8b\xec\x41\x55"
-/* leave; cmp rsp, [r15 + N], with which virtual threads' bookkeeping starts */
-#define LEAVE_AND_COMPARE "\xc9\x49\x3b\xa7"
 
-/* How a method returns after `leave`: pop A; mov rsp, B; jmp A. */
+/* How a method returns: leave; pop A; mov rsp, B; since JDK 21 some bookkeeping; and jmp A. */
 static const struct exit {
-	const char *code;
+	const char *start;
+	const char *end;
 	uint8_t return_in;
 	uint8_t sp_in;
 } exits[] = {
-	{ "\x41\x5d\x48\x8b\xe3\x41\xff\xe5", OP_R13, OP_RBX },
-	{ "\x5f\x49\x8b\xe3\xff\xe7", OP_RDI, OP_R11 },
+	{ "\xc9\x41\x5d\x48\x8b\xe3", "\x41\xff\xe5", OP_R13, OP_RBX },
+	{ "\xc9\x5f\x49\x8b\xe3", "\xff\xe7", OP_RDI, OP_R11 },
 };
 
 static void add_entry(struct op_interpreter *interpreter, size_t start, size_t size)
@@ -66,7 +64,7 @@ bool op_interpreter_load(struct op_hotspot *vm)
 			vm->memory,
 			op_hotspot_get(&vm->layout, codelet, length, OP_CODELET_DESCRIPTION),
 			description, sizeof(description));
-		if (op_starts_with(description, "method entry point"))
+		if (strstr(description, "method entry point"))
 			add_entry(interpreter, at, length);
 		at += length;
 	}
@@ -93,23 +91,20 @@ static enum op_interpreter_stage stage_in_entry(const struct op_method_entry *en
 static bool has_left(const struct op_interpreter *interpreter, size_t at, const struct exit *exit,
                      struct op_interpreter_position *position)
 {
-	const size_t length = strlen(exit->code);
+	const size_t length = strlen(exit->start);
 	const uint8_t *pc = interpreter->code + at;
 
-	if (at < LEAVING_BYTES + length || interpreter->size - at < LEAVING_BYTES)
-		return false;
-	const uint8_t *tail = memmem(pc - (length - 1), LEAVING_BYTES, exit->code, length);
-
-	if (!tail)
+	if (at < LEAVING_BYTES || interpreter->size - at < length)
 		return false;
 	const uint8_t *leave =
-		tail[-1] == LEAVE ? tail - 1
-				  : FIND(tail - LEAVING_BYTES, LEAVING_BYTES, LEAVE_AND_COMPARE);
+		memmem(pc - LEAVING_BYTES, LEAVING_BYTES + length - 1, exit->start, length);
 
+	if (!leave || memmem(leave, (size_t)(pc - leave), exit->end, strlen(exit->end)))
+		return false;
 	*position = (struct op_interpreter_position){ OP_INTERPRETER_LEFT,
-		                                      pc <= tail ? OP_RSP : exit->return_in,
+		                                      pc == leave + 1 ? OP_RSP : exit->return_in,
 		                                      exit->sp_in };
-	return pc >= tail || (leave && pc > leave);
+	return true;
 }
 
 struct op_interpreter_position op_interpreter_locate(const struct op_interpreter *interpreter,

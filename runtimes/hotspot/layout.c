@@ -45,6 +45,7 @@ static const struct wanted {
 	{ OP_NMETHOD_ID, "nmethod", "_compile_id" },
 	{ OP_NMETHOD_ORIG_PC, "nmethod", "_orig_pc_offset" },
 	{ OP_NMETHOD_PCS, "nmethod", "_scopes_pcs_offset" },
+	{ OP_NMETHOD_STUBS, "nmethod", "_stub_offset" },
 	{ OP_NMETHOD_ENTRY, "nmethod", "_verified_entry_point" },
 	{ OP_NMETHOD_ENTRY, "nmethod", "_verified_entry_offset" },
 	{ OP_NMETHOD_SCOPES, "CompiledMethod", "_scopes_data_begin" },

@@ -29,6 +29,7 @@ enum op_hotspot_field {
 	OP_NMETHOD_ID,
 	OP_NMETHOD_ORIG_PC,
 	OP_NMETHOD_PCS,
+	OP_NMETHOD_STUBS,
 	/* These are addresses until 21, and offsets in 25. */
 	OP_BLOB_CODE,
 	OP_NMETHOD_ENTRY,

@@ -129,6 +129,12 @@ static bool fill_method(struct op_hotspot *vm, struct draft *draft, uint64_t pc,
 		scope = find_scope(vm, blob, leave_slow_path(vm, site, pc), &at);
 	if (!op_hotspot_blob_remains(vm, blob))
 		return false;
+	/* The method has made a call, whose return address will name it. */
+	if (exact && blob->kind == OP_BLOB_JAVA && pc >= blob->stubs &&
+	    op_x86_is_in_call_stub(window)) {
+		site->shape = (struct op_frame_shape){ 0 };
+		return true;
+	}
 	if (scope && site->shape.in_body)
 		return add_scopes(vm, draft, scope);
 	if (!add_method(vm, draft, blob->method, 0))
@@ -148,6 +154,8 @@ static struct op_site *site_new(struct op_hotspot *vm, struct op_blob *blob, uin
 	if (!op_memory_read(vm->memory, pc - OP_X86_BEHIND, window, sizeof(window)))
 		return NULL;
 	draft.site.follows_call = !exact && op_x86_follows_call(window);
+	draft.site.return_in_rax =
+		blob->kind == OP_BLOB_ADAPTERS && op_x86_has_popped_return(window);
 	draft.site.call_target = exact ? 0 : op_x86_call_target(window, pc);
 	if (op_blob_is_method(blob) && !fill_method(vm, &draft, pc, exact, window))
 		return NULL;

@@ -1,127 +1,20 @@
 #include "runtimes/hotspot/walk.h"
 
-#include "runtimes/hotspot/interpreter.h"
 #include "runtimes/hotspot/methods.h"
-#include "runtimes/hotspot/sites.h"
+#include "runtimes/hotspot/stubs.h"
 
 enum {
-	WORD = 8,
 	/* Bytes below rbp in an interpreted frame. */
 	SENDER_SP_AT = 8,
 	METHOD_AT = 24,
 	BCP_AT = 64,
 	/* And in the call stub's. */
 	CALL_WRAPPER_AT = 48,
-	SAVED_RBX_AT = 56,
 	/* The call stub has its frame this far before and after its call. */
 	CALL_STUB_BEFORE = 96,
 	CALL_STUB_AFTER = 32,
-	MAX_STUB_FRAME = 8192,
-	MAX_FRAME = 1 << 20,
-	MAX_SEGMENTS = 64,
+	MAX_STEPS = 1 << 15, /* more frames than the largest copy holds */
 };
-
-/* How a frame's pc came about. */
-enum arrival {
-	INTERRUPTED,
-	FROM_JAVA,   /* a return address of Java code, which is always at a safepoint */
-	FROM_NATIVE, /* one of native code or a stub, which need not be */
-	FROM_ANCHOR, /* the JVM noted it as it left Java code */
-};
-
-struct frame {
-	uint64_t pc;
-	uint64_t sp;
-	uint64_t fp;
-	enum arrival arrival;
-};
-
-struct walk {
-	struct op_hotspot *vm;
-	const struct op_jit_question *question;
-	struct frame frame;
-	struct op_jit_segment segment;
-	uint32_t max;       /* frames that may still be sent */
-	uint32_t count;     /* found in this segment; those past `max` are only checked */
-	uint32_t confirmed; /* of those, the ones whose caller was found */
-	uint32_t first;     /* and the ones of the innermost machine frame */
-	struct op_jit_frame frames[OP_JIT_FRAMES_MAX];
-	uint8_t trust[OP_JIT_FRAMES_MAX];
-};
-
-/* Ends the segment. Returns false. */
-static bool end_with(struct walk *walk, enum op_jit_outcome outcome)
-{
-	if (outcome != OP_JIT_CALLER && outcome != OP_JIT_COPY_ENDED && walk->vm->memory->exited)
-		outcome = OP_JIT_EXITED;
-	walk->segment.end = (uint16_t)outcome;
-	return false;
-}
-
-static bool load(struct walk *walk, uint64_t address, uint64_t *word)
-{
-	if (op_jit_stack_word(walk->question, address, word))
-		return true;
-	walk->segment.missed = address;
-	return end_with(walk, address - walk->frame.sp < MAX_FRAME ? OP_JIT_COPY_ENDED
-	                                                           : OP_JIT_BAD_FRAME);
-}
-
-static uint64_t peek(const struct walk *walk, uint64_t address)
-{
-	uint64_t word = 0;
-
-	op_jit_stack_word(walk->question, address, &word);
-	return word;
-}
-
-/* Returns 0 for a register that is not known, as all but a few are above the leaf. */
-static uint64_t register_of(const struct walk *walk, uint8_t reg)
-{
-	return walk->frame.arrival == INTERRUPTED && walk->question->known >> reg & 1
-	               ? walk->question->regs[reg]
-	               : 0;
-}
-
-static void add_frame(struct walk *walk, struct op_jit_frame frame, enum op_jit_trust trust)
-{
-	if (walk->count < walk->max) {
-		walk->frames[walk->count] =
-			frame.function ? frame : (struct op_jit_frame){ 0, OP_JIT_NO_ROOM };
-		walk->trust[walk->count] = (uint8_t)trust;
-	}
-	walk->count++;
-}
-
-static const struct op_site *site_at(const struct walk *walk, uint64_t pc, bool exact)
-{
-	return op_hotspot_site(walk->vm, pc, exact, walk->question->time);
-}
-
-static bool move_to(struct walk *walk, struct frame caller)
-{
-	/* Only an interrupted frame can have taken its return address off the stack. */
-	if (caller.sp + (walk->frame.arrival == INTERRUPTED ? MAX_STUB_FRAME : 0) <=
-	            walk->frame.sp ||
-	    caller.sp % WORD)
-		return end_with(walk, OP_JIT_BAD_FRAME);
-	walk->frame = caller;
-	return true;
-}
-
-static bool step_by_shape(struct walk *walk, struct op_frame_shape shape, enum arrival arrival)
-{
-	const uint64_t slot = walk->frame.sp + shape.return_at;
-	struct frame caller = { .sp = slot + WORD, .fp = walk->frame.fp, .arrival = arrival };
-
-	return load(walk, slot, &caller.pc) &&
-	       (!shape.fp_saved || load(walk, slot - WORD, &caller.fp)) && move_to(walk, caller);
-}
-
-static bool is_deopt_handler(const struct op_blob *blob, uint64_t pc)
-{
-	return pc == blob->deopt_handlers[0] || pc == blob->deopt_handlers[1];
-}
 
 static void add_site(struct walk *walk, const struct op_site *site)
 {
@@ -196,15 +89,6 @@ static bool step_interpreted_frame(struct walk *walk, bool may_be_partial)
 	       move_to(walk, caller);
 }
 
-/* Only a stub that is running is shown: as a caller it is plumbing. */
-static void add_stub(struct walk *walk, struct op_blob *blob, uint64_t entry)
-{
-	if (walk->frame.arrival == INTERRUPTED)
-		add_frame(walk,
-		          (struct op_jit_frame){ op_hotspot_stub_function(walk->vm, blob, entry) },
-		          op_blob_trust(blob, walk->question->time));
-}
-
 static bool step_interpreted(struct walk *walk)
 {
 	const struct op_interpreter *interpreter = &walk->vm->interpreter;
@@ -238,118 +122,6 @@ static bool step_interpreted(struct walk *walk)
 	return move_to(walk, caller);
 }
 
-/* Whether Java code or the call stub could have left this return address. */
-static bool is_java_return(const struct walk *walk, uint64_t pc)
-{
-	if (pc == walk->vm->call_stub_return)
-		return true;
-	const struct op_site *site = site_at(walk, pc, false);
-
-	return site && (site->is_safepoint || site->blob->kind == OP_BLOB_INTERPRETER ||
-	                (site->blob->kind == OP_BLOB_NATIVE && site->follows_call) ||
-	                is_deopt_handler(site->blob, pc));
-}
-
-/* On its way into the interpreter, an adapter grows the stack and keeps the old sp in r13. */
-static bool step_dispatch(struct walk *walk, struct op_blob *blob)
-{
-	const struct frame frame = walk->frame;
-	struct frame caller = { peek(walk, frame.sp), frame.sp + WORD, frame.fp, FROM_JAVA };
-
-	add_stub(walk, blob, 0);
-	if (blob->kind == OP_BLOB_ADAPTERS) {
-		uint8_t next = 0;
-
-		/* These put the return address back: push rax, and mov [rsp], rax. */
-		op_memory_read(walk->vm->memory, frame.pc, &next, 1);
-		if (next == 0x50 || op_memory_number(walk->vm->memory, frame.pc, 4) == 0x24048948)
-			caller.pc = register_of(walk, OP_RAX);
-		const struct op_site *site = site_at(walk, caller.pc, false);
-
-		if (site && site->is_safepoint &&
-		    !is_java_return(walk, peek(walk, caller.sp + site->shape.return_at)))
-			caller.sp = register_of(walk, OP_R13);
-	}
-	return move_to(walk, caller);
-}
-
-/*
- * A stub's frame has no description, so its return address is looked for in the few places where
- * stubs keep it. It is taken only if the instruction before it calls this very stub.
- */
-static bool step_by_call(struct walk *walk, struct op_blob *blob)
-{
-	const struct frame frame = walk->frame;
-	const bool has_fp = frame.fp - frame.sp < MAX_STUB_FRAME;
-	const uint64_t top = frame.sp + blob->frame_bytes;
-	const struct {
-		uint64_t slot;
-		uint64_t fp;
-	} places[] = {
-		{ has_fp ? frame.fp + WORD : 0, peek(walk, frame.fp) },
-		{ frame.sp, frame.fp },
-		{ blob->frame_bytes ? top - WORD : 0, peek(walk, top - WORD - WORD) },
-		{ has_fp ? frame.fp + WORD + WORD : 0,
-		  peek(walk, frame.fp) }, /* the entry barrier's */
-		{ frame.sp + WORD, frame.fp },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		const uint64_t pc = peek(walk, places[i].slot);
-		const struct op_site *site = site_at(walk, pc, false);
-
-		if (site && site->call_target >= blob->start && site->call_target < blob->end) {
-			add_stub(walk, blob, site->call_target);
-			return move_to(walk, (struct frame){ pc, places[i].slot + WORD,
-			                                     places[i].fp, FROM_NATIVE });
-		}
-	}
-	add_stub(walk, blob, 0);
-	return end_with(walk, OP_JIT_BAD_FRAME);
-}
-
-/* Ends the segment at a frame that native code has called, and that keeps rbp. */
-static bool leave_java(struct walk *walk, bool is_call_stub)
-{
-	struct op_jit_segment *segment = &walk->segment;
-	const uint64_t fp = walk->frame.fp;
-
-	if (fp - walk->frame.sp >= MAX_STUB_FRAME)
-		return end_with(walk, OP_JIT_BAD_FRAME);
-	walk->confirmed = walk->count;
-	segment->sp = fp + WORD + WORD;
-	segment->spare = is_call_stub ? peek(walk, fp - SAVED_RBX_AT) : 0;
-	return load(walk, fp + WORD, &segment->pc) && load(walk, fp, &segment->fp) &&
-	       end_with(walk, OP_JIT_CALLER);
-}
-
-static bool step_stub(struct walk *walk, struct op_blob *blob)
-{
-	const struct frame frame = walk->frame;
-
-	if (frame.arrival == FROM_JAVA && blob->kind == OP_BLOB_CONTINUATION) {
-		walk->confirmed = walk->count;
-		return end_with(walk, OP_JIT_IN_HEAP);
-	}
-	if (frame.arrival != INTERRUPTED && blob->kind == OP_BLOB_UPCALL)
-		return leave_java(walk, false);
-	if (frame.arrival == FROM_JAVA)
-		return end_with(walk, OP_JIT_BAD_FRAME);
-	if (frame.arrival == INTERRUPTED &&
-	    (blob->kind == OP_BLOB_ADAPTERS || blob->kind == OP_BLOB_DISPATCH))
-		return step_dispatch(walk, blob);
-	/* A stub that calls the JVM has its whole frame, however it was entered. */
-	if (frame.arrival != INTERRUPTED && blob->frame_bytes) {
-		uint64_t pc;
-
-		if (!load(walk, frame.sp + blob->frame_bytes - WORD, &pc))
-			return false;
-		if (is_java_return(walk, pc))
-			return step_by_shape(walk, op_whole_frame(blob->frame_bytes), FROM_JAVA);
-	}
-	return step_by_call(walk, blob);
-}
-
 /* Returns false once the segment has ended. */
 static bool step(struct walk *walk)
 {
@@ -360,7 +132,7 @@ static bool step(struct walk *walk)
 	if (op_interpreter_has(&vm->interpreter, pc))
 		return step_interpreted(walk);
 	if (pc == vm->call_stub_return && !exact)
-		return leave_java(walk, true);
+		return op_hotspot_leave_java(walk, true);
 	const struct op_site *site = site_at(walk, pc, exact);
 
 	if (!site)
@@ -375,9 +147,9 @@ static bool step(struct walk *walk)
 	if (exact &&
 	    pc + CALL_STUB_BEFORE - vm->call_stub_return < CALL_STUB_BEFORE + CALL_STUB_AFTER) {
 		add_stub(walk, site->blob, 0);
-		return leave_java(walk, true);
+		return op_hotspot_leave_java(walk, true);
 	}
-	return step_stub(walk, site->blob);
+	return op_hotspot_step_stub(walk, site);
 }
 
 /*
@@ -409,9 +181,8 @@ static bool walk_segment(struct walk *walk)
 {
 	walk->segment = (struct op_jit_segment){ .first_sp = walk->frame.sp };
 	walk->count = walk->confirmed = walk->first = 0;
-	/* This ends, since each step but the first leads further up a copy of bounded size. */
 	for (bool more = true; more;) {
-		more = step(walk);
+		more = ++walk->steps < MAX_STEPS ? step(walk) : end_with(walk, OP_JIT_BAD_FRAME);
 		walk->first = walk->first ?: walk->count;
 	}
 	return send_segment(walk);
@@ -469,7 +240,6 @@ void op_hotspot_walk(struct op_hotspot *vm, const struct op_jit_question *questi
 	else if (!question->known)
 		name_pc(&walk);
 	else
-		for (int i = 0;
-		     i < MAX_SEGMENTS && walk_segment(&walk) && find_next_segment(&walk);)
-			i++;
+		while (walk_segment(&walk) && walk.max && find_next_segment(&walk))
+			continue;
 }

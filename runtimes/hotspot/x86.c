@@ -129,6 +129,23 @@ struct op_frame_shape op_x86_body_shape(const uint8_t window[OP_X86_WINDOW], uin
 	return shape;
 }
 
+bool op_x86_is_in_call_stub(const uint8_t window[OP_X86_WINDOW])
+{
+	const uint8_t *code = window + OP_X86_BEHIND;
+
+	return (IS(code, "\x48\xbb") && code[10] == JMP) ||
+	       (IS(code - 10, "\x48\xbb") && code[0] == JMP);
+}
+
+bool op_x86_has_popped_return(const uint8_t window[OP_X86_WINDOW])
+{
+	const uint8_t *code = window + OP_X86_BEHIND;
+
+	/* push rax; mov [rsp], rax; or after pop rax, arithmetic on rsp. */
+	return code[0] == 0x50 || IS(code, "\x48\x89\x04\x24") ||
+	       (code[-1] == 0x58 && (IS(code, "\x48\x83\xe4") || IS(code, "\x48\x83\xec")));
+}
+
 uint64_t op_x86_call_target(const uint8_t window[OP_X86_WINDOW], uint64_t pc)
 {
 	const uint8_t *code = window + OP_X86_BEHIND;

@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 import inlining
+import jvm
 import page
 from always_on import always_on
 from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
@@ -218,6 +219,9 @@ class Bench:
 
     def row_inline(self):
         inlining.row_inline(self)
+
+    def row_jvm(self):
+        jvm.row_jvm(self)
 
     def row_page(self):
         page.row_page(self)

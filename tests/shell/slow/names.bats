@@ -28,7 +28,7 @@ teardown() {
 	ran v0 "$WORK/v0" '<spin::Wheel<u8>>::turn'
 }
 
-@test "Java methods have names from the map that is written at exit" {
+@test "without runtime_frames, Java methods have names from the map that is written at exit" {
 	need_command javac
 	cat >Hot.java <<-'END'
 		public class Hot {
@@ -41,6 +41,7 @@ teardown() {
 		}
 	END
 	javac Hot.java
+	configure runtime_frames=off
 	profile java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot
 	ran java '\[anon\]' '.*Hot\.(spin|main).*'
 }

@@ -32,6 +32,7 @@ teardown() {
 		}
 	END
 	javac Hot.java
+	configure runtime_frames=off
 	profile java "${options[@]}" Hot
 	noted Cut "JIT code has no unwind tables, and this keeps no frame pointer; Java does with -XX:+PreserveFramePointer."
 	rm "/tmp/perf-$PID.map"

@@ -1,0 +1,76 @@
+# What the tests of Java share. Load it after helpers, note_helpers and stack_helpers.
+
+# The frames of libc and the JVM under a program's main method, and under any thread's.
+JAVA_MAIN='^[^[;]+;(.*;)?JavaCalls::call_helper;'
+
+# build_java_workloads: compiles them once for a file's tests, and sets CLASSES.
+build_java_workloads() {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_command javac
+	[[ -d $BATS_FILE_TMPDIR/classes ]] ||
+		javac -J-XX:TieredStopAtLevel=1 --release 11 -d "$BATS_FILE_TMPDIR/classes" \
+			"$ROOT"/tests/workloads/java/{Churn,Frames,Split}.java
+	CLASSES=$WORK/classes
+	cp -r "$BATS_FILE_TMPDIR/classes" "$CLASSES"
+}
+
+# start_split COMMAND...: runs Split by this command, until its methods are compiled. Sets PID.
+start_split() {
+	spawn "$@" >split.out
+	wait_for grep -q ready split.out
+}
+
+has_samples() {
+	(($(stat_sum sample_received) >= $1))
+}
+
+# attach_for SAMPLES: profiles $PID.
+attach_for() {
+	configure "pids=$PID" start_on_exec=0 enable=1
+	wait_for has_samples "$1"
+	configure enable=0
+}
+
+# split_is_right [ROOT]: Split's three methods have their shares, in whole stacks.
+split_is_right() {
+	local part
+
+	stacks_match 98 "${1:-$JAVA_MAIN}.*;Split\.work(;|$)" 'Split\.'
+	for part in heavy=60 medium=30 light=10; do
+		assert_near "$(stack_share "Split\.work;Split\.${part%=*}(;|$)" 'Split\.')" "${part#*=}" 3
+	done
+}
+
+# frames_are_right: each part of Frames is under its callers.
+frames_are_right() {
+	local main="${JAVA_MAIN}Frames\.main;" lambda='Frames\.repeat;Frames\$\$Lambda[$0-9]*\.applyAsLong;'
+	local part="$main$lambda"'Frames\.lambda\$main\$[0-9];'
+
+	stacks_match 90 "${part}Frames\.overloaded\((int|String\[\])\)(;|$)" 'Frames\.overloaded'
+	stacks_match 90 "$part$(printf 'Frames.recurse;%.0s' {0..40})Frames\.spin" 'Frames\.recurse;Frames\.spin'
+	stacks_match 90 "${part}Frames\.fibonacci" 'Frames\.fibonacci'
+	stacks_match 90 "${part}Frames\.deflate;(java\.util\.zip\.Deflater\.[^;]*;)+Java_java_util_zip" 'Java_java_util_zip_Deflater_deflate'
+	stacks_match 90 "$main${lambda}Frames\.allocate" 'Frames\.allocate'
+	stacks_match 90 "${main}Frames\.deoptimised;Frames\.invalidate;${lambda}Frames\.spin" 'Frames\.invalidate;.*spin'
+	stacks_match 90 "$main(.*;)?JavaCalls::call_helper;Frames[$]Initialised\.<clinit>;" '<clinit>;Frames\.repeat'
+	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'Frames\.|^\[cut\];\[unknown\]')" 0 5
+}
+
+# churn_is_right: no sample names a class other than its thread's, and most name that.
+churn_is_right() {
+	local all named wrong
+
+	read -r all named wrong < <(samples | awk '
+		match($0, /\tGen[0-9]+\t/) {
+			own = substr($0, RSTART + 1, RLENGTH - 2); all++; seen = 0
+			for (rest = $0; match(rest, /Churn\$Gen[0-9]+/); rest = substr(rest, RSTART + RLENGTH)) {
+				seen = 1
+				if (substr(rest, RSTART + 6, RLENGTH - 6) != own) { wrong++; print >"/dev/stderr"; break }
+			}
+			named += seen
+		}
+		END { print all + 0, named + 0, wrong + 0 }')
+	echo "# $all samples, $named in a generated class, $wrong wrong" >&3
+	assert_eq "$wrong" 0
+	assert_between "$named" "$all / 10" "$all"
+}

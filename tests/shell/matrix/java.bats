@@ -1,0 +1,119 @@
+# Java's frames on each version and collector, in javac and in a server.
+load ../helpers
+load ../conda_helpers
+load ../note_helpers
+load ../stack_helpers
+load ../java_helpers
+
+setup() {
+	common_setup
+	build_java_workloads
+	mount_for_stacks 500000
+}
+
+# jdk VERSION: sets JDK to its directory.
+jdk() {
+	conda_prefix "openjdk=$1"
+	JDK=$CONDA/lib/jvm
+	[[ -d $JDK ]] || JDK=$CONDA
+}
+
+judge() {
+	get profile/folded >folded
+	python3 "$BATS_TEST_DIRNAME/java_profile.py" "$1" "$2" folded "${@:3}" >&3
+}
+
+version_is_right() {
+	jdk "$1"
+	start_split "$JDK/bin/java" -cp "$CLASSES" Split
+	attach_for 3000
+	end_process "$PID"
+	split_is_right
+	profile "$JDK/bin/java" -cp "$CLASSES" Frames 50
+	frames_are_right
+}
+
+@test "JDK 11" { version_is_right 11; }
+@test "JDK 17" { version_is_right 17; }
+@test "JDK 21" { version_is_right 21; }
+@test "JDK 25" { version_is_right 25; }
+
+@test "a virtual thread's frames lie on its carrier's" {
+	for version in 21 25; do
+		jdk "$version"
+		start_split "$JDK/bin/java" -cp "$CLASSES" Split virtual
+		attach_for 2000
+		end_process "$PID"
+		split_is_right "$JAVA_MAIN.*ForkJoinWorkerThread\.run;.*Continuation\.enter"
+	done
+}
+
+@test "each collector, and each compiler alone" {
+	jdk 25
+	for option in -XX:+Use{Serial,Parallel,Z,Shenandoah}GC -XX:TieredStopAtLevel=1 -XX:-TieredCompilation -Xint; do
+		echo "with $option"
+		profile "$JDK/bin/java" "$option" -cp "$CLASSES" Frames 50
+		frames_are_right
+	done
+}
+
+@test "frame pointers lead through Java's frames only where its code keeps them" {
+	configure backtrace_mode=fp
+	profile java -XX:+PreserveFramePointer -XX:-Inline -cp "$CLASSES" Split platform 3000
+	stacks_match 90 'JavaCalls::call_helper;.*;Split\.heavy' 'Split\.heavy'
+	profile java -XX:-Inline -cp "$CLASSES" Split platform 3000
+	stacks_match 90 '^\[cut\];Split\.heavy' 'Split\.heavy'
+	noted Cut "keeps no frame pointer; write auto to backtrace_mode"
+}
+
+@test "no name is wrong while classes are unloaded, and a 5 MB code cache is reused" {
+	local options=(-XX:ReservedCodeCacheSize=5m -XX:CompileThresholdScaling=0.1 -XX:+UseSerialGC -Xmx32m)
+
+	configure buffer_size=100000
+	for version in 11 17 21 25; do
+		jdk "$version"
+		for classes in 1 300; do
+			profile "$JDK/bin/java" "${options[@]}" -cp "$CLASSES" Churn 800 "$classes"
+			churn_is_right
+		done
+	done
+}
+
+@test "javac's stacks are whole, and its methods agree with JFR's" {
+	need_command unzip
+	jdk 21
+	unzip -q "$JDK/lib/src.zip" 'java.base/java/util/regex/*' 'java.base/java/time/format/*'
+	counter 0 cpu-clock 999hz
+	profile "$JDK/bin/javac" -J-XX:FlightRecorderOptions:stackdepth=1024 \
+		'-J-XX:StartFlightRecording:filename=javac.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms' \
+		-nowarn -proc:none -implicit:none --patch-module java.base=java.base -d out java.base/java/*/*/*.java
+	"$JDK/bin/jfr" print --events jdk.ExecutionSample --stack-depth 1024 javac.jfr >jfr.txt
+	judge 98 98
+	get profile/function=com.sun.tools.javac.main.JavaCompiler.compile*/folded >folded
+	python3 "$BATS_TEST_DIRNAME/java_profile.py" 0 0 folded jfr.txt >&3
+}
+
+@test "Jetty's stacks are whole under load" {
+	local jars
+
+	need_command wrk
+	[[ -e /usr/share/java/jetty9-server.jar ]] || skip "needs libjetty9-java"
+	jars=$(printf '%s:' /usr/share/java/{servlet-api,jetty9-{server,servlet,servlets,security,http,io,util,util-ajax}}.jar)
+	javac -cp "$jars" -d "$CLASSES" "$ROOT/tests/workloads/java/Service.java"
+	spawn java -cp "$jars$CLASSES" Service >port
+	local server=$PID
+
+	wait_for test -s port
+	spawn wrk -t 1 -c 8 -d 100 -H 'Accept-Encoding: gzip' "http://127.0.0.1:$(<port)/items"
+	counter 0 cpu-clock 999hz
+	PID=$server attach_for 5000
+	judge 95 98
+	stacks_match 90 "$JAVA_MAIN.*QueuedThreadPool.*HeaderFilter\.doFilter;.*;Service\.doGet" 'Service\.doGet'
+}
+
+@test "an unknown version is named in a note, and left to perf maps" {
+	jdk 8
+	profile "$JDK/bin/java" -XX:+PrintFlagsFinal -XshowSettings -Xcomp -version
+	assert_contains "$(get profile/top)" "Java frames are read only from HotSpot 11, 17, 21 and 25 on x86-64, not from HotSpot 25."
+	assert_eq "$(folded_sum 'java\.lang\.')" 0
+}

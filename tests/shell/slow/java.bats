@@ -1,0 +1,78 @@
+# Java's frames, from the JVM of the distribution. matrix/java.bats has the other versions.
+# shellcheck disable=SC2016 # names of Java classes
+load ../helpers
+load ../note_helpers
+load ../stack_helpers
+load ../java_helpers
+
+setup() {
+	common_setup
+	build_java_workloads
+}
+
+reader_of() {
+	pgrep -P "$1" -f oprofilefs-reader
+}
+
+has_no_reader() {
+	! reader_of "$DAEMON"
+}
+
+@test "each kind of Java frame lies between its native ones, with its line" {
+	mount_for_stacks
+	profile java -cp "$CLASSES" Frames 40
+	frames_are_right
+	assert_contains "$(grep -m 1 -F '[java]' "$MNT/profile/lines")" \
+		"Frames.java:$(grep -n 'the hot line' "$ROOT/tests/workloads/java/Frames.java" | cut -d : -f 1)"
+}
+
+@test "a running JVM is read by a worker without privileges, which holds up nothing when it stalls" {
+	local reader
+
+	start_split java -cp "$CLASSES" Split
+	mount_for_stacks 250000
+	attach_for 3000
+	split_is_right
+	wait_for has_no_reader
+
+	configure backtrace_depth=0
+	attach_for 500
+	assert_near "$(self_share Split.heavy)" 60 8
+
+	configure backtrace_depth=64 enable=1
+	wait_for has_samples 100
+	reader=$(reader_of "$DAEMON")
+	assert_contains "$(<"/proc/$reader/status")" $'Seccomp:\t2'
+	assert_contains "$(<"/proc/$reader/status")" $'CapPrm:\t0000000000000000'
+	assert_contains "$(<"/proc/$reader/status")" $'Uid:\t65535'
+	kill -STOP "$reader"
+	wait_for grep -q 'could not be read in time' "$MNT/profile/top"
+	kill -KILL "$reader"
+	wait_for grep -q 'lacks its Java frames: the worker .* was killed' "$MNT/profile/top"
+	configure enable=0
+	books_balance
+}
+
+@test "a confined instance has Java's frames, within its memory for names" {
+	make_cgroup
+	mount_fs
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	start_split in_cgroup "$CGROUP" java -cp "$CLASSES" Split
+	within app counter 0 cpu-clock 999hz
+	within app configure backtrace_depth=64
+	within app attach_for 300
+	within app stacks_match 95 "${JAVA_MAIN}Split\.main;.*Split\.work"
+
+	configure limits/app/max_symbol_memory=24M
+	within app attach_for 100
+	within app noted Warning "lacks its Java frames: this instance's memory for names is used up"
+}
+
+@test "an ordinary user has Java's frames in their own command" {
+	need_command fusermount3
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >folded
+	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' folded)" 50 5000
+}
