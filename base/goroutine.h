@@ -9,7 +9,7 @@
 #define OP_GOROUTINE_MAGIC UINT64_C(0x676f726f7574696e)
 
 enum {
-	OP_GOROUTINE_BYTES = 8 << 10,
+	OP_GOROUTINE_BYTES = 24 << 10,
 };
 
 /* What differs between Go programs. Both are 0 if they are not known. */

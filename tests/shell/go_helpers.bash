@@ -10,8 +10,14 @@ build_go() {
 }
 
 check_go_names() {
+	local name
+
 	profile "$1" compute 100
-	stacks_match 80 "$GO_MAIN;main\.compute"
+	stacks_match 60 "$GO_MAIN;main\.compute;main\.twice;main\.mix"
+	for name in mix twice compute; do
+		grep -F "goroutines.go:$(grep -n "the line of $name" "$GO_SOURCES/goroutines.go" | cut -d : -f 1)" \
+			"$MNT/profile/lines"
+	done
 }
 
 # check_go_stacks PROGRAM: at each of the runtime's stack switches.
@@ -19,10 +25,10 @@ check_go_stacks() {
 	profile "$1" allocate 400
 	stacks_match 98 '^runtime\.(goexit|mstart|mcall|morestack|rt0_go)(;|$)'
 	profile "$1" trace 100
-	stacks_match 100 "$GO_MAIN;main\.trace;(runtime\.Callers;)?runtime\.callers;runtime\.systemstack" \
+	stacks_match 99 "$GO_MAIN;main\.trace;runtime\.Callers;runtime\.callers;runtime\.systemstack" \
 		'runtime\.callers\.func1'
 	profile "$1" grow 100
-	stacks_match 100 '(^\[cut\]|;main\.descend|;runtime\.[a-zA-Z0-9]+);runtime\.morestack' 'runtime\.copystack.*runtime\.adjust'
+	stacks_match 98 '(^\[cut\]|^runtime\.goexit;main\.grow.*|;main\.main;.*);runtime\.morestack' 'runtime\.copystack'
 	profile "$1" clock 100
 	stacks_match 98 "$GO_MAIN;main\.clock;time\.Now" 'time\.Now'
 }
@@ -30,4 +36,13 @@ check_go_stacks() {
 check_go_foreign() {
 	profile "$1" foreign 100
 	stacks_match 100 "$GO_MAIN;main\.foreign;main\._Cfunc_c_outer[^;]*;.*;c_outer;c_inner" 'c_inner'
+}
+
+# check_go_copy PROGRAM: where no frame pointer leads back. The first samples come before the copy.
+check_go_copy() {
+	profile "$1" clobber 500
+	stacks_match 100 "($GO_MAIN;main\.clobber;.*;runtime\.cgocall|^\[cut\]);runtime\.asmcgocall;" 'c_clobber(;|$)'
+	stacks_match 20 "$GO_MAIN" 'c_clobber(;|$)'
+	profile "$1" grow 500
+	stacks_match 20 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
 }

@@ -69,7 +69,7 @@ func descend(depth int) byte {
 func grow() {
 	for i := 0; i < 20; i++ {
 		done := make(chan byte)
-		go func() { done <- descend(100) }()
+		go func() { done <- descend(50) }()
 		<-done
 	}
 }

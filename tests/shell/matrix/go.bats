@@ -20,6 +20,7 @@ check_version() {
 	check_go_names ./pie
 	build_go external -buildmode=pie -ldflags='-w' "$cgo"
 	check_go_foreign ./external
+	check_go_copy ./external
 	strip external
 	check_go_names ./external
 }

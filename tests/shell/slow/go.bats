@@ -28,3 +28,11 @@ setup() {
 	check_go_foreign ./program
 	check_go_names ./program
 }
+
+@test "a goroutine's callers are copied while its thread is on the system stack" {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_root
+	grep -q OP_HAVE_BPF=1 "$BUILD/compile_commands.json" || skip "needs a build with BPF"
+	build_go program "$GO_SOURCES/goroutines_cgo.go"
+	check_go_copy ./program
+}
