@@ -5,10 +5,9 @@
 #include "base/protobuf.h"
 #include "base/source_file.h"
 #include "profile/copy.h"
-#include "report/name_match.h"
 #include "report/notes.h"
 #include "report/pprof/extras.h"
-#include "report/pprof/schema.h"
+#include "report/pprof/reader.h"
 
 enum {
 	HEADING_STATE = 1,
@@ -58,7 +57,6 @@ enum {
 
 enum {
 	MAX_NOTES = 1024,
-	MAX_NOTE_BYTES = 16 * 1024,
 };
 
 static void put_string(struct op_text *out, uint32_t field, const char *string)
@@ -155,25 +153,6 @@ void op_pprof_write_extensions(struct op_text *out, const struct op_symbolized_p
 		put_access(&message, profile->memory, &profile->memory->accesses.items[i]);
 		op_protobuf_nest(out, PROFILE_ACCESS, &message);
 	}
-}
-
-const char *op_pprof_string(struct op_symbolized_profile *profile, struct op_cursor bytes)
-{
-	AUTO_TEXT struct op_text text = { 0 };
-
-	op_text_bytes(&text, bytes.at, bytes.left);
-	return text.failed ? NULL : op_symbolized_add_string(profile, op_text_string(&text));
-}
-
-const char *op_pprof_safe_string(struct op_symbolized_profile *profile, struct op_cursor bytes)
-{
-	AUTO_TEXT struct op_text raw = { 0 };
-	AUTO_TEXT struct op_text safe = { 0 };
-
-	op_text_bytes(&raw, bytes.at, MIN(bytes.left, MAX_NOTE_BYTES));
-	op_format_typed(&safe, op_text_string(&raw));
-	return raw.failed || safe.failed ? NULL
-	                                 : op_symbolized_add_string(profile, op_text_string(&safe));
 }
 
 static void take_text(char *into, size_t size, struct op_cursor bytes)

@@ -12,8 +12,3 @@ void op_pprof_write_extensions(struct op_text *out, const struct op_symbolized_p
 /* Reads one of them. The heading must come first. Returns 0, -EBADMSG, -E2BIG or -ENOMEM. */
 int op_pprof_read_extension(struct op_symbolized_profile *profile, uint32_t number,
                             struct op_cursor message);
-
-/* Returns the profile's copy of some bytes, up to any NUL; NULL when out of memory. */
-const char *op_pprof_string(struct op_symbolized_profile *profile, struct op_cursor bytes);
-/* The same as text that is safe to print, whether or not it has been escaped. */
-const char *op_pprof_safe_string(struct op_symbolized_profile *profile, struct op_cursor bytes);

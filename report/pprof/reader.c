@@ -1,11 +1,30 @@
 #include "report/pprof/reader.h"
 
 #include "report/name_match.h"
-#include "report/pprof/extension.h"
 
 enum {
 	MAX_STRING_BYTES = 1 << 20,
+	MAX_NOTE_BYTES = 16 * 1024,
 };
+
+const char *op_pprof_string(struct op_symbolized_profile *profile, struct op_cursor bytes)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+
+	op_text_bytes(&text, bytes.at, bytes.left);
+	return text.failed ? NULL : op_symbolized_add_string(profile, op_text_string(&text));
+}
+
+const char *op_pprof_safe_string(struct op_symbolized_profile *profile, struct op_cursor bytes)
+{
+	AUTO_TEXT struct op_text raw = { 0 };
+	AUTO_TEXT struct op_text safe = { 0 };
+
+	op_text_bytes(&raw, bytes.at, MIN(bytes.left, MAX_NOTE_BYTES));
+	op_format_typed(&safe, op_text_string(&raw));
+	return raw.failed || safe.failed ? NULL
+	                                 : op_symbolized_add_string(profile, op_text_string(&safe));
+}
 
 bool op_pprof_refuse(struct op_pprof_reader *reader, int code, const char *why)
 {

@@ -24,6 +24,11 @@ struct op_pprof_reader {
 	uint64_t scale;    /* of the weights */
 };
 
+/* Returns the profile's copy of some bytes, up to any NUL; NULL when out of memory. */
+const char *op_pprof_string(struct op_symbolized_profile *profile, struct op_cursor bytes);
+/* The same as text that is safe to print, whether or not it has been escaped. */
+const char *op_pprof_safe_string(struct op_symbolized_profile *profile, struct op_cursor bytes);
+
 /* Records a failure, unless there has been one. Returns false. */
 bool op_pprof_refuse(struct op_pprof_reader *reader, int code, const char *why);
 /* Returns `succeeded`, and records a lack of memory if it is false. */
