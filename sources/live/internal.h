@@ -145,6 +145,7 @@ struct op_live {
 	struct op_walkers walkers;
 	struct op_readers *readers; /* NULL until they are needed */
 	struct op_error no_readers;
+	int reader_timer; /* or -1 */
 	bool signals_readers;
 	bool has_new_events;  /* since the signals were last switched */
 	uint32_t copy_bytes;  /* of the stack, where BPF does not find its top */

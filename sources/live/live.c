@@ -134,6 +134,7 @@ static void live_free(struct op_source *source)
 
 	op_live_close_events(live, 0);
 	op_readers_free(live->readers);
+	op_close(&live->reader_timer);
 	op_live_free_tables(live);
 	op_bpf_sampler_free(live->bpf);
 	free(live->pairing);
@@ -216,6 +217,7 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	live->plan = *plan;
 	live->copy_bytes = plan->stack_bytes;
 	live->cpu_end = cpu_end;
+	live->reader_timer = -1;
 	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
 	live->source = (struct op_source){
 		.ops = &live_ops,

@@ -1,6 +1,8 @@
 /* Has the live source's events signal the pinned readers, and gives samples what those have read.
  */
 #include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 #include "sources/live/internal.h"
 
@@ -26,15 +28,57 @@ static bool switch_signal(struct op_live *live, struct op_live_event *event, voi
 	return true;
 }
 
+/* Returns how soon a ring can be a quarter full, or 0 if that is not known. */
+static uint64_t fill_time(const struct op_live *live)
+{
+	const uint64_t sample_bytes = (live->plan.regs_mask ? live->copy_bytes : 0) + KIB;
+	uint64_t rate = 0;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (!channel->writes || channel->extra_timer || channel->original)
+			continue;
+		if (!suits_readers(channel))
+			return 0;
+		rate += op_evsel_known_rate(channel->evsel);
+	}
+	return rate ? live->info.ring_bytes / 4 * NS_PER_SEC / (rate * sample_bytes) : 0;
+}
+
+/* Each signal also wakes whoever polls the event's ring. So a timer takes the rings' place. */
+static void switch_polling(struct op_live *live, bool by_timer)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	op_close(&live->reader_timer);
+	if (by_timer) {
+		live->reader_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+		if (epoll_ctl(live->source.fd, EPOLL_CTL_ADD, live->reader_timer, &readable) < 0)
+			op_close(&live->reader_timer);
+	}
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
+		if (live->cpus[cpu].samples.page)
+			epoll_ctl(live->source.fd,
+			          live->reader_timer < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+			          live->cpus[cpu].samples.fd, &readable);
+}
+
 void op_live_signal_readers(struct op_live *live)
 {
 	const bool wanted = op_readers_have_work(live->readers);
+	const uint64_t wait = wanted ? fill_time(live) : 0;
+	const struct itimerspec once = { .it_value = { (time_t)(wait / NS_PER_SEC),
+		                                       (long)(wait % NS_PER_SEC) } };
 
-	if (wanted == live->signals_readers && !live->has_new_events)
-		return;
-	live->signals_readers = wanted;
-	live->has_new_events = false;
-	op_live_visit(live, 0, switch_signal, NULL);
+	if (wanted != live->signals_readers || live->has_new_events) {
+		live->signals_readers = wanted;
+		live->has_new_events = false;
+		op_live_visit(live, 0, switch_signal, NULL);
+		switch_polling(live, wait);
+	}
+	if (live->reader_timer >= 0)
+		timerfd_settime(live->reader_timer, 0, &once, NULL);
 }
 
 /* Starting is tried once. */

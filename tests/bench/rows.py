@@ -15,6 +15,7 @@ from statistics import median
 import inlining
 import jvm
 import page
+import python_cost
 from always_on import always_on
 from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
 
@@ -225,6 +226,9 @@ class Bench:
 
     def row_page(self):
         page.row_page(self)
+
+    def row_python(self):
+        python_cost.row_python(self)
 
     def row_always(self):
         seen = always_on(60 * self.options.minutes)

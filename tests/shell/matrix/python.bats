@@ -1,4 +1,5 @@
 # Every version of CPython that is known, a web server, and agreement with py-spy.
+TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers
@@ -93,4 +94,18 @@ while time.process_time() < 3: list(difflib.ndiff(*texts))')
 		echo "# $name: py-spy $share, ours $(awk -v name="$name" '$1 == name { print $2 }' ours)" >&3
 		assert_near "$(awk -v name="$name" '$1 == name { print $2 }' ours)" "$share" 5
 	done < <(python_shares <theirs | head -n 4)
+}
+
+@test "Python on arm64, in the guest" {
+	local part all
+
+	need_command qemu-system-aarch64
+	need_command aarch64-linux-gnu-gcc
+	GUEST_PACKAGES=python3-minimal "$ROOT/tests/guest/run" arm64 "$ROOT/tests/guest/arm64-python.sh" >log
+	sed -n 's/^@ folded //p' log >folded
+	all=$(folded_sum 'app.py|PyEval_EvalFrame' folded)
+	for part in hot:60 warm:30 cold:10; do
+		assert_near "$((100 * $(folded_sum "^python3;_start;.*;main \\(app.py\\);${part%:*} " folded) / all))" \
+			"${part#*:}" 2
+	done
 }
