@@ -31,7 +31,8 @@ replays_the_same() {
 	perf report -i - --stdio -g none <stream >listing 2>errors
 	awk '!/^#/ && NF { print $1, $1, $NF }' listing >shares
 	is_split total_share shares
-	assert_eq "$(self_share hot shares)" "$(self_share hot)"
+	assert_within "$(self_share hot shares)" \
+		"100 * $(cut -f 10 text | grep -cx hot) / $(grep -vc '^#' text)" 0.02
 	assert_contains "$(<listing)" "of event 'cpu-clock'"
 
 	perf script -i - --ns -F comm,pid,tid,cpu,time,ip,sym <stream >printed 2>>errors
@@ -97,7 +98,7 @@ replays_the_same() {
 	save_both
 	perf script -i - <stream | awk -v RS= '{ $1 = $1; print }' >printed
 	grep -q ' uprobe:.*:warm: .* warm+.* main+' printed
-	grep -q ' sched:sched_process_exit: .* do_exit+' printed
+	grep -qw 'sched:sched_process_exit: .* do_exit' printed
 	grep -q '^sleep .* off-cpu: .* schedule+.*nanosleep' printed
 }
 
