@@ -123,7 +123,7 @@ static struct op_hotspot *make_vm(struct input *input, struct op_cursor *choices
 	vm->layout.major = op_cursor_u8(choices);
 	for (size_t i = 0; i < OP_HOTSPOT_FIELDS; i++) {
 		vm->layout.at[i] = op_cursor_u8(choices);
-		vm->layout.width[i] = (op_cursor_u8(choices) % 8 + 1) % 8;
+		vm->layout.width[i] = (uint8_t)((op_cursor_u8(choices) + 1) % 8);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		vm->layout.at[sizes[i]] += i == 2 ? 1 : 64;
@@ -147,9 +147,9 @@ static void ask(struct op_hotspot *vm, struct op_cursor *choices)
 	asked.question.exact = op_cursor_u8(choices) & 8;
 	asked.question.known = op_cursor_u8(choices) == 8 ? 0 : UINT64_MAX;
 	for (size_t i = 0; i < 16; i++)
-		asked.question.regs[i] = op_cursor_u8(choices) * 4U;
+		asked.question.regs[i] = op_cursor_u8(choices) * UINT64_C(4);
 	for (size_t i = 0; i < ARRAY_SIZE(asked.stack); i++)
-		asked.stack[i] = op_cursor_u8(choices) * 4U;
+		asked.stack[i] = op_cursor_u8(choices) * UINT64_C(4);
 	op_hotspot_runtime.walk(vm, &asked.question);
 }
 

@@ -37,6 +37,7 @@ unit_tests = [
   ['report/report_faults', [report_dep, wrap_allocation]],
   ['report/symbolized', report_dep],
   ['report/text', report_dep],
+  ['runtimes/hotspot', reader_dep],
   ['runtimes/placement', runtimes_dep],
   ['runtimes/python', runtimes_dep],
   ['sources/dither', sources_dep],
