@@ -101,7 +101,8 @@ static NOINLINE enum op_cause why_cut(struct walk *walk, const struct op_unwind_
 	struct op_cut_evidence *seen = &walk->seen;
 
 	if (walk->capture == &walk->goroutine && seen->missed && !walk->link)
-		return rule->flags & OP_UNWIND_RULE_SWITCH ? OP_CAUSE_GO_STACK_SWITCH : OP_CAUSE_GO_COPY_MAX;
+		return rule->flags & OP_UNWIND_RULE_SWITCH ? OP_CAUSE_GO_STACK_SWITCH
+		                                           : OP_CAUSE_GO_COPY_MAX;
 	seen->stack_base = walk->stack_base;
 	seen->on_chain = walk->link && (walk->chain || !seen->missed);
 	seen->chain_ended = walk->link >= walk->chain_count && !seen->stray;
