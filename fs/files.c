@@ -64,6 +64,8 @@ static const struct op_file_row instance[] = {
 	               OP_SYSTEM(bytes_or_auto, backtrace_bytes), .min = 256, .max = 60 * KIB) },
 	{ OP_SETTING_FILE("backtrace_spinlocks", "1 charges a sample in a kernel lock function to its caller",
 	               OP_SYSTEM(switch, backtrace_spinlocks), .in_replay = true) },
+	{ OP_SETTING_FILE("inline_frames", "1 shows inlined functions as frames in reports",
+	               OP_SYSTEM(switch, inline_frames), .in_replay = true) },
 	{ OP_SETTING_FILE("runtime_frames", "Whether a language's functions replace its interpreter's frames, join them, or are left out",
 	               OP_SETTING(keyword, runtime_frames), .words = runtime_frames) },
 	{ "buffer", "The samples, in time order; reading drains it", &op_kind_buffer },

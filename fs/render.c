@@ -35,6 +35,7 @@ static int take_input(const struct op_render *render, uint32_t needs, struct op_
 		.saved = render->counter || render->view == OP_VIEW_PREVIOUS
 		                 ? NULL
 		                 : render->machine->saved,
+		.real_functions_only = !render->config.system.inline_frames,
 		.narrowing = render->narrowing,
 		.field =
 			(render->machine->saved ? &render->machine->saved->stats : &interval->stats)

@@ -70,6 +70,7 @@ struct op_system_config {
 	uint64_t backtrace_bytes; /* of user stack to copy; UINT64_MAX is `auto` */
 	enum op_backtrace_mode backtrace_mode;
 	bool backtrace_spinlocks;
+	bool inline_frames;
 	bool enable_kernel;
 	bool enable_user;
 };

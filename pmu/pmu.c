@@ -83,6 +83,7 @@ void op_pmu_defaults(const struct op_pmu *pmu, struct op_config *config)
 					      .ibs_fetch.max_count = IBS_DEFAULT_COUNT,
 					      .ibs_op.max_count = IBS_DEFAULT_COUNT,
 					      .backtrace_bytes = UINT64_MAX,
+					      .inline_frames = true,
 					      .enable_kernel = true,
 					      .enable_user = true,
 				      } };

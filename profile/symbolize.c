@@ -265,11 +265,12 @@ static uint32_t add_location(struct builder *builder, const struct op_frame *fra
 		return 0;
 	for (uint32_t i = 0; i < count; i++) {
 		const struct op_location *source = op_name_location(name, i);
-		const struct op_symbolized_function function = { source->function, source->file };
+		const char *file = builder->detail == OP_SYMBOLIZED_LINES ? source->file : NULL;
+		const struct op_symbolized_function function = { source->function, file };
 
 		builder->lines.items[i] = (struct op_symbolized_line){
 			op_symbolized_add_function(builder->result, function),
-			source->file ? source->line : 0,
+			file ? source->line : 0,
 		};
 	}
 	return op_symbolized_add_location(builder->result, add_mapping(builder, frame),

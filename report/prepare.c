@@ -91,6 +91,7 @@ static bool symbolize(struct op_symbolized_profile *result, const struct op_repo
 		.profile = input->profiles[input->counter],
 		.counter = input->counter,
 		.detail = detail,
+		.real_functions_only = input->real_functions_only,
 		.by_thread_and_time = needs & OP_NEEDS_TIME,
 		.extras = extras_for(needs),
 	};

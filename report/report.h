@@ -38,6 +38,7 @@ struct op_report_input {
 	/* Those that the report covers; NULL where a counter has none. */
 	const struct op_profile *profiles[OP_COUNTERS];
 	uint32_t counter;
+	bool real_functions_only; /* inline_frames is 0 */
 	/* The rest may be NULL. */
 	const struct op_symbolized_profile *saved; /* in place of all the above */
 	const char *narrowing;                     /* "thread=a/time=1-2" */

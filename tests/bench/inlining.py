@@ -1,27 +1,38 @@
-"""The row `inline`: a report with inlined frames, beside perf script --inline."""
+"""The row `inline`: a report with inlined frames, beside perf script --inline on one recording."""
 
 import subprocess
+from pathlib import Path
 
-from measure import ROOT, Failure, Job, ours, perf, run
+from measure import DAEMON, ROOT, Cost, Failure, run_step
 
-INLINED = "_M_handle_"  # the regex matcher's steps, most of which g++ inlines
+RECORD = r"""seq -f 'the %g matching words ended' 400000 |
+perf record -q -o matcher.data -e cpu-clock -F 999 --call-graph dwarf -m 2M ./matcher '[a-z]+(ing|ed)\b'
+"""
+REPLAY = """set -e
+"$0" -o replay=matcher.data mount
+trap 'umount mount' EXIT
+echo 256 > mount/backtrace_depth
+echo 1 > mount/enable
+while read -r running < mount/enable; [ "$running" = 1 ]; do sleep 0.05; done
+cat mount/profile/folded
+"""
+SIDES = (["sh", "-c", REPLAY, DAEMON],
+         ["perf", "script", "-i", "matcher.data", "--inline", "-F", "comm,ip,sym"])
 
 
-def perf_inline(job, command):
-    steps, read = perf(job, command)
-    return [steps[0], ["perf", "script", "--inline", "-F", "comm,ip,sym"]], read
+def cpu_of(command):
+    cost = Cost()
+    run_step(cost, command, "answer", False)
+    # g++ leaves no copy of this function that is not inlined.
+    if "_M_search_from_first" not in Path("answer").read_text(errors="replace"):
+        raise Failure(f"{command[0]} found no inlined frames")
+    return cost.cpu
 
 
 def row_inline(bench):
     subprocess.run(["g++", "-O2", "-g", "-o", "matcher", ROOT / "tests/bench/compile.cc"], check=True)
-    job = Job(["sh", "-c", r"seq -f 'the %g matching words ended' 400000 | ./matcher '[a-z]+(ing|ed)\b' >&2"],
-              "folded", "dwarf", hz=999)
-    pairs = []
-    for _ in range(bench.options.runs):
-        costs = run(ours, job), run(perf_inline, job)
-        for cost in costs:
-            if not any(INLINED in stack and "operator" in stack for stack in cost.found):
-                raise Failure("an answer has no inlined frames")
-        pairs.append([cost.cpu for cost in costs])
-    bench.ratio("Optimised C++ with inlined frames, beside `perf script --inline`: CPU", pairs,
+    subprocess.run(["sh", "-c", RECORD], stdout=subprocess.DEVNULL, check=True)
+    Path("mount").mkdir(exist_ok=True)
+    pairs = [[cpu_of(side) for side in SIDES] for _ in range(bench.options.runs)]
+    bench.ratio("A recording of optimised C++ to `folded`, beside `perf script --inline`: CPU", pairs,
                 (1e3, "ms"), 0.1)

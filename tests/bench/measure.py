@@ -184,6 +184,7 @@ def ours(job, command):
                 (lambda _: [("touch", Path("delivered").read_text())]) if job.discard else read)
     step = [OPFS, "run", "-q", "-o", "-", "--report", job.answer]
     step += ["-e", "cpu-clock", "-F", str(job.hz)] if job.hz else ["-e", "page-faults", "-c", "1"]
+    step += ["--set", "inline_frames=0"]
     step += {"flat": ["--depth", "0"], "fp": ["--call-graph", "fp"],
              "dwarf": ["--call-graph", "dwarf,8192"] if job.same_copy else []}[job.stacks]
     folded = r"[^;]*;(?P<stack>.*) (?P<samples>\d+)$"

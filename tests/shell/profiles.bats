@@ -32,7 +32,7 @@ fault_run() {
 	is_split folded_share "$PROFILE/folded"
 	is_split svg_share titles
 	assert_within "$(self_share hot "$PROFILE/lines")" "$(self_share hot)" 0.1
-	assert_contains "$(grep -m 1 ' hot$' "$PROFILE/lines")" "workload.h:"
+	assert_contains "$(grep -m 1 ' hot$' "$PROFILE/lines")" "split.c:"
 	assert_contains "$(head -n 1 titles)" "cpu-clock at 1999hz: $taken samples"
 
 	for report in top processes images cgroups lines; do

@@ -93,16 +93,19 @@ static inline void log_part(const char *log, const char *name, struct part_times
 
 /*
  * Computes in the calling function until the thread's CPU clock reads `deadline`. Callers pass
- * different values of `salt`, so that the compiler cannot fold them into one function.
+ * different values of `salt`, so that the compiler cannot fold them into one function. It is a
+ * macro, since reports would give the time to an inlined function.
  */
-static ALWAYS_INLINE void spin_until(uint64_t deadline, uint64_t salt)
-{
-	uint64_t state = salt;
-
-	while (thread_cpu_ns() < deadline) {
-		for (int i = 0; i < 100000; i++) {
-			state = state * UINT64_C(6364136223846793005) + salt;
-			__asm__ volatile("" : "+r"(state));
-		}
-	}
-}
+#define spin_until(deadline, salt)                                                                 \
+	do {                                                                                       \
+		const uint64_t deadline_ = (deadline);                                             \
+		const uint64_t salt_ = (salt);                                                     \
+		uint64_t state_ = salt_;                                                           \
+                                                                                                   \
+		while (thread_cpu_ns() < deadline_) {                                              \
+			for (int i_ = 0; i_ < 100000; i_++) {                                      \
+				state_ = state_ * UINT64_C(6364136223846793005) + salt_;           \
+				__asm__ volatile("" : "+r"(state_));                               \
+			}                                                                          \
+		}                                                                                  \
+	} while (0)
