@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import OPFS, ROOT, Failure
 
-SECONDS = 6
+SECONDS = 8
 TARGET = ["/usr/bin/python3", ROOT / "tests/workloads/python/paused.py"]
 
 
@@ -28,22 +28,22 @@ def cost(profiler, seconds):
         target.stdout.readline()
         if not profiler:
             return float(target.stdout.read())
-        Path("answer").write_text("")
+        Path("answer.folded").write_text("")
         with subprocess.Popen([*profiler, str(target.pid)], stdout=subprocess.DEVNULL) as process:
             paused = float(target.stdout.read())
             target.wait()
             usage = os.wait4(process.pid, 0)[2]
-    if "level_7 (<string>" not in Path("answer").read_text():
+    if "level_7 (<string>" not in Path("answer.folded").read_text():
         raise Failure(f"{profiler[0]} found no Python frames")
     return usage.ru_utime + usage.ru_stime + paused
 
 
 def row_python(bench):
-    ours = [OPFS, "run", "-q", "-e", "cpu-clock", "-F", "999", "--report", "folded", "-o", "answer", "-p"]
-    theirs = [find_py_spy(), "record", "-r", "999", "-f", "raw", "-o", "answer", "-p"]
+    ours = [OPFS, "run", "-q", "-e", "cpu-clock", "-F", "999", "-o", "answer.folded", "-p"]
+    theirs = [find_py_spy(), "record", "-r", "999", "-f", "raw", "-o", "answer.folded", "-p"]
     pairs = []
     for _ in range(bench.options.runs):
-        unprofiled = cost(None, SECONDS / 3) * 3
+        unprofiled = cost(None, SECONDS / 4) * 4
         pairs.append(tuple(cost(side, SECONDS) - unprofiled for side in (ours, theirs)))
     bench.ratio(f"Python for {SECONDS} s at 999hz, beside py-spy: CPU plus the program's pauses", pairs,
                 (1e3, "ms"), 0.2)

@@ -1,5 +1,5 @@
 # Every version of CPython that is known, a web server, and agreement with py-spy.
-TEST_TIMEOUT=900
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers
