@@ -25,7 +25,7 @@ load name_helpers
 	cp "$WORKLOADS/alpha" v
 	profile sh -c './v 200 & until [ "$(cat /proc/$!/comm)" = v ]; do :; done; rm v; wait'
 	ran v "$WORK/v" in_alpha
-	assert_contains "$(get profile/lines)" workload.h
+	assert_contains "$(get profile/lines)" named.c:
 }
 
 @test "a program and a library that were deleted before the run keep their names" {

@@ -30,7 +30,7 @@ teardown() {
 	objcopy --only-keep-debug "$WORKLOADS/omega" v.debug
 	profile ./v
 	ran v "$WORK/v" in_alpha
-	assert_contains "$(get profile/lines)" workload.h
+	assert_contains "$(get profile/lines)" named.c:
 }
 
 @test "with no debug file to trust, stripped code is grouped by function" {

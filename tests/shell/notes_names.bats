@@ -214,7 +214,7 @@ while True: pass' >ready
 	mv aside alpha.debug
 	profile ./b
 	has_name in_alpha
-	assert_contains "$(get profile/lines)" workload.h
+	assert_contains "$(get profile/lines)" named.c:
 }
 
 @test "previous/ asks for a rotate once there has been a run" {

@@ -41,13 +41,13 @@ nothing_was_lost() {
 		assert_eq "$(counted "${expected%=*}")" "$(self_samples "${expected%=*}")"
 	done
 
-	# The samples lie on the lines of the inlined loop, as in our own `lines`.
+	# The samples lie on the lines of the loops, as in our own `lines`.
 	legacy opannotate --source "$WORKLOADS/split" >annotated
-	awk '$4 == "split" && sub(/.*workload\.h:/, "", $5) { sum[$5] += $3 }
+	awk '$4 == "split" && sub(/.*split\.c:/, "", $5) { sum[$5] += $3 }
 		END { for (line in sum) print line, sum[line] }' "$MNT/profile/lines" >lines
 	[[ -s lines ]]
 	while read -r line samples; do
-		text=$(sed -n "${line}p" "$ROOT/tests/workloads/workload.h")
+		text=$(sed -n "${line}p" "$ROOT/tests/workloads/split.c")
 		grep -F ":$text" annotated | awk '{ print $1 }' | grep -qx "$samples"
 	done <lines
 
