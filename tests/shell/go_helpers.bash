@@ -41,8 +41,8 @@ check_go_foreign() {
 # check_go_copy PROGRAM: where no frame pointer leads back. The first samples come before the copy.
 check_go_copy() {
 	profile "$1" clobber 500
-	stacks_match 100 "($GO_MAIN;main\.clobber;.*;runtime\.cgocall|^\[cut\]);runtime\.asmcgocall;" 'c_clobber(;|$)'
-	stacks_match 20 "$GO_MAIN" 'c_clobber(;|$)'
+	stacks_match 100 "($GO_MAIN;main\.clobber;.*;runtime\.cgocall|^\[cut\]);runtime\.asmcgocall;" ';c_clobber$'
+	stacks_match 20 "$GO_MAIN" ';c_clobber$'
 	profile "$1" grow 500
 	stacks_match 20 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
 }
