@@ -1,4 +1,4 @@
-sources_needs = [buffer_dep, pmu_dep]
+sources_needs = [buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
   sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)
@@ -36,6 +36,7 @@ sources_lib = static_library('sources',
   'replay/features.c',
   'replay/groups.c',
   'replay/header.c',
+  'replay/inflate.c',
   'replay/player.c',
   'replay/recording.c',
   'replay/saved_names.c',

@@ -241,6 +241,20 @@ static void parse_file_identity(struct op_cursor *in, uint16_t misc, struct op_m
 	}
 }
 
+/* Before Linux 3.16 the name came at once, whose first two bytes are more than any protection. */
+static void parse_protection(struct op_cursor *in, struct op_sideband *sideband)
+{
+	struct op_cursor ahead = *in;
+	const uint32_t protection = op_cursor_u32(&ahead);
+
+	if (protection > UINT8_MAX)
+		return;
+	/* Some writers leave it 0, and the kernel's own text is always code. */
+	if (protection && sideband->kind == OP_MMAP)
+		sideband->map.executable = protection & PROT_EXEC;
+	op_cursor_take(in, 2 * sizeof(uint32_t));
+}
+
 static enum op_record_kind parse_map(struct perf_event_header header, struct op_cursor *in,
                                      struct op_sideband *sideband)
 {
@@ -255,13 +269,7 @@ static enum op_record_kind parse_map(struct perf_event_header header, struct op_
 	sideband->map.executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 	if (header.type == PERF_RECORD_MMAP2) {
 		parse_file_identity(in, header.misc, &sideband->map);
-
-		const uint32_t protection = op_cursor_u32(in);
-
-		/* Some writers leave it 0, and the kernel's own text is always code. */
-		if (protection && sideband->kind == OP_MMAP)
-			sideband->map.executable = protection & PROT_EXEC;
-		op_cursor_u32(in);
+		parse_protection(in, sideband);
 	}
 	sideband->name = op_cursor_string(in);
 	/* Old versions of perf gave the kernel a size that runs past the top of memory. */

@@ -41,6 +41,7 @@ struct op_process {
 	struct op_image *exe;
 	struct op_image *perf_map;           /* made when it is first needed */
 	struct op_image *inherited_perf_map; /* that of the process it was forked from */
+	uint64_t jit_sampled_at;
 	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
 	struct op_interpreter *interpreters;
@@ -98,6 +99,8 @@ struct op_tasks {
 	size_t alive;
 	uint64_t unfollowed;
 	uint64_t version;
+	uint64_t perf_maps_asked_at; /* when all that are in use were last asked to catch up */
+	uint64_t perf_map_grew_at;   /* the latest of any that is sampled */
 	uint64_t lost_at; /* processes that were last known before this may have changed unseen */
 	uint64_t sweep_at;
 	uint32_t epoch; /* never 0 */

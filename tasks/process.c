@@ -2,6 +2,7 @@
 
 #include "runtimes/jit/kinds.h"
 #include "symbols/perf_map.h"
+#include "tasks/jit_dates.h"
 #include "tasks/proc_request.h"
 
 static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
@@ -63,6 +64,8 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 	if (vma.executable && vma.mapping.image && !process->jit &&
 	    tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF)
 		look_for_jit(tasks, process, &vma.mapping);
+	if (vma.executable && vma.mapping.image)
+		op_look_for_jitdump(tasks, process, &vma.mapping);
 	if (is_copy_of_program(process, &vma)) {
 		op_image_put(vma.mapping.image);
 		return;

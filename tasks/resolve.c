@@ -2,6 +2,7 @@
 #include "runtimes/go/go.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
+#include "tasks/jit_dates.h"
 #include "tasks/kernel_frames.h"
 #include "tasks/locate_data.h"
 #include "tasks/proc_scan.h"
@@ -376,6 +377,7 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 		walk.waiting |= op_jit_reader_prepare(walk.process->jit, sample->time);
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
+	op_date_jit_frames(&walk, trace);
 	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
 		op_walk_locate_data(&walk);
 	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)

@@ -1,4 +1,5 @@
 /* The life of op_tasks, and what each kind of side-band record does to it. */
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -236,6 +237,15 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 		thread->request = op_proc_request_send(tasks, thread->tid, OP_PROC_IDS);
 }
 
+/* A recording may list an older process's files in any order, so libraries go by their names. */
+static bool may_be_program(const struct op_process *process, const struct op_image *image)
+{
+	const char *name = basename(op_image_path(image));
+
+	return (fnmatch("*.so", name, 0) && fnmatch("*.so.[0-9]*", name, 0)) ||
+	       !strncmp(name, process->comm, OP_COMM_MAX - 1);
+}
+
 static void apply_map(struct op_tasks *tasks, const struct op_sideband *sideband,
                       struct op_early_open *early_open)
 {
@@ -255,7 +265,8 @@ static void apply_map(struct op_tasks *tasks, const struct op_sideband *sideband
 	if (image && image->kind == OP_IMAGE_VDSO && process->exec_stage == OP_EXEC_MAPPING)
 		process->exec_stage = OP_EXEC_MAPPED;
 	if (image && image->kind == OP_IMAGE_FILE && vma.executable && !process->exe &&
-	    (process->exec_stage == OP_EXEC_MAPPING || tasks->options.replay)) {
+	    (tasks->options.replay ? may_be_program(process, image)
+	                           : process->exec_stage == OP_EXEC_MAPPING)) {
 		process->exe = op_image_get(image);
 		op_process_changed(tasks, process);
 	}

@@ -19,12 +19,14 @@ struct op_tasks_options {
 	uint64_t regs_mask; /* of samples' user registers; 0 if they have none */
 	struct op_capture_limits limits;
 	const struct op_saved_names *saved_names; /* of a recording; borrowed */
+	uint64_t recording_began;                 /* on its own clock */
+	uint64_t recording_saved;                 /* on the wall clock */
 	size_t max_bytes;        /* for tasks and mappings; past it, new ones are unknown */
 	uint64_t children_since; /* with `follow`: a child started before this is not followed */
 	enum op_runtime_frames runtime_frames;
 	bool use_chain; /* trust the kernel's walk of user frame pointers where tables give out */
 	bool skip_spinlocks;
-	bool replay;    /* not this machine: nothing comes from /proc, and files need a build id */
+	bool replay;    /* not this machine: nothing comes from /proc */
 	bool follow;    /* only scanned processes and their later children exist */
 	bool inner_ids; /* find out inner_pid and inner_tid */
 	bool data_maps; /* keep mappings that hold no code too, for op_tasks_locate_data */
@@ -57,6 +59,9 @@ int op_tasks_scan_proc(struct op_tasks *tasks, const uint32_t *pids, size_t coun
                        struct op_error *err);
 /* Follows it. Waits a moment, until the interpreters that it found have their walkers. */
 void op_tasks_await_walkers(struct op_tasks *tasks);
+
+/* Returns when a growing perf map wants samples resolved again, or UINT64_MAX. */
+uint64_t op_tasks_perf_maps_due(const struct op_tasks *tasks, uint64_t now);
 
 /* Takes a record as soon as it is read, out of order, to pin files while their process lives. */
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);

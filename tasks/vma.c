@@ -8,6 +8,9 @@
 #include "symbols/fixed_image.h"
 #include "symbols/perf_map.h"
 
+/* How far perf's own clock may be behind ours. */
+static const uint64_t clock_drift_ns = 60 * NS_PER_SEC;
+
 bool op_is_anonymous(const char *name)
 {
 	return !name[0] || (name[0] == '[' && strcmp(name, "[vdso]") != 0) ||
@@ -57,6 +60,26 @@ static struct op_image *recorded_image(struct op_tasks *tasks, const struct op_s
 	return op_file_image_known(&like, plain_path(sideband->name, path));
 }
 
+/*
+ * A file without a build id is known by its inode, if that has not changed since it was mapped. The
+ * recording's clock tells when that was only within one boot; its own file's time is a bound in
+ * any.
+ */
+static struct op_image *recorded_inode(struct op_tasks *tasks, const struct op_sideband *sideband)
+{
+	const struct op_mmap *map = &sideband->map;
+	const uint64_t mapped = op_file_time(sideband->time ?: tasks->options.recording_began);
+	const struct op_image_open opening = {
+		.inode = { makedev(map->major, map->minor), map->inode, map->generation },
+		.time = MIN(mapped + clock_drift_ns, tasks->options.recording_saved) -
+		        op_file_time(0),
+		.denial = OP_CAUSE_NO_BUILD_ID,
+	};
+	char path[PATH_MAX];
+
+	return op_image_open_new(tasks->symbolizer, plain_path(sideband->name, path), &opening);
+}
+
 /* Images with no names are shared too, or each process would add its own frames to a profile. */
 static struct op_image *missing_image(struct op_tasks *tasks, enum op_image_kind kind,
                                       const char *name, enum op_cause cause)
@@ -90,6 +113,8 @@ static struct op_image *image_of(struct op_tasks *tasks, const struct op_sideban
 		                                     : OP_PSEUDO_ANON]);
 	if (sideband->map.build_id.size)
 		return recorded_image(tasks, sideband, vdso);
+	if (tasks->options.replay && sideband->map.inode && !vdso)
+		return recorded_inode(tasks, sideband);
 	if (tasks->options.replay)
 		return missing_image(tasks, vdso ? OP_IMAGE_VDSO : OP_IMAGE_FILE, sideband->name,
 		                     OP_CAUSE_NO_BUILD_ID);
@@ -107,7 +132,9 @@ struct op_vma op_vma_of(struct op_tasks *tasks, const struct op_sideband *sideba
 
 	struct op_vma vma = { .mapping = { image, map->start, map->start + map->size, offset },
 		              .executable = map->executable,
-		              .anonymous = anonymous };
+		              .anonymous = anonymous,
+		              /* A recording's pids are not this machine's. */
+		              .retried = tasks->options.replay };
 
 	if (image && map->executable)
 		op_image_open_start(image);

@@ -24,5 +24,8 @@ uint64_t op_jit_round_ask(struct op_pipeline *pipeline)
 		op_merge_queue_visit(queue, readers->looked_to, look_ahead, &pipeline->recorder);
 		op_jit_readers_send(readers, pipeline->progress.horizon);
 	}
-	return op_jit_readers_due(readers, waiting);
+	const uint64_t readers_due = op_jit_readers_due(readers, waiting);
+	const uint64_t maps_due = op_tasks_perf_maps_due(pipeline->recorder.tasks, op_now());
+
+	return MIN(readers_due, maps_due);
 }

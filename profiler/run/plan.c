@@ -322,8 +322,13 @@ int op_plan_make(struct op_plan *plan, struct op_error *err)
 	plan->live.evsels = plan->evsels;
 	plan->off_cpu_counter = OP_COUNTERS;
 	plan->tasks.replay = plan->machine->recording;
-	if (plan->tasks.replay)
-		plan->tasks.saved_names = op_recording_info(plan->machine->recording)->names;
+	if (plan->tasks.replay) {
+		const struct op_recording_info *info = op_recording_info(plan->machine->recording);
+
+		plan->tasks.saved_names = info->names;
+		plan->tasks.recording_began = info->first_time;
+		plan->tasks.recording_saved = info->modified;
+	}
 	plan->tasks.inner_ids = op_is_confined(&plan->limits);
 	if ((result = plan_evsels(plan, err)) < 0 || (result = plan_targets(plan, err)) < 0 ||
 	    (result = plan_stacks(plan, err)) < 0 || (result = plan_memory(plan, err)) < 0)

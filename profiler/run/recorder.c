@@ -129,7 +129,8 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 	else if (recorder->buffers)
 		buffered->mapping_set = op_stack_store_add_mapping_set(store, trace);
 	/* A result that could not wait for an index, or is incomplete, may be better next time. */
-	if (vacant && may_wait && task_info->version && !(resolved->status & ~STATUS_CUT))
+	if (vacant && may_wait && !trace->dated && task_info->version &&
+	    !(resolved->status & ~STATUS_CUT))
 		op_stack_cache_add(
 			&recorder->cache, vacant, sample,
 			&(struct op_stack_cache_value){ buffered->pc, 0, buffered->pid,

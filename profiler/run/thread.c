@@ -184,7 +184,7 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS ||
 	    op_tasks_jit_readers(pipeline->recorder.tasks)->count)
 		return MIN(drainer->woke_reader_at + TICK_NS, drainer->jit_due);
-	return began + MIN(quiet, LONGEST_TICK_NS);
+	return MIN(began + MIN(quiet, LONGEST_TICK_NS), drainer->jit_due);
 }
 
 static void wait_for_work(const struct drainer *drainer, uint64_t began, uint64_t end)

@@ -107,22 +107,27 @@ static __always_inline struct last_overflow *last_overflow_of(struct buffer *buf
 	return ways;
 }
 
+static __always_inline __s64 lateness(struct perf_event *event)
+{
+	return bpf_ktime_get_ns() - BPF_CORE_READ(event, hw.hrtimer._softexpires);
+}
+
 /*
  * The kernel runs no program inside another one, or inside a system call on a map, and then drops
  * the sample without a word. The event's count shows it at the next overflow. A timer that fires
  * late has skipped its periods for another reason, so it is judged by when it was due.
  */
-static __always_inline void count_missed(struct bpf_perf_event_data *context, struct buffer *buffer,
-                                         struct perf_event *event, bool is_clock)
+static __always_inline struct last_overflow *count_missed(struct bpf_perf_event_data *context,
+                                                          struct buffer *buffer,
+                                                          struct perf_event *event, bool is_clock)
 {
 	struct last_overflow *last = last_overflow_of(buffer, (__u64)event);
 	struct op_bpf_cpu *cpu = op_bpf_of_this_cpu(&cpus);
 	struct last_overflow now = { (__u64)event, 0, context->sample_period };
 
 	if (!cpu || !now.period || bpf_core_read(&now.count, sizeof(now.count), &event->count))
-		return;
-	const __s64 late =
-		is_clock ? bpf_ktime_get_ns() - BPF_CORE_READ(event, hw.hrtimer._softexpires) : 0;
+		return NULL;
+	const __s64 late = is_clock ? lateness(event) : 0;
 	const __s64 span = now.count - last->count - late;
 	const __u64 period = now.period > last->period ? now.period : last->period;
 	const __u64 periods = span > 0 ? ((__u64)span + period / 8) / period : 0;
@@ -133,6 +138,7 @@ static __always_inline void count_missed(struct bpf_perf_event_data *context, st
 		cpu->missed += periods - 1;
 	}
 	*last = now;
+	return last;
 }
 
 /* Returns how much a stack may take of the ring. The last eighth is kept for samples. */
@@ -260,15 +266,20 @@ int op_on_sample(struct bpf_perf_event_data *context)
 	const bool is_software = attr.type == PERF_TYPE_SOFTWARE;
 	const bool is_clock = is_software && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
 
+	struct last_overflow *last = NULL;
+
 	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) &&
 	    (is_clock || (!is_software && attr.type != PERF_TYPE_BREAKPOINT)))
-		count_missed(context, buffer, event, is_clock);
+		last = count_missed(context, buffer, event, is_clock);
+	const bool is_wanted = task->mm && !(config.has_bystanders && is_bystander(task));
+
+	if (is_wanted && config.copies_stacks)
+		copy_stack(context, buffer, event, task);
+	/* A timer goes on from the end of its handler, which a hypervisor may have held up. */
+	if (last && is_clock)
+		last->count += lateness(event);
 	/* This stands in for exclude_idle, under which idle time would look like a gap. */
 	if (is_clock && task->flags & PF_IDLE)
 		return DROP_SAMPLE;
-	if (!task->mm || (config.has_bystanders && is_bystander(task)))
-		return KEEP_SAMPLE;
-	if (config.copies_stacks)
-		copy_stack(context, buffer, event, task);
-	return op_bpf_call_next(context);
+	return is_wanted ? op_bpf_call_next(context) : KEEP_SAMPLE;
 }

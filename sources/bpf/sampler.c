@@ -27,11 +27,15 @@ enum {
 	MIN_GAPS = 4,
 	GAP_SHARE = 500,
 	GAP_WINDOW = 8192,
+	/* So does one long gap. From so many gaps and this share on, they cost too much. */
+	MIN_MISSED = 16,
+	MISSED_SHARE = 20,
 };
 
 struct cpu {
 	int output;
 	bool misses;               /* its gaps are too many to be chance */
+	uint64_t told;             /* missed samples */
 	struct op_bpf_cpu settled; /* the counts when the window began, or were last told */
 };
 
@@ -181,7 +185,8 @@ uint64_t op_bpf_sampler_missed(struct op_bpf_sampler *sampler, uint32_t cpu)
 	};
 	const uint64_t overflows = now.overflows - state->settled.overflows;
 
-	state->misses |= now.gaps - state->settled.gaps >= MIN_GAPS + overflows / GAP_SHARE;
+	state->misses |= now.gaps - state->settled.gaps >= MIN_GAPS + overflows / GAP_SHARE ||
+	                 now.missed - state->settled.missed >= MIN_MISSED + overflows / GAP_SHARE;
 	if (state->misses)
 		return now.missed - state->settled.missed;
 	if (overflows > GAP_WINDOW)
@@ -189,9 +194,20 @@ uint64_t op_bpf_sampler_missed(struct op_bpf_sampler *sampler, uint32_t cpu)
 	return 0;
 }
 
+bool op_bpf_sampler_misses_many(const struct op_bpf_sampler *sampler, uint32_t cpu)
+{
+	const struct op_bpf_cpu *shared = &sampler->object.cpus[cpu];
+	const struct cpu *state = &sampler->cpus[cpu];
+
+	return read_count(&shared->gaps) - state->settled.gaps >= MIN_MISSED &&
+	       state->told >=
+	               (read_count(&shared->overflows) - state->settled.overflows) / MISSED_SHARE;
+}
+
 void op_bpf_sampler_told_missed(struct op_bpf_sampler *sampler, uint32_t cpu, uint64_t count)
 {
 	sampler->cpus[cpu].settled.missed += count;
+	sampler->cpus[cpu].told += count;
 }
 
 /* ---- Walkers */

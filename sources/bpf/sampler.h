@@ -34,6 +34,7 @@ uint64_t op_bpf_sampler_refused(const struct op_bpf_sampler *sampler, uint32_t c
 /* Returns the samples that the kernel has dropped because of the program, and that are untold. */
 uint64_t op_bpf_sampler_missed(struct op_bpf_sampler *sampler, uint32_t cpu);
 void op_bpf_sampler_told_missed(struct op_bpf_sampler *sampler, uint32_t cpu, uint64_t count);
+bool op_bpf_sampler_misses_many(const struct op_bpf_sampler *sampler, uint32_t cpu);
 
 /* See base/walkers.h. */
 int op_bpf_sampler_set_walker(struct op_bpf_sampler *sampler, uint32_t pid,

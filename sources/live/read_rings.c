@@ -318,23 +318,22 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 /* These losses have no time of their own, and take that of the CPU's latest entry. */
 static void enqueue_missed(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
 {
-	bool any = false;
+	bool many = false;
 
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		const uint64_t missed = op_bpf_sampler_missed(live->bpf, cpu);
 
 		if (!missed)
 			continue;
-		any = true;
+		live->info.caveats |= OP_CAVEAT_BPF_MISSED;
 		if (enqueue_loss(sink, cpu, 0, missed))
 			op_bpf_sampler_told_missed(live->bpf, cpu, missed);
 		else
 			progress->more = true;
+		many |= op_bpf_sampler_misses_many(live->bpf, cpu);
 	}
-	if (any) {
-		live->info.caveats |= OP_CAVEAT_BPF_MISSED;
+	if (many)
 		op_live_give_up_bpf(live);
-	}
 }
 
 static bool read_losses(struct op_live *live, struct op_live_event *event, void *argument UNUSED)

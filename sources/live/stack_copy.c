@@ -140,6 +140,7 @@ bool op_live_grow_copy(struct op_live *live)
 		if (op_live_start_events(live, 0, NULL) < 0)
 			live->info.caveats |= OP_CAVEAT_REOPEN_FAILED;
 	live->twins_since = op_now();
+	live->info.lost_is_bound = true;
 	op_live_visit(live, 0, silence, NULL);
 	return true;
 }

@@ -13,7 +13,6 @@ enum {
 	SECTION_MAX = 64 << 20,
 	FEATURE_WORDS = 4,
 	FEATURE_DIRECTORY = 24,
-	FEATURE_COMPRESSED = 27,
 	UPDATE_NAME = 2,
 };
 
@@ -24,8 +23,6 @@ enum tool_record {
 	RECORD_AUXTRACE = 71,
 	RECORD_EVENT_UPDATE = 78,
 	RECORD_FEATURE = 80,
-	RECORD_COMPRESSED = 81,
-	RECORD_COMPRESSED2 = 83,
 	RECORD_SIMPLEPERF = 32768, /* types above this keep the high half of their size in `misc` */
 	RECORD_SIMPLEPERF_EVENT_ID = 32774,
 };
@@ -99,12 +96,6 @@ static int add_event(struct op_header *header, struct op_cursor attr, struct op_
 	return status;
 }
 
-static int fail_compressed(struct op_error *err)
-{
-	return op_fail(err, ENOTSUP,
-	               "the recording is compressed (perf record -z); record without -z");
-}
-
 static int fail_directory(struct op_error *err)
 {
 	return op_fail(err, ENOTSUP,
@@ -176,9 +167,6 @@ int op_header_take_record(struct op_header *header, struct op_cursor record, uin
 	}
 	case RECORD_SIMPLEPERF_EVENT_ID:
 		return take_simpleperf_ids(header, body, err);
-	case RECORD_COMPRESSED:
-	case RECORD_COMPRESSED2:
-		return fail_compressed(err);
 	case RECORD_AUXTRACE:
 		return op_fail(err, ENOTSUP,
 		               "the recording holds a hardware trace; turn that into samples with: "
@@ -283,8 +271,6 @@ static int read_features(struct op_header *header, struct file file,
 static int read_file_format(struct op_header *header, struct file file,
                             const struct file_header *start, struct op_error *err)
 {
-	if (has_feature(start, FEATURE_COMPRESSED))
-		return fail_compressed(err);
 	if (has_feature(start, FEATURE_DIRECTORY))
 		return fail_directory(err);
 	if (!start->data.size)

@@ -147,8 +147,10 @@ static int play_next(struct player *player, struct op_sink *sink, struct op_erro
 	struct perf_event_header header;
 	struct op_cursor bytes;
 	struct op_record record;
-	const int status = op_window_record(&player->windows[entry->run], recording->fd,
-	                                    entry->offset, &header, &bytes, err);
+	const int status =
+		op_window_record(&player->windows[entry->run],
+	                         entry->inflated ? recording->inflated.fd : recording->fd,
+	                         entry->offset, &header, &bytes, err);
 
 	if (status < 0)
 		return status;

@@ -24,6 +24,9 @@ struct scan {
 	uint64_t lost_totals; /* as perf reads from each event when it stops */
 	uint8_t run;
 	struct op_window window;
+	bool inflating; /* the record at hand is at `inflated_offset` */
+	uint64_t inflated_offset;
+	struct op_window inflated_window;
 };
 
 bool op_recording_parse(const struct op_recorded_event *event, struct op_cursor bytes,
@@ -112,7 +115,8 @@ static int scan_kernel_record(struct scan *scan, struct perf_event_header start,
 
 	const struct op_recorded entry = {
 		.time = record.time,
-		.offset = scan->offset & (FILE_MAX - 1),
+		.offset = (scan->inflating ? scan->inflated_offset : scan->offset) & (FILE_MAX - 1),
+		.inflated = scan->inflating,
 		.event = (uint8_t)(event - recording->header.events),
 		.run = scan->run,
 	};
@@ -123,6 +127,42 @@ static int scan_kernel_record(struct scan *scan, struct perf_event_header start,
 		               "it with perf record --switch-output",
 		               RECORDS_MAX);
 	return OP_VECTOR_PUSH(&recording->records, entry) ? 0 : op_fail_memory(err);
+}
+
+/* Scans the unpacked records that are whole by now. */
+static int scan_inflated(struct scan *scan, struct op_error *err)
+{
+	const struct op_inflated *inflated = &scan->recording->inflated;
+	struct perf_event_header start;
+	struct op_cursor bytes;
+	int status = 0;
+
+	for (uint64_t left;
+	     status == 0 && (left = inflated->size - scan->inflated_offset) >= sizeof(start);) {
+		uint64_t extra = 0;
+
+		if (left < OP_WINDOW_BYTES &&
+		    ((status = op_read_at(inflated->fd, scan->inflated_offset, &start,
+		                          sizeof(start), err)) < 0 ||
+		     start.size > left))
+			break;
+		status = op_window_record(&scan->inflated_window, inflated->fd,
+		                          scan->inflated_offset, &start, &bytes, err);
+		if (status < 0)
+			break;
+		scan->inflating = true;
+		status = start.type < OP_RECORD_TYPE_USER
+		                 ? scan_kernel_record(scan, start, bytes, err)
+		                 : op_header_take_record(&scan->recording->header, bytes, &extra,
+		                                         err);
+		scan->inflating = false;
+		if (status == 0 && (start.size < sizeof(start) || extra))
+			return op_fail_damaged(
+				err, "a record packed at byte %" PRIu64 " has an impossible size",
+				scan->offset);
+		scan->inflated_offset += start.size;
+	}
+	return status;
 }
 
 static int scan_record(struct scan *scan, struct op_error *err)
@@ -136,9 +176,13 @@ static int scan_record(struct scan *scan, struct op_error *err)
 
 	if (status < 0)
 		return status;
-	status = start.type < OP_RECORD_TYPE_USER
-	                 ? scan_kernel_record(scan, start, bytes, err)
-	                 : op_header_take_record(header, bytes, &extra, err);
+	if (start.type < OP_RECORD_TYPE_USER)
+		status = scan_kernel_record(scan, start, bytes, err);
+	else if (op_is_compressed_record(start.type))
+		status = op_inflate(&scan->recording->inflated, bytes, err)
+		                 ?: scan_inflated(scan, err);
+	else
+		status = op_header_take_record(header, bytes, &extra, err);
 	if (status < 0)
 		return status;
 
@@ -163,6 +207,8 @@ static int compare_records(const void *left, const void *right)
 
 	if (a->time != b->time)
 		return a->time < b->time ? -1 : 1;
+	if (a->inflated != b->inflated)
+		return a->inflated ? 1 : -1;
 	return a->offset < b->offset ? -1 : a->offset > b->offset;
 }
 
@@ -185,6 +231,11 @@ static int scan_records(struct op_recording *recording, struct op_error *err)
 		if (status < 0)
 			return status;
 	}
+	op_inflate_end(&recording->inflated);
+	if (scan->inflated_offset != recording->inflated.size)
+		return op_fail_damaged(err, "its last compressed record is cut short");
+	info->modified = (uint64_t)recording->opened.st_mtim.tv_sec * NS_PER_SEC +
+	                 (uint64_t)recording->opened.st_mtim.tv_nsec;
 	info->first_time = MIN(info->first_time, info->last_time);
 	/* The totals include what LOST records told, and what was lost after the last of them. */
 	recording->lost_at_end = scan->lost_totals - MIN(scan->lost_totals, scan->lost_in_rings);
@@ -222,6 +273,7 @@ int op_recording_open(struct op_recording **recording, const char *path, struct 
 
 	if (!made)
 		return op_fail_memory(err);
+	made->inflated.fd = -1;
 
 	int status = open_file(made, path, err);
 
@@ -246,6 +298,8 @@ void op_recording_free(struct op_recording *recording)
 	if (!recording)
 		return;
 	op_close(&recording->fd);
+	op_inflate_end(&recording->inflated);
+	op_close(&recording->inflated.fd);
 	op_header_free(&recording->header);
 	free(recording->records.items);
 	free(recording);

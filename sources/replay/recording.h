@@ -6,6 +6,7 @@
 #include "sources/group_reads.h"
 #include "sources/perf_record.h"
 #include "sources/replay/header.h"
+#include "sources/replay/inflate.h"
 #include "sources/replay/replay.h"
 
 enum {
@@ -14,7 +15,8 @@ enum {
 
 struct op_recorded {
 	uint64_t time;
-	uint64_t offset : 48;
+	uint64_t offset : 47;
+	uint64_t inflated : 1; /* it lies among the unpacked records, not in the file */
 	uint64_t event : 8;
 	/*
 	 * A file is made of runs of rising time, one for each reading of a ring. This numbers them,
@@ -26,6 +28,7 @@ struct op_recorded {
 struct op_recording {
 	int fd;
 	struct stat opened;
+	struct op_inflated inflated;
 	struct op_header header;
 	OP_VECTOR(struct op_recorded) records;
 	uint64_t lost_at_end; /* samples known to be lost that no record in `records` tells of */

@@ -26,6 +26,7 @@ struct op_recording_info {
 	uint32_t cpus;       /* one more than the highest CPU of any record; at least 1 */
 	uint64_t first_time; /* of its samples, on the recording's clock */
 	uint64_t last_time;
+	uint64_t modified;  /* the file's time, on the wall clock */
 	uint64_t regs_mask; /* sample_regs_user, if it has them and they are this architecture's */
 	bool has_stacks;
 	const struct op_saved_names *names; /* empty unless it is our own stream */

@@ -46,10 +46,12 @@ static int view(struct op_window *window, int fd, uint64_t offset, size_t size,
 	uint8_t *start = (uint8_t *)window->words;
 	uint64_t skip = offset - window->offset;
 
-	if (skip > window->size || size > window->size - skip || skip % sizeof(uint64_t)) {
+	if (fd != window->fd || skip > window->size || size > window->size - skip ||
+	    skip % sizeof(uint64_t)) {
 		const ssize_t got =
 			read_between(fd, offset, start, size, MAX(size, READ_AHEAD), err);
 
+		window->fd = fd;
 		window->offset = offset;
 		window->size = got < 0 ? 0 : (size_t)got;
 		if (got < 0)

@@ -15,6 +15,7 @@ enum {
 
 /* Start from zeroes. */
 struct op_window {
+	int fd;
 	uint64_t offset;
 	size_t size;
 	uint64_t words[OP_WINDOW_BYTES / sizeof(uint64_t)];

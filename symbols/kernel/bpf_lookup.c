@@ -1,5 +1,7 @@
 #include "symbols/kernel/bpf_lookup.h"
 
+#include <sys/mman.h>
+
 #include "base/bpf.h"
 #include "base/scan.h"
 
@@ -45,13 +47,19 @@ static int load_program(int answer, int format)
 int op_bpf_lookup_open(struct op_bpf_lookup *query)
 {
 	AUTO_CLOSE int format = new_format();
-	AUTO_CLOSE int answer =
-		format < 0 ? format : op_bpf_new_cell(BPF_MAP_TYPE_ARRAY, OP_KERNEL_NAME_MAX, 0);
-	const int program = answer < 0 ? answer : load_program(answer, format);
+	AUTO_CLOSE int answer = format < 0 ? format
+	                                   : op_bpf_new_cell(BPF_MAP_TYPE_ARRAY, OP_KERNEL_NAME_MAX,
+	                                                     BPF_F_MMAPABLE);
+	AUTO_CLOSE int program = answer < 0 ? answer : load_program(answer, format);
 
 	if (program < 0)
 		return program;
-	*query = (struct op_bpf_lookup){ program, op_take_fd(&answer) };
+	/* During a system call on a map, the kernel drops the CPU's samples that have a program. */
+	char *shared = mmap(NULL, OP_KERNEL_NAME_MAX, PROT_READ, MAP_SHARED, answer, 0);
+
+	if (shared == MAP_FAILED)
+		return op_negative(errno);
+	*query = (struct op_bpf_lookup){ op_take_fd(&program), shared };
 	return 0;
 }
 
@@ -67,10 +75,9 @@ int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
 
 	if (result >= 0 && (int32_t)attr.test.retval <= 0)
 		result = -EIO;
-	if (result >= 0)
-		result = op_bpf_access_cell(BPF_MAP_LOOKUP_ELEM, query->answer, function->name);
 	if (result < 0)
 		return result;
+	memcpy(function->name, query->answer, OP_KERNEL_NAME_MAX);
 	/* "name+0x10/0x80 [module]", or a bare number. */
 	struct op_cursor text =
 		op_cursor_over(function->name, strnlen(function->name, OP_KERNEL_NAME_MAX - 1));
@@ -87,5 +94,6 @@ int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
 void op_bpf_lookup_close(struct op_bpf_lookup *query)
 {
 	op_close(&query->program);
-	op_close(&query->answer);
+	if (query->answer)
+		munmap(TAKE(query->answer), OP_KERNEL_NAME_MAX);
 }

@@ -13,7 +13,7 @@ enum {
 
 struct op_bpf_lookup {
 	int program;
-	int answer; /* the map that it writes to */
+	char *answer; /* the memory of the map that it writes to */
 };
 
 struct op_kernel_function {

@@ -65,7 +65,9 @@ struct op_kernel *op_kernel_new(void)
 	struct op_kernel *kernel = malloc(sizeof(*kernel));
 
 	if (kernel)
-		*kernel = (struct op_kernel){ PTHREAD_MUTEX_INITIALIZER, { -1, -1 }, .file = -1 };
+		*kernel = (struct op_kernel){ PTHREAD_MUTEX_INITIALIZER,
+			                      { .program = -1 },
+			                      .file = -1 };
 	return kernel;
 }
 

@@ -102,7 +102,7 @@ bpf_programs() {
 	lost=$(samples_lost)
 	assert_between "$lost" 20 500
 	assert_near "$(($(folded_sum .) + lost))" 500 15%
-	assert_contains "$(get profile/summary)" "inside other BPF code"
+	assert_contains "$(get summary)" "inside other BPF code"
 
 	# Events of whole CPUs are opened again without the program.
 	counter 0 cpu-clock 999hz
@@ -126,8 +126,9 @@ bpf_programs() {
 
 @test "a tracepoint's copy grows, and no event is missed or taken twice" {
 	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
-	mount_for_stacks 1 0/event=syscalls:sys_enter_clock_gettime
+	mount_for_stacks 1 0/event=syscalls:sys_enter_clock_gettime cpu_buffer_size=1000
 	profile ./frames 40 1 600
-	assert_within "$(($(folded_sum .) + $(samples_lost)))" "$(get 0/value)" 1
+	# For a moment two events sample, and a full ring then counts the losses of both.
+	assert_between "$(get 0/value)" "$(folded_sum .) - 1" "$(folded_sum .) + $(samples_lost) + 1"
 	assert_between "$(folded_sum ';main;thread_main;of_40;work;')" 100 1e9
 }

@@ -126,9 +126,10 @@ check_words() {
 	play buffer_format=oprofile
 	unmount_fs
 	mount_fs
-	# Without the program's column: run.data does not tell which of the files that is.
-	diff <(cut -f 1-6,8- decoded | rank_cookies) \
-		<("$OPFS" decode --mount "$MNT" <played | cut -f 1-6,8- | rank_cookies)
+	"$OPFS" decode --mount "$MNT" <played >again
+	diff <(cut -f 1-6,8- decoded | rank_cookies) <(cut -f 1-6,8- again | rank_cookies)
+	# run.data has no mapping of the program until its first sample there.
+	diff <(tail -n +6 decoded | rank_cookies) <(tail -n +6 again | rank_cookies)
 }
 
 @test "run.words decodes as the samples of run.tsv, and as today's words of run.data do" {

@@ -130,6 +130,31 @@ mount_is_refused() {
 	assert_share hot "$(self_share hot)" 60 5
 }
 
+@test "perf record -z, as a file and as a pipe" {
+	# A small ring makes many pieces, with records across their ends.
+	record -z -m 16 -e cpu-clock -F 4999 --sample-cpu -g -o perf.data "$WORKLOADS/split" 300
+	agrees_with_perf perf.data
+	assert_share hot "$(self_share hot)" 60 5
+	unmount_fs
+	record -z -e cpu-clock -F 999 --sample-cpu -o - "$WORKLOADS/split" 100 >pipe.data
+	agrees_with_perf pipe.data
+}
+
+@test "a program without a build id has names for as long as its file is unchanged" {
+	objcopy --remove-section .note.gnu.build-id "$WORKLOADS/split" program
+	record -e cpu-clock -F 999 -o perf.data ./program 200
+	mount_fs "replay=$WORK/perf.data"
+	configure buffer_size=0 enable=1 enable=0
+	assert_share hot "$(self_share hot)" 60 6
+	unmount_fs
+	sleep 0.02 # past a tick of the files' clock
+	cat "$WORKLOADS/stacks" >program
+	mount_fs "replay=$WORK/perf.data"
+	configure buffer_size=0 enable=1 enable=0
+	assert_between "$(self_share '[unknown]')" 90 100
+	assert_contains "$(get profile/top)" "no build id"
+}
+
 @test "perf's pipe format, with tracepoints' formats in the stream" {
 	record -e cpu-clock -e sched:sched_process_exit --sample-cpu --buildid-mmap -o - \
 		"$WORKLOADS/shortlived" 5 3000 2>/dev/null >perf.data

@@ -10,6 +10,7 @@ workloads = [
   ['faulter', 'faulter.c', frame_pointers],
   ['faulter-nofp', 'faulter.c', no_frame_pointers],
   ['hog', 'hog.c', frame_pointers],
+  ['jitter', 'jitter.c', frame_pointers],
   ['kernelheavy', 'kernelheavy.c', frame_pointers],
   ['loader', 'loader.c', frame_pointers],
   ['noperf', 'noperf.c', frame_pointers],

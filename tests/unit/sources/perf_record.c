@@ -271,6 +271,14 @@ static void mappings(void **state UNUSED)
 	assert_true(map.major == 8 && map.minor == 1 && map.inode == 1234 && map.generation == 5);
 	assert_false(map.executable);
 
+	/* As Linux 3.10 wrote it, without protection and flags. */
+	begin_map(&out, PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER);
+	PUT_HALVES(&out, 8, 1);
+	PUT_WORDS(&out, 1234, 5);
+	put_name(&out, "//anon");
+	map = finish_sideband(&out, OP_MMAP, 11, "//anon").map;
+	assert_true(map.executable && map.inode == 1234);
+
 	begin_map(&out, PERF_RECORD_MMAP2,
 	          PERF_RECORD_MISC_KERNEL | PERF_RECORD_MISC_MMAP_BUILD_ID);
 	put_bytes(&out, identity, sizeof(identity));

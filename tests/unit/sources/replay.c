@@ -315,9 +315,6 @@ static void other_files_are_named_for_what_they_are(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_refused(f, open_bytes(f, cases[i][0], strlen(cases[i][0])), cases[i][1]);
 	assert_refused(f, open_draft(f), "never finished");
-	put_sample(&f->draft.data, 0, 10, 0);
-	add_feature(&f->draft, 27);
-	assert_refused(f, open_draft(f), "compressed");
 }
 
 static void records_that_cannot_be_played_are_refused(void **state)
@@ -325,7 +322,7 @@ static void records_that_cannot_be_played_are_refused(void **state)
 	static const struct {
 		uint32_t type;
 		const char *cause;
-	} cases[] = { { 81, "compressed" }, { 71, "hardware trace" }, { 9, "malformed" } };
+	} cases[] = { { 83, "compressed record" }, { 71, "hardware trace" }, { 9, "malformed" } };
 	struct fixture *f = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -1,0 +1,37 @@
+# JIT code is named as of each sample's time, from a perf map or a jitdump file.
+
+load helpers
+
+# A sample near a replacement may be [unknown], so each script has at most its own, and most of it.
+has_each_script() {
+	assert_between "$(self_samples script0)" 110 "150 * 1.3"
+	assert_between "$(self_samples script1)" 25 "50 * 1.4"
+	assert_between "$(self_samples script2)" 65 "100 * 1.3"
+}
+
+@test "a reused address keeps its old name for old samples, in each format" {
+	local format depth
+
+	mount_fs
+	counter 0 cpu-clock 1000000
+	for format in map:0 map:16 dump:0 late:16; do
+		depth=${format#*:}
+		configure "backtrace_depth=$depth"
+		profile "$WORKLOADS/jitter" "${format%:*}" 150 50 100
+		has_each_script
+		rm -f "/tmp/perf-$PID.map"
+	done
+}
+
+@test "a running process's jitdump file is found by its mapping, also once it is deleted" {
+	need_root
+	mount_fs
+	spawn "$WORKLOADS/jitter" dump 10 60000
+	wait_for grep -qs script1 "jit-$PID.dump"
+	rm "jit-$PID.dump"
+	counter 0 cpu-clock 1000000
+	configure "pids=$PID" enable=1
+	wait_for grep -q script1 "$MNT/profile/top"
+	configure enable=0
+	assert_between "$(self_share script1)" 70 100
+}
