@@ -350,9 +350,11 @@ static void end_search(struct op_file *file, bool cancelled)
 
 	symbols->searched = op_now();
 	/* Downloads that fail get rarer, to about one an hour. */
-	if (symbols->downloading)
+	if (symbols->downloading) {
 		symbols->download_due =
-			symbols->searched + (retry_ns << 2 * MIN(symbols->downloads++, 6));
+			symbols->searched + (retry_ns << 2 * MIN(symbols->downloads, 6));
+		symbols->downloads++;
+	}
 	symbols->searching = symbols->downloading = false;
 	if (!cancelled)
 		start_search(file, true);

@@ -49,6 +49,7 @@ profile_stripped() {
 	cp served/prog.debug twin
 	dwz -m served/shared.debug -M /absent/shared.debug served/prog.debug twin
 	export DEBUGINFOD_URLS=http://127.0.0.1:8002
+	# shellcheck disable=SC2034 # mount_fs reads it
 	MOUNT_WITH=(nsenter --net=net)
 	profile_stripped
 	assert_contains "$(rows prog)" "[prog+0x"

@@ -38,6 +38,8 @@ fault_run() {
 	for report in top processes images cgroups lines; do
 		assert_eq "$report $(column_sum "$PROFILE/$report")" "$report $taken"
 	done
+	# The stream has only the real functions.
+	configure inline_frames=0
 	diff <(sed '/^#/d' "$PROFILE/folded" | sort) <(stacks_of stream)
 	diff <(awk '!/^#/ && $3 { sum[$5] += $3 } END { for (f in sum) print f, sum[f] }' \
 		"$PROFILE/top" | sort) \

@@ -13,7 +13,7 @@ mount_for_stacks() {
 	need_unwinding
 	mount_fs
 	counter 0 cpu-clock "${1:-$PERIOD}"
-	configure backtrace_depth=1024 "${@:2}"
+	configure backtrace_depth=1024 inline_frames=0 "${@:2}"
 }
 
 # stack_share PATTERN [AMONG]: the percentage of samples whose stack, outermost first and joined

@@ -190,6 +190,7 @@ static bool list_symbols(struct op_map *names, const struct op_input *input)
 struct op_census op_census_take(struct op_dwarf *dwarf, const struct op_input *input)
 {
 	CLEANUP(op_map_free) struct op_map symbols = { 0 };
+	struct op_dwarf_pool *pool = dwarf->pool;
 	struct identities list = { 0 };
 	hash_list census = { 0 };
 	bool ok = list_symbols(&symbols, input);
@@ -208,8 +209,8 @@ struct op_census op_census_take(struct op_dwarf *dwarf, const struct op_input *i
 		               op_map_get(&symbols, name));
 	}
 	free(list.items);
-	dwarf->pool->failed |= !ok || !op_sort_by_key(census.items, census.count, sizeof(uint64_t));
-	census.items = op_dwarf_adopt(dwarf->pool, census.items);
+	pool->failed |= !ok || !op_sort_by_key(census.items, census.count, sizeof(uint64_t));
+	census.items = op_dwarf_adopt(pool, census.items);
 	return (struct op_census){ census.items, census.items ? census.count : 0, true };
 }
 
