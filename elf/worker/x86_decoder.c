@@ -187,7 +187,7 @@ bool op_x86_decode_effect(struct op_cursor code, struct op_x86_effect *effect)
 		return false;
 	init_decoder(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	*effect = (struct op_x86_effect){ .action = OP_X86_TRAP, .length = 1 };
-	operands[0].type = ZYDIS_OPERAND_TYPE_UNUSED;
+	operands[0] = operands[1] = (ZydisDecodedOperand){ .type = ZYDIS_OPERAND_TYPE_UNUSED };
 	if (ZYAN_FAILED(decode_instruction(&decoder, &context, code.at, code.left, &decoded)) ||
 	    (decoded.operand_count &&
 	     ZYAN_FAILED(decode_operands(&decoder, &context, &decoded, operands,

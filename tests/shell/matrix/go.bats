@@ -1,6 +1,6 @@
 # Each layout of Go's table and of its stack switches, in each way of linking.
 
-TEST_TIMEOUT=600 # each version compiles its standard library twice
+export TEST_TIMEOUT=600 # each version compiles its standard library twice
 load ../helpers
 load ../conda_helpers
 load ../stack_helpers
@@ -10,7 +10,7 @@ check_version() {
 	local cgo=$GO_SOURCES/goroutines_cgo.go
 
 	conda_prefix "go-nocgo=$1"
-	GO=$CONDA/bin/go
+	export GO=$CONDA/bin/go
 	mount_for_stacks "$PERIOD" 0/kernel=0
 	export CGO_ENABLED=1 CC=cc
 	build_go plain -ldflags='-s -w'
