@@ -51,10 +51,11 @@ _opfs() {
 	-p | --pid) _opfs_offer -W "$(compgen -G '/proc/[0-9]*' | cut -d / -f 3)" ;;
 	-G | --cgroup) _opfs_cgroup "$word" ;;
 	--call-graph) _opfs_offer -W 'auto fp dwarf' ;;
+	-j | --branch-filter) _opfs_offer -W 'any call any_call ind_call return cond ind_jmp u k' ;;
 	--children) _opfs_offer -W 'all new none' ;;
 	--events) _opfs_offer -W 'software hardware' ;;
 	--report) _opfs_offer -W 'top tree callers source timeline processes threads images cgroups
-		lines memory folded summary' ;;
+		lines memory branches folded summary' ;;
 	--only)
 		compopt -o nospace 2>/dev/null
 		_opfs_offer -W 'function= without= process= thread= image= cgroup= time='

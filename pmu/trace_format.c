@@ -1,6 +1,7 @@
 #include "pmu/trace_format.h"
 
 #include <event-parse.h>
+#include <regex.h>
 #include <stdio.h>
 
 #define IDENTIFIER "a-zA-Z0-9_"
@@ -12,18 +13,22 @@ enum {
 /* libtraceevent's tokenizer keeps its state in globals. */
 static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* TYPE NAME, TYPE NAME[SIZE], or __data_loc TYPE[] NAME; returns it with any SIZE left out. */
-static bool simplify_declaration(char *declaration)
+#define WORD "[a-zA-Z_][" IDENTIFIER "]*"
+#define TYPE WORD "( ?\\*| ?\\*" WORD "| " WORD ")*"
+/* TYPE NAME, TYPE NAME[SIZE], or __data_loc TYPE[] NAME. */
+#define DECLARATION                                                                                \
+	"^(" TYPE " " WORD "(\\[[0-9]{0,4}\\])?|__(data|rel)_loc " TYPE "\\[\\] " WORD ")$"
+
+/* Leaves out an array's size if it is an expression. Returns whether the rest is well formed. */
+static bool simplify_declaration(char *declaration, const regex_t *grammar)
 {
 	char *open = strchr(declaration, '[');
 	char *close = strrchr(declaration, ']');
 
-	if (!open != !close || close < open)
-		return false;
-	if (open)
+	if (open && close > open && open + 1 + strspn(open + 1, "0123456789") != close)
 		memmove(open + 1, close, strlen(close) + 1);
-	return !strpbrk(declaration, "()+-/<>") && strchr(declaration, ' ') &&
-	       (*declaration == '_' || (*declaration | 0x20) >= 'a');
+	return !strstr(declaration, "__attribute__") &&
+	       regexec(grammar, declaration, 0, NULL, 0) == 0;
 }
 
 /*
@@ -33,7 +38,12 @@ static bool simplify_declaration(char *declaration)
 static uint32_t add_declarations(struct op_text *plain, char *text)
 {
 	uint32_t count = 0;
+	regex_t grammar;
 
+	if (regcomp(&grammar, DECLARATION, REG_EXTENDED | REG_NOSUB) != 0) {
+		plain->failed = true;
+		return 0;
+	}
 	for (char *line; count < LINES_MAX && (line = strsep(&text, "\n"));) {
 		char declaration[128];
 		char numbers[3][6];
@@ -44,12 +54,13 @@ static uint32_t add_declarations(struct op_text *plain, char *text)
 		           " field:%127[][" IDENTIFIER " *()+/<>-]; offset:%5[0-9]; size:%5[0-9]; "
 		           "signed:%1[01];",
 		           declaration, numbers[0], numbers[1], numbers[2]) != 4 ||
-		    strstr(declaration, " common_") || !simplify_declaration(declaration))
+		    strstr(declaration, " common_") || !simplify_declaration(declaration, &grammar))
 			continue;
 		op_text_printf(plain, "\tfield:%s;\toffset:%s;\tsize:%s;\tsigned:%s;\n",
 		               declaration, numbers[0], numbers[1], numbers[2]);
 		count++;
 	}
+	regfree(&grammar);
 	return count;
 }
 

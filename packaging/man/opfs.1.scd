@@ -14,6 +14,8 @@ opfs - profile a command, a service or a machine
 
 *opfs diff* [_option_...] _old_ _new_
 
+*opfs check*
+
 *opfs list* [*--mount* _dir_]
 
 *opfs save*|*load* [*--mount* _dir_] [_file_]
@@ -67,6 +69,21 @@ stays its own. Without one it goes to standard output.
 *-e*, *--event* _events_
 	Up to 8, separated by commas or given one by one. The endings *:u*, *:k* and
 	*:p* mean user mode, kernel mode and precise, as in *perf*(1).
+	*{*_a_*,*_b_*}* is a group, counted at the same instants; with *:S* after it,
+	only _a_ samples, and reports have a column for _b_.
+
+*--filter* _filter_
+	For the tracepoints of the last *-e*, in the kernel's syntax.
+
+*-b*, *--branch-any*; *-j*, *--branch-filter* _kinds_
+	Keep the CPU's branch stack, or only such branches as *call*, *return* or
+	*cond*. *--report branches* ranks them.
+
+*-r*, *--repeat* _n_
+	*stat* only: run the command _n_ times, and print means and their errors.
+
+*-I*, *--interval-print* _ms_
+	*stat* only: also print the counts of every interval.
 
 *-F*, *--freq* _hz_
 	Samples a second (999).
@@ -119,6 +136,12 @@ It takes *--only*, *-q*, and *-o* with *.svg* or *.txt*.
 
 *--sample-type* _name_
 	Which values of another program's profile to show, such as alloc\_space.
+
+# CHECK
+
+Tries each kind of event on work whose counts are known, and prints *ok*, *no*
+with the cause and the way out, or *WRONG*. Exits with 1 if a result is wrong,
+or if nothing can be profiled.
 
 # LIST
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import fields
 import inlining
 import jvm
 import page
@@ -217,6 +218,9 @@ class Bench:
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
                       f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
                       median(rates) >= 256 * 999 and lost < 0.01)
+
+    def row_fields(self):
+        fields.row_fields(self)
 
     def row_inline(self):
         inlining.row_inline(self)

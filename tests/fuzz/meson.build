@@ -21,6 +21,7 @@ fuzzers = [
   ['saved_settings', base_dep],
   ['setting_files', profiler_dep],
   ['symbol_name', worker_dep],
+  ['trace_format', pmu_dep],
   ['values', base_dep],
   ['x86_code', [worker_dep, unwind_dep]],
 ]

@@ -85,3 +85,35 @@ show stacks profile/folded
 counter 0 cycles 200000
 profile kernelheavy 40
 show joined-stacks profile/folded
+
+# A group. This kernel cannot read one in inherited events, so a copy of it counts the whole CPU.
+echo 1 >reset
+counter 0 cycles 100000
+counter 1 instructions 0
+echo 0 >1/leader
+split 100000 &
+neighbour=$!
+profile split 100
+kill $neighbour
+say group "$(cat 0/value 1/value | xargs)"
+show group-top profile/top
+echo 0 >0/count
+for event in 1 2 3 4 5 6 7; do
+	counter $event instructions 0
+	echo 0 >$event/leader
+done
+echo all >pids
+echo 0 >start_on_exec
+(echo 1 >enable) 2>/dev/null || show too-large error
+
+# Nor does it copy paths.
+echo 1 >reset
+counter 0 syscalls:sys_enter_openat 1
+echo 16 >backtrace_depth
+profile opener
+show paths profile/fields/filename
+
+opfs check >/tmp/check && say check-status 0
+show check /tmp/check
+LD_PRELOAD=/bin/miscount.so opfs check >/tmp/check || say falsified-status $?
+show falsified /tmp/check

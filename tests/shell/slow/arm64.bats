@@ -127,6 +127,34 @@ result() {
 		awk '/;_start;.*;main;in_kernel;.*read.*;vfs_read;/ { n += $NF } END { print n }')" 140 180
 }
 
+@test "a group of cycles and instructions counts its target alone, at one instruction a cycle" {
+	local cycles instructions
+
+	read -r cycles instructions < <(result group)
+	assert_within "$instructions" "$cycles" 0.1%
+	assert_between "$cycles" 95000000 110000000
+	result group-top >shares
+	assert_eq "$(awk '$NF == "hot" || $NF == "cold" { print $5 }' shares | xargs)" "1.00 1.00"
+	assert_within "$(awk '!/^#/ { sum += $4 } END { print sum }' shares)" "$instructions" 1%
+}
+
+@test "a group of more events than counters is refused, naming the one too many" {
+	assert_contains "$(result too-large)" "counter 7: instructions does not fit in the group of counter 0"
+}
+
+@test "paths are text where only BPF can read them, also in a page that is not in memory" {
+	result paths >rows
+	grep -E ' 40  read_settings,reload +/opener/settings$' rows
+	grep -E ' 1  open_odd_paths +/opener/untouched$' rows
+	grep -E ' /opener/x{991}$' rows
+}
+
+@test "opfs check passes on this PMU, and fails when its counts are falsified" {
+	assert_eq "$(result check-status) $(result falsified-status)" "0 1"
+	assert_eq "$(result check | grep -cE '^ok +(instructions|cycles samples|hardware groups|tracepoints) ')" 4
+	result falsified | grep -E '^WRONG instructions +606'
+}
+
 # 20 ms at a sample in 200 us, on each CPU that the story names.
 check_story() {
 	local row

@@ -1,0 +1,116 @@
+# The fields of tracepoints, and their filters.
+load helpers
+
+OPENAT=syscalls:sys_enter_openat
+
+# values NAME: a field's values in ./text, in order.
+values() {
+	grep -o "	field\.$1=[^	]*" text | cut -d = -f 2-
+}
+
+# row VALUE FILE: its samples and where they came from.
+row() {
+	VALUE=$1 awk '!/^#/ && $NF == ENVIRON["VALUE"] { print $3, $4 }' "$2"
+}
+
+@test "a system call's paths are those that strace sees, ranked and narrowed on" {
+	need_command strace
+	mount_fs
+	counter 0 "$OPENAT"
+	configure backtrace_depth=32
+	profile "$WORKLOADS/opener"
+	samples >text
+	strace -qq -s 4096 -e trace=openat -o traced "$WORKLOADS/opener"
+	diff <(values filename) <(sed -E 's/^[^,]*, NULL.*/0x0/; s/^[^"]*"(.*)", O_.*/\1/' traced)
+	assert_eq "$(values dfd | uniq)" -100
+	assert_eq "$(cd "$MNT/profile/fields" && echo *)" "dfd filename flags mode"
+	assert_eq "$(row /opener/settings "$MNT/profile/fields/filename")" "40 read_settings,reload"
+	assert_eq "$(row /opener/settings "$MNT/profile/function=reload/fields/filename")" "10 reload"
+	assert_eq "$(folded_sum ';main;reload;' "$MNT/profile/field.filename=?opener?settings/folded")" 10
+	assert_eq "$(column_sum "$MNT/profile/field.filename=*a\\tb*/top")" 1
+	assert_eq "$(column_sum "$MNT/profile/field.dfd=-100/processes")" "$(wc -l <text)"
+	assert_contains "$(get profile/field.filename=setings/top)" "the nearest is '/opener/settings'"
+	books_balance
+}
+
+@test "fields go through perf, a replay and a saved profile" {
+	need_root
+	need_command perf
+	"$OPFS" run -q -e "$OPENAT,sched:sched_process_exit" -o run.data -o run.tsv -o run.pb.gz \
+		-- "$WORKLOADS/opener"
+	perf script -G -F event,trace -i run.data >printed
+	assert_eq "$(grep -c 'dfd=-100 filename=/opener/settings flags=0 ' printed)" 40
+	grep 'sched_process_exit: .*comm=opener pid=' printed
+	"$OPFS" report --report fields/filename --only function=reload run.pb.gz >saved
+	assert_eq "$(row /opener/settings saved)" "10 reload"
+	mount_fs replay=run.data
+	configure enable=1
+	diff <(samples | grep -o '	field\.[^	]*') <(grep -o '	field\.[^	]*' run.tsv)
+}
+
+@test "the fields of perf's own recordings are what perf script prints" {
+	local output
+
+	need_root
+	need_command perf
+	mount -t tracefs none /sys/kernel/tracing
+	for output in run.data -; do
+		perf record -q -N -B --no-bpf-event -e sched:sched_process_exec -o "$output" \
+			-- sh -c '/bin/true; /bin/true' >piped.data
+		[[ $output != - ]] || mv piped.data run.data
+		mount_fs replay=run.data
+		configure enable=1
+		samples | cut -f 11- | sed 's/field\.//g; y/\t/ /' >text
+		assert_eq "$(wc -l <text)" 3
+		diff text <(perf script -F trace -i - <run.data 2>/dev/null | grep . || perf script -F trace -i run.data)
+		unmount_fs
+	done
+}
+
+@test "a filter decides what counts, and a bad one is refused with the kernel's reason" {
+	mount_fs
+	counter 0 syscalls:sys_enter_write
+	refused 0/filter 'size > 1' "Field not found; the fields of syscalls:sys_enter_write are fd, buf, count"
+	configure '0/filter=count == 3'
+	profile sh -c 'echo a; echo bb; (echo cc); echo ddd'
+	assert_eq "$(get 0/value)" 2
+	samples >text
+	assert_eq "$(values count | xargs)" "3 3"
+	# What a process writes is in no output.
+	configure buffer_format=perf
+	profile sh -c 'echo ZQ'
+	run -1 grep -ac ZQ "$MNT/buffer"
+
+	configure 0/event=sched:sched_switch pids=all start_on_exec=0
+	assert_eq "$(get 0/valid)" 0
+	refused enable 1 "counter 0: the kernel refuses the filter: Field not found"
+	configure 0/event=page-faults
+	refused enable 1 "is not a tracepoint"
+	configure 0/filter=
+	assert_eq "$(get 0/valid)" 1
+	mount -t tracefs none /sys/kernel/tracing
+	run -1 compgen -G "/sys/kernel/tracing/instances/oprofilefs-$DAEMON-*"
+}
+
+@test "values that never repeat leave room for the others, and for stacks" {
+	mount_fs
+	counter 0 exceptions:page_fault_user
+	[[ $(get 0/valid) == 1 ]] || skip "needs x86-64"
+	configure backtrace_depth=32 backtrace_mode=fp buffer_size=0
+	profile dd if=/dev/null of=/dev/null
+	assert_contains "$(get profile/fields/address)" 0x
+	configure profile_memory=64K
+	profile awk 'BEGIN { for (i = 0; i < 50000; i++) kept[i] = sprintf("%100d", i) }'
+	assert_contains "$(get profile/fields/address)" "# Over limit: a profile keeps"
+	assert_eq "$(column_sum "$MNT/profile/fields/address")" "$(column_sum "$MNT/profile/top")"
+	assert_eq "$(awk '!/^#/ { print $5 }' "$MNT/profile/processes")" awk
+}
+
+@test "a confined instance has no filter" {
+	make_cgroup
+	mount_fs
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	within app refused 0/filter 'fd == 1' "a confined instance has no tracepoints"
+	within app configure 0/filter=
+}
