@@ -65,6 +65,7 @@ static const struct op_image *image_of_cut(const struct op_stack_store *store,
 	case OP_CAUSE_DEPTH_MAX:
 	case OP_CAUSE_COPY_ENDED:
 	case OP_CAUSE_COPY_SHORT:
+	case OP_CAUSE_COPY_NO_ROOM:
 	case OP_CAUSE_MAX_STACK:
 	case OP_CAUSE_SIGNAL_IN_CHAIN:
 	case OP_CAUSE_SIGNAL_STACK:

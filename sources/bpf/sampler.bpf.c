@@ -33,7 +33,10 @@ struct hw_perf_event {
 	struct hrtimer hrtimer;
 } RELOCATED;
 
+#define PERF_EV_CAP_SOFTWARE 1
+
 struct perf_event {
+	int event_caps;
 	local64_t count;
 	struct perf_event_attr attr;
 	struct hw_perf_event hw;
@@ -263,13 +266,14 @@ int op_on_sample(struct bpf_perf_event_data *context)
 
 	if (!buffer || bpf_core_read(&attr, sizeof(attr), &event->attr))
 		return KEEP_SAMPLE;
-	const bool is_software = attr.type == PERF_TYPE_SOFTWARE;
-	const bool is_clock = is_software && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
+	/* From Linux 6.4 a clock's type is replaced by that of a PMU of its own. */
+	const bool is_software = BPF_CORE_READ(event, event_caps) & PERF_EV_CAP_SOFTWARE;
+	const bool is_clock = is_software && attr.type != PERF_TYPE_BREAKPOINT &&
+	                      attr.config <= PERF_COUNT_SW_TASK_CLOCK;
 
 	struct last_overflow *last = NULL;
 
-	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) &&
-	    (is_clock || (!is_software && attr.type != PERF_TYPE_BREAKPOINT)))
+	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) && (is_clock || !is_software))
 		last = count_missed(context, buffer, event, is_clock);
 	const bool is_wanted = task->mm && !(config.has_bystanders && is_bystander(task));
 

@@ -10,6 +10,7 @@ fuzzers = [
   ['index', [worker_dep, unwind_dep]],
   ['jit_answers', [reader_dep, jit_dep]],
   ['jit_map', symbols_dep],
+  ['jitdump', symbols_dep],
   ['kallsyms', symbols_dep],
   ['locate_answer', elf_dep],
   ['pprof', report_dep],

@@ -132,3 +132,11 @@ bpf_programs() {
 	assert_between "$(get 0/value)" "$(folded_sum .) - 1" "$(folded_sum .) + $(samples_lost) + 1"
 	assert_between "$(folded_sum ';main;thread_main;of_40;work;')" 100 1e9
 }
+
+@test "idle CPUs give no samples, and no losses" {
+	mount_for_stacks 999hz duration=0.3
+	configure enable=1
+	wait_for holds enable 0
+	assert_eq "$(folded_sum '^swapper;')" 0
+	run -1 grep "other BPF code" "$MNT/summary"
+}

@@ -132,7 +132,7 @@ mount_is_refused() {
 
 @test "perf record -z, as a file and as a pipe" {
 	# A small ring makes many pieces, with records across their ends.
-	record -z -m 16 -e cpu-clock -F 4999 --sample-cpu -g -o perf.data "$WORKLOADS/split" 300
+	record -z --buildid-mmap -m 16 -e cpu-clock -F 4999 --sample-cpu -g -o perf.data "$WORKLOADS/split" 300
 	agrees_with_perf perf.data
 	assert_share hot "$(self_share hot)" 60 5
 	unmount_fs
