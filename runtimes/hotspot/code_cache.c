@@ -115,7 +115,7 @@ static enum op_blob_kind kind_of(const char *name)
 		{ "InlineCacheBuffer", OP_BLOB_DISPATCH },
 		{ "StubRoutines (continuation", OP_BLOB_CONTINUATION },
 		{ "native signature handlers", OP_BLOB_DISPATCH },
-		{ "flush_icache_stub", OP_BLOB_FLUSH },
+		{ "flush_icache", OP_BLOB_FLUSH },
 		{ "upcall_stub", OP_BLOB_UPCALL },
 		{ "native nmethod", OP_BLOB_NATIVE },
 	};

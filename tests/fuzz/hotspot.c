@@ -1,44 +1,79 @@
 /*
- * The memory of a JVM, and a stack of it. The input is repeated to fill the address space, so that
- * every pointer leads somewhere. It is read for the JVM's tables, and also walked by a layout of
- * its own choice, with fields so narrow that chance links them up.
+ * The memory of a JVM. An input that starts as an ELF file is searched for the JVM's tables. Any
+ * other is a list of changes to a JVM that is built by hand, with walks of a stack between them.
  */
 #include <elf.h>
 
-#include "runtimes/hotspot/hotspot.h"
-#include "runtimes/hotspot/vm.h"
 #include "runtimes/jit/exchange.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/runtimes/hotspot_rig.h"
 
 enum {
-	IMAGE = 1 << 16,
-	STACK_BYTES = 256,
-	QUESTIONS = 3,
-	MAX_READS = 4000,
-	SEED_BYTES = 2048,
+	SEED_BYTES = 1024,
+	MAX_READS = 2000,
+	PART_BYTES = 512,
+	QUEUE = 0x900,
+	INTERPRETER = 0xc00,
+	METHODS = 0x3000,
+	BYTECODES = CONSTANT + OP_HOTSPOT_STRUCT_MAX,
 };
 
-struct input {
+/* What a change applies to. The last three are not in the JVM's memory. */
+enum part {
+	P_TEXTS,
+	P_SEGMAP,
+	P_INTERPRETER,
+	P_METHOD,
+	P_CONSTANT,
+	P_BYTECODES,
+	P_CLASS_NAME,
+	P_SIGNATURE,
+	P_METHODS,
+	P_BLOB,
+	P_CODE,
+	P_METADATA,
+	P_UNLOADS,
+	P_LAYOUT,
+	P_QUESTION,
+	P_STACK,
+	PARTS
+};
+
+static const uint16_t starts[P_LAYOUT] = { TEXTS,     SEGMAP,   INTERPRETER,     METHOD,  CONSTANT,
+	                                   BYTECODES, SYMBOLS,  SYMBOLS + 0x800, METHODS, BLOB,
+	                                   CODE,      METADATA, UNLOADS };
+
+struct change {
+	uint8_t part; /* from PARTS on, it asks for a walk */
+	uint8_t at[2];
+	uint8_t value;
+};
+
+struct asked {
+	struct op_jit_question question;
+	uint64_t stack[PART_BYTES / sizeof(uint64_t)];
+};
+
+struct library_memory {
 	struct op_memory memory;
 	const uint8_t *data;
 	size_t size;
 	uint32_t reads;
 };
 
-static bool read_input(struct op_memory *memory, uint64_t address, void *into, size_t size)
+/* The input is repeated to fill the address space, so that every pointer leads somewhere. */
+static bool read_library(struct op_memory *memory, uint64_t address, void *into, size_t size)
 {
-	struct input *input = CONTAINER_OF(memory, struct input, memory);
+	struct library_memory *input = CONTAINER_OF(memory, struct library_memory, memory);
 
 	memory->exited = ++input->reads > MAX_READS;
-	if (memory->exited || size > 64 * KIB)
-		return false;
-	for (size_t at = 0, part; at < size; at += part) {
+	for (size_t at = 0, part; at < size && !memory->exited; at += part) {
 		const size_t from = (address + at) % input->size;
 
 		part = MIN(size - at, input->size - from);
 		memcpy((uint8_t *)into + at, input->data + from, part);
 	}
-	return true;
+	return !memory->exited;
 }
 
 /* A library in which each name that is looked up is found, with one row in each table. */
@@ -88,109 +123,149 @@ static void seed_library(void)
 	fuzz_seed(seed.bytes, sizeof(seed.bytes));
 }
 
-/* Small numbers, and the names that decide what a blob is. */
+static void seed_blob(const char *name, bool exact)
+{
+	struct change changes[64] = { { P_QUESTION,
+		                        { offsetof(struct op_jit_question, exact) % 256,
+		                          offsetof(struct op_jit_question, exact) / 256 },
+		                        exact } };
+	size_t count = 1;
+
+	for (uint8_t i = 0; i <= strlen(name); i++)
+		changes[count++] = (struct change){ P_TEXTS, { i }, (uint8_t)name[i] };
+	changes[count++].part = PARTS;
+	fuzz_seed(changes, count * sizeof(changes[0]));
+}
+
 void fuzz_make_seeds(void)
 {
-	static const char *const names[] = { "nmethod",           "native nmethod", "Interpreter",
-		                             "I2C/C2I adapters",  "StubRoutines",   "(La/B;[I)V",
-		                             "method entry point" };
-	uint8_t bytes[SEED_BYTES];
+	static const char *const names[] = { "nmethod",      "native nmethod",
+		                             "Interpreter",  "I2C/C2I adapters",
+		                             "StubRoutines", "upcall_stub",
+		                             "flush_icache", "StubRoutines (continuation" };
 
 	seed_library();
-	for (uint64_t seed = 0; seed < 40 * ARRAY_SIZE(names); seed++) {
-		for (size_t i = 0; i < sizeof(bytes); i++) {
-			const uint64_t random = op_hash_mix(seed + 1, i + 1);
-
-			bytes[i] = random >> 8 & 1 ? 0 : (uint8_t)(random % 6 * 8);
-		}
-		memcpy(bytes + 40, names[seed % ARRAY_SIZE(names)],
-		       strlen(names[seed % ARRAY_SIZE(names)]) + 1);
-		fuzz_seed(bytes, sizeof(bytes));
-	}
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(names); i++)
+		seed_blob(names[i / 2], i % 2);
 }
 
-static struct op_hotspot *make_vm(struct input *input, struct op_cursor *choices,
-                                  struct op_jit_answers *answers)
+/* Gives the JVM an interpreter with one entry, and its method a line table and an overload. */
+static void furnish(struct jvm *jvm)
 {
-	static const enum op_hotspot_field sizes[] = { OP_BLOCK_SIZEOF, OP_NMETHOD_SIZEOF,
-		                                       OP_PC_DESC_SIZEOF, OP_CONST_SIZEOF,
-		                                       OP_POOL_SIZEOF };
-	struct op_hotspot *vm = calloc(1, sizeof(*vm));
+	static const char entry[] = "\x58\x4c\x8d\x74\xcc\xf8\x50\x55\x48\x8b\xec\x41\x55";
+	static const char exit[] = "\xc9\x41\x5d\x48\x8b\xe3\x41\xff\xe5";
+	static const char description[] = "method entry point";
+	uint64_t *at = jvm->vm->layout.at;
 
-	FUZZ_CHECK(vm);
-	vm->memory = &input->memory;
-	vm->answers = answers;
-	vm->layout.major = op_cursor_u8(choices);
-	for (size_t i = 0; i < OP_HOTSPOT_FIELDS; i++) {
-		vm->layout.at[i] = op_cursor_u8(choices);
-		vm->layout.width[i] = (uint8_t)((op_cursor_u8(choices) + 1) % 8);
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-		vm->layout.at[sizes[i]] += i == 2 ? 1 : 64;
-	vm->layout.width[OP_NMETHOD_IMMUTABLE] = vm->layout.major > 21;
-	vm->call_stub_return = op_cursor_u8(choices);
-	vm->unloads.counter = op_cursor_u8(choices);
-	vm->heaps[vm->heap_count++] = (struct op_code_heap){ 0, IMAGE, op_cursor_u8(choices), 7 };
-	return vm;
+	at[OP_INTERPRETER_CODE] = UNLOADS + 8;
+	set(jvm, 0, OP_INTERPRETER_CODE, QUEUE);
+	set(jvm, QUEUE, OP_QUEUE_BUFFER, INTERPRETER);
+	set(jvm, QUEUE, OP_QUEUE_END, PART_BYTES);
+	set(jvm, INTERPRETER, OP_CODELET_SIZE, PART_BYTES);
+	set(jvm, INTERPRETER, OP_CODELET_DESCRIPTION, TEXTS + 64);
+	memcpy(jvm->bytes + TEXTS + 64, description, sizeof(description));
+	memcpy(jvm->bytes + INTERPRETER + 16, entry, sizeof(entry));
+	memcpy(jvm->bytes + INTERPRETER + 128, exit, sizeof(exit));
+	set(jvm, CONSTANT, OP_CONST_FLAGS, 1);
+	set(jvm, CONSTANT, OP_CONST_CODE_SIZE, 8);
+	set(jvm, CONSTANT, OP_CONST_WORDS, 80);
+	put(jvm, BYTECODES + 8, 0x0402ff09);
+	at[OP_METHODS_DATA] = 8;
+	set(jvm, KLASS, OP_KLASS_METHODS, METHODS);
+	put(jvm, METHODS, 2);
+	put(jvm, METHODS + 8, METHOD);
+	put(jvm, METHODS + 16, METHOD);
+	op_interpreter_load(jvm->vm);
 }
 
-static void ask(struct op_hotspot *vm, struct op_cursor *choices)
+/* The layout's reader keeps sizes and widths within bounds, and so does this. */
+static void apply(struct jvm *jvm, struct asked *asked, struct change change)
 {
-	struct {
-		struct op_jit_question question;
-		uint64_t stack[STACK_BYTES / sizeof(uint64_t)];
-	} asked = { { .time = op_cursor_u8(choices) & 8 ? op_now() : 1,
-		      .stack_size = STACK_BYTES,
-		      .max_frames = 40 } };
+	const size_t at = (change.at[0] | (size_t)change.at[1] << 8) % PART_BYTES;
+	struct op_hotspot_layout *layout = &jvm->vm->layout;
 
-	asked.question.pc = op_cursor_u8(choices) + 64U;
-	asked.question.exact = op_cursor_u8(choices) & 8;
-	asked.question.known = op_cursor_u8(choices) == 8 ? 0 : UINT64_MAX;
-	for (size_t i = 0; i < 16; i++)
-		asked.question.regs[i] = op_cursor_u8(choices) * UINT64_C(4);
-	for (size_t i = 0; i < ARRAY_SIZE(asked.stack); i++)
-		asked.stack[i] = op_cursor_u8(choices) * UINT64_C(4);
-	op_hotspot_runtime.walk(vm, &asked.question);
+	if (change.part < P_LAYOUT)
+		jvm->bytes[starts[change.part] + at] = change.value;
+	else if (change.part == P_STACK)
+		((uint8_t *)asked->stack)[at] = change.value;
+	else if (change.part == P_QUESTION)
+		((uint8_t *)&asked->question)[at % sizeof(asked->question)] = change.value;
+	else if (at < OP_HOTSPOT_FIELDS)
+		layout->at[at] = change.value * UINT64_C(2) + 1;
+	else if (at < 2 * (size_t)OP_HOTSPOT_FIELDS)
+		layout->width[at - OP_HOTSPOT_FIELDS] = change.value % 9;
+	else
+		layout->major = change.value;
+	asked->question.stack_size = MIN(asked->question.stack_size, sizeof(asked->stack));
 }
 
 /* Whatever the memory holds, the daemon must find the answers well-formed. */
-static void walk(struct input *input, struct op_jit_answers *answers)
+static void walk(struct jvm *jvm, struct asked *asked, struct op_jit_functions **functions)
 {
-	CLEANUP(op_jit_functions_drop) struct op_jit_functions *functions = NULL;
-	struct op_cursor choices = op_cursor_over(input->data + input->size / 2, input->size / 2);
-	struct op_hotspot *vm = make_vm(input, &choices, answers);
 	struct op_jit_exchange *exchange = calloc(1, sizeof(*exchange));
-	struct op_jit_status status = { 0 };
+	struct op_jit_status status = { .kept_functions = jvm->answers.functions };
 
-	for (; answers->question < QUESTIONS && op_jit_has_room(answers); answers->question++) {
-		FUZZ_CHECK(exchange && op_jit_exchange_ask(exchange, &(struct op_jit_key){
-									     answers->question }));
-		op_hotspot_runtime.begin_batch(vm, op_now(), &status);
-		ask(vm, &choices);
-	}
-	status.size = (uint32_t)answers->size;
-	FUZZ_CHECK(op_jit_exchange_answer(exchange, &status, answers->bytes, &functions,
-	                                  16 * MIB) == 0);
+	FUZZ_CHECK(exchange && op_jit_exchange_ask(exchange, &(struct op_jit_key){ 0 }));
+	jvm->answers.size = 0;
+	asked->question.time = op_now();
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &status);
+	op_hotspot_runtime.walk(jvm->vm, &asked->question);
+	status.size = (uint32_t)jvm->answers.size;
+	FUZZ_CHECK(op_jit_exchange_answer(exchange, &status, jvm->output, functions, 16 * MIB) ==
+	           0);
 	op_jit_exchange_free(exchange);
-	op_hotspot_runtime.free(vm);
+}
+
+static void attach(const uint8_t *data, size_t size)
+{
+	struct library_memory input = { { read_library }, data, size };
+	struct op_jit_status status = { 0 };
+	void *vm = op_hotspot_runtime.attach(&input.memory, size, NULL, &status);
+
+	if (vm)
+		op_hotspot_runtime.free(vm);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static uint8_t bytes[OP_JIT_ANSWER_BYTES];
-	struct op_jit_answers answers = { bytes, sizeof(bytes) };
-	struct input input = { { read_input }, data, size };
-	struct op_jit_status status = { 0 };
-
-	if (size < 64)
+	if (size > SELFMAG && !memcmp(data, ELFMAG, SELFMAG)) {
+		attach(data, size);
 		return 0;
-	void *vm = memcmp(data, ELFMAG, SELFMAG)
-	                   ? NULL
-	                   : op_hotspot_runtime.attach(&input.memory, size, &answers, &status);
+	}
+	CLEANUP(op_jit_functions_drop) struct op_jit_functions *functions = NULL;
+	struct jvm *jvm = jvm_new();
+	/* The compiled method was called by itself, that by the interpreter, and that by the call
+	 * stub. */
+	struct asked asked = {
+		{ 0,
+		  CODE + 0x20,
+		  UINT64_MAX,
+		  { [OP_RBX] = METHOD, [OP_RBP] = STACK + 16, [OP_RSP] = STACK },
+		  STACK,
+		  PART_BYTES,
+		  8,
+		  true },
+		{ [3] = CODE + 0x40,
+		  [6] = STACK + 128,
+		  [7] = INTERPRETER + 400,
+		  [8] = BYTECODES,
+		  [13] = METHOD,
+		  [15] = STACK + 144,
+		  [16] = STACK + 256,
+		  [17] = CALL_STUB,
+		  [33] = NATIVE_CALLER },
+	};
+	struct change change;
 
-	if (vm)
-		op_hotspot_runtime.free(vm);
-	input = (struct input){ { read_input }, data, size };
-	walk(&input, &answers);
+	furnish(jvm);
+	for (struct op_cursor bytes = op_cursor_over(data, MIN(size, KIB)); bytes.left;) {
+		op_cursor_copy(&bytes, &change, sizeof(change));
+		change.part %= PARTS + 2;
+		if (change.part < PARTS)
+			apply(jvm, &asked, change);
+		else
+			walk(jvm, &asked, &functions);
+	}
+	jvm_free(jvm);
 	return 0;
 }

@@ -53,7 +53,8 @@ frames_are_right() {
 	stacks_match 90 "$main${lambda}Frames\.allocate" 'Frames\.allocate'
 	stacks_match 90 "${main}Frames\.deoptimised;Frames\.invalidate;${lambda}Frames\.spin" 'Frames\.invalidate;.*spin'
 	stacks_match 90 "$main(.*;)?JavaCalls::call_helper;Frames[$]Initialised\.<clinit>;" '<clinit>;Frames\.repeat'
-	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'Frames\.|^\[cut\];\[unknown\]')" 0 5
+	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'Frames\.|^\[cut\];\[unknown\]')" 0 5 ||
+		fail "$(grep '^#' "$MNT/profile/top")"
 }
 
 # churn_is_right: no sample names a class other than its thread's, and most name that.

@@ -52,7 +52,7 @@ version_is_right() {
 	jdk 25
 	for option in -XX:+Use{Serial,Parallel,Z,Shenandoah}GC -XX:TieredStopAtLevel=1 -XX:-TieredCompilation -Xint; do
 		echo "with $option"
-		profile "$JDK/bin/java" "$option" -cp "$CLASSES" Frames 50
+		profile "$JDK/bin/java" "$option" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -cp "$CLASSES" Frames 50
 		frames_are_right
 	done
 }
@@ -88,9 +88,7 @@ version_is_right() {
 		'-J-XX:StartFlightRecording:filename=javac.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms' \
 		-nowarn -proc:none -implicit:none --patch-module java.base=java.base -d out java.base/java/*/*/*.java
 	"$JDK/bin/jfr" print --events jdk.ExecutionSample --stack-depth 1024 javac.jfr >jfr.txt
-	judge 98 98
-	get profile/function=com.sun.tools.javac.main.JavaCompiler.compile*/folded >folded
-	python3 "$BATS_TEST_DIRNAME/java_profile.py" 0 0 folded jfr.txt >&3
+	judge 98 98 jfr.txt
 }
 
 @test "Jetty's stacks are whole under load" {

@@ -13,6 +13,7 @@ Stacks = Counter[tuple[str, ...]]
 METHOD = re.compile(r"([a-z]\w*\.)+[A-Z][\w$]*\.[\w$<>]+|Service\.\w+")
 # JFR leaves out the methods of hidden classes.
 HIDDEN = re.compile(r"\$\$Lambda|LambdaForm\$|\$Holder\.")
+COMPILE = "com.sun.tools.javac.main.JavaCompiler.compile"
 
 
 def read_folded(path: str) -> Stacks:
@@ -43,10 +44,11 @@ def shares(stacks: Stacks, only_leaf: bool) -> Counter[str]:
 
 
 def agrees(ours: Stacks, theirs: Stacks) -> bool:
-    """JFR samples only threads that run Java code, so other leaves are left out."""
+    """Compares javac's own work. JFR samples only Java code, so other leaves are left out."""
+    theirs = Counter({frames: count for frames, count in theirs.items() if COMPILE in frames})
     in_java: Stacks = Counter()
     for frames, count in ours.items():
-        if METHOD.match(frames[-1]):
+        if METHOD.match(frames[-1]) and COMPILE in methods_of(frames):
             in_java[methods_of(frames)] += count
     mine, jfr = shares(in_java, False), shares(theirs, False)
     apart = max(abs(mine[method] - share) for method, share in jfr.most_common(30)) / 100
