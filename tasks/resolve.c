@@ -51,7 +51,6 @@ static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *t
 		thread->task.version = ++tasks->version;
 		thread->task.inner_pid = process->inner_pid;
 		thread->task.exe = process->exe;
-		thread->task.has_jit = process->jit;
 		memcpy(thread->task.process_comm, process->comm, OP_COMM_MAX);
 	}
 	return &thread->task;
@@ -100,7 +99,7 @@ static struct op_frame unmapped_frame(const struct walk *walk)
 
 static bool has_jit_code(struct walk *walk, const struct op_mapping *mapping)
 {
-	if (!mapping || !walk->process->jit || !walk->sample->capture.reg_count)
+	if (!mapping || !walk->process->jit)
 		return false;
 	walk->jit.in_file = type_of(walk, mapping) != OP_FRAME_TYPE_JIT;
 	return op_jit_has_code(walk->process->jit, mapping);
@@ -378,6 +377,7 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
 	op_date_jit_frames(&walk, trace);
+	trace->dated |= walk.jit.asked;
 	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
 		op_walk_locate_data(&walk);
 	if (sample->cgroup && sample->cgroup != tasks->last_cgroup)

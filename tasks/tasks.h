@@ -38,7 +38,6 @@ struct op_task {
 	uint32_t inner_pid; /* in the task's own pid namespace; 0 if unknown */
 	uint32_t inner_tid;
 	struct op_image *exe;   /* the main executable, or NULL */
-	bool has_jit;           /* an address alone does not tell its frames */
 	char comm[OP_COMM_MAX]; /* "[unknown]" if it is */
 	char process_comm[OP_COMM_MAX];
 };

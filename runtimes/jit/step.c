@@ -179,6 +179,7 @@ enum op_runtime_step op_jit_step(struct op_jit_reader *reader, struct op_jit_wal
 
 	if (walk->in_file && !has_range(reader, key.pc, key.pc + 1))
 		return OP_RUNTIME_DECLINED;
+	walk->asked = true;
 	if ((sp && has_next_segment(walk, sp)) || find_answer(reader, &key, walk))
 		return follow(reader, walk, position, max, trace);
 	if (reader->phase == OP_READER_FAILED || reader->phase == OP_READER_NONE)

@@ -12,6 +12,7 @@ struct op_jit_walk {
 	bool ahead;   /* set by the caller: the sample is not due yet, and is only to be asked about
 	               */
 	bool in_file; /* set by the caller: the code that is stepped over is not anonymous */
+	bool asked;   /* about some frame, which therefore depends on the time */
 	bool waiting; /* an answer is on its way */
 	bool at_leaf; /* the first frame is the runtime's */
 };
