@@ -11,7 +11,7 @@ check_version() {
 
 	conda_prefix "go-nocgo=$1"
 	export GO=$CONDA/bin/go
-	mount_for_stacks "$PERIOD" 0/kernel=0
+	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
 	export CGO_ENABLED=1 CC=cc
 	build_go plain -ldflags='-s -w'
 	check_go_names ./plain

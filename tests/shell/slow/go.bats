@@ -7,7 +7,7 @@ load ../go_helpers
 setup() {
 	common_setup
 	need_command go
-	mount_for_stacks "$PERIOD" 0/kernel=0
+	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
 }
 
 @test "a stripped Go program has its names, and whole stacks across the runtime's switches" {
