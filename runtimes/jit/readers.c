@@ -36,6 +36,8 @@ struct op_jit_reader *op_jit_reader_new(struct op_jit_readers *readers, enum op_
 	*reader = (struct op_jit_reader){ readers, .kind = kind, .pid = pid, .image = image };
 	TAILQ_INIT(&reader->answered);
 	readers->count++;
+	/* Nothing is proven for samples from before the first round, so that is not to wait. */
+	readers->sampled_at = MAX(readers->sampled_at, op_now());
 	return reader;
 }
 

@@ -36,7 +36,7 @@ has_no_reader() {
 	wait_for has_no_reader
 
 	configure backtrace_depth=0
-	attach_for 500
+	attach_for 2000
 	assert_near "$(self_share Split.heavy)" 60 8
 
 	configure backtrace_depth=64 enable=1
