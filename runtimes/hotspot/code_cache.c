@@ -168,6 +168,10 @@ static bool read_method(struct op_hotspot *vm, const struct header *header, stru
 	const bool by_offsets = vm->layout.width[OP_NMETHOD_IMMUTABLE];
 	const uint64_t base = by_offsets ? blob->start : 0;
 
+	if (field_of(vm, header, OP_NMETHOD_ID) > vm->newest_id) {
+		vm->newest_id = field_of(vm, header, OP_NMETHOD_ID);
+		vm->changed_at = vm->now;
+	}
 	blob->method = field_of(vm, header, OP_NMETHOD_METHOD);
 	blob->code = base + field_of(vm, header, OP_BLOB_CODE);
 	blob->entry = (by_offsets ? blob->code : 0) + field_of(vm, header, OP_NMETHOD_ENTRY);
@@ -222,6 +226,7 @@ bool op_hotspot_blob_remains(struct op_hotspot *vm, struct op_blob *blob)
 		return true;
 	}
 	blob->gone = !vm->memory->exited;
+	vm->changed_at = vm->now;
 	return false;
 }
 

@@ -25,12 +25,13 @@ static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answ
 	return NULL;
 }
 
-static void begin_batch(void *state, uint64_t now, struct op_jit_status *status UNUSED)
+static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 {
 	struct op_hotspot *vm = state;
 
 	vm->now = now;
 	op_hotspot_count_unloads(vm);
+	status->changed_at = vm->changed_at;
 }
 
 static void walk(void *state, const struct op_jit_question *question)

@@ -80,6 +80,7 @@ void op_hotspot_count_unloads(struct op_hotspot *vm)
 	    !op_memory_read(vm->memory, unloads->counter, &count, sizeof(count)))
 		return;
 	if (count != unloads->count) {
+		vm->changed_at = vm->now;
 		unloads->count = count;
 		unloads->before = unloads->seen.last;
 		unloads->seen.first = op_now();

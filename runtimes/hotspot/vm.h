@@ -16,7 +16,9 @@ struct op_hotspot {
 	struct op_hotspot_layout layout;
 	struct op_memory *memory;
 	struct op_jit_answers *answers;
-	uint64_t now; /* when the batch began */
+	uint64_t now;        /* when the batch began */
+	uint64_t changed_at; /* when code was last found to be new or gone, or a class unloaded */
+	uint64_t newest_id;  /* the highest compile id that has been seen */
 	uint64_t call_stub_return;
 	struct op_code_heap {
 		uint64_t start;

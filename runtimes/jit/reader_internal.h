@@ -26,6 +26,7 @@ struct op_jit_reader {
 	uint64_t since; /* in this phase */
 	uint64_t retry_at;
 	uint64_t sampled_at;
+	uint64_t changed_at; /* as in op_jit_status */
 	uint64_t cpu_ns;
 	size_t charged;
 	struct op_jit_child *child;

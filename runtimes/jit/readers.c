@@ -8,8 +8,10 @@
 #define UNUSED_NS (30 * NS_PER_SEC)
 /* Draining stays fast for this long after a sample. */
 #define ACTIVE_NS NS_PER_SEC
-/* A sample this old has missed its round. */
-#define BEHIND_NS (3 * OP_JIT_ROUND_NS)
+/* Code is soon reused, so rounds are short. But they are most of the cost once it has settled. */
+#define ROUND_NS (10 * NS_PER_MS)
+#define SETTLED_ROUND_NS (35 * NS_PER_MS)
+#define SETTLED_NS (200 * NS_PER_MS)
 #define POLL_NS NS_PER_MS
 #define MAX_MEMORY (64 * MIB)
 #define MIN_MEMORY (8 * MIB)
@@ -92,7 +94,7 @@ static void end_child(struct op_jit_reader *reader)
 	}
 	op_jit_exchange_free(TAKE(reader->open));
 	op_jit_functions_drop(&reader->functions);
-	reader->charged = reader->cpu_ns = 0;
+	reader->charged = reader->cpu_ns = reader->changed_at = 0;
 	reader->introduced = false;
 	enter(reader, OP_READER_NONE);
 }
@@ -226,6 +228,7 @@ static void take_status(struct op_jit_reader *reader, struct op_jit_status *stat
 		reader->open = NULL;
 	}
 	memcpy(reader->ranges, status->ranges, sizeof(reader->ranges));
+	reader->changed_at = status->changed_at;
 	reader->introduced = true;
 	enter(reader, OP_READER_FREE);
 }
@@ -277,17 +280,40 @@ void op_jit_readers_collect(struct op_jit_readers *readers, uint64_t horizon)
 	}
 }
 
+static uint64_t round_length(const struct op_jit_readers *readers, uint64_t now)
+{
+	uint64_t length = ROUND_NS;
+
+	for (const struct op_jit_reader *reader = LIST_FIRST(&readers->running); reader;
+	     reader = LIST_NEXT(reader, link)) {
+		if (now > reader->sampled_at + ACTIVE_NS)
+			continue;
+		if (!reader->changed_at ||
+		    reader->since - MIN(reader->since, reader->changed_at) < SETTLED_NS)
+			return ROUND_NS;
+		length = SETTLED_ROUND_NS;
+	}
+	return length;
+}
+
+/* Whether the oldest sample has missed its round. */
+static bool is_behind(uint64_t waiting, uint64_t now, uint64_t length)
+{
+	return waiting + length + 2 * ROUND_NS < now;
+}
+
 bool op_jit_readers_begin_round(struct op_jit_readers *readers, uint64_t waiting)
 {
 	const uint64_t now = waiting ? op_now() : 0;
+	const uint64_t length = round_length(readers, now);
 	bool any_free = false;
 
 	for (const struct op_jit_reader *reader = LIST_FIRST(&readers->running); reader;
 	     reader = LIST_NEXT(reader, link))
 		any_free |= reader->phase == OP_READER_FREE;
 	if (!waiting || !any_free ||
-	    (now < readers->round_at + OP_JIT_ROUND_NS &&
-	     !(readers->missed && waiting + BEHIND_NS < now)))
+	    (now < readers->round_at + length &&
+	     !(readers->missed && is_behind(waiting, now, length))))
 		return false;
 	if (readers->missed)
 		readers->looked_to = MIN(readers->looked_to, waiting - 1);
@@ -318,19 +344,20 @@ void op_jit_readers_send(struct op_jit_readers *readers, uint64_t looked_to)
 uint64_t op_jit_readers_due(const struct op_jit_readers *readers, uint64_t waiting)
 {
 	const uint64_t now = readers->count ? op_now() : 0;
-	uint64_t due = readers->round_at + OP_JIT_ROUND_NS;
+	const uint64_t length = round_length(readers, now);
+	uint64_t due = readers->round_at + length;
 
 	if (!readers->count || (!waiting && now > readers->sampled_at + ACTIVE_NS))
 		return UINT64_MAX;
 	if (due <= now)
-		due = now + OP_JIT_ROUND_NS;
+		due = now + length;
 	for (const struct op_jit_reader *reader = LIST_FIRST(&readers->running); reader && waiting;
 	     reader = LIST_NEXT(reader, link)) {
 		const bool awaited =
 			reader->phase == OP_READER_STARTING || reader->phase == OP_READER_BUSY;
 
-		if (awaited && (waiting + BEHIND_NS < now || reader->since < readers->round_at ||
-		                !reader->introduced))
+		if (awaited && (is_behind(waiting, now, length) ||
+		                reader->since < readers->round_at || !reader->introduced))
 			due = MIN(due, now + MAX(POLL_NS, (now - reader->since) / 4));
 	}
 	return due;

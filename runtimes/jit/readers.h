@@ -11,9 +11,6 @@
 #include "runtimes/methods.h"
 #include "runtimes/notes.h"
 
-/* Code is soon reused, so while it is sampled the rings are drained this often. */
-#define OP_JIT_ROUND_NS (10 * NS_PER_MS)
-
 struct op_jit_reader;
 
 /* Start from zeroes, with `methods` and `notes` set. */

@@ -14,7 +14,7 @@ from statistics import median
 from measure import OPFS, ROOT, Failure
 
 SECONDS = 2
-WARM_UP = 8
+WARM_UP = 12  # of its CPU time
 SETTLE = 1
 
 
@@ -73,7 +73,8 @@ def row_jvm(bench):
     costs = {side: [] for side in sides}
     with subprocess.Popen(["java", "-XX:+UseSerialGC", "Steady", "rounds"]) as java:
         try:
-            time.sleep(WARM_UP)
+            while cpu_of(java.pid) < WARM_UP and java.poll() is None:
+                time.sleep(0.1)
             before = window(java.pid)[0]
             for side in sides * bench.options.runs:
                 slowed, own = side(java.pid)

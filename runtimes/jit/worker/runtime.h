@@ -69,7 +69,8 @@ struct op_jit_runtime {
 	 */
 	void *(*attach)(struct op_memory *memory, uint64_t image, struct op_jit_answers *answers,
 	                struct op_jit_status *status);
-	/* Every sample of the batch was taken before `now`. It may change `ranges`. */
+	/* Every sample of the batch was taken before `now`. It may set `ranges` and `changed_at`.
+	 */
 	void (*begin_batch)(void *state, uint64_t now, struct op_jit_status *status);
 	/* Adds at least one segment. */
 	void (*walk)(void *state, const struct op_jit_question *question);

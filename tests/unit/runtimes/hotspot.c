@@ -38,7 +38,7 @@ static const char *name_at(struct jvm *jvm, uint64_t time, uint64_t return_addre
 	struct op_jit_frame frame;
 
 	jvm->answers.size = 0;
-	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), NULL);
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &(struct op_jit_status){ 0 });
 	op_hotspot_runtime.walk(jvm->vm, &asked.question);
 	struct op_cursor bytes = op_cursor_over(jvm->output, jvm->answers.size);
 
@@ -104,7 +104,7 @@ static void a_method_first_read_after_an_unloading_is_doubtful(void **state)
 	enum op_jit_trust trust = OP_JIT_PROVEN;
 	const uint64_t sampled = op_now();
 
-	op_hotspot_runtime.begin_batch(jvm->vm, sampled, NULL);
+	op_hotspot_runtime.begin_batch(jvm->vm, sampled, &(struct op_jit_status){ 0 });
 	put(jvm, UNLOADS, 1);
 	assert_non_null(op_hotspot_method(jvm->vm, METHOD, sampled, &trust));
 	assert_int_equal(trust, OP_JIT_DOUBTFUL);
