@@ -13,17 +13,16 @@ enum {
 /* Gives the next `bytes` of bytecode a line. */
 static bool extend(struct op_line_rows *lines, uint32_t bytes, uint32_t line)
 {
-	struct op_line_row *last =
-		lines->rows.count ? &lines->rows.items[lines->rows.count - 1] : NULL;
-	const uint32_t end = last ? last->end : 0;
+	const size_t count = lines->rows.count;
+	const uint32_t end = count ? lines->rows.items[count - 1].end : 0;
 	const struct op_line_row row = { end + MIN(bytes, UINT32_MAX - end),
 		                         line <= INT32_MAX ? line : 0 };
 
 	if (!bytes)
 		return true;
-	if (!last || last->line != row.line)
+	if (!count || lines->rows.items[count - 1].line != row.line)
 		return OP_VECTOR_PUSH(&lines->rows, row);
-	*last = row;
+	lines->rows.items[count - 1] = row;
 	return true;
 }
 

@@ -23,7 +23,7 @@ void op_readers_free(struct op_readers *readers);
 pid_t op_readers_tid(const struct op_readers *readers, uint32_t cpu);
 
 /* As the operations of op_walkers. */
-int op_readers_set(struct op_readers *readers, uint32_t pid, const void *process,
+int op_readers_set(struct op_readers *readers, uint32_t pid, const void *description,
                    struct op_error *err);
 void op_readers_clear(struct op_readers *readers, uint32_t pid);
 /* Takes each side-band record as it is read, for forks, execs and exits. */

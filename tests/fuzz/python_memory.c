@@ -21,7 +21,7 @@ static void pick_layout(uint32_t kind)
 	describe(&process.target, op_python_layout(kind < 7 ? 8 + kind : 6 + kind, kind >= 7));
 }
 
-static void seed(uint8_t kind, const void *bytes, size_t size)
+static void seed(uint32_t kind, const void *bytes, size_t size)
 {
 	AUTO_TEXT struct op_text input = { 0 };
 
@@ -35,7 +35,7 @@ void fuzz_make_seeds(void)
 	static struct builder builder;
 	static const uint32_t wide[] = { 0x20bb7, 0xdc80 };
 
-	for (uint8_t kind = 0; kind < LAYOUTS; kind++) {
+	for (uint32_t kind = 0; kind < LAYOUTS; kind++) {
 		pick_layout(kind);
 		build_start(&builder, &process.target);
 		builder.stack_pointer = MEMORY_BASE + 4 * KIB;

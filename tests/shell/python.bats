@@ -156,9 +156,9 @@ setup() {
 		skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
 	cp "$SCRIPTS"/{split,generated}.py .
-	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- "$PYTHON" split.py 800 >folded
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- "$PYTHON" split.py 800 >folded
 	is_python_split folded
-	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- \
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- \
 		sh -c "$PYTHON generated.py 300; true" >folded
 	generated_are_named folded
 }

@@ -28,7 +28,7 @@ check_version() {
 	mkdir prefix
 	mount --bind "$CONDA" prefix
 	cp "$SCRIPTS/generated.py" .
-	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- \
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- \
 		prefix/bin/python generated.py 300 >folded
 	generated_are_named folded
 }

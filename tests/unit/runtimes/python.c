@@ -70,18 +70,16 @@ static void every_layout_gives_names_lines_and_entries(void **state UNUSED)
 {
 	for (uint32_t version = 8; version <= 16; version++) {
 		struct builder *builder = start(version > 14 ? version - 2 : version, version > 14);
+		char wanted[80];
 
 		assert_string_equal(frames(), "");
 		assert_int_equal(rig.stack.cut, OP_CAUSE_NONE);
 		call(builder, code_in(builder, "<module>", "/a/pkg/__init__.py", 1), 1, true);
 		call(builder, code_in(builder, "f", "/a/b.py", 10), 0, false);
 		call(builder, code_in(builder, "<lambda>", "/a/b.py", 20), 1, true);
-		assert_string_equal(
-			frames(),
-			version > 10
-				? "<lambda> (b.py:20):22|f (b.py):10,<module> (pkg/__init__.py):3|"
-				: "<lambda> (b.py:20):22|f (b.py):10|<module> "
-		                  "(pkg/__init__.py):3|");
+		snprintf(wanted, sizeof(wanted), "%s|f (b.py):10%c%s|", "<lambda> (b.py:20):22",
+		         version > 10 ? ',' : '|', "<module> (pkg/__init__.py):3");
+		assert_string_equal(frames(), wanted);
 		assert_int_equal(rig.stack.cut, OP_CAUSE_NONE);
 	}
 }
