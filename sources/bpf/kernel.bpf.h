@@ -1,4 +1,8 @@
-/* The fields of the kernel's structures that our programs read. It finds them by name (CO-RE). */
+/*
+ * The fields of the kernel's structures that our programs read. It finds them by name (CO-RE).
+ * Pointers are read by BPF_CORE_READ: each direct load of one costs the verifier a search of all
+ * BTF.
+ */
 #pragma once
 
 #include <linux/bpf.h>
@@ -41,6 +45,7 @@ enum {
 	OP_PT_REGS_PC = 16,
 	OP_PT_REGS_SP = 19,
 	OP_BPF_CONTEXT_REGISTERS = 21,
+	OP_PMU_HAS_NMI = 1,
 };
 
 struct thread_struct {
@@ -53,6 +58,7 @@ enum {
 	OP_PT_REGS_SP = 31,
 	OP_PT_REGS_PC = 32,
 	OP_BPF_CONTEXT_REGISTERS = 34,
+	OP_PMU_HAS_NMI = 0,
 };
 
 struct thread_struct {
@@ -89,9 +95,9 @@ struct op_bpf_thread {
 static __always_inline __u32 op_bpf_tid_in(struct task_struct *task, __u32 pid_namespace)
 {
 	if (!pid_namespace)
-		return task->pid;
-	struct pid *pid = task->thread_pid;
-	const __u32 innermost = pid->level;
+		return BPF_CORE_READ(task, pid);
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const __u32 innermost = BPF_CORE_READ(pid, level);
 	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
 
 	for (__u32 level = 1; level <= MAX_PID_LEVEL && level <= innermost; level++) {
@@ -109,14 +115,15 @@ static __always_inline __u32 op_bpf_tid_in(struct task_struct *task, __u32 pid_n
 /* The same for its process. A namespace of 0 is the first one. */
 static __always_inline __u32 op_bpf_pid_in(struct task_struct *task, __u32 pid_namespace)
 {
-	return pid_namespace ? op_bpf_tid_in(task->group_leader, pid_namespace) : task->tgid;
+	return pid_namespace ? op_bpf_tid_in(BPF_CORE_READ(task, group_leader), pid_namespace)
+	                     : task->tgid;
 }
 
 /* Fills in all but the pid. Returns false for a thread that has no user mode. */
 static __always_inline bool op_bpf_read_thread(struct task_struct *task,
                                                struct op_bpf_thread *thread)
 {
-	if (!task->mm || task->flags & PF_KTHREAD)
+	if (!BPF_CORE_READ(task, mm) || task->flags & PF_KTHREAD)
 		return false;
 	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
 

@@ -120,28 +120,29 @@ static __always_inline __s64 lateness(struct perf_event *event)
  * the sample without a word. The event's count shows it at the next overflow. A timer that fires
  * late has skipped its periods for another reason, so it is judged by when it was due.
  */
-static __always_inline struct last_overflow *count_missed(struct bpf_perf_event_data *context,
-                                                          struct buffer *buffer,
-                                                          struct perf_event *event, bool is_clock)
+static __always_inline void count_missed(struct bpf_perf_event_data *context, struct buffer *buffer,
+                                         struct perf_event *event, bool is_clock)
 {
 	struct last_overflow *last = last_overflow_of(buffer, (__u64)event);
 	struct op_bpf_cpu *cpu = op_bpf_of_this_cpu(&cpus);
 	struct last_overflow now = { (__u64)event, 0, context->sample_period };
 
 	if (!cpu || !now.period || bpf_core_read(&now.count, sizeof(now.count), &event->count))
-		return NULL;
+		return;
 	const __s64 late = is_clock ? lateness(event) : 0;
 	const __s64 span = now.count - last->count - late;
 	const __u64 period = now.period > last->period ? now.period : last->period;
 	const __u64 periods = span > 0 ? ((__u64)span + period / 8) / period : 0;
+	const bool is_steady = period - MIN(now.period, last->period) <= period / 8;
 
 	cpu->overflows++;
-	if (last->event == now.event && periods > 1) {
+	if (last->event == now.event && periods > 1 && is_steady) {
 		cpu->gaps++;
 		cpu->missed += periods - 1;
 	}
+	/* A timer goes on from the end of its handler, which a hypervisor may have held up. */
+	now.count += late;
 	*last = now;
-	return last;
 }
 
 /* Returns how much a stack may take of the ring. The last eighth is kept for samples. */
@@ -170,7 +171,8 @@ static __always_inline void measure_stack(struct task_struct *task,
                                           const struct op_bpf_thread *thread,
                                           struct op_bpf_record *record)
 {
-	const __u64 to_main_top = task->mm->start_stack + ARGUMENT_BYTES - thread->sp;
+	const __u64 to_main_top =
+		BPF_CORE_READ(task, mm, start_stack) + ARGUMENT_BYTES - thread->sp;
 	const __u64 to_thread_top = thread->tp - thread->sp;
 	const __u64 to_top = MIN(to_main_top, to_thread_top);
 
@@ -256,6 +258,11 @@ static __always_inline bool is_bystander(struct task_struct *task)
 	return now && now->bystanders[bit / 64] >> bit % 64 & 1;
 }
 
+static __always_inline bool is_wanted(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, mm) && !(config.has_bystanders && is_bystander(task));
+}
+
 SEC("perf_event")
 int op_on_sample(struct bpf_perf_event_data *context)
 {
@@ -264,26 +271,23 @@ int op_on_sample(struct bpf_perf_event_data *context)
 	struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
 	struct attr_head attr;
 
-	if (!buffer || bpf_core_read(&attr, sizeof(attr), &event->attr))
+	if (!buffer)
+		return KEEP_SAMPLE;
+	/* The copy comes before any other branch, or the verifier goes through it once for each. */
+	if (config.copies_stacks && is_wanted(task))
+		copy_stack(context, buffer, event, task);
+	if (bpf_core_read(&attr, sizeof(attr), &event->attr))
 		return KEEP_SAMPLE;
 	/* From Linux 6.4 a clock's type is replaced by that of a PMU of its own. */
 	const bool is_software = BPF_CORE_READ(event, event_caps) & PERF_EV_CAP_SOFTWARE;
 	const bool is_clock = is_software && attr.type != PERF_TYPE_BREAKPOINT &&
 	                      attr.config <= PERF_COUNT_SW_TASK_CLOCK;
 
-	struct last_overflow *last = NULL;
-
-	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) && (is_clock || !is_software))
-		last = count_missed(context, buffer, event, is_clock);
-	const bool is_wanted = task->mm && !(config.has_bystanders && is_bystander(task));
-
-	if (is_wanted && config.copies_stacks)
-		copy_stack(context, buffer, event, task);
-	/* A timer goes on from the end of its handler, which a hypervisor may have held up. */
-	if (last && is_clock)
-		last->count += lateness(event);
+	/* An interrupt that can be masked comes late by a count that nothing tells. */
+	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) && (is_clock || (!is_software && OP_PMU_HAS_NMI)))
+		count_missed(context, buffer, event, is_clock);
 	/* This stands in for exclude_idle, under which idle time would look like a gap. */
 	if (is_clock && task->flags & PF_IDLE)
 		return DROP_SAMPLE;
-	return is_wanted ? op_bpf_call_next(context) : KEEP_SAMPLE;
+	return is_wanted(task) ? op_bpf_call_next(context) : KEEP_SAMPLE;
 }

@@ -47,7 +47,8 @@ bpf_programs() {
 	local count arguments
 
 	for count in 999hz 1000000; do
-		mount_for_stacks "$count"
+		# Room for all of the copies, however long the daemon is kept from the CPU.
+		mount_for_stacks "$count" cpu_buffer_size=2000
 		for arguments in "200 1 60" "200 0 60" "200 1 60 thread"; do
 			# shellcheck disable=SC2086 # several words
 			profile ./frames $arguments
@@ -60,7 +61,7 @@ bpf_programs() {
 }
 
 @test "a stack past 256 kB is cut, and says so" {
-	mount_for_stacks 999hz
+	mount_for_stacks 999hz cpu_buffer_size=2000
 	profile ./frames 300 1 60
 	stacks_match 100 '^\[cut\];of_300;work$' "$IN_WORK"
 	assert_contains "$(get profile/top)" "past the most bytes that can be copied"
@@ -68,10 +69,10 @@ bpf_programs() {
 
 @test "a daemon in a pid namespace copies the stacks of its own and of nested processes" {
 	need_unwinding
-	unshare -fp --mount-proc "$OPFS" run -q -o out.folded -- \
-		sh -c './frames 200 1 60; unshare -fp ./frames 40 1 60'
-	assert_between "$(folded_sum ';main;thread_main;of_200;work ' out.folded)" 30 200
-	assert_between "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 30 200
+	unshare -fp --mount-proc "$OPFS" run -q -F 199 -o out.folded -- \
+		sh -c './frames 200 1 100; unshare -fp ./frames 40 1 100'
+	assert_between "$(folded_sum ';main;thread_main;of_200;work ' out.folded)" 8 60
+	assert_between "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 8 60
 	assert_eq "$(folded_sum 'cut.*;work ' out.folded)" 0
 }
 
