@@ -200,12 +200,14 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 		op_bpf_sampler_set_bystander(live->bpf, pid, false);
 }
 
-/* attrs.c: what to open, and how large the rings should be. */
+/* attrs.c: what to open. */
 struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role,
                                        enum op_scope scope);
 void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
                        bool writes, bool counts);
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
+
+/* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
 size_t op_live_min_ring_bytes(const struct op_live *live);
 

@@ -1,0 +1,61 @@
+/* How large the rings of samples should be, for the events that write to them. */
+#include "sources/live/internal.h"
+
+/* About what one of a channel's samples takes in the ring. */
+static size_t sample_bytes(const struct op_live *live, const struct perf_event_attr *attr)
+{
+	const size_t fields = (size_t)__builtin_popcountll(attr->sample_type);
+	const size_t registers = (size_t)__builtin_popcountll(attr->sample_regs_user);
+	const size_t raw = attr->sample_type & PERF_SAMPLE_RAW ? 10 : 0;
+	const size_t branches = attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? 3 * 32 : 0;
+	const size_t group = attr->read_format & PERF_FORMAT_GROUP ? 2 * OP_NUMBERED_COUNTERS : 0;
+
+	return 8 * (1 + fields + registers + raw + branches + group +
+	            MIN(attr->sample_max_stack, 32U)) +
+	       (registers ? live->plan.stack_bytes : 0);
+}
+
+static size_t whole_pages(uint64_t bytes)
+{
+	size_t size = (size_t)getpagesize();
+
+	while (size < bytes)
+		size *= 2;
+	return size;
+}
+
+size_t op_live_min_ring_bytes(const struct op_live *live)
+{
+	/* A ring that cannot hold the largest record would lose every one like it. */
+	const size_t chain = live->plan.depth ? 8 * (OP_MAX_DEPTH + 16) : 0;
+
+	return whole_pages(chain + (live->plan.regs_mask ? live->plan.stack_bytes + KIB : 0));
+}
+
+size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
+{
+	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
+	const size_t max =
+		MIN(live->plan.regs_mask ? 4 * MIB : 2 * MIB, MAX(256 * MIB / cpu_count, MIB));
+	uint64_t per_second = 0;
+	size_t largest = 0;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+		const struct op_evsel *evsel = channel->evsel;
+		uint64_t rate = 1000000; /* of events with no fixed rate */
+
+		if (!channel->writes || channel->extra_timer || channel->original)
+			continue;
+		if (evsel && op_evsel_known_rate(evsel))
+			rate = op_evsel_known_rate(evsel);
+		/* A rate that the kernel must find by trial starts far too high. */
+		if (evsel && evsel->class != OP_EVENT_CLOCK)
+			rate = MAX(rate, 20000);
+		largest = MAX(largest, sample_bytes(live, &channel->attr));
+		per_second += rate * sample_bytes(live, &channel->attr);
+	}
+	if (live->plan.ring_samples)
+		return whole_pages(live->plan.ring_samples * largest);
+	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(max / 2 + 1));
+}
