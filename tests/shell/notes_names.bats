@@ -183,7 +183,7 @@ while True: pass' >ready
 	}
 	sample_app() {
 		counter 0 cpu-clock 999hz
-		configure buffer_size=0 enable=1
+		configure buffer_size=0 runtime_frames=off enable=1
 		wait_for has_read_mappings
 		wait_for grep -qE '^# cpu-clock.*: [0-9]{3,} samples' "$MNT/profile/top"
 		configure enable=0
