@@ -230,9 +230,18 @@ bool op_hotspot_blob_remains(struct op_hotspot *vm, struct op_blob *blob)
 	return false;
 }
 
+/* While nothing is compiled, a blob is read only as often as it takes to stay timely. */
+static bool is_undisturbed(const struct op_hotspot *vm, const struct op_blob *blob)
+{
+	return vm->has_stack && vm->compiles.counter && !blob->gone &&
+	       vm->compiles.seen.first <= blob->seen.last &&
+	       vm->now <= blob->seen.last + OP_JIT_TIMELY_NS;
+}
+
 bool op_hotspot_blob_lasted(struct op_hotspot *vm, struct op_blob *blob, uint64_t time)
 {
-	return time <= blob->seen.last || op_hotspot_blob_remains(vm, blob) || !blob->gone;
+	return time <= blob->seen.last || is_undisturbed(vm, blob) ||
+	       op_hotspot_blob_remains(vm, blob) || !blob->gone;
 }
 
 struct op_blob *op_hotspot_blob(struct op_hotspot *vm, uint64_t pc)

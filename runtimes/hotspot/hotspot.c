@@ -1,7 +1,7 @@
 #include "runtimes/hotspot/hotspot.h"
 
 #include "runtimes/hotspot/code_cache.h"
-#include "runtimes/hotspot/methods.h"
+#include "runtimes/hotspot/counters.h"
 #include "runtimes/hotspot/walk.h"
 
 static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answers *answers,
@@ -18,7 +18,7 @@ static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answ
 	if (status->state != OP_JIT_READY)
 		return NULL;
 	vm->call_stub_return = op_vm_read(vm, 0, OP_CALL_STUB_RETURN);
-	op_hotspot_find_unloads(vm);
+	op_hotspot_find_counters(vm);
 	if (op_hotspot_find_heaps(vm))
 		return TAKE(vm);
 	status->state = OP_JIT_STARTING;
@@ -30,8 +30,9 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 	struct op_hotspot *vm = state;
 
 	vm->now = now;
-	op_hotspot_count_unloads(vm);
-	status->changed_at = vm->changed_at;
+	op_hotspot_read_counter(vm, &vm->unloads);
+	op_hotspot_read_counter(vm, &vm->compiles);
+	status->changed_at = MAX(vm->changed_at, vm->unloads.seen.first);
 }
 
 static void walk(void *state, const struct op_jit_question *question)

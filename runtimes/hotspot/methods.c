@@ -1,5 +1,6 @@
 #include "runtimes/hotspot/methods.h"
 
+#include "runtimes/hotspot/counters.h"
 #include "runtimes/hotspot/names.h"
 
 enum {
@@ -12,22 +13,10 @@ enum {
 	LINE_TABLE_BYTES = 16384,
 	MAX_METHODS = 65536,
 	MAX_OVERLOADS = 64,
-	MAX_PERF_BYTES = 2 << 20,
 };
 
 /* An unloading this long before a sample suggests that there may have been one just after it. */
 #define RECENT_NS (200 * NS_PER_MS)
-
-/* The start of the JVM's performance counters, and of each one: the format that jstat reads. */
-struct perf_prologue {
-	uint32_t magic, version, used, overflow;
-	uint64_t modified;
-	uint32_t first, count;
-};
-
-struct perf_entry {
-	uint32_t size, name, vector_length, type, data;
-};
 
 /* The addresses of a method's parts. */
 struct parts {
@@ -46,47 +35,6 @@ struct description {
 	char name[SYMBOL_BYTES];
 	char signature[SYMBOL_BYTES];
 };
-
-void op_hotspot_find_unloads(struct op_hotspot *vm)
-{
-	AUTO_FREE struct op_memory *memory = op_memory_cached(vm->memory);
-	const uint64_t start = op_vm_read(vm, 0, OP_PERF_PROLOGUE);
-	struct perf_prologue prologue;
-	struct perf_entry entry;
-	char name[32];
-
-	if (!memory || !op_memory_read(memory, start, &prologue, sizeof(prologue)))
-		return;
-	for (uint64_t at = prologue.first;
-	     at < MIN(prologue.used, MAX_PERF_BYTES) &&
-	     op_memory_read(memory, start + at, &entry, sizeof(entry)) &&
-	     entry.size >= sizeof(entry);
-	     at += entry.size) {
-		if (op_memory_string(memory, start + at + entry.name, name, sizeof(name)) &&
-		    !strcmp(name, "java.cls.unloadedClasses")) {
-			vm->unloads.counter = start + at + entry.data;
-			return;
-		}
-	}
-}
-
-/* The count starts at 0, which therefore counts as seen since time 0. */
-void op_hotspot_count_unloads(struct op_hotspot *vm)
-{
-	struct op_class_unloads *unloads = &vm->unloads;
-	uint64_t count;
-
-	if (!unloads->counter ||
-	    !op_memory_read(vm->memory, unloads->counter, &count, sizeof(count)))
-		return;
-	if (count != unloads->count) {
-		vm->changed_at = vm->now;
-		unloads->count = count;
-		unloads->before = unloads->seen.last;
-		unloads->seen.first = op_now();
-	}
-	unloads->seen.last = vm->now;
-}
 
 static uint64_t field_of(const struct op_hotspot *vm, const struct parts *parts,
                          enum op_hotspot_field field)
@@ -301,7 +249,7 @@ static bool is_current(const struct op_hotspot *vm, const struct op_java_method 
 static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
                                       const struct op_java_method *method, uint64_t time)
 {
-	const struct op_class_unloads *unloads = &vm->unloads;
+	const struct op_vm_counter *unloads = &vm->unloads;
 
 	if (unloads->counter && unloads->seen.first <= time)
 		return OP_JIT_PROVEN;
@@ -317,12 +265,10 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 	struct description found;
 
 	if (!method || !is_current(vm, method, time)) {
-		const uint64_t unloads = vm->unloads.count;
-
 		if (!describe(vm, address, &found)) {
 			if (!method || !vm->memory->exited)
 				return NULL;
-			if (method->unloads == unloads)
+			if (method->unloads == vm->unloads.count)
 				method->seen.last = MAX(method->seen.last, vm->unloads.seen.last);
 			*trust = MIN(*trust, op_jit_trust_at(method->seen, time));
 			return method;
@@ -331,8 +277,10 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 		    !(method = method_new(vm, address, &found)))
 			return NULL;
 		method->seen.last = vm->now;
-		method->unloads = unloads;
-		op_hotspot_count_unloads(vm);
+		op_hotspot_read_counter(vm, &vm->unloads);
+		/* For a sample from before an unloading, this may have been the remains of its
+		 * class. */
+		method->unloads = vm->unloads.seen.first <= time ? vm->unloads.count : UINT64_MAX;
 	}
 	if (method->seen.first > time)
 		*trust = MIN(*trust, trust_in_new(vm, method, time));

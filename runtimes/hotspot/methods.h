@@ -6,7 +6,7 @@
 struct op_java_method {
 	uint64_t identity; /* a hash of its names and addresses */
 	struct op_jit_seen seen;
-	uint64_t unloads; /* the JVM's count when it was last seen */
+	uint64_t unloads; /* the JVM's count when it was last known to be loaded */
 	uint64_t code;    /* the address of its bytecodes */
 	uint32_t code_size;
 	uint32_t function;
@@ -17,11 +17,6 @@ struct op_java_method {
 		uint16_t line;
 	} lines[];
 };
-
-/* Finds the JVM's count of unloaded classes. Called once. */
-void op_hotspot_find_unloads(struct op_hotspot *vm);
-/* Reads that count. Called at the start of each batch. */
-void op_hotspot_count_unloads(struct op_hotspot *vm);
 
 /* Returns the method that a sample of this time had at `address`, or NULL. Lowers `trust`. */
 const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t address,

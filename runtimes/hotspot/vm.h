@@ -12,12 +12,19 @@ enum {
 	OP_HOTSPOT_ENTRIES_MAX = 64,
 };
 
+struct op_vm_counter {
+	uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
+	uint64_t count;
+	struct op_jit_seen seen; /* with that count */
+	uint64_t before;         /* when the count before it was last seen; or 0 */
+};
+
 struct op_hotspot {
 	struct op_hotspot_layout layout;
 	struct op_memory *memory;
 	struct op_jit_answers *answers;
 	uint64_t now;        /* when the batch began */
-	uint64_t changed_at; /* when code was last found to be new or gone, or a class unloaded */
+	uint64_t changed_at; /* when code was last found to be new or gone */
 	uint64_t newest_id;  /* the highest compile id that has been seen */
 	uint64_t call_stub_return;
 	struct op_code_heap {
@@ -29,12 +36,9 @@ struct op_hotspot {
 	uint32_t heap_count;
 
 	/* A Method's address is reused only after the JVM has counted its class as unloaded. */
-	struct op_class_unloads {
-		uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
-		uint64_t count;
-		struct op_jit_seen seen; /* with that count */
-		uint64_t before;         /* when the count before it was last seen; or 0 */
-	} unloads;
+	struct op_vm_counter unloads;
+	struct op_vm_counter compiles;
+	bool has_stack; /* the question has, so that the walk checks each frame */
 
 	/* Read at the first frame in it. */
 	struct op_interpreter {

@@ -228,6 +228,7 @@ void op_hotspot_walk(struct op_hotspot *vm, const struct op_jit_question *questi
 
 	/* The arrays are too large to clear for each sample. */
 	memset(&walk, 0, offsetof(struct walk, frames));
+	vm->has_stack = question->known;
 	walk.vm = vm;
 	walk.question = question;
 	walk.max = MIN(question->max_frames, OP_JIT_FRAMES_MAX);

@@ -11,6 +11,7 @@ jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_needs)
 # What decodes a target's memory goes into the reader alone.
 reader_lib = static_library('reader',
   '../hotspot/code_cache.c',
+  '../hotspot/counters.c',
   '../hotspot/hotspot.c',
   '../hotspot/interpreter.c',
   '../hotspot/layout.c',

@@ -131,8 +131,8 @@ static void seed_blob(const char *name, bool exact)
 		                        exact } };
 	size_t count = 1;
 
-	for (uint8_t i = 0; i <= strlen(name); i++)
-		changes[count++] = (struct change){ P_TEXTS, { i }, (uint8_t)name[i] };
+	for (size_t i = 0; i <= strlen(name); i++)
+		changes[count++] = (struct change){ P_TEXTS, { (uint8_t)i }, (uint8_t)name[i] };
 	changes[count++].part = PARTS;
 	fuzz_seed(changes, count * sizeof(changes[0]));
 }

@@ -1,4 +1,5 @@
 # What the tests of Java share. Load it after helpers, note_helpers and stack_helpers.
+# shellcheck disable=SC2016 # names of Java classes
 
 # The frames of libc and the JVM under a program's main method, and under any thread's.
 JAVA_MAIN='^[^[;]+;(.*;)?JavaCalls::call_helper;'
@@ -66,7 +67,7 @@ churn_is_right() {
 			own = substr($0, RSTART + 1, RLENGTH - 2); all++; seen = 0
 			for (rest = $0; match(rest, /Churn\$Gen[0-9]+/); rest = substr(rest, RSTART + RLENGTH)) {
 				seen = 1
-				if (substr(rest, RSTART + 6, RLENGTH - 6) != own) { wrong++; print >"/dev/stderr"; break }
+				if (substr(rest, RSTART + 6, RLENGTH - 6) != own) { if (wrong++ < 3) print >"/dev/stderr"; break }
 			}
 			named += seen
 		}

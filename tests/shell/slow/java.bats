@@ -73,6 +73,6 @@ has_no_reader() {
 	need_command fusermount3
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
-	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >folded
-	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' folded)" 50 5000
+	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >stacks
+	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' stacks)" 50 5000
 }

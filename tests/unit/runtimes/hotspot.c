@@ -110,6 +110,24 @@ static void a_method_first_read_after_an_unloading_is_doubtful(void **state)
 	assert_int_equal(trust, OP_JIT_DOUBTFUL);
 }
 
+static void the_remains_of_an_unloaded_class_do_not_name_the_next(void **state)
+{
+	struct jvm *jvm = *state;
+	struct op_jit_status status;
+	enum op_jit_trust trust = OP_JIT_PROVEN;
+	const uint64_t before = op_now();
+
+	put(jvm, UNLOADS, 1);
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &status);
+	const uint32_t old = op_hotspot_method(jvm->vm, METHOD, before, &trust)->function;
+
+	load_class(jvm, "a/New", 2);
+	const uint64_t after = op_now();
+
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &status);
+	assert_int_not_equal(op_hotspot_method(jvm->vm, METHOD, after, &trust)->function, old);
+}
+
 static void known_code_outlasts_the_process_briefly(void **state)
 {
 	struct jvm *jvm = *state;
@@ -164,6 +182,7 @@ int main(void)
 		IN_JVM(new_code_is_named_only_if_the_walk_bears_it_out),
 		IN_JVM(replaced_code_does_not_name_an_earlier_sample),
 		IN_JVM(a_method_first_read_after_an_unloading_is_doubtful),
+		IN_JVM(the_remains_of_an_unloaded_class_do_not_name_the_next),
 		IN_JVM(known_code_outlasts_the_process_briefly),
 		cmocka_unit_test(prologues_and_epilogues_move_the_return_address),
 		cmocka_unit_test(names_read_as_in_source),
