@@ -171,7 +171,7 @@ static void format_number(struct op_text *text, const struct op_trace_field *fie
                           struct op_cursor bytes)
 {
 	const uint64_t value = take_number(&bytes, field->size);
-	const uint64_t sign = UINT64_C(1) << (8 * field->size - 1);
+	const uint64_t sign = UINT64_C(1) << ((8U * field->size - 1) & 63);
 
 	if (field->kind == OP_TRACE_HEX) {
 		op_text_hex(text, value);

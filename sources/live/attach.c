@@ -161,8 +161,9 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 }
 
 /* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
-int op_live_open_one(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
-                     int group)
+/* Opens one event, in the group whose descriptor is `group`, or -1. */
+static int open_in_group(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
+                         int group)
 {
 	const unsigned long flags = channel->scope == OP_SCOPE_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
 	struct perf_event_attr attr = channel->attr;
@@ -202,12 +203,55 @@ int op_live_open_one(struct op_live *live, struct op_channel *channel, int targe
 	return result;
 }
 
+/* Opening a member fails if its task has just swapped contexts with a new child. */
+#define OPEN_ATTEMPTS 4
+
+/* On a hybrid CPU a hardware member has a channel for each type of core. */
+static bool joins(const struct op_live *live, const struct op_channel *member,
+                  const struct op_channel *leader, uint32_t cpu)
+{
+	if (cpu != OP_ANY_CPU)
+		return op_live_belongs_on(live, member, cpu);
+	return member->evsel->attr_count == 1 ||
+	       strcmp(member->pmu_attr->device, leader->pmu_attr->device) == 0;
+}
+
+static int try_group(struct op_live *live, struct op_channel *leader, int target, uint32_t cpu)
+{
+	const size_t first = live->events.count;
+	int result = open_in_group(live, leader, target, cpu, -1);
+
+	for (struct op_channel *member = leader->group.members;
+	     result == 0 && member < leader->group.end; member++) {
+		if (joins(live, member, leader, cpu))
+			result = open_in_group(live, member, target, cpu,
+			                       live->events.items[first].fd);
+		if (result < 0)
+			live->refused_member = member;
+	}
+	/* These are in the caller's descriptor table, which the events do not name yet. */
+	while (result < 0 && live->events.count > first)
+		op_close(&live->events.items[--live->events.count].fd);
+	return result;
+}
+
+static int open_group(struct op_live *live, struct op_channel *leader, int target, uint32_t cpu)
+{
+	int result = try_group(live, leader, target, cpu);
+
+	for (int i = 1; i < OPEN_ATTEMPTS && result == -EINVAL && live->refused_member; i++) {
+		live->refused_member = NULL;
+		result = try_group(live, leader, target, cpu);
+	}
+	return result;
+}
+
 int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu)
 {
 	live->refused_member = NULL;
 	if (!channel->group.leader)
-		return op_live_open_one(live, channel, target, cpu, -1);
-	return op_channel_is_member(channel) ? 0 : op_live_open_group(live, channel, target, cpu);
+		return open_in_group(live, channel, target, cpu, -1);
+	return op_channel_is_member(channel) ? 0 : open_group(live, channel, target, cpu);
 }
 
 int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,

@@ -83,8 +83,8 @@ static void dither_rate(struct op_live *live, struct op_channel *channel)
 	}
 }
 
-void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
-                       bool writes, bool counts)
+static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
+                      bool writes, bool counts)
 {
 	for (uint32_t i = 0; i < evsel->attr_count; i++) {
 		struct op_channel *channel = op_live_add_channel(live, OP_ROLE_EVSEL, scope);
@@ -109,6 +109,83 @@ void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 	}
 }
 
+static bool is_in_group(const struct op_evsel *evsel, const struct op_evsel *leader)
+{
+	return evsel == leader || leader->members >> evsel->counter & 1;
+}
+
+static void add_switch_reader(struct op_live *live, enum op_scope scope)
+{
+	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_GROUP_READER, scope);
+
+	channel->attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+	channel->attr.sample_period = 1;
+	channel->attr.exclude_kernel = 0;
+	channel->writes = true;
+}
+
+static void add_group(struct op_live *live, const struct op_evsel *leader, enum op_scope scope,
+                      bool writes, bool counts)
+{
+	const size_t first = live->channel_count;
+
+	add_evsel(live, leader, scope, writes && op_evsel_samples(leader), counts);
+	const size_t first_member = live->channel_count;
+
+	for (size_t i = 0; i < live->plan.evsel_count; i++) {
+		const struct op_evsel *member = &live->plan.evsels[i];
+
+		if (member != leader && is_in_group(member, leader))
+			add_evsel(live, member, scope, writes && op_evsel_samples(member), counts);
+	}
+	if (!counts)
+		add_switch_reader(live, scope);
+	for (size_t i = first; i < live->channel_count; i++)
+		live->channels[i].group = (struct op_channel_group){
+			.leader = leader,
+			.members = &live->channels[first_member],
+			.end = &live->channels[live->channel_count],
+			.is_shared = !counts,
+		};
+}
+
+static int place_group(struct op_live *live, const struct op_evsel *leader, enum op_scope own,
+                       struct op_error *err)
+{
+	const bool is_shared =
+		own == OP_SCOPE_TASK && leader->reads && !op_live_can_read_inherited();
+	bool has_uprobe = false;
+
+	for (size_t i = 0; i < live->plan.evsel_count; i++)
+		has_uprobe |= is_in_group(&live->plan.evsels[i], leader) &&
+		              live->plan.evsels[i].class == OP_EVENT_UPROBE;
+	if (leader->whole_cpus_only && own != OP_SCOPE_CPU)
+		return op_fail(
+			err, EINVAL,
+			"the group of '%s' counts for whole CPUs, and cannot tell tasks apart; "
+			"write all to pids and cgroup",
+			leader->name);
+	if (has_uprobe && (is_shared || live->follows_members))
+		return op_fail(
+			err, EOPNOTSUPP,
+			"counter %u: a group with a uprobe needs Linux 6.12 and pids, or else "
+			"the whole machine; write none to leader",
+			leader->counter);
+	if (is_shared && !op_kernel_mode_is_permitted())
+		return op_fail(
+			err, EACCES,
+			"counter %u: before Linux 6.12, reading a group at its leader's samples "
+			"takes whole CPUs; mount as root, or let the members sample",
+			leader->counter);
+	if (is_shared) {
+		add_group(live, leader, live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU,
+		          true, false);
+		live->info.lost_is_bound = true;
+	}
+	add_group(live, leader, own, !is_shared, true);
+	return 0;
+}
+
 /*
  * A task's own timer or counter starts a whole period afresh, so tasks shorter than that are never
  * sampled. One that belongs to the CPU runs on across them.
@@ -126,7 +203,7 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 	const enum op_scope wide = live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
 
 	if (evsel->leader || evsel->members)
-		return evsel->leader ? 0 : op_live_place_group(live, evsel, own, err);
+		return evsel->leader ? 0 : place_group(live, evsel, own, err);
 	if (evsel->whole_cpus_only && own != OP_SCOPE_CPU) {
 		if (!samples)
 			return op_fail(
@@ -134,17 +211,17 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 				"'%s' counts for whole CPUs, and cannot tell tasks apart; write "
 				"all to pids and cgroup",
 				evsel->name);
-		op_live_add_evsel(live, evsel, OP_SCOPE_CPU, true, true);
+		add_evsel(live, evsel, OP_SCOPE_CPU, true, true);
 		live->info.lost_is_bound = true;
 		live->info.outside_cgroup = true;
 	} else if (own != OP_SCOPE_TASK || !misses_short_tasks(evsel)) {
-		op_live_add_evsel(live, evsel, own, samples, true);
+		add_evsel(live, evsel, own, samples, true);
 	} else if (try_dummy(0, 0, -1, cpu) == -EACCES) {
-		op_live_add_evsel(live, evsel, own, true, true);
+		add_evsel(live, evsel, own, true, true);
 		live->info.caveats |= OP_CAVEAT_RATE_PER_TASK;
 	} else {
-		op_live_add_evsel(live, evsel, wide, true, false);
-		op_live_add_evsel(live, evsel, own, false, true);
+		add_evsel(live, evsel, wide, true, false);
+		add_evsel(live, evsel, own, false, true);
 		live->info.lost_is_bound = true;
 	}
 	return 0;

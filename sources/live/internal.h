@@ -203,8 +203,6 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 /* attrs.c: what to open. */
 struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role,
                                        enum op_scope scope);
-void op_live_add_evsel(struct op_live *live, const struct op_evsel *evsel, enum op_scope scope,
-                       bool writes, bool counts);
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 
 /* ring_sizes.c */
@@ -214,9 +212,6 @@ size_t op_live_min_ring_bytes(const struct op_live *live);
 /* attach.c: opening it. */
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err);
 bool op_live_belongs_on(const struct op_live *live, const struct op_channel *channel, uint32_t cpu);
-/* Opens one event, in the group whose descriptor is `group`, or -1. */
-int op_live_open_one(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
-                     int group);
 /* Opens a group's members with their leader, and nothing for their own channels. */
 int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
 int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
@@ -271,10 +266,7 @@ int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
 
 /* Whether an inherited event may have PERF_SAMPLE_READ, as from Linux 6.12. */
 bool op_live_can_read_inherited(void);
-int op_live_place_group(struct op_live *live, const struct op_evsel *leader, enum op_scope own,
-                        struct op_error *err);
 void op_live_finish_groups(struct op_live *live);
-int op_live_open_group(struct op_live *live, struct op_channel *leader, int target, uint32_t cpu);
 /* op_live_count_of, for an event with PERF_FORMAT_GROUP. */
 struct op_live_count op_live_group_count_of(struct op_live *live,
                                             const struct op_live_event *event);

@@ -71,7 +71,7 @@ static void set_sum(struct code *code, int to, int from, int addend)
 {
 	emit(code, BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0);
 	if (addend)
-		emit(code, BPF_ALU64 | BPF_ADD | BPF_K, to, 0, 0, addend);
+		emit(code, BPF_ALU64 | BPF_ADD, to, 0, 0, addend);
 }
 
 static void set_map(struct code *code, int to, enum map map)

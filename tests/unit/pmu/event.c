@@ -46,6 +46,10 @@ static void a_misspelt_name_gets_the_nearest(void **state)
 
 	put_file(b, "kernel/tracing/available_events", "sched:sched_switch\nsched:sched_waking");
 	put_file(b, "kernel/tracing/events/sched/sched_switch/id", "317");
+	put_file(b, "kernel/tracing/events/sched/sched_switch/format",
+	         "name: sched_switch\nID: 317\nformat:\n"
+	         "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n"
+	         "\tfield:pid_t prev_pid;\toffset:8;\tsize:4;\tsigned:1;\n\nprint fmt: \"\"");
 	use_model(b, NULL);
 	assert_refused(b, "cpu-clokc", "did you mean 'cpu-clock'?");
 	assert_refused(b, "page_fault", "did you mean 'page-faults'?");

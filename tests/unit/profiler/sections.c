@@ -28,6 +28,7 @@ static struct run *run_new(void **state, const char *limit)
 	if (!op_results_open(&run->results, 1) || !op_results_rotate(&run->results, 0, NULL))
 		abort();
 	memcpy(run->plan.limits.cgroup, limit, strlen(limit) + 1);
+	run->plan.tasks.replay = true;
 	run->recorder.plan = &run->plan;
 	run->recorder.results = &run->results;
 	run->recorder.tasks = rig->tasks;

@@ -108,11 +108,13 @@ static void check_sections(const struct op_sample *sample, uint64_t type)
 	};
 
 	assert_int_equal(sample->flags, 0);
-	assert_int_equal(op_sections_types(sample->sections),
+	assert_int_equal(op_sections_types(sample->sections) & ~OP_SECTION_BIT(OP_SECTION_BRANCHES),
 	                 access.addr || access.weight || access.data_src
 	                         ? OP_SECTION_BIT(OP_SECTION_MEMORY)
 	                         : 0);
 	assert_access(sample->sections, access);
+	assert_int_equal(op_sections_find(sample->sections, OP_SECTION_BRANCHES).size != 0,
+	                 (type & PERF_SAMPLE_BRANCH_STACK) != 0);
 }
 
 static void check_fields(uint64_t type)
