@@ -364,7 +364,6 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	const enum op_scope own = plan->pid_count ? OP_SCOPE_TASK : wide;
 	bool hardware = false;
 	bool off_cpu = false;
-	bool uses_cpus = false;
 
 	if (try_dummy(PERF_SAMPLE_CGROUP, PERF_FORMAT_LOST, 0, cpu) == -EINVAL) {
 		if (try_dummy(0, PERF_FORMAT_LOST, 0, cpu) == -EINVAL)
@@ -390,8 +389,13 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	add_paths(live);
 	if (hardware && own == OP_SCOPE_TASK)
 		op_live_add_channel(live, OP_ROLE_CLOCK, own);
-	op_live_plan_bpf(live);
-	op_live_add_twins(live);
+	return 0;
+}
+
+int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
+{
+	bool uses_cpus = false;
+
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

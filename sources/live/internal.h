@@ -204,6 +204,8 @@ static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role,
                                        enum op_scope scope);
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
+/* Sets what all channels share, once the last that samples has been added. */
+int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 
 /* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);

@@ -189,6 +189,10 @@ static int open_everything(struct op_live *live, struct op_error *err)
 	if ((result = op_live_define_uprobes(live, last_cpu, err)) < 0 ||
 	    (result = op_live_plan_channels(live, last_cpu, err)) < 0)
 		return result;
+	op_live_plan_bpf(live);
+	op_live_add_twins(live);
+	if ((result = op_live_finish_channels(live, last_cpu, err)) < 0)
+		return result;
 	/* A task's events must be ready for any CPU that could come online under it. */
 	result = op_live_open_rings(live, op_live_follows_tasks(live) ? &present : &online, err);
 	op_live_size_twins(live);
