@@ -251,7 +251,10 @@ static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
 {
 	const struct op_vm_counter *unloads = &vm->unloads;
 
-	if (unloads->counter && unloads->seen.first <= time)
+	/* No check can tell a class from one of the same shape that has taken its place. */
+	if (!unloads->counter)
+		return OP_JIT_DOUBTFUL;
+	if (unloads->seen.first <= time)
 		return OP_JIT_PROVEN;
 	if (unloads->before && unloads->before + RECENT_NS >= time)
 		return OP_JIT_DOUBTFUL;
