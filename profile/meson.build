@@ -1,5 +1,6 @@
 profile_lib = static_library('profile',
   'copy.c',
+  'find_gaps.c',
   'frame_table.c',
   'gaps.c',
   'profile.c',

@@ -1,25 +1,6 @@
 #include "profile/symbolize.h"
 
-#include "profile/frame_table.h"
-
-struct builder {
-	struct op_symbolized_profile *result;
-	enum op_symbolized_detail detail;
-	bool inline_frames;
-	struct op_sums sums;
-	const struct op_profile *profile;
-	uint32_t extras;
-	struct op_frame_table table;
-	/* From the ids of the store to those of the result. */
-	struct op_id_map locations;
-	struct op_id_map stacks;
-	struct op_id_map tasks;
-	struct op_map commands; /* from a command line to its text in the result */
-	OP_VECTOR(struct op_symbolized_line) lines; /* of the location being added */
-	/* Neighbouring frames are mostly of one image. */
-	const struct op_image *last_image;
-	uint32_t last_mapping;
-};
+#include "profile/builder.h"
 
 static void builder_free(struct builder *builder)
 {
@@ -29,95 +10,6 @@ static void builder_free(struct builder *builder)
 	op_id_map_free(&builder->tasks);
 	op_map_free(&builder->commands);
 	free(builder->lines.items);
-}
-
-static bool add_gap(struct builder *builder, enum op_gap_kind kind, enum op_cause cause,
-                    const struct op_image *image, uint64_t weight)
-{
-	const bool is_file = image && op_image_kind(image) == OP_IMAGE_FILE;
-	const char *path =
-		op_symbolized_add_string(builder->result, is_file ? op_image_path(image) : "");
-
-	return path && op_gaps_add(&builder->result->gaps, kind, cause, path, weight);
-}
-
-/* A wait whose stack was taken ends in the kernel. Returns why this one's was not, if so. */
-static enum op_cause why_stackless(const struct builder *builder, struct op_stack stack)
-{
-	const struct op_stack_store *store = builder->sums.store;
-
-	if (op_symbolized_counter(builder->result)->unit != OP_UNIT_OFF_CPU_NS)
-		return OP_CAUSE_NONE;
-	const bool runnable =
-		stack.count > 1 &&
-		op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE;
-	const struct op_frame *leaf = op_stack_store_frame(store, stack.frames[runnable]);
-
-	return leaf->role == OP_FRAME_UNKNOWN ? leaf->cause : OP_CAUSE_NONE;
-}
-
-/* The cause of a cut was met in the last frame before it, unless it is the size of the stack. */
-static const struct op_image *image_of_cut(const struct op_stack_store *store,
-                                           struct op_stack stack, enum op_cause cause)
-{
-	switch (cause) {
-	case OP_CAUSE_DEPTH:
-	case OP_CAUSE_DEPTH_MAX:
-	case OP_CAUSE_COPY_ENDED:
-	case OP_CAUSE_COPY_SHORT:
-	case OP_CAUSE_COPY_NO_ROOM:
-	case OP_CAUSE_MAX_STACK:
-	case OP_CAUSE_SIGNAL_IN_CHAIN:
-	case OP_CAUSE_SIGNAL_STACK:
-	case OP_CAUSE_NO_CALLERS:
-	case OP_CAUSE_RECORDED_CUT:
-		return NULL;
-	default:
-		return stack.count > 1
-		               ? op_stack_store_frame(store, stack.frames[stack.count - 2])->image
-		               : NULL;
-	}
-}
-
-static bool add_stack_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
-{
-	const struct op_stack_store *store = builder->sums.store;
-	const struct op_frame *root = op_stack_store_frame(store, stack.frames[stack.count - 1]);
-	const enum op_cause stackless = why_stackless(builder, stack);
-
-	if (stackless)
-		return add_gap(builder, OP_GAP_NO_STACK, stackless, NULL, weight);
-	return root->role != OP_FRAME_CUT ||
-	       add_gap(builder, OP_GAP_CUT, root->cause, image_of_cut(store, stack, root->cause),
-	               weight);
-}
-
-static enum op_cause why_no_line(const struct op_frame *frame, const struct op_name *name)
-{
-	if (frame->role == OP_FRAME_UNKNOWN)
-		return name->cause;
-	if (!frame->image || op_image_kind(frame->image) != OP_IMAGE_FILE)
-		return OP_CAUSE_LINES_UNSUPPORTED;
-	return name->line_cause ?: OP_CAUSE_NO_LINE_TABLE;
-}
-
-static bool add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64_t weight)
-{
-	const uint32_t index = op_frame_table_index(&builder->table, stack.frames[0]);
-	const struct op_frame *leaf = &builder->table.frames.items[index];
-	const struct op_name *name = &builder->table.names.items[index];
-
-	if (leaf->role == OP_FRAME_OVER_LIMIT || why_stackless(builder, stack))
-		return true;
-	if (builder->detail == OP_SYMBOLIZED_LINES && !op_name_location(name, 0)->file &&
-	    !add_gap(builder, OP_GAP_NO_LINE, why_no_line(leaf, name), leaf->image, weight))
-		return false;
-	if (builder->inline_frames && name->line_cause && name->quality == OP_NAME_SYMBOL &&
-	    leaf->image && op_image_kind(leaf->image) == OP_IMAGE_FILE &&
-	    !add_gap(builder, OP_GAP_NO_INLINING, name->line_cause, leaf->image, weight))
-		return false;
-	return name->quality == OP_NAME_SYMBOL ||
-	       add_gap(builder, OP_GAP_UNNAMED, name->cause, leaf->image, weight);
 }
 
 /* Returns the entry of an extra's samples, or NULL if the view has no use for the extra. */
@@ -175,7 +67,7 @@ static bool scan_entries(struct builder *builder)
 		}
 		if (detail == OP_SYMBOLIZED_TOTALS || detail == OP_SYMBOLIZED_TASKS)
 			continue;
-		if (!add_stack_gap(builder, stack, entry->weight))
+		if (!op_builder_add_stack_gap(builder, stack, entry->weight))
 			return false;
 		while (wanted)
 			if (!op_frame_table_add(&builder->table, store, stack.frames[--wanted]))
@@ -200,8 +92,9 @@ static bool name_frames(struct builder *builder, struct op_symbolizer *symbolize
 		const struct op_profile_entry *entry = &builder->sums.entries[i];
 
 		if (!op_entry_is_extra(entry) &&
-		    !add_leaf_gaps(builder, op_stack_store_stack(builder->sums.store, entry->stack),
-		                   entry->weight))
+		    !op_builder_add_leaf_gaps(
+			    builder, op_stack_store_stack(builder->sums.store, entry->stack),
+			    entry->weight))
 			return false;
 	}
 	return true;
