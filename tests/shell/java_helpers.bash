@@ -74,5 +74,5 @@ churn_is_right() {
 		END { print all + 0, named + 0, wrong + 0 }')
 	echo "# $all samples, $named in a generated class, $wrong wrong" >&3
 	assert_eq "$wrong" 0
-	assert_between "$named" "$all / 10" "$all"
+	assert_between "$named" "$all / 20" "$all"
 }

@@ -72,11 +72,13 @@ version_is_right() {
 	configure buffer_size=100000
 	for version in 11 17 21 25; do
 		jdk "$version"
-		for classes in 1 300; do
-			profile "$JDK/bin/java" "${options[@]}" -cp "$CLASSES" Churn 800 "$classes"
+		for kept in 1 300; do
+			profile "$JDK/bin/java" "${options[@]}" -cp "$CLASSES" Churn 800 "$kept"
 			churn_is_right
 		done
 	done
+	profile "$JDK/bin/java" "${options[@]}" -XX:-UsePerfData -cp "$CLASSES" Churn 800 300
+	churn_is_right
 }
 
 @test "javac's stacks are whole, and its methods agree with JFR's" {
@@ -84,9 +86,11 @@ version_is_right() {
 	jdk 21
 	unzip -q "$JDK/lib/src.zip" 'java.base/java/util/regex/*' 'java.base/java/time/format/*'
 	counter 0 cpu-clock 999hz
-	profile "$JDK/bin/javac" -J-XX:FlightRecorderOptions:stackdepth=1024 \
-		'-J-XX:StartFlightRecording:filename=javac.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms' \
-		-nowarn -proc:none -implicit:none --patch-module java.base=java.base -d out java.base/java/*/*/*.java
+	javac -d "$CLASSES" "$ROOT/tests/workloads/java/Compile.java"
+	# JFR samples by the wall clock, so in one pass it favours the phases that wait for a CPU.
+	profile "$JDK/bin/java" -cp "$CLASSES" -XX:FlightRecorderOptions:stackdepth=1024 \
+		'-XX:StartFlightRecording:filename=javac.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms' \
+		Compile 4 -nowarn -proc:none -implicit:none --patch-module java.base=java.base -d out java.base/java/*/*/*.java
 	"$JDK/bin/jfr" print --events jdk.ExecutionSample --stack-depth 1024 javac.jfr >jfr.txt
 	judge 98 98 jfr.txt
 }

@@ -35,11 +35,11 @@ def read_jfr(path: str) -> Stacks:
                    for text in re.findall(r"stackTrace = \[\n(.*?)\n  \]", Path(path).read_text(), re.S))
 
 
-def shares(stacks: Stacks, only_leaf: bool) -> Counter[str]:
+def samples_of(stacks: Stacks, only_leaf: bool) -> Counter[str]:
     found: Counter[str] = Counter()
     for frames, count in stacks.items():
         for method in set(frames[-1:] if only_leaf else frames):
-            found[method] += round(1e4 * count / stacks.total())
+            found[method] += count
     return found
 
 
@@ -50,10 +50,11 @@ def agrees(ours: Stacks, theirs: Stacks) -> bool:
     for frames, count in ours.items():
         if METHOD.match(frames[-1]) and COMPILE in methods_of(frames):
             in_java[methods_of(frames)] += count
-    mine, jfr = shares(in_java, False), shares(theirs, False)
-    apart = max(abs(mine[method] - share) for method, share in jfr.most_common(30)) / 100
-    hottest = dict(shares(in_java, True).most_common(30))
-    common = sum(method in hottest for method, _ in shares(theirs, True).most_common(10))
+    mine, jfr = samples_of(in_java, False), samples_of(theirs, False)
+    apart = 100 * max(abs(mine[method] / in_java.total() - count / theirs.total())
+                      for method, count in jfr.most_common(30))
+    hottest = dict(samples_of(in_java, True).most_common(30))
+    common = sum(method in hottest for method, _ in samples_of(theirs, True).most_common(10))
     print(f"# of JFR's {theirs.total()} samples, the 30 largest totals are within {apart:.1f} "
           f"points, and {common} of the 10 hottest methods are among our 30")
     return apart <= 8 and common >= 6
