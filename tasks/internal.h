@@ -44,6 +44,7 @@ struct op_process {
 	uint64_t jit_sampled_at;
 	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
+	uint64_t jit_code_size;    /* of the mapping by which `jit` was found */
 	struct op_interpreter *interpreters;
 	bool is_go;            /* Go's walker has been asked for */
 	bool program_examined; /* for an interpreter that it embeds */

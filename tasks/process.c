@@ -27,13 +27,28 @@ static void finish_jit(struct op_process *process)
 		op_perf_map_request(process->perf_map, OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);
 }
 
+static void drop_jit(struct op_tasks *tasks, struct op_process *process)
+{
+	tasks->budget.left += process->jit ? op_jit_reader_bytes() : 0;
+	op_jit_reader_free(TAKE(process->jit));
+	process->jit_code_size = 0;
+}
+
+/*
+ * The largest mapping is the runtime's. A small `node` may link libnode.so, and V8 maps a part of
+ * its file a second time.
+ */
 static void look_for_jit(struct op_tasks *tasks, struct op_process *process,
                          const struct op_mapping *code)
 {
 	const enum op_jit_kind kind = op_jit_kind_of(op_image_path(code->image));
 
-	if (kind == OP_JIT_KINDS || !op_budget_take(&tasks->budget, op_jit_reader_bytes()))
+	if (kind == OP_JIT_KINDS || code->end - code->start <= process->jit_code_size)
 		return;
+	drop_jit(tasks, process);
+	if (!op_budget_take(&tasks->budget, op_jit_reader_bytes()))
+		return;
+	process->jit_code_size = code->end - code->start;
 	process->jit = op_jit_reader_new(&tasks->jit_readers, kind, process->pid,
 	                                 code->start - code->offset);
 	tasks->budget.left += process->jit ? 0 : op_jit_reader_bytes();
@@ -61,7 +76,7 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 {
 	const uint64_t refusals = tasks->budget.refusals;
 
-	if (vma.executable && vma.mapping.image && !process->jit &&
+	if (vma.executable && vma.mapping.image &&
 	    tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF)
 		look_for_jit(tasks, process, &vma.mapping);
 	if (vma.executable && vma.mapping.image)
@@ -80,8 +95,7 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
-	tasks->budget.left += process->jit ? op_jit_reader_bytes() : 0;
-	op_jit_reader_free(TAKE(process->jit));
+	drop_jit(tasks, process);
 	op_interpreter_drop(tasks, &process->interpreters);
 	process->program_examined = false;
 	process->is_go = false;

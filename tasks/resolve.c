@@ -101,7 +101,8 @@ static bool has_jit_code(struct walk *walk, const struct op_mapping *mapping)
 {
 	if (!mapping || !walk->process->jit)
 		return false;
-	walk->jit.in_file = type_of(walk, mapping) != OP_FRAME_TYPE_JIT;
+	walk->jit.in_file = type_of(walk, mapping) != OP_FRAME_TYPE_JIT &&
+	                    !op_jit_is_copy(walk->process->jit, mapping);
 	return op_jit_has_code(walk->process->jit, mapping);
 }
 

@@ -5,7 +5,22 @@ const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	                     .language = "Java",
 	                     .image = "[java]",
 	                     .supported = "HotSpot 11, 17, 21 and 25 on x86-64" },
+	[OP_JIT_V8] = { .files = { "node", "nodejs", "libnode.so" },
+	                .language = "JavaScript",
+	                .image = "[javascript]",
+	                .image_is_file = true,
+	                .supported = "the V8 of node 18, 20, 22, 24 and 26 on x86-64",
+	                .has_file_code = true },
 };
+
+/* A version may follow, as in libnode.so.108 or node-22. */
+static bool is_called(const char *base, const char *name)
+{
+	const size_t length = strlen(name);
+
+	return !strncmp(base, name, length) &&
+	       !base[length + strspn(base + length, "-.0123456789")];
+}
 
 enum op_jit_kind op_jit_kind_of(const char *path)
 {
@@ -15,7 +30,7 @@ enum op_jit_kind op_jit_kind_of(const char *path)
 		const struct op_jit_kind_info *info = &op_jit_kinds[kind];
 
 		for (size_t i = 0; i < ARRAY_SIZE(info->files) && info->files[i]; i++)
-			if (!strcmp(slash + 1, info->files[i]))
+			if (is_called(slash + 1, info->files[i]))
 				return kind;
 	}
 	return OP_JIT_KINDS;

@@ -21,10 +21,20 @@ reader_lib = static_library('reader',
   '../hotspot/stubs.c',
   '../hotspot/walk.c',
   '../hotspot/x86.c',
+  '../v8/builtins.c',
+  '../v8/code.c',
+  '../v8/functions.c',
+  '../v8/heap.c',
+  '../v8/layout.c',
+  '../v8/positions.c',
+  '../v8/scripts.c',
+  '../v8/v8.c',
+  '../v8/walk.c',
+  '../v8/x86.c',
   'worker/answers.c',
   'worker/exports.c',
   'worker/memory.c',
-  dependencies: base_dep)
-reader_dep = declare_dependency(link_with: reader_lib, dependencies: base_dep)
-executable('oprofilefs-reader', 'worker/main.c', dependencies: [reader_dep, worker_dep],
+  dependencies: worker_dep)
+reader_dep = declare_dependency(link_with: reader_lib, dependencies: worker_dep)
+executable('oprofilefs-reader', 'worker/main.c', dependencies: reader_dep,
   install: true, install_dir: libexec_dir)

@@ -24,6 +24,7 @@ enum {
 
 enum op_jit_kind {
 	OP_JIT_HOTSPOT,
+	OP_JIT_V8,
 	OP_JIT_KINDS,
 };
 

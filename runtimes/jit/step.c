@@ -23,12 +23,21 @@ static bool has_range(const struct op_jit_reader *reader, uint64_t start, uint64
 	return false;
 }
 
+bool op_jit_is_copy(const struct op_jit_reader *reader, const struct op_mapping *mapping)
+{
+	const uint64_t original = reader->image + mapping->offset;
+
+	return original != mapping->start &&
+	       has_range(reader, original, original + (mapping->end - mapping->start)) &&
+	       op_jit_kind_of(op_image_path(mapping->image)) == reader->kind;
+}
+
 bool op_jit_has_code(const struct op_jit_reader *reader, const struct op_mapping *mapping)
 {
 	return reader && mapping &&
 	       (reader->phase != OP_READER_FAILED || !TAILQ_EMPTY(&reader->answered)) &&
 	       (op_image_kind(mapping->image) == OP_IMAGE_ANON ||
-	        has_range(reader, mapping->start, mapping->end));
+	        has_range(reader, mapping->start, mapping->end) || op_jit_is_copy(reader, mapping));
 }
 
 /* Returns false if it has to be asked in a later round. */

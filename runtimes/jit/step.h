@@ -17,6 +17,8 @@ struct op_jit_walk {
 	bool at_leaf; /* the first frame is the runtime's */
 };
 
+/* Whether the runtime has mapped the code that it walks in its file once more, as V8 does. */
+bool op_jit_is_copy(const struct op_jit_reader *reader, const struct op_mapping *mapping);
 /* Whether the runtime may have frames in the mapping. `reader` may be NULL. */
 bool op_jit_has_code(const struct op_jit_reader *reader, const struct op_mapping *mapping);
 

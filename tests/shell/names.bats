@@ -267,6 +267,7 @@ top_has() {
 	local script='function hot(n) { let x = 1; while (n--) x = (x * 31 + n) | 0; return x }
 		while (process.cpuUsage().user < 300e3) hot(1e6)'
 
+	configure runtime_frames=off
 	profile "${IN_OWN_TMP[@]}" node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null -e "$script"
 	ran node '\[anon\]' '.*hot.*'
 	profile "${IN_OWN_TMP[@]}" node -e "$script"

@@ -52,7 +52,7 @@ bool op_exports_open(struct op_exports *exports, struct op_memory *memory, uint6
 	const uint64_t base = find_header(memory, image, &header);
 	uint64_t dynamic = 0;
 
-	*exports = (struct op_exports){ memory };
+	*exports = (struct op_exports){ memory, base };
 	if (!base || header.e_ident[EI_CLASS] != ELFCLASS64)
 		return false;
 	for (uint64_t i = 0; i < MIN(header.e_phnum, MAX_HEADERS); i++) {

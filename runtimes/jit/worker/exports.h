@@ -5,6 +5,7 @@
 
 struct op_exports {
 	struct op_memory *memory;
+	uint64_t header;
 	uint64_t bias;
 	uint64_t symbols;
 	uint64_t strings;

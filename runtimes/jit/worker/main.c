@@ -3,10 +3,13 @@
 #include <sys/mman.h>
 
 #include "elf/worker/sandbox.h"
+#include "elf/worker/x86_decoder.h"
 #include "runtimes/hotspot/hotspot.h"
+#include "runtimes/v8/v8.h"
 
 static const struct op_jit_runtime *const runtimes[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = &op_hotspot_runtime,
+	[OP_JIT_V8] = &op_v8_runtime,
 };
 
 struct reader {
@@ -96,6 +99,7 @@ int main(void)
 			stderr);
 		return 2;
 	}
+	op_x86_decoder_load();
 	if (!set_up(&reader))
 		_exit(1);
 	do

@@ -1,0 +1,36 @@
+/* JavaScript functions: their names, scripts and bytecode. */
+#pragma once
+
+#include "runtimes/v8/heap.h"
+#include "runtimes/v8/positions.h"
+
+/* It stays valid, wherever the collector moves what it was read from. */
+struct op_v8_function {
+	uint32_t id; /* the same for the same name and file */
+	const struct op_v8_script *script;
+};
+
+/* A BytecodeArray, while one function owns it. */
+struct op_v8_bytecode {
+	struct op_v8_function function;
+	uint64_t shared;
+	uint64_t checked_at;
+	struct op_jit_seen seen;
+	uint32_t length;
+	struct op_v8_positions positions;
+};
+
+/* Returns the id of a name with no file, such as a builtin's; or 0. */
+uint32_t op_v8_label(struct op_v8 *vm, const char *name);
+
+/* For a SharedFunctionInfo as it is now. The id is 0 if it is none, or cannot be read. */
+struct op_v8_function op_v8_function(struct op_v8 *vm, uint64_t shared);
+/* Returns a frame with the line of a position in the function's script. */
+struct op_jit_frame op_v8_frame(struct op_v8_function function, int32_t source);
+
+/* Whether a JSFunction of a sample's frame is still one of this function. */
+bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function);
+
+/* Returns what a sample's frame was running, or NULL if that cannot be told any more. */
+const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
+                                            uint64_t time);

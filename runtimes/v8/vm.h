@@ -1,0 +1,41 @@
+/* What a reader knows of V8 in one process. Its isolates share this, as their addresses differ. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "runtimes/jit/worker/runtime.h"
+#include "runtimes/v8/builtins.h"
+
+struct op_v8 {
+	struct op_memory *memory;
+	struct op_jit_answers *answers;
+	struct op_v8_layout layout;
+	struct op_v8_builtins builtins;
+	uint32_t failed_searches; /* for the builtins */
+	uint64_t attached_at;
+	uint64_t changed_at; /* when new code was last met, or a frame could not be named */
+	uint64_t stream_map; /* 0 until it is met */
+	uint64_t now; /* when the batch began; whatever is read later has outlived its samples */
+
+	/* The caches, which are forgotten together. Keys are addresses unless they say otherwise.
+	 */
+	struct op_arena arena;
+	struct op_map types; /* of maps */
+	struct op_map scripts;
+	struct op_map functions; /* of SharedFunctionInfos */
+	struct op_map names;     /* by the hash of their text */
+	struct op_map bytecodes;
+	struct op_map codes;
+	struct op_map sites;
+	struct op_map shapes;        /* by offset in the builtins */
+	struct op_map foreign_pages; /* with code that is not in V8's heap */
+};
+
+/* Returns the copy of `value` that the map now has, or NULL when out of memory. */
+static inline void *op_v8_keep(struct op_v8 *vm, struct op_map *map, uint64_t key,
+                               const void *value, size_t size)
+{
+	void *kept = op_arena_copy(&vm->arena, value, size);
+
+	return kept && op_map_put(map, key, kept) ? kept : NULL;
+}
