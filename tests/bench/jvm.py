@@ -83,8 +83,10 @@ def row_jvm(bench):
                 costs[side].append((slowed / alone - 1, own / alone))
         finally:
             java.kill()
-    total = {side: median(map(sum, found)) for side, found in costs.items()}
-    slowed, own = (median(part) for part in zip(*costs[with_ours]))
+    parts = {side: [median(part) for part in zip(*found)] for side, found in costs.items()}
+    # A JVM that seems faster when profiled is noise, which must not pay for our CPU time.
+    total = {side: max(slowed, 0) + own for side, (slowed, own) in parts.items()}
+    slowed, own = parts[with_ours]
     peer = f"{total[with_async_profiler]:.1%} (async-profiler)" if len(sides) > 1 else ""
     bench.line("A warm JVM at 999hz: its slow-down and our CPU, beside its CPU",
                f"{total[with_ours]:.1%} ({slowed:.1%} and {own:.1%})", peer, "", "≤ 5%",
