@@ -138,6 +138,14 @@ static struct op_unwind_target find_unwind_target(struct op_unwind_space *space,
 	if (code.mapping && want_index)
 		code.index = op_walk_index_of(walk, code.mapping->image, OP_INDEX_KIND_UNWIND,
 		                              &code.pending);
+	/*
+	 * While samples wait for an index, the mappings that followed are not known either. The
+	 * reader is asked regardless, so that it sees the sample's code in time.
+	 */
+	if (walk->jit.ahead && (code.pending || !code.mapping)) {
+		code.has_runtime = true;
+		walk->jit.in_file = false;
+	}
 	if (code.index && op_index_info(code.index)->go.curg && !walk->process->is_go)
 		follow_goroutines(walk, &op_index_info(code.index)->go);
 	if (!code.index)

@@ -96,6 +96,7 @@ enum op_jit_outcome {
 	OP_JIT_IN_HEAP,          /* the callers have been moved off the stack */
 	OP_JIT_EXITED,
 	OP_JIT_NO_ROOM,
+	OP_JIT_LATE, /* it was asked about too long after the sample */
 	OP_JIT_OUTCOMES,
 };
 

@@ -12,7 +12,7 @@ static const enum op_cause causes[OP_JIT_OUTCOMES] = {
 	[OP_JIT_TOO_DEEP] = OP_CAUSE_DEPTH,          [OP_JIT_UNPROVEN] = OP_CAUSE_JIT_UNPROVEN,
 	[OP_JIT_BAD_FRAME] = OP_CAUSE_JIT_BAD_FRAME, [OP_JIT_NO_FRAME_POINTER] = OP_CAUSE_JIT_CHAIN,
 	[OP_JIT_IN_HEAP] = OP_CAUSE_JIT_IN_HEAP,     [OP_JIT_EXITED] = OP_CAUSE_JIT_EXITED,
-	[OP_JIT_NO_ROOM] = OP_CAUSE_METHOD_BUDGET,
+	[OP_JIT_NO_ROOM] = OP_CAUSE_METHOD_BUDGET,   [OP_JIT_LATE] = OP_CAUSE_JIT_LATE,
 };
 
 static bool has_range(const struct op_jit_reader *reader, uint64_t start, uint64_t end)

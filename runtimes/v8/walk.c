@@ -94,9 +94,13 @@ static void add(struct walk *walk, struct op_jit_frame frame)
 
 static void add_unknown(struct walk *walk)
 {
-	walk->vm->changed_at = walk->vm->now;
-	add(walk,
-	    (struct op_jit_frame){ 0, walk->vm->memory->exited ? OP_JIT_EXITED : OP_JIT_UNPROVEN });
+	struct op_v8 *vm = walk->vm;
+	const bool late = vm->now > walk->question->time + OP_JIT_TIMELY_NS;
+
+	vm->changed_at = vm->now;
+	add(walk, (struct op_jit_frame){ 0, vm->memory->exited ? OP_JIT_EXITED
+	                                    : late             ? OP_JIT_LATE
+	                                                       : OP_JIT_UNPROVEN });
 }
 
 static void add_label(struct walk *walk, const char *name)
@@ -358,7 +362,7 @@ static bool send_segment(struct walk *walk)
 	return op_jit_add_segment(walk->vm->answers, walk->segment, walk->frames);
 }
 
-static bool walk_segment(struct walk *walk)
+static void walk_segment(struct walk *walk)
 {
 	walk->segment = (struct op_jit_segment){ .first_sp = walk->frame.sp };
 	walk->count = 0;
@@ -366,7 +370,6 @@ static bool walk_segment(struct walk *walk)
 	walk->moved = false;
 	while (++walk->steps < MAX_STEPS ? step(walk) : end_with(walk, OP_JIT_BAD_FRAME))
 		continue;
-	return send_segment(walk);
 }
 
 /* An entry frame leads past the native frames, to the exit frame that called them. */
@@ -375,10 +378,38 @@ static bool find_next_segment(struct walk *walk)
 	const uint64_t sp = peek(walk, walk->exit_fp - EXIT_SP_AT);
 	uint32_t offset;
 
+	if (walk->segment.end != OP_JIT_CALLER || sp <= walk->segment.sp)
+		return false;
 	walk->frame = (struct frame){ peek(walk, sp - WORD), sp, walk->exit_fp, BY_FRAME };
-	return walk->segment.end == OP_JIT_CALLER && sp > walk->segment.sp &&
-	       op_v8_builtin_at(&walk->vm->builtins, walk->vm->memory, walk->vm->now,
+	return op_v8_builtin_at(&walk->vm->builtins, walk->vm->memory, walk->vm->now,
 	                        walk->frame.pc, &offset);
+}
+
+/*
+ * The daemon may take a while to get through native frames. Frame pointers lead to V8's too,
+ * which is not sure enough for a stack, but has their code seen now.
+ */
+static void look_beyond(struct walk *walk)
+{
+	struct op_v8 *vm = walk->vm;
+	uint32_t offset;
+
+	while (has_frame(walk) && leave_frame(walk))
+		if (op_v8_builtin_at(&vm->builtins, vm->memory, vm->now, walk->frame.pc, &offset)) {
+			do
+				walk_segment(walk);
+			while (find_next_segment(walk));
+			return;
+		}
+}
+
+static void walk_stack(struct walk *walk)
+{
+	do
+		walk_segment(walk);
+	while (send_segment(walk) && walk->max && find_next_segment(walk));
+	if (walk->segment.end == OP_JIT_DECLINED)
+		look_beyond(walk);
 }
 
 /* Without a stack only optimised code tells its function. Builtins keep their native names. */
@@ -422,6 +453,5 @@ void op_v8_walk(struct op_v8 *vm, const struct op_jit_question *question)
 	else if (!question->known)
 		name_pc(&walk);
 	else
-		while (walk_segment(&walk) && walk.max && find_next_segment(&walk))
-			continue;
+		walk_stack(&walk);
 }
