@@ -284,12 +284,10 @@ static void a_frame_has_the_type_of_its_code(void **state)
 	struct rig *rig = rig_start(state, (struct op_tasks_options){ .replay = true });
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		rig_sideband(rig,
-		             (struct op_sideband){ .kind = OP_MMAP,
-		                                   .pid = 7,
-		                                   .name = paths[i],
-		                                   .map = { 0x1000, 0x1000, .executable = true } });
-		assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = 7, .pc = 0x1008 }), 0);
+		const uint64_t start = CODE + i * PAGE;
+
+		map(rig, 7, start, paths[i]);
+		assert_int_equal(rig_sample(rig, (struct op_sample){ .pid = 7, .pc = start }), 0);
 		assert_int_equal(rig->trace.frames[0].role, OP_FRAME_EXACT);
 		assert_int_equal(rig->trace.frames[0].type, types[i]);
 	}
@@ -298,6 +296,25 @@ static void a_frame_has_the_type_of_its_code(void **state)
 	                                                     .flags = OP_SAMPLE_KERNEL }),
 	                 0);
 	assert_int_equal(rig->trace.frames[0].type, OP_FRAME_TYPE_KERNEL);
+}
+
+static void anonymous_code_keeps_only_the_names_of_the_program(void **state)
+{
+	static const struct {
+		uint64_t start;
+		enum op_frame_type type;
+	} places[] = { { CODE, OP_FRAME_TYPE_NATIVE }, { CODE + PAGE, OP_FRAME_TYPE_JIT } };
+	struct rig *rig = rig_start(state, (struct op_tasks_options){ .replay = true });
+
+	exec(rig, 7, "/app");
+	/* No record tells that the library has been unloaded. */
+	map(rig, 7, CODE + PAGE, "/lib/plugin");
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		map(rig, 7, places[i].start, "//anon");
+		assert_int_equal(
+			rig_sample(rig, (struct op_sample){ .pid = 7, .pc = places[i].start }), 0);
+		assert_int_equal(rig->trace.frames[0].type, places[i].type);
+	}
 }
 
 int main(void)
@@ -314,6 +331,7 @@ int main(void)
 		RIG_TEST(kernel_code_is_named_as_of_its_time),
 		RIG_TEST(kernel_and_user_frames_join_up_to_the_depth),
 		RIG_TEST(a_frame_has_the_type_of_its_code),
+		RIG_TEST(anonymous_code_keeps_only_the_names_of_the_program),
 		RIG_TEST(a_cgroup_keeps_the_path_of_its_record),
 	};
 
