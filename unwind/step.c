@@ -197,6 +197,8 @@ static bool step_from_chain_leaf(struct walk *walk, const struct op_unwind_rule 
 {
 	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_FIRST);
 	walk->skipped = !(rule->flags & OP_UNWIND_RULE_FRAMED);
+	/* Such a leaf may also hold data in the frame pointer. */
+	walk->unchecked |= walk->skipped;
 	const bool stepped = !(rule->flags & OP_UNWIND_RULE_SIGNAL) && step_by_chain(walk);
 
 	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_SECOND);

@@ -8,11 +8,6 @@
 #include "elf/worker/unwind_table.h"
 #include "elf/worker_protocol.h"
 
-enum {
-	/* A file with fewer instructions that lack rules is not searched for its calls. */
-	STEPS_WORTH_CHECKING = 256,
-};
-
 struct contents {
 	struct op_range_list functions;
 	struct op_range_list objects;
@@ -85,10 +80,8 @@ static bool derive_rules(struct contents *contents, const struct op_elf *image,
 {
 	struct op_x86_frames *derived = &contents->others.derived;
 
-	if (!op_x86_listing_make(&derived->listing, image, frames, &contents->gaps, *symbols) ||
-	    !op_x86_frames_derive(derived))
-		return false;
-	return derived->listing.count < STEPS_WORTH_CHECKING ||
+	return op_x86_listing_make(&derived->listing, image, frames, &contents->gaps, *symbols) &&
+	       op_x86_frames_derive(derived) &&
 	       op_call_sites_find(&contents->calls, image, derived);
 }
 

@@ -3,9 +3,12 @@
 
 #include "elf/worker/x86_decoder.h"
 
-#define CODE_MAX (4 * MIB)
+/* The search reads all of a file's code. It goes further where many rules have been derived. */
+#define CODE_MAX (512 * KIB)
+#define DERIVED_CODE_MAX (4 * MIB)
 
 enum {
+	MANY_STEPS = 256,
 	DIRECT_CALL = 0xe8,
 	GROUP_5 = 0xff, /* with a 2 in the middle of the next byte, an indirect call */
 };
@@ -70,16 +73,21 @@ static bool search(struct op_call_list *calls, const struct op_elf *image, const
 bool op_call_sites_find(struct op_call_list *calls, const struct op_elf *image,
                         const struct op_x86_frames *derived)
 {
+	const uint64_t max = derived->listing.count < MANY_STEPS ? CODE_MAX : DERIVED_CODE_MAX;
+	struct op_instruction nop;
 	uint64_t bytes = 0;
 	uint64_t end = 0;
 
+	/* Without the decoder, the list would lack the indirect calls. */
+	if (op_x86_decode(op_cursor_over("\x90", 1), true, &nop) < 0)
+		return true;
 	for (uint32_t i = 0; i < image->segment_count; i++) {
 		const GElf_Phdr *segment = &image->segments[i];
 
 		if (!(segment->p_flags & PF_X))
 			continue;
 		if (segment->p_offset < end || segment->p_offset > INT32_MAX ||
-		    segment->p_filesz > CODE_MAX - bytes)
+		    segment->p_filesz > max - bytes)
 			return true;
 		bytes += segment->p_filesz;
 		end = segment->p_offset + segment->p_filesz;

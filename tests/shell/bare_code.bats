@@ -82,6 +82,21 @@ build() {
 	stacks_match 100 ';main;\[unknown\];outer' 'outer'
 }
 
+@test "fp mode takes no caller from data that a leaf's frame pointer points at" {
+	# The false record names a place in `caller` that follows no call, and leads on to the real one.
+	build program -fno-omit-frame-pointer <<-'END'
+		.globl outer
+		outer:	.cfi_startproc
+			lea caller+8(%rip), %rax; mov %rax, -8(%rsp); mov %rbp, -16(%rsp); lea -16(%rsp), %rbp
+		1:	dec %rdi; jnz 1b
+			mov -16(%rsp), %rbp; ret
+			.cfi_endproc
+	END
+	configure backtrace_mode=fp
+	profile ./program
+	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' 'outer'
+}
+
 @test "code that a program has copied to anonymous memory keeps its names and callers" {
 	mount_for_stacks
 	profile "$WORKLOADS/remapper" 60

@@ -369,6 +369,8 @@ static void a_derived_caller_must_follow_a_call_that_leads_here(void **state)
 	play(IN(LEAF), .stack = WORDS(by_tail_call), ROOT(LEAF, ENTRY));
 	play(IN(LEAF), .stack = WORDS(to_another), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
 	play(IN(LEAF), .stack = WORDS(direct + 1), CUT(LEAF), .cause = OP_CAUSE_BAD_CALLER);
+	play(.chain = CHAIN(IN(LEAF), to_another), ROOT(LEAF, 0, ENTRY));
+	play(.chain = CHAIN(IN(LEAF), direct + 1), CUT(LEAF, 0), .cause = OP_CAUSE_BAD_CALLER);
 }
 
 static void a_guess_from_a_frameless_leaf_shows_its_gap(void **state)
