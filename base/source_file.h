@@ -9,8 +9,17 @@ enum {
 	OP_SOURCE_MAX_BYTES = 32 << 20, /* of all files together */
 };
 
+/* The user that a process ran as. A uid says what they could read only below that root. */
+struct op_process_user {
+	uint64_t root_device;
+	uint64_t root_inode; /* 0 if the user is not known */
+	uint32_t uid;
+};
+
 struct op_source_file {
 	const char *path; /* from the profiled program, and so not to be trusted */
+	struct op_process_user named_by;
+	bool is_trusted; /* the reader has said that it does not matter who named it */
 	struct op_text text;
 	uint64_t modified_ns;
 	const char *problem; /* a constant such as "is missing"; NULL if it was read */

@@ -62,7 +62,7 @@ executable('opfs-push', 'push/main.c', 'push/session.c',
   install: true,
   install_dir: libexec_dir)
 
-executable('opfs-report', 'report/main.c',
+executable('opfs-report', 'report/main.c', 'report/recording.c',
   dependencies: [cli_dep, report_dep],
   install: true,
   install_dir: libexec_dir)

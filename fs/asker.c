@@ -224,6 +224,7 @@ static struct reading *reading_new(const struct op_asker *asker, const struct op
 	op_ref_get(&asker->instance_dir->ref);
 	asker->instance_dir->source_readers++;
 	for (size_t i = 0; i < count; i++) {
+		reading->files[i].named_by = files[i].named_by;
 		reading->files[i].path = op_arena_string(&reading->paths, files[i].path);
 		if (!reading->files[i].path) {
 			op_ref_put(&reading->ref);

@@ -1,7 +1,10 @@
 #include "proc/source_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <strings.h>
 #include <sys/vfs.h>
 
@@ -9,6 +12,9 @@
 #include "proc/mapped_file.h"
 
 static const char not_source[] = "is not read: it does not look like a source file";
+static const char private_file[] =
+	"is not read: it is private, and may not be for the program that "
+	"named it; see opfs report --trust-paths";
 static const char too_large[] = "is not read: it is too large";
 
 static bool has_source_ending(const char *path)
@@ -35,6 +41,8 @@ static const char *problem_of(int code)
 		return "is missing";
 	if (code == -EACCES || code == -EPERM)
 		return "is not readable by you";
+	if (code == -EKEYREJECTED)
+		return private_file;
 	return code == -EINVAL ? not_source : code == -EFBIG ? too_large : "cannot be read";
 }
 
@@ -59,6 +67,87 @@ static int open_source(int fd, const char *path, struct stat *status)
 	return op_open_to_read(fd);
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* `bit` is that of others. Groups are not known, so they give no right. */
+static bool mode_allows(const struct stat *status, uid_t uid, mode_t bit)
+{
+	return status->st_mode & (status->st_uid == uid ? bit << 6 : bit);
+}
+
+static bool real_path_of(int fd, char path[PATH_MAX])
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	const ssize_t size = readlink(link, path, PATH_MAX - 1);
+
+	path[MAX(size, 0)] = '\0';
+	return size > 0;
+}
+
+/* Opens the directory that the file really lies in, and counts how far that is below `root`. */
+static int open_directory_of(int root, int fd, const struct stat *file, size_t *depth)
+{
+	char top[PATH_MAX];
+	char whole[PATH_MAX];
+	struct stat found;
+
+	if (!real_path_of(root, top) || !real_path_of(fd, whole) || !op_starts_with(whole, top))
+		return -ENOENT;
+	char *path = whole + (top[1] ? strlen(top) : 0);
+	char *last = strrchr(path, '/');
+
+	if (!last)
+		return -ENOENT;
+	*last = '\0';
+	for (const char *at = path; *at; at++)
+		*depth += *at == '/';
+	AUTO_CLOSE int dir = op_open_in_root(root, *path ? path : "/", O_DIRECTORY);
+
+	if (dir < 0 || fstatat(dir, last + 1, &found, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !is_same_file(&found, file))
+		return -ENOENT;
+	return op_take_fd(&dir);
+}
+
+/*
+ * Whether the process that named a file could have read it; for an unknown one, whether anyone
+ * could. The directories are climbed from the file, so that no link or rename can skip one.
+ */
+static bool could_read(const struct op_process_user *user, int root, int fd,
+                       const struct stat *file)
+{
+	struct stat top;
+	struct stat status;
+	size_t depth = 0;
+
+	if (fstat(root, &top) < 0)
+		return false;
+	const bool is_known = user->root_inode && user->root_inode == top.st_ino &&
+	                      user->root_device == top.st_dev;
+	const uid_t uid = is_known ? user->uid : (uid_t)-1;
+
+	if (uid == 0)
+		return true;
+	if (!mode_allows(file, uid, S_IROTH))
+		return false;
+	AUTO_CLOSE int dir = open_directory_of(root, fd, file, &depth);
+
+	while (dir >= 0 && fstat(dir, &status) == 0 && mode_allows(&status, uid, S_IXOTH)) {
+		if (!depth--)
+			return is_same_file(&status, &top);
+		const int above = openat(dir, "..", O_PATH | O_CLOEXEC);
+
+		op_close(&dir);
+		dir = above;
+	}
+	return false;
+}
+
 static int read_file(int root, int cwd, size_t max_bytes, struct op_source_file *file)
 {
 	const char *path = file->path;
@@ -72,6 +161,8 @@ static int read_file(int root, int cwd, size_t max_bytes, struct op_source_file 
 
 	if (fd < 0)
 		return fd;
+	if (!file->is_trusted && !could_read(&file->named_by, root, fd, &status))
+		return -EKEYREJECTED;
 	file->modified_ns = op_timespec_ns(status.st_mtim);
 	return (uint64_t)status.st_size > max_bytes ? -EFBIG
 	                                            : op_read_all(fd, max_bytes, &file->text);

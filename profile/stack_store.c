@@ -211,25 +211,37 @@ static bool same_string(const char *a, const char *b)
 
 static bool same_task_info(const struct op_task_info *a, const struct op_task_info *b)
 {
-	return a->pid == b->pid && a->exe == b->exe && strcmp(a->comm, b->comm) == 0 &&
-	       strcmp(a->process_comm, b->process_comm) == 0 && same_string(a->cgroup, b->cgroup) &&
-	       same_string(a->fields, b->fields);
+	return a->pid == b->pid && a->host_pid == b->host_pid && a->exe == b->exe &&
+	       strcmp(a->comm, b->comm) == 0 && strcmp(a->process_comm, b->process_comm) == 0 &&
+	       same_string(a->cgroup, b->cgroup) && same_string(a->fields, b->fields);
 }
 
 /* Command lines take only from the first half of the cap, so that they give way to stacks. */
 static struct op_command_line *find_command_line(struct op_stack_store *store,
                                                  const struct op_task_info *stored)
 {
-	const uint64_t key = op_hash_mix((uintptr_t)stored->process_comm, stored->pid);
+	const uint64_t key = op_hash_mix((uintptr_t)stored->process_comm, stored->host_pid);
 	struct op_command_line *line = op_map_get(&store->command_lines, key);
 
-	if (line || !stored->pid ||
+	if (line || !stored->host_pid ||
 	    !charge(store, sizeof(*line) + 2 * sizeof(struct op_map_slot), store->max_bytes / 2))
 		return line;
 	line = op_command_line_new();
 	if (line && !op_map_put(&store->command_lines, key, line))
 		op_ref_put(&TAKE(line)->ref);
 	return line;
+}
+
+struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,
+                                                      uint32_t host_pid, const char *comm)
+{
+	/* Most may never be sampled, so they get only the first sixteenth of the cap. */
+	const char *stored = has_room(store, sizeof(struct op_command_line), store->max_bytes / 16)
+	                             ? add_string(store, comm)
+	                             : NULL;
+	const struct op_task_info task_info = { .process_comm = stored, .host_pid = host_pid };
+
+	return stored ? find_command_line(store, &task_info) : NULL;
 }
 
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/source_file.h"
 #include "profile/gaps.h"
 #include "profile/run_stats.h"
 
@@ -60,8 +61,9 @@ struct op_symbolized_task {
 	const char *cgroup; /* NULL if unknown */
 	uint32_t exe;       /* a mapping, or 0 */
 	uint32_t pid;
-	const char *command; /* the start of its process's command line; NULL if unknown */
-	const char *fields;  /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
+	const char *command;         /* the start of its process's command line; NULL if unknown */
+	const char *fields;          /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
+	struct op_process_user user; /* not saved: a file could claim any */
 };
 
 /* What came with some samples: a count of their group, or one of their branches. */

@@ -7,6 +7,7 @@ struct candidate {
 	uint64_t self; /* where it has a line of the leaf */
 	uint64_t total;
 	uint64_t built_ns; /* when the oldest program that names it was made; 0 if unknown */
+	struct op_process_user named_by;
 };
 
 struct wanted {
@@ -22,9 +23,10 @@ static struct op_group_key by_file(const struct op_symbolized_mapping *mapping U
 }
 
 static void add_location(struct candidate *candidates, const uint32_t *by_line,
-                         const struct op_symbolized_profile *profile, uint32_t id, uint64_t self,
-                         uint64_t total)
+                         const struct op_symbolized_profile *profile, uint32_t id, bool is_leaf,
+                         const struct op_symbolized_sample *sample)
 {
+	const struct op_process_user *user = &op_symbolized_task(profile, sample->task)->user;
 	const struct op_symbolized_location *location = op_symbolized_location(profile, id);
 	/* A script is its own program, so what counts is whether it changed after the run began. */
 	const uint64_t built_ns = op_symbolized_mapping(profile, location->mapping)->modified_ns
@@ -33,8 +35,11 @@ static void add_location(struct candidate *candidates, const uint32_t *by_line,
 	for (uint32_t i = 0; i < location->line_count; i++) {
 		struct candidate *candidate = &candidates[by_line[location->first_line + i]];
 
-		candidate->self += self;
-		candidate->total += total;
+		candidate->self += is_leaf ? sample->weight : 0;
+		candidate->total += sample->weight;
+		/* Of several who name a file, root is the likeliest to have the right to. */
+		if (user->root_inode && (!candidate->named_by.root_inode || !user->uid))
+			candidate->named_by = *user;
 		if (built_ns && (!candidate->built_ns || built_ns < candidate->built_ns))
 			candidate->built_ns = built_ns;
 	}
@@ -68,8 +73,8 @@ static struct candidate *find_candidates(const struct op_symbolized_profile *pro
 			op_symbolized_stack(profile, sample->stack);
 
 		for (uint32_t at = 0; at < stack.count; at++)
-			add_location(candidates, by_line, profile, stack.locations[at],
-			             at ? 0 : sample->weight, sample->weight);
+			add_location(candidates, by_line, profile, stack.locations[at], !at,
+			             sample);
 	}
 	/* The files of the function that was asked for come before all others. */
 	for (size_t i = 0; i < profile->lines.count; i++)
@@ -114,7 +119,8 @@ bool op_add_source_files(struct op_symbolized_profile *profile,
 			done = op_symbolized_add_source(profile, *kept);
 		} else if (path && reader) {
 			wanted->built_ns[wanted->count] = candidates[i].built_ns;
-			wanted->files[wanted->count++].path = path;
+			wanted->files[wanted->count++] =
+				(struct op_source_file){ path, candidates[i].named_by };
 		}
 	}
 	if (!done || !wanted->count)

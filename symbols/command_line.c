@@ -1,9 +1,14 @@
 #include "symbols/command_line.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/table.h"
 #include "proc/cgroup.h"
+#include "proc/mapped_file.h"
 #include "proc/task.h"
 #include "symbols/async.h"
 
@@ -12,6 +17,8 @@
 
 enum {
 	TEXT_MAX = 512,
+	EXEC_TRIES = 4,
+	EXEC_WAIT_US = 200,
 	/* Queues of their own, so that a process that stalls holds up no names. */
 	QUEUE_FETCH = 2,
 	QUEUE_REFRESH = 3,
@@ -25,6 +32,8 @@ struct request {
 	bool any_comm;
 	char comm[OP_COMM_MAX];
 	char text[TEXT_MAX]; /* empty if it could not be read */
+	struct op_process_user user;
+	uint64_t exe_hash; /* 0 if `user` could not be read */
 	char cgroup[];
 };
 
@@ -48,18 +57,66 @@ static bool is_same_process(const struct request *request)
 	       (request->any_comm || strcmp(proc.status.comm, request->comm) == 0);
 }
 
+static uint64_t hash_of_exe(const char *path)
+{
+	const char *deleted = strstr(path, OP_DELETED_NOTE);
+
+	return op_hash_bytes(path, deleted ? (size_t)(deleted - path) : strlen(path)) | 1;
+}
+
+/* The program is asked for last, so that an exec of a setuid one cannot lend its user. */
+static void read_user(struct request *request, int proc)
+{
+	AUTO_TEXT struct op_text status = { 0 };
+	char exe[PATH_MAX] = "";
+	struct stat root;
+
+	if (op_read_file(proc, "status", MIB, &status) < 0 || fstatat(proc, "root", &root, 0) < 0 ||
+	    readlinkat(proc, "exe", exe, sizeof(exe) - 1) < 0)
+		return;
+	char *ids = strstr(op_text_string(&status), "\nUid:");
+
+	if (!ids)
+		return;
+	const uint32_t real = (uint32_t)strtoul(ids + strlen("\nUid:"), &ids, 10);
+	const uint32_t effective = (uint32_t)strtoul(ids, NULL, 10);
+
+	request->user = (struct op_process_user){ root.st_dev, root.st_ino, real ?: effective };
+	request->exe_hash = hash_of_exe(exe);
+}
+
+/* The record of an exec is written a moment before the new program has its arguments. */
+static ssize_t read_arguments(int proc, char text[TEXT_MAX])
+{
+	AUTO_CLOSE int fd = openat(proc, "cmdline", O_RDONLY | O_CLOEXEC);
+	ssize_t size = 0;
+	char byte;
+
+	for (int i = 0; fd >= 0 && i < EXEC_TRIES; i++) {
+		size = read(fd, text, TEXT_MAX - 1);
+		if (size || readlinkat(proc, "exe", &byte, 1) < 0)
+			break;
+		usleep(EXEC_WAIT_US << i);
+	}
+	return size;
+}
+
 static void read_command(struct op_async *async)
 {
 	struct request *request = CONTAINER_OF(async, struct request, async);
 	char *text = request->text;
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%u/cmdline", request->pid);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? 0 : read(fd, text, TEXT_MAX - 1);
+	snprintf(path, sizeof(path), "/proc/%u", request->pid);
+	AUTO_CLOSE int proc = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	ssize_t size = proc < 0 ? 0 : read_arguments(proc, text);
 
-	if (size <= 0 || !is_same_process(request))
+	if (size > 0 && request->line)
+		read_user(request, proc);
+	if (size <= 0 || !is_same_process(request)) {
 		size = 0;
+		request->exe_hash = 0;
+	}
 	/* A program that rewrites its line pads it with NULs or blanks. */
 	while (size && (!text[size - 1] || text[size - 1] == ' '))
 		size--;
@@ -132,28 +189,43 @@ struct op_command_line *op_command_line_new(void)
 	return line;
 }
 
+/* Needs the lock. A program's rights may shrink, but those that it gains do not count. */
+static void note_user(struct op_command_line *line, const struct request *request)
+{
+	const struct op_process_user *now = &request->user;
+	struct op_process_user *kept = &line->user;
+
+	if (line->exe_hash != request->exe_hash)
+		*kept = *now;
+	else if (kept->root_inode != now->root_inode || kept->root_device != now->root_device ||
+	         (kept->uid && now->uid && kept->uid != now->uid))
+		*kept = (struct op_process_user){ 0 };
+	else
+		kept->uid = kept->uid ?: now->uid;
+	line->exe_hash = request->exe_hash;
+}
+
 static void run_refresh(struct op_work *job, bool cancelled)
 {
 	struct request *request = CONTAINER_OF(job, struct request, async.job);
 
 	if (!cancelled)
 		read_command(&request->async);
-	if (*request->text) {
-		LOCKED(&request->line->lock);
-
+	pthread_mutex_lock(&request->line->lock);
+	if (*request->text)
 		copy_text(request->line->text, OP_COMMAND_LINE_MAX, request->text);
-	}
+	if (request->exe_hash)
+		note_user(request->line, request);
+	pthread_mutex_unlock(&request->line->lock);
 	op_ref_put(&request->line->ref);
 	free(request);
 }
 
-void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
-                             const struct op_command_owner *owner)
+void op_command_line_read_early(struct op_command_line *line, struct op_symbolizer *symbolizer,
+                                const struct op_command_owner *owner)
 {
 	struct request *request = request_new(owner);
 
-	line->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(line->reads, 4));
-	line->reads++;
 	if (!request)
 		return;
 	request->line = line;
@@ -162,6 +234,23 @@ void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer 
 	if (!op_workqueue_submit(symbolizer->workqueue, op_queue_key(OP_QUEUE_PROC, QUEUE_REFRESH),
 	                         &request->async.job))
 		run_refresh(&request->async.job, true);
+}
+
+void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
+                             const struct op_command_owner *owner)
+{
+	line->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(line->reads, 4));
+	line->reads++;
+	op_command_line_read_early(line, symbolizer, owner);
+}
+
+struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe)
+{
+	if (!line)
+		return (struct op_process_user){ 0 };
+	LOCKED(&line->lock);
+
+	return line->exe_hash == hash_of_exe(exe) ? line->user : (struct op_process_user){ 0 };
 }
 
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])

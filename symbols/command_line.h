@@ -1,10 +1,12 @@
 /*
  * The start of a process's command line, read on the work queue: it lies in the process's memory,
  * so reading it can wait for ever. Servers rewrite theirs, so it is read again, ever more rarely.
+ * Each reading also notes which user the process runs as.
  */
 #pragma once
 
 #include "base/ref.h"
+#include "base/source_file.h"
 #include "symbols/symbolizer.h"
 
 enum {
@@ -25,6 +27,9 @@ struct op_command_line {
 	uint32_t reads;
 	pthread_mutex_t lock;
 	char text[OP_COMMAND_LINE_MAX];
+	struct op_process_user user;
+	uint64_t
+		exe_hash; /* of the path of the program that ran as `user`; 0 before any was seen */
 };
 
 /* Returns NULL when out of memory. */
@@ -32,6 +37,11 @@ struct op_command_line *op_command_line_new(void);
 /* Has it read in the background. To be called for a sample whose time is past `due`. */
 void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
                              const struct op_command_owner *owner);
+/* Has it read at an exec, since a short process is gone before its samples are drained. */
+void op_command_line_read_early(struct op_command_line *line, struct op_symbolizer *symbolizer,
+                                const struct op_command_owner *owner);
+/* Whom the process was seen to run the program at `exe` as. Takes NULL. */
+struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe);
 /* Copies the words, with blanks between them and not escaped. Empty if none are known. */
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX]);
 

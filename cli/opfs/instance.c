@@ -80,7 +80,7 @@ static int borrow(struct opfs_instance *instance, const char *mount, struct op_e
 
 static int open_private(struct opfs_instance *instance, bool watched, struct op_error *err)
 {
-	const int dir = opfs_private_mount(&instance->daemon, err);
+	const int dir = opfs_private_mount(NULL, &instance->daemon, err);
 
 	if (dir < 0)
 		return dir;

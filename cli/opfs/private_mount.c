@@ -148,7 +148,7 @@ static int mount_as_user(struct connection *connection, struct op_error *err)
 	return connection->root < 0 ? op_fail_errno(err, "cannot open %s", dir) : 0;
 }
 
-int opfs_private_mount(pid_t *daemon, struct op_error *err)
+int opfs_private_mount(const char *options, pid_t *daemon, struct op_error *err)
 {
 	CLEANUP(connection_close) struct connection connection = { -1, -1 };
 	AUTO_TEXT struct op_text program = { 0 };
@@ -162,8 +162,10 @@ int opfs_private_mount(pid_t *daemon, struct op_error *err)
 	                      : mount_as_user(&connection, err);
 	if (result < 0)
 		return result;
-	const char *const argv[] = { op_text_string(&program), "-f",
-		                     OPFS_PATH("/dev/fd/%d", OPFS_PASSED_FD), NULL };
+	const char *const argv[] = {
+		op_text_string(&program), "-f",    OPFS_PATH("/dev/fd/%d", OPFS_PASSED_FD),
+		options ? "-o" : NULL,    options, NULL
+	};
 	const pid_t pid = opfs_spawn(
 		&(struct opfs_spawn){ .argv = argv, .pass = connection.device, .tied = true }, err);
 

@@ -10,5 +10,6 @@
 
 /*
  * Returns the descriptor of its root, or -errno. The daemon is a child, for the caller to wait for.
+ * `options` are the daemon's, as for -o, or NULL.
  */
-int opfs_private_mount(pid_t *daemon, struct op_error *err);
+int opfs_private_mount(const char *options, pid_t *daemon, struct op_error *err);

@@ -8,6 +8,7 @@
 #include "cli/opfs/cli.h"
 #include "cli/opfs/disk.h"
 #include "cli/opfs/reports.h"
+#include "cli/report/recording.h"
 #include "proc/source_file.h"
 #include "report/narrow.h"
 #include "report/pprof/read.h"
@@ -15,21 +16,23 @@
 #include "report/sum.h"
 
 #define SAMPLE_TYPE_HELP                                                                           \
-	"      --sample-type NAME  which values of another program's profile, such as "            \
-	"alloc_space\n"
+	"      --sample-type NAME  which event of a recording, or which values of another\n"       \
+	"                          program's profile, such as alloc_space\n"
 
 /* clang-format off */
 static const char report_usage[] =
 	"Usage: opfs report [OPTION...] FILE...\n"
 	"\n"
 	"Shows a saved profile: a pprof file from 'opfs run -o FILE.pb.gz', from profile/pprof, or\n"
-	"from any other program. Several are summed, and - is standard input.\n"
+	"from any other program; or a .data file, ours or perf's. Several are summed, and - is\n"
+	"standard input.\n"
 	"\n"
 	"  -o, --output FILE       write FILE instead; may be repeated. By its ending:\n"
 	"                            .html all in one page   .svg flame graph   .pb.gz pprof\n"
 	"                            .folded stacks   .txt report\n"
 	OPFS_REPORT_HELP
 	OPFS_ONLY_HELP
+	"      --trust-paths       also read source files that not everyone may read\n"
 	SAMPLE_TYPE_HELP
 	"  -q, --quiet             do not say which files were written\n";
 
@@ -50,11 +53,13 @@ enum {
 	OPTION_REPORT,
 	OPTION_SAMPLE_TYPE,
 	OPTION_SOURCE,
+	OPTION_TRUST_PATHS,
 };
 
 struct request {
 	bool is_diff;
 	bool quiet;
+	bool trusts_paths;
 	const char *report;
 	const char *sample_type;
 	struct op_text only;
@@ -133,6 +138,7 @@ static int take_option(struct request *request, int option, struct op_error *err
 		return add_only(request, option == OPTION_ONLY ? optarg : "detail=source", err);
 	if (option == OPTION_SAMPLE_TYPE)
 		request->sample_type = optarg;
+	request->trusts_paths |= option == OPTION_TRUST_PATHS;
 	request->quiet |= option == 'q';
 	return 0;
 }
@@ -140,6 +146,8 @@ static int take_option(struct request *request, int option, struct op_error *err
 static int load(struct op_symbolized_profile *profile, const struct request *request,
                 const char *path, struct op_error *err)
 {
+	if (opfs_is_recording(path))
+		return opfs_load_recording(profile, path, request->sample_type, err);
 	return op_pprof_load(profile, strcmp(path, "-") == 0 ? "/dev/stdin" : path,
 	                     request->sample_type, err);
 }
@@ -174,6 +182,23 @@ static bool read_sources(struct op_source_reader *reader UNUSED, struct op_sourc
 	AUTO_CLOSE int cwd = open(".", O_PATH | O_CLOEXEC);
 
 	return op_source_files_read(root, cwd, OP_SOURCE_MAX_BYTES, files, count);
+}
+
+static bool read_trusted_sources(struct op_source_reader *reader, struct op_source_file *files,
+                                 size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		files[i].is_trusted = true;
+	return read_sources(reader, files, count);
+}
+
+/* An ordinary user may look at their own files, but these do not go unseen into one to send on. */
+static bool trusts_paths(struct request *request)
+{
+	const char *only = request->only.size ? op_text_string(&request->only) : NULL;
+
+	return request->trusts_paths ||
+	       (geteuid() && !(op_report_needs(OP_REPORT_PPROF, only) & OP_NEEDS_SOURCE));
 }
 
 static int render(const char *view, const struct op_report_input *input, struct op_text *text,
@@ -219,7 +244,8 @@ static int show(struct request *request, char *const *paths, int count, struct o
 {
 	AUTO_SYMBOLIZED struct op_symbolized_profile profile = { 0 };
 	AUTO_SYMBOLIZED struct op_symbolized_profile old = { 0 };
-	struct op_source_reader reader = { read_sources };
+	struct op_source_reader reader = { trusts_paths(request) ? read_trusted_sources
+		                                                 : read_sources };
 	const struct op_report_input base = { .saved = &old };
 	const struct op_report_input input = {
 		.saved = &profile,
@@ -250,6 +276,7 @@ int main(int argc, char **argv)
 		{ "report", required_argument, NULL, OPTION_REPORT },
 		{ "sample-type", required_argument, NULL, OPTION_SAMPLE_TYPE },
 		{ "source", no_argument, NULL, OPTION_SOURCE },
+		{ "trust-paths", no_argument, NULL, OPTION_TRUST_PATHS },
 		{ 0 },
 	};
 	CLEANUP(request_free) struct request request = { 0 };

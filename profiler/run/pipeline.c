@@ -17,6 +17,8 @@ static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband
 
 	pipeline->changed_at = MAX(pipeline->changed_at, sideband->time);
 	op_tasks_open_early(pipeline->recorder.tasks, sideband);
+	if (sideband->kind == OP_SIDEBAND_EXEC)
+		op_recorder_see_exec(&pipeline->recorder, sideband);
 }
 
 static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)

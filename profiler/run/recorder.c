@@ -3,6 +3,8 @@
 #include "base/table.h"
 #include "profiler/confine.h"
 
+#define EARLY_READ_NS (5 * NS_PER_MS) /* between two, on average */
+
 enum sample_status {
 	STATUS_CUT = 1 << 0,
 	STATUS_NO_MAPPING = 1 << 1,
@@ -28,6 +30,7 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 		.cgroup = cgroup ? op_cgroup_within(plan->limits.cgroup, cgroup) : NULL,
 		.exe = task->exe,
 		.pid = pid,
+		.host_pid = sample->pid,
 	};
 
 	/* A cgroup's path may yet turn up, so its absence is not remembered. */
@@ -53,6 +56,24 @@ static void refresh_command_line(const struct op_recorder *recorder, const struc
 		                        &(struct op_command_owner){ sample->pid, sample->time,
 		                                                    info->process_comm,
 		                                                    plan->limits.cgroup });
+}
+
+void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband *exec)
+{
+	const struct op_plan *plan = recorder->plan;
+
+	if (plan->tasks.replay || !op_plan_has_samples(plan) ||
+	    recorder->early_reads_until > exec->time + NS_PER_SEC)
+		return;
+	recorder->early_reads_until = MAX(recorder->early_reads_until, exec->time) + EARLY_READ_NS;
+	struct op_command_line *line =
+		op_stack_store_expect_process(recorder->results->store, exec->pid, exec->name);
+
+	if (line)
+		op_command_line_read_early(line, plan->symbolizer,
+		                           &(struct op_command_owner){ exec->pid, exec->time,
+		                                                       exec->name,
+		                                                       plan->limits.cgroup });
 }
 
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,

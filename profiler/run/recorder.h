@@ -29,9 +29,10 @@ struct op_recorder {
 	bool filters_cgroup; /* the source also delivers samples from outside the plan's cgroup */
 	bool coalesces; /* samples are only summed, so equal ones may share an entry of the batch */
 
-	struct op_extras *extras; /* NULL unless the plan has groups, branches or fields */
-	bool buffers;             /* the event buffer had room when this batch began */
-	uint32_t copies_ended;    /* stacks that a larger copy would have taken further */
+	struct op_extras *extras;   /* NULL unless the plan has groups, branches or fields */
+	bool buffers;               /* the event buffer had room when this batch began */
+	uint32_t copies_ended;      /* stacks that a larger copy would have taken further */
+	uint64_t early_reads_until; /* limits what a storm of execs costs in command lines */
 	uint32_t count;
 	uint64_t committed; /* entries of the batches before this one */
 	struct op_resolved_sample batch[OP_BATCH];
@@ -52,6 +53,8 @@ struct op_recorder {
  */
 int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample, bool may_wait);
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss);
+/* To be called as soon as the record is read, while a short process still has its command line. */
+void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband *exec);
 /* Commits the batch to the results. */
 void op_recorder_flush(struct op_recorder *recorder);
 

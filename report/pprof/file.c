@@ -150,8 +150,9 @@ int op_pprof_file_open(struct op_pprof_file *file, struct op_cursor bytes, struc
 	if (!bytes.left)
 		return op_fail(err, EBADMSG, "empty, so not a pprof file");
 	if (bytes.left >= 7 && memcmp(bytes.at, "PERFILE", 7) == 0)
-		return op_fail(err, EBADMSG,
-		               "a perf recording, not a pprof file; mount it with -o replay=");
+		return op_fail(
+			err, EBADMSG,
+			"a perf recording, which cannot be packed or piped; give the plain file");
 	if (!op_pprof_begins(bytes) || is_gzip(bytes))
 		return op_fail(err, EBADMSG, "not a pprof file");
 	return split(file, bytes, err);

@@ -52,6 +52,15 @@ assert_played() {
 	assert_contains "$page" "\"command\":\"./app 100\",\"host\":\"$(uname -n)\""
 	assert_within "$(sed -n 's/^"startMs":\([0-9]*\).*/\1/p' <<<"$page")" "${EPOCHSECONDS}000" 100000
 
+	cp run.data 'a,b.data'
+	diff <(sed '/^#/d' run.txt) <("$OPFS" report --report lines 'a,b.data' | sed '/^#/d')
+	assert_eq "$("$OPFS" diff run.data run.data | awk '!/^#/ { print $3 }' | sort -u)" "~"
+	run -1 "$OPFS" report --sample-type cycles run.data
+	assert_contains "$output" "no event 'cycles'; it has cpu-clock"
+	head -c 5000 run.data >cut.data
+	run -1 "$OPFS" report cut.data
+	assert_contains "$output" "cut short"
+
 	configure backtrace_depth=1 enable=1
 	samples | grep -q $'\thot\t.*stack=\\[cut\\];main;hot'
 }
