@@ -99,7 +99,7 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	need_command clang++
 	need_root
 	write_source
-	mount_for_stacks 999hz buffer_size=0
+	mount_for_stacks 999hz
 	# The first run leaves the indexes of clang's libraries, which are large.
 	profile clang++ -O2 -S source.cc -o /dev/null
 	profile clang++ -O2 -S source.cc -o /dev/null
