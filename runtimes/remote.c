@@ -135,6 +135,7 @@ struct op_section op_remote_walk(struct op_remote *remote, const struct op_remot
 		.thread_pointer = thread.thread_pointer,
 		.time = op_now(),
 		.tid = thread.tid,
+		.pid = thread.pid,
 		.read = read_memory,
 	};
 	read_ahead(remote, thread);

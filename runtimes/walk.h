@@ -74,6 +74,7 @@ struct op_walk {
 	uint64_t time;           /* in nanoseconds */
 	uint32_t tid;            /* as the thread sees it; needed only without a thread pointer */
 #ifndef __bpf__
+	uint32_t pid;
 	/* Returns false unless it read all the bytes. */
 	bool (*read)(struct op_walk *walk, void *to, uint32_t size, uint64_t from);
 #endif
