@@ -8,6 +8,9 @@ enum {
 	OP_FOUND_BYTES = 512,
 };
 
+/* Before a name: it is no symbol's, but the start of a constant string. */
+#define OP_FIND_TEXT "\""
+
 /* All zeroes if the file does not define it. Every value is a stranger's. */
 struct op_found_symbol {
 	uint64_t address; /* as linked */

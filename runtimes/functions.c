@@ -189,7 +189,8 @@ static struct op_frame method_of(const struct resolver *resolver, const struct k
 
 	resolver->language->name_function(&name, &function);
 
-	const struct op_method method = { *function.file ? function.file : "[no file]",
+	const char *no_file = resolver->language->builtin_image ?: "[no file]";
+	const struct op_method method = { *function.file ? function.file : no_file,
 		                          op_text_string(&name),
 		                          *function.file ? function.file : NULL };
 

@@ -4,14 +4,20 @@ runtimes_sources = files(
   'go/go.c',
   'methods.c',
   'notes.c',
+  'perl/layouts.c',
+  'perl/perl.c',
+  'php/layouts.c',
+  'php/php.c',
   'placement.c',
   'python/layouts.c',
   'python/lines.c',
   'python/python.c',
   'recognition.c',
   'registry.c',
-  'remote.c')
-foreach language : have_bpf ? ['go', 'python'] : []
+  'remote.c',
+  'ruby/layouts.c',
+  'ruby/ruby.c')
+foreach language : have_bpf ? ['go', 'perl', 'php', 'python', 'ruby'] : []
   runtimes_sources += custom_target(language + '_walker',
     input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
 endforeach

@@ -98,6 +98,22 @@ static void find_holders(const struct op_native_stack *native,
 	}
 }
 
+void op_discount_reentries(struct op_native_stack *native, uint32_t entry_count)
+{
+	uint32_t count = count_evaluators(native, 0);
+	uint8_t *inner = NULL;
+
+	for (uint32_t i = 0; i < native->count && count > entry_count; i++) {
+		if (native->parts[i] == OP_NATIVE_INTERPRETER)
+			continue;
+		if (inner && native->parts[i] == OP_NATIVE_EVALUATOR) {
+			*inner = OP_NATIVE_INTERPRETER;
+			count--;
+		}
+		inner = native->parts[i] == OP_NATIVE_EVALUATOR ? &native->parts[i] : NULL;
+	}
+}
+
 uint32_t op_place_frames(const struct op_native_stack *native,
                          const struct op_interpreted_stack *interpreted,
                          enum op_replacement replacement, struct op_frame *frames, uint32_t max)

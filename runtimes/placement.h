@@ -26,6 +26,12 @@ struct op_native_stack {
 };
 
 /*
+ * For an interpreter whose evaluator may call itself with no new frame. While evaluators outnumber
+ * entries, one that was not called through other code than the interpreter's ceases to count.
+ */
+void op_discount_reentries(struct op_native_stack *native, uint32_t entry_count);
+
+/*
  * Writes up to `max` frames of both stacks, and returns how many there are in all. The frames of
  * an entry come just inside the native frame that runs them; if that was not unwound, after the
  * last that was. Nothing follows the frames of an interpreted stack that is cut.

@@ -3,11 +3,13 @@
 
 #include "runtimes/language.h"
 
+extern const struct op_language op_perl;
+extern const struct op_language op_php;
 extern const struct op_language op_python;
+extern const struct op_language op_ruby;
 
 const struct op_language *const op_languages[] = {
-	&op_python,
-	NULL,
+	&op_perl, &op_php, &op_python, &op_ruby, NULL,
 };
 
 const struct op_language *op_language_of_path(const char *path)

@@ -109,6 +109,8 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	if (is_of(interpreter, captured) && first < max)
 		op_functions_resolve(&scratch->functions, &tasks->methods,
 		                     interpreter->build.language, captured, interpreted);
+	if (interpreted->count && interpreter->build.language->reenters)
+		op_discount_reentries(native, interpreted->entry_count);
 	if (interpreted->count)
 		trace->count = first + op_place_frames(native, interpreted,
 		                                       replacement_of(tasks, interpreter),

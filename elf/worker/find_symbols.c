@@ -15,6 +15,20 @@ static void describe(const struct op_elf *image, const struct op_symbol *symbol,
 	op_cursor_copy(&bytes, found->bytes, MIN(bytes.left, sizeof(found->bytes)));
 }
 
+static void find_text(const struct op_elf *image, const char *text, struct op_found_symbol *found)
+{
+	struct op_loaded constants = op_elf_contents(image, ".rodata");
+	const size_t size = constants.bytes.left;
+	const uint8_t *start = op_cursor_take(&constants.bytes, size);
+	const uint8_t *match = size ? memmem(start, size, text, strlen(text)) : NULL;
+
+	if (match)
+		describe(image,
+		         &(struct op_symbol){ .address =
+		                                      constants.address + (size_t)(match - start) },
+		         found);
+}
+
 int op_worker_find_symbols(struct op_input *input, struct op_cursor args, struct op_text *answer,
                            struct op_error *err)
 {
@@ -36,6 +50,9 @@ int op_worker_find_symbols(struct op_input *input, struct op_cursor args, struct
 		for (size_t i = 0; i < count; i++)
 			if (symbol.name[0] == names[i][0] && !strcmp(symbol.name, names[i]))
 				describe(&input->image, &symbol, &found.symbols[i]);
+	for (size_t i = 0; i < count; i++)
+		if (names[i][0] == OP_FIND_TEXT[0])
+			find_text(&input->image, names[i] + 1, &found.symbols[i]);
 	op_text_bytes(answer, &found, sizeof(found));
 	return 0;
 }

@@ -1,0 +1,9 @@
+/* Reads Perl's frames with each sample. */
+#include "runtimes/walk.bpf.h"
+
+#include "runtimes/perl/walk.h"
+
+static __always_inline uint32_t walk_frames(struct op_walk *walk)
+{
+	return op_perl_walk(walk);
+}

@@ -1,0 +1,149 @@
+/* Walks the frames of a PHP process. runtimes/walk.h has the rules that this code follows. */
+#pragma once
+
+#include "runtimes/php/offsets.h"
+#include "runtimes/walk_text.h"
+#include "runtimes/walk_thread.h"
+
+_Static_assert((int)OP_PHP_OFFSETS <= (int)OP_WALK_OFFSETS, "a target must hold every offset");
+
+/* The words of the op_walk_state. */
+enum {
+	PHP_FRAME,
+	PHP_FRAME_REGISTER,
+	PHP_OP_REGISTER,
+	PHP_IN_CALL, /* PHP code has come since the last entry */
+};
+
+/* Its objects. */
+enum {
+	PHP_FRAME_COPY,
+	PHP_FUNCTION_COPY,
+	PHP_OTHER_COPY,
+};
+
+#define PHP(field) (walk->target->offsets[OP_PHP_##field])
+#define PHP_WORD(name) (walk->state->words[PHP_##name])
+#define PHP_COPY(name) (&walk->state->objects[PHP_##name##_COPY])
+
+/* Appends a zend_string, unless this walk has already. Returns its offset, or 0. */
+OP_WALK_INLINE uint16_t php_text(struct op_walk *walk, uint64_t string)
+{
+	struct op_walk_object *copy = PHP_COPY(OTHER);
+	const uint16_t known = op_walk_recall(walk, string);
+
+	if (known || !op_walk_load(walk, copy, PHP(STRING_DATA), string))
+		return known;
+	if ((op_walk_u32(copy, PHP(STRING_TYPE)) & 0xf) != OP_PHP_IS_STRING)
+		return 0;
+	return op_walk_remember(walk, string,
+	                        op_walk_text(walk, string + PHP(STRING_DATA),
+	                                     op_walk_u64(copy, PHP(STRING_SIZE)),
+	                                     OP_CAPTURED_BYTES));
+}
+
+/* Appends the function that has been copied. Returns its offset, or 0. */
+OP_WALK_INLINE uint16_t php_function(struct op_walk *walk, uint64_t address, bool builtin)
+{
+	const struct op_walk_object *copy = PHP_COPY(FUNCTION);
+	const uint64_t name = op_walk_u64(copy, PHP(FUNCTION_NAME));
+	/* A file has the class of the method that includes it. */
+	const uint64_t class = name ? op_walk_u64(copy, PHP(FUNCTION_CLASS)) : 0;
+	struct op_captured_function function = { 0 };
+
+	function.name = name ? php_text(walk, name) : OP_WALK_LITERAL(walk, "{main}");
+	function.file = builtin ? OP_WALK_LITERAL(walk, "")
+	                        : php_text(walk, op_walk_u64(copy, PHP(FUNCTION_FILE)));
+	if (class)
+		function.scope = php_text(walk, op_walk_pointer(walk, class + PHP(CLASS_NAME)));
+	if (!function.name || !function.file || (class && !function.scope))
+		return 0;
+	return op_walk_remember(
+		walk, address,
+		op_walk_function(walk, function,
+	                         builtin ? 0 : op_walk_u32(copy, PHP(FUNCTION_FIRST_LINE))));
+}
+
+/* Returns 0 unless the instruction is one of the copied function's. */
+OP_WALK_INLINE uint32_t php_line(struct op_walk *walk, uint64_t op)
+{
+	const struct op_walk_object *copy = PHP_COPY(FUNCTION);
+	const uint64_t offset = op - op_walk_u64(copy, PHP(FUNCTION_OPS));
+
+	if (offset % OP_PHP_OP_BYTES ||
+	    offset / OP_PHP_OP_BYTES >= op_walk_u32(copy, PHP(FUNCTION_OP_COUNT)))
+		return 0;
+	return (uint32_t)op_walk_pointer(walk, op + PHP(OP_LINE));
+}
+
+/*
+ * The engine keeps the current instruction in a register, and stores it in the frame only before it
+ * calls out. JIT code keeps neither up to date.
+ */
+OP_WALK_INLINE uint64_t php_running_op(struct op_walk *walk, uint64_t frame, uint64_t stored)
+{
+	if (walk->pc < walk->target->addresses[OP_PHP_FILE_START] ||
+	    walk->pc >= walk->target->cookie)
+		return 0;
+	return PHP_WORD(FRAME_REGISTER) == frame ? PHP_WORD(OP_REGISTER) : stored;
+}
+
+static long php_step(uint32_t index, struct op_walk *walk)
+{
+	const uint64_t address = PHP_WORD(FRAME);
+	struct op_walk_object *frame = PHP_COPY(FRAME);
+	struct op_walk_object *copy = PHP_COPY(FUNCTION);
+
+	if (!address)
+		return op_walk_stop(walk, PHP_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
+	if (op_walk_is_cycle(walk, index, address) ||
+	    !op_walk_load(walk, frame, PHP(FRAME_BYTES), address))
+		return 1;
+	const uint64_t function = op_walk_u64(frame, PHP(FRAME_FUNCTION));
+	const uint64_t op = op_walk_u64(frame, PHP(FRAME_OP));
+
+	PHP_WORD(FRAME) = op_walk_u64(frame, PHP(FRAME_PREVIOUS));
+	/* The engine has frames of its own, as for `yield from` and at the base of a fiber. */
+	if (!function)
+		return 0;
+	/* A builtin is smaller, and may lie at the very end of its mapping. */
+	const bool whole = op_walk_load(walk, copy, PHP(FUNCTION_BYTES), function);
+
+	if (!whole && !op_walk_load(walk, copy, PHP(BUILTIN_BYTES), function)) {
+		/* The function at a fiber's base is a constant whose page nothing touches. */
+		return function - walk->target->addresses[OP_PHP_FILE_START] >=
+		       walk->target->cookie - walk->target->addresses[OP_PHP_FILE_START];
+	}
+	const uint8_t type = op_walk_u8(copy, 0);
+	const bool builtin = type == OP_PHP_BUILTIN;
+
+	if (builtin && !op_walk_u64(copy, PHP(FUNCTION_NAME)))
+		return 0;
+	if (!(builtin || (whole && (type == OP_PHP_USER_FUNCTION || type == OP_PHP_EVAL_CODE))) ||
+	    !op_walk_has_room(walk))
+		return 1;
+	op_walk_frame(walk, op_walk_recall(walk, function) ?: php_function(walk, function, builtin),
+	              builtin ? 0 : php_line(walk, index ? op : php_running_op(walk, address, op)));
+	if (builtin)
+		return 0;
+	PHP_WORD(IN_CALL) = !(op_walk_u32(frame, PHP(FRAME_CALL_INFO)) & OP_PHP_CALL_TOP);
+	if (!PHP_WORD(IN_CALL))
+		op_walk_entry(walk, 0);
+	return 0;
+}
+
+/* Returns the size of the output. The engine's two registers count only with the walk's `pc`. */
+OP_WALK_INLINE uint32_t op_php_walk(struct op_walk *walk, uint64_t frame_register,
+                                    uint64_t op_register)
+{
+	op_walk_begin(walk);
+	PHP_WORD(FRAME_REGISTER) = frame_register;
+	PHP_WORD(OP_REGISTER) = op_register;
+	PHP_WORD(IN_CALL) = false;
+	/* The frames are global, and so not those of a thread that a library has started. */
+	PHP_WORD(FRAME) = op_walk_is_main_thread(walk)
+	                          ? op_walk_pointer(walk, walk->target->cookie + PHP(GLOBALS_FRAME))
+	                          : 0;
+	OP_WALK_LOOP(3 * walk->target->max_frames + 16, php_step, walk);
+	return op_walk_finish(walk);
+}

@@ -1,0 +1,62 @@
+/* What the arrays of an op_walk_target hold for Ruby. Its cookie is &ruby_current_vm_ptr. */
+#pragma once
+
+#include <stdint.h>
+
+/*
+ * Each is the offset of a field, unless it says otherwise. A fiber is an execution context, and
+ * code is the body of an instruction sequence.
+ */
+enum op_ruby_offset {
+	OP_RUBY_VM_MAIN_THREAD,
+	OP_RUBY_THREAD_VM,
+	OP_RUBY_THREAD_FIBER,
+	OP_RUBY_FIBER_STACK,
+	OP_RUBY_FIBER_STACK_WORDS,
+	OP_RUBY_FIBER_FRAME,
+	OP_RUBY_FIBER_THREAD,
+	OP_RUBY_FRAME_BYTES, /* its size */
+	OP_RUBY_FRAME_PC,
+	OP_RUBY_FRAME_SEQUENCE,
+	OP_RUBY_FRAME_ENVIRONMENT,
+	OP_RUBY_FRAME_JIT_RETURN,
+	OP_RUBY_SEQUENCE_CODE,
+	OP_RUBY_CODE_WORDS,
+	OP_RUBY_CODE_INSTRUCTIONS,
+	OP_RUBY_CODE_PATH,
+	OP_RUBY_CODE_LABEL,
+	OP_RUBY_CODE_FIRST_LINE,
+	OP_RUBY_FIRST_LINE_SHIFT, /* 1 where it is a Fixnum */
+	OP_RUBY_CODE_ROWS,
+	OP_RUBY_CODE_ROW_COUNT,
+	OP_RUBY_CODE_RANKS, /* the last that is read */
+	OP_RUBY_ROW_BYTES,  /* the size of a row, which starts with its line */
+	OP_RUBY_STRING_EMBEDDED,
+	OP_RUBY_OFFSETS,
+	OP_RUBY_TLS_FIBER = OP_RUBY_OFFSETS, /* ruby_current_ec, which each file places itself */
+};
+
+/* What all known versions agree on. Every object starts with its flags. */
+enum {
+	OP_RUBY_TYPE_MASK = 0x1f,
+	OP_RUBY_IS_STRING = 5,
+	OP_RUBY_IS_ARRAY = 7,
+	OP_RUBY_SEQUENCE_MASK = 0xf01f,
+	OP_RUBY_IS_SEQUENCE = 0x701a,
+	OP_RUBY_STRING_IN_HEAP = 1 << 13,
+	OP_RUBY_STRING_SIZE = 16, /* in the flags, if the bytes are embedded here */
+	OP_RUBY_STRING_SIZE_SHIFT = 14,
+	OP_RUBY_STRING_POINTER = 24,
+	OP_RUBY_ARRAY_IS_EMBEDDED = 1 << 13,
+	OP_RUBY_ARRAY_EMBEDDED = 16,
+	OP_RUBY_ARRAY_POINTER = 32,
+	/* The flags of a frame, with which its environment starts. */
+	OP_RUBY_KIND_MASK = 0x7fff0001,
+	OP_RUBY_TOP_FRAME = 0x44440001,
+	OP_RUBY_DUMMY_FRAME = 0x79990001,
+	OP_RUBY_FINISH = 0x20, /* rb_vm_exec returns when this frame does */
+	OP_RUBY_C_FRAME = 0x80,
+};
+
+/* Returns the offsets for a version on a 64-bit machine, or NULL. */
+const uint16_t *op_ruby_layout(uint32_t major, uint32_t minor);

@@ -1,0 +1,88 @@
+/* Ruby: tells its versions apart, and names its methods. */
+#include <stdio.h>
+
+#include "runtimes/language.h"
+#include "runtimes/ruby/walk.h"
+
+#if OP_HAVE_BPF
+#include "runtimes/ruby_walker.bpf.skel.h"
+#endif
+#include "sources/bpf/walker_skeleton.h"
+
+enum symbol {
+	EVALUATOR, /* from 3.3, these three are not exported */
+	VM,
+	FIBER,
+	VERSION,    /* major, minor and 0 */
+	PATCHLEVEL, /* -1 before a release */
+	SYMBOLS,
+};
+
+static const char *const symbols[SYMBOLS + 1] = {
+	[EVALUATOR] = "rb_vm_exec",       [VM] = "ruby_current_vm_ptr",
+	[FIBER] = "ruby_current_ec",      [VERSION] = "ruby_api_version",
+	[PATCHLEVEL] = "ruby_patchlevel",
+};
+
+enum {
+	LAYOUT_TAG = 'R' << 24 | 'b' << 16,
+};
+
+static enum op_build_verdict recognise(const struct op_found_symbol *found, struct op_build *build)
+{
+	uint32_t version[2];
+	int32_t patchlevel;
+
+	memcpy(version, found[VERSION].bytes, sizeof(version));
+	memcpy(&patchlevel, found[PATCHLEVEL].bytes, sizeof(patchlevel));
+	/* A program that uses libruby may have its own copy of the constant, which is 0 in the
+	 * file. */
+	if (!version[0])
+		return OP_BUILD_OTHER;
+	const uint16_t *layout = op_ruby_layout(version[0], version[1]);
+	const bool stripped = !found[EVALUATOR].address || !found[VM].address ||
+	                      !found[FIBER].size || found[FIBER].address > UINT16_MAX;
+
+	snprintf(build->version, sizeof(build->version), "%u.%u%s", version[0], version[1],
+	         patchlevel < 0       ? " (a pre-release)"
+	         : layout && stripped ? " (stripped of its symbols)"
+	                              : "");
+	if (!layout || stripped || patchlevel < 0)
+		return OP_BUILD_UNKNOWN_LAYOUT;
+	memcpy(build->target.offsets, layout, OP_RUBY_OFFSETS * sizeof(*layout));
+	build->target.offsets[OP_RUBY_TLS_FIBER] = (uint16_t)found[FIBER].address;
+	build->target.layout = LAYOUT_TAG | version[0] << 8 | version[1];
+	build->target.cookie = found[VM].address;
+	return OP_BUILD_KNOWN;
+}
+
+static uint32_t walk_on_host(struct op_walk *walk)
+{
+	return op_ruby_walk(walk);
+}
+
+/* A label lacks its class, so the line tells methods apart. <main> and the like need none. */
+static void name_function(struct op_text *text, const struct op_function_texts *function)
+{
+	struct op_function_texts shown = *function;
+
+	shown.ambiguous = function->first_line && strcmp(function->name, "<main>") != 0 &&
+	                  strcmp(function->name, "<top (required)>") != 0;
+	op_text_add(text, function->name);
+	op_name_add_file(text, basename(function->file), &shown);
+}
+
+OP_BPF_WALKER(op_ruby_walker, ruby_walker);
+
+const struct op_language op_ruby = {
+	.name = "Ruby",
+	.versions = "3.1 to 4.0",
+	.file_names = (const char *const[]){ "ruby", "ruby[1-9]*", "libruby*", NULL },
+	.script_ending = ".rb",
+	.marker = "ruby_api_version",
+	.symbols = symbols,
+	.recognise = recognise,
+	.walk = walk_on_host,
+	.bpf = &op_ruby_walker,
+	.name_function = name_function,
+};
