@@ -128,14 +128,19 @@ stays its own. Without one it goes to standard output.
 # REPORT AND DIFF
 
 *report* shows pprof files, from *opfs run -o* _file_*.pb.gz* or from any other
-program; several are summed. It takes *--report*, *--only*, *--source*, *-q* and
+program, and *.data* files; several are summed. It takes *--report*, *--only*, *--source*, *-q* and
 *-o*, but not the endings *.prom*, *.tsv* and *.data*.
 
 *diff* lists functions by how much their own time changed from _old_ to _new_.
 It takes *--only*, *-q*, and *-o* with *.svg* or *.txt*.
 
 *--sample-type* _name_
-	Which values of another program's profile to show, such as alloc\_space.
+	Which event of a *.data* file to show, or which values of another program's
+	profile, such as alloc\_space.
+
+*--trust-paths*
+	Also read source files that not everyone may read. The profiled program chose
+	their paths, so look at the result before you send it on.
 
 # CHECK
 

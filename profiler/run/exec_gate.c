@@ -34,23 +34,44 @@ static void read_command(const struct exec_gate *gate, const struct op_sideband 
 		op_command_line_refresh(command->line, plan->symbolizer, &owner);
 }
 
-void op_exec_command_get(const struct op_exec_command *command, char *text, size_t size)
+/* Whether a process that executes the path at the start of `words` gets this name. */
+static bool gives_name(const char *words, const char *comm)
+{
+	const char *end = strchrnul(words, ' ');
+	const char *slash = memrchr(words, '/', (size_t)(end - words));
+	const char *name = slash ? slash + 1 : words;
+
+	return MIN((size_t)(end - name), OP_COMM_MAX - 1) == strlen(comm) &&
+	       op_starts_with(name, comm) && !memchr(words, '=', (size_t)(end - words));
+}
+
+/* The line of opfs ends with the command as it was typed, which a script or a wrapper changes. */
+static const char *typed_command(const char *launcher, const char *comm)
+{
+	if (!gives_name(launcher, "opfs"))
+		return NULL;
+	for (const char *at = strstr(launcher, " -- ") ?: launcher; (at = strchr(at, ' '));)
+		if (gives_name(++at, comm))
+			return at;
+	return NULL;
+}
+
+void op_exec_command_get(struct op_exec_command *command, char *text, size_t size)
 {
 	char line[OP_COMMAND_LINE_MAX] = "";
 
-	if (!*command->comm)
+	if (!*command->comm || command->is_typed)
 		return;
+	const char *typed = typed_command(text, command->comm);
+
+	if (typed) {
+		command->is_typed = true;
+		memmove(text, typed, strlen(typed) + 1);
+		return;
+	}
 	if (command->line)
 		op_command_line_get(command->line, line);
-	/* A launcher such as opfs has the command among its own words, and more of it was kept. */
-	const char *whole = strlen(line) > sizeof(line) / 2
-	                            ? memmem(text, strlen(text), line, sizeof(line) / 2)
-	                            : NULL;
-
-	if (whole)
-		memmove(text, whole, strlen(whole) + 1);
-	else
-		snprintf(text, size, "%s", *line ? line : command->comm);
+	snprintf(text, size, "%s", *line ? line : command->comm);
 }
 
 static bool gate_sideband(struct op_stage *stage, const struct op_sideband *sideband)

@@ -8,10 +8,11 @@
 struct op_exec_command {
 	char comm[OP_COMM_MAX];       /* empty until then */
 	struct op_command_line *line; /* may be NULL; its owner puts the reference */
+	bool is_typed; /* the launcher had it among its own words, so `line` is not needed */
 };
 
 /* Fills in `command` at the exec. Returns false when out of memory. */
 bool op_exec_gate_append(struct op_stages *stages, const struct op_recorder *recorder,
                          struct op_exec_command *command);
 /* Replaces the launcher's command line in `text` with the command's, once there is one. */
-void op_exec_command_get(const struct op_exec_command *command, char *text, size_t size);
+void op_exec_command_get(struct op_exec_command *command, char *text, size_t size);

@@ -71,6 +71,16 @@ rejects() {
 	assert_contains "$("$OPFS" report --report summary new.pb.gz)" "./new mix 120"
 }
 
+@test "the command is as it was typed, also if it is short or a wrapper" {
+	printf '#!/bin/sh\nexec sleep 0.05\n' >wrapper
+	chmod +x wrapper
+	for typed in "/bin/true a b" "-- ./wrapper -- wrapper $(printf 'x%.0s' {1..200})"; do
+		# shellcheck disable=SC2086 # its words
+		"$OPFS" run -q -e cpu-clock --only without=/bin/true -o run.pb.gz $typed
+		assert_eq "$("$OPFS" report --report summary run.pb.gz | sed -n 's/^Command: //p')" "${typed#-- }"
+	done
+}
+
 @test "opfs run narrows, and bad input is refused by name" {
 	"$OPFS" run -e page-faults -c 1 --call-graph fp --set cpu_buffer_size=4096 -o faults.pb.gz -o - \
 		--only "image=$(realpath "$WORKLOADS/phases")" --only function=render --report threads \

@@ -76,3 +76,15 @@ has_no_reader() {
 	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >stacks
 	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' stacks)" 50 5000
 }
+
+@test "a .data file has a JVM's frames and lines once it has gone" {
+	local view
+
+	need_root
+	"$OPFS" run -q -e cpu-clock -o run.data -o run.pb.gz -- java -cp "$CLASSES" Frames 10
+	for view in folded lines; do
+		"$OPFS" report --report "$view" run.data | sed '/^#/d' >played
+		grep -q 'Frames\.spin' played
+		"$OPFS" report --report "$view" run.pb.gz | sed '/^#/d' | diff - played
+	done
+}
