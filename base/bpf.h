@@ -6,6 +6,12 @@
 
 #include "base/error.h"
 
+/* Older headers lack these. */
+enum {
+	OP_BPF_PROG_TYPE_SYSCALL = 31, /* which must be sleepable */
+	OP_BPF_F_SLEEPABLE = 1 << 4,
+};
+
 /* Returns the command's result or -errno. */
 static inline int op_bpf(enum bpf_cmd command, union bpf_attr *attr)
 {
@@ -50,6 +56,7 @@ static inline int op_bpf_load(enum bpf_prog_type type, const struct bpf_insn *co
 	union bpf_attr attr;
 
 	op_bpf_cleared(&attr)->prog_type = type;
+	attr.prog_flags = (int)type == OP_BPF_PROG_TYPE_SYSCALL ? OP_BPF_F_SLEEPABLE : 0;
 	attr.insns = (uintptr_t)code;
 	attr.insn_cnt = (uint32_t)count;
 	/* The kernel's term for MIT code that may call any helper. */

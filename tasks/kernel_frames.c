@@ -43,3 +43,15 @@ bool op_add_kernel_frames(struct op_tasks *tasks, const struct op_sample *sample
 	}
 	return true;
 }
+
+void op_date_kernel_frames(struct walk *walk, struct op_stack_trace *trace)
+{
+	if (trace->frames[0].type != OP_FRAME_TYPE_KERNEL)
+		return;
+	struct op_modules *modules = op_kernel_image_modules(walk->tasks->kernel);
+	uint64_t queued_at = 0;
+
+	if (modules)
+		trace->dated |= op_modules_date(modules, walk->sample->time, trace, &queued_at);
+	op_walk_wait_for(walk, queued_at, OP_JOB_WAIT_NS);
+}

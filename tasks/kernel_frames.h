@@ -1,7 +1,7 @@
 /* The kernel's part of a sample's stack. */
 #pragma once
 
-#include "tasks/internal.h"
+#include "tasks/walk.h"
 
 /*
  * Appends the leaf and its callers. Returns false if there are more than `max`. Sets `waiting` if
@@ -9,3 +9,5 @@
  */
 bool op_add_kernel_frames(struct op_tasks *tasks, const struct op_sample *sample, uint32_t max,
                           struct op_stack_trace *trace, bool *waiting);
+/* Dates the frames of modules. May make the walk wait until their list has been read again. */
+void op_date_kernel_frames(struct walk *walk, struct op_stack_trace *trace);

@@ -386,6 +386,7 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
 	op_date_jit_frames(&walk, trace);
+	op_date_kernel_frames(&walk, trace);
 	trace->dated |= walk.jit.asked;
 	if (tasks->options.data_maps && op_memory_access_of(sample->sections).addr)
 		op_walk_locate_data(&walk);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/util.h"
+#include "symbols/kernel/kallsyms.h"
 
 enum {
 	OP_KERNEL_NAME_MAX = 1024
@@ -13,17 +13,21 @@ enum {
 
 struct op_bpf_lookup {
 	int program;
-	char *answer; /* the memory of the map that it writes to */
+	int finder;   /* a second one, from a name to its address; negative if there is none */
+	char *answer; /* the memory of the map that they use */
 };
 
 struct op_kernel_function {
 	uint64_t start;
 	uint64_t end;
 	char name[OP_KERNEL_NAME_MAX]; /* empty if there is none */
+	char module[OP_MODULE_NAME_MAX];
 };
 
-/* These two return 0 or -errno. */
+/* These three return 0 or -errno. */
 int op_bpf_lookup_open(struct op_bpf_lookup *query);
 int op_bpf_lookup_address(const struct op_bpf_lookup *query, uint64_t address,
                           struct op_kernel_function *function);
+/* Finds the first symbol with a name, or 0. It needs Linux 6.2, and addresses not to be hidden. */
+int op_bpf_lookup_name(const struct op_bpf_lookup *query, const char *name, uint64_t *address);
 void op_bpf_lookup_close(struct op_bpf_lookup *query);

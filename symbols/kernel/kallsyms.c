@@ -39,6 +39,30 @@ static uint32_t rank_of(struct op_kallsyms *table, uint64_t address, uint8_t typ
 	return rank + (name.left && memmem(name.at, name.left, "text_", strlen("text_")) ? 8 : 0);
 }
 
+/* `rest` is what follows the name on its line. Returns false when out of memory. */
+static bool add_name(struct op_kallsyms *table, struct op_kallsym *symbol, struct op_cursor name,
+                     struct op_cursor rest)
+{
+	const uint64_t hash = op_hash_bytes(name.at, name.left);
+	struct op_probe probe = op_table_probe(&table->firsts, hash);
+
+	op_text_bytes(&table->names, name.at, name.left);
+	op_text_char(&table->names, '\0');
+	if (table->names.failed)
+		return false;
+	for (uint32_t id; !symbol->is_namesake && (id = op_table_next(&table->firsts, &probe));)
+		symbol->is_namesake =
+			!strcmp(table->names.data + id - 1, op_kallsym_name(table, symbol));
+	if (!symbol->is_namesake)
+		return op_table_add(&table->firsts, hash, symbol->name + 1);
+	op_scan_expect(&rest, "\t[");
+	const struct op_cursor module = op_scan_until(&rest, ']');
+
+	op_text_bytes(&table->names, module.at, module.left);
+	op_text_char(&table->names, '\0');
+	return !table->names.failed;
+}
+
 static bool add_line(struct op_kallsyms *table, struct op_cursor line)
 {
 	const uint64_t address = op_scan_number(&line, 16);
@@ -60,17 +84,14 @@ static bool add_line(struct op_kallsyms *table, struct op_cursor line)
 	if (!address || op_scan_word(&prefix, "__pfx_") || op_scan_word(&prefix, "__cfi_") ||
 	    op_scan_word(&prefix, "$") || op_scan_word(&prefix, ".L"))
 		return true;
-	const struct op_kallsym symbol = { address, (uint32_t)table->names.size,
-		                           rank_of(table, address, type, name) };
+	struct op_kallsym symbol = { address, (uint32_t)table->names.size,
+		                     (uint16_t)rank_of(table, address, type, name) };
 	const size_t count = table->symbols.count;
 
-	if (symbol.rank) {
-		op_text_bytes(&table->names, name.at, name.left);
-		op_text_char(&table->names, '\0');
-	} else if (!count || (!line.left && !table->symbols.items[count - 1].rank)) {
+	if (!symbol.rank && (!count || (!line.left && !table->symbols.items[count - 1].rank)))
 		return true;
-	}
-	if (table->names.failed || !OP_VECTOR_PUSH(&table->symbols, symbol))
+	if ((symbol.rank && !add_name(table, &symbol, name, line)) ||
+	    !OP_VECTOR_PUSH(&table->symbols, symbol))
 		return false;
 	if (table->sorted == count &&
 	    (!count || table->symbols.items[count - 1].address <= address))
@@ -97,7 +118,7 @@ static int by_address(const void *left, const void *right)
 	return (a->name > b->name) - (a->name < b->name);
 }
 
-const char *op_kallsyms_find(struct op_kallsyms *table, uint64_t address)
+const struct op_kallsym *op_kallsyms_find(struct op_kallsyms *table, uint64_t address)
 {
 	struct op_kallsym *symbols = table->symbols.items;
 	const struct op_kallsym *best = NULL;
@@ -117,13 +138,33 @@ const char *op_kallsyms_find(struct op_kallsyms *table, uint64_t address)
 	for (size_t i = above; i-- && symbols[i].address == symbols[above - 1].address;)
 		if (symbols[i].rank && (!best || symbols[i].rank <= best->rank))
 			best = &symbols[i];
-	return best && address - best->address < FUNCTION_BYTES_MAX ? table->names.data + best->name
-	                                                            : NULL;
+	return best && address - best->address < FUNCTION_BYTES_MAX ? best : NULL;
 }
 
 void op_kallsyms_free(struct op_kallsyms *table)
 {
 	free(table->symbols.items);
 	op_text_free(&table->names);
+	op_table_free(&table->firsts);
 	*table = (struct op_kallsyms){ 0 };
+}
+
+/* "ext4 1130496 1 - Live 0xffffffffc0400000 (E)" */
+bool op_module_next(struct op_cursor *text, struct op_module *module)
+{
+	struct op_cursor line;
+
+	if (!op_scan_line(text, &line))
+		return false;
+	struct op_cursor name = op_scan_until(&line, ' ');
+
+	*module = (struct op_module){ 0 };
+	op_cursor_copy(&name, module->name, MIN(name.left, sizeof(module->name) - 1));
+	for (int field = 0; field < 4; field++) {
+		op_scan_expect(&line, " ");
+		op_scan_until(&line, ' ');
+	}
+	op_scan_expect(&line, " 0x");
+	module->start = op_scan_number(&line, 16);
+	return true;
 }

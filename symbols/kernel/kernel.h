@@ -1,13 +1,7 @@
-/* Names of kernel code. Any thread may use these. */
+/* The image of a run's kernel. Any thread may use these. */
 #pragma once
 
-#include "symbols/internal.h"
-
-/* The running kernel. Nothing is read until it is needed. NULL when out of memory. */
-struct op_kernel *op_kernel_new(void);
-void op_kernel_free(struct op_kernel *kernel);
-/* Leaves /proc/kallsyms as the only source, as it is without privileges. */
-void op_kernel_forgo_queries(struct op_kernel *kernel);
+#include "symbols/kernel/modules.h"
 
 /*
  * These return the image of one run's kernel, or NULL when out of memory: the running kernel, or a
@@ -20,10 +14,8 @@ struct op_image *op_kernel_image_recorded(struct op_symbolizer *symbolizer,
 /* Keeps the name of code that was loaded before the run and is now unloaded. */
 void op_kernel_image_retire(struct op_image *image, const struct op_sideband *sideband);
 
-struct op_range {
-	uint64_t start;
-	uint64_t end;
-};
+/* Returns NULL for a recording, and for a kernel that loads no modules. */
+struct op_modules *op_kernel_image_modules(const struct op_image *image);
 
 /* Finds the lock functions; empty if unknown. Returns false at once until a job has looked. */
 bool op_kernel_lock_text(struct op_image *image, struct op_range *range);

@@ -47,6 +47,7 @@ unit_tests = [
   ['sources/source', sources_dep],
   ['symbols/image', symbols_dep],
   ['symbols/jitdump', symbols_dep],
+  ['symbols/kernel', symbols_dep],
   ['symbols/quota', symbols_dep],
   ['symbols/text_sources', symbols_dep],
   ['tasks/address_space', tasks_dep],

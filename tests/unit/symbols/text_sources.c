@@ -94,6 +94,13 @@ static void cgroup_hierarchies(void **state UNUSED)
 	}
 }
 
+static const char *kernel_name(struct op_kallsyms *table, uint64_t address)
+{
+	const struct op_kallsym *symbol = op_kallsyms_find(table, address);
+
+	return symbol ? op_kallsym_name(table, symbol) : "";
+}
+
 static void kernel_symbols(void **state UNUSED)
 {
 	CLEANUP(op_kallsyms_free) struct op_kallsyms table = { 0 };
@@ -121,14 +128,14 @@ static void kernel_symbols(void **state UNUSED)
 	assert_int_equal(table.lock_end, 0xffff1300);
 	assert_int_equal(table.reached, 0xffff2000);
 	assert_null(op_kallsyms_find(&table, 0xffff0fff));
-	assert_string_equal(op_kallsyms_find(&table, 0xffff1000), "first");
-	assert_string_equal(op_kallsyms_find(&table, 0xffff11ff), "copy");
-	assert_string_equal(op_kallsyms_find(&table, 0xffff1200), "_raw_spin_lock");
+	assert_string_equal(kernel_name(&table, 0xffff1000), "first");
+	assert_string_equal(kernel_name(&table, 0xffff11ff), "copy");
+	assert_string_equal(kernel_name(&table, 0xffff1200), "_raw_spin_lock");
 	assert_null(op_kallsyms_find(&table, 0xffff1400));
 	assert_null(op_kallsyms_find(&table, 0xffff2004));
-	assert_string_equal(op_kallsyms_find(&table, 0xffff8010), "bpf_prog_1_x");
-	assert_string_equal(op_kallsyms_find(&table, 0xffff90ff), "init");
-	assert_string_equal(op_kallsyms_find(&table, 0xffff9100), "second");
+	assert_string_equal(kernel_name(&table, 0xffff8010), "bpf_prog_1_x");
+	assert_string_equal(kernel_name(&table, 0xffff90ff), "init");
+	assert_string_equal(kernel_name(&table, 0xffff9100), "second");
 	assert_null(op_kallsyms_find(&table, 0xffff9200));
 }
 

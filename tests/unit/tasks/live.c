@@ -349,12 +349,16 @@ static void both_sources_of_kernel_names_agree(void **state)
 			const struct op_frame frame = { rig->tasks->kernel,
 				                        symbolizer[i].address + 1,
 				                        OP_FRAME_RETURN };
+			char name[OP_KERNEL_NAME_MAX];
 
+			snprintf(name, sizeof(name),
+			         symbolizer[i].is_namesake ? "%s (+0x%llx)" : "%s",
+			         op_kallsym_name(&table, &symbolizer[i]),
+			         (unsigned long long)(symbolizer[i].address - table.text_start));
 			if (symbolizer[i].address < table.text_end &&
 			    symbolizer[i - 1].address < symbolizer[i].address &&
 			    symbolizer[i + 1].address > symbolizer[i].address)
-				assert_string_equal(rig_name(rig, frame),
-				                    table.names.data + symbolizer[i].name);
+				assert_string_equal(rig_name(rig, frame), name);
 		}
 		op_kernel_forgo_queries(rig->symbolizer->kernel);
 	}
