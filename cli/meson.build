@@ -42,6 +42,7 @@ opfs = executable('opfs',
   'opfs/run_stat.c',
   'opfs/save_load.c',
   'opfs/share.c',
+  'opfs/stacks.c',
   dependencies: [cli_dep, legacy_dep, dl, cc.find_library('m')],
   install: true)
 

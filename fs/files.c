@@ -90,6 +90,7 @@ static const struct op_file_row instance[] = {
 	{ OP_REPORT("summary", "Counts, rates and warnings, for a person", OP_REPORT_SUMMARY) },
 	{ OP_REPORT("metrics", "The same for Prometheus", OP_REPORT_METRICS) },
 	{ OP_VALUE("error", "Why each refused value was, a line for each file", op_format_error) },
+	{ OP_GENERATED("stacks", "What every thread of the targets is doing now; needs no run", op_render_stacks) },
 	{ OP_GENERATED("events", "The events that work here: name, tab, description", op_render_events) },
 	{ OP_VALUE("cpu_type", "The CPU's model, as OProfile names it", op_format_cpu_type) },
 	{ OP_VALUE("pointer_size", "Bytes in a word of the `oprofile` format", op_format_pointer_size) },

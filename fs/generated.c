@@ -7,6 +7,7 @@
 #include "fs/narrowed_dirs.h"
 #include "fs/request.h"
 #include "profiler/confine.h"
+#include "profiler/stacks/stacks.h"
 
 /* Names can still turn up once a run has ended: a slow index, a debug file, a JIT map. */
 #define FRESH_NS NS_PER_SEC
@@ -33,7 +34,7 @@ static uint64_t content_version(const struct op_node *node)
 	                       node->file->render != op_render_attr &&
 	                       node->file->render != op_render_events;
 
-	if (holds_source(node))
+	if (holds_source(node) || node->file->render == op_render_stacks)
 		return 0;
 	if (!shows_run || node->table == OP_DIR_PREVIOUS || !instance->shown)
 		return op_hash_mix(instance->version, 0) | 1;
@@ -60,6 +61,7 @@ static void release_render(struct op_ref *ref)
 	op_content_put(job->content);
 	op_run_put(job->render.run);
 	free(job->render.narrowing);
+	op_stacks_request_free(job->render.stacks);
 	free(job);
 }
 
@@ -124,6 +126,11 @@ static bool start_render(struct op_request *request, op_step *then)
 		.uid = caller->uid,
 		.gid = caller->gid,
 	};
+	if (node->file->render == op_render_stacks &&
+	    op_stacks_request_new(&job->render.stacks, node->instance_dir->instance, &err) < 0) {
+		release_render(&job->job.ref);
+		return op_reply_refusal(request, &err);
+	}
 	job->job.is_report = !node->file->is_quick;
 	request->job = &job->job;
 	if (op_fs_job_start(&job->job, node, run_render, release_render, &err) < 0)

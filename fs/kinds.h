@@ -102,12 +102,14 @@ struct op_render {
 	enum op_buffer_format format;
 	char *narrowing; /* NULL outside profile/KEY=VALUE/ */
 	struct op_source_reader *source_reader;
+	struct op_stacks_request *stacks; /* NULL for any other file */
 };
 
 /* render.c */
 typedef int op_renderer(const struct op_render *render, struct op_text *text, struct op_error *err);
 op_renderer op_render_report;
 op_renderer op_render_snapshot;
+op_renderer op_render_stacks;
 op_renderer op_render_value;
 op_renderer op_render_throttled;
 op_renderer op_render_valid;

@@ -5,6 +5,7 @@
 #include "profiler/confine.h"
 #include "profiler/reader.h"
 #include "profiler/run/plan.h"
+#include "profiler/stacks/stacks.h"
 
 /* With no run, the interval stays empty. */
 static int copy_interval(const struct op_render *render, uint32_t counters,
@@ -80,6 +81,14 @@ int op_render_snapshot(const struct op_render *render, struct op_text *text, str
 	if (encoder)
 		encoder->ops->free(encoder);
 	return result < 0 ? op_fail_memory(err) : 0;
+}
+
+int op_render_stacks(const struct op_render *render, struct op_text *text, struct op_error *err)
+{
+	if (!op_machine_replays(render->machine))
+		return op_stacks_render(render->stacks, text, err);
+	op_text_add(text, "# A recording has no threads to look at; mount without replay=.\n");
+	return 0;
 }
 
 int op_render_value(const struct op_render *render, struct op_text *text, struct op_error *err)

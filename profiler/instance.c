@@ -220,7 +220,7 @@ int op_instance_start(struct op_instance *instance, struct op_error *err)
 	return op_instance_start_with(instance, &instance->settings, err);
 }
 
-int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
+int op_instance_symbolizer(struct op_instance *instance, struct op_symbolizer **symbolizer,
                            struct op_error *err)
 {
 	struct op_tenant *tenant = &instance->tenant;
@@ -233,9 +233,22 @@ int op_instance_start_with(struct op_instance *instance, const struct op_setting
 			return result;
 		op_symbolizer_set_max_bytes(tenant->symbolizer, instance->limits.max_symbol_memory);
 	}
+	*symbolizer = op_is_confined(&instance->limits) ? tenant->symbolizer
+	                                                : instance->machine->symbolizer;
+	return 0;
+}
+
+int op_instance_start_with(struct op_instance *instance, const struct op_settings *settings,
+                           struct op_error *err)
+{
+	struct op_symbolizer *symbolizer;
+	const int result = op_instance_symbolizer(instance, &symbolizer, err);
+
+	if (result < 0)
+		return result;
 	instance->stopping = instance->discarded = false;
 	return op_run_start(&instance->active, instance->machine, settings, &instance->limits,
-	                    tenant, err);
+	                    &instance->tenant, err);
 }
 
 void op_instance_stop(struct op_instance *instance)

@@ -61,5 +61,9 @@ void op_instance_stop(struct op_instance *instance);
 /* Ends any run, and makes the instance as new but for its limits. */
 void op_instance_reset(struct op_instance *instance);
 
+/* Finds the symbolizer that the instance may use. A confined one's is made at the first call. */
+int op_instance_symbolizer(struct op_instance *instance, struct op_symbolizer **symbolizer,
+                           struct op_error *err);
+
 /* Returns the first counter that samples, in the run shown or else in the next. */
 uint32_t op_instance_first_sampler(const struct op_instance *instance);

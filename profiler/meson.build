@@ -1,3 +1,9 @@
+# SYSCALL(name) for each system call that the headers have.
+syscall_names = custom_target('syscalls.inc',
+  output: 'syscalls.inc',
+  command: [files('stacks/list-syscalls'), cc.cmd_array()],
+  capture: true)
+
 profiler_needs = [sources_dep, tasks_dep, report_dep]
 profiler_lib = static_library('profiler',
   'confine.c',
@@ -27,5 +33,15 @@ profiler_lib = static_library('profiler',
   'settings/pids.c',
   'settings/targets.c',
   'settings/types.c',
+  'stacks/capture.c',
+  'stacks/dump.c',
+  'stacks/format.c',
+  'stacks/mutex.c',
+  'stacks/snapshot.c',
+  'stacks/stacks.c',
+  'stacks/syscalls.c',
+  'stacks/targets.c',
+  'stacks/waits.c',
+  syscall_names,
   dependencies: profiler_needs)
 profiler_dep = declare_dependency(link_with: profiler_lib, dependencies: profiler_needs)

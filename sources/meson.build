@@ -2,6 +2,8 @@ sources_needs = [buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
   sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)
+  sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
+    kwargs: bpf_skeleton)
 endif
 sources_lib = static_library('sources',
   sources_skeletons,
@@ -45,6 +47,10 @@ sources_lib = static_library('sources',
   'replay/tracing_data.c',
   'replay/unwound_chain.c',
   'replay/window.c',
+  'threads/iterator.c',
+  'threads/one_sample.c',
+  'threads/procfs.c',
+  'threads/view.c',
   c_args: libbpf_headers,
   dependencies: sources_needs)
 sources_dep = declare_dependency(link_with: sources_lib, dependencies: sources_needs)

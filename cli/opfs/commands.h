@@ -12,4 +12,5 @@ int opfs_load(int argc, char **argv);
 int opfs_run(int argc, char **argv);
 int opfs_save(int argc, char **argv);
 int opfs_share(int argc, char **argv);
+int opfs_stacks(int argc, char **argv);
 int opfs_stat(int argc, char **argv);

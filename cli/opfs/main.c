@@ -42,6 +42,7 @@ static const struct command {
 } commands[] = {
 	{ "run", opfs_run, "Profile a command, a process, a cgroup or the machine" },
 	{ "stat", opfs_stat, "Count events in the same" },
+	{ "stacks", opfs_stacks, "Show what every thread of a process is doing now" },
 	{ "report", report_or_diff, "Show saved profiles, ours or any other pprof files" },
 	{ "diff", report_or_diff, "Show what changed from one saved profile to another" },
 	{ "list", opfs_list, "Print the events that work on this machine" },

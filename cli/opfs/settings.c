@@ -8,8 +8,9 @@
 
 /* Actions, and folders with no setting of this instance. Looking at a report may render it. */
 static const char *const not_settings[] = {
-	"buffer", "cookies",  "dump",    "enable", "events", "instances", "limits",  "metrics",
-	"README", "previous", "profile", "reset",  "rotate", "snapshot",  "summary", "stats",
+	"buffer", "cookies",  "dump",    "enable",   "events",  "instances",
+	"limits", "metrics",  "README",  "previous", "profile", "reset",
+	"rotate", "snapshot", "summary", "stats",    "stacks",
 };
 
 struct listing {

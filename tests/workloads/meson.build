@@ -23,6 +23,8 @@ workloads = [
   ['shortlived', 'shortlived.c', frame_pointers],
   ['sleeper', 'sleeper.c', frame_pointers],
   ['split', 'split.c', frame_pointers],
+  ['stuck', 'stuck.c', ['-g', '-O2'] + frame_pointers],
+  ['stuck-nofp', 'stuck.c', ['-g', '-O2'] + no_frame_pointers],
 ]
 if host_machine.cpu_family() == 'x86_64'
   workloads += [['brancher', 'brancher.c', ['-g'] + frame_pointers],

@@ -1,0 +1,40 @@
+#include "tasks/inspect.h"
+
+#include "tasks/process.h"
+
+bool op_tasks_interpreter(struct op_tasks *tasks, uint32_t pid, struct op_remote_target *target)
+{
+	struct op_process *process = op_process_followed(tasks, pid);
+	uint64_t queued_at;
+
+	if (!process || tasks->options.runtime_frames == OP_RUNTIME_FRAMES_OFF)
+		return false;
+	const struct op_interpreter *interpreter = op_interpreter_of(tasks, process, &queued_at);
+
+	if (interpreter)
+		*target = (struct op_remote_target){ interpreter->build.language,
+			                             interpreter->build.target };
+	return interpreter;
+}
+
+bool op_tasks_has_jit(const struct op_tasks *tasks, uint32_t pid)
+{
+	const struct op_process *process = op_process_followed(tasks, pid);
+
+	return process && process->jit;
+}
+
+struct op_image *op_tasks_program(const struct op_tasks *tasks, uint32_t pid)
+{
+	const struct op_process *process = op_process_followed(tasks, pid);
+
+	return process ? process->exe : NULL;
+}
+
+void op_tasks_forget(struct op_tasks *tasks, uint32_t pid)
+{
+	struct op_process *process = op_map_get(&tasks->processes, pid);
+
+	if (process)
+		op_process_forget(tasks, process);
+}

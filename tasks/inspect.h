@@ -1,0 +1,16 @@
+/* What a snapshot of threads needs to know of the processes that op_tasks_scan_proc has read. */
+#pragma once
+
+#include "runtimes/remote.h"
+#include "tasks/tasks.h"
+
+/*
+ * Returns false unless the process is known to have an interpreter. One in a program of another
+ * name is found only once the program's symbols have been read.
+ */
+bool op_tasks_interpreter(struct op_tasks *tasks, uint32_t pid, struct op_remote_target *target);
+bool op_tasks_has_jit(const struct op_tasks *tasks, uint32_t pid);
+/* Returns the main executable, borrowed; or NULL. */
+struct op_image *op_tasks_program(const struct op_tasks *tasks, uint32_t pid);
+/* Frees all that is kept of a process, so that a later scan reads it afresh. */
+void op_tasks_forget(struct op_tasks *tasks, uint32_t pid);
