@@ -155,6 +155,20 @@ static NOINLINE void add_skipped(struct walk *walk, struct op_stack_trace *trace
 	walk->skipped = false;
 }
 
+/* A return address at the start of a function, after no known code, is one that makecontext made.
+ */
+static bool is_planted(const struct op_index *index, const struct op_unwind_rule *rule,
+                       const struct op_frame *frame)
+{
+	if (!index || !(rule->flags & OP_UNWIND_RULE_GUESS) || frame->role != OP_FRAME_RETURN ||
+	    frame->offset > UINT32_MAX)
+		return false;
+	const struct op_unwind_rule *next =
+		op_unwind_table_find(&index->rows, (uint32_t)frame->offset);
+
+	return next && !(next->flags & OP_UNWIND_RULE_GUESS);
+}
+
 /* Takes the last frame back unless it could have called the one before. */
 static NOINLINE bool check_caller(struct walk *walk, const struct op_unwind_target *code,
                                   const struct op_unwind_rule *rule, struct op_stack_trace *trace)
@@ -164,7 +178,8 @@ static NOINLINE bool check_caller(struct walk *walk, const struct op_unwind_targ
 	walk->unchecked = false;
 	/* A goroutine starts with a return address that no call has pushed. */
 	if ((rule->flags & OP_UNWIND_RULE_ROOT && code->index->info.is_go) ||
-	    op_unwind_could_call(code->index, caller, caller - 1))
+	    (!is_planted(code->index, rule, caller) &&
+	     op_unwind_could_call(code->index, caller, caller - 1)))
 		return true;
 	trace->count--;
 	trace->cut = OP_CAUSE_BAD_CALLER;
@@ -240,7 +255,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			trace->cut = OP_CAUSE_RULES_LATE;
 			return OP_UNWIND_PENDING;
 		}
-		if (walk.unchecked && !check_caller(&walk, &code, rule, trace))
+		/* An address in code that has no rule is as doubtful as a step without one. */
+		if ((walk.unchecked || (rule->flags & OP_UNWIND_RULE_GUESS && !walk.exact)) &&
+		    !check_caller(&walk, &code, rule, trace))
 			return OP_UNWIND_CUT;
 		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
 			continue;

@@ -97,6 +97,33 @@ build() {
 	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' 'outer'
 }
 
+@test "a coroutine's stack is cut at its base, in any mode" {
+	local mode
+
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	cc -fno-omit-frame-pointer -o program -x c - <<-'END'
+		#include <time.h>
+		#include <ucontext.h>
+		static ucontext_t outer, inner;
+		static char stack[65536];
+		static void task(void) { while (clock() < 60000) for (volatile int i = 0; i < 99999; i++); }
+		int main(void) {
+			getcontext(&inner);
+			inner.uc_stack = (stack_t){ stack, 0, sizeof(stack) };
+			inner.uc_link = &outer;
+			makecontext(&inner, task, 0);
+			return swapcontext(&outer, &inner);
+		}
+	END
+	mount_for_stacks
+	for mode in auto fp; do
+		configure "backtrace_mode=$mode"
+		profile ./program
+		stacks_match 100 '^\[cut\];task$' 'task$'
+		assert_contains "$(get profile/top)" "the base of a coroutine"
+	done
+}
+
 @test "code that a program has copied to anonymous memory keeps its names and callers" {
 	mount_for_stacks
 	profile "$WORKLOADS/remapper" 60
