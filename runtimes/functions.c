@@ -337,6 +337,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 		header.end = OP_CAPTURED_TORN;
 	stack->count = stack->entry_count = 0;
 	stack->cut = causes[header.end];
+	stack->based = header.end == OP_CAPTURED_BASED;
 	if (header.end < OP_CAPTURED_TORN)
 		take_frames(&resolver, stack);
 }

@@ -14,6 +14,7 @@ struct op_functions {
 /* An interpreter's frames, innermost first, and the native calls that they run in. */
 struct op_interpreted_stack {
 	enum op_cause cut; /* why the outermost frames are missing, if they are */
+	bool based;        /* see OP_CAPTURED_BASED */
 	uint32_t count;
 	uint32_t entry_count;
 	struct op_frame frames[OP_MAX_DEPTH + 1];

@@ -59,6 +59,7 @@ struct op_language {
 	const char *script_ending; /* such as ".py"; or NULL */
 	const char *builtin_image; /* of functions that have no file, such as "[php]"; or NULL */
 	bool reenters;             /* its evaluator may call itself with no new frame */
+	bool has_jit;              /* generated code counts as the interpreter's */
 	/* A variable by which a program of any other name is found to embed the interpreter. */
 	const char *marker;
 	/* What `recognise` is given, up to a NULL. The first is the evaluator. */

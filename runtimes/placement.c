@@ -114,6 +114,20 @@ void op_discount_reentries(struct op_native_stack *native, uint32_t entry_count)
 	}
 }
 
+bool op_end_at_base(struct op_native_stack *native, uint32_t entry_count)
+{
+	uint32_t count = native->count;
+
+	while (count && native->parts[count - 1] == OP_NATIVE_INTERPRETER)
+		count--;
+	if (!count || native->parts[count - 1] != OP_NATIVE_EVALUATOR ||
+	    count_evaluators(native, 0) < entry_count)
+		return false;
+	native->count = count;
+	native->whole = true;
+	return true;
+}
+
 uint32_t op_place_frames(const struct op_native_stack *native,
                          const struct op_interpreted_stack *interpreted,
                          enum op_replacement replacement, struct op_frame *frames, uint32_t max)

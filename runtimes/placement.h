@@ -32,6 +32,12 @@ struct op_native_stack {
 void op_discount_reentries(struct op_native_stack *native, uint32_t entry_count);
 
 /*
+ * For a native stack that is cut, in a thread or fiber that the interpreter has started. If it has
+ * every entry's evaluator and only the interpreter's frames beyond, makes it whole without those.
+ */
+bool op_end_at_base(struct op_native_stack *native, uint32_t entry_count);
+
+/*
  * Writes up to `max` frames of both stacks, and returns how many there are in all. The frames of
  * an entry come just inside the native frame that runs them; if that was not unwound, after the
  * last that was. Nothing follows the frames of an interpreted stack that is cut.

@@ -4,8 +4,8 @@
 #include "runtimes/walk.h"
 
 #ifdef __bpf__
-struct task_struct___robust {
-	void *robust_list;
+struct task_struct___tid {
+	int *clear_child_tid;
 } __attribute__((preserve_access_index));
 #else
 #include <sys/syscall.h>
@@ -14,7 +14,8 @@ struct task_struct___robust {
 
 /* Offsets in glibc's struct pthread. */
 enum {
-	OP_GLIBC_ROBUST_LIST = OP_WALK_X86 ? 0x2e0 : 0xe0,
+	OP_GLIBC_TID = OP_WALK_X86 ? 0x2d0 : 0xd0,
+	OP_GLIBC_ROBUST_LIST = OP_GLIBC_TID + 0x10,
 	OP_GLIBC_SPECIFIC = OP_GLIBC_ROBUST_LIST + 0x30, /* a sequence number and a value a key */
 	OP_GLIBC_SPECIFIC_KEYS = 32,
 	OP_GLIBC_SPECIFIC_POINTER = OP_GLIBC_SPECIFIC + 16 * OP_GLIBC_SPECIFIC_KEYS,
@@ -29,31 +30,34 @@ OP_WALK_INLINE bool op_walk_is_main_thread(const struct op_walk *walk)
 #endif
 }
 
-/*
- * Returns the thread's pthread_t, or 0 unless its C library is glibc. That gives the kernel each
- * thread's list of robust mutexes, whose address another process may ask for.
- */
-OP_WALK_INLINE uint64_t op_walk_pthread(struct op_walk *walk)
+/* glibc tells the kernel of two of its fields. Another process may ask for one of them. */
+OP_WALK_INLINE uint64_t op_walk_likely_pthread(const struct op_walk *walk)
 {
-	uint64_t list = 0;
-#ifdef __bpf__
-	const struct task_struct___robust *task = (void *)bpf_get_current_task_btf();
+	uint64_t field = 0;
 
-	bpf_core_read(&list, sizeof(list), &task->robust_list);
+	if (OP_WALK_X86 && walk->thread_pointer)
+		return walk->thread_pointer;
+#ifdef __bpf__
+	const struct task_struct___tid *task = (void *)bpf_get_current_task_btf();
+
+	bpf_core_read(&field, sizeof(field), &task->clear_child_tid);
+	return field ? field - OP_GLIBC_TID : 0;
 #else
 	size_t size;
 
-	if (OP_WALK_X86 && walk->thread_pointer)
-		list = walk->thread_pointer + OP_GLIBC_ROBUST_LIST;
-	else if (!walk->tid || syscall(SYS_get_robust_list, walk->tid, &list, &size) < 0)
-		return 0;
-#endif
-	const uint64_t pthread = list - OP_GLIBC_ROBUST_LIST;
-
-	return list && op_walk_pointer(walk, pthread + OP_GLIBC_SPECIFIC_POINTER) ==
-	                               pthread + OP_GLIBC_SPECIFIC
-	               ? pthread
+	return walk->tid && !syscall(SYS_get_robust_list, walk->tid, &field, &size) && field
+	               ? field - OP_GLIBC_ROBUST_LIST
 	               : 0;
+#endif
+}
+
+/* Returns the thread's pthread_t, or 0 unless its C library is glibc. */
+OP_WALK_INLINE uint64_t op_walk_pthread(struct op_walk *walk)
+{
+	const uint64_t pthread = op_walk_likely_pthread(walk);
+	const uint64_t specific = op_walk_pointer(walk, pthread + OP_GLIBC_SPECIFIC_POINTER);
+
+	return specific == pthread + OP_GLIBC_SPECIFIC ? pthread : 0;
 }
 
 /* As pthread_getspecific. Returns 0 if the value cannot be found. */

@@ -31,6 +31,8 @@ static enum op_native_part part_of(const struct op_interpreter *interpreter,
 	const struct op_file_image *elf = op_file_image_of(frame->image);
 	const uint64_t offset = frame->offset - (frame->role == OP_FRAME_RETURN);
 
+	if (frame->type == OP_FRAME_TYPE_JIT && interpreter->build.language->has_jit)
+		return OP_NATIVE_INTERPRETER;
 	if (!elf || !op_file_image_is_resolved(elf) ||
 	    elf->file != op_file_image_of(interpreter->mapping.image)->file)
 		return OP_NATIVE_OTHER;
@@ -111,6 +113,10 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 		                     interpreter->build.language, captured, interpreted);
 	if (interpreted->count && interpreter->build.language->reenters)
 		op_discount_reentries(native, interpreted->entry_count);
+	if (interpreted->count && interpreted->based && cut &&
+	    replacement_of(tasks, interpreter) == OP_REPLACE_INTERPRETER &&
+	    op_end_at_base(native, interpreted->entry_count))
+		cut = OP_CAUSE_NONE;
 	if (interpreted->count)
 		trace->count = first + op_place_frames(native, interpreted,
 		                                       replacement_of(tasks, interpreter),

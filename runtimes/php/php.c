@@ -91,6 +91,7 @@ const struct op_language op_php = {
 	                                     "mod_php*", NULL },
 	.script_ending = ".php",
 	.builtin_image = "[php]",
+	.has_jit = true,
 	.marker = "executor_globals",
 	.symbols = symbols,
 	.recognise = recognise,

@@ -79,6 +79,7 @@ const struct op_language op_ruby = {
 	.versions = "3.1 to 4.0",
 	.file_names = (const char *const[]){ "ruby", "ruby[1-9]*", "libruby*", NULL },
 	.script_ending = ".rb",
+	.has_jit = true,
 	.marker = "ruby_api_version",
 	.symbols = symbols,
 	.recognise = recognise,

@@ -203,9 +203,13 @@ static long ruby_step(uint32_t index, struct op_walk *walk)
 	const uint64_t address = RUBY_WORD(FRAME);
 	struct op_walk_object *frame = RUBY_COPY(FRAME);
 
-	if (address >= RUBY_WORD(STACK_END))
-		return op_walk_stop(walk, address == RUBY_WORD(STACK_END) ? OP_CAPTURED_WHOLE
-		                                                          : OP_CAPTURED_TORN);
+	if (address > RUBY_WORD(STACK_END))
+		return 1;
+	/* The last frame is a dummy, which has code only in the process's first fiber. */
+	if (address == RUBY_WORD(STACK_END))
+		return op_walk_stop(walk, index && !op_walk_u64(frame, RUBY(FRAME_SEQUENCE))
+		                                  ? OP_CAPTURED_BASED
+		                                  : OP_CAPTURED_WHOLE);
 	if (!op_walk_load(walk, frame, RUBY(FRAME_BYTES), address))
 		return 1;
 	RUBY_WORD(FRAME) = address + RUBY(FRAME_BYTES);

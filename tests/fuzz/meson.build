@@ -8,6 +8,7 @@ fuzzers = [
   ['go_table', [worker_dep, unwind_dep]],
   ['hotspot', [reader_dep, jit_dep]],
   ['index', [worker_dep, unwind_dep]],
+  ['interpreter_memory', runtimes_dep],
   ['jit_answers', [reader_dep, jit_dep]],
   ['jit_map', symbols_dep],
   ['jitdump', symbols_dep],

@@ -14,6 +14,8 @@ struct example {
 	const char *holders;
 	enum op_replacement replacement;
 	const char *wanted;
+	bool reenters;
+	bool based; /* `wanted` then ends in ~ if the stack stays cut */
 };
 
 static void check(struct example example)
@@ -50,11 +52,16 @@ static void check(struct example example)
 					interpreted.count
 				};
 	}
+	if (example.reenters)
+		op_discount_reentries(&native, interpreted.entry_count);
+
+	const bool cut = example.based && !op_end_at_base(&native, interpreted.entry_count);
 	const uint32_t count =
 		op_place_frames(&native, &interpreted, example.replacement, frames, 31);
 
 	for (uint32_t i = 0; i < count; i++)
 		got[i] = (char)frames[i].offset;
+	got[count] = cut ? '~' : '\0';
 	assert_string_equal(got, example.wanted);
 }
 
@@ -84,12 +91,31 @@ static void a_cut_in_either_stack_ends_the_native_frames(void **state UNUSED)
 	check((struct example){ "x~", "1|~", NULL, OP_REPLACE_INTERPRETER, "x1" });
 }
 
+static void an_evaluator_that_calls_itself_takes_no_entry(void **state UNUSED)
+{
+	const enum op_replacement all = OP_REPLACE_INTERPRETER;
+
+	check((struct example){ "EyEiExEs", "1|2|3|", NULL, all, "1y2x3s", .reenters = true });
+	check((struct example){ "EyEiExEs", "1|2|3|4|", NULL, all, "1y23x4s", .reenters = true });
+}
+
+static void a_fiber_is_whole_once_its_outermost_evaluator_is_reached(void **state UNUSED)
+{
+	const enum op_replacement all = OP_REPLACE_INTERPRETER;
+
+	check((struct example){ "ExEii~", "1|2|", NULL, all, "1x2", .based = true });
+	check((struct example){ "Eii~", "1|2|", NULL, all, "12~", .based = true });
+	check((struct example){ "Eixi~", "1|", NULL, all, "1x~", .based = true });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(entries_go_by_their_addresses),
 		cmocka_unit_test(entries_without_addresses_are_counted),
 		cmocka_unit_test(a_cut_in_either_stack_ends_the_native_frames),
+		cmocka_unit_test(an_evaluator_that_calls_itself_takes_no_entry),
+		cmocka_unit_test(a_fiber_is_whole_once_its_outermost_evaluator_is_reached),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

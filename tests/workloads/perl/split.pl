@@ -30,7 +30,7 @@ sub main {
         for ([hot => 6], [warm => 3], [cold => 1]) {
             my ($part, $times) = @$_;
             my $began = clock_gettime(CLOCK_THREAD_CPUTIME_ID);
-            main->can($part)->(100_000 * $times);
+            main->can($part)->(25_000 * $times);
             $spent{$part} += clock_gettime(CLOCK_THREAD_CPUTIME_ID) - $began;
         }
     }

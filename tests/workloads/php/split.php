@@ -37,7 +37,7 @@ function main($arguments)
     while (array_sum($spent) < $arguments[1] * 1000) {
         foreach (["hot" => 6, "warm" => 3, "cold" => 1] as $part => $times) {
             $began = cpu_time();
-            $part(400000 * $times);
+            $part(60000 * $times);
             $spent[$part] += cpu_time() - $began;
         }
     }

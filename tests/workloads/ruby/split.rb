@@ -30,7 +30,7 @@ def main
     [[:hot, 6], [:warm, 3], [:cold, 1]] => parts
     while (part, times = parts.shift; part)
       began = now
-      send(part, 100_000 * times)
+      send(part, 25_000 * times)
       spent[part] += now - began
     end
   end

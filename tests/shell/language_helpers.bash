@@ -1,0 +1,87 @@
+# What the tests of PHP, Perl and Ruby share. Load it after stack_helpers and python_helpers, and
+# then a language's own, which sets SCRIPTS, ENDING, and the patterns of these frames in split:
+# TOP, from the script's top to main, and PART, with %s for a function's name.
+
+# The frames from a program's start to its script: the C library's, and those of a small main().
+PROGRAM_ROOT='^([^;[]*;|\[(libc|ruby|perl)[^;]*;)*'
+
+# compare_layout LANGUAGE VERSION CC_ARGUMENT...: the table of offsets agrees with the headers.
+compare_layout() {
+	cc -w -D_GNU_SOURCE -I "$ROOT" "${@:3}" -ffunction-sections -fdata-sections -Wl,--gc-sections \
+		-o layout "$ROOT/tests/shell/$1_layout.c" "$ROOT/runtimes/$1/layouts.c"
+	assert_eq "$(./layout)" "$2"
+}
+
+# has_shares [FOLDED]: hot, warm and cold have the shares that split logged, under its main.
+has_shares() {
+	local part all
+
+	all=$(folded_sum ";$TOP;${PART/\%s/(hot|warm|cold)}" "$@")
+	assert_between "$all" 200 1e9 || return
+	for part in hot warm cold; do
+		set -- "${1-}" "$(awk "BEGIN { print 100 * $(folded_sum ";$TOP;${PART/\%s/$part}" "${1-}") / $all }")" \
+			"$(awk -v part=$part '{ all += $2; own += $1 == part ? $2 : 0 }
+				END { print 100 * own / all }' "$WORKLOAD_TIMES")"
+		echo "$part: $2% of $all samples, $3% by its clock"
+		assert_near "$2" "$3" 2 || return
+	done
+}
+
+# attach_to COMMAND...: profiles split from the middle of its run to its end.
+attach_to() {
+	rm -f ready
+	: >"$WORKLOAD_TIMES"
+	spawn "$@" "$SCRIPTS/split.$ENDING" 700 ready
+	wait_for test -e ready
+	configure "pids=$PID" enable=1
+	# Readers would stand in for a walker that the kernel refuses.
+	run -1 grep -x reader "/proc/$DAEMON"/task/*/comm
+	reap "$PID"
+	configure enable=0
+}
+
+# split_is_right COMMAND...: its shares, whole stacks and hottest line.
+split_is_right() {
+	attach_to "$@"
+	has_shares
+	echo "whole: $(stack_share "$PROGRAM_ROOT$TOP" "split.$ENDING|\\[cut\\]")%"
+	stacks_match 98 "$PROGRAM_ROOT$TOP" "split.$ENDING|\\[cut\\]"
+	assert_contains "$(grep -v '^#' "$MNT/profile/lines" | head -n 1)" \
+		"split.$ENDING:$(line_of 'hot line' "split.$ENDING")"
+	assert_contains "$(grep -v '^#' "$MNT/profile/images" | head -n 1)" "$SCRIPTS/split.$ENDING"
+	not_noted 'native frames only'
+}
+
+# generated_are_right [FOLDED]: in scenes, code that is made for line N + 1 calls leaf_N.
+generated_are_right() {
+	assert_between "$(folded_sum ':1\);[^;]*leaf_0 |:2\);[^;]*leaf_1 ' "$@")" 30 1e9
+	assert_eq "$(folded_sum ':2\);[^;]*leaf_0 |:1\);[^;]*leaf_1 ' "$@")" 0
+}
+
+# run_scenes_as_user PROGRAM [ARGUMENT...]: writes `folded`, by the readers that need no BPF.
+# LIBRARIES is the search path of a program from conda-forge.
+run_scenes_as_user() {
+	local program=$1 libraries
+
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
+		skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	cp "$SCRIPTS/scenes.$ENDING" .
+	if [[ -n ${CONDA-} ]]; then
+		# Such programs find their libraries by absolute paths, which a user may not reach.
+		mkdir prefix
+		mount --bind "$CONDA" prefix
+		program=$PWD/prefix/${1#"$CONDA"/}
+		libraries=${LIBRARIES-}
+		libraries=${libraries//"$CONDA"/$PWD/prefix}
+		export PERL5LIB=$libraries RUBYLIB=$libraries
+	fi
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report folded -- \
+		"$program" "${@:2}" "scenes.$ENDING" 40 >folded
+	generated_are_right folded
+}
+
+# user_has_stack PATTERN
+user_has_stack() {
+	assert_between "$(folded_sum "$1" folded)" 10 1e9 || fail "for $1 in: $(cut -c -400 folded)"
+}

@@ -1,0 +1,47 @@
+# The other versions of Ruby that are known, its JIT, and a real program.
+TEST_TIMEOUT=900
+load ../helpers
+load ../conda_helpers
+load ../note_helpers
+load ../stack_helpers
+load ../python_helpers
+load ../language_helpers
+load ../ruby_helpers
+
+check_version() {
+	conda_prefix "ruby=$1"
+	LIBRARIES=$("$CONDA/bin/ruby" -e 'print $:.join(":")') check_ruby "$CONDA/bin/ruby" --disable-gems
+}
+
+@test "Ruby 3.2" {
+	check_version 3.2
+	ruby_layout_is_right "$CONDA/bin/ruby" 3.2
+}
+
+@test "Ruby 3.3" { check_version 3.3; }
+@test "Ruby 3.4" { check_version 3.4; }
+@test "Ruby 4.0" { check_version 4.0; }
+
+@test "YJIT" {
+	conda_prefix ruby=4.0
+	mount_for_stacks 1999hz
+	attach_to "$CONDA/bin/ruby" --yjit --yjit-call-threshold=1
+	has_shares
+	stacks_match 98 "$TOP" 'split.rb|\[cut\]'
+}
+
+@test "a stripped Ruby 4.0 has native frames, and a note" {
+	conda_prefix ruby=4.0
+	strip -o libruby.so.4.0 "$CONDA/lib/libruby.so.4.0"
+	mount_for_stacks 1999hz
+	profile env "LD_PRELOAD=$PWD/libruby.so.4.0" "$CONDA/bin/ruby" "$SCRIPTS/split.rb" 50
+	noted Warning 'The layout of Ruby 4.0 (stripped of its symbols) is not known'
+}
+
+@test "rdoc" {
+	need_command rdoc
+	mount_for_stacks 999hz
+	profile rdoc -q -o pages "$(ruby -e 'print RbConfig::CONFIG["rubylibdir"]')/optparse.rb"
+	stacks_match 98 "$PROGRAM_ROOT<main> \\(rdoc\\);" 'rdoc.rb|\[unknown\]'
+	has_stack ';document \(rdoc.rb:[0-9]+\);parse_files .*;parse_statements \(ruby.rb'
+}
