@@ -1,0 +1,100 @@
+# JavaScript's frames on each version of node, in each tier, and in tsc.
+load ../helpers
+load ../conda_helpers
+load ../note_helpers
+load ../stack_helpers
+load ../java_helpers
+load ../node_helpers
+
+VERSIONS=(18 20 22 24 26)
+
+setup() {
+	common_setup
+	use_node_workloads
+	mount_for_stacks 500000
+}
+
+# use_node VERSION: sets NODE to its program.
+use_node() {
+	conda_prefix "nodejs=$1"
+	NODE=$CONDA/bin/node
+}
+
+version_is_right() {
+	use_node "$1"
+	start_split "$NODE" "$SCRIPTS/split.js"
+	attach_for 3000
+	end_process "$PID"
+	node_split_is_right
+	cat shares >&3
+	profile "$NODE" "$SCRIPTS/frames.js" 100
+	node_frames_are_right
+}
+
+@test "node 18" { version_is_right 18; }
+@test "node 20" { version_is_right 20; }
+@test "node 22" { version_is_right 22; }
+@test "node 24" { version_is_right 24; }
+@test "node 26" { version_is_right 26; }
+
+@test "the interpreter and the baseline compiler alone" {
+	local no_maglev=()
+
+	for version in "${VERSIONS[@]}"; do
+		use_node "$version"
+		((version < 24)) || no_maglev=(--no-maglev)
+		for tier in --no-sparkplug --always-sparkplug; do
+			echo "node $version with $tier"
+			profile "$NODE" --no-opt "$tier" "${no_maglev[@]}" "$SCRIPTS/frames.js" 50
+			node_frames_are_right
+		done
+	done
+}
+
+@test "a worker thread has its frames" {
+	use_node 24
+	start_split "$NODE" "$SCRIPTS/split.js" 600000 worker
+	attach_for 3000
+	node_split_is_right
+}
+
+@test "without a copy of the stack, optimised code has its name" {
+	use_node 22
+	start_split "$NODE" "$SCRIPTS/split.js"
+	configure backtrace_depth=0
+	attach_for 1000
+	assert_near "$(stack_share "^heavy$AT")" 60 8
+}
+
+@test "no name is wrong on fresh closures under constant collection" {
+	configure buffer_size=100000
+	for version in "${VERSIONS[@]}"; do
+		use_node "$version"
+		profile "$NODE" --expose-gc --allow-natives-syntax --max-semi-space-size=1 \
+			--compact-on-every-full-gc "$SCRIPTS/churn.js" 300
+		node_churn_is_right
+	done
+}
+
+@test "tsc's stacks are whole, and its functions agree with those of node's own profiler" {
+	local tsc=/usr/share/nodejs/typescript/lib/tsc.js
+
+	[[ -e $tsc ]] || skip "needs node-typescript"
+	cp /usr/share/nodejs/acorn/dist/acorn.js .
+	counter 0 cpu-clock 999hz
+	for version in 20 24; do
+		use_node "$version"
+		# tsc finds fault with the types of this JavaScript.
+		profile sh -c '"$@" >/dev/null || true' - "$NODE" --cpu-prof --cpu-prof-name=tsc.cpuprofile \
+			"$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
+		get profile/folded >folded
+		python3 "$BATS_TEST_DIRNAME/node_profile.py" folded tsc.cpuprofile >&3
+	done
+}
+
+@test "an unknown version is named in a note, and left to perf maps" {
+	use_node 16
+	profile "$NODE" --perf-basic-prof --no-turbo-inlining "$SCRIPTS/split.js" 1000
+	assert_contains "$(get profile/top)" "JavaScript frames are read only from the V8 of node 18, 20, 22, 24 and 26 on x86-64, not from V8 9.4;"
+	assert_near "$(stack_share '\*heavy' 'heavy|medium|light')" 60 10
+}

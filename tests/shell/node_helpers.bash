@@ -1,0 +1,66 @@
+# What the tests of node share. Load it after helpers, note_helpers, stack_helpers and java_helpers.
+
+# The native frames under any of a thread's JavaScript.
+NODE_ROOT='^[^[;][^;]*;.*v8::internal::Execution::[A-Za-z]*;(.*;)?'
+# The file and line that follow a function's name.
+AT=' \([^;]*\)'
+
+# use_node_workloads: copies them to where any user can read them, which is then $SCRIPTS.
+use_node_workloads() {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	SCRIPTS=$WORK/scripts
+	cp -r "$ROOT/tests/workloads/node" "$SCRIPTS"
+}
+
+line_of() {
+	grep -n -m 1 -F "$1" "$SCRIPTS/frames.js" | cut -d : -f 1
+}
+
+# node_split_is_right: split.js's three functions have their shares, in whole stacks.
+node_split_is_right() {
+	local part
+
+	stacks_match 98 "$NODE_ROOT<module> \(split\.js\);main$AT(;|$)" 'split\.js'
+	for part in heavy=60 medium=30 light=10; do
+		echo "# ${part%=*}: $(stack_share "main$AT;work$AT;${part%=*}$AT" 'split\.js')" >>shares
+		assert_near "$(stack_share "main$AT;work$AT;${part%=*}$AT" 'split\.js')" "${part#*=}" 3
+	done
+}
+
+# node_frames_are_right: each part of frames.js is under its callers, with its line.
+node_frames_are_right() {
+	local main="$NODE_ROOT<module> \(frames\.js\);main$AT;repeat$AT;" spin lines
+
+	spin="spin \(frames\.js:$(line_of 'function spin')\)"
+	stacks_match 90 "$main<anonymous>$AT;$(printf 'recurse[^;]*;%.0s' {0..40})$spin" "recurse$AT;spin"
+	stacks_match 90 "$main<anonymous>$AT;fibonacci$AT" fibonacci
+	stacks_match 90 "$main<anonymous>$AT;Größe$AT;$spin" Größe
+	stacks_match 90 "${main}table\.inferred$AT;$spin" inferred
+	stacks_match 90 "${main}deflate$AT;.*processChunkSync \(node:zlib:[0-9]+\);.*node::.*Write" 'processChunkSync.*Write'
+	stacks_match 90 "${main}match$AT;(.*;)?\[RegExp\]" 'frames\.js.*\[RegExp\]'
+	stacks_match 90 "${main}sort$AT;\[ArrayPrototypeSort\];compare$AT;$spin" "compare$AT"
+	stacks_match 90 "${main}nested$AT;.*Builtin_JsonStringify;.*;toJSON$AT;$spin" toJSON
+	stacks_match 90 "^[^[;].*Microtask.*;resumed$AT;repeat$AT;<anonymous> \(other\.js:3\);$spin" other.js
+	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'frames\.js|^\[cut\];\[unknown\]')" 0 10
+	lines=$(get profile/lines)
+	assert_contains "$(grep -m 1 -F 'spin (' <<<"$lines")" "frames.js:$(line_of 'the hot line')"
+}
+
+# node_churn_is_right: no sample names a generation other than its thread's, and many name that.
+node_churn_is_right() {
+	local all named wrong
+
+	read -r all named wrong < <(samples | awk '
+		match($0, /\tGen[0-9]+\t/) {
+			own = substr($0, RSTART + 1, RLENGTH - 2); all++; seen = 0
+			for (rest = $0; match(rest, /[a-z]Gen[0-9]+/); rest = substr(rest, RSTART + RLENGTH)) {
+				seen = 1
+				if (substr(rest, RSTART + 1, RLENGTH - 1) != own) { wrong++; print >"/dev/stderr"; break }
+			}
+			named += seen
+		}
+		END { print all + 0, named + 0, wrong + 0 }')
+	echo "# $all samples, $named in a generated function, $wrong wrong" >&3
+	assert_eq "$wrong" 0
+	assert_between "$named" "$all / 50" "$all"
+}

@@ -1,0 +1,38 @@
+# JavaScript's frames, from the node of the system. matrix/node.bats has the other versions.
+load ../helpers
+load ../note_helpers
+load ../stack_helpers
+load ../java_helpers
+load ../node_helpers
+
+setup() {
+	common_setup
+	need_command node
+	use_node_workloads
+}
+
+@test "each kind of JavaScript frame lies between its native ones, with its line" {
+	mount_for_stacks
+	profile node "$SCRIPTS/frames.js" 80
+	node_frames_are_right
+}
+
+@test "a confined instance has the frames of a running node's worker thread" {
+	make_cgroup
+	mount_fs
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	start_split in_cgroup "$CGROUP" node "$SCRIPTS/split.js" 600000 worker
+	within app counter 0 cpu-clock 999hz
+	within app configure backtrace_depth=128
+	within app attach_for 500
+	within app stacks_match 90 "${NODE_ROOT}main$AT;work$AT;(heavy|medium|light)$AT" 'split\.js'
+}
+
+@test "an ordinary user has JavaScript's frames in their own command" {
+	need_command fusermount3
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- node "$SCRIPTS/split.js" 600 >folded
+	assert_between "$(folded_sum 'main .split.js:[0-9]+.;work .*;heavy .split.js' folded)" 50 5000
+}
