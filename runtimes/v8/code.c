@@ -1,5 +1,7 @@
 #include "runtimes/v8/code.h"
 
+#include "runtimes/v8/maglev.h"
+
 enum {
 	WORD = 8,
 	PAGE_BYTES = 4096,
@@ -16,9 +18,7 @@ enum {
 	DEOPT_INLININGS = 5,
 	DEOPT_SLOTS,
 	WRAPPED_SHARED_AT = 8,
-	WEAK_TAG = 2,
 	MAX_INLINED = 1024,
-	MAX_INLINE_DEPTH = 64,
 
 	MAX_BYTECODE = 1 << 20,
 	/* Baseline code loads two registers, and then calls the builtin that makes its frame. */
@@ -119,12 +119,9 @@ static bool read_inlined(struct op_v8 *vm, struct op_v8_code *code, const uint64
 		const struct op_v8_position call = op_v8_unpack_position(op_cursor_u64(&rows));
 		const int32_t literal = (int32_t)op_cursor_u64(&rows);
 		const struct op_v8_function function =
-			literal < 0
-				? code->function
-				: op_v8_function(vm, op_v8_load(vm, deopt[0],
-		                                                OP_V8_ARRAY_HEADER +
-		                                                        (uint64_t)literal * WORD) &
-		                                             ~(uint64_t)WEAK_TAG);
+			literal < 0 ? code->function
+				    : op_v8_function(
+					      vm, op_v8_element(vm, deopt[0], (uint32_t)literal));
 
 		code->inlined[i] = (struct op_v8_inlined){ function, call };
 	}
@@ -144,6 +141,8 @@ static bool read_optimised(struct op_v8 *vm, struct op_v8_code *code, const uint
 		return false;
 	code->positions = op_v8_decode_positions(&vm->arena, op_cursor_over(table, size),
 	                                         vm->layout.at.position_flags);
+	if (!code->positions.count && vm->layout.at.has_bare_maglev)
+		op_v8_read_points(vm, code);
 	return (!code->positions.count || read_inlined(vm, code, deopt)) && is_unchanged(vm, code);
 }
 
@@ -204,11 +203,12 @@ static struct op_v8_code *find_code(struct op_v8 *vm, uint64_t address)
 }
 
 static uint32_t frames_at(const struct op_v8_code *code, struct op_v8_position position,
-                          struct op_jit_frame frames[MAX_INLINE_DEPTH])
+                          struct op_jit_frame frames[OP_V8_MAX_INLINE_DEPTH])
 {
 	uint32_t count = 0;
 
-	while ((uint32_t)position.inlining < code->inlined_count && count < MAX_INLINE_DEPTH - 1) {
+	while ((uint32_t)position.inlining < code->inlined_count &&
+	       count < OP_V8_MAX_INLINE_DEPTH - 1) {
 		const struct op_v8_inlined *inlined = &code->inlined[position.inlining];
 
 		frames[count++] = inlined->function.id
@@ -254,7 +254,7 @@ const struct op_v8_site *op_v8_known_site(struct op_v8 *vm, uint64_t pc, bool ex
 const struct op_v8_site *op_v8_find_site(struct op_v8 *vm, uint64_t pc, bool exact)
 {
 	struct op_v8_code *code = find_code(vm, pc - !exact);
-	struct op_jit_frame frames[MAX_INLINE_DEPTH];
+	struct op_jit_frame frames[OP_V8_MAX_INLINE_DEPTH];
 
 	if (!code)
 		return NULL;
@@ -267,7 +267,12 @@ const struct op_v8_site *op_v8_find_site(struct op_v8 *vm, uint64_t pc, bool exa
 		site.follows_call = op_v8_follows_call(vm->memory, pc);
 	if (code->tier == OP_V8_BASELINE) {
 		site.bytecode_offset = bytecode_offset_at(vm, code, (uint32_t)offset);
-	} else if (code->tier == OP_V8_OPTIMISED) {
+	} else if (code->point_count && site.shape.where == OP_V8_IN_FRAME) {
+		site.count = op_v8_frames_at_point(vm, code, pc, exact, frames);
+		if (!is_unchanged(vm, code))
+			return NULL;
+	}
+	if (code->tier == OP_V8_OPTIMISED && !site.count) {
 		const bool redirected = !exact && op_v8_is_deopt_exit(vm->memory, pc);
 
 		site.follows_call |= redirected;

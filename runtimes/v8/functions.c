@@ -229,6 +229,23 @@ static struct op_v8_bytecode *load_bytecode(struct op_v8 *vm, uint64_t array, ui
 	return op_v8_keep(vm, &vm->bytecodes, array, &bytecode, sizeof(bytecode));
 }
 
+struct op_jit_frame op_v8_frame_at_bytecode(struct op_v8 *vm, uint64_t shared, uint64_t array,
+                                            int32_t offset)
+{
+	const struct op_v8_function function = op_v8_function(vm, shared);
+	struct op_v8_bytecode *bytecode = op_map_get(&vm->bytecodes, array);
+
+	if (!function.id)
+		return (struct op_jit_frame){ 0, OP_JIT_UNPROVEN };
+	if (bytecode)
+		check_bytecode(vm, bytecode, array);
+	if (!bytecode || bytecode->seen.last != vm->now)
+		bytecode = load_bytecode(vm, array, shared);
+	return op_v8_frame(function, bytecode && bytecode->shared == shared
+	                                     ? op_v8_position_at(bytecode->positions, offset).source
+	                                     : -1);
+}
+
 const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
                                             uint64_t time)
 {

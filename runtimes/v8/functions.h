@@ -28,6 +28,10 @@ struct op_v8_function op_v8_function(struct op_v8 *vm, uint64_t shared);
 /* Returns a frame with the line of a position in the function's script. */
 struct op_jit_frame op_v8_frame(struct op_v8_function function, int32_t source);
 
+/* The same for a SharedFunctionInfo and an offset in its bytecode. It may be an unknown frame. */
+struct op_jit_frame op_v8_frame_at_bytecode(struct op_v8 *vm, uint64_t shared, uint64_t array,
+                                            int32_t offset);
+
 /* Whether a JSFunction of a sample's frame is still one of this function. */
 bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function);
 

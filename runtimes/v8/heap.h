@@ -39,6 +39,12 @@ static inline uint64_t op_v8_load(struct op_v8 *vm, uint64_t object, uint64_t at
 	return op_v8_is_pointer(object) ? op_memory_word(vm->memory, object - 1 + at) : 0;
 }
 
+/* Reads an array's element, and makes a weak pointer an ordinary one. */
+static inline uint64_t op_v8_element(struct op_v8 *vm, uint64_t array, uint64_t index)
+{
+	return op_v8_load(vm, array, OP_V8_ARRAY_HEADER + index * sizeof(array)) & ~UINT64_C(2);
+}
+
 static inline bool op_v8_is(const struct op_v8 *vm, const struct op_v8_object *object,
                             enum op_v8_type type)
 {

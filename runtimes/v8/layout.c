@@ -24,7 +24,8 @@ static const struct op_v8_version versions[] = {
 	  .literals_index = 2, .position_flags = 1, .builtin_row_size = 32 },
 	{ 12, 4, UNTIL_NODE_22, FROM_NODE_22, .code_flags = 48, .code_size = 52, .regexp_kind = 3,
 	  .baseline_kind = 10, .literals_index = 2, .position_flags = 1 },
-	{ 13, 6, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 1 },
+	{ 13, 6, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 1,
+	  .has_bare_maglev = true },
 	{ 14, 6, FROM_NODE_24, .regexp_kind = 4, .baseline_kind = 11, .position_flags = 2 },
 };
 
@@ -39,6 +40,14 @@ static const char *const type_symbols[OP_V8_TYPES] = {
 	[OP_V8_CODE] = "v8dbg_type_Code__CODE_TYPE",
 	[OP_V8_STREAM] = "v8dbg_type_InstructionStream__INSTRUCTION_STREAM_TYPE",
 };
+
+const struct op_v8_version *op_v8_version(uint32_t major, uint32_t minor)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
+		if (versions[i].major == major && versions[i].minor == minor)
+			return &versions[i];
+	return NULL;
+}
 
 static uint32_t constant(const struct op_exports *exports, const char *name)
 {
@@ -108,12 +117,12 @@ enum op_jit_state op_v8_layout_read(struct op_v8_layout *layout, struct op_memor
 		return OP_JIT_ABSENT;
 	(void)snprintf(version, size, "V8 %u.%u%s", major, minor,
 	               tagged_size == sizeof(uint32_t) ? " with compressed pointers" : "");
-	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
-		if (versions[i].major == major && versions[i].minor == minor)
-			layout->at = versions[i];
-	return layout->at.major && tagged_size == sizeof(uint64_t) &&
-	                       read_types(layout, &exports) &&
-	                       read_segments(&layout->file, &exports)
+	const struct op_v8_version *known = op_v8_version(major, minor);
+
+	if (!known || tagged_size != sizeof(uint64_t))
+		return OP_JIT_UNSUPPORTED;
+	layout->at = *known;
+	return read_types(layout, &exports) && read_segments(&layout->file, &exports)
 	               ? OP_JIT_READY
 	               : OP_JIT_UNSUPPORTED;
 }

@@ -40,6 +40,7 @@ struct op_v8_version {
 	uint8_t literals_index;   /* in deoptimisation data */
 	uint8_t position_flags;   /* bits below a code offset in a table of positions */
 	uint8_t builtin_row_size; /* in the embedded blob's table */
+	bool has_bare_maglev;     /* as maglev.h describes it */
 };
 
 /* Of the runtime's file, as loaded. */
@@ -61,6 +62,8 @@ static inline bool op_range_has(struct op_jit_range range, uint64_t address)
 	return address - range.start < range.end - range.start;
 }
 
+/* Returns NULL for a version that is not known. */
+const struct op_v8_version *op_v8_version(uint32_t major, uint32_t minor);
 /* Returns OP_JIT_READY, or why not, and names the version. */
 enum op_jit_state op_v8_layout_read(struct op_v8_layout *layout, struct op_memory *memory,
                                     uint64_t image, char *version, size_t size);

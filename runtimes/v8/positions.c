@@ -8,7 +8,7 @@ enum {
 
 static const struct op_v8_position nowhere = { -1, -1 };
 
-static uint64_t take_number(struct op_cursor *cursor)
+uint64_t op_v8_take_number(struct op_cursor *cursor)
 {
 	uint64_t number = 0;
 
@@ -45,8 +45,8 @@ struct op_v8_positions op_v8_decode_positions(struct op_arena *arena, struct op_
 		numbers > 1 ? op_arena_alloc(arena, numbers / 2 * sizeof(*rows)) : NULL;
 
 	for (size_t i = 0; rows && i < numbers / 2; i++) {
-		offset += take_number(&table) >> flags;
-		const uint64_t zigzag = take_number(&table);
+		offset += op_v8_take_number(&table) >> flags;
+		const uint64_t zigzag = op_v8_take_number(&table);
 
 		packed += zigzag >> 1 ^ -(zigzag & 1);
 		rows[i] = (struct op_v8_position_row){ (int32_t)offset,
@@ -76,7 +76,7 @@ int32_t op_v8_baseline_offset(struct op_cursor table, struct op_cursor bytecode,
                               const struct op_v8_bytecode_sizes *sizes, uint64_t offset)
 {
 	const size_t length = bytecode.left;
-	uint64_t end = take_number(&table);
+	uint64_t end = op_v8_take_number(&table);
 	int32_t found = -1;
 
 	while (table.left && !table.failed && !bytecode.failed) {
@@ -84,7 +84,7 @@ int32_t op_v8_baseline_offset(struct op_cursor table, struct op_cursor bytecode,
 
 		if (end <= offset)
 			found = (int32_t)(length - bytecode.left);
-		end += take_number(&table);
+		end += op_v8_take_number(&table);
 		op_cursor_u8(&bytecode);
 		op_cursor_take(&bytecode,
 		               (first > LAST_PREFIX

@@ -22,6 +22,8 @@ struct op_v8_bytecode_sizes {
 	uint8_t of[3][256];
 };
 
+/* Seven bits a byte, the lowest first. */
+uint64_t op_v8_take_number(struct op_cursor *cursor);
 struct op_v8_position op_v8_unpack_position(uint64_t packed);
 
 /* `flags` is the layout's position_flags. A table that makes no sense is empty. */

@@ -9,6 +9,7 @@ enum {
 	LONGEST_INSTRUCTION = 15,
 	BUILTIN_STEPS = 600,
 	COMPILED_STEPS = 48,
+	FOLLOWED_STEPS = 100,
 	MAX_PATHS = 48,
 	PUSHED = 8,
 	MAX_SLOTS = 256,
@@ -230,6 +231,30 @@ struct op_v8_shape op_v8_shape_at(struct op_memory *memory, uint64_t start, uint
 	if (!is_builtin && progress != CERTAIN)
 		return (struct op_v8_shape){ OP_V8_IN_FRAME };
 	return (struct op_v8_shape){ search.answer.where, search.answer.at };
+}
+
+const void *op_v8_follow(struct op_memory *memory, uint64_t start, uint64_t end, uint64_t pc,
+                         const void *(*find)(const void *context, uint64_t address),
+                         const void *context)
+{
+	struct search search = { memory, start, end };
+	struct op_x86_effect effect;
+	const void *found = NULL;
+
+	for (int steps = 0; !found && steps < FOLLOWED_STEPS && decode(&search, pc, &effect) &&
+	                    effect.action <= OP_X86_JUMP;
+	     steps++) {
+		pc += effect.length;
+		const uint64_t target = pc + (uint64_t)(int64_t)effect.value;
+
+		if (effect.action == OP_X86_CALL || effect.action == OP_X86_INDIRECT_CALL)
+			found = find(context, pc);
+		else if (effect.action == OP_X86_BRANCH || effect.action == OP_X86_JUMP)
+			found = find(context, target);
+		if (effect.action == OP_X86_JUMP)
+			pc = target;
+	}
+	return found;
 }
 
 bool op_v8_follows_call(struct op_memory *memory, uint64_t address)

@@ -25,6 +25,14 @@ struct op_v8_shape {
 struct op_v8_shape op_v8_shape_at(struct op_memory *memory, uint64_t start, uint64_t end,
                                   uint64_t pc, bool is_builtin);
 
+/*
+ * Follows the code from `pc`, taking no conditional branch, and offers `find` the target of each
+ * branch and the end of each call. Returns the first thing that it finds, or NULL.
+ */
+const void *op_v8_follow(struct op_memory *memory, uint64_t start, uint64_t end, uint64_t pc,
+                         const void *(*find)(const void *context, uint64_t address),
+                         const void *context);
+
 /* Whether a call ends at this address. */
 bool op_v8_follows_call(struct op_memory *memory, uint64_t address);
 /* Whether V8 has pointed a return address at the call of its deoptimiser. */

@@ -44,6 +44,7 @@ node_frames_are_right() {
 	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'frames\.js|^\[cut\];\[unknown\]')" 0 10
 	lines=$(get profile/lines)
 	assert_contains "$(grep -m 1 -F 'spin (' <<<"$lines")" "frames.js:$(line_of 'the hot line')"
+	assert_contains "$(grep -F 'repeat (' <<<"$lines" | sort -rn -k 2 | head -n 1)" "frames.js:$(line_of 'the calling line') "
 }
 
 # node_churn_is_right: no sample names a generation other than its thread's, and many name that.

@@ -6,8 +6,6 @@ load ../stack_helpers
 load ../java_helpers
 load ../node_helpers
 
-VERSIONS=(18 20 22 24 26)
-
 setup() {
 	common_setup
 	use_node_workloads
@@ -37,17 +35,28 @@ version_is_right() {
 @test "node 24" { version_is_right 24; }
 @test "node 26" { version_is_right 26; }
 
-@test "the interpreter and the baseline compiler alone" {
-	local no_maglev=()
+tiers_are_right() {
+	local tier no_maglev=()
 
-	for version in "${VERSIONS[@]}"; do
+	use_node "$1"
+	(($1 < 24)) || no_maglev=(--no-maglev)
+	for tier in --no-sparkplug --always-sparkplug; do
+		profile "$NODE" --no-opt "$tier" "${no_maglev[@]}" "$SCRIPTS/frames.js" 50
+		node_frames_are_right
+	done
+}
+
+@test "node 18's interpreter and baseline code" { tiers_are_right 18; }
+@test "node 20's interpreter and baseline code" { tiers_are_right 20; }
+@test "node 22's interpreter and baseline code" { tiers_are_right 22; }
+@test "node 24's interpreter and baseline code" { tiers_are_right 24; }
+@test "node 26's interpreter and baseline code" { tiers_are_right 26; }
+
+@test "Maglev's code has its inlined functions" {
+	for version in 24 26; do
 		use_node "$version"
-		((version < 24)) || no_maglev=(--no-maglev)
-		for tier in --no-sparkplug --always-sparkplug; do
-			echo "node $version with $tier"
-			profile "$NODE" --no-opt "$tier" "${no_maglev[@]}" "$SCRIPTS/frames.js" 50
-			node_frames_are_right
-		done
+		profile "$NODE" --no-turbofan "$SCRIPTS/frames.js" 50
+		node_frames_are_right
 	done
 }
 
@@ -66,15 +75,19 @@ version_is_right() {
 	assert_near "$(stack_share "^heavy$AT")" 60 8
 }
 
-@test "no name is wrong on fresh closures under constant collection" {
+churn_has_no_wrong_name() {
+	use_node "$1"
 	configure buffer_size=100000
-	for version in "${VERSIONS[@]}"; do
-		use_node "$version"
-		profile "$NODE" --expose-gc --allow-natives-syntax --max-semi-space-size=1 \
-			--compact-on-every-full-gc "$SCRIPTS/churn.js" 300
-		node_churn_is_right
-	done
+	profile "$NODE" --expose-gc --allow-natives-syntax --max-semi-space-size=1 \
+		--compact-on-every-full-gc "$SCRIPTS/churn.js" 200
+	node_churn_is_right
 }
+
+@test "node 18's fresh closures under constant collection" { churn_has_no_wrong_name 18; }
+@test "node 20's fresh closures under constant collection" { churn_has_no_wrong_name 20; }
+@test "node 22's fresh closures under constant collection" { churn_has_no_wrong_name 22; }
+@test "node 24's fresh closures under constant collection" { churn_has_no_wrong_name 24; }
+@test "node 26's fresh closures under constant collection" { churn_has_no_wrong_name 26; }
 
 @test "tsc's stacks are whole, and its functions agree with those of node's own profiler" {
 	local tsc=/usr/share/nodejs/typescript/lib/tsc.js

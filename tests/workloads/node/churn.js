@@ -7,7 +7,7 @@ function source(name, optimise) {
   return `
     function make${name}(k) {
       return function closure${name}(x) {
-        for (let i = 0; i < 40; i++) x = Math.imul(x, k) + i | 0;
+        for (let i = 0; i < 40; i++) x = Math.imul(x, k) ^ i;
         return [x];
       };
     }

@@ -3,7 +3,7 @@ const vm = require('vm');
 const zlib = require('zlib');
 
 function spin(x) {
-  for (let i = 0; i < 20000; i++) x = Math.imul(x, 31) + i | 0; // the hot line
+  for (let i = 0; i < 20000; i++) x = Math.imul(x, 31) ^ i; // the hot line
   return x;
 }
 

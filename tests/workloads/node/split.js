@@ -3,17 +3,17 @@
 const { Worker, isMainThread } = require('worker_threads');
 
 function heavy(x) {
-  for (let i = 0; i < 60000; i++) x = Math.imul(x, 31) + i | 0;
+  for (let i = 0; i < 60000; i++) x = Math.imul(x, 31) ^ i;
   return x;
 }
 
 function medium(x) {
-  for (let i = 0; i < 30000; i++) x = Math.imul(x, 31) + i | 0;
+  for (let i = 0; i < 30000; i++) x = Math.imul(x, 31) ^ i;
   return x;
 }
 
 function light(x) {
-  for (let i = 0; i < 10000; i++) x = Math.imul(x, 31) + i | 0;
+  for (let i = 0; i < 10000; i++) x = Math.imul(x, 31) ^ i;
   return x;
 }
 
