@@ -234,6 +234,7 @@ has_samples() {
 	add_pmu cpu 4 "${GENERIC[@]}"
 	mount_fs
 	counter 0 cycles 4000hz
+	configure inline_frames=0
 	profile "$WORKLOADS/periodic" 250000 300 >share
 	quarter=$(self_samples quarter) rest=$(self_samples rest)
 	assert_near $((100 * quarter / (quarter + rest))) "$(<share)" 7

@@ -11,6 +11,7 @@ in_mount() {
 stays_out_of_step() {
 	local count rate period quarter rest
 
+	in_mount 'echo 0 >inline_frames'
 	while read -r count rate period; do
 		in_mount "echo cpu-clock >0/event; echo $count >0/count; echo 1 >0/enabled; $1" \
 			"$WORKLOADS/periodic" "$period" $((800000 / rate)) >share

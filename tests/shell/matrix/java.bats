@@ -1,4 +1,5 @@
 # Java's frames on each version and collector, in javac and in a server.
+# shellcheck disable=SC2153 # java_helpers sets CLASSES
 load ../helpers
 load ../conda_helpers
 load ../note_helpers
