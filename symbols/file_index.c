@@ -11,8 +11,8 @@ enum {
 };
 
 /*
- * One worker builds both indexes of a file up to this size. In a larger one, samples would wait,
- * and the size of a recording's is not known.
+ * One worker builds both indexes of a file up to this size. In a larger one, samples would wait.
+ * A recording tells only the size of its code, which is taken to be a quarter.
  */
 static const uint64_t both_at_once_bytes = 64 * MIB;
 static const uint64_t retry_ns = NS_PER_SEC;
@@ -272,9 +272,12 @@ void op_file_index_want(struct op_file *file, enum op_index_kind kind,
 	if (map_origin)
 		file->map_origin = *map_origin;
 	struct op_file_index *names = &file->indexes[OP_INDEX_KIND_SYMBOLS];
-	const bool with_names = file_index == names || (names->state == OP_FILE_INDEX_IDLE &&
-	                                                file->source != OP_FILE_FROM_RECORDING &&
-	                                                file->file_id.size <= both_at_once_bytes);
+	const bool is_small =
+		file->source == OP_FILE_FROM_RECORDING
+			? file->map_origin.end - file->map_origin.start <= both_at_once_bytes / 4
+			: file->file_id.size <= both_at_once_bytes;
+	const bool with_names =
+		file_index == names || (names->state == OP_FILE_INDEX_IDLE && is_small);
 
 	file_index->file = file;
 	file_index->job.run = run_build;

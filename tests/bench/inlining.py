@@ -6,7 +6,7 @@ from pathlib import Path
 from measure import DAEMON, ROOT, Cost, Failure, run_step
 
 RECORD = r"""seq -f 'the %g matching words ended' 400000 |
-perf record -q -o matcher.data -e cpu-clock -F 4999 --call-graph dwarf -m 2M ./matcher '[a-z]+(ing|ed)\b'
+perf record -q -o matcher.data -e cpu-clock -F 999 --call-graph dwarf -m 2M ./matcher '[a-z]+(ing|ed)\b'
 """
 REPLAY = """set -e
 "$0" -o replay=matcher.data mount

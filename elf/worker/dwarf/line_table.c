@@ -50,7 +50,11 @@ static bool read_entries(const struct op_unit *unit, struct op_cursor *header, s
 
 	for (int i = 0; i < 2 * field_count; i++)
 		op_cursor_leb(header, false);
-	for (uint64_t left = op_cursor_leb(header, false); left && left <= header->left; left--) {
+	uint64_t left = op_cursor_leb(header, false);
+
+	if (left <= header->left && !OP_VECTOR_RESERVE(list, left))
+		return false;
+	for (; left && left <= header->left; left--) {
 		struct op_cursor fields = format;
 		struct file file = { 0 };
 

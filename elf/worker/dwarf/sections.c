@@ -33,6 +33,7 @@ void op_dwarf_pool_free(struct op_dwarf_pool *pool)
 	for (size_t i = 0; i < pool->blocks.count; i++)
 		free(pool->blocks.items[i]);
 	free(pool->blocks.items);
+	free(pool->scratch.items);
 	op_map_free(&pool->abbrevs);
 	op_arena_free(&pool->arena);
 }

@@ -3,7 +3,8 @@
 #include <dwarf.h>
 
 enum {
-	SIZE_VARIES = -1
+	SIZE_VARIES = -1,
+	FORMS_VARY = UINT16_MAX,
 };
 
 struct op_abbrevs {
@@ -12,39 +13,27 @@ struct op_abbrevs {
 	const uint8_t *end; /* of the section */
 };
 
-static int fixed_size(const struct op_unit *unit, uint64_t form)
+static inline int fixed_size(const struct op_unit *unit, uint64_t form)
 {
+	/* One more than each, so that 0 is left for the rest. */
+	static const uint8_t sizes[] = {
+		[DW_FORM_flag_present] = 1 + 0, [DW_FORM_implicit_const] = 1 + 0,
+		[DW_FORM_data1] = 1 + 1,        [DW_FORM_ref1] = 1 + 1,
+		[DW_FORM_flag] = 1 + 1,         [DW_FORM_strx1] = 1 + 1,
+		[DW_FORM_addrx1] = 1 + 1,       [DW_FORM_data2] = 1 + 2,
+		[DW_FORM_ref2] = 1 + 2,         [DW_FORM_strx2] = 1 + 2,
+		[DW_FORM_addrx2] = 1 + 2,       [DW_FORM_strx3] = 1 + 3,
+		[DW_FORM_addrx3] = 1 + 3,       [DW_FORM_data4] = 1 + 4,
+		[DW_FORM_ref4] = 1 + 4,         [DW_FORM_ref_sup4] = 1 + 4,
+		[DW_FORM_strx4] = 1 + 4,        [DW_FORM_addrx4] = 1 + 4,
+		[DW_FORM_data8] = 1 + 8,        [DW_FORM_ref8] = 1 + 8,
+		[DW_FORM_ref_sup8] = 1 + 8,     [DW_FORM_ref_sig8] = 1 + 8,
+		[DW_FORM_data16] = 1 + 16,
+	};
+
+	if (form < ARRAY_SIZE(sizes) && sizes[form])
+		return sizes[form] - 1;
 	switch (form) {
-	case DW_FORM_flag_present:
-	case DW_FORM_implicit_const:
-		return 0;
-	case DW_FORM_data1:
-	case DW_FORM_ref1:
-	case DW_FORM_flag:
-	case DW_FORM_strx1:
-	case DW_FORM_addrx1:
-		return 1;
-	case DW_FORM_data2:
-	case DW_FORM_ref2:
-	case DW_FORM_strx2:
-	case DW_FORM_addrx2:
-		return 2;
-	case DW_FORM_strx3:
-	case DW_FORM_addrx3:
-		return 3;
-	case DW_FORM_data4:
-	case DW_FORM_ref4:
-	case DW_FORM_ref_sup4:
-	case DW_FORM_strx4:
-	case DW_FORM_addrx4:
-		return 4;
-	case DW_FORM_data8:
-	case DW_FORM_ref8:
-	case DW_FORM_ref_sup8:
-	case DW_FORM_ref_sig8:
-		return 8;
-	case DW_FORM_data16:
-		return 16;
 	case DW_FORM_addr:
 		return unit->address_size;
 	case DW_FORM_ref_addr:
@@ -59,6 +48,15 @@ static int fixed_size(const struct op_unit *unit, uint64_t form)
 	default:
 		return SIZE_VARIES;
 	}
+}
+
+/* Most codes, attributes and forms take one byte. */
+static inline uint64_t read_code(struct op_cursor *bytes)
+{
+	if (!bytes->left || *bytes->at & 0x80)
+		return op_cursor_leb(bytes, false);
+	bytes->left--;
+	return *bytes->at++;
 }
 
 static uint64_t read_fixed(struct op_cursor *bytes, int size)
@@ -181,29 +179,39 @@ struct spec {
 
 static inline bool next_spec(struct op_cursor *specs, struct spec *spec)
 {
-	spec->attribute = op_cursor_leb(specs, false);
-	spec->form = op_cursor_leb(specs, false);
+	spec->attribute = read_code(specs);
+	spec->form = read_code(specs);
 	spec->constant = spec->form == DW_FORM_implicit_const ? op_cursor_leb(specs, true) : 0;
 	return spec->attribute;
 }
 
-static struct op_abbrev read_abbrev(const struct op_unit *unit, struct op_cursor *bytes,
-                                    uint64_t code)
+static inline struct op_abbrev read_abbrev(const struct op_unit *unit, struct op_cursor *bytes,
+                                           uint64_t code)
 {
 	struct op_abbrev abbrev = { .code = (uint32_t)code };
+	uint64_t size = 0;
 
-	abbrev.tag = (uint16_t)op_cursor_leb(bytes, false);
+	abbrev.tag = (uint16_t)read_code(bytes);
 	abbrev.has_children = op_cursor_u8(bytes);
 	abbrev.specs = bytes->at;
 	for (struct spec spec; next_spec(bytes, &spec);) {
-		const int size = fixed_size(unit, spec.form);
+		const int fixed = fixed_size(unit, spec.form);
 
-		if (size == SIZE_VARIES || abbrev.size == SIZE_VARIES || abbrev.size > UINT16_MAX)
-			abbrev.size = SIZE_VARIES;
-		else
-			abbrev.size += size;
+		if (fixed != SIZE_VARIES) {
+			size += (uint64_t)fixed;
+		} else {
+			abbrev.varying_form = abbrev.varying_form || !spec.form
+			                              ? FORMS_VARY
+			                              : (uint16_t)MIN(spec.form, FORMS_VARY);
+			abbrev.size_before = (uint16_t)size;
+		}
 		abbrev.is_declaration |= spec.attribute == DW_AT_declaration;
+		abbrev.ends_with_sibling =
+			spec.attribute == DW_AT_sibling && spec.form == DW_FORM_ref4;
 	}
+	abbrev.size_after = (uint16_t)(size - abbrev.size_before);
+	if (size > UINT16_MAX)
+		abbrev.varying_form = FORMS_VARY;
 	return abbrev;
 }
 
@@ -215,7 +223,6 @@ static const struct op_abbrevs *find_abbrevs(const struct op_unit *unit)
 	const uint64_t key = (uint64_t)(uintptr_t)bytes.at << 3 |
 	                     (unit->address_size == 8 ? 4U : 0) |
 	                     (unit->offset_size == 8 ? 2U : 0) | (unit->version == 2);
-	OP_VECTOR(struct op_abbrev) list = { 0 };
 
 	if (!bytes.left)
 		return NULL;
@@ -224,13 +231,16 @@ static const struct op_abbrevs *find_abbrevs(const struct op_unit *unit)
 	if (abbrevs || !(abbrevs = op_dwarf_alloc(pool, sizeof(*abbrevs))))
 		return abbrevs;
 	abbrevs->end = bytes.at + bytes.left;
-	for (uint64_t code; !pool->failed && (code = op_cursor_leb(&bytes, false));) {
+	pool->scratch.count = 0;
+	for (uint64_t code; !pool->failed && (code = read_code(&bytes));) {
 		const struct op_abbrev abbrev = read_abbrev(unit, &bytes, code);
 
-		pool->failed |= !bytes.failed && !OP_VECTOR_PUSH(&list, abbrev);
+		pool->failed |= !bytes.failed && !OP_VECTOR_PUSH(&pool->scratch, abbrev);
 	}
-	abbrevs->items = op_dwarf_adopt(pool, list.items);
-	abbrevs->count = abbrevs->items ? list.count : 0;
+	abbrevs->items = op_arena_copy(&pool->arena, pool->scratch.items,
+	                               pool->scratch.count * sizeof(*abbrevs->items));
+	abbrevs->count = abbrevs->items ? pool->scratch.count : 0;
+	pool->failed |= !abbrevs->items;
 	pool->failed |= !op_map_put(&pool->abbrevs, key, abbrevs);
 	return abbrevs;
 }
@@ -266,6 +276,7 @@ static enum op_attribute attribute_of(uint64_t code)
 		[DW_AT_call_line] = 1 + OP_AT_CALL_LINE,
 		[DW_AT_stmt_list] = 1 + OP_AT_STMT_LIST,
 		[DW_AT_comp_dir] = 1 + OP_AT_COMP_DIR,
+		[DW_AT_language] = 1 + OP_AT_LANGUAGE,
 		[DW_AT_dwo_name] = 1 + OP_AT_DWO_NAME,
 		[DW_AT_str_offsets_base] = 1 + OP_AT_STR_OFFSETS_BASE,
 		[DW_AT_addr_base] = 1 + OP_AT_ADDR_BASE,
@@ -322,16 +333,62 @@ struct op_die_walk op_die_walk_begin(struct op_unit *unit)
 	return walk_from(unit, unit->root);
 }
 
+static inline void skip_attributes(struct op_die_walk *walk)
+{
+	const struct op_abbrev *abbrev = walk->abbrev;
+
+	if (abbrev->varying_form == FORMS_VARY) {
+		read_attributes(walk, NULL);
+		return;
+	}
+	if (abbrev->varying_form) {
+		op_cursor_take(&walk->bytes, abbrev->size_before);
+		op_value_read(walk->unit, &walk->bytes, abbrev->varying_form);
+	}
+	op_cursor_take(&walk->bytes, abbrev->size_after);
+}
+
+static bool may_hold_functions(const struct op_die_walk *walk)
+{
+	switch (walk->abbrev->tag) {
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_enumeration_type:
+		return !walk->unit->is_c;
+	case DW_TAG_subprogram:
+		return !walk->unit->is_c || !walk->abbrev->is_declaration;
+	case DW_TAG_array_type:
+	case DW_TAG_subroutine_type:
+	case DW_TAG_call_site:
+	case DW_TAG_GNU_call_site:
+		return false;
+	default:
+		return true;
+	}
+}
+
+/* From the end of an entry's attributes. Returns false if its children are to be walked. */
+static bool skip_children(struct op_die_walk *walk)
+{
+	uint32_t sibling;
+
+	if (!walk->abbrev->ends_with_sibling || walk->bytes.failed || may_hold_functions(walk))
+		return false;
+	memcpy(&sibling, walk->bytes.at - sizeof(sibling), sizeof(sibling));
+	const uint64_t distance =
+		walk->unit->offset + sibling - (walk->unit->end - walk->bytes.left);
+
+	return distance && distance <= walk->bytes.left && op_cursor_take(&walk->bytes, distance);
+}
+
 bool op_die_walk_next(struct op_die_walk *walk)
 {
-	if (walk->unread && walk->abbrev->size != SIZE_VARIES)
-		op_cursor_take(&walk->bytes, (uint64_t)walk->abbrev->size);
-	else if (walk->unread)
-		read_attributes(walk, NULL);
-	walk->depth += walk->abbrev && walk->abbrev->has_children;
+	if (walk->unread)
+		skip_attributes(walk);
+	walk->depth += walk->abbrev && walk->abbrev->has_children && !skip_children(walk);
 	while (walk->bytes.left) {
 		walk->offset = walk->unit->end - walk->bytes.left;
-		const uint64_t code = op_cursor_leb(&walk->bytes, false);
+		const uint64_t code = read_code(&walk->bytes);
 
 		if (code) {
 			walk->abbrev = find_abbrev(walk->unit->abbrevs, code);
@@ -415,6 +472,7 @@ bool op_unit_open(struct op_unit *unit, struct op_die *root)
 	if (unit->is_open)
 		return true;
 	const struct op_value *values = root->values;
+	const uint64_t language = values[OP_AT_LANGUAGE].number;
 	/* A split unit names no bases: its tables start after their headers. */
 	const uint64_t length_size = unit->offset_size == 8 ? 12 : 4;
 
@@ -426,6 +484,8 @@ bool op_unit_open(struct op_unit *unit, struct op_die *root)
 	unit->split_ranges_base = values[OP_AT_GNU_RANGES_BASE].number;
 	unit->base_address = op_value_address(unit, values[OP_AT_LOW_PC]);
 	unit->has_lines = op_die_has(root, OP_AT_STMT_LIST);
+	unit->is_c = language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	             language == DW_LANG_C11;
 	unit->line_offset = values[OP_AT_STMT_LIST].number;
 	unit->folder = op_die_string(root, OP_AT_COMP_DIR);
 	unit->split_name = op_die_string(root, OP_AT_DWO_NAME);

@@ -30,6 +30,7 @@ struct op_dwarf_pool {
 	struct op_arena arena;
 	OP_VECTOR(void *) blocks;
 	struct op_map abbrevs;
+	OP_VECTOR(struct op_abbrev) scratch; /* the table that is being read */
 	bool failed; /* out of memory, so that something may wrongly read as absent */
 };
 
@@ -45,10 +46,15 @@ struct op_dwarf {
 struct op_abbrev {
 	const uint8_t *specs; /* its pairs of attribute and form */
 	uint32_t code;
-	int32_t size; /* of an entry's attributes; -1 if it varies */
+	/* To step over an entry: a fixed number of bytes, one value of this form, and more bytes.
+	 */
+	uint16_t size_before;
+	uint16_t varying_form; /* 0 if there is none; UINT16_MAX if that is not all */
+	uint16_t size_after;
 	uint16_t tag;
 	bool has_children;
 	bool is_declaration;
+	bool ends_with_sibling; /* a 32-bit offset */
 };
 
 struct op_unit {
@@ -64,6 +70,7 @@ struct op_unit {
 	/* The rest is set by op_unit_open. */
 	bool is_open;
 	bool has_lines;
+	bool is_c; /* so that no type holds a function */
 	const struct op_abbrevs *abbrevs;
 	uint64_t base_address;
 	uint64_t str_offsets_base;
@@ -98,6 +105,7 @@ enum op_attribute {
 	OP_AT_CALL_LINE,
 	OP_AT_STMT_LIST,
 	OP_AT_COMP_DIR,
+	OP_AT_LANGUAGE,
 	OP_AT_DWO_NAME,
 	OP_AT_DWO_ID,
 	OP_AT_STR_OFFSETS_BASE,
@@ -120,7 +128,7 @@ struct op_die {
 	struct op_value values[OP_ATTRIBUTES];
 };
 
-/* A walk through a unit's entries, parents first. */
+/* A walk through a unit's entries, parents first. It may leave out those that hold no function. */
 struct op_die_walk {
 	struct op_unit *unit;
 	struct op_cursor bytes;
