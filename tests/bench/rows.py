@@ -15,6 +15,7 @@ from statistics import median
 import fields
 import inlining
 import jvm
+import node
 import page
 import python_cost
 from always_on import always_on
@@ -227,6 +228,9 @@ class Bench:
 
     def row_jvm(self):
         jvm.row_jvm(self)
+
+    def row_node(self):
+        node.row_node(self)
 
     def row_page(self):
         page.row_page(self)

@@ -24,6 +24,7 @@ fuzzers = [
   ['setting_files', profiler_dep],
   ['symbol_name', worker_dep],
   ['trace_format', pmu_dep],
+  ['v8', [reader_dep, jit_dep]],
   ['values', base_dep],
   ['x86_code', [worker_dep, unwind_dep]],
 ]

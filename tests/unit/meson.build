@@ -40,6 +40,7 @@ unit_tests = [
   ['runtimes/hotspot', reader_dep],
   ['runtimes/placement', runtimes_dep],
   ['runtimes/python', runtimes_dep],
+  ['runtimes/v8', [reader_dep, jit_dep]],
   ['sources/dither', sources_dep],
   ['sources/pairing', sources_dep],
   ['sources/perf_record', sources_dep],

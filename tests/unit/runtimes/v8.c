@@ -1,0 +1,201 @@
+/* V8's frames, in a heap that is built by hand and changed between batches. */
+#include <stdio.h>
+
+#include "runtimes/jit/exchange.h"
+#include "runtimes/v8/maglev.h"
+#include "runtimes/v8/x86.h"
+#include "tests/unit/runtimes/v8_rig.h"
+#include "tests/unit/unit.h"
+
+enum {
+	INTERPRETED = BUILTINS + 8,
+	OPTIMISED = INSTRUCTIONS + AFTER_CALL,
+};
+
+struct fixture {
+	struct isolate isolate;
+	struct op_jit_functions *functions;
+	char text[2 * OP_JIT_NAME_MAX];
+};
+
+static int set_up(void **state)
+{
+	struct fixture *fixture = *state = calloc(1, sizeof(*fixture));
+
+	assert_non_null(fixture);
+	op_x86_decoder_load();
+	put_maps(&fixture->isolate);
+	put_function(&fixture->isolate, "first", 1);
+	attach_to(&fixture->isolate, op_v8_version(13, 6));
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct fixture *fixture = *state;
+
+	op_v8_runtime.free(fixture->isolate.vm);
+	op_jit_functions_drop(&fixture->functions);
+	free(fixture);
+	return 0;
+}
+
+/* Asks in a new batch, and describes the sample's one frame. */
+static const char *frame_of(struct fixture *fixture, struct sample sample)
+{
+	struct op_jit_answers *answers = &fixture->isolate.answers;
+	struct op_jit_exchange *exchange = calloc(1, sizeof(*exchange));
+	struct op_jit_status status = { .answered = 1, .kept_functions = answers->functions };
+
+	assert_true(exchange && op_jit_exchange_ask(exchange, &(struct op_jit_key){ 0 }));
+	answers->size = 0;
+	op_v8_runtime.begin_batch(fixture->isolate.vm, op_now(), &status);
+	op_v8_runtime.walk(fixture->isolate.vm, &sample.question);
+	status.size = (uint32_t)answers->size;
+	assert_int_equal(
+		op_jit_exchange_answer(exchange, &status, answers->bytes, &fixture->functions, MIB),
+		0);
+	assert_int_equal(exchange->answers.items[0].segment.end, OP_JIT_CALLER);
+	assert_int_equal(exchange->answers.items[0].segment.count, 1);
+	const struct op_jit_frame frame = exchange->frames.items[0];
+
+	op_jit_exchange_free(exchange);
+	if (!frame.function)
+		return "unknown";
+	const struct op_jit_function *function =
+		&fixture->functions->list.items[frame.function - 1];
+
+	(void)snprintf(fixture->text, sizeof(fixture->text), "%s in %s:%u", function->name,
+	               function->file, frame.line);
+	return fixture->text;
+}
+
+/* A time that is timely for what is first read later, however slowly the test runs. */
+static uint64_t just_before(struct fixture *fixture, uint64_t pc)
+{
+	uint64_t time;
+
+	do {
+		op_v8_runtime.forget(fixture->isolate.vm);
+		time = op_now();
+		frame_of(fixture, sample_at(pc, time));
+	} while (op_now() > time + OP_JIT_TIMELY_NS / 2);
+	return time;
+}
+
+static void new_code_is_named_only_if_its_closure_agrees_in_time(void **state)
+{
+	static const uint64_t pcs[] = { INTERPRETED, OPTIMISED };
+
+	for (size_t i = 0; i < ARRAY_SIZE(pcs); i++) {
+		struct sample sample = sample_at(pcs[i], just_before(*state, pcs[i]));
+
+		assert_string_equal(frame_of(*state, sample),
+		                    "first (a b/index.js:2) in /a b/index.js:3");
+		assert_string_equal(frame_of(*state, sample_at(pcs[i], sample.question.time -
+		                                                               OP_JIT_TIMELY_NS)),
+		                    "unknown");
+		sample.stack[4] = SCRIPT + 1;
+		assert_string_equal(frame_of(*state, sample), "unknown");
+		sample.question.time = op_now();
+		assert_string_equal(frame_of(*state, sample),
+		                    "first (a b/index.js:2) in /a b/index.js:3");
+	}
+}
+
+static void a_function_at_the_same_addresses_has_its_own_name(void **state)
+{
+	static const uint64_t pcs[] = { INTERPRETED, OPTIMISED };
+	struct fixture *fixture = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(pcs); i++) {
+		put_function(&fixture->isolate, "first", 1);
+		const uint64_t early = just_before(fixture, pcs[i]) - OP_JIT_TIMELY_NS;
+
+		put_function(&fixture->isolate, "second", 2);
+		assert_string_equal(frame_of(fixture, sample_at(pcs[i], early)), "unknown");
+		frame_of(fixture, sample_at(pcs[i], op_now()));
+		assert_string_equal(frame_of(fixture, sample_at(pcs[i], op_now())),
+		                    "second (a b/index.js:2) in /a b/index.js:3");
+	}
+}
+
+static void the_instructions_ahead_tell_where_the_return_address_is(void **state)
+{
+	/* leave; pop rcx; add rsp, rbx; push rcx; ret */
+	static const uint8_t dropping[] = { 0xc9, 0x59, 0x48, 0x01, 0xdc, 0x51, 0xc3 };
+	static const struct {
+		uint64_t pc;
+		struct op_v8_shape shape;
+	} cases[] = {
+		{ INSTRUCTIONS, { OP_V8_IN_SLOT, 0 } },
+		{ INSTRUCTIONS + 1, { OP_V8_IN_SLOT, 1 } },
+		{ INSTRUCTIONS + 4, { OP_V8_IN_FRAME } },
+		{ INSTRUCTIONS + 14, { OP_V8_IN_FRAME } },
+		{ INSTRUCTIONS + 15, { OP_V8_IN_SLOT, 0 } },
+		{ BUILTINS, { OP_V8_IN_FRAME } },
+		{ BUILTINS + 1, { OP_V8_IN_SLOT, 0 } },
+		{ BUILTINS + 2, { OP_V8_IN_REGISTER, 2 } },
+	};
+	struct isolate *isolate = &((struct fixture *)*state)->isolate;
+
+	if (!op_x86_decode_effect(op_cursor_over("", 1), &(struct op_x86_effect){ 0 }))
+		skip();
+	memcpy(isolate->heap + BUILTINS, dropping, sizeof(dropping));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct op_v8_shape shape =
+			op_v8_shape_at(&isolate->memory, 0, HEAP_BYTES, cases[i].pc, true);
+
+		assert_int_equal(shape.where, cases[i].shape.where);
+		assert_int_equal(shape.at, cases[i].shape.at);
+	}
+}
+
+static void a_translation_repeats_steps_of_an_earlier_one(void **state UNUSED)
+{
+	static const uint8_t bytes[] = {
+		14, 0,  4, 4, 1,  6, 0, 2, 0, 37, 1, 3, 4, 6, 0, /* two frames around a value */
+		14, 15, 4, 4, 47, 1, 8, 8, 6, 0, /* the first of them, and another */
+	};
+	struct op_v8_state_frame frames[OP_V8_MAX_INLINE_DEPTH];
+
+	assert_int_equal(op_v8_decode_translation(op_cursor_over(bytes, sizeof(bytes)), 0, frames),
+	                 2);
+	assert_memory_equal(frames, ((struct op_v8_state_frame[]){ { 3, 0, 1 }, { -1, 2, 3 } }),
+	                    2 * sizeof(*frames));
+	assert_int_equal(op_v8_decode_translation(op_cursor_over(bytes, sizeof(bytes)), 15, frames),
+	                 2);
+	assert_memory_equal(frames, ((struct op_v8_state_frame[]){ { 3, 0, 1 }, { 4, 4, 3 } }),
+	                    2 * sizeof(*frames));
+	assert_int_equal(
+		op_v8_decode_translation(op_cursor_over(bytes, sizeof(bytes) - 1), 15, frames), 0);
+}
+
+static void a_string_of_parts_reads_as_utf8(void **state)
+{
+	static const uint16_t units[] = { 0x4e16, 0xd83d, 0xde00, 0xd800, 0 };
+	struct isolate *isolate = &((struct fixture *)*state)->isolate;
+	char text[32];
+
+	put_bytes(isolate, NAME, ONE_BYTE_STRING, "x\xf6", 2);
+	put_bytes(isolate, PATH, 0, units, sizeof(units));
+	PUT(isolate, PATH, 0, SMI(ARRAY_SIZE(units)));
+	PUT(isolate, SOURCE, 1, SMI(7), NAME + 1, PATH + 1);
+	PUT(isolate, SCOPE, 3, SMI(6), SOURCE + 1, SMI(1));
+	assert_true(op_v8_read_text(isolate->vm, SCOPE + 1, text, sizeof(text)));
+	assert_string_equal(text, "ö世😀\ufffd\ufffd");
+}
+
+int main(void)
+{
+#define IN_V8(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		IN_V8(new_code_is_named_only_if_its_closure_agrees_in_time),
+		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
+		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
+		cmocka_unit_test(a_translation_repeats_steps_of_an_earlier_one),
+		IN_V8(a_string_of_parts_reads_as_utf8),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
