@@ -20,6 +20,7 @@ struct op_stack_store {
 	struct set mapping_sets;     /* of struct op_mapping_set */
 	struct set strings;          /* of const char * */
 	struct op_map command_lines; /* by a hash of the pid and the process's name */
+	struct op_map newest_lines;  /* the last of those for each pid */
 	struct op_arena arena;
 	atomic_size_t bytes; /* only the run's thread changes it */
 	size_t max_bytes;
@@ -140,6 +141,7 @@ static void release(struct op_ref *ref)
 	for (size_t at = 0; (line = op_map_next(&store->command_lines, &at));)
 		op_ref_put(&line->ref);
 	op_map_free(&store->command_lines);
+	op_map_free(&store->newest_lines);
 	set_free(&store->task_infos);
 	set_free(&store->frames);
 	set_free(&store->stacks);
@@ -224,12 +226,21 @@ static struct op_command_line *find_command_line(struct op_stack_store *store,
 	struct op_command_line *line = op_map_get(&store->command_lines, key);
 
 	if (line || !stored->host_pid ||
-	    !charge(store, sizeof(*line) + 2 * sizeof(struct op_map_slot), store->max_bytes / 2))
+	    !charge(store, sizeof(*line) + 4 * sizeof(struct op_map_slot), store->max_bytes / 2))
 		return line;
 	line = op_command_line_new();
 	if (line && !op_map_put(&store->command_lines, key, line))
 		op_ref_put(&TAKE(line)->ref);
+	if (line) {
+		line->older = op_map_get(&store->newest_lines, stored->host_pid);
+		line->is_shared = !op_map_put(&store->newest_lines, stored->host_pid, line);
+	}
 	return line;
+}
+
+void op_stack_store_see_fork(struct op_stack_store *store, uint32_t host_pid, uint64_t time)
+{
+	op_command_line_see_fork(op_map_get(&store->newest_lines, host_pid), time);
 }
 
 struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,

@@ -58,6 +58,8 @@ uint32_t op_stack_store_add_mapping_set(struct op_stack_store *store,
  */
 struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,
                                                       uint32_t host_pid, const char *comm);
+/* A new process got this pid, and must not pass for the user of an earlier one. */
+void op_stack_store_see_fork(struct op_stack_store *store, uint32_t host_pid, uint64_t time);
 
 struct op_stack {
 	const uint32_t *frames; /* leaf first */

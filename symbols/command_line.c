@@ -226,6 +226,7 @@ void op_command_line_read_early(struct op_command_line *line, struct op_symboliz
 {
 	struct request *request = request_new(owner);
 
+	line->first_read_at = line->first_read_at ?: owner->time;
 	if (!request)
 		return;
 	request->line = line;
@@ -244,13 +245,29 @@ void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer 
 	op_command_line_read_early(line, symbolizer, owner);
 }
 
+void op_command_line_see_fork(struct op_command_line *newest, uint64_t time)
+{
+	struct op_command_line *line = newest;
+
+	while (line && line->first_read_at >= time)
+		line = line->older;
+	/* The chain is cut, so that no line is visited twice. */
+	for (; line; line = TAKE(line->older)) {
+		LOCKED(&line->lock);
+
+		line->is_shared = true;
+	}
+}
+
 struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe)
 {
 	if (!line)
 		return (struct op_process_user){ 0 };
 	LOCKED(&line->lock);
 
-	return line->exe_hash == hash_of_exe(exe) ? line->user : (struct op_process_user){ 0 };
+	return !line->is_shared && line->exe_hash == hash_of_exe(exe)
+	               ? line->user
+	               : (struct op_process_user){ 0 };
 }
 
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])

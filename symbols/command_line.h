@@ -23,13 +23,17 @@ struct op_command_owner {
 
 struct op_command_line {
 	struct op_ref ref;
-	uint64_t due; /* these two belong to the run's thread */
+	/* These four belong to the run's thread. */
+	struct op_command_line *older; /* of the same pid */
+	uint64_t first_read_at;
+	uint64_t due;
 	uint32_t reads;
 	pthread_mutex_t lock;
 	char text[OP_COMMAND_LINE_MAX];
 	struct op_process_user user;
 	uint64_t
 		exe_hash; /* of the path of the program that ran as `user`; 0 before any was seen */
+	bool is_shared;   /* a later process has its pid, and so may have its name */
 };
 
 /* Returns NULL when out of memory. */
@@ -40,6 +44,8 @@ void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer 
 /* Has it read at an exec, since a short process is gone before its samples are drained. */
 void op_command_line_read_early(struct op_command_line *line, struct op_symbolizer *symbolizer,
                                 const struct op_command_owner *owner);
+/* Forgets the users of a pid's lines, from the newest on, if they are older than this fork. */
+void op_command_line_see_fork(struct op_command_line *newest, uint64_t time);
 /* Whom the process was seen to run the program at `exe` as. Takes NULL. */
 struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe);
 /* Copies the words, with blanks between them and not escaped. Empty if none are known. */

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "profile/symbolized.h"
+#include "report/pprof/read.h"
 
 /* Whether it is a regular file that begins as one of perf's does. */
 bool opfs_is_recording(const char *path);

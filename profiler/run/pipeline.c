@@ -27,6 +27,9 @@ static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband
 		op_tasks_apply(pipeline->recorder.tasks, sideband);
 		op_stack_cache_clear(&pipeline->recorder.cache);
 	}
+	if (sideband->kind == OP_SIDEBAND_FORK && sideband->pid == sideband->tid)
+		op_stack_store_see_fork(pipeline->recorder.results->store, sideband->pid,
+		                        sideband->time);
 	op_stages_sideband(&pipeline->stages, sideband);
 }
 

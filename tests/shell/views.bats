@@ -88,7 +88,7 @@ narrowed() {
 @test "time= cuts where the timestamps of buffer do" {
 	counter 0 cpu-clock 4999hz
 	profile "$WORKLOADS/split" 200
-	samples | cut -f 1 >times
+	samples | cut -f 1 >stamps
 	# A loaded machine may start the program late, so the cuts begin at its first sample.
 	first=$(awk '!/^#/ && $4 { print $1; exit }' "$PROFILE/timeline")
 	mapfile -t ends < <(awk -v first="$first" 'BEGIN { for (i = 1; i <= 18; i++) print first + i / 100 }')
@@ -100,12 +100,12 @@ narrowed() {
 		$2 && $2 < count {
 			if (!cuts || at[$2] - $1 > earliest) earliest = at[$2] - $1
 			if (!cuts++ || at[$2 + 1] - $1 < latest) latest = at[$2 + 1] - $1
-		} END { printf "%d %.9f %.9f\n", cuts, earliest, latest }' times counts)
+		} END { printf "%d %.9f %.9f\n", cuts, earliest, latest }' stamps counts)
 	assert_between "$cuts" 2 18
 	assert_between "$latest" "$earliest" 1e12
 	assert_eq "$(column_sum "$PROFILE/time=${ends[4]}-${ends[14]}/top")" \
 		"$(awk -v start="$earliest" -v from="${ends[4]}" -v to="${ends[14]}" \
-			'$1 - start > from + 1e-8 && $1 - start < to + 1e-8' times | wc -l)"
+			'$1 - start > from + 1e-8 && $1 - start < to + 1e-8' stamps | wc -l)"
 }
 
 @test "narrowing is never listed, names a near miss, and explains a bad key" {
