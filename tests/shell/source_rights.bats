@@ -184,10 +184,12 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 	counter 0 page-faults 1
 	configure enable=1
 	mkfifo gate
+	kill -STOP "$DAEMON"
 	# It leaves and becomes another command of the same name, before its samples are drained.
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn in_cgroup "$CGROUP" sh -c 'echo $$ >"$0/cgroup.procs"; exec sh -c "read _ <gate" "out$1"' "$outside" side
 	wait_for grep -qa outside "/proc/$PID/cmdline"
+	kill -CONT "$DAEMON"
 	spawn in_cgroup "$CGROUP" sleep 1000
 	wait_for grep -q 'sleep 1000$' "$MNT/profile/processes"
 	configure enable=0
