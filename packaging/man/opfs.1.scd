@@ -10,6 +10,8 @@ opfs - profile a command, a service or a machine
 
 *opfs run*|*stat* [_option_...] *-p* _pids_ | *--cgroup* _path_ | *-a*
 
+*opfs stacks* [_option_...] *-p* _pids_ | *--cgroup* _path_ | *-a*
+
 *opfs report* [_option_...] _file_...
 
 *opfs diff* [_option_...] _old_ _new_
@@ -35,8 +37,9 @@ opfs - profile a command, a service or a machine
 # DESCRIPTION
 
 A front end that works through the files of *oprofilefs*(1). *run*, *stat*,
-*list* and *push* use a private mount that nothing else sees and that ends with
-them. *report* and *diff* need no mount. The other commands use _/dev/oprofile_.
+*stacks*, *list* and *push* use a private mount that nothing else sees and that
+ends with them. *report* and *diff* need no mount. The other commands use
+_/dev/oprofile_.
 
 # RUN AND STAT
 
@@ -124,6 +127,19 @@ stays its own. Without one it goes to standard output.
 
 *-q*, *--quiet*
 	With *-o*, print nothing: neither the names, nor what the profile misses.
+
+# STACKS
+
+Prints every thread of the targets as it is now: its state, its system call, and
+its kernel, native and language frames with their lines. No thread is stopped or
+signalled. A thread that waits for a pthread mutex is shown with the holder, and
+a cycle of them as a deadlock. Threads with the same stack share a block, and
+lines that start with *#* say what is missing.
+
+*-p*, *--cgroup*, *--children*, *--set* and *--mount* are as for *run*.
+
+*-a*, *--all*
+	Every process of the machine.
 
 # REPORT AND DIFF
 
@@ -282,6 +298,7 @@ nothing for 5 seconds.
 ```
 opfs run -o flame.svg -- make
 opfs run -p "$(pidof nginx)" -d 10
+opfs stacks -p "$(pidof java)"
 opfs stat -e page-faults,context-switches -- ./server --check
 opfs share web --cgroup /system.slice/web.service --user www-data
 ```

@@ -28,38 +28,42 @@ struct layout {
 	uint32_t *block_of_stack; /* 0 until it is needed */
 };
 
-static void add_function(struct op_text *text, const struct op_frame *frame,
-                         const struct op_location *location)
+/* Returns a path's last part, but the whole of a name such as node:internal/timers. */
+static const char *short_name(const char *file)
 {
-	const char *file = location->file ? basename(location->file) : NULL;
-	const char *suffix = strrchr(location->function, '(');
-	const size_t start = text->size;
+	return file[strcspn(file, ":/")] == ':' && !strstr(file, "://") ? file : basename(file);
+}
 
-	op_text_escaped(text, location->function, "");
-	/* A language's function has its file in its name, which need not be said twice. */
-	if (frame->type == OP_FRAME_TYPE_RUNTIME && file && suffix && suffix > location->function &&
-	    op_starts_with(suffix + 1, file) && !strcmp(suffix + 1 + strlen(file), ")")) {
-		AUTO_FREE char *alone =
-			strndup(location->function, (size_t)(suffix - location->function) - 1);
+/* A language's function ends in " (FILE)" or " (FILE:LINE)", which need not be said twice. */
+static size_t length_without_file(const char *function, const char *file)
+{
+	for (const char *at = function; (at = strstr(at, " (")); at++) {
+		if (!op_starts_with(at + 2, file))
+			continue;
+		const char *rest = at + 2 + strlen(file);
 
-		text->size = start;
-		op_text_escaped(text, alone ?: location->function, "");
+		if (!strcmp(rest + strspn(rest, ":0123456789"), ")"))
+			return (size_t)(at - function);
 	}
+	return strlen(function);
 }
 
 static void add_location(struct op_text *text, const struct op_frame *frame,
                          const struct op_location *location)
 {
+	const char *function = location->function;
+	const char *file = location->file && location->line ? short_name(location->file) : NULL;
+	AUTO_FREE char *alone =
+		file ? strndup(function, length_without_file(function, file)) : NULL;
+
 	op_text_add(text, "    ");
-	add_function(text, frame, location);
-	if (location->file && location->line) {
+	op_text_escaped(text, alone ?: function, "");
+	if (file || frame->image) {
 		op_text_char(text, ' ');
-		op_text_escaped(text, basename(location->file), "");
-		op_text_printf(text, ":%u", location->line);
-	} else if (frame->image) {
-		op_text_char(text, ' ');
-		op_text_escaped(text, basename(op_image_path(frame->image)), "");
+		op_text_escaped(text, file ?: short_name(op_image_path(frame->image)), "");
 	}
+	if (file)
+		op_text_printf(text, ":%u", location->line);
 	op_text_char(text, '\n');
 }
 
@@ -295,7 +299,7 @@ static bool add_blocks(struct op_text *text, struct layout *layout, const struct
 	}
 	const size_t end = text->size;
 
-	op_text_add(text, count ? "\n" : "# The targets have no threads.\n");
+	op_text_add(text, count ? "\n" : "# No threads: the targets have none.\n");
 	add_notes(text, layout, &notes);
 	if (text->size == end + 1)
 		text->size = end;

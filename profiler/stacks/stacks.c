@@ -341,6 +341,11 @@ int op_stacks_render(const struct op_stacks_request *request, struct op_text *te
 	AUTO_CLOSE int wake_fd = collector ? op_eventfd_new(err) : op_fail_memory(err);
 	int result = wake_fd < 0 ? wake_fd : op_targets_list(&targets, settings, limits, err);
 
+	/* Targets are gone after most runs, which must not keep anyone from archiving the mount. */
+	if (result == -ESRCH || result == -ENOENT) {
+		op_text_printf(text, "# No threads: %s.\n", err->text);
+		return 0;
+	}
 	if (result < 0)
 		return result;
 	collector->symbolizer = symbolizer;

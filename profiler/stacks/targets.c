@@ -64,7 +64,7 @@ int op_targets_list(struct op_targets *targets, const struct op_settings *settin
 	AUTO_CLOSE int cgroup = -1;
 
 	if (no_pids || (!settings->cgroup.all && !settings->cgroup.path[0]))
-		return op_fail(err, EINVAL, "%s reads none; write a target or all to it",
+		return op_fail(err, ESRCH, "%s reads none; write a target or all to it",
 		               no_pids ? "pids" : "cgroup");
 	snprintf(targets->cgroup, sizeof(targets->cgroup), "%s%s", top, below);
 	if (targets->cgroup[0] && (cgroup = op_target_open_cgroup(top, below, err)) < 0)

@@ -10,7 +10,7 @@ struct op_targets {
 	OP_VECTOR(struct op_pid) processes;
 };
 
-/* The daemon is left out unless it is named. May wait. */
+/* The daemon is left out unless it is named. With none, -ESRCH or -ENOENT. May wait. */
 int op_targets_list(struct op_targets *targets, const struct op_settings *settings,
                     const struct op_limits *limits, struct op_error *err);
 void op_targets_free(struct op_targets *targets);

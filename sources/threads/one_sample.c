@@ -32,6 +32,7 @@ static int open_event(uint32_t tid, uint64_t regs_mask, bool kernel)
 		               PERF_SAMPLE_STACK_USER,
 		.disabled = true,
 		.exclude_kernel = !kernel,
+		.exclude_callchain_kernel = !kernel,
 		.exclude_callchain_user = true,
 		.wakeup_events = 1,
 		.sample_regs_user = regs_mask,

@@ -23,6 +23,7 @@ fuzzers = [
   ['saved_settings', base_dep],
   ['setting_files', profiler_dep],
   ['symbol_name', worker_dep],
+  ['thread_files', profiler_dep],
   ['trace_format', pmu_dep],
   ['v8', [reader_dep, jit_dep]],
   ['values', base_dep],

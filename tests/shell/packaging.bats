@@ -38,7 +38,7 @@ complete_line() {
 @test "bash completes commands, options and their values" {
 	# shellcheck source=packaging/opfs.bash
 	source "$ROOT/packaging/opfs.bash"
-	assert_eq "$(complete_line s)" "stat save share"
+	assert_eq "$(complete_line s)" "stat stacks save share"
 	assert_eq "$(complete_line 'push --t')" "--token-file --tenant --timeout"
 	assert_eq "$(complete_line 'run --report pro')" processes
 	assert_contains "$(complete_line 'stat -e page-')" page-faults

@@ -3,10 +3,13 @@
  * comments at the ends of lines are for tests to find those lines by.
  */
 #include <linux/futex.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -114,6 +117,45 @@ static void *spawner(void *unused)
 	return unused;
 }
 
+/* The page before its futex is one that never arrives, for whoever reads it. */
+static void *beside_missing_page(void *unused)
+{
+	const size_t page = (size_t)getpagesize();
+	const int faults = (int)syscall(SYS_userfaultfd, 0);
+	char *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_register first = { { (unsigned long)pages, page },
+		                         UFFDIO_REGISTER_MODE_MISSING };
+
+	if (ioctl(faults, UFFDIO_API, &(struct uffdio_api){ UFFD_API }) ||
+	    ioctl(faults, UFFDIO_REGISTER, &first))
+		exit(1);
+	for (;;)
+		syscall(SYS_futex, pages + page, FUTEX_WAIT_PRIVATE, 0, NULL);
+	return unused;
+}
+
+static KEPT void nap_in_a(void)
+{
+	usleep(1);
+	progress++;
+}
+
+static KEPT void nap_in_b(void)
+{
+	sched_yield();
+	progress--;
+}
+
+/* It never stays anywhere, and each system call has one caller. */
+static void *fidget(void *unused)
+{
+	for (;;) {
+		nap_in_a();
+		nap_in_b();
+	}
+	return unused;
+}
+
 static void make_accounts(const char *scene)
 {
 	pthread_mutexattr_t attr;
@@ -138,6 +180,11 @@ int main(int argc, char **argv)
 	if (!strcmp(scene, "crowd")) {
 		for (long i = 0; i < count; i++)
 			start(sleeper, i, "s");
+	} else if (!strcmp(scene, "restless")) {
+		for (long i = 0; i < count; i++)
+			start(fidget, i, "f");
+	} else if (!strcmp(scene, "stalled")) {
+		start(beside_missing_page, 0, "w");
 	} else if (!strcmp(scene, "mixed")) {
 		take(0);
 		start(latecomer, 0, "late");

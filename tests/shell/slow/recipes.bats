@@ -88,6 +88,15 @@ app() {
 	assert_within "$(folded_sum ';write_watched [0-9]+$' seen)" 1000 1%
 }
 
+is_seen_deadlocked() {
+	follow 'Why is it stuck?' && head -n 1 seen | grep -q 'on a mutex held by tid .* (deadlock)$'
+}
+
+@test "why is it stuck" {
+	spawn "$WORKLOADS/stuck" plain 2
+	wait_for is_seen_deadlocked
+}
+
 @test "why is it waiting" {
 	app sleep 0.2
 	follow 'Why is it waiting?'

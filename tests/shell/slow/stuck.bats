@@ -1,0 +1,57 @@
+# opfs stacks beside gdb, and beside the dumps of JIT runtimes.
+load ../helpers
+load ../stuck_helpers
+
+setup() {
+	common_setup
+	need_root
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+}
+
+@test "a deadlock is at the lines that gdb gives" {
+	need_command gdb
+	get_stuck "$WORKLOADS/stuck" plain 3
+	look_until 4 'deadlock\)$'
+	gdb -nx -batch -iex 'set debuginfod enabled off' -p "$PID" -ex 'thread apply all bt' >gdb.out 2>&1
+	for name in w0 w1 w2 late0; do
+		assert_eq "$(frames_of "$name" 'stuck\.c')" "$(awk -v RS= "/LWP $(tid_of "$name")\\) \"/" gdb.out |
+			sed -nE 's/^#[0-9]+ +(0x[0-9a-f]+ in )?([a-z_]+) .*\/(stuck\.c:[0-9]+)$/\2 \3/p' | paste -sd ';')"
+	done
+}
+
+@test "a hung Java program is at the lines of the JVM's thread dump" {
+	need_command javac
+	javac -J-XX:TieredStopAtLevel=1 -d . "$ROOT/tests/workloads/java/Hung.java"
+	get_stuck java -cp . Hung
+	look_until 4 '^    (ObjectMonitor::EnterI|Hung.spin|JVM_Sleep) '
+	kill -QUIT "$PID"
+	wait_for grep -q 'Found 1 deadlock' stuck.out
+	for name in w0 w1 spinner; do
+		assert_eq "$(frames_of "$name" '\.java:|cut')" "$(awk -v RS= "/^\"$name\" #/" stuck.out |
+			sed -nE 's/^\tat ([^(]*)\((.*\/)?(.*\.java:[0-9]+)\)$/\1 \3/p' | paste -sd ';')"
+	done
+}
+
+@test "a hung node program is at the lines of V8's own stack trace" {
+	need_command node
+	for scene in wait spin; do
+		get_stuck node "$ROOT/tests/workloads/node/hung.js" "$scene"
+		look_until 1 "^    $scene hung.js"
+		assert_eq "$(frames_of node '(hung\.js|timers):' | sed -E 's/(^|;)report [^;]*;/\1/')" \
+			"$(sed -nE '/ report /d; s/^    at ([A-Za-z]*\.)?([A-Za-z]+) .*\((\/.*\/)?(.*):[0-9]+\)$/\2 \4/p' \
+				stuck.out | paste -sd ';')"
+		end_process "$PID"
+	done
+}
+
+@test "a process whose memory stalls still has states and kernel frames, and holds up no other" {
+	mount_fs
+	get_stuck "$WORKLOADS/stuck" plain 2
+	healthy=$PID
+	get_stuck "$WORKLOADS/stuck" stalled
+	configure "pids=$PID $healthy"
+	look_until 1 "^# 2 threads: no user frames, as the process's memory did not answer" get stacks
+	assert_contains "$(awk -v RS= "/pid $PID tid [0-9]* w0: blocked in futex\n/" stacks)" \
+		$'[kernel]\n    [cut]'
+	assert_eq "$(grep -c '(deadlock)' stacks)" 2
+}
