@@ -176,25 +176,29 @@ static struct op_frame method_of(const struct resolver *resolver, const struct k
 	const struct op_frame no_memory = { .role = OP_FRAME_UNKNOWN, .cause = OP_CAUSE_NO_MEMORY };
 	AUTO_TEXT struct op_text texts = { 0 };
 	AUTO_TEXT struct op_text name = { 0 };
+	AUTO_TEXT struct op_text full_name = { 0 };
 	size_t starts[TEXTS];
 
 	for (size_t i = 0; i < TEXTS; i++)
 		starts[i] = add_text(&texts, key, i);
 	if (texts.failed)
 		return no_memory;
-	const struct op_function_texts function = {
-		texts.data + starts[NAME], texts.data + starts[SCOPE],
-		texts.data + starts[FILE_NAME], key->identity.first_line, key->identity.ambiguous
-	};
+	struct op_function_texts function = { texts.data + starts[NAME], texts.data + starts[SCOPE],
+		                              texts.data + starts[FILE_NAME],
+		                              key->identity.first_line, key->identity.ambiguous };
 
 	resolver->language->name_function(&name, &function);
+	function.ambiguous = true;
+	resolver->language->name_function(&full_name, &function);
 
 	const char *no_file = resolver->language->builtin_image ?: "[no file]";
 	const struct op_method method = { *function.file ? function.file : no_file,
 		                          op_text_string(&name),
-		                          *function.file ? function.file : NULL };
+		                          *function.file ? function.file : NULL,
+		                          op_text_string(&full_name) };
 
-	return name.failed ? no_memory : op_methods_add(resolver->methods, &method);
+	return name.failed || full_name.failed ? no_memory
+	                                       : op_methods_add(resolver->methods, &method);
 }
 
 static struct function *add_function(struct resolver *resolver, const struct key *key,

@@ -9,7 +9,9 @@
 #define METHOD_OVERHEAD 48
 
 struct method {
-	const char *file; /* NULL, the image's path, or after the name */
+	const char *file;      /* NULL, the image's path, or after the name */
+	const char *full_name; /* "", or after those */
+	bool has_namesake;     /* guarded by the image's lock */
 	char name[];
 };
 
@@ -50,7 +52,9 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 		const struct op_frame *frame = &batch->frames[i];
 		const struct method *method = source->methods.items[op_frame_method_id(frame) - 1];
 
-		batch->names[i] = op_name_of(method->name);
+		batch->names[i] =
+			op_name_of(method->has_namesake && *method->full_name ? method->full_name
+		                                                              : method->name);
 		if (batch->detail == OP_NAMES_AND_LINES && method->file) {
 			batch->names[i].real.file = method->file;
 			batch->names[i].real.line = op_frame_bytecode_index(frame);
@@ -108,7 +112,7 @@ static enum op_cause find_image(struct op_methods *methods, const char *path,
 	return OP_CAUSE_NONE;
 }
 
-static bool is_same(const struct method *known, const struct op_method *method)
+static bool has_name_and_file(const struct method *known, const struct op_method *method)
 {
 	return !strcmp(known->name, method->name) &&
 	       (known->file && method->file ? !strcmp(known->file, method->file)
@@ -131,7 +135,9 @@ static enum op_cause append(struct op_methods *methods, struct runtime_image *so
 	const bool own_file = method->file && strcmp(method->file, source->path) != 0;
 	const size_t name_size = strlen(method->name) + 1;
 	const size_t file_size = own_file ? strlen(method->file) + 1 : 0;
-	const size_t size = sizeof(struct method) + name_size + file_size;
+	const char *full_name = method->full_name ?: "";
+	const size_t full_size = strlen(full_name) + 1;
+	const size_t size = sizeof(struct method) + name_size + file_size + full_size;
 
 	if (!charge(methods->symbolizer, size + METHOD_OVERHEAD))
 		return OP_CAUSE_METHOD_BUDGET;
@@ -139,6 +145,8 @@ static enum op_cause append(struct op_methods *methods, struct runtime_image *so
 
 	if (made) {
 		memcpy(made->name, method->name, name_size);
+		made->full_name = memcpy(made->name + name_size + file_size, full_name, full_size);
+		made->has_namesake = false;
 		made->file = own_file ? memcpy(made->name + name_size, method->file, file_size)
 		             : method->file ? source->path
 		                            : NULL;
@@ -159,22 +167,54 @@ static struct op_frame frame_of(struct runtime_image *source, uint32_t id)
 		                  OP_FRAME_TYPE_RUNTIME };
 }
 
+/* Returns the id, or 0. With no `full_name`, any will do. */
+static uint32_t find_method(const struct runtime_image *source, const struct op_method *method,
+                            const char *full_name, uint64_t hash)
+{
+	struct op_probe probe = op_table_probe(&source->ids, hash);
+	uint32_t id;
+
+	while ((id = op_table_next(&source->ids, &probe)) &&
+	       !(has_name_and_file(source->methods.items[id - 1], method) &&
+	         (!full_name || !strcmp(source->methods.items[id - 1]->full_name, full_name))))
+		continue;
+	return id;
+}
+
+/* The first of several namesakes is found by the hash of its name, the rest by their full names. */
+static enum op_cause find_or_append(struct op_methods *methods, struct runtime_image *source,
+                                    const struct op_method *method, uint32_t *id)
+{
+	const char *full_name = method->full_name ?: "";
+	uint64_t hash = op_hash_mix(hash_of(method->name), hash_of(method->file));
+	const uint32_t first = *id = find_method(source, method, NULL, hash);
+
+	if (first && strcmp(source->methods.items[first - 1]->full_name, full_name) != 0) {
+		hash = op_hash_mix(hash, hash_of(full_name));
+		*id = find_method(source, method, full_name, hash);
+	}
+	if (*id)
+		return OP_CAUSE_NONE;
+	const enum op_cause cause = append(methods, source, method, hash);
+	LOCKED(&source->lock);
+
+	*id = (uint32_t)source->methods.count;
+	if (first && !cause) {
+		source->methods.items[first - 1]->has_namesake = true;
+		source->methods.items[*id - 1]->has_namesake = true;
+	}
+	return cause;
+}
+
 struct op_frame op_methods_add(struct op_methods *methods, const struct op_method *method)
 {
-	const uint64_t hash = op_hash_mix(hash_of(method->name), hash_of(method->file));
 	struct runtime_image *source;
-	enum op_cause cause = find_image(methods, method->image, &source);
+	uint32_t id = 0;
+	const enum op_cause cause = find_image(methods, method->image, &source)
+	                                    ?: find_or_append(methods, source, method, &id);
 
-	if (!cause) {
-		struct op_probe probe = op_table_probe(&source->ids, hash);
-
-		for (uint32_t id; (id = op_table_next(&source->ids, &probe));)
-			if (is_same(source->methods.items[id - 1], method))
-				return frame_of(source, id);
-		cause = append(methods, source, method, hash);
-	}
 	return cause ? (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = cause }
-	             : frame_of(source, (uint32_t)source->methods.count);
+	             : frame_of(source, id);
 }
 
 static size_t max_bytes(struct op_symbolizer *symbolizer)

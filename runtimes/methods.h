@@ -20,6 +20,8 @@ struct op_method {
 	const char *image; /* the source file, or a name such as [java] */
 	const char *name;
 	const char *file; /* the source file; NULL if it is not known */
+	/* Optional. Takes the place of `name` once the run has met a namesake with another one. */
+	const char *full_name;
 };
 
 /*

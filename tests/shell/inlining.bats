@@ -72,6 +72,26 @@ load inline_helpers
 	run -1 grep '^# No inlining' "$MNT/profile/top"
 }
 
+# bats test_tags=no-sanitizer
+@test "more split files than one worker can take" {
+	local i calls=
+
+	for i in {1..104}; do
+		echo "void work(void); static inline __attribute__((always_inline)) void in$i(void) { work(); }
+			void f$i(void) { in$i(); __asm__ volatile(\"\"); }" >"u$i.c"
+		calls+="void f$i(void); f$i();"
+	done
+	echo "#include \"touch.h\"
+		CALLED void work(void) { TOUCH(1); }
+		int main(void) { $calls return 0; }" >main.c
+	gcc -O1 -g -gsplit-dwarf u*.c main.c -o prog
+	mount_fs
+	fault_counter
+	profile ./prog
+	assert_eq "$(grep -cE ';main;f([0-9]+);in\1( \(u\1.c:1\))?;work [0-9]+$' "$MNT/profile/folded")" 104
+	run -1 grep '^# No inlining' "$MNT/profile/top"
+}
+
 @test "C++ functions that share a name are told apart, inlined or not, whatever else runs" {
 	cat >prog.cc <<-'END'
 		#include "touch.h"

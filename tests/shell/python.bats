@@ -41,6 +41,23 @@ setup() {
 	scenes_are_named "$PYTHON"
 }
 
+@test "a property's getter and setter have a row each" {
+	cat >box.py <<-'END'
+		class Box:
+		    @property
+		    def size(self): sum(range(5000000))
+		    @size.setter
+		    def size(self, _): sum(range(5000000))
+		    def other(self): sum(range(5000000))
+		for _ in range(3): Box().size = Box().size or Box().other()
+	END
+	mount_for_stacks 1999hz
+	profile "$PYTHON" box.py
+	has_stack 'size \(box.py:2\)'
+	has_stack 'size \(box.py:4\)'
+	has_stack 'other \(box.py(:6)?\)'
+}
+
 @test "generated functions that are freed at once never get a wrong name" {
 	mount_for_stacks 1999hz
 	profile "$PYTHON" "$SCRIPTS/generated.py" 300
