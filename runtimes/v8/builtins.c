@@ -44,7 +44,7 @@ static bool search_chunk(struct search *search, struct op_jit_range range, uint6
 static bool search_around(struct search *search, struct op_jit_range range, uint64_t middle)
 {
 	middle = (middle + WORD - 1) / WORD * WORD;
-	for (uint64_t far = 0; far < MAX_SEARCH; far += CHUNK_BYTES)
+	for (uint64_t far = 0; far < MIN(range.end - range.start, MAX_SEARCH); far += CHUNK_BYTES)
 		if (search_chunk(search, range, middle + far) ||
 		    search_chunk(search, range, middle - far - CHUNK_BYTES))
 			return true;

@@ -26,6 +26,7 @@ static const struct op_v8_version versions[] = {
 	  .baseline_kind = 10, .literals_index = 2, .position_flags = 1 },
 	{ 13, 6, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 1,
 	  .has_bare_maglev = true },
+	{ 14, 1, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 2 },
 	{ 14, 6, FROM_NODE_24, .regexp_kind = 4, .baseline_kind = 11, .position_flags = 2 },
 };
 

@@ -85,6 +85,16 @@ static uint64_t slot(const struct walk *walk, uint64_t below, unsigned reg)
 	                                               : peek(walk, walk->frame.fp - below);
 }
 
+static bool is_function_frame(const struct walk *walk)
+{
+	return op_v8_is_pointer(peek(walk, walk->frame.fp - TYPE_AT));
+}
+
+static bool has_closure(const struct walk *walk)
+{
+	return is_function_frame(walk) && op_v8_is_pointer(peek(walk, walk->frame.fp - CLOSURE_AT));
+}
+
 static void add(struct walk *walk, struct op_jit_frame frame)
 {
 	if (walk->count < walk->max)
@@ -144,6 +154,19 @@ static void add_interpreted(struct walk *walk)
 	walk->in_handler = false;
 }
 
+/* The frame must have the code's bytecode. Before it is made, only the code itself tells that. */
+static void add_baseline(struct walk *walk, const struct op_v8_site *site, uint64_t closure,
+                         enum op_jit_trust trust)
+{
+	const uint64_t array = site->code->key.data;
+	const bool fits = site->shape.where == OP_V8_IN_FRAME
+	                          ? slot(walk, BYTECODE_AT, BYTECODE_REGISTER) == array
+	                          : trust == OP_JIT_PROVEN;
+
+	if (!fits || !add_bytecode(walk, array, closure, (uint64_t)(int64_t)site->bytecode_offset))
+		add_unknown(walk);
+}
+
 /* `closure` is 0 if the sample has none. */
 static void add_site(struct walk *walk, const struct op_v8_site *site, uint64_t closure)
 {
@@ -152,14 +175,11 @@ static void add_site(struct walk *walk, const struct op_v8_site *site, uint64_t 
 
 	walk->in_handler = false;
 	if (code->tier == OP_V8_BASELINE) {
-		const bool framed = site->shape.where == OP_V8_IN_FRAME;
-		const uint64_t array =
-			framed ? slot(walk, BYTECODE_AT, BYTECODE_REGISTER) : code->key.data;
-		const int32_t offset = array == code->key.data ? site->bytecode_offset : -1;
-
-		if (!add_bytecode(walk, array, closure, (uint64_t)(int64_t)offset))
-			add_unknown(walk);
-	} else if (code->tier == OP_V8_REGEXP && trust != OP_JIT_DOUBTFUL) {
+		add_baseline(walk, site, closure, trust);
+	} else if (code->tier == OP_V8_REGEXP &&
+	           (trust == OP_JIT_PROVEN ||
+	            (trust == OP_JIT_TIMELY && site->shape.where == OP_V8_IN_FRAME &&
+	             !has_closure(walk)))) {
 		add_label(walk, "RegExp");
 	} else if (code->tier == OP_V8_OPTIMISED &&
 	           (trust == OP_JIT_PROVEN ||
@@ -187,11 +207,6 @@ static bool has_frame(struct walk *walk)
 	if (walk->frame.fp - walk->frame.sp >= MAX_FRAME || walk->frame.fp % WORD)
 		return end_with(walk, OP_JIT_BAD_FRAME);
 	return load(walk, walk->frame.fp + WORD, &unused);
-}
-
-static bool is_function_frame(const struct walk *walk)
-{
-	return op_v8_is_pointer(peek(walk, walk->frame.fp - TYPE_AT));
 }
 
 static bool leave_frame(struct walk *walk)
@@ -303,7 +318,7 @@ static bool step_unknown(struct walk *walk)
 	if (walk->frame.arrival == BY_SHAPE &&
 	    !op_v8_follows_call(walk->vm->memory, walk->frame.pc))
 		return end_with(walk, walk->vm->memory->exited ? OP_JIT_EXITED : OP_JIT_BAD_FRAME);
-	if (!is_function_frame(walk) || !op_v8_is_pointer(peek(walk, walk->frame.fp - CLOSURE_AT)))
+	if (!has_closure(walk))
 		return hand_back(walk);
 	add_unknown(walk);
 	return has_frame(walk) && leave_frame(walk);

@@ -4,7 +4,7 @@
 #include "tests/unit/runtimes/v8_rig.h"
 
 enum {
-	SAMPLES = 4,
+	SAMPLES = 6,
 	/* The rest of the heap is 0. */
 	INPUT_HEAP = INSTRUCTIONS + 192,
 	BLOB_TABLE = 0xb00,
@@ -20,12 +20,15 @@ static struct isolate isolate;
 
 static void seed(void)
 {
-	struct input input = { 3,
-		               { sample_at(BUILTINS + 8, 0),
-		                 sample_at(INSTRUCTIONS + AFTER_CALL, 0),
-		                 sample_at(INSTRUCTIONS, 0), sample_at(BUILTINS, 0) } };
+	struct input input = {
+		3,
+		{ sample_at(BUILTINS + 8, 0), sample_at(INSTRUCTIONS + AFTER_CALL, 0),
+		  sample_at(INSTRUCTIONS, 0), sample_at(BUILTINS, 0),
+		  sample_at(INSTRUCTIONS + 4, 0), sample_at(INSTRUCTIONS + AFTER_CALL, 0) }
+	};
 
-	input.samples[2].question.exact = input.samples[3].question.exact = true;
+	for (size_t i = 2; i < 5; i++)
+		input.samples[i].question.exact = true;
 	memcpy(input.heap, isolate.heap, sizeof(input.heap));
 	fuzz_seed(&input, sizeof(input));
 }
@@ -98,6 +101,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	memcpy(isolate.heap, input.heap, sizeof(input.heap));
 	attach_to(&isolate, op_v8_version(version[0], version[1]));
+	if (input.version >> 8 & 1)
+		isolate.vm->builtins.items[0].role = OP_V8_UNREAD;
 	walk(&input);
 	isolate.reads = 0;
 	op_v8_builtins_find(&builtins, &isolate.memory, &isolate.vm->layout);
