@@ -9,7 +9,7 @@ const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	                .language = "JavaScript",
 	                .image = "[javascript]",
 	                .image_is_file = true,
-	                .supported = "the V8 of node 18, 20, 22, 24 and 26 on x86-64",
+	                .supported = "the V8 of node 18, 20, 22, 24, 25 and 26 on x86-64",
 	                .has_file_code = true },
 };
 

@@ -41,7 +41,7 @@ node_frames_are_right() {
 	stacks_match 90 "${main}sort$AT;\[ArrayPrototypeSort\];compare$AT;$spin" "compare$AT"
 	stacks_match 90 "${main}nested$AT;.*Builtin_JsonStringify;.*;toJSON$AT;$spin" toJSON
 	stacks_match 90 "^[^[;].*Microtask.*;resumed$AT;repeat$AT;<anonymous> \(other\.js:3\);$spin" other.js
-	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'frames\.js|^\[cut\];\[unknown\]')" 0 10
+	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'repeat .frames\.js|^\[cut\];\[unknown\]')" 0 10
 	lines=$(get profile/lines)
 	assert_contains "$(grep -m 1 -F 'spin (' <<<"$lines")" "frames.js:$(line_of 'the hot line')"
 	assert_contains "$(grep -F 'repeat (' <<<"$lines" | sort -rn -k 2 | head -n 1)" "frames.js:$(line_of 'the calling line') "

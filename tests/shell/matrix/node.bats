@@ -33,6 +33,7 @@ version_is_right() {
 @test "node 20" { version_is_right 20; }
 @test "node 22" { version_is_right 22; }
 @test "node 24" { version_is_right 24; }
+@test "node 25" { version_is_right 25; }
 @test "node 26" { version_is_right 26; }
 
 tiers_are_right() {
@@ -108,6 +109,6 @@ churn_has_no_wrong_name() {
 @test "an unknown version is named in a note, and left to perf maps" {
 	use_node 16
 	profile "$NODE" --perf-basic-prof --no-turbo-inlining "$SCRIPTS/split.js" 1000
-	assert_contains "$(get profile/top)" "JavaScript frames are read only from the V8 of node 18, 20, 22, 24 and 26 on x86-64, not from V8 9.4;"
+	assert_contains "$(get profile/top)" "JavaScript frames are read only from the V8 of node 18, 20, 22, 24, 25 and 26 on x86-64, not from V8 9.4;"
 	assert_near "$(stack_share '\*heavy' 'heavy|medium|light')" 60 10
 }
