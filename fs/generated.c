@@ -72,6 +72,9 @@ static void run_render(struct op_fs_job *base)
 	struct op_text *text = &job->content->text;
 
 	base->result = file->render(&job->render, text, &base->err);
+	if (job->render.stacks && base->quota)
+		op_request_quota_charge_job(base->quota,
+		                            op_stacks_worker_cpu_ns(job->render.stacks));
 	if (text->failed && text->size > text->limit / 2)
 		base->result = op_fail(
 			&base->err, EFBIG,

@@ -16,7 +16,8 @@ runtimes_sources = files(
   'registry.c',
   'remote.c',
   'ruby/layouts.c',
-  'ruby/ruby.c')
+  'ruby/ruby.c',
+  'walker/client.c')
 foreach language : have_bpf ? ['go', 'perl', 'php', 'python', 'ruby'] : []
   runtimes_sources += custom_target(language + '_walker',
     input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
@@ -26,3 +27,6 @@ runtimes_needs = [symbols_dep, sources_dep]
 runtimes_lib = static_library('runtimes', runtimes_sources, dependencies: runtimes_needs)
 runtimes_dep = declare_dependency(link_with: runtimes_lib, dependencies: runtimes_needs)
 subdir('jit')
+
+executable('oprofilefs-walker', 'walker/main.c', dependencies: [runtimes_dep, reader_dep],
+  install: true, install_dir: libexec_dir)

@@ -12,10 +12,11 @@ enum {
 	GUESSED_BYTES = 64 << 10,
 };
 
-void op_capturer_close(struct op_capturer *capturer)
+uint64_t op_capturer_close(struct op_capturer *capturer)
 {
 	free(capturer->scratch);
 	op_remote_free(capturer->remote);
+	return op_walker_client_free(capturer->walker);
 }
 
 static void charge(struct op_capturer *capturer, struct op_snapshot_thread *thread, size_t bytes)
@@ -119,25 +120,43 @@ static size_t measure_stack(const struct op_thread_view *view, uint16_t *copy_en
 	return GUESSED_BYTES;
 }
 
-/* Copies the stack's bytes, and adds the interpreter's frames as they are now. */
-static int keep_stack(struct op_capturer *capturer, struct op_snapshot_thread *thread,
-                      const uint8_t *bytes, size_t size)
+static int walk_interpreter(struct op_capturer *capturer, struct op_snapshot_thread *thread,
+                            struct op_section *walked)
 {
-	const struct op_remote_target *interpreter = &capturer->snapshot->interpreter;
+	const struct op_snapshot *snapshot = capturer->snapshot;
 	const struct op_thread_view *view = &thread->view;
-	struct op_section walked = { 0 };
+	const uint32_t owner = memory_owner(capturer, view);
 
-	if (interpreter->language) {
+	if (capturer->walks_in_daemon) {
 		/* Any walk may be dropped for a later one, so none relies on another's line tables.
 		 */
 		op_remote_free(capturer->remote);
 		if (!(capturer->remote = op_remote_new()))
 			return -ENOMEM;
-		walked = op_remote_walk(capturer->remote, interpreter,
-		                        (struct op_remote_thread){ memory_owner(capturer, view),
-		                                                   view->inner_tid,
-		                                                   view->thread_pointer });
+		*walked = op_remote_walk(
+			capturer->remote, &snapshot->interpreter,
+			(struct op_remote_thread){ owner, view->inner_tid, view->thread_pointer });
+		return 0;
 	}
+	if (!capturer->walker && !(capturer->walker = op_walker_client_new(&snapshot->interpreter,
+	                                                                   snapshot->pid, owner)))
+		return -ENOMEM;
+	*walked = op_walker_client_walk(capturer->walker,
+	                                (struct op_remote_thread){ view->inner_pid, view->inner_tid,
+	                                                           view->thread_pointer });
+	thread->walk_failed = !walked->data;
+	return 0;
+}
+
+/* Copies the stack's bytes, and adds the interpreter's frames as they are now. */
+static int keep_stack(struct op_capturer *capturer, struct op_snapshot_thread *thread,
+                      const uint8_t *bytes, size_t size)
+{
+	struct op_section walked = { 0 };
+
+	if (capturer->snapshot->interpreter.language &&
+	    walk_interpreter(capturer, thread, &walked) < 0)
+		return -ENOMEM;
 	const size_t block =
 		walked.size ? sizeof(struct op_sections) + OP_SECTION_BYTES(walked.size) : 0;
 

@@ -2,18 +2,22 @@
 #pragma once
 
 #include "profiler/stacks/snapshot.h"
+#include "runtimes/walker/client.h"
 
-/* Start from zeroes with the first three set. */
+/* Start from zeroes with the first four set. */
 struct op_capturer {
 	const struct op_snapshot *snapshot;
 	uint64_t regs_mask;
 	size_t bytes_left;
+	bool walks_in_daemon;
 	bool has_leader; /* the pid of one that has exited leads to no memory */
 	uint8_t *scratch;
 	struct op_remote *remote;
+	struct op_walker_client *walker;
 };
 
-void op_capturer_close(struct op_capturer *capturer);
+/* Returns the CPU time of the worker that it has used, if any. */
+uint64_t op_capturer_close(struct op_capturer *capturer);
 
 /* All of these return 0 or -ENOMEM. */
 

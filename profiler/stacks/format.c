@@ -202,6 +202,9 @@ static const char *sentence_for(enum op_dump_gap gap, bool confined)
 	case OP_GAP_NO_ROOM:
 		return confined ? "no callers, for want of memory; raise the limit max_memory"
 		                : "no callers, for want of memory; choose fewer processes";
+	case OP_GAP_NO_WALKER:
+		return "native frames only, as oprofilefs-walker could not be run or did not "
+		       "answer";
 	case OP_GAP_FEW_REGISTERS:
 		return "cut short, which may be because /proc has no frame pointer";
 	default:

@@ -256,12 +256,14 @@ static void take(struct op_async *async)
 {
 	struct op_snapshot *snapshot = CONTAINER_OF(async, struct op_snapshot, async);
 	const struct op_snapshot_options *options = &snapshot->snapshotter->options;
-	struct job job = { snapshot, { snapshot, options->regs_mask, options->max_bytes } };
+	struct job job = { snapshot,
+		           { snapshot, options->regs_mask, options->max_bytes,
+		             options->walks_in_daemon } };
 
 	snapshot->result = read_all(&job);
 	if (snapshot->result == 0 && snapshot->flags & OP_SNAPSHOT_CHASE)
 		snapshot->result = chase(&job);
-	op_capturer_close(&job.capturer);
+	snapshot->worker_cpu_ns = op_capturer_close(&job.capturer);
 	drop_unwanted(snapshot);
 }
 

@@ -16,6 +16,11 @@ struct op_snapshot_options {
 	uint64_t regs_mask; /* that of the op_tasks */
 	size_t max_bytes;   /* of one snapshot; its threads share what is left for stacks */
 	const char *cgroup; /* unless NULL or "", threads outside it are left out */
+	/*
+	 * Interpreters are walked without a sandboxed worker, which is quick enough to catch a
+	 * thread that runs. Only for `pids`, and never for a confined instance.
+	 */
+	bool walks_in_daemon;
 };
 
 enum op_snapshot_flag {
@@ -31,6 +36,7 @@ struct op_snapshot_thread {
 	/* All threads with this were off their CPUs together, while their mutexes were read. */
 	bool simultaneous;
 	bool gone;
+	bool walk_failed; /* it lacks its interpreter's frames, for want of a worker's answer */
 	int memory_error; /* -errno if its stack could not be read */
 	/* These own what `view` and `sample` point to. */
 	void *frames;
@@ -46,6 +52,7 @@ struct op_snapshot {
 	uint32_t flags;
 	struct op_remote_target interpreter; /* its language is NULL if there is none */
 	/* These are to be read only once it is done. */
+	uint64_t worker_cpu_ns;
 	int result;                                   /* 0 or -errno */
 	OP_VECTOR(struct op_snapshot_thread) threads; /* by tid; none if the process has gone */
 };

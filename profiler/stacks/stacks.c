@@ -12,6 +12,7 @@
 #include "profiler/stacks/format.h"
 #include "profiler/stacks/snapshot.h"
 #include "profiler/stacks/targets.h"
+#include "runtimes/walker/client.h"
 #include "unwind/native.h"
 
 enum {
@@ -32,12 +33,14 @@ struct op_stacks_request {
 	struct op_settings settings;
 	struct op_limits limits;
 	struct op_symbolizer *symbolizer;
+	uint64_t worker_cpu_ns;
 };
 
 struct collector {
 	struct op_symbolizer *symbolizer;
 	const struct op_limits *limits;
 	int wake_fd;
+	uint64_t worker_cpu_ns;
 	struct op_tasks *tasks;
 	struct op_snapshotter *snapshotter;
 	struct op_dump dump;
@@ -85,6 +88,9 @@ static bool has_answered(const struct collector *collector, struct op_snapshot *
 static int await_snapshot(struct collector *collector, struct process *process)
 {
 	process->stalled = !has_answered(collector, process->snapshot);
+	if (process->snapshot->interpreter.language)
+		collector->worker_cpu_ns +=
+			process->stalled ? OP_WALKER_LIFE_NS : process->snapshot->worker_cpu_ns;
 	process->replaced = !process->stalled && program_of(process->id.pid) != process->program;
 	if (process->stalled || process->replaced) {
 		if (!start(collector, process, 0))
@@ -145,6 +151,8 @@ static enum op_dump_gap gap_of(const struct process *process,
 		return OP_GAP_REFUSED;
 	if (thread->memory_error == -EDQUOT)
 		return OP_GAP_NO_ROOM;
+	if (thread->walk_failed)
+		return OP_GAP_NO_WALKER;
 	if (thread->moved && !trace->count && !process->replaced)
 		return OP_GAP_NOT_CAUGHT;
 	return is_cut && thread->view.known == OP_REGISTERS_SP_AND_PC ? OP_GAP_FEW_REGISTERS
@@ -287,9 +295,10 @@ static int collect(struct collector *collector, const struct op_settings *settin
 		.max_bytes = collector->dump.max_bytes,
 		.runtime_frames = settings->runtime_frames,
 	};
-	const struct op_snapshot_options each = { options.regs_mask,
-		                                  options.max_bytes / MAX(MIN(count, AT_ONCE), 1),
-		                                  targets->cgroup };
+	const struct op_snapshot_options each = {
+		options.regs_mask, options.max_bytes / MAX(MIN(count, AT_ONCE), 1), targets->cgroup,
+		!settings->pids.all && !op_is_confined(collector->limits)
+	};
 	int result = op_tasks_new(&collector->tasks, collector->symbolizer, &options, err);
 
 	if (result == 0 &&
@@ -318,6 +327,7 @@ int op_stacks_request_new(struct op_stacks_request **request, struct op_instance
 	if (!(*request = malloc(sizeof(**request))))
 		return op_fail_memory(err);
 	(*request)->settings = instance->settings;
+	(*request)->worker_cpu_ns = 0;
 	(*request)->limits = instance->limits;
 	(*request)->symbolizer = op_symbolizer_get(symbolizer);
 	return 0;
@@ -330,8 +340,7 @@ void op_stacks_request_free(struct op_stacks_request *request)
 	free(request);
 }
 
-int op_stacks_render(const struct op_stacks_request *request, struct op_text *text,
-                     struct op_error *err)
+int op_stacks_render(struct op_stacks_request *request, struct op_text *text, struct op_error *err)
 {
 	const struct op_settings *settings = &request->settings;
 	const struct op_limits *limits = &request->limits;
@@ -363,8 +372,14 @@ int op_stacks_render(const struct op_stacks_request *request, struct op_text *te
 		if (op_dump_format(&collector->dump, symbolizer, &style, text) < 0)
 			result = op_fail_memory(err);
 	}
+	request->worker_cpu_ns = collector->worker_cpu_ns;
 	op_snapshotter_free(collector->snapshotter);
 	op_dump_free(&collector->dump);
 	op_tasks_free(collector->tasks);
 	return result;
+}
+
+uint64_t op_stacks_worker_cpu_ns(const struct op_stacks_request *request)
+{
+	return request->worker_cpu_ns;
 }

@@ -130,6 +130,19 @@ switches() {
 	run -1 grep 'moved\|\[cut\]' stacks
 }
 
+@test "a confined instance gets Python's frames from a worker" {
+	need_command /usr/bin/python3
+	make_cgroup
+	mount_fs
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	get_stuck in_cgroup "$CGROUP" unshare --pid --kill-child /usr/bin/python3 \
+		"$ROOT/tests/workloads/python/hung.py"
+	look_until 3 '^    (Teller.transfer|spin|main) hung.py' get instances/app/stacks
+	assert_eq "$(awk -v RS= '/Teller.transfer hung.py:21\n    Teller.run hung.py:25/' stacks |
+		grep -c '^pid 1 tid [23] python3: blocked in futex$')" 2
+}
+
 @test "opfs stacks needs a target that exists" {
 	run -2 "$OPFS" stacks
 	assert_contains "$output" 'name the processes with -p'
