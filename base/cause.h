@@ -106,10 +106,12 @@ enum op_cause {
 	OP_CAUSE_JIT_LATE,
 	OP_CAUSE_JIT_NO_READER,
 
-	/* An off-cpu wait has no stack. */
+	/* Some time of off-cpu or wall has no stack. */
 	OP_CAUSE_WAIT_BEFORE_RUN,
 	OP_CAUSE_WAIT_NOT_PERMITTED,
 	OP_CAUSE_WAIT_SAMPLE_LOST,
+	OP_CAUSE_WAIT_NOT_DRAWN,
+	OP_CAUSE_RAN_UNSAMPLED,
 
 	OP_CAUSES,
 };

@@ -25,7 +25,14 @@ enum __attribute__((packed)) op_frame_role {
 	OP_FRAME_OVER_LIMIT, /* [over limit] */
 	OP_FRAME_KERNEL,     /* [kernel]: all the kernel's frames, for those who may not see them */
 	OP_FRAME_RUNNABLE,   /* [runnable]: off-cpu time spent waiting for a CPU */
+	OP_FRAME_BLOCKED,    /* [blocked]: wall time spent neither on a CPU nor waiting for one */
 };
+
+/* Whether it is a leaf that only tells the state of a waiting thread. */
+static inline bool op_role_is_state(enum op_frame_role role)
+{
+	return role == OP_FRAME_RUNNABLE || role == OP_FRAME_BLOCKED;
+}
 
 struct op_frame {
 	struct op_image *image;
@@ -95,7 +102,7 @@ struct op_stack_trace {
 	bool dated;        /* an equal sample may get other frames at another time */
 	struct op_mapping
 		mappings[OP_STACK_TRACE_MAPPINGS]; /* the distinct files and vDSO of `frames` */
-	/* Leaf first. Beside the callers there is room for the leaf, [cut] and [runnable]. */
+	/* Leaf first. Beside the callers there is room for the leaf, [cut] and a state. */
 	struct op_frame frames[OP_MAX_DEPTH + 3];
 };
 

@@ -24,6 +24,7 @@ enum op_sample_flag {
 	OP_SAMPLE_EXACT = 1 << 3,    /* pc is the very instruction */
 	OP_SAMPLE_RUNNABLE = 1 << 4, /* off-cpu: waiting for a CPU, not blocked */
 	OP_SAMPLE_SECTIONS = 1 << 5, /* only in the event buffer: sections follow the sample */
+	OP_SAMPLE_SWITCH = 1 << 6,   /* only from the live source: the thread is leaving the CPU */
 };
 
 /* Where these fields of perf_mem_data_src start; older headers lack the second. */
@@ -97,6 +98,13 @@ enum op_sideband_kind {
 	OP_SIDEBAND_LOST,  /* some changes were lost before this time */
 };
 
+/* How a wait's stack was chosen, where not all are taken. All zeroes where they are. */
+struct op_wait_draw {
+	uint64_t site; /* the same for the waits that may stand for one another */
+	uint64_t pc;   /* in user mode */
+	uint32_t odds; /* it had one chance in so many */
+};
+
 struct op_sideband {
 	uint64_t time;
 	enum op_sideband_kind kind;
@@ -121,6 +129,7 @@ struct op_sideband {
 			bool executable;
 		} map;
 		uint64_t cgroup;
+		struct op_wait_draw draw; /* of a thread that blocked or was preempted */
 	};
 	const char *name; /* never NULL */
 };

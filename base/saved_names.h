@@ -34,7 +34,7 @@ enum op_saved_record {
 	OP_SAVED_STACK, /* count, then frames from the leaf */
 };
 
-_Static_assert(OP_FRAME_RUNNABLE == 7 && OP_FRAME_TYPE_RUNTIME == 3 && OP_NAME_UNKNOWN == 2 &&
+_Static_assert(OP_FRAME_BLOCKED == 8 && OP_FRAME_TYPE_RUNTIME == 3 && OP_NAME_UNKNOWN == 2 &&
                        OP_SAVED_FLAGS == 0x11,
                "recordings hold these numbers");
 

@@ -49,7 +49,7 @@ static int check_count(enum op_event_class class, struct op_count count, struct 
 		return op_fail(err, ERANGE, "count is out of range; write 1 to %" PRId64,
 		               INT64_MAX);
 	if (class == OP_EVENT_OFF_CPU && (count.kind == OP_COUNT_RATE || count.value != 1))
-		return op_fail(err, EINVAL, "off-cpu takes every wait; write auto to count");
+		return op_fail(err, EINVAL, "off-cpu measures every wait; write auto to count");
 	if (count.value > limit)
 		return op_fail(err, EINVAL,
 		               "%" PRIu64 "hz is above kernel.perf_event_max_sample_rate; write at "
@@ -120,6 +120,7 @@ static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 	struct op_evsel *evsel = setup->evsel;
 
 	evsel->class = event->class;
+	evsel->is_wall = event->class == OP_EVENT_CLOCK && op_event_is_wall(setting->event);
 	evsel->count =
 		setting->count.kind == OP_COUNT_AUTO ? auto_count(event->class) : setting->count;
 	evsel->kernel = setting->kernel && setup->system->enable_kernel && !event->no_kernel;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <strings.h>
 
 #include "base/cpuset.h"
 #include "base/trace_fields.h"
@@ -49,6 +50,7 @@ struct op_evsel {
 	struct op_count count; /* never AUTO */
 	bool kernel; /* the modes counted, once all settings and modifiers have been applied */
 	bool user;
+	bool is_wall; /* a clock that samples the running part of wall; the run adds the waits */
 	bool whole_cpus_only; /* the kernel cannot tie it to a task or a cgroup */
 	bool sole_counter;    /* only one of the CPU's counters can take it */
 	bool takes_no_twin;   /* a second event that only counts it would compete, or be wrong */
@@ -64,6 +66,12 @@ struct op_evsel {
 	uint32_t attr_count;
 	struct op_evsel_attr attrs[OP_EVSEL_ATTRS];
 };
+
+/* Whether an event's name is wall, with or without modifiers. */
+static inline bool op_event_is_wall(const char *name)
+{
+	return strncasecmp(name, "wall", 4) == 0 && (!name[4] || name[4] == ':');
+}
 
 static inline bool op_evsel_samples(const struct op_evsel *evsel)
 {

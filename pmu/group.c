@@ -4,7 +4,7 @@
 
 static int check_event(const struct op_evsel *evsel, struct op_error *err)
 {
-	if (evsel->class == OP_EVENT_OFF_CPU || evsel->class == OP_EVENT_IBS ||
+	if (evsel->class == OP_EVENT_OFF_CPU || evsel->is_wall || evsel->class == OP_EVENT_IBS ||
 	    evsel->attrs[0].has_leader)
 		return op_fail(err, EINVAL, "%.100s cannot be in a group; write none to leader",
 		               evsel->name);

@@ -13,6 +13,8 @@ static const struct op_perf_name names[] = {
 	{ "task-clock", NULL, "CPU time, by a timer on each task", SOFTWARE(CLOCK, TASK_CLOCK) },
 	{ "off-cpu", NULL, "Time spent blocked or waiting for a CPU",
 	  SOFTWARE(OFF_CPU, CONTEXT_SWITCHES) },
+	{ "wall", NULL, "Elapsed time of each thread: running, runnable or blocked",
+	  SOFTWARE(CLOCK, CPU_CLOCK) },
 	{ "page-faults", "faults", "Page faults", SOFTWARE(SOFTWARE, PAGE_FAULTS) },
 	{ "minor-faults", NULL, "Page faults served from memory",
 	  SOFTWARE(SOFTWARE, PAGE_FAULTS_MIN) },

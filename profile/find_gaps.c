@@ -16,12 +16,11 @@ static enum op_cause why_stackless(const struct builder *builder, struct op_stac
 {
 	const struct op_stack_store *store = builder->sums.store;
 
-	if (op_symbolized_counter(builder->result)->unit != OP_UNIT_OFF_CPU_NS)
+	if (!op_unit_has_waits(op_symbolized_counter(builder->result)->unit))
 		return OP_CAUSE_NONE;
-	const bool runnable =
-		stack.count > 1 &&
-		op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE;
-	const struct op_frame *leaf = op_stack_store_frame(store, stack.frames[runnable]);
+	const bool has_state = stack.count > 1 &&
+	                       op_role_is_state(op_stack_store_frame(store, stack.frames[0])->role);
+	const struct op_frame *leaf = op_stack_store_frame(store, stack.frames[has_state]);
 
 	return leaf->role == OP_FRAME_UNKNOWN ? leaf->cause : OP_CAUSE_NONE;
 }
@@ -41,6 +40,7 @@ static const struct op_image *image_of_cut(const struct op_stack_store *store,
 	case OP_CAUSE_SIGNAL_STACK:
 	case OP_CAUSE_NO_CALLERS:
 	case OP_CAUSE_RECORDED_CUT:
+	case OP_CAUSE_WAIT_NOT_DRAWN:
 		return NULL;
 	default:
 		return stack.count > 1

@@ -93,6 +93,8 @@ const char *op_frame_image(const struct op_frame *frame)
 		return "[kernel]";
 	case OP_FRAME_RUNNABLE:
 		return "[runnable]";
+	case OP_FRAME_BLOCKED:
+		return "[blocked]";
 	default:
 		return "[unknown]";
 	}

@@ -169,6 +169,14 @@ void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry
 	                more->weight);
 }
 
+void op_profile_add_span(struct op_profile *profile, const struct op_profile_entry *more,
+                         uint32_t tid, uint64_t time)
+{
+	op_profile_add(profile, more);
+	op_timeline_add_span(&profile->timeline, profile->last_entry, tid, time, more->samples,
+	                     more->weight);
+}
+
 /* An extra's `stack` is a counter, or above those a branch's stack and one more bit. */
 static uint32_t encode_extra(const struct op_profile_extra *extra, uint32_t stack)
 {

@@ -39,6 +39,9 @@ void op_profile_add(struct op_profile *profile, const struct op_profile_entry *m
 /* The same, for a profile that may keep a timeline. `time` is since the start of the run. */
 void op_profile_add_at(struct op_profile *profile, const struct op_profile_entry *more,
                        uint32_t tid, uint64_t time);
+/* The same, for samples whose weight is the nanoseconds up to `time`. */
+void op_profile_add_span(struct op_profile *profile, const struct op_profile_entry *more,
+                         uint32_t tid, uint64_t time);
 
 /* What came with a sample: a count of its group, or one of its branches. */
 struct op_profile_extra {

@@ -15,7 +15,14 @@ enum op_unit {
 	OP_UNIT_EVENTS,
 	OP_UNIT_CPU_NS,
 	OP_UNIT_OFF_CPU_NS,
+	OP_UNIT_WALL_NS,
 };
+
+/* Whether a sample's weight is a span of its thread's time, on a CPU or not. */
+static inline bool op_unit_has_waits(enum op_unit unit)
+{
+	return unit == OP_UNIT_OFF_CPU_NS || unit == OP_UNIT_WALL_NS;
+}
 
 struct op_counter_stats {
 	char event[OP_STATS_NAME_MAX];

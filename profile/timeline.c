@@ -182,3 +182,22 @@ void op_timeline_add(struct op_timeline *timeline, uint32_t entry, uint32_t tid,
 	*recent = timeline->count;
 	timeline->records[timeline->count++] = record;
 }
+
+void op_timeline_add_span(struct op_timeline *timeline, uint32_t entry, uint32_t tid, uint64_t time,
+                          uint64_t samples, uint64_t weight)
+{
+	/* From the end backwards, where the slices first widen to reach it. */
+	do {
+		const uint64_t last = time - (time > 0);
+
+		if (timeline->slice_ns && !enter_slice(timeline, last))
+			op_timeline_drop(timeline);
+		const uint64_t in_slice = time - timeline->slice_start;
+		const uint64_t part = timeline->slice_start ? MIN(weight, in_slice) : weight;
+
+		op_timeline_add(timeline, entry, tid, last, samples, part);
+		samples = 0;
+		weight -= part;
+		time -= MIN(time, part);
+	} while (weight);
+}

@@ -206,6 +206,10 @@ static const struct wording wordings[OP_CAUSES] = {
 	                                  "permitted",
 	                                  "mount as root, or with CAP_PERFMON" },
 	[OP_CAUSE_WAIT_SAMPLE_LOST] = { "no sample came from the switch that began the wait" },
+	[OP_CAUSE_WAIT_NOT_DRAWN] = { "a long wait came among many short ones, of which only some "
+	                              "have their stack taken" },
+	[OP_CAUSE_RAN_UNSAMPLED] = { "the thread ran too briefly to be sampled",
+	                             "sample more often with count" },
 };
 
 void op_format_cause(struct op_text *text, enum op_cause cause, const struct op_run_stats *stats)

@@ -60,6 +60,8 @@ report_lib = static_library('report',
   'views/tables.c',
   'views/timeline.c',
   'views/tree.c',
+  'wait_names.c',
+  'waits.c',
   flamegraph_script,
   page,
   dependencies: [profile_dep, dependency('zlib')])

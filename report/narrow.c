@@ -360,6 +360,10 @@ static bool passes(void *context, struct op_symbolized_sample *sample)
 			return false;
 	if (!*verdict)
 		*verdict = stack_passes(narrower, sample->stack) ? 2 : 1;
+	/* A wait is counted where it ends. One that goes on past the last slice is cut there. */
+	if (!sample->samples && sample->weight &&
+	    sample->slice + UINT64_C(1) == narrower->end_slice)
+		sample->samples = 1;
 	return *verdict == 2;
 }
 

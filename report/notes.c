@@ -37,7 +37,7 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 		return;
 	}
 	op_format_name(text, counter->event, "");
-	if (counter->unit != OP_UNIT_OFF_CPU_NS && (counter->rate || counter->period > 1)) {
+	if (!op_unit_has_waits(counter->unit) && (counter->rate || counter->period > 1)) {
 		op_text_add(text, counter->rate ? " at " : ", a sample every ");
 		op_format_count(text, counter);
 		op_text_add(text, !counter->rate && counter->unit == OP_UNIT_CPU_NS ? " ns" : "");
@@ -50,8 +50,9 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 	else
 		op_format_amount(text, counter->unit, profile->total.weight - stolen);
 	if (counter->unit != OP_UNIT_EVENTS)
-		op_text_add(text,
-		            counter->unit == OP_UNIT_CPU_NS ? " of CPU time" : " off the CPU");
+		op_text_add(text, counter->unit == OP_UNIT_CPU_NS    ? " of CPU time"
+		                  : counter->unit == OP_UNIT_WALL_NS ? " of threads' time"
+		                                                     : " off the CPU");
 	if (stolen) {
 		op_text_add(text, ", ");
 		op_format_time(text, stolen);
@@ -201,7 +202,7 @@ static void format_why_empty(struct op_text *text, const struct op_symbolized_pr
 		op_text_add(text, "no sample has come yet.\n");
 	else if (profile->stats.replay)
 		op_text_add(text, "the recording has no sample of this event for these targets.\n");
-	else if (counter->unit == OP_UNIT_OFF_CPU_NS)
+	else if (op_unit_has_waits(counter->unit))
 		op_text_add(text, "no target began or ended a wait; run for longer.\n");
 	else if (!counter->value)
 		op_text_add(text,
@@ -221,6 +222,7 @@ static const char *whole_of(const struct op_counter_stats *counter)
 		[OP_UNIT_EVENTS] = "the events",
 		[OP_UNIT_CPU_NS] = "the CPU time",
 		[OP_UNIT_OFF_CPU_NS] = "the time off the CPU",
+		[OP_UNIT_WALL_NS] = "the threads' time",
 	};
 
 	return wholes[counter->unit];
@@ -339,7 +341,7 @@ void op_format_counter_notes(struct op_text *text, const char *prefix,
 		               op_counter_name(profile->counter_number), count);
 	}
 	if (!counter->kernel || !counter->user) {
-		if (counter->unit != OP_UNIT_OFF_CPU_NS)
+		if (!op_unit_has_waits(counter->unit))
 			format_modes(text, prefix, profile);
 	} else if (falls_short(profile)) {
 		start_note(text, prefix, "Short");

@@ -114,6 +114,10 @@ bool op_report_prepare(struct op_symbolized_profile *result, const struct op_rep
                        const struct op_narrowing *narrowing)
 {
 	detail = MAX(detail, narrowing->detail);
+	/* Names tell which image waits. */
+	if (detail == OP_SYMBOLIZED_IMAGES && !input->saved &&
+	    op_unit_has_waits(input->stats->counters[input->counter].unit))
+		detail = OP_SYMBOLIZED_NAMES;
 	if (!(input->saved ? copy_with_extras(result, input->saved, detail, needs, narrowing)
 	                   : symbolize(result, input, detail, needs, narrowing)))
 		return false;

@@ -19,6 +19,8 @@ static struct op_name name_of_marker(const struct op_frame *frame)
 		return op_name_of("[kernel]");
 	case OP_FRAME_RUNNABLE:
 		return op_name_of("[runnable]");
+	case OP_FRAME_BLOCKED:
+		return op_name_of("[blocked]");
 	default:
 		return op_name_unknown(frame->cause ?: OP_CAUSE_UNMAPPED);
 	}

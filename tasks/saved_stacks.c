@@ -40,8 +40,8 @@ bool op_saved_stacks_trace(struct op_saved_stacks *saved, const struct op_sample
 		op_sections_find(sample->sections, OP_SECTION_SAVED_STACK).data;
 	const struct op_saved_stack stack = saved->names->stacks.items[section->stack - 1];
 	const struct op_saved_frame *frames = saved->names->frames.items;
-	/* Neither [runnable] nor [cut] counts as a caller. */
-	const uint32_t max = depth + 1 + (frames[stack.frames[0] - 1].role == OP_FRAME_RUNNABLE);
+	/* Neither a state nor [cut] counts as a caller. */
+	const uint32_t max = depth + 1 + op_role_is_state(frames[stack.frames[0] - 1].role);
 	const bool was_cut =
 		stack.count > 1 && frames[stack.frames[stack.count - 1] - 1].role == OP_FRAME_CUT;
 	const enum op_cause cut = stack.count - was_cut > max ? OP_CAUSE_DEPTH

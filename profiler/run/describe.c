@@ -50,7 +50,9 @@ static void describe_counter(const struct op_plan *plan, const struct op_evsel *
 	                         ? evsel->reads & plan->counters
 	                         : 0;
 	counter->format = evsel->format;
-	if (evsel->class == OP_EVENT_CLOCK)
+	if (op_event_is_wall(evsel->name))
+		counter->unit = OP_UNIT_WALL_NS;
+	else if (evsel->class == OP_EVENT_CLOCK)
 		counter->unit = OP_UNIT_CPU_NS;
 	else if (evsel->class == OP_EVENT_OFF_CPU)
 		counter->unit = OP_UNIT_OFF_CPU_NS;
@@ -60,8 +62,8 @@ static void describe_counter(const struct op_plan *plan, const struct op_evsel *
 		counter->period = count.value;
 	counter->enabled = true;
 	/* Time away from the CPU has no mode to leave out. */
-	counter->kernel = evsel->kernel || evsel->class == OP_EVENT_OFF_CPU;
-	counter->user = evsel->user || evsel->class == OP_EVENT_OFF_CPU;
+	counter->kernel = evsel->kernel || op_unit_has_waits(counter->unit);
+	counter->user = evsel->user || op_unit_has_waits(counter->unit);
 	counter->kernel_forbidden =
 		!counter->kernel && !plan->machine->kernel_permitted && !plan->machine->recording;
 	counter->ibs_fetch = strcmp(evsel->attrs[0].device, "ibs_fetch") == 0;

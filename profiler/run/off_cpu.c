@@ -3,36 +3,23 @@
 #include <signal.h>
 
 #include "base/table.h"
+#include "profiler/run/thread_time.h"
 #include "profiler/run/warnings.h"
 #include "tasks/sleepers.h"
 
 /* A thread still runs for a while after its exit has been recorded. */
 #define LINGER_NS (10 * NS_PER_SEC)
 #define SLEEPERS_WAIT_NS NS_PER_SEC
-
-enum state {
-	RUNNING,
-	LEAVING, /* its stack has been taken */
-	BLOCKED,
-	RUNNABLE,
-	EXITED,
-};
-
-struct thread {
-	uint32_t tid;
-	enum state state;
-	uint64_t since;
-	struct op_resolved_sample left;
-};
+#define SWEEP_EVERY_NS (50 * NS_PER_MS)
+/* A report that is read during the run has the waits that have gone on for this long. */
+#define OVERDUE_NS (100 * NS_PER_MS)
 
 struct off_cpu {
 	struct op_stage stage;
-	struct op_recorder *recorder;
-	uint64_t *received;
-	uint64_t start; /* a thread that was not seen to leave has been away since then; or 0 */
+	struct op_time_books books;
+	uint64_t start; /* a thread that was not seen yet has been as it is since then; or 0 */
 	struct op_sleepers *sleepers; /* or NULL */
 	struct op_map threads;
-	uint64_t total_ns;
 	uint64_t swept_at;
 	bool incomplete; /* some threads did not fit */
 };
@@ -47,174 +34,168 @@ static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error 
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
 
-	if (off_cpu->recorder->plan->settings.start_on_exec)
+	if (off_cpu->books.recorder->plan->settings.start_on_exec)
 		return 0;
 	off_cpu->start = time;
-	off_cpu->sleepers = op_sleepers_find(off_cpu->recorder->tasks);
+	off_cpu->sleepers = op_sleepers_find(off_cpu->books.recorder->tasks);
 	return off_cpu->sleepers ? 0 : op_fail_memory(err);
 }
 
-static struct thread *find_or_add(struct off_cpu *off_cpu, uint32_t tid)
+static enum op_cause if_permitted(const struct off_cpu *off_cpu, enum op_cause cause)
 {
-	const size_t max = off_cpu->recorder->plan->tasks.max_bytes / (4 * sizeof(struct thread));
-	struct thread *thread = op_map_get(&off_cpu->threads, tid);
+	return off_cpu->books.recorder->plan->machine->kernel_permitted
+	               ? cause
+	               : OP_CAUSE_WAIT_NOT_PERMITTED;
+}
+
+/* A thread that is new here has been in `state` since before `time`. */
+static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid, uint32_t tid,
+                                          enum op_thread_state state, uint64_t time)
+{
+	struct op_thread_time *thread = op_map_get(&off_cpu->threads, tid);
+	const size_t max = off_cpu->books.recorder->plan->tasks.max_bytes / (2 * sizeof(*thread));
 
 	/* Neither the idle task nor one that has lost its id is waiting for anything. */
 	if (thread || tid == 0 || tid == UINT32_MAX)
 		return thread;
-	thread = off_cpu->threads.count < max ? calloc(1, sizeof(*thread)) : NULL;
+	thread = off_cpu->threads.count < max ? malloc(sizeof(*thread)) : NULL;
 	if (!thread || !op_map_put(&off_cpu->threads, tid, thread)) {
 		off_cpu->incomplete = true;
 		free(thread);
 		return NULL;
 	}
-	thread->tid = tid;
+	*thread = (struct op_thread_time){
+		.pid = pid,
+		.tid = tid,
+		.state = state,
+		.since = off_cpu->start ?: time,
+		.why_no_stack = if_permitted(off_cpu, OP_CAUSE_WAIT_BEFORE_RUN),
+	};
 	return thread;
 }
 
-/* Holds the sample of a context switch until the wait ends. */
+static void enter(struct off_cpu *off_cpu, struct op_thread_time *thread,
+                  enum op_thread_state state, uint64_t time)
+{
+	op_thread_time_advance(&off_cpu->books, thread, time);
+	if (op_thread_is_away(thread) && state == OP_THREAD_RUNNING) {
+		thread->has_stack = false;
+		thread->draw = (struct op_wait_draw){ 0 };
+	}
+	thread->state = state;
+	thread->began = time;
+}
+
+/* Holds the sample of a context switch until the wait ends, and one of the clock for its share. */
 static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample, bool may_wait)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct thread *thread = find_or_add(off_cpu, sample->tid);
+	struct op_resolved_sample resolved;
+	const int result =
+		op_recorder_resolve(off_cpu->books.recorder, sample, may_wait, &resolved);
+	struct op_thread_time *thread = result == 0 ? find_or_add(off_cpu, sample->pid, sample->tid,
+	                                                          OP_THREAD_RUNNING, sample->time)
+	                                            : op_map_get(&off_cpu->threads, sample->tid);
 
-	if (!thread || thread->state == EXITED)
-		return -ESRCH;
-	const int result = op_recorder_resolve(off_cpu->recorder, sample, may_wait, &thread->left);
-
-	thread->state = result == 0 ? LEAVING : RUNNING;
-	return result < 0 ? result : -ESRCH;
-}
-
-/* For a wait whose stack was not taken. Its one frame is [unknown], and carries the cause. */
-static bool resolve_without_stack(struct off_cpu *off_cpu, const struct op_sideband *sideband,
-                                  struct thread *thread, enum op_cause cause)
-{
-	struct op_recorder *recorder = off_cpu->recorder;
-	struct op_stack_trace *trace = &recorder->trace;
-	const struct op_sample sample = {
-		.time = sideband->time,
-		.pid = sideband->pid,
-		.tid = sideband->tid,
-		.cpu = sideband->cpu,
-		.counter = (uint8_t)recorder->plan->off_cpu_counter,
-	};
-
-	if (op_recorder_resolve(recorder, &sample, false, &thread->left) < 0)
-		return false;
-	if (!recorder->plan->machine->kernel_permitted)
-		cause = OP_CAUSE_WAIT_NOT_PERMITTED;
-	trace->frames[0] = (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = cause };
-	trace->frames[1] = (struct op_frame){ .role = OP_FRAME_CUT, .cause = cause };
-	trace->count = recorder->plan->tasks.depth ? 2 : 1;
-	thread->left.buffered.stack = op_stack_store_add_stack(recorder->results->store, trace);
-	return true;
-}
-
-static bool is_away(const struct thread *thread)
-{
-	return thread->state == BLOCKED || thread->state == RUNNABLE;
-}
-
-static void end_wait(struct off_cpu *off_cpu, struct thread *thread, uint64_t time)
-{
-	static const struct op_frame runnable = { .role = OP_FRAME_RUNNABLE };
-	struct op_recorder *recorder = off_cpu->recorder;
-	const struct op_plan *plan = recorder->plan;
-
-	if (!is_away(thread) || time <= thread->since)
-		return;
-	struct op_resolved_sample wait = thread->left;
-
-	wait.buffered.time = time;
-	wait.buffered.period = time - thread->since;
-	wait.buffered.flags = (wait.buffered.flags & OP_SAMPLE_KERNEL) | OP_SAMPLE_PERIOD;
-	thread->since = time;
-	off_cpu->total_ns += wait.buffered.period;
-	if (plan->counts[plan->off_cpu_counter].kind == OP_COUNT_ONLY)
-		return;
-	if (thread->state == RUNNABLE) {
-		wait.buffered.flags |= OP_SAMPLE_RUNNABLE;
-		op_recorder_reintern(recorder, recorder->results->store, &runnable, &wait);
+	if (result == -EAGAIN)
+		return result;
+	if (!thread || thread->state == OP_THREAD_EXITED)
+		return result < 0 ? result : -ESRCH;
+	thread->cgroup = sample->cgroup;
+	thread->cpu = sample->cpu;
+	if (result < 0)
+		return result;
+	if (sample->flags & OP_SAMPLE_SWITCH) {
+		enter(off_cpu, thread, OP_THREAD_RUNNING, sample->time);
+		thread->stack = resolved;
+		thread->has_stack = true;
+	} else if (thread->state == OP_THREAD_RUNNING) {
+		op_thread_time_advance(&off_cpu->books, thread, sample->time);
+		op_thread_time_tick(&off_cpu->books, thread, &resolved);
 	}
-	off_cpu->received[wait.buffered.cpu]++;
-	op_recorder_append(recorder, &wait);
+	return -ESRCH;
 }
 
-static void sweep(struct off_cpu *off_cpu, uint64_t now)
+static void switch_out(struct off_cpu *off_cpu, struct op_thread_time *thread,
+                       const struct op_sideband *sideband)
 {
-	struct thread *thread;
+	/* The record of its return may have been lost. */
+	enter(off_cpu, thread, OP_THREAD_RUNNING, sideband->time);
+	thread->state =
+		sideband->kind == OP_SIDEBAND_PREEMPTED ? OP_THREAD_RUNNABLE : OP_THREAD_BLOCKED;
+	thread->draw = sideband->draw;
+	thread->why_no_stack =
+		if_permitted(off_cpu, sideband->draw.odds > 1 ? OP_CAUSE_WAIT_NOT_DRAWN
+	                                                      : OP_CAUSE_WAIT_SAMPLE_LOST);
+}
 
-	off_cpu->swept_at = now;
-	/* A thread that is forgotten here must not pass for one that was never seen. */
-	if (off_cpu->sleepers)
-		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0);
-	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
-		if (thread->state != EXITED || now - thread->since < LINGER_NS)
-			continue;
-		free(op_map_remove(&off_cpu->threads, thread->tid));
-		at--; /* another may have moved into its slot */
+static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sideband)
+{
+	const bool returns = sideband->kind == OP_SIDEBAND_SWITCH_IN;
+	struct op_thread_time *thread =
+		find_or_add(off_cpu, sideband->pid, sideband->tid,
+	                    returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING, sideband->time);
+
+	if (!thread || thread->state == OP_THREAD_EXITED)
+		return;
+	thread->cpu = sideband->cpu;
+	if (returns)
+		enter(off_cpu, thread, OP_THREAD_RUNNING, sideband->time);
+	else
+		switch_out(off_cpu, thread, sideband);
+}
+
+/* What ran before a fork, an exec or an exit shares no stack with what follows under its id. */
+static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideband)
+{
+	const bool is_new = sideband->kind == OP_SIDEBAND_FORK;
+	const struct op_thread_time *parent =
+		is_new ? op_map_get(&off_cpu->threads, sideband->parent.tid) : NULL;
+	struct op_thread_time *thread =
+		find_or_add(off_cpu, sideband->pid, sideband->tid,
+	                    is_new ? OP_THREAD_EXITED : OP_THREAD_RUNNING, sideband->time);
+
+	if (!thread)
+		return;
+	if (!is_new)
+		op_thread_time_advance(&off_cpu->books, thread, sideband->time);
+	/* The moments before an exec are too few for a sample, and go with the new program. */
+	if (sideband->kind != OP_SIDEBAND_EXEC || thread->running.has_last) {
+		op_thread_time_flush(&off_cpu->books, thread, sideband->time, true);
+		op_thread_time_clear(&off_cpu->books, thread);
 	}
-}
-
-static void switch_out(struct off_cpu *off_cpu, const struct op_sideband *sideband)
-{
-	struct thread *thread = find_or_add(off_cpu, sideband->tid);
-
-	if (!thread || thread->state == EXITED)
-		return;
-	if (thread->state != LEAVING &&
-	    !resolve_without_stack(off_cpu, sideband, thread, OP_CAUSE_WAIT_SAMPLE_LOST))
-		return;
-	thread->state = sideband->kind == OP_SIDEBAND_PREEMPTED ? RUNNABLE : BLOCKED;
-	thread->since = sideband->time;
-}
-
-static void switch_in(struct off_cpu *off_cpu, const struct op_sideband *sideband)
-{
-	const bool seen = op_map_get(&off_cpu->threads, sideband->tid);
-	struct thread *thread = find_or_add(off_cpu, sideband->tid);
-
-	if (!thread || thread->state == EXITED)
-		return;
-	if (!seen && off_cpu->start &&
-	    resolve_without_stack(off_cpu, sideband, thread, OP_CAUSE_WAIT_BEFORE_RUN)) {
-		thread->state = BLOCKED;
-		thread->since = off_cpu->start;
-	}
-	end_wait(off_cpu, thread, sideband->time);
-	thread->state = RUNNING;
+	thread->pid = sideband->pid;
+	thread->cpu = sideband->cpu;
+	thread->cgroup = parent ? parent->cgroup : is_new ? 0 : thread->cgroup;
+	thread->since = thread->began = sideband->time;
+	thread->draw = (struct op_wait_draw){ 0 };
+	thread->why_no_stack = OP_CAUSE_NONE;
+	/* A thread that calls exec takes over its exited leader's id. */
+	thread->state = is_new                               ? OP_THREAD_RUNNABLE
+	                : sideband->kind == OP_SIDEBAND_EXIT ? OP_THREAD_EXITED
+	                                                     : OP_THREAD_RUNNING;
 }
 
 static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *sideband)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct thread *thread;
+	struct op_thread_time *thread;
 
 	switch (sideband->kind) {
 	case OP_SIDEBAND_SWITCH_OUT:
 	case OP_SIDEBAND_PREEMPTED:
-		switch_out(off_cpu, sideband);
-		break;
 	case OP_SIDEBAND_SWITCH_IN:
-		switch_in(off_cpu, sideband);
+		follow_switch(off_cpu, sideband);
 		break;
 	case OP_SIDEBAND_WOKEN:
 		thread = op_map_get(&off_cpu->threads, sideband->tid);
-		if (thread && thread->state == BLOCKED) {
-			end_wait(off_cpu, thread, sideband->time);
-			thread->state = RUNNABLE;
-		}
+		if (thread && thread->state == OP_THREAD_BLOCKED)
+			enter(off_cpu, thread, OP_THREAD_RUNNABLE, sideband->time);
 		break;
 	case OP_SIDEBAND_FORK:
-	case OP_SIDEBAND_EXEC: /* a thread that calls it takes over its exited leader's id */
+	case OP_SIDEBAND_EXEC:
 	case OP_SIDEBAND_EXIT:
-		if (sideband->time - off_cpu->swept_at > LINGER_NS)
-			sweep(off_cpu, sideband->time);
-		if ((thread = find_or_add(off_cpu, sideband->tid))) {
-			thread->state = sideband->kind == OP_SIDEBAND_EXIT ? EXITED : RUNNING;
-			thread->since = sideband->time;
-		}
+		follow_life(off_cpu, sideband);
 		break;
 	default:
 		break;
@@ -222,18 +203,56 @@ static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *s
 	return true;
 }
 
-/* Makes samples of the waits that are still going on at `time`. */
+/* Its exit may have been among lost records. Signal 0 sends nothing. */
+static void check_alive(struct op_thread_time *thread, uint64_t time)
+{
+	if (thread->state != OP_THREAD_EXITED && time > thread->since + LINGER_NS &&
+	    kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+		thread->state = OP_THREAD_EXITED;
+}
+
+static void forget(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time)
+{
+	op_thread_time_flush(&off_cpu->books, thread, time, true);
+	op_thread_time_clear(&off_cpu->books, thread);
+	free(op_map_remove(&off_cpu->threads, thread->tid));
+}
+
+static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read)
+{
+	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_thread_time *thread;
+
+	if (!is_read && time < off_cpu->swept_at + SWEEP_EVERY_NS)
+		return;
+	off_cpu->swept_at = time;
+	/* A thread that is forgotten here must not pass for one that was never seen. */
+	if (off_cpu->sleepers)
+		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0);
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
+		if (thread->state == OP_THREAD_EXITED && time > thread->since + LINGER_NS) {
+			forget(off_cpu, thread, time);
+			at--; /* another may have moved into its slot */
+			continue;
+		}
+		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS) {
+			check_alive(thread, time);
+			op_thread_time_advance(&off_cpu->books, thread, time);
+		}
+		op_thread_time_flush(&off_cpu->books, thread, time, false);
+	}
+}
+
+/* Makes samples of all that is still going on at `time`. */
 static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct thread *thread;
+	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
-		/* Its exit may have been among lost records. Signal 0 sends nothing. */
-		if (is_away(thread) && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH &&
-		    time - thread->since > LINGER_NS)
-			thread->state = EXITED;
-		end_wait(off_cpu, thread, time);
+		check_alive(thread, time);
+		op_thread_time_advance(&off_cpu->books, thread, time);
+		op_thread_time_flush(&off_cpu->books, thread, time, true);
 	}
 	if (off_cpu->start)
 		off_cpu->start = time;
@@ -242,11 +261,10 @@ static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *old)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct thread *thread;
+	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
-		if (is_away(thread) || thread->state == LEAVING)
-			op_recorder_reintern(off_cpu->recorder, old, NULL, &thread->left);
+		op_thread_time_rotate(&off_cpu->books, thread, old);
 }
 
 /* Waits a little to learn which threads have slept throughout. */
@@ -263,7 +281,7 @@ static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64
 {
 	if (!(stage->counters >> counter & 1))
 		return false;
-	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->total_ns;
+	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->books.total_ns;
 	return true;
 }
 
@@ -278,12 +296,15 @@ static size_t count_sleepers(const struct off_cpu *off_cpu)
 static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stats)
 {
 	const struct off_cpu *off_cpu = CONTAINER_OF(stage, const struct off_cpu, stage);
-	const struct op_plan *plan = off_cpu->recorder->plan;
+	const struct op_plan *plan = off_cpu->books.recorder->plan;
 	const size_t sleepers = count_sleepers(off_cpu);
 
 	if (!plan->machine->kernel_permitted)
 		op_warn(stats,
 		        "Waits have no stacks, which are taken in kernel mode; mount as root.");
+	if (!plan->machine->kernel_permitted && plan->wall)
+		op_warn(stats, "Kernel mode cannot be sampled, so running time there goes to the "
+		               "thread's functions in user mode; mount as root.");
 	if (!plan->live.wakeups)
 		op_warn(stats,
 		        "Only preempted tasks show as [runnable]: the wait for a CPU after a "
@@ -303,10 +324,12 @@ static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stat
 static void off_cpu_free(struct op_stage *stage)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct thread *thread;
+	struct op_thread_time *thread;
 
-	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
+	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
+		op_thread_time_clear(&off_cpu->books, thread);
 		free(thread);
+	}
 	op_map_free(&off_cpu->threads);
 	op_sleepers_free(off_cpu->sleepers);
 	free(off_cpu);
@@ -318,6 +341,7 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, u
 		.start = off_cpu_start,
 		.sample = off_cpu_sample,
 		.sideband = off_cpu_sideband,
+		.catch_up = off_cpu_catch_up,
 		.settle = off_cpu_settle,
 		.rotate = off_cpu_rotate,
 		.finish = off_cpu_finish,
@@ -332,8 +356,7 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, u
 	off_cpu->stage.ops = &ops;
 	off_cpu->stage.counters = 1U << recorder->plan->off_cpu_counter;
 	off_cpu->stage.needs_order = true;
-	off_cpu->recorder = recorder;
-	off_cpu->received = received;
+	off_cpu->books = (struct op_time_books){ recorder, received };
 	op_stages_append(stages, &off_cpu->stage);
 	return true;
 }

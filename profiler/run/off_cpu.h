@@ -1,6 +1,6 @@
 /*
- * The stage that makes off-cpu samples. A thread's stack is taken as it leaves the CPU, and becomes
- * a sample when the wait ends, with the time away as its period.
+ * The stage behind off-cpu and wall. It follows each thread's state through the records of context
+ * switches, which give exact times. Stacks come from samples of those switches, and of a clock.
  */
 #pragma once
 

@@ -54,7 +54,9 @@ int op_plan_evsel(const struct op_machine *machine, const struct op_config *conf
 	int result = op_confine_class(limits, class, err);
 
 	/* Tasks leave the CPU in the kernel, and their time away is summed from every switch. */
-	if (counter < OP_NUMBERED_COUNTERS && class == OP_EVENT_OFF_CPU) {
+	if (class == OP_EVENT_OFF_CPU ||
+	    (class == OP_EVENT_CLOCK && op_event_is_wall(config->counters[counter].event))) {
+		adjusted.counters[counter].user = adjusted.system.enable_user = true;
 		adjusted.counters[counter].kernel = machine->kernel_permitted;
 		adjusted.system.enable_kernel = true;
 		if (adjusted.counters[counter].count.kind == OP_COUNT_ONLY)
@@ -70,23 +72,41 @@ int op_plan_evsel(const struct op_machine *machine, const struct op_config *conf
 	return op_confine_evsel(limits, evsel, err);
 }
 
-static int add_off_cpu(struct op_plan *plan, uint32_t counter, struct op_error *err)
+/* The waits of wall are those of off-cpu, under the counter of its clock. */
+static int add_switches(struct op_plan *plan, const struct op_evsel *clock, struct op_error *err)
 {
+	struct op_config config = plan->machine->defaults;
+
+	if (!clock->user || clock->kernel != plan->machine->kernel_permitted)
+		return op_fail(
+			err, EINVAL,
+			"wall adds up all of a thread's time; leave out :u and :k, and write 0 "
+			"to kernel to hide the kernel's frames");
+	snprintf(config.counters[clock->counter].event, OP_EVENT_NAME_MAX, "off-cpu");
+	plan->wall = true;
+	plan->live.switches = &plan->switches;
+	return op_plan_evsel(plan->machine, &config, &plan->limits, clock->counter, &plan->switches,
+	                     err);
+}
+
+static int add_off_cpu(struct op_plan *plan, const struct op_evsel *evsel, struct op_error *err)
+{
+	const uint32_t counter = evsel->counter;
 	const struct op_config *config = &plan->settings.config;
 
 	if (plan->off_cpu_counter != OP_COUNTERS)
-		return op_fail(err, EINVAL, "counter %u has off-cpu already; enable only one",
-		               plan->off_cpu_counter);
+		return op_fail(err, EINVAL, "counter %u has %s already; enable only one",
+		               plan->off_cpu_counter, plan->wall ? "wall" : "off-cpu");
 	if (!plan->settings.cpus.all)
-		return op_fail(
-			err, EINVAL,
-			"off-cpu must see a task return, on whichever CPU; write all to cpus");
+		return op_fail(err, EINVAL,
+		               "%s must see a task return, on whichever CPU; write all to cpus",
+		               evsel->is_wall ? "wall" : "off-cpu");
 	plan->off_cpu_counter = counter;
 	if (config->counters[counter].count.kind == OP_COUNT_ONLY)
 		plan->counts[counter] = config->counters[counter].count;
 	if (!config->counters[counter].kernel || !config->system.enable_kernel)
 		plan->kernel_hidden |= 1U << counter;
-	return 0;
+	return evsel->is_wall ? add_switches(plan, evsel, err) : 0;
 }
 
 static int add_counter(struct op_plan *plan, uint32_t counter, struct op_error *err)
@@ -105,8 +125,8 @@ static int add_counter(struct op_plan *plan, uint32_t counter, struct op_error *
 			err, EINVAL,
 			"a confined instance counts for its whole cgroup; write all to pids, or "
 			"sample through count");
-	if (evsel->class == OP_EVENT_OFF_CPU && !plan->machine->recording)
-		return add_off_cpu(plan, counter, err);
+	if ((evsel->class == OP_EVENT_OFF_CPU || evsel->is_wall) && !plan->machine->recording)
+		return add_off_cpu(plan, evsel, err);
 	return 0;
 }
 

@@ -16,6 +16,7 @@ struct op_plan {
 	struct op_cpu_share *cpu_share; /* of the run's thread; NULL unless it is confined */
 
 	struct op_evsel evsels[OP_COUNTERS];
+	struct op_evsel switches;
 	struct op_evsel wakeups;
 	uint32_t pids[OP_MAX_PIDS];
 	uint32_t pid_count;                  /* the targets that are still there */
@@ -23,9 +24,10 @@ struct op_plan {
 	struct op_live_plan live;
 	struct op_tasks_options tasks;
 
-	uint32_t counters;                   /* as bits: those enabled */
-	uint32_t kernel_hidden;              /* those whose kernel frames become one */
-	uint32_t off_cpu_counter;            /* or OP_COUNTERS if there is none */
+	uint32_t counters;        /* as bits: those enabled */
+	uint32_t kernel_hidden;   /* those whose kernel frames become one */
+	uint32_t off_cpu_counter; /* has off-cpu or wall; OP_COUNTERS if none does */
+	bool wall;
 	struct op_count counts[OP_COUNTERS]; /* as asked for, where an evsel has to sample more */
 	uint64_t watershed;
 	size_t profile_bytes;

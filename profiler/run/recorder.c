@@ -131,6 +131,7 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 		op_hide_kernel_frames(trace);
 	recorder->copies_ended += trace->frames[trace->count - 1].role == OP_FRAME_CUT &&
 	                          trace->frames[trace->count - 1].cause == OP_CAUSE_COPY_ENDED;
+	resolved->held_ms = 0;
 	resolved->repeats = 0;
 	resolved->status = status_of(sample, task, trace);
 	*buffered = (struct op_buffered_sample){
@@ -185,6 +186,7 @@ static ALWAYS_INLINE int resolve(struct op_recorder *recorder, const struct op_s
 
 	if (!hit)
 		return resolve_uncached(recorder, sample, may_wait, lookup.vacant, resolved);
+	resolved->held_ms = 0;
 	resolved->repeats = 0;
 	resolved->status = hit->status;
 	resolved->buffered = (struct op_buffered_sample){
@@ -232,11 +234,17 @@ static inline void commit(struct op_recorder *recorder, struct op_ref *store,
 	struct op_run_stats *stats = &results->current.stats;
 	const struct op_buffered_sample *buffered = &resolved->buffered;
 	const uint64_t samples = (uint64_t)resolved->repeats + 1;
+	struct op_profile *profile = results->current.profiles[buffered->counter];
+	const struct op_profile_entry entry = { buffered->task_info, buffered->stack, samples,
+		                                buffered->period };
 
-	op_profile_add_at(results->current.profiles[buffered->counter],
-	                  &(struct op_profile_entry){ buffered->task_info, buffered->stack, samples,
-	                                              buffered->period },
-	                  buffered->tid, time_in_run(recorder, buffered->time));
+	if (op_unit_has_waits(stats->counters[buffered->counter].unit))
+		op_profile_add_span(
+			profile, &entry, buffered->tid,
+			time_in_run(recorder, buffered->time - resolved->held_ms * NS_PER_MS));
+	else
+		op_profile_add_at(profile, &entry, buffered->tid,
+		                  time_in_run(recorder, buffered->time));
 	if (recorder->buffers)
 		op_event_buffer_put(&results->buffer, buffered, sections, store);
 	else

@@ -17,6 +17,7 @@ enum {
 /* A sample with its task and stack interned in the stack store. */
 struct op_resolved_sample {
 	uint8_t status;   /* enum sample_status, for the statistics */
+	uint16_t held_ms; /* of off-cpu or wall: its period ended this long before its time */
 	uint32_t repeats; /* further samples just like it, whose periods are added to its own */
 	struct op_buffered_sample buffered;
 };

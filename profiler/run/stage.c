@@ -50,6 +50,13 @@ int op_stages_start(struct op_stages *stages, uint64_t time, struct op_error *er
 	return result;
 }
 
+void op_stages_catch_up(struct op_stages *stages, uint64_t time, bool is_read)
+{
+	for (struct op_stage *stage = stages->first; stage; stage = stage->next)
+		if (stage->ops->catch_up)
+			stage->ops->catch_up(stage, time, is_read);
+}
+
 void op_stages_settle(struct op_stages *stages, uint64_t time)
 {
 	for (struct op_stage *stage = stages->first; stage; stage = stage->next)

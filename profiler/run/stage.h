@@ -20,6 +20,9 @@ struct op_stage_ops {
 	int (*sample)(struct op_stage *stage, const struct op_sample *sample, bool may_wait);
 	/* The tasks already reflect the record. Returns false to hide it from later stages. */
 	bool (*sideband)(struct op_stage *stage, const struct op_sideband *sideband);
+	/* All up to `time` is merged: records what is overdue, and more for a report that
+	 * `is_read`. */
+	void (*catch_up)(struct op_stage *stage, uint64_t time, bool is_read);
 	/* An interval or the run ends at `time`: records what the stage holds up to then. */
 	void (*settle)(struct op_stage *stage, uint64_t time);
 	/* The results have a new stack store. Held samples still have their ids in `old`. */
@@ -75,6 +78,7 @@ static inline void op_stages_sideband(struct op_stages *stages, const struct op_
 }
 
 int op_stages_start(struct op_stages *stages, uint64_t time, struct op_error *err);
+void op_stages_catch_up(struct op_stages *stages, uint64_t time, bool is_read);
 void op_stages_settle(struct op_stages *stages, uint64_t time);
 void op_stages_rotate(struct op_stages *stages, const struct op_stack_store *old);
 void op_stages_finish(struct op_stages *stages);

@@ -238,6 +238,11 @@ static void drain(struct drainer *drainer)
 		if ((pipeline->progress.ended && pipeline->merged_to == UINT64_MAX) ||
 		    (commands.no_wait && op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE)))
 			return;
+		if (pipeline->stages.first && !drainer->stopped_at) {
+			op_stages_catch_up(&pipeline->stages, pipeline->merged_to,
+			                   commands.refresh != run->refreshed);
+			op_recorder_flush(&pipeline->recorder);
+		}
 		if (drainer->flush_time && pipeline->merged_to >= drainer->flush_time)
 			flush(drainer);
 		if (run->plan.settings.rotate_when_full && commands.rotation <= run->flushed &&

@@ -22,13 +22,16 @@ const KINDS = {
 	inlined: { label: "inlined", hue: 45, saturation: 88 },
 	kernel: { label: "kernel", hue: 208, saturation: 72 },
 	jit: { label: "JIT", hue: 115, saturation: 46 },
+	"[runnable]": { label: "runnable", hue: 355, saturation: 85 },
+	"[blocked]": { label: "blocked", hue: 245, saturation: 55 },
 	runtime: { label: "language", hue: 165, saturation: 52 },
 };
 
 /** The first is the default.
  * @type {Map<string, Scheme>} */
 export const SCHEMES = new Map([
-	["kind", ({ kind }, inlined) => KINDS[inlined && kind === "user" ? "inlined" : kind] ?? PLAIN],
+	["kind", ({ kind, name }, inlined) =>
+		KINDS[kind === "marker" && name[0] === "[" ? name : inlined && kind === "user" ? "inlined" : kind] ?? PLAIN],
 	// The hues stop short of purple, which marks what a search finds.
 	["image", /** @type {Scheme} */ (({ image }) => image
 		? { label: baseName(image), hue: hashOf(image) % 260, saturation: 62 } : PLAIN)],

@@ -11,6 +11,7 @@
 #include "report/group_keys.h"
 #include "report/notes.h"
 #include "report/stolen.h"
+#include "report/waits.h"
 
 enum {
 	CONTEXT_LINES = 3, /* of source, around each line that has samples */
@@ -221,6 +222,24 @@ static void add_stack(struct writer *writer, const struct page_stack *entry, uin
 		add_number(writer->text, frames[i] - 1);
 }
 
+/* For each stack of a profile with waits: how far below its leaf the self time lies. */
+static bool add_waiters(struct writer *writer, const struct page_stack *sorted, uint32_t count)
+{
+	AUTO_WAITS struct op_waits waits = { 0 };
+
+	if (!op_waits_open(&waits, writer->profile))
+		return false;
+	op_text_add(writer->text, "\n\"waiters\":[");
+	for (uint32_t i = 0; waits.frames && i < count; i++) {
+		const struct op_symbolized_stack stack =
+			op_symbolized_stack(writer->profile, sorted[i].stack);
+
+		add_number(writer->text, stack.count ? op_self_of(&waits, stack).depth : 0);
+	}
+	end_array(writer->text);
+	return true;
+}
+
 /* Sorted, most of a stack is the same as the one before. */
 static bool add_stacks(struct writer *writer)
 {
@@ -252,7 +271,7 @@ static bool add_stacks(struct writer *writer)
 		add_stack(writer, &sorted[i], frames, &depth);
 	}
 	end_array(writer->text);
-	return true;
+	return add_waiters(writer, sorted, count);
 }
 
 static bool add_sums(struct writer *writer)

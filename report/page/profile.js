@@ -12,6 +12,7 @@
  * @property {number} toNs
  * @property {number} own the share of a weight that was not stolen by a hypervisor
  * @property {number} sliceNs 0 if the samples have no time
+ * @property {number[]} waiters by stack, if there are waits: the frames above the one with self time
  * @property {string} unit "cpu" or "time", in nanoseconds; else what is counted, in the plural
  * @property {number} period the weight of a sample whose weight is written as -1
  * @property {string[]} notes
@@ -92,6 +93,8 @@ export function readProfile(json) {
 		stackCount: stacks.starts.length - 1,
 		starts: stacks.starts,
 		stackFrames: stacks.frames,
+		/** Where in `stackFrames` a stack's self time lies: at its leaf, or at the function that waits. */
+		selfAt: (/** @type {number} */ stack) => stacks.starts[stack + 1] - 1 - (written.waiters[stack] ?? 0),
 		/** The function of each of `stackFrames`. */
 		calls,
 	};

@@ -36,7 +36,7 @@ export function keptStacks(profile, view) {
  * @param {Profile} profile
  * @param {View} view
  * @param {Uint8Array} kept */
-export function narrow({ sums, stackCount, starts, calls, functions, threads }, view, kept) {
+export function narrow({ sums, stackCount, starts, calls, functions, threads, selfAt }, view, kept) {
 	const [from = 0, to = Infinity] = view.time;
 	const keptThreads = new Uint8Array(threads.length).fill(view.threads.length ? 0 : 1);
 	const [weights, counts] = [0, 1].map(() => new Float64Array(stackCount));
@@ -61,8 +61,8 @@ export function narrow({ sums, stackCount, starts, calls, functions, threads }, 
 			continue;
 		const end = starts[stack + 1];
 		stacks.push(stack);
-		self[calls[end - 1]] += weights[stack];
-		selfSamples[calls[end - 1]] += counts[stack];
+		self[calls[selfAt(stack)]] += weights[stack];
+		selfSamples[calls[selfAt(stack)]] += counts[stack];
 		for (let at = starts[stack]; at < end; at++) {
 			if (lastStack[calls[at]] !== stack)
 				total[calls[at]] += weights[stack];
@@ -94,7 +94,7 @@ export function matchFunctions({ functions }, query) {
  * @param {Profile} profile
  * @param {Part} part
  * @param {number} func */
-export function neighbours({ starts, calls, stackFrames, frames }, part, func) {
+export function neighbours({ starts, calls, stackFrames, frames, selfAt }, part, func) {
 	/** @typedef {{ total: number, self: number, lastStack: number }} Tally */
 	/** @type {Map<number, Tally>[]} */
 	const [callers, callees, lines] = [new Map(), new Map(), new Map()];
@@ -126,7 +126,7 @@ export function neighbours({ starts, calls, stackFrames, frames }, part, func) {
 				count(callers, calls[at - 1], stack);
 			if (at < last)
 				count(callees, calls[at + 1], stack);
-			else
+			if (at === selfAt(stack))
 				line.self += part.weights[stack];
 		}
 	}

@@ -195,7 +195,7 @@ static int read_heading(struct op_symbolized_profile *profile, struct op_cursor 
 
 	if (!op_protobuf_fields(message, fields, HEADING_FIELDS) ||
 	    fields[HEADING_STATE].value > OP_RUN_ENDED ||
-	    fields[HEADING_UNIT].value > OP_UNIT_OFF_CPU_NS ||
+	    fields[HEADING_UNIT].value > OP_UNIT_WALL_NS ||
 	    fields[HEADING_OFFSET_NS].value > INT64_MAX)
 		return -EBADMSG;
 	stats->state = (enum op_run_state)fields[HEADING_STATE].value;

@@ -139,6 +139,8 @@ static const char *weight_name(struct writer *writer)
 	const struct op_counter_stats *counter = op_symbolized_counter(writer->profile);
 	char name[OP_STATS_NAME_MAX] = { 0 };
 
+	if (counter->unit == OP_UNIT_WALL_NS)
+		return "wall";
 	if (counter->unit != OP_UNIT_EVENTS)
 		return counter->unit == OP_UNIT_CPU_NS ? "cpu" : "delay";
 	for (size_t i = 0; counter->event[i] && i + 1 < sizeof(name); i++)

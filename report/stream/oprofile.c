@@ -192,8 +192,7 @@ static void encode_event(struct op_encoder *encoder, const struct op_buffered_sa
 	uint32_t at = 0;
 	struct place leaf;
 
-	if (stack.count > 1 &&
-	    op_stack_store_frame(store, stack.frames[0])->role == OP_FRAME_RUNNABLE)
+	if (stack.count > 1 && op_role_is_state(op_stack_store_frame(store, stack.frames[0])->role))
 		at++;
 	if (!locate(words, buffered, op_stack_store_frame(store, stack.frames[at]), true, &leaf))
 		return;

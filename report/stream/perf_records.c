@@ -138,7 +138,7 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 		.sample_type = op_perf_sample_type(stats, index),
 		.read_format = op_perf_read_format(stats),
 		.branch_sample_type = counter->branch_type & BRANCH_TYPES_KEPT,
-		.freq = counter->rate || counter->unit == OP_UNIT_OFF_CPU_NS,
+		.freq = counter->rate || op_unit_has_waits(counter->unit),
 		.exclude_kernel = !counter->kernel,
 		.exclude_user = !counter->user,
 		.precise_ip = counter->precise & 3,

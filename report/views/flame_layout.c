@@ -19,6 +19,10 @@ static struct op_group_key by_function(const struct op_symbolized_mapping *mappi
 		[OP_MAPPING_NONE] = OP_FLAME_OTHER,
 	};
 
+	if (mapping->is_marker && strcmp(function->name, "[runnable]") == 0)
+		return (struct op_group_key){ function->name, .number = OP_FLAME_RUNNABLE };
+	if (mapping->is_marker && strcmp(function->name, "[blocked]") == 0)
+		return (struct op_group_key){ function->name, .number = OP_FLAME_BLOCKED };
 	return (struct op_group_key){ function->name, mapping->is_marker ? NULL : mapping->path,
 		                      .number = kinds[mapping->kind] };
 }

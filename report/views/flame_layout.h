@@ -8,6 +8,8 @@ enum op_flame_kind {
 	OP_FLAME_USER,
 	OP_FLAME_KERNEL,
 	OP_FLAME_JIT,
+	OP_FLAME_RUNNABLE, /* these two are the markers on top of waits */
+	OP_FLAME_BLOCKED,
 	OP_FLAME_OTHER, /* thread names, and markers such as [cut] */
 };
 

@@ -81,6 +81,8 @@ static void format_colour(struct op_text *text, enum op_flame_kind kind, const c
 		[OP_FLAME_USER] = { { 240, 140, 70 }, { 15, 70, 30 } },
 		[OP_FLAME_KERNEL] = { { 110, 165, 225 }, { 45, 40, 30 } },
 		[OP_FLAME_JIT] = { { 100, 190, 100 }, { 55, 35, 35 } },
+		[OP_FLAME_RUNNABLE] = { { 245, 105, 115 }, { 1, 1, 1 } },
+		[OP_FLAME_BLOCKED] = { { 140, 135, 215 }, { 1, 1, 1 } },
 		[OP_FLAME_OTHER] = { { 200, 196, 190 }, { 1, 1, 1 } },
 	};
 	const uint64_t hash = op_hash_bytes(name, strlen(name));
@@ -241,20 +243,25 @@ static void format_boxes(struct drawing *drawing, const struct op_flames *flames
 
 /* Appends the title, the legend and the notes. Returns their height. */
 static uint32_t format_heading(struct op_text *text, const char *title, struct op_text *notes,
-                               bool is_diff)
+                               enum op_unit unit, bool is_diff)
 {
 	static const char *const changes[] = { "less", "noise", "more" };
 	static const char *const keys[] = {
-		[OP_FLAME_USER] = "user", [OP_FLAME_KERNEL] = "kernel", [OP_FLAME_JIT] = "JIT"
+		[OP_FLAME_USER] = "user",       [OP_FLAME_KERNEL] = "kernel",
+		[OP_FLAME_JIT] = "JIT",         [OP_FLAME_RUNNABLE] = "runnable",
+		[OP_FLAME_BLOCKED] = "blocked",
 	};
+	const enum op_flame_kind last = is_diff || !op_unit_has_waits(unit) ? OP_FLAME_JIT
+	                                : unit == OP_UNIT_WALL_NS           ? OP_FLAME_BLOCKED
+	                                                                    : OP_FLAME_RUNNABLE;
 	uint32_t y = 70;
 	size_t at = 0;
 
 	op_text_printf(text, "<g id=\"heading\">\n<text id=\"title\" x=\"%d\" y=\"22\">", MARGIN);
 	format_xml(text, title, SIZE_MAX);
 	op_text_add(text, "</text>\n");
-	for (enum op_flame_kind kind = 0; kind < ARRAY_SIZE(keys); kind++) {
-		const int x = MARGIN + 76 * (int)kind;
+	for (enum op_flame_kind kind = 0; kind <= last; kind++) {
+		const int x = MARGIN + (last > OP_FLAME_JIT ? 90 : 76) * (int)kind;
 
 		op_text_printf(text, "<rect x=\"%d\" y=\"37\" width=\"12\" height=\"12\" fill=\"",
 		               x);
@@ -370,7 +377,8 @@ static bool render(const struct op_symbolized_profile *profile, struct op_text *
 		return false;
 	for (size_t i = 0; i < first.boxes.count; i++)
 		rows = MAX(rows, first.boxes.items[i].depth + 2);
-	const uint32_t top = format_heading(&heading, op_text_string(&title), &notes, is_diff);
+	const uint32_t top = format_heading(&heading, op_text_string(&title), &notes,
+	                                    op_symbolized_counter(profile)->unit, is_diff);
 
 	format_start(text, op_text_string(&title), top + rows * ROW + FOOTER);
 	op_text_add(text, op_text_string(&heading));

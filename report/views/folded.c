@@ -66,7 +66,7 @@ static bool visit(struct op_call_tree *tree, const struct op_call_tree_node *nod
 		op_text_char(&folder->path, ';');
 	op_text_add(&folder->path, escaped_name(folder, node->key));
 	folder->ends[node->depth + 1] = folder->path.size;
-	if (node->self_samples) {
+	if (node->self_samples || node->self_weight) {
 		op_text_bytes(folder->text, folder->path.data, folder->path.size);
 		op_text_char(folder->text, ' ');
 		op_text_decimal(folder->text, line_number(folder, node->self_weight));
@@ -98,7 +98,7 @@ static bool format_notes(struct op_text *text, const struct op_symbolized_profil
 
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	const bool micros = op_symbolized_counter(profile)->unit == OP_UNIT_OFF_CPU_NS;
+	const bool micros = op_unit_has_waits(op_symbolized_counter(profile)->unit);
 	/* In units of the mean period: the samples themselves, unless the period varies. */
 	struct folder folder = {
 		.tree = { .frame_key = by_symbol, .thread_number = 1, .visit = visit },

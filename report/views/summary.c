@@ -54,8 +54,9 @@ static void format_rate(struct op_text *text, const struct op_run_stats *stats,
 
 	if (counter->unit != OP_UNIT_EVENTS) {
 		op_text_printf(text, "  # %.3f %s", per_ns,
-		               counter->unit == OP_UNIT_CPU_NS ? "CPUs utilized"
-		                                               : "threads waiting");
+		               counter->unit == OP_UNIT_CPU_NS    ? "CPUs utilized"
+		               : counter->unit == OP_UNIT_WALL_NS ? "threads"
+		                                                  : "threads waiting");
 		return;
 	}
 	if (cpu_ns)

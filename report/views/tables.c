@@ -8,9 +8,10 @@
 #include "report/views/columns.h"
 #include "report/views/group_columns.h"
 #include "report/views/views.h"
+#include "report/waits.h"
 
 enum {
-	COLUMNS_MAX = OP_GROUP_COLUMNS_MAX + 4,
+	COLUMNS_MAX = OP_GROUP_COLUMNS_MAX + 5,
 	/* A longer cell pushes its own row out of line, and not the whole table. */
 	WIDTH_MAX = 40,
 };
@@ -23,12 +24,17 @@ struct row {
 	uint64_t timed; /* these two as in struct op_symbolized_access */
 	uint64_t latency;
 	uint64_t counts[OP_NUMBERED_COUNTERS]; /* of the group's events, as `self` is of its own */
+	const char *state;  /* of its self time, in a profile with waits; NULL if it has none */
+	uint32_t next;      /* the same key's row for another state, or 0 */
 	size_t last_sample; /* the last to add to `total`, from 1, so that recursion counts once */
 };
 
 struct table {
 	struct op_group_keys keys;
-	struct row *rows; /* by key id */
+	struct row *rows; /* by key id, and then those for a key's further states */
+	size_t count;
+	size_t capacity;
+	bool shows_states;
 	bool shows_threads;
 	bool lacks_counts;
 };
@@ -52,7 +58,9 @@ static void table_free(struct table *table)
 /* Called once every key has been added. */
 static bool table_open(struct table *table)
 {
-	table->rows = calloc(table->keys.list.count + 1, sizeof(*table->rows));
+	table->count = table->keys.list.count;
+	table->capacity = table->count + 1;
+	table->rows = calloc(table->capacity, sizeof(*table->rows));
 	for (uint32_t id = 1; table->rows && id <= table->keys.list.count; id++)
 		table->rows[id].key = op_group_keys_at(&table->keys, id);
 	return table->rows != NULL;
@@ -77,6 +85,11 @@ static void format_name(struct op_text *text, const struct row *row, const char 
 static void format_image(struct op_text *text, const struct row *row, const char *also)
 {
 	op_format_name(text, op_short_image(row->key->image), also);
+}
+
+static void format_state(struct op_text *text, const struct row *row, const char *also UNUSED)
+{
+	op_text_add(text, row->state ?: "-");
 }
 
 static void format_number(struct op_text *text, const struct row *row, const char *also UNUSED)
@@ -115,7 +128,7 @@ static int heaviest_first(const void *left, const void *right)
 		return a->self < b->self ? 1 : -1;
 	if (a->total != b->total)
 		return a->total < b->total ? 1 : -1;
-	return op_group_key_compare(a->key, b->key);
+	return op_group_key_compare(a->key, b->key) ?: strcmp(a->state ?: "", b->state ?: "");
 }
 
 /* Renders a cell, or the title if there is no row, and returns its width in characters. */
@@ -153,7 +166,7 @@ static bool format_rows(struct op_text *text, const struct op_symbolized_profile
                         struct table *table, const struct column *columns)
 {
 	struct row *rows = table->rows + 1;
-	const size_t count = table->keys.list.count;
+	const size_t count = table->count;
 	AUTO_TEXT struct op_text cell = { 0 };
 	size_t widths[COLUMNS_MAX] = { 0 };
 	int digits = 8;
@@ -198,24 +211,55 @@ static bool format_table(struct op_text *text, const struct op_symbolized_profil
 
 	for (size_t i = 0; i < count; i++)
 		all[i] = (struct column){ group[i].title, .right = true, .group = &group[i] };
+	if (table->shows_states)
+		all[count++] = (struct column){ "state", format_state };
 	while (columns->title)
 		all[count++] = *columns++;
 	return format_rows(text, profile, table, all);
 }
 
-static void add_stack(struct table *table, const struct op_symbolized_profile *profile,
-                      const uint32_t *by_line, size_t index)
+/* Returns a key's row for one state of its self time, or NULL when out of memory. */
+static struct row *row_in_state(struct table *table, uint32_t id, const char *state)
 {
+	while (table->rows[id].state && table->rows[id].state != state && table->rows[id].next)
+		id = table->rows[id].next;
+	if (table->rows[id].state && table->rows[id].state != state) {
+		struct row *rows =
+			table->count + 1 < table->capacity
+				? table->rows
+				: op_vector_grow(table->rows, &table->capacity, 0, sizeof(*rows));
+
+		if (!rows)
+			return NULL;
+		table->rows = rows;
+		rows[++table->count] = (struct row){ rows[id].key };
+		id = rows[id].next = (uint32_t)table->count;
+	}
+	table->rows[id].state = state;
+	return &table->rows[id];
+}
+
+static bool add_stack(struct table *table, const struct op_waits *waits, const uint32_t *by_line,
+                      size_t index)
+{
+	const struct op_symbolized_profile *profile = waits->profile;
 	const struct op_symbolized_sample *sample = &profile->samples.items[index];
 	const struct op_symbolized_stack stack = op_symbolized_stack(profile, sample->stack);
 
+	if (!stack.count)
+		return true;
+	const struct op_self self = op_self_of(waits, stack);
+	struct row *own = row_in_state(table, by_line[self.line],
+	                               table->shows_states ? op_wait_kind_name(self.kind) : NULL);
+
+	if (!own)
+		return false;
+	add_self(own, profile, sample);
 	for (uint32_t at = 0; at < stack.count; at++) {
 		const struct op_symbolized_location *location =
 			op_symbolized_location(profile, stack.locations[at]);
 		const uint32_t *ids = &by_line[location->first_line];
 
-		if (!at)
-			add_self(&table->rows[ids[0]], profile, sample);
 		for (uint32_t i = 0; i < location->line_count; i++) {
 			struct row *row = &table->rows[ids[i]];
 
@@ -223,6 +267,7 @@ static void add_stack(struct table *table, const struct op_symbolized_profile *p
 			row->last_sample = index + 1;
 		}
 	}
+	return true;
 }
 
 static bool render_by_frame(const struct op_symbolized_profile *profile, struct op_text *text,
@@ -230,11 +275,17 @@ static bool render_by_frame(const struct op_symbolized_profile *profile, struct 
 {
 	AUTO_TABLE struct table table = { 0 };
 	AUTO_FREE uint32_t *by_line = op_group_frames(&table.keys, profile, key);
+	AUTO_WAITS struct op_waits waits = { 0 };
 
-	if (!by_line || !table_open(&table))
+	if (!by_line || !table_open(&table) || !op_waits_open(&waits, profile))
 		return false;
+	table.shows_states = waits.frames;
 	for (size_t i = 0; i < profile->samples.count; i++)
-		add_stack(&table, profile, by_line, i);
+		if (!add_stack(&table, &waits, by_line, i))
+			return false;
+	for (size_t id = 1; id <= table.count; id++)
+		if (table.rows[id].next)
+			table.rows[table.rows[id].next].total = table.rows[id].total;
 	return format_table(text, profile, &table, columns);
 }
 

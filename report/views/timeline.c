@@ -8,6 +8,7 @@
 #include "report/stolen.h"
 #include "report/views/columns.h"
 #include "report/views/views.h"
+#include "report/waits.h"
 
 enum {
 	ROWS_MAX = 1000,
@@ -60,14 +61,12 @@ static void choose_rows(struct chart *chart)
 	chart->count = (last - first) / chart->slices_in_row + 1;
 }
 
-static uint32_t leaf_of(const struct op_symbolized_profile *profile, const uint32_t *by_line,
+static uint32_t self_of(const struct op_waits *waits, const uint32_t *by_line,
                         const struct op_symbolized_sample *sample)
 {
-	const struct op_symbolized_stack stack = op_symbolized_stack(profile, sample->stack);
+	const struct op_symbolized_stack stack = op_symbolized_stack(waits->profile, sample->stack);
 
-	return stack.count
-	               ? by_line[op_symbolized_location(profile, stack.locations[0])->first_line]
-	               : 0;
+	return stack.count ? by_line[op_self_of(waits, stack).line] : 0;
 }
 
 static bool fill_rows(struct chart *chart)
@@ -77,8 +76,9 @@ static bool fill_rows(struct chart *chart)
 	AUTO_FREE uint32_t *by_line = op_group_frames(&chart->keys, profile, by_name);
 	AUTO_FREE uint32_t *before = calloc(profile->samples.count + 1, sizeof(*before));
 	AUTO_FREE uint64_t *weights = calloc(chart->keys.list.count + 1, sizeof(*weights));
+	AUTO_WAITS struct op_waits waits = { 0 };
 
-	if (!by_line || !before || !weights)
+	if (!by_line || !before || !weights || !op_waits_open(&waits, profile))
 		return false;
 	for (uint32_t id = 1; id <= profile->samples.count; id++) {
 		struct row *row = &chart->rows[(samples[id - 1].slice - chart->first_slice) /
@@ -92,10 +92,10 @@ static bool fill_rows(struct chart *chart)
 	}
 	for (struct row *row = chart->rows; row < chart->rows + chart->count; row++) {
 		for (uint32_t id = row->last; id; id = before[id])
-			weights[leaf_of(profile, by_line, &samples[id - 1])] +=
+			weights[self_of(&waits, by_line, &samples[id - 1])] +=
 				samples[id - 1].weight;
 		for (uint32_t id = row->last; id; id = before[id]) {
-			const uint32_t key = leaf_of(profile, by_line, &samples[id - 1]);
+			const uint32_t key = self_of(&waits, by_line, &samples[id - 1]);
 
 			/* A tie goes by name, so that a saved profile gives the same. */
 			if (key && weights[key] &&
@@ -207,7 +207,8 @@ static void format_chart(struct op_text *text, const struct chart *chart)
 	static const char *const loads[] = {
 		[OP_UNIT_EVENTS] = "events a second",
 		[OP_UNIT_CPU_NS] = "CPUs in use",
-		[OP_UNIT_OFF_CPU_NS] = "threads waiting, with all of a wait in one row",
+		[OP_UNIT_OFF_CPU_NS] = "threads waiting",
+		[OP_UNIT_WALL_NS] = "threads",
 	};
 	const struct op_symbolized_profile *profile = chart->profile;
 

@@ -14,6 +14,7 @@ enum {
 	OP_BPF_WALK_SCRATCH = 4 << 10,
 	OP_BPF_PROCESS_BYTES = 2 << 10, /* the largest OP_WALKER_PROCESS */
 	OP_BPF_BYSTANDER_BITS = 1 << 18,
+	OP_BPF_WAIT_SLOTS = 1 << 14,
 };
 
 /* Constant once a program is loaded, so that the verifier drops the code that it rules out. */
@@ -23,6 +24,7 @@ struct op_bpf_config {
 	__u32 copies_stacks;
 	__u32 innermost_bytes; /* to copy of a stack that is over OP_BPF_STACK_BYTES */
 	__u32 has_bystanders;
+	__u32 draws_waits; /* not every context switch has a sample */
 };
 
 /* What the daemon changes during a run, through shared memory. */
@@ -44,6 +46,8 @@ struct op_bpf_cpu {
 enum op_bpf_record_kind {
 	OP_BPF_RECORD_STACK,
 	OP_BPF_RECORD_WALK,
+	/* Precedes a context switch. `sp` is its site, `wanted` its odds, and `end` 1 if drawn. */
+	OP_BPF_RECORD_WAIT,
 };
 
 /* Why no more of a stack was wanted. */

@@ -42,6 +42,8 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
 			context.maps[i].initial_value = (uintptr_t)config;
 		if (!strcmp(name, "output") || !strcmp(name, "cpus") || !strcmp(name, "buffers"))
 			context.maps[i].max_entries = config->cpu_end;
+		if (config->draws_waits && op_starts_with(name, "wait_"))
+			context.maps[i].max_entries = OP_BPF_WAIT_SLOTS;
 	}
 	const int result = bpf_load_and_run(&loader);
 

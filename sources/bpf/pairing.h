@@ -34,7 +34,25 @@ static inline bool op_bpf_is_record(struct op_cursor bytes, bool has_ids)
 }
 
 /*
- * Takes a record for which op_bpf_is_record holds. Returns 1 if it is the first of its overflow, 0
+ * Returns whether a record for which op_bpf_is_record holds is a wait's, and if so its content. One
+ * that no sample will follow is added to `undrawn`.
+ */
+static inline bool op_bpf_read_wait(struct op_cursor bytes, bool has_ids, uint32_t *tid,
+                                    struct op_wait_draw *draw, uint64_t *undrawn)
+{
+	const uint8_t *ids = bytes.at + sizeof(uint64_t) * (1 + has_ids);
+	const struct op_bpf_record *record = (const void *)(ids + 2 * sizeof(uint64_t));
+
+	if (record->kind != OP_BPF_RECORD_WAIT)
+		return false;
+	memcpy(tid, ids + sizeof(uint32_t), sizeof(*tid));
+	*draw = (struct op_wait_draw){ record->sp, record->pc, record->wanted };
+	*undrawn += !record->end;
+	return true;
+}
+
+/*
+ * Takes any other such record. Returns 1 if it is the first of its overflow, 0
  * if not, and -EPROTO if it is malformed.
  */
 int op_bpf_pairing_add(struct op_bpf_pairing *pairing, struct op_cursor bytes, bool has_ids);

@@ -2,6 +2,7 @@
 #include <linux/perf_event.h>
 
 #include "sources/bpf/common.bpf.h"
+#include "sources/bpf/waits.bpf.h"
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
@@ -263,6 +264,14 @@ static __always_inline bool is_wanted(struct task_struct *task)
 	return BPF_CORE_READ(task, mm) && !(config.has_bystanders && is_bystander(task));
 }
 
+static __always_inline bool is_switch(struct perf_event *event)
+{
+	struct attr_head attr;
+
+	return !bpf_core_read(&attr, sizeof(attr), &event->attr) &&
+	       attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}
+
 SEC("perf_event")
 int op_on_sample(struct bpf_perf_event_data *context)
 {
@@ -273,6 +282,8 @@ int op_on_sample(struct bpf_perf_event_data *context)
 
 	if (!buffer)
 		return KEEP_SAMPLE;
+	if (config.draws_waits && is_switch(event) && !takes_wait(context, task))
+		return DROP_SAMPLE;
 	/* The copy comes before any other branch, or the verifier goes through it once for each. */
 	if (config.copies_stacks && is_wanted(task))
 		copy_stack(context, buffer, event, task);

@@ -79,6 +79,7 @@ int op_bpf_sampler_new(struct op_bpf_sampler **sampler, const struct op_bpf_plan
 		.innermost_bytes = MIN(MAX(plan->depth * FRAME_BYTES, plan->guessed_bytes),
 		                       OP_BPF_STACK_BYTES),
 		.has_bystanders = plan->has_bystanders,
+		.draws_waits = plan->draws_waits,
 	};
 
 	const int result = op_bpf_object_load(&made->object, SAMPLER_IMAGE, &made->config, err);

@@ -13,6 +13,7 @@ struct op_bpf_plan {
 	uint32_t depth;         /* callers that are wanted; 0 copies no stack */
 	uint32_t guessed_bytes; /* to copy where the top of a stack is not known */
 	bool has_bystanders;    /* op_bpf_sampler_set_bystander may be used */
+	bool draws_waits;       /* see waits.bpf.h */
 };
 
 int op_bpf_sampler_new(struct op_bpf_sampler **sampler, const struct op_bpf_plan *plan,

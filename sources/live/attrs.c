@@ -105,7 +105,8 @@ static void add_evsel(struct op_live *live, const struct op_evsel *evsel, enum o
 		if (!(live->info.caveats & OP_CAVEAT_NO_CGROUP_IDS))
 			attr->sample_type |= PERF_SAMPLE_CGROUP;
 		ask_for_stacks(live, evsel, attr);
-		dither_rate(live, channel);
+		if (evsel->class != OP_EVENT_OFF_CPU)
+			dither_rate(live, channel);
 	}
 }
 
@@ -384,7 +385,9 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 		hardware |= evsel->class == OP_EVENT_HARDWARE;
 		off_cpu |= evsel->class == OP_EVENT_OFF_CPU;
 	}
-	if (off_cpu)
+	if (plan->switches)
+		add_evsel(live, plan->switches, own, true, false);
+	if (off_cpu || plan->switches)
 		add_scheduling(live, own);
 	add_paths(live);
 	if (hardware && own == OP_SCOPE_TASK)

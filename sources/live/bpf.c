@@ -33,6 +33,24 @@ static void use_bpf(const struct op_live *live, struct op_channel *channel, bool
 		attr->sample_stack_user = on ? 0 : live->copy_bytes;
 }
 
+/* The program cannot tell off-cpu from a counter of context switches, which needs every sample. */
+static bool draws_waits(const struct op_live *live)
+{
+	bool has_waits = false;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (!takes_bpf(channel) || channel->attr.type != PERF_TYPE_SOFTWARE ||
+		    channel->attr.config != PERF_COUNT_SW_CONTEXT_SWITCHES)
+			continue;
+		if (channel->evsel->class != OP_EVENT_OFF_CPU)
+			return false;
+		has_waits |= channel->evsel->kernel;
+	}
+	return has_waits;
+}
+
 /* Loading is tried once. */
 static int load(struct op_live *live, struct op_error *err)
 {
@@ -41,6 +59,7 @@ static int load(struct op_live *live, struct op_error *err)
 		.depth = live->plan.adapts_copy ? live->plan.depth : 0,
 		.guessed_bytes = live->copy_bytes,
 		.has_bystanders = live->plan.pid_count,
+		.draws_waits = draws_waits(live),
 	};
 
 	if (!live->bpf && !live->no_bpf.code &&
@@ -115,7 +134,7 @@ static void clear_walker(struct op_walkers *walkers, uint32_t pid)
 /* A thread inherits an event without the program unless that is there from the start. */
 void op_live_plan_bpf(struct op_live *live)
 {
-	bool needed = false;
+	bool needed = draws_waits(live);
 
 	live->walkers = (struct op_walkers){ set_walker, clear_walker };
 	op_live_plan_readers(live);

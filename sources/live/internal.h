@@ -90,17 +90,19 @@ struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring sideband;
 	struct op_ring coverage;
-	uint64_t taken;        /* samples, lost ones too, since reset_taken */
+	uint64_t taken;        /* samples, lost and undrawn ones too, since reset_taken */
 	uint64_t lost_told;    /* by the ring's own records */
 	uint64_t refused_told; /* BPF's records that those have counted too */
 	uint64_t lost_closed;  /* as counted by events that have been closed */
 	uint64_t clock_ns;     /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
+	uint32_t leaving_tid; /* `draw` belongs to its next context switch */
+	struct op_wait_draw draw;
 	bool attached; /* has its events of cgroup and CPU scope */
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 6,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 7,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };

@@ -26,6 +26,7 @@ struct op_live_plan {
 	uint64_t ring_samples; /* 0: enough for the rates asked for */
 	size_t max_ring_bytes; /* of all rings together; 0: no limit of ours */
 
+	const struct op_evsel *switches; /* for wall: off-cpu, for the same counter; or NULL */
 	/* For off-cpu: the sched_wakeup tracepoint, or NULL; and the offset of its pid field. */
 	const struct op_evsel *wakeups;
 	uint32_t woken_offset;

@@ -45,8 +45,10 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 			op_bpf_sampler_set_bystander(live->bpf, sample->pid, true);
 		return true;
 	}
-	if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||
-	    !op_pmu_handle_sample(live->pmu, evsel, record->raw, sample))
+	if (evsel->class == OP_EVENT_OFF_CPU)
+		sample->flags |= OP_SAMPLE_SWITCH;
+	else if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||
+	         !op_pmu_handle_sample(live->pmu, evsel, record->raw, sample))
 		return true;
 	if (!op_fast_path_take(fast_path, sink, sample)) {
 		/* A record that wraps round its ring has been put together in the scratch space. */
@@ -126,6 +128,20 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 	return true;
 }
 
+/* Gives the record of a context switch what BPF said of it. */
+static bool enqueue_switch(struct op_live *live, struct op_sink *sink, struct op_record *record)
+{
+	struct op_live_cpu *state = &live->cpus[record->cpu];
+	struct op_sideband *sideband = &record->sideband;
+
+	sideband->draw =
+		sideband->tid == state->leaving_tid ? state->draw : (struct op_wait_draw){ 0 };
+	if (sideband->tid && !op_merge_queue_add_sideband(sink->merge_queue, sideband))
+		return false;
+	state->leaving_tid = 0;
+	return true;
+}
+
 static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struct op_record *record)
 {
 	struct op_live_cpu *state = &live->cpus[record->cpu];
@@ -139,6 +155,7 @@ static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struc
 		return false;
 	op_live_lose_track_of_groups(live, record->cpu);
 	op_paths_forget(live->paths, record->cpu);
+	state->leaving_tid = 0;
 	state->refused_told += not_samples;
 	state->taken += lost;
 	state->lost_told += ring_was_full ? lost : 0;
@@ -162,7 +179,8 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 			return enqueue_wakeup(live, sink, record);
 		break;
 	case OP_RECORD_SIDEBAND:
-		return enqueue_sideband(live, sink, record);
+		return (channel->role == OP_ROLE_SWITCHES ? enqueue_switch
+		                                          : enqueue_sideband)(live, sink, record);
 	case OP_RECORD_LOST:
 	case OP_RECORD_LOST_SAMPLES:
 		return enqueue_lost(live, sink, record);
@@ -240,6 +258,9 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 
 		prefetch_after(ring, bytes.left);
 		if (pairing && op_bpf_is_record(bytes, live->has_ids)) {
+			if (op_bpf_read_wait(bytes, live->has_ids, &live->cpus[cpu].leaving_tid,
+			                     &live->cpus[cpu].draw, &live->cpus[cpu].taken))
+				continue;
 			const int added = op_bpf_pairing_add(pairing, bytes, live->has_ids);
 
 			if ((bytes.failed = added < 0))

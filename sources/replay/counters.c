@@ -30,7 +30,8 @@ static enum op_event_class classify(const struct op_header *header,
 	const struct perf_event_attr *attr = &event->attr;
 
 	/* Ours, and that of perf record --off-cpu: each sample's period is the time away. */
-	if (strcmp(event->name, "off-cpu") == 0 || strcmp(event->name, "offcpu-time") == 0)
+	if (strcmp(event->name, "off-cpu") == 0 || strcmp(event->name, "offcpu-time") == 0 ||
+	    op_event_is_wall(event->name))
 		return OP_EVENT_OFF_CPU;
 	switch (attr->type) {
 	case PERF_TYPE_SOFTWARE:

@@ -61,6 +61,7 @@ static bool role_fits(enum op_frame_role role, bool has_image)
 	case OP_FRAME_OVER_LIMIT:
 	case OP_FRAME_KERNEL:
 	case OP_FRAME_RUNNABLE:
+	case OP_FRAME_BLOCKED:
 		return !has_image;
 	case OP_FRAME_DATA:
 		break;

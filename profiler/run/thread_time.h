@@ -1,0 +1,69 @@
+/*
+ * Makes samples of one thread's time, which is cut into spans where its state changes. A wait with
+ * a stack of its own is one sample. Other spans go through a pool.
+ */
+#pragma once
+
+#include "profiler/run/time_pool.h"
+
+enum op_thread_state {
+	OP_THREAD_RUNNING,
+	OP_THREAD_BLOCKED,
+	OP_THREAD_RUNNABLE,
+	OP_THREAD_EXITED,
+};
+
+/* What all threads of a run share. Start from zeroes with the first two fields set. */
+struct op_time_books {
+	struct op_recorder *recorder;
+	uint64_t *received; /* each sample made is counted here, by CPU */
+	uint64_t total_ns;
+	size_t bytes; /* of the threads' sites and pools */
+};
+
+/* A place where a thread waits so often that only some of its stacks are taken. */
+struct op_wait_site {
+	uint64_t key;
+	uint64_t used_at;
+	struct op_time_pool blocked;
+	struct op_time_pool runnable;
+};
+
+/* Start from zeroes with the ids set. */
+struct op_thread_time {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	uint64_t cgroup; /* of its last sample */
+	enum op_thread_state state;
+	uint64_t since; /* the time up to which it has been accounted for */
+
+	/* The wait that it is in, or is about to begin. */
+	uint64_t began; /* when it entered its state */
+	bool has_stack;
+	enum op_cause why_no_stack; /* none for a new thread, which has no stack yet */
+	struct op_resolved_sample stack;
+	struct op_wait_draw draw;
+
+	struct op_time_pool running;
+	OP_VECTOR(struct op_wait_site) sites;
+};
+
+static inline bool op_thread_is_away(const struct op_thread_time *thread)
+{
+	return thread->state == OP_THREAD_BLOCKED || thread->state == OP_THREAD_RUNNABLE;
+}
+
+/* Accounts for the time from `since` to `time`, in the thread's present state. */
+void op_thread_time_advance(struct op_time_books *books, struct op_thread_time *thread,
+                            uint64_t time);
+/* Takes a sample of the clock, which tells what the thread runs. */
+void op_thread_time_tick(struct op_time_books *books, struct op_thread_time *thread,
+                         const struct op_resolved_sample *sample);
+/* Makes samples of the pools that have been held long enough, or of `all`. */
+void op_thread_time_flush(struct op_time_books *books, struct op_thread_time *thread, uint64_t now,
+                          bool all);
+void op_thread_time_rotate(struct op_time_books *books, struct op_thread_time *thread,
+                           const struct op_stack_store *old);
+/* Frees what the thread holds, but not the thread. */
+void op_thread_time_clear(struct op_time_books *books, struct op_thread_time *thread);

@@ -1,0 +1,143 @@
+/*
+ * Chooses the context switches whose stack is taken. A site is a place where one thread leaves the
+ * CPU. Where waits there are many and short, one in `odds` is drawn at random. The odds depend only
+ * on earlier waits and are sent with each, so the daemon can weigh those drawn without bias.
+ */
+#pragma once
+
+#include "sources/bpf/common.bpf.h"
+
+enum {
+	/* A site's count of waits is halved this often, and keeps so many stacks for that count. */
+	WAIT_EPOCH_NS = 64000000,
+	WAIT_MIN_STACKS = 64,
+	/* A stack stands for about this much time, as one of a CPU profile does. */
+	WAIT_US_PER_STACK = 1000,
+	WAIT_MAX_US = 20000,     /* a longer wait counts as this */
+	WAIT_MEMORY_US = 256000, /* the lengths of waits fade over this much waiting */
+};
+
+/* Where the user registers have a system call's first argument. */
+#ifdef OP_BPF_X86_64
+#define PT_REGS_ARGUMENT 14
+#else
+#define PT_REGS_ARGUMENT 0
+#endif
+
+struct wait_site {
+	__u64 key;
+	__u64 epoch_start;
+	__u64 squares; /* of the lengths that `micros` sums */
+	__u32 micros;
+	__u32 count;
+};
+
+struct last_wait {
+	__u64 key;
+	__u64 time;
+	__u32 tid;
+};
+
+/* The daemon gives both their size. They are caches: a collision only costs more stacks. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct wait_site));
+} wait_sites SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct last_wait));
+} wait_threads SEC(".maps");
+
+struct task_struct___waits {
+	unsigned int __state;
+} RELOCATED;
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 32;
+}
+
+static __always_inline void *wait_slot(void *map, __u64 key)
+{
+	const __u32 index = key % OP_BPF_WAIT_SLOTS;
+
+	return bpf_map_lookup_elem(map, &index);
+}
+
+/* The time to a thread's next switch stands in for the length of its wait, which is no longer. */
+static __always_inline void note_length(const struct last_wait *last, __u64 now)
+{
+	struct wait_site *site = wait_slot(&wait_sites, last->key);
+	__u64 micros = (now - last->time) / 1000 + 1;
+
+	if (!site || site->key != last->key)
+		return;
+	if (micros > WAIT_MAX_US)
+		micros = WAIT_MAX_US;
+	if (site->micros > WAIT_MEMORY_US) {
+		site->micros /= 2;
+		site->squares /= 2;
+	}
+	site->micros += micros;
+	site->squares += micros * micros;
+}
+
+/* Counts a wait. Its odds go by the length of the wait that a random moment falls in. */
+static __always_inline __u32 draw_odds(struct wait_site *site, __u64 now)
+{
+	const __u64 age = now - site->epoch_start;
+
+	if (age > WAIT_EPOCH_NS) {
+		site->count = age > 2 * WAIT_EPOCH_NS ? 0 : site->count / 2;
+		site->epoch_start = now;
+	}
+	const __u64 by_rate = ++site->count / WAIT_MIN_STACKS;
+	const __u64 by_length = (__u64)WAIT_US_PER_STACK * site->micros / (site->squares + 1);
+
+	return !by_rate ? 0 : (by_rate < by_length ? by_rate : by_length) ?: 1;
+}
+
+/*
+ * Returns false if this switch is to have no sample. The first argument of a system call is part of
+ * the site, so that an interpreter's waits for different descriptors and locks are kept apart.
+ */
+static __always_inline bool takes_wait(void *context, struct task_struct *task)
+{
+	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
+	const __u32 tid = task->pid;
+	const __u64 now = bpf_ktime_get_ns();
+	struct op_bpf_record record = { .kind = OP_BPF_RECORD_WAIT };
+	__u64 argument = 0;
+	__u64 sp = 0;
+
+	if (!tid)
+		return false;
+	bpf_probe_read_kernel(&record.pc, sizeof(__u64), registers + OP_PT_REGS_PC);
+	bpf_probe_read_kernel(&sp, sizeof(sp), registers + OP_PT_REGS_SP);
+	bpf_probe_read_kernel(&argument, sizeof(argument), registers + PT_REGS_ARGUMENT);
+
+	const __u64 state = BPF_CORE_READ((struct task_struct___waits *)task, __state);
+	const __u64 key = mix(mix(mix(mix(0, state << 32 | tid), record.pc), sp), argument);
+	struct last_wait *last = wait_slot(&wait_threads, tid);
+	struct wait_site *site = wait_slot(&wait_sites, key);
+
+	if (!last || !site)
+		return true;
+	if (last->tid == tid)
+		note_length(last, now);
+	*last = (struct last_wait){ key, now, tid };
+	if (site->key != key)
+		*site = (struct wait_site){ .key = key, .epoch_start = now };
+	record.wanted = draw_odds(site, now);
+	if (!record.wanted)
+		return true;
+	record.sp = key;
+	record.end = bpf_get_prandom_u32() % record.wanted == 0;
+	return !op_bpf_emit(context, &record, 0) || record.end;
+}
