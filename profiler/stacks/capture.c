@@ -65,7 +65,7 @@ int op_capture_view(struct op_capturer *capturer, struct op_snapshot_thread *thr
 		return -ENOMEM;
 	uint64_t *chain = regs + reg_count;
 
-	if (view->known && reg_count && capturer->snapshot->flags & OP_SNAPSHOT_MEMORY) {
+	if (view->known && capturer->snapshot->flags & OP_SNAPSHOT_MEMORY) {
 		for (uint32_t reg = 0, at = 0; reg < OP_VIEW_REGISTERS; reg++)
 			if (capturer->regs_mask >> reg & 1)
 				regs[at++] = view->registers[reg];
@@ -127,7 +127,12 @@ static int walk_interpreter(struct op_capturer *capturer, struct op_snapshot_thr
 	const struct op_thread_view *view = &thread->view;
 	const uint32_t owner = memory_owner(capturer, view);
 
-	if (capturer->walks_in_daemon) {
+	/*
+	 * A walker tells the first thread by its tid being the pid, and without a thread pointer
+	 * looks for that tid in memory. The daemon's reads need the pid as it sees it.
+	 */
+	if (capturer->walks_in_daemon && capturer->has_leader &&
+	    (view->thread_pointer || view->tid == view->inner_tid)) {
 		/* Any walk may be dropped for a later one, so none relies on another's line tables.
 		 */
 		op_remote_free(capturer->remote);
@@ -135,7 +140,7 @@ static int walk_interpreter(struct op_capturer *capturer, struct op_snapshot_thr
 			return -ENOMEM;
 		*walked = op_remote_walk(
 			capturer->remote, &snapshot->interpreter,
-			(struct op_remote_thread){ owner, view->inner_tid, view->thread_pointer });
+			(struct op_remote_thread){ owner, view->tid, view->thread_pointer });
 		return 0;
 	}
 	if (!capturer->walker && !(capturer->walker = op_walker_client_new(&snapshot->interpreter,
@@ -189,7 +194,7 @@ int op_capture_memory(struct op_capturer *capturer, struct op_snapshot_thread *t
 	struct op_capture *capture = &thread->sample.capture;
 	struct op_futex_memory memory = { 0 };
 
-	if (!capture->reg_count)
+	if (!capture->regs)
 		return 0;
 	if (!capturer->bytes_left) {
 		thread->memory_error = -EDQUOT;

@@ -176,7 +176,7 @@ static void add_heading(struct op_text *text, const struct row *row)
 	const char *syscall = thread->is_32_bit ? NULL : op_syscall_name(thread->syscall);
 
 	op_text_printf(text, "pid %u tid %u ", thread->pid, thread->tid);
-	op_text_escaped(text, thread->comm, ":");
+	op_text_escaped(text, thread->comm, "");
 	op_text_printf(text, ": %s", word_for(thread->state));
 	if (syscall)
 		op_text_printf(text, " in %s", syscall);

@@ -31,6 +31,7 @@ unit_tests = [
   ['profiler/recorder', profiler_dep],
   ['profiler/sections', profiler_dep],
   ['profiler/stack_cache', base_dep],
+  ['profiler/stacks', profiler_dep],
   ['report/oprofile', report_dep],
   ['report/perf', [report_dep, sources_dep]],
   ['report/report', [report_dep, dependency('zlib')]],
