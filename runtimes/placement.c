@@ -56,14 +56,20 @@ static uint64_t evaluator_size(const struct op_native_stack *native)
 	return 0;
 }
 
-/* Where entries go that no frame of a whole stack is seen to run. */
+/*
+ * Where entries go that no frame of a whole stack is seen to run. The root comes last, as the C
+ * library's start code lies between it and the rest of the interpreter.
+ */
 static uint32_t last_resort(const struct op_native_stack *native)
 {
 	for (uint8_t part = OP_NATIVE_EVALUATOR; part && native->whole; part--)
 		for (uint32_t i = native->count; i--;)
-			if (native->parts[i] == part)
+			if (native->parts[i] == part &&
+			    (part == OP_NATIVE_EVALUATOR || i + 1 < native->count))
 				return i;
-	return native->count;
+	return native->whole && native->count && native->parts[native->count - 1]
+	               ? native->count - 1
+	               : native->count;
 }
 
 /*
@@ -95,6 +101,17 @@ static void find_holders(const struct op_native_stack *native,
 			holder = MAX(last, last_resort(native));
 		holders[i] = (uint16_t)(last = holder);
 		next = MIN(holder + 1, native->count);
+	}
+}
+
+void op_mark_evaluators(struct op_native_stack *native,
+                        const struct op_interpreted_stack *interpreted)
+{
+	for (uint32_t i = 0, holder = 0; i < interpreted->entry_count && holder < native->count;
+	     i++) {
+		holder = find_by_address(native, holder, interpreted->entries[i].stack_address);
+		if (holder < native->count)
+			native->parts[holder] = OP_NATIVE_EVALUATOR;
 	}
 }
 

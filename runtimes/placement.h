@@ -25,6 +25,10 @@ struct op_native_stack {
 	const uint64_t *stack_pointers;  /* of each frame; 0 where it is not known */
 };
 
+/* For an evaluator that has no symbol: its frames are those that hold the entries' addresses. */
+void op_mark_evaluators(struct op_native_stack *native,
+                        const struct op_interpreted_stack *interpreted);
+
 /*
  * For an interpreter whose evaluator may call itself with no new frame. While evaluators outnumber
  * entries, one that was not called through other code than the interpreter's ceases to count.

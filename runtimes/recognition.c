@@ -23,10 +23,10 @@ static void examine(struct op_async *async)
 		return;
 	}
 	recognition->failure = OP_CAUSE_NONE;
-	build->verdict = build->language->recognise(found.symbols, build);
 	build->evaluator_address = found.symbols[0].address;
 	build->evaluator_offset = found.symbols[0].code_offset;
 	build->evaluator_size = found.symbols[0].size;
+	build->verdict = build->language->recognise(found.symbols, build);
 	if (build->verdict == OP_BUILD_OTHER)
 		return;
 	if (!found.machine || found.machine != op_arch_native() || !build->evaluator_offset) {

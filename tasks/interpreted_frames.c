@@ -111,6 +111,8 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	if (is_of(interpreter, captured) && first < max)
 		op_functions_resolve(&scratch->functions, &tasks->methods,
 		                     interpreter->build.language, captured, interpreted);
+	if (interpreted->count && !interpreter->build.evaluator_size)
+		op_mark_evaluators(native, interpreted);
 	if (interpreted->count && interpreter->build.language->reenters)
 		op_discount_reentries(native, interpreted->entry_count);
 	if (interpreted->count && interpreted->based && cut &&

@@ -1,4 +1,7 @@
-/* What the arrays of an op_walk_target hold for Ruby. Its cookie is &ruby_current_vm_ptr. */
+/*
+ * What the arrays of an op_walk_target hold for Ruby. Its cookie is &ruby_current_vm_ptr, or in a
+ * stripped build &ruby_api_version.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -14,6 +17,7 @@ enum op_ruby_offset {
 	OP_RUBY_FIBER_STACK,
 	OP_RUBY_FIBER_STACK_WORDS,
 	OP_RUBY_FIBER_FRAME,
+	OP_RUBY_FIBER_TAG,
 	OP_RUBY_FIBER_THREAD,
 	OP_RUBY_FRAME_BYTES, /* its size */
 	OP_RUBY_FRAME_PC,
@@ -34,6 +38,17 @@ enum op_ruby_offset {
 	OP_RUBY_STRING_EMBEDDED,
 	OP_RUBY_OFFSETS,
 	OP_RUBY_TLS_FIBER = OP_RUBY_OFFSETS, /* ruby_current_ec, which each file places itself */
+};
+
+/* For builds from 3.3 that have no symbols but those that they export, on x86-64. */
+enum {
+	OP_RUBY_STRIPPED = UINT16_MAX, /* in place of OP_RUBY_TLS_FIBER */
+	OP_RUBY_TAG_VALUE = 8,
+	OP_RUBY_TAG_CODE = 24, /* in the buffer of __builtin_setjmp */
+	OP_RUBY_TAG_OUTER = 56,
+	OP_RUBY_LIBC_TAG_CODE = 72, /* with _setjmp; scrambled, but always in the same way */
+	OP_RUBY_LIBC_TAG_OUTER = 216,
+	OP_RUBY_NIL = 4,
 };
 
 /* What all known versions agree on. Every object starts with its flags. */

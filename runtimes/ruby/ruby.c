@@ -1,4 +1,5 @@
 /* Ruby: tells its versions apart, and names its methods. */
+#include <limits.h>
 #include <stdio.h>
 
 #include "runtimes/language.h"
@@ -15,13 +16,14 @@ enum symbol {
 	FIBER,
 	VERSION,    /* major, minor and 0 */
 	PATCHLEVEL, /* -1 before a release */
+	EXPORTED,   /* any function */
 	SYMBOLS,
 };
 
 static const char *const symbols[SYMBOLS + 1] = {
 	[EVALUATOR] = "rb_vm_exec",       [VM] = "ruby_current_vm_ptr",
 	[FIBER] = "ruby_current_ec",      [VERSION] = "ruby_api_version",
-	[PATCHLEVEL] = "ruby_patchlevel",
+	[PATCHLEVEL] = "ruby_patchlevel", [EXPORTED] = "ruby_run_node",
 };
 
 enum {
@@ -41,18 +43,27 @@ static enum op_build_verdict recognise(const struct op_found_symbol *found, stru
 		return OP_BUILD_OTHER;
 	const uint16_t *layout = op_ruby_layout(version[0], version[1]);
 	const bool stripped = !found[EVALUATOR].address || !found[VM].address ||
-	                      !found[FIBER].size || found[FIBER].address > UINT16_MAX;
+	                      !found[FIBER].size || found[FIBER].address >= OP_RUBY_STRIPPED;
+	const bool needs_symbols =
+		stripped && layout && (!OP_WALK_X86 || (version[0] == 3 && version[1] < 3));
 
 	snprintf(build->version, sizeof(build->version), "%u.%u%s", version[0], version[1],
-	         patchlevel < 0       ? " (a pre-release)"
-	         : layout && stripped ? " (stripped of its symbols)"
-	                              : "");
-	if (!layout || stripped || patchlevel < 0)
+	         patchlevel < 0  ? " (a pre-release)"
+	         : needs_symbols ? " (stripped of its symbols)"
+	                         : "");
+	if (!layout || needs_symbols || patchlevel < 0)
 		return OP_BUILD_UNKNOWN_LAYOUT;
 	memcpy(build->target.offsets, layout, OP_RUBY_OFFSETS * sizeof(*layout));
-	build->target.offsets[OP_RUBY_TLS_FIBER] = (uint16_t)found[FIBER].address;
+	build->target.offsets[OP_RUBY_TLS_FIBER] =
+		stripped ? OP_RUBY_STRIPPED : (uint16_t)found[FIBER].address;
 	build->target.layout = LAYOUT_TAG | version[0] << 8 | version[1];
-	build->target.cookie = found[VM].address;
+	build->target.cookie = found[stripped ? VERSION : VM].address;
+	if (stripped) {
+		/* Another function places the file, and the walker tells where each entry is. */
+		build->evaluator_address = found[EXPORTED].address;
+		build->evaluator_offset = found[EXPORTED].code_offset;
+		build->evaluator_size = 0;
+	}
 	return OP_BUILD_KNOWN;
 }
 
@@ -65,11 +76,16 @@ static uint32_t walk_on_host(struct op_walk *walk)
 static void name_function(struct op_text *text, const struct op_function_texts *function)
 {
 	struct op_function_texts shown = *function;
+	char file[NAME_MAX + 1];
 
+	snprintf(file, sizeof(file), "%s", basename(function->file));
+	/* RubyGems has such paths as <internal:/usr/lib/ruby/kernel_require.rb>. */
+	if (function->file[0] == '<' && file[0] != '<')
+		file[strcspn(file, ">")] = '\0';
 	shown.ambiguous = function->first_line && strcmp(function->name, "<main>") != 0 &&
 	                  strcmp(function->name, "<top (required)>") != 0;
 	op_text_add(text, function->name);
-	op_name_add_file(text, basename(function->file), &shown);
+	op_name_add_file(text, file, &shown);
 }
 
 OP_BPF_WALKER(op_ruby_walker, ruby_walker);

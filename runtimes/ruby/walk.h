@@ -1,27 +1,9 @@
 /* Walks the frames of one Ruby thread. runtimes/walk.h has the rules that this code follows. */
 #pragma once
 
-#include "runtimes/ruby/offsets.h"
-#include "runtimes/walk_thread.h"
-
-_Static_assert((int)OP_RUBY_TLS_FIBER < (int)OP_WALK_OFFSETS, "a target must hold every offset");
-
-/* The words of the op_walk_state. */
-enum {
-	RUBY_VM,
-	RUBY_FRAME,
-	RUBY_STACK_END,
-};
-
-/* Its objects. */
-enum {
-	RUBY_FRAME_COPY,
-	RUBY_CODE_COPY,
-	RUBY_OTHER_COPY,
-};
+#include "runtimes/ruby/fiber.h"
 
 enum {
-	RUBY_TLS_WORDS = OP_WALK_OBJECT_BYTES / 8,
 	/*
 	 * A sequence's ranks tell how many rows start at or before each position. The first are
 	 * listed in words, 9 of 7 bits each. Blocks follow: their first rank, a word with 9 bits
@@ -32,54 +14,6 @@ enum {
 	RUBY_BLOCK_POSITIONS = 512,
 	RUBY_BLOCK_BYTES = 80,
 };
-
-#define RUBY(field) (walk->target->offsets[OP_RUBY_##field])
-#define RUBY_WORD(name) (walk->state->words[RUBY_##name])
-#define RUBY_COPY(name) (&walk->state->objects[RUBY_##name##_COPY])
-
-/* Takes an execution context if it is the one that its thread runs. */
-OP_WALK_INLINE bool ruby_take_fiber(struct op_walk *walk, uint64_t fiber)
-{
-	struct op_walk_object *copy = RUBY_COPY(FRAME);
-	struct op_walk_object *thread = RUBY_COPY(OTHER);
-
-	if (!fiber || !op_walk_load(walk, copy, RUBY(FIBER_THREAD) + 8U, fiber) ||
-	    !op_walk_load(walk, thread, RUBY(THREAD_FIBER) + 8U,
-	                  op_walk_u64(copy, RUBY(FIBER_THREAD))) ||
-	    op_walk_u64(thread, RUBY(THREAD_VM)) != RUBY_WORD(VM) ||
-	    op_walk_u64(thread, RUBY(THREAD_FIBER)) != fiber ||
-	    !op_walk_u64(copy, RUBY(FIBER_STACK)))
-		return false;
-	RUBY_WORD(FRAME) = op_walk_u64(copy, RUBY(FIBER_FRAME));
-	RUBY_WORD(STACK_END) = op_walk_u64(copy, RUBY(FIBER_STACK)) +
-	                       8 * op_walk_u64(copy, RUBY(FIBER_STACK_WORDS));
-	return true;
-}
-
-/* Only the loader knows which of the thread's blocks is Ruby's. */
-static long ruby_try_block(uint32_t index, struct op_walk *walk)
-{
-	const uint64_t block = op_walk_u64(RUBY_COPY(CODE), 8 * index);
-
-	return block >= 4096 &&
-	       ruby_take_fiber(walk, op_walk_pointer(walk, block + RUBY(TLS_FIBER)));
-}
-
-OP_WALK_INLINE void ruby_find_innermost_frame(struct op_walk *walk)
-{
-	const uint64_t table = op_walk_tls_table(walk);
-
-	RUBY_WORD(FRAME) = RUBY_WORD(STACK_END) = 0;
-	if (!(RUBY_WORD(VM) = op_walk_pointer(walk, walk->target->cookie)))
-		return;
-	if (table && op_walk_load(walk, RUBY_COPY(CODE), OP_WALK_OBJECT_BYTES, table))
-		OP_WALK_LOOP(RUBY_TLS_WORDS, ruby_try_block, walk);
-	if (RUBY_WORD(FRAME) || !op_walk_is_main_thread(walk))
-		return;
-	const uint64_t thread = op_walk_pointer(walk, RUBY_WORD(VM) + RUBY(VM_MAIN_THREAD));
-
-	ruby_take_fiber(walk, op_walk_pointer(walk, thread + RUBY(THREAD_FIBER)));
-}
 
 /* Appends a String, unless this walk has already. Returns its offset, or 0. */
 OP_WALK_INLINE uint16_t ruby_text(struct op_walk *walk, uint64_t string)
@@ -228,7 +162,7 @@ static long ruby_step(uint32_t index, struct op_walk *walk)
 	if (!(flags & 1) || !ruby_frame(walk, !index))
 		return index > 0;
 	if (flags & OP_RUBY_FINISH)
-		op_walk_entry(walk, 0);
+		op_walk_entry(walk, ruby_next_entry(walk));
 	return 0;
 }
 
@@ -236,7 +170,7 @@ static long ruby_step(uint32_t index, struct op_walk *walk)
 OP_WALK_INLINE uint32_t op_ruby_walk(struct op_walk *walk)
 {
 	op_walk_begin(walk);
-	ruby_find_innermost_frame(walk);
+	ruby_find_fiber(walk);
 	/* Methods and blocks that are written in C have frames too. */
 	OP_WALK_LOOP(6 * walk->target->max_frames + 64, ruby_step, walk);
 	return op_walk_finish(walk);

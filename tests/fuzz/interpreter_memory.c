@@ -41,11 +41,16 @@ static const struct op_language *pick_build(uint32_t kind)
 
 	process.target = (struct op_walk_target){ 16, { 8 }, kind, 64 };
 	memcpy(process.target.offsets, builds[kind].offsets, builds[kind].count * sizeof(uint16_t));
+	if (kind == BUILDS - 1)
+		process.target.offsets[OP_RUBY_TLS_FIBER] = OP_RUBY_STRIPPED;
 	return op_language_of_path(builds[kind].program);
 }
 
 /* Each seed is a process with one frame, at these addresses. */
 enum {
+	THREAD_POINTER = 0x20,
+	TLS_TABLE = 0x40,
+	TLS_BLOCK = 0x80,
 	ROOT = 0x100,
 	THREAD = 0x240,
 	FIBER = 0x280,
@@ -88,6 +93,9 @@ static void make_perl(uint8_t *memory, const uint16_t *at)
 
 static void make_ruby(uint8_t *memory, const uint16_t *at)
 {
+	PUT(THREAD_POINTER + (OP_WALK_X86 ? 8 : 0), TLS_TABLE);
+	PUT(TLS_TABLE, 2 * SEED_BYTES + TLS_BLOCK);
+	PUT(TLS_BLOCK, FIBER);
 	PUT(16, ROOT);
 	PUT(ROOT + at[OP_RUBY_VM_MAIN_THREAD], THREAD);
 	PUT(THREAD + at[OP_RUBY_THREAD_VM], ROOT);
@@ -157,7 +165,7 @@ void fuzz_make_seeds(void)
 
 	for (uint8_t kind = 0; kind < BUILDS; kind++) {
 		const struct op_language *language = pick_build(kind);
-		uint8_t input[1 + SEED_BYTES] = { kind };
+		uint8_t input[1 + SEED_BYTES] = { kind, THREAD_POINTER / 8 };
 
 		makers[kind / 2](input + 1, process.target.offsets);
 		FUZZ_CHECK(walk_and_name(language, input + 1, SEED_BYTES) == 1);

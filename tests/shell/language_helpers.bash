@@ -70,7 +70,7 @@ run_scenes_as_user() {
 	if [[ -n ${CONDA-} ]]; then
 		# Such programs find their libraries by absolute paths, which a user may not reach.
 		mkdir prefix
-		mount --bind "$CONDA" prefix
+		mount --rbind "$CONDA" prefix
 		program=$PWD/prefix/${1#"$CONDA"/}
 		libraries=${LIBRARIES-}
 		libraries=${libraries//"$CONDA"/$PWD/prefix}

@@ -22,7 +22,7 @@ check_ruby() {
 	profile "$1" "$SCRIPTS/scenes.rb" 25
 	has_stack "$main;parse $in;$spin"
 	has_stack "$main;block in main \\(scenes.rb:$(line_of 'closure line' scenes.rb)\\);$spin"
-	has_stack "^[^;]*;block in main $in;in_thread $in;$spin"
+	has_stack "${PROGRAM_ROOT}block in main $in;in_thread $in;$spin"
 	has_stack "^[^<]*;block in main $in;compress $in;.*deflate"
 	has_stack "^[^;]*;block in main $in;in_fiber $in;$spin"
 	has_stack "^[^<]*;block in main $in;in_ractor $in"

@@ -16,6 +16,7 @@ static const size_t offsets[OP_RUBY_OFFSETS] = {
 	AT(FIBER_STACK, rb_execution_context_t, vm_stack),
 	AT(FIBER_STACK_WORDS, rb_execution_context_t, vm_stack_size),
 	AT(FIBER_FRAME, rb_execution_context_t, cfp),
+	AT(FIBER_TAG, rb_execution_context_t, tag),
 	AT(FIBER_THREAD, rb_execution_context_t, thread_ptr),
 	[OP_RUBY_FRAME_BYTES] = sizeof(rb_control_frame_t),
 	AT(FRAME_PC, rb_control_frame_t, pc),

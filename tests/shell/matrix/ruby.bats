@@ -30,18 +30,24 @@ check_version() {
 	stacks_match 98 "$TOP" 'split.rb|\[cut\]'
 }
 
-@test "a stripped Ruby 4.0 has native frames, and a note" {
-	conda_prefix ruby=4.0
-	strip -o libruby.so.4.0 "$CONDA/lib/libruby.so.4.0"
-	mount_for_stacks 1999hz
-	profile env "LD_PRELOAD=$PWD/libruby.so.4.0" "$CONDA/bin/ruby" "$SCRIPTS/split.rb" 50
-	noted Warning 'The layout of Ruby 4.0 (stripped of its symbols) is not known'
+# check_stripped VERSION: as distributions ship it.
+check_stripped() {
+	local library
+
+	conda_prefix "ruby=$1"
+	library=$(realpath "$CONDA/lib/libruby.so")
+	strip -o stripped "$library"
+	mount --bind stripped "$library"
+	check_version "$1"
 }
+
+@test "Ruby 3.3, stripped" { check_stripped 3.3; }
+@test "Ruby 4.0, stripped" { check_stripped 4.0; }
 
 @test "rdoc" {
 	need_command rdoc
 	mount_for_stacks 999hz
 	profile rdoc -q -o pages "$(ruby -e 'print RbConfig::CONFIG["rubylibdir"]')/optparse.rb"
-	stacks_match 98 "$PROGRAM_ROOT<main> \\(rdoc\\);" 'rdoc.rb|\[unknown\]'
+	stacks_match 98 "$PROGRAM_ROOT<main> \\(rdoc[0-9.]*\\);" 'rdoc.rb|\[unknown\]'
 	has_stack ';document \(rdoc.rb:[0-9]+\);parse_files .*;parse_statements \(ruby.rb'
 }

@@ -79,6 +79,8 @@ static void entries_without_addresses_are_counted(void **state UNUSED)
 {
 	check((struct example){ "ExEyEs", "1|2|", NULL, OP_REPLACE_INTERPRETER, "x1y2s" });
 	check((struct example){ "ExcyEs", "1|2|3|", NULL, OP_REPLACE_INTERPRETER, "1x2y3s" });
+	/* Frame pointers led from JIT code past the evaluator. */
+	check((struct example){ "isi", "12|", NULL, OP_REPLACE_INTERPRETER, "12si" });
 	check((struct example){ "ExEy~", "1|2|3|", NULL, OP_REPLACE_INTERPRETER, "1x2y3" });
 	check((struct example){ "xEys", "1|2|", NULL, OP_REPLACE_INTERPRETER, "x12ys" });
 }
