@@ -43,6 +43,8 @@ enum op_captured_kind {
 	OP_CAPTURED_ENTRY,
 	/* A line table of `size` bytes follows; `value` is the offset of its function. */
 	OP_CAPTURED_LINES,
+	/* The address of a name that could not be read follows. */
+	OP_CAPTURED_ABSENT,
 };
 
 enum op_captured_encoding {

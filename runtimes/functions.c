@@ -54,7 +54,7 @@ static bool next_record(struct op_cursor *cursor, struct op_captured_record *rec
 		size = (record->size + 7U) & ~7U;
 	else if (record->kind == OP_CAPTURED_FUNCTION)
 		size = sizeof(struct op_captured_function);
-	else if (record->kind == OP_CAPTURED_ENTRY)
+	else if (record->kind == OP_CAPTURED_ENTRY || record->kind == OP_CAPTURED_ABSENT)
 		size = sizeof(uint64_t);
 	*data = op_cursor_take(cursor, size);
 	return !cursor->failed;
@@ -307,6 +307,10 @@ static void take_frames(struct resolver *resolver, struct op_interpreted_stack *
 		if (record.kind == OP_CAPTURED_ENTRY) {
 			memcpy(&address, data, sizeof(address));
 			end_entry(stack, address);
+		} else if (record.kind == OP_CAPTURED_ABSENT) {
+			if (stack->absent_count < ARRAY_SIZE(stack->absent))
+				memcpy(&stack->absent[stack->absent_count++], data,
+				       sizeof(address));
 		} else if (record.kind == OP_CAPTURED_FRAME) {
 			if (stack->count == ARRAY_SIZE(stack->frames)) {
 				stack->cut = OP_CAUSE_DEPTH;
@@ -339,7 +343,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 
 	if (header.end >= ARRAY_SIZE(causes) || !take_line_tables(&resolver))
 		header.end = OP_CAPTURED_TORN;
-	stack->count = stack->entry_count = 0;
+	stack->count = stack->entry_count = stack->absent_count = 0;
 	stack->cut = causes[header.end];
 	stack->based = header.end == OP_CAPTURED_BASED;
 	if (header.end < OP_CAPTURED_TORN)

@@ -17,6 +17,8 @@ struct op_interpreted_stack {
 	bool based;        /* see OP_CAPTURED_BASED */
 	uint32_t count;
 	uint32_t entry_count;
+	uint32_t absent_count;
+	uint64_t absent[8]; /* addresses of names that could not be read */
 	struct op_frame frames[OP_MAX_DEPTH + 1];
 	struct op_interpreter_entry {
 		uint64_t stack_address; /* 0 if it is not known */

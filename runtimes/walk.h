@@ -222,6 +222,15 @@ OP_WALK_INLINE uint16_t op_walk_remember(struct op_walk *walk, uint64_t address,
 	return offset;
 }
 
+/* Stands in for a text whose page may just not be mapped yet. Returns 0. */
+OP_WALK_INLINE uint16_t op_walk_absent(struct op_walk *walk, uint64_t address)
+{
+	*(uint64_t *)(op_walk_record_at(walk, walk->state->used) + 1) = address;
+	op_walk_append(walk, (struct op_captured_record){ .kind = OP_CAPTURED_ABSENT },
+	               sizeof(uint64_t));
+	return 0;
+}
+
 /* Appends `size` bytes of the target as a text. Returns its offset, or 0 if it cannot be read. */
 OP_WALK_INLINE uint16_t op_walk_text(struct op_walk *walk, uint64_t address, uint64_t size,
                                      enum op_captured_encoding encoding)
@@ -233,7 +242,8 @@ OP_WALK_INLINE uint16_t op_walk_text(struct op_walk *walk, uint64_t address, uin
 	*op_walk_record_at(walk, walk->state->used + size + 7) = (struct op_captured_record){ 0 };
 	if (!op_walk_read(walk, op_walk_record_at(walk, walk->state->used) + 1, (uint32_t)size,
 	                  address))
-		return 0;
+		return op_walk_absent(walk, op_walk_pointer(walk, address) ? address + size - 1
+		                                                           : address);
 	return op_walk_append(walk,
 	                      (struct op_captured_record){ OP_CAPTURED_TEXT, (uint8_t)encoding,
 	                                                   .size = (uint16_t)size },

@@ -1,9 +1,11 @@
 /* Joins the frames that a walker captured to the native frames of their sample. */
 #include "runtimes/placement.h"
+#include "tasks/absent_pages.h"
 #include "tasks/internal.h"
 
 struct op_interpreter_scratch {
 	struct op_functions functions;
+	struct op_absent_pages absent_pages;
 	struct op_interpreted_stack interpreted;
 	struct op_native_stack native;
 	uint64_t stack_pointers[OP_MAX_DEPTH + 3]; /* all 0 between samples */
@@ -11,8 +13,10 @@ struct op_interpreter_scratch {
 
 void op_interpreter_scratch_free(struct op_interpreter_scratch *scratch)
 {
-	if (scratch)
-		op_functions_free(&scratch->functions);
+	if (!scratch)
+		return;
+	op_functions_free(&scratch->functions);
+	op_absent_pages_free(&scratch->absent_pages);
 	free(scratch);
 }
 
@@ -111,6 +115,11 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	if (is_of(interpreter, captured) && first < max)
 		op_functions_resolve(&scratch->functions, &tasks->methods,
 		                     interpreter->build.language, captured, interpreted);
+	for (uint32_t i = 0; interpreted->count && interpreter->means == OP_CAPTURE_BPF &&
+	                     i < interpreted->absent_count;
+	     i++)
+		op_absent_pages_request(&scratch->absent_pages, tasks->symbolizer, interpreter->pid,
+		                        interpreted->absent[i]);
 	if (interpreted->count && !interpreter->build.evaluator_size)
 		op_mark_evaluators(native, interpreted);
 	if (interpreted->count && interpreter->build.language->reenters)

@@ -1,5 +1,6 @@
 tasks_needs = [unwind_dep, symbols_dep, runtimes_dep, jit_dep]
 tasks_lib = static_library('tasks',
+  'absent_pages.c',
   'address_space.c',
   'causes.c',
   'cgroup_paths.c',

@@ -32,8 +32,10 @@ OP_WALK_INLINE uint16_t php_text(struct op_walk *walk, uint64_t string)
 	struct op_walk_object *copy = PHP_COPY(OTHER);
 	const uint16_t known = op_walk_recall(walk, string);
 
-	if (known || !op_walk_load(walk, copy, PHP(STRING_DATA), string))
+	if (known)
 		return known;
+	if (!op_walk_load(walk, copy, PHP(STRING_DATA), string))
+		return op_walk_absent(walk, string);
 	if ((op_walk_u32(copy, PHP(STRING_TYPE)) & 0xf) != OP_PHP_IS_STRING)
 		return 0;
 	return op_walk_remember(walk, string,

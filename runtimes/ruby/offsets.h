@@ -58,6 +58,7 @@ enum {
 	OP_RUBY_IS_ARRAY = 7,
 	OP_RUBY_SEQUENCE_MASK = 0xf01f,
 	OP_RUBY_IS_SEQUENCE = 0x701a,
+	OP_RUBY_MAIN_CODE = 7, /* code starts with its type */
 	OP_RUBY_STRING_IN_HEAP = 1 << 13,
 	OP_RUBY_STRING_SIZE = 16, /* in the flags, if the bytes are embedded here */
 	OP_RUBY_STRING_SIZE_SHIFT = 14,

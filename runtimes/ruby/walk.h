@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/ruby/fiber.h"
+#include "runtimes/walk_text.h"
 
 enum {
 	/*
@@ -57,7 +58,11 @@ OP_WALK_INLINE uint16_t ruby_function(struct op_walk *walk)
 	const struct op_walk_object *code = RUBY_COPY(CODE);
 	struct op_captured_function function = { 0 };
 
-	if (!(function.name = ruby_text(walk, op_walk_u64(code, RUBY(CODE_LABEL)))) ||
+	/* This label is a constant in the library, which a forked worker has not mapped. */
+	function.name = op_walk_u32(code, 0) == OP_RUBY_MAIN_CODE
+	                        ? OP_WALK_LITERAL(walk, "<main>")
+	                        : ruby_text(walk, op_walk_u64(code, RUBY(CODE_LABEL)));
+	if (!function.name ||
 	    !(function.file = ruby_text(walk, ruby_path(walk, op_walk_u64(code, RUBY(CODE_PATH))))))
 		return 0;
 	const int32_t first_line = (int32_t)op_walk_u32(code, RUBY(CODE_FIRST_LINE));

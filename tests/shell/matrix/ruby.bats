@@ -22,6 +22,17 @@ check_version() {
 @test "Ruby 3.4" { check_version 3.4; }
 @test "Ruby 4.0" { check_version 4.0; }
 
+@test "a forked worker has the names that are constants in Ruby's library" {
+	conda_prefix ruby=3.4
+	mount_for_stacks 999hz
+	profile "$CONDA/bin/ruby" -e 'def call = (i = 0; i += 1 while i < 9999)
+		def each = (call while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 1.5)
+		def pairs = each
+		def unpack = pairs
+		Process.wait(fork { unpack })'
+	stacks_match 50 ';unpack \(-e:4\);pairs \(-e:3\);each \(-e:2\);call \(-e:1\)' ';pairs '
+}
+
 @test "YJIT" {
 	conda_prefix ruby=4.0
 	mount_for_stacks 1999hz
