@@ -205,7 +205,11 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait
 
 	op_recorder_flush(&pipeline->recorder);
 	pipeline->sink.until = until;
-	const int result = source->ops->drain(source, &pipeline->sink, &pipeline->progress, err);
+	/* What a recording has in store need not be copied to wait behind a stalled sample. */
+	const int result =
+		pipeline->stalled && op_source_has(source, OP_SOURCE_CAN_PAUSE)
+			? 0
+			: source->ops->drain(source, &pipeline->sink, &pipeline->progress, err);
 
 	/* After a failure, what has been queued is all that there will be. */
 	if (result < 0)

@@ -4,7 +4,8 @@
 #include "sources/replay/unwound_chain.h"
 
 enum {
-	BATCH = 4096 /* records in one drain, so that the run's thread stays responsive */
+	BATCH = 4096, /* records in one drain, so that the run's thread stays responsive */
+	BATCH_STACK_BYTES = 256 << 10, /* of copied stacks, so that the queue stays in the cache */
 };
 
 struct player {
@@ -17,6 +18,7 @@ struct player {
 	uint64_t time; /* of the last one played */
 	bool sampled;  /* a sample with that time was staged by this drain */
 	bool ended;
+	size_t stack_bytes; /* staged by this drain */
 	struct op_reading readings[OP_NUMBERED_COUNTERS];
 	struct op_group_reads group_reads;
 	struct op_window windows[OP_RECORDING_RUNS];
@@ -76,6 +78,7 @@ static bool play_sample(struct player *player, struct op_sink *sink,
 	sink->received[sample->cpu]++;
 	player->readings[event->counter].value += sample->period;
 	player->sampled = true;
+	player->stack_bytes += sample->capture.stack_size;
 	return true;
 }
 
@@ -174,7 +177,10 @@ static int play_batch(struct player *player, struct op_sink *sink, struct op_err
 	const struct op_recording *recording = player->recording;
 
 	player->sampled = false;
-	for (uint32_t i = 0; i < BATCH && player->next < recording->records.count; i++) {
+	player->stack_bytes = 0;
+	for (uint32_t i = 0; i < BATCH && player->stack_bytes < BATCH_STACK_BYTES &&
+	                     player->next < recording->records.count;
+	     i++) {
 		const int played = play_next(player, sink, err);
 
 		if (played <= 0)

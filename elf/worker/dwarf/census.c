@@ -1,5 +1,7 @@
 #include "elf/worker/dwarf/census.h"
 
+#include <dwarf.h>
+
 #include "elf/worker/demangle.h"
 #include "elf/worker/sort.h"
 #include "elf/worker/symtab.h"
@@ -24,12 +26,16 @@ struct identity {
 	bool has_body;
 };
 
-struct identities {
-	struct identity *items;
-	size_t count;
-	size_t capacity;
+/* An entry that defines a function. Most names have only one, which then needs no identity. */
+struct definition {
+	uint64_t name; /* as in its identity */
+	struct op_unit *unit;
+	uint64_t offset;
+	bool has_body;
 };
 
+typedef OP_VECTOR(struct definition) definition_list;
+typedef OP_VECTOR(struct identity) identity_list;
 typedef OP_VECTOR(uint64_t) hash_list;
 
 static uint64_t hash_string(const char *string)
@@ -55,20 +61,26 @@ static const char *plain_name(const struct op_function *function)
 	return function->is_external ? function->name : NULL;
 }
 
+static uint64_t hash_name(const struct op_function *function)
+{
+	const char *plain = plain_name(function);
+
+	if (plain)
+		return hash_string(plain);
+	return function->linkage && op_mangling_of(function->linkage) == OP_MANGLING_RUST_LEGACY
+	               ? op_name_hashes_of(function->linkage).key
+	               : op_function_scoped_hash(function);
+}
+
 static struct identity identify(const struct op_function *function)
 {
 	const char *linkage = linkage_of(function);
-	const char *plain = plain_name(function);
 	const enum op_mangling mangling = linkage ? op_mangling_of(linkage) : OP_MANGLING_NONE;
 	bool is_unique = function->is_external;
-	struct identity identity = { 0 };
+	struct identity identity = { hash_name(function) };
 
-	if (mangling == OP_MANGLING_RUST_LEGACY) {
-		identity.name = op_name_hashes_of(linkage).key;
+	if (mangling == OP_MANGLING_RUST_LEGACY)
 		identity.signature = hash_string(function->name ?: "");
-	} else {
-		identity.name = plain ? hash_string(plain) : op_function_scoped_hash(function);
-	}
 	if (mangling == OP_MANGLING_ITANIUM) {
 		identity.signature = op_name_hashes_of(linkage).signature;
 		is_unique &= !strstr(linkage, "_GLOBAL__N");
@@ -97,30 +109,58 @@ static void note_body(void *has_body, uint64_t start UNUSED, uint64_t end UNUSED
 	*(bool *)has_body = true;
 }
 
-static bool add_unit(struct identities *list, struct op_unit *unit, const struct op_elf *image)
+static bool add_definition(definition_list *list, const struct op_die *die,
+                           const struct op_elf *image)
 {
-	const struct op_scopes *scopes = op_unit_open(unit, NULL) ? op_unit_scopes(unit) : NULL;
+	struct op_function function;
+	bool has_body = false;
+
+	op_die_ranges(die, image, note_body, &has_body);
+	/* With link-time optimisation, gcc does not mark what is inlined. */
+	const bool discarded = op_die_has(die, OP_AT_LOW_PC) || op_die_has(die, OP_AT_RANGES);
+
+	return (!has_body && discarded) || !op_function_names_of(die, &function) ||
+	       OP_VECTOR_PUSH(list, (struct definition){ hash_name(&function), die->unit,
+	                                                 die->offset, has_body });
+}
+
+static bool add_unit(definition_list *list, struct op_unit *unit, const struct op_elf *image)
+{
+	struct op_die die;
+	bool ok = true;
+
+	if (!op_unit_open(unit, NULL))
+		return true;
+	/* Other units need their scopes anyway, and one walk is enough. */
+	for (struct op_die_walk walk = op_die_walk_begin(unit);
+	     ok && unit->has_whole_names && op_die_walk_next(&walk);) {
+		if (walk.abbrev->tag != DW_TAG_subprogram || walk.abbrev->is_declaration)
+			continue;
+		op_die_walk_read(&walk, &die);
+		ok = add_definition(list, &die, image);
+	}
+	const struct op_scopes *scopes = unit->has_whole_names ? NULL : op_unit_scopes(unit);
+
+	for (size_t i = 0; ok && scopes && i < scopes->count; i++)
+		if (scopes->items[i].defines_function &&
+		    op_die_at(unit, scopes->items[i].offset, &die))
+			ok = add_definition(list, &die, image);
+	return ok;
+}
+
+static bool identify_each(identity_list *group, const struct definition *definitions, size_t count)
+{
 	struct op_function function;
 	struct op_die die;
 
-	for (size_t i = 0; scopes && i < scopes->count; i++) {
-		bool has_body = false;
-
-		if (!scopes->items[i].defines_function ||
-		    !op_die_at(unit, scopes->items[i].offset, &die))
+	group->count = 0;
+	if (!OP_VECTOR_RESERVE(group, count))
+		return false;
+	for (const struct definition *at = definitions; at < definitions + count; at++) {
+		if (!op_die_at(at->unit, at->offset, &die) || !op_function_of(&die, &function))
 			continue;
-		op_die_ranges(&die, image, note_body, &has_body);
-		/* With link-time optimisation, gcc does not mark what is inlined. */
-		const bool discarded =
-			op_die_has(&die, OP_AT_LOW_PC) || op_die_has(&die, OP_AT_RANGES);
-
-		if ((!has_body && discarded) || !op_function_of(&die, &function))
-			continue;
-		struct identity identity = identify(&function);
-
-		identity.has_body = has_body;
-		if (!OP_VECTOR_PUSH(list, identity))
-			return false;
+		group->items[group->count] = identify(&function);
+		group->items[group->count++].has_body = at->has_body;
 	}
 	return true;
 }
@@ -191,7 +231,8 @@ struct op_census op_census_take(struct op_dwarf *dwarf, const struct op_input *i
 {
 	CLEANUP(op_map_free) struct op_map symbols = { 0 };
 	struct op_dwarf_pool *pool = dwarf->pool;
-	struct identities list = { 0 };
+	definition_list list = { 0 };
+	identity_list group = { 0 };
 	hash_list census = { 0 };
 	bool ok = list_symbols(&symbols, input);
 
@@ -205,9 +246,14 @@ struct op_census op_census_take(struct op_dwarf *dwarf, const struct op_input *i
 
 		while (end < list.count && list.items[end].name == name)
 			end++;
-		ok = add_group(&census, &list.items[first], end - first,
-		               op_map_get(&symbols, name));
+		const bool has_symbol = op_map_get(&symbols, name);
+
+		if (end - first > 1 || (has_symbol && !list.items[first].has_body))
+			ok = identify_each(&group, &list.items[first], end - first) &&
+			     (!group.count ||
+			      add_group(&census, group.items, group.count, has_symbol));
 	}
+	free(group.items);
 	free(list.items);
 	pool->failed |= !ok || !op_sort_by_key(census.items, census.count, sizeof(uint64_t));
 	census.items = op_dwarf_adopt(pool, census.items);

@@ -69,7 +69,8 @@ static int compare_scope(const void *key, const void *item)
 /* Returns the scope around a declaration, or NULL. */
 static struct op_scope *parent_of(const struct op_function *declared)
 {
-	const struct op_scopes *scopes = op_unit_scopes(declared->unit);
+	const struct op_scopes *scopes =
+		declared->unit->has_whole_names ? NULL : op_unit_scopes(declared->unit);
 	const struct op_scope *own = scopes && scopes->count
 	                                     ? bsearch(&declared->offset, scopes->items,
 	                                               scopes->count, sizeof(*own), compare_scope)
@@ -102,6 +103,11 @@ static bool describe(struct op_die die, struct op_function *function, bool with_
 		if (origins == ORIGINS_MAX || !op_die_follow(&die))
 			return false;
 	}
+}
+
+bool op_function_names_of(const struct op_die *entry, struct op_function *function)
+{
+	return describe(*entry, function, false) && (function->name || function->linkage);
 }
 
 bool op_function_of(const struct op_die *entry, struct op_function *function)

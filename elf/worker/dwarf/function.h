@@ -17,6 +17,8 @@ struct op_function {
 
 /* Follows an entry to its declaration. Returns false if that has no name, or cannot be reached. */
 bool op_function_of(const struct op_die *entry, struct op_function *function);
+/* The same without its place, which takes the unit's table of files. */
+bool op_function_names_of(const struct op_die *entry, struct op_function *function);
 /* Appends the name after those of its namespaces, classes and enclosing functions. */
 void op_function_scoped_name(const struct op_function *function, struct op_text *text);
 /* Returns a hash of the same, which is cheaper. */

@@ -486,6 +486,8 @@ bool op_unit_open(struct op_unit *unit, struct op_die *root)
 	unit->has_lines = op_die_has(root, OP_AT_STMT_LIST);
 	unit->is_c = language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
 	             language == DW_LANG_C11;
+	unit->has_whole_names =
+		unit->is_c || language == DW_LANG_Ada83 || language == DW_LANG_Ada95;
 	unit->line_offset = values[OP_AT_STMT_LIST].number;
 	unit->folder = op_die_string(root, OP_AT_COMP_DIR);
 	unit->split_name = op_die_string(root, OP_AT_DWO_NAME);

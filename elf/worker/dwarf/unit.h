@@ -70,7 +70,8 @@ struct op_unit {
 	/* The rest is set by op_unit_open. */
 	bool is_open;
 	bool has_lines;
-	bool is_c; /* so that no type holds a function */
+	bool is_c;            /* so that no type holds a function */
+	bool has_whole_names; /* C's have no scope, and Ada's spell it out, as their symbols do */
 	const struct op_abbrevs *abbrevs;
 	uint64_t base_address;
 	uint64_t str_offsets_base;
