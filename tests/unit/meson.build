@@ -17,6 +17,7 @@ unit_tests = [
   ['elf/go_table', worker_dep],
   ['elf/index', worker_dep],
   ['elf/probe_offset', worker_dep],
+  ['elf/sort', worker_dep],
   ['elf/unwind_table', [worker_dep, dependency('libdw')]],
   ['elf/worker_client', worker_dep],
   ['elf/worker_faults', [worker_dep, wrap_allocation]],
