@@ -18,6 +18,8 @@
 #define LONGEST_TICK_NS (500 * NS_PER_MS)
 /* A storm of forks wakes us no more often than this. */
 #define PACE_NS (400 * NS_PER_US)
+/* The merge is 5 ms behind the clock. */
+#define FIRST_TICK_NS (7 * NS_PER_MS)
 #define FLUSH_POLL_NS (2 * NS_PER_MS)
 #define DRAINING_NICENESS (-10)
 
@@ -180,8 +182,12 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 {
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
+	const struct op_plan *plan = &drainer->run->plan;
 
-	if (!samples_can_wait(&drainer->run->plan) || pipeline->stalled || quiet < TICK_NS ||
+	/* A program's first stacks tell whether more must be copied: a goroutine's, or deeper. */
+	if (plan->pid_count && plan->tasks.depth && quiet < TICK_NS / 4 && !pipeline->stalled)
+		return MIN(began + MAX(quiet, FIRST_TICK_NS), drainer->jit_due);
+	if (!samples_can_wait(plan) || pipeline->stalled || quiet < TICK_NS ||
 	    op_tasks_jit_readers(pipeline->recorder.tasks)->count)
 		return MIN(drainer->woke_reader_at + TICK_NS, drainer->jit_due);
 	return MIN(began + MIN(quiet, LONGEST_TICK_NS), drainer->jit_due);
