@@ -2,6 +2,8 @@ sources_needs = [buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
   sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)
+  sources_skeletons += custom_target('host_sampler', input: 'bpf/host_sampler.bpf.c',
+    kwargs: bpf_skeleton)
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
     kwargs: bpf_skeleton)
 endif

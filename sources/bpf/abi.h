@@ -30,6 +30,7 @@ struct op_bpf_config {
 /* What the daemon changes during a run, through shared memory. */
 struct op_bpf_controls {
 	__u64 guessed_bytes; /* to copy of a stack whose top is not known */
+	__u64 own_calls;     /* on maps, by the daemon; a sample that one drops is no target's */
 	/* By a pid's low bits: processes that are sampled only because whole CPUs are. */
 	__u64 bystanders[OP_BPF_BYSTANDER_BITS / 64];
 };
@@ -37,10 +38,11 @@ struct op_bpf_controls {
 /* One CPU's counts, in shared memory and in a cache line of their own. */
 struct op_bpf_cpu {
 	__u64 refused;   /* records that the ring had no room for */
-	__u64 overflows; /* that the program saw, of events that can interrupt other BPF code */
-	__u64 gaps;      /* times that one of these came more than a period after the last */
-	__u64 missed;    /* the overflows that belonged in those gaps */
-	__u64 padding[4];
+	__u64 overflows; /* that the program saw */
+	__u64 gaps;      /* times that one of these did not follow the last directly */
+	__u64 dropped;   /* the overflows that certainly fell in those gaps */
+	__u64 missed;    /* the others that were due in them */
+	__u64 padding[3];
 };
 
 enum op_bpf_record_kind {

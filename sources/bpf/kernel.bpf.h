@@ -14,6 +14,9 @@
 
 #define RELOCATED __attribute__((preserve_access_index))
 #define MAX_PID_LEVEL 32
+#ifndef IN_FIRST_NAMESPACE
+#define IN_FIRST_NAMESPACE false
+#endif
 
 /* The kernel's term for MIT code that may call any helper. */
 char op_license[] SEC("license") = "Dual MIT/GPL";
@@ -94,7 +97,7 @@ struct op_bpf_thread {
 /* Returns a thread's id in the pid namespace with this inode, or 0 if it is not in there. */
 static __always_inline __u32 op_bpf_tid_in(struct task_struct *task, __u32 pid_namespace)
 {
-	if (!pid_namespace)
+	if (IN_FIRST_NAMESPACE || !pid_namespace)
 		return BPF_CORE_READ(task, pid);
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	const __u32 innermost = BPF_CORE_READ(pid, level);

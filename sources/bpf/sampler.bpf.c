@@ -16,6 +16,7 @@ enum {
 	MIN_COPY_BYTES = 128,
 	EVENT_SLOTS = 64,
 	EVENT_WAYS = 4,
+	MAX_TICK_OVERFLOWS = 1 << 30, /* a throttled event has all bits set */
 };
 
 typedef struct {
@@ -32,6 +33,8 @@ struct hrtimer {
 
 struct hw_perf_event {
 	struct hrtimer hrtimer;
+	__u64 interrupts_seq;
+	__u64 interrupts;
 } RELOCATED;
 
 #define PERF_EV_CAP_SOFTWARE 1
@@ -64,11 +67,15 @@ struct attr_head {
 };
 
 #define ATTR_EXCLUDE_KERNEL (1 << 5)
+#define ATTR_FREQ (1 << 10)
 
 struct last_overflow {
 	__u64 event;
 	__u64 count;
 	__u64 period;
+	__u64 tick;    /* of the scheduler */
+	__u64 in_tick; /* the kernel's count of the event's overflows in it, for throttling */
+	__u64 own_calls;
 };
 
 struct buffer {
@@ -116,34 +123,83 @@ static __always_inline __s64 lateness(struct perf_event *event)
 	return bpf_ktime_get_ns() - BPF_CORE_READ(event, hw.hrtimer._softexpires);
 }
 
+/* What an event's count tells of the overflows that the program has not seen. */
+enum gap_meaning {
+	GAP_NOTHING,
+	GAP_LIKELY, /* a virtual CPU that is paused leaves a gap too */
+	GAP_CERTAIN,
+};
+
+static __always_inline __u64 unseen_by_count(const struct last_overflow *last,
+                                             const struct last_overflow *now, __s64 late)
+{
+	const __s64 span = now->count - last->count - late;
+	const __u64 period = now->period > last->period ? now->period : last->period;
+	const __u64 periods = span > 0 ? ((__u64)span + period / 8) / period : 0;
+	const bool is_steady = period - MIN(now->period, last->period) <= period / 8;
+
+	return periods > 1 && is_steady ? periods - 1 : 0;
+}
+
+/* This is never too many, but lacks those of earlier ticks. */
+static __always_inline __u64 unseen_in_tick(const struct last_overflow *last,
+                                            const struct last_overflow *now)
+{
+	const __u64 unseen = now->in_tick - 1 - (now->tick == last->tick ? last->in_tick : 0);
+
+	return (unseen | now->in_tick) < MAX_TICK_OVERFLOWS && now->own_calls == last->own_calls
+	               ? unseen
+	               : 0;
+}
+
 /*
  * The kernel runs no program inside another one, or inside a system call on a map, and then drops
- * the sample without a word. The event's count shows it at the next overflow. A timer that fires
- * late has skipped its periods for another reason, so it is judged by when it was due.
+ * the sample without a word. The event shows it at the next overflow. A timer that fires late has
+ * skipped its periods for another reason, so it is judged by when it was due.
  */
 static __always_inline void count_missed(struct bpf_perf_event_data *context, struct buffer *buffer,
-                                         struct perf_event *event, bool is_clock)
+                                         struct perf_event *event, bool is_clock,
+                                         enum gap_meaning meaning)
 {
 	struct last_overflow *last = last_overflow_of(buffer, (__u64)event);
 	struct op_bpf_cpu *cpu = op_bpf_of_this_cpu(&cpus);
-	struct last_overflow now = { (__u64)event, 0, context->sample_period };
+	const struct op_bpf_controls *shared = current_controls();
 
-	if (!cpu || !now.period || bpf_core_read(&now.count, sizeof(now.count), &event->count))
+	if (!cpu || !shared)
 		return;
+	struct last_overflow now = {
+		.event = (__u64)event,
+		.period = context->sample_period,
+		.tick = BPF_CORE_READ(event, hw.interrupts_seq),
+		.in_tick = BPF_CORE_READ(event, hw.interrupts),
+		.own_calls = shared->own_calls,
+	};
 	const __s64 late = is_clock ? lateness(event) : 0;
-	const __s64 span = now.count - last->count - late;
-	const __u64 period = now.period > last->period ? now.period : last->period;
-	const __u64 periods = span > 0 ? ((__u64)span + period / 8) / period : 0;
-	const bool is_steady = period - MIN(now.period, last->period) <= period / 8;
 
-	cpu->overflows++;
-	if (last->event == now.event && periods > 1 && is_steady) {
-		cpu->gaps++;
-		cpu->missed += periods - 1;
+	if (bpf_core_read(&now.count, sizeof(now.count), &event->count))
+		return;
+	if (last->event == now.event) {
+		const __u64 due = meaning == GAP_NOTHING ? 0 : unseen_by_count(last, &now, late);
+		const __u64 dropped = meaning == GAP_CERTAIN ? due : unseen_in_tick(last, &now);
+
+		cpu->gaps += due || dropped;
+		cpu->dropped += dropped;
+		cpu->missed += due - MIN(due, dropped);
 	}
+	cpu->overflows += meaning != GAP_CERTAIN;
 	/* A timer goes on from the end of its handler, which a hypervisor may have held up. */
 	now.count += late;
 	*last = now;
+}
+
+static __always_inline enum gap_meaning gap_meaning_of(const struct attr_head *attr,
+                                                       bool is_software, bool is_clock)
+{
+	if (is_software && !is_clock)
+		return attr->flags & ATTR_FREQ ? GAP_NOTHING : GAP_CERTAIN;
+	/* An interrupt that can be masked comes late by a count that nothing tells. */
+	return attr->flags & ATTR_EXCLUDE_KERNEL || !(is_clock || OP_PMU_HAS_NMI) ? GAP_NOTHING
+	                                                                          : GAP_LIKELY;
 }
 
 /* Returns how much a stack may take of the ring. The last eighth is kept for samples. */
@@ -282,10 +338,10 @@ int op_on_sample(struct bpf_perf_event_data *context)
 
 	if (!buffer)
 		return KEEP_SAMPLE;
-	if (config.draws_waits && is_switch(event) && !takes_wait(context, task))
-		return DROP_SAMPLE;
+	const bool is_taken = !config.draws_waits || !is_switch(event) || takes_wait(context, task);
+
 	/* The copy comes before any other branch, or the verifier goes through it once for each. */
-	if (config.copies_stacks && is_wanted(task))
+	if (is_taken && config.copies_stacks && is_wanted(task))
 		copy_stack(context, buffer, event, task);
 	if (bpf_core_read(&attr, sizeof(attr), &event->attr))
 		return KEEP_SAMPLE;
@@ -294,11 +350,10 @@ int op_on_sample(struct bpf_perf_event_data *context)
 	const bool is_clock = is_software && attr.type != PERF_TYPE_BREAKPOINT &&
 	                      attr.config <= PERF_COUNT_SW_TASK_CLOCK;
 
-	/* An interrupt that can be masked comes late by a count that nothing tells. */
-	if (!(attr.flags & ATTR_EXCLUDE_KERNEL) && (is_clock || (!is_software && OP_PMU_HAS_NMI)))
-		count_missed(context, buffer, event, is_clock);
+	count_missed(context, buffer, event, is_clock,
+	             gap_meaning_of(&attr, is_software, is_clock));
 	/* This stands in for exclude_idle, under which idle time would look like a gap. */
-	if (is_clock && task->flags & PF_IDLE)
+	if (!is_taken || (is_clock && task->flags & PF_IDLE))
 		return DROP_SAMPLE;
 	return is_wanted(task) ? op_bpf_call_next(context) : KEEP_SAMPLE;
 }

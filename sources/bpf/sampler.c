@@ -7,10 +7,11 @@
 #include "base/walkers.h"
 
 #if OP_HAVE_BPF
+#include "sources/host_sampler.bpf.skel.h"
 #include "sources/sampler.bpf.skel.h"
-#define SAMPLER_IMAGE (&sampler_image)
+#define SAMPLER_IMAGE(pid_namespace) ((pid_namespace) ? &sampler_image : &host_sampler_image)
 #else
-#define SAMPLER_IMAGE NULL
+#define SAMPLER_IMAGE(pid_namespace) NULL
 #endif
 
 /* The inode number of the first pid namespace, which the kernel fixes. */
@@ -22,7 +23,8 @@ enum {
 	FRAME_BYTES = 2 * KIB,
 	/*
 	 * A virtual CPU that is paused just after the program has run leaves a gap too. So gaps
-	 * count once there are MIN_GAPS more than one in GAP_SHARE, in a window of overflows.
+	 * without proof count once there are MIN_GAPS more than one in GAP_SHARE, in a window of
+	 * overflows.
 	 */
 	MIN_GAPS = 4,
 	GAP_SHARE = 500,
@@ -34,8 +36,9 @@ enum {
 
 struct cpu {
 	int output;
-	bool misses;               /* its gaps are too many to be chance */
-	uint64_t told;             /* missed samples */
+	bool misses;   /* its gaps are too many to be chance */
+	uint64_t told; /* dropped and missed samples */
+	uint64_t told_dropped;
 	struct op_bpf_cpu settled; /* the counts when the window began, or were last told */
 };
 
@@ -82,7 +85,8 @@ int op_bpf_sampler_new(struct op_bpf_sampler **sampler, const struct op_bpf_plan
 		.draws_waits = plan->draws_waits,
 	};
 
-	const int result = op_bpf_object_load(&made->object, SAMPLER_IMAGE, &made->config, err);
+	const int result = op_bpf_object_load(
+		&made->object, SAMPLER_IMAGE(made->config.pid_namespace), &made->config, err);
 
 	if (result < 0)
 		return result;
@@ -116,6 +120,14 @@ int op_bpf_sampler_program(const struct op_bpf_sampler *sampler)
 	return sampler->object.program;
 }
 
+static int access_element(const struct op_bpf_sampler *sampler, int command,
+                          const struct op_bpf_object *object, const char *map, uint32_t key,
+                          const void *value)
+{
+	__atomic_add_fetch(&sampler->object.controls->own_calls, 1, __ATOMIC_RELAXED);
+	return op_bpf_element(command, object, map, key, value);
+}
+
 static int connect_output(const struct op_bpf_sampler *sampler, const struct op_bpf_object *object,
                           uint32_t cpu)
 {
@@ -123,7 +135,7 @@ static int connect_output(const struct op_bpf_sampler *sampler, const struct op_
 
 	if (!object->image || *event < 0)
 		return 0;
-	return op_bpf_element(BPF_MAP_UPDATE_ELEM, object, "output", cpu, event);
+	return access_element(sampler, BPF_MAP_UPDATE_ELEM, object, "output", cpu, event);
 }
 
 int op_bpf_sampler_set_output(struct op_bpf_sampler *sampler, uint32_t cpu, int event)
@@ -188,11 +200,10 @@ uint64_t op_bpf_sampler_missed(struct op_bpf_sampler *sampler, uint32_t cpu)
 
 	state->misses |= now.gaps - state->settled.gaps >= MIN_GAPS + overflows / GAP_SHARE ||
 	                 now.missed - state->settled.missed >= MIN_MISSED + overflows / GAP_SHARE;
-	if (state->misses)
-		return now.missed - state->settled.missed;
-	if (overflows > GAP_WINDOW)
+	if (!state->misses && overflows > GAP_WINDOW)
 		state->settled = now;
-	return 0;
+	return read_count(&shared->dropped) - state->told_dropped +
+	       (state->misses ? now.missed - state->settled.missed : 0);
 }
 
 bool op_bpf_sampler_misses_many(const struct op_bpf_sampler *sampler, uint32_t cpu)
@@ -207,8 +218,13 @@ bool op_bpf_sampler_misses_many(const struct op_bpf_sampler *sampler, uint32_t c
 
 void op_bpf_sampler_told_missed(struct op_bpf_sampler *sampler, uint32_t cpu, uint64_t count)
 {
-	sampler->cpus[cpu].settled.missed += count;
-	sampler->cpus[cpu].told += count;
+	struct cpu *state = &sampler->cpus[cpu];
+	const uint64_t dropped =
+		MIN(count, read_count(&sampler->object.cpus[cpu].dropped) - state->told_dropped);
+
+	state->told_dropped += dropped;
+	state->settled.missed += count - dropped;
+	state->told += count;
 }
 
 /* ---- Walkers */
@@ -223,7 +239,7 @@ static int load_walker(struct op_bpf_sampler *sampler, struct walker *walker, st
 	for (uint32_t cpu = 0; cpu < sampler->config.cpu_end && result == 0; cpu++)
 		result = connect_output(sampler, object, cpu);
 	if (result == 0)
-		result = op_bpf_element(BPF_MAP_UPDATE_ELEM, sampler->last, "next", 0,
+		result = access_element(sampler, BPF_MAP_UPDATE_ELEM, sampler->last, "next", 0,
 		                        &object->program);
 	if (result < 0) {
 		op_bpf_object_close(object);
@@ -265,7 +281,7 @@ static int enter_process(struct op_bpf_sampler *sampler, uint32_t pid, struct pr
 		}
 	}
 	*process = entry;
-	return op_bpf_element(BPF_MAP_UPDATE_ELEM, &entry.walker->object, "processes", pid,
+	return access_element(sampler, BPF_MAP_UPDATE_ELEM, &entry.walker->object, "processes", pid,
 	                      description);
 }
 
@@ -292,8 +308,8 @@ void op_bpf_sampler_clear_walker(struct op_bpf_sampler *sampler, uint32_t pid)
 	AUTO_FREE struct process *process = op_map_remove(&sampler->processes, pid);
 
 	if (process)
-		op_bpf_element(BPF_MAP_DELETE_ELEM, &process->walker->object, "processes", pid,
-		               NULL);
+		access_element(sampler, BPF_MAP_DELETE_ELEM, &process->walker->object, "processes",
+		               pid, NULL);
 }
 
 bool op_bpf_sampler_has_walkers(const struct op_bpf_sampler *sampler)
@@ -319,8 +335,8 @@ void op_bpf_sampler_follow(struct op_bpf_sampler *sampler, const struct op_sideb
 		return;
 	const struct process *parent = op_map_get(&sampler->processes, sideband->parent.pid);
 
-	if (parent && op_bpf_element(BPF_MAP_LOOKUP_ELEM, &parent->walker->object, "processes",
-	                             sideband->parent.pid, description) == 0)
+	if (parent && access_element(sampler, BPF_MAP_LOOKUP_ELEM, &parent->walker->object,
+	                             "processes", sideband->parent.pid, description) == 0)
 		enter_process(sampler, sideband->pid,
 		              (struct process){ parent->walker, sideband->time }, description);
 }

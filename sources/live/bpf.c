@@ -15,8 +15,10 @@ static bool takes_bpf(const struct op_channel *channel)
 	case OP_EVENT_SOFTWARE:
 	case OP_EVENT_OFF_CPU:
 	case OP_EVENT_HARDWARE:
-	case OP_EVENT_BREAKPOINT:
 		return true;
+	case OP_EVENT_BREAKPOINT:
+		/* Every hit of one in the kernel may be inside other BPF code, and so dropped. */
+		return (int64_t)channel->attr.bp_addr >= 0;
 	default:
 		return false;
 	}
