@@ -12,6 +12,8 @@ enum {
 	CHUNK_UNITS = 16384,
 	MAX_SOURCE = 64 << 20,
 	MAX_LINES = 1 << 20,
+	/* The collector hides a large string's type while it works, so a failure may pass. */
+	MAX_ATTEMPTS = 4,
 };
 
 static bool ends_line(uint16_t unit)
@@ -81,12 +83,14 @@ static bool is_same(const struct op_v8_script *script, const struct op_v8_object
 	return script->id == op_v8_field(head, ID_AT) && script->name == op_v8_field(head, NAME_AT);
 }
 
-static struct op_v8_script *load(struct op_v8 *vm, uint64_t object, const struct op_v8_object *head)
+static struct op_v8_script *load(struct op_v8 *vm, uint64_t object, const struct op_v8_object *head,
+                                 uint32_t attempts)
 {
 	struct op_v8_script script = { .first_line = op_v8_smi(op_v8_field(head, LINE_OFFSET_AT)),
 		                       .id = op_v8_field(head, ID_AT),
 		                       .name = op_v8_field(head, NAME_AT),
-		                       .checked_at = vm->now };
+		                       .checked_at = vm->now,
+		                       .attempts = attempts + 1 };
 	char path[OP_JIT_NAME_MAX];
 	struct op_v8_object after;
 
@@ -103,7 +107,12 @@ static struct op_v8_script *load(struct op_v8 *vm, uint64_t object, const struct
 	return op_v8_keep(vm, &vm->scripts, object, &script, sizeof(script));
 }
 
-const struct op_v8_script *op_v8_script(struct op_v8 *vm, uint64_t object)
+static bool is_settled(const struct op_v8_script *script)
+{
+	return script->lines || script->attempts == MAX_ATTEMPTS;
+}
+
+static const struct op_v8_script *find(struct op_v8 *vm, uint64_t object)
 {
 	struct op_v8_script *script = op_map_get(&vm->scripts, object);
 	struct op_v8_object head;
@@ -118,9 +127,18 @@ const struct op_v8_script *op_v8_script(struct op_v8 *vm, uint64_t object)
 	if (!op_v8_is(vm, &head, OP_V8_SCRIPT))
 		return NULL;
 	if (!script || !is_same(script, &head))
-		return load(vm, object, &head);
+		return load(vm, object, &head, 0);
+	if (!is_settled(script) && script->checked_at != vm->now)
+		return load(vm, object, &head, script->attempts);
 	script->checked_at = vm->now;
 	return script;
+}
+
+const struct op_v8_script *op_v8_script(struct op_v8 *vm, uint64_t object)
+{
+	const struct op_v8_script *script = find(vm, object);
+
+	return script && is_settled(script) ? script : NULL;
 }
 
 struct op_v8_place op_v8_place_of(const struct op_v8_script *script, int32_t source)

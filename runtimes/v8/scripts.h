@@ -7,7 +7,8 @@ struct op_v8_script {
 	const char *path;  /* empty for eval */
 	const char *label; /* the end of the path, for names */
 	const uint32_t *line_starts;
-	uint32_t lines; /* 0 if the source cannot be read */
+	uint32_t lines;    /* 0 if the source cannot be read */
+	uint32_t attempts; /* to read it, each in a batch of its own */
 	int32_t first_line;
 	uint64_t id;
 	uint64_t name; /* the object */

@@ -36,10 +36,10 @@ node_frames_are_right() {
 	stacks_match 90 "$main<anonymous>$AT;fibonacci$AT" fibonacci
 	stacks_match 90 "$main<anonymous>$AT;Größe$AT;$spin" Größe
 	stacks_match 90 "${main}table\.inferred$AT;$spin" inferred
-	stacks_match 90 "${main}deflate$AT;.*processChunkSync \(node:zlib:[0-9]+\);.*node::.*Write" 'processChunkSync.*Write'
+	stacks_match 90 "${main}deflate$AT;.*processChunkSync \(node:zlib:[0-9]+\);.*;deflate" 'processChunkSync.*;deflate'
 	stacks_match 90 "${main}match$AT;(.*;)?\[RegExp\]" 'frames\.js.*\[RegExp\]'
 	stacks_match 90 "${main}sort$AT;\[ArrayPrototypeSort\];compare$AT;$spin" "compare$AT"
-	stacks_match 90 "${main}nested$AT;.*Builtin_JsonStringify;.*;toJSON$AT;$spin" toJSON
+	stacks_match 90 "${main}nested$AT;.*Execution::Call;.*toJSON$AT;$spin" toJSON
 	stacks_match 90 "^[^[;].*Microtask.*;resumed$AT;repeat$AT;<anonymous> \(other\.js:3\);$spin" other.js
 	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'repeat .frames\.js|^\[cut\];\[unknown\]')" 0 10
 	lines=$(get profile/lines)

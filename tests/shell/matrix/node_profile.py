@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from java_profile import Stacks, read_folded, shares
+from java_profile import Stacks, read_folded, samples_of
 
 FUNCTION = re.compile(r".* \((\S+\.js|node:[^:]+)(:\d+)*\)$")
 # V8's profiler names anonymous functions in its own way, so functions are compared by their lines.
@@ -41,10 +41,11 @@ def agrees(stacks: Stacks, theirs: Stacks) -> bool:
     for frames, count in stacks.items():
         if lines_of(frames) and not any("Heap::CollectGarbage" in frame for frame in frames):
             ours[lines_of(frames)] += count
-    mine = shares(ours, False)
-    apart = max(abs(mine[line] - share) for line, share in shares(theirs, False).most_common(30)) / 100
-    hottest = dict(shares(ours, True).most_common(30))
-    common = sum(line in hottest for line, _ in shares(theirs, True).most_common(10))
+    mine = samples_of(ours, False)
+    apart = 100 * max(abs(mine[line] / ours.total() - count / theirs.total())
+                      for line, count in samples_of(theirs, False).most_common(30))
+    hottest = dict(samples_of(ours, True).most_common(30))
+    common = sum(line in hottest for line, _ in samples_of(theirs, True).most_common(10))
     print(f"# of V8's {theirs.total()} samples, the 30 largest totals are within {apart:.1f} "
           f"points, and {common} of the 10 hottest functions are among our 30")
     return apart <= 8 and common >= 6

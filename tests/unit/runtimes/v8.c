@@ -120,6 +120,18 @@ static void a_function_at_the_same_addresses_has_its_own_name(void **state)
 	}
 }
 
+static void a_source_that_the_collector_hides_is_read_later(void **state)
+{
+	struct fixture *fixture = *state;
+
+	memset(fixture->isolate.heap + SOURCE, 0, sizeof(uint64_t));
+	assert_string_equal(frame_of(fixture, sample_at(INTERPRETED, op_now())), "unknown");
+	put_function(&fixture->isolate, "first", 1);
+	frame_of(fixture, sample_at(INTERPRETED, op_now()));
+	assert_string_equal(frame_of(fixture, sample_at(INTERPRETED, op_now())),
+	                    "first (a b/index.js:2) in /a b/index.js:3");
+}
+
 static void the_instructions_ahead_tell_where_the_return_address_is(void **state)
 {
 	/* leave; pop rcx; add rsp, rbx; push rcx; ret */
@@ -192,6 +204,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_V8(new_code_is_named_only_if_its_closure_agrees_in_time),
 		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
+		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
 		cmocka_unit_test(a_translation_repeats_steps_of_an_earlier_one),
 		IN_V8(a_string_of_parts_reads_as_utf8),
