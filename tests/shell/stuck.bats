@@ -21,16 +21,16 @@ switches() {
 		configure "pids=$PID"
 		look_until $((count + 1)) 'deadlock\)$' get stacks
 		is_a_ring "$count"
-		assert_eq "$(head -n "$count" stacks | grep -c '(deadlock)$')" "$count"
+		assert_eq "$(head -n "$count" shown | grep -c '(deadlock)$')" "$count"
 	done
 	assert_contains "$(frames_of w0)" 'futex_wait [kernel];'
 	look_until 1 'blocked in pause$' get stacks
-	run -1 grep '^#\|\[cut\]' stacks
+	run -1 grep '^#\|\[cut\]' shown
 
 	# No thread is even woken.
 	before=$(switches)
 	configure inline_frames=0
-	get stacks >stacks
+	get stacks >shown
 	assert_eq "$(switches)" "$before"
 	assert_eq "$(frames_of w0 'stuck\.c')" "transfer $(line_of 'in transfer');teller $(line_of 'in teller')"
 
@@ -41,7 +41,7 @@ switches() {
 @test "waits that time out are no deadlock" {
 	get_stuck "$WORKLOADS/stuck" timed 2
 	look_until 3 'on a mutex held by'
-	run -1 grep deadlock stacks
+	run -1 grep deadlock shown
 }
 
 @test "a thread in state D, one that runs, a child, and a futex that only looks like a mutex" {
@@ -51,9 +51,9 @@ switches() {
 	assert_eq "$(heading_of mimic0)" 'blocked in futex'
 	assert_eq "$(heading_of spinner0)" running
 	assert_eq "$(frames_of spinner0 'stuck\.c|cut' | sed 's/:[0-9]*//g')" 'spin stuck.c;spinner stuck.c'
-	assert_eq "$(awk '$1 == "pid" { print $2 }' stacks | sort -u | wc -l)" 2
+	assert_eq "$(awk '$1 == "pid" { print $2 }' shown | sort -u | wc -l)" 2
 
-	"$OPFS" stacks -p "$PID" --children none >stacks
+	"$OPFS" stacks -p "$PID" --children none >shown
 	assert_eq "$(heading_of spawner0)" 'blocked in vfork, uninterruptible (state D)'
 	assert_eq "$(frames_of spawner0 'stuck\.c|cut')" "spawner $(line_of 'in spawner')"
 }
@@ -65,11 +65,11 @@ switches() {
 	for _ in {1..10}; do
 		get stacks
 		echo
-	done >stacks
-	assert_eq "$(grep -c '^pid' stacks)" 40
-	assert_between "$(grep -c 'moved while' stacks)" 0 6
+	done >shown
+	assert_eq "$(grep -c '^pid' shown)" 40
+	assert_between "$(grep -c 'moved while' shown)" 0 6
 	assert_eq "$(awk -v RS= '/ f[0-9]: / && !/moved while/ && (!/fidget/ || /\[cut\]/ ||
-		(/in clock_nanosleep/ && !/nap_in_a/) || (/in sched_yield/ && !/nap_in_b/))' stacks)" ''
+		(/in clock_nanosleep/ && !/nap_in_a/) || (/in sched_yield/ && !/nap_in_b/))' shown)" ''
 }
 
 @test "an ordinary user gets what /proc allows, and is told the rest" {
@@ -79,7 +79,7 @@ switches() {
 	if (($(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null || echo 0) == 0)); then
 		look_until 4 'deadlock\)$' "${AS_USER[@]}" "$OPFS" stacks -p "$PID"
 		is_a_ring 3
-		grep -q '^# Threads were read from /proc, .*BPF' stacks
+		grep -q '^# Threads were read from /proc, .*BPF' shown
 
 		get_stuck "${AS_USER[@]}" "$WORKLOADS/stuck" mixed
 		look_until 1 '^# .*: cut short, .*frame pointer' "${AS_USER[@]}" "$OPFS" stacks -p "$PID"
@@ -89,8 +89,8 @@ switches() {
 	fi
 	get_stuck "$WORKLOADS/stuck" plain 2
 	look_until 4 ': blocked$' "${AS_USER[@]}" "$OPFS" stacks -p "$PID"
-	grep -q '^# 4 threads: no stack, as the profiler may not read the process' stacks
-	run -1 grep '^    ' stacks
+	grep -q '^# 4 threads: no stack, as the profiler may not read the process' shown
+	run -1 grep '^    ' shown
 }
 
 @test "a confined instance gets its own cgroup, by its own pids, without the kernel's names" {
@@ -102,17 +102,17 @@ switches() {
 	get_stuck in_cgroup "$CGROUP/tenant" unshare --pid --kill-child --mount-proc "$WORKLOADS/stuck" plain 2
 	look_until 3 'deadlock\)$' get instances/app/stacks
 	is_a_ring 2
-	assert_eq "$(awk '$1 == "pid" && $5 != "unshare:" { print $2, $4, $5 }' stacks | sort | xargs)" \
+	assert_eq "$(awk '$1 == "pid" && $5 != "unshare:" { print $2, $4, $5 }' shown | sort | xargs)" \
 		'1 1 stuck: 1 2 w0: 1 3 w1: 1 4 late0:'
-	assert_eq "$(grep -F '[kernel]' stacks | sort -u)" '    [kernel]'
+	assert_eq "$(grep -F '[kernel]' shown | sort -u)" '    [kernel]'
 
 	configure limits/app/kernel=1
-	get instances/app/stacks >stacks
+	get instances/app/stacks >shown
 	assert_contains "$(frames_of w0)" 'futex_wait [kernel];'
 
 	# The host sees the same holders by its own tids.
 	configure "cgroup=$CGROUP_PATH/tenant"
-	get stacks >stacks
+	get stacks >shown
 	is_a_ring 2
 	[[ $(<"/proc/$(tid_of w1)/comm") == w1 ]]
 }
@@ -125,9 +125,9 @@ switches() {
 	wait_for grep -q '<module>' stuck.out
 	diff <(sed -nE 's/^  File ".*\/(.*)", line ([0-9]+) in (.*)/\3 \1:\2/p; /^$/p' stuck.out |
 		awk -v RS= '{ $1 = $1; print }' | sort -u) \
-		<(sed -nE 's/^    ([A-Za-z]*\.)?(.* .*\.py:[0-9]+)$/\2/p; /^$/p' stacks |
+		<(sed -nE 's/^    ([A-Za-z]*\.)?(.* .*\.py:[0-9]+)$/\2/p; /^$/p' shown |
 			awk -v RS= '{ $1 = $1; print }' | sort)
-	run -1 grep 'moved\|\[cut\]' stacks
+	run -1 grep 'moved\|\[cut\]' shown
 }
 
 @test "a confined instance gets Python's frames from a worker" {
@@ -139,7 +139,7 @@ switches() {
 	get_stuck in_cgroup "$CGROUP" unshare --pid --kill-child /usr/bin/python3 \
 		"$ROOT/tests/workloads/python/hung.py"
 	look_until 3 '^    (Teller.transfer|spin|main) hung.py' get instances/app/stacks
-	assert_eq "$(awk -v RS= '/Teller.transfer hung.py:21\n    Teller.run hung.py:25/' stacks |
+	assert_eq "$(awk -v RS= '/Teller.transfer hung.py:21\n    Teller.run hung.py:25/' shown |
 		grep -c '^pid 1 tid [23] python3: blocked in futex$')" 2
 }
 

@@ -1,4 +1,4 @@
-# What the tests of `stacks` share. Load it after helpers. They read the file ./stacks.
+# What the tests of `stacks` share. Load it after helpers. They read the file ./shown.
 
 # get_stuck COMMAND...: starts it, and waits until it says "ready". Sets PID.
 get_stuck() {
@@ -8,26 +8,26 @@ get_stuck() {
 
 # look_until COUNT PATTERN [COMMAND...]: reads the stacks of $PID until that many lines match.
 look_until() {
-	wait_for has_lines "$@" || fail "$(<stacks)"
+	wait_for has_lines "$@" || fail "$(<shown)"
 }
 
 has_lines() {
-	if (($# > 2)); then "${@:3}"; else "$OPFS" stacks -p "$PID"; fi >stacks &&
-		(($(grep -cE -e "$2" stacks) == $1))
+	if (($# > 2)); then "${@:3}"; else "$OPFS" stacks -p "$PID"; fi >shown &&
+		(($(grep -cE -e "$2" shown) == $1))
 }
 
 # heading_of NAME: what a thread is said to be doing.
 heading_of() {
-	sed -n "s/^pid [0-9]* tid [0-9]* $1: //p" stacks
+	sed -n "s/^pid [0-9]* tid [0-9]* $1: //p" shown
 }
 
 tid_of() {
-	awk -v name="$1:" '$1 == "pid" && $5 == name { print $4 }' stacks
+	awk -v name="$1:" '$1 == "pid" && $5 == name { print $4 }' shown
 }
 
 # frames_of NAME [PATTERN]: the frames of the first thread of that name, joined by semicolons.
 frames_of() {
-	awk -v RS= -v name=" $1: " 'index($0, name) { print; exit }' stacks | sed -n 's/^    //p' |
+	awk -v RS= -v name=" $1: " 'index($0, name) { print; exit }' shown | sed -n 's/^    //p' |
 		grep -E -e "${2-}" | paste -sd ';'
 }
 

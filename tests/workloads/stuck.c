@@ -108,11 +108,13 @@ static void *spawner(void *unused)
 {
 	const pid_t parent = getpid();
 
-	if (vfork() == 0) { /* in spawner */ // NOLINT(*-insecureAPI.vfork)
-		while (getppid() == parent)  // NOLINT(*.Vfork)
+	/* NOLINTBEGIN(*vfork,*Vfork) */
+	if (vfork() == 0) { /* in spawner */
+		while (getppid() == parent)
 			usleep(50000);
 		_exit(0);
 	}
+	/* NOLINTEND(*vfork,*Vfork) */
 	progress++;
 	return unused;
 }

@@ -8,7 +8,7 @@ load ../stuck_helpers
 	get_stuck "$WORKLOADS/stuck" mixed
 	look_until 1 'spinner0: running'
 	chrt --fifo --pid 1 "$(tid_of spinner0)" || skip "real-time scheduling is not permitted"
-	"$OPFS" stacks -p "$PID" >stacks
+	"$OPFS" stacks -p "$PID" >shown
 	end_process "$PID"
 	assert_eq "$(heading_of spinner0)" running
 	assert_contains "$(frames_of spinner0)" ';spinner stuck.c:'

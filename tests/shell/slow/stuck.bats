@@ -51,7 +51,7 @@ setup() {
 	get_stuck "$WORKLOADS/stuck" stalled
 	configure "pids=$PID $healthy"
 	look_until 1 "^# 2 threads: no user frames, as the process's memory did not answer" get stacks
-	assert_contains "$(awk -v RS= "/pid $PID tid [0-9]* w0: blocked in futex\n/" stacks)" \
+	assert_contains "$(awk -v RS= "/pid $PID tid [0-9]* w0: blocked in futex\n/" shown)" \
 		$'[kernel]\n    [cut]'
-	assert_eq "$(grep -c '(deadlock)' stacks)" 2
+	assert_eq "$(grep -c '(deadlock)' shown)" 2
 }
