@@ -32,8 +32,9 @@ static const struct {
 	  "Whole CPUs may not be sampled, so tasks shorter than one period "
 	  "are missed; mount as root, or raise the rate." },
 	{ OP_CAVEAT_BPF_MISSED,
-	  "The kernel dropped samples that fell inside other BPF code, and they count as lost; "
-	  "write a size to backtrace_bytes, and off to runtime_frames." },
+	  "Lost samples include those that the kernel dropped inside other BPF code, which no "
+	  "larger "
+	  "buffer keeps; write a size to backtrace_bytes, and off to runtime_frames." },
 	{ OP_CAVEAT_REOPEN_FAILED,
 	  "An event could not be replaced during the run, so samples may be "
 	  "missing; write a size to backtrace_bytes." },
