@@ -163,9 +163,9 @@ void fuzz_make_seeds(void)
 	static void (*const makers[])(uint8_t *, const uint16_t *) = { make_php, make_perl,
 		                                                       make_ruby };
 
-	for (uint8_t kind = 0; kind < BUILDS; kind++) {
+	for (uint32_t kind = 0; kind < BUILDS; kind++) {
 		const struct op_language *language = pick_build(kind);
-		uint8_t input[1 + SEED_BYTES] = { kind, THREAD_POINTER / 8 };
+		uint8_t input[1 + SEED_BYTES] = { (uint8_t)kind, THREAD_POINTER / 8 };
 
 		makers[kind / 2](input + 1, process.target.offsets);
 		FUZZ_CHECK(walk_and_name(language, input + 1, SEED_BYTES) == 1);

@@ -1,6 +1,7 @@
 # What the tests of PHP, Perl and Ruby share. Load it after stack_helpers and python_helpers, and
 # then a language's own, which sets SCRIPTS, ENDING, and the patterns of these frames in split:
 # TOP, from the script's top to main, and PART, with %s for a function's name.
+# shellcheck disable=SC2153,SC2094 # a language's own sets PART; `folded` also names a report
 
 # The frames from a program's start to its script: the C library's, and those of a small main().
 PROGRAM_ROOT='^([^;[]*;|\[(libc|ruby|perl)[^;]*;)*'
@@ -12,18 +13,18 @@ compare_layout() {
 	assert_eq "$(./layout)" "$2"
 }
 
-# has_shares [FOLDED]: hot, warm and cold have the shares that split logged, under its main.
+# has_shares: hot, warm and cold have the shares that split logged, under its main.
 has_shares() {
-	local part all
+	local part all share wanted
 
-	all=$(folded_sum ";$TOP;${PART/\%s/(hot|warm|cold)}" "$@")
+	all=$(folded_sum ";$TOP;${PART/\%s/(hot|warm|cold)}")
 	assert_between "$all" 200 1e9 || return
 	for part in hot warm cold; do
-		set -- "${1-}" "$(awk "BEGIN { print 100 * $(folded_sum ";$TOP;${PART/\%s/$part}" "${1-}") / $all }")" \
-			"$(awk -v part=$part '{ all += $2; own += $1 == part ? $2 : 0 }
-				END { print 100 * own / all }' "$WORKLOAD_TIMES")"
-		echo "$part: $2% of $all samples, $3% by its clock"
-		assert_near "$2" "$3" 2 || return
+		share=$(awk "BEGIN { print 100 * $(folded_sum ";$TOP;${PART/\%s/$part}") / $all }")
+		wanted=$(awk -v part=$part '{ all += $2; own += $1 == part ? $2 : 0 }
+			END { print 100 * own / all }' "$WORKLOAD_TIMES")
+		echo "$part: $share% of $all samples, $wanted% by its clock"
+		assert_near "$share" "$wanted" 2 || return
 	done
 }
 
@@ -35,7 +36,7 @@ attach_to() {
 	wait_for test -e ready
 	configure "pids=$PID" enable=1
 	# Readers would stand in for a walker that the kernel refuses.
-	run -1 grep -x reader "/proc/$DAEMON"/task/*/comm
+	assert_eq "$(grep -hsx reader "/proc/$DAEMON"/task/*/comm)" ""
 	reap "$PID"
 	configure enable=0
 }

@@ -1,5 +1,5 @@
 # The other versions of Perl that are known, and a real program.
-TEST_TIMEOUT=900
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers

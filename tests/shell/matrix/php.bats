@@ -1,5 +1,5 @@
 # The other versions of PHP that are known, and its JIT.
-TEST_TIMEOUT=900
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers

@@ -1,5 +1,5 @@
 # The other versions of Ruby that are known, its JIT, and a real program.
-TEST_TIMEOUT=900
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers
@@ -25,12 +25,13 @@ check_version() {
 @test "a forked worker has the names that are constants in Ruby's library" {
 	conda_prefix ruby=3.4
 	mount_for_stacks 999hz
-	profile "$CONDA/bin/ruby" -e 'def call = (i = 0; i += 1 while i < 9999)
-		def each = (call while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 1.5)
-		def pairs = each
-		def unpack = pairs
-		Process.wait(fork { unpack })'
-	stacks_match 50 ';unpack \(-e:4\);pairs \(-e:3\);each \(-e:2\);call \(-e:1\)' ';pairs '
+	cat >server.rb <<-'END'
+		def work = (i = 0; i += 1 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 1.5)
+		Process.wait(fork { work })
+	END
+	profile "$CONDA/bin/ruby" -e 'require "./server"'
+	echo "named: $(stack_share ';<top \(required\)> \(server.rb\);' ';work ')%"
+	stacks_match 50 ';<top \(required\)> \(server.rb\);' ';work '
 }
 
 @test "YJIT" {
