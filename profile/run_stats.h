@@ -82,6 +82,7 @@ enum op_run_state {
 
 struct op_run_stats {
 	enum op_run_state state;
+	uint32_t number;                /* among its instance's runs, from 1; 0 if unknown */
 	char target[OP_STATS_NAME_MAX]; /* "the whole machine", "pid 12"; not escaped */
 	uint64_t start_ns;              /* on the samples' clock */
 	uint64_t start_epoch_ns;        /* the same moment since 1970; 0 for a recording */

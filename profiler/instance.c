@@ -120,6 +120,7 @@ static void discard_data(struct op_instance *instance)
 		instance->stopping = instance->discarded = true;
 	}
 	op_run_put(TAKE(instance->shown));
+	instance->runs = 0;
 	op_instance_touch(instance);
 }
 
@@ -242,13 +243,20 @@ int op_instance_start_with(struct op_instance *instance, const struct op_setting
                            struct op_error *err)
 {
 	struct op_symbolizer *symbolizer;
-	const int result = op_instance_symbolizer(instance, &symbolizer, err);
+	int result = op_instance_symbolizer(instance, &symbolizer, err);
 
 	if (result < 0)
 		return result;
 	instance->stopping = instance->discarded = false;
-	return op_run_start(&instance->active, instance->machine, settings, &instance->limits,
-	                    &instance->tenant, err);
+	result = op_run_start(&instance->active, instance->machine, settings, &instance->limits,
+	                      &instance->tenant, err);
+	if (result < 0)
+		return result;
+	struct op_results *results = op_run_results(instance->active);
+	LOCKED(&results->lock);
+
+	results->current.stats.number = ++instance->runs;
+	return 0;
 }
 
 void op_instance_stop(struct op_instance *instance)

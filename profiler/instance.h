@@ -22,6 +22,7 @@ struct op_instance {
 	uint64_t changed_at; /* in nanoseconds since 1970 */
 	/* Rises when what the instance may see, or who holds it, changes: open files go stale. */
 	uint64_t epoch;
+	uint32_t runs; /* started since its data was last discarded */
 };
 
 void op_settings_init(struct op_settings *settings, const struct op_machine *machine);

@@ -3,6 +3,7 @@
  * shown as its real function, whatever is inlined there.
  */
 #include <endian.h>
+#include <inttypes.h>
 
 #include "profile/frame_table.h"
 #include "report/format.h"
@@ -397,9 +398,22 @@ static void encoder_free(struct op_encoder *base)
 	free(encoder);
 }
 
+static void format_run(struct op_text *text, const struct op_run_stats *stats)
+{
+	op_text_printf(text, "# run %" PRIu32, stats->number);
+	if (stats->start_epoch_ns)
+		op_text_printf(
+			text, ": time=%" PRIu64 ".%09" PRIu64 " epoch=%" PRIu64 ".%09" PRIu64,
+			stats->start_ns / NS_PER_SEC, stats->start_ns % NS_PER_SEC,
+			stats->start_epoch_ns / NS_PER_SEC, stats->start_epoch_ns % NS_PER_SEC);
+	op_text_add(text, "\n");
+}
+
 static void format_header(struct op_text *text, const struct op_run_stats *stats)
 {
 	op_text_add(text, "# oprofilefs text 1\n");
+	if (stats->number)
+		format_run(text, stats);
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		const struct op_counter_stats *counter = &stats->counters[i];
 

@@ -27,6 +27,19 @@ record() {
 	done
 }
 
+@test "the header numbers the run, and ties its samples to the wall clock" {
+	local before time epoch
+
+	record 1
+	before=$EPOCHREALTIME
+	record 1
+	get buffer >seen
+	read -r time epoch < <(sed -n 's/^# run 2: time=\(.*\) epoch=/\1 /p' seen)
+	assert_between "$(awk -v shift="$epoch" -v start="$time" \
+		'!/^#/ { printf "%d", ($1 - start + shift - '"$before"') * 1e6 }' seen)" \
+		0 "($EPOCHREALTIME - $before) * 1e6"
+}
+
 @test "busybox cat buffer | wc -l counts every line of a long stream" {
 	record 20000
 	shown=$(get snapshot | wc -l)
