@@ -201,7 +201,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_JIT_NO_READER] = { "oprofilefs-reader is missing, may not be run, or is of "
 	                             "another version" },
 
-	[OP_CAUSE_WAIT_BEFORE_RUN] = { "the wait began before the run", "start the run earlier" },
+	[OP_CAUSE_WAIT_BEFORE_RUN] = { "the wait began before the run, and ended before its stack "
+	                               "was read" },
 	[OP_CAUSE_WAIT_NOT_PERMITTED] = { "a wait's stack is taken in kernel mode, which is not "
 	                                  "permitted",
 	                                  "mount as root, or with CAP_PERFMON" },

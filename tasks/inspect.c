@@ -31,6 +31,14 @@ struct op_image *op_tasks_program(const struct op_tasks *tasks, uint32_t pid)
 	return process ? process->exe : NULL;
 }
 
+uint32_t op_tasks_next_pid(const struct op_tasks *tasks, size_t *at)
+{
+	for (const struct op_process *process; (process = op_map_next(&tasks->processes, at));)
+		if (process->alive && !process->untracked && process->pid)
+			return process->pid;
+	return 0;
+}
+
 void op_tasks_forget(struct op_tasks *tasks, uint32_t pid)
 {
 	struct op_process *process = op_map_get(&tasks->processes, pid);

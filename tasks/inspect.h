@@ -12,5 +12,7 @@ bool op_tasks_interpreter(struct op_tasks *tasks, uint32_t pid, struct op_remote
 bool op_tasks_has_jit(const struct op_tasks *tasks, uint32_t pid);
 /* Returns the main executable, borrowed; or NULL. */
 struct op_image *op_tasks_program(const struct op_tasks *tasks, uint32_t pid);
+/* Walks the followed processes that are alive, from an `at` of 0. Returns 0 after the last. */
+uint32_t op_tasks_next_pid(const struct op_tasks *tasks, size_t *at);
 /* Frees all that is kept of a process, so that a later scan reads it afresh. */
 void op_tasks_forget(struct op_tasks *tasks, uint32_t pid);

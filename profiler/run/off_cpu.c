@@ -3,13 +3,15 @@
 #include <signal.h>
 
 #include "base/table.h"
+#include "profiler/run/first_stacks.h"
 #include "profiler/run/thread_time.h"
 #include "profiler/run/warnings.h"
-#include "tasks/sleepers.h"
 
 /* A thread still runs for a while after its exit has been recorded. */
 #define LINGER_NS (10 * NS_PER_SEC)
-#define SLEEPERS_WAIT_NS NS_PER_SEC
+/* What a sweep may spend on reading the stacks of long waits. */
+#define READ_STACKS_NS (20 * NS_PER_MS)
+#define READ_TRIES 4
 #define SWEEP_EVERY_NS (50 * NS_PER_MS)
 /* A report that is read during the run has the waits that have gone on for this long. */
 #define OVERDUE_NS (100 * NS_PER_MS)
@@ -17,8 +19,10 @@
 struct off_cpu {
 	struct op_stage stage;
 	struct op_time_books books;
-	uint64_t start; /* a thread that was not seen yet has been as it is since then; or 0 */
-	struct op_sleepers *sleepers; /* or NULL */
+	struct op_merge_queue *merge_queue;
+	struct op_snapshotter *snapshotter; /* NULL until it is needed */
+	uint64_t start;                     /* of the run */
+	size_t unread;                      /* processes that the first snapshot lacks */
 	struct op_map threads;
 	uint64_t swept_at;
 	bool incomplete; /* some threads did not fit */
@@ -29,18 +33,6 @@ static struct off_cpu *off_cpu_of(struct op_stage *stage)
 	return CONTAINER_OF(stage, struct off_cpu, stage);
 }
 
-/* Looks for threads that are already asleep. A run that starts at an exec has none. */
-static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error *err)
-{
-	struct off_cpu *off_cpu = off_cpu_of(stage);
-
-	if (off_cpu->books.recorder->plan->settings.start_on_exec)
-		return 0;
-	off_cpu->start = time;
-	off_cpu->sleepers = op_sleepers_find(off_cpu->books.recorder->tasks);
-	return off_cpu->sleepers ? 0 : op_fail_memory(err);
-}
-
 static enum op_cause if_permitted(const struct off_cpu *off_cpu, enum op_cause cause)
 {
 	return off_cpu->books.recorder->plan->machine->kernel_permitted
@@ -48,7 +40,7 @@ static enum op_cause if_permitted(const struct off_cpu *off_cpu, enum op_cause c
 	               : OP_CAUSE_WAIT_NOT_PERMITTED;
 }
 
-/* A thread that is new here has been in `state` since before `time`. */
+/* A thread that is new here is in `state` from `time` on. */
 static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid, uint32_t tid,
                                           enum op_thread_state state, uint64_t time)
 {
@@ -68,10 +60,75 @@ static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid,
 		.pid = pid,
 		.tid = tid,
 		.state = state,
-		.since = off_cpu->start ?: time,
+		.since = MAX(time, off_cpu->start),
 		.why_no_stack = if_permitted(off_cpu, OP_CAUSE_WAIT_BEFORE_RUN),
 	};
 	return thread;
+}
+
+/* Its stack goes through the merge ahead of all else, so that it can wait for an index. */
+static void add_first(void *context, const struct op_snapshot_thread *found)
+{
+	struct off_cpu *off_cpu = context;
+	const struct op_plan *plan = off_cpu->books.recorder->plan;
+	const struct op_thread_view *view = &found->view;
+	struct op_sample sample = found->sample;
+	const enum op_thread_state state = view->state != 'R' ? OP_THREAD_BLOCKED
+	                                   : view->on_cpu     ? OP_THREAD_RUNNING
+	                                                      : OP_THREAD_RUNNABLE;
+	struct op_thread_time *thread =
+		view->state == 'Z' || view->state == 'X'
+			? NULL
+			: find_or_add(off_cpu, sample.pid, view->tid, state, off_cpu->start);
+
+	if (!thread)
+		return;
+	thread->is_presumed = true;
+	thread->cgroup = sample.cgroup = view->cgroup;
+	thread->cpu = sample.cpu = MIN(sample.cpu, plan->machine->cpu_end - 1);
+	if (!sample.pc || found->moved || !op_thread_is_away(thread))
+		return;
+	thread->stack_read_at = sample.time;
+	sample.time = off_cpu->start;
+	sample.period = 1;
+	sample.counter = (uint8_t)plan->off_cpu_counter;
+	if (op_merge_queue_add_sample(off_cpu->merge_queue, &sample))
+		off_cpu->books.received[sample.cpu]++;
+	else if (op_recorder_resolve(off_cpu->books.recorder, &sample, false, &thread->stack) == 0)
+		thread->has_stack = true;
+}
+
+static bool open_snapshotter(struct off_cpu *off_cpu)
+{
+	if (!off_cpu->snapshotter)
+		off_cpu->snapshotter = op_first_stacks_open(off_cpu->books.recorder->plan);
+	return off_cpu->snapshotter;
+}
+
+/* A run that starts at an exec has no thread that is waiting already. */
+static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error *err)
+{
+	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_recorder *recorder = off_cpu->books.recorder;
+
+	off_cpu->start = time;
+	if (recorder->plan->settings.start_on_exec)
+		return 0;
+	if (!open_snapshotter(off_cpu))
+		return op_fail_memory(err);
+	off_cpu->unread =
+		op_first_stacks_read(off_cpu->snapshotter, recorder->tasks, add_first, off_cpu);
+	return 0;
+}
+
+/* The snapshot came a moment after the start, so a thread's first record may know better. */
+static void confirm(struct op_thread_time *thread, enum op_thread_state was)
+{
+	if (thread->is_presumed && op_thread_is_away(thread) != (was != OP_THREAD_RUNNING)) {
+		thread->state = was;
+		thread->has_stack = false;
+	}
+	thread->is_presumed = false;
 }
 
 static void enter(struct off_cpu *off_cpu, struct op_thread_time *thread,
@@ -80,6 +137,7 @@ static void enter(struct off_cpu *off_cpu, struct op_thread_time *thread,
 	op_thread_time_advance(&off_cpu->books, thread, time);
 	if (op_thread_is_away(thread) && state == OP_THREAD_RUNNING) {
 		thread->has_stack = false;
+		thread->stack_read_at = thread->read_tries = 0;
 		thread->draw = (struct op_wait_draw){ 0 };
 	}
 	thread->state = state;
@@ -105,6 +163,12 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 	thread->cpu = sample->cpu;
 	if (result < 0)
 		return result;
+	if (sample->time == off_cpu->start && thread->is_presumed) {
+		thread->stack = resolved;
+		thread->has_stack = true;
+		return -ESRCH;
+	}
+	confirm(thread, OP_THREAD_RUNNING);
 	if (sample->flags & OP_SAMPLE_SWITCH) {
 		enter(off_cpu, thread, OP_THREAD_RUNNING, sample->time);
 		thread->stack = resolved;
@@ -124,6 +188,7 @@ static void switch_out(struct off_cpu *off_cpu, struct op_thread_time *thread,
 	thread->state =
 		sideband->kind == OP_SIDEBAND_PREEMPTED ? OP_THREAD_RUNNABLE : OP_THREAD_BLOCKED;
 	thread->draw = sideband->draw;
+	thread->stack_read_at = 0;
 	thread->why_no_stack =
 		if_permitted(off_cpu, sideband->draw.odds > 1 ? OP_CAUSE_WAIT_NOT_DRAWN
 	                                                      : OP_CAUSE_WAIT_SAMPLE_LOST);
@@ -139,6 +204,7 @@ static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sid
 	if (!thread || thread->state == OP_THREAD_EXITED)
 		return;
 	thread->cpu = sideband->cpu;
+	confirm(thread, returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING);
 	if (returns)
 		enter(off_cpu, thread, OP_THREAD_RUNNING, sideband->time);
 	else
@@ -157,6 +223,7 @@ static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideb
 
 	if (!thread)
 		return;
+	confirm(thread, OP_THREAD_RUNNING);
 	if (!is_new)
 		op_thread_time_advance(&off_cpu->books, thread, sideband->time);
 	/* The moments before an exec are too few for a sample, and go with the new program. */
@@ -167,7 +234,9 @@ static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideb
 	thread->pid = sideband->pid;
 	thread->cpu = sideband->cpu;
 	thread->cgroup = parent ? parent->cgroup : is_new ? 0 : thread->cgroup;
-	thread->since = thread->began = sideband->time;
+	thread->since = thread->began = MAX(sideband->time, off_cpu->start);
+	thread->has_stack = false;
+	thread->stack_read_at = 0;
 	thread->draw = (struct op_wait_draw){ 0 };
 	thread->why_no_stack = OP_CAUSE_NONE;
 	/* A thread that calls exec takes over its exited leader's id. */
@@ -189,6 +258,9 @@ static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *s
 		break;
 	case OP_SIDEBAND_WOKEN:
 		thread = op_map_get(&off_cpu->threads, sideband->tid);
+		/* A snapshot that found it waiting for a CPU may have come after this. */
+		if (thread && thread->is_presumed && sideband->time < thread->stack_read_at)
+			thread->state = OP_THREAD_BLOCKED;
 		if (thread && thread->state == OP_THREAD_BLOCKED)
 			enter(off_cpu, thread, OP_THREAD_RUNNABLE, sideband->time);
 		break;
@@ -218,6 +290,20 @@ static void forget(struct off_cpu *off_cpu, struct op_thread_time *thread, uint6
 	free(op_map_remove(&off_cpu->threads, thread->tid));
 }
 
+/* A wait that was not drawn has turned out long. The last try takes what frames there are. */
+static void read_stack(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
+                       uint64_t deadline)
+{
+	if (!op_thread_is_away(thread) || thread->has_stack || thread->draw.odds <= 1 ||
+	    time < thread->began + OP_LONG_WAIT_NS || thread->read_tries == READ_TRIES ||
+	    op_now() >= deadline || !open_snapshotter(off_cpu))
+		return;
+	thread->stack_read_at = op_first_stack_of(
+		off_cpu->snapshotter, off_cpu->books.recorder, thread->pid, thread->tid,
+		op_now() + READ_STACKS_NS, ++thread->read_tries < READ_TRIES, &thread->stack);
+	thread->has_stack = thread->stack_read_at;
+}
+
 static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
@@ -225,17 +311,18 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 
 	if (!is_read && time < off_cpu->swept_at + SWEEP_EVERY_NS)
 		return;
+	const uint64_t deadline = op_now() + READ_STACKS_NS;
+
 	off_cpu->swept_at = time;
-	/* A thread that is forgotten here must not pass for one that was never seen. */
-	if (off_cpu->sleepers)
-		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0);
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
 		if (thread->state == OP_THREAD_EXITED && time > thread->since + LINGER_NS) {
 			forget(off_cpu, thread, time);
 			at--; /* another may have moved into its slot */
 			continue;
 		}
-		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS) {
+		read_stack(off_cpu, thread, time, deadline);
+		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS &&
+		    time >= thread->stack_read_at) {
 			check_alive(thread, time);
 			op_thread_time_advance(&off_cpu->books, thread, time);
 		}
@@ -254,8 +341,6 @@ static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 		op_thread_time_advance(&off_cpu->books, thread, time);
 		op_thread_time_flush(&off_cpu->books, thread, time, true);
 	}
-	if (off_cpu->start)
-		off_cpu->start = time;
 }
 
 static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *old)
@@ -267,16 +352,6 @@ static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *
 		op_thread_time_rotate(&off_cpu->books, thread, old);
 }
 
-/* Waits a little to learn which threads have slept throughout. */
-static void off_cpu_finish(struct op_stage *stage)
-{
-	struct off_cpu *off_cpu = off_cpu_of(stage);
-
-	if (off_cpu->sleepers)
-		op_sleepers_update(off_cpu->sleepers, &off_cpu->threads,
-		                   op_now() + SLEEPERS_WAIT_NS);
-}
-
 static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64_t *value)
 {
 	if (!(stage->counters >> counter & 1))
@@ -285,19 +360,10 @@ static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64
 	return true;
 }
 
-/* Counts the threads that have slept since before the run, and so have no sample. */
-static size_t count_sleepers(const struct off_cpu *off_cpu)
-{
-	return off_cpu->sleepers && op_sleepers_update(off_cpu->sleepers, &off_cpu->threads, 0)
-	               ? op_sleepers_count(off_cpu->sleepers)
-	               : 0;
-}
-
 static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stats)
 {
 	const struct off_cpu *off_cpu = CONTAINER_OF(stage, const struct off_cpu, stage);
 	const struct op_plan *plan = off_cpu->books.recorder->plan;
-	const size_t sleepers = count_sleepers(off_cpu);
 
 	if (!plan->machine->kernel_permitted)
 		op_warn(stats,
@@ -309,13 +375,12 @@ static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stat
 		op_warn(stats,
 		        "Only preempted tasks show as [runnable]: the wait for a CPU after a "
 		        "wake-up counts as blocked, unless root profiles from the host.");
-	if (sleepers)
+	if (off_cpu->unread)
 		op_warn(stats,
-		        "%zu %s slept since before the run and %s missing; start the run before "
-		        "the "
-		        "wait, or see /proc/PID/task/*/stack.",
-		        sleepers, sleepers == 1 ? "thread has" : "threads have",
-		        sleepers == 1 ? "is" : "are");
+		        "%zu of the processes could not be read at the start, so their threads "
+		        "count "
+		        "only from when they next ran; try opfs stacks on them.",
+		        off_cpu->unread);
 	if (off_cpu->incomplete)
 		op_warn(stats,
 		        "There were too many threads to follow every wait; narrow the targets.");
@@ -331,11 +396,11 @@ static void off_cpu_free(struct op_stage *stage)
 		free(thread);
 	}
 	op_map_free(&off_cpu->threads);
-	op_sleepers_free(off_cpu->sleepers);
+	op_snapshotter_free(off_cpu->snapshotter);
 	free(off_cpu);
 }
 
-bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, uint64_t *received)
+bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, struct op_sink *sink)
 {
 	static const struct op_stage_ops ops = {
 		.start = off_cpu_start,
@@ -344,7 +409,6 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, u
 		.catch_up = off_cpu_catch_up,
 		.settle = off_cpu_settle,
 		.rotate = off_cpu_rotate,
-		.finish = off_cpu_finish,
 		.value = off_cpu_value,
 		.warn = off_cpu_warn,
 		.free = off_cpu_free,
@@ -356,7 +420,8 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, u
 	off_cpu->stage.ops = &ops;
 	off_cpu->stage.counters = 1U << recorder->plan->off_cpu_counter;
 	off_cpu->stage.needs_order = true;
-	off_cpu->books = (struct op_time_books){ recorder, received };
+	off_cpu->books = (struct op_time_books){ recorder, sink->received };
+	off_cpu->merge_queue = sink->merge_queue;
 	op_stages_append(stages, &off_cpu->stage);
 	return true;
 }

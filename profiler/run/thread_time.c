@@ -1,7 +1,5 @@
 #include "profiler/run/thread_time.h"
 
-/* A wait this long is not like its site's others, so it neither stands for them nor they for it. */
-#define LONG_WAIT_NS (20 * NS_PER_MS)
 /* How long a pool holds a sample while it has too few. */
 #define RUNNING_HOLD_NS (100 * NS_PER_MS)
 #define SITE_HOLD_NS (500 * NS_PER_MS)
@@ -137,10 +135,10 @@ static struct op_wait_site *find_site(struct op_time_books *books, struct op_thr
 /* Returns false if the wait is not for its site's pool. */
 static bool pool_wait(struct op_time_books *books, struct op_thread_time *thread, uint64_t from)
 {
-	struct op_wait_site *site =
-		thread->draw.odds && thread->since - thread->began < LONG_WAIT_NS
-			? find_site(books, thread)
-			: NULL;
+	struct op_wait_site *site = thread->draw.odds && !thread->stack_read_at &&
+	                                            thread->since - thread->began < OP_LONG_WAIT_NS
+	                                    ? find_site(books, thread)
+	                                    : NULL;
 
 	if (!site)
 		return false;
@@ -176,7 +174,7 @@ void op_thread_time_advance(struct op_time_books *books, struct op_thread_time *
 	}
 	if (pool_wait(books, thread, from))
 		return;
-	if (thread->has_stack)
+	if (thread->has_stack && time >= thread->stack_read_at)
 		wait = thread->stack;
 	else if (!resolve_without_stack(books, thread, thread->draw.pc, thread->why_no_stack,
 	                                &wait))

@@ -6,6 +6,9 @@
 
 #include "profiler/run/time_pool.h"
 
+/* A wait this long is not like its site's others, so it neither stands for them nor they for it. */
+#define OP_LONG_WAIT_NS (20 * NS_PER_MS)
+
 enum op_thread_state {
 	OP_THREAD_RUNNING,
 	OP_THREAD_BLOCKED,
@@ -36,13 +39,17 @@ struct op_thread_time {
 	uint32_t cpu;
 	uint64_t cgroup; /* of its last sample */
 	enum op_thread_state state;
-	uint64_t since; /* the time up to which it has been accounted for */
+	bool is_presumed; /* only a snapshot has told its state */
+	uint64_t since;   /* the time up to which it has been accounted for */
 
 	/* The wait that it is in, or is about to begin. */
 	uint64_t began; /* when it entered its state */
 	bool has_stack;
 	enum op_cause why_no_stack; /* none for a new thread, which has no stack yet */
 	struct op_resolved_sample stack;
+	uint64_t
+		stack_read_at; /* from the thread; a wait that ended earlier may have had another */
+	uint32_t read_tries;
 	struct op_wait_draw draw;
 
 	struct op_time_pool running;

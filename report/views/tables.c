@@ -1,51 +1,11 @@
 /* The blank-aligned reports: top, processes, threads, images, cgroups, lines and memory. */
-#include <inttypes.h>
-
 #include "report/format.h"
 #include "report/group_keys.h"
-#include "report/notes.h"
 #include "report/sample_fields.h"
 #include "report/views/columns.h"
-#include "report/views/group_columns.h"
+#include "report/views/table.h"
 #include "report/views/views.h"
 #include "report/waits.h"
-
-enum {
-	COLUMNS_MAX = OP_GROUP_COLUMNS_MAX + 5,
-	/* A longer cell pushes its own row out of line, and not the whole table. */
-	WIDTH_MAX = 40,
-};
-
-struct row {
-	const struct op_group_key *key;
-	uint64_t self;
-	uint64_t total;
-	uint64_t samples;
-	uint64_t timed; /* these two as in struct op_symbolized_access */
-	uint64_t latency;
-	uint64_t counts[OP_NUMBERED_COUNTERS]; /* of the group's events, as `self` is of its own */
-	const char *state;  /* of its self time, in a profile with waits; NULL if it has none */
-	uint32_t next;      /* the same key's row for another state, or 0 */
-	size_t last_sample; /* the last to add to `total`, from 1, so that recursion counts once */
-};
-
-struct table {
-	struct op_group_keys keys;
-	struct row *rows; /* by key id, and then those for a key's further states */
-	size_t count;
-	size_t capacity;
-	bool shows_states;
-	bool shows_threads;
-	bool lacks_counts;
-};
-
-/* Only the last column may hold blanks, so that splitting at blanks always works. */
-struct column {
-	const char *title;
-	void (*format)(struct op_text *text, const struct row *row, const char *also);
-	bool right;
-	const struct op_group_column *group; /* in place of `format` */
-};
 
 #define AUTO_TABLE CLEANUP(table_free)
 
@@ -87,11 +47,6 @@ static void format_image(struct op_text *text, const struct row *row, const char
 	op_format_name(text, op_short_image(row->key->image), also);
 }
 
-static void format_state(struct op_text *text, const struct row *row, const char *also UNUSED)
-{
-	op_text_add(text, row->state ?: "-");
-}
-
 static void format_number(struct op_text *text, const struct row *row, const char *also UNUSED)
 {
 	op_text_decimal(text, row->key->number);
@@ -117,105 +72,6 @@ static void format_latency(struct op_text *text, const struct row *row, const ch
 		op_text_printf(text, "%.1f", (double)row->latency / (double)row->timed);
 	else
 		op_text_char(text, '-');
-}
-
-static int heaviest_first(const void *left, const void *right)
-{
-	const struct row *a = left;
-	const struct row *b = right;
-
-	if (a->self != b->self)
-		return a->self < b->self ? 1 : -1;
-	if (a->total != b->total)
-		return a->total < b->total ? 1 : -1;
-	return op_group_key_compare(a->key, b->key) ?: strcmp(a->state ?: "", b->state ?: "");
-}
-
-/* Renders a cell, or the title if there is no row, and returns its width in characters. */
-static size_t make_cell(struct op_text *cell, const struct column *column, const struct row *row)
-{
-	size_t width = 0;
-
-	cell->size = 0;
-	if (row && column->group)
-		op_format_group_cell(cell, column->group, row->counts);
-	else if (row)
-		column->format(cell, row, column[1].title ? " " : "");
-	else
-		op_text_add(cell, column->title);
-	for (size_t i = 0; i < cell->size; i++)
-		width += (cell->data[i] & 0xc0) != 0x80;
-	return width;
-}
-
-static void format_cells(struct op_text *text, struct op_text *cell, const struct column *columns,
-                         const size_t *widths, const struct row *row)
-{
-	for (size_t i = 0; columns[i].title; i++) {
-		const size_t width = make_cell(cell, &columns[i], row);
-		const int padding = widths[i] > width ? (int)(widths[i] - width) : 0;
-
-		op_text_printf(text, "  %*s%s%*s", columns[i].right ? padding : 0, "",
-		               op_text_string(cell), columns[i].right ? 0 : padding, "");
-	}
-	op_text_char(text, '\n');
-}
-
-/* `columns` ends with an empty one. */
-static bool format_rows(struct op_text *text, const struct op_symbolized_profile *profile,
-                        struct table *table, const struct column *columns)
-{
-	struct row *rows = table->rows + 1;
-	const size_t count = table->count;
-	AUTO_TEXT struct op_text cell = { 0 };
-	size_t widths[COLUMNS_MAX] = { 0 };
-	int digits = 8;
-
-	op_format_heading(text, profile);
-	if (table->shows_threads)
-		op_format_time_note(text, "# ", profile);
-	if (!count)
-		return true;
-	qsort(rows, count, sizeof(*rows), heaviest_first);
-	for (uint64_t rest = profile->total.samples / 100000000; rest; rest /= 10)
-		digits++;
-	for (size_t i = 0; columns[i + 1].title; i++) {
-		widths[i] = strlen(columns[i].title);
-		for (size_t at = 0; at < count; at++) {
-			const size_t width = make_cell(&cell, &columns[i], &rows[at]);
-
-			if (width <= WIDTH_MAX)
-				widths[i] = MAX(widths[i], width);
-		}
-	}
-	op_text_printf(text, "# self%%  total%% %*s", digits, "samples");
-	format_cells(text, &cell, columns, widths, NULL);
-	for (const struct row *row = rows; row < rows + count; row++) {
-		op_text_printf(text, "%6.2f%% %6.2f%% %*" PRIu64,
-		               op_percent(row->self, profile->total.weight),
-		               op_percent(row->total, profile->total.weight), digits, row->samples);
-		format_cells(text, &cell, columns, widths, row);
-	}
-	return !cell.failed;
-}
-
-/* The same, with the columns of the counter's group before them. */
-static bool format_table(struct op_text *text, const struct op_symbolized_profile *profile,
-                         struct table *table, const struct column *columns)
-{
-	struct op_group_column group[OP_GROUP_COLUMNS_MAX];
-	struct column all[COLUMNS_MAX + 1] = { 0 };
-	size_t count = table->lacks_counts
-	                       ? 0
-	                       : op_group_columns(group, &profile->stats, profile->counter_number);
-
-	for (size_t i = 0; i < count; i++)
-		all[i] = (struct column){ group[i].title, .right = true, .group = &group[i] };
-	if (table->shows_states)
-		all[count++] = (struct column){ "state", format_state };
-	while (columns->title)
-		all[count++] = *columns++;
-	return format_rows(text, profile, table, all);
 }
 
 /* Returns a key's row for one state of its self time, or NULL when out of memory. */
@@ -286,7 +142,7 @@ static bool render_by_frame(const struct op_symbolized_profile *profile, struct 
 	for (size_t id = 1; id <= table.count; id++)
 		if (table.rows[id].next)
 			table.rows[table.rows[id].next].total = table.rows[id].total;
-	return format_table(text, profile, &table, columns);
+	return op_format_table(text, profile, &table, columns);
 }
 
 static struct op_group_key by_function(const struct op_symbolized_mapping *mapping,
@@ -379,7 +235,7 @@ bool op_render_processes(const struct op_symbolized_profile *profile, struct op_
 	AUTO_TABLE struct table table = { 0 };
 
 	return sum_by_task(profile, &table, by_process) &&
-	       format_table(text, profile, &table, columns);
+	       op_format_table(text, profile, &table, columns);
 }
 
 /* A thread's `number` is its pid, and below that its id. */
@@ -426,7 +282,7 @@ bool op_render_threads(const struct op_symbolized_profile *profile, struct op_te
 		add_self(row, profile, &samples[i]);
 		row->total = row->self;
 	}
-	return format_table(text, profile, &table, columns);
+	return op_format_table(text, profile, &table, columns);
 }
 
 static struct op_group_key by_cgroup(const struct op_symbolized_task *task)
@@ -458,7 +314,7 @@ bool op_render_cgroups(const struct op_symbolized_profile *profile, struct op_te
 	AUTO_TABLE struct table table = { 0 };
 
 	return sum_by_task(profile, &table, by_cgroup) && sum_subtrees(&table) &&
-	       format_table(text, profile, &table, columns);
+	       op_format_table(text, profile, &table, columns);
 }
 
 /* Returns the key of a variable, or with a data source that of its row. */
@@ -514,5 +370,5 @@ bool op_render_memory(const struct op_symbolized_profile *profile, struct op_tex
 		table.rows[id].total =
 			variables.rows[op_group_keys_find(&variables.keys, variable)].total;
 	}
-	return format_table(text, profile, &table, columns);
+	return op_format_table(text, profile, &table, columns);
 }

@@ -68,44 +68,17 @@ profile_sleeper() {
 	books_balance
 }
 
-@test "a wait that began before the run is told of, and blamed on neither symbols nor the unwinder" {
+@test "a thread that sleeps through the run has its stack and all of the time, while it runs too" {
 	spawn sleep 600
 	wait_for is_asleep "$PID"
-	configure "pids=$PID" enable=1 enable=0
-	assert_contains "$(get profile/top)" "1 thread has slept since before the run and is missing"
-	configure enable=1
-	kill -STOP "$PID"
-	wait_for grep -q '^State:.T' "/proc/$PID/status"
-	configure enable=0
-	assert_contains "$(get profile/top)" "of the profile: the wait began before the run"
-	run -1 grep -E '^# (Cut|Unnamed):|missing' "$MNT/profile/top"
-	profile sleep 0.01
-	run -1 grep "before the run" "$MNT/profile/top"
-}
-
-@test "only threads that slept through the run are called missing, until it starts earlier" {
-	local pids=() busy
-
-	spawn "$WORKLOADS/split" 60000
-	busy=$PID
-	wait_for runs "$busy" split
-	configure "pids=$busy" enable=1 enable=0
-	run -1 grep missing "$MNT/profile/top"
-	for _ in 1 2 3; do
-		spawn sleep 600
-		wait_for is_asleep "$PID"
-		pids+=("$PID")
-	done
-	configure "pids=$busy ${pids[*]}" enable=1 enable=0
-	assert_contains "$(get profile/top)" "3 threads have slept since before the run and are missing"
-
-	spawn_held sleep 600
 	configure "pids=$PID" enable=1
-	release "$PID"
-	wait_for is_asleep "$PID"
+	sleep 0.3
+	wait_for grep -q nanosleep "$MNT/profile/folded"
 	configure enable=0
-	run -1 grep missing "$MNT/profile/top"
-	assert_between "$(folded_sum nanosleep)" 1 1e9
+	assert_between "$(folded_sum nanosleep)" 300000 1e9
+	assert_eq "$(folded_sum nanosleep)" "$(folded_sum .)"
+	run -1 grep -E '^# No stack' "$MNT/profile/top"
+	books_balance
 }
 
 @test "a process that has exited is not waiting, also in a cgroup" {

@@ -25,6 +25,7 @@ workloads = [
   ['split', 'split.c', frame_pointers],
   ['stuck', 'stuck.c', ['-g', '-O2'] + frame_pointers],
   ['stuck-nofp', 'stuck.c', ['-g', '-O2'] + no_frame_pointers],
+  ['waiter', 'waiter.c', frame_pointers],
 ]
 if host_machine.cpu_family() == 'x86_64'
   workloads += [['brancher', 'brancher.c', ['-g'] + frame_pointers],

@@ -1,0 +1,93 @@
+# The event wall, and what it shares with off-cpu: who waits, for what, and which stacks are taken.
+load helpers
+
+setup() {
+	common_setup
+	need_root
+	mount_fs
+	counter 0 wall
+	configure backtrace_depth=64
+}
+
+# self_of SYMBOL STATE [FILE]: that row's self% in top, or 0.
+self_of() {
+	awk -v symbol="$1" -v state="$2" '$4 == state && $6 == symbol { self = $1 + 0 } END { print self + 0 }' \
+		"${3:-$MNT/profile/top}"
+}
+
+has_threads() {
+	(($(grep -lE '^State:.S' /proc/"$1"/task/*/status | wc -l) == $2))
+}
+
+@test "a service that is attached in mid-wait has every thread's time, by who waits for what" {
+	spawn "$WORKLOADS/waiter" service 600 >/dev/null
+	wait_for has_threads "$PID" 4
+	configure "pids=$PID" children=none duration=1 enable=1
+	wait_for holds enable 0
+	local elapsed=$(($(get 0/value) / 4000)) thread
+
+	assert_between "$elapsed" 1000000 1e7
+	for thread in waiter locker reader parent; do
+		assert_within "$(folded_sum "^$thread;")" "$elapsed" 2
+	done
+	# A run that ends late has more of one of the two.
+	assert_within "$(folded_sum ';call_db;')" 790000 20000 "$elapsed - 210000"
+	assert_within "$(folded_sum ';call_cache;')" 210000 20000 "$elapsed - 790000"
+	assert_within "$(self_of wait_for_lock lock)" 25 0.1
+	assert_within "$(self_of wait_for_peer network)" 25 0.1
+	assert_within "$(self_of wait_for_child child)" 25 0.1
+	assert_between "$(self_of pause_for sleep)" 20 25
+	assert_within "$(folded_sum '\[blocked\] ' "$MNT/profile/thread=locker/time=0.2-0.5/folded")" 300000 1
+	assert_contains "$(get profile/flamegraph.svg)" '>blocked</text>'
+
+	cp "$MNT/profile/pprof" saved.pb.gz
+	"$OPFS" report saved.pb.gz >saved.txt
+	assert_eq "$(grep -v '^#' saved.txt)" "$(grep -v '^#' "$MNT/profile/top")"
+	books_balance
+}
+
+@test "running and runnable time add up to the elapsed time, also in a replay" {
+	spawn taskset -c 0 "$WORKLOADS/split" 60000
+	"$OPFS" run -q -e wall -o run.folded -o run.data -- taskset -c 0 "$WORKLOADS/split" 200
+	local cpu elapsed runnable
+
+	read -r cpu elapsed < <(part_times 'hot|warm|cold')
+	runnable=$(folded_sum ';(hot|warm|cold);.*\[runnable\] ' run.folded)
+	assert_between "$runnable" 50000 1e9
+	assert_within "$(folded_sum ';main;(hot|warm|cold)[; ]' run.folded)" "$elapsed / 1000" 5%
+	assert_between "$(($(folded_sum ';main;(hot|warm|cold)[; ]' run.folded) - runnable))" "$cpu / 1100" 1e9
+
+	"$OPFS" report --report folded run.data >replayed.folded
+	assert_within "$(folded_sum . replayed.folded)" "$(folded_sum . run.folded)" 1
+	assert_within "$(folded_sum 'runnable' replayed.folded)" "$(folded_sum runnable run.folded)" 100
+}
+
+@test "where only some stacks are taken, short waits keep their shares and a long one its stack" {
+	counter 0 off-cpu
+	profile "$WORKLOADS/waiter" brief 1 >took
+	local quick slow stall found
+
+	read -r quick slow stall < <(tail -1 took)
+	found=$(folded_sum ';(quick|slow);')
+	assert_within "100 * $(folded_sum ';slow;') / $found" "100 * $slow / ($quick + $slow)" 10
+	assert_within "$(folded_sum ';stall;')" "$stall" 2%
+	assert_within "$(folded_sum .)" "$(get 0/value) / 1000" 2
+	books_balance
+}
+
+@test "with kernel 0 the kind of a wait comes from the C library" {
+	spawn "$WORKLOADS/waiter" service 600 >/dev/null
+	wait_for has_threads "$PID" 4
+	configure 0/kernel=0 "pids=$PID" children=none duration=0.1 enable=1
+	wait_for holds enable 0
+	assert_within "$(self_of wait_for_lock lock)" 25 1
+	assert_within "$(self_of wait_for_peer network)" 25 1
+	run -1 grep -E 'do_syscall|el0_svc' "$MNT/profile/folded"
+}
+
+@test "what wall cannot measure is refused" {
+	counter 1 off-cpu
+	refused enable 1 "has wall already"
+	configure 1/enabled=0 0/event=wall:u
+	refused enable 1 "leave out :u and :k"
+}
