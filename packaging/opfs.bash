@@ -9,7 +9,7 @@ _opfs_events() {
 	if [[ -r /dev/oprofile/events ]]; then
 		cut -f 1 /dev/oprofile/events 2>/dev/null
 	else
-		echo cpu-clock task-clock off-cpu page-faults context-switches cpu-migrations cycles \
+		echo cpu-clock task-clock wall off-cpu page-faults context-switches cpu-migrations cycles \
 			instructions branches branch-misses cache-references cache-misses
 	fi
 }

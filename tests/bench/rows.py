@@ -18,6 +18,7 @@ import jvm
 import node
 import page
 import python_cost
+import waits
 import stuck
 from always_on import always_on
 from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
@@ -241,6 +242,9 @@ class Bench:
 
     def row_stacks(self):
         stuck.row_stacks(self)
+
+    def row_waits(self):
+        waits.row_waits(self)
 
     def row_always(self):
         seen = always_on(60 * self.options.minutes)

@@ -85,4 +85,14 @@ samples_of() {
 
 	profile_master --children new
 	assert_eq "$(samples_of "$backend")" 0
+
+	# Six clients want one row, and each holds it for 5 ms.
+	end_process "$PID" TERM
+	"$bin/psql" -q -h "$WORK/data" -U test -c 'CREATE TABLE hot AS SELECT 0 AS n' postgres
+	printf '%s\n' 'BEGIN;' 'UPDATE hot SET n = n + 1;' '\sleep 5 ms' 'END;' >update.sql
+	spawn "$bin/pgbench" -n -c 6 -T 60 -f update.sql -h "$WORK/data" -U test postgres >/dev/null 2>&1
+	wait_for pgrep -P "$MASTER" -f 'UPDATE waiting'
+	"$OPFS" run -q -e wall -p "$MASTER" -d 1 --only function=PostgresMain --report top -o top.txt
+	cat top.txt
+	assert_eq "$(awk '!/^#/ { print $4, $6; exit }' top.txt)" "lock ProcSleep"
 }
