@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "buffer/merge.h"
 #include "profiler/run/recorder.h"
 
 struct op_stage;
@@ -40,6 +41,7 @@ struct op_stage {
 	const struct op_stage_ops *ops;
 	uint32_t counters; /* as bits: those whose samples go to ops->sample */
 	bool needs_order;  /* samples of different CPUs must arrive in time order */
+	struct op_merge_queue *merge_queue; /* for samples of its own; set before `start` */
 	struct op_stage *next;
 };
 
