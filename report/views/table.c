@@ -4,6 +4,7 @@
 
 #include "report/format.h"
 #include "report/notes.h"
+#include "report/views/columns.h"
 
 enum {
 	COLUMNS_MAX = OP_GROUP_COLUMNS_MAX + 5,
