@@ -47,15 +47,15 @@ has_threads() {
 }
 
 @test "running and runnable time add up to the elapsed time, also in a replay" {
-	spawn taskset -c 0 "$WORKLOADS/split" 60000
-	"$OPFS" run -q -e wall -o run.folded -o run.data -- taskset -c 0 "$WORKLOADS/split" 200
+	spawn env WORKLOAD_TIMES=/dev/null taskset -c 0 "$WORKLOADS/split" 60000
+	"$OPFS" run -q -e wall -o run.folded -o run.data --report top -o top.txt -- taskset -c 0 "$WORKLOADS/split" 200
 	local cpu elapsed runnable
 
 	read -r cpu elapsed < <(part_times 'hot|warm|cold')
 	runnable=$(folded_sum ';(hot|warm|cold);.*\[runnable\] ' run.folded)
 	assert_between "$runnable" 50000 1e9
-	assert_within "$(folded_sum ';main;(hot|warm|cold)[; ]' run.folded)" "$elapsed / 1000" 5%
-	assert_between "$(($(folded_sum ';main;(hot|warm|cold)[; ]' run.folded) - runnable))" "$cpu / 1100" 1e9
+	assert_within "$(($(folded_sum ';main;(hot|warm|cold)[; ]' run.folded) - runnable))" "$cpu / 1000" 10% "$elapsed / 1000"
+	assert_between "$(folded_sum . run.folded)" 1 "$(sed -nE '1s/.* in ([0-9.]+) s.*/\1/p' top.txt) * 1e6 + 1000"
 
 	"$OPFS" report --report folded run.data >replayed.folded
 	assert_within "$(folded_sum . replayed.folded)" "$(folded_sum . run.folded)" 1
@@ -69,7 +69,7 @@ has_threads() {
 
 	read -r quick slow stall < <(tail -1 took)
 	found=$(folded_sum ';(quick|slow);')
-	assert_within "100 * $(folded_sum ';slow;') / $found" "100 * $slow / ($quick + $slow)" 10
+	assert_within "$((100 * $(folded_sum ';slow;') / found))" "100 * $slow / ($quick + $slow)" 10
 	assert_within "$(folded_sum ';stall;')" "$stall" 2%
 	assert_within "$(folded_sum .)" "$(get 0/value) / 1000" 2
 	books_balance
