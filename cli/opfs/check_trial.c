@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -34,6 +35,26 @@ static void stay_on_this_cpu(void)
 	sched_setaffinity(0, sizeof(set), &set);
 }
 
+/* The byte may lie between two variables. */
+__attribute__((no_sanitize("address"))) static void touch_byte(uintptr_t address)
+{
+	(void)*(const volatile char *)address;
+}
+
+/*
+ * A fork marks the child's pages as unused. Where the CPU cannot undo that by itself, as on
+ * Armv8.0, a sample's copy of the stack ends at the first page that the child has not touched
+ * since.
+ */
+static void touch_callers(void)
+{
+	const uintptr_t page = (uintptr_t)getpagesize();
+	const uintptr_t top = getauxval(AT_RANDOM); /* above the first frame */
+
+	for (uintptr_t at = (uintptr_t)__builtin_frame_address(0) & -page; at < top; at += page)
+		touch_byte(at);
+}
+
 static int profile_child(int dir, void (*work)(void), struct op_error *err)
 {
 	int gate[2];
@@ -47,6 +68,7 @@ static int profile_child(int dir, void (*work)(void), struct op_error *err)
 	if (child == 0) {
 		close(gate[1]);
 		stay_on_this_cpu();
+		touch_callers();
 		if (read(gate[0], &go, 1) == 1)
 			work();
 		_exit(EXIT_SUCCESS);
