@@ -255,15 +255,15 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 	channel->writes = true;
 }
 
-/* The program runs for every task, so the ring gets the paths of others too. */
-static void add_paths(struct op_live *live)
+/* The program runs for every task, so with pids the ring gets some paths of others too. */
+static void add_paths(struct op_live *live, enum op_scope wide)
 {
 	if (op_paths_new(&live->paths, live->plan.evsels, live->plan.evsel_count, live->cpu_end) <
 	    0)
 		live->info.caveats |= OP_CAVEAT_NO_PATHS;
 	if (!live->paths)
 		return;
-	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_PATHS, OP_SCOPE_CPU);
+	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_PATHS, wide);
 
 	channel->attr.config = PERF_COUNT_SW_BPF_OUTPUT;
 	channel->attr.sample_period = 1;
@@ -389,7 +389,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 		add_evsel(live, plan->switches, own, true, false);
 	if (off_cpu || plan->switches)
 		add_scheduling(live, own);
-	add_paths(live);
+	add_paths(live, wide);
 	if (hardware && own == OP_SCOPE_TASK)
 		op_live_add_channel(live, OP_ROLE_CLOCK, own);
 	return 0;

@@ -10,7 +10,11 @@ enum {
 	LATE_BYTES = 512, /* paths in untouched pages are a program's own constants */
 	LATE_ENTRIES = 4096,
 	CODE_MAX = 160,
+	SENDERS = 4096,
 };
+
+/* So brief that the pid does not come round again, to a target. */
+#define MUTE_NS NS_PER_SEC
 
 /* What the first program writes, cut after the text. */
 struct message {
@@ -28,11 +32,19 @@ struct cpu_paths {
 	struct message messages[OP_TRACE_PATHS_MAX];
 };
 
+/* A process whose paths have come within the last MUTE_NS. */
+struct sender {
+	uint64_t pid; /* in the first pid namespace */
+	uint64_t since;
+	bool is_muted;
+};
+
 enum map {
 	SCRATCH, /* a message for each CPU */
 	OUTPUTS,
 	UNREAD, /* pointers by task and argument, from the call to its return */
 	LATE,   /* texts by struct late_key */
+	MUTED,  /* by pid, the time until which a bystander's paths are not read */
 	MAPS,
 };
 
@@ -41,6 +53,7 @@ struct op_paths {
 	int anchors[2 *
 	            OP_COUNTERS]; /* a program stays attached for as long as its event is open */
 	size_t anchor_count;
+	struct sender senders[SENDERS];
 	struct cpu_paths cpus[];
 };
 
@@ -54,6 +67,7 @@ struct code {
 
 /* Where the programs keep a key on their stack. */
 #define STACK_KEY (-16)
+#define STACK_PID (-24)
 
 static void emit(struct code *code, int operation, int to, int from, int offset, int value)
 {
@@ -128,6 +142,21 @@ static size_t begin_program(struct code *code)
 	store(code, BPF_REG_7, offsetof(struct message, key.task), BPF_REG_0);
 	store(code, BPF_REG_10, STACK_KEY, BPF_REG_0);
 	return no_scratch;
+}
+
+/* Follows begin_program. Returns the jump that is taken if the process is muted. */
+static size_t skip_bystander(struct code *code)
+{
+	emit(code, BPF_ALU64 | BPF_RSH | BPF_K, BPF_REG_0, 0, 0, 32);
+	store(code, BPF_REG_10, STACK_PID, BPF_REG_0);
+	call_on_map(code, BPF_FUNC_map_lookup_elem, MUTED, BPF_REG_10, STACK_PID);
+	const size_t never_muted = jump_if(code, BPF_JEQ, BPF_REG_0, 0);
+
+	load(code, BPF_REG_8, BPF_REG_0, 0);
+	call(code, BPF_FUNC_ktime_get_ns);
+	emit(code, BPF_JMP | BPF_JGT | BPF_X, BPF_REG_8, BPF_REG_0, 0, 0);
+	land(code, never_muted);
+	return code->count - 1;
 }
 
 static void set_argument_key(struct code *code, int offset)
@@ -214,6 +243,7 @@ static int attach(struct op_paths *paths, const struct op_evsel *evsel, bool at_
 	};
 	struct code code = { paths };
 	const size_t no_scratch = begin_program(&code);
+	const size_t muted = at_return ? no_scratch : skip_bystander(&code);
 
 	for (uint32_t i = 0; i < evsel->format.count; i++) {
 		const struct op_trace_field *field = &evsel->format.fields[i];
@@ -224,6 +254,7 @@ static int attach(struct op_paths *paths, const struct op_evsel *evsel, bool at_
 			on_entry(&code, field->offset, reads_late(evsel));
 	}
 	land(&code, no_scratch);
+	land(&code, muted);
 	/* With 0, the hit would be kept from every perf event on the machine. */
 	set(&code, BPF_REG_0, 1);
 	emit(&code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
@@ -248,6 +279,7 @@ static int make_maps(struct op_paths *paths, uint32_t cpu_end)
 		             LATE_ENTRIES },
 		[LATE] = { BPF_MAP_TYPE_LRU_HASH, sizeof(struct late_key), LATE_BYTES,
 		           LATE_ENTRIES },
+		[MUTED] = { BPF_MAP_TYPE_LRU_HASH, sizeof(uint64_t), sizeof(uint64_t), SENDERS },
 	};
 	union bpf_attr attr;
 	int result = 0;
@@ -327,6 +359,36 @@ int op_paths_connect(struct op_paths *paths, uint32_t cpu, int fd)
 }
 
 /* ---- Reading */
+
+/* Returns NULL if another process has the slot. */
+static struct sender *sender_of(struct op_paths *paths, const struct op_record *record)
+{
+	struct op_cursor raw = record->raw;
+	const uint64_t pid = op_cursor_u64(&raw) >> 32;
+	struct sender *sender = &paths->senders[pid % SENDERS];
+
+	if (!sender->pid || record->time >= sender->since + MUTE_NS)
+		*sender = (struct sender){ pid, record->time };
+	return sender->pid == pid ? sender : NULL;
+}
+
+uint64_t op_paths_sent_since(struct op_paths *paths, const struct op_record *record)
+{
+	const struct sender *sender = sender_of(paths, record);
+
+	return sender ? sender->since : record->time;
+}
+
+void op_paths_mute(struct op_paths *paths, const struct op_record *record)
+{
+	struct sender *sender = sender_of(paths, record);
+
+	if (!sender || sender->is_muted)
+		return;
+	sender->is_muted = true;
+	access_map(paths, BPF_MAP_UPDATE_ELEM, MUTED, &sender->pid,
+	           &(uint64_t){ sender->since + MUTE_NS });
+}
 
 void op_paths_take(struct op_paths *paths, const struct op_record *record)
 {

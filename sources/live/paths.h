@@ -22,6 +22,10 @@ void op_paths_free(struct op_paths *paths);
 int op_paths_connect(struct op_paths *paths, uint32_t cpu, int fd);
 /* Takes a sample of that event. */
 void op_paths_take(struct op_paths *paths, const struct op_record *record);
+/* For such a sample: the time of its process's first, within the last second. */
+uint64_t op_paths_sent_since(struct op_paths *paths, const struct op_record *record);
+/* Has the program pass over that process for the rest of that second. */
+void op_paths_mute(struct op_paths *paths, const struct op_record *record);
 /* Called when a CPU's ring has lost records. Takes NULL. */
 void op_paths_forget(struct op_paths *paths, uint32_t cpu);
 
