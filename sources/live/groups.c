@@ -126,3 +126,40 @@ void op_live_lose_track_of_groups(struct op_live *live, uint32_t cpu)
 			state->lost_track = true;
 	}
 }
+
+/* A group's read has the losses of its last inherited copy, and those are always 0. */
+static bool hides_losses(const struct op_live *live)
+{
+	for (size_t i = 0; i < live->channel_count; i++)
+		if (live->channels[i].attr.inherit &&
+		    live->channels[i].attr.read_format & PERF_FORMAT_GROUP)
+			return live->info.tasks_remain;
+	return false;
+}
+
+bool op_live_find_hidden_losses(struct op_live *live)
+{
+	if (!hides_losses(live))
+		return true;
+	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
+		struct op_live_cpu *state = &live->cpus[cpu];
+		struct op_ring *ring = &state->samples;
+
+		if (ring->page && ring->page->data_tail != ring->tail)
+			return false;
+		if (!ring->was_crowded)
+			continue;
+		const int64_t untold = op_ring_untold_losses(ring, cpu, live->scratch);
+		const uint64_t refused = live->bpf ? op_bpf_sampler_refused(live->bpf, cpu) : 0;
+		const uint64_t not_samples = refused - MIN(refused, state->refused_told);
+
+		op_ring_end(ring);
+		ring->was_crowded = false;
+		if (untold < 0)
+			live->info.caveats |= OP_CAVEAT_UNREAD;
+		else if ((uint64_t)untold > not_samples)
+			state->lost_closed = MAX(state->lost_closed,
+			                         state->lost_told + (uint64_t)untold - not_samples);
+	}
+	return true;
+}

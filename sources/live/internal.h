@@ -279,6 +279,8 @@ struct op_group_state *op_live_read_group(struct op_live *live, const struct op_
                                           const struct op_record *record, bool is_target);
 /* Called when a CPU's ring has lost records, and so perhaps context switches. */
 void op_live_lose_track_of_groups(struct op_live *live, uint32_t cpu);
+/* Completes `lost_closed` after the last drain. Returns false until the rings are released. */
+bool op_live_find_hidden_losses(struct op_live *live);
 
 /* uprobes.c */
 int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err);

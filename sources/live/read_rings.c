@@ -162,6 +162,17 @@ static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struc
 	return true;
 }
 
+/* A busy bystander's paths would crowd the targets' samples out of the ring. */
+static void take_path(struct op_live *live, const struct op_record *record)
+{
+	const struct op_sample first = { .pid = record->sample.pid,
+		                         .time = op_paths_sent_since(live->paths, record) };
+
+	if (is_untracked(live, &first))
+		op_paths_mute(live->paths, record);
+	op_paths_take(live->paths, record);
+}
+
 /* Any record but an evsel's sample. Returns false if there is no room for it yet. */
 static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
                                    const struct op_channel *channel, struct op_record *record)
@@ -174,7 +185,7 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 			op_live_read_group(live, channel, record,
 			                   !is_untracked(live, &record->sample));
 		else if (channel->role == OP_ROLE_PATHS)
-			op_paths_take(live->paths, record);
+			take_path(live, record);
 		else
 			return enqueue_wakeup(live, sink, record);
 		break;
@@ -374,6 +385,8 @@ static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 	if (!live->losses_read)
 		op_live_visit(live, 0, read_losses, NULL);
 	live->losses_read = true;
+	if (!op_live_find_hidden_losses(live))
+		return false;
 	live->info.lost_sideband = MAX(live->info.lost_sideband, live->sideband_dropped);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		struct op_live_cpu *state = &live->cpus[cpu];

@@ -17,6 +17,7 @@ struct op_ring {
 	size_t size;
 	uint64_t head; /* as of op_ring_begin */
 	uint64_t tail;
+	bool was_crowded; /* it has been over half full */
 };
 
 /* An event that counts nothing, on the clock that all rings use, and that any user may open. */
@@ -28,6 +29,13 @@ struct perf_event_attr op_dummy_attr(void);
  */
 int op_ring_open(struct op_ring *ring, uint32_t cpu, size_t size, size_t watermark);
 void op_ring_close(struct op_ring *ring);
+
+/*
+ * Returns how many records the kernel has dropped and not yet told of, or -errno. The ring must be
+ * empty and released, and its events stopped. The calling thread moves to `cpu` for a moment.
+ */
+int64_t op_ring_untold_losses(struct op_ring *ring, uint32_t cpu,
+                              uint64_t scratch[OP_RECORD_MAX / 8]);
 
 static inline bool op_ring_has_more(const struct op_ring *ring)
 {
@@ -66,5 +74,8 @@ static inline struct op_cursor op_ring_peek(struct op_ring *ring,
 /* Releases the records before `tail` to the kernel. */
 static inline void op_ring_end(struct op_ring *ring)
 {
+	ring->was_crowded |=
+		__atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - ring->page->data_tail >
+		ring->size / 2;
 	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
