@@ -1,6 +1,7 @@
 #include "report/notes.h"
 
 #include <inttypes.h>
+#include <linux/perf_event.h>
 
 #include "profile/timeline.h"
 #include "report/causes.h"
@@ -260,6 +261,10 @@ static bool falls_short(const struct op_symbolized_profile *profile)
 {
 	const struct op_counter_stats *counter = op_symbolized_counter(profile);
 
+	/* Clocks count the mode that they do not sample, and so does IBS, whose samples are raw. */
+	if (!(counter->kernel && counter->user) &&
+	    (counter->unit != OP_UNIT_EVENTS || counter->sample_type & PERF_SAMPLE_RAW))
+		return false;
 	/* During a run, the count is ahead of the samples that have been drained. */
 	if (profile->stats.state != OP_RUN_ENDED || !counter->samples ||
 	    counter->weight >= counter->weight_due || counter->throttled ||
@@ -343,7 +348,8 @@ void op_format_counter_notes(struct op_text *text, const char *prefix,
 	if (!counter->kernel || !counter->user) {
 		if (!op_unit_has_waits(counter->unit))
 			format_modes(text, prefix, profile);
-	} else if (falls_short(profile)) {
+	}
+	if (falls_short(profile)) {
 		start_note(text, prefix, "Short");
 		op_text_printf(text,
 		               "the profile covers %.0f%% of %s, as when threads end before their "

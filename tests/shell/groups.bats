@@ -40,6 +40,37 @@ check_breakpoint_group() {
 	books_balance
 }
 
+@test "a group's last loss is counted while the children of its target live" {
+	local depth
+
+	mount_fs
+	counter 0 page-faults 1
+	counter 1 minor-faults 0
+	configure 1/leader=0 cpu_buffer_size=16
+	for depth in 0 16; do
+		rm -f done
+		configure "backtrace_depth=$depth" backtrace_bytes=1024
+		# After its burst, the target and a child of it wait without a page fault.
+		# shellcheck disable=SC2016 # for the inner shell
+		start_profile bash -c 'sleep 30 & kill -STOP $0; "$1" 3000 0 1; echo $! >done; kill -STOP $$' \
+			"$DAEMON" "$WORKLOADS/faulter"
+		wait_for grep -q ') T ' "/proc/$PID/stat"
+		kill -CONT "$DAEMON"
+		configure enable=0
+		kill -KILL "$(<done)" "$PID"
+		assert_between "$(samples_lost)" 2000 4000
+		assert_eq "$(stat_sum sample_received)" "$(get 0/value)"
+	done
+}
+
+@test "a group that misses short tasks says so, also in one mode" {
+	need_root
+	# shellcheck disable=SC2016 # for the inner shell
+	"$OPFS" run -q -e '{page-faults:u,minor-faults:u}:S' -c 150 -o top.txt -- \
+		bash -c 'for ((i = 0; i < 100; i++)); do (:); done; "$0" 1000 0 1' "$WORKLOADS/faulter"
+	assert_contains "$(<top.txt)" "Short: "
+}
+
 @test "before Linux 6.12 a member's counts are still the targets' alone" {
 	use_fake_driver FAKEPMU_OLD_KERNEL=1
 	mount_fs
