@@ -1,4 +1,5 @@
 /* A tracepoint's fields and its filter. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -37,6 +38,70 @@ static int load_format(const struct op_pmu *pmu, struct op_evsel *evsel, struct 
 	return 0;
 }
 
+static bool is_pointer(const struct op_trace_format *format, const char *name, size_t size)
+{
+	for (const struct op_trace_field *field = format->fields;
+	     field < format->fields + format->count; field++)
+		if (strlen(field->name) == size && memcmp(field->name, name, size) == 0)
+			return field->kind == OP_TRACE_PATH || field->kind == OP_TRACE_HEX;
+	return false;
+}
+
+/* Whether an operator and a quoted string come next. */
+static bool compares_with_text(const char *rest)
+{
+	rest += strspn(rest, " \t=!~");
+	return *rest == '"' || *rest == '\'';
+}
+
+/* The length of a quoted string, a word, or any other one character. */
+static size_t token_size(const char *at)
+{
+	size_t size = 0;
+
+	if (*at == '"' || *at == '\'') {
+		const char *end = strchrnul(at + 1, *at);
+
+		return (size_t)(end - at) + (*end != '\0');
+	}
+	while (isalnum((unsigned char)at[size]) || at[size] == '_')
+		size++;
+	return MAX(size, 1);
+}
+
+/*
+ * The kernel looks for a pointer's string in its own memory unless the field ends in .ustring, so
+ * a system call's would never match.
+ */
+static int mark_user_strings(const struct op_pmu *pmu, struct op_evsel *evsel, struct op_error *err)
+{
+	if (!op_starts_with(evsel->path, ENTRY_FOLDER) || !strpbrk(evsel->filter, "\"'"))
+		return 0;
+	AUTO_TEXT struct op_text marked = { 0 };
+	struct op_evsel with_fields = *evsel;
+	const int result = load_format(pmu, &with_fields, err);
+
+	if (result < 0)
+		return result;
+	for (const char *at = evsel->filter; *at;) {
+		const size_t size = token_size(at);
+		const bool is_user_string =
+			is_pointer(&with_fields.format, at, size) && compares_with_text(at + size);
+
+		op_text_printf(&marked, "%.*s%s", (int)size, at, is_user_string ? ".ustring" : "");
+		at += size;
+	}
+	if (marked.failed)
+		return op_fail_memory(err);
+	if (marked.size >= sizeof(evsel->filter))
+		return op_fail(
+			err, EINVAL,
+			"the filter is over %zu bytes once its paths have .ustring; shorten it",
+			sizeof(evsel->filter) - 1);
+	memcpy(evsel->filter, op_text_string(&marked), marked.size + 1);
+	return 0;
+}
+
 int op_setup_tracepoint(struct op_setup *setup, struct op_error *err)
 {
 	struct op_evsel *evsel = setup->evsel;
@@ -49,10 +114,12 @@ int op_setup_tracepoint(struct op_setup *setup, struct op_error *err)
 			"to filter",
 			evsel->name);
 	memcpy(evsel->filter, setup->setting->filter, sizeof(evsel->filter));
-	if (evsel->class != OP_EVENT_TRACEPOINT || !op_evsel_samples(evsel))
+	if (evsel->class != OP_EVENT_TRACEPOINT)
 		return 0;
-	const int result = load_format(setup->pmu, evsel, err);
+	int result = mark_user_strings(setup->pmu, evsel, err);
 
+	if (result == 0 && op_evsel_samples(evsel))
+		result = load_format(setup->pmu, evsel, err);
 	if (result < 0 || !evsel->format.count)
 		return result;
 	attr->sample_type |= PERF_SAMPLE_RAW;

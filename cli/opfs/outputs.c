@@ -134,6 +134,23 @@ static int read_profile(const struct opfs_outputs *outputs, int dir, uint32_t co
 	               : result;
 }
 
+/* Leaves those of `counters` that have the report's field, if it is of one. */
+static int keep_with_field(const char *report, int dir, uint32_t *counters, struct op_error *err)
+{
+	const char *field = opfs_field_of(report);
+
+	for (uint32_t i = 0; field && i < OP_NUMBERED_COUNTERS; i++)
+		if (*counters >> i & 1 &&
+		    faccessat(dir, OPFS_PATH("%u/profile/%s", i, report), F_OK, AT_EACCESS) < 0 &&
+		    errno == ENOENT)
+			*counters &= ~(1U << i);
+	if (*counters)
+		return 0;
+	return op_fail(err, ENOENT,
+	               "no event has a field '%s'; '-o FILE.tsv' shows a tracepoint's fields",
+	               field);
+}
+
 static int gather_report(const struct opfs_outputs *outputs, const char *report, int dir,
                          uint32_t counters, size_t rows, struct op_text *text, struct op_error *err)
 {
@@ -145,6 +162,8 @@ static int gather_report(const struct opfs_outputs *outputs, const char *report,
 	}
 	if (!counters || strcmp(report, "summary") == 0)
 		return opfs_read(dir, "summary", text, err);
+	if (keep_with_field(report, dir, &counters, err) < 0)
+		return -ENOENT;
 	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++) {
 		if (!(counters >> i & 1))
 			continue;

@@ -33,6 +33,33 @@ row() {
 	books_balance
 }
 
+open_forever() {
+	while :; do : <"$0"; done
+}
+
+@test "a bystander's paths are in no output, and stay out of the rings" {
+	make_cgroup
+	mount_fs
+	counter 0 "$OPENAT"
+	configure backtrace_depth=0 cpu_buffer_size=2048
+	: >bystanders-secret
+	spawn taskset -c 0 bash -c "$(declare -f open_forever); open_forever" ./bystanders-secret
+	profile taskset -c 0 "$WORKLOADS/opener"
+	get snapshot >seen
+	configure pids=all start_on_exec=0 "cgroup=$CGROUP_PATH" buffer_format=perf enable=1
+	# A ring that got them would overflow meanwhile.
+	kill -STOP "$DAEMON"
+	sleep 0.5
+	(in_cgroup "$CGROUP" taskset -c 0 "$WORKLOADS/opener")
+	kill -CONT "$DAEMON"
+	configure enable=0
+	assert_eq "$(samples_lost)" 0
+	assert_contains "$(get profile/fields/filename)" /opener/untouched
+	cat "$MNT/buffer" >>seen
+	assert_eq "$(grep -ao /opener/settings seen | wc -l)" 80
+	run -1 grep -a secret seen
+}
+
 @test "fields go through perf, a replay and a saved profile" {
 	need_root
 	need_command perf
@@ -46,6 +73,15 @@ row() {
 	mount_fs replay=run.data
 	configure enable=1
 	diff <(samples | grep -o '	field\.[^	]*') <(grep -o '	field\.[^	]*' run.tsv)
+}
+
+@test "opfs reports a field for the events that have it" {
+	need_root
+	"$OPFS" run -q -e "sched:sched_process_exit,$OPENAT" --report fields/filename -o rows.txt \
+		-- "$WORKLOADS/opener"
+	assert_eq "$(row /opener/settings rows.txt)" "40 read_settings,reload"
+	run ! "$OPFS" run -e "$OPENAT" --report fields/path -- true
+	assert_contains "$output" "no event has a field 'path'"
 }
 
 @test "the fields of perf's own recordings are what perf script prints" {
@@ -90,6 +126,19 @@ row() {
 	assert_eq "$(get 0/valid)" 1
 	mount -t tracefs none /sys/kernel/tracing
 	run -1 compgen -G "/sys/kernel/tracing/instances/oprofilefs-$DAEMON-*"
+}
+
+@test "a filter compares a path as text, with or without .ustring" {
+	local filter
+
+	mount_fs
+	counter 0 "$OPENAT" 0
+	for filter in 'filename ~ "*/settings"' 'filename.ustring == "/opener/settings"' \
+		"flags==0&&(filename=='/opener/settings'||filename~\"filename ~ 'x'\")"; do
+		configure "0/filter=$filter"
+		profile "$WORKLOADS/opener"
+		assert_eq "$(get 0/value)" 40
+	done
 }
 
 @test "values that never repeat leave room for the others, and for stacks" {
