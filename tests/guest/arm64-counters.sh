@@ -91,19 +91,17 @@ echo 1 >reset
 counter 0 cycles 100000
 counter 1 instructions 0
 echo 0 >1/leader
+# QEMU loses the interrupt of an overflow inside a context switch (docs/hardware.md).
+echo 0 >0/kernel
+echo 0 >1/kernel
 split 100000 &
 neighbour=$!
 profile split 100
 kill $neighbour
-say group "$(cat 0/value 1/value | xargs)"
-# That copy's samples may stop on this emulator (docs/hardware.md), so judge the whole machine's.
+say group "$(cat 0/value 1/value | xargs)" "$(tally 3 0)"
+show group-top profile/top
 echo all >pids
 echo 0 >start_on_exec
-echo 1 >enable
-split 100
-echo 0 >enable
-say group-all "$(cat 0/value)" "$(tally 3 0)"
-show group-top profile/top
 echo 0 >0/count
 for event in 1 2 3 4 5 6 7; do
 	counter $event instructions 0
@@ -117,8 +115,11 @@ counter 0 syscalls:sys_enter_openat 1
 echo 16 >backtrace_depth
 profile opener
 show paths profile/fields/filename
+echo 'filename ~ "*/settings"' >0/filter
+profile opener
+say filtered "$(cat 0/value)"
 
-opfs check >/tmp/check || true
+opfs check >/tmp/check || say check-status $?
 show check /tmp/check
 LD_PRELOAD=/bin/miscount.so opfs check >/tmp/check || say falsified-status $?
 show falsified /tmp/check

@@ -130,13 +130,12 @@ result() {
 @test "a group of cycles and instructions counts its target alone, at one instruction a cycle" {
 	local cycles instructions samples
 
-	read -r cycles instructions < <(result group)
+	read -r cycles instructions samples < <(result group)
 	assert_within "$instructions" "$cycles" 0.1%
 	assert_between "$cycles" 95000000 110000000
 	result group-top >shares
 	assert_eq "$(awk '$NF == "hot" || $NF == "cold" { print $5 }' shares | xargs)" "1.00 1.00"
-	read -r cycles samples < <(result group-all)
-	assert_within "$((samples * 100000))" "$cycles" 1%
+	assert_within "$((samples * 100000))" "$cycles" 2%
 }
 
 @test "a group of more events than counters is refused, naming the one too many" {
@@ -148,12 +147,14 @@ result() {
 	grep -E ' 40  read_settings,reload +/opener/settings$' rows
 	grep -E ' 1  open_odd_paths +/opener/untouched$' rows
 	grep -E ' /opener/x{991}$' rows
+	assert_eq "$(result filtered)" 40
 }
 
 @test "opfs check passes on this PMU, and fails when its counts are falsified" {
-	# On this emulator a target's group may stop sampling, which the check then reports.
-	assert_eq "$(result check | awk '/^WRONG/ && !/hardware groups/')" ""
-	assert_eq "$(result check | grep -cE '^ok +(instructions|cycles samples|tracepoints) ')" 3
+	assert_eq "$(result check-status)" ""
+	# The emulator has none of these three.
+	assert_eq "$(result check | sed '1d; /^ok /d' | cut -c 1-22 | xargs)" \
+		"no branches no precise samples no branch stacks"
 	assert_eq "$(result falsified-status)" 1
 	result falsified | grep -E '^WRONG instructions +606'
 }
