@@ -63,13 +63,13 @@ static int start(pid_t *pid, const struct op_build_id *id, enum op_fetch how, in
 		if (is_passed_on(*entry))
 			environment[count++] = *entry;
 	if (code || (code = posix_spawn_file_actions_init(&actions)))
-		return -code;
+		return op_negative(code);
 	code = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
 	if (!code)
 		code = posix_spawn(pid, op_text_string(&path), &actions, NULL, arguments,
 		                   environment);
 	posix_spawn_file_actions_destroy(&actions);
-	return -code;
+	return code ? op_negative(code) : 0;
 }
 
 static int receive(int socket, int within_ms)

@@ -195,22 +195,28 @@ can_ask_kernel() {
 	ran loader '\[anon\]' first
 }
 
-@test "a perf map may be rewritten and hold junk, but not be too large" {
+# Profiles JIT code up to a pause. Its perf map goes to ./map, through a link that is then removed.
+sample_without_map() {
 	spawn_held "$WORKLOADS/loader" jit first pause >ready
+	ln -s "$WORK/map" "/tmp/perf-$PID.map"
 	configure "pids=$PID" enable=1
 	release "$PID"
 	wait_for test -s ready
+	rm "/tmp/perf-$PID.map"
+}
+
+@test "a perf map may hold junk, but not be too large" {
+	sample_without_map
 	configure dump=1
 	local map=/tmp/perf-$PID.map entry
-	entry=$(cut -d ' ' -f 1,2 "$map")
-	ran loader '\[anon\]' first
+	entry=$(cut -d ' ' -f 1,2 map)
 	{ head -c 200000 /dev/zero && printf '\njunk\n%s renamed\n' "$entry"; } >"$map"
 	assert_between "$(self_share renamed)" 80 100
 	truncate -s 1T "$map"
 	assert_contains "$(get profile/top)" "past the limit"
 }
 
-@test "a perf map that is read while it is empty keeps none of its old names" {
+@test "a perf map that is emptied and written again leaves old samples their names" {
 	spawn_held "$WORKLOADS/loader" jit first second pause >ready
 	configure "pids=$PID" enable=1
 	release "$PID"
@@ -222,8 +228,8 @@ can_ask_kernel() {
 	: >"$map"
 	get profile/top >/dev/null
 	echo "$kept" >>"$map"
-	ran loader '\[anon\]' second
-	never_ran '.*' '.*' first
+	assert_between "$(self_share first)" 30 70
+	assert_between "$(self_share second)" 30 70
 }
 
 @test "with no buffer, an older process that works briefly after a quiet time has its names" {
@@ -240,11 +246,7 @@ top_has() {
 }
 
 @test "names that turn up after a run has ended reach a report that was read before" {
-	spawn_held "$WORKLOADS/loader" jit first pause >ready
-	configure "pids=$PID" enable=1
-	release "$PID"
-	wait_for test -s ready
-	mv "/tmp/perf-$PID.map" map
+	sample_without_map
 	configure enable=0
 	run ! top_has later
 	sed 's/first/later/' map >"/tmp/perf-$PID.map"

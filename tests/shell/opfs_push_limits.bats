@@ -25,7 +25,7 @@ label_sets() {
 	assert_eq "$(cut -f 1 requests | sort -u) $(fate sent)" "200 1"
 	assert_between "$(wc -l <requests)" 4 6
 	assert_eq "$(stored_samples .)" "$(metric events_total)"
-	assert_eq "$(stored_samples '^faulter\tfaulter\t.*;main(;(north|east|south|west)){12};touch\t1\t')" 50000
+	assert_eq "$(stored_samples '^faulter\tfaulter\t.*;main(;descend;(north|east|south|west)){12};descend;touch\t1\t')" 50000
 	assert_eq "$(cut -f 4 stored | grep ';touch$' | sort -u | wc -l)" 50000
 }
 
