@@ -90,21 +90,22 @@ churn_has_no_wrong_name() {
 @test "node 24's fresh closures under constant collection" { churn_has_no_wrong_name 24; }
 @test "node 26's fresh closures under constant collection" { churn_has_no_wrong_name 26; }
 
-@test "tsc's stacks are whole, and its functions agree with those of node's own profiler" {
+tsc_is_right() {
 	local tsc=/usr/share/nodejs/typescript/lib/tsc.js
 
 	[[ -e $tsc ]] || skip "needs node-typescript"
+	use_node "$1"
 	cp /usr/share/nodejs/acorn/dist/acorn.js .
 	counter 0 cpu-clock 999hz
-	for version in 20 24; do
-		use_node "$version"
-		# tsc finds fault with the types of this JavaScript.
-		profile sh -c '"$@" >/dev/null || true' - "$NODE" --cpu-prof --cpu-prof-name=tsc.cpuprofile \
-			"$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
-		get profile/folded >folded
-		python3 "$BATS_TEST_DIRNAME/node_profile.py" folded tsc.cpuprofile >&3
-	done
+	# tsc finds fault with the types of this JavaScript.
+	profile sh -c '"$@" >/dev/null || true' - "$NODE" --cpu-prof --cpu-prof-name=tsc.cpuprofile \
+		"$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
+	get profile/folded >folded
+	python3 "$BATS_TEST_DIRNAME/node_profile.py" folded tsc.cpuprofile >&3
 }
+
+@test "tsc in node 20 has whole stacks, which agree with node's own profiler" { tsc_is_right 20; }
+@test "tsc in node 24 has whole stacks, which agree with node's own profiler" { tsc_is_right 24; }
 
 @test "an unknown version is named in a note, and left to perf maps" {
 	use_node 16
