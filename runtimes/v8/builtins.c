@@ -35,8 +35,8 @@ static bool search_chunk(struct search *search, struct op_jit_range range, uint6
 	uint64_t words[(CHUNK_BYTES + OVERLAP) / WORD];
 	const size_t count = MIN(sizeof(words), range.end - address) / WORD;
 
-	return op_range_has(range, address) &&
-	       op_memory_read(search->memory, address, words, count * WORD) &&
+	return op_range_has(range, address) && count &&
+	       search->memory->read(search->memory, address, words, count * WORD) &&
 	       search->match(search, words, count, address);
 }
 

@@ -216,9 +216,11 @@ struct op_v8_shape op_v8_shape_at(struct op_memory *memory, uint64_t start, uint
 	if (!decode(&search, pc, &effect))
 		return (struct op_v8_shape){ OP_V8_NOT_FOUND };
 	search.paths[0].pc = pc;
-	for (uint8_t reg = 0; reg <= OP_X86_NO_REGISTER; reg++)
+	for (unsigned reg = 0; reg <= OP_X86_NO_REGISTER; reg++)
 		search.paths[0].regs[reg] =
-			reg < OP_X86_NO_REGISTER ? (struct origin){ OP_V8_IN_REGISTER, reg } : lost;
+			reg < OP_X86_NO_REGISTER
+				? (struct origin){ OP_V8_IN_REGISTER, (uint8_t)reg }
+				: lost;
 	for (uint32_t i = 0; i < search.count && progress != CERTAIN; i++) {
 		struct path path = search.paths[i];
 

@@ -97,9 +97,9 @@ tsc_is_right() {
 	use_node "$1"
 	cp /usr/share/nodejs/acorn/dist/acorn.js .
 	counter 0 cpu-clock 999hz
-	# tsc finds fault with the types of this JavaScript.
+	# tsc finds fault with the types of this JavaScript. V8 charges some inlined code to its caller.
 	profile sh -c '"$@" >/dev/null || true' - "$NODE" --cpu-prof --cpu-prof-name=tsc.cpuprofile \
-		"$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
+		--no-turbo-inlining --no-maglev-inlining "$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
 	get profile/folded >folded
 	python3 "$BATS_TEST_DIRNAME/node_profile.py" folded tsc.cpuprofile >&3
 }
