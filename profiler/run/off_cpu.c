@@ -19,6 +19,7 @@
 struct off_cpu {
 	struct op_stage stage;
 	struct op_time_books books;
+	struct op_merge_queue *merge_queue;
 	struct op_snapshotter *snapshotter; /* NULL until it is needed */
 	uint64_t start;                     /* of the run */
 	size_t unread;                      /* processes that the first snapshot lacks */
@@ -91,7 +92,7 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 	sample.time = off_cpu->start;
 	sample.period = 1;
 	sample.counter = (uint8_t)plan->off_cpu_counter;
-	if (op_merge_queue_add_sample(off_cpu->stage.merge_queue, &sample))
+	if (op_merge_queue_add_sample(off_cpu->merge_queue, &sample))
 		off_cpu->books.received[sample.cpu]++;
 	else if (op_recorder_resolve(off_cpu->books.recorder, &sample, false, &thread->stack) == 0)
 		thread->has_stack = true;
@@ -399,7 +400,7 @@ static void off_cpu_free(struct op_stage *stage)
 	free(off_cpu);
 }
 
-bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, uint64_t *received)
+bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, struct op_sink *sink)
 {
 	static const struct op_stage_ops ops = {
 		.start = off_cpu_start,
@@ -419,7 +420,8 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, u
 	off_cpu->stage.ops = &ops;
 	off_cpu->stage.counters = 1U << recorder->plan->off_cpu_counter;
 	off_cpu->stage.needs_order = true;
-	off_cpu->books = (struct op_time_books){ recorder, received };
+	off_cpu->books = (struct op_time_books){ recorder, sink->received };
+	off_cpu->merge_queue = sink->merge_queue;
 	op_stages_append(stages, &off_cpu->stage);
 	return true;
 }

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "profiler/run/stage.h"
+#include "sources/source.h"
 
-/* Each sample made is counted in `received`, by CPU. Returns false when out of memory. */
-bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, uint64_t *received);
+/* Each sample made is counted as received by the sink. Returns false when out of memory. */
+bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder,
+                       struct op_sink *sink);

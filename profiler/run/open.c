@@ -56,8 +56,6 @@ int op_run_open_pipeline(struct op_pipeline **pipeline, const struct op_plan *pl
 
 	if (result < 0 || (result = op_pipeline_new(pipeline, plan, results, source, err)) < 0)
 		return result;
-	for (struct op_stage *stage = (*pipeline)->stages.first; stage; stage = stage->next)
-		stage->merge_queue = (*pipeline)->sink.merge_queue;
 	if (!op_source_has(source, OP_SOURCE_HAS_PROC) || !op_plan_has_samples(plan))
 		return 0;
 	struct op_tasks *tasks = (*pipeline)->recorder.tasks;

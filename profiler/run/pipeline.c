@@ -67,7 +67,7 @@ static bool add_stages(struct op_pipeline *pipeline)
 	    !op_exec_gate_append(stages, recorder, &pipeline->command))
 		return false;
 	if (plan->off_cpu_counter != OP_COUNTERS &&
-	    !op_off_cpu_append(stages, recorder, pipeline->sink.received))
+	    !op_off_cpu_append(stages, recorder, &pipeline->sink))
 		return false;
 	return true;
 }

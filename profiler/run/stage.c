@@ -71,13 +71,6 @@ void op_stages_rotate(struct op_stages *stages, const struct op_stack_store *old
 			stage->ops->rotate(stage, old);
 }
 
-void op_stages_finish(struct op_stages *stages)
-{
-	for (struct op_stage *stage = stages->first; stage; stage = stage->next)
-		if (stage->ops->finish)
-			stage->ops->finish(stage);
-}
-
 bool op_stages_value(const struct op_stages *stages, uint32_t counter, uint64_t *value)
 {
 	for (const struct op_stage *stage = stages->first; stage; stage = stage->next)

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "buffer/merge.h"
 #include "profiler/run/recorder.h"
 
 struct op_stage;
@@ -28,8 +27,6 @@ struct op_stage_ops {
 	void (*settle)(struct op_stage *stage, uint64_t time);
 	/* The results have a new stack store. Held samples still have their ids in `old`. */
 	void (*rotate)(struct op_stage *stage, const struct op_stack_store *old);
-	/* Follows the last `settle`. May wait briefly. */
-	void (*finish)(struct op_stage *stage);
 	/* Returns true if the stage, not the source, has this counter's value. Holds the lock. */
 	bool (*value)(const struct op_stage *stage, uint32_t counter, uint64_t *value);
 	/* Adds the stage's warnings. The results' lock is held. */
@@ -41,7 +38,6 @@ struct op_stage {
 	const struct op_stage_ops *ops;
 	uint32_t counters; /* as bits: those whose samples go to ops->sample */
 	bool needs_order;  /* samples of different CPUs must arrive in time order */
-	struct op_merge_queue *merge_queue; /* for samples of its own; set before `start` */
 	struct op_stage *next;
 };
 
@@ -83,6 +79,5 @@ int op_stages_start(struct op_stages *stages, uint64_t time, struct op_error *er
 void op_stages_catch_up(struct op_stages *stages, uint64_t time, bool is_read);
 void op_stages_settle(struct op_stages *stages, uint64_t time);
 void op_stages_rotate(struct op_stages *stages, const struct op_stack_store *old);
-void op_stages_finish(struct op_stages *stages);
 bool op_stages_value(const struct op_stages *stages, uint32_t counter, uint64_t *value);
 void op_stages_warn(const struct op_stages *stages, struct op_run_stats *stats);

@@ -271,7 +271,6 @@ static void finish_stats(struct drainer *drainer)
 
 	stop(drainer);
 	op_pipeline_settle(drainer->pipeline, drainer->stopped_at);
-	op_stages_finish(&drainer->pipeline->stages);
 	update_stats(drainer);
 
 	LOCKED(&results->lock);

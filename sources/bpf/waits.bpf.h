@@ -8,9 +8,11 @@
 #include "sources/bpf/common.bpf.h"
 
 enum {
-	/* A site's count of waits is halved this often, and keeps so many stacks for that count. */
+	/* A site's count of waits is halved this often, and has about so many stacks for that
+	 * count. */
 	WAIT_EPOCH_NS = 64000000,
 	WAIT_MIN_STACKS = 64,
+	WAIT_MAX_STACKS = 192,
 	/* A stack stands for about this much time, as one of a CPU profile does. */
 	WAIT_US_PER_STACK = 1000,
 	WAIT_MAX_US = 20000,     /* a longer wait counts as this */
@@ -99,8 +101,10 @@ static __always_inline __u32 draw_odds(struct wait_site *site, __u64 now)
 	}
 	const __u64 by_rate = ++site->count / WAIT_MIN_STACKS;
 	const __u64 by_length = (__u64)WAIT_US_PER_STACK * site->micros / (site->squares + 1);
+	const __u64 by_cost = site->count / WAIT_MAX_STACKS + 1;
+	const __u64 odds = by_length > by_cost ? by_length : by_cost;
 
-	return !by_rate ? 0 : (by_rate < by_length ? by_rate : by_length) ?: 1;
+	return odds < by_rate ? odds : by_rate;
 }
 
 /*

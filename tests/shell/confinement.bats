@@ -203,6 +203,19 @@ gets_own_flame_graph() {
 	run -1 grep -E 'schedule|bats|bash;.*wait' "$MNT/profile/folded"
 }
 
+@test "wall has the tenant's sleeping threads, and neither a neighbour nor a kernel function" {
+	spawn "$WORKLOADS/waiter" service 600 >/dev/null
+	spawn in_cgroup "$CGROUP/tenant" sleep 600
+	wait_for runs "$PID" sleep
+	wait_for grep -q '^State:.S' "/proc/$PID/status"
+	counter 0 wall
+	configure backtrace_depth=32 duration=0.2 enable=1
+	wait_for holds enable 0
+	assert_between "$(folded_sum '^sleep;.*nanosleep.*;\[kernel\];\[blocked\] ')" 190000 1e9
+	grep -qE '% +[0-9]+  sleep ' "$MNT/profile/top"
+	run -1 grep -E 'waiter|locker|hrtimer|syscall_64' "$MNT/profile/folded"
+}
+
 @test "events outside the limit are refused, and not listed" {
 	for event in cycles r00c0 0xc0 mem:0x404040:w sched:sched_switch "uprobe:$WORKLOADS/split:hot" \
 		uprobe:/no/such/file:main no:such_tracepoint msr/tsc/; do

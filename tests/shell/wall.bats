@@ -38,6 +38,7 @@ has_threads() {
 	assert_within "$(self_of wait_for_child child)" 25 0.1
 	assert_between "$(self_of pause_for sleep)" 20 25
 	assert_within "$(folded_sum '\[blocked\] ' "$MNT/profile/thread=locker/time=0.2-0.5/folded")" 300000 1
+	assert_within "$(folded_sum . "$MNT/profile/function=?blocked?/folded")" "$(folded_sum '\[blocked\] ')" 10
 	assert_contains "$(get profile/flamegraph.svg)" '>blocked</text>'
 
 	cp "$MNT/profile/pprof" saved.pb.gz
