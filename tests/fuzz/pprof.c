@@ -25,9 +25,10 @@ static void fill(struct op_symbolized_profile *profile)
 
 	profile->is_saved = true;
 	profile->slice_ns = 10 * NS_PER_MS;
-	profile->stats = (struct op_run_stats){ OP_RUN_ENDED, "pid 7", .duration_ns = NS_PER_SEC,
-		                                .counters = { { "cpu-clock", .unit = OP_UNIT_CPU_NS,
-		                                                .rate = 99, .enabled = true } } };
+	profile->stats = (struct op_run_stats){
+		OP_RUN_ENDED, .target = "pid 7", .duration_ns = NS_PER_SEC,
+		.counters = { { "cpu-clock", .unit = OP_UNIT_CPU_NS, .rate = 99, .enabled = true } }
+	};
 	for (uint32_t i = 0; i < 3; i++) {
 		const struct op_symbolized_sample sample = {
 			.stack = op_symbolized_add_stack(profile, locations + i % 2, 2 - i % 2),
