@@ -48,16 +48,16 @@ check_breakpoint_group() {
 	counter 1 minor-faults 0
 	configure 1/leader=0 cpu_buffer_size=16
 	for depth in 0 16; do
-		rm -f done
+		rm -f child
 		configure "backtrace_depth=$depth" backtrace_bytes=1024
 		# After its burst, the target and a child of it wait without a page fault.
 		# shellcheck disable=SC2016 # for the inner shell
-		start_profile bash -c 'sleep 30 & kill -STOP $0; "$1" 3000 0 1; echo $! >done; kill -STOP $$' \
+		start_profile bash -c 'sleep 30 & kill -STOP $0; "$1" 3000 0 1; echo $! >child; kill -STOP $$' \
 			"$DAEMON" "$WORKLOADS/faulter"
 		wait_for grep -q ') T ' "/proc/$PID/stat"
 		kill -CONT "$DAEMON"
 		configure enable=0
-		kill -KILL "$(<done)" "$PID"
+		kill -KILL "$(<child)" "$PID"
 		assert_between "$(samples_lost)" 2000 4000
 		assert_eq "$(stat_sum sample_received)" "$(get 0/value)"
 	done
