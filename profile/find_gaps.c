@@ -49,6 +49,22 @@ static const struct op_image *image_of_cut(const struct op_stack_store *store,
 	}
 }
 
+/* A stack counts once, for the innermost function whose caller was passed over. */
+static bool add_caller_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
+{
+	const struct op_stack_store *store = builder->sums.store;
+
+	for (uint32_t i = 1; i < stack.count; i++) {
+		const struct op_frame *frame = op_stack_store_frame(store, stack.frames[i]);
+
+		if (frame->role == OP_FRAME_UNKNOWN && frame->cause == OP_CAUSE_NO_FRAME_POINTER)
+			return add_gap(builder, OP_GAP_NO_CALLER, frame->cause,
+			               op_stack_store_frame(store, stack.frames[i - 1])->image,
+			               weight);
+	}
+	return true;
+}
+
 bool op_builder_add_stack_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
 {
 	const struct op_stack_store *store = builder->sums.store;
@@ -57,8 +73,9 @@ bool op_builder_add_stack_gap(struct builder *builder, struct op_stack stack, ui
 
 	if (stackless)
 		return add_gap(builder, OP_GAP_NO_STACK, stackless, NULL, weight);
-	return root->role != OP_FRAME_CUT ||
-	       add_gap(builder, OP_GAP_CUT, root->cause, image_of_cut(store, stack, root->cause),
+	if (root->role != OP_FRAME_CUT)
+		return add_caller_gap(builder, stack, weight);
+	return add_gap(builder, OP_GAP_CUT, root->cause, image_of_cut(store, stack, root->cause),
 	               weight);
 }
 

@@ -13,9 +13,9 @@ enum {
 };
 
 static const char *const gap_topics[] = {
-	[OP_GAP_UNNAMED] = "Unnamed",         [OP_GAP_NO_LINE] = "No lines",
-	[OP_GAP_NO_INLINING] = "No inlining", [OP_GAP_CUT] = "Cut",
-	[OP_GAP_NO_STACK] = "No stack",
+	[OP_GAP_UNNAMED] = "Unnamed",          [OP_GAP_NO_LINE] = "No lines",
+	[OP_GAP_NO_INLINING] = "No inlining",  [OP_GAP_CUT] = "Cut",
+	[OP_GAP_NO_CALLER] = "Unknown caller", [OP_GAP_NO_STACK] = "No stack",
 };
 
 int op_gap_kind_of_note(const char *note)
@@ -393,7 +393,12 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 		op_text_add(text, of);
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
-		op_format_cause(text, gap->cause, &profile->stats);
+		if (gap->kind == OP_GAP_NO_CALLER)
+			op_text_add(text,
+			            "a function had no frame of its own, so frame pointers led "
+			            "past its caller, which shows as [unknown]");
+		else
+			op_format_cause(text, gap->cause, &profile->stats);
 		op_text_add(text, ".\n");
 	}
 	if (gaps->over_limit) {

@@ -151,7 +151,8 @@ static NOINLINE void add_skipped(struct walk *walk, struct op_stack_trace *trace
 	trace->frames[trace->count++] =
 		walk->outer
 			? (struct op_frame){ last->image, walk->outer, OP_FRAME_RETURN, last->type }
-			: (struct op_frame){ .role = OP_FRAME_UNKNOWN };
+			: (struct op_frame){ .role = OP_FRAME_UNKNOWN,
+		                             .cause = OP_CAUSE_NO_FRAME_POINTER };
 	walk->skipped = false;
 }
 

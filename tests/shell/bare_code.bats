@@ -80,6 +80,7 @@ build() {
 	configure backtrace_mode=fp
 	profile ./program
 	stacks_match 100 ';main;\[unknown\];outer' 'outer'
+	grep -E "^# Unknown caller: [0-9.]+% of the profile, in $PWD/program" "$MNT/profile/top"
 }
 
 @test "fp mode takes no caller from data that a leaf's frame pointer points at" {
