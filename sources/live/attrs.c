@@ -222,7 +222,9 @@ static int place_evsel(struct op_live *live, const struct op_evsel *evsel, enum 
 		live->info.caveats |= OP_CAVEAT_RATE_PER_TASK;
 	} else {
 		add_evsel(live, evsel, wide, true, false);
-		add_evsel(live, evsel, own, false, true);
+		/* The value of wall comes from the switches, each of which this would slow. */
+		if (!evsel->is_wall)
+			add_evsel(live, evsel, own, false, true);
 		live->info.lost_is_bound = true;
 	}
 	return 0;
