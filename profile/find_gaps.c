@@ -94,7 +94,8 @@ bool op_builder_add_leaf_gaps(struct builder *builder, struct op_stack stack, ui
 	const struct op_frame *leaf = &builder->table.frames.items[index];
 	const struct op_name *name = &builder->table.names.items[index];
 
-	if (leaf->role == OP_FRAME_OVER_LIMIT || why_stackless(builder, stack))
+	if (leaf->role == OP_FRAME_OVER_LIMIT || op_role_is_state(leaf->role) ||
+	    why_stackless(builder, stack))
 		return true;
 	if (builder->detail == OP_SYMBOLIZED_LINES && !op_name_location(name, 0)->file &&
 	    !add_gap(builder, OP_GAP_NO_LINE, why_no_line(leaf, name), leaf->image, weight))

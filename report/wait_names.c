@@ -39,12 +39,13 @@ static const char *const libc_kinds[OP_WAIT_KINDS] = {
 };
 
 /* Runtimes' functions that wait for one thing, through a futex. */
+static const char runtime_locks[] =
+	"take_gil ObjectMonitor::enter* java.util.concurrent.locks.ReentrantLock.lock* "
+	"java.util.concurrent.locks.ReentrantReadWriteLock$ReadLock.lock* "
+	"java.util.concurrent.locks.ReentrantReadWriteLock$WriteLock.lock* "
+	"std::sys::sync::mutex::* std::sys::sync::rwlock::* runtime.lock2";
 static const char *const runtime_kinds[OP_WAIT_KINDS] = {
-	[OP_WAIT_LOCK] =
-		"take_gil ObjectMonitor::enter* java.util.concurrent.locks.ReentrantLock.lock* "
-		"java.util.concurrent.locks.ReentrantReadWriteLock$ReadLock.lock* "
-		"java.util.concurrent.locks.ReentrantReadWriteLock$WriteLock.lock* "
-		"std::sys::sync::mutex::* std::sys::sync::rwlock::* runtime.lock2",
+	[OP_WAIT_LOCK] = runtime_locks,
 	[OP_WAIT_SLEEP] = "java.lang.Thread.sleep*",
 };
 
@@ -57,12 +58,12 @@ static const char *const postgres_kinds[OP_WAIT_KINDS] = {
 
 static const char system_images[] =
 	"libc.so* libc-2* libpthread* librt.so* librt-2* ld-* libstdc++* libc++* libgcc_s* "
-        "libgomp* "
+	"libgomp* "
 	"libuv.so* libevent* libaio* liburing* libjvm.so libjava.so libnio.so libnet.so [vdso]";
 /* What a static program has of the C library, beside the names above. */
 static const char libc_means[] =
 	"read write readv writev pread* pwrite* open open64 openat close ioctl fcntl* syscall "
-        "pause "
+	"pause "
 	"sigsuspend sigwait sigtimedwait sched_yield syscall_cancel* internal_syscall_cancel "
 	"syscall_cp* timedwait* new_sem_wait* do_futex_wait lll_*";
 static const char standard_libraries[] =

@@ -46,8 +46,9 @@ static int run_new(void **state)
 	run->store = op_stack_store_new(256 * MIB);
 	run->profile = op_profile_new(run->store);
 	run->task_info = (struct op_task_info){ "app", "app", "/a", &run->app, 42 };
-	run->stats = (struct op_run_stats){ OP_RUN_ENDED, "pid 42", .duration_ns = 2 * NS_PER_SEC,
-		                            .cpus = 2, .keeps_buffer = true };
+	run->stats = (struct op_run_stats){ OP_RUN_ENDED, .target = "pid 42",
+		                            .duration_ns = 2 * NS_PER_SEC, .cpus = 2,
+		                            .keeps_buffer = true };
 	run->stats.counters[0] =
 		(struct op_counter_stats){ "page-faults", .rate = 99, .enabled = true,
 		                           .kernel = true, .user = true };
