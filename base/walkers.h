@@ -16,9 +16,14 @@ struct op_bpf_walker;
 struct op_host_walker {
 	size_t process_bytes;
 	void *(*new_state)(void);        /* returns NULL when out of memory */
+	void (*prepare)(void *state);    /* on the reader's thread, once that is pinned */
 	void (*free_state)(void *state); /* takes NULL */
-	/* The result is valid until the next walk with that state. */
-	struct op_section (*walk)(void *state, const void *process, uint32_t pid, uint32_t tid);
+	/*
+	 * The result is valid until the next walk with that state, and has no data if it failed.
+	 * `ended` gets a time after which nothing was read.
+	 */
+	struct op_section (*walk)(void *state, const void *process, uint32_t pid, uint32_t tid,
+	                          uint64_t *ended);
 };
 
 /* A forked child inherits its parent's entry. An exec or an exit drops it. */

@@ -17,7 +17,8 @@ runtimes_sources = files(
   'remote.c',
   'ruby/layouts.c',
   'ruby/ruby.c',
-  'walker/client.c')
+  'walker/client.c',
+  'walker/reader.c')
 foreach language : have_bpf ? ['go', 'perl', 'php', 'python', 'ruby'] : []
   runtimes_sources += custom_target(language + '_walker',
     input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
@@ -28,5 +29,5 @@ runtimes_lib = static_library('runtimes', runtimes_sources, dependencies: runtim
 runtimes_dep = declare_dependency(link_with: runtimes_lib, dependencies: runtimes_needs)
 subdir('jit')
 
-executable('oprofilefs-walker', 'walker/main.c', dependencies: [runtimes_dep, reader_dep],
+executable('oprofilefs-walker', 'walker/main.c', dependencies: [runtimes_dep, worker_dep],
   install: true, install_dir: libexec_dir)

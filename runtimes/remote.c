@@ -21,6 +21,7 @@ struct op_remote {
 	struct op_walk_cache cache;
 	_Alignas(uint64_t) uint8_t out[OP_WALK_OUT_BYTES];
 	struct op_remote_thread thread;
+	int file; /* the memory to read, in place of the thread's; or -1 */
 	uint32_t count;
 	struct line {
 		uint64_t address;
@@ -41,6 +42,15 @@ static uint16_t *slot_of(struct op_remote *remote, uint64_t address)
 	return &remote->slots[at % SLOTS];
 }
 
+static ssize_t read_pieces(struct op_remote *remote, const struct iovec *local, uint32_t count)
+{
+	if (remote->file >= 0)
+		return pread(remote->file, local->iov_base, LINE,
+		             (off_t)(uintptr_t)remote->pieces[0].iov_base);
+	return process_vm_readv((pid_t)remote->thread.outer_tid, local, 1, remote->pieces, count,
+	                        0);
+}
+
 /* Reads the lines from the first that is not held up to `end`, as far as that works. */
 static void fetch(struct op_remote *remote, uint32_t end)
 {
@@ -51,9 +61,7 @@ static void fetch(struct op_remote *remote, uint32_t end)
 		remote->pieces[i] =
 			(struct iovec){ (void *)(uintptr_t)remote->lines[remote->count + i].address,
 			                LINE };
-	const ssize_t size = count ? process_vm_readv((pid_t)remote->thread.pid, &local, 1,
-	                                              remote->pieces, count, 0)
-	                           : 0;
+	const ssize_t size = count ? read_pieces(remote, &local, count) : 0;
 
 	for (ssize_t i = 0; i < size / LINE; i++) {
 		remote->lines[remote->count].used = false;
@@ -105,8 +113,10 @@ static bool read_memory(struct op_walk *walk, void *to, uint32_t size, uint64_t 
 static void read_ahead(struct op_remote *remote, struct op_remote_thread thread)
 {
 	uint32_t wanted = 0;
+	/* A file gives one piece to a system call. */
+	const bool pays = remote->file < 0 && thread.pid == remote->thread.pid;
 
-	for (uint32_t i = 0; i < remote->count && thread.pid == remote->thread.pid; i++)
+	for (uint32_t i = 0; i < remote->count && pays; i++)
 		if (remote->lines[i].used && wanted < AHEAD_BYTES / LINE)
 			remote->lines[wanted++] = remote->lines[i];
 	forget_lines(remote);
@@ -116,7 +126,21 @@ static void read_ahead(struct op_remote *remote, struct op_remote_thread thread)
 
 struct op_remote *op_remote_new(void)
 {
-	return calloc(1, sizeof(struct op_remote));
+	struct op_remote *remote = calloc(1, sizeof(*remote));
+
+	if (remote)
+		remote->file = -1;
+	return remote;
+}
+
+void op_remote_use_file(struct op_remote *remote, int file)
+{
+	remote->file = file;
+}
+
+void op_remote_forget(struct op_remote *remote)
+{
+	memset(remote->cache.sent, 0, sizeof(remote->cache.sent));
 }
 
 void op_remote_free(struct op_remote *remote)
@@ -136,22 +160,9 @@ struct op_section op_remote_walk(struct op_remote *remote, const struct op_remot
 		.time = op_now(),
 		.tid = thread.tid,
 		.pid = thread.pid,
+		.robust_list = thread.robust_list,
 		.read = read_memory,
 	};
 	read_ahead(remote, thread);
 	return (struct op_section){ remote->out, target->language->walk(&remote->walk) };
 }
-
-static void *new_state(void)
-{
-	return op_remote_new();
-}
-
-static struct op_section walk_for_reader(void *state, const void *process, uint32_t pid,
-                                         uint32_t tid)
-{
-	return op_remote_walk(state, process, (struct op_remote_thread){ pid, tid });
-}
-
-const struct op_host_walker op_remote_walker = { sizeof(struct op_remote_target), new_state, free,
-	                                         walk_for_reader };

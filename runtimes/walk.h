@@ -75,6 +75,7 @@ struct op_walk {
 	uint32_t tid;            /* as the thread sees it; needed only without a thread pointer */
 #ifndef __bpf__
 	uint32_t pid;
+	uint64_t robust_list; /* as get_robust_list gives it; 0 if it is not known */
 	/* Returns false unless it read all the bytes. */
 	bool (*read)(struct op_walk *walk, void *to, uint32_t size, uint64_t from);
 #endif

@@ -7,9 +7,6 @@
 struct task_struct___tid {
 	int *clear_child_tid;
 } __attribute__((preserve_access_index));
-#else
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
 
 /* Offsets in glibc's struct pthread. */
@@ -43,11 +40,8 @@ OP_WALK_INLINE uint64_t op_walk_likely_pthread(const struct op_walk *walk)
 	bpf_core_read(&field, sizeof(field), &task->clear_child_tid);
 	return field ? field - OP_GLIBC_TID : 0;
 #else
-	size_t size;
-
-	return walk->tid && !syscall(SYS_get_robust_list, walk->tid, &field, &size) && field
-	               ? field - OP_GLIBC_ROBUST_LIST
-	               : 0;
+	field = walk->robust_list;
+	return field ? field - OP_GLIBC_ROBUST_LIST : 0;
 #endif
 }
 

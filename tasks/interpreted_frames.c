@@ -71,19 +71,48 @@ static bool is_of(const struct op_interpreter *interpreter, struct op_section ca
 	       header->layout == interpreter->build.target.layout;
 }
 
-/* For a stack that runs the language's code and came without its frames. A note covers the rest. */
-static enum op_cause why_missing(const struct op_tasks *tasks,
-                                 const struct op_interpreter *interpreter,
-                                 const struct op_sample *sample)
+static bool is_captured(const struct op_tasks *tasks, const struct op_interpreter *interpreter,
+                        const struct op_sample *sample)
 {
 	const struct op_walkers *walkers = tasks->interpreters.walkers;
 
-	if (interpreter->means == OP_CAPTURE_BPF && walkers->counters >> sample->counter & 1)
-		return OP_CAUSE_INTERPRETER_UNREAD;
-	if (interpreter->means == OP_CAPTURE_READERS &&
-	    walkers->reader_counters >> sample->counter & 1)
-		return OP_CAUSE_INTERPRETER_LATE;
-	return OP_CAUSE_NONE;
+	return interpreter->means &&
+	       (interpreter->means == OP_CAPTURE_BPF ? walkers->counters
+	                                             : walkers->reader_counters) >>
+	                       sample->counter &
+	               1;
+}
+
+/*
+ * For a stack that runs the language's code and came without its frames. Where no sample of the
+ * process has any, a warning says so instead.
+ */
+static enum op_cause why_missing(struct op_tasks *tasks, const struct op_interpreter *interpreter,
+                                 const struct op_sample *sample)
+{
+	const bool by_bpf = interpreter->means == OP_CAPTURE_BPF;
+
+	if (!interpreter->means)
+		return OP_CAUSE_NONE;
+	if (is_captured(tasks, interpreter, sample))
+		return by_bpf ? OP_CAUSE_INTERPRETER_UNREAD : OP_CAUSE_INTERPRETER_LATE;
+	op_runtime_note(
+		&tasks->runtime_notes, "%s has native frames only at counter %u: %s.",
+		interpreter->build.language->name, (unsigned)sample->counter,
+		by_bpf ? "no BPF program can run at a tracepoint, a uprobe or a precise event"
+		       : "without BPF frames are read only at a fixed rate of up to 10000hz");
+	return tasks->options.depth ? OP_CAUSE_INTERPRETER_UNREAD : OP_CAUSE_NONE;
+}
+
+/* Without the callers, only a walk can tell that the interpreter's code serves no function. */
+static bool may_evaluate(const struct op_interpreter *interpreter,
+                         const struct op_native_stack *native)
+{
+	bool within = false;
+
+	for (uint32_t i = 0; i < native->count && !native->whole && !interpreter->embedded; i++)
+		within |= native->parts[i] == OP_NATIVE_INTERPRETER;
+	return within;
 }
 
 static enum op_replacement replacement_of(const struct op_tasks *tasks,
@@ -132,9 +161,17 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 		trace->count = first + op_place_frames(native, interpreted,
 		                                       replacement_of(tasks, interpreter),
 		                                       trace->frames + first, max - first);
-	else if (evaluates && !interpreted->cut)
+	else if (!interpreted->cut && (evaluates || (!is_of(interpreter, captured) &&
+	                                             may_evaluate(interpreter, native))))
 		interpreted->cut = why_missing(tasks, interpreter, sample);
 	memset(scratch->stack_pointers, 0, unwound * sizeof(uint64_t));
+	/* With no callers, all that can be lost is the function in place of the interpreter's. */
+	if (!tasks->options.depth) {
+		trace->count = 1;
+		return !interpreted->count && native->count && native->parts[0] != OP_NATIVE_OTHER
+		               ? interpreted->cut
+		               : OP_CAUSE_NONE;
+	}
 	if (trace->count <= max)
 		return interpreted->cut ?: cut;
 	trace->count = max;

@@ -1,5 +1,6 @@
 /* Follows each mapping of an interpreter until its file has been examined and its walker set. */
 #include "base/thread.h"
+#include "runtimes/walker/reader.h"
 #include "symbols/file_index.h"
 #include "tasks/internal.h"
 
@@ -38,7 +39,7 @@ static void set_walker(struct op_tasks *tasks, struct op_interpreter *interprete
 	if (walkers->set(walkers, interpreter->pid, language->bpf, target,
 	                 &tasks->interpreters.no_bpf) == 0)
 		interpreter->means = OP_CAPTURE_BPF;
-	else if (walkers->set_reader(walkers, interpreter->pid, &op_remote_walker,
+	else if (walkers->set_reader(walkers, interpreter->pid, &op_reader_walker,
 	                             &(struct op_remote_target){ language, *target },
 	                             &tasks->interpreters.no_reader) == 0)
 		interpreter->means = OP_CAPTURE_READERS;
@@ -281,6 +282,24 @@ void op_interpreters_free(struct op_interpreters *interpreters)
 	op_interpreter_scratch_free(interpreters->scratch);
 }
 
+/*
+ * Samples go on once the unwind rules are there, while the symbols still wait for a debug file. So
+ * the program's own symbols, which came with the rules, are looked at first.
+ */
+static const struct op_language *early_language(struct op_tasks *tasks, struct op_file *file)
+{
+	const struct op_index *index = op_file_index_get(&file->indexes[OP_INDEX_KIND_UNWIND]);
+
+	if (!index || tasks->interpreters.last_plain == file->hash ||
+	    !(file->indexes[OP_INDEX_KIND_UNWIND].job_makes & OP_INDEX_SYMBOLS))
+		return NULL;
+	const struct op_language *language = op_language_of_index(index);
+
+	if (!language)
+		tasks->interpreters.last_plain = file->hash;
+	return language;
+}
+
 /* A program of another name is judged by its symbols, once a sample has called for them. */
 static void examine_program(struct op_tasks *tasks, struct op_process *process)
 {
@@ -288,17 +307,17 @@ static void examine_program(struct op_tasks *tasks, struct op_process *process)
 
 	if (!elf || !op_file_image_is_resolved(elf))
 		return;
+	process->program_examined = !elf->file || op_language_of_path(elf->path);
+	if (process->program_examined)
+		return;
 	const struct op_index *index =
-		elf->file ? op_file_index_get(&elf->file->indexes[OP_INDEX_KIND_SYMBOLS]) : NULL;
-
-	if (elf->file && !index)
-		return;
-	process->program_examined = true;
-	if (!index || op_language_of_path(elf->path))
-		return;
+		op_file_index_get(&elf->file->indexes[OP_INDEX_KIND_SYMBOLS]);
 	const struct op_language *language =
-		op_recognitions_embedded(&tasks->interpreters.recognitions, elf->file, index);
+		index ? op_recognitions_embedded(&tasks->interpreters.recognitions, elf->file,
+	                                         index)
+		      : early_language(tasks, elf->file);
 
+	process->program_examined = index || language;
 	for (size_t i = 0; language && i < op_address_space_count(process->space); i++) {
 		const struct op_vma *vma = op_address_space_at(process->space, i);
 

@@ -44,6 +44,7 @@ struct op_interpreters {
 	struct op_error no_bpf;
 	struct op_error no_reader;
 	struct op_interpreter_scratch *scratch;
+	uint64_t last_plain; /* the hash of a file whose first index had no language's marker */
 };
 
 /*

@@ -327,7 +327,7 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 	if (cut == OP_CAUSE_DEPTH &&
 	    (depth == OP_MAX_DEPTH || (interpreter && trace->count <= depth)))
 		cut = OP_CAUSE_DEPTH_MAX;
-	if (depth && cut)
+	if (cut && (depth || interpreter))
 		trace->frames[trace->count++] =
 			(struct op_frame){ .role = OP_FRAME_CUT, .cause = cut };
 }

@@ -28,19 +28,24 @@ bool op_sandbox_has_socket(void)
 	       type == SOCK_SEQPACKET;
 }
 
-int op_sandbox_detach(struct op_error *err)
+static int detach(bool own_session, struct op_error *err)
 {
 	sigset_t none;
 	int dead_end[2];
 
 	sigemptyset(&none);
-	if (setsid() < 0 || chdir("/") < 0 || pipe2(dead_end, O_CLOEXEC) < 0 ||
-	    dup2(dead_end[0], STDOUT_FILENO) < 0 ||
+	if ((own_session ? setsid() : setpgid(0, 0)) < 0 || chdir("/") < 0 ||
+	    pipe2(dead_end, O_CLOEXEC) < 0 || dup2(dead_end[0], STDOUT_FILENO) < 0 ||
 	    (!OP_SANITIZED && dup2(dead_end[0], STDERR_FILENO) < 0) ||
 	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
 		return op_fail_errno(err, "the indexer cannot start");
 	closefrom(STDERR_FILENO + 1);
 	return 0;
+}
+
+int op_sandbox_detach(struct op_error *err)
+{
+	return detach(true, err);
 }
 
 /* A denied system call fails and does not kill: C libraries try calls that they can do without. */
@@ -77,6 +82,12 @@ static int add_reader_rules(scmp_filter_ctx rules)
 	for (size_t i = 0; i < ARRAY_SIZE(allowed) && result == 0; i++)
 		result = seccomp_rule_add(rules, SCMP_ACT_ALLOW, allowed[i], 0);
 	return result;
+}
+
+static int add_walker_rules(scmp_filter_ctx rules)
+{
+	return add_reader_rules(rules) ?: seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(recvmsg), 0)
+	       ?: seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(close), 0);
 }
 
 /* The filter is compiled once, so that a worker has only to load it. */
@@ -144,6 +155,11 @@ int op_sandbox_parent(struct op_filter *filter, struct op_error *err)
 int op_sandbox_reader(struct op_filter *filter, struct op_error *err)
 {
 	return drop_privileges(filter, add_reader_rules, err);
+}
+
+int op_sandbox_walker(struct op_filter *filter, struct op_error *err)
+{
+	return detach(false, err) ?: drop_privileges(filter, add_walker_rules, err);
 }
 
 int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err)

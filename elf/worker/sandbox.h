@@ -18,6 +18,11 @@ int op_sandbox_detach(struct op_error *err);
 int op_sandbox_parent(struct op_filter *filter, struct op_error *err);
 /* The same for a reader of a target's memory, whose filter lets it read its descriptors too. */
 int op_sandbox_reader(struct op_filter *filter, struct op_error *err);
+/*
+ * Detaches as well, one that is sent a descriptor with each question. It stays in the daemon's
+ * session, as the scheduler would give a new one turns of its own.
+ */
+int op_sandbox_walker(struct op_filter *filter, struct op_error *err);
 
 /* Kills a worker when its parent goes or its time is up, whatever it does. */
 int op_sandbox_life(pid_t parent, uint64_t ns, struct op_error *err);

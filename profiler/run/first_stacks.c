@@ -1,7 +1,5 @@
 #include "profiler/run/first_stacks.h"
 
-#include "profiler/confine.h"
-
 #define PROCESS_WAIT_NS NS_PER_SEC
 #define TOTAL_WAIT_NS (3 * NS_PER_SEC)
 
@@ -15,7 +13,6 @@ struct op_snapshotter *op_first_stacks_open(const struct op_plan *plan)
 		.regs_mask = plan->tasks.regs_mask,
 		.max_bytes = plan->tasks.max_bytes / IN_FLIGHT,
 		.cgroup = plan->cgroup,
-		.walks_in_daemon = plan->pid_count && !op_is_confined(&plan->limits),
 	};
 
 	return op_snapshotter_new(plan->symbolizer, &options);

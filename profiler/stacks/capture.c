@@ -12,11 +12,23 @@ enum {
 	GUESSED_BYTES = 64 << 10,
 };
 
+int op_capturer_open(struct op_capturer *capturer)
+{
+	if (!capturer->snapshot->interpreter.language)
+		return 0;
+	if (!(capturer->walker = op_walker_client_new(OP_WALKER_FOR_SNAPSHOT)))
+		return -ENOMEM;
+	op_walker_client_prepare(capturer->walker);
+	return 0;
+}
+
 uint64_t op_capturer_close(struct op_capturer *capturer)
 {
+	const uint64_t cpu_ns = capturer->walker ? op_walker_client_finish(capturer->walker) : 0;
+
 	free(capturer->scratch);
-	op_remote_free(capturer->remote);
-	return op_walker_client_free(capturer->walker);
+	op_walker_client_free(capturer->walker);
+	return cpu_ns;
 }
 
 static void charge(struct op_capturer *capturer, struct op_snapshot_thread *thread, size_t bytes)
@@ -120,48 +132,29 @@ static size_t measure_stack(const struct op_thread_view *view, uint16_t *copy_en
 	return GUESSED_BYTES;
 }
 
-static int walk_interpreter(struct op_capturer *capturer, struct op_snapshot_thread *thread,
-                            struct op_section *walked)
+static struct op_section walk_interpreter(struct op_capturer *capturer,
+                                          struct op_snapshot_thread *thread)
 {
-	const struct op_snapshot *snapshot = capturer->snapshot;
 	const struct op_thread_view *view = &thread->view;
-	const uint32_t owner = memory_owner(capturer, view);
+	uint64_t ended;
 
-	/*
-	 * A walker tells the first thread by its tid being the pid, and without a thread pointer
-	 * looks for that tid in memory. The daemon's reads need the pid as it sees it.
-	 */
-	if (capturer->walks_in_daemon && capturer->has_leader &&
-	    (view->thread_pointer || view->tid == view->inner_tid)) {
-		/* Any walk may be dropped for a later one, so none relies on another's line tables.
-		 */
-		op_remote_free(capturer->remote);
-		if (!(capturer->remote = op_remote_new()))
-			return -ENOMEM;
-		*walked = op_remote_walk(
-			capturer->remote, &snapshot->interpreter,
-			(struct op_remote_thread){ owner, view->tid, view->thread_pointer });
-		return 0;
-	}
-	if (!capturer->walker && !(capturer->walker = op_walker_client_new(&snapshot->interpreter,
-	                                                                   snapshot->pid, owner)))
-		return -ENOMEM;
-	*walked = op_walker_client_walk(capturer->walker,
-	                                (struct op_remote_thread){ view->inner_pid, view->inner_tid,
-	                                                           view->thread_pointer });
-	thread->walk_failed = !walked->data;
-	return 0;
+	if (!capturer->walker)
+		return (struct op_section){ 0 };
+	const struct op_section walked =
+		op_walker_client_walk(capturer->walker, &capturer->snapshot->interpreter,
+	                              (struct op_remote_thread){ view->inner_pid, view->inner_tid,
+	                                                         view->tid, view->thread_pointer },
+	                              &ended);
+
+	thread->walk_failed = !walked.data;
+	return walked;
 }
 
 /* Copies the stack's bytes, and adds the interpreter's frames as they are now. */
 static int keep_stack(struct op_capturer *capturer, struct op_snapshot_thread *thread,
                       const uint8_t *bytes, size_t size)
 {
-	struct op_section walked = { 0 };
-
-	if (capturer->snapshot->interpreter.language &&
-	    walk_interpreter(capturer, thread, &walked) < 0)
-		return -ENOMEM;
+	const struct op_section walked = walk_interpreter(capturer, thread);
 	const size_t block =
 		walked.size ? sizeof(struct op_sections) + OP_SECTION_BYTES(walked.size) : 0;
 

@@ -256,11 +256,9 @@ static void take(struct op_async *async)
 {
 	struct op_snapshot *snapshot = CONTAINER_OF(async, struct op_snapshot, async);
 	const struct op_snapshot_options *options = &snapshot->snapshotter->options;
-	struct job job = { snapshot,
-		           { snapshot, options->regs_mask, options->max_bytes,
-		             options->walks_in_daemon } };
+	struct job job = { snapshot, { snapshot, options->regs_mask, options->max_bytes } };
 
-	snapshot->result = read_all(&job);
+	snapshot->result = op_capturer_open(&job.capturer) ?: read_all(&job);
 	if (snapshot->result == 0 && snapshot->flags & OP_SNAPSHOT_CHASE)
 		snapshot->result = chase(&job);
 	snapshot->worker_cpu_ns = op_capturer_close(&job.capturer);

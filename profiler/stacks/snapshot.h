@@ -16,11 +16,6 @@ struct op_snapshot_options {
 	uint64_t regs_mask; /* that of the op_tasks */
 	size_t max_bytes;   /* of one snapshot; its threads share what is left for stacks */
 	const char *cgroup; /* unless NULL or "", threads outside it are left out */
-	/*
-	 * Interpreters are walked without a sandboxed worker, which is quick enough to catch a
-	 * thread that runs. Only for `pids`, and never for a confined instance.
-	 */
-	bool walks_in_daemon;
 };
 
 enum op_snapshot_flag {

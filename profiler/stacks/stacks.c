@@ -295,10 +295,9 @@ static int collect(struct collector *collector, const struct op_settings *settin
 		.max_bytes = collector->dump.max_bytes,
 		.runtime_frames = settings->runtime_frames,
 	};
-	const struct op_snapshot_options each = {
-		options.regs_mask, options.max_bytes / MAX(MIN(count, AT_ONCE), 1), targets->cgroup,
-		!settings->pids.all && !op_is_confined(collector->limits)
-	};
+	const struct op_snapshot_options each = { options.regs_mask,
+		                                  options.max_bytes / MAX(MIN(count, AT_ONCE), 1),
+		                                  targets->cgroup };
 	int result = op_tasks_new(&collector->tasks, collector->symbolizer, &options, err);
 
 	if (result == 0 &&

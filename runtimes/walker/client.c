@@ -6,43 +6,50 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/capability.h"
 #include "elf/worker_protocol.h"
 #include "elf/worker_spawn.h"
 #include "runtimes/walker/protocol.h"
 
-struct op_walker_client {
-	pid_t worker;
-	int socket; /* -1 once it has failed */
-	uint64_t time_left;
-	struct op_walker_answer answer;
+enum {
+	START_WAIT_MS = 2000,
+	WALK_WAIT_MS = 1000,
 };
 
-struct op_walker_client *op_walker_client_new(const struct op_remote_target *target, uint32_t pid,
-                                              uint32_t live_tid)
+static const uint64_t spin_ns = 500 * NS_PER_US;
+static const uint64_t restart_ns = NS_PER_SEC;
+
+struct op_walker_client {
+	enum op_walker_use use;
+	struct op_remote *remote; /* NULL if a worker walks */
+	int socket;               /* -1 while there is no worker */
+	pid_t pid;
+	uint64_t next_start;
+	uint64_t cpu_ns;
+	uint64_t waited_ns; /* for a snapshot's answers */
+	struct op_walk_answer answer;
+};
+
+static bool is_privileged(void)
 {
-	struct op_walker_client *client = malloc(sizeof(*client));
-	struct op_walker_setup setup = { OP_WALKER_MAGIC, .target = target->target };
-	char path[64];
-	pid_t worker;
+	for (unsigned capability = 0; capability < 64; capability++)
+		if (op_has_capability(capability))
+			return true;
+	return geteuid() == 0;
+}
 
-	if (!client)
+struct op_walker_client *op_walker_client_new(enum op_walker_use use)
+{
+	AUTO_FREE struct op_walker_client *client = calloc(1, sizeof(*client));
+
+	if (!client || (!is_privileged() && !(client->remote = op_remote_new())))
 		return NULL;
-	while (op_languages[setup.language] != target->language)
-		setup.language++;
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/mem", pid, live_tid);
-
-	AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
-	const int socket =
-		memory < 0 ? -1 : op_worker_spawn("runtimes", "oprofilefs-walker", &worker, NULL);
-
-	client->worker = socket < 0 ? 0 : worker;
-	client->socket = MAX(socket, -1);
-	client->time_left = OP_WALKER_LIFE_NS;
-	if (socket >= 0 && op_worker_send(socket, &setup, sizeof(setup), &memory, 1) < 0)
-		op_close(&client->socket);
-	return client;
+	client->use = use;
+	client->socket = -1;
+	return TAKE(client);
 }
 
 static uint64_t ns_of(struct timeval time)
@@ -50,39 +57,110 @@ static uint64_t ns_of(struct timeval time)
 	return (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_usec * NS_PER_US;
 }
 
-uint64_t op_walker_client_free(struct op_walker_client *client)
+uint64_t op_walker_client_finish(struct op_walker_client *client)
 {
 	struct rusage usage = { 0 };
 
-	if (!client)
-		return 0;
-	if (client->worker) {
-		kill(client->worker, SIGKILL);
-		TEMP_FAILURE_RETRY(wait4(client->worker, NULL, 0, &usage));
-	}
+	if (client->socket < 0)
+		return client->cpu_ns;
+	/* Without CAP_KILL, the closed socket ends it. */
 	op_close(&client->socket);
+	kill(client->pid, SIGKILL);
+	TEMP_FAILURE_RETRY(wait4(client->pid, NULL, 0, &usage));
+	return client->cpu_ns += ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
+}
+
+void op_walker_client_free(struct op_walker_client *client)
+{
+	if (!client)
+		return;
+	op_walker_client_finish(client);
+	op_remote_free(client->remote);
 	free(client);
-	return ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
+}
+
+static void give_up(struct op_walker_client *client)
+{
+	op_walker_client_finish(client);
+	client->next_start = op_now() + restart_ns;
+}
+
+/* Returns the size of the worker's message, or at most 0. */
+static ssize_t receive(int socket, void *to, size_t size, uint64_t spin_until, int wait_ms)
+{
+	struct pollfd readable = { socket, POLLIN };
+
+	while (op_now() < spin_until && poll(&readable, 1, 0) == 0)
+		continue;
+	if (!readable.revents && TEMP_FAILURE_RETRY(poll(&readable, 1, wait_ms)) <= 0)
+		return -1;
+	return recv(socket, to, size, MSG_DONTWAIT);
+}
+
+void op_walker_client_prepare(struct op_walker_client *client)
+{
+	uint64_t magic = OP_WALK_MAGIC;
+
+	if (client->remote || client->socket >= 0 || op_now() < client->next_start)
+		return;
+	const int socket = op_worker_spawn("runtimes", "oprofilefs-walker", &client->pid, NULL);
+
+	client->socket = MAX(socket, -1);
+	if (socket < 0 || send(socket, &magic, sizeof(magic), MSG_NOSIGNAL) < 0 ||
+	    receive(socket, &magic, sizeof(magic), 0, START_WAIT_MS) != sizeof(magic) ||
+	    magic != OP_WALK_MAGIC)
+		give_up(client);
+}
+
+static struct op_section ask(struct op_walker_client *client,
+                             const struct op_walk_question *question, uint64_t *ended)
+{
+	const bool spins = client->use == OP_WALKER_FOR_SNAPSHOT;
+	struct op_walk_answer *answer = &client->answer;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/mem", question->thread.outer_tid);
+	AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (memory < 0)
+		return (struct op_section){ 0 };
+	const uint64_t asked = op_now();
+	const ssize_t size = op_worker_send(client->socket, question, sizeof(*question), &memory, 1)
+	                             ?: receive(client->socket, answer, sizeof(*answer),
+	                                        spins ? asked + spin_ns : 0, WALK_WAIT_MS);
+
+	client->waited_ns += spins ? op_now() - asked : 0;
+	if (size < (ssize_t)sizeof(answer->ended) || answer->ended < asked) {
+		give_up(client);
+		return (struct op_section){ 0 };
+	}
+	*ended = answer->ended;
+	return (struct op_section){ answer->bytes,
+		                    (uint32_t)((size_t)size - sizeof(answer->ended)) };
 }
 
 struct op_section op_walker_client_walk(struct op_walker_client *client,
-                                        struct op_remote_thread thread)
+                                        const struct op_remote_target *target,
+                                        struct op_remote_thread thread, uint64_t *ended)
 {
-	const size_t header = offsetof(struct op_walker_answer, bytes);
-	struct op_walker_answer *answer = &client->answer;
-	struct pollfd ready = { client->socket, POLLIN };
-	const uint64_t began = op_now();
-	ssize_t got = -1;
+	size_t unused;
 
-	if (client->socket >= 0 && client->time_left &&
-	    send(client->socket, &thread, sizeof(thread), MSG_DONTWAIT | MSG_NOSIGNAL) > 0 &&
-	    poll(&ready, 1, (int)(client->time_left / NS_PER_MS)) > 0)
-		got = recv(client->socket, answer, header + OP_CAPTURED_MAX_BYTES, MSG_DONTWAIT);
-	const uint64_t spent = op_now() - began;
+	/* The sandbox may not ask the kernel about another process. */
+	if (syscall(SYS_get_robust_list, thread.outer_tid, &thread.robust_list, &unused) < 0)
+		thread.robust_list = 0;
+	struct op_walk_question question = { target->target, thread,
+		                             .forget = client->use == OP_WALKER_FOR_SNAPSHOT };
 
-	client->time_left -= MIN(spent, client->time_left);
-	if (got >= (ssize_t)header && answer->size == (size_t)got - header)
-		return (struct op_section){ answer->bytes, answer->size };
-	op_close(&client->socket);
-	return (struct op_section){ 0 };
+	*ended = UINT64_MAX;
+	if (client->remote) {
+		if (question.forget)
+			op_remote_forget(client->remote);
+		return op_remote_walk(client->remote, target, thread);
+	}
+	if (client->waited_ns > OP_WALKER_LIFE_NS - WALK_WAIT_MS * NS_PER_MS)
+		return (struct op_section){ 0 };
+	while (op_languages[question.language] != target->language)
+		question.language++;
+	op_walker_client_prepare(client);
+	return client->socket < 0 ? (struct op_section){ 0 } : ask(client, &question, ended);
 }

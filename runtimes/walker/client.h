@@ -1,20 +1,37 @@
-/* As runtimes/remote.h, but the walker runs in a sandboxed process. For a thread that may block. */
+/*
+ * Walks an interpreter's frames without privileges: in a sandboxed process, unless the daemon has
+ * none itself. Any of these may wait for the target's pages.
+ */
 #pragma once
 
 #include "runtimes/remote.h"
 
-/* All the walks of one client together take at most this long. */
+/* All the walks of one snapshot together take at most this long. */
 #define OP_WALKER_LIFE_NS (3 * NS_PER_SEC)
 
+/* For one thread at a time. */
 struct op_walker_client;
 
-/* Returns NULL when out of memory. If no worker can be started, each walk fails. */
-struct op_walker_client *op_walker_client_new(const struct op_remote_target *target, uint32_t pid,
-                                              uint32_t live_tid);
-/* Ends the worker, and returns the CPU time that it has used. Takes NULL. */
-uint64_t op_walker_client_free(struct op_walker_client *client);
+enum op_walker_use {
+	/* The worker shares the caller's one CPU. A line table comes only now and then. */
+	OP_WALKER_FOR_READER,
+	/* The caller keeps its CPU for a moment, from the thread walked. Each walk stands alone. */
+	OP_WALKER_FOR_SNAPSHOT,
+};
 
-/* The result, with all of its line tables, lasts until the next call. Its data is NULL on failure.
+/* Returns NULL when out of memory. */
+struct op_walker_client *op_walker_client_new(enum op_walker_use use);
+/* Takes NULL. */
+void op_walker_client_free(struct op_walker_client *client);
+
+/* Starts the worker now, on the caller's CPUs, so that the first walk need not. */
+void op_walker_client_prepare(struct op_walker_client *client);
+/*
+ * As op_remote_walk, but finds the robust list itself. Returns no data if the worker failed.
+ * `ended` gets a time after which nothing was read.
  */
 struct op_section op_walker_client_walk(struct op_walker_client *client,
-                                        struct op_remote_thread thread);
+                                        const struct op_remote_target *target,
+                                        struct op_remote_thread thread, uint64_t *ended);
+/* Ends the worker, and returns the CPU time that all have used. */
+uint64_t op_walker_client_finish(struct op_walker_client *client);

@@ -1,55 +1,38 @@
-/* oprofilefs-walker: walks the interpreter's frames of one process, with no privileges. */
+/* oprofilefs-walker: walks interpreters' frames, with no privileges. */
 #include <stdio.h>
 
+#include "base/slice.h"
 #include "elf/worker/sandbox.h"
-#include "runtimes/jit/worker/memory.h"
 #include "runtimes/walker/protocol.h"
 
-struct walker {
-	struct op_walk walk;
-	struct op_walk_state state;
-	struct op_walk_cache cache;
-	struct op_memory *pages;
-	struct op_walker_answer answer;
-};
-
-static bool read_memory(struct op_walk *walk, void *to, uint32_t size, uint64_t from)
+static bool answer_one(struct op_remote *remote)
 {
-	return op_memory_read(CONTAINER_OF(walk, struct walker, walk)->pages, from, to, size);
-}
+	static struct op_walk_answer answer;
+	struct op_walk_question question;
+	int fds[OP_WORKER_FDS_MAX];
 
-/* Nothing is kept from the last walk: pages change, and the daemon may have dropped its answer. */
-static bool answer(const struct op_language *language, const struct op_walk_target *target,
-                   struct op_memory *memory, struct op_remote_thread thread)
-{
-	AUTO_FREE struct op_memory *pages = op_memory_cached(memory);
-	AUTO_FREE struct walker *walker = calloc(1, sizeof(*walker));
-
-	if (!pages || !walker)
+	if (op_worker_receive(STDIN_FILENO, &question, sizeof(question), fds) != 1)
 		return false;
-	walker->pages = pages;
-	walker->walk = (struct op_walk){
-		.target = target,
-		.state = &walker->state,
-		.cache = &walker->cache,
-		.out = walker->answer.bytes,
-		.thread_pointer = thread.thread_pointer,
-		.time = op_now(),
-		.tid = thread.tid,
-		.pid = thread.pid,
-		.read = read_memory,
-	};
-	walker->answer.size = language->walk(&walker->walk);
-	return write(STDIN_FILENO, &walker->answer,
-	             offsetof(struct op_walker_answer, bytes) + walker->answer.size) > 0;
+	if (question.forget)
+		op_remote_forget(remote);
+	op_remote_use_file(remote, fds[0]);
+
+	const struct op_section walked = op_remote_walk(
+		remote,
+		&(struct op_remote_target){ op_languages[question.language], question.target },
+		question.thread);
+	const size_t size = MIN(walked.size, sizeof(answer.bytes));
+
+	answer.ended = op_now();
+	close(fds[0]);
+	memcpy(answer.bytes, walked.data, size);
+	return write(STDIN_FILENO, &answer, sizeof(answer.ended) + size) > 0;
 }
 
 int main(void)
 {
-	struct op_walker_setup setup;
-	struct op_remote_thread thread;
 	struct op_filter filter;
-	int fds[OP_WORKER_FDS_MAX];
+	uint64_t magic = 0;
 
 	if (!op_sandbox_has_socket()) {
 		(void)fputs(
@@ -57,19 +40,16 @@ int main(void)
 			stderr);
 		return 2;
 	}
-	if (op_sandbox_detach(NULL) < 0 || op_sandbox_reader(&filter, NULL) < 0 ||
-	    op_worker_receive(STDIN_FILENO, &setup, sizeof(setup), fds) != 1 ||
-	    setup.magic != OP_WALKER_MAGIC ||
-	    op_sandbox_worker(&filter, &(struct op_worker_limits){ .memory = 4 * MIB }, 0, NULL) <
-	            0)
-		_exit(1);
-	const struct op_language *const *language = op_languages;
-	struct op_memory memory = op_memory_of(fds[0]);
+	struct op_remote *remote = op_remote_new();
 
-	while (*language && setup.language--)
-		language++;
-	while (*language && read(STDIN_FILENO, &thread, sizeof(thread)) == sizeof(thread) &&
-	       answer(*language, &setup.target, &memory, thread))
+	op_ask_to_run_first();
+	if (!remote || op_sandbox_walker(&filter, NULL) < 0 ||
+	    op_sandbox_worker(&filter, &(struct op_worker_limits){ .memory = 4 * MIB }, 0, NULL) <
+	            0 ||
+	    read(STDIN_FILENO, &magic, sizeof(magic)) < 0 || magic != OP_WALK_MAGIC ||
+	    write(STDIN_FILENO, &magic, sizeof(magic)) < 0)
+		_exit(1);
+	while (answer_one(remote))
 		continue;
 	_exit(0); /* a leak checker could not attach to a process that is not dumpable */
 }

@@ -1,20 +1,22 @@
-/* The messages between the daemon and oprofilefs-walker. */
+/*
+ * How the daemon has oprofilefs-walker walk an interpreter's frames. It sends OP_WALK_MAGIC, which
+ * comes back once the sandbox stands. Each question then comes with its process's memory.
+ */
 #pragma once
 
 #include "runtimes/remote.h"
 
-/* Differs between versions whose messages do. */
-#define OP_WALKER_MAGIC UINT32_C(0x77616c01)
-
-/* Comes first, with a descriptor of /proc/PID/mem. Each later request is an op_remote_thread. */
-struct op_walker_setup {
-	uint32_t magic;
-	uint32_t language; /* an index in op_languages */
+struct op_walk_question {
 	struct op_walk_target target;
+	struct op_remote_thread thread;
+	uint32_t language; /* in op_languages */
+	uint32_t forget;   /* calls for op_remote_forget */
 };
 
-/* Only `size` of the bytes are sent. */
-struct op_walker_answer {
-	uint64_t size;
-	uint8_t bytes[OP_WALK_OUT_BYTES];
+/* Only the bytes that are used are sent. */
+struct op_walk_answer {
+	uint64_t ended; /* when the last read had been made */
+	uint8_t bytes[OP_CAPTURED_MAX_BYTES];
 };
+
+#define OP_WALK_MAGIC (UINT64_C(0x77616c6b0001) << 16 | sizeof(struct op_walk_question))

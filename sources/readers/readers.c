@@ -4,17 +4,15 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/queue.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/slice.h"
 #include "base/table.h"
 #include "base/thread.h"
 #include "sources/readers/switches.h"
 
 /* For how long after its sample a thread may have run. It mostly spends that in the kernel. */
 #define LATENCY_MAX_NS (100 * NS_PER_US)
-/* From Linux 6.12, a thread that asks for the shortest slice preempts others when it wakes. */
-#define SLICE_NS (100 * NS_PER_US)
 #define QUEUE_BYTES (8 * MIB)
 #define PROCESS_BYTES_MAX 256
 
@@ -60,19 +58,9 @@ struct op_readers {
 
 static bool pin(uint32_t cpu)
 {
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
 	cpu_set_t set[OP_MAX_CPUS / CPU_SETSIZE + 1] = { 0 };
 
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) == 0) {
-		attr.runtime = SLICE_NS;
-		syscall(SYS_sched_setattr, 0, &attr, 0);
-	}
+	op_ask_to_run_first();
 	CPU_SET_S(cpu, sizeof(set), set);
 	return sched_setaffinity(0, sizeof(set), set) == 0;
 }
@@ -119,6 +107,7 @@ static void read_preempted(struct reader *reader, uint64_t *last_time)
 	struct op_readers *readers = reader->readers;
 	uint64_t description[PROCESS_BYTES_MAX / 8];
 	struct op_preemption preemption;
+	uint64_t ended;
 
 	if (!op_switches_last_preemption(readers->switches, reader->cpu, &preemption) ||
 	    preemption.time == *last_time ||
@@ -126,10 +115,10 @@ static void read_preempted(struct reader *reader, uint64_t *last_time)
 		return;
 	*last_time = preemption.time;
 
-	const struct op_section walked =
-		readers->walker->walk(reader->state, description, preemption.pid, preemption.tid);
+	const struct op_section walked = readers->walker->walk(
+		reader->state, description, preemption.pid, preemption.tid, &ended);
 
-	if (op_switches_still_preempted(readers->switches, &preemption))
+	if (walked.data && op_switches_still_preempted(readers->switches, &preemption, ended))
 		keep(reader, &preemption, walked);
 }
 
@@ -145,9 +134,12 @@ static void *run_reader(void *argument)
 	sigaddset(&sample, SIGIO);
 	reader->tid = pin(reader->cpu) ? gettid() : 0;
 	sem_post(&readers->started);
+	readers->walker->prepare(reader->state);
 	while (!readers->stopping)
 		if (sigwaitinfo(&sample, NULL) == SIGIO)
 			read_preempted(reader, &last_time);
+	/* This may wait, which the run's thread must not. */
+	readers->walker->free_state(TAKE(reader->state));
 	op_ref_put(&readers->ref);
 	return NULL;
 }

@@ -180,7 +180,7 @@ bool op_switches_last_preemption(const struct op_switches *switches, uint32_t cp
 }
 
 bool op_switches_still_preempted(const struct op_switches *switches,
-                                 const struct op_preemption *preemption)
+                                 const struct op_preemption *preemption, uint64_t until)
 {
 	for (uint32_t cpu = 0; cpu < switches->cpu_end; cpu++) {
 		const struct ring *ring = &switches->rings[cpu];
@@ -191,7 +191,7 @@ bool op_switches_still_preempted(const struct op_switches *switches,
 				return false;
 			if (record.time <= preemption->time)
 				break;
-			if (record.tid == preemption->tid)
+			if (record.tid == preemption->tid && record.time <= until)
 				return false;
 		}
 	}

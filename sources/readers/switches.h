@@ -32,6 +32,6 @@ void op_switch_events_put(struct op_switch_events *events);
 /* Returns false unless the last switch on the CPU preempted a thread. */
 bool op_switches_last_preemption(const struct op_switches *switches, uint32_t cpu,
                                  struct op_preemption *preemption);
-/* Returns false if the thread has, or may have, been on any CPU since. */
+/* Returns false if the thread has, or may have, been on any CPU since, and up to `until`. */
 bool op_switches_still_preempted(const struct op_switches *switches,
-                                 const struct op_preemption *preemption);
+                                 const struct op_preemption *preemption, uint64_t until);

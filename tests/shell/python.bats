@@ -131,6 +131,7 @@ setup() {
 		profile "./$linked" $'import time\ndef plugin():
 			while time.thread_time() < 0.5: sum(range(9999))\nplugin()'
 		has_stack ';main;run_plugin;.*<module> \(<string>\);plugin \(<string>\)'
+		assert_eq "$(folded_sum '^[^;]*;_start;.*;_PyEval_EvalFrameDefault')" 0
 	done
 }
 
@@ -166,6 +167,51 @@ setup() {
 	configure enable=0
 	has_stack '<module> \(split.py\);main \(split.py\);hot \(split.py\)'
 	run -1 grep -a 'generated\|leaf_' "$MNT/profile/folded" "$MNT/snapshot"
+}
+
+@test "an event that cannot have Python's frames says so" {
+	mount_for_stacks 1999hz
+	counter 1 "uprobe:$(realpath "$PYTHON"):PyList_New" 10
+	profile "$PYTHON" "$SCRIPTS/split.py" 20
+	noted Warning 'Python has native frames only at counter 1: no BPF program can run at'
+}
+
+@test "root without BPF walks in sandboxed workers, also for a pid namespace" {
+	local worker workers=0
+
+	mount_for_stacks
+	unmount_fs
+	# The mount is made first, as that needs what the daemon is to lack.
+	exec 7<>/dev/fuse
+	mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
+	without bpf sys_admin
+	# shellcheck disable=SC2034 # mount_fs reads it
+	MOUNT_WITH=("${WITHOUT[@]}")
+	MNT=/dev/fd/7 mount_fs
+	exec 7>&-
+	counter 0 cpu-clock 1999hz
+	# Workers that do not answer cost only the frames, and that is told even with no callers.
+	spawn "$PYTHON" "$SCRIPTS/split.py" 60000 ready
+	wait_for test -e ready
+	configure backtrace_depth=0 "pids=$PID" enable=1
+	wait_for grep -q 'hot (split.py)' "$MNT/profile/top"
+	for worker in $(pgrep -P "$DAEMON" -x oprofilefs-walk); do
+		grep -q '^Seccomp:.2' "/proc/$worker/status"
+		grep -q '^CapEff:.0*$' "/proc/$worker/status"
+		run -1 grep '^Uid:.0' "/proc/$worker/status"
+		kill -STOP "$worker"
+		workers=$((workers + 1))
+	done
+	assert_between "$workers" 1 1e9
+	wait_for grep -q '^[^;]*;\[cut\];_PyEval_EvalFrameDefault [0-9]\{3\}' "$MNT/profile/folded"
+	configure enable=0
+	noted Cut 'the thread may have run on before'
+	wait_for eval '! pgrep -P "$DAEMON" -x oprofilefs-walk'
+	end_process "$PID"
+
+	configure backtrace_depth=64
+	profile unshare --pid --fork "$PYTHON" "$SCRIPTS/split.py" 800
+	is_python_split
 }
 
 @test "an ordinary user's opfs run has the same frames, and none that is wrong" {

@@ -22,7 +22,8 @@ IN_WORK='(^|;)work$'
 }
 
 @test "Debian's python3, xz and gzip reach their entry points" {
-	mount_for_stacks "$PERIOD" 0/kernel=0
+	# Python's own frames would cut the stacks that are taken while its walker loads.
+	mount_for_stacks "$PERIOD" 0/kernel=0 runtime_frames=off
 	head -c 600000 "$(realpath /usr/bin/python3)" >input
 	profile /usr/bin/python3 -S -c '
 import json, re
