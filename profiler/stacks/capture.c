@@ -16,7 +16,7 @@ int op_capturer_open(struct op_capturer *capturer)
 {
 	if (!capturer->snapshot->interpreter.language)
 		return 0;
-	if (!(capturer->walker = op_walker_client_new(OP_WALKER_FOR_SNAPSHOT)))
+	if (!capturer->walker && !(capturer->walker = op_walker_client_new(OP_WALKER_FOR_SNAPSHOT)))
 		return -ENOMEM;
 	op_walker_client_prepare(capturer->walker);
 	return 0;

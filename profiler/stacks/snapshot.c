@@ -31,6 +31,9 @@ struct op_snapshotter {
 	struct op_snapshot_options options;
 	struct op_bpf_object iterator;
 	struct op_error no_iterator;
+	/* Single threads are asked for many times a second, too often to start a worker for each.
+	 */
+	_Atomic(struct op_walker_client *) spare_walker;
 	char cgroup[];
 };
 
@@ -257,10 +260,16 @@ static void take(struct op_async *async)
 	struct op_snapshot *snapshot = CONTAINER_OF(async, struct op_snapshot, async);
 	const struct op_snapshot_options *options = &snapshot->snapshotter->options;
 	struct job job = { snapshot, { snapshot, options->regs_mask, options->max_bytes } };
+	_Atomic(struct op_walker_client *) *spare = &snapshot->snapshotter->spare_walker;
+	const bool shares_walker = snapshot->tid && snapshot->interpreter.language;
 
+	if (shares_walker)
+		job.capturer.walker = atomic_exchange(spare, NULL);
 	snapshot->result = op_capturer_open(&job.capturer) ?: read_all(&job);
 	if (snapshot->result == 0 && snapshot->flags & OP_SNAPSHOT_CHASE)
 		snapshot->result = chase(&job);
+	if (shares_walker)
+		job.capturer.walker = atomic_exchange(spare, job.capturer.walker);
 	snapshot->worker_cpu_ns = op_capturer_close(&job.capturer);
 	drop_unwanted(snapshot);
 }
@@ -319,6 +328,7 @@ static void release(struct op_ref *ref)
 	struct op_snapshotter *snapshotter = CONTAINER_OF(ref, struct op_snapshotter, ref);
 
 	op_bpf_object_close(&snapshotter->iterator);
+	op_walker_client_free(snapshotter->spare_walker);
 	free(snapshotter);
 }
 

@@ -97,7 +97,7 @@ static ssize_t receive(int socket, void *to, size_t size, uint64_t spin_until, i
 	return recv(socket, to, size, MSG_DONTWAIT);
 }
 
-void op_walker_client_prepare(struct op_walker_client *client)
+static void start(struct op_walker_client *client)
 {
 	uint64_t magic = OP_WALK_MAGIC;
 
@@ -110,6 +110,12 @@ void op_walker_client_prepare(struct op_walker_client *client)
 	    receive(socket, &magic, sizeof(magic), 0, START_WAIT_MS) != sizeof(magic) ||
 	    magic != OP_WALK_MAGIC)
 		give_up(client);
+}
+
+void op_walker_client_prepare(struct op_walker_client *client)
+{
+	client->waited_ns = 0;
+	start(client);
 }
 
 static struct op_section ask(struct op_walker_client *client,
@@ -161,6 +167,6 @@ struct op_section op_walker_client_walk(struct op_walker_client *client,
 		return (struct op_section){ 0 };
 	while (op_languages[question.language] != target->language)
 		question.language++;
-	op_walker_client_prepare(client);
+	start(client);
 	return client->socket < 0 ? (struct op_section){ 0 } : ask(client, &question, ended);
 }

@@ -24,7 +24,7 @@ struct op_walker_client *op_walker_client_new(enum op_walker_use use);
 /* Takes NULL. */
 void op_walker_client_free(struct op_walker_client *client);
 
-/* Starts the worker now, on the caller's CPUs, so that the first walk need not. */
+/* Begins a snapshot. Starts the worker, on the caller's CPUs, so that the first walk need not. */
 void op_walker_client_prepare(struct op_walker_client *client);
 /*
  * As op_remote_walk, but finds the robust list itself. Returns no data if the worker failed.

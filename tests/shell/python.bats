@@ -153,6 +153,20 @@ setup() {
 	assert_eq "$(folded_sum 'split.py')" 0
 }
 
+@test "a copy in a virtual environment that only its container sees has its frames" {
+	mkdir private
+	mount_for_stacks 1999hz
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn unshare --mount --pid --kill-child sh -ec 'mount -t tmpfs none private
+		"$1" -m venv --without-pip --copies private/env
+		exec private/env/bin/python "$2" 60000 ready' sh "$PYTHON" "$SCRIPTS/split.py"
+	wait_for test -e ready
+	configure "pids=$PID" enable=1
+	wait_for grep -q ';hot (split.py) [0-9]\{3\}' "$MNT/profile/folded"
+	configure enable=0
+	split_is_whole
+}
+
 @test "a confined instance has the frames of its own cgroup, in a pid namespace, and no others" {
 	make_cgroup
 	mount_fs
