@@ -10,6 +10,7 @@
 #include "elf/worker_protocol.h"
 #include "elf/worker_spawn.h"
 #include "proc/task.h"
+#include "runtimes/jit/kinds.h"
 
 enum {
 	SHARED_BYTES = OP_JIT_QUESTION_BYTES + OP_JIT_ANSWER_BYTES,
@@ -28,9 +29,18 @@ static uint64_t queue_of(const struct op_jit_child *child)
 	return op_queue_key(OP_QUEUE_JIT, UINT64_C(1) << 48 | child->target);
 }
 
+static bool maps_runtime(const struct op_proc *proc, enum op_jit_kind kind)
+{
+	for (size_t i = 0; i < proc->maps.count; i++)
+		if (op_jit_kind_of(proc->maps.items[i].path) == kind)
+			return true;
+	return false;
+}
+
 /*
  * The descriptor stays with one address space, whatever becomes of the pid. The process is looked
- * at afterwards, so that one which has only inherited the pid is never read.
+ * at afterwards, so that one which has only inherited the pid is never read. Nor is a program that
+ * it has run since: that may be setuid, and what the reader is asked was chosen by the old one.
  */
 static int open_memory(struct op_jit_child *child, uint32_t tid)
 {
@@ -40,17 +50,23 @@ static int open_memory(struct op_jit_child *child, uint32_t tid)
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/mem", child->target, tid);
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	const int opened = fd < 0 ? op_negative(errno) : 0;
-	const int result = op_proc_read(&proc, child->target, OP_PROC_IDS | OP_PROC_THREADS);
+	const int result =
+		op_proc_read(&proc, child->target, OP_PROC_IDS | OP_PROC_THREADS | OP_PROC_CODE);
 
 	if (result < 0 || proc.started > child->time)
 		return result < 0 ? result : -ESRCH;
 	/* A first thread that has exited before the others has no memory. */
-	if (proc.status.dead)
-		return tid == child->target && proc.live_tid && proc.live_tid != tid
-		               ? open_memory(child, proc.live_tid)
-		               : -ESRCH;
+	if (proc.status.dead && tid == child->target)
+		return proc.live_tid ? open_memory(child, proc.live_tid) : -ESRCH;
 	child->uid = proc.status.uid;
-	return opened < 0 ? opened : op_take_fd(&fd);
+	if (opened < 0 || proc.maps_denied)
+		return opened ?: -EACCES;
+	return maps_runtime(&proc, child->setup.kind) ? op_take_fd(&fd) : -ESRCH;
+}
+
+int op_jit_child_open_memory(struct op_jit_child *child)
+{
+	return open_memory(child, child->target);
 }
 
 static int start_reader(struct op_jit_child *child, int memory)
@@ -73,7 +89,7 @@ static int start_reader(struct op_jit_child *child, int memory)
 static void start(struct op_async *async)
 {
 	struct op_jit_child *child = CONTAINER_OF(async, struct op_jit_child, async);
-	AUTO_CLOSE int memory = open_memory(child, child->target);
+	AUTO_CLOSE int memory = op_jit_child_open_memory(child);
 
 	if (memory < 0) {
 		child->cause = op_cause_of_proc(memory) ?: OP_CAUSE_PROCESS_GONE;

@@ -20,5 +20,7 @@ struct op_jit_child {
 /* The reader replies to `setup` once it runs. op_async_put ends it. NULL when out of memory. */
 struct op_jit_child *op_jit_child_start(struct op_symbolizer *symbolizer, uint32_t target,
                                         uint64_t time, struct op_jit_setup setup);
+/* The first step of that job. Returns a descriptor, or -errno: -ESRCH if the runtime has gone. */
+int op_jit_child_open_memory(struct op_jit_child *child);
 /* Returns the CPU time that the reader has used, as the kernel counts it. */
 uint64_t op_jit_child_cpu_ns(const struct op_jit_child *child);

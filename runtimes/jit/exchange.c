@@ -72,11 +72,15 @@ static const char *take_string(struct op_cursor *bytes, struct op_arena *strings
 	return copy;
 }
 
+static size_t bytes_of(const struct op_jit_functions *functions)
+{
+	return functions->strings.bytes + functions->list.count * sizeof(struct op_jit_function);
+}
+
 static int take_function(struct op_jit_functions *functions, struct op_cursor *bytes,
                          size_t max_bytes)
 {
-	if (functions->strings.bytes + functions->list.count * sizeof(struct op_jit_function) >
-	    max_bytes)
+	if (bytes_of(functions) > max_bytes)
 		return -EPROTO;
 	const char *name = take_string(bytes, &functions->strings);
 	const char *file = name ? take_string(bytes, &functions->strings) : NULL;
@@ -122,8 +126,10 @@ int op_jit_exchange_answer(struct op_jit_exchange *exchange, const struct op_jit
 	uint32_t last = 0;
 	int result = 0;
 
-	if (*functions && !status->kept_functions)
+	if (*functions && !status->kept_functions) {
+		exchange->forgotten_bytes = (*functions)->owners > 1 ? bytes_of(*functions) : 0;
 		op_jit_functions_drop(functions);
+	}
 	if (!*functions && (*functions = calloc(1, sizeof(**functions))))
 		(*functions)->owners = 1;
 	if (!*functions)

@@ -52,6 +52,7 @@ struct op_jit_exchange {
 	uint64_t oldest; /* the times of its samples */
 	uint64_t newest;
 	size_t question_bytes;
+	size_t forgotten_bytes; /* of the functions that only earlier exchanges keep now */
 	bool answered;
 	OP_VECTOR(struct op_jit_asked) asked;
 	struct op_table index;
@@ -78,7 +79,7 @@ int op_jit_exchange_answer(struct op_jit_exchange *exchange, const struct op_jit
 
 static inline size_t op_jit_exchange_bytes(const struct op_jit_exchange *exchange)
 {
-	return exchange->asked.count * sizeof(struct op_jit_asked) +
+	return exchange->forgotten_bytes + exchange->asked.count * sizeof(struct op_jit_asked) +
 	       exchange->answers.count * sizeof(struct op_jit_answer) +
 	       exchange->frames.count * sizeof(struct op_jit_frame);
 }

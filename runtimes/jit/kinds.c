@@ -1,5 +1,7 @@
 #include "runtimes/jit/kinds.h"
 
+#include "proc/mapped_file.h"
+
 const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = { .files = { "libjvm.so" },
 	                     .language = "Java",
@@ -18,8 +20,11 @@ static bool is_called(const char *base, const char *name)
 {
 	const size_t length = strlen(name);
 
-	return !strncmp(base, name, length) &&
-	       !base[length + strspn(base + length, "-.0123456789")];
+	if (strncmp(base, name, length) != 0)
+		return false;
+	const char *rest = base + length + strspn(base + length, "-.0123456789");
+
+	return !*rest || !strcmp(rest, OP_DELETED_NOTE);
 }
 
 enum op_jit_kind op_jit_kind_of(const char *path)

@@ -78,11 +78,24 @@ static size_t reserve_memory(struct op_jit_reader *reader)
 	return memory;
 }
 
+static void charge_cpu(struct op_jit_reader *reader)
+{
+	const uint64_t used =
+		symbolizer_of(reader)->shared ? op_jit_child_cpu_ns(reader->child) : 0;
+
+	if (used > reader->cpu_ns) {
+		reader->readers->cpu_ns += used - reader->cpu_ns;
+		reader->cpu_ns = used;
+	}
+}
+
 /* The answers that it has given stay. */
 static void end_child(struct op_jit_reader *reader)
 {
 	struct op_symbolizer *symbolizer = symbolizer_of(reader);
 
+	if (reader->introduced)
+		charge_cpu(reader);
 	if (reader->child) {
 		op_async_put(&TAKE(reader->child)->async);
 		reader->readers->children--;
@@ -231,17 +244,6 @@ static void take_status(struct op_jit_reader *reader, struct op_jit_status *stat
 	reader->changed_at = status->changed_at;
 	reader->introduced = true;
 	enter(reader, OP_READER_FREE);
-}
-
-static void charge_cpu(struct op_jit_reader *reader)
-{
-	const uint64_t used =
-		symbolizer_of(reader)->shared ? op_jit_child_cpu_ns(reader->child) : 0;
-
-	if (used > reader->cpu_ns) {
-		reader->readers->cpu_ns += used - reader->cpu_ns;
-		reader->cpu_ns = used;
-	}
 }
 
 static void receive(struct op_jit_reader *reader, uint64_t now)

@@ -23,6 +23,16 @@ has_each_script() {
 	done
 }
 
+@test "a program that only has a runtime's name is left to its perf map" {
+	mount_fs
+	counter 0 cpu-clock 1000000
+	configure backtrace_depth=16
+	cp "$WORKLOADS/jitter" "$WORK/node"
+	profile "$WORK/node" map 150 50 100
+	rm -f "/tmp/perf-$PID.map"
+	has_each_script
+}
+
 @test "a running process's jitdump file is found by its mapping, also once it is deleted" {
 	need_root
 	mount_fs

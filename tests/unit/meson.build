@@ -40,6 +40,7 @@ unit_tests = [
   ['report/symbolized', report_dep],
   ['report/text', report_dep],
   ['runtimes/hotspot', reader_dep],
+  ['runtimes/jit', jit_dep],
   ['runtimes/placement', runtimes_dep],
   ['runtimes/python', runtimes_dep],
   ['runtimes/v8', [reader_dep, jit_dep]],
