@@ -106,6 +106,13 @@ static uint64_t identity_of(const struct description *found)
 	return hash;
 }
 
+static uint64_t place_of(const struct op_hotspot *vm, const struct parts *parts, uint64_t holder)
+{
+	return op_hash_mix(op_hash_mix(op_hash_mix(parts->constant, parts->pool),
+	                               op_hash_mix(parts->name, holder)),
+	                   field_of(vm, parts, OP_CONST_SIGNATURE));
+}
+
 static bool have_same_parameters(const char *descriptor, const char *other)
 {
 	AUTO_TEXT struct op_text first = { 0 };
@@ -225,6 +232,7 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
 	if (!method || !op_map_put(&vm->methods, address, method))
 		return NULL;
 	*method = (struct op_java_method){ .identity = identity_of(found),
+		                           .place = place_of(vm, parts, found->holder),
 		                           .seen.first = op_now(),
 		                           .code = code,
 		                           .code_size = code_size,
@@ -236,13 +244,27 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
 	return method;
 }
 
-/* Redefining a class frees methods too, and is not counted, so each is read again now and then. */
-static bool is_current(const struct op_hotspot *vm, const struct op_java_method *method,
+/*
+ * Redefining a class frees methods too, and is not counted, so each is looked at now and then. As
+ * no class has been unloaded, the addresses of its parts tell enough, in a third of the reads.
+ */
+static bool is_current(const struct op_hotspot *vm, struct op_java_method *method, uint64_t address,
                        uint64_t time)
 {
-	return time <= method->seen.last ||
-	       (vm->unloads.counter && method->unloads == vm->unloads.count &&
-	        time <= method->seen.last + OP_JIT_TIMELY_NS && time <= vm->unloads.seen.last);
+	struct parts parts;
+
+	if (time <= method->seen.last)
+		return true;
+	if (!vm->unloads.counter || method->unloads != vm->unloads.count ||
+	    time > vm->unloads.seen.last)
+		return false;
+	if (time <= method->seen.last + OP_JIT_TIMELY_NS)
+		return true;
+	if (!read_parts(vm, address, &parts) ||
+	    place_of(vm, &parts, op_vm_read(vm, parts.pool, OP_POOL_HOLDER)) != method->place)
+		return false;
+	method->seen.last = vm->now;
+	return true;
 }
 
 /* For a method that was first read after the sample. */
@@ -267,7 +289,7 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 	struct op_java_method *method = op_map_get(&vm->methods, address);
 	struct description found;
 
-	if (!method || !is_current(vm, method, time)) {
+	if (!method || !is_current(vm, method, address, time)) {
 		if (!describe(vm, address, &found)) {
 			if (!method || !vm->memory->exited)
 				return NULL;

@@ -5,6 +5,7 @@
 
 struct op_java_method {
 	uint64_t identity; /* a hash of its names and addresses */
+	uint64_t place;    /* a hash of the addresses of its parts */
 	struct op_jit_seen seen;
 	uint64_t unloads; /* the JVM's count when it was last known to be loaded */
 	uint64_t code;    /* the address of its bytecodes */

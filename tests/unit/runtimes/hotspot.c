@@ -128,6 +128,25 @@ static void the_remains_of_an_unloaded_class_do_not_name_the_next(void **state)
 	assert_int_not_equal(op_hotspot_method(jvm->vm, METHOD, after, &trust)->function, old);
 }
 
+static uint32_t function_at(struct jvm *jvm, uint64_t time)
+{
+	enum op_jit_trust trust = OP_JIT_PROVEN;
+
+	op_hotspot_runtime.begin_batch(jvm->vm, time, &(struct op_jit_status){ 0 });
+	return op_hotspot_method(jvm->vm, METHOD, time, &trust)->function;
+}
+
+static void a_redefined_method_is_noticed_without_an_unloading(void **state)
+{
+	struct jvm *jvm = *state;
+	const uint64_t start = op_now();
+	const uint32_t old = function_at(jvm, start);
+
+	assert_int_equal(function_at(jvm, start + NS_PER_SEC), old);
+	put(jvm, POOL + jvm->vm->layout.at[OP_POOL_SIZEOF], symbol(jvm, 3, "walk"));
+	assert_int_not_equal(function_at(jvm, start + 2 * NS_PER_SEC), old);
+}
+
 static void known_code_outlasts_the_process_briefly(void **state)
 {
 	struct jvm *jvm = *state;
@@ -183,6 +202,7 @@ int main(void)
 		IN_JVM(replaced_code_does_not_name_an_earlier_sample),
 		IN_JVM(a_method_first_read_after_an_unloading_is_doubtful),
 		IN_JVM(the_remains_of_an_unloaded_class_do_not_name_the_next),
+		IN_JVM(a_redefined_method_is_noticed_without_an_unloading),
 		IN_JVM(known_code_outlasts_the_process_briefly),
 		cmocka_unit_test(prologues_and_epilogues_move_the_return_address),
 		cmocka_unit_test(names_read_as_in_source),
