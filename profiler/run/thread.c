@@ -35,6 +35,7 @@ struct drainer {
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
 	uint64_t jit_due; /* when the readers of JIT code want the next pass */
+	bool calm;        /* the last wait lasted to its deadline */
 };
 
 static void set_phase(struct op_run *run, enum op_run_phase phase)
@@ -132,6 +133,14 @@ static void flush(struct drainer *drainer)
 	op_eventfd_signal(run->wake_fd); /* more may have been asked for meanwhile */
 }
 
+/* The last round of JIT readers before a tick stands in for it, which saves a wake-up. */
+static bool is_tick(const struct drainer *drainer, uint64_t now)
+{
+	const uint64_t due = drainer->woke_reader_at + TICK_NS;
+
+	return now >= due || (drainer->jit_due > due && drainer->jit_due < now + TICK_NS / 2);
+}
+
 static void wake_readers(struct drainer *drainer, const struct op_run_commands *commands,
                          uint64_t now)
 {
@@ -146,9 +155,10 @@ static void wake_readers(struct drainer *drainer, const struct op_run_commands *
 
 	run->refreshed = commands->refresh;
 	pthread_cond_broadcast(&run->refresh_done);
-	if (now - drainer->woke_reader_at >= TICK_NS) {
+	if (is_tick(drainer, now)) {
 		drainer->woke_reader_at = now;
-		results->ready |= buffer->announced < buffer->next_number;
+		/* Without a buffer, a reader only waits for the end. */
+		results->ready |= buffer->capacity && buffer->announced < buffer->next_number;
 	}
 	results->ready |=
 		buffer->buffered && buffer->capacity - buffer->buffered <= run->plan.watershed;
@@ -158,13 +168,14 @@ static void wake_readers(struct drainer *drainer, const struct op_run_commands *
 	}
 }
 
-static void poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
+/* Returns whether the deadline came first. */
+static bool poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline)
 {
 	const uint64_t now = op_now();
 	const uint64_t left = deadline - MIN(deadline, now);
 	const struct timespec timeout = { (time_t)(left / NS_PER_SEC), (long)(left % NS_PER_SEC) };
 
-	ppoll(fds, count, &timeout, NULL);
+	return ppoll(fds, count, &timeout, NULL) == 0;
 }
 
 /*
@@ -193,7 +204,7 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 	return MIN(began + MIN(quiet, LONGEST_TICK_NS), drainer->jit_due);
 }
 
-static void wait_for_work(const struct drainer *drainer, uint64_t began, uint64_t end)
+static void wait_for_work(struct drainer *drainer, uint64_t began, uint64_t end)
 {
 	const struct op_pipeline *pipeline = drainer->pipeline;
 	struct pollfd fds[] = { { drainer->run->wake_fd, POLLIN, 0 },
@@ -205,10 +216,12 @@ static void wait_for_work(const struct drainer *drainer, uint64_t began, uint64_
 		return;
 	if (drainer->flush_time && !pipeline->stalled)
 		deadline = MIN(deadline, began + FLUSH_POLL_NS);
-	if (op_now() < began + PACE_NS)
+	const bool waits = can_pause || !pipeline->progress.more;
+
+	/* The pause is a wake-up of its own, which only a storm needs. */
+	if (!(drainer->calm && waits && deadline > began + PACE_NS) && op_now() < began + PACE_NS)
 		poll_until(fds, 1, began + PACE_NS);
-	if (can_pause || !pipeline->progress.more)
-		poll_until(fds, ARRAY_SIZE(fds), deadline);
+	drainer->calm = waits && poll_until(fds, ARRAY_SIZE(fds), deadline);
 }
 
 /* Only this thread writes `flushed` and `refreshed` while it drains, so it reads them unlocked. */
