@@ -33,6 +33,8 @@ void op_hotspot_find_counters(struct op_hotspot *vm)
 		op_memory_string(memory, start + at + entry.name, name, sizeof(name));
 		if (!strcmp(name, "java.cls.unloadedClasses"))
 			vm->unloads.counter = start + at + entry.data;
+		else if (!strcmp(name, "java.cls.loadedClasses"))
+			vm->loads.counter = start + at + entry.data;
 		else if (!strcmp(name, "sun.ci.totalCompiles"))
 			vm->compiles.counter = start + at + entry.data;
 	}

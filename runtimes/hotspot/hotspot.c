@@ -31,6 +31,8 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 
 	vm->now = now;
 	op_hotspot_read_counter(vm, &vm->unloads);
+	if (vm->unloads.count)
+		op_hotspot_read_counter(vm, &vm->loads);
 	op_hotspot_read_counter(vm, &vm->compiles);
 	status->changed_at = MAX(vm->changed_at, vm->unloads.seen.first);
 }

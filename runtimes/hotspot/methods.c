@@ -245,6 +245,15 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
 }
 
 /*
+ * A leftover address on a stack can lead to the intact remains of a class that was unloaded long
+ * before. The next class may take their place with no further unloading.
+ */
+static bool has_same_class(const struct op_hotspot *vm, const struct op_java_method *method)
+{
+	return method->unloads == vm->unloads.count && method->loads == vm->loads.count;
+}
+
+/*
  * Redefining a class frees methods too, and is not counted, so each is looked at now and then. As
  * no class has been unloaded, the addresses of its parts tell enough, in a third of the reads.
  */
@@ -255,8 +264,7 @@ static bool is_current(const struct op_hotspot *vm, struct op_java_method *metho
 
 	if (time <= method->seen.last)
 		return true;
-	if (!vm->unloads.counter || method->unloads != vm->unloads.count ||
-	    time > vm->unloads.seen.last)
+	if (!vm->unloads.counter || !has_same_class(vm, method) || time > vm->unloads.seen.last)
 		return false;
 	if (time <= method->seen.last + OP_JIT_TIMELY_NS)
 		return true;
@@ -293,7 +301,7 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 		if (!describe(vm, address, &found)) {
 			if (!method || !vm->memory->exited)
 				return NULL;
-			if (method->unloads == vm->unloads.count)
+			if (has_same_class(vm, method))
 				method->seen.last = MAX(method->seen.last, vm->unloads.seen.last);
 			*trust = MIN(*trust, op_jit_trust_at(method->seen, time));
 			return method;
@@ -302,6 +310,7 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 		    !(method = method_new(vm, address, &found)))
 			return NULL;
 		method->seen.last = vm->now;
+		method->loads = vm->loads.count;
 		op_hotspot_read_counter(vm, &vm->unloads);
 		/* For a sample from before an unloading, this may have been the remains of its
 		 * class. */

@@ -8,6 +8,7 @@ struct op_java_method {
 	uint64_t place;    /* a hash of the addresses of its parts */
 	struct op_jit_seen seen;
 	uint64_t unloads; /* the JVM's count when it was last known to be loaded */
+	uint64_t loads;   /* and its count of loaded classes before that */
 	uint64_t code;    /* the address of its bytecodes */
 	uint32_t code_size;
 	uint32_t function;

@@ -37,6 +37,7 @@ struct op_hotspot {
 
 	/* A Method's address is reused only after the JVM has counted its class as unloaded. */
 	struct op_vm_counter unloads;
+	struct op_vm_counter loads;
 	struct op_vm_counter compiles;
 	bool has_stack; /* the question has, so that the walk checks each frame */
 

@@ -147,6 +147,19 @@ static void a_redefined_method_is_noticed_without_an_unloading(void **state)
 	assert_int_not_equal(function_at(jvm, start + 2 * NS_PER_SEC), old);
 }
 
+static void remains_that_a_later_sample_led_to_do_not_name_the_next_class(void **state)
+{
+	struct jvm *jvm = *state;
+
+	put(jvm, UNLOADS, 1);
+	function_at(jvm, op_now());
+	const uint64_t later = op_now();
+	const uint32_t old = function_at(jvm, later);
+
+	load_class(jvm, "a/New", 2);
+	assert_int_not_equal(function_at(jvm, later + 1), old);
+}
+
 static void known_code_outlasts_the_process_briefly(void **state)
 {
 	struct jvm *jvm = *state;
@@ -203,6 +216,7 @@ int main(void)
 		IN_JVM(a_method_first_read_after_an_unloading_is_doubtful),
 		IN_JVM(the_remains_of_an_unloaded_class_do_not_name_the_next),
 		IN_JVM(a_redefined_method_is_noticed_without_an_unloading),
+		IN_JVM(remains_that_a_later_sample_led_to_do_not_name_the_next_class),
 		IN_JVM(known_code_outlasts_the_process_briefly),
 		cmocka_unit_test(prologues_and_epilogues_move_the_return_address),
 		cmocka_unit_test(names_read_as_in_source),

@@ -7,6 +7,7 @@
 /* Where things lie. Each field is a word, at 8 times its id. */
 enum {
 	UNLOADS = 0x80,
+	LOADS = 0x88,
 	TEXTS = 0x100,
 	SEGMAP = 0x800,
 	METHOD = 0x1000,
@@ -69,6 +70,7 @@ static inline void load_class(struct jvm *jvm, const char *name, uint64_t compil
 {
 	set(jvm, KLASS, OP_KLASS_NAME, symbol(jvm, 0, name));
 	set(jvm, BLOB, OP_NMETHOD_ID, compile_id);
+	put(jvm, LOADS, compile_id);
 }
 
 static inline void build_code(struct jvm *jvm)
@@ -109,7 +111,8 @@ static inline struct jvm *jvm_new(void)
 		                   .call_stub_return = CALL_STUB,
 		                   .heaps = { { HEAP, END, SEGMAP, 12 } },
 		                   .heap_count = 1,
-		                   .unloads.counter = UNLOADS };
+		                   .unloads.counter = UNLOADS,
+		                   .loads.counter = LOADS };
 	for (int id = 0; id <= OP_NMETHOD_DEPENDENCIES; id++) {
 		at[id] = 8 * (uint64_t)id;
 		vm->layout.width[id] = 8;
