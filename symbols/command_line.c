@@ -96,7 +96,7 @@ static ssize_t read_arguments(int proc, char text[TEXT_MAX])
 		size = read(fd, text, TEXT_MAX - 1);
 		if (size || readlinkat(proc, "exe", &byte, 1) < 0)
 			break;
-		usleep(EXEC_WAIT_US << i);
+		usleep((useconds_t)EXEC_WAIT_US << i);
 	}
 	return size;
 }

@@ -106,7 +106,7 @@ static void store(struct code *code, int base, int offset, int from)
 
 static void call(struct code *code, enum bpf_func_id helper)
 {
-	emit(code, BPF_JMP | BPF_CALL, 0, 0, 0, helper);
+	emit(code, BPF_JMP | BPF_CALL, 0, 0, 0, (int32_t)helper);
 }
 
 static void call_on_map(struct code *code, enum bpf_func_id helper, enum map map, int key_base,

@@ -277,7 +277,7 @@ static void indexes_are_capped(void **state)
 	assert_int_equal(rig->name.cause, OP_CAUSE_INDEX_BUDGET);
 }
 
-static void a_recording_gets_names_by_build_id_alone(void **state)
+static void a_recording_gets_names_by_build_id_or_else_by_inode(void **state)
 {
 	AUTO_COPY struct copy copy = make_copy(state);
 	struct rig *rig = *state;
@@ -286,6 +286,9 @@ static void a_recording_gets_names_by_build_id_alone(void **state)
 	const struct op_build_id id = op_image_build_id(rig->trace.frames[0].image);
 
 	rig_start(state, (struct op_tasks_options){ .replay = true });
+	map_copy(rig, &copy);
+	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "main");
+	copy.sideband.map.inode++;
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
 	copy.sideband.map.build_id = id;
@@ -449,7 +452,7 @@ int main(void)
 		RIG_TEST(old_pins_are_released_and_the_file_is_found_again),
 		RIG_TEST(pins_are_capped),
 		RIG_TEST(indexes_are_capped),
-		RIG_TEST(a_recording_gets_names_by_build_id_alone),
+		RIG_TEST(a_recording_gets_names_by_build_id_or_else_by_inode),
 		RIG_TEST(data_addresses_have_names),
 		RIG_TEST(both_sources_of_kernel_names_agree),
 		RIG_TEST(time_in_a_lock_can_be_charged_to_its_caller),

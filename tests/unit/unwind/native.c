@@ -332,10 +332,10 @@ static uint64_t put_call(uint8_t *code, uint32_t at, uint32_t target)
 {
 	const uint32_t distance = target - (at + 5);
 
-	memcpy(code + at - CODE_AT, target ? "\xe8" : "\xff\xd0", 2);
+	memcpy(code + (at - CODE_AT), target ? "\xe8" : "\xff\xd0", 2);
 	if (!target)
 		return LOAD + at + 2;
-	memcpy(code + at - CODE_AT + 1, &distance, sizeof(distance));
+	memcpy(code + (at - CODE_AT) + 1, &distance, sizeof(distance));
 	return LOAD + at + 5;
 }
 
@@ -346,7 +346,7 @@ static void a_derived_caller_must_follow_a_call_that_leads_here(void **state)
 	STAGE(EM_X86_64);
 
 	/* LEAF and ODD are all cld, and end in ret. BARE jumps to LEAF. */
-	memset(code + LEAF - CODE_AT, 0xfc, 0x200);
+	memset(code + (LEAF - CODE_AT), 0xfc, 0x200);
 	code[ODD - 1 - CODE_AT] = code[UNDESCRIBED - 1 - CODE_AT] = 0xc3;
 	put_call(code, BARE, LEAF);
 	code[BARE - CODE_AT] = 0xe9;
