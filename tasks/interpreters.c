@@ -252,9 +252,13 @@ void op_tasks_use_walkers(struct op_tasks *tasks, struct op_walkers *walkers)
 void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command)
 {
 	struct op_walkers *walkers = tasks->interpreters.walkers;
-	const struct op_language *language = walkers ? op_language_of_command(command) : NULL;
+	const struct op_thread *held = op_map_get(&tasks->threads, pid);
+	const struct op_language *language = op_language_of_command(command)
+	                                             ?: held
+	                                                ? op_language_of_command(held->task.comm)
+	                                                : NULL;
 
-	if (language && !known_of(op_map_get(&tasks->processes, pid)) &&
+	if (walkers && language && !known_of(op_map_get(&tasks->processes, pid)) &&
 	    walkers->set(walkers, pid, language->bpf, &(struct op_walk_target){ 0 },
 	                 &tasks->interpreters.no_bpf) == 0)
 		walkers->clear(walkers, pid);

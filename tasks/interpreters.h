@@ -48,8 +48,8 @@ struct op_interpreters {
 };
 
 /*
- * Loads the walker of a language that a word of a command names, for a process that is about to
- * call exec. Loading takes longer than an interpreter does to reach its first function.
+ * Loads the walker of a language that a word of a command names, or of the name of the process
+ * that is about to exec it. Loading takes longer than an interpreter does to reach its first call.
  */
 void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command);
 

@@ -1,9 +1,12 @@
 #include "cli/opfs/child.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "cli/opfs/cli.h"
@@ -30,6 +33,39 @@ static _Noreturn void wait_and_exec(int gate, char *const *argv)
 	_exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
+/* Finds the program as execvp will. Returns -1 if it cannot be read. */
+static int open_program(const char *name)
+{
+	AUTO_FREE char *folders = strdup(strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
+	char path[PATH_MAX];
+	struct stat status;
+
+	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
+		if (snprintf(path, sizeof(path), "%s%s%s", folder, *folder ? "/" : "", name) <
+		            (int)sizeof(path) &&
+		    !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
+			return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return -1;
+}
+
+/* The daemon takes a held process's name for a hint, and has that language's walker ready. */
+static void name_after_interpreter(const char *program)
+{
+	AUTO_CLOSE int fd = open_program(program);
+	char line[256] = "", name[sizeof(line) + 8];
+
+	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || strncmp(line, "#!", 2) != 0)
+		return;
+	line[strcspn(line, "\n")] = '\0';
+	for (char *rest = line + 2, *word; (word = strsep(&rest, " \t"));) {
+		if (!*word || *word == '-' || strchr(word, '=') || !strcmp(basename(word), "env"))
+			continue;
+		snprintf(name, sizeof(name), "opfs %s", basename(word));
+		prctl(PR_SET_NAME, name, 0, 0, 0);
+		return;
+	}
+}
+
 int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error *err)
 {
 	int ends[2];
@@ -40,8 +76,16 @@ int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error
 	AUTO_CLOSE int theirs = ends[1];
 	/* If SIGCHLD is ignored, a child's status is discarded. */
 	const sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+	char own_name[16] = "";
+
+	/* The child must have its name from the start, as the daemon may look before it runs. */
+	prctl(PR_GET_NAME, own_name, 0, 0, 0);
+	name_after_interpreter(argv[0]);
+
 	const pid_t pid = fork();
 
+	if (pid != 0)
+		prctl(PR_SET_NAME, own_name, 0, 0, 0);
 	if (pid < 0)
 		return op_fail_errno(err, "cannot start a process");
 	if (pid == 0) {

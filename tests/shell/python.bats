@@ -183,6 +183,25 @@ setup() {
 	run -1 grep -a 'generated\|leaf_' "$MNT/profile/folded" "$MNT/snapshot"
 }
 
+@test "opfs run has the walker loaded before a script that only its first line shows to be Python" {
+	local name
+
+	need_root
+	need_unwinding
+	mkdir bin
+	# A shell stands in for Python, so that nothing but the first line can load a walker.
+	for name in python3 other; do
+		ln -s /bin/sh "bin/$name"
+		echo "#!/usr/bin/env $name" >bin/tool
+		cat >>bin/tool <<-'END'
+			for pid in $PPID $(pgrep -P $PPID); do ls -l /proc/$pid/fd; done 2>&1 | grep -c bpf-prog
+		END
+		chmod +x bin/tool
+		PATH=$PWD/bin:$PATH "$OPFS" run -q -o report.txt -- tool >"$name.count"
+	done
+	assert_eq "$(<python3.count)" "$(($(<other.count) + 1))"
+}
+
 @test "an event that cannot have Python's frames says so" {
 	mount_for_stacks 1999hz
 	counter 1 "uprobe:$(realpath "$PYTHON"):PyList_New" 10
@@ -220,7 +239,7 @@ setup() {
 	wait_for grep -q '^[^;]*;\[cut\];_PyEval_EvalFrameDefault [0-9]\{3\}' "$MNT/profile/folded"
 	configure enable=0
 	noted Cut 'the thread may have run on before'
-	wait_for eval '! pgrep -P "$DAEMON" -x oprofilefs-walk'
+	wait_for sh -c "! pgrep -P $DAEMON -x oprofilefs-walk"
 	end_process "$PID"
 
 	configure backtrace_depth=64
