@@ -180,7 +180,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_INTERPRETER_LATE] = { "the thread may have run on before its interpreter's "
 	                                "frames "
 	                                "were read, so the stack has only native ones",
-	                                "mount as root, which reads them with the sample" },
+	                                "mount as root, with BPF, which reads them with the "
+	                                "sample" },
 	[OP_CAUSE_INTERPRETER_UNREAD] = { "the interpreter's frames were not read with the sample, "
 	                                  "so the stack has only native ones" },
 	[OP_CAUSE_INTERPRETER_DEEP] = { "the interpreter's frames and their names did not fit in "
