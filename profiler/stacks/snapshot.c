@@ -116,10 +116,9 @@ static int replace_current(void *context, const struct op_thread_view *view)
 {
 	struct job *job = context;
 
-	job->current->gone = false;
-	return view->inner_pid == job->current->view.inner_pid
-	               ? op_capture_view(&job->capturer, job->current, view)
-	               : 0;
+	/* The tid may be another process's by now. */
+	job->current->gone = view->inner_pid != job->current->view.inner_pid;
+	return job->current->gone ? 0 : op_capture_view(&job->capturer, job->current, view);
 }
 
 /*

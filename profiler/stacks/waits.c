@@ -47,12 +47,15 @@ static uint64_t key_of(uint32_t process, uint32_t inner_tid)
 
 /*
  * Returns the index of the thread that must go on before this one can, or the count. Waits that
- * were seen at different moments, or that time out, prove no deadlock.
+ * were seen at different moments, or that time out, prove no deadlock. Nor does a thread's own tid
+ * in a mutex that processes share: in another pid namespace, the holder may have the same.
  */
 static size_t blocker_of(const struct op_dump *dump, const struct op_wait *waits, size_t at)
 {
 	const struct op_dumped_thread *thread = &dump->threads.items[at];
 
+	if (waits[at].holder == thread && thread->mutex.shared)
+		return dump->threads.count;
 	return waits[at].holder && thread->simultaneous && !thread->mutex.timed
 	               ? (size_t)(waits[at].holder - dump->threads.items)
 	               : dump->threads.count;

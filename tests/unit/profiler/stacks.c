@@ -94,12 +94,28 @@ static void only_a_cycle_at_one_moment_is_a_deadlock(void **state UNUSED)
 	expect_waits("2311", 3, "----");
 }
 
+static void its_own_tid_in_a_shared_mutex_is_no_deadlock(void **state UNUSED)
+{
+	struct op_dumped_thread thread = { .inner_tid = 1,
+		                           .simultaneous = true,
+		                           .on_futex = true,
+		                           .mutex = { .holder = 1, .shared = true } };
+	const struct op_dump dump = { .threads = { &thread, 1 } };
+	const enum op_wait_evidence evidence = OP_EVIDENCE_MUTEX;
+	struct op_wait wait;
+
+	assert_true(op_waits_find(&dump, &evidence, &wait));
+	assert_true(wait.on_mutex);
+	assert_false(wait.deadlock);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(proc_files_are_parsed),
 		cmocka_unit_test(only_a_held_mutex_has_a_holder),
 		cmocka_unit_test(only_a_cycle_at_one_moment_is_a_deadlock),
+		cmocka_unit_test(its_own_tid_in_a_shared_mutex_is_no_deadlock),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
