@@ -3,5 +3,6 @@ proc_lib = static_library('proc',
   'mapped_file.c',
   'source_file.c',
   'task.c',
+  'timed_read.c',
   dependencies: base_dep)
 proc_dep = declare_dependency(link_with: proc_lib, dependencies: base_dep)

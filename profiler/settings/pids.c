@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "proc/cgroup.h"
 #include "proc/task.h"
+#include "proc/timed_read.h"
 #include "profiler/confine.h"
 
 static int read_proc(uint32_t pid, const char *name, struct op_text *text)
@@ -30,7 +31,7 @@ static int read_birth(uint32_t pid, uint32_t *birth)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 	struct op_proc_status status;
-	const int result = read_proc(pid, "stat", &text);
+	const int result = op_proc_timed_read(pid, "stat", &text);
 
 	if (result < 0)
 		return result == -ENOENT ? -ESRCH : result;
@@ -168,6 +169,11 @@ int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid 
 			written);
 	if (result == -ESRCH)
 		return op_fail(err, ESRCH, "no process has pid %u; write the pids of running ones",
+		               written);
+	if (result == -ETIMEDOUT)
+		return op_fail(err, ETIMEDOUT,
+		               "pid %u does not answer, and may be stuck in exec; stacks shows it "
+		               "with pids at all",
 		               written);
 	if (result < 0)
 		return op_fail_system(err, -result, "cannot look at pid %u", written);

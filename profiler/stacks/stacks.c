@@ -1,12 +1,10 @@
 /* Takes snapshots of a few processes at a time, and unwinds them with an op_tasks of its own. */
 #include "profiler/stacks/stacks.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 
-#include "base/file.h"
 #include "base/thread.h"
+#include "proc/timed_read.h"
 #include "profiler/confine.h"
 #include "profiler/settings/pids.h"
 #include "profiler/stacks/format.h"
@@ -59,10 +57,8 @@ struct process {
 static uint64_t program_of(uint32_t pid)
 {
 	AUTO_TEXT struct op_text vector = { 0 };
-	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%u/auxv", pid);
-	op_read_file(AT_FDCWD, path, 64 * KIB, &vector);
+	op_proc_timed_read(pid, "auxv", &vector);
 	return op_hash_bytes(op_text_string(&vector), vector.size);
 }
 

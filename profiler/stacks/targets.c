@@ -81,6 +81,9 @@ int op_targets_list(struct op_targets *targets, const struct op_settings *settin
 		struct op_pid found;
 
 		result = op_pid_find(&(struct op_pid_view){ 0 }, tree.pids.items[i], &found, NULL);
+		/* One that is stuck in exec still has a state and kernel frames. */
+		if (result == -ETIMEDOUT)
+			result = 0;
 		if (result == 0 && !OP_VECTOR_PUSH(&targets->processes, found))
 			return op_fail_memory(err);
 		/* It has gone, or is hidden. */

@@ -6,10 +6,6 @@
 #include "base/file.h"
 
 enum {
-	/* Fields of the stat file, as proc(5) numbers them. */
-	FIELD_STATE = 3,
-	FIELD_PARENT = 4,
-	FIELD_RSS = 24,
 	/* Parents that were read at different moments can form a cycle, once pids are reused. */
 	MAX_GENERATIONS = 1 << 16,
 };
@@ -21,31 +17,32 @@ struct lineage {
 	OP_VECTOR(uint32_t) pids;
 };
 
+/* Returns what follows a line's key, or "". The name in the first line has its newlines escaped. */
+static const char *value_of(const char *status, const char *key)
+{
+	const char *line = strstr(status, key);
+
+	return line ? line + strlen(key) : "";
+}
+
+/* Unlike stat, the status file does not wait for a process that is stuck in exec. */
 int op_task_stat_read(uint32_t pid, uint32_t tid, struct op_task_stat *stat)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 	char path[48];
 
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/stat", pid, tid);
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/status", pid, tid);
 
-	const int result = op_read_file(AT_FDCWD, path, 4 * KIB, &text);
-	/* The command before it may hold any character. */
-	const char *at = strrchr(op_text_string(&text), ')');
+	const int result = op_read_file(AT_FDCWD, path, MIB, &text);
+	const char *status = op_text_string(&text);
 
 	if (result < 0)
 		return result == -ENOENT ? -ESRCH : result;
-	for (int field = FIELD_STATE; at && (at = strchr(at, ' ')); field++) {
-		at++;
-		if (field == FIELD_STATE)
-			stat->state = *at;
-		if (field == FIELD_PARENT)
-			stat->parent = (uint32_t)strtoul(at, NULL, 10);
-		if (field == FIELD_RSS) {
-			stat->resident_pages = strtoull(at, NULL, 10);
-			return 0;
-		}
-	}
-	return -EPROTO;
+	stat->state = *value_of(status, "\nState:\t");
+	stat->parent = (uint32_t)strtoul(value_of(status, "\nPPid:"), NULL, 10);
+	stat->resident_pages =
+		strtoull(value_of(status, "\nVmRSS:"), NULL, 10) * KIB / (uint32_t)getpagesize();
+	return stat->state ? 0 : -EPROTO;
 }
 
 bool op_process_tree_add(struct op_process_tree *tree, uint32_t pid)

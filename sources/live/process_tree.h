@@ -31,12 +31,12 @@ bool op_process_tree_add(struct op_process_tree *tree, uint32_t pid);
 int op_process_tree_scan(struct op_process_tree *tree, struct op_error *err);
 void op_process_tree_free(struct op_process_tree *tree);
 
-/* Some fields of a thread's stat file. */
+/* Some fields of a thread's status file. */
 struct op_task_stat {
 	char state;
 	uint32_t parent;
 	uint64_t resident_pages;
 };
 
-/* Returns 0, -ESRCH if the thread has been reaped, or another -errno. May wait. */
+/* Returns 0, -ESRCH if the thread has been reaped, or another -errno. */
 int op_task_stat_read(uint32_t pid, uint32_t tid, struct op_task_stat *stat);

@@ -93,6 +93,30 @@ switches() {
 	run -1 grep '^    ' shown
 }
 
+@test "root without BPF gets deadlocks from /proc, and a confined instance no kernel names" {
+	make_cgroup
+	mkdir -p "$MNT"
+	# The mount is made first, as that needs what the daemon is to lack.
+	exec 7<>/dev/fuse
+	mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
+	# shellcheck disable=SC2034 # for mount_fs
+	MOUNT_WITH=(setpriv '--bounding-set=-bpf,-sys_admin')
+	MNT=/dev/fd/7 mount_fs
+	exec 7>&-
+	get_stuck in_cgroup "$CGROUP" "$WORKLOADS/stuck-nofp" plain 2
+	configure "pids=$PID"
+	look_until 3 'deadlock\)$' get stacks
+	is_a_ring 2
+	grep -q '^# Threads were read from /proc' shown
+	grep -q '^    .*futex.* \[kernel\]' shown
+
+	mkdir "$MNT/instances/app"
+	configure "limits/app/cgroup=$CGROUP_PATH"
+	get instances/app/stacks >shown
+	is_a_ring 2
+	assert_eq "$(grep -F '[kernel]' shown | sort -u)" '    [kernel]'
+}
+
 @test "a confined instance gets its own cgroup, by its own pids, without the kernel's names" {
 	make_cgroup
 	mount_fs
@@ -141,6 +165,26 @@ switches() {
 	look_until 3 '^    (Teller.transfer|spin|main) hung.py' get instances/app/stacks
 	assert_eq "$(awk -v RS= '/Teller.transfer hung.py:21\n    Teller.run hung.py:25/' shown |
 		grep -c '^pid 1 tid [23] python3: blocked in futex$')" 2
+}
+
+# silenced PID COMMAND...: to the command, these files wait as those of a process stuck in exec can.
+silenced() {
+	[[ -p never ]] || mkfifo never
+	timeout 30 unshare --mount sh -c 'for file in stat auxv "task/$0/stat"; do
+		mount --bind never "/proc/$0/$file" || exit; done; exec "$@"' "$@"
+}
+
+@test "a process whose files in /proc never answer holds up no other, and is shown" {
+	make_cgroup
+	get_stuck in_cgroup "$CGROUP" "$WORKLOADS/stuck" crowd 1
+	silent=$PID
+	get_stuck in_cgroup "$CGROUP" "$WORKLOADS/stuck" plain 2
+	look_until 3 'deadlock\)$'
+	silenced "$silent" "$OPFS" stacks -p "$PID" >shown
+	is_a_ring 2
+	silenced "$silent" "$OPFS" stacks --cgroup "$CGROUP_PATH" >shown
+	is_a_ring 2
+	assert_eq "$(heading_of s0)" 'blocked in pause'
 }
 
 @test "opfs stacks needs a target that exists" {
