@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <strings.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/uapi.h"
 #include "proc/mapped_file.h"
 
 static const char not_source[] = "is not read: it does not look like a source file";

@@ -74,12 +74,13 @@ static void read_user(struct request *request, int proc)
 	if (op_read_file(proc, "status", MIB, &status) < 0 || fstatat(proc, "root", &root, 0) < 0 ||
 	    readlinkat(proc, "exe", exe, sizeof(exe) - 1) < 0)
 		return;
-	char *ids = strstr(op_text_string(&status), "\nUid:");
+	char *end;
+	const char *ids = strstr(op_text_string(&status), "\nUid:");
 
 	if (!ids)
 		return;
-	const uint32_t real = (uint32_t)strtoul(ids + strlen("\nUid:"), &ids, 10);
-	const uint32_t effective = (uint32_t)strtoul(ids, NULL, 10);
+	const uint32_t real = (uint32_t)strtoul(ids + strlen("\nUid:"), &end, 10);
+	const uint32_t effective = (uint32_t)strtoul(end, NULL, 10);
 
 	request->user = (struct op_process_user){ root.st_dev, root.st_ino, real ?: effective };
 	request->exe_hash = hash_of_exe(exe);

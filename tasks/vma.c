@@ -69,10 +69,11 @@ static struct op_image *recorded_inode(struct op_tasks *tasks, const struct op_s
 {
 	const struct op_mmap *map = &sideband->map;
 	const uint64_t mapped = op_file_time(sideband->time ?: tasks->options.recording_began);
+	/* Converting between the clocks is not exact, and must not take a time of 0 below that. */
+	const uint64_t saved = MAX(tasks->options.recording_saved, NS_PER_SEC);
 	const struct op_image_open opening = {
 		.inode = { makedev(map->major, map->minor), map->inode, map->generation },
-		.time = MIN(mapped + clock_drift_ns, tasks->options.recording_saved) -
-		        op_file_time(0),
+		.time = MIN(mapped + clock_drift_ns, saved) - op_file_time(0),
 		.denial = OP_CAUSE_NO_BUILD_ID,
 	};
 	char path[PATH_MAX];

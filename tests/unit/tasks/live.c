@@ -285,7 +285,12 @@ static void a_recording_gets_names_by_build_id_or_else_by_inode(void **state)
 	rig_symbol_at(rig, self(), in_main);
 	const struct op_build_id id = op_image_build_id(rig->trace.frames[0].image);
 
+	/* This recording is older than the file. */
 	rig_start(state, (struct op_tasks_options){ .replay = true });
+	map_copy(rig, &copy);
+	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "[unknown]");
+	rig_start(state,
+	          (struct op_tasks_options){ .replay = true, .recording_saved = UINT64_MAX });
 	map_copy(rig, &copy);
 	assert_string_equal(rig_symbol_at(rig, NO_SUCH_PID, copy.main), "main");
 	copy.sideband.map.inode++;
