@@ -200,6 +200,7 @@ static void check_bytecode(struct op_v8 *vm, struct op_v8_bytecode *bytecode, ui
 	const struct shared *shared = find_shared(vm, bytecode->shared);
 
 	bytecode->checked_at = vm->now;
+	bytecode->closure = 0;
 	if (shared && shared->function.id == bytecode->function.id &&
 	    shared->function.script == bytecode->function.script && owns(vm, shared, array))
 		bytecode->seen.last = vm->now;
@@ -246,6 +247,20 @@ struct op_jit_frame op_v8_frame_at_bytecode(struct op_v8 *vm, uint64_t shared, u
 	                                     : -1);
 }
 
+/* A dead function may lie intact, and go on claiming an array that the frame's own has now. */
+static struct op_v8_bytecode *follow_closure(struct op_v8 *vm, struct op_v8_bytecode *bytecode,
+                                             uint64_t array, uint64_t closure)
+{
+	if (closure == bytecode->closure)
+		return bytecode;
+	const uint64_t shared = shared_of(vm, closure);
+
+	if (shared != bytecode->shared)
+		bytecode = load_bytecode(vm, array, shared) ?: bytecode;
+	bytecode->closure = closure;
+	return bytecode;
+}
+
 const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
                                             uint64_t time)
 {
@@ -253,6 +268,7 @@ const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, ui
 
 	if (bytecode) {
 		check_bytecode(vm, bytecode, array);
+		bytecode = follow_closure(vm, bytecode, array, closure);
 		if (op_jit_trust_at(bytecode->seen, time) == OP_JIT_PROVEN)
 			return bytecode;
 	}

@@ -18,6 +18,7 @@ struct op_v8_bytecode {
 	struct op_jit_seen seen;
 	uint32_t length;
 	struct op_v8_positions positions;
+	uint64_t closure; /* of the last frame that had it, in the batch of `checked_at` */
 };
 
 /* Returns the id of a name with no file, such as a builtin's; or 0. */

@@ -103,6 +103,26 @@ static void new_code_is_named_only_if_its_closure_agrees_in_time(void **state)
 	}
 }
 
+static void a_dead_function_does_not_name_the_next_owner_of_its_bytecode(void **state)
+{
+	enum {
+		NEW_SHARED = 0xb00,
+		NEW_SCOPE = 0xb80,
+		NEW_NAME = 0xc00
+	};
+	struct isolate *isolate = &((struct fixture *)*state)->isolate;
+
+	just_before(*state, INTERPRETED);
+	put_bytes(isolate, NEW_NAME, ONE_BYTE_STRING, "second", 6);
+	PUT(isolate, NEW_SCOPE, FIRST_TYPE + OP_V8_SCOPE_INFO, 0x7000, 0, 0, SMI(3), 0,
+	    NEW_NAME + 1);
+	PUT(isolate, NEW_SHARED, FIRST_TYPE + OP_V8_SHARED, BYTECODE + 1, 0, NEW_SCOPE + 1, 0,
+	    SCRIPT + 1, 0, SMI(3));
+	PUT(isolate, CLOSURE, ARRAY, 0, 0, 0, NEW_SHARED + 1);
+	assert_null(strstr(frame_of(*state, sample_at(INTERPRETED, op_now())), "first"));
+	assert_contains(frame_of(*state, sample_at(INTERPRETED, op_now())), "second");
+}
+
 static void a_function_at_the_same_addresses_has_its_own_name(void **state)
 {
 	static const uint64_t pcs[] = { INTERPRETED, OPTIMISED };
@@ -203,6 +223,7 @@ int main(void)
 #define IN_V8(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		IN_V8(new_code_is_named_only_if_its_closure_agrees_in_time),
+		IN_V8(a_dead_function_does_not_name_the_next_owner_of_its_bytecode),
 		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
 		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
