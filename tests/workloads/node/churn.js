@@ -26,7 +26,7 @@ for (let generation = 0; generation < process.argv[2]; generation++) {
   const name = `Gen${1000 + generation}`;
 
   fs.writeFileSync('/proc/self/comm', name);
-  // eslint-disable-next-line no-new-func -- it must make code that V8 then collects
+  // eslint-disable-next-line no-new-func
   new Function(source(name, generation % 3))();
   global.gc();
 }
