@@ -56,6 +56,29 @@ size_t op_first_stacks_read(struct op_snapshotter *snapshotter, struct op_tasks 
 	return failed;
 }
 
+void op_first_stacks_read_one(struct op_snapshotter *snapshotter, struct op_tasks *tasks,
+                              uint32_t pid, uint32_t tid, uint64_t deadline,
+                              op_first_stack_visitor *visit, void *context)
+{
+	visit_snapshot(op_snapshot_start(snapshotter, tasks, pid, tid, OP_SNAPSHOT_MEMORY),
+	               deadline, visit, context);
+}
+
+bool op_first_stack_lacks_jit_names(const struct op_recorder *recorder,
+                                    const struct op_resolved_sample *resolved)
+{
+	const struct op_stack_store *store = recorder->results->store;
+	const struct op_stack stack = op_stack_store_stack(store, resolved->buffered.stack);
+
+	for (uint32_t i = 0; i < stack.count; i++) {
+		const enum op_cause cause = op_stack_store_frame(store, stack.frames[i])->cause;
+
+		if (cause == OP_CAUSE_JIT_LATE || cause == OP_CAUSE_JIT_UNPROVEN)
+			return true;
+	}
+	return false;
+}
+
 uint64_t op_first_stack_of(struct op_snapshotter *snapshotter, struct op_recorder *recorder,
                            uint32_t pid, uint32_t tid, uint64_t deadline, bool may_wait,
                            struct op_resolved_sample *resolved)

@@ -19,6 +19,15 @@ typedef void op_first_stack_visitor(void *context, const struct op_snapshot_thre
 size_t op_first_stacks_read(struct op_snapshotter *snapshotter, struct op_tasks *tasks,
                             op_first_stack_visitor *visit, void *context);
 
+/* The same for one thread, which is passed over if it cannot be read by `deadline`. */
+void op_first_stacks_read_one(struct op_snapshotter *snapshotter, struct op_tasks *tasks,
+                              uint32_t pid, uint32_t tid, uint64_t deadline,
+                              op_first_stack_visitor *visit, void *context);
+
+/* Whether a JIT runtime's reader saw some of its code too late to vouch for the names. */
+bool op_first_stack_lacks_jit_names(const struct op_recorder *recorder,
+                                    const struct op_resolved_sample *resolved);
+
 /*
  * Resolves the stack of one blocked thread. Returns when it was read; or 0 if it could not be by
  * `deadline`, or if `may_wait` and its frames are not known yet.

@@ -66,7 +66,21 @@ static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid,
 	return thread;
 }
 
-/* Its stack goes through the merge ahead of all else, so that it can wait for an index. */
+/* A stack goes through the merge, so that it can wait for an index or a JIT runtime's reader. */
+static bool submit(struct off_cpu *off_cpu, const struct op_thread_time *thread,
+                   struct op_sample *sample, uint64_t time)
+{
+	sample->time = time;
+	sample->period = 1;
+	sample->cgroup = thread->cgroup;
+	sample->cpu = thread->cpu;
+	sample->counter = (uint8_t)off_cpu->books.recorder->plan->off_cpu_counter;
+	if (!op_merge_queue_add_sample(off_cpu->merge_queue, sample))
+		return false;
+	off_cpu->books.received[sample->cpu]++;
+	return true;
+}
+
 static void add_first(void *context, const struct op_snapshot_thread *found)
 {
 	struct off_cpu *off_cpu = context;
@@ -84,17 +98,14 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 	if (!thread)
 		return;
 	thread->is_presumed = true;
-	thread->cgroup = sample.cgroup = view->cgroup;
-	thread->cpu = sample.cpu = MIN(sample.cpu, plan->machine->cpu_end - 1);
+	thread->cgroup = view->cgroup;
+	thread->cpu = MIN(sample.cpu, plan->machine->cpu_end - 1);
 	if (!sample.pc || found->moved || !op_thread_is_away(thread))
 		return;
 	thread->stack_read_at = sample.time;
-	sample.time = off_cpu->start;
-	sample.period = 1;
-	sample.counter = (uint8_t)plan->off_cpu_counter;
-	if (op_merge_queue_add_sample(off_cpu->merge_queue, &sample))
-		off_cpu->books.received[sample.cpu]++;
-	else if (op_recorder_resolve(off_cpu->books.recorder, &sample, false, &thread->stack) == 0)
+	thread->first_switches = view->switches;
+	if (!submit(off_cpu, thread, &sample, off_cpu->start) &&
+	    op_recorder_resolve(off_cpu->books.recorder, &sample, false, &thread->stack) == 0)
 		thread->has_stack = true;
 }
 
@@ -161,11 +172,16 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 		return result < 0 ? result : -ESRCH;
 	thread->cgroup = sample->cgroup;
 	thread->cpu = sample->cpu;
+	const bool was_read = sample->time == off_cpu->start || thread->awaits_stack;
+
+	thread->awaits_stack = false;
 	if (result < 0)
 		return result;
-	if (sample->time == off_cpu->start && thread->is_presumed) {
+	if (was_read && thread->is_presumed) {
 		thread->stack = resolved;
 		thread->has_stack = true;
+		thread->lacks_jit_names =
+			op_first_stack_lacks_jit_names(off_cpu->books.recorder, &resolved);
 		return -ESRCH;
 	}
 	confirm(thread, OP_THREAD_RUNNING);
@@ -304,6 +320,31 @@ static void read_stack(struct off_cpu *off_cpu, struct op_thread_time *thread, u
 	thread->has_stack = thread->stack_read_at;
 }
 
+/* A thread that has not run since the first snapshot has no record that could come before this. */
+static void add_again(void *context, const struct op_snapshot_thread *found)
+{
+	struct off_cpu *off_cpu = context;
+	struct op_thread_time *thread = op_map_get(&off_cpu->threads, found->view.tid);
+	struct op_sample sample = found->sample;
+
+	if (thread && sample.pc && !found->moved && found->view.switches == thread->first_switches)
+		thread->awaits_stack = submit(off_cpu, thread, &sample, off_cpu->swept_at);
+}
+
+/* JIT code is named only if its reader saw it near a sample's time, and readers are slow to start.
+ */
+static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
+                           uint64_t deadline)
+{
+	if (!thread->is_presumed || !thread->lacks_jit_names || thread->awaits_stack ||
+	    time < thread->stack_read_at || thread->read_tries == READ_TRIES ||
+	    op_now() >= deadline)
+		return;
+	thread->read_tries++;
+	op_first_stacks_read_one(off_cpu->snapshotter, off_cpu->books.recorder->tasks, thread->pid,
+	                         thread->tid, op_now() + READ_STACKS_NS, add_again, off_cpu);
+}
+
 static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
@@ -321,6 +362,7 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 			continue;
 		}
 		read_stack(off_cpu, thread, time, deadline);
+		read_jit_names(off_cpu, thread, time, deadline);
 		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS &&
 		    time >= thread->stack_read_at) {
 			check_alive(thread, time);

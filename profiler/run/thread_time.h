@@ -50,6 +50,9 @@ struct op_thread_time {
 	uint64_t
 		stack_read_at; /* from the thread; a wait that ended earlier may have had another */
 	uint32_t read_tries;
+	uint64_t first_switches; /* as the first snapshot counted them */
+	bool lacks_jit_names;    /* in the stack that it is presumed to have */
+	bool awaits_stack;       /* its next sample is one that was read from it */
 	struct op_wait_draw draw;
 
 	struct op_time_pool running;

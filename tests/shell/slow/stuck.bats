@@ -44,6 +44,18 @@ setup() {
 	done
 }
 
+@test "wall names the JIT frames of a wait that began before the run" {
+	need_command node
+	get_stuck node "$ROOT/tests/workloads/node/hung.js" wait
+	look_until 1 '^    wait hung.js'
+	node=$PID
+	# This one holds up the first snapshot, so that node's reader starts late.
+	get_stuck "$WORKLOADS/stuck" stalled
+	wait_for sh -c "grep -qs futex /proc/$PID/task/*/wchan"
+	"$OPFS" run -q -e wall -p "$node,$PID" -d 3 -o wall.folded
+	assert_contains "$(grep AtomicsWait wall.folded)" ';handle (hung.js:15);wait (hung.js:7);'
+}
+
 @test "a process whose memory stalls still has states and kernel frames, and holds up no other" {
 	mount_fs
 	get_stuck "$WORKLOADS/stuck" plain 2
