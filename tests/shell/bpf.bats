@@ -53,7 +53,7 @@ bpf_programs() {
 			# shellcheck disable=SC2086 # several words
 			profile ./frames $arguments
 			stacks_match 100 "$WHOLE(thread_main;)?of_200;work$" "$IN_WORK"
-			assert_eq "$(samples_lost)" 0
+			no_ring_overflowed
 			books_balance
 		done
 		unmount_fs
@@ -91,7 +91,7 @@ bpf_programs() {
 @test "a small ring costs stacks before it costs samples" {
 	mount_for_stacks 1000000 cpu_buffer_size=16
 	profile ./frames 200 1 60
-	assert_eq "$(samples_lost)" 0
+	no_ring_overflowed
 	assert_contains "$(get profile/top)" "the ring was nearly full"
 }
 

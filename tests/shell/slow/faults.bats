@@ -28,8 +28,9 @@ faults() {
 # A sanitizer's runtime defines these calls itself.
 # bats test_tags=no-sanitizer
 @test "each system call that the daemon imports is swept, or cannot fail" {
-	local harmless='clock_gettime|close|getegid|geteuid|getgid|getpid|getrlimit|gettid|getuid'
-	harmless+='|kill|madvise|munmap|sched_yield|setsid|shutdown|tgkill|umount2|uname'
+	local harmless='clock_getres|clock_gettime|close|getegid|geteuid|getgid|getpid|getrlimit|gettid'
+	harmless+='|getuid|kill|madvise|munmap|sched_yield|setsid|shutdown|tgkill|timerfd_settime|umount2'
+	harmless+='|uname'
 
 	need_command nm
 	echo '#include <sys/syscall.h>' | cc -E -dM - | sed -n 's/^#define SYS_\([^ ]*\) .*/\1/p' >all

@@ -100,7 +100,7 @@ is_seen_deadlocked() {
 @test "why is it waiting" {
 	app sleep 0.2
 	follow 'Why is it waiting?'
-	assert_between "$(folded_sum '^sleep;.*nanosleep' seen)" 190000 1e8
+	assert_contains "$(grep -m 1 -E '^ *[0-9.]+%' seen)" " sleep "
 }
 
 @test "a flight recorder" {

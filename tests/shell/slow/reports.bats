@@ -36,7 +36,7 @@ pprof() {
 @test "at 100,000 stacks it draws little, searches everything and zooms to one sample" {
 	need_command chromium
 	counter 0 page-faults 1
-	configure backtrace_depth=32 backtrace_mode=fp buffer_size=0 cpu_buffer_size=101000
+	configure backtrace_depth=32 backtrace_mode=fp buffer_size=0 cpu_buffer_size=101000 inline_frames=0
 	profile "$WORKLOADS/faulter" 100000 0 100000
 	assert_eq "$(grep -c ';touch 1$' "$MNT/profile/folded")" 100000
 	browse count '#boxes g' press search type touch text matched \
