@@ -1,4 +1,4 @@
-sources_needs = [buffer_dep, pmu_dep, dependency('libzstd')]
+sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
   sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)

@@ -91,7 +91,7 @@ static int receive(int socket, int within_ms)
 int op_debuginfod_fetch(const struct op_build_id *id, enum op_fetch how)
 {
 	int ends[2];
-	pid_t pid;
+	pid_t pid = 0;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return op_negative(errno);
@@ -99,7 +99,7 @@ int op_debuginfod_fetch(const struct op_build_id *id, enum op_fetch how)
 	int result = start(&pid, id, how, ends[1]);
 
 	close(ends[1]);
-	if (result != 0)
+	if (pid <= 0)
 		return result;
 	result = receive(ours, how == OP_FETCH_DOWNLOAD ? DOWNLOAD_MS : CACHED_MS);
 	kill(pid, SIGKILL);

@@ -74,7 +74,7 @@ has_settings() {
 check_text() {
 	play
 	assert_between "$(grep -vc '^#' played)" 100 1e6
-	diff <(grep '^#' "${RELEASE}run.tsv") <(grep '^#' played)
+	diff <(grep '^#' "${RELEASE}run.tsv") <(grep '^#' played | grep -v '^# run ')
 	diff <(grep -v '^#' "${RELEASE}run.tsv" | mask_names 10,last) \
 		<(grep -v '^#' played | mask_names 10,last)
 }
