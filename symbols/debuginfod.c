@@ -99,7 +99,7 @@ int op_debuginfod_fetch(const struct op_build_id *id, enum op_fetch how)
 	int result = start(&pid, id, how, ends[1]);
 
 	close(ends[1]);
-	if (pid <= 0)
+	if (result != 0 || pid <= 0)
 		return result;
 	result = receive(ours, how == OP_FETCH_DOWNLOAD ? DOWNLOAD_MS : CACHED_MS);
 	kill(pid, SIGKILL);
