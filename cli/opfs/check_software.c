@@ -30,7 +30,8 @@ static bool is_in_pages(const char *line)
 	return opfs_sample_number(line, "addr=") - (uintptr_t)pages < sizeof(pages);
 }
 
-static NOINLINE void touch(size_t from, size_t end)
+/* ASan would fault in a page of its shadow memory for each. */
+__attribute__((no_sanitize("address"))) static NOINLINE void touch(size_t from, size_t end)
 {
 	/* A larger page would take one fault for many. The first and last may hold other data. */
 	const uintptr_t start = ((uintptr_t)pages + PAGE_STEP - 1) / PAGE_STEP * PAGE_STEP;

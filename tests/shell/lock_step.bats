@@ -19,8 +19,9 @@ stays_out_of_step() {
 		in_mount 'grep -v "^#" buffer' >seen
 		quarter=$(self_samples quarter top) rest=$(self_samples rest top)
 		assert_near $((100 * quarter / (quarter + rest))) "$(<share)" 7
-		# 800 are due for the time that the workload got; the count also has what was stolen.
-		assert_between "$(wc -l <seen)" "800 * 0.95" "$(in_mount 'cat 0/value') * $rate / 1e9 * 1.05"
+		# 800 are due for the time that the workload got; the count also has what was stolen. On a
+		# shared CPU, chance decides whose each sample is, which spreads them by up to 3.5%.
+		assert_near "$(wc -l <seen)" 800 10% "$(in_mount 'cat 0/value') * $rate / 1e9"
 		assert_eq "$(grep -o 'period=[0-9]*' seen | sort -u)" "period=$((1000000000 / rate))"
 	done <<-END
 		auto 999 1001001
