@@ -62,7 +62,7 @@ static inline bool op_cpu_buffer_reserve(struct op_cpu_buffer *buffer, struct op
 	return true;
 }
 
-/* Gives the words of room left, so 0 after the last; or -ENOSPC, having written nothing. */
+/* Returns the words of room left, so 0 after the last; or -ENOSPC, having written nothing. */
 static inline int op_entry_add_data(struct op_entry *entry, uint32_t value)
 {
 	if (!entry->room)
@@ -101,7 +101,7 @@ static inline void op_cpu_buffer_commit(struct op_cpu_buffer *buffer, const stru
 	buffer->write += op_entry_bytes(entry->header->words);
 }
 
-/* The oldest entry, or NULL. It may move at the next reserve or tidy. */
+/* The oldest entry, or NULL. It may move at the next reserve or compaction. */
 static inline const struct op_entry_header *op_cpu_buffer_oldest(const struct op_cpu_buffer *buffer)
 {
 	if (buffer->read == buffer->write)

@@ -7,7 +7,7 @@
  *   always       period (2)
  *   sections     the block, as struct op_sections lays it out
  *   capture      chain count, register count, stack bytes, ABI and the copy's end, chain,
- *                registers, the stack or its loan
+ *                registers, the stack, or where it is borrowed from
  */
 enum {
 	TASK_WORDS = 4,

@@ -29,7 +29,7 @@ bool op_encode_loss(struct op_cpu_buffer *buffer, uint64_t time, uint64_t count)
 /* A `borrowed` stack lies outside its entry, so that entries stay close together. */
 struct op_borrowed_stack {
 	const uint8_t *stack;
-	uint8_t *copy; /* what `stack` points to once the loan has ended; the entry's own */
+	uint8_t *copy; /* what `stack` points to once it is no longer borrowed; the entry's own */
 	uint64_t size;
 };
 

@@ -11,7 +11,7 @@ struct op_buffered_sample {
 	uint64_t period;
 	uint32_t pid;
 	uint32_t tid;
-	uint32_t task_info; /* these three are ids in the catalog of the event's span */
+	uint32_t task_info; /* these three are ids in the stack store of the sample's span */
 	uint32_t stack;
 	uint32_t mapping_set;
 	uint32_t cpu : 16;

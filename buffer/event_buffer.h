@@ -10,7 +10,7 @@
 /* Start from the first three fields. */
 struct op_event_buffer {
 	uint64_t capacity; /* in samples */
-	size_t max_bytes;  /* of chunks, with the catalogs that only they keep alive */
+	size_t max_bytes;  /* of chunks, with the stack stores that only they keep alive */
 	bool overwrite;
 
 	uint64_t buffered;
@@ -45,7 +45,7 @@ static inline void op_event_buffer_drop(struct op_event_buffer *buffer, uint64_t
 
 /* Leaves a gap for samples that were lost, and counted, before they got here. */
 void op_event_buffer_skip(struct op_event_buffer *buffer, uint64_t count);
-/* A catalog of `bytes` has been retired, and lives on only for the samples here that use it. */
+/* A stack store of `bytes` is retired, and lives on only for the samples here that use it. */
 void op_event_buffer_retire(struct op_event_buffer *buffer, const struct op_ref *store,
                             size_t bytes);
 

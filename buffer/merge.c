@@ -252,7 +252,7 @@ void op_merge_queue_visit(const struct op_merge_queue *merge_queue, uint64_t fro
 }
 
 /* Without memory for its copy, a sample has no stack, and is counted as cut. */
-static void end_loans(struct queue *queue)
+static void copy_borrowed_stacks(struct queue *queue)
 {
 	const struct op_cpu_buffer *buffer = &queue->buffer;
 
@@ -278,7 +278,7 @@ static void end_loans(struct queue *queue)
 void op_merge_queue_compact(struct op_merge_queue *merge_queue)
 {
 	for (uint32_t i = 0; i < merge_queue->cpus * 2; i++) {
-		end_loans(&merge_queue->queues[i]);
+		copy_borrowed_stacks(&merge_queue->queues[i]);
 		op_cpu_buffer_compact(&merge_queue->queues[i].buffer);
 	}
 }

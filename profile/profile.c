@@ -188,11 +188,11 @@ void op_profile_add_extra(struct op_profile *profile, const struct op_profile_ex
 {
 	const uint32_t code = encode_extra(extra, extra->stack);
 	/* A sample has dozens of branches, which must leave room for stacks and the timeline. */
-	const bool is_crowded =
+	const bool is_nearly_full =
 		extra->is_branch &&
 		op_stack_store_bytes(profile->store) > op_stack_store_max_bytes(profile->store) / 3;
 	uint32_t id = find_entry(profile, OP_ENTRY_IS_EXTRA | profile->last_entry, code,
-	                         is_crowded ? ONLY_IF_KNOWN : CHARGED);
+	                         is_nearly_full ? ONLY_IF_KNOWN : CHARGED);
 
 	if (!id)
 		id = find_entry(profile, OP_ENTRY_IS_EXTRA, code, CHARGED);

@@ -13,7 +13,7 @@ struct op_saved_stacks {
 };
 
 /*
- * Gives the stack of a sample that has an OP_SECTION_SAVED_STACK, with at most `depth` callers.
+ * Returns the stack of a sample that has an OP_SECTION_SAVED_STACK, with at most `depth` callers.
  * Returns false for any other sample.
  */
 bool op_saved_stacks_trace(struct op_saved_stacks *saved, const struct op_sample *sample,

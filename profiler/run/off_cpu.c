@@ -18,7 +18,7 @@
 
 struct off_cpu {
 	struct op_stage stage;
-	struct op_time_books books;
+	struct op_time_totals totals;
 	struct op_merge_queue *merge_queue;
 	struct op_snapshotter *snapshotter; /* NULL until it is needed */
 	uint64_t start;                     /* of the run */
@@ -35,7 +35,7 @@ static struct off_cpu *off_cpu_of(struct op_stage *stage)
 
 static enum op_cause if_permitted(const struct off_cpu *off_cpu, enum op_cause cause)
 {
-	return off_cpu->books.recorder->plan->machine->kernel_permitted
+	return off_cpu->totals.recorder->plan->machine->kernel_permitted
 	               ? cause
 	               : OP_CAUSE_WAIT_NOT_PERMITTED;
 }
@@ -45,7 +45,7 @@ static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid,
                                           enum op_thread_state state, uint64_t time)
 {
 	struct op_thread_time *thread = op_map_get(&off_cpu->threads, tid);
-	const size_t max = off_cpu->books.recorder->plan->tasks.max_bytes / (2 * sizeof(*thread));
+	const size_t max = off_cpu->totals.recorder->plan->tasks.max_bytes / (2 * sizeof(*thread));
 
 	/* Neither the idle task nor one that has lost its id is waiting for anything. */
 	if (thread || tid == 0 || tid == UINT32_MAX)
@@ -74,17 +74,17 @@ static bool submit(struct off_cpu *off_cpu, const struct op_thread_time *thread,
 	sample->period = 1;
 	sample->cgroup = thread->cgroup;
 	sample->cpu = thread->cpu;
-	sample->counter = (uint8_t)off_cpu->books.recorder->plan->off_cpu_counter;
+	sample->counter = (uint8_t)off_cpu->totals.recorder->plan->off_cpu_counter;
 	if (!op_merge_queue_add_sample(off_cpu->merge_queue, sample))
 		return false;
-	off_cpu->books.received[sample->cpu]++;
+	off_cpu->totals.received[sample->cpu]++;
 	return true;
 }
 
 static void add_first(void *context, const struct op_snapshot_thread *found)
 {
 	struct off_cpu *off_cpu = context;
-	const struct op_plan *plan = off_cpu->books.recorder->plan;
+	const struct op_plan *plan = off_cpu->totals.recorder->plan;
 	const struct op_thread_view *view = &found->view;
 	struct op_sample sample = found->sample;
 	const enum op_thread_state state = view->state != 'R' ? OP_THREAD_BLOCKED
@@ -105,14 +105,14 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 	thread->stack_read_at = sample.time;
 	thread->first_switches = view->switches;
 	if (!submit(off_cpu, thread, &sample, off_cpu->start) &&
-	    op_recorder_resolve(off_cpu->books.recorder, &sample, false, &thread->stack) == 0)
+	    op_recorder_resolve(off_cpu->totals.recorder, &sample, false, &thread->stack) == 0)
 		thread->has_stack = true;
 }
 
 static bool open_snapshotter(struct off_cpu *off_cpu)
 {
 	if (!off_cpu->snapshotter)
-		off_cpu->snapshotter = op_first_stacks_open(off_cpu->books.recorder->plan);
+		off_cpu->snapshotter = op_first_stacks_open(off_cpu->totals.recorder->plan);
 	return off_cpu->snapshotter;
 }
 
@@ -120,7 +120,7 @@ static bool open_snapshotter(struct off_cpu *off_cpu)
 static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error *err)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct op_recorder *recorder = off_cpu->books.recorder;
+	struct op_recorder *recorder = off_cpu->totals.recorder;
 
 	off_cpu->start = time;
 	if (recorder->plan->settings.start_on_exec)
@@ -145,7 +145,7 @@ static void confirm(struct op_thread_time *thread, enum op_thread_state was)
 static void enter(struct off_cpu *off_cpu, struct op_thread_time *thread,
                   enum op_thread_state state, uint64_t time)
 {
-	op_thread_time_advance(&off_cpu->books, thread, time);
+	op_thread_time_advance(&off_cpu->totals, thread, time);
 	if (op_thread_is_away(thread) && state == OP_THREAD_RUNNING) {
 		thread->has_stack = false;
 		thread->stack_read_at = thread->read_tries = 0;
@@ -161,7 +161,7 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 	struct off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_resolved_sample resolved;
 	const int result =
-		op_recorder_resolve(off_cpu->books.recorder, sample, may_wait, &resolved);
+		op_recorder_resolve(off_cpu->totals.recorder, sample, may_wait, &resolved);
 	struct op_thread_time *thread = result == 0 ? find_or_add(off_cpu, sample->pid, sample->tid,
 	                                                          OP_THREAD_RUNNING, sample->time)
 	                                            : op_map_get(&off_cpu->threads, sample->tid);
@@ -181,7 +181,7 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 		thread->stack = resolved;
 		thread->has_stack = true;
 		thread->lacks_jit_names =
-			op_first_stack_lacks_jit_names(off_cpu->books.recorder, &resolved);
+			op_first_stack_lacks_jit_names(off_cpu->totals.recorder, &resolved);
 		return -ESRCH;
 	}
 	confirm(thread, OP_THREAD_RUNNING);
@@ -190,8 +190,8 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 		thread->stack = resolved;
 		thread->has_stack = true;
 	} else if (thread->state == OP_THREAD_RUNNING) {
-		op_thread_time_advance(&off_cpu->books, thread, sample->time);
-		op_thread_time_tick(&off_cpu->books, thread, &resolved);
+		op_thread_time_advance(&off_cpu->totals, thread, sample->time);
+		op_thread_time_tick(&off_cpu->totals, thread, &resolved);
 	}
 	return -ESRCH;
 }
@@ -241,11 +241,11 @@ static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideb
 		return;
 	confirm(thread, OP_THREAD_RUNNING);
 	if (!is_new)
-		op_thread_time_advance(&off_cpu->books, thread, sideband->time);
+		op_thread_time_advance(&off_cpu->totals, thread, sideband->time);
 	/* The moments before an exec are too few for a sample, and go with the new program. */
 	if (sideband->kind != OP_SIDEBAND_EXEC || thread->running.has_last) {
-		op_thread_time_flush(&off_cpu->books, thread, sideband->time, true);
-		op_thread_time_clear(&off_cpu->books, thread);
+		op_thread_time_flush(&off_cpu->totals, thread, sideband->time, true);
+		op_thread_time_clear(&off_cpu->totals, thread);
 	}
 	thread->pid = sideband->pid;
 	thread->cpu = sideband->cpu;
@@ -301,8 +301,8 @@ static void check_alive(struct op_thread_time *thread, uint64_t time)
 
 static void forget(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time)
 {
-	op_thread_time_flush(&off_cpu->books, thread, time, true);
-	op_thread_time_clear(&off_cpu->books, thread);
+	op_thread_time_flush(&off_cpu->totals, thread, time, true);
+	op_thread_time_clear(&off_cpu->totals, thread);
 	free(op_map_remove(&off_cpu->threads, thread->tid));
 }
 
@@ -315,7 +315,7 @@ static void read_stack(struct off_cpu *off_cpu, struct op_thread_time *thread, u
 	    op_now() >= deadline || !open_snapshotter(off_cpu))
 		return;
 	thread->stack_read_at = op_first_stack_of(
-		off_cpu->snapshotter, off_cpu->books.recorder, thread->pid, thread->tid,
+		off_cpu->snapshotter, off_cpu->totals.recorder, thread->pid, thread->tid,
 		op_now() + READ_STACKS_NS, ++thread->read_tries < READ_TRIES, &thread->stack);
 	thread->has_stack = thread->stack_read_at;
 }
@@ -341,7 +341,7 @@ static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *threa
 	    op_now() >= deadline)
 		return;
 	thread->read_tries++;
-	op_first_stacks_read_one(off_cpu->snapshotter, off_cpu->books.recorder->tasks, thread->pid,
+	op_first_stacks_read_one(off_cpu->snapshotter, off_cpu->totals.recorder->tasks, thread->pid,
 	                         thread->tid, op_now() + READ_STACKS_NS, add_again, off_cpu);
 }
 
@@ -366,9 +366,9 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS &&
 		    time >= thread->stack_read_at) {
 			check_alive(thread, time);
-			op_thread_time_advance(&off_cpu->books, thread, time);
+			op_thread_time_advance(&off_cpu->totals, thread, time);
 		}
-		op_thread_time_flush(&off_cpu->books, thread, time, false);
+		op_thread_time_flush(&off_cpu->totals, thread, time, false);
 	}
 }
 
@@ -380,8 +380,8 @@ static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
 		check_alive(thread, time);
-		op_thread_time_advance(&off_cpu->books, thread, time);
-		op_thread_time_flush(&off_cpu->books, thread, time, true);
+		op_thread_time_advance(&off_cpu->totals, thread, time);
+		op_thread_time_flush(&off_cpu->totals, thread, time, true);
 	}
 }
 
@@ -391,21 +391,21 @@ static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *
 	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
-		op_thread_time_rotate(&off_cpu->books, thread, old);
+		op_thread_time_rotate(&off_cpu->totals, thread, old);
 }
 
 static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64_t *value)
 {
 	if (!(stage->counters >> counter & 1))
 		return false;
-	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->books.total_ns;
+	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->totals.total_ns;
 	return true;
 }
 
 static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stats)
 {
 	const struct off_cpu *off_cpu = CONTAINER_OF(stage, const struct off_cpu, stage);
-	const struct op_plan *plan = off_cpu->books.recorder->plan;
+	const struct op_plan *plan = off_cpu->totals.recorder->plan;
 
 	if (!plan->machine->kernel_permitted)
 		op_warn(stats,
@@ -434,7 +434,7 @@ static void off_cpu_free(struct op_stage *stage)
 	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
-		op_thread_time_clear(&off_cpu->books, thread);
+		op_thread_time_clear(&off_cpu->totals, thread);
 		free(thread);
 	}
 	op_map_free(&off_cpu->threads);
@@ -462,7 +462,7 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, s
 	off_cpu->stage.ops = &ops;
 	off_cpu->stage.counters = 1U << recorder->plan->off_cpu_counter;
 	off_cpu->stage.needs_order = true;
-	off_cpu->books = (struct op_time_books){ recorder, sink->received };
+	off_cpu->totals = (struct op_time_totals){ recorder, sink->received };
 	off_cpu->merge_queue = sink->merge_queue;
 	op_stages_append(stages, &off_cpu->stage);
 	return true;

@@ -9,22 +9,22 @@ static size_t pool_bytes(const struct op_time_pool *pool)
 	return pool->held.capacity * sizeof(*pool->held.items);
 }
 
-static bool has_room(const struct op_time_books *books)
+static bool has_room(const struct op_time_totals *totals)
 {
-	return books->bytes < books->recorder->plan->tasks.max_bytes / 4;
+	return totals->bytes < totals->recorder->plan->tasks.max_bytes / 4;
 }
 
 /* `sample` has its period, and as its time the moment at which that ended. */
-static void emit(struct op_time_books *books, struct op_resolved_sample sample,
+static void emit(struct op_time_totals *totals, struct op_resolved_sample sample,
                  enum op_thread_state state, uint64_t now)
 {
-	struct op_recorder *recorder = books->recorder;
+	struct op_recorder *recorder = totals->recorder;
 	const struct op_plan *plan = recorder->plan;
 	struct op_buffered_sample *buffered = &sample.buffered;
 	const struct op_frame marker = { .role = state == OP_THREAD_RUNNABLE ? OP_FRAME_RUNNABLE
 		                                                             : OP_FRAME_BLOCKED };
 
-	books->total_ns += buffered->period;
+	totals->total_ns += buffered->period;
 	if (!buffered->period || plan->counts[plan->off_cpu_counter].kind == OP_COUNT_ONLY)
 		return;
 	sample.held_ms = (uint16_t)MIN((now - MIN(now, buffered->time)) / NS_PER_MS, UINT16_MAX);
@@ -38,7 +38,7 @@ static void emit(struct op_time_books *books, struct op_resolved_sample sample,
 	if ((state == OP_THREAD_RUNNABLE || (state == OP_THREAD_BLOCKED && plan->wall)) &&
 	    op_stack_store_frame(store, stack.frames[0])->role != marker.role)
 		op_recorder_reintern(recorder, store, &marker, &sample);
-	books->received[buffered->cpu]++;
+	totals->received[buffered->cpu]++;
 	op_recorder_append(recorder, &sample);
 }
 
@@ -46,11 +46,11 @@ static void emit(struct op_time_books *books, struct op_resolved_sample sample,
  * For time whose stack was not taken: its leaf is at `pc`, or else [unknown], and the [cut] above
  * it carries the cause. Returns false if the thread is none of the run's targets.
  */
-static bool resolve_without_stack(struct op_time_books *books, const struct op_thread_time *thread,
-                                  uint64_t pc, enum op_cause cause,
-                                  struct op_resolved_sample *resolved)
+static bool resolve_without_stack(struct op_time_totals *totals,
+                                  const struct op_thread_time *thread, uint64_t pc,
+                                  enum op_cause cause, struct op_resolved_sample *resolved)
 {
-	struct op_recorder *recorder = books->recorder;
+	struct op_recorder *recorder = totals->recorder;
 	struct op_stack_store *store = recorder->results->store;
 	struct op_stack_trace *trace = &recorder->trace;
 	const struct op_sample sample = {
@@ -79,7 +79,7 @@ static bool resolve_without_stack(struct op_time_books *books, const struct op_t
 	return true;
 }
 
-static void share_out(struct op_time_books *books, const struct op_thread_time *thread,
+static void share_out(struct op_time_totals *totals, const struct op_thread_time *thread,
                       struct op_time_pool *pool, enum op_thread_state state, uint64_t now)
 {
 	struct op_resolved_sample *samples;
@@ -87,57 +87,57 @@ static void share_out(struct op_time_books *books, const struct op_thread_time *
 	const size_t count = op_time_pool_share(pool, &samples);
 
 	for (size_t i = 0; i < count; i++)
-		emit(books, samples[i], state, now);
+		emit(totals, samples[i], state, now);
 	if (pool->ns &&
-	    resolve_without_stack(books, thread, 0,
+	    resolve_without_stack(totals, thread, 0,
 	                          state == OP_THREAD_RUNNING ? OP_CAUSE_RAN_UNSAMPLED
 	                                                     : OP_CAUSE_WAIT_SAMPLE_LOST,
 	                          &stackless)) {
 		stackless.buffered.time = pool->until;
 		stackless.buffered.period = pool->ns;
-		emit(books, stackless, state, now);
+		emit(totals, stackless, state, now);
 	}
 	pool->ns = 0;
 }
 
-static void hold(struct op_time_books *books, const struct op_thread_time *thread,
+static void hold(struct op_time_totals *totals, const struct op_thread_time *thread,
                  struct op_time_pool *pool, const struct op_resolved_sample *sample,
                  uint64_t weight)
 {
-	books->bytes -= pool_bytes(pool);
+	totals->bytes -= pool_bytes(pool);
 	op_time_pool_hold(pool, sample, thread->since, weight);
-	books->bytes += pool_bytes(pool);
-	if (pool->held.count >= OP_TIME_POOL_SAMPLES || !has_room(books))
-		share_out(books, thread, pool, thread->state, thread->since);
+	totals->bytes += pool_bytes(pool);
+	if (pool->held.count >= OP_TIME_POOL_SAMPLES || !has_room(totals))
+		share_out(totals, thread, pool, thread->state, thread->since);
 }
 
-static void free_pool(struct op_time_books *books, struct op_time_pool *pool)
+static void free_pool(struct op_time_totals *totals, struct op_time_pool *pool)
 {
-	books->bytes -= pool_bytes(pool);
+	totals->bytes -= pool_bytes(pool);
 	op_time_pool_free(pool);
 }
 
 /* Returns NULL if there is no room for the site. */
-static struct op_wait_site *find_site(struct op_time_books *books, struct op_thread_time *thread)
+static struct op_wait_site *find_site(struct op_time_totals *totals, struct op_thread_time *thread)
 {
 	const size_t capacity = thread->sites.capacity;
 
 	for (size_t i = 0; i < thread->sites.count; i++)
 		if (thread->sites.items[i].key == thread->draw.site)
 			return &thread->sites.items[i];
-	if (!has_room(books) ||
+	if (!has_room(totals) ||
 	    !OP_VECTOR_PUSH(&thread->sites, (struct op_wait_site){ thread->draw.site }))
 		return NULL;
-	books->bytes += (thread->sites.capacity - capacity) * sizeof(struct op_wait_site);
+	totals->bytes += (thread->sites.capacity - capacity) * sizeof(struct op_wait_site);
 	return &thread->sites.items[thread->sites.count - 1];
 }
 
 /* Returns false if the wait is not for its site's pool. */
-static bool pool_wait(struct op_time_books *books, struct op_thread_time *thread, uint64_t from)
+static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thread, uint64_t from)
 {
 	struct op_wait_site *site = thread->draw.odds && !thread->stack_read_at &&
 	                                            thread->since - thread->began < OP_LONG_WAIT_NS
-	                                    ? find_site(books, thread)
+	                                    ? find_site(totals, thread)
 	                                    : NULL;
 
 	if (!site)
@@ -153,12 +153,12 @@ static bool pool_wait(struct op_time_books *books, struct op_thread_time *thread
 	if (thread->has_stack && !other->has_last)
 		op_time_pool_hold(other, &thread->stack, thread->since, 0);
 	if (thread->has_stack)
-		hold(books, thread, pool, &thread->stack,
+		hold(totals, thread, pool, &thread->stack,
 		     is_exact ? 0 : (thread->since - from) * thread->draw.odds);
 	return !is_exact;
 }
 
-void op_thread_time_advance(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_advance(struct op_time_totals *totals, struct op_thread_time *thread,
                             uint64_t time)
 {
 	const uint64_t from = thread->since;
@@ -168,26 +168,26 @@ void op_thread_time_advance(struct op_time_books *books, struct op_thread_time *
 		return;
 	thread->since = time;
 	if (thread->state == OP_THREAD_RUNNING) {
-		if (books->recorder->plan->wall)
+		if (totals->recorder->plan->wall)
 			op_time_pool_add(&thread->running, from, time);
 		return;
 	}
-	if (pool_wait(books, thread, from))
+	if (pool_wait(totals, thread, from))
 		return;
 	if (thread->has_stack && time >= thread->stack_read_at)
 		wait = thread->stack;
-	else if (!resolve_without_stack(books, thread, thread->draw.pc, thread->why_no_stack,
+	else if (!resolve_without_stack(totals, thread, thread->draw.pc, thread->why_no_stack,
 	                                &wait))
 		return;
 	wait.buffered.time = time;
 	wait.buffered.period = time - from;
-	emit(books, wait, thread->state, time);
+	emit(totals, wait, thread->state, time);
 }
 
-void op_thread_time_tick(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample)
 {
-	hold(books, thread, &thread->running, sample, sample->buffered.period);
+	hold(totals, thread, &thread->running, sample, sample->buffered.period);
 }
 
 static bool is_due(const struct op_time_pool *pool, uint64_t now, uint64_t hold_ns)
@@ -195,24 +195,24 @@ static bool is_due(const struct op_time_pool *pool, uint64_t now, uint64_t hold_
 	return pool->held.count && pool->held.items[0].buffered.time + hold_ns < now;
 }
 
-void op_thread_time_flush(struct op_time_books *books, struct op_thread_time *thread, uint64_t now,
-                          bool all)
+void op_thread_time_flush(struct op_time_totals *totals, struct op_thread_time *thread,
+                          uint64_t now, bool all)
 {
 	size_t kept = 0;
 
 	if (all || is_due(&thread->running, now, RUNNING_HOLD_NS))
-		share_out(books, thread, &thread->running, OP_THREAD_RUNNING, now);
+		share_out(totals, thread, &thread->running, OP_THREAD_RUNNING, now);
 	for (size_t i = 0; i < thread->sites.count; i++) {
 		struct op_wait_site *site = &thread->sites.items[i];
 		const bool is_idle = site->used_at + SITE_HOLD_NS < now;
 
 		if (all || is_idle || is_due(&site->blocked, now, SITE_HOLD_NS))
-			share_out(books, thread, &site->blocked, OP_THREAD_BLOCKED, now);
+			share_out(totals, thread, &site->blocked, OP_THREAD_BLOCKED, now);
 		if (all || is_idle || is_due(&site->runnable, now, SITE_HOLD_NS))
-			share_out(books, thread, &site->runnable, OP_THREAD_RUNNABLE, now);
+			share_out(totals, thread, &site->runnable, OP_THREAD_RUNNABLE, now);
 		if (is_idle) {
-			free_pool(books, &site->blocked);
-			free_pool(books, &site->runnable);
+			free_pool(totals, &site->blocked);
+			free_pool(totals, &site->runnable);
 		} else {
 			thread->sites.items[kept++] = *site;
 		}
@@ -220,26 +220,26 @@ void op_thread_time_flush(struct op_time_books *books, struct op_thread_time *th
 	thread->sites.count = kept;
 }
 
-void op_thread_time_rotate(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_rotate(struct op_time_totals *totals, struct op_thread_time *thread,
                            const struct op_stack_store *old)
 {
 	if (thread->has_stack)
-		op_recorder_reintern(books->recorder, old, NULL, &thread->stack);
-	op_time_pool_rotate(&thread->running, books->recorder, old);
+		op_recorder_reintern(totals->recorder, old, NULL, &thread->stack);
+	op_time_pool_rotate(&thread->running, totals->recorder, old);
 	for (size_t i = 0; i < thread->sites.count; i++) {
-		op_time_pool_rotate(&thread->sites.items[i].blocked, books->recorder, old);
-		op_time_pool_rotate(&thread->sites.items[i].runnable, books->recorder, old);
+		op_time_pool_rotate(&thread->sites.items[i].blocked, totals->recorder, old);
+		op_time_pool_rotate(&thread->sites.items[i].runnable, totals->recorder, old);
 	}
 }
 
-void op_thread_time_clear(struct op_time_books *books, struct op_thread_time *thread)
+void op_thread_time_clear(struct op_time_totals *totals, struct op_thread_time *thread)
 {
-	free_pool(books, &thread->running);
+	free_pool(totals, &thread->running);
 	for (size_t i = 0; i < thread->sites.count; i++) {
-		free_pool(books, &thread->sites.items[i].blocked);
-		free_pool(books, &thread->sites.items[i].runnable);
+		free_pool(totals, &thread->sites.items[i].blocked);
+		free_pool(totals, &thread->sites.items[i].runnable);
 	}
-	books->bytes -= thread->sites.capacity * sizeof(struct op_wait_site);
+	totals->bytes -= thread->sites.capacity * sizeof(struct op_wait_site);
 	free(thread->sites.items);
 	memset(&thread->sites, 0, sizeof(thread->sites));
 	thread->has_stack = false;

@@ -17,7 +17,7 @@ enum op_thread_state {
 };
 
 /* What all threads of a run share. Start from zeroes with the first two fields set. */
-struct op_time_books {
+struct op_time_totals {
 	struct op_recorder *recorder;
 	uint64_t *received; /* each sample made is counted here, by CPU */
 	uint64_t total_ns;
@@ -65,15 +65,15 @@ static inline bool op_thread_is_away(const struct op_thread_time *thread)
 }
 
 /* Accounts for the time from `since` to `time`, in the thread's present state. */
-void op_thread_time_advance(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_advance(struct op_time_totals *totals, struct op_thread_time *thread,
                             uint64_t time);
 /* Takes a sample of the clock, which tells what the thread runs. */
-void op_thread_time_tick(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample);
 /* Makes samples of the pools that have been held long enough, or of `all`. */
-void op_thread_time_flush(struct op_time_books *books, struct op_thread_time *thread, uint64_t now,
-                          bool all);
-void op_thread_time_rotate(struct op_time_books *books, struct op_thread_time *thread,
+void op_thread_time_flush(struct op_time_totals *totals, struct op_thread_time *thread,
+                          uint64_t now, bool all);
+void op_thread_time_rotate(struct op_time_totals *totals, struct op_thread_time *thread,
                            const struct op_stack_store *old);
 /* Frees what the thread holds, but not the thread. */
-void op_thread_time_clear(struct op_time_books *books, struct op_thread_time *thread);
+void op_thread_time_clear(struct op_time_totals *totals, struct op_thread_time *thread);

@@ -14,7 +14,7 @@ struct op_encoder;
 struct op_encoder_ops {
 	/* What a stream starts with. */
 	void (*begin)(struct op_encoder *encoder, struct op_text *out);
-	/* Called for each span before its events. May wait for names. Gives 0 or -ENOMEM. */
+	/* Called for each span before its events. May wait for names. Returns 0 or -ENOMEM. */
 	int (*prepare)(struct op_encoder *encoder, const struct op_span *span);
 	/* Whether this event of the span can do without `prepare`. Never waits. May be NULL. */
 	bool (*knows)(struct op_encoder *encoder, const struct op_span *span,

@@ -45,7 +45,7 @@ struct perf_encoder {
 	struct op_mapping kernel; /* its own text; empty if unknown or hidden */
 	bool kernel_said;
 	struct op_perf_names saved;
-	/* All that follows describes this catalog, to which it holds a reference. */
+	/* All that follows describes this stack store, to which it holds a reference. */
 	struct op_stack_store *store;
 	struct op_perf_tasks tasks;
 	struct op_group_keys images; /* by pointer; an id gives a made-up address */
@@ -275,7 +275,7 @@ static uint64_t user_address(struct perf_encoder *encoder, struct op_perf_proces
 	return mapping.start + frame->offset - mapping.offset;
 }
 
-/* Writes a finished chain, as struct op_capture describes it. Gives its length. */
+/* Writes a finished chain, as struct op_capture describes it. Returns its length. */
 static uint32_t make_chain(struct perf_encoder *encoder, struct op_perf_process *process,
                            const struct op_buffered_sample *buffered, uint64_t pc)
 {

@@ -54,7 +54,7 @@ static void add_string(struct op_text *out, const char *string, size_t max)
 	op_text_bytes(out, zeroes, WORD - length % WORD);
 }
 
-/* Gives where the record starts, for close_record. */
+/* Returns where the record starts, for close_record. */
 static size_t open_record(struct op_text *out, uint32_t type, uint16_t misc)
 {
 	const size_t start = out->size;

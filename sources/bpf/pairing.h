@@ -58,8 +58,8 @@ static inline bool op_bpf_read_wait(struct op_cursor bytes, bool has_ids, uint32
 int op_bpf_pairing_add(struct op_bpf_pairing *pairing, struct op_cursor bytes, bool has_ids);
 
 /*
- * Gives the sample that follows the records their stack and section, provided that it has the same
- * thread, and the same user pc and sp as far as it has any. Returns whether it did.
+ * Gives the sample that follows the records their stack and section, provided that it has the
+ * same thread, and the same user pc and sp as far as it has any. Returns whether it did.
  */
 bool op_bpf_pairing_join(struct op_bpf_pairing *pairing, const struct perf_event_attr *attr,
                          struct op_record *record);

@@ -147,14 +147,14 @@ bool op_live_find_hidden_losses(struct op_live *live)
 
 		if (ring->page && ring->page->data_tail != ring->tail)
 			return false;
-		if (!ring->was_crowded)
+		if (!ring->was_over_half_full)
 			continue;
 		const int64_t untold = op_ring_untold_losses(ring, cpu, live->scratch);
 		const uint64_t refused = live->bpf ? op_bpf_sampler_refused(live->bpf, cpu) : 0;
 		const uint64_t not_samples = refused - MIN(refused, state->refused_told);
 
 		op_ring_end(ring);
-		ring->was_crowded = false;
+		ring->was_over_half_full = false;
 		if (untold < 0)
 			live->info.caveats |= OP_CAVEAT_UNREAD;
 		else if ((uint64_t)untold > not_samples)

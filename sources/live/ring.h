@@ -17,7 +17,7 @@ struct op_ring {
 	size_t size;
 	uint64_t head; /* as of op_ring_begin */
 	uint64_t tail;
-	bool was_crowded; /* it has been over half full */
+	bool was_over_half_full;
 };
 
 /* An event that counts nothing, on the clock that all rings use, and that any user may open. */
@@ -74,7 +74,7 @@ static inline struct op_cursor op_ring_peek(struct op_ring *ring,
 /* Releases the records before `tail` to the kernel. */
 static inline void op_ring_end(struct op_ring *ring)
 {
-	ring->was_crowded |=
+	ring->was_over_half_full |=
 		__atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - ring->page->data_tail >
 		ring->size / 2;
 	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);

@@ -1,4 +1,4 @@
-/* Plays a recording into the staging queues, as fast as they are emptied. */
+/* Plays a recording into the merge queues, as fast as they are emptied. */
 #include "sources/replay/recording.h"
 #include "sources/replay/saved_names.h"
 #include "sources/replay/unwound_chain.h"
@@ -141,7 +141,7 @@ static bool play(struct player *player, struct op_sink *sink, const struct op_re
 	return true;
 }
 
-/* Gives 1 if the next record was played, and 0 if it must wait. */
+/* Returns 1 if the next record was played, and 0 if it must wait. */
 static int play_next(struct player *player, struct op_sink *sink, struct op_error *err)
 {
 	const struct op_recording *recording = player->recording;

@@ -40,7 +40,7 @@ struct op_recording {
 bool op_recording_parse(const struct op_recorded_event *event, struct op_cursor bytes,
                         struct op_record *record);
 
-/* Gives each event that samples a slot and a program, once all records have been seen. */
+/* Gives each event that samples a counter and an evsel, once all records have been seen. */
 int op_recording_assign_counters(struct op_recording *recording, struct op_error *err);
 
 /* groups.c. The first takes each sample, and the second follows the assignment of counters. */

@@ -14,7 +14,7 @@ int op_fail_cut(struct op_error *err, uint64_t end)
 	               end);
 }
 
-/* Gives the bytes read, which are at least `min`. */
+/* Returns the bytes read, which are at least `min`. */
 static ssize_t read_between(int fd, uint64_t offset, uint8_t *into, size_t min, size_t max,
                             struct op_error *err)
 {

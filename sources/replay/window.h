@@ -21,7 +21,7 @@ struct op_window {
 	uint64_t words[OP_WINDOW_BYTES / sizeof(uint64_t)];
 };
 
-/* Says that the file lacks the bytes up to `end`. Gives -errno. */
+/* Says that the file lacks the bytes up to `end`. Returns -errno. */
 int op_fail_cut(struct op_error *err, uint64_t end);
 
 /* Exactly `size` bytes. */

@@ -1,4 +1,4 @@
-/* An encoder with a catalog and made-up images, fed one event at a time. */
+/* An encoder with a stack store and made-up images, fed one sample at a time. */
 #pragma once
 
 #include "profile/stack_store.h"
