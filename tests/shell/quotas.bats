@@ -151,6 +151,12 @@ drain_time() {
 	cat "/proc/$DAEMON"/task/*/stat | awk '$2 == "(drain)" { sum += $14 + $15 } END { print sum }'
 }
 
+# is_within_share MICROSECONDS: since then, draining has had at most a quarter of the time, the
+# burst, and a second for samples.
+is_within_share() {
+	(($(drain_time) <= (${EPOCHREALTIME/./} - $1) / 10000 / 4 + 200))
+}
+
 @test "a storm of forks and mappings is held to the tenant's share of the CPU, and it is told" {
 	local began=${EPOCHREALTIME/./}
 
@@ -159,8 +165,9 @@ drain_time() {
 	spawn in_cgroup "$CGROUP/hog" "$WORKLOADS/hog" storm
 	WAIT_LIMIT=60 wait_for within hog is_throttled
 	(in_cgroup "$CGROUP/neighbour" "$WORKLOADS/alpha" 1000)
-	# A quarter of the time, the burst, and a second for samples and the pass under way.
-	assert_between "$(drain_time)" 100 "$((${EPOCHREALTIME/./} - began)) / 10000 / 4 + 200"
+	# A long pass overdraws the share, and the run then waits that off, while the storm goes on.
+	WAIT_LIMIT=30 wait_for is_within_share "$began"
+	assert_between "$(drain_time)" 100 1e6
 	end_process "$PID"
 	within hog configure enable=0
 	within hog books_balance
