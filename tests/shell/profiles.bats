@@ -41,8 +41,8 @@ fault_run() {
 	# The stream has only the real functions.
 	configure inline_frames=0
 	diff <(sed '/^#/d' "$PROFILE/folded" | sort) <(stacks_of stream)
-	diff <(awk '!/^#/ && $3 { sum[$5] += $3 } END { for (f in sum) print f, sum[f] }' \
-		"$PROFILE/top" | sort) \
+	diff <(awk '!/^#/ && (n = $3) { $1 = $2 = $3 = $4 = ""; sum[substr($0, 5)] += n }
+		END { for (f in sum) print f, sum[f] }' "$PROFILE/top" | sort) \
 		<(awk -F '\t' '!/^#/ { sum[$10]++ } END { for (f in sum) print f, sum[f] }' stream | sort)
 	assert_eq "$(awk '!/^#/ && $5 == "split" { print $4 }' "$PROFILE/processes")" "$PID"
 	assert_near "$(self_share "$(realpath "$WORKLOADS/split")" "$PROFILE/images")" 100 5

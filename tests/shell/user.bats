@@ -56,6 +56,9 @@ user_profile() {
 }
 
 @test "with ulimit -l 0, it works with the rings that it can have" {
+	# The kernel's own allowance is for each user, and the tests beside this one use up nobody's.
+	AS_USER=(setpriv --reuid=daemon --regid=daemon --clear-groups)
+	chown daemon "$MNT"
 	MOUNT_WITH=(prlimit --memlock=0 "${AS_USER[@]}")
 	mount_fs
 	user 'echo 32 >backtrace_depth'
