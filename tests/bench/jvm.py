@@ -41,13 +41,13 @@ def window(target, profiler=None):
     return [seconds / rounds for seconds in used]
 
 
-def with_ours(target):
-    with subprocess.Popen([OPFS, "run", "-q", "-p", str(target), "-o", "jvm.folded"]) as opfs:
-        time.sleep(SETTLE)
+def with_ours(target, settle=SETTLE, function="Steady.round"):
+    with subprocess.Popen([OPFS, "run", "-q", "-p", str(target), "-o", "ours.folded"]) as opfs:
+        time.sleep(settle)
         cost = window(target, opfs.pid)
         opfs.send_signal(signal.SIGINT)
-    if "Steady.round" not in Path("jvm.folded").read_text():
-        raise Failure("the profile has no Java frames")
+    if function not in Path("ours.folded").read_text():
+        raise Failure(f"the profile has no frame of {function}")
     return cost
 
 

@@ -1,27 +1,16 @@
 """The row `node`: what profiling a warm node at 999hz costs, beside node's own CPU time."""
 
 import shutil
-import signal
 import subprocess
 import time
 from pathlib import Path
 from statistics import median
 
-from jvm import cpu_of, window
-from measure import OPFS, ROOT, Failure
+from jvm import cpu_of, window, with_ours
+from measure import ROOT, Failure
 
 WARM_UP = 3  # of its CPU time
 SETTLE = 3  # node's file is large, and is indexed first
-
-
-def with_ours(target):
-    with subprocess.Popen([OPFS, "run", "-q", "-p", str(target), "-o", "node.folded"]) as opfs:
-        time.sleep(SETTLE)
-        cost = window(target, opfs.pid)
-        opfs.send_signal(signal.SIGINT)
-    if "round (steady.js" not in Path("node.folded").read_text():
-        raise Failure("the profile has no JavaScript frames")
-    return cost
 
 
 def row_node(bench):
@@ -34,7 +23,7 @@ def row_node(bench):
                 time.sleep(0.1)
             before = window(node.pid)[0]
             for _ in range(bench.options.runs):
-                slowed, own = with_ours(node.pid)
+                slowed, own = with_ours(node.pid, SETTLE, "round (steady.js")
                 after = window(node.pid)[0]
                 alone, before = (before + after) / 2, after
                 costs.append((slowed / alone - 1, own / alone))
