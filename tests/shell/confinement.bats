@@ -74,8 +74,8 @@ gets_own_flame_graph() {
 		cat profile/flamegraph.svg >/out/graph.svg
 		cat profile/top | cat >/out/top
 		cat snapshot >/out/samples'
-	assert_share hot "$(self_share hot out/top)" 60 3
-	assert_share warm "$(self_share warm out/top)" 30 3
+	assert_share hot "$(user_share hot out/top)" 60 3
+	assert_share warm "$(user_share warm out/top)" 30 3
 	assert_contains "$(<out/graph.svg)" '</svg>'
 	cmp out/graph.svg "$MNT/profile/flamegraph.svg"
 	assert_contains "$(get profile/folded)" ';main;hot '

@@ -136,7 +136,7 @@ need_pmu() {
 	counter 0 cycles 1000003
 	profile taskset -c 0 "$WORKLOADS/split" 500
 	assert_near "$(samples | wc -l)" "$(get 0/value) / 1000003" 3%
-	assert_near "$(self_share hot)" 60 5
+	assert_near "$(user_share hot)" 60 5
 	books_balance
 }
 

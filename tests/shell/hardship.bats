@@ -114,7 +114,7 @@ still_serves() {
 	mount_fs
 	counter 0 cpu-clock 999hz
 	profile stalled/program 100
-	assert_share hot "$(self_share hot)" 60 20
+	assert_share hot "$(user_share hot)" 60 20
 	stall
 	mkdir "$MNT/instances/other"
 	within other counter 0 page-faults 1
@@ -123,7 +123,7 @@ still_serves() {
 	configure reset=1
 	counter 0 cpu-clock 999hz
 	profile "$WORKLOADS/split" 100
-	assert_share hot "$(self_share hot)" 60 20
+	assert_share hot "$(user_share hot)" 60 20
 }
 
 @test "a uprobe on a stalled filesystem holds up no other request" {
@@ -136,7 +136,7 @@ still_serves() {
 	mkdir "$MNT/instances/other"
 	within other counter 0 cpu-clock 999hz
 	within other profile "$WORKLOADS/split" 50
-	assert_share hot "$(within other self_share hot)" 60 30
+	assert_share hot "$(within other user_share hot)" 60 30
 	rm gate
 	reap "$writer"
 	holds 1/event "uprobe:$WORK/stalled/program:hot"

@@ -399,7 +399,14 @@ self_share() {
 		"${2:-$MNT/profile/top}"
 }
 
-# self_samples SYMBOL [FILE]: the same for its samples.
+# user_share SYMBOL [FILE]: the same among the samples of user mode. The kernel's share of a program
+# that only computes is not its own: it grows with its neighbours' interrupts and context switches.
+user_share() {
+	awk -v symbol="$1" '/^#/ || $4 == "[kernel]" { next } { all += $3 } $NF == symbol { part += $3 }
+		END { printf "%.2f\n", all ? 100 * part / all : 0 }' "${2:-$MNT/profile/top}"
+}
+
+# self_samples SYMBOL [FILE]: the samples in its rows.
 self_samples() {
 	awk -v symbol="$1" '!/^#/ && $NF == symbol { sum += $3 } END { print sum + 0 }' \
 		"${2:-$MNT/profile/top}"

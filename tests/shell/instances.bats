@@ -18,7 +18,7 @@ load helpers
 	within a profile "$WORKLOADS/split" 400
 	holds instances/b/enable 1
 	holds enable 0
-	assert_share hot "$(within a self_share hot)" 60 3
+	assert_share hot "$(within a user_share hot)" 60 3
 	within a configure reset=1
 	holds instances/a/0/count auto
 	holds instances/b/enable 1

@@ -46,8 +46,8 @@ no_instances() {
 	assert_eq "$output" ""
 	assert_contains "$stderr" "wrote a.svg"
 	assert_contains "$stderr" "# cpu-clock at 1"
-	assert_share hot "$(self_share hot a.txt)" 60 4
-	assert_share warm "$(self_share warm a.txt)" 30 4
+	assert_share hot "$(user_share hot a.txt)" 60 4
+	assert_share warm "$(user_share warm a.txt)" 30 4
 	grep -q '^split;.*;main;hot ' a.folded
 	grep -q '<svg' a.svg
 	zgrep -q warm a.pb.gz
@@ -180,7 +180,7 @@ no_instances() {
 @test "an ordinary user can run and stat, and SIGKILL leaves nothing" {
 	as_user
 	"${AS[@]}" "$OPFS" run -o - --depth 0 -- "$WORKLOADS/split" 200 >seen
-	assert_share hot "$(self_share hot seen)" 60 8
+	assert_share hot "$(user_share hot seen)" 60 8
 	run -0 "${AS[@]}" "$OPFS" stat -- true
 	assert_contains "$output" page-faults
 	leaves_nothing_after_sigkill

@@ -33,7 +33,7 @@ start_in() {
 	share_build
 	(in_cgroup "$CGROUP" "${AS_USER[@]}" "$OPFS" run --mount "$MNT/instances/web" --depth 0 -o - -- \
 		"$WORKLOADS/split" 200) >seen
-	assert_share hot "$(self_share hot seen)" 60 8
+	assert_share hot "$(user_share hot seen)" 60 8
 }
 
 @test "an odd cgroup stays one word of the printed command" {

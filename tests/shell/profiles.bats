@@ -45,7 +45,7 @@ fault_run() {
 		END { for (f in sum) print f, sum[f] }' "$PROFILE/top" | sort) \
 		<(awk -F '\t' '!/^#/ { sum[$10]++ } END { for (f in sum) print f, sum[f] }' stream | sort)
 	assert_eq "$(awk '!/^#/ && $5 == "split" { print $4 }' "$PROFILE/processes")" "$PID"
-	assert_near "$(self_share "$(realpath "$WORKLOADS/split")" "$PROFILE/images")" 100 5
+	assert_near "$(user_share "$(realpath "$WORKLOADS/split")" "$PROFILE/images")" 100 5
 	assert_contains "$(get summary)" "$taken samples"
 	assert_contains "$(get metrics)" "oprofilefs_samples_delivered_total $taken"
 }

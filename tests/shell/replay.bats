@@ -127,14 +127,14 @@ mount_is_refused() {
 @test "perf's file format, with names by build id" {
 	record -e cpu-clock -e page-faults -F 999 --sample-cpu -o perf.data "$WORKLOADS/split" 300
 	agrees_with_perf perf.data
-	assert_share hot "$(self_share hot)" 60 5
+	assert_share hot "$(user_share hot)" 60 5
 }
 
 @test "perf record -z, as a file and as a pipe" {
 	# A small ring makes many pieces, with records across their ends.
 	record -z --buildid-mmap -m 16 -e cpu-clock -F 4999 --sample-cpu -g -o perf.data "$WORKLOADS/split" 300
 	agrees_with_perf perf.data
-	assert_share hot "$(self_share hot)" 60 5
+	assert_share hot "$(user_share hot)" 60 5
 	unmount_fs
 	record -z -e cpu-clock -F 999 --sample-cpu -o - "$WORKLOADS/split" 100 >pipe.data
 	agrees_with_perf pipe.data
@@ -145,7 +145,7 @@ mount_is_refused() {
 	record -e cpu-clock -F 999 -o perf.data ./program 200
 	mount_fs "replay=$WORK/perf.data"
 	configure buffer_size=0 enable=1 enable=0
-	assert_share hot "$(self_share hot)" 60 6
+	assert_share hot "$(user_share hot)" 60 6
 	unmount_fs
 	sleep 0.02 # past a tick of the files' clock
 	cat "$WORKLOADS/stacks" >program

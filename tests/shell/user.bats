@@ -29,7 +29,7 @@ user_profile() {
 	mount_fs
 	user_profile cpu-clock 999hz "$WORKLOADS/split 500"
 	user 'cat profile/top' >top
-	assert_share hot "$(self_share hot top)" 60 3
+	assert_share hot "$(user_share hot top)" 60 3
 	assert_sampled '.*' "$(user 'grep -vc "^#" buffer')" 500 5%
 	"${AS_USER[@]}" fusermount3 -u "$MNT"
 	reap "$DAEMON"

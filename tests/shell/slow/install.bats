@@ -30,7 +30,7 @@ scratch_system() {
 # profiles OPFS
 profiles() {
 	"$1" run -q -o top.txt -o stacks.folded -- ./program 300
-	assert_near "$(self_share hot top.txt)" 60 5
+	assert_near "$(user_share hot top.txt)" 60 5
 	grep -q ';main;hot ' stacks.folded
 	"$1" push -p $$ -d 0.1 pushed
 }

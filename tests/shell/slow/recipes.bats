@@ -35,7 +35,7 @@ app() {
 @test "a slow command" {
 	app "$WORKLOADS/split" 200
 	follow 'A slow command'
-	assert_near "$(self_share hot seen)" 60 8
+	assert_near "$(user_share hot seen)" 60 8
 	grep -q 'warm' flame.svg
 }
 
