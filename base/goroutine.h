@@ -12,12 +12,6 @@ enum {
 	OP_GOROUTINE_BYTES = 24 << 10,
 };
 
-/* What differs between Go programs. Both are 0 if they are not known. */
-struct op_go_layout {
-	int32_t g;     /* the current g, from the thread pointer */
-	uint32_t curg; /* the goroutine that an m is running */
-};
-
 /* The stack's bytes follow, from `sp` on. */
 struct op_goroutine {
 	uint64_t magic;

@@ -98,7 +98,6 @@ static bool parse_index(struct op_index *index, struct op_cursor bytes)
 	index->info.build_id.size = header.build_id.size;
 	memcpy(index->info.build_id.bytes, header.build_id.bytes, header.build_id.size);
 	index->info.debug_link = is_file_name(link) ? link : NULL;
-	index->info.go = header.go;
 	index->info.data_end = header.data_end;
 	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
 	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;

@@ -8,7 +8,6 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/frame.h"
-#include "base/goroutine.h"
 
 struct op_index;
 
@@ -49,7 +48,6 @@ struct op_index_info {
 	struct op_build_id build_id;
 	const char *debug_link; /* a file name with no slash, or NULL */
 	uint64_t data_end;      /* the file offset at which bss would end */
-	struct op_go_layout go; /* only with unwind rules */
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	bool is_go;

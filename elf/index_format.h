@@ -5,11 +5,10 @@
  */
 #pragma once
 
-#include "base/goroutine.h"
 #include "base/sample.h"
 
 enum {
-	OP_INDEX_MAGIC = 0x3378706f, /* changes with the layout */
+	OP_INDEX_MAGIC = 0x3478706f, /* changes with the layout */
 	OP_INDEX_NAME_MAX = 16384,   /* longer names are cut */
 	OP_INDEX_RULES_MAX = UINT16_MAX + 1,
 	OP_REGISTERS = 33, /* by DWARF number; enough for x86-64 and arm64 */
@@ -27,7 +26,6 @@ struct op_index_header {
 	uint32_t magic;
 	uint32_t machine; /* EM_ */
 	uint64_t data_end;
-	struct op_go_layout go;
 	uint32_t flags;
 	uint32_t debug_link; /* in the strings, which start and end with a NUL; 0 if none */
 	uint32_t function_count;

@@ -1,7 +1,6 @@
 # An interpreted language's folder adds its sources here, and its walker below.
 runtimes_sources = files(
   'functions.c',
-  'go/go.c',
   'methods.c',
   'notes.c',
   'perl/layouts.c',
@@ -19,7 +18,7 @@ runtimes_sources = files(
   'ruby/ruby.c',
   'walker/client.c',
   'walker/reader.c')
-foreach language : have_bpf ? ['go', 'perl', 'php', 'python', 'ruby'] : []
+foreach language : have_bpf ? ['perl', 'php', 'python', 'ruby'] : []
   runtimes_sources += custom_target(language + '_walker',
     input: language / language + '_walker.bpf.c', kwargs: bpf_skeleton)
 endforeach

@@ -46,7 +46,6 @@ struct op_process {
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
 	uint64_t jit_code_size;    /* of the mapping by which `jit` was found */
 	struct op_interpreter *interpreters;
-	bool is_go;            /* Go's walker has been asked for */
 	bool program_examined; /* for an interpreter that it embeds */
 	enum op_exec_stage exec_stage;
 	bool untracked; /* found not to be followed */

@@ -98,7 +98,6 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	drop_jit(tasks, process);
 	op_interpreter_drop(tasks, &process->interpreters);
 	process->program_examined = false;
-	process->is_go = false;
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
 	op_image_put(TAKE(process->exe));
@@ -116,8 +115,6 @@ static void free_if_empty(struct op_tasks *tasks, struct op_process *process)
 	if (!LIST_EMPTY(&process->threads))
 		return;
 	op_interpreters_end(tasks, process);
-	if (process->is_go && tasks->interpreters.walkers)
-		tasks->interpreters.walkers->clear(tasks->interpreters.walkers, process->pid);
 	op_process_clear(tasks, process);
 	op_map_remove(&tasks->processes, process->pid);
 	tasks->budget.left += sizeof(*process);

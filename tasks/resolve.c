@@ -1,5 +1,4 @@
 /* From a sample to its task and its frames. In the steady state this only looks things up. */
-#include "runtimes/go/go.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
 #include "tasks/jit_dates.h"
@@ -115,18 +114,6 @@ static enum op_runtime_step step_jit(struct op_unwind_space *space,
 	return op_jit_step(walk->process->jit, &walk->jit, walk->sample, position, max, trace);
 }
 
-/* Without the walker, only frame pointers lead from Go's system stack to a goroutine. */
-static void follow_goroutines(struct walk *walk, const struct op_go_layout *layout)
-{
-	struct op_walkers *walkers = walk->tasks->interpreters.walkers;
-	struct op_process *process = walk->process;
-	struct op_error unused;
-
-	process->is_go = true;
-	if (walkers && process->alive && !process->interpreters && walk->sample->capture.reg_count)
-		walkers->set(walkers, process->pid, &op_go_walker, layout, &unused);
-}
-
 static struct op_unwind_target find_unwind_target(struct op_unwind_space *space, uint64_t address,
                                                   bool want_index)
 {
@@ -146,8 +133,6 @@ static struct op_unwind_target find_unwind_target(struct op_unwind_space *space,
 		code.has_runtime = true;
 		walk->jit.in_file = false;
 	}
-	if (code.index && op_index_info(code.index)->go.curg && !walk->process->is_go)
-		follow_goroutines(walk, &op_index_info(code.index)->go);
 	if (!code.index)
 		code.cause =
 			code.mapping ? op_why_no_rules(code.mapping->image) : why_unmapped(walk);

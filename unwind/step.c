@@ -1,4 +1,5 @@
 /* The ways from a frame to its caller: by a rule, a frame pointer, a signal frame or the chain. */
+#include "base/goroutine.h"
 #include "unwind/walk.h"
 
 enum {

@@ -66,7 +66,6 @@ static int write_contents(struct op_index_header *header, const struct contents 
 	header->object_count = (uint32_t)contents->objects.count;
 	header->rule_count = (uint32_t)rows->rules.count;
 	header->row_count = (uint32_t)rows->offsets.count;
-	header->go = contents->others.go.layout;
 	header->call_count = (uint32_t)contents->calls.count;
 	header->flags |= contents->gaps.bytes > OP_GAP_BYTES_USUAL ? OP_INDEX_LACKS_RULES : 0;
 	header->string_bytes = (uint32_t)contents->strings.size;

@@ -189,30 +189,6 @@ static bool note_switcher(struct op_go_frames *go, const struct op_go_function *
 	                      (struct op_go_switcher){ function->name, (uint32_t)offset + found });
 }
 
-/* Returns the 32 bits that follow the first `start` in the code, or 0. */
-static uint32_t operand_after(struct op_cursor code, const char *start)
-{
-	const uint8_t *found = code.left ? memmem(code.at, code.left, start, strlen(start)) : NULL;
-
-	op_cursor_take(&code, found ? (size_t)(found - code.at) + strlen(start) : UINT64_MAX);
-	return op_cursor_u32(&code);
-}
-
-/*
- * systemstack loads the current g from thread-local storage, in a PIE through rcx, and compares it
- * with its m's curg. In a shared library, only the dynamic loader knows where g is.
- */
-static struct op_go_layout read_layout(struct op_cursor code)
-{
-	const struct op_go_layout layout = {
-		(int32_t)(operand_after(code, "\x64\x48\x8b\x04\x25")
-		                  ?: operand_after(code, "\x48\xc7\xc1")),
-		operand_after(code, "\x48\x3b\x83"),
-	};
-
-	return layout.g < 0 && layout.curg ? layout : (struct op_go_layout){ 0 };
-}
-
 bool op_go_frames_prepare(struct op_go_frames *go)
 {
 	struct op_go_function function;
@@ -227,7 +203,6 @@ bool op_go_frames_prepare(struct op_go_frames *go)
 			systemstack = function.address;
 	if (!systemstack || !op_elf_code_offset(go->image, systemstack, &offset))
 		return true;
-	go->layout = read_layout(op_elf_bytes(go->image, offset, function.size));
 	if (shape_of(go, &function, offset).has_frame)
 		return true;
 	for (uint32_t i = 0; i < go->table->count && go->switchers.count < SWITCHERS_MAX; i++)

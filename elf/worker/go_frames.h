@@ -1,14 +1,12 @@
 /* Unwind rules for Go's functions, from their frame sizes and their prologues. */
 #pragma once
 
-#include "base/goroutine.h"
 #include "elf/worker/eh_frame.h"
 #include "elf/worker/go_table.h"
 
 struct op_go_frames {
 	const struct op_elf *image;
 	const struct op_go_table *table;
-	struct op_go_layout layout;
 	/* Before Go 1.21, the functions that call systemstack. Free `items`. */
 	OP_VECTOR(struct op_go_switcher {
 		const char *name;

@@ -50,6 +50,7 @@ enum op_bpf_record_kind {
 	OP_BPF_RECORD_WALK,
 	/* Precedes a context switch. `sp` is its site, `wanted` its odds, and `end` 1 if drawn. */
 	OP_BPF_RECORD_WAIT,
+	OP_BPF_RECORD_GOROUTINE, /* a walk that follows it takes its place */
 };
 
 /* Why no more of a stack was wanted. */

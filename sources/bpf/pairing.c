@@ -21,8 +21,12 @@ static bool continues(const struct op_bpf_pairing *pairing, uint32_t tid,
 {
 	const struct op_bpf_record *last = &pairing->last;
 
-	return pairing->pending && pairing->tid == tid && last->pc == record->pc &&
-	       last->sp == record->sp && last->kind == OP_BPF_RECORD_STACK &&
+	if (!pairing->pending || pairing->tid != tid || last->pc != record->pc ||
+	    last->sp != record->sp)
+		return false;
+	if (last->kind == OP_BPF_RECORD_GOROUTINE)
+		return record->kind == OP_BPF_RECORD_WALK;
+	return last->kind == OP_BPF_RECORD_STACK &&
 	       (record->kind != OP_BPF_RECORD_STACK || record->offset >= pairing->stack_size);
 }
 

@@ -2,6 +2,7 @@
 #include <linux/perf_event.h>
 
 #include "sources/bpf/common.bpf.h"
+#include "sources/bpf/goroutine.bpf.h"
 #include "sources/bpf/waits.bpf.h"
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -80,6 +81,7 @@ struct last_overflow {
 
 struct buffer {
 	struct last_overflow overflows[EVENT_SLOTS + EVENT_WAYS];
+	struct go_tls_slot go_slots[GO_TLS_SLOTS];
 	bool by_page;
 	struct op_bpf_record record;
 	__u8 bytes[OP_BPF_CHUNK_BYTES];
@@ -305,6 +307,7 @@ static __always_inline void copy_stack(void *context, struct buffer *buffer,
 	}
 	if (record->wanted)
 		bpf_loop(OP_BPF_STACK_BYTES / PAGE_BYTES + 2, copy_piece, &copy, 0);
+	copy_goroutine(context, task, buffer->go_slots, record);
 }
 
 static __always_inline bool is_bystander(struct task_struct *task)

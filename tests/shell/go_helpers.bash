@@ -38,11 +38,10 @@ check_go_foreign() {
 	stacks_match 100 "$GO_MAIN;main\.foreign;main\._Cfunc_c_outer[^;]*;.*;c_outer;c_inner" 'c_inner'
 }
 
-# check_go_copy PROGRAM: where no frame pointer leads back. The first samples come before the copy.
+# check_go_copy PROGRAM: where no frame pointer leads back, from the first sample on.
 check_go_copy() {
-	profile "$1" clobber 500
-	stacks_match 100 "($GO_MAIN;main\.clobber;.*;runtime\.cgocall|^\[cut\]);runtime\.asmcgocall;" ';c_clobber$'
-	stacks_match 20 "$GO_MAIN" ';c_clobber$'
-	profile "$1" grow 500
-	stacks_match 20 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
+	profile "$1" clobber 100
+	stacks_match 100 "$GO_MAIN;main\.clobber;.*;runtime\.cgocall;runtime\.asmcgocall;" ';c_clobber$'
+	profile "$1" grow 200
+	stacks_match 98 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
 }
