@@ -121,7 +121,8 @@ void op_indexer_free(struct op_indexer *indexer)
 
 static int start_parent(struct op_indexer *indexer, struct op_error *err)
 {
-	const int control = op_worker_spawn("elf", "oprofilefs-indexer", &indexer->parent, err);
+	const int control = op_worker_spawn(
+		&(struct op_worker_program){ "elf", "oprofilefs-indexer" }, &indexer->parent, err);
 
 	if (control < 0)
 		return control;

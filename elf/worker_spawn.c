@@ -5,21 +5,32 @@
 
 #include "base/file.h"
 
-/* Returns an errno. The environment may hold secrets, so only what the program needs is passed on.
- */
-static int spawn(pid_t *pid, const char *path, const char *program, int input)
+enum {
+	VARIABLES_MAX = 64,
+};
+
+static bool starts_with_any(const char *text, const char *const *starts)
 {
-	static const char *const kept[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
-		                            "UBSAN_OPTIONS=" };
-	char *const arguments[] = { (char *)program, NULL };
-	char *environment[ARRAY_SIZE(kept) + 1] = { 0 };
+	for (; starts && *starts; starts++)
+		if (op_starts_with(text, *starts))
+			return true;
+	return false;
+}
+
+/* Returns an errno. */
+static int spawn(pid_t *pid, const char *path, const struct op_worker_program *program, int input)
+{
+	static const char *const needed[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=",
+		                              "UBSAN_OPTIONS=", NULL };
+	char *const arguments[] = { (char *)program->name, program->arguments[0],
+		                    program->arguments[1], NULL };
+	char *environment[VARIABLES_MAX + 1] = { 0 };
 	size_t count = 0;
 	posix_spawn_file_actions_t actions;
 
-	for (char **entry = environ; entry && *entry; entry++)
-		for (size_t i = 0; i < ARRAY_SIZE(kept) && count < ARRAY_SIZE(kept); i++)
-			if (op_starts_with(*entry, kept[i]))
-				environment[count++] = *entry;
+	for (char **entry = environ; entry && *entry && count < VARIABLES_MAX; entry++)
+		if (starts_with_any(*entry, needed) || starts_with_any(*entry, program->variables))
+			environment[count++] = *entry;
 	int code = posix_spawn_file_actions_init(&actions);
 
 	if (code)
@@ -41,14 +52,14 @@ int op_worker_socket(int *theirs, struct op_error *err)
 	return ends[0];
 }
 
-int op_worker_spawn(const char *build_folder, const char *program, pid_t *pid, struct op_error *err)
+int op_worker_spawn(const struct op_worker_program *program, pid_t *pid, struct op_error *err)
 {
 	AUTO_TEXT struct op_text path = { 0 };
 	AUTO_CLOSE int theirs = -1;
-	const int result = op_find_program(build_folder, program, &path);
+	const int result = op_find_program(program->build_folder, program->name, &path);
 
 	if (result < 0)
-		return op_fail_system(err, -result, "cannot find %s", program);
+		return op_fail_system(err, -result, "cannot find %s", program->name);
 	AUTO_CLOSE int ours = op_worker_socket(&theirs, err);
 	const int code = ours < 0 ? 0 : spawn(pid, op_text_string(&path), program, theirs);
 

@@ -12,47 +12,14 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/perf_data.h"
 #include "base/sample.h"
 #include "base/table.h"
 
 enum {
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_EVENT_UPDATE = 78,
-	RECORD_FEATURE = 80,
-	UPDATE_NAME = 2,
 	EVENTS_MAX = 64,
-	BUILD_ID_HAS_SIZE = 1 << 15,
-	WORD = sizeof(uint64_t),
-};
-
-enum feature {
-	FEATURE_TRACING_DATA = 1,
-	FEATURE_BUILD_ID,
-	FEATURE_HOSTNAME,
-	FEATURE_OSRELEASE,
-	FEATURE_ARCH = 6,
-	FEATURE_NRCPUS,
-	FEATURE_CMDLINE = 11,
-	FEATURE_EVENT_DESC,
-	FEATURE_SAMPLE_TIME = 21,
-	FEATURE_CLOCK_DATA = 29,
 	FEATURES = 64,
-};
-
-struct section {
-	uint64_t offset;
-	uint64_t size;
-};
-
-struct file_header {
-	uint64_t magic;
-	uint64_t size; /* a stream's header ends here */
-	uint64_t attr_size;
-	struct section attrs;
-	struct section data;
-	struct section event_types;
-	uint64_t features[4];
+	WORD = sizeof(uint64_t),
 };
 
 struct event {
@@ -63,11 +30,11 @@ struct event {
 
 struct conversion {
 	FILE *in;
-	struct file_header header;
+	struct op_perf_file_header header;
 	struct event events[EVENTS_MAX];
 	uint32_t event_count;
 	struct op_text features[FEATURES];
-	struct op_map files; /* those in FEATURE_BUILD_ID, by a hash */
+	struct op_map files; /* those in OP_PERF_FEATURE_BUILD_ID, by a hash */
 	uint64_t times[2];   /* of the first sample and the last */
 	uint8_t body[UINT16_MAX];
 };
@@ -131,7 +98,7 @@ static void take_name(struct conversion *conversion, struct op_cursor body)
 	const uint64_t id = op_cursor_u64(&body);
 
 	for (uint32_t i = 0; i < conversion->event_count; i++)
-		if (type == UPDATE_NAME && conversion->events[i].id == id)
+		if (type == OP_PERF_UPDATE_NAME && conversion->events[i].id == id)
 			snprintf(conversion->events[i].name, sizeof(conversion->events[i].name),
 			         "%.255s", op_cursor_string(&body));
 }
@@ -139,7 +106,7 @@ static void take_name(struct conversion *conversion, struct op_cursor body)
 /* The data follows the record, which gives its size. */
 static bool take_tracing_data(struct conversion *conversion, struct op_cursor body)
 {
-	struct op_text *out = &conversion->features[FEATURE_TRACING_DATA];
+	struct op_text *out = &conversion->features[OP_PERF_FEATURE_TRACING_DATA];
 	const uint32_t size = op_cursor_u32(&body);
 	char *room = op_text_room(out, size);
 
@@ -151,7 +118,7 @@ static bool take_tracing_data(struct conversion *conversion, struct op_cursor bo
 static void take_build_id(struct conversion *conversion, uint16_t misc, struct op_cursor body)
 {
 	static const char kernel[] = "[kernel.kallsyms]";
-	struct op_text *out = &conversion->features[FEATURE_BUILD_ID];
+	struct op_text *out = &conversion->features[OP_PERF_FEATURE_BUILD_ID];
 	uint8_t id[OP_BUILD_ID_MAX + 4] = { 0 }; /* its bytes, then its size */
 
 	op_cursor_take(&body, (size_t)4 * WORD);
@@ -164,7 +131,7 @@ static void take_build_id(struct conversion *conversion, uint16_t misc, struct o
 	const uint64_t hash =
 		op_hash_mix(op_hash_bytes(id, sizeof(id)), op_hash_bytes(path, strlen(path)));
 	const struct perf_event_header header = {
-		.misc = (misc & PERF_RECORD_MISC_CPUMODE_MASK) | BUILD_ID_HAS_SIZE,
+		.misc = (misc & PERF_RECORD_MISC_CPUMODE_MASK) | OP_PERF_BUILD_ID_HAS_SIZE,
 		.size = (uint16_t)(sizeof(header) + sizeof(pid_t) + sizeof(id) + padded_size(path)),
 	};
 
@@ -190,15 +157,15 @@ static void take_time(struct conversion *conversion, struct op_cursor body)
 static bool take_record(struct conversion *conversion, struct perf_event_header header,
                         struct op_cursor body)
 {
-	if (header.type == RECORD_ATTR)
+	if (header.type == OP_PERF_RECORD_ATTR)
 		return take_attr(conversion, body);
-	if (header.type == RECORD_TRACING_DATA)
+	if (header.type == OP_PERF_RECORD_TRACING_DATA)
 		return take_tracing_data(conversion, body);
-	if (header.type == RECORD_EVENT_UPDATE) {
+	if (header.type == OP_PERF_RECORD_EVENT_UPDATE) {
 		take_name(conversion, body);
 		return true;
 	}
-	if (header.type == RECORD_FEATURE) {
+	if (header.type == OP_PERF_RECORD_FEATURE) {
 		const uint64_t feature = op_cursor_u64(&body);
 
 		if (feature < FEATURES)
@@ -218,7 +185,8 @@ static int read_stream(struct conversion *conversion)
 {
 	FILE *in = conversion->in;
 	struct perf_event_header header;
-	bool good = fread(&conversion->header, offsetof(struct file_header, attr_size), 1, in);
+	bool good =
+		fread(&conversion->header, offsetof(struct op_perf_file_header, attr_size), 1, in);
 
 	while (good && fread(&header, sizeof(header), 1, in)) {
 		const size_t size = header.size - sizeof(header);
@@ -244,29 +212,29 @@ static void describe_machine(struct op_text features[FEATURES])
 	const uint64_t now[] = { op_clock_ns(CLOCK_REALTIME), op_now() };
 	struct utsname machine;
 
-	add_u32(&features[FEATURE_CLOCK_DATA], 1); /* the version */
-	add_u32(&features[FEATURE_CLOCK_DATA], CLOCK_MONOTONIC);
-	op_text_bytes(&features[FEATURE_CLOCK_DATA], now, sizeof(now));
+	add_u32(&features[OP_PERF_FEATURE_CLOCK_DATA], 1); /* the version */
+	add_u32(&features[OP_PERF_FEATURE_CLOCK_DATA], CLOCK_MONOTONIC);
+	op_text_bytes(&features[OP_PERF_FEATURE_CLOCK_DATA], now, sizeof(now));
 	if (uname(&machine) == 0) {
-		add_string(&features[FEATURE_HOSTNAME], machine.nodename);
-		add_string(&features[FEATURE_OSRELEASE], machine.release);
-		add_string(&features[FEATURE_ARCH], machine.machine);
+		add_string(&features[OP_PERF_FEATURE_HOSTNAME], machine.nodename);
+		add_string(&features[OP_PERF_FEATURE_OSRELEASE], machine.release);
+		add_string(&features[OP_PERF_FEATURE_ARCH], machine.machine);
 	}
-	add_u32(&features[FEATURE_NRCPUS], (size_t)sysconf(_SC_NPROCESSORS_CONF));
-	add_u32(&features[FEATURE_NRCPUS], (size_t)sysconf(_SC_NPROCESSORS_ONLN));
+	add_u32(&features[OP_PERF_FEATURE_NRCPUS], (size_t)sysconf(_SC_NPROCESSORS_CONF));
+	add_u32(&features[OP_PERF_FEATURE_NRCPUS], (size_t)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static void describe_run(struct conversion *conversion, char *const *command)
 {
-	struct op_text *events = &conversion->features[FEATURE_EVENT_DESC];
+	struct op_text *events = &conversion->features[OP_PERF_FEATURE_EVENT_DESC];
 	size_t words = 0;
 
 	while (command && command[words])
 		words++;
 	if (words)
-		add_u32(&conversion->features[FEATURE_CMDLINE], words);
+		add_u32(&conversion->features[OP_PERF_FEATURE_CMDLINE], words);
 	for (size_t i = 0; i < words; i++)
-		add_string(&conversion->features[FEATURE_CMDLINE], command[i]);
+		add_string(&conversion->features[OP_PERF_FEATURE_CMDLINE], command[i]);
 	add_u32(events, conversion->event_count);
 	add_u32(events, sizeof(conversion->events[0].attr));
 	for (uint32_t i = 0; i < conversion->event_count; i++) {
@@ -277,26 +245,26 @@ static void describe_run(struct conversion *conversion, char *const *command)
 		add_string(events, event->name);
 		op_text_bytes(events, &event->id, sizeof(event->id));
 	}
-	op_text_bytes(&conversion->features[FEATURE_SAMPLE_TIME], conversion->times,
+	op_text_bytes(&conversion->features[OP_PERF_FEATURE_SAMPLE_TIME], conversion->times,
 	              sizeof(conversion->times));
 }
 
 /* Makes all that follows the records, which end at `end`, and completes the header. */
 static void make_sections(struct conversion *conversion, uint64_t end, struct op_text *out)
 {
-	struct file_header *header = &conversion->header;
+	struct op_perf_file_header *header = &conversion->header;
 	const struct op_text *features = conversion->features;
 	uint64_t at = end;
 
 	for (size_t i = 0; i < FEATURES; i++) {
 		header->features[0] |= (uint64_t)(features[i].size > 0) << i;
-		at += features[i].size ? sizeof(struct section) : 0;
+		at += features[i].size ? sizeof(struct op_perf_section) : 0;
 		out->failed |= features[i].failed;
 	}
 	for (size_t i = 0; i < FEATURES; at += features[i++].size)
 		if (features[i].size)
-			op_text_bytes(out, &(struct section){ at, features[i].size },
-			              sizeof(struct section));
+			op_text_bytes(out, &(struct op_perf_section){ at, features[i].size },
+			              sizeof(struct op_perf_section));
 	for (size_t i = 0; i < FEATURES; i++)
 		if (features[i].size)
 			op_text_bytes(out, features[i].data, features[i].size);
@@ -304,12 +272,13 @@ static void make_sections(struct conversion *conversion, uint64_t end, struct op
 		op_text_bytes(out, &conversion->events[i].id, WORD);
 	header->size = sizeof(*header);
 	header->data.size = end - header->data.offset;
-	header->attr_size = sizeof(conversion->events[0].attr) + sizeof(struct section);
-	header->attrs =
-		(struct section){ end + out->size, conversion->event_count * header->attr_size };
+	header->attr_size = sizeof(conversion->events[0].attr) + sizeof(struct op_perf_section);
+	header->attrs = (struct op_perf_section){ end + out->size,
+		                                  conversion->event_count * header->attr_size };
 	for (uint32_t i = 0; i < conversion->event_count; i++, at += WORD) {
 		op_text_bytes(out, conversion->events[i].attr, sizeof(conversion->events[i].attr));
-		op_text_bytes(out, &(struct section){ at, WORD }, sizeof(struct section));
+		op_text_bytes(out, &(struct op_perf_section){ at, WORD },
+		              sizeof(struct op_perf_section));
 	}
 }
 

@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
+#include "base/perf_data.h"
 #include "report/format.h"
 #include "report/stream/perf_extras.h"
 
-#define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
 #define NOWHERE (UINT64_C(1) << 63)
 
 /* Later bits add words to a branch stack, or are unknown to older versions of perf. */
@@ -14,16 +14,6 @@
 static const char kernel_path[] = "[kernel.kallsyms]_text";
 
 enum {
-	/* Records that the perf tool adds to the kernel's. */
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_FINISHED_ROUND = 68,
-	RECORD_EVENT_UPDATE = 78,
-	RECORD_FEATURE = 80,
-	UPDATE_NAME = 2,
-	FEATURE_PMU_MAPPINGS = 16,
-	FEATURE_BRANCH_STACK = 15,
-	FEATURE_GROUP_DESC = 17,
 	/* A software event that does not exist. perf refuses a tracepoint without its format. */
 	STAND_IN_CONFIG = 0xffff,
 	IBS_HAS_BRANCH_TARGET = 1 << 5,
@@ -146,7 +136,7 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 		.use_clockid = !stats->replay,
 		.clockid = CLOCK_MONOTONIC,
 	};
-	size_t start = open_record(out, RECORD_ATTR, 0);
+	size_t start = open_record(out, OP_PERF_RECORD_ATTR, 0);
 
 	op_text_bytes(out, &attr, PERF_ATTR_SIZE_VER5);
 	for (size_t at = PERF_ATTR_SIZE_VER5; at < ATTR_BYTES; at += WORD)
@@ -157,8 +147,8 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 	add_word(out, id_of(index));
 	close_record(out, start);
 
-	start = open_record(out, RECORD_EVENT_UPDATE, 0);
-	add_word(out, UPDATE_NAME);
+	start = open_record(out, OP_PERF_RECORD_EVENT_UPDATE, 0);
+	add_word(out, OP_PERF_UPDATE_NAME);
 	add_word(out, id_of(index));
 	add_string(out, counter->event, sizeof(counter->event));
 	close_record(out, start);
@@ -176,9 +166,9 @@ static void add_ibs_types(struct op_text *out, const struct op_run_stats *stats)
 	}
 	if (!count)
 		return;
-	const size_t start = open_record(out, RECORD_FEATURE, 0);
+	const size_t start = open_record(out, OP_PERF_RECORD_FEATURE, 0);
 
-	add_word(out, FEATURE_PMU_MAPPINGS);
+	add_word(out, OP_PERF_FEATURE_PMU_MAPPINGS);
 	op_text_bytes(out, &count, sizeof(count));
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		if (!units[i])
@@ -194,7 +184,7 @@ static void add_ibs_types(struct op_text *out, const struct op_run_stats *stats)
 /* Adds a feature from its content, which it takes. */
 static void add_feature(struct op_text *out, uint64_t feature, struct op_text *content)
 {
-	const size_t start = open_record(out, RECORD_FEATURE, 0);
+	const size_t start = open_record(out, OP_PERF_RECORD_FEATURE, 0);
 
 	add_word(out, feature);
 	op_text_bytes(out, content->data, content->size);
@@ -214,17 +204,17 @@ static void add_extras(struct op_text *out, const struct op_run_stats *stats)
 	/* perf reads only whether this one is there, and a file has no empty feature. */
 	if (has_branches) {
 		add_word(&content, 0);
-		add_feature(out, FEATURE_BRANCH_STACK, &content);
+		add_feature(out, OP_PERF_FEATURE_BRANCH_STACK, &content);
 	}
 	op_perf_group_desc(&content, stats);
 	if (content.size)
-		add_feature(out, FEATURE_GROUP_DESC, &content);
+		add_feature(out, OP_PERF_FEATURE_GROUP_DESC, &content);
 	op_perf_tracing_data(&content, stats);
 	op_text_bytes(&content, &(uint64_t){ 0 }, -content.size % WORD);
 	out->failed |= content.failed;
 	if (!content.size)
 		return;
-	const size_t start = open_record(out, RECORD_TRACING_DATA, 0);
+	const size_t start = open_record(out, OP_PERF_RECORD_TRACING_DATA, 0);
 
 	add_halves(out, (uint32_t)content.size, 0);
 	close_record(out, start);
@@ -260,7 +250,7 @@ void op_perf_begin(struct op_text *out, const struct op_run_stats *stats)
 	const struct op_mapping no_kernel = { NULL, NOWHERE, NOWHERE + 1 };
 	struct op_perf_sample_id sample_id = { out, .counter = OP_COUNTERS };
 
-	add_word(out, MAGIC);
+	add_word(out, OP_PERF_MAGIC);
 	add_word(out, 2 * WORD);
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
 		if (op_counter_samples(&stats->counters[i]))
@@ -335,7 +325,7 @@ void op_perf_lost(const struct op_perf_sample_id *sample_id, uint64_t count)
 void op_perf_flush(struct op_text *out)
 {
 	for (int round = 0; round < 2; round++)
-		close_record(out, open_record(out, RECORD_FINISHED_ROUND, 0));
+		close_record(out, open_record(out, OP_PERF_RECORD_FINISHED_ROUND, 0));
 }
 
 /* Back into the kernel's order, which starts with the control register. That of ops is not kept. */

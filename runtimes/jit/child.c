@@ -80,7 +80,9 @@ static int start_reader(struct op_jit_child *child, int memory)
 	if (shared == MAP_FAILED)
 		return op_negative(errno);
 	child->shared = shared;
-	child->socket = op_worker_spawn("runtimes/jit", "oprofilefs-reader", &child->pid, NULL);
+	child->socket =
+		op_worker_spawn(&(struct op_worker_program){ "runtimes/jit", "oprofilefs-reader" },
+	                        &child->pid, NULL);
 	return child->socket < 0 ? child->socket
 	                         : op_worker_send(child->socket, &child->setup,
 	                                          sizeof(child->setup), (int[]){ memory, file }, 2);

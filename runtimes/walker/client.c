@@ -103,7 +103,8 @@ static void start(struct op_walker_client *client)
 
 	if (client->remote || client->socket >= 0 || op_now() < client->next_start)
 		return;
-	const int socket = op_worker_spawn("runtimes", "oprofilefs-walker", &client->pid, NULL);
+	const int socket = op_worker_spawn(
+		&(struct op_worker_program){ "runtimes", "oprofilefs-walker" }, &client->pid, NULL);
 
 	client->socket = MAX(socket, -1);
 	if (socket < 0 || send(socket, &magic, sizeof(magic), MSG_NOSIGNAL) < 0 ||

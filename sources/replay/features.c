@@ -1,6 +1,7 @@
 /* The optional parts of a recording's header that bear on its samples. */
 #include <stdio.h>
 
+#include "base/perf_data.h"
 #include "sources/replay/header.h"
 
 #if defined(__x86_64__)
@@ -15,20 +16,6 @@
 
 enum {
 	FILES_MAX = 1 << 20,
-	BUILD_ID_HAS_SIZE = 1 << 15,
-};
-
-enum feature {
-	FEATURE_TRACING_DATA = 1,
-	FEATURE_BUILD_ID = 2,
-	FEATURE_HOSTNAME = 3,
-	FEATURE_ARCHITECTURE = 6,
-	FEATURE_CMDLINE = 11,
-	FEATURE_EVENT_DESC = 12,
-	FEATURE_PMU_MAPPINGS = 16,
-	FEATURE_GROUP_DESC = 17,
-	FEATURE_CLOCK_DATA = 29,
-	FEATURE_SIMPLEPERF_INFO = 129,
 };
 
 /* A length, then that many bytes, which hold a NUL. */
@@ -111,8 +98,8 @@ int op_header_take_build_ids(struct op_header *header, struct op_cursor bytes, s
 
 		op_cursor_u32(&body);
 		op_cursor_copy(&body, field, sizeof(field));
-		id.size = start.misc & BUILD_ID_HAS_SIZE ? field[OP_BUILD_ID_MAX]
-		                                         : padded_size(field);
+		id.size = start.misc & OP_PERF_BUILD_ID_HAS_SIZE ? field[OP_BUILD_ID_MAX]
+		                                                 : padded_size(field);
 
 		const char *path = op_cursor_string(&body);
 
@@ -213,16 +200,16 @@ static int take_simpleperf_info(struct op_header *header, struct op_cursor in,
 }
 
 static int (*const readers[])(struct op_header *, struct op_cursor, struct op_error *) = {
-	[FEATURE_TRACING_DATA] = op_header_take_tracing_data,
-	[FEATURE_BUILD_ID] = op_header_take_build_ids,
-	[FEATURE_HOSTNAME] = take_host,
-	[FEATURE_ARCHITECTURE] = take_architecture,
-	[FEATURE_CMDLINE] = take_command,
-	[FEATURE_EVENT_DESC] = take_event_names,
-	[FEATURE_PMU_MAPPINGS] = take_pmus,
-	[FEATURE_GROUP_DESC] = op_header_take_groups,
-	[FEATURE_CLOCK_DATA] = take_clock,
-	[FEATURE_SIMPLEPERF_INFO] = take_simpleperf_info,
+	[OP_PERF_FEATURE_TRACING_DATA] = op_header_take_tracing_data,
+	[OP_PERF_FEATURE_BUILD_ID] = op_header_take_build_ids,
+	[OP_PERF_FEATURE_HOSTNAME] = take_host,
+	[OP_PERF_FEATURE_ARCH] = take_architecture,
+	[OP_PERF_FEATURE_CMDLINE] = take_command,
+	[OP_PERF_FEATURE_EVENT_DESC] = take_event_names,
+	[OP_PERF_FEATURE_PMU_MAPPINGS] = take_pmus,
+	[OP_PERF_FEATURE_GROUP_DESC] = op_header_take_groups,
+	[OP_PERF_FEATURE_CLOCK_DATA] = take_clock,
+	[OP_PERF_FEATURE_SIMPLEPERF_INFO] = take_simpleperf_info,
 };
 
 bool op_header_wants_feature(uint64_t feature)

@@ -4,42 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/perf_data.h"
 #include "sources/replay/saved_names.h"
-
-#define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2, where the low byte comes first */
 
 enum {
 	IDS_MAX = 1 << 22,
 	SECTION_MAX = 64 << 20,
-	FEATURE_WORDS = 4,
-	FEATURE_DIRECTORY = 24,
-	UPDATE_NAME = 2,
-};
-
-enum tool_record {
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_BUILD_ID = 67,
-	RECORD_AUXTRACE = 71,
-	RECORD_EVENT_UPDATE = 78,
-	RECORD_FEATURE = 80,
-	RECORD_SIMPLEPERF = 32768, /* types above this keep the high half of their size in `misc` */
-	RECORD_SIMPLEPERF_EVENT_ID = 32774,
-};
-
-struct section {
-	uint64_t offset;
-	uint64_t size;
-};
-
-struct file_header {
-	uint64_t magic;
-	uint64_t size; /* a pipe's header ends here */
-	uint64_t attr_size;
-	struct section attrs;
-	struct section data;
-	struct section event_types;
-	uint64_t features[FEATURE_WORDS];
 };
 
 struct file {
@@ -121,7 +91,7 @@ static void take_event_update(struct op_header *header, struct op_cursor body)
 	struct op_recorded_event *event = op_map_get(&header->event_by_id, op_cursor_u64(&body));
 	const char *name = op_cursor_string(&body);
 
-	if (type == UPDATE_NAME && event && *name)
+	if (type == OP_PERF_UPDATE_NAME && event && *name)
 		snprintf(event->name, sizeof(event->name), "%s", name);
 }
 
@@ -146,28 +116,28 @@ int op_header_take_record(struct op_header *header, struct op_cursor record, uin
 	struct perf_event_header start;
 
 	op_cursor_copy(&body, &start, sizeof(start));
-	*extra = start.type > RECORD_SIMPLEPERF ? (uint64_t)start.misc << 16 : 0;
+	*extra = start.type > OP_PERF_RECORD_SIMPLEPERF ? (uint64_t)start.misc << 16 : 0;
 	switch (start.type) {
-	case RECORD_ATTR:
+	case OP_PERF_RECORD_ATTR:
 		return take_attr_record(header, body, err);
 	case OP_SAVED_RECORD_TYPE:
 		return op_saved_names_take(&header->names, body, err);
-	case RECORD_TRACING_DATA:
+	case OP_PERF_RECORD_TRACING_DATA:
 		*extra = op_cursor_u32(&body);
 		return 0;
-	case RECORD_BUILD_ID:
+	case OP_PERF_RECORD_BUILD_ID:
 		return op_header_take_build_ids(header, record, err);
-	case RECORD_EVENT_UPDATE:
+	case OP_PERF_RECORD_EVENT_UPDATE:
 		take_event_update(header, body);
 		return 0;
-	case RECORD_FEATURE: {
+	case OP_PERF_RECORD_FEATURE: {
 		const uint64_t feature = op_cursor_u64(&body);
 
 		return op_header_take_feature(header, feature, body, err);
 	}
-	case RECORD_SIMPLEPERF_EVENT_ID:
+	case OP_PERF_RECORD_SIMPLEPERF_EVENT_ID:
 		return take_simpleperf_ids(header, body, err);
-	case RECORD_AUXTRACE:
+	case OP_PERF_RECORD_AUXTRACE:
 		return op_fail(err, ENOTSUP,
 		               "the recording holds a hardware trace; turn that into samples with: "
 		               "perf inject --itrace --strip -i FILE -o NEW");
@@ -176,7 +146,7 @@ int op_header_take_record(struct op_header *header, struct op_cursor record, uin
 	}
 }
 
-static int check_section(struct file file, struct section section, struct op_error *err)
+static int check_section(struct file file, struct op_perf_section section, struct op_error *err)
 {
 	if (section.offset > INT64_MAX || section.size > INT64_MAX)
 		return op_fail_damaged(err, "a section has an impossible place");
@@ -186,7 +156,7 @@ static int check_section(struct file file, struct section section, struct op_err
 }
 
 /* The caller frees `*memory`, also on failure. */
-static int load_section(struct file file, struct section section, uint8_t **memory,
+static int load_section(struct file file, struct op_perf_section section, uint8_t **memory,
                         struct op_cursor *bytes, struct op_error *err)
 {
 	const int status = check_section(file, section, err);
@@ -203,24 +173,25 @@ static int load_section(struct file file, struct section section, uint8_t **memo
 	return op_read_at(file.fd, section.offset, *memory, section.size, err);
 }
 
-static int read_events(struct op_header *header, struct file file, const struct file_header *start,
-                       struct op_error *err)
+static int read_events(struct op_header *header, struct file file,
+                       const struct op_perf_file_header *start, struct op_error *err)
 {
 	AUTO_FREE uint8_t *memory = NULL;
 	struct op_cursor attrs = { 0 };
 	uint64_t id_bytes = 0;
 
-	if (start->attr_size <= sizeof(struct section) || start->attrs.size % start->attr_size)
+	if (start->attr_size <= sizeof(struct op_perf_section) ||
+	    start->attrs.size % start->attr_size)
 		return op_fail_damaged(err, "its list of events has an impossible size");
 
 	int status = load_section(file, start->attrs, &memory, &attrs, err);
 
 	while (status == 0 && attrs.left) {
 		const struct op_cursor attr =
-			op_cursor_split(&attrs, start->attr_size - sizeof(struct section));
+			op_cursor_split(&attrs, start->attr_size - sizeof(struct op_perf_section));
 		AUTO_FREE uint8_t *id_memory = NULL;
 		struct op_cursor ids = { 0 };
-		struct section place;
+		struct op_perf_section place;
 
 		op_cursor_copy(&attrs, &place, sizeof(place));
 		status = load_section(file, place, &id_memory, &ids, err);
@@ -233,28 +204,28 @@ static int read_events(struct op_header *header, struct file file, const struct 
 	return status;
 }
 
-static bool has_feature(const struct file_header *start, uint32_t feature)
+static bool has_feature(const struct op_perf_file_header *start, uint32_t feature)
 {
 	return start->features[feature / 64] >> (feature % 64) & 1;
 }
 
 /* The data is followed by the place of each feature whose bit is set. */
 static int read_features(struct op_header *header, struct file file,
-                         const struct file_header *start, struct op_error *err)
+                         const struct op_perf_file_header *start, struct op_error *err)
 {
 	AUTO_FREE uint8_t *memory = NULL;
-	struct section table = { .offset = header->data_end };
+	struct op_perf_section table = { .offset = header->data_end };
 	struct op_cursor places = { 0 };
 
-	for (uint32_t feature = 0; feature < FEATURE_WORDS * 64; feature++)
-		table.size += has_feature(start, feature) ? sizeof(struct section) : 0;
+	for (uint32_t feature = 0; feature < OP_PERF_FEATURE_WORDS * 64; feature++)
+		table.size += has_feature(start, feature) ? sizeof(struct op_perf_section) : 0;
 
 	int status = load_section(file, table, &memory, &places, err);
 
-	for (uint32_t feature = 0; status == 0 && feature < FEATURE_WORDS * 64; feature++) {
+	for (uint32_t feature = 0; status == 0 && feature < OP_PERF_FEATURE_WORDS * 64; feature++) {
 		AUTO_FREE uint8_t *content = NULL;
 		struct op_cursor bytes = { 0 };
-		struct section place;
+		struct op_perf_section place;
 
 		if (!has_feature(start, feature))
 			continue;
@@ -269,9 +240,9 @@ static int read_features(struct op_header *header, struct file file,
 }
 
 static int read_file_format(struct op_header *header, struct file file,
-                            const struct file_header *start, struct op_error *err)
+                            const struct op_perf_file_header *start, struct op_error *err)
 {
-	if (has_feature(start, FEATURE_DIRECTORY))
+	if (has_feature(start, OP_PERF_FEATURE_DIRECTORY))
 		return fail_directory(err);
 	if (!start->data.size)
 		return op_fail(err, EINVAL,
@@ -303,7 +274,7 @@ static int fail_foreign(uint64_t magic, struct op_error *err)
 		if (memcmp(&magic, packers[i].start, strlen(packers[i].start)) == 0)
 			return op_fail(err, ENOTSUP, "the file is compressed; unpack it with %s -d",
 			               packers[i].evsel);
-	if (magic == __builtin_bswap64(MAGIC))
+	if (magic == __builtin_bswap64(OP_PERF_MAGIC))
 		return op_fail(err, ENOTSUP,
 		               "the recording has the other byte order; replay it on a machine "
 		               "like the one that made it");
@@ -318,8 +289,8 @@ static int fail_foreign(uint64_t magic, struct op_error *err)
 
 int op_header_read(struct op_header *header, int fd, uint64_t file_size, struct op_error *err)
 {
-	const size_t pipe_size = offsetof(struct file_header, attr_size);
-	struct file_header start = { 0 };
+	const size_t pipe_size = offsetof(struct op_perf_file_header, attr_size);
+	struct op_perf_file_header start = { 0 };
 
 	if (!file_size)
 		return op_fail(err, EINVAL, "the file is empty, so not a perf.data recording");
@@ -328,7 +299,7 @@ int op_header_read(struct op_header *header, int fd, uint64_t file_size, struct 
 
 	if (status < 0)
 		return status;
-	if (start.magic != MAGIC)
+	if (start.magic != OP_PERF_MAGIC)
 		return fail_foreign(start.magic, err);
 	if (file_size < pipe_size)
 		return op_fail_cut(err, pipe_size);

@@ -4,19 +4,18 @@
 #include <sys/mman.h>
 #include <zstd.h>
 
+#include "base/perf_data.h"
 #include "sources/replay/header.h"
 
 #define INFLATED_MAX (UINT64_C(16) << 30)
 
 enum {
-	RECORD_COMPRESSED = 81,
-	RECORD_COMPRESSED2 = 83, /* states the size of its data, and is padded */
 	PIECE_BYTES = 32 << 10,
 };
 
 bool op_is_compressed_record(uint32_t type)
 {
-	return type == RECORD_COMPRESSED || type == RECORD_COMPRESSED2;
+	return type == OP_PERF_RECORD_COMPRESSED || type == OP_PERF_RECORD_COMPRESSED2;
 }
 
 static int append(struct op_inflated *inflated, const uint8_t *bytes, size_t size, uint64_t max,
@@ -47,7 +46,7 @@ int op_inflate(struct op_inflated *inflated, struct op_cursor record, struct op_
 	uint8_t piece[PIECE_BYTES];
 
 	op_cursor_copy(&record, &header, sizeof(header));
-	if (header.type == RECORD_COMPRESSED2)
+	if (header.type == OP_PERF_RECORD_COMPRESSED2)
 		record = op_cursor_split(&record, op_cursor_u64(&record));
 	if (record.failed)
 		return op_fail_damaged(err, "a compressed record has an impossible size");

@@ -5,13 +5,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/perf_data.h"
+
 #define FILE_MAX (UINT64_C(1) << 40)
 #define LOST_MAX (UINT64_C(1) << 56)
 
 enum {
 	RECORDS_MAX = 1 << 26,
 	RECORD_DEFERRED_CHAIN = 22,
-	RECORD_TRACING_DATA = 66,
 	LOST_BY_FILTER = 1 << 15,
 };
 
@@ -194,7 +195,7 @@ static int scan_record(struct scan *scan, struct op_error *err)
 		return op_fail_damaged(err, "the record at byte %" PRIu64 " has an impossible size",
 		                       scan->offset);
 	scan->offset = end;
-	return start.type == RECORD_TRACING_DATA
+	return start.type == OP_PERF_RECORD_TRACING_DATA
 	               ? op_header_read_tracing_data(header, scan->recording->fd, end - extra,
 	                                             extra, err)
 	               : 0;
