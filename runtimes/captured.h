@@ -71,5 +71,5 @@ struct op_captured_function {
 	uint16_t scope; /* a class or a package */
 	uint16_t file;
 	uint16_t ambiguous; /* another function of the file may well have the same name */
-	uint64_t variant;   /* tells apart the line tables of functions that are otherwise equal */
+	uint64_t variant;   /* tells apart functions, or line tables, that are otherwise equal */
 };

@@ -183,9 +183,11 @@ static struct op_frame method_of(const struct resolver *resolver, const struct k
 		starts[i] = add_text(&texts, key, i);
 	if (texts.failed)
 		return no_memory;
-	struct op_function_texts function = { texts.data + starts[NAME], texts.data + starts[SCOPE],
-		                              texts.data + starts[FILE_NAME],
-		                              key->identity.first_line, key->identity.ambiguous };
+	struct op_function_texts function = {
+		texts.data + starts[NAME],      texts.data + starts[SCOPE],
+		texts.data + starts[FILE_NAME], key->identity.first_line,
+		key->identity.ambiguous,        key->identity.variant
+	};
 
 	resolver->language->name_function(&name, &function);
 	function.ambiguous = true;

@@ -37,6 +37,7 @@ struct op_function_texts {
 	const char *file;
 	uint32_t first_line;
 	bool ambiguous;
+	uint64_t variant;
 };
 
 /* Each line holds from the end of the row before it up to `end`. 0 is no line. */

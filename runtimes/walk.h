@@ -43,7 +43,7 @@ struct op_walk_state {
 	uint32_t end;
 	uint32_t table_count;
 	uint64_t cycle_mark;
-	uint64_t words[12]; /* the language's own */
+	uint64_t words[14]; /* the language's own */
 	struct op_walk_object objects[3];
 	uint64_t known[OP_WALK_KNOWN]; /* an object's address << 16 | the offset of its record */
 	struct op_walk_table {

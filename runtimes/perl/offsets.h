@@ -43,8 +43,9 @@ enum op_perl_offset {
 
 /* What all known versions agree on. */
 enum {
-	OP_PERL_VALUE_FLAGS = 12, /* an SV starts with the address of its body */
-	OP_PERL_VALUE_BUCKETS = 16,
+	OP_PERL_VALUE_FLAGS = 12,   /* an SV starts with the address of its body */
+	OP_PERL_VALUE_BUCKETS = 16, /* or a glob's slots */
+	OP_PERL_SLOTS_SUB = 16,
 	OP_PERL_VALUE_BYTES = 24,
 	OP_PERL_KEY_SIZE = 4,
 	OP_PERL_KEY_DATA = 8, /* then a NUL, and a byte of flags */

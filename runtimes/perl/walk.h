@@ -101,7 +101,11 @@ OP_WALK_INLINE uint16_t perl_function(struct op_walk *walk)
 
 	if (!(flags & OP_PERL_NAMED)) {
 		const uint64_t glob = perl_body(walk, name, OP_PERL_IS_GLOB);
+		const uint64_t slots = op_walk_u64(PERL_COPY(OTHER), OP_PERL_VALUE_BUCKETS);
 
+		/* Nothing is called by such a name, so many subs may have it: END, or Try::Tiny's.
+		 */
+		function.ambiguous |= !op_walk_pointer(walk, slots + OP_PERL_SLOTS_SUB);
 		name = op_walk_pointer(walk, glob + PERL(GLOB_NAME));
 		stash = op_walk_pointer(walk, glob + PERL(GLOB_STASH));
 	}
@@ -125,12 +129,16 @@ OP_WALK_INLINE uint32_t perl_line(struct op_walk *walk)
 OP_WALK_INLINE void perl_bare_frame(struct op_walk *walk, bool sorts)
 {
 	const uint32_t line = perl_line(walk);
-	struct op_captured_function function = { 0 };
+	/* The context of a sort's block, which has been copied, has the sort's statement. */
+	const uint64_t sort = op_walk_u64(PERL_COPY(CONTEXT), PERL(CONTEXT_COP));
+	const uint32_t first_line =
+		sorts ? (uint32_t)op_walk_pointer(walk, sort + PERL(COP_LINE)) : 0;
+	struct op_captured_function function = { .ambiguous = sorts };
 
 	function.name = sorts ? OP_WALK_LITERAL(walk, "{sort}") : OP_WALK_LITERAL(walk, "{main}");
 	function.file =
 		op_walk_string(walk, op_walk_pointer(walk, PERL_WORD(COP) + PERL(COP_FILE)));
-	op_walk_frame(walk, function.file ? op_walk_function(walk, function, 0) : 0, line);
+	op_walk_frame(walk, function.file ? op_walk_function(walk, function, first_line) : 0, line);
 }
 
 /* Appends a frame for the sub of the copied context. Returns false if it has none. */

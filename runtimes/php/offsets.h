@@ -13,6 +13,7 @@ enum op_php_offset {
 	OP_PHP_FRAME_BYTES, /* how many to read */
 	OP_PHP_FRAME_OP,
 	OP_PHP_FRAME_FUNCTION,
+	OP_PHP_FRAME_OBJECT,
 	OP_PHP_FRAME_CALL_INFO,
 	OP_PHP_FRAME_PREVIOUS,
 	OP_PHP_BUILTIN_BYTES, /* how many to read of any function */
@@ -24,6 +25,9 @@ enum op_php_offset {
 	OP_PHP_FUNCTION_FILE,
 	OP_PHP_FUNCTION_FIRST_LINE,
 	OP_PHP_CLASS_NAME,
+	OP_PHP_GENERATOR_FRAME,
+	OP_PHP_GENERATOR_AWAITED,  /* the one that it yields from */
+	OP_PHP_GENERATOR_STAND_IN, /* a frame that stands for all those that wait */
 	OP_PHP_OP_LINE,
 	OP_PHP_STRING_TYPE,
 	OP_PHP_STRING_SIZE,

@@ -13,6 +13,13 @@ enum {
 	PHP_FRAME_REGISTER,
 	PHP_OP_REGISTER,
 	PHP_IN_CALL, /* PHP code has come since the last entry */
+	PHP_GENERATOR,
+	PHP_WAITING, /* generators whose frames are still to come; `tables` has the innermost */
+	PHP_WAITING_LOST, /* how many of them it had no room for */
+};
+
+enum {
+	PHP_WAITING_MAX = 1024,
 };
 
 /* Its objects. */
@@ -90,13 +97,48 @@ OP_WALK_INLINE uint64_t php_running_op(struct op_walk *walk, uint64_t frame, uin
 	return PHP_WORD(FRAME_REGISTER) == frame ? PHP_WORD(OP_REGISTER) : stored;
 }
 
+/* Lists a generator that waits in `yield from`, and goes on to the one that it waits for. */
+static long php_list_waiting(uint32_t index, struct op_walk *walk)
+{
+	const uint64_t generator = PHP_WORD(GENERATOR);
+
+	if (!(PHP_WORD(GENERATOR) = op_walk_pointer(walk, generator + PHP(GENERATOR_AWAITED))))
+		return 1;
+	walk->state->tables[index % OP_WALK_TABLES].address = generator;
+	PHP_WORD(WAITING) = index + 1;
+	return 0;
+}
+
+/* For a frame of the engine's own, which has been copied. Returns true at the end of the walk. */
+OP_WALK_INLINE bool php_take_stand_in(struct op_walk *walk, uint64_t address)
+{
+	PHP_WORD(GENERATOR) = address - PHP(GENERATOR_STAND_IN);
+	if (op_walk_u64(PHP_COPY(FRAME), PHP(FRAME_OBJECT)) != PHP_WORD(GENERATOR))
+		return false;
+	OP_WALK_LOOP(PHP_WAITING_MAX, php_list_waiting, walk);
+	PHP_WORD(WAITING_LOST) =
+		PHP_WORD(WAITING) > OP_WALK_TABLES ? PHP_WORD(WAITING) - OP_WALK_TABLES : 0;
+	return PHP_WORD(GENERATOR) && op_walk_stop(walk, OP_CAPTURED_FULL);
+}
+
+OP_WALK_INLINE uint64_t php_next_waiting(struct op_walk *walk)
+{
+	const uint64_t generator =
+		walk->state->tables[--PHP_WORD(WAITING) % OP_WALK_TABLES].address;
+
+	return op_walk_pointer(walk, generator + PHP(GENERATOR_FRAME));
+}
+
 static long php_step(uint32_t index, struct op_walk *walk)
 {
-	const uint64_t address = PHP_WORD(FRAME);
+	if (PHP_WORD(WAITING_LOST) && PHP_WORD(WAITING) == PHP_WORD(WAITING_LOST))
+		return op_walk_stop(walk, OP_CAPTURED_FULL);
+	const bool waits = PHP_WORD(WAITING);
+	const uint64_t address = waits ? php_next_waiting(walk) : PHP_WORD(FRAME);
 	struct op_walk_object *frame = PHP_COPY(FRAME);
 	struct op_walk_object *copy = PHP_COPY(FUNCTION);
 
-	if (!address)
+	if (!address && !waits)
 		return op_walk_stop(walk, PHP_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
 	if (op_walk_is_cycle(walk, index, address) ||
 	    !op_walk_load(walk, frame, PHP(FRAME_BYTES), address))
@@ -104,10 +146,11 @@ static long php_step(uint32_t index, struct op_walk *walk)
 	const uint64_t function = op_walk_u64(frame, PHP(FRAME_FUNCTION));
 	const uint64_t op = op_walk_u64(frame, PHP(FRAME_OP));
 
-	PHP_WORD(FRAME) = op_walk_u64(frame, PHP(FRAME_PREVIOUS));
+	if (!waits)
+		PHP_WORD(FRAME) = op_walk_u64(frame, PHP(FRAME_PREVIOUS));
 	/* The engine has frames of its own, as for `yield from` and at the base of a fiber. */
 	if (!function)
-		return 0;
+		return waits || php_take_stand_in(walk, address);
 	/* A builtin is smaller, and may lie at the very end of its mapping. */
 	const bool whole = op_walk_load(walk, copy, PHP(FUNCTION_BYTES), function);
 
@@ -126,7 +169,7 @@ static long php_step(uint32_t index, struct op_walk *walk)
 		return 1;
 	op_walk_frame(walk, op_walk_recall(walk, function) ?: php_function(walk, function, builtin),
 	              builtin ? 0 : php_line(walk, index ? op : php_running_op(walk, address, op)));
-	if (builtin)
+	if (builtin || waits)
 		return 0;
 	PHP_WORD(IN_CALL) = !(op_walk_u32(frame, PHP(FRAME_CALL_INFO)) & OP_PHP_CALL_TOP);
 	if (!PHP_WORD(IN_CALL))
@@ -141,7 +184,7 @@ OP_WALK_INLINE uint32_t op_php_walk(struct op_walk *walk, uint64_t frame_registe
 	op_walk_begin(walk);
 	PHP_WORD(FRAME_REGISTER) = frame_register;
 	PHP_WORD(OP_REGISTER) = op_register;
-	PHP_WORD(IN_CALL) = false;
+	PHP_WORD(IN_CALL) = PHP_WORD(WAITING) = PHP_WORD(WAITING_LOST) = 0;
 	/* The frames are global, and so not those of a thread that a library has started. */
 	PHP_WORD(FRAME) = op_walk_is_main_thread(walk)
 	                          ? op_walk_pointer(walk, walk->target->cookie + PHP(GLOBALS_FRAME))

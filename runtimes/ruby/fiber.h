@@ -15,6 +15,12 @@ enum {
 	RUBY_ENTRY_CODE, /* where such tags resume */
 	RUBY_TAG_CODE,   /* two offsets in a tag */
 	RUBY_TAG_OUTER,
+	RUBY_NAME_KEY, /* the variable in which a class keeps its name */
+	RUBY_KEY,      /* these four serve one search at a time */
+	RUBY_CURSOR,
+	RUBY_SHAPES,
+	RUBY_FOUND,
+	RUBY_SEARCH_STEPS, /* of all searches */
 };
 
 /* Its objects. */

@@ -2,6 +2,7 @@
  * tests/shell/ruby_layout.c checks these against the header that Ruby installs for MJIT. From 3.3
  * there is none, so only the tests of names and lines check them.
  */
+#include <pthread.h>
 #include <stddef.h>
 
 #include "runtimes/ruby/offsets.h"
@@ -21,7 +22,13 @@
 	[OP_RUBY_CODE_ROWS] = (at), [OP_RUBY_CODE_ROW_COUNT] = (at) + 16, \
 	[OP_RUBY_CODE_RANKS] = (at) + 24
 
-#define FROM_3_2 COMMON, ROWS(112), [OP_RUBY_THREAD_FIBER] = 48, [OP_RUBY_STRING_EMBEDDED] = 24
+#define FROM_3_2 COMMON, ROWS(112), [OP_RUBY_THREAD_FIBER] = 48, [OP_RUBY_STRING_EMBEDDED] = 24, \
+	[OP_RUBY_CODE_FIRST_COLUMN] = 100
+
+#define VARIABLES(at) [OP_RUBY_CLASS_VARIABLES] = (at), [OP_RUBY_SINGLETON_FLAG] = 1 << 12
+
+#define CLASS(attached, singleton_bit) [OP_RUBY_CLASS_NAME] = 152, \
+	[OP_RUBY_CLASS_ATTACHED] = (attached), [OP_RUBY_SINGLETON_FLAG] = 1 << (singleton_bit)
 
 static const struct {
 	uint32_t major;
@@ -29,11 +36,13 @@ static const struct {
 	uint16_t offsets[OP_RUBY_OFFSETS];
 } layouts[] = {
 	{ 3, 1, { COMMON, FRAME(64), ROWS(120), [OP_RUBY_THREAD_FIBER] = 40,
-	          [OP_RUBY_FIRST_LINE_SHIFT] = 1, [OP_RUBY_STRING_EMBEDDED] = 16 } },
-	{ 3, 2, { FROM_3_2, FRAME(64) } },
-	{ 3, 3, { FROM_3_2, FRAME(56) } },
-	{ 3, 4, { FROM_3_2, FRAME(56) } },
-	{ 4, 0, { FROM_3_2, FRAME(56) } },
+	          [OP_RUBY_FIRST_LINE_SHIFT] = 1, [OP_RUBY_STRING_EMBEDDED] = 16,
+	          [OP_RUBY_CODE_FIRST_COLUMN] = 104, VARIABLES(24) } },
+	{ 3, 2, { FROM_3_2, FRAME(64), VARIABLES(32),
+	          [OP_RUBY_VM_SHAPES] = 296 + 2 * sizeof(pthread_mutex_t) } },
+	{ 3, 3, { FROM_3_2, FRAME(56), CLASS(128, 12) } },
+	{ 3, 4, { FROM_3_2, FRAME(56), CLASS(128, 13) } },
+	{ 4, 0, { FROM_3_2, FRAME(56), CLASS(136, 13) } },
 };
 
 /* clang-format on */

@@ -17,6 +17,7 @@ enum symbol {
 	VERSION,    /* major, minor and 0 */
 	PATCHLEVEL, /* -1 before a release */
 	EXPORTED,   /* any function */
+	OBJECT_CLASS,
 	SYMBOLS,
 };
 
@@ -24,6 +25,7 @@ static const char *const symbols[SYMBOLS + 1] = {
 	[EVALUATOR] = "rb_vm_exec",       [VM] = "ruby_current_vm_ptr",
 	[FIBER] = "ruby_current_ec",      [VERSION] = "ruby_api_version",
 	[PATCHLEVEL] = "ruby_patchlevel", [EXPORTED] = "ruby_run_node",
+	[OBJECT_CLASS] = "rb_cObject",
 };
 
 enum {
@@ -58,6 +60,7 @@ static enum op_build_verdict recognise(const struct op_found_symbol *found, stru
 		stripped ? OP_RUBY_STRIPPED : (uint16_t)found[FIBER].address;
 	build->target.layout = LAYOUT_TAG | version[0] << 8 | version[1];
 	build->target.cookie = found[stripped ? VERSION : VM].address;
+	build->target.addresses[OP_RUBY_OBJECT_CLASS] = found[OBJECT_CLASS].address;
 	if (stripped) {
 		/* Another function places the file, and the walker tells where each entry is. */
 		build->evaluator_address = found[EXPORTED].address;
@@ -72,9 +75,14 @@ static uint32_t walk_on_host(struct op_walk *walk)
 	return op_ruby_walk(walk);
 }
 
-/* A label lacks its class, so the line tells methods apart. <main> and the like need none. */
+/* As in the backtraces of Ruby 3.4: `block in Parser#parse`. */
 static void name_function(struct op_text *text, const struct op_function_texts *function)
 {
+	/* A class within one that has no name is called #<Class:0x...>::Inner. */
+	const bool has_class = *function->scope && *function->scope != '#';
+	const char *space = strrchr(function->name, ' ');
+	const char *method = space && has_class ? space + 1 : function->name;
+	const uint32_t column = (uint32_t)(function->variant >> OP_RUBY_COLUMN_SHIFT);
 	struct op_function_texts shown = *function;
 	char file[NAME_MAX + 1];
 
@@ -82,10 +90,19 @@ static void name_function(struct op_text *text, const struct op_function_texts *
 	/* RubyGems has such paths as <internal:/usr/lib/ruby/kernel_require.rb>. */
 	if (function->file[0] == '<' && file[0] != '<')
 		file[strcspn(file, ">")] = '\0';
-	shown.ambiguous = function->first_line && strcmp(function->name, "<main>") != 0 &&
+	shown.ambiguous = (function->ambiguous || !has_class) && function->first_line &&
+	                  strcmp(function->name, "<main>") != 0 &&
 	                  strcmp(function->name, "<top (required)>") != 0;
-	op_text_add(text, function->name);
-	op_name_add_file(text, file, &shown);
+	if (has_class)
+		op_text_printf(text, "%.*s%s%c", (int)(method - function->name), function->name,
+		               function->scope,
+		               function->variant & OP_RUBY_OF_SINGLETON ? '.' : '#');
+	op_text_add(text, method);
+	/* A chain of calls often has several blocks on one line. */
+	if (column)
+		op_text_printf(text, " (%s:%u:%u)", file, function->first_line, column);
+	else
+		op_name_add_file(text, file, &shown);
 }
 
 OP_BPF_WALKER(op_ruby_walker, ruby_walker);

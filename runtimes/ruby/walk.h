@@ -1,7 +1,7 @@
 /* Walks the frames of one Ruby thread. runtimes/walk.h has the rules that this code follows. */
 #pragma once
 
-#include "runtimes/ruby/fiber.h"
+#include "runtimes/ruby/class.h"
 #include "runtimes/walk_text.h"
 
 enum {
@@ -53,16 +53,24 @@ OP_WALK_INLINE uint64_t ruby_path(struct op_walk *walk, uint64_t path)
 }
 
 /* Appends the function of the code that has been copied. Returns its offset, or 0. */
-OP_WALK_INLINE uint16_t ruby_function(struct op_walk *walk)
+OP_WALK_INLINE uint16_t ruby_function(struct op_walk *walk, uint64_t class)
 {
 	const struct op_walk_object *code = RUBY_COPY(CODE);
-	struct op_captured_function function = { 0 };
+	const uint32_t type = op_walk_u32(code, 0);
+	bool singleton = false;
+	const uint64_t scope = class ? ruby_class_name(walk, class, &singleton) : 0;
+	const uint64_t column =
+		type == OP_RUBY_BLOCK_CODE ? op_walk_u32(code, RUBY(CODE_FIRST_COLUMN)) + 1 : 0;
+	struct op_captured_function function = {
+		.ambiguous = type != OP_RUBY_METHOD_CODE,
+		.variant = column << OP_RUBY_COLUMN_SHIFT | (singleton ? OP_RUBY_OF_SINGLETON : 0),
+	};
 
 	/* This label is a constant in the library, which a forked worker has not mapped. */
-	function.name = op_walk_u32(code, 0) == OP_RUBY_MAIN_CODE
+	function.name = type == OP_RUBY_MAIN_CODE
 	                        ? OP_WALK_LITERAL(walk, "<main>")
 	                        : ruby_text(walk, op_walk_u64(code, RUBY(CODE_LABEL)));
-	if (!function.name ||
+	if (!function.name || (scope && !(function.scope = ruby_text(walk, scope))) ||
 	    !(function.file = ruby_text(walk, ruby_path(walk, op_walk_u64(code, RUBY(CODE_PATH))))))
 		return 0;
 	const int32_t first_line = (int32_t)op_walk_u32(code, RUBY(CODE_FIRST_LINE));
@@ -122,12 +130,16 @@ OP_WALK_INLINE bool ruby_frame(struct op_walk *walk, bool running)
 	struct op_walk_object *copy = RUBY_COPY(OTHER);
 
 	if (!op_walk_load(walk, copy, RUBY(SEQUENCE_CODE) + 8U, sequence) ||
-	    (op_walk_u64(copy, 0) & OP_RUBY_SEQUENCE_MASK) != OP_RUBY_IS_SEQUENCE ||
+	    (op_walk_u64(copy, 0) & OP_RUBY_MEMO_MASK) != OP_RUBY_IS_SEQUENCE ||
 	    !op_walk_load(walk, RUBY_COPY(CODE), RUBY(CODE_RANKS) + 8U,
 	                  op_walk_u64(copy, RUBY(SEQUENCE_CODE))))
 		return false;
-	const uint16_t function = op_walk_recall(walk, sequence)
-	                                  ?: op_walk_remember(walk, sequence, ruby_function(walk));
+	const uint64_t class = ruby_class(walk, op_walk_u64(frame, RUBY(FRAME_ENVIRONMENT)));
+	/* Several classes may have the same code. */
+	const uint64_t key = op_walk_mix(op_walk_mix(0, class), sequence) >> 16;
+	const uint16_t function =
+		op_walk_recall(walk, key)
+			?: op_walk_remember(walk, key, ruby_function(walk, class));
 
 	/* JIT code stores its position only before a call. */
 	op_walk_frame(walk, function,
@@ -161,6 +173,8 @@ static long ruby_step(uint32_t index, struct op_walk *walk)
 	if (flags & OP_RUBY_C_FRAME || kind == OP_RUBY_DUMMY_FRAME ||
 	    (kind == OP_RUBY_TOP_FRAME && !op_walk_u64(frame, RUBY(FRAME_PC))))
 		return 0;
+	if (RUBY_WORD(SEARCH_STEPS) > RUBY_SEARCH_STEPS_MAX)
+		return op_walk_stop(walk, OP_CAPTURED_FULL);
 	if (!op_walk_has_room(walk))
 		return 1;
 	/* Only the innermost frame can be half made. */
@@ -176,6 +190,8 @@ OP_WALK_INLINE uint32_t op_ruby_walk(struct op_walk *walk)
 {
 	op_walk_begin(walk);
 	ruby_find_fiber(walk);
+	RUBY_WORD(SEARCH_STEPS) = 0;
+	ruby_learn_name_key(walk);
 	/* Methods and blocks that are written in C have frames too. */
 	OP_WALK_LOOP(6 * walk->target->max_frames + 64, ruby_step, walk);
 	return op_walk_finish(walk);

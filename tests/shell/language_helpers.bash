@@ -55,8 +55,8 @@ split_is_right() {
 
 # generated_are_right [FOLDED]: in scenes, code that is made for line N + 1 calls leaf_N.
 generated_are_right() {
-	assert_between "$(folded_sum ':1\);[^;]*leaf_0 |:2\);[^;]*leaf_1 ' "$@")" 30 1e9
-	assert_eq "$(folded_sum ':2\);[^;]*leaf_0 |:1\);[^;]*leaf_1 ' "$@")" 0
+	assert_between "$(folded_sum ':1(:[0-9]+)?\);[^;]*leaf_0 |:2(:[0-9]+)?\);[^;]*leaf_1 ' "$@")" 30 1e9
+	assert_eq "$(folded_sum ':2(:[0-9]+)?\);[^;]*leaf_0 |:1(:[0-9]+)?\);[^;]*leaf_1 ' "$@")" 0
 }
 
 # run_scenes_as_user PROGRAM [ARGUMENT...]: writes `folded`, by the readers that need no BPF.

@@ -47,6 +47,7 @@ static const size_t offsets[OP_PERL_OFFSETS] = {
 
 SAME(offsetof(SV, sv_flags), VALUE_FLAGS);
 SAME(offsetof(SV, sv_u.svu_hash), VALUE_BUCKETS);
+SAME(offsetof(GP, gp_cv), SLOTS_SUB);
 SAME(sizeof(SV), VALUE_BYTES);
 SAME(offsetof(HEK, hek_len), KEY_SIZE);
 SAME(offsetof(HEK, hek_key), KEY_DATA);

@@ -1,5 +1,7 @@
 /* Compares runtimes/php/layouts.c with the headers of the PHP that this is compiled against. */
 #include <php.h>
+/* This needs the one above. */
+#include <zend_generators.h>
 
 #include "runtimes/php/offsets.h"
 #include "tests/shell/layout_check.h"
@@ -11,6 +13,7 @@ static const size_t offsets[OP_PHP_OFFSETS] = {
 	[OP_PHP_FRAME_BYTES] = THROUGH(zend_execute_data, prev_execute_data),
 	AT(FRAME_OP, zend_execute_data, opline),
 	AT(FRAME_FUNCTION, zend_execute_data, func),
+	AT(FRAME_OBJECT, zend_execute_data, This.value.obj),
 	AT(FRAME_CALL_INFO, zend_execute_data, This.u1.type_info),
 	AT(FRAME_PREVIOUS, zend_execute_data, prev_execute_data),
 	[OP_PHP_BUILTIN_BYTES] = THROUGH(zend_function, common.scope),
@@ -22,6 +25,9 @@ static const size_t offsets[OP_PHP_OFFSETS] = {
 	AT(FUNCTION_FILE, zend_op_array, filename),
 	AT(FUNCTION_FIRST_LINE, zend_op_array, line_start),
 	AT(CLASS_NAME, zend_class_entry, name),
+	AT(GENERATOR_FRAME, zend_generator, execute_data),
+	AT(GENERATOR_AWAITED, zend_generator, node.parent),
+	AT(GENERATOR_STAND_IN, zend_generator, execute_fake),
 	AT(OP_LINE, zend_op, lineno),
 	AT(STRING_TYPE, zend_string, gc.u.type_info),
 	AT(STRING_SIZE, zend_string, len),

@@ -3,8 +3,8 @@
 
 SCRIPTS=$ROOT/tests/workloads/ruby
 ENDING=rb
-TOP='<main> \(split.rb\);main \(split.rb:[0-9]+\)'
-PART='%s \(split.rb:[0-9]+\)'
+TOP='<main> \(split.rb\);Object#main \(split.rb\)'
+PART='Object#%s \(split.rb\)'
 
 # ruby_layout_is_right RUBY VERSION: for one that has MJIT.
 ruby_layout_is_right() {
@@ -14,26 +14,33 @@ ruby_layout_is_right() {
 
 # check_ruby RUBY [ARGUMENT_AS_USER...]
 check_ruby() {
-	local in='\(scenes.rb:[0-9]+\)' main spin
+	local in='\(scenes.rb\)' at='\(scenes.rb:[0-9]+:[0-9]+\)' own='Object#' main block spin parse chain
 
-	main="<main> \\(scenes.rb\\);main $in" spin="spin \\(scenes.rb:$(line_of 'def spin' scenes.rb)\\)"
+	main="<main> $in;${own}main $in" block="block in ${own}main $at" spin="${own}spin $in"
+	parse="App::Parser\\.load $in;App::Loud#parse $in;App::Parser#parse $in;App::Checks#check $in"
+	parse+=";block in App::Checks#check $at;block \\(2 levels\\) in App::Checks#check $at"
+	chain="${own}chain $in;block in ${own}chain \\(scenes.rb:$(line_of 'def chain' scenes.rb)"
 	mount_for_stacks 1999hz
 	split_is_right "$1"
 	profile "$1" "$SCRIPTS/scenes.rb" 25
-	has_stack "$main;parse $in;$spin"
-	has_stack "$main;block in main \\(scenes.rb:$(line_of 'closure line' scenes.rb)\\);$spin"
-	has_stack "${PROGRAM_ROOT}block in main $in;in_thread $in;$spin"
-	has_stack "^[^<]*;block in main $in;compress $in;.*deflate"
-	has_stack "^[^;]*;block in main $in;in_fiber $in;$spin"
-	has_stack "^[^<]*;block in main $in;in_ractor $in"
-	has_stack "$main;.*(zlib|zstream)[^;]*;block in main $in;in_callback $in;$spin"
-	has_stack "$main$(printf ";descend %s" "$in"{,,,,,,,,,}{,,,,} "$in");$spin"
-	has_stack "$main;größe $in;计算 $in;$spin"
-	has_stack "$main;read_random $in;.*get_random_bytes_user"
-	has_stack "$main;block in main $in;in_child $in;$spin"
+	has_stack "$main;$parse;$spin"
+	has_stack "$main;App::Point#norm $in;$spin"
+	has_stack "$main;${own}nameless $in;run \\(scenes.rb:$(line_of 'def run' scenes.rb)\\);$spin"
+	has_stack "$main;$chain:22\\);$spin"
+	has_stack "$main;$chain:36\\);$spin"
+	has_stack "$main;block in ${own}main \\(scenes.rb:$(line_of 'closure line' scenes.rb):[0-9]\\);$spin"
+	has_stack "$PROGRAM_ROOT$block;${own}in_thread $in;$spin"
+	has_stack "^[^<]*;$block;${own}compress $in;.*deflate"
+	has_stack "^[^;]*;$block;${own}in_fiber $in;$spin"
+	has_stack "^[^<]*;$block;${own}in_ractor $in"
+	has_stack "$main;.*(zlib|zstream)[^;]*;$block;${own}in_callback $in;$spin"
+	has_stack "$main$(printf ";${own}descend %s" "$in"{,,,,,,,,,}{,,,,} "$in");$spin"
+	has_stack "$main;${own}größe $in;${own}计算 $in;$spin"
+	has_stack "$main;${own}read_random $in;.*get_random_bytes_user"
+	has_stack "$main;$block;${own}in_child $in;$spin"
 	assert_contains "$(get profile/lines)" long.rb:302
 	generated_are_right
 	run_scenes_as_user "$@"
-	user_has_stack "$main;parse $in;$spin"
-	user_has_stack "^[^<]*;block in main $in;in_thread $in;$spin"
+	user_has_stack "$main;$parse;$spin"
+	user_has_stack "^[^<]*;$block;${own}in_thread $in;$spin"
 }

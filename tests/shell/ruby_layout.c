@@ -31,11 +31,19 @@ static const size_t offsets[OP_RUBY_OFFSETS] = {
 	AT(CODE_FIRST_LINE, body_t, location.first_lineno),
 	[OP_RUBY_FIRST_LINE_SHIFT] =
 		sizeof(((body_t *)NULL)->location.first_lineno) == sizeof(VALUE),
+	AT(CODE_FIRST_COLUMN, body_t, location.code_location.beg_pos.column),
 	AT(CODE_ROWS, body_t, insns_info.body),
 	AT(CODE_ROW_COUNT, body_t, insns_info.size),
 	AT(CODE_RANKS, body_t, insns_info.succ_index_table),
 	[OP_RUBY_ROW_BYTES] = sizeof(struct iseq_insn_info_entry),
 	AT(STRING_EMBEDDED, struct RString, as.embed.ary),
+	[OP_RUBY_SINGLETON_FLAG] = RUBY_FL_SINGLETON,
+#if MINOR == 1
+	AT(CLASS_VARIABLES, struct RClass, ptr),
+#else
+	[OP_RUBY_CLASS_VARIABLES] = sizeof(struct RClass) + offsetof(rb_classext_t, iv_ptr),
+	AT(VM_SHAPES, rb_vm_t, shape_list),
+#endif
 };
 
 #define SAME(theirs, ours) _Static_assert((int)(theirs) == (int)OP_RUBY_##ours, #ours)
@@ -44,6 +52,29 @@ SAME(RUBY_T_MASK, TYPE_MASK);
 SAME(RUBY_T_STRING, IS_STRING);
 SAME(RUBY_T_ARRAY, IS_ARRAY);
 SAME(RUBY_T_IMEMO | imemo_iseq << RUBY_FL_USHIFT, IS_SEQUENCE);
+SAME(RUBY_T_IMEMO | imemo_ment << RUBY_FL_USHIFT, IS_METHOD);
+SAME(RUBY_T_IMEMO | imemo_svar << RUBY_FL_USHIFT, IS_SPECIALS);
+SAME(RUBY_T_CLASS, IS_CLASS);
+SAME(RUBY_T_MODULE, IS_MODULE);
+SAME(RUBY_T_ICLASS, IS_INCLUSION);
+SAME(offsetof(struct RBasic, klass), OBJECT_CLASS_AT);
+SAME(offsetof(rb_method_entry_t, defined_class), OBJECT_CLASS_AT);
+SAME(offsetof(struct vm_svar, cref_or_me), OBJECT_CLASS_AT);
+SAME(VM_ENV_FLAG_LOCAL, LOCAL);
+#if MINOR == 1
+SAME(offsetof(rb_classext_t, iv_tbl), EXTENSION_TABLE);
+SAME(offsetof(st_table, entries_bound), TABLE_END);
+SAME(offsetof(st_table, entries), TABLE_ENTRIES);
+#else
+SAME(sizeof(rb_shape_t), SHAPE_BYTES);
+SAME(offsetof(rb_shape_t, edge_name), SHAPE_NAME);
+SAME(offsetof(rb_shape_t, next_iv_index), SHAPE_COUNT);
+SAME(offsetof(rb_shape_t, type), SHAPE_TYPE);
+SAME(offsetof(rb_shape_t, parent_id), SHAPE_PARENT);
+SAME(SHAPE_IVAR, SHAPE_ADDS);
+#endif
+SAME(ISEQ_TYPE_METHOD, METHOD_CODE);
+SAME(ISEQ_TYPE_BLOCK, BLOCK_CODE);
 SAME(ISEQ_TYPE_MAIN, MAIN_CODE);
 SAME(RSTRING_NOEMBED, STRING_IN_HEAP);
 SAME(offsetof(struct RString, as.heap.ptr), STRING_POINTER);

@@ -30,8 +30,8 @@ check_version() {
 		Process.wait(fork { work })
 	END
 	profile "$CONDA/bin/ruby" -e 'require "./server"'
-	echo "named: $(stack_share ';<top \(required\)> \(server.rb\);' ';work ')%"
-	stacks_match 50 ';<top \(required\)> \(server.rb\);' ';work '
+	echo "named: $(stack_share ';<top \(required\)> \(server.rb\);' '#work ')%"
+	stacks_match 50 ';<top \(required\)> \(server.rb\);' '#work '
 }
 
 @test "YJIT" {
@@ -61,5 +61,5 @@ check_stripped() {
 	mount_for_stacks 999hz
 	profile rdoc -q -o pages "$(ruby -e 'print RbConfig::CONFIG["rubylibdir"]')/optparse.rb"
 	stacks_match 98 "$PROGRAM_ROOT<main> \\(rdoc[0-9.]*\\);" 'rdoc.rb|\[unknown\]'
-	has_stack ';document \(rdoc.rb:[0-9]+\);parse_files .*;parse_statements \(ruby.rb'
+	has_stack ';RDoc::RDoc#document \(rdoc.rb\);RDoc::RDoc#parse_files .*;RDoc::Parser::Ruby#parse_statements '
 }

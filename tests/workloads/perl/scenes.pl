@@ -3,6 +3,7 @@ use strict;
 use utf8;
 use threads;
 use List::Util qw(first any);
+use Sub::Util qw(set_subname);
 use Time::HiRes qw(clock_gettime CLOCK_THREAD_CPUTIME_ID);
 
 sub now { 1000 * clock_gettime(CLOCK_THREAD_CPUTIME_ID) }
@@ -49,6 +50,7 @@ sub main {
     bless([], 'App::Parser')->parse;
     sub { spin() }->();    # closure line
     threads->create(\&in_thread)->join;
+    set_subname(renamed => sub { spin() })->();
     in_eval();
     eval 'spin()';
     my @sorted = sort { spin(); 0 } 1, 2;

@@ -23,7 +23,10 @@ class Parser
 }
 
 function produce() { yield spin(); }
-function consume() { foreach (produce() as $_); }
+function relay() { yield from produce(); }
+function delegate() { yield 0; yield from relay(); }
+function consume() { foreach (delegate() as $_); }
+function nest($depth) { $depth ? yield from nest($depth - 1) : yield spin(); }
 function compare() { spin(); return 0; }
 function in_fiber() { \Fiber::suspend(); spin(); }
 function in_child() { spin(); }
@@ -53,6 +56,7 @@ function main()
     (new class { function run() { spin(); } })->run();
     (function () { spin(); })(); // closure line
     consume();
+    foreach (nest(100) as $_);
     $pair = [1, 2];
     usort($pair, "App\\compare");
     eval("App\\spin();");

@@ -11,9 +11,31 @@ def spin
   end
 end
 
-class Parser
-  def parse = spin
+module App
+  module Loud
+    def parse = super
+  end
+
+  module Checks
+    def check = ("ab" =~ /b/; [1].each { [2].each { spin } })
+  end
+
+  class Parser
+    prepend Loud
+    include Checks
+    def self.load = new.parse
+    def parse = check
+  end
+
+  # It gets its name after other variables, of which one looks like a name.
+  Point = Class.new do
+    @label = "Wrong".freeze
+    def norm = spin
+  end
 end
+
+def nameless = Class.new { def run = spin }.new.run
+def chain = [1].each { spin }.each { spin }
 
 def in_thread = spin
 def in_fiber = spin
@@ -55,7 +77,10 @@ eval("def long\n#{"now if ARGV.empty?\n" * 300}spin\nend", nil, "long.rb", 1)
 
 def main
   Warning[:experimental] = false
-  Parser.new.parse
+  App::Parser.load
+  App::Point.new.norm
+  nameless
+  chain
   -> { spin }.call # closure line
   [Thread.new { in_thread }, Thread.new { compress }].each(&:join)
   Fiber.new { in_fiber }.resume
