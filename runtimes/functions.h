@@ -1,6 +1,7 @@
 /* Turns a captured stack into frames with names and lines. For the run's thread. */
 #pragma once
 
+#include "base/sample.h"
 #include "runtimes/language.h"
 #include "runtimes/methods.h"
 
@@ -27,10 +28,11 @@ struct op_interpreted_stack {
 };
 
 /*
- * `captured` is an OP_SECTION_INTERPRETED of this language. Every frame of the result is in an
- * entry. One that is torn or malformed gives no frames, and the cause.
+ * `captured` is an OP_SECTION_INTERPRETED of this language. `sample` tells whose it is; with NULL,
+ * no source is read. Every frame of the result is in an entry. One that is torn or malformed gives
+ * no frames, and the cause.
  */
 void op_functions_resolve(struct op_functions *functions, struct op_methods *methods,
                           const struct op_language *language, struct op_section captured,
-                          struct op_interpreted_stack *stack);
+                          const struct op_sample *sample, struct op_interpreted_stack *stack);
 void op_functions_free(struct op_functions *functions);

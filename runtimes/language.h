@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "elf/find_symbols.h"
+#include "runtimes/namesakes.h"
 #include "runtimes/walk.h"
 
 struct op_bpf_walker;
@@ -86,6 +87,8 @@ struct op_language {
 	 */
 	bool (*decode_lines)(uint32_t layout, struct op_cursor table, uint32_t first_line,
 	                     struct op_line_rows *rows);
+	/* Optional, for a language in which a file often defines one name twice. */
+	op_list_definitions_fn *list_definitions;
 };
 
 /* The languages, up to a NULL. */

@@ -9,9 +9,10 @@
 #define METHOD_OVERHEAD 48
 
 struct method {
-	const char *file;      /* NULL, the image's path, or after the name */
-	const char *full_name; /* "", or after those */
-	bool has_namesake;     /* guarded by the image's lock */
+	const char *file;        /* NULL, the image's path, or after the name */
+	const char *full_name;   /* "", or after those */
+	uint64_t name_in_source; /* its hash */
+	bool has_namesake;       /* guarded by the image's lock */
 	char name[];
 };
 
@@ -19,6 +20,7 @@ struct runtime_image {
 	struct op_image image;
 	struct op_table ids; /* only the run's thread uses it */
 	size_t bytes;
+	struct op_namesakes *namesakes; /* or NULL; set before any frame has the image */
 	pthread_mutex_t lock; /* held to change `methods`, and by other threads to read it */
 	OP_VECTOR(struct method *) methods; /* ids start at 1 */
 	char path[];
@@ -46,15 +48,18 @@ static void uncharge(struct op_symbolizer *symbolizer, size_t bytes)
 static int symbolize(struct op_image *image, const struct op_symbolize_batch *batch)
 {
 	struct runtime_image *source = CONTAINER_OF(image, struct runtime_image, image);
+
+	op_namesakes_wait(source->namesakes, batch->deadline);
 	LOCKED(&source->lock);
 
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct op_frame *frame = &batch->frames[i];
 		const struct method *method = source->methods.items[op_frame_method_id(frame) - 1];
+		const bool shared = method->has_namesake ||
+		                    op_namesakes_have(source->namesakes, method->name_in_source);
 
 		batch->names[i] =
-			op_name_of(method->has_namesake && *method->full_name ? method->full_name
-		                                                              : method->name);
+			op_name_of(shared && *method->full_name ? method->full_name : method->name);
 		if (batch->detail == OP_NAMES_AND_LINES && method->file) {
 			batch->names[i].real.file = method->file;
 			batch->names[i].real.line = op_frame_bytecode_index(frame);
@@ -71,6 +76,7 @@ static void free_image(struct op_image *image)
 	for (size_t i = 0; i < source->methods.count; i++)
 		free(source->methods.items[i]);
 	free(source->methods.items);
+	op_namesakes_put(source->namesakes);
 	op_table_free(&source->ids);
 	pthread_mutex_destroy(&source->lock);
 	free(source);
@@ -83,9 +89,10 @@ static uint64_t hash_of(const char *text)
 	return text ? op_hash_bytes(text, strlen(text)) : 0;
 }
 
-static enum op_cause find_image(struct op_methods *methods, const char *path,
+static enum op_cause find_image(struct op_methods *methods, const struct op_method *method,
                                 struct runtime_image **found)
 {
+	const char *path = method->image;
 	struct runtime_image *source;
 	uint64_t key = hash_of(path);
 
@@ -93,11 +100,12 @@ static enum op_cause find_image(struct op_methods *methods, const char *path,
 		key++;
 	if ((*found = source))
 		return OP_CAUSE_NONE;
-	const size_t bytes = sizeof(*source) + strlen(path) + 1;
+	const size_t bytes = sizeof(*source) + strlen(path) + 1 +
+	                     (method->origin ? OP_NAMESAKES_BYTES + strlen(path) : 0);
 
 	if (!charge(methods->symbolizer, bytes))
 		return OP_CAUSE_METHOD_BUDGET;
-	source = calloc(1, bytes);
+	source = calloc(1, sizeof(*source) + strlen(path) + 1);
 	if (!source || !op_map_put(&methods->images, key, source)) {
 		uncharge(methods->symbolizer, bytes);
 		free(source);
@@ -106,6 +114,8 @@ static enum op_cause find_image(struct op_methods *methods, const char *path,
 	op_image_init(&source->image, &runtime_image_ops, methods->symbolizer, OP_IMAGE_RUNTIME,
 	              memcpy(source->path, path, strlen(path)));
 	pthread_mutex_init(&source->lock, NULL);
+	if (method->origin)
+		source->namesakes = op_namesakes_request(methods->symbolizer, path, method->origin);
 	source->bytes = bytes;
 	methods->bytes += bytes;
 	*found = source;
@@ -146,6 +156,7 @@ static enum op_cause append(struct op_methods *methods, struct runtime_image *so
 	if (made) {
 		memcpy(made->name, method->name, name_size);
 		made->full_name = memcpy(made->name + name_size + file_size, full_name, full_size);
+		made->name_in_source = hash_of(method->name_in_source);
 		made->has_namesake = false;
 		made->file = own_file ? memcpy(made->name + name_size, method->file, file_size)
 		             : method->file ? source->path
@@ -210,7 +221,7 @@ struct op_frame op_methods_add(struct op_methods *methods, const struct op_metho
 {
 	struct runtime_image *source;
 	uint32_t id = 0;
-	const enum op_cause cause = find_image(methods, method->image, &source)
+	const enum op_cause cause = find_image(methods, method, &source)
 	                                    ?: find_or_append(methods, source, method, &id);
 
 	return cause ? (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = cause }

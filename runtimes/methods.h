@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "symbols/symbolizer.h"
+#include "runtimes/namesakes.h"
 
 /* Start from zeroes with `symbolizer` set. */
 struct op_methods {
@@ -20,8 +20,13 @@ struct op_method {
 	const char *image; /* the source file, or a name such as [java] */
 	const char *name;
 	const char *file; /* the source file; NULL if it is not known */
-	/* Optional. Takes the place of `name` once the run has met a namesake with another one. */
+	/*
+	 * Optional. Takes the place of `name` if the source defines `name_in_source` twice; or
+	 * failing that, once the run has met a namesake with another one.
+	 */
 	const char *full_name;
+	const char *name_in_source;
+	const struct op_source_origin *origin; /* NULL if the source is not to be read */
 };
 
 /*

@@ -143,7 +143,7 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	interpreted->cut = OP_CAUSE_NONE;
 	if (is_of(interpreter, captured) && first < max)
 		op_functions_resolve(&scratch->functions, &tasks->methods,
-		                     interpreter->build.language, captured, interpreted);
+		                     interpreter->build.language, captured, sample, interpreted);
 	for (uint32_t i = 0; interpreted->count && interpreter->means == OP_CAPTURE_BPF &&
 	                     i < interpreted->absent_count;
 	     i++)

@@ -1,6 +1,7 @@
 /* CPython: tells its versions apart, and names its functions. */
 #include <stdio.h>
 
+#include "runtimes/python/definitions.h"
 #include "runtimes/python/layouts.h"
 #include "runtimes/python/lines.h"
 #include "runtimes/python/walk.h"
@@ -164,6 +165,11 @@ static bool decode_lines(uint32_t layout, struct op_cursor table, uint32_t first
 	return op_python_decode_lines(layout & 0xff, table, first_line, rows);
 }
 
+static bool list_definitions(uint32_t layout, struct op_cursor text, struct op_name_hashes *names)
+{
+	return op_python_list_definitions(layout & 0xff, text, names);
+}
+
 OP_BPF_WALKER(op_python_walker, python_walker);
 
 const struct op_language op_python = {
@@ -179,4 +185,5 @@ const struct op_language op_python = {
 	.bpf = &op_python_walker,
 	.name_function = name_function,
 	.decode_lines = decode_lines,
+	.list_definitions = list_definitions,
 };

@@ -150,7 +150,7 @@ static uint32_t walk_and_name(const struct op_language *language, const uint8_t 
 
 	FUZZ_CHECK(captured.size <= OP_CAPTURED_MAX_BYTES && captured.size % 8 == 0);
 	FUZZ_CHECK(methods.symbolizer || op_symbolizer_new(&methods.symbolizer, NULL) == 0);
-	op_functions_resolve(&functions, &methods, language, captured, &stack);
+	op_functions_resolve(&functions, &methods, language, captured, NULL, &stack);
 	FUZZ_CHECK(stack.count <= process.target.max_frames);
 	FUZZ_CHECK(op_symbolize(methods.symbolizer, stack.frames, stack.count, OP_NAMES_AND_LINES,
 	                        names, &strings) == 0);

@@ -18,6 +18,7 @@ fuzzers = [
   ['probe_offset', worker_dep],
   ['proc_files', proc_dep],
   ['python_memory', runtimes_dep],
+  ['python_source', runtimes_dep],
   ['recording', sources_dep],
   ['ring_record', sources_dep],
   ['saved_settings', base_dep],

@@ -74,7 +74,7 @@ static void resolve(struct op_section captured)
 	AUTO_ARENA struct op_arena strings = { 0 };
 
 	FUZZ_CHECK(methods.symbolizer || op_symbolizer_new(&methods.symbolizer, NULL) == 0);
-	op_functions_resolve(&functions, &methods, python(), captured, &stack);
+	op_functions_resolve(&functions, &methods, python(), captured, NULL, &stack);
 	FUZZ_CHECK(stack.count ==
 	           (stack.entry_count ? stack.entries[stack.entry_count - 1].end : 0));
 	FUZZ_CHECK(op_symbolize(methods.symbolizer, stack.frames, stack.count, OP_NAMES_AND_LINES,

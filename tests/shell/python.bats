@@ -41,7 +41,7 @@ setup() {
 	scenes_are_named "$PYTHON"
 }
 
-@test "a property's getter and setter have a row each" {
+@test "a property's getter and setter have a row each, and the same name whichever ran" {
 	cat >box.py <<-'END'
 		class Box:
 		    @property
@@ -49,13 +49,21 @@ setup() {
 		    @size.setter
 		    def size(self, _): sum(range(5000000))
 		    def other(self): sum(range(5000000))
-		for _ in range(3): Box().size = Box().size or Box().other()
+		if __name__ == '__main__':
+		    for _ in range(3): Box().size = Box().size or Box().other()
 	END
 	mount_for_stacks 1999hz
 	profile "$PYTHON" box.py
 	has_stack 'size \(box.py:2\)'
 	has_stack 'size \(box.py:4\)'
 	has_stack 'other \(box.py(:6)?\)'
+	profile "$PYTHON" -c 'import box; [box.Box().size for _ in range(3)]'
+	has_stack 'size \(box.py:2\)'
+	# A process that has gone before its samples are drained.
+	counter 0 page-faults 1
+	echo $'def f(): pass\ndef f(): bytearray(1 << 20)\nf(); import os; os._exit(0)' >short.py
+	profile "$PYTHON" -S "$PWD/short.py"
+	has_stack ';f \(short.py:2\)'
 }
 
 @test "generated functions that are freed at once never get a wrong name" {

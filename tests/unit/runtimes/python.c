@@ -1,6 +1,7 @@
 /* The Python walker on made-up memory, through to names and lines. */
 #include <stdio.h>
 
+#include "runtimes/python/definitions.h"
 #include "tests/unit/runtimes/python_memory.h"
 #include "tests/unit/unit.h"
 
@@ -46,7 +47,7 @@ static const char *frames(void)
 	static struct op_name names[OP_MAX_DEPTH + 1];
 	AUTO_ARENA struct op_arena strings = { 0 };
 
-	op_functions_resolve(&rig.functions, &rig.methods, python(), walk(), &rig.stack);
+	op_functions_resolve(&rig.functions, &rig.methods, python(), walk(), NULL, &rig.stack);
 	assert_int_equal(op_symbolize(rig.methods.symbolizer, rig.stack.frames, rig.stack.count,
 	                              OP_NAMES_AND_LINES, names, &strings),
 	                 0);
@@ -186,6 +187,46 @@ static void names_past_the_budget_are_unknown_until_there_is_room(void **state U
 	assert_string_equal(frames(), "second (second.py):1,first (first.py):1|");
 }
 
+static void assert_defines(uint32_t minor, const char *source, const char *const *wanted)
+{
+	struct op_name_hashes names = { 0 };
+	size_t count = 0;
+
+	assert_true(
+		op_python_list_definitions(minor, op_cursor_over(source, strlen(source)), &names));
+	for (; wanted[count]; count++) {
+		assert_true(count < names.hashes.count);
+		assert_int_equal(names.hashes.items[count],
+		                 op_hash_bytes(wanted[count], strlen(wanted[count])));
+	}
+	assert_int_equal(names.hashes.count, count);
+	free(names.hashes.items);
+}
+
+static void a_source_has_the_names_of_its_code_objects(void **state UNUSED)
+{
+	static const char source[] = "\xef\xbb\xbf"
+				     "class Box[T]:\r\n"
+				     "\t\"\"\"It's \\\"\"\" still\r\ndef in_text():\"\"\"\r\n"
+				     "\r\n"
+				     "# def in_comment(:\n"
+				     "\t@typing.overload\n"
+				     "\t@staticmethod\n"
+				     "\tdef size(a): ...\n"
+				     "\tasync  def size(self, text=')',\n"
+				     "default=''):\n"
+				     "\t\tx = 1 + \\\r\n2\n"
+				     "\t\tif x:\n"
+				     "\t\t\tdef größe(): pass\n"
+				     "define = classes\n"
+				     "def last";
+
+	assert_defines(
+		11, source,
+		(const char *[]){ "Box", "Box.size", "Box.size.<locals>.größe", "last", NULL });
+	assert_defines(10, source, (const char *[]){ "Box", "size", "größe", "last", NULL });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -194,6 +235,7 @@ int main(void)
 		cmocka_unit_test(a_reused_address_has_its_new_name_and_lines),
 		cmocka_unit_test(line_tables_stop_coming_and_lines_do_not),
 		cmocka_unit_test(a_broken_chain_gives_no_frames),
+		cmocka_unit_test(a_source_has_the_names_of_its_code_objects),
 		cmocka_unit_test(limits_cut_the_outer_frames),
 		cmocka_unit_test(names_past_the_budget_are_unknown_until_there_is_room),
 	};
