@@ -1,8 +1,8 @@
 // Parses, searches and formats a document for ever, at a steady cost for each round, in stacks some
-// 50 frames deep. Steady FILE keeps the number of rounds in that file.
-import java.io.RandomAccessFile;
+// 50 frames deep. Steady FILE logs each 25 rounds as tests/bench/turns.py wants.
+import java.io.FileOutputStream;
 import java.io.StringReader;
-import java.nio.channels.FileChannel;
+import java.lang.management.ManagementFactory;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -25,11 +25,15 @@ public class Steady {
 
 	public static void main(String[] arguments) throws Exception {
 		DocumentBuilder parser = DocumentBuilderFactory.newInstance().newDocumentBuilder();
-		var count = new RandomAccessFile(arguments[0], "rw").getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 8);
+		var log = new FileOutputStream(arguments[0]);
+		var threads = ManagementFactory.getThreadMXBean();
 
-		for (long rounds = 1;; rounds++) {
-			sink = round(parser, 30);
-			count.putLong(0, rounds);
+		for (;;) {
+			long began = System.nanoTime(), used = threads.getCurrentThreadCpuTime();
+
+			for (int i = 0; i < 25; i++) sink = round(parser, 30);
+			used = threads.getCurrentThreadCpuTime() - used;
+			log.write((began + " " + System.nanoTime() + " " + used + "\n").getBytes());
 		}
 	}
 }
