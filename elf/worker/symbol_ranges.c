@@ -7,7 +7,8 @@
 #include "elf/worker/sort.h"
 
 enum {
-	NESTING_MAX = 8
+	NESTING_MAX = 8,
+	REPEAT_DISTANCE = 8,
 };
 
 struct candidates {
@@ -113,14 +114,44 @@ static void add_aliases(struct sweep *sweep, const struct op_candidate *aliases,
 	}
 }
 
+static bool is_repeat(const struct op_candidate *a, const struct op_candidate *b)
+{
+	return a->name && b->name && a->source == b->source &&
+	       a->source_number == b->source_number && a->size == b->size &&
+	       a->binding == b->binding && a->label == b->label && a->untyped == b->untyped &&
+	       a->is_code == b->is_code && a->superseded == b->superseded && a->stub == b->stub &&
+	       a->ifunc == b->ifunc && !strcmp(a->name, b->name);
+}
+
+/* An exported symbol is in two tables, and its name would be hashed and ranked for each. */
+static size_t drop_repeats(struct op_candidate *items, size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		bool repeats = false;
+
+		for (size_t back = 1; !repeats && back <= MIN(kept, REPEAT_DISTANCE) &&
+		                      items[kept - back].offset == items[i].offset;
+		     back++)
+			repeats = is_repeat(&items[kept - back], &items[i]);
+		if (!repeats)
+			items[kept++] = items[i];
+	}
+	return kept;
+}
+
 static bool flatten(struct op_range_list *ranges, struct op_text *strings,
                     const struct op_elf *image, struct candidates *candidates)
 {
 	struct sweep sweep = { ranges, strings, image };
 	struct op_candidate *items = candidates->items;
-	const size_t count = candidates->count;
 
-	if (!op_sort_by_key(items, count, sizeof(*items)) || !op_tell_apart(items, count))
+	if (!op_sort_by_key(items, candidates->count, sizeof(*items)))
+		return false;
+	const size_t count = drop_repeats(items, candidates->count);
+
+	if (!op_tell_apart(items, count))
 		return false;
 	for (size_t first = 0, next = 0; first < count && !strings->failed; first = next) {
 		while (next < count && items[next].offset == items[first].offset)
