@@ -47,10 +47,21 @@ static uint64_t find_scope(const struct op_hotspot *vm, const struct op_blob *bl
 	return pc_desc_field(vm, blob, low, OP_PC_DESC_SCOPE);
 }
 
+/* Compiled code keeps its methods alive, so one that was read since the code was is still there. */
+static const struct op_java_method *method_of(struct op_hotspot *vm, struct draft *draft,
+                                              uint64_t address)
+{
+	const struct op_java_method *known = op_map_get(&vm->methods, address);
+	const uint64_t since = draft->site.blob->seen.first;
+
+	return known && since <= known->seen.last && MAX(since, known->seen.first) <= draft->time
+	               ? known
+	               : op_hotspot_method(vm, address, draft->time, &draft->site.trust);
+}
+
 static bool add_method(struct op_hotspot *vm, struct draft *draft, uint64_t address, uint32_t bci)
 {
-	const struct op_java_method *method =
-		op_hotspot_method(vm, address, draft->time, &draft->site.trust);
+	const struct op_java_method *method = method_of(vm, draft, address);
 
 	if (!method || draft->site.count == MAX_SCOPES || (bci && bci >= method->code_size))
 		return false;

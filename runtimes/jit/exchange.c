@@ -139,6 +139,10 @@ int op_jit_exchange_answer(struct op_jit_exchange *exchange, const struct op_jit
 		return -EPROTO;
 	exchange->functions = *functions;
 	exchange->functions->owners++;
+	/* Most of the answers are frames, so this saves growing the vectors step by step. */
+	if (!OP_VECTOR_RESERVE(&exchange->frames, status->size / sizeof(struct op_jit_frame) + 1) ||
+	    !OP_VECTOR_RESERVE(&exchange->answers, exchange->asked.count + 1))
+		return -ENOMEM;
 	while (bytes.left && !result) {
 		const uint32_t type = op_cursor_u32(&bytes);
 

@@ -159,7 +159,7 @@ static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
 	code.seen = (struct op_jit_seen){ op_now(), vm->now };
 	if (code.tier == OP_V8_OPTIMISED && !read_optimised(vm, &code, deopt))
 		return NULL;
-	vm->changed_at = vm->now;
+	op_v8_note_change(vm);
 	return op_v8_keep(vm, &vm->codes, start, &code, sizeof(code));
 }
 

@@ -24,7 +24,7 @@ static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answ
 		return NULL;
 	vm->memory = memory;
 	vm->answers = answers;
-	vm->attached_at = op_now();
+	vm->attached_at = vm->changed_at = op_now();
 	status->state = op_v8_layout_read(&vm->layout, memory, image, status->version,
 	                                  sizeof(status->version));
 	if (status->state == OP_JIT_READY &&
@@ -58,7 +58,10 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 
 static void walk(void *state, const struct op_jit_question *question)
 {
-	op_v8_walk(state, question);
+	struct op_v8 *vm = state;
+
+	vm->churn -= vm->churn > 0;
+	op_v8_walk(vm, question);
 }
 
 static size_t cached_bytes(const void *state)

@@ -13,7 +13,8 @@ struct op_v8 {
 	struct op_v8_builtins builtins;
 	uint32_t failed_searches; /* for the builtins */
 	uint64_t attached_at;
-	uint64_t changed_at; /* when new code was last met, or a frame could not be named */
+	uint64_t changed_at; /* when changes last came too fast for long rounds */
+	uint32_t churn;      /* rises with each change, and falls by 1 with each question */
 	uint64_t stream_map; /* 0 until it is met */
 	uint64_t now; /* when the batch began; whatever is read later has outlived its samples */
 
@@ -30,6 +31,20 @@ struct op_v8 {
 	struct op_map shapes;        /* by offset in the builtins */
 	struct op_map foreign_pages; /* with code that is not in V8's heap */
 };
+
+/*
+ * A change is new code, or a frame that could not be named. Even a program that has long settled
+ * has one now and then, so they count only when they come with more than 1 sample in 64.
+ */
+static inline void op_v8_note_change(struct op_v8 *vm)
+{
+	const uint32_t weight = 64;
+	const uint32_t burst = 4 * weight;
+
+	if (vm->churn + weight > burst)
+		vm->changed_at = vm->now;
+	vm->churn = MIN(vm->churn + weight, burst);
+}
 
 /* Returns the copy of `value` that the map now has, or NULL when out of memory. */
 static inline void *op_v8_keep(struct op_v8 *vm, struct op_map *map, uint64_t key,

@@ -107,7 +107,7 @@ static void add_unknown(struct walk *walk)
 	struct op_v8 *vm = walk->vm;
 	const bool late = vm->now > walk->question->time + OP_JIT_TIMELY_NS;
 
-	vm->changed_at = vm->now;
+	op_v8_note_change(vm);
 	add(walk, (struct op_jit_frame){ 0, vm->memory->exited ? OP_JIT_EXITED
 	                                    : late             ? OP_JIT_LATE
 	                                                       : OP_JIT_UNPROVEN });
