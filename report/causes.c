@@ -194,7 +194,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                             "caller cannot be told" },
 	[OP_CAUSE_JIT_CHAIN] = { "the runtime's compiled code keeps no frame pointer",
 	                         "write auto to backtrace_mode" },
-	[OP_CAUSE_JIT_IN_HEAP] = { "a virtual thread's older frames were still in the heap" },
+	[OP_CAUSE_JIT_IN_HEAP] = { "a virtual thread's older frames were in the heap, and were not "
+	                           "copied: that takes BPF, and a collector other than ZGC" },
 	[OP_CAUSE_JIT_EXITED] = { "the process had exited before its runtime's code could be "
 	                          "read" },
 	[OP_CAUSE_JIT_LATE] = { "the runtime's code could not be read in time, as when it is "

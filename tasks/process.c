@@ -3,6 +3,7 @@
 #include "runtimes/jit/kinds.h"
 #include "symbols/perf_map.h"
 #include "tasks/jit_dates.h"
+#include "tasks/jit_stacks.h"
 #include "tasks/proc_request.h"
 
 static struct op_process *process_new(struct op_tasks *tasks, uint32_t pid)
@@ -52,6 +53,9 @@ static void look_for_jit(struct op_tasks *tasks, struct op_process *process,
 	process->jit = op_jit_reader_new(&tasks->jit_readers, kind, process->pid,
 	                                 code->start - code->offset);
 	tasks->budget.left += process->jit ? 0 : op_jit_reader_bytes();
+	/* In a run of the whole machine, a runtime that stays idle is to cost nothing. */
+	if (process->jit && tasks->options.follow)
+		op_jit_stacks_request(tasks, process);
 	op_process_changed(tasks, process);
 }
 

@@ -1,7 +1,9 @@
 /* From a sample to its task and its frames. In the steady state this only looks things up. */
+#include "runtimes/jit/capture.h"
 #include "symbols/perf_map.h"
 #include "tasks/causes.h"
 #include "tasks/jit_dates.h"
+#include "tasks/jit_stacks.h"
 #include "tasks/kernel_frames.h"
 #include "tasks/locate_data.h"
 #include "tasks/proc_scan.h"
@@ -255,10 +257,14 @@ static enum op_cause add_user_frames(struct walk *walk, uint32_t max, struct op_
 /* For a sample of user mode whose callers are not wanted. */
 static void add_jit_leaf(struct walk *walk, struct op_stack_trace *trace)
 {
-	struct op_unwind_position leaf = { .pc = walk->sample->pc, .exact = true };
+	if (!walk->process || !walk->process->jit ||
+	    !has_jit_code(walk, find_code(walk, walk->sample->pc)))
+		return;
+	uint64_t regs[OP_REGISTERS] = { 0 };
+	struct op_unwind_position leaf = { .regs = regs };
 
-	if (walk->process && walk->process->jit && has_jit_code(walk, find_code(walk, leaf.pc)))
-		step_jit(&walk->space, &leaf, 1, trace);
+	op_jit_leaf_position(walk->sample, &leaf);
+	step_jit(&walk->space, &leaf, 1, trace);
 }
 
 /* Returns the process's interpreter, if it has one whose frames this stack can have. */
@@ -366,8 +372,13 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 		op_thread_end(tasks, thread, sample->time);
 	if (thread ? thread->process->untracked : !op_tasks_follows(tasks, sample->pid))
 		return -ESRCH;
-	if (walk.process && walk.process->jit)
+	struct op_sample with_stack;
+
+	if (walk.process && walk.process->jit) {
+		op_jit_stacks_request(tasks, walk.process);
+		walk.sample = op_jit_sample_with_stack(sample, &with_stack);
 		walk.waiting |= op_jit_reader_prepare(walk.process->jit, sample->time);
+	}
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
 	op_date_jit_frames(&walk, trace);
@@ -408,6 +419,10 @@ void op_tasks_look_ahead(struct op_tasks *tasks, const struct op_sample *sample,
 
 	if (!process || !process->jit || op_jit_reader_prepare(process->jit, sample->time))
 		return;
+	struct op_sample with_stack;
+
+	op_jit_stacks_request(tasks, process);
+	walk.sample = op_jit_sample_with_stack(sample, &with_stack);
 	scratch->count = scratch->mapping_count = 0;
 	if (tasks->options.depth)
 		unwind(&walk, MIN(tasks->options.depth, OP_MAX_DEPTH) + 1, scratch);

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "runtimes/jit/kinds.h"
 #include "symbols/fixed_image.h"
 #include "tasks/early_open.h"
 #include "tasks/proc_request.h"
@@ -54,6 +55,16 @@ static bool pid_zero_is_idle(const struct op_tasks_options *options)
 	       status.st_ino == FIRST_PID_NAMESPACE;
 }
 
+/* Where the run takes no registers, the samples of a JIT runtime may yet have them. */
+static struct op_unwinder *new_unwinder(const struct op_tasks_options *options)
+{
+	const bool for_jit = OP_JIT_IS_BUILT_FOR && !options->regs_mask &&
+	                     options->runtime_frames != OP_RUNTIME_FRAMES_OFF;
+
+	return op_unwinder_new(for_jit ? op_unwind_regs_mask() : options->regs_mask,
+	                       options->use_chain);
+}
+
 int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
                  const struct op_tasks_options *options, struct op_error *err)
 {
@@ -83,9 +94,7 @@ int op_tasks_new(struct op_tasks **result, struct op_symbolizer *symbolizer,
 	pthread_mutex_lock(&symbolizer->lock);
 	LIST_INSERT_HEAD(&symbolizer->listeners, &tasks->listener, link);
 	pthread_mutex_unlock(&symbolizer->lock);
-	if (!make_images(tasks) ||
-	    (options->depth &&
-	     !(tasks->unwinder = op_unwinder_new(options->regs_mask, options->use_chain)))) {
+	if (!make_images(tasks) || (options->depth && !(tasks->unwinder = new_unwinder(options)))) {
 		op_tasks_free(tasks);
 		return op_fail_memory(err);
 	}

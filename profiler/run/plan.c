@@ -12,6 +12,7 @@
 #include "profiler/settings/pids.h"
 #include "profiler/settings/targets.h"
 #include "report/format.h"
+#include "runtimes/jit/kinds.h"
 #include "unwind/native.h"
 
 /* Allowed for each buffered sample. Larger sections fill the event buffer with fewer samples. */
@@ -20,6 +21,7 @@
 	 OP_SECTION_BYTES(OP_IBS_REGISTERS_MAX * sizeof(uint64_t)))
 /* With backtrace_bytes at auto: of the stack, until more proves to be needed. */
 #define FIRST_COPY_BYTES (16 << 10)
+#define MAX_EXAMINED_PIDS 16U
 #define PROFILE_BYTES (64 * MIB)
 #define TASK_BYTES (256 * MIB)
 #define MERGE_QUEUE_BYTES (64 * MIB)
@@ -258,10 +260,27 @@ static struct op_capture_limits capture_limits(const struct op_plan *plan)
 	return (struct op_capture_limits){ plan->live.stack_bytes, (uint32_t)max_stack };
 }
 
+/*
+ * A JIT runtime's interpreted methods are on its stack. BPF copies that for its samples alone, but
+ * is not always to be had. So where a target is known to be one, the events copy it.
+ */
+static bool targets_jit_runtime(const struct op_plan *plan)
+{
+	if (plan->settings.runtime_frames == OP_RUNTIME_FRAMES_OFF || plan->machine->recording)
+		return false;
+	for (size_t i = 0; i < MIN(plan->pid_count, MAX_EXAMINED_PIDS); i++)
+		if (op_jit_is_program(plan->pids[i]))
+			return true;
+	return false;
+}
+
 static int plan_stacks(struct op_plan *plan, struct op_error *err)
 {
 	const struct op_system_config *system = &plan->settings.config.system;
-	const enum op_backtrace_mode mode = system->backtrace_mode;
+	const bool for_jit =
+		(!system->backtrace_depth || system->backtrace_mode == OP_BACKTRACE_FP) &&
+		targets_jit_runtime(plan);
+	const enum op_backtrace_mode mode = for_jit ? OP_BACKTRACE_AUTO : system->backtrace_mode;
 	const bool kernel_hidden = op_is_confined(&plan->limits) && !plan->limits.kernel;
 	struct op_live_plan *live = &plan->live;
 
@@ -282,6 +301,10 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 		               "backtrace_mode");
 	live->adapts_copy =
 		live->regs_mask && mode != OP_BACKTRACE_FP && system->backtrace_bytes == OP_AUTO;
+	if (for_jit && !live->depth) {
+		live->regs_mask = op_unwind_regs_mask();
+		live->stack_bytes = OP_JIT_LEAF_BYTES;
+	}
 	live->walkers = plan->settings.runtime_frames != OP_RUNTIME_FRAMES_OFF;
 	live->user_chain = live->depth && mode != OP_BACKTRACE_DWARF;
 	plan->tasks.depth = live->depth;

@@ -88,6 +88,20 @@ static const struct wanted {
 	{ OP_METHODS_DATA, "Array<Method*>", "_data" },
 	{ OP_SYMBOL_LENGTH, "Symbol", "_length" },
 	{ OP_SYMBOL_BODY, "Symbol", "_body" },
+	{ OP_VM_CLASSES, "vmClasses", "_klasses[static_cast<int>(vmClassID::Object_klass_knum)]" },
+	{ OP_METHOD_CODE, "Method", "_code" },
+	{ OP_KLASS_POOL, "InstanceKlass", "_constants" },
+	{ OP_KLASS_FIELDS, "InstanceKlass", "_fieldinfo_stream" },
+	{ OP_KLASS_INSTANCE_SIZE, "Klass", "_layout_helper" },
+	{ OP_OOP_BASE, "CompressedOops", "_narrow_oop._base" },
+	{ OP_OOP_BASE, "CompressedOops", "_base" },
+	{ OP_OOP_SHIFT, "CompressedOops", "_narrow_oop._shift" },
+	{ OP_OOP_SHIFT, "CompressedOops", "_shift" },
+	{ OP_FLAGS, "JVMFlag", "flags" },
+	{ OP_FLAG_COUNT, "JVMFlag", "numFlags" },
+	{ OP_FLAG_SIZEOF, "JVMFlag" },
+	{ OP_FLAG_NAME, "JVMFlag", "_name" },
+	{ OP_FLAG_ADDRESS, "JVMFlag", "_addr" },
 };
 
 struct tables {
@@ -170,7 +184,7 @@ static void read_types(struct tables *tables)
 	}
 }
 
-static bool has_all(const struct op_hotspot_layout *layout, int first, int last)
+bool op_hotspot_has_fields(const struct op_hotspot_layout *layout, int first, int last)
 {
 	for (int id = first; id <= last; id++)
 		if (!layout->width[id])
@@ -184,12 +198,12 @@ static bool is_supported(const struct op_hotspot_layout *layout)
 #ifndef __x86_64__
 	return false;
 #endif
-	if (!has_all(layout, 0, OP_SYMBOL_BODY))
+	if (!op_hotspot_has_fields(layout, 0, OP_SYMBOL_BODY))
 		return false;
 	if (layout->major == 11 || layout->major == 17 || layout->major == 21)
-		return has_all(layout, OP_NMETHOD_METADATA, OP_NMETHOD_DEPENDENCIES);
+		return op_hotspot_has_fields(layout, OP_NMETHOD_METADATA, OP_NMETHOD_DEPENDENCIES);
 	return layout->major == 25 &&
-	       has_all(layout, OP_NMETHOD_IMMUTABLE, OP_BLOB_RELOCATION_SIZE);
+	       op_hotspot_has_fields(layout, OP_NMETHOD_IMMUTABLE, OP_BLOB_RELOCATION_SIZE);
 }
 
 enum op_jit_state op_hotspot_layout_read(struct op_hotspot_layout *layout, struct op_memory *memory,

@@ -75,6 +75,19 @@ enum op_hotspot_field {
 	/* The first is 11's. */
 	OP_KLASS_SOURCE,
 	OP_POOL_SOURCE,
+	/* For virtual threads. */
+	OP_VM_CLASSES,
+	OP_METHOD_CODE,
+	OP_KLASS_POOL,
+	OP_KLASS_FIELDS,
+	OP_KLASS_INSTANCE_SIZE,
+	OP_OOP_BASE,
+	OP_OOP_SHIFT,
+	OP_FLAGS,
+	OP_FLAG_COUNT,
+	OP_FLAG_SIZEOF,
+	OP_FLAG_NAME,
+	OP_FLAG_ADDRESS,
 	OP_HOTSPOT_FIELDS,
 };
 
@@ -99,6 +112,8 @@ struct op_hotspot_layout {
 /* Returns OP_JIT_READY if the layout is complete, and of a version that is known. */
 enum op_jit_state op_hotspot_layout_read(struct op_hotspot_layout *layout, struct op_memory *memory,
                                          uint64_t image, char *version, size_t version_size);
+
+bool op_hotspot_has_fields(const struct op_hotspot_layout *layout, int first, int last);
 
 /* Returns a field of the structure at `address`, or 0. For a static field, `address` is 0. */
 static inline uint64_t op_hotspot_read(const struct op_hotspot_layout *layout,

@@ -42,11 +42,6 @@ static uint64_t field_of(const struct op_hotspot *vm, const struct parts *parts,
 	return op_hotspot_get(&vm->layout, parts->header, vm->layout.at[OP_CONST_SIZEOF], field);
 }
 
-static uint64_t pool_symbol(const struct op_hotspot *vm, uint64_t pool, uint64_t index)
-{
-	return op_memory_word(vm->memory, pool + vm->layout.at[OP_POOL_SIZEOF] + index * WORD);
-}
-
 /* Reads a Symbol's text, cut to fit. */
 static bool read_symbol(const struct op_hotspot *vm, uint64_t symbol, char text[SYMBOL_BYTES])
 {
@@ -74,7 +69,7 @@ static bool read_parts(const struct op_hotspot *vm, uint64_t method, struct part
 	                    vm->layout.at[OP_CONST_SIZEOF]))
 		return false;
 	parts->pool = field_of(vm, parts, OP_CONST_POOL);
-	parts->name = pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_NAME));
+	parts->name = op_vm_pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_NAME));
 	return parts->name;
 }
 
@@ -82,7 +77,8 @@ static bool read_signature(const struct op_hotspot *vm, uint64_t method, struct 
                            char text[SYMBOL_BYTES])
 {
 	parts->access = (uint32_t)op_vm_read(vm, method, OP_METHOD_ACCESS);
-	parts->signature = pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_SIGNATURE));
+	parts->signature =
+		op_vm_pool_symbol(vm, parts->pool, field_of(vm, parts, OP_CONST_SIGNATURE));
 	return read_symbol(vm, parts->signature, text) && text[0] == '(';
 }
 
@@ -178,7 +174,7 @@ static uint32_t define(struct op_hotspot *vm, uint64_t method, const struct desc
 	op_java_class_name(&name, found->class_name);
 	op_text_printf(&name, ".%s", found->name);
 	op_java_signature(&name, found->signature, detail_for(vm, method, found));
-	if (source && read_symbol(vm, pool_symbol(vm, found->parts.pool, source), file))
+	if (source && read_symbol(vm, op_vm_pool_symbol(vm, found->parts.pool, source), file))
 		op_java_source_path(&path, found->class_name, file);
 	return name.failed || path.failed || vm->memory->exited
 	               ? 0

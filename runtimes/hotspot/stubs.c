@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/stubs.h"
 
+#include "runtimes/hotspot/frozen.h"
+
 enum {
 	SAVED_RBX_AT = 56, /* below rbp, in the call stub's frame */
 };
@@ -12,6 +14,7 @@ static bool is_java_return(const struct walk *walk, uint64_t pc)
 	const struct op_site *site = site_at(walk, pc, false);
 
 	return site && (site->is_safepoint || site->blob->kind == OP_BLOB_INTERPRETER ||
+	                site->blob->kind == OP_BLOB_CONTINUATION ||
 	                (site->blob->kind == OP_BLOB_NATIVE && site->follows_call) ||
 	                is_deopt_handler(site->blob, pc));
 }
@@ -90,10 +93,10 @@ bool op_hotspot_step_stub(struct walk *walk, const struct op_site *site)
 	struct op_blob *blob = site->blob;
 	const struct frame frame = walk->frame;
 
-	if (frame.arrival == FROM_JAVA && blob->kind == OP_BLOB_CONTINUATION) {
-		walk->confirmed = walk->count;
-		return end_with(walk, OP_JIT_IN_HEAP);
-	}
+	if (frame.arrival == FROM_JAVA && blob->kind == OP_BLOB_CONTINUATION)
+		return op_hotspot_step_frozen(walk);
+	if (blob->kind == OP_BLOB_CONTINUATION && walk->question->frozen_size)
+		return op_hotspot_step_thaw(walk, blob);
 	if (frame.arrival != INTERRUPTED && blob->kind == OP_BLOB_UPCALL)
 		return op_hotspot_leave_java(walk, false);
 	if (frame.arrival == FROM_JAVA)

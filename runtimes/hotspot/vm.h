@@ -56,6 +56,17 @@ struct op_hotspot {
 		uint32_t entry_count;
 	} interpreter;
 
+	/* Found at the first return to a virtual thread's barrier. */
+	struct op_continuations {
+		bool searched;
+		struct op_chunk_layout chunks;
+		uint32_t entry_frame_bytes; /* of the frame that holds a ContinuationEntry */
+		/* The Methods that run a continuation, and that freeze it. */
+		uint64_t enter;
+		uint64_t yield;
+		uint64_t wait;
+	} continuations;
+
 	/* Caches, by address. What they point to is in the arena. */
 	struct op_arena arena;
 	struct op_map methods;
@@ -68,6 +79,12 @@ static inline uint64_t op_vm_read(const struct op_hotspot *vm, uint64_t address,
                                   enum op_hotspot_field field)
 {
 	return op_hotspot_read(&vm->layout, vm->memory, address, field);
+}
+
+static inline uint64_t op_vm_pool_symbol(const struct op_hotspot *vm, uint64_t pool, uint64_t index)
+{
+	return op_memory_word(vm->memory,
+	                      pool + vm->layout.at[OP_POOL_SIZEOF] + index * sizeof(uint64_t));
 }
 
 /* Reads a number in HotSpot's UNSIGNED5 encoding, which since JDK 20 avoids the byte 0. */

@@ -16,14 +16,6 @@ enum {
 	MAX_STEPS = 1 << 15, /* more frames than the largest copy holds */
 };
 
-static void add_site(struct walk *walk, const struct op_site *site)
-{
-	const enum op_jit_trust trust = op_blob_trust(site->blob, walk->question->time);
-
-	for (uint32_t i = 0; i < site->count; i++)
-		add_frame(walk, site->frames[i], MIN(trust, site->trust));
-}
-
 static bool step_compiled(struct walk *walk, const struct op_site *site)
 {
 	const struct op_blob *blob = site->blob;
@@ -180,6 +172,7 @@ static bool send_segment(struct walk *walk)
 static bool walk_segment(struct walk *walk)
 {
 	walk->segment = (struct op_jit_segment){ .first_sp = walk->frame.sp };
+	walk->start = walk->frame;
 	walk->count = walk->confirmed = walk->first = 0;
 	for (bool more = true; more;) {
 		more = ++walk->steps < MAX_STEPS ? step(walk) : end_with(walk, OP_JIT_BAD_FRAME);

@@ -1,4 +1,4 @@
-/* The state of one walk, and its smallest steps. Private to walk.c and stubs.c. */
+/* The state of one walk, and its smallest steps. Private to this folder. */
 #pragma once
 
 #include "runtimes/hotspot/interpreter.h"
@@ -29,6 +29,7 @@ struct walk {
 	struct op_hotspot *vm;
 	const struct op_jit_question *question;
 	struct frame frame;
+	struct frame start; /* of the segment */
 	struct op_jit_segment segment;
 	uint32_t steps;
 	uint32_t max;       /* frames that may still be sent */
@@ -83,6 +84,14 @@ static inline void add_frame(struct walk *walk, struct op_jit_frame frame, enum 
 	walk->count++;
 }
 
+static inline void add_site(struct walk *walk, const struct op_site *site)
+{
+	const enum op_jit_trust trust = op_blob_trust(site->blob, walk->question->time);
+
+	for (uint32_t i = 0; i < site->count; i++)
+		add_frame(walk, site->frames[i], MIN(trust, site->trust));
+}
+
 static inline const struct op_site *site_at(const struct walk *walk, uint64_t pc, bool exact)
 {
 	return op_hotspot_site(walk->vm, pc, exact, walk->question->time);
@@ -97,6 +106,14 @@ static inline bool move_to(struct walk *walk, struct frame caller)
 		return end_with(walk, OP_JIT_BAD_FRAME);
 	walk->frame = caller;
 	return true;
+}
+
+static inline struct op_cursor frozen_of(const struct walk *walk)
+{
+	const struct op_jit_question *question = walk->question;
+
+	return op_cursor_over((const uint8_t *)(question + 1) + question->stack_size,
+	                      question->frozen_size);
 }
 
 static inline bool step_by_shape(struct walk *walk, struct op_frame_shape shape,

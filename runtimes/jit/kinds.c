@@ -1,13 +1,20 @@
 #include "runtimes/jit/kinds.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/file.h"
 #include "proc/mapped_file.h"
 
 const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = { .files = { "libjvm.so" },
+	                     .program = "java",
 	                     .language = "Java",
 	                     .image = "[java]",
 	                     .supported = "HotSpot 11, 17, 21 and 25 on x86-64" },
 	[OP_JIT_V8] = { .files = { "node", "nodejs", "libnode.so" },
+	                .program = "node",
 	                .language = "JavaScript",
 	                .image = "[javascript]",
 	                .image_is_file = true,
@@ -39,4 +46,27 @@ enum op_jit_kind op_jit_kind_of(const char *path)
 				return kind;
 	}
 	return OP_JIT_KINDS;
+}
+
+static bool is_program(const char *path)
+{
+	const char *base = basename(path);
+
+	for (enum op_jit_kind kind = 0; kind < OP_JIT_KINDS; kind++)
+		if (is_called(base, op_jit_kinds[kind].program))
+			return true;
+	return op_jit_kind_of(path) != OP_JIT_KINDS;
+}
+
+bool op_jit_is_program(uint32_t pid)
+{
+	char path[32], name[PATH_MAX] = "";
+
+	if (!OP_JIT_IS_BUILT_FOR)
+		return false;
+	snprintf(path, sizeof(path), "/proc/%u/exe", pid);
+	if (readlink(path, name, sizeof(name) - 1) > 0 && is_program(name))
+		return true;
+	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
+	return op_read_line(AT_FDCWD, path, name, sizeof(name)) >= 0 && is_program(name);
 }

@@ -1,5 +1,8 @@
 jit_needs = [runtimes_dep, unwind_dep]
-jit_lib = static_library('jit',
+jit_walker = not have_bpf ? [] : custom_target('jit_walker',
+  input: 'jit_walker.bpf.c', kwargs: bpf_skeleton)
+jit_lib = static_library('jit', jit_walker,
+  'capture.c',
   'child.c',
   'exchange.c',
   'kinds.c',
@@ -10,8 +13,11 @@ jit_dep = declare_dependency(link_with: jit_lib, dependencies: jit_needs)
 
 # What decodes a target's memory goes into the reader alone.
 reader_lib = static_library('reader',
+  '../hotspot/classes.c',
   '../hotspot/code_cache.c',
+  '../hotspot/continuations.c',
   '../hotspot/counters.c',
+  '../hotspot/frozen.c',
   '../hotspot/hotspot.c',
   '../hotspot/interpreter.c',
   '../hotspot/layout.c',

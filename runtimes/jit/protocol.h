@@ -9,9 +9,10 @@
 #pragma once
 
 #include "elf/index_format.h"
+#include "runtimes/jit/captured.h"
 
 enum {
-	OP_JIT_MAGIC = 0x6a697401,
+	OP_JIT_MAGIC = 0x6a697411,
 	OP_JIT_RANGES = 4,
 	OP_JIT_NAME_MAX = 1024, /* with the NUL */
 	OP_JIT_FRAMES_MAX = OP_MAX_DEPTH + 1,
@@ -39,7 +40,7 @@ struct op_jit_batch {
 	uint32_t count; /* of questions */
 };
 
-/* Asks for the frames from `pc` outwards. It is followed by the stack, padded to 8 bytes. */
+/* Asks for the frames from `pc` outwards. The stack follows, then an op_frozen, then padding. */
 struct op_jit_question {
 	uint64_t time; /* of the sample */
 	uint64_t pc;
@@ -49,11 +50,13 @@ struct op_jit_question {
 	uint32_t stack_size;
 	uint16_t max_frames;
 	uint16_t exact; /* pc is not a return address */
+	uint32_t frozen_size;
 };
 
-static inline size_t op_jit_question_bytes(uint32_t stack_size)
+static inline size_t op_jit_question_bytes(const struct op_jit_question *question)
 {
-	return sizeof(struct op_jit_question) + ((size_t)stack_size + 7) / 8 * 8;
+	return sizeof(*question) +
+	       ((size_t)question->stack_size + question->frozen_size + 7) / 8 * 8;
 }
 
 enum op_jit_state {
@@ -75,6 +78,7 @@ struct op_jit_status {
 		uint64_t start;
 		uint64_t end;
 	} ranges[OP_JIT_RANGES];
+	struct op_chunk_layout chunks; /* once a virtual thread has needed it */
 	char version[64];
 };
 

@@ -1,4 +1,4 @@
-/* The inside of an op_jit_reader. For readers.c and step.c. */
+/* The inside of an op_jit_reader. For the files of this folder. */
 #pragma once
 
 #include "runtimes/jit/child.h"
@@ -31,6 +31,8 @@ struct op_jit_reader {
 	size_t charged;
 	struct op_jit_child *child;
 	struct op_jit_range ranges[OP_JIT_RANGES];
+	struct op_chunk_layout chunks;
+	struct op_jit_process captured; /* what the BPF program has been told */
 	struct op_jit_functions *functions;
 	struct op_jit_exchange *open; /* being gathered or, while busy, being answered; or NULL */
 	TAILQ_HEAD(, op_jit_exchange) answered;

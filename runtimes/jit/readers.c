@@ -241,6 +241,7 @@ static void take_status(struct op_jit_reader *reader, struct op_jit_status *stat
 		reader->open = NULL;
 	}
 	memcpy(reader->ranges, status->ranges, sizeof(reader->ranges));
+	reader->chunks = status->chunks;
 	reader->changed_at = status->changed_at;
 	reader->introduced = true;
 	enter(reader, OP_READER_FREE);

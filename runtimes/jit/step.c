@@ -1,6 +1,7 @@
 #include "runtimes/jit/step.h"
 
 #include "elf/arch.h"
+#include "runtimes/jit/capture.h"
 #include "runtimes/jit/reader_internal.h"
 
 /* The runtime's note of where it left its code is this close to where native code returns. */
@@ -42,9 +43,11 @@ bool op_jit_has_code(const struct op_jit_reader *reader, const struct op_mapping
 
 /* Returns false if it has to be asked in a later round. */
 static bool ask(struct op_jit_reader *reader, const struct op_jit_key *key,
-                const struct op_capture *capture, const struct op_unwind_position *position,
+                const struct op_sample *sample, const struct op_unwind_position *position,
                 uint32_t max_frames)
 {
+	const struct op_capture *capture = &sample->capture;
+	const struct op_section frozen = op_jit_frozen_of(sample);
 	const size_t skipped = position->known
 	                               ? MIN(key->sp - position->stack_base, capture->stack_size)
 	                               : capture->stack_size;
@@ -55,10 +58,11 @@ static bool ask(struct op_jit_reader *reader, const struct op_jit_key *key,
 		.stack_base = key->sp,
 		.stack_size =
 			(uint32_t)MIN(capture->stack_size - skipped, OP_JIT_QUESTION_BYTES / 2),
+		.frozen_size = (uint32_t)frozen.size,
 		.max_frames = (uint16_t)max_frames,
 		.exact = position->exact,
 	};
-	const size_t size = op_jit_question_bytes(question.stack_size);
+	const size_t size = op_jit_question_bytes(&question);
 
 	if (reader->phase != OP_READER_FREE ||
 	    (!reader->open && !(reader->open = calloc(1, sizeof(*reader->open)))) ||
@@ -72,6 +76,8 @@ static bool ask(struct op_jit_reader *reader, const struct op_jit_key *key,
 	memcpy(at, &question, sizeof(question));
 	if (question.stack_size)
 		memcpy(at + sizeof(question), capture->stack + skipped, question.stack_size);
+	if (frozen.size)
+		memcpy(at + sizeof(question) + question.stack_size, frozen.data, frozen.size);
 	reader->open->question_bytes += size;
 	return true;
 }
@@ -198,9 +204,8 @@ enum op_runtime_step op_jit_step(struct op_jit_reader *reader, struct op_jit_wal
 	walk->waiting = true;
 	if (!reader->open || !op_jit_exchange_find(reader->open, &key)) {
 		readers->missed |= !walk->ahead;
-		readers->refused |=
-			(walk->ahead && readers->answer_bytes > MAX_ANSWER_BYTES) ||
-			!ask(reader, &key, &sample->capture, position, max - trace->count);
+		readers->refused |= (walk->ahead && readers->answer_bytes > MAX_ANSWER_BYTES) ||
+		                    !ask(reader, &key, sample, position, max - trace->count);
 	}
 	/* On the kernel's chain the next pc is known already, and is asked about in the same round.
 	 */

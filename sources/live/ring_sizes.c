@@ -32,6 +32,15 @@ size_t op_live_min_ring_bytes(const struct op_live *live)
 	return whole_pages(chain + (live->plan.regs_mask ? live->plan.stack_bytes + KIB : 0));
 }
 
+/* A BPF program may add a JIT runtime's stack, or its innermost frame, to samples that have none.
+ */
+static size_t least_bytes(const struct op_live *live)
+{
+	if (!live->plan.walkers || live->plan.regs_mask || geteuid() != 0)
+		return 64 * KIB;
+	return live->plan.depth ? 2 * MIB : 256 * KIB;
+}
+
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 {
 	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
@@ -57,5 +66,5 @@ size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 	}
 	if (live->plan.ring_samples)
 		return whole_pages(live->plan.ring_samples * largest);
-	return MIN(whole_pages(MAX(per_second, 64 * KIB)), whole_pages(max / 2 + 1));
+	return MIN(whole_pages(MAX(per_second, least_bytes(live))), whole_pages(max / 2 + 1));
 }

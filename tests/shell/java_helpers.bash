@@ -10,7 +10,7 @@ build_java_workloads() {
 	need_command javac
 	[[ -d $BATS_FILE_TMPDIR/classes ]] ||
 		javac -J-XX:TieredStopAtLevel=1 --release 11 -d "$BATS_FILE_TMPDIR/classes" \
-			"$ROOT"/tests/workloads/java/{Churn,Frames,Split}.java
+			"$ROOT"/tests/workloads/java/{Churn,Frames,Parked,Split}.java
 	CLASSES=$WORK/classes
 	cp -r "$BATS_FILE_TMPDIR/classes" "$CLASSES"
 }

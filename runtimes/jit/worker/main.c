@@ -82,7 +82,7 @@ static void answer(struct reader *reader, uint32_t count)
 			reader->runtime->walk(reader->state, question);
 		else
 			op_jit_add_segment(answers, (struct op_jit_segment){ 0 }, NULL);
-		at += op_jit_question_bytes(question->stack_size);
+		at += op_jit_question_bytes(question);
 	}
 	reader->status.answered = answers->question;
 	reader->status.size = (uint32_t)answers->size;

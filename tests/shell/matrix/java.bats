@@ -49,6 +49,37 @@ version_is_right() {
 	done
 }
 
+# parked_is_right JAVA_OPTION...
+parked_is_right() {
+	local root="$JAVA_MAIN.*Continuation\.enterSpecial;.*Continuation\.enter;.*;Parked\.work;" left right
+
+	echo "with $*"
+	left="Parked\.left;$(printf 'Parked.descend;%.0s' {1..60})Parked\.underLeft"
+	right="Parked\.right;$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
+	profile "$JDK/bin/java" -Xmx32m "$@" -cp "$CLASSES" Parked 1500
+	stacks_match 100 "$root($left|$right)" '^[^[].*Parked\.under[A-Za-z]*;Parked\.spin'
+	stacks_match 90 '^[^[]' 'Parked\.spin'
+}
+
+@test "a virtual thread that has waited has the very callers that it left in the heap" {
+	for version in 21 25; do
+		jdk "$version"
+		for option in -XX:+Use{G1,Serial,Parallel,Shenandoah}GC -Xint -XX:-UseCompressedOops; do
+			parked_is_right "$option"
+		done
+	done
+	parked_is_right -XX:+UseCompactObjectHeaders
+	configure backtrace_mode=fp
+	parked_is_right
+}
+
+@test "under ZGC, a virtual thread's stack is cut where it goes on in the heap" {
+	jdk 21
+	profile "$JDK/bin/java" -XX:+UseZGC -cp "$CLASSES" Parked 1000
+	stacks_match 90 '^\[cut\];(Parked\.descend;)*Parked\.under' 'Parked\.spin'
+	noted Cut "a collector other than ZGC"
+}
+
 @test "each collector, and each compiler alone" {
 	jdk 25
 	for option in -XX:+Use{Serial,Parallel,Z,Shenandoah}GC -XX:TieredStopAtLevel=1 -XX:-TieredCompilation -Xint; do
@@ -58,13 +89,13 @@ version_is_right() {
 	done
 }
 
-@test "frame pointers lead through Java's frames only where its code keeps them" {
+@test "in fp mode a JVM has whole stacks, though its code keeps no frame pointer" {
 	configure backtrace_mode=fp
-	profile java -XX:+PreserveFramePointer -XX:-Inline -cp "$CLASSES" Split platform 3000
-	stacks_match 90 'JavaCalls::call_helper;.*;Split\.heavy' 'Split\.heavy'
-	profile java -XX:-Inline -cp "$CLASSES" Split platform 3000
-	stacks_match 90 '^\[cut\];Split\.heavy' 'Split\.heavy'
-	noted Cut "keeps no frame pointer; write auto to backtrace_mode"
+	for version in 11 25; do
+		jdk "$version"
+		profile env "$JDK/bin/java" -cp "$CLASSES" Frames 50
+		frames_are_right
+	done
 }
 
 @test "no name is wrong while classes are unloaded, and a 5 MB code cache is reused" {
