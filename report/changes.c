@@ -6,6 +6,7 @@
 #include "report/format.h"
 #include "report/notes.h"
 #include "report/stolen.h"
+#include "report/waits.h"
 
 enum {
 	CLONE_NAME_MAX = 1024, /* a longer name is matched as it is */
@@ -59,6 +60,7 @@ struct side {
 	const struct op_symbolized_profile *profile;
 	struct op_group_keys functions; /* their names become stems, and their numbers rows */
 	uint32_t *by_line;
+	struct op_waits waits;
 };
 
 static bool find_stems(struct op_changes *changes, struct side *side)
@@ -86,7 +88,7 @@ static bool find_stems(struct op_changes *changes, struct side *side)
 		    !op_group_keys_add(&changes->shared_names, stem))
 			return false;
 	}
-	return side->by_line;
+	return side->by_line && op_waits_open(&side->waits, side->profile);
 }
 
 static bool add_rows(struct op_changes *changes, struct side *side)
@@ -121,6 +123,8 @@ static void add_sample(struct op_changes *changes, const struct side *side, enum
 {
 	const struct op_symbolized_stack stack = op_symbolized_stack(side->profile, sample->stack);
 	const size_t number = ++changes->all.last_sample;
+	const struct op_self self =
+		stack.count ? op_self_of(&side->waits, stack) : (struct op_self){ 0 };
 
 	add_self(&changes->all, which, sample);
 	for (uint32_t at = 0; at < stack.count; at++) {
@@ -133,7 +137,7 @@ static void add_sample(struct op_changes *changes, const struct side *side, enum
 				&changes->list
 					 [op_group_keys_at(&side->functions, function)->number - 1];
 
-			if (!at && !i)
+			if (at == self.location && location->first_line + i == self.line)
 				add_self(change, which, sample);
 			change->total[which] += change->last_sample == number ? 0 : sample->weight;
 			change->last_sample = number;
@@ -170,6 +174,7 @@ bool op_changes_make(struct op_changes *changes, const struct op_symbolized_prof
 		if (done)
 			sum_side(changes, &sides[which], which);
 		op_group_keys_free(&sides[which].functions);
+		op_waits_free(&sides[which].waits);
 		free(sides[which].by_line);
 	}
 	return done;

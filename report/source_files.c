@@ -1,10 +1,11 @@
 #include "report/source_files.h"
 
 #include "report/group_keys.h"
+#include "report/waits.h"
 
 struct candidate {
 	const char *path;
-	uint64_t self; /* where it has a line of the leaf */
+	uint64_t self; /* where it has a line with self time */
 	uint64_t total;
 	uint64_t built_ns; /* when the oldest program that names it was made; 0 if unknown */
 	struct op_process_user named_by;
@@ -23,7 +24,7 @@ static struct op_group_key by_file(const struct op_symbolized_mapping *mapping U
 }
 
 static void add_location(struct candidate *candidates, const uint32_t *by_line,
-                         const struct op_symbolized_profile *profile, uint32_t id, bool is_leaf,
+                         const struct op_symbolized_profile *profile, uint32_t id, bool is_self,
                          const struct op_symbolized_sample *sample)
 {
 	const struct op_process_user *user = &op_symbolized_task(profile, sample->task)->user;
@@ -35,7 +36,7 @@ static void add_location(struct candidate *candidates, const uint32_t *by_line,
 	for (uint32_t i = 0; i < location->line_count; i++) {
 		struct candidate *candidate = &candidates[by_line[location->first_line + i]];
 
-		candidate->self += is_leaf ? sample->weight : 0;
+		candidate->self += is_self ? sample->weight : 0;
 		candidate->total += sample->weight;
 		/* Of several who name a file, root is the likeliest to have the right to. */
 		if (user->root_inode && (!candidate->named_by.root_inode || !user->uid))
@@ -60,8 +61,10 @@ static struct candidate *find_candidates(const struct op_symbolized_profile *pro
 {
 	CLEANUP(op_group_keys_free) struct op_group_keys keys = { 0 };
 	AUTO_FREE uint32_t *by_line = op_group_frames(&keys, profile, by_file);
-	struct candidate *candidates =
-		by_line ? calloc(keys.list.count + 1, sizeof(*candidates)) : NULL;
+	AUTO_WAITS struct op_waits waits = { 0 };
+	struct candidate *candidates = by_line && op_waits_open(&waits, profile)
+	                                       ? calloc(keys.list.count + 1, sizeof(*candidates))
+	                                       : NULL;
 
 	if (!candidates)
 		return NULL;
@@ -71,9 +74,10 @@ static struct candidate *find_candidates(const struct op_symbolized_profile *pro
 		const struct op_symbolized_sample *sample = &profile->samples.items[i];
 		const struct op_symbolized_stack stack =
 			op_symbolized_stack(profile, sample->stack);
+		const uint32_t self = stack.count ? op_self_of(&waits, stack).location : 0;
 
 		for (uint32_t at = 0; at < stack.count; at++)
-			add_location(candidates, by_line, profile, stack.locations[at], !at,
+			add_location(candidates, by_line, profile, stack.locations[at], at == self,
 			             sample);
 	}
 	/* The files of the function that was asked for come before all others. */

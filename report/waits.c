@@ -74,7 +74,7 @@ struct op_self op_self_of(const struct op_waits *waits, struct op_symbolized_sta
 				kind = frames[at].kind;
 			/* [unknown] or [kernel] says more than the state above it. */
 			if (depth <= has_marker || frames[at].rank > frames[self.line].rank)
-				self = (struct op_self){ at, depth, kind };
+				self = (struct op_self){ at, depth, kind, i };
 		}
 	}
 	/* Beyond a program's function, names say nothing of this wait. */

@@ -15,6 +15,7 @@ struct op_self {
 	uint32_t line;          /* an index in the profile's `lines` */
 	uint32_t depth;         /* the frames that are further in, inlined ones included */
 	enum op_wait_kind kind; /* OP_WAIT_KINDS if not even the state is known */
+	uint32_t location;      /* an index in the stack */
 };
 
 #define AUTO_WAITS CLEANUP(op_waits_free)

@@ -8,7 +8,7 @@ const ROWS_AT_ONCE = 100;
  * @param {() => import("./view.js").View} current
  * @param {import("./view.js").Go} go
  */
-export function functionTable({ functions }, current, go) {
+export function functionTable({ functions, states }, current, go) {
 	const table = /** @type {HTMLTableElement} */ (byId("functions")), body = table.tBodies[0];
 	/** @type {import("./query.js").Part} */
 	let part;
@@ -16,6 +16,9 @@ export function functionTable({ functions }, current, go) {
 	let order = [];
 	/** @type {(a: string, b: string) => number} */
 	const byText = (a, b) => a < b ? -1 : Number(a > b);
+	/** The states of a function's self time, the heaviest first. @param {number} func */
+	const statesOf = func => states.map((name, state) => ({ name, weight: part.selfByState[state][func] }))
+		.filter(({ weight }) => weight).sort((a, b) => b.weight - a.weight);
 	/** @type {{ key: string, title: string, style: string, compare: (a: number, b: number) => number }[]} */
 	const columns = [
 		{ key: "self", title: "Self", style: "number", compare: (a, b) => part.self[b] - part.self[a] },
@@ -27,15 +30,25 @@ export function functionTable({ functions }, current, go) {
 		{ key: "image", title: "Image", style: "image",
 		  compare: (a, b) => byText(baseName(functions[a].image), baseName(functions[b].image)) },
 	];
+	if (states.length)
+		columns.push({ key: "state", title: "State", style: "state",
+			compare: (a, b) => byText(statesOf(a)[0]?.name ?? "~", statesOf(b)[0]?.name ?? "~") });
 	const headings = columns.map(({ key, title, style }) => table.rows[0].appendChild(make("th", style,
 		button(title, () => go({ sort: (current().sort || "self") === key ? `-${key}` : key })))));
+
+	/** @param {number} func */
+	function stateCell(func) {
+		const found = statesOf(func);
+		const title = found.map(({ name, weight }) => `${name} ${(100 * weight / part.weight).toFixed(2)}%`).join(", ");
+		return Object.assign(make("td", "state", found.length === 1 ? found[0].name : title), { title });
+	}
 
 	function addRows() {
 		for (const func of order.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE)) {
 			body.appendChild(make("tr", func === current().chosen[0] ? "chosen" : "",
 				shareCell(part.self[func], part.weight), shareCell(part.total[func], part.weight),
 				make("td", "number samples", `${part.selfSamples[func] || ""}`),
-				...nameCells(functions[func]))).dataset.function = `${func}`;
+				...nameCells(functions[func]), ...states.length ? [stateCell(func)] : [])).dataset.function = `${func}`;
 		}
 		byId("more").hidden = body.rows.length === order.length;
 	}

@@ -222,19 +222,27 @@ static void add_stack(struct writer *writer, const struct page_stack *entry, uin
 		add_number(writer->text, frames[i] - 1);
 }
 
-/* For each stack of a profile with waits: how far below its leaf the self time lies. */
+/* For each stack of a profile with waits: how far below its leaf the self time lies, and its kind.
+ */
 static bool add_waiters(struct writer *writer, const struct page_stack *sorted, uint32_t count)
 {
 	AUTO_WAITS struct op_waits waits = { 0 };
 
 	if (!op_waits_open(&waits, writer->profile))
 		return false;
+	op_text_add(writer->text, "\n\"states\":[");
+	for (enum op_wait_kind kind = 0; waits.frames && kind <= OP_WAIT_KINDS; kind++)
+		add_string(writer->text, op_wait_kind_name(kind));
+	end_array(writer->text);
 	op_text_add(writer->text, "\n\"waiters\":[");
 	for (uint32_t i = 0; waits.frames && i < count; i++) {
 		const struct op_symbolized_stack stack =
 			op_symbolized_stack(writer->profile, sorted[i].stack);
+		const struct op_self self = stack.count ? op_self_of(&waits, stack)
+		                                        : (struct op_self){ .kind = OP_WAIT_KINDS };
 
-		add_number(writer->text, stack.count ? op_self_of(&waits, stack).depth : 0);
+		add_number(writer->text, self.depth);
+		add_number(writer->text, self.kind);
 	}
 	end_array(writer->text);
 	return true;

@@ -12,7 +12,8 @@
  * @property {number} toNs
  * @property {number} own the share of a weight that was not stolen by a hypervisor
  * @property {number} sliceNs 0 if the samples have no time
- * @property {number[]} waiters by stack, if there are waits: the frames above the one with self time
+ * @property {string[]} states of a thread, with the kinds of wait; none if there are no waits
+ * @property {number[]} waiters by stack, if there are waits: the frames above the one with self time, state
  * @property {string} unit "cpu" or "time", in nanoseconds; else what is counted, in the plural
  * @property {number} period the weight of a sample whose weight is written as -1
  * @property {string[]} notes
@@ -94,7 +95,9 @@ export function readProfile(json) {
 		starts: stacks.starts,
 		stackFrames: stacks.frames,
 		/** Where in `stackFrames` a stack's self time lies: at its leaf, or at the function that waits. */
-		selfAt: (/** @type {number} */ stack) => stacks.starts[stack + 1] - 1 - (written.waiters[stack] ?? 0),
+		selfAt: (/** @type {number} */ stack) => stacks.starts[stack + 1] - 1 - (written.waiters[2 * stack] ?? 0),
+		states: written.states,
+		stateOf: (/** @type {number} */ stack) => written.waiters[2 * stack + 1],
 		/** The function of each of `stackFrames`. */
 		calls,
 	};

@@ -36,7 +36,7 @@ export function keptStacks(profile, view) {
  * @param {Profile} profile
  * @param {View} view
  * @param {Uint8Array} kept */
-export function narrow({ sums, stackCount, starts, calls, functions, threads, selfAt }, view, kept) {
+export function narrow({ sums, stackCount, starts, calls, functions, threads, selfAt, states, stateOf }, view, kept) {
 	const [from = 0, to = Infinity] = view.time;
 	const keptThreads = new Uint8Array(threads.length).fill(view.threads.length ? 0 : 1);
 	const [weights, counts] = [0, 1].map(() => new Float64Array(stackCount));
@@ -53,6 +53,7 @@ export function narrow({ sums, stackCount, starts, calls, functions, threads, se
 	}
 
 	const [self, total, selfSamples] = [0, 1, 2].map(() => new Float64Array(functions.length));
+	const selfByState = states.map(() => new Float64Array(functions.length));
 	const lastStack = new Int32Array(functions.length).fill(-1);
 	/** @type {number[]} */
 	const stacks = [];
@@ -63,13 +64,15 @@ export function narrow({ sums, stackCount, starts, calls, functions, threads, se
 		stacks.push(stack);
 		self[calls[selfAt(stack)]] += weights[stack];
 		selfSamples[calls[selfAt(stack)]] += counts[stack];
+		if (states.length)
+			selfByState[stateOf(stack)][calls[selfAt(stack)]] += weights[stack];
 		for (let at = starts[stack]; at < end; at++) {
 			if (lastStack[calls[at]] !== stack)
 				total[calls[at]] += weights[stack];
 			lastStack[calls[at]] = stack;
 		}
 	}
-	return { stacks, weights, counts, weight, samples, self, total, selfSamples };
+	return { stacks, weights, counts, weight, samples, self, total, selfSamples, selfByState };
 }
 
 /** For each function, 1 if its name has the text, or else fits it as a regular expression.

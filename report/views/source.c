@@ -3,6 +3,7 @@
 #include "report/group_keys.h"
 #include "report/views/columns.h"
 #include "report/views/views.h"
+#include "report/waits.h"
 
 enum {
 	FUNCTIONS_MAX = 10, /* with lines, and as many without */
@@ -47,11 +48,13 @@ static struct op_group_key by_line(const struct op_symbolized_mapping *mapping,
 		                      line };
 }
 
-static void add_sample(struct share *list, const uint32_t *ids,
-                       const struct op_symbolized_profile *profile, size_t index)
+static void add_sample(struct share *list, const uint32_t *ids, const struct op_waits *waits,
+                       size_t index)
 {
+	const struct op_symbolized_profile *profile = waits->profile;
 	const struct op_symbolized_sample *sample = &profile->samples.items[index];
 	const struct op_symbolized_stack stack = op_symbolized_stack(profile, sample->stack);
+	const struct op_self self = stack.count ? op_self_of(waits, stack) : (struct op_self){ 0 };
 
 	for (uint32_t at = 0; at < stack.count; at++) {
 		const struct op_symbolized_location *location =
@@ -64,7 +67,8 @@ static void add_sample(struct share *list, const uint32_t *ids,
 				continue;
 			share->last_sample = index + 1;
 			share->total += sample->weight;
-			share->self += at ? 0 : sample->weight;
+			if (at == self.location && location->first_line + i >= self.line)
+				share->self += sample->weight;
 		}
 	}
 }
@@ -73,14 +77,16 @@ static bool sum_shares(struct shares *shares, const struct op_symbolized_profile
                        op_frame_key *key, int (*order)(const void *, const void *))
 {
 	AUTO_FREE uint32_t *ids = op_group_frames(&shares->keys, profile, key);
+	AUTO_WAITS struct op_waits waits = { 0 };
 
 	shares->count = shares->keys.list.count;
-	if (!ids || !(shares->list = calloc(shares->count + 1, sizeof(*shares->list))))
+	if (!ids || !op_waits_open(&waits, profile) ||
+	    !(shares->list = calloc(shares->count + 1, sizeof(*shares->list))))
 		return false;
 	for (size_t i = 0; i < shares->count; i++)
 		shares->list[i].key = &shares->keys.list.items[i];
 	for (size_t i = 0; i < profile->samples.count; i++)
-		add_sample(shares->list, ids, profile, i);
+		add_sample(shares->list, ids, &waits, i);
 	qsort(shares->list, shares->count, sizeof(*shares->list), order);
 	return true;
 }

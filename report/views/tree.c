@@ -7,6 +7,7 @@
 #include "report/notes.h"
 #include "report/views/columns.h"
 #include "report/views/views.h"
+#include "report/waits.h"
 
 enum {
 	SHOWN_FROM_ONE_IN = 1000,
@@ -18,7 +19,8 @@ struct item {
 	uint32_t locations_done;
 	uint32_t lines_done; /* of the next location */
 	uint32_t key;        /* of the frame that it is at; 0 past the end */
-	bool began_at_leaf;
+	int64_t to_self;     /* from the roots: the frames up to the one with the self time */
+	bool began_at_self;  /* from the leaves */
 	uint64_t samples;
 	uint64_t weight;
 };
@@ -36,6 +38,7 @@ struct walk {
 	const struct op_symbolized_profile *profile;
 	struct op_text *text;
 	bool from_leaves;
+	struct op_waits waits;
 	struct op_group_keys keys;
 	uint32_t *by_line;
 	OP_VECTOR(struct item) items;
@@ -45,6 +48,7 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
+	op_waits_free(&walk->waits);
 	op_group_keys_free(&walk->keys);
 	free(walk->by_line);
 	free(walk->items.items);
@@ -80,14 +84,30 @@ static uint32_t step(const struct walk *walk, struct item *item)
 	return walk->profile->lines.items[line].function;
 }
 
+static uint32_t count_frames(const struct op_symbolized_profile *profile,
+                             struct op_symbolized_stack stack)
+{
+	uint32_t count = 0;
+
+	for (uint32_t at = 0; at < stack.count; at++)
+		count += op_symbolized_location(profile, stack.locations[at])->line_count;
+	return count;
+}
+
+/* A path starts at the function that the profile was narrowed to, or else at a root or the self. */
 static struct item first_frame(const struct walk *walk, uint32_t stack)
 {
 	const struct op_symbolized_profile *profile = walk->profile;
-	struct item item = { op_symbolized_stack(profile, stack), .began_at_leaf = true };
+	struct item item = { op_symbolized_stack(profile, stack) };
+	const uint32_t self = item.stack.count ? op_self_of(&walk->waits, item.stack).depth : 0;
+	uint32_t passed = 0;
 
-	for (uint32_t function; (function = step(walk, &item)) && profile->has_focus &&
-	                        !op_symbolized_function(profile, function)->is_focus;)
-		item.began_at_leaf = false;
+	for (uint32_t function; (function = step(walk, &item)); passed++)
+		if (profile->has_focus ? op_symbolized_function(profile, function)->is_focus
+		                       : !walk->from_leaves || passed == self)
+			break;
+	item.began_at_self = passed == self;
+	item.to_self = (int64_t)count_frames(profile, item.stack) - self - passed;
 	return item;
 }
 
@@ -136,11 +156,11 @@ static struct node take_node(const struct walk *walk, struct item *items, size_t
 
 	for (; node.count < count && items[node.count].key == key; node.count++) {
 		struct item *item = &items[node.count];
-		const bool ends_here = !step(walk, item);
 
+		step(walk, item);
 		node.samples += item->samples;
 		node.total += item->weight;
-		if (walk->from_leaves ? item->began_at_leaf : ends_here)
+		if (walk->from_leaves ? item->began_at_self : item->to_self-- == 1)
 			node.self += item->weight;
 	}
 	return node;
@@ -199,7 +219,8 @@ static bool render(const struct op_symbolized_profile *profile, struct op_text *
 	if (!profile->total.samples)
 		return true;
 	walk.by_line = op_group_frames(&walk.keys, profile, by_function);
-	if (!walk.by_line || !gather_items(&walk) || !walk.items.count)
+	if (!walk.by_line || !op_waits_open(&walk.waits, profile) || !gather_items(&walk) ||
+	    !walk.items.count)
 		return false;
 	op_text_printf(text, "# self%%  total%%  samples  %-*s  symbol, then %s\n",
 	               walk.image_width, "image", from_leaves ? "its callers" : "what it calls");

@@ -41,10 +41,25 @@ has_threads() {
 	assert_within "$(folded_sum . "$MNT/profile/function=?blocked?/folded")" "$(folded_sum '\[blocked\] ')" 10
 	assert_contains "$(get profile/flamegraph.svg)" '>blocked</text>'
 
+	# Every view gives a wait's self time to the same function.
+	local self view
+	self=$(self_of wait_for_lock lock)
+	for view in tree callers; do
+		assert_within "$(awk '$5 == "wait_for_lock" { print $1 + 0 }' "$MNT/profile/$view")" "$self" 0
+		assert_eq "$(awk '$5 == "wait_for_lock" { print $1 }' "$MNT/profile/function=wait_for_lock/$view")" 100.00%
+	done
+	assert_eq "$(awk '$4 == "[kernel]" && $1 + 0 > 10' "$MNT/profile/tree")" ""
+	assert_within "$(sed -n 's/^# wait_for_lock in .*: \(.*\)% self.*/\1/p' "$MNT/profile/source")" "$self" 0
+
 	cp "$MNT/profile/pprof" saved.pb.gz
 	"$OPFS" report saved.pb.gz >saved.txt
 	assert_eq "$(grep -v '^#' saved.txt)" "$(grep -v '^#' "$MNT/profile/top")"
 	books_balance
+
+	configure duration=0.1 enable=1
+	wait_for holds enable 0
+	"$OPFS" diff saved.pb.gz "$MNT/profile/pprof" >diff.txt
+	assert_contains "$(grep -v '^#' diff.txt | head -3)" wait_for_lock
 }
 
 @test "running and runnable time add up to the elapsed time, also in a replay" {

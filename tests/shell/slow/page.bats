@@ -12,8 +12,12 @@ load ../helpers
 	cc -g -o odd '<i>.c'
 	objcopy --redefine-sym 'spin=</script><!--<script>"\<img/src/onerror=alert(1)>'$'\x01' \
 		--redefine-sym main=__proto__ odd
-	counter 0 cpu-clock 1999hz
+	counter 0 wall
 	configure backtrace_depth=64
+	profile "$WORKLOADS/sleeper" >/dev/null
+	cat "$MNT/profile/report.html" >wall.html
+	cat "$MNT/profile/top" >wall.txt
+	counter 0 cpu-clock 1999hz
 	profile sh -c "'$WORKLOADS/split' 300; '$WORKLOADS/oddnames' 15; ./odd"
 	cat "$MNT/profile/report.html" >page.html
 	cat "$MNT/profile/detail=source/report.html" >source.html

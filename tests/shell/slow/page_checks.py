@@ -149,6 +149,16 @@ def check_hostile_names(page):
     })"""), "img-src")
 
 
+def check_states(page):
+    page.evaluate("while (!more.hidden) more.click()")
+    rows = [line.split(None, 5) for line in pathlib.Path("wall.txt").read_text().splitlines()
+            if not line.startswith("#")]
+    wanted = {(row[5], row[3]) for row in rows if int(row[2])}
+    assert ("nap", "sleep") in wanted, wanted
+    equal({(row[3], state.split()[0]) for row in page.rows("#functions tbody")
+           for state in row[5].split(", ") if state}, wanted)
+
+
 def main():
     with running(Page) as page:
         page.load("page.html")
@@ -158,6 +168,8 @@ def main():
         page.check_conduct(page.url)
         page.load("source.html")
         check_hostile_names(page)
+        page.load("wall.html")
+        check_states(page)
         page.load("empty.html")
         assert "there has been no run" in page.evaluate("document.body.innerText")
         page.check_conduct(page.url)
