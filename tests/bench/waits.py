@@ -1,43 +1,104 @@
-"""The row `waits`: the throughput of a redis with one client, under wall and off-cpu."""
+"""The row `waits`: the throughput of a redis with one client, under wall and off-cpu.
 
+A request's time depends on where the two processes run, and a virtual machine's speed drifts. So
+both are pinned, and each short turn with the profiler is compared with its two neighbours without.
+"""
+
+import os
 import subprocess
 import time
+from contextlib import contextmanager
+from math import sqrt
 from pathlib import Path
+from statistics import median
 
-from measure import OPFS, Failure
+from measure import DAEMON, Failure
 
-REQUESTS = 50_000
 SOCKET = "redis.socket"
+MOUNT = Path("waits.mount")
+TURN = 0.1
+TURNS = 9  # for each of --runs
+MOST = 1.11
 
 
-def seconds_per_request():
-    command = ["redis-benchmark", "-s", SOCKET, "-c", "1", "-n", str(REQUESTS), "-t", "get", "--csv"]
+@contextmanager
+def running(*command):
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def wait_for(path, process):
+    while not Path(path).exists():
+        if process.poll() is not None:
+            raise Failure(f"{process.args[0]} did not start")
+        time.sleep(0.02)
+
+
+def configure(settings):
+    for name, value in settings.items():
+        (MOUNT / name).write_text(f"{value}\n")
+
+
+def seconds_per_request(cpu, requests):
+    command = ["taskset", "-c", str(cpu), "redis-benchmark", "-s", SOCKET, "-c", "1",
+               "-n", str(requests), "-t", "get", "--csv"]
     return 1 / float(subprocess.check_output(command, text=True).splitlines()[-1].split('"')[3])
 
 
-def profiled(event, pid):
-    command = [OPFS, "run", "-q", "-e", event, "-o", "answer.folded", "-p", str(pid)]
-    with subprocess.Popen(command) as profiler:
-        time.sleep(0.7)
-        took = seconds_per_request()
-        profiler.terminate()
-    if "aeMain" not in Path("answer.folded").read_text():
-        raise Failure(f"{event} found none of redis's stacks")
-    return took
+def profiled(daemon, event, pid, cpu, requests):
+    """Returns a request's time, and the daemon's CPU time for it."""
+    clock = ~daemon.pid << 3 | 2  # as from clock_getcpuclockid
+    configure({"0/event": event, "pids": pid, "enable": 1})
+    time.sleep(0.02)
+    before = time.clock_gettime(clock)
+    took = seconds_per_request(cpu, requests)
+    configure({"dump": 1})
+    used = time.clock_gettime(clock) - before
+    configure({"enable": 0})
+    return took, used / requests
+
+
+def median_with_range(values):
+    """The range is the median's 95% confidence interval, by the ranks of the values."""
+    ranked = sorted(values)
+    outside = max(0, int((len(ranked) - 1.96 * sqrt(len(ranked))) / 2 + 0.5) - 1)
+    return f"{median(ranked):.3f} ({ranked[outside]:.3f}–{ranked[-1 - outside]:.3f})"
+
+
+def compare(bench, work, daemon, event, pid, cpu):
+    requests = int(TURN / seconds_per_request(cpu, 1000))
+    profiled(daemon, event, pid, cpu, requests)  # the daemon indexes the files
+    bare = [seconds_per_request(cpu, requests)]
+    turns = []
+    for _ in range(TURNS * bench.options.runs):
+        turns.append(profiled(daemon, event, pid, cpu, requests))
+        bare.append(seconds_per_request(cpu, requests))
+    took, used = zip(*turns)
+    ratios = [2 * mine / (before + after) for mine, before, after in zip(took, bare, bare[1:])]
+    bench.line(f"redis with one client {work}, beside no profiler: time a request",
+               f"{1e6 * median(took):.1f} µs; the daemon's CPU is {1e6 * median(used):.1f} µs",
+               f"{1e6 * median(bare):.1f} µs", median_with_range(ratios), f"≤ {MOST}",
+               median(ratios) <= MOST)
 
 
 def row_waits(bench):
-    command = ["redis-server", "--port", "0", "--unixsocket", SOCKET, "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            while not Path(SOCKET).exists():
-                if server.poll() is not None:
-                    raise Failure("redis-server did not start")
-                time.sleep(0.05)
+    first, *others = sorted(os.sched_getaffinity(0))
+    places = {"on its CPU": first, **({"on another CPU": others[-1]} if others else {})}
+    MOUNT.mkdir(exist_ok=True)
+    with (running("taskset", "-c", first, "redis-server", "--port", 0, "--unixsocket", SOCKET,
+                  "--save", "") as server,
+          running("sleep", "infinity") as sleeper,
+          running(DAEMON, "-f", MOUNT) as daemon):
+        wait_for(SOCKET, server)
+        wait_for(MOUNT / "enable", daemon)
+        configure({"0/enabled": 1, "backtrace_depth": 256, "buffer_size": 0})
+        for place, cpu in places.items():
             for event in ("wall", "off-cpu"):
-                pairs = [(profiled(event, server.pid), seconds_per_request())
-                         for _ in range(bench.options.runs)]
-                bench.ratio(f"redis with one client under `{event}`, beside no profiler: time a request",
-                            pairs, (1e6, "µs"), 1.11)
-        finally:
-            server.terminate()
+                compare(bench, f"{place}, under `{event}`", daemon, event, server.pid, cpu)
+                if "aeMain" not in (MOUNT / "profile/folded").read_text():
+                    raise Failure(f"{event} found none of redis's stacks")
+            compare(bench, f"{place}, while `wall` follows another process", daemon, "wall",
+                    sleeper.pid, cpu)
