@@ -93,6 +93,7 @@ enum op_cause {
 	/* An interpreter's frames, or a name among them, could not be read. */
 	OP_CAUSE_INTERPRETER_TORN,
 	OP_CAUSE_INTERPRETER_LATE, /* a reader came after the thread had run on */
+	OP_CAUSE_INTERPRETER_REFUSED,
 	OP_CAUSE_INTERPRETER_UNREAD,
 	OP_CAUSE_INTERPRETER_DEEP,
 	OP_CAUSE_INTERPRETER_NAME,

@@ -1,6 +1,7 @@
 proc_lib = static_library('proc',
   'cgroup.c',
   'mapped_file.c',
+  'memory.c',
   'source_file.c',
   'task.c',
   'timed_read.c',

@@ -342,6 +342,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 		[OP_CAPTURED_DEPTH] = OP_CAUSE_DEPTH,
 		[OP_CAPTURED_FULL] = OP_CAUSE_INTERPRETER_DEEP,
 		[OP_CAPTURED_TORN] = OP_CAUSE_INTERPRETER_TORN,
+		[OP_CAPTURED_REFUSED] = OP_CAUSE_INTERPRETER_REFUSED,
 	};
 	struct op_cursor cursor = op_cursor_over(captured.data, captured.size);
 	struct op_captured_stack header;

@@ -1,6 +1,6 @@
 #include "tasks/absent_pages.h"
 
-#include <sys/uio.h>
+#include "proc/memory.h"
 
 /* Samples that were taken before a request keep coming for a while. */
 static const uint64_t repeat_ns = NS_PER_SEC / 4;
@@ -14,10 +14,8 @@ struct op_page_request {
 static void touch(struct op_async *async)
 {
 	const struct op_page_request *request = CONTAINER_OF(async, struct op_page_request, async);
-	char unused;
 
-	process_vm_readv((pid_t)request->pid, &(struct iovec){ &unused, 1 }, 1,
-	                 &(struct iovec){ (void *)(uintptr_t)request->address, 1 }, 1, 0);
+	op_proc_touch(request->pid, request->address);
 }
 
 static void clear(struct op_async *async)

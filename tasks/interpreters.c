@@ -258,10 +258,14 @@ void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *co
 	                                                ? op_language_of_command(held->task.comm)
 	                                                : NULL;
 
-	if (walkers && language && !known_of(op_map_get(&tasks->processes, pid)) &&
-	    walkers->set(walkers, pid, language->bpf, &(struct op_walk_target){ 0 },
+	if (!walkers || !language || known_of(op_map_get(&tasks->processes, pid)))
+		return;
+	if (walkers->set(walkers, pid, language->bpf, &(struct op_walk_target){ 0 },
 	                 &tasks->interpreters.no_bpf) == 0)
 		walkers->clear(walkers, pid);
+	else
+		walkers->set_reader(walkers, pid, &op_reader_walker, NULL,
+		                    &tasks->interpreters.no_reader);
 }
 
 void op_tasks_await_walkers(struct op_tasks *tasks)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/python/offsets.h"
-#include "runtimes/walk.h"
+#include "runtimes/walk_thread.h"
 
 _Static_assert((int)OP_PY_OFFSETS <= (int)OP_WALK_OFFSETS, "a target must hold every offset");
 
@@ -28,8 +28,6 @@ enum {
 
 enum {
 	PY_THREADS_MAX = 8192,
-	/* glibc on x86-64 keeps the first thread-specific values, each after a sequence number. */
-	PY_SPECIFIC_OFFSET = 0x310,
 	PY_SPECIFIC_KEYS = 16,
 	PY_PROLOGUE_BYTES = 320,
 	PY_LINES_HASHED = 32, /* bytes */
@@ -101,11 +99,15 @@ static long py_try_listed(uint32_t index, struct op_walk *walk)
 OP_WALK_INLINE void py_find_innermost_frame(struct op_walk *walk)
 {
 	const uint64_t runtime = walk->target->addresses[OP_PY_RUNTIME];
+#ifdef __bpf__
+	const uint64_t pthread = OP_WALK_X86 ? walk->thread_pointer : 0;
+#else
+	const uint64_t pthread = op_walk_likely_pthread(walk);
+#endif
 
 	PY_WORD(FRAME) = 0;
-	if (OP_WALK_X86 && walk->thread_pointer &&
-	    op_walk_load(walk, PY_COPY(CODE), 16 * PY_SPECIFIC_KEYS,
-	                 walk->thread_pointer + PY_SPECIFIC_OFFSET))
+	if (pthread &&
+	    op_walk_load(walk, PY_COPY(CODE), 16 * PY_SPECIFIC_KEYS, pthread + OP_GLIBC_SPECIFIC))
 		OP_WALK_LOOP(PY_SPECIFIC_KEYS, py_try_specific, walk);
 	if (PY_WORD(FRAME) || !runtime ||
 	    py_take_thread(walk, walk->cache->threads[walk->tid % OP_WALK_THREADS]))

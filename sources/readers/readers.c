@@ -4,11 +4,11 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/queue.h>
-#include <sys/uio.h>
 
 #include "base/slice.h"
 #include "base/table.h"
 #include "base/thread.h"
+#include "proc/memory.h"
 #include "sources/readers/switches.h"
 
 /* For how long after its sample a thread may have run. It mostly spends that in the kernel. */
@@ -274,26 +274,14 @@ static bool replace(struct op_readers *readers, uint32_t pid, const struct proce
 	return kept || !like;
 }
 
-/* Nothing is mapped at address 0, so this waits for no page. */
-static bool may_read(uint32_t pid)
-{
-	char byte;
-
-	return process_vm_readv((pid_t)pid, &(struct iovec){ &byte, 1 }, 1,
-	                        &(struct iovec){ NULL, 1 }, 1, 0) >= 0 ||
-	       errno == EFAULT || errno == ESRCH;
-}
-
 int op_readers_set(struct op_readers *readers, uint32_t pid, const void *description,
                    struct op_error *err)
 {
 	const struct process *old = op_map_get(&readers->processes, pid);
-	struct process process = { .since = op_now(), .read = true };
+	struct process process = { .since = op_now(), .read = description };
 
-	if (!may_read(pid))
-		return op_fail(err, EPERM,
-		               "its memory may not be read (kernel.yama.ptrace_scope, or a seccomp "
-		               "filter)");
+	if (description && op_proc_check_memory(pid, err) < 0)
+		return -EPERM;
 	process.events = op_switch_events_inherit(old ? old->events : NULL, UINT64_MAX);
 
 	const int result =
@@ -303,7 +291,8 @@ int op_readers_set(struct op_readers *readers, uint32_t pid, const void *descrip
 		return 0;
 	if (result < 0)
 		return op_fail_system(err, -result, "its context switches cannot be followed");
-	memcpy(process.description, description, readers->walker->process_bytes);
+	if (description)
+		memcpy(process.description, description, readers->walker->process_bytes);
 	return replace(readers, pid, &process) ? 0 : op_fail_memory(err);
 }
 

@@ -22,7 +22,7 @@ void op_readers_free(struct op_readers *readers);
 /* Returns the thread that is to get SIGIO at each sample on a CPU, or 0 if it has none. */
 pid_t op_readers_tid(const struct op_readers *readers, uint32_t cpu);
 
-/* As the operations of op_walkers. */
+/* As the operations of op_walkers. With no description, it only gets ready to read the process. */
 int op_readers_set(struct op_readers *readers, uint32_t pid, const void *description,
                    struct op_error *err);
 void op_readers_clear(struct op_readers *readers, uint32_t pid);

@@ -266,3 +266,18 @@ setup() {
 		sh -c "$PYTHON generated.py 300; true" >folded
 	generated_are_named folded
 }
+
+@test "a worker that an ordinary user may not read has a note with the cause" {
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
+		skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	# Not being dumpable stands in for Yama, which also refuses the children of a readable process.
+	cat >server.py <<-'END'
+		import ctypes, os
+		sum(range(10**7))
+		ctypes.CDLL(None).prctl(4, 0)
+		os.wait() if os.fork() else sum(range(10**7))
+	END
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=top -- "$PYTHON" server.py >top
+	assert_contains "$(tr -d '#' <top | tr -s ' \n' ' ')" "the interpreter's memory may not be read"
+}

@@ -1,0 +1,38 @@
+#include "proc/memory.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "base/file.h"
+
+int op_proc_touch(uint32_t pid, uint64_t address)
+{
+	char byte;
+
+	return process_vm_readv((pid_t)pid, &(struct iovec){ &byte, 1 }, 1,
+	                        &(struct iovec){ (void *)(uintptr_t)address, 1 }, 1, 0) < 0
+	               ? op_negative(errno)
+	               : 0;
+}
+
+int op_proc_check_memory(uint32_t pid, struct op_error *err)
+{
+	/* Nothing is mapped at address 0, and the kernel checks our rights first. */
+	const int result = op_proc_touch(pid, 0);
+	int64_t scope = 0;
+
+	if (result == 0 || result == -EFAULT || result == -ESRCH)
+		return 0;
+	op_read_number(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope);
+	if (scope == 1)
+		return op_fail(
+			err, EPERM,
+			"with kernel.yama.ptrace_scope 1, only the command of opfs run can be "
+			"read, and not its children");
+	if (scope > 1)
+		return op_fail(err, EPERM, "kernel.yama.ptrace_scope %d forbids reading its memory",
+		               (int)scope);
+	return op_fail(err, EPERM,
+	               "its memory may not be read, as it is not dumpable or not ours, or by a "
+	               "security policy");
+}
