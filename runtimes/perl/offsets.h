@@ -61,6 +61,7 @@ enum {
 	OP_PERL_IN_SUB = 9,
 	OP_PERL_IN_FORMAT = 10,
 	OP_PERL_IN_EVAL = 11,
+	OP_PERL_IN_OWN_PATTERN = 0x80, /* with OP_PERL_IN_SUB: in (?{ }) of the calling sub */
 	OP_PERL_MAIN_STACK = 1,
 	OP_PERL_SORT_STACK = 3,
 };

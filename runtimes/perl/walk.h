@@ -208,7 +208,9 @@ OP_WALK_INLINE bool perl_take_call(struct op_walk *walk)
 	if (type < OP_PERL_IN_SUB || type > OP_PERL_IN_EVAL || outer >= PERL_WORD(CALL))
 		return true;
 	PERL_WORD(CALL) = outer;
-	/* `eval BLOCK` is a part of its sub. */
+	/* A pattern's code is a part of its sub, as is `eval BLOCK`. */
+	if (type == OP_PERL_IN_SUB && op_walk_u8(context, 0) & OP_PERL_IN_OWN_PATTERN)
+		return false;
 	if (type == OP_PERL_IN_EVAL && !op_walk_u64(context, PERL(CONTEXT_EVAL_SUB)) &&
 	    op_walk_u64(context, PERL(CONTEXT_RETURN)))
 		return false;

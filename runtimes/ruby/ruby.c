@@ -78,8 +78,10 @@ static uint32_t walk_on_host(struct op_walk *walk)
 /* As in the backtraces of Ruby 3.4: `block in Parser#parse`. */
 static void name_function(struct op_text *text, const struct op_function_texts *function)
 {
-	/* A class within one that has no name is called #<Class:0x...>::Inner. */
-	const bool has_class = *function->scope && *function->scope != '#';
+	/* A class within one that has no name is called #<Class:0x...>::Inner. From 3.4 the code of
+	 * an eval has a label that is no method's. */
+	const bool has_class = *function->scope && *function->scope != '#' &&
+	                       !strstr(function->name, "<compiled>");
 	const char *space = strrchr(function->name, ' ');
 	const char *method = space && has_class ? space + 1 : function->name;
 	const uint32_t column = (uint32_t)(function->variant >> OP_RUBY_COLUMN_SHIFT);

@@ -22,6 +22,7 @@ check_perl() {
 	has_stack "$main;App::Parser::DESTROY $in;$spin"
 	has_stack "$main;main::__ANON__ \\(scenes.pl:$(line_of 'closure line' scenes.pl)\\);$spin"
 	has_stack "^[^{]*;main::in_thread $in;$spin"
+	has_stack "$main;main::in_match $in;$spin"
 	has_stack "$main;main::in_eval $in;$spin"
 	has_stack "$main;[{]main[}] \\(\\(eval [0-9]+\\)\\);$spin"
 	has_stack "$main;[{]sort[}] \\(scenes.pl:$(line_of 'sort {' scenes.pl)\\);$spin"

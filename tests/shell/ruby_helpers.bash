@@ -39,6 +39,7 @@ check_ruby() {
 	has_stack "$main;${own}read_random $in;.*get_random_bytes_user"
 	has_stack "$main;$block;${own}in_child $in;$spin"
 	assert_contains "$(get profile/lines)" long.rb:302
+	assert_eq "$(folded_sum '#<compiled>')" 0
 	generated_are_right
 	run_scenes_as_user "$@"
 	user_has_stack "$main;$parse;$spin"

@@ -24,6 +24,7 @@ package App::Parser {
 sub in_thread { spin() }
 sub in_child  { spin() }
 sub in_eval   { eval { spin() } }
+sub in_match  { 'a' =~ /a(?{ spin() })/ }
 sub in_signal { spin() }
 sub inner     { spin() }
 sub outer     { eval { &any(\&inner, 1) } }
@@ -52,6 +53,7 @@ sub main {
     threads->create(\&in_thread)->join;
     set_subname(renamed => sub { spin() })->();
     in_eval();
+    in_match();
     eval 'spin()';
     my @sorted = sort { spin(); 0 } 1, 2;
     &first(\&outer, 1);
