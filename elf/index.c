@@ -103,6 +103,7 @@ static bool parse_index(struct op_index *index, struct op_cursor bytes)
 	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
 	index->info.has_source = header.flags & OP_INDEX_HAS_SOURCE;
 	index->info.is_go = header.flags & OP_INDEX_GO;
+	index->info.defers_calls = header.flags & OP_INDEX_DEFERS_CALLS;
 	index->info.lacks_rules = header.flags & OP_INDEX_LACKS_RULES;
 	return true;
 }

@@ -22,6 +22,8 @@ struct op_index_files {
 enum op_index_contents {
 	OP_INDEX_SYMBOLS = 1 << 0,
 	OP_INDEX_UNWIND = 1 << 1,
+	OP_INDEX_CALLS =
+		1 << 2, /* the call sites, which come with the rules unless `defers_calls` */
 };
 
 /*
@@ -51,6 +53,7 @@ struct op_index_info {
 	bool has_symtab;        /* more than the dynamic symbols */
 	bool debug_matched;
 	bool is_go;
+	bool defers_calls;
 	bool has_source;  /* lines and inlined functions: DWARF, or a table of the language */
 	bool lacks_rules; /* for some of its code, which a debug file may have them for */
 	size_t bytes;     /* all that it holds, but for demangled names and lines */

@@ -20,6 +20,7 @@ enum op_index_flag {
 	OP_INDEX_GO = 1 << 2,
 	OP_INDEX_LACKS_RULES = 1 << 3,
 	OP_INDEX_HAS_SOURCE = 1 << 4,
+	OP_INDEX_DEFERS_CALLS = 1 << 5,
 };
 
 struct op_index_header {
@@ -130,7 +131,7 @@ struct op_unwind_table {
 	uint32_t *before;
 	uint32_t stretches;
 	uint32_t shift;
-	/* Every call in the file, or none: only one with derived rules lists them. */
+	/* Every call in the file, or none. */
 	const struct op_call_site *calls;
 	uint32_t call_count;
 };

@@ -18,6 +18,7 @@ static void free_indexes(struct op_file *file)
 	if (symbols->replaced != unwind)
 		op_index_free(symbols->replaced);
 	op_index_free(unwind);
+	op_index_free(file->indexes[OP_INDEX_KIND_CALLS].index);
 }
 
 static void release(struct op_ref *ref)

@@ -16,6 +16,7 @@ enum op_file_source {
 enum op_index_kind {
 	OP_INDEX_KIND_SYMBOLS,
 	OP_INDEX_KIND_UNWIND,
+	OP_INDEX_KIND_CALLS,
 	OP_INDEX_KINDS,
 };
 
@@ -28,7 +29,7 @@ enum op_file_index_state {
 
 struct op_file_index {
 	_Atomic enum op_file_index_state state;
-	struct op_index *_Atomic index; /* both kinds may share one */
+	struct op_index *_Atomic index; /* symbols and rules may share one */
 	/*
 	 * The index before a late debug file replaced it, or NULL. It lives as long as the file,
 	 * since readers take no lock and names point into it. An index with a debug file is never

@@ -217,6 +217,8 @@ static void run_build(struct op_work *job, bool cancelled)
 
 	if (!cancelled)
 		read_image(&build);
+	if (wanted & OP_INDEX_CALLS)
+		publish(&file->indexes[OP_INDEX_KIND_CALLS], &build, NULL);
 	if (wanted & OP_INDEX_UNWIND) {
 		/* Unless this job makes the symbols too, the file's `debug` is another's to set. */
 		read_debug_frames(&build, wanted & OP_INDEX_SYMBOLS ? &file->debug : NULL);
@@ -260,6 +262,11 @@ static bool is_due(const struct op_file *file, const struct op_file_index *file_
 void op_file_index_want(struct op_file *file, enum op_index_kind kind,
                         const struct op_map_origin *map_origin)
 {
+	static const uint32_t contents[] = {
+		[OP_INDEX_KIND_SYMBOLS] = OP_INDEX_SYMBOLS,
+		[OP_INDEX_KIND_UNWIND] = OP_INDEX_UNWIND,
+		[OP_INDEX_KIND_CALLS] = OP_INDEX_CALLS,
+	};
 	struct op_file_index *file_index = &file->indexes[kind];
 
 	if (op_file_index_get(file_index))
@@ -277,13 +284,13 @@ void op_file_index_want(struct op_file *file, enum op_index_kind kind,
 			? file->map_origin.end - file->map_origin.start <= both_at_once_bytes / 4
 			: file->file_id.size <= both_at_once_bytes;
 	const bool with_names =
-		file_index == names || (names->state == OP_FILE_INDEX_IDLE && is_small);
+		file_index == names ||
+		(kind == OP_INDEX_KIND_UNWIND && names->state == OP_FILE_INDEX_IDLE && is_small);
 
 	file_index->file = file;
 	file_index->job.run = run_build;
 	file_index->job.uid = file->owner;
-	file_index->job_makes =
-		(file_index == names ? 0 : OP_INDEX_UNWIND) | (with_names ? OP_INDEX_SYMBOLS : 0);
+	file_index->job_makes = contents[kind] | (with_names ? OP_INDEX_SYMBOLS : 0);
 	file_index->since = now;
 	/* The job begins by taking the lock, so its reference is in time. */
 	if (!op_workqueue_submit(file->symbolizer->workqueue,

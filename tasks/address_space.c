@@ -147,6 +147,8 @@ void op_address_space_map(struct op_address_space **variable, struct op_budget *
 		lowest = *op_address_space_at(space, after);
 	if (after > first)
 		highest = *op_address_space_at(space, first);
+	vma.may_be_copy =
+		vma.anonymous && (lowest.may_be_copy || (lowest.executable && !lowest.anonymous));
 	add_part(budget, pieces, &count, highest, end, highest.mapping.end);
 	add_part(budget, pieces, &count, vma, start, end);
 	add_part(budget, pieces, &count, lowest, lowest.mapping.start, start);

@@ -11,6 +11,7 @@ struct op_vma {
 	bool anonymous; /* code in it is named from the process's perf map */
 	bool borrowed;  /* its image was opened through another process, which may have exited */
 	bool retried;
+	bool may_be_copy; /* it is anonymous, and has taken the place of a file's code */
 };
 
 struct op_address_space {

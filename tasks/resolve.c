@@ -353,9 +353,10 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
                         const struct op_task **task, struct op_stack_trace *trace, bool *waiting)
 {
 	struct op_thread *thread = find_thread(tasks, sample);
-	struct walk walk = {
-		{ find_unwind_target, step_jit }, tasks, sample, thread ? thread->process : NULL
-	};
+	struct walk walk = { { find_unwind_target, step_jit, op_walk_find_calls },
+		             tasks,
+		             sample,
+		             thread ? thread->process : NULL };
 
 	if (thread && !is_fully_known(tasks, thread)) {
 		op_walk_wait_for(&walk, op_proc_fill_missing(tasks, thread, sample->time),

@@ -47,6 +47,9 @@ static inline bool op_walk_wait_for(struct walk *walk, uint64_t queued_at, uint6
 }
 
 struct op_vma *op_walk_find_vma(struct walk *walk, uint64_t address);
+/* The `find_calls` of a walk's space. */
+struct op_unwind_target op_walk_find_calls(struct op_unwind_space *space,
+                                           const struct op_mapping *mapping);
 /* `pending` may be set only if the index is NULL. */
 const struct op_index *op_walk_index_of(struct walk *walk, const struct op_image *image,
                                         enum op_index_kind kind, bool *pending);

@@ -161,8 +161,7 @@ static NOINLINE void add_skipped(struct walk *walk, struct op_stack_trace *trace
 static bool is_planted(const struct op_index *index, const struct op_unwind_rule *rule,
                        const struct op_frame *frame)
 {
-	if (!index || !(rule->flags & OP_UNWIND_RULE_GUESS) || frame->role != OP_FRAME_RETURN ||
-	    frame->offset > UINT32_MAX)
+	if (!index || !(rule->flags & OP_UNWIND_RULE_GUESS) || frame->offset > UINT32_MAX)
 		return false;
 	const struct op_unwind_rule *next =
 		op_unwind_table_find(&index->rows, (uint32_t)frame->offset);
@@ -170,21 +169,49 @@ static bool is_planted(const struct op_index *index, const struct op_unwind_rule
 	return next && !(next->flags & OP_UNWIND_RULE_GUESS);
 }
 
-/* Takes the last frame back unless it could have called the one before. */
-static NOINLINE bool check_caller(struct walk *walk, const struct op_unwind_target *code,
-                                  const struct op_unwind_rule *rule, struct op_stack_trace *trace)
+/* Sets the walk's `calls`. Returns why the file's call sites are not to be had, if they are not. */
+static NOINLINE enum op_cause find_calls(struct walk *walk, struct op_unwind_space *space,
+                                         const struct op_unwind_target *code)
+{
+	walk->calls = code->index;
+	if (!code->index || !code->index->info.defers_calls || !space->find_calls)
+		return OP_CAUSE_NONE;
+	const struct op_unwind_target found = space->find_calls(space, code->mapping);
+
+	walk->calls = found.index;
+	return found.cause;
+}
+
+/* Takes the last frame back unless it could have called the one before, and returns why. */
+static NOINLINE enum op_cause check_caller(struct walk *walk, struct op_unwind_space *space,
+                                           const struct op_unwind_target *code,
+                                           const struct op_unwind_rule *rule,
+                                           struct op_stack_trace *trace)
 {
 	const struct op_frame *caller = &trace->frames[trace->count - 1];
 
 	walk->unchecked = false;
 	/* A goroutine starts with a return address that no call has pushed. */
-	if ((rule->flags & OP_UNWIND_RULE_ROOT && code->index->info.is_go) ||
-	    (!is_planted(code->index, rule, caller) &&
-	     op_unwind_could_call(code->index, caller, caller - 1)))
-		return true;
-	trace->count--;
-	trace->cut = OP_CAUSE_BAD_CALLER;
-	return false;
+	if (caller->role != OP_FRAME_RETURN ||
+	    (rule->flags & OP_UNWIND_RULE_ROOT && code->index->info.is_go))
+		return OP_CAUSE_NONE;
+	enum op_cause cause = is_planted(code->index, rule, caller) ? OP_CAUSE_BAD_CALLER
+	                                                            : find_calls(walk, space, code);
+
+	if (!cause && !op_unwind_could_call(walk->calls, caller, caller - 1))
+		cause = OP_CAUSE_BAD_CALLER;
+	trace->count -= cause != OP_CAUSE_NONE;
+	return cause;
+}
+
+/* Returns why the walk cannot go on from a frame that no table vouches for, or that has none. */
+static NOINLINE enum op_cause doubt(struct walk *walk, struct op_unwind_space *space,
+                                    const struct op_unwind_target *code,
+                                    const struct op_unwind_rule *rule, struct op_stack_trace *trace)
+{
+	if (walk->unchecked || !walk->exact)
+		return check_caller(walk, space, code, rule, trace);
+	return op_unwind_needs_calls(walk, code) ? find_calls(walk, space, code) : OP_CAUSE_NONE;
 }
 
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
@@ -257,9 +284,15 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			return OP_UNWIND_PENDING;
 		}
 		/* An address in code that has no rule is as doubtful as a step without one. */
-		if ((walk.unchecked || (rule->flags & OP_UNWIND_RULE_GUESS && !walk.exact)) &&
-		    !check_caller(&walk, &code, rule, trace))
-			return OP_UNWIND_CUT;
+		if (walk.unchecked || rule->flags & OP_UNWIND_RULE_GUESS) {
+			const enum op_cause cause = doubt(&walk, space, &code, rule, trace);
+
+			if (cause) {
+				trace->cut = cause;
+				return cause == OP_CAUSE_RULES_LATE ? OP_UNWIND_PENDING
+				                                    : OP_UNWIND_CUT;
+			}
+		}
 		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
 			continue;
 		if (rule->flags & OP_UNWIND_RULE_ROOT ||

@@ -46,6 +46,12 @@ struct op_unwind_space {
 	enum op_runtime_step (*step_runtime)(struct op_unwind_space *space,
 	                                     struct op_unwind_position *position, uint32_t max,
 	                                     struct op_stack_trace *trace);
+	/*
+	 * Finds the index with the call sites of a file that defers them, and starts to build it.
+	 * With neither an index nor a cause, callers in that file are not checked. May be NULL.
+	 */
+	struct op_unwind_target (*find_calls)(struct op_unwind_space *space,
+	                                      const struct op_mapping *mapping);
 	/* Unless NULL, gets the stack pointer of each frame that has one, at the frame's index. */
 	uint64_t *stack_pointers;
 	/* The sample's, or NULL. They may hold the stack of a goroutine. */

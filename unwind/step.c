@@ -98,24 +98,82 @@ static bool step_by_frame_pointer(struct walk *walk)
 	return true;
 }
 
-/*
- * For a leaf without rows, as in arm64's vDSO. A link register that was left by the leaf's own call
- * points into its own file, and one that it has saved is in its record; any other is its caller.
- */
-static bool step_by_link_register(struct walk *walk, const struct op_mapping *own)
+static int compare_call(const void *key, const void *item)
+{
+	const uint64_t after = *(const uint64_t *)key;
+	const struct op_call_site *call = item;
+
+	return (after > call->after) - (after < call->after);
+}
+
+static const struct op_call_site *find_call(const struct op_index *index, uint64_t after)
+{
+	return index && index->rows.call_count
+	               ? bsearch(&after, index->rows.calls, index->rows.call_count,
+	                         sizeof(*index->rows.calls), compare_call)
+	               : NULL;
+}
+
+static bool leads_to(const struct op_call_site *call, uint64_t offset)
+{
+	return offset >= call->first && offset < call->end;
+}
+
+/* Returns a leaf's link register, or 0 if it has none, or has saved it in its record. */
+static uint64_t unsaved_link(struct walk *walk)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
 	uint64_t saved;
 
-	if (!machine->link_register || !walk->exact || !(walk->known & BIT(OP_ARM64_LR)))
-		return false;
+	if (walk->link || !machine->link_register || !walk->exact ||
+	    !(walk->known & BIT(OP_ARM64_LR)))
+		return 0;
 	const uint64_t lr = strip_signature(walk, walk->regs[OP_ARM64_LR]);
 
-	if (!lr || (lr >= own->start && lr < own->end) ||
-	    (read_word(walk, walk->regs[machine->fp] + WORD, &saved) &&
-	     strip_signature(walk, saved) == lr))
+	return read_word(walk, walk->regs[machine->fp] + WORD, &saved) &&
+	                       strip_signature(walk, saved) == lr
+	               ? 0
+	               : lr;
+}
+
+/* Whether an address is in the leaf's file, and has no rules either. */
+static bool may_be_own(const struct op_unwind_target *code, uint64_t lr)
+{
+	const struct op_mapping *own = code->mapping;
+	const uint64_t offset = lr - own->start + own->offset - 1;
+
+	if (lr <= own->start || lr > own->end)
 		return false;
-	walk->known &= BIT(machine->fp);
+	const struct op_unwind_rule *rule =
+		offset <= UINT32_MAX ? op_unwind_table_find(&code->index->rows, (uint32_t)offset)
+				     : NULL;
+
+	return !rule || rule->flags & OP_UNWIND_RULE_GUESS;
+}
+
+bool op_unwind_needs_calls(struct walk *walk, const struct op_unwind_target *code)
+{
+	return code->index && code->mapping && may_be_own(code, unsaved_link(walk));
+}
+
+/*
+ * For a leaf without rows, as in arm64's vDSO. Its link register is its caller, unless its own call
+ * has left it there. Where that may be so, the call must lead to the leaf, from outside it.
+ */
+static bool step_by_link_register(struct walk *walk, const struct op_unwind_target *code)
+{
+	const uint64_t lr = unsaved_link(walk);
+	const uint64_t bias = code->mapping->start - code->mapping->offset;
+
+	if (!lr)
+		return false;
+	if (may_be_own(code, lr)) {
+		const struct op_call_site *call = find_call(walk->calls, lr - bias);
+
+		if (!call || !leads_to(call, walk->pc - bias) || leads_to(call, lr - bias - 1))
+			return false;
+	}
+	walk->known &= BIT(walk->unwinder->machine->fp);
 	walk->pc = lr;
 	return true;
 }
@@ -287,7 +345,7 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 		                   : by_pointer && step_by_chain(walk);
 	}
 	if (flags & OP_UNWIND_RULE_GUESS && code->index && code->mapping) {
-		if (step_by_link_register(walk, code->mapping))
+		if (step_by_link_register(walk, code))
 			return true;
 		walk->skipped = seems_frameless(walk, code);
 	}
@@ -302,25 +360,15 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	return step_by_chain(walk);
 }
 
-static int compare_call(const void *key, const void *item)
-{
-	const uint64_t after = *(const uint64_t *)key;
-	const struct op_call_site *call = item;
-
-	return (after > call->after) - (after < call->after);
-}
-
 bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,
                           const struct op_frame *callee)
 {
-	if (!index || !index->rows.call_count || caller->role != OP_FRAME_RETURN)
+	if (!index || !index->rows.call_count)
 		return true;
-	const struct op_call_site *call =
-		bsearch(&caller->offset, index->rows.calls, index->rows.call_count, sizeof(*call),
-	                compare_call);
+	const struct op_call_site *call = find_call(index, caller->offset);
 	const uint64_t inside = callee->offset - (callee->role == OP_FRAME_RETURN);
 
 	if (!call || !call->end || callee->role == OP_FRAME_UNKNOWN)
 		return call;
-	return callee->image == caller->image && inside >= call->first && inside < call->end;
+	return callee->image == caller->image && leads_to(call, inside);
 }

@@ -30,6 +30,8 @@ struct walk {
 	uint32_t outer;   /* an offset in that caller, or 0 */
 	bool descheduled; /* a frame had OP_UNWIND_RULE_SCHEDULER */
 	uint64_t known;   /* a bit for each of `regs` */
+	const struct op_index
+		*calls; /* of the current frame, once they have been needed; or NULL */
 	struct op_cut_evidence seen;
 	const struct op_sections *sections; /* NULL once their goroutine has been entered */
 	struct op_capture goroutine;        /* takes the place of `capture` then */
@@ -73,6 +75,9 @@ static inline bool step_by_chain(struct walk *walk)
 /* Moves to the caller of a frame in `code`, by any means. Returns false if there is none. */
 bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code);
+
+/* Whether the step from a leaf without rules needs the walk's `calls`. */
+bool op_unwind_needs_calls(struct walk *walk, const struct op_unwind_target *code);
 
 /* Whether a call that could lead to `callee` ends at `caller`, as far as the index tells. */
 bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,

@@ -6,6 +6,7 @@
 #include "elf/worker/jobs.h"
 #include "elf/worker/symbol_ranges.h"
 #include "elf/worker/unwind_table.h"
+#include "elf/worker/x86_functions.h"
 #include "elf/worker_protocol.h"
 
 struct contents {
@@ -15,6 +16,7 @@ struct contents {
 	struct op_other_frames others;
 	struct op_gaps gaps;
 	struct op_call_list calls;
+	bool defers_calls;
 	struct op_unwind_row_list rows;
 	struct op_text strings;
 };
@@ -68,6 +70,7 @@ static int write_contents(struct op_index_header *header, const struct contents 
 	header->row_count = (uint32_t)rows->offsets.count;
 	header->call_count = (uint32_t)contents->calls.count;
 	header->flags |= contents->gaps.bytes > OP_GAP_BYTES_USUAL ? OP_INDEX_LACKS_RULES : 0;
+	header->flags |= contents->defers_calls ? OP_INDEX_DEFERS_CALLS : 0;
 	header->string_bytes = (uint32_t)contents->strings.size;
 	for (size_t i = 0; i < ARRAY_SIZE(pieces) && result == 0; i++)
 		result = op_worker_write(output, pieces[i].bytes, pieces[i].size, err);
@@ -79,9 +82,10 @@ static bool derive_rules(struct contents *contents, const struct op_elf *image,
 {
 	struct op_x86_frames *derived = &contents->others.derived;
 
-	return op_x86_listing_make(&derived->listing, image, frames, &contents->gaps, *symbols) &&
-	       op_x86_frames_derive(derived) &&
-	       op_call_sites_find(&contents->calls, image, derived);
+	return op_gaps_find(&contents->gaps, image, frames) &&
+	       (image->header.e_machine != EM_X86_64 ||
+	        (op_x86_listing_make(&derived->listing, image, frames, &contents->gaps, *symbols) &&
+	         op_x86_frames_derive(derived)));
 }
 
 static bool make_rows(struct contents *contents, const struct op_elf *image,
@@ -91,9 +95,7 @@ static bool make_rows(struct contents *contents, const struct op_elf *image,
 
 	others->go = (struct op_go_frames){ image, &contents->go };
 	return op_special_frames_find(&others->special, image, frames, *symbols) &&
-	       op_go_frames_prepare(&others->go) && op_gaps_find(&contents->gaps, image, frames) &&
-	       (image->header.e_machine != EM_X86_64 ||
-	        derive_rules(contents, image, frames, symbols)) &&
+	       op_go_frames_prepare(&others->go) &&
 	       op_unwind_table_make(&contents->rows, image, frames, others);
 }
 
@@ -101,6 +103,7 @@ static bool make_contents(struct contents *contents, const struct op_input *inpu
                           const struct op_symbol_walk *symbols)
 {
 	const struct op_elf *image = &input->image;
+	const struct op_x86_frames *derived = &contents->others.derived;
 	AUTO_EH_FRAME struct op_eh_frame frames = { 0 };
 
 	contents->go = op_go_table_find(image);
@@ -112,7 +115,19 @@ static bool make_contents(struct contents *contents, const struct op_input *inpu
 	                             *symbols) ||
 	     !op_ranges_of_objects(&contents->objects, &contents->strings, image, *symbols)))
 		return false;
-	return !(wanted & OP_INDEX_UNWIND) || make_rows(contents, image, &frames, symbols);
+	const bool lacks_symbols = wanted & OP_INDEX_SYMBOLS && !symbols->has_symtab;
+	const bool for_stacks = wanted & (OP_INDEX_UNWIND | OP_INDEX_CALLS);
+
+	if (((lacks_symbols || for_stacks) && !derive_rules(contents, image, &frames, symbols)) ||
+	    (lacks_symbols && !op_x86_functions_add(&contents->functions, derived)) ||
+	    (wanted & OP_INDEX_UNWIND && !make_rows(contents, image, &frames, symbols)))
+		return false;
+	if (!for_stacks)
+		return true;
+	contents->defers_calls =
+		!(wanted & OP_INDEX_CALLS) && op_call_sites_can_wait(image, derived);
+	return contents->defers_calls ||
+	       op_call_sites_find(&contents->calls, image, &frames, derived);
 }
 
 int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct op_error *err)

@@ -1,14 +1,11 @@
-/* Calls are searched for byte by byte. That finds some that are none, but misses no real one. */
 #include "elf/worker/call_sites.h"
 
+#include "elf/worker/callee_extent.h"
 #include "elf/worker/x86_decoder.h"
 
-/* The search reads all of a file's code. It goes further where many rules have been derived. */
-#define CODE_MAX (512 * KIB)
-#define DERIVED_CODE_MAX (4 * MIB)
-
 enum {
-	MANY_STEPS = 256,
+	LITTLE_CODE = 64 * KIB,
+	BYTES_PER_STEP = 16, /* with a derived rule for so many, a quarter of the code has them */
 	DIRECT_CALL = 0xe8,
 	GROUP_5 = 0xff, /* with a 2 in the middle of the next byte, an indirect call */
 };
@@ -31,9 +28,11 @@ static bool add_call(struct op_call_list *calls, struct op_call_site call)
 	return true;
 }
 
-static bool search(struct op_call_list *calls, const struct op_elf *image, const GElf_Phdr *segment,
-                   const struct op_x86_frames *derived)
+/* Goes byte by byte. That finds some calls that are none, but misses no real one. */
+static bool search_x86(struct op_call_list *calls, struct op_callees *callees,
+                       const GElf_Phdr *segment)
 {
+	const struct op_elf *image = callees->image;
 	const struct op_cursor all = op_elf_bytes(image, segment->p_offset, segment->p_filesz);
 
 	for (size_t at = 0; at + 1 < all.left; at++) {
@@ -57,12 +56,7 @@ static bool search(struct op_call_list *calls, const struct op_elf *image, const
 			                                (uint64_t)(int32_t)op_cursor_u32(&code),
 			                        &target))
 				continue;
-			const uint32_t callee = op_x86_listing_find(&derived->listing, target);
-
-			if (callee != OP_X86_ELSEWHERE) {
-				call.first = derived->facts[callee].first;
-				call.end = derived->facts[callee].end;
-			}
+			op_callee_extent(callees, target, &call);
 		}
 		if (!add_call(calls, call))
 			return false;
@@ -70,31 +64,74 @@ static bool search(struct op_call_list *calls, const struct op_elf *image, const
 	return true;
 }
 
-bool op_call_sites_find(struct op_call_list *calls, const struct op_elf *image,
-                        const struct op_x86_frames *derived)
+static bool search_arm64(struct op_call_list *calls, struct op_callees *callees,
+                         const GElf_Phdr *segment)
 {
-	const uint64_t max = derived->listing.count < MANY_STEPS ? CODE_MAX : DERIVED_CODE_MAX;
+	struct op_cursor code = op_elf_bytes(callees->image, segment->p_offset, segment->p_filesz);
+
+	for (uint64_t at = 0; code.left >= 4; at += 4) {
+		const uint32_t word = op_cursor_u32(&code);
+		struct op_call_site call = { (uint32_t)(segment->p_offset + at + 4) };
+		uint64_t target;
+
+		if (!op_arm64_is_direct_call(word) && !op_arm64_is_indirect_call(word))
+			continue;
+		if (op_arm64_is_direct_call(word) &&
+		    op_elf_code_offset(callees->image,
+		                       segment->p_vaddr + at +
+		                               (uint64_t)op_arm64_distance(word, 0, 26),
+		                       &target))
+			op_callee_extent(callees, target, &call);
+		if (!OP_VECTOR_PUSH(calls, call))
+			return false;
+	}
+	return true;
+}
+
+/* Returns 0 if the calls cannot be listed. */
+static uint64_t code_bytes(const struct op_elf *image)
+{
 	struct op_instruction nop;
 	uint64_t bytes = 0;
 	uint64_t end = 0;
 
 	/* Without the decoder, the list would lack the indirect calls. */
-	if (op_x86_decode(op_cursor_over("\x90", 1), true, &nop) < 0)
-		return true;
+	if (image->header.e_machine == EM_X86_64
+	            ? op_x86_decode(op_cursor_over("\x90", 1), true, &nop) < 0
+	            : image->header.e_machine != EM_AARCH64)
+		return 0;
 	for (uint32_t i = 0; i < image->segment_count; i++) {
 		const GElf_Phdr *segment = &image->segments[i];
 
 		if (!(segment->p_flags & PF_X))
 			continue;
-		if (segment->p_offset < end || segment->p_offset > INT32_MAX ||
-		    segment->p_filesz > max - bytes)
-			return true;
+		if (segment->p_offset < end || segment->p_offset > UINT32_MAX ||
+		    segment->p_filesz > UINT32_MAX - segment->p_offset)
+			return 0;
 		bytes += segment->p_filesz;
 		end = segment->p_offset + segment->p_filesz;
 	}
-	for (uint32_t i = 0; i < image->segment_count; i++)
-		if (image->segments[i].p_flags & PF_X &&
-		    !search(calls, image, &image->segments[i], derived))
-			return false;
-	return true;
+	return bytes;
+}
+
+bool op_call_sites_can_wait(const struct op_elf *image, const struct op_x86_frames *derived)
+{
+	return code_bytes(image) >
+	       MAX(LITTLE_CODE, (uint64_t)derived->listing.count * BYTES_PER_STEP);
+}
+
+bool op_call_sites_find(struct op_call_list *calls, const struct op_elf *image,
+                        const struct op_eh_frame *frames, const struct op_x86_frames *derived)
+{
+	struct op_callees callees = { image, frames, derived };
+	const uint32_t count = code_bytes(image) ? image->segment_count : 0;
+	bool ok = true;
+
+	for (uint32_t i = 0; ok && i < count; i++)
+		if (image->segments[i].p_flags & PF_X)
+			ok = image->header.e_machine == EM_X86_64
+			             ? search_x86(calls, &callees, &image->segments[i])
+			             : search_arm64(calls, &callees, &image->segments[i]);
+	op_map_free(&callees.ends);
+	return ok && !callees.failed;
 }

@@ -10,6 +10,9 @@ struct op_call_list {
 	size_t capacity;
 };
 
-/* For x86-64. A file with much code gets no list. Returns false when out of memory. */
+/* Whether the search, which reads all of the code, is better left until a stack needs it. */
+bool op_call_sites_can_wait(const struct op_elf *image, const struct op_x86_frames *derived);
+
+/* Finds none but for x86-64 and arm64. Returns false when out of memory. */
 bool op_call_sites_find(struct op_call_list *calls, const struct op_elf *image,
-                        const struct op_x86_frames *derived);
+                        const struct op_eh_frame *frames, const struct op_x86_frames *derived);

@@ -20,5 +20,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	write_elf(&file,
 	          &(struct test_elf){ EM_X86_64, symbols, NULL, data, MIN(size, CODE_SIZE) });
 	index_and_use(&file);
+	/* Without symbols, functions are found in the code; of arm64's, only the calls are read. */
+	for (int i = 0; i < 2; i++) {
+		file.size = 0;
+		write_elf(&file, &(struct test_elf){ i ? EM_AARCH64 : EM_X86_64, .code = data,
+		                                     MIN(size, CODE_SIZE) });
+		index_and_use(&file);
+	}
 	return 0;
 }

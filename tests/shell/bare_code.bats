@@ -83,7 +83,7 @@ build() {
 	grep -E "^# Unknown caller: [0-9.]+% of the profile, in $PWD/program" "$MNT/profile/top"
 }
 
-@test "fp mode takes no caller from data that a leaf's frame pointer points at" {
+@test "fp mode takes no caller from data that a leaf's frame pointer points at, in a large file" {
 	# The false record names a place in `caller` that follows no call, and leads on to the real one.
 	build program -fno-omit-frame-pointer <<-'END'
 		.globl outer
@@ -92,10 +92,24 @@ build() {
 		1:	dec %rdi; jnz 1b
 			mov -16(%rsp), %rbp; ret
 			.cfi_endproc
+			.skip 5 << 20, 0xcc
 	END
 	configure backtrace_mode=fp
 	profile ./program
 	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' 'outer'
+}
+
+@test "a frame pointer that passes over a caller cuts the stack, in a large file" {
+	# No rules are derived for so long a stretch, and `outer` hides its return address.
+	build program -fno-omit-frame-pointer <<-'END'
+		.globl outer
+		outer:	push $0
+		1:	dec %rdi; jnz 1b
+			pop %rax; ret
+			.skip 5 << 20, 0xcc
+	END
+	profile ./program
+	stacks_match 100 '^\[cut\];outer' 'outer'
 }
 
 @test "a coroutine's stack is cut at its base, in any mode" {
@@ -135,6 +149,21 @@ build() {
 	wait_for has_sampled 50
 	configure enable=0
 	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
+}
+
+@test "so does a library's, if it is copied during the run" {
+	cc -O1 -shared -fPIC -Dmain=remap -o libmoved.so "$ROOT/tests/workloads/remapper.c"
+	cc -o program -x c - -L. -lmoved -Wl,-rpath,"$PWD" <<<'int remap(int, char **);
+		int main(int count, char **arguments) { return remap(count, arguments); }'
+	mount_for_stacks
+	mkfifo go
+	spawn sh -c 'read -r _ <go; exec ./program 30000' >moved
+	configure start_on_exec=0 "pids=$PID" enable=1
+	echo >go
+	wait_for has_sampled 150
+	configure enable=0
+	stacks_match 100 '^_start;.*;remap;outer[^;]*;inner' 'inner'
+	run -1 grep -F '[anon]' "$MNT/profile/top"
 }
 
 has_sampled() {

@@ -45,9 +45,17 @@ load ../stack_helpers
 		stacks_match 100 '(;main|^[^;]+;[^;]+);work;(qsort;)?(__)?qsort_r(;|$)' 'qsort_r'
 		stacks_match 100 ';work;snprintf;vsnprintf;vfprintf(;|$)' ';vfprintf'
 	done
+	strip program-pie
+	profile ./program-pie
+	run -1 grep -F '[unknown]' "$MNT/profile/folded"
+	nm program-static | awk '$2 ~ /^[TtWw]$/ { sub(/^0*4/, "", $1); sub(/^0*/, "", $1); print $1 }' >starts
 	strip program-static
 	profile ./program-static
-	stacks_match 98 '^\[(unknown|program)'
+	stacks_match 98 '^\[program'
+	# Each function that is found in the instructions had a symbol.
+	grep -oP 'static\+0x\K\w+' "$MNT/profile/folded" | sort -u >found
+	assert_between "$(wc -l <found)" 8 200
+	assert_eq "$(grep -vxFf starts found)" ""
 }
 
 @test "stacks through OpenSSL's AES-GCM are whole" {

@@ -373,6 +373,77 @@ static void a_derived_caller_must_follow_a_call_that_leads_here(void **state)
 	play(.chain = CHAIN(IN(LEAF), direct + 1), CUT(LEAF, 0), .cause = OP_CAUSE_BAD_CALLER);
 }
 
+static void a_frame_pointer_may_not_pass_over_the_function_that_was_called(void **state)
+{
+	static const uint8_t framed[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd0, 0x5d, 0xc3 };
+	static const uint8_t jumping[] = { 0x55, 0x48, 0x89, 0xe5, 0x5d, 0x90, 0xff, 0xe0 };
+	AUTO_TEXT struct op_text frames = { 0 };
+	uint8_t code[CODE_SIZE] = { 0 };
+	STAGE(EM_X86_64);
+
+	memcpy(code + (FRAMED - CODE_AT), framed, sizeof(framed));
+	memcpy(code + (BARE - CODE_AT), jumping, sizeof(jumping));
+	const uint64_t to_framed = put_call(code, ENTRY, FRAMED);
+	const uint64_t to_jumping = put_call(code, ENTRY + 16, BARE);
+
+	add_cie(&frames, EM_X86_64);
+	add_fde(&frames, ENTRY, 0x100, BYTES(DW_CFA_undefined, 16));
+	add_fde(&frames, FRAMED, sizeof(framed), BYTES(DW_CFA_def_cfa_register, 6));
+	add_fde(&frames, BARE, sizeof(jumping), BYTES(DW_CFA_def_cfa_register, 6));
+	op_index_free(stage.index);
+	stage.index =
+		index_elf(*state, &(struct test_elf){ .eh_frame = &frames, code, sizeof(code) });
+	if (!stage.index->rows.call_count) {
+		print_message("needs Zydis\n");
+		skip();
+	}
+	play(IN(JIT), WORD_AT(0), .stack = WORDS(0, to_framed), CUT(JIT),
+	     .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(JIT), WORD_AT(0), .stack = WORDS(0, to_jumping), ROOT(JIT, ENTRY));
+}
+
+#define ARM64_BL(from, to) (0x94000000 | (((to) - (from)) / 4 & 0x3ffffff))
+#define WORD_OF(offset) [((offset)-CODE_AT) / 4]
+
+static void arm64_callers_must_follow_a_call_that_leads_here(void **state)
+{
+	const uint32_t ret = 0xd65f03c0, blr = 0xd63f0000, br = 0xd61f0000, cbz_ahead = 0xb4000040;
+	/* UNDESCRIBED and ODD have no rules. The first calls the second, which calls LEAF. */
+	const uint32_t code[CODE_SIZE / 4] = {
+		WORD_OF(ENTRY) = ARM64_BL(ENTRY, FRAMED),
+		ARM64_BL(ENTRY + 4, BARE),
+		blr,
+		WORD_OF(FRAMED + 0x3c) = blr,
+		WORD_OF(FRAMED + 0xfc) = ret,
+		WORD_OF(BARE) = br,
+		WORD_OF(LEAF + 0xfc) = ret,
+		WORD_OF(ODD) = cbz_ahead,
+		ret,
+		ARM64_BL(ODD + 8, LEAF),
+		WORD_OF(ODD + 0xfc) = ret,
+		WORD_OF(UNDESCRIBED) = ARM64_BL(UNDESCRIBED, ODD),
+	};
+	const uint64_t after = LOAD + ENTRY + 4;
+	AUTO_TEXT struct op_text frames = { 0 };
+	STAGE(EM_AARCH64);
+
+	add_cie(&frames, EM_AARCH64);
+	describe_arm64(&frames);
+	add_fde(&frames, LEAF, 0x100, BYTES(DW_CFA_nop));
+	op_index_free(stage.index);
+	stage.index = index_elf(*state, &(struct test_elf){ EM_AARCH64, NULL, &frames,
+	                                                    (const uint8_t *)code, sizeof(code) });
+	play(IN(JIT), WORD_AT(0), 0, WORDS(0, after), CUT(JIT), .cause = OP_CAUSE_BAD_CALLER);
+	play(IN(JIT), WORD_AT(0), 0, WORDS(0, after + 4), ROOT(JIT, ENTRY));
+	play(IN(JIT), WORD_AT(0), 0, WORDS(0, after + 8), ROOT(JIT, ENTRY));
+	play(IN(JIT), WORD_AT(0), 0, WORDS(0, after + 12), CUT(JIT), .cause = OP_CAUSE_BAD_CALLER);
+	/* A leaf's link register is its caller also in its own file, unless it made that call. */
+	play(IN(ODD), WORD_AT(0), IN(FRAMED), WORDS(0, after, 0, 0), ROOT(ODD, FRAMED, ENTRY));
+	play(IN(ODD), WORD_AT(0), LOAD + UNDESCRIBED + 4, WORDS(0, after + 8),
+	     ROOT(ODD, UNDESCRIBED, ENTRY));
+	play(IN(ODD), WORD_AT(0), LOAD + ODD + 12, WORDS(0, after + 8), ROOT(ODD, ENTRY));
+}
+
 static void a_guess_from_a_frameless_leaf_shows_its_gap(void **state)
 {
 	STAGE(EM_X86_64);
@@ -409,6 +480,8 @@ int main(void)
 		cmocka_unit_test(power_chains_lose_their_stale_entry),
 		cmocka_unit_test(rules_after_a_terminator_are_used),
 		cmocka_unit_test(a_derived_caller_must_follow_a_call_that_leads_here),
+		cmocka_unit_test(a_frame_pointer_may_not_pass_over_the_function_that_was_called),
+		cmocka_unit_test(arm64_callers_must_follow_a_call_that_leads_here),
 		cmocka_unit_test(a_guess_from_a_frameless_leaf_shows_its_gap),
 		cmocka_unit_test(rules_do_not_outlive_their_index),
 	};
