@@ -33,7 +33,7 @@ static int open_of(uint32_t pid, const char *name)
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Reads only what the process could. Returns false if it has gone. */
+/* Unless the file is trusted, reads only what the process could. Returns false if it has gone. */
 static bool read_as_process(const struct op_source_origin *origin, struct op_source_file *file)
 {
 	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
@@ -54,7 +54,6 @@ static void read_as_daemon(struct op_source_file *file)
 {
 	AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	file->is_trusted = true;
 	op_source_files_read(root, -1, FILE_BYTES_MAX, file, 1);
 }
 
@@ -79,7 +78,7 @@ static void find(struct op_async *async)
 	struct op_namesakes *namesakes = CONTAINER_OF(async, struct op_namesakes, async);
 	const struct op_source_origin *origin = &namesakes->origin;
 	const bool confined = async->symbolizer->shared;
-	struct op_source_file file = { namesakes->path };
+	struct op_source_file file = { namesakes->path, .is_trusted = !confined };
 	struct op_name_hashes names = { 0 };
 
 	if (!read_as_process(origin, &file) && !confined)

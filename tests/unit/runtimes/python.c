@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "runtimes/python/definitions.h"
+#include "runtimes/walk_thread.h"
 #include "tests/unit/runtimes/python_memory.h"
 #include "tests/unit/unit.h"
 
@@ -187,6 +188,26 @@ static void names_past_the_budget_are_unknown_until_there_is_room(void **state U
 	assert_string_equal(frames(), "second (second.py):1,first (first.py):1|");
 }
 
+static void a_reader_finds_its_thread_before_any_symbol_is_known(void **state UNUSED)
+{
+	struct builder *builder = start(11, false);
+	const uint64_t pthread = new_object(builder, OP_GLIBC_SPECIFIC_POINTER + 8);
+	struct op_walk *reader = &rig.process.walk;
+
+	call(builder, code_in(builder, "f", "/a/b.py", 10), 0, true);
+	put(builder, builder->thread + builder->at[OP_PY_THREAD_ID], pthread, 8);
+	put(builder, pthread + OP_GLIBC_TID, 77, 4);
+	put(builder, pthread + OP_GLIBC_SPECIFIC + 24, builder->thread, 8);
+	rig.process.target.addresses[OP_PY_RUNTIME] = 0;
+	assert_string_equal(frames(), "");
+	reader->thread_pointer = 0;
+	reader->tid = 77;
+	reader->robust_list = pthread + OP_GLIBC_ROBUST_LIST;
+	python()->walk(reader);
+	assert_int_equal(rig.process.state.frames, 1);
+	assert_int_equal(rig.process.state.end, OP_CAPTURED_WHOLE);
+}
+
 static void assert_defines(uint32_t minor, const char *source, const char *const *wanted)
 {
 	struct op_name_hashes names = { 0 };
@@ -236,6 +257,7 @@ int main(void)
 		cmocka_unit_test(line_tables_stop_coming_and_lines_do_not),
 		cmocka_unit_test(a_broken_chain_gives_no_frames),
 		cmocka_unit_test(a_source_has_the_names_of_its_code_objects),
+		cmocka_unit_test(a_reader_finds_its_thread_before_any_symbol_is_known),
 		cmocka_unit_test(limits_cut_the_outer_frames),
 		cmocka_unit_test(names_past_the_budget_are_unknown_until_there_is_room),
 	};
