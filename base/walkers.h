@@ -33,6 +33,8 @@ struct op_walkers {
 	           const void *process, struct op_error *err);
 	void (*clear)(struct op_walkers *walkers, uint32_t pid);
 	uint32_t counters; /* as bits: those whose samples a walker can run at */
+	/* Says why a counter is not among them. */
+	const char *(*why_not)(const struct op_walkers *walkers, uint32_t counter);
 	/* The same without BPF, by sources/readers/. Every call must have the same `walker`. */
 	int (*set_reader)(struct op_walkers *walkers, uint32_t pid,
 	                  const struct op_host_walker *walker, const void *process,

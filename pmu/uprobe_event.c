@@ -24,9 +24,10 @@ struct op_uprobe_event {
 	uint64_t id;
 	/*
 	 * An event that counts nothing. While it is open the kernel refuses to remove the
-	 * definition, which tells other daemons that it is not stale. It also holds the filter.
+	 * definition, which tells other daemons that it is not stale.
 	 */
 	int anchor;
+	int filter_anchor; /* another, as an event holds only one program; or -1 */
 };
 
 /* ---- Definitions */
@@ -132,8 +133,13 @@ static void *open_anchor(void *argument)
 
 	event->anchor = options->everywhere ? op_perf_open(&attr, -1, (int)options->cpu, -1, 0)
 	                                    : op_perf_open(&attr, 0, -1, -1, 0);
-	if (event->anchor >= 0 && options->cgroup >= 0)
-		anchoring->filter_result = attach_cgroup_filter(event->anchor, options->cgroup);
+	if (event->anchor < 0 || options->cgroup < 0)
+		return NULL;
+	event->filter_anchor = op_perf_open(&attr, 0, -1, -1, 0);
+	anchoring->filter_result =
+		event->filter_anchor < 0
+			? event->filter_anchor
+			: attach_cgroup_filter(event->filter_anchor, options->cgroup);
 	return NULL;
 }
 
@@ -210,7 +216,7 @@ int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu
 
 	if (!made)
 		return op_fail_memory(err);
-	*made = (struct op_uprobe_event){ .definitions = -1, .anchor = -1 };
+	*made = (struct op_uprobe_event){ .definitions = -1, .anchor = -1, .filter_anchor = -1 };
 
 	const int result = set_up(&(struct anchoring){ made, options }, pmu, evsel, err);
 
@@ -226,10 +232,16 @@ uint64_t op_uprobe_event_id(const struct op_uprobe_event *event)
 	return event->id;
 }
 
+int op_uprobe_event_attach(const struct op_uprobe_event *event, int program)
+{
+	return ioctl(event->anchor, PERF_EVENT_IOC_SET_BPF, program) < 0 ? op_negative(errno) : 0;
+}
+
 void op_uprobe_event_free(struct op_uprobe_event *event)
 {
 	if (!event)
 		return;
+	op_close(&event->filter_anchor);
 	op_close(&event->anchor);
 
 	const uint64_t deadline = op_now() + REMOVAL_WAIT_NS;

@@ -25,6 +25,8 @@ int op_uprobe_event_new(struct op_uprobe_event **event, const struct op_pmu *pmu
                         struct op_error *err);
 /* The `config` of its events, whose type is PERF_TYPE_TRACEPOINT. */
 uint64_t op_uprobe_event_id(const struct op_uprobe_event *event);
+/* Has one BPF program run at every hit, before any sample. Returns 0 or -errno. */
+int op_uprobe_event_attach(const struct op_uprobe_event *event, int program);
 /* Removes the definition, so its events must have been closed. Accepts NULL. */
 void op_uprobe_event_free(struct op_uprobe_event *event);
 

@@ -99,6 +99,7 @@ struct op_run_stats {
 	uint64_t lost_ring;   /* in per-CPU rings: missing from profiles too */
 	uint64_t lost_buffer; /* in the event buffer: profiles have them */
 	uint64_t received;
+	uint64_t lost_in_bpf;   /* the part of lost_ring that fell inside other BPF code */
 	uint64_t lost_sideband; /* records of forks, execs and mappings */
 	bool lost_is_bound;     /* lost_ring includes samples of tasks that were not targets */
 	bool keeps_buffer;      /* buffer_size is not 0 */

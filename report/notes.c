@@ -136,23 +136,33 @@ static void format_kept_notes(struct op_text *text, const char *prefix,
 	}
 }
 
+static void note_lost(struct op_text *text, const char *prefix, const struct op_run_stats *stats,
+                      uint64_t lost, uint64_t taken, const char *cause)
+{
+	if (!lost)
+		return;
+	start_note(text, prefix, "Lost");
+	op_text_add(text, stats->lost_is_bound ? "at most " : "");
+	format_share(text, lost, taken);
+	op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", lost, cause);
+}
+
 void op_format_run_notes(struct op_text *text, const char *prefix, const struct op_run_stats *stats)
 {
 	uint64_t taken = stats->lost_ring;
 
 	for (uint32_t i = 0; i < OP_COUNTERS; i++)
 		taken += stats->counters[i].samples;
-	if (stats->lost_ring) {
-		start_note(text, prefix, "Lost");
-		op_text_add(text, stats->lost_is_bound ? "at most " : "");
-		format_share(text, stats->lost_ring, taken);
-		op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", stats->lost_ring,
-		               stats->replay
-		                       ? "were lost when the recording was made; record again "
-		                         "with larger buffers"
-		                       : "overflowed the per-CPU buffers; raise cpu_buffer_size "
-		                         "or sample less often");
-	}
+	const uint64_t in_bpf = MIN(stats->lost_in_bpf, stats->lost_ring);
+
+	note_lost(text, prefix, stats, stats->lost_ring - in_bpf, taken,
+	          stats->replay ? "were lost when the recording was made; record again with larger "
+	                          "buffers"
+	                        : "overflowed the per-CPU buffers; raise cpu_buffer_size or sample "
+	                          "less often");
+	note_lost(text, prefix, stats, in_bpf, taken,
+	          "fell inside other BPF code, where the kernel drops those that have a BPF "
+	          "program; write a size to backtrace_bytes, and off to runtime_frames");
 	if (stats->lost_sideband) {
 		start_note(text, prefix, "Lost");
 		op_format_counted(text, stats->lost_sideband, "record");

@@ -1,9 +1,9 @@
 sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
-  sources_skeletons += custom_target('sampler', input: 'bpf/sampler.bpf.c', kwargs: bpf_skeleton)
-  sources_skeletons += custom_target('host_sampler', input: 'bpf/host_sampler.bpf.c',
-    kwargs: bpf_skeleton)
+  foreach name : ['host_sampler', 'host_timer', 'probe', 'sampler', 'timer']
+    sources_skeletons += custom_target(name, input: 'bpf' / name + '.bpf.c', kwargs: bpf_skeleton)
+  endforeach
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
     kwargs: bpf_skeleton)
 endif
@@ -17,6 +17,7 @@ sources_lib = static_library('sources',
   'live/attrs.c',
   'live/bpf.c',
   'live/bpf_events.c',
+  'live/bpf_records.c',
   'live/cgroup_members.c',
   'live/counts.c',
   'live/dither.c',

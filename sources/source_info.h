@@ -26,7 +26,6 @@ enum op_source_caveat {
 	OP_CAVEAT_UPROBE_EVERYWHERE = 1 << 8, /* the kernel cannot keep it to the targets */
 	OP_CAVEAT_MEMBERS_ENTERED = 1 << 9, /* tasks entered the cgroup, and got its uprobes late */
 	OP_CAVEAT_MEMBERS_UNKNOWN = 1 << 10, /* some of the cgroup's tasks may lack its uprobes */
-	OP_CAVEAT_BPF_MISSED = 1 << 16,      /* samples inside other BPF code were dropped */
 	OP_CAVEAT_REOPEN_FAILED = 1 << 17,   /* an event could not be replaced during the run */
 	OP_CAVEAT_NO_PATHS = 1 << 20, /* the BPF program that reads paths could not be loaded */
 };
@@ -43,6 +42,7 @@ struct op_source_info {
 	uint64_t first_time;
 	uint64_t last_time;
 	uint64_t lost_sideband;
+	uint64_t lost_in_bpf;      /* those of the lost samples that fell inside other BPF code */
 	uint32_t grown_copy_bytes; /* of the stack, if more is copied than at the start */
 	const char *no_bpf;        /* why BPF was wanted and is not used; or NULL */
 	bool lost_is_bound;     /* the rings also hold records that are not the targets' samples */

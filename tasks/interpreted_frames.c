@@ -99,7 +99,8 @@ static enum op_cause why_missing(struct op_tasks *tasks, const struct op_interpr
 	op_runtime_note(
 		&tasks->runtime_notes, "%s has native frames only at counter %u: %s.",
 		interpreter->build.language->name, (unsigned)sample->counter,
-		by_bpf ? "no BPF program can run at a tracepoint, a uprobe or a precise event"
+		by_bpf ? tasks->interpreters.walkers->why_not(tasks->interpreters.walkers,
+	                                                      sample->counter)
 		       : "without BPF frames are read only at a fixed rate of up to 10000hz");
 	return tasks->options.depth ? OP_CAUSE_INTERPRETER_UNREAD : OP_CAUSE_NONE;
 }

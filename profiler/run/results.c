@@ -46,6 +46,7 @@ static void subtract_stats(struct op_run_stats *stats, const struct op_run_stats
 	subtract(&stats->duration_ns, before->duration_ns);
 	subtract(&stats->delivered, before->delivered);
 	subtract(&stats->lost_ring, before->lost_ring);
+	subtract(&stats->lost_in_bpf, before->lost_in_bpf);
 	subtract(&stats->lost_buffer, before->lost_buffer);
 	subtract(&stats->received, before->received);
 	subtract(&stats->lost_sideband, before->lost_sideband);

@@ -109,6 +109,7 @@ static void update_from_info(const struct op_pipeline *pipeline, uint64_t now,
 	}
 	stats->cpus = info->cpus;
 	stats->lost_sideband = info->lost_sideband;
+	stats->lost_in_bpf = info->lost_in_bpf;
 	stats->lost_is_bound = info->lost_is_bound || (plan->pid_count && !plan->live.pid_count);
 }
 

@@ -31,9 +31,6 @@ static const struct {
 	{ OP_CAVEAT_RATE_PER_TASK,
 	  "Whole CPUs may not be sampled, so tasks shorter than one period "
 	  "are missed; mount as root, or raise the rate." },
-	{ OP_CAVEAT_BPF_MISSED,
-	  "Lost samples include those that the kernel dropped inside other BPF code, which no "
-	  "larger buffer keeps; write a size to backtrace_bytes, and off to runtime_frames." },
 	{ OP_CAVEAT_REOPEN_FAILED,
 	  "An event could not be replaced during the run, so samples may be "
 	  "missing; write a size to backtrace_bytes." },

@@ -5,6 +5,8 @@
 
 /* Starts each record's raw data. No timestamp has these high bits. */
 #define OP_BPF_MAGIC 0xb9f0ffffU
+/* The config2 of a run's clocks, which no pointer or small number equals. */
+#define OP_BPF_TIMER_TAG(number) (0xb9f0b9f000000000ULL | (number))
 
 enum {
 	OP_BPF_STACK_BYTES = 256 << 10, /* the most that is copied of a stack */
@@ -17,6 +19,18 @@ enum {
 	OP_BPF_WAIT_SLOTS = 1 << 14,
 };
 
+/*
+ * Where a program runs for a sample. The kernel runs none of an event's own inside another one, or
+ * inside a system call on a map, and then drops the sample. So that place is the last choice.
+ */
+enum op_bpf_hook {
+	OP_BPF_AT_OVERFLOW,
+	OP_BPF_AT_TIMER, /* a clock's, on the tracepoint just before its handler */
+	OP_BPF_AT_UPROBE,
+	OP_BPF_AT_TRACEPOINT, /* the only one whose records follow their sample */
+	OP_BPF_HOOKS,
+};
+
 /* Constant once a program is loaded, so that the verifier drops the code that it rules out. */
 struct op_bpf_config {
 	__u32 pid_namespace; /* the inode of the daemon's; 0 if it is the first */
@@ -25,12 +39,14 @@ struct op_bpf_config {
 	__u32 innermost_bytes; /* to copy of a stack that is over OP_BPF_STACK_BYTES */
 	__u32 has_bystanders;
 	__u32 draws_waits; /* not every context switch has a sample */
+	__u32 hook;        /* enum op_bpf_hook */
+	__u32 timer_tag;   /* tells this run's clocks from others */
+	__u64 ibs_types;   /* as bits, modulo 64: the types of PMU whose samples are precise */
 };
 
 /* What the daemon changes during a run, through shared memory. */
 struct op_bpf_controls {
 	__u64 guessed_bytes; /* to copy of a stack whose top is not known */
-	__u64 own_calls;     /* on maps, by the daemon; a sample that one drops is no target's */
 	/* By a pid's low bits: processes that are sampled only because whole CPUs are. */
 	__u64 bystanders[OP_BPF_BYSTANDER_BITS / 64];
 };
@@ -40,9 +56,11 @@ struct op_bpf_cpu {
 	__u64 refused;   /* records that the ring had no room for */
 	__u64 overflows; /* that the program saw */
 	__u64 gaps;      /* times that one of these did not follow the last directly */
-	__u64 dropped;   /* the overflows that certainly fell in those gaps */
-	__u64 missed;    /* the others that were due in them */
-	__u64 padding[3];
+	__u64 dropped;   /* the overflows in those gaps */
+	__u64 ring;      /* its address in the kernel, once it has been looked up */
+	__u64 ring_head; /* when the last hit of a tracepoint was over */
+	__u64 walkers;   /* threads that are at a uprobe, where they can be preempted */
+	__u64 padding;
 };
 
 enum op_bpf_record_kind {
@@ -51,6 +69,8 @@ enum op_bpf_record_kind {
 	/* Precedes a context switch. `sp` is its site, `wanted` its odds, and `end` 1 if drawn. */
 	OP_BPF_RECORD_WAIT,
 	OP_BPF_RECORD_GOROUTINE, /* a walk that follows it takes its place */
+	/* Ends the records of a tracepoint's hit. `sp` is the ring's head after the hit before. */
+	OP_BPF_RECORD_HIT,
 };
 
 /* Why no more of a stack was wanted. */
@@ -71,5 +91,6 @@ struct op_bpf_record {
 	__u32 offset; /* from sp */
 	__u32 wanted; /* of the whole stack */
 	__u16 kind;   /* enum op_bpf_record_kind */
-	__u16 end;    /* enum op_bpf_stack_end */
+	__u8 end;     /* enum op_bpf_stack_end */
+	__u8 hook;    /* enum op_bpf_hook */
 };

@@ -1,6 +1,6 @@
 /*
  * What every program beside a sample has. Each writes to the sample's ring and then calls the next;
- * the last returns KEEP_SAMPLE, and the kernel writes the sample after their records.
+ * the last returns KEEP_SAMPLE. Their records lie next to the sample: see enum op_bpf_hook.
  */
 #pragma once
 
@@ -51,6 +51,7 @@ static __always_inline bool op_bpf_emit(void *context, struct op_bpf_record *rec
 {
 	record->magic = OP_BPF_MAGIC;
 	record->size = size;
+	record->hook = config.hook;
 
 	const long result =
 		bpf_perf_event_output(context, &output, BPF_F_CURRENT_CPU, &record->magic,

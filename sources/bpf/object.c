@@ -35,6 +35,16 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
 		.insns_sz = image->instructions_size,
 	};
 
+	AUTO_FREE char *retyped = config->hook ? malloc(image->data_size) : NULL;
+
+	if (config->hook) {
+		if (!retyped)
+			return -ENOMEM;
+		loader.data = memcpy(retyped, image->data, image->data_size);
+		retyped[image->type_at] = config->hook == OP_BPF_AT_UPROBE
+		                                  ? BPF_PROG_TYPE_KPROBE
+		                                  : BPF_PROG_TYPE_RAW_TRACEPOINT;
+	}
 	for (size_t i = 0; i < count; i++) {
 		const char *name = image->maps[i];
 

@@ -14,6 +14,7 @@ struct op_bpf_image {
 	const char *instructions;
 	uint32_t data_size;
 	uint32_t instructions_size;
+	uint32_t type_at;                  /* the byte of `data` that holds the program's type */
 	const char *maps[OP_BPF_MAX_MAPS]; /* their names */
 };
 
@@ -33,7 +34,8 @@ struct op_bpf_object {
 
 /*
  * `config` goes into the section .rodata.config, and the maps `output`, `cpus` and `buffers` get an
- * entry for each CPU. `image` may be NULL. An error's message says why there is no BPF.
+ * entry for each CPU. With a `hook`, the program gets the type that this needs. `image` may be
+ * NULL. An error's message says why there is no BPF.
  */
 int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *image,
                        const struct op_bpf_config *config, struct op_error *err);

@@ -97,6 +97,8 @@ static bool matches(const struct op_bpf_pairing *pairing, const struct perf_even
 
 	if (sample->tid != pairing->tid)
 		return false;
+	if (sample->flags & OP_SAMPLE_PRECISE)
+		return !pairing->stack;
 	if (capture->reg_count)
 		return register_is(capture, attr->sample_regs_user, PERF_PC, pairing->last.pc) &&
 		       register_is(capture, attr->sample_regs_user, PERF_SP, pairing->last.sp);

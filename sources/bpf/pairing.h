@@ -1,4 +1,4 @@
-/* Gathers what BPF programs wrote ahead of a sample, and adds it to that sample. */
+/* Gathers what BPF programs wrote beside a sample, and adds it to that sample. */
 #pragma once
 
 #include "sources/bpf/abi.h"
@@ -13,6 +13,7 @@ struct op_bpf_pairing {
 	bool assembled; /* `stack` is `assembly`, which the next sample reuses */
 	uint32_t tid;
 	uint64_t time;
+	uint64_t position; /* of the first in its ring; the caller's to set */
 	struct op_bpf_record last;
 	const uint8_t *stack;
 	uint32_t stack_size;
@@ -22,15 +23,19 @@ struct op_bpf_pairing {
 	uint64_t assembly[OP_BPF_STACK_BYTES / sizeof(uint64_t)];
 };
 
+static inline const struct op_bpf_record *op_bpf_record_in(struct op_cursor bytes, bool has_ids)
+{
+	return (const void *)(bytes.at + sizeof(uint64_t) * (3 + has_ids));
+}
+
 /* Any other sample has a timestamp, or a tracepoint's type, in the place of the magic number. */
 static inline bool op_bpf_is_record(struct op_cursor bytes, bool has_ids)
 {
-	const size_t at = sizeof(uint64_t) * (3 + has_ids);
 	const struct perf_event_header *header = (const void *)bytes.at;
 
-	return bytes.left >= at + sizeof(struct op_bpf_record) &&
+	return bytes.left >= sizeof(uint64_t) * (3 + has_ids) + sizeof(struct op_bpf_record) &&
 	       header->type == PERF_RECORD_SAMPLE &&
-	       ((const struct op_bpf_record *)(const void *)(bytes.at + at))->magic == OP_BPF_MAGIC;
+	       op_bpf_record_in(bytes, has_ids)->magic == OP_BPF_MAGIC;
 }
 
 /*
@@ -41,7 +46,7 @@ static inline bool op_bpf_read_wait(struct op_cursor bytes, bool has_ids, uint32
                                     struct op_wait_draw *draw, uint64_t *undrawn)
 {
 	const uint8_t *ids = bytes.at + sizeof(uint64_t) * (1 + has_ids);
-	const struct op_bpf_record *record = (const void *)(ids + 2 * sizeof(uint64_t));
+	const struct op_bpf_record *record = op_bpf_record_in(bytes, has_ids);
 
 	if (record->kind != OP_BPF_RECORD_WAIT)
 		return false;
@@ -58,8 +63,9 @@ static inline bool op_bpf_read_wait(struct op_cursor bytes, bool has_ids, uint32
 int op_bpf_pairing_add(struct op_bpf_pairing *pairing, struct op_cursor bytes, bool has_ids);
 
 /*
- * Gives the sample that follows the records their stack and section, provided that it has the
- * same thread, and the same user pc and sp as far as it has any. Returns whether it did.
+ * Gives the sample next to the records their stack and section, provided that it has the same
+ * thread, and the same user pc and sp as far as it has any. Those of a precise sample are from a
+ * moment earlier, so it gets only the section. Returns whether it did.
  */
 bool op_bpf_pairing_join(struct op_bpf_pairing *pairing, const struct perf_event_attr *attr,
                          struct op_record *record);

@@ -8,10 +8,13 @@
 
 #if OP_HAVE_BPF
 #include "sources/host_sampler.bpf.skel.h"
+#include "sources/host_timer.bpf.skel.h"
+#include "sources/probe.bpf.skel.h"
 #include "sources/sampler.bpf.skel.h"
-#define SAMPLER_IMAGE(pid_namespace) ((pid_namespace) ? &sampler_image : &host_sampler_image)
+#include "sources/timer.bpf.skel.h"
+#define IMAGE(name) (&name##_image)
 #else
-#define SAMPLER_IMAGE(pid_namespace) NULL
+#define IMAGE(name) NULL
 #endif
 
 /* The inode number of the first pid namespace, which the kernel fixes. */
@@ -21,30 +24,16 @@ enum {
 	MAX_WALKERS = 16,
 	/* Of a stack that is too deep to copy whole, this much is taken for each caller wanted. */
 	FRAME_BYTES = 2 * KIB,
-	/*
-	 * A virtual CPU that is paused just after the program has run leaves a gap too. So gaps
-	 * without proof count once there are MIN_GAPS more than one in GAP_SHARE, in a window of
-	 * overflows.
-	 */
-	MIN_GAPS = 4,
-	GAP_SHARE = 500,
-	GAP_WINDOW = 8192,
-	/* So does one long gap. From so many gaps and this share on, they cost too much. */
-	MIN_MISSED = 16,
-	MISSED_SHARE = 20,
-};
-
-struct cpu {
-	int output;
-	bool misses;   /* its gaps are too many to be chance */
-	uint64_t told; /* dropped and missed samples */
-	uint64_t told_dropped;
-	struct op_bpf_cpu settled; /* the counts when the window began, or were last told */
+	/* From so many gaps and this share of the overflows on, dropped samples cost too much. */
+	MIN_GAPS = 16,
+	DROPPED_SHARE = 20,
+	MAX_LINKS = OP_COUNTERS + 1,
 };
 
 struct walker {
 	const struct op_bpf_walker *kind;
-	struct op_bpf_object object;
+	/* One for each hook that is loaded, as one hook may interrupt another. */
+	struct op_bpf_object objects[OP_BPF_HOOKS];
 	struct op_error failure; /* loading is tried once */
 };
 
@@ -53,28 +42,40 @@ struct process {
 	uint64_t since;
 };
 
+struct link {
+	enum op_bpf_hook hook;
+	const char *name;
+	int fd;
+};
+
 struct op_bpf_sampler {
 	struct op_bpf_config config;
-	struct op_bpf_object object;
-	struct op_bpf_object *last; /* in the chain of tail calls */
+	uint32_t guessed_bytes;
+	struct op_bpf_object objects[OP_BPF_HOOKS];
+	struct op_bpf_object *last[OP_BPF_HOOKS]; /* in each chain of tail calls */
+	struct link links[MAX_LINKS];
+	size_t link_count;
 	struct walker walkers[MAX_WALKERS];
 	size_t walker_count;
 	struct op_map processes; /* by pid */
-	struct cpu cpus[];
+	int outputs[];           /* by CPU */
 };
 
-int op_bpf_sampler_new(struct op_bpf_sampler **sampler, const struct op_bpf_plan *plan,
-                       struct op_error *err)
+/* Goes through those of an array of objects by hook that are loaded. */
+#define EACH_LOADED(object, objects)                                                               \
+	for (__auto_type object = &(objects)[0]; object < (objects) + OP_BPF_HOOKS; object++)      \
+		if (object->image)
+
+struct op_bpf_sampler *op_bpf_sampler_new(const struct op_bpf_plan *plan)
 {
+	struct op_bpf_sampler *made =
+		calloc(1, sizeof(*made) + plan->cpu_end * sizeof(made->outputs[0]));
 	struct stat own;
 
+	if (!made)
+		return NULL;
 	if (stat("/proc/self/ns/pid", &own) < 0)
 		own.st_ino = FIRST_PID_NAMESPACE;
-	AUTO_FREE struct op_bpf_sampler *made =
-		calloc(1, sizeof(*made) + plan->cpu_end * sizeof(made->cpus[0]));
-
-	if (!made)
-		return op_fail_memory(err);
 	made->config = (struct op_bpf_config){
 		.pid_namespace = own.st_ino == FIRST_PID_NAMESPACE ? 0 : (uint32_t)own.st_ino,
 		.cpu_end = plan->cpu_end,
@@ -83,19 +84,19 @@ int op_bpf_sampler_new(struct op_bpf_sampler **sampler, const struct op_bpf_plan
 		                       OP_BPF_STACK_BYTES),
 		.has_bystanders = plan->has_bystanders,
 		.draws_waits = plan->draws_waits,
+		.timer_tag = plan->timer_tag,
+		.ibs_types = plan->ibs_types,
 	};
-
-	const int result = op_bpf_object_load(
-		&made->object, SAMPLER_IMAGE(made->config.pid_namespace), &made->config, err);
-
-	if (result < 0)
-		return result;
+	made->guessed_bytes = plan->guessed_bytes;
 	for (uint32_t cpu = 0; cpu < plan->cpu_end; cpu++)
-		made->cpus[cpu].output = -1;
-	made->last = &made->object;
-	op_bpf_sampler_set_guess(made, plan->guessed_bytes);
-	*sampler = TAKE(made);
-	return 0;
+		made->outputs[cpu] = -1;
+	return made;
+}
+
+static void close_objects(struct op_bpf_object objects[OP_BPF_HOOKS])
+{
+	EACH_LOADED (object, objects)
+		op_bpf_object_close(object);
 }
 
 void op_bpf_sampler_free(struct op_bpf_sampler *sampler)
@@ -104,70 +105,146 @@ void op_bpf_sampler_free(struct op_bpf_sampler *sampler)
 
 	if (!sampler)
 		return;
-	op_bpf_object_close(&sampler->object);
+	op_bpf_sampler_detach(sampler);
+	close_objects(sampler->objects);
 	for (size_t i = 0; i < sampler->walker_count; i++)
-		op_bpf_object_close(&sampler->walkers[i].object);
+		close_objects(sampler->walkers[i].objects);
 	for (uint32_t cpu = 0; cpu < sampler->config.cpu_end; cpu++)
-		op_close(&sampler->cpus[cpu].output);
+		op_close(&sampler->outputs[cpu]);
 	for (size_t at = 0; (process = op_map_next(&sampler->processes, &at));)
 		free(process);
 	op_map_free(&sampler->processes);
 	free(sampler);
 }
 
-int op_bpf_sampler_program(const struct op_bpf_sampler *sampler)
-{
-	return sampler->object.program;
-}
-
-static int access_element(const struct op_bpf_sampler *sampler, int command,
-                          const struct op_bpf_object *object, const char *map, uint32_t key,
-                          const void *value)
-{
-	__atomic_add_fetch(&sampler->object.controls->own_calls, 1, __ATOMIC_RELAXED);
-	return op_bpf_element(command, object, map, key, value);
-}
-
 static int connect_output(const struct op_bpf_sampler *sampler, const struct op_bpf_object *object,
                           uint32_t cpu)
 {
-	const int *event = &sampler->cpus[cpu].output;
+	const int *event = &sampler->outputs[cpu];
 
-	if (!object->image || *event < 0)
+	return *event < 0 ? 0 : op_bpf_element(BPF_MAP_UPDATE_ELEM, object, "output", cpu, event);
+}
+
+static int load_object(const struct op_bpf_sampler *sampler, struct op_bpf_object *object,
+                       const struct op_bpf_image *image, enum op_bpf_hook hook,
+                       struct op_error *err)
+{
+	struct op_bpf_config config = sampler->config;
+
+	config.hook = hook;
+
+	int result = op_bpf_object_load(object, image, &config, err);
+
+	if (result < 0)
+		return result;
+	for (uint32_t cpu = 0; cpu < config.cpu_end && result == 0; cpu++)
+		result = connect_output(sampler, object, cpu);
+	if (result == 0)
 		return 0;
-	return access_element(sampler, BPF_MAP_UPDATE_ELEM, object, "output", cpu, event);
+	op_bpf_object_close(object);
+	return op_fail_system(err, -result, "a BPF program cannot be connected");
+}
+
+int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, struct op_error *err)
+{
+	const struct op_bpf_image *const images[OP_BPF_HOOKS][2] = {
+		[OP_BPF_AT_OVERFLOW] = { IMAGE(host_sampler), IMAGE(sampler) },
+		[OP_BPF_AT_TIMER] = { IMAGE(host_timer), IMAGE(timer) },
+		[OP_BPF_AT_UPROBE] = { IMAGE(probe), IMAGE(probe) },
+		[OP_BPF_AT_TRACEPOINT] = { IMAGE(probe), IMAGE(probe) },
+	};
+	struct op_bpf_object *object = &sampler->objects[hook];
+
+	if (object->image)
+		return 0;
+	sampler->last[hook] = object;
+
+	const int result = load_object(sampler, object,
+	                               images[hook][sampler->config.pid_namespace != 0], hook, err);
+
+	op_bpf_sampler_set_guess(sampler, sampler->guessed_bytes);
+	return result;
+}
+
+int op_bpf_sampler_program(const struct op_bpf_sampler *sampler, enum op_bpf_hook hook)
+{
+	return sampler->objects[hook].image ? sampler->objects[hook].program : -1;
+}
+
+int op_bpf_sampler_attach(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, const char *name)
+{
+	union bpf_attr attr;
+
+	for (size_t i = 0; i < sampler->link_count; i++)
+		if (sampler->links[i].hook == hook && !strcmp(sampler->links[i].name, name))
+			return 0;
+	if (sampler->link_count == MAX_LINKS)
+		return -ENOSPC;
+	op_bpf_cleared(&attr)->raw_tracepoint.name = (uintptr_t)name;
+	attr.raw_tracepoint.prog_fd = (uint32_t)op_bpf_sampler_program(sampler, hook);
+
+	const int fd = op_bpf(BPF_RAW_TRACEPOINT_OPEN, &attr);
+
+	if (fd < 0)
+		return fd;
+	sampler->links[sampler->link_count++] = (struct link){ hook, name, fd };
+	return 0;
+}
+
+void op_bpf_sampler_detach(struct op_bpf_sampler *sampler)
+{
+	while (sampler->link_count)
+		op_close(&sampler->links[--sampler->link_count].fd);
+}
+
+void op_bpf_sampler_set_ring_head(struct op_bpf_sampler *sampler, uint32_t cpu, uint64_t head)
+{
+	/* If the program has had a hit since, it knows better. */
+	__sync_bool_compare_and_swap(&sampler->objects[OP_BPF_AT_TRACEPOINT].cpus[cpu].ring_head, 0,
+	                             head);
 }
 
 int op_bpf_sampler_set_output(struct op_bpf_sampler *sampler, uint32_t cpu, int event)
 {
-	op_close(&sampler->cpus[cpu].output);
-	sampler->cpus[cpu].output = event;
+	int result = 0;
 
-	int result = connect_output(sampler, &sampler->object, cpu);
-
-	for (size_t i = 0; i < sampler->walker_count && result == 0; i++)
-		result = connect_output(sampler, &sampler->walkers[i].object, cpu);
+	op_close(&sampler->outputs[cpu]);
+	sampler->outputs[cpu] = event;
+	EACH_LOADED (object, sampler->objects)
+		result = result ?: connect_output(sampler, object, cpu);
+	for (size_t i = 0; i < sampler->walker_count; i++)
+		EACH_LOADED (object, sampler->walkers[i].objects)
+			result = result ?: connect_output(sampler, object, cpu);
 	return result;
 }
 
 void op_bpf_sampler_set_guess(struct op_bpf_sampler *sampler, uint32_t bytes)
 {
-	__atomic_store_n(&sampler->object.controls->guessed_bytes, bytes, __ATOMIC_RELAXED);
+	sampler->guessed_bytes = bytes;
+	EACH_LOADED (object, sampler->objects)
+		if (object->controls)
+			__atomic_store_n(&object->controls->guessed_bytes, bytes, __ATOMIC_RELAXED);
 }
 
 void op_bpf_sampler_set_bystander(struct op_bpf_sampler *sampler, uint32_t pid, bool bystander)
 {
-	__u64 *word = &sampler->object.controls->bystanders[pid % OP_BPF_BYSTANDER_BITS / 64];
+	EACH_LOADED (object, sampler->objects) {
+		if (!object->controls)
+			continue;
+		__u64 *word = &object->controls->bystanders[pid % OP_BPF_BYSTANDER_BITS / 64];
 
-	/* Other CPUs read this line at every sample, so it is written only to change it. */
-	if ((*word >> pid % 64 & 1) != bystander)
-		__atomic_store_n(word, *word ^ UINT64_C(1) << pid % 64, __ATOMIC_RELAXED);
+		/* Other CPUs read this line at every sample, so it is written only to change it. */
+		if ((*word >> pid % 64 & 1) != bystander)
+			__atomic_store_n(word, *word ^ UINT64_C(1) << pid % 64, __ATOMIC_RELAXED);
+	}
 }
 
 void op_bpf_sampler_forget_bystanders(struct op_bpf_sampler *sampler)
 {
-	memset(sampler->object.controls->bystanders, 0,
-	       sizeof(sampler->object.controls->bystanders));
+	EACH_LOADED (object, sampler->objects)
+		if (object->controls)
+			memset(object->controls->bystanders, 0,
+			       sizeof(object->controls->bystanders));
 }
 
 /* ---- Losses */
@@ -179,73 +256,47 @@ static uint64_t read_count(const __u64 *count)
 
 uint64_t op_bpf_sampler_refused(const struct op_bpf_sampler *sampler, uint32_t cpu)
 {
-	uint64_t refused = read_count(&sampler->object.cpus[cpu].refused);
+	uint64_t refused = 0;
 
+	EACH_LOADED (object, sampler->objects)
+		refused += read_count(&object->cpus[cpu].refused);
 	for (size_t i = 0; i < sampler->walker_count; i++)
-		if (sampler->walkers[i].object.image)
-			refused += read_count(&sampler->walkers[i].object.cpus[cpu].refused);
+		EACH_LOADED (object, sampler->walkers[i].objects)
+			refused += read_count(&object->cpus[cpu].refused);
 	return refused;
 }
 
-uint64_t op_bpf_sampler_missed(struct op_bpf_sampler *sampler, uint32_t cpu)
+uint64_t op_bpf_sampler_dropped(const struct op_bpf_sampler *sampler, uint32_t cpu)
 {
-	const struct op_bpf_cpu *shared = &sampler->object.cpus[cpu];
-	struct cpu *state = &sampler->cpus[cpu];
-	const struct op_bpf_cpu now = {
-		.overflows = read_count(&shared->overflows),
-		.gaps = read_count(&shared->gaps),
-		.missed = read_count(&shared->missed),
-	};
-	const uint64_t overflows = now.overflows - state->settled.overflows;
+	const struct op_bpf_object *object = &sampler->objects[OP_BPF_AT_OVERFLOW];
 
-	state->misses |= now.gaps - state->settled.gaps >= MIN_GAPS + overflows / GAP_SHARE ||
-	                 now.missed - state->settled.missed >= MIN_MISSED + overflows / GAP_SHARE;
-	if (!state->misses && overflows > GAP_WINDOW)
-		state->settled = now;
-	return read_count(&shared->dropped) - state->told_dropped +
-	       (state->misses ? now.missed - state->settled.missed : 0);
+	return object->image ? read_count(&object->cpus[cpu].dropped) : 0;
 }
 
-bool op_bpf_sampler_misses_many(const struct op_bpf_sampler *sampler, uint32_t cpu)
+bool op_bpf_sampler_drops_many(const struct op_bpf_sampler *sampler, uint32_t cpu)
 {
-	const struct op_bpf_cpu *shared = &sampler->object.cpus[cpu];
-	const struct cpu *state = &sampler->cpus[cpu];
+	const struct op_bpf_object *object = &sampler->objects[OP_BPF_AT_OVERFLOW];
 
-	return read_count(&shared->gaps) - state->settled.gaps >= MIN_MISSED &&
-	       state->told >=
-	               (read_count(&shared->overflows) - state->settled.overflows) / MISSED_SHARE;
-}
-
-void op_bpf_sampler_told_missed(struct op_bpf_sampler *sampler, uint32_t cpu, uint64_t count)
-{
-	struct cpu *state = &sampler->cpus[cpu];
-	const uint64_t dropped =
-		MIN(count, read_count(&sampler->object.cpus[cpu].dropped) - state->told_dropped);
-
-	state->told_dropped += dropped;
-	state->settled.missed += count - dropped;
-	state->told += count;
+	return object->image && read_count(&object->cpus[cpu].gaps) >= MIN_GAPS &&
+	       op_bpf_sampler_dropped(sampler, cpu) >=
+	               read_count(&object->cpus[cpu].overflows) / DROPPED_SHARE;
 }
 
 /* ---- Walkers */
 
-static int load_walker(struct op_bpf_sampler *sampler, struct walker *walker, struct op_error *err)
+static int load_walker(struct op_bpf_sampler *sampler, struct walker *walker, enum op_bpf_hook hook)
 {
-	struct op_bpf_object *object = &walker->object;
-	int result = op_bpf_object_load(object, walker->kind->image, &sampler->config, err);
+	struct op_bpf_object *object = &walker->objects[hook];
+	int result = load_object(sampler, object, walker->kind->image, hook, &walker->failure);
 
 	if (result < 0)
 		return result;
-	for (uint32_t cpu = 0; cpu < sampler->config.cpu_end && result == 0; cpu++)
-		result = connect_output(sampler, object, cpu);
-	if (result == 0)
-		result = access_element(sampler, BPF_MAP_UPDATE_ELEM, sampler->last, "next", 0,
-		                        &object->program);
-	if (result < 0) {
-		op_bpf_object_close(object);
-		return op_fail_system(err, -result, "a BPF program cannot be connected");
-	}
-	sampler->last = object;
+	result = op_bpf_element(BPF_MAP_UPDATE_ELEM, sampler->last[hook], "next", 0,
+	                        &object->program);
+	if (result < 0)
+		return op_fail_system(&walker->failure, -result,
+		                      "a BPF program cannot be connected");
+	sampler->last[hook] = object;
 	return 0;
 }
 
@@ -259,8 +310,20 @@ static struct walker *find_walker(struct op_bpf_sampler *sampler, const struct o
 	struct walker *walker = &sampler->walkers[sampler->walker_count++];
 
 	walker->kind = kind;
-	load_walker(sampler, walker, &walker->failure);
+	for (enum op_bpf_hook hook = 0; hook < OP_BPF_HOOKS; hook++)
+		if (sampler->objects[hook].image && load_walker(sampler, walker, hook) < 0)
+			break;
 	return walker;
+}
+
+/* Runs a command on a process's entry, in the walker of each hook. */
+static int access_process(const struct walker *walker, int command, uint32_t pid, const void *value)
+{
+	int result = 0;
+
+	EACH_LOADED (object, walker->objects)
+		result = op_bpf_element(command, object, "processes", pid, value) ?: result;
+	return result;
 }
 
 static int enter_process(struct op_bpf_sampler *sampler, uint32_t pid, struct process entry,
@@ -281,8 +344,7 @@ static int enter_process(struct op_bpf_sampler *sampler, uint32_t pid, struct pr
 		}
 	}
 	*process = entry;
-	return access_element(sampler, BPF_MAP_UPDATE_ELEM, &entry.walker->object, "processes", pid,
-	                      description);
+	return access_process(entry.walker, BPF_MAP_UPDATE_ELEM, pid, description);
 }
 
 int op_bpf_sampler_set_walker(struct op_bpf_sampler *sampler, uint32_t pid,
@@ -293,7 +355,7 @@ int op_bpf_sampler_set_walker(struct op_bpf_sampler *sampler, uint32_t pid,
 
 	if (!loaded)
 		return op_fail(err, ENOSPC, "a run has at most %d BPF walkers", MAX_WALKERS);
-	if (!loaded->object.image)
+	if (loaded->failure.code)
 		return op_fail(err, loaded->failure.code, "%s", loaded->failure.text);
 	const int result =
 		enter_process(sampler, pid, (struct process){ loaded, op_now() }, process);
@@ -308,13 +370,12 @@ void op_bpf_sampler_clear_walker(struct op_bpf_sampler *sampler, uint32_t pid)
 	AUTO_FREE struct process *process = op_map_remove(&sampler->processes, pid);
 
 	if (process)
-		access_element(sampler, BPF_MAP_DELETE_ELEM, &process->walker->object, "processes",
-		               pid, NULL);
+		access_process(process->walker, BPF_MAP_DELETE_ELEM, pid, NULL);
 }
 
 bool op_bpf_sampler_has_walkers(const struct op_bpf_sampler *sampler)
 {
-	return sampler->last != &sampler->object;
+	return sampler->walker_count;
 }
 
 void op_bpf_sampler_follow(struct op_bpf_sampler *sampler, const struct op_sideband *sideband)
@@ -335,8 +396,8 @@ void op_bpf_sampler_follow(struct op_bpf_sampler *sampler, const struct op_sideb
 		return;
 	const struct process *parent = op_map_get(&sampler->processes, sideband->parent.pid);
 
-	if (parent && access_element(sampler, BPF_MAP_LOOKUP_ELEM, &parent->walker->object,
-	                             "processes", sideband->parent.pid, description) == 0)
+	if (parent && access_process(parent->walker, BPF_MAP_LOOKUP_ELEM, sideband->parent.pid,
+	                             description) == 0)
 		enter_process(sampler, sideband->pid,
 		              (struct process){ parent->walker, sideband->time }, description);
 }

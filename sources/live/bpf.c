@@ -1,38 +1,56 @@
-/* Puts the BPF sampler on the live source's events, and takes it off where it costs samples. */
+/* Chooses where BPF runs for each of the live source's events, and loads it when it is needed. */
+#include <sys/random.h>
+
 #include "sources/live/internal.h"
 
-/*
- * Tracepoints and uprobes refuse this type of program. A precise sample has other registers than
- * the program sees. And the program cannot tell when a clock that skips user mode has missed it.
- */
-static bool takes_bpf(const struct op_channel *channel)
+/* Returns OP_BPF_HOOKS, and sets `why_not`, for a channel whose samples no program can run at. */
+static enum op_bpf_hook hook_of(const struct op_live *live, const struct op_channel *channel,
+                                const char **why_not)
 {
-	if (!channel->evsel || !channel->writes || channel->attr.precise_ip)
-		return false;
+	*why_not = "no BPF program can run at this event";
+	if (!channel->evsel || !channel->writes)
+		return OP_BPF_HOOKS;
 	switch (channel->evsel->class) {
 	case OP_EVENT_CLOCK:
-		return !channel->attr.exclude_user;
+		return OP_BPF_AT_TIMER;
 	case OP_EVENT_SOFTWARE:
 	case OP_EVENT_OFF_CPU:
 	case OP_EVENT_HARDWARE:
-		return true;
+	case OP_EVENT_IBS:
+		return OP_BPF_AT_OVERFLOW;
 	case OP_EVENT_BREAKPOINT:
-		/* Every hit of one in the kernel may be inside other BPF code, and so dropped. */
-		return (int64_t)channel->attr.bp_addr >= 0;
+		*why_not =
+			"with a BPF program, a breakpoint in the kernel would lose its hits inside "
+			"other BPF code";
+		return (int64_t)channel->attr.bp_addr >= 0 ? OP_BPF_AT_OVERFLOW : OP_BPF_HOOKS;
+	case OP_EVENT_TRACEPOINT:
+		return OP_BPF_AT_TRACEPOINT;
+	case OP_EVENT_UPROBE:
+		/* Before Linux 6.0, which also began to count losses, a program could cost hits. */
+		*why_not = "a BPF program at a uprobe needs Linux 6.0 and tracefs";
+		return live->uprobes[channel->evsel->counter] &&
+		                       !(live->info.caveats & OP_CAVEAT_NO_LOST_COUNT)
+		               ? OP_BPF_AT_UPROBE
+		               : OP_BPF_HOOKS;
 	default:
-		return false;
+		return OP_BPF_HOOKS;
 	}
+}
+
+/* Whether its program copies the stack, in place of the kernel. */
+static bool copies_stack(const struct op_live *live, const struct op_channel *channel)
+{
+	return live->plan.adapts_copy &&
+	       (channel->hook == OP_BPF_AT_TIMER ||
+	        (channel->hook == OP_BPF_AT_OVERFLOW && !channel->attr.precise_ip &&
+	         channel->evsel->class != OP_EVENT_IBS));
 }
 
 static void use_bpf(const struct op_live *live, struct op_channel *channel, bool on)
 {
-	struct perf_event_attr *attr = &channel->attr;
-
 	channel->has_bpf = on;
-	if (channel->evsel->class == OP_EVENT_CLOCK)
-		attr->exclude_idle = !on && channel->pmu_attr->attr.exclude_idle;
-	if (live->plan.adapts_copy)
-		attr->sample_stack_user = on ? 0 : live->copy_bytes;
+	if (copies_stack(live, channel))
+		channel->attr.sample_stack_user = on ? 0 : live->copy_bytes;
 }
 
 /* The program cannot tell off-cpu from a counter of context switches, which needs every sample. */
@@ -43,7 +61,8 @@ static bool draws_waits(const struct op_live *live)
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 
-		if (!takes_bpf(channel) || channel->attr.type != PERF_TYPE_SOFTWARE ||
+		if (channel->hook != OP_BPF_AT_OVERFLOW ||
+		    channel->attr.type != PERF_TYPE_SOFTWARE ||
 		    channel->attr.config != PERF_COUNT_SW_CONTEXT_SWITCHES)
 			continue;
 		if (channel->evsel->class != OP_EVENT_OFF_CPU)
@@ -53,57 +72,170 @@ static bool draws_waits(const struct op_live *live)
 	return has_waits;
 }
 
-/* Loading is tried once. */
-static int load(struct op_live *live, struct op_error *err)
+static struct op_bpf_sampler *new_sampler(const struct op_live *live)
 {
-	const struct op_bpf_plan plan = {
+	struct op_bpf_plan plan = {
 		.cpu_end = live->cpu_end,
 		.depth = live->plan.adapts_copy ? live->plan.depth : 0,
 		.guessed_bytes = live->copy_bytes,
 		.has_bystanders = live->plan.pid_count,
 		.draws_waits = draws_waits(live),
+		.timer_tag = live->timer_tag,
 	};
 
-	if (!live->bpf && !live->no_bpf.code &&
-	    op_bpf_sampler_new(&live->bpf, &plan, &live->no_bpf) == 0 &&
-	    !(live->pairing = malloc(sizeof(*live->pairing)))) {
-		op_bpf_sampler_free(TAKE(live->bpf));
-		op_error_set(&live->no_bpf, ENOMEM, "there was no memory for BPF");
-	}
-	return live->bpf ? 0 : op_fail(err, live->no_bpf.code, "%s", live->no_bpf.text);
+	for (size_t i = 0; i < live->channel_count; i++)
+		if (live->channels[i].evsel && live->channels[i].evsel->class == OP_EVENT_IBS)
+			plan.ibs_types |= UINT64_C(1) << live->channels[i].attr.type % 64;
+	return op_bpf_sampler_new(&plan);
 }
 
-/* ---- Walkers */
+/* Each hook is tried once. Returns false, with the cause in `no_bpf`, unless it is loaded. */
+static bool load(struct op_live *live, enum op_bpf_hook hook)
+{
+	if (live->tried_hooks >> hook & 1)
+		return live->bpf && op_bpf_sampler_program(live->bpf, hook) >= 0;
+	live->tried_hooks |= 1U << hook;
+	if (!live->pairing && (live->pairing = malloc(OP_BPF_HOOKS * sizeof(*live->pairing))))
+		op_live_forget_bpf_records(live);
+	struct op_bpf_sampler *sampler = live->bpf ?: live->pairing ? new_sampler(live) : NULL;
 
-static bool attach_late(struct op_live *live, struct op_live_event *event, void *channel)
+	if (!sampler) {
+		op_error_set(&live->no_bpf, ENOMEM, "there was no memory for BPF");
+		return false;
+	}
+	if (op_bpf_sampler_load(sampler, hook, &live->no_bpf) == 0) {
+		live->bpf = sampler;
+		return true;
+	}
+	if (!live->bpf)
+		op_bpf_sampler_free(sampler);
+	return false;
+}
+
+/* The events of all system calls come from two of the kernel's tracepoints. */
+static const char *raw_name(const struct op_evsel *evsel)
+{
+	if (op_starts_with(evsel->path, "syscalls/"))
+		return op_starts_with(evsel->path, "syscalls/sys_enter") ? "sys_enter" : "sys_exit";
+	return basename(evsel->path);
+}
+
+static int attach_tracepoint(struct op_live *live, const struct op_evsel *evsel)
+{
+	const int result = op_bpf_sampler_attach(live->bpf, OP_BPF_AT_TRACEPOINT, raw_name(evsel));
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++) {
+		const struct perf_event_mmap_page *page = live->cpus[cpu].samples.page;
+
+		if (page)
+			op_bpf_sampler_set_ring_head(
+				live->bpf, cpu,
+				__atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE));
+	}
+	return result;
+}
+
+static bool attach_to_event(struct op_live *live, struct op_live_event *event, void *channel)
 {
 	return event->channel != channel ||
 	       op_live_attach_bpf(live, event->channel, event->fd) == 0;
 }
 
-/* Only the events of CPUs and cgroups can be without the program when a walker is asked for. */
-static int start_late(struct op_live *live, struct op_error *err)
+/* Events that are opened later get the program then. */
+static int attach_to_events(struct op_live *live, struct op_channel *channel)
 {
-	const bool was_loaded = live->bpf;
-	int result = load(live, err);
+	if (!live->events.count)
+		return 0;
+	if (copies_stack(live, channel))
+		return op_live_reopen(live, channel);
+	return op_live_visit(live, 0, attach_to_event, channel) < live->events.count
+	               ? op_negative(errno)
+	               : 0;
+}
 
-	if (result < 0)
-		return result;
-	for (uint32_t cpu = 0; !was_loaded && cpu < live->cpu_end && result == 0; cpu++)
+static int attach(struct op_live *live, struct op_channel *channel)
+{
+	switch (channel->hook) {
+	case OP_BPF_AT_TIMER:
+		return op_bpf_sampler_attach(live->bpf, OP_BPF_AT_TIMER, "hrtimer_expire_entry");
+	case OP_BPF_AT_TRACEPOINT:
+		return attach_tracepoint(live, channel->evsel);
+	case OP_BPF_AT_UPROBE:
+		return op_uprobe_event_attach(live->uprobes[channel->evsel->counter],
+		                              op_bpf_sampler_program(live->bpf, OP_BPF_AT_UPROBE));
+	default:
+		return attach_to_events(live, channel);
+	}
+}
+
+/* The channel's hook must be loaded. If this fails, it is not tried again. */
+static void start(struct op_live *live, struct op_channel *channel)
+{
+	use_bpf(live, channel, true);
+
+	const int result = attach(live, channel);
+
+	if (result == 0)
+		return;
+	use_bpf(live, channel, false);
+	if (result == -ENOENT && channel->hook == OP_BPF_AT_TRACEPOINT)
+		op_error_set(
+			&live->no_bpf, ENOENT,
+			"a BPF program could cost hits of a probe that was defined in tracefs");
+	else
+		op_fail_system(&live->no_bpf, -result, "a BPF program cannot be attached");
+	channel->hook = OP_BPF_HOOKS;
+}
+
+/* ---- Walkers */
+
+static bool open_outputs(struct op_live *live)
+{
+	int result = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
 		if (live->cpus[cpu].attached)
 			result = op_live_open_bpf_output(live, cpu);
-	for (size_t i = 0; i < live->channel_count && result == 0; i++) {
+	if (result < 0)
+		op_fail_system(&live->no_bpf, -result, "cannot open an event for BPF's output");
+	return result == 0;
+}
+
+/* A tracepoint's program must come after its events, which are all open by now. */
+static void start_for_walkers(struct op_live *live)
+{
+	bool has_outputs = live->bpf;
+
+	live->walkers.counters = 0;
+	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 
-		if (channel->has_bpf || channel->dormant || !takes_bpf(channel))
+		if (!channel->evsel)
 			continue;
-		use_bpf(live, channel, true);
-		if (channel->evsel->class == OP_EVENT_CLOCK || live->plan.adapts_copy)
-			result = op_live_reopen(live, channel);
-		else if (op_live_visit(live, 0, attach_late, channel) < live->events.count)
-			result = op_negative(errno);
+		if (channel->original)
+			channel->has_bpf = channel->original->has_bpf;
+		else if (!channel->has_bpf && channel->hook != OP_BPF_HOOKS &&
+		         load(live, channel->hook) &&
+		         (has_outputs || (has_outputs = open_outputs(live))))
+			start(live, channel);
+		if (channel->has_bpf)
+			live->walkers.counters |= 1U << channel->evsel->counter;
 	}
-	return result < 0 ? op_fail_system(err, -result, "a BPF program cannot be attached") : 0;
+}
+
+static const char *why_no_walker(const struct op_walkers *walkers, uint32_t counter)
+{
+	const struct op_live *live = CONTAINER_OF(walkers, struct op_live, walkers);
+	const char *why_not = NULL;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (channel->evsel && channel->writes && channel->evsel->counter == counter &&
+		    hook_of(live, channel, &why_not) == OP_BPF_HOOKS)
+			return why_not;
+	}
+	return live->no_bpf.text;
 }
 
 static int set_walker(struct op_walkers *walkers, uint32_t pid, const struct op_bpf_walker *walker,
@@ -111,14 +243,15 @@ static int set_walker(struct op_walkers *walkers, uint32_t pid, const struct op_
 {
 	struct op_live *live = CONTAINER_OF(walkers, struct op_live, walkers);
 
+	if (!live->stopped && !(live->bpf && op_bpf_sampler_has_walkers(live->bpf)))
+		start_for_walkers(live);
 	if (!walkers->counters)
-		return op_fail(
-			err, EOPNOTSUPP,
-			"no BPF program can run at a tracepoint, a uprobe or a precise event");
-	const int result = start_late(live, err);
-
-	return result < 0 ? result
-	                  : op_bpf_sampler_set_walker(live->bpf, pid, walker, process, err);
+		return op_fail(err, EOPNOTSUPP, "%s",
+		               why_no_walker(walkers, live->writer && live->writer->evsel
+		                                              ? live->writer->evsel->counter
+		                                              : 0));
+	/* No sample is left to take. */
+	return live->stopped ? 0 : op_bpf_sampler_set_walker(live->bpf, pid, walker, process, err);
 }
 
 static void clear_walker(struct op_walkers *walkers, uint32_t pid)
@@ -134,28 +267,39 @@ static void clear_walker(struct op_walkers *walkers, uint32_t pid)
 /* ---- The plan */
 
 /* A thread inherits an event without the program unless that is there from the start. */
+static bool is_needed_at_once(const struct op_live *live, const struct op_channel *channel)
+{
+	return copies_stack(live, channel) ||
+	       (channel->hook == OP_BPF_AT_OVERFLOW &&
+	        (draws_waits(live) || (live->plan.walkers && (channel->scope == OP_SCOPE_TASK ||
+	                                                      channel->group.leader))));
+}
+
 void op_live_plan_bpf(struct op_live *live)
 {
-	bool needed = draws_waits(live);
+	const char *why_not;
 
-	live->walkers = (struct op_walkers){ set_walker, clear_walker };
+	live->walkers = (struct op_walkers){ set_walker, clear_walker, .why_not = why_no_walker };
 	op_live_plan_readers(live);
 	live->source.walkers = live->plan.walkers ? &live->walkers : NULL;
+	if (getrandom(&live->timer_tag, sizeof(live->timer_tag), GRND_NONBLOCK) < 0)
+		live->timer_tag = (uint32_t)op_now();
 	for (size_t i = 0; i < live->channel_count; i++) {
-		const struct op_channel *channel = &live->channels[i];
+		struct op_channel *channel = &live->channels[i];
 
-		if (!takes_bpf(channel))
-			continue;
-		live->walkers.counters |= 1U << channel->evsel->counter;
-		needed |= live->plan.adapts_copy ||
-		          (live->plan.walkers &&
-		           (channel->scope == OP_SCOPE_TASK || channel->group.leader));
+		channel->hook = hook_of(live, channel, &why_not);
+		if (channel->hook == OP_BPF_AT_TIMER)
+			channel->attr.config2 = OP_BPF_TIMER_TAG(live->timer_tag);
 	}
-	if (!needed || load(live, NULL) < 0)
-		return;
-	for (size_t i = 0; i < live->channel_count; i++)
-		if (takes_bpf(&live->channels[i]))
-			use_bpf(live, &live->channels[i], true);
+	for (size_t i = 0; i < live->channel_count; i++) {
+		struct op_channel *channel = &live->channels[i];
+		const bool is_needed = is_needed_at_once(live, channel);
+
+		if (is_needed && load(live, channel->hook))
+			start(live, channel);
+		if (channel->has_bpf || (!is_needed && channel->hook != OP_BPF_HOOKS))
+			live->walkers.counters |= 1U << channel->evsel->counter;
+	}
 }
 
 /* To profile other BPF code matters more than deep stacks, though not more than a walker's. */
@@ -166,7 +310,8 @@ void op_live_give_up_bpf(struct op_live *live)
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 
-		if (!channel->has_bpf || channel->scope == OP_SCOPE_TASK || channel->group.leader ||
+		if (!channel->has_bpf || channel->hook != OP_BPF_AT_OVERFLOW ||
+		    channel->scope == OP_SCOPE_TASK || channel->group.leader ||
 		    !op_channel_is_paced(channel))
 			continue;
 		use_bpf(live, channel, false);

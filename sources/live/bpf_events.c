@@ -34,8 +34,8 @@ int op_live_open_bpf_output(struct op_live *live, uint32_t cpu)
 
 int op_live_attach_bpf(const struct op_live *live, const struct op_channel *channel, int fd)
 {
-	if (channel->has_bpf &&
-	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_sampler_program(live->bpf)) < 0)
+	if (channel->has_bpf && channel->hook == OP_BPF_AT_OVERFLOW &&
+	    ioctl(fd, PERF_EVENT_IOC_SET_BPF, op_bpf_sampler_program(live->bpf, channel->hook)) < 0)
 		return op_negative(errno);
 	return 0;
 }

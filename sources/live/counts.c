@@ -16,6 +16,19 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
 	return count;
 }
 
+/*
+ * Some kernels also count as lost a few of a clock's expiries that they pass over, with an empty
+ * ring and no BPF. Like the periods that a late timer skips, these show in the clock's value.
+ */
+void op_live_note_lost(struct op_live *live, const struct op_live_event *event, uint64_t lost)
+{
+	struct op_live_cpu *cpu = &live->cpus[event->cpu];
+	const struct op_evsel *evsel = event->channel->evsel;
+
+	if (!evsel || evsel->class != OP_EVENT_CLOCK || op_ring_may_have_overflowed(&cpu->samples))
+		cpu->lost_closed += lost;
+}
+
 static void add_count(const struct op_channel *channel, const struct op_live_count *count,
                       struct op_reading readings[OP_COUNTERS])
 {
@@ -139,7 +152,7 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event)
 	if (event->channel->counts)
 		add_count(event->channel, &count, live->closed);
 	if (event->channel->writes)
-		live->cpus[event->cpu].lost_closed += count.lost;
+		op_live_note_lost(live, event, count.lost);
 	op_close(&event->fd);
 	op_close(&event->leader);
 }

@@ -92,8 +92,8 @@ int op_live_add_table(struct op_live *live, struct op_error *err)
 		if (live->cpus[cpu].coverage.page)
 			rings[count++] = live->cpus[cpu].coverage.fd;
 	}
-	if (live->bpf)
-		rings[count++] = op_bpf_sampler_program(live->bpf);
+	if (live->bpf && op_bpf_sampler_program(live->bpf, OP_BPF_AT_OVERFLOW) >= 0)
+		rings[count++] = op_bpf_sampler_program(live->bpf, OP_BPF_AT_OVERFLOW);
 
 	const int result = op_fd_table_new(&table, rings, count, err);
 

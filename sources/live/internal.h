@@ -57,6 +57,7 @@ struct op_channel {
 	bool any_cpu;     /* one event a thread does for all CPUs */
 	bool extra_timer; /* shares the rate and sample_type of the channel before it */
 	bool has_bpf;
+	enum op_bpf_hook hook; /* of its program; OP_BPF_HOOKS if it cannot have one */
 	/* A twin copies more of the stack than its original, and is dormant until it replaces it.
 	 */
 	struct op_channel *original;
@@ -93,6 +94,7 @@ struct op_live_cpu {
 	uint64_t taken;        /* samples, lost and undrawn ones too, since reset_taken */
 	uint64_t lost_told;    /* by the ring's own records */
 	uint64_t refused_told; /* BPF's records that those have counted too */
+	uint64_t dropped_told; /* samples inside other BPF code */
 	uint64_t lost_closed;  /* as counted by events that have been closed */
 	uint64_t clock_ns;     /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
@@ -141,9 +143,11 @@ struct op_live {
 	struct op_paths *paths;                  /* or NULL */
 
 	struct op_bpf_sampler *bpf;     /* NULL until it is needed */
-	struct op_bpf_pairing *pairing; /* with `bpf` */
+	struct op_bpf_pairing *pairing; /* with `bpf`: one for each hook */
 	struct op_channel bpf_output;   /* describes the records of its event; never opened */
 	struct op_error no_bpf;
+	uint32_t timer_tag;
+	uint32_t tried_hooks; /* as bits */
 	struct op_walkers walkers;
 	struct op_readers *readers; /* NULL until they are needed */
 	struct op_error no_readers;
@@ -234,6 +238,25 @@ void op_live_plan_bpf(struct op_live *live);
 /* Takes the program off the events that lose samples by it, unless a walker needs it. */
 void op_live_give_up_bpf(struct op_live *live);
 
+/* bpf_records.c: these need `bpf`. */
+
+/* Takes the record at a ring's tail, for which op_bpf_is_record holds. False if it is malformed. */
+bool op_live_take_bpf_record(struct op_live *live, uint32_t cpu, struct op_cursor bytes,
+                             uint64_t *used_to);
+/*
+ * Gives the sample at a ring's tail what its program wrote. Returns false if the sample must stay
+ * there for records that are yet to come.
+ */
+bool op_live_join_bpf(struct op_live *live, const struct op_channel *channel, size_t size,
+                      struct op_record *record, uint64_t horizon);
+void op_live_forget_bpf_records(struct op_live *live);
+/*
+ * Ends a pass over a ring. Records whose sample has to stay in it stay too, unless others have been
+ * used since: `used_to` is where the last of those ends.
+ */
+void op_live_leave_bpf_records(struct op_live *live, struct op_ring *ring, uint64_t used_to,
+                               uint64_t horizon);
+
 /* readers.c. The last two need `readers`. */
 void op_live_plan_readers(struct op_live *live);
 /* Has the events signal the readers while there is a process to read. */
@@ -302,6 +325,8 @@ void op_live_free_members(struct op_live *live);
 
 /* counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
+/* Adds what an event that writes samples has lost to `lost_closed`. */
+void op_live_note_lost(struct op_live *live, const struct op_live_event *event, uint64_t lost);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 /* Keeps an event's counts, and closes it. */
 void op_live_retire_event(struct op_live *live, struct op_live_event *event);

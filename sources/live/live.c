@@ -48,6 +48,8 @@ static void live_stop(struct op_source *source)
 		return;
 	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
 		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
+	if (live->bpf)
+		op_bpf_sampler_detach(live->bpf);
 	if (live->follows_members)
 		op_live_look_for_entrants(live);
 	live->info.tasks_remain = live->plan.pid_count && !op_live_targets_gone(live);

@@ -54,7 +54,8 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 		/* A record that wraps round its ring has been put together in the scratch space. */
 		const uintptr_t stack = (uintptr_t)sample->capture.stack;
 		const bool in_ring = stack - (uintptr_t)live->scratch >= OP_RECORD_MAX &&
-		                     !(live->bpf && stack == (uintptr_t)live->pairing->assembly);
+		                     !(live->bpf && stack - (uintptr_t)live->pairing <
+		                                            OP_BPF_HOOKS * sizeof(*live->pairing));
 
 		if (!(in_ring ? op_merge_queue_add_borrowed
 		              : op_merge_queue_add_sample)(sink->merge_queue, sample))
@@ -155,6 +156,8 @@ static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struc
 		return false;
 	op_live_lose_track_of_groups(live, record->cpu);
 	op_paths_forget(live->paths, record->cpu);
+	if (live->bpf)
+		op_live_forget_bpf_records(live);
 	state->leaving_tid = 0;
 	state->refused_told += not_samples;
 	state->taken += lost;
@@ -227,23 +230,21 @@ static bool can_stay(const struct op_ring *ring, const struct op_record *record,
 	return record->time > horizon && ring->head - ring->tail < ring->size / 8;
 }
 
+/* Whether a record that has been used lies between a sample and its BPF records. */
+static bool is_parted(const struct op_live *live, const struct op_channel *channel,
+                      uint64_t used_to)
+{
+	return channel->has_bpf && channel->hook != OP_BPF_AT_TRACEPOINT &&
+	       live->pairing[channel->hook].pending &&
+	       live->pairing[channel->hook].position < used_to;
+}
+
 /* An event and its twin both sample for a moment. */
 static bool is_duplicate(const struct op_live *live, const struct op_channel *channel,
                          uint64_t time)
 {
 	return live->twins_since && !op_channel_is_paced(channel) &&
 	       (time < live->twins_since ? channel->original != NULL : channel->replaced);
-}
-
-/*
- * BPF's records are taken together with the sample after them: where that has to stay in the ring,
- * so do they. `first` is the position of the first of them.
- */
-static void leave_unpaired(struct op_bpf_pairing *pairing, struct op_ring *ring, uint64_t first,
-                           uint64_t horizon)
-{
-	if (pairing && pairing->pending && (op_ring_has_more(ring) || pairing->time > horizon))
-		ring->tail = first;
 }
 
 /*
@@ -258,25 +259,17 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		layout->writes ? &live->cpus[cpu].samples : &live->cpus[cpu].sideband;
 	struct op_record record;
 	struct op_cursor bytes;
-	struct op_bpf_pairing *pairing = layout->writes ? live->pairing : NULL;
-	uint64_t first_unpaired = 0;
+	const bool has_bpf = layout->writes && live->bpf;
+	uint64_t used_to = ring->tail;
 
-	if (pairing)
-		pairing->pending = false;
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
 		bool queued;
 
 		prefetch_after(ring, bytes.left);
-		if (pairing && op_bpf_is_record(bytes, live->has_ids)) {
-			if (op_bpf_read_wait(bytes, live->has_ids, &live->cpus[cpu].leaving_tid,
-			                     &live->cpus[cpu].draw, &live->cpus[cpu].taken))
-				continue;
-			const int added = op_bpf_pairing_add(pairing, bytes, live->has_ids);
-
-			if ((bytes.failed = added < 0))
+		if (has_bpf && op_bpf_is_record(bytes, live->has_ids)) {
+			if ((bytes.failed = !op_live_take_bpf_record(live, cpu, bytes, &used_to)))
 				break;
-			first_unpaired = added ? ring->tail : first_unpaired;
 			continue;
 		}
 		if (layout->writes && live->has_ids)
@@ -289,13 +282,15 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		if (record.kind != OP_RECORD_SAMPLE || !channel->evsel) {
 			op_fast_path_close(&fast_path, sink);
 			queued = enqueue_other(live, sink, channel, &record);
-		} else if (can_stay(ring, &record, progress->horizon)) {
+		} else if (can_stay(ring, &record, progress->horizon) &&
+		           !is_parted(live, channel, used_to)) {
 			break;
 		} else if (is_duplicate(live, channel, record.time)) {
 			queued = true;
+		} else if (channel->has_bpf && !op_live_join_bpf(live, channel, bytes.left, &record,
+		                                                 progress->horizon)) {
+			break;
 		} else {
-			if (pairing)
-				op_bpf_pairing_join(pairing, &channel->attr, &record);
 			if (live->readers)
 				op_live_join_reader(live, channel, &record);
 			queued = channel->evsel->reads || channel->evsel->format.count
@@ -310,10 +305,13 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			progress->more = true;
 			break;
 		}
-		if (pairing)
-			pairing->pending = false;
+		used_to = ring->tail + bytes.left;
+		if (channel->has_bpf && record.kind == OP_RECORD_SAMPLE &&
+		    !is_duplicate(live, channel, record.time))
+			live->pairing[channel->hook].pending = false;
 	}
-	leave_unpaired(pairing, ring, first_unpaired, progress->horizon);
+	if (has_bpf)
+		op_live_leave_bpf_records(live, ring, used_to, progress->horizon);
 	op_fast_path_close(&fast_path, sink);
 	/* The merge queue borrows stacks, so their ring is released after the merge. */
 	if (!layout->writes || !live->plan.regs_mask)
@@ -348,21 +346,24 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 }
 
 /* These losses have no time of their own, and take that of the CPU's latest entry. */
-static void enqueue_missed(struct op_live *live, struct op_sink *sink, struct op_progress *progress)
+static void enqueue_dropped(struct op_live *live, struct op_sink *sink,
+                            struct op_progress *progress)
 {
 	bool many = false;
 
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
-		const uint64_t missed = op_bpf_sampler_missed(live->bpf, cpu);
+		uint64_t *told = &live->cpus[cpu].dropped_told;
+		const uint64_t dropped = op_bpf_sampler_dropped(live->bpf, cpu) - *told;
 
-		if (!missed)
+		if (!dropped)
 			continue;
-		live->info.caveats |= OP_CAVEAT_BPF_MISSED;
-		if (enqueue_loss(sink, cpu, 0, missed))
-			op_bpf_sampler_told_missed(live->bpf, cpu, missed);
-		else
+		if (enqueue_loss(sink, cpu, 0, dropped)) {
+			*told += dropped;
+			live->info.lost_in_bpf += dropped;
+		} else {
 			progress->more = true;
-		many |= op_bpf_sampler_misses_many(live->bpf, cpu);
+		}
+		many |= op_bpf_sampler_drops_many(live->bpf, cpu);
 	}
 	if (many)
 		op_live_give_up_bpf(live);
@@ -371,7 +372,7 @@ static void enqueue_missed(struct op_live *live, struct op_sink *sink, struct op
 static bool read_losses(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
 {
 	if (event->channel->writes)
-		live->cpus[event->cpu].lost_closed += op_live_count_of(live, event).lost;
+		op_live_note_lost(live, event, op_live_count_of(live, event).lost);
 	else if (event->channel->role == OP_ROLE_SIDEBAND)
 		live->sideband_dropped += op_live_count_of(live, event).lost;
 	return true;
@@ -412,7 +413,7 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 	if (!readable)
 		return op_fail(err, EPROTO, "the kernel wrote a record that we cannot read");
 	if (live->bpf)
-		enqueue_missed(live, sink, progress);
+		enqueue_dropped(live, sink, progress);
 	if (live->stopped && !progress->more) {
 		progress->ended = enqueue_last_losses(live, sink);
 		progress->more = !progress->ended;

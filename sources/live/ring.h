@@ -18,6 +18,7 @@ struct op_ring {
 	uint64_t head; /* as of op_ring_begin */
 	uint64_t tail;
 	bool was_over_half_full;
+	bool was_nearly_full; /* see op_ring_may_have_overflowed */
 };
 
 /* An event that counts nothing, on the clock that all rings use, and that any user may open. */
@@ -71,11 +72,23 @@ static inline struct op_cursor op_ring_peek(struct op_ring *ring,
 	return op_cursor_over(scratch, header.size);
 }
 
+/* The bytes that the kernel has written, and may not write over yet. */
+static inline uint64_t op_ring_used(const struct op_ring *ring)
+{
+	return __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - ring->page->data_tail;
+}
+
+/* Whether there has been a moment when the largest record would not have fitted. */
+static inline bool op_ring_may_have_overflowed(const struct op_ring *ring)
+{
+	return ring->was_nearly_full ||
+	       (ring->page && op_ring_used(ring) + OP_RECORD_MAX >= ring->size);
+}
+
 /* Releases the records before `tail` to the kernel. */
 static inline void op_ring_end(struct op_ring *ring)
 {
-	ring->was_over_half_full |=
-		__atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - ring->page->data_tail >
-		ring->size / 2;
+	ring->was_over_half_full |= op_ring_used(ring) > ring->size / 2;
+	ring->was_nearly_full = op_ring_may_have_overflowed(ring);
 	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
 }

@@ -33,13 +33,30 @@ static int define_uprobe(struct op_live *live, const struct op_evsel *evsel, uin
 	return op_uprobe_event_new(&live->uprobes[evsel->counter], live->pmu, evsel, options, err);
 }
 
+/*
+ * Each event of the uprobe PMU is a probe of its own, so walkers would run once for each CPU. If
+ * there can be no definition, the run does without them.
+ */
+static void define_for_walkers(struct op_live *live, const struct op_evsel *evsel, uint32_t cpu)
+{
+	struct op_error unused;
+
+	if (live->plan.walkers && op_evsel_samples(evsel))
+		op_uprobe_event_new(&live->uprobes[evsel->counter], live->pmu, evsel,
+		                    (struct op_uprobe_options){ -1, true, cpu }, &unused);
+}
+
 int op_live_define_uprobes(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
 	for (size_t i = 0; i < live->plan.evsel_count; i++) {
 		const struct op_evsel *evsel = &live->plan.evsels[i];
 
-		if (evsel->class != OP_EVENT_UPROBE || !has_bystanders(&live->plan))
+		if (evsel->class != OP_EVENT_UPROBE)
 			continue;
+		if (!has_bystanders(&live->plan)) {
+			define_for_walkers(live, evsel, cpu);
+			continue;
+		}
 		const int result = define_uprobe(live, evsel, cpu, err);
 
 		if (result < 0) {
@@ -59,10 +76,12 @@ void op_live_finish_uprobe(const struct op_live *live, struct op_channel *channe
 		attr->uprobe_path = (uintptr_t)channel->evsel->path;
 		return;
 	}
-	channel->scope = OP_SCOPE_TASK;
 	attr->type = PERF_TYPE_TRACEPOINT;
 	attr->config = op_uprobe_event_id(event);
 	attr->probe_offset = 0;
+	if (!has_bystanders(&live->plan))
+		return;
+	channel->scope = OP_SCOPE_TASK;
 	if (!(live->info.caveats & OP_CAVEAT_UPROBE_EVERYWHERE))
 		attr->sample_type |= NO_SWAP_SAMPLE_TYPE;
 }

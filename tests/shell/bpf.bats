@@ -8,11 +8,13 @@ WHOLE='^[^[][^;]*;(.*;)?(main|thread_main);'
 
 setup_file() {
 	cat >"$BATS_FILE_TMPDIR/frames.c" <<-'END'
-		/* frames KB TOUCH MS [thread]: works under a frame of KB kB, touched or not. */
+		/* frames KB TOUCH MS [thread|faults]: works under a frame of KB kB, touched or not. */
 		#include <pthread.h>
 		#include <stdlib.h>
 		#include <string.h>
+		#include <sys/mman.h>
 		#include <time.h>
+		#include <unistd.h>
 		static char **words;
 		static void work(void) { while (clock() < atol(words[3]) * 1000) for (volatile int i = 0; i < 99999; i++); }
 		#define LEVEL(name, size, next) static void name(void) { \
@@ -22,10 +24,16 @@ setup_file() {
 			(atoi(words[1]) == 40 ? of_40 : atoi(words[1]) == 200 ? of_200 : of_300)();
 			return unused;
 		}
+		static void fault(char *page) { for (int i = 0; i < 2000; i++) page[i * getpagesize()] = 1; }
 		int main(int count, char **arguments) {
 			pthread_t thread;
 			words = arguments;
 			if (count < 5) return thread_main(0) != 0;
+			if (*words[4] == 'f') {
+				char *pages = mmap(0, 2000 * getpagesize(), 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+				madvise(pages, 2000 * getpagesize(), MADV_NOHUGEPAGE);
+				return fault(pages), 0;
+			}
 			return pthread_create(&thread, 0, thread_main, 0) || pthread_join(thread, 0);
 		}
 	END
@@ -53,7 +61,7 @@ bpf_programs() {
 			# shellcheck disable=SC2086 # several words
 			profile ./frames $arguments
 			stacks_match 100 "$WHOLE(thread_main;)?of_200;work$" "$IN_WORK"
-			no_ring_overflowed
+			assert_eq "$(samples_lost)" 0
 			books_balance
 		done
 		unmount_fs
@@ -82,6 +90,10 @@ bpf_programs() {
 	assert_eq "$(bpf_programs)" 0
 	configure enable=0 backtrace_bytes=auto backtrace_depth=0 runtime_frames=auto enable=1
 	assert_eq "$(bpf_programs)" 0
+	configure enable=0
+	counter 0 cpu-clock 1000000 # on each task
+	configure enable=1
+	assert_eq "$(bpf_programs)" 0
 	configure enable=0 backtrace_depth=8 enable=1
 	assert_eq "$(bpf_programs)" 1
 	configure enable=0
@@ -91,24 +103,30 @@ bpf_programs() {
 @test "a small ring costs stacks before it costs samples" {
 	mount_for_stacks 1000000 cpu_buffer_size=16
 	profile ./frames 200 1 60
-	no_ring_overflowed
+	assert_eq "$(samples_lost)" 0
 	assert_contains "$(get profile/top)" "the ring was nearly full"
 }
 
-@test "samples that the kernel drops inside other BPF code are counted, and then no longer dropped" {
-	local lost
+@test "a clock loses no sample inside other BPF code, on a task or on whole CPUs" {
+	local count
 
-	mount_for_stacks 1000000
-	profile "$WORKLOADS/bpfrunner" --maps
-	lost=$(samples_lost)
-	assert_between "$lost" 20 500
-	assert_near "$(($(folded_sum .) + lost))" 500 15%
-	assert_contains "$(get summary)" "inside other BPF code"
+	mount_for_stacks 999hz cpu_buffer_size=2000
+	for count in 1000000 999hz; do
+		counter 0 cpu-clock "$count"
+		profile "$WORKLOADS/bpfrunner" --maps
+		# With a program on the event, the kernel would drop every one of these.
+		assert_between "$(folded_sum ';main;.*;array_map_update_elem')" 20 1e9
+		assert_eq "$(samples_lost)" 0
+	done
+}
 
-	# Events of whole CPUs are opened again without the program.
-	counter 0 cpu-clock 999hz
-	profile "$WORKLOADS/bpfrunner" --maps
-	assert_between "$(folded_sum array_map_update_elem)" 20 500
+@test "a clock that interrupts the program of a page fault costs neither its stack" {
+	mount_for_stacks 20000 cpu_buffer_size=20000
+	counter 1 page-faults 1
+	profile ./frames 40 1 20 faults
+	assert_eq "$(samples_lost)" 0
+	stacks_match 100 "${WHOLE}fault$" '(^|;)fault$'
+	assert_eq "$(folded_sum ';main;fault ' "$MNT/1/profile/folded")" 2000
 }
 
 @test "without BPF the copy grows, as for an ordinary user" {
@@ -139,5 +157,5 @@ bpf_programs() {
 	configure enable=1
 	wait_for holds enable 0
 	assert_eq "$(folded_sum '^swapper;')" 0
-	run -1 grep "other BPF code" "$MNT/summary"
+	assert_eq "$(samples_lost)" 0
 }

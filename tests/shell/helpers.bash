@@ -432,15 +432,6 @@ samples_lost() {
 	echo $(($(stat_sum sample_lost_overflow) + $(get stats/event_lost_overflow)))
 }
 
-# no_ring_overflowed: no sample is lost, but for a few that fell inside BPF programs, such as those
-# of the tests that run beside this one.
-no_ring_overflowed() {
-	local excused=0
-
-	! grep -q 'dropped inside other BPF code' "$MNT/summary" || excused=3
-	assert_between "$(samples_lost)" 0 "$excused"
-}
-
 # books_balance: every sample of the ended run is delivered, buffered or counted as lost.
 books_balance() {
 	local kept=$(($(get stats/sample_delivered) + $(get stats/sample_buffered)))

@@ -210,13 +210,6 @@ setup() {
 	assert_eq "$(<python3.count)" "$(($(<other.count) + 1))"
 }
 
-@test "an event that cannot have Python's frames says so" {
-	mount_for_stacks 1999hz
-	counter 1 "uprobe:$(realpath "$PYTHON"):PyList_New" 10
-	profile "$PYTHON" "$SCRIPTS/split.py" 20
-	noted Warning 'Python has native frames only at counter 1: no BPF program can run at'
-}
-
 @test "root without BPF walks in sandboxed workers, also for a pid namespace" {
 	local worker workers=0
 

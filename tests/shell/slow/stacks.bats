@@ -52,7 +52,7 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	mount_for_stacks 999hz
 	# shellcheck disable=SC2016 # for the inner shell
 	profile sh -c 'for i in $(seq "$(nproc)"); do g++ -O2 -S source.cc -o /dev/null & done; wait'
-	no_ring_overflowed
+	assert_eq "$(samples_lost)" 0
 	books_balance
 	ours=$(stack_share '^(_start|\[[^;]*\]);__libc_start_main')
 	perf record -q --no-bpf-event -N -e cpu-clock -F 999 --call-graph dwarf -m 32M -o perf.data \
@@ -103,6 +103,6 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	# The first run leaves the indexes of clang's libraries, which are large.
 	profile clang++ -O2 -S source.cc -o /dev/null
 	profile clang++ -O2 -S source.cc -o /dev/null
-	no_ring_overflowed
+	assert_eq "$(samples_lost)" 0
 	assert_between "$(stack_share '^\[cut\]')" 0 2
 }
