@@ -22,9 +22,10 @@ from measure import OPFS, Failure
 LOG = "rounds"
 TURN = 0.05
 TURNS = 100  # for each of --runs
-SETTLE = 2
+SETTLE = 3
 WINDOW = 2
-TRIMMED = 0.1  # of the turns at each end, which a collection or the hypervisor has held up
+CALM = 0.1  # the most that a turn's neighbours may differ by
+TRIMMED = 0.2  # of the turns at each end, which a collection or the hypervisor has held up
 SYS_PIDFD_GETFD = 438
 PERF_EVENT_IOC_ENABLE = 0x2400
 PERF_EVENT_IOC_DISABLE = 0x2401
@@ -100,13 +101,13 @@ def slowdowns(clocks, processes):
     costs = [round_cost(*turn) for turn in turns]
     return [2 * on / (before + after) - 1
             for before, on, after in zip(costs[::2], costs[1::2], costs[2::2])
-            if before and on and after]
+            if before and on and after and abs(before / after - 1) < CALM]
 
 
 def estimate(values):
     """The trimmed mean, and half of its 95% confidence interval."""
     if len(values) < TURNS / 4:
-        raise Failure("the target's rounds are too slow for the turns")
+        raise Failure("the machine is too busy: few turns had neighbours that agree")
     cut = int(len(values) * TRIMMED)
     kept = sorted(values)[cut:-cut]
     spread = stdev(kept + [kept[0], kept[-1]] * cut)
