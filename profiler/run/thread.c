@@ -138,7 +138,7 @@ static bool is_tick(const struct drainer *drainer, uint64_t now)
 {
 	const uint64_t due = drainer->woke_reader_at + TICK_NS;
 
-	return now >= due || (drainer->jit_due > due && drainer->jit_due < now + TICK_NS / 2);
+	return now >= due || (drainer->jit_due > due && drainer->jit_due < now + TICK_NS);
 }
 
 static void wake_readers(struct drainer *drainer, const struct op_run_commands *commands,

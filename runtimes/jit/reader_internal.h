@@ -27,6 +27,7 @@ struct op_jit_reader {
 	uint64_t retry_at;
 	uint64_t sampled_at;
 	uint64_t changed_at; /* as in op_jit_status */
+	uint64_t fill_ns;    /* the longest round that its questions leave room for */
 	uint64_t cpu_ns;
 	size_t charged;
 	struct op_jit_child *child;

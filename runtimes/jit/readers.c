@@ -12,6 +12,11 @@
 #define ROUND_NS (10 * NS_PER_MS)
 #define SETTLED_ROUND_NS (35 * NS_PER_MS)
 #define SETTLED_NS (200 * NS_PER_MS)
+/* A process's last round is lost when it exits, so only one that has run for a while gets these. */
+#define LONG_ROUND_NS (70 * NS_PER_MS)
+#define LONG_SETTLED_NS (500 * NS_PER_MS)
+#define LONG_RUN_NS (2 * NS_PER_SEC)
+#define REPLY_NS (5 * NS_PER_MS)
 #define POLL_NS NS_PER_MS
 #define MAX_MEMORY (64 * MIB)
 #define MIN_MEMORY (8 * MIB)
@@ -208,6 +213,16 @@ bool op_jit_reader_prepare(struct op_jit_reader *reader, uint64_t time)
 	return true;
 }
 
+/* How long a round may be for a batch like this one to fill half of the room for questions. */
+static uint64_t fill_time(const struct op_jit_exchange *exchange)
+{
+	const uint64_t span = MIN(exchange->newest - exchange->oldest, NS_PER_SEC);
+
+	return exchange->question_bytes > OP_JIT_QUESTION_BYTES / 16
+	               ? span * (OP_JIT_QUESTION_BYTES / 2) / exchange->question_bytes
+	               : UINT64_MAX;
+}
+
 static void take_status(struct op_jit_reader *reader, struct op_jit_status *status)
 {
 	const struct op_jit_kind_info *kind = &op_jit_kinds[reader->kind];
@@ -238,6 +253,7 @@ static void take_status(struct op_jit_reader *reader, struct op_jit_status *stat
 	if (exchange) {
 		TAILQ_INSERT_TAIL(&reader->answered, exchange, link);
 		reader->readers->answer_bytes += op_jit_exchange_bytes(exchange);
+		reader->fill_ns = fill_time(exchange);
 		reader->open = NULL;
 	}
 	memcpy(reader->ranges, status->ranges, sizeof(reader->ranges));
@@ -283,20 +299,27 @@ void op_jit_readers_collect(struct op_jit_readers *readers, uint64_t horizon)
 	}
 }
 
+static uint64_t wanted_round(const struct op_jit_reader *reader)
+{
+	const uint64_t settled = reader->since - MIN(reader->since, reader->changed_at);
+
+	if (!reader->child || !reader->changed_at || settled < SETTLED_NS)
+		return ROUND_NS;
+	const bool is_long =
+		settled >= LONG_SETTLED_NS && reader->since >= reader->child->time + LONG_RUN_NS;
+
+	return MIN(is_long ? LONG_ROUND_NS : SETTLED_ROUND_NS, MAX(reader->fill_ns, ROUND_NS));
+}
+
 static uint64_t round_length(const struct op_jit_readers *readers, uint64_t now)
 {
-	uint64_t length = ROUND_NS;
+	uint64_t length = UINT64_MAX;
 
 	for (const struct op_jit_reader *reader = LIST_FIRST(&readers->running); reader;
-	     reader = LIST_NEXT(reader, link)) {
-		if (now > reader->sampled_at + ACTIVE_NS)
-			continue;
-		if (!reader->changed_at ||
-		    reader->since - MIN(reader->since, reader->changed_at) < SETTLED_NS)
-			return ROUND_NS;
-		length = SETTLED_ROUND_NS;
-	}
-	return length;
+	     reader = LIST_NEXT(reader, link))
+		if (now <= reader->sampled_at + ACTIVE_NS)
+			length = MIN(length, wanted_round(reader));
+	return length == UINT64_MAX ? ROUND_NS : length;
 }
 
 /* Whether the oldest sample has missed its round. */
@@ -343,7 +366,10 @@ void op_jit_readers_send(struct op_jit_readers *readers, uint64_t looked_to)
 	readers->missed = false;
 }
 
-/* A reply is taken at the next round, which saves a wake-up, unless samples have fallen behind. */
+/*
+ * A reply is taken at the next round, which saves a wake-up, unless samples have fallen behind, or
+ * two long rounds would keep them from their reader for over 100 ms.
+ */
 uint64_t op_jit_readers_due(const struct op_jit_readers *readers, uint64_t waiting)
 {
 	const uint64_t now = readers->count ? op_now() : 0;
@@ -362,6 +388,8 @@ uint64_t op_jit_readers_due(const struct op_jit_readers *readers, uint64_t waiti
 		if (awaited && (is_behind(waiting, now, length) ||
 		                reader->since < readers->round_at || !reader->introduced))
 			due = MIN(due, now + MAX(POLL_NS, (now - reader->since) / 4));
+		else if (awaited && length > SETTLED_ROUND_NS)
+			due = MIN(due, now + REPLY_NS);
 	}
 	return due;
 }

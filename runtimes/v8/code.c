@@ -159,7 +159,7 @@ static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
 	code.seen = (struct op_jit_seen){ op_now(), vm->now };
 	if (code.tier == OP_V8_OPTIMISED && !read_optimised(vm, &code, deopt))
 		return NULL;
-	op_v8_note_change(vm);
+	op_v8_note_change(vm, OP_V8_NEW_CODE);
 	return op_v8_keep(vm, &vm->codes, start, &code, sizeof(code));
 }
 
@@ -170,6 +170,15 @@ static bool is_stream_map(struct op_v8 *vm, uint64_t word)
 	    op_v8_type_of_map(vm, word) == vm->layout.types[OP_V8_STREAM])
 		vm->stream_map = word;
 	return word && word == vm->stream_map;
+}
+
+struct op_v8_code *op_v8_known_code(struct op_v8 *vm, uint64_t address)
+{
+	struct op_v8_code *code = op_map_get(&vm->nearby, address / KIB);
+
+	return code && address - code->start < code->key.size && op_v8_code_is_live(vm, code)
+	               ? code
+	               : NULL;
 }
 
 /* Searches back for the header of the object that holds the address. */
@@ -192,7 +201,10 @@ static struct op_v8_code *find_code(struct op_v8 *vm, uint64_t address)
 		if (is_stream_map(vm, words[at % PAGE_BYTES / WORD])) {
 			struct op_v8_code *code = code_from(vm, at + header);
 
-			return code && address - code->start < code->key.size ? code : NULL;
+			if (!code || address - code->start >= code->key.size)
+				return NULL;
+			op_map_put(&vm->nearby, address / KIB, code);
+			return code;
 		}
 	}
 	if (last - at >= LONG_SEARCH && foreign_at)
@@ -253,7 +265,7 @@ const struct op_v8_site *op_v8_known_site(struct op_v8 *vm, uint64_t pc, bool ex
 
 const struct op_v8_site *op_v8_find_site(struct op_v8 *vm, uint64_t pc, bool exact)
 {
-	struct op_v8_code *code = find_code(vm, pc - !exact);
+	struct op_v8_code *code = op_v8_known_code(vm, pc - !exact) ?: find_code(vm, pc - !exact);
 	struct op_jit_frame frames[OP_V8_MAX_INLINE_DEPTH];
 
 	if (!code)

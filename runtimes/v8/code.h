@@ -18,5 +18,7 @@ struct op_v8_site {
 const struct op_v8_site *op_v8_known_site(struct op_v8 *vm, uint64_t pc, bool exact);
 /* Whether the code is still there. It is read once in a batch. */
 bool op_v8_code_is_live(struct op_v8 *vm, struct op_v8_code *code);
+/* Returns the code that is at an address now, if it has been found near there before; or NULL. */
+struct op_v8_code *op_v8_known_code(struct op_v8 *vm, uint64_t address);
 /* Returns what is at the pc now, or NULL. */
 const struct op_v8_site *op_v8_find_site(struct op_v8 *vm, uint64_t pc, bool exact);

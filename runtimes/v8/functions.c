@@ -226,7 +226,7 @@ static struct op_v8_bytecode *load_bytecode(struct op_v8 *vm, uint64_t array, ui
 		                       vm->layout.at.position_flags),
 	};
 
-	op_v8_note_change(vm);
+	op_v8_note_change(vm, OP_V8_NEW_CODE);
 	return op_v8_keep(vm, &vm->bytecodes, array, &bytecode, sizeof(bytecode));
 }
 

@@ -12,7 +12,8 @@
 #define CACHES(vm)                                                                                 \
 	{                                                                                          \
 		&(vm)->types, &(vm)->scripts, &(vm)->functions, &(vm)->names, &(vm)->bytecodes,    \
-			&(vm)->codes, &(vm)->sites, &(vm)->shapes, &(vm)->foreign_pages            \
+			&(vm)->codes, &(vm)->nearby, &(vm)->sites, &(vm)->shapes,                  \
+			&(vm)->foreign_pages                                                       \
 	}
 
 static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answers *answers,

@@ -27,23 +27,26 @@ struct op_v8 {
 	struct op_map names;     /* by the hash of their text */
 	struct op_map bytecodes;
 	struct op_map codes;
+	struct op_map nearby; /* the code that was last found in each KiB */
 	struct op_map sites;
 	struct op_map shapes;        /* by offset in the builtins */
 	struct op_map foreign_pages; /* with code that is not in V8's heap */
 };
 
-/*
- * A change is new code, or a frame that could not be named. Even a program that has long settled
- * has one now and then, so they count only when they come with more than 1 sample in 64.
+/* Even a program that has long settled has these. They count if over 1 sample in so many has one.
  */
-static inline void op_v8_note_change(struct op_v8 *vm)
-{
-	const uint32_t weight = 64;
-	const uint32_t burst = 4 * weight;
+enum op_v8_change {
+	OP_V8_NEW_CODE = 16,
+	OP_V8_UNNAMED_FRAME = 64,
+};
 
-	if (vm->churn + weight > burst)
+static inline void op_v8_note_change(struct op_v8 *vm, enum op_v8_change change)
+{
+	const uint32_t burst = 4 * OP_V8_UNNAMED_FRAME;
+
+	if (vm->churn + change > burst)
 		vm->changed_at = vm->now;
-	vm->churn = MIN(vm->churn + weight, burst);
+	vm->churn = MIN(vm->churn + change, burst);
 }
 
 /* Returns the copy of `value` that the map now has, or NULL when out of memory. */

@@ -107,7 +107,7 @@ static void add_unknown(struct walk *walk)
 	struct op_v8 *vm = walk->vm;
 	const bool late = vm->now > walk->question->time + OP_JIT_TIMELY_NS;
 
-	op_v8_note_change(vm);
+	op_v8_note_change(vm, OP_V8_UNNAMED_FRAME);
 	add(walk, (struct op_jit_frame){ 0, vm->memory->exited ? OP_JIT_EXITED
 	                                    : late             ? OP_JIT_LATE
 	                                                       : OP_JIT_UNPROVEN });
@@ -358,7 +358,7 @@ static bool step(struct walk *walk)
 		return hand_back(walk);
 	const struct op_v8_site *site = op_v8_known_site(vm, walk->frame.pc, exact);
 
-	if ((!site || !is_current(walk, site)) &&
+	if ((!site || !is_current(walk, site)) && !op_v8_known_code(vm, address) &&
 	    op_v8_find_copy(&vm->builtins, vm->memory, address) &&
 	    (builtin = op_v8_builtin_at(&vm->builtins, vm->memory, vm->now, address, &offset)))
 		return step_builtin(walk, builtin, offset);
