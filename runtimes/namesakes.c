@@ -104,7 +104,7 @@ struct op_namesakes *op_namesakes_request(struct op_symbolizer *symbolizer, cons
 		return NULL;
 	namesakes->async = (struct op_async){ .work = find, .clear = clear };
 	namesakes->origin = *origin;
-	memcpy(namesakes->path, path, strlen(path));
+	memcpy(namesakes->path, path, strlen(path) + 1);
 	/* No device has these numbers, so a stalled file holds up only some of these requests. */
 	op_async_send(&namesakes->async, symbolizer,
 	              op_queue_key(OP_QUEUE_READ, UINT64_MAX - origin->pid % QUEUES));

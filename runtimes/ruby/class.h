@@ -84,6 +84,27 @@ static long ruby_try_shape(uint32_t index, struct op_walk *walk)
 	return 1;
 }
 
+OP_WALK_INLINE uint64_t ruby_search_table(struct op_walk *walk, uint64_t extension)
+{
+	const uint64_t table = op_walk_pointer(walk, extension + OP_RUBY_EXTENSION_TABLE);
+	const uint64_t count = op_walk_pointer(walk, table + OP_RUBY_TABLE_END);
+
+	RUBY_WORD(CURSOR) = op_walk_pointer(walk, table + OP_RUBY_TABLE_ENTRIES);
+	OP_WALK_LOOP(count < RUBY_VARIABLES_MAX ? (uint32_t)count : RUBY_VARIABLES_MAX,
+	             ruby_try_table_entry, walk);
+	return RUBY_WORD(FOUND);
+}
+
+OP_WALK_INLINE uint64_t ruby_search_shapes(struct op_walk *walk, uint64_t class, uint64_t values)
+{
+	const uint64_t vm = op_walk_pointer(walk, walk->target->cookie);
+
+	RUBY_WORD(SHAPES) = op_walk_pointer(walk, vm + RUBY(VM_SHAPES));
+	RUBY_WORD(CURSOR) = op_walk_pointer(walk, class) >> 32;
+	OP_WALK_LOOP(RUBY_VARIABLES_MAX, ruby_try_shape, walk);
+	return RUBY_WORD(FOUND) ? op_walk_pointer(walk, values + 8 * (RUBY_WORD(FOUND) - 1)) : 0;
+}
+
 /* Returns a class's variable, or 0. With no name it is the first, whose name is left in KEY. */
 OP_WALK_INLINE uint64_t ruby_variable(struct op_walk *walk, uint64_t class, uint64_t name)
 {
@@ -91,21 +112,8 @@ OP_WALK_INLINE uint64_t ruby_variable(struct op_walk *walk, uint64_t class, uint
 
 	RUBY_WORD(KEY) = name;
 	RUBY_WORD(FOUND) = 0;
-	if (RUBY(VM_SHAPES)) {
-		RUBY_WORD(SHAPES) = op_walk_pointer(
-			walk, op_walk_pointer(walk, walk->target->cookie) + RUBY(VM_SHAPES));
-		RUBY_WORD(CURSOR) = op_walk_pointer(walk, class) >> 32;
-		OP_WALK_LOOP(RUBY_VARIABLES_MAX, ruby_try_shape, walk);
-		return RUBY_WORD(FOUND) ? op_walk_pointer(walk, held + 8 * (RUBY_WORD(FOUND) - 1))
-		                        : 0;
-	}
-	const uint64_t table = op_walk_pointer(walk, held + OP_RUBY_EXTENSION_TABLE);
-	const uint64_t count = op_walk_pointer(walk, table + OP_RUBY_TABLE_END);
-
-	RUBY_WORD(CURSOR) = op_walk_pointer(walk, table + OP_RUBY_TABLE_ENTRIES);
-	OP_WALK_LOOP(count < RUBY_VARIABLES_MAX ? (uint32_t)count : RUBY_VARIABLES_MAX,
-	             ruby_try_table_entry, walk);
-	return RUBY_WORD(FOUND);
+	return RUBY(VM_SHAPES) ? ruby_search_shapes(walk, class, held)
+	                       : ruby_search_table(walk, held);
 }
 
 /* Before 3.3 a class keeps its name in a hidden variable, which is the first of Object. */
