@@ -16,6 +16,8 @@
 
 #define HOLES_IGNORED (16 * MIB)
 #define EXTENTS_MAX 4096
+#define SMALL_HEAP_BYTES (256 * KIB)
+#define HUGE_HEAP_BYTES (16 * MIB)
 
 struct parent {
 	pid_t pid;
@@ -151,15 +153,30 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 	return result < 0 ? result : work(&request, files, fds[named - 1], err);
 }
 
+/*
+ * Page faults cost more than the work done in the pages. So malloc is to reuse them, and past the
+ * little that most jobs need, they are to be huge.
+ */
+static void prepare_heap(void)
+{
+	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+
+	const size_t size = HUGE_HEAP_BYTES - MIB;
+	AUTO_FREE uint8_t *block = malloc(size);
+	const size_t small = SMALL_HEAP_BYTES - (uintptr_t)block % (size_t)getpagesize();
+
+	if (block)
+		madvise(block + small, size - SMALL_HEAP_BYTES, MADV_HUGEPAGE);
+}
+
 static _Noreturn void run_worker(const struct parent *parent, int socket)
 {
 	struct op_error reply = { 0 };
 
 	close(STDIN_FILENO);
 	prctl(PR_SET_NAME, "opfs-worker", 0, 0, 0);
-	/* Page faults cost more than the work done in the pages, so malloc is to reuse them. */
-	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
-	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+	prepare_heap();
 	if (serve(parent, socket, &reply) == 0)
 		reply.code = 0;
 	_exit(write(socket, &reply, sizeof(reply)) < 0);
