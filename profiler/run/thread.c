@@ -195,7 +195,7 @@ static uint64_t next_tick(const struct drainer *drainer, uint64_t began)
 	const uint64_t quiet = began - MIN(began, MAX(pipeline->started_at, pipeline->changed_at));
 	const struct op_plan *plan = &drainer->run->plan;
 
-	/* A program's first stacks tell whether more must be copied: a goroutine's, or deeper. */
+	/* A program's first stacks tell whether more must be copied. */
 	if (plan->pid_count && plan->tasks.depth && quiet < TICK_NS / 4 && !pipeline->stalled)
 		return MIN(began + MAX(quiet, FIRST_TICK_NS), drainer->jit_due);
 	if (!samples_can_wait(plan) || pipeline->stalled || quiet < TICK_NS ||
