@@ -68,12 +68,17 @@ tiers_are_right() {
 	node_split_is_right
 }
 
-@test "without a copy of the stack, optimised code has its name" {
-	use_node 22
-	start_split "$NODE" "$SCRIPTS/split.js"
+@test "a flat profile names the functions of each tier" {
 	configure backtrace_depth=0
-	attach_for 1000
-	assert_near "$(stack_share "^heavy$AT")" 60 8
+	for version in 18 22 26; do
+		use_node "$version"
+		for tier in --opt '--no-opt --no-maglev --always-sparkplug' --jitless; do
+			[[ $version != 18 ]] || tier=${tier/ --no-maglev/}
+			# shellcheck disable=SC2086 # several options
+			profile env "$NODE" $tier "$SCRIPTS/split.js" 800
+			assert_near "$(stack_share "^heavy$AT" '^(heavy|medium|light) ')" 60 8
+		done
+	done
 }
 
 churn_has_no_wrong_name() {
@@ -97,11 +102,13 @@ tsc_is_right() {
 	use_node "$1"
 	cp /usr/share/nodejs/acorn/dist/acorn.js .
 	counter 0 cpu-clock 999hz
-	# tsc finds fault with the types of this JavaScript. V8 charges some inlined code to its caller.
+	counter 1 signal:signal_deliver 1
+	configure buffer_size=100000
+	# tsc finds fault with the types of this JavaScript.
 	profile sh -c '"$@" >/dev/null || true' - "$NODE" --cpu-prof --cpu-prof-name=tsc.cpuprofile \
-		--no-turbo-inlining --no-maglev-inlining "$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
-	get profile/folded >folded
-	python3 "$BATS_TEST_DIRNAME/node_profile.py" folded tsc.cpuprofile >&3
+		"$tsc" --allowJs --checkJs --target es5 --outDir out acorn.js
+	samples >sampled
+	python3 "$BATS_TEST_DIRNAME/node_profile.py" sampled tsc.cpuprofile >&3
 }
 
 @test "tsc in node 20 has whole stacks, which agree with node's own profiler" { tsc_is_right 20; }
