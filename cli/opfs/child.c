@@ -55,7 +55,7 @@ static void name_after_interpreter(const char *program)
 	char line[256] = "", name[sizeof(line) + 8];
 
 	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || strncmp(line, "#!", 2) != 0)
-		return;
+		snprintf(line, sizeof(line), "#!%s", basename(program));
 	line[strcspn(line, "\n")] = '\0';
 	for (char *rest = line + 2, *word; (word = strsep(&rest, " \t"));) {
 		if (!*word || *word == '-' || strchr(word, '=') || !strcmp(basename(word), "env"))

@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/counters.h"
 
+#include "runtimes/hotspot/classes.h"
+
 enum {
 	MAX_BYTES = 2 << 20,
 };
@@ -40,13 +42,30 @@ void op_hotspot_find_counters(struct op_hotspot *vm)
 	}
 }
 
+/* Shenandoah and CMS are not known to count each cycle as it begins. */
+void op_hotspot_find_collections(struct op_hotspot *vm)
+{
+	static const char *const collectors[] = { "UseG1GC", "UseSerialGC", "UseParallelGC",
+		                                  "UseZGC" };
+	const uint64_t heap = vm->sought_collections ? 0 : op_vm_read(vm, 0, OP_HEAP);
+
+	if (!heap || vm->layout.width[OP_HEAP_COLLECTIONS] != sizeof(uint32_t))
+		return;
+	vm->sought_collections = true;
+	vm->collections.is_narrow = true;
+	for (size_t i = 0; i < ARRAY_SIZE(collectors) && !vm->collections.counter; i++)
+		if (op_memory_number(vm->memory, op_hotspot_find_flag(vm, collectors[i]), 1))
+			vm->collections.counter = heap + vm->layout.at[OP_HEAP_COLLECTIONS];
+}
+
 /* A count starts at 0, which is therefore taken as seen since time 0. */
 void op_hotspot_read_counter(struct op_hotspot *vm, struct op_vm_counter *counter)
 {
-	uint64_t count;
+	uint64_t count = 0;
 
 	if (!counter->counter ||
-	    !op_memory_read(vm->memory, counter->counter, &count, sizeof(count)))
+	    !op_memory_read(vm->memory, counter->counter, &count,
+	                    counter->is_narrow ? sizeof(uint32_t) : sizeof(count)))
 		return;
 	if (count != counter->count) {
 		counter->count = count;

@@ -34,6 +34,9 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 	if (vm->unloads.count)
 		op_hotspot_read_counter(vm, &vm->loads);
 	op_hotspot_read_counter(vm, &vm->compiles);
+	if (!vm->unloads.counter)
+		op_hotspot_find_collections(vm);
+	op_hotspot_read_counter(vm, &vm->collections);
 	status->chunks = vm->continuations.chunks;
 	status->changed_at = MAX(vm->changed_at, vm->unloads.seen.first);
 }

@@ -7,6 +7,8 @@
 enum {
 	NAME_BYTES = 64,
 	MAX_ENTRIES = 8192,
+	MIN_STRIDE = 32, /* of either table */
+	NEWEST_MAJOR = 25,
 };
 
 /* A row without a field asks for the type's size. Of the rows for one id, any may match. */
@@ -97,6 +99,8 @@ static const struct wanted {
 	{ OP_OOP_BASE, "CompressedOops", "_base" },
 	{ OP_OOP_SHIFT, "CompressedOops", "_narrow_oop._shift" },
 	{ OP_OOP_SHIFT, "CompressedOops", "_shift" },
+	{ OP_HEAP, "Universe", "_collectedHeap" },
+	{ OP_HEAP_COLLECTIONS, "CollectedHeap", "_total_collections" },
 	{ OP_FLAGS, "JVMFlag", "flags" },
 	{ OP_FLAG_COUNT, "JVMFlag", "numFlags" },
 	{ OP_FLAG_SIZEOF, "JVMFlag" },
@@ -137,8 +141,9 @@ static void read_fields(struct tables *tables)
 	uint64_t entry = exported(tables, "gHotSpotVMStructs");
 	char type[NAME_BYTES], field[NAME_BYTES];
 
-	for (int n = 0; n < MAX_ENTRIES && string_at(tables, entry + type_at, type) &&
-	                string_at(tables, entry + field_at, field);
+	for (int n = 0;
+	     stride >= MIN_STRIDE && n < MAX_ENTRIES && string_at(tables, entry + type_at, type) &&
+	     string_at(tables, entry + field_at, field);
 	     n++, entry += stride) {
 		const uint64_t address = op_memory_word(memory, entry + address_at);
 
@@ -168,7 +173,8 @@ static void read_types(struct tables *tables)
 	uint64_t entry = exported(tables, "gHotSpotVMTypes");
 	char type[NAME_BYTES];
 
-	for (int n = 0; n < MAX_ENTRIES && string_at(tables, entry + type_at, type);
+	for (int n = 0;
+	     stride >= MIN_STRIDE && n < MAX_ENTRIES && string_at(tables, entry + type_at, type);
 	     n++, entry += stride) {
 		const uint64_t size = op_memory_word(tables->memory, entry + size_at);
 
@@ -211,22 +217,32 @@ enum op_jit_state op_hotspot_layout_read(struct op_hotspot_layout *layout, struc
 {
 	AUTO_FREE struct op_memory *cached = op_memory_cached(memory);
 	struct tables tables = { .memory = cached, .layout = layout };
-	char release[NAME_BYTES - 16];
+	char release[NAME_BYTES - 24];
 
 	*layout = (struct op_hotspot_layout){ 0 };
 	/* The library may be only partly mapped, relocated or initialised. */
 	if (!cached || !op_exports_open(&tables.exports, cached, image))
 		return OP_JIT_STARTING;
-	if (!op_exports_find(&tables.exports, "gHotSpotVMStructs"))
-		return OP_JIT_ABSENT;
+	if (!op_exports_find(&tables.exports, "gHotSpotVMStructs")) {
+		snprintf(version, version_size, "a JVM without HotSpot's tables");
+		return op_exports_find(&tables.exports, "JNI_CreateJavaVM") ? OP_JIT_UNSUPPORTED
+		                                                            : OP_JIT_ABSENT;
+	}
 	read_fields(&tables);
 	read_types(&tables);
 	layout->major = (uint32_t)op_hotspot_read(layout, cached, 0, OP_VM_MAJOR);
-	if (!layout->major || !op_hotspot_read(layout, cached, 0, OP_CALL_STUB_RETURN))
+	if (!layout->major || (layout->major <= NEWEST_MAJOR &&
+	                       !op_hotspot_read(layout, cached, 0, OP_CALL_STUB_RETURN)))
 		return OP_JIT_STARTING;
 	op_memory_string(cached, op_hotspot_read(layout, cached, 0, OP_VM_RELEASE), release,
 	                 sizeof(release));
-	snprintf(version, version_size, "HotSpot %s", release);
+	/* Until JDK 9, HotSpot had numbers of its own. */
+	snprintf(version, version_size, "%sHotSpot %s",
+	         strstr(release, "-b") && layout->major == 25 &&
+	                         !layout->width[OP_NMETHOD_IMMUTABLE]
+	                 ? "JDK 8's "
+	                 : "",
+	         release);
 	if (memory->exited)
 		return OP_JIT_STARTING;
 	return is_supported(layout) ? OP_JIT_READY : OP_JIT_UNSUPPORTED;

@@ -88,6 +88,9 @@ enum op_hotspot_field {
 	OP_FLAG_SIZEOF,
 	OP_FLAG_NAME,
 	OP_FLAG_ADDRESS,
+	/* With the flags, for a JVM that has no performance counters. */
+	OP_HEAP,
+	OP_HEAP_COLLECTIONS,
 	OP_HOTSPOT_FIELDS,
 };
 

@@ -275,7 +275,7 @@ static bool is_current(const struct op_hotspot *vm, struct op_java_method *metho
 static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
                                       const struct op_java_method *method, uint64_t time)
 {
-	const struct op_vm_counter *unloads = &vm->unloads;
+	const struct op_vm_counter *unloads = vm->unloads.counter ? &vm->unloads : &vm->collections;
 
 	/* No check can tell a class from one of the same shape that has taken its place. */
 	if (!unloads->counter)
@@ -308,6 +308,8 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 		method->seen.last = vm->now;
 		method->loads = vm->loads.count;
 		op_hotspot_read_counter(vm, &vm->unloads);
+		if (method->seen.first > time)
+			op_hotspot_read_counter(vm, &vm->collections);
 		/* For a sample from before an unloading, this may have been the remains of its
 		 * class. */
 		method->unloads = vm->unloads.seen.first <= time ? vm->unloads.count : UINT64_MAX;

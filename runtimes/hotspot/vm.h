@@ -15,6 +15,7 @@ enum {
 struct op_vm_counter {
 	uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
 	uint64_t count;
+	bool is_narrow;          /* it has 32 bits */
 	struct op_jit_seen seen; /* with that count */
 	uint64_t before;         /* when the count before it was last seen; or 0 */
 };
@@ -39,6 +40,10 @@ struct op_hotspot {
 	struct op_vm_counter unloads;
 	struct op_vm_counter loads;
 	struct op_vm_counter compiles;
+	/* Without those: a class that is running is unloaded only by a collection that begins
+	 * later. */
+	struct op_vm_counter collections;
+	bool sought_collections;
 	bool has_stack; /* the question has, so that the walk checks each frame */
 
 	/* Read at the first frame in it. */

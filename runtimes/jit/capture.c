@@ -19,6 +19,12 @@ void op_jit_capture_update(struct op_jit_reader *reader, struct op_walkers *walk
 	const bool finds_chunks = copy != OP_JIT_COPY_LEAF && reader->chunks.entry;
 	struct op_error err;
 
+	if (reader->phase == OP_READER_FAILED) {
+		if (process->copy || process->chunks.entry)
+			walkers->clear(walkers, reader->pid);
+		*process = (struct op_jit_process){ 0 };
+		return;
+	}
 	/* The layout is taken once, so that a reader cannot keep the run's thread busy. */
 	if (!OP_JIT_IS_BUILT_FOR ||
 	    (process->copy == copy && (process->chunks.entry || !finds_chunks)))

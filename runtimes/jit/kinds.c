@@ -7,12 +7,19 @@
 #include "base/file.h"
 #include "proc/mapped_file.h"
 
+#define HOTSPOTS "HotSpot 11, 17, 21 and 25 on x86-64"
+
 const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = { .files = { "libjvm.so" },
 	                     .program = "java",
 	                     .language = "Java",
 	                     .image = "[java]",
-	                     .supported = "HotSpot 11, 17, 21 and 25 on x86-64" },
+	                     .supported = HOTSPOTS },
+	[OP_JIT_OPENJ9] = { .files = { "libj9vm29.so" },
+	                    .program = "java",
+	                    .language = "Java",
+	                    .image = "[java]",
+	                    .supported = HOTSPOTS },
 	[OP_JIT_V8] = { .files = { "node", "nodejs", "libnode.so" },
 	                .program = "node",
 	                .language = "JavaScript",
@@ -68,5 +75,10 @@ bool op_jit_is_program(uint32_t pid)
 	if (readlink(path, name, sizeof(name) - 1) > 0 && is_program(name))
 		return true;
 	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
-	return op_read_line(AT_FDCWD, path, name, sizeof(name)) >= 0 && is_program(name);
+	if (op_read_line(AT_FDCWD, path, name, sizeof(name)) < 0)
+		return false;
+	/* opfs names a process that it holds after itself and what is to be run. */
+	const char *space = strrchr(name, ' ');
+
+	return is_program(space ? space + 1 : name);
 }

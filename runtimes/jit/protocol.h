@@ -26,6 +26,7 @@ enum {
 enum op_jit_kind {
 	OP_JIT_HOTSPOT,
 	OP_JIT_V8,
+	OP_JIT_OPENJ9, /* only so that a note can name it */
 	OP_JIT_KINDS,
 };
 

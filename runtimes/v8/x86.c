@@ -153,12 +153,40 @@ static enum progress move(struct search *search, struct path *path,
 	return effect->reg == OP_X86_RBP ? DEAD_END : GO_ON;
 }
 
+/*
+ * Before a tail call, V8 11 drops a frame by mov rbp, [rbp], and moves the return address by
+ * push [rsp + DISPLACEMENT]. An op_x86_effect tells of no load.
+ */
+static bool drops_frame(const uint8_t *code, size_t length)
+{
+	return length == 4 && !memcmp(code, "\x48\x8b\x6d\x00", length);
+}
+
+static bool pushes_slot(const uint8_t *code, size_t length)
+{
+	return length == 4 && !memcmp(code, "\xff\x74\x24", length - 1) && code[3] <= INT8_MAX;
+}
+
+static enum progress push_slot(struct path *path, int32_t displacement)
+{
+	struct path above = *path;
+
+	move_sp(&above, displacement);
+	push(path, pop(&above));
+	return GO_ON;
+}
+
 static enum progress run(struct search *search, struct path *path,
                          const struct op_x86_effect *effect)
 {
 	const uint64_t target = path->pc + (uint64_t)(int64_t)effect->value;
 	const struct origin framed = { OP_V8_IN_FRAME };
+	const uint8_t *code = search->window + (path->pc - effect->length - search->window_at);
 
+	if (drops_frame(code, effect->length))
+		return conclude(search, framed);
+	if (pushes_slot(code, effect->length))
+		return push_slot(path, code[3]);
 	for (unsigned reg = 0; reg < OP_X86_NO_REGISTER; reg++)
 		if (effect->written >> reg & 1)
 			path->regs[reg] = lost;

@@ -23,6 +23,22 @@ has_each_script() {
 	done
 }
 
+@test "a JVM that is not HotSpot is named in a warning" {
+	local library
+
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_command cc
+	mount_fs
+	counter 0 cpu-clock 1000000
+	for library in libj9vm29.so=OpenJ9 "libjvm.so=a JVM without HotSpot's tables"; do
+		cc -shared -fPIC -xc - -o "$WORK/${library%=*}" <<<'void JNI_CreateJavaVM(void) {}'
+		start_profile env "LD_PRELOAD=$WORK/${library%=*}" sh -c 'while :; do :; done'
+		wait_for grep -q "Java frames are read only from .*, not from ${library#*=};" "$MNT/profile/top"
+		end_process "$PID"
+		configure enable=0
+	done
+}
+
 @test "a program that only has a runtime's name is left to its perf map" {
 	mount_fs
 	counter 0 cpu-clock 1000000

@@ -7,9 +7,20 @@
 #include "runtimes/hotspot/hotspot.h"
 #include "runtimes/v8/v8.h"
 
+static void *refuse_openj9(struct op_memory *memory UNUSED, uint64_t image UNUSED,
+                           struct op_jit_answers *answers UNUSED, struct op_jit_status *status)
+{
+	status->state = OP_JIT_UNSUPPORTED;
+	(void)snprintf(status->version, sizeof(status->version), "OpenJ9");
+	return NULL;
+}
+
+static const struct op_jit_runtime openj9_runtime = { .attach = refuse_openj9 };
+
 static const struct op_jit_runtime *const runtimes[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = &op_hotspot_runtime,
 	[OP_JIT_V8] = &op_v8_runtime,
+	[OP_JIT_OPENJ9] = &openj9_runtime,
 };
 
 struct reader {

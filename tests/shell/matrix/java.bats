@@ -109,8 +109,20 @@ parked_is_right() {
 			churn_is_right
 		done
 	done
-	profile "$JDK/bin/java" "${options[@]}" -XX:-UsePerfData -cp "$CLASSES" Churn 800 300
-	churn_is_right
+}
+
+@test "without performance counters, new methods have their names, and none is wrong" {
+	configure buffer_size=100000
+	for version in 11 25; do
+		jdk "$version"
+		for collector in Serial G1; do
+			profile "$JDK/bin/java" -XX:-UsePerfData "-XX:+Use${collector}GC" -Xmx32m -cp "$CLASSES" Churn 800 1
+			churn_is_right
+		done
+		# Most of a JVM's start is in methods that run once.
+		profile "$JDK/bin/javac" -J-XX:-UsePerfData -J-Xms1g -J-Xmn512m -d . "$ROOT/tests/workloads/java/Split.java"
+		assert_between "$(stack_share '\[unknown\]' 'call_helper;')" 0 10
+	done
 }
 
 @test "javac's stacks are whole, and its methods agree with JFR's" {
@@ -148,6 +160,6 @@ parked_is_right() {
 @test "an unknown version is named in a note, and left to perf maps" {
 	jdk 8
 	profile "$JDK/bin/java" -XX:+PrintFlagsFinal -XshowSettings -Xcomp -version
-	assert_contains "$(get profile/top)" "Java frames are read only from HotSpot 11, 17, 21 and 25 on x86-64, not from HotSpot 25."
+	assert_contains "$(get profile/top)" "Java frames are read only from HotSpot 11, 17, 21 and 25 on x86-64, not from JDK 8's HotSpot 25."
 	assert_eq "$(folded_sum 'java\.lang\.')" 0
 }

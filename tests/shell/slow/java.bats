@@ -53,6 +53,17 @@ has_no_reader() {
 	books_balance
 }
 
+@test "without call graphs and in fp mode, interpreted methods have their names" {
+	mount_for_stacks
+	# The JVM is not yet one when the run starts, so BPF copies its stack.
+	configure backtrace_depth=0
+	profile env java -Xint -cp "$CLASSES" Split platform 100
+	stacks_match 95 '^Split\.(heavy|medium|light)$' '^Split\.|^\[Interpreter\]'
+	configure backtrace_depth=64 backtrace_mode=fp
+	profile env java -Xint -cp "$CLASSES" Split platform 100
+	stacks_match 90 "${JAVA_MAIN}Split\.main;.*;Split\.work" 'Split\.|\[Interpreter\]'
+}
+
 @test "a confined instance has Java's frames, within its memory for names" {
 	make_cgroup
 	mount_fs
@@ -75,6 +86,8 @@ has_no_reader() {
 	allow_user_mounts
 	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >stacks
 	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' stacks)" 50 5000
+	"${AS_USER[@]}" "$OPFS" run --depth 0 -o - --report folded -- java -Xint -cp "$CLASSES" Split platform 100 >flat
+	assert_between "$(folded_sum 'java;Split\.heavy' flat)" 10 5000
 }
 
 @test "a .data file has a JVM's frames and lines once it has gone" {

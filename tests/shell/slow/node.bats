@@ -17,6 +17,15 @@ setup() {
 	node_frames_are_right
 }
 
+@test "with a pid and nothing else, a profile goes by interpreted functions" {
+	spawn node --jitless "$SCRIPTS/split.js"
+	wait_for grep -qE '/(node|libnode\.so)' "/proc/$PID/maps"
+	mount_fs
+	configure 0/enabled=1 "pids=$PID" enable=1
+	wait_for grep -q 'light (split.js:15)' "$MNT/profile/top"
+	configure enable=0
+}
+
 @test "a confined instance has the frames of a running node's worker thread" {
 	make_cgroup
 	mount_fs

@@ -110,6 +110,89 @@ static void a_method_first_read_after_an_unloading_is_doubtful(void **state)
 	assert_int_equal(trust, OP_JIT_DOUBTFUL);
 }
 
+static void without_counters_a_new_method_is_proven_until_a_collection(void **state)
+{
+	struct jvm *jvm = *state;
+
+	jvm->vm->unloads.counter = 0;
+	jvm->vm->collections.counter = UNLOADS;
+	for (uint64_t collections = 0; collections < 2; collections++) {
+		enum op_jit_trust trust = OP_JIT_PROVEN;
+		const uint64_t sampled = op_now();
+
+		op_hotspot_runtime.forget(jvm->vm);
+		op_hotspot_runtime.begin_batch(jvm->vm, sampled, &(struct op_jit_status){ 0 });
+		put(jvm, UNLOADS, collections);
+		assert_non_null(op_hotspot_method(jvm->vm, METHOD, sampled, &trust));
+		assert_int_equal(trust, collections ? OP_JIT_DOUBTFUL : OP_JIT_PROVEN);
+	}
+}
+
+/* The compiled method returns to the barrier, and has two more frames of itself in a chunk. */
+static struct op_jit_segment walk_frozen(struct jvm *jvm, struct op_frozen frozen,
+                                         uint64_t second_pc)
+{
+	struct {
+		struct op_jit_question question;
+		uint64_t stack[16];
+		struct op_frozen frozen;
+		struct op_frozen_chunk chunk;
+		uint64_t words[10];
+	} asked = { { op_now(),
+		      CODE + 0x20,
+		      UINT64_MAX,
+		      { [OP_RSP] = STACK },
+		      STACK,
+		      sizeof(asked.stack),
+		      8,
+		      true,
+		      sizeof(asked.frozen) + sizeof(asked.chunk) + sizeof(asked.words) },
+		    { [3] = BARRIER, [6] = STACK + 96, [7] = CALL_STUB, [13] = NATIVE_CALLER },
+		    frozen,
+		    { 10, 10 },
+		    { [1] = CODE + 0x40, [5] = second_pc } };
+	struct op_jit_segment segment;
+
+	jvm->answers.size = 0;
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &(struct op_jit_status){ 0 });
+	op_hotspot_runtime.walk(jvm->vm, &asked.question);
+	struct op_cursor bytes = op_cursor_over(jvm->output, jvm->answers.size);
+
+	while (op_cursor_u32(&bytes) == OP_JIT_FUNCTION && !bytes.failed) {
+		op_cursor_string(&bytes);
+		op_cursor_string(&bytes);
+	}
+	op_cursor_copy(&bytes, &segment, sizeof(segment));
+	return segment;
+}
+
+static void frozen_frames_count_only_if_all_of_them_fit(void **state)
+{
+	static const struct {
+		struct op_frozen frozen;
+		uint64_t second_pc;
+		enum op_jit_outcome end;
+		uint16_t count;
+	} cases[] = {
+		{ { STACK + 32, true }, CODE + 0x40, OP_JIT_CALLER, 4 },
+		{ { STACK + 32, true }, CODE + 0x41, OP_JIT_IN_HEAP, 1 },
+		{ { STACK + 32, false }, CODE + 0x40, OP_JIT_IN_HEAP, 2 },
+		{ { STACK + 8192, true }, CODE + 0x40, OP_JIT_IN_HEAP, 1 },
+	};
+	struct jvm *jvm = *state;
+
+	add_barrier(jvm);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct op_jit_segment segment =
+			walk_frozen(jvm, cases[i].frozen, cases[i].second_pc);
+
+		assert_int_equal(segment.end, cases[i].end);
+		assert_int_equal(segment.count, cases[i].count);
+	}
+	jvm->vm->continuations.yield = METHOD;
+	assert_int_equal(walk_frozen(jvm, cases[0].frozen, CODE + 0x40).end, OP_JIT_IN_HEAP);
+}
+
 static void the_remains_of_an_unloaded_class_do_not_name_the_next(void **state)
 {
 	struct jvm *jvm = *state;
@@ -214,6 +297,8 @@ int main(void)
 		IN_JVM(new_code_is_named_only_if_the_walk_bears_it_out),
 		IN_JVM(replaced_code_does_not_name_an_earlier_sample),
 		IN_JVM(a_method_first_read_after_an_unloading_is_doubtful),
+		IN_JVM(without_counters_a_new_method_is_proven_until_a_collection),
+		IN_JVM(frozen_frames_count_only_if_all_of_them_fit),
 		IN_JVM(the_remains_of_an_unloaded_class_do_not_name_the_next),
 		IN_JVM(a_redefined_method_is_noticed_without_an_unloading),
 		IN_JVM(remains_that_a_later_sample_led_to_do_not_name_the_next_class),

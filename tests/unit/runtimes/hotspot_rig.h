@@ -21,6 +21,8 @@ enum {
 	METADATA = BLOB + 0x500,
 	SCOPES = METADATA + 8,
 	PC_DESCS = SCOPES + 8,
+	STUB = HEAP + 0x1010,
+	BARRIER = STUB + 0x400,
 	CALL_STUB = 0x5800,
 	END = 0x6000,
 	STACK = 0x100000,
@@ -94,6 +96,20 @@ static inline void build_code(struct jvm *jvm)
 	memcpy(jvm->bytes + SCOPES, scope, sizeof(scope));
 	set(jvm, PC_DESCS, OP_PC_DESC_PC, 0x40);
 	set(jvm, PC_DESCS, OP_PC_DESC_SCOPE, 1);
+}
+
+/* The stub that a virtual thread's frames return to. The one method stands in for enterSpecial. */
+static inline void add_barrier(struct jvm *jvm)
+{
+	static const char name[] = "StubRoutines (continuation stubs)";
+
+	memcpy(jvm->bytes + TEXTS + 128, name, sizeof(name));
+	set(jvm, STUB - 16, OP_BLOCK_USED, 1);
+	set(jvm, STUB, OP_BLOB_NAME, TEXTS + 128);
+	set(jvm, STUB, OP_BLOB_SIZE, 0x600);
+	jvm->vm->continuations = (struct op_continuations){
+		.entry_frame_bytes = 32, .enter = METHOD, .yield = 1, .wait = 1
+	};
 }
 
 static inline struct jvm *jvm_new(void)

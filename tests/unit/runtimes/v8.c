@@ -156,6 +156,9 @@ static void the_instructions_ahead_tell_where_the_return_address_is(void **state
 {
 	/* leave; pop rcx; add rsp, rbx; push rcx; ret */
 	static const uint8_t dropping[] = { 0xc9, 0x59, 0x48, 0x01, 0xdc, 0x51, 0xc3 };
+	/* mov rbp, [rbp]; push rdx; push [rsp + 16]; jmp rcx */
+	static const uint8_t tail_call[] = { 0x48, 0x8b, 0x6d, 0,    0x52, 0xff,
+		                             0x74, 0x24, 16,   0xff, 0xe1 };
 	static const struct {
 		uint64_t pc;
 		struct op_v8_shape shape;
@@ -168,12 +171,15 @@ static void the_instructions_ahead_tell_where_the_return_address_is(void **state
 		{ BUILTINS, { OP_V8_IN_FRAME } },
 		{ BUILTINS + 1, { OP_V8_IN_SLOT, 0 } },
 		{ BUILTINS + 2, { OP_V8_IN_REGISTER, 2 } },
+		{ BUILTINS + 8, { OP_V8_IN_FRAME } },
+		{ BUILTINS + 12, { OP_V8_IN_SLOT, 1 } },
 	};
 	struct isolate *isolate = &((struct fixture *)*state)->isolate;
 
 	if (!op_x86_decode_effect(op_cursor_over("", 1), &(struct op_x86_effect){ 0 }))
 		skip();
 	memcpy(isolate->heap + BUILTINS, dropping, sizeof(dropping));
+	memcpy(isolate->heap + BUILTINS + 8, tail_call, sizeof(tail_call));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct op_v8_shape shape =
 			op_v8_shape_at(&isolate->memory, 0, HEAP_BYTES, cases[i].pc, true);
