@@ -6,23 +6,44 @@ enum {
 	FILES_MAX = 1024, /* in each table; past it, files are examined again */
 };
 
+/* Sets the language whose marker a file defines, if there is one. */
+static int find_language(struct op_indexer *indexer, int fd, const struct op_language **language)
+{
+	const char *markers[OP_FOUND_SYMBOLS_MAX + 1] = { NULL };
+	struct op_found_symbols found;
+	struct op_error err;
+
+	for (size_t i = 0; i < OP_FOUND_SYMBOLS_MAX && op_languages[i]; i++)
+		markers[i] = op_languages[i]->marker;
+
+	const int result = op_index_find_symbols(indexer, fd, markers, &found, &err);
+
+	for (size_t i = 0; result >= 0 && markers[i] && !*language; i++)
+		if (found.symbols[i].address)
+			*language = op_languages[i];
+	return result;
+}
+
 static void examine(struct op_async *async)
 {
 	struct op_recognition *recognition = CONTAINER_OF(async, struct op_recognition, async);
+	struct op_indexer *indexer = async->symbolizer->indexer;
 	struct op_build *build = &recognition->build;
 	AUTO_CLOSE int fd = op_file_open(recognition->file);
 	struct op_found_symbols found;
 	struct op_error err;
-	const int result = fd < 0 ? fd
-	                          : op_index_find_symbols(async->symbolizer->indexer, fd,
-	                                                  build->language->symbols, &found, &err);
+	int result = fd < 0 || build->language ? fd : find_language(indexer, fd, &build->language);
 
+	if (result >= 0 && build->language)
+		result = op_index_find_symbols(indexer, fd, build->language->symbols, &found, &err);
 	op_file_put(TAKE(recognition->file));
 	if (result < 0) {
 		recognition->failure = fd < 0 ? op_cause_of_open(fd) : op_cause_of_worker(result);
 		return;
 	}
 	recognition->failure = OP_CAUSE_NONE;
+	if (!build->language)
+		return;
 	build->evaluator_address = found.symbols[0].address;
 	build->evaluator_offset = found.symbols[0].code_offset;
 	build->evaluator_size = found.symbols[0].size;

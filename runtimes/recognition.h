@@ -20,8 +20,8 @@ struct op_recognitions {
 };
 
 /*
- * Starts to examine a file as one of this language, unless that has been done. The result lives
- * until the next call. Returns NULL when out of memory.
+ * Starts to examine a file as one of this language, or with NULL of any whose marker it has, unless
+ * that has been done. The result lives until the next call. Returns NULL when out of memory.
  */
 struct op_recognition *op_recognition_of(struct op_recognitions *recognitions, struct op_file *file,
                                          const struct op_language *language);

@@ -6,6 +6,8 @@
 
 enum {
 	CANDIDATES_MAX = 8, /* of one process */
+	/* No interpreter has less code, so no smaller program has one linked into it. */
+	MIN_EMBEDDER_BYTES = 1400 * KIB,
 };
 
 static const uint64_t start_wait_ns = NS_PER_SEC;
@@ -125,7 +127,7 @@ static struct op_interpreter *start(struct op_tasks *tasks, struct op_interprete
 	uint32_t count = 0;
 
 	for (const struct op_interpreter *other = place ? *place : NULL; other; other = other->next)
-		if (++count == CANDIDATES_MAX)
+		if (++count == (language ? CANDIDATES_MAX : CANDIDATES_MAX / 2))
 			return NULL;
 	like.since = op_now();
 
@@ -140,28 +142,41 @@ static struct op_interpreter *start(struct op_tasks *tasks, struct op_interprete
 		*place = interpreter;
 	}
 	advance(tasks, interpreter);
-	if (!interpreter->settled && !known_of(like.process) && language->presume &&
+	if (!interpreter->settled && !known_of(like.process) && language && language->presume &&
 	    language->presume(base_name, &interpreter->build.target))
 		set_walker(tasks, interpreter);
 	return interpreter;
+}
+
+/*
+ * A large program among the targets is examined at once. Any other waits for a sample and for its
+ * index, since a machine has many that never get one.
+ */
+static bool may_embed(const struct op_tasks *tasks, const struct op_mapping *mapping)
+{
+	const char *path = op_image_path(mapping->image);
+
+	return tasks->options.follow && tasks->interpreters.walkers &&
+	       mapping->end - mapping->start >= MIN_EMBEDDER_BYTES &&
+	       !strstr(basename(path), ".so") && !op_starts_with(path, "/memfd:");
 }
 
 struct op_interpreter *op_interpreter_new(struct op_tasks *tasks, uint32_t pid,
                                           struct op_process *process,
                                           const struct op_mapping *mapping)
 {
-	const struct op_language *language =
-		tasks->options.runtime_frames != OP_RUNTIME_FRAMES_OFF &&
-				op_file_image_of(mapping->image)
-			? op_language_of_path(op_image_path(mapping->image))
-			: NULL;
+	if (tasks->options.runtime_frames == OP_RUNTIME_FRAMES_OFF ||
+	    !op_file_image_of(mapping->image))
+		return NULL;
+	const struct op_language *language = op_language_of_path(op_image_path(mapping->image));
 
-	if (!language)
+	if (!language && !may_embed(tasks, mapping))
 		return NULL;
 	return start(tasks, (struct op_interpreter){ .process = process,
 	                                             .pid = pid,
 	                                             .mapping = *mapping,
-	                                             .build.language = language });
+	                                             .build.language = language,
+	                                             .embedded = !language });
 }
 
 static void drop_first(struct op_tasks *tasks, struct op_interpreter **list)
@@ -249,16 +264,11 @@ void op_tasks_use_walkers(struct op_tasks *tasks, struct op_walkers *walkers)
 	tasks->interpreters.walkers = walkers;
 }
 
-void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command)
+static void prepare(struct op_tasks *tasks, uint32_t pid, const struct op_language *language)
 {
 	struct op_walkers *walkers = tasks->interpreters.walkers;
-	const struct op_thread *held = op_map_get(&tasks->threads, pid);
-	const struct op_language *language = op_language_of_command(command)
-	                                             ?: held
-	                                                ? op_language_of_command(held->task.comm)
-	                                                : NULL;
 
-	if (!walkers || !language || known_of(op_map_get(&tasks->processes, pid)))
+	if (!language)
 		return;
 	if (walkers->set(walkers, pid, language->bpf, &(struct op_walk_target){ 0 },
 	                 &tasks->interpreters.no_bpf) == 0)
@@ -266,6 +276,26 @@ void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *co
 	else
 		walkers->set_reader(walkers, pid, &op_reader_walker, NULL,
 		                    &tasks->interpreters.no_reader);
+}
+
+void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command)
+{
+	const struct op_process *held = op_map_get(&tasks->processes, pid);
+
+	if (!tasks->interpreters.walkers || !held)
+		return;
+	prepare(tasks, pid, op_language_of_command(command));
+	for (size_t i = 0; i < op_address_space_count(held->space); i++) {
+		const struct op_image *image = op_address_space_at(held->space, i)->mapping.image;
+
+		if (op_file_image_of(image))
+			prepare(tasks, pid, op_language_of_path(op_image_path(image)));
+	}
+	for (const struct op_interpreter *each = held->interpreters; each; each = each->next)
+		prepare(tasks, pid, each->build.language);
+	/* It may be an interpreter already, whose children must have its walker. */
+	if (known_of(held))
+		set_walker(tasks, known_of(held));
 }
 
 void op_tasks_await_walkers(struct op_tasks *tasks)
@@ -316,6 +346,8 @@ static void examine_program(struct op_tasks *tasks, struct op_process *process)
 	if (!elf || !op_file_image_is_resolved(elf))
 		return;
 	process->program_examined = !elf->file || op_language_of_path(elf->path);
+	for (const struct op_interpreter *each = process->interpreters; each; each = each->next)
+		process->program_examined |= !strcmp(op_image_path(each->mapping.image), elf->path);
 	if (process->program_examined)
 		return;
 	const struct op_index *index =
@@ -391,7 +423,7 @@ const struct op_interpreter *op_interpreter_of(struct op_tasks *tasks, struct op
 		advance(tasks, each);
 		if (!each->settled)
 			*queued_at = each->since;
-		else if (!each->noted)
+		else if (!each->noted && each->build.language)
 			note(tasks, each);
 		if (is_known(each))
 			return each;

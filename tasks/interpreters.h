@@ -26,7 +26,7 @@ struct op_interpreter {
 	struct op_process *process;         /* NULL for an MMAP record that is not yet applied */
 	uint32_t pid;
 	struct op_mapping mapping; /* owns its image */
-	struct op_build build;     /* with the addresses of this process */
+	struct op_build build;     /* with the addresses of this process; may have no language */
 	enum op_cause failure;     /* why its file could not be examined */
 	enum op_capture_means means;
 	uint64_t since; /* when it was found; once it is known, when its walker was set */
@@ -48,12 +48,13 @@ struct op_interpreters {
 };
 
 /*
- * Loads the walker of a language that a word of a command names, or of the name of the process
- * that is about to exec it. Loading takes longer than an interpreter does to reach its first call.
+ * Loads the walkers of the languages that a command's words name, and of the files that the process
+ * which is about to exec it has mapped. That takes longer than an interpreter's way to its first
+ * call.
  */
 void op_interpreters_expect(struct op_tasks *tasks, uint32_t pid, const char *command);
 
-/* Returns NULL unless the name of the mapping's file is an interpreter's. */
+/* Returns NULL unless the mapping's file may be an interpreter, by its name or its size. */
 struct op_interpreter *op_interpreter_new(struct op_tasks *tasks, uint32_t pid,
                                           struct op_process *process,
                                           const struct op_mapping *mapping);

@@ -11,6 +11,7 @@
 #include "cli/opfs/cli.h"
 #include "cli/opfs/counts.h"
 #include "cli/opfs/files.h"
+#include "cli/opfs/foresee.h"
 #include "cli/opfs/instance.h"
 #include "cli/opfs/progress.h"
 #include "cli/opfs/signals.h"
@@ -92,12 +93,21 @@ static int set_up(struct run *run, struct op_error *err)
 	return result < 0 ? result : opfs_set(dir, "start_on_exec", "1", err);
 }
 
+static int hold_command(struct run *run, struct op_error *err)
+{
+	CLEANUP(opfs_foreseen_unmap) struct opfs_foreseen foreseen = { 0 };
+
+	if (!run->outputs->counts_only)
+		opfs_foresee(&foreseen, run->command);
+	return opfs_child_hold(&run->child, run->command, err);
+}
+
 static int start(struct run *run, struct op_error *err)
 {
 	int result = opfs_outputs_check(run->outputs, err);
 
 	if (result == 0 && run->command)
-		result = opfs_child_hold(&run->child, run->command, err);
+		result = hold_command(run, err);
 	if (result == 0)
 		result = run->signals = opfs_signals_catch(run->command, err);
 	if (result >= 0)

@@ -140,6 +140,8 @@ setup() {
 			while time.thread_time() < 0.5: sum(range(9999))\nplugin()'
 		has_stack ';main;run_plugin;.*<module> \(<string>\);plugin \(<string>\)'
 		assert_eq "$(folded_sum '^[^;]*;_start;.*;_PyEval_EvalFrameDefault')" 0
+		assert_eq "$(programs_at_start sh -c ". ./count || ./$linked")" \
+			$(($(programs_at_start sh count) + 1))
 	done
 }
 
@@ -191,23 +193,31 @@ setup() {
 	run -1 grep -a 'generated\|leaf_' "$MNT/profile/folded" "$MNT/snapshot"
 }
 
-@test "opfs run has the walker loaded before a script that only its first line shows to be Python" {
-	local name
+# programs_at_start COMMAND...: how many BPF programs the daemon has when the command calls `count`.
+programs_at_start() {
+	# shellcheck disable=SC2016 # for the inner shells
+	echo 'for pid in $(pgrep -P "$(cat opfs.pid)"); do ls -l /proc/$pid/fd; done 2>&1 | grep -c bpf-prog' >count
+	# shellcheck disable=SC2016
+	PATH=$PWD/bin:$PATH sh -c 'echo $$ >opfs.pid; exec "$@"' sh "$OPFS" run -q -o report.txt -- "$@"
+}
+
+@test "opfs run has the walker loaded before a command that leads to Python, and only then" {
+	local plain
 
 	need_root
 	need_unwinding
 	mkdir bin
-	# A shell stands in for Python, so that nothing but the first line can load a walker.
-	for name in python3 other; do
-		ln -s /bin/sh "bin/$name"
-		echo "#!/usr/bin/env $name" >bin/tool
-		cat >>bin/tool <<-'END'
-			for pid in $PPID $(pgrep -P $PPID); do ls -l /proc/$pid/fd; done 2>&1 | grep -c bpf-prog
-		END
-		chmod +x bin/tool
-		PATH=$PWD/bin:$PATH "$OPFS" run -q -o report.txt -- tool >"$name.count"
-	done
-	assert_eq "$(<python3.count)" "$(($(<other.count) + 1))"
+	# Python is never run, so nothing but foresight can load its walker.
+	cp /bin/sh bin/python3
+	printf '#!/usr/bin/env python3\n. ./count\n' >bin/tool
+	printf '#!/bin/sh\n. ./count\nexit 0\nexec "${TOOL:-tool}" "$@"\n' >bin/wrapper
+	printf '#!/bin/sh\n# tool\n. ./count\n' >bin/other
+	chmod +x bin/*
+	plain=$(programs_at_start sh count)
+	assert_eq "$(programs_at_start other)" "$plain"
+	assert_eq "$(programs_at_start env A=1 wrapper)" $((plain + 1))
+	# shellcheck disable=SC2016 # for the inner shell
+	assert_eq "$(PROGRAM=$PYTHON programs_at_start sh -c '. ./count || "$PROGRAM"')" $((plain + 1))
 }
 
 @test "root without BPF walks in sandboxed workers, also for a pid namespace" {
