@@ -1,15 +1,15 @@
 #include "cli/opfs/child.h"
 
-#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "cli/opfs/cli.h"
+#include "cli/opfs/foresee.h"
 
 /* As a shell has them. */
 enum {
@@ -33,25 +33,11 @@ static _Noreturn void wait_and_exec(int gate, char *const *argv)
 	_exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-/* Finds the program as execvp will. Returns -1 if it cannot be read. */
-static int open_program(const char *name)
-{
-	AUTO_FREE char *folders = strdup(strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
-	char path[PATH_MAX];
-	struct stat status;
-
-	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
-		if (snprintf(path, sizeof(path), "%s%s%s", folder, *folder ? "/" : "", name) <
-		            (int)sizeof(path) &&
-		    !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
-			return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	return -1;
-}
-
-/* The daemon takes a held process's name for a hint, and has that language's walker ready. */
+/* The daemon takes a held process's name for a hint that a JIT runtime is to come. */
 static void name_after_interpreter(const char *program)
 {
-	AUTO_CLOSE int fd = open_program(program);
+	char path[PATH_MAX];
+	AUTO_CLOSE int fd = opfs_open_program(program, path);
 	char line[256] = "", name[sizeof(line) + 8];
 
 	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || strncmp(line, "#!", 2) != 0)

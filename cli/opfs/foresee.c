@@ -101,13 +101,19 @@ static void follow_libraries(struct opfs_foreseen *foreseen, const char *program
 
 static void follow_text(struct opfs_foreseen *foreseen, char *text);
 
+static bool ends_with(const char *text, const char *end)
+{
+	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
 /* Of a script that is not a shell's, only the first line names programs. */
 static void follow_script(struct opfs_foreseen *foreseen, char *text)
 {
-	char *line = strsep(&text, "\n");
-	const bool is_shell = strstr(line, "sh ") || !strcmp(line + strlen(line) - 2, "sh");
+	char *line = op_starts_with(text, "#!") ? strsep(&text, "\n") : NULL;
+	const bool is_shell = !line || strstr(line, "sh ") || ends_with(line, "sh");
 
-	follow_text(foreseen, line + strlen("#!"));
+	if (line)
+		follow_text(foreseen, line + strlen("#!"));
 	while (is_shell && (line = strsep(&text, "\n")))
 		if (line[strspn(line, " \t")] != '#')
 			follow_text(foreseen, line);
@@ -124,15 +130,15 @@ static void follow_file(struct opfs_foreseen *foreseen, int opened, const char *
 		return;
 	const bool is_program = !memcmp(magic, ELFMAG, SELFMAG);
 	const size_t wanted = MIN(size, is_program ? HEAD_BYTES : SCRIPT_BYTES);
-	AUTO_FREE char *head = is_program || !memcmp(magic, "#!", 2) ? malloc(wanted + 1) : NULL;
+	AUTO_FREE char *head = malloc(wanted + 1);
 	const ssize_t got = head ? pread(fd, head, wanted, 0) : 0;
 
-	if (got < SELFMAG)
+	if (got <= 0)
 		return;
 	head[got] = '\0';
 	if (is_program)
 		follow_libraries(foreseen, path, head, (size_t)got);
-	else if (op_starts_with(head, "#!"))
+	else
 		follow_script(foreseen, head);
 }
 
@@ -146,10 +152,15 @@ static void follow_word(struct opfs_foreseen *foreseen, const char *word)
 		word = getenv(word + 1) ?: word;
 	int fd = opfs_open_program(word, path);
 
+	/* A shell reads these without executing them. */
+	if (fd < 0 && ends_with(word, ".sh"))
+		fd = open_in("", word, R_OK, path);
 	/* Its folder may be a variable's, and one of the same name will have the same language. */
 	if (fd < 0 && strchr(word, '/') && *basename(word))
 		fd = opfs_open_program(basename(word), path);
 	follow_file(foreseen, fd, path);
+	if (!strcmp(basename(word), "make"))
+		follow_file(foreseen, open_regular("Makefile"), "Makefile");
 }
 
 static void follow_text(struct opfs_foreseen *foreseen, char *text)
@@ -157,7 +168,7 @@ static void follow_text(struct opfs_foreseen *foreseen, char *text)
 	/* ${NAME:-program} has two words. */
 	for (char *at = text; (at = strstr(at, ":-"));)
 		memset(at, ' ', 2);
-	for (char *word; (word = strsep(&text, " \t\n\"'`;&|()<>=}"));) {
+	for (char *word; (word = strsep(&text, " \t\n\"'`;&|()<>=@}"));) {
 		if (op_starts_with(word, "${"))
 			*++word = '$';
 		follow_word(foreseen, word);

@@ -41,7 +41,8 @@ static __always_inline bool read_at(void *into, __u32 size, __u64 address)
 	       !bpf_probe_read_user(into, size, (const void *)address);
 }
 
-static __always_inline __u64 word_at(__u64 address)
+/* Global, so that the verifier goes through it once, and not at each call. */
+__attribute__((noinline)) __u64 word_at(__u64 address)
 {
 	__u64 word;
 

@@ -216,6 +216,10 @@ programs_at_start() {
 	plain=$(programs_at_start sh count)
 	assert_eq "$(programs_at_start other)" "$plain"
 	assert_eq "$(programs_at_start env A=1 wrapper)" $((plain + 1))
+	printf '. ./count\nexit 0\ntool\n' >job.sh
+	assert_eq "$(programs_at_start sh job.sh)" $((plain + 1))
+	printf 'all:\n\t@. ./count || tool\n' >Makefile
+	assert_eq "$(programs_at_start make -s)" $((plain + 1))
 	# shellcheck disable=SC2016 # for the inner shell
 	assert_eq "$(PROGRAM=$PYTHON programs_at_start sh -c '. ./count || "$PROGRAM"')" $((plain + 1))
 }
