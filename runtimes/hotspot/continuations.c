@@ -83,7 +83,7 @@ void op_hotspot_find_continuations(struct op_hotspot *vm, uint64_t barrier)
 		layout.code_start = MIN(layout.code_start, vm->heaps[i].start);
 		layout.code_end = MAX(layout.code_end, vm->heaps[i].end);
 	}
-	if (found->enter && found->yield && found->wait && find_entry(vm, &layout) &&
-	    find_fields(vm, klass, &layout))
+	if (find_entry(vm, &layout) && find_fields(vm, klass, &layout) && found->yield &&
+	    found->wait)
 		found->chunks = layout;
 }

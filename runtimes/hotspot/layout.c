@@ -11,12 +11,7 @@ enum {
 	NEWEST_MAJOR = 25,
 };
 
-/* A row without a field asks for the type's size. Of the rows for one id, any may match. */
-static const struct wanted {
-	enum op_hotspot_field id;
-	const char *type;
-	const char *field;
-} wanted[] = {
+static const struct op_hotspot_wanted wanted[] = {
 	{ OP_VM_RELEASE, "Abstract_VM_Version", "_s_vm_release" },
 	{ OP_VM_MAJOR, "Abstract_VM_Version", "_vm_major_version" },
 	{ OP_CODE_HEAPS, "CodeCache", "_heaps" },
@@ -108,6 +103,11 @@ static const struct wanted {
 	{ OP_FLAG_ADDRESS, "JVMFlag", "_addr" },
 };
 
+const struct op_hotspot_wanted *op_hotspot_wanted(size_t index)
+{
+	return index < ARRAY_SIZE(wanted) ? &wanted[index] : NULL;
+}
+
 struct tables {
 	struct op_exports exports;
 	struct op_memory *memory;
@@ -152,7 +152,8 @@ static void read_fields(struct tables *tables)
 			layout->routines[layout->routine_count++] = (struct op_hotspot_routine){
 				address, op_memory_word(memory, entry + field_at)
 			};
-		for (const struct wanted *row = wanted; row < wanted + ARRAY_SIZE(wanted); row++) {
+		for (const struct op_hotspot_wanted *row = wanted;
+		     row < wanted + ARRAY_SIZE(wanted); row++) {
 			if (!row->field || strcmp(row->field, field) != 0 ||
 			    strcmp(row->type, type) != 0)
 				continue;
@@ -178,7 +179,8 @@ static void read_types(struct tables *tables)
 	     n++, entry += stride) {
 		const uint64_t size = op_memory_word(tables->memory, entry + size_at);
 
-		for (const struct wanted *row = wanted; row < wanted + ARRAY_SIZE(wanted); row++) {
+		for (const struct op_hotspot_wanted *row = wanted;
+		     row < wanted + ARRAY_SIZE(wanted); row++) {
 			if (row->field && !strcmp(tables->types[row->id], type)) {
 				layout->width[row->id] = (uint8_t)MIN(size, sizeof(uint64_t));
 			} else if (!row->field && !strcmp(row->type, type) && size &&

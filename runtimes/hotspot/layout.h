@@ -112,6 +112,16 @@ struct op_hotspot_layout {
 	uint32_t routine_count;
 };
 
+/* A row without a field asks for the type's size. Of the rows for one id, any may match. */
+struct op_hotspot_wanted {
+	enum op_hotspot_field id;
+	const char *type;
+	const char *field;
+};
+
+/* Returns what is looked for in the JVM's tables, row by row, and then NULL. */
+const struct op_hotspot_wanted *op_hotspot_wanted(size_t index);
+
 /* Returns OP_JIT_READY if the layout is complete, and of a version that is known. */
 enum op_jit_state op_hotspot_layout_read(struct op_hotspot_layout *layout, struct op_memory *memory,
                                          uint64_t image, char *version, size_t version_size);
