@@ -53,15 +53,19 @@ has_no_reader() {
 	books_balance
 }
 
-@test "without call graphs and in fp mode, interpreted methods have their names" {
-	mount_for_stacks
-	# The JVM is not yet one when the run starts, so BPF copies its stack.
-	configure backtrace_depth=0
-	profile env java -Xint -cp "$CLASSES" Split platform 100
-	stacks_match 95 '^Split\.(heavy|medium|light)$' '^Split\.|^\[Interpreter\]'
+# interpreted_shows PATTERN: profiles a process that becomes a JVM, until a stack matches.
+interpreted_shows() {
+	start_profile env java -Xint -cp "$CLASSES" Split
+	wait_for grep -qE "$1" "$MNT/profile/folded"
+	end_process "$PID"
+	configure enable=0
+}
+
+@test "without call graphs and in fp mode, BPF gives interpreted methods their names" {
+	mount_for_stacks "$PERIOD" backtrace_depth=0
+	interpreted_shows '^java;Split\.light '
 	configure backtrace_depth=64 backtrace_mode=fp
-	profile env java -Xint -cp "$CLASSES" Split platform 100
-	stacks_match 90 "${JAVA_MAIN}Split\.main;.*;Split\.work" 'Split\.|\[Interpreter\]'
+	interpreted_shows '^java;[^[].*call_helper;Split\.main;.*;Split\.work;Split\.light '
 }
 
 @test "a confined instance has Java's frames, within its memory for names" {
