@@ -115,6 +115,25 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 	return result < 0 ? result : op_worker_write(output, answer.data, answer.size, err);
 }
 
+/*
+ * Page faults cost more than the work done in the pages. So malloc is to reuse them, and past the
+ * little that most jobs need, they are to be huge.
+ */
+static void prepare_heap(const struct op_worker_limits *limits)
+{
+	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+	/* The heap that is made here would escape a lower limit. */
+	if (OP_SANITIZED || limits->memory < HUGE_HEAP_BYTES)
+		return;
+	const size_t size = HUGE_HEAP_BYTES - MIB;
+	AUTO_FREE uint8_t *block = malloc(size);
+	const size_t small = SMALL_HEAP_BYTES - (uintptr_t)block % (size_t)getpagesize();
+
+	if (block)
+		madvise(block + small, size - SMALL_HEAP_BYTES, MADV_HUGEPAGE);
+}
+
 static int serve(const struct parent *parent, int socket, struct op_error *err)
 {
 	struct op_worker_request request;
@@ -148,26 +167,10 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 		result = map_file(fds[i], supplement, err) == -ENOMEM ? -ENOMEM : 0;
 		mapped += supplement->left;
 	}
+	prepare_heap(&request.limits);
 	if (result == 0)
 		result = op_sandbox_worker(&parent->filter, &request.limits, mapped, err);
 	return result < 0 ? result : work(&request, files, fds[named - 1], err);
-}
-
-/*
- * Page faults cost more than the work done in the pages. So malloc is to reuse them, and past the
- * little that most jobs need, they are to be huge.
- */
-static void prepare_heap(void)
-{
-	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES);
-	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
-
-	const size_t size = HUGE_HEAP_BYTES - MIB;
-	AUTO_FREE uint8_t *block = malloc(size);
-	const size_t small = SMALL_HEAP_BYTES - (uintptr_t)block % (size_t)getpagesize();
-
-	if (block)
-		madvise(block + small, size - SMALL_HEAP_BYTES, MADV_HUGEPAGE);
 }
 
 static _Noreturn void run_worker(const struct parent *parent, int socket)
@@ -176,7 +179,6 @@ static _Noreturn void run_worker(const struct parent *parent, int socket)
 
 	close(STDIN_FILENO);
 	prctl(PR_SET_NAME, "opfs-worker", 0, 0, 0);
-	prepare_heap();
 	if (serve(parent, socket, &reply) == 0)
 		reply.code = 0;
 	_exit(write(socket, &reply, sizeof(reply)) < 0);
