@@ -59,6 +59,7 @@ static int open_memory(struct op_jit_child *child, uint32_t tid)
 	if (proc.status.dead && tid == child->target)
 		return proc.live_tid ? open_memory(child, proc.live_tid) : -ESRCH;
 	child->uid = proc.status.uid;
+	child->started = proc.started;
 	if (opened < 0 || proc.maps_denied)
 		return opened ?: -EACCES;
 	return maps_runtime(&proc, child->setup.kind) ? op_take_fd(&fd) : -ESRCH;

@@ -12,6 +12,7 @@ struct op_jit_child {
 	/* The rest is for when the job is done. */
 	enum op_cause cause; /* why there is no reader */
 	uint32_t uid;        /* of the target */
+	uint64_t started;    /* when the target did */
 	pid_t pid;
 	int socket;
 	uint8_t *shared; /* the questions, and then the answers */

@@ -15,7 +15,7 @@
 /* A process's last round is lost when it exits, so only one that has run for a while gets these. */
 #define LONG_ROUND_NS (70 * NS_PER_MS)
 #define LONG_SETTLED_NS (500 * NS_PER_MS)
-#define LONG_RUN_NS (2 * NS_PER_SEC)
+#define LONG_RUN_NS (100 * LONG_ROUND_NS)
 #define REPLY_NS (5 * NS_PER_MS)
 #define POLL_NS NS_PER_MS
 #define MAX_MEMORY (64 * MIB)
@@ -306,7 +306,7 @@ static uint64_t wanted_round(const struct op_jit_reader *reader)
 	if (!reader->child || !reader->changed_at || settled < SETTLED_NS)
 		return ROUND_NS;
 	const bool is_long =
-		settled >= LONG_SETTLED_NS && reader->since >= reader->child->time + LONG_RUN_NS;
+		settled >= LONG_SETTLED_NS && reader->since >= reader->child->started + LONG_RUN_NS;
 
 	return MIN(is_long ? LONG_ROUND_NS : SETTLED_ROUND_NS, MAX(reader->fill_ns, ROUND_NS));
 }

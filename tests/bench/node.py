@@ -6,7 +6,7 @@ from pathlib import Path
 import turns
 from measure import ROOT, Failure
 
-WARM_UP = 3  # of its CPU time
+WARM_UP = 6  # of its CPU time
 
 
 def row_node(bench):

@@ -1,4 +1,4 @@
-/* Whose memory a reader is given, and what the daemon keeps of its answers. */
+/* Whose memory a reader is given, when it is asked, and what the daemon keeps of its answers. */
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -6,8 +6,7 @@
 #include <sys/wait.h>
 
 #include "proc/task.h"
-#include "runtimes/jit/child.h"
-#include "runtimes/jit/exchange.h"
+#include "runtimes/jit/reader_internal.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -105,12 +104,42 @@ static void names_that_a_reader_has_forgotten_count_while_they_are_kept(void **s
 		op_jit_exchange_free(exchanges[i]);
 }
 
+static void rounds_lengthen_as_a_runtime_settles(void **state UNUSED)
+{
+	static const struct {
+		uint64_t settled, age, fill, round; /* in milliseconds */
+	} cases[] = {
+		{ 100, 60000, 1000, 10 },  { 300, 60000, 1000, 35 }, { 1000, 3000, 1000, 35 },
+		{ 1000, 60000, 1000, 70 }, { 1000, 60000, 20, 20 },  { 1000, 60000, 1, 10 },
+	};
+	/* It is ahead of the clock, so that no round is overdue however slowly the test runs. */
+	const uint64_t time = op_now() + 3600 * NS_PER_SEC;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct op_jit_readers readers = { .count = 1,
+			                          .sampled_at = time,
+			                          .round_at = time };
+		struct op_jit_child child = { .started = time - cases[i].age * NS_PER_MS };
+		struct op_jit_reader reader = { .phase = OP_READER_FREE,
+			                        .since = time,
+			                        .sampled_at = time,
+			                        .changed_at = time - cases[i].settled * NS_PER_MS,
+			                        .fill_ns = cases[i].fill * NS_PER_MS,
+			                        .child = &child };
+
+		LIST_INSERT_HEAD(&readers.running, &reader, link);
+		assert_int_equal(op_jit_readers_due(&readers, time) - time,
+		                 cases[i].round * NS_PER_MS);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_process_that_has_the_runtime_is_opened),
 		cmocka_unit_test(a_process_is_read_after_its_first_thread_has_exited),
 		cmocka_unit_test(names_that_a_reader_has_forgotten_count_while_they_are_kept),
+		cmocka_unit_test(rounds_lengthen_as_a_runtime_settles),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
