@@ -206,7 +206,7 @@ static const struct op_file_row stats[] = {
 
 static const struct op_file_row cpu_stats[] = {
 	{ OP_CPU_STAT("sample_received", "Samples taken, lost ones too", received) },
-	{ OP_CPU_STAT("sample_lost_overflow", "Samples that the CPU's ring had no room for", lost) },
+	{ OP_CPU_STAT("sample_lost_overflow", "Samples that the CPU's ring had no room for, or that the kernel dropped", lost) },
 	{ OP_CPU_STAT("backtrace_aborted", "Stacks marked `[cut]`", cut) },
 	{ OP_CPU_STAT("sample_invalid_eip", "Samples whose address is all ones", invalid_pc) },
 };

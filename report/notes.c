@@ -161,8 +161,10 @@ void op_format_run_notes(struct op_text *text, const char *prefix, const struct 
 	                        : "overflowed the per-CPU buffers; raise cpu_buffer_size or sample "
 	                          "less often");
 	note_lost(text, prefix, stats, in_bpf, taken,
-	          "fell inside other BPF code, where the kernel drops those that have a BPF "
-	          "program; write a size to backtrace_bytes, and off to runtime_frames");
+	          "were dropped by the kernel before the buffers, as it does inside other BPF code "
+	          "to "
+	          "those with a BPF program; write a size to backtrace_bytes, and off to "
+	          "runtime_frames");
 	if (stats->lost_sideband) {
 		start_note(text, prefix, "Lost");
 		op_format_counted(text, stats->lost_sideband, "record");

@@ -9,16 +9,28 @@ enum {
 };
 
 struct last_overflow {
-	__u64 event;
+	__u64 event; /* its id; these rise */
 	__u64 count;
 	__u64 period;
 	__u64 tick;    /* of the scheduler */
 	__u64 in_tick; /* the kernel's count of the event's overflows in it, for throttling */
 };
 
-#define BUFFER_EXTRA struct last_overflow overflows[EVENT_SLOTS + EVENT_WAYS]
+struct last_overflows {
+	struct last_overflow of[EVENT_SLOTS + EVENT_WAYS];
+	__u64 newest_evicted;
+};
+
+#define BUFFER_EXTRA struct last_overflows overflows
 #include "sources/bpf/stack.bpf.h"
 #include "sources/bpf/waits.bpf.h"
+
+struct perf_event___origin {
+	__u64 id;
+	unsigned int attach_state;
+} RELOCATED;
+
+#define PERF_ATTACH_TASK 4
 
 struct bpf_perf_event_data_kern {
 	struct perf_event *event;
@@ -44,7 +56,7 @@ struct attr_head {
 static __always_inline struct last_overflow *last_overflow_of(struct buffer *buffer, __u64 event)
 {
 	struct last_overflow *ways =
-		&buffer->overflows[(event * 0x9e3779b97f4a7c15 >> 32) % EVENT_SLOTS];
+		&buffer->overflows.of[(event * 0x9e3779b97f4a7c15 >> 32) % EVENT_SLOTS];
 
 	for (int way = EVENT_WAYS - 1; way > 0; way--)
 		if (ways[way].event == event || !ways[way].event)
@@ -76,10 +88,12 @@ static __always_inline __u64 unseen_in_tick(const struct last_overflow *last,
 static __always_inline void count_dropped(struct buffer *buffer, struct perf_event *event,
                                           __u64 period, bool count_tells)
 {
-	struct last_overflow *last = last_overflow_of(buffer, (__u64)event);
+	const struct perf_event___origin *origin = (void *)event;
+	const __u64 id = BPF_CORE_READ(origin, id);
+	struct last_overflow *last = last_overflow_of(buffer, id);
 	struct op_bpf_cpu *cpu = op_bpf_of_this_cpu(&cpus);
 	struct last_overflow now = {
-		.event = (__u64)event,
+		.event = id,
 		.period = period,
 		.tick = BPF_CORE_READ(event, hw.interrupts_seq),
 		.in_tick = BPF_CORE_READ(event, hw.interrupts),
@@ -87,7 +101,16 @@ static __always_inline void count_dropped(struct buffer *buffer, struct perf_eve
 
 	if (!cpu || bpf_core_read(&now.count, sizeof(now.count), &event->count))
 		return;
-	if (last->event == now.event) {
+	if (last->event != id) {
+		__u64 *evicted = &buffer->overflows.newest_evicted;
+		/* A task's event has had the program since its count was 0. */
+		const bool is_new =
+			id > *evicted && BPF_CORE_READ(origin, attach_state) & PERF_ATTACH_TASK;
+
+		*evicted = last->event > *evicted ? last->event : *evicted;
+		*last = (struct last_overflow){ .event = is_new ? id : 0, .period = period };
+	}
+	if (last->event) {
 		const __u64 dropped =
 			count_tells ? unseen_by_count(last, &now) : unseen_in_tick(last, &now);
 
@@ -98,9 +121,10 @@ static __always_inline void count_dropped(struct buffer *buffer, struct perf_eve
 	*last = now;
 }
 
-static __always_inline bool is_ibs(const struct attr_head *attr)
+static __always_inline bool is_precise(const struct attr_head *attr)
 {
-	return config.ibs_types && config.ibs_types >> attr->type % 64 & 1;
+	return attr->flags & ATTR_PRECISE ||
+	       (config.ibs_types && config.ibs_types >> attr->type % 64 & 1);
 }
 
 /* Whether every period of an event's count ends in an overflow of its own. */
@@ -110,7 +134,7 @@ static __always_inline bool count_tells(struct perf_event *event, const struct a
 	if (BPF_CORE_READ(event, event_caps) & PERF_EV_CAP_SOFTWARE)
 		return !(attr->flags & ATTR_FREQ);
 	/* An interrupt that can be masked comes late by a count that nothing tells. */
-	return OP_PMU_HAS_NMI && period >= MIN_HARDWARE_PERIOD && !is_ibs(attr);
+	return OP_PMU_HAS_NMI && period >= MIN_HARDWARE_PERIOD && !is_precise(attr);
 }
 
 static __always_inline bool is_switch(const struct attr_head *attr)
@@ -135,8 +159,7 @@ int op_on_sample(struct bpf_perf_event_data *context)
 	 * The copy comes before any other branch, or the verifier goes through it once for each. A
 	 * precise sample has other registers than the thread by now, and the kernel's own copy.
 	 */
-	if (is_taken && config.copies_stacks && !(attr.flags & ATTR_PRECISE) && !is_ibs(&attr) &&
-	    is_wanted(task))
+	if (is_taken && config.copies_stacks && !is_precise(&attr) && is_wanted(task))
 		copy_stack(context, buffer, event, task);
 	count_dropped(buffer, event, period, count_tells(event, &attr, period));
 	if (!is_taken)

@@ -120,6 +120,42 @@ bpf_programs() {
 	done
 }
 
+@test "hits that the kernel drops inside other BPF code are all counted, under that cause" {
+	local lost address
+
+	cat >watched.c <<-'END'
+		#include <pthread.h>
+		#include <sys/prctl.h>
+		volatile char pages[50][1 << 16];
+		struct { char below[1 << 15], byte, above[(1 << 15) - 1]; } __attribute__((aligned(64))) stack;
+		static void *work(void *unused) {
+			*(volatile char *)__builtin_alloca(1 << 15) = 0;
+			for (int i = 0; i < 50; i++) pages[i][0] = *(volatile char *)&stack.byte;
+			return (void *)(long)*(volatile char *)&stack.byte;
+		}
+		int main(void) {
+			pthread_attr_t attr;
+			pthread_t thread;
+			pthread_attr_init(&attr);
+			pthread_attr_setstack(&attr, &stack, sizeof(stack));
+			for (int i = 0; i < sizeof(stack); i += 4096) ((char *)&stack)[i + 1] = 0;
+			prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+			return pthread_create(&thread, &attr, work, 0) || pthread_join(thread, 0);
+		}
+	END
+	cc -no-pie -pthread -o watched watched.c
+	# At each page fault, the program that copies the stack runs into the breakpoint.
+	printf -v address 0x%x $((0x$(nm watched | awk '$3 == "stack" { print $1 }') + 32768))
+	mount_for_stacks 1 "0/event=mem:$address/1:rw" cpu_buffer_size=1000
+	counter 1 page-faults 1
+	profile taskset -c 0 ./watched
+	lost=$(samples_lost)
+	assert_between "$lost" 49 1e9
+	assert_eq "$(($(folded_sum .) + lost))" "$(get 0/value)"
+	assert_contains "$(get summary)" "of the samples ($lost) were dropped by the kernel"
+	run -1 grep overflowed "$MNT/summary"
+}
+
 @test "a clock that interrupts the program of a page fault costs neither its stack" {
 	mount_for_stacks 20000 cpu_buffer_size=20000
 	counter 1 page-faults 1

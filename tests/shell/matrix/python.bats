@@ -108,4 +108,10 @@ while time.process_time() < 3: list(difflib.ndiff(*texts))')
 		assert_near "$((100 * $(folded_sum "^python3;_start;.*;main \\(app.py\\);${part%:*} " folded) / all))" \
 			"${part#*:}" 2
 	done
+	for part in tracepoint uprobe; do
+		sed -n "s/^@ $part //p" log >folded
+		assert_eq "$(folded_sum ';one \(calls.py\)' folded) $(folded_sum ';two \(calls.py\)' folded)" "20 40"
+	done
+	sed -n 's/^@ clock //p' log >folded
+	assert_between "$(folded_sum '^python3.11;_start;.*;spin \(calls.py\)' folded)" 10 1e9
 }

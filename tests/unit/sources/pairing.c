@@ -101,12 +101,29 @@ static void records_whose_sample_was_lost_are_dropped(void **state UNUSED)
 	assert_int_equal(add(&written[0], OP_BPF_RECORD_STACK, OP_BPF_STACK_BYTES, 1), -EPROTO);
 }
 
+static void a_precise_sample_gets_the_walk_of_its_interrupt(void **state UNUSED)
+{
+	const struct perf_event_attr attr = { 0 };
+	struct written written;
+
+	pairing.pending = false;
+	add(&written, OP_BPF_RECORD_WALK, 0, 1);
+	sample.sample = (struct op_sample){ .tid = TID, .pc = PC - 1 };
+	assert_false(op_bpf_pairing_join(&pairing, &attr, &sample));
+	sample.sample.flags = OP_SAMPLE_PRECISE;
+	assert_true(op_bpf_pairing_join(&pairing, &attr, &sample));
+	assert_non_null(op_sections_find(sample.sample.sections, OP_SECTION_INTERPRETED).data);
+	add(&written, OP_BPF_RECORD_STACK, 0, 1);
+	assert_false(op_bpf_pairing_join(&pairing, &attr, &sample));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(pieces_are_put_together_around_a_hole),
 		cmocka_unit_test(another_sample_gets_nothing),
 		cmocka_unit_test(records_whose_sample_was_lost_are_dropped),
+		cmocka_unit_test(a_precise_sample_gets_the_walk_of_its_interrupt),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
