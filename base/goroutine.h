@@ -15,7 +15,9 @@ enum {
 /* The stack's bytes follow, from `sp` on. */
 struct op_goroutine {
 	uint64_t magic;
-	uint64_t sp; /* these two as the runtime has saved them */
+	uint64_t sp; /* these three as the runtime has saved them */
 	uint64_t pc;
+	uint64_t lr;
 	uint64_t top;
+	uint64_t system_sp; /* on arm64: where the switch has put the stack pointer */
 };

@@ -4,6 +4,7 @@
 
 enum {
 	SECOND_RECORD_MAX = 4096, /* bytes above the stack pointer */
+	ARM64_SWITCH_FRAME = 16,  /* bytes, of Go's systemstack and asmcgocall */
 };
 
 static bool locate(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
@@ -64,8 +65,10 @@ static bool step_by_rule(struct walk *walk, const struct op_unwind_rule *rule)
 
 	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
 		return false;
-	/* Callers lie higher, and only a function that has called nothing can have no frame. */
-	if (cfa < walk->regs[machine->sp] + !walk->exact) {
+	/* Callers lie higher. Only a function that still has its link register can have no frame.
+	 */
+	if (cfa <
+	    walk->regs[machine->sp] + (!walk->exact && rule->ra.kind != OP_REG_RULE_REGISTER)) {
 		walk->seen.stray = true;
 		return false;
 	}
@@ -284,9 +287,22 @@ static bool seems_frameless(struct walk *walk, const struct op_unwind_target *co
 }
 
 /*
- * Moves from the system stack to the copy of the goroutine's. A switch function that was called on
- * the system stack has not left that goroutine, which its frame pointer shows.
+ * A switch function that was called on the system stack has not left the goroutine. On x86-64 its
+ * frame pointer shows that; on arm64, where older versions replace that too, its stack pointer.
  */
+static bool has_left(const struct walk *walk, const struct op_goroutine *parked, bool framed)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const uint64_t fp = walk->regs[machine->fp];
+
+	if (machine->link_register)
+		return walk->known & BIT(machine->sp) &&
+		       parked->system_sp - walk->regs[machine->sp] <= ARM64_SWITCH_FRAME;
+	return walk->known & BIT(machine->fp) &&
+	       (framed ? fp == parked->sp : fp > parked->sp && fp < parked->top);
+}
+
+/* Moves from the system stack to the copy of the goroutine's. */
 static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
@@ -298,11 +314,12 @@ static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 	uint64_t words[2];
 
 	if (section.size < sizeof(*parked) + sizeof(words) || parked->magic != OP_GOROUTINE_MAGIC ||
-	    (!grows && (!(walk->known & BIT(machine->fp)) ||
-	                (framed ? fp != parked->sp : fp <= parked->sp || fp >= parked->top))))
+	    (!grows && !has_left(walk, parked, framed)))
 		return false;
 	memcpy(words, parked + 1, sizeof(words));
-	walk->first_link = !grows && walk->unwinder->use_chain ? find_link(walk) : 0;
+	walk->first_link = !grows && !machine->link_register && walk->unwinder->use_chain
+	                           ? find_link(walk)
+	                           : 0;
 	walk->first_fp = fp;
 	walk->goroutine = *walk->capture;
 	walk->goroutine.stack = (const uint8_t *)(parked + 1);
@@ -312,11 +329,22 @@ static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 	walk->stack_base = parked->sp;
 	walk->fetched = 0;
 	walk->skipped = false;
+	walk->known = BIT(machine->sp) | BIT(machine->spare);
 	/* morestack has saved its caller's frame; the others their own. */
-	walk->pc = grows ? parked->pc : words[framed];
-	walk->regs[machine->sp] = parked->sp + (grows ? 0 : framed ? 2 * WORD : WORD);
-	walk->regs[machine->fp] = framed ? words[0] : fp;
-	walk->known = BIT(machine->sp) | BIT(machine->spare) | (grows ? 0 : BIT(machine->fp));
+	if (grows) {
+		walk->pc = parked->pc;
+		walk->regs[machine->sp] = parked->sp;
+		walk->regs[OP_ARM64_LR] = parked->lr;
+		walk->known |= machine->link_register ? BIT(OP_ARM64_LR) : 0;
+	} else if (machine->link_register) {
+		walk->pc = words[0];
+		walk->regs[machine->sp] = parked->sp + ARM64_SWITCH_FRAME;
+	} else {
+		walk->pc = words[framed];
+		walk->regs[machine->sp] = parked->sp + (framed ? 2 * WORD : WORD);
+		walk->regs[machine->fp] = framed ? words[0] : fp;
+		walk->known |= BIT(machine->fp);
+	}
 	return true;
 }
 
