@@ -16,7 +16,7 @@ enum {
 struct op_goroutine {
 	uint64_t magic;
 	uint64_t sp; /* these three as the runtime has saved them */
-	uint64_t pc;
+	uint64_t pc; /* 0 if it has saved none; `sp` is then only where the copy starts */
 	uint64_t lr;
 	uint64_t top;
 	uint64_t system_sp; /* on arm64: where the switch has put the stack pointer */

@@ -302,32 +302,67 @@ static bool has_left(const struct walk *walk, const struct op_goroutine *parked,
 	       (framed ? fp == parked->sp : fp > parked->sp && fp < parked->top);
 }
 
-/* Moves from the system stack to the copy of the goroutine's. */
+/* Returns the sample's goroutine, unless the walk has entered it. Two words of it are there. */
+static const struct op_goroutine *goroutine_of(const struct walk *walk)
+{
+	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
+	const struct op_goroutine *goroutine = section.data;
+
+	return section.size >= sizeof(*goroutine) + UINT64_C(2) * WORD &&
+	                       goroutine->magic == OP_GOROUTINE_MAGIC
+	               ? goroutine
+	               : NULL;
+}
+
+static void enter_goroutine(struct walk *walk)
+{
+	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
+	const struct op_goroutine *goroutine = section.data;
+
+	walk->goroutine = *walk->capture;
+	walk->goroutine.stack = (const uint8_t *)(goroutine + 1);
+	walk->goroutine.stack_size = (uint32_t)(section.size - sizeof(*goroutine));
+	walk->capture = &walk->goroutine;
+	walk->sections = NULL;
+	walk->stack_base = goroutine->sp;
+	walk->fetched = 0;
+	walk->first_link = 0;
+}
+
+/* For a function that has borrowed the system stack: its frame is still on the goroutine's. */
+static void return_to_borrower(struct walk *walk)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const struct op_goroutine *borrower = goroutine_of(walk);
+	const uint64_t fp = walk->regs[machine->fp];
+
+	if (!borrower || borrower->pc || !(walk->known & BIT(machine->fp)) || fp < borrower->sp ||
+	    fp >= borrower->top)
+		return;
+	enter_goroutine(walk);
+	walk->regs[machine->sp] = fp;
+}
+
+/* Moves from the system stack to the caller of the function that has parked the goroutine. */
 static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
-	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
-	const struct op_goroutine *parked = section.data;
+	const struct op_goroutine *parked = goroutine_of(walk);
 	const uint64_t fp = walk->regs[machine->fp];
 	const bool framed = flags & OP_UNWIND_RULE_FRAMED;
 	const bool grows = flags & OP_UNWIND_RULE_MORESTACK;
 	uint64_t words[2];
 
-	if (section.size < sizeof(*parked) + sizeof(words) || parked->magic != OP_GOROUTINE_MAGIC ||
-	    (!grows && !has_left(walk, parked, framed)))
+	if (!parked || !parked->pc || (!grows && !has_left(walk, parked, framed)))
 		return false;
+	const uint32_t link = !grows && !machine->link_register && walk->unwinder->use_chain
+	                              ? find_link(walk)
+	                              : 0;
+
 	memcpy(words, parked + 1, sizeof(words));
-	walk->first_link = !grows && !machine->link_register && walk->unwinder->use_chain
-	                           ? find_link(walk)
-	                           : 0;
+	enter_goroutine(walk);
+	walk->first_link = link;
 	walk->first_fp = fp;
-	walk->goroutine = *walk->capture;
-	walk->goroutine.stack = (const uint8_t *)(parked + 1);
-	walk->goroutine.stack_size = (uint32_t)(section.size - sizeof(*parked));
-	walk->capture = &walk->goroutine;
-	walk->sections = NULL;
-	walk->stack_base = parked->sp;
-	walk->fetched = 0;
 	walk->skipped = false;
 	walk->known = BIT(machine->sp) | BIT(machine->spare);
 	/* morestack has saved its caller's frame; the others their own. */
@@ -362,9 +397,12 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	walk->descheduled |= !!(flags & OP_UNWIND_RULE_SCHEDULER);
 	walk->unchecked = flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_DERIVED);
 	walk->skipped = flags & OP_UNWIND_RULE_HIDES_CALLER;
-	if (flags & (OP_UNWIND_RULE_PARKS | OP_UNWIND_RULE_MORESTACK) && walk->sections &&
-	    !walk->link && flags & OP_UNWIND_RULE_SWITCH && step_to_goroutine(walk, flags))
-		return true;
+	if (flags & OP_UNWIND_RULE_SWITCH && walk->sections && !walk->link) {
+		if (!(flags & (OP_UNWIND_RULE_PARKS | OP_UNWIND_RULE_MORESTACK)))
+			return_to_borrower(walk);
+		else if (step_to_goroutine(walk, flags))
+			return true;
+	}
 	if (flags & OP_UNWIND_RULE_SWITCH && !by_pointer)
 		return false;
 	if (walk->link) {

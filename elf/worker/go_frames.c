@@ -18,6 +18,7 @@ struct shape {
 	bool has_frame;
 	bool pushes; /* the frame pointer, as from Go 1.21; before, it was stored and loaded */
 	uint32_t framed_from;
+	int32_t first_size; /* on arm64, the prologue's; assembly may add to it, below the record */
 };
 
 bool op_go_frames_add(struct op_eh_frame *frames, const struct op_elf *image,
@@ -121,6 +122,7 @@ static struct shape shape_of(const struct op_go_frames *go, const struct op_go_f
 			/* On arm64 two more instructions store the frame pointer, and set it. */
 			shape.has_frame = true;
 			shape.framed_from = sizes.start + 8;
+			shape.first_size = sizes.value;
 		}
 		break;
 	}
@@ -150,7 +152,8 @@ static struct op_unwind_rule rule_of(const struct shape *shape, int32_t frame_si
 	rule.outer = shape->outer;
 	rule.cfa.offset += frame_size;
 	if (machine->link_register && frame_size) {
-		rule.ra = (struct op_reg_rule){ -frame_size, OP_REG_RULE_AT_CFA };
+		rule.ra = (struct op_reg_rule){ -MIN(frame_size, shape->first_size),
+			                        OP_REG_RULE_AT_CFA };
 		/* Each frame's record starts a word below it, where a copy may not reach. */
 		rule.fp = (struct op_reg_rule){ frame_size - 8, OP_REG_RULE_REGISTER, machine->sp };
 	} else if (framed) {
@@ -158,11 +161,17 @@ static struct op_unwind_rule rule_of(const struct shape *shape, int32_t frame_si
 	}
 	if (!shape->moves_sp || (shape->has_frame && !framed))
 		return rule;
-	/* On another stack, only the frame pointer leads back. */
+	/* On another stack, only the frame pointer leads back; arm64's that park may replace it. */
 	rule.flags |= OP_UNWIND_RULE_SWITCH | (framed ? 0 : OP_UNWIND_RULE_HIDES_CALLER);
-	rule.cfa = framed && !machine->link_register
-	                   ? (struct op_reg_rule){ 16, OP_REG_RULE_REGISTER, machine->fp }
-	                   : (struct op_reg_rule){ 0 };
+	rule.cfa = (struct op_reg_rule){ 0 };
+	if (framed && !machine->link_register) {
+		rule.cfa = (struct op_reg_rule){ 16, OP_REG_RULE_REGISTER, machine->fp };
+	} else if (framed && !(rule.flags & OP_UNWIND_RULE_PARKS)) {
+		rule.cfa = (struct op_reg_rule){ 8 - rule.ra.offset, OP_REG_RULE_REGISTER,
+			                         machine->fp };
+		rule.fp =
+			(struct op_reg_rule){ -rule.ra.offset, OP_REG_RULE_REGISTER, machine->fp };
+	}
 	return rule;
 }
 

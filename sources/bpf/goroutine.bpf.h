@@ -129,14 +129,27 @@ static __always_inline __u64 current_g(struct go_search *search, struct go_tls_s
 	return word_at(slot->address);
 }
 
-/* Returns false unless the thread is on its system stack, and has a goroutine. */
-static __always_inline bool find_goroutine(struct go_search *search)
+/* For a thread whose current g is its system stack. Returns false if it has no goroutine. */
+static __always_inline bool find_parked(struct go_search *search)
 {
-	search->m = m_of(search->current);
-	if (!search->m || word_at(search->m) != search->current)
-		return false;
 	bpf_loop(GO_CURG_WORDS, try_m_word, search, 0);
 	return search->g.self && search->g.sp >= search->g.bottom && search->g.sp < search->g.top;
+}
+
+/*
+ * For the vDSO, a goroutine borrows the system stack and saves nothing. Before Go 1.21, arm64's
+ * frame pointers go stale as a stack moves, so the kernel's chain will not do.
+ */
+static __always_inline bool borrows_stack(struct go_search *search, __u64 sp)
+{
+	struct g *g = &search->g;
+
+	if (!GO_REGISTER || !read_at(g, sizeof(*g), search->current) ||
+	    g->self != search->current || (sp >= g->bottom && sp <= g->top))
+		return false;
+	g->pc = 0;
+	g->sp = g->top - g->bottom > OP_GOROUTINE_BYTES ? g->top - OP_GOROUTINE_BYTES : g->bottom;
+	return true;
 }
 
 /* `record` is that of the thread's own stack, and has room after it. */
@@ -149,7 +162,10 @@ static __always_inline void copy_goroutine(void *context, struct task_struct *ta
 	struct go_search search = { .tp = task->thread.THREAD_POINTER };
 
 	search.current = current_g(&search, slots, task);
-	if (!find_goroutine(&search))
+	search.m = m_of(search.current);
+	if (!search.m ||
+	    !(word_at(search.m) == search.current ? find_parked(&search)
+	                                          : borrows_stack(&search, record->sp)))
 		return;
 	__u64 size = (search.g.top - search.g.sp) & ~7;
 
