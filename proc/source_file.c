@@ -148,16 +148,20 @@ static bool could_read(const struct op_process_user *user, int root, int fd,
 	return false;
 }
 
-static int read_file(int root, int cwd, size_t max_bytes, struct op_source_file *file)
+int op_source_file_open(int root, int cwd, const char *path, struct stat *status)
 {
-	const char *path = file->path;
-	struct stat status = { 0 };
-
 	/* Below `cwd`, .. would stop there, and so could lead to another file of the same name. */
 	if (*path != '/' && (op_starts_with(path, "../") || strstr(path, "/../")))
 		return -ENOENT;
 	AUTO_CLOSE int found = op_open_in_root(*path == '/' ? root : cwd, path, 0);
-	AUTO_CLOSE int fd = found < 0 ? found : open_source(found, path, &status);
+
+	return found < 0 ? found : open_source(found, path, status);
+}
+
+static int read_file(int root, int cwd, size_t max_bytes, struct op_source_file *file)
+{
+	struct stat status = { 0 };
+	AUTO_CLOSE int fd = op_source_file_open(root, cwd, file->path, &status);
 
 	if (fd < 0)
 		return fd;

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/source_file.h"
 
 /*
@@ -10,3 +12,5 @@
  */
 bool op_source_files_read(int root, int cwd, size_t max_bytes, struct op_source_file *files,
                           size_t count);
+/* Only opens one, whoever named it. Returns a descriptor or -errno. */
+int op_source_file_open(int root, int cwd, const char *path, struct stat *status);

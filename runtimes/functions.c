@@ -37,7 +37,7 @@ struct resolver {
 	struct op_methods *methods;
 	const struct op_language *language;
 	struct op_section captured;
-	const struct op_sample *sample;
+	const struct op_source_origin *origin;
 	uint32_t layout;
 	enum op_cause shortage;
 };
@@ -195,19 +195,14 @@ static struct op_frame method_of(const struct resolver *resolver, const struct k
 	resolver->language->name_function(&full_name, &function);
 
 	const char *no_file = resolver->language->builtin_image ?: "[no file]";
-	const struct op_sample *sample = resolver->sample;
 	/* Python calls what is no file <string>. */
-	const bool has_source = sample && resolver->language->list_definitions && *function.file &&
-	                        *function.file != '<';
-	const struct op_source_origin origin = { sample ? sample->pid : 0,
-		                                 sample ? sample->time : 0, resolver->layout,
-		                                 resolver->language->list_definitions };
+	const bool has_source = *function.file && *function.file != '<';
 	const struct op_method method = { *function.file ? function.file : no_file,
 		                          op_text_string(&name),
 		                          *function.file ? function.file : NULL,
 		                          op_text_string(&full_name),
 		                          function.name,
-		                          has_source ? &origin : NULL };
+		                          has_source ? resolver->origin : NULL };
 
 	return name.failed || full_name.failed ? no_memory
 	                                       : op_methods_add(resolver->methods, &method);
@@ -336,7 +331,7 @@ static void take_frames(struct resolver *resolver, struct op_interpreted_stack *
 
 void op_functions_resolve(struct op_functions *functions, struct op_methods *methods,
                           const struct op_language *language, struct op_section captured,
-                          const struct op_sample *sample, struct op_interpreted_stack *stack)
+                          const struct op_source_origin *origin, struct op_interpreted_stack *stack)
 {
 	static const enum op_cause causes[] = {
 		[OP_CAPTURED_DEPTH] = OP_CAUSE_DEPTH,
@@ -353,7 +348,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 		functions->epoch = methods->epoch;
 	}
 	struct resolver resolver = {
-		functions, methods, language, captured, sample, header.layout
+		functions, methods, language, captured, origin, header.layout
 	};
 
 	if (header.end >= ARRAY_SIZE(causes) || !take_line_tables(&resolver))

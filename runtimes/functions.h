@@ -28,11 +28,12 @@ struct op_interpreted_stack {
 };
 
 /*
- * `captured` is an OP_SECTION_INTERPRETED of this language. `sample` tells whose it is; with NULL,
+ * `captured` is an OP_SECTION_INTERPRETED of this language. `origin` tells whose it is; with NULL,
  * no source is read. Every frame of the result is in an entry. One that is torn or malformed gives
  * no frames, and the cause.
  */
 void op_functions_resolve(struct op_functions *functions, struct op_methods *methods,
                           const struct op_language *language, struct op_section captured,
-                          const struct op_sample *sample, struct op_interpreted_stack *stack);
+                          const struct op_source_origin *origin,
+                          struct op_interpreted_stack *stack);
 void op_functions_free(struct op_functions *functions);

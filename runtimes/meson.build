@@ -16,8 +16,10 @@ runtimes_sources = files(
   'recognition.c',
   'registry.c',
   'remote.c',
+  'repeated_names.c',
   'ruby/layouts.c',
   'ruby/ruby.c',
+  'source_rights.c',
   'walker/client.c',
   'walker/reader.c')
 foreach language : have_bpf ? ['perl', 'php', 'python', 'ruby'] : []

@@ -1,98 +1,94 @@
 #include "runtimes/namesakes.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
-#include "proc/source_file.h"
-#include "proc/task.h"
+#include "runtimes/walker/client.h"
 #include "symbols/async.h"
 
-#define FILE_BYTES_MAX (2 * MIB)
+/* A walker's time counts against no share of the CPU, so its work is bounded instead. */
+#define RUN_BYTES_MAX (128 * MIB)
 
 enum {
-	NAMES_MAX = 128, /* in a file with more, every name counts as one */
 	QUEUES = 4,
+	TURN_WAIT_SECONDS = 5,
+};
+
+struct op_source_scanner {
+	struct op_ref ref;
+	pthread_mutex_t lock;
+	struct op_walker_client *client; /* NULL until it is needed */
+	uint64_t bytes;
 };
 
 struct op_namesakes {
 	struct op_async async;
-	struct op_source_origin origin;
-	size_t count;
-	uint64_t hashes[NAMES_MAX];
+	struct op_source_origin origin; /* owns its scanner and rights, until the file is read */
+	struct op_repeated_names repeated;
 	char path[];
 };
 
 _Static_assert(sizeof(struct op_namesakes) <= OP_NAMESAKES_BYTES, "each must be paid for");
 
-static int open_of(uint32_t pid, const char *name)
+static void release_scanner(struct op_ref *ref)
 {
-	char path[64];
+	struct op_source_scanner *scanner = CONTAINER_OF(ref, struct op_source_scanner, ref);
 
-	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	op_walker_client_free(scanner->client);
+	pthread_mutex_destroy(&scanner->lock);
+	free(scanner);
 }
 
-/* Unless the file is trusted, reads only what the process could. Returns false if it has gone. */
-static bool read_as_process(const struct op_source_origin *origin, struct op_source_file *file)
+struct op_source_scanner *op_source_scanner_new(void)
 {
-	CLEANUP(op_proc_free) struct op_proc proc = { 0 };
-	AUTO_CLOSE int root = open_of(origin->pid, "root");
-	AUTO_CLOSE int cwd = open_of(origin->pid, "cwd");
-	struct stat status;
+	struct op_source_scanner *scanner = calloc(1, sizeof(*scanner));
 
-	if (root < 0 || fstat(root, &status) < 0 ||
-	    op_proc_read(&proc, origin->pid, OP_PROC_IDS) < 0 || proc.started > origin->time)
-		return false;
-	file->named_by = (struct op_process_user){ status.st_dev, status.st_ino, proc.status.uid };
-	op_source_files_read(root, cwd, FILE_BYTES_MAX, file, 1);
-	return true;
+	if (scanner) {
+		op_ref_init(&scanner->ref, release_scanner);
+		pthread_mutex_init(&scanner->lock, NULL);
+	}
+	return scanner;
 }
 
-/* For a short process, which has gone before its samples are drained. */
-static void read_as_daemon(struct op_source_file *file)
+void op_source_scanner_put(struct op_source_scanner *scanner)
 {
-	AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-	op_source_files_read(root, -1, FILE_BYTES_MAX, file, 1);
+	if (scanner)
+		op_ref_put(&scanner->ref);
 }
 
-static int compare_hashes(const void *a, const void *b)
+static void scan(struct op_namesakes *namesakes, int file, uint64_t size)
 {
-	const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+	const struct op_source_origin *origin = &namesakes->origin;
+	struct op_source_scanner *scanner = origin->scanner;
+	const struct timespec deadline = { time(NULL) + TURN_WAIT_SECONDS };
 
-	return (left > right) - (left < right);
+	/* A stalled filesystem may keep even a killed walker, and so the lock. */
+	if (pthread_mutex_timedlock(&scanner->lock, &deadline) != 0)
+		return;
+	scanner->client = scanner->client ?: op_walker_client_new(OP_WALKER_FOR_SOURCE);
+	scanner->bytes += size;
+	if (scanner->client && scanner->bytes <= RUN_BYTES_MAX)
+		op_walker_client_scan(scanner->client, origin->language, origin->layout, file,
+		                      &namesakes->repeated);
+	pthread_mutex_unlock(&scanner->lock);
 }
 
-static void keep_repeated(struct op_namesakes *namesakes, uint64_t *hashes, size_t count)
+static void clear(struct op_async *async)
 {
-	qsort(hashes, count, sizeof(*hashes), compare_hashes);
-	for (size_t i = 1; i < count; i++)
-		if (hashes[i] == hashes[i - 1] && (i == 1 || hashes[i] != hashes[i - 2]) &&
-		    namesakes->count++ < NAMES_MAX)
-			namesakes->hashes[namesakes->count - 1] = hashes[i];
+	struct op_source_origin *origin = &CONTAINER_OF(async, struct op_namesakes, async)->origin;
+
+	op_source_scanner_put(TAKE(origin->scanner));
+	op_rights_record_put(TAKE(origin->rights));
 }
 
 static void find(struct op_async *async)
 {
 	struct op_namesakes *namesakes = CONTAINER_OF(async, struct op_namesakes, async);
 	const struct op_source_origin *origin = &namesakes->origin;
-	const bool confined = async->symbolizer->shared;
-	struct op_source_file file = { namesakes->path, .is_trusted = !confined };
-	struct op_name_hashes names = { 0 };
+	struct stat status = { 0 };
+	AUTO_CLOSE int file =
+		op_source_open_as(&origin->owner, origin->rights, namesakes->path, &status);
 
-	if (!read_as_process(origin, &file) && !confined)
-		read_as_daemon(&file);
-	if (origin->list_definitions(origin->layout, op_cursor_over(file.text.data, file.text.size),
-	                             &names) &&
-	    names.hashes.count)
-		keep_repeated(namesakes, names.hashes.items, names.hashes.count);
-	free(names.hashes.items);
-	op_text_free(&file.text);
-}
-
-static void clear(struct op_async *async UNUSED)
-{
+	if (file >= 0 && status.st_size <= OP_SCANNED_BYTES_MAX)
+		scan(namesakes, file, (uint64_t)status.st_size);
+	clear(async);
 }
 
 struct op_namesakes *op_namesakes_request(struct op_symbolizer *symbolizer, const char *path,
@@ -104,10 +100,12 @@ struct op_namesakes *op_namesakes_request(struct op_symbolizer *symbolizer, cons
 		return NULL;
 	namesakes->async = (struct op_async){ .work = find, .clear = clear };
 	namesakes->origin = *origin;
+	op_ref_get(&origin->scanner->ref);
+	op_rights_record_get(origin->rights);
 	memcpy(namesakes->path, path, strlen(path) + 1);
 	/* No device has these numbers, so a stalled file holds up only some of these requests. */
 	op_async_send(&namesakes->async, symbolizer,
-	              op_queue_key(OP_QUEUE_READ, UINT64_MAX - origin->pid % QUEUES));
+	              op_queue_key(OP_QUEUE_READ, UINT64_MAX - origin->owner.pid % QUEUES));
 	return namesakes;
 }
 
@@ -123,9 +121,7 @@ void op_namesakes_wait(struct op_namesakes *namesakes, uint64_t deadline)
 bool op_namesakes_have(const struct op_namesakes *namesakes, uint64_t name_hash)
 {
 	return namesakes && op_async_is_done(&namesakes->async) &&
-	       (namesakes->count > NAMES_MAX ||
-	        bsearch(&name_hash, namesakes->hashes, namesakes->count, sizeof(name_hash),
-	                compare_hashes));
+	       op_repeated_names_have(&namesakes->repeated, name_hash);
 }
 
 void op_namesakes_put(struct op_namesakes *namesakes)

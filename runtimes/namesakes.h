@@ -1,27 +1,28 @@
 /*
  * The names that a source file gives to more than one function. An interpreter's memory does not
- * tell, and which of them a run meets is chance. So the file is read, on the work queue.
+ * tell, and which of them a run meets is chance. So a walker scans the file.
  */
 #pragma once
 
-#include "base/cursor.h"
-#include "base/vector.h"
-#include "symbols/symbolizer.h"
+#include "runtimes/source_rights.h"
 
-struct op_name_hashes {
-	OP_VECTOR(uint64_t) hashes; /* by op_hash_bytes */
-};
+struct op_language;
 
-/* Appends the name of each function that a text defines. Returns false when out of memory. */
-typedef bool op_list_definitions_fn(uint32_t layout, struct op_cursor text,
-                                    struct op_name_hashes *names);
+/* The one walker that scans a run's files. It starts with the first of them. */
+struct op_source_scanner;
+
+/* Returns NULL when out of memory. */
+struct op_source_scanner *op_source_scanner_new(void);
+/* Takes NULL. The walker ends with the last request. */
+void op_source_scanner_put(struct op_source_scanner *scanner);
 
 /* Whose source file it is, and how to read it. */
 struct op_source_origin {
-	uint32_t pid;
-	uint64_t time; /* at which that pid meant the process */
+	struct op_source_owner owner;
+	struct op_rights_record *rights; /* or NULL */
+	struct op_source_scanner *scanner;
+	const struct op_language *language;
 	uint32_t layout;
-	op_list_definitions_fn *list_definitions;
 };
 
 struct op_namesakes;

@@ -5,6 +5,7 @@
 
 struct op_interpreter_scratch {
 	struct op_functions functions;
+	struct op_source_scanner *scanner;
 	struct op_absent_pages absent_pages;
 	struct op_interpreted_stack interpreted;
 	struct op_native_stack native;
@@ -16,6 +17,7 @@ void op_interpreter_scratch_free(struct op_interpreter_scratch *scratch)
 	if (!scratch)
 		return;
 	op_functions_free(&scratch->functions);
+	op_source_scanner_put(scratch->scanner);
 	op_absent_pages_free(&scratch->absent_pages);
 	free(scratch);
 }
@@ -124,6 +126,27 @@ static enum op_replacement replacement_of(const struct op_tasks *tasks,
 	return interpreter->embedded ? OP_REPLACE_EVALUATORS : OP_REPLACE_INTERPRETER;
 }
 
+static void resolve(struct op_tasks *tasks, const struct op_interpreter *interpreter,
+                    const struct op_sample *sample, struct op_section captured)
+{
+	struct op_interpreter_scratch *scratch = tasks->interpreters.scratch;
+	const struct op_language *language = interpreter->build.language;
+
+	if (language->list_definitions && !scratch->scanner)
+		scratch->scanner = op_source_scanner_new();
+	const struct op_source_origin origin = {
+		{ sample->pid, sample->time, interpreter->mapping.start, interpreter->mapping.end },
+		interpreter->rights,
+		scratch->scanner,
+		language,
+		interpreter->build.target.layout,
+	};
+
+	op_functions_resolve(&scratch->functions, &tasks->methods, language, captured,
+	                     language->list_definitions && scratch->scanner ? &origin : NULL,
+	                     &scratch->interpreted);
+}
+
 enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
                                         const struct op_interpreter *interpreter,
                                         const struct op_sample *sample, uint32_t first,
@@ -143,8 +166,7 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	interpreted->count = 0;
 	interpreted->cut = OP_CAUSE_NONE;
 	if (is_of(interpreter, captured) && first < max)
-		op_functions_resolve(&scratch->functions, &tasks->methods,
-		                     interpreter->build.language, captured, sample, interpreted);
+		resolve(tasks, interpreter, sample, captured);
 	for (uint32_t i = 0; interpreted->count && interpreter->means == OP_CAPTURE_BPF &&
 	                     i < interpreted->absent_count;
 	     i++)

@@ -114,9 +114,26 @@ static struct op_interpreter *allocate(struct op_tasks *tasks, const struct op_i
 	*interpreter = *like;
 	interpreter->next = NULL;
 	op_image_get(interpreter->mapping.image);
+	op_rights_record_get(interpreter->rights);
 	if (!interpreter->settled)
 		LIST_INSERT_HEAD(&tasks->interpreters.pending, interpreter, pending);
 	return interpreter;
+}
+
+/* Takes over the record that was begun when the mapping's own record was read, if there is one. */
+static struct op_rights_record *record_rights(struct op_tasks *tasks,
+                                              const struct op_interpreter *interpreter)
+{
+	const struct op_mapping *code = &interpreter->mapping;
+
+	for (const struct op_early_open *early = LIST_FIRST(&tasks->early_opens);
+	     early && interpreter->process; early = LIST_NEXT(early, link))
+		if (early->interpreter && early->pid == interpreter->pid &&
+		    early->interpreter->mapping.image == code->image)
+			return op_rights_record_get(early->interpreter->rights);
+	return op_rights_record_request(
+		tasks->symbolizer, (struct op_source_owner){ interpreter->pid, interpreter->since,
+	                                                     code->start, code->end });
 }
 
 static struct op_interpreter *start(struct op_tasks *tasks, struct op_interpreter like)
@@ -135,6 +152,8 @@ static struct op_interpreter *start(struct op_tasks *tasks, struct op_interprete
 
 	if (!interpreter)
 		return NULL;
+	if (language && language->list_definitions && !tasks->options.replay)
+		interpreter->rights = record_rights(tasks, interpreter);
 	while (place && *place && (*place)->mapping.start < like.mapping.start)
 		place = &(*place)->next;
 	if (place) {
@@ -187,6 +206,7 @@ static void drop_first(struct op_tasks *tasks, struct op_interpreter **list)
 	if (!interpreter->settled)
 		LIST_REMOVE(interpreter, pending);
 	op_image_put(interpreter->mapping.image);
+	op_rights_record_put(interpreter->rights);
 	tasks->budget.left += sizeof(*interpreter);
 	free(interpreter);
 }

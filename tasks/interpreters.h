@@ -9,6 +9,7 @@
 #include "base/walkers.h"
 #include "runtimes/recognition.h"
 #include "runtimes/remote.h"
+#include "runtimes/source_rights.h"
 
 struct op_process;
 struct op_tasks;
@@ -28,6 +29,7 @@ struct op_interpreter {
 	struct op_mapping mapping; /* owns its image */
 	struct op_build build;     /* with the addresses of this process; may have no language */
 	enum op_cause failure;     /* why its file could not be examined */
+	struct op_rights_record *rights; /* for a language whose source is scanned; or NULL */
 	enum op_capture_means means;
 	uint64_t since; /* when it was found; once it is known, when its walker was set */
 	bool settled;

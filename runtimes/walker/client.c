@@ -17,6 +17,7 @@
 enum {
 	START_WAIT_MS = 2000,
 	WALK_WAIT_MS = 1000,
+	SCAN_WAIT_MS = 2000,
 };
 
 static const uint64_t spin_ns = 500 * NS_PER_US;
@@ -119,6 +120,15 @@ void op_walker_client_prepare(struct op_walker_client *client)
 	start(client);
 }
 
+static uint32_t index_of(const struct op_language *language)
+{
+	uint32_t index = 0;
+
+	while (op_languages[index] != language)
+		index++;
+	return index;
+}
+
 static struct op_section ask(struct op_walker_client *client,
                              const struct op_walk_question *question, uint64_t *ended)
 {
@@ -166,8 +176,28 @@ struct op_section op_walker_client_walk(struct op_walker_client *client,
 	}
 	if (client->waited_ns > OP_WALKER_LIFE_NS - WALK_WAIT_MS * NS_PER_MS)
 		return (struct op_section){ 0 };
-	while (op_languages[question.language] != target->language)
-		question.language++;
+	question.language = index_of(target->language);
 	start(client);
 	return client->socket < 0 ? (struct op_section){ 0 } : ask(client, &question, ended);
+}
+
+void op_walker_client_scan(struct op_walker_client *client, const struct op_language *language,
+                           uint32_t layout, int file, struct op_repeated_names *repeated)
+{
+	const struct op_walk_question question = { .target.layout = layout,
+		                                   .language = index_of(language),
+		                                   .scans = true };
+
+	if (client->remote) {
+		op_repeated_names_scan(file, language->list_definitions, layout, repeated);
+		return;
+	}
+	start(client);
+	if (client->socket >= 0 &&
+	    (op_worker_send(client->socket, &question, sizeof(question), &file, 1) < 0 ||
+	     receive(client->socket, repeated, sizeof(*repeated), 0, SCAN_WAIT_MS) !=
+	             sizeof(*repeated)))
+		give_up(client);
+	if (client->socket < 0)
+		repeated->count = 0;
 }

@@ -1,6 +1,6 @@
 /*
- * Walks an interpreter's frames without privileges: in a sandboxed process, unless the daemon has
- * none itself. Any of these may wait for the target's pages.
+ * Walks an interpreter's frames, or scans its source, without privileges: in a sandboxed process,
+ * unless the daemon has none itself. Any of these may wait for the target's pages.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ enum op_walker_use {
 	OP_WALKER_FOR_READER,
 	/* The caller keeps its CPU for a moment, from the thread walked. Each walk stands alone. */
 	OP_WALKER_FOR_SNAPSHOT,
+	OP_WALKER_FOR_SOURCE,
 };
 
 /* Returns NULL when out of memory. */
@@ -33,5 +34,8 @@ void op_walker_client_prepare(struct op_walker_client *client);
 struct op_section op_walker_client_walk(struct op_walker_client *client,
                                         const struct op_remote_target *target,
                                         struct op_remote_thread thread, uint64_t *ended);
+/* As op_repeated_names_scan. Finds none if the worker failed. */
+void op_walker_client_scan(struct op_walker_client *client, const struct op_language *language,
+                           uint32_t layout, int file, struct op_repeated_names *repeated);
 /* Ends the worker, and returns the CPU time that all have used. */
 uint64_t op_walker_client_finish(struct op_walker_client *client);

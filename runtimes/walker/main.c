@@ -1,9 +1,19 @@
-/* oprofilefs-walker: walks interpreters' frames, with no privileges. */
+/* oprofilefs-walker: walks interpreters' frames and scans their source, with no privileges. */
 #include <stdio.h>
 
 #include "base/slice.h"
 #include "elf/worker/sandbox.h"
 #include "runtimes/walker/protocol.h"
+
+static bool scan_source(const struct op_walk_question *question, int file)
+{
+	struct op_repeated_names repeated;
+
+	op_repeated_names_scan(file, op_languages[question->language]->list_definitions,
+	                       question->target.layout, &repeated);
+	close(file);
+	return write(STDIN_FILENO, &repeated, sizeof(repeated)) > 0;
+}
 
 static bool answer_one(struct op_remote *remote)
 {
@@ -13,6 +23,8 @@ static bool answer_one(struct op_remote *remote)
 
 	if (op_worker_receive(STDIN_FILENO, &question, sizeof(question), fds) != 1)
 		return false;
+	if (question.scans)
+		return scan_source(&question, fds[0]);
 	if (question.forget)
 		op_remote_forget(remote);
 	op_remote_use_file(remote, fds[0]);
@@ -44,7 +56,7 @@ int main(void)
 
 	op_ask_to_run_first();
 	if (!remote || op_sandbox_walker(&filter, NULL) < 0 ||
-	    op_sandbox_worker(&filter, &(struct op_worker_limits){ .memory = 4 * MIB }, 0, NULL) <
+	    op_sandbox_worker(&filter, &(struct op_worker_limits){ .memory = 16 * MIB }, 0, NULL) <
 	            0 ||
 	    read(STDIN_FILENO, &magic, sizeof(magic)) < 0 || magic != OP_WALK_MAGIC ||
 	    write(STDIN_FILENO, &magic, sizeof(magic)) < 0)

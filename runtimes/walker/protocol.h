@@ -1,6 +1,7 @@
 /*
  * How the daemon has oprofilefs-walker walk an interpreter's frames. It sends OP_WALK_MAGIC, which
  * comes back once the sandbox stands. Each question then comes with its process's memory.
+ * One that `scans` comes with a source file instead, and is answered by an op_repeated_names.
  */
 #pragma once
 
@@ -10,7 +11,8 @@ struct op_walk_question {
 	struct op_walk_target target;
 	struct op_remote_thread thread;
 	uint32_t language; /* in op_languages */
-	uint32_t forget;   /* calls for op_remote_forget */
+	uint16_t forget;   /* calls for op_remote_forget */
+	uint16_t scans;    /* of the target, only the layout counts */
 };
 
 /* Only the bytes that are used are sent. */
@@ -19,4 +21,4 @@ struct op_walk_answer {
 	uint8_t bytes[OP_CAPTURED_MAX_BYTES];
 };
 
-#define OP_WALK_MAGIC (UINT64_C(0x77616c6b0001) << 16 | sizeof(struct op_walk_question))
+#define OP_WALK_MAGIC (UINT64_C(0x77616c6b0002) << 16 | sizeof(struct op_walk_question))

@@ -59,11 +59,60 @@ setup() {
 	has_stack 'other \(box.py(:6)?\)'
 	profile "$PYTHON" -c 'import box; [box.Box().size for _ in range(3)]'
 	has_stack 'size \(box.py:2\)'
-	# A process that has gone before its samples are drained.
-	counter 0 page-faults 1
-	echo $'def f(): pass\ndef f(): bytearray(1 << 20)\nf(); import os; os._exit(0)' >short.py
-	profile "$PYTHON" -S "$PWD/short.py"
-	has_stack ';f \(short.py:2\)'
+}
+
+# twice NAME OWNER MODE: a file whose second f is named by its line only if the file is read.
+twice() {
+	echo $'def f(): pass\ndef f(): mmap.mmap(-1, 1 << 20).write(bytes(1 << 20))\nf()' >"$1.py"
+	chown "$2" "$1.py"
+	chmod "$3" "$1.py"
+}
+
+@test "a sandboxed walker scans source, opened with the rights of a process that lives or has gone" {
+	local state worker
+
+	# Its code claims to be from files that it never opens.
+	cat >claims.py <<-'END'
+		import mmap, os, sys, time
+		def warm_up(): mmap.mmap(-1, 1 << 16).write(bytes(1 << 16))
+		def run(state):
+		    while not os.path.exists(state):
+		        if state == 'live': warm_up()
+		        time.sleep(0.01)
+		    for name in 'own', 'group', 'denied', 'secret':
+		        exec(compile(open('public.py').read(), f'{os.getcwd()}/{state}_{name}.py', 'exec'))
+		run('live')
+		run('gone')
+	END
+	twice public 0:0 644
+	for state in live gone; do
+		twice "${state}_own" "$NOBODY:0" 600
+		twice "${state}_group" 0:4242 640
+		twice "${state}_denied" 0:4242 604
+		twice "${state}_secret" 0:0 600
+	done
+	mount_for_stacks
+	counter 0 page-faults 16
+	start_profile setpriv "--reuid=$NOBODY" "--regid=$NOBODY" --groups=4242 "$PYTHON" -S claims.py
+	wait_for grep -q ';warm_up (claims.py)' "$MNT/profile/folded"
+	touch live
+	wait_for grep -q 'f (live_secret.py' "$MNT/profile/folded"
+	worker=$(pgrep -P "$DAEMON" -x oprofilefs-walk)
+	grep -q '^Seccomp:.2' "/proc/$worker/status"
+	run -1 grep '^Uid:.0' "/proc/$worker/status"
+	kill -STOP "$DAEMON"
+	wait_for grep -q '^State:.T' "/proc/$DAEMON/status"
+	touch gone
+	reap "$PID"
+	kill -CONT "$DAEMON"
+	configure enable=0
+	for state in live gone; do
+		has_stack ";f \\(${state}_own.py:2\\)"
+		has_stack ";f \\(${state}_group.py:2\\)"
+		has_stack ";f \\(${state}_denied.py\\)"
+		has_stack ";f \\(${state}_secret.py\\)"
+	done
+	wait_for test ! -e "/proc/$worker"
 }
 
 @test "generated functions that are freed at once never get a wrong name" {
