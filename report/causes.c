@@ -164,7 +164,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                          "samples wait longer, up to 5 s, with a higher cpu_buffer_size "
 	                          "or a lower rate" },
 	[OP_CAUSE_JIT_FRAME] = { "JIT code has no unwind tables, and this keeps no frame pointer",
-	                         "Java does with -XX:+PreserveFramePointer" },
+	                         "Java's does with -XX:+PreserveFramePointer, and "
+	                         "Ruby's with --yjit-perf=fp" },
 	[OP_CAUSE_GO_STACK_SWITCH] = { "Go's runtime switched stacks, and no frame pointer leads "
 	                               "back to the goroutine, as while its stack grows or C code "
 	                               "uses that register" },

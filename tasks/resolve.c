@@ -282,6 +282,8 @@ static const struct op_interpreter *find_interpreter(struct walk *walk)
 	op_walk_wait_for(walk, queued_at, OP_INTERPRETER_WAIT_NS);
 	if (interpreter)
 		walk->space.stack_pointers = op_interpreters_stack_pointers(walk->tasks);
+	if (interpreter && interpreter->build.language->jit_only_pushes)
+		walk->space.jit_caller = &interpreter->mapping;
 	return walk->space.stack_pointers ? interpreter : NULL;
 }
 

@@ -300,6 +300,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			return OP_UNWIND_ROOT;
 		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
 			rule = &no_rule;
+		if (space->jit_caller && code.type == OP_FRAME_TYPE_JIT &&
+		    op_unwind_step_over_pushes(&walk, space))
+			continue;
 		if (!op_unwind_step(&walk, rule, &code))
 			break;
 		walk.outer = rule->flags & OP_UNWIND_RULE_HIDES_CALLER ? inner->outer : 0;

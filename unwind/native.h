@@ -54,6 +54,8 @@ struct op_unwind_space {
 	                                      const struct op_mapping *mapping);
 	/* Unless NULL, gets the stack pointer of each frame that has one, at the frame's index. */
 	uint64_t *stack_pointers;
+	/* The only code that calls JIT code, if that has no frame but pushed registers; or NULL. */
+	const struct op_mapping *jit_caller;
 	/* The sample's, or NULL. They may hold the stack of a goroutine. */
 	const struct op_sections *sections;
 };

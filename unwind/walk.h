@@ -1,4 +1,4 @@
-/* The state of one unwind. Private to native.c and step.c. */
+/* The state of one unwind. Private to this folder. */
 #pragma once
 
 #include "elf/index_internal.h"
@@ -75,6 +75,9 @@ static inline bool step_by_chain(struct walk *walk)
 /* Moves to the caller of a frame in `code`, by any means. Returns false if there is none. */
 bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code);
+
+/* The same for JIT code, in a space with a `jit_caller`. On failure the walk has not moved. */
+bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
 
 /* Whether the step from a leaf without rules needs the walk's `calls`. */
 bool op_unwind_needs_calls(struct walk *walk, const struct op_unwind_target *code);

@@ -115,6 +115,7 @@ const struct op_language op_ruby = {
 	.file_names = (const char *const[]){ "ruby", "ruby[1-9]*", "libruby*", NULL },
 	.script_ending = ".rb",
 	.has_jit = true,
+	.jit_only_pushes = true,
 	.marker = "ruby_api_version",
 	.symbols = symbols,
 	.recognise = recognise,

@@ -34,12 +34,25 @@ check_version() {
 	stacks_match 50 ';<top \(required\)> \(server.rb\);' '#work '
 }
 
-@test "YJIT" {
-	conda_prefix ruby=4.0
+# check_yjit VERSION OPTION...
+check_yjit() {
+	conda_prefix "ruby=$1"
 	mount_for_stacks 1999hz
-	attach_to "$CONDA/bin/ruby" --yjit --yjit-call-threshold=1
+	attach_to "$CONDA/bin/ruby" "${@:2}" --yjit-call-threshold=1
 	has_shares
-	stacks_match 98 "$TOP" 'split.rb|\[cut\]'
+	stacks_match 98 "$PROGRAM_ROOT$TOP" 'split.rb|\[cut\]'
+}
+
+@test "YJIT of 3.3" { check_yjit 3.3 --yjit; }
+@test "YJIT of 4.0" { check_yjit 4.0 --yjit; }
+@test "YJIT with frame pointers" { check_yjit 3.4 --yjit-perf=fp; }
+
+@test "rdoc under YJIT" {
+	conda_prefix ruby=3.4
+	mount_for_stacks 999hz
+	profile "$CONDA/bin/ruby" --yjit "$CONDA/bin/rdoc" -q -o pages \
+		"$("$CONDA/bin/ruby" -e 'print RbConfig::CONFIG["rubylibdir"]')/optparse.rb"
+	stacks_match 98 "$PROGRAM_ROOT<main> \\(rdoc\\);" 'rdoc.rb|\[unknown\]'
 }
 
 # check_stripped VERSION: as distributions ship it.
