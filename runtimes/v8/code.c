@@ -160,10 +160,6 @@ static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
 	if (code.tier == OP_V8_OPTIMISED && !read_optimised(vm, &code, deopt))
 		return NULL;
 	op_v8_note_change(vm, OP_V8_NEW_CODE);
-	if (code.key.optimisation > vm->newest_id) {
-		vm->newest_id = code.key.optimisation;
-		vm->changed_at = vm->now;
-	}
 	return op_v8_keep(vm, &vm->codes, start, &code, sizeof(code));
 }
 

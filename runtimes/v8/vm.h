@@ -13,9 +13,8 @@ struct op_v8 {
 	struct op_v8_builtins builtins;
 	uint32_t failed_searches; /* for the builtins */
 	uint64_t attached_at;
-	uint64_t changed_at; /* when V8 last optimised code, or changes came too fast */
+	uint64_t changed_at; /* when changes last came too fast for long rounds */
 	uint32_t churn;      /* rises with each change, and falls by 1 with each question */
-	uint64_t newest_id;  /* the highest optimisation id that has been seen */
 	uint64_t stream_map; /* 0 until it is met */
 	uint64_t now; /* when the batch began; whatever is read later has outlived its samples */
 
