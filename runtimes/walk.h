@@ -103,6 +103,17 @@ OP_WALK_INLINE bool op_walk_read(struct op_walk *walk, void *to, uint32_t size, 
 #endif
 }
 
+/*
+ * Reads at most OP_CAPTURED_TEXT_MAX bytes. The verifier of Linux 6.1 forgets a bound when the
+ * compiler spills the value, so it is bounded again at the call.
+ */
+OP_WALK_INLINE bool op_walk_read_text(struct op_walk *walk, void *to, uint64_t size, uint64_t from)
+{
+	_Static_assert(OP_CAPTURED_TEXT_MAX < 1024, "the mask must keep every size");
+	OP_WALK_OPAQUE(size);
+	return op_walk_read(walk, to, (uint32_t)(size & 1023), from);
+}
+
 /* Returns 0 if the word cannot be read. */
 OP_WALK_INLINE uint64_t op_walk_pointer(struct op_walk *walk, uint64_t address)
 {
@@ -241,8 +252,7 @@ OP_WALK_INLINE uint16_t op_walk_text(struct op_walk *walk, uint64_t address, uin
 		size = OP_CAPTURED_TEXT_MAX;
 	/* Zeroes the padding, so that equal stacks have equal bytes. */
 	*op_walk_record_at(walk, walk->state->used + size + 7) = (struct op_captured_record){ 0 };
-	if (!op_walk_read(walk, op_walk_record_at(walk, walk->state->used) + 1, (uint32_t)size,
-	                  address))
+	if (!op_walk_read_text(walk, op_walk_record_at(walk, walk->state->used) + 1, size, address))
 		return op_walk_absent(walk, op_walk_pointer(walk, address) ? address + size - 1
 		                                                           : address);
 	return op_walk_append(walk,
@@ -334,8 +344,8 @@ static long op_walk_send_table(uint32_t index, struct op_walk *walk)
 		OP_WALK_OPAQUE(size);
 		if (size > OP_CAPTURED_TEXT_MAX)
 			size = OP_CAPTURED_TEXT_MAX;
-		if (!op_walk_read(walk, op_walk_record_at(walk, start + at), (uint32_t)size,
-		                  table->address + at))
+		if (!op_walk_read_text(walk, op_walk_record_at(walk, start + at), size,
+		                       table->address + at))
 			return 0;
 	}
 	op_walk_append(walk,
