@@ -192,5 +192,6 @@ load inline_helpers
 	mount_fs
 	fault_counter
 	profile ./prog
-	assert_eq "$(rows libbare.so | tr , '\n' | LC_ALL=C sort | paste -sd ,)" "20 [unknown],20 bare"
+	assert_eq "$(rows libbare.so | tr , '\n' | sed 's/+0x.*]/]/' | LC_ALL=C sort | paste -sd ,)" \
+		"20 [libbare.so],20 bare"
 }
