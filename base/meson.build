@@ -17,6 +17,7 @@ base_lib = static_library('base',
   'thread.c',
   'trace_fields.c',
   'vector.c',
+  'worker_socket.c',
   'workqueue.c',
   include_directories: top,
   dependencies: dependency('libxxhash').partial_dependency(compile_args: true))

@@ -1,5 +1,6 @@
 # What the front end, its uploader and the mount helper share.
 cli_lib = static_library('cli',
+  'opfs/ancestor.c',
   'opfs/cleanup.c',
   'opfs/cli.c',
   'opfs/disk.c',

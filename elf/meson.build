@@ -6,7 +6,6 @@ elf_lib = static_library('elf',
   'index_locate.c',
   'index_lookup.c',
   'worker_client.c',
-  'worker_protocol.c',
   'worker_spawn.c',
   dependencies: base_dep)
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/worker_socket.h"
 
 enum op_worker_kind {
 	OP_WORKER_INDEX,        /* answer: an index */
@@ -69,7 +70,6 @@ enum op_worker_file {
 	OP_WORKER_ARGS,
 	OP_WORKER_OUTPUT,
 	OP_WORKER_FILES,
-	OP_WORKER_FDS_MAX = OP_WORKER_FILES + OP_WORKER_SUPPLEMENTS,
 };
 
 struct op_worker_limits {
@@ -90,8 +90,4 @@ struct op_worker_request {
 	struct op_worker_limits limits;
 };
 
-/* Sends one message with up to OP_WORKER_FDS_MAX descriptors. Never waits. Returns 0 or -errno. */
-int op_worker_send(int socket, const void *bytes, size_t size, const int *fds, size_t count);
-
-/* Waits for a message of just that size. Returns the number of descriptors, or -errno. */
-int op_worker_receive(int socket, void *bytes, size_t size, int fds[OP_WORKER_FDS_MAX]);
+_Static_assert(OP_WORKER_FILES + OP_WORKER_SUPPLEMENTS <= OP_WORKER_FDS_MAX, "one message has all");

@@ -1,9 +1,11 @@
 #include "proc/memory.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include "base/file.h"
+#include "base/worker_socket.h"
 
 int op_proc_touch(uint32_t pid, uint64_t address)
 {
@@ -15,6 +17,23 @@ int op_proc_touch(uint32_t pid, uint64_t address)
 	               : 0;
 }
 
+int op_proc_borrow_memory(uint32_t tid)
+{
+	static const struct timeval wait = { .tv_sec = 2 };
+	int fds[OP_WORKER_FDS_MAX];
+
+	if (!getenv(OP_ANCESTOR_VARIABLE))
+		return -EACCES;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) < 0)
+		return op_negative(errno);
+	AUTO_CLOSE int ours = fds[0];
+	const bool asked = setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof(wait)) == 0 &&
+	                   op_worker_send(STDIN_FILENO, &tid, sizeof(tid), &fds[1], 1) == 0;
+
+	close(fds[1]);
+	return asked && op_worker_receive(ours, &tid, sizeof(tid), fds) == 1 ? fds[0] : -EACCES;
+}
+
 int op_proc_check_memory(uint32_t pid, struct op_error *err)
 {
 	/* Nothing is mapped at address 0, and the kernel checks our rights first. */
@@ -23,12 +42,16 @@ int op_proc_check_memory(uint32_t pid, struct op_error *err)
 
 	if (result == 0 || result == -EFAULT || result == -ESRCH)
 		return 0;
+	AUTO_CLOSE int borrowed = op_proc_borrow_memory(pid);
+
+	if (borrowed >= 0)
+		return 0;
 	op_read_number(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope);
 	if (scope == 1)
 		return op_fail(
 			err, EPERM,
-			"with kernel.yama.ptrace_scope 1, only the command of opfs run can be "
-			"read, and not its children");
+			"with kernel.yama.ptrace_scope 1, only the command of opfs run and its "
+			"descendants can be read");
 	if (scope > 1)
 		return op_fail(err, EPERM, "kernel.yama.ptrace_scope %d forbids reading its memory",
 		               (int)scope);

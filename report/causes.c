@@ -186,7 +186,7 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_INTERPRETER_REFUSED] = { "the interpreter's memory may not be read, so the stack "
 	                                   "has only native frames",
 	                                   "with kernel.yama.ptrace_scope 1, only the command of "
-	                                   "opfs run can be, and not its children; lower it, or "
+	                                   "opfs run and its descendants can be; lower it, or "
 	                                   "mount as root" },
 	[OP_CAUSE_INTERPRETER_UNREAD] = { "the interpreter's frames were not read with the sample, "
 	                                  "so the stack has only native ones" },

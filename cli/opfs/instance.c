@@ -78,14 +78,17 @@ static int borrow(struct opfs_instance *instance, const char *mount, struct op_e
 	return result < 0 ? result : opfs_set(instance->dir, "reset", "1", err);
 }
 
-static int open_private(struct opfs_instance *instance, bool watched, struct op_error *err)
+static int open_private(struct opfs_instance *instance, const struct opfs_watch *watch,
+                        struct op_error *err)
 {
-	const int dir = opfs_private_mount(NULL, &instance->daemon, err);
+	const bool lends = watch && watch->command && geteuid() != 0;
+	const int dir = opfs_private_mount(NULL, lends ? &instance->ancestor : NULL,
+	                                   &instance->daemon, err);
 
 	if (dir < 0)
 		return dir;
 	instance->dir = dir;
-	if (watched && !(instance->watchdog = opfs_watchdog_private(instance->daemon, dir, err)))
+	if (watch && !(instance->watchdog = opfs_watchdog_private(instance->daemon, dir, err)))
 		return op_negative(err->code);
 	return 0;
 }
@@ -118,6 +121,7 @@ void opfs_instance_close(struct opfs_instance *instance)
 		opfs_wait(instance->daemon);
 		instance->daemon = 0;
 	}
+	opfs_ancestor_finish(&instance->ancestor);
 	opfs_watchdog_free(TAKE(instance->watchdog));
 }
 

@@ -1,6 +1,7 @@
 /* An instance with default settings, for as long as one command of opfs needs it. */
 #pragma once
 
+#include "cli/opfs/ancestor.h"
 #include "cli/opfs/cleanup.h"
 #include "cli/opfs/sample_files.h"
 #include "cli/opfs/watchdog.h"
@@ -10,6 +11,7 @@ struct opfs_instance {
 	int dir;
 	pid_t daemon;                /* of a private mount */
 	struct opfs_cleanup cleaner; /* on a shared mount */
+	struct opfs_ancestor ancestor;
 	struct opfs_watchdog *watchdog;
 };
 

@@ -12,6 +12,7 @@
 #include "cli/opfs/cleanup.h"
 #include "cli/opfs/files.h"
 #include "cli/opfs/process.h"
+#include "proc/memory.h"
 
 struct connection {
 	int device; /* the daemon's end */
@@ -148,7 +149,8 @@ static int mount_as_user(struct connection *connection, struct op_error *err)
 	return connection->root < 0 ? op_fail_errno(err, "cannot open %s", dir) : 0;
 }
 
-int opfs_private_mount(const char *options, pid_t *daemon, struct op_error *err)
+int opfs_private_mount(const char *options, struct opfs_ancestor *ancestor, pid_t *daemon,
+                       struct op_error *err)
 {
 	CLEANUP(connection_close) struct connection connection = { -1, -1 };
 	AUTO_TEXT struct op_text program = { 0 };
@@ -166,8 +168,16 @@ int opfs_private_mount(const char *options, pid_t *daemon, struct op_error *err)
 		op_text_string(&program), "-f",    OPFS_PATH("/dev/fd/%d", OPFS_PASSED_FD),
 		options ? "-o" : NULL,    options, NULL
 	};
-	const pid_t pid = opfs_spawn(
-		&(struct opfs_spawn){ .argv = argv, .pass = connection.device, .tied = true }, err);
+	AUTO_CLOSE int input = ancestor ? opfs_ancestor_start(ancestor, err) : -1;
+
+	if (ancestor && input < 0)
+		return input;
+	const struct opfs_spawn how = { .argv = argv,
+		                        .variable = ancestor ? OP_ANCESTOR_VARIABLE "=1" : NULL,
+		                        .pass = connection.device,
+		                        .input = ancestor ? &input : NULL,
+		                        .tied = true };
+	const pid_t pid = opfs_spawn(&how, err);
 
 	if (pid < 0)
 		return pid;

@@ -6,10 +6,11 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "cli/opfs/ancestor.h"
 
 /*
  * Returns the descriptor of its root, or -errno. The daemon is a child, for the caller to wait for.
- * `options` are the daemon's, as for -o, or NULL.
+ * `options` are the daemon's, as for -o, or NULL. `ancestor`, unless NULL, is started for it.
  */
-int opfs_private_mount(const char *options, pid_t *daemon, struct op_error *err);
+int opfs_private_mount(const char *options, struct opfs_ancestor *ancestor, pid_t *daemon,
+                       struct op_error *err);

@@ -78,8 +78,8 @@ static void become(const struct opfs_spawn *how, pid_t parent)
 	const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	sigset_t none;
 
-	if (null < 0 || !hand_down(null, STDIN_FILENO) || !hand_down(null, STDOUT_FILENO) ||
-	    !hand_down(STDERR_FILENO, STDERR_FILENO) ||
+	if (null < 0 || !hand_down(how->input ? *how->input : null, STDIN_FILENO) ||
+	    !hand_down(null, STDOUT_FILENO) || !hand_down(STDERR_FILENO, STDERR_FILENO) ||
 	    (how->pass >= 0 && !hand_down(how->pass, OPFS_PASSED_FD)))
 		return;
 	/* Before Linux 5.11 this fails, and the program merely holds our caller's descriptors. */

@@ -20,6 +20,7 @@ struct opfs_spawn {
 	const char *const *argv; /* argv[0] is looked up in PATH */
 	const char *variable;    /* NAME=VALUE to add to its environment, or NULL */
 	int pass;                /* becomes its descriptor OPFS_PASSED_FD; -1 for none */
+	const int *input;        /* becomes its standard input; NULL for none */
 	bool tied;               /* it gets SIGTERM when we end, however that happens */
 };
 

@@ -35,7 +35,7 @@ static int mount_recording(struct opfs_instance *instance, const char *path, str
 	}
 	if (option.failed)
 		return op_fail_memory(err);
-	const int dir = opfs_private_mount(op_text_string(&option), &instance->daemon, err);
+	const int dir = opfs_private_mount(op_text_string(&option), NULL, &instance->daemon, err);
 
 	if (dir < 0)
 		return op_fail(err, -dir,

@@ -9,6 +9,7 @@
 
 #include "elf/worker_protocol.h"
 #include "elf/worker_spawn.h"
+#include "proc/memory.h"
 #include "proc/task.h"
 #include "runtimes/jit/kinds.h"
 
@@ -49,7 +50,10 @@ static int open_memory(struct op_jit_child *child, uint32_t tid)
 
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/mem", child->target, tid);
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	const int opened = fd < 0 ? op_negative(errno) : 0;
+	int opened = fd < 0 ? op_negative(errno) : 0;
+
+	if (opened == -EACCES && (fd = op_proc_borrow_memory(tid)) >= 0)
+		opened = 0;
 	const int result =
 		op_proc_read(&proc, child->target, OP_PROC_IDS | OP_PROC_THREADS | OP_PROC_CODE);
 

@@ -27,6 +27,7 @@ struct op_walker_client {
 	enum op_walker_use use;
 	struct op_remote *remote; /* NULL if a worker walks */
 	int socket;               /* -1 while there is no worker */
+	int memory;               /* the caller's, or -1 */
 	pid_t pid;
 	uint64_t next_start;
 	uint64_t cpu_ns;
@@ -49,7 +50,7 @@ struct op_walker_client *op_walker_client_new(enum op_walker_use use)
 	if (!client || (!is_privileged() && !(client->remote = op_remote_new())))
 		return NULL;
 	client->use = use;
-	client->socket = -1;
+	client->socket = client->memory = -1;
 	return TAKE(client);
 }
 
@@ -120,6 +121,13 @@ void op_walker_client_prepare(struct op_walker_client *client)
 	start(client);
 }
 
+void op_walker_client_use_file(struct op_walker_client *client, int memory)
+{
+	client->memory = memory;
+	if (client->remote)
+		op_remote_use_file(client->remote, memory);
+}
+
 static uint32_t index_of(const struct op_language *language)
 {
 	uint32_t index = 0;
@@ -137,7 +145,8 @@ static struct op_section ask(struct op_walker_client *client,
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%u/mem", question->thread.outer_tid);
-	AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int opened = client->memory < 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	const int memory = MAX(opened, client->memory);
 
 	if (memory < 0)
 		return (struct op_section){ 0 };

@@ -27,6 +27,8 @@ void op_walker_client_free(struct op_walker_client *client);
 
 /* Begins a snapshot. Starts the worker, on the caller's CPUs, so that the first walk need not. */
 void op_walker_client_prepare(struct op_walker_client *client);
+/* The next walks read this descriptor, which stays the caller's; with -1, their own threads. */
+void op_walker_client_use_file(struct op_walker_client *client, int memory);
 /*
  * As op_remote_walk, but finds the robust list itself. Returns no data if the worker failed.
  * `ended` gets a time after which nothing was read.

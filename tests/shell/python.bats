@@ -323,11 +323,34 @@ programs_at_start() {
 	generated_are_named folded
 }
 
+# bats test_tags=no-sanitizer
+@test "where only an ancestor may read memory, opfs run has the frames of its command's children" {
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
+		skip "perf_event_paranoid keeps ordinary users out"
+	allow_user_mounts
+	cc -D_GNU_SOURCE -shared -fPIC -o yama.so "$ROOT/tests/shell/programs/yama.c"
+	run -1 "${AS_USER[@]}" env "LD_PRELOAD=$PWD/yama.so" sh -c \
+		"$PYTHON -c 'import os; open(f\"/proc/{os.getppid()}/mem\")' && true"
+	assert_contains "$output" PermissionError
+	# The exec leaves the first descriptor of its memory empty.
+	cat >child.py <<-'END'
+		import os, sys, time
+		def work(end=time.process_time() + 0.2):
+		    while time.process_time() < end: sum(range(10000))
+		def before(): work(); os.execv(sys.executable, [sys.executable, 'child.py', 'again'])
+		def after(): work()
+		after() if sys.argv[1:] else before()
+	END
+	"${AS_USER[@]}" env "LD_PRELOAD=$PWD/yama.so" "$OPFS" run -q -F 1999 -o - --report=folded -- \
+		sh -c "$PYTHON child.py; true" >folded
+	grep -q ';before (child.py);work (child.py)' folded
+	grep -q ';after (child.py);work (child.py)' folded
+}
+
 @test "a worker that an ordinary user may not read has a note with the cause" {
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
 		skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
-	# Not being dumpable stands in for Yama, which also refuses the children of a readable process.
 	cat >server.py <<-'END'
 		import ctypes, os
 		sum(range(10**7))

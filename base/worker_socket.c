@@ -1,4 +1,4 @@
-#include "elf/worker_protocol.h"
+#include "base/worker_socket.h"
 
 #include <string.h>
 #include <sys/socket.h>
