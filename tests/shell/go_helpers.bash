@@ -2,6 +2,8 @@
 
 GO_SOURCES=${BASH_SOURCE[0]%/*}/../workloads
 GO_MAIN='^runtime\.goexit;runtime\.main;main\.main'
+# From a signal handler only frame pointers lead on, and morestack keeps none.
+GO_GROWING='^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack|runtime\.sigtramp'
 
 # build_go NAME [ARGUMENT...]: goroutines.go, after any flags and further sources.
 build_go() {
@@ -43,5 +45,5 @@ check_go_copy() {
 	profile "$1" clobber 100
 	stacks_match 100 "$GO_MAIN;main\.clobber;.*;runtime\.cgocall;runtime\.asmcgocall;" ';c_clobber$'
 	profile "$1" grow 200
-	stacks_match 98 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
+	stacks_match 98 "$GO_GROWING" 'runtime\.copystack'
 }

@@ -44,7 +44,7 @@ check_version() {
 	cc -o program -x c - -L. -lgo -Wl,-rpath,"$PWD" <<<'void run(void); int main(void) { run(); }'
 	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
 	profile ./program grow 200
-	stacks_match 98 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
+	stacks_match 98 "$GO_GROWING" 'runtime\.copystack'
 }
 
 # guest_matches NAME LEAST PATTERN [AMONG]: as stacks_match, for a profile that the guest has shown.
@@ -74,7 +74,7 @@ guest_matches() {
 	guest_matches allocate 98 '^runtime\.(goexit|mstart|mcall|morestack|rt0_go)(;|$)'
 	guest_matches trace 99 "$GO_MAIN;main\.trace;runtime\.Callers;.*runtime\.systemstack" 'runtime\.callers\.func1'
 	guest_matches clock 98 "$GO_MAIN;main\.clock;time\.Now" 'time\.Now'
-	guest_matches grow 98 '^runtime\.goexit;main\.grow\.func1;(main\.descend;)+runtime\.morestack' 'runtime\.copystack'
+	guest_matches grow 98 "$GO_GROWING" 'runtime\.copystack'
 	guest_matches foreign 100 "$GO_MAIN;main\.foreign;main\._Cfunc_c_outer[^;]*;.*;c_outer;c_inner" 'c_inner'
 	guest_matches bare 100 '^_start;.*;main;caller;outer;leaf$' 'leaf$'
 }
