@@ -147,6 +147,8 @@ static bool flatten(struct op_range_list *ranges, struct op_text *strings,
 	struct sweep sweep = { ranges, strings, image };
 	struct op_candidate *items = candidates->items;
 
+	if (!items)
+		return !strings->failed;
 	if (!op_sort_by_key(items, candidates->count, sizeof(*items)))
 		return false;
 	const size_t count = drop_repeats(items, candidates->count);

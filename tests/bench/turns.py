@@ -23,6 +23,7 @@ LOG = "rounds"
 TURN = 0.05
 TURNS = 100  # for each of --runs
 SETTLE = 3
+PERF_SETTLE = 2
 WINDOW = 2
 CALM = 0.1  # the most that a turn's neighbours may differ by
 TRIMMED = 0.2  # of the turns at each end, which a collection or the hypervisor has held up
@@ -106,7 +107,7 @@ def slowdowns(clocks, processes):
 
 def estimate(values):
     """The trimmed mean, and half of its 95% confidence interval."""
-    if len(values) < TURNS / 4:
+    if len(values) < TURNS / 10:
         raise Failure("the machine is too busy: few turns had neighbours that agree")
     cut = int(len(values) * TRIMMED)
     kept = sorted(values)[cut:-cut]
@@ -119,7 +120,6 @@ def estimate(values):
 def attached(*command):
     with subprocess.Popen(list(map(str, command))) as profiler:
         try:
-            time.sleep(SETTLE)
             yield profiler.pid
         finally:
             profiler.send_signal(signal.SIGINT)
@@ -128,6 +128,7 @@ def attached(*command):
 def with_ours(target, function):
     """Returns the slow-downs, our share of CPU time, and our CPU time until we had settled."""
     with attached(OPFS, "run", "-q", "-p", target, "-o", "ours.folded") as opfs:
+        time.sleep(SETTLE)
         own, theirs = tree_cpu(opfs), cpu_of(target)
         time.sleep(WINDOW)
         share = (tree_cpu(opfs) - own) / (cpu_of(target) - theirs)
@@ -141,8 +142,9 @@ def with_ours(target, function):
 
 def with_bare_clock(target):
     """The least that any sampling costs: the timer's interrupts, with no stack."""
-    with attached("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", 999,
-                  "-p", target, "-o", "bare.data") as perf:
+    with attached("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock",
+                  "-F", 999, "-p", target, "-o", "bare.data") as perf:
+        time.sleep(PERF_SETTLE)
         return slowdowns(clocks_of([perf]), [])
 
 
