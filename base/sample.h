@@ -25,6 +25,7 @@ enum op_sample_flag {
 	OP_SAMPLE_RUNNABLE = 1 << 4, /* off-cpu: waiting for a CPU, not blocked */
 	OP_SAMPLE_SECTIONS = 1 << 5, /* only in the event buffer: sections follow the sample */
 	OP_SAMPLE_SWITCH = 1 << 6,   /* only from the live source: the thread is leaving the CPU */
+	OP_SAMPLE_TRACED = 1 << 7, /* with that: BPF took it, so its chain begins in tracing code */
 };
 
 /* Where these fields of perf_mem_data_src start; older headers lack the second. */
@@ -94,8 +95,10 @@ enum op_sideband_kind {
 	OP_SIDEBAND_SWITCH_IN,
 	OP_SIDEBAND_SWITCH_OUT, /* it blocked */
 	OP_SIDEBAND_PREEMPTED,
-	OP_SIDEBAND_WOKEN, /* `tid` may run again */
-	OP_SIDEBAND_LOST,  /* some changes were lost before this time */
+	OP_SIDEBAND_EARLIER_WAIT, /* it is in `wait`, of which there was no record at the time */
+	OP_SIDEBAND_SUMMED_WAITS, /* of its time since it last returned, `sum` was spent waiting */
+	OP_SIDEBAND_WOKEN,        /* `tid` may run again */
+	OP_SIDEBAND_LOST,         /* some changes were lost before this time */
 };
 
 /* How a wait's stack was chosen, where not all are taken. All zeroes where they are. */
@@ -103,6 +106,22 @@ struct op_wait_draw {
 	uint64_t site; /* the same for the waits that may stand for one another */
 	uint64_t pc;   /* in user mode */
 	uint32_t odds; /* it had one chance in so many */
+};
+
+/* This and the next may be told more than once. */
+struct op_earlier_wait {
+	struct op_wait_draw draw;
+	uint64_t left_at;
+	uint64_t woken_at; /* 0 if it has not been; `left_at` if it was preempted */
+};
+
+/* Short waits at one site, none of which was drawn. */
+struct op_summed_waits {
+	uint64_t until;
+	uint32_t index; /* among the sums with that time */
+	uint64_t site;
+	uint32_t blocked_ns;
+	uint32_t runnable_ns;
 };
 
 struct op_sideband {
@@ -130,6 +149,8 @@ struct op_sideband {
 		} map;
 		uint64_t cgroup;
 		struct op_wait_draw draw; /* of a thread that blocked or was preempted */
+		struct op_earlier_wait wait;
+		struct op_summed_waits sum;
 	};
 	const char *name; /* never NULL */
 };

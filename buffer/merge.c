@@ -146,17 +146,29 @@ bool op_merge_queue_add_borrowed(struct op_merge_queue *merge_queue, const struc
 	return add_sample(merge_queue, sample, sample->capture.stack_size);
 }
 
-bool op_merge_queue_add_sideband(struct op_merge_queue *merge_queue,
-                                 const struct op_sideband *sideband)
+static bool add_sideband(struct op_merge_queue *merge_queue, uint32_t first,
+                         const struct op_sideband *sideband)
 {
-	/* Scheduling comes through the ring of samples, and is in order only with them. */
-	const uint32_t first = op_sideband_is_scheduling(sideband) ? merge_queue->cpus : 0;
 	struct queue *queue = &merge_queue->queues[first + sideband->cpu];
 	const uint64_t time = in_order(merge_queue, queue, sideband->time);
 	const size_t before = used(queue);
 
 	return op_encode_sideband(&queue->buffer, time, sideband) &&
 	       added(merge_queue, queue, before, time);
+}
+
+bool op_merge_queue_add_sideband(struct op_merge_queue *merge_queue,
+                                 const struct op_sideband *sideband)
+{
+	/* Scheduling comes through the ring of samples, and is in order only with them. */
+	return add_sideband(merge_queue,
+	                    op_sideband_is_scheduling(sideband) ? merge_queue->cpus : 0, sideband);
+}
+
+bool op_merge_queue_add_change(struct op_merge_queue *merge_queue,
+                               const struct op_sideband *sideband)
+{
+	return add_sideband(merge_queue, 0, sideband);
 }
 
 bool op_merge_queue_add_loss(struct op_merge_queue *merge_queue, uint32_t cpu, uint64_t time,

@@ -20,6 +20,9 @@ void op_merge_queue_free(struct op_merge_queue *merge_queue);
 bool op_merge_queue_add_sample(struct op_merge_queue *merge_queue, const struct op_sample *sample);
 bool op_merge_queue_add_sideband(struct op_merge_queue *merge_queue,
                                  const struct op_sideband *sideband);
+/* The same, for a record of scheduling that has not come through the ring of samples. */
+bool op_merge_queue_add_change(struct op_merge_queue *merge_queue,
+                               const struct op_sideband *sideband);
 /*
  * As op_merge_queue_add_sample, but the stack's bytes must stay where they are until
  * op_merge_queue_compact, which copies those that have not been merged by then. An unwinder reads

@@ -1,7 +1,7 @@
 sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
-  foreach name : ['host_sampler', 'host_timer', 'probe', 'sampler', 'timer']
+  foreach name : ['host_sampler', 'host_timer', 'probe', 'sampler', 'scheduler', 'timer']
     sources_skeletons += custom_target(name, input: 'bpf' / name + '.bpf.c', kwargs: bpf_skeleton)
   endforeach
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
@@ -32,8 +32,10 @@ sources_lib = static_library('sources',
   'live/readers.c',
   'live/ring.c',
   'live/ring_sizes.c',
+  'live/scheduler.c',
   'live/stack_copy.c',
   'live/threads.c',
+  'live/traced_targets.c',
   'live/uprobes.c',
   'live/watch.c',
   'perf_record.c',

@@ -12,6 +12,17 @@ static struct op_frame kernel_frame(struct op_tasks *tasks, uint64_t address,
 		                  OP_FRAME_TYPE_KERNEL };
 }
 
+/* After the marker comes the leaf again; or first the tracing code, if that took the sample. */
+static uint32_t first_caller(const struct op_sample *sample)
+{
+	const struct op_capture *capture = &sample->capture;
+
+	for (uint32_t i = 1; sample->flags & OP_SAMPLE_TRACED && i < capture->chain_count; i++)
+		if (capture->chain[i] == sample->pc)
+			return i + 1;
+	return capture->chain_count > 1 && capture->chain[1] < PERF_CONTEXT_MAX ? 2 : 1;
+}
+
 bool op_add_kernel_frames(struct op_tasks *tasks, const struct op_sample *sample, uint32_t max,
                           struct op_stack_trace *trace, bool *waiting)
 {
@@ -26,14 +37,11 @@ bool op_add_kernel_frames(struct op_tasks *tasks, const struct op_sample *sample
 	*leaf = kernel_frame(tasks, sample->pc, OP_FRAME_EXACT);
 	if (!capture->chain_count || capture->chain[0] != PERF_CONTEXT_KERNEL)
 		return true;
-	/* After the marker comes the leaf again. */
-	for (uint32_t i = 1; i < capture->chain_count && capture->chain[i] < PERF_CONTEXT_MAX;
-	     i++) {
+	for (uint32_t i = first_caller(sample);
+	     i < capture->chain_count && capture->chain[i] < PERF_CONTEXT_MAX; i++) {
 		const struct op_frame caller =
 			kernel_frame(tasks, capture->chain[i], OP_FRAME_RETURN);
 
-		if (i == 1)
-			continue;
 		if (trace->count == 1 && leaf->offset >= locks->start && leaf->offset < locks->end)
 			*leaf = caller;
 		else if (trace->count < max)

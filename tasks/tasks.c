@@ -352,6 +352,8 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 	case OP_SIDEBAND_SWITCH_IN:
 	case OP_SIDEBAND_SWITCH_OUT:
 	case OP_SIDEBAND_PREEMPTED:
+	case OP_SIDEBAND_EARLIER_WAIT:
+	case OP_SIDEBAND_SUMMED_WAITS:
 	case OP_SIDEBAND_WOKEN:
 		break;
 	}

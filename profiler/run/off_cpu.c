@@ -4,11 +4,14 @@
 
 #include "base/table.h"
 #include "profiler/run/first_stacks.h"
+#include "profiler/run/switch_leaf.h"
 #include "profiler/run/thread_time.h"
 #include "profiler/run/warnings.h"
 
 /* A thread still runs for a while after its exit has been recorded. */
 #define LINGER_NS (10 * NS_PER_SEC)
+/* The last sums of its waits have come by then. */
+#define LAST_SUMS_NS (10 * NS_PER_MS)
 /* What a sweep may spend on reading the stacks of long waits. */
 #define READ_STACKS_NS (20 * NS_PER_MS)
 #define READ_TRIES 4
@@ -24,6 +27,7 @@ struct off_cpu {
 	uint64_t start;                     /* of the run */
 	size_t unread;                      /* processes that the first snapshot lacks */
 	struct op_map threads;
+	struct op_switch_leaf switch_leaf;
 	uint64_t swept_at;
 	bool incomplete; /* some threads did not fit */
 };
@@ -31,13 +35,6 @@ struct off_cpu {
 static struct off_cpu *off_cpu_of(struct op_stage *stage)
 {
 	return CONTAINER_OF(stage, struct off_cpu, stage);
-}
-
-static enum op_cause if_permitted(const struct off_cpu *off_cpu, enum op_cause cause)
-{
-	return off_cpu->totals.recorder->plan->machine->kernel_permitted
-	               ? cause
-	               : OP_CAUSE_WAIT_NOT_PERMITTED;
 }
 
 /* A thread that is new here is in `state` from `time` on. */
@@ -61,7 +58,7 @@ static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid,
 		.tid = tid,
 		.state = state,
 		.since = MAX(time, off_cpu->start),
-		.why_no_stack = if_permitted(off_cpu, OP_CAUSE_WAIT_BEFORE_RUN),
+		.why_no_stack = op_why_no_wait_stack(&off_cpu->totals, OP_CAUSE_WAIT_BEFORE_RUN),
 	};
 	return thread;
 }
@@ -142,26 +139,15 @@ static void confirm(struct op_thread_time *thread, enum op_thread_state was)
 	thread->is_presumed = false;
 }
 
-static void enter(struct off_cpu *off_cpu, struct op_thread_time *thread,
-                  enum op_thread_state state, uint64_t time)
-{
-	op_thread_time_advance(&off_cpu->totals, thread, time);
-	if (op_thread_is_away(thread) && state == OP_THREAD_RUNNING) {
-		thread->has_stack = false;
-		thread->stack_read_at = thread->read_tries = 0;
-		thread->draw = (struct op_wait_draw){ 0 };
-	}
-	thread->state = state;
-	thread->began = time;
-}
-
 /* Holds the sample of a context switch until the wait ends, and one of the clock for its share. */
 static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample, bool may_wait)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_recorder *recorder = off_cpu->totals.recorder;
+	const struct op_sample shown = op_switch_leaf_apply(&off_cpu->switch_leaf, sample,
+	                                                    recorder->plan->live.kernel_chain);
 	struct op_resolved_sample resolved;
-	const int result =
-		op_recorder_resolve(off_cpu->totals.recorder, sample, may_wait, &resolved);
+	const int result = op_recorder_resolve(recorder, &shown, may_wait, &resolved);
 	struct op_thread_time *thread = result == 0 ? find_or_add(off_cpu, sample->pid, sample->tid,
 	                                                          OP_THREAD_RUNNING, sample->time)
 	                                            : op_map_get(&off_cpu->threads, sample->tid);
@@ -180,13 +166,12 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 	if (was_read && thread->is_presumed) {
 		thread->stack = resolved;
 		thread->has_stack = true;
-		thread->lacks_jit_names =
-			op_first_stack_lacks_jit_names(off_cpu->totals.recorder, &resolved);
+		thread->lacks_jit_names = op_first_stack_lacks_jit_names(recorder, &resolved);
 		return -ESRCH;
 	}
 	confirm(thread, OP_THREAD_RUNNING);
 	if (sample->flags & OP_SAMPLE_SWITCH) {
-		enter(off_cpu, thread, OP_THREAD_RUNNING, sample->time);
+		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sample->time);
 		thread->stack = resolved;
 		thread->has_stack = true;
 	} else if (thread->state == OP_THREAD_RUNNING) {
@@ -194,20 +179,6 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 		op_thread_time_tick(&off_cpu->totals, thread, &resolved);
 	}
 	return -ESRCH;
-}
-
-static void switch_out(struct off_cpu *off_cpu, struct op_thread_time *thread,
-                       const struct op_sideband *sideband)
-{
-	/* The record of its return may have been lost. */
-	enter(off_cpu, thread, OP_THREAD_RUNNING, sideband->time);
-	thread->state =
-		sideband->kind == OP_SIDEBAND_PREEMPTED ? OP_THREAD_RUNNABLE : OP_THREAD_BLOCKED;
-	thread->draw = sideband->draw;
-	thread->stack_read_at = 0;
-	thread->why_no_stack =
-		if_permitted(off_cpu, sideband->draw.odds > 1 ? OP_CAUSE_WAIT_NOT_DRAWN
-	                                                      : OP_CAUSE_WAIT_SAMPLE_LOST);
 }
 
 static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sideband)
@@ -222,9 +193,10 @@ static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sid
 	thread->cpu = sideband->cpu;
 	confirm(thread, returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING);
 	if (returns)
-		enter(off_cpu, thread, OP_THREAD_RUNNING, sideband->time);
+		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sideband->time);
 	else
-		switch_out(off_cpu, thread, sideband);
+		op_thread_time_leave(&off_cpu->totals, thread, sideband->time,
+		                     sideband->kind == OP_SIDEBAND_PREEMPTED, sideband->draw);
 }
 
 /* What ran before a fork, an exec or an exit shares no stack with what follows under its id. */
@@ -242,8 +214,12 @@ static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideb
 	confirm(thread, OP_THREAD_RUNNING);
 	if (!is_new)
 		op_thread_time_advance(&off_cpu->totals, thread, sideband->time);
-	/* The moments before an exec are too few for a sample, and go with the new program. */
-	if (sideband->kind != OP_SIDEBAND_EXEC || thread->running.has_last) {
+	/*
+	 * The moments before an exec are too few for a sample, and go with the new program. A
+	 * thread that waited often keeps its pools for the sums that follow its exit.
+	 */
+	if (is_new || (sideband->kind == OP_SIDEBAND_EXEC ? thread->running.has_last
+	                                                  : !thread->sites.count)) {
 		op_thread_time_flush(&off_cpu->totals, thread, sideband->time, true);
 		op_thread_time_clear(&off_cpu->totals, thread);
 	}
@@ -272,13 +248,22 @@ static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *s
 	case OP_SIDEBAND_SWITCH_IN:
 		follow_switch(off_cpu, sideband);
 		break;
+	case OP_SIDEBAND_EARLIER_WAIT:
+		if ((thread = op_map_get(&off_cpu->threads, sideband->tid)))
+			op_thread_time_add_earlier_wait(&off_cpu->totals, thread, &sideband->wait);
+		break;
+	case OP_SIDEBAND_SUMMED_WAITS:
+		if ((thread = op_map_get(&off_cpu->threads, sideband->tid)))
+			op_thread_time_add_sum(&off_cpu->totals, thread, &sideband->sum);
+		break;
 	case OP_SIDEBAND_WOKEN:
 		thread = op_map_get(&off_cpu->threads, sideband->tid);
 		/* A snapshot that found it waiting for a CPU may have come after this. */
 		if (thread && thread->is_presumed && sideband->time < thread->stack_read_at)
 			thread->state = OP_THREAD_BLOCKED;
 		if (thread && thread->state == OP_THREAD_BLOCKED)
-			enter(off_cpu, thread, OP_THREAD_RUNNABLE, sideband->time);
+			op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNABLE,
+			                     sideband->time);
 		break;
 	case OP_SIDEBAND_FORK:
 	case OP_SIDEBAND_EXEC:
@@ -368,7 +353,9 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 			check_alive(thread, time);
 			op_thread_time_advance(&off_cpu->totals, thread, time);
 		}
-		op_thread_time_flush(&off_cpu->totals, thread, time, false);
+		op_thread_time_flush(&off_cpu->totals, thread, time,
+		                     thread->state == OP_THREAD_EXITED &&
+		                             time > thread->since + LAST_SUMS_NS);
 	}
 }
 

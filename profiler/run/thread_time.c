@@ -1,5 +1,7 @@
 #include "profiler/run/thread_time.h"
 
+#include "sources/bpf/scheduler_abi.h"
+
 /* How long a pool holds a sample while it has too few. */
 #define RUNNING_HOLD_NS (100 * NS_PER_MS)
 #define SITE_HOLD_NS (500 * NS_PER_MS)
@@ -100,6 +102,19 @@ static void share_out(struct op_time_totals *totals, const struct op_thread_time
 	pool->ns = 0;
 }
 
+/* Of a thread that waits often, the latest running time may yet turn out to be summed waits. */
+static void share_settled(struct op_time_totals *totals, const struct op_thread_time *thread,
+                          struct op_time_pool *pool, enum op_thread_state state, uint64_t now)
+{
+	const uint64_t kept = state == OP_THREAD_RUNNING && thread->sites.count
+	                              ? MIN(pool->ns, OP_BPF_SUMS_NS)
+	                              : 0;
+
+	pool->ns -= kept;
+	share_out(totals, thread, pool, state, now);
+	pool->ns = kept;
+}
+
 static void hold(struct op_time_totals *totals, const struct op_thread_time *thread,
                  struct op_time_pool *pool, const struct op_resolved_sample *sample,
                  uint64_t weight)
@@ -108,7 +123,7 @@ static void hold(struct op_time_totals *totals, const struct op_thread_time *thr
 	op_time_pool_hold(pool, sample, thread->since, weight);
 	totals->bytes += pool_bytes(pool);
 	if (pool->held.count >= OP_TIME_POOL_SAMPLES || !has_room(totals))
-		share_out(totals, thread, pool, thread->state, thread->since);
+		share_settled(totals, thread, pool, thread->state, thread->since);
 }
 
 static void free_pool(struct op_time_totals *totals, struct op_time_pool *pool)
@@ -118,15 +133,15 @@ static void free_pool(struct op_time_totals *totals, struct op_time_pool *pool)
 }
 
 /* Returns NULL if there is no room for the site. */
-static struct op_wait_site *find_site(struct op_time_totals *totals, struct op_thread_time *thread)
+static struct op_wait_site *find_site(struct op_time_totals *totals, struct op_thread_time *thread,
+                                      uint64_t key)
 {
 	const size_t capacity = thread->sites.capacity;
 
 	for (size_t i = 0; i < thread->sites.count; i++)
-		if (thread->sites.items[i].key == thread->draw.site)
+		if (thread->sites.items[i].key == key)
 			return &thread->sites.items[i];
-	if (!has_room(totals) ||
-	    !OP_VECTOR_PUSH(&thread->sites, (struct op_wait_site){ thread->draw.site }))
+	if (!has_room(totals) || !OP_VECTOR_PUSH(&thread->sites, (struct op_wait_site){ key }))
 		return NULL;
 	totals->bytes += (thread->sites.capacity - capacity) * sizeof(struct op_wait_site);
 	return &thread->sites.items[thread->sites.count - 1];
@@ -137,7 +152,7 @@ static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thre
 {
 	struct op_wait_site *site = thread->draw.odds && !thread->stack_read_at &&
 	                                            thread->since - thread->began < OP_LONG_WAIT_NS
-	                                    ? find_site(totals, thread)
+	                                    ? find_site(totals, thread, thread->draw.site)
 	                                    : NULL;
 
 	if (!site)
@@ -184,6 +199,89 @@ void op_thread_time_advance(struct op_time_totals *totals, struct op_thread_time
 	emit(totals, wait, thread->state, time);
 }
 
+enum op_cause op_why_no_wait_stack(const struct op_time_totals *totals, enum op_cause cause)
+{
+	return totals->recorder->plan->machine->kernel_permitted ? cause
+	                                                         : OP_CAUSE_WAIT_NOT_PERMITTED;
+}
+
+void op_thread_time_enter(struct op_time_totals *totals, struct op_thread_time *thread,
+                          enum op_thread_state state, uint64_t time)
+{
+	op_thread_time_advance(totals, thread, time);
+	if (op_thread_is_away(thread) && state == OP_THREAD_RUNNING) {
+		thread->has_stack = false;
+		thread->stack_read_at = thread->read_tries = 0;
+		thread->draw = (struct op_wait_draw){ 0 };
+	}
+	thread->state = state;
+	thread->began = time;
+}
+
+void op_thread_time_leave(struct op_time_totals *totals, struct op_thread_time *thread,
+                          uint64_t time, bool is_preempted, struct op_wait_draw draw)
+{
+	/* The record of its return may have been lost. */
+	op_thread_time_enter(totals, thread, OP_THREAD_RUNNING, time);
+	thread->state = is_preempted ? OP_THREAD_RUNNABLE : OP_THREAD_BLOCKED;
+	thread->left_at = time;
+	thread->draw = draw;
+	thread->stack_read_at = 0;
+	thread->why_no_stack = op_why_no_wait_stack(
+		totals, draw.odds > 1 ? OP_CAUSE_WAIT_NOT_DRAWN : OP_CAUSE_WAIT_SAMPLE_LOST);
+}
+
+void op_thread_time_add_earlier_wait(struct op_time_totals *totals, struct op_thread_time *thread,
+                                     const struct op_earlier_wait *wait)
+{
+	if (thread->state == OP_THREAD_EXITED || wait->left_at < thread->left_at)
+		return;
+	/* An interval may have ended since. Only wall has counted that time already, as running. */
+	if (!totals->recorder->plan->wall && thread->state == OP_THREAD_RUNNING &&
+	    wait->left_at > MAX(thread->began, thread->left_at))
+		thread->since = wait->left_at;
+	if (wait->left_at > thread->left_at)
+		op_thread_time_leave(totals, thread, wait->left_at, false, wait->draw);
+	if (wait->woken_at && thread->state == OP_THREAD_BLOCKED)
+		op_thread_time_enter(totals, thread, OP_THREAD_RUNNABLE, wait->woken_at);
+}
+
+/* Running time that has gone into an earlier interval stays there, so that each still adds up. */
+static void add_summed(struct op_time_totals *totals, struct op_thread_time *thread,
+                       struct op_wait_site *site, enum op_thread_state state, uint64_t ns)
+{
+	struct op_time_pool spare = { 0 };
+	struct op_time_pool *pool = !site                        ? &spare
+	                            : state == OP_THREAD_BLOCKED ? &site->blocked
+	                                                         : &site->runnable;
+
+	if (totals->recorder->plan->wall) {
+		ns = MIN(ns, thread->running.ns);
+		thread->running.ns -= ns;
+	}
+	op_time_pool_add(pool, thread->summed.until - ns, thread->summed.until);
+	if (!site)
+		share_out(totals, thread, pool, state, thread->since);
+}
+
+void op_thread_time_add_sum(struct op_time_totals *totals, struct op_thread_time *thread,
+                            const struct op_summed_waits *sum)
+{
+	if (sum->until < thread->summed.until ||
+	    (sum->until == thread->summed.until && sum->index <= thread->summed.index))
+		return;
+	thread->summed = *sum;
+	if (thread->state == OP_THREAD_RUNNING)
+		op_thread_time_advance(totals, thread, sum->until);
+
+	struct op_wait_site *site = find_site(totals, thread, sum->site);
+
+	if (site)
+		site->used_at = thread->since;
+	add_summed(totals, thread, site, OP_THREAD_BLOCKED, sum->blocked_ns);
+	add_summed(totals, thread, site, OP_THREAD_RUNNABLE, sum->runnable_ns);
+}
+
 void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample)
 {
@@ -200,8 +298,10 @@ void op_thread_time_flush(struct op_time_totals *totals, struct op_thread_time *
 {
 	size_t kept = 0;
 
-	if (all || is_due(&thread->running, now, RUNNING_HOLD_NS))
+	if (all)
 		share_out(totals, thread, &thread->running, OP_THREAD_RUNNING, now);
+	else if (is_due(&thread->running, now, RUNNING_HOLD_NS))
+		share_settled(totals, thread, &thread->running, OP_THREAD_RUNNING, now);
 	for (size_t i = 0; i < thread->sites.count; i++) {
 		struct op_wait_site *site = &thread->sites.items[i];
 		const bool is_idle = site->used_at + SITE_HOLD_NS < now;

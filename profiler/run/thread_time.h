@@ -54,6 +54,8 @@ struct op_thread_time {
 	bool lacks_jit_names;    /* in the stack that it is presumed to have */
 	bool awaits_stack;       /* its next sample is one that was read from it */
 	struct op_wait_draw draw;
+	uint64_t left_at;              /* when its latest wait began */
+	struct op_summed_waits summed; /* the latest that it was told of */
 
 	struct op_time_pool running;
 	OP_VECTOR(struct op_wait_site) sites;
@@ -67,6 +69,18 @@ static inline bool op_thread_is_away(const struct op_thread_time *thread)
 /* Accounts for the time from `since` to `time`, in the thread's present state. */
 void op_thread_time_advance(struct op_time_totals *totals, struct op_thread_time *thread,
                             uint64_t time);
+/* Returns `cause`, unless no wait can have a stack. */
+enum op_cause op_why_no_wait_stack(const struct op_time_totals *totals, enum op_cause cause);
+/* These three advance to the change that they make. */
+void op_thread_time_enter(struct op_time_totals *totals, struct op_thread_time *thread,
+                          enum op_thread_state state, uint64_t time);
+void op_thread_time_leave(struct op_time_totals *totals, struct op_thread_time *thread,
+                          uint64_t time, bool is_preempted, struct op_wait_draw draw);
+void op_thread_time_add_earlier_wait(struct op_time_totals *totals, struct op_thread_time *thread,
+                                     const struct op_earlier_wait *wait);
+/* Takes time that had passed for running as waits, unless that has been done. */
+void op_thread_time_add_sum(struct op_time_totals *totals, struct op_thread_time *thread,
+                            const struct op_summed_waits *sum);
 /* Takes a sample of the clock, which tells what the thread runs. */
 void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample);

@@ -27,6 +27,7 @@ enum op_bpf_hook {
 	OP_BPF_AT_OVERFLOW,
 	OP_BPF_AT_TIMER, /* a clock's, on the tracepoint just before its handler */
 	OP_BPF_AT_UPROBE,
+	OP_BPF_AT_SWITCH, /* sched_switch, where the program itself has a wait's sample written */
 	OP_BPF_AT_TRACEPOINT, /* the only one whose records follow their sample */
 	OP_BPF_HOOKS,
 };
@@ -71,6 +72,7 @@ enum op_bpf_record_kind {
 	OP_BPF_RECORD_GOROUTINE, /* a walk that follows it takes its place */
 	/* Ends the records of a tracepoint's hit. `sp` is the ring's head after the hit before. */
 	OP_BPF_RECORD_HIT,
+	OP_BPF_RECORD_SCHEDULING, /* see scheduler_abi.h */
 };
 
 /* Why no more of a stack was wanted. */

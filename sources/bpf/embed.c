@@ -15,6 +15,15 @@ static void print_bytes(const char *name, const char *part, const char *bytes, u
 	printf("\";\n");
 }
 
+static unsigned count_programs(const struct bpf_object *object)
+{
+	unsigned count = 0;
+
+	for (struct bpf_program *at = NULL; (at = bpf_object__next_program(object, at));)
+		count++;
+	return count;
+}
+
 static void print_image(const char *name, const struct bpf_object *object,
                         const struct gen_loader_opts *loader, unsigned type_at)
 {
@@ -22,14 +31,14 @@ static void print_image(const char *name, const struct bpf_object *object,
 	print_bytes(name, "data", loader->data, loader->data_sz);
 	print_bytes(name, "instructions", loader->insns, loader->insns_sz);
 	printf("static const struct op_bpf_image %s_image = {\n", name);
-	printf("%s_data, %s_instructions, %u, %u, %u, {\n", name, name, loader->data_sz,
-	       loader->insns_sz, type_at);
+	printf("%s_data, %s_instructions, %u, %u, %u, %u, {\n", name, name, loader->data_sz,
+	       loader->insns_sz, type_at, count_programs(object) - 1);
 	for (const struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));)
 		printf("\"%s\",\n", bpf_map__name(map));
 	printf("} };\n");
 }
 
-/* Returns NULL if that fails. A `type` of 0 leaves the one that the program's section gives. */
+/* Returns NULL if that fails. A `type` of 0 leaves the first program that of its section. */
 static struct bpf_object *make_loader(const char *path, enum bpf_prog_type type,
                                       struct gen_loader_opts *loader)
 {
@@ -37,8 +46,7 @@ static struct bpf_object *make_loader(const char *path, enum bpf_prog_type type,
 	struct bpf_program *program = object ? bpf_object__next_program(object, NULL) : NULL;
 
 	*loader = (struct gen_loader_opts){ .sz = sizeof(*loader) };
-	if (program && !bpf_object__next_program(object, program) &&
-	    (!type || bpf_program__set_type(program, type) == 0) &&
+	if (program && (!type || bpf_program__set_type(program, type) == 0) &&
 	    bpf_object__gen_loader(object, loader) == 0 && bpf_object__load(object) == 0)
 		return object;
 	bpf_object__close(object);
@@ -76,7 +84,7 @@ int main(int argc, char **argv)
 	if (made)
 		print_image(argv[1], object, &loader, type_at);
 	else
-		fprintf(stderr, "usage: embed NAME OBJECT, where OBJECT has one BPF program\n");
+		fprintf(stderr, "usage: embed NAME OBJECT, where OBJECT has a BPF program\n");
 	bpf_object__close(other);
 	bpf_object__close(object);
 	return !made || fflush(stdout) != 0;

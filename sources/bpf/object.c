@@ -22,11 +22,13 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
                       const struct op_bpf_config *config)
 {
 	const size_t count = map_count(image);
-	/* The program's descriptor follows the last map, where one more map's would be. */
+	/* The programs' descriptors follow the last map, in the place of one more. */
 	struct {
 		struct bpf_loader_ctx header;
 		struct bpf_map_desc maps[OP_BPF_MAX_MAPS + 1];
 	} context = { .header.sz = sizeof(context) };
+	_Static_assert(sizeof(context.maps[0]) >= (1 + OP_BPF_MAX_OTHERS) * sizeof(int),
+	               "they fit");
 	struct bpf_load_and_run_opts loader = {
 		.ctx = &context.header,
 		.data = image->data,
@@ -50,9 +52,11 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
 
 		if (!strcmp(name, ".rodata.config"))
 			context.maps[i].initial_value = (uintptr_t)config;
-		if (!strcmp(name, "output") || !strcmp(name, "cpus") || !strcmp(name, "buffers"))
+		if (!strcmp(name, "output") || !strcmp(name, "samples") || !strcmp(name, "cpus") ||
+		    !strcmp(name, "buffers"))
 			context.maps[i].max_entries = config->cpu_end;
-		if (config->draws_waits && op_starts_with(name, "wait_"))
+		if ((config->draws_waits || config->hook == OP_BPF_AT_SWITCH) &&
+		    op_starts_with(name, "wait_"))
 			context.maps[i].max_entries = OP_BPF_WAIT_SLOTS;
 	}
 	const int result = bpf_load_and_run(&loader);
@@ -61,6 +65,8 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
 		return result;
 	*object = (struct op_bpf_object){ image, context.maps[count].map_fd,
 		                          .cpu_end = config->cpu_end };
+	memcpy(object->others, (const char *)&context.maps[count] + sizeof(int),
+	       sizeof(object->others));
 	for (size_t i = 0; i < count; i++)
 		object->maps[i] = context.maps[i].map_fd;
 	return 0;
@@ -125,6 +131,8 @@ void op_bpf_object_close(struct op_bpf_object *object)
 	if (object->controls)
 		munmap(object->controls, sizeof(*object->controls));
 	close(object->program);
+	for (size_t i = 0; i < object->image->other_count; i++)
+		close(object->others[i]);
 	for (size_t i = map_count(object->image); i > 0; i--)
 		close(object->maps[i - 1]);
 	*object = (struct op_bpf_object){ 0 };

@@ -5,16 +5,18 @@
 #include "sources/bpf/abi.h"
 
 enum {
-	OP_BPF_MAX_MAPS = 16
+	OP_BPF_MAX_MAPS = 16,
+	OP_BPF_MAX_OTHERS = 2,
 };
 
-/* One program with its maps, as NAME.bpf.skel.h defines it. */
+/* A program with its maps and any other programs that use them, as NAME.bpf.skel.h defines it. */
 struct op_bpf_image {
 	const char *data;
 	const char *instructions;
 	uint32_t data_size;
 	uint32_t instructions_size;
-	uint32_t type_at;                  /* the byte of `data` that holds the program's type */
+	uint32_t type_at; /* the byte of `data` that holds the program's type */
+	uint32_t other_count;
 	const char *maps[OP_BPF_MAX_MAPS]; /* their names */
 };
 
@@ -26,6 +28,7 @@ struct op_bpf_walker {
 struct op_bpf_object {
 	const struct op_bpf_image *image; /* NULL if none is loaded */
 	int program;
+	int others[OP_BPF_MAX_OTHERS];
 	int maps[OP_BPF_MAX_MAPS];
 	struct op_bpf_cpu *cpus; /* the maps of these names, where it has them */
 	struct op_bpf_controls *controls;
@@ -33,9 +36,9 @@ struct op_bpf_object {
 };
 
 /*
- * `config` goes into the section .rodata.config, and the maps `output`, `cpus` and `buffers` get an
- * entry for each CPU. With a `hook`, the program gets the type that this needs. `image` may be
- * NULL. An error's message says why there is no BPF.
+ * `config` goes into the section .rodata.config, and the maps `output`, `samples`, `cpus` and
+ * `buffers` get an entry for each CPU. With a `hook`, the program gets the type that this needs.
+ * `image` may be NULL. An error's message says why there is no BPF.
  */
 int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *image,
                        const struct op_bpf_config *config, struct op_error *err);

@@ -1,23 +1,5 @@
 /* Calls walkers at a uprobe or at a tracepoint. Neither's count depends on it. */
-#include "sources/bpf/common.bpf.h"
-#include "sources/bpf/event.bpf.h"
-
-struct bpf_event_entry {
-	struct perf_event *event;
-} RELOCATED;
-
-struct bpf_array {
-	void *ptrs[1];
-} RELOCATED;
-
-/* A tail call replaces only the function that makes it, so the walkers return to our caller. */
-static __attribute__((noinline)) int call_walkers(void *context)
-{
-	int result = op_bpf_call_next(context);
-
-	barrier_var(result);
-	return result;
-}
+#include "sources/bpf/tracing.bpf.h"
 
 /* A walker has one buffer for each CPU, which a thread that was preempted in it still needs. */
 static __always_inline void at_uprobe(void *context, struct op_bpf_cpu *cpu)
@@ -26,19 +8,6 @@ static __always_inline void at_uprobe(void *context, struct op_bpf_cpu *cpu)
 	if (*(volatile __u64 *)&cpu->walkers == 1)
 		call_walkers(context);
 	__sync_fetch_and_add(&cpu->walkers, -1);
-}
-
-static __always_inline struct perf_buffer *ring_of_this_cpu(void)
-{
-	const void *map = &output;
-	struct bpf_event_entry *entry;
-	__u64 array;
-
-	/* The verifier allows no sum with a map's address, but with a copy that was read. */
-	bpf_probe_read_kernel(&array, sizeof(array), &map);
-	array += bpf_core_field_offset(struct bpf_array, ptrs);
-	bpf_probe_read_kernel(&entry, sizeof(entry), (void **)array + bpf_get_smp_processor_id());
-	return BPF_CORE_READ(entry, event, rb);
 }
 
 static __always_inline __u64 head_of(__u64 ring)
@@ -55,8 +24,11 @@ static __always_inline __u64 head_of(__u64 ring)
  */
 static __always_inline void at_tracepoint(void *context, struct op_bpf_cpu *cpu)
 {
-	if (!cpu->ring)
-		cpu->ring = (__u64)ring_of_this_cpu();
+	if (!cpu->ring) {
+		struct perf_event *event = output_event();
+
+		cpu->ring = (__u64)BPF_CORE_READ(event, rb);
+	}
 	const __u64 head = head_of(cpu->ring);
 
 	if (head == cpu->ring_head)

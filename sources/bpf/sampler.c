@@ -11,6 +11,7 @@
 #include "sources/host_timer.bpf.skel.h"
 #include "sources/probe.bpf.skel.h"
 #include "sources/sampler.bpf.skel.h"
+#include "sources/scheduler.bpf.skel.h"
 #include "sources/timer.bpf.skel.h"
 #define IMAGE(name) (&name##_image)
 #else
@@ -151,6 +152,7 @@ int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, s
 		[OP_BPF_AT_OVERFLOW] = { IMAGE(host_sampler), IMAGE(sampler) },
 		[OP_BPF_AT_TIMER] = { IMAGE(host_timer), IMAGE(timer) },
 		[OP_BPF_AT_UPROBE] = { IMAGE(probe), IMAGE(probe) },
+		[OP_BPF_AT_SWITCH] = { IMAGE(scheduler) },
 		[OP_BPF_AT_TRACEPOINT] = { IMAGE(probe), IMAGE(probe) },
 	};
 	struct op_bpf_object *object = &sampler->objects[hook];
@@ -169,6 +171,12 @@ int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, s
 int op_bpf_sampler_program(const struct op_bpf_sampler *sampler, enum op_bpf_hook hook)
 {
 	return sampler->objects[hook].image ? sampler->objects[hook].program : -1;
+}
+
+const struct op_bpf_object *op_bpf_sampler_object(const struct op_bpf_sampler *sampler,
+                                                  enum op_bpf_hook hook)
+{
+	return &sampler->objects[hook];
 }
 
 int op_bpf_sampler_attach(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, const char *name)

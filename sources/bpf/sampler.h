@@ -27,6 +27,8 @@ int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook,
                         struct op_error *err);
 /* For PERF_EVENT_IOC_SET_BPF; -1 if it is not loaded. */
 int op_bpf_sampler_program(const struct op_bpf_sampler *sampler, enum op_bpf_hook hook);
+const struct op_bpf_object *op_bpf_sampler_object(const struct op_bpf_sampler *sampler,
+                                                  enum op_bpf_hook hook);
 /*
  * Puts a hook's program on the kernel's tracepoint of this name, which must last, unless it is
  * there. It runs after those who came before. Returns 0 or -errno.

@@ -107,41 +107,62 @@ static __always_inline __u32 draw_odds(struct wait_site *site, __u64 now)
 	return odds < by_rate ? odds : by_rate;
 }
 
+struct wait_draw {
+	__u64 site;
+	__u64 pc;
+	__u32 odds; /* 0 where waits are few */
+	bool is_drawn;
+};
+
 /*
- * Returns false if this switch is to have no sample. The first argument of a system call is part of
- * the site, so that an interpreter's waits for different descriptors and locks are kept apart.
+ * The first argument of a system call is part of the site, so that an interpreter's waits for
+ * different descriptors and locks are kept apart. A running thread can be preempted anywhere, so
+ * all those places are one site.
  */
-static __always_inline bool takes_wait(void *context, struct task_struct *task)
+static __always_inline struct wait_draw draw_wait(struct task_struct *task, __u64 state, __u64 now)
 {
 	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
 	const __u32 tid = task->pid;
-	const __u64 now = bpf_ktime_get_ns();
-	struct op_bpf_record record = { .kind = OP_BPF_RECORD_WAIT };
+	struct wait_draw draw = { .site = mix(0, state << 32 | tid), .is_drawn = true };
 	__u64 argument = 0;
 	__u64 sp = 0;
+	__u64 pc = 0;
 
-	if (!tid)
-		return false;
-	bpf_probe_read_kernel(&record.pc, sizeof(__u64), registers + OP_PT_REGS_PC);
-	bpf_probe_read_kernel(&sp, sizeof(sp), registers + OP_PT_REGS_SP);
-	bpf_probe_read_kernel(&argument, sizeof(argument), registers + PT_REGS_ARGUMENT);
-
-	const __u64 state = BPF_CORE_READ((struct task_struct___waits *)task, __state);
-	const __u64 key = mix(mix(mix(mix(0, state << 32 | tid), record.pc), sp), argument);
+	bpf_probe_read_kernel(&pc, sizeof(pc), registers + OP_PT_REGS_PC);
+	draw.pc = pc;
+	if (state) {
+		bpf_probe_read_kernel(&sp, sizeof(sp), registers + OP_PT_REGS_SP);
+		bpf_probe_read_kernel(&argument, sizeof(argument), registers + PT_REGS_ARGUMENT);
+		draw.site = mix(mix(mix(draw.site, pc), sp), argument);
+	}
 	struct last_wait *last = wait_slot(&wait_threads, tid);
-	struct wait_site *site = wait_slot(&wait_sites, key);
+	struct wait_site *site = wait_slot(&wait_sites, draw.site);
 
 	if (!last || !site)
-		return true;
+		return draw;
 	if (last->tid == tid)
 		note_length(last, now);
-	*last = (struct last_wait){ key, now, tid };
-	if (site->key != key)
-		*site = (struct wait_site){ .key = key, .epoch_start = now };
-	record.wanted = draw_odds(site, now);
-	if (!record.wanted)
-		return true;
-	record.sp = key;
-	record.end = bpf_get_prandom_u32() % record.wanted == 0;
-	return !op_bpf_emit(context, &record, 0) || record.end;
+	*last = (struct last_wait){ draw.site, now, tid };
+	if (site->key != draw.site)
+		*site = (struct wait_site){ .key = draw.site, .epoch_start = now };
+	draw.odds = draw_odds(site, now);
+	draw.is_drawn = draw.odds <= 1 || bpf_get_prandom_u32() % draw.odds == 0;
+	return draw;
+}
+
+/* At an event's overflow. Returns false if this switch is to have no sample. */
+static __always_inline bool takes_wait(void *context, struct task_struct *task)
+{
+	if (!task->pid)
+		return false;
+	const struct wait_draw draw =
+		draw_wait(task, BPF_CORE_READ((struct task_struct___waits *)task, __state),
+	                  bpf_ktime_get_ns());
+	struct op_bpf_record record = { .pc = draw.pc,
+		                        .sp = draw.site,
+		                        .wanted = draw.odds,
+		                        .kind = OP_BPF_RECORD_WAIT,
+		                        .end = draw.is_drawn };
+
+	return !draw.odds || !op_bpf_emit(context, &record, 0) || draw.is_drawn;
 }

@@ -195,7 +195,9 @@ static int open_in_group(struct op_live *live, struct op_channel *channel, int t
 	int result = fd < 0 ? fd : connect_event(live, channel, fd, cpu);
 
 	if (result == 0)
-		result = op_live_attach_bpf(live, channel, fd);
+		result = channel->hook == OP_BPF_AT_SWITCH
+		                 ? op_live_connect_scheduler(live, cpu, fd)
+		                 : op_live_attach_bpf(live, channel, fd);
 	if (result == 0)
 		live->events.items[live->events.count++] =
 			(struct op_live_event){ channel, cpu, op_take_fd(&fd),

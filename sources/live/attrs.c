@@ -10,6 +10,8 @@
 #define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 /* Room for the kernel's own frames, which come out of the same allowance as the callers. */
 #define CHAIN_MARGIN 2
+/* At most so many functions lie between the scheduler and a BPF program on its tracepoint. */
+#define TRACING_FRAMES 6
 
 /* Returns 0 if a dummy event with these fields opens, on a task (0) or a whole CPU (-1). */
 static int try_dummy(uint64_t sample_type, uint64_t read_format, int pid, uint32_t cpu)
@@ -257,6 +259,27 @@ static void add_scheduling(struct op_live *live, enum op_scope own)
 	channel->writes = true;
 }
 
+/* The programs write each wait's sample, with a chain that shows where the scheduler is. */
+static void add_traced_scheduling(struct op_live *live)
+{
+	const struct op_live_plan *plan = &live->plan;
+	int64_t max = PERF_MAX_STACK_DEPTH;
+
+	if (plan->switches)
+		add_evsel(live, plan->evsels, OP_SCOPE_CPU, true, !plan->pid_count);
+	add_evsel(live, plan->switches ?: plan->evsels, OP_SCOPE_CPU, true, false);
+
+	struct perf_event_attr *attr = &live->channels[live->channel_count - 1].attr;
+
+	op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &max);
+	attr->config = PERF_COUNT_SW_BPF_OUTPUT;
+	attr->exclude_callchain_user |= !(attr->sample_type & PERF_SAMPLE_CALLCHAIN);
+	attr->exclude_callchain_kernel = 0;
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
+	attr->sample_max_stack = (uint16_t)MIN(max, attr->sample_max_stack + TRACING_FRAMES);
+	live->info.lost_is_bound = true;
+}
+
 /* The program runs for every task, so with pids the ring gets some paths of others too. */
 static void add_paths(struct op_live *live, enum op_scope wide)
 {
@@ -364,7 +387,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 {
 	const struct op_live_plan *plan = &live->plan;
 	const enum op_scope wide = plan->cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU;
-	const enum op_scope own = plan->pid_count ? OP_SCOPE_TASK : wide;
+	const enum op_scope own = plan->pid_count && !live->scheduler ? OP_SCOPE_TASK : wide;
 	bool hardware = false;
 	bool off_cpu = false;
 
@@ -376,6 +399,10 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	}
 	live->info.outside_cgroup = own == OP_SCOPE_TASK;
 	op_live_add_channel(live, OP_ROLE_SIDEBAND, own);
+	if (live->scheduler) {
+		add_traced_scheduling(live);
+		return 0;
+	}
 	if (live->follows_members)
 		add_coverage(live);
 	for (size_t i = 0; i < plan->evsel_count; i++) {

@@ -1,6 +1,4 @@
 /* Chooses where BPF runs for each of the live source's events, and loads it when it is needed. */
-#include <sys/random.h>
-
 #include "sources/live/internal.h"
 
 /* Returns OP_BPF_HOOKS, and sets `why_not`, for a channel whose samples no program can run at. */
@@ -13,8 +11,9 @@ static enum op_bpf_hook hook_of(const struct op_live *live, const struct op_chan
 	switch (channel->evsel->class) {
 	case OP_EVENT_CLOCK:
 		return OP_BPF_AT_TIMER;
-	case OP_EVENT_SOFTWARE:
 	case OP_EVENT_OFF_CPU:
+		return live->scheduler ? OP_BPF_AT_SWITCH : OP_BPF_AT_OVERFLOW;
+	case OP_EVENT_SOFTWARE:
 	case OP_EVENT_HARDWARE:
 	case OP_EVENT_IBS:
 		return OP_BPF_AT_OVERFLOW;
@@ -41,7 +40,7 @@ static enum op_bpf_hook hook_of(const struct op_live *live, const struct op_chan
 static bool copies_stack(const struct op_live *live, const struct op_channel *channel)
 {
 	return live->plan.adapts_copy &&
-	       (channel->hook == OP_BPF_AT_TIMER ||
+	       (channel->hook == OP_BPF_AT_TIMER || channel->hook == OP_BPF_AT_SWITCH ||
 	        (channel->hook == OP_BPF_AT_OVERFLOW && !channel->attr.precise_ip &&
 	         channel->evsel->class != OP_EVENT_IBS));
 }
@@ -89,8 +88,7 @@ static struct op_bpf_sampler *new_sampler(const struct op_live *live)
 	return op_bpf_sampler_new(&plan);
 }
 
-/* Each hook is tried once. Returns false, with the cause in `no_bpf`, unless it is loaded. */
-static bool load(struct op_live *live, enum op_bpf_hook hook)
+bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook)
 {
 	if (live->tried_hooks >> hook & 1)
 		return live->bpf && op_bpf_sampler_program(live->bpf, hook) >= 0;
@@ -158,6 +156,8 @@ static int attach(struct op_live *live, struct op_channel *channel)
 	switch (channel->hook) {
 	case OP_BPF_AT_TIMER:
 		return op_bpf_sampler_attach(live->bpf, OP_BPF_AT_TIMER, "hrtimer_expire_entry");
+	case OP_BPF_AT_SWITCH:
+		return 0; /* see op_live_plan_scheduler */
 	case OP_BPF_AT_TRACEPOINT:
 		return attach_tracepoint(live, channel->evsel);
 	case OP_BPF_AT_UPROBE:
@@ -215,7 +215,7 @@ static void start_for_walkers(struct op_live *live)
 		if (channel->original)
 			channel->has_bpf = channel->original->has_bpf;
 		else if (!channel->has_bpf && channel->hook != OP_BPF_HOOKS &&
-		         load(live, channel->hook) &&
+		         op_live_load_bpf(live, channel->hook) &&
 		         (has_outputs || (has_outputs = open_outputs(live))))
 			start(live, channel);
 		if (channel->has_bpf)
@@ -269,7 +269,7 @@ static void clear_walker(struct op_walkers *walkers, uint32_t pid)
 /* A thread inherits an event without the program unless that is there from the start. */
 static bool is_needed_at_once(const struct op_live *live, const struct op_channel *channel)
 {
-	return copies_stack(live, channel) ||
+	return copies_stack(live, channel) || channel->hook == OP_BPF_AT_SWITCH ||
 	       (channel->hook == OP_BPF_AT_OVERFLOW &&
 	        (draws_waits(live) || (live->plan.walkers && (channel->scope == OP_SCOPE_TASK ||
 	                                                      channel->group.leader))));
@@ -282,8 +282,6 @@ void op_live_plan_bpf(struct op_live *live)
 	live->walkers = (struct op_walkers){ set_walker, clear_walker, .why_not = why_no_walker };
 	op_live_plan_readers(live);
 	live->source.walkers = live->plan.walkers ? &live->walkers : NULL;
-	if (getrandom(&live->timer_tag, sizeof(live->timer_tag), GRND_NONBLOCK) < 0)
-		live->timer_tag = (uint32_t)op_now();
 	for (size_t i = 0; i < live->channel_count; i++) {
 		struct op_channel *channel = &live->channels[i];
 
@@ -295,7 +293,7 @@ void op_live_plan_bpf(struct op_live *live)
 		struct op_channel *channel = &live->channels[i];
 		const bool is_needed = is_needed_at_once(live, channel);
 
-		if (is_needed && load(live, channel->hook))
+		if (is_needed && op_live_load_bpf(live, channel->hook))
 			start(live, channel);
 		if (channel->has_bpf || (!is_needed && channel->hook != OP_BPF_HOOKS))
 			live->walkers.counters |= 1U << channel->evsel->counter;

@@ -7,6 +7,7 @@
 #include "pmu/uprobe_event.h"
 #include "sources/bpf/pairing.h"
 #include "sources/bpf/sampler.h"
+#include "sources/bpf/scheduler_abi.h"
 #include "sources/group_reads.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
@@ -147,7 +148,10 @@ struct op_live {
 	struct op_channel bpf_output;   /* describes the records of its event; never opened */
 	struct op_error no_bpf;
 	uint32_t timer_tag;
-	uint32_t tried_hooks; /* as bits */
+	uint32_t tried_hooks;                /* as bits */
+	struct op_live_scheduler *scheduler; /* NULL unless BPF traces it for wall or off-cpu */
+	struct op_bpf_scheduler *traced;     /* with `scheduler`: what the programs share */
+	uint32_t living_target; /* with that and pids: the last that was seen to live */
 	struct op_walkers walkers;
 	struct op_readers *readers; /* NULL until they are needed */
 	struct op_error no_readers;
@@ -196,7 +200,7 @@ static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
 
 static inline bool op_live_follows_tasks(const struct op_live *live)
 {
-	return live->plan.pid_count || live->follows_members;
+	return (live->plan.pid_count && !live->scheduler) || live->follows_members;
 }
 
 static inline void op_live_note_target(struct op_live *live, uint32_t pid)
@@ -235,6 +239,8 @@ int op_live_attach_bpf(const struct op_live *live, const struct op_channel *chan
 
 /* bpf.c */
 void op_live_plan_bpf(struct op_live *live);
+/* Each hook is tried once. Returns false, with the cause in `no_bpf`, unless it is loaded. */
+bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook);
 /* Takes the program off the events that lose samples by it, unless a walker needs it. */
 void op_live_give_up_bpf(struct op_live *live);
 
@@ -256,6 +262,28 @@ void op_live_forget_bpf_records(struct op_live *live);
  */
 void op_live_leave_bpf_records(struct op_live *live, struct op_ring *ring, uint64_t used_to,
                                uint64_t horizon);
+
+/* scheduler.c. The last four need `scheduler`. */
+
+/* Comes before the channels are planned, and sets `scheduler` if that can be traced. */
+void op_live_plan_scheduler(struct op_live *live);
+void op_live_switch_scheduler(struct op_live *live, bool on);
+void op_live_free_scheduler(struct op_live *live);
+/* Has the program write a CPU's samples through this event. Returns 0 or -errno. */
+int op_live_connect_scheduler(const struct op_live *live, uint32_t cpu, int event);
+/* Takes an OP_BPF_RECORD_SCHEDULING. Returns false if there is no room yet. */
+bool op_live_take_scheduling(struct op_live *live, struct op_merge_queue *merge_queue, uint32_t cpu,
+                             struct op_cursor bytes, struct op_progress *progress);
+/* Comes before the rings are read, so that what has left a ledger is in them. */
+void op_live_poll_ledgers(struct op_live *live, uint64_t horizon);
+/* Follows the side-band rings, whose queues it shares. */
+void op_live_queue_polled(struct op_live *live, struct op_merge_queue *merge_queue,
+                          struct op_progress *progress);
+
+/* traced_targets.c: only with `scheduler` and pids. */
+int op_live_mark_targets(struct op_live *live, struct op_error *err);
+bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband *sideband);
+bool op_live_traced_targets_gone(struct op_live *live);
 
 /* readers.c. The last two need `readers`. */
 void op_live_plan_readers(struct op_live *live);

@@ -1,6 +1,7 @@
 /* The life of the live source. */
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
 
 #include "sources/live/internal.h"
 
@@ -21,6 +22,7 @@ static int live_start(struct op_source *source, struct op_error *err)
 	const int result = op_live_start_events(live, 0, err);
 
 	live->started = true;
+	op_live_switch_scheduler(live, true);
 	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
 		return result;
 	live->start_again_at = op_now() + CHECK_EVERY_NS;
@@ -46,6 +48,7 @@ static void live_stop(struct op_source *source)
 
 	if (live->stopped)
 		return;
+	op_live_switch_scheduler(live, false);
 	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
 		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
 	if (live->bpf)
@@ -138,6 +141,7 @@ static void live_free(struct op_source *source)
 	op_readers_free(live->readers);
 	op_close(&live->reader_timer);
 	op_live_free_tables(live);
+	op_live_free_scheduler(live);
 	op_bpf_sampler_free(live->bpf);
 	free(live->pairing);
 	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++)
@@ -188,6 +192,7 @@ static int open_everything(struct op_live *live, struct op_error *err)
 
 	const uint32_t last_cpu = op_cpuset_end(&online) - 1;
 
+	op_live_plan_scheduler(live);
 	if ((result = op_live_define_uprobes(live, last_cpu, err)) < 0 ||
 	    (result = op_live_plan_channels(live, last_cpu, err)) < 0)
 		return result;
@@ -203,6 +208,9 @@ static int open_everything(struct op_live *live, struct op_error *err)
 	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
 		if (op_cpuset_has(&online, cpu))
 			result = op_live_attach_cpu(live, cpu, err);
+	/* From here on, their children have FORK records. */
+	if (result == 0 && live->scheduler && live->plan.pid_count)
+		result = op_live_mark_targets(live, err);
 	return result;
 }
 
@@ -224,6 +232,8 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	live->copy_bytes = plan->stack_bytes;
 	live->cpu_end = cpu_end;
 	live->reader_timer = -1;
+	if (getrandom(&live->timer_tag, sizeof(live->timer_tag), GRND_NONBLOCK) < 0)
+		live->timer_tag = (uint32_t)op_now();
 	live->uevents = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
 	live->source = (struct op_source){
 		.ops = &live_ops,

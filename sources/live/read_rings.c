@@ -46,7 +46,7 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 		return true;
 	}
 	if (evsel->class == OP_EVENT_OFF_CPU)
-		sample->flags |= OP_SAMPLE_SWITCH;
+		sample->flags |= OP_SAMPLE_SWITCH | (live->scheduler ? OP_SAMPLE_TRACED : 0);
 	else if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||
 	         !op_pmu_handle_sample(live->pmu, evsel, record->raw, sample))
 		return true;
@@ -105,7 +105,9 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 	if (record->kind == OP_RECORD_LOST)
 		record->sideband = (struct op_sideband){ record->time, OP_SIDEBAND_LOST,
 			                                 record->cpu, .name = "" };
-	else if (record->kind != OP_RECORD_SIDEBAND)
+	else if (record->kind != OP_RECORD_SIDEBAND ||
+	         (live->scheduler && live->plan.pid_count &&
+	          op_live_is_bystanders(live, &record->sideband)))
 		return true;
 	if (live->follows_members) {
 		op_live_note_member(live, &record->sideband);
@@ -267,7 +269,17 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		bool queued;
 
 		prefetch_after(ring, bytes.left);
-		if (has_bpf && op_bpf_is_record(bytes, live->has_ids)) {
+		const bool is_bpf = has_bpf && op_bpf_is_record(bytes, live->has_ids);
+
+		if (is_bpf &&
+		    op_bpf_record_in(bytes, live->has_ids)->kind == OP_BPF_RECORD_SCHEDULING) {
+			op_fast_path_close(&fast_path, sink);
+			if (!op_live_take_scheduling(live, sink->merge_queue, cpu, bytes, progress))
+				break;
+			used_to = ring->tail + bytes.left;
+			continue;
+		}
+		if (is_bpf) {
 			if ((bytes.failed = !op_live_take_bpf_record(live, cpu, bytes, &used_to)))
 				break;
 			continue;
@@ -406,8 +418,12 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 {
 	*progress = (struct op_progress){ .horizon = live->stopped ? UINT64_MAX
 		                                                   : op_now() - IN_FLIGHT_NS };
+	if (live->scheduler)
+		op_live_poll_ledgers(live, MIN(progress->horizon, sink->until));
 	bool readable = drain_sideband(live, sink, progress);
 
+	if (live->scheduler)
+		op_live_queue_polled(live, sink->merge_queue, progress);
 	live->targets_known_to = progress->horizon;
 	readable &= drain_samples(live, sink, progress);
 	if (!readable)

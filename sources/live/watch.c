@@ -41,7 +41,8 @@ static bool enqueue_gap(const struct op_live *live, struct op_merge_queue *merge
 {
 	const struct op_sideband lost = { op_now(), OP_SIDEBAND_LOST, cpu, .name = "" };
 
-	return live->plan.pid_count || op_merge_queue_add_sideband(merge_queue, &lost);
+	return live->channels[0].scope == OP_SCOPE_TASK ||
+	       op_merge_queue_add_sideband(merge_queue, &lost);
 }
 
 /* Whether a hardware event lacks a CPU of a hybrid PMU, which listed only those online before. */
@@ -65,7 +66,7 @@ static void bring_up(struct op_live *live, struct op_merge_queue *merge_queue, u
 	struct op_error err;
 
 	/* Events that follow tasks can only be opened at the start, on the CPUs present then. */
-	if (live->plan.pid_count && !live->cpus[cpu].sideband.page)
+	if (live->channels[0].scope == OP_SCOPE_TASK && !live->cpus[cpu].sideband.page)
 		live->info.caveats |= OP_CAVEAT_CPU_MISSED;
 	for (size_t i = 0; i < live->channel_count; i++)
 		if (misses_cpu(live, &live->channels[i], cpu))
@@ -112,6 +113,8 @@ bool op_live_targets_gone(struct op_live *live)
 		return true;
 	if (!live->plan.pid_count)
 		return false;
+	if (live->scheduler)
+		return op_live_traced_targets_gone(live);
 	live->liveness_event_count =
 		op_live_visit(live, live->liveness_event_count, shows_no_task, NULL);
 	return live->liveness_event_count == live->events.count;

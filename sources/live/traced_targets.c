@@ -1,0 +1,92 @@
+/*
+ * The targets of a run that traces the scheduler. They have no events of their own to inherit, so a
+ * BPF program keeps a bit for each process, and gives it to the children.
+ */
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "sources/live/internal.h"
+
+static bool is_marked(const struct op_live *live, uint32_t pid)
+{
+	const __u64 *word = &live->traced->targets[pid % OP_BPF_PIDS / 64];
+
+	return __atomic_load_n(word, __ATOMIC_RELAXED) >> pid % 64 & 1;
+}
+
+/* A pidfd is readable once all of its threads have exited. One that cannot be asked may live. */
+static bool lives(uint32_t pid)
+{
+	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	if (pidfd < 0)
+		return errno != ESRCH && errno != EINVAL && errno != ENOENT;
+	return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) <= 0;
+}
+
+bool op_live_traced_targets_gone(struct op_live *live)
+{
+	const uint64_t forks = __atomic_load_n(&live->traced->target_forks, __ATOMIC_SEQ_CST);
+
+	if (is_marked(live, live->living_target) && lives(live->living_target))
+		return false;
+	for (uint32_t at = 0; at < OP_BPF_PIDS / 64; at++)
+		for (uint64_t bits = __atomic_load_n(&live->traced->targets[at], __ATOMIC_RELAXED);
+		     bits; bits &= bits - 1) {
+			live->living_target = at * 64 + (uint32_t)__builtin_ctzll(bits);
+			if (lives(live->living_target))
+				return false;
+		}
+	/* A parent that has gone meanwhile may have left a child where we had already looked. */
+	return forks == __atomic_load_n(&live->traced->target_forks, __ATOMIC_SEQ_CST);
+}
+
+/* Scans until one finds no process that could have forked without its bit. */
+int op_live_mark_targets(struct op_live *live, struct op_error *err)
+{
+	struct op_process_tree *tree = &live->processes;
+	size_t marked = 0;
+
+	for (size_t i = 0; i < live->plan.pid_count; i++)
+		if (!op_process_tree_add(tree, live->plan.pids[i]))
+			return op_fail_memory(err);
+	/* With children at new, the first scan only notes those that are too old. */
+	for (int result = op_process_tree_scan(tree, err);;
+	     result = op_process_tree_scan(tree, err)) {
+		bool has_new = false;
+
+		if (result < 0)
+			return result;
+		for (; marked < tree->pids.count; marked++) {
+			const uint32_t pid = tree->pids.items[marked];
+
+			has_new |= !is_marked(live, pid);
+			__atomic_fetch_or(&live->traced->targets[pid % OP_BPF_PIDS / 64],
+			                  UINT64_C(1) << pid % 64, __ATOMIC_SEQ_CST);
+			op_live_note_target(live, pid);
+		}
+		if (!has_new)
+			break;
+	}
+	live->living_target = live->plan.pids[0];
+	return op_live_traced_targets_gone(live)
+	               ? op_fail(err, ESRCH, "the processes in pids have gone; write others")
+	               : 0;
+}
+
+bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband *sideband)
+{
+	switch (sideband->kind) {
+	case OP_SIDEBAND_FORK:
+		/* This record is written before the child has its bit. */
+		return !is_marked(live, sideband->parent.pid) ||
+		       (sideband->pid != sideband->parent.pid && !live->traced->follows_children);
+	case OP_SIDEBAND_EXIT:
+	case OP_SIDEBAND_COMM:
+	case OP_SIDEBAND_EXEC:
+	case OP_MMAP:
+		return !is_marked(live, sideband->pid);
+	default:
+		return false;
+	}
+}
