@@ -259,6 +259,7 @@ programs_at_start() {
 	# Python is never run, so nothing but foresight can load its walker.
 	cp /bin/sh bin/python3
 	printf '#!/usr/bin/env python3\n. ./count\n' >bin/tool
+	# shellcheck disable=SC2016 # for the script
 	printf '#!/bin/sh\n. ./count\nexit 0\nexec "${TOOL:-tool}" "$@"\n' >bin/wrapper
 	printf '#!/bin/sh\n# tool\n. ./count\n' >bin/other
 	chmod +x bin/*
