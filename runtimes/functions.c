@@ -163,15 +163,6 @@ static size_t add_text(struct op_text *text, const struct key *key, size_t which
 	return start;
 }
 
-void op_name_add_file(struct op_text *text, const char *file,
-                      const struct op_function_texts *function)
-{
-	if (function->ambiguous)
-		op_text_printf(text, " (%s:%u)", file, function->first_line);
-	else
-		op_text_printf(text, " (%s)", file);
-}
-
 static struct op_frame method_of(const struct resolver *resolver, const struct key *key)
 {
 	const struct op_frame no_memory = { .role = OP_FRAME_UNKNOWN, .cause = OP_CAUSE_NO_MEMORY };

@@ -1,6 +1,7 @@
 # An interpreted language's folder adds its sources here, and its walker below.
 runtimes_sources = files(
   'functions.c',
+  'language.c',
   'methods.c',
   'namesakes.c',
   'notes.c',

@@ -33,6 +33,7 @@ static bool is_refused(long tid)
 	return !tid;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
                          const struct iovec *remote, unsigned long count, unsigned long flags)
 {
@@ -42,6 +43,7 @@ ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long loc
 	return -1;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int open64(const char *path, int flags, ...)
 {
 	va_list rest;
