@@ -64,8 +64,9 @@ struct op_bpf_sampler {
 
 /* Goes through those of an array of objects by hook that are loaded. */
 #define EACH_LOADED(object, objects)                                                               \
-	for (__auto_type object = &(objects)[0]; object < (objects) + OP_BPF_HOOKS; object++)      \
-		if (object->image)
+	for (typeof (&(objects)[0])(object) = (objects); (object) < (objects) + OP_BPF_HOOKS;      \
+	     (object)++)                                                                           \
+		if ((object)->image)
 
 struct op_bpf_sampler *op_bpf_sampler_new(const struct op_bpf_plan *plan)
 {

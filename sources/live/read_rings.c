@@ -294,14 +294,13 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		if (record.kind != OP_RECORD_SAMPLE || !channel->evsel) {
 			op_fast_path_close(&fast_path, sink);
 			queued = enqueue_other(live, sink, channel, &record);
-		} else if (can_stay(ring, &record, progress->horizon) &&
-		           !is_parted(live, channel, used_to)) {
+		} else if ((can_stay(ring, &record, progress->horizon) &&
+		            !is_parted(live, channel, used_to)) ||
+		           (channel->has_bpf && !op_live_join_bpf(live, channel, bytes.left,
+		                                                  &record, progress->horizon))) {
 			break;
 		} else if (is_duplicate(live, channel, record.time)) {
 			queued = true;
-		} else if (channel->has_bpf && !op_live_join_bpf(live, channel, bytes.left, &record,
-		                                                 progress->horizon)) {
-			break;
 		} else {
 			if (live->readers)
 				op_live_join_reader(live, channel, &record);
