@@ -27,18 +27,16 @@ static int open_regular(const char *path)
 /* Returns the first file of this name in `folders`, which are joined by colons; or -1. */
 static int open_in(const char *folders, const char *name, int access_mode, char *path)
 {
-	for (const char *end = NULL; !end || *end; folders = end + 1) {
-		end = strchrnul(folders, ':');
+	for (;;) {
+		const int length = (int)strcspn(folders, ":");
+		const bool fits = snprintf(path, PATH_MAX, "%.*s%s%s", length, folders,
+		                           length ? "/" : "", name) < PATH_MAX;
+		const int fd = fits && !access(path, access_mode) ? open_regular(path) : -1;
 
-		const int length = (int)(end - folders);
-		int fd;
-
-		if (snprintf(path, PATH_MAX, "%.*s%s%s", length, folders, length ? "/" : "", name) <
-		            PATH_MAX &&
-		    !access(path, access_mode) && (fd = open_regular(path)) >= 0)
+		if (fd >= 0 || !folders[length])
 			return fd;
+		folders += length + 1;
 	}
-	return -1;
 }
 
 int opfs_open_program(const char *name, char *path)
