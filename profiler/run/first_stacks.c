@@ -79,6 +79,16 @@ bool op_first_stack_lacks_jit_names(const struct op_recorder *recorder,
 	return false;
 }
 
+bool op_first_stack_lacks_rules(const struct op_recorder *recorder,
+                                const struct op_resolved_sample *resolved)
+{
+	const struct op_stack_store *store = recorder->results->store;
+	const struct op_stack stack = op_stack_store_stack(store, resolved->buffered.stack);
+
+	return op_stack_store_frame(store, stack.frames[stack.count - 1])->cause ==
+	       OP_CAUSE_RULES_LATE;
+}
+
 uint64_t op_first_stack_of(struct op_snapshotter *snapshotter, struct op_recorder *recorder,
                            uint32_t pid, uint32_t tid, uint64_t deadline, bool may_wait,
                            struct op_resolved_sample *resolved)

@@ -28,6 +28,10 @@ void op_first_stacks_read_one(struct op_snapshotter *snapshotter, struct op_task
 bool op_first_stack_lacks_jit_names(const struct op_recorder *recorder,
                                     const struct op_resolved_sample *resolved);
 
+/* Whether it is cut because a file's unwind tables were not ready. */
+bool op_first_stack_lacks_rules(const struct op_recorder *recorder,
+                                const struct op_resolved_sample *resolved);
+
 /*
  * Resolves the stack of one blocked thread. Returns when it was read; or 0 if it could not be by
  * `deadline`, or if `may_wait` and its frames are not known yet.

@@ -15,6 +15,8 @@
 /* What a sweep may spend on reading the stacks of long waits. */
 #define READ_STACKS_NS (20 * NS_PER_MS)
 #define READ_TRIES 4
+/* What the end of an interval may spend on waiting for the first stacks' unwind tables. */
+#define AWAIT_RULES_NS NS_PER_SEC
 #define SWEEP_EVERY_NS (50 * NS_PER_MS)
 /* A report that is read during the run has the waits that have gone on for this long. */
 #define OVERDUE_NS (100 * NS_PER_MS)
@@ -63,19 +65,34 @@ static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid,
 	return thread;
 }
 
+static void address_sample(const struct off_cpu *off_cpu, const struct op_thread_time *thread,
+                           struct op_sample *sample)
+{
+	sample->period = 1;
+	sample->cgroup = thread->cgroup;
+	sample->cpu = thread->cpu;
+	sample->counter = (uint8_t)off_cpu->totals.recorder->plan->off_cpu_counter;
+}
+
 /* A stack goes through the merge, so that it can wait for an index or a JIT runtime's reader. */
 static bool submit(struct off_cpu *off_cpu, const struct op_thread_time *thread,
                    struct op_sample *sample, uint64_t time)
 {
 	sample->time = time;
-	sample->period = 1;
-	sample->cgroup = thread->cgroup;
-	sample->cpu = thread->cpu;
-	sample->counter = (uint8_t)off_cpu->totals.recorder->plan->off_cpu_counter;
+	address_sample(off_cpu, thread, sample);
 	if (!op_merge_queue_add_sample(off_cpu->merge_queue, sample))
 		return false;
 	off_cpu->totals.received[sample->cpu]++;
 	return true;
+}
+
+static void presume_stack(struct off_cpu *off_cpu, struct op_thread_time *thread,
+                          const struct op_resolved_sample *stack)
+{
+	thread->stack = *stack;
+	thread->has_stack = true;
+	thread->lacks_jit_names = op_first_stack_lacks_jit_names(off_cpu->totals.recorder, stack);
+	thread->lacks_rules = op_first_stack_lacks_rules(off_cpu->totals.recorder, stack);
 }
 
 static void add_first(void *context, const struct op_snapshot_thread *found)
@@ -103,7 +120,7 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 	thread->first_switches = view->switches;
 	if (!submit(off_cpu, thread, &sample, off_cpu->start) &&
 	    op_recorder_resolve(off_cpu->totals.recorder, &sample, false, &thread->stack) == 0)
-		thread->has_stack = true;
+		presume_stack(off_cpu, thread, &thread->stack);
 }
 
 static bool open_snapshotter(struct off_cpu *off_cpu)
@@ -127,16 +144,6 @@ static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error 
 	off_cpu->unread =
 		op_first_stacks_read(off_cpu->snapshotter, recorder->tasks, add_first, off_cpu);
 	return 0;
-}
-
-/* The snapshot came a moment after the start, so a thread's first record may know better. */
-static void confirm(struct op_thread_time *thread, enum op_thread_state was)
-{
-	if (thread->is_presumed && op_thread_is_away(thread) != (was != OP_THREAD_RUNNING)) {
-		thread->state = was;
-		thread->has_stack = false;
-	}
-	thread->is_presumed = false;
 }
 
 /* Holds the sample of a context switch until the wait ends, and one of the clock for its share. */
@@ -164,12 +171,10 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 	if (result < 0)
 		return result;
 	if (was_read && thread->is_presumed) {
-		thread->stack = resolved;
-		thread->has_stack = true;
-		thread->lacks_jit_names = op_first_stack_lacks_jit_names(recorder, &resolved);
+		presume_stack(off_cpu, thread, &resolved);
 		return -ESRCH;
 	}
-	confirm(thread, OP_THREAD_RUNNING);
+	op_thread_time_confirm(thread, OP_THREAD_RUNNING);
 	if (sample->flags & OP_SAMPLE_SWITCH) {
 		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sample->time);
 		thread->stack = resolved;
@@ -191,7 +196,7 @@ static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sid
 	if (!thread || thread->state == OP_THREAD_EXITED)
 		return;
 	thread->cpu = sideband->cpu;
-	confirm(thread, returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING);
+	op_thread_time_confirm(thread, returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING);
 	if (returns)
 		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sideband->time);
 	else
@@ -211,7 +216,7 @@ static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideb
 
 	if (!thread)
 		return;
-	confirm(thread, OP_THREAD_RUNNING);
+	op_thread_time_confirm(thread, OP_THREAD_RUNNING);
 	if (!is_new)
 		op_thread_time_advance(&off_cpu->totals, thread, sideband->time);
 	/*
@@ -330,6 +335,34 @@ static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *threa
 	                         thread->tid, op_now() + READ_STACKS_NS, add_again, off_cpu);
 }
 
+static void unwind_again(void *context, const struct op_snapshot_thread *found)
+{
+	struct off_cpu *off_cpu = context;
+	struct op_thread_time *thread = op_map_get(&off_cpu->threads, found->view.tid);
+	struct op_sample sample = found->sample;
+	struct op_resolved_sample stack;
+
+	if (!thread || !sample.pc || found->moved || found->view.switches != thread->first_switches)
+		return;
+	address_sample(off_cpu, thread, &sample);
+	if (op_recorder_resolve(off_cpu->totals.recorder, &sample, false, &stack) == 0)
+		presume_stack(off_cpu, thread, &stack);
+}
+
+/* In a full merge queue a first stack cannot wait for an index, yet it may stand for a whole run.
+ */
+static bool read_with_rules(struct off_cpu *off_cpu, struct op_thread_time *thread,
+                            uint64_t deadline)
+{
+	if (!thread->is_presumed || !thread->lacks_rules || op_now() >= deadline)
+		return false;
+	thread->lacks_rules = false;
+	op_first_stacks_read_one(off_cpu->snapshotter, off_cpu->totals.recorder->tasks, thread->pid,
+	                         thread->tid, MAX(deadline, op_now() + READ_STACKS_NS),
+	                         unwind_again, off_cpu);
+	return thread->lacks_rules;
+}
+
 static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
@@ -347,6 +380,7 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 			continue;
 		}
 		read_stack(off_cpu, thread, time, deadline);
+		read_with_rules(off_cpu, thread, deadline);
 		read_jit_names(off_cpu, thread, time, deadline);
 		if (is_read && op_thread_is_away(thread) && time > thread->since + OVERDUE_NS &&
 		    time >= thread->stack_read_at) {
@@ -363,9 +397,12 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);
+	const uint64_t deadline = op_now() + AWAIT_RULES_NS;
 	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
+		while (read_with_rules(off_cpu, thread, deadline))
+			usleep(NS_PER_MS / NS_PER_US);
 		check_alive(thread, time);
 		op_thread_time_advance(&off_cpu->totals, thread, time);
 		op_thread_time_flush(&off_cpu->totals, thread, time, true);

@@ -52,6 +52,7 @@ struct op_thread_time {
 	uint32_t read_tries;
 	uint64_t first_switches; /* as the first snapshot counted them */
 	bool lacks_jit_names;    /* in the stack that it is presumed to have */
+	bool lacks_rules;        /* for the same */
 	bool awaits_stack;       /* its next sample is one that was read from it */
 	struct op_wait_draw draw;
 	uint64_t left_at;              /* when its latest wait began */
@@ -64,6 +65,16 @@ struct op_thread_time {
 static inline bool op_thread_is_away(const struct op_thread_time *thread)
 {
 	return thread->state == OP_THREAD_BLOCKED || thread->state == OP_THREAD_RUNNABLE;
+}
+
+/* The snapshot came a moment after the start, so a thread's first record may know better. */
+static inline void op_thread_time_confirm(struct op_thread_time *thread, enum op_thread_state was)
+{
+	if (thread->is_presumed && op_thread_is_away(thread) != (was != OP_THREAD_RUNNING)) {
+		thread->state = was;
+		thread->has_stack = false;
+	}
+	thread->is_presumed = false;
 }
 
 /* Accounts for the time from `since` to `time`, in the thread's present state. */

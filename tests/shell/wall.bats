@@ -78,7 +78,7 @@ has_threads() {
 	assert_within "$(folded_sum 'runnable' replayed.folded)" "$(folded_sum runnable run.folded)" 100
 }
 
-@test "where only some stacks are taken, short waits keep their shares and a long one its stack" {
+assert_brief_waits() {
 	counter 0 off-cpu
 	profile "$WORKLOADS/waiter" brief 1 >took
 	local quick slow stall found
@@ -89,6 +89,56 @@ has_threads() {
 	assert_within "$(folded_sum ';stall;')" "$stall" 2%
 	assert_within "$(folded_sum .)" "$(get 0/value) / 1000" 2
 	books_balance
+}
+
+@test "where only some stacks are taken, short waits keep their shares and a long one its stack" {
+	assert_brief_waits
+}
+
+# bats test_tags=no-sanitizer
+@test "they do beside another counter too, where every switch has its record" {
+	counter 1 page-faults 0
+	assert_brief_waits
+}
+
+@test "a thread whose waits are summed has as much time as one that sleeps, in each interval" {
+	local busy folded
+
+	spawn "$WORKLOADS/waiter" brief 600 >/dev/null
+	busy=$PID
+	wait_for runs "$busy" waiter
+	spawn sleep 600
+	wait_for runs "$PID" sleep
+	configure "pids=$busy,$PID" enable=1
+	wait_for grep -q ';slow;' "$MNT/profile/folded"
+	configure rotate=1
+	wait_for grep -q ';slow;' "$MNT/profile/folded"
+	configure enable=0
+	# Each line is rounded to a microsecond.
+	for folded in "$MNT/previous/folded" "$MNT/profile/folded"; do
+		assert_within "$(folded_sum '^waiter;' "$folded")" "$(folded_sum '^sleep;' "$folded")" "$(wc -l <"$folded")"
+	done
+	books_balance
+}
+
+@test "a run has its target's children, lasts as long as they do, and has nobody else" {
+	local children
+
+	mkfifo go end
+	for children in all none; do
+		spawn sh -c 'read -r _ <go; cat end & exit'
+		wait_for runs "$PID" sh
+		configure "pids=$PID" "children=$children" enable=1
+		echo >go
+		wait "$PID"
+		[[ $children == all ]] || wait_for holds enable 0
+		[[ $children == none ]] || wait_for grep -q '^cat;.*blocked' "$MNT/profile/folded"
+		[[ $children == none ]] || holds enable 1
+		echo >end
+		wait_for holds enable 0
+		assert_eq "$(cut -d';' -f1 "$MNT/profile/folded" | sort -u | xargs)" \
+			"$([[ $children == all ]] && echo cat sh || echo sh)"
+	done
 }
 
 @test "with kernel 0 the kind of a wait comes from the C library" {
