@@ -147,9 +147,14 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 static bool can_wait(const struct op_pipeline *pipeline, const struct op_sample *sample,
                      uint64_t now)
 {
+	/* One wait's stack may stand for much time, so these go on waiting until a queue is full.
+	 */
+	const bool is_patient =
+		pipeline->recorder.plan->off_cpu_counter != OP_COUNTERS && !pipeline->progress.more;
+
 	return op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE) ||
 	       (sample->time + MAX_WAIT_NS > now &&
-	        !op_merge_queue_is_over_half_full(pipeline->sink.merge_queue));
+	        (is_patient || !op_merge_queue_is_over_half_full(pipeline->sink.merge_queue)));
 }
 
 static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
