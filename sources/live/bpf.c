@@ -52,64 +52,6 @@ static void use_bpf(const struct op_live *live, struct op_channel *channel, bool
 		channel->attr.sample_stack_user = on ? 0 : live->copy_bytes;
 }
 
-/* The program cannot tell off-cpu from a counter of context switches, which needs every sample. */
-static bool draws_waits(const struct op_live *live)
-{
-	bool has_waits = false;
-
-	for (size_t i = 0; i < live->channel_count; i++) {
-		const struct op_channel *channel = &live->channels[i];
-
-		if (channel->hook != OP_BPF_AT_OVERFLOW ||
-		    channel->attr.type != PERF_TYPE_SOFTWARE ||
-		    channel->attr.config != PERF_COUNT_SW_CONTEXT_SWITCHES)
-			continue;
-		if (channel->evsel->class != OP_EVENT_OFF_CPU)
-			return false;
-		has_waits |= channel->evsel->kernel;
-	}
-	return has_waits;
-}
-
-static struct op_bpf_sampler *new_sampler(const struct op_live *live)
-{
-	struct op_bpf_plan plan = {
-		.cpu_end = live->cpu_end,
-		.depth = live->plan.adapts_copy ? live->plan.depth : 0,
-		.guessed_bytes = live->copy_bytes,
-		.has_bystanders = live->plan.pid_count,
-		.draws_waits = draws_waits(live),
-		.timer_tag = live->timer_tag,
-	};
-
-	for (size_t i = 0; i < live->channel_count; i++)
-		if (live->channels[i].evsel && live->channels[i].evsel->class == OP_EVENT_IBS)
-			plan.ibs_types |= UINT64_C(1) << live->channels[i].attr.type % 64;
-	return op_bpf_sampler_new(&plan);
-}
-
-bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook)
-{
-	if (live->tried_hooks >> hook & 1)
-		return live->bpf && op_bpf_sampler_program(live->bpf, hook) >= 0;
-	live->tried_hooks |= 1U << hook;
-	if (!live->pairing && (live->pairing = malloc(OP_BPF_HOOKS * sizeof(*live->pairing))))
-		op_live_forget_bpf_records(live);
-	struct op_bpf_sampler *sampler = live->bpf ?: live->pairing ? new_sampler(live) : NULL;
-
-	if (!sampler) {
-		op_error_set(&live->no_bpf, ENOMEM, "there was no memory for BPF");
-		return false;
-	}
-	if (op_bpf_sampler_load(sampler, hook, &live->no_bpf) == 0) {
-		live->bpf = sampler;
-		return true;
-	}
-	if (!live->bpf)
-		op_bpf_sampler_free(sampler);
-	return false;
-}
-
 /* The events of all system calls come from two of the kernel's tracepoints. */
 static const char *raw_name(const struct op_evsel *evsel)
 {
@@ -271,8 +213,9 @@ static bool is_needed_at_once(const struct op_live *live, const struct op_channe
 {
 	return copies_stack(live, channel) || channel->hook == OP_BPF_AT_SWITCH ||
 	       (channel->hook == OP_BPF_AT_OVERFLOW &&
-	        (draws_waits(live) || (live->plan.walkers && (channel->scope == OP_SCOPE_TASK ||
-	                                                      channel->group.leader))));
+	        (op_live_draws_waits(live) ||
+	         (live->plan.walkers &&
+	          (channel->scope == OP_SCOPE_TASK || channel->group.leader))));
 }
 
 void op_live_plan_bpf(struct op_live *live)

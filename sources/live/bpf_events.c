@@ -1,8 +1,66 @@
-/* Connects events to the BPF sampler as they are opened. */
+/* Loads the BPF sampler, and connects events to it as they are opened. */
 #include <sys/ioctl.h>
 
 #include "pmu/perf_open.h"
 #include "sources/live/internal.h"
+
+/* The program cannot tell off-cpu from a counter of context switches, which needs every sample. */
+bool op_live_draws_waits(const struct op_live *live)
+{
+	bool has_waits = false;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (channel->hook != OP_BPF_AT_OVERFLOW ||
+		    channel->attr.type != PERF_TYPE_SOFTWARE ||
+		    channel->attr.config != PERF_COUNT_SW_CONTEXT_SWITCHES)
+			continue;
+		if (channel->evsel->class != OP_EVENT_OFF_CPU)
+			return false;
+		has_waits |= channel->evsel->kernel;
+	}
+	return has_waits;
+}
+
+static struct op_bpf_sampler *new_sampler(const struct op_live *live)
+{
+	struct op_bpf_plan plan = {
+		.cpu_end = live->cpu_end,
+		.depth = live->plan.adapts_copy ? live->plan.depth : 0,
+		.guessed_bytes = live->copy_bytes,
+		.has_bystanders = live->plan.pid_count,
+		.draws_waits = op_live_draws_waits(live),
+		.timer_tag = live->timer_tag,
+	};
+
+	for (size_t i = 0; i < live->channel_count; i++)
+		if (live->channels[i].evsel && live->channels[i].evsel->class == OP_EVENT_IBS)
+			plan.ibs_types |= UINT64_C(1) << live->channels[i].attr.type % 64;
+	return op_bpf_sampler_new(&plan);
+}
+
+bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook)
+{
+	if (live->tried_hooks >> hook & 1)
+		return live->bpf && op_bpf_sampler_program(live->bpf, hook) >= 0;
+	live->tried_hooks |= 1U << hook;
+	if (!live->pairing && (live->pairing = malloc(OP_BPF_HOOKS * sizeof(*live->pairing))))
+		op_live_forget_bpf_records(live);
+	struct op_bpf_sampler *sampler = live->bpf ?: live->pairing ? new_sampler(live) : NULL;
+
+	if (!sampler) {
+		op_error_set(&live->no_bpf, ENOMEM, "there was no memory for BPF");
+		return false;
+	}
+	if (op_bpf_sampler_load(sampler, hook, &live->no_bpf) == 0) {
+		live->bpf = sampler;
+		return true;
+	}
+	if (!live->bpf)
+		op_bpf_sampler_free(sampler);
+	return false;
+}
 
 int op_live_open_bpf_output(struct op_live *live, uint32_t cpu)
 {

@@ -232,15 +232,16 @@ int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
 
-/* bpf_events.c: these do nothing unless the source, or the channel, has BPF. They return 0 or
- * -errno. */
+/* bpf_events.c */
+bool op_live_draws_waits(const struct op_live *live);
+/* Each hook is tried once. Returns false, with the cause in `no_bpf`, unless it is loaded. */
+bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook);
+/* These do nothing unless the source, or the channel, has BPF. They return 0 or -errno. */
 int op_live_open_bpf_output(struct op_live *live, uint32_t cpu);
 int op_live_attach_bpf(const struct op_live *live, const struct op_channel *channel, int fd);
 
 /* bpf.c */
 void op_live_plan_bpf(struct op_live *live);
-/* Each hook is tried once. Returns false, with the cause in `no_bpf`, unless it is loaded. */
-bool op_live_load_bpf(struct op_live *live, enum op_bpf_hook hook);
 /* Takes the program off the events that lose samples by it, unless a walker needs it. */
 void op_live_give_up_bpf(struct op_live *live);
 
