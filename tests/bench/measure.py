@@ -17,6 +17,8 @@ DAEMON = BUILD / "fs/oprofilefs"
 BENCH = BUILD / "tests/bench"
 WORKLOADS = BUILD / "tests/workloads"
 PR_SET_CHILD_SUBREAPER = 36
+# Without build ids, and without a thread that follows BPF programs.
+CHEAPEST_PERF_FLAGS = "-B -N --no-bpf-event"
 
 
 class Failure(Exception):
@@ -140,7 +142,7 @@ def perf_stacks(lines):
 
 
 def perf(job, command):
-    record = ["perf", "record", "-q", "--no-bpf-event", *shlex.split(os.getenv("PERF_FLAGS", ""))]
+    record = ["perf", "record", "-q", *shlex.split(os.getenv("PERF_FLAGS", CHEAPEST_PERF_FLAGS))]
     record += ["-e", "cpu-clock", "-F", str(job.hz)] if job.hz else ["-e", "page-faults", "-c", "1"]
     record += {"flat": [], "fp": ["-g"], "dwarf": ["--call-graph", "dwarf"]}[job.stacks]
     # Its usual ring holds 60 copied stacks, and loses samples at the rates asked for here.

@@ -21,7 +21,8 @@ import python_cost
 import waits
 import stuck
 from always_on import always_on
-from measure import BENCH, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare, ours, perf, run
+from measure import (BENCH, CHEAPEST_PERF_FLAGS, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare,
+                     ours, perf, run)
 
 MB = 1e6
 TRIES = 3
@@ -133,12 +134,21 @@ class Bench:
         self.line("The same: written to disk", *(f"{side / MB:.1f} MB" for side in written), "",
                   "nothing", written[0] < 64 * 1024)
 
-    def row_compile(self):
-        job = Job(COMPILE, "folded", "dwarf", hz=999)
-        timed = self.compare("A `g++ -O2` compile, with stacks", job, cpu=0.1, memory=0.5)
+    def real_program(self, work, command):
+        timed = self.compare(f"{work}, with stacks", Job(command, "folded", "dwarf", hz=999),
+                             cpu=0.1, memory=0.5)
         shares = [median(map(rooted, side)) for side in zip(*timed)]
         self.line(f"The same: whole stacks, of {timed[0][0].found.total():,}",
                   *(f"{share:.1%}" for share in shares), "", "no fewer", shares[0] >= shares[1])
+
+    def row_compile(self):
+        self.real_program("A `g++ -O2` compile", COMPILE)
+
+    def row_clang(self):
+        self.real_program("A `clang++ -O2` compile", ["clang++", *COMPILE[1:]])
+
+    def row_script(self):
+        self.real_program("A Python script", ["/usr/bin/python3", ROOT / "tests/bench/script.py"])
 
     def row_start(self):
         def default_run(job, command):
@@ -273,7 +283,7 @@ def main():
     parser = argparse.ArgumentParser(
         prog="tools/bench", description="Runs perf and oprofilefs in turn on the same workloads, "
         "and prints the median of their ratios, with its range. Fails if a run went wrong. "
-        "PERF_FLAGS holds further flags for perf record.")
+        f"PERF_FLAGS replaces perf record's {CHEAPEST_PERF_FLAGS}.")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)} (all)")
     parser.add_argument("--runs", type=int, default=5, help="timed runs of each side (5)")
     parser.add_argument("--minutes", type=float, default=10, help="of the row 'always' (10)")
