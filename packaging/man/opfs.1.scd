@@ -115,12 +115,14 @@ stays its own. Without one it goes to standard output.
 
 *--report* _name_
 	*top* (the default), *tree*, *callers*, *source*, *timeline*, *processes*,
-	*threads*, *images*, *cgroups*, *lines*, *memory*, *folded* or *summary*.
+	*threads*, *images*, *cgroups*, *lines*, *memory*, *branches*, *fields/*_name_,
+	*folded* or *summary*.
 
 *--only* _key_*=*_value_
 	Show only the samples of this *function*, *process*, *thread*, *image*,
 	*cgroup* or *time* (_from_*-*_to_, in seconds), or those *without* this
-	function. A value is a name, an id or a shell pattern. May be repeated.
+	function. *field.*_name_ chooses by a tracepoint's field. A value is a name, an
+	id or a pattern with \* and ?. May be repeated.
 
 *--source*
 	Put source text into *.html* and *.pb.gz*.
