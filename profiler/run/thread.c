@@ -216,7 +216,8 @@ static void wait_for_work(struct drainer *drainer, uint64_t began, uint64_t end)
 		return;
 	if (drainer->flush_time && !pipeline->stalled)
 		deadline = MIN(deadline, began + FLUSH_POLL_NS);
-	const bool waits = can_pause || !pipeline->progress.more;
+	const bool waits =
+		can_pause || !(pipeline->progress.more || pipeline->progress.unannounced);
 
 	/* The pause is a wake-up of its own, which only a storm needs. */
 	if (!(drainer->calm && waits && deadline > began + PACE_NS) && op_now() < began + PACE_NS)

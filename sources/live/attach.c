@@ -26,14 +26,22 @@ static int open_ring(struct op_live *live, struct op_ring *ring, uint32_t cpu, s
 	return epoll_ctl(live->source.fd, EPOLL_CTL_ADD, ring->fd, &readable) < 0 ? -errno : 0;
 }
 
+/* A mapping's record holds a whole path. */
+static size_t min_sideband_bytes(void)
+{
+	return MAX(8 * KIB, (size_t)getpagesize());
+}
+
 static int open_cpu_rings(struct op_live *live, uint32_t cpu)
 {
 	struct op_live_cpu *state = &live->cpus[cpu];
 	const size_t size = live->info.ring_bytes;
-	/* Side-band records wake the reader at once, so that a file can be pinned before its
-	 * process has gone. */
-	int result = open_ring(live, &state->sideband, cpu, live->sideband_ring_bytes, 1);
+	/* One of these two wakes at once, so that a file is pinned before its process has gone. */
+	int result = open_ring(live, &state->sideband, cpu, live->sideband_ring_bytes,
+	                       live->has_doorbells ? live->sideband_ring_bytes / 16 : 1);
 
+	if (result == 0 && live->has_doorbells)
+		result = open_ring(live, &state->doorbell.ring, cpu, min_sideband_bytes(), 1);
 	if (result == 0 && live->follows_members)
 		result = open_ring(live, &state->coverage, cpu, live->sideband_ring_bytes,
 		                   live->sideband_ring_bytes / 4);
@@ -53,6 +61,7 @@ static int try_rings(struct op_live *live, const struct op_cpuset *cpus)
 		op_ring_close(&live->cpus[cpu].samples);
 		op_ring_close(&live->cpus[cpu].sideband);
 		op_ring_close(&live->cpus[cpu].coverage);
+		op_ring_close(&live->cpus[cpu].doorbell.ring);
 	}
 	return result;
 }
@@ -62,8 +71,7 @@ static bool shrink_rings(struct op_live *live)
 {
 	const bool samples_can =
 		!live->plan.ring_samples && live->info.ring_bytes > op_live_min_ring_bytes(live);
-	/* A mapping's record holds a whole path. */
-	const bool sideband_can = live->sideband_ring_bytes > MAX(8 * KIB, (size_t)getpagesize());
+	const bool sideband_can = live->sideband_ring_bytes > min_sideband_bytes();
 
 	if (samples_can && (!sideband_can || live->info.ring_bytes >= live->sideband_ring_bytes))
 		live->info.ring_bytes /= 2;
@@ -93,6 +101,7 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 {
 	const uint32_t count = MAX(op_cpuset_count(cpus), 1);
 	const size_t max = live->plan.max_ring_bytes;
+	const size_t doorbell_bytes = live->has_doorbells ? min_sideband_bytes() : 0;
 	int result;
 
 	/* A run that only counts needs records of forks while it attaches, and none later. */
@@ -106,7 +115,8 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 		return op_fail(err, ERANGE,
 		               "cpu_buffer_size needs a ring of over %zu MiB a CPU; lower it",
 		               MAX_RING_BYTES / MIB);
-	while (max && (live->info.ring_bytes + live->sideband_ring_bytes) * count > max)
+	while (max &&
+	       (live->info.ring_bytes + live->sideband_ring_bytes + doorbell_bytes) * count > max)
 		if (!shrink_rings(live))
 			return op_fail(err, EDQUOT,
 			               "the rings do not fit in the limit max_memory; lower "
@@ -126,7 +136,7 @@ bool op_live_belongs_on(const struct op_live *live, const struct op_channel *cha
 	/* A task may fork, map a file or wake on a CPU that is not sampled. */
 	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_SIDEBAND ||
 	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY ||
-	       channel->role == OP_ROLE_COVERAGE;
+	       channel->role == OP_ROLE_COVERAGE || channel->role == OP_ROLE_DOORBELL;
 }
 
 /* NULL for a channel that writes nothing. */
@@ -137,6 +147,8 @@ static const struct op_ring *ring_of(const struct op_live *live, const struct op
 		return &live->cpus[cpu].samples;
 	if (channel->role == OP_ROLE_COVERAGE)
 		return &live->cpus[cpu].coverage;
+	if (channel->role == OP_ROLE_DOORBELL)
+		return &live->cpus[cpu].doorbell.ring;
 	return channel->role == OP_ROLE_SIDEBAND ? &live->cpus[cpu].sideband : NULL;
 }
 

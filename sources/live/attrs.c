@@ -367,7 +367,8 @@ static void finish_channels(struct op_live *live)
 			op_live_finish_uprobe(live, channel);
 		attr->disabled =
 			channel->role != OP_ROLE_SIDEBAND && channel->role != OP_ROLE_CANARY &&
-			channel->role != OP_ROLE_PATHS && channel->role != OP_ROLE_COVERAGE;
+			channel->role != OP_ROLE_PATHS && channel->role != OP_ROLE_COVERAGE &&
+			channel->role != OP_ROLE_DOORBELL;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
@@ -375,7 +376,8 @@ static void finish_channels(struct op_live *live)
 		attr->enable_on_exec = attr->inherit && attr->disabled &&
 		                       live->plan.start_on_exec && !channel->dormant;
 		attr->read_format = TIMES | (counts_lost ? PERF_FORMAT_LOST : 0);
-		attr->sample_id_all = attr->use_clockid = 1;
+		attr->sample_id_all = channel->role != OP_ROLE_DOORBELL;
+		attr->use_clockid = 1;
 		attr->clockid = CLOCK_MONOTONIC;
 		attr->sample_type |= ID_FIELDS;
 		if (channel->writes && live->has_ids)
@@ -428,6 +430,7 @@ int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error 
 {
 	bool uses_cpus = false;
 
+	op_live_add_doorbell(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

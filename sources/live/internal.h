@@ -29,6 +29,7 @@ enum op_role {
 	OP_ROLE_GROUP_READER, /* reads a shared group at each context switch */
 	OP_ROLE_PATHS,        /* carries the paths of system calls */
 	OP_ROLE_COVERAGE,     /* tells which of a cgroup's threads have the events of task scope */
+	OP_ROLE_DOORBELL,     /* wakes the run's thread for side-band records */
 };
 
 enum op_scope {
@@ -88,10 +89,18 @@ struct op_live_event {
 	struct op_fd_table *table;
 };
 
+struct op_doorbell {
+	struct op_ring ring;
+	uint64_t records; /* since the last gap */
+	uint64_t rang_at;
+	uint64_t paused_until; /* or 0 */
+};
+
 struct op_live_cpu {
 	struct op_ring samples;
 	struct op_ring sideband;
 	struct op_ring coverage;
+	struct op_doorbell doorbell;
 	uint64_t taken;        /* samples, lost and undrawn ones too, since reset_taken */
 	uint64_t lost_told;    /* by the ring's own records */
 	uint64_t refused_told; /* BPF's records that those have counted too */
@@ -105,7 +114,7 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 7,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 8,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };
@@ -169,6 +178,7 @@ struct op_live {
 	struct op_live_cpu *cpus;
 	uint32_t cpu_end;
 	size_t sideband_ring_bytes;
+	bool has_doorbells;                    /* or else the side-band rings wake at each record */
 	struct op_reading closed[OP_COUNTERS]; /* throttling, and the counts of closed events */
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
@@ -203,6 +213,11 @@ static inline bool op_live_follows_tasks(const struct op_live *live)
 	return (live->plan.pid_count && !live->scheduler) || live->follows_members;
 }
 
+static inline bool op_live_may_be_target(const struct op_live *live, uint32_t pid)
+{
+	return live->maybe_targets[pid % OP_TARGET_BITS / 64] >> pid % 64 & 1;
+}
+
 static inline void op_live_note_target(struct op_live *live, uint32_t pid)
 {
 	live->maybe_targets[pid % OP_TARGET_BITS / 64] |= UINT64_C(1) << pid % 64;
@@ -216,6 +231,11 @@ struct op_channel *op_live_add_channel(struct op_live *live, enum op_role role,
 int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 /* Sets what all channels share, once the last that samples has been added. */
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
+
+/* doorbell.c */
+void op_live_add_doorbell(struct op_live *live);
+/* Comes before the side-band rings are read. Returns op_progress's `unannounced`. */
+bool op_live_answer_doorbells(struct op_live *live, uint64_t now);
 
 /* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);

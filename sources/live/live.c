@@ -42,7 +42,7 @@ static void live_stop(struct op_source *source)
 	static const uint32_t order[] = {
 		1U << OP_ROLE_CLOCK,
 		1U << OP_ROLE_EVSEL | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
-		1U << OP_ROLE_SIDEBAND | 1U << OP_ROLE_PATHS,
+		1U << OP_ROLE_SIDEBAND | 1U << OP_ROLE_PATHS | 1U << OP_ROLE_DOORBELL,
 	};
 	struct op_live *live = live_of(source);
 
@@ -79,8 +79,10 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 		if (live->follows_members && !live->stopped)
 			op_live_look_for_entrants(live);
 	}
+	const bool unannounced = op_live_answer_doorbells(live, now);
 	const int result = op_live_drain_rings(live, sink, progress, err);
 
+	progress->unannounced = unannounced;
 	if (live->follows_members)
 		op_live_admit_entrants(live);
 	if (live->readers)
@@ -154,6 +156,7 @@ static void live_free(struct op_source *source)
 		op_ring_close(&live->cpus[cpu].samples);
 		op_ring_close(&live->cpus[cpu].sideband);
 		op_ring_close(&live->cpus[cpu].coverage);
+		op_ring_close(&live->cpus[cpu].doorbell.ring);
 	}
 	op_close(&live->source.fd);
 	op_close(&live->uevents);
@@ -225,7 +228,7 @@ int op_live_new(struct op_source **source, const struct op_pmu *pmu,
 	}
 	for (uint32_t cpu = 0; cpu < cpu_end; cpu++)
 		live->cpus[cpu].samples.fd = live->cpus[cpu].sideband.fd =
-			live->cpus[cpu].coverage.fd = -1;
+			live->cpus[cpu].coverage.fd = live->cpus[cpu].doorbell.ring.fd = -1;
 	live->processes.filter = plan->child_filter;
 	live->pmu = pmu;
 	live->plan = *plan;

@@ -29,8 +29,7 @@ static bool enqueue_wakeup(const struct op_live *live, struct op_sink *sink,
 static bool is_untracked(const struct op_live *live, const struct op_sample *sample)
 {
 	return live->plan.pid_count && sample->time <= live->targets_known_to &&
-	       !live->info.lost_sideband &&
-	       !(live->maybe_targets[sample->pid % OP_TARGET_BITS / 64] >> sample->pid % 64 & 1);
+	       !live->info.lost_sideband && !op_live_may_be_target(live, sample->pid);
 }
 
 static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *sink,

@@ -25,7 +25,7 @@ void op_live_add_twins(struct op_live *live)
 {
 	const size_t count = live->channel_count;
 
-	for (size_t i = 0; i < count && live->channel_count < OP_MAX_CHANNELS - 1; i++) {
+	for (size_t i = 0; i < count && live->channel_count < OP_MAX_CHANNELS - 2; i++) {
 		struct op_channel *channel = &live->channels[i];
 		const bool paced = op_channel_is_paced(channel);
 
