@@ -1,21 +1,23 @@
-"""The whole machine at 99hz with stacks, while every CPU compiles, compresses and interprets."""
+"""The rows `always` and `always_build`: the whole machine at 99hz with stacks, while it is busy."""
 
+import ctypes
 import os
-import signal
+import re
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
-from measure import DAEMON, ROOT, Family, proc_fields
+import loads
+from measure import DAEMON, Failure, proc_fields
+from turns import tree_cpu, tree_of
 
-LOAD = """while :; do
-	g++ -O2 -c -o /dev/null "$0"
-	head -c 4000000 "$(command -v perf)" | xz > /dev/null
-	python3 -c 'import json; [json.loads(json.dumps(list(range(999)))) for _ in range(9999)]'
-done"""
+MB = 1e6
 INTERVALS = 10
 IDLE_SECONDS = 10
 PINNED_SECONDS = 60  # a stopped daemon wakes to let go of the files that it pinned
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+BPF_ENABLE_STATS = 32
 
 
 def put(**settings):
@@ -23,56 +25,109 @@ def put(**settings):
         Path("mount", name).write_text(f"{value}\n")
 
 
-def cpu_seconds(pids):
-    """With the children that they have waited for."""
-    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+def again_if_one_exits(measure, daemon):
+    while True:
+        try:
+            return measure(daemon.pid)
+        except OSError:
+            if daemon.poll() is not None:
+                raise Failure("the daemon has ended") from None
 
 
-def switches(pids):
-    tasks = (proc_fields(pid, task) for pid in pids for task in os.listdir(f"/proc/{pid}/task"))
+def switches(daemon):
+    tasks = (proc_fields(pid, task) for pid in tree_of(daemon)
+             for task in os.listdir(f"/proc/{pid}/task"))
     return sum(int(task[kind + "voluntary_ctxt_switches"]) for task in tasks for kind in ("", "non"))
 
 
-def watch(daemon, seconds):
+def memory(daemon):
+    return 1024 * sum(int(proc_fields(pid).get("VmRSS", 0)) for pid in tree_of(daemon))
+
+
+def bpf_seconds(daemon):
+    """A program's time includes that of the walkers which it calls."""
+    infos = "".join(file.read_text() for file in Path(f"/proc/{daemon}/fdinfo").iterdir())
+    return sum(map(int, re.findall(r"^run_time_ns:\s*(\d+)", infos, re.M))) / 1e9
+
+
+@contextmanager
+def timing_bpf():
+    """The kernel times every BPF program while this descriptor is open."""
+    stats = ctypes.CDLL(None).syscall(SYS_BPF, BPF_ENABLE_STATS, bytes(4), 4)
+    if stats < 0:
+        raise Failure("the kernel does not time BPF programs")
+    try:
+        yield
+    finally:
+        os.close(stats)
+
+
+@contextmanager
+def mounted():
+    Path("mount").mkdir(exist_ok=True)
+    ready, told = os.pipe()
+    with subprocess.Popen([DAEMON, "-f", "-o", f"ready_fd={told}", "mount"],
+                          pass_fds=[told]) as daemon:
+        os.close(told)
+        os.read(ready, 1)
+        os.close(ready)
+        try:
+            yield daemon
+        finally:
+            daemon.terminate()
+
+
+def watch(daemon, seconds, expected):
     """Rotates and fetches a pprof after each interval, as `opfs push` does."""
-    family = Family(daemon)
+    put(**{"0/event": "cpu-clock", "0/count": "99hz", "0/enabled": 1},
+        backtrace_depth=256, buffer_size=0, enable=1)
     started = time.monotonic()
-    levels, peak = [], 0
+    peaks = []
     for interval in range(1, INTERVALS + 1):
+        peaks.append(0)
         while time.monotonic() < started + seconds * interval / INTERVALS:
             time.sleep(0.1)
-            own = 1024 * int(proc_fields(daemon)["VmRSS"])
-            peak = max(peak, own + family.memory("VmRSS"))
-        levels.append(own)
+            peaks[-1] = max(peaks[-1], again_if_one_exits(memory, daemon))
         put(rotate=1)
         Path("mount/previous/pprof").read_bytes()
+    cpu, bpf = (again_if_one_exits(measure, daemon) / seconds / os.cpu_count()
+                for measure in (tree_cpu, bpf_seconds))
+    folded = Path("mount/previous/folded").read_text()
     put(enable=0)
+    for function in expected:
+        if not re.search(function, folded):
+            raise Failure(f"the last profile has no frame like {function}")
     received, lost = (sum(int(file.read_text()) for file in Path("mount/stats").glob(f"cpu*/{name}"))
                       for name in ("sample_received", "sample_lost_overflow"))
-    time.sleep(PINNED_SECONDS + 2)
-    pids = [daemon, *family.members()]
-    share = cpu_seconds(pids) / seconds / len(os.sched_getaffinity(0))
-    before = switches(pids)
-    time.sleep(IDLE_SECONDS)
-    return {"share": share, "peak": peak, "levels": levels, "received": received, "lost": lost,
-            "wakeups": switches([daemon, *family.members()]) - before}
+    return {"cpu": cpu, "bpf": bpf, "peaks": peaks, "received": received, "lost": lost}
 
 
-def always_on(seconds):
-    ready, told = os.pipe()
-    daemon = subprocess.Popen([DAEMON, "-f", "-o", f"ready_fd={told}", "mount"], pass_fds=[told])
-    os.close(told)
-    load = [subprocess.Popen(["sh", "-c", LOAD, ROOT / "tests/bench/compile.cc"],
-                             start_new_session=True) for _ in os.sched_getaffinity(0)]
-    try:
-        os.read(ready, 1)
-        put(**{"0/event": "cpu-clock", "0/count": "99hz", "0/enabled": 1},
-            backtrace_depth=256, buffer_size=0, enable=1)
-        return watch(daemon.pid, seconds)
-    finally:
-        for process in load:
-            os.killpg(process.pid, signal.SIGKILL)
-        daemon.terminate()
-        for process in [daemon, *load]:
-            process.wait()
+def report(bench, daemon, name, load, most, expected):
+    minutes = bench.options.minutes
+    with load(), timing_bpf():
+        seen = watch(daemon, 60 * minutes, expected)
+    share, peaks = seen["cpu"] + seen["bpf"], seen["peaks"]
+    bench.line(f"Always on, {name}, {minutes:g} minutes, {seen['received']:,} samples, "
+               f"{seen['lost']} lost: share of the machine's CPU",
+               f"{share:.3%}, of which BPF {seen['bpf']:.3%}", "", "", f"≤ {most:.2%}", share <= most)
+    bench.line("The same: peak memory", f"{max(peaks) / MB:.1f} MB", "", "", "≤ 64 MB",
+               max(peaks) <= 64 * MB)
+    bench.line("The same: in each tenth", ", ".join(f"{peak / MB:.0f}" for peak in peaks) + " MB",
+               "", "", "level", max(peaks[5:]) <= 1.1 * max(peaks[:5]))
+
+
+def row_always(bench):
+    with mounted() as daemon:
+        report(bench, daemon, "four services", loads.services, 0.0025,
+               [r";listing\b", r";Service\.doGet", "parserOnHeadersComplete", r";main\.list"])
+        time.sleep(PINNED_SECONDS + 2)
+        before = switches(daemon.pid)
+        time.sleep(IDLE_SECONDS)
+        wakeups = switches(daemon.pid) - before
+    bench.line(f"The same: wake-ups in {IDLE_SECONDS} s, a minute after stopping", wakeups, "", "",
+               "0", wakeups == 0)
+
+
+def row_always_build(bench):
+    with mounted() as daemon:
+        report(bench, daemon, "a parallel build", loads.build, 0.005, ["toplev::main"])

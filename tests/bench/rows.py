@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import always_on
+import churn
 import fields
 import inlining
 import jvm
@@ -20,7 +22,6 @@ import page
 import python_cost
 import waits
 import stuck
-from always_on import always_on
 from measure import (BENCH, CHEAPEST_PERF_FLAGS, ROOT, WORKLOADS, Failure, Job, adopt_orphans, bare,
                      ours, perf, run)
 
@@ -256,19 +257,14 @@ class Bench:
     def row_waits(self):
         waits.row_waits(self)
 
+    def row_churn(self):
+        churn.row_churn(self)
+
     def row_always(self):
-        seen = always_on(60 * self.options.minutes)
-        levels = [level / MB for level in seen["levels"]]
-        self.line(f"Always on, {self.options.minutes:g} minutes, {seen['received']:,} samples, "
-                  f"{seen['lost']} lost: share of the machine's CPU", f"{seen['share']:.3%}", "", "",
-                  "≤ 0.25%", seen["share"] <= 0.0025)
-        self.line("The same: peak memory", f"{seen['peak'] / MB:.1f} MB", "", "", "≤ 64 MB",
-                  seen["peak"] <= 64 * MB)
-        self.line("The same: the daemon's memory at each tenth",
-                  ", ".join(f"{level:.0f}" for level in levels) + " MB", "", "", "level",
-                  max(levels[5:]) <= 1.1 * max(levels[:5]))
-        self.line("The same: wake-ups in 10 s, a minute after stopping", seen["wakeups"], "", "", "0",
-                  seen["wakeups"] == 0)
+        always_on.row_always(self)
+
+    def row_always_build(self):
+        always_on.row_always_build(self)
 
 
 def describe_machine():
@@ -286,7 +282,7 @@ def main():
         f"PERF_FLAGS replaces perf record's {CHEAPEST_PERF_FLAGS}.")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)} (all)")
     parser.add_argument("--runs", type=int, default=5, help="timed runs of each side (5)")
-    parser.add_argument("--minutes", type=float, default=10, help="of the row 'always' (10)")
+    parser.add_argument("--minutes", type=float, default=10, help="of each 'always' row (10)")
     options = parser.parse_args()
     if set(options.rows) - set(rows) or options.runs < 1 or options.minutes <= 0:
         parser.error(f"the rows are {', '.join(rows)}; runs and minutes must be above 0")

@@ -52,21 +52,27 @@ def tree_cpu(pid):
     return sum(cpu_of(member) + reaped(member) for member in tree_of(pid))
 
 
-def clocks_of(pids):
-    """Copies the descriptors of those of their perf events that have counted something."""
+def events_of(pids):
+    """Copies the descriptors of their perf events."""
     libc = ctypes.CDLL(None)
-    clocks = []
+    events = []
     for pid in pids:
         pidfd = os.pidfd_open(pid)
         for link in Path(f"/proc/{pid}/fd").iterdir():
-            if not os.path.realpath(link).endswith("[perf_event]"):
-                continue
-            event = libc.syscall(SYS_PIDFD_GETFD, pidfd, int(link.name), 0)
-            if any(os.read(event, 64)[:8]):
-                clocks.append(event)
-            else:
-                os.close(event)
+            if os.path.realpath(link).endswith("[perf_event]"):
+                events.append(libc.syscall(SYS_PIDFD_GETFD, pidfd, int(link.name), 0))
         os.close(pidfd)
+    return events
+
+
+def clocks_of(pids):
+    """The same, for those that have counted something."""
+    clocks = []
+    for event in events_of(pids):
+        if any(os.read(event, 64)[:8]):
+            clocks.append(event)
+        else:
+            os.close(event)
     if not clocks:
         raise Failure("the profiler has no clock that runs")
     return clocks

@@ -1,0 +1,64 @@
+"""What keeps every CPU busy while the machine is profiled."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from measure import ROOT, Failure
+
+JETTY = [Path(f"/usr/share/java/jetty9-{part}.jar") for part in
+         ("server", "servlet", "servlets", "security", "http", "io", "util", "util-ajax")]
+WARM_UP = 15
+BUILD = """CC=gcc CXX=g++ meson setup "$1" "$0" && while ninja -C "$1"; do ninja -C "$1" clean; done"""
+
+
+@contextmanager
+def running(*command, stdout=subprocess.DEVNULL, **options):
+    with subprocess.Popen(list(map(str, command)), stdout=stdout, start_new_session=True,
+                          **options) as process:
+        try:
+            yield process
+            if process.poll() is not None:
+                raise Failure(f"{command[0]} has ended early")
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def services():
+    """Flask under gunicorn, Jetty, and the HTTP servers of node and Go, each with a wrk."""
+    if not all(map(shutil.which, ("gunicorn", "javac", "node", "go", "wrk"))) or not JETTY[0].exists():
+        raise Failure("it needs the packages of tools/packages/matrix.txt")
+    classes = ":".join(map(str, [*JETTY, "/usr/share/java/servlet-api.jar", "."]))
+    subprocess.run(["javac", "-cp", classes, "-d", ".", ROOT / "tests/workloads/java/Service.java"],
+                   check=True)
+    subprocess.run(["go", "build", "-o", "service", ROOT / "tests/bench/service.go"], check=True)
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        stack.enter_context(running(
+            "gunicorn", "--chdir", ROOT / "tests/workloads/python", "--workers", 2, "--log-level",
+            "error", "--bind", f"fd://{listener.fileno()}", "web:app", pass_fds=[listener.fileno()],
+            env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}))
+        ports = [listener.getsockname()[1]]
+        for command in (["java", "-cp", classes, "Service"],
+                        ["node", ROOT / "tests/bench/service.js"], ["./service"]):
+            server = running(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            ports.append(int(stack.enter_context(server).stdout.readline()))
+        for port in ports:
+            stack.enter_context(running("wrk", "-t", 1, "-c", 4, "-d", "24h",
+                                        f"http://127.0.0.1:{port}/list/100"))
+        time.sleep(WARM_UP)
+        yield
+
+
+@contextmanager
+def build():
+    """This project, over and over, with no compiler cache. ninja's jobs have groups of their own."""
+    with running("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", BUILD, ROOT, "building"):
+        yield
