@@ -1,7 +1,8 @@
 """The row `waits`: the throughput of a redis with one client, under wall and off-cpu.
 
 A request's time depends on where the two processes run, and a virtual machine's speed drifts. So
-both are pinned, and each short turn with the profiler is compared with its two neighbours without.
+both are pinned, as is the daemon, and each short turn with the profiler is
+compared with its two neighbours without.
 """
 
 import os
@@ -91,7 +92,7 @@ def row_waits(bench):
     with (running("taskset", "-c", first, "redis-server", "--port", 0, "--unixsocket", SOCKET,
                   "--save", "") as server,
           running("sleep", "infinity") as sleeper,
-          running(DAEMON, "-f", MOUNT) as daemon):
+          running("taskset", "-c", [first, *others][-1], DAEMON, "-f", MOUNT) as daemon):
         wait_for(SOCKET, server)
         wait_for(MOUNT / "enable", daemon)
         configure({"0/enabled": 1, "backtrace_depth": 256, "buffer_size": 0})
