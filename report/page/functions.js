@@ -16,7 +16,8 @@ export function functionTable({ functions, states }, current, go) {
 	let order = [];
 	/** @type {(a: string, b: string) => number} */
 	const byText = (a, b) => a < b ? -1 : Number(a > b);
-	/** The states of a function's self time, the heaviest first. @param {number} func */
+	/** The states of a function's self time, the heaviest first.
+	 * @param {number} func */
 	const statesOf = func => states.map((name, state) => ({ name, weight: part.selfByState[state][func] }))
 		.filter(({ weight }) => weight).sort((a, b) => b.weight - a.weight);
 	/** @type {{ key: string, title: string, style: string, compare: (a: number, b: number) => number }[]} */
