@@ -254,6 +254,13 @@ void op_workqueue_expedite(struct op_workqueue *workqueue, struct op_work *work)
 	}
 }
 
+void op_workqueue_charge(struct op_workqueue *workqueue, uint64_t cpu_ns)
+{
+	LOCKED(&workqueue->lock);
+
+	op_cpu_share_charge(&workqueue->limits.cpu, op_now(), cpu_ns);
+}
+
 uint64_t op_workqueue_throttled(struct op_workqueue *workqueue)
 {
 	LOCKED(&workqueue->lock);

@@ -65,6 +65,8 @@ bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue, struct 
 enum op_cause op_workqueue_refusal(struct op_workqueue *workqueue);
 /* Moves an item to the front of its queue, if it is still queued. */
 void op_workqueue_expedite(struct op_workqueue *workqueue, struct op_work *work);
+/* Adds CPU time that another process has spent on an item to the work queue's share. */
+void op_workqueue_charge(struct op_workqueue *workqueue, uint64_t cpu_ns);
 /* Returns how many items have ended with the work queue's share of the CPU used up. */
 uint64_t op_workqueue_throttled(struct op_workqueue *workqueue);
 /* Schedules one call of `alarm`, no later than `time`. */

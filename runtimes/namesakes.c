@@ -3,7 +3,7 @@
 #include "runtimes/walker/client.h"
 #include "symbols/async.h"
 
-/* A walker's time counts against no share of the CPU, so its work is bounded instead. */
+/* An instance that is not confined has no share of the CPU to bound its walker's work. */
 #define RUN_BYTES_MAX (128 * MIB)
 
 enum {
@@ -16,6 +16,7 @@ struct op_source_scanner {
 	pthread_mutex_t lock;
 	struct op_walker_client *client; /* NULL until it is needed */
 	uint64_t bytes;
+	uint64_t charged_ns;
 };
 
 struct op_namesakes {
@@ -67,6 +68,13 @@ static void scan(struct op_namesakes *namesakes, int file, uint64_t size)
 	if (scanner->client && scanner->bytes <= RUN_BYTES_MAX)
 		op_walker_client_scan(scanner->client, origin->language, origin->layout, file,
 		                      &namesakes->repeated);
+	const uint64_t used_ns = scanner->client ? op_walker_client_cpu_ns(scanner->client) : 0;
+
+	if (used_ns > scanner->charged_ns) {
+		op_workqueue_charge(namesakes->async.symbolizer->workqueue,
+		                    used_ns - scanner->charged_ns);
+		scanner->charged_ns = used_ns;
+	}
 	pthread_mutex_unlock(&scanner->lock);
 }
 

@@ -72,6 +72,15 @@ uint64_t op_walker_client_finish(struct op_walker_client *client)
 	return client->cpu_ns += ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
 }
 
+uint64_t op_walker_client_cpu_ns(const struct op_walker_client *client)
+{
+	clockid_t clock;
+
+	return client->socket < 0 || clock_getcpuclockid(client->pid, &clock)
+	               ? client->cpu_ns
+	               : client->cpu_ns + op_clock_ns(clock);
+}
+
 void op_walker_client_free(struct op_walker_client *client)
 {
 	if (!client)

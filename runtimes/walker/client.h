@@ -41,3 +41,5 @@ void op_walker_client_scan(struct op_walker_client *client, const struct op_lang
                            uint32_t layout, int file, struct op_repeated_names *repeated);
 /* Ends the worker, and returns the CPU time that all have used. */
 uint64_t op_walker_client_finish(struct op_walker_client *client);
+/* The same time so far, while the worker lives on. */
+uint64_t op_walker_client_cpu_ns(const struct op_walker_client *client);

@@ -134,6 +134,20 @@ static void jobs_wait_for_the_share_of_the_cpu(void **state UNUSED)
 	finish(&fixture);
 }
 
+static void jobs_wait_for_what_another_process_has_spent(void **state UNUSED)
+{
+	struct fixture fixture;
+	struct work next = { 0 };
+	const uint64_t began = op_now();
+
+	start(&fixture, (struct op_workqueue_limits){ 1, 1, 100, { .percent = 10 } });
+	op_workqueue_charge(fixture.workqueue, 5 * NS_PER_MS);
+	assert_true(submit(&fixture, 0, &next));
+	EVENTUALLY(next.turn);
+	assert_true(op_now() - began >= 50 * NS_PER_MS);
+	finish(&fixture);
+}
+
 static void workers_wait_for_the_share_of_the_cpu(void **state UNUSED)
 {
 	AUTO_CLOSE int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
@@ -161,6 +175,7 @@ int main(void)
 		cmocka_unit_test(many_users_on_one_filesystem_leave_threads),
 		cmocka_unit_test(a_job_that_is_needed_passes_a_storm),
 		cmocka_unit_test(jobs_wait_for_the_share_of_the_cpu),
+		cmocka_unit_test(jobs_wait_for_what_another_process_has_spent),
 		cmocka_unit_test(workers_wait_for_the_share_of_the_cpu),
 	};
 
