@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -81,7 +82,8 @@ static int borrow(struct opfs_instance *instance, const char *mount, struct op_e
 static int open_private(struct opfs_instance *instance, const struct opfs_watch *watch,
                         struct op_error *err)
 {
-	const bool lends = watch && watch->command && geteuid() != 0;
+	/* What a file's capabilities or set-id bits let us read is not the user's to have. */
+	const bool lends = watch && watch->command && geteuid() != 0 && !getauxval(AT_SECURE);
 	const int dir = opfs_private_mount(NULL, lends ? &instance->ancestor : NULL,
 	                                   &instance->daemon, err);
 
