@@ -99,22 +99,15 @@ static void follow_libraries(struct opfs_foreseen *foreseen, const char *program
 
 static void follow_text(struct opfs_foreseen *foreseen, char *text);
 
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
-}
-
-/* Of a script that is not a shell's, only the first line names programs. */
+/* A wrapper ends in its program by exec. Any other word of a script may never be run. */
 static void follow_script(struct opfs_foreseen *foreseen, char *text)
 {
-	char *line = op_starts_with(text, "#!") ? strsep(&text, "\n") : NULL;
-	const bool is_shell = !line || strstr(line, "sh ") || ends_with(line, "sh");
-
-	if (line)
-		follow_text(foreseen, line + strlen("#!"));
-	while (is_shell && (line = strsep(&text, "\n")))
-		if (line[strspn(line, " \t")] != '#')
-			follow_text(foreseen, line);
+	if (!op_starts_with(text, "#!"))
+		return;
+	follow_text(foreseen, strsep(&text, "\n") + strlen("#!"));
+	for (char *line; (line = strsep(&text, "\n"));)
+		if (op_starts_with(line += strspn(line, " \t"), "exec "))
+			follow_text(foreseen, line + strlen("exec "));
 }
 
 /* Takes over the descriptor. */
@@ -150,15 +143,10 @@ static void follow_word(struct opfs_foreseen *foreseen, const char *word)
 		word = getenv(word + 1) ?: word;
 	int fd = opfs_open_program(word, path);
 
-	/* A shell reads these without executing them. */
-	if (fd < 0 && ends_with(word, ".sh"))
-		fd = open_in("", word, R_OK, path);
 	/* Its folder may be a variable's, and one of the same name will have the same language. */
 	if (fd < 0 && strchr(word, '/') && *basename(word))
 		fd = opfs_open_program(basename(word), path);
 	follow_file(foreseen, fd, path);
-	if (!strcmp(basename(word), "make"))
-		follow_file(foreseen, open_regular("Makefile"), "Makefile");
 }
 
 static void follow_text(struct opfs_foreseen *foreseen, char *text)

@@ -28,7 +28,7 @@ struct opfs_foreseen {
 
 /*
  * Maps the programs that the words of a command name, and their large libraries. It follows #!
- * lines, the words of shell scripts and of a Makefile, and variables of the environment.
+ * lines, a script's lines that begin with exec, and variables of the environment.
  */
 void opfs_foresee(struct opfs_foreseen *foreseen, char *const *argv);
 void opfs_foreseen_unmap(struct opfs_foreseen *foreseen);

@@ -261,15 +261,11 @@ programs_at_start() {
 	printf '#!/usr/bin/env python3\n. ./count\n' >bin/tool
 	# shellcheck disable=SC2016 # for the script
 	printf '#!/bin/sh\n. ./count\nexit 0\nexec "${TOOL:-tool}" "$@"\n' >bin/wrapper
-	printf '#!/bin/sh\n# tool\n. ./count\n' >bin/other
+	printf '#!/bin/sh\n# exec tool\n. ./count\nexit 0\ntool\n' >bin/other
 	chmod +x bin/*
 	plain=$(programs_at_start sh count)
 	assert_eq "$(programs_at_start other)" "$plain"
 	assert_eq "$(programs_at_start env A=1 wrapper)" $((plain + 1))
-	printf '. ./count\nexit 0\ntool\n' >job.sh
-	assert_eq "$(programs_at_start sh job.sh)" $((plain + 1))
-	printf 'all:\n\t@. ./count || tool\n' >Makefile
-	assert_eq "$(programs_at_start make -s)" $((plain + 1))
 	# shellcheck disable=SC2016 # for the inner shell
 	assert_eq "$(PROGRAM=$PYTHON programs_at_start sh -c '. ./count || "$PROGRAM"')" $((plain + 1))
 }
