@@ -4,13 +4,12 @@
 
 enum {
 	OPCODE_MASK = 0xc0,
-	OPERAND_MASK = 0x3f,
 	CFA_NEGATE_RA_STATE_WITH_PC = 0x2c, /* arm64 */
 };
 
 static const struct op_reg_rule lost = { .kind = OP_REG_RULE_LOST };
 
-static struct op_reg_rule make_reg_rule(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset)
+struct op_reg_rule op_cfi_reg_rule(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset)
 {
 	if (reg >= OP_REGISTERS || (int64_t)offset != (int32_t)offset)
 		return lost;
@@ -22,11 +21,11 @@ struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine)
 	const uint64_t pushed = machine->link_register ? 0 : machine->word;
 
 	return (struct op_unwind_rule){
-		.cfa = make_reg_rule(OP_REG_RULE_REGISTER, machine->sp, pushed),
-		.ra = pushed ? make_reg_rule(OP_REG_RULE_AT_CFA, 0, -pushed)
-		             : make_reg_rule(OP_REG_RULE_REGISTER, OP_ARM64_LR, 0),
-		.fp = make_reg_rule(OP_REG_RULE_REGISTER, machine->fp, 0),
-		.spare = make_reg_rule(OP_REG_RULE_REGISTER, machine->spare, 0),
+		.cfa = op_cfi_reg_rule(OP_REG_RULE_REGISTER, machine->sp, pushed),
+		.ra = pushed ? op_cfi_reg_rule(OP_REG_RULE_AT_CFA, 0, -pushed)
+		             : op_cfi_reg_rule(OP_REG_RULE_REGISTER, OP_ARM64_LR, 0),
+		.fp = op_cfi_reg_rule(OP_REG_RULE_REGISTER, machine->fp, 0),
+		.spare = op_cfi_reg_rule(OP_REG_RULE_REGISTER, machine->spare, 0),
 	};
 }
 
@@ -63,7 +62,7 @@ static void set_cfa(struct op_cfi *cfi, uint64_t reg, uint64_t offset)
 {
 	cfi->state.cfa_register = reg;
 	cfi->state.cfa_offset = offset;
-	cfi->state.rule.cfa = make_reg_rule(OP_REG_RULE_REGISTER, reg, offset);
+	cfi->state.rule.cfa = op_cfi_reg_rule(OP_REG_RULE_REGISTER, reg, offset);
 	cfi->state.rule.cfa_bias = 0;
 }
 
@@ -74,7 +73,7 @@ static struct op_reg_rule read_base(struct op_cursor *expression, enum op_reg_ru
 	const uint64_t offset = op_cursor_leb(expression, true);
 
 	return reg <= DW_OP_breg31 - DW_OP_breg0 && !expression->failed
-	               ? make_reg_rule(kind, reg, offset)
+	               ? op_cfi_reg_rule(kind, reg, offset)
 	               : lost;
 }
 
@@ -160,12 +159,12 @@ static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 	case DW_CFA_offset_extended_sf:
 		set_reg_rule(
 			cfi, reg,
-			make_reg_rule(OP_REG_RULE_AT_CFA, 0,
-		                      read_factored(cfi, opcode == DW_CFA_offset_extended_sf)));
+			op_cfi_reg_rule(OP_REG_RULE_AT_CFA, 0,
+		                        read_factored(cfi, opcode == DW_CFA_offset_extended_sf)));
 		break;
 	case DW_CFA_GNU_negative_offset_extended:
 		set_reg_rule(cfi, reg,
-		             make_reg_rule(OP_REG_RULE_AT_CFA, 0, -read_factored(cfi, false)));
+		             op_cfi_reg_rule(OP_REG_RULE_AT_CFA, 0, -read_factored(cfi, false)));
 		break;
 	case DW_CFA_restore_extended:
 		restore_reg_rule(cfi, reg);
@@ -176,10 +175,10 @@ static void run_on_register(struct op_cfi *cfi, uint8_t opcode, uint64_t reg)
 			cfi->state.rule.flags = OP_UNWIND_RULE_ROOT;
 		break;
 	case DW_CFA_same_value:
-		set_reg_rule(cfi, reg, make_reg_rule(OP_REG_RULE_REGISTER, reg, 0));
+		set_reg_rule(cfi, reg, op_cfi_reg_rule(OP_REG_RULE_REGISTER, reg, 0));
 		break;
 	case DW_CFA_register:
-		set_reg_rule(cfi, reg, make_reg_rule(OP_REG_RULE_REGISTER, read_number(cfi), 0));
+		set_reg_rule(cfi, reg, op_cfi_reg_rule(OP_REG_RULE_REGISTER, read_number(cfi), 0));
 		break;
 	case DW_CFA_expression:
 		set_reg_rule(cfi, reg, read_expression(cfi, OP_REG_RULE_AT_REGISTER));
@@ -213,7 +212,7 @@ static uint32_t run(struct op_cfi *cfi)
 
 	switch (opcode & OPCODE_MASK ? opcode & OPCODE_MASK : opcode) {
 	case DW_CFA_advance_loc:
-		return opcode & OPERAND_MASK;
+		return opcode & OP_CFA_OPERAND_MASK;
 	case DW_CFA_advance_loc1:
 		return op_cursor_u8(&cfi->program);
 	case DW_CFA_advance_loc2:
@@ -221,10 +220,10 @@ static uint32_t run(struct op_cfi *cfi)
 	case DW_CFA_advance_loc4:
 		return op_cursor_u32(&cfi->program);
 	case DW_CFA_offset:
-		run_on_register(cfi, DW_CFA_offset_extended, opcode & OPERAND_MASK);
+		run_on_register(cfi, DW_CFA_offset_extended, opcode & OP_CFA_OPERAND_MASK);
 		break;
 	case DW_CFA_restore:
-		restore_reg_rule(cfi, opcode & OPERAND_MASK);
+		restore_reg_rule(cfi, opcode & OP_CFA_OPERAND_MASK);
 		break;
 	case DW_CFA_def_cfa_offset:
 		set_cfa(cfi, cfi->state.cfa_register, read_number(cfi));
@@ -301,7 +300,7 @@ static const struct op_unwind_rule *chain_rule(const struct op_cfi *cfi)
 	return cfi->state.rule.ra.kind == OP_REG_RULE_AT_CFA ? &saved : &unsaved;
 }
 
-static const struct op_unwind_rule *current_rule(struct op_cfi *cfi)
+const struct op_unwind_rule *op_cfi_rule(struct op_cfi *cfi)
 {
 	static const struct op_unwind_rule nowhere = { 0 };
 	static const struct op_unwind_rule root = { .flags = OP_UNWIND_RULE_ROOT };
@@ -365,5 +364,5 @@ const struct op_unwind_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at)
 
 	cfi->at =
 		advance && advance < cfi->size - cfi->at ? cfi->at + (uint32_t)advance : cfi->size;
-	return current_rule(cfi);
+	return op_cfi_rule(cfi);
 }

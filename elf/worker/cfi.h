@@ -5,7 +5,8 @@
 #include "elf/worker/eh_frame.h"
 
 enum {
-	OP_CFI_REMEMBERED_MAX = 16
+	OP_CFI_REMEMBERED_MAX = 16,
+	OP_CFA_OPERAND_MASK = 0x3f, /* of the opcodes that hold their operand */
 };
 
 struct op_cfi_state {
@@ -37,6 +38,11 @@ void op_cfi_begin(struct op_cfi *cfi, const struct op_cie *cie, const struct op_
  * the last. After damage or an unknown instruction, the rule finds no caller.
  */
 const struct op_unwind_rule *op_cfi_next(struct op_cfi *cfi, uint32_t *at);
+
+/* Returns the rule that the state stands for. */
+const struct op_unwind_rule *op_cfi_rule(struct op_cfi *cfi);
+/* The register is lost if no rule can hold these. */
+struct op_reg_rule op_cfi_reg_rule(enum op_reg_rule_kind kind, uint64_t reg, uint64_t offset);
 
 /* Returns the rule at a function's first instruction. */
 struct op_unwind_rule op_cfi_entry_rule(const struct op_arch *machine);

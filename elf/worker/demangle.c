@@ -29,6 +29,15 @@ static void take_piece(const char *piece, size_t size, void *argument)
 	op_text_bytes(output->text, piece, size);
 }
 
+/* As strcspn(name, ".@"), but faster. */
+static size_t stem_length(const char *name)
+{
+	const size_t length = (size_t)(strchrnul(name, '.') - name);
+	const char *version = memchr(name, '@', length);
+
+	return version ? (size_t)(version - name) : length;
+}
+
 /* Returns the end of a name that ends in the hash of Rust's older mangling, or NULL. */
 static const char *rust_hash_end(const char *name)
 {
@@ -51,14 +60,12 @@ enum op_mangling op_mangling_of(const char *name)
 	return name[1] == 'D' && isdigit((unsigned char)name[2]) ? OP_MANGLING_D : OP_MANGLING_NONE;
 }
 
-size_t op_mangled_length(const char *name)
+size_t op_mangled_length_as(const char *name, enum op_mangling mangling)
 {
-	const enum op_mangling mangling = op_mangling_of(name);
-
 	if (mangling == OP_MANGLING_NONE)
 		return op_symbol_name_length(name);
 	return mangling == OP_MANGLING_RUST_LEGACY ? (size_t)(rust_hash_end(name) - name)
-	                                           : strcspn(name, ".@");
+	                                           : stem_length(name);
 }
 
 /* D's demangler has no callback, and so no limit but the worker's. */

@@ -14,7 +14,13 @@ enum op_mangling {
 /* All of these take a symbol's name, which may have a suffix such as .cold, and a version. */
 enum op_mangling op_mangling_of(const char *name);
 /* Returns the length without the version, and for a mangled name without the suffix. */
-size_t op_mangled_length(const char *name);
+size_t op_mangled_length_as(const char *name, enum op_mangling mangling);
+
+static inline size_t op_mangled_length(const char *name)
+{
+	return op_mangled_length_as(name, op_mangling_of(name));
+}
+
 /* Appends it without hash or suffix, or as it is if it cannot be demangled. */
 void op_demangle_symbol(const char *name, bool with_parameters, struct op_text *text);
 

@@ -7,6 +7,8 @@
 enum {
 	FORMAT_MASK = 0x0f,
 	BASE_MASK = 0x70,
+	FDE_BYTES = 40, /* rather fewer than the mean */
+	FDES_RESERVED = 1 << 18,
 };
 
 /* One section being read. */
@@ -57,7 +59,8 @@ uint64_t op_cursor_address(struct op_cursor *cursor, const struct op_cie *cie, u
 }
 
 /* Returns false at the end of the section. */
-static bool next_entry(const struct reading *reading, struct op_cursor *rest, struct entry *entry)
+static inline bool next_entry(const struct reading *reading, struct op_cursor *rest,
+                              struct entry *entry)
 {
 	uint64_t length = op_cursor_u32(rest);
 
@@ -179,10 +182,15 @@ bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
 	struct reading reading = { frames, image, section, debug_frame };
 	struct op_cursor rest = section.bytes;
 	struct entry entry;
-	bool ok = true;
+	bool ok = OP_VECTOR_RESERVE(&frames->fdes,
+	                            frames->fdes.count + MIN(rest.left / FDE_BYTES, FDES_RESERVED));
 
-	while (ok && next_entry(&reading, &rest, &entry))
+	while (ok && next_entry(&reading, &rest, &entry)) {
+		/* Each entry's place comes from the one before, so cache misses would not overlap.
+		 */
+		__builtin_prefetch(rest.at + MIN(rest.left, KIB));
 		ok = entry.is_cie || add_fde(&reading, &entry);
+	}
 	op_table_free(&reading.cies);
 	return ok;
 }

@@ -26,9 +26,11 @@ static char peek(const struct skim *skim, size_t ahead)
 	return (size_t)(skim->end - skim->at) > ahead ? skim->at[ahead] : '\0';
 }
 
-static bool is_one_of(char letter, const char *letters)
+static inline bool is_one_of(char letter, const char *letters)
 {
-	return letter && strchr(letters, letter);
+	while (*letters && *letters != letter)
+		letters++;
+	return *letters;
 }
 
 static bool advance(struct skim *skim, size_t size)
@@ -40,7 +42,7 @@ static bool advance(struct skim *skim, size_t size)
 }
 
 /* Steps over `size` bytes, which do not go into the key. */
-static void leave_out(struct skim *skim, size_t size)
+static inline void leave_out(struct skim *skim, size_t size)
 {
 	if (skim->at > skim->hashed)
 		skim->hashes.key =
@@ -205,7 +207,7 @@ static bool skim_name(struct skim *skim)
 struct op_name_hashes op_name_hashes_of(const char *name)
 {
 	const enum op_mangling mangling = op_mangling_of(name);
-	const size_t length = op_mangled_length(name);
+	const size_t length = op_mangled_length_as(name, mangling);
 	struct skim skim = { name, name + length, name };
 
 	if (mangling == OP_MANGLING_ITANIUM) {

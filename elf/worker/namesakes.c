@@ -225,11 +225,13 @@ bool op_tell_apart(struct op_candidate *candidates, size_t count)
 
 	if (!members)
 		return false;
-	for (struct op_candidate *at = candidates; at && at < candidates + count; at++)
+	for (struct op_candidate *at = candidates; at && at < candidates + count; at++) {
+		op_candidates_prefetch(at, candidates + count);
 		if (at->name)
 			members[named++] = (struct member){
 				op_name_hashes_of(at->name).key + (at->stub ? 2U : 0), at
 			};
+	}
 	return for_each_group(members, named, split_by_name);
 }
 
@@ -336,7 +338,8 @@ void op_add_names(struct op_text *strings, const struct op_candidate *best,
 	for (size_t i = 0; i < count && other_count < ALIASES_MAX; i++)
 		if (&aliases[i] != best && may_be_folded(&aliases[i], best))
 			others[other_count++] = &aliases[i];
-	qsort(others, other_count, sizeof(const struct op_candidate *), better_first);
+	if (other_count > 1)
+		qsort(others, other_count, sizeof(const struct op_candidate *), better_first);
 	for (size_t i = 0; i < other_count; i++) {
 		const size_t size = strings->size;
 		bool is_new = !i || strcmp(others[i]->name, others[i - 1]->name) != 0;

@@ -24,6 +24,20 @@ struct op_candidate {
 	bool with_offset : 1;
 };
 
+/* In the order of their offsets, names lie all over their table. */
+static inline void op_candidates_prefetch(const struct op_candidate *at,
+                                          const struct op_candidate *end)
+{
+	enum {
+		AHEAD = 16
+	};
+
+	if (end - at > AHEAD && at[AHEAD].name) {
+		__builtin_prefetch(at[AHEAD].name);
+		__builtin_prefetch(at[AHEAD].name + 64);
+	}
+}
+
 /* Returns false when out of memory. */
 bool op_tell_apart(struct op_candidate *candidates, size_t count);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-	DIGIT_BITS = 9,
+	DIGIT_BITS = 11,
 	DIGITS = 1 << DIGIT_BITS,
 	FEW = 24,
 };
@@ -14,20 +14,6 @@ static uint64_t key_of(const uint8_t *items, size_t index, size_t item_size)
 
 	memcpy(&key, items + index * item_size, sizeof(key));
 	return key;
-}
-
-static void distribute(const uint8_t *from, uint8_t *to, size_t count, size_t item_size,
-                       unsigned shift)
-{
-	size_t next[DIGITS + 1] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		next[(key_of(from, i, item_size) >> shift) % DIGITS + 1]++;
-	for (size_t digit = 1; digit < DIGITS; digit++)
-		next[digit] += next[digit - 1];
-	for (size_t i = 0; i < count; i++)
-		memcpy(to + next[(key_of(from, i, item_size) >> shift) % DIGITS]++ * item_size,
-		       from + i * item_size, item_size);
 }
 
 /* `scratch` has room for one item. */
@@ -62,34 +48,63 @@ static uint64_t disorder(const uint8_t *items, size_t count, size_t item_size)
 	return sorted ? 0 : differing;
 }
 
-/* Hashes are nearly in order by their two highest digits, so the rest are left to short runs. */
+/* An item's two digits, and where it is. It is cheaper to move than the item. */
+struct tag {
+	uint32_t digits;
+	uint32_t index;
+};
+
+/* Sorts by the two digits from bit `lowest` up. `tags` has room for twice the count. */
+static void sort_tags(struct tag *tags, const uint8_t *items, uint32_t count, size_t item_size,
+                      unsigned lowest)
+{
+	uint32_t low[DIGITS + 1] = { 0 };
+	uint32_t high[DIGITS + 1] = { 0 };
+	struct tag *half_sorted = tags + count;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t digits =
+			(uint32_t)(key_of(items, i, item_size) >> lowest) % (DIGITS * DIGITS);
+
+		tags[i] = (struct tag){ digits, i };
+		low[digits % DIGITS + 1]++;
+		high[digits / DIGITS + 1]++;
+	}
+	for (size_t digit = 1; digit < DIGITS; digit++) {
+		low[digit] += low[digit - 1];
+		high[digit] += high[digit - 1];
+	}
+	for (uint32_t i = 0; i < count; i++)
+		half_sorted[low[tags[i].digits % DIGITS]++] = tags[i];
+	for (uint32_t i = 0; i < count; i++)
+		tags[high[half_sorted[i].digits / DIGITS]++] = half_sorted[i];
+}
+
+/* Keys are nearly in order by their two highest digits, so the rest are left to short runs. */
 // NOLINTNEXTLINE(misc-no-recursion): each level takes two digits
-static void sort(uint8_t *items, uint8_t *scratch, size_t count, size_t item_size)
+static void sort(uint8_t *items, uint8_t *scratch, struct tag *tags, size_t count, size_t item_size)
 {
 	if (count <= FEW) {
 		insert_each(items, scratch, count, item_size);
 		return;
 	}
 	const uint64_t differing = disorder(items, count, item_size);
-	const unsigned width = differing ? 64 - (unsigned)__builtin_clzll(differing) : 0;
-	const unsigned lowest = width > 4 * DIGIT_BITS ? width - 2 * DIGIT_BITS : 0;
-	uint8_t *from = items;
-	uint8_t *to = scratch;
 
-	for (unsigned shift = lowest; shift < width; shift += DIGIT_BITS) {
-		uint8_t *spent = from;
+	if (!differing)
+		return;
+	const unsigned width = 64 - (unsigned)__builtin_clzll(differing);
+	const unsigned lowest = width > 2 * DIGIT_BITS ? width - 2 * DIGIT_BITS : 0;
 
-		distribute(from, to, count, item_size, shift);
-		from = to;
-		to = spent;
-	}
-	if (from != items)
-		memcpy(items, from, count * item_size);
+	sort_tags(tags, items, (uint32_t)count, item_size, lowest);
+	memcpy(scratch, items, count * item_size);
+	for (size_t i = 0; i < count; i++)
+		memcpy(items + i * item_size, scratch + tags[i].index * item_size, item_size);
 	for (size_t first = 0, end = 0; lowest && first < count; first = end) {
 		while (end < count && key_of(items, end, item_size) >> lowest ==
 		                              key_of(items, first, item_size) >> lowest)
 			end++;
-		sort(items + first * item_size, scratch, end - first, item_size);
+		if (end - first > 1)
+			sort(items + first * item_size, scratch, tags, end - first, item_size);
 	}
 }
 
@@ -97,9 +112,11 @@ bool op_sort_by_key(void *items, size_t count, size_t item_size)
 {
 	if (!disorder(items, count, item_size))
 		return true;
-	AUTO_FREE uint8_t *scratch = reallocarray(NULL, count, item_size);
+	AUTO_FREE struct tag *tags =
+		count <= UINT32_MAX ? reallocarray(NULL, count, 2 * sizeof(*tags) + item_size)
+				    : NULL;
 
-	if (scratch)
-		sort(items, scratch, count, item_size);
-	return scratch;
+	if (tags)
+		sort(items, (uint8_t *)(tags + 2 * count), tags, count, item_size);
+	return tags;
 }

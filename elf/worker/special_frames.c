@@ -190,9 +190,12 @@ static void mark_signal_return(struct survey *survey, uint64_t offset, uint64_t 
 	const size_t length = arm ? sizeof(arm64) : sizeof(x86_64);
 	const struct op_cursor code =
 		op_elf_bytes(survey->image, offset, MIN(size, OP_ELF_TABLE_MAX));
-	const uint8_t *found = code.left >= length
-	                               ? memmem(code.at, code.left, arm ? arm64 : x86_64, length)
-	                               : NULL;
+	/* memmem takes long to start, and most gaps are padding without that last byte. */
+	const uint8_t *found =
+		code.left >= length &&
+				memchr(code.at, (arm ? arm64 : x86_64)[length - 1], code.left)
+			? memmem(code.at, code.left, arm ? arm64 : x86_64, length)
+			: NULL;
 
 	if (!found)
 		return;

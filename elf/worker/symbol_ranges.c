@@ -9,6 +9,7 @@
 enum {
 	NESTING_MAX = 8,
 	REPEAT_DISTANCE = 8,
+	RESERVED_MAX = 1 << 18,
 };
 
 struct candidates {
@@ -157,7 +158,7 @@ static bool flatten(struct op_range_list *ranges, struct op_text *strings,
 		return false;
 	for (size_t first = 0, next = 0; first < count && !strings->failed; first = next) {
 		while (next < count && items[next].offset == items[first].offset)
-			next++;
+			op_candidates_prefetch(&items[next++], items + count);
 		add_aliases(&sweep, &items[first], next - first,
 		            next < count ? items[next].offset : UINT64_MAX);
 	}
@@ -322,7 +323,11 @@ bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *string
 {
 	CLEANUP(free_candidates) struct candidates candidates = { 0 };
 
-	if (!add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
+	/* To grow is to copy, and to fault in new pages. Room that stays unused costs neither. */
+	if (!OP_VECTOR_RESERVE(&candidates, MIN(op_symbol_walk_count(&symbols), RESERVED_MAX) +
+	                                            frames->fdes.count) ||
+	    !OP_VECTOR_RESERVE(ranges, frames->fdes.count + frames->fdes.count / 8) ||
+	    !add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
 	    !add_section(&candidates, image, ".init") || !add_section(&candidates, image, ".fini"))
 		return false;
 	return add_unwind_entries(&candidates, frames) &&

@@ -156,6 +156,15 @@ bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol)
 	return false;
 }
 
+size_t op_symbol_walk_count(const struct op_symbol_walk *walk)
+{
+	size_t count = 0;
+
+	for (uint32_t i = 0; i < walk->table_count; i++)
+		count += walk->tables[i].entries.left / entry_size(walk->tables[i].elf);
+	return count;
+}
+
 size_t op_symbol_name_length(const char *name)
 {
 	return *name ? (size_t)(strchrnul(name + 1, '@') - name) : 0;

@@ -47,6 +47,8 @@ bool op_symtab_get(const struct op_symtab *table, uint64_t index, struct op_symb
 /* Fails with -EFBIG if a table is over the limit. */
 int op_symbol_walk_begin(struct op_symbol_walk *walk, const struct op_input *input,
                          struct op_error *err);
+/* How many entries its tables have. */
+size_t op_symbol_walk_count(const struct op_symbol_walk *walk);
 /* Returns only symbols that are defined and have a name. */
 bool op_symbol_walk_next(struct op_symbol_walk *walk, struct op_symbol *symbol);
 

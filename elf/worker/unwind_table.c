@@ -1,12 +1,18 @@
 #include "elf/worker/unwind_table.h"
 
-#include "elf/worker/cfi.h"
+#include "elf/worker/usual_cfi.h"
+
+enum {
+	GUESS_ID = 1,
+	FDES_AHEAD = 8,
+	BYTES_PER_ROW = 3, /* of a program: an advance, and an instruction with an operand */
+};
 
 static const struct op_unwind_rule guess = { .flags =
 	                                             OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_FRAMED };
 
 /* Returns the rule's id, or 0, the rule that finds no caller, if there is no room for another. */
-static uint16_t look_up(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
+static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
 {
 	const uint64_t hash = op_hash_bytes(rule, sizeof(*rule));
 	struct op_probe probe = op_table_probe(&rows->rule_ids, hash);
@@ -24,43 +30,26 @@ static uint16_t look_up(struct op_unwind_row_list *rows, const struct op_unwind_
 	return (uint16_t)(rows->rules.count - 1);
 }
 
-/*
- * A cache before look_up: a few dozen rules make up nearly all rows, and differ in these offsets.
- * Without it, indexing cc1plus takes 17% more instructions.
- */
-static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_rule *rule)
-{
-	const uint32_t key = (uint32_t)rule->cfa.offset + (uint32_t)rule->fp.offset * 4099 +
-	                     (uint32_t)rule->spare.offset * 65599 + rule->flags;
-	uint16_t *recent = &rows->recent[key * UINT32_C(0x9e3779b1) >> (32 - OP_RECENT_RULE_BITS)];
-
-	if (*recent >= rows->rules.count ||
-	    memcmp(&rows->rules.items[*recent], rule, sizeof(*rule)) != 0)
-		*recent = look_up(rows, rule);
-	return *recent;
-}
-
 /* Offsets never decrease. A row replaces one at the same offset. */
-static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
-                    const struct op_unwind_rule *rule)
+static inline void add_row_by_id(struct op_unwind_row_list *rows, uint32_t offset, uint16_t id)
 {
 	size_t count = rows->offsets.count;
 
 	if (rows->failed)
 		return;
-	if (offset >= UINT32_MAX) {
-		offset = UINT32_MAX;
-		rule = &guess;
-	}
-	const uint16_t id = intern(rows, rule);
-
 	if (count && rows->offsets.items[count - 1] == offset)
 		rows->offsets.count = rows->rule_of.count = --count;
 	if (count && rows->rule_of.items[count - 1] == id)
 		return;
-	if (!OP_VECTOR_PUSH(&rows->offsets, (uint32_t)offset) ||
-	    !OP_VECTOR_PUSH(&rows->rule_of, id))
+	if (!OP_VECTOR_PUSH(&rows->offsets, offset) || !OP_VECTOR_PUSH(&rows->rule_of, id))
 		rows->failed = true;
+}
+
+static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
+                    const struct op_unwind_rule *rule)
+{
+	add_row_by_id(rows, (uint32_t)MIN(offset, UINT32_MAX),
+	              offset >= UINT32_MAX || rule == &guess ? GUESS_ID : intern(rows, rule));
 }
 
 /* The special frames that are still ahead. */
@@ -91,7 +80,7 @@ static void add_derived(struct op_unwind_row_list *rows, struct derived *derived
 	const struct op_x86_listing *listing = &derived->frames->listing;
 	const struct op_unwind_rule fallback = { .flags = guess.flags | flags };
 
-	add_row(rows, start, &fallback);
+	add_row(rows, start, flags ? &fallback : &guess);
 	for (; derived->next < listing->count; derived->next++) {
 		const struct op_x86_step *step = &listing->items[derived->next];
 		const uint64_t step_end = (uint64_t)step->offset + step->effect.length;
@@ -138,6 +127,50 @@ static void add_go_row(void *rows, uint64_t offset, const struct op_unwind_rule 
 	add_row(rows, offset, rule);
 }
 
+static inline uint16_t intern_usual(struct op_unwind_row_list *rows, struct op_cfi *cfi,
+                                    uint64_t state)
+{
+	const uint64_t hash = (state + (uintptr_t)cfi->cie) * UINT64_C(0x9e3779b97f4a7c15);
+	struct op_recent_rule *recent = &rows->recent[hash >> (64 - OP_RECENT_RULE_BITS)];
+
+	if (recent->state != state || recent->cie != cfi->cie)
+		*recent = (struct op_recent_rule){ state, cfi->cie,
+			                           intern(rows, op_usual_cfi_rule(cfi, state)) };
+	return recent->id;
+}
+
+static bool reserve(struct op_unwind_row_list *rows, size_t count)
+{
+	rows->failed |= !OP_VECTOR_RESERVE(&rows->offsets, count) ||
+	                !OP_VECTOR_RESERVE(&rows->rule_of, count);
+	return !rows->failed;
+}
+
+/* Returns false, having added nothing, unless the function's program is a usual one. */
+static bool add_usual_function(struct op_unwind_row_list *rows, struct op_cfi *cfi, uint64_t offset)
+{
+	struct op_usual_row usual[OP_USUAL_ROWS_MAX];
+	const size_t count = offset + cfi->size < UINT32_MAX ? op_usual_cfi_run(cfi, usual) : 0;
+
+	if (!count || !reserve(rows, rows->offsets.count + count))
+		return false;
+	uint16_t last = intern_usual(rows, cfi, usual[0].state);
+
+	add_row_by_id(rows, (uint32_t)offset, last);
+	size_t total = rows->offsets.count;
+
+	for (size_t i = 1; i < count; i++) {
+		const uint16_t id = intern_usual(rows, cfi, usual[i].state);
+
+		rows->offsets.items[total] = (uint32_t)offset + usual[i].at;
+		rows->rule_of.items[total] = id;
+		total += id != last;
+		last = id;
+	}
+	rows->offsets.count = rows->rule_of.count = total;
+	return true;
+}
+
 static void add_function(struct op_unwind_row_list *rows, struct specials *specials,
                          struct op_cfi *cfi, uint64_t offset)
 {
@@ -149,6 +182,8 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
 	const struct op_unwind_rule *rule;
 	struct op_unwind_rule marked;
 
+	if (!flags && add_usual_function(rows, cfi, offset))
+		return;
 	for (uint32_t at; (rule = op_cfi_next(cfi, &at));) {
 		if (flags) {
 			marked = *rule;
@@ -162,6 +197,16 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
 	}
 }
 
+/* To grow is to copy, and to fault in new pages. Room that stays unused costs neither. */
+static size_t expected_rows(const struct op_eh_frame *frames)
+{
+	size_t count = 2 * frames->fdes.count;
+
+	for (size_t i = 0; i < frames->fdes.count; i++)
+		count += MIN(frames->fdes.items[i].program_size / BYTES_PER_ROW, OP_USUAL_ROWS_MAX);
+	return count;
+}
+
 bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *image,
                           const struct op_eh_frame *frames, const struct op_other_frames *others)
 {
@@ -171,11 +216,14 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 	struct derived derived = { &others->derived };
 	uint64_t end = 0;
 
+	reserve(rows, expected_rows(frames));
 	intern(rows, &(struct op_unwind_rule){ 0 });
 	intern(rows, &guess);
 	for (size_t i = 0; i < frames->fdes.count && !rows->failed; i++) {
 		const struct op_fde *fde = &frames->fdes.items[i];
 
+		if (i + FDES_AHEAD < frames->fdes.count)
+			__builtin_prefetch(fde[FDES_AHEAD].program);
 		if (fde->offset > end)
 			fill_gap(rows, &specials, &derived, end, fde->offset);
 		if (frames->cies.items[fde->cie].go) {

@@ -6,7 +6,7 @@
 #include "elf/worker/x86_frames.h"
 
 enum {
-	OP_RECENT_RULE_BITS = 10
+	OP_RECENT_RULE_BITS = 9
 };
 
 /* Start from { 0 }. */
@@ -15,7 +15,12 @@ struct op_unwind_row_list {
 	OP_VECTOR(uint32_t) offsets;
 	OP_VECTOR(uint16_t) rule_of;
 	struct op_table rule_ids;
-	uint16_t recent[1 << OP_RECENT_RULE_BITS];
+	/* The ids of the rules that states of usual_cfi.h stand for. */
+	struct op_recent_rule {
+		uint64_t state;
+		const struct op_cie *cie;
+		uint16_t id;
+	} recent[1 << OP_RECENT_RULE_BITS];
 	bool failed; /* out of memory */
 };
 

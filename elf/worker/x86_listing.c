@@ -15,6 +15,7 @@
 enum {
 	PROLOGUE_STEPS = 4,
 	DIRECT_CALL = 0xe8,
+	STRETCH_BYTES = 512,
 };
 
 typedef OP_VECTOR(uint64_t) offset_list;
@@ -85,10 +86,12 @@ uint32_t op_x86_listing_find(const struct op_x86_listing *listing, uint64_t offs
 {
 	size_t index = 0;
 
+	if (!listing->count || offset < listing->items->offset ||
+	    offset > listing->items[listing->count - 1].offset)
+		return OP_X86_ELSEWHERE;
 	for (size_t left = listing->count; left > 1; left -= left / 2)
 		index += listing->items[index + left / 2].offset <= offset ? left / 2 : 0;
-	return listing->count && listing->items[index].offset == offset ? (uint32_t)index
-	                                                                : OP_X86_ELSEWHERE;
+	return listing->items[index].offset == offset ? (uint32_t)index : OP_X86_ELSEWHERE;
 }
 
 static int compare_gap(const void *key, const void *item)
@@ -233,7 +236,7 @@ static void link_step(struct op_x86_listing *listing, const struct op_elf *image
 
 /* Marks what described code calls. Bytes that only look like a call hardly ever hit a block. */
 static void mark_callees(struct op_x86_listing *listing, const struct op_elf *image,
-                         const struct op_fde *fde)
+                         const struct op_fde *fde, const bool *is_listed)
 {
 	struct op_cursor code = op_elf_bytes(image, fde->offset, fde->size);
 
@@ -241,13 +244,29 @@ static void mark_callees(struct op_x86_listing *listing, const struct op_elf *im
 		op_cursor_take(&code, (size_t)(call - code.at) + 1);
 		struct op_cursor operand = code;
 		const int32_t distance = (int32_t)op_cursor_u32(&operand);
-		const uint32_t callee = op_x86_listing_find(
-			listing, fde->offset + fde->size - operand.left + (uint64_t)distance);
+		const uint64_t target = fde->offset + fde->size - operand.left + (uint64_t)distance;
 
-		if (!operand.failed && callee != OP_X86_ELSEWHERE &&
-		    op_x86_starts_block(listing, callee))
+		if (operand.failed || target >= SEARCHED_MAX || !is_listed[target / STRETCH_BYTES])
+			continue;
+		const uint32_t callee = op_x86_listing_find(listing, target);
+
+		if (callee != OP_X86_ELSEWHERE && op_x86_starts_block(listing, callee))
 			mark(listing, callee, OP_X86_ENTRY);
 	}
+}
+
+static void mark_all_callees(struct op_x86_listing *listing, const struct op_elf *image,
+                             const struct op_eh_frame *frames)
+{
+	/* By stretch. Nearly all calls lead to described code, and this spares them a search. */
+	bool is_listed[SEARCHED_MAX / STRETCH_BYTES] = { false };
+
+	if (image->size > SEARCHED_MAX)
+		return;
+	for (size_t i = 0; i < listing->count; i++)
+		is_listed[listing->items[i].offset / STRETCH_BYTES] = true;
+	for (size_t i = 0; i < frames->fdes.count; i++)
+		mark_callees(listing, image, &frames->fdes.items[i], is_listed);
 }
 
 static int compare_offsets(const void *left, const void *right)
@@ -298,9 +317,8 @@ bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *im
 	free(entries.items);
 	for (uint32_t i = 0; ok && i < listing->count; i++)
 		link_step(listing, image, frames, i);
-	if (listing->count && gaps->bytes > OP_GAP_BYTES_USUAL && image->size <= SEARCHED_MAX)
-		for (size_t i = 0; i < frames->fdes.count; i++)
-			mark_callees(listing, image, &frames->fdes.items[i]);
+	if (listing->count && gaps->bytes > OP_GAP_BYTES_USUAL)
+		mark_all_callees(listing, image, frames);
 	if (image->header.e_entry && op_elf_has_entry_point(image) &&
 	    op_elf_code_offset(image, image->header.e_entry, &start))
 		mark(listing, op_x86_listing_find(listing, start), OP_X86_START | OP_X86_ENTRY);
