@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 
 enum {
 	/* Parents that were read at different moments can form a cycle, once pids are reused. */
 	MAX_GENERATIONS = 1 << 16,
+	LINKS_OF_FOLDER = 2, /* to which each subfolder adds one */
 };
 
 /* Their addresses are the values in `seen`. */
@@ -110,10 +112,31 @@ static int scan(struct op_process_tree *tree, struct lineage *lineage)
 	return result < 0 ? result : -errno;
 }
 
+/* Only for one thread is an empty list of children certain, and not every kernel has the list. */
+static bool has_no_child(uint32_t pid)
+{
+	AUTO_TEXT struct op_text children = { 0 };
+	char path[48];
+	struct stat threads;
+
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	if (stat(path, &threads) < 0 || threads.st_nlink != LINKS_OF_FOLDER + 1)
+		return false;
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/children", pid, pid);
+	return op_read_file(AT_FDCWD, path, KIB, &children) == 0 && !children.size;
+}
+
+/* A scan reads a file of every process on the machine, which a command about to start can spare. */
+static bool needs_scan(const struct op_process_tree *tree)
+{
+	return tree->filter.children != OP_CHILDREN_NONE &&
+	       !(tree->pids.count == 1 && has_no_child(tree->pids.items[0]));
+}
+
 int op_process_tree_scan(struct op_process_tree *tree, struct op_error *err)
 {
 	struct lineage lineage = { 0 };
-	const int result = tree->filter.children == OP_CHILDREN_NONE ? 0 : scan(tree, &lineage);
+	const int result = needs_scan(tree) ? scan(tree, &lineage) : 0;
 
 	free(lineage.pids.items);
 	tree->scanned = true;
