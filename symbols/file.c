@@ -8,8 +8,9 @@
 
 #include "base/file.h"
 
-static void free_indexes(struct op_file *file)
+static void free_file(struct op_idle *idle)
 {
+	struct op_file *file = CONTAINER_OF(idle, struct op_file, idle);
 	const struct op_file_index *symbols = &file->indexes[OP_INDEX_KIND_SYMBOLS];
 	struct op_index *unwind = file->indexes[OP_INDEX_KIND_UNWIND].index;
 
@@ -19,6 +20,23 @@ static void free_indexes(struct op_file *file)
 		op_index_free(symbols->replaced);
 	op_index_free(unwind);
 	op_index_free(file->indexes[OP_INDEX_KIND_CALLS].index);
+	free(file);
+}
+
+/*
+ * One that no run has ended with was dropped by a run that goes on, and whose memory is to stay
+ * level. A failure, or a shortage, may not recur.
+ */
+static bool is_worth_keeping(const struct op_file *file)
+{
+	for (size_t i = 0; i < OP_INDEX_KINDS; i++)
+		if (file->indexes[i].state == OP_FILE_INDEX_FAILED ||
+		    (i == OP_INDEX_KIND_SYMBOLS &&
+		     (file->indexes[i].cause || file->indexes[i].replaced)))
+			return false;
+	return file->indexes[OP_INDEX_KIND_SYMBOLS].index &&
+	       file->source != OP_FILE_FROM_RECORDING &&
+	       file->runs_ended != file->symbolizer->runs_ended;
 }
 
 static void release(struct op_ref *ref)
@@ -26,7 +44,6 @@ static void release(struct op_ref *ref)
 	struct op_file *file = CONTAINER_OF(ref, struct op_file, ref);
 	struct op_symbolizer *symbolizer = file->symbolizer;
 
-	free_indexes(file);
 	pthread_mutex_lock(&symbolizer->lock);
 	op_map_withdraw(&symbolizer->files, file->hash, file);
 	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
@@ -34,40 +51,113 @@ static void release(struct op_ref *ref)
 	op_pin_release(&file->copy.pin);
 	op_pin_release(&file->debug.pin);
 	op_quota_uncharge(symbolizer, op_file_quota(file), file->bytes);
+	const bool is_kept = is_worth_keeping(file);
+
+	file->idle = (struct op_idle){ .key = file->hash, .bytes = file->bytes, .free = free_file };
+	if (is_kept)
+		op_idle_add(symbolizer, &file->idle);
 	pthread_mutex_unlock(&symbolizer->lock);
-	free(file);
+	if (!is_kept)
+		free_file(&file->idle);
 	op_ref_put(&symbolizer->ref);
+}
+
+static uint64_t hash_of(const struct op_file *like)
+{
+	return op_hash_mix(op_hash_bytes(&like->file_id, sizeof(like->file_id)) + like->source,
+	                   op_hash_bytes(like->recorded_id.bytes, like->recorded_id.size));
+}
+
+static bool is_like(const struct op_file *file, const struct op_file *like)
+{
+	return file->source == like->source && op_file_ids_equal(&file->file_id, &like->file_id) &&
+	       op_build_ids_match(&like->recorded_id, &file->recorded_id);
+}
+
+/* Nothing has pinned an idle file, so only its ctime shows that no other has taken its inode. */
+static struct op_file *take_idle(const struct op_file *like, const char *path, uint64_t hash)
+{
+	struct op_idle *idle = op_idle_take(like->symbolizer, hash);
+
+	if (!idle)
+		return NULL;
+	struct op_file *file = CONTAINER_OF(idle, struct op_file, idle);
+
+	if (is_like(file, like) && file->changed == like->changed && file->owner == like->owner &&
+	    !strcmp(file->path, path) &&
+	    op_quota_charge(like->symbolizer, op_file_quota(file), file->bytes))
+		return file;
+	free_file(idle);
+	return NULL;
+}
+
+static struct op_file *new_file(const struct op_file *like, const char *path, uint64_t hash)
+{
+	const size_t path_size = strlen(path) + 1;
+	struct op_file *file = malloc(sizeof(*file) + path_size);
+
+	if (!file)
+		return NULL;
+	*file = (struct op_file){ .source = like->source,
+		                  .file_id = like->file_id,
+		                  .recorded_id = like->recorded_id,
+		                  .owner = like->owner,
+		                  .hash = hash };
+	memcpy(file->path, path, path_size);
+	return file;
 }
 
 struct op_file *op_file_intern(const struct op_file *like, const char *path)
 {
 	struct op_symbolizer *symbolizer = like->symbolizer;
-	const size_t path_size = strlen(path) + 1;
-	const uint64_t hash =
-		op_hash_mix(op_hash_bytes(&like->file_id, sizeof(like->file_id)) + like->source,
-	                    op_hash_bytes(like->recorded_id.bytes, like->recorded_id.size));
+	const uint64_t hash = hash_of(like);
 	LOCKED(&symbolizer->lock);
 	struct op_file *file = op_map_get(&symbolizer->files, hash);
 
-	if (file && file->source == like->source &&
-	    op_file_ids_equal(&file->file_id, &like->file_id) &&
-	    op_build_ids_match(&like->recorded_id, &file->recorded_id) && op_ref_revive(&file->ref))
+	if (file && is_like(file, like) && op_ref_revive(&file->ref))
 		return file;
-	file = malloc(sizeof(*file) + path_size);
-	if (!file || !op_map_put(&symbolizer->files, hash, file)) {
-		free(file);
+	file = take_idle(like, path, hash) ?: new_file(like, path, hash);
+	if (!file)
+		return NULL;
+	if (!op_map_put(&symbolizer->files, hash, file)) {
+		op_quota_uncharge(symbolizer, op_file_quota(file), file->bytes);
+		free_file(&file->idle);
 		return NULL;
 	}
-	*file = (struct op_file){ .symbolizer = op_symbolizer_get(symbolizer),
-		                  .source = like->source,
-		                  .file_id = like->file_id,
-		                  .recorded_id = like->recorded_id,
-		                  .owner = like->owner,
-		                  .hash = hash,
-		                  .map_origin = like->map_origin };
-	memcpy(file->path, path, path_size);
+	file->symbolizer = op_symbolizer_get(symbolizer);
+	file->map_origin = like->map_origin;
+	file->runs_ended = symbolizer->runs_ended;
+	/* A new run asks debuginfod again. */
+	file->indexes[OP_INDEX_KIND_SYMBOLS].downloads = 0;
+	file->indexes[OP_INDEX_KIND_SYMBOLS].download_due = 0;
 	op_ref_init(&file->ref, release);
 	return file;
+}
+
+bool op_file_idle_debug(const struct op_file *like, struct op_idle_debug *debug)
+{
+	LOCKED(&like->symbolizer->lock);
+	struct op_idle *idle = op_map_get(&like->symbolizer->idle_by_key, hash_of(like));
+
+	if (!idle)
+		return false;
+	const struct op_file *file = CONTAINER_OF(idle, struct op_file, idle);
+
+	debug->info = *op_index_info(file->indexes[OP_INDEX_KIND_SYMBOLS].index);
+	debug->found = file->debug;
+	if (debug->info.debug_link)
+		debug->info.debug_link = memcpy(debug->link, debug->info.debug_link,
+		                                strlen(debug->info.debug_link) + 1);
+	return true;
+}
+
+void op_file_forget_idle(const struct op_file *like)
+{
+	LOCKED(&like->symbolizer->lock);
+	struct op_idle *idle = op_idle_take(like->symbolizer, hash_of(like));
+
+	if (idle)
+		free_file(idle);
 }
 
 struct op_file *op_file_get(struct op_file *file)

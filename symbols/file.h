@@ -1,10 +1,14 @@
 /*
  * One version of one ELF file, whatever it is called, with its indexes. It is shared by all the
- * processes and runs of one op_symbolizer that map it. Any thread may use one.
+ * processes and runs of one op_symbolizer that map it, and may outlive them for a while, as an
+ * op_idle. Any thread may use one.
  */
 #pragma once
 
+#include <limits.h>
+
 #include "proc/mapped_file.h"
+#include "symbols/idle.h"
 #include "symbols/pin.h"
 
 enum op_file_source {
@@ -85,6 +89,8 @@ struct op_file {
 	struct op_found copy; /* of a recording's file */
 	struct op_found debug;
 	struct op_file_index indexes[OP_INDEX_KINDS];
+	uint64_t runs_ended; /* the symbolizer's, when it came into use */
+	struct op_idle idle;
 	size_t bytes; /* charged for its indexes */
 	char path[];  /* the first that it was seen under */
 };
@@ -94,11 +100,25 @@ static inline uint64_t op_file_quota(const struct op_file *file)
 	return op_quota_id(OP_QUOTA_ELF, file->owner, file->file_id.device);
 }
 
-/* Finds or makes the file with `like`'s source and ids. Returns NULL when out of memory. */
+/*
+ * Finds or makes the file with `like`'s source and ids. An idle one must have its path and
+ * `changed` too. Returns NULL when out of memory.
+ */
 struct op_file *op_file_intern(const struct op_file *like, const char *path);
 struct op_file *op_file_get(struct op_file *file);
 /* Takes NULL. Not under the symbolizer's lock. */
 void op_file_put(struct op_file *file);
+
+/* How an idle file's debug file is sought, and what was found. */
+struct op_idle_debug {
+	struct op_index_info info;
+	struct op_found found;
+	char link[NAME_MAX + 1];
+};
+
+/* Returns false unless a file like this is idle. */
+bool op_file_idle_debug(const struct op_file *like, struct op_idle_debug *debug);
+void op_file_forget_idle(const struct op_file *like);
 
 /* Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. */
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,

@@ -4,6 +4,7 @@
 #include <sys/vfs.h>
 
 #include "symbols/async.h"
+#include "symbols/debug_file.h"
 
 #ifndef BCACHEFS_SUPER_MAGIC
 #define BCACHEFS_SUPER_MAGIC 0xca451a4e
@@ -72,6 +73,48 @@ static void note_denial(struct op_image_open *opening, enum op_open_route route,
 		opening->denial = op_cause_of_open(status);
 }
 
+/* Whether a search would end as it did for the idle file. */
+static bool finds_the_same(const struct op_debug_search *search, const struct op_found *found)
+{
+	struct stat status;
+
+	if (found->candidate == OP_FOUND_BY_DEBUGINFOD)
+		return true;
+	if (found->candidate) {
+		AUTO_CLOSE int path = op_debug_search_open(search, found->candidate, &status);
+		AUTO_CLOSE int fd = path < 0 ? path : op_open_same_file(path, &found->file_id);
+
+		return fd >= 0;
+	}
+	for (uint32_t i = 1; i <= op_debug_search_count(search); i++) {
+		AUTO_CLOSE int path = op_debug_search_open(search, i, &status);
+
+		if (path >= 0 || op_shortage(path))
+			return false;
+	}
+	return true;
+}
+
+/* A debug file may have come or gone since an idle file was indexed. */
+static void review_idle(const struct op_file *like, const char *path)
+{
+	struct op_idle_debug debug;
+
+	if (!op_file_idle_debug(like, &debug))
+		return;
+	const size_t path_size = strlen(path) + 1;
+	AUTO_FREE struct op_file *named = malloc(sizeof(*named) + path_size);
+
+	if (named) {
+		*named = *like;
+		memcpy(named->path, path, path_size);
+	}
+	if (!named ||
+	    !finds_the_same(&(struct op_debug_search){ named, like->map_origin, &debug.info },
+	                    &debug.found))
+		op_file_forget_idle(like);
+}
+
 static bool try_route(struct op_file_image *elf, enum op_open_route route)
 {
 	struct op_image_open *opening = &elf->opening;
@@ -102,8 +145,10 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 		                      .source = OP_FILE_FROM_LIVE,
 		                      .file_id = file_stat.file_id,
 		                      .owner = status.st_uid,
+		                      .changed = file_stat.changed,
 		                      .map_origin = opening->map_origin };
 
+	review_idle(&like, elf->path);
 	elf->file = op_file_intern(&like, elf->path);
 	if (elf->file)
 		op_file_pin(elf->file, op_take_fd(&path), &file_stat,

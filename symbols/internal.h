@@ -39,6 +39,10 @@ struct op_symbolizer {
 	size_t index_bytes; /* of perf maps too */
 	size_t index_bytes_max;
 	struct op_map quotas;
+	TAILQ_HEAD(, op_idle) idle; /* the oldest first */
+	struct op_map idle_by_key;
+	size_t idle_bytes;
+	uint64_t runs_ended;
 	/* By hash. They hold no reference: an entry removes itself. */
 	struct op_map files;
 	struct op_map files_by_inode;

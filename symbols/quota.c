@@ -1,5 +1,7 @@
 #include "symbols/quota.h"
 
+#include "symbols/idle.h"
+
 struct op_quota *op_quota_get(struct op_symbolizer *symbolizer, uint64_t id)
 {
 	struct op_quota *quota = op_map_get(&symbolizer->quotas, id);
@@ -41,6 +43,7 @@ bool op_quota_charge(struct op_symbolizer *symbolizer, uint64_t id, size_t bytes
 		return false;
 	quota->bytes += bytes;
 	symbolizer->index_bytes += bytes;
+	op_idle_trim(symbolizer);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "elf/worker_client.h"
+#include "symbols/idle.h"
 #include "symbols/kernel/kernel.h"
 #include "symbols/pin.h"
 
@@ -35,6 +36,7 @@ static void release(struct op_ref *ref)
 {
 	struct op_symbolizer *symbolizer = CONTAINER_OF(ref, struct op_symbolizer, ref);
 
+	op_idle_free_all(symbolizer);
 	op_workqueue_free(symbolizer->workqueue);
 	op_kernel_free(symbolizer->kernel);
 	if (symbolizer->indexer)
@@ -50,9 +52,12 @@ static void release(struct op_ref *ref)
 	free(symbolizer);
 }
 
-static void age_pins(struct op_ref *ref)
+static void age(struct op_ref *ref)
 {
-	op_pins_age(CONTAINER_OF(ref, struct op_symbolizer, ref));
+	struct op_symbolizer *symbolizer = CONTAINER_OF(ref, struct op_symbolizer, ref);
+
+	op_pins_age(symbolizer);
+	op_idle_age(symbolizer);
 }
 
 static size_t quarter_of_descriptors(void)
@@ -69,7 +74,7 @@ static int create(struct op_symbolizer **result, struct op_symbolizer *shared, s
 	if (!symbolizer)
 		return op_fail_memory(err);
 	*symbolizer = (struct op_symbolizer){
-		.workqueue = op_workqueue_new(&symbolizer->ref, age_pins,
+		.workqueue = op_workqueue_new(&symbolizer->ref, age,
 		                              shared ? &confined_limits : &shared_limits),
 		.kernel = shared ? NULL : op_kernel_new(),
 		.pin_age_ns = PIN_AGE_SECONDS * NS_PER_SEC,
@@ -81,6 +86,7 @@ static int create(struct op_symbolizer **result, struct op_symbolizer *shared, s
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.job_ended = PTHREAD_COND_INITIALIZER,
 		.pins = TAILQ_HEAD_INITIALIZER(symbolizer->pins),
+		.idle = TAILQ_HEAD_INITIALIZER(symbolizer->idle),
 	};
 	op_ref_init(&symbolizer->ref, release);
 	const int status = symbolizer->workqueue && (shared || symbolizer->kernel)
@@ -137,6 +143,7 @@ void op_symbolizer_set_max_bytes(struct op_symbolizer *symbolizer, size_t bytes)
 	LOCKED(&symbolizer->lock);
 
 	symbolizer->index_bytes_max = bytes;
+	op_idle_trim(symbolizer);
 }
 
 uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer)

@@ -121,6 +121,7 @@ void op_tasks_free(struct op_tasks *tasks)
 	tasks->interpreters.walkers = NULL; /* their source may have gone */
 	pthread_mutex_lock(&tasks->symbolizer->lock);
 	LIST_REMOVE(&tasks->listener, link);
+	tasks->symbolizer->runs_ended++;
 	pthread_mutex_unlock(&tasks->symbolizer->lock);
 	for (size_t at = 0; (thread = op_map_next(&tasks->threads, &at));) {
 		/* The process outlives the run, and its map may yet be written. */

@@ -109,3 +109,69 @@ hits() {
 	end_process "$DAEMON"
 	wait_for has_ended "$pid"
 }
+
+has_no_child() {
+	! pgrep -P "$1" >/dev/null
+}
+
+# worker_faults: the page faults of all the workers so far, so a count that each of them raises.
+worker_faults() {
+	local indexer
+
+	indexer=$(pgrep -P "$DAEMON" -x oprofilefs-inde)
+	wait_for has_no_child "$indexer"
+	cut -d ' ' -f 11 "/proc/$indexer/stat"
+}
+
+# profile_afresh FILE: after a reset, the stack of ./large at its one system call, with lines.
+profile_afresh() {
+	configure reset=1 backtrace_depth=64
+	counter 0 syscalls:sys_enter_getppid 1
+	profile ./large
+	cat "$MNT/profile/folded" "$MNT/profile/lines" | grep -v '^#' >"$1"
+}
+
+@test "a second profile starts no worker, unless the program or its debug file has changed" {
+	local faults
+
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	grep -qw tracefs /proc/filesystems || skip "this kernel has no tracefs"
+	need_command g++
+	mount_fs
+	# The leaf has no unwind rules, so its caller is checked, by call sites that are found late.
+	cat >large.cc <<-'END'
+		__asm__(".text; .cfi_startproc; .fill 200000, 1, 0x90; .cfi_endproc;"
+		        ".globl leaf; .type leaf, @function; leaf: mov $110, %eax; syscall; ret; .size leaf, 8");
+		extern "C" int leaf();
+		static inline __attribute__((always_inline)) int inlined() { return leaf() + 1; }
+		namespace shop { __attribute__((noinline)) int pay() { return 2 * inlined(); } }
+		int main() { return !shop::pay(); }
+	END
+	g++ -O1 -g -Wl,--as-needed large.cc -o large
+	objcopy --only-keep-debug large held.debug
+	cp held.debug large.debug
+	objcopy --strip-debug --add-gnu-debuglink=large.debug large
+	profile_afresh first
+	assert_contains "$(<first)" 'main;shop::pay;inlined'
+	faults=$(worker_faults)
+	profile_afresh second
+	assert_eq "$(<second)" "$(<first)"
+	assert_eq "$(worker_faults)" "$faults"
+
+	rm large.debug
+	profile_afresh without
+	assert_contains "$(<without)" 'main;shop::pay;leaf'
+	cp held.debug large.debug
+	profile_afresh again
+	assert_eq "$(<again)" "$(<first)"
+
+	# Another name, in a file with the same inode, size, mtime and first page.
+	sed 's/_ZN4shop3payEv/_ZN4shop3buyEv/' large >changed
+	touch -r large changed
+	rm large.debug
+	profile_afresh before
+	configure reset=1
+	cp --preserve=timestamps changed large
+	profile_afresh after
+	assert_contains "$(<after)" 'main;shop::buy;leaf'
+}
