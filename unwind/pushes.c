@@ -32,6 +32,17 @@ static bool follows_open_call(struct op_unwind_space *space, uint64_t address)
 	                            &(struct op_frame){ .role = OP_FRAME_EXACT });
 }
 
+/* An extension or a library that calls code of its own making has a frame that must not be passed.
+ */
+static bool is_in_other_file(struct op_unwind_space *space, uint64_t address)
+{
+	if (address > space->jit_caller->start && address <= space->jit_caller->end)
+		return false;
+	const struct op_unwind_target code = space->find(space, address - 1, false);
+
+	return code.mapping && code.type != OP_FRAME_TYPE_JIT;
+}
+
 /* As in ZJIT, whose frames have slots that may hold anything, and a frame pointer. */
 static bool is_called_by_jit(struct walk *walk, struct op_unwind_space *space, uint64_t record)
 {
@@ -57,7 +68,15 @@ bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space
 	/* A leaf may be in the midst of its entry or exit. */
 	for (uint64_t slot = sp + (walk->exact ? 0 : ENTRY_BYTES);
 	     slot - sp <= PUSHED_BYTES_MAX && read_word(walk, slot, &ra); slot += WORD) {
-		if ((slot + WORD) % CALL_ALIGNMENT || !follows_open_call(space, ra))
+		if ((slot + WORD) % CALL_ALIGNMENT)
+			continue;
+		if (is_in_other_file(space, ra)) {
+			/* A frame pointer that leads past this slot would pass over it too. */
+			if (record > slot)
+				walk->known &= ~BIT(machine->fp);
+			return false;
+		}
+		if (!follows_open_call(space, ra))
 			continue;
 		/* With --yjit-perf, the frame pointer leads there, and has to be restored. */
 		if (slot == record + WORD)
