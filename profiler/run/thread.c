@@ -35,7 +35,7 @@ struct drainer {
 	uint64_t stopped_at;
 	uint64_t woke_reader_at;
 	uint64_t jit_due; /* when the readers of JIT code want the next pass */
-	bool calm;        /* the last wait lasted to its deadline */
+	bool calm;        /* the last wait was long, or lasted to its deadline */
 };
 
 static void set_phase(struct op_run *run, enum op_run_phase phase)
@@ -222,7 +222,8 @@ static void wait_for_work(struct drainer *drainer, uint64_t began, uint64_t end)
 	/* The pause is a wake-up of its own, which only a storm needs. */
 	if (!(drainer->calm && waits && deadline > began + PACE_NS) && op_now() < began + PACE_NS)
 		poll_until(fds, 1, began + PACE_NS);
-	drainer->calm = waits && poll_until(fds, ARRAY_SIZE(fds), deadline);
+	drainer->calm = waits && (poll_until(fds, ARRAY_SIZE(fds), deadline) ||
+	                          op_now() > began + 2 * PACE_NS);
 }
 
 /* Only this thread writes `flushed` and `refreshed` while it drains, so it reads them unlocked. */
