@@ -26,6 +26,7 @@ struct worker {
 	struct op_workqueue *workqueue;
 	pthread_t thread;
 	const struct op_workqueue_queue *queue; /* of the item that it runs, or NULL */
+	uint64_t sleeps_until; /* 0 unless it waits for `changed` with a deadline */
 	bool ended;
 };
 
@@ -99,12 +100,24 @@ static struct op_workqueue_queue *ready_queue(struct op_workqueue *workqueue, ui
 
 static void *work(void *argument);
 
-/* Wakes or starts an idle thread to check the queues and the alarm. */
-static void wake_idle_thread(struct op_workqueue *workqueue)
+static bool one_wakes_by(const struct op_workqueue *workqueue, uint64_t time)
 {
-	if (workqueue->working < workqueue->worker_count) {
-		pthread_cond_signal(&workqueue->changed);
-	} else if (workqueue->worker_count < workqueue->limits.max_threads && !workqueue->stopped) {
+	for (uint32_t i = 0; i < workqueue->worker_count; i++)
+		if (workqueue->workers[i].sleeps_until &&
+		    workqueue->workers[i].sleeps_until <= time)
+			return true;
+	return false;
+}
+
+/*
+ * Has another thread check the queues and the alarm. Returns true if there is an idle one, which
+ * the caller must signal; otherwise starts one.
+ */
+static bool find_idle_thread(struct op_workqueue *workqueue)
+{
+	if (workqueue->working < workqueue->worker_count)
+		return true;
+	if (workqueue->worker_count < workqueue->limits.max_threads && !workqueue->stopped) {
 		struct worker *worker = &workqueue->workers[workqueue->worker_count];
 
 		*worker = (struct worker){ .workqueue = workqueue };
@@ -114,6 +127,15 @@ static void wake_idle_thread(struct op_workqueue *workqueue)
 			workqueue->worker_count++;
 		}
 	}
+	return false;
+}
+
+/* A thread that is signalled under the lock would wake only to wait for that. */
+static void unlock_and_signal(struct op_workqueue *workqueue, bool signals)
+{
+	pthread_mutex_unlock(&workqueue->lock);
+	if (signals)
+		pthread_cond_signal(&workqueue->changed);
 }
 
 static void drop_if_empty(struct op_workqueue *workqueue, struct op_workqueue_queue *queue)
@@ -142,9 +164,10 @@ static void run_first(struct op_workqueue *workqueue, struct op_workqueue_queue 
 	TAILQ_INSERT_TAIL(&workqueue->queues, queue, link);
 	workqueue->working++;
 	/* This item may never end, so whatever else is due needs another thread. */
-	if (ready_queue(workqueue, now, &wake) || wake != UINT64_MAX)
-		wake_idle_thread(workqueue);
-	pthread_mutex_unlock(&workqueue->lock);
+	const bool needs_thread = ready_queue(workqueue, now, &wake) ||
+	                          (wake != UINT64_MAX && !one_wakes_by(workqueue, wake));
+
+	unlock_and_signal(workqueue, needs_thread && find_idle_thread(workqueue));
 	work->run(work, cancelled);
 	pthread_mutex_lock(&workqueue->lock);
 	workqueue->working--;
@@ -194,7 +217,9 @@ static void *work(void *argument)
 		} else if (wake == UINT64_MAX) {
 			pthread_cond_wait(&workqueue->changed, &workqueue->lock);
 		} else {
+			worker->sleeps_until = wake;
 			op_cond_wait_until(&workqueue->changed, &workqueue->lock, wake);
+			worker->sleeps_until = 0;
 		}
 	}
 	worker->ended = true;
@@ -220,9 +245,9 @@ static struct op_workqueue_queue *find_queue(struct op_workqueue *workqueue, uin
 	return queue;
 }
 
-bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, struct op_work *work)
+static bool enqueue(struct op_workqueue *workqueue, uint64_t queue_key, struct op_work *work,
+                    bool *signals)
 {
-	LOCKED(&workqueue->lock);
 	const uint32_t max_jobs = workqueue->limits.max_queue_jobs;
 
 	if (workqueue->stopped || (work->speculative && workqueue->speculative >= max_jobs / 2))
@@ -231,8 +256,7 @@ bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, str
 
 	if (!queue || queue->queued >= max_jobs)
 		return false;
-	if (!queue->queued)
-		wake_idle_thread(workqueue);
+	*signals = !queue->queued && find_idle_thread(workqueue);
 	if (!workqueue->worker_count) {
 		drop_if_empty(workqueue, queue);
 		return false;
@@ -242,6 +266,23 @@ bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, str
 	queue->queued++;
 	workqueue->speculative += work->speculative;
 	return true;
+}
+
+bool op_workqueue_submit(struct op_workqueue *workqueue, uint64_t queue_key, struct op_work *work)
+{
+	struct op_ref *owner = workqueue->owner;
+	bool signals = false;
+
+	pthread_mutex_lock(&workqueue->lock);
+	const bool queued = enqueue(workqueue, queue_key, work, &signals);
+
+	/* The item may hold the caller's last reference, and end before the signal. */
+	if (signals)
+		op_ref_get(owner);
+	unlock_and_signal(workqueue, signals);
+	if (signals)
+		op_ref_put(owner);
+	return queued;
 }
 
 void op_workqueue_expedite(struct op_workqueue *workqueue, struct op_work *work)
