@@ -145,13 +145,9 @@ int op_open_to_read(int fd)
 }
 
 /* These filesystems reuse inode numbers, and report the generation that MMAP records have. */
-static bool tells_generation(int fd)
+static bool tells_generation(uint32_t type)
 {
-	struct statfs filesystem;
-
-	return fstatfs(fd, &filesystem) == 0 &&
-	       (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
-	        (uint32_t)filesystem.f_type == BTRFS_SUPER_MAGIC);
+	return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
 int op_file_stat_read(int fd, struct op_file_stat *file_stat)
@@ -164,12 +160,18 @@ int op_file_stat_read(int fd, struct op_file_stat *file_stat)
 
 	if (got < 0 || fstat(fd, &status))
 		return op_negative(errno);
+	struct statfs filesystem;
+	const uint32_t type = fstatfs(fd, &filesystem) ? 0 : (uint32_t)filesystem.f_type;
+
 	*file_stat = (struct op_file_stat){
 		.file_id = { status.st_dev, status.st_ino, (uint64_t)status.st_size,
 		             op_timespec_ns(status.st_mtim), op_hash_bytes(head, (size_t)got) },
 		.changed = op_timespec_ns(status.st_ctim),
-		.has_generation = tells_generation(fd) && !ioctl(fd, FS_IOC_GETVERSION, generation),
+		.has_generation =
+			tells_generation(type) && !ioctl(fd, FS_IOC_GETVERSION, generation),
 		.is_elf = got >= SELFMAG && !memcmp(head, ELFMAG, SELFMAG),
+		.is_local =
+			type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC,
 	};
 	file_stat->generation = generation[0];
 	return 0;

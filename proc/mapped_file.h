@@ -60,6 +60,7 @@ struct op_file_stat {
 	uint32_t generation;
 	bool has_generation;
 	bool is_elf;
+	bool is_local; /* fstat on it waits for no disk or server */
 };
 
 /* Reads a file's first page. `fd` is open for reading. Returns 0 or -errno. */

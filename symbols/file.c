@@ -174,7 +174,7 @@ void op_file_put(struct op_file *file)
 }
 
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
-                               uint64_t time)
+                               uint64_t time, bool may_wait)
 {
 	AUTO_PIN struct op_pin *pin = NULL;
 	uint64_t changed = 0;
@@ -184,7 +184,8 @@ struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op
 	struct op_file *file =
 		op_map_get(&symbolizer->files_by_inode, op_hash_mix(inode->device, inode->number));
 
-	if (file && file->pin && file->changed <= time && op_ref_revive(&file->ref)) {
+	if (file && file->pin && (may_wait || file->is_local) && file->changed <= time &&
+	    op_ref_revive(&file->ref)) {
 		pin = op_pin_use(&file->pin);
 		changed = file->changed;
 	}
@@ -211,6 +212,7 @@ void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_s
 		return;
 	op_pin_keep(&file->pin, pin, op_file_quota(file));
 	file->changed = file_stat->changed;
+	file->is_local = file_stat->is_local;
 	if (inode) {
 		op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
 		file->inode_hash = op_hash_mix(inode->device, inode->number);

@@ -86,6 +86,7 @@ struct op_file {
 	uint64_t changed; /* the ctime at which `file_id` was last verified */
 	struct op_map_origin map_origin;
 	struct op_pin *pin;
+	bool is_local;        /* op_file_stat's, for the pin */
 	struct op_found copy; /* of a recording's file */
 	struct op_found debug;
 	struct op_file_index indexes[OP_INDEX_KINDS];
@@ -120,9 +121,10 @@ struct op_idle_debug {
 bool op_file_idle_debug(const struct op_file *like, struct op_idle_debug *debug);
 void op_file_forget_idle(const struct op_file *like);
 
-/* Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. */
+/* Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. Unless it
+ * `may_wait`, it knows only local files. */
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
-                               uint64_t time);
+                               uint64_t time, bool may_wait);
 /* Takes over the O_PATH descriptor as the file's pin. `inode` is NULL if it is ambiguous. */
 void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
                  const struct op_inode *inode);

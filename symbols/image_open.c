@@ -162,8 +162,8 @@ static void find_file(struct op_file_image *elf)
 {
 	const struct op_image_open *opening = &elf->opening;
 
-	elf->file =
-		op_file_recall(elf->image.symbolizer, &opening->inode, op_file_time(opening->time));
+	elf->file = op_file_recall(elf->image.symbolizer, &opening->inode,
+	                           op_file_time(opening->time), true);
 	for (enum op_open_route route = 0;
 	     route < OP_ROUTES && !elf->file && !try_route(elf, route); route++)
 		continue;
@@ -219,11 +219,23 @@ static bool submit(struct op_file_image *elf, bool speculative)
 	return false;
 }
 
+/* A build maps the same few files again and again, and a job for each would wake a thread. */
+static bool resolve_if_pinned(struct op_file_image *elf)
+{
+	elf->file = op_file_recall(elf->image.symbolizer, &elf->opening.inode,
+	                           op_file_time(elf->opening.time), false);
+	if (!elf->file)
+		return false;
+	elf->same = op_file_image_intern(elf);
+	elf->state = OP_IMAGE_RESOLVED;
+	return true;
+}
+
 void op_image_open_start(struct op_image *image)
 {
 	struct op_file_image *elf = op_file_image_of(image);
 
-	if (elf && elf->state == OP_IMAGE_IDLE)
+	if (elf && elf->state == OP_IMAGE_IDLE && !resolve_if_pinned(elf))
 		submit(elf, true);
 }
 

@@ -8,8 +8,8 @@ struct op_image *op_image_open_new(struct op_symbolizer *symbolizer, const char 
                                    const struct op_image_open *opening);
 
 /*
- * Queues the image's job, if it has one that is not queued yet and there is room. This and the next
- * are for the thread that made the image.
+ * Queues the image's job, if it has one that is not queued yet and there is room; or resolves it at
+ * once, if its file is pinned already. This and the next are for the thread that made the image.
  */
 void op_image_open_start(struct op_image *image);
 /* For a file that a sample needs: its job goes ahead of those queued by a storm of mappings. */

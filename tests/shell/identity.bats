@@ -48,6 +48,19 @@ load name_helpers
 	never_ran '.*' '.*' in_omega
 }
 
+@test "so does one that comes right after a storm of forks, and one in the quiet that follows" {
+	local short='mount -t tmpfs none bin && cp "$0" bin/v && exec bin/v'
+
+	mkdir bin
+	# Without a buffer, a quiet run looks at its rings only twice a second unless it is woken.
+	configure buffer_size=0
+	profile sh -c '"$1/shortlived" 200 0 >seconds
+		unshare --mount sh -c "$0" "$1/alpha" && sleep 0.7 &&
+		unshare --mount sh -c "$0" "$1/omega" && sleep 0.1' "$short" "$WORKLOADS"
+	assert_contains "$(get profile/top)" in_alpha
+	assert_contains "$(get profile/top)" in_omega
+}
+
 @test "paths are those inside a chroot, for new and older processes" {
 	make_root root
 	cp "$WORKLOADS"/{alpha,loader,libomega.so} root
