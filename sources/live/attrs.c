@@ -426,11 +426,30 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	return 0;
 }
 
+/* See doorbell.c. On tasks, it would be one more event for each CPU that every fork must copy. */
+static void add_doorbell(struct op_live *live)
+{
+	bool uses_cpus = false;
+	bool writes = false;
+
+	for (size_t i = 0; i < live->channel_count; i++) {
+		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
+		writes |= live->channels[i].writes;
+	}
+	live->has_doorbells = uses_cpus && writes;
+	if (!live->has_doorbells)
+		return;
+	struct op_channel *channel = op_live_add_channel(
+		live, OP_ROLE_DOORBELL, live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU);
+
+	channel->attr.mmap = channel->attr.comm = channel->attr.task = 1;
+}
+
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
 	bool uses_cpus = false;
 
-	op_live_add_doorbell(live);
+	add_doorbell(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

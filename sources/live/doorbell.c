@@ -16,25 +16,6 @@
 /* After this long a doorbell is resumed, to learn whether the storm goes on. */
 #define PAUSE_NS (20 * NS_PER_MS)
 
-/* On tasks, it would be one more event for each CPU that every fork must copy. */
-void op_live_add_doorbell(struct op_live *live)
-{
-	bool uses_cpus = false;
-	bool writes = false;
-
-	for (size_t i = 0; i < live->channel_count; i++) {
-		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
-		writes |= live->channels[i].writes;
-	}
-	live->has_doorbells = uses_cpus && writes;
-	if (!live->has_doorbells)
-		return;
-	struct op_channel *channel = op_live_add_channel(
-		live, OP_ROLE_DOORBELL, live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU);
-
-	channel->attr.mmap = channel->attr.comm = channel->attr.task = 1;
-}
-
 /* Every record begins with its process, which for a fork the parent follows. */
 static bool may_be_targets(const struct op_live *live, struct op_cursor record)
 {

@@ -232,9 +232,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 /* Sets what all channels share, once the last that samples has been added. */
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 
-/* doorbell.c */
-void op_live_add_doorbell(struct op_live *live);
-/* Comes before the side-band rings are read. Returns op_progress's `unannounced`. */
+/* doorbell.c: comes before the side-band rings are read. Returns op_progress's `unannounced`. */
 bool op_live_answer_doorbells(struct op_live *live, uint64_t now);
 
 /* ring_sizes.c */
