@@ -437,6 +437,10 @@ static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stat
 	if (!plan->machine->kernel_permitted && plan->wall)
 		op_warn(stats, "Kernel mode cannot be sampled, so running time there goes to the "
 		               "thread's functions in user mode; mount as root.");
+	if (plan->machine->kernel_permitted && !plan->tasks.depth &&
+	    plan->counts[plan->off_cpu_counter].kind != OP_COUNT_ONLY)
+		op_warn(stats, "Without callers, waits do not show which function waits; write 64 "
+		               "to backtrace_depth.");
 	if (!plan->live.wakeups)
 		op_warn(stats,
 		        "Only preempted tasks show as [runnable]: the wait for a CPU after a "

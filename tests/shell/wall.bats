@@ -151,6 +151,14 @@ assert_brief_waits() {
 	run -1 grep -E 'do_syscall|el0_svc' "$MNT/profile/folded"
 }
 
+@test "without callers, a warning says how to see who waits" {
+	profile sleep 0.01
+	run -1 grep 'Without callers' "$MNT/profile/top"
+	configure backtrace_depth=0
+	profile sleep 0.01
+	assert_contains "$(get profile/top)" "write 64 to backtrace_depth"
+}
+
 @test "what wall cannot measure is refused" {
 	counter 1 off-cpu
 	refused enable 1 "has wall already"
