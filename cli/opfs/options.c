@@ -175,11 +175,20 @@ int opfs_options_apply(const struct opfs_options *options, int dir, struct op_er
 	return result < 0 ? result : set_all(dir, options->settings, options->setting_count, err);
 }
 
+/* A counter's files are in its folder, and `config` writes any file. */
+static bool may_set_counters(const struct opfs_options *options)
+{
+	for (size_t i = 0; i < options->setting_count; i++)
+		if (strchr(options->settings[i].path, '/') ||
+		    !strcmp(options->settings[i].path, "config"))
+			return true;
+	return false;
+}
+
 int opfs_options_sampling(const struct opfs_options *options, int dir, struct op_error *err)
 {
-	/* --set may have changed any counter. */
 	const uint32_t end =
-		options->setting_count ? OP_NUMBERED_COUNTERS : MAX(options->event_count, 1);
+		may_set_counters(options) ? OP_NUMBERED_COUNTERS : MAX(options->event_count, 1);
 	int counters = 0;
 
 	for (uint32_t i = 0; i < end; i++) {
