@@ -1,5 +1,6 @@
 #include "symbols/debug_file.h"
 
+#include <elf.h>
 #include <limits.h>
 #include <sys/vfs.h>
 
@@ -28,8 +29,31 @@ enum copy_location {
 static const enum op_open_route debug_roots[OP_DEBUG_ROOTS] = { OP_ROUTE_OUR_ROOT, OP_ROUTE_ROOT,
 	                                                        OP_ROUTE_PARENT_ROOT };
 
+struct op_build_id op_guess_build_id(int fd)
+{
+	enum {
+		SHA1_BYTES = 20
+	};
+	static const struct {
+		Elf32_Nhdr header;
+		char name[4];
+	} note = { { sizeof(ELF_NOTE_GNU), SHA1_BYTES, NT_GNU_BUILD_ID }, ELF_NOTE_GNU };
+	uint8_t page[4 * KIB];
+	const ssize_t size = pread(fd, page, sizeof(page), 0);
+	const uint8_t *found =
+		size > SHA1_BYTES ? memmem(page, (size_t)size - SHA1_BYTES, &note, sizeof(note))
+				  : NULL;
+	struct op_build_id id = { .size = found ? SHA1_BYTES : 0 };
+
+	if (found)
+		memcpy(id.bytes, found + sizeof(note), SHA1_BYTES);
+	return id;
+}
+
 uint32_t op_debug_search_count(const struct op_debug_search *search)
 {
+	if (search->only_first)
+		return 1;
 	return search->info ? DEBUG_LOCATIONS * ARRAY_SIZE(debug_roots) : COPY_LOCATIONS;
 }
 

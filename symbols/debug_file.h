@@ -7,7 +7,14 @@ struct op_debug_search {
 	const struct op_file *file;
 	struct op_map_origin map_origin;
 	const struct op_index_info *info; /* to look for its debug file; NULL to look for a copy */
+	bool only_first;                  /* which is by build id, in our own root */
 };
+
+/*
+ * Returns what looks like a build id in a file's first page, or none. It only searches for bytes,
+ * and is no more than a hint: a worker judges whether a debug file matches.
+ */
+struct op_build_id op_guess_build_id(int fd);
 
 /* Candidates are numbered from 1 to this. */
 uint32_t op_debug_search_count(const struct op_debug_search *search);

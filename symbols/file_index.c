@@ -15,6 +15,8 @@ enum {
  * A recording tells only the size of its code, which is taken to be a quarter.
  */
 static const uint64_t both_at_once_bytes = 64 * MIB;
+/* Up to this size, they wait for the symbols of its debug file too. */
+static const uint64_t with_debug_bytes = 8 * MIB;
 static const uint64_t retry_ns = NS_PER_SEC;
 
 /* A build in progress. Whatever it still holds at its end is freed. */
@@ -115,6 +117,29 @@ static void check_file_id(struct build *build)
 	}
 }
 
+/* Spares a small file the index without its debug file, whose only use would be to find that. */
+static void read_with_debug_file(struct build *build)
+{
+	const struct op_index_info guessed = { .build_id = op_guess_build_id(build->image) };
+
+	if (!guessed.build_id.size)
+		return;
+	build->search.info = &guessed;
+	build->search.only_first = true;
+	search(build, &build->file->debug);
+	build->search.info = NULL;
+	build->search.only_first = false;
+}
+
+static void read_live_image(struct build *build)
+{
+	if (build->indexes & OP_INDEX_SYMBOLS && build->file->source == OP_FILE_FROM_LIVE &&
+	    build->file->file_id.size <= with_debug_bytes)
+		read_with_debug_file(build);
+	if (!build->index)
+		build->index = index_of(build, build->image, -1);
+}
+
 static void read_image(struct build *build)
 {
 	struct op_file *file = build->file;
@@ -123,7 +148,7 @@ static void read_image(struct build *build)
 	if (file->source == OP_FILE_FROM_RECORDING)
 		search(build, &file->copy);
 	else if (!failed(build, build->image = op_file_open(file)))
-		build->index = index_of(build, build->image, -1);
+		read_live_image(build);
 	else
 		build->cause = op_cause_of_open(build->image);
 	check_file_id(build);
@@ -142,7 +167,8 @@ static void read_debug_file(struct build *build, const struct op_index *plain)
 /* Samples wait for this search, so it is made only where it may give more unwind rules. */
 static void read_debug_frames(struct build *build, struct op_found *found)
 {
-	if (!build->index || !op_index_info(build->index)->lacks_rules)
+	if (!build->index || !op_index_info(build->index)->lacks_rules ||
+	    op_index_info(build->index)->debug_matched)
 		return;
 	build->search.info = op_index_info(build->index);
 	search(build, found);
@@ -229,10 +255,12 @@ static void run_build(struct op_work *job, bool cancelled)
 		discard(&build.index);
 	}
 	if (wanted & OP_INDEX_SYMBOLS) {
-		if (unwind_index)
+		const struct op_index *first = build.index ?: unwind_index;
+
+		if (first)
 			build.cause = OP_CAUSE_NONE;
-		if (build.index || (unwind_index && !op_index_info(unwind_index)->debug_matched))
-			read_debug_file(&build, build.index ?: unwind_index);
+		if (first && !op_index_info(first)->debug_matched)
+			read_debug_file(&build, first);
 		publish(&file->indexes[OP_INDEX_KIND_SYMBOLS], &build, unwind_index);
 		LOCKED(&file->symbolizer->lock);
 

@@ -237,8 +237,11 @@ bool op_tell_apart(struct op_candidate *candidates, size_t count)
 
 static size_t underscores(const struct op_candidate *candidate)
 {
-	return op_mangling_of(candidate->name) == OP_MANGLING_NONE ? strspn(candidate->name, "_")
-	                                                           : 0;
+	size_t count = 0;
+
+	while (candidate->name[count] == '_')
+		count++;
+	return count == 1 && op_mangling_of(candidate->name) != OP_MANGLING_NONE ? 0 : count;
 }
 
 /* Ranks aliases, lowest first: the name that a programmer wrote is public, current and plain. */
@@ -255,8 +258,11 @@ bool op_is_better_name(const struct op_candidate *a, const struct op_candidate *
 {
 	if (!a->name || !b->name)
 		return a->name;
-	if (demerits(a) != demerits(b))
-		return demerits(a) < demerits(b);
+	const uint32_t a_demerits = demerits(a);
+	const uint32_t b_demerits = demerits(b);
+
+	if (a_demerits != b_demerits)
+		return a_demerits < b_demerits;
 	const size_t a_length = op_symbol_name_length(a->name);
 	const size_t b_length = op_symbol_name_length(b->name);
 
