@@ -159,6 +159,7 @@ int main(int argc, char **argv)
 
 	check(op_machine_new(&machine, NULL, NULL, &err), &err);
 	plan.machine = machine;
+	plan.symbolizer = machine->symbolizer;
 	make_plan(&plan, argv[2], child);
 	check(op_live_new(&many.live, machine->pmu, &plan.live, machine->cpu_end, &err), &err);
 	many.source.ops = &ops;
