@@ -72,7 +72,7 @@ static bool begin(struct walk *walk)
 
 /*
  * Prefetches the stack copy. Another CPU wrote it, and each frame's address comes from the one
- * before, so cache misses would not overlap.
+ * before, so cache misses would not overlap. It is read once, and is not to evict the rules.
  */
 static inline void fetch_ahead(struct walk *walk)
 {
@@ -81,7 +81,7 @@ static inline void fetch_ahead(struct walk *walk)
 
 	for (walk->fetched = MAX(walk->fetched, at); walk->fetched < end;
 	     walk->fetched += LINE_BYTES)
-		__builtin_prefetch(walk->capture->stack + walk->fetched);
+		__builtin_prefetch(walk->capture->stack + walk->fetched, 0, 0);
 }
 
 static void list_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
