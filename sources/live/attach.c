@@ -312,6 +312,31 @@ void op_live_close_events(struct op_live *live, size_t first)
 	live->events.count = first;
 }
 
+void op_live_drop_closed(struct op_live *live)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < live->events.count; i++)
+		if (live->events.items[i].fd >= 0)
+			live->events.items[kept++] = live->events.items[i];
+	live->events.count = kept;
+	live->liveness_event_count = 0;
+}
+
+int op_live_open_on_cpus(struct op_live *live, struct op_channel *channel)
+{
+	const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
+	const size_t first = live->events.count;
+	int result = 0;
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+		if (live->cpus[cpu].attached && op_live_belongs_on(live, channel, cpu))
+			result = op_live_open_event(live, channel, target, cpu);
+	if (result < 0)
+		op_live_close_events(live, first);
+	return result;
+}
+
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
 	const size_t before = live->events.count;

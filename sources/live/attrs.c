@@ -426,8 +426,16 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	return 0;
 }
 
-/* See doorbell.c. On tasks, it would be one more event for each CPU that every fork must copy. */
-static void add_doorbell(struct op_live *live)
+static struct op_channel *add_doorbell(struct op_live *live, enum op_scope scope)
+{
+	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_DOORBELL, scope);
+
+	channel->attr.mmap = channel->attr.comm = channel->attr.task = 1;
+	return channel;
+}
+
+/* See doorbell.c. */
+static void add_doorbells(struct op_live *live)
 {
 	bool uses_cpus = false;
 	bool writes = false;
@@ -439,17 +447,21 @@ static void add_doorbell(struct op_live *live)
 	live->has_doorbells = uses_cpus && writes;
 	if (!live->has_doorbells)
 		return;
-	struct op_channel *channel = op_live_add_channel(
-		live, OP_ROLE_DOORBELL, live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU);
+	struct op_channel *wide =
+		add_doorbell(live, live->plan.cgroup >= 0 ? OP_SCOPE_CGROUP : OP_SCOPE_CPU);
 
-	channel->attr.mmap = channel->attr.comm = channel->attr.task = 1;
+	if (live->channels[0].scope != OP_SCOPE_TASK || !op_live_doorbells_fit_tasks(live))
+		return;
+	add_doorbell(live, OP_SCOPE_TASK);
+	wide->dormant = true;
+	live->spare_doorbell = wide;
 }
 
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
 	bool uses_cpus = false;
 
-	add_doorbell(live);
+	add_doorbells(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

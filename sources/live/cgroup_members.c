@@ -221,14 +221,9 @@ static bool retire_if_gone(struct op_live *live, struct op_live_event *event, vo
 /* Tasks may come and go for as long as the run lasts. */
 static void retire_gone(struct op_live *live)
 {
-	size_t kept = 0;
-
 	op_live_visit(live, 0, retire_if_gone, &(struct retiring){ 0 });
-	for (size_t i = 0; i < live->events.count; i++)
-		if (live->events.items[i].fd >= 0)
-			live->events.items[kept++] = live->events.items[i];
-	live->events.count = kept;
-	live->members.retire_at = 2 * kept;
+	op_live_drop_closed(live);
+	live->members.retire_at = 2 * live->events.count;
 }
 
 static int attach_entrant(struct op_live *live, uint32_t tid)

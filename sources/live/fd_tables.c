@@ -5,7 +5,7 @@
 
 enum {
 	MAX_TABLES = 1024,
-	RINGS_PER_CPU = 3,
+	RINGS_PER_CPU = 4,
 	SPARE_FDS = 9, /* in each table: to read /proc with, and the BPF program */
 };
 
@@ -91,6 +91,8 @@ int op_live_add_table(struct op_live *live, struct op_error *err)
 			rings[count++] = live->cpus[cpu].samples.fd;
 		if (live->cpus[cpu].coverage.page)
 			rings[count++] = live->cpus[cpu].coverage.fd;
+		if (live->cpus[cpu].doorbell.ring.page)
+			rings[count++] = live->cpus[cpu].doorbell.ring.fd;
 	}
 	if (live->bpf && op_bpf_sampler_program(live->bpf, OP_BPF_AT_OVERFLOW) >= 0)
 		rings[count++] = op_bpf_sampler_program(live->bpf, OP_BPF_AT_OVERFLOW);

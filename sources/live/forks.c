@@ -39,13 +39,9 @@ static bool close_if_matching(struct op_live *live UNUSED, struct op_live_event 
 static void close_matching(struct closing closing)
 {
 	struct op_live *live = closing.attacher->live;
-	size_t kept = 0;
 
 	op_live_visit(live, 0, close_if_matching, &closing);
-	for (size_t i = 0; i < live->events.count; i++)
-		if (live->events.items[i].fd >= 0)
-			live->events.items[kept++] = live->events.items[i];
-	live->events.count = kept;
+	op_live_drop_closed(live);
 }
 
 /* A `tid` of 0 stands for every thread. */

@@ -114,7 +114,7 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 8,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 9,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };
@@ -178,7 +178,8 @@ struct op_live {
 	struct op_live_cpu *cpus;
 	uint32_t cpu_end;
 	size_t sideband_ring_bytes;
-	bool has_doorbells;                    /* or else the side-band rings wake at each record */
+	bool has_doorbells;                /* or else the side-band rings wake at each record */
+	struct op_channel *spare_doorbell; /* dormant, while the doorbells are on tasks; or NULL */
 	struct op_reading closed[OP_COUNTERS]; /* throttling, and the counts of closed events */
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */
@@ -232,7 +233,9 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 /* Sets what all channels share, once the last that samples has been added. */
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err);
 
-/* doorbell.c: comes before the side-band rings are read. Returns op_progress's `unannounced`. */
+/* doorbell.c */
+bool op_live_doorbells_fit_tasks(const struct op_live *live);
+/* Comes before the side-band rings are read. Returns op_progress's `unannounced`. */
 bool op_live_answer_doorbells(struct op_live *live, uint64_t now);
 
 /* ring_sizes.c */
@@ -246,9 +249,13 @@ bool op_live_belongs_on(const struct op_live *live, const struct op_channel *cha
 int op_live_open_event(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu);
 int op_live_refuse_event(const struct op_live *live, const struct op_channel *channel, int target,
                          int code, struct op_error *err);
+/* Opens a channel of cgroup or CPU scope on all attached CPUs, or on none. */
+int op_live_open_on_cpus(struct op_live *live, struct op_channel *channel);
 int op_live_attach_cpu(struct op_live *live, uint32_t cpu, struct op_error *err);
 int op_live_start_events(struct op_live *live, size_t first, struct op_error *err);
 void op_live_close_events(struct op_live *live, size_t first);
+/* Takes the events that a visit has closed out of the list. */
+void op_live_drop_closed(struct op_live *live);
 
 /* bpf_events.c */
 bool op_live_draws_waits(const struct op_live *live);

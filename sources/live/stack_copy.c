@@ -25,7 +25,7 @@ void op_live_add_twins(struct op_live *live)
 {
 	const size_t count = live->channel_count;
 
-	for (size_t i = 0; i < count && live->channel_count < OP_MAX_CHANNELS - 2; i++) {
+	for (size_t i = 0; i < count && live->channel_count < OP_MAX_CHANNELS - 3; i++) {
 		struct op_channel *channel = &live->channels[i];
 		const bool paced = op_channel_is_paced(channel);
 
@@ -55,24 +55,10 @@ void op_live_size_twins(struct op_live *live)
 			live->channels[i].attr.sample_stack_user = grown_bytes(live);
 }
 
-static int open_on_cpus(struct op_live *live, struct op_channel *channel)
-{
-	const int target = channel->scope == OP_SCOPE_CGROUP ? live->plan.cgroup : -1;
-	const size_t first = live->events.count;
-	int result = 0;
-
-	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
-		if (live->cpus[cpu].attached && op_live_belongs_on(live, channel, cpu))
-			result = op_live_open_event(live, channel, target, cpu);
-	if (result < 0)
-		op_live_close_events(live, first);
-	return result;
-}
-
 int op_live_reopen(struct op_live *live, struct op_channel *channel)
 {
 	const size_t old_count = live->events.count;
-	int result = open_on_cpus(live, channel);
+	int result = op_live_open_on_cpus(live, channel);
 	size_t kept = 0;
 
 	if (result < 0)
@@ -104,7 +90,7 @@ static bool silence(struct op_live *live UNUSED, struct op_live_event *event, vo
 static bool wake_twin(struct op_live *live, struct op_channel *twin)
 {
 	twin->dormant = false;
-	if (twin->scope != OP_SCOPE_TASK && open_on_cpus(live, twin) < 0) {
+	if (twin->scope != OP_SCOPE_TASK && op_live_open_on_cpus(live, twin) < 0) {
 		twin->dormant = true;
 		return false;
 	}
