@@ -38,7 +38,7 @@ def services():
     classes = ":".join(map(str, [*JETTY, "/usr/share/java/servlet-api.jar", "."]))
     subprocess.run(["javac", "-cp", classes, "-d", ".", ROOT / "tests/workloads/java/Service.java"],
                    check=True)
-    subprocess.run(["go", "build", "-o", "service", ROOT / "tests/bench/service.go"], check=True)
+    subprocess.run(["go", "build", "-o", "service", ROOT / "tests/workloads/service.go"], check=True)
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         stack.enter_context(running(
@@ -47,7 +47,7 @@ def services():
             env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}))
         ports = [listener.getsockname()[1]]
         for command in (["java", "-cp", classes, "Service"],
-                        ["node", ROOT / "tests/bench/service.js"], ["./service"]):
+                        ["node", ROOT / "tests/workloads/node/service.js"], ["./service"]):
             server = running(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
             ports.append(int(stack.enter_context(server).stdout.readline()))
         for port in ports:
