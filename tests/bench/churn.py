@@ -11,13 +11,14 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
+from math import sqrt
 from pathlib import Path
 from statistics import median, quantiles
 
 import turns
 from measure import BENCH, OPFS, Failure, perf_stacks
 
-TURNS = 15  # for each of --runs
+TURNS = 35  # for each of --runs
 SETTLE = 0.005
 PERF = ["perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", "999", "-g"]
 
@@ -49,13 +50,14 @@ class Copy:
 
 
 def share_of_work(stacks):
-    """`stacks` has pairs of a stack, outermost frame first, and its samples."""
+    """Returns it and its variance. `stacks` has pairs of a stack and its samples."""
     samples = Counter()
     for stack, count in stacks:
         samples["work" in stack.split(";")] += int(count)
     if not samples[True]:
         raise Failure("a profile has no sample of work()")
-    return samples[True] / samples.total()
+    share = samples[True] / samples.total()
+    return share, share * (1 - share) / samples.total()
 
 
 def measure(kind, count):
@@ -85,10 +87,12 @@ def spread(values):
 
 def row_churn(bench):
     for kind in ("mappings", "threads", "processes"):
-        times, (mine, theirs) = measure(kind, TURNS * bench.options.runs)
+        times, shares = measure(kind, TURNS * bench.options.runs)
+        (mine, theirs), variances = zip(*shares)
         ratios = [ours / perf for ours, perf, *_ in times]
         bench.line(f"A program that churns {kind}: its CPU, beside that with no profiler",
                    *(spread([turn[side] / turn[2] for turn in times]) for side in (0, 1)),
                    spread(ratios), "≤ 1.05", median(ratios) <= 1.05)
         bench.line("The same: the share of its real work", f"{mine:.1%}", f"{theirs:.1%}",
-                   f"{100 * (mine - theirs):+.1f} points", "within 3", abs(mine - theirs) <= 0.03)
+                   f"{100 * (mine - theirs):+.1f} ± {196 * sqrt(sum(variances)):.1f} points",
+                   "within 3", abs(mine - theirs) <= 0.03)

@@ -34,7 +34,7 @@ def running(*command, stdout=subprocess.DEVNULL, **options):
 def services():
     """Flask under gunicorn, Jetty, and the HTTP servers of node and Go, each with a wrk."""
     if not all(map(shutil.which, ("gunicorn", "javac", "node", "go", "wrk"))) or not JETTY[0].exists():
-        raise Failure("it needs the packages of tools/packages/matrix.txt")
+        raise Failure("it needs the packages of tools/packages/slow.txt and matrix.txt")
     classes = ":".join(map(str, [*JETTY, "/usr/share/java/servlet-api.jar", "."]))
     subprocess.run(["javac", "-cp", classes, "-d", ".", ROOT / "tests/workloads/java/Service.java"],
                    check=True)
