@@ -17,8 +17,7 @@
 #define HOLES_IGNORED (16 * MIB)
 #define EXTENTS_MAX 4096
 #define SMALL_HEAP_BYTES (256 * KIB)
-#define HUGE_BLOCK_BYTES (24 * MIB) /* malloc maps those of 32 MiB by themselves */
-#define HUGE_BLOCKS 2
+#define HUGE_HEAP_BYTES (16 * MIB)
 
 struct parent {
 	pid_t pid;
@@ -122,23 +121,17 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
  */
 static void prepare_heap(const struct op_worker_limits *limits)
 {
-	uint8_t *blocks[HUGE_BLOCKS];
-
-	mallopt(M_MMAP_THRESHOLD, HUGE_BLOCK_BYTES + MIB);
-	mallopt(M_TRIM_THRESHOLD, 2 * HUGE_BLOCKS * HUGE_BLOCK_BYTES);
-	/* The heap that is made here would escape a lower limit, or leave no room within it. */
-	if (OP_SANITIZED || limits->memory < 4 * HUGE_BLOCKS * HUGE_BLOCK_BYTES)
+	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+	/* The heap that is made here would escape a lower limit. */
+	if (OP_SANITIZED || limits->memory < HUGE_HEAP_BYTES)
 		return;
-	for (size_t i = 0; i < HUGE_BLOCKS; i++)
-		blocks[i] = malloc(HUGE_BLOCK_BYTES);
-	if (blocks[0]) {
-		uint8_t *start =
-			blocks[0] + SMALL_HEAP_BYTES - (uintptr_t)blocks[0] % (size_t)getpagesize();
+	const size_t size = HUGE_HEAP_BYTES - MIB;
+	AUTO_FREE uint8_t *block = malloc(size);
+	const size_t small = SMALL_HEAP_BYTES - (uintptr_t)block % (size_t)getpagesize();
 
-		madvise(start, (size_t)((uint8_t *)sbrk(0) - start), MADV_HUGEPAGE);
-	}
-	for (size_t i = 0; i < HUGE_BLOCKS; i++)
-		free(blocks[i]);
+	if (block)
+		madvise(block + small, size - SMALL_HEAP_BYTES, MADV_HUGEPAGE);
 }
 
 static int serve(const struct parent *parent, int socket, struct op_error *err)
