@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,7 +42,10 @@ def switches(daemon):
 
 
 def memory(daemon):
-    return 1024 * sum(int(proc_fields(pid).get("VmRSS", 0)) for pid in tree_of(daemon))
+    """All that is resident, and the part of it that is pages of mapped files."""
+    statuses = list(map(proc_fields, tree_of(daemon)))
+    return tuple(1024 * sum(int(status.get(field, 0)) for status in statuses)
+                 for field in ("VmRSS", "RssFile"))
 
 
 def bpf_seconds(daemon):
@@ -77,19 +81,29 @@ def mounted():
             daemon.terminate()
 
 
+def fetch_at(when):
+    """As `opfs push` does."""
+    time.sleep(max(when - time.monotonic(), 0))
+    put(rotate=1)
+    Path("mount/previous/pprof").read_bytes()
+
+
+def peak_until(fetch, daemon):
+    peak = again_if_one_exits(memory, daemon)
+    while not fetch.done():
+        time.sleep(0.1)
+        peak = max(peak, again_if_one_exits(memory, daemon))
+    fetch.result()
+    return peak
+
+
 def watch(daemon, seconds, expected):
-    """Rotates and fetches a pprof after each interval, as `opfs push` does."""
     put(**{"0/event": "cpu-clock", "0/count": "99hz", "0/enabled": 1},
         backtrace_depth=256, buffer_size=0, enable=1)
     started = time.monotonic()
-    peaks = []
-    for interval in range(1, INTERVALS + 1):
-        peaks.append(0)
-        while time.monotonic() < started + seconds * interval / INTERVALS:
-            time.sleep(0.1)
-            peaks[-1] = max(peaks[-1], again_if_one_exits(memory, daemon))
-        put(rotate=1)
-        Path("mount/previous/pprof").read_bytes()
+    with ThreadPoolExecutor() as pool:
+        peaks = [peak_until(pool.submit(fetch_at, started + seconds * (n + 1) / INTERVALS), daemon)
+                 for n in range(INTERVALS)]
     cpu, bpf = (again_if_one_exits(measure, daemon) / seconds / os.cpu_count()
                 for measure in (tree_cpu, bpf_seconds))
     folded = Path("mount/previous/folded").read_text()
@@ -106,14 +120,16 @@ def report(bench, daemon, name, load, most, expected):
     minutes = bench.options.minutes
     with load(), timing_bpf():
         seen = watch(daemon, 60 * minutes, expected)
-    share, peaks = seen["cpu"] + seen["bpf"], seen["peaks"]
+    share, peaks = seen["cpu"] + seen["bpf"], [resident for resident, _ in seen["peaks"]]
+    peak, of_files = max(seen["peaks"])
     bench.line(f"Always on, {name}, {minutes:g} minutes, {seen['received']:,} samples, "
                f"{seen['lost']} lost: share of the machine's CPU",
                f"{share:.3%}, of which BPF {seen['bpf']:.3%}", "", "", f"≤ {most:.2%}", share <= most)
-    bench.line("The same: peak memory", f"{max(peaks) / MB:.1f} MB", "", "", "≤ 64 MB",
-               max(peaks) <= 64 * MB)
+    bench.line("The same: peak memory", f"{peak / MB:.1f} MB, of which mapped files {of_files / MB:.1f}",
+               "", "", "≤ 64 MB", peak <= 64 * MB)
+    # The first tenth has the indexing of all that runs, which would hide later growth.
     bench.line("The same: in each tenth", ", ".join(f"{peak / MB:.0f}" for peak in peaks) + " MB",
-               "", "", "level", max(peaks[5:]) <= 1.1 * max(peaks[:5]))
+               "", "", "level", max(peaks[5:]) <= 1.1 * max(peaks[1:5]))
 
 
 def row_always(bench):
