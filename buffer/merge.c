@@ -15,6 +15,7 @@ struct queue {
 	size_t stack_bytes; /* that lie outside the entries, and count as if they did not */
 	size_t own_bytes;   /* the first so many of the buffer have no stack that is only lent */
 	bool lending;
+	bool held; /* the lender keeps the stacks in place past the next compaction */
 };
 
 /* The oldest entry of a queue that has any. */
@@ -263,6 +264,24 @@ void op_merge_queue_visit(const struct op_merge_queue *merge_queue, uint64_t fro
 	}
 }
 
+bool op_merge_queue_keep_borrowed(struct op_merge_queue *merge_queue, uint32_t cpu,
+                                  bool (*hold)(void *context, const uint8_t *stack), void *context)
+{
+	struct queue *queue = &merge_queue->queues[merge_queue->cpus + cpu];
+	const struct op_cpu_buffer *buffer = &queue->buffer;
+
+	queue->held = true;
+	for (size_t at = buffer->read + queue->own_bytes; queue->held && at < buffer->write;) {
+		const struct op_entry_header *header =
+			(const struct op_entry_header *)(buffer->bytes + at);
+		const struct op_borrowed_stack *borrowed_stack = op_entry_borrowed_stack(header);
+
+		queue->held = !borrowed_stack || hold(context, borrowed_stack->stack);
+		at += op_entry_bytes(header->words);
+	}
+	return queue->held;
+}
+
 /* Without memory for its copy, a sample has no stack, and is counted as cut. */
 static void copy_borrowed_stacks(struct queue *queue)
 {
@@ -290,7 +309,11 @@ static void copy_borrowed_stacks(struct queue *queue)
 void op_merge_queue_compact(struct op_merge_queue *merge_queue)
 {
 	for (uint32_t i = 0; i < merge_queue->cpus * 2; i++) {
-		copy_borrowed_stacks(&merge_queue->queues[i]);
-		op_cpu_buffer_compact(&merge_queue->queues[i].buffer);
+		struct queue *queue = &merge_queue->queues[i];
+
+		if (!queue->held)
+			copy_borrowed_stacks(queue);
+		queue->held = false;
+		op_cpu_buffer_compact(&queue->buffer);
 	}
 }

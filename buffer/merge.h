@@ -73,5 +73,11 @@ void op_merge_queue_pop(struct op_merge_queue *merge_queue);
 void op_merge_queue_visit(const struct op_merge_queue *merge_queue, uint64_t from,
                           void (*visit)(void *context, const struct op_sample *sample),
                           void *context);
+/*
+ * Offers `hold` each stack that a CPU's queue has borrowed. If it holds them all in place, the next
+ * op_merge_queue_compact leaves them borrowed, and this returns true.
+ */
+bool op_merge_queue_keep_borrowed(struct op_merge_queue *merge_queue, uint32_t cpu,
+                                  bool (*hold)(void *context, const uint8_t *stack), void *context);
 /* Called after a merge, to keep the memory in use small. */
 void op_merge_queue_compact(struct op_merge_queue *merge_queue);

@@ -87,7 +87,9 @@ struct op_source_ops {
 	/* Queues as many records as there is room for. Never waits. */
 	int (*drain)(struct op_source *source, struct op_sink *sink, struct op_progress *progress,
 	             struct op_error *err);
-	/* Follows each drain, once the merge queue holds no borrowed stack. May be NULL. */
+	/* Lends the queue its stacks until the next drain, if there is room to. May be NULL. */
+	void (*hold)(struct op_source *source, struct op_merge_queue *merge_queue);
+	/* Follows each drain, once the merge queue borrows only what is held. May be NULL. */
 	void (*release)(struct op_source *source);
 	/* After this, draining ends with `ended` and a horizon of UINT64_MAX. */
 	void (*stop)(struct op_source *source);
@@ -102,6 +104,8 @@ struct op_source_ops {
 	void (*reset_taken)(struct op_source *source);
 	/* Stacks go on past their copies: copies more from now on, if it can. May be NULL. */
 	void (*grow_copy)(struct op_source *source);
+	/* Leaves out the kernel's chain of user frames where it can, or stops. May be NULL. */
+	void (*omit_user_chain)(struct op_source *source, bool omit);
 	void (*free)(struct op_source *source);
 };
 

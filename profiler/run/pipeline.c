@@ -2,6 +2,7 @@
 
 #include "profiler/run/exec_gate.h"
 #include "profiler/run/off_cpu.h"
+#include "tasks/inspect.h"
 
 /* How old a live sample may get while it waits for an index. */
 #define MAX_WAIT_NS (5 * NS_PER_SEC)
@@ -10,12 +11,23 @@
 /* The copy of the stack grows when it has cut so many stacks, and one in so many. */
 #define MIN_CUT_COPIES 3
 #define CUT_COPY_SHARE 200
+/* Events are opened again to leave out the chain, which is not to happen at each fork. */
+#define STEADY_NS NS_PER_SEC
+
+static bool changes_processes(const struct op_sideband *sideband)
+{
+	return sideband->kind == OP_SIDEBAND_EXEC || sideband->kind == OP_SIDEBAND_LOST ||
+	       ((sideband->kind == OP_SIDEBAND_FORK || sideband->kind == OP_SIDEBAND_EXIT) &&
+	        sideband->pid == sideband->tid);
+}
 
 static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband)
 {
 	struct op_pipeline *pipeline = CONTAINER_OF(sink, struct op_pipeline, sink);
 
 	pipeline->changed_at = MAX(pipeline->changed_at, sideband->time);
+	if (changes_processes(sideband))
+		pipeline->regrouped_at = MAX(pipeline->regrouped_at, sideband->time);
 	op_tasks_open_early(pipeline->recorder.tasks, sideband);
 	if (sideband->kind == OP_SIDEBAND_EXEC)
 		op_recorder_see_exec(&pipeline->recorder, sideband);
@@ -183,6 +195,9 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 		}
 	}
 	op_recorder_flush(&pipeline->recorder);
+	/* With a JIT runtime every sample waits, but only for its round. */
+	if (pipeline->source->ops->hold && op_tasks_jit_readers(pipeline->recorder.tasks)->children)
+		pipeline->source->ops->hold(pipeline->source, merge_queue);
 	op_merge_queue_compact(merge_queue);
 	pipeline->merged_to = MAX(pipeline->merged_to, horizon);
 }
@@ -201,6 +216,33 @@ static void grow_copy_if_cut(struct op_pipeline *pipeline)
 		source->ops->grow_copy(source);
 	pipeline->judged_samples = samples;
 	pipeline->recorder.copies_ended = 0;
+}
+
+static bool has_processes(const struct op_tasks *tasks, size_t count)
+{
+	size_t found = 0;
+
+	for (size_t at = 0; found <= count && op_tasks_next_pid(tasks, &at);)
+		found++;
+	return found == count;
+}
+
+/*
+ * The kernel's chain is a third of what a sample costs node, whose every frame is linked. It adds
+ * nothing to a copy of the whole stack, but any other process may need it.
+ */
+static void omit_chain_if_needless(struct op_pipeline *pipeline)
+{
+	struct op_tasks *tasks = pipeline->recorder.tasks;
+	struct op_source *source = pipeline->source;
+	const uint64_t steady = MAX(pipeline->started_at, pipeline->regrouped_at) + STEADY_NS;
+	const size_t chainless = op_jit_readers_chainless(op_tasks_jit_readers(tasks), steady);
+	const bool omit = pipeline->recorder.plan->pid_count && pipeline->merged_to > steady &&
+	                  chainless && has_processes(tasks, chainless);
+
+	if (omit != pipeline->omits_user_chain && source->ops->omit_user_chain)
+		source->ops->omit_user_chain(source, omit);
+	pipeline->omits_user_chain = omit;
 }
 
 int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait,
@@ -224,6 +266,7 @@ int op_pipeline_pass(struct op_pipeline *pipeline, uint64_t until, bool may_wait
 	if (source->ops->release)
 		source->ops->release(source);
 	grow_copy_if_cut(pipeline);
+	omit_chain_if_needless(pipeline);
 	if (pipeline->merged_to != UINT64_MAX)
 		op_tasks_expire(pipeline->recorder.tasks, pipeline->merged_to);
 	return result;

@@ -16,7 +16,9 @@ struct op_pipeline {
 	struct op_exec_command command;
 	uint64_t merged_to; /* everything up to this time is in the results */
 	uint64_t started_at;
-	uint64_t changed_at;     /* the time of the latest side-band record read */
+	uint64_t changed_at;   /* the time of the latest side-band record read */
+	uint64_t regrouped_at; /* that of the latest fork, exec or exit of a process */
+	bool omits_user_chain;
 	uint64_t judged_samples; /* received when the copy of the stack was last judged */
 	bool stalled; /* the oldest sample waits for an index; wake_fd will be signalled */
 	struct op_recorder recorder;

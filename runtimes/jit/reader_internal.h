@@ -18,7 +18,8 @@ struct op_jit_reader {
 	struct op_jit_readers *readers;
 	LIST_ENTRY(op_jit_reader) link;
 	bool listed;
-	bool introduced; /* the child has replied once */
+	bool introduced;  /* the child has replied once */
+	bool needs_chain; /* one of its stacks is not a thread's own, or is too deep to copy */
 	enum op_jit_kind kind;
 	enum op_reader_phase phase;
 	uint32_t pid;

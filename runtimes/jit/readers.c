@@ -197,8 +197,13 @@ static void start(struct op_jit_reader *reader, uint64_t time)
 	enter(reader, OP_READER_STARTING);
 }
 
-bool op_jit_reader_prepare(struct op_jit_reader *reader, uint64_t time)
+bool op_jit_reader_prepare(struct op_jit_reader *reader, const struct op_sample *sample)
 {
+	const uint64_t time = sample->time;
+
+	reader->needs_chain |=
+		sample->capture.stack_size && (sample->capture.copy_end == OP_COPY_FIXED ||
+	                                       sample->capture.copy_end == OP_COPY_LIMIT);
 	if (reader->phase == OP_READER_NONE ||
 	    (reader->phase == OP_READER_FAILED && time >= reader->retry_at))
 		start(reader, time);
@@ -211,6 +216,18 @@ bool op_jit_reader_prepare(struct op_jit_reader *reader, uint64_t time)
 		return false;
 	reader->readers->refused = true;
 	return true;
+}
+
+/* A JVM's chain ends at once, so leaving it out would save nothing. */
+size_t op_jit_readers_chainless(const struct op_jit_readers *readers, uint64_t since)
+{
+	size_t count = 0;
+
+	for (const struct op_jit_reader *reader = LIST_FIRST(&readers->running); reader;
+	     reader = LIST_NEXT(reader, link))
+		count += reader->kind == OP_JIT_V8 && reader->introduced && !reader->needs_chain &&
+		         reader->sampled_at > since;
+	return count;
 }
 
 /* How long a round may be for a batch like this one to fill half of the room for questions. */

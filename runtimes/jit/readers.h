@@ -7,6 +7,7 @@
 
 #include <sys/queue.h>
 
+#include "base/sample.h"
 #include "runtimes/jit/protocol.h"
 #include "runtimes/methods.h"
 #include "runtimes/notes.h"
@@ -40,7 +41,9 @@ void op_jit_reader_free(struct op_jit_reader *reader);
 size_t op_jit_reader_bytes(void);
 
 /* Called for each sample of the process, before it is unwound. Returns whether it should wait. */
-bool op_jit_reader_prepare(struct op_jit_reader *reader, uint64_t time);
+bool op_jit_reader_prepare(struct op_jit_reader *reader, const struct op_sample *sample);
+/* How many processes, sampled after `since`, have a chain of frame pointers that is of no use. */
+size_t op_jit_readers_chainless(const struct op_jit_readers *readers, uint64_t since);
 
 /* Takes the answers that have come, and drops those for samples before `horizon`. */
 void op_jit_readers_collect(struct op_jit_readers *readers, uint64_t horizon);

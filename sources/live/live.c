@@ -90,6 +90,24 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	return result;
 }
 
+static bool hold_in_ring(void *ring, const uint8_t *stack)
+{
+	return op_ring_hold(ring, stack);
+}
+
+/* The last losses are found only in rings that have been released. */
+static void live_hold(struct op_source *source, struct op_merge_queue *merge_queue)
+{
+	struct op_live *live = live_of(source);
+
+	for (uint32_t cpu = 0; cpu < live->cpu_end && !live->stopped; cpu++) {
+		struct op_ring *ring = &live->cpus[cpu].samples;
+
+		if (!op_merge_queue_keep_borrowed(merge_queue, cpu, hold_in_ring, ring))
+			ring->held = 0;
+	}
+}
+
 static void live_release(struct op_source *source)
 {
 	struct op_live *live = live_of(source);
@@ -135,6 +153,25 @@ static void live_grow_copy(struct op_source *source)
 		live->start_again_at = op_now() + CHECK_EVERY_NS;
 }
 
+/* Only a CPU's clock can be opened again with no inherited copy, or estimate of its rate, lost. */
+static void live_omit_user_chain(struct op_source *source, bool omit)
+{
+	struct op_live *live = live_of(source);
+
+	for (size_t i = 0; i < live->channel_count && !live->stopped; i++) {
+		struct op_channel *channel = &live->channels[i];
+
+		if (!live->plan.user_chain || !live->plan.adapts_copy || !channel->has_bpf ||
+		    channel->hook != OP_BPF_AT_TIMER || channel->scope == OP_SCOPE_TASK ||
+		    channel->group.leader || !op_channel_is_paced(channel) ||
+		    channel->attr.exclude_callchain_user == omit)
+			continue;
+		channel->attr.exclude_callchain_user = omit;
+		if (op_live_reopen(live, channel) < 0)
+			channel->attr.exclude_callchain_user = !omit;
+	}
+}
+
 static void live_free(struct op_source *source)
 {
 	struct op_live *live = live_of(source);
@@ -169,6 +206,7 @@ static void live_free(struct op_source *source)
 static const struct op_source_ops live_ops = {
 	.start = live_start,
 	.drain = live_drain,
+	.hold = live_hold,
 	.release = live_release,
 	.stop = live_stop,
 	.read = op_live_read,
@@ -176,6 +214,7 @@ static const struct op_source_ops live_ops = {
 	.max_taken = live_max_taken,
 	.reset_taken = live_reset_taken,
 	.grow_copy = live_grow_copy,
+	.omit_user_chain = live_omit_user_chain,
 	.free = live_free,
 };
 

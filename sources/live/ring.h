@@ -17,6 +17,7 @@ struct op_ring {
 	size_t size;
 	uint64_t head; /* as of op_ring_begin */
 	uint64_t tail;
+	size_t held; /* bytes before `tail` that the next op_ring_end does not release */
 	bool was_over_half_full;
 	bool was_nearly_full; /* see op_ring_may_have_overflowed */
 };
@@ -85,10 +86,23 @@ static inline bool op_ring_may_have_overflowed(const struct op_ring *ring)
 	       (ring->page && op_ring_used(ring) + OP_RECORD_MAX >= ring->size);
 }
 
+/* Holds the bytes from `at` to `tail`, unless they are over a quarter of the ring. */
+static inline bool op_ring_hold(struct op_ring *ring, const uint8_t *at)
+{
+	const size_t offset = (uintptr_t)at - (uintptr_t)ring->data;
+	const size_t behind = (size_t)(ring->tail - offset) & (ring->size - 1);
+
+	if (offset >= ring->size || behind > ring->size / 4)
+		return false;
+	ring->held = MAX(ring->held, behind);
+	return true;
+}
+
 /* Releases the records before `tail` to the kernel. */
 static inline void op_ring_end(struct op_ring *ring)
 {
 	ring->was_over_half_full |= op_ring_used(ring) > ring->size / 2;
 	ring->was_nearly_full = op_ring_may_have_overflowed(ring);
-	__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->page->data_tail, ring->tail - ring->held, __ATOMIC_RELEASE);
+	ring->held = 0;
 }

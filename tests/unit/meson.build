@@ -49,6 +49,7 @@ unit_tests = [
   ['sources/pairing', sources_dep],
   ['sources/perf_record', sources_dep],
   ['sources/replay', sources_dep],
+  ['sources/ring', sources_dep],
   ['sources/source', sources_dep],
   ['symbols/idle', symbols_dep],
   ['symbols/image', symbols_dep],

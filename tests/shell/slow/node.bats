@@ -38,6 +38,28 @@ setup() {
 	within app stacks_match 90 "${NODE_ROOT}main$AT;work$AT;(heavy|medium|light)$AT" 'split\.js'
 }
 
+# chains_went WORDS: whether the clocks that were opened had the chain of user frames, in turn.
+chains_went() {
+	[[ $(sed -nE '/PERF_SAMPLE_CALLCHAIN/{s/.*exclude_callchain_user=1.*/without/p;t;s/.*/with/p}' opened |
+		uniq | xargs) == "$1"* ]]
+}
+
+@test "the kernel's chain is left out while node is alone, and is back for its child" {
+	need_command strace
+	mount_for_stacks 999hz
+	start_split node -e 'fs.writeSync(1, "ready"); while (!fs.existsSync("go"));
+		child_process.spawnSync("true"); for (;;);'
+	configure "pids=$PID" start_on_exec=0
+	spawn strace -fv -e trace=perf_event_open -o opened -p "$DAEMON" 2>traced
+	wait_for grep -q attached traced
+	configure enable=1
+	wait_for chains_went "with without"
+	touch go
+	wait_for chains_went "with without with"
+	configure enable=0
+	books_balance
+}
+
 @test "an ordinary user has JavaScript's frames in their own command" {
 	need_command fusermount3
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"

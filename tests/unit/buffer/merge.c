@@ -218,6 +218,39 @@ static void a_lent_stack_is_copied_only_if_it_outlasts_the_pass(void **state UNU
 	op_merge_queue_free(merge_queue);
 }
 
+static bool hold_unless(void *refused, const uint8_t *stack)
+{
+	return stack != refused;
+}
+
+static void stacks_stay_lent_for_one_pass_if_all_are_held(void **state UNUSED)
+{
+	static uint8_t ring[2][100] = { { 1 }, { 2 } };
+
+	for (int refuses = 0; refuses < 2; refuses++) {
+		struct op_merge_queue *merge_queue = op_merge_queue_new(1, MIB);
+		struct op_item item;
+
+		for (uint8_t i = 0; i < 2; i++)
+			assert_true(op_merge_queue_add_borrowed(
+				merge_queue,
+				&(struct op_sample){
+					.time = i,
+					.capture = { .stack = ring[i], .stack_size = 100 } }));
+		assert_int_equal(op_merge_queue_keep_borrowed(merge_queue, 0, hold_unless,
+		                                              refuses ? ring[1] : NULL),
+		                 !refuses);
+		for (uint8_t i = 0; i < 2; i++) {
+			op_merge_queue_compact(merge_queue);
+			assert_true(op_merge_queue_peek(merge_queue, i, &item));
+			assert_int_equal(item.sample.capture.stack == ring[i], !refuses && !i);
+			assert_memory_equal(item.sample.capture.stack, ring[i], sizeof(ring[i]));
+			op_merge_queue_pop(merge_queue);
+		}
+		op_merge_queue_free(merge_queue);
+	}
+}
+
 static void lent_stacks_count_against_the_limit(void **state UNUSED)
 {
 	static const uint8_t stack[10 * KIB];
@@ -371,6 +404,7 @@ int main(void)
 		cmocka_unit_test(entries_flag_modes_and_task_switches),
 		cmocka_unit_test(the_merge_gives_everything_once_in_time_order),
 		cmocka_unit_test(a_lent_stack_is_copied_only_if_it_outlasts_the_pass),
+		cmocka_unit_test(stacks_stay_lent_for_one_pass_if_all_are_held),
 		cmocka_unit_test(lent_stacks_count_against_the_limit),
 		cmocka_unit_test(a_change_comes_before_a_sample_of_its_time),
 		cmocka_unit_test(the_books_balance),
