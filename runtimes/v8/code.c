@@ -42,27 +42,29 @@ static enum op_v8_tier tier_of(const struct op_v8 *vm, uint32_t kind)
 	                                   : OP_V8_OTHER;
 }
 
-static bool read_deopt(struct op_v8 *vm, uint64_t data, uint64_t slots[DEOPT_SLOTS])
+static bool read_deopt(struct op_v8 *vm, enum op_v8_when when, uint64_t data,
+                       uint64_t slots[DEOPT_SLOTS])
 {
 	return op_v8_is_pointer(data) &&
-	       op_memory_read(vm->memory,
-	                      data - 1 + OP_V8_ARRAY_HEADER +
-	                              vm->layout.at.literals_index * (uint64_t)WORD,
-	                      slots, DEOPT_SLOTS * sizeof(*slots));
+	       op_v8_read_memory(vm, when,
+	                         data - 1 + OP_V8_ARRAY_HEADER +
+	                                 vm->layout.at.literals_index * (uint64_t)WORD,
+	                         slots, DEOPT_SLOTS * sizeof(*slots));
 }
 
 /* Reads what tells one piece of code from another. `deopt` is set for optimised code. */
-static bool identify(struct op_v8 *vm, struct op_v8_code *code, uint64_t deopt[DEOPT_SLOTS])
+static bool identify(struct op_v8 *vm, enum op_v8_when when, struct op_v8_code *code,
+                     uint64_t deopt[DEOPT_SLOTS])
 {
 	const struct op_v8_version *at = &vm->layout.at;
 	uint64_t object = code->start - at->stream_header + 1;
 	struct op_v8_object head;
 
-	if (!op_v8_read_as(vm, object, OP_V8_STREAM, &head))
+	if (!op_v8_read_when(vm, when, object, OP_V8_STREAM, &head))
 		return false;
 	if (at->code_start) {
 		object = op_v8_field(&head, STREAM_CODE_AT);
-		if (!op_v8_read_as(vm, object, OP_V8_CODE, &head) ||
+		if (!op_v8_read_when(vm, when, object, OP_V8_CODE, &head) ||
 		    op_v8_field(&head, at->code_start) != code->start)
 			return false;
 	}
@@ -76,19 +78,19 @@ static bool identify(struct op_v8 *vm, struct op_v8_code *code, uint64_t deopt[D
 	code->tier = tier_of(vm, code->key.kind);
 	if (code->tier != OP_V8_OPTIMISED)
 		return true;
-	if (!read_deopt(vm, code->key.data, deopt))
+	if (!read_deopt(vm, when, code->key.data, deopt))
 		return false;
 	code->key.optimisation = deopt[DEOPT_OPTIMISATION];
 	code->key.shared = deopt[DEOPT_SHARED];
 	return true;
 }
 
-static bool is_unchanged(struct op_v8 *vm, const struct op_v8_code *code)
+static bool is_unchanged(struct op_v8 *vm, enum op_v8_when when, const struct op_v8_code *code)
 {
 	struct op_v8_code now = { code->start };
 	uint64_t deopt[DEOPT_SLOTS];
 
-	return identify(vm, &now, deopt) && !memcmp(&now.key, &code->key, sizeof(now.key));
+	return identify(vm, when, &now, deopt) && !memcmp(&now.key, &code->key, sizeof(now.key));
 }
 
 bool op_v8_code_is_live(struct op_v8 *vm, struct op_v8_code *code)
@@ -96,7 +98,7 @@ bool op_v8_code_is_live(struct op_v8 *vm, struct op_v8_code *code)
 	/* Code that was once found gone stays so. */
 	if (code->checked_at != vm->now && code->checked_at == code->seen.last) {
 		code->checked_at = vm->now;
-		if (is_unchanged(vm, code))
+		if (is_unchanged(vm, OP_V8_IN_BATCH, code))
 			code->seen.last = vm->now;
 	}
 	return code->seen.last == vm->now;
@@ -143,7 +145,8 @@ static bool read_optimised(struct op_v8 *vm, struct op_v8_code *code, const uint
 	                                         vm->layout.at.position_flags);
 	if (!code->positions.count && vm->layout.at.has_bare_maglev)
 		op_v8_read_points(vm, code);
-	return (!code->positions.count || read_inlined(vm, code, deopt)) && is_unchanged(vm, code);
+	return (!code->positions.count || read_inlined(vm, code, deopt)) &&
+	       is_unchanged(vm, OP_V8_NOW, code);
 }
 
 static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
@@ -154,7 +157,7 @@ static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
 
 	if (known && op_v8_code_is_live(vm, known))
 		return known;
-	if (!identify(vm, &code, deopt))
+	if (!identify(vm, OP_V8_NOW, &code, deopt))
 		return NULL;
 	code.seen = (struct op_jit_seen){ op_now(), vm->now };
 	if (code.tier == OP_V8_OPTIMISED && !read_optimised(vm, &code, deopt))
@@ -281,7 +284,7 @@ const struct op_v8_site *op_v8_find_site(struct op_v8 *vm, uint64_t pc, bool exa
 		site.bytecode_offset = bytecode_offset_at(vm, code, (uint32_t)offset);
 	} else if (code->point_count && site.shape.where == OP_V8_IN_FRAME) {
 		site.count = op_v8_frames_at_point(vm, code, pc, exact, frames);
-		if (!is_unchanged(vm, code))
+		if (!is_unchanged(vm, OP_V8_NOW, code))
 			return NULL;
 	}
 	if (code->tier == OP_V8_OPTIMISED && !site.count) {

@@ -105,12 +105,13 @@ static uint32_t add_name(struct op_v8 *vm, const struct shared *shared, const ch
 	return intern(vm, text, script->path);
 }
 
-static bool read_shared(struct op_v8 *vm, uint64_t object, struct shared *shared)
+static bool read_shared(struct op_v8 *vm, enum op_v8_when when, uint64_t object,
+                        struct shared *shared)
 {
 	const size_t at = vm->layout.at.shared_scope;
 	struct op_v8_object head;
 
-	if (!op_v8_read_as(vm, object, OP_V8_SHARED, &head))
+	if (!op_v8_read_when(vm, when, object, OP_V8_SHARED, &head))
 		return false;
 	*shared = (struct shared){
 		.function.script = op_v8_script(vm, op_v8_field(&head, at + SCRIPT_AFTER_SCOPE)),
@@ -139,7 +140,7 @@ static const struct shared *find_shared(struct op_v8 *vm, uint64_t object)
 
 	if (known && known->checked_at == vm->now)
 		return known;
-	if (!read_shared(vm, object, &now))
+	if (!read_shared(vm, known ? OP_V8_IN_BATCH : OP_V8_NOW, object, &now))
 		return NULL;
 	if (known && is_same(known, &now)) {
 		now.function = known->function;
@@ -147,8 +148,9 @@ static const struct shared *find_shared(struct op_v8 *vm, uint64_t object)
 		return known;
 	}
 	/* The second reading shows that the collector did not get in between. */
-	if (!read_scope(vm, now.scope, name, &start) || !read_shared(vm, object, &after) ||
-	    !is_same(&now, &after) || !(now.function.id = add_name(vm, &now, name, start)))
+	if (!read_scope(vm, now.scope, name, &start) ||
+	    !read_shared(vm, OP_V8_NOW, object, &after) || !is_same(&now, &after) ||
+	    !(now.function.id = add_name(vm, &now, name, start)))
 		return NULL;
 	return op_v8_keep(vm, &vm->functions, object, &now, sizeof(now));
 }
@@ -168,7 +170,14 @@ struct op_jit_frame op_v8_frame(struct op_v8_function function, int32_t source)
 /* The closure's map is not checked: a copy that the collector left behind still has its fields. */
 static uint64_t shared_of(struct op_v8 *vm, uint64_t closure)
 {
-	return op_v8_load(vm, closure, vm->layout.at.closure_shared);
+	uint64_t shared;
+
+	return op_v8_is_pointer(closure) &&
+	                       op_v8_read_memory(vm, OP_V8_IN_BATCH,
+	                                         closure - 1 + vm->layout.at.closure_shared,
+	                                         &shared, sizeof(shared))
+	               ? shared
+	               : 0;
 }
 
 bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function)
@@ -176,13 +185,14 @@ bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_funct
 	return op_v8_function(vm, shared_of(vm, closure)).id == function.id;
 }
 
-static bool owns(struct op_v8 *vm, const struct shared *shared, uint64_t array)
+static bool owns(struct op_v8 *vm, enum op_v8_when when, const struct shared *shared,
+                 uint64_t array)
 {
 	struct op_v8_object data;
 
 	if (shared->data == array)
 		return true;
-	if (op_v8_read_as(vm, shared->data, OP_V8_CODE, &data)) {
+	if (op_v8_read_when(vm, when, shared->data, OP_V8_CODE, &data)) {
 		const uint64_t inner = op_v8_field(&data, vm->layout.at.code_data);
 
 		if (inner == array)
@@ -202,7 +212,8 @@ static void check_bytecode(struct op_v8 *vm, struct op_v8_bytecode *bytecode, ui
 	bytecode->checked_at = vm->now;
 	bytecode->closure = 0;
 	if (shared && shared->function.id == bytecode->function.id &&
-	    shared->function.script == bytecode->function.script && owns(vm, shared, array))
+	    shared->function.script == bytecode->function.script &&
+	    owns(vm, OP_V8_IN_BATCH, shared, array))
 		bytecode->seen.last = vm->now;
 }
 
@@ -212,7 +223,8 @@ static struct op_v8_bytecode *load_bytecode(struct op_v8 *vm, uint64_t array, ui
 	struct op_v8_object head;
 	size_t size = 0;
 
-	if (!shared || !owns(vm, shared, array) || !op_v8_read_as(vm, array, OP_V8_BYTECODE, &head))
+	if (!shared || !owns(vm, OP_V8_NOW, shared, array) ||
+	    !op_v8_read_as(vm, array, OP_V8_BYTECODE, &head))
 		return NULL;
 	AUTO_FREE uint8_t *table =
 		op_v8_read_bytes(vm, op_v8_field(&head, vm->layout.at.bytecode_positions), &size);

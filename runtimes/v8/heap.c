@@ -46,24 +46,30 @@ uint16_t op_v8_type_of_map(struct op_v8 *vm, uint64_t map)
 	return head.type;
 }
 
-bool op_v8_read(struct op_v8 *vm, uint64_t object, struct op_v8_object *into)
+static bool read_object(struct op_v8 *vm, enum op_v8_when when, uint64_t object,
+                        struct op_v8_object *into)
 {
 	const size_t in_page = PAGE_BYTES - (object - 1) % PAGE_BYTES;
 
 	*into = (struct op_v8_object){ NO_TYPE };
 	/* A small object may be the last thing in its mapping. */
 	if (op_v8_is_pointer(object) &&
-	    (op_memory_read(vm->memory, object - 1, into->bytes, sizeof(into->bytes)) ||
+	    (op_v8_read_memory(vm, when, object - 1, into->bytes, sizeof(into->bytes)) ||
 	     (in_page < sizeof(into->bytes) &&
 	      op_memory_read(vm->memory, object - 1, into->bytes, in_page))))
 		into->type = op_v8_type_of_map(vm, op_v8_field(into, 0));
 	return into->type != NO_TYPE;
 }
 
-bool op_v8_read_as(struct op_v8 *vm, uint64_t object, enum op_v8_type type,
-                   struct op_v8_object *into)
+bool op_v8_read(struct op_v8 *vm, uint64_t object, struct op_v8_object *into)
 {
-	return op_v8_read(vm, object, into) && op_v8_is(vm, into, type);
+	return read_object(vm, OP_V8_NOW, object, into);
+}
+
+bool op_v8_read_when(struct op_v8 *vm, enum op_v8_when when, uint64_t object, enum op_v8_type type,
+                     struct op_v8_object *into)
+{
+	return read_object(vm, when, object, into) && op_v8_is(vm, into, type);
 }
 
 uint8_t *op_v8_read_bytes(struct op_v8 *vm, uint64_t array, size_t *size)

@@ -51,12 +51,32 @@ static inline bool op_v8_is(const struct op_v8 *vm, const struct op_v8_object *o
 	return object->type == vm->layout.types[type];
 }
 
+/* When a read has to have been made. */
+enum op_v8_when {
+	OP_V8_NOW,
+	OP_V8_IN_BATCH, /* enough to show that something known has outlived the batch's samples */
+};
+
+static inline bool op_v8_read_memory(struct op_v8 *vm, enum op_v8_when when, uint64_t address,
+                                     void *into, size_t size)
+{
+	return when == OP_V8_IN_BATCH
+	               ? op_v8_spans_read(&vm->spans, vm->memory, vm->now, address, into, size)
+	               : op_memory_read(vm->memory, address, into, size);
+}
+
 /* Returns the instance type that a map stands for, or 0xffff. */
 uint16_t op_v8_type_of_map(struct op_v8 *vm, uint64_t map);
 /* Returns false if no object is there, as after the collector has moved it. */
 bool op_v8_read(struct op_v8 *vm, uint64_t object, struct op_v8_object *into);
-bool op_v8_read_as(struct op_v8 *vm, uint64_t object, enum op_v8_type type,
-                   struct op_v8_object *into);
+bool op_v8_read_when(struct op_v8 *vm, enum op_v8_when when, uint64_t object, enum op_v8_type type,
+                     struct op_v8_object *into);
+
+static inline bool op_v8_read_as(struct op_v8 *vm, uint64_t object, enum op_v8_type type,
+                                 struct op_v8_object *into)
+{
+	return op_v8_read_when(vm, OP_V8_NOW, object, type, into);
+}
 
 /* Returns the contents of a byte array, to be freed; or NULL. */
 uint8_t *op_v8_read_bytes(struct op_v8 *vm, uint64_t array, size_t *size);

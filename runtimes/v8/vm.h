@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "runtimes/jit/worker/runtime.h"
 #include "runtimes/v8/builtins.h"
+#include "runtimes/v8/spans.h"
 
 struct op_v8 {
 	struct op_memory *memory;
@@ -31,6 +32,8 @@ struct op_v8 {
 	struct op_map sites;
 	struct op_map shapes;        /* by offset in the builtins */
 	struct op_map foreign_pages; /* with code that is not in V8's heap */
+
+	struct op_v8_spans spans;
 };
 
 /* Even a program that has long settled has these. They count if over 1 sample in so many has one.

@@ -189,6 +189,30 @@ static void the_instructions_ahead_tell_where_the_return_address_is(void **state
 	}
 }
 
+static uint8_t byte_in_batch(struct isolate *isolate, uint64_t batch, uint64_t address)
+{
+	struct op_v8 *vm = isolate->vm;
+	uint8_t byte;
+
+	assert_true(op_v8_spans_read(&vm->spans, &isolate->memory, batch, address, &byte, 1));
+	return byte;
+}
+
+static void one_read_serves_a_page_for_one_batch(void **state)
+{
+	struct isolate *isolate = &((struct fixture *)*state)->isolate;
+	uint8_t *bytes = isolate->heap + BUILTINS;
+
+	memcpy(bytes, "abcd", 5);
+	assert_int_equal(byte_in_batch(isolate, 1, BUILTINS + 2), 'c');
+	assert_int_equal(byte_in_batch(isolate, 1, BUILTINS), 'a');
+	memcpy(bytes, "efgh", 5);
+	assert_int_equal(byte_in_batch(isolate, 2, BUILTINS), 'e');
+	memcpy(bytes, "ijkl", 5);
+	assert_int_equal(byte_in_batch(isolate, 2, BUILTINS + 2), 'g');
+	assert_int_equal(byte_in_batch(isolate, 2, BUILTINS + 3), 'l');
+}
+
 static void a_translation_repeats_steps_of_an_earlier_one(void **state UNUSED)
 {
 	static const uint8_t bytes[] = {
@@ -233,6 +257,7 @@ int main(void)
 		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
 		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
+		IN_V8(one_read_serves_a_page_for_one_batch),
 		cmocka_unit_test(a_translation_repeats_steps_of_an_earlier_one),
 		IN_V8(a_string_of_parts_reads_as_utf8),
 	};
