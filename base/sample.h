@@ -103,9 +103,10 @@ enum op_sideband_kind {
 
 /* How a wait's stack was chosen, where not all are taken. All zeroes where they are. */
 struct op_wait_draw {
-	uint64_t site; /* the same for the waits that may stand for one another */
-	uint64_t pc;   /* in user mode */
-	uint32_t odds; /* it had one chance in so many */
+	uint64_t site;    /* the same for the waits that may stand for one another */
+	uint64_t pc;      /* in user mode */
+	uint32_t odds;    /* it had one chance in so many */
+	uint32_t lead_ns; /* what taking its stack cut off its start */
 };
 
 /* This and the next may be told more than once. */

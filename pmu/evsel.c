@@ -9,6 +9,8 @@
 
 enum {
 	AUTO_RATE = 999,
+	/* The clock of wall only divides a time that is known, and its waits take stacks too. */
+	AUTO_WALL_RATE = 499,
 	CLOCK_MIN_NS = 10000, /* the kernel silently raises a shorter period to this */
 };
 
@@ -21,9 +23,9 @@ static uint64_t rate_limit(void)
 	return (uint64_t)limit;
 }
 
-static struct op_count auto_count(enum op_event_class class)
+static struct op_count auto_count(const struct op_evsel *evsel)
 {
-	switch (class) {
+	switch (evsel->class) {
 	case OP_EVENT_OFF_CPU:
 	case OP_EVENT_BREAKPOINT:
 	case OP_EVENT_TRACEPOINT:
@@ -36,7 +38,8 @@ static struct op_count auto_count(enum op_event_class class)
 	}
 	const uint64_t limit = rate_limit();
 
-	return (struct op_count){ OP_COUNT_RATE, MIN(limit, AUTO_RATE) };
+	return (struct op_count){ OP_COUNT_RATE,
+		                  MIN(limit, evsel->is_wall ? AUTO_WALL_RATE : AUTO_RATE) };
 }
 
 static int check_count(enum op_event_class class, struct op_count count, struct op_error *err)
@@ -121,8 +124,7 @@ static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 
 	evsel->class = event->class;
 	evsel->is_wall = event->class == OP_EVENT_CLOCK && op_event_is_wall(setting->event);
-	evsel->count =
-		setting->count.kind == OP_COUNT_AUTO ? auto_count(event->class) : setting->count;
+	evsel->count = setting->count.kind == OP_COUNT_AUTO ? auto_count(evsel) : setting->count;
 	evsel->kernel = setting->kernel && setup->system->enable_kernel && !event->no_kernel;
 	evsel->user = setting->user && setup->system->enable_user && !event->no_user;
 	memcpy(evsel->path, event->path, sizeof(evsel->path));

@@ -5,6 +5,12 @@
 /* How long a pool holds a sample while it has too few. */
 #define RUNNING_HOLD_NS (100 * NS_PER_MS)
 #define SITE_HOLD_NS (500 * NS_PER_MS)
+/*
+ * How many samples share a pool's time. Where their weights differ, as those of waits do, the
+ * shares favour the light ones: among 32 by 2 points, if a fifth are seven times as heavy.
+ */
+#define RUNNING_SAMPLES 32
+#define SITE_SAMPLES 512
 
 static size_t pool_bytes(const struct op_time_pool *pool)
 {
@@ -122,7 +128,8 @@ static void hold(struct op_time_totals *totals, const struct op_thread_time *thr
 	totals->bytes -= pool_bytes(pool);
 	op_time_pool_hold(pool, sample, thread->since, weight);
 	totals->bytes += pool_bytes(pool);
-	if (pool->held.count >= OP_TIME_POOL_SAMPLES || !has_room(totals))
+	if (pool->held.count >= (pool == &thread->running ? RUNNING_SAMPLES : SITE_SAMPLES) ||
+	    !has_room(totals))
 		share_settled(totals, thread, pool, thread->state, thread->since);
 }
 
@@ -161,6 +168,8 @@ static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thre
 	struct op_time_pool *pool = blocked ? &site->blocked : &site->runnable;
 	struct op_time_pool *other = blocked ? &site->runnable : &site->blocked;
 	const bool is_exact = thread->draw.odds == 1;
+	/* Those that a drawn wait stands for took no stack, and so were blocked for longer. */
+	const uint64_t lead = blocked && from == thread->left_at ? thread->draw.lead_ns : 0;
 
 	site->used_at = thread->since;
 	if (!is_exact)
@@ -169,7 +178,7 @@ static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thre
 		op_time_pool_hold(other, &thread->stack, thread->since, 0);
 	if (thread->has_stack)
 		hold(totals, thread, pool, &thread->stack,
-		     is_exact ? 0 : (thread->since - from) * thread->draw.odds);
+		     is_exact ? 0 : (lead + thread->since - from) * thread->draw.odds);
 	return !is_exact;
 }
 

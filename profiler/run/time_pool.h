@@ -8,11 +8,6 @@
 #include "base/vector.h"
 #include "profiler/run/recorder.h"
 
-/* Shares that come from so many samples together have a bias far below their noise. */
-enum {
-	OP_TIME_POOL_SAMPLES = 32
-};
-
 /* Start from zeroes. */
 struct op_time_pool {
 	uint64_t ns;

@@ -7,7 +7,12 @@
 #define IN_FIRST_NAMESPACE true
 #include "sources/bpf/scheduler_abi.h"
 
-#define BUFFER_EXTRA struct op_bpf_wait wait
+struct cpu_state {
+	struct op_bpf_wait wait;
+	__u64 last_woken; /* the task's address */
+};
+
+#define BUFFER_EXTRA struct cpu_state cpu
 #include "sources/bpf/stack.bpf.h"
 #include "sources/bpf/tracing.bpf.h"
 #include "sources/bpf/waits.bpf.h"
@@ -35,6 +40,17 @@ struct thread {
 	__u32 pid;
 	__u32 tid;
 };
+
+/* A read takes a helper's call, so the ids are read together where they are neighbours. */
+static __always_inline struct thread read_ids(struct task_struct *task)
+{
+	__u32 ids[2];
+
+	if (bpf_core_field_offset(task->tgid) != bpf_core_field_offset(task->pid) + sizeof(ids[0]))
+		return (struct thread){ BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, pid) };
+	bpf_core_read(ids, sizeof(ids), &task->pid);
+	return (struct thread){ .pid = ids[1], .tid = ids[0] };
+}
 
 static __always_inline struct op_bpf_scheduler *shared_state(void)
 {
@@ -141,10 +157,15 @@ __attribute__((noinline)) int op_leave(struct bpf_raw_tracepoint_args *context, 
 	const struct wait_draw draw = draw_wait(task, state, now);
 	struct op_bpf_ledger *ledger =
 		draw.is_drawn || is_exiting ? NULL : claim_ledger(shared, thread.tid);
-	struct op_bpf_wait *wait = ledger ? &ledger->wait : &buffer->wait;
+	struct op_bpf_wait *wait = ledger ? &ledger->wait : &buffer->cpu.wait;
 
-	*wait = (struct op_bpf_wait){ now,     0,         draw.site,
-		                      draw.pc, draw.odds, context->args[0] || !state };
+	*wait = (struct op_bpf_wait){
+		.left_at = now,
+		.site = draw.site,
+		.pc = draw.pc,
+		.odds = draw.odds,
+		.is_preempted = context->args[0] || !state,
+	};
 	if (ledger) {
 		ledger->pid = thread.pid;
 		ledger->cpu = bpf_get_smp_processor_id();
@@ -166,15 +187,16 @@ __attribute__((noinline)) int op_copy_stack(struct bpf_raw_tracepoint_args *cont
 static __always_inline void sample_wait(struct bpf_raw_tracepoint_args *context,
                                         struct thread thread)
 {
-	const struct buffer *buffer = op_bpf_of_this_cpu(&buffers);
+	struct buffer *buffer = op_bpf_of_this_cpu(&buffers);
 	__u32 nothing = 0;
 
 	if (!buffer)
 		return;
+	buffer->cpu.wait.hands_over = buffer->cpu.last_woken == context->args[2];
 	op_copy_stack(context);
 	call_walkers(context);
 	bpf_perf_event_output(context, &samples, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
-	send(context, thread, OP_BPF_LEFT, &buffer->wait, sizeof(buffer->wait));
+	send(context, thread, OP_BPF_LEFT, &buffer->cpu.wait, sizeof(buffer->cpu.wait));
 }
 
 /* Returns NULL if the list is full of other sites. */
@@ -206,11 +228,10 @@ static __always_inline void add_to_sums(void *context, struct thread thread,
 }
 
 __attribute__((noinline)) int op_return(struct bpf_raw_tracepoint_args *context, __u32 pid,
-                                        __u64 now)
+                                        __u32 tid, __u64 now)
 {
 	struct op_bpf_scheduler *shared = shared_state();
-	struct task_struct *task = (void *)context->args[2];
-	const struct thread thread = { pid, BPF_CORE_READ(task, pid) };
+	const struct thread thread = { pid, tid };
 	struct op_bpf_ledger *ledger = shared ? ledger_of(shared, thread.tid) : NULL;
 
 	if (!ledger || !ledger->wait.left_at) {
@@ -233,10 +254,9 @@ int op_on_switch(struct bpf_raw_tracepoint_args *context)
 	if (!shared || !shared->is_on)
 		return 0;
 	const __u64 ids = bpf_get_current_pid_tgid();
-	struct task_struct *next_task = (void *)context->args[2];
-	const __u32 next_pid = BPF_CORE_READ(next_task, tgid);
+	const struct thread incoming = read_ids((void *)context->args[2]);
 	const bool leaves = is_target(shared, ids >> 32);
-	const bool returns = is_target(shared, next_pid);
+	const bool returns = is_target(shared, incoming.pid);
 
 	if (!leaves && !returns)
 		return 0;
@@ -245,7 +265,7 @@ int op_on_switch(struct bpf_raw_tracepoint_args *context)
 	if (leaves && op_leave(context, now))
 		sample_wait(context, (struct thread){ ids >> 32, ids });
 	if (returns)
-		op_return(context, next_pid, now);
+		op_return(context, incoming.pid, incoming.tid, now);
 	return 0;
 }
 
@@ -253,13 +273,13 @@ SEC("raw_tp")
 int op_on_wakeup(struct bpf_raw_tracepoint_args *context)
 {
 	struct op_bpf_scheduler *shared = shared_state();
-	struct task_struct *task = (void *)context->args[0];
-	struct thread thread = { .pid = BPF_CORE_READ(task, tgid) };
+	struct buffer *buffer = op_bpf_of_this_cpu(&buffers);
+	const struct thread thread = read_ids((void *)context->args[0]);
 
+	if (buffer)
+		buffer->cpu.last_woken = context->args[0];
 	if (!shared || !shared->is_on || !is_target(shared, thread.pid))
 		return 0;
-	thread.tid = BPF_CORE_READ(task, pid);
-
 	struct op_bpf_ledger *ledger = ledger_of(shared, thread.tid);
 
 	if (!ledger || !ledger->wait.left_at)

@@ -26,7 +26,8 @@ struct op_bpf_wait {
 	__u64 site; /* these three as in op_wait_draw */
 	__u64 pc;
 	__u32 odds;
-	__u32 is_preempted;
+	__u16 is_preempted;
+	__u16 hands_over; /* the CPU goes to a task that was just woken, which may end the wait */
 };
 
 /* A thread's short waits that were not drawn. */
@@ -53,8 +54,7 @@ struct op_bpf_scheduler {
 	__u32 is_on;
 	__u32 has_targets; /* otherwise every process is one */
 	__u32 follows_children;
-	/* The thread that has each ledger, by its id's low bits; or 0. It keeps it until it exits.
-	 */
+	/* The thread that has each ledger until it exits, by its id's low bits; or 0. */
 	__u64 owners[OP_BPF_LEDGERS];
 	__u64 target_forks;
 	__u64 targets[OP_BPF_PIDS / 64]; /* by pid. A bit stays until its pid is used again */

@@ -8,10 +8,9 @@
 #include "sources/bpf/common.bpf.h"
 
 enum {
-	/* A site's count of waits is halved this often, and has about so many stacks for that
-	 * count. */
-	WAIT_EPOCH_NS = 64000000,
-	WAIT_MIN_STACKS = 64,
+	WAIT_EPOCH_NS = 64000000, /* a site's count of waits is halved this often */
+	/* The range of the stacks for that count. Each costs the thread about 10 us. */
+	WAIT_MIN_STACKS = 16,
 	WAIT_MAX_STACKS = 192,
 	/* A stack stands for about this much time, as one of a CPU profile does. */
 	WAIT_US_PER_STACK = 1000,
@@ -72,13 +71,16 @@ static __always_inline void *wait_slot(void *map, __u64 key)
 	return bpf_map_lookup_elem(map, &index);
 }
 
-/* The time to a thread's next switch stands in for the length of its wait, which is no longer. */
+/*
+ * The time to a thread's next switch stands in for the length of its wait, which is no longer.
+ * Waits that come alone are all drawn, and say nothing of those of a thread that has become busy.
+ */
 static __always_inline void note_length(const struct last_wait *last, __u64 now)
 {
 	struct wait_site *site = wait_slot(&wait_sites, last->key);
 	__u64 micros = (now - last->time) / 1000 + 1;
 
-	if (!site || site->key != last->key)
+	if (!site || site->key != last->key || site->count < WAIT_MIN_STACKS)
 		return;
 	if (micros > WAIT_MAX_US)
 		micros = WAIT_MAX_US;
@@ -123,18 +125,15 @@ static __always_inline struct wait_draw draw_wait(struct task_struct *task, __u6
 {
 	const __u64 *registers = (const __u64 *)bpf_task_pt_regs(task);
 	const __u32 tid = task->pid;
-	struct wait_draw draw = { .site = mix(0, state << 32 | tid), .is_drawn = true };
-	__u64 argument = 0;
-	__u64 sp = 0;
-	__u64 pc = 0;
+	struct wait_draw draw = {
+		.site = mix(0, state << 32 | tid),
+		.pc = registers[OP_PT_REGS_PC],
+		.is_drawn = true,
+	};
 
-	bpf_probe_read_kernel(&pc, sizeof(pc), registers + OP_PT_REGS_PC);
-	draw.pc = pc;
-	if (state) {
-		bpf_probe_read_kernel(&sp, sizeof(sp), registers + OP_PT_REGS_SP);
-		bpf_probe_read_kernel(&argument, sizeof(argument), registers + PT_REGS_ARGUMENT);
-		draw.site = mix(mix(mix(draw.site, pc), sp), argument);
-	}
+	if (state)
+		draw.site = mix(mix(mix(draw.site, draw.pc), registers[OP_PT_REGS_SP]),
+		                registers[PT_REGS_ARGUMENT]);
 	struct last_wait *last = wait_slot(&wait_threads, tid);
 	struct wait_site *site = wait_slot(&wait_sites, draw.site);
 

@@ -7,6 +7,9 @@
 #include "sources/live/internal.h"
 
 #define MAX_RING_BYTES (1024 * MIB)
+/* Of side-band records, where bystanders write them too: for one CPU, and for all together. */
+#define STORM_RING_BYTES (8 * MIB)
+#define STORM_RINGS_BYTES (64 * MIB)
 /* What sample_id_all appends to every record that is not a sample. */
 #define SAMPLE_ID_FIELDS                                                                           \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
@@ -97,6 +100,20 @@ static int refuse_rings(const struct op_live *live, int code, struct op_error *e
 	               live->info.ring_bytes / KIB, (unsigned long long)locked.rlim_cur / KIB);
 }
 
+/*
+ * A run that traces the scheduler for some pids gets every process's records, yet its user has
+ * nothing to narrow. So its rings outlast a bystander's storm while the run's thread is held up.
+ */
+static size_t wanted_sideband_bytes(const struct op_live *live, uint32_t cpu_count)
+{
+	const size_t usual = cpu_count > 16 ? 128 * KIB : 256 * KIB;
+	size_t size = live->scheduler && live->plan.pid_count ? STORM_RING_BYTES : usual;
+
+	while (size > usual && size * cpu_count > STORM_RINGS_BYTES)
+		size /= 2;
+	return size;
+}
+
 int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struct op_error *err)
 {
 	const uint32_t count = MAX(op_cpuset_count(cpus), 1);
@@ -107,7 +124,7 @@ int op_live_open_rings(struct op_live *live, const struct op_cpuset *cpus, struc
 	/* A run that only counts needs records of forks while it attaches, and none later. */
 	live->sideband_ring_bytes = op_live_follows_tasks(live) ? 64 * KIB : (size_t)getpagesize();
 	if (live->writer) {
-		live->sideband_ring_bytes = count > 16 ? 128 * KIB : 256 * KIB;
+		live->sideband_ring_bytes = wanted_sideband_bytes(live, count);
 		live->info.ring_bytes =
 			MAX(op_live_wanted_ring_bytes(live, count), op_live_min_ring_bytes(live));
 	}

@@ -15,6 +15,8 @@ bool op_live_take_bpf_record(struct op_live *live, uint32_t cpu, struct op_curso
 
 	if (op_bpf_read_wait(bytes, live->has_ids, &state->leaving_tid, &state->draw,
 	                     &state->taken)) {
+		memcpy(&state->drawn_at, bytes.at + sizeof(uint64_t) * (2 + live->has_ids),
+		       sizeof(state->drawn_at));
 		*used_to = state->samples.tail + bytes.left;
 		return true;
 	}

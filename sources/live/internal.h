@@ -110,6 +110,7 @@ struct op_live_cpu {
 	uint64_t throttled_at[OP_COUNTERS];
 	uint32_t leaving_tid; /* `draw` belongs to its next context switch */
 	struct op_wait_draw draw;
+	uint64_t drawn_at;
 	bool attached; /* has its events of cgroup and CPU scope */
 };
 
@@ -308,6 +309,7 @@ void op_live_queue_polled(struct op_live *live, struct op_merge_queue *merge_que
 
 /* traced_targets.c: only with `scheduler` and pids. */
 int op_live_mark_targets(struct op_live *live, struct op_error *err);
+bool op_live_is_marked(const struct op_live *live, uint32_t pid);
 bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband *sideband);
 bool op_live_traced_targets_gone(struct op_live *live);
 

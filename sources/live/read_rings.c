@@ -44,6 +44,9 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 			op_bpf_sampler_set_bystander(live->bpf, sample->pid, true);
 		return true;
 	}
+	/* BPF knows the targets also when records of forks have been lost. */
+	if (live->scheduler && live->plan.pid_count && !op_live_is_marked(live, sample->pid))
+		return true;
 	if (evsel->class == OP_EVENT_OFF_CPU)
 		sample->flags |= OP_SAMPLE_SWITCH | (live->scheduler ? OP_SAMPLE_TRACED : 0);
 	else if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||
@@ -138,6 +141,8 @@ static bool enqueue_switch(struct op_live *live, struct op_sink *sink, struct op
 
 	sideband->draw =
 		sideband->tid == state->leaving_tid ? state->draw : (struct op_wait_draw){ 0 };
+	if (sideband->draw.odds)
+		sideband->draw.lead_ns = (uint32_t)(sideband->time - state->drawn_at);
 	if (sideband->tid && !op_merge_queue_add_sideband(sink->merge_queue, sideband))
 		return false;
 	state->leaving_tid = 0;

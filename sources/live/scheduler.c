@@ -150,6 +150,10 @@ static bool enqueue_change(struct op_merge_queue *merge_queue, const struct op_b
 		sideband.kind =
 			change->wait.is_preempted ? OP_SIDEBAND_PREEMPTED : OP_SIDEBAND_SWITCH_OUT;
 		sideband.draw = draw_of(&change->wait);
+		/* A task that needs this CPU to end the wait was held up as long as its start was.
+		 */
+		if (sideband.draw.odds && !change->wait.hands_over)
+			sideband.draw.lead_ns = (uint32_t)(time - change->wait.left_at);
 		break;
 	case OP_BPF_WOKEN:
 		break;

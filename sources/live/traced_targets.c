@@ -7,7 +7,7 @@
 
 #include "sources/live/internal.h"
 
-static bool is_marked(const struct op_live *live, uint32_t pid)
+bool op_live_is_marked(const struct op_live *live, uint32_t pid)
 {
 	const __u64 *word = &live->traced->targets[pid % OP_BPF_PIDS / 64];
 
@@ -28,7 +28,7 @@ bool op_live_traced_targets_gone(struct op_live *live)
 {
 	const uint64_t forks = __atomic_load_n(&live->traced->target_forks, __ATOMIC_SEQ_CST);
 
-	if (is_marked(live, live->living_target) && lives(live->living_target))
+	if (op_live_is_marked(live, live->living_target) && lives(live->living_target))
 		return false;
 	for (uint32_t at = 0; at < OP_BPF_PIDS / 64; at++)
 		for (uint64_t bits = __atomic_load_n(&live->traced->targets[at], __ATOMIC_RELAXED);
@@ -60,7 +60,7 @@ int op_live_mark_targets(struct op_live *live, struct op_error *err)
 		for (; marked < tree->pids.count; marked++) {
 			const uint32_t pid = tree->pids.items[marked];
 
-			has_new |= !is_marked(live, pid);
+			has_new |= !op_live_is_marked(live, pid);
 			__atomic_fetch_or(&live->traced->targets[pid % OP_BPF_PIDS / 64],
 			                  UINT64_C(1) << pid % 64, __ATOMIC_SEQ_CST);
 			op_live_note_target(live, pid);
@@ -79,13 +79,13 @@ bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband 
 	switch (sideband->kind) {
 	case OP_SIDEBAND_FORK:
 		/* This record is written before the child has its bit. */
-		return !is_marked(live, sideband->parent.pid) ||
+		return !op_live_is_marked(live, sideband->parent.pid) ||
 		       (sideband->pid != sideband->parent.pid && !live->traced->follows_children);
 	case OP_SIDEBAND_EXIT:
 	case OP_SIDEBAND_COMM:
 	case OP_SIDEBAND_EXEC:
 	case OP_MMAP:
-		return !is_marked(live, sideband->pid);
+		return !op_live_is_marked(live, sideband->pid);
 	default:
 		return false;
 	}

@@ -2,7 +2,8 @@
 
 A request's time depends on where the two processes run, and a virtual machine's speed drifts. So
 both are pinned, as is the daemon, and each short turn with the profiler is
-compared with its two neighbours without.
+compared with its two neighbours without. A run's first tenth of a second is slower with any event,
+so a turn that is not timed comes first.
 """
 
 import os
@@ -13,13 +14,14 @@ from math import sqrt
 from pathlib import Path
 from statistics import median
 
-from measure import DAEMON, Failure
+from measure import BUILD, DAEMON, Failure
 
 SOCKET = "redis.socket"
 MOUNT = Path("waits.mount")
 TURN = 0.1
 TURNS = 9  # for each of --runs
 MOST = 1.11
+MOST_POINTS = 2
 
 
 @contextmanager
@@ -53,7 +55,7 @@ def profiled(daemon, event, pid, cpu, requests):
     """Returns a request's time, and the daemon's CPU time for it."""
     clock = ~daemon.pid << 3 | 2  # as from clock_getcpuclockid
     configure({"0/event": event, "pids": pid, "enable": 1})
-    time.sleep(0.02)
+    seconds_per_request(cpu, requests)
     before = time.clock_gettime(clock)
     took = seconds_per_request(cpu, requests)
     configure({"dump": 1})
@@ -85,7 +87,22 @@ def compare(bench, work, daemon, event, pid, cpu):
                median(ratios) <= MOST)
 
 
+def share_error():
+    """Returns by how many points wall misses a caller's share of short waits that are sampled."""
+    command = [BUILD / "cli/opfs", "run", "-q", "-e", "wall", "-o", "waits.folded", "--",
+               BUILD / "tests/workloads/waiter", "brief", "3"]
+    quick, slow, _ = map(int, subprocess.check_output(command, text=True).split()[-3:])
+    lines = Path("waits.folded").read_text().splitlines()
+    found = [sum(int(line.split()[-1]) for line in lines if f";{name};" in line)
+             for name in ("quick", "slow")]
+    return abs(100 * found[1] / sum(found) - 100 * slow / (quick + slow))
+
+
 def row_waits(bench):
+    errors = [share_error() for _ in range(bench.options.runs)]
+    bench.line("Sleeps of 20 and 200 µs for 3 s under `wall`: a caller's share is off by",
+               f"{median(errors):.1f} points ({min(errors):.1f}–{max(errors):.1f})", "", "",
+               f"≤ {MOST_POINTS}", median(errors) <= MOST_POINTS)
     first, *others = sorted(os.sched_getaffinity(0))
     places = {"on its CPU": first, **({"on another CPU": others[-1]} if others else {})}
     MOUNT.mkdir(exist_ok=True)
