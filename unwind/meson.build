@@ -1,6 +1,7 @@
 unwind_lib = static_library('unwind',
   'cut.c',
   'native.c',
+  'passed_caller.c',
   'pushes.c',
   'skid.c',
   'step.c',

@@ -228,8 +228,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 	for (;;) {
 		/* A call may be the last instruction of its function, or of its mapping. */
 		const uint64_t address = walk.pc - !walk.exact;
-		const bool moved = !code.mapping || address < code.mapping->start ||
-		                   address >= code.mapping->end;
+		const bool moved = !code.mapping || walk.searched ||
+		                   address < code.mapping->start || address >= code.mapping->end;
 
 		if (!walk.link)
 			fetch_ahead(&walk);
@@ -242,6 +242,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 				break;
 			}
 			code = next;
+			walk.searched = false;
 		}
 		if (walk.skipped && trace->count < max)
 			add_skipped(&walk, trace);
@@ -303,6 +304,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (space->jit_caller && code.type == OP_FRAME_TYPE_JIT &&
 		    op_unwind_step_over_pushes(&walk, space))
 			continue;
+		if (code.type == OP_FRAME_TYPE_JIT && !code.has_runtime &&
+		    op_unwind_may_pass_caller(&walk, space))
+			walk.known &= ~BIT(unwinder->machine->fp);
 		if (!op_unwind_step(&walk, rule, &code))
 			break;
 		walk.outer = rule->flags & OP_UNWIND_RULE_HIDES_CALLER ? inner->outer : 0;

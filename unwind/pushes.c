@@ -63,6 +63,7 @@ bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space
 	const uint64_t record = walk->known & BIT(machine->fp) ? walk->regs[machine->fp] : 0;
 	uint64_t ra;
 
+	walk->searched = true;
 	if (is_called_by_jit(walk, space, record))
 		return false;
 	/* A leaf may be in the midst of its entry or exit. */

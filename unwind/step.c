@@ -410,8 +410,8 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 		return walk->exact ? step_from_chain_leaf(walk, rule)
 		                   : by_pointer && step_by_chain(walk);
 	}
-	if (flags & OP_UNWIND_RULE_GUESS && code->index && code->mapping) {
-		if (step_by_link_register(walk, code))
+	if (flags & OP_UNWIND_RULE_GUESS && code->mapping) {
+		if (code->index && step_by_link_register(walk, code))
 			return true;
 		walk->skipped = seems_frameless(walk, code);
 	}

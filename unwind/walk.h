@@ -25,8 +25,9 @@ struct walk {
 	/* The record at which the chain enters the copy, and the entry that it gave; 0 if none. */
 	uint64_t first_fp;
 	uint32_t first_link;
-	bool unchecked;   /* no unwind table vouches for the last step */
-	bool skipped;     /* the last step passed over a caller */
+	bool unchecked; /* no unwind table vouches for the last step */
+	bool searched; /* other addresses were looked up, so the last mapping is not to be reused */
+	bool skipped;  /* the last step passed over a caller */
 	uint32_t outer;   /* an offset in that caller, or 0 */
 	bool descheduled; /* a frame had OP_UNWIND_RULE_SCHEDULER */
 	uint64_t known;   /* a bit for each of `regs` */
@@ -78,6 +79,9 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 
 /* The same for JIT code, in a space with a `jit_caller`. On failure the walk has not moved. */
 bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
+
+/* Whether the frame pointer of generated code may lead past its caller. */
+bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space);
 
 /* Whether the step from a leaf without rules needs the walk's `calls`. */
 bool op_unwind_needs_calls(struct walk *walk, const struct op_unwind_target *code);

@@ -112,6 +112,41 @@ build() {
 	stacks_match 100 '^\[cut\];outer' 'outer'
 }
 
+@test "generated code that keeps no frame pointer never loses a caller from a whole stack" {
+	local code
+
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	cc -O0 -fno-omit-frame-pointer -o program -x c - <<-'END'
+		#include <string.h>
+		#include <sys/mman.h>
+		#include <time.h>
+		extern char leaf[], pusher[], nested[], framed[], end[];
+		__asm__("leaf: dec %rdi; jnz leaf; ret\n"
+			"pusher: push $0; 1: dec %rdi; jnz 1b; pop %rax; ret\n"
+			"nested: push %rbp; mov %rsp, %rbp; call leaf; pop %rbp; ret\n"
+			"framed: push %rbp; mov %rsp, %rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret\n"
+			"end:");
+		void caller(void (*code)(long)) { while (clock() < 60000) code(2000000); }
+		void (*indirect)(void (*)(long)) = caller;
+		int main(int count, char **words) {
+			char *copy = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+			char *start = *words[1] == 'l' ? leaf : *words[1] == 'p' ? pusher :
+				*words[1] == 'n' ? nested : framed;
+			memcpy(copy, leaf, end - leaf);
+			indirect((void (*)(long))(copy + (start - leaf)));
+		}
+	END
+	mount_for_stacks
+	for code in leaf pusher; do
+		profile ./program "$code"
+		stacks_match 100 '^\[cut\];\[unknown\]$' 'unknown.$'
+	done
+	profile ./program nested
+	stacks_match 90 ';main;caller;\[unknown\];\[unknown\]$' 'unknown.$'
+	profile ./program framed
+	stacks_match 90 '^_start;.*;main;caller;\[unknown\]$' 'unknown.$'
+}
+
 @test "a coroutine's stack is cut at its base, in any mode" {
 	local mode
 
