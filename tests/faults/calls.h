@@ -58,6 +58,7 @@ CALL(wait4, -1, EINTR)
 CALL(waitpid, -1, EINTR)
 
 /* Files and sockets */
+CALL(setsockopt, -1, ENOMEM)
 CALL(access, -1, EIO)
 CALL(chdir, -1, EIO)
 CALL(epoll_ctl, -1, ENOMEM)
