@@ -79,7 +79,9 @@ static int add_message(struct push_messages *messages, const struct op_protobuf_
 
 static int add_numbered(struct push_messages *messages, const struct op_protobuf_field *field)
 {
-	if (push_field_value(field->bytes, PPROF_ID) != messages->list.count + 1)
+	_Static_assert(MAPPING_ID == LOCATION_ID && LOCATION_ID == FUNCTION_ID,
+	               "one serves for all");
+	if (push_field_value(field->bytes, LOCATION_ID) != messages->list.count + 1)
 		return -EBADMSG;
 	return add_message(messages, field);
 }
@@ -87,21 +89,21 @@ static int add_numbered(struct push_messages *messages, const struct op_protobuf
 static int add_field(struct push_pprof *pprof, const struct op_protobuf_field *field)
 {
 	switch (field->number) {
-	case PPROF_SAMPLE:
+	case PROFILE_SAMPLE:
 		return add_message(&pprof->samples, field);
-	case PPROF_STRING:
+	case PROFILE_STRING:
 		return add_message(&pprof->strings, field);
-	case PPROF_MAPPING:
+	case PROFILE_MAPPING:
 		return add_numbered(&pprof->mappings, field);
-	case PPROF_LOCATION:
+	case PROFILE_LOCATION:
 		return add_numbered(&pprof->locations, field);
-	case PPROF_FUNCTION:
+	case PROFILE_FUNCTION:
 		return add_numbered(&pprof->functions, field);
-	case PPROF_TIME:
+	case PROFILE_TIME:
 		pprof->time_ns = field->value;
 		return 0;
 	default:
-		pprof->sample_types += field->number == PPROF_SAMPLE_TYPE;
+		pprof->sample_types += field->number == PROFILE_SAMPLE_TYPE;
 		return OP_VECTOR_PUSH(&pprof->header, *field) ? 0 : -ENOMEM;
 	}
 }

@@ -4,27 +4,7 @@
 #include "base/error.h"
 #include "base/protobuf.h"
 #include "base/vector.h"
-
-/* Field numbers of profile.proto. */
-enum {
-	PPROF_SAMPLE_TYPE = 1,
-	PPROF_SAMPLE = 2,
-	PPROF_MAPPING = 3,
-	PPROF_LOCATION = 4,
-	PPROF_FUNCTION = 5,
-	PPROF_STRING = 6,
-	PPROF_TIME = 9,
-	PPROF_PERIOD_TYPE = 11,
-	PPROF_ID = 1, /* of a mapping, a location or a function */
-	PPROF_SAMPLE_LOCATIONS = 1,
-	PPROF_SAMPLE_VALUES = 2,
-	PPROF_SAMPLE_LABEL = 3,
-	PPROF_LABEL_KEY = 1,
-	PPROF_LABEL_STRING = 2,
-	PPROF_LOCATION_MAPPING = 2,
-	PPROF_LOCATION_LINE = 4,
-	PPROF_LINE_FUNCTION = 1,
-};
+#include "report/pprof/schema.h"
 
 /* Returns a message's varint field, or 0. */
 uint64_t push_field_value(struct op_cursor message, uint32_t number);

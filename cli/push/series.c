@@ -60,7 +60,7 @@ static bool equals(struct op_cursor string, const char *text)
 
 enum push_label push_label_of(const struct push_pprof *pprof, struct op_cursor label)
 {
-	const struct op_cursor key = string_of(pprof, label, PPROF_LABEL_KEY);
+	const struct op_cursor key = string_of(pprof, label, LABEL_KEY);
 
 	if (equals(key, "thread"))
 		return PUSH_LABEL_THREAD;
@@ -78,7 +78,7 @@ static uint64_t hash_sample_types(const struct push_pprof *pprof)
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < pprof->header.count; i++)
-		if (pprof->header.items[i].number == PPROF_SAMPLE_TYPE)
+		if (pprof->header.items[i].number == PROFILE_SAMPLE_TYPE)
 			hash = hash_string(hash, string_of(pprof, pprof->header.items[i].bytes, 1));
 	return hash;
 }
@@ -89,14 +89,13 @@ static struct label_set read_labels(const struct push_pprof *pprof, struct op_cu
 	struct label_set set = { .hashes = { types, types, types } };
 
 	for (struct op_protobuf_field field; op_protobuf_next(&sample, &field);) {
-		if (field.number == PPROF_SAMPLE_VALUES)
+		if (field.number == SAMPLE_VALUES)
 			set.samples = op_protobuf_read_varint(&field.bytes);
-		if (field.number != PPROF_SAMPLE_LABEL ||
-		    !push_field_value(field.bytes, PPROF_LABEL_STRING))
+		if (field.number != SAMPLE_LABEL || !push_field_value(field.bytes, LABEL_STRING))
 			continue;
 		const enum push_label label = push_label_of(pprof, field.bytes);
-		const struct op_cursor key = string_of(pprof, field.bytes, PPROF_LABEL_KEY);
-		const struct op_cursor value = string_of(pprof, field.bytes, PPROF_LABEL_STRING);
+		const struct op_cursor key = string_of(pprof, field.bytes, LABEL_KEY);
+		const struct op_cursor value = string_of(pprof, field.bytes, LABEL_STRING);
 
 		for (uint32_t i = 0; i < PUSH_LABELS; i++) {
 			set.hashes[i] = hash_string(set.hashes[i], key);

@@ -41,7 +41,7 @@ static void writer_free(struct writer *writer)
 
 static uint32_t put_string(struct writer *writer, struct op_cursor string)
 {
-	op_protobuf_bytes(&writer->plain, PPROF_STRING, string.at, string.left);
+	op_protobuf_bytes(&writer->plain, PROFILE_STRING, string.at, string.left);
 	return writer->string_count++;
 }
 
@@ -93,7 +93,7 @@ static void need_mapping(struct writer *writer, uint64_t id)
 	const struct push_messages *mappings = &writer->pprof->mappings;
 
 	if (is_first_use(writer, mappings, writer->has_mapping, id))
-		copy_message(writer, &writer->plain, PPROF_MAPPING,
+		copy_message(writer, &writer->plain, PROFILE_MAPPING,
 		             push_message_at(mappings, id - 1), MAPPING_STRINGS);
 }
 
@@ -102,7 +102,7 @@ static void need_function(struct writer *writer, uint64_t id)
 	const struct push_messages *functions = &writer->pprof->functions;
 
 	if (is_first_use(writer, functions, writer->has_function, id))
-		copy_message(writer, &writer->plain, PPROF_FUNCTION,
+		copy_message(writer, &writer->plain, PROFILE_FUNCTION,
 		             push_message_at(functions, id - 1), FUNCTION_STRINGS);
 }
 
@@ -112,48 +112,48 @@ static void need_location(struct writer *writer, uint64_t id)
 		return;
 	struct op_cursor location = push_message_at(&writer->pprof->locations, id - 1);
 
-	op_protobuf_bytes(&writer->plain, PPROF_LOCATION, location.at, location.left);
+	op_protobuf_bytes(&writer->plain, PROFILE_LOCATION, location.at, location.left);
 	for (struct op_protobuf_field field; op_protobuf_next(&location, &field);) {
-		if (field.number == PPROF_LOCATION_MAPPING)
+		if (field.number == LOCATION_MAPPING)
 			need_mapping(writer, field.value);
-		if (field.number == PPROF_LOCATION_LINE)
-			need_function(writer, push_field_value(field.bytes, PPROF_LINE_FUNCTION));
+		if (field.number == LOCATION_LINE)
+			need_function(writer, push_field_value(field.bytes, LINE_FUNCTION));
 	}
 	writer->malformed |= location.failed;
 }
 
 static void copy_label(struct writer *writer, struct op_cursor label, uint8_t replaced)
 {
-	if (!replaced || !push_field_value(label, PPROF_LABEL_STRING) ||
+	if (!replaced || !push_field_value(label, LABEL_STRING) ||
 	    push_label_of(writer->pprof, label) >= replaced) {
-		copy_message(writer, &writer->sample, PPROF_SAMPLE_LABEL, label, LABEL_STRINGS);
+		copy_message(writer, &writer->sample, SAMPLE_LABEL, label, LABEL_STRINGS);
 		return;
 	}
 	if (!writer->other_index)
 		writer->other_index =
 			put_string(writer, op_cursor_over(PUSH_OTHER, strlen(PUSH_OTHER)));
-	op_protobuf_number(&writer->message, PPROF_LABEL_KEY,
-	                   need_string(writer, push_field_value(label, PPROF_LABEL_KEY)));
-	op_protobuf_number(&writer->message, PPROF_LABEL_STRING, writer->other_index);
-	op_protobuf_nest(&writer->sample, PPROF_SAMPLE_LABEL, &writer->message);
+	op_protobuf_number(&writer->message, LABEL_KEY,
+	                   need_string(writer, push_field_value(label, LABEL_KEY)));
+	op_protobuf_number(&writer->message, LABEL_STRING, writer->other_index);
+	op_protobuf_nest(&writer->sample, SAMPLE_LABEL, &writer->message);
 }
 
 static void copy_sample(struct writer *writer, struct op_cursor sample, uint8_t replaced)
 {
 	for (struct op_protobuf_field field; op_protobuf_next(&sample, &field);) {
-		if (field.number == PPROF_SAMPLE_LABEL) {
+		if (field.number == SAMPLE_LABEL) {
 			copy_label(writer, field.bytes, replaced);
 			continue;
 		}
 		copy_field(writer, &writer->sample, &field, 0);
-		if (field.number != PPROF_SAMPLE_LOCATIONS)
+		if (field.number != SAMPLE_LOCATIONS)
 			continue;
 		need_location(writer, field.value);
 		while (field.bytes.left)
 			need_location(writer, op_protobuf_read_varint(&field.bytes));
 	}
 	writer->malformed |= sample.failed;
-	op_protobuf_nest(&writer->plain, PPROF_SAMPLE, &writer->sample);
+	op_protobuf_nest(&writer->plain, PROFILE_SAMPLE, &writer->sample);
 }
 
 static void copy_header(struct writer *writer, uint64_t time_ns)
@@ -164,13 +164,13 @@ static void copy_header(struct writer *writer, uint64_t time_ns)
 	for (size_t i = 0; i < pprof->header.count; i++) {
 		const struct op_protobuf_field *field = &pprof->header.items[i];
 
-		if (field->number == PPROF_SAMPLE_TYPE || field->number == PPROF_PERIOD_TYPE)
+		if (field->number == PROFILE_SAMPLE_TYPE || field->number == PROFILE_PERIOD_TYPE)
 			copy_message(writer, &writer->plain, field->number, field->bytes,
 			             VALUE_TYPE_STRINGS);
 		else
 			copy_field(writer, &writer->plain, field, PROFILE_STRINGS);
 	}
-	op_protobuf_number(&writer->plain, PPROF_TIME, time_ns);
+	op_protobuf_number(&writer->plain, PROFILE_TIME, time_ns);
 	/* The first mapping stands for the main program. */
 	need_mapping(writer, pprof->mappings.list.count ? 1 : 0);
 }

@@ -19,7 +19,7 @@ struct shape {
 
 static void put_string(struct op_text *plain, const char *string)
 {
-	op_protobuf_bytes(plain, PPROF_STRING, string, strlen(string));
+	op_protobuf_bytes(plain, PROFILE_STRING, string, strlen(string));
 }
 
 static void put_row(struct op_text *plain, struct shape shape, uint32_t id)
@@ -31,19 +31,19 @@ static void put_row(struct op_text *plain, struct shape shape, uint32_t id)
 
 	op_text_printf(&name, "%0*u", shape.name_bytes, shape.first + id - 1);
 	put_string(plain, op_text_string(&name));
-	op_protobuf_number(&outer, PPROF_ID, id);
+	op_protobuf_number(&outer, FUNCTION_ID, id);
 	op_protobuf_number(&outer, 2, FIXED_STRINGS + id - 1);
-	op_protobuf_nest(plain, PPROF_FUNCTION, &outer);
-	op_protobuf_number(&outer, PPROF_ID, id);
-	op_protobuf_number(&inner, PPROF_LINE_FUNCTION, id);
-	op_protobuf_nest(&outer, PPROF_LOCATION_LINE, &inner);
-	op_protobuf_nest(plain, PPROF_LOCATION, &outer);
-	op_protobuf_number(&outer, PPROF_SAMPLE_LOCATIONS, id);
-	op_protobuf_bytes(&outer, PPROF_SAMPLE_VALUES, values, sizeof(values));
-	op_protobuf_number(&inner, PPROF_LABEL_KEY, STRING_THREAD);
-	op_protobuf_number(&inner, PPROF_LABEL_STRING, FIXED_STRINGS + id - 1);
-	op_protobuf_nest(&outer, PPROF_SAMPLE_LABEL, &inner);
-	op_protobuf_nest(plain, PPROF_SAMPLE, &outer);
+	op_protobuf_nest(plain, PROFILE_FUNCTION, &outer);
+	op_protobuf_number(&outer, LOCATION_ID, id);
+	op_protobuf_number(&inner, LINE_FUNCTION, id);
+	op_protobuf_nest(&outer, LOCATION_LINE, &inner);
+	op_protobuf_nest(plain, PROFILE_LOCATION, &outer);
+	op_protobuf_number(&outer, SAMPLE_LOCATIONS, id);
+	op_protobuf_bytes(&outer, SAMPLE_VALUES, values, sizeof(values));
+	op_protobuf_number(&inner, LABEL_KEY, STRING_THREAD);
+	op_protobuf_number(&inner, LABEL_STRING, FIXED_STRINGS + id - 1);
+	op_protobuf_nest(&outer, SAMPLE_LABEL, &inner);
+	op_protobuf_nest(plain, PROFILE_SAMPLE, &outer);
 }
 
 static void put_profile(struct op_text *plain, struct shape shape)
@@ -55,9 +55,9 @@ static void put_profile(struct op_text *plain, struct shape shape)
 		put_string(plain, strings[i]);
 	for (uint32_t name = 1; name <= 2; name++) {
 		op_protobuf_number(&type, 1, name);
-		op_protobuf_nest(plain, PPROF_SAMPLE_TYPE, &type);
+		op_protobuf_nest(plain, PROFILE_SAMPLE_TYPE, &type);
 	}
-	op_protobuf_number(plain, PPROF_TIME, START_NS);
+	op_protobuf_number(plain, PROFILE_TIME, START_NS);
 	for (uint32_t id = 1; id <= shape.rows; id++)
 		put_row(plain, shape, id);
 }
