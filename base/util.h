@@ -46,6 +46,13 @@ static inline bool op_starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
+static inline bool op_ends_with(const char *text, const char *end)
+{
+	const size_t length = strlen(text);
+
+	return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
+}
+
 static inline void op_close(int *fd)
 {
 	if (*fd >= 0)

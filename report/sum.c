@@ -96,17 +96,40 @@ static void keep_if_same(char *kept, const char *other)
 		*kept = '\0';
 }
 
+/* Says of the note at `index` that more files have it than the one that it names. */
+static bool share_note(struct op_symbolized_profile *sum, size_t index)
+{
+	static const char others[] = " and others)";
+	AUTO_TEXT struct op_text text = { 0 };
+	const char *note = sum->notes.items[index];
+	const size_t count = sum->notes.count;
+
+	if (op_ends_with(note, others))
+		return true;
+	op_text_bytes(&text, note, strlen(note) - 1);
+	op_text_printf(&text, "%s", others);
+	if (text.failed || !op_symbolized_add_note(sum, op_text_string(&text)))
+		return false;
+	if (sum->notes.count > count)
+		sum->notes.items[index] = sum->notes.items[--sum->notes.count];
+	return true;
+}
+
 /* A note's shares are those of its own file, so it names that. */
 static bool add_note(struct op_symbolized_profile *sum, const char *topic, const char *note,
                      const char *name)
 {
 	AUTO_TEXT struct op_text text = { 0 };
 
+	op_text_printf(&text, "%s%s (", topic, note);
+	for (size_t i = 0; !text.failed && i < sum->notes.count; i++)
+		if (op_starts_with(sum->notes.items[i], op_text_string(&text)) &&
+		    !strchr(sum->notes.items[i] + text.size, '('))
+			return share_note(sum, i);
 	if (sum->notes.count >= MAX_NOTES)
 		return op_symbolized_add_note(
 			sum,
 			"Warning: further files have notes too; report each alone to see them.");
-	op_text_printf(&text, "%s%s (", topic, note);
 	op_text_escaped(&text, name, "");
 	op_text_char(&text, ')');
 	return !text.failed && op_symbolized_add_note(sum, op_text_string(&text));

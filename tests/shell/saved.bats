@@ -54,6 +54,9 @@ rejects() {
 	"$OPFS" report --only function=copy run.pb.gz plain.pb.gz part.pb.gz >sum
 	assert_eq "$(column_sum sum)" 1300
 	assert_contains "$(<sum)" "Narrowed: to function=parse (part.pb.gz)"
+	cp part.pb.gz twin.pb.gz
+	"$OPFS" report part.pb.gz twin.pb.gz part.pb.gz >sum
+	assert_eq "$(grep -o 'Narrowed: .*' sum)" "Narrowed: to function=parse (part.pb.gz and others)"
 }
 
 @test "opfs diff names first the function that became 20% slower, in another build" {
