@@ -27,7 +27,8 @@ static bool simplify_declaration(char *declaration, const regex_t *grammar)
 
 	if (open && close > open && open + 1 + strspn(open + 1, "0123456789") != close)
 		memmove(open + 1, close, strlen(close) + 1);
-	return !strstr(declaration, "__attribute__") &&
+	/* The library has rules of its own for these words, and leaks on them. */
+	return !strstr(declaration, "__attribute__") && !strstr(declaration, "_PR_FMT") &&
 	       regexec(grammar, declaration, 0, NULL, 0) == 0;
 }
 
@@ -70,11 +71,6 @@ static bool is_one_of(const char *word, const char *const *words)
 		if (strcmp(word, *words) == 0)
 			return true;
 	return false;
-}
-
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
 /* A format tells only that an argument is a char pointer, which may also be a buffer. */
@@ -124,8 +120,8 @@ static bool is_address(const struct tep_format_field *from)
 
 	return from->flags & TEP_FIELD_IS_POINTER ||
 	       (from->size == sizeof(uint64_t) &&
-	        (is_one_of(from->name, names) || ends_with(from->name, "addr") ||
-	         ends_with(from->name, "_ip")));
+	        (is_one_of(from->name, names) || op_ends_with(from->name, "addr") ||
+	         op_ends_with(from->name, "_ip")));
 }
 
 static struct op_trace_field field_of(const struct tep_format_field *from)

@@ -7,6 +7,7 @@ void fuzz_make_seeds(void)
 	fuzz_seed_text(
 		"name: sys_enter_openat\nID: 1\nformat:\n"
 		"\tfield:int __syscall_nr;\toffset:8;\tsize:4;\tsigned:1;\n"
+		"\tfield:int LOCAL_PR_FMT;\toffset:12;\tsize:4;\tsigned:1;\n"
 		"\tfield:int dfd;\toffset:16;\tsize:8;\tsigned:0;\n"
 		"\tfield:const char * filename;\toffset:24;\tsize:8;\tsigned:0;\n"
 		"\tfield:__data_loc char[] __filename_val;\toffset:32;\tsize:4;\tsigned:0;\n"
