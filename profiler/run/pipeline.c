@@ -6,8 +6,8 @@
 
 /* How old a live sample may get while it waits for an index. */
 #define MAX_WAIT_NS (5 * NS_PER_SEC)
-/* A confined run is throttled between passes, and a queue of MMAP records can take many seconds. */
-#define THROTTLED_PASS_NS (100 * NS_PER_MS)
+/* A queue of MMAP records can take seconds, and a run is stopped or throttled between passes. */
+#define LONGEST_PASS_NS (100 * NS_PER_MS)
 /* The copy of the stack grows when it has cut so many stacks, and one in so many. */
 #define MIN_CUT_COPIES 3
 #define CUT_COPY_SHARE 200
@@ -173,13 +173,13 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 {
 	struct op_merge_queue *merge_queue = pipeline->sink.merge_queue;
 	const uint64_t now = op_now();
-	const bool throttled = may_wait && pipeline->recorder.plan->cpu_share;
+	const bool is_timed = may_wait && op_source_has(pipeline->source, OP_SOURCE_REAL_TIME);
 	struct op_item item;
 
 	pipeline->stalled = false;
 	for (; op_merge_queue_peek(merge_queue, horizon, &item); op_merge_queue_pop(merge_queue)) {
 		if (item.kind == OP_ITEM_SIDEBAND) {
-			if (throttled && op_now() > now + THROTTLED_PASS_NS) {
+			if (is_timed && op_now() > now + LONGEST_PASS_NS) {
 				pipeline->progress.more = true;
 				horizon = item.sideband.time - (item.sideband.time > 0);
 				break;
