@@ -70,16 +70,16 @@ build() {
 	objcopy --strip-debug program bare
 	objcopy --strip-all --add-gnu-debuglink=program.debug program
 	profile ./bare
-	stacks_match 99 '^\[cut\];outer' 'outer'
+	stacks_match 99 '^\[cut\];outer' '(^|;)outer'
 	profile ./program
-	stacks_match 100 '^_start;.*;main;caller;outer' 'outer'
+	stacks_match 100 '^_start;.*;main;caller;outer' '(^|;)outer'
 }
 
 @test "fp mode marks the caller that a frameless leaf hides" {
 	build program -fno-omit-frame-pointer <<<'.globl outer; outer: dec %rdi; jnz outer; ret'
 	configure backtrace_mode=fp
 	profile ./program
-	stacks_match 100 ';main;\[unknown\];outer' 'outer'
+	stacks_match 100 ';main;\[unknown\];outer' '(^|;)outer'
 	grep -E "^# Unknown caller: [0-9.]+% of the profile, in $PWD/program" "$MNT/profile/top"
 }
 
@@ -96,7 +96,7 @@ build() {
 	END
 	configure backtrace_mode=fp
 	profile ./program
-	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' 'outer'
+	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' '(^|;)outer'
 }
 
 @test "a frame pointer that passes over a caller cuts the stack, in a large file" {
@@ -109,7 +109,7 @@ build() {
 			.skip 5 << 20, 0xcc
 	END
 	profile ./program
-	stacks_match 100 '^\[cut\];outer' 'outer'
+	stacks_match 100 '^\[cut\];outer' '(^|;)outer'
 }
 
 @test "generated code that keeps no frame pointer never loses a caller from a whole stack" {
@@ -169,7 +169,7 @@ build() {
 	for mode in auto fp; do
 		configure "backtrace_mode=$mode"
 		profile ./program
-		stacks_match 100 '^\[cut\];task$' 'task$'
+		stacks_match 100 '^\[cut\];task$' '(^|;)task$'
 		assert_contains "$(get profile/top)" "the base of a coroutine"
 	done
 }
@@ -197,7 +197,7 @@ build() {
 	echo >go
 	wait_for has_sampled 150
 	configure enable=0
-	stacks_match 100 '^_start;.*;remap;outer[^;]*;inner' 'inner'
+	stacks_match 100 '^_start;.*;remap;outer[^;]*;inner' '(^|;)inner'
 	run -1 grep -F '[anon]' "$MNT/profile/top"
 }
 

@@ -219,6 +219,7 @@ has_samples() {
 	MOUNT_WITH+=("FAKEPMU_LOADS=$id")
 	mount_fs
 	counter 0 mem-loads 100
+	configure runtime_frames=off # a tracepoint refuses the BPF program of a hardware event
 	profile "$WORKLOADS/split" 50
 	assert_between "$(get stats/throttled)" 1 1000
 	assert_contains "$(get summary)" "Throttled: "

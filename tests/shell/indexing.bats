@@ -66,7 +66,7 @@ hits() {
 	./small || skip "this kernel runs no 32-bit programs"
 	mount_for_stacks
 	profile ./small
-	stacks_match 100 '^_start;outer;inner$' 'inner$'
+	stacks_match 100 '^_start;outer;inner$' '(^|;)inner$'
 }
 
 @test "a damaged or huge file costs only its own names" {
