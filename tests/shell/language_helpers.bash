@@ -28,17 +28,19 @@ has_shares() {
 	done
 }
 
-# attach_to COMMAND...: profiles split from the middle of its run to its end.
+# attach_to COMMAND...: profiles split from the middle of its run to its end. The cgroup keeps other
+# programs' stacks out of the queue in which ours wait for their index.
 attach_to() {
 	rm -f ready
 	: >"$WORKLOAD_TIMES"
-	spawn "$@" "$SCRIPTS/split.$ENDING" 700 ready
+	make_cgroup
+	spawn in_cgroup "$CGROUP" "$@" "$SCRIPTS/split.$ENDING" 700 ready
 	wait_for test -e ready
-	configure "pids=$PID" enable=1
+	configure "cgroup=$CGROUP_PATH" "pids=$PID" enable=1
 	# Readers would stand in for a walker that the kernel refuses.
 	assert_eq "$(grep -hsx reader "/proc/$DAEMON"/task/*/comm)" ""
 	reap "$PID"
-	configure enable=0
+	configure enable=0 cgroup=all
 }
 
 # split_is_right COMMAND...: its shares, whole stacks and hottest line.

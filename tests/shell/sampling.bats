@@ -142,6 +142,8 @@ column() {
 	holds enable 1
 }
 
+# It takes all four of x86's breakpoints, and a run on a cgroup or on whole CPUs would hold one.
+# bats test_tags=alone
 @test "more breakpoints than the CPU has are refused, and nothing is left running" {
 	[[ $(uname -m) == x86_64 ]] || skip "only x86 is known to have four breakpoints"
 	for n in {0..4}; do

@@ -35,6 +35,8 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"
 }
 
+# It takes all four of x86's breakpoints, and a run on a cgroup or on whole CPUs would hold one.
+# bats test_tags=alone
 @test "the start-up code that has no unwind entries is unwound" {
 	local program=$WORKLOADS/stacks-nopie number=0 address name
 

@@ -21,8 +21,11 @@ cpu_times() {
 
 # run_split CPU_TIMES...: profiles a process, during whose run /proc/stat comes to read that.
 run_split() {
-	start_profile taskset -c 0 "$WORKLOADS/split" 200
+	spawn_held taskset -c 0 "$WORKLOADS/split" 200
+	configure "pids=$PID" start_on_exec=1 enable=1
+	# The run reads the file as it ends, which it cannot do while the process is held.
 	cpu_times "$@"
+	release "$PID"
 	reap "$PID"
 	configure enable=0
 }

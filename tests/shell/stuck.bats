@@ -58,6 +58,8 @@ switches() {
 	assert_eq "$(frames_of spawner0 'stuck\.c|cut')" "spawner $(line_of 'in spawner')"
 }
 
+# These threads are a storm of context switches.
+# bats test_tags=alone
 @test "threads that never stay anywhere get whole stacks that fit their system calls" {
 	mount_fs
 	get_stuck "$WORKLOADS/stuck" restless 3
@@ -144,7 +146,8 @@ switches() {
 @test "a hung Python program is at the lines that faulthandler gives" {
 	need_command /usr/bin/python3
 	get_stuck /usr/bin/python3 "$ROOT/tests/workloads/python/hung.py"
-	look_until 3 '^    (Teller.transfer|spin|main) hung.py'
+	# After it has said "ready", main still needs the GIL to come to its last line.
+	look_until 3 '^    ((Teller.transfer|spin) hung.py|main hung.py:41$)'
 	kill -USR1 "$PID"
 	wait_for grep -q '<module>' stuck.out
 	diff <(sed -nE 's/^  File ".*\/(.*)", line ([0-9]+) in (.*)/\3 \1:\2/p; /^$/p' stuck.out |

@@ -227,6 +227,8 @@ spares_bystanders() {
 	assert_eq "$(definitions)" ""
 }
 
+# A daemon that starts removes nothing while any other holds the lock on uprobe_events.
+# bats test_tags=alone
 @test "a killed daemon's uprobe is gone from its target, and the next daemon removes its definition" {
 	local living=$DAEMON killed
 

@@ -59,7 +59,8 @@ has_threads() {
 	configure duration=0.1 enable=1
 	wait_for holds enable 0
 	"$OPFS" diff saved.pb.gz "$MNT/profile/pprof" >diff.txt
-	assert_contains "$(grep -v '^#' diff.txt | head -3)" wait_for_lock
+	# The four threads' waits have shrunk alike, so they come in any order.
+	assert_contains "$(grep -v '^#' diff.txt | head -4)" wait_for_lock
 }
 
 @test "running and runnable time add up to the elapsed time, also in a replay" {
@@ -91,16 +92,19 @@ assert_brief_waits() {
 	books_balance
 }
 
+# These three tests make storms of context switches, and need every record of their own.
+# bats test_tags=alone
 @test "where only some stacks are taken, short waits keep their shares and a long one its stack" {
 	assert_brief_waits
 }
 
-# bats test_tags=no-sanitizer
+# bats test_tags=no-sanitizer,alone
 @test "they do beside another counter too, where every switch has its record" {
 	counter 1 page-faults 0
 	assert_brief_waits
 }
 
+# bats test_tags=alone
 @test "a thread whose waits are summed has as much time as one that sleeps, in each interval" {
 	local busy folded
 

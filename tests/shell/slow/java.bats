@@ -40,7 +40,8 @@ has_no_reader() {
 	assert_near "$(self_share Split.heavy)" 60 8
 
 	configure backtrace_depth=64 enable=1
-	wait_for has_samples 100
+	# Samples can come before the worker has started and confined itself, but not its answers.
+	wait_for grep -q 'Split\.work' "$MNT/profile/folded"
 	reader=$(reader_of "$DAEMON")
 	assert_contains "$(<"/proc/$reader/status")" $'Seccomp:\t2'
 	assert_contains "$(<"/proc/$reader/status")" $'CapPrm:\t0000000000000000'

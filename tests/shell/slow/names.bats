@@ -95,6 +95,15 @@ teardown() {
 	ran loader /libalpha.so in_omega
 }
 
+# ticks_of PID: its time in user mode, in hundredths of a second.
+ticks_of() {
+	cut -d ' ' -f 14 "/proc/$1/stat"
+}
+
+has_ticks() {
+	(($(ticks_of "$1") >= $2))
+}
+
 @test "a stalled filesystem holds up no other names, nor the stop, nor the exit" {
 	need_command bindfs
 	# To look for leaks, LeakSanitizer would wait for the stalled thread.
@@ -107,14 +116,17 @@ teardown() {
 	SERVER=$PID
 	wait_for test -e stalled/alpha
 	spawn stalled/alpha 60000
-	local stuck=$PID
-	wait_for awk '{ exit $14 < 5 }' "/proc/$stuck/stat"
+	local stuck=$PID ticks
+	wait_for has_ticks "$stuck" 5
 	kill -STOP "$SERVER"
 
 	spawn_held "$WORKLOADS/omega"
 	configure "pids=$stuck $PID" backtrace_depth=16 enable=1
+	ticks=$(ticks_of "$stuck")
 	release "$PID"
 	reap "$PID"
+	# On a busier CPU than omega's, alpha has not yet done as much.
+	wait_for has_ticks "$stuck" $((ticks + 10))
 	configure enable=0
 	ran omega '.*/omega' in_omega
 	ran alpha "$WORK/stalled/alpha" '\[unknown\]'

@@ -30,9 +30,11 @@ setup() {
 		pm.max_requests = 20
 	END
 	mount_for_stacks 1999hz
-	spawn "${fpm[0]}" -F -R -y "$WORK/fpm.conf" -d opcache.file_update_protection=0
+	# It keeps other programs' stacks out of the queue in which ours wait for their index.
+	make_cgroup
+	spawn in_cgroup "$CGROUP" "${fpm[0]}" -F -R -y "$WORK/fpm.conf" -d opcache.file_update_protection=0
 	wait_for test -S socket
-	configure "pids=$PID" enable=1
+	configure "cgroup=$CGROUP_PATH" "pids=$PID" enable=1
 	php "$SCRIPTS/client.php" socket "$SCRIPTS/page.php" 150
 	configure enable=0
 	end_process "$PID" TERM

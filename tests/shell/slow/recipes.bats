@@ -46,6 +46,8 @@ app() {
 	grep -q '^# Narrowed: to function=parse' seen
 }
 
+# On a shared CPU the peak is a slice or two, where a few samples of the kernel are a large share.
+# bats test_tags=alone
 @test "what happened during the spike" {
 	app "$WORKLOADS/phases" spike 1
 	follow 'Which thread, and what happened during the spike?'

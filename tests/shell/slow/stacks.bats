@@ -22,6 +22,18 @@ write_source() {
 	END
 }
 
+# profile_apart COMMAND...: as profile, in a cgroup. Without one a rate samples whole CPUs, and other
+# programs' stacks fill the rings, and the queue in which ours wait for their index.
+profile_apart() {
+	make_cgroup
+	spawn_held "$@"
+	echo "$PID" >"$CGROUP/cgroup.procs"
+	configure "cgroup=$CGROUP_PATH" "pids=$PID" start_on_exec=1 enable=1
+	release "$PID"
+	reap "$PID"
+	configure enable=0
+}
+
 unwound_by_perf() {
 	perf script -i "$1" --no-inline --max-stack 1024 --ns -F time,ip,sym,dso 2>/dev/null
 }
@@ -34,16 +46,18 @@ user_chains() {
 @test "python3, xz and gzip reach their entry points, kernel time included" {
 	mount_for_stacks 999hz
 	head -c 3000000 /usr/bin/python3 >input
-	profile /usr/bin/python3 -c '
+	profile_apart /usr/bin/python3 -c '
 import json, re
 for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
 	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
-	profile xz -k input
+	profile_apart xz -k input
 	stacks_match 98 "$(entry_pattern "$(command -v xz)")"
-	profile gzip -k -9 input
+	profile_apart gzip -k -9 input
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"
 }
 
+# It takes stacks on whole CPUs, and may lose none.
+# bats test_tags=alone
 @test "a compile on every CPU loses no samples, and has as many whole stacks as perf gets" {
 	local ours theirs
 
@@ -101,8 +115,8 @@ for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"
 	write_source
 	mount_for_stacks 999hz
 	# The first run leaves the indexes of clang's libraries, which are large.
-	profile clang++ -O2 -S source.cc -o /dev/null
-	profile clang++ -O2 -S source.cc -o /dev/null
+	profile_apart clang++ -O2 -S source.cc -o /dev/null
+	profile_apart clang++ -O2 -S source.cc -o /dev/null
 	assert_eq "$(samples_lost)" 0
 	assert_between "$(stack_share '^\[cut\]')" 0 2
 }
