@@ -29,7 +29,7 @@ build() {
 		leaf:	dec %rdi; jnz leaf; ret
 	END
 	profile ./program
-	stacks_match 100 '^_start;.*;main;caller;(outer|cases;aligned);leaf' ';leaf'
+	stacks_match 100 '^_start;.*;main;caller;(outer|cases;aligned);leaf' ';leaf(;|$)'
 	stacks_match 20 'aligned;leaf'
 	stacks_match 20 'outer;leaf'
 }
@@ -49,7 +49,7 @@ build() {
 			.cfi_endproc
 	END
 	profile ./program
-	stacks_match 100 '^_start;.*;main;caller;outer;leaf' ';leaf'
+	stacks_match 100 '^_start;.*;main;caller;outer;leaf' ';leaf(;|$)'
 }
 
 @test "rules that only the debug file has are used" {
@@ -100,10 +100,11 @@ build() {
 }
 
 @test "a frame pointer that passes over a caller cuts the stack, in a large file" {
-	# No rules are derived for so long a stretch, and `outer` hides its return address.
+	# No rules are derived for so long a stretch, and `outer` hides its return address. That is in
+	# sight at its first and last instruction, so it is called seldom.
 	build program -fno-omit-frame-pointer <<-'END'
 		.globl outer
-		outer:	push $0
+		outer:	push $0; imul $100, %rdi
 		1:	dec %rdi; jnz 1b
 			pop %rax; ret
 			.skip 5 << 20, 0xcc
@@ -136,7 +137,8 @@ build() {
 			indirect((void (*)(long))(copy + (start - leaf)));
 		}
 	END
-	mount_for_stacks
+	# A sample in the kernel may end in [unknown] too, in a BPF program that is gone.
+	mount_for_stacks "$PERIOD" 0/kernel=0
 	for code in leaf pusher; do
 		profile ./program "$code"
 		stacks_match 100 '^\[cut\];\[unknown\]$' 'unknown.$'

@@ -188,6 +188,7 @@ bpf_programs() {
 	assert_between "$(folded_sum ';main;thread_main;of_40;work;')" 100 1e9
 }
 
+# bats test_tags=alone
 @test "idle CPUs give no samples, and no losses" {
 	mount_for_stacks 999hz duration=0.3
 	configure enable=1

@@ -145,6 +145,7 @@ confine() {
 	cp "$OPFS" renamed
 	spawn sh -c '"$0" run --mount "$1" -p $$ -o top.txt & echo $! >opfs; read -r _ <gate' ./renamed "$MNT"
 	wait_for sh -c 'grep -sqx 1 "$0"/instances/*/enable' "$MNT"
+	wait_for test -s opfs
 	SPAWNED+=("$(<opfs)")
 	echo >gate
 	wait_for has_ended "$(<opfs)"
@@ -170,7 +171,8 @@ confine() {
 	SPAWNED+=("$(<child)")
 	wait_for runs "$(<child)" split
 	"$OPFS" run -p "$PID" -d 0.5 >top
-	assert_between "$(self_samples hot top)" 1 1000
+	# On a busy machine, all the time that it gets may fall between two turns of hot.
+	assert_between $(($(self_samples hot top) + $(self_samples warm top))) 1 1000
 	"$OPFS" run -p "$PID" -d 0.2 --children new >top
 	assert_eq "$(column_sum top)" 0
 	"$OPFS" run --children none -o top.txt -- sh -c '"$0" 100; true' "$WORKLOADS/split"

@@ -169,7 +169,8 @@ gets_own_flame_graph() {
 	if command -v perf >/dev/null; then
 		configure buffer_format=perf
 		perf script -i - -F ip --show-mmap-events <"$MNT/snapshot" >printed
-		run -1 grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' printed
+		# A build id may begin as an address does.
+		run -1 grep -E '(ffffffff[89a-f]|\b7f|\b5[56])[0-9a-f]{7}' <(sed -E 's/<[0-9a-f]{40}>//' printed)
 	fi
 }
 

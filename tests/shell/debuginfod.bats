@@ -25,6 +25,11 @@ is_named() {
 	grep -q ' outer$' "$MNT/profile/top"
 }
 
+# has_own_socket PID: beside the daemon's, so it has come through its start and begun to ask.
+has_own_socket() {
+	[[ $(find "/proc/$1/fd" -lname 'socket:*' ! -name 0 2>/dev/null) ]]
+}
+
 profile_stripped() {
 	mount_fs
 	fault_counter
@@ -69,6 +74,7 @@ profile_stripped() {
 	profile_stripped
 	assert_contains "$(grep '^# Unnamed' "$MNT/profile/top")" "still being downloaded"
 	fetcher=$(pgrep -n -P "$DAEMON" oprofilefs-debu)
+	wait_for has_own_socket "$fetcher"
 	assert_eq "$(awk '/^(Uid|CapEff|NoNewPrivs)/ { print $2 }' "/proc/$fetcher/status" | paste -sd ' ')" \
 		"65533 0000000000000000 1"
 	rm hold

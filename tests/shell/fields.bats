@@ -112,10 +112,11 @@ open_forever() {
 	assert_eq "$(get 0/value)" 2
 	samples >text
 	assert_eq "$(values count | xargs)" "3 3"
-	# What a process writes is in no output.
-	configure buffer_format=perf
-	profile sh -c 'echo ZQ'
-	run -1 grep -ac ZQ "$MNT/buffer"
+	# What a process writes is in no output. Times and addresses could spell a shorter word.
+	configure buffer_format=perf '0/filter=count == 10'
+	profile sh -c 'echo ZQXJZQXJZ'
+	assert_eq "$(get 0/value)" 1
+	run -1 grep -ac ZQXJZ "$MNT/buffer"
 
 	configure 0/event=sched:sched_switch pids=all start_on_exec=0
 	assert_eq "$(get 0/valid)" 0

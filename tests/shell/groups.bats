@@ -71,6 +71,8 @@ check_breakpoint_group() {
 	assert_contains "$(<top.txt)" "Short: "
 }
 
+# Every page fault of the machine then passes through the rings.
+# bats test_tags=alone
 @test "before Linux 6.12 a member's counts are still the targets' alone" {
 	use_fake_driver FAKEPMU_OLD_KERNEL=1
 	mount_fs

@@ -165,6 +165,7 @@ still_serves() {
 	holds 3/event 0
 }
 
+# bats test_tags=alone
 @test "the daemon samples its own every switch and fault while it is read" {
 	mount_fs
 	counter 0 context-switches 1

@@ -10,8 +10,8 @@ load name_helpers
 	profile sh -c './v && mv next v && ./v 100'
 	ran v "$WORK/v" in_alpha
 	ran v "$WORK/v" in_omega
-	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_/ { print $4, $10 }' | uniq | cut -d ' ' -f 2 | xargs)" \
-		"in_alpha in_omega"
+	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_(alpha|omega)$/ { print $4, $10 }' | uniq |
+		cut -d ' ' -f 2 | xargs)" "in_alpha in_omega"
 }
 
 @test "a build that is copied into the file that ran does not lend it names" {
@@ -143,7 +143,7 @@ load name_helpers
 	profile "$WORKLOADS/loader" one-pid "$WORKLOADS"/{alpha,omega}
 	ran alpha '.*/alpha' in_alpha
 	ran omega '.*/omega' in_omega
-	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_/ { print $4 }' | sort -u | wc -l)" 1
+	assert_eq "$(samples | awk -F '\t' '$10 ~ /^in_(alpha|omega)$/ { print $4 }' | sort -u | wc -l)" 1
 }
 
 @test "a process that is moved into the cgroup has its names, and a removed cgroup its path" {

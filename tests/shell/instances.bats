@@ -57,6 +57,8 @@ load helpers
 	assert_eq "$(find "$MNT/instances" -mindepth 1 -maxdepth 1 | sort -u | wc -l)" 1024
 }
 
+# Each has a thread of high priority that reads every process's forks and mappings.
+# bats test_tags=alone
 @test "100 instances run at once, and each counts the same" {
 	mount_fs
 	mkdir "$MNT"/instances/{1..100}
@@ -76,6 +78,7 @@ load helpers
 	assert_eq "$(cat "$MNT"/instances/*/{0/value,stats/sample_buffered} | sort -u)" "$faults"
 }
 
+# bats test_tags=alone
 @test "an instance that floods and stalls costs another nothing" {
 	mount_fs
 	mkdir "$MNT"/instances/{flood,calm}

@@ -9,6 +9,11 @@ has_each_script() {
 	assert_between "$(self_samples script2)" 65 "100 * 1.3"
 }
 
+# has_named SYMBOL SAMPLES
+has_named() {
+	(($(self_samples "$1") >= $2))
+}
+
 @test "a reused address keeps its old name for old samples, in each format" {
 	local format depth
 
@@ -57,7 +62,8 @@ has_each_script() {
 	rm "jit-$PID.dump"
 	counter 0 cpu-clock 1000000
 	configure "pids=$PID" enable=1
-	wait_for grep -q script1 "$MNT/profile/top"
+	# Among the first few samples, one in the kernel would be too large a share.
+	wait_for has_named script1 30
 	configure enable=0
 	assert_between "$(self_share script1)" 70 100
 }

@@ -27,7 +27,8 @@ read_would_block() {
 	run -124 timeout 0.3 dd bs=1M count=1 of=/dev/null iflag=nonblock status=none <&"$BUFFER"
 }
 
-# count_faults: every page fault in user mode becomes a sample.
+# count_faults: every page fault in user mode becomes a sample, so a test that needs all of its own
+# to fit in the buffers runs alone.
 count_faults() {
 	configure 0/event=0x1002 0/count=1 0/user=1 0/enabled=1
 }
@@ -169,6 +170,7 @@ most_at_one_address() {
 	read_would_block
 }
 
+# bats test_tags=alone
 @test "a dump and a stop last until a slow reader has dealt with everything" {
 	need_command python3
 	mount_fs legacy=timer
@@ -189,11 +191,12 @@ while True:
 		configure "$ending"
 		cp words seen
 		assert_eq "$(samples_of "$PID" seen | wc -l)" \
-			"$(awk -v pid="$PID" '!/^#/ && $0 ~ " " pid " " { sum += $3 } END { print sum }' "$MNT/profile/processes")"
+			"$(awk -v pid="$PID" '!/^#/ && $4 == pid { sum += $3 } END { print sum }' "$MNT/profile/processes")"
 	done
 	end_process "$reader"
 }
 
+# bats test_tags=alone
 @test "settings count from when buffer was opened" {
 	mount_fs legacy=software
 	count_faults
@@ -208,7 +211,7 @@ while True:
 }
 
 # Too slow with a sanitizer.
-# bats test_tags=no-sanitizer
+# bats test_tags=no-sanitizer,alone
 @test "one read carries megabytes, and small ones lose nothing" {
 	mount_fs legacy=software
 	count_faults
@@ -229,6 +232,7 @@ while True:
 	assert_eq "$(samples_of "$PID" words | most_at_one_address)" 500
 }
 
+# bats test_tags=alone
 @test "the watershed wakes a reader, and every read stands alone within buffer_size words" {
 	mount_fs legacy=software
 	count_faults
@@ -270,6 +274,7 @@ while True:
 	holds stats/event_lost_overflow 0
 }
 
+# bats test_tags=alone
 @test "profiles start afresh before profile_memory runs out, and the words go on" {
 	mount_fs legacy=software
 	count_faults
