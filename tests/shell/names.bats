@@ -52,7 +52,7 @@ teardown() {
 	objcopy --add-gnu-debuglink=.debug/v.debug v
 	ln -s "$MNT/0/profile/top" v.debug
 	profile ./v
-	assert_between "$(self_share in_alpha)" 80 100
+	assert_between "$(user_share in_alpha)" 80 100
 }
 
 @test "a debug file is found by build id, in the process's root and in ours" {
@@ -144,7 +144,10 @@ can_ask_kernel() {
 		profile dd if=/dev/urandom of=/dev/null bs=1M count=60 status=none
 		ran dd '\[kernel\]' '[a-z_].*'
 		samples | awk -F '\t' '$6 == "kernel" { print substr($7, 3), "~", $10 }' >sampled
+		# Past the kernel's own code, another test's BPF program may have run and be gone by now.
 		grep -v ' __pfx_' /proc/kallsyms | LC_ALL=C sort - sampled | awk '
+			$3 == "_etext" { past = 1 }
+			past && $2 == "~" && $3 ~ /^bpf_prog_/ { next }
 			$2 != "~" { if ($1 "" != address) names = " "; address = $1 ""; names = names $3 " " }
 			$2 == "~" && !index(names, " " $3 " ") { print $0, "is not among" names; wrong = 1 }
 			END { exit wrong }'
@@ -153,6 +156,8 @@ can_ask_kernel() {
 	done
 }
 
+# The pipe makes a storm of context switches.
+# bats test_tags=alone
 @test "backtrace_spinlocks charges a lock's time to its caller" {
 	local locks='_raw_(spin|read|write)_(un)?lock.*'
 	local busy_pipe='dd if=/dev/zero bs=1 count=30000 status=none | cat >/dev/null'
@@ -211,7 +216,7 @@ sample_without_map() {
 	local map=/tmp/perf-$PID.map entry
 	entry=$(cut -d ' ' -f 1,2 map)
 	{ head -c 200000 /dev/zero && printf '\njunk\n%s renamed\n' "$entry"; } >"$map"
-	assert_between "$(self_share renamed)" 80 100
+	assert_between "$(user_share renamed)" 80 100
 	truncate -s 1T "$map"
 	assert_contains "$(get profile/top)" "past the limit"
 }

@@ -165,6 +165,8 @@ user_run() {
 	has_name in_alpha
 }
 
+# Every run that follows whole CPUs would get the records of these mappings.
+# bats test_tags=alone
 @test "the budget for tasks, once used up, is named" {
 	make_cgroup
 	mount_fs

@@ -51,6 +51,7 @@ setup() {
 		spawn_held "$WORKLOADS/writer" 1 20000
 		configure "pids=$PID" start_on_exec=1 enable=1
 		kill -STOP "$DAEMON"
+		wait_for grep -q '^State:.T' "/proc/$DAEMON/status"
 		release "$PID"
 		reap "$PID"
 		kill -CONT "$DAEMON"

@@ -40,6 +40,8 @@ is_whole() {
 		static void huge(void) { volatile char frame[100000]; for (int i = 0; i < 100000; i++) frame[i] = 0; work(); }
 		int main(void) { huge(); }
 	END
+	# Room for all of these large samples to wait for the new program's unwind tables.
+	configure cpu_buffer_size=200
 	cc -fomit-frame-pointer -o huge huge.c
 	profile ./huge
 	noted Cut "in $WORK/huge: the stack goes on past the most bytes that can be copied; build with -fno-omit-frame-pointer"

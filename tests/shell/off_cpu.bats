@@ -89,7 +89,8 @@ profile_sleeper() {
 	lived=$((${EPOCHREALTIME/[.,]/} - ${start/[.,]/}))
 	sleep 0.5
 	configure enable=0
-	assert_between "$(folded_sum '^sleep;')" 100000 "$lived"
+	# The timer of a sleep starts a little before the thread leaves its CPU.
+	assert_between "$(folded_sum '^sleep;')" 98000 "$lived"
 }
 
 @test "with a count of 0 it sums the time and keeps no samples" {

@@ -20,7 +20,9 @@ label_sets() {
 
 @test "a profile over the burst size is stored whole, and each stack once" {
 	start_mock
-	push_command --call-graph fp -i 1000 -- "$WORKLOADS/faulter" 50000 18000 50000
+	# The rings have room for every fault, however long the daemon waits for a CPU.
+	push_command --call-graph fp --set cpu_buffer_size=51000 -i 1000 -- \
+		"$WORKLOADS/faulter" 50000 18000 50000
 	finish_push 0
 	assert_eq "$(cut -f 1 requests | sort -u) $(fate sent)" "200 1"
 	assert_between "$(wc -l <requests)" 4 6

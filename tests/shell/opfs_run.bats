@@ -259,6 +259,8 @@ no_instances() {
 	[[ $output == *libc.so* && $output != *libcurl* ]]
 }
 
+# The list of tracepoints shifts whenever another test defines a probe.
+# bats test_tags=alone
 @test "list gives the events, with a mount or without" {
 	mount_fs
 	assert_eq "$("$OPFS" list)" "$(get events)"

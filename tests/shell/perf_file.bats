@@ -32,7 +32,7 @@ assert_played() {
 	# cold() has the last tenth of the CPU time, and hot() the first six.
 	first_cold=$(awk -F '\t' '$10 == "cold" { print $1; exit }' old.tsv)
 	perf report -i old.data --stdio -g none --time "$first_cold," >late 2>>errors
-	assert_eq "$(sed '/^#/d' late | grep -owE 'hot|cold')" cold
+	assert_eq "$(awk '!/^#/ && $NF ~ /^(hot|cold)$/ { print $NF }' late)" cold
 	perf report -i old.data --stdio -g none --time 50%/1 2>>errors | grep -q '\] hot'
 	assert_eq "$(perf script -i old.data -F tod 2>>errors | grep -c "^ *$(date +%Y)-")" \
 		"$(grep -vc '^#' old.tsv)"

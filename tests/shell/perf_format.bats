@@ -88,12 +88,14 @@ replays_the_same() {
 
 @test "tracepoints, uprobes and off-cpu show in perf with their names and stacks" {
 	need_command perf
-	counter 0 "uprobe:$WORKLOADS/split:warm"
+	# A probe in a copy traps no other test's program.
+	cp "$WORKLOADS/split" .
+	counter 0 "uprobe:$WORK/split:warm"
 	counter 1 sched:sched_process_exit
 	counter 2 off-cpu
 	make_cgroup
 	configure backtrace_depth=64 "cgroup=$CGROUP_PATH" enable=1
-	(in_cgroup "$CGROUP" sh -c "sleep 0.02; '$WORKLOADS/split' 10")
+	(in_cgroup "$CGROUP" sh -c "sleep 0.02; ./split 10")
 	configure enable=0
 	save_both
 	perf script -i - <stream | awk -v RS= '{ $1 = $1; print }' >printed
@@ -118,11 +120,12 @@ replays_the_same() {
 
 @test "perf script prints a sample while the run goes on, and report has no warning" {
 	need_command perf
-	counter 0 "uprobe:$WORKLOADS/split:warm"
+	cp "$WORKLOADS/split" .
+	counter 0 "uprobe:$WORK/split:warm"
 	make_cgroup
 	configure buffer_format=perf "cgroup=$CGROUP_PATH" enable=1
 	spawn sh -c "tee stream <'$MNT/buffer' | stdbuf -oL perf script -i - >printed"
-	(in_cgroup "$CGROUP" "$WORKLOADS/split" 1)
+	(in_cgroup "$CGROUP" ./split 1)
 	wait_for grep -qs ' warm+' printed
 	configure enable=0
 	reap "$PID"

@@ -82,10 +82,16 @@ fault_run() {
 	done
 }
 
+has_faulted() {
+	(($(<"$MNT/0/value") > 500))
+}
+
 @test "rotating during a run loses no sample and counts none twice" {
 	counter 0 page-faults 1
 	configure cpu_buffer_size=20000
 	start_profile "$WORKLOADS/faulter" 8000 20000
+	# The first report may outlast the program, so the first rotate must already part its faults.
+	wait_for has_faulted
 	until has_ended "$PID"; do
 		configure rotate=1
 		cat "$MNT/previous/top" >>tops

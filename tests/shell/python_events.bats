@@ -74,6 +74,8 @@ libc() {
 	assert_eq "$(calls 0 one) $(calls 0 two) $(calls 2 one) $(calls 2 two)" "0 100 0 100"
 }
 
+# A start waits only a second for the interpreters of the whole machine to be examined.
+# bats test_tags=alone
 @test "a uprobe of the whole machine has them too" {
 	own_python
 	mount_for_stacks 1 "0/event=uprobe:$PYTHON:_Py_write" cpu_buffer_size=2000

@@ -53,7 +53,10 @@ attach_to_split() {
 	rm -f ready
 	spawn "$1" "$SCRIPTS/split.py" "$2" ready
 	wait_for test -e ready
+	# On a loaded machine, a start can take longer than the rest of the script.
+	kill -STOP "$PID"
 	configure "pids=$PID" enable=1
+	kill -CONT "$PID"
 	reap "$PID"
 	configure enable=0
 }

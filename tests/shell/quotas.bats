@@ -157,6 +157,8 @@ is_within_share() {
 	(($(drain_time) <= (${EPOCHREALTIME/./} - $1) / 10000 / 4 + 200))
 }
 
+# Every run that follows whole CPUs would get the records of this storm.
+# bats test_tags=alone
 @test "a storm of forks and mappings is held to the tenant's share of the CPU, and it is told" {
 	local began=${EPOCHREALTIME/./}
 

@@ -287,6 +287,8 @@ while os.read(fd, 65536):
 END
 }
 
+# The list in `events` shifts whenever another test defines a probe.
+# bats test_tags=alone
 @test "tools that trust the size get whole reports and settings" {
 	counter 0 page-faults 1
 	configure backtrace_depth=20 backtrace_mode=fp

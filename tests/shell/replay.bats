@@ -151,7 +151,7 @@ mount_is_refused() {
 	cat "$WORKLOADS/stacks" >program
 	mount_fs "replay=$WORK/perf.data"
 	configure buffer_size=0 enable=1 enable=0
-	assert_between "$(self_share '[unknown]')" 90 100
+	assert_between "$(user_share '[unknown]')" 90 100
 	assert_contains "$(get profile/top)" "no build id"
 }
 

@@ -98,7 +98,8 @@ while True:
 }
 
 @test "a flooded instance can be taken back and removed, and the daemon ends with requests waiting" {
-	flood 8 'read -r _ <enable 2>/dev/null' 2>/dev/null
+	# Once no daemon holds them back, loops of this priority would starve the machine.
+	flood 8 "read -r _ <enable || test -e /proc/$DAEMON || exit" 2>/dev/null
 	keeps_to_share
 	"$OPFS" share app --mount "$TOP" --remove
 	assert_eq "$(ls "$TOP/instances")" ""
