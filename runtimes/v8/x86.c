@@ -13,6 +13,7 @@ enum {
 	MAX_PATHS = 48,
 	PUSHED = 8,
 	MAX_SLOTS = 256,
+	RECENT_INSTRUCTIONS = 1 << 14,
 };
 
 /* Where a value was at the time of the sample. */
@@ -80,6 +81,30 @@ static void move_sp(struct path *path, int32_t bytes)
 		pop(path);
 }
 
+/* Searches from nearby samples go through the same instructions. A reader has one thread. */
+static bool decode_again(uint64_t pc, struct op_cursor code, struct op_x86_effect *effect)
+{
+	static struct recent_instruction {
+		struct op_x86_effect effect;
+		uint8_t bytes[LONGEST_INSTRUCTION];
+	} recent[RECENT_INSTRUCTIONS];
+	struct recent_instruction *known = &recent[pc / 2 % RECENT_INSTRUCTIONS];
+	const size_t length = known->effect.length;
+
+	if (length && length <= code.left && !memcmp(known->bytes, code.at, length)) {
+		*effect = known->effect;
+		return true;
+	}
+	if (!op_x86_decode_effect(code, effect))
+		return false;
+	/* Bytes that are no instruction may be the start of one. */
+	if (effect->action != OP_X86_TRAP) {
+		known->effect = *effect;
+		memcpy(known->bytes, code.at, effect->length);
+	}
+	return true;
+}
+
 static bool decode(struct search *search, uint64_t pc, struct op_x86_effect *effect)
 {
 	if (pc < search->start || pc >= search->end)
@@ -96,8 +121,8 @@ static bool decode(struct search *search, uint64_t pc, struct op_x86_effect *eff
 	const size_t at = pc - search->window_at;
 
 	return search->window[at] != TRAP &&
-	       op_x86_decode_effect(op_cursor_over(search->window + at, search->window_size - at),
-	                            effect);
+	       decode_again(pc, op_cursor_over(search->window + at, search->window_size - at),
+	                    effect);
 }
 
 static void fork_path(struct search *search, const struct path *path, uint64_t target)
