@@ -26,6 +26,7 @@ SETTLE = 3
 PERF_SETTLE = 2
 WINDOW = 2
 CALM = 0.1  # the most that a turn's neighbours may differ by
+DISTURBED = 1.3  # times the quickest round nearby
 TRIMMED = 0.2  # of the turns at each end, which a collection or the hypervisor has held up
 SYS_PIDFD_GETFD = 438
 PERF_EVENT_IOC_ENABLE = 0x2400
@@ -101,14 +102,17 @@ def slowdowns(clocks, processes):
     lines = Path(LOG).read_text().split("\n")[:-1]
     starts, ends, used = zip(*(map(int, line.split()) for line in lines))
 
-    def round_cost(began, ended):
-        inside = used[bisect(starts, began):bisect(ends, ended)]
-        return fmean(inside) if inside else None
-
-    costs = [round_cost(*turn) for turn in turns]
-    return [2 * on / (before + after) - 1
-            for before, on, after in zip(costs[::2], costs[1::2], costs[2::2])
+    rounds = [used[bisect(starts, began):bisect(ends, ended)] for began, ended in turns]
+    costs = map(undisturbed_means, zip(rounds[::2], rounds[1::2], rounds[2::2]))
+    return [2 * on / (before + after) - 1 for before, on, after in costs
             if before and on and after and abs(before / after - 1) < CALM]
+
+
+def undisturbed_means(turns):
+    """Each turn's mean round, or None. While the host shares a core, a round takes much longer."""
+    limit = DISTURBED * min(sum(turns, ()), default=0)
+    kept = ([cost for cost in turn if cost < limit] for turn in turns)
+    return [fmean(turn) if turn else None for turn in kept]
 
 
 def estimate(values):
