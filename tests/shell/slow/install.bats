@@ -43,6 +43,33 @@ installed_parts_work() {
 	umount "$MNT"
 }
 
+# A user's manager, run as root, applies a unit's restrictions, and changes nothing else.
+run_manager() {
+	mount -t cgroup2 none /sys/fs/cgroup
+	XDG_RUNTIME_DIR=/run SYSTEMD_UNIT_PATH=$PWD/units exec /lib/systemd/systemd --user \
+		--unit=oprofilefs.service --log-target=console
+}
+
+service_profiles_python() {
+	local manager
+
+	make_cgroup
+	mkdir -p /run/systemd/system units
+	sed "s| /dev/oprofile$| $MNT|; /^Wants=/c DefaultDependencies=no" \
+		/lib/systemd/system/oprofilefs.service >units/oprofilefs.service
+	spawn in_cgroup "$CGROUP" unshare --cgroup bash -c "$(declare -f run_manager); run_manager"
+	manager=$PID
+	wait_for test -e "$MNT/enable"
+	grep -qE '^Seccomp:\s2' "/proc/$(pgrep -P "$manager" -x oprofilefs)/status"
+	spawn "${AS_USER[@]}" python3 -c $'def spin():\n print(flush=True)\n while True: pass\nspin()' >ready
+	wait_for test -s ready
+	opfs run --mount "$MNT" -p "$PID" -d 1 -o - --report folded | grep -F '<module> (<string>);spin (<string>) '
+	end_process "$PID"
+	end_process "$manager"
+	remove_cgroup "$CGROUP"
+	umount --lazy "$MNT"
+}
+
 @test "a clone profiles a program, and so does what meson installs from it" {
 	meson setup -Dtests=false -Doptimization=0 -Ddebug=false clone/build clone
 	ninja -C clone/build
@@ -55,7 +82,7 @@ installed_parts_work() {
 	ls /usr/local/share/man/man1/opfs.1 /usr/local/lib/systemd/system/oprofilefs.service
 }
 
-@test "the .deb is clean under lintian, installs, profiles, enables nothing, and purges" {
+@test "the .deb is clean under lintian, installs, profiles, also as a service, enables nothing, and purges" {
 	need_command dh
 	need_command lintian
 	clone/packaging/build-deb out
@@ -69,8 +96,7 @@ installed_parts_work() {
 	ls /usr/share/man/man{1/opfs.1,1/oprofilefs.1,5/oprofilefs.conf.5,8/mount.oprofilefs.8}.gz \
 		/usr/share/bash-completion/completions/opfs /lib/systemd/system/oprofilefs.service
 	assert_eq "$(find /etc/systemd -name 'oprofilefs*')" ""
-	oprofilefs -o config=/etc/oprofilefs.conf "$MNT" 3>&-
-	umount "$MNT"
+	service_profiles_python
 	dpkg --no-triggers --purge oprofilefs
 	[[ ! -e /usr/bin/opfs && ! -e /etc/oprofilefs.conf ]]
 }
