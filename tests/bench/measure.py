@@ -33,6 +33,7 @@ class Job:
     stacks: str = "flat"  # or fp, or dwarf
     hz: int = 0  # cpu-clock at this rate; 0 samples every page fault
     same_copy: bool = False  # copy as much of each stack as perf does
+    perf_copy: int = 8192  # perf's default, in bytes
     metered: bool = True
     discard: bool = False  # the answer, which is too long to store for nothing
 
@@ -144,9 +145,10 @@ def perf_stacks(lines):
 def perf(job, command):
     record = ["perf", "record", "-q", *shlex.split(os.getenv("PERF_FLAGS", CHEAPEST_PERF_FLAGS))]
     record += ["-e", "cpu-clock", "-F", str(job.hz)] if job.hz else ["-e", "page-faults", "-c", "1"]
-    record += {"flat": [], "fp": ["-g"], "dwarf": ["--call-graph", "dwarf"]}[job.stacks]
+    record += {"flat": [], "fp": ["-g"],
+               "dwarf": ["--call-graph", f"dwarf,{job.perf_copy}"]}[job.stacks]
     # Its usual ring holds 60 copied stacks, and loses samples at the rates asked for here.
-    record += ["-m", "2M"] if job.stacks == "dwarf" else []
+    record += ["-m", str(256 * job.perf_copy // 4096)] if job.stacks == "dwarf" else []
     report = ["perf", "report", "--stdio", "--no-children", "--no-inline", "-n"]
     script = ["perf", "script", "--no-inline"]
     if job.stacks == "dwarf":

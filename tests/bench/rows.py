@@ -135,9 +135,9 @@ class Bench:
         self.line("The same: written to disk", *(f"{side / MB:.1f} MB" for side in written), "",
                   "nothing", written[0] < 64 * 1024)
 
-    def real_program(self, work, command):
-        timed = self.compare(f"{work}, with stacks", Job(command, "folded", "dwarf", hz=999),
-                             cpu=0.1, memory=0.5)
+    def real_program(self, work, command, **options):
+        job = Job(command, "folded", "dwarf", hz=999, **options)
+        timed = self.compare(f"{work}, with stacks", job, cpu=0.1, memory=0.5)
         shares = [median(map(rooted, side)) for side in zip(*timed)]
         self.line(f"The same: whole stacks, of {timed[0][0].found.total():,}",
                   *(f"{share:.1%}" for share in shares), "", "no fewer", shares[0] >= shares[1])
@@ -146,7 +146,8 @@ class Bench:
         self.real_program("A `g++ -O2` compile", COMPILE)
 
     def row_clang(self):
-        self.real_program("A `clang++ -O2` compile", ["clang++", *COMPILE[1:]])
+        # With 8 KiB, under 1% of perf's stacks are whole; with 32 KiB, 70%.
+        self.real_program("A `clang++ -O2` compile", ["clang++", *COMPILE[1:]], perf_copy=48 << 10)
 
     def row_script(self):
         self.real_program("A Python script", ["/usr/bin/python3", ROOT / "tests/bench/script.py"])
