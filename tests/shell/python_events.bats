@@ -31,7 +31,7 @@ teardown() {
 # run_calls SETTING...: attaches to calls.py before it makes its calls.
 run_calls() {
 	rm -f ready
-	spawn "$PYTHON" -S calls.py
+	spawn nice -n -20 "$PYTHON" -S calls.py
 	wait_for test -e ready
 	configure "pids=$PID" "$@" enable=1
 	: >go
@@ -54,6 +54,8 @@ libc() {
 	ldd "$PYTHON" | awk '$1 ~ /^libc\.so/ { print $3 }'
 }
 
+# A thread that is preempted between a tracepoint's sample and its walk has no frames for it.
+# bats test_tags=alone
 @test "each sample of a tracepoint or a uprobe has its own frames, whatever the filter or count" {
 	mount_for_stacks 1 0/event=syscalls:sys_enter_write cpu_buffer_size=2000
 	counter 1 syscalls:sys_exit_write 1

@@ -26,6 +26,12 @@ load ../ruby_helpers
 		}
 	END
 	mount_for_stacks 1 0/event=page-faults cpu_buffer_size=5000
-	profile /usr/bin/ruby --disable-gems -e 'require "./maker.so"'
+	mkfifo go
+	spawn /usr/bin/ruby --disable-gems -e 'File.write("ready", ""); File.read("go"); require "./maker.so"'
+	wait_for test -e ready
+	configure "pids=$PID" enable=1
+	: >go
+	reap "$PID"
+	configure enable=0
 	assert_between "$(folded_sum '^ruby;\[cut\];<main> \(-e\) ')" 200 1e9
 }
