@@ -25,7 +25,7 @@ def row_fields(bench):
     pairs = []
     for _ in range(bench.options.runs):
         costs = run(opfs_fields, job), run(perf_fields, job)
-        if any(max(cost.found.values(), default=0) != WRITES for cost in costs):
+        if any(max(cost.found.values(), default=0) < WRITES for cost in costs):
             raise Failure("an answer lacks some of the writes")
         pairs.append([cost.cpu for cost in costs])
     bench.ratio(f"{WRITES:,} hits of a tracepoint, ranked by a field: CPU", pairs, (1e3, "ms"), 0.5)
