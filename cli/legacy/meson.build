@@ -9,6 +9,7 @@ shared_module('dcookie', 'dcookie.c',
   name_prefix: '',
   include_directories: top,
   dependencies: cc.find_library('dl', required: false),
+  c_args: cc.get_supported_arguments('-fno-sanitize-coverage=inline-8bit-counters,pc-table'),
   override_options: 'b_sanitize=none',
   install: true,
   install_dir: legacy_dir)

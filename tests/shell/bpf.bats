@@ -156,6 +156,8 @@ bpf_programs() {
 	run -1 grep overflowed "$MNT/summary"
 }
 
+# To free its rings takes tens of milliseconds from whatever is running.
+# bats test_tags=alone
 @test "a clock that interrupts the program of a page fault costs neither its stack" {
 	mount_for_stacks 20000 cpu_buffer_size=20000
 	counter 1 page-faults 1

@@ -188,6 +188,6 @@ load name_helpers
 		./alpha 200 & until [ "$(cat /proc/$!/comm)" = alpha ]; do :; done; rm alpha; wait
 		./loader by-turns ./libomega.so; mv loader libomega.so
 		echo 0 >mnt/enable; cat mnt/profile/top >top'
-	assert_between "$(self_share in_alpha own/top)" 40 80
-	assert_between "$(self_share in_omega own/top)" 20 45
+	assert_between "$(user_share in_alpha own/top)" 40 80
+	assert_between "$(user_share in_omega own/top)" 20 45
 }

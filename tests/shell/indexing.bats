@@ -50,7 +50,7 @@ hits() {
 	(cd out && g++ -g ./../cart.cc -o ../cart)
 	counter 0 cpu-clock "$PERIOD"
 	profile ./cart
-	assert_between "$(self_share 'shop::Cart<int>::add')" 70 100
+	assert_between "$(user_share 'shop::Cart<int>::add')" 70 100
 	assert_contains "$(grep -v -m 1 '^#' "$MNT/profile/lines")" "$WORK/cart.cc:3"
 }
 

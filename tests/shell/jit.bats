@@ -65,5 +65,5 @@ has_named() {
 	# Among the first few samples, one in the kernel would be too large a share.
 	wait_for has_named script1 30
 	configure enable=0
-	assert_between "$(self_share script1)" 70 100
+	assert_between "$(user_share script1)" 70 100
 }

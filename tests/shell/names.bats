@@ -233,8 +233,8 @@ sample_without_map() {
 	: >"$map"
 	get profile/top >/dev/null
 	echo "$kept" >>"$map"
-	assert_between "$(self_share first)" 30 70
-	assert_between "$(self_share second)" 30 70
+	assert_between "$(user_share first)" 30 70
+	assert_between "$(user_share second)" 30 70
 }
 
 @test "with no buffer, an older process that works briefly after a quiet time has its names" {
@@ -243,7 +243,7 @@ sample_without_map() {
 	sleep 0.5
 	configure dump=1
 	finish_paused "$PID"
-	assert_between "$(self_share brief)" 50 100
+	assert_between "$(user_share brief)" 50 100
 }
 
 top_has() {

@@ -4,7 +4,7 @@ load helpers
 load note_helpers
 
 has_name() {
-	assert_between "$(self_share "$1")" 50 100 || fail "$(get profile/top)"
+	assert_between "$(user_share "$1")" 50 100 || fail "$(get profile/top)"
 }
 
 need_user_runs() {
@@ -83,7 +83,7 @@ user_run() {
 			-- sh -c "kill -USR1 $PID; while [ -e /proc/$PID/exe ]; do sleep 0.05; done"
 	done
 	noted Unnamed "in $WORK/gone.so: the file is no longer at its path, and the profiler may not open /proc/PID/map_files; give it CAP_CHECKPOINT_RESTORE" out/-all.txt
-	assert_between "$(self_share in_alpha out/+checkpoint_restore.txt)" 50 100
+	assert_between "$(user_share in_alpha out/+checkpoint_restore.txt)" 50 100
 }
 
 @test "the kernel's names take CAP_SYSLOG" {
@@ -225,5 +225,5 @@ while True: pass' >ready
 	profile "$WORKLOADS/alpha"
 	noted Empty "there has been no rotate in this run; write 1 to rotate" "$MNT/previous/top"
 	configure rotate=1
-	assert_between "$(self_share in_alpha "$MNT/previous/top")" 50 100
+	assert_between "$(user_share in_alpha "$MNT/previous/top")" 50 100
 }

@@ -16,7 +16,7 @@ setup() {
 	noted Empty "this counter only counts; write auto to 1/count" "$MNT/1/profile/top"
 	configure 1/count=auto
 	profile "$WORKLOADS/alpha"
-	assert_between "$(self_share in_alpha "$MNT/1/profile/top")" 50 100
+	assert_between "$(user_share in_alpha "$MNT/1/profile/top")" 50 100
 }
 
 @test "a period that is longer than the run" {

@@ -94,8 +94,12 @@ replays_the_same() {
 	counter 1 sched:sched_process_exit
 	counter 2 off-cpu
 	make_cgroup
+	# A task that enters the cgroup later gets its probe a moment late.
+	spawn_held sh -c "sleep 0.02; ./split 10"
+	echo "$PID" >"$CGROUP/cgroup.procs"
 	configure backtrace_depth=64 "cgroup=$CGROUP_PATH" enable=1
-	(in_cgroup "$CGROUP" sh -c "sleep 0.02; ./split 10")
+	release "$PID"
+	reap "$PID"
 	configure enable=0
 	save_both
 	perf script -i - <stream | awk -v RS= '{ $1 = $1; print }' >printed
@@ -123,9 +127,12 @@ replays_the_same() {
 	cp "$WORKLOADS/split" .
 	counter 0 "uprobe:$WORK/split:warm"
 	make_cgroup
+	spawn_held ./split 1
+	target=$PID
+	echo "$target" >"$CGROUP/cgroup.procs"
 	configure buffer_format=perf "cgroup=$CGROUP_PATH" enable=1
 	spawn sh -c "tee stream <'$MNT/buffer' | stdbuf -oL perf script -i - >printed"
-	(in_cgroup "$CGROUP" ./split 1)
+	release "$target"
 	wait_for grep -qs ' warm+' printed
 	configure enable=0
 	reap "$PID"

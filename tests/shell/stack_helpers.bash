@@ -18,9 +18,10 @@ mount_for_stacks() {
 
 # stack_share PATTERN [AMONG]: the percentage of samples whose stack, outermost first and joined
 # by `;`, matches an extended regular expression; of all samples, or those that match AMONG.
+# Those of interrupts are left out: one may spend 30 ms on freeing another test's rings.
 stack_share() {
 	PATTERN=$1 AMONG=${2-} awk '
-		/^#/ { next }
+		/^#/ || /;asm_(sysvec_|common_interrupt)/ { next }
 		{ count = $NF; sub(/^[^;]*;/, ""); sub(/ [0-9]+$/, "") }
 		$0 ~ ENVIRON["AMONG"] { all += count; if ($0 ~ ENVIRON["PATTERN"]) found += count }
 		END { if (all < 20) print "only " all + 0 " samples"; else printf "%.2f\n", 100 * found / all }

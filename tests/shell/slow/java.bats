@@ -37,7 +37,7 @@ has_no_reader() {
 
 	configure backtrace_depth=0
 	attach_for 2000
-	assert_near "$(self_share Split.heavy)" 60 8
+	assert_near "$(user_share Split.heavy)" 60 8
 
 	configure backtrace_depth=64 enable=1
 	# Samples can come before the worker has started and confined itself, but not its answers.

@@ -25,7 +25,7 @@ load ../ruby_helpers
 			for (int page = 1; page <= 200; page++) ((void (*)(char *))code)(code + (page << 12));
 		}
 	END
-	mount_for_stacks 1 0/event=page-faults cpu_buffer_size=5000
+	mount_for_stacks 1 0/event=page-faults cpu_buffer_size=1000
 	mkfifo go
 	spawn /usr/bin/ruby --disable-gems -e 'File.write("ready", ""); File.read("go"); require "./maker.so"'
 	wait_for test -e ready
