@@ -156,8 +156,7 @@ void op_address_space_map(struct op_address_space **variable, struct op_budget *
 	for (size_t i = first; i < after; i++)
 		release_vma(budget, op_address_space_at(space, i));
 	space->last_found = NULL;
-	/* To move the gap between ranges that are mapped again and again would copy all the rest.
-	 */
+	/* A gap that followed two ranges, mapped in turn, would move all that lies between. */
 	if (count == after - first) {
 		for (size_t i = 0; i < count; i++)
 			*op_address_space_at(space, first + i) = pieces[i];
