@@ -291,6 +291,7 @@ static int plan_stacks(struct op_plan *plan, struct op_error *err)
 	                            ? FIRST_COPY_BYTES
 	                            : (uint32_t)(system->backtrace_bytes + 7) & ~7U;
 	live->kernel_chain = !kernel_hidden && (live->depth || system->backtrace_spinlocks);
+	live->skips_locks = system->backtrace_spinlocks;
 	if (live->depth && mode != OP_BACKTRACE_FP)
 		live->regs_mask = plan->machine->recording
 		                          ? op_recording_info(plan->machine->recording)->regs_mask

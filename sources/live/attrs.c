@@ -10,6 +10,8 @@
 #define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 /* Room for the kernel's own frames, which come out of the same allowance as the callers. */
 #define CHAIN_MARGIN 2
+/* Lock functions call one another, as under a hypervisor, and all of those are passed over. */
+#define LOCK_FRAMES 4
 /* At most so many functions lie between the scheduler and a BPF program on its tracepoint. */
 #define TRACING_FRAMES 6
 
@@ -44,6 +46,8 @@ static void ask_for_stacks(struct op_live *live, const struct op_evsel *evsel,
 	int64_t max = PERF_MAX_STACK_DEPTH;
 
 	if (plan->kernel_chain || user_chain) {
+		const uint32_t callers = plan->depth + (plan->skips_locks ? LOCK_FRAMES : 0);
+
 		op_read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", &max);
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		/* Some kernels ask for privilege for it, even where no sample could have one. */
@@ -52,7 +56,7 @@ static void ask_for_stacks(struct op_live *live, const struct op_evsel *evsel,
 		/* A chain that is to continue an unwound stack must reach past where that ends. */
 		attr->sample_max_stack =
 			(uint16_t)(plan->regs_mask ? MIN(max, OP_MAX_DEPTH + CHAIN_MARGIN)
-		                                   : MIN(max, plan->depth + CHAIN_MARGIN));
+		                                   : MIN(max, callers + CHAIN_MARGIN));
 	}
 	if (plan->regs_mask) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;

@@ -22,6 +22,7 @@ struct op_live_plan {
 	bool walkers;     /* the source's `walkers` may be used */
 	bool user_chain;
 	bool kernel_chain;
+	bool skips_locks;
 
 	uint64_t ring_samples; /* 0: enough for the rates asked for */
 	size_t max_ring_bytes; /* of all rings together; 0: no limit of ours */
