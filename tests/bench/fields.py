@@ -25,7 +25,9 @@ def row_fields(bench):
     pairs = []
     for _ in range(bench.options.runs):
         costs = run(opfs_fields, job), run(perf_fields, job)
-        if any(max(cost.found.values(), default=0) < WRITES for cost in costs):
-            raise Failure("an answer lacks some of the writes")
+        mine, theirs = (max(cost.found.values(), default=0) for cost in costs)
+        # perf may report one write more.
+        if mine != WRITES or theirs - WRITES not in (0, 1):
+            raise Failure(f"of {WRITES} writes, we have {mine} and perf has {theirs}")
         pairs.append([cost.cpu for cost in costs])
     bench.ratio(f"{WRITES:,} hits of a tracepoint, ranked by a field: CPU", pairs, (1e3, "ms"), 0.5)

@@ -96,6 +96,8 @@ service_profiles_python() {
 	ls /usr/share/man/man{1/opfs.1,1/oprofilefs.1,5/oprofilefs.conf.5,8/mount.oprofilefs.8}.gz \
 		/usr/share/bash-completion/completions/opfs /lib/systemd/system/oprofilefs.service
 	assert_eq "$(find /etc/systemd -name 'oprofilefs*')" ""
+	oprofilefs -o config=/etc/oprofilefs.conf "$MNT" 3>&-
+	umount "$MNT"
 	service_profiles_python
 	dpkg --no-triggers --purge oprofilefs
 	[[ ! -e /usr/bin/opfs && ! -e /etc/oprofilefs.conf ]]
