@@ -183,7 +183,7 @@ build() {
 	spawn "$WORKLOADS/remapper" 30000 >moved
 	wait_for test -s moved
 	configure start_on_exec=0 "pids=$PID" enable=1
-	wait_for has_sampled 50
+	wait_for has_sampled 150
 	configure enable=0
 	stacks_match 80 '^_start;.*;main;outer[^;]*;inner'
 }

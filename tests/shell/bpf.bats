@@ -24,7 +24,12 @@ setup_file() {
 			(atoi(words[1]) == 40 ? of_40 : atoi(words[1]) == 200 ? of_200 : of_300)();
 			return unused;
 		}
-		static void fault(char *page) { for (int i = 0; i < 2000; i++) page[i * getpagesize()] = 1; }
+		static void fault(char *page) {
+			for (int i = 0; i < 2000; i++) {
+				page[i * getpagesize()] = 1;
+				for (volatile int j = 0; j < 4000; j++); /* for the clock to see */
+			}
+		}
 		int main(int count, char **arguments) {
 			pthread_t thread;
 			words = arguments;
@@ -102,7 +107,7 @@ bpf_programs() {
 
 @test "a small ring costs stacks before it costs samples" {
 	mount_for_stacks 1000000 cpu_buffer_size=16
-	profile ./frames 200 1 60
+	profile ./frames 300 1 60
 	assert_eq "$(samples_lost)" 0
 	assert_contains "$(get profile/top)" "the ring was nearly full"
 }
@@ -176,7 +181,7 @@ bpf_programs() {
 	for count in 999hz 1000000; do
 		"${AS_USER[@]}" "$OPFS" run -q -o "/dev/stdout" --report folded -e cpu-clock:u \
 			"$([[ $count == *hz ]] && echo -F999 || echo "-c$count")" -- ./frames 40 1 600 >out.folded
-		assert_between "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 100 700
+		assert_near "$(folded_sum ';main;thread_main;of_40;work ' out.folded)" 100 0 700
 		assert_near "$(folded_sum . out.folded)" 600 10%
 	done
 }
@@ -184,7 +189,7 @@ bpf_programs() {
 @test "a tracepoint's copy grows, and no event is missed or taken twice" {
 	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
 	mount_for_stacks 1 0/event=syscalls:sys_enter_clock_gettime cpu_buffer_size=1000
-	profile ./frames 40 1 600
+	profile ./frames 40 1 1000
 	# For a moment two events sample, and a full ring then counts the losses of both.
 	assert_between "$(get 0/value)" "$(folded_sum .) - 1" "$(folded_sum .) + $(samples_lost) + 1"
 	assert_between "$(folded_sum ';main;thread_main;of_40;work;')" 100 1e9

@@ -185,8 +185,8 @@ load name_helpers
 	mount_fs
 	"${AS_USER[@]}" sh -ec 'cd own
 		echo cpu-clock >mnt/0/event; echo 1 >mnt/0/enabled; echo $$ >mnt/pids; echo 1 >mnt/enable
-		./alpha 200 & until [ "$(cat /proc/$!/comm)" = alpha ]; do :; done; rm alpha; wait
-		./loader by-turns ./libomega.so; mv loader libomega.so
+		./alpha 400 & until [ "$(cat /proc/$!/comm)" = alpha ]; do :; done; rm alpha; wait
+		./loader by-turns ./libomega.so ./libomega.so; mv loader libomega.so
 		echo 0 >mnt/enable; cat mnt/profile/top >top'
 	assert_between "$(user_share in_alpha own/top)" 40 80
 	assert_between "$(user_share in_omega own/top)" 20 45

@@ -82,7 +82,7 @@ hits() {
 	printf '\1' | dd of=huge bs=1 "seek=$((table + 36))" conv=notrunc status=none
 	truncate -s 64G huge
 	# shellcheck disable=SC2016 # for the inner shell
-	profile sh -c './damaged qsort 60; ./huge qsort 60; "$0" qsort 60' "$WORKLOADS/stacks"
+	profile sh -c './damaged qsort 120; ./huge qsort 120; "$0" qsort 120' "$WORKLOADS/stacks"
 	samples | awk -F '\t' '{ sub(/.*\//, "", $9); print $8, $9, $10 }' | sort -u >seen
 	grep -x 'stacks stacks compare' seen
 	grep -x 'huge huge \[unknown\]' seen
@@ -103,7 +103,7 @@ hits() {
 	grep -xP 'CapPrm:\t0+' "/proc/$pid/status"
 	run -1 grep -E 'libelf|libdw' "/proc/$DAEMON/maps"
 	kill -KILL "$pid"
-	profile "$WORKLOADS/stacks-nopie" qsort 60
+	profile "$WORKLOADS/stacks-nopie" qsort 150
 	stacks_match 100 '^_start;.*;main;sort;' ';compare(;|$)'
 	pid=$(pgrep -P "$DAEMON")
 	end_process "$DAEMON"

@@ -4,9 +4,9 @@ load helpers
 
 # A sample near a replacement may be [unknown], so each script has at most its own, and most of it.
 has_each_script() {
-	assert_between "$(self_samples script0)" 110 "150 * 1.3"
-	assert_between "$(self_samples script1)" 25 "50 * 1.4"
-	assert_between "$(self_samples script2)" 65 "100 * 1.3"
+	assert_near "$(self_samples script0)" 110 0 "150 * 1.3"
+	assert_near "$(self_samples script1)" 25 0 "50 * 1.4"
+	assert_near "$(self_samples script2)" 65 0 "100 * 1.3"
 }
 
 # has_named SYMBOL SAMPLES

@@ -36,7 +36,10 @@ attach_to() {
 	make_cgroup
 	spawn in_cgroup "$CGROUP" "$@" "$SCRIPTS/split.$ENDING" 700 ready
 	wait_for test -e ready
+	# On a loaded machine, a start can take longer than the rest of the script.
+	kill -STOP "$PID"
 	configure "cgroup=$CGROUP_PATH" "pids=$PID" enable=1
+	kill -CONT "$PID"
 	# Readers would stand in for a walker that the kernel refuses.
 	assert_eq "$(grep -hsx reader "/proc/$DAEMON"/task/*/comm)" ""
 	reap "$PID"

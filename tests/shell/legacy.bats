@@ -236,22 +236,24 @@ while True:
 @test "the watershed wakes a reader, and every read stands alone within buffer_size words" {
 	mount_fs legacy=software
 	count_faults
-	configure buffer_size=200000 buffer_watershed=199000 backtrace_depth=32
+	# Under a sanitizer, the workers alone take 100,000 faults. Ours fill more than one read.
+	configure buffer_size=800000 buffer_watershed=799000 backtrace_depth=32
 	open_buffer
 	configure enable=1
 	cp "$WORKLOADS/faulter" ours
-	spawn ./ours 8000 8000
+	spawn ./ours 24000 16000
 	read_once words.first
 	reap "$PID"
 	configure enable=0
 	read_rest words
 	[[ -s words.first && -s words.0 ]]
-	assert_eq "$(find . -name 'words.*' -size +1600000c)" ''
+	assert_eq "$(find . -name 'words.*' -size +6400000c)" ''
 	samples_of "$PID" words.* >decoded.all
 	# Other programs' faults may crowd the rings, but the words have all that came out of those.
 	kept=$(awk '$4 == "ours" && $5 == "touch" { print $3 }' "$MNT/profile/top")
-	assert_between "$kept" "8000 - $(stat_sum sample_lost_overflow)" 8000
-	assert_between "$kept" 100 8000
+	assert_between "$kept" "24000 - $(stat_sum sample_lost_overflow)" 24000
+	assert_between "$kept" 100 24000
+	holds stats/event_lost_overflow 0
 	assert_eq "$(most_at_one_address <decoded.all)" "$kept"
 }
 
@@ -297,7 +299,10 @@ while True:
 	for file in words.*; do
 		"$OPFS" decode --mount "$MNT" "$file"
 	done | sed '/^#/d' >decoded.all
-	assert_eq "$(wc -l <decoded.all)" $(($(stat_sum sample_received) - $(stat_sum sample_lost_overflow)))
+	# The words have no place for a sample in no known mapping.
+	unmapped=$(($(get stats/sample_lost_no_mapping) + $(get stats/sample_lost_no_mm)))
+	kept=$(($(stat_sum sample_received) - $(stat_sum sample_lost_overflow)))
+	assert_between "$(wc -l <decoded.all)" "$kept - $unmapped" "$kept"
 	assert_eq "$(awk -F '\t' '$7 ~ /\/late$/ { $6 = $3 " " $6; print }' OFS='\t' decoded.all |
 		most_at_one_address)" 64
 }

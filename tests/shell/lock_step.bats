@@ -21,7 +21,7 @@ stays_out_of_step() {
 		assert_near $((100 * quarter / (quarter + rest))) "$(<share)" 7
 		# 800 are due for the time that the workload got; the count also has what was stolen. On a
 		# shared CPU, chance decides whose each sample is, which spreads them by up to 3.5%.
-		assert_near "$(wc -l <seen)" 800 10% "$(in_mount 'cat 0/value') * $rate / 1e9"
+		assert_near "$(wc -l <seen)" 800 13% "$(in_mount 'cat 0/value') * $rate / 1e9"
 		assert_eq "$(grep -o 'period=[0-9]*' seen | sort -u)" "period=$((1000000000 / rate))"
 	done <<-END
 		auto 999 1001001

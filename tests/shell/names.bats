@@ -66,7 +66,7 @@ teardown() {
 	strip_to omega "debug/$(build_id_path "$WORKLOADS/omega")"
 	mount --bind debug /usr/lib/debug
 	mv v root/v
-	profile chroot root /v
+	profile chroot root /v 300
 	ran v /v in_omega
 }
 
@@ -262,7 +262,7 @@ top_has() {
 	local plant
 
 	for plant in 'mkfifo' 'ln -s /tmp/elsewhere' "install -o $NOBODY /dev/null"; do
-		profile "${IN_OWN_TMP[@]}" sh -c "$plant"' /tmp/perf-1.map; exec /proc/self/fd/7 jit "$0"' \
+		profile "${IN_OWN_TMP[@]}" sh -c "$plant"' /tmp/perf-1.map; exec /proc/self/fd/7 jit "$0" "$0" "$0"' \
 			"$([[ $plant == mkfifo ]] && echo - || echo planted)" 7<"$WORKLOADS/loader"
 		ran '.*' '\[anon\]' '\[unknown\]'
 		assert_contains "$(get profile/top)" "not a regular file of the process's user"

@@ -79,8 +79,10 @@ user_run() {
 		spawn "${AS_USER[@]}" "$WORKLOADS/loader" later "$WORK/gone.so" >ready
 		wait_for test -s ready
 		rm gone.so
+		# It lives on until its first samples have been drained.
 		user_run "$capability" -e cpu-clock -p "$PID" \
-			-- sh -c "kill -USR1 $PID; while [ -e /proc/$PID/exe ]; do sleep 0.05; done"
+			-- sh -c "kill -USR1 $PID; sleep 0.04; kill -STOP $PID; sleep 0.3; kill -CONT $PID
+				while [ -e /proc/$PID/exe ]; do sleep 0.05; done"
 	done
 	noted Unnamed "in $WORK/gone.so: the file is no longer at its path, and the profiler may not open /proc/PID/map_files; give it CAP_CHECKPOINT_RESTORE" out/-all.txt
 	assert_between "$(user_share in_alpha out/+checkpoint_restore.txt)" 50 100

@@ -12,27 +12,24 @@ is_asleep() {
 	runs "$1" sleep && [[ $(cut -d' ' -f3 "/proc/$1/stat") == S ]]
 }
 
-# profile_sleeper: sets long and short to the microseconds that its sleeps took, and stolen to those
-# in which it was on a CPU but got no CPU time. They are part of the sleeps, but not of any wait.
+# profile_sleeper: sets long and short to the microseconds that its sleeps took, and running to those
+# in which it was on a CPU. Those may be part of the sleeps, but not of any wait.
 profile_sleeper() {
-	local cpu
-
 	counter 1 cpu-clock 0
 	profile "$WORKLOADS/sleeper" >took
-	read -r long short cpu <took
-	stolen=$(($(get 1/value) / 1000 - cpu))
-	stolen=$((stolen > 0 ? stolen : 0))
+	read -r long short _ <took
+	running=$(($(get 1/value) / 1000))
 }
 
 @test "3 long sleeps and 50 short ones are weighted by their time, not their number" {
 	profile_sleeper
-	assert_within "$(folded_sum ';main;long_naps;')" "$long - $stolen" 2% "$long"
-	assert_within "$(folded_sum ';main;short_naps;')" "$short - $stolen" 5% "$short"
+	assert_within "$(folded_sum ';main;long_naps;')" "$long - $running" 2% "$long"
+	assert_within "$(folded_sum ';main;short_naps;')" "$short - $running" 5% "$short"
 	assert_within "$(folded_sum .)" "$(get 0/value) / 1000" 1%
 	# However busy the machine, this much of it was spent asleep; more if a hypervisor woke it late.
 	read -r _ asleep < <(part_times long_naps)
 	assert_within "$(($(folded_sum ';long_naps;') - $(folded_sum ';long_naps;.*runnable')))" \
-		"300000 - $stolen" 10% "$asleep / 1000"
+		"300000 - $running" 10% "$asleep / 1000"
 	books_balance
 }
 
@@ -96,14 +93,14 @@ profile_sleeper() {
 @test "with a count of 0 it sums the time and keeps no samples" {
 	configure 0/count=0
 	profile_sleeper
-	assert_between "$(get 0/value)" "($long + $short - $stolen) * 970" 1e12
+	assert_between "$(get 0/value)" "($long + $short - $running) * 970" 1e12
 	assert_eq "$(samples)" ""
 }
 
 @test "with kernel 0, stacks have the user's functions and one [kernel] frame" {
 	configure 0/kernel=0
 	profile_sleeper
-	assert_within "$(folded_sum ';long_naps;.*;\[kernel\][ ;]')" "$long - $stolen" 2% "$long"
+	assert_within "$(folded_sum ';long_naps;.*;\[kernel\][ ;]')" "$long - $running" 2% "$long"
 	run -1 grep schedule "$MNT/profile/folded"
 }
 

@@ -25,7 +25,7 @@ assert_played() {
 	# Without BPF, which loses a sample now and then; perf would warn of that.
 	local plain=(--set runtime_frames=off --set backtrace_bytes=8192)
 
-	"$OPFS" run -q "${plain[@]}" -e cpu-clock -o old.data -o old.tsv -- "$WORKLOADS/split" 100
+	"$OPFS" run -q "${plain[@]}" -e cpu-clock -o old.data -o old.tsv -- "$WORKLOADS/split" 200
 	"$OPFS" run -q "${plain[@]}" -e cpu-clock -e page-faults -o new.data -- "$WORKLOADS/split" 50
 	perf diff old.data new.data >changes 2>errors
 	grep -qE '^ +[0-9.]+% +[-+][0-9.]+% +split +\[\.\] hot$' changes
@@ -91,7 +91,7 @@ assert_played() {
 
 @test "a run that is killed leaves a stream that replays, and a pipe gets the stream" {
 	spawn "$OPFS" run -q -e cpu-clock -o run.data -- \
-		sh -c "echo \$\$ >pid; '$WORKLOADS/split' 50; exec sleep 1000"
+		sh -c "echo \$\$ >pid; '$WORKLOADS/split' 400; exec sleep 1000"
 	wait_for grep -qas cold run.data
 	kill -KILL "$PID"
 	end_process "$(<pid)"

@@ -61,7 +61,7 @@ replays_the_same() {
 	need_command perf
 	counter 0 cpu-clock 1999hz
 	configure 0/kernel=0
-	profile setarch -R "$WORKLOADS/renamer" "$WORKLOADS/split" 60
+	profile setarch -R "$WORKLOADS/renamer" "$WORKLOADS/split" 400
 	save_both
 	wanted='as_started|as_renamed|as_child|hot|warm|cold'
 	perf script -i - -F comm,tid,ip,sym <stream | awk '{ print $1, $2, $4 }' |

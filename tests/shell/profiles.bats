@@ -89,11 +89,14 @@ has_faulted() {
 @test "rotating during a run loses no sample and counts none twice" {
 	counter 0 page-faults 1
 	configure cpu_buffer_size=20000
-	start_profile "$WORKLOADS/faulter" 8000 20000
-	# The first report may outlast the program, so the first rotate must already part its faults.
+	# The second half waits for the first rotate, however late that is.
+	# shellcheck disable=SC2016 # for the inner shell
+	start_profile sh -c '"$0" 4000 20000; until [ -e rotated ]; do sleep 0.05; done
+		exec "$0" 4000 20000' "$WORKLOADS/faulter"
 	wait_for has_faulted
 	until has_ended "$PID"; do
 		configure rotate=1
+		: >rotated
 		cat "$MNT/previous/top" >>tops
 	done
 	configure enable=0

@@ -37,7 +37,7 @@ setup() {
 
 @test "threads, generators, tasks, callbacks, children and any script have their names" {
 	mount_for_stacks 1999hz
-	profile "$PYTHON" "$SCRIPTS/scenes.py" 30
+	profile_script "$PYTHON" "$SCRIPTS/scenes.py" 30
 	scenes_are_named "$PYTHON"
 }
 
@@ -123,7 +123,7 @@ twice() {
 
 @test "runtime_frames keeps the interpreter's own frames, or only those" {
 	mount_for_stacks 1999hz runtime_frames=all
-	profile "$PYTHON" "$SCRIPTS/split.py" 100
+	profile_script "$PYTHON" "$SCRIPTS/split.py" 100
 	has_stack ';_PyEval_EvalFrameDefault;<module> \(split.py\);main \(split.py\);hot \(split.py\)'
 	configure runtime_frames=off
 	profile "$PYTHON" "$SCRIPTS/split.py" 100
@@ -147,7 +147,7 @@ twice() {
 	local script="import os, sys; sum(i for i in range(10**6)); os.execv(sys.argv[1], sys.argv[1:])"
 
 	mount_for_stacks 1999hz
-	profile "$PYTHON" -c "$script" "$PYTHON" -c "$script #" "$WORKLOADS/split" 100
+	profile_script "$PYTHON" -c "$script" "$PYTHON" -c "$script #" "$WORKLOADS/split" 100
 	has_stack '<module> \(<string>\);<genexpr> \(<string>:1\)'
 	has_stack '^split;_start;.*;main;hot[; ]'
 	assert_eq "$(folded_sum '<string>.*;hot[; ]')" 0
@@ -221,6 +221,9 @@ twice() {
 		exec private/env/bin/python "$2" 60000 ready' sh "$PYTHON" "$SCRIPTS/split.py"
 	wait_for test -e ready
 	configure "pids=$PID" enable=1
+	# A start waits only a second for the interpreter to be examined.
+	wait_for grep -q ';hot (split.py)' "$MNT/profile/folded"
+	configure rotate=1
 	wait_for grep -q ';hot (split.py) [0-9]\{3\}' "$MNT/profile/folded"
 	configure enable=0
 	split_is_whole

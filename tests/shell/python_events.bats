@@ -28,10 +28,14 @@ teardown() {
 	[[ -z ${DEFINED-} ]] || echo "-:$DEFINED" >>/sys/kernel/tracing/uprobe_events
 }
 
-# run_calls SETTING...: attaches to calls.py before it makes its calls.
+# run_calls SETTING...: attaches to calls.py before it makes its calls. A sample of a thread that is
+# preempted before its walk may lack frames.
 run_calls() {
+	local first=(chrt --fifo 1)
+
+	"${first[@]}" true 2>/dev/null || first=(nice -n -20)
 	rm -f ready
-	spawn nice -n -20 "$PYTHON" -S calls.py
+	spawn "${first[@]}" "$PYTHON" -S calls.py
 	wait_for test -e ready
 	configure "pids=$PID" "$@" enable=1
 	: >go

@@ -61,6 +61,12 @@ attach_to_split() {
 	configure enable=0
 }
 
+# profile_script PYTHON ARGUMENT...: -V runs no Python code, and has the walker loaded before any does.
+profile_script() {
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c '"$0" -V >/dev/null; sleep 0.3; exec "$0" "$@"' "$@"
+}
+
 # split_is_whole: 98% of the stacks that run Python code have it all, from the program's start.
 split_is_whole() {
 	stacks_match 98 "$PYTHON_ROOT\\(split.py\\);main \\(split.py\\)" 'split.py|PyEval_EvalFrame'

@@ -58,10 +58,16 @@ count_pins() {
 
 # hoard TENANT [PREFIX...]: maps more files than the daemon can pin, and lets it see them all.
 hoard() {
+	local last
+
 	spawn_ready in_cgroup "$CGROUP/$1" "${@:2}" "$WORKLOADS/hog" files 1000
-	cp "$WORKLOADS/hog" last
-	spawn in_cgroup "$CGROUP/$1" "${@:2}" ./last files 0
-	wait_for is_pinned "$WORK/last"
+	# Files that are still queued can push one out before it is seen.
+	for last in last{1..5}; do
+		cp "$WORKLOADS/hog" "$last"
+		spawn in_cgroup "$CGROUP/$1" "${@:2}" "./$last" files 0
+		! WAIT_LIMIT=6 wait_for is_pinned "$WORK/$last" || break
+	done
+	is_pinned "$WORK/$last"
 	wait_for is_hoarded
 }
 

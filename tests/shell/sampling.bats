@@ -11,6 +11,8 @@ column() {
 	cut -f "$1" "$2" | sort -u | paste -sd ' '
 }
 
+# The rings wrap, so the daemon must not be kept waiting.
+# bats test_tags=alone
 @test "100,000 writes from four threads are 100,000 samples, whole and in time order" {
 	watch_writer 0 1
 	profile "$WORKLOADS/writer"

@@ -66,9 +66,11 @@ rejects() {
 	"$OPFS" run -q -e cpu-clock -F 4999 --depth 0 -o old.pb.gz -- ./old mix 100
 	"$OPFS" run -q -e cpu-clock -F 4999 --depth 0 -o new.pb.gz -- ./new mix 120
 	"$OPFS" diff old.pb.gz new.pb.gz >changes
-	# The rank and the mark follow from this figure, which chance can move.
+	# The mark follows from this figure, which chance can move.
 	assert_near "$(awk '$NF == "changing" { print $1 + 0 }' changes)" 30 12
-	assert_eq "$(awk '!/^#/ { print $3, $NF; exit }' changes)" "! changing"
+	assert_eq "$(awk '$NF == "changing" { print $3 }' changes)" '!'
+	# So can the rank: a long interrupt takes as much from another function.
+	assert_near "$(awk '!/^#/ && ++rank && $NF == "changing" { print rank }' changes)" 1 0
 	assert_eq "$("$OPFS" diff old.pb.gz old.pb.gz | awk '!/^#/ { print $3 }' | sort -u)" "~"
 	"$OPFS" diff -q -o diff.svg old.pb.gz new.pb.gz
 	assert_contains "$(svg_titles diff.svg)" "changing in new, self +"

@@ -15,7 +15,7 @@ IN_WORK='(^|;)work$'
 	for program in "$WORKLOADS"/stacks{,-nopie,-static,-lld,-lld-nopie,-debugframe}; do
 		[[ -x $program ]] || continue
 		echo "$program"
-		profile "$program" qsort 60
+		profile "$program" qsort 120
 		stacks_match 100 "$MAIN;sort;(.*;)?qsort_r;(.*;)?compare(;|$)" ';compare(;|$)'
 		stacks_match 98 "$(entry_pattern "$program")"
 	done

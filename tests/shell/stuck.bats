@@ -143,18 +143,23 @@ switches() {
 	[[ $(<"/proc/$(tid_of w1)/comm") == w1 ]]
 }
 
+# On a busy machine, a thread that spins may move during any one reading.
+has_still_lines() {
+	has_lines "$@" && ! grep -q moved shown
+}
+
 @test "a hung Python program is at the lines that faulthandler gives" {
 	need_command /usr/bin/python3
 	get_stuck /usr/bin/python3 "$ROOT/tests/workloads/python/hung.py"
 	# After it has said "ready", main still needs the GIL to come to its last line.
-	look_until 3 '^    ((Teller.transfer|spin) hung.py|main hung.py:41$)'
+	wait_for has_still_lines 3 '^    ((Teller.transfer|spin) hung.py|main hung.py:41$)' || fail "$(<shown)"
 	kill -USR1 "$PID"
 	wait_for grep -q '<module>' stuck.out
 	diff <(sed -nE 's/^  File ".*\/(.*)", line ([0-9]+) in (.*)/\3 \1:\2/p; /^$/p' stuck.out |
 		awk -v RS= '{ $1 = $1; print }' | sort -u) \
 		<(sed -nE 's/^    ([A-Za-z]*\.)?(.* .*\.py:[0-9]+)$/\2/p; /^$/p' shown |
 			awk -v RS= '{ $1 = $1; print }' | sort)
-	run -1 grep 'moved\|\[cut\]' shown
+	run -1 grep -F '[cut]' shown
 }
 
 @test "a confined instance gets Python's frames from a worker" {

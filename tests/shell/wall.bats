@@ -24,15 +24,16 @@ has_threads() {
 	wait_for has_threads "$PID" 4
 	configure "pids=$PID" children=none duration=1 enable=1
 	wait_for holds enable 0
-	local elapsed=$(($(get 0/value) / 4000)) thread
+	local elapsed=$(($(get 0/value) / 4000)) thread margin
 
 	assert_between "$elapsed" 1000000 1e7
 	for thread in waiter locker reader parent; do
 		assert_within "$(folded_sum "^$thread;")" "$elapsed" 2
 	done
-	# A run that ends late has more of one of the two.
-	assert_within "$(folded_sum ';call_db;')" 790000 20000 "$elapsed - 210000"
-	assert_within "$(folded_sum ';call_cache;')" 210000 20000 "$elapsed - 790000"
+	# A run that ends late has more of one of the two, and so does a wake-up that waits for a CPU.
+	margin=$((20000 + $(folded_sum '^waiter;.*\[runnable\] ')))
+	assert_within "$(folded_sum ';call_db;')" 790000 "$margin" "$elapsed - 210000"
+	assert_within "$(folded_sum ';call_cache;')" 210000 "$margin" "$elapsed - 790000"
 	assert_within "$(self_of wait_for_lock lock)" 25 0.1
 	assert_within "$(self_of wait_for_peer network)" 25 0.1
 	assert_within "$(self_of wait_for_child child)" 25 0.1
@@ -140,7 +141,7 @@ assert_brief_waits() {
 		[[ $children == none ]] || holds enable 1
 		echo >end
 		wait_for holds enable 0
-		assert_eq "$(cut -d';' -f1 "$MNT/profile/folded" | sort -u | xargs)" \
+		assert_eq "$(sed '/^#/d; s/;.*//' "$MNT/profile/folded" | sort -u | xargs)" \
 			"$([[ $children == all ]] && echo cat sh || echo sh)"
 	done
 }

@@ -19,7 +19,7 @@ check_version() {
 	split_is_whole
 	assert_contains "$(grep -v '^#' "$MNT/profile/lines" | head -n 1)" \
 		"split.py:$(line_of 'hot line' split.py)"
-	profile "$python" "$SCRIPTS/scenes.py" 30
+	profile_script "$python" "$SCRIPTS/scenes.py" 30
 	scenes_are_named "$python"
 	profile "$python" "$SCRIPTS/generated.py" 300
 	generated_are_named

@@ -77,7 +77,7 @@ interpreted_shows() {
 	start_split in_cgroup "$CGROUP" java -cp "$CLASSES" Split
 	within app counter 0 cpu-clock 999hz
 	within app configure backtrace_depth=64
-	within app attach_for 300
+	within app attach_for 1000
 	within app stacks_match 95 "${JAVA_MAIN}Split\.main;.*Split\.work"
 
 	configure limits/app/max_symbol_memory=24M
@@ -89,9 +89,9 @@ interpreted_shows() {
 	need_command fusermount3
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
-	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 2000 >stacks
+	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 6000 >stacks
 	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' stacks)" 50 5000
-	"${AS_USER[@]}" "$OPFS" run --depth 0 -o - --report folded -- java -Xint -cp "$CLASSES" Split platform 100 >flat
+	"${AS_USER[@]}" "$OPFS" run --depth 0 -o - --report folded -- java -Xint -cp "$CLASSES" Split platform 400 >flat
 	assert_between "$(folded_sum 'java;Split\.heavy' flat)" 10 5000
 }
 

@@ -17,7 +17,7 @@ teardown() {
 		pub struct Wheel<T>(T);
 		impl<T> Wheel<T> {
 		    #[inline(never)]
-		    pub fn turn(&self) { for i in 0..400_000_000u64 { unsafe { std::ptr::read_volatile(&i) }; } }
+		    pub fn turn(&self) { for i in 0..1_000_000_000u64 { unsafe { std::ptr::read_volatile(&i) }; } }
 		}
 		fn main() { Wheel(1u8).turn() }
 	END
@@ -61,9 +61,9 @@ teardown() {
 		        sum(range(10000))
 		hot()
 	END
-	configure backtrace_depth=64
+	configure backtrace_depth=64 0/count=1000000
 	profile "$python" -X perf hot.py
-	assert_between "$(samples | grep -c "stack=.*py::hot:$WORK/hot.py")" 150 400
+	assert_between "$(samples | grep -c "stack=.*py::hot:$WORK/hot.py")" 150 1000
 }
 
 @test "btrfs snapshots that share an inode number keep their own names" {

@@ -64,6 +64,6 @@ chains_went() {
 	need_command fusermount3
 	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
-	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- node "$SCRIPTS/split.js" 600 >stacks
+	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- node "$SCRIPTS/split.js" 1200 >stacks
 	assert_between "$(folded_sum 'main .split.js:[0-9]+.;work .*;heavy .split.js' stacks)" 50 5000
 }

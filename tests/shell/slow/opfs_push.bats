@@ -121,9 +121,9 @@ at_least() {
 	certificate client 127.0.0.1
 	start_mock --tls server.crt server.key --client-ca client.crt
 	local once=("$OPFS" push -p $$ -d 0.01 --cert client.crt --key client.key)
-	run -1 "${once[@]}" --timeout 1 "${URL/http/https}"
+	run -1 "${once[@]}" --timeout 3 "${URL/http/https}"
 	assert_contains "$output" "certificate"
-	run -1 "${once[@]}" --timeout 1 --ca-file server.crt "https://localhost:$(<port)"
+	run -1 "${once[@]}" --timeout 3 --ca-file server.crt "https://localhost:$(<port)"
 	assert_contains "$output" "host name"
 	[[ ! -s requests ]]
 	"${once[@]}" --ca-file server.crt "${URL/http/https}"

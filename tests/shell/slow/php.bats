@@ -40,7 +40,8 @@ setup() {
 	end_process "$PID" TERM
 	has_stack ';array_map;Listing::row \(page.php\);preg_replace_callback;Listing::[{]closure[}] \(page.php:8\);md5'
 	stacks_match 98 '^[^{]*[{]main[}] \(page.php\)' 'page.php|execute_ex|\[unknown\]'
-	assert_eq "$(folded_sum 'page.php.*\[unknown\];')" 0
+	# Only a leaf is unknown, in PCRE's own code, though an interrupt may come on top of it.
+	assert_eq "$(sed 's/;asm_.*//' "$MNT/profile/folded" | grep 'page.php.*\[unknown\];')" ""
 }
 
 @test "a PHP that is not known gets native frames, and a note that names it" {

@@ -83,6 +83,7 @@ app() {
 	assert_eq "$(self_samples touch seen)" 3000
 }
 
+# bats test_tags=alone
 @test "who writes this variable" {
 	cp "$WORKLOADS/writer" app
 	follow 'Who writes this variable?'

@@ -24,10 +24,10 @@ pprof() {
 	split_run 500
 	browse width hot hover warm text details click warm width warm press reset width warm \
 		key / type '^(hot|cold)$' text matched count '[fill="#e879f9"]' key Escape text matched
-	assert_near "${SEEN[0]}" 60 2
+	assert_share hot "${SEEN[0]}" 60 2
 	assert_contains "${SEEN[1]}" "warm in split ("
 	assert_eq "${SEEN[2]}" 100.00
-	assert_near "${SEEN[3]}" 30 2
+	assert_share warm "${SEEN[3]}" 30 2
 	assert_within "${SEEN[4]//[^0-9.]/}" \
 		"$(total_share "$MNT/profile/top" hot) + $(total_share "$MNT/profile/top" cold)" 0.02
 	assert_eq "${SEEN[5]}/${SEEN[6]}" 2/
@@ -47,6 +47,8 @@ pprof() {
 }
 
 @test "odd names are text in the browser and in pprof" {
+	local name part=0
+
 	need_command go
 	odd_run
 	browse hover '\x01<&"' text details press search type '<&"' text matched
@@ -54,7 +56,7 @@ pprof() {
 	assert_near "${SEEN[1]//[^0-9.]/}" 100 5
 	pprof -tags >tags
 	for name in 'a b' 'x;y' '[z]' 'new\nline\x1b[2J' 'fourteen-bytes\xe2'; do
-		assert_near "$(grep -F ": $name" tags | sed 's/.*( *\([0-9.]*\)%).*/\1/')" 20 2
+		assert_share $((part++)) "$(grep -F ": $name" tags | sed 's/.*( *\([0-9.]*\)%).*/\1/')" 20 2
 	done
 }
 

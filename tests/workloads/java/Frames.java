@@ -79,5 +79,6 @@ public class Frames {
 		repeat(x -> deoptimised(false));
 		deoptimised(true);
 		new Initialised();
+		Thread.sleep(300); // a process that has exited cannot be read
 	}
 }

@@ -14,7 +14,7 @@ sub spin {
     }
 }
 
-BEGIN { spin() }
+BEGIN { spin() for 1 .. 8 }    # outlasts the loading of the walker
 
 package App::Parser {
     sub parse   { main::spin() }

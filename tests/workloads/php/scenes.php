@@ -73,4 +73,6 @@ function main()
         pcntl_fork() ? pcntl_wait($status) : in_child();
 }
 
+for ($i = 0; $i < 8; $i++)
+    spin(); // while the walker is loaded
 main();

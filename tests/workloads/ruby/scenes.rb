@@ -94,4 +94,5 @@ def main
   Ractor.new { in_ractor }.then { |ractor| ractor.respond_to?(:join) ? ractor.join : ractor.take }
 end
 
+8.times { spin } # while the walker is loaded
 main
