@@ -7,6 +7,7 @@ base_lib = static_library('base',
   'fd_table.c',
   'file.c',
   'fuse_errors.c',
+  'gzip.c',
   'parse.c',
   'ratios.c',
   'section.c',
@@ -20,5 +21,5 @@ base_lib = static_library('base',
   'worker_socket.c',
   'workqueue.c',
   include_directories: top,
-  dependencies: dependency('libxxhash').partial_dependency(compile_args: true))
+  dependencies: [dependency('libxxhash').partial_dependency(compile_args: true), dependency('zlib')])
 base_dep = declare_dependency(link_with: base_lib, include_directories: top, dependencies: threads)

@@ -1,13 +1,8 @@
-#define ZLIB_CONST
 #include "cli/push/pprof.h"
 
-#include <zlib.h>
+#include "base/gzip.h"
 
 #define MAX_PLAIN_BYTES (1024 * MIB)
-enum {
-	GZIP_WINDOW = 15 + 16,
-	CHUNK_BYTES = 64 * 1024,
-};
 
 uint64_t push_field_value(struct op_cursor message, uint32_t number)
 {
@@ -23,51 +18,16 @@ struct op_cursor push_message_at(const struct push_messages *messages, uint64_t 
 	                                    : (struct op_cursor){ .failed = true };
 }
 
-/* Runs inflate or deflate over all of `in`. Returns zlib's last status. */
-static int run_zlib(z_stream *stream, int (*step)(z_streamp, int), int flush,
-                    const struct op_text *in, struct op_text *out)
-{
-	int status = Z_OK;
-
-	stream->next_in = (const uint8_t *)in->data;
-	stream->avail_in = (uInt)in->size;
-	while (status == Z_OK) {
-		stream->next_out = (uint8_t *)op_text_room(out, CHUNK_BYTES);
-		stream->avail_out = CHUNK_BYTES;
-		if (!stream->next_out)
-			return Z_MEM_ERROR;
-		status = step(stream, flush);
-		out->size += CHUNK_BYTES - stream->avail_out;
-	}
-	return status;
-}
-
 static int gunzip(const struct op_text *gzipped, struct op_text *plain)
 {
-	z_stream stream = { 0 };
+	struct op_cursor bytes = op_cursor_over(gzipped->data, gzipped->size);
 
-	if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK)
-		return -ENOMEM;
 	plain->limit = MAX_PLAIN_BYTES;
-	const int status = run_zlib(&stream, inflate, Z_NO_FLUSH, gzipped, plain);
+	const int status = op_gunzip(&bytes, MAX_PLAIN_BYTES, plain);
 
-	inflateEnd(&stream);
 	if (status == Z_MEM_ERROR)
 		return -ENOMEM;
 	return status == Z_STREAM_END ? 0 : -EBADMSG;
-}
-
-bool push_gzip(const struct op_text *plain, struct op_text *gzipped)
-{
-	z_stream stream = { 0 };
-
-	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY) !=
-	    Z_OK)
-		return false;
-	const int status = run_zlib(&stream, deflate, Z_FINISH, plain, gzipped);
-
-	deflateEnd(&stream);
-	return status == Z_STREAM_END;
 }
 
 static int add_message(struct push_messages *messages, const struct op_protobuf_field *field)

@@ -33,6 +33,3 @@ void push_pprof_free(struct push_pprof *pprof);
 
 /* Returns the item at an index, or a cursor that has failed. */
 struct op_cursor push_message_at(const struct push_messages *messages, uint64_t index);
-
-/* Appends `plain` to `gzipped`. Returns false when out of memory. */
-bool push_gzip(const struct op_text *plain, struct op_text *gzipped);

@@ -1,5 +1,6 @@
 #include "cli/push/split.h"
 
+#include "base/gzip.h"
 #include "base/protobuf.h"
 
 /* The fields of each message that are indexes in the string table. */
@@ -207,7 +208,7 @@ static int write_part(const struct push_pprof *pprof, const uint8_t *replaced, u
 	if (writer.malformed)
 		return -EBADMSG;
 	part->plain_bytes = writer.plain.size;
-	return !writer.plain.failed && push_gzip(&writer.plain, &part->gzipped) ? 0 : -ENOMEM;
+	return !writer.plain.failed && op_gzip(&writer.plain, &part->gzipped) ? 0 : -ENOMEM;
 }
 
 /*

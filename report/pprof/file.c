@@ -1,11 +1,8 @@
-#define ZLIB_CONST
 #include "report/pprof/file.h"
 
-#include <zlib.h>
+#include "base/gzip.h"
 
 enum {
-	GZIP_WINDOW = 15 + 16,
-	CHUNK_BYTES = 64 * 1024,
 	/* The fields of a profile that are not plain numbers. */
 	MESSAGE_FIELDS = 1 << PROFILE_SAMPLE_TYPE | 1 << PROFILE_SAMPLE | 1 << PROFILE_MAPPING |
 	                 1 << PROFILE_LOCATION | 1 << PROFILE_FUNCTION | 1 << PROFILE_STRING |
@@ -15,24 +12,6 @@ enum {
 static bool is_gzip(struct op_cursor bytes)
 {
 	return bytes.left >= 2 && bytes.at[0] == 0x1f && bytes.at[1] == 0x8b;
-}
-
-/* Stops once there are over `max` bytes. Returns zlib's last status, and leaves what it did not
- * read. */
-static int gunzip(struct op_cursor *bytes, size_t max, struct op_text *plain)
-{
-	z_stream stream = { .next_in = bytes->at, .avail_in = (uInt)bytes->left };
-	int status = inflateInit2(&stream, GZIP_WINDOW);
-
-	while (status == Z_OK && plain->size <= max) {
-		stream.next_out = (uint8_t *)op_text_room(plain, CHUNK_BYTES);
-		stream.avail_out = CHUNK_BYTES;
-		status = stream.next_out ? inflate(&stream, Z_NO_FLUSH) : Z_MEM_ERROR;
-		plain->size += CHUNK_BYTES - stream.avail_out;
-	}
-	*bytes = op_cursor_over(stream.next_in, stream.avail_in);
-	inflateEnd(&stream);
-	return status;
 }
 
 static bool is_profile_field(uint64_t number, bool is_bytes)
@@ -48,7 +27,7 @@ bool op_pprof_begins(struct op_cursor bytes)
 	size_t fields = 0;
 
 	if (is_gzip(bytes)) {
-		gunzip(&bytes, 0, &plain);
+		op_gunzip(&bytes, 0, &plain);
 		bytes = op_cursor_over(plain.data, plain.size);
 	}
 	for (; bytes.left && fields < 4; fields++) {
@@ -78,8 +57,8 @@ static int unpack(struct op_pprof_file *file, struct op_cursor *bytes, struct op
 	op_cursor_take(&end, end.left - MIN(end.left, sizeof(uint32_t)));
 	const uint32_t stated = le32toh(op_cursor_u32(&end));
 
-	file->plain.limit = OP_PPROF_MAX_BYTES + 2 * CHUNK_BYTES;
-	const int status = gunzip(
+	file->plain.limit = OP_PPROF_MAX_BYTES + 2 * OP_GUNZIP_CHUNK_BYTES;
+	const int status = op_gunzip(
 		bytes, stated > OP_PPROF_MAX_BYTES ? 16 * MIB : OP_PPROF_MAX_BYTES, &file->plain);
 
 	if (status == Z_MEM_ERROR)

@@ -2,10 +2,9 @@
  * `pprof`: a gzipped profile.proto. Fields of a message may come in any order, so each sample,
  * location and string is written and compressed as it is met, and no message is held in memory.
  */
-#define ZLIB_CONST
 #include <ctype.h>
-#include <zlib.h>
 
+#include "base/gzip.h"
 #include "base/id_map.h"
 #include "base/protobuf.h"
 #include "report/format.h"
@@ -18,8 +17,7 @@
 #include "report/views/views.h"
 
 enum {
-	BATCH_BYTES = 64 * 1024,
-	GZIP_WINDOW = 15 + 16,
+	BATCH_BYTES = 64 * 1024
 };
 
 struct mapping {
@@ -73,20 +71,9 @@ static bool check(struct writer *writer, bool succeeded)
 	return !writer->plain.failed;
 }
 
-static void compress_batch(struct writer *writer, int flush)
+static void compress_batch(struct writer *writer, bool is_last)
 {
-	uint8_t chunk[16 * 1024];
-	z_stream *gzip = &writer->gzip;
-
-	gzip->next_in = (const uint8_t *)writer->plain.data;
-	gzip->avail_in = (uInt)writer->plain.size;
-	do {
-		gzip->next_out = chunk;
-		gzip->avail_out = sizeof(chunk);
-		check(writer, deflate(gzip, flush) != Z_STREAM_ERROR);
-		op_text_bytes(writer->text, chunk, sizeof(chunk) - gzip->avail_out);
-	} while (!gzip->avail_out);
-	gzip->next_out = NULL;
+	op_gzip_add(&writer->gzip, &writer->plain, is_last, writer->text);
 	writer->plain.size = 0;
 }
 
@@ -94,7 +81,7 @@ static void end_message(struct writer *writer, uint32_t field)
 {
 	op_protobuf_nest(&writer->plain, field, &writer->message);
 	if (writer->plain.size >= BATCH_BYTES)
-		compress_batch(writer, Z_NO_FLUSH);
+		compress_batch(writer, false);
 }
 
 /* `string` must outlive the writer. A name is escaped here; anything else already is. */
@@ -446,8 +433,7 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 {
 	CLEANUP(writer_free) struct writer writer = { .profile = profile, .text = text };
 
-	if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8,
-	                 Z_DEFAULT_STRATEGY) != Z_OK)
+	if (!op_gzip_begin(&writer.gzip))
 		return false;
 	add_heading(&writer);
 	add_main_mapping(&writer);
@@ -458,6 +444,6 @@ bool op_render_pprof(const struct op_symbolized_profile *profile, struct op_text
 	add_samples(&writer);
 	for (uint32_t id = 1; id <= writer.mappings.count; id++)
 		add_mapping(&writer, id);
-	compress_batch(&writer, Z_FINISH);
+	compress_batch(&writer, true);
 	return !writer.plain.failed;
 }

@@ -1,4 +1,5 @@
 #include "cli/push/split.h"
+#include "base/gzip.h"
 #include "base/protobuf.h"
 #include "tests/unit/unit.h"
 
@@ -67,7 +68,7 @@ static int split_plain(struct push_splitter *splitter, const struct op_text *pla
 {
 	AUTO_TEXT struct op_text gzipped = { 0 };
 
-	assert_true(push_gzip(plain, &gzipped));
+	assert_true(op_gzip(plain, &gzipped));
 	return push_split(splitter, &gzipped, now, parts, NULL);
 }
 
