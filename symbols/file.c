@@ -23,6 +23,15 @@ static void free_file(struct op_idle *idle)
 	free(file);
 }
 
+/* No process can map it as it was again, if it has been deleted or written to. */
+static bool has_changed(const struct op_file *file)
+{
+	struct stat status;
+
+	return file->pin && file->is_local && fstat(file->pin->fd, &status) == 0 &&
+	       op_timespec_ns(status.st_ctim) != file->changed;
+}
+
 /*
  * One that no run has ended with was dropped by a run that goes on, and whose memory is to stay
  * level. A failure, or a shortage, may not recur.
@@ -36,7 +45,7 @@ static bool is_worth_keeping(const struct op_file *file)
 			return false;
 	return file->indexes[OP_INDEX_KIND_SYMBOLS].index &&
 	       file->source != OP_FILE_FROM_RECORDING &&
-	       file->runs_ended != file->symbolizer->runs_ended;
+	       file->runs_ended != file->symbolizer->runs_ended && !has_changed(file);
 }
 
 static void release(struct op_ref *ref)
@@ -45,14 +54,14 @@ static void release(struct op_ref *ref)
 	struct op_symbolizer *symbolizer = file->symbolizer;
 
 	pthread_mutex_lock(&symbolizer->lock);
+	const bool is_kept = is_worth_keeping(file);
+
 	op_map_withdraw(&symbolizer->files, file->hash, file);
 	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
 	op_pin_release(&file->pin);
 	op_pin_release(&file->copy.pin);
 	op_pin_release(&file->debug.pin);
 	op_quota_uncharge(symbolizer, op_file_quota(file), file->bytes);
-	const bool is_kept = is_worth_keeping(file);
-
 	file->idle = (struct op_idle){ .key = file->hash, .bytes = file->bytes, .free = free_file };
 	if (is_kept)
 		op_idle_add(symbolizer, &file->idle);

@@ -175,3 +175,27 @@ profile_afresh() {
 	profile_afresh after
 	assert_contains "$(<after)" 'main;shop::buy;leaf'
 }
+
+count_indexes() {
+	grep -c memfd:oprofilefs-index "/proc/$DAEMON/maps"
+}
+
+has_indexes() {
+	(($(count_indexes) == $1))
+}
+
+@test "the index of a program that was deleted is not kept for the next run" {
+	local name count
+
+	mount_fs
+	for name in first second; do
+		cp "$WORKLOADS/faulter" "$name"
+		counter 0 page-faults 1
+		profile "./$name" 16
+		assert_eq "$(self_samples touch)" 16
+		count=$(count_indexes)
+		[[ $name == first ]] || rm "$name"
+		configure reset=1
+	done
+	wait_for has_indexes $((count - 1))
+}
