@@ -41,11 +41,21 @@ static size_t least_bytes(const struct op_live *live)
 	return live->plan.depth ? 2 * MIB : 256 * KIB;
 }
 
+/*
+ * A copy of a fixed size is mostly several times the stack in use. Its ring must last while the
+ * samples that have waited for a program's first index are unwound.
+ */
+static size_t most_bytes(const struct op_live *live)
+{
+	if (!live->plan.regs_mask)
+		return 2 * MIB;
+	return live->plan.adapts_copy || live->plan.stack_bytes <= 4 * KIB ? 4 * MIB : 8 * MIB;
+}
+
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
 {
 	/* The kernel zeroes and locks all of it, so large machines get less for each CPU. */
-	const size_t max =
-		MIN(live->plan.regs_mask ? 4 * MIB : 2 * MIB, MAX(256 * MIB / cpu_count, MIB));
+	const size_t max = MIN(most_bytes(live), MAX(256 * MIB / cpu_count, MIB));
 	uint64_t per_second = 0;
 	size_t largest = 0;
 
