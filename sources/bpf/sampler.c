@@ -7,6 +7,7 @@
 #include "base/walkers.h"
 
 #if OP_HAVE_BPF
+#include "sources/bare_sampler.bpf.skel.h"
 #include "sources/host_sampler.bpf.skel.h"
 #include "sources/host_timer.bpf.skel.h"
 #include "sources/probe.bpf.skel.h"
@@ -149,8 +150,10 @@ static int load_object(const struct op_bpf_sampler *sampler, struct op_bpf_objec
 
 int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, struct op_error *err)
 {
+	const bool is_bare = !sampler->config.copies_stacks && !sampler->config.draws_waits;
+	const struct op_bpf_image *const for_host[] = { IMAGE(host_sampler), IMAGE(bare_sampler) };
 	const struct op_bpf_image *const images[OP_BPF_HOOKS][2] = {
-		[OP_BPF_AT_OVERFLOW] = { IMAGE(host_sampler), IMAGE(sampler) },
+		[OP_BPF_AT_OVERFLOW] = { for_host[is_bare], IMAGE(sampler) },
 		[OP_BPF_AT_TIMER] = { IMAGE(host_timer), IMAGE(timer) },
 		[OP_BPF_AT_UPROBE] = { IMAGE(probe), IMAGE(probe) },
 		[OP_BPF_AT_SWITCH] = { IMAGE(scheduler) },
