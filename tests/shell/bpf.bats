@@ -62,7 +62,7 @@ bpf_programs() {
 	for count in 999hz 1000000; do
 		# Room for all of the copies, however long the daemon is kept from the CPU.
 		mount_for_stacks "$count" cpu_buffer_size=2000
-		for arguments in "200 1 60" "200 0 60" "200 1 60 thread"; do
+		for arguments in "200 1 90" "200 0 90" "200 1 90 thread"; do
 			# shellcheck disable=SC2086 # several words
 			profile ./frames $arguments
 			stacks_match 100 "$WHOLE(thread_main;)?of_200;work$" "$IN_WORK"
@@ -75,7 +75,7 @@ bpf_programs() {
 
 @test "a stack past 256 kB is cut, and says so" {
 	mount_for_stacks 999hz cpu_buffer_size=2000
-	profile ./frames 300 1 60
+	profile ./frames 300 1 90
 	stacks_match 100 '^\[cut\];of_300;work$' "$IN_WORK"
 	assert_contains "$(get profile/top)" "past the most bytes that can be copied"
 }
