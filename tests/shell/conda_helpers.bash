@@ -7,12 +7,14 @@ conda_prefix() {
 
 	need_command micromamba
 	CONDA=$cache/${name//[^[:alnum:].]/-}
+	[[ ! -e $CONDA/.complete ]] || return 0
 	mkdir -p "$cache"
+	# One at a time: two that unpack the same package spoil micromamba's cache.
 	(
 		flock 9
 		[[ ! -e $CONDA/.complete ]] || exit 0
 		rm -rf "$CONDA"
 		micromamba create -y -q -p "$CONDA" --override-channels -c conda-forge "$@" &&
 			touch "$CONDA/.complete"
-	) 9>"$CONDA.lock"
+	) 9>"$cache/lock"
 }

@@ -1,4 +1,5 @@
 # JavaScript's frames on each version of node, in each tier, and in tsc.
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers
