@@ -23,7 +23,10 @@ static void free_file(struct op_idle *idle)
 	free(file);
 }
 
-/* No process can map it as it was again, if it has been deleted or written to. */
+/*
+ * No process can map it as it was again, if it has been deleted or written to. Without a pin, or
+ * where fstat may wait, it counts as unchanged.
+ */
 static bool has_changed(const struct op_file *file)
 {
 	struct stat status;

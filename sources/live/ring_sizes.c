@@ -43,13 +43,15 @@ static size_t least_bytes(const struct op_live *live)
 
 /*
  * A copy of a fixed size is mostly several times the stack in use. Its ring must last while the
- * samples that have waited for a program's first index are unwound.
+ * samples that have waited for a program's first index are unwound. A user may not lock so much.
  */
 static size_t most_bytes(const struct op_live *live)
 {
 	if (!live->plan.regs_mask)
 		return 2 * MIB;
-	return live->plan.adapts_copy || live->plan.stack_bytes <= 4 * KIB ? 4 * MIB : 8 * MIB;
+	const bool is_large = !live->plan.adapts_copy && live->plan.stack_bytes > 4 * KIB;
+
+	return is_large && geteuid() == 0 ? 8 * MIB : 4 * MIB;
 }
 
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count)
