@@ -188,6 +188,9 @@ has_indexes() {
 	local name count
 
 	mount_fs
+	mkdir local
+	mount -t tmpfs none local
+	cd local
 	for name in first second; do
 		cp "$WORKLOADS/faulter" "$name"
 		counter 0 page-faults 1

@@ -17,7 +17,7 @@ is_asleep() {
 profile_sleeper() {
 	counter 1 cpu-clock 0
 	profile "$WORKLOADS/sleeper" >took
-	read -r long short _ <took
+	read -r long short <took
 	running=$(($(get 1/value) / 1000))
 }
 

@@ -65,10 +65,11 @@ hoard() {
 	for last in last{1..5}; do
 		cp "$WORKLOADS/hog" "$last"
 		spawn in_cgroup "$CGROUP/$1" "${@:2}" "./$last" files 0
-		! WAIT_LIMIT=6 wait_for is_pinned "$WORK/$last" || break
+		WAIT_LIMIT=6 wait_for is_pinned "$WORK/$last" || continue
+		wait_for is_hoarded
+		return
 	done
-	is_pinned "$WORK/$last"
-	wait_for is_hoarded
+	fail "none was seen pinned"
 }
 
 is_hoarded() {

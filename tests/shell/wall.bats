@@ -32,6 +32,7 @@ has_threads() {
 	done
 	# A run that ends late has more of one of the two, and so does a wake-up that waits for a CPU.
 	margin=$((20000 + $(folded_sum '^waiter;.*\[runnable\] ')))
+	((margin <= 150000)) || margin=150000
 	assert_within "$(folded_sum ';call_db;')" 790000 "$margin" "$elapsed - 210000"
 	assert_within "$(folded_sum ';call_cache;')" 210000 "$margin" "$elapsed - 790000"
 	assert_within "$(self_of wait_for_lock lock)" 25 0.1

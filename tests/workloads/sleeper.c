@@ -1,6 +1,6 @@
 /*
  * sleeper: sleeps 300 ms in 3 calls from long_naps(), and 100 ms in 50 from short_naps(). Prints
- * the microseconds that each really took, and those of its CPU time.
+ * the microseconds that each really took.
  */
 #include <inttypes.h>
 
@@ -35,7 +35,6 @@ int main(void)
 	TIMED_PART("long_naps", in_long = long_naps());
 	const uint64_t in_short = short_naps();
 
-	printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", in_long, in_short,
-	       thread_cpu_ns() / NS_PER_US);
+	printf("%" PRIu64 " %" PRIu64 "\n", in_long, in_short);
 	return 0;
 }

@@ -1,6 +1,6 @@
 # Java's frames on each version and collector, in javac and in a server.
-export TEST_TIMEOUT=900
 # shellcheck disable=SC2153 # java_helpers sets CLASSES
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 load ../note_helpers

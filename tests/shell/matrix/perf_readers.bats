@@ -1,4 +1,5 @@
 # Other readers of perf's formats: a perf with larger attributes than Debian's, and samply.
+export TEST_TIMEOUT=900
 load ../helpers
 load ../conda_helpers
 
