@@ -20,7 +20,8 @@ void op_gzip_add(z_stream *stream, const struct op_text *plain, bool is_last,
 	do {
 		stream->next_out = chunk;
 		stream->avail_out = sizeof(chunk);
-		gzipped->failed |= deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_ERROR;
+		gzipped->failed |=
+			deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_ERROR;
 		op_text_bytes(gzipped, chunk, sizeof(chunk) - stream->avail_out);
 	} while (!stream->avail_out);
 	stream->next_out = NULL;

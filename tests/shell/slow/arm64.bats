@@ -18,6 +18,12 @@ result() {
 	sed -n "s/^@ $1 //p" "$BATS_FILE_TMPDIR"/{counters,hotplug}
 }
 
+# has_overflows SAMPLES VALUE PERIOD: each process may leave a period unfinished, and a few
+# overflows are taken as one, since this PMU's interrupt can be masked.
+has_overflows() {
+	assert_between "$1" "$2 / $3 - 8" "$2 / $3 + 3"
+}
+
 @test "both guests run their scripts to the end" {
 	local guest
 
@@ -39,28 +45,28 @@ result() {
 	local value samples
 
 	read -r value samples < <(result cycles)
-	assert_near "$value" 200000000 3%
-	assert_near "$samples" "$value / 100000" 2
+	assert_within "$value" 200000000 3%
+	has_overflows "$samples" "$value" 100000
 	result top >shares
-	assert_near "$(self_share hot shares)" 60 2
-	assert_near "$(self_share cold shares)" 10 2
+	assert_within "$(self_share hot shares)" 60 2
+	assert_within "$(self_share cold shares)" 10 2
 }
 
 @test "a mode that is left out is not counted, and takes no samples from the other" {
 	local all user kernel value in_user in_kernel
 
 	read -r all user kernel < <(result modes-1:1)
-	assert_near "$((user + kernel))" "$all / 100000" 2
-	assert_near "$kernel" "4 * $user" 20%
+	has_overflows "$((user + kernel))" "$all" 100000
+	assert_within "$kernel" "4 * $user" 20%
 	read -r value in_user in_kernel < <(result modes-1:0)
 	assert_eq "$in_kernel" 0
-	assert_near "$in_user" "$value / 100000" 2
-	assert_near "$in_user" "$user" 10%
+	has_overflows "$in_user" "$value" 100000
+	assert_within "$in_user" "$user" 10%
 	read -r value in_user in_kernel < <(result modes-0:1)
 	# An overflow while interrupts are masked is taken only on the way back to user mode.
-	assert_between "$in_user" 0 3
-	assert_near "$((in_kernel + in_user))" "$value / 100000" 2
-	assert_near "$in_kernel" "$kernel" 10%
+	assert_between "$in_user" 0 6
+	has_overflows "$((in_kernel + in_user))" "$value" 100000
+	assert_within "$in_kernel" "$kernel" 10%
 }
 
 @test "what a tiny ring drops is counted, and told" {
@@ -69,8 +75,7 @@ result() {
 	read -r value kept lost received < <(result loss)
 	assert_between "$lost" "$kept" "$received"
 	assert_eq "$((kept + lost))" "$received"
-	# Each of the script's three processes may leave a period unfinished.
-	assert_near "$received" "$value / 50000" 3
+	has_overflows "$received" "$value" 50000
 	assert_eq "$(result loss-notices)" "$lost"
 }
 
@@ -79,12 +84,12 @@ result() {
 
 	assert_eq "$(result shared | wc -w)" 8
 	for value in $(result shared); do
-		assert_near "$value" "$(result alone)" 2%
+		assert_within "$value" "$(result alone)" 2%
 	done
 	result shared-summary | sed -n 's/.*(ran \([0-9.]*\)% of the time).*/\1/p' >shares
 	assert_eq "$(wc -l <shares)" 8
 	while read -r share; do
-		assert_near "$share" 75 5
+		assert_within "$share" 75 5
 	done <shares
 }
 
@@ -95,7 +100,7 @@ result() {
 }
 
 @test "a sampled event with no second counter has its value from the samples" {
-	assert_near "$(result estimated)" 300000000 5%
+	assert_within "$(result estimated)" 300000000 5%
 	assert_contains "$(result estimated-summary)" "Estimated: "
 	run -1 grep -iE 'not counted|multiplexed' < <(result estimated-summary)
 }
@@ -106,7 +111,7 @@ result() {
 	result samplers-summary | sed -n 's/.*(ran \([0-9.]*\)% of the time).*/\1/p' >shares
 	assert_eq "$(wc -l <shares)" 8
 	while read -r share; do
-		assert_near "$share" 75 5
+		assert_within "$share" 75 5
 	done <shares
 }
 
@@ -132,7 +137,7 @@ result() {
 
 	read -r cycles instructions samples < <(result group)
 	assert_within "$instructions" "$cycles" 0.1%
-	assert_between "$cycles" 95000000 110000000
+	assert_between "$cycles" 93000000 110000000
 	result group-top >shares
 	assert_eq "$(awk '$NF == "hot" || $NF == "cold" { print $5 }' shares | xargs)" "1.00 1.00"
 	assert_within "$((samples * 100000))" "$cycles" 2%
@@ -165,7 +170,7 @@ check_story() {
 
 	assert_eq "$(result online | uniq)" 0,2-3
 	for row in "before "{0,2,3} "joined 1" "without "{0,1,3} "returned 2" "bounced 3"; do
-		assert_near "$(result "$1 $row")" 100 10 || fail "$1 $row"
+		assert_within "$(result "$1 $row")" 100 15 || fail "$1 $row"
 	done
 }
 

@@ -1,6 +1,6 @@
 # Names that need other languages or filesystems, and filesystems that stall.
 # shellcheck disable=SC2016 # inner shells expand these
-TEST_TIMEOUT=300 # one test downloads a Python
+export TEST_TIMEOUT=300 # one test downloads a Python
 
 load ../helpers
 load ../conda_helpers
