@@ -44,7 +44,8 @@ user_chains() {
 }
 
 @test "python3, xz and gzip reach their entry points, kernel time included" {
-	mount_for_stacks 999hz
+	# Python's own frames would be cut until its walker is loaded.
+	mount_for_stacks 999hz runtime_frames=off
 	head -c 3000000 /usr/bin/python3 >input
 	profile_apart /usr/bin/python3 -c '
 import json, re
