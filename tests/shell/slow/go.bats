@@ -19,7 +19,7 @@ setup() {
 @test "Go in fp mode reaches the goroutine's root" {
 	build_go program
 	configure backtrace_mode=fp
-	profile ./program trace 100
+	profile ./program trace 400
 	stacks_match 95 "$GO_MAIN;main\.trace"
 }
 
