@@ -66,8 +66,9 @@ service_profiles_python() {
 	opfs run --mount "$MNT" -p "$PID" -d 1 -o - --report folded | grep -F '<module> (<string>);spin (<string>) '
 	end_process "$PID"
 	end_process "$manager"
-	remove_cgroup "$CGROUP"
 	umount --lazy "$MNT"
+	umount --lazy /sys/fs/cgroup # the manager's, which hides the path of ours
+	remove_cgroup "$CGROUP"
 }
 
 @test "a clone profiles a program, and so does what meson installs from it" {
