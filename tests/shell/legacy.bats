@@ -236,7 +236,7 @@ while True:
 @test "the watershed wakes a reader, and every read stands alone within buffer_size words" {
 	mount_fs legacy=software
 	count_faults
-	# Under a sanitizer, the workers alone take 100,000 faults. Ours fill more than one read.
+	# Room for all the faults of a sanitizer's workers too. Ours fill more than one read.
 	configure buffer_size=800000 buffer_watershed=799000 backtrace_depth=32
 	open_buffer
 	configure enable=1
