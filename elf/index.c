@@ -7,8 +7,6 @@ enum {
 	ROWS_PER_STRETCH = 16
 };
 
-_Static_assert(sizeof(struct op_index_header) % 8 == 0, "the arrays must stay aligned");
-
 static bool ranges_are_valid(struct op_ranges ranges, uint32_t string_bytes)
 {
 	uint64_t end = 0;
@@ -65,46 +63,55 @@ static bool is_file_name(const char *name)
 	       strcmp(name, "..") != 0;
 }
 
-#define TAKE_ARRAY(cursor, count, type)                                                            \
-	((const type *)(const void *)op_cursor_take_array(cursor, count, sizeof(type)))
-
-static bool parse_index(struct op_index *index, struct op_cursor bytes)
+static const void *take_piece(struct op_cursor *bytes, uint32_t count, size_t item_size)
 {
-	struct op_index_header header;
+	const uint8_t *start = op_cursor_take_array(bytes, count, item_size);
 
-	op_cursor_copy(&bytes, &header, sizeof(header));
-	index->functions.items = TAKE_ARRAY(&bytes, header.function_count, struct op_named_range);
-	index->functions.count = header.function_count;
-	index->objects.items = TAKE_ARRAY(&bytes, header.object_count, struct op_named_range);
-	index->objects.count = header.object_count;
-	index->rows.rules = TAKE_ARRAY(&bytes, header.rule_count, struct op_unwind_rule);
-	index->rows.calls = TAKE_ARRAY(&bytes, header.call_count, struct op_call_site);
-	index->rows.call_count = header.call_count;
-	index->rows.offsets = TAKE_ARRAY(&bytes, header.row_count, uint32_t);
-	index->rows.rule_of = TAKE_ARRAY(&bytes, header.row_count, uint16_t);
-	index->rows.count = header.row_count;
-	index->rows.machine = header.machine;
-	index->strings = TAKE_ARRAY(&bytes, header.string_bytes, char);
-	index->string_bytes = header.string_bytes;
-	if (bytes.failed || bytes.left || header.magic != OP_INDEX_MAGIC ||
-	    header.build_id.size > OP_BUILD_ID_MAX || header.debug_link >= header.string_bytes ||
-	    !strings_are_valid(index->strings, header.string_bytes) ||
-	    !ranges_are_valid(index->functions, header.string_bytes) ||
-	    !ranges_are_valid(index->objects, header.string_bytes) ||
-	    !rows_are_valid(&index->rows, header.rule_count))
+	op_cursor_take(bytes, -(count * item_size) % OP_INDEX_ALIGNMENT);
+	return start;
+}
+
+static bool parse_index(struct op_index *index, struct op_cursor all)
+{
+	struct op_index_trailer trailer;
+	struct op_cursor bytes = op_cursor_split(&all, all.left - sizeof(trailer));
+	struct op_unwind_table *rows = &index->rows;
+
+	op_cursor_copy(&all, &trailer, sizeof(trailer));
+	rows->rules = take_piece(&bytes, trailer.rule_count, sizeof(*rows->rules));
+	rows->offsets = take_piece(&bytes, trailer.row_count, sizeof(*rows->offsets));
+	rows->rule_of = take_piece(&bytes, trailer.row_count, sizeof(*rows->rule_of));
+	rows->count = trailer.row_count;
+	rows->calls = take_piece(&bytes, trailer.call_count, sizeof(*rows->calls));
+	rows->call_count = trailer.call_count;
+	rows->machine = trailer.machine;
+	index->strings = take_piece(&bytes, trailer.string_bytes, sizeof(*index->strings));
+	index->string_bytes = trailer.string_bytes;
+	index->functions.items =
+		take_piece(&bytes, trailer.function_count, sizeof(struct op_named_range));
+	index->functions.count = trailer.function_count;
+	index->objects.items =
+		take_piece(&bytes, trailer.object_count, sizeof(struct op_named_range));
+	index->objects.count = trailer.object_count;
+	if (bytes.failed || bytes.left || trailer.magic != OP_INDEX_MAGIC ||
+	    trailer.build_id.size > OP_BUILD_ID_MAX || trailer.debug_link >= trailer.string_bytes ||
+	    !strings_are_valid(index->strings, trailer.string_bytes) ||
+	    !ranges_are_valid(index->functions, trailer.string_bytes) ||
+	    !ranges_are_valid(index->objects, trailer.string_bytes) ||
+	    !rows_are_valid(&index->rows, trailer.rule_count))
 		return false;
-	const char *link = index->strings + header.debug_link;
+	const char *link = index->strings + trailer.debug_link;
 
-	index->info.build_id.size = header.build_id.size;
-	memcpy(index->info.build_id.bytes, header.build_id.bytes, header.build_id.size);
+	index->info.build_id.size = trailer.build_id.size;
+	memcpy(index->info.build_id.bytes, trailer.build_id.bytes, trailer.build_id.size);
 	index->info.debug_link = is_file_name(link) ? link : NULL;
-	index->info.data_end = header.data_end;
-	index->info.has_symtab = header.flags & OP_INDEX_HAS_SYMTAB;
-	index->info.debug_matched = header.flags & OP_INDEX_DEBUG_MATCHED;
-	index->info.has_source = header.flags & OP_INDEX_HAS_SOURCE;
-	index->info.is_go = header.flags & OP_INDEX_GO;
-	index->info.defers_calls = header.flags & OP_INDEX_DEFERS_CALLS;
-	index->info.lacks_rules = header.flags & OP_INDEX_LACKS_RULES;
+	index->info.data_end = trailer.data_end;
+	index->info.has_symtab = trailer.flags & OP_INDEX_HAS_SYMTAB;
+	index->info.debug_matched = trailer.flags & OP_INDEX_DEBUG_MATCHED;
+	index->info.has_source = trailer.flags & OP_INDEX_HAS_SOURCE;
+	index->info.is_go = trailer.flags & OP_INDEX_GO;
+	index->info.defers_calls = trailer.flags & OP_INDEX_DEFERS_CALLS;
+	index->info.lacks_rules = trailer.flags & OP_INDEX_LACKS_RULES;
 	return true;
 }
 

@@ -1,15 +1,16 @@
 /*
- * An index as the worker writes it and the daemon maps it: the header, then functions, objects,
- * rules, call sites, row offsets, row rules and strings, with nothing between them. All code is
- * known by file offset, so that the daemon needs to know nothing of ELF.
+ * An index as the worker writes it and the daemon maps it: rules, row offsets, row rules, call
+ * sites, strings, functions and objects, each padded to OP_INDEX_ALIGNMENT, and then the trailer.
+ * All code is known by file offset, so that the daemon needs to know nothing of ELF.
  */
 #pragma once
 
 #include "base/sample.h"
 
 enum {
-	OP_INDEX_MAGIC = 0x3478706f, /* changes with the layout */
-	OP_INDEX_NAME_MAX = 16384,   /* longer names are cut */
+	OP_INDEX_MAGIC = 0x3578706f, /* changes with the layout */
+	OP_INDEX_ALIGNMENT = 8,
+	OP_INDEX_NAME_MAX = 16384, /* longer names are cut */
 	OP_INDEX_RULES_MAX = UINT16_MAX + 1,
 	OP_REGISTERS = 33, /* by DWARF number; enough for x86-64 and arm64 */
 };
@@ -23,7 +24,7 @@ enum op_index_flag {
 	OP_INDEX_DEFERS_CALLS = 1 << 5,
 };
 
-struct op_index_header {
+struct op_index_trailer {
 	uint32_t magic;
 	uint32_t machine; /* EM_ */
 	uint64_t data_end;

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "elf/worker/x86_decoder.h"
+#include "elf/worker/x86_usual.h"
 
 enum {
 	OPEN = 1, /* in place of an end: the callee may go anywhere */
@@ -20,29 +20,28 @@ static bool sets_frame_pointer(const struct op_fde *fde)
 	       memmem(fde->program, fde->program_size, cfa_in_rbp, sizeof(cfa_in_rbp));
 }
 
-static bool x86_stays_within(struct op_cursor code)
+static bool x86_stays_within(const struct op_elf *image, const struct op_fde *fde)
 {
-	const size_t size = code.left;
+	/* The decoder is quicker if it may look past the end. */
+	const struct op_cursor code =
+		op_elf_bytes(image, fde->offset, image->size - MIN(fde->offset, image->size));
+	const uint64_t size = fde->size;
 	bool ended = false;
 
-	while (code.left) {
+	for (uint64_t next = 0; next < size && size <= code.left;) {
 		struct op_instruction instruction;
 
-		if (op_x86_decode(code, true, &instruction) < 0 ||
-		    instruction.flow == OP_FLOW_INDIRECT_JUMP)
+		if (!op_x86_decode_quickly(code.at + next, code.left - next, &instruction) ||
+		    instruction.flow == OP_FLOW_INDIRECT_JUMP ||
+		    (next += instruction.length) > size)
 			return false;
-		struct op_cursor bytes = code;
-
-		op_cursor_take(&code, instruction.length);
-		const uint64_t next = size - code.left;
+		const bool calls = code.at[next - instruction.length] == X86_CALL;
 		const bool jumps =
 			instruction.flow == OP_FLOW_BRANCH || instruction.flow == OP_FLOW_JUMP;
-		const bool calls = op_cursor_u8(&bytes) == X86_CALL;
+		const uint64_t target = next + (uint64_t)instruction.displacement;
 
-		if (jumps && next + (uint64_t)instruction.displacement >= size)
-			return false;
 		/* A retpoline calls into its own middle, and returns to wherever it likes. */
-		if (calls && next + (uint64_t)(int32_t)op_cursor_u32(&bytes) - 1 < size - 1)
+		if ((jumps && target >= size) || (calls && target - 1 < size - 1))
 			return false;
 		ended = calls || instruction.flow == OP_FLOW_JUMP ||
 		        instruction.flow == OP_FLOW_RETURN;
@@ -50,14 +49,36 @@ static bool x86_stays_within(struct op_cursor code)
 	return ended;
 }
 
+void op_callees_prepare(struct op_callees *callees)
+{
+	const struct op_elf *image = callees->image;
+	uint64_t released = 0;
+
+	for (size_t i = 0; image->header.e_machine == EM_X86_64 && i < callees->frames->fdes.count;
+	     i++) {
+		const struct op_fde *fde = &callees->frames->fdes.items[i];
+
+		op_elf_advance(image, &released, fde->offset);
+		if (sets_frame_pointer(fde) && x86_stays_within(image, fde))
+			callees->failed |= !op_table_add(
+				&callees->closed, op_hash_mix(fde->offset, 0), (uint32_t)i + 1);
+	}
+}
+
+void op_callees_free(struct op_callees *callees)
+{
+	op_table_free(&callees->closed);
+	op_map_free(&callees->ends);
+}
+
 static uint64_t x86_end(const struct op_callees *callees, uint64_t target)
 {
-	const struct op_fde *fde = op_eh_frame_from(callees->frames, target);
+	struct op_probe probe = op_table_probe(&callees->closed, op_hash_mix(target, 0));
 
-	return fde && fde->offset == target && sets_frame_pointer(fde) &&
-	                       x86_stays_within(op_elf_bytes(callees->image, target, fde->size))
-	               ? target + fde->size
-	               : OPEN;
+	for (uint32_t id; (id = op_table_next(&callees->closed, &probe));)
+		if (callees->frames->fdes.items[id - 1].offset == target)
+			return target + callees->frames->fdes.items[id - 1].size;
+	return OPEN;
 }
 
 static struct op_instruction decode_arm64(uint32_t word)
@@ -110,24 +131,29 @@ static uint64_t arm64_end(struct op_callees *callees, uint64_t target)
 	return OPEN;
 }
 
-void op_callee_extent(struct op_callees *callees, uint64_t target, struct op_call_site *call)
+static uint64_t recall_arm64_end(struct op_callees *callees, uint64_t target)
 {
 	uintptr_t end = (uintptr_t)op_map_get(&callees->ends, target);
 
 	if (!end) {
-		const uint32_t step = op_x86_listing_find(&callees->derived->listing, target);
-
-		if (step != OP_X86_ELSEWHERE) {
-			call->first = callees->derived->facts[step].first;
-			call->end = callees->derived->facts[step].end;
-			return;
-		}
-		end = (uintptr_t)(callees->image->header.e_machine == EM_X86_64
-		                          ? x86_end(callees, target)
-		                          : arm64_end(callees, target));
+		end = (uintptr_t)arm64_end(callees, target);
 		callees->failed |= !op_map_put(&callees->ends, target, (void *)end);
 	}
-	if (end != OPEN && end <= UINT32_MAX) {
+	return end;
+}
+
+void op_callee_extent(struct op_callees *callees, uint64_t target, struct op_call_site *call)
+{
+	const uint64_t end = callees->image->header.e_machine == EM_X86_64
+	                             ? x86_end(callees, target)
+	                             : recall_arm64_end(callees, target);
+	const uint32_t step = end == OPEN ? op_x86_listing_find(&callees->derived->listing, target)
+	                                  : OP_X86_ELSEWHERE;
+
+	if (step != OP_X86_ELSEWHERE) {
+		call->first = callees->derived->facts[step].first;
+		call->end = callees->derived->facts[step].end;
+	} else if (end != OPEN && end <= UINT32_MAX) {
 		call->first = (uint32_t)target;
 		call->end = (uint32_t)end;
 	}

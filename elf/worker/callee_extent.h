@@ -3,15 +3,20 @@
 
 #include "elf/worker/x86_frames.h"
 
-/* Start from the first three members, and free `ends`. */
+/* Start from the first three members. */
 struct op_callees {
 	const struct op_elf *image;
 	const struct op_eh_frame *frames;
 	const struct op_x86_frames *derived;
-	struct op_map ends; /* by a callee's offset */
-	uint64_t scanned;   /* bytes, of which hostile code could ask for too many */
-	bool failed;        /* for want of memory */
+	struct op_table closed; /* x86-64's FDEs whose code leads nowhere else, by their offset */
+	struct op_map ends;     /* by an arm64 callee's offset */
+	uint64_t scanned;       /* bytes, of which hostile code could ask for too many */
+	bool failed;            /* for want of memory */
 };
+
+/* Comes first. */
+void op_callees_prepare(struct op_callees *callees);
+void op_callees_free(struct op_callees *callees);
 
 /* Sets the call's `first` and `end`, unless the code at `target` may jump to another function. */
 void op_callee_extent(struct op_callees *callees, uint64_t target, struct op_call_site *call);

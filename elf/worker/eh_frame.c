@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 
 enum {
 	FORMAT_MASK = 0x0f,

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
+#define RELEASED_MIN (8 * MIB)
 
 struct op_cursor op_elf_bytes(const struct op_elf *elf, uint64_t offset, uint64_t size)
 {
@@ -105,6 +106,23 @@ int op_elf_open(struct op_elf *elf, const uint8_t *bytes, size_t size, struct op
 void op_elf_close(struct op_elf *elf)
 {
 	elf_end(TAKE(elf->handle));
+}
+
+/* The section table stays, since libelf may have changed it. */
+void op_elf_release(const struct op_elf *elf)
+{
+	const size_t page = (size_t)getpagesize();
+	size_t count = 0;
+
+	if (!elf->handle || !elf->is_mapped || elf->size < RELEASED_MIN ||
+	    elf_getshdrnum(elf->handle, &count) < 0)
+		return;
+	const size_t table = MIN(elf->header.e_shoff, elf->size);
+	const size_t after = (table + count * sizeof(Elf64_Shdr) + page - 1) / page * page;
+
+	madvise((void *)elf->bytes, table / page * page, MADV_DONTNEED);
+	if (after < elf->size)
+		madvise((void *)(elf->bytes + after), elf->size - after, MADV_DONTNEED);
 }
 
 Elf_Scn *op_elf_next(const struct op_elf *elf, Elf_Scn *section, GElf_Shdr *header)

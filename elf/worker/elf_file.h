@@ -27,6 +27,7 @@ struct op_elf {
 	GElf_Phdr dynamic; /* these two have a p_type of 0 if they are absent */
 	GElf_Phdr eh_frame_hdr;
 	bool interpreted;
+	bool is_mapped; /* so that op_elf_release has an effect */
 	uint32_t segment_count;
 	GElf_Phdr segments[OP_ELF_SEGMENTS_MAX]; /* those that are loaded */
 };
@@ -40,6 +41,18 @@ struct op_loaded {
 /* `bytes` is borrowed. It is either writable or a private mapping. */
 int op_elf_open(struct op_elf *elf, const uint8_t *bytes, size_t size, struct op_error *err);
 void op_elf_close(struct op_elf *elf);
+/* Unmaps the pages of a large file that have been read so far. They come back if they are needed.
+ */
+void op_elf_release(const struct op_elf *elf);
+
+/* For a pass through a file: releases it now and then. `released` is where it last did, or 0. */
+static inline void op_elf_advance(const struct op_elf *elf, uint64_t *released, uint64_t offset)
+{
+	if (offset - *released < 2 * MIB)
+		return;
+	op_elf_release(elf);
+	*released = offset;
+}
 
 /* Returns the section after `section`, or the first if that is NULL; NULL after the last. */
 Elf_Scn *op_elf_next(const struct op_elf *elf, Elf_Scn *section, GElf_Shdr *header);

@@ -3,7 +3,7 @@
 
 #include "elf/worker/input.h"
 
-/* Writes to `output`, so that a large index is never in memory twice. */
+/* Writes to `output` as it goes, so that it never holds all of an index. */
 int op_worker_index(struct op_input *input, uint32_t wanted, int output, struct op_error *err);
 
 int op_worker_find(struct op_input *input, struct op_cursor args, struct op_text *answer,
@@ -15,5 +15,3 @@ int op_worker_check_offset(struct op_input *input, struct op_cursor args, struct
                            struct op_error *err);
 void op_worker_locate(const struct op_input *input, struct op_cursor args, struct op_text *answer);
 void op_worker_demangle(struct op_cursor args, struct op_text *answer);
-
-int op_worker_write(int output, const void *bytes, size_t size, struct op_error *err);

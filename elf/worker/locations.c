@@ -1,8 +1,8 @@
 /* The job that finds lines and inlined functions: its input, its providers and its answer. */
+#include "base/sort.h"
 #include "elf/worker/dwarf/locate.h"
 #include "elf/worker/go_table.h"
 #include "elf/worker/jobs.h"
-#include "elf/worker/sort.h"
 #include "elf/worker_protocol.h"
 
 struct writer {

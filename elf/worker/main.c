@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "elf/index_format.h"
+#include "elf/worker/index_writer.h"
 #include "elf/worker/jobs.h"
 #include "elf/worker/sandbox.h"
 #include "elf/worker/x86_decoder.h"
@@ -88,6 +90,7 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 		result = op_input_open(&input, files[OP_WORKER_IMAGE], files[OP_WORKER_DEBUG], err);
 	if (result < 0)
 		return result;
+	input.image.is_mapped = input.debug.is_mapped = true;
 	switch ((enum op_worker_kind)request->kind) {
 	case OP_WORKER_INDEX:
 		return op_worker_index(&input, request->contents, output, err);
@@ -112,7 +115,10 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 	if (result == 0 && answer.failed)
 		result = op_fail(err, OP_WORKER_OVER_MEMORY,
 		                 "reading it needs more than the limit on memory");
-	return result < 0 ? result : op_worker_write(output, answer.data, answer.size, err);
+	if (result < 0)
+		return result;
+	result = op_write_all(output, answer.data, answer.size);
+	return result < 0 ? op_worker_fail_to_write(result, err) : 0;
 }
 
 /*

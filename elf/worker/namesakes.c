@@ -1,9 +1,9 @@
 #include "elf/worker/namesakes.h"
 
+#include "base/sort.h"
 #include "base/table.h"
 #include "elf/index_format.h"
 #include "elf/worker/demangle.h"
-#include "elf/worker/sort.h"
 #include "elf/worker/symtab.h"
 
 enum {
@@ -22,9 +22,7 @@ typedef bool group_fn(struct member *group, size_t count);
 /* Most symbols that meet are one symbol in two tables, or variants of one constructor. */
 static bool differ(const struct op_candidate *a, const struct op_candidate *b)
 {
-	return a->offset != b->offset ||
-	       (strcmp(a->name, b->name) != 0 &&
-	        op_name_hashes_of(a->name).signature != op_name_hashes_of(b->name).signature);
+	return a->offset != b->offset || a->signature != b->signature;
 }
 
 /* Calls `visit` for each run of members that have one key, and differ. */
@@ -80,7 +78,7 @@ static uint64_t family_of(const struct op_candidate *candidate, uint32_t source_
 	const char *suffix = name + op_mangled_length(name);
 	const char *end = clone_suffix(name) ?: suffix + strcspn(suffix, "@");
 
-	return op_hash_mix(op_name_hashes_of(name).signature + source_number,
+	return op_hash_mix(candidate->signature + source_number,
 	                   op_hash_bytes(suffix, (size_t)(end - suffix)));
 }
 
@@ -91,7 +89,7 @@ static uint64_t identity_of(const struct op_candidate *candidate)
 
 	if (candidate->stub || is_rust(op_mangling_of(name)))
 		return op_hash_bytes(name, op_mangled_length(name));
-	if (op_name_hashes_of(name).is_structor)
+	if (candidate->is_structor)
 		return family_of(candidate, candidate->source_number) + is_superseded(candidate);
 	return candidate->offset;
 }
@@ -194,10 +192,8 @@ static bool split_by_parameters(struct member *group, size_t count)
 	bool overloaded = false;
 
 	for (struct member *at = group; at < group + count; at++) {
-		const struct op_name_hashes hashes = op_name_hashes_of(at->candidate->name);
-
-		at->key = hashes.signature;
-		if (!hashes.is_exact && !hash_demangled(at, true))
+		at->key = at->candidate->signature;
+		if (!at->candidate->is_exact && !hash_demangled(at, true))
 			return false;
 		overloaded |= at->key != group->key;
 	}
@@ -210,7 +206,7 @@ static bool split_by_parameters(struct member *group, size_t count)
 /* For symbols that may have one name. Few get this far, so few are demangled. */
 static bool split_by_name(struct member *group, size_t count)
 {
-	if (op_name_hashes_of(group->candidate->name).is_exact)
+	if (group->candidate->is_exact)
 		return split_by_parameters(group, count);
 	for (struct member *at = group; at < group + count; at++)
 		if (!hash_demangled(at, false))
@@ -220,17 +216,21 @@ static bool split_by_name(struct member *group, size_t count)
 
 bool op_tell_apart(struct op_candidate *candidates, size_t count)
 {
-	AUTO_FREE struct member *members = calloc(count + 1, sizeof(*members));
+	AUTO_FREE struct member *members = reallocarray(NULL, count + 1, sizeof(*members));
 	size_t named = 0;
 
 	if (!members)
 		return false;
 	for (struct op_candidate *at = candidates; at && at < candidates + count; at++) {
 		op_candidates_prefetch(at, candidates + count);
-		if (at->name)
-			members[named++] = (struct member){
-				op_name_hashes_of(at->name).key + (at->stub ? 2U : 0), at
-			};
+		if (!at->name)
+			continue;
+		const struct op_name_hashes hashes = op_name_hashes_of(at->name);
+
+		at->signature = hashes.signature;
+		at->is_exact = hashes.is_exact;
+		at->is_structor = hashes.is_structor;
+		members[named++] = (struct member){ hashes.key + (at->stub ? 2U : 0), at };
 	}
 	return for_each_group(members, named, split_by_name);
 }
@@ -277,8 +277,7 @@ static bool is_respelling(const struct op_candidate *alias, const struct op_cand
 
 	if (op_mangling_of(alias->name) != OP_MANGLING_NONE ||
 	    op_mangling_of(shown->name) != OP_MANGLING_NONE)
-		return op_name_hashes_of(alias->name).signature ==
-		       op_name_hashes_of(shown->name).signature;
+		return alias->signature == shown->signature;
 	const char *within = memmem(alias->name, op_symbol_name_length(alias->name), name, length);
 
 	if (!within || (within != alias->name && !underscores(alias)))

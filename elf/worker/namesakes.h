@@ -18,10 +18,13 @@ struct op_candidate {
 	bool superseded : 1;
 	bool stub : 1;
 	bool ifunc : 1;
-	/* What op_tell_apart has found the name to need. */
+	/* Set by op_tell_apart: of the name's op_name_hashes, and what it has found it to need. */
+	bool is_exact : 1;
+	bool is_structor : 1;
 	bool with_parameters : 1;
 	bool with_source : 1;
 	bool with_offset : 1;
+	uint64_t signature;
 };
 
 /* In the order of their offsets, names lie all over their table. */
@@ -44,6 +47,6 @@ bool op_tell_apart(struct op_candidate *candidates, size_t count);
 /* Of two names for one address, whether `a` is more likely the one that a programmer wrote. */
 bool op_is_better_name(const struct op_candidate *a, const struct op_candidate *b);
 
-/* Appends the name in an index for the candidates at one offset, of which `best` has a name. */
+/* After op_tell_apart: appends the name of the candidates at one offset. `best` has a name. */
 void op_add_names(struct op_text *strings, const struct op_candidate *best,
                   const struct op_candidate *aliases, size_t count);

@@ -4,7 +4,7 @@
  */
 #include "elf/worker/plt.h"
 
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 
 enum {
 	X86_INDIRECT = 0xff,

@@ -1,8 +1,8 @@
 #include "elf/worker/special_frames.h"
 
+#include "base/sort.h"
 #include "elf/worker/cfi.h"
 #include "elf/worker/plt.h"
-#include "elf/worker/sort.h"
 
 enum {
 	ENTRY_CODE_MAX = 128, /* the most bytes taken to be the entry point's code */

@@ -1,10 +1,10 @@
 #include "elf/worker/symbol_ranges.h"
 
+#include "base/sort.h"
 #include "elf/worker/extent.h"
 #include "elf/worker/go_table.h"
 #include "elf/worker/namesakes.h"
 #include "elf/worker/plt.h"
-#include "elf/worker/sort.h"
 
 enum {
 	NESTING_MAX = 8,
@@ -21,7 +21,7 @@ struct candidates {
 /* A pass from low offsets to high. An inner range interrupts the one around it. */
 struct sweep {
 	struct op_range_list *ranges;
-	struct op_text *strings;
+	struct op_index_strings *strings;
 	const struct op_elf *image;
 	uint64_t at;
 	struct {
@@ -77,13 +77,12 @@ static uint64_t enclosing_end(const struct sweep *sweep, uint64_t offset, bool *
 	return 0;
 }
 
-/* Adds `count` candidates that start at one offset; the next start at `next`. */
+/* Adds candidates that start at one offset, where an FDE has `size` or 0. More start at `next`. */
 static void add_aliases(struct sweep *sweep, const struct op_candidate *aliases, size_t count,
-                        uint64_t next)
+                        uint64_t size, uint64_t next)
 {
 	const struct op_candidate *best = aliases;
 	const uint64_t offset = aliases->offset;
-	uint64_t size = 0;
 	bool inside_named;
 	const uint64_t outer_end = enclosing_end(sweep, offset, &inside_named);
 
@@ -108,10 +107,10 @@ static void add_aliases(struct sweep *sweep, const struct op_candidate *aliases,
 	if (sweep->depth == NESTING_MAX)
 		sweep->depth--;
 	sweep->open[sweep->depth].end = offset + MIN(size, UINT64_MAX - offset);
-	sweep->open[sweep->depth++].name = best->name ? (uint32_t)sweep->strings->size : 0;
+	sweep->open[sweep->depth++].name = best->name ? op_index_strings_next(sweep->strings) : 0;
 	if (best->name) {
-		op_add_names(sweep->strings, best, aliases, count);
-		op_text_char(sweep->strings, '\0');
+		op_add_names(&sweep->strings->pending, best, aliases, count);
+		op_index_strings_end(sweep->strings);
 	}
 }
 
@@ -142,28 +141,47 @@ static size_t drop_repeats(struct op_candidate *items, size_t count)
 	return kept;
 }
 
-static bool flatten(struct op_range_list *ranges, struct op_text *strings,
-                    const struct op_elf *image, struct candidates *candidates)
+/* Goes through the candidates and the FDEs together. Both are sorted. */
+static void sweep_all(struct sweep *sweep, const struct op_candidate *items, size_t count,
+                      const struct op_fde *fdes, size_t fde_count)
 {
-	struct sweep sweep = { ranges, strings, image };
+	size_t next = 0;
+	size_t next_fde = 0;
+
+	for (uint64_t offset = 0; offset != UINT64_MAX && !sweep->strings->pending.failed;) {
+		const size_t first = next;
+		const bool has_fde = next_fde < fde_count && fdes[next_fde].offset == offset;
+		const struct op_candidate entry = { offset,
+			                            .size = has_fde ? fdes[next_fde++].size : 0 };
+
+		while (next < count && items[next].offset == offset)
+			op_candidates_prefetch(&items[next++], items + count);
+		offset = MIN(next < count ? items[next].offset : UINT64_MAX,
+		             next_fde < fde_count ? fdes[next_fde].offset : UINT64_MAX);
+		if (next > first)
+			add_aliases(sweep, &items[first], next - first, entry.size, offset);
+		else if (has_fde)
+			add_aliases(sweep, &entry, 1, entry.size, offset);
+	}
+	sweep_to(sweep, UINT64_MAX);
+}
+
+static bool flatten(struct sweep sweep, struct candidates *candidates,
+                    const struct op_eh_frame *frames)
+{
 	struct op_candidate *items = candidates->items;
 
-	if (!items)
-		return !strings->failed;
+	op_elf_release(sweep.image);
 	if (!op_sort_by_key(items, candidates->count, sizeof(*items)))
 		return false;
 	const size_t count = drop_repeats(items, candidates->count);
 
+	if (count < candidates->count / 4 * 3)
+		op_elf_release(sweep.image);
 	if (!op_tell_apart(items, count))
 		return false;
-	for (size_t first = 0, next = 0; first < count && !strings->failed; first = next) {
-		while (next < count && items[next].offset == items[first].offset)
-			op_candidates_prefetch(&items[next++], items + count);
-		add_aliases(&sweep, &items[first], next - first,
-		            next < count ? items[next].offset : UINT64_MAX);
-	}
-	sweep_to(&sweep, UINT64_MAX);
-	return !sweep.failed && !strings->failed;
+	sweep_all(&sweep, items, count, frames->fdes.items, frames->fdes.count);
+	return !sweep.failed && !sweep.strings->pending.failed;
 }
 
 static struct op_candidate candidate_of(const struct op_symbol *symbol)
@@ -297,44 +315,22 @@ static bool add_section(struct candidates *candidates, const struct op_elf *imag
 	       OP_VECTOR_PUSH(candidates, candidate);
 }
 
-/* FDEs are sorted already, and mostly outnumber the symbols, so they are merged in. */
-static bool add_unwind_entries(struct candidates *candidates, const struct op_eh_frame *frames)
-{
-	size_t others = candidates->count;
-
-	if (!OP_VECTOR_RESERVE(candidates, others + frames->fdes.count) ||
-	    !op_sort_by_key(candidates->items, others, sizeof(*candidates->items)))
-		return false;
-	candidates->count += frames->fdes.count;
-	for (size_t left = frames->fdes.count; left; left--) {
-		const struct op_fde *fde = &frames->fdes.items[left - 1];
-		struct op_candidate *items = candidates->items;
-
-		for (; others && items[others - 1].offset > fde->offset; others--)
-			items[others + left - 1] = items[others - 1];
-		items[others + left - 1] = (struct op_candidate){ fde->offset, .size = fde->size };
-	}
-	return true;
-}
-
-bool op_ranges_of_functions(struct op_range_list *ranges, struct op_text *strings,
+bool op_ranges_of_functions(struct op_range_list *ranges, struct op_index_strings *strings,
                             const struct op_elf *image, const struct op_eh_frame *frames,
                             struct op_symbol_walk symbols)
 {
 	CLEANUP(free_candidates) struct candidates candidates = { 0 };
 
 	/* To grow is to copy, and to fault in new pages. Room that stays unused costs neither. */
-	if (!OP_VECTOR_RESERVE(&candidates, MIN(op_symbol_walk_count(&symbols), RESERVED_MAX) +
-	                                            frames->fdes.count) ||
+	if (!OP_VECTOR_RESERVE(&candidates, MIN(op_symbol_walk_count(&symbols), RESERVED_MAX)) ||
 	    !OP_VECTOR_RESERVE(ranges, frames->fdes.count + frames->fdes.count / 8) ||
 	    !add_symbols(&candidates, image, &symbols) || !add_stubs(&candidates, image) ||
 	    !add_section(&candidates, image, ".init") || !add_section(&candidates, image, ".fini"))
 		return false;
-	return add_unwind_entries(&candidates, frames) &&
-	       flatten(ranges, strings, image, &candidates);
+	return flatten((struct sweep){ ranges, strings, image }, &candidates, frames);
 }
 
-bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
+bool op_ranges_of_objects(struct op_range_list *ranges, struct op_index_strings *strings,
                           const struct op_elf *image, struct op_symbol_walk symbols)
 {
 	CLEANUP(free_candidates) struct candidates candidates = { 0 };
@@ -343,13 +339,15 @@ bool op_ranges_of_objects(struct op_range_list *ranges, struct op_text *strings,
 	while (op_symbol_walk_next(&symbols, &symbol)) {
 		const GElf_Phdr *segment =
 			symbol.type == STT_OBJECT ? op_elf_segment(image, symbol.address) : NULL;
-		struct op_candidate candidate = candidate_of(&symbol);
 
 		if (!segment)
 			continue;
+		struct op_candidate candidate = candidate_of(&symbol);
+
 		candidate.offset = symbol.address - segment->p_vaddr + segment->p_offset;
 		if (!OP_VECTOR_PUSH(&candidates, candidate))
 			return false;
 	}
-	return flatten(ranges, strings, image, &candidates);
+	return flatten((struct sweep){ ranges, strings, image }, &candidates,
+	               &(struct op_eh_frame){ 0 });
 }

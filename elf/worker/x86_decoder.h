@@ -19,7 +19,7 @@ enum op_flow {
 struct op_instruction {
 	uint8_t length;
 	enum op_flow flow;
-	int64_t displacement; /* of a branch's or jump's target, from the instruction's end */
+	int64_t displacement; /* of a direct call's, branch's or jump's target, from its end */
 };
 
 /* Call it before the worker enters its sandbox, in which no library can be loaded. */

@@ -1,6 +1,6 @@
 #include "elf/worker/x86_functions.h"
 
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 
 enum {
 	ENTRY_DEPTH = 8,       /* the stack holds only the return address */

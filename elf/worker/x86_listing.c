@@ -1,6 +1,6 @@
 #include "elf/worker/x86_listing.h"
 
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 #include "elf/worker/x86_decoder.h"
 
 /*
@@ -29,18 +29,16 @@ static bool is_stubs(const char *section)
 /* Most gaps only align the next function, and reading them would bring in all of the code. */
 static bool is_padding(const struct op_elf *image, uint64_t offset, uint64_t end)
 {
-	if (end - offset >= 64 || end % 16)
+	if (end - offset >= 16 || end % 16)
 		return false;
-	if (image->size > 4 * MIB && end - offset < 16)
+	if (image->size > 4 * MIB || image->header.e_machine != EM_X86_64)
 		return true;
 	struct op_cursor code = op_elf_bytes(image, offset, end - offset);
 	const uint8_t first = op_cursor_u8(&code);
 	const uint8_t second = op_cursor_u8(&code);
 
-	if (image->header.e_machine != EM_X86_64)
-		return end - offset < 16;
-	return end - offset < 16 && (!first || first == 0x90 || first == 0xcc || first == 0x66 ||
-	                             (first == 0x0f && second == 0x1f));
+	return !first || first == 0x90 || first == 0xcc || first == 0x66 ||
+	       (first == 0x0f && second == 0x1f);
 }
 
 static bool add_gap(struct op_gaps *gaps, const struct op_elf *image, uint64_t offset, uint64_t end)
@@ -150,6 +148,7 @@ static bool decode_gaps(struct op_x86_listing *listing, const struct op_elf *ima
                         const struct op_gaps *gaps, const offset_list *entries)
 {
 	uint64_t budget = DECODED_MAX;
+	uint64_t released = 0;
 	size_t next = 0;
 
 	for (size_t i = 0; i < gaps->count; i++) {
@@ -158,6 +157,7 @@ static bool decode_gaps(struct op_x86_listing *listing, const struct op_elf *ima
 		if (gap->end - gap->offset > MIN(GAP_MAX, budget))
 			continue;
 		budget -= gap->end - gap->offset;
+		op_elf_advance(image, &released, gap->offset);
 		for (uint64_t at = gap->offset, end; at < gap->end; at = end) {
 			while (next < entries->count && entries->items[next] <= at)
 				next++;
@@ -202,10 +202,13 @@ static bool starts_function(const struct op_elf *image, const struct op_eh_frame
 {
 	const struct op_fde *fde = op_eh_frame_from(frames, offset);
 	struct op_cursor code = op_elf_bytes(image, offset, 2);
+
+	if (fde && fde->offset == offset)
+		return true;
 	const uint16_t first = op_cursor_u16(&code);
 
 	/* A PLT's stub starts with a jump through the GOT, or with endbr64. */
-	return (fde && fde->offset == offset) || first == 0x25ff || first == 0x0ff3;
+	return first == 0x25ff || first == 0x0ff3;
 }
 
 static uint64_t target_of(const struct op_x86_step *step)

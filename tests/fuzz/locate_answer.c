@@ -51,9 +51,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		                                  { .offset = 2 },
 		                                  { .offset = 2 } };
 	static const struct {
-		struct op_index_header header;
 		char strings[8];
-	} empty = { { OP_INDEX_MAGIC, .flags = OP_INDEX_HAS_SOURCE, .string_bytes = 8 } };
+		struct op_index_trailer trailer;
+	} empty = { "", { OP_INDEX_MAGIC, .flags = OP_INDEX_HAS_SOURCE, .string_bytes = 8 } };
 	struct op_source_opener opener = { open_nothing, read_paths, UINT64_MAX };
 	struct op_index *index;
 

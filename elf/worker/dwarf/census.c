@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/sort.h"
 #include "elf/worker/demangle.h"
-#include "elf/worker/sort.h"
 #include "elf/worker/symtab.h"
 
 /* What a name needs. An item of the census is a hash with these in its lowest bits. */

@@ -422,27 +422,27 @@ static void a_function_is_found_only_if_its_name_is_clear(void **state)
 static void a_malformed_index_is_refused(void **state UNUSED)
 {
 	const struct sample {
-		struct op_index_header header;
-		struct op_named_range functions[2];
 		struct op_unwind_rule rule;
-		uint32_t offsets[2];
+		_Alignas(OP_INDEX_ALIGNMENT) uint32_t offsets[2];
 		uint16_t rule_of[2];
-		char strings[8];
-	} good = { { OP_INDEX_MAGIC, .function_count = 2, .rule_count = 1, .row_count = 2,
-		     .string_bytes = 8 },
-		   { { 16, 16, 1 }, { 32, 16, 0 } },
-		   .offsets = { 16, 32 },
-		   .strings = "\0ab" };
+		_Alignas(OP_INDEX_ALIGNMENT) char strings[8];
+		struct op_named_range functions[2];
+		struct op_index_trailer trailer;
+	} good = { .offsets = { 16, 32 },
+		   .strings = "\0ab",
+		   .functions = { { 16, 16, 1 }, { 32, 16, 0 } },
+		   .trailer = { OP_INDEX_MAGIC, .function_count = 2, .rule_count = 1,
+		                .row_count = 2, .string_bytes = 8 } };
 	struct sample bad[13];
 	struct op_index *index;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = good;
-	bad[0].header.magic++;
-	bad[1].header.row_count = UINT32_MAX;
-	bad[2].header.string_bytes--;
-	bad[3].header.debug_link = 8;
-	bad[4].header.build_id.size = OP_BUILD_ID_MAX + 1;
+	bad[0].trailer.magic++;
+	bad[1].trailer.row_count = UINT32_MAX;
+	bad[2].trailer.string_bytes++;
+	bad[3].trailer.debug_link = 8;
+	bad[4].trailer.build_id.size = OP_BUILD_ID_MAX + 1;
 	bad[5].functions[0].name = 8;
 	bad[6].functions[0].size++;
 	bad[7].functions[1].offset = UINT64_MAX;

@@ -1,4 +1,4 @@
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 
 #include <string.h>
 
@@ -80,6 +80,31 @@ static void sort_tags(struct tag *tags, const uint8_t *items, uint32_t count, si
 		tags[high[half_sorted[i].digits / DIGITS]++] = half_sorted[i];
 }
 
+static void copy_item(uint8_t *to, const uint8_t *from, size_t item_size)
+{
+	for (size_t at = 0; at < item_size; at += sizeof(uint64_t))
+		memcpy(to + at, from + at, sizeof(uint64_t));
+}
+
+/* Follows each cycle of the permutation, since fresh pages for a copy would cost more. */
+static void permute(uint8_t *items, uint8_t *scratch, struct tag *tags, uint32_t count,
+                    size_t item_size)
+{
+	for (uint32_t first = 0; first < count; first++) {
+		uint32_t to = first;
+
+		if (tags[first].index == first)
+			continue;
+		copy_item(scratch, items + first * item_size, item_size);
+		for (uint32_t from; (from = tags[to].index) != first; to = from) {
+			copy_item(items + to * item_size, items + from * item_size, item_size);
+			tags[to].index = to;
+		}
+		copy_item(items + to * item_size, scratch, item_size);
+		tags[to].index = to;
+	}
+}
+
 /* Keys are nearly in order by their two highest digits, so the rest are left to short runs. */
 // NOLINTNEXTLINE(misc-no-recursion): each level takes two digits
 static void sort(uint8_t *items, uint8_t *scratch, struct tag *tags, size_t count, size_t item_size)
@@ -96,9 +121,7 @@ static void sort(uint8_t *items, uint8_t *scratch, struct tag *tags, size_t coun
 	const unsigned lowest = width > 2 * DIGIT_BITS ? width - 2 * DIGIT_BITS : 0;
 
 	sort_tags(tags, items, (uint32_t)count, item_size, lowest);
-	memcpy(scratch, items, count * item_size);
-	for (size_t i = 0; i < count; i++)
-		memcpy(items + i * item_size, scratch + tags[i].index * item_size, item_size);
+	permute(items, scratch, tags, (uint32_t)count, item_size);
 	for (size_t first = 0, end = 0; lowest && first < count; first = end) {
 		while (end < count && key_of(items, end, item_size) >> lowest ==
 		                              key_of(items, first, item_size) >> lowest)
@@ -113,8 +136,7 @@ bool op_sort_by_key(void *items, size_t count, size_t item_size)
 	if (!disorder(items, count, item_size))
 		return true;
 	AUTO_FREE struct tag *tags =
-		count <= UINT32_MAX ? reallocarray(NULL, count, 2 * sizeof(*tags) + item_size)
-				    : NULL;
+		count <= UINT32_MAX ? malloc(2 * count * sizeof(*tags) + item_size) : NULL;
 
 	if (tags)
 		sort(items, (uint8_t *)(tags + 2 * count), tags, count, item_size);

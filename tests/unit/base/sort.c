@@ -1,5 +1,5 @@
 /* The radix sort, with keys of every shape. */
-#include "elf/worker/sort.h"
+#include "base/sort.h"
 
 #include "base/table.h"
 #include "tests/unit/unit.h"

@@ -3,5 +3,6 @@
 
 #include "base/util.h"
 
-/* Each item starts with its key, a uint64_t. Stable. Returns false when out of memory. */
+/* Each item starts with its key, a uint64_t. Stable, and in place. Returns false when out of
+ * memory. */
 bool op_sort_by_key(void *items, size_t count, size_t item_size);
