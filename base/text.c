@@ -126,14 +126,19 @@ static size_t printable_length(const uint8_t *at, const char *also)
 
 void op_text_escaped(struct op_text *text, const char *name, const char *also)
 {
-	for (const uint8_t *at = (const uint8_t *)name; *at;) {
-		const size_t length = printable_length(at, also);
+	const uint8_t *kept = (const uint8_t *)name; /* from here on, nothing is added yet */
+	const uint8_t *at = kept;
+	bool is_listed[UINT8_MAX + 1] = { ['\\'] = true };
 
-		if (length && *at != '\\' && !(*also && strchr(also, *at))) {
-			op_text_bytes(text, at, length);
-			at += length;
+	for (const char *each = also; *each; each++)
+		is_listed[(uint8_t)*each] = true;
+	while (*at) {
+		const size_t length = is_listed[*at] ? 0 : printable_length(at, also);
+
+		at += length;
+		if (length)
 			continue;
-		}
+		op_text_bytes(text, kept, (size_t)(at - kept));
 		if (*at == '\t')
 			op_text_add(text, "\\t");
 		else if (*at == '\n')
@@ -142,8 +147,10 @@ void op_text_escaped(struct op_text *text, const char *name, const char *also)
 			op_text_add(text, "\\\\");
 		else
 			op_text_printf(text, "\\x%02x", *at);
-		at++;
+		kept = ++at;
 	}
+	if (at > kept)
+		op_text_bytes(text, kept, (size_t)(at - kept));
 }
 
 const char *op_text_string(struct op_text *text)

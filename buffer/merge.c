@@ -188,6 +188,17 @@ bool op_merge_queue_is_over_half_full(const struct op_merge_queue *merge_queue)
 	return merge_queue->over_half_full;
 }
 
+bool op_merge_queue_has_backlog(const struct op_merge_queue *merge_queue)
+{
+	for (uint32_t i = 0; i < merge_queue->heap_count; i++) {
+		const struct queue *queue = &merge_queue->queues[merge_queue->heap[i].queue];
+
+		if (used(queue) > queue->buffer.limit / 8)
+			return true;
+	}
+	return false;
+}
+
 uint64_t op_merge_queue_oldest(const struct op_merge_queue *merge_queue)
 {
 	return merge_queue->heap_count ? merge_queue->heap[0].time : UINT64_MAX;

@@ -36,6 +36,8 @@ bool op_merge_queue_add_loss(struct op_merge_queue *merge_queue, uint32_t cpu, u
 
 /* Whether some queue is over half full, so that its oldest entries should wait no longer. */
 bool op_merge_queue_is_over_half_full(const struct op_merge_queue *merge_queue);
+/* Whether some queue is on its way there. */
+bool op_merge_queue_has_backlog(const struct op_merge_queue *merge_queue);
 
 /* The time of the oldest item; UINT64_MAX if there is none. */
 uint64_t op_merge_queue_oldest(const struct op_merge_queue *merge_queue);

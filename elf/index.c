@@ -3,10 +3,6 @@
 #include "base/cursor.h"
 #include "elf/index_internal.h"
 
-enum {
-	ROWS_PER_STRETCH = 16
-};
-
 static bool ranges_are_valid(struct op_ranges ranges, uint32_t string_bytes)
 {
 	uint64_t end = 0;
@@ -26,18 +22,24 @@ static bool reg_rule_is_valid(struct op_reg_rule rule)
 	return rule.kind < OP_REG_RULE_KINDS && rule.reg < OP_REGISTERS;
 }
 
-static bool rows_are_valid(const struct op_unwind_table *rows, uint32_t rule_count)
+static bool rules_are_valid(const struct op_unwind_table *rows)
 {
-	for (uint32_t i = 0; i < rule_count; i++) {
+	for (uint32_t i = 0; i < rows->rule_count; i++) {
 		const struct op_unwind_rule *rule = &rows->rules[i];
 
 		if (!reg_rule_is_valid(rule->cfa) || !reg_rule_is_valid(rule->ra) ||
 		    !reg_rule_is_valid(rule->fp) || !reg_rule_is_valid(rule->spare))
 			return false;
 	}
-	for (uint32_t i = 0; i < rows->count; i++)
-		if (rows->rule_of[i] >= rule_count ||
-		    (i && rows->offsets[i] <= rows->offsets[i - 1]))
+	return true;
+}
+
+/* Whatever the entries hold, a search then stays among them. */
+static bool stretches_are_valid(const struct op_offset_table *table)
+{
+	for (uint32_t i = 0; i < table->stretches; i++)
+		if (table->before[i] >
+		    (i + 1 < table->stretches ? table->before[i + 1] : table->count))
 			return false;
 	return true;
 }
@@ -71,6 +73,15 @@ static const void *take_piece(struct op_cursor *bytes, uint32_t count, size_t it
 	return start;
 }
 
+static struct op_offset_table take_table(struct op_cursor *bytes, struct op_offset_counts counts)
+{
+	const uint32_t *entries = take_piece(bytes, counts.entries, sizeof(*entries));
+
+	return (struct op_offset_table){ entries,
+		                         take_piece(bytes, counts.stretches, sizeof(uint32_t)),
+		                         counts.entries, counts.stretches };
+}
+
 static bool parse_index(struct op_index *index, struct op_cursor all)
 {
 	struct op_index_trailer trailer;
@@ -79,12 +90,12 @@ static bool parse_index(struct op_index *index, struct op_cursor all)
 
 	op_cursor_copy(&all, &trailer, sizeof(trailer));
 	rows->rules = take_piece(&bytes, trailer.rule_count, sizeof(*rows->rules));
-	rows->offsets = take_piece(&bytes, trailer.row_count, sizeof(*rows->offsets));
-	rows->rule_of = take_piece(&bytes, trailer.row_count, sizeof(*rows->rule_of));
-	rows->count = trailer.row_count;
-	rows->calls = take_piece(&bytes, trailer.call_count, sizeof(*rows->calls));
-	rows->call_count = trailer.call_count;
+	rows->rule_count = trailer.rule_count;
+	rows->rule_at = take_table(&bytes, trailer.rows);
 	rows->machine = trailer.machine;
+	index->calls.callees = take_piece(&bytes, trailer.callee_count, sizeof(struct op_callee));
+	index->calls.callee_count = trailer.callee_count;
+	index->calls.sites = take_table(&bytes, trailer.calls);
 	index->strings = take_piece(&bytes, trailer.string_bytes, sizeof(*index->strings));
 	index->string_bytes = trailer.string_bytes;
 	index->functions.items =
@@ -97,8 +108,8 @@ static bool parse_index(struct op_index *index, struct op_cursor all)
 	    trailer.build_id.size > OP_BUILD_ID_MAX || trailer.debug_link >= trailer.string_bytes ||
 	    !strings_are_valid(index->strings, trailer.string_bytes) ||
 	    !ranges_are_valid(index->functions, trailer.string_bytes) ||
-	    !ranges_are_valid(index->objects, trailer.string_bytes) ||
-	    !rows_are_valid(&index->rows, trailer.rule_count))
+	    !ranges_are_valid(index->objects, trailer.string_bytes) || !rules_are_valid(rows) ||
+	    !stretches_are_valid(&rows->rule_at) || !stretches_are_valid(&index->calls.sites))
 		return false;
 	const char *link = index->strings + trailer.debug_link;
 
@@ -115,26 +126,6 @@ static bool parse_index(struct op_index *index, struct op_cursor all)
 	return true;
 }
 
-/* A binary search through all of a large file's rows would miss the CPU cache at each step. */
-bool op_unwind_table_divide(struct op_unwind_table *rows)
-{
-	const uint32_t last = rows->count ? rows->offsets[rows->count - 1] : 0;
-
-	while (rows->shift < 31 && last >> rows->shift > rows->count / ROWS_PER_STRETCH)
-		rows->shift++;
-	rows->stretches = (last >> rows->shift) + 1;
-	uint32_t *before = calloc((size_t)rows->stretches + 1, sizeof(*before));
-
-	if (!before)
-		return false;
-	for (uint32_t row = 0; row < rows->count; row++)
-		before[(rows->offsets[row] >> rows->shift) + 1] = row + 1;
-	for (uint32_t i = 1; i <= rows->stretches; i++)
-		before[i] = MAX(before[i], before[i - 1]);
-	rows->before = before;
-	return true;
-}
-
 int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
                   struct op_error *err)
 {
@@ -145,13 +136,10 @@ int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_
 		return op_fail_memory(err);
 	if (!parse_index(made, op_cursor_over(bytes, size)))
 		return op_fail(err, ENOEXEC, "the index made from it is malformed");
-	if (!op_unwind_table_divide(&made->rows))
-		return op_fail_memory(err);
 	*memo = (struct op_index_memo){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	made->memo = TAKE(memo);
 	made->rows.serial = serial;
-	made->info.bytes = size + sizeof(*made) + sizeof(*memo) +
-	                   ((size_t)made->rows.stretches + 1) * sizeof(*made->rows.before);
+	made->info.bytes = size + sizeof(*made) + sizeof(*memo);
 	*index = TAKE(made);
 	return 0;
 }
@@ -185,7 +173,6 @@ void op_index_free(struct op_index *index)
 	op_map_free(&index->memo->source_strings);
 	op_arena_free(&index->memo->source_values);
 	free(index->memo);
-	free(index->rows.before);
 	op_answer_free(&index->answer);
 	free(index);
 }
@@ -214,15 +201,22 @@ const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t of
 const struct op_unwind_rule *op_unwind_table_find(const struct op_unwind_table *rows,
                                                   uint32_t offset)
 {
-	if (!rows->count || offset < rows->offsets[0])
-		return NULL;
-	const uint32_t stretch = MIN(offset >> rows->shift, rows->stretches - 1);
-	uint32_t row = MAX(rows->before[stretch], 1) - 1;
+	const uint32_t rank = op_offset_table_rank(&rows->rule_at, offset);
+	const uint32_t id =
+		rank ? op_offset_entry_value(rows->rule_at.entries[rank - 1]) : UINT32_MAX;
 
-	__builtin_prefetch(&rows->rule_of[row]);
-	for (uint32_t left = rows->before[stretch + 1] - row; left > 1; left -= left / 2)
-		row += rows->offsets[row + left / 2] <= offset ? left / 2 : 0;
-	return &rows->rules[rows->rule_of[row]];
+	return id < rows->rule_count ? &rows->rules[id] : NULL;
+}
+
+const struct op_callee *op_call_table_find(const struct op_call_table *calls, uint64_t after)
+{
+	const uint32_t rank = op_offset_table_rank(&calls->sites, (uint32_t)after);
+
+	if (after > UINT32_MAX || !op_offset_table_ends_at(&calls->sites, rank, (uint32_t)after))
+		return NULL;
+	const uint32_t id = op_offset_entry_value(calls->sites.entries[rank - 1]);
+
+	return id < calls->callee_count ? &calls->callees[id] : NULL;
 }
 
 int op_index_find_function(struct op_indexer *indexer, int fd, const char *name,

@@ -1,11 +1,13 @@
 /*
- * An index as the worker writes it and the daemon maps it: rules, row offsets, row rules, call
- * sites, strings, functions and objects, each padded to OP_INDEX_ALIGNMENT, and then the trailer.
- * All code is known by file offset, so that the daemon needs to know nothing of ELF.
+ * An index as the worker writes it and the daemon maps it: rules, rows, callees, call sites,
+ * strings, functions and objects, and then the trailer. An op_offset_table is its two arrays, and
+ * each array is padded to OP_INDEX_ALIGNMENT. All code is known by file offset, so that the daemon
+ * needs to know nothing of ELF.
  */
 #pragma once
 
 #include "base/sample.h"
+#include "elf/offset_table.h"
 
 enum {
 	OP_INDEX_MAGIC = 0x3578706f, /* changes with the layout */
@@ -24,6 +26,12 @@ enum op_index_flag {
 	OP_INDEX_DEFERS_CALLS = 1 << 5,
 };
 
+/* Of an op_offset_table. */
+struct op_offset_counts {
+	uint32_t entries;
+	uint32_t stretches;
+};
+
 struct op_index_trailer {
 	uint32_t magic;
 	uint32_t machine; /* EM_ */
@@ -33,11 +41,12 @@ struct op_index_trailer {
 	uint32_t function_count;
 	uint32_t object_count;
 	uint32_t rule_count;
-	uint32_t row_count;
-	uint32_t call_count;
+	struct op_offset_counts rows;
+	uint32_t callee_count;
+	struct op_offset_counts calls;
 	uint32_t string_bytes;
 	struct op_build_id build_id;
-	uint8_t padding[3];
+	uint8_t padding[7];
 };
 
 /*
@@ -108,31 +117,24 @@ struct op_unwind_rule {
 	uint32_t outer;
 };
 
-/* Sorted by `after`. */
-struct op_call_site {
-	uint32_t after; /* its return address */
-	/* All the code that it can lead to without another call; both are 0 if that is not known.
-	 */
+/* All the code that a call can lead to without another call; both are 0 if that is not known. */
+struct op_callee {
 	uint32_t first;
 	uint32_t end;
 };
 
-/* A row's rule holds from its offset up to the next row's. */
 struct op_unwind_table {
 	const struct op_unwind_rule *rules;
-	const uint32_t *offsets;
-	const uint16_t *rule_of;
-	uint32_t count;
+	uint32_t rule_count;
 	uint32_t machine;
 	uint64_t serial; /* no two indexes have the same, unlike their addresses; never 0 */
-	/*
-	 * Made by op_unwind_table_divide. For each stretch of 2^shift bytes, how many rows start
-	 * before it.
-	 */
-	uint32_t *before;
-	uint32_t stretches;
-	uint32_t shift;
-	/* Every call in the file, or none. */
-	const struct op_call_site *calls;
-	uint32_t call_count;
+	/* Indexes into `rules`. A row holds from its offset up to the next row's. */
+	struct op_offset_table rule_at;
+};
+
+/* Every call in the file, or none. */
+struct op_call_table {
+	struct op_offset_table sites; /* by return address: indexes into `callees` */
+	const struct op_callee *callees;
+	uint32_t callee_count;
 };

@@ -33,6 +33,7 @@ struct op_index_memo {
 
 struct op_index {
 	struct op_unwind_table rows;
+	struct op_call_table calls;
 	struct op_ranges functions;
 	struct op_ranges objects;
 	const char *strings;
@@ -43,8 +44,8 @@ struct op_index {
 };
 
 /*
- * Checks every byte that a look-up relies on, and makes an index that borrows `bytes`, which are
- * aligned to 8.
+ * Checks every byte that a look-up does not check, and makes an index that borrows `bytes`, which
+ * are aligned to 8.
  */
 int op_index_load(const uint8_t *bytes, size_t size, uint64_t serial, struct op_index **index,
                   struct op_error *err);
@@ -67,11 +68,8 @@ static inline uint64_t op_frame_code_offset(const struct op_frame *frame)
 
 const struct op_named_range *op_ranges_find(struct op_ranges ranges, uint64_t offset);
 
-/*
- * Prepares a table for op_unwind_table_find; the caller frees `before`. Returns false when out of
- * memory.
- */
-bool op_unwind_table_divide(struct op_unwind_table *rows);
 /* Returns NULL before the first row. */
 const struct op_unwind_rule *op_unwind_table_find(const struct op_unwind_table *rows,
                                                   uint32_t offset);
+/* Returns NULL unless a call ends at this offset. */
+const struct op_callee *op_call_table_find(const struct op_call_table *calls, uint64_t after);

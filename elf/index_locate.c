@@ -3,6 +3,7 @@
  * index's memo keeps its answers.
  */
 #include "base/cursor.h"
+#include "base/sort.h"
 #include "base/vector.h"
 #include "elf/index_internal.h"
 
@@ -39,14 +40,6 @@ struct lookup {
 static void free_missing(struct missing_list *list)
 {
 	free(list->items);
-}
-
-static int compare_missing(const void *left, const void *right)
-{
-	const uint64_t a = ((const struct missing *)left)->offset;
-	const uint64_t b = ((const struct missing *)right)->offset;
-
-	return (a > b) - (a < b);
 }
 
 static void set_locations(struct op_name *name, const struct located *located)
@@ -288,7 +281,8 @@ int op_index_locate(struct op_indexer *indexer, const struct op_index *index,
 		return -ENOMEM;
 	if (!missing.count)
 		return 0;
-	qsort(missing.items, missing.count, sizeof(*missing.items), compare_missing);
+	if (!op_sort_by_key(missing.items, missing.count, sizeof(*missing.items)))
+		return -ENOMEM;
 	const enum op_cause cause = opener->open(opener, &lookup.files);
 
 	if (cause) {

@@ -5,6 +5,7 @@
 #include <ctype.h>
 
 #include "base/cursor.h"
+#include "base/sort.h"
 #include "base/vector.h"
 #include "elf/index_internal.h"
 
@@ -26,23 +27,17 @@ static void free_keys(key_list *keys)
 	free(keys->items);
 }
 
-static int compare_keys(const void *left, const void *right)
-{
-	const uint64_t a = *(const uint64_t *)left;
-	const uint64_t b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
-static void sort_keys(key_list *keys)
+static bool sort_keys(key_list *keys)
 {
 	size_t kept = 0;
 
-	qsort(keys->items, keys->count, sizeof(*keys->items), compare_keys);
+	if (!op_sort_by_key(keys->items, keys->count, sizeof(*keys->items)))
+		return false;
 	for (size_t i = 0; i < keys->count; i++)
 		if (!kept || keys->items[i] != keys->items[kept - 1])
 			keys->items[kept++] = keys->items[i];
 	keys->count = kept;
+	return true;
 }
 
 int op_memo_call(struct op_indexer *indexer, struct op_index_memo *memo,
@@ -66,6 +61,7 @@ static bool find_symbols(const struct lookup *lookup, const char *base_name)
 {
 	const struct op_index *index = lookup->index;
 	const enum op_cause cause = index->info.has_symtab ? OP_CAUSE_NO_SYMBOL : OP_CAUSE_STRIPPED;
+	const struct op_named_range *previous = NULL;
 	AUTO_TEXT struct op_text text = { 0 };
 
 	for (size_t i = 0; i < lookup->count; i++) {
@@ -75,6 +71,12 @@ static bool find_symbols(const struct lookup *lookup, const char *base_name)
 			op_frame_code_offset(frame));
 		struct op_name *name = &lookup->names[i];
 
+		/* Frames come in order, so those of one function come together. */
+		if (i && range == previous) {
+			*name = name[-1];
+			continue;
+		}
+		previous = range;
 		*name = (struct op_name){ .real.function = "[unknown]",
 			                  .cause = cause,
 			                  .quality = OP_NAME_UNKNOWN };
@@ -179,7 +181,8 @@ static bool demangle(const struct lookup *lookup)
 		return false;
 	if (!keys.count)
 		return true;
-	sort_keys(&keys);
+	if (!sort_keys(&keys))
+		return false;
 	for (size_t i = 0; i < keys.count; i++) {
 		const char *name = lookup->index->strings + keys.items[i];
 

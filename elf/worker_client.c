@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -17,22 +18,37 @@
 
 /* A worker's own timer ends it. We wait this much longer, for one that is stuck in the kernel. */
 #define GRACE_NS NS_PER_SEC
+/* Workers that need much memory take turns, but none waits longer than this for the others. */
+#define TURN_WAIT_NS (2 * NS_PER_SEC)
+#define LARGE_FILE_BYTES (8 * MIB)
 
 struct op_indexer {
 	struct op_worker_limits limits;
 	atomic_uint_fast64_t serial;
 	int cancel_fd;
 	atomic_uint_fast64_t throttled;
+	atomic_uint_fast64_t hurried_until;
 	pthread_mutex_t lock; /* for the rest */
 	pthread_cond_t worker_ended;
 	uint32_t workers;
 	uint32_t max_workers;
+	uint32_t large_workers;
+	uint32_t max_large_workers;
 	struct op_cpu_share share;
 	bool cancelled;
 	int control; /* to the process that forks workers, or -1 */
 	pid_t parent;
 	uint64_t generation; /* counts those processes */
 };
+
+static uint32_t half_of_the_cpus(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0
+	               ? CPU_SETSIZE / 2
+	               : (uint32_t)MAX(CPU_COUNT(&cpus) / 2, 1);
+}
 
 int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 {
@@ -46,6 +62,7 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.worker_ended = PTHREAD_COND_INITIALIZER,
 		.max_workers = UINT32_MAX,
+		.max_large_workers = half_of_the_cpus(),
 		.control = -1,
 	};
 	if (made->cancel_fd < 0)
@@ -63,6 +80,12 @@ void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct 
 {
 	indexer->max_workers = max_workers;
 	indexer->share = share;
+}
+
+void op_indexer_hurry(struct op_indexer *indexer)
+{
+	indexer->hurried_until = op_now() + TURN_WAIT_NS;
+	pthread_cond_broadcast(&indexer->worker_ended);
 }
 
 uint64_t op_indexer_throttled(struct op_indexer *indexer)
@@ -317,9 +340,17 @@ static int attempt(struct op_indexer *indexer, const struct op_worker_call *call
 	return result;
 }
 
-/* Waits until another worker may start, or the indexer is cancelled. Returns the time by then. */
-static uint64_t begin_turn(struct op_indexer *indexer)
+static bool is_large(const struct op_worker_call *call)
 {
+	return call->kind == OP_WORKER_LOCATE ||
+	       (call->kind == OP_WORKER_INDEX &&
+	        size_of(call->files.image) + size_of(call->files.debug) >= LARGE_FILE_BYTES);
+}
+
+/* Waits until another worker may start, or the indexer is cancelled. Returns the time by then. */
+static uint64_t begin_turn(struct op_indexer *indexer, bool large)
+{
+	const uint64_t deadline = op_now() + TURN_WAIT_NS;
 	LOCKED(&indexer->lock);
 
 	while (!indexer->cancelled) {
@@ -330,20 +361,25 @@ static uint64_t begin_turn(struct op_indexer *indexer)
 			op_cond_wait_until(&indexer->worker_ended, &indexer->lock, ready_at);
 		} else if (indexer->workers >= indexer->max_workers) {
 			pthread_cond_wait(&indexer->worker_ended, &indexer->lock);
-		} else {
+		} else if (!large || indexer->large_workers < indexer->max_large_workers ||
+		           op_now() < indexer->hurried_until || op_now() >= deadline) {
 			break;
+		} else {
+			op_cond_wait_until(&indexer->worker_ended, &indexer->lock, deadline);
 		}
 	}
 	indexer->workers++;
+	indexer->large_workers += large;
 	return op_now();
 }
 
 /* A worker could lie about its CPU time, so it is charged for as long as it lived. */
-static void end_turn(struct op_indexer *indexer, uint64_t began)
+static void end_turn(struct op_indexer *indexer, bool large, uint64_t began)
 {
 	LOCKED(&indexer->lock);
 
 	indexer->workers--;
+	indexer->large_workers -= large;
 	op_cpu_share_charge(&indexer->share, began, op_now() - began);
 	pthread_cond_broadcast(&indexer->worker_ended);
 }
@@ -355,12 +391,13 @@ int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *call
 
 	if (call->args && call->args->failed)
 		return op_fail_memory(err);
-	const uint64_t began = begin_turn(indexer);
+	const bool large = is_large(call);
+	const uint64_t began = begin_turn(indexer, large);
 	int result = attempt(indexer, call, answer, &again, err);
 
 	/* Losing the forking process is not the file's fault, and should not cost its names. */
 	if (again)
 		result = attempt(indexer, call, answer, &again, err);
-	end_turn(indexer, began);
+	end_turn(indexer, large, began);
 	return result;
 }

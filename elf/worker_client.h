@@ -35,5 +35,10 @@ void op_indexer_limit(struct op_indexer *indexer, struct op_worker_limits limits
  * share. Called before the first call.
  */
 void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct op_cpu_share share);
+/*
+ * For a while, lets the workers for large files run all at once, and not in turns. It takes no
+ * lock, so a worker that is about to wait may miss it.
+ */
+void op_indexer_hurry(struct op_indexer *indexer);
 /* Returns how often calls have had to wait for the share. */
 uint64_t op_indexer_throttled(struct op_indexer *indexer);

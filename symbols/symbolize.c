@@ -1,10 +1,11 @@
 /* op_symbolize: sorts frames by image, and passes each image its own in one batch. */
+#include "base/sort.h"
 #include "symbols/image_ops.h"
 #include "symbols/internal.h"
 
-/* A frame, and where its name is to go. */
+/* Stands for a frame while they are sorted. */
 struct request {
-	struct op_frame frame;
+	uint64_t key;
 	size_t position;
 };
 
@@ -26,14 +27,15 @@ static struct op_name name_of_marker(const struct op_frame *frame)
 	}
 }
 
-static int by_image_and_offset(const void *left, const void *right)
+/* From requests whose keys are their offsets. */
+static bool sort_by_image_and_offset(struct request *requests, size_t count,
+                                     const struct op_frame *frames)
 {
-	const struct op_frame *a = &((const struct request *)left)->frame;
-	const struct op_frame *b = &((const struct request *)right)->frame;
-
-	if (a->image != b->image)
-		return (uintptr_t)a->image < (uintptr_t)b->image ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	if (!op_sort_by_key(requests, count, sizeof(*requests)))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		requests[i].key = (uintptr_t)frames[requests[i].position].image;
+	return op_sort_by_key(requests, count, sizeof(*requests));
 }
 
 int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames, size_t count,
@@ -52,15 +54,15 @@ int op_symbolize(struct op_symbolizer *symbolizer, const struct op_frame *frames
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
 		if (frames[i].image && frames[i].role < OP_FRAME_UNKNOWN)
-			requests[wanted++] = (struct request){ frames[i], i };
+			requests[wanted++] = (struct request){ frames[i].offset, i };
 		else
 			names[i] = name_of_marker(&frames[i]);
 	}
-	qsort(requests, wanted, sizeof(*requests), by_image_and_offset);
+	if (!sort_by_image_and_offset(requests, wanted, frames))
+		return -ENOMEM;
 	for (size_t first = 0, end = 0; first < wanted; first = end) {
-		for (; end < wanted && requests[end].frame.image == requests[first].frame.image;
-		     end++)
-			sorted[end] = requests[end].frame;
+		for (; end < wanted && requests[end].key == requests[first].key; end++)
+			sorted[end] = frames[requests[end].position];
 		struct op_image *image = sorted[first].image;
 		const struct op_symbolize_batch batch = { .frames = sorted + first,
 			                                  .names = found + first,

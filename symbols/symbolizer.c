@@ -151,3 +151,8 @@ uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer)
 	return op_workqueue_throttled(symbolizer->workqueue) +
 	       op_indexer_throttled(symbolizer->indexer);
 }
+
+void op_symbolizer_hurry(struct op_symbolizer *symbolizer)
+{
+	op_indexer_hurry(symbolizer->indexer);
+}

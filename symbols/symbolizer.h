@@ -24,6 +24,8 @@ void op_symbolizer_free(struct op_symbolizer *symbolizer);
 
 /* Sets the limit on indexes and perf maps. What is held already stays. */
 void op_symbolizer_set_max_bytes(struct op_symbolizer *symbolizer, size_t bytes);
+/* Gives up saving memory by indexing large files in turns. A run repeats it while it is behind. */
+void op_symbolizer_hurry(struct op_symbolizer *symbolizer);
 /* Returns a count that rises whenever work has to wait for a confined one's share of the CPU. */
 uint64_t op_symbolizer_throttled(struct op_symbolizer *symbolizer);
 

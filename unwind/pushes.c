@@ -22,7 +22,7 @@ static bool follows_open_call(struct op_unwind_space *space, uint64_t address)
 
 	if (code.index && code.index->info.defers_calls && space->find_calls)
 		code = space->find_calls(space, code.mapping);
-	if (!code.index || !code.index->rows.call_count)
+	if (!code.index || !code.index->calls.sites.count)
 		return false;
 	const struct op_frame caller = { code.mapping->image,
 		                         address - code.mapping->start + code.mapping->offset };

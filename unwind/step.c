@@ -101,23 +101,12 @@ static bool step_by_frame_pointer(struct walk *walk)
 	return true;
 }
 
-static int compare_call(const void *key, const void *item)
+static const struct op_callee *find_call(const struct op_index *index, uint64_t after)
 {
-	const uint64_t after = *(const uint64_t *)key;
-	const struct op_call_site *call = item;
-
-	return (after > call->after) - (after < call->after);
+	return index ? op_call_table_find(&index->calls, after) : NULL;
 }
 
-static const struct op_call_site *find_call(const struct op_index *index, uint64_t after)
-{
-	return index && index->rows.call_count
-	               ? bsearch(&after, index->rows.calls, index->rows.call_count,
-	                         sizeof(*index->rows.calls), compare_call)
-	               : NULL;
-}
-
-static bool leads_to(const struct op_call_site *call, uint64_t offset)
+static bool leads_to(const struct op_callee *call, uint64_t offset)
 {
 	return offset >= call->first && offset < call->end;
 }
@@ -171,7 +160,7 @@ static bool step_by_link_register(struct walk *walk, const struct op_unwind_targ
 	if (!lr)
 		return false;
 	if (may_be_own(code, lr)) {
-		const struct op_call_site *call = find_call(walk->calls, lr - bias);
+		const struct op_callee *call = find_call(walk->calls, lr - bias);
 
 		if (!call || !leads_to(call, walk->pc - bias) || leads_to(call, lr - bias - 1))
 			return false;
@@ -429,9 +418,9 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,
                           const struct op_frame *callee)
 {
-	if (!index || !index->rows.call_count)
+	if (!index || !index->calls.sites.count)
 		return true;
-	const struct op_call_site *call = find_call(index, caller->offset);
+	const struct op_callee *call = find_call(index, caller->offset);
 	const uint64_t inside = callee->offset - (callee->role == OP_FRAME_RETURN);
 
 	if (!call || !call->end || callee->role == OP_FRAME_UNKNOWN)

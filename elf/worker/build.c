@@ -49,6 +49,15 @@ static bool derive_rules(struct build *build)
 	return ok;
 }
 
+static struct op_offset_counts write_table(struct build *build, const struct op_offset_list *list)
+{
+	const struct op_offset_table table = op_offset_list_table(list);
+
+	op_index_write_last(&build->writer, table.entries, table.count * sizeof(*table.entries));
+	op_index_write_last(&build->writer, table.before, table.stretches * sizeof(*table.before));
+	return (struct op_offset_counts){ table.count, table.stretches };
+}
+
 static bool write_rows(struct build *build)
 {
 	const struct op_elf *image = &build->input->image;
@@ -61,13 +70,9 @@ static bool write_rows(struct build *build)
 	    !op_unwind_table_make(&rows, image, &build->frames, others))
 		return false;
 	build->trailer.rule_count = (uint32_t)rows.rules.count;
-	build->trailer.row_count = (uint32_t)rows.offsets.count;
 	op_index_write_last(&build->writer, rows.rules.items,
 	                    rows.rules.count * sizeof(*rows.rules.items));
-	op_index_write_last(&build->writer, rows.offsets.items,
-	                    rows.offsets.count * sizeof(*rows.offsets.items));
-	op_index_write_last(&build->writer, rows.rule_of.items,
-	                    rows.rule_of.count * sizeof(*rows.rule_of.items));
+	build->trailer.rows = write_table(build, &rows.rule_at);
 	op_elf_release(image);
 	return true;
 }
@@ -75,11 +80,20 @@ static bool write_rows(struct build *build)
 static bool write_calls(struct build *build, bool at_once)
 {
 	const struct op_elf *image = &build->input->image;
+	const struct op_x86_frames *derived = &build->others.derived;
+	CLEANUP(op_calls_free)
+	struct op_calls calls = { .callees = { image, &build->frames, derived } };
 
-	if (at_once || !op_call_sites_can_wait(image, &build->others.derived))
-		return op_call_sites_write(&build->writer, &build->trailer.call_count, image,
-		                           &build->frames, &build->others.derived);
-	build->trailer.flags |= OP_INDEX_DEFERS_CALLS;
+	if (!at_once && op_call_sites_can_wait(image, derived)) {
+		build->trailer.flags |= OP_INDEX_DEFERS_CALLS;
+		return true;
+	}
+	if (!op_calls_find(&calls))
+		return false;
+	build->trailer.callee_count = (uint32_t)calls.callees.found.count;
+	op_index_write_last(&build->writer, calls.callees.found.items,
+	                    calls.callees.found.count * sizeof(struct op_callee));
+	build->trailer.calls = write_table(build, &calls.sites);
 	return true;
 }
 

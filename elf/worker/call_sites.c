@@ -1,6 +1,5 @@
 #include "elf/worker/call_sites.h"
 
-#include "elf/worker/callee_extent.h"
 #include "elf/worker/x86_usual.h"
 
 enum {
@@ -8,65 +7,80 @@ enum {
 	BYTES_PER_STEP = 16, /* with a derived rule for so many, a quarter of the code has them */
 	DIRECT_CALL = 0xe8,
 	GROUP_5 = 0xff, /* with a 2 in the middle of the next byte, an indirect call */
-	BATCH = 4096,
-	NEARBY = 16, /* more than an instruction has bytes */
+	X86_LENGTH_MAX = 15,
 };
 
 #define IN_EVERY_BYTE UINT64_C(0x0101010101010101)
 
-/* The calls that are not written yet. */
+/* A search through one segment of x86-64 code. */
 struct search {
-	struct op_index_writer *writer;
-	struct op_callees callees;
-	uint32_t written;
+	struct op_calls *calls;
+	const GElf_Phdr *segment;
+	/* Calls are found in the order of their starts, so the last few wait here, by their ends.
+	 */
+	struct pending_call {
+		uint32_t after;
+		uint32_t callee;
+	} pending[X86_LENGTH_MAX];
 	uint32_t count;
-	struct op_call_site calls[BATCH];
 };
 
-/* Calls come in the order of their starts, which differs from that of their ends only nearby. */
-static void add_call(struct search *search, struct op_call_site call)
+static void add_site(struct op_calls *calls, uint32_t after, uint32_t callee)
 {
-	struct op_call_site *calls = search->calls;
+	calls->callees.failed |= !op_offset_list_add(&calls->sites, after, callee);
+}
 
-	if (search->count == BATCH) {
-		op_index_write(search->writer, calls, (BATCH - NEARBY) * sizeof(call));
-		memcpy(calls, calls + BATCH - NEARBY, NEARBY * sizeof(call));
-		search->written += BATCH - NEARBY;
-		search->count = NEARBY;
+/* Adds the pending calls that end at or before an offset. */
+static void settle(struct search *search, uint64_t offset)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < search->count; i++) {
+		const struct pending_call call = search->pending[i];
+
+		if (call.after <= offset)
+			add_site(search->calls, call.after, call.callee);
+		else
+			search->pending[kept++] = call;
 	}
+	search->count = kept;
+}
+
+static void add_pending(struct search *search, struct pending_call call)
+{
+	struct pending_call *pending = search->pending;
 	uint32_t at = search->count;
 
-	while (at && calls[at - 1].after > call.after)
+	while (at && pending[at - 1].after > call.after)
 		at--;
-	if (at && calls[at - 1].after == call.after) {
-		calls[at - 1] = (struct op_call_site){ call.after };
+	if (at && pending[at - 1].after == call.after) {
+		pending[at - 1].callee = OP_CALLEE_UNKNOWN;
 		return;
 	}
 	for (uint32_t i = search->count++; i > at; i--)
-		calls[i] = calls[i - 1];
-	calls[at] = call;
+		pending[i] = pending[i - 1];
+	pending[at] = call;
 }
 
-/* `code` starts with the opcode of a call, `at` bytes into the segment. */
-static void add_x86_call(struct search *search, const GElf_Phdr *segment, size_t at,
-                         struct op_cursor code)
+/* `code` is that of the segment, and has the opcode of a call `at` bytes in. */
+static void add_x86_call(struct search *search, const struct op_cursor *code, size_t at)
 {
-	struct op_call_site call = { (uint32_t)(segment->p_offset + at) };
-	struct op_instruction instruction;
-	uint64_t target;
+	const GElf_Phdr *segment = search->segment;
+	struct op_callees *callees = &search->calls->callees;
+	const bool is_direct = code->at[at] == DIRECT_CALL;
+	struct op_instruction call;
+	uint64_t target = 0;
 
-	if (!op_x86_decode_quickly(code.at, code.left, &instruction))
+	if (!op_x86_decode_quickly(code->at + at, code->left - at, &call) ||
+	    (is_direct &&
+	     !op_elf_code_offset(callees->image,
+	                         segment->p_vaddr + at + call.length + (uint64_t)call.displacement,
+	                         &target)))
 		return;
-	call.after += instruction.length;
-	if (*code.at == DIRECT_CALL) {
-		if (!op_elf_code_offset(search->callees.image,
-		                        segment->p_vaddr + at + instruction.length +
-		                                (uint64_t)instruction.displacement,
-		                        &target))
-			return;
-		op_callee_extent(&search->callees, target, &call);
-	}
-	add_call(search, call);
+	settle(search, segment->p_offset + at);
+	add_pending(search, (struct pending_call){ (uint32_t)(segment->p_offset + at + call.length),
+	                                           is_direct ? op_callee_at(callees, target)
+	                                                     : OP_CALLEE_UNKNOWN });
 }
 
 /* Returns the top bit of each byte that is 0. */
@@ -93,32 +107,31 @@ static uint64_t find_opcodes(struct op_cursor code)
 }
 
 /* Looks at every byte. That finds some calls that are none, but misses no real one. */
-static void search_x86(struct search *search, const GElf_Phdr *segment)
+static void search_x86(struct op_calls *calls, const GElf_Phdr *segment)
 {
-	const struct op_elf *image = search->callees.image;
-	const struct op_cursor all = op_elf_bytes(image, segment->p_offset, segment->p_filesz);
+	const struct op_elf *image = calls->callees.image;
+	const struct op_cursor code = op_elf_bytes(image, segment->p_offset, segment->p_filesz);
+	struct search search = { calls, segment };
 	uint64_t released = 0;
 
-	for (size_t word = 0; word < all.left; word += sizeof(uint64_t)) {
+	for (size_t word = 0; word < code.left; word += sizeof(uint64_t)) {
 		op_elf_advance(image, &released, word);
-		for (uint64_t found = find_opcodes(op_cursor_over(all.at + word, all.left - word));
-		     found; found &= found - 1) {
-			const size_t at = word + (size_t)__builtin_ctzll(found) / 8;
-
-			add_x86_call(search, segment, at,
-			             op_cursor_over(all.at + at, all.left - at));
-		}
+		for (uint64_t found =
+		             find_opcodes(op_cursor_over(code.at + word, code.left - word));
+		     found; found &= found - 1)
+			add_x86_call(&search, &code, word + (size_t)__builtin_ctzll(found) / 8);
 	}
+	settle(&search, UINT64_MAX);
 }
 
-static void search_arm64(struct search *search, const GElf_Phdr *segment)
+static void search_arm64(struct op_calls *calls, const GElf_Phdr *segment)
 {
-	const struct op_elf *image = search->callees.image;
+	const struct op_elf *image = calls->callees.image;
 	struct op_cursor code = op_elf_bytes(image, segment->p_offset, segment->p_filesz);
 
 	for (uint64_t at = 0; code.left >= 4; at += 4) {
 		const uint32_t word = op_cursor_u32(&code);
-		struct op_call_site call = { (uint32_t)(segment->p_offset + at + 4) };
+		uint32_t callee = OP_CALLEE_UNKNOWN;
 		uint64_t target;
 
 		if (!op_arm64_is_direct_call(word) && !op_arm64_is_indirect_call(word))
@@ -127,8 +140,8 @@ static void search_arm64(struct search *search, const GElf_Phdr *segment)
 		    op_elf_code_offset(
 			    image, segment->p_vaddr + at + (uint64_t)op_arm64_distance(word, 0, 26),
 			    &target))
-			op_callee_extent(&search->callees, target, &call);
-		add_call(search, call);
+			callee = op_callee_at(&calls->callees, target);
+		add_site(calls, (uint32_t)(segment->p_offset + at + 4), callee);
 	}
 }
 
@@ -164,26 +177,22 @@ bool op_call_sites_can_wait(const struct op_elf *image, const struct op_x86_fram
 	       MAX(LITTLE_CODE, (uint64_t)derived->listing.count * BYTES_PER_STEP);
 }
 
-bool op_call_sites_write(struct op_index_writer *writer, uint32_t *count,
-                         const struct op_elf *image, const struct op_eh_frame *frames,
-                         const struct op_x86_frames *derived)
+bool op_calls_find(struct op_calls *calls)
 {
+	const struct op_elf *image = calls->callees.image;
+
 	if (!code_bytes(image))
 		return true;
-	AUTO_FREE struct search *search = malloc(sizeof(*search));
-
-	if (!search)
-		return false;
-	search->writer = writer;
-	search->callees = (struct op_callees){ image, frames, derived };
-	search->written = search->count = 0;
-	op_callees_prepare(&search->callees);
+	op_callees_prepare(&calls->callees);
 	for (uint32_t i = 0; i < image->segment_count; i++)
 		if (image->segments[i].p_flags & PF_X)
 			(image->header.e_machine == EM_X86_64 ? search_x86 : search_arm64)(
-				search, &image->segments[i]);
-	op_index_write_last(writer, search->calls, search->count * sizeof(*search->calls));
-	*count = search->written + search->count;
-	op_callees_free(&search->callees);
-	return !search->callees.failed;
+				calls, &image->segments[i]);
+	return !calls->callees.failed;
+}
+
+void op_calls_free(struct op_calls *calls)
+{
+	op_callees_free(&calls->callees);
+	op_offset_list_free(&calls->sites);
 }

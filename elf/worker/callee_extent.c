@@ -49,36 +49,44 @@ static bool x86_stays_within(const struct op_elf *image, const struct op_fde *fd
 	return ended;
 }
 
+static uint32_t add_callee(struct op_callees *callees, uint64_t first, uint64_t end)
+{
+	const size_t index = callees->found.count;
+
+	if (end == OPEN || end > UINT32_MAX || index == OP_OFFSET_VALUES)
+		return OP_CALLEE_UNKNOWN;
+	if (OP_VECTOR_PUSH(&callees->found, (struct op_callee){ (uint32_t)first, (uint32_t)end }))
+		return (uint32_t)index;
+	callees->failed = true;
+	return OP_CALLEE_UNKNOWN;
+}
+
+/* x86-64's functions are read in the order of the file, so that their pages can be released. */
 void op_callees_prepare(struct op_callees *callees)
 {
 	const struct op_elf *image = callees->image;
+	const size_t count = image->header.e_machine == EM_X86_64 ? callees->frames->fdes.count : 0;
 	uint64_t released = 0;
 
-	for (size_t i = 0; image->header.e_machine == EM_X86_64 && i < callees->frames->fdes.count;
-	     i++) {
+	add_callee(callees, 0, 0);
+	for (size_t i = 0; i < count; i++) {
 		const struct op_fde *fde = &callees->frames->fdes.items[i];
 
 		op_elf_advance(image, &released, fde->offset);
-		if (sets_frame_pointer(fde) && x86_stays_within(image, fde))
-			callees->failed |= !op_table_add(
-				&callees->closed, op_hash_mix(fde->offset, 0), (uint32_t)i + 1);
+		if (!sets_frame_pointer(fde) || !x86_stays_within(image, fde))
+			continue;
+		const uint32_t index = add_callee(callees, fde->offset, fde->offset + fde->size);
+
+		callees->failed |= index && !op_table_add(&callees->closed,
+		                                          op_hash_mix(fde->offset, 0), index);
 	}
 }
 
 void op_callees_free(struct op_callees *callees)
 {
+	free(callees->found.items);
 	op_table_free(&callees->closed);
-	op_map_free(&callees->ends);
-}
-
-static uint64_t x86_end(const struct op_callees *callees, uint64_t target)
-{
-	struct op_probe probe = op_table_probe(&callees->closed, op_hash_mix(target, 0));
-
-	for (uint32_t id; (id = op_table_next(&callees->closed, &probe));)
-		if (callees->frames->fdes.items[id - 1].offset == target)
-			return target + callees->frames->fdes.items[id - 1].size;
-	return OPEN;
+	op_map_free(&callees->others);
 }
 
 static struct op_instruction decode_arm64(uint32_t word)
@@ -131,30 +139,27 @@ static uint64_t arm64_end(struct op_callees *callees, uint64_t target)
 	return OPEN;
 }
 
-static uint64_t recall_arm64_end(struct op_callees *callees, uint64_t target)
+uint32_t op_callee_at(struct op_callees *callees, uint64_t target)
 {
-	uintptr_t end = (uintptr_t)op_map_get(&callees->ends, target);
+	struct op_probe probe = op_table_probe(&callees->closed, op_hash_mix(target, 0));
+	const struct op_x86_frames *derived = callees->derived;
+	uint32_t index;
 
-	if (!end) {
-		end = (uintptr_t)arm64_end(callees, target);
-		callees->failed |= !op_map_put(&callees->ends, target, (void *)end);
-	}
-	return end;
-}
+	while ((index = op_table_next(&callees->closed, &probe)))
+		if (callees->found.items[index].first == target)
+			return index;
+	const uintptr_t known = (uintptr_t)op_map_get(&callees->others, target);
 
-void op_callee_extent(struct op_callees *callees, uint64_t target, struct op_call_site *call)
-{
-	const uint64_t end = callees->image->header.e_machine == EM_X86_64
-	                             ? x86_end(callees, target)
-	                             : recall_arm64_end(callees, target);
-	const uint32_t step = end == OPEN ? op_x86_listing_find(&callees->derived->listing, target)
-	                                  : OP_X86_ELSEWHERE;
+	if (known)
+		return (uint32_t)known - 1;
+	const uint32_t step = op_x86_listing_find(&derived->listing, target);
 
-	if (step != OP_X86_ELSEWHERE) {
-		call->first = callees->derived->facts[step].first;
-		call->end = callees->derived->facts[step].end;
-	} else if (end != OPEN && end <= UINT32_MAX) {
-		call->first = (uint32_t)target;
-		call->end = (uint32_t)end;
-	}
+	if (callees->image->header.e_machine != EM_X86_64)
+		index = add_callee(callees, target, arm64_end(callees, target));
+	else if (step != OP_X86_ELSEWHERE && derived->facts[step].end)
+		index = add_callee(callees, derived->facts[step].first, derived->facts[step].end);
+	else
+		return OP_CALLEE_UNKNOWN;
+	callees->failed |= !op_map_put(&callees->others, target, (void *)(uintptr_t)(index + 1));
+	return index;
 }

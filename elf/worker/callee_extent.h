@@ -8,18 +8,22 @@ struct op_callees {
 	const struct op_elf *image;
 	const struct op_eh_frame *frames;
 	const struct op_x86_frames *derived;
-	struct op_table closed; /* x86-64's FDEs whose code leads nowhere else, by their offset */
-	struct op_map ends;     /* by an arm64 callee's offset */
+	OP_VECTOR(struct op_callee) found;
+	struct op_table closed; /* those of x86-64's FDEs, by their offset */
+	struct op_map others;   /* by a call's target: one more than the index */
 	uint64_t scanned;       /* bytes, of which hostile code could ask for too many */
 	bool failed;            /* for want of memory */
 };
+
+/* The first that is found. It stands for all whose code may jump to another function. */
+#define OP_CALLEE_UNKNOWN 0
 
 /* Comes first. */
 void op_callees_prepare(struct op_callees *callees);
 void op_callees_free(struct op_callees *callees);
 
-/* Sets the call's `first` and `end`, unless the code at `target` may jump to another function. */
-void op_callee_extent(struct op_callees *callees, uint64_t target, struct op_call_site *call);
+/* Returns an index into `found`. */
+uint32_t op_callee_at(struct op_callees *callees, uint64_t target);
 
 static inline bool op_arm64_is_direct_call(uint32_t word)
 {

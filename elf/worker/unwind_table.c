@@ -33,23 +33,20 @@ static uint16_t intern(struct op_unwind_row_list *rows, const struct op_unwind_r
 /* Offsets never decrease. A row replaces one at the same offset. */
 static inline void add_row_by_id(struct op_unwind_row_list *rows, uint32_t offset, uint16_t id)
 {
-	size_t count = rows->offsets.count;
+	struct op_offset_list *list = &rows->rule_at;
+	const struct op_offset_table so_far = op_offset_list_table(list);
+	const size_t count = so_far.count - op_offset_table_ends_at(&so_far, so_far.count, offset);
 
-	if (rows->failed)
-		return;
-	if (count && rows->offsets.items[count - 1] == offset)
-		rows->offsets.count = rows->rule_of.count = --count;
-	if (count && rows->rule_of.items[count - 1] == id)
-		return;
-	if (!OP_VECTOR_PUSH(&rows->offsets, offset) || !OP_VECTOR_PUSH(&rows->rule_of, id))
-		rows->failed = true;
+	list->entries.count = count;
+	if (!count || op_offset_entry_value(list->entries.items[count - 1]) != id)
+		rows->failed |= !op_offset_list_add(list, offset, id);
 }
 
 static void add_row(struct op_unwind_row_list *rows, uint64_t offset,
                     const struct op_unwind_rule *rule)
 {
-	add_row_by_id(rows, (uint32_t)MIN(offset, UINT32_MAX),
-	              offset >= UINT32_MAX || rule == &guess ? GUESS_ID : intern(rows, rule));
+	add_row_by_id(rows, (uint32_t)MIN(offset, rows->end),
+	              offset >= rows->end || rule == &guess ? GUESS_ID : intern(rows, rule));
 }
 
 /* The special frames that are still ahead. */
@@ -141,33 +138,31 @@ static inline uint16_t intern_usual(struct op_unwind_row_list *rows, struct op_c
 
 static bool reserve(struct op_unwind_row_list *rows, size_t count)
 {
-	rows->failed |= !OP_VECTOR_RESERVE(&rows->offsets, count) ||
-	                !OP_VECTOR_RESERVE(&rows->rule_of, count);
+	rows->failed |= !OP_VECTOR_RESERVE(&rows->rule_at.entries, count);
 	return !rows->failed;
 }
 
 /* Returns false, having added nothing, unless the function's program is a usual one. */
 static bool add_usual_function(struct op_unwind_row_list *rows, struct op_cfi *cfi, uint64_t offset)
 {
+	struct op_offset_list *list = &rows->rule_at;
 	struct op_usual_row usual[OP_USUAL_ROWS_MAX];
-	const size_t count = offset + cfi->size < UINT32_MAX ? op_usual_cfi_run(cfi, usual) : 0;
+	const size_t count = offset + cfi->size < rows->end ? op_usual_cfi_run(cfi, usual) : 0;
 
-	if (!count || !reserve(rows, rows->offsets.count + count))
+	if (!count || !reserve(rows, list->entries.count + count))
 		return false;
 	uint16_t last = intern_usual(rows, cfi, usual[0].state);
 
 	add_row_by_id(rows, (uint32_t)offset, last);
-	size_t total = rows->offsets.count;
-
 	for (size_t i = 1; i < count; i++) {
+		const uint32_t at = (uint32_t)offset + usual[i].at;
 		const uint16_t id = intern_usual(rows, cfi, usual[i].state);
 
-		rows->offsets.items[total] = (uint32_t)offset + usual[i].at;
-		rows->rule_of.items[total] = id;
-		total += id != last;
+		rows->failed |= !op_offset_list_reach(list, at);
+		list->entries.items[list->entries.count] = op_offset_entry(at, id);
+		list->entries.count += id != last;
 		last = id;
 	}
-	rows->offsets.count = rows->rule_of.count = total;
 	return true;
 }
 
@@ -216,6 +211,7 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 	struct derived derived = { &others->derived };
 	uint64_t end = 0;
 
+	rows->end = (uint32_t)MIN(image->size, UINT32_MAX);
 	reserve(rows, expected_rows(frames));
 	intern(rows, &(struct op_unwind_rule){ 0 });
 	intern(rows, &guess);
@@ -241,7 +237,6 @@ bool op_unwind_table_make(struct op_unwind_row_list *rows, const struct op_elf *
 void op_unwind_table_free(struct op_unwind_row_list *rows)
 {
 	free(rows->rules.items);
-	free(rows->offsets.items);
-	free(rows->rule_of.items);
+	op_offset_list_free(&rows->rule_at);
 	op_table_free(&rows->rule_ids);
 }

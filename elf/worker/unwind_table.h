@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/worker/go_frames.h"
+#include "elf/worker/offset_list.h"
 #include "elf/worker/special_frames.h"
 #include "elf/worker/x86_frames.h"
 
@@ -12,8 +13,8 @@ enum {
 /* Start from { 0 }. */
 struct op_unwind_row_list {
 	OP_VECTOR(struct op_unwind_rule) rules;
-	OP_VECTOR(uint32_t) offsets;
-	OP_VECTOR(uint16_t) rule_of;
+	struct op_offset_list rule_at;
+	uint32_t end; /* of the file, past which there is no code */
 	struct op_table rule_ids;
 	/* The ids of the rules that states of usual_cfi.h stand for. */
 	struct op_recent_rule {

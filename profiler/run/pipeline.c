@@ -190,6 +190,9 @@ static void merge(struct op_pipeline *pipeline, uint64_t horizon, bool may_wait)
 		} else if (!take_sample(pipeline, &item.sample,
 		                        may_wait && can_wait(pipeline, &item.sample, now))) {
 			pipeline->stalled = true;
+			if (item.sample.time + MAX_WAIT_NS / 3 < now ||
+			    op_merge_queue_has_backlog(merge_queue))
+				op_symbolizer_hurry(pipeline->recorder.plan->symbolizer);
 			horizon = item.sample.time - (item.sample.time > 0);
 			break;
 		}

@@ -25,6 +25,8 @@ struct op_kernel {
 	pthread_mutex_t lock; /* guards the first group */
 	struct op_bpf_lookup query;
 	bool query_tried;
+	/* By the start of a function of the kernel proper: that of the first with its name. */
+	struct op_map firsts;
 	struct op_kallsyms table;
 	int file; /* /proc/kallsyms, as far as it has been read; negative before and after */
 	struct op_text unread;
@@ -66,6 +68,7 @@ void op_kernel_free(struct op_kernel *kernel)
 		return;
 	op_bpf_lookup_close(&kernel->query);
 	forget_table(kernel);
+	op_map_free(&kernel->firsts);
 	free(kernel);
 }
 
@@ -197,6 +200,21 @@ static void add_offset(struct op_kernel *kernel, struct op_kernel_function *func
 		         function->module);
 }
 
+/* Finds the first function of this one's name, or 0, which takes the kernel ten microseconds. */
+static bool find_first(struct op_kernel *kernel, const struct op_kernel_function *function,
+                       uint64_t *first)
+{
+	*first = *function->module ? 0 : (uintptr_t)op_map_get(&kernel->firsts, function->start);
+	if (*first)
+		return true;
+	if (op_bpf_lookup_name(&kernel->query, function->name, first) < 0)
+		return false;
+	/* BPF programs come and go, but are never found by name. */
+	if (*first && !*function->module)
+		op_map_put(&kernel->firsts, function->start, (void *)(uintptr_t)*first);
+	return true;
+}
+
 /* Returns whether a function before this one has its name. */
 static bool look_up(struct op_kernel *kernel, uint64_t address, uint64_t fresh_since,
                     struct op_kernel_function *function)
@@ -207,7 +225,7 @@ static bool look_up(struct op_kernel *kernel, uint64_t address, uint64_t fresh_s
 
 	if (asked && !*function->name)
 		return false;
-	if (asked && op_bpf_lookup_name(&kernel->query, function->name, &first) == 0)
+	if (asked && find_first(kernel, function, &first))
 		return first && first != function->start;
 	const struct op_kallsym *symbol = find_in_table(kernel, address, fresh_since);
 

@@ -42,16 +42,28 @@ def switches(daemon):
 
 
 def memory(daemon):
-    """All that is resident, and the part of it that is pages of mapped files."""
+    """All that is resident, and the part of it that is pages of mapped files.
+
+    An index takes memory whether or not the daemon has touched it, so all of each counts.
+    """
     statuses = list(map(proc_fields, tree_of(daemon)))
-    return tuple(1024 * sum(int(status.get(field, 0)) for status in statuses)
-                 for field in ("VmRSS", "RssFile"))
+    resident, of_files = (1024 * sum(int(status.get(field, 0)) for status in statuses)
+                          for field in ("VmRSS", "RssFile"))
+    indexes = re.findall(r"memfd:oprofilefs-index.*\nSize: *(\d+) kB(?:\n.*)+?\nRss: *(\d+)",
+                         Path(f"/proc/{daemon}/smaps").read_text())
+    return resident + 1024 * sum(int(size) - int(rss) for size, rss in indexes), of_files
 
 
 def bpf_seconds(daemon):
-    """A program's time includes that of the walkers which it calls."""
-    infos = "".join(file.read_text() for file in Path(f"/proc/{daemon}/fdinfo").iterdir())
-    return sum(map(int, re.findall(r"^run_time_ns:\s*(\d+)", infos, re.M))) / 1e9
+    """A program's time includes that of the walkers which it calls.
+
+    Those that look up the kernel's names are in no link. They run in the daemon's own time.
+    """
+    infos = [dict(re.findall(r"^(\w+):\s*(\S+)", file.read_text(), re.M))
+             for file in Path(f"/proc/{daemon}/fdinfo").iterdir()]
+    linked = {info["prog_id"] for info in infos if "link_id" in info}
+    return sum(int(info["run_time_ns"]) for info in infos
+               if "run_time_ns" in info and info["prog_id"] in linked) / 1e9
 
 
 @contextmanager

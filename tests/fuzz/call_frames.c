@@ -76,6 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct op_loaded section = { op_cursor_over(data, size) };
 	const uint8_t kind = op_cursor_u8(&section.bytes);
 	struct op_elf image = {
+		.size = 256 * KIB,
 		.header.e_machine = machines[kind % 4],
 		.header.e_ident[EI_CLASS] = kind & 4 ? ELFCLASS32 : ELFCLASS64,
 		.segment_count = 1,
@@ -87,14 +88,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FUZZ_CHECK(op_eh_frame_add(&frames, &image, section, kind & 8) &&
 	           op_eh_frame_finish(&frames) &&
 	           op_unwind_table_make(&rows, &image, &frames, &(struct op_other_frames){ 0 }));
-	for (size_t i = 1; i < rows.offsets.count; i++)
-		FUZZ_CHECK(rows.offsets.items[i - 1] < rows.offsets.items[i]);
-	struct op_index index = { .rows = { rows.rules.items, rows.offsets.items,
-		                            rows.rule_of.items, (uint32_t)rows.offsets.count,
-		                            image.header.e_machine, 1 } };
+	const struct op_offset_table table = op_offset_list_table(&rows.rule_at);
+	const struct op_index index = { .rows = { rows.rules.items, (uint32_t)rows.rules.count,
+		                                  image.header.e_machine, 1, table } };
 
-	FUZZ_CHECK(op_unwind_table_divide(&index.rows));
+	for (uint32_t i = 1; i < table.count; i++)
+		FUZZ_CHECK(offset_of_entry(&table, i - 1) < offset_of_entry(&table, i));
 	unwind_with(&index);
-	free(index.rows.before);
 	return 0;
 }

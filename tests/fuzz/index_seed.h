@@ -8,6 +8,7 @@
 #include "elf/worker/jobs.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/elf/elf_builder.h"
+#include "tests/unit/elf/offset_entries.h"
 #include "unwind/native.h"
 
 static inline void seed_frames(struct op_text *frames, uint32_t machine)
@@ -78,10 +79,10 @@ static inline struct op_unwind_target find_in_one_file(struct op_unwind_space *s
 /* Unwinds from the first rows, over a stack of code addresses and pointers into itself. */
 static inline void unwind_with(const struct op_index *index)
 {
-	const struct op_unwind_table *rows = &index->rows;
+	const struct op_offset_table *rows = &index->rows.rule_at;
 	const uint64_t base = UINT64_C(1) << 40;
-	const uint64_t mask = rows->machine == EM_X86_64 ? 0xff01ff : (UINT64_C(1) << 33) - 1;
-	struct op_unwinder *unwinder = op_unwinder_new_for(rows->machine, mask, true);
+	const uint64_t mask = index->rows.machine == EM_X86_64 ? 0xff01ff : (UINT64_C(1) << 33) - 1;
+	struct op_unwinder *unwinder = op_unwinder_new_for(index->rows.machine, mask, true);
 	struct one_file file = { { find_in_one_file }, index };
 	uint64_t regs[OP_REGISTERS], stack[80], chain[4];
 	const struct op_capture capture = { chain,
@@ -95,10 +96,10 @@ static inline void unwind_with(const struct op_index *index)
 
 	for (uint32_t row = 0; row < MIN(rows->count, 16); row++) {
 		for (uint32_t i = 0; i < ARRAY_SIZE(stack); i++)
-			stack[i] = i % 2 ? rows->offsets[(row + i) % rows->count] + 1
+			stack[i] = i % 2 ? offset_of_entry(rows, (row + i) % rows->count) + 1
 			                 : base + 8 * (i + 2);
 		for (uint32_t i = 0; i < OP_REGISTERS; i++)
-			regs[i] = i == 8 || i == 30 || i == 32 ? rows->offsets[row] : base;
+			regs[i] = i == 8 || i == 30 || i == 32 ? offset_of_entry(rows, row) : base;
 		memcpy(chain,
 		       (uint64_t[]){ (uint64_t)PERF_CONTEXT_USER, regs[8], stack[1], stack[3] },
 		       sizeof(chain));

@@ -423,23 +423,24 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 {
 	const struct sample {
 		struct op_unwind_rule rule;
-		_Alignas(OP_INDEX_ALIGNMENT) uint32_t offsets[2];
-		uint16_t rule_of[2];
-		_Alignas(OP_INDEX_ALIGNMENT) char strings[8];
+		_Alignas(OP_INDEX_ALIGNMENT) uint32_t rows[2];
+		uint32_t before[2];
+		char strings[8];
 		struct op_named_range functions[2];
 		struct op_index_trailer trailer;
-	} good = { .offsets = { 16, 32 },
+	} good = { .rows = { op_offset_entry(16, 0), op_offset_entry(32, 1) },
+		   .before = { 0, 2 },
 		   .strings = "\0ab",
 		   .functions = { { 16, 16, 1 }, { 32, 16, 0 } },
 		   .trailer = { OP_INDEX_MAGIC, .function_count = 2, .rule_count = 1,
-		                .row_count = 2, .string_bytes = 8 } };
+		                .rows = { 2, 2 }, .string_bytes = 8 } };
 	struct sample bad[13];
 	struct op_index *index;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = good;
 	bad[0].trailer.magic++;
-	bad[1].trailer.row_count = UINT32_MAX;
+	bad[1].trailer.rows.entries = UINT32_MAX;
 	bad[2].trailer.string_bytes++;
 	bad[3].trailer.debug_link = 8;
 	bad[4].trailer.build_id.size = OP_BUILD_ID_MAX + 1;
@@ -448,10 +449,13 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 	bad[7].functions[1].offset = UINT64_MAX;
 	bad[8].rule.spare.reg = OP_REGISTERS;
 	bad[9].rule.cfa.kind = OP_REG_RULE_KINDS;
-	bad[10].offsets[1] = 16;
-	bad[11].rule_of[1] = 1;
+	bad[10].before[0] = 3;
+	bad[11].before[1] = 3;
 	bad[12].strings[7] = 'c';
 	assert_int_equal(op_index_load((const uint8_t *)&good, sizeof(good), 1, &index, NULL), 0);
+	assert_ptr_equal(op_unwind_table_find(&index->rows, 31), &good.rule);
+	/* This row names a rule that is not there. */
+	assert_null(op_unwind_table_find(&index->rows, 32));
 	op_index_free(index);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		assert_int_equal(

@@ -5,6 +5,7 @@
 #include "elf/arch.h"
 #include "elf/worker/elf_file.h"
 #include "tests/unit/elf/indexing.h"
+#include "tests/unit/elf/offset_entries.h"
 
 /* libdw says "at CFA + n" as these two operations. Returns n, or 0 for anything else. */
 static int64_t saved_at(Dwarf_Frame *frame, int reg)
@@ -51,6 +52,11 @@ static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
 	return true;
 }
 
+static const struct op_unwind_rule *rule_of_row(const struct op_unwind_table *rows, uint32_t row)
+{
+	return &rows->rules[op_offset_entry_value(rows->rule_at.entries[row])];
+}
+
 static void check_library(struct op_indexer *indexer, const char *path)
 {
 	AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -67,21 +73,22 @@ static void check_library(struct op_indexer *indexer, const char *path)
 	assert_int_equal(op_elf_open(&elf, (const uint8_t *)bytes.data, bytes.size, NULL), 0);
 	AUTO_INDEX struct op_index *index = index_files(indexer, file, -1);
 	const struct op_unwind_table *rows = &index->rows;
+	const uint32_t count = rows->rule_at.count;
 	Dwarf_CFI *cfi = dwarf_getcfi_elf(elf.handle);
 
-	for (uint32_t i = 0; i + 1 < rows->count; i++) {
-		const struct op_unwind_rule *rule = &rows->rules[rows->rule_of[i]];
+	for (uint32_t i = 0; i + 1 < count; i++) {
+		const struct op_unwind_rule *rule = rule_of_row(rows, i);
+		const uint32_t first = offset_of_entry(&rows->rule_at, i);
+		const uint32_t last = offset_of_entry(&rows->rule_at, i + 1) - 1;
 
-		assert_ptr_equal(op_unwind_table_find(rows, rows->offsets[i]), rule);
-		assert_ptr_equal(op_unwind_table_find(rows, rows->offsets[i + 1] - 1), rule);
-		compared += compare(cfi, &elf, rows->offsets[i], rule) &&
-		            compare(cfi, &elf, rows->offsets[i + 1] - 1, rule);
+		assert_ptr_equal(op_unwind_table_find(rows, first), rule);
+		assert_ptr_equal(op_unwind_table_find(rows, last), rule);
+		compared += compare(cfi, &elf, first, rule) && compare(cfi, &elf, last, rule);
 	}
 	dwarf_cfi_end(cfi);
-	assert_ptr_equal(op_unwind_table_find(rows, UINT32_MAX),
-	                 &rows->rules[rows->rule_of[rows->count - 1]]);
-	print_message("%u of %u rows\n", compared, rows->count);
-	assert_true(compared > rows->count * 3 / 4);
+	assert_ptr_equal(op_unwind_table_find(rows, UINT32_MAX), rule_of_row(rows, count - 1));
+	print_message("%u of %u rows\n", compared, count);
+	assert_true(compared > count * 3 / 4);
 	/* __libc_start_main, and the two nameless functions that call main and start a thread. */
 	for (uint32_t i = 0; i < index->functions.count; i++)
 		starts += !!(op_unwind_table_find(rows, (uint32_t)index->functions.items[i].offset)

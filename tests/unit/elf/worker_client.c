@@ -1,5 +1,6 @@
 /* Bad files and lost workers cost one call each, and a worker cannot leave its sandbox. */
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -246,6 +247,43 @@ static void a_killed_worker_costs_only_its_job(void **state)
 	still_works(*state);
 }
 
+static size_t count_children(pid_t parent)
+{
+	AUTO_TEXT struct op_text text = { 0 };
+	size_t count = 0;
+
+	for (const char *at = proc_file(&text, parent, "children"); *at; at++)
+		count += *at == ' ';
+	return count;
+}
+
+/* With one CPU there is one turn. The second job waits two seconds for it, and then goes ahead. */
+static void large_files_take_turns(void **state UNUSED)
+{
+	struct slow_job jobs[2] = { 0 };
+	cpu_set_t all, one = { 0 };
+
+	CPU_SET((size_t)sched_getcpu(), &one);
+	assert_int_equal(sched_getaffinity(0, sizeof(all), &all) |
+	                         sched_setaffinity(0, sizeof(one), &one),
+	                 0);
+	assert_int_equal(op_indexer_new(&jobs[0].indexer, NULL), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
+	const pid_t parent = start_slow_job(&jobs[0]);
+
+	assert_int_equal(kill(await_worker(parent), SIGSTOP), 0);
+	const uint64_t began = op_now();
+
+	jobs[1].indexer = jobs[0].indexer;
+	assert_int_equal(pthread_create(&jobs[1].thread, NULL, run_slow_job, &jobs[1]), 0);
+	EVENTUALLY(count_children(parent) == 2);
+	assert_true(op_now() - began >= 2 * NS_PER_SEC);
+	op_indexer_cancel(jobs[0].indexer);
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
+		pthread_join(jobs[i].thread, NULL);
+	op_indexer_free(jobs[0].indexer);
+}
+
 static void workers_die_with_their_parent_and_the_job_goes_on(void **state)
 {
 	struct slow_job job = { *state };
@@ -328,6 +366,7 @@ int main(void)
 #endif
 		WITH_INDEXER(time_is_limited),
 		WITH_INDEXER(a_killed_worker_costs_only_its_job),
+		cmocka_unit_test(large_files_take_turns),
 		WITH_INDEXER(workers_die_with_their_parent_and_the_job_goes_on),
 	};
 

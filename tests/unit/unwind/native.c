@@ -393,7 +393,7 @@ static void a_frame_pointer_may_not_pass_over_the_function_that_was_called(void 
 	op_index_free(stage.index);
 	stage.index =
 		index_elf(*state, &(struct test_elf){ .eh_frame = &frames, code, sizeof(code) });
-	if (!stage.index->rows.call_count) {
+	if (!stage.index->calls.sites.count) {
 		print_message("needs Zydis\n");
 		skip();
 	}
