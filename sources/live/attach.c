@@ -189,8 +189,10 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 	return op_map_put(&live->channel_by_id, id, channel) ? 0 : -ENOMEM;
 }
 
-/* `target` is a thread, a cgroup's descriptor or -1, as the channel's scope has it. */
-/* Opens one event, in the group whose descriptor is `group`, or -1. */
+/*
+ * Opens one event, in the group whose descriptor is `group`, or -1. `target` is a thread, a
+ * cgroup's descriptor or -1, as the channel's scope has it.
+ */
 static int open_in_group(struct op_live *live, struct op_channel *channel, int target, uint32_t cpu,
                          int group)
 {

@@ -1,63 +1,6 @@
 #include "elf/worker/dwarf/unit.h"
 
-#include <dwarf.h>
-
-enum {
-	SIZE_VARIES = -1,
-	FORMS_VARY = UINT16_MAX,
-};
-
-struct op_abbrevs {
-	const struct op_abbrev *items;
-	size_t count;
-	const uint8_t *end; /* of the section */
-};
-
-static inline int fixed_size(const struct op_unit *unit, uint64_t form)
-{
-	/* One more than each, so that 0 is left for the rest. */
-	static const uint8_t sizes[] = {
-		[DW_FORM_flag_present] = 1 + 0, [DW_FORM_implicit_const] = 1 + 0,
-		[DW_FORM_data1] = 1 + 1,        [DW_FORM_ref1] = 1 + 1,
-		[DW_FORM_flag] = 1 + 1,         [DW_FORM_strx1] = 1 + 1,
-		[DW_FORM_addrx1] = 1 + 1,       [DW_FORM_data2] = 1 + 2,
-		[DW_FORM_ref2] = 1 + 2,         [DW_FORM_strx2] = 1 + 2,
-		[DW_FORM_addrx2] = 1 + 2,       [DW_FORM_strx3] = 1 + 3,
-		[DW_FORM_addrx3] = 1 + 3,       [DW_FORM_data4] = 1 + 4,
-		[DW_FORM_ref4] = 1 + 4,         [DW_FORM_ref_sup4] = 1 + 4,
-		[DW_FORM_strx4] = 1 + 4,        [DW_FORM_addrx4] = 1 + 4,
-		[DW_FORM_data8] = 1 + 8,        [DW_FORM_ref8] = 1 + 8,
-		[DW_FORM_ref_sup8] = 1 + 8,     [DW_FORM_ref_sig8] = 1 + 8,
-		[DW_FORM_data16] = 1 + 16,
-	};
-
-	if (form < ARRAY_SIZE(sizes) && sizes[form])
-		return sizes[form] - 1;
-	switch (form) {
-	case DW_FORM_addr:
-		return unit->address_size;
-	case DW_FORM_ref_addr:
-		return unit->version == 2 ? unit->address_size : unit->offset_size;
-	case DW_FORM_strp:
-	case DW_FORM_line_strp:
-	case DW_FORM_strp_sup:
-	case DW_FORM_sec_offset:
-	case DW_FORM_GNU_ref_alt:
-	case DW_FORM_GNU_strp_alt:
-		return unit->offset_size;
-	default:
-		return SIZE_VARIES;
-	}
-}
-
-/* Most codes, attributes and forms take one byte. */
-static inline uint64_t read_code(struct op_cursor *bytes)
-{
-	if (!bytes->left || *bytes->at & 0x80)
-		return op_cursor_leb(bytes, false);
-	bytes->left--;
-	return *bytes->at++;
-}
+#include "elf/worker/dwarf/abbrevs.h"
 
 static uint64_t read_fixed(struct op_cursor *bytes, int size)
 {
@@ -171,91 +114,6 @@ const char *op_value_string(const struct op_unit *unit, struct op_value value)
 	}
 }
 
-struct spec {
-	uint64_t attribute;
-	uint64_t form;
-	uint64_t constant;
-};
-
-static inline bool next_spec(struct op_cursor *specs, struct spec *spec)
-{
-	spec->attribute = read_code(specs);
-	spec->form = read_code(specs);
-	spec->constant = spec->form == DW_FORM_implicit_const ? op_cursor_leb(specs, true) : 0;
-	return spec->attribute;
-}
-
-static inline struct op_abbrev read_abbrev(const struct op_unit *unit, struct op_cursor *bytes,
-                                           uint64_t code)
-{
-	struct op_abbrev abbrev = { .code = (uint32_t)code };
-	uint64_t size = 0;
-
-	abbrev.tag = (uint16_t)read_code(bytes);
-	abbrev.has_children = op_cursor_u8(bytes);
-	abbrev.specs = bytes->at;
-	for (struct spec spec; next_spec(bytes, &spec);) {
-		const int fixed = fixed_size(unit, spec.form);
-
-		if (fixed != SIZE_VARIES) {
-			size += (uint64_t)fixed;
-		} else {
-			abbrev.varying_form = abbrev.varying_form || !spec.form
-			                              ? FORMS_VARY
-			                              : (uint16_t)MIN(spec.form, FORMS_VARY);
-			abbrev.size_before = (uint16_t)size;
-		}
-		abbrev.is_declaration |= spec.attribute == DW_AT_declaration;
-		abbrev.ends_with_sibling =
-			spec.attribute == DW_AT_sibling && spec.form == DW_FORM_ref4;
-	}
-	abbrev.size_after = (uint16_t)(size - abbrev.size_before);
-	if (size > UINT16_MAX)
-		abbrev.varying_form = FORMS_VARY;
-	return abbrev;
-}
-
-/* Units share tables after dwz and link-time optimisation, so each is read once. */
-static const struct op_abbrevs *find_abbrevs(const struct op_unit *unit)
-{
-	struct op_dwarf_pool *pool = unit->dwarf->pool;
-	struct op_cursor bytes = op_dwarf_at(unit->dwarf, OP_DEBUG_ABBREV, unit->abbrev_offset);
-	const uint64_t key = (uint64_t)(uintptr_t)bytes.at << 3 |
-	                     (unit->address_size == 8 ? 4U : 0) |
-	                     (unit->offset_size == 8 ? 2U : 0) | (unit->version == 2);
-
-	if (!bytes.left)
-		return NULL;
-	struct op_abbrevs *abbrevs = op_map_get(&pool->abbrevs, key);
-
-	if (abbrevs || !(abbrevs = op_dwarf_alloc(pool, sizeof(*abbrevs))))
-		return abbrevs;
-	abbrevs->end = bytes.at + bytes.left;
-	pool->scratch.count = 0;
-	for (uint64_t code; !pool->failed && (code = read_code(&bytes));) {
-		const struct op_abbrev abbrev = read_abbrev(unit, &bytes, code);
-
-		pool->failed |= !bytes.failed && !OP_VECTOR_PUSH(&pool->scratch, abbrev);
-	}
-	abbrevs->items = op_arena_copy(&pool->arena, pool->scratch.items,
-	                               pool->scratch.count * sizeof(*abbrevs->items));
-	abbrevs->count = abbrevs->items ? pool->scratch.count : 0;
-	pool->failed |= !abbrevs->items;
-	pool->failed |= !op_map_put(&pool->abbrevs, key, abbrevs);
-	return abbrevs;
-}
-
-/* Compilers number them from 1, in order. */
-static const struct op_abbrev *find_abbrev(const struct op_abbrevs *abbrevs, uint64_t code)
-{
-	if (code - 1 < abbrevs->count && abbrevs->items[code - 1].code == code)
-		return &abbrevs->items[code - 1];
-	for (size_t i = 0; i < abbrevs->count; i++)
-		if (abbrevs->items[i].code == code)
-			return &abbrevs->items[i];
-	return NULL;
-}
-
 static enum op_attribute attribute_of(uint64_t code)
 {
 	/* One more than each, so that 0 is left for those that are not read. */
@@ -323,6 +181,7 @@ static struct op_die_walk walk_from(struct op_unit *unit, uint64_t offset)
 {
 	struct op_cursor rest = op_dwarf_at(unit->dwarf, OP_DEBUG_INFO, offset);
 
+	unit->abbrevs = unit->abbrevs ?: op_abbrevs_of(unit);
 	if (!unit->abbrevs || offset < unit->root || offset >= unit->end)
 		return (struct op_die_walk){ unit };
 	return (struct op_die_walk){ unit, op_cursor_split(&rest, unit->end - offset) };
@@ -459,6 +318,21 @@ bool op_die_follow(struct op_die *die)
 	}
 }
 
+/* Of most units only the root is needed, which is not worth a table of abbreviations. */
+static bool read_root(struct op_unit *unit, struct op_die *root)
+{
+	struct op_abbrevs alone;
+	struct op_abbrev abbrev;
+
+	if (unit->abbrevs || !op_abbrevs_of_root(unit, &alone, &abbrev))
+		return op_die_at(unit, unit->root, root);
+	unit->abbrevs = &alone;
+	const bool found = op_die_at(unit, unit->root, root);
+
+	unit->abbrevs = NULL;
+	return found;
+}
+
 bool op_unit_open(struct op_unit *unit, struct op_die *root)
 {
 	struct op_die own;
@@ -466,8 +340,7 @@ bool op_unit_open(struct op_unit *unit, struct op_die *root)
 	if (unit->is_open && !root)
 		return true;
 	root = root ?: &own;
-	unit->abbrevs = unit->abbrevs ?: find_abbrevs(unit);
-	if (!op_die_at(unit, unit->root, root))
+	if (!read_root(unit, root))
 		return false;
 	if (unit->is_open)
 		return true;

@@ -72,7 +72,6 @@ struct op_unit {
 	bool has_lines;
 	bool is_c;            /* so that no type holds a function */
 	bool has_whole_names; /* C's have no scope, and Ada's spell it out, as their symbols do */
-	const struct op_abbrevs *abbrevs;
 	uint64_t base_address;
 	uint64_t str_offsets_base;
 	uint64_t addr_base;
@@ -83,7 +82,8 @@ struct op_unit {
 	const char *split_name; /* NULL unless it is a skeleton */
 	struct op_unit *split;
 	struct op_unit *skeleton;
-	/* Read on demand, by line_table.c and function.c. */
+	/* Read on demand, by unit.c, line_table.c and function.c. */
+	const struct op_abbrevs *abbrevs;
 	struct op_line_table *lines;
 	struct op_scopes *scopes;
 	bool is_searched; /* by locate.c */
