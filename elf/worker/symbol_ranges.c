@@ -174,8 +174,9 @@ static bool flatten(struct sweep sweep, struct candidates *candidates,
 	op_elf_release(sweep.image);
 	if (!op_sort_by_key(items, candidates->count, sizeof(*items)))
 		return false;
-	const size_t count = drop_repeats(items, candidates->count);
+	const size_t count = items ? drop_repeats(items, candidates->count) : 0;
 
+	/* The repeats' names are in a table of their own, which is then done with. */
 	if (count < candidates->count / 4 * 3)
 		op_elf_release(sweep.image);
 	if (!op_tell_apart(items, count))

@@ -259,8 +259,11 @@ static void lent_stacks_count_against_the_limit(void **state UNUSED)
 	struct op_merge_queue *merge_queue = op_merge_queue_new(1, 64 * KIB);
 	uint32_t taken = 0;
 
+	assert_true(op_merge_queue_add_sample(merge_queue, &(struct op_sample){ 0 }));
+	assert_false(op_merge_queue_has_backlog(merge_queue));
 	for (; taken < 100 && op_merge_queue_add_borrowed(merge_queue, &sample); taken++) {
 		assert_int_equal(op_merge_queue_is_over_half_full(merge_queue), taken >= 3);
+		assert_true(op_merge_queue_has_backlog(merge_queue));
 		op_merge_queue_compact(merge_queue);
 	}
 	assert_int_equal(taken, 6);
