@@ -3,6 +3,8 @@
 
 #include "base/util.h"
 
-/* Each item starts with its key, a uint64_t. Stable, and in place. Returns false when out of
- * memory. */
+/*
+ * An item is whole uint64_t words, of which the first is its key. Stable, and in place. Returns
+ * false when out of memory.
+ */
 bool op_sort_by_key(void *items, size_t count, size_t item_size);

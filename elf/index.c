@@ -24,6 +24,8 @@ static bool reg_rule_is_valid(struct op_reg_rule rule)
 
 static bool rules_are_valid(const struct op_unwind_table *rows)
 {
+	if (rows->rule_count > OP_INDEX_RULES_MAX)
+		return false;
 	for (uint32_t i = 0; i < rows->rule_count; i++) {
 		const struct op_unwind_rule *rule = &rows->rules[i];
 

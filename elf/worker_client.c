@@ -18,9 +18,10 @@
 
 /* A worker's own timer ends it. We wait this much longer, for one that is stuck in the kernel. */
 #define GRACE_NS NS_PER_SEC
-/* Workers that need much memory take turns, but none waits longer than this for the others. */
+/* Workers that need much memory take turns. Once one has waited this long, none does for a while.
+ */
 #define TURN_WAIT_NS (2 * NS_PER_SEC)
-#define LARGE_FILE_BYTES (8 * MIB)
+#define HURRY_NS (10 * NS_PER_SEC)
 
 struct op_indexer {
 	struct op_worker_limits limits;
@@ -84,7 +85,7 @@ void op_indexer_ration(struct op_indexer *indexer, uint32_t max_workers, struct 
 
 void op_indexer_hurry(struct op_indexer *indexer)
 {
-	indexer->hurried_until = op_now() + TURN_WAIT_NS;
+	indexer->hurried_until = op_now() + HURRY_NS;
 	pthread_cond_broadcast(&indexer->worker_ended);
 }
 
@@ -344,7 +345,7 @@ static bool is_large(const struct op_worker_call *call)
 {
 	return call->kind == OP_WORKER_LOCATE ||
 	       (call->kind == OP_WORKER_INDEX &&
-	        size_of(call->files.image) + size_of(call->files.debug) >= LARGE_FILE_BYTES);
+	        size_of(call->files.image) + size_of(call->files.debug) >= OP_LARGE_FILE_BYTES);
 }
 
 /* Waits until another worker may start, or the indexer is cancelled. Returns the time by then. */
@@ -362,8 +363,10 @@ static uint64_t begin_turn(struct op_indexer *indexer, bool large)
 		} else if (indexer->workers >= indexer->max_workers) {
 			pthread_cond_wait(&indexer->worker_ended, &indexer->lock);
 		} else if (!large || indexer->large_workers < indexer->max_large_workers ||
-		           op_now() < indexer->hurried_until || op_now() >= deadline) {
+		           op_now() < indexer->hurried_until) {
 			break;
+		} else if (op_now() >= deadline) {
+			op_indexer_hurry(indexer);
 		} else {
 			op_cond_wait_until(&indexer->worker_ended, &indexer->lock, deadline);
 		}

@@ -6,6 +6,9 @@
 #include "elf/index.h"
 #include "elf/worker_protocol.h"
 
+/* Workers for files of this size take turns, as do those that read DWARF. */
+#define OP_LARGE_FILE_BYTES (8 * MIB)
+
 struct op_worker_call {
 	enum op_worker_kind kind;
 	uint32_t contents;

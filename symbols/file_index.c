@@ -1,6 +1,7 @@
 #include "symbols/file_index.h"
 
 #include "base/thread.h"
+#include "elf/worker_client.h"
 #include "symbols/async.h"
 #include "symbols/debug_file.h"
 #include "symbols/debuginfod.h"
@@ -335,11 +336,21 @@ void op_file_index_want(struct op_file *file, enum op_index_kind kind,
 	}
 }
 
+void op_file_index_hurry(const struct op_file *file)
+{
+	for (size_t i = 0; i < OP_INDEX_KINDS; i++)
+		if (file->indexes[i].state == OP_FILE_INDEX_PENDING &&
+		    file->file_id.size >= OP_LARGE_FILE_BYTES)
+			op_symbolizer_hurry(file->symbolizer);
+}
+
 const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
                                           uint64_t deadline, enum op_cause *cause)
 {
 	struct op_symbolizer *symbolizer = file->symbolizer;
 	const struct op_file_index *file_index = &file->indexes[kind];
+
+	op_file_index_hurry(file);
 	LOCKED(&symbolizer->lock);
 
 	/* A build that is stuck is waited for once, not by every reader. */

@@ -14,6 +14,8 @@ static inline const struct op_index *op_file_index_get(const struct op_file_inde
 /* Queues the index's build if needed. `map_origin`, unless NULL, is where the file is mapped. */
 void op_file_index_want(struct op_file *file, enum op_index_kind kind,
                         const struct op_map_origin *map_origin);
+/* If the file's indexes wait for their turn, ends that. It takes no lock. */
+void op_file_index_hurry(const struct op_file *file);
 /* Returns the index by the deadline, or NULL. `cause` says why it or its debug file is absent. */
 const struct op_index *op_file_index_wait(struct op_file *file, enum op_index_kind kind,
                                           uint64_t deadline, enum op_cause *cause);

@@ -220,6 +220,9 @@ uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process
 		op_file_index_want(elf->file, OP_INDEX_KIND_UNWIND, &map_origin);
 	if (elf->file)
 		op_file_index_want(elf->file, OP_INDEX_KIND_SYMBOLS, &map_origin);
+	/* A new process may soon be gone, and with it the way to its container's debug files. */
+	if (elf->file && !process->read_at)
+		op_file_index_hurry(elf->file);
 	op_vma_share(tasks, vma);
 	return 0;
 }

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import loads
-from measure import DAEMON, Failure, proc_fields
+from measure import DAEMON, Failure, proc_fields, unseen_index_bytes
 from turns import tree_cpu, tree_of
 
 MB = 1e6
@@ -42,16 +42,11 @@ def switches(daemon):
 
 
 def memory(daemon):
-    """All that is resident, and the part of it that is pages of mapped files.
-
-    An index takes memory whether or not the daemon has touched it, so all of each counts.
-    """
+    """All of it, and the part that is pages of mapped files."""
     statuses = list(map(proc_fields, tree_of(daemon)))
     resident, of_files = (1024 * sum(int(status.get(field, 0)) for status in statuses)
                           for field in ("VmRSS", "RssFile"))
-    indexes = re.findall(r"memfd:oprofilefs-index.*\nSize: *(\d+) kB(?:\n.*)+?\nRss: *(\d+)",
-                         Path(f"/proc/{daemon}/smaps").read_text())
-    return resident + 1024 * sum(int(size) - int(rss) for size, rss in indexes), of_files
+    return resident + unseen_index_bytes(daemon), of_files
 
 
 def bpf_seconds(daemon):

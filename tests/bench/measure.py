@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,6 +63,21 @@ def proc_fields(pid, task=None):
     return dict(re.findall(r"^(\w+):\s*(\S*)", text, re.M))
 
 
+def unseen_index_bytes(daemon):
+    """What no resident size shows: indexes that are being written, and their untouched pages."""
+    try:
+        mapped = re.findall(r"memfd:oprofilefs-index.*\nSize: *(\d+) kB(?:\n.*)+?\nRss: *(\d+)",
+                            Path(f"/proc/{daemon}/smaps").read_text())
+        files = list(Path(f"/proc/{daemon}/fd").iterdir())
+    except OSError:
+        return 0
+    total = 1024 * sum(int(size) - int(resident) for size, resident in mapped)
+    for file in files:
+        with suppress(OSError):
+            total += file.stat().st_size if "oprofilefs-index" in os.readlink(file) else 0
+    return total
+
+
 class Family:
     """The living descendants of a process, without the workload."""
 
@@ -81,8 +97,10 @@ class Family:
         found = {pid: proc_fields(pid) for pid in pids if pid != self.ancestor and self.is_ours(pid)}
         return {pid: fields for pid, fields in found.items() if fields.get("Name") != "metered"}
 
-    def memory(self, which="VmHWM"):
-        return 1024 * sum(int(fields.get(which, 0)) for fields in self.members().values())
+    def memory(self):
+        return sum(1024 * int(fields.get("VmHWM", 0)) +
+                   (unseen_index_bytes(pid) if fields.get("Name") == DAEMON.name else 0)
+                   for pid, fields in self.members().items())
 
 
 def run_step(cost, command, output, watch_memory):

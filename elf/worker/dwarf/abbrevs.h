@@ -13,7 +13,7 @@ enum {
 struct op_abbrevs {
 	const struct op_abbrev *items;
 	size_t count;
-	const uint8_t *end; /* of the section */
+	const uint8_t *end; /* no abbreviation goes past it */
 };
 
 static inline int fixed_size(const struct op_unit *unit, uint64_t form)

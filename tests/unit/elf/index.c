@@ -466,6 +466,22 @@ static void a_malformed_index_is_refused(void **state UNUSED)
 		                 -ENOEXEC);
 }
 
+/* The unwinder keeps a rule's number in 16 bits. */
+static void too_many_rules_are_refused(void **state UNUSED)
+{
+	for (uint32_t count = OP_INDEX_RULES_MAX; count <= OP_INDEX_RULES_MAX + 2; count += 2) {
+		const struct op_index_trailer trailer = { OP_INDEX_MAGIC, .rule_count = count,
+			                                  .string_bytes = 8 };
+		const size_t size = count * sizeof(struct op_unwind_rule) + 8 + sizeof(trailer);
+		AUTO_FREE uint8_t *bytes = calloc(1, size);
+		AUTO_INDEX struct op_index *index = NULL;
+
+		memcpy(bytes + size - sizeof(trailer), &trailer, sizeof(trailer));
+		assert_int_equal(op_index_load(bytes, size, 1, &index, NULL),
+		                 count > OP_INDEX_RULES_MAX ? -ENOEXEC : 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -484,6 +500,7 @@ int main(void)
 		cmocka_unit_test(mini_debug_info_is_read),
 		cmocka_unit_test(a_function_is_found_only_if_its_name_is_clear),
 		cmocka_unit_test(a_malformed_index_is_refused),
+		cmocka_unit_test(too_many_rules_are_refused),
 	};
 
 	return cmocka_run_group_tests(tests, start_indexer, stop_indexer);
