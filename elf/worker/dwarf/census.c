@@ -16,6 +16,9 @@ enum {
 	NEEDS = 7,
 };
 
+/* About what a symbol and its name take in a file. */
+#define SYMBOL_BYTES 128
+
 /* Hashes of what can tell two functions apart. The last three are 0 if the linker does that. */
 struct identity {
 	uint64_t name;
@@ -217,13 +220,16 @@ static bool list_symbols(struct op_map *names, const struct op_input *input)
 
 	if (op_symbol_walk_begin(&walk, input, NULL) < 0)
 		return true;
-	while (op_symbol_walk_next(&walk, &symbol))
+	for (uint64_t read = 0, released = 0; op_symbol_walk_next(&walk, &symbol);
+	     read += SYMBOL_BYTES) {
+		op_elf_advance(walk.tables[walk.table].elf, &released, read);
 		if (op_symbol_is_function(&symbol) &&
 		    op_mangling_of(symbol.name) == OP_MANGLING_NONE &&
 		    !op_map_put(names,
 		                op_hash_bytes(symbol.name, op_symbol_name_length(symbol.name)),
 		                names))
 			return false;
+	}
 	return true;
 }
 
