@@ -168,7 +168,7 @@ static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thre
 	struct op_time_pool *pool = blocked ? &site->blocked : &site->runnable;
 	struct op_time_pool *other = blocked ? &site->runnable : &site->blocked;
 	const bool is_exact = thread->draw.odds == 1;
-	/* Those that a drawn wait stands for took no stack, and so were blocked for longer. */
+	/* The others that a drawn wait stands for took no stack, and so were blocked for longer. */
 	const uint64_t lead = blocked && from == thread->left_at ? thread->draw.lead_ns : 0;
 
 	site->used_at = thread->since;
@@ -178,7 +178,7 @@ static bool pool_wait(struct op_time_totals *totals, struct op_thread_time *thre
 		op_time_pool_hold(other, &thread->stack, thread->since, 0);
 	if (thread->has_stack)
 		hold(totals, thread, pool, &thread->stack,
-		     is_exact ? 0 : (lead + thread->since - from) * thread->draw.odds);
+		     is_exact ? 0 : (lead + thread->since - from) * thread->draw.odds - lead);
 	return !is_exact;
 }
 

@@ -261,6 +261,59 @@ static void a_held_sample_is_recorded_when_its_wait_ends_even_after_a_rotation(v
 	run_free(run);
 }
 
+static void send_change(struct run *run, struct op_sideband change)
+{
+	change.time = run->time;
+	change.pid = change.tid = PID;
+	change.name = "";
+	assert_true(op_merge_queue_add_sideband(run->pipeline->sink.merge_queue, &change));
+	pass(run);
+}
+
+static void send_drawn_wait(struct run *run, uint64_t pc, uint32_t lead_ns, uint64_t rest_ns)
+{
+	const struct op_sample sample = { .time = run->time += 100,
+		                          .pc = pc,
+		                          .period = 1,
+		                          .pid = PID,
+		                          .tid = PID,
+		                          .flags = OP_SAMPLE_KERNEL | OP_SAMPLE_SWITCH,
+		                          .counter = OFF_CPU };
+
+	run->pipeline->sink.received[0]++;
+	assert_true(op_merge_queue_add_sample(run->pipeline->sink.merge_queue, &sample));
+	run->time += lead_ns;
+	send_change(run,
+	            (struct op_sideband){ .kind = OP_SIDEBAND_SWITCH_OUT,
+	                                  .draw = { .site = 1, .odds = 4, .lead_ns = lead_ns } });
+	run->time += rest_ns;
+	send_change(run, (struct op_sideband){ .kind = OP_SIDEBAND_SWITCH_IN });
+}
+
+/* Each drawn wait stands for three more, which lost no time to the taking of a stack. */
+static void drawn_waits_share_their_site_as_they_waited(void **state)
+{
+	struct run *run = run_new(*state);
+	const uint64_t kernel = UINT64_C(0xffffffff81000000);
+
+	run->plan.off_cpu_counter = OFF_CPU;
+	run_open(run);
+	send_drawn_wait(run, kernel, 300, 100);
+	send_drawn_wait(run, kernel + 1, 300, 700);
+	run->time += 10000;
+	send_change(run, (struct op_sideband){ .kind = OP_SIDEBAND_SUMMED_WAITS,
+	                                       .sum = { .site = 1,
+	                                                .until = run->time,
+	                                                .blocked_ns = 3 * 400 + 3 * 1000 } });
+	op_pipeline_settle(run->pipeline, run->time);
+	const struct op_sums sums = op_profile_sums(run->results.current.profiles[OFF_CPU]);
+
+	assert_int_equal(sums.entry_count, 2);
+	assert_int_equal(sums.entries[0].weight, 100 + 3 * 400);
+	assert_int_equal(sums.entries[1].weight, 700 + 3 * 1000);
+	run_free(run);
+}
+
 static void any_source_that_cannot_pause_is_held_to_the_rate(void **state)
 {
 	struct run *run = run_new(*state);
@@ -284,6 +337,7 @@ int main(void)
 		RIG_TEST(stages_see_the_same_with_and_without_the_fast_path),
 		RIG_TEST(nothing_passes_before_the_exec),
 		RIG_TEST(a_held_sample_is_recorded_when_its_wait_ends_even_after_a_rotation),
+		RIG_TEST(drawn_waits_share_their_site_as_they_waited),
 		RIG_TEST(any_source_that_cannot_pause_is_held_to_the_rate),
 	};
 
