@@ -18,7 +18,7 @@
 
 #define HOLES_IGNORED (16 * MIB)
 #define EXTENTS_MAX 4096
-#define SMALL_HEAP_BYTES (256 * KIB)
+#define SMALL_HEAP_BYTES (1280 * KIB) /* enough for the C library's names */
 #define HUGE_HEAP_BYTES (16 * MIB)
 
 struct parent {
