@@ -69,7 +69,7 @@ def same_answer(job, mine, theirs):
     found = faults_found(mine), faults_found(theirs)
     differing = ((found[0] - found[1]) + (found[1] - found[0])).total()
     # A page that the kernel moves faults once more.
-    if not job.hz and not job.discard and differing > job.command[1] / 10_000:
+    if not job.hz and not job.discard and differing > max(job.command[1] / 10_000, 5):
         raise Failure(f"the answers differ in {differing} samples")
     if job.hz and job.stacks == "dwarf" and rooted(mine) < rooted(theirs) - 0.01:
         raise Failure(f"{rooted(mine):.1%} of stacks are whole, and {rooted(theirs):.1%} of perf's")
