@@ -27,5 +27,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		                                     MIN(size, CODE_SIZE) });
 		index_and_use(&file);
 	}
+	/* The first function keeps a frame pointer, so its instructions are read for their ends. */
+	AUTO_TEXT struct op_text frames = { 0 };
+
+	add_cie(&frames, EM_X86_64);
+	add_fde(&frames, CODE_AT, 64, BYTES(DW_CFA_def_cfa_register, 6));
+	file.size = 0;
+	write_elf(&file,
+	          &(struct test_elf){ EM_X86_64, symbols, &frames, data, MIN(size, CODE_SIZE) });
+	index_and_use(&file);
 	return 0;
 }
