@@ -121,6 +121,12 @@ static int compare(size_t a, size_t b)
 	return (a > b) - (a < b);
 }
 
+/* The main thread comes first, also where the kernel's ids have wrapped round since its start. */
+static uint32_t place_in_process(const struct op_dumped_thread *thread)
+{
+	return thread->tid - thread->pid;
+}
+
 static int by_rank_and_urgency(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
@@ -128,7 +134,7 @@ static int by_rank_and_urgency(const void *left, const void *right)
 	return compare(a->block->rank, b->block->rank)
 	               ?: compare(b->wait->deadlock, a->wait->deadlock)
 	               ?: compare(a->thread->pid, b->thread->pid)
-	               ?: compare(a->thread->tid, b->thread->tid);
+	               ?: compare(place_in_process(a->thread), place_in_process(b->thread));
 }
 
 static const char *word_for(char state)

@@ -17,6 +17,7 @@ unit_tests = [
   ['cli/split', push_dep],
   ['elf/go_table', worker_dep],
   ['elf/index', worker_dep],
+  ['elf/index_load', worker_dep],
   ['elf/offset_table', base_dep],
   ['elf/probe_offset', worker_dep],
   ['elf/unwind_table', [worker_dep, dependency('libdw')]],

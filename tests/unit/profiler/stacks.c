@@ -2,6 +2,7 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "profiler/stacks/format.h"
 #include "profiler/stacks/syscalls.h"
 #include "profiler/stacks/waits.h"
 #include "sources/threads/procfs.h"
@@ -109,6 +110,28 @@ static void its_own_tid_in_a_shared_mutex_is_no_deadlock(void **state UNUSED)
 	assert_false(wait.deadlock);
 }
 
+static void the_main_thread_comes_first_though_ids_have_wrapped(void **state UNUSED)
+{
+	static const uint32_t tids[] = { 301, 32766, 32767 };
+	static const struct op_stack_trace no_frames;
+	CLEANUP(op_dump_free) struct op_dump dump = { .max_bytes = MIB };
+	AUTO_TEXT struct op_text text = { 0 };
+	struct op_symbolizer *symbolizer;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tids); i++) {
+		const struct op_dumped_thread thread = { 32766, 32766, tids[i],      tids[i],
+			                                 "app", 'R',   .syscall = -1 };
+
+		assert_int_equal(op_dump_add(&dump, thread, "", &no_frames), 0);
+	}
+	assert_int_equal(op_symbolizer_new(&symbolizer, NULL), 0);
+	assert_int_equal(op_dump_format(&dump, symbolizer, &(struct op_dump_style){ 0 }, &text), 0);
+	op_symbolizer_free(symbolizer);
+	assert_contains(op_text_string(&text), "pid 32766 tid 32766 app: running\n"
+	                                       "pid 32766 tid 32767 app: running\n"
+	                                       "pid 32766 tid 301 app: running\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -116,6 +139,7 @@ int main(void)
 		cmocka_unit_test(only_a_held_mutex_has_a_holder),
 		cmocka_unit_test(only_a_cycle_at_one_moment_is_a_deadlock),
 		cmocka_unit_test(its_own_tid_in_a_shared_mutex_is_no_deadlock),
+		cmocka_unit_test(the_main_thread_comes_first_though_ids_have_wrapped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
