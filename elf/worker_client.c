@@ -18,8 +18,7 @@
 
 /* A worker's own timer ends it. We wait this much longer, for one that is stuck in the kernel. */
 #define GRACE_NS NS_PER_SEC
-/* Workers that need much memory take turns. Once one has waited this long, none does for a while.
- */
+/* Large workers take turns. Once one has waited this long, none does for a while. */
 #define TURN_WAIT_NS (2 * NS_PER_SEC)
 #define HURRY_NS (10 * NS_PER_SEC)
 
