@@ -114,6 +114,7 @@ static struct op_file *new_file(const struct op_file *like, const char *path, ui
 		                  .file_id = like->file_id,
 		                  .recorded_id = like->recorded_id,
 		                  .owner = like->owner,
+		                  .runs_ended = like->symbolizer->runs_ended,
 		                  .hash = hash };
 	memcpy(file->path, path, path_size);
 	return file;
@@ -138,7 +139,6 @@ struct op_file *op_file_intern(const struct op_file *like, const char *path)
 	}
 	file->symbolizer = op_symbolizer_get(symbolizer);
 	file->map_origin = like->map_origin;
-	file->runs_ended = symbolizer->runs_ended;
 	/* A new run asks debuginfod again. */
 	file->indexes[OP_INDEX_KIND_SYMBOLS].downloads = 0;
 	file->indexes[OP_INDEX_KIND_SYMBOLS].download_due = 0;

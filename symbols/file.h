@@ -90,7 +90,7 @@ struct op_file {
 	struct op_found copy; /* of a recording's file */
 	struct op_found debug;
 	struct op_file_index indexes[OP_INDEX_KINDS];
-	uint64_t runs_ended; /* the symbolizer's, when it came into use */
+	uint64_t runs_ended; /* the symbolizer's, when it was made */
 	struct op_idle idle;
 	size_t bytes; /* charged for its indexes */
 	char path[];  /* the first that it was seen under */

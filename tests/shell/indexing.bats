@@ -123,11 +123,11 @@ worker_faults() {
 	cut -d ' ' -f 11 "/proc/$indexer/stat"
 }
 
-# profile_afresh FILE: after a reset, the stack of ./large at its one system call, with lines.
+# profile_afresh FILE [ARGUMENT...]: after a reset, the stack of ./large at its one system call, with lines.
 profile_afresh() {
 	configure reset=1 backtrace_depth=64
 	counter 0 syscalls:sys_enter_getppid 1
-	profile ./large
+	profile ./large "${@:2}"
 	cat "$MNT/profile/folded" "$MNT/profile/lines" | grep -v '^#' >"$1"
 }
 
@@ -145,7 +145,8 @@ profile_afresh() {
 		extern "C" int leaf();
 		static inline __attribute__((always_inline)) int inlined() { return leaf() + 1; }
 		namespace shop { __attribute__((noinline)) int pay() { return 2 * inlined(); } }
-		int main() { return !shop::pay(); }
+		extern "C" int usleep(int), execv(const char *, char *const *);
+		int main(int count, char **words) { return count > 1 ? usleep(50000) + execv(words[1], words + 1) : !shop::pay(); }
 	END
 	g++ -O1 -g -Wl,--as-needed large.cc -o large
 	objcopy --only-keep-debug large held.debug
@@ -156,6 +157,11 @@ profile_afresh() {
 	faults=$(worker_faults)
 	profile_afresh second
 	assert_eq "$(<second)" "$(<first)"
+	assert_eq "$(worker_faults)" "$faults"
+	# For a while, no process of this run maps the program.
+	cp large other
+	profile_afresh third ./other ./large
+	assert_eq "$(<third)" "$(<first)"
 	assert_eq "$(worker_faults)" "$faults"
 
 	rm large.debug
