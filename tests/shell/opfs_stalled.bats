@@ -23,6 +23,19 @@ is_waiting() {
 	[[ $(readlink "/proc/$1"/fd/* 2>/dev/null) == */buffer* && $(<"/proc/$1/wchan") == *poll* ]]
 }
 
+# stops_idle PID...: stops the daemon, unless one of these has a request on its way just then.
+stops_idle() {
+	local pid
+
+	stop "$DAEMON"
+	for pid; do
+		if ! is_waiting "$pid"; then
+			kill -CONT "$DAEMON"
+			return 1
+		fi
+	done
+}
+
 # term_ends PID STATUS
 term_ends() {
 	local status=0
@@ -70,9 +83,7 @@ no_instances() {
 	spawn "$OPFS" push --mount "$MNT" -p $$ -i 1000 out 2>push.log
 	pusher=$PID
 	wait_for test -s pid
-	wait_for is_waiting "$runner"
-	wait_for is_waiting "$pusher"
-	stop "$DAEMON"
+	wait_for stops_idle "$runner" "$pusher"
 	kill -TERM "$pusher"
 	term_ends "$runner" 125
 	has_ended "$(<pid)"
