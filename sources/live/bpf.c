@@ -218,6 +218,13 @@ static bool is_needed_at_once(const struct op_live *live, const struct op_channe
 	          (channel->scope == OP_SCOPE_TASK || channel->group.leader))));
 }
 
+static bool samples_each_hit(const struct op_channel *channel)
+{
+	return channel->attr.sample_period == 1 && !channel->attr.freq &&
+	       (channel->evsel->class == OP_EVENT_SOFTWARE ||
+	        channel->evsel->class == OP_EVENT_BREAKPOINT);
+}
+
 void op_live_plan_bpf(struct op_live *live)
 {
 	const char *why_not;
@@ -229,6 +236,8 @@ void op_live_plan_bpf(struct op_live *live)
 		struct op_channel *channel = &live->channels[i];
 
 		channel->hook = hook_of(live, channel, &why_not);
+		channel->samples_each_hit =
+			channel->hook == OP_BPF_AT_OVERFLOW && samples_each_hit(channel);
 		if (channel->hook == OP_BPF_AT_TIMER)
 			channel->attr.config2 = OP_BPF_TIMER_TAG(live->timer_tag);
 	}

@@ -20,13 +20,16 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
  * Some kernels also count as lost a few of a clock's expiries that they pass over, with an empty
  * ring and no BPF. Like the periods that a late timer skips, these show in the clock's value.
  */
-void op_live_note_lost(struct op_live *live, const struct op_live_event *event, uint64_t lost)
+void op_live_note_lost(struct op_live *live, const struct op_live_event *event,
+                       struct op_live_count count)
 {
 	struct op_live_cpu *cpu = &live->cpus[event->cpu];
 	const struct op_evsel *evsel = event->channel->evsel;
 
 	if (!evsel || evsel->class != OP_EVENT_CLOCK || op_ring_may_have_overflowed(&cpu->samples))
-		cpu->lost_closed += lost;
+		cpu->lost_closed += count.lost;
+	if (event->channel->has_bpf && event->channel->samples_each_hit)
+		cpu->hits_counted += count.value;
 }
 
 static void add_count(const struct op_channel *channel, const struct op_live_count *count,
@@ -152,7 +155,7 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event)
 	if (event->channel->counts)
 		add_count(event->channel, &count, live->closed);
 	if (event->channel->writes)
-		op_live_note_lost(live, event, count.lost);
+		op_live_note_lost(live, event, count);
 	op_close(&event->fd);
 	op_close(&event->leader);
 }

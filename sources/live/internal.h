@@ -59,6 +59,7 @@ struct op_channel {
 	bool any_cpu;     /* one event a thread does for all CPUs */
 	bool extra_timer; /* shares the rate and sample_type of the channel before it */
 	bool has_bpf;
+	bool samples_each_hit; /* and BPF could make the kernel drop some, which its count shows */
 	enum op_bpf_hook hook; /* of its program; OP_BPF_HOOKS if it cannot have one */
 	/* A twin copies more of the stack than its original, and is dormant until it replaces it.
 	 */
@@ -105,6 +106,8 @@ struct op_live_cpu {
 	uint64_t lost_told;    /* by the ring's own records */
 	uint64_t refused_told; /* BPF's records that those have counted too */
 	uint64_t dropped_told; /* samples inside other BPF code */
+	uint64_t hits_read;    /* samples of channels that sample each hit */
+	uint64_t hits_counted; /* by their events with BPF, once closed or stopped */
 	uint64_t lost_closed;  /* as counted by events that have been closed */
 	uint64_t clock_ns;     /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
@@ -381,8 +384,9 @@ void op_live_free_members(struct op_live *live);
 
 /* counts.c */
 struct op_live_count op_live_count_of(struct op_live *live, const struct op_live_event *event);
-/* Adds what an event that writes samples has lost to `lost_closed`. */
-void op_live_note_lost(struct op_live *live, const struct op_live_event *event, uint64_t lost);
+/* Adds the last count of an event that writes samples to `lost_closed` and `hits_counted`. */
+void op_live_note_lost(struct op_live *live, const struct op_live_event *event,
+                       struct op_live_count count);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 /* Keeps an event's counts, and closes it. */
 void op_live_retire_event(struct op_live *live, struct op_live_event *event);

@@ -321,8 +321,10 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			break;
 		}
 		used_to = ring->tail + bytes.left;
-		if (channel->has_bpf && record.kind == OP_RECORD_SAMPLE &&
-		    !is_duplicate(live, channel, record.time))
+		if (record.kind != OP_RECORD_SAMPLE)
+			continue;
+		live->cpus[cpu].hits_read += channel->samples_each_hit;
+		if (channel->has_bpf && !is_duplicate(live, channel, record.time))
 			live->pairing[channel->hook].pending = false;
 	}
 	if (has_bpf)
@@ -361,23 +363,31 @@ static bool drain_samples(struct op_live *live, struct op_sink *sink, struct op_
 }
 
 /* These losses have no time of their own, and take that of the CPU's latest entry. */
+static bool enqueue_dropped_up_to(struct op_live *live, struct op_sink *sink, uint32_t cpu,
+                                  uint64_t dropped)
+{
+	uint64_t *told = &live->cpus[cpu].dropped_told;
+
+	if (dropped <= *told)
+		return true;
+	if (!enqueue_loss(sink, cpu, 0, dropped - *told))
+		return false;
+	live->info.lost_in_bpf += dropped - *told;
+	*told = dropped;
+	return true;
+}
+
 static void enqueue_dropped(struct op_live *live, struct op_sink *sink,
                             struct op_progress *progress)
 {
 	bool many = false;
 
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
-		uint64_t *told = &live->cpus[cpu].dropped_told;
-		const uint64_t dropped = op_bpf_sampler_dropped(live->bpf, cpu) - *told;
+		const uint64_t dropped = op_bpf_sampler_dropped(live->bpf, cpu);
 
-		if (!dropped)
+		if (dropped <= live->cpus[cpu].dropped_told)
 			continue;
-		if (enqueue_loss(sink, cpu, 0, dropped)) {
-			*told += dropped;
-			live->info.lost_in_bpf += dropped;
-		} else {
-			progress->more = true;
-		}
+		progress->more |= !enqueue_dropped_up_to(live, sink, cpu, dropped);
 		many |= op_bpf_sampler_drops_many(live->bpf, cpu);
 	}
 	if (many)
@@ -387,13 +397,16 @@ static void enqueue_dropped(struct op_live *live, struct op_sink *sink,
 static bool read_losses(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
 {
 	if (event->channel->writes)
-		op_live_note_lost(live, event, op_live_count_of(live, event).lost);
+		op_live_note_lost(live, event, op_live_count_of(live, event));
 	else if (event->channel->role == OP_ROLE_SIDEBAND)
 		live->sideband_dropped += op_live_count_of(live, event).lost;
 	return true;
 }
 
-/* A LOST record is written only before the next record, so the last loss is only in counts. */
+/*
+ * A LOST record is written only before the next record, and BPF sees a drop only at its event's
+ * next overflow. So the last of each are only in counts.
+ */
 static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 {
 	const uint64_t now = op_now();
@@ -406,7 +419,14 @@ static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 	live->info.lost_sideband = MAX(live->info.lost_sideband, live->sideband_dropped);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		struct op_live_cpu *state = &live->cpus[cpu];
+		/* Not every event can tell which of the ring's losses are its own. */
+		const uint64_t explained =
+			state->hits_read + MAX(state->lost_closed, state->lost_told);
 
+		if (!enqueue_dropped_up_to(live, sink, cpu,
+		                           state->hits_counted -
+		                                   MIN(explained, state->hits_counted)))
+			return false;
 		if (state->lost_closed <= state->lost_told)
 			continue;
 		if (!enqueue_loss(sink, cpu, now, state->lost_closed - state->lost_told))

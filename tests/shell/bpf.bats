@@ -128,18 +128,16 @@ bpf_programs() {
 @test "hits that the kernel drops inside other BPF code are all counted, under that cause" {
 	local lost address
 
-	# Only an event's next overflow shows a drop. So the thread works alone: at a switch from one
-	# thread to another, the kernel may swap their events.
 	cat >watched.c <<-'END'
 		#include <pthread.h>
 		#include <sys/prctl.h>
 		volatile char pages[50][1 << 16];
 		struct { char below[1 << 15], byte, above[(1 << 15) - 1]; } __attribute__((aligned(64))) stack;
-		static void *work(void *first) {
-			pthread_join((pthread_t)first, 0);
+		static void *work(void *unused) {
 			*(volatile char *)__builtin_alloca(1 << 15) = 0;
 			for (int i = 0; i < 50; i++) pages[i][0] = *(volatile char *)&stack.byte;
-			return (void *)(long)*(volatile char *)&stack.byte;
+			pages[0][1 << 15] = 0; /* no later hit shows this drop */
+			return 0;
 		}
 		int main(void) {
 			pthread_attr_t attr;
@@ -148,8 +146,7 @@ bpf_programs() {
 			pthread_attr_setstack(&attr, &stack, sizeof(stack));
 			for (int i = 0; i < sizeof(stack); i += 4096) ((char *)&stack)[i + 1] = 0;
 			prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-			if (pthread_create(&thread, &attr, work, (void *)pthread_self())) return 1;
-			pthread_exit(0);
+			return pthread_create(&thread, &attr, work, 0) || pthread_join(thread, 0);
 		}
 	END
 	cc -no-pie -pthread -o watched watched.c
