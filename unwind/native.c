@@ -5,39 +5,6 @@
 #include "unwind/rule_cache.h"
 #include "unwind/walk.h"
 
-enum {
-	LINE_BYTES = 64,
-	FETCHED_AHEAD = 1024,
-};
-
-static inline bool pop(struct walk *walk, struct op_reg_rule saved, uint64_t cfa, uint64_t *value)
-{
-	return saved.kind != OP_REG_RULE_AT_CFA ||
-	       read_word(walk, cfa + (uint64_t)(int64_t)saved.offset, value);
-}
-
-/* The fast path of step_by_rule, for a usual rule above the leaf. On failure it changes nothing. */
-static inline bool step_as_usual(struct walk *walk, const struct op_unwind_rule *rule)
-{
-	const struct op_arch *machine = walk->unwinder->machine;
-	const uint64_t all = BIT(machine->sp) | BIT(machine->fp) | BIT(machine->spare);
-	const uint64_t cfa = walk->regs[rule->cfa.reg] + (uint64_t)(int64_t)rule->cfa.offset;
-	uint64_t fp = walk->regs[machine->fp];
-	uint64_t spare = walk->regs[machine->spare];
-	uint64_t ra = 0;
-
-	if ((walk->known & all) != all || !(all & BIT(rule->cfa.reg)) ||
-	    cfa <= walk->regs[machine->sp] || !pop(walk, rule->ra, cfa, &ra) ||
-	    !pop(walk, rule->fp, cfa, &fp) || !pop(walk, rule->spare, cfa, &spare))
-		return false;
-	walk->known = all;
-	walk->regs[machine->sp] = cfa;
-	walk->regs[machine->fp] = fp;
-	walk->regs[machine->spare] = spare;
-	walk->pc = strip_signature(walk, ra);
-	return true;
-}
-
 /* Returns false if the capture has no user part. */
 static bool begin(struct walk *walk)
 {
@@ -68,20 +35,6 @@ static bool begin(struct walk *walk)
 	}
 	/* The kernel's workers for a process, such as io_uring's, have registers that are all 0. */
 	return walk->pc != 0;
-}
-
-/*
- * Prefetches the stack copy. Another CPU wrote it, and each frame's address comes from the one
- * before, so cache misses would not overlap. It is read once, and is not to evict the rules.
- */
-static inline void fetch_ahead(struct walk *walk)
-{
-	const uint64_t at = walk->regs[walk->unwinder->machine->sp] - walk->stack_base;
-	const uint64_t end = MIN(at + FETCHED_AHEAD, walk->capture->stack_size);
-
-	for (walk->fetched = MAX(walk->fetched, at); walk->fetched < end;
-	     walk->fetched += LINE_BYTES)
-		__builtin_prefetch(walk->capture->stack + walk->fetched, 0, 0);
 }
 
 static void list_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)
@@ -232,7 +185,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		                   address < code.mapping->start || address >= code.mapping->end;
 
 		if (!walk.link)
-			fetch_ahead(&walk);
+			fetch_ahead(&walk, walk.regs[unwinder->machine->sp]);
 		if (moved) {
 			const struct op_unwind_target next = space->find(space, address, true);
 
@@ -294,7 +247,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 				                                    : OP_UNWIND_CUT;
 			}
 		}
-		if (usual && !walk.exact && !walk.link && step_as_usual(&walk, rule))
+		if (usual && !walk.exact && !walk.link &&
+		    op_unwind_step_while_usual(unwinder, &walk, &code, &rule, space->stack_pointers,
+		                               max, trace))
 			continue;
 		if (rule->flags & OP_UNWIND_RULE_ROOT ||
 		    (rule->flags & OP_UNWIND_RULE_MORESTACK && walk.descheduled))

@@ -1,4 +1,4 @@
-/* Finds the unwind rule for an offset, through an unwinder's cache. Private to native.c. */
+/* Finds the unwind rule for an offset, through an unwinder's cache. Private to this folder. */
 #pragma once
 
 #include "elf/index_internal.h"
@@ -13,13 +13,14 @@ static inline bool is_kept_or_pushed(struct op_reg_rule saved, uint8_t reg)
 	       (saved.kind == OP_REG_RULE_REGISTER && saved.reg == reg && !saved.offset);
 }
 
-/* Whether a rule has the shape that step_as_usual follows, as nearly every caller's has. */
+/* Whether a rule has the shape that usual.c follows, as nearly every caller's has. */
 static inline bool is_usual(const struct op_arch *machine, const struct op_unwind_table *rows,
                             const struct op_unwind_rule *rule)
 {
 	return machine && rows->machine == machine->id &&
 	       !(rule->flags & ~(uint32_t)(OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_START)) &&
 	       !rule->cfa_bias && rule->cfa.kind == OP_REG_RULE_REGISTER &&
+	       (rule->cfa.reg == machine->sp || rule->cfa.reg == machine->fp) &&
 	       rule->ra.kind == OP_REG_RULE_AT_CFA && is_kept_or_pushed(rule->fp, machine->fp) &&
 	       is_kept_or_pushed(rule->spare, machine->spare);
 }

@@ -22,6 +22,6 @@ struct op_unwinder {
 		uint64_t serial;
 		uint32_t offset;
 		uint16_t rule;
-		bool usual; /* step_as_usual can follow it */
+		bool usual; /* usual.c can follow it */
 	} cache[1 << OP_UNWIND_RULE_CACHE_BITS];
 };

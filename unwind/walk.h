@@ -7,6 +7,8 @@
 
 enum {
 	WORD = 8,
+	LINE_BYTES = 64,
+	FETCHED_AHEAD = 1024,
 };
 
 /* At its current frame. */
@@ -51,6 +53,21 @@ static inline bool read_word(struct walk *walk, uint64_t address, uint64_t *word
 	return true;
 }
 
+/*
+ * Prefetches the stack copy. Another CPU wrote it, and each frame's address comes from the one
+ * before, so cache misses would not overlap. It is read once, and is not to evict the rules.
+ */
+static inline void fetch_ahead(struct walk *walk, uint64_t sp)
+{
+	const uint64_t at = sp - walk->stack_base;
+	const uint64_t end = MIN(at + FETCHED_AHEAD, walk->capture->stack_size);
+	uint64_t fetched = MAX(walk->fetched, at);
+
+	for (; fetched < end; fetched += LINE_BYTES)
+		__builtin_prefetch(walk->capture->stack + fetched, 0, 0);
+	walk->fetched = fetched;
+}
+
 /* On arm64 a saved return address may be signed, in the bits that no address uses. */
 static inline uint64_t strip_signature(const struct walk *walk, uint64_t address)
 {
@@ -77,7 +94,18 @@ static inline bool step_by_chain(struct walk *walk)
 bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code);
 
-/* The same for JIT code, in a space with a `jit_caller`. On failure the walk has not moved. */
+/*
+ * The fast path of that, for a usual rule above the leaf. It also adds the callers in `code` that
+ * have such rules, moves past them, and leaves the last one's in `rule`. On failure it changes
+ * nothing.
+ */
+bool op_unwind_step_while_usual(struct op_unwinder *unwinder, struct walk *walk,
+                                const struct op_unwind_target *code,
+                                const struct op_unwind_rule **rule, uint64_t *stack_pointers,
+                                uint32_t max, struct op_stack_trace *trace);
+
+/* As op_unwind_step, for JIT code, in a space with a `jit_caller`. On failure the walk has not
+ * moved. */
 bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
 
 /* Whether the frame pointer of generated code may lead past its caller. */
