@@ -1,8 +1,7 @@
 sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
-  foreach name : ['bare_sampler', 'host_sampler', 'host_timer', 'probe', 'sampler', 'scheduler',
-      'timer']
+  foreach name : ['host_sampler', 'host_timer', 'probe', 'relay', 'sampler', 'scheduler', 'timer']
     sources_skeletons += custom_target(name, input: 'bpf' / name + '.bpf.c', kwargs: bpf_skeleton)
   endforeach
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',

@@ -1,10 +1,6 @@
 /* Runs at each overflow of an event: copies the user stack that is in use, then calls walkers. */
 #include <linux/types.h>
 
-#ifndef IS_BARE
-#define IS_BARE false
-#endif
-
 enum {
 	EVENT_SLOTS = 64,
 	EVENT_WAYS = 4,
@@ -157,14 +153,13 @@ int op_on_sample(struct bpf_perf_event_data *context)
 
 	if (!buffer || bpf_core_read(&attr, sizeof(attr), &event->attr))
 		return KEEP_SAMPLE;
-	const bool is_taken =
-		IS_BARE || !config.draws_waits || !is_switch(&attr) || takes_wait(context, task);
+	const bool is_taken = !config.draws_waits || !is_switch(&attr) || takes_wait(context, task);
 
 	/*
 	 * The copy comes before any other branch, or the verifier goes through it once for each. A
 	 * precise sample has other registers than the thread by now, and the kernel's own copy.
 	 */
-	if (!IS_BARE && is_taken && config.copies_stacks && !is_precise(&attr) && is_wanted(task))
+	if (is_taken && config.copies_stacks && !is_precise(&attr) && is_wanted(task))
 		copy_stack(context, buffer, event, task);
 	count_dropped(buffer, event, period, count_tells(event, &attr, period));
 	if (!is_taken)

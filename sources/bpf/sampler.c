@@ -7,10 +7,10 @@
 #include "base/walkers.h"
 
 #if OP_HAVE_BPF
-#include "sources/bare_sampler.bpf.skel.h"
 #include "sources/host_sampler.bpf.skel.h"
 #include "sources/host_timer.bpf.skel.h"
 #include "sources/probe.bpf.skel.h"
+#include "sources/relay.bpf.skel.h"
 #include "sources/sampler.bpf.skel.h"
 #include "sources/scheduler.bpf.skel.h"
 #include "sources/timer.bpf.skel.h"
@@ -53,6 +53,7 @@ struct link {
 struct op_bpf_sampler {
 	struct op_bpf_config config;
 	uint32_t guessed_bytes;
+	bool only_relays; /* at overflows */
 	struct op_bpf_object objects[OP_BPF_HOOKS];
 	struct op_bpf_object *last[OP_BPF_HOOKS]; /* in each chain of tail calls */
 	struct link links[MAX_LINKS];
@@ -91,6 +92,7 @@ struct op_bpf_sampler *op_bpf_sampler_new(const struct op_bpf_plan *plan)
 		.ibs_types = plan->ibs_types,
 	};
 	made->guessed_bytes = plan->guessed_bytes;
+	made->only_relays = plan->samples_each_hit && !plan->depth && !plan->draws_waits;
 	for (uint32_t cpu = 0; cpu < plan->cpu_end; cpu++)
 		made->outputs[cpu] = -1;
 	return made;
@@ -150,10 +152,8 @@ static int load_object(const struct op_bpf_sampler *sampler, struct op_bpf_objec
 
 int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, struct op_error *err)
 {
-	const bool is_bare = !sampler->config.copies_stacks && !sampler->config.draws_waits;
-	const struct op_bpf_image *const for_host[] = { IMAGE(host_sampler), IMAGE(bare_sampler) };
 	const struct op_bpf_image *const images[OP_BPF_HOOKS][2] = {
-		[OP_BPF_AT_OVERFLOW] = { for_host[is_bare], IMAGE(sampler) },
+		[OP_BPF_AT_OVERFLOW] = { IMAGE(host_sampler), IMAGE(sampler) },
 		[OP_BPF_AT_TIMER] = { IMAGE(host_timer), IMAGE(timer) },
 		[OP_BPF_AT_UPROBE] = { IMAGE(probe), IMAGE(probe) },
 		[OP_BPF_AT_SWITCH] = { IMAGE(scheduler) },
@@ -165,8 +165,9 @@ int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, s
 		return 0;
 	sampler->last[hook] = object;
 
-	const int result = load_object(sampler, object,
-	                               images[hook][sampler->config.pid_namespace != 0], hook, err);
+	const struct op_bpf_image *image = images[hook][sampler->config.pid_namespace != 0];
+	const bool relays = hook == OP_BPF_AT_OVERFLOW && sampler->only_relays;
+	const int result = load_object(sampler, object, relays ? IMAGE(relay) : image, hook, err);
 
 	op_bpf_sampler_set_guess(sampler, sampler->guessed_bytes);
 	return result;

@@ -31,12 +31,19 @@ static struct op_bpf_sampler *new_sampler(const struct op_live *live)
 		.guessed_bytes = live->copy_bytes,
 		.has_bystanders = live->plan.pid_count,
 		.draws_waits = op_live_draws_waits(live),
+		.samples_each_hit = true,
 		.timer_tag = live->timer_tag,
 	};
 
-	for (size_t i = 0; i < live->channel_count; i++)
-		if (live->channels[i].evsel && live->channels[i].evsel->class == OP_EVENT_IBS)
-			plan.ibs_types |= UINT64_C(1) << live->channels[i].attr.type % 64;
+	for (size_t i = 0; i < live->channel_count; i++) {
+		const struct op_channel *channel = &live->channels[i];
+
+		if (!channel->evsel || channel->hook != OP_BPF_AT_OVERFLOW)
+			continue;
+		plan.samples_each_hit &= channel->samples_each_hit;
+		if (channel->evsel->class == OP_EVENT_IBS)
+			plan.ibs_types |= UINT64_C(1) << channel->attr.type % 64;
+	}
 	return op_bpf_sampler_new(&plan);
 }
 

@@ -126,7 +126,7 @@ bpf_programs() {
 }
 
 @test "hits that the kernel drops inside other BPF code are all counted, under that cause" {
-	local lost address
+	local lost address top
 
 	cat >watched.c <<-'END'
 		#include <pthread.h>
@@ -160,6 +160,23 @@ bpf_programs() {
 	assert_eq "$(($(folded_sum .) + lost))" "$(get 0/value)"
 	assert_contains "$(get summary)" "of the samples ($lost) were dropped by the kernel"
 	run -1 grep overflowed "$MNT/summary"
+
+	# A run that copies no stack has only its counts to go by. Here another run's program is the cause.
+	top=$MNT
+	mkdir "$top/instances/flat"
+	spawn_held taskset -c 0 ./watched
+	configure 0/enabled=0 "pids=$PID" enable=1
+	MNT=$top/instances/flat
+	counter 0 "mem:$address/1:rw" 1
+	configure "pids=$PID" start_on_exec=1 enable=1
+	release "$PID"
+	reap "$PID"
+	configure enable=0
+	lost=$(samples_lost)
+	assert_between "$lost" 49 1e9
+	assert_eq "$(($(samples | wc -l) + lost))" "$(get 0/value)"
+	assert_contains "$(get summary)" "of the samples ($lost) were dropped by the kernel"
+	MNT=$top
 }
 
 # To free its rings takes tens of milliseconds from whatever is running.
