@@ -58,7 +58,8 @@ enum {
 	OP_DIGITS_MAX = 20,
 };
 
-/* The same two for a buffer with room for OP_DIGITS_MAX bytes. They return the end, and add no NUL.
+/*
+ * The same two for a buffer with room for OP_DIGITS_MAX bytes. They return the end, and add no NUL.
  */
 char *op_put_decimal(char *at, uint64_t value);
 char *op_put_hex(char *at, uint64_t value);

@@ -17,8 +17,8 @@ struct op_event_buffer {
 	uint64_t delivered;
 	uint64_t lost;
 	uint64_t next_number;
-	uint64_t announced; /* readers have had every sample below this number, or word of its loss
-	                     */
+	/* Readers have had every sample below this number, or word of its loss. */
+	uint64_t announced;
 
 	struct op_chunk *oldest;
 	struct op_chunk *newest;

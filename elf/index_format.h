@@ -112,8 +112,10 @@ struct op_unwind_rule {
 	struct op_reg_rule spare; /* one more register that frames are found by: rbx or x19 */
 	int32_t cfa_bias;
 	uint32_t flags;
-	/* Of a closure that Go runs through a frameless systemstack: a return address in its
-	 * caller. */
+	/*
+	 * Of a closure that Go runs through a frameless systemstack: a return address in its
+	 * caller.
+	 */
 	uint32_t outer;
 };
 

@@ -10,8 +10,10 @@ struct op_worker_program {
 	const char *build_folder; /* with `name`, as for op_find_program */
 	const char *name;
 	char *arguments[2];
-	/* The environment may hold secrets, so only the entries that start so are passed on. Ends
-	 * with NULL. */
+	/*
+	 * The environment may hold secrets, so only the entries that start so are passed on. Ends
+	 * with NULL.
+	 */
 	const char *const *variables;
 };
 

@@ -27,8 +27,8 @@ struct op_fs {
 	struct op_request_quota visitors[OP_VISITOR_QUOTAS];
 	TAILQ_HEAD(, op_request_quota) throttled; /* those with deferred requests */
 	struct op_map deferred;                   /* those requests, by FUSE's unique id */
-	struct op_request_quota
-		*payer;       /* the quota that the loop's current work is charged to, or NULL */
+	/* The quota that the loop's current work is charged to, or NULL. */
+	struct op_request_quota *payer;
 	uint64_t payer_since; /* on the loop's CPU clock */
 
 	struct op_map handles; /* open files; those still open at unmount get no release */

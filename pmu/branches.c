@@ -79,7 +79,8 @@ void op_branches_format(struct op_text *text, uint64_t type)
 		op_text_add(text, "none");
 }
 
-/* For a named model. On a real CPU the kernel knows better, as it also depends on the hypervisor.
+/*
+ * For a named model. On a real CPU the kernel knows better, as it also depends on the hypervisor.
  */
 static bool lacks_branch_stack(const struct op_pmu *pmu)
 {

@@ -61,7 +61,8 @@ int op_pmu_probe(const struct op_pmu *pmu, const struct op_evsel *evsel, struct 
 int op_pmu_check_run(const struct op_pmu *pmu, const struct op_evsel *evsels, size_t count,
                      struct op_error *err);
 
-/* Sets `members` and `reads` of the leaders among a run's evsels, or says why a group is invalid.
+/*
+ * Sets `members` and `reads` of the leaders among a run's evsels, or says why a group is invalid.
  */
 int op_evsels_link_groups(struct op_evsel *evsels, size_t count, struct op_error *err);
 /* Checks that an evsel can join its group, after the members numbered before it. May wait. */

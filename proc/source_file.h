@@ -1,4 +1,5 @@
-/* Reads source files, whose paths come from a profiled program, with the calling thread's rights.
+/*
+ * Reads source files, whose paths come from a profiled program, with the calling thread's rights.
  */
 #pragma once
 

@@ -38,7 +38,8 @@ struct op_task_info {
 	uint32_t pid;
 	const char *fields; /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
 	uint32_t host_pid;  /* `pid` may be that of a container */
-	/* The store sets it: one for each `host_pid` and process name. NULL if there was no room.
+	/*
+	 * The store sets it: one for each `host_pid` and process name. NULL if there was no room.
 	 */
 	struct op_command_line *command_line;
 };
@@ -54,7 +55,8 @@ uint32_t op_stack_store_add_stack(struct op_stack_store *store, const struct op_
 /* Where the trace's images lay in its process. Set 0 is empty: the addresses are not known. */
 uint32_t op_stack_store_add_mapping_set(struct op_stack_store *store,
                                         const struct op_stack_trace *trace);
-/* The line that a process's samples will find, if it gets any. NULL if there is no room to spare.
+/*
+ * The line that a process's samples will find, if it gets any. NULL if there is no room to spare.
  */
 struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,
                                                       uint32_t host_pid, const char *comm);

@@ -46,7 +46,8 @@ void op_timeline_limit(struct op_timeline *timeline, size_t max_bytes);
 /* Copies into a timeline of all zeroes, which is then only to be read. False when out of memory. */
 bool op_timeline_copy(struct op_timeline *copy, const struct op_timeline *timeline);
 
-/* Adds a sample whose weight is the nanoseconds up to `time`, with a part in each of their slices.
+/*
+ * Adds a sample whose weight is the nanoseconds up to `time`, with a part in each of their slices.
  */
 void op_timeline_add_span(struct op_timeline *timeline, uint32_t entry, uint32_t tid, uint64_t time,
                           uint64_t samples, uint64_t weight);

@@ -84,8 +84,10 @@ size_t op_report_bytes(const struct op_limits *limits)
 
 uint32_t op_confine_sections(const struct op_limits *limits)
 {
-	/* Captured frames leave only as a stack, whose addresses are hidden like any other's.
-	 * Those of branches are replaced by op_extras_resolve. */
+	/*
+	 * Captured frames leave only as a stack, whose addresses are hidden like any other's. Those
+	 * of branches are replaced by op_extras_resolve.
+	 */
 	return op_is_confined(limits) ? OP_STACK_SECTIONS | OP_SECTION_BIT(OP_SECTION_COUNTS) |
 	                                        OP_SECTION_BIT(OP_SECTION_BRANCHES)
 	                              : UINT32_MAX;

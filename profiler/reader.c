@@ -161,8 +161,8 @@ struct encoding {
 	bool ended;
 	uint64_t next;
 	uint32_t samples;
-	uint64_t
-		*discarded; /* or NULL; if set, the text is emptied as it grows, and counted here */
+	/* Or NULL; if set, the text is emptied as it grows, and counted here. */
+	uint64_t *discarded;
 };
 
 static inline void add_mark(struct encoding *pass)

@@ -186,7 +186,8 @@ OP_WALK_INLINE bool op_walk_is_cycle(struct op_walk *walk, uint32_t index, uint6
 	return false;
 }
 
-/* Whether a frame fits, with a new function, its three texts and an entry. If not, ends the walk.
+/*
+ * Whether a frame fits, with a new function, its three texts and an entry. If not, ends the walk.
  */
 OP_WALK_INLINE bool op_walk_has_room(struct op_walk *walk)
 {

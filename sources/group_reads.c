@@ -25,7 +25,8 @@ struct op_group_state *op_group_reads_state(struct op_group_reads *reads, uint64
 	return state;
 }
 
-/* A thread's last samples may still be in a ring when it has gone, so it stays for one more sweep.
+/*
+ * A thread's last samples may still be in a ring when it has gone, so it stays for one more sweep.
  */
 void op_group_reads_sweep(struct op_group_reads *reads)
 {

@@ -49,7 +49,8 @@ struct op_record {
 bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
                            uint32_t cpu, struct op_record *record);
 
-/* The same. A cursor passed to a function goes through memory, which costs more than the parsing.
+/*
+ * The same. A cursor passed to a function goes through memory, which costs more than the parsing.
  */
 static inline bool op_record_parse(const struct perf_event_attr *attr, struct op_cursor bytes,
                                    uint32_t cpu, struct op_record *record)

@@ -30,8 +30,8 @@ struct op_sink {
 	 */
 	bool (*take)(struct op_sink *sink, const struct op_sample *sample);
 	uint64_t until; /* no later sample may be taken */
-	bool any_order; /* samples are only summed, so only their order with side-band records
-	                   matters */
+	/* Samples are only summed, so only their order with side-band records matters. */
+	bool any_order;
 };
 
 /* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */

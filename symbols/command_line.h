@@ -31,9 +31,9 @@ struct op_command_line {
 	pthread_mutex_t lock;
 	char text[OP_COMMAND_LINE_MAX];
 	struct op_process_user user;
-	uint64_t
-		exe_hash; /* of the path of the program that ran as `user`; 0 before any was seen */
-	bool is_shared;   /* a later process has its pid, and so may have its name */
+	/* Of the path of the program that ran as `user`; 0 before any was seen. */
+	uint64_t exe_hash;
+	bool is_shared; /* a later process has its pid, and so may have its name */
 };
 
 /* Returns NULL when out of memory. */

@@ -121,8 +121,10 @@ struct op_idle_debug {
 bool op_file_idle_debug(const struct op_file *like, struct op_idle_debug *debug);
 void op_file_forget_idle(const struct op_file *like);
 
-/* Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. Unless it
- * `may_wait`, it knows only local files. */
+/*
+ * Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. Unless it
+ * `may_wait`, it knows only local files.
+ */
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
                                uint64_t time, bool may_wait);
 /* Takes over the O_PATH descriptor as the file's pin. `inode` is NULL if it is ambiguous. */

@@ -23,8 +23,8 @@ struct op_image_open {
 	struct op_map_origin map_origin;
 	uint64_t time;      /* at which the file is known to have been mapped */
 	uint64_t queued_at; /* when the job was queued */
-	enum op_cause
-		shortage;     /* the resource, if any, whose lack kept the file from being opened */
+	/* The resource, if any, whose lack kept the file from being opened. */
+	enum op_cause shortage;
 	enum op_cause denial; /* the same for a permission */
 	bool expedited;
 };

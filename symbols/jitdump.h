@@ -1,4 +1,5 @@
-/* Parses perf's jitdump format, in which a JIT logs each piece of code with the time of its birth.
+/*
+ * Parses perf's jitdump format, in which a JIT logs each piece of code with the time of its birth.
  */
 #pragma once
 

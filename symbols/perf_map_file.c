@@ -283,7 +283,8 @@ static enum op_cause read_records(struct op_perf_map *perf_map, const struct rea
 		if (!commit(perf_map, result != -ENOMEM))
 			return OP_CAUSE_PERF_MAP_BUDGET;
 	}
-	/* A writer that buffers leaves the file empty at first, and later in the midst of a record.
+	/*
+	 * A writer that buffers leaves the file empty at first, and later in the midst of a record.
 	 */
 	perf_map->lags = dump->lags || !dump->loads.count || dump->offset != reading->size;
 	return result < 0 ? OP_CAUSE_JITDUMP_UNUSABLE : OP_CAUSE_JITDUMP_INCOMPLETE;

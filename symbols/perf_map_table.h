@@ -52,8 +52,8 @@ void op_perf_map_table_sort(struct op_perf_map_table *map);
 
 /* Its entries are valid until the map changes. */
 struct op_perf_map_match {
-	const struct op_perf_map_entry
-		*entry; /* NULL if there is none, or if it is unclear which */
+	/* NULL if there is none, or if it is unclear which. */
+	const struct op_perf_map_entry *entry;
 	bool unclear;
 	bool later;   /* the entry is the first that was made, and only after the moment */
 	bool gave_up; /* there were more than `overlaps` to look at */

@@ -17,7 +17,8 @@ static bool is_known(const struct op_interpreter *interpreter)
 	return interpreter->build.verdict == OP_BUILD_KNOWN;
 }
 
-/* Where a program and a library both have the interpreter, the program's symbols are the ones used.
+/*
+ * Where a program and a library both have the interpreter, the program's symbols are the ones used.
  */
 static struct op_interpreter *known_of(const struct op_process *process)
 {
@@ -93,7 +94,8 @@ static void advance(struct op_tasks *tasks, struct op_interpreter *interpreter)
 	interpreter->settled = true;
 	LIST_REMOVE(interpreter, pending);
 
-	/* The walker of the process's interpreter may have been replaced for this mapping's sake.
+	/*
+	 * The walker of the process's interpreter may have been replaced for this mapping's sake.
 	 */
 	struct op_interpreter *known = interpreter->process    ? known_of(interpreter->process)
 	                               : is_known(interpreter) ? interpreter

@@ -1,4 +1,5 @@
-/* Dates the frames of anonymous code, so that a reused address keeps its old name for old samples.
+/*
+ * Dates the frames of anonymous code, so that a reused address keeps its old name for old samples.
  */
 #pragma once
 

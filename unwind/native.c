@@ -109,7 +109,8 @@ static NOINLINE void add_skipped(struct walk *walk, struct op_stack_trace *trace
 	walk->skipped = false;
 }
 
-/* A return address at the start of a function, after no known code, is one that makecontext made.
+/*
+ * A return address at the start of a function, after no known code, is one that makecontext made.
  */
 static bool is_planted(const struct op_index *index, const struct op_unwind_rule *rule,
                        const struct op_frame *frame)

@@ -37,12 +37,14 @@ bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space)
 	const uint64_t record = walk->regs[machine->fp];
 
 	walk->searched = true;
-	/* Generated code that others of its kind call by frame pointers is taken to keep one too.
+	/*
+	 * Generated code that others of its kind call by frame pointers is taken to keep one too.
 	 */
 	if (read_word(walk, record + WORD, &word) &&
 	    space->find(space, word - 1, false).type == OP_FRAME_TYPE_JIT)
 		return false;
-	/* An address that is left from an earlier call cannot be told apart, and cuts a stack too.
+	/*
+	 * An address that is left from an earlier call cannot be told apart, and cuts a stack too.
 	 */
 	for (uint64_t slot = sp;
 	     slot < record && slot - sp < SEARCHED_BYTES && read_word(walk, slot, &word);

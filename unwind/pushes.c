@@ -32,7 +32,8 @@ static bool follows_open_call(struct op_unwind_space *space, uint64_t address)
 	                            &(struct op_frame){ .role = OP_FRAME_EXACT });
 }
 
-/* An extension or a library that calls code of its own making has a frame that must not be passed.
+/*
+ * An extension or a library that calls code of its own making has a frame that must not be passed.
  */
 static bool is_in_other_file(struct op_unwind_space *space, uint64_t address)
 {

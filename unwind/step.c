@@ -65,15 +65,18 @@ static bool step_by_rule(struct walk *walk, const struct op_unwind_rule *rule)
 
 	if (!find_cfa(walk, rule, &cfa) || !locate(walk, rule->ra, cfa, &ra))
 		return false;
-	/* Callers lie higher. Only a function that still has its link register can have no frame.
+	/*
+	 * Callers lie higher. Only a function that still has its link register can have no frame.
 	 */
 	if (cfa <
 	    walk->regs[machine->sp] + (!walk->exact && rule->ra.kind != OP_REG_RULE_REGISTER)) {
 		walk->seen.stray = true;
 		return false;
 	}
-	/* A caller whose rule uses a scratch register has made sure that its callee leaves it
-	 * alone. */
+	/*
+	 * A caller whose rule uses a scratch register has made sure that its callee leaves it
+	 * alone.
+	 */
 	walk->known = (walk->exact ? walk->known & machine->scratch : 0) | BIT(machine->sp) |
 	              restore(walk, machine->fp, rule->fp, cfa, &fp) |
 	              restore(walk, machine->spare, rule->spare, cfa, &spare);

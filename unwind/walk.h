@@ -33,8 +33,8 @@ struct walk {
 	uint32_t outer;   /* an offset in that caller, or 0 */
 	bool descheduled; /* a frame had OP_UNWIND_RULE_SCHEDULER */
 	uint64_t known;   /* a bit for each of `regs` */
-	const struct op_index
-		*calls; /* of the current frame, once they have been needed; or NULL */
+	/* Of the current frame, once they have been needed; or NULL. */
+	const struct op_index *calls;
 	struct op_cut_evidence seen;
 	const struct op_sections *sections; /* NULL once their goroutine has been entered */
 	struct op_capture goroutine;        /* takes the place of `capture` then */
@@ -104,8 +104,10 @@ bool op_unwind_step_while_usual(struct op_unwinder *unwinder, struct walk *walk,
                                 const struct op_unwind_rule **rule, uint64_t *stack_pointers,
                                 uint32_t max, struct op_stack_trace *trace);
 
-/* As op_unwind_step, for JIT code, in a space with a `jit_caller`. On failure the walk has not
- * moved. */
+/*
+ * As op_unwind_step, for JIT code, in a space with a `jit_caller`. On failure the walk has not
+ * moved.
+ */
 bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
 
 /* Whether the frame pointer of generated code may lead past its caller. */

@@ -153,8 +153,10 @@ int opfs_open_private(const char *path, struct op_error *err)
 		return fail_to_write(path, errno, err);
 	if (!S_ISREG(status.st_mode))
 		return op_take_fd(&fd);
-	/* It fails only on another user's file, or a filesystem with no modes, which were chosen
-	 * so. */
+	/*
+	 * It fails only on another user's file, or a filesystem with no modes, which were chosen
+	 * so.
+	 */
 	(void)fchmod(fd, 0600);
 	return ftruncate(fd, 0) < 0 ? fail_to_write(path, errno, err) : op_take_fd(&fd);
 }

@@ -33,6 +33,7 @@ struct opfs_foreseen {
 void opfs_foresee(struct opfs_foreseen *foreseen, char *const *argv);
 void opfs_foreseen_unmap(struct opfs_foreseen *foreseen);
 
-/* Finds a program as execvp will, and opens it. `path` has PATH_MAX bytes. Returns -1 if it fails.
+/*
+ * Finds a program as execvp will, and opens it. `path` has PATH_MAX bytes. Returns -1 if it fails.
  */
 int opfs_open_program(const char *name, char *path);

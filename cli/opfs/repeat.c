@@ -1,4 +1,5 @@
-/* opfs stat -r. Each run has a process of its own, so that every command starts as the first did.
+/*
+ * opfs stat -r. Each run has a process of its own, so that every command starts as the first did.
  */
 #include <signal.h>
 #include <sys/mman.h>

@@ -8,7 +8,8 @@
 struct opfs_sample_files {
 	const char *const *paths; /* by enum op_paired_stream; NULL where there is none */
 	int fds[OP_PAIRED_STREAMS];
-	/* With both: the piece that `buffer` is in the midst of, and how much of its header came.
+	/*
+	 * With both: the piece that `buffer` is in the midst of, and how much of its header came.
 	 */
 	struct op_piece_header piece;
 	size_t header_bytes;

@@ -37,8 +37,10 @@ struct push_uploader {
 	uint64_t retry_at;
 	uint64_t pause_ns; /* 0 while all is well */
 
-	/* queue[0] is split when its turn comes, so that series are counted as the server sees
-	 * them. */
+	/*
+	 * queue[0] is split when its turn comes, so that series are counted as the server sees
+	 * them.
+	 */
 	struct push_splitter splitter;
 	struct push_parts parts;
 	size_t part;         /* the one to send next */
@@ -253,8 +255,10 @@ static void begin_request(struct push_uploader *uploader)
 	AUTO_TEXT struct op_text url = { 0 };
 	AUTO_TEXT struct op_text fresh = { 0 };
 
-	/* A file that is being replaced, or a pipe that was read at the start, leaves the last
-	 * token. */
+	/*
+	 * A file that is being replaced, or a pipe that was read at the start, leaves the last
+	 * token.
+	 */
 	if (push_read_token(uploader->options, &fresh, NULL) == 0) {
 		op_text_free(&uploader->token);
 		uploader->token = fresh;

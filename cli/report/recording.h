@@ -1,4 +1,5 @@
-/* A .data file as a saved profile. A private mount replays it, since that needs all of the daemon.
+/*
+ * A .data file as a saved profile. A private mount replays it, since that needs all of the daemon.
  */
 #pragma once
 

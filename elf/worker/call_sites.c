@@ -16,7 +16,8 @@ enum {
 struct search {
 	struct op_calls *calls;
 	const GElf_Phdr *segment;
-	/* Calls are found in the order of their starts, so the last few wait here, by their ends.
+	/*
+	 * Calls are found in the order of their starts, so the last few wait here, by their ends.
 	 */
 	struct pending_call {
 		uint32_t after;

@@ -186,7 +186,8 @@ bool op_eh_frame_add(struct op_eh_frame *frames, const struct op_elf *image,
 	                            frames->fdes.count + MIN(rest.left / FDE_BYTES, FDES_RESERVED));
 
 	while (ok && next_entry(&reading, &rest, &entry)) {
-		/* Each entry's place comes from the one before, so cache misses would not overlap.
+		/*
+		 * Each entry's place comes from the one before, so cache misses would not overlap.
 		 */
 		__builtin_prefetch(rest.at + MIN(rest.left, KIB));
 		ok = entry.is_cie || add_fde(&reading, &entry);

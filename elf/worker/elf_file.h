@@ -41,7 +41,8 @@ struct op_loaded {
 /* `bytes` is borrowed. It is either writable or a private mapping. */
 int op_elf_open(struct op_elf *elf, const uint8_t *bytes, size_t size, struct op_error *err);
 void op_elf_close(struct op_elf *elf);
-/* Unmaps the pages of a large file that have been read so far. They come back if they are needed.
+/*
+ * Unmaps the pages of a large file that have been read so far. They come back if they are needed.
  */
 void op_elf_release(const struct op_elf *elf);
 

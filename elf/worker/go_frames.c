@@ -129,7 +129,8 @@ static struct shape shape_of(const struct op_go_frames *go, const struct op_go_f
 	return shape;
 }
 
-/* Returns where the frame pointer is the caller's again, in a stretch that ends with a frame's end.
+/*
+ * Returns where the frame pointer is the caller's again, in a stretch that ends with a frame's end.
  */
 static uint32_t framed_until(const struct shape *shape, uint32_t end, int32_t frame_size)
 {

@@ -287,7 +287,8 @@ static bool is_respelling(const struct op_candidate *alias, const struct op_cand
 	return underscores(alias) || !*rest || *rest == '@' || op_starts_with(rest, ".localalias");
 }
 
-/* Whether it can be another function than `best`, that a compiler or a linker has folded into it.
+/*
+ * Whether it can be another function than `best`, that a compiler or a linker has folded into it.
  */
 static bool may_be_folded(const struct op_candidate *alias, const struct op_candidate *best)
 {

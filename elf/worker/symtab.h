@@ -20,7 +20,8 @@ struct op_symbol {
 	uint8_t binding; /* STB_ */
 	uint8_t other;
 	bool superseded; /* an old version, kept for old programs */
-	/* Set by a walk, for a static symbol: its source file, and a number for that object file.
+	/*
+	 * Set by a walk, for a static symbol: its source file, and a number for that object file.
 	 */
 	const char *source;
 	uint32_t source_number;

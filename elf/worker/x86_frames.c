@@ -319,7 +319,8 @@ static void explore_entries(struct search *search, uint8_t marks)
 	}
 }
 
-/* What is left are functions that nothing names, the cases of switches, and exceptions' handlers.
+/*
+ * What is left are functions that nothing names, the cases of switches, and exceptions' handlers.
  */
 static void explore_rest(struct search *search)
 {

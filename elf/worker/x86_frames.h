@@ -1,4 +1,5 @@
-/* Unwind rules for x86-64 code that has none, derived from what its instructions do to the stack.
+/*
+ * Unwind rules for x86-64 code that has none, derived from what its instructions do to the stack.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Finds the functions of x86-64 code that has neither symbols nor unwind entries, as stripped musl.
+/*
+ * Finds the functions of x86-64 code that has neither symbols nor unwind entries, as stripped musl.
  */
 #pragma once
 

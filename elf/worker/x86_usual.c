@@ -4,7 +4,8 @@ enum {
 	OPERAND_SIZE = 0x66,
 	REX_W = 8,
 	ESCAPE = 0x0f,
-	/* A prefix, REX, two of opcode, ModRM, SIB, displacement and immediate, with some to spare.
+	/*
+	 * A prefix, REX, two of opcode, ModRM, SIB, displacement and immediate, with some to spare.
 	 */
 	LONGEST = 16,
 };

@@ -13,7 +13,8 @@
 
 struct op_extras;
 
-/* The bytes that these sections usually add to the largest of a plan's samples; 0 if it has none.
+/*
+ * The bytes that these sections usually add to the largest of a plan's samples; 0 if it has none.
  */
 size_t op_extras_bytes(const struct op_plan *plan);
 

@@ -12,7 +12,8 @@ static void look_ahead(void *context, const struct op_sample *sample)
 	op_tasks_look_ahead(recorder->tasks, sample, &recorder->trace);
 }
 
-/* It also asks while the oldest sample waits for an index, so that the others' code is read early.
+/*
+ * It also asks while the oldest sample waits for an index, so that the others' code is read early.
  */
 uint64_t op_jit_round_ask(struct op_pipeline *pipeline)
 {

@@ -321,7 +321,8 @@ static void add_again(void *context, const struct op_snapshot_thread *found)
 		thread->awaits_stack = submit(off_cpu, thread, &sample, off_cpu->swept_at);
 }
 
-/* JIT code is named only if its reader saw it near a sample's time, and readers are slow to start.
+/*
+ * JIT code is named only if its reader saw it near a sample's time, and readers are slow to start.
  */
 static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
                            uint64_t deadline)
@@ -349,7 +350,8 @@ static void unwind_again(void *context, const struct op_snapshot_thread *found)
 		presume_stack(off_cpu, thread, &stack);
 }
 
-/* In a full merge queue a first stack cannot wait for an index, yet it may stand for a whole run.
+/*
+ * In a full merge queue a first stack cannot wait for an index, yet it may stand for a whole run.
  */
 static bool read_with_rules(struct off_cpu *off_cpu, struct op_thread_time *thread,
                             uint64_t deadline)

@@ -159,7 +159,8 @@ int op_pipeline_start(struct op_pipeline *pipeline, struct op_error *err)
 static bool can_wait(const struct op_pipeline *pipeline, const struct op_sample *sample,
                      uint64_t now)
 {
-	/* One wait's stack may stand for much time, so these go on waiting until a queue is full.
+	/*
+	 * One wait's stack may stand for much time, so these go on waiting until a queue is full.
 	 */
 	const bool is_patient =
 		pipeline->recorder.plan->off_cpu_counter != OP_COUNTERS && !pipeline->progress.more;

@@ -37,8 +37,8 @@ enum op_view {
 struct op_results {
 	pthread_mutex_t lock;
 	struct op_event_buffer buffer;
-	struct op_stack_store
-		*store;             /* while the run lasts, its thread may read this with no lock */
+	/* While the run lasts, its thread may read this with no lock. */
+	struct op_stack_store *store;
 	struct op_interval current; /* its stats are the whole run's */
 	struct op_run_stats at_rotation;
 	struct op_interval previous;

@@ -20,8 +20,10 @@ struct op_stage_ops {
 	int (*sample)(struct op_stage *stage, const struct op_sample *sample, bool may_wait);
 	/* The tasks already reflect the record. Returns false to hide it from later stages. */
 	bool (*sideband)(struct op_stage *stage, const struct op_sideband *sideband);
-	/* All up to `time` is merged: records what is overdue, and more for a report that
-	 * `is_read`. */
+	/*
+	 * All up to `time` is merged: records what is overdue, and more for a report that
+	 * `is_read`.
+	 */
 	void (*catch_up)(struct op_stage *stage, uint64_t time, bool is_read);
 	/* An interval or the run ends at `time`: records what the stage holds up to then. */
 	void (*settle)(struct op_stage *stage, uint64_t time);

@@ -16,8 +16,10 @@ struct op_cpu_times {
 struct op_steal {
 	struct op_cpu_times total; /* since the first reading */
 	struct op_cpu_times last;  /* as /proc/stat had them */
-	/* Earlier values of `total`. The share is taken since the first, and the second replaces
-	 * it. */
+	/*
+	 * Earlier values of `total`. The share is taken since the first, and the second replaces
+	 * it.
+	 */
 	struct op_cpu_times marks[2];
 	bool started;
 };

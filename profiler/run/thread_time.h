@@ -47,8 +47,8 @@ struct op_thread_time {
 	bool has_stack;
 	enum op_cause why_no_stack; /* none for a new thread, which has no stack yet */
 	struct op_resolved_sample stack;
-	uint64_t
-		stack_read_at; /* from the thread; a wait that ended earlier may have had another */
+	/* From the thread; a wait that ended earlier may have had another. */
+	uint64_t stack_read_at;
 	uint32_t read_tries;
 	uint64_t first_switches; /* as the first snapshot counted them */
 	bool lacks_jit_names;    /* in the stack that it is presumed to have */

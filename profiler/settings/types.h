@@ -90,8 +90,10 @@ extern const struct op_setting_type op_setting_type_confinement; /* op_limits.cg
 void op_setting_format_string(const struct op_setting_def *def, const void *field,
                               struct op_text *text);
 
-/* Whether a valid value can start with this byte. A keyword's `words` decide, or the type's
- * `first`. */
+/*
+ * Whether a valid value can start with this byte. A keyword's `words` decide, or the type's
+ * `first`.
+ */
 bool op_setting_may_start_with(const struct op_setting_def *def, uint8_t first);
 
 static inline bool op_setting_is_format(const struct op_setting_def *def)

@@ -31,7 +31,8 @@ struct op_snapshotter {
 	struct op_snapshot_options options;
 	struct op_bpf_object iterator;
 	struct op_error no_iterator;
-	/* Single threads are asked for many times a second, too often to start a worker for each.
+	/*
+	 * Single threads are asked for many times a second, too often to start a worker for each.
 	 */
 	_Atomic(struct op_walker_client *) spare_walker;
 	char cgroup[];
@@ -313,8 +314,10 @@ struct op_snapshot *op_snapshot_start(struct op_snapshotter *snapshotter, struct
 	op_ref_get(&snapshotter->ref);
 	if (reads_memory)
 		op_tasks_interpreter(tasks, pid, &snapshot->interpreter);
-	/* A process that stalls takes one thread, however often it is asked for, of its user's
-	 * share. */
+	/*
+	 * A process that stalls takes one thread, however often it is asked for, of its user's
+	 * share.
+	 */
 	if (reads_memory || !snapshotter->iterator.image)
 		snapshot->async.job.uid = user_of(pid);
 	op_async_send(&snapshot->async, snapshotter->symbolizer,

@@ -6,8 +6,8 @@
 /* What a stack's innermost user frames say of a futex wait. */
 enum op_wait_evidence {
 	OP_EVIDENCE_NONE,
-	OP_EVIDENCE_C_LIBRARY, /* it is the C library's own, whose locking functions may lack names
-	                        */
+	/* It is the C library's own, whose locking functions may lack names. */
+	OP_EVIDENCE_C_LIBRARY,
 	OP_EVIDENCE_MUTEX,
 };
 
@@ -20,7 +20,8 @@ struct op_wait {
 
 enum op_wait_evidence op_wait_evidence_of(const struct op_frame *frames,
                                           const struct op_name *names, size_t count);
-/* Takes the evidence of each stack, and fills in a wait for each thread. False when out of memory.
+/*
+ * Takes the evidence of each stack, and fills in a wait for each thread. False when out of memory.
  */
 bool op_waits_find(const struct op_dump *dump, const enum op_wait_evidence *evidence,
                    struct op_wait *waits);

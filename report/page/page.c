@@ -222,7 +222,8 @@ static void add_stack(struct writer *writer, const struct page_stack *entry, uin
 		add_number(writer->text, frames[i] - 1);
 }
 
-/* For each stack of a profile with waits: how far below its leaf the self time lies, and its kind.
+/*
+ * For each stack of a profile with waits: how far below its leaf the self time lies, and its kind.
  */
 static bool add_waiters(struct writer *writer, const struct page_stack *sorted, uint32_t count)
 {

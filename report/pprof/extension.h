@@ -1,4 +1,5 @@
-/* Writes and reads the messages of our own in a saved profile: its heading, sources and accesses.
+/*
+ * Writes and reads the messages of our own in a saved profile: its heading, sources and accesses.
  */
 #pragma once
 

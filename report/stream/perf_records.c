@@ -141,7 +141,8 @@ static void add_event(struct op_text *out, const struct op_run_stats *stats, uin
 	op_text_bytes(out, &attr, PERF_ATTR_SIZE_VER5);
 	for (size_t at = PERF_ATTR_SIZE_VER5; at < ATTR_BYTES; at += WORD)
 		add_word(out, 0);
-	/* Before 6.6, perf looks for the id after its own attributes: 128 bytes, or 136 from 6.3.
+	/*
+	 * Before 6.6, perf looks for the id after its own attributes: 128 bytes, or 136 from 6.3.
 	 */
 	add_word(out, id_of(index));
 	add_word(out, id_of(index));

@@ -1,4 +1,5 @@
-/* fields/NAME: the values of a tracepoint's field by share, and the functions that they came from.
+/*
+ * fields/NAME: the values of a tracepoint's field by share, and the functions that they came from.
  */
 #include <inttypes.h>
 
@@ -51,7 +52,8 @@ static bool is_c_library(const char *path, bool is_first)
 	return is_first && op_starts_with(op_short_image(path), "ld-");
 }
 
-/* Returns the innermost real function outside the kernel and the C library, or the nearest to that.
+/*
+ * Returns the innermost real function outside the kernel and the C library, or the nearest to that.
  */
 static const char *origin_of(const struct op_symbolized_profile *profile, uint32_t id)
 {

@@ -5,7 +5,8 @@
 
 enum {
 	MAX_ARGUMENT_BYTES = 256 * WORD,
-	/* Words from rbp, in an interpreted frame. In a chunk, addresses are counted from rbp too.
+	/*
+	 * Words from rbp, in an interpreted frame. In a chunk, addresses are counted from rbp too.
 	 */
 	SENDER_SP_AT = -1,
 	METHOD_AT = -3,

@@ -310,8 +310,10 @@ const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t a
 		op_hotspot_read_counter(vm, &vm->unloads);
 		if (method->seen.first > time)
 			op_hotspot_read_counter(vm, &vm->collections);
-		/* For a sample from before an unloading, this may have been the remains of its
-		 * class. */
+		/*
+		 * For a sample from before an unloading, this may have been the remains of its
+		 * class.
+		 */
 		method->unloads = vm->unloads.seen.first <= time ? vm->unloads.count : UINT64_MAX;
 	}
 	if (method->seen.first > time)

@@ -1,4 +1,5 @@
-/* Steps over the code that the JVM generates beside methods. Each returns false at a segment's end.
+/*
+ * Steps over the code that the JVM generates beside methods. Each returns false at a segment's end.
  */
 #pragma once
 

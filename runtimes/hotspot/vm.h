@@ -40,8 +40,10 @@ struct op_hotspot {
 	struct op_vm_counter unloads;
 	struct op_vm_counter loads;
 	struct op_vm_counter compiles;
-	/* Without those: a class that is running is unloaded only by a collection that begins
-	 * later. */
+	/*
+	 * Without those: a class that is running is unloaded only by a collection that begins
+	 * later.
+	 */
 	struct op_vm_counter collections;
 	bool sought_collections;
 	bool has_stack; /* the question has, so that the walk checks each frame */

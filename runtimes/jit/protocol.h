@@ -72,8 +72,8 @@ struct op_jit_status {
 	uint32_t answered;       /* the first so many questions; the rest found no room */
 	uint32_t size;           /* of the answers */
 	uint32_t kept_functions; /* from earlier batches: all of them, or 0 if it forgot */
-	uint64_t
-		changed_at; /* when the runtime last made or freed code; 0 if that cannot be told */
+	/* When the runtime last made or freed code; 0 if that cannot be told. */
+	uint64_t changed_at;
 	/* Code in files that the runtime walks, as it does all anonymous code. */
 	struct op_jit_range {
 		uint64_t start;

@@ -207,7 +207,8 @@ enum op_runtime_step op_jit_step(struct op_jit_reader *reader, struct op_jit_wal
 		readers->refused |= (walk->ahead && readers->answer_bytes > MAX_ANSWER_BYTES) ||
 		                    !ask(reader, &key, sample, position, max - trace->count);
 	}
-	/* On the kernel's chain the next pc is known already, and is asked about in the same round.
+	/*
+	 * On the kernel's chain the next pc is known already, and is asked about in the same round.
 	 */
 	const enum op_runtime_step result = cut(walk, OP_CAUSE_JIT_LATE, false, trace);
 

@@ -9,8 +9,8 @@ struct op_jit_walk {
 	const struct op_jit_exchange *exchange;
 	uint32_t next; /* the segments that may still follow */
 	uint32_t end;
-	bool ahead;   /* set by the caller: the sample is not due yet, and is only to be asked about
-	               */
+	/* Set by the caller: the sample is not due yet, and is only to be asked about. */
+	bool ahead;
 	bool in_file; /* set by the caller: the code that is stepped over is not anonymous */
 	bool asked;   /* about some frame, which therefore depends on the time */
 	bool waiting; /* an answer is on its way */

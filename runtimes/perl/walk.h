@@ -103,7 +103,8 @@ OP_WALK_INLINE uint16_t perl_function(struct op_walk *walk)
 		const uint64_t glob = perl_body(walk, name, OP_PERL_IS_GLOB);
 		const uint64_t slots = op_walk_u64(PERL_COPY(OTHER), OP_PERL_VALUE_BUCKETS);
 
-		/* Nothing is called by such a name, so many subs may have it: END, or Try::Tiny's.
+		/*
+		 * Nothing is called by such a name, so many subs may have it: END, or Try::Tiny's.
 		 */
 		function.ambiguous |= !op_walk_pointer(walk, slots + OP_PERL_SLOTS_SUB);
 		name = op_walk_pointer(walk, glob + PERL(GLOB_NAME));

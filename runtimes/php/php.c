@@ -65,7 +65,8 @@ static uint32_t walk_on_host(struct op_walk *walk)
 
 static void name_function(struct op_text *text, const struct op_function_texts *function)
 {
-	/* The name of such a class goes on with its file, and a number that differs between runs.
+	/*
+	 * The name of such a class goes on with its file, and a number that differs between runs.
 	 */
 	const char *anonymous = strstr(function->scope, "@anonymous");
 	struct op_function_texts shown = *function;

@@ -39,8 +39,10 @@ static enum op_build_verdict recognise(const struct op_found_symbol *found, stru
 
 	memcpy(version, found[VERSION].bytes, sizeof(version));
 	memcpy(&patchlevel, found[PATCHLEVEL].bytes, sizeof(patchlevel));
-	/* A program that uses libruby may have its own copy of the constant, which is 0 in the
-	 * file. */
+	/*
+	 * A program that uses libruby may have its own copy of the constant, which is 0 in the
+	 * file.
+	 */
 	if (!version[0])
 		return OP_BUILD_OTHER;
 	const uint16_t *layout = op_ruby_layout(version[0], version[1]);
@@ -78,8 +80,10 @@ static uint32_t walk_on_host(struct op_walk *walk)
 /* As in the backtraces of Ruby 3.4: `block in Parser#parse`. */
 static void name_function(struct op_text *text, const struct op_function_texts *function)
 {
-	/* A class within one that has no name is called #<Class:0x...>::Inner. From 3.4 the code of
-	 * an eval has a label that is no method's. */
+	/*
+	 * A class within one that has no name is called #<Class:0x...>::Inner. From 3.4 the code of
+	 * an eval has a label that is no method's.
+	 */
 	const bool has_class = *function->scope && *function->scope != '#' &&
 	                       !strstr(function->name, "<compiled>");
 	const char *space = strrchr(function->name, ' ');

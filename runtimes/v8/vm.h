@@ -19,7 +19,8 @@ struct op_v8 {
 	uint64_t stream_map; /* 0 until it is met */
 	uint64_t now; /* when the batch began; whatever is read later has outlived its samples */
 
-	/* The caches, which are forgotten together. Keys are addresses unless they say otherwise.
+	/*
+	 * The caches, which are forgotten together. Keys are addresses unless they say otherwise.
 	 */
 	struct op_arena arena;
 	struct op_map types; /* of maps */
@@ -36,7 +37,8 @@ struct op_v8 {
 	struct op_v8_spans spans;
 };
 
-/* Even a program that has long settled has these. They count if over 1 sample in so many has one.
+/*
+ * Even a program that has long settled has these. They count if over 1 sample in so many has one.
  */
 enum op_v8_change {
 	OP_V8_NEW_CODE = 16,

@@ -76,7 +76,8 @@ static bool is_current(const struct known_thread *known)
 	       robust_list_of(known->ids.outer_tid) == known->robust_list;
 }
 
-/* To borrow makes a read late, so descriptors are kept, but not for threads that are long unseen.
+/*
+ * To borrow makes a read late, so descriptors are kept, but not for threads that are long unseen.
  */
 static void gain_access(struct reader *reader, struct known_thread *known)
 {

@@ -14,9 +14,9 @@ struct op_bpf_plan {
 	uint32_t guessed_bytes; /* to copy where the top of a stack is not known */
 	bool has_bystanders;    /* op_bpf_sampler_set_bystander may be used */
 	bool draws_waits;       /* see waits.bpf.h */
-	bool samples_each_hit;  /* each event at OP_BPF_AT_OVERFLOW does, so drops need not be
-	                           counted */
-	uint32_t timer_tag;     /* these two as in op_bpf_config */
+	/* Each event at OP_BPF_AT_OVERFLOW does, so drops need not be counted. */
+	bool samples_each_hit;
+	uint32_t timer_tag; /* these two as in op_bpf_config */
 	uint64_t ibs_types;
 };
 

@@ -61,7 +61,8 @@ struct op_channel {
 	bool has_bpf;
 	bool samples_each_hit; /* and BPF could make the kernel drop some, which its count shows */
 	enum op_bpf_hook hook; /* of its program; OP_BPF_HOOKS if it cannot have one */
-	/* A twin copies more of the stack than its original, and is dormant until it replaces it.
+	/*
+	 * A twin copies more of the stack than its original, and is dormant until it replaces it.
 	 */
 	struct op_channel *original;
 	bool dormant;

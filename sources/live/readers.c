@@ -1,4 +1,5 @@
-/* Has the live source's events signal the pinned readers, and gives samples what those have read.
+/*
+ * Has the live source's events signal the pinned readers, and gives samples what those have read.
  */
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -89,7 +90,8 @@ static int start_readers(struct op_live *live, const struct op_host_walker *walk
 
 	if (live->readers || err->code)
 		return live->readers ? 0 : -err->code;
-	/* They would slow every process on the CPUs, and no confined instance pays for their time.
+	/*
+	 * They would slow every process on the CPUs, and no confined instance pays for their time.
 	 */
 	if (!live->plan.pid_count)
 		return op_fail(err, EOPNOTSUPP, "without BPF only processes in pids can be read");

@@ -32,7 +32,8 @@ size_t op_live_min_ring_bytes(const struct op_live *live)
 	return whole_pages(chain + (live->plan.regs_mask ? live->plan.stack_bytes + KIB : 0));
 }
 
-/* A BPF program may add a JIT runtime's stack, or its innermost frame, to samples that have none.
+/*
+ * A BPF program may add a JIT runtime's stack, or its innermost frame, to samples that have none.
  */
 static size_t least_bytes(const struct op_live *live)
 {

@@ -150,7 +150,8 @@ static bool enqueue_change(struct op_merge_queue *merge_queue, const struct op_b
 		sideband.kind =
 			change->wait.is_preempted ? OP_SIDEBAND_PREEMPTED : OP_SIDEBAND_SWITCH_OUT;
 		sideband.draw = draw_of(&change->wait);
-		/* A task that needs this CPU to end the wait was held up as long as its start was.
+		/*
+		 * A task that needs this CPU to end the wait was held up as long as its start was.
 		 */
 		if (sideband.draw.odds && !change->wait.hands_over)
 			sideband.draw.lead_ns = (uint32_t)(time - change->wait.left_at);
@@ -195,7 +196,8 @@ bool op_live_take_scheduling(struct op_live *live, struct op_merge_queue *merge_
 
 /* ---- Ledgers: a thread that stops switching sends nothing more, so its last part is fetched */
 
-/* Copies what `stamp` dates. Returns false unless that is from after `after` and before `before`.
+/*
+ * Copies what `stamp` dates. Returns false unless that is from after `after` and before `before`.
  */
 static bool copy_settled(void *copy, const void *shared, size_t size, __u64 *stamp, uint64_t after,
                          uint64_t before)

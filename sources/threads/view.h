@@ -41,7 +41,8 @@ struct op_thread_view {
 	const char *kernel_names; /* may be NULL */
 };
 
-/* The view's pointers last for the call. A result other than 0 ends the reading, and is returned.
+/*
+ * The view's pointers last for the call. A result other than 0 ends the reading, and is returned.
  */
 typedef int op_thread_visitor(void *context, const struct op_thread_view *view);
 

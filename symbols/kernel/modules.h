@@ -20,7 +20,8 @@ void op_modules_free(struct op_modules *modules);
 bool op_modules_date(struct op_modules *modules, uint64_t time, struct op_stack_trace *trace,
                      uint64_t *queued_at);
 
-/* These two are for a dated frame, and for any other thread. They return NULL if they cannot tell.
+/*
+ * These two are for a dated frame, and for any other thread. They return NULL if they cannot tell.
  */
 
 /* Returns the name that the job found, which lives as long as the image. */

@@ -375,8 +375,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	CLEANUP(op_jit_functions_drop) struct op_jit_functions *functions = NULL;
 	struct jvm *jvm = jvm_new();
-	/* The compiled method was called by itself, that by the interpreter, and that by the call
-	 * stub. */
+	/*
+	 * The compiled method was called by itself, that by the interpreter, and that by the call
+	 * stub.
+	 */
 	struct asked asked = {
 		{ 0,
 		  CODE + 0x20,

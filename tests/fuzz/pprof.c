@@ -1,4 +1,5 @@
-/* pprof files. One that is accepted must give every view, be summed, and be saved and read again.
+/*
+ * pprof files. One that is accepted must give every view, be summed, and be saved and read again.
  */
 #include "report/pprof/file.h"
 #include "report/pprof/read.h"

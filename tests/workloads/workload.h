@@ -78,8 +78,10 @@ static inline void log_part(const char *log, const char *name, struct part_times
 		        end.elapsed_ns - start.elapsed_ns);
 }
 
-/* Runs a statement, and appends its name and part_times to the file $WORKLOAD_TIMES, if that is
- * set. */
+/*
+ * Runs a statement, and appends its name and part_times to the file $WORKLOAD_TIMES, if that is
+ * set.
+ */
 #define TIMED_PART(name, statement)                                                                \
 	do {                                                                                       \
 		const char *log_ = getenv("WORKLOAD_TIMES");                                       \

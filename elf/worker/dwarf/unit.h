@@ -46,7 +46,8 @@ struct op_dwarf {
 struct op_abbrev {
 	const uint8_t *specs; /* its pairs of attribute and form */
 	uint32_t code;
-	/* To step over an entry: a fixed number of bytes, one value of this form, and more bytes.
+	/*
+	 * To step over an entry: a fixed number of bytes, one value of this form, and more bytes.
 	 */
 	uint16_t size_before;
 	uint16_t varying_form; /* 0 if there is none; UINT16_MAX if that is not all */

@@ -16,7 +16,8 @@ struct op_jit_answers {
 
 /* Returns a function's new id, or 0 if there is no room. `file` may be empty. */
 uint32_t op_jit_add_function(struct op_jit_answers *answers, const char *name, const char *file);
-/* Sets the segment's `question`. There is always room for a question's first; else returns false.
+/*
+ * Sets the segment's `question`. There is always room for a question's first; else returns false.
  */
 bool op_jit_add_segment(struct op_jit_answers *answers, struct op_jit_segment segment,
                         const struct op_jit_frame *frames);
@@ -69,7 +70,8 @@ struct op_jit_runtime {
 	 */
 	void *(*attach)(struct op_memory *memory, uint64_t image, struct op_jit_answers *answers,
 	                struct op_jit_status *status);
-	/* Every sample of the batch was taken before `now`. It may set `ranges` and `changed_at`.
+	/*
+	 * Every sample of the batch was taken before `now`. It may set `ranges` and `changed_at`.
 	 */
 	void (*begin_batch)(void *state, uint64_t now, struct op_jit_status *status);
 	/* Adds at least one segment. */

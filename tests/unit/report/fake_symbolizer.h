@@ -22,7 +22,8 @@ struct op_image {
 	const char *names[FUNCTIONS_MAX];
 	struct op_build_id build_id;
 	int owners;
-	/* What is inlined throughout each function, if anything: innermost first, ended by { 0 }.
+	/*
+	 * What is inlined throughout each function, if anything: innermost first, ended by { 0 }.
 	 */
 	const struct op_location *inlined[FUNCTIONS_MAX];
 };

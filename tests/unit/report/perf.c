@@ -100,7 +100,8 @@ static void assert_frame_reads_back(const struct stream *stream, const struct re
 	}
 }
 
-/* Files land on one another at random, as after exec, dlclose and the reuse of a pid. Returns pc.
+/*
+ * Files land on one another at random, as after exec, dlclose and the reuse of a pid. Returns pc.
  */
 static uint64_t random_trace(struct stream *stream, uint64_t *seed)
 {

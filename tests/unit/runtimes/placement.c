@@ -9,7 +9,8 @@
 struct example {
 	const char *native;      /* ends in ~ if it is cut */
 	const char *interpreted; /* a bar ends each entry; ends in ~ if it is cut */
-	/* For each entry, the index of the native frame that has its address; NULL if none has one.
+	/*
+	 * For each entry, the index of the native frame that has its address; NULL if none has one.
 	 */
 	const char *holders;
 	enum op_replacement replacement;

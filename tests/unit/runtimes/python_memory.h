@@ -1,4 +1,5 @@
-/* A made-up CPython process in an array, and the way from there to frames. For tests and fuzzing.
+/*
+ * A made-up CPython process in an array, and the way from there to frames. For tests and fuzzing.
  */
 #pragma once
 
