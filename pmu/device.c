@@ -15,10 +15,10 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-static int each_name(const char *path, op_visit_name *visit, void *context)
+int op_each_name(int dir, const char *path, op_visit_name *visit, void *context)
 {
 	AUTO_FREE struct dirent **entries = NULL;
-	const int count = scandirat(AT_FDCWD, path, &entries, is_visible, versionsort);
+	const int count = scandirat(dir, path, &entries, is_visible, versionsort);
 	int result = count < 0 ? op_negative(errno) : 0;
 
 	for (int i = 0; i < count; i++) {
@@ -34,7 +34,7 @@ int op_each_device(const struct op_pmu *pmu, op_visit_name *visit, void *context
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), DEVICES, pmu->sysfs);
-	return each_name(path, visit, context);
+	return op_each_name(AT_FDCWD, path, visit, context);
 }
 
 /* Names come from users, and must not escape their directory. */
@@ -108,7 +108,7 @@ int op_device_each(const struct op_pmu *pmu, const struct op_device *device, con
 
 	if (!device->table) {
 		device_path(pmu, device, folder, "", name);
-		return each_name(name, visit, context);
+		return op_each_name(AT_FDCWD, name, visit, context);
 	}
 	for (const char *at = device->table; !result && next_in_table(&at, folder, name, content);)
 		result = visit(context, name);

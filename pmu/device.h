@@ -30,7 +30,9 @@ struct op_field {
 /* Called for each name in a directory. A result other than 0 ends the walk, and is returned. */
 typedef int op_visit_name(void *context, const char *name);
 
-/* Walks the names of this machine's devices, in order. */
+/* Walks the names in `path` below `dir`, in order. */
+int op_each_name(int dir, const char *path, op_visit_name *visit, void *context);
+/* The same for this machine's devices. */
 int op_each_device(const struct op_pmu *pmu, op_visit_name *visit, void *context);
 
 /* All of these return -ENOENT for what is not there. `folder` may be "". */

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "pmu/device.h"
 #include "pmu/model.h"
 #include "pmu/uprobe_event.h"
 
@@ -75,18 +76,50 @@ int op_tracepoint_parse(const struct op_pmu *pmu, const char *spelling,
 	return 0;
 }
 
+struct listing {
+	int root;
+	const char *group;
+	op_visit_name *visit;
+	void *context;
+};
+
+static int list_event(void *context, const char *event)
+{
+	const struct listing *listing = context;
+	char name[2 * NAME_MAX + 2];
+
+	if (!strcmp(event, "enable") || !strcmp(event, "filter"))
+		return 0;
+	snprintf(name, sizeof(name), "%s:%s", listing->group, event);
+	return listing->visit(listing->context, name);
+}
+
+static int list_group(void *context, const char *group)
+{
+	struct listing *listing = context;
+	char path[PATH_MAX];
+
+	/* The first has the tracer's own records, which are not tracepoints. */
+	if (!strcmp(group, "ftrace") || !strcmp(group, OP_UPROBE_GROUP))
+		return 0;
+	listing->group = group;
+	snprintf(path, sizeof(path), "events/%s", group);
+	const int result = op_each_name(listing->root, path, list_event, listing);
+
+	/* A group of probes may have gone, and a few files lie among the groups. */
+	return result == -ENOENT || result == -ENOTDIR ? 0 : result;
+}
+
+/*
+ * Not from available_events: the kernel finds each page of that by counting lines, and puts a new
+ * probe first, so a name is missed or repeated if any probe comes or goes meanwhile.
+ */
 int op_each_tracepoint(const struct op_pmu *pmu, op_visit_name *visit, void *context)
 {
 	AUTO_CLOSE int root = op_tracefs_open(pmu, false, NULL);
-	AUTO_TEXT struct op_text list = { 0 };
-	int result = root < 0 ? root : op_read_file(root, "available_events", 16 * MIB, &list);
+	struct listing listing = { .root = root, .visit = visit, .context = context };
 
-	if (result < 0 || !*op_text_string(&list))
-		return result;
-	for (char *rest = list.data, *name; !result && (name = strsep(&rest, "\n"));)
-		if (name[0] && !op_starts_with(name, OP_UPROBE_GROUP ":"))
-			result = visit(context, name);
-	return result;
+	return root < 0 ? root : op_each_name(root, "events", list_group, &listing);
 }
 
 int op_pmu_tracepoint_field(const struct op_pmu *pmu, const char *folder, const char *field)

@@ -227,6 +227,30 @@ spares_bystanders() {
 	assert_eq "$(definitions)" ""
 }
 
+# But for those that other tests define meanwhile.
+tracepoints() {
+	get events | grep -P '\tTracepoint$' | grep -v ^optest:
+}
+
+@test "events lists each tracepoint once while probes come and go" {
+	local i
+
+	start_caller target
+	counter 0 "uprobe:$WORK/caller:probed" 0
+	configure "pids=$PID"
+	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	tracepoints >before
+	sort before | uniq -d | diff /dev/null -
+	assert_eq "$(grep -c ^sched: before)" "$(find /sys/kernel/tracing/events/sched -name id | wc -l)"
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn sh -c 'while [ ! -e enough ]; do echo 1 >"$0" && echo 0 >"$0" || exit; done' "$MNT/enable"
+	for ((i = 0; i < 40; i++)); do
+		tracepoints | diff before -
+	done
+	touch enough
+	reap "$PID"
+}
+
 # A daemon that starts removes nothing while any other holds the lock on uprobe_events.
 # bats test_tags=alone
 @test "a killed daemon's uprobe is gone from its target, and the next daemon removes its definition" {

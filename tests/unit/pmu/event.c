@@ -44,7 +44,8 @@ static void a_misspelt_name_gets_the_nearest(void **state)
 {
 	struct bench *b = *state;
 
-	put_file(b, "kernel/tracing/available_events", "sched:sched_switch\nsched:sched_waking");
+	put_file(b, "kernel/tracing/events/enable", "0");
+	put_file(b, "kernel/tracing/events/sched/sched_waking/id", "318");
 	put_file(b, "kernel/tracing/events/sched/sched_switch/id", "317");
 	put_file(b, "kernel/tracing/events/sched/sched_switch/format",
 	         "name: sched_switch\nID: 317\nformat:\n"
