@@ -231,8 +231,8 @@ class Bench:
             cut, lost = (max(figures[i] / figures[0] for figures in runs) for i in (1, 2))
             self.line(f"256 simulated CPUs, {work}: samples a second of one thread",
                       f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})",
-                      f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, under 1% lost",
-                      median(rates) >= 256 * 999 and lost < 0.01)
+                      f"{cut:.1%} cut, {lost:.1%} lost", "", f"≥ {256 * 999:,}, none lost",
+                      median(rates) >= 256 * 999 and lost == 0)
 
     def row_fields(self):
         fields.row_fields(self)
