@@ -247,21 +247,12 @@ static void a_killed_worker_costs_only_its_job(void **state)
 	still_works(*state);
 }
 
-static size_t count_children(pid_t parent)
-{
-	AUTO_TEXT struct op_text text = { 0 };
-	size_t count = 0;
-
-	for (const char *at = proc_file(&text, parent, "children"); *at; at++)
-		count += *at == ' ';
-	return count;
-}
-
 /* With one CPU there is one turn. The second job waits two seconds for it, and then goes ahead. */
 static void large_files_take_turns(void **state UNUSED)
 {
 	struct slow_job jobs[2] = { 0 };
 	cpu_set_t all, one = { 0 };
+	pid_t second;
 
 	CPU_SET((size_t)sched_getcpu(), &one);
 	assert_int_equal(sched_getaffinity(0, sizeof(all), &all) |
@@ -270,13 +261,14 @@ static void large_files_take_turns(void **state UNUSED)
 	assert_int_equal(op_indexer_new(&jobs[0].indexer, NULL), 0);
 	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
 	const pid_t parent = start_slow_job(&jobs[0]);
+	const pid_t first = await_worker(parent);
 
-	assert_int_equal(kill(await_worker(parent), SIGSTOP), 0);
+	assert_int_equal(kill(first, SIGSTOP), 0);
 	const uint64_t began = op_now();
 
 	jobs[1].indexer = jobs[0].indexer;
 	assert_int_equal(pthread_create(&jobs[1].thread, NULL, run_slow_job, &jobs[1]), 0);
-	EVENTUALLY(count_children(parent) == 2);
+	EVENTUALLY((second = child_of(parent)) && second != first);
 	assert_true(op_now() - began >= 2 * NS_PER_SEC);
 	op_indexer_cancel(jobs[0].indexer);
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
