@@ -5,6 +5,7 @@ unwind_lib = static_library('unwind',
   'pushes.c',
   'skid.c',
   'step.c',
-  'unwinder.c', 'usual.c',
+  'unwinder.c',
+  'usual.c',
   dependencies: elf_dep)
 unwind_dep = declare_dependency(link_with: unwind_lib, dependencies: elf_dep)
