@@ -226,7 +226,8 @@ bool op_hotspot_blob_remains(struct op_hotspot *vm, struct op_blob *blob)
 		return true;
 	}
 	blob->gone = !vm->memory->exited;
-	vm->changed_at = vm->now;
+	if (blob->gone)
+		vm->changed_at = vm->now;
 	return false;
 }
 

@@ -15,9 +15,6 @@ enum {
 	MAX_OVERLOADS = 64,
 };
 
-/* An unloading this long before a sample suggests that there may have been one just after it. */
-#define RECENT_NS (200 * NS_PER_MS)
-
 /* The addresses of a method's parts. */
 struct parts {
 	uint64_t constant; /* its ConstMethod */
@@ -246,7 +243,8 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
  */
 static bool has_same_class(const struct op_hotspot *vm, const struct op_java_method *method)
 {
-	return method->unloads == vm->unloads.count && method->loads == vm->loads.count;
+	return method->unloads == vm->unloads.count &&
+	       (!method->unloads || method->loads == vm->loads.count);
 }
 
 /*
@@ -282,7 +280,7 @@ static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
 		return OP_JIT_DOUBTFUL;
 	if (unloads->seen.first <= time)
 		return OP_JIT_PROVEN;
-	if (unloads->before && unloads->before + RECENT_NS >= time)
+	if (unloads->before && unloads->before + OP_HOTSPOT_RECENT_NS >= time)
 		return OP_JIT_DOUBTFUL;
 	return op_jit_trust_at(method->seen, time);
 }

@@ -12,6 +12,9 @@ enum {
 	OP_HOTSPOT_ENTRIES_MAX = 64,
 };
 
+/* A change this long before a sample suggests that there may have been another close to it. */
+#define OP_HOTSPOT_RECENT_NS (200 * NS_PER_MS)
+
 struct op_vm_counter {
 	uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
 	uint64_t count;

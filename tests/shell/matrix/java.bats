@@ -55,11 +55,11 @@ parked_is_right() {
 	local root="$JAVA_MAIN.*Continuation\.enterSpecial;.*Continuation\.enter;.*;Parked\.work;" left right
 
 	echo "with $*"
-	left="Parked\.left;$(printf 'Parked.descend;%.0s' {1..60})Parked\.underLeft"
-	right="Parked\.right;$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
+	left="(Parked\.left|\[unknown\]);$(printf 'Parked.descend;%.0s' {1..60})Parked\.underLeft"
+	right="(Parked\.right|\[unknown\]);$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
 	profile "$JDK/bin/java" -Xmx32m "$@" -cp "$CLASSES" Parked 1500
 	stacks_match 100 "$root($left|$right)" '^[^[].*Parked\.under[A-Za-z]*;Parked\.spin'
-	stacks_match 90 '^[^[]' 'Parked\.spin'
+	stacks_match 90 '^[^[].*;Parked\.(left|right);' 'Parked\.spin'
 }
 
 @test "a virtual thread that has waited has the very callers that it left in the heap" {
@@ -107,6 +107,26 @@ parked_is_right() {
 		jdk "$version"
 		for kept in 1 300; do
 			profile "$JDK/bin/java" "${options[@]}" -cp "$CLASSES" Churn 800 "$kept"
+			churn_is_right
+		done
+	done
+}
+
+@test "no name is wrong for classes that came and went after the last reading" {
+	local reader
+
+	configure buffer_size=100000
+	for version in 11 25; do
+		jdk "$version"
+		for counters in + - + -; do
+			start_profile "$JDK/bin/java" "-XX:${counters}UsePerfData" -XX:+UseSerialGC -Xmx32m -cp "$CLASSES" Churn 100000 1
+			wait_for has_samples 2000
+			reader=$(pgrep -P "$DAEMON" -f oprofilefs-reader)
+			kill -STOP "$reader"
+			sleep 0.08
+			end_process "$PID"
+			kill -CONT "$reader"
+			configure enable=0
 			churn_is_right
 		done
 	done
