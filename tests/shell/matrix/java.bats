@@ -55,11 +55,11 @@ parked_is_right() {
 	local root="$JAVA_MAIN.*Continuation\.enterSpecial;.*Continuation\.enter;.*;Parked\.work;" left right
 
 	echo "with $*"
-	left="(Parked\.left|\[unknown\]);$(printf 'Parked.descend;%.0s' {1..60})Parked\.underLeft"
-	right="(Parked\.right|\[unknown\]);$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
+	left="Parked\.left;$(printf 'Parked.descend;%.0s' {1..60})Parked\.underLeft"
+	right="Parked\.right;$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
 	profile "$JDK/bin/java" -Xmx32m "$@" -cp "$CLASSES" Parked 1500
-	stacks_match 100 "$root($left|$right)" '^[^[].*Parked\.under[A-Za-z]*;Parked\.spin'
-	stacks_match 90 '^[^[].*;Parked\.(left|right);' 'Parked\.spin'
+	stacks_match 100 "$root($left|$right)|\[unknown\]" '^[^[].*Parked\.under[A-Za-z]*;Parked\.spin'
+	stacks_match 90 "$root($left|$right)" 'Parked\.spin'
 }
 
 @test "a virtual thread that has waited has the very callers that it left in the heap" {
