@@ -5,7 +5,7 @@ load stack_helpers
 
 # build NAME [FLAG...] <ASSEMBLY: a program whose `caller` calls the assembly's `outer`.
 build() {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cat - <(echo '.section .note.GNU-stack, "", @progbits') >code.s
 	cat >main.c <<-'END'
 		#include <time.h>
@@ -116,7 +116,7 @@ build() {
 @test "generated code that keeps no frame pointer never loses a caller from a whole stack" {
 	local code
 
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cc -O0 -fno-omit-frame-pointer -o program -x c - <<-'END'
 		#include <string.h>
 		#include <sys/mman.h>
@@ -152,7 +152,7 @@ build() {
 @test "a coroutine's stack is cut at its base, in any mode" {
 	local mode
 
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cc -fno-omit-frame-pointer -o program -x c - <<-'END'
 		#include <time.h>
 		#include <ucontext.h>

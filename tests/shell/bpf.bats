@@ -205,7 +205,7 @@ bpf_programs() {
 }
 
 @test "a tracepoint's copy grows, and no event is missed or taken twice" {
-	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_tracefs
 	mount_for_stacks 1 0/event=syscalls:sys_enter_clock_gettime cpu_buffer_size=1000
 	profile ./frames 40 1 1000
 	# For a moment two events sample, and a full ring then counts the losses of both.

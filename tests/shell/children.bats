@@ -154,7 +154,7 @@ confine() {
 
 @test "a user is told of a child that is not theirs, and gets the rest" {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "ordinary users may not profile"
+	need_user_profiling
 	allow_user_mounts
 	spawn sh -c 'sleep 600 & echo $! >child; exec "$@" sleep 600' - "${AS_USER[@]}"
 	wait_for runs "$PID" sleep

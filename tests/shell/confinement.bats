@@ -306,7 +306,7 @@ gets_own_flame_graph() {
 }
 
 @test "an event that counts the core's other thread is refused" {
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86"
+	need_x86_64
 	unmount_fs
 	MNT=$TOP mount_fs pmu=hsw
 	mkdir "$MNT"

@@ -8,7 +8,7 @@ GENERIC=(cpu-cycles=event=0x3c instructions=event=0xc0 branch-instructions=event
 # use_fake_driver [VARIABLE=VALUE...]
 use_fake_driver() {
 	need_root
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	echo cpu:type:x86,ven0000fam0006mod0097:feature:,0000 >modalias
 	mount --bind modalias /sys/devices/system/cpu/modalias
 	mount -t tmpfs none "$DEVICES"

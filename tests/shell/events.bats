@@ -85,7 +85,7 @@ need_pmu() {
 @test "an ordinary user is told what tracepoints and uprobes need, and offered neither" {
 	need_command fusermount3
 	need_uprobes
-	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid at 2"
+	need_paranoid_2
 	unmount_fs
 	allow_user_mounts
 	chown "$NOBODY" "$MNT"

@@ -89,7 +89,7 @@ open_forever() {
 
 	need_root
 	need_command perf
-	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_tracefs
 	for output in run.data -; do
 		perf record -q -N -B --no-bpf-event -e sched:sched_process_exec -o "$output" \
 			-- sh -c '/bin/true; /bin/true' >piped.data
@@ -125,7 +125,7 @@ open_forever() {
 	refused enable 1 "is not a tracepoint"
 	configure 0/filter=
 	assert_eq "$(get 0/valid)" 1
-	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_tracefs
 	run -1 compgen -G "/sys/kernel/tracing/instances/oprofilefs-$DAEMON-*"
 }
 

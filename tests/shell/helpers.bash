@@ -197,6 +197,24 @@ need_shared() {
 	[[ -e $SHARED/$1 ]] || skip "needs ../shared/$1"
 }
 
+need_x86_64() {
+	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+}
+
+need_cpus_0_and_1() {
+	{ taskset -c 0 true && taskset -c 1 true; } || skip "needs CPUs 0 and 1"
+}
+
+need_user_profiling() {
+	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
+		skip "perf_event_paranoid keeps ordinary users out"
+}
+
+# need_paranoid_2: an ordinary user may profile the user mode of their own processes, and no more.
+need_paranoid_2() {
+	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid at 2"
+}
+
 # ---- Processes
 
 # spawn COMMAND...: starts it in the background, until the teardown at most. Sets PID.
@@ -329,6 +347,11 @@ share_build() {
 	mount --bind "$BUILD" "$WORK/.build"
 	mount --bind "$WORKLOADS" "$WORK/.workloads"
 	OPROFILEFS=$WORK/.build/fs/oprofilefs OPFS=$WORK/.build/cli/opfs WORKLOADS=$WORK/.workloads
+}
+
+# mount_tracefs: at its usual place, unless it is there.
+mount_tracefs() {
+	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
 }
 
 # ---- The files. Paths are below $MNT.

@@ -13,7 +13,7 @@ hits() {
 @test "PLT stubs are named after what they call" {
 	local flags address name
 
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	mount_fs
 	cat >plt.c <<-'END'
 		int getppid(void);
@@ -55,7 +55,7 @@ hits() {
 }
 
 @test "a 32-bit program has names, and stacks by its frame pointers" {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cat >small.c <<-'END'
 		void inner(int count) { for (volatile int i = 0; i < count; i++) {} }
 		void outer(int count) { inner(count); }
@@ -134,7 +134,7 @@ profile_afresh() {
 @test "a second profile starts no worker, unless the program or its debug file has changed" {
 	local faults
 
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	grep -qw tracefs /proc/filesystems || skip "this kernel has no tracefs"
 	need_command g++
 	mount_fs

@@ -166,7 +166,7 @@ load inline_helpers
 }
 
 @test "an export without a size has its name, and not the function after it" {
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cat >bare.s <<-'END'
 		.globl bare
 		.type bare, @function

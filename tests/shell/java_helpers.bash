@@ -6,7 +6,7 @@ JAVA_MAIN='^[^[;]+;(.*;)?JavaCalls::call_helper;'
 
 # build_java_workloads: compiles them once for a file's tests, and sets CLASSES.
 build_java_workloads() {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	need_command javac
 	[[ -d $BATS_FILE_TMPDIR/classes ]] ||
 		javac -J-XX:TieredStopAtLevel=1 --release 11 -d "$BATS_FILE_TMPDIR/classes" \

@@ -31,7 +31,7 @@ has_named() {
 @test "a JVM that is not HotSpot is named in a warning" {
 	local library
 
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	need_command cc
 	mount_fs
 	counter 0 cpu-clock 1000000

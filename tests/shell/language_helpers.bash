@@ -69,8 +69,7 @@ generated_are_right() {
 run_scenes_as_user() {
 	local program=$1 libraries
 
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
-		skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	cp "$SCRIPTS/scenes.$ENDING" .
 	if [[ -n ${CONDA-} ]]; then

@@ -58,7 +58,7 @@ IN_CGROUP='echo 1 >enable; echo $$ >"$CGROUP/cgroup.procs"; exec "$@"'
 
 @test "a rate does not lock on to an ordinary user's process, whose events are inherited" {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid 2"
+	need_paranoid_2
 	allow_user_mounts
 	install -d -o "$NOBODY" "$MNT"
 	MOUNT_WITH=("${AS_USER[@]}")

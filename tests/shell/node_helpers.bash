@@ -7,7 +7,7 @@ AT=' \([^;]*\)'
 
 # use_node_workloads: copies them to where any user can read them, which is then $SCRIPTS.
 use_node_workloads() {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	SCRIPTS=$WORK/scripts
 	cp -r "$ROOT/tests/workloads/node" "$SCRIPTS"
 }

@@ -9,7 +9,7 @@ has_name() {
 
 need_user_runs() {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs perf_event_paranoid at 2"
+	need_paranoid_2
 	allow_user_mounts
 	install -d -o "$NOBODY" out
 }

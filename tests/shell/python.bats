@@ -312,8 +312,7 @@ programs_at_start() {
 }
 
 @test "an ordinary user's opfs run has the same frames, and none that is wrong" {
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
-		skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	cp "$SCRIPTS"/{split,generated}.py .
 	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- "$PYTHON" split.py 800 >folded
@@ -325,8 +324,7 @@ programs_at_start() {
 
 # bats test_tags=no-sanitizer
 @test "where only an ancestor may read memory, opfs run has the frames of its command's children" {
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
-		skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	cc -D_GNU_SOURCE -shared -fPIC -o yama.so "$ROOT/tests/shell/programs/yama.c"
 	run -1 "${AS_USER[@]}" env "LD_PRELOAD=$PWD/yama.so" sh -c \
@@ -348,8 +346,7 @@ programs_at_start() {
 }
 
 @test "a worker that an ordinary user may not read has a note with the cause" {
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) ||
-		skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	cat >server.py <<-'END'
 		import ctypes, os

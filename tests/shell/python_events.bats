@@ -9,7 +9,7 @@ setup() {
 	common_setup
 	need_root
 	need_command "$PYTHON"
-	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_tracefs
 	# Both functions call write with the same C stack, so only their frames tell them apart.
 	cat >calls.py <<-'END'
 		import os, sys

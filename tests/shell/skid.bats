@@ -3,7 +3,7 @@ load helpers
 
 setup() {
 	common_setup
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 }
 
 # mount_samples WORKLOAD

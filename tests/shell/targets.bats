@@ -123,7 +123,7 @@ has_threads() {
 }
 
 @test "cpus keeps to its CPUs" {
-	taskset -c 0 true && taskset -c 1 true || skip "needs CPUs 0 and 1"
+	need_cpus_0_and_1
 	watch_writer 0 1
 	configure cpus=1
 	profile sh -c "taskset -c 0 '$WORKLOADS/writer' 1 100; taskset -c 1 '$WORKLOADS/writer' 1 20"
@@ -135,7 +135,7 @@ has_samples_on_cpu_1() {
 }
 
 @test "a process that called exec on a CPU before that was seen online has its new names" {
-	taskset -c 0 true && taskset -c 1 true || skip "needs CPUs 0 and 1"
+	need_cpus_0_and_1
 	echo 0 | tee online >uevents
 	mount --bind online /sys/devices/system/cpu/online
 	mount --bind uevents /sys/kernel/uevent_seqnum

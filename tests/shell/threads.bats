@@ -40,7 +40,7 @@ counts_all_churn() {
 
 @test "the same holds for a user, who cannot watch forks on whole CPUs" {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "ordinary users may not profile"
+	need_user_profiling
 	allow_user_mounts
 	install -d -o "$NOBODY" "$MNT"
 	RUN_AS=("${AS_USER[@]}") MOUNT_WITH=("${AS_USER[@]}")
@@ -75,7 +75,7 @@ counts_all_churn() {
 }
 
 @test "a run that only counts keeps to cpus" {
-	taskset -c 0 true && taskset -c 1 true || skip "needs CPUs 0 and 1"
+	need_cpus_0_and_1
 	mount_fs
 	watch_writer 0 0
 	configure cpus=1

@@ -29,7 +29,7 @@ offset_of() {
 }
 
 @test "an offset is checked again at enable, in the file that is there then" {
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	counter 0 "uprobe:$WORK/caller:$(offset_of probed 5)"
 	# The first instruction becomes one of ten bytes.
 	printf '\x48\xb8' | dd of=caller bs=1 seek=$(($(offset_of probed))) conv=notrunc status=none
@@ -217,7 +217,7 @@ spares_bystanders() {
 }
 
 @test "an instruction that the kernel cannot probe is refused, not counted as 0" {
-	[[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	# hlt
 	printf '\xf4' | dd of=caller bs=1 seek=$(($(offset_of probed))) conv=notrunc status=none
 	counter 0 "uprobe:$WORK/caller:probed"
@@ -238,7 +238,7 @@ tracepoints() {
 	start_caller target
 	counter 0 "uprobe:$WORK/caller:probed" 0
 	configure "pids=$PID"
-	[[ -d /sys/kernel/tracing/events ]] || mount -t tracefs none /sys/kernel/tracing
+	mount_tracefs
 	tracepoints >before
 	sort before | uniq -d | diff /dev/null -
 	assert_eq "$(grep -c ^sched: before)" "$(find /sys/kernel/tracing/events/sched -name id | wc -l)"

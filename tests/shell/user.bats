@@ -5,8 +5,8 @@ load helpers
 setup() {
 	common_setup
 	need_command fusermount3
+	need_user_profiling
 	PARANOID=$(</proc/sys/kernel/perf_event_paranoid)
-	((PARANOID <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
 	allow_user_mounts
 	install -d -o "$NOBODY" "$MNT"
 	MOUNT_WITH=("${AS_USER[@]}")

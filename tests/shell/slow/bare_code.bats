@@ -7,7 +7,7 @@ load ../stack_helpers
 	local flags
 
 	need_command musl-gcc
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cat >main.c <<-'END'
 		#include <pthread.h>
 		#include <stdio.h>

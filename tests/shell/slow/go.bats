@@ -30,7 +30,7 @@ setup() {
 }
 
 @test "a goroutine's callers are copied while its thread is on the system stack" {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	need_root
 	grep -q OP_HAVE_BPF=1 "$BUILD/compile_commands.json" || skip "needs a build with BPF"
 	build_go program "$GO_SOURCES/goroutines_cgo.go"

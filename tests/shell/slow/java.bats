@@ -87,7 +87,7 @@ interpreted_shows() {
 
 @test "an ordinary user has Java's frames in their own command" {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- java -cp "$CLASSES" Split platform 6000 >stacks
 	assert_between "$(folded_sum 'call_helper;Split\.main;.*;Split\.work;Split\.heavy' stacks)" 50 5000

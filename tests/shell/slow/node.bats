@@ -62,7 +62,7 @@ chains_went() {
 
 @test "an ordinary user has JavaScript's frames in their own command" {
 	need_command fusermount3
-	(($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "perf_event_paranoid keeps ordinary users out"
+	need_user_profiling
 	allow_user_mounts
 	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- node "$SCRIPTS/split.js" 1200 >stacks
 	assert_between "$(folded_sum 'main .split.js:[0-9]+.;work .*;heavy .split.js' stacks)" 50 5000

@@ -19,7 +19,7 @@ teardown() {
 	local options=(-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline)
 
 	need_command javac
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	cat >Hot.java <<-'END'
 		public class Hot {
 			static long spin(long x) { for (int i = 0; i < 10000; i++) x = x * 31 + (x >> 7); return x; }

@@ -13,7 +13,7 @@ load ../ruby_helpers
 }
 
 @test "code that an extension has generated is not taken for YJIT's, which Ruby itself calls" {
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 	need_command ruby
 	cc -O1 -ffixed-rbp -shared -fPIC -o maker.so -xc - <<-'END'
 		#include <string.h>

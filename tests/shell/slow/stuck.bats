@@ -5,7 +5,7 @@ load ../stuck_helpers
 setup() {
 	common_setup
 	need_root
-	[[ $HOSTTYPE == x86_64 ]] || skip "needs x86-64"
+	need_x86_64
 }
 
 @test "a deadlock is at the lines that gdb gives" {
