@@ -156,10 +156,6 @@ weight_of() {
 	run -1 grep -iE 'not counted|multiplexed|estimated' "$MNT/summary"
 }
 
-has_samples() {
-	(($(stat_sum sample_received) >= $1))
-}
-
 @test "a count of the moment before sampling began is not scaled to the whole run" {
 	add_pmu cpu 4 "${GENERIC[@]}"
 	mount_fs

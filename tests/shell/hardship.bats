@@ -26,10 +26,6 @@ stall() {
 	mv gate.new gate
 }
 
-has_samples() {
-	(($(stat_sum sample_received) >= $1))
-}
-
 has_jobs() {
 	(($(cat "/proc/$DAEMON"/task/*/comm | grep -cx job) == $1))
 }

@@ -361,6 +361,10 @@ within() {
 	MNT=$MNT/instances/$1 "${@:2}"
 }
 
+no_instances() {
+	[[ -z $(ls "$MNT/instances") ]]
+}
+
 get() {
 	cat "$MNT/$1"
 }
@@ -449,6 +453,11 @@ folded_sum() {
 # stat_sum NAME: the sum of stats/cpu*/NAME.
 stat_sum() {
 	awk '{ sum += $1 } END { printf "%.0f\n", sum }' "$MNT"/stats/cpu[0-9]*/"$1"
+}
+
+# has_samples LEAST
+has_samples() {
+	(($(stat_sum sample_received) >= $1))
 }
 
 samples_lost() {

@@ -21,8 +21,9 @@ start_split() {
 	wait_for grep -q ready split.out
 }
 
-has_samples() {
-	(($(stat_sum sample_received) >= $1))
+# reader_pid: the daemon's worker that reads a JVM. Fails if there is none.
+reader_pid() {
+	pgrep -P "$DAEMON" -f oprofilefs-reader
 }
 
 # attach_for SAMPLES: profiles $PID.

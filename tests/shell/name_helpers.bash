@@ -64,7 +64,3 @@ make_root() {
 is_pinned() {
 	[[ $(readlink "/proc/$DAEMON"/fd/* 2>/dev/null) == *"$1"* ]]
 }
-
-is_let_go() {
-	! is_pinned "$1"
-}

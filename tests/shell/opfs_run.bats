@@ -35,10 +35,6 @@ leaves_nothing_after_sigkill() {
 	run ! has_ended "$COMMAND"
 }
 
-no_instances() {
-	[[ -z $(ls "$MNT/instances") ]]
-}
-
 @test "run profiles a command with its children, into every format at once" {
 	run -0 --separate-stderr "$OPFS" run -g -F 1999 --call-graph auto,2048 --set cpu_buffer_size=4096 \
 		-o a.txt -o a.svg -o a.pb.gz -o a.folded -o a.tsv \

@@ -48,10 +48,6 @@ term_ends() {
 	grep -q 'has not answered for 5 s' log
 }
 
-no_instances() {
-	[[ -z $(ls "$MNT/instances") ]]
-}
-
 @test "run passes TERM on, kills its own daemon and ends" {
 	spawn "$OPFS" run -o out.tsv -- sh -c 'echo $$ >pid; exec sleep 1000' 2>log
 	wait_for test -s pid

@@ -121,7 +121,7 @@ parked_is_right() {
 		for counters in + - + -; do
 			start_profile "$JDK/bin/java" "-XX:${counters}UsePerfData" -XX:+UseSerialGC -Xmx32m -cp "$CLASSES" Churn 100000 1
 			wait_for has_samples 2000
-			reader=$(pgrep -P "$DAEMON" -f oprofilefs-reader)
+			reader=$(reader_pid)
 			kill -STOP "$reader"
 			sleep 0.08
 			end_process "$PID"

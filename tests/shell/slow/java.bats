@@ -10,12 +10,8 @@ setup() {
 	build_java_workloads
 }
 
-reader_of() {
-	pgrep -P "$1" -f oprofilefs-reader
-}
-
 has_no_reader() {
-	! reader_of "$DAEMON"
+	! reader_pid
 }
 
 @test "each kind of Java frame lies between its native ones, with its line" {
@@ -42,7 +38,7 @@ has_no_reader() {
 	configure backtrace_depth=64 enable=1
 	# Samples can come before the worker has started and confined itself, but not its answers.
 	wait_for grep -q 'Split\.work' "$MNT/profile/folded"
-	reader=$(reader_of "$DAEMON")
+	reader=$(reader_pid)
 	assert_contains "$(<"/proc/$reader/status")" $'Seccomp:\t2'
 	assert_contains "$(<"/proc/$reader/status")" $'CapPrm:\t0000000000000000'
 	assert_contains "$(<"/proc/$reader/status")" $'Uid:\t65535'
