@@ -101,8 +101,7 @@ branch_row() {
 	add_pmu cpu 4 "${GENERIC[@]}"
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH" limits/app/events=hardware limits/app/kernel=1
+	make_confined app events=hardware kernel=1
 	MNT=$MNT/instances/app
 	refused 0/branches any,k "user mode only"
 	counter 0 cycles 1

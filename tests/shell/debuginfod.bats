@@ -98,8 +98,7 @@ profile_stripped() {
 	serve_file served/prog.debug
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	MNT=$MNT/instances/app
 	counter 0 page-faults 10
 	configure enable=1

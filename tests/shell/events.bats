@@ -87,11 +87,7 @@ need_pmu() {
 	need_uprobes
 	need_paranoid_2
 	unmount_fs
-	allow_user_mounts
-	chown "$NOBODY" "$MNT"
-	# shellcheck disable=SC2034 # mount_fs reads it
-	MOUNT_WITH=("${AS_USER[@]}")
-	mount_fs
+	mount_as_user
 	# shellcheck disable=SC2016 # for the inner shell
 	run -0 "${AS_USER[@]}" bash -ec 'cd "$0"; cut -f 1 events
 		for event; do echo "$event" >0/event; grep problem= 0/attr; done' \

@@ -159,8 +159,7 @@ open_forever() {
 @test "a confined instance has no filter" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	within app refused 0/filter 'fd == 1' "a confined instance has no tracepoints"
 	within app configure 0/filter=
 }

@@ -174,8 +174,7 @@ check_breakpoint_group() {
 @test "a confined instance gets its groups' counts" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	MNT=$MNT/instances/app
 	counter 0 page-faults 10
 	counter 1 minor-faults 0

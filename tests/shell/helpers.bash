@@ -302,12 +302,12 @@ remove_cgroup() {
 # ---- The mount
 
 # mount_fs [OPTIONS]: mounts on $MNT, with the array MOUNT_WITH before the command. Sets DAEMON.
+# shellcheck disable=SC2120 # the tests pass options
 mount_fs() {
 	local ready=$WORK/.ready.$RANDOM$RANDOM
 
 	need_root
 	mkfifo "$ready"
-	# shellcheck disable=SC2154 # set by the tests that want it
 	"${MOUNT_WITH[@]}" "$OPROFILEFS" -f -o "ready_fd=3${1:+,$1}" "$MNT" \
 		3>"$ready" >>"$LOGS/daemon" 2>&1 &
 	DAEMON=$!
@@ -315,6 +315,24 @@ mount_fs() {
 	[[ $(head -c 1 "$ready" | wc -c) == 1 ]] && return
 	reap "$DAEMON" || true
 	fail "the mount failed: $(<"$LOGS/daemon")"
+}
+
+# mount_as_user: as mount_fs, by an ordinary user.
+mount_as_user() {
+	allow_user_mounts
+	install -d -o "$NOBODY" "$MNT"
+	MOUNT_WITH=("${AS_USER[@]}")
+	mount_fs
+}
+
+# mount_by_descriptor PREFIX...: as mount_fs, for a daemon that the prefix leaves unable to mount.
+mount_by_descriptor() {
+	mkdir -p "$MNT"
+	exec 7<>/dev/fuse
+	mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
+	MOUNT_WITH=("$@")
+	MNT=/dev/fd/7 mount_fs
+	exec 7>&-
 }
 
 # unmount_fs [PID]: ends the daemon by SIGTERM. Fails unless it exits with 0.
@@ -382,6 +400,14 @@ configure() {
 		printf '%s\n' "${setting#*=}" >"$MNT/${setting%%=*}" ||
 			fail "$setting was refused: $(get error)" || return
 	done
+}
+
+# make_confined NAME [LIMIT=VALUE...]: a new instance that is confined to $CGROUP.
+make_confined() {
+	local limits=("cgroup=$CGROUP_PATH" "${@:2}")
+
+	mkdir "$MNT/instances/$1"
+	configure "${limits[@]/#/limits/$1/}"
 }
 
 # refused PATH VALUE [PART]: the write fails, and the file's line in `error` has PART.

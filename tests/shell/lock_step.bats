@@ -51,18 +51,14 @@ IN_CGROUP='echo 1 >enable; echo $$ >"$CGROUP/cgroup.procs"; exec "$@"'
 	make_cgroup
 	export CGROUP
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH" limits/app/max_rate=4000
+	make_confined app max_rate=4000
 	within app stays_out_of_step "$IN_CGROUP"
 }
 
 @test "a rate does not lock on to an ordinary user's process, whose events are inherited" {
 	need_command fusermount3
 	need_paranoid_2
-	allow_user_mounts
-	install -d -o "$NOBODY" "$MNT"
-	MOUNT_WITH=("${AS_USER[@]}")
-	mount_fs
+	mount_as_user
 	stays_out_of_step "$AS_PROCESS"
 	assert_contains "$(in_mount 'cat summary')" "Whole CPUs may not be sampled"
 }

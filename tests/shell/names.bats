@@ -133,12 +133,7 @@ can_ask_kernel() {
 	for without in '' --bounding-set=-bpf,-sys_admin; do
 		if [[ -n $without ]]; then
 			unmount_fs
-			# The mount is made first, as that needs what the daemon is to lack.
-			exec 7<>/dev/fuse
-			mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
-			MOUNT_WITH=(setpriv "$without")
-			MNT=/dev/fd/7 mount_fs
-			exec 7>&-
+			mount_by_descriptor setpriv "$without"
 			counter 0 cpu-clock 999hz
 		fi
 		profile dd if=/dev/urandom of=/dev/null bs=1M count=60 status=none

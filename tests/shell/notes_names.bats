@@ -172,8 +172,7 @@ user_run() {
 @test "the budget for tasks, once used up, is named" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH" limits/app/max_memory=16M
+	make_confined app max_memory=16M
 	spawn in_cgroup "$CGROUP" /usr/bin/python3 -uSc '
 import mmap
 maps = [mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_EXEC) for _ in range(40000)]

@@ -142,8 +142,7 @@ replays_the_same() {
 @test "a confined instance's stream has names, and no address of the kernel or the process" {
 	need_command perf
 	make_cgroup
-	mkdir "$MNT/instances/a"
-	configure "limits/a/cgroup=$CGROUP_PATH" limits/a/kernel=1
+	make_confined a kernel=1
 	local MNT=$MNT/instances/a
 	counter 0 cpu-clock
 	configure 0/kernel=1 backtrace_depth=64 enable=1

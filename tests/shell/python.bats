@@ -232,8 +232,7 @@ twice() {
 @test "a confined instance has the frames of its own cgroup, in a pid namespace, and no others" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	MNT=$MNT/instances/app
 	spawn "$PYTHON" "$SCRIPTS/generated.py" 60000
 	counter 0 cpu-clock 499hz
@@ -278,14 +277,8 @@ programs_at_start() {
 
 	mount_for_stacks
 	unmount_fs
-	# The mount is made first, as that needs what the daemon is to lack.
-	exec 7<>/dev/fuse
-	mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
 	without bpf sys_admin
-	# shellcheck disable=SC2034 # mount_fs reads it
-	MOUNT_WITH=("${WITHOUT[@]}")
-	MNT=/dev/fd/7 mount_fs
-	exec 7>&-
+	mount_by_descriptor "${WITHOUT[@]}"
 	counter 0 cpu-clock 1999hz
 	# Workers that do not answer cost only the frames, and that is told even with no callers.
 	spawn "$PYTHON" "$SCRIPTS/split.py" 60000 ready

@@ -51,8 +51,7 @@ texts() {
 	echo '__attribute__((destructor)) static void stay(void) { puts("done"); fflush(0); pause(); }' >>phases.c
 	build_phases
 	make_cgroup
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH" limits/app/owner=4242:4242
+	make_confined app owner=4242:4242
 	MNT=$MNT/instances/app
 	counter 0 page-faults 1
 	configure backtrace_depth=8 backtrace_mode=fp enable=1
@@ -149,8 +148,7 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 	FILES=("$WORK"/{public,secret}.c)
 	build_namer "${FILES[@]}"
 	make_cgroup
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH" limits/app/owner=4242:4242
+	make_confined app owner=4242:4242
 	MNT=$MNT/instances/app
 	profile_namer in_cgroup "$CGROUP"
 	assert_eq "$(get profile/source | texts)" "public secret"
@@ -178,8 +176,7 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 	make_cgroup
 	outside=$CGROUP
 	make_cgroup
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	MNT=$MNT/instances/app
 	counter 0 page-faults 1
 	configure enable=1

@@ -141,8 +141,7 @@ END
 
 @test "a confined instance learns a whole percentage of its own time, and no total of the machine's" {
 	make_cgroup
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	MNT=$MNT/instances/app
 	counter 0 cpu-clock
 	configure enable=1

@@ -97,14 +97,7 @@ switches() {
 
 @test "root without BPF gets deadlocks from /proc, and a confined instance no kernel names" {
 	make_cgroup
-	mkdir -p "$MNT"
-	# The mount is made first, as that needs what the daemon is to lack.
-	exec 7<>/dev/fuse
-	mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 oprofilefs "$MNT"
-	# shellcheck disable=SC2034 # for mount_fs
-	MOUNT_WITH=(setpriv '--bounding-set=-bpf,-sys_admin')
-	MNT=/dev/fd/7 mount_fs
-	exec 7>&-
+	mount_by_descriptor setpriv --bounding-set=-bpf,-sys_admin
 	get_stuck in_cgroup "$CGROUP" "$WORKLOADS/stuck-nofp" plain 2
 	configure "pids=$PID"
 	look_until 3 'deadlock\)$' get stacks
@@ -112,8 +105,7 @@ switches() {
 	grep -q '^# Threads were read from /proc' shown
 	grep -q '^    .*futex.* \[kernel\]' shown
 
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	get instances/app/stacks >shown
 	is_a_ring 2
 	assert_eq "$(grep -F '[kernel]' shown | sort -u)" '    [kernel]'
@@ -166,8 +158,7 @@ has_still_lines() {
 	need_command /usr/bin/python3
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	get_stuck in_cgroup "$CGROUP" unshare --pid --kill-child /usr/bin/python3 \
 		"$ROOT/tests/workloads/python/hung.py"
 	look_until 3 '^    (Teller.transfer|spin|main) hung.py' get instances/app/stacks

@@ -41,10 +41,8 @@ counts_all_churn() {
 @test "the same holds for a user, who cannot watch forks on whole CPUs" {
 	need_command fusermount3
 	need_user_profiling
-	allow_user_mounts
-	install -d -o "$NOBODY" "$MNT"
-	RUN_AS=("${AS_USER[@]}") MOUNT_WITH=("${AS_USER[@]}")
-	mount_fs
+	mount_as_user
+	RUN_AS=("${AS_USER[@]}")
 	counts_all_churn
 }
 

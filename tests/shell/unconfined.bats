@@ -115,6 +115,7 @@ gets_nothing() {
 	unmount_fs
 	kept=$(sed -n 's/^CapabilityBoundingSet=//p' "$ROOT/packaging/oprofilefs.service.in" | xargs)
 	kept=${kept//CAP_/,+}
+	# shellcheck disable=SC2034 # for mount_fs
 	MOUNT_WITH=(setpriv "--bounding-set=-all$(tr -d ' ' <<<"${kept,,}")")
 	mount_fs
 	make_as_engine
@@ -176,11 +177,7 @@ gets_nothing() {
 
 @test "an ordinary user uses the instances of their own mount" {
 	unmount_fs
-	allow_user_mounts
-	chown "$NOBODY" "$MNT"
-	# shellcheck disable=SC2034 # for mount_fs
-	MOUNT_WITH=("${AS_USER[@]}")
-	mount_fs
+	mount_as_user
 	run -0 "${AS_USER[@]}" sh -ec 'cd "$0"; mkdir a; echo 7 >a/backtrace_depth; cat a/backtrace_depth' \
 		"$MNT/instances"
 	assert_eq "$output" 7

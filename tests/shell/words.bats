@@ -108,8 +108,7 @@ for size in itertools.count(1):
 @test "a confined instance's words hold no address but file offsets" {
 	mount_fs
 	make_cgroup
-	mkdir "$MNT/instances/a"
-	configure "limits/a/cgroup=$CGROUP_PATH" limits/a/kernel=1
+	make_confined a kernel=1
 	MNT=$MNT/instances/a
 	counter 0 cpu-clock
 	configure buffer_format=oprofile backtrace_depth=16 enable=1

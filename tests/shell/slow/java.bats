@@ -68,8 +68,7 @@ interpreted_shows() {
 @test "a confined instance has Java's frames, within its memory for names" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	start_split in_cgroup "$CGROUP" java -cp "$CLASSES" Split
 	within app counter 0 cpu-clock 999hz
 	within app configure backtrace_depth=64

@@ -29,8 +29,7 @@ setup() {
 @test "a confined instance has the frames of a running node's worker thread" {
 	make_cgroup
 	mount_fs
-	mkdir "$MNT/instances/app"
-	configure "limits/app/cgroup=$CGROUP_PATH"
+	make_confined app
 	start_split in_cgroup "$CGROUP" node "$SCRIPTS/split.js" 600000 worker
 	within app counter 0 cpu-clock 999hz
 	within app configure backtrace_depth=128
