@@ -15,17 +15,7 @@ compare_layout() {
 
 # has_shares: hot, warm and cold have the shares that split logged, under its main.
 has_shares() {
-	local part all share wanted
-
-	all=$(folded_sum ";$TOP;${PART/\%s/(hot|warm|cold)}")
-	assert_between "$all" 200 1e9 || return
-	for part in hot warm cold; do
-		share=$(awk "BEGIN { print 100 * $(folded_sum ";$TOP;${PART/\%s/$part}") / $all }")
-		wanted=$(awk -v part=$part '{ all += $2; own += $1 == part ? $2 : 0 }
-			END { print 100 * own / all }' "$WORKLOAD_TIMES")
-		echo "$part: $share% of $all samples, $wanted% by its clock"
-		assert_near "$share" "$wanted" 2 || return
-	done
+	shares_are_as_logged ";$TOP;$PART"
 }
 
 # attach_to COMMAND...: profiles split from the middle of its run to its end. The cgroup keeps other
@@ -35,11 +25,7 @@ attach_to() {
 	: >"$WORKLOAD_TIMES"
 	make_cgroup
 	spawn in_cgroup "$CGROUP" "$@" "$SCRIPTS/split.$ENDING" 700 ready
-	wait_for test -e ready
-	# On a loaded machine, a start can take longer than the rest of the script.
-	kill -STOP "$PID"
-	configure "cgroup=$CGROUP_PATH" "pids=$PID" enable=1
-	kill -CONT "$PID"
+	attach_when_ready "cgroup=$CGROUP_PATH" "pids=$PID"
 	# Readers would stand in for a walker that the kernel refuses.
 	assert_eq "$(grep -hsx reader "/proc/$DAEMON"/task/*/comm)" ""
 	reap "$PID"

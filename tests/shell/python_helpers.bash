@@ -28,35 +28,44 @@ line_of() {
 
 # has_stack PATTERN: at least 10 samples have a stack that matches.
 has_stack() {
-	assert_between "$(folded_sum "$1")" 10 1e9 || {
-		echo "for $1 in:"
-		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 8
-		false
-	} >&2
+	assert_between "$(folded_sum "$1")" 10 1e9 || fail_with_stacks "$1"
+}
+
+# shares_are_as_logged PATTERN [FOLDED]: hot, warm and cold have the shares that split logged, among
+# the stacks that match with their names for %s.
+shares_are_as_logged() {
+	local part all share wanted
+
+	all=$(folded_sum "${1/\%s/(hot|warm|cold)}" "${@:2}")
+	assert_between "$all" 200 1e9 || return
+	for part in hot warm cold; do
+		share=$(awk "BEGIN { print 100 * $(folded_sum "${1/\%s/$part}" "${@:2}") / $all }")
+		wanted=$(awk -v part=$part '{ all += $2; own += $1 == part ? $2 : 0 }
+			END { print 100 * own / all }' "$WORKLOAD_TIMES")
+		echo "$part: $share% of $all samples, $wanted% by its clock"
+		assert_near "$share" "$wanted" 2 || return
+	done
 }
 
 # is_python_split [FOLDED]: hot, warm and cold have their shares, under main and the module.
 is_python_split() {
-	local part all stack=';<module> \(split.py\);main \(split.py\);'
+	shares_are_as_logged ';<module> \(split.py\);main \(split.py\);%s ' "$@"
+}
 
-	all=$(folded_sum "$stack(hot|warm|cold) " "$@")
-	assert_between "$all" 200 1e9 || return
-	for part in hot:60 warm:30 cold:10; do
-		assert_near "$(awk "BEGIN { print 100 * $(folded_sum "$stack${part%:*} " "$@") / $all }")" \
-			"$(awk -v part="${part%:*}" '{ all += $2; own += $1 == part ? $2 : 0 }
-				END { print 100 * own / all }' "$WORKLOAD_TIMES")" 2 || return
-	done
+# attach_when_ready PATH=VALUE...: starts a run with these, once $PID has made the file `ready`.
+attach_when_ready() {
+	wait_for test -e ready
+	# On a loaded machine, a start can take longer than the rest of the script.
+	kill -STOP "$PID"
+	configure "$@" enable=1
+	kill -CONT "$PID"
 }
 
 # attach_to_split PYTHON MS: profiles split.py from the middle of its run to its end.
 attach_to_split() {
 	rm -f ready
 	spawn "$1" "$SCRIPTS/split.py" "$2" ready
-	wait_for test -e ready
-	# On a loaded machine, a start can take longer than the rest of the script.
-	kill -STOP "$PID"
-	configure "pids=$PID" enable=1
-	kill -CONT "$PID"
+	attach_when_ready "pids=$PID"
 	reap "$PID"
 	configure enable=0
 }

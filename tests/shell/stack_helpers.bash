@@ -28,13 +28,16 @@ stack_share() {
 	' "$MNT/profile/folded"
 }
 
+# fail_with_stacks PATTERN: shows the heaviest stacks, of which too few matched.
+fail_with_stacks() {
+	echo "for $1 in:" >&2
+	awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 20 >&2
+	false
+}
+
 # stacks_match LEAST PATTERN [AMONG]
 stacks_match() {
-	assert_between "$(stack_share "${@:2}")" "$1" 100 || {
-		echo "for $2 in:"
-		awk '{ print $NF, substr($0, 1, 600) }' "$MNT/profile/folded" | sort -rn | head -n 20
-		false
-	} >&2
+	assert_between "$(stack_share "${@:2}")" "$1" 100 || fail_with_stacks "$2"
 }
 
 # entry_pattern PROGRAM: matches a stack that begins at its entry point, or at the loader's.
