@@ -91,7 +91,7 @@ echo 1 >reset
 counter 0 cycles 100000
 counter 1 instructions 0
 echo 0 >1/leader
-# QEMU loses the interrupt of an overflow inside a context switch (docs/hardware.md).
+# QEMU loses the interrupt of an overflow inside a context switch (docs/testing.md).
 echo 0 >0/kernel
 echo 0 >1/kernel
 split 100000 &
