@@ -59,21 +59,27 @@ frames_are_right() {
 		fail "$(grep '^#' "$MNT/profile/top")"
 }
 
-# churn_is_right: no sample names a class other than its thread's, and most name that.
-churn_is_right() {
+# generations_are_right PREFIX N: no sample of a thread such as Gen7 has a frame of another
+# generation, and one in N at least has one of its own. PREFIX matches what stands before Gen there.
+generations_are_right() {
 	local all named wrong
 
-	read -r all named wrong < <(samples | awk '
+	read -r all named wrong < <(samples | awk -v frame="$1Gen[0-9]+" '
 		match($0, /\tGen[0-9]+\t/) {
 			own = substr($0, RSTART + 1, RLENGTH - 2); all++; seen = 0
-			for (rest = $0; match(rest, /Churn\$Gen[0-9]+/); rest = substr(rest, RSTART + RLENGTH)) {
+			for (rest = $0; match(rest, frame); rest = substr(rest, RSTART + RLENGTH)) {
 				seen = 1
-				if (substr(rest, RSTART + 6, RLENGTH - 6) != own) { if (wrong++ < 3) print >"/dev/stderr"; break }
+				if (substr(rest, RSTART, RLENGTH) !~ (own "$")) { if (wrong++ < 3) print >"/dev/stderr"; break }
 			}
 			named += seen
 		}
 		END { print all + 0, named + 0, wrong + 0 }')
-	echo "# $all samples, $named in a generated class, $wrong wrong" >&3
+	echo "# $all samples, $named in generated code, $wrong wrong" >&3
 	assert_eq "$wrong" 0
-	assert_between "$named" "$all / 20" "$all"
+	assert_between "$named" "$all / $2" "$all"
+}
+
+# churn_is_right: no sample names a class other than its thread's, and most name that.
+churn_is_right() {
+	generations_are_right 'Churn[$]' 20
 }

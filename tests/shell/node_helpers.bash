@@ -49,19 +49,5 @@ node_frames_are_right() {
 
 # node_churn_is_right: no sample names a generation other than its thread's, and many name that.
 node_churn_is_right() {
-	local all named wrong
-
-	read -r all named wrong < <(samples | awk '
-		match($0, /\tGen[0-9]+\t/) {
-			own = substr($0, RSTART + 1, RLENGTH - 2); all++; seen = 0
-			for (rest = $0; match(rest, /[a-z]Gen[0-9]+/); rest = substr(rest, RSTART + RLENGTH)) {
-				seen = 1
-				if (substr(rest, RSTART + 1, RLENGTH - 1) != own) { wrong++; print >"/dev/stderr"; break }
-			}
-			named += seen
-		}
-		END { print all + 0, named + 0, wrong + 0 }')
-	echo "# $all samples, $named in a generated function, $wrong wrong" >&3
-	assert_eq "$wrong" 0
-	assert_between "$named" "$all / 50" "$all"
+	generations_are_right '[a-z]' 50
 }
