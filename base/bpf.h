@@ -26,6 +26,16 @@ static inline union bpf_attr *op_bpf_cleared(union bpf_attr *attr)
 	return memset(attr, 0, sizeof(*attr));
 }
 
+/* `tracepoint` is NULL for a program that names its own target. Returns the link or -errno. */
+static inline int op_bpf_attach(int program, const char *tracepoint)
+{
+	union bpf_attr attr;
+
+	op_bpf_cleared(&attr)->raw_tracepoint.name = (uintptr_t)tracepoint;
+	attr.raw_tracepoint.prog_fd = (uint32_t)program;
+	return op_bpf(BPF_RAW_TRACEPOINT_OPEN, &attr);
+}
+
 /* Makes an array of one element. Returns its descriptor or -errno. */
 static inline int op_bpf_new_cell(enum bpf_map_type type, uint32_t size, uint32_t flags)
 {

@@ -4,10 +4,14 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/scan.h"
+
+/* The kernel gives the first pid namespace this inode number. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 enum {
 	NAME_BYTES = 48,
@@ -354,4 +358,13 @@ void op_proc_free(struct op_proc *proc)
 	free(proc->maps.items);
 	op_arena_free(&proc->strings);
 	*proc = (struct op_proc){ 0 };
+}
+
+int64_t op_own_pid_namespace(void)
+{
+	struct stat own;
+
+	if (stat("/proc/self/ns/pid", &own) < 0)
+		return op_negative(errno);
+	return own.st_ino == FIRST_PID_NAMESPACE ? 0 : (int64_t)own.st_ino;
 }

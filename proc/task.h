@@ -59,6 +59,9 @@ struct op_proc {
 int op_proc_read(struct op_proc *proc, uint32_t tid, uint32_t contents);
 void op_proc_free(struct op_proc *proc);
 
+/* Returns the inode of this process's pid namespace, 0 if that is the first one, or -errno. */
+int64_t op_own_pid_namespace(void);
+
 /* One line of a maps file; its path is appended. False if it is malformed. */
 bool op_proc_parse_map(struct op_cursor line, struct op_mmap *map, struct op_text *path);
 /* Each of these two fills its own fields. */

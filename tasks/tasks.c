@@ -1,8 +1,8 @@
 /* The life of op_tasks, and what each kind of side-band record does to it. */
 #include <fnmatch.h>
 #include <signal.h>
-#include <sys/stat.h>
 
+#include "proc/task.h"
 #include "runtimes/jit/kinds.h"
 #include "symbols/fixed_image.h"
 #include "tasks/early_open.h"
@@ -11,9 +11,6 @@
 #include "tasks/process.h"
 #include "tasks/vma.h"
 #include "unwind/native.h"
-
-/* The kernel gives the first pid namespace this inode number. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 /* How long a task is kept after its exit. */
 static const uint64_t grace_ns = NS_PER_SEC;
@@ -49,10 +46,7 @@ static bool make_images(struct op_tasks *tasks)
 /* Seen from inside a pid namespace, every task outside it has pid 0 too. */
 static bool pid_zero_is_idle(const struct op_tasks_options *options)
 {
-	struct stat status;
-
-	return options->replay || stat("/proc/self/ns/pid", &status) ||
-	       status.st_ino == FIRST_PID_NAMESPACE;
+	return options->replay || op_own_pid_namespace() <= 0;
 }
 
 /* Where the run takes no registers, the samples of a JIT runtime may yet have them. */

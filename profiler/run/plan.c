@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "buffer/event_buffer.h"
+#include "proc/task.h"
 #include "profiler/confine.h"
 #include "profiler/run/extras.h"
 #include "profiler/settings/pids.h"
@@ -26,8 +26,6 @@
 #define TASK_BYTES (256 * MIB)
 #define MERGE_QUEUE_BYTES (64 * MIB)
 #define MIN_RING_AND_MERGE_QUEUE_BYTES MIB
-/* The inode number of the first pid namespace, which the kernel fixes. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 static int recorded_evsel(const struct op_machine *machine, uint32_t counter,
                           struct op_evsel *evsel, struct op_error *err)
@@ -162,11 +160,9 @@ static void plan_wakeups(struct op_plan *plan)
 {
 	struct op_pmu *pmu = plan->machine->pmu;
 	struct op_config config = plan->machine->defaults;
-	struct stat own;
 
 	/* It fires for the whole machine, and names tasks as the first pid namespace does. */
-	if (op_is_confined(&plan->limits) || stat("/proc/self/ns/pid", &own) < 0 ||
-	    own.st_ino != FIRST_PID_NAMESPACE)
+	if (op_is_confined(&plan->limits) || op_own_pid_namespace() != 0)
 		return;
 	const int offset = op_pmu_tracepoint_field(pmu, "sched/sched_wakeup", "pid");
 

@@ -1,10 +1,9 @@
 #include "sources/bpf/sampler.h"
 
-#include <sys/stat.h>
-
 #include "base/bpf.h"
 #include "base/table.h"
 #include "base/walkers.h"
+#include "proc/task.h"
 
 #if OP_HAVE_BPF
 #include "sources/host_sampler.bpf.skel.h"
@@ -18,9 +17,6 @@
 #else
 #define IMAGE(name) NULL
 #endif
-
-/* The inode number of the first pid namespace, which the kernel fixes. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 enum {
 	MAX_WALKERS = 16,
@@ -74,14 +70,12 @@ struct op_bpf_sampler *op_bpf_sampler_new(const struct op_bpf_plan *plan)
 {
 	struct op_bpf_sampler *made =
 		calloc(1, sizeof(*made) + plan->cpu_end * sizeof(made->outputs[0]));
-	struct stat own;
+	const int64_t own = op_own_pid_namespace();
 
 	if (!made)
 		return NULL;
-	if (stat("/proc/self/ns/pid", &own) < 0)
-		own.st_ino = FIRST_PID_NAMESPACE;
 	made->config = (struct op_bpf_config){
-		.pid_namespace = own.st_ino == FIRST_PID_NAMESPACE ? 0 : (uint32_t)own.st_ino,
+		.pid_namespace = (uint32_t)MAX(own, 0),
 		.cpu_end = plan->cpu_end,
 		.copies_stacks = plan->depth > 0,
 		.innermost_bytes = MIN(MAX(plan->depth * FRAME_BYTES, plan->guessed_bytes),
@@ -186,17 +180,12 @@ const struct op_bpf_object *op_bpf_sampler_object(const struct op_bpf_sampler *s
 
 int op_bpf_sampler_attach(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, const char *name)
 {
-	union bpf_attr attr;
-
 	for (size_t i = 0; i < sampler->link_count; i++)
 		if (sampler->links[i].hook == hook && !strcmp(sampler->links[i].name, name))
 			return 0;
 	if (sampler->link_count == MAX_LINKS)
 		return -ENOSPC;
-	op_bpf_cleared(&attr)->raw_tracepoint.name = (uintptr_t)name;
-	attr.raw_tracepoint.prog_fd = (uint32_t)op_bpf_sampler_program(sampler, hook);
-
-	const int fd = op_bpf(BPF_RAW_TRACEPOINT_OPEN, &attr);
+	const int fd = op_bpf_attach(op_bpf_sampler_program(sampler, hook), name);
 
 	if (fd < 0)
 		return fd;

@@ -34,15 +34,6 @@ static bool suits(const struct op_live_plan *plan)
 	       !(plan->start_on_exec && plan->pid_count > 1);
 }
 
-static int attach(int program, const char *tracepoint)
-{
-	union bpf_attr attr;
-
-	op_bpf_cleared(&attr)->raw_tracepoint.name = (uintptr_t)tracepoint;
-	attr.raw_tracepoint.prog_fd = (uint32_t)program;
-	return op_bpf(BPF_RAW_TRACEPOINT_OPEN, &attr);
-}
-
 static bool connect_programs(struct op_live *live, const struct op_bpf_object *object)
 {
 	struct op_live_scheduler *scheduler = live->scheduler;
@@ -54,12 +45,12 @@ static bool connect_programs(struct op_live *live, const struct op_bpf_object *o
 	live->traced = scheduler->shared = shared;
 	scheduler->shared->has_targets = live->plan.pid_count > 0;
 	scheduler->shared->follows_children = live->plan.child_filter.children != OP_CHILDREN_NONE;
-	return (scheduler->links[0] = attach(object->program, "sched_switch")) >= 0 &&
-	       (scheduler->links[1] = attach(object->others[OP_BPF_ON_WAKEUP], "sched_wakeup")) >=
-	               0 &&
+	return (scheduler->links[0] = op_bpf_attach(object->program, "sched_switch")) >= 0 &&
+	       (scheduler->links[1] =
+	                op_bpf_attach(object->others[OP_BPF_ON_WAKEUP], "sched_wakeup")) >= 0 &&
 	       (!live->plan.pid_count ||
 	        (scheduler->links[2] =
-	                 attach(object->others[OP_BPF_ON_NEW_TASK], "task_newtask")) >= 0);
+	                 op_bpf_attach(object->others[OP_BPF_ON_NEW_TASK], "task_newtask")) >= 0);
 }
 
 void op_live_plan_scheduler(struct op_live *live)

@@ -1,9 +1,9 @@
 #include "sources/threads/iterator.h"
 
 #include <sched.h>
-#include <sys/stat.h>
 
 #include "base/bpf.h"
+#include "proc/task.h"
 #include "sources/threads/iterator_abi.h"
 
 #if OP_HAVE_BPF
@@ -12,9 +12,6 @@
 #else
 #define ITERATOR_IMAGE NULL
 #endif
-
-/* The kernel gives the first pid namespace this inode number. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 enum {
 	RECORDS_AT_ONCE = 16,
@@ -177,13 +174,11 @@ int op_thread_iterator_read(const struct op_bpf_object *iterator, struct op_thre
 
 int op_thread_iterator_load(struct op_bpf_object *iterator, struct op_error *err)
 {
-	struct stat own;
+	const int64_t own = op_own_pid_namespace();
 
-	if (stat("/proc/self/ns/pid", &own) < 0)
-		return op_fail_errno(err, "/proc/self/ns/pid");
-	const struct op_bpf_config config = {
-		.pid_namespace = own.st_ino == FIRST_PID_NAMESPACE ? 0 : (uint32_t)own.st_ino,
-	};
+	if (own < 0)
+		return op_fail_system(err, (int)-own, "/proc/self/ns/pid");
+	const struct op_bpf_config config = { .pid_namespace = (uint32_t)own };
 	const int result = op_bpf_object_load(iterator, ITERATOR_IMAGE, &config, err);
 
 	if (result < 0)
