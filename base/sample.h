@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/section.h"
+#include "base/source_file.h"
 
 enum {
 	OP_NUMBERED_COUNTERS = 8,
@@ -87,6 +88,7 @@ enum op_sideband_kind {
 	OP_SIDEBAND_EXIT,
 	OP_SIDEBAND_COMM,       /* renamed to `name` */
 	OP_SIDEBAND_EXEC,       /* the same, by exec */
+	OP_SIDEBAND_ARGUMENTS,  /* ends an `exec`, whose command line starts with `name` */
 	OP_MMAP,                /* `name` mapped at `map` */
 	OP_SIDEBAND_KERNEL_MAP, /* recordings only: the kernel or a module lies at `map` */
 	OP_SIDEBAND_KSYMBOL,    /* kernel code, such as a BPF program, called `name` is at `map` */
@@ -148,6 +150,10 @@ struct op_sideband {
 			struct op_build_id build_id;
 			bool executable;
 		} map;
+		struct {
+			uint64_t inode; /* of the program */
+			struct op_process_user user;
+		} exec;
 		uint64_t cgroup;
 		struct op_wait_draw draw; /* of a thread that blocked or was preempted */
 		struct op_earlier_wait wait;

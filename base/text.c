@@ -160,3 +160,14 @@ const char *op_text_string(struct op_text *text)
 	text->data[text->size] = '\0';
 	return text->data;
 }
+
+char *op_join_words(char *words, size_t size)
+{
+	/* A program that rewrites its command line pads it with NULs or blanks. */
+	while (size && (!words[size - 1] || words[size - 1] == ' '))
+		size--;
+	words[size] = '\0';
+	while (size--)
+		words[size] = (char)(words[size] ?: ' ');
+	return words;
+}

@@ -70,5 +70,8 @@ char *op_put_hex(char *at, uint64_t value);
  */
 void op_text_escaped(struct op_text *text, const char *name, const char *also);
 
+/* Puts blanks between `size` bytes of NUL-terminated words, and ends them; needs one byte more. */
+char *op_join_words(char *words, size_t size);
+
 /* The text so far, NUL-terminated; valid until the next change. */
 const char *op_text_string(struct op_text *text);

@@ -118,12 +118,7 @@ static void read_command(struct op_async *async)
 		size = 0;
 		request->exe_hash = 0;
 	}
-	/* A program that rewrites its line pads it with NULs or blanks. */
-	while (size && (!text[size - 1] || text[size - 1] == ' '))
-		size--;
-	text[size] = '\0';
-	while (size--)
-		text[size] = (char)(text[size] ?: ' ');
+	op_join_words(text, (size_t)size);
 }
 
 /* Ends a line that does not fit with dots. */
@@ -191,19 +186,19 @@ struct op_command_line *op_command_line_new(void)
 }
 
 /* Needs the lock. A program's rights may shrink, but those that it gains do not count. */
-static void note_user(struct op_command_line *line, const struct request *request)
+static void note_user(struct op_command_line *line, const struct op_process_user *now,
+                      uint64_t exe_hash)
 {
-	const struct op_process_user *now = &request->user;
 	struct op_process_user *kept = &line->user;
 
-	if (line->exe_hash != request->exe_hash)
+	if (line->exe_hash != exe_hash)
 		*kept = *now;
 	else if (kept->root_inode != now->root_inode || kept->root_device != now->root_device ||
 	         (kept->uid && now->uid && kept->uid != now->uid))
 		*kept = (struct op_process_user){ 0 };
 	else
 		kept->uid = kept->uid ?: now->uid;
-	line->exe_hash = request->exe_hash;
+	line->exe_hash = exe_hash;
 }
 
 static void run_refresh(struct op_work *job, bool cancelled)
@@ -216,7 +211,7 @@ static void run_refresh(struct op_work *job, bool cancelled)
 	if (*request->text)
 		copy_text(request->line->text, OP_COMMAND_LINE_MAX, request->text);
 	if (request->exe_hash)
-		note_user(request->line, request);
+		note_user(request->line, &request->user, request->exe_hash);
 	pthread_mutex_unlock(&request->line->lock);
 	op_ref_put(&request->line->ref);
 	free(request);
@@ -236,6 +231,19 @@ void op_command_line_read_early(struct op_command_line *line, struct op_symboliz
 	if (!op_workqueue_submit(symbolizer->workqueue, op_queue_key(OP_QUEUE_PROC, QUEUE_REFRESH),
 	                         &request->async.job))
 		run_refresh(&request->async.job, true);
+}
+
+void op_command_line_set(struct op_command_line *line, const struct op_sideband *arguments,
+                         const char *exe)
+{
+	line->first_read_at = line->first_read_at ?: arguments->time;
+
+	LOCKED(&line->lock);
+
+	copy_text(line->text, OP_COMMAND_LINE_MAX, arguments->name);
+	/* Another root is left for /proc to tell, but voids what an earlier exec told. */
+	if (arguments->exec.user.root_inode || line->exe_hash)
+		note_user(line, &arguments->exec.user, hash_of_exe(exe));
 }
 
 void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,

@@ -44,6 +44,9 @@ void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer 
 /* Has it read at an exec, since a short process is gone before its samples are drained. */
 void op_command_line_read_early(struct op_command_line *line, struct op_symbolizer *symbolizer,
                                 const struct op_command_owner *owner);
+/* Takes it from an OP_SIDEBAND_ARGUMENTS instead, whose program has the path `exe`. */
+void op_command_line_set(struct op_command_line *line, const struct op_sideband *arguments,
+                         const char *exe);
 /* Forgets the users of a pid's lines, from the newest on, if they are older than this fork. */
 void op_command_line_see_fork(struct op_command_line *newest, uint64_t time);
 /* Whom the process was seen to run the program at `exe` as. Takes NULL. */

@@ -64,6 +64,12 @@ struct op_inode {
 	uint64_t generation; /* 0 if unknown */
 };
 
+/* An overlay may put the number of the layer into the top bits. */
+static inline bool op_inode_numbers_match(uint64_t a, uint64_t b)
+{
+	return !((a ^ b) & UINT64_MAX >> 16);
+}
+
 #define OP_FOUND_BY_DEBUGINFOD UINT32_MAX
 
 /* A debug file or a copy that a search found, and whose build id or checksum matched. */

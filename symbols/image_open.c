@@ -31,10 +31,8 @@ static bool has_inode(const struct op_file_image *elf, int fd, const struct stat
                       enum op_open_route route, bool *ambiguous)
 {
 	const struct op_inode *inode = &elf->opening.inode;
-	/* An overlay may put the number of the layer into the top bits. */
-	const uint64_t low_bits = UINT64_MAX >> 16;
 
-	if ((status->st_ino ^ inode->number) & low_bits)
+	if (!op_inode_numbers_match(status->st_ino, inode->number))
 		return false;
 	*ambiguous = status->st_dev != inode->device || status->st_ino != inode->number;
 	return !*ambiguous ||

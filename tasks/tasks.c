@@ -344,6 +344,7 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 		if (!tasks->options.replay)
 			tasks->lost_at = MAX(tasks->lost_at, sideband->time);
 		break;
+	case OP_SIDEBAND_ARGUMENTS:
 	case OP_SIDEBAND_SWITCH_IN:
 	case OP_SIDEBAND_SWITCH_OUT:
 	case OP_SIDEBAND_PREEMPTED:
@@ -353,6 +354,20 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 		break;
 	}
 	op_early_open_drop(tasks, early_open);
+}
+
+const struct op_image *op_tasks_exec_of(const struct op_tasks *tasks,
+                                        const struct op_sideband *arguments, const char **comm)
+{
+	const struct op_process *process = op_process_followed(tasks, arguments->pid);
+	const struct op_file_image *exe = op_file_image_of(process ? process->exe : NULL);
+
+	/* A loss of records is told only later, and a setuid program must not lend its user. */
+	if (!exe || process->exec_stage == OP_EXEC_OVER ||
+	    !op_inode_numbers_match(exe->opening.inode.number, arguments->exec.inode))
+		return NULL;
+	*comm = process->comm;
+	return process->exe;
 }
 
 /* An exit goes unseen if its record is lost, or if the task has left the cgroup by then. */

@@ -66,6 +66,9 @@ uint64_t op_tasks_perf_maps_due(const struct op_tasks *tasks, uint64_t now);
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* Applies the same record, in time order. */
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband);
+/* Returns the program of an OP_SIDEBAND_ARGUMENTS, and its name; or NULL if its exec was missed. */
+const struct op_image *op_tasks_exec_of(const struct op_tasks *tasks,
+                                        const struct op_sideband *arguments, const char **comm);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 /* Whether a process's samples would be taken. */

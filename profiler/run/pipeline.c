@@ -29,7 +29,8 @@ static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband
 	if (changes_processes(sideband))
 		pipeline->regrouped_at = MAX(pipeline->regrouped_at, sideband->time);
 	op_tasks_open_early(pipeline->recorder.tasks, sideband);
-	if (sideband->kind == OP_SIDEBAND_EXEC)
+	if (sideband->kind == OP_SIDEBAND_EXEC &&
+	    !op_source_has(pipeline->source, OP_SOURCE_TELLS_ARGUMENTS))
 		op_recorder_see_exec(&pipeline->recorder, sideband);
 }
 
@@ -42,6 +43,8 @@ static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband
 	if (sideband->kind == OP_SIDEBAND_FORK && sideband->pid == sideband->tid)
 		op_stack_store_see_fork(pipeline->recorder.results->store, sideband->pid,
 		                        sideband->time);
+	if (sideband->kind == OP_SIDEBAND_ARGUMENTS)
+		op_recorder_take_arguments(&pipeline->recorder, sideband);
 	op_stages_sideband(&pipeline->stages, sideband);
 }
 

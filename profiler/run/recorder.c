@@ -76,6 +76,18 @@ void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband
 		                                                       plan->limits.cgroup });
 }
 
+void op_recorder_take_arguments(struct op_recorder *recorder, const struct op_sideband *arguments)
+{
+	const char *comm;
+	const struct op_image *exe = op_tasks_exec_of(recorder->tasks, arguments, &comm);
+	struct op_command_line *line =
+		exe ? op_stack_store_expect_process(recorder->results->store, arguments->pid, comm)
+		    : NULL;
+
+	if (line)
+		op_command_line_set(line, arguments, op_image_path(exe));
+}
+
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,
                          const struct op_stack_trace *trace)
 {

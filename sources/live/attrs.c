@@ -284,6 +284,18 @@ static void add_traced_scheduling(struct op_live *live)
 	live->info.lost_is_bound = true;
 }
 
+static struct op_channel *add_bpf_output(struct op_live *live, enum op_role role,
+                                         enum op_scope scope)
+{
+	struct op_channel *channel = op_live_add_channel(live, role, scope);
+
+	channel->attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+	channel->attr.sample_period = 1;
+	channel->attr.sample_type = PERF_SAMPLE_RAW;
+	channel->attr.exclude_kernel = 0;
+	return channel;
+}
+
 /* The program runs for every task, so with pids the ring gets some paths of others too. */
 static void add_paths(struct op_live *live, enum op_scope wide)
 {
@@ -292,13 +304,7 @@ static void add_paths(struct op_live *live, enum op_scope wide)
 		live->info.caveats |= OP_CAVEAT_NO_PATHS;
 	if (!live->paths)
 		return;
-	struct op_channel *channel = op_live_add_channel(live, OP_ROLE_PATHS, wide);
-
-	channel->attr.config = PERF_COUNT_SW_BPF_OUTPUT;
-	channel->attr.sample_period = 1;
-	channel->attr.sample_type = PERF_SAMPLE_RAW;
-	channel->attr.exclude_kernel = 0;
-	channel->writes = true;
+	add_bpf_output(live, OP_ROLE_PATHS, wide)->writes = true;
 	live->info.lost_is_bound = true;
 }
 
@@ -372,7 +378,7 @@ static void finish_channels(struct op_live *live)
 		attr->disabled =
 			channel->role != OP_ROLE_SIDEBAND && channel->role != OP_ROLE_CANARY &&
 			channel->role != OP_ROLE_PATHS && channel->role != OP_ROLE_COVERAGE &&
-			channel->role != OP_ROLE_DOORBELL;
+			channel->role != OP_ROLE_DOORBELL && channel->role != OP_ROLE_ARGUMENTS;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
@@ -461,11 +467,21 @@ static void add_doorbells(struct op_live *live)
 	live->spare_doorbell = wide;
 }
 
+static void add_arguments(struct op_live *live)
+{
+	if (!live->has_doorbells || live->plan.pid_count || live->plan.cgroup >= 0 ||
+	    !(live->arguments = op_arguments_new(live->cpu_end)))
+		return;
+	live->arguments_channel = add_bpf_output(live, OP_ROLE_ARGUMENTS, OP_SCOPE_CPU);
+	live->source.flags |= OP_SOURCE_TELLS_ARGUMENTS;
+}
+
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
 {
 	bool uses_cpus = false;
 
 	add_doorbells(live);
+	add_arguments(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

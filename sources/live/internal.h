@@ -9,6 +9,7 @@
 #include "sources/bpf/sampler.h"
 #include "sources/bpf/scheduler_abi.h"
 #include "sources/group_reads.h"
+#include "sources/live/arguments.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
 #include "sources/live/paths.h"
@@ -30,6 +31,7 @@ enum op_role {
 	OP_ROLE_PATHS,        /* carries the paths of system calls */
 	OP_ROLE_COVERAGE,     /* tells which of a cgroup's threads have the events of task scope */
 	OP_ROLE_DOORBELL,     /* wakes the run's thread for side-band records */
+	OP_ROLE_ARGUMENTS,    /* carries those of each exec, among the side-band records */
 };
 
 enum op_scope {
@@ -119,7 +121,7 @@ struct op_live_cpu {
 };
 
 enum {
-	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 9,
+	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 10,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
 };
@@ -156,6 +158,8 @@ struct op_live {
 	struct op_group_reads group_reads;
 	const struct op_channel *refused_member; /* why the last group did not open, or NULL */
 	struct op_paths *paths;                  /* or NULL */
+	struct op_arguments *arguments;          /* or NULL */
+	const struct op_channel *arguments_channel;
 
 	struct op_bpf_sampler *bpf;     /* NULL until it is needed */
 	struct op_bpf_pairing *pairing; /* with `bpf`: one for each hook */

@@ -195,6 +195,9 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 			                   !is_untracked(live, &record->sample));
 		else if (channel->role == OP_ROLE_PATHS)
 			take_path(live, record);
+		else if (channel->role == OP_ROLE_ARGUMENTS)
+			return !op_arguments_parse(live->arguments, record) ||
+			       enqueue_sideband(live, sink, record);
 		else
 			return enqueue_wakeup(live, sink, record);
 		break;
@@ -245,6 +248,11 @@ static bool is_parted(const struct op_live *live, const struct op_channel *chann
 	       live->pairing[channel->hook].position < used_to;
 }
 
+static bool is_sample(struct op_cursor record)
+{
+	return op_cursor_u32(&record) == PERF_RECORD_SAMPLE;
+}
+
 /* An event and its twin both sample for a moment. */
 static bool is_duplicate(const struct op_live *live, const struct op_channel *channel,
                          uint64_t time)
@@ -291,6 +299,8 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 		if (layout->writes && live->has_ids)
 			channel = op_map_get(&live->channel_by_id,
 			                     op_record_id(&layout->attr, bytes));
+		else if (!layout->writes && is_sample(bytes))
+			channel = live->arguments_channel;
 		if (!channel || !op_record_parse(&channel->attr, bytes, cpu, &record)) {
 			bytes.failed = true;
 			break;
@@ -398,7 +408,8 @@ static bool read_losses(struct op_live *live, struct op_live_event *event, void 
 {
 	if (event->channel->writes)
 		op_live_note_lost(live, event, op_live_count_of(live, event));
-	else if (event->channel->role == OP_ROLE_SIDEBAND)
+	else if (event->channel->role == OP_ROLE_SIDEBAND ||
+	         event->channel->role == OP_ROLE_ARGUMENTS)
 		live->sideband_dropped += op_live_count_of(live, event).lost;
 	return true;
 }

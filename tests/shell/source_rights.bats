@@ -9,10 +9,11 @@ setup() {
 	mount_fs
 }
 
-# build_namer FILE...: ./namer, whose debug information puts its hot lines in those files.
+# build_namer FILE...: ./namer, whose debug information puts its hot lines in those files. With an
+# argument, it soon exits.
 build_namer() {
 	{
-		echo 'int main(void) { for (volatile int i;;) {'
+		echo 'int main(int argc) { for (volatile int i, n = 0; argc < 2 || n < 300; n++) {'
 		printf '#line 1 "%s"\nfor (i = 0; i < 99999; i++) continue;\n' "$@"
 		echo '} }'
 	} >namer.c
@@ -139,6 +140,53 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 	cc -g -static -o jail/namer namer.c
 	profile_namer chroot jail
 	assert_eq "$(get profile/source | texts)" public
+}
+
+# unseen COMMAND...: profiles the whole machine, while the daemon is stopped until COMMAND has gone.
+unseen() {
+	counter 0 cpu-clock 999hz
+	configure enable=1
+	kill -STOP "$DAEMON"
+	"$@"
+	kill -CONT "$DAEMON"
+	configure enable=0
+}
+
+@test "the whole machine's command lines need no look at their processes" {
+	FILES=("$WORK/public.c")
+	build_namer "${FILES[@]}"
+	long=$(printf 'é%.0s' {1..300})
+	unseen sh -c './namer one "two words" & ./namer "$0" & ./namer "$1" & wait' "$long" $'a\tb\nc'
+	assert_eq "$(get profile/processes | grep -o '\./namer .*' | grep -v '&' | LC_ALL=C sort)" \
+		"$(printf './namer %s\n' 'a\tb\nc' 'one two words' "$(printf 'é%.0s' {1..58})...")"
+}
+
+@test "nor do their users, whose rights count only in the daemon's root" {
+	mkdir -m 700 home jail
+	for file in public.c secret.c home/own.c; do
+		echo "text of $(basename "$file" .c)" >"$file"
+	done
+	chmod 600 secret.c home/own.c
+	chown -R 4242 home
+	FILES=("$WORK"/{public,secret,home/own}.c)
+	build_namer "${FILES[@]}"
+
+	unseen setpriv --reuid=4242 --regid=4242 --clear-groups ./namer briefly
+	assert_eq "$(get profile/process=namer/source | texts)" "own public"
+	cp namer plain
+	chmod u+s namer
+	unseen setpriv --reuid=4242 --regid=4242 --clear-groups ./namer briefly
+	assert_eq "$(get profile/process=namer/source | texts)" "own public"
+	unseen ./plain briefly
+	assert_eq "$(get profile/process=plain/source | texts)" "own public secret"
+
+	# Its path in the jail leads to the same file outside, so that it has names.
+	cc -g -static -o jailed namer.c
+	mkdir -p "jail$PWD"
+	ln jailed "jail$PWD"
+	unseen chroot jail "$PWD/jailed" briefly
+	assert_contains "$(get profile/processes)" "jailed briefly"
+	assert_eq "$(get profile/process=jailed/source | texts)" public
 }
 
 @test "source gives a user namespace's root no more than its user has" {
