@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "runtimes/v8/collections.h"
 #include "runtimes/v8/scripts.h"
 
 enum {
@@ -180,9 +181,13 @@ static uint64_t shared_of(struct op_v8 *vm, uint64_t closure)
 	               : 0;
 }
 
-bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function)
+bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
+                          uint64_t time)
 {
-	return op_v8_function(vm, shared_of(vm, closure)).id == function.id;
+	const uint64_t shared = shared_of(vm, closure);
+
+	return op_v8_function(vm, shared).id == function.id &&
+	       !op_v8_collected_since(vm, shared, time);
 }
 
 static bool owns(struct op_v8 *vm, enum op_v8_when when, const struct shared *shared,
@@ -284,12 +289,10 @@ const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, ui
 		if (op_jit_trust_at(bytecode->seen, time) == OP_JIT_PROVEN)
 			return bytecode;
 	}
-	const uint64_t shared = shared_of(vm, closure);
-
 	if (!bytecode || bytecode->seen.last != vm->now)
-		bytecode = load_bytecode(vm, array, shared) ?: bytecode;
+		bytecode = load_bytecode(vm, array, shared_of(vm, closure)) ?: bytecode;
 	return bytecode && op_jit_trust_at(bytecode->seen, time) == OP_JIT_TIMELY &&
-	                       op_v8_function(vm, shared).id == bytecode->function.id
+	                       op_v8_closure_agrees(vm, closure, bytecode->function, time)
 	               ? bytecode
 	               : NULL;
 }

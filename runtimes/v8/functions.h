@@ -33,8 +33,9 @@ struct op_jit_frame op_v8_frame(struct op_v8_function function, int32_t source);
 struct op_jit_frame op_v8_frame_at_bytecode(struct op_v8 *vm, uint64_t shared, uint64_t array,
                                             int32_t offset);
 
-/* Whether a JSFunction of a sample's frame is still one of this function. */
-bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function);
+/* Whether a JSFunction of a sample's frame is one of this function, as it was at `time`. */
+bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
+                          uint64_t time);
 
 /* Returns what a sample's frame was running, or NULL if that cannot be told any more. */
 const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,

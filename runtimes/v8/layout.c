@@ -8,26 +8,31 @@
 #define UNTIL_NODE_22 .shared_scope = 16, .scope_locals = 32
 #define FROM_NODE_22                                                                               \
 	.closure_shared = 32, .bytecode_positions = 24, .bytecode_header = 64,                     \
-	.stream_header = 32, .code_data = 8, .code_start = 40, .builtin_row_size = 12
+	.stream_header = 32, .code_data = 8, .code_start = 40, .builtin_row_size = 12,             \
+	.has_chunk_metadata = true
 #define FROM_NODE_24                                                                               \
 	FROM_NODE_22, .shared_scope = 24, .scope_locals = 48, .scope_start = 32, .code_flags = 52, \
-		      .code_size = 56, .literals_index = 3
+		      .code_size = 56, .literals_index = 3, .chunk_heap = 64
 
 static const struct op_v8_version versions[] = {
 	{ 10, 2, UNTIL_NODE_22, .closure_shared = 24, .bytecode_positions = 32,
 	  .bytecode_header = 56, .stream_header = 128, .code_data = 16, .code_flags = 48,
 	  .code_size = 40, .regexp_kind = 3, .baseline_kind = 11, .literals_index = 2,
-	  .position_flags = 1, .builtin_row_size = 28 },
+	  .position_flags = 1, .builtin_row_size = 28, .chunk_heap = 16, .heap_collections = 616 },
 	{ 11, 3, UNTIL_NODE_22, .closure_shared = 24, .bytecode_positions = 32,
 	  .bytecode_header = 54, .stream_header = 16, .code_data = 16, .code_start = 40,
 	  .code_flags = 48, .code_size = 56, .regexp_kind = 3, .baseline_kind = 11,
-	  .literals_index = 2, .position_flags = 1, .builtin_row_size = 32 },
+	  .literals_index = 2, .position_flags = 1, .builtin_row_size = 32, .chunk_heap = 16,
+	  .heap_collections = 576 },
 	{ 12, 4, UNTIL_NODE_22, FROM_NODE_22, .code_flags = 48, .code_size = 52, .regexp_kind = 3,
-	  .baseline_kind = 10, .literals_index = 2, .position_flags = 1 },
+	  .baseline_kind = 10, .literals_index = 2, .position_flags = 1, .chunk_heap = 24,
+	  .heap_collections = 432 },
 	{ 13, 6, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 1,
-	  .has_bare_maglev = true },
-	{ 14, 1, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 2 },
-	{ 14, 6, FROM_NODE_24, .regexp_kind = 4, .baseline_kind = 11, .position_flags = 2 },
+	  .heap_collections = 568, .has_bare_maglev = true },
+	{ 14, 1, FROM_NODE_24, .regexp_kind = 3, .baseline_kind = 10, .position_flags = 2,
+	  .heap_collections = 568 },
+	{ 14, 6, FROM_NODE_24, .regexp_kind = 4, .baseline_kind = 11, .position_flags = 2,
+	  .heap_collections = 576 },
 };
 
 static const char *const type_symbols[OP_V8_TYPES] = {

@@ -40,7 +40,10 @@ struct op_v8_version {
 	uint8_t literals_index;   /* in deoptimisation data */
 	uint8_t position_flags;   /* bits below a code offset in a table of positions */
 	uint8_t builtin_row_size; /* in the embedded blob's table */
-	bool has_bare_maglev;     /* as maglev.h describes it */
+	uint8_t chunk_heap;       /* in a page's header, or in the metadata that it points to */
+	bool has_chunk_metadata;
+	uint16_t heap_collections; /* Heap::ms_count_ */
+	bool has_bare_maglev;      /* as maglev.h describes it */
 };
 
 /* Of the runtime's file, as loaded. */

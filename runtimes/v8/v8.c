@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "elf/worker/x86_decoder.h"
+#include "runtimes/v8/collections.h"
 #include "runtimes/v8/walk.h"
 
 /* A process that has run this long without an isolate has builtins of an unknown form. */
@@ -43,6 +44,7 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 	struct op_v8_builtins *builtins = &vm->builtins;
 
 	vm->now = now;
+	op_v8_count_collections(vm);
 	status->changed_at = vm->changed_at;
 	if (builtins->count || op_v8_builtins_find(builtins, vm->memory, &vm->layout)) {
 		status->ranges[0] =

@@ -7,6 +7,17 @@
 #include "runtimes/v8/builtins.h"
 #include "runtimes/v8/spans.h"
 
+enum {
+	OP_V8_HEAPS_MAX = 32
+};
+
+struct op_v8_heap {
+	uint64_t address; /* 0 if this is free */
+	uint64_t since;   /* when `collections` was first seen; 0 if it has not changed */
+	uint64_t used_at;
+	uint32_t collections;
+};
+
 struct op_v8 {
 	struct op_memory *memory;
 	struct op_jit_answers *answers;
@@ -35,6 +46,7 @@ struct op_v8 {
 	struct op_map foreign_pages; /* with code that is not in V8's heap */
 
 	struct op_v8_spans spans;
+	struct op_v8_heap heaps[OP_V8_HEAPS_MAX];
 };
 
 /*

@@ -184,7 +184,8 @@ static void add_site(struct walk *walk, const struct op_v8_site *site, uint64_t 
 	} else if (code->tier == OP_V8_OPTIMISED &&
 	           (trust == OP_JIT_PROVEN ||
 	            (trust == OP_JIT_TIMELY &&
-	             op_v8_closure_agrees(walk->vm, closure, code->function)))) {
+	             op_v8_closure_agrees(walk->vm, closure, code->function,
+	                                  walk->question->time)))) {
 		for (uint32_t i = 0; i < site->count; i++)
 			add(walk, site->frames[i]);
 	} else if (code->tier != OP_V8_OTHER) {

@@ -36,6 +36,7 @@ static void seed(void)
 void fuzz_make_seeds(void)
 {
 	put_maps(&isolate);
+	put_collections(&isolate, 1, 2);
 	put_function(&isolate, "name", 1);
 	memcpy(isolate.heap + BUILTINS, isolate.heap + INSTRUCTIONS, INSTRUCTION_BYTES);
 	seed();

@@ -47,7 +47,10 @@ node_frames_are_right() {
 	assert_contains "$(grep -F 'repeat (' <<<"$lines" | sort -rn -k 2 | head -n 1)" "frames.js:$(line_of 'the calling line') "
 }
 
-# node_churn_is_right: no sample names a generation other than its thread's, and many name that.
+# node_churn_is_right NODE: no sample names a generation other than its thread's, and many name that.
 node_churn_is_right() {
+	configure buffer_size=100000
+	profile "$1" --expose-gc --allow-natives-syntax --max-semi-space-size=1 \
+		--compact-on-every-full-gc "$SCRIPTS/churn.js" 200
 	generations_are_right '[a-z]' 50
 }

@@ -84,10 +84,7 @@ tiers_are_right() {
 
 churn_has_no_wrong_name() {
 	use_node "$1"
-	configure buffer_size=100000
-	profile "$NODE" --expose-gc --allow-natives-syntax --max-semi-space-size=1 \
-		--compact-on-every-full-gc "$SCRIPTS/churn.js" 200
-	node_churn_is_right
+	node_churn_is_right "$NODE"
 }
 
 @test "node 18's fresh closures under constant collection" { churn_has_no_wrong_name 18; }

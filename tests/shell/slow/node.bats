@@ -17,6 +17,11 @@ setup() {
 	node_frames_are_right
 }
 
+@test "a function that has been collected never has the name of the next in its place" {
+	mount_for_stacks 500000
+	node_churn_is_right node
+}
+
 @test "with a pid and nothing else, a profile goes by interpreted functions" {
 	spawn node --jitless "$SCRIPTS/split.js"
 	wait_for grep -qE '/(node|libnode\.so)' "/proc/$PID/maps"

@@ -140,6 +140,26 @@ static void a_function_at_the_same_addresses_has_its_own_name(void **state)
 	}
 }
 
+static void new_code_is_not_named_after_a_full_collection(void **state)
+{
+	static const uint64_t pcs[] = { INTERPRETED, OPTIMISED };
+	struct fixture *fixture = *state;
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(pcs); i++) {
+		put_function(&fixture->isolate, "first", 1);
+		put_collections(&fixture->isolate, i, 10);
+		uint64_t time = just_before(fixture, pcs[i]);
+
+		put_collections(&fixture->isolate, i, 11);
+		assert_contains(frame_of(fixture, sample_at(pcs[i], time)), "first");
+		put_collections(&fixture->isolate, i + 1, 12);
+		put_function(&fixture->isolate, "second", 2);
+		assert_string_equal(frame_of(fixture, sample_at(pcs[i], time)), "unknown");
+		time = just_before(fixture, pcs[i]);
+		assert_contains(frame_of(fixture, sample_at(pcs[i], time)), "second");
+	}
+}
+
 static void a_source_that_the_collector_hides_is_read_later(void **state)
 {
 	struct fixture *fixture = *state;
@@ -255,6 +275,7 @@ int main(void)
 		IN_V8(new_code_is_named_only_if_its_closure_agrees_in_time),
 		IN_V8(a_dead_function_does_not_name_the_next_owner_of_its_bytecode),
 		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
+		IN_V8(new_code_is_not_named_after_a_full_collection),
 		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
 		IN_V8(one_read_serves_a_page_for_one_batch),

@@ -28,6 +28,8 @@ enum {
 	LITERALS = 0x980,
 	TRANSLATIONS = 0xa00,
 	INLININGS = 0xa80,
+	METADATA = 0xd00, /* of the one page, which starts at 0 */
+	HEAP = 0xd80,
 	STREAM = 0x1020,
 	INSTRUCTIONS = STREAM + 32,
 	STACK = 0x10000,
@@ -170,6 +172,16 @@ static inline void put_maps(struct isolate *isolate)
 {
 	for (uint64_t type = 0; type < FIRST_TYPE + OP_V8_TYPES; type++)
 		PUT(isolate, MAPS + 16 * type, FIRST_TYPE + OP_V8_MAP, SMI(type_number(type)));
+}
+
+static inline void put_collections(struct isolate *isolate, uint32_t full, uint32_t all)
+{
+	const struct op_v8_version *at = op_v8_version(13, 6);
+
+	memcpy(isolate->heap + sizeof(uint64_t), &(uint64_t){ METADATA }, sizeof(uint64_t));
+	memcpy(isolate->heap + METADATA + at->chunk_heap, &(uint64_t){ HEAP }, sizeof(uint64_t));
+	memcpy(isolate->heap + HEAP + at->heap_collections, (uint32_t[]){ full, all },
+	       2 * sizeof(uint32_t));
 }
 
 /* The heap stays as it is. */

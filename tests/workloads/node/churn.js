@@ -1,9 +1,10 @@
 // churn.js GENERATIONS: new functions and closures that soon die, under constant collection.
-// Generation N names its thread GenN, and runs only functions with GenN in their names.
+// Generation N names its thread GenN, and runs only functions with GenN in their names. Most
+// are gone before they can be read, and the last few live long enough to be named.
 // It needs --expose-gc and --allow-natives-syntax.
 const fs = require('fs');
 
-function source(name, optimise) {
+function source(name, optimise, lasts) {
   return `
     function make${name}(k) {
       return function closure${name}(x) {
@@ -19,7 +20,8 @@ function source(name, optimise) {
     %PrepareFunctionForOptimization(run${name});
     run${name}(50);
     ${optimise ? `%OptimizeFunctionOnNextCall(run${name});` : ''}
-    run${name}(${optimise ? 60000 : 6000});`;
+    run${name}(${optimise ? 60000 : 6000});
+    ${lasts ? `for (const end = Date.now() + 50; Date.now() < end;) run${name}(6000);` : ''}`;
 }
 
 for (let generation = 0; generation < process.argv[2]; generation++) {
@@ -27,6 +29,6 @@ for (let generation = 0; generation < process.argv[2]; generation++) {
 
   fs.writeFileSync('/proc/self/comm', name);
   // eslint-disable-next-line no-new-func
-  new Function(source(name, generation % 3))();
+  new Function(source(name, generation % 3, generation >= process.argv[2] - 10))();
   global.gc();
 }

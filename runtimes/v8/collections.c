@@ -1,0 +1,68 @@
+#include "runtimes/v8/collections.h"
+
+enum {
+	CHUNK_BYTES = 256 << 10,
+	METADATA_AT = 8,
+};
+
+/* The count of all collections follows, which shows a build with another layout. */
+static bool read_count(struct op_v8 *vm, uint64_t heap, uint32_t *count)
+{
+	uint32_t counts[2];
+
+	if (!heap || !op_memory_read(vm->memory, heap + vm->layout.at.heap_collections, counts,
+	                             sizeof(counts)))
+		return false;
+	*count = counts[0];
+	return counts[0] <= counts[1];
+}
+
+static void recount(struct op_v8 *vm, struct op_v8_heap *heap)
+{
+	uint32_t count;
+
+	if (!read_count(vm, heap->address, &count)) {
+		*heap = (struct op_v8_heap){ 0 };
+	} else if (count != heap->collections) {
+		heap->collections = count;
+		heap->since = op_now();
+	}
+}
+
+void op_v8_count_collections(struct op_v8 *vm)
+{
+	for (size_t i = 0; i < OP_V8_HEAPS_MAX; i++)
+		recount(vm, &vm->heaps[i]);
+}
+
+static uint64_t heap_of(struct op_v8 *vm, uint64_t object)
+{
+	const struct op_v8_version *at = &vm->layout.at;
+	const uint64_t chunk = object / CHUNK_BYTES * CHUNK_BYTES;
+	const uint64_t header =
+		at->has_chunk_metadata ? op_memory_word(vm->memory, chunk + METADATA_AT) : chunk;
+
+	return op_memory_word(vm->memory, header + at->chunk_heap);
+}
+
+/* A heap has no earlier count in the batch that meets it, which is therefore taken on trust. */
+bool op_v8_collected_since(struct op_v8 *vm, uint64_t shared, uint64_t time)
+{
+	const uint64_t address = heap_of(vm, shared);
+	struct op_v8_heap *heap = vm->heaps;
+	uint32_t count;
+
+	for (struct op_v8_heap *each = vm->heaps; address && each < vm->heaps + OP_V8_HEAPS_MAX;
+	     each++) {
+		if (each->address == address) {
+			recount(vm, each);
+			each->used_at = vm->now;
+			return each->since > time;
+		}
+		if (each->used_at < heap->used_at)
+			heap = each;
+	}
+	if (read_count(vm, address, &count))
+		*heap = (struct op_v8_heap){ address, .used_at = vm->now, .collections = count };
+	return false;
+}
