@@ -69,7 +69,7 @@ void op_hotspot_read_counter(struct op_hotspot *vm, struct op_vm_counter *counte
 		return;
 	if (count != counter->count) {
 		counter->count = count;
-		counter->before = counter->seen.last;
+		counter->has_changed = counter->seen.last;
 		counter->seen.first = op_now();
 	}
 	counter->seen.last = vm->now;

@@ -31,7 +31,8 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 
 	vm->now = now;
 	op_hotspot_read_counter(vm, &vm->unloads);
-	op_hotspot_read_counter(vm, &vm->loads);
+	if (vm->unloads.count)
+		op_hotspot_read_counter(vm, &vm->loads);
 	op_hotspot_read_counter(vm, &vm->compiles);
 	if (!vm->unloads.counter)
 		op_hotspot_find_collections(vm);

@@ -243,8 +243,7 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
  */
 static bool has_same_class(const struct op_hotspot *vm, const struct op_java_method *method)
 {
-	return method->unloads == vm->unloads.count &&
-	       (!method->unloads || method->loads == vm->loads.count);
+	return method->unloads == vm->unloads.count && method->loads == vm->loads.count;
 }
 
 /*
@@ -280,9 +279,8 @@ static enum op_jit_trust trust_in_new(const struct op_hotspot *vm,
 		return OP_JIT_DOUBTFUL;
 	if (unloads->seen.first <= time)
 		return OP_JIT_PROVEN;
-	if (unloads->before && unloads->before + OP_HOTSPOT_RECENT_NS >= time)
-		return OP_JIT_DOUBTFUL;
-	return op_jit_trust_at(method->seen, time);
+	/* Samples from before the first reading have no earlier count to go by. */
+	return unloads->has_changed ? OP_JIT_DOUBTFUL : op_jit_trust_at(method->seen, time);
 }
 
 const struct op_java_method *op_hotspot_method(struct op_hotspot *vm, uint64_t address,

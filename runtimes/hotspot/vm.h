@@ -12,15 +12,12 @@ enum {
 	OP_HOTSPOT_ENTRIES_MAX = 64,
 };
 
-/* A change this long before a sample suggests that there may have been another close to it. */
-#define OP_HOTSPOT_RECENT_NS (200 * NS_PER_MS)
-
 struct op_vm_counter {
 	uint64_t counter; /* its address; 0 with -XX:-UsePerfData */
 	uint64_t count;
 	bool is_narrow;          /* it has 32 bits */
 	struct op_jit_seen seen; /* with that count */
-	uint64_t before;         /* when the count before it was last seen; or 0 */
+	bool has_changed;        /* since it was first read */
 };
 
 struct op_hotspot {

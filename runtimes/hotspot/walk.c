@@ -145,28 +145,15 @@ static bool step(struct walk *walk)
 }
 
 /*
- * What a JVM did just before its exit was never seen. If it was still loading classes or compiling,
- * one of the same shape may have taken a known one's place, and no walk could tell.
- */
-static enum op_jit_trust least_trust_if_borne_out(const struct walk *walk)
-{
-	const struct op_hotspot *vm = walk->vm;
-	const uint64_t changed_at =
-		MAX(vm->changed_at, MAX(vm->loads.seen.first, vm->unloads.seen.first));
-
-	return vm->memory->exited && walk->question->time <= changed_at + OP_HOTSPOT_RECENT_NS
-	               ? OP_JIT_PROVEN
-	               : OP_JIT_TIMELY;
-}
-
-/*
  * Keeps the names that are proven, or that the walk has borne out. After a frame that made no
  * sense, any caller before it may have been a leftover on the stack.
  */
 static bool send_segment(struct walk *walk)
 {
 	struct op_jit_segment *segment = &walk->segment;
-	const enum op_jit_trust least = least_trust_if_borne_out(walk);
+	/* Just before its exit, a class of the same shape may have taken a known one's place
+	 * unseen. */
+	const enum op_jit_trust least = walk->vm->memory->exited ? OP_JIT_PROVEN : OP_JIT_TIMELY;
 
 	if (segment->end != OP_JIT_CALLER && segment->end != OP_JIT_COPY_ENDED &&
 	    segment->end != OP_JIT_IN_HEAP) {

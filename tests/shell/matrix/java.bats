@@ -59,7 +59,7 @@ parked_is_right() {
 	right="Parked\.right;$(printf 'Parked.descend;%.0s' {1..70})Parked\.underRight"
 	profile "$JDK/bin/java" -Xmx32m "$@" -cp "$CLASSES" Parked 1500
 	stacks_match 100 "$root($left|$right)|\[unknown\]" '^[^[].*Parked\.under[A-Za-z]*;Parked\.spin'
-	stacks_match 90 "$root($left|$right)" 'Parked\.spin'
+	stacks_match 90 "$root($left|$right)" 'Parked\.(under|spin)'
 }
 
 @test "a virtual thread that has waited has the very callers that it left in the heap" {

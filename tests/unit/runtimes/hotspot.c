@@ -243,41 +243,33 @@ static void remains_that_a_later_sample_led_to_do_not_name_the_next_class(void *
 	assert_int_not_equal(function_at(jvm, later + 1), old);
 }
 
-static void settle(struct jvm *jvm)
+static void a_new_method_is_not_named_across_even_a_first_unloading(void **state)
 {
+	struct jvm *jvm = *state;
+	enum op_jit_trust trust = OP_JIT_PROVEN;
+	const uint64_t long_ago = op_now() - NS_PER_SEC;
+
+	op_hotspot_runtime.begin_batch(jvm->vm, long_ago, &(struct op_jit_status){ 0 });
+	const uint64_t sampled = op_now();
+
+	put(jvm, UNLOADS, 1);
+	load_class(jvm, "a/New", 2);
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &(struct op_jit_status){ 0 });
+	op_hotspot_method(jvm->vm, METHOD, sampled, &trust);
+	assert_int_equal(trust, OP_JIT_DOUBTFUL);
+}
+
+static void no_name_outlasts_the_last_reading_of_a_process(void **state)
+{
+	struct jvm *jvm = *state;
+
 	name_at(jvm, op_now(), CALL_STUB);
-	usleep(OP_HOTSPOT_RECENT_NS / NS_PER_US);
-}
-
-/* The process exits once it has been read again. Returns when that was. */
-static uint64_t read_and_exit(struct jvm *jvm)
-{
 	assert_string_equal(name_at(jvm, op_now(), CALL_STUB), "a.Old.run");
+	const uint64_t seen = jvm->vm->now;
+
 	jvm->memory.exited = true;
-	return jvm->vm->now;
-}
-
-static void known_code_does_not_outlast_a_process_that_was_loading_classes(void **state)
-{
-	struct jvm *jvm = *state;
-
-	settle(jvm);
-	put(jvm, LOADS, 2);
-	const uint64_t seen = read_and_exit(jvm);
-
 	assert_string_equal(name_at(jvm, seen, CALL_STUB), "a.Old.run");
-	assert_string_equal(name_at(jvm, seen + OP_JIT_TIMELY_NS / 2, CALL_STUB), "[unknown]");
-}
-
-static void known_code_outlasts_a_settled_process_briefly(void **state)
-{
-	struct jvm *jvm = *state;
-
-	settle(jvm);
-	const uint64_t seen = read_and_exit(jvm);
-
-	assert_string_equal(name_at(jvm, seen + OP_JIT_TIMELY_NS / 2, CALL_STUB), "a.Old.run");
-	assert_string_equal(name_at(jvm, seen + 2 * OP_JIT_TIMELY_NS, CALL_STUB), "[unknown]");
+	assert_string_equal(name_at(jvm, seen + 1, CALL_STUB), "[unknown]");
 }
 
 static void prologues_and_epilogues_move_the_return_address(void **state UNUSED)
@@ -327,8 +319,8 @@ int main(void)
 		IN_JVM(the_remains_of_an_unloaded_class_do_not_name_the_next),
 		IN_JVM(a_redefined_method_is_noticed_without_an_unloading),
 		IN_JVM(remains_that_a_later_sample_led_to_do_not_name_the_next_class),
-		IN_JVM(known_code_does_not_outlast_a_process_that_was_loading_classes),
-		IN_JVM(known_code_outlasts_a_settled_process_briefly),
+		IN_JVM(a_new_method_is_not_named_across_even_a_first_unloading),
+		IN_JVM(no_name_outlasts_the_last_reading_of_a_process),
 		cmocka_unit_test(prologues_and_epilogues_move_the_return_address),
 		cmocka_unit_test(names_read_as_in_source),
 	};
