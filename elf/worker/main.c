@@ -18,8 +18,6 @@
 
 #define HOLES_IGNORED (16 * MIB)
 #define EXTENTS_MAX 4096
-#define SMALL_HEAP_BYTES (1280 * KIB) /* enough for the C library's names */
-#define HUGE_HEAP_BYTES (16 * MIB)
 
 struct parent {
 	pid_t pid;
@@ -122,22 +120,13 @@ static int work(const struct op_worker_request *request, const struct op_cursor 
 }
 
 /*
- * Page faults cost more than the work done in the pages. So malloc is to reuse them, and past the
- * little that most jobs need, they are to be huge.
+ * Page faults cost more than the work done in the pages, so malloc is to reuse them. Huge pages
+ * would cost several times as much where a hypervisor takes free ones back.
  */
-static void prepare_heap(const struct op_worker_limits *limits)
+static void prepare_heap(void)
 {
-	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES);
+	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
-	/* The heap that is made here would escape a lower limit. */
-	if (OP_SANITIZED || limits->memory < HUGE_HEAP_BYTES)
-		return;
-	const size_t size = HUGE_HEAP_BYTES - MIB;
-	AUTO_FREE uint8_t *block = malloc(size);
-	const size_t small = SMALL_HEAP_BYTES - (uintptr_t)block % (size_t)getpagesize();
-
-	if (block)
-		madvise(block + small, size - SMALL_HEAP_BYTES, MADV_HUGEPAGE);
 }
 
 static int serve(const struct parent *parent, int socket, struct op_error *err)
@@ -173,7 +162,7 @@ static int serve(const struct parent *parent, int socket, struct op_error *err)
 		result = map_file(fds[i], supplement, err) == -ENOMEM ? -ENOMEM : 0;
 		mapped += supplement->left;
 	}
-	prepare_heap(&request.limits);
+	prepare_heap();
 	if (result == 0)
 		result = op_sandbox_worker(&parent->filter, &request.limits, mapped, err);
 	return result < 0 ? result : work(&request, files, fds[named - 1], err);
