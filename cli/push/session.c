@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "base/parse.h"
 #include "cli/opfs/cli.h"
 #include "cli/opfs/disk.h"
 #include "cli/opfs/files.h"
@@ -144,10 +145,19 @@ static int wait_until(struct session *session, uint64_t deadline, struct op_erro
 static int go_on(struct session *session, struct op_error *err)
 {
 	const uint64_t interval = session->options->interval_ns;
-	uint64_t deadline = op_now() + interval;
+	const char *seconds = session->options->common.duration;
+	const uint64_t began = op_now();
+	uint64_t duration = UINT64_MAX;
 	int result;
 
-	while ((result = wait_until(session, deadline, err)) == 0) {
+	if (seconds)
+		op_parse_seconds(seconds, &duration, NULL);
+	for (uint64_t deadline = began + interval;
+	     (result = wait_until(session, deadline, err)) == 0;
+	     deadline += (op_now() - deadline) / interval * interval + interval) {
+		/* A cut as the run ends would leave an empty interval, to push out a real one. */
+		if (deadline - began >= duration)
+			continue;
 		/* The cut is made at once, though the answer may take a while. */
 		const uint64_t now = op_clock_ns(CLOCK_REALTIME);
 		struct op_error refusal;
@@ -158,7 +168,6 @@ static int go_on(struct session *session, struct op_error *err)
 		else
 			opfs_failed(&refusal);
 		write_metrics(session);
-		deadline += (op_now() - deadline) / interval * interval + interval;
 	}
 	const uint64_t end = op_clock_ns(CLOCK_REALTIME);
 	const int stopped = opfs_set(session->instance.dir, "enable", "0", result < 0 ? NULL : err);

@@ -45,6 +45,11 @@ load push_helpers
 	[[ ! -e out/oprofilefs-20200101T000000.000Z.pb.gz ]]
 }
 
+@test "a run of whole intervals has no further one" {
+	"$OPFS" push -p $$ -d 0.6 -i 0.3 out
+	assert_between "$(find out -type f | wc -l)" 1 2
+}
+
 @test "a secret on the command line is refused, and not repeated" {
 	start_mock
 	for secret in "${URL/\/\//\/\/me:sesame@}" "$URL/?token=sesame" "$URL --token sesame" \
