@@ -1,7 +1,8 @@
 /*
  * Files that take a value. A shell shows only the error of a write, not that of a close, so every
  * write is validated at once. But a value may also come in pieces, so the writes on one open are
- * validated together, and a refusal undoes what earlier pieces had set.
+ * validated together, and a refusal undoes what earlier pieces had set. One that comes a byte at a
+ * time may fail only at its newline, or at the close.
  */
 #include <ctype.h>
 

@@ -411,6 +411,7 @@ static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 	}
 }
 
+/* A few milliseconds of a thread that waits very often may count as running here. */
 static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *old)
 {
 	struct off_cpu *off_cpu = off_cpu_of(stage);

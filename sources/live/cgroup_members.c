@@ -1,7 +1,8 @@
 /*
  * Keeps events of task scope on every task of a cgroup, exactly once. Tasks that are born there
  * inherit them. The kernel tells nobody of a task that is moved in, so those are found by their
- * side-band records, or in the cgroup's lists, and are attached to late.
+ * side-band records, or in the cgroup's lists, and are attached to late. One that leaves again
+ * within about 0.1 s may be missed.
  *
  * A thread is "covered" if it has the events, its own or inherited. The channel OP_ROLE_COVERAGE
  * goes wherever they go, and writes the forks, execs and exits of those threads to rings of its

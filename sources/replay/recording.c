@@ -1,4 +1,7 @@
-/* Opens a recording: checks every record once, and puts them in time order. */
+/*
+ * Opens a recording: checks every record once, and puts them in time order. A piped one has no
+ * length, so it looks whole if it was cut between two records.
+ */
 #include "sources/replay/recording.h"
 
 #include <fcntl.h>

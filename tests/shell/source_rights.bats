@@ -156,6 +156,7 @@ unseen() {
 	FILES=("$WORK/public.c")
 	build_namer "${FILES[@]}"
 	long=$(printf 'é%.0s' {1..300})
+	# shellcheck disable=SC2016 # for the inner shell
 	unseen sh -c './namer one "two words" & ./namer "$0" & ./namer "$1" & wait' "$long" $'a\tb\nc'
 	assert_eq "$(get profile/processes | grep -o '\./namer .*' | grep -v '&' | LC_ALL=C sort)" \
 		"$(printf './namer %s\n' 'a\tb\nc' 'one two words' "$(printf 'é%.0s' {1..58})...")"
