@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -62,6 +63,18 @@ int op_read_number(int dir, const char *path, int64_t *value)
 		return -EINVAL;
 	*value = number;
 	return 0;
+}
+
+size_t op_peek_file(const char *path, void *start, size_t size)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return 0;
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const ssize_t got = fd < 0 ? 0 : read(fd, start, size);
+
+	return (size_t)MAX(got, 0);
 }
 
 int op_write_all(int fd, const void *bytes, size_t size)

@@ -49,13 +49,6 @@ static struct op_group_key key_of(const struct op_changes *changes, const char *
 	return (struct op_group_key){ stem, is_shared ? op_short_image(image) : NULL };
 }
 
-static struct op_group_key by_function(const struct op_symbolized_mapping *mapping,
-                                       const struct op_symbolized_function *function,
-                                       uint32_t line UNUSED)
-{
-	return (struct op_group_key){ function->name, mapping->path };
-}
-
 struct side {
 	const struct op_symbolized_profile *profile;
 	struct op_group_keys functions; /* their names become stems, and their numbers rows */
@@ -68,7 +61,7 @@ static bool find_stems(struct op_changes *changes, struct side *side)
 	CLEANUP(op_group_keys_free) struct op_group_keys stems = { 0 };
 	AUTO_ID_MAP struct op_id_map first = { 0 }; /* by stem: the first function with it */
 
-	side->by_line = op_group_frames(&side->functions, side->profile, by_function);
+	side->by_line = op_group_frames(&side->functions, side->profile, op_key_by_function);
 	for (uint32_t id = 1; side->by_line && id <= side->functions.list.count; id++) {
 		struct op_group_key *function = &side->functions.list.items[id - 1];
 		char room[CLONE_NAME_MAX];

@@ -69,6 +69,13 @@ void op_group_keys_free(struct op_group_keys *keys)
 	*keys = (struct op_group_keys){ 0 };
 }
 
+struct op_group_key op_key_by_function(const struct op_symbolized_mapping *mapping,
+                                       const struct op_symbolized_function *function,
+                                       uint32_t line UNUSED)
+{
+	return (struct op_group_key){ function->name, mapping->path };
+}
+
 uint32_t *op_group_frames(struct op_group_keys *keys, const struct op_symbolized_profile *profile,
                           op_frame_key *key)
 {

@@ -38,6 +38,8 @@ typedef struct op_group_key op_frame_key(const struct op_symbolized_mapping *map
                                          const struct op_symbolized_function *function,
                                          uint32_t line);
 
+op_frame_key op_key_by_function;
+
 /*
  * Adds the key of every frame of a profile. Returns their ids, indexed as the profile's `lines`
  * are, for the caller to free; NULL when out of memory.

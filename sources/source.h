@@ -34,6 +34,16 @@ struct op_sink {
 	bool any_order;
 };
 
+/* Returns false if there is no room for it yet. */
+static inline bool op_sink_add_loss(struct op_sink *sink, uint32_t cpu, uint64_t time,
+                                    uint64_t count)
+{
+	if (!op_merge_queue_add_loss(sink->merge_queue, cpu, time, count))
+		return false;
+	sink->received[cpu] += count;
+	return true;
+}
+
 /* The times of one CPU's samples that may go straight to the sink: from `from` to before `end`. */
 struct op_fast_path {
 	uint64_t from;

@@ -1,8 +1,8 @@
 #include "cli/report/recording.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "cli/opfs/cli.h"
 #include "cli/opfs/files.h"
 #include "cli/opfs/instance.h"
@@ -14,13 +14,8 @@
 bool opfs_is_recording(const char *path)
 {
 	char start[sizeof(MAGIC)] = "";
-	struct stat status;
 
-	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-		return false;
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	return fd >= 0 && read(fd, start, strlen(MAGIC)) > 0 && strcmp(start, MAGIC) == 0;
+	return op_peek_file(path, start, strlen(MAGIC)) && strcmp(start, MAGIC) == 0;
 }
 
 static int mount_recording(struct opfs_instance *instance, const char *path, struct op_error *err)

@@ -438,12 +438,7 @@ int op_pprof_load(struct op_symbolized_profile *profile, const char *path, const
 bool op_is_pprof_file(const char *path)
 {
 	uint8_t start[SNIFF_BYTES];
-	struct stat status;
+	const size_t size = op_peek_file(path, start, sizeof(start));
 
-	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-		return false;
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	const ssize_t size = fd < 0 ? -1 : read(fd, start, sizeof(start));
-
-	return size > 0 && op_pprof_begins(op_cursor_over(start, (size_t)size));
+	return size && op_pprof_begins(op_cursor_over(start, size));
 }

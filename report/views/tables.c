@@ -145,20 +145,13 @@ static bool render_by_frame(const struct op_symbolized_profile *profile, struct 
 	return op_format_table(text, profile, &table, columns);
 }
 
-static struct op_group_key by_function(const struct op_symbolized_mapping *mapping,
-                                       const struct op_symbolized_function *function,
-                                       uint32_t line UNUSED)
-{
-	return (struct op_group_key){ function->name, mapping->path };
-}
-
 bool op_render_top(const struct op_symbolized_profile *profile, struct op_text *text)
 {
 	static const struct column columns[] = { { "image", format_image },
 		                                 { "symbol", format_name },
 		                                 { 0 } };
 
-	return render_by_frame(profile, text, by_function, columns);
+	return render_by_frame(profile, text, op_key_by_function, columns);
 }
 
 static struct op_group_key by_image(const struct op_symbolized_mapping *mapping,

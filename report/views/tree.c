@@ -54,13 +54,6 @@ static void walk_free(struct walk *walk)
 	free(walk->items.items);
 }
 
-static struct op_group_key by_function(const struct op_symbolized_mapping *mapping,
-                                       const struct op_symbolized_function *function,
-                                       uint32_t line UNUSED)
-{
-	return (struct op_group_key){ function->name, mapping->path };
-}
-
 /* Moves an item to its next frame, and returns that frame's function; 0 past the end. */
 static uint32_t step(const struct walk *walk, struct item *item)
 {
@@ -218,7 +211,7 @@ static bool render(const struct op_symbolized_profile *profile, struct op_text *
 	op_format_depth_note(text, "# ", profile);
 	if (!profile->total.samples)
 		return true;
-	walk.by_line = op_group_frames(&walk.keys, profile, by_function);
+	walk.by_line = op_group_frames(&walk.keys, profile, op_key_by_function);
 	if (!walk.by_line || !op_waits_open(&walk.waits, profile) || !gather_items(&walk) ||
 	    !walk.items.count)
 		return false;

@@ -7,14 +7,6 @@
 #define PREFETCH_BYTES KIB
 #define LINE_BYTES 64
 
-static bool enqueue_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
-{
-	if (!op_merge_queue_add_loss(sink->merge_queue, cpu, time, count))
-		return false;
-	sink->received[cpu] += count;
-	return true;
-}
-
 static bool enqueue_wakeup(const struct op_live *live, struct op_sink *sink,
                            struct op_record *record)
 {
@@ -158,7 +150,7 @@ static bool enqueue_lost(struct op_live *live, struct op_sink *sink, const struc
 	const uint64_t not_samples = MIN(record->lost, refused - MIN(refused, state->refused_told));
 	const uint64_t lost = record->lost - not_samples;
 
-	if (lost && !enqueue_loss(sink, record->cpu, record->time, lost))
+	if (lost && !op_sink_add_loss(sink, record->cpu, record->time, lost))
 		return false;
 	op_live_lose_track_of_groups(live, record->cpu);
 	op_paths_forget(live->paths, record->cpu);
@@ -380,7 +372,7 @@ static bool enqueue_dropped_up_to(struct op_live *live, struct op_sink *sink, ui
 
 	if (dropped <= *told)
 		return true;
-	if (!enqueue_loss(sink, cpu, 0, dropped - *told))
+	if (!op_sink_add_loss(sink, cpu, 0, dropped - *told))
 		return false;
 	live->info.lost_in_bpf += dropped - *told;
 	*told = dropped;
@@ -440,7 +432,7 @@ static bool enqueue_last_losses(struct op_live *live, struct op_sink *sink)
 			return false;
 		if (state->lost_closed <= state->lost_told)
 			continue;
-		if (!enqueue_loss(sink, cpu, now, state->lost_closed - state->lost_told))
+		if (!op_sink_add_loss(sink, cpu, now, state->lost_closed - state->lost_told))
 			return false;
 		state->lost_told = state->lost_closed;
 	}

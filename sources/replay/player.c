@@ -37,14 +37,6 @@ static bool plays(const struct player *player, const struct op_recorded_event *e
 
 /* Each of these gives false if the record must be offered again after the next merge. */
 
-static bool play_loss(struct op_sink *sink, uint32_t cpu, uint64_t time, uint64_t count)
-{
-	if (!op_merge_queue_add_loss(sink->merge_queue, cpu, time, count))
-		return false;
-	sink->received[cpu] += count;
-	return true;
-}
-
 static bool play_sample(struct player *player, struct op_sink *sink,
                         const struct op_recorded_event *event, struct op_record *record)
 {
@@ -126,10 +118,10 @@ static bool play(struct player *player, struct op_sink *sink, const struct op_re
 		return play_sideband(player, sink, record);
 	case OP_RECORD_LOST:
 		/* Events share a ring, so this may be of any of them. */
-		return play_loss(sink, record->cpu, record->time, record->lost);
+		return op_sink_add_loss(sink, record->cpu, record->time, record->lost);
 	case OP_RECORD_LOST_SAMPLES:
 		return !plays(player, event) ||
-		       play_loss(sink, record->cpu, record->time, record->lost);
+		       op_sink_add_loss(sink, record->cpu, record->time, record->lost);
 	case OP_RECORD_THROTTLE:
 	case OP_RECORD_UNTHROTTLE:
 		if (plays(player, event))
@@ -193,7 +185,7 @@ static int play_batch(struct player *player, struct op_sink *sink, struct op_err
 
 	if (status == 0)
 		player->ended = !recording->lost_at_end ||
-		                play_loss(sink, 0, player->time, recording->lost_at_end);
+		                op_sink_add_loss(sink, 0, player->time, recording->lost_at_end);
 	return status;
 }
 
