@@ -19,8 +19,7 @@ struct op_stack_store {
 	struct set stacks;           /* of const uint32_t *: a count, then that many frames */
 	struct set mapping_sets;     /* of struct op_mapping_set */
 	struct set strings;          /* of const char * */
-	struct op_map command_lines; /* by a hash of the pid and the process's name */
-	struct op_map newest_lines;  /* the last of those for each pid */
+	struct op_map command_lines; /* by their addresses; it holds a reference to each */
 	struct op_arena arena;
 	atomic_size_t bytes; /* only the run's thread changes it */
 	size_t max_bytes;
@@ -141,7 +140,6 @@ static void release(struct op_ref *ref)
 	for (size_t at = 0; (line = op_map_next(&store->command_lines, &at));)
 		op_ref_put(&line->ref);
 	op_map_free(&store->command_lines);
-	op_map_free(&store->newest_lines);
 	set_free(&store->task_infos);
 	set_free(&store->frames);
 	set_free(&store->stacks);
@@ -213,46 +211,21 @@ static bool same_string(const char *a, const char *b)
 
 static bool same_task_info(const struct op_task_info *a, const struct op_task_info *b)
 {
-	return a->pid == b->pid && a->host_pid == b->host_pid && a->exe == b->exe &&
+	return a->pid == b->pid && a->command_line == b->command_line && a->exe == b->exe &&
 	       strcmp(a->comm, b->comm) == 0 && strcmp(a->process_comm, b->process_comm) == 0 &&
 	       same_string(a->cgroup, b->cgroup) && same_string(a->fields, b->fields);
 }
 
 /* Command lines take only from the first half of the cap, so that they give way to stacks. */
-static struct op_command_line *find_command_line(struct op_stack_store *store,
-                                                 const struct op_task_info *stored)
+static bool keep_command_line(struct op_stack_store *store, struct op_command_line *line)
 {
-	const uint64_t key = op_hash_mix((uintptr_t)stored->process_comm, stored->host_pid);
-	struct op_command_line *line = op_map_get(&store->command_lines, key);
-
-	if (line || !stored->host_pid ||
-	    !charge(store, sizeof(*line) + 4 * sizeof(struct op_map_slot), store->max_bytes / 2))
-		return line;
-	line = op_command_line_new();
-	if (line && !op_map_put(&store->command_lines, key, line))
-		op_ref_put(&TAKE(line)->ref);
-	if (line) {
-		line->older = op_map_get(&store->newest_lines, stored->host_pid);
-		line->is_shared = !op_map_put(&store->newest_lines, stored->host_pid, line);
-	}
-	return line;
-}
-
-void op_stack_store_see_fork(struct op_stack_store *store, uint32_t host_pid, uint64_t time)
-{
-	op_command_line_see_fork(op_map_get(&store->newest_lines, host_pid), time);
-}
-
-struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,
-                                                      uint32_t host_pid, const char *comm)
-{
-	/* Most may never be sampled, so they get only the first sixteenth of the cap. */
-	const char *stored = has_room(store, sizeof(struct op_command_line), store->max_bytes / 16)
-	                             ? add_string(store, comm)
-	                             : NULL;
-	const struct op_task_info task_info = { .process_comm = stored, .host_pid = host_pid };
-
-	return stored ? find_command_line(store, &task_info) : NULL;
+	if (op_map_get(&store->command_lines, (uintptr_t)line))
+		return true;
+	if (!charge(store, sizeof(*line) + 2 * sizeof(struct op_map_slot), store->max_bytes / 2) ||
+	    !op_map_put(&store->command_lines, (uintptr_t)line, line))
+		return false;
+	op_ref_get(&line->ref);
+	return true;
 }
 
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
@@ -265,13 +238,14 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	                            (fields ? op_hash_bytes(fields, strlen(fields)) : 0),
 	                    task_info->pid ^ (uint64_t)(uintptr_t)task_info->exe << 16);
 	struct op_probe probe = op_table_probe(&set->table, hash);
+	struct op_task_info copy = *task_info;
 	uint32_t id;
 
+	if (copy.command_line && !keep_command_line(store, copy.command_line))
+		copy.command_line = NULL;
 	while ((id = op_table_next(&set->table, &probe)))
-		if (same_task_info(op_stack_store_task_info(store, id), task_info))
+		if (same_task_info(op_stack_store_task_info(store, id), &copy))
 			return id;
-	struct op_task_info copy = *task_info;
-
 	/* Fields may differ in every sample, and must leave room for stacks. */
 	if (fields && (!has_room(store, strlen(fields), store->max_bytes / 2) ||
 	               !(copy.fields = add_string(store, fields))))
@@ -281,7 +255,6 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	    (task_info->cgroup && !(copy.cgroup = add_string(store, task_info->cgroup))) ||
 	    !charge_item(store, set, 0, store->soft_bytes))
 		return OP_OVER_LIMIT;
-	copy.command_line = find_command_line(store, &copy);
 	id = set_add(set, hash, &copy);
 	if (id && copy.exe)
 		op_image_get(copy.exe);

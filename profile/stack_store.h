@@ -37,11 +37,7 @@ struct op_task_info {
 	struct op_image *exe; /* NULL if there is none */
 	uint32_t pid;
 	const char *fields; /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
-	uint32_t host_pid;  /* `pid` may be that of a container */
-	/*
-	 * The store sets it: one for each `host_pid` and process name. NULL if there was no room.
-	 */
-	struct op_command_line *command_line;
+	struct op_command_line *command_line; /* NULL if there is none, or was no room for it */
 };
 
 /*
@@ -55,13 +51,6 @@ uint32_t op_stack_store_add_stack(struct op_stack_store *store, const struct op_
 /* Where the trace's images lay in its process. Set 0 is empty: the addresses are not known. */
 uint32_t op_stack_store_add_mapping_set(struct op_stack_store *store,
                                         const struct op_stack_trace *trace);
-/*
- * The line that a process's samples will find, if it gets any. NULL if there is no room to spare.
- */
-struct op_command_line *op_stack_store_expect_process(struct op_stack_store *store,
-                                                      uint32_t host_pid, const char *comm);
-/* A new process got this pid, and must not pass for the user of an earlier one. */
-void op_stack_store_see_fork(struct op_stack_store *store, uint32_t host_pid, uint64_t time);
 
 struct op_stack {
 	const uint32_t *frames; /* leaf first */

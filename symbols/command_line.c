@@ -181,6 +181,7 @@ struct op_command_line *op_command_line_new(void)
 	if (line) {
 		op_ref_init(&line->ref, release);
 		pthread_mutex_init(&line->lock, NULL);
+		line->ended_at = UINT64_MAX;
 	}
 	return line;
 }
@@ -201,6 +202,20 @@ static void note_user(struct op_command_line *line, const struct op_process_user
 	line->exe_hash = exe_hash;
 }
 
+/* Needs the lock. */
+static void note_text(struct op_command_line *line, uint64_t time, const char *text)
+{
+	struct op_command_reading reading = { time };
+
+	if (!*text || time >= line->ended_at)
+		return;
+	copy_text(reading.text, sizeof(reading.text), text);
+	if (!line->first.time || time < line->first.time)
+		line->first = reading;
+	if (time > line->latest.time)
+		line->latest = reading;
+}
+
 static void run_refresh(struct op_work *job, bool cancelled)
 {
 	struct request *request = CONTAINER_OF(job, struct request, async.job);
@@ -208,8 +223,7 @@ static void run_refresh(struct op_work *job, bool cancelled)
 	if (!cancelled)
 		read_command(&request->async);
 	pthread_mutex_lock(&request->line->lock);
-	if (*request->text)
-		copy_text(request->line->text, OP_COMMAND_LINE_MAX, request->text);
+	note_text(request->line, op_now(), request->text);
 	if (request->exe_hash)
 		note_user(request->line, &request->user, request->exe_hash);
 	pthread_mutex_unlock(&request->line->lock);
@@ -222,7 +236,6 @@ void op_command_line_read_early(struct op_command_line *line, struct op_symboliz
 {
 	struct request *request = request_new(owner);
 
-	line->first_read_at = line->first_read_at ?: owner->time;
 	if (!request)
 		return;
 	request->line = line;
@@ -236,13 +249,11 @@ void op_command_line_read_early(struct op_command_line *line, struct op_symboliz
 void op_command_line_set(struct op_command_line *line, const struct op_sideband *arguments,
                          const char *exe)
 {
-	line->first_read_at = line->first_read_at ?: arguments->time;
-
 	LOCKED(&line->lock);
 
-	copy_text(line->text, OP_COMMAND_LINE_MAX, arguments->name);
-	/* Another root is left for /proc to tell, but voids what an earlier exec told. */
-	if (arguments->exec.user.root_inode || line->exe_hash)
+	note_text(line, arguments->time, arguments->name);
+	/* Another root is left for /proc to tell. */
+	if (arguments->exec.user.root_inode)
 		note_user(line, &arguments->exec.user, hash_of_exe(exe));
 }
 
@@ -250,22 +261,34 @@ void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer 
                              const struct op_command_owner *owner)
 {
 	line->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(line->reads, 4));
+	line->refreshed_at = owner->time;
 	line->reads++;
 	op_command_line_read_early(line, symbolizer, owner);
 }
 
-void op_command_line_see_fork(struct op_command_line *newest, uint64_t time)
+void op_command_line_see_rename(struct op_command_line *line)
 {
-	struct op_command_line *line = newest;
+	if (line)
+		line->due = MIN(line->due, line->refreshed_at + FIRST_REREAD_NS);
+}
 
-	while (line && line->first_read_at >= time)
-		line = line->older;
-	/* The chain is cut, so that no line is visited twice. */
-	for (; line; line = TAKE(line->older)) {
-		LOCKED(&line->lock);
+void op_command_line_end(struct op_command_line *line, uint64_t time)
+{
+	if (!line)
+		return;
+	LOCKED(&line->lock);
 
-		line->is_shared = true;
-	}
+	line->ended_at = time;
+	if (line->first.time >= time)
+		line->first = (struct op_command_reading){ 0 };
+	if (line->latest.time >= time)
+		line->latest = line->first;
+}
+
+void op_command_line_drop(struct op_command_line **line)
+{
+	if (*line)
+		op_ref_put(&TAKE(*line)->ref);
 }
 
 struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe)
@@ -274,14 +297,12 @@ struct op_process_user op_command_line_user(struct op_command_line *line, const 
 		return (struct op_process_user){ 0 };
 	LOCKED(&line->lock);
 
-	return !line->is_shared && line->exe_hash == hash_of_exe(exe)
-	               ? line->user
-	               : (struct op_process_user){ 0 };
+	return line->exe_hash == hash_of_exe(exe) ? line->user : (struct op_process_user){ 0 };
 }
 
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])
 {
 	LOCKED(&line->lock);
 
-	memcpy(text, line->text, OP_COMMAND_LINE_MAX);
+	memcpy(text, line->latest.text, OP_COMMAND_LINE_MAX);
 }

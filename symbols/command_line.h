@@ -1,7 +1,8 @@
 /*
- * The start of a process's command line, read on the work queue: it lies in the process's memory,
- * so reading it can wait for ever. Servers rewrite theirs, so it is read again, ever more rarely.
- * Each reading also notes which user the process runs as.
+ * The start of a process's command line, from its fork or exec to its next exec. It is read on the
+ * work queue: it lies in the process's memory, so reading it can wait for ever. Servers rewrite
+ * theirs, so it is read again, ever more rarely. Each reading also notes which user the process
+ * runs as.
  */
 #pragma once
 
@@ -21,19 +22,25 @@ struct op_command_owner {
 	const char *cgroup; /* that it must still be in or below; "" for any */
 };
 
+struct op_command_reading {
+	uint64_t time; /* by which it had been read; 0 if there is none */
+	char text[OP_COMMAND_LINE_MAX];
+};
+
 struct op_command_line {
 	struct op_ref ref;
-	/* These four belong to the run's thread. */
-	struct op_command_line *older; /* of the same pid */
-	uint64_t first_read_at;
+	/* These three belong to the run's thread. */
+	uint64_t refreshed_at;
 	uint64_t due;
 	uint32_t reads;
 	pthread_mutex_t lock;
-	char text[OP_COMMAND_LINE_MAX];
+	/* The latest may turn out to be from after the end. */
+	struct op_command_reading first;
+	struct op_command_reading latest;
+	uint64_t ended_at;
 	struct op_process_user user;
 	/* Of the path of the program that ran as `user`; 0 before any was seen. */
 	uint64_t exe_hash;
-	bool is_shared; /* a later process has its pid, and so may have its name */
 };
 
 /* Returns NULL when out of memory. */
@@ -47,8 +54,12 @@ void op_command_line_read_early(struct op_command_line *line, struct op_symboliz
 /* Takes it from an OP_SIDEBAND_ARGUMENTS instead, whose program has the path `exe`. */
 void op_command_line_set(struct op_command_line *line, const struct op_sideband *arguments,
                          const char *exe);
-/* Forgets the users of a pid's lines, from the newest on, if they are older than this fork. */
-void op_command_line_see_fork(struct op_command_line *newest, uint64_t time);
+/* A process that takes a new name often rewrites its line too. These three take NULL. */
+void op_command_line_see_rename(struct op_command_line *line);
+/* From `time` on, its pid stands for another program or process. */
+void op_command_line_end(struct op_command_line *line, uint64_t time);
+/* Puts the reference, and clears the variable. */
+void op_command_line_drop(struct op_command_line **line);
 /* Whom the process was seen to run the program at `exe` as. Takes NULL. */
 struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe);
 /* Copies the words, with blanks between them and not escaped. Empty if none are known. */

@@ -96,6 +96,19 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 		process->unread = OP_CAUSE_TASK_BUDGET;
 }
 
+void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
+                                 struct op_command_line **early)
+{
+	if (process->command_line || tasks->options.replay ||
+	    !op_budget_allows(&tasks->budget, sizeof(*process->command_line)))
+		return;
+	process->command_line = early && *early ? TAKE(*early) : op_command_line_new();
+	if (!process->command_line)
+		return;
+	tasks->budget.left -= sizeof(*process->command_line);
+	op_process_changed(tasks, process);
+}
+
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
@@ -104,6 +117,8 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	process->program_examined = false;
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
+	tasks->budget.left += process->command_line ? sizeof(*process->command_line) : 0;
+	op_command_line_drop(&process->command_line);
 	op_image_put(TAKE(process->exe));
 	op_image_put(TAKE(process->perf_map));
 	op_image_put(TAKE(process->inherited_perf_map));
@@ -187,6 +202,7 @@ void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const ch
 	thread->process_version = 0;
 	if (thread->tid == thread->process->pid) {
 		memcpy(thread->process->comm, name, OP_COMM_MAX);
+		op_command_line_see_rename(thread->process->command_line);
 		op_process_changed(tasks, thread->process);
 	}
 }

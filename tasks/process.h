@@ -18,6 +18,9 @@ void op_process_forget(struct op_tasks *tasks, struct op_process *process);
 void op_process_changed(struct op_tasks *tasks, struct op_process *process);
 /* As op_address_space_map; the process remembers if the budget refused any of it. */
 void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma);
+/* Gives it one, unless it has one or there is no room. Takes `*early`, if that is there. */
+void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
+                                 struct op_command_line **early);
 /* Forgets all that an exec ends. */
 void op_process_clear(struct op_tasks *tasks, struct op_process *process);
 

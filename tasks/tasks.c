@@ -177,8 +177,10 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_si
 	/* It was read from /proc after this, which told more than its parent can. */
 	if (before && before->alive && before->read_at > sideband->time)
 		return NULL;
-	if (before)
+	if (before) {
+		op_command_line_end(before->command_line, sideband->time);
 		op_process_forget(tasks, before);
+	}
 	if (!op_tasks_follows(tasks, sideband->parent.pid) ||
 	    sideband->time < tasks->options.children_since)
 		return NULL;
@@ -219,7 +221,8 @@ static void apply_fork(struct op_tasks *tasks, const struct op_sideband *sideban
 }
 
 /* The other threads have gone, and the one that called exec has taken the leader's id. */
-static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideband)
+static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideband,
+                       struct op_early_open *early_open)
 {
 	struct op_thread *thread = thread_of(tasks, sideband);
 
@@ -231,7 +234,9 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 	     other = LIST_NEXT(other, sibling))
 		if (other != thread && other->alive)
 			op_thread_end(tasks, other, sideband->time);
+	op_command_line_end(process->command_line, sideband->time);
 	op_process_clear(tasks, process);
+	op_process_add_command_line(tasks, process, early_open ? &early_open->command_line : NULL);
 	process->known_at = MAX(sideband->time, tasks->lost_at + 1);
 	process->exec_stage = OP_EXEC_MAPPING;
 	op_thread_rename(tasks, thread, sideband->name);
@@ -239,6 +244,18 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 		thread->task.inner_tid = process->inner_pid;
 	if (tasks->options.inner_ids && !thread->task.inner_tid && !thread->request)
 		thread->request = op_proc_request_send(tasks, thread->tid, OP_PROC_IDS);
+}
+
+/* Its exec may be among records whose loss is told only later. A setuid one must not lend its user.
+ */
+static void apply_arguments(struct op_tasks *tasks, const struct op_sideband *sideband)
+{
+	const struct op_process *process = op_process_followed(tasks, sideband->pid);
+	const struct op_file_image *exe = op_file_image_of(process ? process->exe : NULL);
+
+	if (exe && process->command_line && process->exec_stage != OP_EXEC_OVER &&
+	    op_inode_numbers_match(exe->opening.inode.number, sideband->exec.inode))
+		op_command_line_set(process->command_line, sideband, exe->path);
 }
 
 /* A recording may list an older process's files in any order, so libraries go by their names. */
@@ -324,8 +341,10 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 			op_thread_rename(tasks, thread, sideband->name);
 		break;
 	case OP_SIDEBAND_EXEC:
-		early_open = op_early_open_find(tasks, sideband);
-		apply_exec(tasks, sideband);
+		apply_exec(tasks, sideband, early_open = op_early_open_find(tasks, sideband));
+		break;
+	case OP_SIDEBAND_ARGUMENTS:
+		apply_arguments(tasks, sideband);
 		break;
 	case OP_MMAP:
 		apply_map(tasks, sideband, early_open = op_early_open_find(tasks, sideband));
@@ -344,7 +363,6 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 		if (!tasks->options.replay)
 			tasks->lost_at = MAX(tasks->lost_at, sideband->time);
 		break;
-	case OP_SIDEBAND_ARGUMENTS:
 	case OP_SIDEBAND_SWITCH_IN:
 	case OP_SIDEBAND_SWITCH_OUT:
 	case OP_SIDEBAND_PREEMPTED:
@@ -354,20 +372,6 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 		break;
 	}
 	op_early_open_drop(tasks, early_open);
-}
-
-const struct op_image *op_tasks_exec_of(const struct op_tasks *tasks,
-                                        const struct op_sideband *arguments, const char **comm)
-{
-	const struct op_process *process = op_process_followed(tasks, arguments->pid);
-	const struct op_file_image *exe = op_file_image_of(process ? process->exe : NULL);
-
-	/* A loss of records is told only later, and a setuid program must not lend its user. */
-	if (!exe || process->exec_stage == OP_EXEC_OVER ||
-	    !op_inode_numbers_match(exe->opening.inode.number, arguments->exec.inode))
-		return NULL;
-	*comm = process->comm;
-	return process->exe;
 }
 
 /* An exit goes unseen if its record is lost, or if the task has left the cgroup by then. */

@@ -40,11 +40,6 @@ static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband
 		op_tasks_apply(pipeline->recorder.tasks, sideband);
 		op_stack_cache_clear(&pipeline->recorder.cache);
 	}
-	if (sideband->kind == OP_SIDEBAND_FORK && sideband->pid == sideband->tid)
-		op_stack_store_see_fork(pipeline->recorder.results->store, sideband->pid,
-		                        sideband->time);
-	if (sideband->kind == OP_SIDEBAND_ARGUMENTS)
-		op_recorder_take_arguments(&pipeline->recorder, sideband);
 	op_stages_sideband(&pipeline->stages, sideband);
 }
 
@@ -137,8 +132,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 		return;
 	pipeline->source->ops->free(pipeline->source);
 	op_stages_free(&pipeline->stages);
-	if (pipeline->command.line)
-		op_ref_put(&pipeline->command.line->ref);
+	op_command_line_drop(&pipeline->command.line);
 	op_extras_free(pipeline->recorder.extras);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);

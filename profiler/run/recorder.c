@@ -30,7 +30,7 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 		.cgroup = cgroup ? op_cgroup_within(plan->limits.cgroup, cgroup) : NULL,
 		.exe = task->exe,
 		.pid = pid,
-		.host_pid = sample->pid,
+		.command_line = task->command_line,
 	};
 
 	/* A cgroup's path may yet turn up, so its absence is not remembered. */
@@ -66,26 +66,13 @@ void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband
 	    recorder->early_reads_until > exec->time + NS_PER_SEC)
 		return;
 	recorder->early_reads_until = MAX(recorder->early_reads_until, exec->time) + EARLY_READ_NS;
-	struct op_command_line *line =
-		op_stack_store_expect_process(recorder->results->store, exec->pid, exec->name);
+	struct op_command_line *line = op_tasks_expect_command_line(recorder->tasks, exec);
 
 	if (line)
 		op_command_line_read_early(line, plan->symbolizer,
 		                           &(struct op_command_owner){ exec->pid, exec->time,
 		                                                       exec->name,
 		                                                       plan->limits.cgroup });
-}
-
-void op_recorder_take_arguments(struct op_recorder *recorder, const struct op_sideband *arguments)
-{
-	const char *comm;
-	const struct op_image *exe = op_tasks_exec_of(recorder->tasks, arguments, &comm);
-	struct op_command_line *line =
-		exe ? op_stack_store_expect_process(recorder->results->store, arguments->pid, comm)
-		    : NULL;
-
-	if (line)
-		op_command_line_set(line, arguments, op_image_path(exe));
 }
 
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,

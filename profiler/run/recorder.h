@@ -56,8 +56,6 @@ int op_recorder_add(struct op_recorder *recorder, const struct op_sample *sample
 void op_recorder_add_loss(struct op_recorder *recorder, const struct op_loss *loss);
 /* To be called as soon as the record is read, while a short process still has its command line. */
 void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband *exec);
-/* In place of that, where the source tells them: takes an OP_SIDEBAND_ARGUMENTS, in time order. */
-void op_recorder_take_arguments(struct op_recorder *recorder, const struct op_sideband *arguments);
 /* Commits the batch to the results. */
 void op_recorder_flush(struct op_recorder *recorder);
 

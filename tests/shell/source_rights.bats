@@ -190,6 +190,41 @@ unseen() {
 	assert_eq "$(get profile/process=jailed/source | texts)" public
 }
 
+# The last word of each of namer's command lines in `processes`, the busiest first.
+namer_commands() {
+	get profile/processes | awk '$5 == "namer" { print $NF }'
+}
+
+@test "a pid that runs one program twice has a row for each command line" {
+	echo '#include <stdlib.h>
+		#include <unistd.h>
+		int main(int argc, char **argv) {
+			for (volatile long i = 0, end = 1000000L * atoi(argv[1]); i < end; i++) continue;
+			return argc > 3 && execl(*argv, *argv, argv[2], "second", NULL);
+		}' | cc -x c -o namer -
+	unseen ./namer 30 300 first
+	assert_eq "$(namer_commands | xargs)" "second first"
+
+	# With pids it is read from /proc, where a late look finds the second line for both.
+	spawn_held ./namer 30 1000000 first
+	configure "pids=$PID" enable=1
+	kill -STOP "$DAEMON"
+	release "$PID"
+	wait_for grep -qa second "/proc/$PID/cmdline"
+	kill -CONT "$DAEMON"
+	wait_for grep -q 'second$' "$MNT/profile/processes"
+	configure enable=0
+	assert_eq "$(namer_commands | LC_ALL=C sort | xargs)" "- second"
+}
+
+@test "a pid that is used again has the command line of each process" {
+	mkdir one two
+	cp "$WORKLOADS/alpha" one/namer
+	cp "$WORKLOADS/omega" two/namer
+	unseen "$WORKLOADS/loader" one-pid one/namer two/namer
+	assert_eq "$(namer_commands | sort | xargs)" "one/namer two/namer"
+}
+
 @test "source gives a user namespace's root no more than its user has" {
 	echo 'text of secret' >secret.c
 	chmod 600 secret.c

@@ -177,26 +177,18 @@ static void scattered_data_addresses_take_bounded_room(void **state UNUSED)
 	op_ref_put(op_stack_store_ref(store));
 }
 
-static void a_reused_pid_has_no_known_user(void **state UNUSED)
+static void processes_with_one_pid_and_name_keep_their_own_lines(void **state UNUSED)
 {
 	struct op_stack_store *store = op_stack_store_new(MIB);
-	struct op_command_line *lines[] = {
-		op_stack_store_expect_process(store, 7, "first"),
-		op_stack_store_expect_process(store, 7, "second"),
-		op_stack_store_expect_process(store, 8, "first"),
-		op_stack_store_expect_process(store, 7, "after the fork"),
-	};
-	const struct op_task_info sampled = { "t", "first", .pid = 1, .host_pid = 7 };
-	const uint32_t id = op_stack_store_add_task_info(store, &sampled);
+	struct op_task_info first = { "t", "p", .pid = 7, .command_line = op_command_line_new() };
+	struct op_task_info second = { "t", "p", .pid = 7, .command_line = op_command_line_new() };
+	const uint32_t id = op_stack_store_add_task_info(store, &first);
 
-	assert_ptr_equal(op_stack_store_task_info(store, id)->command_line, lines[0]);
-	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		lines[i]->first_read_at = 10 * (i + 1);
-	op_stack_store_see_fork(store, 7, 5);
-	assert_false(lines[0]->is_shared);
-	op_stack_store_see_fork(store, 7, 35);
-	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		assert_int_equal(lines[i]->is_shared, i < 2);
+	assert_int_not_equal(op_stack_store_add_task_info(store, &second), id);
+	assert_int_equal(op_stack_store_add_task_info(store, &first), id);
+	assert_ptr_equal(op_stack_store_task_info(store, id)->command_line, first.command_line);
+	op_command_line_drop(&first.command_line);
+	op_command_line_drop(&second.command_line);
 	op_ref_put(op_stack_store_ref(store));
 }
 
@@ -205,7 +197,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stacks_come_back_and_keep_their_ids),
 		cmocka_unit_test(task_infos_differ_by_every_field),
-		cmocka_unit_test(a_reused_pid_has_no_known_user),
+		cmocka_unit_test(processes_with_one_pid_and_name_keep_their_own_lines),
 		cmocka_unit_test(mapping_sets_come_back),
 		cmocka_unit_test(past_the_cap_callers_go_first_and_no_weight_is_lost),
 		cmocka_unit_test(a_copy_stands_still),
