@@ -39,14 +39,28 @@ static bool has_inode(const struct op_file_image *elf, int fd, const struct stat
 	       (has_many_devices(fd) && (route != OP_ROUTE_EXE || op_has_base_name(fd, elf->path)));
 }
 
-/* Whether the file is still what it was when it was mapped, and not a successor with its number. */
-static bool is_unchanged(const struct op_image_open *opening, const struct op_file_stat *file_stat,
-                         enum op_open_route route)
+/*
+ * Whether the file is still what it was when it was mapped, and not a successor with its number.
+ * Even the mapping may be a later one at the same address, of the file as it has been rewritten
+ * since.
+ */
+static bool is_unchanged(const struct op_image_open *opening, const struct stat *status,
+                         const struct op_file_stat *file_stat, enum op_open_route route)
 {
+	const uint64_t mapped = op_file_time(opening->time);
+	const uint64_t modified = file_stat->file_id.modified;
+
 	if (opening->inode.generation && file_stat->has_generation &&
 	    (uint32_t)opening->inode.generation != file_stat->generation)
 		return false;
-	return route <= OP_ROUTE_EXE || file_stat->changed <= op_file_time(opening->time);
+	if (file_stat->changed <= mapped || route > OP_ROUTE_EXE)
+		return file_stat->changed <= mapped;
+	/* A JIT writes to its file all the time, and another clock's times tell nothing. */
+	if (!file_stat->is_elf || file_stat->changed > op_clock_ns(CLOCK_REALTIME))
+		return true;
+	/* Deleting a file, or renaming a running program, moves only its ctime. */
+	return (route == OP_ROUTE_EXE || !status->st_nlink) &&
+	       (modified <= mapped || modified > file_stat->changed);
 }
 
 /* Returns whether `status` is an error, and records it if the daemon ran out of a resource. */
@@ -129,7 +143,7 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 	if (fd == -EACCES || fd == -EPERM)
 		opening->denial = op_cause_of_open(fd);
 	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0 ||
-	    !is_unchanged(opening, &file_stat, route))
+	    !is_unchanged(opening, &status, &file_stat, route))
 		return false;
 	/* Outside the process's own view, the number alone may be that of another layer's file. */
 	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&

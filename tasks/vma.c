@@ -186,10 +186,10 @@ void op_vma_share(struct op_tasks *tasks, struct op_vma *vma)
 	}
 }
 
-uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
-                        struct op_vma *vma)
+uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process,
+                        const struct op_sample *sample, struct op_vma *vma)
 {
-	const struct op_map_origin map_origin = { tid, process->parent, vma->mapping.start,
+	const struct op_map_origin map_origin = { sample->tid, process->parent, vma->mapping.start,
 		                                  vma->mapping.end };
 	struct op_file_image *elf = op_file_image_of(vma->mapping.image);
 
@@ -200,18 +200,21 @@ uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process
 	op_image_open_expedite(elf);
 	if (!op_file_image_is_resolved(elf))
 		return elf->opening.queued_at;
-	/* Retry with what is known by now: a live thread, and the parent, whose root may do. */
+	/*
+	 * Retry with what is known by now: a live thread, the parent, whose root may do, and that a
+	 * change to the file before this sample does not matter.
+	 */
 	if (elf->opening.queued_at && !vma->retried &&
 	    ((!elf->file && !elf->not_elf) || (elf->ambiguous && vma->borrowed))) {
 		const struct op_image_open opening = { .inode = elf->opening.inode,
 			                               .map_origin = map_origin,
-			                               .time = elf->opening.time,
+			                               .time = MAX(elf->opening.time, sample->time),
 			                               .denial = elf->opening.denial };
 
 		if (!replace(tasks, vma, op_image_open_new(tasks->symbolizer, elf->path, &opening)))
 			return 0;
 		vma->retried = true;
-		return op_vma_resolve(tasks, process, tid, vma);
+		return op_vma_resolve(tasks, process, sample, vma);
 	}
 	vma->retried = true;
 	vma->anonymous |= elf->not_elf && vma->executable;

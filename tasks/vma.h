@@ -16,5 +16,5 @@ struct op_image *op_vma_perf_map(struct op_tasks *tasks, uint32_t pid, uint64_t 
 /* Moves a VMA from its own image to the shared image of the same file, if there is one. */
 void op_vma_share(struct op_tasks *tasks, struct op_vma *vma);
 /* Readies a VMA for samples. Returns the start time of the pending lookup, or 0. */
-uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process, uint32_t tid,
-                        struct op_vma *vma);
+uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process,
+                        const struct op_sample *sample, struct op_vma *vma);

@@ -22,7 +22,7 @@ struct op_vma *op_walk_find_vma(struct walk *walk, uint64_t address)
 	}
 	if (vma && vma->checked != walk->tasks->epoch)
 		op_walk_wait_for(walk,
-		                 op_vma_resolve(walk->tasks, walk->process, walk->sample->tid, vma),
+		                 op_vma_resolve(walk->tasks, walk->process, walk->sample, vma),
 		                 OP_JOB_WAIT_NS);
 	return vma;
 }

@@ -21,6 +21,43 @@ load name_helpers
 	assert_eq "$(samples | awk -F '\t' -v pid="$(<first)" '$4 == pid && $10 == "in_omega"')" ""
 }
 
+@test "nor does a library that is rewritten and loaded again before the first is looked at" {
+	local preserve
+
+	for preserve in mode timestamps; do
+		cp "$WORKLOADS/libalpha.so" lib.so
+		spawn_held "$WORKLOADS/loader" twice ./lib.so >ready
+		configure "pids=$PID" enable=1
+		kill -STOP "$DAEMON"
+		release "$PID"
+		wait_for test -s ready
+		cp "--preserve=$preserve" "$WORKLOADS/libomega.so" lib.so
+		kill -USR1 "$PID"
+		wait_for awk 'END { exit NR < 2 }' ready
+		kill -CONT "$DAEMON"
+		configure dump=1
+		finish_paused "$PID"
+		ran loader "$WORK/lib.so" '\[unknown\]'
+		never_ran '.*' '.*' in_omega
+	done
+}
+
+@test "a library that is renamed before it is looked at, or sampled, keeps its names" {
+	cp "$WORKLOADS/libalpha.so" .
+	spawn_held "$WORKLOADS/loader" lasting ./libalpha.so >ready
+	configure "pids=$PID" enable=1
+	kill -STOP "$DAEMON"
+	release "$PID"
+	wait_for test -s ready
+	mv libalpha.so old.so
+	kill -USR1 "$PID"
+	wait_for awk 'END { exit NR < 2 }' ready
+	kill -CONT "$DAEMON"
+	configure dump=1
+	finish_paused "$PID"
+	ran loader "$WORK/libalpha.so" in_alpha
+}
+
 @test "a program that is deleted while it runs keeps its names and lines" {
 	cp "$WORKLOADS/alpha" v
 	profile sh -c './v 200 & until [ "$(cat /proc/$!/comm)" = v ]; do :; done; rm v; wait'

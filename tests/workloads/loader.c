@@ -64,6 +64,24 @@ static void later(char **paths)
 	entry(MILLISECONDS);
 }
 
+static void lasting(char **paths)
+{
+	later(paths);
+	pause_for_signal();
+}
+
+/* Runs a library, and unloads it. After SIGUSR1 it loads that path again, and waits once more. */
+static void twice(char **paths)
+{
+	void *library;
+
+	load(paths[0], &library)(MILLISECONDS);
+	dlclose(library);
+	pause_for_signal();
+	load(paths[0], &library);
+	pause_for_signal();
+}
+
 static void reap(pid_t child)
 {
 	int status;
@@ -242,6 +260,8 @@ int main(int argc, char **argv)
 		{ "from-thread", from_thread },
 		{ "without-leader", without_leader },
 		{ "from-memory", from_memory },
+		{ "lasting", lasting },
+		{ "twice", twice },
 		{ "one-pid", with_one_pid },
 		{ "moved", moved },
 		{ "jit", as_jit },
