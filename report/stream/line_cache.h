@@ -1,6 +1,6 @@
 /*
  * The text of recent samples, for the next that differs only in its time, as most do when a probe
- * or a fault fires at a high rate; docs/performance.md has what it saves. Start from { 0 }.
+ * or a fault fires at a high rate; tests/bench/caches.md has what it saves. Start from { 0 }.
  */
 #pragma once
 

@@ -35,7 +35,7 @@ struct frame_text {
 	bool expired;          /* it is to be symbolized again when a sample next has it */
 };
 
-/* The last line's whole seconds, as text; docs/performance.md has what this saves. */
+/* The last line's whole seconds, as text; tests/bench/caches.md has what this saves. */
 struct second {
 	uint64_t start;
 	uint32_t size;
@@ -255,7 +255,7 @@ static int prepare(struct op_encoder *base, const struct op_span *span)
 
 /*
  * With leading zeroes. The last eight digits are split side by side in one word, into fours, twos
- * and ones; docs/performance.md has what this saves.
+ * and ones; tests/bench/caches.md has what this saves.
  */
 static inline char *put_nanoseconds(char *at, uint32_t value)
 {
