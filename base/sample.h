@@ -149,6 +149,8 @@ struct op_sideband {
 			uint32_t minor;
 			struct op_build_id build_id;
 			bool executable;
+			/* Only from /proc: where the start of its file is mapped, or 0. */
+			uint64_t header;
 		} map;
 		struct {
 			uint64_t inode; /* of the program */

@@ -170,6 +170,7 @@ int op_file_stat_read(int fd, struct op_file_stat *file_stat)
 		.has_generation =
 			tells_generation(type) && !ioctl(fd, FS_IOC_GETVERSION, generation),
 		.is_elf = got >= SELFMAG && !memcmp(head, ELFMAG, SELFMAG),
+		.is_on_overlay = type == OVERLAYFS_SUPER_MAGIC,
 		.is_local =
 			type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC,
 	};

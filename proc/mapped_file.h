@@ -60,6 +60,7 @@ struct op_file_stat {
 	uint32_t generation;
 	bool has_generation;
 	bool is_elf;
+	bool is_on_overlay;
 	bool is_local; /* fstat on it waits for no disk or server */
 };
 

@@ -7,14 +7,30 @@
 #include "base/file.h"
 #include "base/worker_socket.h"
 
+/* Enough for an ELF file's segments and build id, and short of any that is relocated. */
+#define HEADER_BYTES KIB
+
+static ssize_t read_memory(uint32_t pid, uint64_t address, void *into, size_t size)
+{
+	return process_vm_readv((pid_t)pid, &(struct iovec){ into, size }, 1,
+	                        &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
+}
+
 int op_proc_touch(uint32_t pid, uint64_t address)
 {
 	char byte;
 
-	return process_vm_readv((pid_t)pid, &(struct iovec){ &byte, 1 }, 1,
-	                        &(struct iovec){ (void *)(uintptr_t)address, 1 }, 1, 0) < 0
-	               ? op_negative(errno)
-	               : 0;
+	return read_memory(pid, address, &byte, 1) < 0 ? op_negative(errno) : 0;
+}
+
+bool op_proc_has_other_header(uint32_t pid, uint64_t address, int fd)
+{
+	uint8_t mapped[HEADER_BYTES];
+	uint8_t stored[HEADER_BYTES];
+
+	return read_memory(pid, address, mapped, sizeof(mapped)) == sizeof(mapped) &&
+	       pread(fd, stored, sizeof(stored), 0) == sizeof(stored) &&
+	       memcmp(mapped, stored, sizeof(stored)) != 0;
 }
 
 int op_proc_borrow_memory(uint32_t tid)

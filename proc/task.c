@@ -261,6 +261,7 @@ static int read_maps(struct reading *reading)
 	char root[PATH_MAX];
 	char program[PATH_MAX];
 	struct op_mmap below = { 0 }, last = { 0 }; /* the two lines before */
+	struct op_mmap header = { 0 };              /* the last line with the start of a file */
 	bool last_is_anonymous = false;
 	struct op_cursor text;
 
@@ -280,6 +281,10 @@ static int read_maps(struct reading *reading)
 		path.size = 0;
 		if (!op_proc_parse_map(line, &entry.map, &path))
 			continue;
+		if (entry.map.inode && !entry.map.offset)
+			header = entry.map;
+		if (entry.map.inode == header.inode && entry.map.minor == header.minor)
+			entry.map.header = header.start;
 		const char *whole = op_text_string(&path);
 		const bool wanted = entry.map.executable || (reading->contents & OP_PROC_DATA);
 		const bool copied = last_is_anonymous && is_copied_code(&below, &last, &entry.map);

@@ -233,16 +233,17 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 {
 	struct set *set = &store->task_infos;
 	const char *fields = task_info->fields;
-	const uint64_t hash =
-		op_hash_mix(op_hash_bytes(task_info->comm, strlen(task_info->comm)) +
-	                            (fields ? op_hash_bytes(fields, strlen(fields)) : 0),
-	                    task_info->pid ^ (uint64_t)(uintptr_t)task_info->exe << 16);
-	struct op_probe probe = op_table_probe(&set->table, hash);
 	struct op_task_info copy = *task_info;
-	uint32_t id;
 
 	if (copy.command_line && !keep_command_line(store, copy.command_line))
 		copy.command_line = NULL;
+	const uint64_t hash = op_hash_mix(
+		op_hash_bytes(copy.comm, strlen(copy.comm)) + (uintptr_t)copy.command_line +
+			(fields ? op_hash_bytes(fields, strlen(fields)) : 0),
+		copy.pid ^ (uint64_t)(uintptr_t)copy.exe << 16);
+	struct op_probe probe = op_table_probe(&set->table, hash);
+	uint32_t id;
+
 	while ((id = op_table_next(&set->table, &probe)))
 		if (same_task_info(op_stack_store_task_info(store, id), &copy))
 			return id;

@@ -9,7 +9,7 @@ enum op_source_flag {
 	/* It loses nothing while it is not drained, and is never waited for. Its fd is -1. */
 	OP_SOURCE_CAN_PAUSE = 1 << 2,
 	OP_SOURCE_COUNTS = 1 << 3, /* its readings come from counters, not from adding up samples */
-	OP_SOURCE_TELLS_ARGUMENTS = 1 << 4, /* an OP_SIDEBAND_ARGUMENTS follows each exec */
+	OP_SOURCE_TELLS_ARGUMENTS = 1 << 4, /* by OP_SIDEBAND_ARGUMENTS */
 };
 
 /* Shortcomings of a run that its user is warned of. */

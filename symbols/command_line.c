@@ -186,6 +186,20 @@ struct op_command_line *op_command_line_new(void)
 	return line;
 }
 
+struct op_command_line *op_command_line_copy(struct op_command_line *line)
+{
+	struct op_command_line *copy = op_command_line_new();
+	LOCKED(&line->lock);
+
+	if (copy) {
+		copy->first = line->first;
+		copy->latest = line->latest;
+		copy->user = line->user;
+		copy->exe_hash = line->exe_hash;
+	}
+	return copy;
+}
+
 /* Needs the lock. A program's rights may shrink, but those that it gains do not count. */
 static void note_user(struct op_command_line *line, const struct op_process_user *now,
                       uint64_t exe_hash)
@@ -252,7 +266,7 @@ void op_command_line_set(struct op_command_line *line, const struct op_sideband 
 	LOCKED(&line->lock);
 
 	note_text(line, arguments->time, arguments->name);
-	/* Another root is left for /proc to tell. */
+	/* Another root is left for the reading at its first sample. */
 	if (arguments->exec.user.root_inode)
 		note_user(line, &arguments->exec.user, hash_of_exe(exe));
 }

@@ -43,8 +43,9 @@ struct op_command_line {
 	uint64_t exe_hash;
 };
 
-/* Returns NULL when out of memory. */
+/* These two return NULL when out of memory. A copy is due at once. */
 struct op_command_line *op_command_line_new(void);
+struct op_command_line *op_command_line_copy(struct op_command_line *line);
 /* Has it read in the background. To be called for a sample whose time is past `due`. */
 void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
                              const struct op_command_owner *owner);

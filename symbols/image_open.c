@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "proc/memory.h"
 #include "symbols/async.h"
 #include "symbols/debug_file.h"
 
@@ -47,7 +48,9 @@ static bool has_inode(const struct op_file_image *elf, int fd, const struct stat
 static bool is_unchanged(const struct op_image_open *opening, const struct stat *status,
                          const struct op_file_stat *file_stat, enum op_open_route route)
 {
-	const uint64_t mapped = op_file_time(opening->time);
+	/* What is mapped right now is what a sample ran, unless an overlay has copied it up. */
+	const bool is_direct = route <= OP_ROUTE_EXE && !file_stat->is_on_overlay;
+	const uint64_t mapped = op_file_time(MAX(opening->time, is_direct ? opening->sampled : 0));
 	const uint64_t modified = file_stat->file_id.modified;
 
 	if (opening->inode.generation && file_stat->has_generation &&
@@ -149,7 +152,15 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&
 	    !(file_stat.has_generation && opening->inode.generation))
 		return false;
-	elf->ambiguous = ambiguous;
+	/* Writing to a layer's file makes a copy with its number, while mappings keep the original.
+	 */
+	const bool may_be_copy = opening->is_older && file_stat.is_on_overlay && file_stat.is_elf;
+
+	if (may_be_copy &&
+	    op_proc_has_other_header(opening->map_origin.tid,
+	                             opening->map_origin.start - opening->header_distance, fd))
+		return false;
+	elf->ambiguous = ambiguous || may_be_copy;
 	elf->not_elf = !file_stat.is_elf;
 	if (elf->not_elf)
 		return true;
@@ -175,7 +186,7 @@ static void find_file(struct op_file_image *elf)
 	const struct op_image_open *opening = &elf->opening;
 
 	elf->file = op_file_recall(elf->image.symbolizer, &opening->inode,
-	                           op_file_time(opening->time), true);
+	                           op_file_time(opening->time), !opening->is_older);
 	for (enum op_open_route route = 0;
 	     route < OP_ROUTES && !elf->file && !try_route(elf, route); route++)
 		continue;

@@ -48,7 +48,8 @@ static struct op_vma shared_vma(struct op_tasks *tasks, const struct op_sideband
 {
 	const struct op_mmap *map = &sideband->map;
 	const uint64_t key =
-		op_hash_mix(op_hash_bytes(sideband->name, strlen(sideband->name)),
+		op_hash_mix(op_hash_bytes(sideband->name, strlen(sideband->name)) +
+	                            (map->header ? map->start - map->header : 0),
 	                    op_hash_mix(map->inode, (uint64_t)map->major << 32 | map->minor));
 	struct op_image *opening = openings ? op_map_get(openings, key) : NULL;
 	struct op_vma vma = op_vma_of(tasks, sideband, op_image_get(opening));
@@ -265,8 +266,10 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 	for (size_t i = 0; i < op_address_space_count(old); i++)
 		if (OP_VECTOR_PUSH(&tasks->replaced, op_address_space_at(old, i)->mapping.image))
 			op_image_get(op_address_space_at(old, i)->mapping.image);
-	if (missed_sideband)
+	if (missed_sideband) {
 		op_address_space_drop(&process->space);
+		op_process_drop_command_line(tasks, process);
+	}
 	take_threads(tasks, request, true);
 	take_process(tasks, process, request, NULL);
 	undo_later_maps(tasks, process, time, request->ended);

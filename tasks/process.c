@@ -109,6 +109,28 @@ void op_process_add_command_line(struct op_tasks *tasks, struct op_process *proc
 	op_process_changed(tasks, process);
 }
 
+void op_process_drop_command_line(struct op_tasks *tasks, struct op_process *process)
+{
+	tasks->budget.left += process->command_line ? sizeof(*process->command_line) : 0;
+	op_command_line_drop(&process->command_line);
+	op_process_changed(tasks, process);
+}
+
+void op_tasks_renew_command_lines(struct op_tasks *tasks)
+{
+	struct op_process *process;
+
+	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
+		if (!process->command_line || !process->command_line->reads)
+			continue;
+		struct op_command_line *copy = op_command_line_copy(process->command_line);
+
+		op_process_drop_command_line(tasks, process);
+		op_process_add_command_line(tasks, process, &copy);
+		op_command_line_drop(&copy);
+	}
+}
+
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
@@ -117,8 +139,7 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	process->program_examined = false;
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
-	tasks->budget.left += process->command_line ? sizeof(*process->command_line) : 0;
-	op_command_line_drop(&process->command_line);
+	op_process_drop_command_line(tasks, process);
 	op_image_put(TAKE(process->exe));
 	op_image_put(TAKE(process->perf_map));
 	op_image_put(TAKE(process->inherited_perf_map));

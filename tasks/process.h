@@ -21,6 +21,7 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 /* Gives it one, unless it has one or there is no room. Takes `*early`, if that is there. */
 void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
                                  struct op_command_line **early);
+void op_process_drop_command_line(struct op_tasks *tasks, struct op_process *process);
 /* Forgets all that an exec ends. */
 void op_process_clear(struct op_tasks *tasks, struct op_process *process);
 

@@ -72,6 +72,8 @@ struct op_command_line *op_tasks_expect_command_line(struct op_tasks *tasks,
                                                      const struct op_sideband *exec);
 /* Applies the same record, in time order. */
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband);
+/* Leaves those that samples have had as they are, and goes on with copies that are read afresh. */
+void op_tasks_renew_command_lines(struct op_tasks *tasks);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 /* Whether a process's samples would be taken. */

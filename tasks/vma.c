@@ -40,6 +40,8 @@ struct op_image *op_vma_open_image(struct op_tasks *tasks, const struct op_sideb
 		.map_origin = { sideband->tid, process ? process->parent : 0, map->start,
 		                map->start + map->size },
 		.time = sideband->time,
+		.is_older = map->header,
+		.header_distance = map->start - map->header,
 	};
 	char path[PATH_MAX];
 
@@ -200,15 +202,16 @@ uint64_t op_vma_resolve(struct op_tasks *tasks, const struct op_process *process
 	op_image_open_expedite(elf);
 	if (!op_file_image_is_resolved(elf))
 		return elf->opening.queued_at;
-	/*
-	 * Retry with what is known by now: a live thread, the parent, whose root may do, and that a
-	 * change to the file before this sample does not matter.
-	 */
+	/* Retry with what is known by now: the sample, and the parent, whose root may do. */
 	if (elf->opening.queued_at && !vma->retried &&
 	    ((!elf->file && !elf->not_elf) || (elf->ambiguous && vma->borrowed))) {
 		const struct op_image_open opening = { .inode = elf->opening.inode,
 			                               .map_origin = map_origin,
-			                               .time = MAX(elf->opening.time, sample->time),
+			                               .time = elf->opening.time,
+			                               .sampled = sample->time,
+			                               .is_older = elf->opening.is_older,
+			                               .header_distance =
+			                                       elf->opening.header_distance,
 			                               .denial = elf->opening.denial };
 
 		if (!replace(tasks, vma, op_image_open_new(tasks->symbolizer, elf->path, &opening)))

@@ -292,6 +292,7 @@ bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time)
 	pthread_mutex_unlock(&results->lock);
 	if (rotated) {
 		op_recorder_forget(&pipeline->recorder);
+		op_tasks_renew_command_lines(pipeline->recorder.tasks);
 		op_stages_rotate(&pipeline->stages, old);
 	}
 	op_ref_put(op_stack_store_ref(old));

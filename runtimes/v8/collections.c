@@ -45,7 +45,10 @@ static uint64_t heap_of(struct op_v8 *vm, uint64_t object)
 	return op_memory_word(vm->memory, header + at->chunk_heap);
 }
 
-/* A heap has no earlier count in the batch that meets it, which is therefore taken on trust. */
+/*
+ * Without an earlier count, only the closure vouches for a function. That is so in the batch that
+ * meets a heap, past OP_V8_HEAPS_MAX busy ones, and in a build with another layout.
+ */
 bool op_v8_collected_since(struct op_v8 *vm, uint64_t shared, uint64_t time)
 {
 	const uint64_t address = heap_of(vm, shared);

@@ -134,6 +134,49 @@ load name_helpers
 	ran omega "$WORK/merged/omega" in_omega
 }
 
+# overlay_with_alpha: merged/lib.so, which lies in the lower layer.
+overlay_with_alpha() {
+	mkdir lower upper work merged
+	cp "$WORKLOADS/libalpha.so" lower/lib.so
+	mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged || skip "needs overlayfs"
+}
+
+@test "a library that an overlay has copied up and rewritten names only those who loaded it since" {
+	local old
+
+	overlay_with_alpha
+	cp "$WORKLOADS/loader" old
+	spawn_ready ./old later merged/lib.so
+	old=$PID
+	cp "$WORKLOADS/libomega.so" merged/lib.so
+	rm ready
+	spawn_ready "$WORKLOADS/loader" later merged/lib.so
+	configure "pids=$old $PID" enable=1
+	kill -USR1 "$old"
+	reap "$old"
+	finish_paused "$PID"
+	ran loader "$WORK/merged/lib.so" in_omega
+	ran old "$WORK/merged/lib.so" '\[unknown\]'
+	never_ran old '.*' in_omega
+}
+
+@test "also if that happens during the run, before the library is looked at" {
+	overlay_with_alpha
+	spawn_held "$WORKLOADS/loader" lasting merged/lib.so >ready
+	configure "pids=$PID" enable=1
+	kill -STOP "$DAEMON"
+	release "$PID"
+	wait_for test -s ready
+	cp "$WORKLOADS/libomega.so" merged/lib.so
+	kill -USR1 "$PID"
+	wait_for awk 'END { exit NR < 2 }' ready
+	kill -CONT "$DAEMON"
+	configure dump=1
+	finish_paused "$PID"
+	ran loader "$WORK/merged/lib.so" '\[unknown\]'
+	never_ran '.*' '.*' in_omega
+}
+
 @test "a library that takes the place of an unloaded one has its own names" {
 	profile "$WORKLOADS/loader" by-turns "$WORKLOADS"/lib{alpha,omega}.so 2>addresses
 	assert_eq "$(sort -u addresses | wc -l)" 1

@@ -217,6 +217,24 @@ namer_commands() {
 	assert_eq "$(namer_commands | LC_ALL=C sort | xargs)" "- second"
 }
 
+@test "an interval that has ended keeps its command lines, and the next reads them afresh" {
+	echo '#include <signal.h>
+		static char *title;
+		static void retitle(int number) { *title = 66; }
+		int main(int argc, char **argv) {
+			title = argv[1];
+			for (signal(SIGUSR1, retitle);;) continue;
+		}' | cc -x c -o namer -
+	counter 0 cpu-clock 999hz
+	spawn ./namer A
+	configure "pids=$PID" enable=1
+	wait_for has_samples 400
+	configure rotate=1
+	kill -USR1 "$PID"
+	wait_for grep -q 'namer B$' "$MNT/profile/processes"
+	assert_contains "$(get previous/processes)" "namer A"
+}
+
 @test "a pid that is used again has the command line of each process" {
 	mkdir one two
 	cp "$WORKLOADS/alpha" one/namer
