@@ -31,6 +31,8 @@ struct description {
 	char class_name[SYMBOL_BYTES];
 	char name[SYMBOL_BYTES];
 	char signature[SYMBOL_BYTES];
+	size_t line_bytes; /* that were read; the table may end sooner */
+	uint8_t lines[LINE_TABLE_BYTES];
 };
 
 static uint64_t field_of(const struct op_hotspot *vm, const struct parts *parts,
@@ -79,12 +81,27 @@ static bool read_signature(const struct op_hotspot *vm, uint64_t method, struct 
 	return read_symbol(vm, parts->signature, text) && text[0] == '(';
 }
 
+/* The line table follows the bytecodes. */
+static void read_lines(const struct op_hotspot *vm, struct description *found)
+{
+	const struct parts *parts = &found->parts;
+	const uint64_t start = parts->constant + vm->layout.at[OP_CONST_SIZEOF] +
+	                       (uint16_t)field_of(vm, parts, OP_CONST_CODE_SIZE);
+	const uint64_t end = parts->constant + field_of(vm, parts, OP_CONST_WORDS) * WORD;
+
+	found->line_bytes = MIN(end - start, sizeof(found->lines));
+	if (!(field_of(vm, parts, OP_CONST_FLAGS) & HAS_LINE_TABLE) ||
+	    !op_memory_read(vm->memory, start, found->lines, found->line_bytes))
+		found->line_bytes = 0;
+}
+
 static bool describe(const struct op_hotspot *vm, uint64_t method, struct description *found)
 {
 	if (method % WORD || !read_parts(vm, method, &found->parts) ||
 	    !read_signature(vm, method, &found->parts, found->signature))
 		return false;
 	found->holder = op_vm_read(vm, found->parts.pool, OP_POOL_HOLDER);
+	read_lines(vm, found);
 	return read_symbol(vm, found->parts.name, found->name) &&
 	       read_symbol(vm, op_vm_read(vm, found->holder, OP_KLASS_NAME), found->class_name);
 }
@@ -92,7 +109,9 @@ static bool describe(const struct op_hotspot *vm, uint64_t method, struct descri
 static uint64_t identity_of(const struct description *found)
 {
 	const char *const texts[] = { found->class_name, found->name, found->signature };
-	uint64_t hash = op_hash_mix(found->parts.constant, found->parts.pool);
+	/* A class that is loaded again may differ only in its lines. */
+	uint64_t hash = op_hash_mix(found->parts.constant, found->parts.pool) ^
+	                op_hash_bytes(found->lines, found->line_bytes);
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		hash = op_hash_mix(hash, op_hash_bytes(texts[i], strlen(texts[i])));
@@ -207,15 +226,8 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
 	const struct parts *parts = &found->parts;
 	const uint64_t code = parts->constant + vm->layout.at[OP_CONST_SIZEOF];
 	const uint32_t code_size = (uint16_t)field_of(vm, parts, OP_CONST_CODE_SIZE);
-	const uint64_t end = parts->constant + field_of(vm, parts, OP_CONST_WORDS) * WORD;
-	uint8_t bytes[LINE_TABLE_BYTES];
-	size_t size = MIN(end - code - code_size, sizeof(bytes));
-
-	/* The line table follows the bytecodes. */
-	if (!(field_of(vm, parts, OP_CONST_FLAGS) & HAS_LINE_TABLE) ||
-	    !op_memory_read(vm->memory, code + code_size, bytes, size))
-		size = 0;
-	const uint32_t count = decode_lines(vm, op_cursor_over(bytes, size), NULL);
+	const struct op_cursor table = op_cursor_over(found->lines, found->line_bytes);
+	const uint32_t count = decode_lines(vm, table, NULL);
 	const uint32_t function = define(vm, address, found);
 	struct op_java_method *method =
 		function ? op_arena_alloc(&vm->arena,
@@ -233,7 +245,7 @@ static struct op_java_method *method_new(struct op_hotspot *vm, uint64_t address
 		                           .is_native = parts->access & ACC_NATIVE,
 		                           .line_count = count };
 	if (count)
-		decode_lines(vm, op_cursor_over(bytes, size), method->lines);
+		decode_lines(vm, table, method->lines);
 	return method;
 }
 

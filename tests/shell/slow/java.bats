@@ -101,3 +101,35 @@ interpreted_shows() {
 		"$OPFS" report --report "$view" run.pb.gz | sed '/^#/d' | diff - played
 	done
 }
+
+@test "a class that is loaded again with other lines has those" {
+	local body='for (int i = 0; i < 15000000; i++) sum = (sum * 3 + i) % 1000003; } }' line
+
+	for line in 2 12; do
+		mkdir "$line"
+		{
+			echo 'public class Moved implements Runnable { static long sum; public void run() {'
+			yes '' | head -n $((line - 2))
+			echo "$body"
+		} >"$line/Moved.java"
+		javac "$line/Moved.java"
+	done
+	cat >Reload.java <<-'EOF'
+		public class Reload extends ClassLoader {
+			static Runnable load(String folder) throws Exception {
+				byte[] code = java.nio.file.Files.readAllBytes(java.nio.file.Paths.get(folder, "Moved.class"));
+				return (Runnable) new Reload().defineClass("Moved", code, 0, code.length).getConstructor().newInstance();
+			}
+			static void early() throws Exception { load("2").run(); }
+			static void late() throws Exception { load("12").run(); }
+			public static void main(String[] arguments) throws Exception {
+				for (int i = 0; i < 6; i++) { early(); System.gc(); late(); System.gc(); }
+			}
+		}
+	EOF
+	javac Reload.java
+	mount_for_stacks
+	profile java Reload
+	assert_eq "$(get profile/function=Reload.early/lines | grep -o 'Moved.java:1\?2 ' | sort -u | xargs)" Moved.java:2
+	assert_eq "$(get profile/function=Reload.late/lines | grep -o 'Moved.java:1\?2 ' | sort -u | xargs)" Moved.java:12
+}
