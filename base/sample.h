@@ -86,8 +86,10 @@ struct op_build_id {
 enum op_sideband_kind {
 	OP_SIDEBAND_FORK, /* a new thread or process, made by `parent` */
 	OP_SIDEBAND_EXIT,
-	OP_SIDEBAND_COMM,       /* renamed to `name` */
-	OP_SIDEBAND_EXEC,       /* the same, by exec */
+	OP_SIDEBAND_LEFT, /* it was moved out of the run's cgroup; with a `tid` of 0, all threads
+	                     were */
+	OP_SIDEBAND_COMM, /* renamed to `name` */
+	OP_SIDEBAND_EXEC, /* the same, by exec */
 	OP_SIDEBAND_ARGUMENTS,  /* ends an `exec`, whose command line starts with `name` */
 	OP_MMAP,                /* `name` mapped at `map` */
 	OP_SIDEBAND_KERNEL_MAP, /* recordings only: the kernel or a module lies at `map` */

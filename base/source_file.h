@@ -22,6 +22,7 @@ struct op_source_file {
 	bool is_trusted; /* the reader has said that it does not matter who named it */
 	struct op_text text;
 	uint64_t modified_ns;
+	uint64_t changed_ns; /* ctime */
 	const char *problem; /* a constant such as "is missing"; NULL if it was read */
 };
 

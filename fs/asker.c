@@ -152,6 +152,7 @@ bool op_asker_read(struct op_source_reader *reader, struct op_source_file *files
 		if (problem)
 			continue;
 		files[i].modified_ns = reading->files[i].modified_ns;
+		files[i].changed_ns = reading->files[i].changed_ns;
 		files[i].text = reading->files[i].text;
 		reading->files[i].text = (struct op_text){ 0 };
 	}

@@ -168,6 +168,7 @@ static int read_file(int root, int cwd, size_t max_bytes, struct op_source_file 
 	if (!file->is_trusted && !could_read(&file->named_by, root, fd, &status))
 		return -EKEYREJECTED;
 	file->modified_ns = op_timespec_ns(status.st_mtim);
+	file->changed_ns = op_timespec_ns(status.st_ctim);
 	return (uint64_t)status.st_size > max_bytes ? -EFBIG
 	                                            : op_read_all(fd, max_bytes, &file->text);
 }

@@ -260,6 +260,7 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 		.exe = info->exe ? add_image(builder, info->exe) : 0,
 		.pid = info->pid,
 		.fields = info->fields,
+		.started_ns = op_command_line_started(info->command_line),
 		.user = op_command_line_user(info->command_line,
 		                             info->exe ? op_image_path(info->exe) : ""),
 	};

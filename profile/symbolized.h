@@ -64,6 +64,7 @@ struct op_symbolized_task {
 	const char *command;         /* the start of its process's command line; NULL if unknown */
 	const char *fields;          /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
 	struct op_process_user user; /* not saved: a file could claim any */
+	uint64_t started_ns;         /* of its program, since 1970; 0 if unknown. Not saved */
 };
 
 /* What came with some samples: a count of their group, or one of their branches. */

@@ -111,7 +111,7 @@ static const struct wording wordings[OP_CAUSES] = {
 	                           "-X perf, or Java with -XX:+UnlockDiagnosticVMOptions "
 	                           "-XX:+DumpPerfMapAtExit" },
 	[OP_CAUSE_PERF_MAP_UNTRUSTED] = { "/tmp/perf-PID.map is not a regular file of the "
-	                                  "process's user, or is older than the process" },
+	                                  "process's user, or is another program's by its time" },
 	[OP_CAUSE_PERF_MAP_INCOMPLETE] = { "/tmp/perf-PID.map does not list this code",
 	                                   "for Java, run jcmd PID Compiler.perfmap" },
 	[OP_CAUSE_PERF_MAP_TOO_LARGE] = { "/tmp/perf-PID.map is past the limit on size, 128 MiB" },

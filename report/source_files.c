@@ -7,13 +7,14 @@ struct candidate {
 	const char *path;
 	uint64_t self; /* where it has a line with self time */
 	uint64_t total;
-	uint64_t built_ns; /* when the oldest program that names it was made; 0 if unknown */
+	uint64_t built_ns;  /* when the oldest program that names it was made; 0 if unknown */
+	uint64_t loaded_ns; /* of a script: when the oldest process that runs it started; or 0 */
 	struct op_process_user named_by;
 };
 
 struct wanted {
 	struct op_source_file files[OP_SOURCE_MAX_FILES];
-	uint64_t built_ns[OP_SOURCE_MAX_FILES];
+	const struct candidate *candidates[OP_SOURCE_MAX_FILES];
 	size_t count;
 };
 
@@ -23,15 +24,23 @@ static struct op_group_key by_file(const struct op_symbolized_mapping *mapping U
 	return (struct op_group_key){ line ? function->file : NULL };
 }
 
+/* A time of 0 is not known. */
+static uint64_t earlier(uint64_t a, uint64_t b)
+{
+	return a && b ? MIN(a, b) : a ?: b;
+}
+
 static void add_location(struct candidate *candidates, const uint32_t *by_line,
                          const struct op_symbolized_profile *profile, uint32_t id, bool is_self,
                          const struct op_symbolized_sample *sample)
 {
-	const struct op_process_user *user = &op_symbolized_task(profile, sample->task)->user;
+	const struct op_symbolized_task *task = op_symbolized_task(profile, sample->task);
+	const struct op_process_user *user = &task->user;
 	const struct op_symbolized_location *location = op_symbolized_location(profile, id);
-	/* A script is its own program, so what counts is whether it changed after the run began. */
-	const uint64_t built_ns = op_symbolized_mapping(profile, location->mapping)->modified_ns
-	                                  ?: profile->stats.start_epoch_ns;
+	const uint64_t modified_ns = op_symbolized_mapping(profile, location->mapping)->modified_ns;
+	/* A script is its own program. A saved profile knows only when its run began. */
+	const uint64_t built_ns = modified_ns ?: profile->stats.start_epoch_ns;
+	const uint64_t loaded_ns = modified_ns ? 0 : task->started_ns;
 
 	for (uint32_t i = 0; i < location->line_count; i++) {
 		struct candidate *candidate = &candidates[by_line[location->first_line + i]];
@@ -41,8 +50,8 @@ static void add_location(struct candidate *candidates, const uint32_t *by_line,
 		/* Of several who name a file, root is the likeliest to have the right to. */
 		if (user->root_inode && (!candidate->named_by.root_inode || !user->uid))
 			candidate->named_by = *user;
-		if (built_ns && (!candidate->built_ns || built_ns < candidate->built_ns))
-			candidate->built_ns = built_ns;
+		candidate->built_ns = earlier(candidate->built_ns, built_ns);
+		candidate->loaded_ns = earlier(candidate->loaded_ns, loaded_ns);
 	}
 }
 
@@ -91,7 +100,7 @@ static struct candidate *find_candidates(const struct op_symbolized_profile *pro
 }
 
 static bool add_file(struct op_symbolized_profile *profile, struct op_source_file *file,
-                     uint64_t built_ns)
+                     const struct candidate *candidate)
 {
 	struct op_symbolized_source source = { file->path, .problem = file->problem };
 
@@ -99,7 +108,8 @@ static bool add_file(struct op_symbolized_profile *profile, struct op_source_fil
 		source.problem = "is not text";
 	if (!source.problem)
 		source.text = op_text_string(&file->text);
-	if (source.text && built_ns && file->modified_ns > built_ns)
+	if (source.text && ((candidate->built_ns && file->modified_ns > candidate->built_ns) ||
+	                    (candidate->loaded_ns && file->changed_ns > candidate->loaded_ns)))
 		source.problem = "is newer than the program, so its lines may have moved";
 	return op_symbolized_add_source(profile, source);
 }
@@ -122,7 +132,7 @@ bool op_add_source_files(struct op_symbolized_profile *profile,
 		if (kept && kept->text) {
 			done = op_symbolized_add_source(profile, *kept);
 		} else if (path && reader) {
-			wanted->built_ns[wanted->count] = candidates[i].built_ns;
+			wanted->candidates[wanted->count] = &candidates[i];
 			wanted->files[wanted->count++] =
 				(struct op_source_file){ path, candidates[i].named_by };
 		}
@@ -131,7 +141,7 @@ bool op_add_source_files(struct op_symbolized_profile *profile,
 		return done;
 	done = reader->read(reader, wanted->files, wanted->count);
 	for (size_t i = 0; i < wanted->count; i++) {
-		done = done && add_file(profile, &wanted->files[i], wanted->built_ns[i]);
+		done = done && add_file(profile, &wanted->files[i], wanted->candidates[i]);
 		op_text_free(&wanted->files[i].text);
 	}
 	return done;

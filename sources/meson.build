@@ -1,8 +1,8 @@
 sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
-  foreach name : ['exec', 'host_sampler', 'host_timer', 'probe', 'relay', 'sampler', 'scheduler',
-      'timer']
+  foreach name : ['exec', 'host_sampler', 'host_timer', 'move', 'probe', 'relay', 'sampler',
+      'scheduler', 'timer']
     sources_skeletons += custom_target(name, input: 'bpf' / name + '.bpf.c', kwargs: bpf_skeleton)
   endforeach
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
@@ -14,7 +14,6 @@ sources_lib = static_library('sources',
   'bpf/pairing.c',
   'bpf/sampler.c',
   'group_reads.c',
-  'live/arguments.c',
   'live/attach.c',
   'live/attrs.c',
   'live/bpf.c',
@@ -37,6 +36,7 @@ sources_lib = static_library('sources',
   'live/ring_sizes.c',
   'live/scheduler.c',
   'live/stack_copy.c',
+  'live/task_events.c',
   'live/threads.c',
   'live/traced_targets.c',
   'live/uprobes.c',

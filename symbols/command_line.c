@@ -314,6 +314,11 @@ struct op_process_user op_command_line_user(struct op_command_line *line, const 
 	return line->exe_hash == hash_of_exe(exe) ? line->user : (struct op_process_user){ 0 };
 }
 
+uint64_t op_command_line_started(const struct op_command_line *line)
+{
+	return line && line->program_since ? op_file_time(line->program_since) : 0;
+}
+
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])
 {
 	LOCKED(&line->lock);

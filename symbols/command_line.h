@@ -29,6 +29,9 @@ struct op_command_reading {
 
 struct op_command_line {
 	struct op_ref ref;
+	/* No script that it runs was loaded before this, as far as is known; set before any sample.
+	 */
+	uint64_t program_since;
 	/* These three belong to the run's thread. */
 	uint64_t refreshed_at;
 	uint64_t due;
@@ -63,6 +66,8 @@ void op_command_line_end(struct op_command_line *line, uint64_t time);
 void op_command_line_drop(struct op_command_line **line);
 /* Whom the process was seen to run the program at `exe` as. Takes NULL. */
 struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe);
+/* Returns `program_since` as a time since 1970, or 0. Takes NULL. */
+uint64_t op_command_line_started(const struct op_command_line *line);
 /* Copies the words, with blanks between them and not escaped. Empty if none are known. */
 void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX]);
 

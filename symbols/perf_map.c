@@ -103,6 +103,8 @@ static int symbolize(struct op_image *image, const struct op_symbolize_batch *ba
 	request(perf_map, OP_PERF_MAP_LOCATE | OP_PERF_MAP_READ);
 	for (struct op_perf_map *from = perf_map; from; from = from->parent)
 		wait_for_steps(from, batch->deadline);
+	if (perf_map->ended_at && perf_map->first_written_by > perf_map->ended_at)
+		return op_symbolize_fill(batch, op_name_unknown(OP_CAUSE_PERF_MAP_UNTRUSTED));
 	return op_perf_map_name(perf_map, batch);
 }
 
@@ -149,6 +151,20 @@ void op_perf_map_request(struct op_image *image, uint32_t steps)
 {
 	if (image->ops == &perf_map_ops)
 		request(op_perf_map_of(image), steps | OP_PERF_MAP_LOCATE);
+}
+
+void op_perf_map_begin(struct op_image *image, uint64_t time)
+{
+	if (image->ops == &perf_map_ops)
+		op_perf_map_of(image)->exec_at = time;
+}
+
+void op_perf_map_end(struct op_image *image, uint64_t time)
+{
+	if (image->ops != &perf_map_ops)
+		return;
+	op_perf_map_of(image)->ended_at = time;
+	op_perf_map_of(image)->version++;
 }
 
 uint64_t op_perf_map_catch_up(struct op_image *image, uint64_t time)

@@ -24,6 +24,10 @@ void op_perf_map_request(struct op_image *image, uint32_t steps);
 
 /* The rest is for a run's thread. It never waits. */
 
+/* When its program got the pid by an exec, and when it lost it. These take any image. */
+void op_perf_map_begin(struct op_image *image, uint64_t time);
+void op_perf_map_end(struct op_image *image, uint64_t time);
+
 /* The process has mapped this jitdump file, which is read in place of its perf map from now on. */
 void op_perf_map_use_jitdump(struct op_image *image, const char *path, uint64_t start,
                              uint64_t end);

@@ -90,13 +90,15 @@ static struct op_pin *pin_folder(struct op_perf_map *perf_map, uint32_t steps)
 	               : NULL;
 }
 
-/* In a shared /tmp anyone can make this file, and an earlier process with the pid may have. */
-static bool is_trusted(const struct op_perf_map_source *source, const struct stat *status)
+/* In a shared /tmp anyone can make this file, and an earlier program with the pid may have. */
+static bool is_trusted(const struct op_perf_map *perf_map, const struct stat *status)
 {
+	const struct op_perf_map_source *source = &perf_map->source;
+
 	return (status->st_uid == source->uid || status->st_uid == source->first_uid ||
 	        (status->st_uid == 0 && status->st_nlink == 1 && (status->st_mode & S_IROTH))) &&
 	       op_timespec_ns(status->st_mtim) + OP_PERF_MAP_TICK_NS >=
-	               op_file_time(source->started);
+	               op_file_time(MAX(source->started, (uint64_t)perf_map->exec_at));
 }
 
 /* Tells a file that has only grown from one that has been rewritten. */
@@ -321,6 +323,8 @@ static enum op_cause read_file(struct op_perf_map *perf_map, int path, const str
 	source->size = reading.size;
 	source->quota = quota;
 	reading.chunk = chunk;
+	if (!perf_map->exists && !is_jitdump)
+		perf_map->first_written_by = reading.any.to;
 	perf_map->exists = true;
 
 	const enum op_cause cause = (is_jitdump ? read_records : read_lines)(perf_map, &reading);
@@ -343,7 +347,7 @@ static enum op_cause read_map(struct op_perf_map *perf_map, int folder)
 		return errno == ENOENT ? OP_CAUSE_NONE : op_cause_of_open(-errno);
 	AUTO_CLOSE int path = op_only_regular(found, &status);
 
-	if (path < 0 || !is_trusted(&perf_map->source, &status))
+	if (path < 0 || !is_trusted(perf_map, &status))
 		return OP_CAUSE_PERF_MAP_UNTRUSTED;
 	return read_file(perf_map, path, &status, false);
 }
@@ -393,7 +397,7 @@ static enum op_cause read_either(struct op_perf_map *perf_map, const struct op_p
 	struct op_perf_map_source *source = &perf_map->source;
 	struct stat status;
 
-	if (dump && fstat(dump->fd, &status) == 0 && is_trusted(source, &status)) {
+	if (dump && fstat(dump->fd, &status) == 0 && is_trusted(perf_map, &status)) {
 		if (!source->is_jitdump)
 			source->read_at = 0;
 		source->is_jitdump = true;

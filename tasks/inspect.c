@@ -39,6 +39,17 @@ uint32_t op_tasks_next_pid(const struct op_tasks *tasks, size_t *at)
 	return 0;
 }
 
+uint32_t op_tasks_next_tid(const struct op_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	const struct op_process *process = op_map_get(&tasks->processes, pid);
+	const struct op_thread *last = tid ? op_thread_find(tasks, pid, tid) : NULL;
+	const struct op_thread *next = last              ? LIST_NEXT(last, sibling)
+	                               : process && !tid ? LIST_FIRST(&process->threads)
+	                                                 : NULL;
+
+	return next ? next->tid : 0;
+}
+
 void op_tasks_forget(struct op_tasks *tasks, uint32_t pid)
 {
 	struct op_process *process = op_map_get(&tasks->processes, pid);

@@ -30,9 +30,12 @@ struct op_process {
 	uint32_t parent;
 	uint32_t alive; /* threads */
 	uint64_t version;
-	uint64_t born;     /* it is known to have existed by then; 0 if nothing is known */
-	uint64_t known_at; /* its mappings were all known then; 0 if they never were */
-	uint64_t read_at;  /* from /proc */
+	uint64_t born;          /* it is known to have existed by then; 0 if nothing is known */
+	uint64_t known_at;      /* its mappings were all known then; 0 if they never were */
+	uint64_t left_at;       /* it may have changed unseen since, outside the cgroup */
+	uint64_t exec_at;       /* 0 unless the run has seen one */
+	uint64_t program_since; /* its exec, or that of the process it was forked from; or later */
+	uint64_t read_at;       /* from /proc */
 	uint64_t reread_at;
 	uint32_t rereads;
 	enum op_cause unread; /* why some of its mappings could not be read or kept, if so */

@@ -87,12 +87,18 @@ static void take_maps(struct op_tasks *tasks, struct op_process *process,
 	}
 }
 
+static uint64_t tick_ns(void)
+{
+	return NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
 static void take_process(struct op_tasks *tasks, struct op_process *process,
                          const struct op_proc_request *request, struct op_map *openings)
 {
 	process->inner_pid = tasks->options.inner_ids ? request->proc.status.inner_pid : 0;
 	process->parent = request->proc.status.parent;
 	process->born = request->began;
+	process->program_since = process->program_since ?: request->proc.started + tick_ns();
 	process->known_at = request->began;
 	process->read_at = request->began;
 	process->exec_stage = OP_EXEC_OVER;
@@ -223,10 +229,8 @@ static void forget_names(struct op_tasks *tasks, struct op_process *process)
 
 static bool is_followed_child(const struct op_tasks *tasks, const struct op_proc *proc)
 {
-	const uint64_t tick = NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
-
 	return op_tasks_follows(tasks, proc->status.parent) &&
-	       proc->started + tick >= tasks->options.children_since;
+	       proc->started + tick_ns() >= tasks->options.children_since;
 }
 
 /* For a request that did not show the program that was sampled. */

@@ -96,6 +96,18 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 		process->unread = OP_CAUSE_TASK_BUDGET;
 }
 
+/* A worker that is older than the run may have inherited what its master had loaded. */
+static uint64_t earliest_load(const struct op_tasks *tasks, const struct op_process *process)
+{
+	const struct op_process *parent = op_map_get(&tasks->processes, process->parent);
+
+	return !process->exec_at && parent && parent->exe && parent->program_since &&
+	                       process->exe &&
+	                       !strcmp(op_image_path(parent->exe), op_image_path(process->exe))
+	               ? MIN(parent->program_since, process->program_since)
+	               : process->program_since;
+}
+
 void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
                                  struct op_command_line **early)
 {
@@ -105,6 +117,7 @@ void op_process_add_command_line(struct op_tasks *tasks, struct op_process *proc
 	process->command_line = early && *early ? TAKE(*early) : op_command_line_new();
 	if (!process->command_line)
 		return;
+	process->command_line->program_since = earliest_load(tasks, process);
 	tasks->budget.left -= sizeof(*process->command_line);
 	op_process_changed(tasks, process);
 }
@@ -131,6 +144,13 @@ void op_tasks_renew_command_lines(struct op_tasks *tasks)
 	}
 }
 
+void op_process_end_program(struct op_process *process, uint64_t time)
+{
+	op_command_line_end(process->command_line, time);
+	if (process->perf_map)
+		op_perf_map_end(process->perf_map, time);
+}
+
 void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 {
 	finish_jit(process);
@@ -144,6 +164,7 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	op_image_put(TAKE(process->perf_map));
 	op_image_put(TAKE(process->inherited_perf_map));
 	process->perf_map_due = 0;
+	process->exec_at = process->program_since = 0;
 	process->reread_at = 0;
 	process->rereads = 0;
 	process->unread = OP_CAUSE_NONE;

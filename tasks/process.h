@@ -22,6 +22,8 @@ void op_process_map(struct op_tasks *tasks, struct op_process *process, struct o
 void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
                                  struct op_command_line **early);
 void op_process_drop_command_line(struct op_tasks *tasks, struct op_process *process);
+/* What is read by its pid from `time` on is another program's. */
+void op_process_end_program(struct op_process *process, uint64_t time);
 /* Forgets all that an exec ends. */
 void op_process_clear(struct op_tasks *tasks, struct op_process *process);
 
@@ -31,5 +33,5 @@ struct op_process *op_process_followed(const struct op_tasks *tasks, uint32_t pi
 static inline bool op_process_is_stale(const struct op_tasks *tasks,
                                        const struct op_process *process)
 {
-	return process->known_at <= tasks->lost_at;
+	return process->known_at <= MAX(tasks->lost_at, process->left_at);
 }

@@ -72,6 +72,7 @@ static const struct op_mapping *jit_mapping(struct walk *walk, const struct op_v
 		return NULL;
 	/* This keeps the process's /tmp pinned for as long as its code is sampled. */
 	if (time >= process->perf_map_due) {
+		op_perf_map_begin(process->perf_map, process->exec_at);
 		op_perf_map_request(process->perf_map,
 		                    process->alive ? OP_PERF_MAP_READ
 		                                   : OP_PERF_MAP_READ | OP_PERF_MAP_FINISH);

@@ -165,6 +165,8 @@ static void inherit(struct op_tasks *tasks, struct op_process *child,
 	child->inherited_perf_map =
 		op_image_get(parent->perf_map ? parent->perf_map : parent->inherited_perf_map);
 	child->known_at = parent->known_at;
+	child->left_at = parent->left_at;
+	child->program_since = parent->program_since;
 	child->unread = parent->unread;
 	op_interpreters_inherit(tasks, child, parent);
 	op_process_changed(tasks, child);
@@ -178,7 +180,7 @@ static struct op_thread *fork_process(struct op_tasks *tasks, const struct op_si
 	if (before && before->alive && before->read_at > sideband->time)
 		return NULL;
 	if (before) {
-		op_command_line_end(before->command_line, sideband->time);
+		op_process_end_program(before, sideband->time);
 		op_process_forget(tasks, before);
 	}
 	if (!op_tasks_follows(tasks, sideband->parent.pid) ||
@@ -234,8 +236,9 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 	     other = LIST_NEXT(other, sibling))
 		if (other != thread && other->alive)
 			op_thread_end(tasks, other, sideband->time);
-	op_command_line_end(process->command_line, sideband->time);
+	op_process_end_program(process, sideband->time);
 	op_process_clear(tasks, process);
+	process->exec_at = process->program_since = sideband->time;
 	op_process_add_command_line(tasks, process, early_open ? &early_open->command_line : NULL);
 	process->known_at = MAX(sideband->time, tasks->lost_at + 1);
 	process->exec_stage = OP_EXEC_MAPPING;
@@ -326,6 +329,7 @@ static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_sideband
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	struct op_early_open *early_open = NULL;
+	struct op_process *process;
 	struct op_thread *thread;
 
 	switch (sideband->kind) {
@@ -335,6 +339,10 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 	case OP_SIDEBAND_EXIT:
 		if ((thread = op_thread_find(tasks, sideband->pid, sideband->tid)))
 			op_thread_end(tasks, thread, sideband->time);
+		break;
+	case OP_SIDEBAND_LEFT:
+		if ((process = op_map_get(&tasks->processes, sideband->pid)))
+			process->left_at = sideband->time;
 		break;
 	case OP_SIDEBAND_COMM:
 		if ((thread = thread_of(tasks, sideband)))

@@ -2,10 +2,8 @@
 
 #include <signal.h>
 
-#include "base/table.h"
 #include "profiler/run/first_stacks.h"
-#include "profiler/run/switch_leaf.h"
-#include "profiler/run/thread_time.h"
+#include "profiler/run/thread_states.h"
 #include "profiler/run/warnings.h"
 
 /* A thread still runs for a while after its exit has been recorded. */
@@ -21,51 +19,12 @@
 /* A report that is read during the run has the waits that have gone on for this long. */
 #define OVERDUE_NS (100 * NS_PER_MS)
 
-struct off_cpu {
-	struct op_stage stage;
-	struct op_time_totals totals;
-	struct op_merge_queue *merge_queue;
-	struct op_snapshotter *snapshotter; /* NULL until it is needed */
-	uint64_t start;                     /* of the run */
-	size_t unread;                      /* processes that the first snapshot lacks */
-	struct op_map threads;
-	struct op_switch_leaf switch_leaf;
-	uint64_t swept_at;
-	bool incomplete; /* some threads did not fit */
-};
-
-static struct off_cpu *off_cpu_of(struct op_stage *stage)
+static struct op_off_cpu *off_cpu_of(struct op_stage *stage)
 {
-	return CONTAINER_OF(stage, struct off_cpu, stage);
+	return CONTAINER_OF(stage, struct op_off_cpu, stage);
 }
 
-/* A thread that is new here is in `state` from `time` on. */
-static struct op_thread_time *find_or_add(struct off_cpu *off_cpu, uint32_t pid, uint32_t tid,
-                                          enum op_thread_state state, uint64_t time)
-{
-	struct op_thread_time *thread = op_map_get(&off_cpu->threads, tid);
-	const size_t max = off_cpu->totals.recorder->plan->tasks.max_bytes / (2 * sizeof(*thread));
-
-	/* Neither the idle task nor one that has lost its id is waiting for anything. */
-	if (thread || tid == 0 || tid == UINT32_MAX)
-		return thread;
-	thread = off_cpu->threads.count < max ? malloc(sizeof(*thread)) : NULL;
-	if (!thread || !op_map_put(&off_cpu->threads, tid, thread)) {
-		off_cpu->incomplete = true;
-		free(thread);
-		return NULL;
-	}
-	*thread = (struct op_thread_time){
-		.pid = pid,
-		.tid = tid,
-		.state = state,
-		.since = MAX(time, off_cpu->start),
-		.why_no_stack = op_why_no_wait_stack(&off_cpu->totals, OP_CAUSE_WAIT_BEFORE_RUN),
-	};
-	return thread;
-}
-
-static void address_sample(const struct off_cpu *off_cpu, const struct op_thread_time *thread,
+static void address_sample(const struct op_off_cpu *off_cpu, const struct op_thread_time *thread,
                            struct op_sample *sample)
 {
 	sample->period = 1;
@@ -75,7 +34,7 @@ static void address_sample(const struct off_cpu *off_cpu, const struct op_thread
 }
 
 /* A stack goes through the merge, so that it can wait for an index or a JIT runtime's reader. */
-static bool submit(struct off_cpu *off_cpu, const struct op_thread_time *thread,
+static bool submit(struct op_off_cpu *off_cpu, const struct op_thread_time *thread,
                    struct op_sample *sample, uint64_t time)
 {
 	sample->time = time;
@@ -86,7 +45,7 @@ static bool submit(struct off_cpu *off_cpu, const struct op_thread_time *thread,
 	return true;
 }
 
-static void presume_stack(struct off_cpu *off_cpu, struct op_thread_time *thread,
+static void presume_stack(struct op_off_cpu *off_cpu, struct op_thread_time *thread,
                           const struct op_resolved_sample *stack)
 {
 	thread->stack = *stack;
@@ -97,7 +56,7 @@ static void presume_stack(struct off_cpu *off_cpu, struct op_thread_time *thread
 
 static void add_first(void *context, const struct op_snapshot_thread *found)
 {
-	struct off_cpu *off_cpu = context;
+	struct op_off_cpu *off_cpu = context;
 	const struct op_plan *plan = off_cpu->totals.recorder->plan;
 	const struct op_thread_view *view = &found->view;
 	struct op_sample sample = found->sample;
@@ -107,7 +66,7 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 	struct op_thread_time *thread =
 		view->state == 'Z' || view->state == 'X'
 			? NULL
-			: find_or_add(off_cpu, sample.pid, view->tid, state, off_cpu->start);
+			: op_off_cpu_thread(off_cpu, sample.pid, view->tid, state, off_cpu->start);
 
 	if (!thread)
 		return;
@@ -123,7 +82,7 @@ static void add_first(void *context, const struct op_snapshot_thread *found)
 		presume_stack(off_cpu, thread, &thread->stack);
 }
 
-static bool open_snapshotter(struct off_cpu *off_cpu)
+static bool open_snapshotter(struct op_off_cpu *off_cpu)
 {
 	if (!off_cpu->snapshotter)
 		off_cpu->snapshotter = op_first_stacks_open(off_cpu->totals.recorder->plan);
@@ -133,7 +92,7 @@ static bool open_snapshotter(struct off_cpu *off_cpu)
 /* A run that starts at an exec has no thread that is waiting already. */
 static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error *err)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_recorder *recorder = off_cpu->totals.recorder;
 
 	off_cpu->start = time;
@@ -149,15 +108,16 @@ static int off_cpu_start(struct op_stage *stage, uint64_t time, struct op_error 
 /* Holds the sample of a context switch until the wait ends, and one of the clock for its share. */
 static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample, bool may_wait)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_recorder *recorder = off_cpu->totals.recorder;
 	const struct op_sample shown = op_switch_leaf_apply(&off_cpu->switch_leaf, sample,
 	                                                    recorder->plan->live.kernel_chain);
 	struct op_resolved_sample resolved;
 	const int result = op_recorder_resolve(recorder, &shown, may_wait, &resolved);
-	struct op_thread_time *thread = result == 0 ? find_or_add(off_cpu, sample->pid, sample->tid,
-	                                                          OP_THREAD_RUNNING, sample->time)
-	                                            : op_map_get(&off_cpu->threads, sample->tid);
+	struct op_thread_time *thread =
+		result == 0 ? op_off_cpu_thread(off_cpu, sample->pid, sample->tid,
+	                                        OP_THREAD_RUNNING, sample->time)
+			    : op_map_get(&off_cpu->threads, sample->tid);
 
 	if (result == -EAGAIN)
 		return result;
@@ -186,98 +146,9 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 	return -ESRCH;
 }
 
-static void follow_switch(struct off_cpu *off_cpu, const struct op_sideband *sideband)
-{
-	const bool returns = sideband->kind == OP_SIDEBAND_SWITCH_IN;
-	struct op_thread_time *thread =
-		find_or_add(off_cpu, sideband->pid, sideband->tid,
-	                    returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING, sideband->time);
-
-	if (!thread || thread->state == OP_THREAD_EXITED)
-		return;
-	thread->cpu = sideband->cpu;
-	op_thread_time_confirm(thread, returns ? OP_THREAD_BLOCKED : OP_THREAD_RUNNING);
-	if (returns)
-		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sideband->time);
-	else
-		op_thread_time_leave(&off_cpu->totals, thread, sideband->time,
-		                     sideband->kind == OP_SIDEBAND_PREEMPTED, sideband->draw);
-}
-
-/* What ran before a fork, an exec or an exit shares no stack with what follows under its id. */
-static void follow_life(struct off_cpu *off_cpu, const struct op_sideband *sideband)
-{
-	const bool is_new = sideband->kind == OP_SIDEBAND_FORK;
-	const struct op_thread_time *parent =
-		is_new ? op_map_get(&off_cpu->threads, sideband->parent.tid) : NULL;
-	struct op_thread_time *thread =
-		find_or_add(off_cpu, sideband->pid, sideband->tid,
-	                    is_new ? OP_THREAD_EXITED : OP_THREAD_RUNNING, sideband->time);
-
-	if (!thread)
-		return;
-	op_thread_time_confirm(thread, OP_THREAD_RUNNING);
-	if (!is_new)
-		op_thread_time_advance(&off_cpu->totals, thread, sideband->time);
-	/*
-	 * The moments before an exec are too few for a sample, and go with the new program. A
-	 * thread that waited often keeps its pools for the sums that follow its exit.
-	 */
-	if (is_new || (sideband->kind == OP_SIDEBAND_EXEC ? thread->running.has_last
-	                                                  : !thread->sites.count)) {
-		op_thread_time_flush(&off_cpu->totals, thread, sideband->time, true);
-		op_thread_time_clear(&off_cpu->totals, thread);
-	}
-	thread->pid = sideband->pid;
-	thread->cpu = sideband->cpu;
-	thread->cgroup = parent ? parent->cgroup : is_new ? 0 : thread->cgroup;
-	thread->since = thread->began = MAX(sideband->time, off_cpu->start);
-	thread->has_stack = false;
-	thread->stack_read_at = 0;
-	thread->draw = (struct op_wait_draw){ 0 };
-	thread->why_no_stack = OP_CAUSE_NONE;
-	/* A thread that calls exec takes over its exited leader's id. */
-	thread->state = is_new                               ? OP_THREAD_RUNNABLE
-	                : sideband->kind == OP_SIDEBAND_EXIT ? OP_THREAD_EXITED
-	                                                     : OP_THREAD_RUNNING;
-}
-
 static bool off_cpu_sideband(struct op_stage *stage, const struct op_sideband *sideband)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
-	struct op_thread_time *thread;
-
-	switch (sideband->kind) {
-	case OP_SIDEBAND_SWITCH_OUT:
-	case OP_SIDEBAND_PREEMPTED:
-	case OP_SIDEBAND_SWITCH_IN:
-		follow_switch(off_cpu, sideband);
-		break;
-	case OP_SIDEBAND_EARLIER_WAIT:
-		if ((thread = op_map_get(&off_cpu->threads, sideband->tid)))
-			op_thread_time_add_earlier_wait(&off_cpu->totals, thread, &sideband->wait);
-		break;
-	case OP_SIDEBAND_SUMMED_WAITS:
-		if ((thread = op_map_get(&off_cpu->threads, sideband->tid)))
-			op_thread_time_add_sum(&off_cpu->totals, thread, &sideband->sum);
-		break;
-	case OP_SIDEBAND_WOKEN:
-		thread = op_map_get(&off_cpu->threads, sideband->tid);
-		/* A snapshot that found it waiting for a CPU may have come after this. */
-		if (thread && thread->is_presumed && sideband->time < thread->stack_read_at)
-			thread->state = OP_THREAD_BLOCKED;
-		if (thread && thread->state == OP_THREAD_BLOCKED)
-			op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNABLE,
-			                     sideband->time);
-		break;
-	case OP_SIDEBAND_FORK:
-	case OP_SIDEBAND_EXEC:
-	case OP_SIDEBAND_EXIT:
-		follow_life(off_cpu, sideband);
-		break;
-	default:
-		break;
-	}
+	op_off_cpu_follow(off_cpu_of(stage), sideband);
 	return true;
 }
 
@@ -289,15 +160,8 @@ static void check_alive(struct op_thread_time *thread, uint64_t time)
 		thread->state = OP_THREAD_EXITED;
 }
 
-static void forget(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time)
-{
-	op_thread_time_flush(&off_cpu->totals, thread, time, true);
-	op_thread_time_clear(&off_cpu->totals, thread);
-	free(op_map_remove(&off_cpu->threads, thread->tid));
-}
-
 /* A wait that was not drawn has turned out long. The last try takes what frames there are. */
-static void read_stack(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
+static void read_stack(struct op_off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
                        uint64_t deadline)
 {
 	if (!op_thread_is_away(thread) || thread->has_stack || thread->draw.odds <= 1 ||
@@ -313,7 +177,7 @@ static void read_stack(struct off_cpu *off_cpu, struct op_thread_time *thread, u
 /* A thread that has not run since the first snapshot has no record that could come before this. */
 static void add_again(void *context, const struct op_snapshot_thread *found)
 {
-	struct off_cpu *off_cpu = context;
+	struct op_off_cpu *off_cpu = context;
 	struct op_thread_time *thread = op_map_get(&off_cpu->threads, found->view.tid);
 	struct op_sample sample = found->sample;
 
@@ -324,7 +188,7 @@ static void add_again(void *context, const struct op_snapshot_thread *found)
 /*
  * JIT code is named only if its reader saw it near a sample's time, and readers are slow to start.
  */
-static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
+static void read_jit_names(struct op_off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time,
                            uint64_t deadline)
 {
 	if (!thread->is_presumed || !thread->lacks_jit_names || thread->awaits_stack ||
@@ -338,7 +202,7 @@ static void read_jit_names(struct off_cpu *off_cpu, struct op_thread_time *threa
 
 static void unwind_again(void *context, const struct op_snapshot_thread *found)
 {
-	struct off_cpu *off_cpu = context;
+	struct op_off_cpu *off_cpu = context;
 	struct op_thread_time *thread = op_map_get(&off_cpu->threads, found->view.tid);
 	struct op_sample sample = found->sample;
 	struct op_resolved_sample stack;
@@ -353,7 +217,7 @@ static void unwind_again(void *context, const struct op_snapshot_thread *found)
 /*
  * In a full merge queue a first stack cannot wait for an index, yet it may stand for a whole run.
  */
-static bool read_with_rules(struct off_cpu *off_cpu, struct op_thread_time *thread,
+static bool read_with_rules(struct op_off_cpu *off_cpu, struct op_thread_time *thread,
                             uint64_t deadline)
 {
 	if (!thread->is_presumed || !thread->lacks_rules || op_now() >= deadline)
@@ -367,7 +231,7 @@ static bool read_with_rules(struct off_cpu *off_cpu, struct op_thread_time *thre
 
 static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_thread_time *thread;
 
 	if (!is_read && time < off_cpu->swept_at + SWEEP_EVERY_NS)
@@ -377,7 +241,7 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 	off_cpu->swept_at = time;
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
 		if (thread->state == OP_THREAD_EXITED && time > thread->since + LINGER_NS) {
-			forget(off_cpu, thread, time);
+			op_off_cpu_forget(off_cpu, thread, time);
 			at--; /* another may have moved into its slot */
 			continue;
 		}
@@ -398,7 +262,7 @@ static void off_cpu_catch_up(struct op_stage *stage, uint64_t time, bool is_read
 /* Makes samples of all that is still going on at `time`. */
 static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	const uint64_t deadline = op_now() + AWAIT_RULES_NS;
 	struct op_thread_time *thread;
 
@@ -414,7 +278,7 @@ static void off_cpu_settle(struct op_stage *stage, uint64_t time)
 /* A few milliseconds of a thread that waits very often may count as running here. */
 static void off_cpu_rotate(struct op_stage *stage, const struct op_stack_store *old)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));)
@@ -425,13 +289,13 @@ static bool off_cpu_value(const struct op_stage *stage, uint32_t counter, uint64
 {
 	if (!(stage->counters >> counter & 1))
 		return false;
-	*value = CONTAINER_OF(stage, const struct off_cpu, stage)->totals.total_ns;
+	*value = CONTAINER_OF(stage, const struct op_off_cpu, stage)->totals.total_ns;
 	return true;
 }
 
 static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stats)
 {
-	const struct off_cpu *off_cpu = CONTAINER_OF(stage, const struct off_cpu, stage);
+	const struct op_off_cpu *off_cpu = CONTAINER_OF(stage, const struct op_off_cpu, stage);
 	const struct op_plan *plan = off_cpu->totals.recorder->plan;
 
 	if (!plan->machine->kernel_permitted)
@@ -461,7 +325,7 @@ static void off_cpu_warn(const struct op_stage *stage, struct op_run_stats *stat
 
 static void off_cpu_free(struct op_stage *stage)
 {
-	struct off_cpu *off_cpu = off_cpu_of(stage);
+	struct op_off_cpu *off_cpu = off_cpu_of(stage);
 	struct op_thread_time *thread;
 
 	for (size_t at = 0; (thread = op_map_next(&off_cpu->threads, &at));) {
@@ -486,7 +350,7 @@ bool op_off_cpu_append(struct op_stages *stages, struct op_recorder *recorder, s
 		.warn = off_cpu_warn,
 		.free = off_cpu_free,
 	};
-	struct off_cpu *off_cpu = calloc(1, sizeof(*off_cpu));
+	struct op_off_cpu *off_cpu = calloc(1, sizeof(*off_cpu));
 
 	if (!off_cpu)
 		return false;

@@ -291,6 +291,19 @@ void op_thread_time_add_sum(struct op_time_totals *totals, struct op_thread_time
 	add_summed(totals, thread, site, OP_THREAD_RUNNABLE, sum->runnable_ns);
 }
 
+void op_thread_time_rename(struct op_time_totals *totals, struct op_thread_time *thread,
+                           uint64_t time)
+{
+	struct op_resolved_sample renamed;
+
+	if (!op_thread_is_away(thread) || !thread->has_stack)
+		return;
+	if (time >= thread->stack_read_at)
+		op_thread_time_advance(totals, thread, time);
+	if (resolve_without_stack(totals, thread, 0, thread->why_no_stack, &renamed))
+		thread->stack.buffered.task_info = renamed.buffered.task_info;
+}
+
 void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample)
 {

@@ -92,6 +92,9 @@ void op_thread_time_add_earlier_wait(struct op_time_totals *totals, struct op_th
 /* Takes time that had passed for running as waits, unless that has been done. */
 void op_thread_time_add_sum(struct op_time_totals *totals, struct op_thread_time *thread,
                             const struct op_summed_waits *sum);
+/* Another thread may name one that waits. The rest of the wait has the name that it has now. */
+void op_thread_time_rename(struct op_time_totals *totals, struct op_thread_time *thread,
+                           uint64_t time);
 /* Takes a sample of the clock, which tells what the thread runs. */
 void op_thread_time_tick(struct op_time_totals *totals, struct op_thread_time *thread,
                          const struct op_resolved_sample *sample);

@@ -43,6 +43,7 @@ struct op_bpf_config {
 	__u32 hook;        /* enum op_bpf_hook */
 	__u32 timer_tag;   /* tells this run's clocks from others */
 	__u64 ibs_types;   /* as bits, modulo 64: the types of PMU whose samples are precise */
+	__u64 cgroup;      /* its id */
 };
 
 /* What the daemon changes during a run, through shared memory. */

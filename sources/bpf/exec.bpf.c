@@ -1,6 +1,6 @@
 /* Sends the arguments and the user of each exec, as it ends. */
-#include "sources/bpf/exec_abi.h"
 #include "sources/bpf/kernel.bpf.h"
+#include "sources/bpf/task_events_abi.h"
 
 struct inode {
 	unsigned long i_ino;

@@ -154,7 +154,7 @@ bool op_live_belongs_on(const struct op_live *live, const struct op_channel *cha
 	return op_live_samples_cpu(live, cpu) || channel->role == OP_ROLE_SIDEBAND ||
 	       channel->role == OP_ROLE_WAKEUPS || channel->role == OP_ROLE_CANARY ||
 	       channel->role == OP_ROLE_COVERAGE || channel->role == OP_ROLE_DOORBELL ||
-	       channel->role == OP_ROLE_ARGUMENTS;
+	       channel->role == OP_ROLE_TASK_EVENTS;
 }
 
 /* NULL for a channel that writes nothing. */
@@ -167,7 +167,7 @@ static const struct op_ring *ring_of(const struct op_live *live, const struct op
 		return &live->cpus[cpu].coverage;
 	if (channel->role == OP_ROLE_DOORBELL)
 		return &live->cpus[cpu].doorbell.ring;
-	return channel->role == OP_ROLE_SIDEBAND || channel->role == OP_ROLE_ARGUMENTS
+	return channel->role == OP_ROLE_SIDEBAND || channel->role == OP_ROLE_TASK_EVENTS
 	               ? &live->cpus[cpu].sideband
 	               : NULL;
 }
@@ -179,8 +179,8 @@ static int connect_event(struct op_live *live, struct op_channel *channel, int f
 
 	if (ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
 		return op_negative(errno);
-	if (channel->role == OP_ROLE_ARGUMENTS)
-		return op_arguments_connect(live->arguments, cpu, fd);
+	if (channel->role == OP_ROLE_TASK_EVENTS)
+		return op_task_events_connect(live->task_events, cpu, fd);
 	const int result = channel->role == OP_ROLE_PATHS ? op_paths_connect(live->paths, cpu, fd)
 	                   : channel->evsel               ? op_evsel_set_filter(channel->evsel, fd)
 	                                                  : 0;

@@ -378,7 +378,7 @@ static void finish_channels(struct op_live *live)
 		attr->disabled =
 			channel->role != OP_ROLE_SIDEBAND && channel->role != OP_ROLE_CANARY &&
 			channel->role != OP_ROLE_PATHS && channel->role != OP_ROLE_COVERAGE &&
-			channel->role != OP_ROLE_DOORBELL && channel->role != OP_ROLE_ARGUMENTS;
+			channel->role != OP_ROLE_DOORBELL && channel->role != OP_ROLE_TASK_EVENTS;
 		attr->inherit = channel->scope == OP_SCOPE_TASK;
 		attr->inherit_thread =
 			attr->inherit && live->plan.child_filter.children == OP_CHILDREN_NONE;
@@ -467,13 +467,16 @@ static void add_doorbells(struct op_live *live)
 	live->spare_doorbell = wide;
 }
 
-static void add_arguments(struct op_live *live)
+static void add_task_events(struct op_live *live)
 {
-	if (!live->has_doorbells || live->plan.pid_count || live->plan.cgroup >= 0 ||
-	    !(live->arguments = op_arguments_new(live->cpu_end)))
+	const bool is_cgroups = live->channels[0].scope == OP_SCOPE_CGROUP;
+
+	if (!live->has_doorbells || (live->plan.pid_count && !is_cgroups) ||
+	    !(live->task_events = op_task_events_new(live->plan.cgroup, live->cpu_end)))
 		return;
-	live->arguments_channel = add_bpf_output(live, OP_ROLE_ARGUMENTS, OP_SCOPE_CPU);
-	live->source.flags |= OP_SOURCE_TELLS_ARGUMENTS;
+	live->task_events_channel = add_bpf_output(live, OP_ROLE_TASK_EVENTS, OP_SCOPE_CPU);
+	if (!is_cgroups)
+		live->source.flags |= OP_SOURCE_TELLS_ARGUMENTS;
 }
 
 int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error *err)
@@ -481,7 +484,7 @@ int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error 
 	bool uses_cpus = false;
 
 	add_doorbells(live);
-	add_arguments(live);
+	add_task_events(live);
 	for (size_t i = 0; i < live->channel_count; i++)
 		uses_cpus |= live->channels[i].scope != OP_SCOPE_TASK;
 	if (uses_cpus || live->bpf)

@@ -9,11 +9,11 @@
 #include "sources/bpf/sampler.h"
 #include "sources/bpf/scheduler_abi.h"
 #include "sources/group_reads.h"
-#include "sources/live/arguments.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
 #include "sources/live/paths.h"
 #include "sources/live/ring.h"
+#include "sources/live/task_events.h"
 #include "sources/readers/readers.h"
 
 /* For an event that follows its task to every CPU: -1 to perf_event_open. */
@@ -31,7 +31,7 @@ enum op_role {
 	OP_ROLE_PATHS,        /* carries the paths of system calls */
 	OP_ROLE_COVERAGE,     /* tells which of a cgroup's threads have the events of task scope */
 	OP_ROLE_DOORBELL,     /* wakes the run's thread for side-band records */
-	OP_ROLE_ARGUMENTS,    /* carries those of each exec, among the side-band records */
+	OP_ROLE_TASK_EVENTS,  /* see task_events.h */
 };
 
 enum op_scope {
@@ -158,8 +158,8 @@ struct op_live {
 	struct op_group_reads group_reads;
 	const struct op_channel *refused_member; /* why the last group did not open, or NULL */
 	struct op_paths *paths;                  /* or NULL */
-	struct op_arguments *arguments;          /* or NULL */
-	const struct op_channel *arguments_channel;
+	struct op_task_events *task_events;      /* or NULL */
+	const struct op_channel *task_events_channel;
 
 	struct op_bpf_sampler *bpf;     /* NULL until it is needed */
 	struct op_bpf_pairing *pairing; /* with `bpf`: one for each hook */

@@ -43,7 +43,7 @@ static void live_stop(struct op_source *source)
 		1U << OP_ROLE_CLOCK,
 		1U << OP_ROLE_EVSEL | 1U << OP_ROLE_SWITCHES | 1U << OP_ROLE_WAKEUPS,
 		1U << OP_ROLE_SIDEBAND | 1U << OP_ROLE_PATHS | 1U << OP_ROLE_DOORBELL |
-			1U << OP_ROLE_ARGUMENTS,
+			1U << OP_ROLE_TASK_EVENTS,
 	};
 	struct op_live *live = live_of(source);
 
@@ -189,7 +189,7 @@ static void live_free(struct op_source *source)
 	op_live_free_members(live);
 	op_group_reads_free(&live->group_reads);
 	op_paths_free(live->paths);
-	op_arguments_free(live->arguments);
+	op_task_events_free(live->task_events);
 	op_process_tree_free(&live->processes);
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++) {
 		op_ring_close(&live->cpus[cpu].samples);

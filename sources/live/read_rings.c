@@ -103,7 +103,7 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 	         (live->scheduler && live->plan.pid_count &&
 	          op_live_is_bystanders(live, &record->sideband)))
 		return true;
-	if (live->follows_members) {
+	if (live->follows_members && record->sideband.kind != OP_SIDEBAND_LEFT) {
 		op_live_note_member(live, &record->sideband);
 		if (!live->writer)
 			return true;
@@ -187,8 +187,8 @@ static NOINLINE bool enqueue_other(struct op_live *live, struct op_sink *sink,
 			                   !is_untracked(live, &record->sample));
 		else if (channel->role == OP_ROLE_PATHS)
 			take_path(live, record);
-		else if (channel->role == OP_ROLE_ARGUMENTS)
-			return !op_arguments_parse(live->arguments, record) ||
+		else if (channel->role == OP_ROLE_TASK_EVENTS)
+			return !op_task_events_parse(live->task_events, record) ||
 			       enqueue_sideband(live, sink, record);
 		else
 			return enqueue_wakeup(live, sink, record);
@@ -292,7 +292,7 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			channel = op_map_get(&live->channel_by_id,
 			                     op_record_id(&layout->attr, bytes));
 		else if (!layout->writes && is_sample(bytes))
-			channel = live->arguments_channel;
+			channel = live->task_events_channel;
 		if (!channel || !op_record_parse(&channel->attr, bytes, cpu, &record)) {
 			bytes.failed = true;
 			break;
@@ -401,7 +401,7 @@ static bool read_losses(struct op_live *live, struct op_live_event *event, void 
 	if (event->channel->writes)
 		op_live_note_lost(live, event, op_live_count_of(live, event));
 	else if (event->channel->role == OP_ROLE_SIDEBAND ||
-	         event->channel->role == OP_ROLE_ARGUMENTS)
+	         event->channel->role == OP_ROLE_TASK_EVENTS)
 		live->sideband_dropped += op_live_count_of(live, event).lost;
 	return true;
 }

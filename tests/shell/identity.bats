@@ -244,6 +244,18 @@ overlay_with_alpha() {
 	assert_contains "$(get profile/cgroups)" "$CGROUP_PATH/newer"
 }
 
+@test "a process that comes back to the cgroup is read again" {
+	local outside
+
+	make_cgroup
+	outside=$CGROUP
+	make_cgroup
+	configure "cgroup=$CGROUP_PATH" enable=1
+	spawn in_cgroup "$CGROUP" sh -c 'echo $$ >"$0/cgroup.procs"; printf renamed >/proc/self/comm
+		echo $$ >"$1/cgroup.procs"; while :; do :; done' "$outside" "$CGROUP"
+	wait_for has_run renamed '.*' '.*'
+}
+
 @test "pins are let go with the run's data" {
 	mkdir disk
 	mount -t tmpfs none disk

@@ -67,3 +67,26 @@ has_named() {
 	configure enable=0
 	assert_between "$(user_share script1)" 70 100
 }
+
+@test "a perf map names nothing in the program after an exec, nor the next one's in the one before" {
+	local loader=$WORKLOADS/loader
+
+	mount_fs
+	counter 0 cpu-clock 1000000
+	profile setarch -R "$loader" jit old exec "$loader" jit -
+	rm "/tmp/perf-$PID.map"
+	assert_near "$(self_samples old)" 100 30
+	assert_near "$(self_samples '[unknown]')" 100 30
+
+	# The daemon first reads the map when the second program has written it anew.
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn_held setarch -R "$loader" jit old exec /bin/sh -c 'rm "/tmp/perf-$$.map"; exec "$0" jit new pause' "$loader" >ready
+	configure "pids=$PID" enable=1
+	kill -STOP "$DAEMON"
+	release "$PID"
+	wait_for test -s ready
+	kill -CONT "$DAEMON"
+	configure enable=0
+	assert_near "$(self_samples new)" 100 30
+	rm "/tmp/perf-$PID.map"
+}

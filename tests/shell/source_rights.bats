@@ -295,3 +295,18 @@ namer_commands() {
 	assert_contains "$(get profile/processes)" " sh "
 	assert_eq "$(get profile/processes | grep -c outside)" 0
 }
+
+@test "source warns of a script that has changed since its process started, whatever its mtime" {
+	need_command python3
+	printf 'print(flush=True)\nwhile True: pass\n' | tee next.py >script.py
+	spawn python3 script.py >ready
+	wait_for test -s ready
+	counter 0 cpu-clock 999hz
+	configure backtrace_depth=16 "pids=$PID" enable=1
+	wait_for grep -q 'script.py$' "$MNT/profile/source"
+	configure enable=0
+	sleep 0.03
+	mv next.py script.py
+	configure enable=1
+	wait_for grep -q 'script.py is newer than the program' "$MNT/profile/source"
+}

@@ -147,6 +147,50 @@ assert_brief_waits() {
 	done
 }
 
+@test "a thread that calls exec stops counting under its old id" {
+	# shellcheck disable=SC2016 # for the inner shell
+	profile sh -c '"$0/loader" from-thread "$0/alpha"; sleep 2' "$WORKLOADS"
+	assert_between "$(($(folded_sum ';in_loader') - $(folded_sum ';in_loader.*\[runnable\] ')))" 50000 1000000
+}
+
+@test "a thread that leaves the cgroup stops counting, whether it runs or waits" {
+	local outside busy
+
+	make_cgroup
+	outside=$CGROUP
+	make_cgroup
+	spawn in_cgroup "$CGROUP" sh -c 'while :; do :; done'
+	busy=$PID
+	spawn in_cgroup "$CGROUP" sleep 1000
+	wait_for runs "$PID" sleep
+	configure "cgroup=$CGROUP_PATH" enable=1
+	wait_for has_samples 20
+	echo "$busy" >"$outside/cgroup.procs"
+	echo "$PID" >"$outside/cgroup.procs"
+	configure rotate=1
+	sleep 0.3
+	configure enable=0
+	assert_between "$(folded_sum '^sleep;' "$MNT/previous/folded")" 1 1e9
+	assert_eq "$(folded_sum .)" 0
+}
+
+@test "a wait goes on under the name that another thread gives" {
+	need_command cc
+	echo '#define _GNU_SOURCE
+		#include <pthread.h>
+		#include <unistd.h>
+		static void *rest(void *unused) { return (void *)(long)pause(); }
+		int main(void) {
+			pthread_t thread;
+			pthread_create(&thread, NULL, rest, NULL);
+			usleep(100000);
+			pthread_setname_np(thread, "named");
+			return usleep(500000);
+		}' | cc -x c -o pool - -pthread
+	profile ./pool
+	assert_between "$(folded_sum '^named;')" 450000 1e7
+}
+
 @test "with kernel 0 the kind of a wait comes from the C library" {
 	spawn "$WORKLOADS/waiter" service 600 >/dev/null
 	wait_for has_threads "$PID" 4

@@ -202,7 +202,8 @@ static void moved(char **unused UNUSED)
 
 /*
  * Makes and runs a function for each name, and lists it in its perf map; `-` is not listed. Between
- * them, `pause` waits for SIGUSR1, and `fork` has a child run the last function again.
+ * them, `pause` waits for SIGUSR1, `fork` has a child run the last function again, and `exec` runs
+ * the rest as a command.
  */
 static void as_jit(char **names)
 {
@@ -217,6 +218,8 @@ static void as_jit(char **names)
 			pause_for_signal();
 			continue;
 		}
+		if (!strcmp(*names, "exec"))
+			require(execv(names[1], names + 1) == 0, "exec");
 		if (!strcmp(*names, "fork")) {
 			const pid_t child = fork();
 

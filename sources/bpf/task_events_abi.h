@@ -1,4 +1,4 @@
-/* What exec.bpf.c and the daemon agree on. It is compiled for both. */
+/* What exec.bpf.c and move.bpf.c agree on with the daemon. It is compiled for both. */
 #pragma once
 
 #include <linux/types.h>
@@ -13,4 +13,9 @@ struct op_bpf_arguments {
 	__u32 uid; /* the real one, unless that is root */
 	__u32 has_daemons_root;
 	char text[OP_BPF_ARGUMENT_BYTES]; /* each word ends in a NUL, and NULs fill the rest */
+};
+
+struct op_bpf_departure {
+	__u32 pid;
+	__u32 tid; /* 0 for the whole process */
 };
