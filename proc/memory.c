@@ -23,14 +23,15 @@ int op_proc_touch(uint32_t pid, uint64_t address)
 	return read_memory(pid, address, &byte, 1) < 0 ? op_negative(errno) : 0;
 }
 
-bool op_proc_has_other_header(uint32_t pid, uint64_t address, int fd)
+enum op_header_match op_proc_match_header(uint32_t pid, uint64_t address, int fd)
 {
 	uint8_t mapped[HEADER_BYTES];
 	uint8_t stored[HEADER_BYTES];
 
-	return read_memory(pid, address, mapped, sizeof(mapped)) == sizeof(mapped) &&
-	       pread(fd, stored, sizeof(stored), 0) == sizeof(stored) &&
-	       memcmp(mapped, stored, sizeof(stored)) != 0;
+	if (read_memory(pid, address, mapped, sizeof(mapped)) != sizeof(mapped) ||
+	    pread(fd, stored, sizeof(stored), 0) != sizeof(stored))
+		return OP_HEADER_UNREAD;
+	return memcmp(mapped, stored, sizeof(stored)) ? OP_HEADER_OTHER : OP_HEADER_SAME;
 }
 
 int op_proc_borrow_memory(uint32_t tid)

@@ -6,8 +6,14 @@
 /* Reads one byte, which brings its page in, and may wait for that. Returns 0 or -errno. */
 int op_proc_touch(uint32_t pid, uint64_t address);
 
-/* Whether a file starts otherwise than the memory at `address`, if both can be read. May wait. */
-bool op_proc_has_other_header(uint32_t pid, uint64_t address, int fd);
+enum op_header_match {
+	OP_HEADER_UNREAD,
+	OP_HEADER_SAME,
+	OP_HEADER_OTHER,
+};
+
+/* Compares the start of a file with the memory at `address`. May wait. */
+enum op_header_match op_proc_match_header(uint32_t pid, uint64_t address, int fd);
 
 /* Fails with EPERM and the likely cause if the process cannot be read. Never waits for a page. */
 int op_proc_check_memory(uint32_t pid, struct op_error *err);

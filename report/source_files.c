@@ -108,9 +108,11 @@ static bool add_file(struct op_symbolized_profile *profile, struct op_source_fil
 		source.problem = "is not text";
 	if (!source.problem)
 		source.text = op_text_string(&file->text);
-	if (source.text && ((candidate->built_ns && file->modified_ns > candidate->built_ns) ||
-	                    (candidate->loaded_ns && file->changed_ns > candidate->loaded_ns)))
+	if (source.text && candidate->built_ns && file->modified_ns > candidate->built_ns)
 		source.problem = "is newer than the program, so its lines may have moved";
+	else if (source.text && candidate->loaded_ns && file->changed_ns > candidate->loaded_ns)
+		source.problem =
+			"was touched after its process started, so its lines may have moved";
 	return op_symbolized_add_source(profile, source);
 }
 

@@ -45,8 +45,8 @@ static bool has_inode(const struct op_file_image *elf, int fd, const struct stat
  * Even the mapping may be a later one at the same address, of the file as it has been rewritten
  * since.
  */
-static bool is_unchanged(const struct op_image_open *opening, const struct stat *status,
-                         const struct op_file_stat *file_stat, enum op_open_route route)
+static bool is_unchanged(const struct op_image_open *opening, const struct op_file_stat *file_stat,
+                         enum op_open_route route, bool mtime_tells)
 {
 	/* What is mapped right now is what a sample ran, unless an overlay has copied it up. */
 	const bool is_direct = route <= OP_ROUTE_EXE && !file_stat->is_on_overlay;
@@ -61,8 +61,9 @@ static bool is_unchanged(const struct op_image_open *opening, const struct stat 
 	/* A JIT writes to its file all the time, and another clock's times tell nothing. */
 	if (!file_stat->is_elf || file_stat->changed > op_clock_ns(CLOCK_REALTIME))
 		return true;
-	/* Deleting a file, or renaming a running program, moves only its ctime. */
-	return (route == OP_ROUTE_EXE || !status->st_nlink) &&
+	/* A deletion or a chmod moves only the ctime. So may cp -p, unless `mtime_tells` rules it
+	 * out. */
+	return (route == OP_ROUTE_EXE || mtime_tells) &&
 	       (modified <= mapped || modified > file_stat->changed);
 }
 
@@ -145,20 +146,24 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 
 	if (fd == -EACCES || fd == -EPERM)
 		opening->denial = op_cause_of_open(fd);
-	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0 ||
-	    !is_unchanged(opening, &status, &file_stat, route))
-		return false;
-	/* Outside the process's own view, the number alone may be that of another layer's file. */
-	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&
-	    !(file_stat.has_generation && opening->inode.generation))
+	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0)
 		return false;
 	/* Writing to a layer's file makes a copy with its number, while mappings keep the original.
 	 */
 	const bool may_be_copy = opening->is_older && file_stat.is_on_overlay && file_stat.is_elf;
+	const enum op_header_match header =
+		may_be_copy
+			? op_proc_match_header(opening->map_origin.tid,
+	                                       opening->map_origin.start - opening->header_distance,
+	                                       fd)
+			: OP_HEADER_UNREAD;
 
-	if (may_be_copy &&
-	    op_proc_has_other_header(opening->map_origin.tid,
-	                             opening->map_origin.start - opening->header_distance, fd))
+	if (header == OP_HEADER_OTHER ||
+	    !is_unchanged(opening, &file_stat, route, !status.st_nlink || header == OP_HEADER_SAME))
+		return false;
+	/* Outside the process's own view, the number alone may be that of another layer's file. */
+	if (ambiguous && route == OP_ROUTE_OUR_ROOT &&
+	    !(file_stat.has_generation && opening->inode.generation))
 		return false;
 	elf->ambiguous = ambiguous || may_be_copy;
 	elf->not_elf = !file_stat.is_elf;

@@ -242,6 +242,15 @@ static enum op_cause why_unusable(const struct op_tasks *tasks,
 	return request->found ? OP_CAUSE_PROCESS_GONE : request->cause;
 }
 
+static bool has_other_program(const struct op_process *process, const struct op_proc *proc)
+{
+	for (size_t i = 0; process->exe && i < proc->maps.count; i++)
+		if (proc->maps.items[i].is_exe)
+			return !op_starts_with(proc->maps.items[i].path,
+			                       op_image_path(process->exe));
+	return false;
+}
+
 static void take_late(struct op_tasks *tasks, struct op_process *process, uint64_t time)
 {
 	CLEANUP(op_proc_request_drop) struct op_proc_request *request = TAKE(process->request);
@@ -270,7 +279,9 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 	for (size_t i = 0; i < op_address_space_count(old); i++)
 		if (OP_VECTOR_PUSH(&tasks->replaced, op_address_space_at(old, i)->mapping.image))
 			op_image_get(op_address_space_at(old, i)->mapping.image);
-	if (missed_sideband) {
+	if (missed_sideband && has_other_program(process, &request->proc)) {
+		op_process_clear(tasks, process);
+	} else if (missed_sideband) {
 		op_address_space_drop(&process->space);
 		op_process_drop_command_line(tasks, process);
 	}

@@ -341,8 +341,10 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 			op_thread_end(tasks, thread, sideband->time);
 		break;
 	case OP_SIDEBAND_LEFT:
-		if ((process = op_map_get(&tasks->processes, sideband->pid)))
+		if ((process = op_map_get(&tasks->processes, sideband->pid))) {
 			process->left_at = sideband->time;
+			op_proc_request_drop(&process->request);
+		}
 		break;
 	case OP_SIDEBAND_COMM:
 		if ((thread = thread_of(tasks, sideband)))

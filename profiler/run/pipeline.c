@@ -34,13 +34,20 @@ static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband
 		op_recorder_see_exec(&pipeline->recorder, sideband);
 }
 
+/* The stages settle a task that leaves while it is still known, or it would be read from outside.
+ */
 static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)
 {
+	const bool leaves = sideband->kind == OP_SIDEBAND_LEFT;
+
+	if (leaves)
+		op_stages_sideband(&pipeline->stages, sideband);
 	if (!op_sideband_is_scheduling(sideband)) {
 		op_tasks_apply(pipeline->recorder.tasks, sideband);
 		op_stack_cache_clear(&pipeline->recorder.cache);
 	}
-	op_stages_sideband(&pipeline->stages, sideband);
+	if (!leaves)
+		op_stages_sideband(&pipeline->stages, sideband);
 }
 
 /* Every sample of the source passes here. Returns false if it has to wait for an index. */

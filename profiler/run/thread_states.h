@@ -24,5 +24,4 @@ struct op_thread_time *op_off_cpu_thread(struct op_off_cpu *off_cpu, uint32_t pi
                                          enum op_thread_state state, uint64_t time);
 /* Makes samples of what the thread holds, and frees it. */
 void op_off_cpu_forget(struct op_off_cpu *off_cpu, struct op_thread_time *thread, uint64_t time);
-/* Takes a record that the run's tasks have had. */
 void op_off_cpu_follow(struct op_off_cpu *off_cpu, const struct op_sideband *sideband);

@@ -160,7 +160,26 @@ overlay_with_alpha() {
 	never_ran old '.*' in_omega
 }
 
-@test "also if that happens during the run, before the library is looked at" {
+@test "a chmod on an overlay costs no process its names" {
+	local first
+
+	overlay_with_alpha
+	cp "$WORKLOADS/loader" first
+	spawn_ready ./first lasting merged/lib.so
+	first=$PID
+	mv ready other
+	spawn_ready "$WORKLOADS/loader" lasting merged/lib.so
+	configure "pids=$PID $first" enable=1
+	chmod 700 merged/lib.so
+	kill -USR1 "$PID" "$first"
+	wait_for awk 'END { exit NR < 4 }' ready other
+	configure dump=1
+	finish_paused "$PID"
+	ran first "$WORK/merged/lib.so" in_alpha
+	ran loader "$WORK/merged/lib.so" in_alpha
+}
+
+@test "a copy that an overlay makes before its library is looked at lends it no names" {
 	overlay_with_alpha
 	spawn_held "$WORKLOADS/loader" lasting merged/lib.so >ready
 	configure "pids=$PID" enable=1

@@ -308,5 +308,5 @@ namer_commands() {
 	sleep 0.03
 	mv next.py script.py
 	configure enable=1
-	wait_for grep -q 'script.py is newer than the program' "$MNT/profile/source"
+	wait_for grep -q 'script.py was touched after its process started' "$MNT/profile/source"
 }

@@ -174,6 +174,19 @@ assert_brief_waits() {
 	assert_eq "$(folded_sum .)" 0
 }
 
+@test "one that comes back counts under the name that it took outside" {
+	local outside
+
+	make_cgroup
+	outside=$CGROUP
+	make_cgroup
+	configure "cgroup=$CGROUP_PATH" enable=1
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn in_cgroup "$CGROUP" sh -c 'echo $$ >"$0/cgroup.procs"; sleep 0.3; printf renamed >/proc/self/comm
+		echo $$ >"$1/cgroup.procs"; while :; do :; done' "$outside" "$CGROUP"
+	wait_for grep -q '^renamed;' "$MNT/profile/folded"
+}
+
 @test "a wait goes on under the name that another thread gives" {
 	need_command cc
 	echo '#define _GNU_SOURCE
