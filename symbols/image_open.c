@@ -61,8 +61,7 @@ static bool is_unchanged(const struct op_image_open *opening, const struct op_fi
 	/* A JIT writes to its file all the time, and another clock's times tell nothing. */
 	if (!file_stat->is_elf || file_stat->changed > op_clock_ns(CLOCK_REALTIME))
 		return true;
-	/* A deletion or a chmod moves only the ctime. So may cp -p, unless `mtime_tells` rules it
-	 * out. */
+	/* A chmod moves only the ctime. So may cp -p, unless `mtime_tells` rules that out. */
 	return (route == OP_ROUTE_EXE || mtime_tells) &&
 	       (modified <= mapped || modified > file_stat->changed);
 }
@@ -148,8 +147,7 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 		opening->denial = op_cause_of_open(fd);
 	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0)
 		return false;
-	/* Writing to a layer's file makes a copy with its number, while mappings keep the original.
-	 */
+	/* A write to a layer's file makes a copy with its number. Mappings keep the original. */
 	const bool may_be_copy = opening->is_older && file_stat.is_on_overlay && file_stat.is_elf;
 	const enum op_header_match header =
 		may_be_copy
