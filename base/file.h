@@ -11,8 +11,7 @@ int op_read_file(int dir, const char *path, size_t max, struct op_text *into);
 int op_read_line(int dir, const char *path, char *line, size_t size);
 /* A file that holds one decimal number. */
 int op_read_number(int dir, const char *path, int64_t *value);
-/* Returns how many of its first bytes were read. Only a regular file is opened: a pipe would lose
- * them. */
+/* Returns how many first bytes were read. Only of a regular file: a pipe would lose them. */
 size_t op_peek_file(const char *path, void *start, size_t size);
 int op_write_all(int fd, const void *bytes, size_t size);
 

@@ -29,8 +29,7 @@ struct op_command_reading {
 
 struct op_command_line {
 	struct op_ref ref;
-	/* No script that it runs was loaded before this, as far as is known; set before any sample.
-	 */
+	/* Its scripts were loaded after this, as far as is known. Set before any sample. */
 	uint64_t program_since;
 	/* These three belong to the run's thread. */
 	uint64_t refreshed_at;

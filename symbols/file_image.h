@@ -23,8 +23,7 @@ struct op_image_open {
 	struct op_map_origin map_origin;
 	uint64_t time;    /* at which the file is known to have been mapped */
 	uint64_t sampled; /* a later time at which it still was; or 0 */
-	/* Set for a mapping from /proc, of unknown age, if the file's start is mapped so far below
-	 * it. */
+	/* For a mapping from /proc, of unknown age; the file's start lies so far below it. */
 	bool is_older;
 	uint64_t header_distance;
 	uint64_t queued_at; /* when the job was queued */

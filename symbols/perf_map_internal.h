@@ -59,8 +59,7 @@ struct op_perf_map {
 	enum op_cause cause;   /* for code that the map does not name */
 	struct op_moment born; /* of the process */
 
-	/* A file outlasts an exec, and the next program with the pid may rewrite it. 0 if unknown.
-	 */
+	/* A file outlasts an exec, and the next program may rewrite it. 0 if unknown. */
 	_Atomic uint64_t exec_at;
 	_Atomic uint64_t ended_at;
 	_Atomic uint64_t first_written_by; /* what the first reading found */

@@ -249,8 +249,7 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 		thread->request = op_proc_request_send(tasks, thread->tid, OP_PROC_IDS);
 }
 
-/* Its exec may be among records whose loss is told only later. A setuid one must not lend its user.
- */
+/* Its exec may have been lost unnoticed so far, and a setuid one must not lend its user. */
 static void apply_arguments(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	const struct op_process *process = op_process_followed(tasks, sideband->pid);

@@ -66,8 +66,7 @@ uint64_t op_tasks_perf_maps_due(const struct op_tasks *tasks, uint64_t now);
 
 /* Takes a record as soon as it is read, out of order, to pin files while their process lives. */
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);
-/* Follows it for an exec. Returns the line that the process will have, which is borrowed; or NULL.
- */
+/* Follows it for an exec. Returns the line that the process will have, borrowed; or NULL. */
 struct op_command_line *op_tasks_expect_command_line(struct op_tasks *tasks,
                                                      const struct op_sideband *exec);
 /* Applies the same record, in time order. */

@@ -34,8 +34,7 @@ static void on_sideband(struct op_sink *sink, const struct op_sideband *sideband
 		op_recorder_see_exec(&pipeline->recorder, sideband);
 }
 
-/* The stages settle a task that leaves while it is still known, or it would be read from outside.
- */
+/* The stages settle a departing task while it is known, or it would be read from outside. */
 static void take_sideband(struct op_pipeline *pipeline, const struct op_sideband *sideband)
 {
 	const bool leaves = sideband->kind == OP_SIDEBAND_LEFT;

@@ -149,8 +149,7 @@ void op_off_cpu_follow(struct op_off_cpu *off_cpu, const struct op_sideband *sid
 		lose_sight(off_cpu, sideband->tid ?: sideband->pid, sideband);
 		break;
 	case OP_SIDEBAND_EXEC:
-		/* Of all the others, only the one that has called it has had no record of an exit.
-		 */
+		/* A thread that calls exec has no record of its old id's exit. */
 		lose_all_but_leader(off_cpu, sideband);
 		follow_life(off_cpu, sideband);
 		break;

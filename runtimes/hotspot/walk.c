@@ -151,8 +151,7 @@ static bool step(struct walk *walk)
 static bool send_segment(struct walk *walk)
 {
 	struct op_jit_segment *segment = &walk->segment;
-	/* Just before its exit, a class of the same shape may have taken a known one's place
-	 * unseen. */
+	/* Just before the exit, a twin may have taken a known class's place unseen. */
 	const enum op_jit_trust least = walk->vm->memory->exited ? OP_JIT_PROVEN : OP_JIT_TIMELY;
 
 	if (segment->end != OP_JIT_CALLER && segment->end != OP_JIT_COPY_ENDED &&

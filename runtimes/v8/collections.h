@@ -8,6 +8,5 @@
 
 /* Reads the count of each heap that has been met, at the start of a batch. */
 void op_v8_count_collections(struct op_v8 *vm);
-/* Whether the heap of a SharedFunctionInfo, which has just been read, may have had one since
- * `time`. */
+/* Whether the heap of a SharedFunctionInfo that was just read has had one since `time`. */
 bool op_v8_collected_since(struct op_v8 *vm, uint64_t shared, uint64_t time);
