@@ -16,7 +16,7 @@ agrees() {
 
 @test "inlined frames of a C++ program agree with llvm-symbolizer" {
 	g++ -O2 -g "$ROOT/tests/bench/compile.cc" -o prog
-	for _ in {1..12}; do cat "$ROOT"/docs/*.md; done >text
+	yes "$(<"$ROOT/README.md")" | head -c 12M >text
 	agrees ./prog '[a-z]+(ing|ed)\b|[0-9]{2,}' <text
 }
 
