@@ -26,7 +26,7 @@ static inline union bpf_attr *op_bpf_cleared(union bpf_attr *attr)
 	return memset(attr, 0, sizeof(*attr));
 }
 
-/* `tracepoint` is NULL for a program that names its own target. Returns the link or -errno. */
+/* Puts a program on a raw tracepoint. Returns the link or -errno. */
 static inline int op_bpf_attach(int program, const char *tracepoint)
 {
 	union bpf_attr attr;

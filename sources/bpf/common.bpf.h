@@ -16,14 +16,9 @@ enum {
 
 const volatile struct op_bpf_config config SEC(".rodata.config");
 
-/* The daemon gives `output` and `cpus` an entry for each CPU. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} output SEC(".maps");
+struct op_bpf_events output SEC(".maps");
 
+/* The daemon gives it an entry for each CPU. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);

@@ -34,13 +34,7 @@ struct task_struct___exec {
 	const struct cred *cred;
 } RELOCATED;
 
-/* The daemon gives it an entry for each CPU. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} output SEC(".maps");
+struct op_bpf_events output SEC(".maps");
 
 /* A dentry, since on btrfs and overlays an inode's numbers are not those that stat gives. */
 struct {

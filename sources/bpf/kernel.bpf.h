@@ -21,6 +21,14 @@
 /* The kernel's term for MIT code that may call any helper. */
 char op_license[] SEC("license") = "Dual MIT/GPL";
 
+/* A map of the events that a program writes through. The daemon gives it one for each CPU. */
+struct op_bpf_events {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+};
+
 struct ns_common {
 	unsigned int inum;
 } RELOCATED;

@@ -30,13 +30,7 @@ struct cgroup {
 
 const volatile struct op_bpf_config config SEC(".rodata.config");
 
-/* The daemon gives it an entry for each CPU. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} output SEC(".maps");
+struct op_bpf_events output SEC(".maps");
 
 /* One that lies deeper than this can follow counts as inside. */
 static __always_inline bool is_outside(struct cgroup *cgroup)

@@ -29,12 +29,7 @@ struct {
 } scheduler SEC(".maps");
 
 /* Each CPU's event for the samples of waits, to which the kernel adds registers and callers. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} samples SEC(".maps");
+struct op_bpf_events samples SEC(".maps");
 
 struct thread {
 	__u32 pid;

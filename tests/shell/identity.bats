@@ -4,6 +4,24 @@
 load helpers
 load name_helpers
 
+# start_unseen HOW LIBRARY: profiles the loader up to its first pause, with the daemon stopped.
+start_unseen() {
+	spawn_held "$WORKLOADS/loader" "$@" >ready
+	configure "pids=$PID" enable=1
+	kill -STOP "$DAEMON"
+	release "$PID"
+	wait_for test -s ready
+}
+
+# finish_unseen: the daemon first looks at the loader in its second pause.
+finish_unseen() {
+	kill -USR1 "$PID"
+	wait_for awk 'END { exit NR < 2 }' ready
+	kill -CONT "$DAEMON"
+	configure dump=1
+	finish_paused "$PID"
+}
+
 @test "a build that is moved over the one that ran does not lend it names" {
 	cp "$WORKLOADS/alpha" v
 	cp "$WORKLOADS/omega" next
@@ -26,17 +44,9 @@ load name_helpers
 
 	for preserve in mode timestamps; do
 		cp "$WORKLOADS/libalpha.so" lib.so
-		spawn_held "$WORKLOADS/loader" twice ./lib.so >ready
-		configure "pids=$PID" enable=1
-		kill -STOP "$DAEMON"
-		release "$PID"
-		wait_for test -s ready
+		start_unseen twice ./lib.so
 		cp "--preserve=$preserve" "$WORKLOADS/libomega.so" lib.so
-		kill -USR1 "$PID"
-		wait_for awk 'END { exit NR < 2 }' ready
-		kill -CONT "$DAEMON"
-		configure dump=1
-		finish_paused "$PID"
+		finish_unseen
 		ran loader "$WORK/lib.so" '\[unknown\]'
 		never_ran '.*' '.*' in_omega
 	done
@@ -44,17 +54,9 @@ load name_helpers
 
 @test "a library that is renamed before it is looked at, or sampled, keeps its names" {
 	cp "$WORKLOADS/libalpha.so" .
-	spawn_held "$WORKLOADS/loader" lasting ./libalpha.so >ready
-	configure "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
-	release "$PID"
-	wait_for test -s ready
+	start_unseen lasting ./libalpha.so
 	mv libalpha.so old.so
-	kill -USR1 "$PID"
-	wait_for awk 'END { exit NR < 2 }' ready
-	kill -CONT "$DAEMON"
-	configure dump=1
-	finish_paused "$PID"
+	finish_unseen
 	ran loader "$WORK/libalpha.so" in_alpha
 }
 
@@ -181,17 +183,9 @@ overlay_with_alpha() {
 
 @test "a copy that an overlay makes before its library is looked at lends it no names" {
 	overlay_with_alpha
-	spawn_held "$WORKLOADS/loader" lasting merged/lib.so >ready
-	configure "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
-	release "$PID"
-	wait_for test -s ready
+	start_unseen lasting merged/lib.so
 	cp "$WORKLOADS/libomega.so" merged/lib.so
-	kill -USR1 "$PID"
-	wait_for awk 'END { exit NR < 2 }' ready
-	kill -CONT "$DAEMON"
-	configure dump=1
-	finish_paused "$PID"
+	finish_unseen
 	ran loader "$WORK/merged/lib.so" '\[unknown\]'
 	never_ran '.*' '.*' in_omega
 }
