@@ -14,12 +14,12 @@ struct set {
 
 struct op_stack_store {
 	struct op_ref ref;
-	struct set task_infos;       /* of struct op_task_info */
-	struct set frames;           /* of struct op_frame */
-	struct set stacks;           /* of const uint32_t *: a count, then that many frames */
-	struct set mapping_sets;     /* of struct op_mapping_set */
-	struct set strings;          /* of const char * */
-	struct op_map command_lines; /* by their addresses; it holds a reference to each */
+	struct set task_infos;     /* of struct op_task_info */
+	struct set frames;         /* of struct op_frame */
+	struct set stacks;         /* of const uint32_t *: a count, then that many frames */
+	struct set mapping_sets;   /* of struct op_mapping_set */
+	struct set strings;        /* of const char * */
+	struct op_map invocations; /* by their addresses; it holds a reference to each */
 	struct op_arena arena;
 	atomic_size_t bytes; /* only the run's thread changes it */
 	size_t max_bytes;
@@ -125,7 +125,7 @@ struct op_mapping_set op_stack_store_mapping_set(const struct op_stack_store *st
 static void release(struct op_ref *ref)
 {
 	struct op_stack_store *store = op_stack_store_of(ref);
-	struct op_command_line *line;
+	struct op_invocation *invocation;
 
 	for (uint32_t id = 1; id < store->task_infos.items.count; id++)
 		op_image_put(op_stack_store_task_info(store, id)->exe);
@@ -137,9 +137,9 @@ static void release(struct op_ref *ref)
 		for (uint32_t i = 0; i < mapping_set.count; i++)
 			op_image_put(mapping_set.mappings[i].image);
 	}
-	for (size_t at = 0; (line = op_map_next(&store->command_lines, &at));)
-		op_ref_put(&line->ref);
-	op_map_free(&store->command_lines);
+	for (size_t at = 0; (invocation = op_map_next(&store->invocations, &at));)
+		op_ref_put(&invocation->ref);
+	op_map_free(&store->invocations);
 	set_free(&store->task_infos);
 	set_free(&store->frames);
 	set_free(&store->stacks);
@@ -211,20 +211,21 @@ static bool same_string(const char *a, const char *b)
 
 static bool same_task_info(const struct op_task_info *a, const struct op_task_info *b)
 {
-	return a->pid == b->pid && a->command_line == b->command_line && a->exe == b->exe &&
+	return a->pid == b->pid && a->invocation == b->invocation && a->exe == b->exe &&
 	       strcmp(a->comm, b->comm) == 0 && strcmp(a->process_comm, b->process_comm) == 0 &&
 	       same_string(a->cgroup, b->cgroup) && same_string(a->fields, b->fields);
 }
 
 /* Command lines take only from the first half of the cap, so that they give way to stacks. */
-static bool keep_command_line(struct op_stack_store *store, struct op_command_line *line)
+static bool keep_invocation(struct op_stack_store *store, struct op_invocation *invocation)
 {
-	if (op_map_get(&store->command_lines, (uintptr_t)line))
+	if (op_map_get(&store->invocations, (uintptr_t)invocation))
 		return true;
-	if (!charge(store, sizeof(*line) + 2 * sizeof(struct op_map_slot), store->max_bytes / 2) ||
-	    !op_map_put(&store->command_lines, (uintptr_t)line, line))
+	if (!charge(store, sizeof(*invocation) + 2 * sizeof(struct op_map_slot),
+	            store->max_bytes / 2) ||
+	    !op_map_put(&store->invocations, (uintptr_t)invocation, invocation))
 		return false;
-	op_ref_get(&line->ref);
+	op_ref_get(&invocation->ref);
 	return true;
 }
 
@@ -235,10 +236,10 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	const char *fields = task_info->fields;
 	struct op_task_info copy = *task_info;
 
-	if (copy.command_line && !keep_command_line(store, copy.command_line))
-		copy.command_line = NULL;
+	if (copy.invocation && !keep_invocation(store, copy.invocation))
+		copy.invocation = NULL;
 	const uint64_t hash = op_hash_mix(
-		op_hash_bytes(copy.comm, strlen(copy.comm)) + (uintptr_t)copy.command_line +
+		op_hash_bytes(copy.comm, strlen(copy.comm)) + (uintptr_t)copy.invocation +
 			(fields ? op_hash_bytes(fields, strlen(fields)) : 0),
 		copy.pid ^ (uint64_t)(uintptr_t)copy.exe << 16);
 	struct op_probe probe = op_table_probe(&set->table, hash);

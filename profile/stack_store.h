@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/ref.h"
-#include "symbols/command_line.h"
 #include "symbols/image.h"
+#include "symbols/invocation.h"
 
 struct op_stack_store;
 
@@ -37,7 +37,7 @@ struct op_task_info {
 	struct op_image *exe; /* NULL if there is none */
 	uint32_t pid;
 	const char *fields; /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
-	struct op_command_line *command_line; /* NULL if there is none, or was no room for it */
+	struct op_invocation *invocation; /* NULL if there is none, or was no room for it */
 };
 
 /*

@@ -230,15 +230,17 @@ static uint32_t add_stack(struct builder *builder, uint32_t id)
  * A line may be read again meanwhile, and all threads of a process must show the same.
  * Returns "" if it is not known, and NULL when out of memory.
  */
-static const char *command_of(struct builder *builder, struct op_command_line *line)
+static const char *command_of(struct builder *builder, struct op_invocation *invocation)
 {
 	char text[OP_COMMAND_LINE_MAX];
-	const char *command = line ? op_map_get(&builder->commands, (uintptr_t)line) : "";
+	const char *command =
+		invocation ? op_map_get(&builder->commands, (uintptr_t)invocation) : "";
 
 	if (!command) {
-		op_command_line_get(line, text);
+		op_invocation_command_line(invocation, text);
 		command = op_symbolized_add_string(builder->result, text);
-		if (command && !op_map_put(&builder->commands, (uintptr_t)line, (void *)command))
+		if (command &&
+		    !op_map_put(&builder->commands, (uintptr_t)invocation, (void *)command))
 			return NULL;
 	}
 	return command;
@@ -251,7 +253,7 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 	if (!known || *known)
 		return known ? *known : 0;
 	const struct op_task_info *info = op_stack_store_task_info(builder->sums.store, id);
-	const char *command = command_of(builder, info->command_line);
+	const char *command = command_of(builder, info->invocation);
 	const struct op_symbolized_task task = {
 		.command = command && *command ? command : NULL,
 		.comm = info->comm,
@@ -260,9 +262,9 @@ static uint32_t add_task(struct builder *builder, uint32_t id)
 		.exe = info->exe ? add_image(builder, info->exe) : 0,
 		.pid = info->pid,
 		.fields = info->fields,
-		.started_ns = op_command_line_started(info->command_line),
-		.user = op_command_line_user(info->command_line,
-		                             info->exe ? op_image_path(info->exe) : ""),
+		.started_ns = op_invocation_started(info->invocation),
+		.user = op_invocation_user(info->invocation,
+		                           info->exe ? op_image_path(info->exe) : ""),
 	};
 
 	if (!command || (info->exe && !task.exe))

@@ -84,14 +84,14 @@ struct op_early_open *op_early_open_find(struct op_tasks *tasks, const struct op
 	               : NULL;
 }
 
-struct op_command_line *op_tasks_expect_command_line(struct op_tasks *tasks,
-                                                     const struct op_sideband *exec)
+struct op_invocation *op_tasks_expect_invocation(struct op_tasks *tasks,
+                                                 const struct op_sideband *exec)
 {
 	struct op_early_open *early_open = op_early_open_find(tasks, exec);
 
-	if (!early_open || early_open->command_line)
+	if (!early_open || early_open->invocation)
 		return NULL;
-	return early_open->command_line = op_command_line_new();
+	return early_open->invocation = op_invocation_new();
 }
 
 void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open)
@@ -103,7 +103,7 @@ void op_early_open_drop(struct op_tasks *tasks, struct op_early_open *early_open
 	op_image_put(early_open->image);
 	op_interpreter_drop(tasks, &early_open->interpreter);
 	op_proc_request_drop(&early_open->request);
-	op_command_line_drop(&early_open->command_line);
+	op_invocation_drop(&early_open->invocation);
 	tasks->budget.left += early_open->bytes;
 	free(early_open);
 }

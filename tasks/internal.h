@@ -42,9 +42,9 @@ struct op_process {
 	struct op_proc_request *request;
 	struct op_address_space *space;
 	struct op_image *exe;
-	struct op_command_line *command_line; /* made when it is first needed */
-	struct op_image *perf_map;            /* made when it is first needed */
-	struct op_image *inherited_perf_map;  /* that of the process it was forked from */
+	struct op_invocation *invocation;    /* made when it is first needed */
+	struct op_image *perf_map;           /* made when it is first needed */
+	struct op_image *inherited_perf_map; /* that of the process it was forked from */
 	uint64_t jit_sampled_at;
 	uint64_t perf_map_due;     /* when to read the map again; 0 until its first sample */
 	struct op_jit_reader *jit; /* NULL unless it has a JIT runtime that can be read */
@@ -80,7 +80,7 @@ struct op_early_open {
 	size_t bytes; /* of the budget */
 	struct op_image *image;
 	struct op_interpreter *interpreter;
-	struct op_command_line *command_line;
+	struct op_invocation *invocation;
 	struct op_proc_request *request;
 };
 

@@ -283,7 +283,7 @@ static void take_late(struct op_tasks *tasks, struct op_process *process, uint64
 		op_process_clear(tasks, process);
 	} else if (missed_sideband) {
 		op_address_space_drop(&process->space);
-		op_process_drop_command_line(tasks, process);
+		op_process_drop_invocation(tasks, process);
 	}
 	take_threads(tasks, request, true);
 	take_process(tasks, process, request, NULL);

@@ -108,45 +108,45 @@ static uint64_t earliest_load(const struct op_tasks *tasks, const struct op_proc
 	               : process->program_since;
 }
 
-void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
-                                 struct op_command_line **early)
+void op_process_add_invocation(struct op_tasks *tasks, struct op_process *process,
+                               struct op_invocation **early)
 {
-	if (process->command_line || tasks->options.replay ||
-	    !op_budget_allows(&tasks->budget, sizeof(*process->command_line)))
+	if (process->invocation || tasks->options.replay ||
+	    !op_budget_allows(&tasks->budget, sizeof(*process->invocation)))
 		return;
-	process->command_line = early && *early ? TAKE(*early) : op_command_line_new();
-	if (!process->command_line)
+	process->invocation = early && *early ? TAKE(*early) : op_invocation_new();
+	if (!process->invocation)
 		return;
-	process->command_line->program_since = earliest_load(tasks, process);
-	tasks->budget.left -= sizeof(*process->command_line);
+	process->invocation->program_since = earliest_load(tasks, process);
+	tasks->budget.left -= sizeof(*process->invocation);
 	op_process_changed(tasks, process);
 }
 
-void op_process_drop_command_line(struct op_tasks *tasks, struct op_process *process)
+void op_process_drop_invocation(struct op_tasks *tasks, struct op_process *process)
 {
-	tasks->budget.left += process->command_line ? sizeof(*process->command_line) : 0;
-	op_command_line_drop(&process->command_line);
+	tasks->budget.left += process->invocation ? sizeof(*process->invocation) : 0;
+	op_invocation_drop(&process->invocation);
 	op_process_changed(tasks, process);
 }
 
-void op_tasks_renew_command_lines(struct op_tasks *tasks)
+void op_tasks_renew_invocations(struct op_tasks *tasks)
 {
 	struct op_process *process;
 
 	for (size_t at = 0; (process = op_map_next(&tasks->processes, &at));) {
-		if (!process->command_line || !process->command_line->reads)
+		if (!process->invocation || !process->invocation->reads)
 			continue;
-		struct op_command_line *copy = op_command_line_copy(process->command_line);
+		struct op_invocation *copy = op_invocation_copy(process->invocation);
 
-		op_process_drop_command_line(tasks, process);
-		op_process_add_command_line(tasks, process, &copy);
-		op_command_line_drop(&copy);
+		op_process_drop_invocation(tasks, process);
+		op_process_add_invocation(tasks, process, &copy);
+		op_invocation_drop(&copy);
 	}
 }
 
 void op_process_end_program(struct op_process *process, uint64_t time)
 {
-	op_command_line_end(process->command_line, time);
+	op_invocation_end(process->invocation, time);
 	if (process->perf_map)
 		op_perf_map_end(process->perf_map, time);
 }
@@ -159,7 +159,7 @@ void op_process_clear(struct op_tasks *tasks, struct op_process *process)
 	process->program_examined = false;
 	op_proc_request_drop(&process->request);
 	op_address_space_drop(&process->space);
-	op_process_drop_command_line(tasks, process);
+	op_process_drop_invocation(tasks, process);
 	op_image_put(TAKE(process->exe));
 	op_image_put(TAKE(process->perf_map));
 	op_image_put(TAKE(process->inherited_perf_map));
@@ -244,7 +244,7 @@ void op_thread_rename(struct op_tasks *tasks, struct op_thread *thread, const ch
 	thread->process_version = 0;
 	if (thread->tid == thread->process->pid) {
 		memcpy(thread->process->comm, name, OP_COMM_MAX);
-		op_command_line_see_rename(thread->process->command_line);
+		op_invocation_see_rename(thread->process->invocation);
 		op_process_changed(tasks, thread->process);
 	}
 }

@@ -19,9 +19,9 @@ void op_process_changed(struct op_tasks *tasks, struct op_process *process);
 /* As op_address_space_map; the process remembers if the budget refused any of it. */
 void op_process_map(struct op_tasks *tasks, struct op_process *process, struct op_vma vma);
 /* Gives it one, unless it has one or there is no room. Takes `*early`, if that is there. */
-void op_process_add_command_line(struct op_tasks *tasks, struct op_process *process,
-                                 struct op_command_line **early);
-void op_process_drop_command_line(struct op_tasks *tasks, struct op_process *process);
+void op_process_add_invocation(struct op_tasks *tasks, struct op_process *process,
+                               struct op_invocation **early);
+void op_process_drop_invocation(struct op_tasks *tasks, struct op_process *process);
 /* What is read by its pid from `time` on is another program's. */
 void op_process_end_program(struct op_process *process, uint64_t time);
 /* Forgets all that an exec ends. */

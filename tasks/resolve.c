@@ -47,14 +47,14 @@ static const struct op_task *task_of(struct op_tasks *tasks, struct op_thread *t
 		process->exe = op_image_get(same);
 		op_process_changed(tasks, process);
 	}
-	if (!process->command_line && process->exe)
-		op_process_add_command_line(tasks, process, NULL);
+	if (!process->invocation && process->exe)
+		op_process_add_invocation(tasks, process, NULL);
 	if (thread->process_version != process->version) {
 		thread->process_version = process->version;
 		thread->task.version = ++tasks->version;
 		thread->task.inner_pid = process->inner_pid;
 		thread->task.exe = process->exe;
-		thread->task.command_line = process->command_line;
+		thread->task.invocation = process->invocation;
 		memcpy(thread->task.process_comm, process->comm, OP_COMM_MAX);
 	}
 	return &thread->task;

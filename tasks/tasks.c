@@ -239,7 +239,7 @@ static void apply_exec(struct op_tasks *tasks, const struct op_sideband *sideban
 	op_process_end_program(process, sideband->time);
 	op_process_clear(tasks, process);
 	process->exec_at = process->program_since = sideband->time;
-	op_process_add_command_line(tasks, process, early_open ? &early_open->command_line : NULL);
+	op_process_add_invocation(tasks, process, early_open ? &early_open->invocation : NULL);
 	process->known_at = MAX(sideband->time, tasks->lost_at + 1);
 	process->exec_stage = OP_EXEC_MAPPING;
 	op_thread_rename(tasks, thread, sideband->name);
@@ -255,9 +255,9 @@ static void apply_arguments(struct op_tasks *tasks, const struct op_sideband *si
 	const struct op_process *process = op_process_followed(tasks, sideband->pid);
 	const struct op_file_image *exe = op_file_image_of(process ? process->exe : NULL);
 
-	if (exe && process->command_line && process->exec_stage != OP_EXEC_OVER &&
+	if (exe && process->invocation && process->exec_stage != OP_EXEC_OVER &&
 	    op_inode_numbers_match(exe->opening.inode.number, sideband->exec.inode))
-		op_command_line_set(process->command_line, sideband, exe->path);
+		op_invocation_set(process->invocation, sideband, exe->path);
 }
 
 /* A recording may list an older process's files in any order, so libraries go by their names. */

@@ -7,7 +7,7 @@
 #include "runtimes/jit/readers.h"
 #include "runtimes/mode.h"
 #include "runtimes/notes.h"
-#include "symbols/command_line.h"
+#include "symbols/invocation.h"
 #include "symbols/symbolizer.h"
 
 struct op_saved_names;
@@ -38,9 +38,9 @@ struct op_task {
 	uint64_t version;
 	uint32_t inner_pid; /* in the task's own pid namespace; 0 if unknown */
 	uint32_t inner_tid;
-	struct op_image *exe;                 /* the main executable, or NULL */
-	struct op_command_line *command_line; /* or NULL; the caller has it read */
-	char comm[OP_COMM_MAX];               /* "[unknown]" if it is */
+	struct op_image *exe;             /* the main executable, or NULL */
+	struct op_invocation *invocation; /* or NULL; the caller has it read */
+	char comm[OP_COMM_MAX];           /* "[unknown]" if it is */
 	char process_comm[OP_COMM_MAX];
 };
 
@@ -66,13 +66,13 @@ uint64_t op_tasks_perf_maps_due(const struct op_tasks *tasks, uint64_t now);
 
 /* Takes a record as soon as it is read, out of order, to pin files while their process lives. */
 void op_tasks_open_early(struct op_tasks *tasks, const struct op_sideband *sideband);
-/* Follows it for an exec. Returns the line that the process will have, borrowed; or NULL. */
-struct op_command_line *op_tasks_expect_command_line(struct op_tasks *tasks,
-                                                     const struct op_sideband *exec);
+/* Follows it for an exec. Returns the invocation that the process will have, borrowed; or NULL. */
+struct op_invocation *op_tasks_expect_invocation(struct op_tasks *tasks,
+                                                 const struct op_sideband *exec);
 /* Applies the same record, in time order. */
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband);
 /* Leaves those that samples have had as they are, and goes on with copies that are read afresh. */
-void op_tasks_renew_command_lines(struct op_tasks *tasks);
+void op_tasks_renew_invocations(struct op_tasks *tasks);
 /* Called now and then with the time up to which all is applied, to forget tasks that have gone. */
 void op_tasks_expire(struct op_tasks *tasks, uint64_t horizon);
 /* Whether a process's samples would be taken. */

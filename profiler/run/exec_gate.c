@@ -24,14 +24,13 @@ static void read_command(const struct exec_gate *gate, const struct op_sideband 
 {
 	const struct op_plan *plan = gate->recorder->plan;
 	struct op_exec_command *command = gate->command;
-	const struct op_command_owner owner = { exec->pid, exec->time,
-		                                .cgroup = plan->limits.cgroup };
+	const struct op_invoker owner = { exec->pid, exec->time, .cgroup = plan->limits.cgroup };
 
 	if (plan->settings.pids.count != 1)
 		return;
 	snprintf(command->comm, sizeof(command->comm), "%s", exec->name);
-	if ((command->line = op_command_line_new()))
-		op_command_line_refresh(command->line, plan->symbolizer, &owner);
+	if ((command->invocation = op_invocation_new()))
+		op_invocation_refresh(command->invocation, plan->symbolizer, &owner);
 }
 
 /* Whether a process that executes the path at the start of `words` gets this name. */
@@ -69,8 +68,8 @@ void op_exec_command_get(struct op_exec_command *command, char *text, size_t siz
 		memmove(text, typed, strlen(typed) + 1);
 		return;
 	}
-	if (command->line)
-		op_command_line_get(command->line, line);
+	if (command->invocation)
+		op_invocation_command_line(command->invocation, line);
 	snprintf(text, size, "%s", *line ? line : command->comm);
 }
 

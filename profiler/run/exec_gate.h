@@ -2,13 +2,13 @@
 #pragma once
 
 #include "profiler/run/stage.h"
-#include "symbols/command_line.h"
+#include "symbols/invocation.h"
 
 /* What the target became at its exec. Start from zeroes. */
 struct op_exec_command {
-	char comm[OP_COMM_MAX];       /* empty until then */
-	struct op_command_line *line; /* may be NULL; its owner puts the reference */
-	bool is_typed; /* the launcher had it among its own words, so `line` is not needed */
+	char comm[OP_COMM_MAX];           /* empty until then */
+	struct op_invocation *invocation; /* may be NULL; its owner puts the reference */
+	bool is_typed; /* the launcher had it among its own words, so that is not needed */
 };
 
 /* Fills in `command` at the exec. Returns false when out of memory. */

@@ -138,7 +138,7 @@ void op_pipeline_free(struct op_pipeline *pipeline)
 		return;
 	pipeline->source->ops->free(pipeline->source);
 	op_stages_free(&pipeline->stages);
-	op_command_line_drop(&pipeline->command.line);
+	op_invocation_drop(&pipeline->command.invocation);
 	op_extras_free(pipeline->recorder.extras);
 	if (pipeline->recorder.tasks)
 		op_tasks_free(pipeline->recorder.tasks);
@@ -298,7 +298,7 @@ bool op_pipeline_rotate(struct op_pipeline *pipeline, uint64_t time)
 	pthread_mutex_unlock(&results->lock);
 	if (rotated) {
 		op_recorder_forget(&pipeline->recorder);
-		op_tasks_renew_command_lines(pipeline->recorder.tasks);
+		op_tasks_renew_invocations(pipeline->recorder.tasks);
 		op_stages_rotate(&pipeline->stages, old);
 	}
 	op_ref_put(op_stack_store_ref(old));

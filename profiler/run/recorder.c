@@ -30,7 +30,7 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 		.cgroup = cgroup ? op_cgroup_within(plan->limits.cgroup, cgroup) : NULL,
 		.exe = task->exe,
 		.pid = pid,
-		.command_line = task->command_line,
+		.invocation = task->invocation,
 	};
 
 	/* A cgroup's path may yet turn up, so its absence is not remembered. */
@@ -44,18 +44,18 @@ static const struct op_known_task_info *find_task_info(struct op_recorder *recor
 	return known;
 }
 
-static void refresh_command_line(const struct op_recorder *recorder, const struct op_sample *sample,
-                                 uint32_t id)
+static void refresh_invocation(const struct op_recorder *recorder, const struct op_sample *sample,
+                               uint32_t id)
 {
 	const struct op_plan *plan = recorder->plan;
 	const struct op_task_info *info = op_stack_store_task_info(recorder->results->store, id);
 
-	if (info->command_line && sample->time >= info->command_line->due && info->exe &&
+	if (info->invocation && sample->time >= info->invocation->due && info->exe &&
 	    !plan->tasks.replay)
-		op_command_line_refresh(info->command_line, plan->symbolizer,
-		                        &(struct op_command_owner){ sample->pid, sample->time,
-		                                                    info->process_comm,
-		                                                    plan->limits.cgroup });
+		op_invocation_refresh(info->invocation, plan->symbolizer,
+		                      &(struct op_invoker){ sample->pid, sample->time,
+		                                            info->process_comm,
+		                                            plan->limits.cgroup });
 }
 
 void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband *exec)
@@ -66,13 +66,12 @@ void op_recorder_see_exec(struct op_recorder *recorder, const struct op_sideband
 	    recorder->early_reads_until > exec->time + NS_PER_SEC)
 		return;
 	recorder->early_reads_until = MAX(recorder->early_reads_until, exec->time) + EARLY_READ_NS;
-	struct op_command_line *line = op_tasks_expect_command_line(recorder->tasks, exec);
+	struct op_invocation *invocation = op_tasks_expect_invocation(recorder->tasks, exec);
 
-	if (line)
-		op_command_line_read_early(line, plan->symbolizer,
-		                           &(struct op_command_owner){ exec->pid, exec->time,
-		                                                       exec->name,
-		                                                       plan->limits.cgroup });
+	if (invocation)
+		op_invocation_read_early(invocation, plan->symbolizer,
+		                         &(struct op_invoker){ exec->pid, exec->time, exec->name,
+		                                               plan->limits.cgroup });
 }
 
 static uint8_t status_of(const struct op_sample *sample, const struct op_task *task,
@@ -125,7 +124,7 @@ static NOINLINE int resolve_uncached(struct op_recorder *recorder, const struct 
 		return -EACCES;
 	if (!task_info->wanted)
 		return -ESRCH;
-	refresh_command_line(recorder, sample, task_info->id);
+	refresh_invocation(recorder, sample, task_info->id);
 	if (plan->kernel_hidden >> sample->counter & 1)
 		op_hide_kernel_frames(trace);
 	recorder->copies_ended += trace->frames[trace->count - 1].role == OP_FRAME_CUT &&

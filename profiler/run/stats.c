@@ -15,8 +15,8 @@ static bool is_whole_machine(const struct op_pipeline *pipeline)
 
 static void find_command(const struct op_plan *plan, struct op_run_stats *stats)
 {
-	const struct op_command_owner owner = { plan->settings.pids.items[0].pid, op_now(),
-		                                .cgroup = plan->limits.cgroup };
+	const struct op_invoker owner = { plan->settings.pids.items[0].pid, op_now(),
+		                          .cgroup = plan->limits.cgroup };
 
 	if (plan->settings.pids.count == 1 && !plan->machine->recording)
 		op_command_line_fetch(plan->symbolizer, &owner, stats->command,

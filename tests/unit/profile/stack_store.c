@@ -180,15 +180,15 @@ static void scattered_data_addresses_take_bounded_room(void **state UNUSED)
 static void processes_with_one_pid_and_name_keep_their_own_lines(void **state UNUSED)
 {
 	struct op_stack_store *store = op_stack_store_new(MIB);
-	struct op_task_info first = { "t", "p", .pid = 7, .command_line = op_command_line_new() };
-	struct op_task_info second = { "t", "p", .pid = 7, .command_line = op_command_line_new() };
+	struct op_task_info first = { "t", "p", .pid = 7, .invocation = op_invocation_new() };
+	struct op_task_info second = { "t", "p", .pid = 7, .invocation = op_invocation_new() };
 	const uint32_t id = op_stack_store_add_task_info(store, &first);
 
 	assert_int_not_equal(op_stack_store_add_task_info(store, &second), id);
 	assert_int_equal(op_stack_store_add_task_info(store, &first), id);
-	assert_ptr_equal(op_stack_store_task_info(store, id)->command_line, first.command_line);
-	op_command_line_drop(&first.command_line);
-	op_command_line_drop(&second.command_line);
+	assert_ptr_equal(op_stack_store_task_info(store, id)->invocation, first.invocation);
+	op_invocation_drop(&first.invocation);
+	op_invocation_drop(&second.invocation);
 	op_ref_put(op_stack_store_ref(store));
 }
 

@@ -1,4 +1,4 @@
-#include "symbols/command_line.h"
+#include "symbols/invocation.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -25,8 +25,8 @@ enum {
 };
 
 struct request {
-	struct op_async async;        /* a refresh uses only its `job`, since nobody waits */
-	struct op_command_line *line; /* NULL for a fetch */
+	struct op_async async;            /* a refresh uses only its `job`, since nobody waits */
+	struct op_invocation *invocation; /* NULL for a fetch */
 	uint32_t pid;
 	uint64_t time;
 	bool any_comm;
@@ -112,7 +112,7 @@ static void read_command(struct op_async *async)
 	AUTO_CLOSE int proc = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	ssize_t size = proc < 0 ? 0 : read_arguments(proc, text);
 
-	if (size > 0 && request->line)
+	if (size > 0 && request->invocation)
 		read_user(request, proc);
 	if (size <= 0 || !is_same_process(request)) {
 		size = 0;
@@ -136,7 +136,7 @@ static void clear_nothing(struct op_async *async UNUSED)
 {
 }
 
-static struct request *request_new(const struct op_command_owner *owner)
+static struct request *request_new(const struct op_invoker *owner)
 {
 	const size_t size = strlen(owner->cgroup) + 1;
 	struct request *request = calloc(1, sizeof(*request) + size);
@@ -153,7 +153,7 @@ static struct request *request_new(const struct op_command_owner *owner)
 	return request;
 }
 
-void op_command_line_fetch(struct op_symbolizer *symbolizer, const struct op_command_owner *owner,
+void op_command_line_fetch(struct op_symbolizer *symbolizer, const struct op_invoker *owner,
                            char *text, size_t size)
 {
 	struct request *request = request_new(owner);
@@ -168,66 +168,66 @@ void op_command_line_fetch(struct op_symbolizer *symbolizer, const struct op_com
 
 static void release(struct op_ref *ref)
 {
-	struct op_command_line *line = CONTAINER_OF(ref, struct op_command_line, ref);
+	struct op_invocation *invocation = CONTAINER_OF(ref, struct op_invocation, ref);
 
-	pthread_mutex_destroy(&line->lock);
-	free(line);
+	pthread_mutex_destroy(&invocation->lock);
+	free(invocation);
 }
 
-struct op_command_line *op_command_line_new(void)
+struct op_invocation *op_invocation_new(void)
 {
-	struct op_command_line *line = calloc(1, sizeof(*line));
+	struct op_invocation *invocation = calloc(1, sizeof(*invocation));
 
-	if (line) {
-		op_ref_init(&line->ref, release);
-		pthread_mutex_init(&line->lock, NULL);
-		line->ended_at = UINT64_MAX;
+	if (invocation) {
+		op_ref_init(&invocation->ref, release);
+		pthread_mutex_init(&invocation->lock, NULL);
+		invocation->ended_at = UINT64_MAX;
 	}
-	return line;
+	return invocation;
 }
 
-struct op_command_line *op_command_line_copy(struct op_command_line *line)
+struct op_invocation *op_invocation_copy(struct op_invocation *invocation)
 {
-	struct op_command_line *copy = op_command_line_new();
-	LOCKED(&line->lock);
+	struct op_invocation *copy = op_invocation_new();
+	LOCKED(&invocation->lock);
 
 	if (copy) {
-		copy->first = line->first;
-		copy->latest = line->latest;
-		copy->user = line->user;
-		copy->exe_hash = line->exe_hash;
+		copy->first = invocation->first;
+		copy->latest = invocation->latest;
+		copy->user = invocation->user;
+		copy->exe_hash = invocation->exe_hash;
 	}
 	return copy;
 }
 
 /* Needs the lock. A program's rights may shrink, but those that it gains do not count. */
-static void note_user(struct op_command_line *line, const struct op_process_user *now,
+static void note_user(struct op_invocation *invocation, const struct op_process_user *now,
                       uint64_t exe_hash)
 {
-	struct op_process_user *kept = &line->user;
+	struct op_process_user *kept = &invocation->user;
 
-	if (line->exe_hash != exe_hash)
+	if (invocation->exe_hash != exe_hash)
 		*kept = *now;
 	else if (kept->root_inode != now->root_inode || kept->root_device != now->root_device ||
 	         (kept->uid && now->uid && kept->uid != now->uid))
 		*kept = (struct op_process_user){ 0 };
 	else
 		kept->uid = kept->uid ?: now->uid;
-	line->exe_hash = exe_hash;
+	invocation->exe_hash = exe_hash;
 }
 
 /* Needs the lock. */
-static void note_text(struct op_command_line *line, uint64_t time, const char *text)
+static void note_text(struct op_invocation *invocation, uint64_t time, const char *text)
 {
 	struct op_command_reading reading = { time };
 
-	if (!*text || time >= line->ended_at)
+	if (!*text || time >= invocation->ended_at)
 		return;
 	copy_text(reading.text, sizeof(reading.text), text);
-	if (!line->first.time || time < line->first.time)
-		line->first = reading;
-	if (time > line->latest.time)
-		line->latest = reading;
+	if (!invocation->first.time || time < invocation->first.time)
+		invocation->first = reading;
+	if (time > invocation->latest.time)
+		invocation->latest = reading;
 }
 
 static void run_refresh(struct op_work *job, bool cancelled)
@@ -236,92 +236,94 @@ static void run_refresh(struct op_work *job, bool cancelled)
 
 	if (!cancelled)
 		read_command(&request->async);
-	pthread_mutex_lock(&request->line->lock);
-	note_text(request->line, op_now(), request->text);
+	pthread_mutex_lock(&request->invocation->lock);
+	note_text(request->invocation, op_now(), request->text);
 	if (request->exe_hash)
-		note_user(request->line, &request->user, request->exe_hash);
-	pthread_mutex_unlock(&request->line->lock);
-	op_ref_put(&request->line->ref);
+		note_user(request->invocation, &request->user, request->exe_hash);
+	pthread_mutex_unlock(&request->invocation->lock);
+	op_ref_put(&request->invocation->ref);
 	free(request);
 }
 
-void op_command_line_read_early(struct op_command_line *line, struct op_symbolizer *symbolizer,
-                                const struct op_command_owner *owner)
+void op_invocation_read_early(struct op_invocation *invocation, struct op_symbolizer *symbolizer,
+                              const struct op_invoker *owner)
 {
 	struct request *request = request_new(owner);
 
 	if (!request)
 		return;
-	request->line = line;
+	request->invocation = invocation;
 	request->async.job.run = run_refresh;
-	op_ref_get(&line->ref);
+	op_ref_get(&invocation->ref);
 	if (!op_workqueue_submit(symbolizer->workqueue, op_queue_key(OP_QUEUE_PROC, QUEUE_REFRESH),
 	                         &request->async.job))
 		run_refresh(&request->async.job, true);
 }
 
-void op_command_line_set(struct op_command_line *line, const struct op_sideband *arguments,
-                         const char *exe)
+void op_invocation_set(struct op_invocation *invocation, const struct op_sideband *arguments,
+                       const char *exe)
 {
-	LOCKED(&line->lock);
+	LOCKED(&invocation->lock);
 
-	note_text(line, arguments->time, arguments->name);
+	note_text(invocation, arguments->time, arguments->name);
 	/* Another root is left for the reading at its first sample. */
 	if (arguments->exec.user.root_inode)
-		note_user(line, &arguments->exec.user, hash_of_exe(exe));
+		note_user(invocation, &arguments->exec.user, hash_of_exe(exe));
 }
 
-void op_command_line_refresh(struct op_command_line *line, struct op_symbolizer *symbolizer,
-                             const struct op_command_owner *owner)
+void op_invocation_refresh(struct op_invocation *invocation, struct op_symbolizer *symbolizer,
+                           const struct op_invoker *owner)
 {
-	line->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(line->reads, 4));
-	line->refreshed_at = owner->time;
-	line->reads++;
-	op_command_line_read_early(line, symbolizer, owner);
+	invocation->due = owner->time + (FIRST_REREAD_NS << 3 * MIN(invocation->reads, 4));
+	invocation->refreshed_at = owner->time;
+	invocation->reads++;
+	op_invocation_read_early(invocation, symbolizer, owner);
 }
 
-void op_command_line_see_rename(struct op_command_line *line)
+void op_invocation_see_rename(struct op_invocation *invocation)
 {
-	if (line)
-		line->due = MIN(line->due, line->refreshed_at + FIRST_REREAD_NS);
+	if (invocation)
+		invocation->due = MIN(invocation->due, invocation->refreshed_at + FIRST_REREAD_NS);
 }
 
-void op_command_line_end(struct op_command_line *line, uint64_t time)
+void op_invocation_end(struct op_invocation *invocation, uint64_t time)
 {
-	if (!line)
+	if (!invocation)
 		return;
-	LOCKED(&line->lock);
+	LOCKED(&invocation->lock);
 
-	line->ended_at = time;
-	if (line->first.time >= time)
-		line->first = (struct op_command_reading){ 0 };
-	if (line->latest.time >= time)
-		line->latest = line->first;
+	invocation->ended_at = time;
+	if (invocation->first.time >= time)
+		invocation->first = (struct op_command_reading){ 0 };
+	if (invocation->latest.time >= time)
+		invocation->latest = invocation->first;
 }
 
-void op_command_line_drop(struct op_command_line **line)
+void op_invocation_drop(struct op_invocation **invocation)
 {
-	if (*line)
-		op_ref_put(&TAKE(*line)->ref);
+	if (*invocation)
+		op_ref_put(&TAKE(*invocation)->ref);
 }
 
-struct op_process_user op_command_line_user(struct op_command_line *line, const char *exe)
+struct op_process_user op_invocation_user(struct op_invocation *invocation, const char *exe)
 {
-	if (!line)
+	if (!invocation)
 		return (struct op_process_user){ 0 };
-	LOCKED(&line->lock);
+	LOCKED(&invocation->lock);
 
-	return line->exe_hash == hash_of_exe(exe) ? line->user : (struct op_process_user){ 0 };
+	return invocation->exe_hash == hash_of_exe(exe) ? invocation->user
+	                                                : (struct op_process_user){ 0 };
 }
 
-uint64_t op_command_line_started(const struct op_command_line *line)
+uint64_t op_invocation_started(const struct op_invocation *invocation)
 {
-	return line && line->program_since ? op_file_time(line->program_since) : 0;
+	return invocation && invocation->program_since ? op_file_time(invocation->program_since)
+	                                               : 0;
 }
 
-void op_command_line_get(struct op_command_line *line, char text[OP_COMMAND_LINE_MAX])
+void op_invocation_command_line(struct op_invocation *invocation, char text[OP_COMMAND_LINE_MAX])
 {
-	LOCKED(&line->lock);
+	LOCKED(&invocation->lock);
 
-	memcpy(text, line->latest.text, OP_COMMAND_LINE_MAX);
+	memcpy(text, invocation->latest.text, OP_COMMAND_LINE_MAX);
 }
