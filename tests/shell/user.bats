@@ -25,6 +25,8 @@ user_profile() {
 		echo 0 >enable"
 }
 
+# A neighbour that often preempts the program adds kernel time to it, of which a user gets no samples.
+# bats test_tags=alone
 @test "a user profiles their own program, with names, and unmounts" {
 	mount_fs
 	user_profile cpu-clock 999hz "$WORKLOADS/split 500"
