@@ -18,8 +18,11 @@
 /* A storm is so many records on a CPU, with no longer gap between the passes that find them. */
 #define STORM_RECORDS 64
 #define STORM_GAP_NS (2 * NS_PER_MS)
-/* After this long a doorbell is resumed, to learn whether the storm goes on. */
-#define PAUSE_NS (20 * NS_PER_MS)
+/* A doorbell is resumed to learn whether the storm goes on: less often, the longer it has lasted.
+ */
+#define MIN_PAUSE_NS (20 * NS_PER_MS)
+#define MAX_PAUSE_NS (200 * NS_PER_MS)
+#define PAUSE_SHARE 4
 /* More events than this would slow the start of a run. */
 #define MAX_TASK_DOORBELLS 1024
 
@@ -93,8 +96,10 @@ static bool answer(struct op_live *live, struct op_live_cpu *cpu, uint64_t now)
 	}
 	if (doorbell->paused_until || !op_ring_begin(ring))
 		return doorbell->paused_until;
-	if (now > doorbell->rang_at + STORM_GAP_NS)
+	if (now > doorbell->rang_at + STORM_GAP_NS) {
 		doorbell->records = 0;
+		doorbell->began_at = now;
+	}
 	doorbell->rang_at = now;
 	for (struct op_cursor record; (record = op_ring_peek(ring, live->scratch)).left;
 	     ring->tail += record.left) {
@@ -105,7 +110,9 @@ static bool answer(struct op_live *live, struct op_live_cpu *cpu, uint64_t now)
 	}
 	op_ring_end(ring);
 	if (doorbell->records >= STORM_RECORDS)
-		set_paused(doorbell, now + PAUSE_NS);
+		set_paused(doorbell,
+		           now + MIN(MAX((now - doorbell->began_at) / PAUSE_SHARE, MIN_PAUSE_NS),
+		                     MAX_PAUSE_NS));
 	if (doorbell->paused_until && has_fork && live->spare_doorbell && !live->stopped)
 		move_off_tasks(live);
 	/* The kernel may write to the doorbell first. */

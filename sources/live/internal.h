@@ -95,7 +95,8 @@ struct op_live_event {
 
 struct op_doorbell {
 	struct op_ring ring;
-	uint64_t records; /* since the last gap */
+	uint64_t began_at; /* the end of the last gap */
+	uint64_t records;  /* since then */
 	uint64_t rang_at;
 	uint64_t paused_until; /* or 0 */
 };
