@@ -42,6 +42,7 @@ bool op_symbolized_copy_heading(struct op_symbolized_profile *into,
 		.to_ns = from->to_ns,
 		.why_empty = from->why_empty,
 		.is_saved = from->is_saved,
+		.lacks_period = from->lacks_period,
 		.saved_unit = from->saved_unit,
 	};
 	for (size_t i = 0; i < from->gaps.list.count; i++) {

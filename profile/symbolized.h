@@ -133,7 +133,8 @@ struct op_symbolized_profile {
 	const char *why_empty; /* NULL if `stats` tell */
 	/* It was read from a file: `notes` stand for all that `stats` and `gaps` would tell. */
 	bool is_saved;
-	const char *saved_unit;        /* of another program's weights, unless they are CPU time */
+	bool lacks_period;      /* it is another program's, and does not tell how it was sampled */
+	const char *saved_unit; /* of another program's weights, unless they are CPU time */
 	OP_VECTOR(const char *) notes; /* each is "Topic: sentence." */
 
 	/* These three are there only for the views that ask for them. The profile owns them. */

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "report/group_keys.h"
-
-enum op_side {
-	OP_BEFORE,
-	OP_AFTER,
-	OP_SIDES,
-};
+#include "report/matching.h"
 
 struct op_change {
 	const char *name;
@@ -21,12 +15,11 @@ struct op_change {
 
 /* Start from { 0 }. It borrows the strings of both profiles. */
 struct op_changes {
-	struct op_change *list; /* by key id, less one */
+	struct op_change *list; /* by row id, less one */
 	size_t count;
 	struct op_change all;
-	struct op_group_keys keys;
-	struct op_group_keys shared_names; /* those that one profile has in several images */
-	struct op_arena names;
+	bool knows_noise; /* otherwise each variance is 0 */
+	struct op_matching matching;
 };
 
 #define AUTO_CHANGES CLEANUP(op_changes_free)

@@ -198,6 +198,7 @@ bool op_sum_add(struct op_symbolized_profile *sum, const struct op_symbolized_pr
 		counter->rate = 0;
 		counter->period = 1;
 	}
+	sum->lacks_period |= more->lacks_period;
 	if (more->stats.state != OP_RUN_NONE)
 		sum->stats.state = OP_RUN_ENDED;
 	sum->stats.depth = MAX(sum->stats.depth, more->stats.depth);

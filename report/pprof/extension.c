@@ -32,7 +32,8 @@ enum {
 	HEADING_NARROWED_TO,
 	HEADING_WHY_EMPTY,
 	HEADING_SAVED_UNIT,
-	HEADING_NOTE, /* repeated */
+	HEADING_NOTE,         /* repeated */
+	HEADING_LACKS_PERIOD, /* a number */
 	HEADING_FIELDS,
 	HEADING_GROUP_EVENT = 40, /* repeated */
 };
@@ -114,6 +115,7 @@ static void put_heading(struct op_text *message, const struct op_symbolized_prof
 	put_string(message, HEADING_NARROWED_TO, profile->narrowed_to);
 	put_string(message, HEADING_SAVED_UNIT, profile->saved_unit);
 	put_notes(message, profile);
+	op_protobuf_number(message, HEADING_LACKS_PERIOD, profile->lacks_period);
 	op_pprof_write_group(message, HEADING_GROUP_EVENT, profile);
 }
 
@@ -211,6 +213,7 @@ static int read_heading(struct op_symbolized_profile *profile, struct op_cursor 
 	profile->whole.samples = fields[HEADING_WHOLE_SAMPLES].value;
 	profile->whole.weight = fields[HEADING_WHOLE_WEIGHT].value;
 	profile->from_ns = fields[HEADING_FROM_NS].value;
+	profile->lacks_period = fields[HEADING_LACKS_PERIOD].value;
 	profile->to_ns = fields[HEADING_TO_NS].value;
 	take_text(counter->event, sizeof(counter->event), fields[HEADING_EVENT].bytes);
 	take_text(stats->target, sizeof(stats->target), fields[HEADING_TARGET].bytes);

@@ -294,6 +294,7 @@ static void describe_foreign(struct op_pprof_reader *reader, struct value_type t
 					nanoseconds_in(
 						read_type(reader, period_type->list.items[0]).unit)
 				?: 1;
+	profile->lacks_period = counter->period == 1;
 }
 
 static void refuse_type(struct op_pprof_reader *reader, const struct value_type *types,

@@ -22,7 +22,7 @@ static int largest_first(const void *left, const void *right)
 }
 
 static bool format_row(struct op_text *text, const struct op_change *change, bool is_time,
-                       int image_width)
+                       bool knows_noise, int image_width)
 {
 	const double unit = is_time ? NS_PER_MS : 1;
 	const int decimals = is_time ? 2 : 0;
@@ -31,8 +31,10 @@ static bool format_row(struct op_text *text, const struct op_change *change, boo
 	op_format_relative_change(&relative, change->self);
 	op_text_printf(text, "%+11.*f %8s  %-5s %11.*f %11.*f %+11.*f  ", decimals,
 	               op_change_of(change->self) / unit, op_text_string(&relative),
-	               op_change_is_noise(change) ? "~" : "!", decimals,
-	               (double)change->self[OP_BEFORE] / unit, decimals,
+	               !knows_noise                 ? "?"
+	               : op_change_is_noise(change) ? "~"
+	                                            : "!",
+	               decimals, (double)change->self[OP_BEFORE] / unit, decimals,
 	               (double)change->self[OP_AFTER] / unit, decimals,
 	               op_change_of(change->total) / unit);
 	op_format_image_cell(text, change->image, image_width);
@@ -56,13 +58,13 @@ bool op_render_diff(const struct op_symbolized_profile *profile, struct op_text 
 
 	op_text_printf(text,
 	               "# Columns: the function's own %s; `total` is the change with all that it "
-	               "calls. ~ is within sampling noise, ! beyond it.\n"
+	               "calls. %s.\n"
 	               "#    change  percent  noise      before       after       total  %-*s  "
 	               "symbol\n",
-	               is_time ? "milliseconds" : profile->saved_unit ?: "events", width, "image");
+	               is_time ? "milliseconds" : profile->saved_unit ?: "events", changes.knows_noise ? "~ is within sampling noise, ! beyond it" : "The noise is not known, since a file does not tell how it was sampled", width, "image");
 	qsort(changes.list, changes.count, sizeof(*changes.list), largest_first);
 	for (size_t i = 0; i < changes.count; i++)
-		if (!format_row(text, &changes.list[i], is_time, width))
+		if (!format_row(text, &changes.list[i], is_time, changes.knows_noise, width))
 			return false;
 	return true;
 }

@@ -98,14 +98,18 @@ static bool format_notes(struct op_text *text, const struct op_symbolized_profil
 
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	const bool micros = op_unit_has_waits(op_symbolized_counter(profile)->unit);
-	/* In units of the mean period: the samples themselves, unless the period varies. */
+	const enum op_unit unit = op_symbolized_counter(profile)->unit;
+	/* Otherwise in units of the mean period: the samples themselves, unless the period varies.
+	 */
+	const bool by_weight = op_unit_has_waits(unit) || profile->lacks_period;
 	struct folder folder = {
 		.tree = { .frame_key = by_symbol, .thread_number = 1, .visit = visit },
 		.text = text,
 		.names.limit = UINT32_MAX / 2,
-		.numerator = micros ? 1 : profile->total.samples,
-		.denominator = micros ? NS_PER_US : MAX(profile->total.weight, 1),
+		.numerator = by_weight ? 1 : profile->total.samples,
+		.denominator = !by_weight               ? MAX(profile->total.weight, 1)
+		               : unit == OP_UNIT_EVENTS ? 1
+		                                        : NS_PER_US,
 	};
 	const bool done = format_notes(text, profile) && op_call_tree_walk(&folder.tree, profile) &&
 	                  !folder.failed && !folder.path.failed;

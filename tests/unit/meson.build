@@ -37,6 +37,7 @@ unit_tests = [
   ['profiler/sections', profiler_dep],
   ['profiler/stack_cache', base_dep],
   ['profiler/stacks', profiler_dep],
+  ['report/changes', report_dep],
   ['report/oprofile', report_dep],
   ['report/perf', [report_dep, sources_dep]],
   ['report/report', [report_dep, dependency('zlib')]],

@@ -64,6 +64,11 @@ GO
 	same_shares heap.pb.gz
 	same_shares heap.pb.gz alloc_space
 	grep -q '^main.drop ' ours
+	# A heap profile counts no samples, also once it has been saved again.
+	"$OPFS" report -q --sample-type alloc_space -o again.pb.gz -o heap.folded heap.pb.gz
+	assert_between "$(folded_sum ';main.drop ' heap.folded)" '50 * 2^20' '70 * 2^20'
+	"$OPFS" report --report folded again.pb.gz | diff - heap.folded
+	assert_eq "$("$OPFS" diff again.pb.gz again.pb.gz | awk '!/^#/ { print $3 }' | sort -u)" "?"
 	assert_contains "$("$OPFS" report --report source cpu.pb.gz)" "sink = step(sink)"
 	mount_fs replay=cpu.pb.gz
 	"$OPFS" report cpu.pb.gz | diff - "$MNT/profile/top"
