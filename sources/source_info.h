@@ -27,6 +27,8 @@ enum op_source_caveat {
 	OP_CAVEAT_UPROBE_EVERYWHERE = 1 << 8, /* the kernel cannot keep it to the targets */
 	OP_CAVEAT_MEMBERS_ENTERED = 1 << 9, /* tasks entered the cgroup, and got its uprobes late */
 	OP_CAVEAT_MEMBERS_UNKNOWN = 1 << 10, /* some of the cgroup's tasks may lack its uprobes */
+	OP_CAVEAT_SET_ID_LATE = 1 << 11,     /* an exec took a task's events, which it got back */
+	OP_CAVEAT_SET_ID_LEFT_OUT = 1 << 12, /* the same, but it did not */
 	OP_CAVEAT_REOPEN_FAILED = 1 << 17,   /* an event could not be replaced during the run */
 	OP_CAVEAT_NO_PATHS = 1 << 20, /* the BPF program that reads paths could not be loaded */
 };

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -100,8 +101,12 @@ static void reap(struct opfs_child *child, int flags)
 {
 	if (!child->pid)
 		return;
-	const pid_t got = (pid_t)TEMP_FAILURE_RETRY(waitpid(child->pid, &child->status, flags));
+	struct rusage used = { 0 };
+	const pid_t got =
+		(pid_t)TEMP_FAILURE_RETRY(wait4(child->pid, &child->status, flags, &used));
 
+	child->cpu_ns = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * NS_PER_SEC +
+	                (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * NS_PER_US;
 	if (got < 0) {
 		opfs_say("cannot tell how the command ended: %s", strerror(errno));
 		child->status = W_EXITCODE(EXIT_FAILURE, 0);

@@ -10,9 +10,10 @@
 
 /* Start from { .gate = -1 }. */
 struct opfs_child {
-	pid_t pid;  /* 0 once it has been waited for */
-	int gate;   /* open while the child is held; it exits if this closes */
-	int status; /* as waitpid gave it */
+	pid_t pid;       /* 0 once it has been waited for */
+	int gate;        /* open while the child is held; it exits if this closes */
+	int status;      /* as waitpid gave it */
+	uint64_t cpu_ns; /* once it has ended: with that of the children that it waited for */
 };
 
 int opfs_child_hold(struct opfs_child *child, char *const *argv, struct op_error *err);

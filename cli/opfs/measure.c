@@ -17,6 +17,8 @@
 #include "cli/opfs/signals.h"
 
 #define SAMPLE_BUFFER "524288"
+/* More than a command's start and exit take. */
+#define UNCOUNTED_NS (10 * NS_PER_MS)
 
 /* The default events of stat; those that do not work here are left out. */
 static const char *const stat_events[OP_NUMBERED_COUNTERS] = {
@@ -224,6 +226,30 @@ static int keep_counts(const struct run *run, struct op_error *err)
 	                  : opfs_counts_read_notes(run->outputs->counts, run->instance.dir, err);
 }
 
+/* A run that only counts has no records, so the daemon cannot tell that an exec took its events. */
+static void warn_of_uncounted_time(const struct run *run)
+{
+	const struct opfs_options *options = &run->options;
+	struct opfs_counts counts;
+
+	if (!run->outputs->counts_only || !run->command || opfs_options_has_target(options) ||
+	    options->cpus || options->children || options->duration || options->setting_count ||
+	    opfs_counts_read(&counts, run->instance.dir, NULL) < 0)
+		return;
+	for (const struct opfs_count *at = counts.counters;
+	     at < counts.counters + OP_NUMBERED_COUNTERS; at++) {
+		if (!strstr(at->event, "-clock") ||
+		    at->value + UNCOUNTED_NS >= run->child.cpu_ns / 10 * 9)
+			continue;
+		opfs_say("the counts cover only %.0f of the command's %.0f ms of CPU time; they "
+		         "leave out a "
+		         "privileged program, such as sudo, with its children, and the end of an "
+		         "exit",
+		         (double)at->value / NS_PER_MS, (double)run->child.cpu_ns / NS_PER_MS);
+		return;
+	}
+}
+
 /* Prints its failures. Returns true if opfs should exit with the command's status. */
 static bool measure(struct run *run)
 {
@@ -238,6 +264,8 @@ static bool measure(struct run *run)
 	}
 	if (result == 0)
 		result = see_through(run, &err);
+	if (result >= 0)
+		warn_of_uncounted_time(run);
 	if (result >= 0 && run->outputs->counts && (result = keep_counts(run, &err)) == 0)
 		return true;
 	if (result >= 0)

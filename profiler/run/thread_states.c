@@ -153,6 +153,12 @@ void op_off_cpu_follow(struct op_off_cpu *off_cpu, const struct op_sideband *sid
 		lose_all_but_leader(off_cpu, sideband);
 		follow_life(off_cpu, sideband);
 		break;
+	case OP_MMAP:
+		/* The exec of a privileged program is also reported as an exit. */
+		thread = op_map_get(&off_cpu->threads, sideband->tid);
+		if (thread && thread->state == OP_THREAD_EXITED)
+			follow_life(off_cpu, sideband);
+		break;
 	case OP_SIDEBAND_FORK:
 	case OP_SIDEBAND_EXIT:
 		follow_life(off_cpu, sideband);

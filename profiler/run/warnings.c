@@ -16,6 +16,12 @@ static const struct {
 	  "missing; profile their cgroup instead." },
 	{ OP_CAVEAT_CHILD_DENIED, "Some of the targets' children may not be profiled by this user, "
 	                          "and are left out; mount as root." },
+	{ OP_CAVEAT_SET_ID_LEFT_OUT,
+	  "A target ran a privileged program, such as sudo, which is left out with its "
+	  "children; as root, profile their cgroup." },
+	{ OP_CAVEAT_SET_ID_LATE,
+	  "A target ran a privileged program, such as sudo, whose first moment is missing, "
+	  "perhaps with a child; profile their cgroup instead." },
 	{ OP_CAVEAT_MEMBERS_ENTERED, "Tasks entered the cgroup during the run, and uprobes missed "
 	                             "their first calls; start the run after they have entered." },
 	{ OP_CAVEAT_MEMBERS_UNKNOWN,

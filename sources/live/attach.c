@@ -399,7 +399,7 @@ static bool start_event(struct op_live *live, struct op_live_event *event, void 
 	if (channel->replaced && op_channel_is_paced(channel))
 		op_pmu_stop(live->pmu, event->fd);
 	else if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
-	         !channel->attr.enable_on_exec && !channel->dormant)
+	         (!channel->attr.enable_on_exec || event->is_late) && !channel->dormant)
 		starting->result = op_pmu_start(live->pmu, event->fd);
 	return starting->result >= 0;
 }

@@ -9,7 +9,6 @@
  * own.
  */
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 
 #include "base/file.h"
@@ -166,85 +165,14 @@ static void forget_exited(struct op_live_members *members)
 
 /* ---- Attaching to those that enter */
 
-struct entrant {
-	struct op_live *live;
-	uint32_t tid;
-	int result;
-};
-
-static int open_channel(struct op_live *live, struct op_channel *channel, uint32_t tid)
-{
-	int result = 0;
-
-	if (channel->any_cpu)
-		return op_live_open_event(live, channel, (int)tid, OP_ANY_CPU);
-	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
-		if (live->cpus[cpu].coverage.page && op_live_belongs_on(live, channel, cpu))
-			result = op_live_open_event(live, channel, (int)tid, cpu);
-	return result;
-}
-
-/* The coverage channel comes first, so that a child that it does not report has no event. */
-static void open_events(void *argument)
-{
-	struct entrant *entrant = argument;
-	struct op_live *live = entrant->live;
-	const size_t first = live->events.count;
-
-	for (size_t i = 0; i < live->channel_count && entrant->result == 0; i++)
-		if (live->channels[i].scope == OP_SCOPE_TASK)
-			entrant->result = open_channel(live, &live->channels[i], entrant->tid);
-	for (size_t i = first; i < live->events.count; i++) {
-		live->events.items[i].tid = entrant->tid;
-		live->events.items[i].table = op_live_newest_table(live);
-	}
-}
-
-struct retiring {
-	uint32_t tid;
-	bool gone;
-};
-
-/* A thread's first event is of the coverage channel, and hangs up when its last copy has gone. */
-static bool retire_if_gone(struct op_live *live, struct op_live_event *event, void *argument)
-{
-	struct retiring *thread = argument;
-	struct pollfd hang_up = { .fd = event->fd };
-
-	if (event->channel->role == OP_ROLE_COVERAGE)
-		*thread = (struct retiring){ event->tid, poll(&hang_up, 1, 0) > 0 &&
-			                                         (hang_up.revents & POLLHUP) };
-	if (thread->gone && event->tid == thread->tid)
-		op_live_retire_event(live, event);
-	return true;
-}
-
-/* Tasks may come and go for as long as the run lasts. */
-static void retire_gone(struct op_live *live)
-{
-	op_live_visit(live, 0, retire_if_gone, &(struct retiring){ 0 });
-	op_live_drop_closed(live);
-	live->members.retire_at = 2 * live->events.count;
-}
-
 static int attach_entrant(struct op_live *live, uint32_t tid)
 {
-	struct entrant entrant = { live, tid };
 	const uint64_t began = op_now();
-	struct op_error err;
+	const int result = op_live_attach_late(live, tid);
 
-	if (live->events.count > live->members.retire_at)
-		retire_gone(live);
-	if (!op_live_table_room(live, live->channel_count * live->cpu_end) &&
-	    op_live_add_table(live, &err) < 0)
-		return -EMFILE;
-	const size_t first = live->events.count;
-
-	op_fd_table_call(op_live_newest_table(live), open_events, &entrant);
-	if (entrant.result == -ESRCH)
-		return -ESRCH;
-	op_live_note_covered(live, tid, began, false);
-	return entrant.result < 0 ? entrant.result : op_live_start_events(live, first, &err);
+	if (result != -ESRCH)
+		op_live_note_covered(live, tid, began, false);
+	return result;
 }
 
 static void admit(struct op_live *live, struct op_sighting sighting)

@@ -91,6 +91,7 @@ struct op_live_event {
 	uint32_t tid; /* 0 unless its scope is a task */
 	/* Holds the descriptors; NULL is the daemon's own. See op_live_visit. */
 	struct op_fd_table *table;
+	bool is_late; /* opened during the run, so it waits for no exec */
 };
 
 struct op_doorbell {
@@ -125,6 +126,16 @@ enum {
 	OP_MAX_CHANNELS = OP_COUNTERS * OP_EVSEL_ATTRS * 2 + OP_NUMBERED_COUNTERS + 10,
 	OP_COVERAGE_CHANNEL = 1, /* its index, if there is one */
 	OP_TARGET_BITS = 1 << 18,
+	OP_LIVE_EXECS = 256,
+};
+
+/* An exec that has mapped nothing yet. */
+struct op_live_exec {
+	uint64_t time;
+	uint32_t pid; /* or 0 */
+	uint32_t cpu; /* of its exit */
+	uint64_t exited_at;
+	char comm[OP_COMM_MAX];
 };
 
 /* A thread that was seen in the cgroup. */
@@ -137,7 +148,6 @@ struct op_live_members {
 	struct op_map covered; /* by tid */
 	OP_VECTOR(struct op_sighting) sightings;
 	uint64_t read_to; /* the time of the cgroup's latest record */
-	size_t retire_at; /* with more events than this, those of exited tasks are closed */
 	bool lost_track;
 };
 
@@ -182,7 +192,15 @@ struct op_live {
 
 	OP_VECTOR(struct op_live_event) events;
 	OP_VECTOR(struct op_fd_table *) tables;
+	uint64_t attached_late_at;
+	size_t retire_at; /* with more events than this, those of exited tasks are closed */
 	struct op_process_tree processes;
+	struct op_live_exec execs[OP_LIVE_EXECS]; /* by pid's low bits */
+	OP_VECTOR(struct op_live_exec) detached;  /* those of them that have lost their events */
+	struct op_live_attached {
+		uint64_t time;
+		uint32_t pid;
+	} attached_again_at[OP_LIVE_EXECS];
 	uint64_t start_again_at;     /* or 0 */
 	size_t liveness_event_count; /* events before this one show that their tasks have gone */
 	struct op_live_cpu *cpus;
@@ -354,6 +372,13 @@ void op_live_free_tables(struct op_live *live);
 int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
                          const struct op_cpuset *online, struct op_error *err);
 
+/* late.c. Returns 0 or -errno: -ESRCH if the thread has gone, or an exec has taken the events. */
+int op_live_attach_late(struct op_live *live, uint32_t tid);
+
+/* set_id.c: only with side-band events on tasks. The second follows the side-band rings. */
+void op_live_note_set_id(struct op_live *live, const struct op_sideband *sideband);
+void op_live_follow_set_id(struct op_live *live, struct op_sink *sink);
+
 /* groups.c */
 
 /* Whether an inherited event may have PERF_SAMPLE_READ, as from Linux 6.12. */
@@ -399,10 +424,14 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event);
 /* Retires a CPU's events of cgroup and CPU scope. */
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
 
-/* read_rings.c */
+/* read_rings.c. The first returns false if there is no room yet. */
+bool op_live_enqueue_sideband(struct op_live *live, struct op_sink *sink,
+                              const struct op_sideband *sideband);
 int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
                         struct op_error *err);
 
 /* watch.c: what goes on around the events. */
 void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue);
+/* An event with a ring hangs up once its task and all that inherited from it have exited. */
+bool op_live_has_hung_up(const struct op_live_event *event);
 bool op_live_targets_gone(struct op_live *live);

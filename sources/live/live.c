@@ -65,6 +65,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 {
 	struct op_live *live = live_of(source);
 	const uint64_t now = op_now();
+	bool gone = false;
 
 	if (!live->stopped && live->start_again_at && now >= live->start_again_at) {
 		live->start_again_at = 0;
@@ -73,17 +74,20 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	/* Before the rings are read: polling an event takes its ring's wake-up. */
 	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
 		live->checked_at = now;
-		if (op_live_targets_gone(live))
-			live_stop(source);
-		else
+		if (!(gone = op_live_targets_gone(live)))
 			op_live_watch_cpus(live, sink->merge_queue);
-		if (live->follows_members && !live->stopped)
+		if (live->follows_members)
 			op_live_look_for_entrants(live);
 	}
 	const bool unannounced = op_live_answer_doorbells(live, now);
 	const int result = op_live_drain_rings(live, sink, progress, err);
 
 	progress->unannounced = unannounced;
+	/* The rings may have shown that a target had only lost its events. */
+	if (gone && live->attached_late_at < now) {
+		live_stop(source);
+		progress->more = true;
+	}
 	if (live->follows_members)
 		op_live_admit_entrants(live);
 	if (live->readers)
@@ -200,6 +204,7 @@ static void live_free(struct op_source *source)
 	op_close(&live->source.fd);
 	op_close(&live->uevents);
 	op_map_free(&live->channel_by_id);
+	free(live->detached.items);
 	free(live->events.items);
 	free(live->cpus);
 	free(live);

@@ -94,6 +94,26 @@ static void note_throttling(struct op_live *live, uint32_t counter, const struct
 	*since = record->kind == OP_RECORD_THROTTLE ? record->time : 0;
 }
 
+bool op_live_enqueue_sideband(struct op_live *live, struct op_sink *sink,
+                              const struct op_sideband *sideband)
+{
+	const bool is_gap = sideband->kind == OP_SIDEBAND_LOST;
+
+	if (!op_merge_queue_add_sideband(sink->merge_queue, sideband))
+		return false;
+	if (sideband->kind == OP_SIDEBAND_FORK)
+		op_live_note_target(live, sideband->pid);
+	if (live->bpf && is_gap)
+		op_bpf_sampler_forget_bystanders(live->bpf);
+	else if (live->bpf)
+		op_bpf_sampler_follow(live->bpf, sideband);
+	if (live->readers && !is_gap)
+		op_readers_follow(live->readers, sideband);
+	if (sink->on_sideband && !op_sideband_is_scheduling(sideband))
+		sink->on_sideband(sink, sideband);
+	return true;
+}
+
 static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct op_record *record)
 {
 	if (record->kind == OP_RECORD_LOST)
@@ -108,20 +128,12 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 		if (!live->writer)
 			return true;
 	}
-	if (!op_merge_queue_add_sideband(sink->merge_queue, &record->sideband))
+	if (!op_live_enqueue_sideband(live, sink, &record->sideband))
 		return false;
 	if (record->kind == OP_RECORD_LOST)
 		live->info.lost_sideband += record->lost;
-	else if (record->sideband.kind == OP_SIDEBAND_FORK)
-		op_live_note_target(live, record->sideband.pid);
-	if (live->bpf && record->kind == OP_RECORD_LOST)
-		op_bpf_sampler_forget_bystanders(live->bpf);
-	else if (live->bpf)
-		op_bpf_sampler_follow(live->bpf, &record->sideband);
-	if (live->readers && record->kind == OP_RECORD_SIDEBAND)
-		op_readers_follow(live->readers, &record->sideband);
-	if (sink->on_sideband && !op_sideband_is_scheduling(&record->sideband))
-		sink->on_sideband(sink, &record->sideband);
+	else if (live->channels[0].scope == OP_SCOPE_TASK)
+		op_live_note_set_id(live, &record->sideband);
 	return true;
 }
 
@@ -448,6 +460,7 @@ int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_pr
 		op_live_poll_ledgers(live, MIN(progress->horizon, sink->until));
 	bool readable = drain_sideband(live, sink, progress);
 
+	op_live_follow_set_id(live, sink);
 	if (live->scheduler)
 		op_live_queue_polled(live, sink->merge_queue, progress);
 	live->targets_known_to = progress->horizon;

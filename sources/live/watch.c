@@ -96,14 +96,17 @@ void op_live_watch_cpus(struct op_live *live, struct op_merge_queue *merge_queue
 	live->info.cpus = MAX(live->info.cpus, sampled);
 }
 
-/* An event with a ring hangs up once its task and all that inherited from it have exited. */
-static bool shows_no_task(struct op_live *live UNUSED, struct op_live_event *event,
-                          void *argument UNUSED)
+bool op_live_has_hung_up(const struct op_live_event *event)
 {
 	struct pollfd hang_up = { .fd = event->fd };
 
-	return event->channel->role != OP_ROLE_SIDEBAND ||
-	       (poll(&hang_up, 1, 0) > 0 && (hang_up.revents & POLLHUP));
+	return poll(&hang_up, 1, 0) > 0 && (hang_up.revents & POLLHUP);
+}
+
+static bool shows_no_task(struct op_live *live UNUSED, struct op_live_event *event,
+                          void *argument UNUSED)
+{
+	return event->channel->role != OP_ROLE_SIDEBAND || op_live_has_hung_up(event);
 }
 
 bool op_live_targets_gone(struct op_live *live)

@@ -1,0 +1,51 @@
+# The kernel takes a task's events away when it runs a program that gains privileges.
+load helpers
+
+setup() {
+	common_setup
+	install -g daemon -m 2755 "$(command -v env)" set_id
+	[[ $(./set_id id -g) != "$(id -g)" ]] || skip "this filesystem ignores the set-group-ID bit"
+}
+
+# later COMMAND: a script that runs it once the profiler has surely attached again.
+later() {
+	echo "sleep 0.5; $1; true"
+}
+
+@test "root counts what such a program starts, once, also if it is the only target" {
+	local writer="$WORKLOADS/writer 2 1000"
+
+	"$OPFS" run -q -e "$(writer_event)" --depth 0 -o alone.txt -- ./set_id sh -c "$(later "$writer")"
+	assert_eq "$(awk '$NF == "write_watched" { print $3 }' alone.txt)" 1000
+	assert_contains "$(<alone.txt)" "privileged program, such as sudo, whose first moment is missing"
+
+	# An older child has kept its events.
+	"$OPFS" run -q -e "$(writer_event)" --depth 0 -o both.txt -- \
+		sh -c "($(later "$writer")) & exec ./set_id ./set_id sh -c '$(later "$writer; sleep 0.5")'"
+	assert_eq "$(awk '$NF == "write_watched" { print $3 }' both.txt)" 2000
+}
+
+@test "its own functions have names, on a CPU and under wall, also on the whole machine" {
+	install -g daemon -m 2755 "$WORKLOADS/split" privileged
+	for options in "-e cpu-clock" "-e wall" "-e wall -a"; do
+		# shellcheck disable=SC2086
+		"$OPFS" run -q $options --only process=privileged -o run.folded -- ./privileged 300
+		assert_between "$(folded_sum ';main;(hot|warm|cold)' run.folded)" "0.8 * $(folded_sum . run.folded) + 1" 1e9
+	done
+}
+
+@test "a user is told that it is left out, and an ordinary program has no such note" {
+	need_command fusermount3
+	need_user_profiling
+	allow_user_mounts
+	assert_contains "$("${AS_USER[@]}" "$OPFS" run -- ./set_id sleep 0.1 2>&1)" \
+		"privileged program, such as sudo, which is left out"
+	run -0 "$OPFS" run -- sh -c 'for i in $(seq 300); do /bin/true; done'
+	[[ $output != *privileged* ]]
+}
+
+@test "opfs stat says how much of the command's time it has not counted" {
+	assert_contains "$("$OPFS" stat -- ./set_id "$WORKLOADS/split" 200 2>&1)" "the counts cover only"
+	run -0 "$OPFS" stat -- "$WORKLOADS/split" 200
+	[[ $output != *"cover only"* ]]
+}
