@@ -1,7 +1,9 @@
 #include "profiler/settings/pids.h"
 
 #include <fcntl.h>
+#include <linux/nsfs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -69,43 +71,81 @@ bool op_pid_is_within(uint32_t pid, const char *top)
 	return op_cgroup_of(pid, &path) == 0 && op_cgroup_within(top, op_text_string(&path));
 }
 
-static ino_t namespace_of(uint32_t pid)
+enum {
+	MAX_LEVELS = 33, /* of pid namespaces, as the kernel limits them */
+};
+
+/* A process's pid in the daemon's namespace, and in each below that down to its own. */
+struct nested_ids {
+	uint32_t pids[MAX_LEVELS];
+	size_t count;
+};
+
+static int read_nested_ids(uint32_t tid, struct nested_ids *ids)
+{
+	AUTO_TEXT struct op_text status = { 0 };
+	const int result = read_proc(tid, "status", &status);
+	const char *at = strstr(op_text_string(&status), "\nNStgid:");
+
+	*ids = (struct nested_ids){ { tid }, !at };
+	at = at ? at + strlen("\nNStgid:") : "";
+	for (char *end; *at == '\t' && ids->count < MAX_LEVELS; at = end)
+		ids->pids[ids->count++] = (uint32_t)strtoul(at, &end, 10);
+	return result;
+}
+
+/* Returns the pid namespace that lies so many levels above a process's own, or 0. */
+static ino_t namespace_of(uint32_t pid, size_t levels)
 {
 	struct stat status;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%u/ns/pid", pid);
-	return stat(path, &status) == 0 ? status.st_ino : 0;
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	for (; levels && fd >= 0; levels--) {
+		AUTO_CLOSE int child = fd;
+
+		fd = ioctl(child, NS_GET_PARENT);
+	}
+	return fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
-/* Whether a thread lives in a pid namespace below ours: its NSpid line then has several ids. */
-static int is_nested(uint32_t tid)
+/* A writer in the daemon's namespace is not to learn or use the host's pids of a container. */
+static bool add_aliases(struct op_pid_view *view, uint32_t pid, size_t level, ino_t writers,
+                        bool confined)
 {
-	AUTO_TEXT struct op_text status = { 0 };
-	const int result = read_proc(tid, "status", &status);
-	const char *line = strstr(op_text_string(&status), "\nNSpid:\t");
+	struct nested_ids ids;
 
-	if (result < 0 || !line)
-		return result;
-	line += strlen("\nNSpid:\t");
-	return line[strcspn(line, "\t\n")] == '\t';
+	if (read_nested_ids(pid, &ids) < 0 || !ids.count)
+		return true;
+	const bool seen = writers && (level > 1 ? ids.count >= level : ids.count == 1) &&
+	                  namespace_of(pid, ids.count - level) == writers;
+
+	if (seen && !OP_VECTOR_PUSH(&view->aliases,
+	                            (struct op_pid_alias){ pid, ids.pids[level - 1], true }))
+		return false;
+	return !confined || (seen && ids.count == level) ||
+	       OP_VECTOR_PUSH(&view->aliases,
+	                      (struct op_pid_alias){ pid, ids.pids[ids.count - 1] });
 }
 
 int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, struct op_error *err)
 {
 	const bool confined = op_is_confined(write->limits);
+	struct nested_ids writer;
 
 	if (!confined && !write->writer)
 		return op_fail(err, EXDEV,
 		               "the writer is outside the daemon's pid namespace, so its pids mean "
 		               "nothing here; write from inside it, or use cgroup");
-	const int nested = confined ? 1 : is_nested(write->writer);
+	const int result = read_nested_ids(write->writer, &writer);
 
-	if (nested <= 0)
-		return nested ? op_fail_system(err, -nested, "cannot look at the writer in /proc")
+	if (!confined && (result < 0 || writer.count <= 1))
+		return result ? op_fail_system(err, -result, "cannot look at the writer in /proc")
 		              : 0;
 
-	const ino_t writers = namespace_of(write->writer);
+	const ino_t writers = result == 0 ? namespace_of(write->writer, 0) : 0;
 	AUTO_CLOSEDIR DIR *proc = opendir("/proc");
 
 	if (!proc)
@@ -113,16 +153,9 @@ int op_pid_view_open(struct op_pid_view *view, const struct op_write *write, str
 	view->translates = true;
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		const uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-		struct op_proc_status ids;
 
-		if (!pid || (confined && !op_pid_is_within(pid, write->limits->cgroup)))
-			continue;
-		const bool beside = writers && namespace_of(pid) == writers;
-
-		if ((!confined && !beside) || !read_ids(pid, &ids))
-			continue;
-		if (!OP_VECTOR_PUSH(&view->aliases,
-		                    (struct op_pid_alias){ pid, ids.inner_pid, beside }))
+		if (pid && (!confined || op_pid_is_within(pid, write->limits->cgroup)) &&
+		    !add_aliases(view, pid, MAX(writer.count, 1), writers, confined))
 			return op_fail_memory(err);
 	}
 	return 0;
@@ -133,7 +166,7 @@ void op_pid_view_close(struct op_pid_view *view)
 	free(view->aliases.items);
 }
 
-/* Returns how many processes the pid could mean. One in the writer's pid namespace wins. */
+/* Returns how many processes the pid could mean. The one that the writer sees under it wins. */
 static size_t translate(const struct op_pid_view *view, uint32_t written, uint32_t *pid)
 {
 	size_t matches = 0;
@@ -141,10 +174,10 @@ static size_t translate(const struct op_pid_view *view, uint32_t written, uint32
 	for (size_t i = 0; i < view->aliases.count; i++) {
 		const struct op_pid_alias *alias = &view->aliases.items[i];
 
-		if (alias->inner != written)
+		if (alias->written != written)
 			continue;
 		*pid = alias->pid;
-		if (alias->beside_writer)
+		if (alias->is_writers)
 			return 1;
 		matches++;
 	}

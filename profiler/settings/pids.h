@@ -8,8 +8,9 @@
 struct op_pid_view {
 	OP_VECTOR(struct op_pid_alias {
 		uint32_t pid;
-		uint32_t inner;
-		bool beside_writer; /* in the writer's pid namespace */
+		uint32_t written;
+		bool is_writers; /* the writer's pid namespace numbers it so; otherwise its own does
+		                  */
 	})
 	aliases;
 	bool translates; /* if not, pids are those of the daemon's namespace */
