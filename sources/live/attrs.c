@@ -431,7 +431,7 @@ int op_live_plan_channels(struct op_live *live, uint32_t cpu, struct op_error *e
 	if (off_cpu || plan->switches)
 		add_scheduling(live, own);
 	add_paths(live, wide);
-	if (hardware && own == OP_SCOPE_TASK)
+	if (hardware && own != OP_SCOPE_CPU)
 		op_live_add_channel(live, OP_ROLE_CLOCK, own);
 	return 0;
 }

@@ -39,29 +39,47 @@ static void add_count(const struct op_channel *channel, const struct op_live_cou
 
 	reading->value += count->value;
 	reading->running_ns += count->running_ns;
-	/* A task's event on one CPU is also "enabled" while the task runs on any other. */
-	if (channel->scope != OP_SCOPE_TASK)
+	/*
+	 * A task's event on one CPU is also "enabled" while the task runs on any other. So may a
+	 * cgroup's be, on a CPU where it was running when an earlier event was closed.
+	 */
+	if (channel->scope == OP_SCOPE_CPU)
 		reading->enabled_ns += count->enabled_ns;
 }
 
 /* A clock for any CPU is counted on the first, where every evsel has exactly one attr. */
+static struct op_live_cpu *clock_cpu(struct op_live *live, const struct op_live_event *event)
+{
+	return &live->cpus[event->cpu == OP_ANY_CPU ? 0 : event->cpu];
+}
+
 static bool read_clock(struct op_live *live, struct op_live_event *event, void *argument UNUSED)
 {
 	if (event->channel->role == OP_ROLE_CLOCK)
-		live->cpus[event->cpu == OP_ANY_CPU ? 0 : event->cpu].clock_ns +=
-			op_live_count_of(live, event).running_ns;
+		clock_cpu(live, event)->clock_ns += op_live_count_of(live, event).running_ns;
 	return true;
 }
 
 static void read_clocks(struct op_live *live)
 {
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
-		live->cpus[cpu].clock_ns = 0;
+		live->cpus[cpu].clock_ns = live->cpus[cpu].closed_clock_ns;
 	op_live_visit(live, 0, read_clock, NULL);
 }
 
-static void add_task_time(const struct op_live *live, const struct op_channel *channel,
-                          struct op_reading *reading)
+/* A group gets counters as a whole. */
+static bool may_be_multiplexed(const struct op_channel *channel)
+{
+	const struct op_channel_group *group = &channel->group;
+	bool hardware = (group->leader ?: channel->evsel)->class == OP_EVENT_HARDWARE;
+
+	for (const struct op_channel *at = group->members; at < group->end; at++)
+		hardware |= at->evsel && at->evsel->class == OP_EVENT_HARDWARE;
+	return hardware;
+}
+
+static void add_target_time(const struct op_live *live, const struct op_channel *channel,
+                            struct op_reading *reading)
 {
 	for (uint32_t cpu = 0; cpu < live->cpu_end; cpu++)
 		if (op_pmu_setup_cpu(live->pmu, channel->evsel, cpu) == channel->pmu_attr)
@@ -129,9 +147,9 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTE
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
 
-		if (channel->counts && channel->scope == OP_SCOPE_TASK && !channel->original &&
-		    channel->evsel->class == OP_EVENT_HARDWARE)
-			add_task_time(live, channel, &readings[channel->evsel->counter]);
+		if (channel->counts && channel->scope != OP_SCOPE_CPU && !channel->original &&
+		    may_be_multiplexed(channel))
+			add_target_time(live, channel, &readings[channel->evsel->counter]);
 	}
 	for (size_t i = 0; i < live->channel_count; i++) {
 		const struct op_channel *channel = &live->channels[i];
@@ -154,6 +172,8 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event)
 
 	if (event->channel->counts)
 		add_count(event->channel, &count, live->closed);
+	if (event->channel->role == OP_ROLE_CLOCK)
+		clock_cpu(live, event)->closed_clock_ns += count.running_ns;
 	if (event->channel->writes)
 		op_live_note_lost(live, event, count);
 	op_close(&event->fd);

@@ -24,7 +24,7 @@ enum op_role {
 	OP_ROLE_EVSEL,    /* a counter's event */
 	OP_ROLE_SWITCHES, /* for off-cpu */
 	OP_ROLE_WAKEUPS,  /* for off-cpu */
-	/* Always runs: how long a task's hardware events could have, had there been counters. */
+	/* Always runs: how long the targets' hardware events could have, given counters. */
 	OP_ROLE_CLOCK,
 	OP_ROLE_CANARY,       /* its time stops for good when its CPU goes offline */
 	OP_ROLE_GROUP_READER, /* reads a shared group at each context switch */
@@ -114,7 +114,8 @@ struct op_live_cpu {
 	uint64_t hits_read;    /* samples of channels that sample each hit */
 	uint64_t hits_counted; /* by their events with BPF, once closed or stopped */
 	uint64_t lost_closed;  /* as counted by events that have been closed */
-	uint64_t clock_ns;     /* scratch for op_live_read */
+	uint64_t closed_clock_ns;
+	uint64_t clock_ns; /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
 	uint32_t leaving_tid; /* `draw` belongs to its next context switch */
 	struct op_wait_draw draw;

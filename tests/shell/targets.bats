@@ -247,3 +247,33 @@ has_samples_on_cpu_1() {
 	run unshare --pid --fork sh -c 'echo $$ >"$1/pids" && cat "$1/pids" >&2' - "$MNT"
 	[[ $(get pids) != 1 ]] || fail "pid 1 of the namespace became the host's"
 }
+
+@test "a writer in a pid namespace names a process of one below it as it sees it" {
+	watch_writer 0 1
+	mkfifo gate
+	# shellcheck disable=SC2016 # for the inner shells
+	unshare --pid --fork --mount-proc bash -ec '
+		unshare --pid --fork sh -c "read -r _ <gate; exec $2 1 70" &
+		until pgrep -P $! >inner; do sleep 0.01; done
+		cat inner >"$1/pids"
+		echo 1 >"$1/enable"
+		echo >gate
+		wait' - "$MNT" "$WORKLOADS/writer"
+	configure enable=0
+	assert_eq "$(get 0/value)" 70
+}
+
+@test "a cgroup's count is not scaled, wherever it was running when an earlier run ended" {
+	need_cpus_0_and_1
+	make_cgroup
+	spawn env WORKLOAD_TIMES=/dev/null "$WORKLOADS/split" 60000
+	echo "$PID" >"$CGROUP/cgroup.procs"
+	counter 0 cpu-clock 0
+	configure "cgroup=$CGROUP_PATH" duration=0.2
+	for cpu in 0 0 1 1 0; do
+		taskset -cp "$cpu" "$PID" >/dev/null
+		configure enable=1
+		wait_for holds enable 0
+		[[ $(get summary) != *"of the time"* ]] || fail "$(get summary)"
+	done
+}
