@@ -425,9 +425,11 @@ void op_live_retire_event(struct op_live *live, struct op_live_event *event);
 /* Retires a CPU's events of cgroup and CPU scope. */
 void op_live_detach_cpu(struct op_live *live, uint32_t cpu);
 
-/* read_rings.c. The first returns false if there is no room yet. */
+/* sideband.c. Returns false if there is no room yet. */
 bool op_live_enqueue_sideband(struct op_live *live, struct op_sink *sink,
                               const struct op_sideband *sideband);
+
+/* read_rings.c */
 int op_live_drain_rings(struct op_live *live, struct op_sink *sink, struct op_progress *progress,
                         struct op_error *err);
 

@@ -40,7 +40,7 @@ later() {
 	allow_user_mounts
 	assert_contains "$("${AS_USER[@]}" "$OPFS" run -- ./set_id sleep 0.1 2>&1)" \
 		"privileged program, such as sudo, which is left out"
-	run -0 "$OPFS" run -- sh -c 'for i in $(seq 300); do /bin/true; done'
+	run -0 "$OPFS" run -- sh -c 'seq 300 | xargs -n 1 -P 4 true'
 	[[ $output != *privileged* ]]
 }
 
