@@ -23,8 +23,9 @@ enum {
 /* A record has the magic, one of these, and then these fields, each of 32 bits unless said. */
 enum op_saved_record {
 	OP_SAVED_STRING = 1, /* bytes, with a NUL */
-	OP_SAVED_IMAGE,      /* enum op_image_kind, path, struct op_build_id */
-	OP_SAVED_FRAME,      /* offset (64), image or 0, enum op_frame_role, enum op_frame_type */
+	/* enum op_image_kind, path, struct op_build_id, and maybe op_image_modified (64) */
+	OP_SAVED_IMAGE,
+	OP_SAVED_FRAME, /* offset (64), image or 0, enum op_frame_role, enum op_frame_type */
 	/*
 	 * Frame, enum op_name_quality, 1 if the search for its line failed, count; then function,
 	 * file or 0, and line for each location, innermost first. It replaces any earlier name of
@@ -55,6 +56,7 @@ struct op_saved_image {
 	const char *path;
 	uint32_t kind; /* enum op_image_kind */
 	struct op_build_id build_id;
+	uint64_t modified_ns;
 };
 
 struct op_saved_frame {

@@ -96,7 +96,11 @@ static uint64_t modified(const struct op_image *image)
 {
 	const struct op_file *file = resolved_file(image);
 
-	return file && file->source == OP_FILE_FROM_LIVE ? file->file_id.modified : 0;
+	if (!file)
+		return 0;
+	LOCKED(&image->symbolizer->lock);
+
+	return (file->source == OP_FILE_FROM_RECORDING ? file->copy.file_id : file->file_id).modified;
 }
 
 static uint32_t names_version(const struct op_image *image)

@@ -14,6 +14,7 @@ struct saved_image {
 	const struct op_saved_names *names;
 	struct op_image *local; /* this machine's file; NULL if there is no build id */
 	struct op_build_id build_id;
+	uint64_t modified_ns;
 	char path[];
 };
 
@@ -85,6 +86,13 @@ static struct op_build_id build_id(const struct op_image *image)
 	return saved_of(image)->build_id;
 }
 
+static uint64_t modified(const struct op_image *image)
+{
+	const struct saved_image *saved = saved_of(image);
+
+	return saved->modified_ns ?: saved->local ? op_image_modified(saved->local) : 0;
+}
+
 static void free_image(struct op_image *image)
 {
 	op_image_put(saved_of(image)->local);
@@ -96,6 +104,7 @@ struct op_image *op_saved_image_new(struct op_symbolizer *symbolizer,
 {
 	static const struct op_image_ops ops = { .symbolize = symbolize,
 		                                 .build_id = build_id,
+		                                 .modified = modified,
 		                                 .free = free_image };
 	const struct op_saved_image *recorded = &names->images.items[id - 1];
 	const size_t size = strlen(recorded->path) + 1;
@@ -112,6 +121,7 @@ struct op_image *op_saved_image_new(struct op_symbolizer *symbolizer,
 		return NULL;
 	saved->names = names;
 	saved->build_id = recorded->build_id;
+	saved->modified_ns = recorded->modified_ns;
 	saved->local = has_file ? op_file_image_known(&like, recorded->path) : NULL;
 	if (has_file && !saved->local) {
 		free(saved);

@@ -439,7 +439,8 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 	encoder->base.ops = &ops;
 	encoder->symbolizer = symbolizer;
 	encoder->hide_addresses = stats->hide_addresses;
-	encoder->saved = (struct op_perf_names){ symbolizer, stats->hide_addresses };
+	encoder->saved = 
+		(struct op_perf_names){ symbolizer, stats->hide_addresses, stats->start_epoch_ns };
 	encoder->last.time = stats->start_ns;
 	for (uint32_t counter = OP_COUNTERS; counter--;) {
 		encoder->sample_types[counter] = op_perf_sample_type(stats, counter);

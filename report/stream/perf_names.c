@@ -52,6 +52,13 @@ static uint32_t string_id(struct op_perf_names *names, const char *string)
 	return names->old_strings + id;
 }
 
+/* Scripts have no file of code, and a stream has no other date to hold their text against. */
+static uint64_t built_at(const struct op_perf_names *names, const struct op_image *image)
+{
+	return op_image_modified(image)
+	               ?: (op_image_kind(image) == OP_IMAGE_RUNTIME ? names->start_epoch_ns : 0);
+}
+
 static uint32_t image_id(struct op_perf_names *names, const struct op_image *image)
 {
 	const size_t known = names->images.list.count;
@@ -68,6 +75,7 @@ static uint32_t image_id(struct op_perf_names *names, const struct op_image *ima
 		add_u32(out, op_image_kind(image));
 		add_u32(out, path);
 		op_text_bytes(out, &build_id, sizeof(build_id));
+		op_text_bytes(out, &(uint64_t){ built_at(names, image) }, sizeof(uint64_t));
 		close_record(out, start);
 	}
 	return names->old_images + id;

@@ -7,10 +7,11 @@
 #include "profile/frame_table.h"
 #include "report/group_keys.h"
 
-/* Start from zeroes, and set the first two. */
+/* Start from zeroes, and set the first three. */
 struct op_perf_names {
 	struct op_symbolizer *symbolizer;
 	bool hide_addresses;
+	uint64_t start_epoch_ns;
 	struct op_text pending; /* records that the next sample follows */
 	uint32_t stack_count;
 	/* What the stream has of earlier stack stores. The ids below start after these. */

@@ -41,6 +41,8 @@ static int take_image(struct op_saved_names *names, struct op_cursor in)
 
 	image.path = take_string_id(names, &in, false);
 	op_cursor_copy(&in, &image.build_id, sizeof(image.build_id));
+	if (in.left >= sizeof(image.modified_ns))
+		image.modified_ns = op_cursor_u64(&in);
 	if (in.failed || image.kind >= IMAGE_KINDS || image.build_id.size > OP_BUILD_ID_MAX ||
 	    names->images.count == IMAGES_MAX)
 		return -EINVAL;
