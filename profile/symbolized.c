@@ -161,9 +161,16 @@ uint32_t op_symbolized_add_stack(struct op_symbolized_profile *profile, const ui
 	return (uint32_t)id;
 }
 
+/* The kernel gives -1 for a task that it has already released. */
+static uint32_t known_id(uint32_t id)
+{
+	return id == UINT32_MAX ? 0 : id;
+}
+
 uint32_t op_symbolized_add_task(struct op_symbolized_profile *profile,
                                 struct op_symbolized_task task)
 {
+	task.pid = known_id(task.pid);
 	if (task.exe > profile->mappings.count || !intern(profile, &task.comm) ||
 	    !intern(profile, &task.process_comm) || !intern(profile, &task.cgroup) ||
 	    !intern(profile, &task.command) || !intern(profile, &task.fields) ||
@@ -215,6 +222,7 @@ bool op_symbolized_add_sample(struct op_symbolized_profile *profile,
 	    (sample->stack && sample->stack >= profile->stacks.count) ||
 	    !OP_VECTOR_PUSH(&profile->samples, *sample))
 		return false;
+	profile->samples.items[profile->samples.count - 1].tid = known_id(sample->tid);
 	profile->total.samples += sample->samples;
 	profile->total.weight += sample->weight;
 	return true;

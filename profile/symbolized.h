@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/arena.h"
 #include "base/source_file.h"
 #include "profile/gaps.h"
@@ -58,9 +60,9 @@ struct op_symbolized_location {
 struct op_symbolized_task {
 	const char *comm; /* the thread's */
 	const char *process_comm;
-	const char *cgroup; /* NULL if unknown */
-	uint32_t exe;       /* a mapping, or 0 */
-	uint32_t pid;
+	const char *cgroup;          /* NULL if unknown */
+	uint32_t exe;                /* a mapping, or 0 */
+	uint32_t pid;                /* 0 if unknown, and for the idle task */
 	const char *command;         /* the start of its process's command line; NULL if unknown */
 	const char *fields;          /* a tracepoint's, as labels (base/trace_fields.h); or NULL */
 	struct op_process_user user; /* not saved: a file could claim any */
@@ -232,6 +234,11 @@ static inline const struct op_symbolized_task *
 op_symbolized_task(const struct op_symbolized_profile *profile, uint32_t id)
 {
 	return &profile->tasks.items[id - 1];
+}
+
+static inline bool op_symbolized_is_idle(const struct op_symbolized_task *task)
+{
+	return !task->pid && strcmp(task->process_comm, "swapper") == 0;
 }
 
 /* Returns NULL for a sample that is no extra. */

@@ -50,6 +50,7 @@ static bool offer_process(struct op_name_match *match, const struct op_symbolize
 	const struct op_symbolized_task *task = op_symbolized_task(profile, id);
 
 	return (match->number && match->number == task->pid) ||
+	       (op_symbolized_is_idle(task) && strcmp(op_text_string(&match->name), "0") == 0) ||
 	       op_name_match_offer(match, task->process_comm) ||
 	       (task->command && op_name_match_offer(match, task->command));
 }

@@ -43,9 +43,9 @@ export function amount({ unit, own }, weight) {
 
 export const seconds = (/** @type {number} */ ns) => `${Number((ns / 1e9).toFixed(3))}`;
 
-/** The kernel gives -1 for a thread that is all but gone.
+/** An id of 0 is not known.
  * @param {import("./profile.js").Thread} thread */
-export const threadId = ({ tid, pid }) => tid === 2 ** 32 - 1 ? "exiting" : `${tid || pid}`;
+export const threadId = ({ tid, pid }) => tid ? `${tid}` : pid ? `pid ${pid}` : "-";
 
 export const baseName = (/** @type {string} */ path) => path.replace(/^.*\/(?=.)/, "");
 

@@ -117,7 +117,7 @@ export function timeline(profile, current, go) {
 		const label = button("", () => {});
 		const share = make("span", "hint"), svg = document.createElementNS(SVG, "svg");
 		label.append(make("span", "", name), make("span", "hint id", thread ? threadId(thread) : ""), share);
-		label.title = thread ? `${name}, of pid ${thread.pid}: ${thread.process}` : name;
+		label.title = thread ? `${name}, of ${thread.pid ? `pid ${thread.pid}: ` : ""}${thread.process}` : name;
 		label.addEventListener("click", ({ ctrlKey, metaKey, shiftKey }) => {
 			const now = current().threads;
 			go({ threads: ctrlKey || metaKey || shiftKey ? list.reduce(toggled, now) : `${now}` === `${list}` ? [] : list });

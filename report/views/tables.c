@@ -8,6 +8,7 @@
 #include "report/waits.h"
 
 #define AUTO_TABLE CLEANUP(table_free)
+#define NO_PID UINT32_MAX
 
 static void table_free(struct table *table)
 {
@@ -45,11 +46,6 @@ static void format_name(struct op_text *text, const struct row *row, const char 
 static void format_image(struct op_text *text, const struct row *row, const char *also)
 {
 	op_format_name(text, op_short_image(row->key->image), also);
-}
-
-static void format_number(struct op_text *text, const struct row *row, const char *also UNUSED)
-{
-	op_text_decimal(text, row->key->number);
 }
 
 static void format_source(struct op_text *text, const struct row *row, const char *also)
@@ -208,10 +204,25 @@ static bool sum_by_task(const struct op_symbolized_profile *profile, struct tabl
 	return true;
 }
 
+/* A task's `number` is its pid, and below that its thread's id. */
+static uint64_t number_of(const struct op_symbolized_task *task, uint32_t tid)
+{
+	return (uint64_t)(task->pid || op_symbolized_is_idle(task) ? task->pid : NO_PID) << 32 |
+	       tid;
+}
+
+static void format_pid(struct op_text *text, const struct row *row, const char *also UNUSED)
+{
+	if (row->key->number >> 32 != NO_PID)
+		op_text_decimal(text, row->key->number >> 32);
+	else
+		op_text_char(text, '-');
+}
+
 static struct op_group_key by_process(const struct op_symbolized_task *task)
 {
 	return (struct op_group_key){ task->process_comm, .file = task->command,
-		                      .number = task->pid };
+		                      .number = number_of(task, 0) };
 }
 
 static void format_command(struct op_text *text, const struct row *row, const char *also)
@@ -221,7 +232,7 @@ static void format_command(struct op_text *text, const struct row *row, const ch
 
 bool op_render_processes(const struct op_symbolized_profile *profile, struct op_text *text)
 {
-	static const struct column columns[] = { { "pid", format_number, true },
+	static const struct column columns[] = { { "pid", format_pid, true },
 		                                 { "comm", format_name },
 		                                 { "command", format_command },
 		                                 { 0 } };
@@ -229,12 +240,6 @@ bool op_render_processes(const struct op_symbolized_profile *profile, struct op_
 
 	return sum_by_task(profile, &table, by_process) &&
 	       op_format_table(text, profile, &table, columns);
-}
-
-/* A thread's `number` is its pid, and below that its id. */
-static void format_thread_pid(struct op_text *text, const struct row *row, const char *also UNUSED)
-{
-	op_text_decimal(text, row->key->number >> 32);
 }
 
 static void format_tid(struct op_text *text, const struct row *row, const char *also UNUSED)
@@ -250,14 +255,13 @@ static struct op_group_key by_thread(const struct op_symbolized_profile *profile
 {
 	const struct op_symbolized_task *task = op_symbolized_task(profile, sample->task);
 
-	return (struct op_group_key){ task->comm,
-		                      .number = (uint64_t)task->pid << 32 | sample->tid };
+	return (struct op_group_key){ task->comm, .number = number_of(task, sample->tid) };
 }
 
 bool op_render_threads(const struct op_symbolized_profile *profile, struct op_text *text)
 {
 	static const struct column columns[] = { { "tid", format_tid, true },
-		                                 { "pid", format_thread_pid, true },
+		                                 { "pid", format_pid, true },
 		                                 { "comm", format_name },
 		                                 { 0 } };
 	const struct op_symbolized_sample *samples = profile->samples.items;

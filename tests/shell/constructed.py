@@ -1,4 +1,4 @@
-"""usage: constructed.py ibs|stores
+"""usage: constructed.py ibs|stores|ids
 
 Writes a recording in perf's pipe format, of samples that no public recording holds. Their values
 are made up; their layout is the kernel's. The stores lie in no mapping.
@@ -25,8 +25,8 @@ def event(identifier, kind, config, fields, precise=0):
     return record(RECORD_ATTR, attr.ljust(128, b"\0") + struct.pack("<Q", identifier))
 
 
-def sample(identifier, pc, time, address=None, rest=b""):
-    body = struct.pack("<QQIIQ", identifier, pc, 42, 42, time)
+def sample(identifier, pc, time, address=None, rest=b"", task=(42, 42)):
+    body = struct.pack("<QQIIQ", identifier, pc, *task, time)
     body += b"" if address is None else struct.pack("<Q", address)
     return record(RECORD_SAMPLE, body + struct.pack("<II", 0, 0) + rest, USER | EXACT)
 
@@ -55,6 +55,13 @@ def ibs():
     ]
 
 
+def ids():
+    released = 2**32 - 1
+    tasks = [(42, 42)] + 2 * [(42, released)] + 4 * [(released, released)] + 8 * [(0, 0)]
+    return [event(1, RAW_TYPE, 0, 0)] + [
+        sample(1, 0x1000, 1000 + at, task=task) for at, task in enumerate(tasks)]
+
+
 def stores():
     store, level_1, hit, miss = 0x4, 0x8 << 5, 0x2 << 5, 0x4 << 5
     return [
@@ -65,5 +72,5 @@ def stores():
 
 
 if __name__ == "__main__":
-    records = {"ibs": ibs, "stores": stores}[sys.argv[1]]()
+    records = {"ibs": ibs, "stores": stores, "ids": ids}[sys.argv[1]]()
     sys.stdout.buffer.write(b"PERFILE2" + struct.pack("<Q", 16) + b"".join(records))
