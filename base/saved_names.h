@@ -18,6 +18,7 @@ enum {
 	OP_SAVED_STRING_MAX = 65000,
 	OP_SAVED_LOCATIONS_MAX = 4096,
 	OP_SAVED_FLAGS = OP_SAMPLE_KERNEL | OP_SAMPLE_RUNNABLE,
+	OP_SAVED_HELD = 1 << 15, /* the data of an OP_SECTION_HELD comes just before the trailer */
 };
 
 /* A record has the magic, one of these, and then these fields, each of 32 bits unless said. */
@@ -33,6 +34,7 @@ enum op_saved_record {
 	 */
 	OP_SAVED_NAME,
 	OP_SAVED_STACK, /* count, then frames from the leaf */
+	OP_SAVED_START, /* when the run began (64), if its samples are spans of time */
 };
 
 _Static_assert(OP_FRAME_BLOCKED == 8 && OP_FRAME_TYPE_RUNTIME == 3 && OP_NAME_UNKNOWN == 2 &&
@@ -42,7 +44,7 @@ _Static_assert(OP_FRAME_BLOCKED == 8 && OP_FRAME_TYPE_RUNTIME == 3 && OP_NAME_UN
 struct op_saved_trailer {
 	uint64_t pc; /* the sample's own, where perf was given that of a made-up symbol */
 	uint32_t stack;
-	uint16_t flags; /* of OP_SAVED_FLAGS */
+	uint16_t flags; /* of OP_SAVED_FLAGS, and OP_SAVED_HELD */
 	uint16_t magic;
 };
 
@@ -80,4 +82,5 @@ struct op_saved_names {
 	OP_VECTOR(struct op_saved_stack) stacks;
 	struct op_arena arena;
 	uint64_t record_bytes;
+	uint64_t start_ns; /* 0 if unknown */
 };

@@ -21,6 +21,7 @@ enum op_section_type {
 	OP_SECTION_COUNTS, /* struct op_group_count, for the leader and each member that is read */
 	OP_SECTION_BRANCHES, /* struct op_branch, newest first */
 	OP_SECTION_FIELDS, /* a tracepoint's raw data, as its struct op_trace_format describes it */
+	OP_SECTION_HELD,   /* 64 bits: a span of time ended so many nanoseconds before its sample */
 	OP_SECTION_TYPE_LIMIT = 32,
 };
 
@@ -138,6 +139,22 @@ static inline struct op_memory_access op_memory_access_of(const struct op_sectio
 		sections ? op_sections_find(sections, OP_SECTION_MEMORY).data : NULL;
 
 	return access ? *access : (struct op_memory_access){ 0 };
+}
+
+static inline uint64_t op_held_ns_of(const struct op_sections *sections)
+{
+	const uint64_t *held = sections ? op_sections_find(sections, OP_SECTION_HELD).data : NULL;
+
+	return held ? *held : 0;
+}
+
+/* A sample that was not held gets no section. */
+static inline void op_sections_add_held(struct op_sections *sections, uint64_t ns)
+{
+	uint64_t *held = ns ? op_sections_add(sections, OP_SECTION_HELD, sizeof(*held)) : NULL;
+
+	if (held)
+		*held = ns;
 }
 
 /* Replaces the memory access. One that tells nothing gets no section. */

@@ -223,6 +223,12 @@ static inline uint64_t time_in_run(const struct op_recorder *recorder, uint64_t 
 	return time - MIN(time, recorder->results->current.stats.start_ns);
 }
 
+static uint64_t end_of_span(const struct op_buffered_sample *buffered,
+                            const struct op_sections *sections)
+{
+	return buffered->time - MIN(buffered->time, op_held_ns_of(sections));
+}
+
 /* Needs the lock. */
 static inline void commit(struct op_recorder *recorder, struct op_ref *store,
                           const struct op_resolved_sample *resolved,
@@ -237,9 +243,8 @@ static inline void commit(struct op_recorder *recorder, struct op_ref *store,
 		                                buffered->period };
 
 	if (op_unit_has_waits(stats->counters[buffered->counter].unit))
-		op_profile_add_span(
-			profile, &entry, buffered->tid,
-			time_in_run(recorder, buffered->time - resolved->held_ms * NS_PER_MS));
+		op_profile_add_span(profile, &entry, buffered->tid,
+		                    time_in_run(recorder, end_of_span(buffered, sections)));
 	else
 		op_profile_add_at(profile, &entry, buffered->tid,
 		                  time_in_run(recorder, buffered->time));
@@ -256,6 +261,19 @@ static inline void commit(struct op_recorder *recorder, struct op_ref *store,
 }
 
 /* Needs the lock. */
+static NOINLINE void commit_held(struct op_recorder *recorder, struct op_ref *store,
+                                 const struct op_resolved_sample *resolved)
+{
+	struct {
+		struct op_sections sections;
+		uint64_t words[OP_SECTION_BYTES(sizeof(uint64_t)) / sizeof(uint64_t)];
+	} block = { { .capacity = ARRAY_SIZE(block.words) } };
+
+	op_sections_add_held(&block.sections, resolved->held_ms * NS_PER_MS);
+	commit(recorder, store, resolved, &block.sections);
+}
+
+/* Needs the lock. */
 static void commit_batch(struct op_recorder *recorder)
 {
 	struct op_ref *store = op_stack_store_ref(recorder->results->store);
@@ -268,7 +286,10 @@ static void commit_batch(struct op_recorder *recorder)
 			                  buffered->task_info, buffered->stack);
 	}
 	for (uint32_t i = 0; i < recorder->count; i++)
-		commit(recorder, store, &recorder->batch[i], NULL);
+		if (recorder->batch[i].held_ms)
+			commit_held(recorder, store, &recorder->batch[i]);
+		else
+			commit(recorder, store, &recorder->batch[i], NULL);
 	for (size_t i = 0; i < OP_COUNTERS; i++)
 		if (recorder->results->current.profiles[i])
 			op_profile_fit_timeline(recorder->results->current.profiles[i]);

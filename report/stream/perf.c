@@ -439,7 +439,7 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 	encoder->base.ops = &ops;
 	encoder->symbolizer = symbolizer;
 	encoder->hide_addresses = stats->hide_addresses;
-	encoder->saved = 
+	encoder->saved =
 		(struct op_perf_names){ symbolizer, stats->hide_addresses, stats->start_epoch_ns };
 	encoder->last.time = stats->start_ns;
 	for (uint32_t counter = OP_COUNTERS; counter--;) {
@@ -448,6 +448,8 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 		encoder->with_fields |= stats->counters[counter].format.count ? 1U << counter : 0;
 		if (op_counter_samples(&stats->counters[counter]))
 			encoder->last.counter = counter;
+		if (op_unit_has_waits(stats->counters[counter].unit))
+			op_perf_names_add_start(&encoder->saved, stats->start_ns);
 	}
 	op_perf_begin(&encoder->header, stats);
 	if (!encoder->header.failed)

@@ -168,6 +168,14 @@ static void add_stack(struct op_perf_names *names, struct op_stack stack)
 	close_record(out, start);
 }
 
+void op_perf_names_add_start(struct op_perf_names *names, uint64_t time)
+{
+	const size_t start = open_record(&names->pending, OP_SAVED_START);
+
+	op_text_bytes(&names->pending, &time, sizeof(time));
+	close_record(&names->pending, start);
+}
+
 bool op_perf_names_prepare(struct op_perf_names *names, const struct op_span *span)
 {
 	const struct op_stack_store *store = op_stack_store_of(span->store);
@@ -235,13 +243,16 @@ void op_perf_names_end_sample(const struct op_perf_names *names,
                               const struct op_buffered_sample *buffered, struct op_text *out,
                               size_t start)
 {
+	const uint64_t held = op_held_ns_of(op_buffered_sections(buffered));
 	const struct op_saved_trailer trailer = {
 		.pc = names->hide_addresses ? 0 : buffered->pc,
 		.stack = op_id_map_get(&names->stacks, buffered->stack),
-		.flags = buffered->flags & OP_SAVED_FLAGS,
+		.flags = (buffered->flags & OP_SAVED_FLAGS) | (held ? OP_SAVED_HELD : 0),
 		.magic = OP_SAVED_TRAILER_MAGIC,
 	};
 
+	if (held)
+		op_text_bytes(out, &held, sizeof(held));
 	op_text_bytes(out, &trailer, sizeof(trailer));
 	close_record(out, start);
 }

@@ -27,6 +27,8 @@ struct op_perf_names {
 	struct op_id_map stacks;
 };
 
+/* Spans of time reach back before the first sample, where a replay would otherwise begin. */
+void op_perf_names_add_start(struct op_perf_names *names, uint64_t time);
 /* Describes the stacks of a span. May wait for names. Returns false when out of memory. */
 bool op_perf_names_prepare(struct op_perf_names *names, const struct op_span *span);
 /* Corrects names that have changed since, as when a JIT writes its map at exit. May wait. */

@@ -324,6 +324,14 @@ static void format_stack(const struct text_encoder *encoder, struct op_stack sta
 	}
 }
 
+static void format_held(struct op_text *out, uint64_t ns)
+{
+	if (!ns)
+		return;
+	op_text_add(out, "\theld=");
+	op_text_decimal(out, ns);
+}
+
 static NOINLINE void format_fields(struct text_encoder *encoder,
                                    const struct op_buffered_sample *buffered, struct op_text *out)
 {
@@ -345,6 +353,7 @@ static NOINLINE void format_fields(struct text_encoder *encoder,
 		at = op_put_decimal(PUT_LITERAL(at, "\tperiod="), buffered->period);
 	out->size += (size_t)(at - start);
 	if (buffered->flags & OP_SAMPLE_SECTIONS) {
+		format_held(out, op_held_ns_of(op_buffered_sections(buffered)));
 		op_format_sections(out, buffered->counter, op_buffered_sections(buffered));
 		op_format_extras(out, &encoder->formats[buffered->counter],
 		                 op_buffered_sections(buffered));

@@ -240,6 +240,7 @@ static int scan_records(struct op_recording *recording, struct op_error *err)
 		return op_fail_damaged(err, "its last compressed record is cut short");
 	info->modified = (uint64_t)recording->opened.st_mtim.tv_sec * NS_PER_SEC +
 	                 (uint64_t)recording->opened.st_mtim.tv_nsec;
+	info->first_time = MIN(info->first_time, info->names->start_ns ?: UINT64_MAX);
 	info->first_time = MIN(info->first_time, info->last_time);
 	/* The totals include what LOST records told, and what was lost after the last of them. */
 	recording->lost_at_end = scan->lost_totals - MIN(scan->lost_totals, scan->lost_in_rings);

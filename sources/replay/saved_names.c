@@ -142,12 +142,18 @@ static int take_stack(struct op_saved_names *names, struct op_cursor in)
 	                                                                                : -ENOMEM;
 }
 
+static int take_start(struct op_saved_names *names, struct op_cursor in)
+{
+	names->start_ns = op_cursor_u64(&in);
+	return in.failed ? -EINVAL : 0;
+}
+
 int op_saved_names_take(struct op_saved_names *names, struct op_cursor body, struct op_error *err)
 {
 	static int (*const readers[])(struct op_saved_names *, struct op_cursor) = {
 		[OP_SAVED_STRING] = take_string, [OP_SAVED_IMAGE] = take_image,
 		[OP_SAVED_FRAME] = take_frame,   [OP_SAVED_NAME] = take_name,
-		[OP_SAVED_STACK] = take_stack,
+		[OP_SAVED_STACK] = take_stack,   [OP_SAVED_START] = take_start,
 	};
 	const uint32_t magic = op_cursor_u32(&body);
 	const uint32_t kind = op_cursor_u32(&body);
@@ -184,7 +190,8 @@ void op_saved_names_apply(const struct op_saved_names *names, struct op_cursor r
 
 	if (!names->stacks.count)
 		return;
-	op_cursor_take(&record, record.left - sizeof(trailer));
+	struct op_cursor before = op_cursor_split(&record, record.left - sizeof(trailer));
+
 	op_cursor_copy(&record, &trailer, sizeof(trailer));
 	if (trailer.magic != OP_SAVED_TRAILER_MAGIC || !is_id(trailer.stack, names->stacks.count))
 		return;
@@ -201,4 +208,8 @@ void op_saved_names_apply(const struct op_saved_names *names, struct op_cursor r
 	sample->pc = trailer.pc ?: sample->pc;
 	sample->flags =
 		(uint16_t)((sample->flags & ~OP_SAVED_FLAGS) | (trailer.flags & OP_SAVED_FLAGS));
+	if (trailer.flags & OP_SAVED_HELD) {
+		op_cursor_take(&before, before.left - sizeof(uint64_t));
+		op_sections_add_held(sample->sections, op_cursor_u64(&before));
+	}
 }

@@ -26,6 +26,8 @@ static void seed_saved_names(void)
 	add_event(&draft, PERF_TYPE_SOFTWARE, 0);
 	PUT_SAVED(data, OP_SAVED_STRING, 'f', 0);
 	PUT_SAVED(data, OP_SAVED_IMAGE, 0, 1, 4, 0, 0, 0, 0, 0);
+	PUT_SAVED(data, OP_SAVED_IMAGE, 0, 1, 4, 0, 0, 0, 0, 0, 9, 0);
+	PUT_SAVED(data, OP_SAVED_START, 5, 0);
 	PUT_SAVED(data, OP_SAVED_FRAME, 0x10, 0, 1, OP_FRAME_EXACT, 0, 0);
 	PUT_SAVED(data, OP_SAVED_FRAME, 0, 0, 0, OP_FRAME_CUT, 0, 0);
 	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 0, 2, 1, 1, 7, 1, 0, 0);

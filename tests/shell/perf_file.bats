@@ -65,6 +65,82 @@ assert_played() {
 	samples | grep -q $'\thot\t.*stack=\\[cut\\];main;hot'
 }
 
+@test "source warns of text that is newer than a recording's program" {
+	need_command perf
+	echo 'int main(void) { for (volatile long i = 0; i < 100000000; i++); }' >app.c
+	touch -d '3 hours ago' app.c
+	gcc -O1 -g -Wl,--build-id app.c -o app
+	touch -d '2 hours ago' app
+	perf record -q -e cpu-clock -o perf.data ./app
+	"$OPFS" run -q -e cpu-clock -o own.data -- ./app
+	for file in perf.data own.data; do
+		"$OPFS" report --report source $file >text
+		grep -q 'volatile long' text
+		run -1 grep 'is newer' text
+	done
+	touch -d '1 hour ago' app.c
+	assert_contains "$("$OPFS" report --report source perf.data)" "app.c is newer than the program"
+	rm -r app .debug
+	assert_contains "$("$OPFS" report --report source own.data)" "app.c is newer than the program"
+}
+
+@test "source warns of a script that was edited after a stream was saved" {
+	need_command python3
+	echo 'for i in range(5000000): pass' >script.py
+	touch -d '1 hour ago' script.py
+	mount_fs
+	counter 0 cpu-clock 999hz
+	configure backtrace_depth=16 buffer_format=perf
+	profile python3 script.py
+	cat "$MNT/buffer" >stream.data
+	"$OPFS" report --report source stream.data >text
+	grep -q 'for i in range' text
+	run -1 grep 'script.py is newer' text
+	touch script.py
+	assert_contains "$("$OPFS" report --report source stream.data)" "script.py is newer than the program"
+}
+
+@test "spans of time replay where they lay, and the text stream tells where that was" {
+	need_command perf
+	# It begins with a long wait, and its running time is shared out late.
+	cat >app.c <<-'END'
+		#include <unistd.h>
+		int main(void) {
+			for (int round = 0; round < 4; round++) {
+				usleep(round ? 50000 : 300000);
+				for (volatile long i = 0; i < 50000000; i++);
+			}
+		}
+	END
+	gcc -O1 app.c -o app
+	for event in off-cpu wall; do
+		"$OPFS" run -q -e $event -o run.data -o run.pb.gz -o run.tsv -- ./app
+		for time in 0-0.1 0.1-0.3 0.3-0.4 0.4-; do
+			diff <("$OPFS" report --report folded --only time=$time run.pb.gz | sort) \
+				<("$OPFS" report --report folded --only time=$time run.data | sort)
+		done
+	done
+	assert_eq "$(perf script -i run.data -F time | wc -l)" "$(grep -vc '^#' run.tsv)"
+	replay run.data
+	diff <(sed '/^#/d' run.tsv | sort) <(sort played)
+	grep -q $'\theld=[0-9]*000000\t' run.tsv
+}
+
+@test "ids that the kernel no longer had are unknown, and 0 is the idle task's" {
+	python3 "$ROOT/tests/shell/constructed.py" ids >ids.data
+	"$OPFS" report -o ids.pb.gz -o ids.html ids.data
+	for file in ids.data ids.pb.gz; do
+		assert_eq "$("$OPFS" report --report processes $file | awk '!/^#/ { print $3, $4 }' | paste -sd ,)" \
+			"8 0,4 -,3 42"
+		assert_eq "$("$OPFS" report --report threads $file | awk '!/^#/ { print $3, $4, $5 }' | paste -sd ,)" \
+			"8 - 0,4 - -,2 - 42,1 42 42"
+		assert_contains "$("$OPFS" report --only process=0 $file)" ": 8 samples"
+	done
+	run -1 grep -c 4294967295 ids.html
+	gzip -dc ids.pb.gz >ids.pb
+	LC_ALL=C run -1 grep -caP '\x18\xff{4}\x0f' ids.pb
+}
+
 @test "JIT code replays by name, also from a map that is written after its samples were saved" {
 	spawn "$OPFS" run -q -e cpu-clock -o run.data -o run.tsv -- \
 		sh -c "echo \$\$ >pid; exec '$WORKLOADS/loader' jit early - pause" >ready
