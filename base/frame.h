@@ -131,6 +131,7 @@ struct op_name {
 	enum op_name_quality quality;
 	enum op_cause cause;      /* unless it is a real name: why not */
 	enum op_cause line_cause; /* if the search for its line failed: why */
+	bool lacks_scope;         /* an inlined function's name may be another's too */
 };
 
 /* Returns the name of a frame with one location and no line. */

@@ -29,8 +29,8 @@ enum op_saved_record {
 	OP_SAVED_FRAME, /* offset (64), image or 0, enum op_frame_role, enum op_frame_type */
 	/*
 	 * Frame, enum op_name_quality, 1 if the search for its line failed, count; then function,
-	 * file or 0, and line for each location, innermost first. It replaces any earlier name of
-	 * the frame, in the whole recording.
+	 * file or 0, and line for each location, innermost first; and maybe 1 if it lacks a scope.
+	 * It replaces any earlier name of the frame, in the whole recording.
 	 */
 	OP_SAVED_NAME,
 	OP_SAVED_STACK, /* count, then frames from the leaf */

@@ -12,6 +12,7 @@ struct located {
 	uint32_t count;
 	bool is_partial;
 	bool may_change;
+	bool lacks_scope;
 	struct op_location items[];
 };
 
@@ -26,6 +27,14 @@ struct missing_list {
 	size_t count;
 	size_t capacity;
 };
+
+/* An inlined function that also has a copy of its own, at this offset. */
+struct body {
+	uint64_t offset;
+	const char **function;
+};
+
+typedef OP_VECTOR(struct body) body_list;
 
 /* One call of op_index_locate. */
 struct lookup {
@@ -42,11 +51,17 @@ static void free_missing(struct missing_list *list)
 	free(list->items);
 }
 
+static void free_bodies(body_list *list)
+{
+	free(list->items);
+}
+
 static void set_locations(struct op_name *name, const struct located *located)
 {
 	name->line_cause = located->is_partial ? OP_CAUSE_DWARF_PARTIAL : OP_CAUSE_NONE;
 	if (!located->count)
 		return;
+	name->lacks_scope = located->lacks_scope;
 	name->inlined = located->items;
 	name->inlined_count = located->count - 1;
 	name->real.file = located->items[located->count - 1].file;
@@ -121,21 +136,50 @@ static const char *string_at(struct op_cursor strings, uint32_t offset)
 
 /* Returns NULL when out of memory. */
 static struct located *read_located(struct op_cursor *answer, const struct op_locate_record *record,
-                                    struct op_cursor strings, struct op_arena *arena)
+                                    struct op_cursor strings, struct op_arena *arena,
+                                    body_list *bodies)
 {
 	struct located *located = op_arena_alloc(arena, located_size(record->count));
 
 	if (!located)
 		return NULL;
-	*located = (struct located){ record->count, record->is_partial, record->may_change };
+	*located = (struct located){ record->count, record->is_partial, record->may_change,
+		                     record->lacks_scope };
 	for (struct op_location *at = located->items; at < located->items + record->count; at++) {
 		at->function = string_at(strings, op_cursor_u32(answer));
 		at->file = string_at(strings, op_cursor_u32(answer));
 		at->line = op_cursor_u32(answer);
 		if (!at->function && at + 1 < located->items + record->count)
 			at->function = "[unknown]";
+		const struct body body = { op_cursor_u64(answer), &at->function };
+
+		if (body.offset && !OP_VECTOR_PUSH(bodies, body))
+			return NULL;
 	}
 	return located;
+}
+
+/*
+ * DWARF spells types otherwise than a demangler, so a function that is both inlined and called
+ * takes its symbol's name, unless that is of several. Returns false when out of memory.
+ */
+static bool name_after_bodies(const struct lookup *lookup, const body_list *bodies)
+{
+	AUTO_FREE struct op_frame *frames = calloc(bodies->count + 1, sizeof(*frames));
+	AUTO_FREE struct op_name *names = calloc(bodies->count + 1, sizeof(*names));
+
+	if (!frames || !names)
+		return false;
+	for (size_t i = 0; i < bodies->count; i++)
+		frames[i].offset = bodies->items[i].offset;
+	if (op_index_name(lookup->indexer, lookup->index, "", frames, bodies->count, names,
+	                  lookup->strings) < 0)
+		return false;
+	for (size_t i = 0; i < bodies->count; i++)
+		if (names[i].quality == OP_NAME_SYMBOL &&
+		    !strstr(names[i].real.function, OP_ALIAS_SEPARATOR))
+			*bodies->items[i].function = names[i].real.function;
+	return true;
 }
 
 /* Returns 0, -ENOMEM, or -EPROTO for a malformed answer. */
@@ -147,6 +191,7 @@ static int read_answer(const struct lookup *lookup, const struct op_locate_answe
 		op_cursor_split(&answer, header->census_count * sizeof(uint64_t));
 	struct op_cursor strings = op_cursor_split(&answer, header->string_bytes);
 	AUTO_FREE struct located **found = calloc(count, sizeof(struct located *));
+	CLEANUP(free_bodies) body_list bodies = { 0 };
 	struct located nothing = { 0 };
 
 	if (header->wants_files || !strings.left)
@@ -160,12 +205,15 @@ static int read_answer(const struct lookup *lookup, const struct op_locate_answe
 		if (record.position >= count || found[record.position] ||
 		    record.count > OP_LOCATIONS_MAX)
 			return -EPROTO;
-		found[record.position] = read_located(&answer, &record, strings, lookup->strings);
+		found[record.position] =
+			read_located(&answer, &record, strings, lookup->strings, &bodies);
 		if (!found[record.position])
 			return -ENOMEM;
 	}
 	if (answer.failed)
 		return -EPROTO;
+	if (!name_after_bodies(lookup, &bodies))
+		return -ENOMEM;
 	if (header->has_census && lookup->is_final)
 		remember_census(memo, census);
 	for (size_t i = 0; i < count; i++) {

@@ -55,13 +55,15 @@ enum {
 
 /*
  * Followed by its locations, innermost first. Each is three 32-bit numbers: the offsets of a
- * function and a file in the strings, and a line.
+ * function and a file in the strings, and a line. Then comes a 64-bit file offset, or 0: a symbol
+ * there has the better name for the function.
  */
 struct op_locate_record {
 	uint32_t position; /* of the offset in the input */
 	uint16_t count;
-	uint8_t is_partial; /* inlined functions may be missing, for want of a file */
-	uint8_t may_change; /* once that file is there */
+	uint8_t is_partial;   /* inlined functions may be missing, for want of a file */
+	uint8_t may_change;   /* once that file is there */
+	uint32_t lacks_scope; /* an inlined function's name may be another's too */
 };
 
 enum op_worker_file {

@@ -88,12 +88,27 @@ static enum op_cause why_no_line(const struct op_frame *frame, const struct op_n
 	return name->line_cause ?: OP_CAUSE_NO_LINE_TABLE;
 }
 
+/* Callers count too, since their totals are merged as well. */
+static bool add_scope_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
+{
+	for (uint32_t i = 0; builder->inline_frames && i < stack.count; i++) {
+		const uint32_t index = op_frame_table_index(&builder->table, stack.frames[i]);
+
+		if (builder->table.names.items[index].lacks_scope)
+			return add_gap(builder, OP_GAP_NO_SCOPE, OP_CAUSE_ONLY_LINE_TABLES,
+			               builder->table.frames.items[index].image, weight);
+	}
+	return true;
+}
+
 bool op_builder_add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64_t weight)
 {
 	const uint32_t index = op_frame_table_index(&builder->table, stack.frames[0]);
 	const struct op_frame *leaf = &builder->table.frames.items[index];
 	const struct op_name *name = &builder->table.names.items[index];
 
+	if (!add_scope_gap(builder, stack, weight))
+		return false;
 	if (leaf->role == OP_FRAME_OVER_LIMIT || op_role_is_state(leaf->role) ||
 	    why_stackless(builder, stack))
 		return true;

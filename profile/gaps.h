@@ -10,6 +10,7 @@ enum op_gap_kind {
 	OP_GAP_UNNAMED,
 	OP_GAP_NO_LINE,
 	OP_GAP_NO_INLINING, /* only where a file has DWARF, and that could not be read */
+	OP_GAP_NO_SCOPE,
 	OP_GAP_CUT,
 	OP_GAP_NO_CALLER,
 	OP_GAP_NO_STACK, /* waits; they are not among the cut or the unnamed */

@@ -101,6 +101,11 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_DWARF_PARTIAL] = { "part of the DWARF is in a file that was not found",
 	                             "put its debug, .dwo, .dwp or dwz file in place, and read "
 	                             "again" },
+	[OP_CAUSE_ONLY_LINE_TABLES] = { "the DWARF is only for line tables, so inlined functions "
+	                                "lack their scopes, and those that share a name and a "
+	                                "file are one row",
+	                                "build with -g, clang's -fdebug-info-for-profiling, or "
+	                                "Rust's debuginfo=limited" },
 	[OP_CAUSE_DOWNLOADING] = { "the debug file is still being downloaded", "read again later" },
 	[OP_CAUSE_LINES_UNSUPPORTED] = { "lines are not read for the kernel, the vDSO or JIT "
 	                                 "code" },

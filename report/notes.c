@@ -16,6 +16,7 @@ static const char *const gap_topics[] = {
 	[OP_GAP_UNNAMED] = "Unnamed",          [OP_GAP_NO_LINE] = "No lines",
 	[OP_GAP_NO_INLINING] = "No inlining",  [OP_GAP_CUT] = "Cut",
 	[OP_GAP_NO_CALLER] = "Unknown caller", [OP_GAP_NO_STACK] = "No stack",
+	[OP_GAP_NO_SCOPE] = "No scopes",
 };
 
 int op_gap_kind_of_note(const char *note)

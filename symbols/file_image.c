@@ -100,7 +100,8 @@ static uint64_t modified(const struct op_image *image)
 		return 0;
 	LOCKED(&image->symbolizer->lock);
 
-	return (file->source == OP_FILE_FROM_RECORDING ? file->copy.file_id : file->file_id).modified;
+	return (file->source == OP_FILE_FROM_RECORDING ? file->copy.file_id : file->file_id)
+	        .modified;
 }
 
 static uint32_t names_version(const struct op_image *image)

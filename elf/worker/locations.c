@@ -37,7 +37,8 @@ static void add_query(struct writer *writer, const struct op_query *query)
 {
 	const struct op_locate_record record = { query->position, (uint16_t)query->count,
 		                                 query->is_partial,
-		                                 query->is_partial || query->may_change };
+		                                 query->is_partial || query->may_change,
+		                                 query->lacks_scope };
 
 	op_text_bytes(&writer->records, &record, sizeof(record));
 	for (uint32_t i = 0; i < query->count; i++) {
@@ -49,6 +50,8 @@ static void add_query(struct writer *writer, const struct op_query *query)
 		};
 
 		op_text_bytes(&writer->records, fields, sizeof(fields));
+		op_text_bytes(&writer->records, &(uint64_t){ query->bodies ? query->bodies[i] : 0 },
+		              sizeof(uint64_t));
 	}
 }
 

@@ -102,7 +102,7 @@ static void add_name(struct op_perf_names *names, size_t index, const struct op_
 {
 	const uint32_t count = MIN(op_name_count(name), OP_SAVED_LOCATIONS_MAX);
 	struct op_text *out = &names->pending;
-	uint32_t fields[4 + 3 * OP_SAVED_LOCATIONS_MAX];
+	uint32_t fields[5 + 3 * OP_SAVED_LOCATIONS_MAX];
 	uint32_t *field = fields;
 
 	if (!names->frames.frames.items[index].image || name->quality == OP_NAME_UNKNOWN)
@@ -118,6 +118,8 @@ static void add_name(struct op_perf_names *names, size_t index, const struct op_
 		*field++ = string_id(names, location->file);
 		*field++ = location->line;
 	}
+	if (name->lacks_scope)
+		*field++ = 1;
 	const size_t size = (size_t)(field - fields) * sizeof(*field);
 	const uint64_t hash = op_hash_bytes(fields, size);
 

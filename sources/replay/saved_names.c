@@ -119,6 +119,7 @@ static int take_name(struct op_saved_names *names, struct op_cursor in)
 		.inlined_count = count - 1,
 		.quality = (enum op_name_quality)quality,
 		.line_cause = lines_failed ? OP_CAUSE_RECORDED_UNKNOWN : OP_CAUSE_NONE,
+		.lacks_scope = in.left && op_cursor_u32(&in),
 	};
 	return 0;
 }

@@ -39,8 +39,11 @@ void fuzz_make_seeds(void)
 		struct op_locate_answer header;
 		char strings[8];
 		struct op_locate_record record;
-		uint32_t locations[6];
-	} seed = { { .string_bytes = 8 }, "\0f\0a.c", { 1, 2 }, { 1, 3, 7, 0, 3, 9 } };
+		uint32_t locations[10];
+	} seed = { { .string_bytes = 8 },
+		   "\0f\0a.c",
+		   { 1, 2, .lacks_scope = 1 },
+		   { 1, 3, 7, 16, 0, 0, 3, 9 } };
 
 	fuzz_seed(&seed, sizeof(seed));
 }

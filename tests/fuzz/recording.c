@@ -31,9 +31,11 @@ static void seed_saved_names(void)
 	PUT_SAVED(data, OP_SAVED_FRAME, 0x10, 0, 1, OP_FRAME_EXACT, 0, 0);
 	PUT_SAVED(data, OP_SAVED_FRAME, 0, 0, 0, OP_FRAME_CUT, 0, 0);
 	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 0, 2, 1, 1, 7, 1, 0, 0);
+	PUT_SAVED(data, OP_SAVED_NAME, 1, OP_NAME_SYMBOL, 0, 1, 1, 1, 7, 1);
 	PUT_SAVED(data, OP_SAVED_STACK, 3, 1, 1, 2);
 	begin_sample(data, 0, 10, 0);
-	put_bytes(data, &(struct op_saved_trailer){ 1, 1, 0, OP_SAVED_TRAILER_MAGIC },
+	PUT_WORDS(data, 3);
+	put_bytes(data, &(struct op_saved_trailer){ 1, 1, OP_SAVED_HELD, OP_SAVED_TRAILER_MAGIC },
 	          sizeof(struct op_saved_trailer));
 	end_record(data);
 	put_sized_string(add_feature(&draft, 3), "host");

@@ -126,6 +126,59 @@ load inline_helpers
 	assert_eq "$(rows again)" "10 encode(int),30 Box::get(),50 Box::alone"
 }
 
+@test "a local C++ function that is both inlined and called is one row" {
+	cat >prog.cc <<-'END'
+		#include "touch.h"
+		namespace {
+		template <class T> INLINED void fill(T) { TOUCH(10); }
+		INLINED void pick(int) { TOUCH(20); }
+		INLINED void pick(double) { TOUCH(30); }
+		}
+		template <class T> void call(void (*volatile function)(T)) { function(0); }
+		struct Early { INLINED Early() { TOUCH(1); } } early;
+		int main() {
+			fill(1ul), pick(1), pick(1.0);
+			call<unsigned long>(fill), call<int>(pick), call<double>(pick);
+		}
+	END
+	g++ -O2 -g prog.cc -o by-gcc
+	g++ -O2 -g -flto prog.cc -o with-lto
+	g++ -O2 -g -gsplit-dwarf prog.cc -o split
+	clang++ -O2 -g prog.cc -o by-clang
+	mount_fs
+	fault_counter
+	profile sh -c './by-gcc; ./with-lto; ./split; ./by-clang'
+	local scope="(anonymous namespace)" program
+	for program in by-gcc with-lto split by-clang; do
+		assert_eq "$program: $(rows $program)" \
+			"$program: 20 $scope::fill<unsigned long>,40 $scope::pick(int),60 $scope::pick(double)"
+	done
+	run -1 grep '^# No scopes' "$MNT/profile/top"
+}
+
+@test "a note tells that line tables alone merge inlined namesakes, also once saved" {
+	cat >prog.cc <<-'END'
+		#include "touch.h"
+		CALLED void leaf() { TOUCH(3000); }
+		struct A { INLINED void run() { TOUCH(1000); } };
+		struct B { INLINED void run() { leaf(); } };
+		int main() { A().run(), B().run(); }
+	END
+	clang++ -O2 -gline-tables-only prog.cc -o lines
+	clang++ -O2 -gline-tables-only -fdebug-info-for-profiling prog.cc -o scopes
+	local faults=(-q -e page-faults -c 1 --set cpu_buffer_size=32768) file
+	"$OPFS" run "${faults[@]}" -o top.txt --report top -o run.pb.gz -o run.data -- ./lines
+	for file in run.pb.gz run.data; do
+		"$OPFS" report $file >$file.txt
+	done
+	for file in top.txt run.pb.gz.txt run.data.txt; do
+		grep -qE "^# No scopes: 9[0-9.]+% of the profile, in $WORK/lines: .* are one row; build" $file
+	done
+	"$OPFS" run "${faults[@]}" -o top.txt --report top -- ./scopes
+	grep -q ' A::run()$' top.txt
+	run -1 grep '^# No scopes' top.txt
+}
+
 @test "static functions are told apart, and folded ones are all named" {
 	mkdir one two
 	echo '#include "touch.h"

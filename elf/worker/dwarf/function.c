@@ -94,6 +94,7 @@ static bool describe(struct op_die die, struct op_function *function, bool with_
 		function->name = function->name ?: op_die_string(&die, OP_AT_NAME);
 		function->linkage = function->linkage ?: op_die_string(&die, OP_AT_LINKAGE_NAME);
 		function->is_external |= die.values[OP_AT_EXTERNAL].number != 0;
+		function->is_artificial |= die.values[OP_AT_ARTIFICIAL].number != 0;
 		function->unit = die.unit;
 		function->offset = die.offset;
 		if (with_site)

@@ -10,6 +10,7 @@ struct op_function {
 	uint32_t line;
 	uint32_t column; /* only of a lambda, since several may share a line */
 	bool is_external;
+	bool is_artificial; /* the compiler made it up, so it may have no place */
 	/* The declaration, whose parents are its scope. */
 	struct op_unit *unit;
 	uint64_t offset;
@@ -19,6 +20,16 @@ struct op_function {
 bool op_function_of(const struct op_die *entry, struct op_function *function);
 /* The same without its place, which takes the unit's table of files. */
 bool op_function_names_of(const struct op_die *entry, struct op_function *function);
+
+/*
+ * Whether its symbol would be mangled, and is not given. gcc leaves out those of C++ functions that
+ * are local to a unit, and DWARF that is only for line tables has none.
+ */
+static inline bool op_function_lacks_linkage(const struct op_function *function)
+{
+	return !function->linkage && !function->is_external && !function->unit->has_whole_names;
+}
+
 /* Appends the name after those of its namespaces, classes and enclosing functions. */
 void op_function_scoped_name(const struct op_function *function, struct op_text *text);
 /* Returns a hash of the same, which is cheaper. */

@@ -43,8 +43,9 @@ struct search {
 	struct op_dwarf *dwarf;
 	bool lacks_alt;
 	bool lacks_splits;
-	bool has_few_splits; /* so that the census lacks only what is missing */
-	struct op_map names; /* by the address of a function's declaration */
+	bool has_few_splits;  /* so that the census lacks only what is missing */
+	struct op_map names;  /* by the address of a function's declaration */
+	struct op_map bodies; /* file offsets of functions that are also inlined, by body_key */
 	/* For the visitors. */
 	struct op_unit *unit;
 	const struct op_die *die;
@@ -140,6 +141,34 @@ static void visit_call(void *context, uint64_t start, uint64_t end)
 	}
 }
 
+static uint64_t declaration_of(const struct op_function *function)
+{
+	return (uintptr_t)function->unit->dwarf->sections[OP_DEBUG_INFO].at + function->offset;
+}
+
+/* A body counts only in its own unit, or a name would depend on what else is asked for. */
+static uint64_t body_key(const struct op_unit *entries, const struct op_function *function)
+{
+	return op_hash_mix(declaration_of(function), (uintptr_t)entries);
+}
+
+static void visit_body(void *context, uint64_t start, uint64_t end UNUSED)
+{
+	struct search *search = context;
+	struct op_function function;
+	uint64_t offset;
+
+	if (!op_function_names_of(search->die, &function) ||
+	    !op_function_lacks_linkage(&function) ||
+	    !op_elf_code_offset(&search->input->image, start, &offset))
+		return;
+	const uint64_t key = body_key(search->die->unit, &function);
+
+	if (!op_map_get(&search->bodies, key))
+		search->pool->failed |=
+			!op_map_put(&search->bodies, key, (void *)(uintptr_t)offset);
+}
+
 /* Children come after their parents, so the last entry to cover an address is the innermost. */
 static void find_calls(struct search *search, struct op_unit *entries)
 {
@@ -160,6 +189,8 @@ static void find_calls(struct search *search, struct op_unit *entries)
 		op_die_walk_read(&walk, &die);
 		search->call = NULL;
 		op_die_ranges(&die, &search->input->image, visit_call, search);
+		if (is_function && !entries->has_whole_names && op_die_has(&die, OP_AT_ORIGIN))
+			op_die_ranges(&die, &search->input->image, visit_body, search);
 		/* gcc's inlined calls can cover addresses that the calls around them do not. */
 		if (!search->call && !is_function && walk.abbrev->has_children)
 			search->call = add_call(search, &die, search->caller);
@@ -175,29 +206,40 @@ static void need_census(struct search *search)
 		*search->census = op_census_take(search->dwarf, search->input);
 }
 
-/* Returns NULL if the function cannot be read. `file` is where its code lies. */
-static const char *name_of(struct search *search, struct op_unit *entries, const struct call *call,
+/* Returns NULL if it has none. `file` is where its code lies. */
+static const char *name_of(struct search *search, const struct op_function *function,
                            const char *file)
 {
 	AUTO_TEXT struct op_text text = { 0 };
-	struct op_function function;
-	struct op_die die;
-
-	if (!op_die_at(entries, call->entry, &die) || !op_function_of(&die, &function))
-		return NULL;
 	const uint64_t key = op_hash_mix(
-		(uintptr_t)function.unit->dwarf->sections[OP_DEBUG_INFO].at + function.offset,
-		op_hash_mix((uintptr_t)function.linkage, (uintptr_t)(function.file ?: file)));
+		declaration_of(function),
+		op_hash_mix((uintptr_t)function->linkage, (uintptr_t)(function->file ?: file)));
 	char *name = op_map_get(&search->names, key);
 
 	if (name)
 		return name;
 	need_census(search);
-	op_inlined_name(search->census, &function, file, &text);
+	op_inlined_name(search->census, function, file, &text);
 	text.size = MIN(text.size, OP_INDEX_NAME_MAX);
 	name = op_arena_string(&search->pool->arena, op_text_string(&text));
 	search->pool->failed |= text.failed || !name || !op_map_put(&search->names, key, name);
 	return name && *name ? name : NULL;
+}
+
+/* Names the query's next location. Returns false if the function cannot be read. */
+static bool name_call(struct search *search, struct op_unit *entries, const struct call *call,
+                      struct op_query *query, struct op_location *location, uint64_t *body)
+{
+	struct op_function function;
+	struct op_die die;
+
+	if (!op_die_at(entries, call->entry, &die) || !op_function_of(&die, &function) ||
+	    !(location->function = name_of(search, &function, location->file)))
+		return false;
+	*body = (uintptr_t)op_map_get(&search->bodies, body_key(entries, &function));
+	query->lacks_scope |= op_function_lacks_linkage(&function) && !function.line &&
+	                      !function.is_artificial && !*body;
+	return true;
 }
 
 static void answer(struct search *search, struct op_query *query, const struct finding *finding)
@@ -207,15 +249,16 @@ static void answer(struct search *search, struct op_query *query, const struct f
 	const uint32_t depth = MIN(call ? call->depth : 0, OP_LOCATIONS_MAX - 1);
 	struct op_location *locations =
 		op_dwarf_alloc(search->pool, (depth + 1) * sizeof(*locations));
+	uint64_t *bodies = op_dwarf_alloc(search->pool, (depth + 1) * sizeof(*bodies));
 	struct op_location location = { NULL, finding->file, finding->line };
 
-	if (!locations)
+	if (!locations || !bodies)
 		return;
 	query->is_partial = finding->unit->split_name && !finding->unit->split;
 	for (; call && call->caller; call = call->caller) {
 		/* Time in a function that cannot be named stays with its caller, at the call. */
 		if (call->depth <= depth &&
-		    (location.function = name_of(search, entries, call, location.file)))
+		    name_call(search, entries, call, query, &location, &bodies[query->count]))
 			locations[query->count++] = location;
 		else
 			query->is_partial |= call->depth <= depth;
@@ -223,6 +266,7 @@ static void answer(struct search *search, struct op_query *query, const struct f
 	}
 	locations[query->count++] = location;
 	query->locations = locations;
+	query->bodies = bodies;
 	query->may_change = depth && !search->census->is_known &&
 	                    (search->lacks_alt || (search->lacks_splits && search->has_few_splits));
 }
@@ -325,4 +369,5 @@ void op_dwarf_locate(struct op_dwarf_pool *pool, const struct op_input *input,
 			search.dwarf->units[i].split_name && !search.dwarf->units[i].split;
 	search_units(&search);
 	op_map_free(&search.names);
+	op_map_free(&search.bodies);
 }

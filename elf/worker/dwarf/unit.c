@@ -124,6 +124,7 @@ static enum op_attribute attribute_of(uint64_t code)
 		[DW_AT_specification] = 1 + OP_AT_ORIGIN,
 		[DW_AT_external] = 1 + OP_AT_EXTERNAL,
 		[DW_AT_inline] = 1 + OP_AT_INLINE,
+		[DW_AT_artificial] = 1 + OP_AT_ARTIFICIAL,
 		[DW_AT_low_pc] = 1 + OP_AT_LOW_PC,
 		[DW_AT_high_pc] = 1 + OP_AT_HIGH_PC,
 		[DW_AT_ranges] = 1 + OP_AT_RANGES,

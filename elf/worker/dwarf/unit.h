@@ -97,6 +97,7 @@ enum op_attribute {
 	OP_AT_ORIGIN, /* the abstract origin, or the specification */
 	OP_AT_EXTERNAL,
 	OP_AT_INLINE,
+	OP_AT_ARTIFICIAL,
 	OP_AT_LOW_PC,
 	OP_AT_HIGH_PC,
 	OP_AT_RANGES,
