@@ -52,3 +52,18 @@ void op_format_amount(struct op_text *text, enum op_unit unit, uint64_t weight)
 	else
 		op_format_time(text, weight);
 }
+
+void op_format_share(struct op_text *text, uint64_t part, uint64_t whole)
+{
+	const double percent = op_percent(part, whole);
+
+	if (part && percent < 0.01)
+		op_text_add(text, "under 0.01%");
+	else
+		op_text_printf(text, "%.2f%%", MIN(percent, 100));
+}
+
+void op_start_note(struct op_text *text, const char *prefix, const char *topic)
+{
+	op_text_printf(text, "%s%s: ", prefix, topic);
+}

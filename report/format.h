@@ -35,3 +35,7 @@ static inline double op_percent(uint64_t part, uint64_t whole)
 {
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
+
+/* A share that is not nothing never reads as 0.00%. */
+void op_format_share(struct op_text *text, uint64_t part, uint64_t whole);
+void op_start_note(struct op_text *text, const char *prefix, const char *topic);

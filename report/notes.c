@@ -1,11 +1,11 @@
 #include "report/notes.h"
 
 #include <inttypes.h>
-#include <linux/perf_event.h>
 
 #include "profile/timeline.h"
 #include "report/causes.h"
 #include "report/format.h"
+#include "report/shortfalls.h"
 #include "report/stolen.h"
 
 enum {
@@ -72,22 +72,6 @@ void op_format_title(struct op_text *text, const struct op_symbolized_profile *p
 	}
 }
 
-/* A share that is not nothing never reads as 0.00%. */
-static void format_share(struct op_text *text, uint64_t part, uint64_t whole)
-{
-	const double percent = op_percent(part, whole);
-
-	if (part && percent < 0.01)
-		op_text_add(text, "under 0.01%");
-	else
-		op_text_printf(text, "%.2f%%", MIN(percent, 100));
-}
-
-static void start_note(struct op_text *text, const char *prefix, const char *topic)
-{
-	op_text_printf(text, "%s%s: ", prefix, topic);
-}
-
 void op_format_date(struct op_text *text, const struct op_run_stats *stats)
 {
 	const time_t seconds = (time_t)(stats->start_epoch_ns / NS_PER_SEC);
@@ -104,7 +88,7 @@ static void format_fact(struct op_text *text, const char *prefix, const char *to
 {
 	if (!*value)
 		return;
-	start_note(text, prefix, topic);
+	op_start_note(text, prefix, topic);
 	op_text_escaped(text, value, "");
 	op_text_char(text, '\n');
 }
@@ -142,9 +126,9 @@ static void note_lost(struct op_text *text, const char *prefix, const struct op_
 {
 	if (!lost)
 		return;
-	start_note(text, prefix, "Lost");
+	op_start_note(text, prefix, "Lost");
 	op_text_add(text, stats->lost_is_bound ? "at most " : "");
-	format_share(text, lost, taken);
+	op_format_share(text, lost, taken);
 	op_text_printf(text, " of the samples (%" PRIu64 ") %s.\n", lost, cause);
 }
 
@@ -167,14 +151,14 @@ void op_format_run_notes(struct op_text *text, const char *prefix, const struct 
 	          "those with a BPF program; write a size to backtrace_bytes, and off to "
 	          "runtime_frames");
 	if (stats->lost_sideband) {
-		start_note(text, prefix, "Lost");
+		op_start_note(text, prefix, "Lost");
 		op_format_counted(text, stats->lost_sideband, "record");
 		op_text_add(text,
 		            " of forks, execs and mappings came faster than they were read, so "
 		            "some names may be missing; profile fewer processes.\n");
 	}
 	for (uint32_t i = 0; i < MIN(stats->warning_count, OP_WARNINGS_MAX); i++) {
-		start_note(text, prefix, "Warning");
+		op_start_note(text, prefix, "Warning");
 		op_text_escaped(text, stats->warnings[i], "");
 		op_text_char(text, '\n');
 	}
@@ -230,146 +214,13 @@ static void format_why_empty(struct op_text *text, const struct op_symbolized_pr
 			name);
 }
 
-static const char *whole_of(const struct op_counter_stats *counter)
-{
-	static const char *const wholes[] = {
-		[OP_UNIT_EVENTS] = "the events",
-		[OP_UNIT_CPU_NS] = "the CPU time",
-		[OP_UNIT_OFF_CPU_NS] = "the time off the CPU",
-		[OP_UNIT_WALL_NS] = "the threads' time",
-	};
-
-	return wholes[counter->unit];
-}
-
-static void format_modes(struct op_text *text, const char *prefix,
-                         const struct op_symbolized_profile *profile)
-{
-	const struct op_counter_stats *counter = op_symbolized_counter(profile);
-	const char *mode = counter->kernel ? "user" : "kernel";
-
-	start_note(text, prefix, "Left out");
-	op_text_printf(text, "%s mode", mode);
-	/* Only a clock counts the mode that it does not sample. */
-	if (counter->weight_due && counter->unit == OP_UNIT_CPU_NS && op_counter_samples(counter))
-		op_text_printf(text, ", so the profile covers %.0f%% of %s",
-		               MIN(op_percent(counter->weight, counter->weight_due), 100),
-		               whole_of(counter));
-	if (profile->stats.replay)
-		op_text_add(text, "; the recording or the settings exclude it.\n");
-	else if (!counter->kernel && counter->kernel_forbidden)
-		op_text_add(text, profile->stats.hide_addresses
-		                          ? "; the instance's limits do not allow it.\n"
-		                          : "; it takes root, CAP_PERFMON, or "
-		                            "kernel.perf_event_paranoid below 2.\n");
-	else if (profile->counter_number >= OP_NUMBERED_COUNTERS)
-		op_text_printf(text, "; write 1 to enable_%s.\n", mode);
-	else
-		op_text_printf(text, "; write 1 to %s/%s and enable_%s.\n",
-		               op_counter_name(profile->counter_number), mode, mode);
-}
-
-/* Whether the samples fall short of what was counted, by more than chance and known causes. */
-static bool falls_short(const struct op_symbolized_profile *profile)
-{
-	const struct op_counter_stats *counter = op_symbolized_counter(profile);
-
-	/* Clocks count the mode that they do not sample, and so does IBS, whose samples are raw. */
-	if (!(counter->kernel && counter->user) &&
-	    (counter->unit != OP_UNIT_EVENTS || counter->sample_type & PERF_SAMPLE_RAW))
-		return false;
-	/* During a run, the count is ahead of the samples that have been drained. */
-	if (profile->stats.state != OP_RUN_ENDED || !counter->samples ||
-	    counter->weight >= counter->weight_due || counter->throttled ||
-	    profile->stats.lost_ring || counter->running_ns < counter->enabled_ns ||
-	    counter->unsampled_ns)
-		return false;
-	const uint64_t missing = counter->weight_due - counter->weight;
-
-	return missing > counter->weight_due / 5 &&
-	       missing / 20 > counter->weight / counter->samples;
-}
-
-/* Notes what the PMU could not give the event: a type of core, or a second counter. */
-static void format_pmu_limits(struct op_text *text, const char *prefix,
-                              const struct op_symbolized_profile *profile)
-{
-	const struct op_counter_stats *counter = op_symbolized_counter(profile);
-
-	if (counter->missing_cores[0]) {
-		start_note(text, prefix, "Left out");
-		op_text_printf(text,
-		               "the CPUs of %s, where this event does not count; keep the targets "
-		               "on the CPUs in %s/attr, or choose an event that all cores have.\n",
-		               counter->missing_cores, op_counter_name(profile->counter_number));
-	}
-	if (counter->estimated) {
-		start_note(text, prefix, "Estimated");
-		op_text_printf(text,
-		               "sampling left no hardware counter to count the event, so its value "
-		               "comes from the samples; write a period to %s/count to have it "
-		               "counted.\n",
-		               op_counter_name(profile->counter_number));
-	}
-	if (counter->unsampled_ns > counter->enabled_ns / 20000) {
-		start_note(text, prefix, "Multiplexed");
-		op_text_add(text, "the event was sampled for only ");
-		format_share(text,
-		             counter->enabled_ns - MIN(counter->unsampled_ns, counter->enabled_ns),
-		             counter->enabled_ns);
-		op_text_add(text, " of the time; enable fewer counters.\n");
-	}
-}
-
 void op_format_counter_notes(struct op_text *text, const char *prefix,
                              const struct op_symbolized_profile *profile)
 {
-	const struct op_counter_stats *counter = op_symbolized_counter(profile);
-	const char *count = profile->counter_number < OP_NUMBERED_COUNTERS ? "count" : "max_count";
-
 	format_kept_notes(text, prefix, profile, false);
-	if (profile->stats.state == OP_RUN_NONE || !counter->enabled || profile->is_saved)
-		return;
-	if (op_counter_never_ran(counter)) {
-		start_note(text, prefix, "Not counted");
-		op_text_add(text,
-		            "the event never got a hardware counter; enable fewer counters, or "
-		            "stop whatever else holds them.\n");
-	} else if (op_counter_is_multiplexed(counter)) {
-		start_note(text, prefix, "Multiplexed");
-		op_text_add(text, "the event had a hardware counter for ");
-		format_share(text, counter->running_ns, counter->enabled_ns);
-		op_text_add(text,
-		            " of the time, and its value is scaled; enable fewer counters.\n");
-	}
-	format_pmu_limits(text, prefix, profile);
-	op_format_stolen_note(text, prefix, counter);
-	if (counter->throttled) {
-		start_note(text, prefix, "Throttled");
-		op_text_add(text, "the kernel paused sampling ");
-		op_format_counted(text, counter->throttled, "time");
-		if (counter->throttled_ns && counter->enabled_ns) {
-			op_text_add(text, ", for ");
-			format_share(text, counter->throttled_ns, counter->enabled_ns);
-			op_text_add(text, " of the time");
-		}
-		op_text_printf(text,
-		               ", which its value may lack too; sample less often with %s/%s, or "
-		               "raise kernel.perf_event_max_sample_rate.\n",
-		               op_counter_name(profile->counter_number), count);
-	}
-	if (!counter->kernel || !counter->user) {
-		if (!op_unit_has_waits(counter->unit))
-			format_modes(text, prefix, profile);
-	}
-	if (falls_short(profile)) {
-		start_note(text, prefix, "Short");
-		op_text_printf(text,
-		               "the profile covers %.0f%% of %s, as when threads end before their "
-		               "first sample; sample more often with %s/%s, or profile a cgroup.\n",
-		               op_percent(counter->weight, counter->weight_due), whole_of(counter),
-		               op_counter_name(profile->counter_number), count);
-	}
+	if (profile->stats.state != OP_RUN_NONE && op_symbolized_counter(profile)->enabled &&
+	    !profile->is_saved)
+		op_format_shortfalls(text, prefix, profile);
 }
 
 /* ", in a, b and 5 more files", for the gaps of one cause. */
@@ -401,8 +252,8 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 		const struct op_gap *gap = &gaps->list.items[first];
 
 		end = op_gaps_cause_end(gaps, first);
-		start_note(text, prefix, gap_topics[gap->kind]);
-		format_share(text, gap->cause_weight, whole);
+		op_start_note(text, prefix, gap_topics[gap->kind]);
+		op_format_share(text, gap->cause_weight, whole);
 		op_text_add(text, of);
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
@@ -415,8 +266,8 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 		op_text_add(text, ".\n");
 	}
 	if (gaps->over_limit) {
-		start_note(text, prefix, "Over limit");
-		format_share(text, gaps->over_limit, whole);
+		op_start_note(text, prefix, "Over limit");
+		op_format_share(text, gaps->over_limit, whole);
 		op_text_add(text, of);
 		op_text_add(text, " lost its callers, process, function or variable "
 		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
@@ -428,7 +279,7 @@ void op_format_depth_note(struct op_text *text, const char *prefix,
 {
 	if (!profile->total.samples || profile->stats.depth)
 		return;
-	start_note(text, prefix, "No callers");
+	op_start_note(text, prefix, "No callers");
 	op_text_printf(text, "backtrace_depth was 0; write 128 to it, and %s.\n",
 	               profile->stats.replay ? "replay a recording that has stacks" : "run again");
 }
@@ -442,7 +293,7 @@ void op_format_time_note(struct op_text *text, const char *prefix,
 
 	if (!profile->total.samples || (profile->slice_ns && !widened))
 		return;
-	start_note(text, prefix, profile->slice_ns ? "Coarse" : "No time");
+	op_start_note(text, prefix, profile->slice_ns ? "Coarse" : "No time");
 	if (profile->slice_ns) {
 		op_text_add(text, "slices of time were widened to ");
 		op_format_time(text, profile->slice_ns);
@@ -463,16 +314,16 @@ void op_format_empty_note(struct op_text *text, const char *prefix,
                           const struct op_symbolized_profile *profile)
 {
 	if (profile->narrowed_to) {
-		start_note(text, prefix, "Narrowed");
+		op_start_note(text, prefix, "Narrowed");
 		op_text_printf(text, "to %s, which is ", profile->narrowed_to);
-		format_share(text, profile->total.weight, profile->whole.weight);
+		op_format_share(text, profile->total.weight, profile->whole.weight);
 		op_text_add(text, " of the whole profile's ");
 		op_format_counted(text, profile->whole.samples, "sample");
 		op_text_add(text, ".\n");
 	}
 	if (profile->total.samples)
 		return;
-	start_note(text, prefix, "Empty");
+	op_start_note(text, prefix, "Empty");
 	format_why_empty(text, profile);
 }
 

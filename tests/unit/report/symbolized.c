@@ -1,5 +1,6 @@
 /* The symbolized profile: built by hand or from a run's sums, and read by the views. */
 #include "profile/symbolize.h"
+#include "report/notes.h"
 #include "report/views/views.h"
 #include "tests/unit/report/fake_symbolizer.h"
 
@@ -164,6 +165,31 @@ static void samples_split_by_thread_and_time_when_asked(void **state UNUSED)
 	assert_shows(&profile, op_render_folded, "t;main;[unknown] 4\n");
 }
 
+static void periods_that_do_not_add_up_have_a_note(void **state UNUSED)
+{
+	static const struct {
+		uint64_t samples;
+		uint64_t weight;
+		const char *topic;
+	} cases[] = { { 10, 1150, "Rough: " },
+		      { 10, 700, "Rough: " },
+		      { 700, 700, "Short: " },
+		      { 10, 1050, "" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct op_symbolized_profile profile = { .stats = run_stats };
+		struct op_counter_stats *counter = &profile.stats.counters[0];
+		AUTO_TEXT struct op_text notes = { 0 };
+
+		counter->samples = cases[i].samples;
+		counter->weight = cases[i].weight;
+		counter->weight_due = 1000;
+		op_format_counter_notes(&notes, "", &profile);
+		assert_contains(op_text_string(&notes), cases[i].topic);
+		assert_int_equal(notes.size > 0, *cases[i].topic != '\0');
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -171,6 +197,7 @@ int main(void)
 		cmocka_unit_test(the_builder_refuses_unknown_ids_and_deep_stacks),
 		cmocka_unit_test(a_profile_outlives_its_run),
 		cmocka_unit_test(samples_split_by_thread_and_time_when_asked),
+		cmocka_unit_test(periods_that_do_not_add_up_have_a_note),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
