@@ -62,7 +62,8 @@ struct op_language {
 	const char *builtin_image; /* of functions that have no file, such as "[php]"; or NULL */
 	bool reenters;             /* its evaluator may call itself with no new frame */
 	bool has_jit;              /* generated code counts as the interpreter's */
-	bool jit_only_pushes; /* on x86-64 that code has no frame but registers that it pushes */
+	bool line_in_register; /* the innermost frame's, which generated code does not keep up */
+	bool jit_only_pushes;  /* on x86-64 that code has no frame but registers that it pushes */
 	/* A variable by which a program of any other name is found to embed the interpreter. */
 	const char *marker;
 	/* What `recognise` is given, up to a NULL. The first is the evaluator. */

@@ -147,6 +147,15 @@ static void resolve(struct op_tasks *tasks, const struct op_interpreter *interpr
 	                     &scratch->interpreted);
 }
 
+/* Whether the innermost frame of the runtime is seen to be the interpreter's, and not generated. */
+static bool is_interpreting(const struct op_native_stack *native)
+{
+	for (uint32_t i = 0; i < native->count; i++)
+		if (native->parts[i] != OP_NATIVE_OTHER)
+			return native->frames[i].type != OP_FRAME_TYPE_JIT;
+	return false;
+}
+
 enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
                                         const struct op_interpreter *interpreter,
                                         const struct op_sample *sample, uint32_t first,
@@ -172,6 +181,9 @@ enum op_cause op_interpreter_add_frames(struct op_tasks *tasks,
 	     i++)
 		op_absent_pages_request(&scratch->absent_pages, tasks->symbolizer, interpreter->pid,
 		                        interpreted->absent[i]);
+	if (interpreted->count && interpreter->build.language->line_in_register &&
+	    !is_interpreting(native))
+		interpreted->frames[0] = op_method_at_line(interpreted->frames[0], 0);
 	if (interpreted->count && !interpreter->build.evaluator_size)
 		op_mark_evaluators(native, interpreted);
 	if (interpreted->count && interpreter->build.language->reenters)

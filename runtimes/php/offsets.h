@@ -41,6 +41,7 @@ enum {
 	OP_PHP_USER_FUNCTION = 2,
 	OP_PHP_EVAL_CODE = 4,
 	OP_PHP_CALL_TOP = 1 << 17, /* execute_ex returns when this frame does */
+	OP_PHP_CALL_GENERATOR = 1 << 24,
 	OP_PHP_IS_STRING = 6,
 };
 

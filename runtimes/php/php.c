@@ -93,6 +93,7 @@ const struct op_language op_php = {
 	.script_ending = ".php",
 	.builtin_image = "[php]",
 	.has_jit = true,
+	.line_in_register = true,
 	.marker = "executor_globals",
 	.symbols = symbols,
 	.recognise = recognise,

@@ -12,7 +12,7 @@ enum {
 	PHP_FRAME,
 	PHP_FRAME_REGISTER,
 	PHP_OP_REGISTER,
-	PHP_IN_CALL, /* PHP code has come since the last entry */
+	PHP_NEEDS_CALLER, /* the last PHP function cannot be the outermost */
 	PHP_GENERATOR,
 	PHP_WAITING, /* generators whose frames are still to come; `tables` has the innermost */
 	PHP_WAITING_LOST, /* how many of them it had no room for */
@@ -87,14 +87,16 @@ OP_WALK_INLINE uint32_t php_line(struct op_walk *walk, uint64_t op)
 
 /*
  * The engine keeps the current instruction in a register, and stores it in the frame only before it
- * calls out. JIT code keeps neither up to date.
+ * calls code that may need it. Other code, such as memcpy, may have left both registers alone.
  */
 OP_WALK_INLINE uint64_t php_running_op(struct op_walk *walk, uint64_t frame, uint64_t stored)
 {
-	if (walk->pc < walk->target->addresses[OP_PHP_FILE_START] ||
-	    walk->pc >= walk->target->cookie)
-		return 0;
-	return PHP_WORD(FRAME_REGISTER) == frame ? PHP_WORD(OP_REGISTER) : stored;
+	if (walk->pc && PHP_WORD(FRAME_REGISTER) == frame)
+		return PHP_WORD(OP_REGISTER);
+	return walk->pc >= walk->target->addresses[OP_PHP_FILE_START] &&
+	                       walk->pc < walk->target->cookie
+	               ? stored
+	               : 0;
 }
 
 /* Lists a generator that waits in `yield from`, and goes on to the one that it waits for. */
@@ -139,7 +141,8 @@ static long php_step(uint32_t index, struct op_walk *walk)
 	struct op_walk_object *copy = PHP_COPY(FUNCTION);
 
 	if (!address && !waits)
-		return op_walk_stop(walk, PHP_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
+		return op_walk_stop(walk,
+		                    PHP_WORD(NEEDS_CALLER) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
 	if (op_walk_is_cycle(walk, index, address) ||
 	    !op_walk_load(walk, frame, PHP(FRAME_BYTES), address))
 		return 1;
@@ -171,9 +174,12 @@ static long php_step(uint32_t index, struct op_walk *walk)
 	              builtin ? 0 : php_line(walk, index ? op : php_running_op(walk, address, op)));
 	if (builtin || waits)
 		return 0;
-	PHP_WORD(IN_CALL) = !(op_walk_u32(frame, PHP(FRAME_CALL_INFO)) & OP_PHP_CALL_TOP);
-	if (!PHP_WORD(IN_CALL))
+	const uint32_t call = op_walk_u32(frame, PHP(FRAME_CALL_INFO));
+
+	if (call & OP_PHP_CALL_TOP)
 		op_walk_entry(walk, 0);
+	/* A generator runs a moment before it is linked to its caller. */
+	PHP_WORD(NEEDS_CALLER) = !(call & OP_PHP_CALL_TOP) || call & OP_PHP_CALL_GENERATOR;
 	return 0;
 }
 
@@ -184,7 +190,7 @@ OP_WALK_INLINE uint32_t op_php_walk(struct op_walk *walk, uint64_t frame_registe
 	op_walk_begin(walk);
 	PHP_WORD(FRAME_REGISTER) = frame_register;
 	PHP_WORD(OP_REGISTER) = op_register;
-	PHP_WORD(IN_CALL) = PHP_WORD(WAITING) = PHP_WORD(WAITING_LOST) = 0;
+	PHP_WORD(NEEDS_CALLER) = PHP_WORD(WAITING) = PHP_WORD(WAITING_LOST) = 0;
 	/* The frames are global, and so not those of a thread that a library has started. */
 	PHP_WORD(FRAME) = op_walk_is_main_thread(walk)
 	                          ? op_walk_pointer(walk, walk->target->cookie + PHP(GLOBALS_FRAME))

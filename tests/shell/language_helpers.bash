@@ -76,3 +76,9 @@ run_scenes_as_user() {
 user_has_stack() {
 	assert_between "$(folded_sum "$1" folded)" 10 1e9 || fail "for $1 in: $(cut -c -400 folded)"
 }
+
+# line_share MARK SCRIPT: the percentage of the profile whose stacks have the line with that text.
+line_share() {
+	awk -v at="/$2:$(line_of "$@")\$" '!/^#/ && $5 ~ at { sum += $2 } END { print sum + 0 }' \
+		"$MNT/profile/lines"
+}

@@ -30,6 +30,8 @@ check_php() {
 	[[ $2 == 8.0 ]] || has_stack "$main;Fiber::resume;${app}in_fiber $in;$spin"
 	! "$1" -m | grep -q pcntl || has_stack "$main;${app}in_child $in;$spin"
 	generated_are_right
+	profile "$1" "$SCRIPTS/copies.php"
+	assert_between "$(line_share 'the copy' copies.php)" 40 100
 	run_scenes_as_user "$1" -n
 	user_has_stack "$main;usort;${app}compare $in;$spin"
 }
@@ -43,4 +45,5 @@ jit_is_right() {
 	has_shares
 	stacks_match 98 "$TOP" 'split.php|\[cut\]'
 	assert_contains "$(grep -v '^#' "$MNT/profile/top" | head -n 1)" 'hot (split.php)'
+	assert_contains "$(grep -v '^#' "$MNT/profile/lines" | head -n 1)" 'split.php:0 '
 }

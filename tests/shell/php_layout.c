@@ -39,6 +39,7 @@ _Static_assert(ZEND_INTERNAL_FUNCTION == OP_PHP_BUILTIN, "");
 _Static_assert(ZEND_USER_FUNCTION == OP_PHP_USER_FUNCTION, "");
 _Static_assert(ZEND_EVAL_CODE == OP_PHP_EVAL_CODE, "");
 _Static_assert(ZEND_CALL_TOP == OP_PHP_CALL_TOP, "");
+_Static_assert(ZEND_CALL_GENERATOR == OP_PHP_CALL_GENERATOR, "");
 _Static_assert(IS_STRING == OP_PHP_IS_STRING && GC_TYPE_MASK == 0xf, "");
 
 int main(void)
