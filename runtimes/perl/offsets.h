@@ -43,6 +43,10 @@ enum op_perl_offset {
 
 /* What all known versions agree on. */
 enum {
+	OP_PERL_INTERPRETER_OP = 8,
+	OP_PERL_OP_SIBLING_OR_PARENT = 8,
+	OP_PERL_OP_WAS = 24,        /* the type that an op had before it was optimised away */
+	OP_PERL_TO_LEAVELOOP = 9,   /* from a cop's type; those between begin or end a block */
 	OP_PERL_VALUE_FLAGS = 12,   /* an SV starts with the address of its body */
 	OP_PERL_VALUE_BUCKETS = 16, /* or a glob's slots */
 	OP_PERL_SLOTS_SUB = 16,
@@ -58,6 +62,7 @@ enum {
 	OP_PERL_LEXICAL = 0x10000,
 	OP_PERL_IN_SORT_BLOCK = 0, /* the types of context */
 	OP_PERL_IN_BLOCK = 2,
+	OP_PERL_IN_WHILE = 8,
 	OP_PERL_IN_SUB = 9,
 	OP_PERL_IN_FORMAT = 10,
 	OP_PERL_IN_EVAL = 11,

@@ -20,6 +20,12 @@ enum {
 	PERL_STACK_TYPE,
 	PERL_CALL, /* one more than the index of the next call's context */
 	PERL_COP,  /* the statement that the next frame runs */
+	PERL_OP,   /* on the way up from an op to its statement */
+	PERL_IS_BELOW_LOOP,
+};
+
+enum {
+	PERL_CLIMB_MAX = 32,
 };
 
 /* Its objects. */
@@ -169,6 +175,33 @@ OP_WALK_INLINE int perl_context(struct op_walk *walk, uint32_t index)
 	               : -1;
 }
 
+/* A condition and its body hang from an op that does nothing, and that from the loop's last. */
+static long perl_climb(uint32_t index, struct op_walk *walk)
+{
+	struct op_walk_object *op = PERL_COPY(OTHER);
+
+	if (!op_walk_load(walk, op, PERL(OP_TYPE) + 4U, PERL_WORD(OP)))
+		return 1;
+	const uint32_t type = op_walk_u32(op, PERL(OP_TYPE)) & 0x1ff;
+
+	if (index && PERL_WORD(IS_BELOW_LOOP) &&
+	    type == PERL(NEXTSTATE) + (uint32_t)OP_PERL_TO_LEAVELOOP)
+		PERL_WORD(COP) = op_walk_u64(PERL_COPY(CONTEXT), PERL(CONTEXT_COP));
+	PERL_WORD(IS_BELOW_LOOP) = !type && !op_walk_u64(op, OP_PERL_OP_WAS);
+	PERL_WORD(OP) = op_walk_u64(op, OP_PERL_OP_SIBLING_OR_PARENT);
+	return type - PERL(NEXTSTATE) <= OP_PERL_TO_LEAVELOOP;
+}
+
+/*
+ * While Perl tests a loop's condition again, it still has the last statement of the body. `type` is
+ * that of the innermost context around the op, which has been copied.
+ */
+OP_WALK_INLINE void perl_find_condition(struct op_walk *walk, int type, uint64_t op)
+{
+	PERL_WORD(OP) = op;
+	OP_WALK_LOOP(type == OP_PERL_IN_WHILE ? PERL_CLIMB_MAX : 0U, perl_climb, walk);
+}
+
 /* These three return true at the end of the walk. */
 
 OP_WALK_INLINE bool perl_enter_stack(struct op_walk *walk, uint32_t index)
@@ -193,13 +226,19 @@ OP_WALK_INLINE bool perl_enter_stack(struct op_walk *walk, uint32_t index)
 
 	if (type == OP_PERL_IN_SUB || type == OP_PERL_IN_EVAL)
 		PERL_WORD(COP) = op_walk_u64(PERL_COPY(CONTEXT), PERL(CONTEXT_COP));
+	else
+		perl_find_condition(
+			walk, type,
+			op_walk_pointer(walk, PERL_WORD(INTERPRETER) + OP_PERL_INTERPRETER_OP));
 	return false;
 }
 
 OP_WALK_INLINE bool perl_take_call(struct op_walk *walk)
 {
 	const struct op_walk_object *context = PERL_COPY(CONTEXT);
-	const int type = perl_context(walk, (uint32_t)PERL_WORD(CALL) - 1);
+	const uint32_t at = (uint32_t)PERL_WORD(CALL) - 1;
+	const int type = perl_context(walk, at);
+	const uint64_t next_op = op_walk_u64(context, PERL(CONTEXT_RETURN));
 	const uint32_t outer = op_walk_u32(context, PERL(CONTEXT_OUTER_CALL)) + 1;
 	const uint64_t caller = op_walk_u64(context, PERL(CONTEXT_COP));
 	/* Until its first statement, a call still has that of its caller. */
@@ -212,17 +251,18 @@ OP_WALK_INLINE bool perl_take_call(struct op_walk *walk)
 	/* A pattern's code is a part of its sub, as is `eval BLOCK`. */
 	if (type == OP_PERL_IN_SUB && op_walk_u8(context, 0) & OP_PERL_IN_OWN_PATTERN)
 		return false;
-	if (type == OP_PERL_IN_EVAL && !op_walk_u64(context, PERL(CONTEXT_EVAL_SUB)) &&
-	    op_walk_u64(context, PERL(CONTEXT_RETURN)))
+	if (type == OP_PERL_IN_EVAL && !op_walk_u64(context, PERL(CONTEXT_EVAL_SUB)) && next_op)
 		return false;
 	if (type == OP_PERL_IN_EVAL && started && op_walk_u64(context, PERL(CONTEXT_EVAL_SUB)))
 		perl_bare_frame(walk, false);
 	/* Only the innermost call can be half made. */
 	if (type == OP_PERL_IN_SUB && !perl_sub_frame(walk, started) && before)
 		return true;
-	if (walk->state->frames > before && !op_walk_u64(context, PERL(CONTEXT_RETURN)))
+	if (walk->state->frames > before && !next_op)
 		op_walk_entry(walk, 0);
 	PERL_WORD(COP) = caller;
+	if (next_op && at > outer)
+		perl_find_condition(walk, perl_context(walk, at - 1), next_op);
 	return false;
 }
 
@@ -280,7 +320,7 @@ OP_WALK_INLINE uint64_t perl_interpreter(struct op_walk *walk)
 	                                 pthread + OP_GLIBC_SPECIFIC))
 		OP_WALK_LOOP(OP_WALK_OBJECT_BYTES / 16, perl_try_specific, walk);
 	if (!PERL_WORD(INTERPRETER) && op_walk_is_main_thread(walk))
-		return op_walk_pointer(walk, walk->target->cookie);
+		PERL_WORD(INTERPRETER) = op_walk_pointer(walk, walk->target->cookie);
 	return PERL_WORD(INTERPRETER);
 }
 

@@ -8,7 +8,7 @@ PART='main::%s \(split.pl\)'
 
 # check_perl PERL VERSION
 check_perl() {
-	local in='\(scenes.pl\)' util='[^;]*(Util|XS_List)[^;]*' main spin
+	local in='\(scenes.pl\)' util='[^;]*(Util|XS_List)[^;]*' main spin mark
 
 	main="[{]main[}] $in;main::main $in" spin="main::spin $in"
 	# A Perl that was built with an old C library asks for this header.
@@ -34,6 +34,10 @@ check_perl() {
 	has_stack "$main;main::read_random $in;.*get_random_bytes_user"
 	has_stack "$main;main::in_child $in;$spin"
 	generated_are_right
+	profile "$1" "$SCRIPTS/loops.pl"
+	for mark in 'a call' 'a match' 'in a block' 'in a body'; do
+		assert_between "$(line_share "# $mark" loops.pl)" 5 60
+	done
 	run_scenes_as_user "$1"
 	user_has_stack "$main;App::Parser::parse $in;$spin"
 	user_has_stack "^[^{]*;main::in_thread $in;$spin"

@@ -45,6 +45,11 @@ static const size_t offsets[OP_PERL_OFFSETS] = {
 
 #define SAME(theirs, ours) _Static_assert((int)(theirs) == (int)OP_PERL_##ours, #ours)
 
+SAME(offsetof(PerlInterpreter, Iop), INTERPRETER_OP);
+SAME(offsetof(OP, op_sibparent), OP_SIBLING_OR_PARENT);
+SAME(offsetof(OP, op_targ), OP_WAS);
+SAME(OP_LEAVELOOP - OP_NEXTSTATE, TO_LEAVELOOP);
+SAME(CXt_LOOP_PLAIN, IN_WHILE);
 SAME(offsetof(SV, sv_flags), VALUE_FLAGS);
 SAME(offsetof(SV, sv_u.svu_hash), VALUE_BUCKETS);
 SAME(offsetof(GP, gp_cv), SLOTS_SUB);
