@@ -19,7 +19,8 @@ static const char *const kernel_kinds[OP_WAIT_KINDS] = {
 	[OP_WAIT_NETWORK] = "sk_wait_data sk_stream_wait_* inet_csk_accept __inet_stream_connect "
 			    "__skb_wait_for_more_packets sock_alloc_send_pskb unix_wait_for_peer "
 			    "unix_stream_data_wait unix_stream_read_generic",
-	[OP_WAIT_PIPE] = "pipe_read pipe_write anon_pipe_read anon_pipe_write pipe_wait_*",
+	[OP_WAIT_PIPE] =
+		"pipe_read pipe_write anon_pipe_read anon_pipe_write pipe_wait_* fifo_open",
 	[OP_WAIT_SLEEP] = "do_nanosleep hrtimer_nanosleep* msleep*",
 	[OP_WAIT_CHILD] = "do_wait kernel_wait4 kernel_waitid wait_for_vfork_done",
 	[OP_WAIT_STOPPED] = "do_signal_stop ptrace_stop do_freezer_trap __refrigerator",
@@ -35,7 +36,7 @@ static const char *const libc_kinds[OP_WAIT_KINDS] = {
 	[OP_WAIT_NETWORK] = "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto "
 			    "sendmsg sendmmsg",
 	[OP_WAIT_SLEEP] = "nanosleep clock_nanosleep usleep sleep",
-	[OP_WAIT_CHILD] = "wait wait3 wait4 waitid waitpid",
+	[OP_WAIT_CHILD] = "wait wait3 wait4 waitid waitpid vfork",
 };
 
 /* Runtimes' functions that wait for one thing, through a futex. */
@@ -148,6 +149,20 @@ enum op_wait_kind op_wait_kind_of(const struct op_symbolized_mapping *mapping, c
 	if (is_postgres(mapping))
 		return find_kind(postgres_kinds, function, plain_size(function));
 	return find_kind(runtime_kinds, function, strlen(function));
+}
+
+bool op_waits_on_condition(const struct op_symbolized_mapping *mapping, const char *function)
+{
+	return may_be_libc(mapping, function) &&
+	       op_starts_with(libc_name(function), "pthread_cond_");
+}
+
+bool op_is_python(const struct op_symbolized_mapping *mapping)
+{
+	const char *ending = strrchr(mapping->path, '.');
+
+	return mapping->kind == OP_MAPPING_RUNTIME && (op_starts_with(mapping->path, "<frozen ") ||
+	                                               (ending && strcmp(ending, ".py") == 0));
 }
 
 /* Whether a language's source file came with its interpreter. */

@@ -37,3 +37,6 @@ enum op_wait_kind op_wait_kind_of(const struct op_symbolized_mapping *mapping,
                                   const char *function);
 enum op_waiter_rank op_waiter_rank_of(const struct op_symbolized_mapping *mapping,
                                       const char *function);
+
+bool op_waits_on_condition(const struct op_symbolized_mapping *mapping, const char *function);
+bool op_is_python(const struct op_symbolized_mapping *mapping);

@@ -6,7 +6,9 @@ struct op_wait_frame {
 	uint8_t rank; /* enum op_waiter_rank */
 	uint8_t kind; /* enum op_wait_kind */
 	bool is_blocked_marker;
-	bool hides_state; /* [over limit] */
+	bool hides_state;  /* [over limit] */
+	bool is_condition; /* a wait on a condition variable */
+	bool is_python;
 };
 
 static struct op_wait_frame judge_frame(const struct op_symbolized_mapping *mapping,
@@ -14,7 +16,9 @@ static struct op_wait_frame judge_frame(const struct op_symbolized_mapping *mapp
 {
 	if (!mapping->is_marker)
 		return (struct op_wait_frame){ (uint8_t)op_waiter_rank_of(mapping, name),
-			                       (uint8_t)op_wait_kind_of(mapping, name) };
+			                       (uint8_t)op_wait_kind_of(mapping, name),
+			                       .is_condition = op_waits_on_condition(mapping, name),
+			                       .is_python = op_is_python(mapping) };
 	return (struct op_wait_frame){
 		.kind = strcmp(name, "[runnable]") == 0 ? OP_WAIT_RUN_QUEUE : OP_WAIT_OTHER,
 		.is_blocked_marker = strcmp(name, "[blocked]") == 0,
@@ -59,6 +63,7 @@ struct op_self op_self_of(const struct op_waits *waits, struct op_symbolized_sta
 	const bool has_marker = leaf->is_blocked_marker || leaf->kind == OP_WAIT_RUN_QUEUE;
 	enum op_wait_kind kind = OP_WAIT_OTHER;
 	uint32_t depth = 0;
+	bool in_condition = false;
 
 	if (leaf->hides_state)
 		return (struct op_self){ self.line, 0, OP_WAIT_KINDS };
@@ -72,6 +77,11 @@ struct op_self op_self_of(const struct op_waits *waits, struct op_symbolized_sta
 		for (uint32_t at = location->first_line; at < end; at++, depth++) {
 			if (kind <= OP_WAIT_POLL && frames[at].kind > kind)
 				kind = frames[at].kind;
+			/* The interpreter's frames are left out, and its one condition is the
+			 * GIL's. */
+			if (in_condition && frames[at].is_python && kind == OP_WAIT_FUTEX)
+				kind = OP_WAIT_LOCK;
+			in_condition = frames[at].is_condition;
 			/* [unknown] or [kernel] says more than the state above it. */
 			if (depth <= has_marker || frames[at].rank > frames[self.line].rank)
 				self = (struct op_self){ at, depth, kind, i };

@@ -102,3 +102,18 @@ libc() {
 	assert_eq "$(get 0/value)" 300
 	noted Warning 'Python has native frames only: a BPF program could cost hits of a probe'
 }
+
+@test "a wait for the GIL is one for a lock" {
+	cat >busy.py <<'PYTHON'
+import threading
+
+def spin():
+    for _ in range(5_000_000):
+        pass
+
+for _ in range(4):
+    threading.Thread(target=spin).start()
+PYTHON
+	"$OPFS" run -q -e wall --only 'function=spin (busy.py)' -o top.txt -- /usr/bin/python3 busy.py
+	assert_between "$(awk '$4 == "lock" && $6 == "spin" { print $1 + 0 }' top.txt)" 10 100
+}
