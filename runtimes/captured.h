@@ -16,11 +16,12 @@ enum {
 
 enum op_captured_end {
 	OP_CAPTURED_WHOLE,
-	OP_CAPTURED_BASED,   /* whole, in a thread or fiber that the interpreter has started */
-	OP_CAPTURED_DEPTH,   /* there are more than the frames that were asked for */
-	OP_CAPTURED_FULL,    /* there was no room for more */
-	OP_CAPTURED_TORN,    /* there are no records, as with the next */
-	OP_CAPTURED_REFUSED, /* the process's memory may not be read */
+	OP_CAPTURED_BASED,    /* whole, in a thread or fiber that the interpreter has started */
+	OP_CAPTURED_DEPTH,    /* there are more than the frames that were asked for */
+	OP_CAPTURED_FULL,     /* there was no room for more */
+	OP_CAPTURED_UNLINKED, /* the last frame does not tell its caller */
+	OP_CAPTURED_TORN,     /* there are no records, as with the next */
+	OP_CAPTURED_REFUSED,  /* the process's memory may not be read */
 };
 
 struct op_captured_stack {

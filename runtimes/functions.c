@@ -327,6 +327,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 	static const enum op_cause causes[] = {
 		[OP_CAPTURED_DEPTH] = OP_CAUSE_DEPTH,
 		[OP_CAPTURED_FULL] = OP_CAUSE_INTERPRETER_DEEP,
+		[OP_CAPTURED_UNLINKED] = OP_CAUSE_BAD_CALLER,
 		[OP_CAPTURED_TORN] = OP_CAUSE_INTERPRETER_TORN,
 		[OP_CAPTURED_REFUSED] = OP_CAUSE_INTERPRETER_REFUSED,
 	};

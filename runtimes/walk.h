@@ -298,6 +298,12 @@ OP_WALK_INLINE void op_walk_entry(struct op_walk *walk, uint64_t stack_address)
 	               sizeof(uint64_t));
 }
 
+/* Removes the last record, which must be an entry. */
+OP_WALK_INLINE void op_walk_retract_entry(struct op_walk *walk)
+{
+	walk->state->used -= (uint32_t)(sizeof(struct op_captured_record) + sizeof(uint64_t));
+}
+
 OP_WALK_INLINE struct op_walk_sent *op_walk_sent_slot(struct op_walk *walk, uint32_t key)
 {
 	return &walk->cache->sent[key % OP_WALK_SENT];

@@ -23,6 +23,8 @@ enum op_python_offset {
 	OP_PY_FRAME_INSTRUCTION, /* an index up to 3.10, and then a pointer */
 	OP_PY_FRAME_ENTRY,       /* is_entry in 3.11, and then the owner */
 	OP_PY_FRAME_TLBC_INDEX,  /* which thread's copy of the bytecode it runs */
+	OP_PY_FRAME_GENERATOR,   /* from 3.11 a generator holds its frame instead */
+	OP_PY_GENERATOR_RESUMER, /* gi_exc_state.previous_item, which is set while it runs */
 	OP_PY_OBJECT_TYPE,
 	OP_PY_OBJECT_SIZE, /* also a string's length */
 	OP_PY_CODE_BYTES,  /* how many to read */
@@ -45,6 +47,8 @@ enum op_python_offset {
 };
 
 enum {
+	OP_PY_RESUMER_BEFORE_FRAME = 24, /* bytes, from 3.11 */
+	OP_PY_OWNED_BY_GENERATOR = 1,
 	OP_PY_OWNED_BY_ENTRY = 3, /* the owner of the frame that _PyEval_EvalFrameDefault keeps */
 	OP_PY_CO_NESTED = 0x10,
 };

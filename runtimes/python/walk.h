@@ -17,6 +17,7 @@ enum {
 	PY_CODE_TYPE,
 	PY_LAST_ENTRY,
 	PY_IN_CALL, /* frames have come since the last entry */
+	PY_PASSED,  /* py_is_passed, of the last frame */
 };
 
 /* Its objects. */
@@ -265,10 +266,10 @@ OP_WALK_INLINE bool py_frame(struct op_walk *walk)
 	return true;
 }
 
-/* Returns false unless the entry lies above the last, as those of a live stack do. */
+/* Returns false unless a new entry lies above the last, as those of a live stack do. */
 OP_WALK_INLINE bool py_entry(struct op_walk *walk, uint64_t stack_address)
 {
-	if (stack_address && stack_address <= PY_WORD(LAST_ENTRY))
+	if (stack_address && stack_address <= PY_WORD(LAST_ENTRY) && !PY_WORD(PASSED))
 		return false;
 	op_walk_entry(walk, stack_address);
 	PY_WORD(LAST_ENTRY) = stack_address;
@@ -276,20 +277,43 @@ OP_WALK_INLINE bool py_entry(struct op_walk *walk, uint64_t stack_address)
 	return true;
 }
 
-/*
- * In 3.11 a flag marks the first frame of each call, and the call's _PyCFrame lies on the C stack.
- * A generator keeps the flag while throw() passes through it, so the outer _PyCFrame must agree.
+/* In 3.11 a flag marks the first frame of each call, and the call's _PyCFrame lies on the C stack.
  */
 OP_WALK_INLINE bool py_flagged_entry(struct op_walk *walk, uint64_t previous)
 {
 	const uint64_t cframe = PY_WORD(CFRAME);
-	const uint64_t outer = PY_WORD(OUTER_CFRAME);
 
-	if (py_enter_cframe(walk, outer) == previous)
-		return py_entry(walk, cframe);
-	PY_WORD(CFRAME) = cframe;
-	PY_WORD(OUTER_CFRAME) = outer;
-	return true;
+	return py_enter_cframe(walk, PY_WORD(OUTER_CFRAME)) == previous && py_entry(walk, cframe);
+}
+
+/* Whether the copied frame is that of a generator which throw() has linked without resuming it. */
+OP_WALK_INLINE bool py_is_passed(struct op_walk *walk, uint64_t address)
+{
+	const struct op_walk_object *frame = PY_COPY(FRAME);
+
+	if (PY_WORD(IN_CALL))
+		return false;
+	if (PY(FRAME_GENERATOR)) {
+		const uint64_t generator = op_walk_u64(frame, PY(FRAME_GENERATOR));
+
+		return generator && !op_walk_pointer(walk, generator + PY(GENERATOR_RESUMER));
+	}
+	/* In 3.11 the owner follows the flag. */
+	const uint32_t owner = PY(FRAME_ENTRY) + (PY(MINOR) == 11 ? 1U : 0);
+
+	return op_walk_u8(frame, owner) == OP_PY_OWNED_BY_GENERATOR &&
+	       !op_walk_pointer(walk, address - OP_PY_RESUMER_BEFORE_FRAME);
+}
+
+/* For the end of a thread state's frames. Returns true at the end of the walk. */
+OP_WALK_INLINE bool py_leave_thread(struct op_walk *walk)
+{
+	if (PY_WORD(IN_CALL))
+		return true;
+	/* In 3.9 throw() does not link a generator to its caller. */
+	if (PY_WORD(PASSED) && PY(MINOR) <= 10)
+		return op_walk_stop(walk, OP_CAPTURED_UNLINKED);
+	return op_walk_stop(walk, OP_CAPTURED_WHOLE);
 }
 
 /* Returns true at the end. */
@@ -299,7 +323,7 @@ OP_WALK_INLINE bool py_step(uint32_t index, struct op_walk *walk)
 	struct op_walk_object *frame = PY_COPY(FRAME);
 
 	if (!address)
-		return op_walk_stop(walk, PY_WORD(IN_CALL) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
+		return py_leave_thread(walk);
 	if (op_walk_is_cycle(walk, index, address) ||
 	    !op_walk_load(walk, frame, PY(FRAME_BYTES), address))
 		return true;
@@ -311,17 +335,27 @@ OP_WALK_INLINE bool py_step(uint32_t index, struct op_walk *walk)
 		return mark > OP_PY_OWNED_BY_ENTRY + 1 ||
 		       (mark == OP_PY_OWNED_BY_ENTRY && PY_WORD(IN_CALL) &&
 		        !py_entry(walk, address));
-	if (!op_walk_has_room(walk) || !py_frame(walk))
+	/* Such a frame has no call of the evaluator. It joins the one that it leads to, if any. */
+	const bool passed = py_is_passed(walk, address);
+
+	PY_WORD(PASSED) = passed;
+	if (passed && !walk->state->frames)
+		return false;
+	if (!op_walk_has_room(walk))
 		return true;
-	if (PY(MINOR) <= 10)
-		return !py_entry(walk, 0);
+	if (passed)
+		op_walk_retract_entry(walk);
+	if (!py_frame(walk))
+		return true;
+	if (passed || PY(MINOR) <= 10)
+		return !py_entry(walk, PY_WORD(LAST_ENTRY));
 	return PY(MINOR) == 11 && mark && !py_flagged_entry(walk, previous);
 }
 
 OP_WALK_INLINE void py_begin(struct op_walk *walk)
 {
 	op_walk_begin(walk);
-	PY_WORD(LAST_ENTRY) = PY_WORD(IN_CALL) = 0;
+	PY_WORD(LAST_ENTRY) = PY_WORD(IN_CALL) = PY_WORD(PASSED) = 0;
 }
 
 /* In one loop with the first try, so that the verifier goes through py_step once. */

@@ -315,6 +315,12 @@ programs_at_start() {
 	generated_are_named folded
 }
 
+@test "the coroutines of a cancelled task come after the code that throws into them" {
+	need_user_profiling
+	allow_user_mounts
+	throws_are_placed "$PYTHON"
+}
+
 # bats test_tags=no-sanitizer
 @test "where only an ancestor may read memory, opfs run has the frames of its command's children" {
 	need_user_profiling

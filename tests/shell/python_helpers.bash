@@ -124,3 +124,40 @@ generated_are_named() {
 	assert_eq "$wrong" 0
 	assert_between "$right" 100 1e9
 }
+
+# read_each_way PYTHON SCRIPT: writes its stacks, with bare names, to `bpf`, `reader` and `still`. The
+# last has one for each thread, while a script that is given a file's name waits for it to go.
+read_each_way() {
+	local run=("$OPFS" run -q -F 1999 -o - --report=folded -- "$1" "$2") bare='s/ \([^;]*\)//g'
+
+	cp "$SCRIPTS/$2" .
+	"${run[@]}" | sed -E "$bare" >bpf
+	"${AS_USER[@]}" "${run[@]}" | sed -E "$bare" >reader
+	spawn "$1" "$2" held
+	wait_for test -e held
+	"$OPFS" stacks -p "$PID" | awk '/^    / { stack = ";" $1 stack }
+		!NF && stack { print stack, 100; stack = "" } END { print stack, 100 }' >still
+	rm held
+	reap "$PID"
+}
+
+# each_way_has PATTERN
+each_way_has() {
+	local way
+
+	for way in bpf reader still; do
+		assert_between "$(folded_sum "$1" "$way")" 20 1e9 || fail "no $1 in $way: $(<"$way")" || return
+	done
+}
+
+# throws_are_placed PYTHON
+throws_are_placed() {
+	local loop=';<module>;.*[;.]_run;([^;]+;)+'
+
+	read_each_way "$1" cancelled.py
+	case $(python_minor "$1") in
+	8) each_way_has "${loop}inner;clean_up[; ]" ;;
+	9) each_way_has ';\[cut\];middle;inner;clean_up[; ]' ;;
+	*) each_way_has "${loop}handler;middle;inner;clean_up[; ]" ;;
+	esac
+}

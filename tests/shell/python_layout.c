@@ -61,6 +61,8 @@ static size_t offsets[OP_PY_OFFSETS] = {
 	AT(FRAME_PREVIOUS, PyFrameObject, f_back),
 	AT(FRAME_CODE, PyFrameObject, f_code),
 	AT(FRAME_INSTRUCTION, PyFrameObject, f_lasti),
+	AT(FRAME_GENERATOR, PyFrameObject, f_gen),
+	AT(GENERATOR_RESUMER, PyGenObject, gi_exc_state.previous_item),
 	AT(CODE_FLAGS, PyCodeObject, co_flags),
 	AT(CODE_VARIABLES, PyCodeObject, co_varnames),
 	AT(CODE_NAME, PyCodeObject, co_name),
@@ -121,6 +123,16 @@ static const size_t published_at[OP_PY_OFFSETS] = {
 _Static_assert(offsetof(PyASCIIObject, length) == offsetof(PyVarObject, ob_size), "");
 _Static_assert(offsetof(PyTypeObject, tp_name) == offsetof(PyVarObject, ob_size) + 8, "");
 _Static_assert(CO_NESTED == OP_PY_CO_NESTED, "");
+#if PY_MINOR_VERSION >= 11
+_Static_assert((int)FRAME_OWNED_BY_GENERATOR == (int)OP_PY_OWNED_BY_GENERATOR, "");
+_Static_assert(offsetof(PyGenObject, gi_exc_state.previous_item) + OP_PY_RESUMER_BEFORE_FRAME ==
+                       offsetof(PyGenObject, gi_iframe),
+               "");
+#endif
+#if PY_MINOR_VERSION == 11
+_Static_assert(offsetof(_PyInterpreterFrame, owner) == offsetof(_PyInterpreterFrame, is_entry) + 1,
+               "");
+#endif
 #if PY_MINOR_VERSION >= 14
 _Static_assert((int)FRAME_OWNED_BY_INTERPRETER == (int)OP_PY_OWNED_BY_ENTRY, "");
 #elif PY_MINOR_VERSION >= 12

@@ -31,6 +31,7 @@ check_version() {
 	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- \
 		prefix/bin/python generated.py 300 >folded
 	generated_are_named folded
+	throws_are_placed prefix/bin/python
 }
 
 @test "Python 3.8" { check_version 3.8; }

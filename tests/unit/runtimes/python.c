@@ -156,6 +156,32 @@ static void a_broken_chain_gives_no_frames(void **state UNUSED)
 	}
 }
 
+static void generators_that_a_throw_passes_join_the_one_that_it_resumes(void **state UNUSED)
+{
+	for (uint32_t version = 10; version <= 14; version++) {
+		struct builder *builder = start(version, false);
+
+		call(builder, code_in(builder, "f", "a", 1), 0, true);
+		enter_generator(builder, code_in(builder, "g", "a", 2), false);
+		enter_generator(builder, code_in(builder, "h", "a", 3), false);
+		assert_string_equal(frames(), "f (a):1|");
+		enter_generator(builder, code_in(builder, "i", "a", 4), true);
+		assert_string_equal(frames(), "i (a):4,h (a):3,g (a):2|f (a):1|");
+		assert_int_equal(rig.stack.entries[0].stack_address > 0, version > 10);
+		assert_int_equal(rig.stack.cut, OP_CAUSE_NONE);
+	}
+}
+
+static void a_generator_with_no_link_to_its_thrower_cuts_the_stack(void **state UNUSED)
+{
+	struct builder *builder = start(9, false);
+
+	enter_generator(builder, code_in(builder, "g", "a", 2), false);
+	enter_generator(builder, code_in(builder, "h", "a", 3), true);
+	assert_string_equal(frames(), "h (a):3,g (a):2|");
+	assert_int_equal(rig.stack.cut, OP_CAUSE_BAD_CALLER);
+}
+
 static void limits_cut_the_outer_frames(void **state UNUSED)
 {
 	struct builder *builder = start(12, false);
@@ -256,6 +282,8 @@ int main(void)
 		cmocka_unit_test(a_reused_address_has_its_new_name_and_lines),
 		cmocka_unit_test(line_tables_stop_coming_and_lines_do_not),
 		cmocka_unit_test(a_broken_chain_gives_no_frames),
+		cmocka_unit_test(generators_that_a_throw_passes_join_the_one_that_it_resumes),
+		cmocka_unit_test(a_generator_with_no_link_to_its_thrower_cuts_the_stack),
 		cmocka_unit_test(a_source_has_the_names_of_its_code_objects),
 		cmocka_unit_test(a_reader_finds_its_thread_before_any_symbol_is_known),
 		cmocka_unit_test(limits_cut_the_outer_frames),

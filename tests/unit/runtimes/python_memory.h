@@ -114,6 +114,25 @@ static inline void call(struct builder *builder, uint64_t code, uint64_t index, 
 	    at[OP_PY_CFRAME_PREVIOUS] ? builder->cframe : frame, 8);
 }
 
+/* As `call` from C, for a generator. throw() links one that it passes with no call of its own. */
+static inline void enter_generator(struct builder *builder, uint64_t code, bool resumed)
+{
+	const uint16_t *at = builder->at;
+	const uint64_t generator = new_object(builder, 96);
+	const uint64_t frame = generator + 96;
+
+	call(builder, code, 0, resumed);
+	if (at[OP_PY_FRAME_GENERATOR]) {
+		put(builder, frame + at[OP_PY_FRAME_GENERATOR], generator, 8);
+		put(builder, generator + at[OP_PY_GENERATOR_RESUMER], resumed, 8);
+		return;
+	}
+	put(builder, frame + at[OP_PY_FRAME_ENTRY], 1, 1);
+	put(builder, frame + at[OP_PY_FRAME_ENTRY] + (at[OP_PY_MINOR] == 11),
+	    OP_PY_OWNED_BY_GENERATOR, 1);
+	put(builder, frame - OP_PY_RESUMER_BEFORE_FRAME, resumed, 8);
+}
+
 /* Offsets that a build publishes itself are 0 in a layout, and get these. */
 static inline void describe(struct op_walk_target *target, const struct op_python_layout *layout)
 {
