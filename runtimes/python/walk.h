@@ -18,6 +18,9 @@ enum {
 	PY_LAST_ENTRY,
 	PY_IN_CALL, /* frames have come since the last entry */
 	PY_PASSED,  /* py_is_passed, of the last frame */
+	PY_LINES,
+	PY_LINES_SIZE,
+	PY_HASH,
 };
 
 /* Its objects. */
@@ -31,7 +34,8 @@ enum {
 	PY_THREADS_MAX = 8192,
 	PY_SPECIFIC_KEYS = 16,
 	PY_PROLOGUE_BYTES = 320,
-	PY_LINES_HASHED = 32, /* bytes */
+	PY_BLOCK_BYTES = 64, /* of a line table */
+	PY_PIECE_BYTES = OP_CAPTURED_TEXT_MAX / PY_BLOCK_BYTES * PY_BLOCK_BYTES,
 };
 
 #define PY(field) (walk->target->offsets[OP_PY_##field])
@@ -161,25 +165,42 @@ OP_WALK_INLINE bool py_is_ambiguous(struct op_walk *walk)
 	return (first & UINT64_C(0xffffffffff)) == self || (uint32_t)first == cls;
 }
 
-/* Tells a line table from another that had the same address before. Sets its size. */
-OP_WALK_INLINE uint64_t py_hash_lines(struct op_walk *walk, uint64_t lines, uint64_t *size)
+/* A read costs more than its bytes, so blocks come in pieces, to the room kept for a third text. */
+static long py_hash_block(uint32_t index, struct op_walk *walk)
 {
-	struct op_walk_object *copy = PY_COPY(OTHER);
-	uint64_t hash = op_walk_mix(0, lines);
+	typedef uint64_t __attribute__((may_alias)) word;
+	const uint32_t room = walk->state->used;
+	const uint32_t at = index * PY_BLOCK_BYTES;
 
-	*size = 0;
-	/* A short table may lie at the very end of its mapping. */
-	if (!op_walk_load(walk, copy, PY(BYTES_DATA) + (uint64_t)PY_LINES_HASHED, lines)) {
-		*size = op_walk_pointer(walk, lines + PY(OBJECT_SIZE));
-		return op_walk_mix(hash, *size);
-	}
-	*size = op_walk_u64(copy, PY(OBJECT_SIZE));
-	for (uint32_t at = 0; at < PY_LINES_HASHED && at < *size; at += 8) {
-		const uint64_t beyond = at + 8 > *size ? at + 8 - *size : 0;
+	if (at % PY_PIECE_BYTES == 0) {
+		const uint64_t left = PY_WORD(LINES_SIZE) - at;
+		const uint64_t size = left < PY_PIECE_BYTES ? left : PY_PIECE_BYTES;
 
-		hash = op_walk_mix(hash, op_walk_u64(copy, PY(BYTES_DATA) + at) << 8 * beyond);
+		__builtin_memset((word *)op_walk_record_at(walk, room + size), 0, PY_BLOCK_BYTES);
+		if (!op_walk_read_text(walk, op_walk_record_at(walk, room), size,
+		                       PY_WORD(LINES) + at))
+			return 1;
 	}
-	return op_walk_mix(hash, *size);
+	const word *block = (word *)op_walk_record_at(walk, room + at % PY_PIECE_BYTES);
+	uint64_t hash = 0;
+
+#pragma GCC unroll 8
+	for (uint32_t i = 0; i < PY_BLOCK_BYTES / 8; i++)
+		hash = op_walk_mix(hash, block[i]);
+	PY_WORD(HASH) = op_walk_mix(PY_WORD(HASH), hash);
+	return 0;
+}
+
+/* Only its bytes tell a line table from another that had the same address before. */
+OP_WALK_INLINE uint64_t py_hash_lines(struct op_walk *walk, uint64_t address, uint64_t size)
+{
+	if (size > OP_CAPTURED_LINES_MAX)
+		size = OP_CAPTURED_LINES_MAX;
+	PY_WORD(LINES) = address;
+	PY_WORD(LINES_SIZE) = size;
+	PY_WORD(HASH) = op_walk_mix(op_walk_mix(0, address), size);
+	OP_WALK_LOOP((uint32_t)(size + PY_BLOCK_BYTES - 1) / PY_BLOCK_BYTES, py_hash_block, walk);
+	return PY_WORD(HASH);
 }
 
 /* Appends the function of the code object that has been copied. Returns its offset, or 0. */
@@ -188,14 +209,15 @@ OP_WALK_INLINE uint16_t py_function(struct op_walk *walk, uint64_t code_address)
 	const struct op_walk_object *code = PY_COPY(CODE);
 	const uint64_t lines = op_walk_u64(code, PY(CODE_LINES));
 	const uint32_t first_line = op_walk_u32(code, PY(CODE_FIRST_LINE));
+	const uint64_t size = op_walk_pointer(walk, lines + PY(OBJECT_SIZE));
 	struct op_captured_function function = { 0 };
-	uint64_t size;
 
 	if (!(function.name = py_text(walk, op_walk_u64(code, PY(CODE_NAME)))) ||
 	    !(function.file = py_text(walk, op_walk_u64(code, PY(CODE_FILE)))))
 		return 0;
 	function.ambiguous = py_is_ambiguous(walk);
-	function.variant = op_walk_mix(py_hash_lines(walk, lines, &size), first_line);
+	function.variant =
+		op_walk_mix(py_hash_lines(walk, lines + PY(BYTES_DATA), size), first_line);
 	function.variant = op_walk_mix_text(walk, function.variant, function.name);
 	function.variant = op_walk_mix_text(walk, function.variant, function.file);
 

@@ -121,6 +121,22 @@ twice() {
 	generated_are_named
 }
 
+@test "a function that is compiled again in the same place has its new lines" {
+	local line
+
+	cat >again.py <<-'END'
+		for gap in range(8):
+		    exec('def f():\n' + ' a = len("")\n' * 99 + '\n' * gap + ' sum(range(5000000))')
+		    f()
+		    del f
+	END
+	mount_for_stacks 1999hz
+	profile_script "$PYTHON" again.py
+	for line in {101..108}; do
+		assert_contains "$(get profile/lines)" "<string>:$line"
+	done
+}
+
 @test "runtime_frames keeps the interpreter's own frames, or only those" {
 	mount_for_stacks 1999hz runtime_frames=all
 	profile_script "$PYTHON" "$SCRIPTS/split.py" 100

@@ -120,6 +120,31 @@ static void a_reused_address_has_its_new_name_and_lines(void **state UNUSED)
 	}
 }
 
+static void a_line_table_that_changes_in_place_gives_its_new_lines(void **state UNUSED)
+{
+	static const uint32_t lengths[] = { 1, 16, 31, 32, 479, 480, 481, 3999 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		struct builder *builder = start(10, false);
+		const uint64_t code = code_in(builder, "f", "a", 1);
+		const uint32_t last = lengths[i];
+		const uint64_t lines = new_object(builder, 34 + 2 * last);
+		const uint64_t table = lines + builder->at[OP_PY_BYTES_DATA];
+		char wanted[16];
+
+		put(builder, code + builder->at[OP_PY_CODE_LINES], lines, 8);
+		put(builder, lines + builder->at[OP_PY_OBJECT_SIZE], 2 + 2 * last, 8);
+		for (uint32_t row = 0; row <= last; row++)
+			put(builder, table + 2 * row, 2, 1);
+		call(builder, code, last, true);
+		for (uint32_t step = 0; step < 5; step++) {
+			put(builder, table + 2 * last + 1, step, 1);
+			snprintf(wanted, sizeof(wanted), "f (a):%u|", 1 + step);
+			assert_string_equal(frames(), wanted);
+		}
+	}
+}
+
 static void line_tables_stop_coming_and_lines_do_not(void **state UNUSED)
 {
 	struct builder *builder = start(13, false);
@@ -280,6 +305,7 @@ int main(void)
 		cmocka_unit_test(every_layout_gives_names_lines_and_entries),
 		cmocka_unit_test(names_of_every_width_become_utf8),
 		cmocka_unit_test(a_reused_address_has_its_new_name_and_lines),
+		cmocka_unit_test(a_line_table_that_changes_in_place_gives_its_new_lines),
 		cmocka_unit_test(line_tables_stop_coming_and_lines_do_not),
 		cmocka_unit_test(a_broken_chain_gives_no_frames),
 		cmocka_unit_test(generators_that_a_throw_passes_join_the_one_that_it_resumes),
