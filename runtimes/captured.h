@@ -16,12 +16,13 @@ enum {
 
 enum op_captured_end {
 	OP_CAPTURED_WHOLE,
-	OP_CAPTURED_BASED,    /* whole, in a thread or fiber that the interpreter has started */
-	OP_CAPTURED_DEPTH,    /* there are more than the frames that were asked for */
-	OP_CAPTURED_FULL,     /* there was no room for more */
-	OP_CAPTURED_UNLINKED, /* the last frame does not tell its caller */
-	OP_CAPTURED_TORN,     /* there are no records, as with the next */
-	OP_CAPTURED_REFUSED,  /* the process's memory may not be read */
+	OP_CAPTURED_BASED,     /* whole, in a thread or fiber that the interpreter has started */
+	OP_CAPTURED_DEPTH,     /* there are more than the frames that were asked for */
+	OP_CAPTURED_FULL,      /* there was no room for more */
+	OP_CAPTURED_UNLINKED,  /* the last frame does not tell its caller */
+	OP_CAPTURED_TORN,      /* there are no records, as with those below */
+	OP_CAPTURED_REFUSED,   /* the process's memory may not be read */
+	OP_CAPTURED_UNORDERED, /* nothing tells which of its interpreters is the inner one */
 };
 
 struct op_captured_stack {
@@ -47,6 +48,8 @@ enum op_captured_kind {
 	OP_CAPTURED_LINES,
 	/* The address of a name that could not be read follows. */
 	OP_CAPTURED_ABSENT,
+	/* A call of the evaluator that has no entry may run frames that were not found. */
+	OP_CAPTURED_GAPS,
 };
 
 enum op_captured_encoding {

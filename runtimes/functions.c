@@ -309,6 +309,8 @@ static void take_frames(struct resolver *resolver, struct op_interpreted_stack *
 			if (stack->absent_count < ARRAY_SIZE(stack->absent))
 				memcpy(&stack->absent[stack->absent_count++], data,
 				       sizeof(address));
+		} else if (record.kind == OP_CAPTURED_GAPS) {
+			stack->gaps = true;
 		} else if (record.kind == OP_CAPTURED_FRAME) {
 			if (stack->count == ARRAY_SIZE(stack->frames)) {
 				stack->cut = OP_CAUSE_DEPTH;
@@ -330,6 +332,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 		[OP_CAPTURED_UNLINKED] = OP_CAUSE_BAD_CALLER,
 		[OP_CAPTURED_TORN] = OP_CAUSE_INTERPRETER_TORN,
 		[OP_CAPTURED_REFUSED] = OP_CAUSE_INTERPRETER_REFUSED,
+		[OP_CAPTURED_UNORDERED] = OP_CAUSE_INTERPRETER_UNREAD,
 	};
 	struct op_cursor cursor = op_cursor_over(captured.data, captured.size);
 	struct op_captured_stack header;
@@ -347,6 +350,7 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 		header.end = OP_CAPTURED_TORN;
 	stack->count = stack->entry_count = stack->absent_count = 0;
 	stack->cut = causes[header.end];
+	stack->gaps = false;
 	stack->based = header.end == OP_CAPTURED_BASED;
 	if (header.end < OP_CAPTURED_TORN)
 		take_frames(&resolver, stack);

@@ -16,6 +16,7 @@ struct op_functions {
 struct op_interpreted_stack {
 	enum op_cause cut; /* why the outermost frames are missing, if they are */
 	bool based;        /* see OP_CAPTURED_BASED */
+	bool gaps;         /* see OP_CAPTURED_GAPS */
 	uint32_t count;
 	uint32_t entry_count;
 	uint32_t absent_count;

@@ -145,10 +145,27 @@ bool op_end_at_base(struct op_native_stack *native, uint32_t entry_count)
 	return true;
 }
 
+/*
+ * Returns the frame from which an evaluator with no entry is a gap. The innermost often has no
+ * frame yet, or none any more, so it counts only if a library has called it.
+ */
+static uint32_t first_gap(const struct op_native_stack *native)
+{
+	const uint32_t innermost = find_evaluator(native, 0, 0);
+	uint32_t caller = innermost + 1;
+
+	while (caller < native->count && native->parts[caller] == OP_NATIVE_INTERPRETER)
+		caller++;
+	return caller < native->count && !native->parts[caller] ? innermost : caller;
+}
+
 uint32_t op_place_frames(const struct op_native_stack *native,
                          const struct op_interpreted_stack *interpreted,
                          enum op_replacement replacement, struct op_frame *frames, uint32_t max)
 {
+	const struct op_frame unread = { .role = OP_FRAME_UNKNOWN,
+		                         .cause = OP_CAUSE_INTERPRETER_UNREAD };
+	const uint32_t gaps = interpreted->gaps ? first_gap(native) : native->count;
 	uint32_t entry = 0;
 	uint32_t placed = 0;
 	uint32_t count = 0;
@@ -172,6 +189,8 @@ uint32_t op_place_frames(const struct op_native_stack *native,
 		/* All of a thread's stacks keep the same root. */
 		const bool root = native->whole && i + 1 == native->count && !evaluates;
 
+		if (i >= gaps && evaluates && entry == before && count++ < max)
+			frames[count - 1] = unread;
 		if ((!replaced || root) && count++ < max)
 			frames[count - 1] = native->frames[i];
 	}

@@ -44,7 +44,8 @@ bool op_end_at_base(struct op_native_stack *native, uint32_t entry_count);
 /*
  * Writes up to `max` frames of both stacks, and returns how many there are in all. The frames of
  * an entry come just inside the native frame that runs them; if that was not unwound, after the
- * last that was. Nothing follows the frames of an interpreted stack that is cut.
+ * last that was. Nothing follows the frames of an interpreted stack that is cut. If it may have
+ * gaps, an evaluator with no entry gets an unknown frame.
  */
 uint32_t op_place_frames(const struct op_native_stack *native,
                          const struct op_interpreted_stack *interpreted,

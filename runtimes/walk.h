@@ -43,7 +43,7 @@ struct op_walk_state {
 	uint32_t end;
 	uint32_t table_count;
 	uint64_t cycle_mark;
-	uint64_t words[14]; /* the language's own */
+	uint64_t words[16]; /* the language's own */
 	struct op_walk_object objects[3];
 	uint64_t known[OP_WALK_KNOWN]; /* an object's address << 16 | the offset of its record */
 	struct op_walk_table {
@@ -372,7 +372,7 @@ OP_WALK_INLINE uint32_t op_walk_finish(struct op_walk *walk)
 {
 	struct op_walk_state *state = walk->state;
 
-	if (state->end == OP_CAPTURED_TORN)
+	if (state->end >= OP_CAPTURED_TORN)
 		state->used = sizeof(struct op_captured_stack);
 	else
 		OP_WALK_LOOP(state->table_count, op_walk_send_table, walk);

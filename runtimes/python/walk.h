@@ -8,6 +8,8 @@ _Static_assert((int)OP_PY_OFFSETS <= (int)OP_WALK_OFFSETS, "a target must hold e
 
 /* The words of the op_walk_state. */
 enum {
+	PY_NEWEST,    /* interpreter, if there are several */
+	PY_FIRST_TOP, /* the frame or _PyCFrame of the state that was found first */
 	PY_INTERPRETER,
 	PY_THREAD,
 	PY_FRAME,
@@ -33,6 +35,7 @@ enum {
 enum {
 	PY_THREADS_MAX = 8192,
 	PY_SPECIFIC_KEYS = 16,
+	PY_NEAR_BYTES = 32768, /* the least stack that Python gives a thread */
 	PY_PROLOGUE_BYTES = 320,
 	PY_BLOCK_BYTES = 64, /* of a line table */
 	PY_PIECE_BYTES = OP_CAPTURED_TEXT_MAX / PY_BLOCK_BYTES * PY_BLOCK_BYTES,
@@ -59,6 +62,27 @@ OP_WALK_INLINE uint64_t py_enter_cframe(struct op_walk *walk, uint64_t cframe)
 	return op_walk_u64(copy, PY(CFRAME_FRAME));
 }
 
+/* The evaluator's prologue publishes its _PyCFrame before it links the new frames. */
+OP_WALK_INLINE void py_plan_retry(struct op_walk *walk)
+{
+	const uint64_t evaluator = walk->target->addresses[OP_PY_EVALUATOR];
+	const bool starts = evaluator && walk->pc - evaluator < PY_PROLOGUE_BYTES;
+
+	PY_WORD(RETRY_CFRAME) =
+		starts && PY_WORD(OUTER_CFRAME) > PY_WORD(CFRAME) ? PY_WORD(OUTER_CFRAME) : 0;
+}
+
+/*
+ * For the copied PyThreadState. Up to 3.12 a subinterpreter's may run on another thread than that
+ * of its id, which the address of a _PyCFrame shows.
+ */
+OP_WALK_INLINE bool py_is_own(struct op_walk *walk, uint64_t top)
+{
+	if (py_has_cframes(walk) && PY_WORD(FIRST_TOP))
+		return top - PY_WORD(FIRST_TOP) + PY_NEAR_BYTES < 2 * (uint64_t)PY_NEAR_BYTES;
+	return op_walk_is_own_thread(walk, op_walk_u64(PY_COPY(FRAME), PY(THREAD_ID)));
+}
+
 /*
  * Takes a PyThreadState if it is this thread's and runs Python code. A thread has one for each
  * interpreter, and until a new thread starts, its state has the id of its maker.
@@ -70,14 +94,18 @@ OP_WALK_INLINE bool py_take_thread(struct op_walk *walk, uint64_t thread)
 	PY_WORD(THREAD) = 0;
 	if (!thread || !op_walk_load(walk, copy, PY(THREAD_ID) + 8U, thread))
 		return false;
-	PY_WORD(THREAD) = op_walk_u64(copy, PY(THREAD_NEXT));
-	if (!op_walk_is_own_thread(walk, op_walk_u64(copy, PY(THREAD_ID))))
-		return false;
-	const uint64_t frame = op_walk_u64(copy, PY(THREAD_FRAME));
+	const uint64_t top = op_walk_u64(copy, PY(THREAD_FRAME));
 
-	PY_WORD(FRAME) = py_has_cframes(walk) ? py_enter_cframe(walk, frame) : frame;
-	if (PY_WORD(FRAME))
+	PY_WORD(THREAD) = op_walk_u64(copy, PY(THREAD_NEXT));
+	if (!py_is_own(walk, top))
+		return false;
+	PY_WORD(FRAME) = py_has_cframes(walk) ? py_enter_cframe(walk, top) : top;
+	if (!walk->state->frames)
+		py_plan_retry(walk);
+	if (PY_WORD(FRAME) && !PY_WORD(FIRST_TOP)) {
+		PY_WORD(FIRST_TOP) = top;
 		walk->cache->threads[walk->tid % OP_WALK_THREADS] = thread;
+	}
 	return PY_WORD(FRAME);
 }
 
@@ -86,21 +114,10 @@ static long py_try_specific(uint32_t index, struct op_walk *walk)
 	return py_take_thread(walk, op_walk_u64(PY_COPY(CODE), 16 * index + 8));
 }
 
-static long py_try_listed(uint32_t index, struct op_walk *walk)
-{
-	const uint64_t interpreter = PY_WORD(INTERPRETER);
-
-	(void)index;
-	if (PY_WORD(THREAD))
-		return py_take_thread(walk, PY_WORD(THREAD));
-	if (!interpreter)
-		return 1;
-	PY_WORD(THREAD) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_THREADS));
-	PY_WORD(INTERPRETER) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_NEXT));
-	return 0;
-}
-
-/* The first way needs no address, so it serves a process whose file has not been read yet. */
+/*
+ * The first way needs no address, so it serves a process whose file has not been read yet. If both
+ * fail, or there are several interpreters, the walk goes through the lists of all states.
+ */
 OP_WALK_INLINE void py_find_innermost_frame(struct op_walk *walk)
 {
 	const uint64_t runtime = walk->target->addresses[OP_PY_RUNTIME];
@@ -110,16 +127,22 @@ OP_WALK_INLINE void py_find_innermost_frame(struct op_walk *walk)
 	const uint64_t pthread = op_walk_likely_pthread(walk);
 #endif
 
-	PY_WORD(FRAME) = 0;
+	PY_WORD(FRAME) = PY_WORD(FIRST_TOP) = 0;
 	if (pthread &&
 	    op_walk_load(walk, PY_COPY(CODE), 16 * PY_SPECIFIC_KEYS, pthread + OP_GLIBC_SPECIFIC))
 		OP_WALK_LOOP(PY_SPECIFIC_KEYS, py_try_specific, walk);
-	if (PY_WORD(FRAME) || !runtime ||
-	    py_take_thread(walk, walk->cache->threads[walk->tid % OP_WALK_THREADS]))
-		return;
+	if (!PY_WORD(FRAME) && runtime)
+		py_take_thread(walk, walk->cache->threads[walk->tid % OP_WALK_THREADS]);
+
+	const uint64_t newest =
+		runtime ? op_walk_pointer(walk, runtime + PY(RUNTIME_INTERPRETERS)) : 0;
+
+	PY_WORD(NEWEST) =
+		newest && op_walk_pointer(walk, newest + PY(INTERPRETER_NEXT)) ? newest : 0;
+	if (PY_WORD(NEWEST))
+		PY_WORD(FRAME) = 0;
 	PY_WORD(THREAD) = 0;
-	PY_WORD(INTERPRETER) = op_walk_pointer(walk, runtime + PY(RUNTIME_INTERPRETERS));
-	OP_WALK_LOOP(PY_THREADS_MAX, py_try_listed, walk);
+	PY_WORD(INTERPRETER) = PY_WORD(FRAME) ? 0 : newest;
 }
 
 /* Appends a str, unless this walk has already. Returns its offset, or 0. */
@@ -299,8 +322,7 @@ OP_WALK_INLINE bool py_entry(struct op_walk *walk, uint64_t stack_address)
 	return true;
 }
 
-/* In 3.11 a flag marks the first frame of each call, and the call's _PyCFrame lies on the C stack.
- */
+/* In 3.11 a flag marks the first frame of each call, whose _PyCFrame lies on the C stack. */
 OP_WALK_INLINE bool py_flagged_entry(struct op_walk *walk, uint64_t previous)
 {
 	const uint64_t cframe = PY_WORD(CFRAME);
@@ -327,26 +349,56 @@ OP_WALK_INLINE bool py_is_passed(struct op_walk *walk, uint64_t address)
 	       !op_walk_pointer(walk, address - OP_PY_RESUMER_BEFORE_FRAME);
 }
 
-/* For the end of a thread state's frames. Returns true at the end of the walk. */
-OP_WALK_INLINE bool py_leave_thread(struct op_walk *walk)
+/* Returns true at the end of the walk. */
+OP_WALK_INLINE bool py_try_listed(struct op_walk *walk)
 {
+	const uint64_t first = PY_WORD(FIRST_TOP);
+
+	if (!py_take_thread(walk, PY_WORD(THREAD)))
+		return false;
+	if (first)
+		return PY(MINOR) <= 10 && PY_WORD(FRAME) != first &&
+		       op_walk_stop(walk, OP_CAPTURED_UNORDERED);
+	/* With several interpreters, states before this one may prove to be the thread's now. */
+	PY_WORD(THREAD) = 0;
+	PY_WORD(INTERPRETER) = PY_WORD(NEWEST);
+	if (PY_WORD(NEWEST))
+		PY_WORD(FRAME) = 0;
+	return false;
+}
+
+/*
+ * For the end of a thread state's frames. Returns true at the end of the walk. The newest
+ * interpreter is listed first, and is most likely the innermost; only the entries' addresses can
+ * confirm that.
+ */
+OP_WALK_INLINE bool py_next_thread(struct op_walk *walk)
+{
+	const uint64_t interpreter = PY_WORD(INTERPRETER);
+
 	if (PY_WORD(IN_CALL))
 		return true;
 	/* In 3.9 throw() does not link a generator to its caller. */
 	if (PY_WORD(PASSED) && PY(MINOR) <= 10)
 		return op_walk_stop(walk, OP_CAPTURED_UNLINKED);
-	return op_walk_stop(walk, OP_CAPTURED_WHOLE);
+	if (PY_WORD(THREAD))
+		return py_try_listed(walk);
+	if (!interpreter)
+		return op_walk_stop(walk, OP_CAPTURED_WHOLE);
+	PY_WORD(THREAD) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_THREADS));
+	PY_WORD(INTERPRETER) = op_walk_pointer(walk, interpreter + PY(INTERPRETER_NEXT));
+	return false;
 }
 
 /* Returns true at the end. */
-OP_WALK_INLINE bool py_step(uint32_t index, struct op_walk *walk)
+OP_WALK_INLINE bool py_step(struct op_walk *walk)
 {
 	const uint64_t address = PY_WORD(FRAME);
 	struct op_walk_object *frame = PY_COPY(FRAME);
 
 	if (!address)
-		return py_leave_thread(walk);
-	if (op_walk_is_cycle(walk, index, address) ||
+		return py_next_thread(walk);
+	if (op_walk_is_cycle(walk, walk->state->frames, address) ||
 	    !op_walk_load(walk, frame, PY(FRAME_BYTES), address))
 		return true;
 	const uint8_t mark = op_walk_u8(frame, PY(FRAME_ENTRY));
@@ -385,7 +437,8 @@ static long py_step_or_retry(uint32_t index, struct op_walk *walk)
 {
 	const uint64_t cframe = PY_WORD(RETRY_CFRAME);
 
-	if (!py_step(index, walk))
+	(void)index;
+	if (!py_step(walk))
 		return 0;
 	if (walk->state->end != OP_CAPTURED_TORN || !cframe)
 		return 1;
@@ -399,16 +452,13 @@ OP_WALK_INLINE uint32_t op_python_walk(struct op_walk *walk)
 {
 	/* A frame may have an entry and a frame of the interpreter's own with it. */
 	const uint32_t steps = 3 * walk->target->max_frames + 16;
-	const uint64_t evaluator = walk->target->addresses[OP_PY_EVALUATOR];
 
 	PY_WORD(CFRAME) = PY_WORD(OUTER_CFRAME) = PY_WORD(RETRY_CFRAME) = 0;
 	PY_WORD(CODE_TYPE) = walk->target->cookie;
 	py_begin(walk);
 	py_find_innermost_frame(walk);
-	/* The evaluator's prologue publishes its _PyCFrame before it links the new frames. */
-	if (evaluator && walk->pc - evaluator < PY_PROLOGUE_BYTES &&
-	    PY_WORD(OUTER_CFRAME) > PY_WORD(CFRAME))
-		PY_WORD(RETRY_CFRAME) = PY_WORD(OUTER_CFRAME);
-	OP_WALK_LOOP(steps, py_step_or_retry, walk);
+	OP_WALK_LOOP(steps + (PY_WORD(INTERPRETER) ? PY_THREADS_MAX : 0), py_step_or_retry, walk);
+	if (PY_WORD(NEWEST) && PY(MINOR) <= 12)
+		op_walk_append(walk, (struct op_captured_record){ .kind = OP_CAPTURED_GAPS }, 0);
 	return op_walk_finish(walk);
 }

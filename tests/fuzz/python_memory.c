@@ -44,6 +44,8 @@ void fuzz_make_seeds(void)
 
 		call(&builder, new_code(&builder, new_ascii(&builder, "<lambda>"), file, 1), 1,
 		     true);
+		if (kind % 2)
+			enter_interpreter(&builder, THREAD_POINTER);
 		enter_generator(&builder, new_code(&builder, file, file, 5), false);
 		call(&builder, new_code(&builder, new_string(&builder, wide, 2, 4, false), file, 9),
 		     0, true);

@@ -337,6 +337,12 @@ programs_at_start() {
 	throws_are_placed "$PYTHON"
 }
 
+@test "a subinterpreter's frames lie inside those of its caller, or their lack is marked" {
+	need_user_profiling
+	allow_user_mounts
+	interpreters_are_nested "$PYTHON"
+}
+
 # bats test_tags=no-sanitizer
 @test "where only an ancestor may read memory, opfs run has the frames of its command's children" {
 	need_user_profiling

@@ -161,3 +161,19 @@ throws_are_placed() {
 	*) each_way_has "${loop}handler;middle;inner;clean_up[; ]" ;;
 	esac
 }
+
+# interpreters_are_nested PYTHON
+interpreters_are_nested() {
+	local lent=';(Thread.)?run;lent;([^;]+;)+'
+
+	read_each_way "$1" nested.py
+	if (($(python_minor "$1") >= 11)); then
+		each_way_has ';<module>;own;([^;]+;)+<module>;inside[; ]'
+		each_way_has "$lent<module>;inside[; ]"
+		assert_eq "$(cat bpf reader still | grep -c 'inside.*;inside\|inside.*;own')" 0
+	else
+		each_way_has '\[cut\];'
+		each_way_has "$lent\\[unknown\\]"
+		assert_eq "$(grep -c ';own;' still)" 0
+	fi
+}

@@ -32,6 +32,7 @@ check_version() {
 		prefix/bin/python generated.py 300 >folded
 	generated_are_named folded
 	throws_are_placed prefix/bin/python
+	interpreters_are_nested prefix/bin/python
 }
 
 @test "Python 3.8" { check_version 3.8; }

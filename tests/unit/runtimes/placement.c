@@ -17,6 +17,7 @@ struct example {
 	const char *wanted;
 	bool reenters;
 	bool based; /* `wanted` then ends in ~ if the stack stays cut */
+	bool gaps;  /* an unknown frame is a ? */
 };
 
 static void check(struct example example)
@@ -38,7 +39,7 @@ static void check(struct example example)
 		                                       : OP_NATIVE_OTHER;
 		sps[i + 1] = sps[i] + (strchr("Ec", name) ? 0x100 : 0x20);
 	}
-	interpreted = (struct op_interpreted_stack){ 0 };
+	interpreted = (struct op_interpreted_stack){ .gaps = example.gaps };
 	for (const char *at = example.interpreted; *at; at++) {
 		const uint32_t entry = interpreted.entry_count;
 
@@ -61,7 +62,7 @@ static void check(struct example example)
 		op_place_frames(&native, &interpreted, example.replacement, frames, 31);
 
 	for (uint32_t i = 0; i < count; i++)
-		got[i] = (char)frames[i].offset;
+		got[i] = (char)(frames[i].role == OP_FRAME_UNKNOWN ? '?' : frames[i].offset);
 	got[count] = cut ? '~' : '\0';
 	assert_string_equal(got, example.wanted);
 }
@@ -111,6 +112,16 @@ static void a_fiber_is_whole_once_its_outermost_evaluator_is_reached(void **stat
 	check((struct example){ "Eixi~", "1|", NULL, all, "1x~", .based = true });
 }
 
+static void evaluators_of_another_interpreter_are_unknown(void **state UNUSED)
+{
+	const enum op_replacement all = OP_REPLACE_INTERPRETER;
+
+	check((struct example){ "EixEs", "1|", NULL, all, "?x1s", .gaps = true });
+	check((struct example){ "EiExEs", "1|", "4", all, "?x1s", .gaps = true });
+	check((struct example){ "ExEs", "1|", "0", all, "1x?s", .gaps = true });
+	check((struct example){ "xEiEs", "1|", "3", all, "x1s", .gaps = true });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -119,6 +130,7 @@ int main(void)
 		cmocka_unit_test(a_cut_in_either_stack_ends_the_native_frames),
 		cmocka_unit_test(an_evaluator_that_calls_itself_takes_no_entry),
 		cmocka_unit_test(a_fiber_is_whole_once_its_outermost_evaluator_is_reached),
+		cmocka_unit_test(evaluators_of_another_interpreter_are_unknown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

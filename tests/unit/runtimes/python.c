@@ -207,6 +207,44 @@ static void a_generator_with_no_link_to_its_thrower_cuts_the_stack(void **state 
 	assert_int_equal(rig.stack.cut, OP_CAUSE_BAD_CALLER);
 }
 
+static void nested_interpreters_have_all_frames_where_their_order_is_sure(void **state UNUSED)
+{
+	for (uint32_t version = 8; version <= 14; version++) {
+		struct builder *builder = start(version, false);
+
+		call(builder, code_in(builder, "f", "a", 1), 0, true);
+		enter_interpreter(builder, THREAD_POINTER);
+		assert_string_equal(frames(), "f (a):1|");
+		call(builder, code_in(builder, "g", "a", 2), 0, true);
+		assert_string_equal(frames(), version > 10 ? "g (a):2|f (a):1|" : "");
+		assert_int_equal(rig.stack.cut,
+		                 version > 10 ? OP_CAUSE_NONE : OP_CAUSE_INTERPRETER_UNREAD);
+		/* The newest interpreter is the outermost. */
+		enter_interpreter(builder, THREAD_POINTER);
+		builder->stack_pointer += 256;
+		call(builder, code_in(builder, "h", "a", 3), 0, true);
+		assert_string_equal(frames(), "");
+		assert_int_not_equal(rig.stack.cut, OP_CAUSE_NONE);
+	}
+}
+
+static void a_borrowed_thread_state_is_that_of_the_stack_that_runs_it(void **state UNUSED)
+{
+	for (uint32_t version = 11; version <= 12; version++) {
+		struct builder *builder = start(version, false);
+
+		call(builder, code_in(builder, "f", "a", 1), 0, true);
+		enter_interpreter(builder, 2 * (uint64_t)THREAD_POINTER);
+		call(builder, code_in(builder, "g", "a", 2), 0, true);
+		assert_string_equal(frames(), "g (a):2|f (a):1|");
+		enter_interpreter(builder, THREAD_POINTER);
+		builder->stack_pointer -= 36 * KIB;
+		call(builder, code_in(builder, "h", "a", 3), 0, true);
+		assert_string_equal(frames(), "g (a):2|f (a):1|");
+		assert_true(rig.stack.gaps);
+	}
+}
+
 static void limits_cut_the_outer_frames(void **state UNUSED)
 {
 	struct builder *builder = start(12, false);
@@ -310,6 +348,8 @@ int main(void)
 		cmocka_unit_test(a_broken_chain_gives_no_frames),
 		cmocka_unit_test(generators_that_a_throw_passes_join_the_one_that_it_resumes),
 		cmocka_unit_test(a_generator_with_no_link_to_its_thrower_cuts_the_stack),
+		cmocka_unit_test(nested_interpreters_have_all_frames_where_their_order_is_sure),
+		cmocka_unit_test(a_borrowed_thread_state_is_that_of_the_stack_that_runs_it),
 		cmocka_unit_test(a_source_has_the_names_of_its_code_objects),
 		cmocka_unit_test(a_reader_finds_its_thread_before_any_symbol_is_known),
 		cmocka_unit_test(limits_cut_the_outer_frames),

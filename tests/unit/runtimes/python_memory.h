@@ -164,6 +164,24 @@ static inline void build_start(struct builder *builder, const struct op_walk_tar
 	put(builder, builder->thread + at[OP_PY_THREAD_ID], THREAD_POINTER, 8);
 }
 
+/* Makes a subinterpreter, in which the following calls are made. */
+static inline void enter_interpreter(struct builder *builder, uint64_t thread_id)
+{
+	const uint16_t *at = builder->at;
+	const uint64_t list = RUNTIME_ADDRESS + at[OP_PY_RUNTIME_INTERPRETERS];
+	const uint64_t interpreter = new_object(builder, 128);
+	uint64_t older;
+
+	memcpy(&older, builder->bytes + (list - MEMORY_BASE), sizeof(older));
+	builder->thread = new_object(builder, 256);
+	builder->cframe = new_object(builder, 32);
+	builder->frame = 0;
+	put(builder, list, interpreter, 8);
+	put(builder, interpreter + at[OP_PY_INTERPRETER_NEXT], older, 8);
+	put(builder, interpreter + at[OP_PY_INTERPRETER_THREADS], builder->thread, 8);
+	put(builder, builder->thread + at[OP_PY_THREAD_ID], thread_id, 8);
+}
+
 static inline bool read_made_up(struct op_walk *walk, void *to, uint32_t size, uint64_t from)
 {
 	const struct process *process = CONTAINER_OF(walk, struct process, walk);
