@@ -329,10 +329,10 @@ void op_functions_resolve(struct op_functions *functions, struct op_methods *met
 	static const enum op_cause causes[] = {
 		[OP_CAPTURED_DEPTH] = OP_CAUSE_DEPTH,
 		[OP_CAPTURED_FULL] = OP_CAUSE_INTERPRETER_DEEP,
-		[OP_CAPTURED_UNLINKED] = OP_CAUSE_BAD_CALLER,
+		[OP_CAPTURED_UNLINKED] = OP_CAUSE_INTERPRETER_UNLINKED,
 		[OP_CAPTURED_TORN] = OP_CAUSE_INTERPRETER_TORN,
 		[OP_CAPTURED_REFUSED] = OP_CAUSE_INTERPRETER_REFUSED,
-		[OP_CAPTURED_UNORDERED] = OP_CAUSE_INTERPRETER_UNREAD,
+		[OP_CAPTURED_UNORDERED] = OP_CAUSE_SUBINTERPRETER,
 	};
 	struct op_cursor cursor = op_cursor_over(captured.data, captured.size);
 	struct op_captured_stack header;

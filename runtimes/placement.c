@@ -164,7 +164,7 @@ uint32_t op_place_frames(const struct op_native_stack *native,
                          enum op_replacement replacement, struct op_frame *frames, uint32_t max)
 {
 	const struct op_frame unread = { .role = OP_FRAME_UNKNOWN,
-		                         .cause = OP_CAUSE_INTERPRETER_UNREAD };
+		                         .cause = OP_CAUSE_SUBINTERPRETER };
 	const uint32_t gaps = interpreted->gaps ? first_gap(native) : native->count;
 	uint32_t entry = 0;
 	uint32_t placed = 0;

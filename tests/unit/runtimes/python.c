@@ -204,7 +204,7 @@ static void a_generator_with_no_link_to_its_thrower_cuts_the_stack(void **state 
 	enter_generator(builder, code_in(builder, "g", "a", 2), false);
 	enter_generator(builder, code_in(builder, "h", "a", 3), true);
 	assert_string_equal(frames(), "h (a):3,g (a):2|");
-	assert_int_equal(rig.stack.cut, OP_CAUSE_BAD_CALLER);
+	assert_int_equal(rig.stack.cut, OP_CAUSE_INTERPRETER_UNLINKED);
 }
 
 static void nested_interpreters_have_all_frames_where_their_order_is_sure(void **state UNUSED)
@@ -218,7 +218,7 @@ static void nested_interpreters_have_all_frames_where_their_order_is_sure(void *
 		call(builder, code_in(builder, "g", "a", 2), 0, true);
 		assert_string_equal(frames(), version > 10 ? "g (a):2|f (a):1|" : "");
 		assert_int_equal(rig.stack.cut,
-		                 version > 10 ? OP_CAUSE_NONE : OP_CAUSE_INTERPRETER_UNREAD);
+		                 version > 10 ? OP_CAUSE_NONE : OP_CAUSE_SUBINTERPRETER);
 		/* The newest interpreter is the outermost. */
 		enter_interpreter(builder, THREAD_POINTER);
 		builder->stack_pointer += 256;
