@@ -195,9 +195,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                                   "mount as root" },
 	[OP_CAUSE_INTERPRETER_UNREAD] = { "the interpreter's frames were not read with the sample, "
 	                                  "so the stack has only native ones" },
-	[OP_CAUSE_INTERPRETER_UNLINKED] = { "throw() reached a generator, which Python 3.9 does "
-	                                    "not "
-	                                    "link to its caller" },
+	[OP_CAUSE_INTERPRETER_UNLINKED] = { "a generator was not linked to its caller, as under "
+	                                    "throw() in Python 3.9" },
 	[OP_CAUSE_SUBINTERPRETER] = { "the process has several Python interpreters, and nothing "
 	                              "tells where in the stack each one's frames belong" },
 	[OP_CAUSE_INTERPRETER_DEEP] = { "the interpreter's frames and their names did not fit in "

@@ -12,7 +12,7 @@ enum {
 	PHP_FRAME,
 	PHP_FRAME_REGISTER,
 	PHP_OP_REGISTER,
-	PHP_NEEDS_CALLER, /* the last PHP function cannot be the outermost */
+	PHP_END, /* the enum op_captured_end, if no further frame comes */
 	PHP_GENERATOR,
 	PHP_WAITING, /* generators whose frames are still to come; `tables` has the innermost */
 	PHP_WAITING_LOST, /* how many of them it had no room for */
@@ -141,8 +141,7 @@ static long php_step(uint32_t index, struct op_walk *walk)
 	struct op_walk_object *copy = PHP_COPY(FUNCTION);
 
 	if (!address && !waits)
-		return op_walk_stop(walk,
-		                    PHP_WORD(NEEDS_CALLER) ? OP_CAPTURED_TORN : OP_CAPTURED_WHOLE);
+		return op_walk_stop(walk, (enum op_captured_end)PHP_WORD(END));
 	if (op_walk_is_cycle(walk, index, address) ||
 	    !op_walk_load(walk, frame, PHP(FRAME_BYTES), address))
 		return 1;
@@ -172,6 +171,8 @@ static long php_step(uint32_t index, struct op_walk *walk)
 		return 1;
 	op_walk_frame(walk, op_walk_recall(walk, function) ?: php_function(walk, function, builtin),
 	              builtin ? 0 : php_line(walk, index ? op : php_running_op(walk, address, op)));
+	if (builtin && PHP_WORD(END) == OP_CAPTURED_UNLINKED)
+		PHP_WORD(END) = OP_CAPTURED_WHOLE;
 	if (builtin || waits)
 		return 0;
 	const uint32_t call = op_walk_u32(frame, PHP(FRAME_CALL_INFO));
@@ -179,7 +180,9 @@ static long php_step(uint32_t index, struct op_walk *walk)
 	if (call & OP_PHP_CALL_TOP)
 		op_walk_entry(walk, 0);
 	/* A generator runs a moment before it is linked to its caller. */
-	PHP_WORD(NEEDS_CALLER) = !(call & OP_PHP_CALL_TOP) || call & OP_PHP_CALL_GENERATOR;
+	PHP_WORD(END) = !(call & OP_PHP_CALL_TOP)      ? OP_CAPTURED_TORN
+	                : call & OP_PHP_CALL_GENERATOR ? OP_CAPTURED_UNLINKED
+	                                               : OP_CAPTURED_WHOLE;
 	return 0;
 }
 
@@ -190,7 +193,8 @@ OP_WALK_INLINE uint32_t op_php_walk(struct op_walk *walk, uint64_t frame_registe
 	op_walk_begin(walk);
 	PHP_WORD(FRAME_REGISTER) = frame_register;
 	PHP_WORD(OP_REGISTER) = op_register;
-	PHP_WORD(NEEDS_CALLER) = PHP_WORD(WAITING) = PHP_WORD(WAITING_LOST) = 0;
+	PHP_WORD(END) = OP_CAPTURED_WHOLE;
+	PHP_WORD(WAITING) = PHP_WORD(WAITING_LOST) = 0;
 	/* The frames are global, and so not those of a thread that a library has started. */
 	PHP_WORD(FRAME) = op_walk_is_main_thread(walk)
 	                          ? op_walk_pointer(walk, walk->target->cookie + PHP(GLOBALS_FRAME))
