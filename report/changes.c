@@ -165,9 +165,8 @@ void op_format_diff_notes(struct op_text *text, const char *prefix,
 	op_text_printf(text, " in all%s. Amounts are absolute, so compare equal work.\n",
 	               op_change_is_noise(&changes->all) ? ", which is within sampling noise" : "");
 	if (changes->matching.has_moved)
-		op_text_printf(
-			text,
-			"%sMoved: where functions differ only in a line or an offset that has "
-			"changed, they count as one, without it.\n",
-			prefix);
+		op_text_printf(text,
+		               "%sMoved: functions that differ only in a line or an offset count "
+		               "as one, without it, where an edit may have moved them.\n",
+		               prefix);
 }

@@ -23,6 +23,7 @@ struct image {
 	uint32_t renamed_to;
 	struct op_build_id build_id;
 	bool may_differ;
+	bool stayed_loaded; /* one process has run it on both sides */
 };
 
 /* A name without its place. */
@@ -42,6 +43,7 @@ struct family {
 struct member {
 	uint32_t sides;
 	struct op_symbolized_total total;
+	const struct op_symbolized_sample *last_sample;
 };
 
 struct function {
@@ -62,6 +64,7 @@ struct matcher {
 	struct name *names;
 	struct family *families;
 	struct member *members;
+	struct op_map earlier_users; /* by image and pid, where both profiles are of one run */
 };
 
 static void matcher_free(struct matcher *matcher)
@@ -75,6 +78,7 @@ static void matcher_free(struct matcher *matcher)
 	free(matcher->names);
 	free(matcher->families);
 	free(matcher->members);
+	op_map_free(&matcher->earlier_users);
 }
 
 /* Returns where the suffix of a compiler's clone begins, such as .isra.0, or else the end. */
@@ -207,36 +211,73 @@ static bool add_families(struct matcher *matcher)
 		if (!function->family ||
 		    !(function->member = op_group_keys_add(&matcher->member_keys, key)))
 			return false;
-		matcher->families[function->family].may_differ |=
-			image->may_differ || image->sides != BOTH_SIDES;
 	}
 	return true;
 }
 
-static void weigh_members(struct matcher *matcher, enum op_side side)
+/* Returns 0 if it is not known. */
+static uint64_t start_of_run(const struct op_symbolized_profile *profile)
+{
+	return profile->stats.start_epoch_ns -
+	       MIN(profile->stats.start_epoch_ns, profile->stats.offset_ns);
+}
+
+/* `pid` is 0 unless it means the same process on both sides. */
+static bool weigh(struct matcher *matcher, enum op_side side, const struct function *function,
+                  const struct op_symbolized_sample *sample, uint32_t pid)
+{
+	struct member *member = &matcher->members[function->member];
+	struct image *image = &matcher->images[function->image];
+	const uint64_t user = (uint64_t)function->image << 32 | pid;
+
+	if (member->last_sample == sample)
+		return true;
+	member->last_sample = sample;
+	member->sides |= 1U << side;
+	member->total.samples += sample->samples;
+	member->total.weight += sample->weight;
+	if (side == OP_AFTER)
+		image->stayed_loaded |= op_map_get(&matcher->earlier_users, user) != NULL;
+	return side == OP_AFTER || !pid || op_map_put(&matcher->earlier_users, user, image);
+}
+
+static bool weigh_members(struct matcher *matcher, enum op_side side)
 {
 	const struct op_symbolized_profile *profile = op_side_of(matcher->profile, side);
 	const uint32_t *by_line = matcher->matching->by_line[side];
+	const bool is_one_run =
+		start_of_run(profile) &&
+		start_of_run(matcher->profile) == start_of_run(matcher->profile->base);
+	bool done = true;
 
-	for (size_t i = 0; i < profile->samples.count; i++) {
+	for (size_t i = 0; done && i < profile->samples.count; i++) {
 		const struct op_symbolized_sample *sample = &profile->samples.items[i];
 		const struct op_symbolized_stack stack =
 			op_symbolized_stack(profile, sample->stack);
+		const uint32_t pid =
+			is_one_run ? op_symbolized_task(profile, sample->task)->pid : 0;
 
 		for (uint32_t at = 0; at < stack.count; at++) {
 			const struct op_symbolized_location *location =
 				op_symbolized_location(profile, stack.locations[at]);
+			const uint32_t *ids = &by_line[location->first_line];
 
-			for (uint32_t line = 0; line < location->line_count; line++) {
-				const uint32_t function = by_line[location->first_line + line];
-				struct member *member =
-					&matcher->members[matcher->functions[function].member];
-
-				member->sides |= 1U << side;
-				member->total.samples += sample->samples;
-				member->total.weight += sample->weight;
-			}
+			for (uint32_t line = 0; line < location->line_count; line++)
+				done &= weigh(matcher, side, &matcher->functions[ids[line]], sample,
+				              pid);
 		}
+	}
+	return done;
+}
+
+static void judge_images(struct matcher *matcher)
+{
+	for (uint32_t id = 1; id <= matcher->matching->functions.list.count; id++) {
+		const struct function *function = &matcher->functions[id];
+		const struct image *image = &matcher->images[function->image];
+
+		matcher->families[function->family].may_differ |=
+			(image->may_differ && !image->stayed_loaded) || image->sides != BOTH_SIDES;
 	}
 }
 
@@ -310,10 +351,10 @@ bool op_matching_make(struct op_matching *matching, const struct op_symbolized_p
 	    !add_images(&matcher, OP_AFTER) || !add_names(&matcher))
 		return false;
 	find_renamed_images(&matcher);
-	if (!add_families(&matcher))
+	if (!add_families(&matcher) || !weigh_members(&matcher, OP_BEFORE) ||
+	    !weigh_members(&matcher, OP_AFTER))
 		return false;
-	weigh_members(&matcher, OP_BEFORE);
-	weigh_members(&matcher, OP_AFTER);
+	judge_images(&matcher);
 	judge_members(&matcher);
 	return add_rows(&matcher);
 }

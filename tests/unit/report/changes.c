@@ -17,6 +17,7 @@ struct setting {
 	uint8_t builds[2]; /* 0: no build id */
 	enum op_unit unit;
 	bool lacks_period;
+	uint64_t start_epoch_ns; /* of both */
 };
 
 static void fill(struct op_symbolized_profile *profile, const struct row *rows, uint8_t build,
@@ -24,6 +25,7 @@ static void fill(struct op_symbolized_profile *profile, const struct row *rows, 
 {
 	profile->stats = (struct op_run_stats){
 		OP_RUN_ENDED,
+		.start_epoch_ns = setting.start_epoch_ns,
 		.counters = { { "event", .unit = setting.unit, .period = 1, .enabled = true } },
 	};
 	profile->lacks_period = setting.lacks_period;
@@ -37,8 +39,8 @@ static void fill(struct op_symbolized_profile *profile, const struct row *rows, 
 			profile, op_symbolized_add_mapping(profile, mapping), 0, &line, 1);
 		const struct op_symbolized_sample sample = {
 			.stack = op_symbolized_add_stack(profile, &location, 1),
-			.task = op_symbolized_add_task(profile,
-			                               (struct op_symbolized_task){ "t", "p" }),
+			.task = op_symbolized_add_task(
+				profile, (struct op_symbolized_task){ "t", "p", .pid = 7 }),
 			.samples = rows->samples,
 			.weight = rows->weight ?: rows->samples,
 		};
@@ -95,6 +97,9 @@ static void namesakes_that_stay_are_apart(void **state UNUSED)
 {
 	assert_diff((struct setting){ { 1, 1 } }, ROWS({ "a", "f (+0x10)", 100 }),
 	            ROWS({ "a", "f (+0x20)", 200 }), "+200 ! f (+0x20); -100 ! f (+0x10); ");
+	/* One process has run both. */
+	assert_diff((struct setting){ .start_epoch_ns = 1 }, ROWS({ "a.js", "t (a.js:1)", 100 }),
+	            ROWS({ "a.js", "t (a.js:2)", 200 }), "+200 ! t (a.js:2); -100 ! t (a.js:1); ");
 	/* Chance explains the one that has gone. */
 	assert_diff(script, ROWS({ "a.js", "t (a.js:1)", 500 }, { "a.js", "t (a.js:2)", 1 }),
 	            ROWS({ "a.js", "t (a.js:1)", 500 }, { "a.js", "t (a.js:3)", 90 }),
