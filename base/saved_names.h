@@ -34,7 +34,7 @@ enum op_saved_record {
 	 */
 	OP_SAVED_NAME,
 	OP_SAVED_STACK, /* count, then frames from the leaf */
-	OP_SAVED_START, /* when the run began (64), if its samples are spans of time */
+	OP_SAVED_START, /* when the run began (64), if it has spans of time from then on */
 };
 
 _Static_assert(OP_FRAME_BLOCKED == 8 && OP_FRAME_TYPE_RUNTIME == 3 && OP_NAME_UNKNOWN == 2 &&

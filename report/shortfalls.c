@@ -143,10 +143,8 @@ void op_format_shortfalls(struct op_text *text, const char *prefix,
 		               "raise kernel.perf_event_max_sample_rate.\n",
 		               op_counter_name(profile->counter_number), count);
 	}
-	if (!counter->kernel || !counter->user) {
-		if (!op_unit_has_waits(counter->unit))
-			format_modes(text, prefix, profile);
-	}
+	if (!(counter->kernel && counter->user) && !op_unit_has_waits(counter->unit))
+		format_modes(text, prefix, profile);
 	if (!should_add_up(profile))
 		return;
 	if (falls_short(counter)) {

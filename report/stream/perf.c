@@ -448,7 +448,8 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 		encoder->with_fields |= stats->counters[counter].format.count ? 1U << counter : 0;
 		if (op_counter_samples(&stats->counters[counter]))
 			encoder->last.counter = counter;
-		if (op_unit_has_waits(stats->counters[counter].unit))
+		if (op_unit_has_waits(stats->counters[counter].unit) && !stats->delivered &&
+		    !stats->lost_buffer)
 			op_perf_names_add_start(&encoder->saved, stats->start_ns);
 	}
 	op_perf_begin(&encoder->header, stats);
