@@ -1,4 +1,5 @@
 base_lib = static_library('base',
+  'alarm.c',
   'arena.c',
   'capability.c',
   'cause.c',

@@ -102,7 +102,7 @@ enum op_sideband_kind {
 	OP_SIDEBAND_EARLIER_WAIT, /* it is in `wait`, of which there was no record at the time */
 	OP_SIDEBAND_SUMMED_WAITS, /* of its time since it last returned, `sum` was spent waiting */
 	OP_SIDEBAND_WOKEN,        /* `tid` may run again */
-	OP_SIDEBAND_LOST,         /* some changes were lost before this time */
+	OP_SIDEBAND_LOST, /* changes were lost before this time: of `pid`, or with 0 of any */
 };
 
 /* How a wait's stack was chosen, where not all are taken. All zeroes where they are. */

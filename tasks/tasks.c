@@ -325,6 +325,22 @@ static void apply_kernel_symbol(struct op_tasks *tasks, const struct op_sideband
 	op_address_space_map(&tasks->kernel_code, &tasks->budget, vma);
 }
 
+/* One process alone may have run any program since its last record, and is read at once. */
+static void apply_loss(struct op_tasks *tasks, const struct op_sideband *sideband)
+{
+	struct op_process *process = op_process_followed(tasks, sideband->pid);
+
+	if (tasks->options.replay)
+		return;
+	if (!sideband->pid) {
+		tasks->lost_at = MAX(tasks->lost_at, sideband->time);
+	} else if (process) {
+		op_process_clear(tasks, process);
+		process->known_at = process->born = 0;
+		op_proc_rescan(tasks, process, sideband->time);
+	}
+}
+
 void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 {
 	struct op_early_open *early_open = NULL;
@@ -369,8 +385,7 @@ void op_tasks_apply(struct op_tasks *tasks, const struct op_sideband *sideband)
 		op_cgroup_paths_add(&tasks->cgroups, sideband->cgroup, sideband->name);
 		break;
 	case OP_SIDEBAND_LOST:
-		if (!tasks->options.replay)
-			tasks->lost_at = MAX(tasks->lost_at, sideband->time);
+		apply_loss(tasks, sideband);
 		break;
 	case OP_SIDEBAND_SWITCH_IN:
 	case OP_SIDEBAND_SWITCH_OUT:

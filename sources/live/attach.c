@@ -208,6 +208,7 @@ static int open_in_group(struct op_live *live, struct op_channel *channel, int t
 	if (!OP_VECTOR_RESERVE(&live->events, live->events.count + 1))
 		return -ENOMEM;
 	live->has_new_events = true;
+	attr.enable_on_exec &= !live->started;
 	if (channel->pmu_attr && channel->pmu_attr->has_leader) {
 		struct perf_event_attr first = channel->pmu_attr->leader;
 
@@ -236,8 +237,8 @@ static int open_in_group(struct op_live *live, struct op_channel *channel, int t
 		                 : op_live_attach_bpf(live, channel, fd);
 	if (result == 0)
 		live->events.items[live->events.count++] =
-			(struct op_live_event){ channel, cpu, op_take_fd(&fd),
-			                        op_take_fd(&leader) };
+			(struct op_live_event){ channel, cpu, op_take_fd(&fd), op_take_fd(&leader),
+			                        attr.enable_on_exec };
 	return result;
 }
 
@@ -399,7 +400,7 @@ static bool start_event(struct op_live *live, struct op_live_event *event, void 
 	if (channel->replaced && op_channel_is_paced(channel))
 		op_pmu_stop(live->pmu, event->fd);
 	else if ((channel->role == OP_ROLE_CLOCK) == starting->clocks && channel->attr.disabled &&
-	         (!channel->attr.enable_on_exec || event->is_late) && !channel->dormant)
+	         !event->starts_on_exec && !channel->dormant)
 		starting->result = op_pmu_start(live->pmu, event->fd);
 	return starting->result >= 0;
 }

@@ -87,11 +87,11 @@ struct op_live_event {
 	const struct op_channel *channel;
 	uint32_t cpu;
 	int fd;
-	int leader;   /* or -1 */
+	int leader; /* or -1 */
+	bool starts_on_exec;
 	uint32_t tid; /* 0 unless its scope is a task */
 	/* Holds the descriptors; NULL is the daemon's own. See op_live_visit. */
 	struct op_fd_table *table;
-	bool is_late; /* opened during the run, so it waits for no exec */
 };
 
 struct op_doorbell {

@@ -1,5 +1,9 @@
 /* Gives the events of task scope to a thread that has none, during a run. */
+#include "base/alarm.h"
 #include "sources/live/internal.h"
+
+/* Opening an event waits for its thread's exec, which on some kernels a filesystem can stall. */
+#define MAX_WAIT_NS (50 * NS_PER_MS)
 
 struct latecomer {
 	struct op_live *live;
@@ -13,9 +17,13 @@ static int open_channel(struct op_live *live, struct op_channel *channel, uint32
 
 	if (channel->any_cpu)
 		return op_live_open_event(live, channel, (int)tid, OP_ANY_CPU);
-	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++)
+	for (uint32_t cpu = 0; cpu < live->cpu_end && result == 0; cpu++) {
 		if (live->cpus[cpu].sideband.page && op_live_belongs_on(live, channel, cpu))
 			result = op_live_open_event(live, channel, (int)tid, cpu);
+		/* Some drivers know nothing of a CPU that is offline. */
+		if (!live->cpus[cpu].attached && result != -ESRCH && result != -EINTR)
+			result = 0;
+	}
 	return result;
 }
 
@@ -26,7 +34,10 @@ static void open_events(void *argument)
 	struct latecomer *thread = argument;
 	struct op_live *live = thread->live;
 	const size_t first = live->events.count;
+	struct op_alarm alarm;
 
+	if ((thread->result = op_alarm_set(&alarm, MAX_WAIT_NS)) < 0)
+		return;
 	for (size_t i = 0; i < live->channel_count && thread->result == 0; i++) {
 		struct op_channel *channel = &live->channels[i];
 
@@ -35,10 +46,10 @@ static void open_events(void *argument)
 		    (channel->role != OP_ROLE_DOORBELL || live->spare_doorbell))
 			thread->result = open_channel(live, channel, thread->tid);
 	}
+	op_alarm_clear(&alarm);
 	for (size_t i = first; i < live->events.count; i++) {
 		live->events.items[i].tid = thread->tid;
 		live->events.items[i].table = op_live_newest_table(live);
-		live->events.items[i].is_late = true;
 	}
 	if (thread->result == 0 && op_live_has_hung_up(&live->events.items[first]))
 		thread->result = -ESRCH;

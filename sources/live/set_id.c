@@ -16,6 +16,7 @@
 enum {
 	MAX_GENERATIONS = 8,
 	ATTEMPTS = 3,
+	MAX_EVENT_IDS = 1 << 20, /* which stay known, since their samples may yet be read */
 };
 
 struct ids {
@@ -95,7 +96,11 @@ static int attach_process(struct op_live *live, struct op_sink *sink, struct op_
 			(struct op_live_attached){ op_now(), pid };
 		result = op_live_attach_late(live, pid);
 	}
-	if (result < 0 || !op_live_enqueue_sideband(live, sink, &birth))
+	const struct op_sideband gap = { birth.time, OP_SIDEBAND_LOST, birth.cpu, pid,
+		                         pid,        .name = "" };
+
+	if (result < 0 || !op_live_enqueue_sideband(live, sink, &birth) ||
+	    !op_live_enqueue_sideband(live, sink, &gap))
 		return result ?: -ENOMEM;
 	birth.kind = OP_SIDEBAND_FORK;
 	birth.name = "";
@@ -114,15 +119,10 @@ static int attach_again(struct op_live *live, struct op_sink *sink, const struct
 {
 	const struct op_sideband again = { exec->exited_at, OP_SIDEBAND_EXEC, exec->cpu,
 		                           exec->pid,       exec->pid,        .name = exec->comm };
-	/* Their mappings are then read from /proc. */
-	const struct op_sideband gap = { exec->exited_at + 1, OP_SIDEBAND_LOST, exec->cpu,
-		                         .name = "" };
 
-	if (live->stopped || live->plan.child_filter.is_within)
-		return -ESRCH;
-	const int result = attach_process(live, sink, again, MAX_GENERATIONS);
-
-	return result < 0 || op_live_enqueue_sideband(live, sink, &gap) ? result : -ENOMEM;
+	if (live->plan.child_filter.is_within || live->channel_by_id.count > MAX_EVENT_IDS)
+		return -EPERM;
+	return live->stopped ? -ESRCH : attach_process(live, sink, again, MAX_GENERATIONS);
 }
 
 /* Records of different CPUs come in any order, so a real exit may seem to be the other kind. */

@@ -4,7 +4,7 @@
 bool op_live_enqueue_sideband(struct op_live *live, struct op_sink *sink,
                               const struct op_sideband *sideband)
 {
-	const bool is_gap = sideband->kind == OP_SIDEBAND_LOST;
+	const bool is_gap = sideband->kind == OP_SIDEBAND_LOST && !sideband->pid;
 
 	if (!op_merge_queue_add_sideband(sink->merge_queue, sideband))
 		return false;

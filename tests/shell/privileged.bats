@@ -49,3 +49,9 @@ later() {
 	run -0 "$OPFS" stat -- "$WORKLOADS/split" 200
 	[[ $output != *"cover only"* ]]
 }
+
+@test "short programs beside it keep their names" {
+	"$OPFS" run -q -e "$(writer_event)" --depth 0 -o top.txt -- sh -c \
+		"for i in 1 2 3 4 5; do (sleep 0.02; exec $WORKLOADS/writer 1 10) & ./set_id true; wait; done"
+	assert_eq "$(awk '$NF == "write_watched" { print $3 }' top.txt)" 50
+}

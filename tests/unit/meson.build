@@ -4,6 +4,7 @@ wrap_allocation = declare_dependency(
 
 # One line a test, sorted: tests/unit/FOLDER/NAME.c, and what it links with.
 unit_tests = [
+  ['base/alarm', base_dep],
   ['base/containers', base_dep],
   ['base/parse', base_dep],
   ['base/section', base_dep],
