@@ -29,13 +29,35 @@ static void take_piece(const char *piece, size_t size, void *argument)
 	op_text_bytes(output->text, piece, size);
 }
 
-/* As strcspn(name, ".@"), but faster. */
+/* g++ has dots in the names that it gives unnamed types, such as ._anon_3, or earlier ._3. */
 static size_t stem_length(const char *name)
 {
-	const size_t length = (size_t)(strchrnul(name, '.') - name);
-	const char *version = memchr(name, '@', length);
+	const char *dot = strchrnul(name, '.');
 
-	return version ? (size_t)(version - name) : length;
+	while (*dot && dot[1] == '_' &&
+	       (isdigit((unsigned char)dot[2]) || op_starts_with(dot, "._anon_")))
+		dot = strchrnul(dot + 1, '.');
+	const char *end = memchr(name, '@', (size_t)(dot - name)) ?: dot;
+
+	return (size_t)(end - name);
+}
+
+/* The body's one parameter is of the type NAME.Frame, where NAME is the coroutine's symbol. */
+const char *op_coroutine_as_clone(const char *name)
+{
+	const char *dot = op_starts_with(name, "_Z") ? strchr(name, '.') : NULL;
+	const char *frame = dot ? strstr(dot, OP_COROUTINE_SUFFIX) : NULL;
+
+	for (const char *at = name; frame && at < frame; at++) {
+		if (at[0] != 'E' || !isdigit((unsigned char)at[1]))
+			continue;
+		char *start;
+		const long length = strtol(at + 1, &start, 10);
+
+		if (start < frame && length == frame + strlen(OP_COROUTINE_SUFFIX) - start)
+			return start;
+	}
+	return name;
 }
 
 /* Returns the end of a name that ends in the hash of Rust's older mangling, or NULL. */

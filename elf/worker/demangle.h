@@ -21,6 +21,14 @@ static inline size_t op_mangled_length(const char *name)
 	return op_mangled_length_as(name, op_mangling_of(name));
 }
 
+#define OP_COROUTINE_SUFFIX ".Frame"
+
+/*
+ * g++ names the body of a coroutine after its frame's type. Returns the end of such a name, which
+ * reads as a clone of the coroutine with the suffix above; or any other name as it is.
+ */
+const char *op_coroutine_as_clone(const char *name);
+
 /* Appends it without hash or suffix, or as it is if it cannot be demangled. */
 void op_demangle_symbol(const char *name, bool with_parameters, struct op_text *text);
 

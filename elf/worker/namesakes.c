@@ -60,9 +60,10 @@ static bool is_rust(enum op_mangling mangling)
  */
 static const char *clone_suffix(const char *name)
 {
-	static const char *const clones[] = { ".cold",      ".part",       ".isra",
-		                              ".constprop", ".localalias", ".specialized",
-		                              ".resume",    ".destroy" };
+	static const char *const clones[] = {
+		".cold",        ".part",   ".isra",    ".constprop", ".localalias",
+		".specialized", ".resume", ".destroy", ".cleanup",   OP_COROUTINE_SUFFIX
+	};
 
 	for (const char *dot = name + op_mangled_length(name); (dot = strchr(dot, '.')); dot++)
 		for (size_t i = 0; i < ARRAY_SIZE(clones); i++)

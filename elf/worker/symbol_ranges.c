@@ -1,4 +1,5 @@
 #include "elf/worker/symbol_ranges.h"
+#include "elf/worker/demangle.h"
 
 #include "base/sort.h"
 #include "elf/worker/extent.h"
@@ -266,6 +267,8 @@ static bool add_symbols(struct candidates *candidates, const struct op_elf *imag
 		/* In a stripped file, a label would reach over functions that are not its own. */
 		if (candidate.label && !table->dynamic)
 			candidate.size = clamp_size(code_after(table->elf, &symbol));
+		if (symbol.binding == STB_LOCAL)
+			candidate.name = op_coroutine_as_clone(candidate.name);
 		if (!OP_VECTOR_PUSH(candidates, candidate))
 			return false;
 	}

@@ -156,6 +156,50 @@ load inline_helpers
 	run -1 grep '^# No scopes' "$MNT/profile/top"
 }
 
+@test "a coroutine is one row with its body" {
+	cat >prog.cc <<-'END'
+		#include <coroutine>
+		#include "touch.h"
+		struct task { struct promise_type {
+			task get_return_object() { return {}; }
+			std::suspend_never initial_suspend() { return {}; }
+			std::suspend_never final_suspend() noexcept { return {}; }
+			void return_void() {}
+			void unhandled_exception() {}
+		}; };
+		namespace app {
+		[[gnu::noinline]] task work(int) { TOUCH(10); co_return; }
+		[[gnu::noinline]] task work(double) { TOUCH(20); co_return; }
+		template <class T> [[gnu::noinline]] task each(T) { TOUCH(30); co_return; }
+		}
+		int main() { app::work(1), app::work(1.0), app::each('c'); }
+	END
+	g++ -std=c++20 prog.cc -o plain
+	g++ -std=c++20 -O2 -g prog.cc -o by-gcc
+	clang++ -std=c++20 -O2 -g prog.cc -o by-clang
+	mount_fs
+	fault_counter
+	profile sh -c './plain; ./by-gcc; ./by-clang'
+	local program
+	for program in plain by-gcc by-clang; do
+		assert_eq "$program: $(rows $program)" \
+			"$program: 10 app::work(int),20 app::work(double),30 app::each<char>"
+	done
+}
+
+@test "a method of an unnamed type is demangled" {
+	cat >prog.cc <<-'END'
+		#include "touch.h"
+		static struct { void go() { TOUCH(10); } } object;
+		int main() { object.go(); }
+	END
+	g++ prog.cc -o unnamed
+	mount_fs
+	fault_counter
+	profile ./unnamed
+	[[ $(rows unnamed) == "10 ._anon_"+([0-9])"::go" ]]
+}
+
 @test "a note tells that line tables alone merge inlined namesakes, also once saved" {
 	cat >prog.cc <<-'END'
 		#include "touch.h"

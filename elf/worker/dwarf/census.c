@@ -51,7 +51,9 @@ static const char *linkage_of(const struct op_function *function)
 {
 	const char *linkage = function->linkage;
 
-	return linkage && function->name && op_starts_with(linkage, "__GI_") ? NULL : linkage;
+	if (!linkage || (function->name && op_starts_with(linkage, "__GI_")))
+		return NULL;
+	return op_coroutine_as_clone(linkage);
 }
 
 /* Returns the name that is shown as it is, or NULL if it is mangled or has a scope. */
