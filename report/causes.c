@@ -109,12 +109,11 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_DOWNLOADING] = { "the debug file is still being downloaded", "read again later" },
 	[OP_CAUSE_LINES_UNSUPPORTED] = { "lines are not read for the kernel, the vDSO or JIT "
 	                                 "code" },
-	[OP_CAUSE_NO_PERF_MAP] = { "the code is in anonymous memory, and its process has no "
+	[OP_CAUSE_NO_PERF_MAP] = { "the code is in no ELF file, and its process has no "
 	                           "/tmp/perf-PID.map",
 	                           "if it is JIT code, run node with --perf-basic-prof, Python "
-	                           "with "
-	                           "-X perf, or Java with -XX:+UnlockDiagnosticVMOptions "
-	                           "-XX:+DumpPerfMapAtExit" },
+	                           "with -X perf, or Java with "
+	                           "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit" },
 	[OP_CAUSE_PERF_MAP_UNTRUSTED] = { "/tmp/perf-PID.map is not a regular file of the "
 	                                  "process's user, or is another program's by its time" },
 	[OP_CAUSE_PERF_MAP_INCOMPLETE] = { "/tmp/perf-PID.map does not list this code",
