@@ -10,8 +10,10 @@
 
 enum {
 	OP_CAPTURED_MAX_BYTES = 16384,
-	OP_CAPTURED_TEXT_MAX = 1000,  /* bytes; a longer name or path is cut */
-	OP_CAPTURED_LINES_MAX = 8000, /* of a line table; later code has no line */
+	OP_CAPTURED_TEXT_MAX = 1000, /* bytes; a longer name or path is cut */
+	/* A line table comes in parts. One whose last part is full may have been cut. */
+	OP_CAPTURED_PART_BYTES = 8000,
+	OP_CAPTURED_PARTS = 8, /* later code has no line */
 };
 
 enum op_captured_end {
@@ -37,14 +39,17 @@ enum op_captured_kind {
 	OP_CAPTURED_TEXT = 1,
 	/* `value` is its first line, and an op_captured_function follows. */
 	OP_CAPTURED_FUNCTION,
-	/* `function` is 0 if its name could not be read. `value` is a bytecode offset or a line. */
+	/*
+	 * `function` is 0 if its name could not be read. `value` is a line, or a bytecode offset
+	 * where the language has line tables and `flags` is 0.
+	 */
 	OP_CAPTURED_FRAME,
 	/*
 	 * The frames since the last entry run in one call of the native evaluation function. An
 	 * address in that call's part of the C stack follows, or 0 if none is known.
 	 */
 	OP_CAPTURED_ENTRY,
-	/* A line table of `size` bytes follows; `value` is the offset of its function. */
+	/* `size` bytes follow: part `flags` of the line table of the function at offset `value`. */
 	OP_CAPTURED_LINES,
 	/* The address of a name that could not be read follows. */
 	OP_CAPTURED_ABSENT,

@@ -28,7 +28,8 @@ struct function {
 	struct identity identity;
 	struct op_frame frame;
 	struct op_line_rows lines;
-	bool has_lines;
+	struct op_text table; /* its parts so far, while more may come */
+	uint32_t parts;
 	uint8_t texts[]; /* one after the other */
 };
 
@@ -237,6 +238,32 @@ static struct function *function_at(struct resolver *resolver, size_t offset)
 	return function ?: add_function(resolver, &key, hash);
 }
 
+static size_t size_of_lines(const struct function *function)
+{
+	return function->table.capacity +
+	       function->lines.rows.capacity * sizeof(struct op_line_row);
+}
+
+static void take_part(struct resolver *resolver, struct function *function, const uint8_t *data,
+                      size_t size)
+{
+	struct op_text *table = &function->table;
+
+	resolver->functions->bytes -= size_of_lines(function);
+	op_text_bytes(table, data, size);
+	function->lines.rows.count = 0;
+	if (table->failed || !resolver->language->decode_lines(
+				     resolver->layout, op_cursor_over(table->data, table->size),
+				     function->identity.first_line, &function->lines))
+		function->parts = 0;
+	else
+		function->parts =
+			size == OP_CAPTURED_PART_BYTES ? function->parts + 1 : OP_CAPTURED_PARTS;
+	if (function->parts % OP_CAPTURED_PARTS == 0)
+		op_text_free(table);
+	resolver->functions->bytes += size_of_lines(function);
+}
+
 /* Line tables follow the frames that need them. Returns false if a record is malformed. */
 static bool take_line_tables(struct resolver *resolver)
 {
@@ -249,31 +276,11 @@ static bool take_line_tables(struct resolver *resolver)
 			continue;
 		struct function *function = function_at(resolver, record.value);
 
-		if (!function || function->has_lines)
-			continue;
-		function->lines.rows.count = 0;
-		function->has_lines = resolver->language->decode_lines(
-			resolver->layout, op_cursor_over(data, record.size),
-			function->identity.first_line, &function->lines);
-		resolver->functions->bytes +=
-			function->lines.rows.capacity * sizeof(struct op_line_row);
+		if (function && record.flags == function->parts &&
+		    function->parts < OP_CAPTURED_PARTS)
+			take_part(resolver, function, data, record.size);
 	}
 	return !cursor.failed;
-}
-
-static uint32_t line_at(const struct op_line_rows *lines, uint32_t position)
-{
-	size_t low = 0;
-
-	for (size_t high = lines->rows.count; low < high;) {
-		const size_t middle = (low + high) / 2;
-
-		if (lines->rows.items[middle].end <= position)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < lines->rows.count ? lines->rows.items[low].line : 0;
 }
 
 static struct op_frame frame_of(struct resolver *resolver, const struct op_captured_record *record)
@@ -282,9 +289,10 @@ static struct op_frame frame_of(struct resolver *resolver, const struct op_captu
 
 	if (!function)
 		return (struct op_frame){ .role = OP_FRAME_UNKNOWN, .cause = resolver->shortage };
-	return op_method_at_line(function->frame, resolver->language->decode_lines
-	                                                  ? line_at(&function->lines, record->value)
-	                                                  : record->value);
+	return op_method_at_line(function->frame,
+	                         resolver->language->decode_lines && !record->flags
+	                                 ? op_line_at(&function->lines, record->value)
+	                                 : record->value);
 }
 
 static void end_entry(struct op_interpreted_stack *stack, uint64_t stack_address)
@@ -361,6 +369,7 @@ void op_functions_free(struct op_functions *functions)
 	struct function *function;
 
 	for (size_t at = 0; (function = op_map_next(&functions->by_hash, &at));) {
+		op_text_free(&function->table);
 		free(function->lines.rows.items);
 		free(function);
 	}

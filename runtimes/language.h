@@ -50,6 +50,8 @@ struct op_line_rows {
 	rows;
 };
 
+uint32_t op_line_at(const struct op_line_rows *lines, uint32_t position);
+
 struct op_language {
 	const char *name;
 	const char *versions; /* those that are known, for notes: "3.8 to 3.14" */

@@ -5,6 +5,7 @@
 enum {
 	PIECES_MAX = 1024, /* IOV_MAX */
 	AHEAD_BYTES = 64 * KIB,
+	DECODE_BYTES = MIB,
 	/* A piece costs far more than its bytes, and neighbours are mostly read together. */
 	LINE = 512,
 	SLOTS = 2 * PIECES_MAX,
@@ -21,7 +22,8 @@ struct op_remote {
 	struct op_walk_cache cache;
 	_Alignas(uint64_t) uint8_t out[OP_WALK_OUT_BYTES];
 	struct op_remote_thread thread;
-	int file; /* the memory to read, in place of the thread's; or -1 */
+	int file;       /* the memory to read, in place of the thread's; or -1 */
+	bool is_single; /* the next walk */
 	uint32_t count;
 	struct line {
 		uint64_t address;
@@ -141,6 +143,7 @@ void op_remote_use_file(struct op_remote *remote, int file)
 void op_remote_forget(struct op_remote *remote)
 {
 	memset(remote->cache.sent, 0, sizeof(remote->cache.sent));
+	remote->is_single = true;
 }
 
 void op_remote_free(struct op_remote *remote)
@@ -161,8 +164,10 @@ struct op_section op_remote_walk(struct op_remote *remote, const struct op_remot
 		.tid = thread.tid,
 		.pid = thread.pid,
 		.robust_list = thread.robust_list,
+		.decode_budget = remote->is_single ? DECODE_BYTES : 0,
 		.read = read_memory,
 	};
+	remote->is_single = false;
 	read_ahead(remote, thread);
 	return (struct op_section){ remote->out, target->language->walk(&remote->walk) };
 }

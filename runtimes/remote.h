@@ -30,7 +30,7 @@ struct op_remote *op_remote_new(void);
 void op_remote_free(struct op_remote *remote);
 /* Has the next walks read an open /proc/PID/mem, which takes no privilege. */
 void op_remote_use_file(struct op_remote *remote, int file);
-/* Has the next walk bring all of its line tables. */
+/* Has the next walk bring all that its lines need. */
 void op_remote_forget(struct op_remote *remote);
 
 /*

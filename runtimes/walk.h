@@ -15,6 +15,7 @@ enum {
 	OP_WALK_OBJECT_BYTES = 256,
 	OP_WALK_KNOWN = 128,
 	OP_WALK_TABLES = 64,
+	OP_WALK_LONG_TABLES = 4, /* that have several parts */
 	OP_WALK_SENT = 2048,
 	OP_WALK_THREADS = 256,
 	/* The verifier does not know that an offset and a size fit together. */
@@ -42,6 +43,7 @@ struct op_walk_state {
 	uint32_t frames;
 	uint32_t end;
 	uint32_t table_count;
+	uint32_t long_tables;
 	uint64_t cycle_mark;
 	uint64_t words[16]; /* the language's own */
 	struct op_walk_object objects[3];
@@ -58,7 +60,7 @@ struct op_walk_state {
 struct op_walk_cache {
 	struct op_walk_sent {
 		uint32_t key;
-		uint16_t times;
+		uint16_t due; /* parts that are still to be sent in this period */
 		uint16_t period;
 	} sent[OP_WALK_SENT];              /* line tables */
 	uint64_t threads[OP_WALK_THREADS]; /* by tid: a hint where the thread's state is */
@@ -76,6 +78,8 @@ struct op_walk {
 #ifndef __bpf__
 	uint32_t pid;
 	uint64_t robust_list; /* as get_robust_list gives it; 0 if it is not known */
+	/* If no walk follows to bring further parts: the bytes of long line tables to decode. */
+	uint32_t decode_budget;
 	/* Returns false unless it read all the bytes. */
 	bool (*read)(struct op_walk *walk, void *to, uint32_t size, uint64_t from);
 #endif
@@ -163,7 +167,7 @@ OP_WALK_INLINE void op_walk_begin(struct op_walk *walk)
 	struct op_walk_state *state = walk->state;
 
 	state->used = sizeof(struct op_captured_stack);
-	state->frames = state->table_count = 0;
+	state->frames = state->table_count = state->long_tables = 0;
 	state->end = OP_CAPTURED_TORN;
 	state->cycle_mark = 0;
 	__builtin_memset(state->known, 0, sizeof(state->known));
@@ -315,9 +319,20 @@ OP_WALK_INLINE uint16_t op_walk_period(const struct op_walk *walk)
 	return (uint16_t)(walk->time >> 28);
 }
 
+/* Returns how much of a line table is used, which bounds the work of a walk. */
+OP_WALK_INLINE uint64_t op_walk_table_size(struct op_walk *walk, uint64_t size)
+{
+	const uint64_t most = (uint64_t)OP_CAPTURED_PARTS * OP_CAPTURED_PART_BYTES;
+
+	if (size > OP_CAPTURED_PART_BYTES && walk->state->long_tables++ >= OP_WALK_LONG_TABLES)
+		return OP_CAPTURED_PART_BYTES;
+	return size < most ? size : most;
+}
+
 /*
  * Has a function's line table follow the frames, if there is room then. The daemon keeps tables, so
  * one is sent only with a function's first samples, and then once a period, as samples get lost.
+ * A sample takes one part of it. `size` is from op_walk_table_size.
  */
 OP_WALK_INLINE void op_walk_lines(struct op_walk *walk, uint16_t function, uint64_t variant,
                                   uint64_t address, uint64_t size)
@@ -327,12 +342,10 @@ OP_WALK_INLINE void op_walk_lines(struct op_walk *walk, uint16_t function, uint6
 	const uint32_t count = walk->state->table_count;
 
 	if (count >= OP_WALK_TABLES ||
-	    (sent->key == key && sent->times >= 3 && sent->period == op_walk_period(walk)))
+	    (sent->key == key && !sent->due && sent->period == op_walk_period(walk)))
 		return;
-	walk->state->tables[count] = (struct op_walk_table){
-		address, key,
-		(uint16_t)(size < OP_CAPTURED_LINES_MAX ? size : OP_CAPTURED_LINES_MAX), function
-	};
+	walk->state->tables[count] =
+		(struct op_walk_table){ address, key, (uint16_t)size, function };
 	walk->state->table_count = count + 1;
 }
 
@@ -341,29 +354,31 @@ static long op_walk_send_table(uint32_t index, struct op_walk *walk)
 	const struct op_walk_table *table = &walk->state->tables[index % OP_WALK_TABLES];
 	const uint32_t start = walk->state->used + (uint32_t)sizeof(struct op_captured_record);
 	struct op_walk_sent *sent = op_walk_sent_slot(walk, table->key);
+	const uint32_t parts = ((table->size ?: 1U) - 1) / OP_CAPTURED_PART_BYTES + 1;
+	const uint32_t due = (sent->key != table->key ? 3 * parts : sent->due ?: parts) - 1;
+	const uint32_t part = parts - 1 - due % parts;
+	const uint32_t first = part * OP_CAPTURED_PART_BYTES;
+	const uint32_t bytes = part + 1 < parts ? OP_CAPTURED_PART_BYTES : table->size - first;
 
-	if (start + table->size > OP_CAPTURED_MAX_BYTES)
+	if (start + bytes > OP_CAPTURED_MAX_BYTES)
 		return 0;
-	for (uint32_t at = 0; at < OP_CAPTURED_LINES_MAX && at < table->size;
+	for (uint32_t at = 0; at < OP_CAPTURED_PART_BYTES && at < bytes;
 	     at += OP_CAPTURED_TEXT_MAX) {
-		uint64_t size = table->size - at;
+		uint64_t size = bytes - at;
 
 		OP_WALK_OPAQUE(size);
 		if (size > OP_CAPTURED_TEXT_MAX)
 			size = OP_CAPTURED_TEXT_MAX;
 		if (!op_walk_read_text(walk, op_walk_record_at(walk, start + at), size,
-		                       table->address + at))
+		                       table->address + first + at))
 			return 0;
 	}
 	op_walk_append(walk,
-	               (struct op_captured_record){ OP_CAPTURED_LINES, .size = table->size,
+	               (struct op_captured_record){ OP_CAPTURED_LINES, (uint8_t)part,
+	                                            .size = (uint16_t)bytes,
 	                                            .value = table->function },
-	               table->size);
-	*sent = (struct op_walk_sent){
-		table->key,
-		(uint16_t)(sent->key == table->key ? sent->times + (sent->times < 3) : 1),
-		op_walk_period(walk)
-	};
+	               bytes);
+	*sent = (struct op_walk_sent){ table->key, (uint16_t)due, op_walk_period(walk) };
 	return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "runtimes/python/lines.h"
 
+#include "runtimes/python/offsets.h"
+
 enum {
 	NO_LINE_3_10 = 0x80,
 	ENTRY_START = 0x80,
@@ -35,7 +37,7 @@ static uint32_t step_line(uint32_t line, uint8_t step)
 /* co_lnotab: pairs of steps, in the bytecode and then in the source. The last line has no end. */
 static bool decode_3_8(struct op_cursor table, uint32_t line, struct op_line_rows *lines)
 {
-	const bool whole = table.left < OP_CAPTURED_LINES_MAX;
+	const bool whole = !table.left || table.left % OP_CAPTURED_PART_BYTES;
 
 	while (table.left >= 2) {
 		if (!extend(lines, op_cursor_u8(&table), line))
@@ -98,4 +100,30 @@ bool op_python_decode_lines(uint32_t minor, struct op_cursor table, uint32_t fir
 	if (minor < 10)
 		return decode_3_8(table, first_line, rows);
 	return (minor == 10 ? decode_3_10 : decode_3_11)(table, first_line, rows);
+}
+
+void op_python_decode_long_table(struct op_walk *walk, uint64_t code)
+{
+	const uint16_t *offsets = walk->target->offsets;
+	const uint64_t table = op_walk_pointer(walk, code + offsets[OP_PY_CODE_LINES]);
+	const uint64_t size = op_walk_pointer(walk, table + offsets[OP_PY_OBJECT_SIZE]);
+	struct op_captured_record *frame =
+		op_walk_record_at(walk, walk->state->used - sizeof(*frame));
+	struct op_line_rows lines = { 0 };
+	uint32_t first_line;
+
+	if (size <= OP_CAPTURED_PART_BYTES || size > walk->decode_budget)
+		return;
+	AUTO_FREE uint8_t *bytes = malloc(size);
+
+	walk->decode_budget -= (uint32_t)size;
+	if (bytes && op_walk_read(walk, bytes, (uint32_t)size, table + offsets[OP_PY_BYTES_DATA]) &&
+	    op_walk_read(walk, &first_line, sizeof(first_line),
+	                 code + offsets[OP_PY_CODE_FIRST_LINE]) &&
+	    op_python_decode_lines(offsets[OP_PY_MINOR], op_cursor_over(bytes, size), first_line,
+	                           &lines)) {
+		frame->value = op_line_at(&lines, frame->value);
+		frame->flags = 1;
+	}
+	free(lines.rows.items);
 }

@@ -3,6 +3,9 @@
 
 #include "runtimes/python/offsets.h"
 #include "runtimes/walk_thread.h"
+#ifndef __bpf__
+#include "runtimes/python/lines.h"
+#endif
 
 _Static_assert((int)OP_PY_OFFSETS <= (int)OP_WALK_OFFSETS, "a target must hold every offset");
 
@@ -217,8 +220,6 @@ static long py_hash_block(uint32_t index, struct op_walk *walk)
 /* Only its bytes tell a line table from another that had the same address before. */
 OP_WALK_INLINE uint64_t py_hash_lines(struct op_walk *walk, uint64_t address, uint64_t size)
 {
-	if (size > OP_CAPTURED_LINES_MAX)
-		size = OP_CAPTURED_LINES_MAX;
 	PY_WORD(LINES) = address;
 	PY_WORD(LINES_SIZE) = size;
 	PY_WORD(HASH) = op_walk_mix(op_walk_mix(0, address), size);
@@ -232,7 +233,8 @@ OP_WALK_INLINE uint16_t py_function(struct op_walk *walk, uint64_t code_address)
 	const struct op_walk_object *code = PY_COPY(CODE);
 	const uint64_t lines = op_walk_u64(code, PY(CODE_LINES));
 	const uint32_t first_line = op_walk_u32(code, PY(CODE_FIRST_LINE));
-	const uint64_t size = op_walk_pointer(walk, lines + PY(OBJECT_SIZE));
+	const uint64_t size =
+		op_walk_table_size(walk, op_walk_pointer(walk, lines + PY(OBJECT_SIZE)));
 	struct op_captured_function function = { 0 };
 
 	if (!(function.name = py_text(walk, op_walk_u64(code, PY(CODE_NAME)))) ||
@@ -307,6 +309,10 @@ OP_WALK_INLINE bool py_frame(struct op_walk *walk)
 		function = py_function(walk, address);
 	}
 	op_walk_frame(walk, function, py_position(walk, address));
+#ifndef __bpf__
+	if (walk->decode_budget)
+		op_python_decode_long_table(walk, address);
+#endif
 	PY_WORD(IN_CALL) = true;
 	return true;
 }

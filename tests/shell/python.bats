@@ -137,6 +137,12 @@ twice() {
 	done
 }
 
+@test "the end of a long script has its lines" {
+	need_user_profiling
+	allow_user_mounts
+	long_scripts_have_lines "$PYTHON"
+}
+
 @test "runtime_frames keeps the interpreter's own frames, or only those" {
 	mount_for_stacks 1999hz runtime_frames=all
 	profile_script "$PYTHON" "$SCRIPTS/split.py" 100

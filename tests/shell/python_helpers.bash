@@ -150,6 +150,26 @@ each_way_has() {
 	done
 }
 
+# long_scripts_have_lines PYTHON: its line table has several parts in every version.
+long_scripts_have_lines() {
+	local run=("$OPFS" run -q -o - --report=lines -- "$1" long.py) way
+
+	{
+		echo 'import sys, time'
+		yes 'a = 1' | head -n 5000
+		echo 'sum(range(30000000))'
+		echo 'sys.argv[1:] and (open("asleep", "w"), time.sleep(60))'
+	} >long.py
+	"${run[@]}" >bpf
+	"${AS_USER[@]}" "${run[@]}" >reader
+	for way in bpf reader; do
+		grep -q 'long.py:5002' "$way" || fail "$way: $(<"$way")" || return
+	done
+	spawn "$1" long.py hold
+	wait_for test -e asleep
+	assert_contains "$("$OPFS" stacks -p "$PID")" long.py:5003
+}
+
 # throws_are_placed PYTHON
 throws_are_placed() {
 	local loop=';<module>;.*[;.]_run;([^;]+;)+'

@@ -32,6 +32,7 @@ check_version() {
 		prefix/bin/python generated.py 300 >folded
 	generated_are_named folded
 	throws_are_placed prefix/bin/python
+	long_scripts_have_lines prefix/bin/python
 	interpreters_are_nested prefix/bin/python
 }
 

@@ -203,7 +203,9 @@ static inline struct op_section walk_made_up(struct process *process, const uint
 {
 	process->memory = memory;
 	process->size = size;
-	process->walk = (struct op_walk){ &process->target, &process->state, &process->cache,
-		                          process->out,     THREAD_POINTER,  .read = read_made_up };
+	process->walk = (struct op_walk){ &process->target,    &process->state,
+		                          &process->cache,     process->out,
+		                          THREAD_POINTER,      .decode_budget = MEMORY_BYTES,
+		                          .read = read_made_up };
 	return (struct op_section){ process->out, python()->walk(&process->walk) };
 }
