@@ -108,9 +108,9 @@ static struct op_frame_shape top_shape(const struct op_blob *blob, uint64_t pc,
 
 /*
  * A collector's barrier calls out from a slow path at the method's end, which may save registers
- * below the frame. Returns the pc that it belongs to.
+ * below the frame.
  */
-static uint64_t leave_slow_path(const struct op_hotspot *vm, struct op_site *site, uint64_t pc)
+static void skip_saved_registers(const struct op_hotspot *vm, struct op_site *site, uint64_t pc)
 {
 	uint8_t code[SLOW_PATH_BYTES];
 	uint32_t popped = 0;
@@ -118,10 +118,8 @@ static uint64_t leave_slow_path(const struct op_hotspot *vm, struct op_site *sit
 	                              ? op_x86_slow_path_end(code, sizeof(code), pc, &popped)
 	                              : 0;
 
-	if (back < site->blob->code || back >= site->blob->end || popped > MAX_POPPED)
-		return pc;
-	site->shape.return_at += popped;
-	return back;
+	if (back >= site->blob->code && back < site->blob->end && popped <= MAX_POPPED)
+		site->shape.return_at += popped;
 }
 
 static bool fill_method(struct op_hotspot *vm, struct draft *draft, uint64_t pc, bool exact,
@@ -131,13 +129,13 @@ static bool fill_method(struct op_hotspot *vm, struct draft *draft, uint64_t pc,
 	struct op_blob *blob = site->blob;
 	uint64_t at = 0;
 	/* A PcDesc describes the instructions that end at it. */
-	uint64_t scope = find_scope(vm, blob, pc + exact, &at);
+	const uint64_t scope = find_scope(vm, blob, pc + exact, &at);
 
 	site->shape = exact ? top_shape(blob, pc, window)
 	                    : op_whole_frame(MAX(blob->frame_bytes, 2 * WORD));
 	site->is_safepoint = !exact && scope && at == pc;
 	if (!exact && !site->is_safepoint && site->follows_call && blob->kind == OP_BLOB_JAVA)
-		scope = find_scope(vm, blob, leave_slow_path(vm, site, pc), &at);
+		skip_saved_registers(vm, site, pc);
 	if (!op_hotspot_blob_remains(vm, blob))
 		return false;
 	/* The method has made a call, whose return address will name it. */
@@ -146,12 +144,16 @@ static bool fill_method(struct op_hotspot *vm, struct draft *draft, uint64_t pc,
 		site->shape = (struct op_frame_shape){ 0 };
 		return true;
 	}
-	if (scope && site->shape.in_body)
+	/*
+	 * A call of a stub or a leaf routine need not have a PcDesc, even with DebugNonSafepoints.
+	 * The next one may be of any inlined method, so only the compiled one is certain.
+	 */
+	if (scope && site->shape.in_body && (exact || at - pc <= op_x86_call_mark_bytes(window)))
 		return add_scopes(vm, draft, scope);
 	if (!add_method(vm, draft, blob->method, 0))
 		return false;
 	/* Only the entry has a known line. */
-	if (pc - blob->code >= blob->entry - blob->code + OP_X86_BEHIND)
+	if (!exact || pc - blob->code >= blob->entry - blob->code + OP_X86_BEHIND)
 		draft->frames[0].line = 0;
 	return true;
 }

@@ -13,8 +13,10 @@ enum {
 	SUB_RSP = 0xec, /* the ModRM bytes of these, with an immediate */
 	ADD_RSP = 0xc4,
 	BANG_BYTES = 7,
+	CALL_MARK_BYTES = 8,
 };
 
+#define CALL_MARK "\x0f\x1f\x84\x00"
 #define IS(code, bytes) (!memcmp(code, bytes, sizeof(bytes) - 1))
 
 static const struct op_frame_shape no_frame = { 0 };
@@ -167,6 +169,11 @@ bool op_x86_follows_call(const uint8_t window[OP_X86_WINDOW])
 	return code[-5] == CALL || (code[-2] == 0xff && code[-1] >> 3 == 0xd0 >> 3);
 }
 
+size_t op_x86_call_mark_bytes(const uint8_t window[OP_X86_WINDOW])
+{
+	return IS(window + OP_X86_BEHIND, CALL_MARK) ? CALL_MARK_BYTES : 0;
+}
+
 /* Returns the length of a move into a register, as those are that restore them; or 0. */
 static size_t load_length(const uint8_t *code)
 {
@@ -208,8 +215,8 @@ uint64_t op_x86_slow_path_end(const uint8_t *code, size_t size, uint64_t pc, uin
 		if (next[prefix] >> 3 == 0x58 >> 3 && next[0] != POP_RBP) {
 			amount = WORD;
 			length = prefix + 1;
-		} else if (IS(next, "\x0f\x1f\x84\x00")) { /* the nop that marks a call */
-			length = 8;
+		} else if (IS(next, CALL_MARK)) {
+			length = CALL_MARK_BYTES;
 		} else if (!(length = rsp_change(next, ADD_RSP, &amount) ?: load_length(next))) {
 			break;
 		}

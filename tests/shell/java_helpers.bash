@@ -10,7 +10,7 @@ build_java_workloads() {
 	need_command javac
 	[[ -d $BATS_FILE_TMPDIR/classes ]] ||
 		javac -J-XX:TieredStopAtLevel=1 --release 11 -d "$BATS_FILE_TMPDIR/classes" \
-			"$ROOT"/tests/workloads/java/{Churn,Frames,Parked,Split}.java
+			"$ROOT"/tests/workloads/java/{Churn,Frames,Leaves,Parked,Split}.java
 	CLASSES=$WORK/classes
 	cp -r "$BATS_FILE_TMPDIR/classes" "$CLASSES"
 }
@@ -57,6 +57,24 @@ frames_are_right() {
 	stacks_match 90 "$main(.*;)?JavaCalls::call_helper;Frames[$]Initialised\.<clinit>;" '<clinit>;Frames\.repeat'
 	assert_between "$(stack_share '^\[cut\]|\[unknown\]' 'Frames\.|^\[cut\];\[unknown\]')" 0 5 ||
 		fail "$(grep '^#' "$MNT/profile/top")"
+}
+
+# profile_leaves JAVA [OPTION...]: profiles Leaves, once it is compiled.
+profile_leaves() {
+	start_split "$@" -Xbatch -XX:CompileCommand=dontinline,Leaves::{apart,work} -cp "$CLASSES" Leaves
+	attach_for 3000
+	end_process "$PID"
+}
+
+# leaves_are_right JAVA: no routine lies under a method that did not call it.
+leaves_are_right() {
+	local work="${JAVA_MAIN}Leaves\.main;Leaves\.work;" routines='\[(dpow|.*arraycopy|updateBytesCRC32)\]|os::javaTimeNanos'
+
+	profile_leaves "$1"
+	stacks_match 100 "$work($routines)" "Leaves.*($routines)"
+	profile_leaves "$1" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints
+	stacks_match 100 "${work}Leaves\.power;\[dpow\]" 'Leaves.*\[dpow\]'
+	stacks_match 100 "$work\[[a-z_]*arraycopy\]" 'Leaves.*arraycopy\]'
 }
 
 # generations_are_right PREFIX N: no sample of a thread such as Gen7 has a frame of another

@@ -33,6 +33,7 @@ version_is_right() {
 	split_is_right
 	profile "$JDK/bin/java" -cp "$CLASSES" Frames 50
 	frames_are_right
+	leaves_are_right "$JDK/bin/java"
 }
 
 @test "JDK 11" { version_is_right 11; }

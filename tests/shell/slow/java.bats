@@ -22,6 +22,11 @@ has_no_reader() {
 		"Frames.java:$(grep -n 'the hot line' "$ROOT/tests/workloads/java/Frames.java" | cut -d : -f 1)"
 }
 
+@test "a routine of the JVM lies under no inlined method but its caller" {
+	mount_for_stacks
+	leaves_are_right java
+}
+
 @test "a running JVM is read by a worker without privileges, which holds up nothing when it stalls" {
 	local reader
 
