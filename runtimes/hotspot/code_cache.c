@@ -1,7 +1,5 @@
 #include "runtimes/hotspot/code_cache.h"
 
-#include <stdio.h>
-
 enum {
 	WORD = 8,
 	FREE_SEGMENT = 0xff,
@@ -272,41 +270,4 @@ enum op_jit_trust op_blob_trust(const struct op_blob *blob, uint64_t time)
 	if (blob->kind == OP_BLOB_INTERPRETER || op_starts_with(blob->name, "StubRoutines"))
 		return OP_JIT_PROVEN;
 	return op_jit_trust_at(blob->seen, time);
-}
-
-static uint32_t define_stub(struct op_hotspot *vm, const char *name)
-{
-	char marked[sizeof((struct op_blob){ 0 }.name) + 2];
-
-	snprintf(marked, sizeof(marked), "[%s]", name + (name[0] == '_'));
-	return op_jit_add_function(vm->answers, marked, "");
-}
-
-/* One blob holds many routines, of which the JVM tells only the entry points. */
-static uint32_t routine_function(struct op_hotspot *vm, uint64_t entry)
-{
-	const struct op_hotspot_layout *layout = &vm->layout;
-	uint32_t *function = op_map_get(&vm->routines, entry);
-	char name[sizeof((struct op_blob){ 0 }.name)];
-
-	if (function)
-		return *function;
-	function = op_arena_copy(&vm->arena, &(uint32_t){ 0 }, sizeof(*function));
-	if (!function || !op_map_put(&vm->routines, entry, function))
-		return 0;
-	for (uint32_t i = 0; i < layout->routine_count && !*function; i++)
-		if (op_memory_word(vm->memory, layout->routines[i].variable) == entry &&
-		    op_memory_string(vm->memory, layout->routines[i].name, name, sizeof(name)))
-			*function = define_stub(vm, name);
-	return *function;
-}
-
-uint32_t op_hotspot_stub_function(struct op_hotspot *vm, struct op_blob *blob, uint64_t entry)
-{
-	const bool has_routines = op_starts_with(blob->name, "StubRoutines");
-	const uint32_t routine = entry && has_routines ? routine_function(vm, entry) : 0;
-
-	if (!routine && !blob->function)
-		blob->function = define_stub(vm, has_routines ? "StubRoutines" : blob->name);
-	return routine ?: blob->function;
 }

@@ -60,6 +60,3 @@ bool op_hotspot_blob_remains(struct op_hotspot *vm, struct op_blob *blob);
 /* Notes that `before` was found at an address that is now in `blob`. */
 void op_blob_contest(struct op_blob *blob, const struct op_blob *before);
 enum op_jit_trust op_blob_trust(const struct op_blob *blob, uint64_t time);
-
-/* Returns the id for a stub's name, or 0. `entry` is where it was called, if that is known. */
-uint32_t op_hotspot_stub_function(struct op_hotspot *vm, struct op_blob *blob, uint64_t entry);

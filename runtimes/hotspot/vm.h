@@ -10,6 +10,7 @@
 enum {
 	OP_HOTSPOT_HEAPS_MAX = 8,
 	OP_HOTSPOT_ENTRIES_MAX = 64,
+	OP_HOTSPOT_LISTED_MAX = 1024,
 };
 
 struct op_vm_counter {
@@ -73,6 +74,19 @@ struct op_hotspot {
 		uint64_t yield;
 		uint64_t wait;
 	} continuations;
+
+	/* The JVM's list of its routines. Found at the first frame in one. */
+	struct op_routine_list {
+		uint64_t variable; /* that holds its head; 0 if it was not found */
+		uint64_t head;
+		uint64_t checked_at;
+		uint32_t count;
+		struct op_routine {
+			uint64_t start;
+			uint64_t end;
+			uint64_t name; /* the address of a C string */
+		} routines[OP_HOTSPOT_LISTED_MAX];
+	} listed;
 
 	/* Caches, by address. What they point to is in the arena. */
 	struct op_arena arena;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/hotspot/interpreter.h"
+#include "runtimes/hotspot/routines.h"
 #include "runtimes/hotspot/sites.h"
 
 enum {

@@ -66,12 +66,16 @@ profile_leaves() {
 	end_process "$PID"
 }
 
-# leaves_are_right JAVA: no routine lies under a method that did not call it.
+# leaves_are_right JAVA: routines have names, and none lies under a method that did not call it.
 leaves_are_right() {
-	local work="${JAVA_MAIN}Leaves\.main;Leaves\.work;" routines='\[(dpow|.*arraycopy|updateBytesCRC32)\]|os::javaTimeNanos'
+	local work="${JAVA_MAIN}Leaves\.main;Leaves\.work;" name
+	local routines='\[(dpow|.*arraycopy|updateBytesCRC32)\]|os::javaTimeNanos'
 
 	profile_leaves "$1"
 	stacks_match 100 "$work($routines)" "Leaves.*($routines)"
+	for name in dpow jbyte_disjoint_arraycopy updateBytesCRC32; do
+		stacks_match 0.1 "$work\[$name\]"
+	done
 	profile_leaves "$1" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints
 	stacks_match 100 "${work}Leaves\.power;\[dpow\]" 'Leaves.*\[dpow\]'
 	stacks_match 100 "$work\[[a-z_]*arraycopy\]" 'Leaves.*arraycopy\]'
