@@ -26,14 +26,15 @@ static bool copy_list(struct op_hotspot *vm, struct op_memory *memory, uint64_t 
 	char name[NAME_BYTES];
 	struct link link;
 
-	for (list->count = 0;
-	     address && list->count < OP_HOTSPOT_LISTED_MAX &&
-	     op_memory_read(memory, address, &link, sizeof(link)) &&
-	     op_hotspot_heap_of(vm, link.start) &&
-	     op_memory_string(memory, link.name, name, sizeof(name));
+	for (list->count = 0; address && list->count < OP_HOTSPOT_LISTED_MAX &&
+	                      op_memory_read(memory, address, &link, sizeof(link)) &&
+	                      op_hotspot_heap_of(vm, link.start) &&
+	                      op_memory_string(memory, link.name, name, sizeof(name));
 	     address = link.next) {
+		const bool is_fmod = !strcmp(name, "fmod") || !strcmp(name, "libmFmod");
+
 		list->routines[list->count++] =
-			(struct op_routine){ link.start, link.end, link.name };
+			(struct op_routine){ link.start, link.end, link.name, is_fmod };
 		has_call_stub |= !strcmp(name, "call_stub") && link.start < vm->call_stub_return &&
 		                 vm->call_stub_return < link.end;
 	}
@@ -133,7 +134,8 @@ static uint32_t routine_function(struct op_hotspot *vm, const struct op_blob *bl
 
 uint32_t op_hotspot_stub_function(struct op_hotspot *vm, struct op_blob *blob, uint64_t entry)
 {
-	const uint32_t routine = entry && has_routines(blob) ? routine_function(vm, blob, entry) : 0;
+	const uint32_t routine =
+		entry && has_routines(blob) ? routine_function(vm, blob, entry) : 0;
 
 	if (!routine && !blob->function)
 		blob->function = define_stub(vm, has_routines(blob) ? "StubRoutines" : blob->name);

@@ -167,6 +167,7 @@ static struct op_site *site_new(struct op_hotspot *vm, struct op_blob *blob, uin
 	if (!op_memory_read(vm->memory, pc - OP_X86_BEHIND, window, sizeof(window)))
 		return NULL;
 	draft.site.follows_call = !exact && op_x86_follows_call(window);
+	draft.site.at_return = exact && op_x86_is_return(window);
 	draft.site.return_in_rax =
 		blob->kind == OP_BLOB_ADAPTERS && op_x86_has_popped_return(window);
 	draft.site.call_target = exact ? 0 : op_x86_call_target(window, pc);

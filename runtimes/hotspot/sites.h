@@ -9,6 +9,7 @@ struct op_site {
 	struct op_frame_shape shape;
 	bool is_safepoint; /* a PcDesc has this very pc, as for every call of Java code */
 	bool follows_call;
+	bool at_return;
 	bool return_in_rax;   /* in an adapter */
 	uint64_t call_target; /* of that call; 0 if it is not known */
 	uint32_t count;

@@ -43,7 +43,7 @@ static bool step_dispatch(struct walk *walk, const struct op_site *own)
  * A stub's frame has no description, so its return address is looked for in the few places where
  * stubs keep it. It is taken only if the instruction before it calls this very stub.
  */
-static bool step_by_call(struct walk *walk, struct op_blob *blob)
+static bool step_by_call(struct walk *walk, struct op_blob *blob, uint64_t entry)
 {
 	const struct frame frame = walk->frame;
 	const bool has_fp = frame.fp - frame.sp < MAX_STUB_FRAME;
@@ -70,8 +70,30 @@ static bool step_by_call(struct walk *walk, struct op_blob *blob)
 			                                     places[i].fp, FROM_NATIVE });
 		}
 	}
-	add_stub(walk, blob, 0);
+	add_stub(walk, blob, entry);
 	return end_with(walk, OP_JIT_BAD_FRAME);
+}
+
+/*
+ * The JVM's C++ jumps to or calls this routine through a pointer, so no call names it. But all
+ * that it does to the stack is `push rbp; mov rbp, rsp` at its start, and `leave` before its `ret`.
+ */
+static bool step_fmod(struct walk *walk, const struct op_site *site, uint64_t start)
+{
+	const struct frame frame = walk->frame;
+	const bool has_frame = frame.pc != start && !site->at_return;
+
+	add_stub(walk, site->blob, start);
+	if (!step_by_shape(walk, (struct op_frame_shape){ has_frame ? WORD : 0, has_frame },
+	                   FROM_NATIVE))
+		return false;
+	if (op_hotspot_heap_of(walk->vm, walk->frame.pc))
+		return true;
+	walk->confirmed = walk->count;
+	walk->segment.pc = walk->frame.pc;
+	walk->segment.sp = walk->frame.sp;
+	walk->segment.fp = walk->frame.fp;
+	return end_with(walk, OP_JIT_CALLER);
 }
 
 bool op_hotspot_leave_java(struct walk *walk, bool is_call_stub)
@@ -120,5 +142,9 @@ bool op_hotspot_step_stub(struct walk *walk, const struct op_site *site)
 		if (is_java_return(walk, pc))
 			return step_by_shape(walk, op_whole_frame(blob->frame_bytes), FROM_JAVA);
 	}
-	return step_by_call(walk, blob);
+	const struct op_routine *routine =
+		frame.arrival == INTERRUPTED ? op_hotspot_routine(walk->vm, blob, frame.pc) : NULL;
+
+	return routine && routine->is_fmod ? step_fmod(walk, site, routine->start)
+	                                   : step_by_call(walk, blob, routine ? routine->start : 0);
 }

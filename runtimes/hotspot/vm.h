@@ -85,6 +85,7 @@ struct op_hotspot {
 			uint64_t start;
 			uint64_t end;
 			uint64_t name; /* the address of a C string */
+			bool is_fmod;
 		} routines[OP_HOTSPOT_LISTED_MAX];
 	} listed;
 

@@ -139,6 +139,11 @@ bool op_x86_is_in_call_stub(const uint8_t window[OP_X86_WINDOW])
 	       (IS(code - 10, "\x48\xbb") && code[0] == JMP);
 }
 
+bool op_x86_is_return(const uint8_t window[OP_X86_WINDOW])
+{
+	return window[OP_X86_BEHIND] == RET;
+}
+
 bool op_x86_has_popped_return(const uint8_t window[OP_X86_WINDOW])
 {
 	const uint8_t *code = window + OP_X86_BEHIND;

@@ -44,6 +44,7 @@ enum part {
 	P_STATICS,
 	P_FIELDS,
 	P_FLAG,
+	P_LIST,
 	P_LAYOUT,
 	P_QUESTION,
 	P_STACK,
@@ -51,10 +52,11 @@ enum part {
 	PARTS
 };
 
-static const uint16_t starts[P_LAYOUT] = {
-	TEXTS, SEGMAP, INTERPRETER, METHOD,  CONSTANT, BYTECODES, SYMBOLS, SYMBOLS + 0x800, METHODS,
-	BLOB,  CODE,   METADATA,    UNLOADS, STUB,     BARRIER,   STATICS, FIELDS,          FLAG
-};
+static const uint16_t starts[P_LAYOUT] = { TEXTS,    SEGMAP,    INTERPRETER, METHOD,
+	                                   CONSTANT, BYTECODES, SYMBOLS,     SYMBOLS + 0x800,
+	                                   METHODS,  BLOB,      CODE,        METADATA,
+	                                   UNLOADS,  STUB,      BARRIER,     STATICS,
+	                                   FIELDS,   FLAG,      LIST };
 
 struct change {
 	uint8_t part; /* from PARTS on, it asks for a walk */
@@ -251,7 +253,7 @@ void fuzz_make_seeds(void)
 		seed_blob(names[i / 2], i % 2);
 }
 
-/* Gives the JVM an interpreter with one entry, and its method a line table and an overload. */
+/* Gives the JVM an interpreter and routines, and its method a line table and an overload. */
 static void furnish(struct jvm *jvm)
 {
 	static const char entry[] = "\x58\x4c\x8d\x74\xcc\xf8\x50\x55\x48\x8b\xec\x41\x55";
@@ -278,6 +280,8 @@ static void furnish(struct jvm *jvm)
 	put(jvm, METHODS + 8, METHOD);
 	put(jvm, METHODS + 16, METHOD);
 	op_interpreter_load(jvm->vm);
+	add_routine(jvm, 1, "call_stub", CALL_STUB - 8, CALL_STUB + 8);
+	add_routine(jvm, 2, "fmod", CODE, CODE + 0x30);
 }
 
 /* Makes its class the JVM's Continuation, with one field, and gives the JVM one flag. */

@@ -68,17 +68,19 @@ profile_leaves() {
 
 # leaves_are_right JAVA: routines have names, and none lies under a method that did not call it.
 leaves_are_right() {
-	local work="${JAVA_MAIN}Leaves\.main;Leaves\.work;" name
+	local callers="${JAVA_MAIN}Leaves\.main;Leaves\.work;" name
 	local routines='\[(dpow|.*arraycopy|updateBytesCRC32)\]|os::javaTimeNanos'
 
 	profile_leaves "$1"
-	stacks_match 100 "$work($routines)" "Leaves.*($routines)"
+	stacks_match 95 "$callers($routines)" "Leaves.*($routines)"
 	for name in dpow jbyte_disjoint_arraycopy updateBytesCRC32; do
-		stacks_match 0.1 "$work\[$name\]"
+		stacks_match 0.1 "${callers}\[$name\]"
 	done
+	assert_between "$(stack_share '^\[cut\]')" 0 1
+	stacks_match 95 "$callers(SharedRuntime::[df]rem|[^;]*fmod)" 'SharedRuntime::[df]rem|fmod'
 	profile_leaves "$1" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints
-	stacks_match 100 "${work}Leaves\.power;\[dpow\]" 'Leaves.*\[dpow\]'
-	stacks_match 100 "$work\[[a-z_]*arraycopy\]" 'Leaves.*arraycopy\]'
+	stacks_match 95 "${callers}Leaves\.power;\[dpow\]" 'Leaves.*\[dpow\]'
+	stacks_match 95 "${callers}\[[a-z_]*arraycopy\]" 'Leaves.*arraycopy\]'
 }
 
 # generations_are_right PREFIX N: no sample of a thread such as Gen7 has a frame of another

@@ -19,7 +19,30 @@ static int tear_down(void **state)
 	return 0;
 }
 
-/* Asks in a new batch about a sample of the compiled method, and returns its frame's name. */
+/* Asks in a new batch. Returns the first segment, and sets `name` to that of its first frame. */
+static struct op_jit_segment ask(struct jvm *jvm, const struct op_jit_question *question,
+                                 const char **name)
+{
+	struct op_jit_segment segment;
+	struct op_jit_frame frame;
+
+	jvm->answers.size = 0;
+	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &(struct op_jit_status){ 0 });
+	op_hotspot_runtime.walk(jvm->vm, question);
+	struct op_cursor bytes = op_cursor_over(jvm->output, jvm->answers.size);
+
+	while (op_cursor_u32(&bytes) == OP_JIT_FUNCTION && !bytes.failed) {
+		snprintf(jvm->names[++jvm->name_count], sizeof(jvm->names[0]), "%s",
+		         op_cursor_string(&bytes));
+		op_cursor_string(&bytes);
+	}
+	op_cursor_copy(&bytes, &segment, sizeof(segment));
+	op_cursor_copy(&bytes, &frame, sizeof(frame));
+	*name = frame.function ? jvm->names[frame.function] : "[unknown]";
+	return segment;
+}
+
+/* Asks about a sample of the compiled method, and returns its frame's name. */
 static const char *name_at(struct jvm *jvm, uint64_t time, uint64_t return_address)
 {
 	struct {
@@ -34,24 +57,12 @@ static const char *name_at(struct jvm *jvm, uint64_t time, uint64_t return_addre
 		      8,
 		      true },
 		    { [2] = STACK + 96, [3] = return_address, [13] = NATIVE_CALLER } };
-	struct op_jit_segment segment;
-	struct op_jit_frame frame;
+	const char *name;
+	const struct op_jit_segment segment = ask(jvm, &asked.question, &name);
 
-	jvm->answers.size = 0;
-	op_hotspot_runtime.begin_batch(jvm->vm, op_now(), &(struct op_jit_status){ 0 });
-	op_hotspot_runtime.walk(jvm->vm, &asked.question);
-	struct op_cursor bytes = op_cursor_over(jvm->output, jvm->answers.size);
-
-	while (op_cursor_u32(&bytes) == OP_JIT_FUNCTION && !bytes.failed) {
-		snprintf(jvm->names[++jvm->name_count], sizeof(jvm->names[0]), "%s",
-		         op_cursor_string(&bytes));
-		op_cursor_string(&bytes);
-	}
-	op_cursor_copy(&bytes, &segment, sizeof(segment));
-	op_cursor_copy(&bytes, &frame, sizeof(frame));
 	if (segment.end == OP_JIT_CALLER)
 		assert_int_equal(segment.pc, NATIVE_CALLER);
-	return frame.function ? jvm->names[frame.function] : "[unknown]";
+	return name;
 }
 
 /* A time just before the next read, however slow the machine is. */
@@ -272,6 +283,83 @@ static void no_name_outlasts_the_last_reading_of_a_process(void **state)
 	assert_string_equal(name_at(jvm, seen + 1, CALL_STUB), "[unknown]");
 }
 
+/* Asks about a sample in a routine. `stack` has 16 words. */
+static struct op_jit_segment walk_routine(struct jvm *jvm, uint64_t pc, uint64_t fp,
+                                          const uint64_t *stack, const char **name)
+{
+	struct {
+		struct op_jit_question question;
+		uint64_t stack[16];
+	} asked = { { op_now(),
+		      pc,
+		      UINT64_MAX,
+		      { [OP_RSP] = STACK, [OP_RBP] = fp },
+		      STACK,
+		      sizeof(asked.stack),
+		      8,
+		      true } };
+
+	memcpy(asked.stack, stack, sizeof(asked.stack));
+	memcpy(jvm->bytes + TEXTS + 128, "StubRoutines", sizeof("StubRoutines"));
+	return ask(jvm, &asked.question, name);
+}
+
+static void a_routine_is_named_only_by_the_list_that_has_the_call_stub(void **state)
+{
+	const uint64_t stack[16] = { 0 };
+	struct jvm *jvm = *state;
+	const char *name;
+
+	add_barrier(jvm);
+	/* Another list comes first, and is a circle. */
+	add_routine(jvm, 1, "other", BARRIER, BARRIER + 32);
+	put(jvm, LIST + 64, LIST + 64);
+	put(jvm, LIST - 8, LIST + 64);
+	put(jvm, LIST, 0);
+	add_routine(jvm, 2, "call_stub", CALL_STUB - 8, CALL_STUB + 8);
+	add_routine(jvm, 3, "early", BARRIER, BARRIER + 16);
+	walk_routine(jvm, BARRIER + 15, 0, stack, &name);
+	assert_string_equal(name, "[early]");
+	add_routine(jvm, 4, "late", BARRIER + 16, 0);
+	walk_routine(jvm, BARRIER + 16, 0, stack, &name);
+	assert_string_equal(name, "[StubRoutines]");
+	put(jvm, LIST + 4 * 64 + 32, BARRIER + 32);
+	walk_routine(jvm, BARRIER + 16, 0, stack, &name);
+	assert_string_equal(name, "[late]");
+}
+
+static void fmod_returns_to_native_code_from_each_instruction(void **state)
+{
+	/* push rbp; mov rbp, rsp; leave; ret. */
+	static const char code[] = "\x55\x48\x8b\xec\xc9\xc3";
+	static const struct {
+		uint64_t at, fp, words;
+		uint64_t stack[16];
+	} cases[] = {
+		{ 0, 77, 1, { NATIVE_CALLER } },
+		{ 1, 77, 2, { 77, NATIVE_CALLER } },
+		{ 4, STACK, 2, { 77, NATIVE_CALLER } },
+		{ 5, 77, 1, { NATIVE_CALLER } },
+	};
+	struct jvm *jvm = *state;
+	const char *name;
+
+	add_barrier(jvm);
+	memcpy(jvm->bytes + BARRIER, code, sizeof(code));
+	add_routine(jvm, 1, "call_stub", CALL_STUB - 8, CALL_STUB + 8);
+	add_routine(jvm, 2, "fmod", BARRIER, BARRIER + 6);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct op_jit_segment segment = walk_routine(
+			jvm, BARRIER + cases[i].at, cases[i].fp, cases[i].stack, &name);
+
+		assert_string_equal(name, "[fmod]");
+		assert_int_equal(segment.end, OP_JIT_CALLER);
+		assert_int_equal(segment.pc, NATIVE_CALLER);
+		assert_int_equal(segment.sp, STACK + 8 * cases[i].words);
+		assert_int_equal(segment.fp, 77);
+	}
+}
+
 static void prologues_and_epilogues_move_the_return_address(void **state UNUSED)
 {
 	/* A bang of the stack, push rbp, sub rsp; and sub rsp with a store of rbp. */
@@ -321,6 +409,8 @@ int main(void)
 		IN_JVM(remains_that_a_later_sample_led_to_do_not_name_the_next_class),
 		IN_JVM(a_new_method_is_not_named_across_even_a_first_unloading),
 		IN_JVM(no_name_outlasts_the_last_reading_of_a_process),
+		IN_JVM(a_routine_is_named_only_by_the_list_that_has_the_call_stub),
+		IN_JVM(fmod_returns_to_native_code_from_each_instruction),
 		cmocka_unit_test(prologues_and_epilogues_move_the_return_address),
 		cmocka_unit_test(names_read_as_in_source),
 	};

@@ -15,6 +15,7 @@ enum {
 	POOL = 0x1800,
 	KLASS = 0x1c00,
 	SYMBOLS = 0x2000,
+	LIST = 0x3800,
 	HEAP = 0x4000,
 	BLOB = HEAP + 16,
 	CODE = BLOB + 0x400,
@@ -110,6 +111,20 @@ static inline void add_barrier(struct jvm *jvm)
 	jvm->vm->continuations = (struct op_continuations){
 		.entry_frame_bytes = 32, .enter = METHOD, .yield = 1, .wait = 1
 	};
+}
+
+/* Puts a routine at the head of the JVM's list. `index` says where its link lies, from 1. */
+static inline void add_routine(struct jvm *jvm, uint64_t index, const char *name, uint64_t start,
+                               uint64_t end)
+{
+	const uint64_t link = LIST + index * 64;
+
+	memcpy(jvm->bytes + link, jvm->bytes + LIST, 8);
+	put(jvm, link + 16, link + 40);
+	put(jvm, link + 24, start);
+	put(jvm, link + 32, end);
+	memcpy(jvm->bytes + link + 40, name, strlen(name) + 1);
+	put(jvm, LIST, link);
 }
 
 static inline struct jvm *jvm_new(void)
