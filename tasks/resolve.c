@@ -314,7 +314,7 @@ static void add_frames(struct walk *walk, struct op_stack_trace *trace)
 		cut = add_user_frames(walk, (interpreter ? OP_MAX_DEPTH : depth) + 1, trace);
 	else if (!in_kernel)
 		add_jit_leaf(walk, trace);
-	if (!in_kernel && !walk->jit.at_leaf) {
+	if (!in_kernel && !walk->jit.at_leaf && walk->space.in_sigreturn != trace->frames) {
 		trace->frames[0] = user_leaf(walk, trace);
 		trace->count = MAX(trace->count, 1);
 	}

@@ -1,5 +1,6 @@
 #include "unwind/native.h"
 
+#include <elf.h>
 #include <linux/perf_event.h>
 
 #include "unwind/rule_cache.h"
@@ -168,6 +169,32 @@ static NOINLINE enum op_cause doubt(struct walk *walk, struct op_unwind_space *s
 	return op_unwind_needs_calls(walk, code) ? find_calls(walk, space, code) : OP_CAUSE_NONE;
 }
 
+/* A thread in a system call is past that instruction. x86 then has its pc in rcx too. */
+static bool may_be_past_its_code(const struct walk *walk, const struct op_unwind_rule *rule)
+{
+	const uint32_t rcx = 2;
+
+	return walk->known & BIT(rcx) && walk->unwinder->machine->id == EM_X86_64
+	               ? walk->regs[rcx] == walk->pc
+	               : rule->flags & OP_UNWIND_RULE_GUESS;
+}
+
+/* The call of rt_sigreturn ends its code. If the frame is in that call, moves it back there. */
+static NOINLINE const struct op_unwind_rule *rule_in_sigreturn(struct op_unwind_space *space,
+                                                               const struct op_index *index,
+                                                               struct op_frame *frame)
+{
+	const uint64_t call = frame->offset - (index->rows.machine == EM_AARCH64 ? 4 : 2);
+	const struct op_unwind_rule *rule =
+		call <= UINT32_MAX ? op_unwind_table_find(&index->rows, (uint32_t)call) : NULL;
+
+	if (!rule || !(rule->flags & OP_UNWIND_RULE_SIGNAL))
+		return NULL;
+	frame->offset = call;
+	space->in_sigreturn = frame;
+	return rule;
+}
+
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t max,
                                   struct op_stack_trace *trace)
@@ -230,6 +257,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			frame->type = code.type;
 			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
 			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
+			if (walk.exact && code.index && may_be_past_its_code(&walk, rule))
+				rule = rule_in_sigreturn(space, code.index, frame) ?: rule;
 			frame->role = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL
 			                      ? OP_FRAME_EXACT
 			                      : OP_FRAME_RETURN;

@@ -58,6 +58,7 @@ struct op_unwind_space {
 	const struct op_mapping *jit_caller;
 	/* The sample's, or NULL. They may hold the stack of a goroutine. */
 	const struct op_sections *sections;
+	const struct op_frame *in_sigreturn; /* set by the walk: a frame that is before its pc */
 };
 
 /* One thread's cache of unwind rules. */

@@ -93,6 +93,22 @@ for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a"
 	stacks_match 100 '^\[cut\];(main;)?interrupted;[^;]+;handler;work$' "$IN_WORK"
 }
 
+@test "so does the system call that returns from it" {
+	local program
+
+	echo '#include <signal.h>
+		void handler(int number) {}
+		int main(void) { signal(SIGUSR1, handler); for (int i = 0; i < 20; i++) raise(SIGUSR1); }' >raise.c
+	need_command musl-gcc
+	gcc raise.c -o shared
+	gcc -static raise.c -o static
+	musl-gcc -static raise.c -o musl
+	for program in shared static musl; do
+		"$OPFS" run -q -e syscalls:sys_enter_rt_sigreturn -o stacks.folded -- "./$program"
+		assert_eq "$program: $(folded_sum ';main;[^;]*raise.*;(__restore_rt|\[[^;]*\+0x[^;]*)[; ]' stacks.folded)" "$program: 20"
+	done
+}
+
 @test "the vDSO, threads and realigned frames are unwound" {
 	mount_for_stacks
 	profile "$WORKLOADS/stacks" vdso 100
