@@ -49,18 +49,25 @@ static const struct op_image *image_of_cut(const struct op_stack_store *store,
 	}
 }
 
-/* A stack counts once, for the innermost function whose caller was passed over. */
+/*
+ * A stack counts once, for its innermost unknown caller. A cut's own note stands for the frame at
+ * which it was made, and for others with its cause.
+ */
 static bool add_caller_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
 {
 	const struct op_stack_store *store = builder->sums.store;
+	const struct op_frame *root = op_stack_store_frame(store, stack.frames[stack.count - 1]);
+	const bool is_cut = root->role == OP_FRAME_CUT;
 
-	for (uint32_t i = 1; i < stack.count; i++) {
+	for (uint32_t i = 1; i + 2 * is_cut < stack.count; i++) {
 		const struct op_frame *frame = op_stack_store_frame(store, stack.frames[i]);
+		const struct op_frame *callee = op_stack_store_frame(store, stack.frames[i - 1]);
 
-		if (frame->role == OP_FRAME_UNKNOWN && frame->cause == OP_CAUSE_NO_FRAME_POINTER)
-			return add_gap(builder, OP_GAP_NO_CALLER, frame->cause,
-			               op_stack_store_frame(store, stack.frames[i - 1])->image,
-			               weight);
+		if (frame->role != OP_FRAME_UNKNOWN || (is_cut && frame->cause == root->cause))
+			continue;
+		return add_gap(builder, OP_GAP_NO_CALLER, frame->cause,
+		               frame->cause == OP_CAUSE_NO_FRAME_POINTER ? callee->image : NULL,
+		               weight);
 	}
 	return true;
 }
@@ -73,10 +80,10 @@ bool op_builder_add_stack_gap(struct builder *builder, struct op_stack stack, ui
 
 	if (stackless)
 		return add_gap(builder, OP_GAP_NO_STACK, stackless, NULL, weight);
-	if (root->role != OP_FRAME_CUT)
-		return add_caller_gap(builder, stack, weight);
-	return add_gap(builder, OP_GAP_CUT, root->cause, image_of_cut(store, stack, root->cause),
-	               weight);
+	if (root->role == OP_FRAME_CUT && !add_gap(builder, OP_GAP_CUT, root->cause,
+	                                           image_of_cut(store, stack, root->cause), weight))
+		return false;
+	return add_caller_gap(builder, stack, weight);
 }
 
 static enum op_cause why_no_line(const struct op_frame *frame, const struct op_name *name)

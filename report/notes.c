@@ -257,7 +257,7 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 		op_text_add(text, of);
 		format_files(text, gap, end - first);
 		op_text_add(text, ": ");
-		if (gap->kind == OP_GAP_NO_CALLER)
+		if (gap->kind == OP_GAP_NO_CALLER && gap->cause == OP_CAUSE_NO_FRAME_POINTER)
 			op_text_add(text,
 			            "a function had no frame of its own, so frame pointers led "
 			            "past its caller, which shows as [unknown]");

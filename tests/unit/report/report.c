@@ -255,6 +255,31 @@ static void every_report_says_what_it_misses(void **state)
 	}
 }
 
+#define UNKNOWN(why)                                                                               \
+	{                                                                                          \
+		.role = OP_FRAME_UNKNOWN, .cause = OP_CAUSE_##why                                  \
+	}
+#define CUT(why)                                                                                   \
+	{                                                                                          \
+		.role = OP_FRAME_CUT, .cause = OP_CAUSE_##why                                      \
+	}
+
+static void an_unknown_caller_is_noted_once_with_its_cause(void **state)
+{
+	struct run *run = *state;
+
+	ADD(30, 1, APP(HOT), APP(NAMELESS), APP(MAIN));
+	ADD(20, 1, APP(HOT), UNKNOWN(UNMAPPED), CUT(BAD_CALLER));
+	ADD(10, 1, APP(HOT), UNKNOWN(JIT_EXITED), APP(WARM), CUT(JIT_EXITED));
+	assert_null(strstr(render(run, OP_REPORT_TOP), "Unknown caller"));
+	ADD(25, 1, APP(HOT), UNKNOWN(JIT_UNPROVEN), UNKNOWN(JIT_UNPROVEN), APP(MAIN));
+	ADD(15, 1, APP(HOT), UNKNOWN(INTERPRETER_NAME), APP(WARM), CUT(DEPTH));
+	assert_says(run, OP_REPORT_TOP,
+	            "Unknown caller: 25.00% of the profile: the runtime may have replaced");
+	assert_says(run, OP_REPORT_TOP,
+	            "Unknown caller: 15.00% of the profile: the function's name was not");
+}
+
 static void every_cause_has_a_sentence_of_its_own(void **state)
 {
 	const struct run *run = *state;
@@ -412,6 +437,7 @@ int main(void)
 		TEST(names_stay_text),
 		TEST(an_empty_report_says_why),
 		TEST(every_report_says_what_it_misses),
+		TEST(an_unknown_caller_is_noted_once_with_its_cause),
 		TEST(every_cause_has_a_sentence_of_its_own),
 		TEST(memory_sums_by_variable_and_level),
 		TEST(summary_derives_figures),
