@@ -12,9 +12,10 @@
 #define ROUND_NS (10 * NS_PER_MS)
 #define SETTLED_ROUND_NS (35 * NS_PER_MS)
 #define SETTLED_NS (200 * NS_PER_MS)
-/* A process's last round is lost when it exits, so only one that has run for a while gets these. */
 #define LONG_ROUND_NS (70 * NS_PER_MS)
 #define LONG_SETTLED_NS (500 * NS_PER_MS)
+/* A process's last round is lost when it exits, so it must have run this long for longer ones. */
+#define SETTLED_RUN_NS (2 * NS_PER_SEC)
 #define LONG_RUN_NS (100 * LONG_ROUND_NS)
 #define REPLY_NS (5 * NS_PER_MS)
 #define POLL_NS NS_PER_MS
@@ -320,7 +321,8 @@ static uint64_t wanted_round(const struct op_jit_reader *reader)
 {
 	const uint64_t settled = reader->since - MIN(reader->since, reader->changed_at);
 
-	if (!reader->child || !reader->changed_at || settled < SETTLED_NS)
+	if (!reader->child || !reader->changed_at || settled < SETTLED_NS ||
+	    reader->since < reader->child->started + SETTLED_RUN_NS)
 		return ROUND_NS;
 	const bool is_long =
 		settled >= LONG_SETTLED_NS && reader->since >= reader->child->started + LONG_RUN_NS;

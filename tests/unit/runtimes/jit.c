@@ -111,6 +111,7 @@ static void rounds_lengthen_as_a_runtime_settles(void **state UNUSED)
 	} cases[] = {
 		{ 100, 60000, 1000, 10 },  { 300, 60000, 1000, 35 }, { 1000, 3000, 1000, 35 },
 		{ 1000, 60000, 1000, 70 }, { 1000, 60000, 20, 20 },  { 1000, 60000, 1, 10 },
+		{ 300, 1000, 1000, 10 },
 	};
 	/* It is ahead of the clock, so that no round is overdue however slowly the test runs. */
 	const uint64_t time = op_now() + 3600 * NS_PER_SEC;
