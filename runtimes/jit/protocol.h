@@ -12,7 +12,7 @@
 #include "runtimes/jit/captured.h"
 
 enum {
-	OP_JIT_MAGIC = 0x6a697411,
+	OP_JIT_MAGIC = 0x6a697412,
 	OP_JIT_RANGES = 4,
 	OP_JIT_NAME_MAX = 1024, /* with the NUL */
 	OP_JIT_FRAMES_MAX = OP_MAX_DEPTH + 1,
@@ -52,6 +52,7 @@ struct op_jit_question {
 	uint16_t max_frames;
 	uint16_t exact; /* pc is not a return address */
 	uint32_t frozen_size;
+	uint32_t on_main; /* the sample is of the process's first thread */
 };
 
 static inline size_t op_jit_question_bytes(const struct op_jit_question *question)

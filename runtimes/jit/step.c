@@ -61,6 +61,7 @@ static bool ask(struct op_jit_reader *reader, const struct op_jit_key *key,
 		.frozen_size = (uint32_t)frozen.size,
 		.max_frames = (uint16_t)max_frames,
 		.exact = position->exact,
+		.on_main = sample->tid == sample->pid,
 	};
 	const size_t size = op_jit_question_bytes(&question);
 

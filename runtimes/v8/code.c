@@ -1,5 +1,6 @@
 #include "runtimes/v8/code.h"
 
+#include "runtimes/v8/collections.h"
 #include "runtimes/v8/maglev.h"
 
 enum {
@@ -159,6 +160,7 @@ static struct op_v8_code *code_from(struct op_v8 *vm, uint64_t start)
 		return known;
 	if (!identify(vm, OP_V8_NOW, &code, deopt))
 		return NULL;
+	code.home = op_v8_home_of(vm, code.key.object);
 	code.seen = (struct op_jit_seen){ op_now(), vm->now };
 	if (code.tier == OP_V8_OPTIMISED && !read_optimised(vm, &code, deopt))
 		return NULL;

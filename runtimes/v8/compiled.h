@@ -29,6 +29,7 @@ struct op_v8_code {
 	enum op_v8_tier tier;
 	uint64_t checked_at;
 	struct op_jit_seen seen;
+	uint64_t home; /* from op_v8_home_of */
 
 	/* Of optimised code. */
 	struct op_v8_function function;

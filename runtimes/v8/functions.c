@@ -181,13 +181,15 @@ static uint64_t shared_of(struct op_v8 *vm, uint64_t closure)
 	               : 0;
 }
 
-bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
-                          uint64_t time)
+bool op_v8_is_vouched(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
+                      enum op_jit_trust trust, const struct op_jit_question *question)
 {
+	if (trust != OP_JIT_TIMELY)
+		return trust == OP_JIT_PROVEN;
 	const uint64_t shared = shared_of(vm, closure);
 
 	return op_v8_function(vm, shared).id == function.id &&
-	       !op_v8_collected_since(vm, shared, time);
+	       !op_v8_collected_since(vm, shared, question);
 }
 
 static bool owns(struct op_v8 *vm, enum op_v8_when when, const struct shared *shared,
@@ -233,11 +235,13 @@ static struct op_v8_bytecode *load_bytecode(struct op_v8 *vm, uint64_t array, ui
 		return NULL;
 	AUTO_FREE uint8_t *table =
 		op_v8_read_bytes(vm, op_v8_field(&head, vm->layout.at.bytecode_positions), &size);
+	const uint64_t home = op_v8_home_of(vm, array);
 	const struct op_v8_bytecode bytecode = {
 		shared->function,
 		object,
 		vm->now,
 		{ op_now(), vm->now },
+		home,
 		(uint32_t)op_v8_smi(op_v8_field(&head, WORD)),
 		op_v8_decode_positions(&vm->arena, op_cursor_over(table, table ? size : 0),
 		                       vm->layout.at.position_flags),
@@ -278,21 +282,23 @@ static struct op_v8_bytecode *follow_closure(struct op_v8 *vm, struct op_v8_byte
 	return bytecode;
 }
 
-const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
-                                            uint64_t time)
+struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
+                                      const struct op_jit_question *question)
 {
 	struct op_v8_bytecode *bytecode = op_map_get(&vm->bytecodes, array);
 
 	if (bytecode) {
 		check_bytecode(vm, bytecode, array);
 		bytecode = follow_closure(vm, bytecode, array, closure);
-		if (op_jit_trust_at(bytecode->seen, time) == OP_JIT_PROVEN)
+		if (op_v8_trust(vm, bytecode->seen, bytecode->home, question) == OP_JIT_PROVEN)
 			return bytecode;
 	}
 	if (!bytecode || bytecode->seen.last != vm->now)
 		bytecode = load_bytecode(vm, array, shared_of(vm, closure)) ?: bytecode;
-	return bytecode && op_jit_trust_at(bytecode->seen, time) == OP_JIT_TIMELY &&
-	                       op_v8_closure_agrees(vm, closure, bytecode->function, time)
+	if (!bytecode)
+		return NULL;
+	return op_v8_is_vouched(vm, closure, bytecode->function,
+	                        op_v8_trust(vm, bytecode->seen, bytecode->home, question), question)
 	               ? bytecode
 	               : NULL;
 }

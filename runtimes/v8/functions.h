@@ -16,6 +16,7 @@ struct op_v8_bytecode {
 	uint64_t shared;
 	uint64_t checked_at;
 	struct op_jit_seen seen;
+	uint64_t home; /* from op_v8_home_of */
 	uint32_t length;
 	struct op_v8_positions positions;
 	uint64_t closure; /* of the last frame that had it, in the batch of `checked_at` */
@@ -33,10 +34,10 @@ struct op_jit_frame op_v8_frame(struct op_v8_function function, int32_t source);
 struct op_jit_frame op_v8_frame_at_bytecode(struct op_v8 *vm, uint64_t shared, uint64_t array,
                                             int32_t offset);
 
-/* Whether a JSFunction of a sample's frame is one of this function, as it was at `time`. */
-bool op_v8_closure_agrees(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
-                          uint64_t time);
+/* Whether a frame ran this function. If that is not proven, its JSFunction has to agree in time. */
+bool op_v8_is_vouched(struct op_v8 *vm, uint64_t closure, struct op_v8_function function,
+                      enum op_jit_trust trust, const struct op_jit_question *question);
 
 /* Returns what a sample's frame was running, or NULL if that cannot be told any more. */
-const struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
-                                            uint64_t time);
+struct op_v8_bytecode *op_v8_bytecode(struct op_v8 *vm, uint64_t array, uint64_t closure,
+                                      const struct op_jit_question *question);

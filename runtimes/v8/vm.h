@@ -47,6 +47,9 @@ struct op_v8 {
 
 	struct op_v8_spans spans;
 	struct op_v8_heap heaps[OP_V8_HEAPS_MAX];
+	uint64_t main_heap; /* the first thread's; 0 until it is met */
+	uint64_t intact_at; /* when that was last seen to have had no full collection */
+	bool is_collected;  /* it has had one since */
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include "elf/worker/x86_effect.h"
 #include "runtimes/v8/code.h"
+#include "runtimes/v8/collections.h"
 
 enum {
 	WORD = 8,
@@ -45,6 +46,7 @@ struct walk {
 	uint32_t max;
 	uint32_t steps;
 	bool moved;       /* within this segment */
+	bool beyond;      /* the daemon will ask about these frames again */
 	bool in_handler;  /* the sample interrupted one, and its function is yet to come */
 	uint64_t exit_fp; /* where V8 last left its code, before this segment's entry; or 0 */
 	uint32_t count;
@@ -120,13 +122,20 @@ static void add_label(struct walk *walk, const char *name)
 	add(walk, (struct op_jit_frame){ id, id ? 0 : OP_JIT_NO_ROOM });
 }
 
+/* What a closure has vouched for must last until the next question, when it may have moved. */
+static void keep_proof(const struct walk *walk, struct op_jit_seen *seen)
+{
+	if (walk->beyond)
+		seen->first = MIN(seen->first, walk->question->time);
+}
+
 static bool add_bytecode(struct walk *walk, uint64_t array, uint64_t closure, uint64_t offset)
 {
-	const struct op_v8_bytecode *bytecode =
-		op_v8_bytecode(walk->vm, array, closure, walk->question->time);
+	struct op_v8_bytecode *bytecode = op_v8_bytecode(walk->vm, array, closure, walk->question);
 
 	if (!bytecode)
 		return false;
+	keep_proof(walk, &bytecode->seen);
 	const uint64_t running =
 		register_of(walk, OFFSET_REGISTER) + 1 - walk->vm->layout.at.bytecode_header;
 
@@ -170,8 +179,9 @@ static void add_baseline(struct walk *walk, const struct op_v8_site *site, uint6
 /* `closure` is 0 if the sample has none. */
 static void add_site(struct walk *walk, const struct op_v8_site *site, uint64_t closure)
 {
-	const struct op_v8_code *code = site->code;
-	const enum op_jit_trust trust = op_jit_trust_at(code->seen, walk->question->time);
+	struct op_v8_code *code = site->code;
+	const enum op_jit_trust trust =
+		op_v8_trust(walk->vm, code->seen, code->home, walk->question);
 
 	walk->in_handler = false;
 	if (code->tier == OP_V8_BASELINE) {
@@ -182,10 +192,8 @@ static void add_site(struct walk *walk, const struct op_v8_site *site, uint64_t 
 	             !has_closure(walk)))) {
 		add_label(walk, "RegExp");
 	} else if (code->tier == OP_V8_OPTIMISED &&
-	           (trust == OP_JIT_PROVEN ||
-	            (trust == OP_JIT_TIMELY &&
-	             op_v8_closure_agrees(walk->vm, closure, code->function,
-	                                  walk->question->time)))) {
+	           op_v8_is_vouched(walk->vm, closure, code->function, trust, walk->question)) {
+		keep_proof(walk, &code->seen);
 		for (uint32_t i = 0; i < site->count; i++)
 			add(walk, site->frames[i]);
 	} else if (code->tier != OP_V8_OTHER) {
@@ -410,6 +418,7 @@ static void look_beyond(struct walk *walk)
 	struct op_v8 *vm = walk->vm;
 	uint32_t offset;
 
+	walk->beyond = true;
 	while (has_frame(walk) && leave_frame(walk))
 		if (op_v8_builtin_at(&vm->builtins, vm->memory, vm->now, walk->frame.pc, &offset)) {
 			do

@@ -62,6 +62,12 @@ tiers_are_right() {
 	done
 }
 
+@test "the functions that start node have names, though their closures soon move" {
+	use_node 24
+	profile "$NODE" "$SCRIPTS/split.js" 500
+	assert_between "$(stack_share '\[unknown\]' 'BuiltinLoader::CompileFunction')" 0 15
+}
+
 @test "a worker thread has its frames" {
 	use_node 24
 	start_split "$NODE" "$SCRIPTS/split.js" 600000 worker

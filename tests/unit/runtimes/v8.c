@@ -160,6 +160,74 @@ static void new_code_is_not_named_after_a_full_collection(void **state)
 	}
 }
 
+/* Looks at a sample in native code that has `called` further out. Returns its time. */
+static uint64_t look_from_native_code(struct fixture *fixture, uint64_t called)
+{
+	const struct sample outer = sample_at(NATIVE + 8, 0);
+	struct {
+		struct op_jit_question question;
+		uint64_t native[2];
+		uint64_t stack[ARRAY_SIZE(outer.stack)];
+	} sample = { outer.question, { outer.question.regs[OP_X86_RBP], called } };
+	struct op_jit_question *question = &sample.question;
+
+	memcpy(sample.stack, outer.stack, sizeof(outer.stack));
+	question->stack_size += sizeof(sample.native);
+	question->stack_base -= sizeof(sample.native);
+	question->regs[OP_X86_RSP] = question->regs[OP_X86_RBP] = question->stack_base;
+	do {
+		op_v8_runtime.forget(fixture->isolate.vm);
+		question->time = op_now();
+		frame_of(fixture, sample_at(called, 0));
+		op_v8_runtime.walk(fixture->isolate.vm, question);
+	} while (op_now() > question->time + OP_JIT_TIMELY_NS / 2);
+	return question->time;
+}
+
+static void a_closure_that_agreed_at_the_first_look_may_move(void **state)
+{
+	const uint64_t time = look_from_native_code(*state, INTERPRETED);
+	struct sample sample = sample_at(INTERPRETED, time);
+
+	sample.stack[4] = SCRIPT + 1;
+	assert_contains(frame_of(*state, sample), "first");
+	sample.question.time--;
+	assert_string_equal(frame_of(*state, sample), "unknown");
+}
+
+static void the_main_heap_needs_no_closure_before_its_first_full_collection(void **state)
+{
+	static const struct {
+		uint32_t full, all;
+		bool on_main, is_main_heap;
+		const char *frame;
+	} cases[] = {
+		{ 0, 0, true, true, "unknown" },  { 0, 1, true, true, "first" },
+		{ 0, 1, false, true, "unknown" }, { 0, 1, true, false, "unknown" },
+		{ 1, 2, true, true, "unknown" },
+	};
+	struct fixture *fixture = *state;
+	struct op_v8 *vm = fixture->isolate.vm;
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
+		struct sample sample = sample_at(i % 2 ? OPTIMISED : INTERPRETED, 0);
+
+		put_collections(&fixture->isolate, cases[i / 2].full, cases[i / 2].all);
+		vm->main_heap = cases[i / 2].is_main_heap ? 0 : HEAP + 8;
+		vm->intact_at = cases[i / 2].is_main_heap ? 0 : UINT64_MAX;
+		sample.question.on_main = true;
+		do {
+			op_v8_runtime.forget(vm);
+			sample.question.time = op_now();
+			frame_of(fixture, sample);
+		} while (op_now() > sample.question.time + OP_JIT_TIMELY_NS / 2);
+		sample.stack[4] = SCRIPT + 1;
+		sample.question.time -= OP_JIT_TIMELY_NS;
+		sample.question.on_main = cases[i / 2].on_main;
+		assert_contains(frame_of(fixture, sample), cases[i / 2].frame);
+	}
+}
+
 static void a_source_that_the_collector_hides_is_read_later(void **state)
 {
 	struct fixture *fixture = *state;
@@ -276,6 +344,8 @@ int main(void)
 		IN_V8(a_dead_function_does_not_name_the_next_owner_of_its_bytecode),
 		IN_V8(a_function_at_the_same_addresses_has_its_own_name),
 		IN_V8(new_code_is_not_named_after_a_full_collection),
+		IN_V8(a_closure_that_agreed_at_the_first_look_may_move),
+		IN_V8(the_main_heap_needs_no_closure_before_its_first_full_collection),
 		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
 		IN_V8(one_read_serves_a_page_for_one_batch),
