@@ -9,6 +9,8 @@
 /* A process that has run this long without an isolate has builtins of an unknown form. */
 #define MAX_SEARCHES 100
 #define MAX_SEARCH_NS (2 * NS_PER_SEC)
+/* Batches are previewed for this long after new code came fast. */
+#define PREVIEW_NS (200 * NS_PER_MS)
 
 #define CACHES(vm)                                                                                 \
 	{                                                                                          \
@@ -64,7 +66,16 @@ static void walk(void *state, const struct op_jit_question *question)
 	struct op_v8 *vm = state;
 
 	vm->churn -= vm->churn > 0;
-	op_v8_walk(vm, question);
+	op_v8_walk(vm, question, false);
+}
+
+/* The latest closures have had the least time to move, and lead to the bytecode of earlier ones. */
+static void preview(void *state, const struct op_jit_question *question)
+{
+	struct op_v8 *vm = state;
+
+	if (vm->builtins.count && !vm->is_collected && vm->now < vm->changed_at + PREVIEW_NS)
+		op_v8_walk(vm, question, true);
 }
 
 static size_t cached_bytes(const void *state)
@@ -98,5 +109,5 @@ static void free_state(void *state)
 }
 
 const struct op_jit_runtime op_v8_runtime = {
-	attach, begin_batch, walk, cached_bytes, forget, free_state,
+	attach, begin_batch, walk, cached_bytes, forget, free_state, preview,
 };

@@ -46,7 +46,7 @@ struct walk {
 	uint32_t max;
 	uint32_t steps;
 	bool moved;       /* within this segment */
-	bool beyond;      /* the daemon will ask about these frames again */
+	bool is_early;    /* these frames are not sent, and will be walked again */
 	bool in_handler;  /* the sample interrupted one, and its function is yet to come */
 	uint64_t exit_fp; /* where V8 last left its code, before this segment's entry; or 0 */
 	uint32_t count;
@@ -125,7 +125,7 @@ static void add_label(struct walk *walk, const char *name)
 /* What a closure has vouched for must last until the next question, when it may have moved. */
 static void keep_proof(const struct walk *walk, struct op_jit_seen *seen)
 {
-	if (walk->beyond)
+	if (walk->is_early)
 		seen->first = MIN(seen->first, walk->question->time);
 }
 
@@ -383,7 +383,7 @@ static bool send_segment(struct walk *walk)
 		add_label(walk, "Interpreter");
 	walk->segment.count = (uint16_t)MIN(walk->count, walk->max);
 	walk->max -= walk->segment.count;
-	return op_jit_add_segment(walk->vm->answers, walk->segment, walk->frames);
+	return walk->is_early || op_jit_add_segment(walk->vm->answers, walk->segment, walk->frames);
 }
 
 static void walk_segment(struct walk *walk)
@@ -418,7 +418,7 @@ static void look_beyond(struct walk *walk)
 	struct op_v8 *vm = walk->vm;
 	uint32_t offset;
 
-	walk->beyond = true;
+	walk->is_early = true;
 	while (has_frame(walk) && leave_frame(walk))
 		if (op_v8_builtin_at(&vm->builtins, vm->memory, vm->now, walk->frame.pc, &offset)) {
 			do
@@ -459,7 +459,7 @@ static void name_pc(struct walk *walk)
 	send_segment(walk);
 }
 
-void op_v8_walk(struct op_v8 *vm, const struct op_jit_question *question)
+void op_v8_walk(struct op_v8 *vm, const struct op_jit_question *question, bool is_preview)
 {
 	struct walk walk;
 
@@ -467,6 +467,7 @@ void op_v8_walk(struct op_v8 *vm, const struct op_jit_question *question)
 	memset(&walk, 0, offsetof(struct walk, frames));
 	walk.vm = vm;
 	walk.question = question;
+	walk.is_early = is_preview;
 	walk.max = MIN(question->max_frames, OP_JIT_FRAMES_MAX);
 	walk.frame =
 		(struct frame){ question->pc, question->regs[OP_X86_RSP],

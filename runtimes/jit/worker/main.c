@@ -78,6 +78,20 @@ static void begin_batch(struct reader *reader)
 	runtime->begin_batch(reader->state, op_now(), &reader->status);
 }
 
+static void preview(struct reader *reader, uint32_t count)
+{
+	const struct op_jit_question *last = NULL;
+
+	for (const uint8_t *at = reader->questions; count--;) {
+		const struct op_jit_question *question = (const void *)at;
+
+		last = question->on_main ? question : last;
+		at += op_jit_question_bytes(question);
+	}
+	if (last)
+		reader->runtime->preview(reader->state, last);
+}
+
 static void answer(struct reader *reader, uint32_t count)
 {
 	struct op_jit_answers *answers = &reader->answers;
@@ -89,6 +103,9 @@ static void answer(struct reader *reader, uint32_t count)
 	     answers->question++) {
 		const struct op_jit_question *question = (const void *)at;
 
+		/* Its names must not take the room that lets the first question begin. */
+		if (!answers->question && reader->state && reader->runtime->preview)
+			preview(reader, count);
 		if (reader->state)
 			reader->runtime->walk(reader->state, question);
 		else

@@ -15,6 +15,7 @@ enum {
 struct fixture {
 	struct isolate isolate;
 	struct op_jit_functions *functions;
+	struct sample last; /* of each batch, if it is on the main thread */
 	char text[2 * OP_JIT_NAME_MAX];
 };
 
@@ -50,11 +51,14 @@ static const char *frame_of(struct fixture *fixture, struct sample sample)
 	assert_true(exchange && op_jit_exchange_ask(exchange, &(struct op_jit_key){ 0 }));
 	answers->size = 0;
 	op_v8_runtime.begin_batch(fixture->isolate.vm, op_now(), &status);
+	if (fixture->last.question.on_main)
+		op_v8_runtime.preview(fixture->isolate.vm, &fixture->last.question);
 	op_v8_runtime.walk(fixture->isolate.vm, &sample.question);
 	status.size = (uint32_t)answers->size;
 	assert_int_equal(
 		op_jit_exchange_answer(exchange, &status, answers->bytes, &fixture->functions, MIB),
 		0);
+	assert_int_equal(exchange->answers.count, 1);
 	assert_int_equal(exchange->answers.items[0].segment.end, OP_JIT_CALLER);
 	assert_int_equal(exchange->answers.items[0].segment.count, 1);
 	const struct op_jit_frame frame = exchange->frames.items[0];
@@ -228,6 +232,22 @@ static void the_main_heap_needs_no_closure_before_its_first_full_collection(void
 	}
 }
 
+static void a_later_closure_leads_to_the_bytecode_of_an_earlier_sample(void **state)
+{
+	struct fixture *fixture = *state;
+	struct isolate *isolate = &fixture->isolate;
+	struct sample earlier = sample_at(INTERPRETED, op_now());
+
+	put_collections(isolate, 0, 1);
+	earlier.question.on_main = true;
+	fixture->last = earlier;
+	earlier.stack[4] = SCRIPT + 1;
+	isolate->vm->main_heap = HEAP;
+	assert_string_equal(frame_of(fixture, earlier), "unknown");
+	isolate->vm->changed_at = op_now() + 3600 * NS_PER_SEC;
+	assert_contains(frame_of(fixture, earlier), "first");
+}
+
 static void a_source_that_the_collector_hides_is_read_later(void **state)
 {
 	struct fixture *fixture = *state;
@@ -346,6 +366,7 @@ int main(void)
 		IN_V8(new_code_is_not_named_after_a_full_collection),
 		IN_V8(a_closure_that_agreed_at_the_first_look_may_move),
 		IN_V8(the_main_heap_needs_no_closure_before_its_first_full_collection),
+		IN_V8(a_later_closure_leads_to_the_bytecode_of_an_earlier_sample),
 		IN_V8(a_source_that_the_collector_hides_is_read_later),
 		IN_V8(the_instructions_ahead_tell_where_the_return_address_is),
 		IN_V8(one_read_serves_a_page_for_one_batch),
