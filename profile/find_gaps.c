@@ -86,8 +86,13 @@ bool op_builder_add_stack_gap(struct builder *builder, struct op_stack stack, ui
 	return add_caller_gap(builder, stack, weight);
 }
 
+/* Returns OP_CAUSE_NONE if it has one. */
 static enum op_cause why_no_line(const struct op_frame *frame, const struct op_name *name)
 {
+	if (frame->image && op_image_kind(frame->image) == OP_IMAGE_RUNTIME)
+		return op_name_location(name, 0)->line ? OP_CAUSE_NONE : OP_CAUSE_RUNTIME_NO_LINE;
+	if (op_name_location(name, 0)->file)
+		return OP_CAUSE_NONE;
 	if (frame->role == OP_FRAME_UNKNOWN)
 		return name->cause;
 	if (!frame->image || op_image_kind(frame->image) != OP_IMAGE_FILE)
@@ -119,7 +124,7 @@ bool op_builder_add_leaf_gaps(struct builder *builder, struct op_stack stack, ui
 	if (leaf->role == OP_FRAME_OVER_LIMIT || op_role_is_state(leaf->role) ||
 	    why_stackless(builder, stack))
 		return true;
-	if (builder->detail == OP_SYMBOLIZED_LINES && !op_name_location(name, 0)->file &&
+	if (builder->detail == OP_SYMBOLIZED_LINES && why_no_line(leaf, name) &&
 	    !add_gap(builder, OP_GAP_NO_LINE, why_no_line(leaf, name), leaf->image, weight))
 		return false;
 	if (builder->inline_frames && name->line_cause && name->quality == OP_NAME_SYMBOL &&

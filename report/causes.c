@@ -109,6 +109,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_DOWNLOADING] = { "the debug file is still being downloaded", "read again later" },
 	[OP_CAUSE_LINES_UNSUPPORTED] = { "lines are not read for the kernel, the vDSO or JIT "
 	                                 "code" },
+	[OP_CAUSE_RUNTIME_NO_LINE] = { "the runtime has no line for the code, or it was not read "
+	                               "with the sample" },
 	[OP_CAUSE_NO_PERF_MAP] = { "the code is in no ELF file, and its process has no "
 	                           "/tmp/perf-PID.map",
 	                           "if it is JIT code, run node with --perf-basic-prof, Python "

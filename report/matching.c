@@ -95,8 +95,7 @@ static const char *end_of_stem(const char *name)
 	return name + strlen(name);
 }
 
-/* Returns the length of the place that starts here: " (+0x1f)", "+0x1f" before ], ":3:9" before ).
- */
+/* Returns the length of a place here: " (+0x1f)", "+0x1f" before ], or ":3:9" before ). */
 static size_t place_length(const char *at)
 {
 	const bool is_bracketed = op_starts_with(at, " (+0x");

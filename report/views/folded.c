@@ -99,8 +99,7 @@ static bool format_notes(struct op_text *text, const struct op_symbolized_profil
 bool op_render_folded(const struct op_symbolized_profile *profile, struct op_text *text)
 {
 	const enum op_unit unit = op_symbolized_counter(profile)->unit;
-	/* Otherwise in units of the mean period: the samples themselves, unless the period varies.
-	 */
+	/* Otherwise in mean periods: the samples themselves, unless the period varies. */
 	const bool by_weight = op_unit_has_waits(unit) || profile->lacks_period;
 	struct folder folder = {
 		.tree = { .frame_key = by_symbol, .thread_number = 1, .visit = visit },

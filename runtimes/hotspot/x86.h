@@ -38,8 +38,7 @@ bool op_x86_has_popped_return(const uint8_t window[OP_X86_WINDOW]);
 /* Returns the target of the call that ends at `pc`, or 0 if no call with a known one does. */
 uint64_t op_x86_call_target(const uint8_t window[OP_X86_WINDOW], uint64_t pc);
 bool op_x86_follows_call(const uint8_t window[OP_X86_WINDOW]);
-/* Returns the length of the nop at a return address, by which JDK 21 and later mark a call; or 0.
- */
+/* Returns the length of the nop at a return address, which marks a call from JDK 21 on; or 0. */
 size_t op_x86_call_mark_bytes(const uint8_t window[OP_X86_WINDOW]);
 
 /*

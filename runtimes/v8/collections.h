@@ -12,8 +12,7 @@ void op_v8_count_collections(struct op_v8 *vm);
 bool op_v8_collected_since(struct op_v8 *vm, uint64_t shared,
                            const struct op_jit_question *question);
 
-/* Returns the heap of code or bytecode that was just read; or 0 once op_v8_trust has no use for it.
- */
+/* Returns the heap of code or bytecode that was just read, or 0 once op_v8_trust needs none. */
 uint64_t op_v8_home_of(struct op_v8 *vm, uint64_t object);
 /* As op_jit_trust_at, but nothing is replaced in the main heap before its first full collection. */
 enum op_jit_trust op_v8_trust(struct op_v8 *vm, struct op_jit_seen seen, uint64_t home,

@@ -18,8 +18,7 @@
 /* A storm is so many records on a CPU, with no longer gap between the passes that find them. */
 #define STORM_RECORDS 64
 #define STORM_GAP_NS (2 * NS_PER_MS)
-/* A doorbell is resumed to learn whether the storm goes on: less often, the longer it has lasted.
- */
+/* A doorbell is resumed to learn whether the storm goes on: less often, the longer it lasts. */
 #define MIN_PAUSE_NS (20 * NS_PER_MS)
 #define MAX_PAUSE_NS (200 * NS_PER_MS)
 #define PAUSE_SHARE 4

@@ -27,8 +27,7 @@ static int open_channel(struct op_live *live, struct op_channel *channel, uint32
 	return result;
 }
 
-/* The channel that reports forks comes first, so that a child that it does not report has no event.
- */
+/* The channel that reports forks comes first, so a child that it does not report has no event. */
 static void open_events(void *argument)
 {
 	struct latecomer *thread = argument;

@@ -143,6 +143,14 @@ twice() {
 	long_scripts_have_lines "$PYTHON"
 }
 
+@test "a note tells of code that lies beyond the longest line table" {
+	{ yes 'a = 1' | head -n 20000; echo 'sum(range(30000000))'; } >huge.py
+	mount_for_stacks
+	profile_script "$PYTHON" huge.py
+	noted "No lines" "the runtime has no line for the code" "$MNT/profile/lines"
+	assert_contains "$(get profile/lines)" "huge.py:0 "
+}
+
 @test "runtime_frames keeps the interpreter's own frames, or only those" {
 	mount_for_stacks 1999hz runtime_frames=all
 	profile_script "$PYTHON" "$SCRIPTS/split.py" 100

@@ -81,7 +81,6 @@ struct op_jit_runtime {
 	/* Drops what it has learnt of code and methods, with every function's id. */
 	void (*forget)(void *state);
 	void (*free)(void *state);
-	/* Is first shown the main thread's last question in a batch, and adds no segment. Or NULL.
-	 */
+	/* Optional. First sees the main thread's last question in a batch, and adds no segment. */
 	void (*preview)(void *state, const struct op_jit_question *question);
 };
