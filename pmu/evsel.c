@@ -42,6 +42,21 @@ static struct op_count auto_count(const struct op_evsel *evsel)
 		                  MIN(limit, evsel->is_wall ? AUTO_WALL_RATE : AUTO_RATE) };
 }
 
+/*
+ * The scheduler's statistics count nanoseconds. The kernel repeats a hit for each period in its
+ * count until it throttles, and a rate starts at a period of 1. Only a run time, which ends at the
+ * next tick, is sure to hold few periods.
+ */
+static bool would_repeat_hits(const struct op_evsel *evsel)
+{
+	const struct op_count count = evsel->count;
+
+	return evsel->class == OP_EVENT_TRACEPOINT && op_evsel_samples(evsel) &&
+	       op_starts_with(evsel->path, "sched/sched_stat_") &&
+	       !(op_ends_with(evsel->path, "_runtime") && count.kind == OP_COUNT_PERIOD &&
+	         count.value >= NS_PER_MS);
+}
+
 static int check_count(enum op_event_class class, struct op_count count, struct op_error *err)
 {
 	const uint64_t limit = count.kind == OP_COUNT_RATE ? rate_limit() : UINT64_MAX;
@@ -131,7 +146,11 @@ static int begin_evsel(const struct op_setup *setup, struct op_error *err)
 	evsel->leader = setting->leader == op_leader_setting(evsel->counter) ? 0 : setting->leader;
 	if (event->precise && setting->precise && event->precise != setting->precise)
 		return op_fail(err, EINVAL, "the event sets its own precision; write 0 to precise");
-	return check_count(event->class, evsel->count, err);
+	const int result = check_count(event->class, evsel->count, err);
+
+	if (would_repeat_hits(evsel))
+		evsel->count = auto_count(evsel);
+	return result;
 }
 
 static void begin_attr(const struct op_setup *setup)
@@ -144,8 +163,11 @@ static void begin_attr(const struct op_setup *setup)
 	attr->size = sizeof(*attr);
 	attr->freq = count.kind == OP_COUNT_RATE;
 	attr->sample_period = count.kind == OP_COUNT_ONLY ? 0 : count.value;
-	/* With a fixed period, PERF_SAMPLE_PERIOD makes software events sample every hit. */
-	attr->sample_type = attr->freq ? PERF_SAMPLE_PERIOD : 0;
+	/* With a fixed period, this makes software events sample each hit once, with its count. */
+	if (attr->freq || (class == OP_EVENT_TRACEPOINT && attr->sample_period == 1))
+		attr->sample_type = PERF_SAMPLE_PERIOD;
+	else
+		attr->sample_type = 0;
 	attr->exclude_guest = class == OP_EVENT_HARDWARE;
 	if (class == OP_EVENT_HARDWARE || class == OP_EVENT_IBS || class == OP_EVENT_OTHER_PMU)
 		memcpy(setup->pmu_attr->device, setup->event->device.name,

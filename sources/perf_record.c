@@ -166,7 +166,8 @@ static ALWAYS_INLINE bool parse_sample(const struct perf_event_attr *attr, uint6
 	}
 	if (type & PERF_SAMPLE_PERIOD) {
 		sample->period = op_cursor_u64(&in);
-		sample->flags |= attr->freq ? OP_SAMPLE_PERIOD : 0;
+		if (attr->freq || (attr->sample_period == 1 && sample->period != 1))
+			sample->flags |= OP_SAMPLE_PERIOD;
 	} else {
 		sample->period = attr->freq ? 1 : attr->sample_period;
 	}

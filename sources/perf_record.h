@@ -43,8 +43,8 @@ struct op_record {
  * attributes. The result points into it. False if it is malformed.
  *
  * A sample's flags tell what the record holds: KERNEL and EXACT; PRECISE if attr is; PERIOD if it
- * has one and attr gives a rate. If attr asks for a memory access, branches or RAW, its `sections`
- * point into `record`, with room for more. Otherwise they are NULL.
+ * has one and attr gives a rate, or its hit carries a count. If attr asks for a memory access,
+ * branches or RAW, its `sections` point into `record`, with room for more. Otherwise they are NULL.
  */
 bool op_record_parse_bytes(const struct perf_event_attr *attr, const uint8_t *start, size_t size,
                            uint32_t cpu, struct op_record *record);

@@ -142,6 +142,30 @@ open_forever() {
 	done
 }
 
+@test "a tracepoint that carries a count has one sample for each hit, with that as its period" {
+	local options sum
+
+	need_root
+	for options in '' '--depth 0' '-c 1000' '-F 99'; do
+		# shellcheck disable=SC2086 # several words
+		"$OPFS" run -q -e sched:sched_stat_runtime $options -o run.tsv -o run.data \
+			-o run.pb.gz -- "$WORKLOADS/sleeper"
+		sed '/^#/d' run.tsv >text
+		assert_eq "$(sort text | uniq -d | wc -l)" 0
+		assert_between "$(wc -l <text)" 20 5000
+		diff <(grep -oP '\tperiod=\K\d+' text) <(values runtime | grep -vx 1)
+		sum=$(values runtime | awk '{ sum += $1 } END { printf "%.0f", sum }')
+		"$OPFS" report run.pb.gz >top
+		assert_contains "$(<top)" "$(wc -l <text) samples ($sum events)"
+		run -1 grep Throttled top
+	done
+	mount_fs replay=run.data
+	configure enable=1
+	diff <(samples | grep -o '	period=[0-9]*') <(grep -o '	period=[0-9]*' text)
+	"$OPFS" run -q -e "$OPENAT" -o run.tsv -- "$WORKLOADS/opener"
+	run -1 grep period= run.tsv
+}
+
 @test "values that never repeat leave room for the others, and for stacks" {
 	mount_fs
 	counter 0 exceptions:page_fault_user
