@@ -23,6 +23,7 @@ enum op_event_class {
 enum {
 	OP_EVSEL_ATTRS = 4,
 	OP_DEVICE_NAME_MAX = 48,
+	OP_KERNEL_FILTER_MAX = 4096, /* it takes a page */
 };
 
 /* One event to open. A hybrid CPU needs one for each type of core. */
@@ -60,7 +61,7 @@ struct op_evsel {
 	/* Of a group's leader, as bits by counter. op_evsels_link_groups sets both. */
 	uint32_t members;
 	uint32_t reads; /* those that only count, and itself: read at each of its samples */
-	char filter[OP_FILTER_MAX];
+	char filter[OP_KERNEL_FILTER_MAX];
 	struct op_trace_format format; /* no fields unless it samples a tracepoint */
 	uint64_t exit_tracepoint;      /* of a system call's entry: the id of its return's */
 	uint32_t attr_count;

@@ -1,5 +1,4 @@
 /* A tracepoint's fields and its filter. */
-#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "pmu/filter_text.h"
 #include "pmu/model.h"
 #include "pmu/perf_open.h"
 #include "pmu/trace_format.h"
@@ -38,67 +38,24 @@ static int load_format(const struct op_pmu *pmu, struct op_evsel *evsel, struct 
 	return 0;
 }
 
-static bool is_pointer(const struct op_trace_format *format, const char *name, size_t size)
+static int rewrite_filter(const struct op_pmu *pmu, struct op_evsel *evsel, struct op_error *err)
 {
-	for (const struct op_trace_field *field = format->fields;
-	     field < format->fields + format->count; field++)
-		if (strlen(field->name) == size && memcmp(field->name, name, size) == 0)
-			return field->kind == OP_TRACE_PATH || field->kind == OP_TRACE_HEX;
-	return false;
-}
-
-/* Whether an operator and a quoted string come next. */
-static bool compares_with_text(const char *rest)
-{
-	rest += strspn(rest, " \t=!~");
-	return *rest == '"' || *rest == '\'';
-}
-
-/* The length of a quoted string, a word, or any other one character. */
-static size_t token_size(const char *at)
-{
-	size_t size = 0;
-
-	if (*at == '"' || *at == '\'') {
-		const char *end = strchrnul(at + 1, *at);
-
-		return (size_t)(end - at) + (*end != '\0');
-	}
-	while (isalnum((unsigned char)at[size]) || at[size] == '_')
-		size++;
-	return MAX(size, 1);
-}
-
-/*
- * The kernel looks for a pointer's string in its own memory unless the field ends in .ustring, so
- * a system call's would never match.
- */
-static int mark_user_strings(const struct op_pmu *pmu, struct op_evsel *evsel, struct op_error *err)
-{
-	if (!op_starts_with(evsel->path, ENTRY_FOLDER) || !strpbrk(evsel->filter, "\"'"))
+	if (!op_starts_with(evsel->path, ENTRY_FOLDER) || !evsel->filter[0])
 		return 0;
-	AUTO_TEXT struct op_text marked = { 0 };
+	AUTO_TEXT struct op_text text = { 0 };
 	struct op_evsel with_fields = *evsel;
-	const int result = load_format(pmu, &with_fields, err);
+	int result = load_format(pmu, &with_fields, err);
 
-	if (result < 0)
+	if (result < 0 ||
+	    (result = op_filter_rewrite(&text, evsel->filter, &with_fields.format, err)) < 0)
 		return result;
-	for (const char *at = evsel->filter; *at;) {
-		const size_t size = token_size(at);
-		const bool is_user_string =
-			is_pointer(&with_fields.format, at, size) && compares_with_text(at + size);
-
-		op_text_printf(&marked, "%.*s%s", (int)size, at, is_user_string ? ".ustring" : "");
-		at += size;
-	}
-	if (marked.failed)
-		return op_fail_memory(err);
-	if (marked.size >= sizeof(evsel->filter))
+	if (text.size >= sizeof(evsel->filter))
 		return op_fail(
 			err, EINVAL,
-			"the filter is over %zu bytes once its paths have .ustring; shorten it",
+			"the filter is over the kernel's %zu bytes once its 32-bit arguments "
+			"are compared bit by bit; shorten it",
 			sizeof(evsel->filter) - 1);
-	memcpy(evsel->filter, op_text_string(&marked), marked.size + 1);
+	memcpy(evsel->filter, op_text_string(&text), text.size + 1);
 	return 0;
 }
 
@@ -113,10 +70,10 @@ int op_setup_tracepoint(struct op_setup *setup, struct op_error *err)
 			"%.100s is not a tracepoint, so it has no fields; write an empty line "
 			"to filter",
 			evsel->name);
-	memcpy(evsel->filter, setup->setting->filter, sizeof(evsel->filter));
+	memcpy(evsel->filter, setup->setting->filter, sizeof(setup->setting->filter));
 	if (evsel->class != OP_EVENT_TRACEPOINT)
 		return 0;
-	int result = mark_user_strings(setup->pmu, evsel, err);
+	int result = rewrite_filter(setup->pmu, evsel, err);
 
 	if (result == 0 && op_evsel_samples(evsel))
 		result = load_format(setup->pmu, evsel, err);

@@ -5,6 +5,7 @@ fuzzers = [
   ['dwarf', worker_dep],
   ['event_name', pmu_dep],
   ['elf_file', [worker_dep, unwind_dep]],
+  ['filter', pmu_dep],
   ['foresee', [cli_dep, dl]],
   ['go_table', [worker_dep, unwind_dep]],
   ['hotspot', [reader_dep, jit_dep]],

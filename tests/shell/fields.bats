@@ -142,6 +142,54 @@ open_forever() {
 	done
 }
 
+# filters_as_shown CALL FIELD NUMBER...: each comparison keeps the values that the shell's keeps.
+filters_as_shown() {
+	local field=$2 number operator value all holds
+
+	configure 0/filter=
+	counter 0 "syscalls:sys_enter_$1"
+	profile "$WORKLOADS/seeker" edges
+	samples >text
+	all=$(values "$field")
+	assert_eq "$(wc -l <text)" 45
+	for number in "${@:3}"; do
+		for operator in '==' '!=' '<' '<=' '>' '>=' '&'; do
+			configure "0/filter=$field $operator $number"
+			profile "$WORKLOADS/seeker" edges
+			samples >text
+			assert_eq "$field $operator $number: $(values "$field" | xargs)" \
+				"$field $operator $number: $(for value in $all; do
+					holds="$value $operator $number"
+					if ((holds)); then echo "$value"; fi
+				done | xargs)"
+		done
+	done
+}
+
+@test "a filter compares a system call's arguments as reports show them" {
+	mount_fs
+	configure backtrace_depth=0 runtime_frames=off
+	filters_as_shown getpgid pid -2147483648 -100 0 1000 2147483647
+	filters_as_shown lseek whence 5 4294967196
+	filters_as_shown lseek offset -5 0 1000
+	configure '0/filter=!offset<0&&!(whence!=5||offset==-1)||offset==-0x64&&whence==0'
+	profile "$WORKLOADS/seeker" edges
+	samples >text
+	assert_eq "$(values offset | xargs), $(values whence | xargs)" "-100, 0"
+}
+
+@test "a filter that cannot hold for an argument is refused" {
+	local filter=("$OPFS" run -e syscalls:sys_enter_lseek --filter)
+
+	need_root
+	run ! "${filter[@]}" 'fd == -1' -- true
+	assert_contains "$output" "fd is from 0 to 4294967295, so it cannot be compared with -1"
+	run ! "${filter[@]}" 'offset < 0x8000000000000000' -- true
+	assert_contains "$output" "offset is from -9223372036854775808 to "
+	run ! "${filter[@]}" "$(printf 'fd==0xffffffff||%.0s' {1..20})fd==1" -- true
+	assert_contains "$output" "shorten it"
+}
+
 @test "a tracepoint that carries a count has one sample for each hit, with that as its period" {
 	local options sum
 

@@ -20,6 +20,7 @@ workloads = [
   ['remapper', 'remapper.c', frame_pointers],
   ['phases', 'phases.c', ['-O0'] + frame_pointers],
   ['renamer', 'renamer.c', frame_pointers],
+  ['seeker', 'seeker.c', frame_pointers],
   ['shortlived', 'shortlived.c', frame_pointers],
   ['sleeper', 'sleeper.c', frame_pointers],
   ['split', 'split.c', frame_pointers],
