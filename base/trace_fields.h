@@ -69,6 +69,9 @@ struct op_label {
 	size_t value_size;
 };
 
+/* The value of a field that a profile had no room for. */
+#define OP_LABEL_OVER_LIMIT "[over limit]"
+
 /* Takes the first label off *labels, which may be NULL. Returns false if there is none. */
 bool op_labels_next(const char **labels, struct op_label *label);
 bool op_labels_find(const char *labels, const char *name, struct op_label *label);

@@ -202,15 +202,35 @@ static size_t count_of(const struct op_symbolized_profile *profile, enum subject
 	return subject == MAPPINGS ? profile->mappings.count : profile->tasks.count;
 }
 
-static bool offer_field(struct op_name_match *match, const struct op_symbolized_task *task,
-                        const char *name)
+/* Returns false if the profile had no room for the task's value. */
+static bool find_field(const struct op_symbolized_task *task, const char *name,
+                       struct op_label *label)
+{
+	return op_labels_find(task->fields, name + strlen(FIELD_PREFIX), label) &&
+	       !(label->value_size == strlen(OP_LABEL_OVER_LIMIT) &&
+	         op_starts_with(label->value, OP_LABEL_OVER_LIMIT));
+}
+
+static bool has_field(const struct op_symbolized_profile *profile, const char *name)
+{
+	const struct op_trace_format *format = &op_symbolized_counter(profile)->format;
+
+	for (uint32_t i = 0; op_starts_with(name, FIELD_PREFIX) && i < format->count; i++)
+		if (strcmp(format->fields[i].name, name + strlen(FIELD_PREFIX)) == 0)
+			return true;
+	return false;
+}
+
+static bool offer_field(struct op_name_match *match, const struct op_symbolized_profile *profile,
+                        uint32_t id, const char *name)
 {
 	AUTO_TEXT struct op_text escaped = { 0 };
 	AUTO_TEXT struct op_text value = { 0 };
 	struct op_label label;
 
-	if (!op_labels_find(task->fields, name + strlen(FIELD_PREFIX), &label))
-		return false;
+	if (!find_field(op_symbolized_task(profile, id), name, &label))
+		return match->mode == OP_MATCH_EXACT && has_field(profile, name) &&
+		       op_name_match_offer(match, OP_LABEL_OVER_LIMIT);
 	op_text_bytes(&escaped, label.value, label.value_size);
 	op_unescape_name(&value, op_text_string(&escaped));
 	match->nearest.failed |= escaped.failed || value.failed;
@@ -225,10 +245,9 @@ static bool offer_all(struct op_name_match *match, enum op_name_match_mode mode,
 
 	match->mode = mode;
 	for (uint32_t id = 1; id <= count; id++)
-		any |= test->matches[id] =
-			test->key->offer
-				? test->key->offer(match, profile, id)
-				: offer_field(match, op_symbolized_task(profile, id), test->name);
+		any |= test->matches[id] = test->key->offer
+		                                   ? test->key->offer(match, profile, id)
+		                                   : offer_field(match, profile, id, test->name);
 	return any;
 }
 
@@ -240,8 +259,26 @@ static bool has_tid(const struct op_symbolized_profile *profile, uint64_t tid)
 	return false;
 }
 
+/* Of the samples that a term leaves out only because their field is not known. */
+static uint64_t unknown_weight(const struct op_symbolized_profile *profile, const struct test *test)
+{
+	const size_t count = has_field(profile, test->name) ? profile->samples.count : 0;
+	uint64_t weight = 0;
+	struct op_label label;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct op_symbolized_sample *sample = &profile->samples.items[i];
+
+		if (!test->matches[sample->task] &&
+		    !find_field(op_symbolized_task(profile, sample->task), test->name, &label))
+			weight += sample->weight;
+	}
+	return weight;
+}
+
 static void explain_miss(struct op_text *text, const struct op_symbolized_profile *profile,
-                         const struct op_narrowing_term *term, struct op_name_match *match)
+                         const struct op_narrowing_term *term, struct op_name_match *match,
+                         bool lacks_some)
 {
 	if (term->key->takes_tid && match->number && !profile->slice_ns) {
 		op_text_printf(text, "%s.", op_why_no_time(profile));
@@ -249,7 +286,7 @@ static void explain_miss(struct op_text *text, const struct op_symbolized_profil
 	}
 	op_text_add(text, "no ");
 	op_format_typed(text, term->key->excludes ? "function" : term->name);
-	op_text_add(text, " matches '");
+	op_text_add(text, lacks_some ? " that was kept matches '" : " matches '");
 	op_format_typed(text, term->value);
 	op_text_char(text, '\'');
 	if (match->nearest.size) {
@@ -275,17 +312,22 @@ static bool add_test(struct narrower *narrower, struct op_symbolized_profile *re
 	if (!test->matches || !op_name_match_init(&match, term->value))
 		return false;
 	test->tid = term->key->takes_tid ? match.number : 0;
-	if (offer_all(&match, OP_MATCH_EXACT, whole, test) ||
-	    offer_all(&match, OP_MATCH_PATTERN, whole, test) || has_tid(whole, test->tid) ||
-	    narrower->why_empty.size || !whole->total.samples)
+	const bool found = offer_all(&match, OP_MATCH_EXACT, whole, test) ||
+	                   offer_all(&match, OP_MATCH_PATTERN, whole, test);
+	const uint64_t unknown = unknown_weight(whole, test);
+
+	if (unknown && !op_add_unknown_field_note(result, term->name, unknown,
+	                                          op_symbolized_whole(whole).weight))
+		return false;
+	if (found || has_tid(whole, test->tid) || narrower->why_empty.size || !whole->total.samples)
 		return true;
 	offer_all(&match, OP_MATCH_NEAREST, whole, test);
 	if (!term->key->excludes) {
-		explain_miss(&narrower->why_empty, whole, term, &match);
+		explain_miss(&narrower->why_empty, whole, term, &match, unknown);
 		return !match.nearest.failed;
 	}
 	op_text_add(&note, "Warning: ");
-	explain_miss(&note, whole, term, &match);
+	explain_miss(&note, whole, term, &match, unknown);
 	return !note.failed && !match.nearest.failed &&
 	       op_symbolized_add_note(result, op_text_string(&note));
 }

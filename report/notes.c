@@ -8,6 +8,9 @@
 #include "report/shortfalls.h"
 #include "report/stolen.h"
 
+/* No stack shows what this note tells, so it is not among those about gaps. */
+#define FIELD_NOTE "Over limit: field."
+
 enum {
 	MAX_FILES_NAMED = 3, /* in one note */
 };
@@ -111,7 +114,8 @@ static void format_kept_notes(struct op_text *text, const char *prefix,
 	for (size_t i = 0; i < profile->notes.count; i++) {
 		const char *note = profile->notes.items[i];
 		const bool is_of_gaps =
-			op_gap_kind_of_note(note) >= 0 || op_starts_with(note, "Over limit:");
+			op_gap_kind_of_note(note) >= 0 ||
+			(op_starts_with(note, "Over limit:") && !op_starts_with(note, FIELD_NOTE));
 		const char *of = profile->narrowed_to ? strstr(note, "% of the profile") : NULL;
 		const int before = of ? (int)(of + strlen("% of the ") - note) : 0;
 
@@ -272,6 +276,18 @@ void op_format_gap_notes(struct op_text *text, const char *prefix,
 		op_text_add(text, " lost its callers, process, function or variable "
 		                  "to [over limit]; raise profile_memory, or rotate more often.\n");
 	}
+}
+
+bool op_add_unknown_field_note(struct op_symbolized_profile *profile, const char *key,
+                               uint64_t unknown, uint64_t whole)
+{
+	AUTO_TEXT struct op_text note = { 0 };
+
+	op_text_printf(&note, "Over limit: %s is not known for ", key);
+	op_format_share(&note, unknown, whole);
+	op_text_add(&note, " of the whole profile, which is left out here; write a filter, or read "
+	                   "buffer.");
+	return !note.failed && op_symbolized_add_note(profile, op_text_string(&note));
 }
 
 void op_format_depth_note(struct op_text *text, const char *prefix,

@@ -37,6 +37,10 @@ void op_format_time_note(struct op_text *text, const char *prefix,
 void op_format_notes(struct op_text *text, const char *prefix,
                      const struct op_symbolized_profile *profile);
 
+/* Notes that `unknown` of the weight lacks `key`, a field.NAME. False when out of memory. */
+bool op_add_unknown_field_note(struct op_symbolized_profile *profile, const char *key,
+                               uint64_t unknown, uint64_t whole);
+
 /* For a profile without slices: part of a sentence. */
 const char *op_why_no_time(const struct op_symbolized_profile *profile);
 /* Returns the enum op_gap_kind that a note is about, or -1. */

@@ -13,7 +13,7 @@ enum {
 	WIDTH_MAX = 48,
 };
 
-static const char over_limit[] = "[over limit]";
+static const char over_limit[] = OP_LABEL_OVER_LIMIT;
 
 /* The samples of one value from one function. */
 struct part {

@@ -190,6 +190,26 @@ filters_as_shown() {
 	assert_contains "$output" "shorten it"
 }
 
+@test "narrowing by a field tells what share lacks it, also from a saved profile" {
+	local note
+
+	mount_fs
+	counter 0 syscalls:sys_enter_lseek
+	configure backtrace_depth=0 profile_memory=64K
+	profile "$WORKLOADS/seeker" pairs 1000
+	note=$(awk '/^[^#].*over limit]$/ { print $1 }' "$MNT/profile/fields/offset")
+	note="Over limit: field.offset is not known for $note of the whole profile"
+	assert_contains "$(get profile/field.offset=7/top)" "$note"
+	assert_contains "$(get profile/field.offset=7/folded)" "$note"
+	assert_contains "$(get profile/field.offset=999/top)" "no field.offset that was kept matches"
+	assert_eq "$(column_sum "$MNT/profile/field.offset=*i*/top")" 0
+	get profile/pprof >whole.pb.gz
+	get profile/field.offset=7/pprof >part.pb.gz
+	assert_contains "$("$OPFS" report --only field.offset=999 whole.pb.gz 2>&1)" "$note"
+	assert_contains "$("$OPFS" report part.pb.gz)" "$note"
+	run -1 grep 'is not known' "$MNT/profile/field.absent=1/top"
+}
+
 @test "a tracepoint that carries a count has one sample for each hit, with that as its period" {
 	local options sum
 
