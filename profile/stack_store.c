@@ -229,8 +229,8 @@ static bool keep_invocation(struct op_stack_store *store, struct op_invocation *
 	return true;
 }
 
-uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
-                                      const struct op_task_info *task_info)
+uint32_t op_stack_store_add_fields(struct op_stack_store *store,
+                                   const struct op_task_info *task_info, size_t limit)
 {
 	struct set *set = &store->task_infos;
 	const char *fields = task_info->fields;
@@ -248,9 +248,8 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	while ((id = op_table_next(&set->table, &probe)))
 		if (same_task_info(op_stack_store_task_info(store, id), &copy))
 			return id;
-	/* Fields may differ in every sample, and must leave room for stacks. */
-	if (fields && (!has_room(store, strlen(fields), store->max_bytes / 2) ||
-	               !(copy.fields = add_string(store, fields))))
+	if (fields &&
+	    (!has_room(store, strlen(fields), limit) || !(copy.fields = add_string(store, fields))))
 		return OP_OVER_LIMIT;
 	if (!(copy.comm = add_string(store, task_info->comm)) ||
 	    !(copy.process_comm = add_string(store, task_info->process_comm)) ||
@@ -261,6 +260,13 @@ uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
 	if (id && copy.exe)
 		op_image_get(copy.exe);
 	return id;
+}
+
+uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
+                                      const struct op_task_info *task_info)
+{
+	/* Fields may differ in every sample, and must leave room for stacks. */
+	return op_stack_store_add_fields(store, task_info, store->max_bytes / 2);
 }
 
 /* One multiplication a frame lies on the critical path; op_hash_mix finishes the job. */

@@ -46,6 +46,9 @@ struct op_task_info {
  */
 uint32_t op_stack_store_add_task_info(struct op_stack_store *store,
                                       const struct op_task_info *task_info);
+/* The same for a task with fields, which are added only while the store is within `limit`. */
+uint32_t op_stack_store_add_fields(struct op_stack_store *store,
+                                   const struct op_task_info *task_info, size_t limit);
 uint32_t op_stack_store_add_frame(struct op_stack_store *store, const struct op_frame *frame);
 uint32_t op_stack_store_add_stack(struct op_stack_store *store, const struct op_stack_trace *trace);
 /* Where the trace's images lay in its process. Set 0 is empty: the addresses are not known. */

@@ -7,6 +7,8 @@ enum {
 	USUAL_FIELD_BYTES = 256,
 	/* Past this many values, a number is a pointer or a time, and would crowd out the rest. */
 	NUMBERS_PER_FIELD = 4096,
+	/* Samples that have given up some fields may add a further 1/16 of the store's cap. */
+	RESERVE_PARTS = 16,
 	ENDS = 64,
 };
 
@@ -16,8 +18,10 @@ struct op_extras {
 	struct op_tasks *tasks;
 
 	struct op_text labels;
-	struct op_map numbers; /* the hashes of those that the stack store has, with their field */
-	uint32_t number_counts[OP_COUNTERS][OP_TRACE_FIELDS_MAX];
+	struct op_text fewer_labels;
+	struct op_map values; /* the hashes of those that have been counted, with their field */
+	uint32_t value_counts[OP_COUNTERS][OP_TRACE_FIELDS_MAX];
+	size_t reserve_used[OP_COUNTERS][OP_TRACE_FIELDS_MAX]; /* by the fields given up */
 
 	struct op_sample stripped;
 	struct op_section_buffer section_buffer;
@@ -65,8 +69,10 @@ void op_extras_forget(struct op_extras *extras)
 	if (!extras)
 		return;
 	op_text_free(&extras->labels);
-	op_map_free(&extras->numbers);
-	memset(extras->number_counts, 0, sizeof(extras->number_counts));
+	op_text_free(&extras->fewer_labels);
+	op_map_free(&extras->values);
+	memset(extras->value_counts, 0, sizeof(extras->value_counts));
+	memset(extras->reserve_used, 0, sizeof(extras->reserve_used));
 }
 
 void op_extras_free(struct op_extras *extras)
@@ -88,16 +94,16 @@ const struct op_sample *op_extras_strip(struct op_extras *extras, const struct o
 
 /* ---- Fields */
 
-/* Whether the labels may keep the number that they end with, from `start` on. */
-static bool admits_number(struct op_extras *extras, uint32_t *count, size_t start)
+/* Counts the value that the labels end with, from `start` on. Returns false if it is too many. */
+static bool count_value(struct op_extras *extras, uint32_t *count, size_t start)
 {
 	const struct op_text *labels = &extras->labels;
 	const uint64_t key = op_hash_mix(op_hash_bytes(labels->data + start, labels->size - start),
 	                                 (uintptr_t)count);
 
-	if (op_map_get(&extras->numbers, key))
+	if (op_map_get(&extras->values, key))
 		return true;
-	if (*count == NUMBERS_PER_FIELD || !op_map_put(&extras->numbers, key, count))
+	if (*count == NUMBERS_PER_FIELD || !op_map_put(&extras->values, key, count))
 		return false;
 	++*count;
 	return true;
@@ -121,30 +127,72 @@ static const char *make_labels(struct op_extras *extras, uint32_t counter,
 		const size_t start = labels->size;
 
 		op_trace_format_value(labels, field, section);
-		if (field->kind == OP_TRACE_STRING || field->kind == OP_TRACE_PATH ||
-		    labels->failed ||
-		    admits_number(extras, &extras->number_counts[counter][i], start))
+		if (labels->failed ||
+		    count_value(extras, &extras->value_counts[counter][i], start) ||
+		    field->kind == OP_TRACE_STRING || field->kind == OP_TRACE_PATH)
 			continue;
 		labels->size = start;
-		op_text_add(labels, "[over limit]");
+		op_text_add(labels, OP_LABEL_OVER_LIMIT);
 	}
 	const char *string = op_text_string(labels);
 
 	return labels->failed ? NULL : string;
 }
 
-/* A sample whose fields have no room keeps its task without them. */
+/* Adds the field with the most values to `given_up`, and returns the labels without those. */
+static const char *give_up_field(struct op_extras *extras, uint32_t counter, uint32_t field_count,
+                                 uint32_t *given_up)
+{
+	const uint32_t *counts = extras->value_counts[counter];
+	const char *labels = op_text_string(&extras->labels);
+	struct op_text *fewer = &extras->fewer_labels;
+	struct op_label label;
+	uint32_t most = (uint32_t)__builtin_ctz(~*given_up);
+
+	for (uint32_t i = most; i < field_count; i++)
+		if (!(*given_up >> i & 1) && counts[i] >= counts[most])
+			most = i;
+	*given_up |= 1U << most;
+	fewer->size = 0;
+	for (uint32_t i = 0; op_labels_next(&labels, &label); i++) {
+		op_text_add(fewer, i ? "\t" : "");
+		op_text_bytes(fewer, label.name, label.name_size + 1);
+		if (*given_up >> i & 1)
+			op_text_add(fewer, OP_LABEL_OVER_LIMIT);
+		else
+			op_text_bytes(fewer, label.value, label.value_size);
+	}
+	labels = op_text_string(fewer);
+	return fewer->failed ? NULL : labels;
+}
+
+/*
+ * A sample whose fields have no room gives them up one by one, and keeps its task in any case. Each
+ * step has its own part of the reserve, so that the fields with the fewest values last longest.
+ */
 static void label_task(struct op_extras *extras, struct op_section section,
                        struct op_buffered_sample *buffered)
 {
+	const uint32_t counter = buffered->counter;
+	const uint32_t count = extras->results->current.stats.counters[counter].format.count;
 	struct op_stack_store *store = extras->results->store;
 	struct op_task_info task = *op_stack_store_task_info(store, buffered->task_info);
 
 	if (buffered->task_info == OP_OVER_LIMIT ||
-	    !(task.fields = make_labels(extras, buffered->counter, section)))
+	    !(task.fields = make_labels(extras, counter, section)))
 		return;
-	const uint32_t id = op_stack_store_add_task_info(store, &task);
+	uint32_t id = op_stack_store_add_task_info(store, &task);
 
+	for (uint32_t step = 1, given_up = 0; id == OP_OVER_LIMIT && step < count; step++) {
+		const size_t part = op_stack_store_max_bytes(store) / RESERVE_PARTS / (count - 1);
+		const size_t before = op_stack_store_bytes(store);
+		size_t *used = &extras->reserve_used[counter][step];
+
+		if (!(task.fields = give_up_field(extras, counter, count, &given_up)))
+			return;
+		id = op_stack_store_add_fields(store, &task, before + part - MIN(*used, part));
+		*used += op_stack_store_bytes(store) - before;
+	}
 	if (id != OP_OVER_LIMIT)
 		buffered->task_info = id;
 }

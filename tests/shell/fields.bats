@@ -190,6 +190,20 @@ filters_as_shown() {
 	assert_contains "$output" "shorten it"
 }
 
+@test "a field with few values stays exact when the others run out of room, and those say so" {
+	local note='Over limit: field.offset is not known for'
+
+	mount_fs
+	counter 0 syscalls:sys_enter_lseek
+	configure backtrace_depth=0 profile_memory=512K
+	profile "$WORKLOADS/seeker" pairs 7000
+	assert_eq "$(samples_lost)" 0
+	assert_eq "$(column_sum "$MNT/profile/field.fd=101/top")" 7000
+	assert_eq "$(column_sum "$MNT/profile/field.whence=3/top")" 2000
+	run -1 grep 'Over limit' "$MNT/profile/field.fd=101/top"
+	assert_contains "$(get profile/field.offset=7/top)" "$note"
+}
+
 @test "narrowing by a field tells what share lacks it, also from a saved profile" {
 	local note
 
