@@ -36,7 +36,6 @@ struct parse_job {
 	const struct op_setting_def *def;
 	struct op_write write;
 	struct op_limits limits;
-	char event[OP_EVENT_NAME_MAX];
 	char *text;
 	_Alignas(8) uint8_t field[];
 };
@@ -64,11 +63,6 @@ static struct parse_job *new_parse(const struct op_node *node, const char *text,
 	if (!op_node_is_limit(node))
 		parse->limits = node->instance_dir->instance->limits;
 	parse->write = (struct op_write){ op_trim(parse->text), node->fs->machine, &parse->limits };
-	if (def->scope == OP_SETTING_OF_COUNTER)
-		parse->write.event = memcpy(
-			parse->event,
-			node->instance_dir->instance->settings.config.counters[node->index].event,
-			sizeof(parse->event));
 	if (base)
 		memcpy(parse->field, base, def->size);
 	return parse;

@@ -50,23 +50,7 @@ static void format_branches(const struct op_setting_def *def UNUSED, const void 
 const struct op_setting_type op_setting_type_branches = { parse_branches, format_branches,
 	                                                  "achiknprsu" };
 
-/* A filter that is written before its tracepoint is judged by `valid` and `enable`. */
-static int try_filter(const struct op_write *write, struct op_error *err)
-{
-	const struct op_machine *machine = write->machine;
-	struct op_config config = machine->defaults;
-	struct op_evsel evsel;
-
-	if (!write->event || op_pmu_classify(machine->pmu, write->event) != OP_EVENT_TRACEPOINT)
-		return 0;
-	memcpy(config.counters[0].event, write->event, strlen(write->event) + 1);
-	memcpy(config.counters[0].filter, write->value, strlen(write->value) + 1);
-	config.counters[0].count.kind = OP_COUNT_ONLY;
-	return op_pmu_evsel(machine->pmu, &config, 0, &evsel, NULL) < 0
-	               ? 0
-	               : op_pmu_probe_filter(machine->pmu, &evsel, err);
-}
-
+/* Its event may be written later, so `valid` and `enable` judge it. */
 static int parse_filter(const struct op_setting_def *def, const struct op_write *write, void *field,
                         struct op_error *err)
 {
@@ -83,12 +67,8 @@ static int parse_filter(const struct op_setting_def *def, const struct op_write 
 		               def->size - 1);
 	for (char *at = write->value; (at = strpbrk(at, "\r\n"));)
 		*at = ' ';
-	const int result = try_filter(write, err);
-
-	if (result == 0)
-		strncpy(field, write->value, def->size);
-	return result;
+	strncpy(field, write->value, def->size);
+	return 0;
 }
 
-const struct op_setting_type op_setting_type_filter = { parse_filter, op_setting_format_string,
-	                                                .may_wait = true };
+const struct op_setting_type op_setting_type_filter = { parse_filter, op_setting_format_string };

@@ -9,9 +9,8 @@ struct op_write {
 	char *value; /* trimmed; a parser may modify it */
 	const struct op_machine *machine;
 	const struct op_limits *limits;
-	const char *event; /* of the counter that the setting belongs to; may be NULL */
-	uint32_t writer;   /* a thread's id; 0 if it is outside our pid namespace */
-	bool from_config;  /* at mount, when a cgroup may not exist yet */
+	uint32_t writer;  /* a thread's id; 0 if it is outside our pid namespace */
+	bool from_config; /* at mount, when a cgroup may not exist yet */
 };
 
 struct op_setting_def;

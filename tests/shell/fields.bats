@@ -106,7 +106,17 @@ open_forever() {
 @test "a filter decides what counts, and a bad one is refused with the kernel's reason" {
 	mount_fs
 	counter 0 syscalls:sys_enter_write
-	refused 0/filter 'size > 1' "Field not found; the fields of syscalls:sys_enter_write are fd, buf, count"
+	local cause="Field not found; the fields of syscalls:sys_enter_write are fd, buf, count"
+
+	configure '0/filter=size > 1'
+	holds 0/valid 0
+	assert_contains "$(get 0/attr)" "$cause"
+	refused enable 1 "$cause"
+	for command in run stat; do
+		run -125 "$OPFS" "$command" -e syscalls:sys_enter_write --filter 'size > 1' -- touch ran
+		assert_contains "$output" "$cause"
+		[[ ! -e ran ]]
+	done
 	configure '0/filter=count == 3'
 	profile sh -c 'echo a; echo bb; (echo cc); echo ddd'
 	assert_eq "$(get 0/value)" 2
@@ -127,6 +137,21 @@ open_forever() {
 	assert_eq "$(get 0/valid)" 1
 	mount_tracefs
 	run -1 compgen -G "/sys/kernel/tracing/instances/oprofilefs-$DAEMON-*"
+}
+
+@test "a filter may come before its event, and outlast it" {
+	mount_fs
+	configure 0/event=syscalls:sys_enter_write '0/filter=fd == 2' 0/event=sched:sched_switch
+	"$OPFS" save --mount "$MNT" saved
+	"$OPFS" load --mount "$MNT" saved
+	printf '0/filter=prev_pid == 1\n0/count=x\n' >new
+	run -1 "$OPFS" load --mount "$MNT" new
+	"$OPFS" save --mount "$MNT" | diff saved -
+	printf '0/filter=count == 3\n0/event=syscalls:sys_enter_write\n' | "$OPFS" load --mount "$MNT"
+	holds 0/valid 1
+	unmount_fs
+	mount_fs "config=$WORK/saved"
+	holds 0/filter 'fd == 2'
 }
 
 @test "a filter compares a path as text, with or without .ustring" {
