@@ -44,14 +44,20 @@ static int read_birth(uint32_t pid, uint32_t *birth)
 	return 0;
 }
 
-int op_pid_of_writer(uint32_t writer, struct op_pid *found, struct op_error *err)
+int op_pid_of_writer(const struct op_pid_view *view, const struct op_write *write,
+                     struct op_pid *found, struct op_error *err)
 {
 	struct op_proc_status ids;
 
-	if (!read_ids(writer, &ids) || read_birth(ids.pid, &found->birth) < 0)
+	if (!read_ids(write->writer, &ids) || read_birth(ids.pid, &found->birth) < 0)
 		return op_fail(err, ESRCH,
 		               "the writer is not in the daemon's /proc; leave out -self");
 	found->pid = ids.pid;
+	/* A confined instance shows no pid from outside its cgroup. */
+	found->shown = op_is_confined(write->limits) ? 0 : ids.pid;
+	for (size_t i = 0; i < view->aliases.count && !found->shown; i++)
+		if (view->aliases.items[i].pid == ids.pid)
+			found->shown = view->aliases.items[i].written;
 	return 0;
 }
 

@@ -22,8 +22,9 @@ void op_pid_view_close(struct op_pid_view *view);
 int op_pid_find(const struct op_pid_view *view, uint32_t written, struct op_pid *found,
                 struct op_error *err);
 
-/* Finds the process of the thread `writer`. */
-int op_pid_of_writer(uint32_t writer, struct op_pid *found, struct op_error *err);
+/* Finds the process of the thread that writes. */
+int op_pid_of_writer(const struct op_pid_view *view, const struct op_write *write,
+                     struct op_pid *found, struct op_error *err);
 
 /* Whether it still runs, and is the same process. */
 bool op_pid_lives(const struct op_pid *pid);

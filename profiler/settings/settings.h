@@ -18,11 +18,11 @@ struct op_pids {
 	bool all;
 	uint32_t count;
 	struct op_pid {
-		uint32_t pid;
+		uint32_t pid;   /* 0 if it had gone when it was written */
 		uint32_t shown; /* the same, but in a confined instance as the process sees it */
 		uint32_t birth; /* start time in ticks, to detect pid reuse */
 	} items[OP_MAX_PIDS];
-	struct op_pid client; /* the opfs that wrote them, or zeroes */
+	struct op_pid client; /* left out with its descendants, or zeroes */
 };
 
 struct op_cgroup {

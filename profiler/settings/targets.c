@@ -35,29 +35,68 @@ static bool format_all_or_none(bool all, bool any, struct op_text *text)
 	return all || !any;
 }
 
-static int add_pid(struct op_pids *pids, const struct op_pid_view *view, const char *item,
-                   bool confined, struct op_error *err)
+static int find_pid(const struct op_pid_view *view, const struct op_write *write,
+                    const char *item, bool may_be_gone, struct op_pid *found, struct op_error *err)
 {
-	struct op_pid found;
 	uint64_t number;
 
-	if (op_parse_number(item, 1, INT32_MAX, &number, NULL) < 0)
+	if (op_parse_number(item + (*item == '-'), 1, INT32_MAX, &number, NULL) < 0)
 		return op_fail(err, EINVAL,
 		               "'%.40s' is not a pid; write the numbers of processes, or all",
 		               item);
-	const int result = op_pid_find(view, (uint32_t)number, &found, err);
+	const int result = op_pid_find(view, (uint32_t)number, found, err);
+
+	if (result == -ESRCH && may_be_gone) {
+		*found = (struct op_pid){ .shown = (uint32_t)number };
+		return 0;
+	}
+	found->shown = op_is_confined(write->limits) ? (uint32_t)number : found->pid;
+	return result;
+}
+
+static bool is_same_pid(const struct op_pid *a, const struct op_pid *b)
+{
+	return a->pid == b->pid && (a->pid || a->shown == b->shown);
+}
+
+static int add_pid(struct op_pids *pids, const struct op_pid_view *view,
+                   const struct op_write *write, const char *item, struct op_error *err)
+{
+	struct op_pid found;
+	const int result = find_pid(view, write, item, false, &found, err);
 	uint32_t at = 0;
 
 	if (result < 0)
 		return result;
-	found.shown = confined ? (uint32_t)number : found.pid;
-	while (at < pids->count && pids->items[at].pid != found.pid)
+	while (at < pids->count && !is_same_pid(&pids->items[at], &found))
 		at++;
 	if (at == OP_MAX_PIDS)
 		return op_fail(err, E2BIG, "more than %d pids; use cgroup, or name their parent",
 		               OP_MAX_PIDS);
 	pids->items[at] = found;
 	pids->count = MAX(pids->count, at + 1);
+	return 0;
+}
+
+/* -self is shown as -PID, which means the same whoever writes it. */
+static int leave_out(struct op_pids *pids, const struct op_pid_view *view,
+                     const struct op_write *write, const char *item, struct op_error *err)
+{
+	struct op_pid found;
+
+	if (strcmp(item, "-self") == 0)
+		return op_pid_of_writer(view, write, &pids->client, err);
+	const int result = find_pid(view, write, item, true, &found, err);
+
+	if (result < 0)
+		return result;
+	if (!pids->count)
+		return op_fail(err, EINVAL,
+		               "'%.40s' leaves a process out; write its ancestor's pid first, or all",
+		               item);
+	if (pids->client.pid && pids->client.pid != found.pid && op_pid_lives(&pids->client))
+		return op_fail(err, E2BIG, "only one process can be left out");
+	pids->client = found;
 	return 0;
 }
 
@@ -73,9 +112,7 @@ static int parse_pids(const struct op_setting_def *def, const struct op_write *w
 	int result = op_pid_view_open(&view, write, err);
 
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
-		result = strcmp(item, "-self") == 0
-		                 ? op_pid_of_writer(write->writer, &pids->client, err)
-		                 : add_pid(pids, &view, item, op_is_confined(write->limits), err);
+		result = (*item == '-' ? leave_out : add_pid)(pids, &view, write, item, err);
 	return result;
 }
 
@@ -88,6 +125,8 @@ static void format_pids(const struct op_setting_def *def UNUSED, const void *fie
 		return;
 	for (uint32_t i = 0; i < pids->count; i++)
 		op_text_printf(text, "%s%u", i ? " " : "", pids->items[i].shown);
+	if (pids->client.shown)
+		op_text_printf(text, " -%u", pids->client.shown);
 }
 
 const struct op_setting_type op_setting_type_pids = {

@@ -136,8 +136,46 @@ confine() {
 			printf -v _ %1000000s; echo 0 >"$0/enable"; echo $$ >child' "$MNT" "$word"
 		wanted=$([[ $word ]] && echo 0 || echo 1)
 		assert_eq "$(samples | cut -f 4 | sort -u | grep -cx "$(<child)")" "$wanted"
-		holds pids "$BASHPID"
+		holds pids "$BASHPID${word:+ -$(<child)}"
 	done
+}
+
+@test "-self stays with its process when another writes pids back, and harms nothing once it has gone" {
+	local child
+
+	mkfifo gate
+	counter 0 page-faults 1
+	spawn bash -c 'echo "$PPID -self" >"$0/pids"; : >written; read -r _ <gate
+		printf -v _ %1000000s; : >faulted; read -r _ <gate' "$MNT"
+	child=$PID
+	wait_for test -e written
+	"$OPFS" save --mount "$MNT" saved
+	configure "pids=$(get pids)" enable=1
+	echo >gate
+	wait_for test -e faulted
+	configure enable=0
+	samples | cut -f 4 | sort -u >seen
+	grep -qx "$BASHPID" seen
+	run -1 grep -x "$child" seen
+
+	refused pids "$BASHPID -$child -1" "only one process"
+	refused pids -1 "write its ancestor's pid first"
+	refused pids "$BASHPID -x" "'-x' is not a pid"
+	end_process "$child"
+	"$OPFS" load --mount "$MNT" saved
+	holds pids "$BASHPID -$child"
+	configure enable=1
+}
+
+@test "a confined instance shows -self only for a writer in its cgroup" {
+	make_cgroup
+	make_confined app
+	spawn in_cgroup "$CGROUP" sleep 600
+	wait_for runs "$PID" sleep
+	within app configure "pids=$PID -self"
+	within app holds pids "$PID"
+	(in_cgroup "$CGROUP" sh -c 'echo "$1 -self" >"$0"; echo $$ >child' "$MNT/instances/app/pids" "$PID")
+	within app holds pids "$PID -$(<child)"
 }
 
 @test "opfs that was started by its target ends when that does, whatever its name" {
