@@ -63,6 +63,10 @@ static struct parse_job *new_parse(const struct op_node *node, const char *text,
 	if (!op_node_is_limit(node))
 		parse->limits = node->instance_dir->instance->limits;
 	parse->write = (struct op_write){ op_trim(parse->text), node->fs->machine, &parse->limits };
+	if (def->type->may_go && *parse->write.value == '=') {
+		parse->write.as_shown = true;
+		parse->write.value = op_trim(parse->write.value + 1);
+	}
 	if (base)
 		memcpy(parse->field, base, def->size);
 	return parse;

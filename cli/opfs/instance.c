@@ -56,7 +56,9 @@ static int give_back(const void *argument, struct op_error *err)
 	const struct borrowed *borrowed = argument;
 	const int result = opfs_set(borrowed->dir, "reset", "1", err);
 
-	return result < 0 ? result : opfs_settings_apply(borrowed->dir, &borrowed->settings, err);
+	if (result == 0)
+		opfs_settings_restore(borrowed->dir, &borrowed->settings);
+	return result;
 }
 
 /* The cleanup process shares the lock, and so holds it until the settings are back. */

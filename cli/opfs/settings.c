@@ -109,47 +109,77 @@ static int check_paths(const struct op_settings_file *wanted, const struct op_se
 	return 0;
 }
 
-/* The refused file is among the first `count`: a refusal leaves a target file at `none`. */
-static void put_back(int dir, const struct op_settings_file *wanted, size_t count,
-                     const struct op_settings_file *before)
+/* After `=`, a file takes back a process, cgroup or event that has gone since it showed it. */
+static int set_as_shown(int dir, const struct op_setting *old, struct op_error *err)
+{
+	AUTO_TEXT struct op_text value = { 0 };
+
+	op_text_printf(&value, "=%s", old->value);
+	if ((strcmp(old->path, "pids") == 0 || strcmp(old->path, "cgroup") == 0 ||
+	     op_ends_with(old->path, "/event")) &&
+	    !value.failed && opfs_set(dir, old->path, op_text_string(&value), NULL) == 0)
+		return 0;
+	return opfs_set(dir, old->path, old->value, err);
+}
+
+static void put_back(int dir, const struct op_setting *old)
 {
 	struct op_error err;
 
-	/* In the same order: a filter is checked against the event that comes before it. */
-	for (size_t i = 0; i < count; i++) {
-		const struct op_setting *old = find(before, wanted->settings.items[i].path);
-
-		if (old && opfs_set(dir, old->path, old->value, &err) < 0 &&
-		    opfs_holds(dir, old->path, old->value, NULL) != 1)
-			opfs_say("could not put back %s=%s: %s", old->path, old->value, err.text);
-	}
+	if (old && set_as_shown(dir, old, &err) < 0 &&
+	    opfs_holds(dir, old->path, old->value, NULL) != 1)
+		opfs_say("could not put back %s=%s: %s", old->path, old->value, err.text);
 }
 
-int opfs_settings_apply(int dir, const struct op_settings_file *wanted, struct op_error *err)
+void opfs_settings_restore(int dir, const struct op_settings_file *before)
+{
+	for (size_t i = 0; i < before->settings.count; i++)
+		put_back(dir, &before->settings.items[i]);
+}
+
+/* `pids` goes late, since a number that is put back may by then be another process's. */
+static int stage_of(const struct op_setting *setting)
+{
+	return strcmp(setting->path, "enable") == 0 ? 2 : strcmp(setting->path, "pids") == 0;
+}
+
+static int by_stage(const void *left, const void *right)
+{
+	const struct op_setting *a = left;
+	const struct op_setting *b = right;
+
+	return stage_of(a) - stage_of(b) ?: (a->line > b->line) - (a->line < b->line);
+}
+
+int opfs_settings_apply(int dir, struct op_settings_file *wanted, struct op_error *err)
 {
 	AUTO_SETTINGS_FILE struct op_settings_file before = { 0 };
-	const struct op_setting *enable = find(wanted, "enable");
-	const struct op_setting *setting = NULL;
+	struct op_setting *settings = wanted->settings.items;
 	size_t tried = 0;
 	int result = opfs_settings_take(dir, &before, err);
 
 	if (result == 0)
 		result = check_paths(wanted, &before, err);
+	if (result < 0)
+		return result;
+	qsort(settings, wanted->settings.count, sizeof(*settings), by_stage);
 	while (result == 0 && tried < wanted->settings.count) {
-		setting = &wanted->settings.items[tried++];
-		if (setting != enable)
-			result = opfs_set(dir, setting->path, setting->value, err);
-	}
-	if (result == 0 && enable) {
-		setting = enable;
-		result = opfs_set(dir, enable->path, enable->value, err);
-	}
-	if (result < 0 && setting) {
-		const bool adorned = strpbrk(setting->value, "\"'#;");
+		const struct op_setting *setting = &settings[tried++];
+		const struct op_setting *old = find(&before, setting->path);
 
-		op_error_prefix(err, "line %u%s", setting->line,
-		                adorned ? " (quotes and comments are part of a value)" : "");
-		put_back(dir, wanted, tried, &before);
+		result = opfs_set(dir, setting->path, setting->value, err);
+		if (result < 0 && old && strcmp(old->value, setting->value) == 0)
+			result = set_as_shown(dir, old, err);
 	}
+	if (result == 0)
+		return 0;
+	const struct op_setting *refused = &settings[tried - 1];
+	const bool adorned = strpbrk(refused->value, "\"'#;");
+
+	op_error_prefix(err, "line %u%s", refused->line,
+	                adorned ? " (quotes and comments are part of a value)" : "");
+	/* The refused file too: a refusal leaves a target at `none`. */
+	for (size_t i = 0; i < tried; i++)
+		put_back(dir, find(&before, settings[i].path));
 	return result;
 }

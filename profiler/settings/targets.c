@@ -35,8 +35,8 @@ static bool format_all_or_none(bool all, bool any, struct op_text *text)
 	return all || !any;
 }
 
-static int find_pid(const struct op_pid_view *view, const struct op_write *write,
-                    const char *item, bool may_be_gone, struct op_pid *found, struct op_error *err)
+static int find_pid(const struct op_pid_view *view, const struct op_write *write, const char *item,
+                    bool may_be_gone, struct op_pid *found, struct op_error *err)
 {
 	uint64_t number;
 
@@ -63,7 +63,7 @@ static int add_pid(struct op_pids *pids, const struct op_pid_view *view,
                    const struct op_write *write, const char *item, struct op_error *err)
 {
 	struct op_pid found;
-	const int result = find_pid(view, write, item, false, &found, err);
+	const int result = find_pid(view, write, item, write->as_shown, &found, err);
 	uint32_t at = 0;
 
 	if (result < 0)
@@ -91,9 +91,10 @@ static int leave_out(struct op_pids *pids, const struct op_pid_view *view,
 	if (result < 0)
 		return result;
 	if (!pids->count)
-		return op_fail(err, EINVAL,
-		               "'%.40s' leaves a process out; write its ancestor's pid first, or all",
-		               item);
+		return op_fail(
+			err, EINVAL,
+			"'%.40s' leaves a process out; write its ancestor's pid first, or all",
+			item);
 	if (pids->client.pid && pids->client.pid != found.pid && op_pid_lives(&pids->client))
 		return op_fail(err, E2BIG, "only one process can be left out");
 	pids->client = found;
@@ -109,7 +110,10 @@ static int parse_pids(const struct op_setting_def *def, const struct op_write *w
 
 	if (!*list || parse_all_or_none(def, list, &pids->all))
 		return 0;
-	int result = op_pid_view_open(&view, write, err);
+	/* Unless the instance is confined, it shows the pids of the daemon's namespace. */
+	int result = write->as_shown && !op_is_confined(write->limits)
+	                     ? 0
+	                     : op_pid_view_open(&view, write, err);
 
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
 		result = (*item == '-' ? leave_out : add_pid)(pids, &view, write, item, err);
@@ -130,8 +134,8 @@ static void format_pids(const struct op_setting_def *def UNUSED, const void *fie
 }
 
 const struct op_setting_type op_setting_type_pids = {
-	parse_pids,       format_pids,       "0123456789an",
-	.may_wait = true, .is_target = true, .is_list = true,
+	parse_pids,        format_pids,    "0123456789an=", .may_wait = true,
+	.is_target = true, .may_go = true, .is_list = true,
 };
 
 static int parse_cpus(const struct op_setting_def *def, const struct op_write *write, void *field,
@@ -277,7 +281,9 @@ static int parse_cgroup(const struct op_setting_def *def, const struct op_write 
 	const int result =
 		parse_cgroup_path(write->value, op_is_confined(write->limits), cgroup->path, err);
 
-	return result < 0 ? result : check_cgroup(write->limits->cgroup, cgroup->path, err);
+	return result < 0 || write->as_shown
+	               ? result
+	               : check_cgroup(write->limits->cgroup, cgroup->path, err);
 }
 
 static void format_cgroup(const struct op_setting_def *def UNUSED, const void *field,
@@ -290,7 +296,8 @@ static void format_cgroup(const struct op_setting_def *def UNUSED, const void *f
 }
 
 const struct op_setting_type op_setting_type_cgroup = { parse_cgroup, format_cgroup,
-	                                                .may_wait = true, .is_target = true };
+	                                                .may_wait = true, .is_target = true,
+	                                                .may_go = true };
 
 static int parse_confinement(const struct op_setting_def *def UNUSED, const struct op_write *write,
                              void *field, struct op_error *err)

@@ -189,6 +189,9 @@ static int parse_event(const struct op_setting_def *def, const struct op_write *
                        struct op_error *err)
 {
 	struct op_pmu *pmu = write->machine->pmu;
+	const enum op_event_class class = op_pmu_classify(pmu, write->value);
+	const bool may_be_gone =
+		write->as_shown && (class == OP_EVENT_UPROBE || class == OP_EVENT_TRACEPOINT);
 	int result;
 
 	if (strlen(write->value) >= def->size)
@@ -200,9 +203,8 @@ static int parse_event(const struct op_setting_def *def, const struct op_write *
 	/*
 	 * The class comes first: checking a uprobe or a tracepoint would reveal what the host has.
 	 */
-	if ((result = op_confine_class(write->limits, op_pmu_classify(pmu, write->value), err)) <
-	            0 ||
-	    (result = op_pmu_check_event(pmu, write->value, err)) < 0)
+	if ((result = op_confine_class(write->limits, class, err)) < 0 ||
+	    (!may_be_gone && (result = op_pmu_check_event(pmu, write->value, err)) < 0))
 		return result;
 	strncpy(field, write->value, def->size);
 	return 0;
@@ -215,7 +217,7 @@ void op_setting_format_string(const struct op_setting_def *def UNUSED, const voi
 }
 
 const struct op_setting_type op_setting_type_event = { parse_event, op_setting_format_string,
-	                                               .may_wait = true };
+	                                               .may_wait = true, .may_go = true };
 
 static int parse_owner(const struct op_setting_def *def UNUSED, const struct op_write *write,
                        void *field, struct op_error *err)

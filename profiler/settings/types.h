@@ -11,6 +11,7 @@ struct op_write {
 	const struct op_limits *limits;
 	uint32_t writer;  /* a thread's id; 0 if it is outside our pid namespace */
 	bool from_config; /* at mount, when a cgroup may not exist yet */
+	bool as_shown;    /* it came after `=`: the file once showed it, and it may have gone */
 };
 
 struct op_setting_def;
@@ -27,6 +28,7 @@ struct op_setting_type {
 	bool is_bytes;  /* a number that takes K, M and G */
 	bool may_wait;  /* parsing may block, so keep it out of the request loop */
 	bool is_target; /* a refused value leaves it at `none` */
+	bool may_go;    /* it names what may go away, and so takes `=` before a value */
 	bool is_list;   /* writes add up */
 };
 

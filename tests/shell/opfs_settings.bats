@@ -72,6 +72,47 @@ unchanged() {
 	unchanged
 }
 
+@test "a process, cgroup or uprobe that has gone outlasts a failed load, a load and a loan" {
+	local line
+
+	make_cgroup
+	mkdir "$MNT/instances/a" "$CGROUP/gone"
+	MNT=$MNT/instances/a
+	cp "$WORKLOADS/split" gone
+	spawn sleep 600
+	configure "pids=$PID $$" "cgroup=$CGROUP_PATH/gone" "1/event=uprobe:$WORK/gone:hot"
+	end_process "$PID"
+	rmdir "$CGROUP/gone"
+	rm gone
+	"$OPFS" save --mount "$MNT" saved
+	for line in 0/count=x enable=1; do
+		printf 'pids=all\ncgroup=all\n1/event=faults\n%s\n' "$line" >new
+		run -1 "$OPFS" load --mount "$MNT" new
+		assert_contains "$output" "line 4"
+		unchanged
+	done
+	"$OPFS" load --mount "$MNT" saved
+	unchanged
+	"$OPFS" run -q --mount "$MNT" -o top.txt true
+	unchanged
+
+	counter 0 page-faults 1
+	refused enable 1 "no such cgroup"
+	configure cgroup=all enable=1 enable=0
+	assert_contains "$(get summary)" "1 of the processes in pids had gone"
+	configure reset=1
+	run -1 "$OPFS" load --mount "$MNT" saved
+}
+
+@test "a load that fails in another pid namespace leaves the same processes" {
+	need_root
+	printf 'pids=all\n2/enabled=0\nenable=1\n' >new
+	run -1 unshare -pf "$OPFS" load --mount "$MNT" new
+	unchanged
+	configure enable=1 enable=0
+	run -1 grep "had gone" "$MNT/summary"
+}
+
 @test "the daemon takes saved settings at mount" {
 	unmount_fs
 	mount_fs "config=$WORK/saved"
