@@ -43,6 +43,7 @@ bool op_symbolized_copy_heading(struct op_symbolized_profile *into,
 		.why_empty = from->why_empty,
 		.is_saved = from->is_saved,
 		.lacks_period = from->lacks_period,
+		.saved_modes = from->saved_modes,
 		.saved_unit = from->saved_unit,
 	};
 	for (size_t i = 0; i < from->gaps.list.count; i++) {

@@ -136,6 +136,7 @@ struct op_symbolized_profile {
 	/* It was read from a file: `notes` stand for all that `stats` and `gaps` would tell. */
 	bool is_saved;
 	bool lacks_period;      /* it is another program's, and does not tell how it was sampled */
+	uint32_t saved_modes;   /* enum op_modes; 0 if the file does not tell */
 	const char *saved_unit; /* of another program's weights, unless they are CPU time */
 	OP_VECTOR(const char *) notes; /* each is "Topic: sentence." */
 

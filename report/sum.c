@@ -1,5 +1,6 @@
 #include "report/sum.h"
 
+#include "pmu/spelling.h"
 #include "profile/copy.h"
 #include "profile/timeline.h"
 #include "report/stolen.h"
@@ -8,20 +9,58 @@ enum {
 	MAX_NOTES = 40,
 };
 
+static bool is_same_spelling(const char *a, const char *b)
+{
+	const struct op_spelling first = op_spelling_of(a);
+	const struct op_spelling second = op_spelling_of(b);
+
+	return strcmp(first.name, second.name) == 0 && first.modes == second.modes;
+}
+
+static enum op_modes modes_of(const struct op_symbolized_profile *profile)
+{
+	return profile->saved_modes ?: op_spelling_of(op_symbolized_counter(profile)->event).modes;
+}
+
+static bool is_same_event(const struct op_symbolized_profile *a,
+                          const struct op_symbolized_profile *b)
+{
+	const struct op_spelling first = op_spelling_of(op_symbolized_counter(a)->event);
+	const struct op_spelling second = op_spelling_of(op_symbolized_counter(b)->event);
+
+	/* Who ran it may decide whether a plain name has kernel mode, so one in common will do. */
+	return strcmp(first.name, second.name) == 0 &&
+	       (first.modes == second.modes ? modes_of(a) & modes_of(b)
+	                                    : modes_of(a) == modes_of(b));
+}
+
+static const char *modes_in_words(const struct op_symbolized_profile *profile)
+{
+	return profile->saved_modes == OP_MODES_USER     ? " in user mode"
+	       : profile->saved_modes == OP_MODES_KERNEL ? " in kernel mode"
+	                                                 : "";
+}
+
+static int refuse(const struct op_symbolized_profile *a, const char *a_name,
+                  const struct op_symbolized_profile *b, const char *b_name, const char *more,
+                  struct op_error *err)
+{
+	return op_fail(err, EINVAL, "%s measures %.100s%s, but %s measures %.100s%s%s", a_name,
+	               op_symbolized_counter(a)->event, modes_in_words(a), b_name,
+	               op_symbolized_counter(b)->event, modes_in_words(b), more);
+}
+
 int op_check_comparable(const struct op_symbolized_profile *a, const char *a_name,
                         const struct op_symbolized_profile *b, const char *b_name,
                         struct op_error *err)
 {
-	const struct op_counter_stats *first = op_symbolized_counter(a);
-	const struct op_counter_stats *second = op_symbolized_counter(b);
+	const enum op_unit unit = op_symbolized_counter(a)->unit;
 
-	if (first->unit == second->unit &&
-	    (first->unit != OP_UNIT_EVENTS ||
-	     (strcmp(first->event, second->event) == 0 &&
-	      strcmp(a->saved_unit ?: "", b->saved_unit ?: "") == 0)))
+	if (unit == op_symbolized_counter(b)->unit &&
+	    (unit != OP_UNIT_EVENTS ||
+	     (is_same_event(a, b) && strcmp(a->saved_unit ?: "", b->saved_unit ?: "") == 0)))
 		return 0;
-	return op_fail(err, EINVAL, "%s measures %.100s, but %s measures %.100s", a_name,
-	               first->event, b_name, second->event);
+	return refuse(a, a_name, b, b_name, "", err);
 }
 
 struct shift {
@@ -56,6 +95,19 @@ static bool is_same_run(const struct op_run_stats *a, const struct op_run_stats 
 {
 	return a->start_epoch_ns &&
 	       a->start_epoch_ns - a->offset_ns == b->start_epoch_ns - b->offset_ns;
+}
+
+int op_check_summable(const struct op_symbolized_profile *a, const char *a_name,
+                      const struct op_symbolized_profile *b, const char *b_name,
+                      struct op_error *err)
+{
+	const int result = op_check_comparable(a, a_name, b, b_name, err);
+
+	if (result < 0 || !is_same_run(&a->stats, &b->stats) ||
+	    (is_same_event(a, b) &&
+	     (!a->saved_modes || !b->saved_modes || a->saved_modes == b->saved_modes)))
+		return result;
+	return refuse(a, a_name, b, b_name, " of the same run; sum the files of one event", err);
 }
 
 /* Makes the sum's time cover `more` too, and returns where that goes. */
@@ -139,7 +191,7 @@ static bool have_same_group(const struct op_run_stats *a, const struct op_run_st
 {
 	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++)
 		if (a->counters[0].reads >> i & 1 &&
-		    strcmp(a->counters[i].event, b->counters[i].event) != 0)
+		    !is_same_spelling(a->counters[i].event, b->counters[i].event))
 			return false;
 	return a->counters[0].reads == b->counters[0].reads;
 }
@@ -198,6 +250,8 @@ bool op_sum_add(struct op_symbolized_profile *sum, const struct op_symbolized_pr
 		counter->rate = 0;
 		counter->period = 1;
 	}
+	if (sum->saved_modes && more->saved_modes)
+		sum->saved_modes |= more->saved_modes;
 	sum->lacks_period |= more->lacks_period;
 	if (more->stats.state != OP_RUN_NONE)
 		sum->stats.state = OP_RUN_ENDED;

@@ -7,6 +7,10 @@
 int op_check_comparable(const struct op_symbolized_profile *a, const char *a_name,
                         const struct op_symbolized_profile *b, const char *b_name,
                         struct op_error *err);
+/* The same, and for two events of one run, whose sum could count the same time twice. */
+int op_check_summable(const struct op_symbolized_profile *a, const char *a_name,
+                      const struct op_symbolized_profile *b, const char *b_name,
+                      struct op_error *err);
 
 /*
  * Adds a saved profile to a sum, which starts from zeroes. Intervals of one run keep their times;

@@ -164,7 +164,7 @@ static int load_sum(struct op_symbolized_profile *sum, const struct request *req
 		int result = load(&more, request, paths[i], err);
 
 		if (result == 0 && i)
-			result = op_check_comparable(sum, paths[0], &more, paths[i], err);
+			result = op_check_summable(sum, paths[0], &more, paths[i], err);
 		if (result < 0)
 			return result;
 		if (!op_sum_add(sum, &more, paths[i]))

@@ -4,6 +4,7 @@
 
 #include "base/protobuf.h"
 #include "base/source_file.h"
+#include "pmu/spelling.h"
 #include "profile/copy.h"
 #include "report/notes.h"
 #include "report/pprof/extras.h"
@@ -34,6 +35,7 @@ enum {
 	HEADING_SAVED_UNIT,
 	HEADING_NOTE,         /* repeated */
 	HEADING_LACKS_PERIOD, /* a number */
+	HEADING_MODES,        /* the same */
 	HEADING_FIELDS,
 	HEADING_GROUP_EVENT = 40, /* repeated */
 };
@@ -116,6 +118,10 @@ static void put_heading(struct op_text *message, const struct op_symbolized_prof
 	put_string(message, HEADING_SAVED_UNIT, profile->saved_unit);
 	put_notes(message, profile);
 	op_protobuf_number(message, HEADING_LACKS_PERIOD, profile->lacks_period);
+	op_protobuf_number(message, HEADING_MODES,
+	                   profile->is_saved ? profile->saved_modes
+	                                     : (counter->user ? OP_MODES_USER : 0) |
+	                                               (counter->kernel ? OP_MODES_KERNEL : 0));
 	op_pprof_write_group(message, HEADING_GROUP_EVENT, profile);
 }
 
@@ -214,6 +220,7 @@ static int read_heading(struct op_symbolized_profile *profile, struct op_cursor 
 	profile->whole.weight = fields[HEADING_WHOLE_WEIGHT].value;
 	profile->from_ns = fields[HEADING_FROM_NS].value;
 	profile->lacks_period = fields[HEADING_LACKS_PERIOD].value;
+	profile->saved_modes = fields[HEADING_MODES].value & OP_MODES_BOTH;
 	profile->to_ns = fields[HEADING_TO_NS].value;
 	take_text(counter->event, sizeof(counter->event), fields[HEADING_EVENT].bytes);
 	take_text(stats->target, sizeof(stats->target), fields[HEADING_TARGET].bytes);

@@ -87,6 +87,39 @@ rejects() {
 	done
 }
 
+@test "an event is compared and summed under any spelling, and never with another" {
+	local event sum=0
+
+	need_root
+	for event in page-faults Page-Faults faults minor-faults faults:u faults:k; do
+		"$OPFS" run -q -c 1 --depth 0 -e "$event" -o "$event.pb.gz" -- true
+	done
+	for event in page-faults Page-Faults faults; do
+		"$OPFS" diff page-faults.pb.gz "$event.pb.gz"
+		sum=$((sum + $(python3 "$ROOT/tests/shell/pprof_reader.py" count "$event.pb.gz")))
+	done
+	assert_contains "$("$OPFS" report {page-faults,Page-Faults,faults}.pb.gz)" "page-faults: $sum samples"
+	rejects "measures minor-faults" "$OPFS" report faults.pb.gz minor-faults.pb.gz
+	rejects "in user mode, but faults:k.pb.gz measures faults in kernel mode" "$OPFS" diff faults:[u].pb.gz faults:k.pb.gz
+
+	mount_fs
+	counter 0 page-faults:u 1
+	profile true
+	cat "$MNT/profile/pprof" >modified.pb.gz
+	"$OPFS" diff modified.pb.gz faults:u.pb.gz
+	rejects "measures page-faults:u" "$OPFS" diff modified.pb.gz faults.pb.gz
+}
+
+@test "two events of one run are compared, but not summed" {
+	need_root
+	"$OPFS" run -q -e cpu-clock,task-clock,cpu-clock:u -o a.pb.gz -- true
+	"$OPFS" run -q -e task-clock -o b.pb.gz -- true
+	"$OPFS" diff a.pb.gz a.1.pb.gz
+	"$OPFS" report a.pb.gz b.pb.gz
+	rejects "measures task-clock of the same run" "$OPFS" report a.pb.gz a.1.pb.gz
+	rejects "in user mode of the same run" "$OPFS" report a.pb.gz a.2.pb.gz
+}
+
 @test "opfs run narrows, and bad input is refused by name" {
 	"$OPFS" run -e page-faults -c 1 --call-graph fp --set cpu_buffer_size=4096 -o faults.pb.gz -o - \
 		--only "image=$(realpath "$WORKLOADS/phases")" --only function=render --report threads \

@@ -1,6 +1,7 @@
 /* Spellings, counts and modes, for events that are no CPU's own. */
 #include <linux/hw_breakpoint.h>
 
+#include "pmu/spelling.h"
 #include "tests/unit/pmu/counters.h"
 
 static void without_a_pmu_the_clock_is_the_default(void **state)
@@ -222,6 +223,44 @@ static void the_class_shows_in_the_spelling(void **state)
 		assert_int_equal(op_pmu_classify(b->pmu, cases[i].event), cases[i].class);
 }
 
+static void spellings_of_one_event_are_equal(void **state UNUSED)
+{
+	static const char *const events[][6] = {
+		{ "cycles", "CPU-Cycles", "cycles:pp", "cycles:ku", "cpu/cpu-cycles/" },
+		{ "cycles:u", "cpu-cycles:upp", "cpu/cycles/u", "cpu/cycles/:u" },
+		{ "cycles:k" },
+		{ "cpu_core/cycles/", "CPU_CORE/cycles/P" },
+		{ "LLC-loads", "llc-loads" },
+		{ "0xc0", "192", "0xC0" },
+		{ "rc0", "r00C0", "r0xc0" },
+		{ "r192" },
+		{ "INST_RETIRED:ANY_P", "inst_retired:any_p" },
+		{ "mem:0x10:w" },
+		{ "mem:0x10:r" },
+		{ "uprobe:/a:f", "UPROBE:/a:f" },
+		{ "uprobe:/a:F" },
+		{ "uprobe:/a:p" },
+		{ "uprobe:/a:pp" },
+		{ "cpu/" },
+		{ "r" },
+		{ "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		const struct op_spelling first = op_spelling_of(events[i][0]);
+
+		for (size_t j = 0; j < ARRAY_SIZE(events); j++) {
+			for (const char *const *event = events[j]; *event; event++) {
+				const struct op_spelling other = op_spelling_of(*event);
+
+				if ((!strcmp(first.name, other.name) &&
+				     first.modes == other.modes) != (i == j))
+					fail_msg("%s and %s", events[i][0], *event);
+			}
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -235,6 +274,7 @@ int main(void)
 		BENCH_TEST(uprobes_ask_the_finder_about_regular_files_only),
 		BENCH_TEST(other_pmus_count_on_their_own_cpus),
 		BENCH_TEST(the_class_shows_in_the_spelling),
+		cmocka_unit_test(spellings_of_one_event_are_equal),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
