@@ -129,6 +129,15 @@ def check_themes_and_widths(page):
         page.emulate(pixels, 800, scheme)
         equal(page.evaluate(background), scheme == "dark")
         assert page.evaluate("document.documentElement.scrollWidth") <= pixels
+        assert page.texts(".lines td.number")
+        equal(page.evaluate("""[...document.querySelectorAll("td.number:not(.samples)")]
+            .filter(cell => {
+                const text = cell.textContent;
+                cell.textContent = "100.00%";
+                const cut = cell.scrollWidth > cell.clientWidth;
+                cell.textContent = text;
+                return cut;
+            }).length"""), 0)
 
 
 def check_hostile_names(page):
