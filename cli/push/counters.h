@@ -8,6 +8,7 @@ struct push_profile {
 	uint64_t from_ns; /* since 1970 */
 	uint64_t until_ns;
 	uint32_t counter;
+	const char *type; /* for a server: replaces the name of its last sample type; may be NULL */
 };
 
 enum push_fate {

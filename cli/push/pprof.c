@@ -82,8 +82,39 @@ int push_pprof_read(struct push_pprof *pprof, const struct op_text *gzipped, str
 	return 0;
 }
 
+static struct op_protobuf_field *last_type(const struct push_pprof *pprof)
+{
+	struct op_protobuf_field *field = pprof->header.items + pprof->header.count - 1;
+
+	while (field->number != PROFILE_SAMPLE_TYPE)
+		field--;
+	return field;
+}
+
+struct op_cursor push_pprof_type(const struct push_pprof *pprof)
+{
+	return push_message_at(&pprof->strings,
+	                       push_field_value(last_type(pprof)->bytes, TYPE_NAME));
+}
+
+/* The old string stays: it may be a function's or a thread's name too. */
+bool push_pprof_rename_type(struct push_pprof *pprof, const char *name)
+{
+	struct op_protobuf_field *type = last_type(pprof);
+
+	op_protobuf_number(&pprof->type, TYPE_NAME, pprof->strings.list.count);
+	op_protobuf_number(&pprof->type, TYPE_UNIT, push_field_value(type->bytes, TYPE_UNIT));
+	type->bytes = op_cursor_over(pprof->type.data, pprof->type.size);
+	for (size_t i = 0; i < pprof->header.count; i++)
+		if (pprof->header.items[i].number == PROFILE_PERIOD_TYPE)
+			pprof->header.items[i].bytes = type->bytes;
+	return !pprof->type.failed &&
+	       OP_VECTOR_PUSH(&pprof->strings.list, op_cursor_over(name, strlen(name)));
+}
+
 void push_pprof_free(struct push_pprof *pprof)
 {
+	op_text_free(&pprof->type);
 	op_text_free(&pprof->plain);
 	free(pprof->samples.list.items);
 	free(pprof->strings.list.items);

@@ -16,6 +16,7 @@ struct push_messages {
 /* Start from { 0 }. */
 struct push_pprof {
 	struct op_text plain; /* all cursors point into this */
+	struct op_text type;  /* but for those to a renamed type */
 	struct push_messages samples;
 	struct push_messages strings;
 	/* The daemon numbers these from 1 in their order, so an id is an index plus 1. */
@@ -30,6 +31,11 @@ struct push_pprof {
 /* Free `pprof` after a failure too. References between messages are not checked. */
 int push_pprof_read(struct push_pprof *pprof, const struct op_text *gzipped, struct op_error *err);
 void push_pprof_free(struct push_pprof *pprof);
+
+/* The name of the last sample type, which is the period's too. */
+struct op_cursor push_pprof_type(const struct push_pprof *pprof);
+/* Once only. `name` must outlive `pprof`. Returns false if out of memory. */
+bool push_pprof_rename_type(struct push_pprof *pprof, const char *name);
 
 /* Returns the item at an index, or a cursor that has failed. */
 struct op_cursor push_message_at(const struct push_messages *messages, uint64_t index);

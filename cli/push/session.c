@@ -9,6 +9,7 @@
 #include "cli/opfs/instance.h"
 #include "cli/opfs/signals.h"
 #include "cli/push/archive.h"
+#include "cli/push/pprof.h"
 #include "cli/push/uploader.h"
 
 struct session {
@@ -16,8 +17,9 @@ struct session {
 	struct opfs_instance instance;
 	struct push_uploader *uploader; /* NULL for a directory */
 	struct push_counters totals;
-	uint64_t from_ns;  /* the start of this interval, since 1970 */
-	uint32_t counters; /* a bit for each that has a profile */
+	uint64_t from_ns;                           /* the start of this interval, since 1970 */
+	uint32_t counters;                          /* a bit for each that has a profile */
+	struct op_text types[OP_NUMBERED_COUNTERS]; /* if several events go to a server */
 	int signals;
 	int buffer; /* tells of the run's end */
 };
@@ -28,6 +30,8 @@ static void session_close(struct session *session)
 	opfs_instance_close(&session->instance);
 	push_uploader_free(session->uploader);
 	op_close(&session->signals);
+	for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS; i++)
+		op_text_free(&session->types[i]);
 }
 
 static int check_destination(struct session *session, struct op_error *err)
@@ -41,6 +45,42 @@ static int check_destination(struct session *session, struct op_error *err)
 		return push_archive_prepare(options, err);
 	session->uploader = push_uploader_new(options, &session->totals, err);
 	return session->uploader ? 0 : op_negative(err->code);
+}
+
+static int read_profile(const struct session *session, uint32_t counter, const char *folder,
+                        struct op_text *pprof, struct op_error *err)
+{
+	return opfs_read(session->instance.dir,
+	                 OPFS_PATH("%u/%s/detail=brief/pprof", counter, folder), pprof, err);
+}
+
+static bool is_taken(struct op_text *types, uint32_t counter)
+{
+	for (uint32_t i = 0; i < counter; i++)
+		if (strcmp(op_text_string(&types[i]), op_text_string(&types[counter])) == 0)
+			return true;
+	return false;
+}
+
+/* A server adds up all that has one sample type, such as both clocks or an event's two modes. */
+static int choose_type(struct session *session, uint32_t counter, struct op_error *err)
+{
+	CLEANUP(push_pprof_free) struct push_pprof pprof = { 0 };
+	AUTO_TEXT struct op_text gzipped = { 0 };
+	struct op_text *type = &session->types[counter];
+	int result = read_profile(session, counter, "profile", &gzipped, err);
+
+	if (result < 0 || (result = push_pprof_read(&pprof, &gzipped, err)) < 0)
+		return result;
+	const struct op_cursor own = push_pprof_type(&pprof);
+
+	op_text_bytes(type, own.at, own.left);
+	while (!type->failed && is_taken(session->types, counter))
+		op_text_printf(type, "_%u", counter);
+	if (type->size > own.left)
+		opfs_say("counter %u goes as the type %s, to keep it apart", counter,
+		         op_text_string(type));
+	return type->failed ? op_fail_memory(err) : 0;
 }
 
 static int start(struct session *session, struct op_error *err)
@@ -68,6 +108,10 @@ static int start(struct session *session, struct op_error *err)
 	session->from_ns = op_clock_ns(CLOCK_REALTIME);
 	if (result == 0)
 		result = session->buffer = opfs_open_buffer(dir, err);
+	if (session->uploader && __builtin_popcount(session->counters) > 1)
+		for (uint32_t i = 0; i < OP_NUMBERED_COUNTERS && result >= 0; i++)
+			if (session->counters >> i & 1)
+				result = choose_type(session, i, err);
 	return MIN(result, 0);
 }
 
@@ -83,9 +127,9 @@ static void collect(struct session *session, const char *folder, uint64_t now)
 
 		if (!(session->counters >> i & 1))
 			continue;
-		int result = opfs_read(session->instance.dir,
-		                       OPFS_PATH("%u/%s/detail=brief/pprof", i, folder),
-		                       &profile.pprof, &err);
+		if (session->types[i].size)
+			profile.type = op_text_string(&session->types[i]);
+		int result = read_profile(session, i, folder, &profile.pprof, &err);
 
 		if (result == 0 && !session->uploader)
 			result = push_archive_add(session->options, &profile, &err);

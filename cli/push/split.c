@@ -225,8 +225,8 @@ static uint64_t next_time(struct push_splitter *splitter, uint64_t time_ns)
 	return time_ns;
 }
 
-int push_split(struct push_splitter *splitter, const struct op_text *gzipped, uint64_t now,
-               struct push_parts *parts, struct op_error *err)
+int push_split(struct push_splitter *splitter, const struct op_text *gzipped, const char *type,
+               uint64_t now, struct push_parts *parts, struct op_error *err)
 {
 	CLEANUP(push_pprof_free) struct push_pprof pprof = { 0 };
 	int result = push_pprof_read(&pprof, gzipped, err);
@@ -237,7 +237,8 @@ int push_split(struct push_splitter *splitter, const struct op_text *gzipped, ui
 		return result;
 	AUTO_FREE uint8_t *replaced = malloc(count + 1);
 
-	if (!replaced || !push_series_admit(&splitter->series, &pprof, now, replaced))
+	if (!replaced || (type && !push_pprof_rename_type(&pprof, type)) ||
+	    !push_series_admit(&splitter->series, &pprof, now, replaced))
 		return op_fail_memory(err);
 	for (size_t i = 0; i < count; i++)
 		parts->relabelled += replaced[i] != 0;

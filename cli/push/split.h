@@ -29,7 +29,10 @@ struct push_splitter {
 	uint64_t last_time_ns;
 };
 
-/* Puts each sample in exactly one part. There is at least one, unless it fails. */
-int push_split(struct push_splitter *splitter, const struct op_text *gzipped, uint64_t now,
-               struct push_parts *parts, struct op_error *err);
+/*
+ * Puts each sample in exactly one part. There is at least one, unless it fails. `type`, if not
+ * NULL, replaces the name of the last sample type.
+ */
+int push_split(struct push_splitter *splitter, const struct op_text *gzipped, const char *type,
+               uint64_t now, struct push_parts *parts, struct op_error *err);
 void push_parts_free(struct push_parts *parts);

@@ -226,8 +226,8 @@ static bool split_oldest(struct push_uploader *uploader)
 {
 	struct op_error err;
 
-	if (push_split(&uploader->splitter, &uploader->queue[0].pprof, op_now(), &uploader->parts,
-	               &err) < 0) {
+	if (push_split(&uploader->splitter, &uploader->queue[0].pprof, uploader->queue[0].type,
+	               op_now(), &uploader->parts, &err) < 0) {
 		settle(uploader, 0, PUSH_DROPPED, err.text);
 		return false;
 	}

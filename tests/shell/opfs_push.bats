@@ -27,6 +27,35 @@ load push_helpers
 		$'200\t'"oprofilefs{host=$HOSTNAME,cgroup=$CGROUP_PATH}"$'\t'"Basic $(printf me:sesame | base64)"
 }
 
+@test "events never share a sample type, and the first keeps its own" {
+	local type
+
+	start_mock
+	spawn_held "$WORKLOADS/faulter" 1 2000 10
+	push_process "$PID" -e page-faults:u,page-faults:k "$URL"
+	wait_for grep -q profiling log
+	release "$TARGET"
+	wait_for has_ended "$TARGET"
+	finish_push 0
+	assert_eq "$(cut -f 9 requests | sort -u | xargs)" "page_faults page_faults_1 page_faults_2"
+	for type in page_faults_{1,2}; do
+		assert_eq "$(awk -F '\t' -v type="$type" '$9 == type { sum += $5 } END { print sum }' requests)" \
+			"$(metric "events_total{counter=\"${type##*_}\"")"
+	done
+	: >requests
+	"$OPFS" push -p $$ -d 0.1 -e cpu-clock,faults,task-clock "$URL"
+	assert_eq "$(cut -f 9 requests | xargs)" "cpu faults cpu_2"
+}
+
+@test "the manual's pattern takes the files of one event" {
+	local ending
+
+	ending=$(sed -n 's/^opfs report .*T12\([^ ]*\) .*/\1/p' "$ROOT/docs/fleet.md")
+	"$OPFS" push -p $$ -d 0.1 -e cpu-clock,wall out
+	# shellcheck disable=SC2086 # a pattern
+	assert_contains "$("$OPFS" report out/oprofilefs-$ending)" cpu-clock
+}
+
 @test "a directory gets every sample once" {
 	start_push out
 	wait_for compgen -G 'out/*.pb.gz'

@@ -69,7 +69,7 @@ static int split_plain(struct push_splitter *splitter, const struct op_text *pla
 	AUTO_TEXT struct op_text gzipped = { 0 };
 
 	assert_true(op_gzip(plain, &gzipped));
-	return push_split(splitter, &gzipped, now, parts, NULL);
+	return push_split(splitter, &gzipped, NULL, now, parts, NULL);
 }
 
 static struct push_parts split(struct push_splitter *splitter, struct shape shape, uint64_t now)
