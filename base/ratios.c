@@ -3,6 +3,8 @@
 #include <linux/perf_event.h>
 #include <strings.h>
 
+#include "base/spelling.h"
+
 #define HARDWARE(name, config)                                                                     \
 	{                                                                                          \
 		name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config                                   \
@@ -45,8 +47,10 @@ static bool is_spelled(const char *spelling, const char *name)
 
 static bool is_event(struct op_event_id event, struct op_event_id generic)
 {
+	const char *alias = op_event_alias(generic.name);
+
 	/* The upper half of a generic config names the kind of core. */
-	return is_spelled(event.name, generic.name) ||
+	return is_spelled(event.name, generic.name) || (alias && is_spelled(event.name, alias)) ||
 	       (event.type == generic.type && (uint32_t)event.config == generic.config);
 }
 

@@ -45,11 +45,11 @@ int op_nearest_fail(const struct op_nearest *nearest, const char *kind, const ch
 /* One of the names that perf gives the kernel's own events. */
 struct op_perf_name {
 	char name[32];
-	const char *alias; /* may be NULL */
 	const char *description;
 	enum op_event_class class;
 	uint32_t type;
 	uint64_t config;
+	const char *alias; /* may be NULL */
 };
 
 /* Returns false past the last name. */

@@ -3,45 +3,44 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/spelling.h"
 #include "pmu/event.h"
 
 #define HARDWARE(event) OP_EVENT_HARDWARE, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##event
 #define SOFTWARE(class, event) OP_EVENT_##class, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##event
 
 static const struct op_perf_name names[] = {
-	{ "cpu-clock", NULL, "CPU time, by a timer on each CPU", SOFTWARE(CLOCK, CPU_CLOCK) },
-	{ "task-clock", NULL, "CPU time, by a timer on each task", SOFTWARE(CLOCK, TASK_CLOCK) },
-	{ "off-cpu", NULL, "Time spent blocked or waiting for a CPU",
+	{ "cpu-clock", "CPU time, by a timer on each CPU", SOFTWARE(CLOCK, CPU_CLOCK) },
+	{ "task-clock", "CPU time, by a timer on each task", SOFTWARE(CLOCK, TASK_CLOCK) },
+	{ "off-cpu", "Time spent blocked or waiting for a CPU",
 	  SOFTWARE(OFF_CPU, CONTEXT_SWITCHES) },
-	{ "wall", NULL, "Elapsed time of each thread: running, runnable or blocked",
+	{ "wall", "Elapsed time of each thread: running, runnable or blocked",
 	  SOFTWARE(CLOCK, CPU_CLOCK) },
-	{ "page-faults", "faults", "Page faults", SOFTWARE(SOFTWARE, PAGE_FAULTS) },
-	{ "minor-faults", NULL, "Page faults served from memory",
-	  SOFTWARE(SOFTWARE, PAGE_FAULTS_MIN) },
-	{ "major-faults", NULL, "Page faults that waited for storage",
+	{ "page-faults", "Page faults", SOFTWARE(SOFTWARE, PAGE_FAULTS) },
+	{ "minor-faults", "Page faults served from memory", SOFTWARE(SOFTWARE, PAGE_FAULTS_MIN) },
+	{ "major-faults", "Page faults that waited for storage",
 	  SOFTWARE(SOFTWARE, PAGE_FAULTS_MAJ) },
-	{ "context-switches", "cs", "Switches from one task to another",
+	{ "context-switches", "Switches from one task to another",
 	  SOFTWARE(SOFTWARE, CONTEXT_SWITCHES) },
-	{ "cpu-migrations", "migrations", "Moves of a task to another CPU",
-	  SOFTWARE(SOFTWARE, CPU_MIGRATIONS) },
-	{ "cgroup-switches", NULL, "Switches to a task of another cgroup",
+	{ "cpu-migrations", "Moves of a task to another CPU", SOFTWARE(SOFTWARE, CPU_MIGRATIONS) },
+	{ "cgroup-switches", "Switches to a task of another cgroup",
 	  SOFTWARE(SOFTWARE, CGROUP_SWITCHES) },
-	{ "alignment-faults", NULL, "Unaligned accesses that the kernel fixed up",
+	{ "alignment-faults", "Unaligned accesses that the kernel fixed up",
 	  SOFTWARE(SOFTWARE, ALIGNMENT_FAULTS) },
-	{ "emulation-faults", NULL, "Instructions that the kernel emulated",
+	{ "emulation-faults", "Instructions that the kernel emulated",
 	  SOFTWARE(SOFTWARE, EMULATION_FAULTS) },
-	{ "cycles", "cpu-cycles", "Core clock cycles", HARDWARE(CPU_CYCLES) },
-	{ "instructions", NULL, "Instructions retired", HARDWARE(INSTRUCTIONS) },
-	{ "cache-references", NULL, "Cache accesses, usually at the last level",
+	{ "cycles", "Core clock cycles", HARDWARE(CPU_CYCLES) },
+	{ "instructions", "Instructions retired", HARDWARE(INSTRUCTIONS) },
+	{ "cache-references", "Cache accesses, usually at the last level",
 	  HARDWARE(CACHE_REFERENCES) },
-	{ "cache-misses", NULL, "Cache misses, usually at the last level", HARDWARE(CACHE_MISSES) },
-	{ "branches", "branch-instructions", "Branches retired", HARDWARE(BRANCH_INSTRUCTIONS) },
-	{ "branch-misses", NULL, "Mispredicted branches", HARDWARE(BRANCH_MISSES) },
-	{ "bus-cycles", NULL, "Bus clock cycles", HARDWARE(BUS_CYCLES) },
-	{ "ref-cycles", NULL, "Cycles at the nominal frequency", HARDWARE(REF_CPU_CYCLES) },
-	{ "stalled-cycles-frontend", "idle-cycles-frontend", "Cycles in which nothing was issued",
+	{ "cache-misses", "Cache misses, usually at the last level", HARDWARE(CACHE_MISSES) },
+	{ "branches", "Branches retired", HARDWARE(BRANCH_INSTRUCTIONS) },
+	{ "branch-misses", "Mispredicted branches", HARDWARE(BRANCH_MISSES) },
+	{ "bus-cycles", "Bus clock cycles", HARDWARE(BUS_CYCLES) },
+	{ "ref-cycles", "Cycles at the nominal frequency", HARDWARE(REF_CPU_CYCLES) },
+	{ "stalled-cycles-frontend", "Cycles in which nothing was issued",
 	  HARDWARE(STALLED_CYCLES_FRONTEND) },
-	{ "stalled-cycles-backend", "idle-cycles-backend", "Cycles in which nothing was executed",
+	{ "stalled-cycles-backend", "Cycles in which nothing was executed",
 	  HARDWARE(STALLED_CYCLES_BACKEND) },
 };
 
@@ -68,6 +67,7 @@ bool op_perf_name_at(size_t index, struct op_perf_name *name)
 {
 	if (index < ARRAY_SIZE(names)) {
 		*name = names[index];
+		name->alias = op_event_alias(name->name);
 		return true;
 	}
 	const size_t cache = (index - ARRAY_SIZE(names)) / ARRAY_SIZE(cache_events);
@@ -101,7 +101,7 @@ const char *op_generic_file(uint64_t config)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (names[i].type == PERF_TYPE_HARDWARE && names[i].config == config)
-			return by_alias ? names[i].alias : names[i].name;
+			return by_alias ? op_event_alias(names[i].name) : names[i].name;
 	return "";
 }
 

@@ -68,4 +68,4 @@ report_lib = static_library('report',
   flamegraph_script,
   page,
   dependencies: [profile_dep, dependency('zlib')])
-report_dep = declare_dependency(link_with: [report_lib, pmu_lib], dependencies: profile_dep)
+report_dep = declare_dependency(link_with: report_lib, dependencies: profile_dep)

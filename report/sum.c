@@ -1,6 +1,6 @@
 #include "report/sum.h"
 
-#include "pmu/spelling.h"
+#include "base/spelling.h"
 #include "profile/copy.h"
 #include "profile/timeline.h"
 #include "report/stolen.h"

@@ -4,7 +4,7 @@
 
 #include "base/protobuf.h"
 #include "base/source_file.h"
-#include "pmu/spelling.h"
+#include "base/spelling.h"
 #include "profile/copy.h"
 #include "report/notes.h"
 #include "report/pprof/extras.h"

@@ -1,7 +1,8 @@
 /* Spellings, counts and modes, for events that are no CPU's own. */
 #include <linux/hw_breakpoint.h>
 
-#include "pmu/spelling.h"
+#include "base/ratios.h"
+#include "base/spelling.h"
 #include "tests/unit/pmu/counters.h"
 
 static void without_a_pmu_the_clock_is_the_default(void **state)
@@ -259,6 +260,7 @@ static void spellings_of_one_event_are_equal(void **state UNUSED)
 			}
 		}
 	}
+	assert_true(op_event_is_cycles((struct op_event_id){ "cpu-cycles", UINT32_MAX }));
 }
 
 int main(void)
