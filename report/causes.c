@@ -8,6 +8,8 @@ struct wording {
 };
 
 #define WITH_FRAME_POINTERS "build with -fno-omit-frame-pointer"
+#define WITH_TABLES                                                                                \
+	WITH_FRAME_POINTERS " or -fasynchronous-unwind-tables, or add .cfi directives to assembly"
 #define WITH_DWARF "record with --call-graph dwarf"
 
 static const struct wording wordings[OP_CAUSES] = {
@@ -162,8 +164,12 @@ static const struct wording wordings[OP_CAUSES] = {
 	                            "one was copied" },
 	[OP_CAUSE_NO_RULES] = { "the code has no unwind tables, and neither its instructions nor a "
 	                        "frame pointer tell where its caller is",
-	                        WITH_FRAME_POINTERS " or -fasynchronous-unwind-tables, or add .cfi "
-	                                            "directives to assembly" },
+	                        WITH_TABLES },
+	[OP_CAUSE_NOT_DECODED] = { "the code has no unwind tables or frame pointer, and was not "
+	                           "decoded, which is done only for some megabytes of x86-64 code",
+	                           WITH_TABLES },
+	[OP_CAUSE_RED_ZONE] = { "the code keeps the way to its caller below the stack pointer, "
+	                        "which is not copied" },
 	[OP_CAUSE_RULE_UNSUPPORTED] = { "the code's unwind table needs a DWARF expression or a "
 	                                "register that the unwinder does not follow" },
 	[OP_CAUSE_RULES_LATE] = { "the file's unwind tables were not ready in time",

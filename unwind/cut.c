@@ -8,6 +8,7 @@
 #define MAX_GUESSED_FRAME (64 * KIB)
 /* And an unwind rule that does so, for a wrong one. */
 #define MAX_FRAME (64 * MIB)
+#define RED_ZONE 128
 
 static bool chain_is_full(const struct op_capture *capture, uint32_t max_stack)
 {
@@ -39,6 +40,8 @@ static enum op_cause why_not_copied(const struct op_cut_evidence *seen,
 	if (seen->interrupted_sp &&
 	    seen->interrupted_sp - seen->stack_base >= MAX(capture->stack_size, OP_MAX_STACK_BYTES))
 		return OP_CAUSE_SIGNAL_STACK;
+	if (seen->stack_base - seen->missed - 1 < RED_ZONE)
+		return OP_CAUSE_RED_ZONE;
 	if (seen->missed - seen->sp >= MAX_FRAME || capture->copy_end == OP_COPY_TOP)
 		return OP_CAUSE_BAD_CALLER;
 	if (capture->copy_end == OP_COPY_NO_ROOM)
@@ -74,7 +77,7 @@ static enum op_cause why_guess_failed(const struct op_cut_evidence *seen,
 		return why_not_copied(seen, capture, limits, code);
 	if (capture->regs_abi == PERF_SAMPLE_REGS_ABI_32 && code->index)
 		return OP_CAUSE_NO_UNWINDER;
-	return code->cause ?: OP_CAUSE_NO_RULES;
+	return code->cause ?: code->index ? OP_CAUSE_NOT_DECODED : OP_CAUSE_NO_RULES;
 }
 
 enum op_cause op_cut_cause(const struct op_cut_evidence *seen, const struct op_capture *capture,

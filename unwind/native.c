@@ -290,10 +290,15 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		    op_unwind_step_over_pushes(&walk, space))
 			continue;
 		if (code.type == OP_FRAME_TYPE_JIT && !code.has_runtime &&
-		    op_unwind_may_pass_caller(&walk, space))
+		    op_unwind_may_pass_caller(&walk, space, frame))
 			walk.known &= ~BIT(unwinder->machine->fp);
+		const bool may_pass = walk.exact && rule->flags & OP_UNWIND_RULE_GUESS &&
+		                      code.index && !unwinder->machine->link_register &&
+		                      op_unwind_may_pass_caller(&walk, space, frame);
+
 		if (!op_unwind_step(&walk, rule, &code))
 			break;
+		walk.skipped |= may_pass;
 		walk.outer = rule->flags & OP_UNWIND_RULE_HIDES_CALLER ? inner->outer : 0;
 		walk.exact = rule->flags & OP_UNWIND_RULE_INJECTED ||
 		             (rule->flags & OP_UNWIND_RULE_SIGNAL && !walk.link);

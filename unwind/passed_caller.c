@@ -1,16 +1,18 @@
 /*
- * Generated code has no rules, and need not keep a frame pointer. If it keeps none, the register
- * still leads to the record of some caller further out, and the stack would look whole without
- * those between. Their return addresses then lie below that record.
+ * Code without rules need not keep a frame pointer. If it keeps none, the register still leads to
+ * the record of some caller further out, and the stack would look whole without those between.
+ * Their return addresses then lie below that record.
  */
 #include "unwind/walk.h"
 
 enum {
-	SEARCHED_BYTES = 64 * WORD,
+	GENERATED_BYTES = 64 * WORD, /* that are searched */
+	ASSEMBLY_BYTES = 1024 * WORD,
 };
 
-/* Whether the address follows a call, in a file, that could have led to generated code. */
-static bool returns_to_file(struct op_unwind_space *space, uint64_t address)
+/* Whether the address follows a call, in a file, that could have led to `callee`. */
+static bool returns_to_file(struct op_unwind_space *space, uint64_t address,
+                            const struct op_frame *callee)
 {
 	struct op_unwind_target code = space->find(space, address - 1, false);
 
@@ -22,13 +24,15 @@ static bool returns_to_file(struct op_unwind_space *space, uint64_t address)
 	code = space->find(space, address - 1, true);
 	if (code.index && code.index->info.defers_calls && space->find_calls)
 		code = space->find_calls(space, code.mapping);
-	return op_unwind_could_call(code.index, &caller,
-	                            &(struct op_frame){ .role = OP_FRAME_EXACT });
+	return op_unwind_could_call(code.index, &caller, callee);
 }
 
-bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space)
+bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space,
+                               const struct op_frame *frame)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
+	const bool is_generated = frame->type == OP_FRAME_TYPE_JIT;
+	const uint64_t most = is_generated ? GENERATED_BYTES : ASSEMBLY_BYTES;
 	uint64_t word;
 
 	if (walk->link || !(walk->known & BIT(machine->sp)) || !(walk->known & BIT(machine->fp)))
@@ -40,16 +44,13 @@ bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space)
 	/*
 	 * Generated code that others of its kind call by frame pointers is taken to keep one too.
 	 */
-	if (read_word(walk, record + WORD, &word) &&
+	if (is_generated && read_word(walk, record + WORD, &word) &&
 	    space->find(space, word - 1, false).type == OP_FRAME_TYPE_JIT)
 		return false;
-	/*
-	 * An address that is left from an earlier call cannot be told apart, and cuts a stack too.
-	 */
-	for (uint64_t slot = sp;
-	     slot < record && slot - sp < SEARCHED_BYTES && read_word(walk, slot, &word);
+	/* An address that is left from an earlier call cannot be told apart. */
+	for (uint64_t slot = sp; slot < record && slot - sp < most && read_word(walk, slot, &word);
 	     slot += WORD)
-		if (returns_to_file(space, word))
+		if (returns_to_file(space, word, frame))
 			return true;
 	return false;
 }

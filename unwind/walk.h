@@ -111,7 +111,8 @@ bool op_unwind_step_while_usual(struct op_unwinder *unwinder, struct walk *walk,
 bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
 
 /* Whether the frame pointer of generated code may lead past its caller. */
-bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space);
+bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space,
+                               const struct op_frame *frame);
 
 /* Whether the step from a leaf without rules needs the walk's `calls`. */
 bool op_unwind_needs_calls(struct walk *walk, const struct op_unwind_target *code);
