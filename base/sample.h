@@ -57,6 +57,8 @@ struct op_capture {
 	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
 	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */
 	const uint8_t *stack;  /* the valid bytes of PERF_SAMPLE_STACK_USER, or BPF's copy */
+	/* The word before `stack`, or 0. OpenSSL's assembly keeps its frame's address there. */
+	uint64_t below_sp;
 	uint32_t chain_count;
 	uint32_t reg_count;
 	uint32_t stack_size;

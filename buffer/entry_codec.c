@@ -12,7 +12,7 @@
 enum {
 	TASK_WORDS = 4,
 	PERIOD_WORDS = 2,
-	CAPTURE_WORDS = 4,
+	CAPTURE_WORDS = 6,
 };
 
 static uint32_t words_for(size_t bytes)
@@ -33,6 +33,7 @@ static void add_capture(struct op_entry *entry, const struct op_capture *capture
 	op_entry_add_data(entry, capture->reg_count);
 	op_entry_add_data(entry, capture->stack_size);
 	op_entry_add_data(entry, (uint16_t)capture->regs_abi | (uint32_t)capture->copy_end << 16);
+	op_entry_add_bytes(entry, &capture->below_sp, sizeof(capture->below_sp));
 	op_entry_add_bytes(entry, capture->chain, capture->chain_count * sizeof(uint64_t));
 	op_entry_add_bytes(entry, capture->regs, capture->reg_count * sizeof(uint64_t));
 	if (borrowed)
@@ -130,6 +131,7 @@ static struct op_capture take_capture(const uint32_t *data,
 		.regs = chain + data[0],
 		.stack = borrowed_stack ? borrowed_stack->stack
 		                        : (const uint8_t *)(chain + data[0] + data[1]),
+		.below_sp = chain[-1],
 		.chain_count = data[0],
 		.reg_count = data[1],
 		.stack_size = borrowed_stack && !borrowed_stack->stack ? 0 : data[2],

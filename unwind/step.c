@@ -42,11 +42,19 @@ static uint64_t restore(struct walk *walk, uint8_t reg, struct op_reg_rule saved
 	return locate(walk, saved, cfa, value) ? BIT(reg) : 0;
 }
 
+/* For a read that has just missed the copy. */
+static bool read_below_sp(const struct walk *walk, uint64_t *word)
+{
+	*word = walk->capture->below_sp;
+	return *word && walk->missed == walk->stack_base - WORD &&
+	       walk->capture != &walk->goroutine;
+}
+
 static bool find_cfa(struct walk *walk, const struct op_unwind_rule *rule, uint64_t *cfa)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
 
-	if (locate(walk, rule->cfa, 0, cfa)) {
+	if (locate(walk, rule->cfa, 0, cfa) || read_below_sp(walk, cfa)) {
 		*cfa += (uint64_t)(int64_t)rule->cfa_bias;
 		return true;
 	}

@@ -90,6 +90,7 @@ struct op_bpf_record {
 	__u32 magic;
 	__u64 pc; /* the thread's, in user mode */
 	__u64 sp;
+	__u64 below_sp; /* as in op_capture */
 	__u32 size;
 	__u32 offset; /* from sp */
 	__u32 wanted; /* of the whole stack */

@@ -47,6 +47,7 @@ static void add_stack(struct op_bpf_pairing *pairing, const struct op_bpf_record
 		pairing->assembled = true;
 	}
 	pairing->stack_size = record->offset + record->size;
+	pairing->below_sp = record->below_sp;
 	pairing->stack_wanted = record->wanted;
 	pairing->stack_end = (enum op_bpf_stack_end)record->end;
 }
@@ -133,6 +134,7 @@ bool op_bpf_pairing_join(struct op_bpf_pairing *pairing, const struct perf_event
 	if (pairing->stack) {
 		sample->capture.stack = pairing->stack;
 		sample->capture.stack_size = pairing->stack_size;
+		sample->capture.below_sp = pairing->below_sp;
 		sample->capture.copy_end = (uint16_t)copy_end(pairing);
 	}
 	if (!pairing->walk.data)

@@ -16,6 +16,7 @@ struct op_bpf_pairing {
 	uint64_t position; /* of the first in its ring; the caller's to set */
 	struct op_bpf_record last;
 	const uint8_t *stack;
+	uint64_t below_sp;
 	uint32_t stack_size;
 	uint32_t stack_wanted;
 	enum op_bpf_stack_end stack_end;

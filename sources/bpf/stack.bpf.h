@@ -141,6 +141,8 @@ static __always_inline void copy_stack(void *context, struct buffer *buffer,
 	if (!op_bpf_read_thread(task, &thread))
 		return;
 	*record = (struct op_bpf_record){ .pc = thread.pc, .sp = thread.sp };
+	bpf_probe_read_user(&record->below_sp, sizeof(record->below_sp),
+	                    (const __u64 *)thread.sp - 1);
 	buffer->by_page = false;
 	measure_stack(task, &thread, record);
 

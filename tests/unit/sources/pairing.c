@@ -29,7 +29,7 @@ static int add(struct written *written, enum op_bpf_record_kind kind, uint32_t o
 		                     TID,
 		                     TID,
 		                     1,
-		                     { 0, OP_BPF_MAGIC, PC, SP, PIECE, offset, 3 * PIECE,
+		                     { 0, OP_BPF_MAGIC, PC, SP, 0, PIECE, offset, 3 * PIECE,
 		                       (uint16_t)kind, OP_BPF_END_TOP } };
 	memset(written->data, fill, PIECE);
 	assert_true(op_bpf_is_record(op_cursor_over(written, sizeof(*written)), false));
