@@ -124,6 +124,7 @@ static bool parse_index(struct op_index *index, struct op_cursor all)
 	index->info.has_source = trailer.flags & OP_INDEX_HAS_SOURCE;
 	index->info.is_go = trailer.flags & OP_INDEX_GO;
 	index->info.defers_calls = trailer.flags & OP_INDEX_DEFERS_CALLS;
+	index->info.defers_rules = trailer.flags & OP_INDEX_DEFERS_RULES;
 	index->info.lacks_rules = trailer.flags & OP_INDEX_LACKS_RULES;
 	return true;
 }

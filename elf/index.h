@@ -54,9 +54,10 @@ struct op_index_info {
 	bool debug_matched;
 	bool is_go;
 	bool defers_calls;
-	bool has_source;  /* lines and inlined functions: DWARF, or a table of the language */
-	bool lacks_rules; /* for some of its code, which a debug file may have them for */
-	size_t bytes;     /* all that it holds, but for demangled names and lines */
+	bool defers_rules; /* those for much of its assembly come with the call sites */
+	bool has_source;   /* lines and inlined functions: DWARF, or a table of the language */
+	bool lacks_rules;  /* for some of its code, which a debug file may have them for */
+	size_t bytes;      /* all that it holds, but for demangled names and lines */
 };
 
 const struct op_index_info *op_index_info(const struct op_index *index);

@@ -24,6 +24,7 @@ enum op_index_flag {
 	OP_INDEX_LACKS_RULES = 1 << 3,
 	OP_INDEX_HAS_SOURCE = 1 << 4,
 	OP_INDEX_DEFERS_CALLS = 1 << 5,
+	OP_INDEX_DEFERS_RULES = 1 << 6,
 };
 
 /* Of an op_offset_table. */

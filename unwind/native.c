@@ -169,6 +169,24 @@ static NOINLINE enum op_cause doubt(struct walk *walk, struct op_unwind_space *s
 	return op_unwind_needs_calls(walk, code) ? find_calls(walk, space, code) : OP_CAUSE_NONE;
 }
 
+/* Returns the rule for code that is decoded only once a stack has it, or NULL if none is known. */
+static NOINLINE const struct op_unwind_rule *deferred_rule(const struct walk *walk,
+                                                           struct op_unwind_space *space,
+                                                           struct op_unwind_target *code,
+                                                           const struct op_frame *frame)
+{
+	const uint64_t offset = frame->offset - !walk->exact;
+
+	if (walk->link || !space->find_calls || offset > UINT32_MAX)
+		return NULL;
+	const struct op_unwind_target found = space->find_calls(space, code->mapping);
+	const struct op_unwind_rule *rule =
+		found.index ? op_unwind_table_find(&found.index->rows, (uint32_t)offset) : NULL;
+
+	code->pending |= found.pending;
+	return rule && rule->cfa.kind != OP_REG_RULE_LOST ? rule : NULL;
+}
+
 /* A thread in a system call is past that instruction. x86 then has its pc in rcx too. */
 static bool may_be_past_its_code(const struct walk *walk, const struct op_unwind_rule *rule)
 {
@@ -257,6 +275,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			frame->type = code.type;
 			frame->offset = walk.pc - code.mapping->start + code.mapping->offset;
 			rule = find_rule(unwinder, code.index, frame->offset - !walk.exact, &usual);
+			if (rule->flags & OP_UNWIND_RULE_GUESS && code.index &&
+			    code.index->info.defers_rules)
+				rule = deferred_rule(&walk, space, &code, frame) ?: rule;
 			if (walk.exact && code.index && may_be_past_its_code(&walk, rule))
 				rule = rule_in_sigreturn(space, code.index, frame) ?: rule;
 			frame->role = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL

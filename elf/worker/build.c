@@ -19,6 +19,7 @@ struct build {
 	struct op_index_strings strings;
 	struct op_range_list functions;
 	struct op_range_list objects;
+	bool has_large_gaps; /* whose rules come with the call sites */
 };
 
 static void free_build(struct build *build)
@@ -32,17 +33,31 @@ static void free_build(struct build *build)
 	free(build->objects.items);
 }
 
-static bool derive_rules(struct build *build)
+/* V8's builtins and old Go have no unwind tables either, but keep frame pointers. */
+static bool has_generated_code(const struct build *build)
+{
+	struct op_symbol_walk symbols = build->symbols;
+	struct op_symbol symbol;
+
+	while (op_symbol_walk_next(&symbols, &symbol))
+		if (op_starts_with(symbol.name, "_ZN2v8"))
+			return true;
+	return build->trailer.flags & OP_INDEX_GO;
+}
+
+static bool derive_rules(struct build *build, uint32_t wanted)
 {
 	const struct op_elf *image = &build->input->image;
+	const bool is_x86 = image->header.e_machine == EM_X86_64;
 	struct op_x86_frames *derived = &build->others.derived;
 	struct op_gaps gaps = { 0 };
-	const bool ok = op_gaps_find(&gaps, image, &build->frames) &&
-	                (image->header.e_machine != EM_X86_64 ||
-	                 (op_x86_listing_make(&derived->listing, image, &build->frames, &gaps,
-	                                      build->symbols) &&
-	                  op_x86_frames_derive(derived)));
+	bool ok = op_gaps_find(&gaps, image, &build->frames);
 
+	build->has_large_gaps = is_x86 && op_gaps_are_large(&gaps) && !has_generated_code(build);
+	gaps.in_full = build->has_large_gaps && wanted & OP_INDEX_CALLS;
+	ok = ok && (!is_x86 || (op_x86_listing_make(&derived->listing, image, &build->frames, &gaps,
+	                                            build->symbols) &&
+	                        op_x86_frames_derive(derived)));
 	build->trailer.flags |= gaps.bytes > OP_GAP_BYTES_USUAL ? OP_INDEX_LACKS_RULES : 0;
 	free(gaps.items);
 	op_elf_release(image);
@@ -84,8 +99,9 @@ static bool write_calls(struct build *build, bool at_once)
 	CLEANUP(op_calls_free)
 	struct op_calls calls = { .callees = { image, &build->frames, derived } };
 
-	if (!at_once && op_call_sites_can_wait(image, derived)) {
-		build->trailer.flags |= OP_INDEX_DEFERS_CALLS;
+	if (!at_once && (build->has_large_gaps || op_call_sites_can_wait(image, derived))) {
+		build->trailer.flags |=
+			OP_INDEX_DEFERS_CALLS | (build->has_large_gaps ? OP_INDEX_DEFERS_RULES : 0);
 		return true;
 	}
 	if (!op_calls_find(&calls))
@@ -141,8 +157,11 @@ static bool write_pieces(struct build *build, uint32_t wanted)
 	               !op_eh_frame_read(&build->frames, build->input)))
 		return false;
 	op_elf_release(&build->input->image);
-	return (!(lacks_symbols || for_stacks) || derive_rules(build)) &&
-	       (!(wanted & OP_INDEX_UNWIND) || write_rows(build)) &&
+	if ((lacks_symbols || for_stacks) && !derive_rules(build, wanted))
+		return false;
+	const bool with_rows = wanted & OP_INDEX_UNWIND || (for_stacks && build->has_large_gaps);
+
+	return (!with_rows || write_rows(build)) &&
 	       (!for_stacks || write_calls(build, wanted & OP_INDEX_CALLS)) &&
 	       write_names(build, wanted & OP_INDEX_SYMBOLS);
 }

@@ -3,12 +3,10 @@
 #include "base/sort.h"
 #include "elf/worker/x86_decoder.h"
 
-/*
- * Samples wait while a file is decoded. A longer gap is a whole large program, or the code that a
- * runtime has generated ahead of time.
- */
+/* Samples wait while a file is decoded, and each MiB takes some 60 ms and 12 MB. */
 #define GAP_MAX MIB
 #define DECODED_MAX (2 * MIB)
+#define IN_FULL_MAX (16 * MIB)
 /* Only a file up to this size is searched for the functions in its gaps. */
 #define SEARCHED_MAX (4 * MIB)
 
@@ -80,6 +78,14 @@ bool op_gaps_find(struct op_gaps *gaps, const struct op_elf *image,
 	return true;
 }
 
+bool op_gaps_are_large(const struct op_gaps *gaps)
+{
+	for (size_t i = 0; i < gaps->count; i++)
+		if (gaps->items[i].end - gaps->items[i].offset > GAP_MAX)
+			return true;
+	return gaps->bytes > DECODED_MAX;
+}
+
 uint32_t op_x86_listing_find(const struct op_x86_listing *listing, uint64_t offset)
 {
 	size_t index = 0;
@@ -147,14 +153,14 @@ static bool decode(struct op_x86_listing *listing, const struct op_elf *image, u
 static bool decode_gaps(struct op_x86_listing *listing, const struct op_elf *image,
                         const struct op_gaps *gaps, const offset_list *entries)
 {
-	uint64_t budget = DECODED_MAX;
+	uint64_t budget = gaps->in_full ? IN_FULL_MAX : DECODED_MAX;
 	uint64_t released = 0;
 	size_t next = 0;
 
 	for (size_t i = 0; i < gaps->count; i++) {
 		const struct op_gap *gap = &gaps->items[i];
 
-		if (gap->end - gap->offset > MIN(GAP_MAX, budget))
+		if (gap->end - gap->offset > (gaps->in_full ? budget : MIN(GAP_MAX, budget)))
 			continue;
 		budget -= gap->end - gap->offset;
 		op_elf_advance(image, &released, gap->offset);

@@ -43,6 +43,7 @@ struct op_gaps {
 	size_t count;
 	size_t capacity;
 	uint64_t bytes;
+	bool in_full; /* they are to be decoded up to a far higher limit */
 };
 
 /* About what the compiler's start-up code, which every file has, leaves undescribed. */
@@ -51,6 +52,9 @@ struct op_gaps {
 /* For any machine. Padding and the linker's stubs are left out. False when out of memory. */
 bool op_gaps_find(struct op_gaps *gaps, const struct op_elf *image,
                   const struct op_eh_frame *frames);
+
+/* Whether some are decoded only `in_full`. */
+bool op_gaps_are_large(const struct op_gaps *gaps);
 
 /* Decodes the gaps, up to a limit; without the decoder, none. False when out of memory. */
 bool op_x86_listing_make(struct op_x86_listing *listing, const struct op_elf *image,

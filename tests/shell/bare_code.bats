@@ -34,6 +34,52 @@ build() {
 	stacks_match 20 'outer;leaf'
 }
 
+# long_stretch SYMBOL: assembly with a frameless leaf, beside over a megabyte of other such code.
+long_stretch() {
+	cat <<-END
+		.globl outer, $1
+		outer:	push %rbx; 1: dec %rdi; jnz 1b; pop %rbx; ret
+		$1:	.fill 400000, 3, 0xc0ff48; ret
+	END
+}
+
+@test "so does a long stretch of it, which is decoded once a stack has it" {
+	long_stretch other | build program -fno-omit-frame-pointer
+	profile ./program
+	stacks_match 100 '^_start;.*;main;caller;outer' ';outer(;|$)'
+}
+
+@test "a stretch that is not decoded hides no caller silently" {
+	long_stretch _ZN2v88builtinsEv >long.s
+	echo '#include <time.h>
+		void outer(long);
+		void inner(void) { outer(200000); }
+		void (*volatile pointer)(void) = inner;
+		int main(void) { while (clock() < 60000) pointer(); }' >main.c
+	need_x86_64
+	cc -z noexecstack -o program main.c long.s
+	mount_for_stacks
+	profile ./program
+	stacks_match 100 ';main;\[unknown\];outer' ';outer(;|$)'
+}
+
+@test "a frame's address may be kept just below the stack pointer" {
+	build program <<-'END'
+		.globl outer
+		outer:	.cfi_startproc
+			mov %rsp, %rax; .cfi_def_cfa_register %rax
+			sub $64, %rsp; and $-64, %rsp; mov %rax, -8(%rsp)
+			.cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8
+			xor %eax, %eax
+		1:	dec %rdi; jnz 1b
+			mov -8(%rsp), %rsp; .cfi_def_cfa %rsp, 8
+			ret
+			.cfi_endproc
+	END
+	profile ./program
+	stacks_match 100 '^_start;.*;main;caller;outer' ';outer(;|$)'
+}
+
 @test "a caller may keep its frame's address in a scratch register" {
 	build program <<-'END'
 		.globl outer
@@ -99,7 +145,7 @@ build() {
 	stacks_match 95 '^\[cut\];(\[unknown\];)?outer$' '(^|;)outer'
 }
 
-@test "a frame pointer that passes over a caller cuts the stack, in a large file" {
+@test "a frame pointer that passes over a caller leaves a mark, in a large file" {
 	# No rules are derived for so long a stretch, and `outer` hides its return address. That is in
 	# sight at its first and last instruction, so it is called seldom.
 	build program -fno-omit-frame-pointer <<-'END'
@@ -107,10 +153,10 @@ build() {
 		outer:	push $0; imul $100, %rdi
 		1:	dec %rdi; jnz 1b
 			pop %rax; ret
-			.skip 5 << 20, 0xcc
+			.skip 17 << 20, 0xcc
 	END
 	profile ./program
-	stacks_match 100 '^\[cut\];outer' '(^|;)outer'
+	stacks_match 100 ';main;\[unknown\];outer' '(^|;)outer'
 }
 
 @test "generated code that keeps no frame pointer never loses a caller from a whole stack" {

@@ -240,7 +240,7 @@ static void a_cut_has_the_cause_that_was_met(void **state)
 	     .cause = OP_CAUSE_BAD_CALLER);
 	play(IN(FRAMED), STACK + MIB, .stack = two, CUT(FRAMED), .cause = OP_CAUSE_COPY_MAX);
 	play(IN(ODD), .stack = two, CUT(ODD), .cause = OP_CAUSE_RULE_UNSUPPORTED);
-	play(IN(UNDESCRIBED), 7, .stack = two, CUT(UNDESCRIBED), .cause = OP_CAUSE_NO_RULES);
+	play(IN(UNDESCRIBED), 7, .stack = two, CUT(UNDESCRIBED), .cause = OP_CAUSE_NOT_DECODED);
 	play(IN(UNDESCRIBED), WORD_AT(4), .stack = two, CUT(UNDESCRIBED),
 	     .cause = OP_CAUSE_COPY_ENDED);
 	play(.chain = three, CUT(FRAMED, FRAMED, FRAMED), .cause = OP_CAUSE_MAX_STACK);
