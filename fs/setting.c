@@ -213,6 +213,8 @@ static bool finish_write(struct op_request *request)
 	if (def->type->is_list && writer->ended) {
 		memcpy(writer->base, parse->field, def->size);
 		writer->text.size = 0;
+		/* It holds for the items still to come. */
+		op_text_add(&writer->text, parse->write.as_shown ? "=" : "");
 	}
 	return op_reply_written(request, NULL);
 }

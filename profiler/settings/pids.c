@@ -64,7 +64,7 @@ int op_pid_of_writer(const struct op_pid_view *view, const struct op_write *writ
 bool op_pid_lives(const struct op_pid *pid)
 {
 	uint32_t birth = 0;
-	const int result = read_birth(pid->pid, &birth);
+	const int result = pid->pid ? read_birth(pid->pid, &birth) : -ESRCH;
 
 	/* Any other failure will come up again when we attach, and be reported as what it is. */
 	return result == 0 ? birth == pid->birth : result != -ESRCH;

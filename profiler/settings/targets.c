@@ -84,18 +84,17 @@ static int leave_out(struct op_pids *pids, const struct op_pid_view *view,
 {
 	struct op_pid found;
 
-	if (strcmp(item, "-self") == 0)
-		return op_pid_of_writer(view, write, &pids->client, err);
-	const int result = find_pid(view, write, item, true, &found, err);
+	const bool is_self = strcmp(item, "-self") == 0;
+	const int result = is_self ? op_pid_of_writer(view, write, &found, err)
+	                           : find_pid(view, write, item, true, &found, err);
 
 	if (result < 0)
 		return result;
-	if (!pids->count)
-		return op_fail(
-			err, EINVAL,
-			"'%.40s' leaves a process out; write its ancestor's pid first, or all",
-			item);
-	if (pids->client.pid && pids->client.pid != found.pid && op_pid_lives(&pids->client))
+	if (!pids->count && !is_self)
+		return op_fail(err, EINVAL,
+		               "'%.40s' leaves a process out; write its ancestor's pid first",
+		               item);
+	if (pids->client.pid != found.pid && op_pid_lives(&pids->client))
 		return op_fail(err, E2BIG, "only one process can be left out");
 	pids->client = found;
 	return 0;
@@ -117,6 +116,10 @@ static int parse_pids(const struct op_setting_def *def, const struct op_write *w
 
 	for (const char *item; result == 0 && (item = op_next_item(&list));)
 		result = (*item == '-' ? leave_out : add_pid)(pids, &view, write, item, err);
+	for (uint32_t i = 0; result == 0 && pids->client.pid && i < pids->count; i++)
+		if (pids->items[i].pid == pids->client.pid)
+			result = op_fail(err, EINVAL, "%u is both listed and left out",
+			                 pids->items[i].shown);
 	return result;
 }
 

@@ -49,7 +49,8 @@ void op_live_note_set_id(struct op_live *live, const struct op_sideband *sideban
 static bool is_new_child(const struct op_live *live, uint32_t pid)
 {
 	return live->plan.child_filter.children != OP_CHILDREN_NONE && !live->info.lost_sideband &&
-	       !op_live_may_be_target(live, pid) && !op_map_get(&live->processes.seen, pid);
+	       pid != live->plan.child_filter.client && !op_live_may_be_target(live, pid) &&
+	       !op_map_get(&live->processes.seen, pid);
 }
 
 static void list_offspring(const struct op_live *live, uint32_t pid, struct ids *threads,

@@ -159,12 +159,19 @@ confine() {
 	run -1 grep -x "$child" seen
 
 	refused pids "$BASHPID -$child -1" "only one process"
+	refused pids "$BASHPID -$child -self" "only one process"
+	refused pids "$BASHPID $child -$child" "both listed and left out"
 	refused pids -1 "write its ancestor's pid first"
 	refused pids "$BASHPID -x" "'-x' is not a pid"
 	end_process "$child"
 	"$OPFS" load --mount "$MNT" saved
 	holds pids "$BASHPID -$child"
 	configure enable=1
+}
+
+@test "= holds for a list that comes in several writes" {
+	{ echo "=$BASHPID"; echo 4194300; } >"$MNT/pids"
+	holds pids "$BASHPID 4194300"
 }
 
 @test "a confined instance shows -self only for a writer in its cgroup" {

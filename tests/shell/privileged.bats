@@ -55,3 +55,17 @@ later() {
 		"for i in 1 2 3 4 5; do (sleep 0.02; exec $WORKLOADS/writer 1 10) & ./set_id true; wait; done"
 	assert_eq "$(awk '$NF == "write_watched" { print $3 }' top.txt)" 50
 }
+
+@test "a child that is left out stays out when its parent runs one" {
+	mkfifo gate
+	spawn sh -c "$WORKLOADS/split 60000 & echo \$! >child; read -r _ <gate; exec ./set_id sleep 0.3"
+	wait_for test -s child
+	SPAWNED+=("$(<child)")
+	mount_fs
+	counter 0 cpu-clock 999hz
+	configure "pids=$PID -$(<child)" enable=1
+	echo >gate
+	wait_for has_ended "$PID"
+	configure enable=0
+	run -1 grep split "$MNT/profile/processes"
+}
