@@ -82,6 +82,7 @@ enum op_cause {
 	OP_CAUSE_NO_UNWINDER, /* the same, where unwind rules cannot be used instead */
 	OP_CAUSE_SIGNAL_IN_CHAIN,
 	OP_CAUSE_SIGNAL_STACK,
+	OP_CAUSE_LANDING,
 	OP_CAUSE_NO_RULES,
 	OP_CAUSE_NOT_DECODED,
 	OP_CAUSE_RED_ZONE,

@@ -103,6 +103,8 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_SCHEDULER = 1 << 11,
 	OP_UNWIND_RULE_DERIVED = 1 << 12, /* from instructions, so its result is checked */
 	OP_UNWIND_RULE_PARKS = 1 << 13,   /* a SWITCH that saves the goroutine's stack pointer */
+	/* The registers of a frame further out are taking the place of the callers'. */
+	OP_UNWIND_RULE_LANDING = 1 << 14,
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

@@ -162,6 +162,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	                               "leave backtrace_mode at auto", WITH_DWARF },
 	[OP_CAUSE_SIGNAL_STACK] = { "a signal handler ran on a stack of its own, and only that "
 	                            "one was copied" },
+	[OP_CAUSE_LANDING] = { "an exception, longjmp or setcontext was replacing the registers "
+	                       "that lead to the callers" },
 	[OP_CAUSE_NO_RULES] = { "the code has no unwind tables, and neither its instructions nor a "
 	                        "frame pointer tell where its caller is",
 	                        WITH_TABLES },

@@ -305,6 +305,10 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (rule->flags & OP_UNWIND_RULE_ROOT ||
 		    (rule->flags & OP_UNWIND_RULE_MORESTACK && walk.descheduled))
 			return OP_UNWIND_ROOT;
+		if (rule->flags & OP_UNWIND_RULE_LANDING) {
+			trace->cut = OP_CAUSE_LANDING;
+			return OP_UNWIND_CUT;
+		}
 		if (!walk.link && code.index && code.index->rows.machine != unwinder->machine->id)
 			rule = &no_rule;
 		if (space->jit_caller && code.type == OP_FRAME_TYPE_JIT &&

@@ -3,6 +3,7 @@
 #include "elf/worker/call_sites.h"
 #include "elf/worker/dwarf/unit.h"
 #include "elf/worker/jobs.h"
+#include "elf/worker/landing.h"
 #include "elf/worker/symbol_ranges.h"
 #include "elf/worker/unwind_table.h"
 #include "elf/worker/x86_functions.h"
@@ -80,7 +81,8 @@ static bool write_rows(struct build *build)
 	AUTO_ROWS struct op_unwind_row_list rows = { 0 };
 
 	others->go = (struct op_go_frames){ image, &build->go };
-	if (!op_special_frames_find(&others->special, image, &build->frames, build->symbols) ||
+	if (!op_landings_find(&others->special, image, &build->frames) ||
+	    !op_special_frames_find(&others->special, image, &build->frames, build->symbols) ||
 	    !op_go_frames_prepare(&others->go) ||
 	    !op_unwind_table_make(&rows, image, &build->frames, others))
 		return false;

@@ -46,6 +46,8 @@ static void set_reg_rule(struct op_cfi *cfi, uint64_t reg, struct op_reg_rule re
 
 	if (target)
 		*target = reg_rule;
+	if (reg_rule.kind == OP_REG_RULE_AT_CFA && reg < OP_REGISTERS)
+		cfi->saved |= UINT64_C(1) << reg;
 	if (reg == cfi->cie->ra_column)
 		cfi->state.rule.flags = 0;
 }

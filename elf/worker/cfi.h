@@ -24,6 +24,7 @@ struct op_cfi {
 	uint32_t size;
 	uint32_t at; /* in the function */
 	uint32_t depth;
+	uint64_t saved;     /* gains a bit for each register that is put on the stack */
 	bool initial_holds; /* so the CIE's next FDE need not run its program again */
 	struct op_cfi_state initial;
 	struct op_cfi_state state;

@@ -1,9 +1,9 @@
 #include "elf/worker/extent.h"
 
-#include "elf/worker/x86_decoder.h"
-
 enum {
-	EXTENT_MAX = 1 << 16
+	EXTENT_MAX = 1 << 16,
+	X86_CALL = 0xe8,
+	ARM64_BL = 0x25,
 };
 
 /* Returns a signed field of an arm64 branch as bytes from the instruction's end. */
@@ -32,8 +32,8 @@ static bool decode_arm64(struct op_cursor code, struct op_instruction *instructi
 	return !code.failed;
 }
 
-static bool decode(const struct op_elf *image, struct op_cursor code,
-                   struct op_instruction *instruction)
+bool op_decode_instruction(const struct op_elf *image, struct op_cursor code,
+                           struct op_instruction *instruction)
 {
 	const uint16_t machine = image->header.e_machine;
 
@@ -41,6 +41,19 @@ static bool decode(const struct op_elf *image, struct op_cursor code,
 		return decode_arm64(code, instruction);
 	return (machine == EM_X86_64 || machine == EM_386) &&
 	       op_x86_decode(code, machine == EM_X86_64, instruction) == 0;
+}
+
+uint64_t op_call_target(uint32_t machine, struct op_cursor code, uint64_t at)
+{
+	if (machine == EM_AARCH64) {
+		const uint32_t instruction = op_cursor_u32(&code);
+
+		return instruction >> 26 == ARM64_BL
+		               ? at + 4 + (uint64_t)displacement(instruction, 0, 26)
+		               : 0;
+	}
+	return op_cursor_u8(&code) == X86_CALL ? at + 5 + (uint64_t)(int32_t)op_cursor_u32(&code)
+	                                       : 0;
 }
 
 uint64_t op_function_extent(const struct op_elf *image, uint64_t offset, uint64_t max)
@@ -52,7 +65,7 @@ uint64_t op_function_extent(const struct op_elf *image, uint64_t offset, uint64_
 	int64_t furthest = 0;
 	int64_t at = 0;
 
-	while (code.left && decode(image, code, &instruction)) {
+	while (code.left && op_decode_instruction(image, code, &instruction)) {
 		const int64_t target = (at += instruction.length) + instruction.displacement;
 
 		op_cursor_take(&code, instruction.length);

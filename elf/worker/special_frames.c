@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "elf/worker/cfi.h"
+#include "elf/worker/extent.h"
 #include "elf/worker/plt.h"
 
 enum {
@@ -10,7 +11,6 @@ enum {
 	X86_CALL = 0xe8,
 	X86_ENDBR = 0xf3,  /* its first byte */
 	ARM64_HINT = 0xd5, /* its last */
-	ARM64_BL = 0x25,
 };
 
 #define X86_ENDBR64 UINT32_C(0xfa1e0ff3)
@@ -69,20 +69,6 @@ static uint32_t flags_by_name(const char *name)
 	return 0;
 }
 
-/* Returns the target of a direct call at the file offset `at`, or 0 if there is none. */
-static uint64_t call_target(uint32_t machine, struct op_cursor code, uint64_t at)
-{
-	if (machine == EM_AARCH64) {
-		const uint32_t instruction = op_cursor_u32(&code);
-
-		return instruction >> 26 == ARM64_BL
-		               ? at + (uint64_t)(int64_t)((int32_t)(instruction << 6) / 16)
-		               : 0;
-	}
-	op_cursor_u8(&code);
-	return at + 5 + (uint64_t)(int32_t)op_cursor_u32(&code);
-}
-
 /*
  * The two functions of glibc that call main and a thread's function have no names once it is
  * stripped. They are the only ones in it to call _setjmp, which they do for pthread_exit.
@@ -104,8 +90,8 @@ static void mark_callers(struct survey *survey, uint64_t setjmp_offset)
 					break;
 				at = (size_t)(call - code.at);
 			}
-			if (call_target(machine, op_cursor_over(code.at + at, code.left - at),
-			                fde->offset + at) == setjmp_offset)
+			if (op_call_target(machine, op_cursor_over(code.at + at, code.left - at),
+			                   fde->offset + at) == setjmp_offset)
 				mark(survey, fde->offset, fde->size,
 				     (struct op_unwind_rule){ .flags = UNDESCRIBED |
 				                                       OP_UNWIND_RULE_START });

@@ -11,7 +11,8 @@
 struct op_special_frame {
 	uint64_t offset;
 	uint64_t end;
-	struct op_unwind_rule rule; /* for code without CFI; code with CFI takes only its flags */
+	/* For a landing, and for code without CFI. Other code takes only its flags. */
+	struct op_unwind_rule rule;
 };
 
 /* Sorted. Start from { 0 }, and free `items`. */
@@ -21,6 +22,6 @@ struct op_special_frames {
 	size_t capacity;
 };
 
-/* Returns false when out of memory. */
+/* Adds to those that there are, and sorts. Returns false when out of memory. */
 bool op_special_frames_find(struct op_special_frames *special_frames, const struct op_elf *image,
                             const struct op_eh_frame *frames, struct op_symbol_walk symbols);

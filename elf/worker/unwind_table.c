@@ -166,18 +166,34 @@ static bool add_usual_function(struct op_unwind_row_list *rows, struct op_cfi *c
 	return true;
 }
 
+/* Adds a rule of the CFI, but for the landings among its code. */
+static void add_around_landings(struct op_unwind_row_list *rows, struct specials *specials,
+                                uint64_t start, uint64_t end, const struct op_unwind_rule *rule)
+{
+	while (start < end && special_before(specials, start, end) &&
+	       specials->items->rule.flags & OP_UNWIND_RULE_LANDING) {
+		if (specials->items->offset > start)
+			add_row(rows, start, rule);
+		add_row(rows, MAX(start, specials->items->offset), &specials->items->rule);
+		start = specials->items->end;
+	}
+	if (start < end)
+		add_row(rows, start, rule);
+}
+
 static void add_function(struct op_unwind_row_list *rows, struct specials *specials,
                          struct op_cfi *cfi, uint64_t offset)
 {
 	const uint32_t overriding = OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_START |
 	                            OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH;
-	const uint32_t flags = special_before(specials, offset, offset + cfi->size)
-	                               ? specials->items->rule.flags & overriding
-	                               : 0;
+	const uint32_t special = special_before(specials, offset, offset + cfi->size)
+	                                 ? specials->items->rule.flags
+	                                 : 0;
+	const uint32_t flags = special & overriding;
 	const struct op_unwind_rule *rule;
 	struct op_unwind_rule marked;
 
-	if (!flags && add_usual_function(rows, cfi, offset))
+	if (!flags && !(special & OP_UNWIND_RULE_LANDING) && add_usual_function(rows, cfi, offset))
 		return;
 	for (uint32_t at; (rule = op_cfi_next(cfi, &at));) {
 		if (flags) {
@@ -188,7 +204,7 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
 				marked = (struct op_unwind_rule){ .flags = flags };
 			rule = &marked;
 		}
-		add_row(rows, offset + at, rule);
+		add_around_landings(rows, specials, offset + at, offset + cfi->at, rule);
 	}
 }
 
