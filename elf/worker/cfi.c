@@ -285,6 +285,20 @@ static bool is_framed(const struct op_arch *machine, const struct op_unwind_rule
 	                                               -(int64_t)rule->fp.offset);
 }
 
+/*
+ * glibc's longjmp and setcontext end by calling their buffer the frame, with the registers of the
+ * place that they go to. A real frame saves nothing at or above its address. On arm64, longjmp
+ * leaves it at x0 once those are loaded.
+ */
+static bool is_jump_buffer(const struct op_arch *machine, const struct op_unwind_rule *rule)
+{
+	if (rule->cfa.kind != OP_REG_RULE_REGISTER || rule->cfa.offset ||
+	    !((uint64_t)machine->scratch >> rule->cfa.reg & 1))
+		return false;
+	return (rule->spare.kind == OP_REG_RULE_AT_CFA && rule->spare.offset >= 0) ||
+	       (machine->link_register && rule->cfa.reg == 0);
+}
+
 /* The rule for an architecture with no unwinder, whose code is taken to keep frame pointers. */
 static const struct op_unwind_rule *chain_rule(const struct op_cfi *cfi)
 {
@@ -306,6 +320,7 @@ const struct op_unwind_rule *op_cfi_rule(struct op_cfi *cfi)
 {
 	static const struct op_unwind_rule nowhere = { 0 };
 	static const struct op_unwind_rule root = { .flags = OP_UNWIND_RULE_ROOT };
+	static const struct op_unwind_rule landing = { .flags = OP_UNWIND_RULE_LANDING };
 
 	struct op_unwind_rule *rule = &cfi->state.rule;
 
@@ -315,6 +330,8 @@ const struct op_unwind_rule *op_cfi_rule(struct op_cfi *cfi)
 		return &root;
 	if (!cfi->machine)
 		return chain_rule(cfi);
+	if (is_jump_buffer(cfi->machine, rule))
+		return &landing;
 	rule->flags = is_framed(cfi->machine, rule) ? OP_UNWIND_RULE_FRAMED : 0;
 	return rule;
 }
