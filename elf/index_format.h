@@ -105,6 +105,7 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_PARKS = 1 << 13,   /* a SWITCH that saves the goroutine's stack pointer */
 	/* The registers of a frame further out are taking the place of the callers'. */
 	OP_UNWIND_RULE_LANDING = 1 << 14,
+	OP_UNWIND_RULE_CLONE = 1 << 15, /* a new thread runs here too, and has no caller */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

@@ -197,6 +197,19 @@ static bool may_be_past_its_code(const struct walk *walk, const struct op_unwind
 	               : rule->flags & OP_UNWIND_RULE_GUESS;
 }
 
+/*
+ * In x86's clone, whether the system call has returned 0. Registers that /proc does not tell are 0
+ * too, but rcx is then not the address that the call returned to.
+ */
+static bool is_new_thread(const struct walk *walk)
+{
+	const uint32_t rax = 0, rcx = 2, tail_max = 16;
+	const uint64_t both = BIT(rax) | BIT(rcx);
+
+	return walk->exact && (walk->known & both) == both && !walk->regs[rax] &&
+	       walk->pc - walk->regs[rcx] < tail_max;
+}
+
 /* The call of rt_sigreturn ends its code. If the frame is in that call, moves it back there. */
 static NOINLINE const struct op_unwind_rule *rule_in_sigreturn(struct op_unwind_space *space,
                                                                const struct op_index *index,
@@ -303,7 +316,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		                               max, trace))
 			continue;
 		if (rule->flags & OP_UNWIND_RULE_ROOT ||
-		    (rule->flags & OP_UNWIND_RULE_MORESTACK && walk.descheduled))
+		    (rule->flags & OP_UNWIND_RULE_MORESTACK && walk.descheduled) ||
+		    (rule->flags & OP_UNWIND_RULE_CLONE && is_new_thread(&walk)))
 			return OP_UNWIND_ROOT;
 		if (rule->flags & OP_UNWIND_RULE_LANDING) {
 			trace->cut = OP_CAUSE_LANDING;

@@ -198,10 +198,12 @@ static void mark_clone_tail(struct survey *survey, uint64_t offset, uint64_t siz
 {
 	static const uint8_t call_and_test[] = { 0x0f, 0x05, 0x48, 0x85, 0xc0 };
 	const struct op_cursor code = op_elf_bytes(survey->image, offset, size);
+	struct op_unwind_rule rule = op_cfi_entry_rule(survey->machine);
 
+	rule.flags = OP_UNWIND_RULE_CLONE;
 	if (code.left >= sizeof(call_and_test) && code.left <= CLONE_TAIL_MAX &&
 	    memcmp(code.at, call_and_test, sizeof(call_and_test)) == 0)
-		mark(survey, offset, size, op_cfi_entry_rule(survey->machine));
+		mark(survey, offset, size, rule);
 }
 
 static void search_segment(struct survey *survey, const GElf_Phdr *segment)
