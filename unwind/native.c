@@ -34,8 +34,11 @@ static bool begin(struct walk *walk)
 		walk->pc = walk->chain ? walk->chain[0] : 0;
 		walk->link = 1;
 	}
-	/* The kernel's workers for a process, such as io_uring's, have registers that are all 0. */
-	return walk->pc != 0;
+	/*
+	 * The kernel's workers for a process, such as io_uring's, have 0 for both. A call of a null
+	 * pointer has a stack.
+	 */
+	return walk->pc || walk->stack_base;
 }
 
 static void list_mapping(struct op_stack_trace *trace, const struct op_mapping *mapping)

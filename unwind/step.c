@@ -258,13 +258,29 @@ static uint32_t find_link(struct walk *walk)
 static bool step_from_chain_leaf(struct walk *walk, const struct op_unwind_rule *rule)
 {
 	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_FIRST);
-	walk->skipped = !(rule->flags & OP_UNWIND_RULE_FRAMED);
+	walk->skipped = !(rule->flags & OP_UNWIND_RULE_FRAMED) || !walk->pc;
 	/* Such a leaf may also hold data in the frame pointer. */
 	walk->unchecked |= walk->skipped;
 	const bool stepped = !(rule->flags & OP_UNWIND_RULE_SIGNAL) && step_by_chain(walk);
 
 	walk->link += !!(rule->flags & OP_UNWIND_RULE_STALE_SECOND);
 	return stepped;
+}
+
+/* No instruction has run after a call of a null pointer, so the frame is as a call leaves it. */
+static bool step_from_null(struct walk *walk)
+{
+	const struct op_arch *machine = walk->unwinder->machine;
+	const struct op_unwind_rule entry = {
+		.cfa = { machine->link_register ? 0 : WORD, OP_REG_RULE_REGISTER, machine->sp },
+		.ra = machine->link_register
+		              ? (struct op_reg_rule){ 0, OP_REG_RULE_REGISTER, OP_ARM64_LR }
+		              : (struct op_reg_rule){ -WORD, OP_REG_RULE_AT_CFA },
+		.fp = { 0, OP_REG_RULE_REGISTER, machine->fp },
+		.spare = { 0, OP_REG_RULE_REGISTER, machine->spare },
+	};
+
+	return step_by_rule(walk, &entry);
 }
 
 static bool step_by_copy(struct walk *walk, const struct op_unwind_rule *rule)
@@ -410,6 +426,8 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 		return walk->exact ? step_from_chain_leaf(walk, rule)
 		                   : by_pointer && step_by_chain(walk);
 	}
+	if (!walk->pc && walk->exact)
+		return step_from_null(walk);
 	if (flags & OP_UNWIND_RULE_GUESS && code->mapping) {
 		if (code->index && step_by_link_register(walk, code))
 			return true;
