@@ -299,6 +299,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 			frame->role = walk.exact || rule->flags & OP_UNWIND_RULE_SIGNAL
 			                      ? OP_FRAME_EXACT
 			                      : OP_FRAME_RETURN;
+		} else {
+			frame->cause = code.cause;
 		}
 		if (code.pending) {
 			trace->cut = OP_CAUSE_RULES_LATE;
