@@ -67,6 +67,14 @@ foreach build : stack_builds
     include_directories: top, dependencies: threads)
 endforeach
 
+# With the shared libgcc, and stripped with its own.
+foreach build : [['jumps', no_frame_pointers, []], ['jumps-fp', frame_pointers, []],
+    ['jumps-static', no_frame_pointers, ['-static', '-s']]]
+  executable(build[0], 'jumps.c', c_args: ['-O2', '-fexceptions', '-fno-pie'] + build[1],
+    link_args: ['-no-pie'] + build[2], override_options: ['b_pie=false', 'b_sanitize=none'],
+    pie: false, include_directories: top, dependencies: threads)
+endforeach
+
 # Two builds that differ in one name, as programs and as libraries.
 foreach name : ['alpha', 'omega']
   executable(name, 'named.c', c_args: '-DNAME=in_' + name, include_directories: top)

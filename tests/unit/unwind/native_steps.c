@@ -1,6 +1,7 @@
 /*
  * Steps a real program one instruction at a time, and unwinds at each: through prologues and
- * epilogues, PLT stubs, lazy binding, a realigned frame, the vDSO and a signal handler.
+ * epilogues, PLT stubs, lazy binding, a realigned frame, the vDSO and a signal handler; and through
+ * code that enters or leaves frames without a call or a return.
  */
 #include <elf.h>
 #include <elfutils/libdwfl.h>
@@ -30,6 +31,7 @@ struct input {
 	pid_t pid;
 	int memory;
 	struct op_indexer *indexer;
+	struct op_unwinder *unwinder;
 	size_t code_count;
 	struct op_mapping mappings[CODES]; /* each is its own `image` */
 	struct op_index *indexes[CODES];
@@ -50,7 +52,7 @@ static struct op_unwind_target find_code(struct op_unwind_space *space, uint64_t
 	for (size_t i = 0; i < input->code_count; i++)
 		if (address >= input->mappings[i].start && address < input->mappings[i].end)
 			return (struct op_unwind_target){ &input->mappings[i], input->indexes[i] };
-	return (struct op_unwind_target){ 0 };
+	return (struct op_unwind_target){ .cause = OP_CAUSE_UNMAPPED };
 }
 
 static int copy_vdso(const struct input *input, const struct op_mapping *mapping)
@@ -117,7 +119,7 @@ static void capture(struct input *input)
 	input->stack_size = (size_t)size;
 }
 
-static enum op_unwind_end unwind_ours(struct input *input, struct op_unwinder *unwinder)
+static enum op_unwind_end unwind_ours(struct input *input)
 {
 	const uint64_t mask = op_unwind_regs_mask();
 	uint64_t regs[OP_REGISTERS];
@@ -133,7 +135,7 @@ static enum op_unwind_end unwind_ours(struct input *input, struct op_unwinder *u
 		regs[__builtin_popcountll(mask & before)] = input->regs[reg];
 	}
 	input->trace.count = input->trace.mapping_count = 0;
-	return op_unwind(unwinder, &sample, &input->space, FRAMES, &input->trace);
+	return op_unwind(input->unwinder, &sample, &input->space, FRAMES, &input->trace);
 }
 
 static uint64_t address_of(const struct op_frame *frame)
@@ -230,18 +232,39 @@ static int resume(const struct input *input, enum __ptrace_request request, int 
 	return WSTOPSIG(status);
 }
 
-static void start(struct input *input, const char *path)
+static struct input *start(const char *program, const char *shape)
 {
+	const char *workloads = getenv("OPFS_WORKLOADS");
+	AUTO_TEXT struct op_text text = { 0 };
+
+	/* A build with a sanitizer has no workloads of its own. */
+	if (workloads)
+		op_text_printf(&text, "%s/%s", workloads, program);
+	else
+		assert_int_equal(op_find_program("tests/workloads", program, &text), 0);
+	const char *path = op_text_string(&text);
+
+	if (!op_unwind_regs_mask() || access(path, X_OK) < 0) {
+		print_message("needs x86-64 or arm64, and the workload %s\n", program);
+		op_text_free(&text); /* skip jumps past the cleanup */
+		skip();
+	}
+	struct input *input = calloc(1, sizeof(*input));
+
+	input->space.find = find_code;
+	input->machine = op_arch_find(op_arch_native());
+	input->unwinder = op_unwinder_new(op_unwind_regs_mask(), false);
 	input->pid = fork();
 	if (input->pid == 0) {
 		ptrace(PTRACE_TRACEME, 0, 0, 0);
-		execle(path, path, "tour", NULL, (char *[]){ NULL });
+		execle(path, path, shape, NULL, (char *[]){ NULL });
 		_exit(1);
 	}
 	assert_int_equal(waitpid(input->pid, NULL, 0), input->pid);
 	assert_int_equal(ptrace(PTRACE_SETOPTIONS, input->pid, 0, PTRACE_O_EXITKILL), 0);
 	assert_int_equal(resume(input, PTRACE_CONT, 0), SIGSTOP);
 	index_mappings(input);
+	return input;
 }
 
 static void finish(struct input *input)
@@ -252,6 +275,7 @@ static void finish(struct input *input)
 	for (size_t i = 0; i < input->code_count; i++)
 		op_index_free(input->indexes[i]);
 	op_indexer_free(input->indexer);
+	op_unwinder_free(input->unwinder);
 	free(input);
 }
 
@@ -259,33 +283,15 @@ static void finish(struct input *input)
 static void take_tour(const char *program, bool with_libdw)
 {
 	const uint32_t outer = 4; /* main and three of the C library's */
-	const char *workloads = getenv("OPFS_WORKLOADS");
-	AUTO_TEXT struct op_text path = { 0 };
+	struct input *input = start(program, "tour");
 	uint64_t base = 0;
 	uint32_t steps = 0;
 	uint32_t same = 0;
-
-	/* A build with a sanitizer has no workloads of its own. */
-	if (workloads)
-		op_text_printf(&path, "%s/%s", workloads, program);
-	else
-		assert_int_equal(op_find_program("tests/workloads", program, &path), 0);
-	if (!op_unwind_regs_mask() || access(op_text_string(&path), X_OK) < 0) {
-		print_message("needs x86-64 or arm64, and the workload %s\n", program);
-		op_text_free(&path); /* skip jumps past the cleanup */
-		skip();
-	}
-	struct input *input = calloc(1, sizeof(*input));
-	struct op_unwinder *unwinder = op_unwinder_new(op_unwind_regs_mask(), false);
-
-	input->space.find = find_code;
-	input->machine = op_arch_find(op_arch_native());
-	start(input, op_text_string(&path));
 	Dwfl *dwfl = with_libdw ? start_libdw(input) : NULL;
 
 	for (int stop = SIGTRAP; stop != SIGSTOP; steps++) {
 		capture(input);
-		if (unwind_ours(input, unwinder) != OP_UNWIND_ROOT || input->trace.count <= outer)
+		if (unwind_ours(input) != OP_UNWIND_ROOT || input->trace.count <= outer)
 			fail_msg("cut after %u frames, from file offset %#llx", input->trace.count,
 			         (unsigned long long)input->trace.frames[0].offset);
 		const uint64_t in_main =
@@ -299,7 +305,6 @@ static void take_tour(const char *program, bool with_libdw)
 	print_message("%u instructions; libdw gave the whole stack at %u\n", steps, same);
 	assert_true(steps > 2000 && (!dwfl || same > steps / 2));
 	dwfl_end(dwfl);
-	op_unwinder_free(unwinder);
 	finish(input);
 }
 
@@ -314,6 +319,147 @@ static void is_whole(void **state)
 	take_tour(*state, false);
 }
 
+/* The calls that have not been left, outermost first, as seen instruction by instruction. */
+struct calls {
+	uint64_t returns[FRAMES];
+	uint64_t slots[FRAMES];
+	uint32_t count;
+};
+
+static uint64_t top_of_stack(const struct input *input)
+{
+	uint64_t word;
+
+	memcpy(&word, input->stack, sizeof(word));
+	return word;
+}
+
+/* Returns the signal that stopped it. */
+static int step_and_follow(struct input *input, struct calls *calls)
+{
+	const uint64_t pc = input->regs[input->machine->pc];
+	const uint64_t sp = input->regs[input->machine->sp];
+	const int stop = resume(input, PTRACE_SINGLESTEP, 0);
+
+	capture(input);
+	while (calls->count && calls->slots[calls->count - 1] < input->regs[input->machine->sp])
+		calls->count--;
+	/* A prologue may uncover an old return address, but goes on to the next instruction. */
+	if (input->regs[input->machine->sp] == sp - 8 && top_of_stack(input) - pc < 16 &&
+	    input->regs[input->machine->pc] - pc > top_of_stack(input) - pc) {
+		assert_true(calls->count < FRAMES);
+		calls->returns[calls->count] = top_of_stack(input);
+		calls->slots[calls->count++] = sp - 8;
+	}
+	return stop;
+}
+
+static struct input *start_on_x86(const char *program, const char *shape)
+{
+	if (op_arch_native() != EM_X86_64) {
+		print_message("needs x86-64\n");
+		skip();
+	}
+	return start(program, shape);
+}
+
+/* Leaves the program in main, and returns the frames from there to the root. */
+static uint32_t return_to_main(struct input *input)
+{
+	const uint32_t outer = 4;
+
+	for (;; resume(input, PTRACE_SINGLESTEP, 0)) {
+		capture(input);
+		if (unwind_ours(input) == OP_UNWIND_ROOT && input->trace.count == outer)
+			return outer;
+	}
+}
+
+/* setcontext ends with a return, to an address that it has pushed on the stack that it enters. */
+static bool returns_to_context(const struct input *input)
+{
+	uint8_t code[3];
+
+	assert_int_equal(pread(input->memory, code, 3, (off_t)input->regs[input->machine->pc]), 3);
+	return code[0] == 0xc3 || memcmp(code, "\x31\xc0\xc3", 3) == 0;
+}
+
+/* Each stack has the very calls that were made, or is cut in a landing. Returns how many were. */
+static uint32_t follow_calls(const char *program, const char *shape, uint32_t cuts_max)
+{
+	struct input *input = start_on_x86(program, shape);
+	const struct op_stack_trace *trace = &input->trace;
+	const uint32_t outer = return_to_main(input);
+	struct calls calls = { 0 };
+	uint32_t steps = 0;
+	uint32_t cuts = 0;
+
+	for (int stop = SIGTRAP; stop == SIGTRAP; steps++) {
+		stop = step_and_follow(input, &calls);
+		if (unwind_ours(input) != OP_UNWIND_ROOT) {
+			assert_int_equal(trace->cut, OP_CAUSE_LANDING);
+			cuts++;
+		} else if (calls.count || !returns_to_context(input)) {
+			assert_int_equal(trace->count, outer + calls.count);
+		}
+		if (!input->regs[input->machine->pc])
+			assert_int_equal(trace->frames[0].cause, OP_CAUSE_UNMAPPED);
+		for (uint32_t i = 1; i < trace->count && i <= calls.count; i++)
+			assert_int_equal(address_of(&trace->frames[i]),
+			                 calls.returns[calls.count - i]);
+	}
+	print_message("%s: %u instructions, cut at %u\n", shape, steps, cuts);
+	assert_in_range(cuts, 0, cuts_max);
+	finish(input);
+	return cuts;
+}
+
+/* Each of three landings copies 17 registers. To find them takes over 20000 instructions. */
+static void an_exception_is_cut_only_as_it_lands(void **state)
+{
+	assert_true(follow_calls(*state, "unwind", 2000));
+}
+
+static void a_jump_is_cut_only_as_it_lands(void **state)
+{
+	assert_true(follow_calls(*state, "longjmp", 40));
+	assert_true(follow_calls(*state, "setcontext", 40));
+}
+
+static void a_call_of_null_has_its_callers(void **state)
+{
+	follow_calls(*state, "null", 0);
+}
+
+static void a_new_thread_has_no_caller(void **state)
+{
+	struct input *input = start_on_x86(*state, "thread");
+	const pid_t parent = input->pid;
+	unsigned long child;
+
+	assert_int_equal(
+		ptrace(PTRACE_SETOPTIONS, parent, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE), 0);
+	assert_int_equal(resume(input, PTRACE_CONT, 0), SIGTRAP);
+	assert_int_equal(ptrace(PTRACE_GETEVENTMSG, parent, 0, &child), 0);
+	capture(input);
+	assert_int_equal(unwind_ours(input), OP_UNWIND_ROOT);
+	assert_true(input->trace.count > 4);
+	/* /proc tells only sp and pc, and the other registers then read 0. */
+	memset(input->regs, 0, 3 * sizeof(*input->regs));
+	assert_int_equal(unwind_ours(input), OP_UNWIND_ROOT);
+	assert_true(input->trace.count > 4);
+
+	input->pid = (pid_t)child;
+	assert_int_equal(waitpid(input->pid, NULL, 0), input->pid);
+	for (int i = 0; i < 4; i++, resume(input, PTRACE_SINGLESTEP, 0)) {
+		capture(input);
+		assert_int_equal(unwind_ours(input), OP_UNWIND_ROOT);
+		assert_int_equal(input->trace.count, 1);
+	}
+	finish(input);
+	waitpid(parent, NULL, 0);
+}
+
 #define TOUR(test, program)                                                                        \
 	{                                                                                          \
 #test " " program, test, .initial_state = (void *)(program)                        \
@@ -322,10 +468,19 @@ static void is_whole(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TOUR(agrees_with_libdw, "stacks"),   TOUR(agrees_with_libdw, "stacks-nopie"),
-		TOUR(is_whole, "stacks-fp"),         TOUR(is_whole, "stacks-ibt"),
-		TOUR(is_whole, "stacks-debugframe"), TOUR(is_whole, "stacks-lld-nopie"),
+		TOUR(agrees_with_libdw, "stacks"),
+		TOUR(agrees_with_libdw, "stacks-nopie"),
+		TOUR(is_whole, "stacks-fp"),
+		TOUR(is_whole, "stacks-ibt"),
+		TOUR(is_whole, "stacks-debugframe"),
+		TOUR(is_whole, "stacks-lld-nopie"),
 		TOUR(is_whole, "stacks-static"),
+		TOUR(an_exception_is_cut_only_as_it_lands, "jumps"),
+		TOUR(an_exception_is_cut_only_as_it_lands, "jumps-fp"),
+		TOUR(an_exception_is_cut_only_as_it_lands, "jumps-static"),
+		TOUR(a_jump_is_cut_only_as_it_lands, "jumps"),
+		TOUR(a_call_of_null_has_its_callers, "jumps-fp"),
+		TOUR(a_new_thread_has_no_caller, "jumps"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
