@@ -39,8 +39,8 @@ static bool compare(Dwarf_CFI *cfi, const struct op_elf *elf, uint64_t offset,
 	    dwarf_cfi_addrframe(cfi, address, &frame) < 0)
 		return false;
 	assert_false(rule->flags & OP_UNWIND_RULE_GUESS);
-	if (rule->flags & OP_UNWIND_RULE_ROOT || dwarf_frame_cfa(frame, &cfa, &count) < 0 ||
-	    count != 1)
+	if (rule->flags & (OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_LANDING) ||
+	    dwarf_frame_cfa(frame, &cfa, &count) < 0 || count != 1)
 		return false;
 	assert_int_equal(rule->cfa.kind, OP_REG_RULE_REGISTER);
 	assert_int_equal(rule->cfa.reg, cfa->number);
