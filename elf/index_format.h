@@ -106,6 +106,8 @@ enum op_unwind_rule_flag {
 	/* The registers of a frame further out are taking the place of the callers'. */
 	OP_UNWIND_RULE_LANDING = 1 << 14,
 	OP_UNWIND_RULE_CLONE = 1 << 15, /* a new thread runs here too, and has no caller */
+	/* Only landings call it, and frame pointers would lead past them. */
+	OP_UNWIND_RULE_IN_LANDING = 1 << 16,
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */

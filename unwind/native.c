@@ -324,7 +324,8 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		    (rule->flags & OP_UNWIND_RULE_MORESTACK && walk.descheduled) ||
 		    (rule->flags & OP_UNWIND_RULE_CLONE && is_new_thread(&walk)))
 			return OP_UNWIND_ROOT;
-		if (rule->flags & OP_UNWIND_RULE_LANDING) {
+		if (rule->flags & OP_UNWIND_RULE_LANDING ||
+		    (rule->flags & OP_UNWIND_RULE_IN_LANDING && walk.link)) {
 			trace->cut = OP_CAUSE_LANDING;
 			return OP_UNWIND_CUT;
 		}

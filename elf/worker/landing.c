@@ -18,7 +18,8 @@ struct function {
 	const struct op_fde *fde;
 	struct op_cursor code;
 	bool arm;
-	bool landing[FUNCTION_MAX + 1]; /* for each byte */
+	const struct op_fde *callees[2]; /* of its landing, once that is found */
+	bool landing[FUNCTION_MAX + 1];  /* for each byte */
 };
 
 /* Only for __builtin_eh_return does a compiler save the registers that hand over an exception. */
@@ -99,6 +100,8 @@ static void find_landings(struct function *function)
 		if (is_hook(callee) && last && end - last <= CALLS_APART_MAX) {
 			function->landing[last - 1] = true;
 			follow(function, last);
+			function->callees[0] = callee_before(function, last);
+			function->callees[1] = callee;
 		} else if (callee) {
 			last = end;
 		}
@@ -116,6 +119,13 @@ static bool add_landings(struct op_special_frames *special_frames, const struct 
 		while (function->landing[at])
 			at++;
 		frame.end = function->fde->offset + at;
+		if (!OP_VECTOR_PUSH(special_frames, frame))
+			return false;
+	}
+	frame.rule.flags = OP_UNWIND_RULE_IN_LANDING;
+	for (size_t i = 0; i < ARRAY_SIZE(function->callees) && function->callees[i]; i++) {
+		frame.offset = function->callees[i]->offset;
+		frame.end = frame.offset + function->callees[i]->size;
 		if (!OP_VECTOR_PUSH(special_frames, frame))
 			return false;
 	}

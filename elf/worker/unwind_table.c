@@ -185,7 +185,8 @@ static void add_function(struct op_unwind_row_list *rows, struct specials *speci
                          struct op_cfi *cfi, uint64_t offset)
 {
 	const uint32_t overriding = OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_START |
-	                            OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH;
+	                            OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH |
+	                            OP_UNWIND_RULE_IN_LANDING;
 	const uint32_t special = special_before(specials, offset, offset + cfi->size)
 	                                 ? specials->items->rule.flags
 	                                 : 0;

@@ -384,6 +384,16 @@ static bool returns_to_context(const struct input *input)
 	return code[0] == 0xc3 || memcmp(code, "\x31\xc0\xc3", 3) == 0;
 }
 
+static enum op_cause cut_of_chain(struct input *input)
+{
+	const uint64_t chain[] = { (uint64_t)PERF_CONTEXT_USER, input->regs[input->machine->pc] };
+	const struct op_capture sample = { .chain = chain, .chain_count = 2 };
+
+	input->trace.count = 0;
+	op_unwind(input->unwinder, &sample, &input->space, FRAMES, &input->trace);
+	return input->trace.cut;
+}
+
 /* Each stack has the very calls that were made, or is cut in a landing. Returns how many were. */
 static uint32_t follow_calls(const char *program, const char *shape, uint32_t cuts_max)
 {
@@ -398,6 +408,7 @@ static uint32_t follow_calls(const char *program, const char *shape, uint32_t cu
 		stop = step_and_follow(input, &calls);
 		if (unwind_ours(input) != OP_UNWIND_ROOT) {
 			assert_int_equal(trace->cut, OP_CAUSE_LANDING);
+			assert_true(trace->count > 2 || cut_of_chain(input) == OP_CAUSE_LANDING);
 			cuts++;
 		} else if (calls.count || !returns_to_context(input)) {
 			assert_int_equal(trace->count, outer + calls.count);
