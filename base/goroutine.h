@@ -1,6 +1,7 @@
 /*
- * The stack of a goroutine whose thread has moved to its system stack, as a BPF program copies it
- * into a sample's OP_SECTION_INTERPRETED. That program includes this file too.
+ * The stack that a thread of Go has left, as a BPF program copies it into a sample's
+ * OP_SECTION_INTERPRETED: its goroutine's or, in a callback from C, its system stack. That program
+ * includes this file too.
  */
 #pragma once
 
@@ -10,6 +11,7 @@
 
 enum {
 	OP_GOROUTINE_BYTES = 24 << 10,
+	OP_GO_CALLBACK_LOCALS = 24, /* the bytes below cgocallback's frame record, on x86-64 */
 };
 
 /* The stack's bytes follow, from `sp` on. */

@@ -108,6 +108,8 @@ enum op_unwind_rule_flag {
 	OP_UNWIND_RULE_CLONE = 1 << 15, /* a new thread runs here too, and has no caller */
 	/* Only landings call it, and frame pointers would lead past them. */
 	OP_UNWIND_RULE_IN_LANDING = 1 << 16,
+	OP_UNWIND_RULE_CALLBACK = 1 << 17,    /* the SWITCH from C to Go, on x86-64 */
+	OP_UNWIND_RULE_TWO_RECORDS = 1 << 18, /* the first of its entries in a chain is no caller */
 };
 
 /* How to get from an instruction to its caller. It has no padding, so it compares as bytes. */
@@ -120,7 +122,7 @@ struct op_unwind_rule {
 	uint32_t flags;
 	/*
 	 * Of a closure that Go runs through a frameless systemstack: a return address in its
-	 * caller.
+	 * caller. Of a CALLBACK: where systemstack_switch starts.
 	 */
 	uint32_t outer;
 };

@@ -1,5 +1,6 @@
 unwind_lib = static_library('unwind',
   'cut.c',
+  'go_stacks.c',
   'native.c',
   'passed_caller.c',
   'pushes.c',

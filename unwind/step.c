@@ -1,5 +1,4 @@
 /* The ways from a frame to its caller: by a rule, a frame pointer, a signal frame or the chain. */
-#include "base/goroutine.h"
 #include "unwind/walk.h"
 
 enum {
@@ -283,10 +282,26 @@ static bool step_from_null(struct walk *walk)
 	return step_by_rule(walk, &entry);
 }
 
+static bool follow_to_other_copy(struct walk *walk, uint64_t address)
+{
+	const struct op_unwinder *unwinder = walk->unwinder;
+
+	if (!op_unwind_other_copy_has(walk, address))
+		return false;
+	op_unwind_swap_copies(walk, unwinder->use_chain && !unwinder->machine->link_register
+	                                    ? find_link(walk)
+	                                    : 0);
+	return true;
+}
+
 static bool step_by_copy(struct walk *walk, const struct op_unwind_rule *rule)
 {
-	if (rule->flags & OP_UNWIND_RULE_SIGNAL)
-		return step_over_signal(walk);
+	if (rule->flags & OP_UNWIND_RULE_SIGNAL) {
+		if (!step_over_signal(walk))
+			return false;
+		follow_to_other_copy(walk, walk->seen.interrupted_sp);
+		return true;
+	}
 	return rule->flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_HIDES_CALLER)
 	               ? step_by_frame_pointer(walk)
 	               : step_by_rule(walk, rule);
@@ -318,67 +333,31 @@ static bool has_left(const struct walk *walk, const struct op_goroutine *parked,
 	       (framed ? fp == parked->sp : fp > parked->sp && fp < parked->top);
 }
 
-/* Returns the sample's goroutine, unless the walk has entered it. Two words of it are there. */
-static const struct op_goroutine *goroutine_of(const struct walk *walk)
-{
-	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
-	const struct op_goroutine *goroutine = section.data;
-
-	return section.size >= sizeof(*goroutine) + UINT64_C(2) * WORD &&
-	                       goroutine->magic == OP_GOROUTINE_MAGIC
-	               ? goroutine
-	               : NULL;
-}
-
-static void enter_goroutine(struct walk *walk)
-{
-	const struct op_section section = op_sections_find(walk->sections, OP_SECTION_INTERPRETED);
-	const struct op_goroutine *goroutine = section.data;
-
-	walk->goroutine = *walk->capture;
-	walk->goroutine.stack = (const uint8_t *)(goroutine + 1);
-	walk->goroutine.stack_size = (uint32_t)(section.size - sizeof(*goroutine));
-	walk->capture = &walk->goroutine;
-	walk->sections = NULL;
-	walk->stack_base = goroutine->sp;
-	walk->fetched = 0;
-	walk->first_link = 0;
-}
-
-/* For a function that has borrowed the system stack: its frame is still on the goroutine's. */
+/* For a function that has borrowed another stack: its frame is still on the one that it left. */
 static void return_to_borrower(struct walk *walk)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
-	const struct op_goroutine *borrower = goroutine_of(walk);
 	const uint64_t fp = walk->regs[machine->fp];
 
-	if (!borrower || borrower->pc || !(walk->known & BIT(machine->fp)) || fp < borrower->sp ||
-	    fp >= borrower->top)
-		return;
-	enter_goroutine(walk);
-	walk->regs[machine->sp] = fp;
+	if (walk->known & BIT(machine->fp) && follow_to_other_copy(walk, fp))
+		walk->regs[machine->sp] = fp;
 }
 
 /* Moves from the system stack to the caller of the function that has parked the goroutine. */
 static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
-	const struct op_goroutine *parked = goroutine_of(walk);
+	const struct op_goroutine *parked = op_unwind_goroutine(walk);
 	const uint64_t fp = walk->regs[machine->fp];
 	const bool framed = flags & OP_UNWIND_RULE_FRAMED;
 	const bool grows = flags & OP_UNWIND_RULE_MORESTACK;
 	uint64_t words[2];
 
-	if (!parked || !parked->pc || (!grows && !has_left(walk, parked, framed)))
+	if (!parked || !parked->pc || (!grows && !has_left(walk, parked, framed)) ||
+	    !follow_to_other_copy(walk, parked->sp))
 		return false;
-	const uint32_t link = !grows && !machine->link_register && walk->unwinder->use_chain
-	                              ? find_link(walk)
-	                              : 0;
-
 	memcpy(words, parked + 1, sizeof(words));
-	enter_goroutine(walk);
-	walk->first_link = link;
-	walk->first_fp = fp;
+	walk->first_link = grows ? 0 : walk->first_link;
 	walk->skipped = false;
 	walk->known = BIT(machine->sp) | BIT(machine->spare);
 	/* morestack has saved its caller's frame; the others their own. */
@@ -399,6 +378,11 @@ static bool step_to_goroutine(struct walk *walk, uint32_t flags)
 	return true;
 }
 
+static bool step_by_chain_or_out_of_c(struct walk *walk)
+{
+	return step_by_chain(walk) || (walk->c_caller && op_unwind_step_out_of_c(walk, true));
+}
+
 bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
                     const struct op_unwind_target *code)
 {
@@ -408,12 +392,19 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	                       rule->fp.kind == OP_REG_RULE_REGISTER;
 	const bool by_pointer =
 		flags & (OP_UNWIND_RULE_FRAMED | OP_UNWIND_RULE_HIDES_CALLER) || frameless;
+	/* Above a callback, the chain ends up where the goroutine's stack was as it called C. */
+	const bool trusts_chain = walk->c_caller ? flags & OP_UNWIND_RULE_FRAMED : by_pointer;
 
 	walk->seen.switched |= !!(flags & OP_UNWIND_RULE_SWITCH);
 	walk->descheduled |= !!(flags & OP_UNWIND_RULE_SCHEDULER);
 	walk->unchecked = flags & (OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_DERIVED);
 	walk->skipped = flags & OP_UNWIND_RULE_HIDES_CALLER;
-	if (flags & OP_UNWIND_RULE_SWITCH && walk->sections && !walk->link) {
+	if (walk->c_caller && (flags & OP_UNWIND_RULE_PARKS || (walk->link && !trusts_chain)))
+		return !(flags & OP_UNWIND_RULE_SIGNAL) &&
+		       op_unwind_step_out_of_c(walk, !(flags & OP_UNWIND_RULE_PARKS));
+	if (flags & OP_UNWIND_RULE_CALLBACK)
+		op_unwind_note_callback(walk, rule, code);
+	if (flags & OP_UNWIND_RULE_SWITCH && !walk->link) {
 		if (!(flags & (OP_UNWIND_RULE_PARKS | OP_UNWIND_RULE_MORESTACK)))
 			return_to_borrower(walk);
 		else if (step_to_goroutine(walk, flags))
@@ -423,8 +414,10 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 		return false;
 	if (walk->link) {
 		walk->skipped |= frameless;
-		return walk->exact ? step_from_chain_leaf(walk, rule)
-		                   : by_pointer && step_by_chain(walk);
+		walk->link += !!(flags & OP_UNWIND_RULE_TWO_RECORDS);
+		if (walk->exact)
+			return step_from_chain_leaf(walk, rule);
+		return by_pointer && step_by_chain_or_out_of_c(walk);
 	}
 	if (!walk->pc && walk->exact)
 		return step_from_null(walk);
@@ -439,9 +432,10 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 		return true;
 	walk->seen.missed = walk->missed;
 	walk->skipped |= frameless;
-	if (by_pointer && !(flags & OP_UNWIND_RULE_SIGNAL) && walk->unwinder->use_chain)
+	if (trusts_chain && !(flags & OP_UNWIND_RULE_SIGNAL) && walk->unwinder->use_chain)
 		walk->link = find_link(walk);
-	return step_by_chain(walk);
+	walk->link += walk->link && flags & OP_UNWIND_RULE_TWO_RECORDS;
+	return !(flags & OP_UNWIND_RULE_SIGNAL) && step_by_chain_or_out_of_c(walk);
 }
 
 bool op_unwind_could_call(const struct op_index *index, const struct op_frame *caller,

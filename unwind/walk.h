@@ -1,6 +1,7 @@
 /* The state of one unwind. Private to this folder. */
 #pragma once
 
+#include "base/goroutine.h"
 #include "elf/index_internal.h"
 #include "unwind/cut.h"
 #include "unwind/unwinder.h"
@@ -38,6 +39,11 @@ struct walk {
 	struct op_cut_evidence seen;
 	const struct op_sections *sections; /* NULL once their goroutine has been entered */
 	struct op_capture goroutine;        /* takes the place of `capture` then */
+	const struct op_capture *other;     /* the one of those two that is not in use, or NULL */
+	uint64_t other_base;
+	uint64_t
+		c_caller; /* above a callback: the goroutine's stack pointer as it called C, or 0 */
+	bool c_caller_framed;
 	uint64_t regs[OP_REGISTERS];
 };
 
@@ -109,6 +115,22 @@ bool op_unwind_step_while_usual(struct op_unwinder *unwinder, struct walk *walk,
  * moved.
  */
 bool op_unwind_step_over_pushes(struct walk *walk, struct op_unwind_space *space);
+
+/* Returns the sample's goroutine, unless the walk has entered it. Two words of it are there. */
+const struct op_goroutine *op_unwind_goroutine(const struct walk *walk);
+
+/* Whether the sample has a copy of a second stack, which holds the address. */
+bool op_unwind_other_copy_has(struct walk *walk, uint64_t address);
+
+/* After that, makes it the current one. `link` is the chain's entry for the frame pointer, or 0. */
+void op_unwind_swap_copies(struct walk *walk, uint32_t link);
+
+/* Sets `c_caller`, at a frame that has OP_UNWIND_RULE_CALLBACK. */
+void op_unwind_note_callback(struct walk *walk, const struct op_unwind_rule *rule,
+                             const struct op_unwind_target *code);
+
+/* Moves to `c_caller`: from asmcgocall, or else it `skips` what is left of the C frames. */
+bool op_unwind_step_out_of_c(struct walk *walk, bool skips);
 
 /* Whether the frame pointer of generated code may lead past its caller. */
 bool op_unwind_may_pass_caller(struct walk *walk, struct op_unwind_space *space,

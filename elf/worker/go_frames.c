@@ -1,5 +1,6 @@
 #include "elf/worker/go_frames.h"
 
+#include "base/goroutine.h"
 #include "elf/worker/cfi.h"
 
 enum {
@@ -14,10 +15,12 @@ struct shape {
 	struct op_cursor code;
 	uint32_t flags; /* of all its rules */
 	uint32_t outer;
+	uint32_t callback; /* of cgocallback: the `outer` of its rules on either stack */
 	bool moves_sp;
 	bool has_frame;
 	bool pushes; /* the frame pointer, as from Go 1.21; before, it was stored and loaded */
 	uint32_t framed_from;
+	uint32_t second_from; /* where it has stored a second record below the pushed one, or 0 */
 	int32_t first_size; /* on arm64, the prologue's; assembly may add to it, below the record */
 };
 
@@ -52,6 +55,7 @@ static uint32_t flags_of(const struct op_go_function *function)
 		{ "asyncPreempt", OP_UNWIND_RULE_INJECTED },
 		{ "goschedImpl", OP_UNWIND_RULE_SCHEDULER },
 		{ "preemptPark", OP_UNWIND_RULE_SCHEDULER },
+		{ "sigpanic", OP_UNWIND_RULE_INJECTED },
 		{ "sigpanic0", OP_UNWIND_RULE_INJECTED },
 		{ "sigreturn", OP_UNWIND_RULE_SIGNAL },
 		{ "sigreturn__sigaction", OP_UNWIND_RULE_SIGNAL },
@@ -93,6 +97,7 @@ static bool skip_slot_access(struct op_cursor *code, uint8_t opcode)
 static void read_x86_prologue(struct shape *shape, uint32_t at)
 {
 	static const uint8_t mov_rsp_to_rbp[] = { 0x48, 0x89, 0xe5 };
+	static const uint8_t sub_from_rsp[] = { 0x48, 0x83, 0xec };
 	struct op_cursor code = shape->code;
 
 	op_cursor_take(&code, at - 1);
@@ -103,6 +108,12 @@ static void read_x86_prologue(struct shape *shape, uint32_t at)
 	shape->has_frame =
 		shape->pushes || (skip_slot_access(&code, 0x89) && skip_slot_access(&code, 0x8d));
 	shape->framed_from = (uint32_t)(shape->code.left - code.left);
+	/* crosscall2 goes on to save C's registers, with a macro that makes a record of its own. */
+	const uint8_t *next = shape->pushes ? op_cursor_take(&code, 4) : NULL;
+
+	if (next && !memcmp(next, sub_from_rsp, 3) && skip_slot_access(&code, 0x89) &&
+	    skip_slot_access(&code, 0x8d))
+		shape->second_from = (uint32_t)(shape->code.left - code.left);
 }
 
 static struct shape shape_of(const struct op_go_frames *go, const struct op_go_function *function,
@@ -165,6 +176,10 @@ static struct op_unwind_rule rule_of(const struct shape *shape, int32_t frame_si
 	/* On another stack, only the frame pointer leads back; arm64's that park may replace it. */
 	rule.flags |= OP_UNWIND_RULE_SWITCH | (framed ? 0 : OP_UNWIND_RULE_HIDES_CALLER);
 	rule.cfa = (struct op_reg_rule){ 0 };
+	if (framed && shape->callback && frame_size == OP_GO_CALLBACK_LOCALS + 8) {
+		rule.flags |= OP_UNWIND_RULE_CALLBACK;
+		rule.outer = shape->callback;
+	}
 	if (framed && !machine->link_register) {
 		rule.cfa = (struct op_reg_rule){ 16, OP_REG_RULE_REGISTER, machine->fp };
 	} else if (framed && !(rule.flags & OP_UNWIND_RULE_PARKS)) {
@@ -199,22 +214,30 @@ static bool note_switcher(struct op_go_frames *go, const struct op_go_function *
 	                      (struct op_go_switcher){ function->name, (uint32_t)offset + found });
 }
 
+static bool find_function(const struct op_go_frames *go, const char *name, uint32_t flags,
+                          struct op_go_function *function, uint64_t *offset)
+{
+	for (uint32_t i = 0; i < go->table->count; i++)
+		if (op_go_function_get(go->table, i, function) &&
+		    (function->flags & flags) == flags && !strcmp(function->name, name))
+			return op_elf_code_offset(go->image, function->address, offset);
+	return false;
+}
+
 bool op_go_frames_prepare(struct op_go_frames *go)
 {
 	struct op_go_function function;
-	uint64_t systemstack = 0;
 	uint64_t offset;
 
 	if (go->image->header.e_machine != EM_X86_64)
 		return true;
-	for (uint32_t i = 0; i < go->table->count && !systemstack; i++)
-		if (op_go_function_get(go->table, i, &function) && function.flags & OP_GO_SPWRITE &&
-		    !strcmp(function.name, "runtime.systemstack"))
-			systemstack = function.address;
-	if (!systemstack || !op_elf_code_offset(go->image, systemstack, &offset))
+	if (find_function(go, "runtime.systemstack_switch", 0, &function, &offset))
+		go->systemstack_switch = (uint32_t)offset;
+	if (!find_function(go, "runtime.systemstack", OP_GO_SPWRITE, &function, &offset) ||
+	    shape_of(go, &function, offset).has_frame)
 		return true;
-	if (shape_of(go, &function, offset).has_frame)
-		return true;
+	const uint64_t systemstack = function.address;
+
 	for (uint32_t i = 0; i < go->table->count && go->switchers.count < SWITCHERS_MAX; i++)
 		if (op_go_function_get(go->table, i, &function) &&
 		    op_starts_with(function.name, "runtime.") &&
@@ -237,6 +260,18 @@ static uint32_t outer_of(const struct op_go_frames *go, const char *name)
 			return go->switchers.items[i].offset;
 	}
 	return 0;
+}
+
+static void add_second_record(struct op_unwind_rule rule, uint64_t first, uint64_t last,
+                              uint64_t end, op_row_sink *sink, void *context)
+{
+	if (first >= last || last > end)
+		return;
+	rule.flags |= OP_UNWIND_RULE_TWO_RECORDS;
+	sink(context, first, &rule);
+	rule.flags &= ~(uint32_t)OP_UNWIND_RULE_TWO_RECORDS;
+	if (last < end)
+		sink(context, last, &rule);
 }
 
 static void add_sized_rows(const struct op_go_frames *go, const struct op_go_function *function,
@@ -262,6 +297,11 @@ static void add_sized_rows(const struct op_go_frames *go, const struct op_go_fun
 		if (first >= last)
 			continue;
 		sink(context, offset + first, &framed);
+		/* It loads the first record again just before it frees the second, in 4 bytes. */
+		if (shape->second_from && now.value > 8)
+			add_second_record(framed, offset + MAX(first, shape->second_from),
+			                  offset + end - (more && next.value == 8 ? 4 : 0),
+			                  offset + end, sink, context);
 		if (last < end)
 			sink(context, offset + last, &bare);
 	}
@@ -282,6 +322,8 @@ void op_go_frames_rows(const struct op_go_frames *go, const struct op_fde *fde, 
 		rule.flags = OP_UNWIND_RULE_GUESS | OP_UNWIND_RULE_FRAMED;
 	sink(context, fde->offset, &rule);
 	shape.outer = outer_of(go, function.name);
+	if (shape.moves_sp && !strcmp(function.name, "runtime.cgocallback"))
+		shape.callback = go->systemstack_switch;
 	if (has_unwinder &&
 	    !(shape.flags & (OP_UNWIND_RULE_ROOT | OP_UNWIND_RULE_SIGNAL | OP_UNWIND_RULE_SWITCH)))
 		add_sized_rows(go, &function, &shape, fde->offset, sink, context);

@@ -13,6 +13,7 @@ struct op_go_frames {
 		uint32_t offset; /* of a return address in it */
 	})
 	switchers;
+	uint32_t systemstack_switch; /* its offset, on x86-64; or 0 */
 };
 
 /*

@@ -1,6 +1,6 @@
 /*
- * Copies the stack of the goroutine for which a thread of Go works on its system stack. It finds
- * all that it needs in the thread, so that a process's first sample has its goroutine too.
+ * Copies the stack that a thread of Go has left for the one that it is on. It finds all that it
+ * needs in the thread, so that a process's first sample has its goroutine too.
  */
 #pragma once
 
@@ -15,6 +15,8 @@ enum {
 	GO_CURG_FIRST = 22,
 	GO_CURG_WORDS = 6,
 	GO_TLS_SLOTS = 32,
+	GO_ARGUMENT_BYTES = 32,   /* from start_stack on, which the entry point has for a frame */
+	GO_CROSSCALL_RECORD = 80, /* how far above cgocallback's frame record crosscall2's lies */
 };
 
 #if defined(OP_BPF_X86_64)
@@ -136,20 +138,57 @@ static __always_inline bool find_parked(struct go_search *search)
 	return search->g.self && search->g.sp >= search->g.bottom && search->g.sp < search->g.top;
 }
 
-/*
- * For the vDSO, a goroutine borrows the system stack and saves nothing. Before Go 1.21, arm64's
- * frame pointers go stale as a stack moves, so the kernel's chain will not do.
- */
-static __always_inline bool borrows_stack(struct go_search *search, __u64 sp)
+/* For a goroutine that has saved nothing: any part of its stack may be in use. */
+static __always_inline bool take_whole(struct g *g)
 {
-	struct g *g = &search->g;
-
-	if (!GO_REGISTER || !read_at(g, sizeof(*g), search->current) ||
-	    g->self != search->current || (sp >= g->bottom && sp <= g->top))
-		return false;
 	g->pc = 0;
 	g->sp = g->top - g->bottom > OP_GOROUTINE_BYTES ? g->top - OP_GOROUTINE_BYTES : g->bottom;
-	return true;
+	return g->self;
+}
+
+/* Returns where the system stack was left, if x86-64's cgocallback has left it; or 0. */
+static __always_inline __u64 callback_sp(__u64 g0)
+{
+	const __u64 sp = GO_REGISTER ? 0 : word_at(g0 + __builtin_offsetof(struct g, sp));
+	const __u64 record = sp + OP_GO_CALLBACK_LOCALS;
+
+	return word_at(record) == record + GO_CROSSCALL_RECORD ? sp : 0;
+}
+
+/* Sets `g` to the stack that the thread has left. Returns false if there is none to copy. */
+static __always_inline bool find_left(struct go_search *search, struct task_struct *task, __u64 sp)
+{
+	const __u64 g0 = word_at(search->m);
+	struct g *g = &search->g;
+
+	if (g0 == search->current)
+		return find_parked(search);
+	const bool in_handler = !GO_REGISTER && sp - task->sas_ss_sp < GO_SIGNAL_STACK_BYTES;
+	const __u64 c_sp = callback_sp(g0);
+
+	/*
+	 * For the vDSO, a goroutine borrows the system stack. The kernel's chain leads back, but
+	 * not through C; and before Go 1.21, arm64's frame pointers go stale as a stack moves.
+	 */
+	if ((!GO_REGISTER && !in_handler && !c_sp) || !read_at(g, sizeof(*g), search->current))
+		return false;
+	/* A handler soon takes a g of its own, which never saves itself. */
+	if (g->self != search->current) {
+		if (!in_handler)
+			return false;
+		bpf_loop(GO_CURG_WORDS, try_m_word, search, 0);
+		return take_whole(g);
+	}
+	if (sp < g->bottom || sp > g->top)
+		return take_whole(g);
+	/* Go may not know where a thread of C's has its stack. */
+	const __u64 to_main_top = BPF_CORE_READ(task, mm, start_stack) + GO_ARGUMENT_BYTES - c_sp;
+	const __u64 to_thread_top = search->tp - c_sp;
+
+	g->pc = 0;
+	g->sp = c_sp;
+	g->top = c_sp + (to_main_top < to_thread_top ? to_main_top : to_thread_top);
+	return c_sp;
 }
 
 /* `record` is that of the thread's own stack, and has room after it. */
@@ -163,9 +202,7 @@ static __always_inline void copy_goroutine(void *context, struct task_struct *ta
 
 	search.current = current_g(&search, slots, task);
 	search.m = m_of(search.current);
-	if (!search.m ||
-	    !(word_at(search.m) == search.current ? find_parked(&search)
-	                                          : borrows_stack(&search, record->sp)))
+	if (!search.m || !find_left(&search, task, record->sp))
 		return;
 	__u64 size = (search.g.top - search.g.sp) & ~7;
 

@@ -88,6 +88,7 @@ struct task_struct {
 	int tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	unsigned long sas_ss_sp;
 	size_t sas_ss_size;
 	struct thread_struct thread;
 } RELOCATED;

@@ -47,3 +47,48 @@ check_go_copy() {
 	profile "$1" grow 200
 	stacks_match 98 "$GO_GROWING" 'runtime\.copystack'
 }
+
+# shellcheck disable=SC2034 # for the tests
+GO_CALLBACKS=("$GO_SOURCES"/goroutines_{cgo,callback,caller}.go)
+GO_TO_C='main\._Cfunc_c_calls_back[^;]*;(runtime\.cgocall[^;]*;)+'
+GO_FROM_C='exported;crosscall2;runtime\.cgocallback;(runtime\.cgocallbackg[^;]*;)+_cgoexp[^;]*;main\.exported'
+
+# check_go_callbacks PROGRAM: with BPF. One of the C functions has data in its frame pointer.
+check_go_callbacks() {
+	local c='c_calls_back;c_bare'
+	local through="${GO_TO_C}runtime\.asmcgocall;(_cgo_[^;]*;)?$c;$GO_FROM_C"
+
+	profile "$1" callback 100
+	stacks_match 95 "$GO_MAIN;[^;]*;$through;main\.compute" 'main\.compute'
+	profile "$1" nested 400
+	stacks_match 95 "$GO_MAIN;[^;]*;$through;([^;]*;)?$through;main\.compute" 'main\.compute'
+	stacks_match 95 "$GO_MAIN;[^;]*;$through;main\.trace" 'runtime\.callers\.func1'
+	stacks_match 95 "$GO_MAIN;[^;]*;$through;main\.clock" 'main\.clock'
+	profile "$1" thread 100
+	stacks_match 95 "^[^;]*clone3?;start_thread;c_thread;$c;$GO_FROM_C" 'main\.compute'
+}
+
+# check_go_callbacks_plain PROGRAM: without BPF, where the C code's stack is not copied.
+check_go_callbacks_plain() {
+	configure backtrace_bytes=16384
+	profile "$1" callback 100
+	stacks_match 95 "$GO_MAIN;[^;]*;$GO_TO_C\[unknown\];c_bare;$GO_FROM_C" 'main\.compute'
+	profile "$1" thread 100
+	stacks_match 95 "^\[cut\];c_bare;$GO_FROM_C" 'main\.compute'
+	profile "$1" framed 100
+	stacks_match 95 "$GO_MAIN;.*;runtime\.asmcgocall;(_cgo_[^;]*;)?c_framed;$GO_FROM_C" 'main\.compute'
+	# The frame pointer that C has saved goes stale if the callback moves the goroutine's stack.
+	configure backtrace_bytes=auto backtrace_mode=fp
+	profile "$1" framed 100
+	stacks_match 95 "^\[cut\];runtime\.asmcgocall;(_cgo_[^;]*;)?c_framed;exported;" 'main\.compute'
+	configure backtrace_mode=auto
+}
+
+# check_go_fault PROGRAM: with BPF, in the handler and in the panic that it starts.
+check_go_fault() {
+	local load="$GO_MAIN;main\.fault;main\.survive;main\.load"
+
+	profile "$1" fault 600
+	stacks_match 95 "$load;runtime\.sigpanic;" 'runtime\.gopanic'
+	stacks_match 90 "$load;" 'runtime\.sigtramp'
+}

@@ -15,7 +15,7 @@ var (
 	sink  int
 	kept  [64]*tree
 	modes = map[string]func(){"compute": compute, "allocate": allocate, "trace": trace,
-		"grow": grow, "clock": clock}
+		"grow": grow, "clock": clock, "fault": fault}
 )
 
 func mix(x int) int {
@@ -78,6 +78,24 @@ func grow() {
 func clock() {
 	for i := 0; i < 10000; i++ {
 		sink += time.Now().Nanosecond()
+	}
+}
+
+// It has no frame, and faults at its first instruction.
+//
+//go:noinline
+func load(from *int) int { return *from }
+
+//go:noinline
+func survive() {
+	defer func() { recover() }()
+	sink += load(nil)
+}
+
+//go:noinline
+func fault() {
+	for i := 0; i < 100; i++ {
+		survive()
 	}
 }
 

@@ -7,8 +7,6 @@ load ../stack_helpers
 load ../go_helpers
 
 check_version() {
-	local cgo=$GO_SOURCES/goroutines_cgo.go
-
 	conda_prefix "go-nocgo=$1"
 	export GO=$CONDA/bin/go
 	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
@@ -18,9 +16,12 @@ check_version() {
 	check_go_stacks ./plain
 	build_go pie -buildmode=pie -ldflags='-s -w -linkmode=internal'
 	check_go_names ./pie
-	build_go external -buildmode=pie -ldflags='-w' "$cgo"
+	build_go external -buildmode=pie -ldflags='-w' "${GO_CALLBACKS[@]}"
 	check_go_foreign ./external
 	check_go_copy ./external
+	check_go_callbacks ./external
+	check_go_callbacks_plain ./external
+	check_go_fault ./external
 	strip external
 	check_go_names ./external
 }

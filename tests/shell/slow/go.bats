@@ -10,6 +10,12 @@ setup() {
 	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
 }
 
+need_go_copy() {
+	need_x86_64
+	need_root
+	grep -q OP_HAVE_BPF=1 "$BUILD/compile_commands.json" || skip "needs a build with BPF"
+}
+
 @test "a stripped Go program has its names, and whole stacks across the runtime's switches" {
 	build_go program -ldflags='-s -w'
 	check_go_names ./program
@@ -30,9 +36,25 @@ setup() {
 }
 
 @test "a goroutine's callers are copied while its thread is on the system stack" {
-	need_x86_64
-	need_root
-	grep -q OP_HAVE_BPF=1 "$BUILD/compile_commands.json" || skip "needs a build with BPF"
+	need_go_copy
 	build_go program "$GO_SOURCES/goroutines_cgo.go"
 	check_go_copy ./program
+}
+
+@test "a callback from C has its callers in C, and those in Go" {
+	need_go_copy
+	build_go program "${GO_CALLBACKS[@]}"
+	check_go_callbacks ./program
+}
+
+@test "without BPF, a callback from C has its callers in Go" {
+	need_x86_64
+	build_go program "${GO_CALLBACKS[@]}"
+	check_go_callbacks_plain ./program
+}
+
+@test "a Go function that faults is below its caller, and above the handler and the panic" {
+	need_go_copy
+	build_go program
+	check_go_fault ./program
 }
