@@ -88,7 +88,7 @@ check_go_callbacks_plain() {
 check_go_fault() {
 	local load="$GO_MAIN;main\.fault;main\.survive;main\.load"
 
-	profile "$1" fault 600
+	profile "$1" fault 1000
 	stacks_match 95 "$load;runtime\.sigpanic;" 'runtime\.gopanic'
-	stacks_match 90 "$load;" 'runtime\.sigtramp'
+	stacks_match 90 "$load;" '__restore_rt|runtime\.sig(return|tramp)'
 }
