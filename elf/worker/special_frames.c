@@ -8,6 +8,7 @@
 enum {
 	ENTRY_CODE_MAX = 128, /* the most bytes taken to be the entry point's code */
 	CLONE_TAIL_MAX = 16,
+	GREENLET_FUNCTIONS_MAX = 2000, /* its module has some 300 */
 	X86_CALL = 0xe8,
 	X86_ENDBR = 0xf3,  /* its first byte */
 	ARM64_HINT = 0xd5, /* its last */
@@ -123,6 +124,24 @@ static void mark_thread_starts(struct survey *survey, struct op_symbol_walk *sym
 	}
 	if (is_shared_glibc && setjmp_offset && survey->machine)
 		mark_callers(survey, setjmp_offset);
+}
+
+/*
+ * A greenlet of Python runs on its thread's stack, below frames that are stale or another's. Before
+ * version 2, its first function is the one that also starts it.
+ */
+static void mark_greenlet_start(struct survey *survey, struct op_symbol_walk symbols)
+{
+	struct op_symbol symbol;
+	uint64_t offset;
+
+	while (op_symbol_walk_next(&symbols, &symbol))
+		if (symbol.type == STT_FUNC &&
+		    (op_starts_with(symbol.name, "_ZN8greenlet12UserGreenlet15inner_bootstrapE") ||
+		     strcmp(symbol.name, "g_initialstub") == 0) &&
+		    op_elf_code_offset(survey->image, symbol.address, &offset))
+			mark(survey, offset, symbol.size,
+			     (struct op_unwind_rule){ .flags = OP_UNWIND_RULE_ROOT });
 }
 
 /*
@@ -335,6 +354,8 @@ bool op_special_frames_find(struct op_special_frames *special_frames, const stru
 		mark_plts(&survey);
 		mark_start_up_code(&survey);
 	}
+	if (frames->fdes.count <= GREENLET_FUNCTIONS_MAX)
+		mark_greenlet_start(&survey, symbols);
 	if (has_runtime(image)) {
 		mark_thread_starts(&survey, &symbols);
 		for (uint32_t i = 0; unwindable && i < image->segment_count; i++)

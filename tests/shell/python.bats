@@ -351,6 +351,10 @@ programs_at_start() {
 	throws_are_placed "$PYTHON"
 }
 
+@test "a greenlet's stack starts at its own function" {
+	greenlets_have_own_roots "$PYTHON"
+}
+
 @test "a subinterpreter's frames lie inside those of its caller, or their lack is marked" {
 	need_user_profiling
 	allow_user_mounts

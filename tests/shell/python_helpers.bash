@@ -170,6 +170,25 @@ long_scripts_have_lines() {
 	assert_contains "$("$OPFS" stacks -p "$PID")" long.py:5003
 }
 
+# greenlets_have_own_roots PYTHON
+greenlets_have_own_roots() {
+	"$1" -c 'import greenlet' || skip "needs Python's greenlet"
+	cat >green.py <<-'END'
+		import greenlet, time
+		def spin():
+		    for _ in range(50000): pass
+		def body():
+		    while True: spin(); main.switch()
+		main, child = greenlet.getcurrent(), greenlet.greenlet(body)
+		sorted([0], key=lambda _: child.switch())
+		while time.process_time() < 0.3: child.switch()
+	END
+	"$OPFS" run -q -o green.folded -- "$1" green.py
+	assert_between "$(folded_sum ';spin' green.folded)" 100 1e9
+	assert_eq "$(folded_sum '^[^;]+;[^;]*inner_bootstrap;body [^;]*;spin' green.folded)" \
+		"$(folded_sum ';spin' green.folded)"
+}
+
 # throws_are_placed PYTHON
 throws_are_placed() {
 	local loop=';<module>;.*[;.]_run;([^;]+;)+'

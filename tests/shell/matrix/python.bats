@@ -46,6 +46,11 @@ check_version() {
 @test "Python 3.13, free-threaded" { check_version 3.13t python-freethreading; }
 @test "Python 3.14, free-threaded" { check_version 3.14t python-freethreading; }
 
+@test "a greenlet in Python 3.10, whose frames have no addresses on the stack" {
+	conda_prefix python=3.10 greenlet
+	greenlets_have_own_roots "$CONDA/bin/python"
+}
+
 @test "Python 3.7 has native frames, and a note" {
 	conda_prefix python=3.7
 	mount_for_stacks 1999hz
