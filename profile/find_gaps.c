@@ -113,13 +113,31 @@ static bool add_scope_gap(struct builder *builder, struct op_stack stack, uint64
 	return true;
 }
 
+/* JIT code that no map names. As a leaf, it has the note on names. */
+static bool add_unnamed_caller_gap(struct builder *builder, struct op_stack stack, uint64_t weight)
+{
+	for (uint32_t i = 0; builder->detail != OP_SYMBOLIZED_GAPS && i < stack.count; i++) {
+		if (op_stack_store_frame(builder->sums.store, stack.frames[i])->type !=
+		    OP_FRAME_TYPE_JIT)
+			continue;
+		const uint32_t index = op_frame_table_index(&builder->table, stack.frames[i]);
+		const struct op_name *name = &builder->table.names.items[index];
+
+		if (name->quality == OP_NAME_UNKNOWN &&
+		    builder->table.frames.items[index].role != OP_FRAME_UNKNOWN)
+			return !i || add_gap(builder, OP_GAP_NO_CALLER, name->cause, NULL, weight);
+	}
+	return true;
+}
+
 bool op_builder_add_leaf_gaps(struct builder *builder, struct op_stack stack, uint64_t weight)
 {
 	const uint32_t index = op_frame_table_index(&builder->table, stack.frames[0]);
 	const struct op_frame *leaf = &builder->table.frames.items[index];
 	const struct op_name *name = &builder->table.names.items[index];
 
-	if (!add_scope_gap(builder, stack, weight))
+	if (!add_scope_gap(builder, stack, weight) ||
+	    !add_unnamed_caller_gap(builder, stack, weight))
 		return false;
 	if (leaf->role == OP_FRAME_OVER_LIMIT || op_role_is_state(leaf->role) ||
 	    why_stackless(builder, stack))

@@ -179,7 +179,7 @@ static const struct wording wordings[OP_CAUSES] = {
 	                          "or a lower rate" },
 	[OP_CAUSE_JIT_FRAME] = { "JIT code has no unwind tables, and this keeps no frame pointer",
 	                         "Java's does with -XX:+PreserveFramePointer, and "
-	                         "Ruby's with --yjit-perf=fp" },
+	                         "Ruby's with --yjit-perf=fp; that of PCRE2 or numba cannot" },
 	[OP_CAUSE_GO_STACK_SWITCH] = { "Go's runtime switched stacks, and no frame pointer leads "
 	                               "back to the goroutine, as while its stack grows or C code "
 	                               "uses that register" },
@@ -213,7 +213,8 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_INTERPRETER_NAME] = { "the function's name was not in the process's resident "
 	                                "memory" },
 
-	[OP_CAUSE_JIT_UNPROVEN] = { "the runtime may have replaced the code before it was read" },
+	[OP_CAUSE_JIT_UNPROVEN] = { "the runtime may have replaced the code before it was read, or "
+	                            "it is a stub that leads to WebAssembly" },
 	[OP_CAUSE_JIT_BAD_FRAME] = { "the runtime's code was between frames, or in a stub whose "
 	                             "caller cannot be told" },
 	[OP_CAUSE_JIT_CHAIN] = { "the runtime's compiled code keeps no frame pointer",

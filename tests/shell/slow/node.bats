@@ -71,3 +71,16 @@ chains_went() {
 	"${AS_USER[@]}" "$OPFS" run -o - --report folded -- node "$SCRIPTS/split.js" 1200 >stacks
 	assert_between "$(folded_sum 'main .split.js:[0-9]+.;work .*;heavy .split.js' stacks)" 50 5000
 }
+
+@test "a note covers WebAssembly that is only a caller" {
+	cat >wasm.js <<-'END'
+		function spin() { for (let i = 0; i < 500000; i++) globalThis.sum ^= i; }
+		// Its export f calls its import m.i.
+		const bytes = Buffer.from('0061736d01000000010401600000020701016d01690000' +
+			'03020100070501016600010a0601040010000b', 'hex');
+		const { f } = new WebAssembly.Instance(new WebAssembly.Module(bytes), { m: { i: spin } }).exports;
+		while (process.cpuUsage().user < 600000) f();
+	END
+	"$OPFS" run -q -o top.txt -- node wasm.js
+	assert_between "$(sed -n 's/^# Unknown caller: \([0-9.]*\)%.*--perf-basic-prof.*/\1/p' top.txt)" 50 100
+}

@@ -34,7 +34,7 @@ teardown() {
 	javac Hot.java
 	configure runtime_frames=off
 	profile java "${options[@]}" Hot
-	noted Cut "JIT code has no unwind tables, and this keeps no frame pointer; Java's does with -XX:+PreserveFramePointer, and Ruby's with --yjit-perf=fp."
+	noted Cut "JIT code has no unwind tables, and this keeps no frame pointer; Java's does with -XX:+PreserveFramePointer, and Ruby's with --yjit-perf=fp"
 	rm "/tmp/perf-$PID.map"
 	profile java "${options[@]}" -XX:+PreserveFramePointer Hot
 	stacks_match 95 '^[^;]+;[^;]+;(.*;)?JavaCalls::call_helper;' 'Hot\.spin[^;]*$'
