@@ -57,13 +57,13 @@ struct op_capture {
 	const uint64_t *chain; /* PERF_SAMPLE_CALLCHAIN, with its PERF_CONTEXT_ markers */
 	const uint64_t *regs;  /* PERF_SAMPLE_REGS_USER, in the order of the mask's bits */
 	const uint8_t *stack;  /* the valid bytes of PERF_SAMPLE_STACK_USER, or BPF's copy */
-	/* The word before `stack`, or 0. OpenSSL's assembly keeps its frame's address there. */
-	uint64_t below_sp;
 	uint32_t chain_count;
 	uint32_t reg_count;
 	uint32_t stack_size;
 	uint32_t regs_abi; /* PERF_SAMPLE_REGS_ABI_ */
 	uint16_t copy_end; /* enum op_copy_end */
+	/* The word before `stack`, or 0. OpenSSL's assembly keeps its frame's address there. */
+	uint64_t below_sp;
 };
 
 struct op_sample {

@@ -31,6 +31,7 @@ CALL(setmntent, 0, EMFILE)
 CALL(signalfd, -1, EMFILE)
 CALL(socket, -1, EMFILE)
 CALL(socketpair, -1, EMFILE)
+CALL(timer_create, -1, EAGAIN)
 CALL(timerfd_create, -1, EMFILE)
 
 /* perf_event_open, openat2, bpf and the mount calls */

@@ -30,7 +30,7 @@ faults() {
 @test "each system call that the daemon imports is swept, or cannot fail" {
 	local harmless='clock_getres|clock_gettime|close|getegid|geteuid|getgid|getpid|getrlimit|gettid'
 	harmless+='|getuid|kill|madvise|munmap|sched_yield|setsid|shutdown|tgkill|timerfd_settime|umount2'
-	harmless+='|time|uname'
+	harmless+='|time|timer_delete|timer_settime|uname'
 
 	need_command nm
 	echo '#include <sys/syscall.h>' | cc -E -dM - | sed -n 's/^#define SYS_\([^ ]*\) .*/\1/p' >all
