@@ -372,7 +372,9 @@ static inline bool coalesce(struct op_recorder *recorder, struct op_stack_cache_
 			return true;
 		}
 	}
-	if (recorder->coalesces)
+	/* A span of time has a place of its own in the timeline. */
+	if (recorder->coalesces &&
+	    !op_unit_has_waits(recorder->results->current.stats.counters[sample->counter].unit))
 		hit->batched = recorder->committed + recorder->count + 1;
 	return false;
 }

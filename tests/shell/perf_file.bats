@@ -107,7 +107,7 @@ assert_played() {
 		#include <unistd.h>
 		int main(void) {
 			for (int round = 0; round < 4; round++) {
-				usleep(round ? 50000 : 300000);
+				for (int i = 0; i < (round ? 12 : 1); i++) usleep(round ? 4000 : 300000);
 				for (volatile long i = 0; i < 50000000; i++);
 			}
 		}
@@ -115,6 +115,8 @@ assert_played() {
 	gcc -O1 app.c -o app
 	for event in off-cpu wall; do
 		"$OPFS" run -q -e $event -o run.data -o run.pb.gz -o run.tsv -- ./app
+		diff <("$OPFS" report --report timeline run.pb.gz | grep -v '^#' | head -n 50) \
+			<("$OPFS" report --report timeline run.data | grep -v '^#' | head -n 50)
 		for time in 0-0.1 0.1-0.3 0.3-0.4 0.4-; do
 			diff <("$OPFS" report --report folded --only time=$time run.pb.gz | sort) \
 				<("$OPFS" report --report folded --only time=$time run.data | sort)
