@@ -5,6 +5,7 @@ proc_lib = static_library('proc',
   'rights.c',
   'source_file.c',
   'task.c',
+  'thread_list.c',
   'timed_read.c',
   dependencies: base_dep)
 proc_dep = declare_dependency(link_with: proc_lib, dependencies: base_dep)

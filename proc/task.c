@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/scan.h"
+#include "proc/thread_list.h"
 
 /* The kernel gives the first pid namespace this inode number. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
@@ -193,11 +194,14 @@ static int read_threads(struct reading *reading)
 	if (!folder)
 		return op_negative(errno);
 	op_take_fd(&fd);
-	for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
-		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+	AUTO_THREAD_LIST struct op_thread_list list = { 0 };
+
+	result = op_thread_list_read(&list, folder);
+	for (size_t i = 0; result == 0 && i < list.tids.count; i++) {
+		const uint32_t tid = list.tids.items[i];
 		struct op_proc_status status = { 0 };
 
-		if (tid && tid != proc->tid && read_thread(reading, tid, &status) == 0)
+		if (tid != proc->tid && read_thread(reading, tid, &status) == 0)
 			result = add_thread(proc, tid, &status);
 	}
 	return result;

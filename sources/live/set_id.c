@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/parse.h"
+#include "proc/thread_list.h"
 #include "sources/live/internal.h"
 
 /* The two records come closer together than this, and those of the shortest real program do not. */
@@ -60,13 +61,16 @@ static void list_offspring(const struct op_live *live, uint32_t pid, struct ids 
 
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
 	AUTO_CLOSEDIR DIR *dir = opendir(path);
+	AUTO_THREAD_LIST struct op_thread_list all = { 0 };
 
-	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+	if (dir)
+		op_thread_list_read(&all, dir);
+	for (size_t i = 0; i < all.tids.count; i++) {
+		const uint32_t tid = all.tids.items[i];
 		AUTO_TEXT struct op_text list = { 0 };
 
 		snprintf(path, sizeof(path), "%u/children", tid);
-		if (!tid || (tid != pid && !OP_VECTOR_PUSH(&threads->list, tid)) ||
+		if ((tid != pid && !OP_VECTOR_PUSH(&threads->list, tid)) ||
 		    op_read_file(dirfd(dir), path, MIB, &list) < 0 || !*op_text_string(&list))
 			continue;
 		for (char *rest = list.data, *item; (item = op_next_item(&rest));) {

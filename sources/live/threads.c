@@ -6,6 +6,7 @@
  */
 #include <stdio.h>
 
+#include "proc/thread_list.h"
 #include "sources/live/attacher.h"
 
 /* How long attaching may go on, after every thread has had its first turn. */
@@ -149,11 +150,15 @@ static int list_process(struct op_attacher *attacher, uint32_t pid)
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
 
 	AUTO_CLOSEDIR DIR *dir = opendir(path);
+	AUTO_THREAD_LIST struct op_thread_list list = { 0 };
+	const int result = dir ? op_thread_list_read(&list, dir) : op_negative(errno);
 
-	for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));) {
-		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+	if (result < 0 && result != -ENOENT && result != -ESRCH)
+		return op_fail_system(attacher->err, -result, "cannot list %s", path);
+	for (size_t i = 0; i < list.tids.count; i++) {
+		const uint32_t tid = list.tids.items[i];
 
-		if (!tid || op_map_get(&inheritance->by_tid, tid))
+		if (op_map_get(&inheritance->by_tid, tid))
 			continue;
 		struct op_target_thread *thread = op_inheritance_thread(inheritance, pid, tid);
 
@@ -162,8 +167,6 @@ static int list_process(struct op_attacher *attacher, uint32_t pid)
 		/* A new thread is likelier than most to start another. */
 		thread->wants_sentinel = attacher->deadline;
 	}
-	if (errno && errno != ENOENT && errno != ESRCH)
-		return op_fail_errno(attacher->err, "cannot list %s", path);
 	return 0;
 }
 

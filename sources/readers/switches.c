@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "pmu/perf_open.h"
+#include "proc/thread_list.h"
 #include "sources/live/ring.h"
 
 /* Its size is a power of two, so that none wraps and a ring can be read backwards. */
@@ -113,17 +114,16 @@ int op_switch_events_new(struct op_switch_events **events, const struct op_switc
 
 	AUTO_CLOSEDIR DIR *threads = opendir(path);
 	struct op_switch_events *made = threads ? calloc(1, sizeof(*made)) : NULL;
-	int result = 0;
 
 	if (!made)
 		return errno == ENOENT ? -ESRCH : op_negative(errno);
 	made->owners = 1;
-	for (const struct dirent *entry; result == 0 && (entry = readdir(threads));) {
-		const int tid = (int)strtol(entry->d_name, NULL, 10);
+	AUTO_THREAD_LIST struct op_thread_list list = { 0 };
+	int result = op_thread_list_read(&list, threads);
 
-		if (tid && (result = open_thread(made, switches, tid)) == -ESRCH)
+	for (size_t i = 0; result == 0 && i < list.tids.count; i++)
+		if ((result = open_thread(made, switches, (int)list.tids.items[i])) == -ESRCH)
 			result = 0;
-	}
 	made->opened_at = op_now();
 	if (result < 0)
 		op_switch_events_put(made);

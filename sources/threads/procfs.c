@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/scan.h"
 #include "proc/task.h"
+#include "proc/thread_list.h"
 
 enum {
 	SYSCALL_ARGUMENTS = 6,
@@ -157,14 +158,12 @@ int op_thread_procfs_read(struct op_thread_choice choice, op_thread_visitor *vis
 	if (!folder)
 		return errno == ENOENT || errno == ESRCH ? 0 : op_negative(errno);
 	struct reading reading = { choice, dirfd(folder) };
-	int result = choice.tid ? read_thread(&reading, choice.tid, visit, context) : 0;
+	AUTO_THREAD_LIST struct op_thread_list list = { 0 };
+	int result = choice.tid ? read_thread(&reading, choice.tid, visit, context)
+	                        : op_thread_list_read(&list, folder);
 
-	for (const struct dirent *entry; !choice.tid && result == 0 && (entry = readdir(folder));) {
-		const uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-
-		if (tid)
-			result = read_thread(&reading, tid, visit, context);
-	}
+	for (size_t i = 0; result == 0 && i < list.tids.count; i++)
+		result = read_thread(&reading, list.tids.items[i], visit, context);
 	op_text_free(&reading.text);
 	op_text_free(&reading.names);
 	return result;

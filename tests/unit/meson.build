@@ -30,6 +30,7 @@ unit_tests = [
   ['pmu/event', pmu_dep],
   ['pmu/model_risc', pmu_dep],
   ['pmu/model_x86', pmu_dep],
+  ['proc/thread_list', proc_dep],
   ['profile/frame_table', profile_dep],
   ['profile/stack_store', profile_dep],
   ['profile/timeline', profile_dep],
