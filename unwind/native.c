@@ -337,8 +337,9 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (code.type == OP_FRAME_TYPE_JIT && !code.has_runtime &&
 		    op_unwind_may_pass_caller(&walk, space, frame))
 			walk.known &= ~BIT(unwinder->machine->fp);
-		const bool may_pass = walk.exact && rule->flags & OP_UNWIND_RULE_GUESS &&
-		                      code.index && !unwinder->machine->link_register &&
+		const bool may_pass = walk.exact && !walk.link &&
+		                      rule->flags & OP_UNWIND_RULE_GUESS && code.index &&
+		                      !unwinder->machine->link_register &&
 		                      op_unwind_may_pass_caller(&walk, space, frame);
 
 		if (!op_unwind_step(&walk, rule, &code))
