@@ -58,7 +58,8 @@ void op_unwind_note_callback(struct walk *walk, const struct op_unwind_rule *rul
                              const struct op_unwind_target *code)
 {
 	const struct op_arch *machine = walk->unwinder->machine;
-	const uint64_t record = walk->regs[machine->sp] + OP_GO_CALLBACK_LOCALS;
+	/* A walk of the kernel's chain has no registers, and may have no machine. */
+	const uint64_t record = walk->link ? 0 : walk->regs[machine->sp] + OP_GO_CALLBACK_LOCALS;
 	uint64_t pc;
 
 	if (walk->link || !code->mapping || !(walk->known & BIT(machine->sp)) ||

@@ -229,6 +229,14 @@ static NOINLINE const struct op_unwind_rule *rule_in_sigreturn(struct op_unwind_
 	return rule;
 }
 
+/* Whether the step is from an interrupted frame that has no rule, and no link register. */
+static bool guesses_at_leaf(const struct walk *walk, const struct op_unwind_rule *rule,
+                            const struct op_unwind_target *code)
+{
+	return walk->exact && !walk->link && rule->flags & OP_UNWIND_RULE_GUESS && code->index &&
+	       !walk->unwinder->machine->link_register;
+}
+
 enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_capture *capture,
                                   uint64_t pc, struct op_unwind_space *space, uint32_t max,
                                   struct op_stack_trace *trace)
@@ -337,9 +345,7 @@ enum op_unwind_end op_unwind_from(struct op_unwinder *unwinder, const struct op_
 		if (code.type == OP_FRAME_TYPE_JIT && !code.has_runtime &&
 		    op_unwind_may_pass_caller(&walk, space, frame))
 			walk.known &= ~BIT(unwinder->machine->fp);
-		const bool may_pass = walk.exact && !walk.link &&
-		                      rule->flags & OP_UNWIND_RULE_GUESS && code.index &&
-		                      !unwinder->machine->link_register &&
+		const bool may_pass = guesses_at_leaf(&walk, rule, &code) &&
 		                      op_unwind_may_pass_caller(&walk, space, frame);
 
 		if (!op_unwind_step(&walk, rule, &code))

@@ -402,7 +402,7 @@ bool op_unwind_step(struct walk *walk, const struct op_unwind_rule *rule,
 	if (walk->c_caller && (flags & OP_UNWIND_RULE_PARKS || (walk->link && !trusts_chain)))
 		return !(flags & OP_UNWIND_RULE_SIGNAL) &&
 		       op_unwind_step_out_of_c(walk, !(flags & OP_UNWIND_RULE_PARKS));
-	if (flags & OP_UNWIND_RULE_CALLBACK && walk->unwinder->machine)
+	if (flags & OP_UNWIND_RULE_CALLBACK)
 		op_unwind_note_callback(walk, rule, code);
 	if (flags & OP_UNWIND_RULE_SWITCH && !walk->link) {
 		if (!(flags & (OP_UNWIND_RULE_PARKS | OP_UNWIND_RULE_MORESTACK)))
