@@ -106,6 +106,7 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 }
 
 @test "source shows no file that the program which names it could not read" {
+	share_build
 	mkdir -m 700 closed home
 	mkdir closed/below
 	for file in public.c secret.c closed/below/behind.c closed/linked.c home/own.c; do
