@@ -146,7 +146,7 @@ confine() {
 	mkfifo gate
 	counter 0 page-faults 1
 	spawn bash -c 'echo "$PPID -self" >"$0/pids"; : >written; read -r _ <gate
-		printf -v _ %1000000s; : >faulted; read -r _ <gate' "$MNT"
+		printf -v _ %1000000s; : >faulted; exec sleep 600' "$MNT"
 	child=$PID
 	wait_for test -e written
 	"$OPFS" save --mount "$MNT" saved
