@@ -88,14 +88,15 @@ finish_unseen() {
 }
 
 @test "so does one that comes right after a storm of forks, and one in the quiet that follows" {
-	local short='mount -t tmpfs none bin && cp "$0" bin/v && exec bin/v'
+	local short='mount -t tmpfs none bin && cp "$0" bin/v && exec bin/v $1'
 
 	mkdir bin
-	# Without a buffer, a quiet run looks at its rings only twice a second unless it is woken.
+	# Without a buffer, a quiet run looks at its rings only twice a second unless it is woken. The
+	# second process fits between two looks, and outlasts a pause by the hypervisor.
 	configure buffer_size=0
 	profile sh -c '"$1/shortlived" 200 0 >seconds
 		unshare --mount sh -c "$0" "$1/alpha" && sleep 0.7 &&
-		unshare --mount sh -c "$0" "$1/omega" && sleep 0.1' "$short" "$WORKLOADS"
+		unshare --mount sh -c "$0" "$1/omega" 300 && sleep 0.1' "$short" "$WORKLOADS"
 	assert_contains "$(get profile/top)" in_alpha
 	assert_contains "$(get profile/top)" in_omega
 }

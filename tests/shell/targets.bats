@@ -274,6 +274,6 @@ has_samples_on_cpu_1() {
 		taskset -cp "$cpu" "$PID" >/dev/null
 		configure enable=1
 		wait_for holds enable 0
-		[[ $(get summary) != *"of the time"* ]] || fail "$(get summary)"
+		[[ $(get summary) != *"(ran "* ]] || fail "$(get summary)"
 	done
 }
