@@ -150,6 +150,13 @@ static bool tells_generation(uint32_t type)
 	return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
+static enum op_filesystem filesystem_of(uint32_t type)
+{
+	if (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC)
+		return OP_FILESYSTEM_LOCAL;
+	return type == OVERLAYFS_SUPER_MAGIC ? OP_FILESYSTEM_OVERLAY : OP_FILESYSTEM_OTHER;
+}
+
 int op_file_stat_read(int fd, struct op_file_stat *file_stat)
 {
 	uint8_t head[HEAD_BYTES];
@@ -170,9 +177,7 @@ int op_file_stat_read(int fd, struct op_file_stat *file_stat)
 		.has_generation =
 			tells_generation(type) && !ioctl(fd, FS_IOC_GETVERSION, generation),
 		.is_elf = got >= SELFMAG && !memcmp(head, ELFMAG, SELFMAG),
-		.is_on_overlay = type == OVERLAYFS_SUPER_MAGIC,
-		.is_local =
-			type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC,
+		.filesystem = filesystem_of(type),
 	};
 	file_stat->generation = generation[0];
 	return 0;

@@ -54,14 +54,21 @@ struct op_file_id {
 	uint64_t head; /* a hash of the first page, where the build id is */
 };
 
+/* In order of how much a stat may cost. */
+enum op_filesystem {
+	OP_FILESYSTEM_LOCAL,   /* it waits for no disk or server */
+	OP_FILESYSTEM_OVERLAY, /* likewise with AT_STATX_DONT_SYNC, which FUSE and NFS layers heed
+	                        */
+	OP_FILESYSTEM_OTHER,
+};
+
 struct op_file_stat {
 	struct op_file_id file_id;
 	uint64_t changed; /* ctime, which a rename moves too, but which cannot be set back */
 	uint32_t generation;
 	bool has_generation;
 	bool is_elf;
-	bool is_on_overlay;
-	bool is_local; /* fstat on it waits for no disk or server */
+	enum op_filesystem filesystem;
 };
 
 /* Reads a file's first page. `fd` is open for reading. Returns 0 or -errno. */

@@ -31,7 +31,8 @@ static bool has_changed(const struct op_file *file)
 {
 	struct stat status;
 
-	return file->pin && file->is_local && fstat(file->pin->fd, &status) == 0 &&
+	return file->pin && file->filesystem == OP_FILESYSTEM_LOCAL &&
+	       fstat(file->pin->fd, &status) == 0 &&
 	       op_timespec_ns(status.st_ctim) != file->changed;
 }
 
@@ -51,6 +52,11 @@ static bool is_worth_keeping(const struct op_file *file)
 	       file->runs_ended != file->symbolizer->runs_ended && !has_changed(file);
 }
 
+static uint64_t inode_hash_of(const struct op_file *file)
+{
+	return op_hash_mix(file->file_id.device, file->file_id.inode);
+}
+
 static void release(struct op_ref *ref)
 {
 	struct op_file *file = CONTAINER_OF(ref, struct op_file, ref);
@@ -60,7 +66,7 @@ static void release(struct op_ref *ref)
 	const bool is_kept = is_worth_keeping(file);
 
 	op_map_withdraw(&symbolizer->files, file->hash, file);
-	op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
+	op_map_withdraw(&symbolizer->files_by_inode, inode_hash_of(file), file);
 	op_pin_release(&file->pin);
 	op_pin_release(&file->copy.pin);
 	op_pin_release(&file->debug.pin);
@@ -185,36 +191,68 @@ void op_file_put(struct op_file *file)
 		op_ref_put(&file->ref);
 }
 
-struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
-                               uint64_t time, bool may_wait)
-{
-	AUTO_PIN struct op_pin *pin = NULL;
-	uint64_t changed = 0;
-	struct stat status;
+/* A pinned file, with references to both. While it is pinned, no other can get its number. */
+struct pinned {
+	struct op_file *file;
+	struct op_pin *pin;
+	uint64_t changed;
+};
 
-	pthread_mutex_lock(&symbolizer->lock);
+static void pinned_put(struct pinned *pinned)
+{
+	op_pin_drop(&pinned->pin);
+	op_file_put(pinned->file);
+}
+
+static struct pinned find_pinned(struct op_symbolizer *symbolizer, const struct op_inode *inode,
+                                 uint64_t time, enum op_filesystem slowest)
+{
+	LOCKED(&symbolizer->lock);
 	struct op_file *file =
 		op_map_get(&symbolizer->files_by_inode, op_hash_mix(inode->device, inode->number));
 
-	if (file && file->pin && (may_wait || file->is_local) && file->changed <= time &&
-	    op_ref_revive(&file->ref)) {
-		pin = op_pin_use(&file->pin);
-		changed = file->changed;
-	}
-	pthread_mutex_unlock(&symbolizer->lock);
-	if (!pin)
-		return NULL;
-	/* While it is pinned, no other file can get its number. */
-	if (fstat(pin->fd, &status) == 0 && status.st_dev == inode->device &&
-	    status.st_ino == inode->number && op_timespec_ns(status.st_ctim) == changed &&
-	    (uint64_t)status.st_size == file->file_id.size)
-		return file;
-	op_file_put(file);
-	return NULL;
+	if (!file || !file->pin || file->filesystem > slowest || file->changed > time ||
+	    file->file_id.device != inode->device || file->file_id.inode != inode->number ||
+	    (inode->generation && file->generation &&
+	     (uint32_t)inode->generation != file->generation) ||
+	    !op_ref_revive(&file->ref))
+		return (struct pinned){ 0 };
+	return (struct pinned){ file, op_pin_use(&file->pin), file->changed };
 }
 
-void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
-                 const struct op_inode *inode)
+static struct op_file *take_if_unchanged(struct pinned *pinned, uint64_t changed, uint64_t size)
+{
+	return pinned->file && changed == pinned->changed && size == pinned->file->file_id.size
+	               ? TAKE(pinned->file)
+	               : NULL;
+}
+
+struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
+                               uint64_t time, enum op_filesystem slowest)
+{
+	CLEANUP(pinned_put) struct pinned pinned = find_pinned(symbolizer, inode, time, slowest);
+	const int flags = AT_EMPTY_PATH | (slowest < OP_FILESYSTEM_OTHER ? AT_STATX_DONT_SYNC : 0);
+	struct statx status;
+
+	if (!pinned.file || statx(pinned.pin->fd, "", flags, STATX_CTIME | STATX_SIZE, &status) < 0)
+		return NULL;
+	return take_if_unchanged(
+		&pinned, (uint64_t)status.stx_ctime.tv_sec * NS_PER_SEC + status.stx_ctime.tv_nsec,
+		status.stx_size);
+}
+
+struct op_file *op_file_recall_open(struct op_symbolizer *symbolizer, const struct stat *status,
+                                    uint64_t generation, uint64_t time)
+{
+	const struct op_inode inode = { status->st_dev, status->st_ino, generation };
+	CLEANUP(pinned_put)
+	struct pinned pinned = find_pinned(symbolizer, &inode, time, OP_FILESYSTEM_OTHER);
+
+	return take_if_unchanged(&pinned, op_timespec_ns(status->st_ctim),
+	                         (uint64_t)status->st_size);
+}
+
+void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat)
 {
 	struct op_symbolizer *symbolizer = file->symbolizer;
 	AUTO_PIN struct op_pin *pin = op_pin_new(symbolizer, fd, file->file_id.device);
@@ -224,13 +262,10 @@ void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_s
 		return;
 	op_pin_keep(&file->pin, pin, op_file_quota(file));
 	file->changed = file_stat->changed;
-	file->is_local = file_stat->is_local;
-	if (inode) {
-		op_map_withdraw(&symbolizer->files_by_inode, file->inode_hash, file);
-		file->inode_hash = op_hash_mix(inode->device, inode->number);
-		/* Without the entry, the next mapping of the file has to open it again. */
-		(void)op_map_put(&symbolizer->files_by_inode, file->inode_hash, file);
-	}
+	file->generation = file_stat->generation;
+	file->filesystem = file_stat->filesystem;
+	/* Without the entry, the next mapping of the file has to open it again. */
+	(void)op_map_put(&symbolizer->files_by_inode, inode_hash_of(file), file);
 }
 
 /* The kernel maps the same vDSO into every process of our word size. */

@@ -88,12 +88,12 @@ struct op_file {
 	uint32_t owner;
 	uint64_t hash;
 	/* From here to the path, guarded by the symbolizer's lock. */
-	uint64_t inode_hash;
 	uint64_t changed; /* the ctime at which `file_id` was last verified */
 	struct op_map_origin map_origin;
 	struct op_pin *pin;
-	bool is_local;        /* op_file_stat's, for the pin */
-	struct op_found copy; /* of a recording's file */
+	uint32_t generation;           /* of the pin's inode; 0 if it is not known */
+	enum op_filesystem filesystem; /* the pin's */
+	struct op_found copy;          /* of a recording's file */
 	struct op_found debug;
 	struct op_file_index indexes[OP_INDEX_KINDS];
 	uint64_t runs_ended; /* the symbolizer's, when it was made */
@@ -128,14 +128,16 @@ bool op_file_idle_debug(const struct op_file *like, struct op_idle_debug *debug)
 void op_file_forget_idle(const struct op_file *like);
 
 /*
- * Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. Unless it
- * `may_wait`, it knows only local files.
+ * Returns the file with this inode if it is pinned and unchanged since `time`, or NULL. It passes
+ * over one whose filesystem comes after `slowest`, and may block only if that is the last.
  */
 struct op_file *op_file_recall(struct op_symbolizer *symbolizer, const struct op_inode *inode,
-                               uint64_t time, bool may_wait);
-/* Takes over the O_PATH descriptor as the file's pin. `inode` is NULL if it is ambiguous. */
-void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat,
-                 const struct op_inode *inode);
+                               uint64_t time, enum op_filesystem slowest);
+/* The same for a file that is open, and whose inode has `generation`, if that is not 0. */
+struct op_file *op_file_recall_open(struct op_symbolizer *symbolizer, const struct stat *status,
+                                    uint64_t generation, uint64_t time);
+/* Takes over the O_PATH descriptor as the file's pin. */
+void op_file_pin(struct op_file *file, int fd, const struct op_file_stat *file_stat);
 
 /* Opens a live file or the vDSO for reading, by its pin or else afresh. May block. */
 int op_file_open(struct op_file *file);

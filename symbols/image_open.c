@@ -49,7 +49,8 @@ static bool is_unchanged(const struct op_image_open *opening, const struct op_fi
                          enum op_open_route route, bool mtime_tells)
 {
 	/* What is mapped right now is what a sample ran, unless an overlay has copied it up. */
-	const bool is_direct = route <= OP_ROUTE_EXE && !file_stat->is_on_overlay;
+	const bool is_direct =
+		route <= OP_ROUTE_EXE && file_stat->filesystem != OP_FILESYSTEM_OVERLAY;
 	const uint64_t mapped = op_file_time(MAX(opening->time, is_direct ? opening->sampled : 0));
 	const uint64_t modified = file_stat->file_id.modified;
 
@@ -130,6 +131,20 @@ static void review_idle(const struct op_file *like, const char *path)
 		op_file_forget_idle(like);
 }
 
+/* The numbers that stat gives are not ambiguous, so a file that is pinned need not be read again.
+ */
+static bool recall_ambiguous(struct op_file_image *elf, enum op_open_route route,
+                             const struct stat *status)
+{
+	const struct op_image_open *opening = &elf->opening;
+
+	if (opening->is_older || route == OP_ROUTE_OUR_ROOT)
+		return false;
+	elf->file = op_file_recall_open(elf->image.symbolizer, status, opening->inode.generation,
+	                                op_file_time(opening->time));
+	return elf->ambiguous = elf->file;
+}
+
 static bool try_route(struct op_file_image *elf, enum op_open_route route)
 {
 	struct op_image_open *opening = &elf->opening;
@@ -141,6 +156,8 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 	note_denial(opening, route, path);
 	if (failed(elf, path) || !has_inode(elf, path, &status, route, &ambiguous))
 		return false;
+	if (ambiguous && recall_ambiguous(elf, route, &status))
+		return true;
 	AUTO_CLOSE int fd = op_open_to_read(path);
 
 	if (fd == -EACCES || fd == -EPERM)
@@ -148,7 +165,8 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 	if (failed(elf, fd) || op_file_stat_read(fd, &file_stat) < 0)
 		return false;
 	/* A write to a layer's file makes a copy with its number. Mappings keep the original. */
-	const bool may_be_copy = opening->is_older && file_stat.is_on_overlay && file_stat.is_elf;
+	const bool may_be_copy = opening->is_older && file_stat.is_elf &&
+	                         file_stat.filesystem == OP_FILESYSTEM_OVERLAY;
 	const enum op_header_match header =
 		may_be_copy
 			? op_proc_match_header(opening->map_origin.tid,
@@ -177,19 +195,24 @@ static bool try_route(struct op_file_image *elf, enum op_open_route route)
 	review_idle(&like, elf->path);
 	elf->file = op_file_intern(&like, elf->path);
 	if (elf->file)
-		op_file_pin(elf->file, op_take_fd(&path), &file_stat,
-		            ambiguous ? NULL : &opening->inode);
+		op_file_pin(elf->file, op_take_fd(&path), &file_stat);
 	else
 		opening->shortage = op_shortage(-ENOMEM);
 	return true;
 }
 
-static void find_file(struct op_file_image *elf)
+/* An older mapping may be of an overlay's original, while the pin is of its copy. */
+static struct op_file *recall(const struct op_file_image *elf, enum op_filesystem slowest)
 {
 	const struct op_image_open *opening = &elf->opening;
 
-	elf->file = op_file_recall(elf->image.symbolizer, &opening->inode,
-	                           op_file_time(opening->time), !opening->is_older);
+	return op_file_recall(elf->image.symbolizer, &opening->inode, op_file_time(opening->time),
+	                      opening->is_older ? OP_FILESYSTEM_LOCAL : slowest);
+}
+
+static void find_file(struct op_file_image *elf)
+{
+	elf->file = recall(elf, OP_FILESYSTEM_OTHER);
 	for (enum op_open_route route = 0;
 	     route < OP_ROUTES && !elf->file && !try_route(elf, route); route++)
 		continue;
@@ -248,8 +271,7 @@ static bool submit(struct op_file_image *elf, bool speculative)
 /* A build maps the same few files again and again, and a job for each would wake a thread. */
 static bool resolve_if_pinned(struct op_file_image *elf)
 {
-	elf->file = op_file_recall(elf->image.symbolizer, &elf->opening.inode,
-	                           op_file_time(elf->opening.time), false);
+	elf->file = recall(elf, OP_FILESYSTEM_OVERLAY);
 	if (!elf->file)
 		return false;
 	elf->same = op_file_image_intern(elf);

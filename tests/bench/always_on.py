@@ -1,4 +1,4 @@
-"""The rows `always` and `always_build`: the whole machine at 99hz with stacks, while it is busy."""
+"""The rows `always*`: the whole machine at 99hz with stacks, while it is busy."""
 
 import ctypes
 import os
@@ -154,3 +154,10 @@ def row_always(bench):
 def row_always_build(bench):
     with mounted() as daemon:
         report(bench, daemon, "a parallel build", loads.build, 0.005, ["toplev::main"])
+
+
+def row_always_overlay(bench):
+    for name, load in (("an overlay", loads.build_on_overlay),
+                       ("an overlay of two filesystems", loads.build_on_mixed_overlay)):
+        with mounted() as daemon:
+            report(bench, daemon, f"that build on {name}", load, 0.005, ["toplev::main"])

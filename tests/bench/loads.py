@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +16,9 @@ JETTY = [Path(f"/usr/share/java/jetty9-{part}.jar") for part in
          ("server", "servlet", "servlets", "security", "http", "io", "util", "util-ajax")]
 WARM_UP = 15
 BUILD = """CC=gcc CXX=g++ meson setup "$1" "$0" && while ninja -C "$1"; do ninja -C "$1" clean; done"""
+OVERLAY = """mkdir upper work
+mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work,xino=off none /usr
+"""
 
 
 @contextmanager
@@ -58,7 +62,19 @@ def services():
 
 
 @contextmanager
-def build():
+def build(prelude=""):
     """This project, over and over, with no compiler cache. ninja's jobs have groups of their own."""
-    with running("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", BUILD, ROOT, "building"):
+    with tempfile.TemporaryDirectory(dir=".") as folder, running(
+            "unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", prelude + BUILD, ROOT,
+            "building", cwd=folder):
         yield
+
+
+def build_on_overlay():
+    """The same with /usr on an overlay, as in a container."""
+    return build(OVERLAY)
+
+
+def build_on_mixed_overlay():
+    """With layers on two filesystems, an MMAP record does not tell which file it means."""
+    return build("mkdir memory; mount -t tmpfs none memory; (cd memory\n" + OVERLAY + ")\n")

@@ -267,6 +267,9 @@ class Bench:
     def row_always_build(self):
         always_on.row_always_build(self)
 
+    def row_always_overlay(self):
+        always_on.row_always_overlay(self)
+
 
 def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())

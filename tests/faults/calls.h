@@ -85,6 +85,7 @@ CALL(recvmsg, -1, ENOMEM)
 CALL(sendmsg, -1, ENOMEM)
 CALL(sendto, -1, ENOMEM)
 CALL(stat64, -1, EIO)
+CALL(statx, -1, EIO)
 CALL(unlinkat, -1, EIO)
 CALL(write, -1, EIO)
 

@@ -122,6 +122,24 @@ still_serves() {
 	assert_share hot "$(user_share hot)" 60 20
 }
 
+@test "a layer of an overlay that stalls once its file is pinned holds up no sample" {
+	mount_stallfs
+	mkdir empty merged
+	mount -t overlay -o lowerdir=stalled:empty,xino=on none merged || skip "needs overlayfs"
+	mount_fs
+	counter 0 cpu-clock 999hz
+	configure "pids=$$" enable=1
+	spawn merged/program 100000
+	wait_for grep -q ' hot$' "$MNT/profile/top"
+	spawn_held merged/program 200
+	stall "$PID"
+	release "$PID"
+	reap "$PID"
+	timeout 20 sh -c 'echo 1 >"$0/dump" && echo 0 >"$0/enable"' "$MNT"
+	rm gate
+	samples | awk -F '\t' -v pid="$PID" '$4 == pid && $10 == "hot"' | grep -q .
+}
+
 @test "a uprobe on a stalled filesystem holds up no other request" {
 	mount_stallfs
 	mount_fs

@@ -137,6 +137,32 @@ finish_unseen() {
 	ran omega "$WORK/merged/omega" in_omega
 }
 
+@test "a program on an overlay that runs again and again has the names of each of its versions" {
+	local upper
+
+	mkdir lower same other merged
+	mount -t tmpfs none other
+	cp "$WORKLOADS/alpha" lower/v
+	# With layers on two filesystems, MMAP records and stat give different devices.
+	for upper in same other; do
+		mkdir "$upper"/{upper,work}
+		mount -t overlay -o "lowerdir=lower,upperdir=$upper/upper,workdir=$upper/work,xino=off" \
+			none merged || skip "needs overlayfs"
+		# Each version runs under a name of its own, and is indexed before it is overwritten.
+		profile sh -ec 'for version in alpha omega alpha; do
+				cmp -s "$0/$version" merged/v || cp -p "$0/$version" merged/v
+				ln -sf merged/v "$version"
+				"./$version" 50; "./$version" 50
+				echo 1 >"$1/dump"; cat "$1/profile/top" >top
+			done' "$WORKLOADS" "$MNT"
+		ran alpha "$WORK/merged/v" in_alpha
+		ran omega "$WORK/merged/v" in_omega
+		never_ran alpha '.*' in_omega
+		never_ran omega '.*' in_alpha
+		umount -l merged
+	done
+}
+
 # overlay_with_alpha: merged/lib.so, which lies in the lower layer.
 overlay_with_alpha() {
 	mkdir lower upper work merged
