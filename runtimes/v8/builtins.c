@@ -18,6 +18,7 @@ enum {
 	TRAP = 0xcc,
 	/* Words between V8's variables for the blob's code and its data. */
 	NEARBY = 8,
+	FIRST_ROWS = 8, /* by which a blob is known */
 	NAME_ROW_WORDS = 3,
 	HASHED_BYTES = 64,
 };
@@ -76,36 +77,52 @@ static uint32_t read_rows(struct search *search, uint64_t data, uint32_t max,
 	return count;
 }
 
-static bool is_blob(struct search *search, uint64_t code, uint64_t data)
+static bool is_blob(struct op_memory *memory, uint64_t code,
+                    const struct op_v8_builtin first[FIRST_ROWS])
 {
-	struct op_v8_builtin first[8];
-
-	if (read_rows(search, data, ARRAY_SIZE(first), first) < ARRAY_SIZE(first))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(first); i++)
-		if (op_memory_number(search->memory, code + first[i].offset, 1) == TRAP ||
-		    op_memory_number(search->memory, code + first[i].offset + first[i].size, 1) !=
-		            TRAP)
+	for (size_t i = 0; i < FIRST_ROWS; i++)
+		if (op_memory_number(memory, code + first[i].offset, 1) == TRAP ||
+		    op_memory_number(memory, code + first[i].offset + first[i].size, 1) != TRAP)
 			return false;
 	return true;
 }
 
+/* Returns the one of these words that is the code for a blob's `data`, or 0. */
+static uint64_t find_code(struct search *search, uint64_t data, const uint64_t *words, size_t count)
+{
+	struct op_v8_builtin first[FIRST_ROWS];
+	bool has_rows = false;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!op_range_has(search->layout->file.text, words[i]) ||
+		    words[i] % (ALIGNMENT / 2))
+			continue;
+		if (!has_rows && read_rows(search, data, FIRST_ROWS, first) < FIRST_ROWS)
+			return 0;
+		has_rows = true;
+		if (is_blob(search->memory, words[i], first))
+			return words[i];
+	}
+	return 0;
+}
+
+/* Tables of functions look much the same, and each word of those costs a read. */
 static bool match_blob(struct search *search, const uint64_t *words, size_t count,
                        uint64_t address UNUSED)
 {
 	const struct op_v8_segments *file = &search->layout->file;
+	struct op_v8_builtins *builtins = search->builtins;
 
 	for (size_t i = 0; i < count; i++) {
-		if (!op_range_has(file->text, words[i]) || words[i] % (ALIGNMENT / 2))
+		const size_t from = i - MIN(i, NEARBY);
+
+		if (!op_range_has(file->all, words[i]) || op_range_has(file->bss, words[i]))
 			continue;
-		for (size_t j = i - MIN(i, NEARBY); j < MIN(i + NEARBY + 1, count); j++) {
-			if (!op_range_has(file->all, words[j]) ||
-			    !is_blob(search, words[i], words[j]))
-				continue;
-			search->builtins->code = words[i];
-			search->builtins->data = words[j];
+		builtins->data = words[i];
+		builtins->code =
+			find_code(search, words[i], words + from, MIN(i + NEARBY + 1, count) - from);
+		if (builtins->code)
 			return true;
-		}
 	}
 	return false;
 }
