@@ -102,6 +102,8 @@ static void start(struct op_async *async)
 		child->cause = op_cause_of_proc(memory) ?: OP_CAUSE_PROCESS_GONE;
 		return;
 	}
+	if (child->uid != child->hints_uid)
+		child->setup.hints = (struct op_jit_hints){ 0 };
 	const int result = start_reader(child, memory);
 
 	child->cause = !result             ? OP_CAUSE_NONE
@@ -148,7 +150,8 @@ static void end(struct op_async *async)
 }
 
 struct op_jit_child *op_jit_child_start(struct op_symbolizer *symbolizer, uint32_t target,
-                                        uint64_t time, struct op_jit_setup setup)
+                                        uint64_t time, struct op_jit_setup setup,
+                                        uint32_t hints_uid)
 {
 	struct op_jit_child *child = malloc(sizeof(*child));
 
@@ -156,6 +159,7 @@ struct op_jit_child *op_jit_child_start(struct op_symbolizer *symbolizer, uint32
 		return NULL;
 	*child = (struct op_jit_child){ .async = { .work = start, .clear = end },
 		                        .setup = setup,
+		                        .hints_uid = hints_uid,
 		                        .target = target,
 		                        .time = time,
 		                        .cause = OP_CAUSE_NO_THREAD,

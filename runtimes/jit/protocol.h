@@ -12,7 +12,7 @@
 #include "runtimes/jit/captured.h"
 
 enum {
-	OP_JIT_MAGIC = 0x6a697412,
+	OP_JIT_MAGIC = 0x6a697413,
 	OP_JIT_RANGES = 4,
 	OP_JIT_NAME_MAX = 1024, /* with the NUL */
 	OP_JIT_FRAMES_MAX = OP_MAX_DEPTH + 1,
@@ -30,11 +30,20 @@ enum op_jit_kind {
 	OP_JIT_KINDS,
 };
 
+/*
+ * Where a reader found what it had to search for, as offsets in its runtime; 0 for nothing. The
+ * next one looks there first, and trusts them no further.
+ */
+struct op_jit_hints {
+	uint64_t offsets[3];
+};
+
 struct op_jit_setup {
 	uint32_t magic; /* in case the program was upgraded under the daemon */
 	uint32_t kind;
 	uint64_t image;  /* the address of the runtime's code, less its file offset */
 	uint64_t memory; /* the reader's limit */
+	struct op_jit_hints hints;
 };
 
 struct op_jit_batch {
@@ -81,6 +90,7 @@ struct op_jit_status {
 		uint64_t end;
 	} ranges[OP_JIT_RANGES];
 	struct op_chunk_layout chunks; /* once a virtual thread has needed it */
+	struct op_jit_hints hints;     /* at first, the setup's */
 	char version[64];
 };
 

@@ -183,10 +183,12 @@ static void fail(struct op_jit_reader *reader, enum op_cause cause)
 static void start(struct op_jit_reader *reader, uint64_t time)
 {
 	const struct op_jit_setup setup = { OP_JIT_MAGIC, reader->kind, reader->image,
-		                            reserve_memory(reader) };
+		                            reserve_memory(reader),
+		                            reader->readers->learnt[reader->kind].hints };
 
 	if (setup.memory)
-		reader->child = op_jit_child_start(symbolizer_of(reader), reader->pid, time, setup);
+		reader->child = op_jit_child_start(symbolizer_of(reader), reader->pid, time, setup,
+		                                   reader->readers->learnt[reader->kind].uid);
 	if (!reader->child) {
 		fail(reader, setup.memory ? OP_CAUSE_NO_MEMORY : OP_CAUSE_METHOD_BUDGET);
 		return;
@@ -275,6 +277,8 @@ static void take_status(struct op_jit_reader *reader, struct op_jit_status *stat
 		reader->open = NULL;
 	}
 	memcpy(reader->ranges, status->ranges, sizeof(reader->ranges));
+	reader->readers->learnt[reader->kind].hints = status->hints;
+	reader->readers->learnt[reader->kind].uid = reader->child->uid;
 	reader->chunks = status->chunks;
 	reader->changed_at = status->changed_at;
 	reader->introduced = true;

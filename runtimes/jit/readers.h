@@ -28,6 +28,11 @@ struct op_jit_readers {
 	uint64_t looked_to; /* the samples up to this time have been asked about */
 	bool missed;        /* since the last round, one was found that had not been */
 	bool refused;       /* or one could not be */
+	/* The last of each kind, for the next process of the same user. */
+	struct {
+		struct op_jit_hints hints;
+		uint32_t uid;
+	} learnt[OP_JIT_KINDS];
 };
 
 /*

@@ -23,22 +23,48 @@ enum {
 	HASHED_BYTES = 64,
 };
 
+/* What is searched for, as an index of the hints. */
+enum sought {
+	BLOB,
+	NAMES,
+	BYTECODE_SIZES,
+};
+
 struct search {
 	struct op_v8_builtins *builtins;
 	struct op_memory *memory;
 	const struct op_v8_layout *layout;
-	/* Looks at a chunk that was read from `address`, and returns true to end the search. */
-	bool (*match)(struct search *search, const uint64_t *words, size_t count, uint64_t address);
+	enum sought sought;
+	/* Looks at a chunk that was read from `address`, and returns where a match starts, or 0. */
+	uint64_t (*match)(struct search *search, const uint64_t *words, size_t count,
+	                  uint64_t address);
 };
 
-static bool search_chunk(struct search *search, struct op_jit_range range, uint64_t address)
+static bool search_chunk(struct search *search, struct op_jit_range range, uint64_t address,
+                         size_t size)
 {
 	uint64_t words[(CHUNK_BYTES + OVERLAP) / WORD];
-	const size_t count = MIN(sizeof(words), range.end - address) / WORD;
+	const size_t count = MIN(size + OVERLAP, range.end - address) / WORD;
 
-	return op_range_has(range, address) && count &&
-	       search->memory->read(search->memory, address, words, count * WORD) &&
-	       search->match(search, words, count, address);
+	if (!op_range_has(range, address) || !count ||
+	    !search->memory->read(search->memory, address, words, count * WORD))
+		return false;
+	const uint64_t found = search->match(search, words, count, address);
+
+	if (found)
+		search->builtins->hints.offsets[search->sought] =
+			found - search->layout->file.all.start;
+	return found;
+}
+
+/* The names and the sizes take megabytes to find, which a short process would pay for each time. */
+static bool search_at_hint(struct search *search, struct op_jit_range range)
+{
+	const uint64_t offset = search->builtins->hints.offsets[search->sought];
+
+	return offset &&
+	       search_chunk(search, range, (search->layout->file.all.start + offset) / WORD * WORD,
+	                    WORD);
 }
 
 /* Goes outwards from `middle`, to touch few of the target's pages. */
@@ -46,8 +72,8 @@ static bool search_around(struct search *search, struct op_jit_range range, uint
 {
 	middle = (middle + WORD - 1) / WORD * WORD;
 	for (uint64_t far = 0; far < MIN(range.end - range.start, MAX_SEARCH); far += CHUNK_BYTES)
-		if (search_chunk(search, range, middle + far) ||
-		    search_chunk(search, range, middle - far - CHUNK_BYTES))
+		if (search_chunk(search, range, middle + far, CHUNK_BYTES) ||
+		    search_chunk(search, range, middle - far - CHUNK_BYTES, CHUNK_BYTES))
 			return true;
 	return false;
 }
@@ -107,8 +133,8 @@ static uint64_t find_code(struct search *search, uint64_t data, const uint64_t *
 }
 
 /* Tables of functions look much the same, and each word of those costs a read. */
-static bool match_blob(struct search *search, const uint64_t *words, size_t count,
-                       uint64_t address UNUSED)
+static uint64_t match_blob(struct search *search, const uint64_t *words, size_t count,
+                           uint64_t address)
 {
 	const struct op_v8_segments *file = &search->layout->file;
 	struct op_v8_builtins *builtins = search->builtins;
@@ -119,17 +145,17 @@ static bool match_blob(struct search *search, const uint64_t *words, size_t coun
 		if (!op_range_has(file->all, words[i]) || op_range_has(file->bss, words[i]))
 			continue;
 		builtins->data = words[i];
-		builtins->code =
-			find_code(search, words[i], words + from, MIN(i + NEARBY + 1, count) - from);
+		builtins->code = find_code(search, words[i], words + from,
+		                           MIN(i + NEARBY + 1, count) - from);
 		if (builtins->code)
-			return true;
+			return address + from * WORD;
 	}
-	return false;
+	return 0;
 }
 
 /* A row has a builtin's name, its kind, and a word that the first few leave at 0. */
-static bool match_names(struct search *search, const uint64_t *words, size_t count,
-                        uint64_t address)
+static uint64_t match_names(struct search *search, const uint64_t *words, size_t count,
+                            uint64_t address)
 {
 	static const char first[] = "DeoptimizationEntry_Eager";
 	const struct op_jit_range file = search->layout->file.all;
@@ -141,25 +167,26 @@ static bool match_names(struct search *search, const uint64_t *words, size_t cou
 		if (op_range_has(file, row[0]) && row[1] && row[1] < 16 && !row[2] &&
 		    op_range_has(file, row[3]) && row[4] == row[1] && !row[5] &&
 		    op_memory_read(search->memory, row[0], name, sizeof(name)) &&
-		    !memcmp(name, first, sizeof(name))) {
-			search->builtins->names = address + i * WORD;
-			return true;
-		}
+		    !memcmp(name, first, sizeof(name)))
+			return search->builtins->names = address + i * WORD;
 	}
-	return false;
+	return 0;
 }
 
 bool op_v8_builtins_find(struct op_v8_builtins *builtins, struct op_memory *memory,
                          const struct op_v8_layout *layout)
 {
 	const struct op_v8_segments *file = &layout->file;
-	struct search search = { builtins, memory, layout, match_blob };
+	struct search search = { builtins, memory, layout, BLOB, match_blob };
 
-	if (!search_around(&search, file->bss, file->bss.start))
+	if (!search_at_hint(&search, file->bss) &&
+	    !search_around(&search, file->bss, file->bss.start))
 		return false;
 	/* The names are among the data if their addresses needed relocation. */
+	search.sought = NAMES;
 	search.match = match_names;
-	if (!search_around(&search, file->data, file->data.start) &&
+	if (!search_at_hint(&search, file->all) &&
+	    !search_around(&search, file->data, file->data.start) &&
 	    !search_around(&search, file->all, builtins->data))
 		return false;
 	AUTO_FREE struct op_v8_builtin *items = malloc(MAX_BUILTINS * sizeof(*items));
@@ -281,8 +308,8 @@ bool op_v8_find_copy(struct op_v8_builtins *builtins, struct op_memory *memory, 
 }
 
 /* The table has three rows, each starting with the prefixes and the debugger's breakpoints. */
-static bool match_sizes(struct search *search, const uint64_t *words, size_t count,
-                        uint64_t address UNUSED)
+static uint64_t match_sizes(struct search *search, const uint64_t *words, size_t count,
+                            uint64_t address)
 {
 	static const uint8_t plain[] = { 1, 1, 1, 1, 1, 2, 3, 4, 5, 5, 6 };
 	static const uint8_t wide[] = { 1, 1, 1, 1, 1, 3, 5, 7, 9, 7, 9 };
@@ -296,16 +323,17 @@ static bool match_sizes(struct search *search, const uint64_t *words, size_t cou
 	for (size_t i = 0; second && i < ARRAY_SIZE(sizes->of); i++)
 		memcpy(sizes->of[i], first + i * (size_t)(second - first),
 		       (size_t)(second - first));
-	return second;
+	return second ? address + (uint64_t)(first - (const uint8_t *)words) : 0;
 }
 
 const struct op_v8_bytecode_sizes *op_v8_bytecode_sizes(struct op_v8_builtins *builtins,
                                                         struct op_memory *memory,
                                                         const struct op_v8_layout *layout)
 {
-	if (!builtins->sizes_sought)
-		search_around(&(struct search){ builtins, memory, layout, match_sizes },
-		              layout->file.all, builtins->data);
+	struct search search = { builtins, memory, layout, BYTECODE_SIZES, match_sizes };
+
+	if (!builtins->sizes_sought && !search_at_hint(&search, layout->file.all))
+		search_around(&search, layout->file.all, builtins->data);
 	builtins->sizes_sought = true;
 	return &builtins->bytecode_sizes;
 }

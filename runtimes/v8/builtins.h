@@ -23,7 +23,7 @@ struct op_v8_builtin {
 	char name[68];
 };
 
-/* Start from zeroes. */
+/* Start from zeroes, or with `hints`. */
 struct op_v8_builtins {
 	struct op_v8_builtin *items;
 	uint32_t count; /* 0 until they are found */
@@ -37,6 +37,7 @@ struct op_v8_builtins {
 		uint64_t start;
 		uint64_t checked_at;
 	} copies[OP_V8_MAX_COPIES];
+	struct op_jit_hints hints;
 	bool sizes_sought;
 	struct op_v8_bytecode_sizes bytecode_sizes;
 };

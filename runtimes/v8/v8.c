@@ -28,6 +28,7 @@ static void *attach(struct op_memory *memory, uint64_t image, struct op_jit_answ
 		return NULL;
 	vm->memory = memory;
 	vm->answers = answers;
+	vm->builtins.hints = status->hints;
 	vm->attached_at = vm->changed_at = op_now();
 	status->state = op_v8_layout_read(&vm->layout, memory, image, status->version,
 	                                  sizeof(status->version));
@@ -51,6 +52,7 @@ static void begin_batch(void *state, uint64_t now, struct op_jit_status *status)
 	if (builtins->count || op_v8_builtins_find(builtins, vm->memory, &vm->layout)) {
 		status->ranges[0] =
 			(struct op_jit_range){ builtins->code, builtins->code + builtins->size };
+		status->hints = builtins->hints;
 		return;
 	}
 	/* Only questions bring another batch, so all of the file is asked about until then. */

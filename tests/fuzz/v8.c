@@ -106,6 +106,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		isolate.vm->builtins.items[0].role = OP_V8_UNREAD;
 	walk(&input);
 	isolate.reads = 0;
+	builtins.hints =
+		(struct op_jit_hints){ { input.version >> 16 & 0xffff, input.version >> 32 } };
 	op_v8_builtins_find(&builtins, &isolate.memory, &isolate.vm->layout);
 	op_v8_builtins_free(&builtins);
 	op_v8_runtime.free(isolate.vm);

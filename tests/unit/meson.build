@@ -51,6 +51,7 @@ unit_tests = [
   ['runtimes/placement', runtimes_dep],
   ['runtimes/python', runtimes_dep],
   ['runtimes/v8', [reader_dep, jit_dep]],
+  ['runtimes/v8_builtins', [reader_dep, jit_dep]],
   ['sources/dither', sources_dep],
   ['sources/pairing', sources_dep],
   ['sources/perf_record', sources_dep],

@@ -51,6 +51,7 @@ static bool set_up(struct reader *reader)
 	reader->runtime = runtimes[reader->setup.kind];
 	reader->memory = op_memory_of(fds[0]);
 	reader->questions = shared;
+	reader->status.hints = reader->setup.hints;
 	reader->answers =
 		(struct op_jit_answers){ shared + OP_JIT_QUESTION_BYTES, OP_JIT_ANSWER_BYTES };
 	return op_sandbox_worker(&filter,
