@@ -87,6 +87,8 @@ struct task_struct {
 	int pid;
 	int tgid;
 	struct task_struct *group_leader;
+	struct task_struct *real_parent;
+	__u64 start_time;
 	struct pid *thread_pid;
 	unsigned long sas_ss_sp;
 	size_t sas_ss_size;
@@ -94,6 +96,7 @@ struct task_struct {
 } RELOCATED;
 
 #define PF_IDLE 0x2
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 
 /* A thread's state in user mode, also while it is in the kernel. */

@@ -34,6 +34,21 @@ struct {
 static __u32 op_walk(const OP_WALKER_PROCESS *process, const struct op_bpf_thread *thread,
                      struct op_bpf_walk *out);
 
+/*
+ * The daemon gives a child its parent's entry a moment after the fork. Later on, the parent may be
+ * one that has adopted it. A new thread has the flag whatever its process did.
+ */
+static __always_inline __u32 pid_of_new_parent(struct task_struct *task)
+{
+	const __u64 new_ns = 20 * 1000 * 1000;
+
+	return task->flags & PF_FORKNOEXEC && task->pid == task->tgid &&
+	                       bpf_ktime_get_ns() - task->start_time < new_ns
+	               ? op_bpf_tid_in(BPF_CORE_READ(task, real_parent, group_leader),
+	                               config.pid_namespace)
+	               : 0;
+}
+
 SEC("perf_event")
 int op_on_sample(void *context)
 {
@@ -42,6 +57,11 @@ int op_on_sample(void *context)
 	const __u32 any = 0;
 	const OP_WALKER_PROCESS *process = bpf_map_lookup_elem(&processes, &thread.pid);
 
+	if (!process) {
+		const __u32 parent = pid_of_new_parent(task);
+
+		process = parent ? bpf_map_lookup_elem(&processes, &parent) : NULL;
+	}
 	if (!process && !(process = bpf_map_lookup_elem(&processes, &any)))
 		return op_bpf_call_next(context);
 	struct op_bpf_walk *out = op_bpf_of_this_cpu(&buffers);

@@ -396,3 +396,27 @@ programs_at_start() {
 	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=top -- "$PYTHON" server.py >top
 	assert_contains "$(tr -d '#' <top | tr -s ' \n' ' ')" "the interpreter's memory may not be read"
 }
+
+@test "a child has its frames before the daemon has seen its fork" {
+	cat >forks.py <<-'END'
+		import os, signal, time
+		def job():
+		    end = time.process_time() + 0.002
+		    while time.process_time() < end: sum(range(1000))
+		    os._exit(0)
+		signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+		print(flush=True)
+		signal.sigwait([signal.SIGUSR1])
+		for _ in range(60): os.wait() if os.fork() else job()
+	END
+	mount_for_stacks 999hz
+	spawn "$PYTHON" forks.py >ready
+	wait_for test -s ready
+	configure "pids=$PID" start_on_exec=0 enable=1
+	kill -STOP "$DAEMON"
+	kill -USR1 "$PID"
+	reap "$PID"
+	kill -CONT "$DAEMON"
+	wait_for holds enable 0
+	stacks_match 20 'job \(forks\.py\)' __libc_start_main
+}
