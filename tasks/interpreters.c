@@ -122,7 +122,10 @@ static struct op_interpreter *allocate(struct op_tasks *tasks, const struct op_i
 	return interpreter;
 }
 
-/* Takes over the record that was begun when the mapping's own record was read, if there is one. */
+/*
+ * Takes over the record that was begun when the mapping's own record was read, if there is one.
+ * That is the early open whose image has just been taken.
+ */
 static struct op_rights_record *record_rights(struct op_tasks *tasks,
                                               const struct op_interpreter *interpreter)
 {
@@ -130,8 +133,8 @@ static struct op_rights_record *record_rights(struct op_tasks *tasks,
 
 	for (const struct op_early_open *early = LIST_FIRST(&tasks->early_opens);
 	     early && interpreter->process; early = LIST_NEXT(early, link))
-		if (early->interpreter && early->pid == interpreter->pid &&
-		    early->interpreter->mapping.image == code->image)
+		if (early->interpreter && !early->image && early->pid == interpreter->pid &&
+		    early->start == code->start)
 			return op_rights_record_get(early->interpreter->rights);
 	return op_rights_record_request(
 		tasks->symbolizer, (struct op_source_owner){ interpreter->pid, interpreter->since,

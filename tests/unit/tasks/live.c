@@ -206,6 +206,30 @@ static void a_pinned_file_outlives_its_path(void **state)
 	assert_string_equal(rig_symbol_at(*state, NO_SUCH_PID, copy.main), "main");
 }
 
+/* By the time that its record is applied, a short script has gone. */
+static void a_pinned_interpreter_keeps_the_rights_that_were_read_early(void **state)
+{
+	struct rig *rig = *state;
+	AUTO_COPY struct copy copy = make_copy(state);
+	struct op_sideband sideband = copy.sideband;
+
+	map_copy(rig, &copy);
+	sideband.name = "/usr/bin/python3.11";
+	for (uint32_t turn = 1; turn <= 2; turn++) {
+		sideband.pid = sideband.tid = NO_SUCH_PID + turn;
+		op_tasks_open_early(rig->tasks, &sideband);
+		struct op_rights_record *early = op_rights_record_get(
+			LIST_FIRST(&rig->tasks->early_opens)->interpreter->rights);
+
+		op_tasks_apply(rig->tasks, &sideband);
+		const struct op_process *process = op_map_get(&rig->tasks->processes, sideband.pid);
+
+		assert_non_null(early);
+		assert_ptr_equal(process->interpreters->rights, early);
+		op_rights_record_put(early);
+	}
+}
+
 static void what_took_the_path_is_not_the_file(void **state)
 {
 	AUTO_COPY struct copy copy = make_copy(state);
@@ -451,6 +475,7 @@ int main(void)
 		RIG_TEST(only_scanned_processes_and_their_children_are_followed),
 		RIG_TEST(an_exit_that_went_unseen_is_found_out),
 		RIG_TEST(a_pinned_file_outlives_its_path),
+		RIG_TEST(a_pinned_interpreter_keeps_the_rights_that_were_read_early),
 		RIG_TEST(what_took_the_path_is_not_the_file),
 		RIG_TEST(a_file_rewritten_before_it_is_pinned_has_no_names),
 		RIG_TEST(a_file_rewritten_after_it_is_pinned_is_another_file),
