@@ -1,5 +1,6 @@
 # The libraries that parse ELF and DWARF go into the worker alone.
 elf_lib = static_library('elf',
+  'answer_pool.c',
   'arch.c',
   'find_symbols.c',
   'index.c',

@@ -26,6 +26,7 @@ struct op_indexer {
 	struct op_worker_limits limits;
 	atomic_uint_fast64_t serial;
 	int cancel_fd;
+	struct op_answer_pool *indexes;
 	atomic_uint_fast64_t throttled;
 	atomic_uint_fast64_t hurried_until;
 	pthread_mutex_t lock; /* for the rest */
@@ -67,6 +68,10 @@ int op_indexer_new(struct op_indexer **indexer, struct op_error *err)
 	};
 	if (made->cancel_fd < 0)
 		return made->cancel_fd;
+	if (!(made->indexes = op_answer_pool_new())) {
+		close(made->cancel_fd);
+		return op_fail_memory(err);
+	}
 	*indexer = TAKE(made);
 	return 0;
 }
@@ -139,6 +144,7 @@ void op_indexer_free(struct op_indexer *indexer)
 		return;
 	stop_parent(indexer);
 	op_close(&indexer->cancel_fd);
+	op_answer_pool_put(indexer->indexes);
 	free(indexer);
 }
 
@@ -227,13 +233,6 @@ static int seal_and_map(int output, uint64_t max, struct op_answer *answer, stru
 		return op_fail_errno(err, "cannot map the indexer's answer");
 	*answer = (struct op_answer){ bytes, (size_t)status.st_size };
 	return 0;
-}
-
-void op_answer_free(struct op_answer *answer)
-{
-	if (answer->bytes)
-		munmap((void *)answer->bytes, answer->size);
-	*answer = (struct op_answer){ 0 };
 }
 
 static uint64_t soft_limit(__rlimit_resource_t resource)
@@ -400,6 +399,8 @@ int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *call
 	/* Losing the forking process is not the file's fault, and should not cost its names. */
 	if (again)
 		result = attempt(indexer, call, answer, &again, err);
+	if (result == 0 && call->kind == OP_WORKER_INDEX)
+		op_answer_pool_share(indexer->indexes, answer);
 	end_turn(indexer, large, began);
 	return result;
 }

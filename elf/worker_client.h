@@ -3,6 +3,7 @@
 
 #include "base/cpu_share.h"
 #include "base/text.h"
+#include "elf/answer_pool.h"
 #include "elf/index.h"
 #include "elf/worker_protocol.h"
 
@@ -16,17 +17,8 @@ struct op_worker_call {
 	const struct op_text *args; /* or NULL */
 };
 
-/* A read-only mapping that nothing can change any more. What it holds is not to be trusted. */
-struct op_answer {
-	const uint8_t *bytes;
-	size_t size;
-};
-
-#define AUTO_ANSWER CLEANUP(op_answer_free)
-
 int op_indexer_run(struct op_indexer *indexer, const struct op_worker_call *call,
                    struct op_answer *answer, struct op_error *err);
-void op_answer_free(struct op_answer *answer);
 
 /* Returns a number that it has not returned before; never 0. */
 uint64_t op_indexer_serial(struct op_indexer *indexer);

@@ -4,7 +4,7 @@
 
 static struct op_answer sent;
 
-/* These three stand in for elf/worker_client.c. */
+/* These three stand in for the workers and their answers. */
 int op_indexer_run(struct op_indexer *indexer UNUSED, const struct op_worker_call *call UNUSED,
                    struct op_answer *answer, struct op_error *err UNUSED)
 {

@@ -197,14 +197,34 @@ has_indexes() {
 	mkdir local
 	mount -t tmpfs none local
 	cd local
-	for name in first second; do
-		cp "$WORKLOADS/faulter" "$name"
+	for name in faulter faulter-nofp; do
+		cp "$WORKLOADS/$name" .
 		counter 0 page-faults 1
 		profile "./$name" 16
 		assert_eq "$(self_samples touch)" 16
 		count=$(count_indexes)
-		[[ $name == first ]] || rm "$name"
+		[[ $name == faulter ]] || rm "$name"
 		configure reset=1
 	done
 	wait_for has_indexes $((count - 1))
+}
+
+@test "copies of a program share one index, and one that differs in a byte has its own" {
+	local count
+
+	mount_fs
+	cp "$WORKLOADS/faulter" first
+	cp first second
+	LC_ALL=C sed 's/touch/toucx/g' first >third
+	chmod +x third
+	counter 0 page-faults 1
+	profile sh -c './first 16'
+	assert_eq "$(self_samples touch)" 16
+	count=$(count_indexes)
+	profile sh -c './first 16; ./second 16'
+	assert_eq "$(get profile/top | awk '$5 == "touch" { print $3, $4 }' | sort | xargs)" "16 first 16 second"
+	wait_for has_indexes "$count"
+	profile sh -c './first 16; ./third 16'
+	assert_eq "$(self_samples touch) $(self_samples toucx)" "16 16"
+	wait_for has_indexes $((count + 1))
 }
