@@ -161,3 +161,15 @@ def row_always_overlay(bench):
                        ("an overlay of two filesystems", loads.build_on_mixed_overlay)):
         with mounted() as daemon:
             report(bench, daemon, f"that build on {name}", load, 0.005, ["toplev::main"])
+
+
+def row_always_replicas(bench):
+    with mounted() as daemon:
+        report(bench, daemon, "ten containers of node", loads.replicas, 0.0025,
+               ["parserOnHeadersComplete"])
+
+
+def row_always_scripts(bench):
+    with mounted() as daemon:
+        report(bench, daemon, "short scripts", loads.scripts, 0.005,
+               ["_find_and_load", "node:internal"])

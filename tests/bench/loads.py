@@ -15,6 +15,7 @@ from measure import ROOT, Failure
 JETTY = [Path(f"/usr/share/java/jetty9-{part}.jar") for part in
          ("server", "servlet", "servlets", "security", "http", "io", "util", "util-ajax")]
 WARM_UP = 15
+REPLICAS = 10
 BUILD = """CC=gcc CXX=g++ meson setup "$1" "$0" && while ninja -C "$1"; do ninja -C "$1" clean; done"""
 OVERLAY = """mkdir upper work
 mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work,xino=off none /usr
@@ -32,6 +33,10 @@ def running(*command, stdout=subprocess.DEVNULL, **options):
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def client(port):
+    return running("wrk", "-t", 1, "-c", 4, "-d", "24h", f"http://127.0.0.1:{port}/list/100")
 
 
 @contextmanager
@@ -55,8 +60,7 @@ def services():
             server = running(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
             ports.append(int(stack.enter_context(server).stdout.readline()))
         for port in ports:
-            stack.enter_context(running("wrk", "-t", 1, "-c", 4, "-d", "24h",
-                                        f"http://127.0.0.1:{port}/list/100"))
+            stack.enter_context(client(port))
         time.sleep(WARM_UP)
         yield
 
@@ -78,3 +82,24 @@ def build_on_overlay():
 def build_on_mixed_overlay():
     """With layers on two filesystems, an MMAP record does not tell which file it means."""
     return build("mkdir memory; mount -t tmpfs none memory; (cd memory\n" + OVERLAY + ")\n")
+
+
+@contextmanager
+def replicas():
+    """node's service in ten containers of one image, each with a wrk."""
+    with ExitStack() as stack:
+        for _ in range(REPLICAS):
+            server = running("unshare", "--mount", "sh", "-ec", OVERLAY + 'exec node "$0"',
+                             ROOT / "tests/workloads/node/service.js", stdout=subprocess.PIPE,
+                             cwd=stack.enter_context(tempfile.TemporaryDirectory(dir=".")))
+            stack.enter_context(client(int(stack.enter_context(server).stdout.readline())))
+        time.sleep(WARM_UP)
+        yield
+
+
+@contextmanager
+def scripts():
+    """node and Python, each started over and over for a moment's work."""
+    with running("sh", "-c", "while node -e 1; do :; done"), \
+            running("sh", "-c", "while /usr/bin/python3 -c 'import json, argparse'; do :; done"):
+        yield

@@ -270,6 +270,12 @@ class Bench:
     def row_always_overlay(self):
         always_on.row_always_overlay(self)
 
+    def row_always_replicas(self):
+        always_on.row_always_replicas(self)
+
+    def row_always_scripts(self):
+        always_on.row_always_scripts(self)
+
 
 def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())

@@ -135,7 +135,7 @@ still_serves() {
 	stall "$PID"
 	release "$PID"
 	reap "$PID"
-	timeout 20 sh -c 'echo 1 >"$0/dump" && echo 0 >"$0/enable"' "$MNT"
+	timeout 20 sh -c "echo 1 >'$MNT/dump' && echo 0 >'$MNT/enable'"
 	rm gate
 	samples | awk -F '\t' -v pid="$PID" '$4 == pid && $10 == "hot"' | grep -q .
 }

@@ -46,6 +46,7 @@ static bool read_node(struct op_memory *memory, uint64_t address, void *into, si
 
 static void put_tables(struct node *node)
 {
+	static const char first_name[] = "DeoptimizationEntry_Eager";
 	static const uint8_t plain[] = { 1, 1, 1, 1, 1, 2, 3, 4, 5, 5, 6 };
 	static const uint8_t wide[] = { 1, 1, 1, 1, 1, 3, 5, 7, 9, 7, 9 };
 	const uint64_t names[] = { node->base + FIRST_NAME, 5, 0, node->base + FIRST_NAME, 5, 0 };
@@ -60,7 +61,7 @@ static void put_tables(struct node *node)
 	for (uint64_t i = 0; i < FUNCTIONS; i++)
 		memcpy(node->file + BSS + 8 * i, &(uint64_t){ node->base + OTHER_CODE + 32 * i },
 		       8);
-	strcpy((char *)node->file + FIRST_NAME, "DeoptimizationEntry_Eager");
+	memcpy(node->file + FIRST_NAME, first_name, sizeof(first_name));
 	memcpy(node->file + NAMES, names, sizeof(names));
 	memcpy(node->file + VARIABLES, variables, sizeof(variables));
 	memcpy(node->file + SIZES, plain, sizeof(plain));
