@@ -172,4 +172,4 @@ def row_always_replicas(bench):
 def row_always_scripts(bench):
     with mounted() as daemon:
         report(bench, daemon, "short scripts", loads.scripts, 0.005,
-               ["_find_and_load", "node:internal"])
+               ["_find_and_load", "node::LoadEnvironment"])
