@@ -196,8 +196,8 @@ static bool have_same_group(const struct op_run_stats *a, const struct op_run_st
 	return a->counters[0].reads == b->counters[0].reads;
 }
 
-static bool add_extras(struct op_symbolized_profile *sum, const struct op_symbolized_profile *more,
-                       const char *name)
+static bool add_extras(struct op_symbolized_profile *sum, struct op_gap_sums *gaps,
+                       const struct op_symbolized_profile *more, const char *name)
 {
 	bool done = !more->narrowed_to || add_note(sum, "Narrowed: to ", more->narrowed_to, name);
 
@@ -207,7 +207,10 @@ static bool add_extras(struct op_symbolized_profile *sum, const struct op_symbol
 		                                   "members' counts are left out.");
 	}
 	for (size_t i = 0; done && i < more->notes.count; i++)
-		done = add_note(sum, "", more->notes.items[i], name);
+		done = (!more->narrowed_to &&
+		        op_gap_sums_add(gaps, more->notes.items[i],
+		                        op_own_weight(more, more->total.weight))) ||
+		       add_note(sum, "", more->notes.items[i], name);
 	for (size_t i = 0; done && i < more->sources.count; i++) {
 		const struct op_symbolized_source *source = &more->sources.items[i];
 		const struct op_symbolized_source *known = op_symbolized_source(sum, source->path);
@@ -227,8 +230,8 @@ static bool add_extras(struct op_symbolized_profile *sum, const struct op_symbol
 	return op_symbolized_copy_samples(sum->memory, more->memory, NULL, NULL);
 }
 
-bool op_sum_add(struct op_symbolized_profile *sum, const struct op_symbolized_profile *more,
-                const char *name)
+bool op_sum_add(struct op_symbolized_profile *sum, struct op_gap_sums *gaps,
+                const struct op_symbolized_profile *more, const char *name)
 {
 	struct op_counter_stats *counter = &sum->stats.counters[0];
 	const struct op_counter_stats *other = op_symbolized_counter(more);
@@ -259,6 +262,6 @@ bool op_sum_add(struct op_symbolized_profile *sum, const struct op_symbolized_pr
 	keep_if_same(sum->stats.target, more->stats.target);
 	keep_if_same(sum->stats.host, more->stats.host);
 	keep_if_same(sum->stats.command, more->stats.command);
-	return add_extras(sum, more, name) &&
+	return add_extras(sum, gaps, more, name) &&
 	       op_symbolized_copy_samples(sum, more, move_sample, &shift);
 }

@@ -155,6 +155,7 @@ static int load(struct op_symbolized_profile *profile, const struct request *req
 static int load_sum(struct op_symbolized_profile *sum, const struct request *request,
                     char *const *paths, int count, struct op_error *err)
 {
+	CLEANUP(op_gap_sums_free) struct op_gap_sums gaps = { 0 };
 	char note[64];
 
 	if (count == 1)
@@ -167,12 +168,14 @@ static int load_sum(struct op_symbolized_profile *sum, const struct request *req
 			result = op_check_summable(sum, paths[0], &more, paths[i], err);
 		if (result < 0)
 			return result;
-		if (!op_sum_add(sum, &more, paths[i]))
+		if (!op_sum_add(sum, &gaps, &more, paths[i]))
 			return op_fail(err, ENOMEM, "%s: out of memory, or the sum is too large",
 			               paths[i]);
 	}
 	snprintf(note, sizeof(note), "Summed: %d files, one after the other.", count);
-	return op_symbolized_add_note(sum, note) ? 0 : op_fail_memory(err);
+	return op_symbolized_add_note(sum, note) && op_gap_sums_note(&gaps, sum)
+	               ? 0
+	               : op_fail_memory(err);
 }
 
 static bool read_sources(struct op_source_reader *reader UNUSED, struct op_source_file *files,

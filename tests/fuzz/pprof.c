@@ -42,7 +42,7 @@ static void fill(struct op_symbolized_profile *profile)
 
 		FUZZ_CHECK(op_symbolized_add_sample(profile, &sample));
 	}
-	FUZZ_CHECK(op_symbolized_add_note(profile, "Cut: a note."));
+	FUZZ_CHECK(op_symbolized_add_note(profile, "Cut: 1.25% of the profile, in a: a note."));
 	FUZZ_CHECK(op_symbolized_add_source(profile,
 	                                    (struct op_symbolized_source){ "a.c", "a\n\tb\r\n" }));
 }
@@ -86,6 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_SYMBOLIZED struct op_symbolized_profile again = { 0 };
 	AUTO_SYMBOLIZED struct op_symbolized_profile sum = { 0 };
 	AUTO_TEXT struct op_text text = { 0 };
+	CLEANUP(op_gap_sums_free) struct op_gap_sums gaps = { 0 };
 	struct op_error err = { 0 };
 
 	if (op_pprof_read(&profile, op_cursor_over(data, size), NULL, &err) < 0) {
@@ -97,7 +98,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	render(&profile, OP_REPORT_PPROF, NULL, &text);
 	FUZZ_CHECK(op_pprof_read(&again, op_cursor_over(text.data, text.size), NULL, &err) == 0);
 	FUZZ_CHECK(again.total.weight == profile.total.weight);
-	if (op_sum_add(&sum, &profile, "a") && op_sum_add(&sum, &again, "b"))
+	if (op_sum_add(&sum, &gaps, &profile, "a") && op_sum_add(&sum, &gaps, &again, "b") &&
+	    op_gap_sums_note(&gaps, &sum))
 		render(&sum, OP_REPORT_TIMELINE, NULL, &text);
 	return 0;
 }

@@ -54,3 +54,10 @@ node_churn_is_right() {
 		--compact-on-every-full-gc "$SCRIPTS/churn.js" 200
 	generations_are_right '[a-z]' 50
 }
+
+# later_nodes_are_right NODE: in one run, those that start after another have their builtins too.
+later_nodes_are_right() {
+	profile sh -c '"$0" -e "for (const end = Date.now() + 300; Date.now() < end;);"; exec "$0" "$1" 80' \
+		"$1" "$SCRIPTS/frames.js"
+	node_frames_are_right
+}

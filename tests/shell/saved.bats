@@ -59,6 +59,27 @@ rejects() {
 	assert_eq "$(grep -o 'Narrowed: .*' sum)" "Narrowed: to function=parse (part.pb.gz and others)"
 }
 
+@test "a sum has one note for each cause of a gap, with its share of the whole" {
+	local name faults wanted
+
+	for name in one other; do
+		strip -o "$name" "$WORKLOADS/faulter"
+	done
+	"$OPFS" run -q -e page-faults:u -c 1 --depth 0 -o named.pb.gz -- "$WORKLOADS/faulter" 4000 0
+	"$OPFS" run -q -e page-faults:u -c 1 --depth 0 -o other.pb.gz -- ./other 1000 0
+	for faults in 500 2000; do
+		"$OPFS" run -q -e page-faults:u -c 1 --depth 0 -o "one$faults.pb.gz" -- ./one "$faults" 0
+	done
+	"$OPFS" report -q -o sum.txt -o again.pb.gz ./*.pb.gz
+	wanted=$(awk '!/^#/ { all += $3; if ($5 ~ /^\[/) unnamed += $3 } END { print 100 * unnamed / all }' sum.txt)
+	assert_between "$wanted" 40 50
+	grep 'the file is stripped' sum.txt >note
+	assert_eq "$(wc -l <note)" 1
+	assert_contains "$(<note)" "of the profile, as in $WORK/one"
+	assert_within "$(grep -oE '[0-9.]+%' note | tr -d %)" "$wanted" 0.1
+	"$OPFS" report again.pb.gz again.pb.gz | grep 'the file is stripped' | diff note -
+}
+
 @test "opfs diff names first the function that became 20% slower, in another build" {
 	build_phases old
 	sed -i '1i\\n\n' phases.c

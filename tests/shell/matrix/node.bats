@@ -28,6 +28,7 @@ version_is_right() {
 	cat shares >&3
 	profile "$NODE" "$SCRIPTS/frames.js" 100
 	node_frames_are_right
+	later_nodes_are_right "$NODE"
 }
 
 @test "node 18" { version_is_right 18; }

@@ -17,6 +17,11 @@ setup() {
 	node_frames_are_right
 }
 
+@test "so it does in a node whose reader is told where the last found V8's tables" {
+	mount_for_stacks
+	later_nodes_are_right node
+}
+
 @test "a function that has been collected never has the name of the next in its place" {
 	mount_for_stacks 500000
 	node_churn_is_right node
