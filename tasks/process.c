@@ -254,8 +254,10 @@ void op_thread_end(struct op_tasks *tasks, struct op_thread *thread, uint64_t ti
 	if (thread->alive) {
 		thread->alive = false;
 		tasks->alive--;
-		if (!--thread->process->alive)
+		if (!--thread->process->alive) {
 			finish_jit(thread->process);
+			op_jit_reader_stop(thread->process->jit);
+		}
 	} else {
 		TAILQ_REMOVE(&tasks->gone, thread, gone);
 	}

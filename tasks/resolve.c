@@ -384,7 +384,8 @@ static int resolve_once(struct op_tasks *tasks, const struct op_sample *sample,
 	if (walk.process && walk.process->jit) {
 		op_jit_stacks_request(tasks, walk.process);
 		walk.sample = op_jit_sample_with_stack(sample, &with_stack);
-		walk.waiting |= op_jit_reader_prepare(walk.process->jit, sample);
+		walk.waiting |=
+			walk.process->alive && op_jit_reader_prepare(walk.process->jit, sample);
 	}
 	if (!op_saved_stacks_trace(&tasks->saved, sample, tasks->options.depth, trace))
 		add_frames(&walk, trace);
@@ -424,7 +425,8 @@ void op_tasks_look_ahead(struct op_tasks *tasks, const struct op_sample *sample,
 		{ find_unwind_target, step_jit }, tasks, sample, process, .jit.ahead = true
 	};
 
-	if (!process || !process->jit || op_jit_reader_prepare(process->jit, sample))
+	if (!process || !process->jit || !process->alive ||
+	    op_jit_reader_prepare(process->jit, sample))
 		return;
 	struct op_sample with_stack;
 

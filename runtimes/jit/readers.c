@@ -135,6 +135,12 @@ static void drop_answers(struct op_jit_reader *reader, uint64_t horizon)
 	}
 }
 
+void op_jit_reader_stop(struct op_jit_reader *reader)
+{
+	if (reader && reader->child)
+		end_child(reader);
+}
+
 void op_jit_reader_free(struct op_jit_reader *reader)
 {
 	if (!reader)

@@ -22,6 +22,17 @@ setup() {
 	later_nodes_are_right node
 }
 
+@test "a reader ends with its process, and so leaves room for the next" {
+	mount_for_stacks
+	configure "pids=$BASHPID" start_on_exec=0 enable=1
+	spawn node "$SCRIPTS/split.js"
+	wait_for grep -q 'light (split.js:15)' "$MNT/profile/top"
+	grep -q memfd:oprofilefs-reader "/proc/$DAEMON/maps"
+	end_process "$PID"
+	configure dump=1
+	run -1 grep memfd:oprofilefs-reader "/proc/$DAEMON/maps"
+}
+
 @test "a function that has been collected never has the name of the next in its place" {
 	mount_for_stacks 500000
 	node_churn_is_right node
