@@ -131,8 +131,7 @@ static void review_idle(const struct op_file *like, const char *path)
 		op_file_forget_idle(like);
 }
 
-/* The numbers that stat gives are not ambiguous, so a file that is pinned need not be read again.
- */
+/* The numbers that stat gives are not ambiguous, so a pinned file need not be read again. */
 static bool recall_ambiguous(struct op_file_image *elf, enum op_open_route route,
                              const struct stat *status)
 {
