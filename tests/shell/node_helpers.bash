@@ -57,6 +57,7 @@ node_churn_is_right() {
 
 # later_nodes_are_right NODE: in one run, those that start after another have their builtins too.
 later_nodes_are_right() {
+	# shellcheck disable=SC2016 # for the inner shell
 	profile sh -c '"$0" -e "for (const end = Date.now() + 300; Date.now() < end;);"; exec "$0" "$1" 80' \
 		"$1" "$SCRIPTS/frames.js"
 	node_frames_are_right
