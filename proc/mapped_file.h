@@ -57,8 +57,7 @@ struct op_file_id {
 /* In order of how much a stat may cost. */
 enum op_filesystem {
 	OP_FILESYSTEM_LOCAL,   /* it waits for no disk or server */
-	OP_FILESYSTEM_OVERLAY, /* likewise with AT_STATX_DONT_SYNC, which FUSE and NFS layers heed
-	                        */
+	OP_FILESYSTEM_OVERLAY, /* likewise with AT_STATX_DONT_SYNC, which FUSE and NFS heed */
 	OP_FILESYSTEM_OTHER,
 };
 

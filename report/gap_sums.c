@@ -1,9 +1,12 @@
 #include "report/gap_sums.h"
 
+#include "report/format.h"
 #include "report/notes.h"
 
 #define OF_THE_PROFILE "% of the profile"
 #define TOO_SMALL "under 0.01"
+/* A sum's weights have fractions, so its shares are counted in this many parts. */
+#define PARTS 1e12
 
 /* TOPIC: PERCENT% of the profile[, in FILES]: CAUSE. */
 struct sentence {
@@ -98,7 +101,7 @@ static void format_files(struct op_text *text, const struct sentence *parts, boo
 
 bool op_gap_sums_note(struct op_gap_sums *sums, struct op_symbolized_profile *sum)
 {
-	const uint64_t whole = sum->total.weight;
+	const double whole = (double)MAX(sum->total.weight, 1);
 
 	qsort(sums->items, sums->count, sizeof(*sums->items), by_kind_then_heaviest);
 	for (const struct op_gap_sum *gap = sums->items; gap < sums->items + sums->count; gap++) {
@@ -108,11 +111,9 @@ bool op_gap_sums_note(struct op_gap_sums *sums, struct op_symbolized_profile *su
 		if (!parse(gap->heaviest, &parts))
 			continue;
 		op_text_printf(&text, "%.*s ", parts.topic_size, gap->heaviest);
-		if (gap->weight * 10000 < (double)whole || !whole)
-			op_text_add(&text, TOO_SMALL);
-		else
-			op_text_printf(&text, "%.2f", MIN(100 * gap->weight / (double)whole, 100));
-		op_text_add(&text, OF_THE_PROFILE);
+		op_format_share(&text, (uint64_t)MAX(MIN(gap->weight / whole, 1) * PARTS, 1),
+		                (uint64_t)PARTS);
+		op_text_add(&text, " of the profile");
 		format_files(&text, &parts, gap->files_differ);
 		op_text_add(&text, parts.cause);
 		if (text.failed || !op_symbolized_add_note(sum, op_text_string(&text)))

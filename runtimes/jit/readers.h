@@ -43,8 +43,7 @@ struct op_jit_reader *op_jit_reader_new(struct op_jit_readers *readers, enum op_
                                         uint32_t pid, uint64_t image);
 /* Takes NULL. */
 void op_jit_reader_free(struct op_jit_reader *reader);
-/* Ends its process, to make room for another's, until the next op_jit_reader_prepare. Takes NULL.
- */
+/* Ends its process, to make room for another; op_jit_reader_prepare restarts it. Takes NULL. */
 void op_jit_reader_stop(struct op_jit_reader *reader);
 size_t op_jit_reader_bytes(void);
 
