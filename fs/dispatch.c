@@ -1,6 +1,7 @@
 #include "fs/dispatch.h"
 
 #include <linux/fuse.h>
+#include <signal.h>
 
 #include "base/file.h"
 #include "fs/access.h"
@@ -31,6 +32,16 @@ static bool is_exempt(const struct fuse_in_header *header)
 	       header->opcode == FUSE_FORGET || header->opcode == FUSE_BATCH_FORGET;
 }
 
+/*
+ * A link may lead one of the daemon's threads into its own mount. Even a stat of a report makes
+ * it, and the report may wait for that very thread.
+ */
+static bool is_own_request(const struct fuse_in_header *header, const struct op_node *node)
+{
+	return (header->opcode == FUSE_GETATTR || header->opcode == FUSE_OPEN) &&
+	       S_ISREG(node->file->ops->mode) && tgkill(getpid(), (pid_t)header->pid, 0) == 0;
+}
+
 /* Whose quota a request is charged to, and whether it is refused. */
 struct verdict {
 	struct op_request_quota *payer; /* or NULL */
@@ -45,7 +56,9 @@ static struct verdict judge(struct op_fs *fs, const struct fuse_in_header *heade
 
 	if (!header->nodeid)
 		return verdict;
-	if (exists && !is_exempt(header) && header->opcode != FUSE_FLUSH)
+	if (exists && is_own_request(header, &node))
+		verdict.error = -EDEADLK;
+	else if (exists && !is_exempt(header) && header->opcode != FUSE_FLUSH)
 		verdict.error = op_access_check(&node, (pid_t)header->pid, header->uid,
 		                                header->opcode == FUSE_GETATTR ||
 		                                        header->opcode == FUSE_STATFS);

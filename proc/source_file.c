@@ -49,7 +49,7 @@ static const char *problem_of(int code)
 /*
  * A program may name any file, and root may send a report on. So a file that is not named like
  * source, also after its links are followed, must be one that all may read. Nor may it be on FUSE:
- * even a stat of one of our own reports would make it.
+ * even a stat of another daemon's report would make it.
  */
 static int open_source(int fd, const char *path, struct stat *status)
 {

@@ -118,7 +118,7 @@ static bool may_use_as_debug(const struct op_file *file, enum op_open_route rout
 	return (status->st_uid == 0 || status->st_uid == geteuid()) && (status->st_mode & S_IROTH);
 }
 
-/* A link may lead into our own mount, where opening a file would wait for these very names. */
+/* A link may lead into another daemon's mount, where opening a file has effects, and may wait. */
 static bool is_on_other_fuse(const struct op_file *file, int fd, const struct stat *status)
 {
 	struct statfs filesystem;

@@ -51,7 +51,13 @@ teardown() {
 	strip_to alpha .debug/v.debug
 	objcopy --add-gnu-debuglink=.debug/v.debug v
 	ln -s "$MNT/0/profile/top" v.debug
+	# The link is followed only once the report has samples, which need those very names.
+	profile "$WORKLOADS/omega"
+	assert_between "$(user_share in_omega)" 80 100
+	indexer=$(pgrep -P "$DAEMON")
+	kill -STOP "$indexer"
 	profile ./v
+	kill -CONT "$indexer"
 	assert_between "$(user_share in_alpha)" 80 100
 }
 
