@@ -2,7 +2,7 @@ sources_needs = [proc_dep, buffer_dep, pmu_dep, dependency('libzstd')]
 sources_skeletons = []
 if have_bpf
   foreach name : ['exec', 'host_sampler', 'host_timer', 'move', 'probe', 'relay', 'sampler',
-      'scheduler', 'timer']
+      'scheduler', 'target_clock', 'timer']
     sources_skeletons += custom_target(name, input: 'bpf' / name + '.bpf.c', kwargs: bpf_skeleton)
   endforeach
   sources_skeletons += custom_target('iterator', input: 'threads/iterator.bpf.c',
@@ -13,6 +13,7 @@ sources_lib = static_library('sources',
   'bpf/object.c',
   'bpf/pairing.c',
   'bpf/sampler.c',
+  'bpf/target_clock.c',
   'group_reads.c',
   'live/attach.c',
   'live/attrs.c',
@@ -24,6 +25,7 @@ sources_lib = static_library('sources',
   'live/dither.c',
   'live/doorbell.c',
   'live/fd_tables.c',
+  'live/fork_storm.c',
   'live/forks.c',
   'live/groups.c',
   'live/inheritance.c',

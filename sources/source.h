@@ -29,6 +29,12 @@ struct op_sink {
 	 * still to come. Returns false if it must be queued after all. May be NULL.
 	 */
 	bool (*take)(struct op_sink *sink, const struct op_sample *sample);
+	/*
+	 * Visits the followed processes that were alive as of the last item merged. Returns false
+	 * if there are others, which it could not keep. May be NULL.
+	 */
+	bool (*list_processes)(struct op_sink *sink, void (*visit)(void *context, uint32_t pid),
+	                       void *context);
 	uint64_t until; /* no later sample may be taken */
 	/* Samples are only summed, so only their order with side-band records matters. */
 	bool any_order;

@@ -72,6 +72,17 @@ static bool take_from_fast_path(struct op_sink *sink, const struct op_sample *sa
 	return take_sample(CONTAINER_OF(sink, struct op_pipeline, sink), sample, true);
 }
 
+static bool list_processes(struct op_sink *sink, void (*visit)(void *context, uint32_t pid),
+                           void *context)
+{
+	const struct op_tasks *tasks = CONTAINER_OF(sink, struct op_pipeline, sink)->recorder.tasks;
+	size_t at = 0;
+
+	for (uint32_t pid; (pid = op_tasks_next_pid(tasks, &at));)
+		visit(context, pid);
+	return !op_tasks_unfollowed(tasks) && !op_tasks_over_budget(tasks);
+}
+
 /* The stages that the plan calls for, in order. Returns false when out of memory. */
 static bool add_stages(struct op_pipeline *pipeline)
 {
@@ -106,6 +117,7 @@ int op_pipeline_new(struct op_pipeline **pipeline, const struct op_plan *plan,
 	made->source = source;
 	made->sink.on_sideband = on_sideband;
 	made->sink.take = take_from_fast_path;
+	made->sink.list_processes = list_processes;
 	made->sink.merge_queue = op_merge_queue_new(cpus, queue_bytes);
 	made->sink.received = calloc(cpus, sizeof(*made->sink.received));
 	made->recorder.plan = plan;

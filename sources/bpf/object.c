@@ -53,7 +53,7 @@ static int run_loader(struct op_bpf_object *object, const struct op_bpf_image *i
 		if (!strcmp(name, ".rodata.config"))
 			context.maps[i].initial_value = (uintptr_t)config;
 		if (!strcmp(name, "output") || !strcmp(name, "samples") || !strcmp(name, "cpus") ||
-		    !strcmp(name, "buffers"))
+		    !strcmp(name, "buffers") || !strcmp(name, "clocks"))
 			context.maps[i].max_entries = config->cpu_end;
 		if ((config->draws_waits || config->hook == OP_BPF_AT_SWITCH) &&
 		    op_starts_with(name, "wait_"))
@@ -79,8 +79,7 @@ static int run_loader(struct op_bpf_object *object UNUSED, const struct op_bpf_i
 }
 #endif
 
-/* Returns NULL if the object has no such map, and also sets *result if it cannot be shared. */
-static void *share(const struct op_bpf_object *object, const char *name, size_t size, int *result)
+void *op_bpf_object_share(const struct op_bpf_object *object, const char *name, size_t size, int *result)
 {
 	const int map = op_bpf_object_map(object, name);
 	void *memory =
@@ -114,8 +113,8 @@ int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *
 
 	if (result < 0)
 		return explain(-result, err);
-	object->cpus = share(object, "cpus", config->cpu_end * sizeof(*object->cpus), &result);
-	object->controls = share(object, "controls", sizeof(*object->controls), &result);
+	object->cpus = op_bpf_object_share(object, "cpus", config->cpu_end * sizeof(*object->cpus), &result);
+	object->controls = op_bpf_object_share(object, "controls", sizeof(*object->controls), &result);
 	if (result == 0)
 		return 0;
 	op_bpf_object_close(object);

@@ -36,8 +36,8 @@ struct op_bpf_object {
 };
 
 /*
- * `config` goes into the section .rodata.config, and the maps `output`, `samples`, `cpus` and
- * `buffers` get an entry for each CPU. With a `hook`, the program gets the type that this needs.
+ * `config` goes into the section .rodata.config, and the maps `output`, `samples`, `cpus`,
+ * `buffers` and `clocks` get an entry for each CPU. With a `hook`, the program gets the type that this needs.
  * `image` may be NULL. An error's message says why there is no BPF.
  */
 int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *image,
@@ -46,6 +46,9 @@ void op_bpf_object_close(struct op_bpf_object *object);
 
 /* Returns a map's descriptor, which the object owns; or -1. */
 int op_bpf_object_map(const struct op_bpf_object *object, const char *name);
+/* Maps one. Returns NULL if there is no such map, and also sets *result if it cannot be shared. */
+void *op_bpf_object_share(const struct op_bpf_object *object, const char *name, size_t size,
+                          int *result);
 /* Runs a command on one element of a map. Returns 0 or -errno. */
 int op_bpf_element(int command, const struct op_bpf_object *object, const char *map, uint32_t key,
                    const void *value);

@@ -14,6 +14,7 @@ struct cpu_state {
 
 #define BUFFER_EXTRA struct cpu_state cpu
 #include "sources/bpf/stack.bpf.h"
+#include "sources/bpf/targets.bpf.h"
 #include "sources/bpf/tracing.bpf.h"
 #include "sources/bpf/waits.bpf.h"
 
@@ -56,8 +57,7 @@ static __always_inline struct op_bpf_scheduler *shared_state(void)
 
 static __always_inline bool is_target(const struct op_bpf_scheduler *shared, __u32 pid)
 {
-	return pid &&
-	       (!shared->has_targets || shared->targets[pid % OP_BPF_PIDS / 64] >> pid % 64 & 1);
+	return pid && (!shared->has_targets || op_bpf_targets_have(&shared->targets, pid));
 }
 
 static __always_inline struct op_bpf_ledger *ledger_of(struct op_bpf_scheduler *shared, __u32 tid)
@@ -284,24 +284,12 @@ int op_on_wakeup(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-/* Runs in the parent, before the new task can. */
 SEC("raw_tp")
 int op_on_new_task(struct bpf_raw_tracepoint_args *context)
 {
 	struct op_bpf_scheduler *shared = shared_state();
-	struct task_struct *task = (void *)context->args[0];
-	const __u32 parent = bpf_get_current_pid_tgid() >> 32;
-	const __u32 pid = BPF_CORE_READ(task, tgid);
 
-	if (!shared || pid == parent)
-		return 0;
-	__u64 *word = &shared->targets[pid % OP_BPF_PIDS / 64];
-
-	if (shared->follows_children && is_target(shared, parent)) {
-		__sync_fetch_and_or(word, 1ULL << pid % 64);
-		__sync_fetch_and_add(&shared->target_forks, 1);
-	} else if (*word >> pid % 64 & 1) {
-		__sync_fetch_and_and(word, ~(1ULL << pid % 64));
-	}
+	if (shared)
+		pass_on_mark(&shared->targets, context);
 	return 0;
 }

@@ -1,10 +1,9 @@
 /* What scheduler.bpf.c and the daemon agree on. It is compiled for both. */
 #pragma once
 
-#include <linux/types.h>
+#include "sources/bpf/targets_abi.h"
 
 enum {
-	OP_BPF_PIDS = 1 << 22, /* the kernel's PID_MAX_LIMIT */
 	OP_BPF_LEDGERS = 1 << 12,
 	OP_BPF_SUMMED_SITES = 6,
 	/*
@@ -53,11 +52,9 @@ struct op_bpf_ledger {
 struct op_bpf_scheduler {
 	__u32 is_on;
 	__u32 has_targets; /* otherwise every process is one */
-	__u32 follows_children;
 	/* The thread that has each ledger until it exits, by its id's low bits; or 0. */
 	__u64 owners[OP_BPF_LEDGERS];
-	__u64 target_forks;
-	__u64 targets[OP_BPF_PIDS / 64]; /* by pid. A bit stays until its pid is used again */
+	struct op_bpf_targets targets;
 	struct op_bpf_ledger ledgers[OP_BPF_LEDGERS];
 };
 

@@ -107,7 +107,7 @@ static int refuse_rings(const struct op_live *live, int code, struct op_error *e
 static size_t wanted_sideband_bytes(const struct op_live *live, uint32_t cpu_count)
 {
 	const size_t usual = cpu_count > 16 ? 128 * KIB : 256 * KIB;
-	size_t size = live->scheduler && live->plan.pid_count ? STORM_RING_BYTES : usual;
+	size_t size = live->marks ? STORM_RING_BYTES : usual;
 
 	while (size > usual && size * cpu_count > STORM_RINGS_BYTES)
 		size /= 2;

@@ -141,6 +141,7 @@ void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTE
 {
 	struct op_live *live = CONTAINER_OF(source, struct op_live, source);
 
+	op_live_count_moved_clocks(live);
 	memcpy(readings, live->closed, sizeof(live->closed));
 	read_clocks(live);
 	op_live_visit(live, 0, read_event, readings);

@@ -66,17 +66,21 @@ static bool close_if_task_doorbell(struct op_live *live UNUSED, struct op_live_e
 	return true;
 }
 
-static void move_off_tasks(struct op_live *live)
+bool op_live_move_doorbells(struct op_live *live)
 {
-	struct op_channel *wide = TAKE(live->spare_doorbell);
+	struct op_channel *wide = live->spare_doorbell;
 
+	if (!wide)
+		return true;
 	wide->dormant = false;
 	if (op_live_open_on_cpus(live, wide) < 0) {
 		wide->dormant = true;
-		return;
+		return false;
 	}
+	live->spare_doorbell = NULL;
 	op_live_visit(live, 0, close_if_task_doorbell, NULL);
 	op_live_drop_closed(live);
+	return true;
 }
 
 /* Returns whether a record may come to the CPU's side-band ring with no wake-up to follow. */
@@ -112,8 +116,8 @@ static bool answer(struct op_live *live, struct op_live_cpu *cpu, uint64_t now)
 		set_paused(doorbell,
 		           now + MIN(MAX((now - doorbell->began_at) / PAUSE_SHARE, MIN_PAUSE_NS),
 		                     MAX_PAUSE_NS));
-	if (doorbell->paused_until && has_fork && live->spare_doorbell && !live->stopped)
-		move_off_tasks(live);
+	if (doorbell->paused_until && has_fork && !live->stopped)
+		op_live_move_doorbells(live);
 	/* The kernel may write to the doorbell first. */
 	return doorbell->paused_until || (for_targets && !op_ring_begin(&cpu->sideband));
 }

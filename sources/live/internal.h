@@ -8,6 +8,7 @@
 #include "sources/bpf/pairing.h"
 #include "sources/bpf/sampler.h"
 #include "sources/bpf/scheduler_abi.h"
+#include "sources/bpf/target_clock.h"
 #include "sources/group_reads.h"
 #include "sources/live/dither.h"
 #include "sources/live/live.h"
@@ -152,6 +153,24 @@ struct op_live_members {
 	bool lost_track;
 };
 
+/* See fork_storm.c. */
+struct op_fork_storm {
+	enum op_storm_stage {
+		OP_STORM_NEVER, /* the events stay where they are */
+		OP_STORM_BEFORE_EXEC,
+		OP_STORM_WATCHING,
+		OP_STORM_SEEN,
+		OP_STORM_ATTACHED, /* BPF passes marks on */
+		OP_STORM_LISTED,   /* older processes have theirs */
+		OP_STORM_MOVED,
+	} stage;
+	uint32_t forks;
+	uint64_t began_at;  /* those forks; later, BPF's marking */
+	uint64_t marked_at; /* the last process that BPF had not marked */
+	uint64_t moved_at;  /* or 0 */
+	struct op_target_clock *clock;
+};
+
 struct op_live {
 	struct op_source source;
 	const struct op_pmu *pmu;
@@ -180,8 +199,9 @@ struct op_live {
 	uint32_t timer_tag;
 	uint32_t tried_hooks;                /* as bits */
 	struct op_live_scheduler *scheduler; /* NULL unless BPF traces it for wall or off-cpu */
-	struct op_bpf_scheduler *traced;     /* with `scheduler`: what the programs share */
-	uint32_t living_target; /* with that and pids: the last that was seen to live */
+	struct op_bpf_targets *marks;        /* with pids whose tasks have no events; or NULL */
+	uint32_t living_target;              /* with that: the last that was seen to live */
+	struct op_fork_storm storm;
 	struct op_walkers walkers;
 	struct op_readers *readers; /* NULL until they are needed */
 	struct op_error no_readers;
@@ -240,7 +260,7 @@ static inline bool op_live_samples_cpu(const struct op_live *live, uint32_t cpu)
 
 static inline bool op_live_follows_tasks(const struct op_live *live)
 {
-	return (live->plan.pid_count && !live->scheduler) || live->follows_members;
+	return (live->plan.pid_count && !live->marks) || live->follows_members;
 }
 
 static inline bool op_live_may_be_target(const struct op_live *live, uint32_t pid)
@@ -266,6 +286,19 @@ int op_live_finish_channels(struct op_live *live, uint32_t cpu, struct op_error 
 bool op_live_doorbells_fit_tasks(const struct op_live *live);
 /* Comes before the side-band rings are read. Returns op_progress's `unannounced`. */
 bool op_live_answer_doorbells(struct op_live *live, uint64_t now);
+/* Takes the doorbells off the tasks, if they are there. Returns false if they must stay. */
+bool op_live_move_doorbells(struct op_live *live);
+
+/* fork_storm.c */
+
+/* Follows the channels' plan. */
+void op_live_plan_fork_storm(struct op_live *live);
+/* Takes each side-band record that is queued. */
+void op_live_watch_forks(struct op_live *live, const struct op_sideband *sideband);
+/* Follows each drain. */
+void op_live_follow_fork_storm(struct op_live *live, struct op_sink *sink);
+/* Adds to `closed` what BPF has counted in place of the tasks' clocks. */
+void op_live_count_moved_clocks(struct op_live *live);
 
 /* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
@@ -335,9 +368,8 @@ void op_live_poll_ledgers(struct op_live *live, uint64_t horizon);
 void op_live_queue_polled(struct op_live *live, struct op_merge_queue *merge_queue,
                           struct op_progress *progress);
 
-/* traced_targets.c: only with `scheduler` and pids. */
+/* traced_targets.c: only with `marks`. */
 int op_live_mark_targets(struct op_live *live, struct op_error *err);
-bool op_live_is_marked(const struct op_live *live, uint32_t pid);
 bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband *sideband);
 bool op_live_traced_targets_gone(struct op_live *live);
 

@@ -85,6 +85,8 @@ int op_live_attach_late(struct op_live *live, uint32_t tid)
 	struct latecomer thread = { live, tid };
 	struct op_error err;
 
+	if (!op_live_follows_tasks(live))
+		return 0;
 	if (live->events.count > live->retire_at)
 		retire_gone(live);
 	if (!op_live_table_room(live, live->channel_count * live->cpu_end) &&

@@ -52,11 +52,14 @@ static void live_stop(struct op_source *source)
 	op_live_switch_scheduler(live, false);
 	for (size_t step = 0; step < ARRAY_SIZE(order); step++)
 		op_live_visit(live, 0, stop_event, &(uint32_t){ order[step] });
+	op_live_count_moved_clocks(live);
 	if (live->bpf)
 		op_bpf_sampler_detach(live->bpf);
 	if (live->follows_members)
 		op_live_look_for_entrants(live);
 	live->info.tasks_remain = live->plan.pid_count && !op_live_targets_gone(live);
+	if (live->storm.clock)
+		op_target_clock_stop(live->storm.clock);
 	live->stopped = true;
 }
 
@@ -88,6 +91,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 		live_stop(source);
 		progress->more = true;
 	}
+	op_live_follow_fork_storm(live, sink);
 	if (live->follows_members)
 		op_live_admit_entrants(live);
 	if (live->readers)
@@ -186,6 +190,7 @@ static void live_free(struct op_source *source)
 	op_close(&live->reader_timer);
 	op_live_free_tables(live);
 	op_live_free_scheduler(live);
+	op_target_clock_free(live->storm.clock);
 	op_bpf_sampler_free(live->bpf);
 	free(live->pairing);
 	for (uint32_t counter = 0; counter < OP_COUNTERS; counter++)
@@ -249,6 +254,7 @@ static int open_everything(struct op_live *live, struct op_error *err)
 	op_live_add_twins(live);
 	if ((result = op_live_finish_channels(live, last_cpu, err)) < 0)
 		return result;
+	op_live_plan_fork_storm(live);
 	/* A task's events must be ready for any CPU that could come online under it. */
 	result = op_live_open_rings(live, op_live_follows_tasks(live) ? &present : &online, err);
 	op_live_size_twins(live);
@@ -258,7 +264,7 @@ static int open_everything(struct op_live *live, struct op_error *err)
 		if (op_cpuset_has(&online, cpu))
 			result = op_live_attach_cpu(live, cpu, err);
 	/* From here on, their children have FORK records. */
-	if (result == 0 && live->scheduler && live->plan.pid_count)
+	if (result == 0 && live->marks)
 		result = op_live_mark_targets(live, err);
 	return result;
 }

@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 		return true;
 	}
 	/* BPF knows the targets also when records of forks have been lost. */
-	if (live->scheduler && live->plan.pid_count && !op_live_is_marked(live, sample->pid))
+	if (live->marks && !op_bpf_targets_have(live->marks, sample->pid))
 		return true;
 	if (evsel->class == OP_EVENT_OFF_CPU)
 		sample->flags |= OP_SAMPLE_SWITCH | (live->scheduler ? OP_SAMPLE_TRACED : 0);
@@ -100,8 +100,7 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 		record->sideband = (struct op_sideband){ record->time, OP_SIDEBAND_LOST,
 			                                 record->cpu, .name = "" };
 	else if (record->kind != OP_RECORD_SIDEBAND ||
-	         (live->scheduler && live->plan.pid_count &&
-	          op_live_is_bystanders(live, &record->sideband)))
+	         (live->marks && op_live_is_bystanders(live, &record->sideband)))
 		return true;
 	if (live->follows_members && record->sideband.kind != OP_SIDEBAND_LEFT) {
 		op_live_note_member(live, &record->sideband);
@@ -112,7 +111,7 @@ static bool enqueue_sideband(struct op_live *live, struct op_sink *sink, struct 
 		return false;
 	if (record->kind == OP_RECORD_LOST)
 		live->info.lost_sideband += record->lost;
-	else if (live->channels[0].scope == OP_SCOPE_TASK)
+	else if (live->channels[0].scope == OP_SCOPE_TASK || record->time < live->storm.moved_at)
 		op_live_note_set_id(live, &record->sideband);
 	return true;
 }

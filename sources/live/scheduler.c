@@ -37,14 +37,14 @@ static bool suits(const struct op_live_plan *plan)
 static bool connect_programs(struct op_live *live, const struct op_bpf_object *object)
 {
 	struct op_live_scheduler *scheduler = live->scheduler;
-	void *shared = mmap(NULL, sizeof(*scheduler->shared), PROT_READ | PROT_WRITE, MAP_SHARED,
-	                    op_bpf_object_map(object, "scheduler"), 0);
+	struct op_bpf_scheduler *shared =
+		op_bpf_object_share(object, "scheduler", sizeof(*shared), &(int){ 0 });
 
-	if (shared == MAP_FAILED)
+	if (!(scheduler->shared = shared))
 		return false;
-	live->traced = scheduler->shared = shared;
-	scheduler->shared->has_targets = live->plan.pid_count > 0;
-	scheduler->shared->follows_children = live->plan.child_filter.children != OP_CHILDREN_NONE;
+	shared->has_targets = live->plan.pid_count > 0;
+	shared->targets.follows_children = live->plan.child_filter.children != OP_CHILDREN_NONE;
+	live->marks = shared->has_targets ? &shared->targets : NULL;
 	return (scheduler->links[0] = op_bpf_attach(object->program, "sched_switch")) >= 0 &&
 	       (scheduler->links[1] =
 	                op_bpf_attach(object->others[OP_BPF_ON_WAKEUP], "sched_wakeup")) >= 0 &&
@@ -72,7 +72,7 @@ void op_live_free_scheduler(struct op_live *live)
 {
 	AUTO_FREE struct op_live_scheduler *scheduler = TAKE(live->scheduler);
 
-	live->traced = NULL;
+	live->marks = NULL;
 	if (!scheduler)
 		return;
 	for (size_t i = 0; i < LINKS; i++)
@@ -86,7 +86,7 @@ void op_live_switch_scheduler(struct op_live *live, bool on)
 {
 	if (!live->scheduler)
 		return;
-	__atomic_store_n(&live->traced->is_on, on, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&live->scheduler->shared->is_on, on, __ATOMIC_SEQ_CST);
 	live->scheduler->stopped_at = on ? 0 : op_now();
 }
 

@@ -10,6 +10,7 @@ bool op_live_enqueue_sideband(struct op_live *live, struct op_sink *sink,
 		return false;
 	if (sideband->kind == OP_SIDEBAND_FORK)
 		op_live_note_target(live, sideband->pid);
+	op_live_watch_forks(live, sideband);
 	if (live->bpf && is_gap)
 		op_bpf_sampler_forget_bystanders(live->bpf);
 	else if (live->bpf)

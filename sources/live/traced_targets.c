@@ -1,18 +1,11 @@
 /*
- * The targets of a run that traces the scheduler. They have no events of their own to inherit, so a
- * BPF program keeps a bit for each process, and gives it to the children.
+ * Targets that have no events of their own to inherit: in a run that traces the scheduler, and after
+ * a storm of forks. A BPF program keeps a bit for each process, and gives it to the children.
  */
 #include <poll.h>
 #include <sys/syscall.h>
 
 #include "sources/live/internal.h"
-
-bool op_live_is_marked(const struct op_live *live, uint32_t pid)
-{
-	const __u64 *word = &live->traced->targets[pid % OP_BPF_PIDS / 64];
-
-	return __atomic_load_n(word, __ATOMIC_RELAXED) >> pid % 64 & 1;
-}
 
 /* A pidfd is readable once all of its threads have exited. One that cannot be asked may live. */
 static bool lives(uint32_t pid)
@@ -26,19 +19,19 @@ static bool lives(uint32_t pid)
 
 bool op_live_traced_targets_gone(struct op_live *live)
 {
-	const uint64_t forks = __atomic_load_n(&live->traced->target_forks, __ATOMIC_SEQ_CST);
+	const uint64_t forks = __atomic_load_n(&live->marks->forks, __ATOMIC_SEQ_CST);
 
-	if (op_live_is_marked(live, live->living_target) && lives(live->living_target))
+	if (op_bpf_targets_have(live->marks, live->living_target) && lives(live->living_target))
 		return false;
 	for (uint32_t at = 0; at < OP_BPF_PIDS / 64; at++)
-		for (uint64_t bits = __atomic_load_n(&live->traced->targets[at], __ATOMIC_RELAXED);
+		for (uint64_t bits = __atomic_load_n(&live->marks->bits[at], __ATOMIC_RELAXED);
 		     bits; bits &= bits - 1) {
 			live->living_target = at * 64 + (uint32_t)__builtin_ctzll(bits);
 			if (lives(live->living_target))
 				return false;
 		}
 	/* A parent that has gone meanwhile may have left a child where we had already looked. */
-	return forks == __atomic_load_n(&live->traced->target_forks, __ATOMIC_SEQ_CST);
+	return forks == __atomic_load_n(&live->marks->forks, __ATOMIC_SEQ_CST);
 }
 
 /* Scans until one finds no process that could have forked without its bit. */
@@ -60,9 +53,7 @@ int op_live_mark_targets(struct op_live *live, struct op_error *err)
 		for (; marked < tree->pids.count; marked++) {
 			const uint32_t pid = tree->pids.items[marked];
 
-			has_new |= !op_live_is_marked(live, pid);
-			__atomic_fetch_or(&live->traced->targets[pid % OP_BPF_PIDS / 64],
-			                  UINT64_C(1) << pid % 64, __ATOMIC_SEQ_CST);
+			has_new |= op_bpf_targets_add(live->marks, pid);
 			op_live_note_target(live, pid);
 		}
 		if (!has_new)
@@ -79,13 +70,13 @@ bool op_live_is_bystanders(const struct op_live *live, const struct op_sideband 
 	switch (sideband->kind) {
 	case OP_SIDEBAND_FORK:
 		/* This record is written before the child has its bit. */
-		return !op_live_is_marked(live, sideband->parent.pid) ||
-		       (sideband->pid != sideband->parent.pid && !live->traced->follows_children);
+		return !op_bpf_targets_have(live->marks, sideband->parent.pid) ||
+		       (sideband->pid != sideband->parent.pid && !live->marks->follows_children);
 	case OP_SIDEBAND_EXIT:
 	case OP_SIDEBAND_COMM:
 	case OP_SIDEBAND_EXEC:
 	case OP_MMAP:
-		return !op_live_is_marked(live, sideband->pid);
+		return !op_bpf_targets_have(live->marks, sideband->pid);
 	default:
 		return false;
 	}

@@ -116,7 +116,7 @@ bool op_live_targets_gone(struct op_live *live)
 		return true;
 	if (!live->plan.pid_count)
 		return false;
-	if (live->scheduler)
+	if (live->marks)
 		return op_live_traced_targets_gone(live);
 	live->liveness_event_count =
 		op_live_visit(live, live->liveness_event_count, shows_no_task, NULL);

@@ -183,6 +183,19 @@ class Machine(Scenario):
         require(b"faulter" in daemon.read("0/profile/processes") or not strict, "it is missing")
 
 
+class Storm(Scenario):
+    """So many forks that the events leave the tasks, and then a program."""
+
+    def use(self, daemon, strict):
+        daemon.configure({"0/event": "cpu-clock", "0/enabled": 1})
+        profile(daemon, daemon, ["sh", "-c", 'sleep 0.3 | "$0/churn" threads 1 100; "$0/split" 100',
+                                 WORKLOADS])
+        summary = daemon.get("summary")
+        require(int(daemon.get("0/value")) > 100e6 or not strict and "Warning" in summary,
+                "CPU time is missing, and no word of it")
+        require(b"split" in daemon.read("0/profile/processes") or not strict, "it is missing")
+
+
 class Confined(Scenario):
     """An instance that is made, confined and handed to a user."""
 
@@ -224,4 +237,5 @@ class Replay(Scenario):
         require(len(lines) == self.saved[1] or not strict, f"it played {len(lines)} samples")
 
 
-SCENARIOS = [Files(), Flat(), Stacks(), Waits(), Confined(), Replay(), Probe(), Machine()]
+SCENARIOS = [Files(), Flat(), Stacks(), Waits(), Confined(), Replay(), Probe(), Machine(),
+             Storm()]
