@@ -112,10 +112,13 @@ static bool answer(struct op_live *live, struct op_live_cpu *cpu, uint64_t now)
 		doorbell->records++;
 	}
 	op_ring_end(ring);
-	if (doorbell->records >= STORM_RECORDS)
-		set_paused(doorbell,
-		           now + MIN(MAX((now - doorbell->began_at) / PAUSE_SHARE, MIN_PAUSE_NS),
-		                     MAX_PAUSE_NS));
+	if (doorbell->records >= STORM_RECORDS && live->polls_until <= now)
+		live->polls_until =
+			now + MIN(MAX((now - doorbell->began_at) / PAUSE_SHARE, MIN_PAUSE_NS),
+		                  MAX_PAUSE_NS);
+	/* While the thread looks by the clock for one CPU, no other need ring. */
+	if (live->polls_until > now)
+		set_paused(doorbell, live->polls_until);
 	if (doorbell->paused_until && has_fork && !live->stopped)
 		op_live_move_doorbells(live);
 	/* The kernel may write to the doorbell first. */

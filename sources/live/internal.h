@@ -229,6 +229,7 @@ struct op_live {
 	size_t sideband_ring_bytes;
 	bool has_doorbells;                /* or else the side-band rings wake at each record */
 	struct op_channel *spare_doorbell; /* dormant, while the doorbells are on tasks; or NULL */
+	uint64_t polls_until;              /* the end of the doorbells' latest pause */
 	struct op_reading closed[OP_COUNTERS]; /* throttling, and the counts of closed events */
 
 	int uevents; /* the kernel's count of device events, which hotplug raises; or -1 */

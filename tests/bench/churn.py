@@ -20,6 +20,8 @@ from measure import BENCH, OPFS, Failure, perf_stacks
 
 TURNS = 35  # for each of --runs
 SETTLE = 0.005
+# perf has no name for a thread in the last part of its exit.
+COMMS = "churner,:-1"
 PERF = ["perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", "999", "-g"]
 
 
@@ -27,25 +29,32 @@ class Copy:
     def __init__(self, profiler, kind):
         self.process = subprocess.Popen([*profiler, BENCH / "churner", kind], text=True, bufsize=1,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.events = []
-        self.turn()
-        self.events = turns.events_of(turns.tree_of(self.process.pid))
-        turns.switch(self.events, [], False)
+        self.work()
+        self.switch(False)
 
-    def turn(self):
-        """Returns the program's CPU time."""
-        turns.switch(self.events, [], True)
+    def switch(self, on):
+        """A profiler may replace its events, and a copy of a descriptor would keep the old one."""
+        events = turns.events_of(turns.tree_of(self.process.pid))
+        turns.switch(events, [], on)
+        for event in events:
+            os.close(event)
+
+    def work(self):
         print(file=self.process.stdin)
         answer = self.process.stdout.readline()
-        turns.switch(self.events, [], False)
-        time.sleep(SETTLE)
         if not answer:
             raise Failure(f"{self.process.args[0]} has ended")
         return float(answer)
 
+    def turn(self):
+        """Returns the program's CPU time."""
+        self.switch(True)
+        used = self.work()
+        self.switch(False)
+        time.sleep(SETTLE)
+        return used
+
     def end(self):
-        for event in self.events:
-            os.close(event)
         self.process.communicate()
 
 
@@ -74,7 +83,7 @@ def measure(kind, count):
             taken = {copy: copy.turn() for copy in copies[::1 if turn % 2 else -1]}
             times.append([taken[copy] for copy in copies])
     folded = Path("churn.folded").read_text().splitlines()
-    with subprocess.Popen(["perf", "script", "-i", "perf.data", "--no-inline", "--comms", "churner",
+    with subprocess.Popen(["perf", "script", "-i", "perf.data", "--no-inline", "--comms", COMMS,
                            "-F", "comm,ip,sym"], text=True, stdout=subprocess.PIPE) as script:
         return times, (share_of_work(line.rsplit(" ", 1) for line in folded),
                        share_of_work(perf_stacks(script.stdout)))

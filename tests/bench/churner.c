@@ -70,9 +70,9 @@ int main(int argc, char **argv)
 		void (*run)(void);
 		uint64_t steps;
 		int tasks;
-	} kinds[] = { { "mappings", with_mapping, 15000, 1200 },
-		      { "threads", with_thread, 40000, 300 },
-		      { "processes", with_process, 200000, 60 } };
+	} kinds[] = { { "mappings", with_mapping, 15000, 4800 },
+		      { "threads", with_thread, 40000, 1500 },
+		      { "processes", with_process, 200000, 300 } };
 	size_t kind = 0;
 
 	while (argc == 2 && kind < ARRAY_SIZE(kinds) && strcmp(argv[1], kinds[kind].name) != 0)
