@@ -135,8 +135,10 @@ static int off_cpu_sample(struct op_stage *stage, const struct op_sample *sample
 		return -ESRCH;
 	}
 	op_thread_time_confirm(thread, OP_THREAD_RUNNING);
-	if (sample->flags & OP_SAMPLE_SWITCH) {
+	/* The record of its return may be missing, but a sample shows that it runs. */
+	if (sample->flags & OP_SAMPLE_SWITCH || (op_thread_is_away(thread) && !was_read))
 		op_thread_time_enter(&off_cpu->totals, thread, OP_THREAD_RUNNING, sample->time);
+	if (sample->flags & OP_SAMPLE_SWITCH) {
 		thread->stack = resolved;
 		thread->has_stack = true;
 	} else if (thread->state == OP_THREAD_RUNNING) {

@@ -81,6 +81,32 @@ has_threads() {
 	assert_within "$(folded_sum 'runnable' replayed.folded)" "$(folded_sum runnable run.folded)" 100
 }
 
+# Its neighbour fills the ring while the daemon is stopped. Then it has the CPU, and never switches.
+# bats test_tags=alone
+@test "a thread whose return was lost counts as running from its next sample" {
+	need_cpus_0_and_1
+	taskset -apc 0 "$DAEMON" >/dev/null
+	taskset -pc 0 "$BASHPID" >/dev/null
+	mkfifo first gate quiet
+	spawn taskset -c 1 "$WORKLOADS/churn" threads 1 100 <>quiet >/dev/null
+	local neighbour=$PID
+
+	spawn taskset -c 1 chrt -f 1 sh -c ': <first; read -r _ <gate; while :; do :; done'
+	wait_for runs "$PID" sh
+	configure "pids=$PID,$neighbour" backtrace_depth=0 cpu_buffer_size=1 enable=1
+	: >first
+	sleep 0.05
+	kill -STOP "$DAEMON"
+	sleep 0.3
+	echo >gate
+	sleep 0.02
+	kill -CONT "$DAEMON"
+	sleep 0.3
+	configure enable=0
+	assert_between "$(samples_lost)" 1 1e9
+	assert_between "$(($(folded_sum '^sh;') - $(folded_sum '^sh;.*\[(blocked|runnable)\] ')))" 150000 1e9
+}
+
 assert_brief_waits() {
 	counter 0 off-cpu
 	profile "$WORKLOADS/waiter" brief 1 >took
