@@ -79,7 +79,8 @@ static int run_loader(struct op_bpf_object *object UNUSED, const struct op_bpf_i
 }
 #endif
 
-void *op_bpf_object_share(const struct op_bpf_object *object, const char *name, size_t size, int *result)
+void *op_bpf_object_share(const struct op_bpf_object *object, const char *name, size_t size,
+                          int *result)
 {
 	const int map = op_bpf_object_map(object, name);
 	void *memory =
@@ -113,8 +114,10 @@ int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *
 
 	if (result < 0)
 		return explain(-result, err);
-	object->cpus = op_bpf_object_share(object, "cpus", config->cpu_end * sizeof(*object->cpus), &result);
-	object->controls = op_bpf_object_share(object, "controls", sizeof(*object->controls), &result);
+	object->cpus = op_bpf_object_share(object, "cpus", config->cpu_end * sizeof(*object->cpus),
+	                                   &result);
+	object->controls =
+		op_bpf_object_share(object, "controls", sizeof(*object->controls), &result);
 	if (result == 0)
 		return 0;
 	op_bpf_object_close(object);

@@ -37,8 +37,8 @@ struct op_bpf_object {
 
 /*
  * `config` goes into the section .rodata.config, and the maps `output`, `samples`, `cpus`,
- * `buffers` and `clocks` get an entry for each CPU. With a `hook`, the program gets the type that this needs.
- * `image` may be NULL. An error's message says why there is no BPF.
+ * `buffers` and `clocks` get an entry for each CPU. With a `hook`, the program gets the type that
+ * this needs. `image` may be NULL. An error's message says why there is no BPF.
  */
 int op_bpf_object_load(struct op_bpf_object *object, const struct op_bpf_image *image,
                        const struct op_bpf_config *config, struct op_error *err);

@@ -1,4 +1,4 @@
-/* How BPF tells a run's processes from others, when they have no events. Compiled for both sides. */
+/* A run's processes, as BPF marks them when they have no events. It is compiled for both. */
 #pragma once
 
 #include <linux/types.h>

@@ -137,6 +137,24 @@ static bool read_event(struct op_live *live, struct op_live_event *event, void *
 	return true;
 }
 
+void op_live_count_moved_clocks(struct op_live *live)
+{
+	uint64_t ns;
+
+	if (live->storm.stage != OP_STORM_MOVED || live->stopped)
+		return;
+	if (!op_target_clock_take(live->storm.clock, &ns))
+		live->info.caveats |= OP_CAVEAT_UNREAD;
+	for (size_t i = 0; i < live->channel_count; i++) {
+		if (!live->channels[i].counts || live->channels[i].scope != OP_SCOPE_TASK)
+			continue;
+		struct op_reading *reading = &live->closed[live->channels[i].evsel->counter];
+
+		reading->value += ns;
+		reading->running_ns += ns;
+	}
+}
+
 void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS])
 {
 	struct op_live *live = CONTAINER_OF(source, struct op_live, source);

@@ -9,7 +9,7 @@
  */
 #include "sources/live/internal.h"
 
-/* A storm is so many forks in a second. Their cost and that of bystanders both grow with the CPUs. */
+/* In a second. The cost of forks and that of bystanders both grow with the CPUs. */
 #define STORM_FORKS 512
 /* Closing more events than this would keep the run from its rings for too long. */
 #define MAX_EVENTS (1 << 14)
@@ -159,22 +159,4 @@ void op_live_follow_fork_storm(struct op_live *live, struct op_sink *sink)
 		return;
 	op_target_clock_free(TAKE(storm->clock));
 	storm->stage = OP_STORM_NEVER;
-}
-
-void op_live_count_moved_clocks(struct op_live *live)
-{
-	uint64_t ns;
-
-	if (live->storm.stage != OP_STORM_MOVED || live->stopped)
-		return;
-	if (!op_target_clock_take(live->storm.clock, &ns))
-		live->info.caveats |= OP_CAVEAT_UNREAD;
-	for (size_t i = 0; i < live->channel_count; i++) {
-		if (!is_task_clock(&live->channels[i]))
-			continue;
-		struct op_reading *reading = &live->closed[live->channels[i].evsel->counter];
-
-		reading->value += ns;
-		reading->running_ns += ns;
-	}
 }

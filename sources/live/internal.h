@@ -298,8 +298,6 @@ void op_live_plan_fork_storm(struct op_live *live);
 void op_live_watch_forks(struct op_live *live, const struct op_sideband *sideband);
 /* Follows each drain. */
 void op_live_follow_fork_storm(struct op_live *live, struct op_sink *sink);
-/* Adds to `closed` what BPF has counted in place of the tasks' clocks. */
-void op_live_count_moved_clocks(struct op_live *live);
 
 /* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);
@@ -452,6 +450,8 @@ struct op_live_count op_live_count_of(struct op_live *live, const struct op_live
 /* Adds the last count of an event that writes samples to `lost_closed` and `hits_counted`. */
 void op_live_note_lost(struct op_live *live, const struct op_live_event *event,
                        struct op_live_count count);
+/* Adds to `closed` what BPF has counted in place of the tasks' clocks: see fork_storm.c. */
+void op_live_count_moved_clocks(struct op_live *live);
 void op_live_read(struct op_source *source, struct op_reading readings[OP_COUNTERS]);
 /* Keeps an event's counts, and closes it. */
 void op_live_retire_event(struct op_live *live, struct op_live_event *event);

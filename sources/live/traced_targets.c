@@ -1,6 +1,6 @@
 /*
- * Targets that have no events of their own to inherit: in a run that traces the scheduler, and after
- * a storm of forks. A BPF program keeps a bit for each process, and gives it to the children.
+ * Targets that have no events of their own to inherit: in a run that traces the scheduler, and
+ * after a storm of forks. A BPF program keeps a bit for each process, and gives it to the children.
  */
 #include <poll.h>
 #include <sys/syscall.h>
