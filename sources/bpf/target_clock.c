@@ -37,7 +37,7 @@ static bool attach(struct op_target_clock *clock)
 	                                    clock->cpu_end * sizeof(*clock->clocks), &result);
 	return result == 0 &&
 	       (clock->on_switch = op_bpf_attach(object->program, "sched_switch")) >= 0 &&
-	       (clock->on_new_task = op_bpf_attach(object->others[0], "task_newtask")) >= 0;
+	       (clock->on_new_task = op_bpf_attach(object->others[0], OP_BPF_NEW_TASK_HOOK)) >= 0;
 }
 
 struct op_target_clock *op_target_clock_new(const struct op_cpuset *cpus, uint32_t cpu_end)

@@ -4,7 +4,7 @@
 #include "sources/bpf/kernel.bpf.h"
 #include "sources/bpf/targets_abi.h"
 
-/* For task_newtask, which runs in the parent, before the new task can. */
+/* For OP_BPF_NEW_TASK_HOOK. */
 static __always_inline void pass_on_mark(struct op_bpf_targets *targets,
                                          const struct bpf_raw_tracepoint_args *context)
 {

@@ -4,6 +4,12 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+/*
+ * It comes in the parent, before the new task can run. A program on task_newtask can be preempted,
+ * and the kernel then skips it for other forks on that CPU.
+ */
+#define OP_BPF_NEW_TASK_HOOK "sched_wakeup_new"
+
 enum {
 	OP_BPF_PIDS = 1 << 22, /* the kernel's PID_MAX_LIMIT */
 };

@@ -141,7 +141,7 @@ void op_live_count_moved_clocks(struct op_live *live)
 {
 	uint64_t ns;
 
-	if (live->storm.stage != OP_STORM_MOVED || live->stopped)
+	if (!live->storm.moved_at || live->stopped)
 		return;
 	if (!op_target_clock_take(live->storm.clock, &ns))
 		live->info.caveats |= OP_CAVEAT_UNREAD;

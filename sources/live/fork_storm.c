@@ -11,8 +11,8 @@
 
 /* In a second. The cost of forks and that of bystanders both grow with the CPUs. */
 #define STORM_FORKS 512
-/* Closing more events than this would keep the run from its rings for too long. */
-#define MAX_EVENTS (1 << 14)
+/* To close an event frees every thread's copy of it, and the rings must be read meanwhile. */
+#define CLOSING_SLICE_NS (2 * NS_PER_MS)
 /* An older list of processes could have a pid that a bystander has taken since. */
 #define MAX_LAG_NS (100 * NS_PER_MS)
 
@@ -80,8 +80,7 @@ static bool attach(struct op_live *live)
 {
 	struct op_fork_storm *storm = &live->storm;
 
-	if (live->events.count > MAX_EVENTS ||
-	    !(storm->clock = op_target_clock_new(live->plan.cpus, live->cpu_end)))
+	if (!(storm->clock = op_target_clock_new(live->plan.cpus, live->cpu_end)))
 		return false;
 	op_target_clock_targets(storm->clock)->follows_children =
 		live->plan.child_filter.children != OP_CHILDREN_NONE;
@@ -109,14 +108,24 @@ static bool retire_if_clock(struct op_live *live, struct op_live_event *event,
 }
 
 static bool close_if_on_task(struct op_live *live UNUSED, struct op_live_event *event,
-                             void *argument UNUSED)
+                             void *deadline)
 {
-	if (event->tid)
-		op_close(&event->fd);
-	return true;
+	if (!event->tid)
+		return true;
+	op_close(&event->fd);
+	return op_now() < *(const uint64_t *)deadline;
 }
 
-/* For a moment each side-band record comes twice, which changes nothing. */
+/* Until all are closed, some side-band records come twice, which changes nothing. */
+static void close_some(struct op_live *live)
+{
+	uint64_t deadline = op_now() + CLOSING_SLICE_NS;
+
+	if (op_live_visit(live, 0, close_if_on_task, &deadline) == live->events.count)
+		live->storm.stage = OP_STORM_OFF;
+	op_live_drop_closed(live);
+}
+
 static bool move(struct op_live *live)
 {
 	struct op_channel *sideband = &live->channels[0];
@@ -130,11 +139,10 @@ static bool move(struct op_live *live)
 		return false;
 	}
 	live->storm.moved_at = op_now();
-	live->storm.stage = OP_STORM_MOVED;
+	live->storm.stage = OP_STORM_CLOSING;
 	live->marks = op_target_clock_targets(live->storm.clock);
 	op_target_clock_take(live->storm.clock, &counted_by_events);
 	op_live_visit(live, 0, retire_if_clock, NULL);
-	op_live_visit(live, 0, close_if_on_task, NULL);
 	op_live_drop_closed(live);
 	return true;
 }
@@ -155,8 +163,10 @@ void op_live_follow_fork_storm(struct op_live *live, struct op_sink *sink)
 {
 	struct op_fork_storm *storm = &live->storm;
 
-	if (storm->stage < OP_STORM_SEEN || storm->stage == OP_STORM_MOVED || advance(live, sink))
-		return;
-	op_target_clock_free(TAKE(storm->clock));
-	storm->stage = OP_STORM_NEVER;
+	if (storm->stage == OP_STORM_CLOSING) {
+		close_some(live);
+	} else if (storm->stage >= OP_STORM_SEEN && !advance(live, sink)) {
+		op_target_clock_free(TAKE(storm->clock));
+		storm->stage = OP_STORM_OFF;
+	}
 }

@@ -156,13 +156,13 @@ struct op_live_members {
 /* See fork_storm.c. */
 struct op_fork_storm {
 	enum op_storm_stage {
-		OP_STORM_NEVER, /* the events stay where they are */
+		OP_STORM_OFF, /* the events stay where they are */
 		OP_STORM_BEFORE_EXEC,
 		OP_STORM_WATCHING,
 		OP_STORM_SEEN,
 		OP_STORM_ATTACHED, /* BPF passes marks on */
 		OP_STORM_LISTED,   /* older processes have theirs */
-		OP_STORM_MOVED,
+		OP_STORM_CLOSING,  /* what is left on the tasks */
 	} stage;
 	uint32_t forks;
 	uint64_t began_at;  /* those forks; later, BPF's marking */

@@ -31,14 +31,13 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 	struct op_sample *sample = &record->sample;
 
 	sample->counter = (uint8_t)evsel->counter;
-	if (is_untracked(live, sample)) {
-		if (live->bpf)
+	/* BPF knows the targets also when records of forks are missing. */
+	if (live->marks ? !op_bpf_targets_have(live->marks, sample->pid)
+	                : is_untracked(live, sample)) {
+		if (live->bpf && is_untracked(live, sample))
 			op_bpf_sampler_set_bystander(live->bpf, sample->pid, true);
 		return true;
 	}
-	/* BPF knows the targets also when records of forks have been lost. */
-	if (live->marks && !op_bpf_targets_have(live->marks, sample->pid))
-		return true;
 	if (evsel->class == OP_EVENT_OFF_CPU)
 		sample->flags |= OP_SAMPLE_SWITCH | (live->scheduler ? OP_SAMPLE_TRACED : 0);
 	else if (!op_dither_keeps(&live->dithers[evsel->counter], sample) ||

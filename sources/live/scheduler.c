@@ -49,8 +49,8 @@ static bool connect_programs(struct op_live *live, const struct op_bpf_object *o
 	       (scheduler->links[1] =
 	                op_bpf_attach(object->others[OP_BPF_ON_WAKEUP], "sched_wakeup")) >= 0 &&
 	       (!live->plan.pid_count ||
-	        (scheduler->links[2] =
-	                 op_bpf_attach(object->others[OP_BPF_ON_NEW_TASK], "task_newtask")) >= 0);
+	        (scheduler->links[2] = op_bpf_attach(object->others[OP_BPF_ON_NEW_TASK],
+	                                             OP_BPF_NEW_TASK_HOOK)) >= 0);
 }
 
 void op_live_plan_scheduler(struct op_live *live)

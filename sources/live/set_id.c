@@ -127,6 +127,9 @@ static int attach_again(struct op_live *live, struct op_sink *sink, const struct
 
 	if (live->plan.child_filter.is_within || live->channel_by_id.count > MAX_EVENT_IDS)
 		return -EPERM;
+	/* After a storm of forks no event is opened, whose failure would show a real exit. */
+	if (live->marks && exec->exited_at - exec->time >= MAX_GAP_NS)
+		return -ESRCH;
 	return live->stopped ? -ESRCH : attach_process(live, sink, again, MAX_GENERATIONS);
 }
 

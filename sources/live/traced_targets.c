@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
 #include "sources/live/internal.h"
 
 /* A pidfd is readable once all of its threads have exited. One that cannot be asked may live. */
@@ -17,19 +18,27 @@ static bool lives(uint32_t pid)
 	return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) <= 0;
 }
 
+static bool has_living_target(const struct op_live *live)
+{
+	return op_bpf_targets_have(live->marks, live->living_target) && lives(live->living_target);
+}
+
 bool op_live_traced_targets_gone(struct op_live *live)
 {
 	const uint64_t forks = __atomic_load_n(&live->marks->forks, __ATOMIC_SEQ_CST);
 
-	if (op_bpf_targets_have(live->marks, live->living_target) && lives(live->living_target))
+	if (has_living_target(live))
 		return false;
-	for (uint32_t at = 0; at < OP_BPF_PIDS / 64; at++)
-		for (uint64_t bits = __atomic_load_n(&live->marks->bits[at], __ATOMIC_RELAXED);
-		     bits; bits &= bits - 1) {
-			live->living_target = at * 64 + (uint32_t)__builtin_ctzll(bits);
-			if (lives(live->living_target))
-				return false;
-		}
+	/* The marks of processes that have gone may be millions. */
+	AUTO_CLOSEDIR DIR *proc = opendir("/proc");
+
+	for (const struct dirent *entry; proc && (errno = 0, entry = readdir(proc));) {
+		live->living_target = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		if (has_living_target(live))
+			return false;
+	}
+	if (!proc || errno)
+		return false;
 	/* A parent that has gone meanwhile may have left a child where we had already looked. */
 	return forks == __atomic_load_n(&live->marks->forks, __ATOMIC_SEQ_CST);
 }

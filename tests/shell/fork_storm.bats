@@ -129,6 +129,26 @@ cgroup_ns() {
 	done
 }
 
+has_sampled() {
+	[[ $(workers_seen) == "$1" ]]
+}
+
+@test "a child that is born afterwards, on a CPU that is not seen online yet, has its samples" {
+	need_cpus_0_and_1
+	echo 0 | tee online >uevents
+	mount --bind online /sys/devices/system/cpu/online
+	mount --bind uevents /sys/kernel/uevent_seqnum
+	spawn sh -c "$STORM"'; taskset -pc 1 $$ >/dev/null; ./later 60000 & echo $! >child; wait'
+	start_storm
+	calm
+	wait_for test -s child
+	SPAWNED+=("$(<child)")
+	wait_for runs "$(<child)" later
+	echo 0-1 >online
+	echo 1 >uevents
+	wait_for has_sampled later
+}
+
 @test "a set-id program that starts afterwards loses nothing" {
 	install -g daemon -m 2755 later privileged
 	spawn sh -c "$STORM; exec ./privileged 200"
