@@ -1,5 +1,6 @@
 /* Moves records from the kernel's rings into the merge queue. */
 #include "sources/live/internal.h"
+#include "sources/live/repeats.h"
 #include "sources/perf_record.h"
 
 /* A record is stamped before it is written; by this much later, it has been. */
@@ -260,6 +261,7 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 
 	for (; (bytes = op_ring_peek(ring, live->scratch)).left; ring->tail += bytes.left) {
 		const struct op_channel *channel = layout;
+		const uint64_t taken = live->cpus[cpu].taken;
 		bool queued;
 
 		prefetch_after(ring, bytes.left);
@@ -312,6 +314,11 @@ static bool drain_ring(struct op_live *live, struct op_sink *sink, uint32_t cpu,
 			progress->more = true;
 			break;
 		}
+		if (fast_path.end && record.kind == OP_RECORD_SAMPLE &&
+		    live->cpus[cpu].taken != taken &&
+		    op_sample_may_repeat(live, channel, &record.sample))
+			op_live_take_repeats(live, sink, channel, &fast_path, &record.sample,
+			                     bytes);
 		used_to = ring->tail + bytes.left;
 		if (record.kind != OP_RECORD_SAMPLE)
 			continue;
