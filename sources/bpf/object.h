@@ -6,7 +6,7 @@
 
 enum {
 	OP_BPF_MAX_MAPS = 16,
-	OP_BPF_MAX_OTHERS = 2,
+	OP_BPF_MAX_OTHERS = 3,
 };
 
 /* A program with its maps and any other programs that use them, as NAME.bpf.skel.h defines it. */

@@ -9,7 +9,8 @@
 
 struct cpu_state {
 	struct op_bpf_wait wait;
-	__u64 last_woken; /* the task's address */
+	__u64 last_woken; /* these two are tasks' addresses */
+	__u64 last_incoming;
 };
 
 #define BUFFER_EXTRA struct cpu_state cpu
@@ -245,9 +246,12 @@ SEC("raw_tp")
 int op_on_switch(struct bpf_raw_tracepoint_args *context)
 {
 	struct op_bpf_scheduler *shared = shared_state();
+	struct buffer *buffer = op_bpf_of_this_cpu(&buffers);
 
-	if (!shared || !shared->is_on)
+	if (!shared || !buffer || !shared->is_on)
 		return 0;
+	buffer->cpu.last_incoming = context->args[2];
+
 	const __u64 ids = bpf_get_current_pid_tgid();
 	const struct thread incoming = read_ids((void *)context->args[2]);
 	const bool leaves = is_target(shared, ids >> 32);
@@ -291,5 +295,26 @@ int op_on_new_task(struct bpf_raw_tracepoint_args *context)
 
 	if (shared)
 		pass_on_mark(&shared->targets, context);
+	return 0;
+}
+
+/*
+ * Some sandboxes' kernels fire no tracepoint while their own tasks run, and so none for the switch
+ * from one of those. The thread that came in is found at the next tick, or it would seem to wait.
+ */
+SEC("raw_tp")
+int op_on_timer(struct bpf_raw_tracepoint_args *context)
+{
+	struct op_bpf_scheduler *shared = shared_state();
+	struct buffer *buffer = op_bpf_of_this_cpu(&buffers);
+	const __u64 task = bpf_get_current_task();
+
+	if (!shared || !buffer || !buffer->cpu.last_incoming || buffer->cpu.last_incoming == task)
+		return 0;
+	const __u64 ids = bpf_get_current_pid_tgid();
+
+	buffer->cpu.last_incoming = task;
+	if (shared->is_on && is_target(shared, ids >> 32))
+		op_return(context, ids >> 32, ids, bpf_ktime_get_ns());
 	return 0;
 }

@@ -17,6 +17,7 @@ enum {
 enum op_bpf_scheduler_program {
 	OP_BPF_ON_WAKEUP,
 	OP_BPF_ON_NEW_TASK,
+	OP_BPF_ON_TIMER,
 };
 
 struct op_bpf_wait {

@@ -8,7 +8,7 @@
 #include "sources/live/internal.h"
 
 enum {
-	LINKS = 3
+	LINKS = 4
 };
 
 struct op_live_scheduler {
@@ -45,12 +45,22 @@ static bool connect_programs(struct op_live *live, const struct op_bpf_object *o
 	shared->has_targets = live->plan.pid_count > 0;
 	shared->targets.follows_children = live->plan.child_filter.children != OP_CHILDREN_NONE;
 	live->marks = shared->has_targets ? &shared->targets : NULL;
-	return (scheduler->links[0] = op_bpf_attach(object->program, "sched_switch")) >= 0 &&
-	       (scheduler->links[1] =
-	                op_bpf_attach(object->others[OP_BPF_ON_WAKEUP], "sched_wakeup")) >= 0 &&
-	       (!live->plan.pid_count ||
-	        (scheduler->links[2] = op_bpf_attach(object->others[OP_BPF_ON_NEW_TASK],
-	                                             OP_BPF_NEW_TASK_HOOK)) >= 0);
+
+	const struct {
+		int program;
+		const char *tracepoint;
+	} hooks[LINKS] = {
+		{ object->program, "sched_switch" },
+		{ object->others[OP_BPF_ON_WAKEUP], "sched_wakeup" },
+		{ object->others[OP_BPF_ON_TIMER], "hrtimer_expire_entry" },
+		{ object->others[OP_BPF_ON_NEW_TASK], live->marks ? OP_BPF_NEW_TASK_HOOK : NULL },
+	};
+
+	for (size_t i = 0; i < LINKS && hooks[i].tracepoint; i++)
+		if ((scheduler->links[i] = op_bpf_attach(hooks[i].program, hooks[i].tracepoint)) <
+		    0)
+			return false;
+	return true;
 }
 
 void op_live_plan_scheduler(struct op_live *live)
