@@ -34,13 +34,6 @@ struct {
 	__uint(value_size, sizeof(__u32));
 } next SEC(".maps");
 
-static __always_inline void *op_bpf_of_this_cpu(void *array)
-{
-	const __u32 cpu = bpf_get_smp_processor_id();
-
-	return bpf_map_lookup_elem(array, &cpu);
-}
-
 /* The kernel counts a record that does not fit as a lost sample, so the daemon must be told. */
 static __always_inline bool op_bpf_emit(void *context, struct op_bpf_record *record, __u64 size)
 {

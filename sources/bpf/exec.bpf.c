@@ -37,18 +37,11 @@ struct task_struct___exec {
 struct op_bpf_events output SEC(".maps");
 
 /* A dentry, since on btrfs and overlays an inode's numbers are not those that stat gives. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(void *));
-} daemons_root SEC(".maps");
+OP_BPF_ARRAY(daemons_root, void *, 0);
 
 static __always_inline void **noted_root(void)
 {
-	const __u32 first = 0;
-
-	return bpf_map_lookup_elem(&daemons_root, &first);
+	return op_bpf_only_entry(&daemons_root);
 }
 
 SEC("raw_tp")

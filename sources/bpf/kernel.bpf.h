@@ -29,6 +29,30 @@ struct op_bpf_events {
 	__uint(value_size, sizeof(__u32));
 };
 
+/* An array of one entry, unless the daemon gives it more: see op_bpf_object_load. */
+#define OP_BPF_ARRAY(name, entry, flags)                                                           \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_ARRAY);                                                  \
+		__uint(max_entries, 1);                                                            \
+		__uint(map_flags, flags);                                                          \
+		__uint(key_size, sizeof(__u32));                                                   \
+		__uint(value_size, sizeof(entry));                                                 \
+	} name SEC(".maps")
+
+static __always_inline void *op_bpf_only_entry(void *array)
+{
+	const __u32 only = 0;
+
+	return bpf_map_lookup_elem(array, &only);
+}
+
+static __always_inline void *op_bpf_of_this_cpu(void *array)
+{
+	const __u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(array, &cpu);
+}
+
 struct ns_common {
 	unsigned int inum;
 } RELOCATED;

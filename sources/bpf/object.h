@@ -20,6 +20,12 @@ struct op_bpf_image {
 	const char *maps[OP_BPF_MAX_MAPS]; /* their names */
 };
 
+#if OP_HAVE_BPF
+#define OP_BPF_IMAGE(name) (&name##_image)
+#else
+#define OP_BPF_IMAGE(name) NULL
+#endif
+
 struct op_bpf_walker {
 	const struct op_bpf_image *image; /* NULL in a build without BPF */
 };

@@ -13,9 +13,6 @@
 #include "sources/sampler.bpf.skel.h"
 #include "sources/scheduler.bpf.skel.h"
 #include "sources/timer.bpf.skel.h"
-#define IMAGE(name) (&name##_image)
-#else
-#define IMAGE(name) NULL
 #endif
 
 enum {
@@ -147,11 +144,11 @@ static int load_object(const struct op_bpf_sampler *sampler, struct op_bpf_objec
 int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, struct op_error *err)
 {
 	const struct op_bpf_image *const images[OP_BPF_HOOKS][2] = {
-		[OP_BPF_AT_OVERFLOW] = { IMAGE(host_sampler), IMAGE(sampler) },
-		[OP_BPF_AT_TIMER] = { IMAGE(host_timer), IMAGE(timer) },
-		[OP_BPF_AT_UPROBE] = { IMAGE(probe), IMAGE(probe) },
-		[OP_BPF_AT_SWITCH] = { IMAGE(scheduler) },
-		[OP_BPF_AT_TRACEPOINT] = { IMAGE(probe), IMAGE(probe) },
+		[OP_BPF_AT_OVERFLOW] = { OP_BPF_IMAGE(host_sampler), OP_BPF_IMAGE(sampler) },
+		[OP_BPF_AT_TIMER] = { OP_BPF_IMAGE(host_timer), OP_BPF_IMAGE(timer) },
+		[OP_BPF_AT_UPROBE] = { OP_BPF_IMAGE(probe), OP_BPF_IMAGE(probe) },
+		[OP_BPF_AT_SWITCH] = { OP_BPF_IMAGE(scheduler) },
+		[OP_BPF_AT_TRACEPOINT] = { OP_BPF_IMAGE(probe), OP_BPF_IMAGE(probe) },
 	};
 	struct op_bpf_object *object = &sampler->objects[hook];
 
@@ -161,7 +158,8 @@ int op_bpf_sampler_load(struct op_bpf_sampler *sampler, enum op_bpf_hook hook, s
 
 	const struct op_bpf_image *image = images[hook][sampler->config.pid_namespace != 0];
 	const bool relays = hook == OP_BPF_AT_OVERFLOW && sampler->only_relays;
-	const int result = load_object(sampler, object, relays ? IMAGE(relay) : image, hook, err);
+	const int result =
+		load_object(sampler, object, relays ? OP_BPF_IMAGE(relay) : image, hook, err);
 
 	op_bpf_sampler_set_guess(sampler, sampler->guessed_bytes);
 	return result;

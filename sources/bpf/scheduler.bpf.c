@@ -22,13 +22,7 @@ struct cpu_state {
 #define PF_EXITING 0x4
 #define TASK_DEAD 0x80
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct op_bpf_scheduler));
-} scheduler SEC(".maps");
+OP_BPF_ARRAY(scheduler, struct op_bpf_scheduler, BPF_F_MMAPABLE);
 
 /* Each CPU's event for the samples of waits, to which the kernel adds registers and callers. */
 struct op_bpf_events samples SEC(".maps");
@@ -51,9 +45,7 @@ static __always_inline struct thread read_ids(struct task_struct *task)
 
 static __always_inline struct op_bpf_scheduler *shared_state(void)
 {
-	const __u32 only = 0;
-
-	return bpf_map_lookup_elem(&scheduler, &only);
+	return op_bpf_only_entry(&scheduler);
 }
 
 static __always_inline bool is_target(const struct op_bpf_scheduler *shared, __u32 pid)

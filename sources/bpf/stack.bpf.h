@@ -27,26 +27,13 @@ struct buffer {
 	__u8 bytes[OP_BPF_CHUNK_BYTES];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct buffer));
-} buffers SEC(".maps");
+OP_BPF_ARRAY(buffers, struct buffer, 0);
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct op_bpf_controls));
-} controls SEC(".maps");
+OP_BPF_ARRAY(controls, struct op_bpf_controls, BPF_F_MMAPABLE);
 
 static __always_inline const struct op_bpf_controls *current_controls(void)
 {
-	const __u32 only = 0;
-
-	return bpf_map_lookup_elem(&controls, &only);
+	return op_bpf_only_entry(&controls);
 }
 
 /* Returns how much a stack may take of the ring. The last eighth is kept for samples. */

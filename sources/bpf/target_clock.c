@@ -8,9 +8,6 @@
 
 #if OP_HAVE_BPF
 #include "sources/target_clock.bpf.skel.h"
-#define IMAGE (&target_clock_image)
-#else
-#define IMAGE NULL
 #endif
 
 struct op_target_clock {
@@ -28,7 +25,7 @@ static bool attach(struct op_target_clock *clock)
 {
 	const struct op_bpf_config config = { .cpu_end = clock->cpu_end };
 	struct op_bpf_object *object = &clock->object;
-	int result = op_bpf_object_load(object, IMAGE, &config, NULL);
+	int result = op_bpf_object_load(object, OP_BPF_IMAGE(target_clock), &config, NULL);
 
 	if (result < 0)
 		return false;

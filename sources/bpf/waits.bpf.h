@@ -40,19 +40,9 @@ struct last_wait {
 };
 
 /* The daemon gives both their size. They are caches: a collision only costs more stacks. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct wait_site));
-} wait_sites SEC(".maps");
+OP_BPF_ARRAY(wait_sites, struct wait_site, 0);
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct last_wait));
-} wait_threads SEC(".maps");
+OP_BPF_ARRAY(wait_threads, struct last_wait, 0);
 
 struct task_struct___waits {
 	unsigned int __state;

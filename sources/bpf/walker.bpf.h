@@ -23,12 +23,7 @@ struct {
 	__uint(value_size, sizeof(OP_WALKER_PROCESS));
 } processes SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct op_bpf_walk));
-} buffers SEC(".maps");
+OP_BPF_ARRAY(buffers, struct op_bpf_walk, 0);
 
 /* Returns how many of out->bytes it has filled; 0 leaves the sample to the next walker. */
 static __u32 op_walk(const OP_WALKER_PROCESS *process, const struct op_bpf_thread *thread,

@@ -10,9 +10,6 @@
 #if OP_HAVE_BPF
 #include "sources/exec.bpf.skel.h"
 #include "sources/move.bpf.skel.h"
-#define IMAGE(name) (&name##_image)
-#else
-#define IMAGE(name) NULL
 #endif
 
 struct op_task_events {
@@ -28,7 +25,7 @@ static int attach_to_execs(struct op_task_events *events, const struct op_bpf_co
 	union bpf_attr note_root;
 
 	if (stat("/", &events->root) < 0 ||
-	    op_bpf_object_load(&events->object, IMAGE(exec), config, NULL) < 0)
+	    op_bpf_object_load(&events->object, OP_BPF_IMAGE(exec), config, NULL) < 0)
 		return -1;
 	op_bpf_cleared(&note_root)->test.prog_fd = (uint32_t)events->object.others[0];
 	return op_bpf(BPF_PROG_TEST_RUN, &note_root)
@@ -44,7 +41,7 @@ static int attach_to_moves(struct op_task_events *events, struct op_bpf_config *
 		return -1;
 	config->pid_namespace = (uint32_t)pid_namespace;
 	config->cgroup = status.st_ino;
-	return op_bpf_object_load(&events->object, IMAGE(move), config, NULL)
+	return op_bpf_object_load(&events->object, OP_BPF_IMAGE(move), config, NULL)
 	               ?: op_bpf_attach(events->object.program, "cgroup_attach_task");
 }
 
