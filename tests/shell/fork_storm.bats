@@ -34,8 +34,10 @@ calm() {
 	exec {STORM_INPUT}>&-
 }
 
+# By name alone, since their parents' command lines have these words too.
 workers_seen() {
-	grep -owE 'orphan|older|later|bystander' "$MNT/profile/processes" | sort -u | xargs
+	awk '!/^#/ && $5 ~ /^(orphan|older|later|bystander)$/ { print $5 }' "$MNT/profile/processes" |
+		sort -u | xargs
 }
 
 cgroup_ns() {
@@ -140,6 +142,9 @@ has_sampled() {
 	mount --bind uevents /sys/kernel/uevent_seqnum
 	spawn sh -c "$STORM"'; taskset -pc 1 $$ >/dev/null; ./later 60000 & echo $! >child; wait'
 	start_storm
+	# The tasks also have two events for each other CPU, and their doorbells leave first.
+	EVENTS=$((EVENTS - 2 * ($(nproc --all) - 1)))
+	wait_for has_fewer_events
 	calm
 	wait_for test -s child
 	SPAWNED+=("$(<child)")
