@@ -228,14 +228,15 @@ sample_without_map() {
 	release "$PID"
 	wait_for test -s ready
 	configure dump=1
-	local map=/tmp/perf-$PID.map kept
+	local map=/tmp/perf-$PID.map kept first second
 	kept=$(grep second "$map")
+	first=$(self_samples first) second=$(self_samples second)
 	ran loader '\[anon\]' first
+	ran loader '\[anon\]' second
 	: >"$map"
 	get profile/top >/dev/null
 	echo "$kept" >>"$map"
-	assert_between "$(user_share first)" 30 70
-	assert_between "$(user_share second)" 30 70
+	assert_eq "$(self_samples first) $(self_samples second)" "$first $second"
 }
 
 @test "with no buffer, an older process that works briefly after a quiet time has its names" {

@@ -12,6 +12,14 @@ later() {
 	echo "sleep 0.5; $1; true"
 }
 
+# has_own_stacks OPTION...: most of a privileged program's profile is in its three parts, under main.
+has_own_stacks() {
+	install -g daemon -m 2755 "$WORKLOADS/split" privileged
+	"$OPFS" run "$@" --only process=privileged -o run.folded -- ./privileged 300
+	assert_between "$(folded_sum ';main;(hot|warm|cold)' run.folded)" "0.8 * $(folded_sum . run.folded) + 1" 1e9 ||
+		fail "$(<run.folded)"
+}
+
 @test "root counts what such a program starts, once, also if it is the only target" {
 	local writer="$WORKLOADS/writer 2 1000"
 
@@ -25,13 +33,15 @@ later() {
 	assert_eq "$(awk '$NF == "write_watched" { print $3 }' both.txt)" 2000
 }
 
-@test "its own functions have names, on a CPU and under wall, also on the whole machine" {
-	install -g daemon -m 2755 "$WORKLOADS/split" privileged
-	for options in "-e cpu-clock" "-e wall" "-e wall -a"; do
-		# shellcheck disable=SC2086
-		"$OPFS" run -q $options --only process=privileged -o run.folded -- ./privileged 300
-		assert_between "$(folded_sum ';main;(hot|warm|cold)' run.folded)" "0.8 * $(folded_sum . run.folded) + 1" 1e9
-	done
+@test "its own functions have names, on a CPU and under wall" {
+	has_own_stacks -e cpu-clock
+	has_own_stacks -e wall
+}
+
+# Other tests' stacks would fill the queue in which ours wait for their index.
+# bats test_tags=alone
+@test "they have them on the whole machine too" {
+	has_own_stacks -e wall -a
 }
 
 @test "a user is told that it is left out, and an ordinary program has no such note" {

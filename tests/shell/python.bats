@@ -5,6 +5,9 @@ load stack_helpers
 load python_helpers
 
 PYTHON=/usr/bin/python3
+# Without BPF, a loaded machine cuts a tenth of the stacks, several in a row. The shares of the rest
+# then vary by a point in 800 ms, and by half of that in this time.
+READERS_MS=3200
 
 setup() {
 	common_setup
@@ -330,7 +333,7 @@ programs_at_start() {
 	end_process "$PID"
 
 	configure backtrace_depth=64
-	profile unshare --pid --fork "$PYTHON" "$SCRIPTS/split.py" 800
+	profile unshare --pid --fork "$PYTHON" "$SCRIPTS/split.py" "$READERS_MS"
 	is_python_split
 }
 
@@ -338,7 +341,7 @@ programs_at_start() {
 	need_user_profiling
 	allow_user_mounts
 	cp "$SCRIPTS"/{split,generated}.py .
-	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- "$PYTHON" split.py 800 >folded
+	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- "$PYTHON" split.py "$READERS_MS" >folded
 	is_python_split folded
 	"${AS_USER[@]}" "$OPFS" run -q -F 1999 -o - --report=folded -- \
 		sh -c "$PYTHON generated.py 300; true" >folded
