@@ -81,8 +81,14 @@ class Page(Browser):
     def emulate(self, width, height, scheme):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=1, mobile=False)
+        # The page hears of a change at some later frame, and an earlier listener hears first.
+        self.evaluate(f"""(() => {{
+            window.query = matchMedia("(prefers-color-scheme: {scheme})");
+            window.told = query.matches || new Promise(done => query.onchange = () => done(true));
+        }})()""")
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.evaluate("told")
         self.settle()
 
     def screenshot(self, path):
