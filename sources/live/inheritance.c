@@ -2,17 +2,64 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
+#include "pmu/perf_open.h"
 #include "sources/live/process_tree.h"
+#include "sources/live/ring.h"
 
 /* More CPU time than one clone() takes: this, and some for each page whose entry a fork copies. */
-#define CLONE_NS NS_PER_MS
+#define CLONE_NS (250 * NS_PER_MS)
 #define CLONE_NS_PER_PAGE 50
-/* A thread that neither sleeps nor gets CPU time is waited for this long. */
-#define MAX_SETTLE_NS (250 * NS_PER_MS)
+/* A thread that gets no CPU time is waited for this long in state D, and this long in all. */
+#define STUCK_NS (250 * NS_PER_MS)
+#define MAX_SETTLE_NS NS_PER_SEC
+#define WITNESS_PERIOD_NS (100 * NS_PER_US)
+/* Each locks two pages of memory. */
+#define MAX_WITNESSES 256
 /* Records of one tid this close together tell of one fork, not of a reused id. */
 #define SAME_FORK_NS (250 * NS_PER_MS)
+
+static size_t witness_bytes(void)
+{
+	return 2 * (size_t)getpagesize();
+}
+
+/* Its ring keeps the event open. If this fails, the thread is waited for longer. */
+static void open_witness(struct op_inheritance *inheritance, struct op_target_thread *thread)
+{
+	struct perf_event_attr attr = op_dummy_attr();
+
+	attr.config = PERF_COUNT_SW_TASK_CLOCK;
+	attr.sample_period = WITNESS_PERIOD_NS;
+
+	AUTO_CLOSE int fd = op_perf_open(&attr, (int)thread->tid, -1, -1, 0);
+	void *ring =
+		fd < 0 ? MAP_FAILED : mmap(NULL, witness_bytes(), PROT_READ, MAP_SHARED, fd, 0);
+
+	if (ring == MAP_FAILED)
+		return;
+	thread->witness = ring;
+	inheritance->witnesses++;
+	ioctl(fd, PERF_EVENT_IOC_REFRESH, 1);
+}
+
+static void close_witness(struct op_inheritance *inheritance, struct op_target_thread *thread)
+{
+	if (!thread->witness)
+		return;
+	munmap(TAKE(thread->witness), witness_bytes());
+	inheritance->witnesses--;
+}
+
+static void settle(struct op_inheritance *inheritance, struct op_target_thread *thread,
+                   uint64_t time)
+{
+	thread->settled_at = time;
+	close_witness(inheritance, thread);
+}
 
 struct op_target_thread *op_inheritance_thread(struct op_inheritance *inheritance, uint32_t pid,
                                                uint32_t tid)
@@ -48,7 +95,7 @@ enum op_coverage op_inheritance_of_fork(struct op_inheritance *inheritance,
 	if (parent->settled_at && fork->time > parent->settled_at)
 		return OP_COVERAGE_INHERITED;
 	if (fork->time > parent->last_open)
-		parent->settled_at = fork->time;
+		settle(inheritance, parent, fork->time);
 	return OP_COVERAGE_DOUBTFUL;
 }
 
@@ -68,6 +115,7 @@ void op_inheritance_uncover(struct op_inheritance *inheritance, const struct op_
 
 		if (root && thread->root != root)
 			continue;
+		close_witness(inheritance, thread);
 		thread->coverage = OP_COVERAGE_NONE;
 		thread->root = NULL;
 		thread->has_sentinel = false;
@@ -77,30 +125,36 @@ void op_inheritance_uncover(struct op_inheritance *inheritance, const struct op_
 
 void op_inheritance_free(struct op_inheritance *inheritance)
 {
+	op_inheritance_uncover(inheritance, NULL);
 	free(inheritance->threads.items);
 	op_map_free(&inheritance->by_tid);
 	op_arena_free(&inheritance->arena);
 }
 
-/* The figure lags by up to a tick while the thread runs, so its first step proves nothing. */
-static bool has_run_for(struct op_target_thread *thread, uint64_t wanted_ns)
+/* For a thread that stays in the kernel, as one that runs a guest does, or off the CPUs. */
+static bool has_waited_enough(struct op_target_thread *thread, const struct op_task_stat *stat)
 {
 	char path[64];
 	char line[80];
 
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/schedstat", thread->pid, thread->tid);
-	if (op_read_line(AT_FDCWD, path, line, sizeof(line)) < 0)
-		return false;
-	const uint64_t runtime = strtoull(line, NULL, 10) + 1;
 
-	if (!thread->runtime[0])
-		thread->runtime[0] = runtime;
-	else if (!thread->runtime[1] && runtime != thread->runtime[0])
-		thread->runtime[1] = runtime;
-	return thread->runtime[1] && runtime - thread->runtime[1] >= wanted_ns;
+	const uint64_t runtime =
+		op_read_line(AT_FDCWD, path, line, sizeof(line)) < 0 ? 0 : strtoull(line, NULL, 10);
+	const uint64_t now = op_now();
+
+	if (runtime > thread->runtime) {
+		thread->first_runtime = thread->first_runtime ?: runtime;
+		thread->runtime = runtime;
+		thread->ran_at = now;
+	}
+	return thread->runtime - thread->first_runtime >
+	               CLONE_NS + stat->resident_pages * CLONE_NS_PER_PAGE ||
+	       (stat->state == 'D' && now - thread->ran_at > STUCK_NS) ||
+	       now - thread->last_open > MAX_SETTLE_NS;
 }
 
-void op_target_thread_observe(struct op_target_thread *thread)
+void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target_thread *thread)
 {
 	struct op_task_stat stat = { .state = 'R' };
 	const int result = op_task_stat_read(thread->pid, thread->tid, &stat);
@@ -108,9 +162,11 @@ void op_target_thread_observe(struct op_target_thread *thread)
 	thread->gone |= result == -ESRCH || stat.state == 'Z' || stat.state == 'X';
 	if (thread->coverage != OP_COVERAGE_OWN)
 		return;
-	/* Inside clone() a thread runs, or sleeps uninterruptibly. */
+	/* Inside clone() a thread runs in the kernel, or sleeps uninterruptibly. */
 	if (thread->gone || (stat.state != 'R' && stat.state != 'D') ||
-	    has_run_for(thread, CLONE_NS + stat.resident_pages * CLONE_NS_PER_PAGE) ||
-	    op_now() - thread->last_open > MAX_SETTLE_NS)
-		thread->settled_at = op_now();
+	    (thread->witness && __atomic_load_n(&thread->witness->data_head, __ATOMIC_ACQUIRE)) ||
+	    has_waited_enough(thread, &stat))
+		settle(inheritance, thread, op_now());
+	else if (stat.state == 'R' && !thread->witness && inheritance->witnesses < MAX_WITNESSES)
+		open_witness(inheritance, thread);
 }

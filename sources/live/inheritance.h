@@ -5,8 +5,13 @@
  * them if its record precedes the first open. It has all if its parent was outside clone() at some
  * time between the last open and the record. Any other child is doubtful, until a SWITCH record
  * shows that it has the sentinel, an event that is opened after all others.
+ *
+ * A parent can stay in clone() for long, as that copies every mapping and descriptor. So one that
+ * does not sleep gets a witness: a clock that takes one sample, in user mode.
  */
 #pragma once
+
+#include <linux/perf_event.h>
 
 #include "base/arena.h"
 #include "base/sample.h"
@@ -32,7 +37,11 @@ struct op_target_thread {
 	uint64_t first_open;
 	uint64_t last_open;
 	uint64_t settled_at; /* it was outside clone() between last_open and this; 0 if unknown */
-	uint64_t runtime[2]; /* its CPU time, as first read and as first seen to grow */
+	struct perf_event_mmap_page *witness; /* its ring, or NULL */
+	/* Its CPU time as first and as last read, and when that was last seen to grow. */
+	uint64_t first_runtime;
+	uint64_t runtime;
+	uint64_t ran_at;
 	uint32_t attempts;
 	bool wants_sentinel;
 	bool has_sentinel;
@@ -44,6 +53,7 @@ struct op_inheritance {
 	OP_VECTOR(struct op_target_thread *) threads;
 	struct op_map by_tid;
 	struct op_arena arena;
+	uint32_t witnesses;
 };
 
 /* Finds a thread, or adds it without coverage. Returns NULL when out of memory. */
@@ -61,5 +71,5 @@ void op_inheritance_uncover(struct op_inheritance *inheritance,
                             const struct op_target_thread *root);
 void op_inheritance_free(struct op_inheritance *inheritance);
 
-/* Looks in /proc whether a thread has gone, and whether one with its own events has settled. */
-void op_target_thread_observe(struct op_target_thread *thread);
+/* Looks whether a thread has gone, and whether one with its own events has settled. */
+void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target_thread *thread);

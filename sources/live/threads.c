@@ -73,7 +73,7 @@ static int attach_thread(struct op_attacher *attacher, struct op_target_thread *
 
 	thread->coverage = OP_COVERAGE_OWN;
 	thread->root = thread;
-	thread->settled_at = thread->runtime[0] = thread->runtime[1] = 0;
+	thread->settled_at = thread->first_runtime = thread->runtime = 0;
 	thread->has_sentinel = thread->wants_sentinel && attacher->sees_forks;
 	thread->first_open = op_now();
 	if (attacher->sees_forks)
@@ -82,9 +82,9 @@ static int attach_thread(struct op_attacher *attacher, struct op_target_thread *
 		result = open_channel(attacher, &live->channels[i], thread);
 	if (result == 0 && thread->has_sentinel)
 		result = open_channel(attacher, &attacher->sentinel, thread);
-	thread->last_open = op_now();
+	thread->last_open = thread->ran_at = op_now();
 	thread->gone = result == -ESRCH;
-	op_target_thread_observe(thread);
+	op_inheritance_observe(&attacher->inheritance, thread);
 	return result == -ESRCH ? 0 : result;
 }
 
@@ -252,7 +252,7 @@ static int observe_threads(struct op_attacher *attacher)
 
 		if (!is_doubtful(thread) && !is_unsettled(thread))
 			continue;
-		op_target_thread_observe(thread);
+		op_inheritance_observe(&attacher->inheritance, thread);
 		if (op_now() > due) {
 			result = op_attacher_take_records(attacher);
 			due = op_now() + SLICE_NS;

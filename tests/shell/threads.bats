@@ -9,9 +9,10 @@ in_mount() {
 	"${RUN_AS[@]}" bash -ec 'cd "$0"; trap "cat error >&2" ERR; eval "$1"' "$MNT" "$1"
 }
 
-# counts_churn MODE COUNT: every task that lives at the end must have its two writes counted.
+# counts_churn MODE COUNT [ARGUMENT...]: every task that lives at the end must have its two writes
+# counted.
 counts_churn() {
-	start_watched churn "$1"
+	start_watched churn "$1" "${@:3}"
 	sleep 0.05
 	in_mount "echo $EVENT >0/event; echo $2 >0/count; echo 1 >0/enabled; echo $PID >pids
 		echo 1 >enable"
@@ -50,6 +51,13 @@ counts_all_churn() {
 	MOUNT_WITH=(prlimit "--nofile=$((128 * $(nproc --all)))")
 	mount_fs
 	counts_all_churn
+}
+
+@test "the child of a slow fork that is under way as the run starts is counted" {
+	mount_fs
+	for _ in {1..12}; do
+		counts_churn processes 0 5000 5000 30000
+	done
 }
 
 @test "300 threads are counted under a limit of fewer descriptors, which are all given back" {

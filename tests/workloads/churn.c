@@ -1,13 +1,15 @@
 /*
- * churn threads|relay|processes [LIFETIME_MS [WORK_US]]: prints the address of `watched`, and
- * starts tasks without ever sleeping, with WORK_US of computing between two. In a relay each thread
- * starts the next. A task exits after LIFETIME_MS, unless the input ends first: then it prints a
- * line, writes `watched` once on each of two CPUs, and no more tasks are started.
+ * churn threads|relay|processes [LIFETIME_MS [WORK_US [MAPPINGS]]]: prints the address of
+ * `watched`, and starts tasks without ever sleeping, with WORK_US of computing between two. In a
+ * relay each thread starts the next. A task exits after LIFETIME_MS, unless the input ends first:
+ * then it prints a line, writes `watched` once on each of two CPUs, and no more tasks are started.
+ * MAPPINGS are never touched, and make each fork slow.
  */
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "tests/workloads/workload.h"
 
@@ -60,12 +62,22 @@ static void *relay(void *unused)
 	return live(unused);
 }
 
+static void map_untouched(uint64_t count)
+{
+	/* Neighbours differ, or the kernel would join them. */
+	while (count--)
+		require(mmap(NULL, 1, count % 2 ? PROT_READ : PROT_NONE,
+		             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED,
+		        "mmap");
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "threads";
 
 	lifetime_ms = (int)argument(argc, argv, 2, 200);
 	work_ns = argument(argc, argv, 3, 300) * NS_PER_US;
+	map_untouched(argument(argc, argv, 4, 0));
 	signal(SIGCHLD, SIG_IGN);
 	printf("%p\n", (const volatile void *)&watched);
 	fflush(stdout);
