@@ -22,7 +22,7 @@ struct op_attacher {
 	bool sees_forks;
 
 	size_t fds_per_thread; /* at most */
-	size_t next;           /* the thread at which attach_slice goes on */
+	size_t left;           /* the threads that attach_slice has not come to */
 	int result;            /* of attach_slice */
 	uint64_t deadline;     /* 0 during the first turn */
 };

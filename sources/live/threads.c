@@ -101,9 +101,9 @@ static void attach_slice(void *argument)
 	size_t room = op_live_table_room(live, attacher->fds_per_thread);
 	const uint64_t end = op_now() + SLICE_NS;
 
-	while (attacher->next < attacher->inheritance.threads.count) {
+	while (attacher->left) {
 		struct op_target_thread *thread =
-			attacher->inheritance.threads.items[attacher->next++];
+			attacher->inheritance.threads.items[--attacher->left];
 		const size_t first = live->events.count;
 
 		if (!needs_events(thread))
@@ -118,16 +118,18 @@ static void attach_slice(void *argument)
 	}
 }
 
-/* Attaches to each thread that is known by now and has no events. */
+/*
+ * Attaches to each thread that is known by now and has no events. The newest come first: where each
+ * starts the next, only the last can pass the events on, and it soon has started its own.
+ */
 static int attach_uncovered(struct op_attacher *attacher)
 {
 	struct op_live *live = attacher->live;
-	const size_t known = attacher->inheritance.threads.count;
 	int result = 0;
 
-	for (attacher->next = 0; attacher->next < known && result == 0;) {
-		if (!needs_events(attacher->inheritance.threads.items[attacher->next])) {
-			attacher->next++;
+	for (attacher->left = attacher->inheritance.threads.count; attacher->left && result == 0;) {
+		if (!needs_events(attacher->inheritance.threads.items[attacher->left - 1])) {
+			attacher->left--;
 			continue;
 		}
 		if (!op_live_table_room(live, attacher->fds_per_thread) &&
