@@ -104,8 +104,10 @@ static int take_fork(struct op_attacher *attacher, const struct op_sideband *for
 	if (!child || !op_process_tree_add(tree, fork->pid))
 		return op_fail_memory(attacher->err);
 	/* /proc shows a thread before its record is written. */
-	if (child->coverage == OP_COVERAGE_OWN)
+	if (child->coverage == OP_COVERAGE_OWN) {
 		op_attacher_detach(attacher, child);
+		attacher->inheritance.switches_from = op_now();
+	}
 	*child = (struct op_target_thread){ fork->pid, fork->tid, coverage, root, fork->time };
 	return 0;
 }

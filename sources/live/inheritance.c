@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "pmu/perf_open.h"
@@ -13,9 +14,8 @@
 /* More CPU time than one clone() takes: this, and some for each page whose entry a fork copies. */
 #define CLONE_NS (250 * NS_PER_MS)
 #define CLONE_NS_PER_PAGE 50
-/* A thread that gets no CPU time is waited for this long in state D, and this long in all. */
-#define STUCK_NS (250 * NS_PER_MS)
-#define MAX_SETTLE_NS NS_PER_SEC
+/* A thread that gets too little CPU time to tell is waited for this long. */
+#define MAX_SETTLE_NS (2 * NS_PER_SEC)
 #define WITNESS_PERIOD_NS (100 * NS_PER_US)
 /* Each locks two pages of memory. */
 #define MAX_WITNESSES 256
@@ -104,7 +104,8 @@ void op_inheritance_take_switch(struct op_inheritance *inheritance,
 {
 	struct op_target_thread *thread = op_map_get(&inheritance->by_tid, sideband->tid);
 
-	if (thread && thread->coverage == OP_COVERAGE_DOUBTFUL)
+	if (thread && thread->coverage == OP_COVERAGE_DOUBTFUL &&
+	    sideband->time > inheritance->switches_from)
 		thread->coverage = OP_COVERAGE_INHERITED;
 }
 
@@ -131,27 +132,60 @@ void op_inheritance_free(struct op_inheritance *inheritance)
 	op_arena_free(&inheritance->arena);
 }
 
-/* For a thread that stays in the kernel, as one that runs a guest does, or off the CPUs. */
-static bool has_waited_enough(struct op_target_thread *thread, const struct op_task_stat *stat)
+/* Gives the number that one of a thread's files starts with, and false if there is none. */
+static bool read_first_number(const struct op_target_thread *thread, const char *file,
+                              int64_t *number)
 {
 	char path[64];
-	char line[80];
+	char line[256];
+	char *end = line;
 
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/schedstat", thread->pid, thread->tid);
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", thread->pid, thread->tid, file);
+	if (op_read_line(AT_FDCWD, path, line, sizeof(line)) == 0)
+		*number = strtoll(line, &end, 10);
+	return end != line;
+}
 
-	const uint64_t runtime =
-		op_read_line(AT_FDCWD, path, line, sizeof(line)) < 0 ? 0 : strtoull(line, NULL, 10);
-	const uint64_t now = op_now();
+static bool may_fork(int64_t call)
+{
+	/* Those of 32-bit x86 and Arm, which 64-bit x86 has for others. */
+	enum {
+		FORK_32 = 2,
+		CLONE_32 = 120,
+		VFORK_32 = 190
+	};
 
-	if (runtime > thread->runtime) {
-		thread->first_runtime = thread->first_runtime ?: runtime;
-		thread->runtime = runtime;
-		thread->ran_at = now;
+#ifdef SYS_fork
+	if (call == SYS_fork || call == SYS_vfork)
+		return true;
+#endif
+	return call == SYS_clone || call == SYS_clone3 || call == FORK_32 || call == CLONE_32 ||
+	       call == VFORK_32;
+}
+
+/* Inside clone() a thread runs in the kernel, or sleeps uninterruptibly. */
+static bool is_outside_clone(const struct op_target_thread *thread, char state)
+{
+	int64_t call;
+
+	if (thread->witness && __atomic_load_n(&thread->witness->data_head, __ATOMIC_ACQUIRE))
+		return true;
+	return state == 'D' ? read_first_number(thread, "syscall", &call) && !may_fork(call)
+	                    : state != 'R';
+}
+
+/* For a thread that stays in the kernel, as one that runs a guest does, or off the CPUs. */
+static bool has_waited_enough(struct op_target_thread *thread, uint64_t resident_pages)
+{
+	int64_t runtime;
+
+	if (read_first_number(thread, "schedstat", &runtime)) {
+		thread->runtime = thread->runtime ?: (uint64_t)runtime;
+		if ((uint64_t)runtime >
+		    thread->runtime + CLONE_NS + resident_pages * CLONE_NS_PER_PAGE)
+			return true;
 	}
-	return thread->runtime - thread->first_runtime >
-	               CLONE_NS + stat->resident_pages * CLONE_NS_PER_PAGE ||
-	       (stat->state == 'D' && now - thread->ran_at > STUCK_NS) ||
-	       now - thread->last_open > MAX_SETTLE_NS;
+	return op_now() - thread->last_open > MAX_SETTLE_NS;
 }
 
 void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target_thread *thread)
@@ -162,11 +196,9 @@ void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target
 	thread->gone |= result == -ESRCH || stat.state == 'Z' || stat.state == 'X';
 	if (thread->coverage != OP_COVERAGE_OWN)
 		return;
-	/* Inside clone() a thread runs in the kernel, or sleeps uninterruptibly. */
-	if (thread->gone || (stat.state != 'R' && stat.state != 'D') ||
-	    (thread->witness && __atomic_load_n(&thread->witness->data_head, __ATOMIC_ACQUIRE)) ||
-	    has_waited_enough(thread, &stat))
+	if (thread->gone || is_outside_clone(thread, stat.state) ||
+	    has_waited_enough(thread, stat.resident_pages))
 		settle(inheritance, thread, op_now());
-	else if (stat.state == 'R' && !thread->witness && inheritance->witnesses < MAX_WITNESSES)
+	else if (!thread->witness && inheritance->witnesses < MAX_WITNESSES)
 		open_witness(inheritance, thread);
 }

@@ -38,10 +38,7 @@ struct op_target_thread {
 	uint64_t last_open;
 	uint64_t settled_at; /* it was outside clone() between last_open and this; 0 if unknown */
 	struct perf_event_mmap_page *witness; /* its ring, or NULL */
-	/* Its CPU time as first and as last read, and when that was last seen to grow. */
-	uint64_t first_runtime;
-	uint64_t runtime;
-	uint64_t ran_at;
+	uint64_t runtime;                     /* its CPU time, as first read */
 	uint32_t attempts;
 	bool wants_sentinel;
 	bool has_sentinel;
@@ -54,6 +51,7 @@ struct op_inheritance {
 	struct op_map by_tid;
 	struct op_arena arena;
 	uint32_t witnesses;
+	uint64_t switches_from; /* an earlier record may be that of a child's own sentinel */
 };
 
 /* Finds a thread, or adds it without coverage. Returns NULL when out of memory. */

@@ -73,7 +73,7 @@ static int attach_thread(struct op_attacher *attacher, struct op_target_thread *
 
 	thread->coverage = OP_COVERAGE_OWN;
 	thread->root = thread;
-	thread->settled_at = thread->first_runtime = thread->runtime = 0;
+	thread->settled_at = thread->runtime = 0;
 	thread->has_sentinel = thread->wants_sentinel && attacher->sees_forks;
 	thread->first_open = op_now();
 	if (attacher->sees_forks)
@@ -82,7 +82,7 @@ static int attach_thread(struct op_attacher *attacher, struct op_target_thread *
 		result = open_channel(attacher, &live->channels[i], thread);
 	if (result == 0 && thread->has_sentinel)
 		result = open_channel(attacher, &attacher->sentinel, thread);
-	thread->last_open = thread->ran_at = op_now();
+	thread->last_open = op_now();
 	thread->gone = result == -ESRCH;
 	op_inheritance_observe(&attacher->inheritance, thread);
 	return result == -ESRCH ? 0 : result;
