@@ -223,6 +223,7 @@ struct op_live {
 		uint32_t pid;
 	} attached_again_at[OP_LIVE_EXECS];
 	uint64_t start_again_at;     /* or 0 */
+	uint64_t start_pause;        /* that led up to it */
 	size_t liveness_event_count; /* events before this one show that their tasks have gone */
 	struct op_live_cpu *cpus;
 	uint32_t cpu_end;

@@ -6,6 +6,10 @@
 #include "sources/live/internal.h"
 
 #define CHECK_EVERY_NS (50 * NS_PER_MS)
+/* The pauses after which events are enabled again. Many events make even the first one long. */
+#define FIRST_PAUSE_NS NS_PER_MS
+#define PAUSE_NS_PER_EVENT (2 * NS_PER_US)
+#define LAST_PAUSE_NS NS_PER_SEC
 
 static struct op_live *live_of(struct op_source *source)
 {
@@ -14,8 +18,24 @@ static struct op_live *live_of(struct op_source *source)
 
 /*
  * A thread that is inside clone() while its inherited event is enabled can hand the child a copy
- * that is still disabled. So events on tasks are enabled twice, and once more a little later.
+ * that is still disabled. The kernel may then swap the two tasks' events, and all later children
+ * inherit that copy. Each enabling mends this, but has the same race, so it is done many times.
  */
+static void plan_to_start_again(struct op_live *live)
+{
+	live->start_pause = MAX(FIRST_PAUSE_NS, live->events.count * PAUSE_NS_PER_EVENT);
+	live->start_again_at = op_now() + live->start_pause;
+}
+
+static void start_again_if_due(struct op_live *live, uint64_t now)
+{
+	if (live->stopped || !live->start_again_at || now < live->start_again_at)
+		return;
+	op_live_start_events(live, 0, NULL);
+	live->start_pause *= 2;
+	live->start_again_at = live->start_pause < LAST_PAUSE_NS ? now + live->start_pause : 0;
+}
+
 static int live_start(struct op_source *source, struct op_error *err)
 {
 	struct op_live *live = live_of(source);
@@ -25,7 +45,7 @@ static int live_start(struct op_source *source, struct op_error *err)
 	op_live_switch_scheduler(live, true);
 	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
 		return result;
-	live->start_again_at = op_now() + CHECK_EVERY_NS;
+	plan_to_start_again(live);
 	return op_live_start_events(live, 0, err);
 }
 
@@ -70,10 +90,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	const uint64_t now = op_now();
 	bool gone = false;
 
-	if (!live->stopped && live->start_again_at && now >= live->start_again_at) {
-		live->start_again_at = 0;
-		op_live_start_events(live, 0, NULL);
-	}
+	start_again_if_due(live, now);
 	/* Before the rings are read: polling an event takes its ring's wake-up. */
 	if (!live->stopped && now - live->checked_at >= CHECK_EVERY_NS) {
 		live->checked_at = now;
@@ -159,7 +176,7 @@ static void live_grow_copy(struct op_source *source)
 	struct op_live *live = live_of(source);
 
 	if (op_live_grow_copy(live))
-		live->start_again_at = op_now() + CHECK_EVERY_NS;
+		plan_to_start_again(live);
 }
 
 /* Only a CPU's clock can be opened again with no inherited copy, or estimate of its rate, lost. */

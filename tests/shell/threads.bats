@@ -16,6 +16,8 @@ counts_churn() {
 	sleep 0.05
 	in_mount "echo $EVENT >0/event; echo $2 >0/count; echo 1 >0/enabled; echo $PID >pids
 		echo 1 >enable"
+	# A task that is born just then may start late, as docs/files.md says.
+	in_mount 'for _ in 1 2 3; do echo 1 >dump; done'
 	go
 	in_mount 'echo 0 >enable; cat summary' >summary
 	[[ $(<summary) != *"kept appearing"* ]] || fail "$(<summary)"
