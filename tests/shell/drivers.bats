@@ -216,12 +216,12 @@ weight_of() {
 	mount_fs
 	counter 0 mem-loads 100
 	configure runtime_frames=off # a tracepoint refuses the BPF program of a hardware event
-	profile "$WORKLOADS/split" 50
+	profile "$WORKLOADS/split" 200
 	assert_between "$(get stats/throttled)" 1 1000
 	assert_contains "$(get summary)" "Throttled: "
 	# With several events, records are told apart by id.
 	counter 1 page-faults 1
-	profile "$WORKLOADS/split" 50
+	profile "$WORKLOADS/split" 200
 	assert_between "$(get stats/throttled)" 1 1000
 	run -1 grep 'ended early' "$MNT/summary"
 	books_balance

@@ -48,7 +48,7 @@ open_forever() {
 	get snapshot >seen
 	configure pids=all start_on_exec=0 "cgroup=$CGROUP_PATH" buffer_format=perf enable=1
 	# A ring that got them would overflow meanwhile.
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	sleep 0.5
 	(in_cgroup "$CGROUP" taskset -c 0 "$WORKLOADS/opener")
 	kill -CONT "$DAEMON"

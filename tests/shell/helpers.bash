@@ -268,6 +268,16 @@ has_ended() {
 	! read -r stat 2>/dev/null <"/proc/$1/stat" || [[ ${stat##*) } == Z* ]]
 }
 
+has_stopped() {
+	! grep -sqE '^State:.[RS]' "/proc/$1"/task/*/status
+}
+
+# stop_process PID: its threads run on after SIGSTOP, until one of them gets a CPU and takes it.
+stop_process() {
+	kill -STOP "$1"
+	wait_for has_stopped "$1"
+}
+
 # runs PID COMM: the process has come through its exec.
 runs() {
 	[[ $(<"/proc/$1/comm") == "$2" ]]

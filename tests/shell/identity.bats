@@ -8,7 +8,7 @@ load name_helpers
 start_unseen() {
 	spawn_held "$WORKLOADS/loader" "$@" >ready
 	configure "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	release "$PID"
 	wait_for test -s ready
 }

@@ -82,7 +82,7 @@ has_named() {
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn_held setarch -R "$loader" jit old exec /bin/sh -c 'rm "/tmp/perf-$$.map"; exec "$0" jit new pause' "$loader" >ready
 	configure "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	release "$PID"
 	wait_for test -s ready
 	kill -CONT "$DAEMON"

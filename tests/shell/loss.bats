@@ -64,7 +64,7 @@ all_told() {
 @test "a ring that overflows at the very end of the run is counted exactly" {
 	configure cpu_buffer_size=16
 	start_writer
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	release "$WRITER"
 	reap "$WRITER"
 	kill -CONT "$DAEMON"

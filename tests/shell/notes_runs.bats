@@ -50,8 +50,7 @@ setup() {
 	profile_unattended() {
 		spawn_held "$WORKLOADS/writer" 1 20000
 		configure "pids=$PID" start_on_exec=1 enable=1
-		kill -STOP "$DAEMON"
-		wait_for grep -q '^State:.T' "/proc/$DAEMON/status"
+		stop_process "$DAEMON"
 		release "$PID"
 		reap "$PID"
 		kill -CONT "$DAEMON"

@@ -103,8 +103,7 @@ twice() {
 	worker=$(pgrep -P "$DAEMON" -x oprofilefs-walk)
 	grep -q '^Seccomp:.2' "/proc/$worker/status"
 	run -1 grep '^Uid:.0' "/proc/$worker/status"
-	kill -STOP "$DAEMON"
-	wait_for grep -q '^State:.T' "/proc/$DAEMON/status"
+	stop_process "$DAEMON"
 	touch gone
 	reap "$PID"
 	kill -CONT "$DAEMON"
@@ -416,7 +415,7 @@ programs_at_start() {
 	spawn "$PYTHON" forks.py >ready
 	wait_for test -s ready
 	configure "pids=$PID" start_on_exec=0 enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	kill -USR1 "$PID"
 	reap "$PID"
 	kill -CONT "$DAEMON"

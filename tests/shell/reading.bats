@@ -235,8 +235,7 @@ END
 	spawn cat "$MNT/buffer" >seen
 	reader=$PID
 	wait_for is_reading "$reader"
-	kill -STOP "$reader"
-	wait_for grep -q '^State:.T' "/proc/$reader/status"
+	stop_process "$reader"
 	record 100
 	kill -CONT "$reader"
 	reap "$reader"

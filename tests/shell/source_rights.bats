@@ -147,7 +147,7 @@ os.write(1, os.read(os.open("profile/function=copy/source", os.O_RDONLY), 1 << 1
 unseen() {
 	counter 0 cpu-clock 999hz
 	configure enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	"$@"
 	kill -CONT "$DAEMON"
 	configure enable=0
@@ -209,7 +209,7 @@ namer_commands() {
 	# With pids it is read from /proc, where a late look finds the second line for both.
 	spawn_held ./namer 30 1000000 first
 	configure "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	release "$PID"
 	wait_for grep -qa second "/proc/$PID/cmdline"
 	kill -CONT "$DAEMON"
@@ -284,7 +284,7 @@ namer_commands() {
 	counter 0 page-faults 1
 	configure enable=1
 	mkfifo gate
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	# It leaves and becomes another command of the same name, before its samples are drained.
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn in_cgroup "$CGROUP" sh -c 'echo $$ >"$0/cgroup.procs"; exec sh -c "read _ <gate" "out$1"' "$outside" side

@@ -49,7 +49,7 @@ has_threads() {
 	start_crowd 200 100
 	wait_for has_threads 201
 	configure cpu_buffer_size=16 "pids=$PID" enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	go
 	kill -CONT "$DAEMON"
 	cat "$MNT/buffer" >seen

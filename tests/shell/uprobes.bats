@@ -189,7 +189,7 @@ spares_bystanders() {
 	make_cgroup
 	counter 0 "uprobe:$WORK/caller:probed" 0
 	configure "cgroup=$CGROUP_PATH" enable=1
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	(in_cgroup "$CGROUP" ./caller <<<"call 10")
 	kill -CONT "$DAEMON"
 	configure enable=0

@@ -96,7 +96,7 @@ has_threads() {
 	configure "pids=$PID,$neighbour" backtrace_depth=0 cpu_buffer_size=1 enable=1
 	: >first
 	sleep 0.05
-	kill -STOP "$DAEMON"
+	stop_process "$DAEMON"
 	sleep 0.3
 	echo >gate
 	sleep 0.02
