@@ -90,6 +90,7 @@ static inline bool op_fast_path_take(struct op_fast_path *fast_path, struct op_s
 
 struct op_progress {
 	uint64_t horizon; /* all records up to this time have been queued */
+	uint64_t due;     /* drain again by this time, unless it is 0 */
 	bool more;        /* drain again without waiting */
 	bool unannounced; /* `fd` may not tell of the next side-band records, so drain again soon */
 	bool ended; /* nothing more will come: the targets have gone, or the recording is over */

@@ -210,7 +210,8 @@ static void wait_for_work(struct drainer *drainer, uint64_t began, uint64_t end)
 	struct pollfd fds[] = { { drainer->run->wake_fd, POLLIN, 0 },
 		                { pipeline->source->fd, POLLIN, 0 } };
 	const bool can_pause = op_source_has(pipeline->source, OP_SOURCE_CAN_PAUSE);
-	uint64_t deadline = MIN(next_tick(drainer, began), end);
+	uint64_t deadline =
+		MIN(MIN(next_tick(drainer, began), end), pipeline->progress.due ?: UINT64_MAX);
 
 	if (!pipeline->stalled && (can_pause || drainer->stopped_at))
 		return;

@@ -10,6 +10,7 @@
 #include "pmu/perf_open.h"
 #include "sources/live/process_tree.h"
 #include "sources/live/ring.h"
+#include "sources/threads/procfs.h"
 
 /* More CPU time than one clone() takes: this, and some for each page whose entry a fork copies. */
 #define CLONE_NS (250 * NS_PER_MS)
@@ -132,60 +133,59 @@ void op_inheritance_free(struct op_inheritance *inheritance)
 	op_arena_free(&inheritance->arena);
 }
 
-/* Gives the number that one of a thread's files starts with, and false if there is none. */
-static bool read_first_number(const struct op_target_thread *thread, const char *file,
-                              int64_t *number)
+static int read_thread_line(const struct op_target_thread *thread, const char *file, char *line,
+                            size_t size)
 {
 	char path[64];
-	char line[256];
-	char *end = line;
 
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", thread->pid, thread->tid, file);
-	if (op_read_line(AT_FDCWD, path, line, sizeof(line)) == 0)
-		*number = strtoll(line, &end, 10);
-	return end != line;
+	return op_read_line(AT_FDCWD, path, line, size);
 }
 
-static bool may_fork(int64_t call)
+static bool is_fork(int32_t call)
 {
-	/* Those of 32-bit x86 and Arm, which 64-bit x86 has for others. */
-	enum {
-		FORK_32 = 2,
-		CLONE_32 = 120,
-		VFORK_32 = 190
-	};
-
 #ifdef SYS_fork
 	if (call == SYS_fork || call == SYS_vfork)
 		return true;
 #endif
-	return call == SYS_clone || call == SYS_clone3 || call == FORK_32 || call == CLONE_32 ||
-	       call == VFORK_32;
+	return call == SYS_clone || call == SYS_clone3;
+}
+
+/* The calls of a 32-bit program have other numbers. */
+static bool sleeps_outside_clone(struct op_target_thread *thread)
+{
+	struct op_thread_view view = { .syscall = -1 };
+	char line[256];
+
+	if (thread->hides_syscall)
+		return false;
+	const int result = read_thread_line(thread, "syscall", line, sizeof(line));
+
+	/* Yama logs each refusal. */
+	thread->hides_syscall = result == -EPERM || result == -EACCES;
+	return result == 0 && op_thread_parse_syscall(op_cursor_over(line, strlen(line)), &view) &&
+	       view.known == OP_REGISTERS_SP_AND_PC && !view.is_32_bit && !is_fork(view.syscall);
 }
 
 /* Inside clone() a thread runs in the kernel, or sleeps uninterruptibly. */
-static bool is_outside_clone(const struct op_target_thread *thread, char state)
+static bool is_outside_clone(struct op_target_thread *thread, char state)
 {
-	int64_t call;
-
 	if (thread->witness && __atomic_load_n(&thread->witness->data_head, __ATOMIC_ACQUIRE))
 		return true;
-	return state == 'D' ? read_first_number(thread, "syscall", &call) && !may_fork(call)
-	                    : state != 'R';
+	return state == 'D' ? sleeps_outside_clone(thread) : state != 'R';
 }
 
 /* For a thread that stays in the kernel, as one that runs a guest does, or off the CPUs. */
 static bool has_waited_enough(struct op_target_thread *thread, uint64_t resident_pages)
 {
-	int64_t runtime;
+	char line[80];
+	const uint64_t runtime = read_thread_line(thread, "schedstat", line, sizeof(line)) < 0
+	                                 ? 0
+	                                 : strtoull(line, NULL, 10);
 
-	if (read_first_number(thread, "schedstat", &runtime)) {
-		thread->runtime = thread->runtime ?: (uint64_t)runtime;
-		if ((uint64_t)runtime >
-		    thread->runtime + CLONE_NS + resident_pages * CLONE_NS_PER_PAGE)
-			return true;
-	}
-	return op_now() - thread->last_open > MAX_SETTLE_NS;
+	thread->runtime = thread->runtime ?: runtime;
+	return runtime > thread->runtime + CLONE_NS + resident_pages * CLONE_NS_PER_PAGE ||
+	       op_now() - thread->last_open > MAX_SETTLE_NS;
 }
 
 void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target_thread *thread)

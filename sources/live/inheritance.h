@@ -40,6 +40,7 @@ struct op_target_thread {
 	struct perf_event_mmap_page *witness; /* its ring, or NULL */
 	uint64_t runtime;                     /* its CPU time, as first read */
 	uint32_t attempts;
+	bool hides_syscall; /* we may not read which one it is in */
 	bool wants_sentinel;
 	bool has_sentinel;
 	bool in_doubt; /* scratch: a living descendant is doubtful */

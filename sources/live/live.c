@@ -103,6 +103,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 	const int result = op_live_drain_rings(live, sink, progress, err);
 
 	progress->unannounced = unannounced;
+	progress->due = live->stopped ? 0 : live->start_again_at;
 	/* The rings may have shown that a target had only lost its events. */
 	if (gone && live->attached_late_at < now) {
 		live_stop(source);
