@@ -18,8 +18,6 @@
 /* A thread that gets too little CPU time to tell is waited for this long. */
 #define MAX_SETTLE_NS (2 * NS_PER_SEC)
 #define WITNESS_PERIOD_NS (100 * NS_PER_US)
-/* Each locks two pages of memory. */
-#define MAX_WITNESSES 256
 /* Records of one tid this close together tell of one fork, not of a reused id. */
 #define SAME_FORK_NS (250 * NS_PER_MS)
 
@@ -43,7 +41,7 @@ static void open_witness(struct op_inheritance *inheritance, struct op_target_th
 	if (ring == MAP_FAILED)
 		return;
 	thread->witness = ring;
-	inheritance->witnesses++;
+	inheritance->witness_room -= witness_bytes();
 	ioctl(fd, PERF_EVENT_IOC_REFRESH, 1);
 }
 
@@ -52,7 +50,7 @@ static void close_witness(struct op_inheritance *inheritance, struct op_target_t
 	if (!thread->witness)
 		return;
 	munmap(TAKE(thread->witness), witness_bytes());
-	inheritance->witnesses--;
+	inheritance->witness_room += witness_bytes();
 }
 
 static void settle(struct op_inheritance *inheritance, struct op_target_thread *thread,
@@ -199,6 +197,6 @@ void op_inheritance_observe(struct op_inheritance *inheritance, struct op_target
 	if (thread->gone || is_outside_clone(thread, stat.state) ||
 	    has_waited_enough(thread, stat.resident_pages))
 		settle(inheritance, thread, op_now());
-	else if (!thread->witness && inheritance->witnesses < MAX_WITNESSES)
+	else if (!thread->witness && inheritance->witness_room >= witness_bytes())
 		open_witness(inheritance, thread);
 }

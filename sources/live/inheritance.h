@@ -46,12 +46,12 @@ struct op_target_thread {
 	bool in_doubt; /* scratch: a living descendant is doubtful */
 };
 
-/* Start from { 0 }. */
+/* Start from zeroes with `witness_room` set. */
 struct op_inheritance {
 	OP_VECTOR(struct op_target_thread *) threads;
 	struct op_map by_tid;
 	struct op_arena arena;
-	uint32_t witnesses;
+	size_t witness_room;    /* how much more memory they may lock */
 	uint64_t switches_from; /* an earlier record may be that of a child's own sentinel */
 };
 

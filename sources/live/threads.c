@@ -16,6 +16,7 @@
 /* A doubtful thread gets this long to run or to exit, doubled at each attempt up to a limit. */
 #define DOUBT_NS NS_PER_MS
 #define MAX_DOUBT_DOUBLINGS 9
+#define WITNESS_BYTES (2 * MIB)
 
 /* ---- Opening */
 
@@ -331,6 +332,9 @@ int op_live_attach_tasks(struct op_live *live, const struct op_cpuset *cpus,
 	struct op_attacher attacher = { live, cpus, online, err };
 
 	attacher.fds_per_thread = count_fds_per_thread(live);
+	/* Under a limit they take the place of the merge queue, which is still empty. */
+	attacher.inheritance.witness_room =
+		MIN(WITNESS_BYTES, live->plan.max_ring_bytes ?: SIZE_MAX);
 	for (size_t i = 0; i < live->plan.pid_count; i++)
 		if (!op_process_tree_add(tree, live->plan.pids[i]))
 			return op_fail_memory(err);
