@@ -10,8 +10,7 @@ teardown() {
 # stop PID
 stop() {
 	STOPPED=$1
-	kill -STOP "$1"
-	wait_for grep -q '^State:.T' "/proc/$1/status"
+	stop_process "$1"
 }
 
 private_daemon() {
