@@ -10,7 +10,7 @@ load ../node_helpers
 setup() {
 	common_setup
 	use_node_workloads
-	mount_for_stacks 500000
+	mount_for_stacks 1999hz
 }
 
 # use_node VERSION: sets NODE to its program.

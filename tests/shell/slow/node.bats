@@ -26,7 +26,7 @@ setup() {
 	mount_for_stacks
 	configure "pids=$BASHPID" start_on_exec=0 enable=1
 	spawn node "$SCRIPTS/split.js"
-	wait_for grep -q 'light (split.js:15)' "$MNT/profile/top"
+	wait_for grep -q 'light (split.js:16)' "$MNT/profile/top"
 	grep -q memfd:oprofilefs-reader "/proc/$DAEMON/maps"
 	end_process "$PID"
 	configure dump=1
@@ -43,7 +43,7 @@ setup() {
 	wait_for grep -qE '/(node|libnode\.so)' "/proc/$PID/maps"
 	mount_fs
 	configure 0/enabled=1 "pids=$PID" enable=1
-	wait_for grep -q 'light (split.js:15)' "$MNT/profile/top"
+	wait_for grep -q 'light (split.js:16)' "$MNT/profile/top"
 	configure enable=0
 }
 

@@ -1,19 +1,20 @@
 // split.js [MILLISECONDS [worker]]: three functions that take 60, 30 and 10% of the time.
 // It prints "ready" once they are optimised, and ends after that much CPU time.
+// Each loop waits for a division, so that it is as fast as the others, however it is compiled.
 const { Worker, isMainThread } = require('worker_threads');
 
 function heavy(x) {
-  for (let i = 0; i < 60000; i++) x = Math.imul(x, 31) ^ i;
+  for (let i = 0; i < 60000; i++) x = (x + i) % 1000003;
   return x;
 }
 
 function medium(x) {
-  for (let i = 0; i < 30000; i++) x = Math.imul(x, 31) ^ i;
+  for (let i = 0; i < 30000; i++) x = (x + i) % 1000003;
   return x;
 }
 
 function light(x) {
-  for (let i = 0; i < 10000; i++) x = Math.imul(x, 31) ^ i;
+  for (let i = 0; i < 10000; i++) x = (x + i) % 1000003;
   return x;
 }
 
