@@ -23,6 +23,10 @@
 #define MIN_DRIFT 0.004
 #define MAX_DRAWS 100
 
+/* A draw of two timers lasts for this many samples, and for this long, at least. */
+#define DRAW_SAMPLES 128
+#define MIN_DRAW_NS (64 * NS_PER_MS)
+
 /* Each overdue drop makes the next likelier by this much, to keep their count near its mean. */
 #define CATCH_UP_GAIN 0.25
 
@@ -66,13 +70,14 @@ static bool has_likely_period(const struct op_dither *dither, uint64_t rate)
 	return false;
 }
 
-static void draw_two_timers(struct op_dither *dither)
+static void draw_two_timers(struct op_dither *dither, double speedup)
 {
 	const double share = random_between(&dither->random, MIN_SHARE, MAX_SHARE);
+	const double period = (double)dither->mean_period / speedup;
 
 	dither->event_count = 2;
-	dither->settings[0] = (uint64_t)((double)dither->mean_period / (1 - share));
-	dither->settings[1] = (uint64_t)((double)dither->mean_period / share);
+	dither->settings[0] = (uint64_t)(period / (1 - share));
+	dither->settings[1] = (uint64_t)(period / share);
 }
 
 static void draw_faster_event(struct op_dither *dither, uint64_t rate)
@@ -105,7 +110,7 @@ struct op_dither op_dither_draw(const struct op_evsel *evsel, bool per_task, uin
 	dither.mean_period = clock ? NS_PER_SEC / rate : 0;
 	for (int draw = 0; draw < MAX_DRAWS; draw++) {
 		if (clock && !(per_task && can_speed_up))
-			draw_two_timers(&dither);
+			draw_two_timers(&dither, 1);
 		else
 			draw_faster_event(&dither, rate);
 		if (!has_likely_period(&dither, rate))
@@ -123,6 +128,27 @@ struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task)
 	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
 		seed = op_now();
 	return op_dither_draw(evsel, per_task, (uint64_t)max_rate, seed);
+}
+
+uint64_t op_dither_draw_samples(const struct op_dither *dither)
+{
+	return MAX(DRAW_SAMPLES, MIN_DRAW_NS / dither->mean_period);
+}
+
+uint64_t op_dither_next_pause(struct op_dither *dither)
+{
+	return (uint64_t)((double)(op_dither_draw_samples(dither) * dither->mean_period) *
+	                  random_between(&dither->random, 0.75, 1.25));
+}
+
+/* Each timer loses the part of its period that has passed, which is half of it on average. */
+void op_dither_redraw(struct op_dither *dither)
+{
+	for (int draw = 0; draw < MAX_DRAWS; draw++) {
+		draw_two_timers(dither, 1 + 1 / (double)op_dither_draw_samples(dither));
+		if (!has_likely_period(dither, NS_PER_SEC / dither->mean_period))
+			break;
+	}
 }
 
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

@@ -1,12 +1,13 @@
 /*
  * Keeps sampling at a rate out of step with the program. A timer with a fixed period meets a loop
  * of that period at the same point every time, so each run draws its periods at random, in one of
- * two ways that keep the mean rate. Neither changes an event once it is open: PERF_EVENT_IOC_PERIOD
- * does not reach inherited events, and would drop the part of a period that has passed.
+ * two ways that keep the mean rate.
  *
- * - A clock of a CPU or a cgroup is two timers, whose rates add up to the rate.
+ * - A clock of a CPU or a cgroup is two timers, whose rates add up to the rate. They are drawn
+ *   again and again (redraw.c).
  * - A task's clock, or a hardware event, runs a little fast, and the surplus samples are dropped at
  *   random. Two slower timers would miss more of the short tasks, and hardware counters are scarce.
+ *   It is drawn once, since PERF_EVENT_IOC_PERIOD does not reach inherited events.
  */
 #pragma once
 
@@ -33,6 +34,13 @@ struct op_dither op_dither_draw(const struct op_evsel *evsel, bool per_task, uin
                                 uint64_t seed);
 /* The same, with the kernel's limit and a new seed. */
 struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task);
+
+/* For a clock of two timers: how many samples a draw is to last for, on average. */
+uint64_t op_dither_draw_samples(const struct op_dither *dither);
+/* The same in nanoseconds, at random. */
+uint64_t op_dither_next_pause(struct op_dither *dither);
+/* Draws both timers again. They make up for the sample that is lost by restarting them. */
+void op_dither_redraw(struct op_dither *dither);
 
 /* Sets the period or frequency of the event with this index. */
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

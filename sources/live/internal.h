@@ -118,7 +118,8 @@ struct op_live_cpu {
 	uint64_t closed_clock_ns;
 	uint64_t clock_ns; /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
-	uint32_t leaving_tid; /* `draw` belongs to its next context switch */
+	uint64_t since_redraw[OP_COUNTERS]; /* samples */
+	uint32_t leaving_tid;               /* `draw` belongs to its next context switch */
 	struct op_wait_draw draw;
 	uint64_t drawn_at;
 	bool attached; /* has its events of cgroup and CPU scope */
@@ -183,6 +184,10 @@ struct op_live {
 	bool has_ids;                    /* several do, so records carry their event's id */
 	struct op_map channel_by_id;
 	struct op_dither dithers[OP_COUNTERS];
+	struct op_redraw {
+		uint64_t due; /* 0 unless the counter has two timers on each CPU */
+		uint32_t next_cpu;
+	} redraws[OP_COUNTERS];
 	struct op_uprobe_event *uprobes[OP_COUNTERS];
 	bool follows_members; /* a cgroup's run has channels of task scope */
 	struct op_live_members members;
@@ -299,6 +304,10 @@ void op_live_plan_fork_storm(struct op_live *live);
 void op_live_watch_forks(struct op_live *live, const struct op_sideband *sideband);
 /* Follows each drain. */
 void op_live_follow_fork_storm(struct op_live *live, struct op_sink *sink);
+
+/* redraw.c. The second follows each drain, and brings `progress->due` forward. */
+void op_live_plan_redraws(struct op_live *live);
+void op_live_redraw_timers(struct op_live *live, struct op_progress *progress);
 
 /* ring_sizes.c */
 size_t op_live_wanted_ring_bytes(const struct op_live *live, uint32_t cpu_count);

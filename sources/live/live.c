@@ -42,6 +42,7 @@ static int live_start(struct op_source *source, struct op_error *err)
 	const int result = op_live_start_events(live, 0, err);
 
 	live->started = true;
+	op_live_plan_redraws(live);
 	op_live_switch_scheduler(live, true);
 	if (result < 0 || !op_live_follows_tasks(live) || live->plan.start_on_exec)
 		return result;
@@ -109,6 +110,7 @@ static int live_drain(struct op_source *source, struct op_sink *sink, struct op_
 		live_stop(source);
 		progress->more = true;
 	}
+	op_live_redraw_timers(live, progress);
 	op_live_follow_fork_storm(live, sink);
 	if (live->follows_members)
 		op_live_admit_entrants(live);

@@ -57,6 +57,7 @@ static ALWAYS_INLINE bool enqueue_sample(struct op_live *live, struct op_sink *s
 	}
 	sink->received[record->cpu]++;
 	live->cpus[record->cpu].taken++;
+	live->cpus[record->cpu].since_redraw[evsel->counter]++;
 	return true;
 }
 

@@ -63,6 +63,40 @@ IN_CGROUP='echo 1 >enable; echo $$ >"$CGROUP/cgroup.procs"; exec "$@"'
 	assert_contains "$(in_mount 'cat summary')" "Whole CPUs may not be sampled"
 }
 
+# A timer pulls a loop into step even if their periods are a few percent apart. With two timers
+# that never change, one interval follows over half of the samples.
+no_period_lasts() {
+	counter 0 cpu-clock 999hz
+	configure cpus=0 backtrace_depth=0 enable=1
+	wait_for has_samples 3000
+	configure enable=0
+	samples >seen
+	awk '{ time[NR] = $1 * 1e5 }
+		END {
+			for (i = 1; i < NR - 3; i++)
+				for (j = i + 1; j <= i + 3; j++) bins[int(time[j] - time[i])]++
+			for (bin = 150; bin < 300; bin++)
+				if (bins[bin] + bins[bin + 1] > most) most = bins[bin] + bins[bin + 1]
+			print int(100 * most / NR)
+		}' seen >commonest
+	assert_between "$(<commonest)" 1 33
+}
+
+@test "a rate keeps no period for long" {
+	need_root
+	mount_fs
+	spawn taskset -c 0 "$WORKLOADS/split" 60000
+	no_period_lasts
+}
+
+@test "a cgroup's rate keeps no period for long" {
+	make_cgroup
+	mount_fs
+	spawn in_cgroup "$CGROUP" taskset -c 0 "$WORKLOADS/split" 60000
+	configure "cgroup=$CGROUP_PATH"
+	no_period_lasts
+}
+
 @test "a fixed count keeps its period" {
 	mount_fs
 	counter 0 cpu-clock 1000000

@@ -118,6 +118,28 @@ static void a_period_that_one_run_drew_does_not_lock_the_next(void **state UNUSE
 	}
 }
 
+static void timers_that_are_drawn_again_keep_the_rate(void **state UNUSED)
+{
+	static const uint64_t rates[] = { 1, 99, 999, 9999 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(rates); i++) {
+		struct op_dither dither = draw(OP_EVENT_CLOCK, rates[i], false, NO_LIMIT, i);
+		double weight = 0;
+		double duration = 0;
+
+		for (int round = 0; round < 1000; round++) {
+			const uint64_t before = dither.settings[0];
+			const uint64_t pause = op_dither_next_pause(&dither);
+
+			op_dither_redraw(&dither);
+			assert_int_not_equal(dither.settings[0], before);
+			weight += play(dither, pause, 4).weight;
+			duration += (double)pause;
+		}
+		assert_float_equal((weight / duration), 1, 0.001);
+	}
+}
+
 static void no_event_passes_the_kernels_limit(void **state UNUSED)
 {
 	const struct op_dither clock = draw(OP_EVENT_CLOCK, 1000, true, 1000, 1);
@@ -149,6 +171,7 @@ int main(void)
 		cmocka_unit_test(the_rate_and_the_weight_are_kept),
 		cmocka_unit_test(no_multiple_or_fraction_of_the_mean_period_locks),
 		cmocka_unit_test(a_period_that_one_run_drew_does_not_lock_the_next),
+		cmocka_unit_test(timers_that_are_drawn_again_keep_the_rate),
 		cmocka_unit_test(no_event_passes_the_kernels_limit),
 		cmocka_unit_test(a_fixed_period_is_left_alone),
 	};
