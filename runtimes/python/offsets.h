@@ -14,7 +14,8 @@ enum op_python_offset {
 	OP_PY_INTERPRETER_THREADS,
 	OP_PY_THREAD_NEXT,
 	OP_PY_THREAD_ID,
-	OP_PY_THREAD_FRAME, /* in 3.11 and 3.12, its _PyCFrame */
+	OP_PY_THREAD_FRAME,      /* in 3.11 and 3.12, its _PyCFrame */
+	OP_PY_THREAD_BASE_FRAME, /* from 3.15, it ends the list of frames in place of NULL */
 	OP_PY_CFRAME_FRAME,
 	OP_PY_CFRAME_PREVIOUS,
 	OP_PY_FRAME_BYTES, /* how many to read */

@@ -174,7 +174,7 @@ OP_BPF_WALKER(op_python_walker, python_walker);
 
 const struct op_language op_python = {
 	.name = "Python",
-	.versions = "3.8 to 3.14",
+	.versions = "3.8 to 3.15",
 	.file_names = (const char *const[]){ "python", "python[23]*", "libpython[23]*", NULL },
 	.script_ending = ".py",
 	.marker = "PyCode_Type",

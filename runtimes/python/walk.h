@@ -16,6 +16,7 @@ enum {
 	PY_INTERPRETER,
 	PY_THREAD,
 	PY_FRAME,
+	PY_BASE_FRAME,
 	PY_CFRAME,
 	PY_OUTER_CFRAME,
 	PY_RETRY_CFRAME,
@@ -65,6 +66,11 @@ OP_WALK_INLINE uint64_t py_enter_cframe(struct op_walk *walk, uint64_t cframe)
 	return op_walk_u64(copy, PY(CFRAME_FRAME));
 }
 
+OP_WALK_INLINE uint64_t py_unless_base(const struct op_walk *walk, uint64_t frame)
+{
+	return frame == PY_WORD(BASE_FRAME) ? 0 : frame;
+}
+
 /* The evaluator's prologue publishes its _PyCFrame before it links the new frames. */
 OP_WALK_INLINE void py_plan_retry(struct op_walk *walk)
 {
@@ -102,7 +108,9 @@ OP_WALK_INLINE bool py_take_thread(struct op_walk *walk, uint64_t thread)
 	PY_WORD(THREAD) = op_walk_u64(copy, PY(THREAD_NEXT));
 	if (!py_is_own(walk, top))
 		return false;
-	PY_WORD(FRAME) = py_has_cframes(walk) ? py_enter_cframe(walk, top) : top;
+	PY_WORD(BASE_FRAME) = PY(THREAD_BASE_FRAME) ? op_walk_u64(copy, PY(THREAD_BASE_FRAME)) : 0;
+	PY_WORD(FRAME) =
+		py_has_cframes(walk) ? py_enter_cframe(walk, top) : py_unless_base(walk, top);
 	if (!walk->state->frames)
 		py_plan_retry(walk);
 	if (PY_WORD(FRAME) && !PY_WORD(FIRST_TOP)) {
@@ -408,7 +416,7 @@ OP_WALK_INLINE bool py_step(struct op_walk *walk)
 	    !op_walk_load(walk, frame, PY(FRAME_BYTES), address))
 		return true;
 	const uint8_t mark = op_walk_u8(frame, PY(FRAME_ENTRY));
-	const uint64_t previous = op_walk_u64(frame, PY(FRAME_PREVIOUS));
+	const uint64_t previous = py_unless_base(walk, op_walk_u64(frame, PY(FRAME_PREVIOUS)));
 
 	PY_WORD(FRAME) = previous;
 	if (PY(MINOR) >= 12 && mark >= OP_PY_OWNED_BY_ENTRY)

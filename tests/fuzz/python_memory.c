@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 enum {
-	LAYOUTS = 9,
+	LAYOUTS = 11,
 	AS_CAPTURED = LAYOUTS,
 	AS_SYMBOLS,
 	KINDS,
@@ -18,7 +18,7 @@ static struct process process;
 static void pick_layout(uint32_t kind)
 {
 	memset(&process.cache, 0, sizeof(process.cache));
-	describe(&process.target, op_python_layout(kind < 7 ? 8 + kind : 6 + kind, kind >= 7));
+	describe(&process.target, op_python_layout(kind < 8 ? 8 + kind : 5 + kind, kind >= 8));
 }
 
 static void seed(uint32_t kind, const void *bytes, size_t size)

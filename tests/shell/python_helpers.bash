@@ -193,6 +193,8 @@ greenlets_have_own_roots() {
 throws_are_placed() {
 	local loop=';<module>;.*[;.]_run;([^;]+;)+'
 
+	# The native frames of asyncio lie between, unless they are the interpreter's own.
+	"$1" -c 'import _asyncio; _asyncio.__file__' 2>/dev/null || loop=${loop%+}*
 	read_each_way "$1" cancelled.py
 	case $(python_minor "$1") in
 	8) each_way_has "${loop}inner;clean_up[; ]" ;;

@@ -90,6 +90,9 @@ static size_t offsets[OP_PY_OFFSETS] = {
 	AT(FRAME_CODE, _PyInterpreterFrame, f_executable),
 	AT(FRAME_INSTRUCTION, _PyInterpreterFrame, instr_ptr),
 #endif
+#if PY_MINOR_VERSION >= 15
+	AT(THREAD_BASE_FRAME, PyThreadState, base_frame),
+#endif
 #if PY_MINOR_VERSION >= 14 && FREE_THREADED
 	AT(FRAME_TLBC_INDEX, _PyInterpreterFrame, tlbc_index),
 	AT(CODE_TLBC, PyCodeObject, co_tlbc),
@@ -116,6 +119,9 @@ static const size_t published_at[OP_PY_OFFSETS] = {
 	PUBLISHED(CODE_BYTECODE, code_object.co_code_adaptive),
 #else
 	0
+#endif
+#if PY_MINOR_VERSION >= 15
+	PUBLISHED(THREAD_BASE_FRAME, thread_state.base_frame),
 #endif
 };
 

@@ -43,6 +43,7 @@ check_version() {
 @test "Python 3.12" { check_version 3.12; }
 @test "Python 3.13" { check_version 3.13; }
 @test "Python 3.14" { check_version 3.14; }
+@test "Python 3.15" { check_version 3.15; }
 @test "Python 3.13, free-threaded" { check_version 3.13t python-freethreading; }
 @test "Python 3.14, free-threaded" { check_version 3.14t python-freethreading; }
 

@@ -70,8 +70,8 @@ static uint64_t code_in(struct builder *builder, const char *name, const char *f
 
 static void every_layout_gives_names_lines_and_entries(void **state UNUSED)
 {
-	for (uint32_t version = 8; version <= 16; version++) {
-		struct builder *builder = start(version > 14 ? version - 2 : version, version > 14);
+	for (uint32_t version = 8; version <= 18; version++) {
+		struct builder *builder = start(version > 15 ? version - 3 : version, version > 15);
 		char wanted[80];
 
 		assert_string_equal(frames(), "");
@@ -160,7 +160,7 @@ static void line_tables_stop_coming_and_lines_do_not(void **state UNUSED)
 
 static void a_broken_chain_gives_no_frames(void **state UNUSED)
 {
-	for (uint32_t version = 10; version <= 14; version++) {
+	for (uint32_t version = 10; version <= 15; version++) {
 		struct builder *builder = start(version, false);
 		const uint64_t code = code_in(builder, "f", "a.py", 1);
 
@@ -183,7 +183,7 @@ static void a_broken_chain_gives_no_frames(void **state UNUSED)
 
 static void generators_that_a_throw_passes_join_the_one_that_it_resumes(void **state UNUSED)
 {
-	for (uint32_t version = 10; version <= 14; version++) {
+	for (uint32_t version = 10; version <= 15; version++) {
 		struct builder *builder = start(version, false);
 
 		call(builder, code_in(builder, "f", "a", 1), 0, true);
@@ -209,7 +209,7 @@ static void a_generator_with_no_link_to_its_thrower_cuts_the_stack(void **state 
 
 static void nested_interpreters_have_all_frames_where_their_order_is_sure(void **state UNUSED)
 {
-	for (uint32_t version = 8; version <= 14; version++) {
+	for (uint32_t version = 8; version <= 15; version++) {
 		struct builder *builder = start(version, false);
 
 		call(builder, code_in(builder, "f", "a", 1), 0, true);
@@ -225,6 +225,22 @@ static void nested_interpreters_have_all_frames_where_their_order_is_sure(void *
 		call(builder, code_in(builder, "h", "a", 3), 0, true);
 		assert_string_equal(frames(), "");
 		assert_int_not_equal(rig.stack.cut, OP_CAUSE_NONE);
+	}
+}
+
+/* Until a new thread starts, its state has the id of its maker, and comes first in the list. */
+static void a_state_that_runs_nothing_hides_no_other(void **state UNUSED)
+{
+	for (uint32_t version = 13; version <= 15; version++) {
+		struct builder *builder = start(version, false);
+		const uint64_t maker = builder->thread;
+
+		call(builder, code_in(builder, "f", "a", 1), 0, true);
+		new_thread(builder, THREAD_POINTER);
+		put(builder, builder->thread + builder->at[OP_PY_THREAD_NEXT], maker, 8);
+		put(builder, builder->interpreter + builder->at[OP_PY_INTERPRETER_THREADS],
+		    builder->thread, 8);
+		assert_string_equal(frames(), "f (a):1|");
 	}
 }
 
@@ -349,6 +365,7 @@ int main(void)
 		cmocka_unit_test(generators_that_a_throw_passes_join_the_one_that_it_resumes),
 		cmocka_unit_test(a_generator_with_no_link_to_its_thrower_cuts_the_stack),
 		cmocka_unit_test(nested_interpreters_have_all_frames_where_their_order_is_sure),
+		cmocka_unit_test(a_state_that_runs_nothing_hides_no_other),
 		cmocka_unit_test(a_borrowed_thread_state_is_that_of_the_stack_that_runs_it),
 		cmocka_unit_test(a_source_has_the_names_of_its_code_objects),
 		cmocka_unit_test(a_reader_finds_its_thread_before_any_symbol_is_known),

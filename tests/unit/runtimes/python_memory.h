@@ -28,6 +28,7 @@ struct builder {
 	const uint16_t *at; /* the layout's offsets */
 	uint8_t bytes[MEMORY_BYTES];
 	size_t used;
+	uint64_t interpreter; /* the main one */
 	uint64_t thread;
 	uint64_t frame; /* the innermost */
 	uint64_t cframe;
@@ -145,6 +146,23 @@ static inline void describe(struct op_walk_target *target, const struct op_pytho
 		layout->offsets[OP_PY_INTERPRETER_THREADS] ?: 8;
 }
 
+/* Makes the state in which the following calls are made. */
+static inline void new_thread(struct builder *builder, uint64_t thread_id)
+{
+	const uint16_t *at = builder->at;
+
+	builder->thread = new_object(builder, 256);
+	builder->cframe = new_object(builder, 32);
+	builder->frame = 0;
+	put(builder, builder->thread + at[OP_PY_THREAD_ID], thread_id, 8);
+	if (!at[OP_PY_THREAD_BASE_FRAME])
+		return;
+	builder->frame = new_object(builder, at[OP_PY_FRAME_BYTES]);
+	put(builder, builder->frame + at[OP_PY_FRAME_ENTRY], OP_PY_OWNED_BY_ENTRY, 1);
+	put(builder, builder->thread + at[OP_PY_THREAD_BASE_FRAME], builder->frame, 8);
+	put(builder, builder->thread + at[OP_PY_THREAD_FRAME], builder->frame, 8);
+}
+
 /* The thread to be walked comes second in its interpreter's list. */
 static inline void build_start(struct builder *builder, const struct op_walk_target *target)
 {
@@ -153,15 +171,13 @@ static inline void build_start(struct builder *builder, const struct op_walk_tar
 	*builder =
 		(struct builder){ at, .used = 0x200, .stack_pointer = MEMORY_BASE + MEMORY_BYTES };
 
-	const uint64_t interpreter = new_object(builder, 128);
+	const uint64_t interpreter = builder->interpreter = new_object(builder, 128);
 	const uint64_t other = new_object(builder, 256);
 
-	builder->thread = new_object(builder, 256);
-	builder->cframe = new_object(builder, 32);
+	new_thread(builder, THREAD_POINTER);
 	put(builder, RUNTIME_ADDRESS + at[OP_PY_RUNTIME_INTERPRETERS], interpreter, 8);
 	put(builder, interpreter + at[OP_PY_INTERPRETER_THREADS], other, 8);
 	put(builder, other + at[OP_PY_THREAD_NEXT], builder->thread, 8);
-	put(builder, builder->thread + at[OP_PY_THREAD_ID], THREAD_POINTER, 8);
 }
 
 /* Makes a subinterpreter, in which the following calls are made. */
@@ -173,13 +189,10 @@ static inline void enter_interpreter(struct builder *builder, uint64_t thread_id
 	uint64_t older;
 
 	memcpy(&older, builder->bytes + (list - MEMORY_BASE), sizeof(older));
-	builder->thread = new_object(builder, 256);
-	builder->cframe = new_object(builder, 32);
-	builder->frame = 0;
+	new_thread(builder, thread_id);
 	put(builder, list, interpreter, 8);
 	put(builder, interpreter + at[OP_PY_INTERPRETER_NEXT], older, 8);
 	put(builder, interpreter + at[OP_PY_INTERPRETER_THREADS], builder->thread, 8);
-	put(builder, builder->thread + at[OP_PY_THREAD_ID], thread_id, 8);
 }
 
 static inline bool read_made_up(struct op_walk *walk, void *to, uint32_t size, uint64_t from)
