@@ -1,4 +1,4 @@
-/* The JVM of OpenJDK 11, 17, 21 and 25 on x86-64, as a reader sees it. */
+/* The JVM of OpenJDK 11, 17, 21 and 25 to 27 on x86-64, as a reader sees it. */
 #pragma once
 
 #include "runtimes/jit/worker/runtime.h"

@@ -8,7 +8,7 @@ enum {
 	NAME_BYTES = 64,
 	MAX_ENTRIES = 8192,
 	MIN_STRIDE = 32, /* of either table */
-	NEWEST_MAJOR = 25,
+	NEWEST_MAJOR = 27,
 };
 
 static const struct op_hotspot_wanted wanted[] = {
@@ -49,6 +49,7 @@ static const struct op_hotspot_wanted wanted[] = {
 	{ OP_NMETHOD_SCOPES, "nmethod", "_scopes_data_offset" },
 	{ OP_NMETHOD_DEOPT, "CompiledMethod", "_deopt_handler_begin" },
 	{ OP_NMETHOD_DEOPT, "nmethod", "_deopt_handler_offset" },
+	{ OP_NMETHOD_DEOPT, "nmethod", "_deopt_handler_entry_offset" },
 	{ OP_NMETHOD_DEOPT_MH, "CompiledMethod", "_deopt_mh_handler_begin" },
 	{ OP_NMETHOD_DEOPT_MH, "nmethod", "_deopt_mh_handler_offset" },
 	{ OP_NMETHOD_METADATA, "nmethod", "_metadata_offset" },
@@ -206,11 +207,12 @@ static bool is_supported(const struct op_hotspot_layout *layout)
 #ifndef __x86_64__
 	return false;
 #endif
-	if (!op_hotspot_has_fields(layout, 0, OP_SYMBOL_BODY))
+	if (!op_hotspot_has_fields(layout, 0, OP_SYMBOL_BODY) ||
+	    (layout->major <= 25 && !layout->width[OP_NMETHOD_DEOPT_MH]))
 		return false;
 	if (layout->major == 11 || layout->major == 17 || layout->major == 21)
 		return op_hotspot_has_fields(layout, OP_NMETHOD_METADATA, OP_NMETHOD_DEPENDENCIES);
-	return layout->major == 25 &&
+	return layout->major >= 25 && layout->major <= NEWEST_MAJOR &&
 	       op_hotspot_has_fields(layout, OP_NMETHOD_IMMUTABLE, OP_BLOB_RELOCATION_SIZE);
 }
 

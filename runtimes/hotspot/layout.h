@@ -30,12 +30,11 @@ enum op_hotspot_field {
 	OP_NMETHOD_ORIG_PC,
 	OP_NMETHOD_PCS,
 	OP_NMETHOD_STUBS,
-	/* These are addresses until 21, and offsets in 25. */
+	/* These are addresses until 21, and offsets from 25. */
 	OP_BLOB_CODE,
 	OP_NMETHOD_ENTRY,
 	OP_NMETHOD_SCOPES,
 	OP_NMETHOD_DEOPT,
-	OP_NMETHOD_DEOPT_MH,
 	OP_PC_DESC_SIZEOF,
 	OP_PC_DESC_PC,
 	OP_PC_DESC_SCOPE,
@@ -63,6 +62,7 @@ enum op_hotspot_field {
 	OP_METHODS_DATA,
 	OP_SYMBOL_LENGTH,
 	OP_SYMBOL_BODY,
+	OP_NMETHOD_DEOPT_MH, /* until 25; like OP_NMETHOD_DEOPT */
 	/* Only where an nmethod holds its own debug information, until 21. */
 	OP_NMETHOD_METADATA,
 	OP_NMETHOD_DEPENDENCIES,

@@ -4,7 +4,7 @@
 
 enum {
 	WORD = 8,
-	NAME_BYTES = sizeof((struct op_blob){ 0 }.name),
+	NAME_BYTES = 96,
 	SEARCHED_BYTES = 16 << 10,
 	MAX_SEARCHED_LINKS = 4 * OP_HOTSPOT_LISTED_MAX,
 };
@@ -18,6 +18,22 @@ struct link {
 	uint64_t end; /* 0 while the routine is being made */
 };
 
+/* What was "dpow" is "Stub Generator dpow_stub" in JDK 26, and "dpow_stub (stub gen)" in 27. */
+static bool read_name(struct op_memory *memory, uint64_t address, char name[NAME_BYTES])
+{
+	static const char prefix[] = "Stub Generator ";
+	char full[NAME_BYTES];
+
+	if (!op_memory_string(memory, address, full, sizeof(full)))
+		return false;
+	const bool has_prefix = op_starts_with(full, prefix);
+	const char *start = full + (has_prefix ? strlen(prefix) : 0);
+	const char *end = has_prefix ? strrchr(start, '_') : strstr(start, "_stub (stub gen)");
+
+	snprintf(name, NAME_BYTES, "%.*s", end ? (int)(end - start) : NAME_BYTES - 1, start);
+	return true;
+}
+
 /* Copies the list, and returns whether it is the JVM's: one that has the call stub where it is. */
 static bool copy_list(struct op_hotspot *vm, struct op_memory *memory, uint64_t address)
 {
@@ -26,10 +42,10 @@ static bool copy_list(struct op_hotspot *vm, struct op_memory *memory, uint64_t 
 	char name[NAME_BYTES];
 	struct link link;
 
-	for (list->count = 0; address && list->count < OP_HOTSPOT_LISTED_MAX &&
-	                      op_memory_read(memory, address, &link, sizeof(link)) &&
-	                      op_hotspot_heap_of(vm, link.start) &&
-	                      op_memory_string(memory, link.name, name, sizeof(name));
+	for (list->count = 0;
+	     address && list->count < OP_HOTSPOT_LISTED_MAX &&
+	     op_memory_read(memory, address, &link, sizeof(link)) &&
+	     op_hotspot_heap_of(vm, link.start) && read_name(memory, link.name, name);
 	     address = link.next) {
 		const bool is_fmod = !strcmp(name, "fmod") || !strcmp(name, "libmFmod");
 
@@ -127,7 +143,7 @@ static uint32_t routine_function(struct op_hotspot *vm, const struct op_blob *bl
 	function = op_arena_copy(&vm->arena, &(uint32_t){ 0 }, sizeof(*function));
 	if (!function || !op_map_put(&vm->routines, entry, function))
 		return 0;
-	if (op_memory_string(vm->memory, name_of(vm, blob, entry), name, sizeof(name)))
+	if (read_name(vm->memory, name_of(vm, blob, entry), name))
 		*function = define_stub(vm, name);
 	return *function;
 }

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "proc/mapped_file.h"
 
-#define HOTSPOTS "HotSpot 11, 17, 21 and 25 on x86-64"
+#define HOTSPOTS "HotSpot 11, 17, 21 and 25 to 27 on x86-64"
 
 const struct op_jit_kind_info op_jit_kinds[OP_JIT_KINDS] = {
 	[OP_JIT_HOTSPOT] = { .files = { "libjvm.so" },

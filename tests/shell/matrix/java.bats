@@ -13,8 +13,20 @@ setup() {
 	mount_for_stacks 500000
 }
 
+# Versions that conda-forge lacks are tested where Debian's are installed.
+INSTALLED=()
+for version in 26 27; do
+	[[ ! -x /usr/lib/jvm/java-$version-openjdk-amd64/bin/javac ]] || INSTALLED+=("$version")
+done
+
 # jdk VERSION: sets JDK to its directory.
 jdk() {
+	echo "JDK $1"
+	if (($1 > 25)); then
+		JDK=/usr/lib/jvm/java-$1-openjdk-amd64
+		[[ -d $JDK ]] || skip "needs openjdk-$1-jdk-headless"
+		return
+	fi
 	conda_prefix "openjdk=$1"
 	JDK=$CONDA/lib/jvm
 	[[ -d $JDK ]] || JDK=$CONDA
@@ -40,9 +52,11 @@ version_is_right() {
 @test "JDK 17" { version_is_right 17; }
 @test "JDK 21" { version_is_right 21; }
 @test "JDK 25" { version_is_right 25; }
+@test "JDK 26" { version_is_right 26; }
+@test "JDK 27" { version_is_right 27; }
 
 @test "a virtual thread's frames lie on its carrier's" {
-	for version in 21 25; do
+	for version in 21 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		start_split "$JDK/bin/java" -cp "$CLASSES" Split virtual
 		attach_for 2000
@@ -64,7 +78,7 @@ parked_is_right() {
 }
 
 @test "a virtual thread that has waited has the very callers that it left in the heap" {
-	for version in 21 25; do
+	for version in 21 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		for option in -XX:+Use{G1,Serial,Parallel,Shenandoah}GC -Xint -XX:-UseCompressedOops; do
 			parked_is_right "$option"
@@ -83,17 +97,19 @@ parked_is_right() {
 }
 
 @test "each collector, and each compiler alone" {
-	jdk 25
-	for option in -XX:+Use{Serial,Parallel,Z,Shenandoah}GC -XX:TieredStopAtLevel=1 -XX:-TieredCompilation -Xint; do
-		echo "with $option"
-		profile "$JDK/bin/java" "$option" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -cp "$CLASSES" Frames 50
-		frames_are_right
+	for version in 25 "${INSTALLED[@]}"; do
+		jdk "$version"
+		for option in -XX:+Use{Serial,Parallel,Z,Shenandoah}GC -XX:TieredStopAtLevel=1 -XX:-TieredCompilation -Xint; do
+			echo "with $option"
+			profile "$JDK/bin/java" "$option" -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -cp "$CLASSES" Frames 50
+			frames_are_right
+		done
 	done
 }
 
 @test "in fp mode a JVM has whole stacks, though its code keeps no frame pointer" {
 	configure backtrace_mode=fp
-	for version in 11 25; do
+	for version in 11 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		profile env "$JDK/bin/java" -cp "$CLASSES" Frames 50
 		frames_are_right
@@ -104,7 +120,7 @@ parked_is_right() {
 	local options=(-XX:ReservedCodeCacheSize=5m -XX:CompileThresholdScaling=0.1 -XX:+UseSerialGC -Xmx32m)
 
 	configure buffer_size=100000
-	for version in 11 17 21 25; do
+	for version in 11 17 21 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		for kept in 1 300; do
 			profile "$JDK/bin/java" "${options[@]}" -cp "$CLASSES" Churn 800 "$kept"
@@ -117,7 +133,7 @@ parked_is_right() {
 	local reader
 
 	configure buffer_size=100000
-	for version in 11 25; do
+	for version in 11 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		for counters in + - + -; do
 			start_profile "$JDK/bin/java" "-XX:${counters}UsePerfData" -XX:+UseSerialGC -Xmx32m -cp "$CLASSES" Churn 100000 1
@@ -135,7 +151,7 @@ parked_is_right() {
 
 @test "without performance counters, new methods have their names, and none is wrong" {
 	configure buffer_size=100000
-	for version in 11 25; do
+	for version in 11 25 "${INSTALLED[@]}"; do
 		jdk "$version"
 		for collector in Serial G1; do
 			profile "$JDK/bin/java" -XX:-UsePerfData "-XX:+Use${collector}GC" -Xmx32m -cp "$CLASSES" Churn 800 1
@@ -182,6 +198,6 @@ parked_is_right() {
 @test "an unknown version is named in a note, and left to perf maps" {
 	jdk 8
 	profile "$JDK/bin/java" -XX:+PrintFlagsFinal -XshowSettings -Xcomp -version
-	assert_contains "$(get profile/top)" "Java frames are read only from HotSpot 11, 17, 21 and 25 on x86-64, not from JDK 8's HotSpot 25."
+	assert_contains "$(get profile/top)" "Java frames are read only from HotSpot 11, 17, 21 and 25 to 27 on x86-64, not from JDK 8's HotSpot 25."
 	assert_eq "$(folded_sum 'java\.lang\.')" 0
 }
