@@ -16,8 +16,9 @@ void op_x86_decoder_load(void)
 	char name[32];
 
 	/* Its structures change with the minor version, which is therefore part of the soname. */
-	snprintf(name, sizeof(name), "libZydis.so.%u.%u", ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
-	         ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
+	snprintf(name, sizeof(name), "libZydis.so.%u.%u",
+	         (unsigned)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
+	         (unsigned)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
 	void *library = decode_instruction ? NULL : dlopen(name, RTLD_NOW | RTLD_LOCAL);
 
 	if (!library)

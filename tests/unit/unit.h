@@ -7,7 +7,10 @@
 #include <stdint.h>
 #include <string.h>
 
+/* cmocka 2 deprecates assertions for which 1.1 has no substitute, and takes a name of ours. */
+#define CMOCKA_DISABLE_DEPRECATION_WARNINGS
 #include <cmocka.h>
+#undef stop
 
 #include "base/table.h"
 

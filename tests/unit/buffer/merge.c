@@ -1,15 +1,9 @@
 /* The per-CPU buffers, the merge and the event buffer, against simple models. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "base/table.h"
 #include "buffer/entry_codec.h"
 #include "buffer/event_buffer.h"
 #include "tests/unit/base/sections_rig.h"
+#include "tests/unit/unit.h"
 
 static uint32_t below(uint64_t *seed, uint32_t bound)
 {

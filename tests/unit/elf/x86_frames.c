@@ -89,8 +89,9 @@ static void agrees_with_the_compiler(void **state)
 	                               (struct op_cursor){ 0 }, NULL),
 	                 0);
 	assert_int_equal(op_symbol_walk_begin(&symbols, &input, NULL), 0);
-	assert_true(op_gaps_find(&gaps, &input.image, &frames) &&
-	            op_x86_listing_make(&derived.listing, &input.image, &frames, &gaps, symbols) &&
+	assert_true(op_gaps_find(&gaps, &input.image, &frames));
+	gaps.in_full = true;
+	assert_true(op_x86_listing_make(&derived.listing, &input.image, &frames, &gaps, symbols) &&
 	            op_x86_frames_derive(&derived) && op_eh_frame_read(&frames, &input));
 	free(gaps.items);
 	const struct score score = score_of(&derived, &frames);

@@ -1,13 +1,8 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/mman.h>
-
-#include <cmocka.h>
 
 #include "tests/unit/base/sections_rig.h"
 #include "tests/unit/sources/records.h"
+#include "tests/unit/unit.h"
 
 enum {
 	RING_CPU = 9,
