@@ -19,17 +19,19 @@
 
 #define INTERPRETER(cop) [OP_PERL_INTERPRETER_COP] = (cop), [OP_PERL_INTERPRETER_STACK] = (cop) + 16
 
+#define FROM_5_36 COMMON, INTERPRETER(208), [OP_PERL_HASH_AUX] = 32
+
 static const struct {
 	uint32_t minor;
 	uint16_t offsets[OP_PERL_OFFSETS];
 } layouts[] = {
 	{ 32, { COMMON, INTERPRETER(224), [OP_PERL_NEXTSTATE] = 195 } },
-	{ 36, { COMMON, INTERPRETER(208), [OP_PERL_NEXTSTATE] = 195,
-	        [OP_PERL_HASH_AUX] = 32 } },
-	{ 40, { COMMON, INTERPRETER(208), [OP_PERL_NEXTSTATE] = 198,
-	        [OP_PERL_HASH_AUX] = 32 } },
-	{ 44, { COMMON, INTERPRETER(208), [OP_PERL_NEXTSTATE] = 202,
-	        [OP_PERL_HASH_AUX] = 32 } },
+	{ 34, { COMMON, INTERPRETER(208), [OP_PERL_NEXTSTATE] = 195 } },
+	{ 36, { FROM_5_36, [OP_PERL_NEXTSTATE] = 195 } },
+	{ 38, { FROM_5_36, [OP_PERL_NEXTSTATE] = 198 } },
+	{ 40, { FROM_5_36, [OP_PERL_NEXTSTATE] = 198 } },
+	{ 42, { FROM_5_36, [OP_PERL_NEXTSTATE] = 202 } },
+	{ 44, { FROM_5_36, [OP_PERL_NEXTSTATE] = 202 } },
 };
 
 /* clang-format on */

@@ -76,7 +76,7 @@ OP_BPF_WALKER(op_perl_walker, perl_walker);
 
 const struct op_language op_perl = {
 	.name = "Perl",
-	.versions = "5.32, 5.36, 5.40 and 5.44",
+	.versions = "5.32 to 5.44",
 	.file_names = (const char *const[]){ "perl", "perl5*", "libperl.so*", NULL },
 	.script_ending = ".pl",
 	.reenters = true,

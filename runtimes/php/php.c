@@ -87,7 +87,7 @@ OP_BPF_WALKER(op_php_walker, php_walker);
 
 const struct op_language op_php = {
 	.name = "PHP",
-	.versions = "8.0 to 8.5",
+	.versions = "8.0 to 8.6",
 	.file_names = (const char *const[]){ "php", "php[5-9]*", "php-fpm*", "php-cgi*", "libphp*",
 	                                     "mod_php*", NULL },
 	.script_ending = ".php",
