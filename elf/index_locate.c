@@ -13,6 +13,7 @@ struct located {
 	bool is_partial;
 	bool may_change;
 	bool lacks_scope;
+	bool lacks_go_calls;
 	struct op_location items[];
 };
 
@@ -58,7 +59,9 @@ static void free_bodies(body_list *list)
 
 static void set_locations(struct op_name *name, const struct located *located)
 {
-	name->line_cause = located->is_partial ? OP_CAUSE_DWARF_PARTIAL : OP_CAUSE_NONE;
+	name->line_cause = located->is_partial       ? OP_CAUSE_DWARF_PARTIAL
+	                   : located->lacks_go_calls ? OP_CAUSE_GO_CALLS
+	                                             : OP_CAUSE_NONE;
 	if (!located->count)
 		return;
 	name->lacks_scope = located->lacks_scope;
@@ -144,7 +147,7 @@ static struct located *read_located(struct op_cursor *answer, const struct op_lo
 	if (!located)
 		return NULL;
 	*located = (struct located){ record->count, record->is_partial, record->may_change,
-		                     record->lacks_scope };
+		                     record->lacks_scope, record->lacks_go_calls };
 	for (struct op_location *at = located->items; at < located->items + record->count; at++) {
 		at->function = string_at(strings, op_cursor_u32(answer));
 		at->file = string_at(strings, op_cursor_u32(answer));

@@ -61,9 +61,10 @@ enum {
 struct op_locate_record {
 	uint32_t position; /* of the offset in the input */
 	uint16_t count;
-	uint8_t is_partial;   /* inlined functions may be missing, for want of a file */
-	uint8_t may_change;   /* once that file is there */
-	uint32_t lacks_scope; /* an inlined function's name may be another's too */
+	uint8_t is_partial;      /* inlined functions may be missing, for want of a file */
+	uint8_t may_change;      /* once that file is there */
+	uint16_t lacks_scope;    /* an inlined function's name may be another's too */
+	uint16_t lacks_go_calls; /* Go's table did not tell what is inlined there */
 };
 
 enum op_worker_file {

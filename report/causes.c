@@ -103,6 +103,9 @@ static const struct wording wordings[OP_CAUSES] = {
 	[OP_CAUSE_DWARF_PARTIAL] = { "part of the DWARF is in a file that was not found",
 	                             "put its debug, .dwo, .dwp or dwz file in place, and read "
 	                             "again" },
+	[OP_CAUSE_GO_CALLS] = { "Go's table of inlined calls is damaged, or of a version that is "
+	                        "not "
+	                        "known" },
 	[OP_CAUSE_ONLY_LINE_TABLES] = { "the DWARF is only for line tables, so inlined functions "
 	                                "lack their scopes, and those that share a name and a "
 	                                "file are one row",

@@ -17,6 +17,7 @@ enum {
 	MODULE_TEXT = 22,
 	MODULE_FUNCDATA_1_18 = 38,
 	MODULE_FUNCDATA_1_20 = 40,
+	MODULE_FUNCDATA_1_27 = 43,
 	MODULE_WORDS,
 };
 
@@ -115,6 +116,15 @@ static bool is_header(const struct op_elf *image, struct op_cursor bytes)
 	       op_cursor_u8(&bytes) == op_elf_word(image);
 }
 
+/* Go 1.27 kept the magic number. It points into the table where others count text sections. */
+static uint64_t funcdata_of(const struct op_go_table *table, const uint64_t *module)
+{
+	if (!table->since_1_20)
+		return module[MODULE_FUNCDATA_1_18];
+	return module[module[MODULE_FUNCDATA_1_27] > module[MODULE_HEADER] ? MODULE_FUNCDATA_1_27
+	                                                                   : MODULE_FUNCDATA_1_20];
+}
+
 static bool read_table(struct op_go_table *table, const struct op_elf *image, uint64_t address)
 {
 	const uint8_t word = op_elf_word(image);
@@ -145,8 +155,7 @@ static bool read_table(struct op_go_table *table, const struct op_elf *image, ui
 	if (module[MODULE_HEADER] != address || module[MODULE_NAMES] != address + names)
 		return false;
 	table->text = module[MODULE_TEXT];
-	table->funcdata = op_elf_loaded(
-		image, module[table->since_1_20 ? MODULE_FUNCDATA_1_20 : MODULE_FUNCDATA_1_18]);
+	table->funcdata = op_elf_loaded(image, funcdata_of(table, module));
 	table->count = (uint32_t)count;
 	return true;
 }

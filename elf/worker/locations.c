@@ -35,10 +35,11 @@ static uint32_t add_string(struct writer *writer, const char *string)
 
 static void add_query(struct writer *writer, const struct op_query *query)
 {
-	const struct op_locate_record record = { query->position, (uint16_t)query->count,
-		                                 query->is_partial,
-		                                 query->is_partial || query->may_change,
-		                                 query->lacks_scope };
+	const struct op_locate_record record = {
+		query->position,    (uint16_t)query->count,
+		query->is_partial,  query->is_partial || query->may_change,
+		query->lacks_scope, query->lacks_go_calls
+	};
 
 	op_text_bytes(&writer->records, &record, sizeof(record));
 	for (uint32_t i = 0; i < query->count; i++) {
@@ -96,6 +97,7 @@ static size_t locate_go(struct op_dwarf_pool *pool, const struct op_elf *image,
 			continue;
 		query->locations = op_arena_copy(&pool->arena, found, count * sizeof(*found));
 		query->count = query->locations ? count : 0;
+		query->lacks_go_calls = !found[0].line;
 		pool->failed |= !query->locations;
 		left--;
 	}

@@ -17,6 +17,7 @@ struct op_query {
 	bool is_partial;   /* inlined functions may be missing, for want of a file */
 	bool may_change;   /* their names may, once that file is there */
 	bool lacks_scope;  /* one's name may be another's too */
+	bool lacks_go_calls;
 };
 
 /* Sorted by address. */

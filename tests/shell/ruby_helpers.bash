@@ -6,8 +6,9 @@ ENDING=rb
 TOP='<main> \(split.rb\);Object#main \(split.rb\)'
 PART='Object#%s \(split.rb\)'
 
-# ruby_layout_is_right RUBY VERSION: for one that has MJIT.
+# ruby_layout_is_right RUBY VERSION: only MJIT, up to 3.2, installed a header with the layouts.
 ruby_layout_is_right() {
+	[[ $2 == 3.[12] ]] || return 0
 	compare_layout ruby "$2" "-DMAJOR=${2%.*}" "-DMINOR=${2#*.}" -O1 -include \
 		"$("$1" -e 'puts Dir[RbConfig::CONFIG["rubyarchhdrdir"] + "/rb_mjit_min_header-*.h"]')"
 }

@@ -44,7 +44,7 @@ check_version() {
 	GO_SOURCES=$PWD build_go libgo.so -buildmode=c-shared "$PWD/export.go"
 	cc -o program -x c - -L. -lgo -Wl,-rpath,"$PWD" <<<'void run(void); int main(void) { run(); }'
 	mount_for_stacks "$PERIOD" 0/kernel=0 inline_frames=1
-	profile ./program grow 200
+	profile ./program grow 600
 	stacks_match 98 "$GO_GROWING" 'runtime\.copystack'
 }
 

@@ -1,6 +1,7 @@
 # Go's names and stacks, with the distribution's compiler. matrix/go.bats has the other versions.
 
 load ../helpers
+load ../note_helpers
 load ../stack_helpers
 load ../go_helpers
 
@@ -20,6 +21,14 @@ need_go_copy() {
 	build_go program -ldflags='-s -w'
 	check_go_names ./program
 	check_go_stacks ./program
+}
+
+@test "inlined calls that cannot be read leave a note" {
+	build_go program -ldflags='-s -w'
+	sed -i 's/\x00main\.mix\x00/\x00\x00ain.mix\x00/' program
+	profile ./program compute 100
+	noted 'No inlining' "Go's table of inlined calls"
+	stacks_match 60 "$GO_MAIN;main\.compute\$"
 }
 
 @test "Go in fp mode reaches the goroutine's root" {

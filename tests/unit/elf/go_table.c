@@ -39,6 +39,16 @@ static void an_address_has_its_inlined_calls_and_their_lines(void **state UNUSED
 	}
 }
 
+static void go_1_27_has_them_further_on_in_its_module(void **state UNUSED)
+{
+	AUTO_TEXT struct op_text file = { 0 };
+
+	write_go_elf(&file, true);
+	memcpy(&file.data[GO_MODULE_AT + 43 * 8], &file.data[GO_MODULE_AT + 40 * 8], 8);
+	file.data[GO_MODULE_AT + 40 * 8] += 4;
+	expect_locations(&file, GO_OUTER + 15, 4, "main.middle a.go:20;main.outer a.go:10;");
+}
+
 static void inlined_calls_that_are_not_found_are_not_invented(void **state UNUSED)
 {
 	AUTO_TEXT struct op_text file = { 0 };
@@ -80,6 +90,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_address_has_its_inlined_calls_and_their_lines),
+		cmocka_unit_test(go_1_27_has_them_further_on_in_its_module),
 		cmocka_unit_test(inlined_calls_that_are_not_found_are_not_invented),
 		cmocka_unit_test(the_index_has_its_names_and_frames),
 	};
