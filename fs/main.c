@@ -63,7 +63,7 @@ static int serve(struct op_fs *fs, const struct op_options *options, int parent,
 	if (result == 0)
 		result = op_loop_serve(&loop, err);
 	op_loop_free(&loop);
-	op_unmount(loop.session);
+	op_unmount(loop.session, options->dir);
 	return result;
 }
 

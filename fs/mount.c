@@ -90,6 +90,11 @@ static int prepare(const char *dir, char path[PATH_MAX], struct op_error *err)
 	return 0;
 }
 
+static bool names_descriptor(const char *dir)
+{
+	return op_starts_with(dir, "/dev/fd/");
+}
+
 int op_mount(struct op_fs *fs, const char *dir, struct fuse_session **session, struct op_error *err)
 {
 	char program[] = "oprofilefs";
@@ -98,7 +103,7 @@ int op_mount(struct op_fs *fs, const char *dir, struct fuse_session **session, s
 	char shared[] = "-o" OPTIONS ",allow_other";
 	char *arguments[] = { program, geteuid() == 0 ? shared : own, NULL };
 	struct fuse_args args = FUSE_ARGS_INIT(2, arguments);
-	const bool is_descriptor = op_starts_with(dir, "/dev/fd/");
+	const bool is_descriptor = names_descriptor(dir);
 	char path[PATH_MAX];
 	const int result = is_descriptor ? 0 : prepare(dir, path, err);
 
@@ -120,8 +125,10 @@ int op_mount(struct op_fs *fs, const char *dir, struct fuse_session **session, s
 	return -EPERM;
 }
 
-void op_unmount(struct fuse_session *session)
+void op_unmount(struct fuse_session *session, const char *dir)
 {
-	fuse_session_unmount(session);
+	/* That mount is its maker's to undo, but libfuse 3.18 would try, and complain. */
+	if (!names_descriptor(dir))
+		fuse_session_unmount(session);
 	fuse_session_destroy(session);
 }
