@@ -14,6 +14,7 @@
 enum {
 	OP_SAVED_RECORD_TYPE = 65,   /* PERF_RECORD_HEADER_EVENT_TYPE */
 	OP_SAVED_MAGIC = 0x5346504f, /* OPFS, where the low byte comes first */
+	OP_SAVED_RECORD_MIN = 80,    /* bytes: perf 7.2 warns of a shorter one, so zeroes follow */
 	OP_SAVED_TRAILER_MAGIC = 0x504f,
 	OP_SAVED_STRING_MAX = 65000,
 	OP_SAVED_LOCATIONS_MAX = 4096,

@@ -22,7 +22,11 @@ static size_t open_record(struct op_text *out, enum op_saved_record kind)
 
 static void close_record(struct op_text *out, size_t start)
 {
-	op_text_bytes(out, &(uint64_t){ 0 }, -(out->size - start) % sizeof(uint64_t));
+	static const uint8_t zeroes[OP_SAVED_RECORD_MIN];
+	const size_t used = out->size - start;
+
+	op_text_bytes(out, zeroes,
+	              used < sizeof(zeroes) ? sizeof(zeroes) - used : -used % sizeof(uint64_t));
 	const uint16_t size = (uint16_t)(out->size - start);
 
 	if (!out->failed)
