@@ -29,6 +29,7 @@ struct fill_job {
 struct op_buffer_reader {
 	struct op_reader *reader;
 	struct fill_job *fill;
+	bool had_first_line; /* of the text of a run that had not started */
 	bool had_end;
 	pid_t end_thread;       /* the thread that got the end of file */
 	uint64_t waiting_since; /* for a run to follow a drained one; 0 if it is not */
@@ -101,12 +102,19 @@ static void follow_run(const struct op_node *node, struct op_buffer_reader *read
 	}
 	reader->had_end = false;
 	reader->waiting_since = 0;
-	reader->reader = op_reader_new(
-		instance->shown,
-		op_encoder_for(instance->shown, instance->settings.buffer_format,
-	                       instance->machine->symbolizer, node->instance_dir->cookies));
-	if (!reader->reader)
+	const enum op_buffer_format format =
+		reader->had_first_line ? OP_FORMAT_TEXT : instance->settings.buffer_format;
+
+	reader->reader =
+		op_reader_new(instance->shown,
+	                      op_encoder_for(instance->shown, format, instance->machine->symbolizer,
+	                                     node->instance_dir->cookies));
+	if (!reader->reader) {
 		op_fail_memory(&reader->failure);
+	} else if (reader->had_first_line) {
+		op_reader_skip(reader->reader, strlen(OP_TEXT_FIRST_LINE));
+		reader->had_first_line = false;
+	}
 }
 
 /* Whether a reader of a drained run goes on waiting for the next. */
@@ -168,6 +176,24 @@ static bool hand_out(struct op_request *request, struct op_reader *reader)
 	return true;
 }
 
+/*
+ * FUSE cannot restart a read, and cat takes EINTR after a Ctrl-Z for an error. So a reader that is
+ * being stopped gets bytes that say nothing.
+ */
+static bool pad(struct op_request *request, struct op_buffer_reader *reader)
+{
+	const struct op_instance *instance = request->node.instance_dir->instance;
+	const char *line = reader->had_first_line ? OP_TEXT_PAD : OP_TEXT_FIRST_LINE;
+
+	if (reader->reader && op_reader_pad(reader->reader))
+		return hand_out(request, reader->reader);
+	if (reader->reader || instance->settings.buffer_format != OP_FORMAT_TEXT ||
+	    request->size < strlen(line))
+		return op_reply_error(request, EINTR);
+	reader->had_first_line |= fuse_reply_buf(request->req, line, strlen(line)) == 0;
+	return true;
+}
+
 static bool read_buffer(struct op_request *request)
 {
 	struct op_buffer_reader *reader = request->handle->reader;
@@ -182,9 +208,10 @@ static bool read_buffer(struct op_request *request)
 	/*
 	 * It was throttled, and a signal came meanwhile. Samples sent to a dying reader are gone.
 	 */
-	if (!request->blocks && fuse_req_interrupted(request->req))
+	if (!request->blocks && fuse_req_interrupted(request->req) &&
+	    !op_request_is_stopping(request))
 		return op_reply_error(request, EINTR);
-	request->blocks = true;
+	request->blocks = request->outlasts_stop = true;
 	/*
 	 * Another process on the same descriptor is a new reader, as with `cat <&3` for each run.
 	 */
@@ -212,6 +239,8 @@ static bool read_buffer(struct op_request *request)
 		fuse_reply_buf(request->req, NULL, 0);
 		return true;
 	}
+	if (state == OP_READER_WAIT && request->interrupted_at)
+		return pad(request, reader);
 	return state == OP_READER_WAIT && eager && op_reply_error(request, EAGAIN);
 }
 

@@ -1,10 +1,7 @@
 #include "fs/request.h"
 
-#include <signal.h>
-#include <stdio.h>
-
-#include "base/file.h"
 #include "base/thread.h"
+#include "proc/signals.h"
 
 /*
  * FUSE turns any signal into EINTR, SA_RESTART or not, and a shell does not expect that from `echo`
@@ -123,18 +120,9 @@ bool op_request_then(struct op_request *request, op_step *step)
 	return step(request);
 }
 
-/* The kernel turns a fatal signal into a pending SIGKILL, which waits for our answer. */
-static bool is_killed(pid_t thread)
+bool op_request_is_stopping(const struct op_request *request)
 {
-	static const char key[] = "\nSigPnd:";
-	AUTO_TEXT struct op_text status = { 0 };
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/status", thread);
-	op_read_file(AT_FDCWD, path, 64 * KIB, &status);
-	const char *pending = strstr(op_text_string(&status), key);
-
-	return pending && strtoull(pending + strlen(key), NULL, 16) >> (SIGKILL - 1) & 1;
+	return op_thread_is_only_stopped(fuse_req_ctx(request->req)->pid);
 }
 
 /* Returns when a request is to fail with EINTR, or to be checked again for that. */
@@ -142,10 +130,12 @@ static uint64_t interrupt_deadline(const struct op_request *request, uint64_t no
 {
 	if (!request->interrupted_at)
 		return UINT64_MAX;
+	if (request->outlasts_stop && op_request_is_stopping(request))
+		return now + KILL_CHECK_NS;
 	/* Only a job can stall on another filesystem, and abandoning one has no effect. */
 	const bool may_stall = request->job && !request->job->done;
 
-	if (request->blocks || (may_stall && is_killed(fuse_req_ctx(request->req)->pid)))
+	if (request->blocks || (may_stall && op_thread_is_killed(fuse_req_ctx(request->req)->pid)))
 		return now;
 	return MIN(request->interrupted_at + GRACE_NS, now + KILL_CHECK_NS);
 }

@@ -45,7 +45,8 @@ struct op_request {
 	uint64_t epoch;
 
 	op_step *step;
-	bool blocks; /* it may wait for ever, so a signal ends it at once */
+	bool blocks;        /* it may wait for ever, so a signal ends it at once */
+	bool outlasts_stop; /* its step answers it if op_request_is_stopping */
 	uint64_t interrupted_at;
 	uint64_t wake_at; /* if not 0, its step is called again by then */
 	struct op_request *next;
@@ -64,6 +65,9 @@ struct op_request *op_request_new(fuse_req_t req, fuse_ino_t inode,
 void op_request_run(struct op_request *request, op_step *step);
 /* Goes on with another step: `return op_request_then(request, next);`. */
 bool op_request_then(struct op_request *request, op_step *step);
+
+/* For one that has been interrupted: see op_thread_is_only_stopped. */
+bool op_request_is_stopping(const struct op_request *request);
 
 /* Steps every parked request. Returns the time at which to sweep again at the latest. */
 uint64_t op_requests_sweep(struct op_fs *fs);

@@ -28,6 +28,7 @@ struct op_reader {
 	struct op_text bytes;
 	size_t sent;
 	struct marks marks;
+	size_t skipped; /* of the header */
 	bool begun;
 	bool finished; /* the encoder has had its `end` */
 	bool broken;   /* the encoder's state includes records that the reader never got */
@@ -262,6 +263,18 @@ static void compact(struct op_reader *reader)
 	reader->sent = marks->passed = 0;
 }
 
+void op_reader_skip(struct op_reader *reader, size_t size)
+{
+	reader->skipped = size;
+}
+
+static void begin(struct op_reader *reader)
+{
+	reader->encoder->ops->begin(reader->encoder, &reader->bytes);
+	reader->sent = MIN(reader->skipped, reader->bytes.size);
+	reader->begun = true;
+}
+
 int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 {
 	struct op_results *results = op_run_results(reader->run);
@@ -272,8 +285,7 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 		return -EAGAIN;
 	compact(reader);
 	if (!reader->begun)
-		reader->encoder->ops->begin(reader->encoder, &reader->bytes);
-	reader->begun = true;
+		begin(reader);
 	pthread_mutex_lock(&results->lock);
 	/* Pending records are still in the buffer, each in a span of its own at worst. */
 	const struct view view = take_view(results, SPANS_PER_FILL + reader->marks.all.count);
@@ -309,6 +321,23 @@ int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait)
 	if (reader->broken)
 		return -ENOMEM;
 	return pass.held_up && reader->bytes.size == before ? -EAGAIN : 0;
+}
+
+bool op_reader_pad(struct op_reader *reader)
+{
+	const struct op_encoder_ops *ops = reader->encoder->ops;
+
+	if (reader->broken || !ops->pad)
+		return false;
+	compact(reader);
+	if (reader->begun)
+		ops->pad(reader->encoder, &reader->bytes);
+	else
+		begin(reader);
+	reader->broken = reader->bytes.failed;
+	if (reader->broken)
+		reader->bytes.size = 0;
+	return !reader->broken;
 }
 
 struct op_cursor op_reader_bytes(const struct op_reader *reader)

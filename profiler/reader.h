@@ -18,6 +18,8 @@ struct op_encoder *op_encoder_for(struct op_run *run, enum op_buffer_format form
 struct op_reader *op_reader_new(struct op_run *run, struct op_encoder *encoder);
 /* Accepts NULL. */
 void op_reader_free(struct op_reader *reader);
+/* Before the first fill: the reader has had so many bytes of the header already. */
+void op_reader_skip(struct op_reader *reader, size_t size);
 const struct op_run *op_reader_run(const struct op_reader *reader);
 
 /* Whether the run has ended, and readers have had all of it. */
@@ -39,6 +41,8 @@ bool op_reader_can_extend(struct op_reader *reader);
  * it lacks one, and returns -EAGAIN if it has added nothing. Otherwise returns 0 or -ENOMEM.
  */
 int op_reader_fill(struct op_reader *reader, size_t bytes, bool may_wait);
+/* For a reader that waits: adds bytes with no sample in them. Returns false if it cannot. */
+bool op_reader_pad(struct op_reader *reader);
 struct op_cursor op_reader_bytes(const struct op_reader *reader);
 /* The first `size` of those bytes have reached the reader. */
 void op_reader_advance(struct op_reader *reader, size_t size);

@@ -9,6 +9,9 @@
 #include "profile/run_stats.h"
 #include "symbols/symbolizer.h"
 
+#define OP_TEXT_FIRST_LINE "# oprofilefs text 1\n"
+#define OP_TEXT_PAD "#\n"
+
 struct op_encoder;
 
 struct op_encoder_ops {
@@ -23,6 +26,8 @@ struct op_encoder_ops {
 	                 struct op_text *out);
 	/* `count` samples are missing at this point. */
 	void (*lost)(struct op_encoder *encoder, uint64_t count, struct op_text *out);
+	/* Some bytes that say nothing. May be NULL. */
+	void (*pad)(struct op_encoder *encoder, struct op_text *out);
 	/* Follows the last sample of a run that has ended. May wait for names. May be NULL. */
 	void (*end)(struct op_encoder *encoder, struct op_text *out);
 	void (*free)(struct op_encoder *encoder);

@@ -74,6 +74,15 @@ static void write_lost(struct op_encoder *encoder, uint64_t count, struct op_tex
 	}
 }
 
+static void pad(struct op_encoder *encoder, struct op_text *out)
+{
+	struct op_encoder *part = parts_of(encoder)[OP_PAIRED_PERF];
+	const size_t start = open_piece(out);
+
+	part->ops->pad(part, out);
+	close_piece(out, OP_PAIRED_PERF, start);
+}
+
 static void end(struct op_encoder *encoder, struct op_text *out)
 {
 	for (uint32_t i = 0; i < OP_PAIRED_STREAMS; i++) {
@@ -102,6 +111,7 @@ struct op_encoder *op_pair_encoder_new(struct op_symbolizer *symbolizer,
 		.prepare = prepare,
 		.buffered = write_sample,
 		.lost = write_lost,
+		.pad = pad,
 		.end = end,
 		.free = pair_free,
 	};

@@ -400,6 +400,11 @@ static void write_lost(struct op_encoder *base, uint64_t count, struct op_text *
 	op_perf_lost(&self(base)->last, count);
 }
 
+static void pad(struct op_encoder *base UNUSED, struct op_text *out)
+{
+	op_perf_flush(out);
+}
+
 static void end(struct op_encoder *base, struct op_text *out)
 {
 	op_perf_names_refresh(&self(base)->saved);
@@ -429,6 +434,7 @@ struct op_encoder *op_perf_encoder_new(struct op_symbolizer *symbolizer,
 		.prepare = prepare,
 		.buffered = write_event,
 		.lost = write_lost,
+		.pad = pad,
 		.end = end,
 		.free = encoder_free,
 	};

@@ -395,6 +395,11 @@ static void format_lost(struct op_encoder *base UNUSED, uint64_t count, struct o
 	op_text_char(out, '\n');
 }
 
+static void pad(struct op_encoder *base UNUSED, struct op_text *out)
+{
+	op_text_add(out, OP_TEXT_PAD);
+}
+
 static void encoder_free(struct op_encoder *base)
 {
 	struct text_encoder *encoder = self(base);
@@ -420,7 +425,7 @@ static void format_run(struct op_text *text, const struct op_run_stats *stats)
 
 static void format_header(struct op_text *text, const struct op_run_stats *stats)
 {
-	op_text_add(text, "# oprofilefs text 1\n");
+	op_text_add(text, OP_TEXT_FIRST_LINE);
 	if (stats->number)
 		format_run(text, stats);
 	for (uint32_t i = 0; i < OP_COUNTERS; i++) {
@@ -446,6 +451,7 @@ struct op_encoder *op_text_encoder_new(struct op_symbolizer *symbolizer,
 		.knows = knows,
 		.buffered = format_sample,
 		.lost = format_lost,
+		.pad = pad,
 		.free = encoder_free,
 	};
 	struct text_encoder *encoder = calloc(1, sizeof(*encoder));

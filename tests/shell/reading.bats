@@ -231,15 +231,58 @@ END
 	assert_eq "$(samples | wc -l)" 100
 }
 
-@test "a cat that is stopped and continued loses nothing" {
-	spawn cat "$MNT/buffer" >seen
+# spawn_cat: as that of coreutils 9.10, it takes EINTR for an error.
+spawn_cat() {
+	spawn perl -e 'open my $in, "<", shift or die; my $bytes;
+		syswrite STDOUT, $bytes while sysread($in, $bytes, 65536) // die "$!"' "$MNT/buffer" >seen
 	reader=$PID
+}
+
+stop_and_continue() {
+	for _ in 1 2 3; do
+		wait_for is_reading "$reader"
+		stop_process "$reader"
+		kill -CONT "$reader"
+	done
+}
+
+@test "a cat that is stopped and continued before a run loses nothing" {
+	spawn_cat
+	stop_and_continue
 	wait_for is_reading "$reader"
 	stop_process "$reader"
 	record 100
 	kill -CONT "$reader"
 	reap "$reader"
+	assert_eq "$(grep -v '^#$' seen | head -n 2 | cut -d : -f 1 | xargs)" '# oprofilefs text 1 # run 1'
 	assert_eq "$(grep -vc '^#' seen)" 100
+}
+
+@test "nor does one during a run" {
+	local format
+
+	watch_writer 0 1
+	for format in text perf; do
+		spawn_held "$WORKLOADS/writer" 1 100
+		local writer=$PID
+
+		configure "buffer_format=$format" "pids=$writer" start_on_exec=1 enable=1
+		spawn_cat
+		stop_and_continue
+		release "$writer"
+		reap "$reader"
+		mv seen "$format"
+	done
+	assert_eq "$(head -n 1 text) $(grep -vc '^#' text)" '# oprofilefs text 1 100'
+	assert_contains "$("$OPFS" report perf)" ': 100 samples'
+}
+
+@test "a reader with a handler gets EINTR, and no bytes" {
+	spawn perl -e '$SIG{TSTP} = sub {}; open my $in, "<", shift or die;
+		exit !(!defined sysread($in, my $bytes, 65536) && $!{EINTR})' "$MNT/buffer"
+	wait_for is_reading "$PID"
+	kill -TSTP "$PID"
+	reap "$PID"
 }
 
 @test "opening buffer straight after closing it is never refused" {
