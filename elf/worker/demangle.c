@@ -42,14 +42,17 @@ static size_t stem_length(const char *name)
 	return (size_t)(end - name);
 }
 
-/* The body's one parameter is of the type NAME.Frame, where NAME is the coroutine's symbol. */
+/*
+ * The body's one parameter is of the type NAME.Frame, where NAME is the coroutine's symbol. Newer
+ * versions of g++ put that type in the coroutine's scope, not in the coroutine.
+ */
 const char *op_coroutine_as_clone(const char *name)
 {
 	const char *dot = op_starts_with(name, "_Z") ? strchr(name, '.') : NULL;
 	const char *frame = dot ? strstr(dot, OP_COROUTINE_SUFFIX) : NULL;
 
 	for (const char *at = name; frame && at < frame; at++) {
-		if (at[0] != 'E' || !isdigit((unsigned char)at[1]))
+		if (!strchr("EP_", at[0]) || !isdigit((unsigned char)at[1]))
 			continue;
 		char *start;
 		const long length = strtol(at + 1, &start, 10);

@@ -18,7 +18,7 @@ load inline_helpers
 	done
 	gcc -O2 -g -gsplit-dwarf "${units[@]}" -o dwo5
 	gcc -O2 -gdwarf-4 -gsplit-dwarf "${units[@]}" -o dwp4
-	dwp -e dwp4
+	"$(type -P dwp || type -P llvm-dwp)" -e dwp4 -o dwp4.dwp
 	clang -O2 -g -gsplit-dwarf -c "${units[@]}"
 	clang a.o b.o main.o -o dwp5
 	llvm-dwp -e dwp5 -o dwp5.dwp
@@ -175,7 +175,7 @@ load inline_helpers
 		int main() { app::work(1), app::work(1.0), app::each('c'); }
 	END
 	g++ -std=c++20 prog.cc -o plain
-	g++ -std=c++20 -O2 -g prog.cc -o by-gcc
+	g++ -std=c++20 -O2 -fno-inline -g prog.cc -o by-gcc
 	clang++ -std=c++20 -O2 -g prog.cc -o by-clang
 	mount_fs
 	fault_counter
@@ -248,18 +248,19 @@ load inline_helpers
 }
 
 @test "lines of code that the linker discarded are not used" {
-	local linker
+	local linker linkers=(bfd lld)
 
 	printf '#include "touch.h"\nint main(void) {\n TOUCH(10); }\n' >prog.c
 	{ echo 'volatile long sum; void unused(void) {' && seq -f 'sum += %g;' 1500 && echo '}'; } >>prog.c
 	clang -O1 -g -ffunction-sections -c prog.c
-	for linker in bfd gold lld; do
+	! type -P ld.gold || linkers+=(gold)
+	for linker in "${linkers[@]}"; do
 		clang "-fuse-ld=$linker" -Wl,--gc-sections prog.o -o "$linker"
 	done
 	mount_fs
 	fault_counter
-	profile sh -c './bfd; ./gold; ./lld'
-	assert_eq "$(grep -cE " 10 .*/prog.c:3 +main$" "$MNT/profile/lines")" 3
+	profile sh -c "$(printf './%s; ' "${linkers[@]}")"
+	assert_eq "$(grep -cE " 10 .*/prog.c:3 +main$" "$MNT/profile/lines")" "${#linkers[@]}"
 }
 
 @test "an export without a size has its name, and not the function after it" {
