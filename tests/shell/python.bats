@@ -156,10 +156,10 @@ twice() {
 @test "runtime_frames keeps the interpreter's own frames, or only those" {
 	mount_for_stacks 1999hz runtime_frames=all
 	profile_script "$PYTHON" "$SCRIPTS/split.py" 100
-	has_stack ';_PyEval_EvalFrameDefault;<module> \(split.py\);main \(split.py\);hot \(split.py\)'
+	has_stack ";$EVALUATOR"';<module> \(split.py\);main \(split.py\);hot \(split.py\)'
 	configure runtime_frames=off
 	profile "$PYTHON" "$SCRIPTS/split.py" 100
-	has_stack ';_PyEval_EvalFrameDefault'
+	has_stack ";PyEval_EvalCode;$EVALUATOR"
 	assert_eq "$(folded_sum 'split.py|\[cut\];_start')" 0
 }
 
@@ -214,7 +214,7 @@ twice() {
 	END
 	cc -I "/usr/include/python$version" host.c -o shared "-lpython$version"
 	cc -I "/usr/include/python$version" host.c -o static -no-pie "$config/libpython$version.a" \
-		-lm -lz -lexpat
+		-lm -lz -lexpat || skip "needs a static libpython that is whole"
 	mount_for_stacks 1999hz
 	for linked in shared static; do
 		profile "./$linked" $'import time\ndef plugin():
@@ -240,7 +240,7 @@ twice() {
 	mount_for_stacks 1999hz
 	profile ./python3.* "$SCRIPTS/split.py" 100
 	noted Warning 'The layout of Python 3.99 is not known, so it has native frames only'
-	has_stack '^[^;]*;_start;.*;_PyEval_EvalFrameDefault'
+	has_stack "^[^;]*;_start;.*;PyEval_EvalCode;$EVALUATOR"
 	assert_eq "$(folded_sum 'split.py')" 0
 }
 
@@ -325,7 +325,7 @@ programs_at_start() {
 		workers=$((workers + 1))
 	done
 	assert_between "$workers" 1 1e9
-	wait_for grep -q '^[^;]*;\[cut\];_PyEval_EvalFrameDefault [0-9]\{3\}' "$MNT/profile/folded"
+	wait_for grep -qE "^[^;]*;\\[cut\\];$EVALUATOR [0-9]{3}" "$MNT/profile/folded"
 	configure enable=0
 	noted Cut 'the thread may have run on before'
 	wait_for sh -c "! pgrep -P $DAEMON -x oprofilefs-walk"

@@ -3,6 +3,8 @@
 SCRIPTS=$ROOT/tests/workloads/python
 # The frames from the program's start to its module: the C library's, and those of a small main().
 PYTHON_ROOT='^([^;[]*;|\[libc[^;]*;)*<module> '
+# The evaluator, or in a stripped build with a profile, the part of it that the compiler has split off.
+EVALUATOR='(_PyEval_EvalFrameDefault|\[python3[^;]*\])'
 
 # python_minor PYTHON
 python_minor() {
@@ -104,7 +106,7 @@ scenes_are_named() {
 	has_stack "$main;consume $in;produce $in;spin $in "
 	has_stack "$main;run \\(runners.py\\);.*_run \\(events.py.*;task $in;step $in;spin $in "
 	has_stack "$main;sort_in_c $in;.*ffi_call;.*qsort.*;compare $in;spin $in "
-	has_stack "$main;read_random $in;.*getrandom;.*get_random_bytes_user"
+	has_stack "$main;read_random $in;.*read;.*get_random_bytes_user"
 	has_stack "$main$(printf ";descend %s" "$in"{,,,,,,,,,}{,,,,,} "$in");spin $in "
 	has_stack "$main;größe $in;计算 $in;𠮷 $in;spin $in "
 	stacks_match 98 '^[^[]|^\[libc' 'scenes.py|PyEval_EvalFrame'

@@ -121,7 +121,7 @@ mount_is_refused() {
 
 @test "simpleperf on arm64, with losses" {
 	# perf does not read simpleperf's names for events.
-	shared_recording perf_with_interpreter_frames.data 4032 240 's/cycles:HG/cpu-cycles/'
+	shared_recording perf_with_interpreter_frames.data 4032 240 's/ cycles\(:HG\)\? / cpu-cycles /'
 }
 
 @test "perf's file format, with names by build id" {

@@ -29,7 +29,7 @@ IN_WORK='(^|;)work$'
 import json, re
 for i in range(5000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
 	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
-	profile xz -k -1 input
+	profile xz -T1 -k -1 input
 	stacks_match 98 "$(entry_pattern "$(command -v xz)")"
 	profile gzip -k -9 input
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"

@@ -17,7 +17,7 @@ setup() {
 	grep -qE '^ *[0-9.]+% +[0-9.]+% +[0-9]+ +split +warm$' <<<"$output"
 	[[ $output != *'# counter'* ]]
 	grep -qF '["warm",' "${lines[-1]#Open in a browser: }"
-	run -1 grep /oprofile /proc/self/mountinfo
+	run -1 grep "/oprofile " /proc/self/mountinfo
 }
 
 @test "tools/run names a command that does not exist" {

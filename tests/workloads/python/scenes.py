@@ -72,8 +72,9 @@ def sort_in_c():
 
 def read_random():
     end = time.thread_time_ns() + SCENE_NS
-    while time.thread_time_ns() < end:
-        os.urandom(1 << 18)
+    with open("/dev/urandom", "rb", 0) as source:
+        while time.thread_time_ns() < end:
+            source.read(1 << 18)
 
 
 def descend(levels):
