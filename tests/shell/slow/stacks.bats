@@ -51,7 +51,7 @@ user_chains() {
 import json, re
 for i in range(100000): re.sub("[0-9]+", lambda m: str(len(m[0])), json.dumps({"a": [i, 2.5]}))'
 	stacks_match 98 "$(entry_pattern /usr/bin/python3)"
-	profile_apart xz -k input
+	profile_apart xz -T1 -k input
 	stacks_match 98 "$(entry_pattern "$(command -v xz)")"
 	profile_apart gzip -k -9 input
 	stacks_match 98 "$(entry_pattern "$(command -v gzip)")"

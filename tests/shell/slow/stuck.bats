@@ -23,7 +23,7 @@ setup() {
 	need_command javac
 	javac -J-XX:TieredStopAtLevel=1 -d . "$ROOT/tests/workloads/java/Hung.java"
 	get_stuck java -cp . Hung
-	look_until 4 '^    (ObjectMonitor::EnterI|Hung.spin|JVM_Sleep) '
+	look_until 4 '^    (InterpreterRuntime::monitorenter|Hung.spin|JVM_Sleep(Nanos)?) '
 	kill -QUIT "$PID"
 	wait_for grep -q 'Found 1 deadlock' stuck.out
 	for name in w0 w1 spinner; do
@@ -37,7 +37,7 @@ setup() {
 	for scene in wait spin; do
 		get_stuck node "$ROOT/tests/workloads/node/hung.js" "$scene"
 		look_until 1 "^    $scene hung.js"
-		assert_eq "$(frames_of node '(hung\.js|timers):' | sed -E 's/(^|;)report [^;]*;/\1/')" \
+		assert_eq "$(frames_of "$(<"/proc/$PID/comm")" '(hung\.js|timers):' | sed -E 's/(^|;)report [^;]*;/\1/')" \
 			"$(sed -nE '/ report /d; s/^    at ([A-Za-z]*\.)?([A-Za-z]+) .*\((\/.*\/)?(.*):[0-9]+\)$/\2 \4/p' \
 				stuck.out | paste -sd ';')"
 		end_process "$PID"
@@ -53,7 +53,7 @@ setup() {
 	get_stuck "$WORKLOADS/stuck" stalled
 	wait_for sh -c "grep -qs futex /proc/$PID/task/*/wchan"
 	"$OPFS" run -q -e wall -p "$node,$PID" -d 3 -o wall.folded
-	assert_contains "$(grep AtomicsWait wall.folded)" ';handle (hung.js:15);wait (hung.js:7);'
+	assert_contains "$(grep futex wall.folded)" ';handle (hung.js:15);wait (hung.js:7);'
 }
 
 @test "a process whose memory stalls still has states and kernel frames, and holds up no other" {
