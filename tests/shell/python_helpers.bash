@@ -4,6 +4,7 @@ SCRIPTS=$ROOT/tests/workloads/python
 # The frames from the program's start to its module: the C library's, and those of a small main().
 PYTHON_ROOT='^([^;[]*;|\[libc[^;]*;)*<module> '
 # The evaluator, or in a stripped build with a profile, the part of it that the compiler has split off.
+# shellcheck disable=SC2034 # for the tests
 EVALUATOR='(_PyEval_EvalFrameDefault|\[python3[^;]*\])'
 
 # python_minor PYTHON
@@ -11,13 +12,13 @@ python_minor() {
 	"$1" -Sc 'import sys; print(sys.version_info[1])'
 }
 
-# layout_is_right PYTHON VERSION: the table of offsets agrees with the headers.
+# layout_is_right PYTHON VERSION [CC_OPTION]: the table of offsets agrees with the headers.
 layout_is_right() {
 	local include
 
 	include=$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 	[[ -e $include/Python.h ]] || skip "needs Python's headers"
-	cc -D_GNU_SOURCE -I "$ROOT" -isystem "$include" -isystem "$include/internal" \
+	cc -D_GNU_SOURCE "${@:3}" -I "$ROOT" -isystem "$include" -isystem "$include/internal" \
 		-isystem "$include/internal/mimalloc" -o layout "$ROOT/tests/shell/python_layout.c" \
 		"$ROOT/runtimes/python/layouts.c"
 	assert_eq "$(./layout)" "$2"
@@ -196,7 +197,7 @@ throws_are_placed() {
 	local loop=';<module>;.*[;.]_run;([^;]+;)+'
 
 	# The native frames of asyncio lie between, unless they are the interpreter's own.
-	"$1" -c 'import _asyncio; _asyncio.__file__' 2>/dev/null || loop=${loop%+}*
+	"$1" -c 'import _asyncio; _asyncio.__file__' 2>/dev/null || loop="${loop%+}*"
 	read_each_way "$1" cancelled.py
 	case $(python_minor "$1") in
 	8) each_way_has "${loop}inner;clean_up[; ]" ;;

@@ -47,6 +47,11 @@ check_version() {
 @test "Python 3.13, free-threaded" { check_version 3.13t python-freethreading; }
 @test "Python 3.14, free-threaded" { check_version 3.14t python-freethreading; }
 
+@test "Python 3.15, free-threaded, by its headers, since conda-forge has no such build" {
+	conda_prefix python=3.15
+	layout_is_right "$CONDA/bin/python" 3.15t -DPy_GIL_DISABLED
+}
+
 @test "a greenlet in Python 3.10, whose frames have no addresses on the stack" {
 	conda_prefix python=3.10 greenlet
 	greenlets_have_own_roots "$CONDA/bin/python"
