@@ -20,6 +20,15 @@ static size_t open_record(struct op_text *out, enum op_saved_record kind)
 	return start;
 }
 
+static void set_size(struct op_text *out, size_t start)
+{
+	const uint16_t size = (uint16_t)(out->size - start);
+
+	if (!out->failed)
+		memcpy(out->data + start + offsetof(struct perf_event_header, size), &size,
+		       sizeof(size));
+}
+
 static void close_record(struct op_text *out, size_t start)
 {
 	static const uint8_t zeroes[OP_SAVED_RECORD_MIN];
@@ -27,11 +36,7 @@ static void close_record(struct op_text *out, size_t start)
 
 	op_text_bytes(out, zeroes,
 	              used < sizeof(zeroes) ? sizeof(zeroes) - used : -used % sizeof(uint64_t));
-	const uint16_t size = (uint16_t)(out->size - start);
-
-	if (!out->failed)
-		memcpy(out->data + start + offsetof(struct perf_event_header, size), &size,
-		       sizeof(size));
+	set_size(out, start);
 }
 
 /* Returns the id of a string, which the stream then has; 0 for NULL. No record may be open. */
@@ -260,5 +265,5 @@ void op_perf_names_end_sample(const struct op_perf_names *names,
 	if (held)
 		op_text_bytes(out, &held, sizeof(held));
 	op_text_bytes(out, &trailer, sizeof(trailer));
-	close_record(out, start);
+	set_size(out, start);
 }

@@ -196,3 +196,15 @@ assert_played() {
 	run -2 "$OPFS" run -o a.data -o b.data -- true
 	assert_contains "$output" "only one .data file"
 }
+
+@test "a recording has its names without the program, with stacks or with none" {
+	local depth
+
+	for depth in 0 8; do
+		cp "$WORKLOADS/split" program
+		"$OPFS" run -q --depth "$depth" -o run.data -- ./program 100 >/dev/null
+		rm program
+		"$OPFS" report run.data >top
+		assert_between "$(self_samples hot top)" 10 1e9
+	done
+}
