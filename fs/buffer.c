@@ -234,6 +234,7 @@ static bool read_buffer(struct op_request *request)
 		return hand_out(request, reader->reader);
 	if (state == OP_READER_END) {
 		reader->had_end = true;
+		reader->had_first_line = false;
 		reader->end_thread = thread;
 		reader->waiting_since = 0;
 		fuse_reply_buf(request->req, NULL, 0);

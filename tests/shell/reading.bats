@@ -277,6 +277,20 @@ stop_and_continue() {
 	assert_contains "$("$OPFS" report perf)" ': 100 samples'
 }
 
+@test "a reader that is stopped and gets no run takes no line from the next on its descriptor" {
+	record 1
+	samples >/dev/null
+	exec {fd}<"$MNT/buffer"
+	spawn cat <&"$fd" >/dev/null
+	# It waits for two seconds, unless this machine is slower than that.
+	sleep 0.2
+	kill -STOP "$PID" && wait_for has_stopped "$PID" && kill -CONT "$PID"
+	reap "$PID"
+	record 1
+	assert_eq "$(cat <&"$fd" | sed -n 1p)" '# oprofilefs text 1'
+	exec {fd}<&-
+}
+
 @test "a reader with a handler gets EINTR, and no bytes" {
 	spawn perl -e '$SIG{TSTP} = sub {}; open my $in, "<", shift or die;
 		exit !(!defined sysread($in, my $bytes, 65536) && $!{EINTR})' "$MNT/buffer"
