@@ -70,10 +70,10 @@ static bool has_likely_period(const struct op_dither *dither, uint64_t rate)
 	return false;
 }
 
-static void draw_two_timers(struct op_dither *dither, double speedup)
+static void draw_two_timers(struct op_dither *dither)
 {
 	const double share = random_between(&dither->random, MIN_SHARE, MAX_SHARE);
-	const double period = (double)dither->mean_period / speedup;
+	const double period = (double)dither->mean_period;
 
 	dither->event_count = 2;
 	dither->settings[0] = (uint64_t)(period / (1 - share));
@@ -110,7 +110,7 @@ struct op_dither op_dither_draw(const struct op_evsel *evsel, bool per_task, uin
 	dither.mean_period = clock ? NS_PER_SEC / rate : 0;
 	for (int draw = 0; draw < MAX_DRAWS; draw++) {
 		if (clock && !(per_task && can_speed_up))
-			draw_two_timers(&dither, 1);
+			draw_two_timers(&dither);
 		else
 			draw_faster_event(&dither, rate);
 		if (!has_likely_period(&dither, rate))
@@ -141,14 +141,19 @@ uint64_t op_dither_next_pause(struct op_dither *dither)
 	                  random_between(&dither->random, 0.75, 1.25));
 }
 
-/* Each timer loses the part of its period that has passed, which is half of it on average. */
 void op_dither_redraw(struct op_dither *dither)
 {
 	for (int draw = 0; draw < MAX_DRAWS; draw++) {
-		draw_two_timers(dither, 1 + 1 / (double)op_dither_draw_samples(dither));
+		draw_two_timers(dither);
 		if (!has_likely_period(dither, NS_PER_SEC / dither->mean_period))
 			break;
 	}
+}
+
+/* Each timer loses the part of its period that has passed, so the two lose a sample on average. */
+uint64_t op_dither_restart_period(const struct op_dither *dither, uint32_t index, uint64_t expiries)
+{
+	return dither->settings[index] - dither->settings[index] / (expiries + 1);
 }
 
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

@@ -39,8 +39,10 @@ struct op_dither op_dither_new(const struct op_evsel *evsel, bool per_task);
 uint64_t op_dither_draw_samples(const struct op_dither *dither);
 /* The same in nanoseconds, at random. */
 uint64_t op_dither_next_pause(struct op_dither *dither);
-/* Draws both timers again. They make up for the sample that is lost by restarting them. */
 void op_dither_redraw(struct op_dither *dither);
+/* A timer's period, if both are restarted each time that they have expired so often. */
+uint64_t op_dither_restart_period(const struct op_dither *dither, uint32_t index,
+                                  uint64_t expiries);
 
 /* Sets the period or frequency of the event with this index. */
 void op_dither_set_attr(const struct op_dither *dither, uint32_t index,

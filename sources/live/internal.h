@@ -119,7 +119,8 @@ struct op_live_cpu {
 	uint64_t clock_ns; /* scratch for op_live_read */
 	uint64_t throttled_at[OP_COUNTERS];
 	uint64_t since_redraw[OP_COUNTERS]; /* samples */
-	uint32_t leaving_tid;               /* `draw` belongs to its next context switch */
+	uint64_t redrawn_at[OP_COUNTERS];
+	uint32_t leaving_tid; /* `draw` belongs to its next context switch */
 	struct op_wait_draw draw;
 	uint64_t drawn_at;
 	bool attached; /* has its events of cgroup and CPU scope */
@@ -185,8 +186,10 @@ struct op_live {
 	struct op_map channel_by_id;
 	struct op_dither dithers[OP_COUNTERS];
 	struct op_redraw {
-		uint64_t due; /* 0 unless the counter has two timers on each CPU */
+		bool applies;    /* the counter has two timers on each CPU */
+		bool found_worn; /* in this round */
 		uint32_t next_cpu;
+		uint64_t due; /* or 0 */
 	} redraws[OP_COUNTERS];
 	struct op_uprobe_event *uprobes[OP_COUNTERS];
 	bool follows_members; /* a cgroup's run has channels of task scope */

@@ -124,19 +124,29 @@ static void timers_that_are_drawn_again_keep_the_rate(void **state UNUSED)
 
 	for (size_t i = 0; i < ARRAY_SIZE(rates); i++) {
 		struct op_dither dither = draw(OP_EVENT_CLOCK, rates[i], false, NO_LIMIT, i);
+		/* An idle target's timers are restarted less often. */
+		const uint64_t pauses = i % 2 ? 1 : 5;
+		uint64_t pause = pauses * op_dither_next_pause(&dither);
 		double weight = 0;
 		double duration = 0;
+		uint32_t repeats = 0;
 
 		for (int round = 0; round < 1000; round++) {
 			const uint64_t before = dither.settings[0];
-			const uint64_t pause = op_dither_next_pause(&dither);
 
 			op_dither_redraw(&dither);
-			assert_int_not_equal(dither.settings[0], before);
-			weight += play(dither, pause, 4).weight;
+			repeats += dither.settings[0] == before;
+			struct op_dither restarted = dither;
+
+			for (uint32_t timer = 0; timer < OP_DITHER_EVENTS; timer++)
+				restarted.settings[timer] = op_dither_restart_period(
+					&dither, timer, pause / dither.mean_period);
+			pause = pauses * op_dither_next_pause(&dither);
+			weight += play(restarted, pause, 4).weight;
 			duration += (double)pause;
 		}
 		assert_float_equal((weight / duration), 1, 0.001);
+		assert_in_range(repeats, 0, 10);
 	}
 }
 
