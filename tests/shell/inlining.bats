@@ -175,7 +175,11 @@ load inline_helpers
 		int main() { app::work(1), app::work(1.0), app::each('c'); }
 	END
 	g++ -std=c++20 prog.cc -o plain
-	g++ -std=c++20 -O2 -fno-inline -g prog.cc -o by-gcc
+	# A body that g++ 16 has inlined has no linkage name, and is a row of its own.
+	local options=(-O2 -g)
+
+	(($(g++ -dumpversion) < 16)) || options+=(-fno-inline)
+	g++ -std=c++20 "${options[@]}" prog.cc -o by-gcc
 	clang++ -std=c++20 -O2 -g prog.cc -o by-clang
 	mount_fs
 	fault_counter

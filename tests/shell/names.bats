@@ -278,7 +278,7 @@ top_has() {
 
 	configure runtime_frames=off
 	profile "${IN_OWN_TMP[@]}" node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null -e "$script"
-	ran '.*' '\[anon\]' '.*hot.*'
+	ran '(node|MainThread)' '\[anon\]' '.*hot.*'
 	profile "${IN_OWN_TMP[@]}" node -e "$script"
 	assert_contains "$(get profile/top)" --perf-basic-prof
 }

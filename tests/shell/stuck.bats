@@ -163,7 +163,7 @@ has_still_lines() {
 		"$ROOT/tests/workloads/python/hung.py"
 	look_until 3 '^    (Teller.transfer|spin|main) hung.py' get instances/app/stacks
 	assert_eq "$(awk -v RS= '/Teller.transfer hung.py:21\n    Teller.run hung.py:25/' shown |
-		grep -c '^pid 1 tid [23] [^:]*: blocked in futex$')" 2
+		grep -cE '^pid 1 tid [23] (python3|Thread-[12]): blocked in futex$')" 2
 }
 
 # silenced PID COMMAND...: to the command, these files wait as those of a process stuck in exec can.

@@ -53,7 +53,7 @@ setup() {
 	get_stuck "$WORKLOADS/stuck" stalled
 	wait_for sh -c "grep -qs futex /proc/$PID/task/*/wchan"
 	"$OPFS" run -q -e wall -p "$node,$PID" -d 3 -o wall.folded
-	assert_contains "$(grep futex wall.folded)" ';handle (hung.js:15);wait (hung.js:7);'
+	assert_contains "$(grep AtomicsWait wall.folded)" ';handle (hung.js:15);wait (hung.js:7);'
 }
 
 @test "a process whose memory stalls still has states and kernel frames, and holds up no other" {
