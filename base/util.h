@@ -46,6 +46,17 @@ static inline bool op_starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
+/*
+ * Returns what follows the first `key` in the text, or "" if there is none. In /proc/PID/status, a
+ * task's name cannot forge a key that starts with a newline, since the kernel escapes those.
+ */
+static inline const char *op_after(const char *text, const char *key)
+{
+	const char *at = strstr(text, key);
+
+	return at ? at + strlen(key) : "";
+}
+
 static inline bool op_ends_with(const char *text, const char *end)
 {
 	const size_t length = strlen(text);

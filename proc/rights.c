@@ -14,14 +14,6 @@ enum {
 	LABEL_BYTES = 256,
 };
 
-/* Returns what follows "KEY:" in a status file, or "". A task's name has its newlines escaped. */
-static const char *field_of(struct op_text *status, const char *key)
-{
-	const char *at = strstr(op_text_string(status), key);
-
-	return at ? at + strlen(key) : "";
-}
-
 /* Returns the last of a line's four ids, which is the one that files are checked against. */
 static long long file_id_of(const char *at, bool *differ)
 {
@@ -71,20 +63,22 @@ bool op_rights_read(int proc, struct op_rights *rights)
 
 	if (op_read_file(proc, "status", MIB, &status) < 0)
 		return false;
-	rights->may_change = strtoull(field_of(&status, "\nCapPrm:"), NULL, 16) &
+	const char *fields = op_text_string(&status);
+
+	rights->may_change = strtoull(op_after(fields, "\nCapPrm:"), NULL, 16) &
 	                     (CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID));
 
-	const long long uid = file_id_of(field_of(&status, "\nUid:"), &rights->may_change);
-	const long long gid = file_id_of(field_of(&status, "\nGid:"), &rights->may_change);
+	const long long uid = file_id_of(op_after(fields, "\nUid:"), &rights->may_change);
+	const long long gid = file_id_of(op_after(fields, "\nGid:"), &rights->may_change);
 
 	rights->uid = (uid_t)uid;
 	rights->gid = (gid_t)gid;
 	/* In another user namespace they cover only some files, and ours would cover all. */
 	if (op_proc_shares(proc, "ns/user"))
 		rights->capabilities =
-			(uint32_t)strtoull(field_of(&status, "\nCapEff:"), NULL, 16) &
+			(uint32_t)strtoull(op_after(fields, "\nCapEff:"), NULL, 16) &
 			(CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH));
-	return uid >= 0 && gid >= 0 && parse_groups(field_of(&status, "\nGroups:"), rights);
+	return uid >= 0 && gid >= 0 && parse_groups(op_after(fields, "\nGroups:"), rights);
 }
 
 void op_rights_free(struct op_rights *rights)

@@ -18,9 +18,7 @@ struct signals {
 
 static uint64_t mask_of(const char *status, const char *key)
 {
-	const char *line = strstr(status, key);
-
-	return line ? strtoull(line + strlen(key), NULL, 16) : 0;
+	return strtoull(op_after(status, key), NULL, 16);
 }
 
 static struct signals signals_of(pid_t thread)

@@ -104,8 +104,7 @@ static const struct wording wordings[OP_CAUSES] = {
 	                             "put its debug, .dwo, .dwp or dwz file in place, and read "
 	                             "again" },
 	[OP_CAUSE_GO_CALLS] = { "Go's table of inlined calls is damaged, or of a version that is "
-	                        "not "
-	                        "known" },
+	                        "not known" },
 	[OP_CAUSE_ONLY_LINE_TABLES] = { "the DWARF is only for line tables, so inlined functions "
 	                                "lack their scopes, and those that share a name and a "
 	                                "file are one row",

@@ -105,14 +105,10 @@ int opfs_options_check(const struct opfs_options *options, struct op_error *err)
 /* Returns 0 for a process that has none, or has gone. */
 static long parent_of(long pid)
 {
-	static const char key[] = "\nPPid:";
 	AUTO_TEXT struct op_text status = { 0 };
 
 	op_read_file(AT_FDCWD, OPFS_PATH("/proc/%ld/status", pid), MIB, &status);
-
-	const char *at = strstr(op_text_string(&status), key);
-
-	return at ? strtol(at + strlen(key), NULL, 10) : 0;
+	return strtol(op_after(op_text_string(&status), "\nPPid:"), NULL, 10);
 }
 
 static bool lists_an_ancestor(const char *pids)

@@ -51,14 +51,6 @@ static int find_directory(const char *cgroup, struct op_text *path)
 	return path->size ? 0 : -ENOENT;
 }
 
-/* What follows a key of /proc/PID/status, where the kernel escapes newlines in names. */
-static const char *field(const char *status, const char *key)
-{
-	const char *at = strstr(status, key);
-
-	return at ? at + strlen(key) : "";
-}
-
 /* The first of the real, effective, saved and filesystem ids that is not `uid`, or else that. */
 static uid_t other_uid(const char *ids, uid_t uid)
 {
@@ -81,9 +73,9 @@ static int look_at_process(struct search *search, const char *pid)
 	if (result < 0)
 		return result == -ENOENT || result == -ESRCH ? 0 : result;
 	const char *status = op_text_string(&text);
-	const char *name = field(status, "Name:\t");
-	const uid_t uid = other_uid(field(status, "\nUid:"), search->uid);
-	const uint64_t capabilities = strtoull(field(status, "\nCapPrm:"), NULL, 16);
+	const char *name = op_after(status, "Name:\t");
+	const uid_t uid = other_uid(op_after(status, "\nUid:"), search->uid);
+	const uint64_t capabilities = strtoull(op_after(status, "\nCapPrm:"), NULL, 16);
 	const char *other_user = OPFS_PATH("uid %u", uid);
 	const char *reason = NULL;
 

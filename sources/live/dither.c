@@ -73,11 +73,10 @@ static bool has_likely_period(const struct op_dither *dither, uint64_t rate)
 static void draw_two_timers(struct op_dither *dither)
 {
 	const double share = random_between(&dither->random, MIN_SHARE, MAX_SHARE);
-	const double period = (double)dither->mean_period;
 
 	dither->event_count = 2;
-	dither->settings[0] = (uint64_t)(period / (1 - share));
-	dither->settings[1] = (uint64_t)(period / share);
+	dither->settings[0] = (uint64_t)((double)dither->mean_period / (1 - share));
+	dither->settings[1] = (uint64_t)((double)dither->mean_period / share);
 }
 
 static void draw_faster_event(struct op_dither *dither, uint64_t rate)

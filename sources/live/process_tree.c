@@ -19,14 +19,6 @@ struct lineage {
 	OP_VECTOR(uint32_t) pids;
 };
 
-/* Returns what follows a line's key, or "". The name in the first line has its newlines escaped. */
-static const char *value_of(const char *status, const char *key)
-{
-	const char *line = strstr(status, key);
-
-	return line ? line + strlen(key) : "";
-}
-
 /* Unlike stat, the status file does not wait for a process that is stuck in exec. */
 int op_task_stat_read(uint32_t pid, uint32_t tid, struct op_task_stat *stat)
 {
@@ -40,10 +32,10 @@ int op_task_stat_read(uint32_t pid, uint32_t tid, struct op_task_stat *stat)
 
 	if (result < 0)
 		return result == -ENOENT ? -ESRCH : result;
-	stat->state = *value_of(status, "\nState:\t");
-	stat->parent = (uint32_t)strtoul(value_of(status, "\nPPid:"), NULL, 10);
+	stat->state = *op_after(status, "\nState:\t");
+	stat->parent = (uint32_t)strtoul(op_after(status, "\nPPid:"), NULL, 10);
 	stat->resident_pages =
-		strtoull(value_of(status, "\nVmRSS:"), NULL, 10) * KIB / (uint32_t)getpagesize();
+		strtoull(op_after(status, "\nVmRSS:"), NULL, 10) * KIB / (uint32_t)getpagesize();
 	return stat->state ? 0 : -EPROTO;
 }
 
